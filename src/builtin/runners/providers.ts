@@ -1,0 +1,6 @@
+import type { ProviderTable } from '../../plugin/catalog.js';
+import type { FunctionSpec } from '../../plugin/function.js';
+
+export const builtinRunners: ProviderTable<FunctionSpec> = {
+  // In alphabetical order.
+};

@@ -1,0 +1,50 @@
+import { randomBytes } from 'node:crypto';
+import { type FileHandle, open, rename, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+
+export interface AtomicWriteOptions {
+  readonly mode: number;
+  readonly owner?: { readonly uid: number; readonly gid: number };
+  /** Also flush the folder, so that the new name itself survives a power cut. */
+  readonly durable?: boolean;
+}
+
+/** Replaces `path` in one step: a reader, or a crash, sees the whole old content or the whole new. */
+export async function writeAtomic(path: string, data: string | Uint8Array, options: AtomicWriteOptions): Promise<void> {
+  await replaceAtomic(path, (file) => file.writeFile(data), options);
+}
+
+/** As `writeAtomic`, for content that `fill` streams in or checks. If it throws, `path` is untouched. */
+export async function replaceAtomic(
+  path: string,
+  fill: (file: FileHandle, temporaryPath: string) => Promise<void>,
+  { mode, owner, durable }: AtomicWriteOptions,
+): Promise<void> {
+  const temporaryPath = join(dirname(path), `.saltpan-${randomBytes(8).toString('hex')}.tmp`);
+  const file = await open(temporaryPath, 'wx', 0o600);
+  try {
+    try {
+      await fill(file, temporaryPath);
+      // The owner goes first because changing it clears the set-ID bits.
+      if (owner) await file.chown(owner.uid, owner.gid);
+      await file.chmod(mode);
+      await file.datasync();
+    } finally {
+      await file.close();
+    }
+    await rename(temporaryPath, path);
+  } catch (error) {
+    await rm(temporaryPath, { force: true });
+    throw error;
+  }
+  if (durable) await syncFolder(dirname(path));
+}
+
+export async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path, 'r');
+  try {
+    await folder.sync();
+  } finally {
+    await folder.close();
+  }
+}

@@ -1,0 +1,47 @@
+/** A failure whose message is written for the operator. Any other error is a bug and is logged with its stack. */
+export class SaltError extends Error {
+  override name = 'SaltError';
+}
+
+/** A function was called with arguments that do not fit its declaration. */
+export class ArgumentError extends SaltError {
+  override name = 'ArgumentError';
+}
+
+/** A function, state or runner does not exist, or cannot run on this machine. */
+export class UnavailableError extends SaltError {
+  override name = 'UnavailableError';
+}
+
+/** A function could not do what it was asked: Salt's CommandExecutionError. */
+export class CommandError extends SaltError {
+  override name = 'CommandError';
+}
+
+/** An operation does not apply to the values it was given: Python's TypeError and ValueError. */
+export class ValueError extends SaltError {
+  override name = 'ValueError';
+}
+
+export class ConfigError extends SaltError {
+  override name = 'ConfigError';
+}
+
+/** The caller is not allowed to do this, or a stated limit was passed. */
+export class RefusedError extends SaltError {
+  override name = 'RefusedError';
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The errno name of a system error, such as ENOENT. */
+export function errorCode(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
+}
+
+/** Whether the message alone explains the failure: one of ours, or one from the operating system. */
+export function isExplained(error: unknown): error is Error {
+  return error instanceof SaltError || (error instanceof Error && 'syscall' in error);
+}

@@ -1,0 +1,34 @@
+import type { Awaitable } from '../core/awaitable.js';
+import type { Dict } from '../value/value.js';
+import type { FunctionSpec } from './function.js';
+import type { StateSpec } from './state.js';
+
+/** One implementation of a module. Its code is loaded on first use, and never if it is unavailable. */
+export interface Provider<Spec> {
+  readonly load: () => Promise<Readonly<Record<string, Spec>>>;
+  /** Why this provider does not suit the machine, or undefined if it does. */
+  readonly unavailable?: (grains: Dict) => string | undefined;
+  /** Its functions are small and never hold the CPU, so a minion runs them without a job process. */
+  readonly light?: boolean;
+}
+
+/** Each module's providers, by module name. The first that is available serves. */
+export type ProviderTable<Spec> = Readonly<Record<string, readonly Provider<Spec>[]>>;
+
+/** Finds things by their dotted name, such as `file.managed`. */
+export interface Namespace<Spec> {
+  find(name: string): Awaitable<Spec | undefined>;
+  /** Throws an UnavailableError that gives the reason or the nearest name. */
+  get(name: string): Awaitable<Spec>;
+  /** The modules that are available here, sorted. */
+  modules(): string[];
+  /** A module's members by dotted name, sorted; empty if there is no such module. */
+  members(module: string): Promise<Map<string, Spec>>;
+  isLight(name: string): boolean;
+}
+
+export interface Catalog {
+  readonly functions: Namespace<FunctionSpec>;
+  readonly states: Namespace<StateSpec>;
+  readonly runners: Namespace<FunctionSpec>;
+}

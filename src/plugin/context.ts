@@ -1,0 +1,97 @@
+import type { Opts } from '../config/opts.js';
+import type { Awaitable } from '../core/awaitable.js';
+import type { Logger } from '../core/logger.js';
+import type { Dict, Value } from '../value/value.js';
+import type { Catalog } from './catalog.js';
+import type { FileClient } from './files.js';
+import type { Fleet } from './fleet.js';
+import type { Outcome } from './function.js';
+import type { Rendered, RenderRequest } from './render.js';
+
+/** A minion's signed-in connection to its master. */
+export interface MasterLink {
+  /** Whether the master is ours, and so understands our extensions to the protocol. */
+  readonly extended: boolean;
+  /** Sends one sealed command, such as `_mine_get`, and gives the opened reply. */
+  request(command: string, fields: Dict, signal?: AbortSignal): Promise<Value>;
+}
+
+export interface PillarRequest {
+  readonly grains: Dict;
+  readonly saltenv: string | null;
+  readonly pillarenv: string | null;
+  /** Merged over the result, and visible while it renders. */
+  readonly override?: Dict;
+}
+
+/** The minion that a function runs on, whether it is a daemon, a job process or `salt-call`. */
+export interface NodeControl {
+  /** Fresh pillar. As in Salt, failures to render are listed under its `_errors` key. */
+  compilePillar(request: PillarRequest): Promise<Dict>;
+  /** Fresh grains, with the static ones read again. */
+  loadGrains(): Promise<Dict>;
+  /** Makes later jobs see fresh pillar. */
+  refreshPillar(): Promise<void>;
+  /** Makes later jobs see fresh grains. */
+  refreshGrains(): Promise<void>;
+  /** The jobs in progress, as `saltutil.running` lists them. */
+  runningJobs(): Promise<Dict[]>;
+  /** Sends a signal, by number, to a job and all that it started. Gives its process ID, or undefined if it is not running. */
+  signalJob(jid: string, signal: number): Promise<number | undefined>;
+}
+
+export type JobProgress =
+  /** One finished state, under its key in the run's result. */
+  | { readonly kind: 'state'; readonly key: string; readonly result: Dict }
+  | { readonly kind: 'output'; readonly text: string };
+
+export interface JobInfo {
+  readonly jid: string;
+  /** The function that the job itself calls. */
+  readonly fun: string;
+  /** The `__pub_*` fields of a job that the master published; empty otherwise. */
+  readonly published: Dict;
+  /** Present only when the operator asked to follow the job live. */
+  readonly progress?: (progress: JobProgress) => void;
+}
+
+/** Holds values for the length of one job: Salt's `__context__`. */
+export class Memo {
+  readonly #values = new Map<() => unknown, unknown>();
+
+  /** This job's one value from `create`, which is also the key and so must be a named function. */
+  of<T>(create: () => T): T {
+    if (!this.#values.has(create)) this.#values.set(create, create());
+    return this.#values.get(create) as T;
+  }
+}
+
+export interface ContextData {
+  readonly opts: Opts;
+  /** This job's own copies: changing them affects the rest of the job and nothing else. */
+  readonly grains: Dict;
+  readonly pillar: Dict;
+  readonly files: FileClient;
+  /** Absent when masterless, and on the master. */
+  readonly master?: MasterLink;
+  /** Present in runners. */
+  readonly fleet?: Fleet;
+  readonly node: NodeControl;
+  readonly job: JobInfo;
+  readonly catalog: Catalog;
+  readonly memo: Memo;
+  readonly log: Logger;
+  /** Aborts when the job is killed. */
+  readonly signal: AbortSignal;
+}
+
+/** Everything that a function, state or template can reach. There are no globals. */
+export interface Context extends ContextData {
+  /** Calls an execution function by name. Use it for names chosen at run time; shared logic is a typed import. */
+  call(name: string, args?: readonly Value[], kwargs?: Dict): Awaitable<Value>;
+  /** As `call`, with the exit status. */
+  invoke(name: string, args?: readonly Value[], kwargs?: Dict): Awaitable<Outcome>;
+  /** Imports are read through `files`. */
+  render(request: RenderRequest): Promise<Rendered>;
+  derive(changes: Partial<ContextData>): Context;
+}

@@ -1,0 +1,28 @@
+import type { Dict } from '../value/value.js';
+
+export interface ServedFile {
+  readonly hash: string;
+  readonly hashType: string;
+  /** Permission bits on the server. */
+  readonly mode: number;
+}
+
+/**
+ * The tree behind `salt://`, on the master or in local roots. Paths are relative to an environment's root,
+ * with no scheme. A missing file gives undefined; an unreachable master throws.
+ */
+export interface FileClient {
+  envs(): Promise<string[]>;
+  /** Sorted paths that start with `prefix`. */
+  files(saltenv: string, prefix?: string): Promise<string[]>;
+  dirs(saltenv: string, prefix?: string): Promise<string[]>;
+  emptyDirs(saltenv: string, prefix?: string): Promise<string[]>;
+  /** Each link's path mapped to its target. */
+  symlinks(saltenv: string, prefix?: string): Promise<Map<string, string>>;
+  stat(saltenv: string, path: string): Promise<ServedFile | undefined>;
+  read(saltenv: string, path: string): Promise<Uint8Array | undefined>;
+  /** The path of an up-to-date copy on this machine, for reading only. Large files are not held in memory. */
+  cache(saltenv: string, path: string): Promise<string | undefined>;
+  /** The options that the master imposes on state runs (`_master_opts`); empty when there is no master. */
+  masterOpts(): Promise<Dict>;
+}

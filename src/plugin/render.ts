@@ -1,0 +1,27 @@
+import type { SourcePlace } from '../core/source-error.js';
+import type { Dict, Value } from '../value/value.js';
+
+export interface RenderRequest {
+  /** Bytes are decoded as a source file. */
+  readonly source: string | Uint8Array;
+  /** The name that errors show: `salt://web/init.sls` or a path. */
+  readonly file: string;
+  /** The path within the environment, which relative imports and `tpldir` start from. */
+  readonly path?: string;
+  readonly saltenv: string;
+  /** The dotted name, when this is an SLS file or is rendered for one. */
+  readonly sls?: string;
+  /** Renderers to run, such as `jinja` or `jinja|yaml`. */
+  readonly pipe: string;
+  /** Whether a `#!` first line replaces `pipe`. True for SLS files; false for a managed file's template. */
+  readonly honourShebang?: boolean;
+  /** Added to, and overriding, the usual template variables. */
+  readonly variables?: Dict;
+}
+
+export interface Rendered {
+  /** Text if the last renderer was a template engine. */
+  readonly data: Value;
+  /** The template line that produced the entry at this path of keys and indexes, or its nearest parent. For errors. */
+  locate(path: readonly Value[]): SourcePlace | undefined;
+}

@@ -1,0 +1,91 @@
+import type { Awaitable } from '../core/awaitable.js';
+import { Dict } from '../value/value.js';
+import { bind } from './bind.js';
+import type { Context } from './context.js';
+import type { Declaration } from './function.js';
+import type { Args, Params } from './params.js';
+
+/** A state's result, in Salt's terms. A null result is a change that a dry run predicts. */
+export interface Report {
+  readonly result: boolean | null;
+  readonly comment: string;
+  readonly changes: Dict;
+  /** Further keys for the state's entry in the run's result. */
+  readonly extra?: Dict;
+}
+
+/** What a state found and what it would do. The engine reports `predicted` in a dry run, and otherwise calls `apply`. */
+export interface Plan {
+  readonly predicted: Report;
+  /** The only place where a state may change the machine. If it fails part-way, it reports what did change. */
+  readonly apply: () => Awaitable<Report>;
+}
+
+/** Where a state stands in the run. */
+export interface StateSite {
+  readonly id: string;
+  readonly sls: string;
+  readonly saltenv: string;
+  /** The state's whole low chunk, with its requisites and global arguments. */
+  readonly chunk: Dict;
+  /** Every low chunk of this run, in order. */
+  readonly chunks: readonly Dict[];
+  /** Adds to the `warnings` of this state's result. */
+  readonly warn: (message: string) => void;
+}
+
+/** Inspects the machine without changing it. A thrown SaltError becomes the state's failure. */
+type Planner<A> = (args: A, ctx: Context, site: StateSite) => Awaitable<Plan>;
+
+/** The same, when something that the state watches or listens to has changed: Salt's `mod_watch`. */
+type WatchPlanner<A> = (args: A, ctx: Context, site: StateSite, triggers: readonly string[]) => Awaitable<Plan>;
+
+export interface StateDefinition<P extends Params> extends Declaration<P> {
+  /** Set where Salt accepts any keyword, as real trees then pass obsolete ones: they get a warning, not a failure. */
+  readonly toleratesUnknown?: boolean;
+  readonly plan: Planner<Args<P>>;
+  readonly planWatch?: WatchPlanner<Args<P>>;
+}
+
+/** Takes the keyword arguments that the engine does not consume, and those it does if they are declared here too. */
+export interface StateSpec extends Declaration {
+  readonly plan: Planner<Dict>;
+  readonly planWatch?: WatchPlanner<Dict>;
+}
+
+/** A state module's functions by name. */
+export type StateTable = Readonly<Record<string, StateSpec>>;
+
+export function defineState<P extends Params>(definition: StateDefinition<P>): StateSpec {
+  const { plan, planWatch, toleratesUnknown, ...declaration } = definition;
+  const bound = (kwargs: Dict, { warn }: StateSite): Args<P> =>
+    bind(definition.params, { args: [], kwargs }, { warn, toleratesUnknown });
+  return {
+    ...declaration,
+    plan: (kwargs, ctx, site) => plan(bound(kwargs, site), ctx, site),
+    planWatch: planWatch && ((kwargs, ctx, site, triggers) => planWatch(bound(kwargs, site), ctx, site, triggers)),
+  };
+}
+
+export function succeeded(comment: string, changes: Dict = new Dict()): Report {
+  return { result: true, comment, changes };
+}
+
+export function failed(comment: string, changes: Dict = new Dict()): Report {
+  return { result: false, comment, changes };
+}
+
+/** Nothing to do. Salt words some of these differently in a dry run. */
+export function settled(comment: string, dryRunComment: string = comment): Plan {
+  return { predicted: succeeded(dryRunComment), apply: () => succeeded(comment) };
+}
+
+/** The state cannot be reached, and a dry run says so too. */
+export function impossible(comment: string): Plan {
+  return { predicted: failed(comment), apply: () => failed(comment) };
+}
+
+/** Work to do. The comment and changes are the dry run's. */
+export function pending(comment: string, changes: Dict, apply: () => Awaitable<Report>): Plan {
+  return { predicted: { result: null, comment, changes }, apply };
+}

@@ -1,0 +1,22 @@
+import { defineConfig } from 'vitest/config';
+
+// Timeouts only end a hung test. They are generous because tests start real daemons on small machines.
+const patient = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 45_000, interval: 50 } } };
+
+export default defineConfig({
+  test: {
+    maxWorkers: 3,
+    projects: [
+      {
+        test: {
+          ...patient,
+          name: 'default',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/interop/**', 'test/system/**'],
+          isolate: false,
+        },
+      },
+      { test: { ...patient, name: 'interop', include: ['test/interop/**/*.test.ts'] } },
+    ],
+  },
+});
