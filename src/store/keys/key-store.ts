@@ -1,0 +1,16 @@
+/** A `denied` key is one offered under an ID that already had another key, so it can exist beside that one. */
+export type KeyState = 'accepted' | 'pending' | 'rejected' | 'denied';
+
+/** Minions' public keys, as PEM text. Other processes may change them at any time. */
+export interface KeyStore {
+  /** In no particular order. */
+  ids(state: KeyState): Promise<string[]>;
+  read(state: KeyState, id: string): Promise<string | undefined>;
+  write(state: KeyState, id: string, pem: string): Promise<void>;
+  /** False if there is no such key. */
+  move(id: string, from: KeyState, to: KeyState): Promise<boolean>;
+  /** False if there is no such key. */
+  remove(state: KeyState, id: string): Promise<boolean>;
+  /** Reports each ID whose accepted key may have changed, or no ID when any may have, until the signal aborts. */
+  watchAccepted(changed: (id?: string) => void, signal: AbortSignal): Promise<void>;
+}
