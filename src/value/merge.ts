@@ -1,0 +1,42 @@
+import { includes } from './compare.js';
+import { Dict, deepCopy, type Value } from './value.js';
+
+export interface UpdateOptions {
+  /** Append the new items of a list instead of replacing it. */
+  readonly mergeLists?: boolean;
+}
+
+export interface MergeOptions extends UpdateOptions {
+  /** Salt's `smart`, `recurse`, `overwrite`, `aggregate`, `list` or `none`. Anything else recurses, as in Salt. */
+  readonly strategy?: string;
+}
+
+/** Merges `update` into `dest` at every depth and returns `dest`, which afterwards shares values with `update`. */
+export function updateInPlace(dest: Dict, update: Dict, options: UpdateOptions = {}): Dict {
+  for (const [key, value] of update) {
+    const present = dest.get(key);
+    if (present instanceof Dict && value instanceof Dict) updateInPlace(present, value, options);
+    else if (options.mergeLists && Array.isArray(present) && Array.isArray(value)) {
+      dest.set(key, [...present.map((item) => deepCopy(item)), ...value.filter((item) => !includes(present, item))]);
+    } else dest.set(key, value);
+  }
+  return dest;
+}
+
+/** A new mapping in which `b` wins over `a`. Neither is changed, and the result may share values with either. */
+export function merge(a: Dict, b: Dict, { strategy, mergeLists }: MergeOptions = {}): Dict {
+  switch (strategy) {
+    case 'list':
+      return new Dict(Array.from(a, ([key, value]) => [key, pairedWith(value, b.get(key))]));
+    // `aggregate` goes deeper only where the yamlex renderer has marked the data.
+    case 'aggregate':
+    case 'overwrite':
+      return deepCopy(a).update(b);
+    default:
+      return updateInPlace(deepCopy(a), b, { mergeLists: mergeLists && strategy !== 'none' });
+  }
+}
+
+function pairedWith(value: Value, other: Value | undefined): Value {
+  return other === undefined ? value : [value, other];
+}
