@@ -1,0 +1,132 @@
+/**
+ * What our master and our minion add to Salt's protocol.
+ *
+ * The minion puts `saltpan: 1` in its `_auth` load. Only then does our master put the same in its signed acceptance,
+ * and only after that does the minion use anything below. All commands here are ordinary sealed requests.
+ */
+
+import type { JobProgress } from '../plugin/context.js';
+import { str } from '../value/repr.js';
+import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
+
+export const EXTENSIONS_FIELD = 'saltpan';
+export const EXTENSIONS_VERSION = 1;
+
+/** Whether a sign-in request, its reply or a return says that its sender speaks these extensions. */
+export function announcesExtensions(load: Dict): boolean {
+  const version = load.get(EXTENSIONS_FIELD);
+  return typeof version === 'number' && version >= EXTENSIONS_VERSION;
+}
+
+/**
+ * A zeromq subscriber never says who it is. So the daemon subscribes, last, to a topic of its own: this prefix and 32
+ * random hex digits, the same for the life of the process. Nothing is published there. The master sees it come and go.
+ */
+export const PRESENCE_TOPIC_PREFIX = 'saltpan/';
+
+/**
+ * The daemon asks for jobs that did not reach it by publish. It does so:
+ * - each time its subscription is made or made again, and after each sign-in;
+ * - on a publish marked KEPT_FIELD that matches it, instead of running that publish;
+ * - on an acknowledgement with `more`.
+ * It has one pull in flight at a time, and repeats one that fails or is not `heard`, after a short and growing pause.
+ */
+export const PULL_COMMAND = '_saltpan_pull';
+
+export interface Pull {
+  /** The presence topic, on zeromq. */
+  readonly topic?: string;
+  /** The jobs that it has begun and whose result this master has not acknowledged yet. */
+  readonly unfinished: readonly string[];
+  /**
+   * Kept jobs from the last reply that it will send no result for, because the target does not match it or because
+   * its journal has them and they are not unfinished. It pulls again at once to say so.
+   */
+  readonly passed: readonly string[];
+}
+
+export interface PullReply {
+  /** False while the master does not see the minion's subscription yet; there are then no jobs. */
+  readonly heard: boolean;
+  /**
+   * Publish loads without `serial`, to be matched, journalled and run like any other. Some may be repeats. At most one
+   * is a kept job: the master hands out the next only when that has returned, which keeps them in order.
+   */
+  readonly jobs: readonly Dict[];
+}
+
+/** True in the load of a job that the master keeps for offline minions. Stock minions run it as it arrives. */
+export const KEPT_FIELD = 'saltpan_kept';
+
+/** True in the load of a job whose operator is following it. */
+export const LIVE_FIELD = 'saltpan_live';
+
+/** True in a `_return` that stands in for a job that a crash cut short. It has a non-zero `retcode` and says why. */
+export const INTERRUPTED_FIELD = 'interrupted';
+
+/**
+ * The reply to a `_return` whose load has `saltpan: 1`.
+ * - `stored`: it is on the master's disk, from this request or an earlier one.
+ * - `refused`: it never will be, so the minion logs the reason and drops it.
+ * - `failed`: it could not be stored now, so the minion keeps it and sends it again later.
+ */
+export interface Acknowledgement {
+  readonly outcome: 'stored' | 'refused' | 'failed';
+  readonly reason?: string;
+  /** Kept jobs wait for this minion. */
+  readonly more?: boolean;
+}
+
+/** `{jid, progress: [...]}`, for a live job, before its return. Best effort: never repeated, and the reply is empty. */
+export const PROGRESS_COMMAND = '_saltpan_progress';
+
+export function writePull({ topic, unfinished, passed }: Pull): Dict {
+  return dict({ topic, unfinished: [...unfinished], passed: [...passed] });
+}
+
+export function readPull(load: Dict): Pull {
+  const topic = load.get('topic');
+  const jids = (field: string): string[] => (sequenceOf(load.get(field)) ?? []).map(str);
+  return {
+    topic: typeof topic === 'string' ? topic : undefined,
+    unfinished: jids('unfinished'),
+    passed: jids('passed'),
+  };
+}
+
+export function writePullReply({ heard, jobs }: PullReply): Dict {
+  return dict({ heard, jobs: [...jobs] });
+}
+
+export function readPullReply(reply: Value): PullReply {
+  if (!(reply instanceof Dict)) return { heard: false, jobs: [] };
+  const jobs = (sequenceOf(reply.get('jobs')) ?? []).filter((job) => job instanceof Dict);
+  return { heard: reply.get('heard') === true, jobs };
+}
+
+export function writeAcknowledgement({ outcome, reason, more }: Acknowledgement): Dict {
+  return dict({ outcome, reason, more });
+}
+
+/** Anything but an explicit answer is a failure. */
+export function readAcknowledgement(reply: Value): Acknowledgement {
+  const fields = reply instanceof Dict ? reply : new Dict();
+  const [outcome, reason] = [fields.get('outcome'), fields.get('reason')];
+  return {
+    outcome: outcome === 'stored' || outcome === 'refused' ? outcome : 'failed',
+    reason: typeof reason === 'string' ? reason : undefined,
+    more: fields.get('more') === true,
+  };
+}
+
+export function writeProgress(progress: JobProgress): Dict {
+  return dict({ ...progress });
+}
+
+/** Undefined for a kind that this version does not know. */
+export function readProgress(item: Value | undefined): JobProgress | undefined {
+  if (!(item instanceof Dict)) return undefined;
+  const [kind, key, result, text] = ['kind', 'key', 'result', 'text'].map((field) => item.get(field));
+  if (kind === 'state' && typeof key === 'string' && result instanceof Dict) return { kind, key, result };
+  return kind === 'output' && typeof text === 'string' ? { kind, text } : undefined;
+}

@@ -1,0 +1,148 @@
+import type { Dict, Value } from '../value/value.js';
+
+/**
+ * All that a master keeps, apart from keys and pushed files. A write resolves once it would survive a power cut, and
+ * otherwise throws a StoreError and changes nothing. Times are milliseconds since the epoch.
+ */
+export interface Store {
+  readonly jobs: JobStore;
+  readonly waiting: WaitingStore;
+  readonly minions: MinionStore;
+  readonly mine: MineStore;
+  readonly tokens: TokenStore;
+  /** Drops expired tokens, and jobs past the limits, oldest first. A job that still waits for a minion is kept. */
+  prune(limits: Retention, now: number): Promise<void>;
+  /** Finishes the writes in progress. */
+  close(): Promise<void>;
+}
+
+/** How values become bytes. The wire's codec is handed in, as this layer lies above the protocol. */
+export interface Codec {
+  pack(value: Value): Uint8Array;
+  unpack(bytes: Uint8Array): Value;
+}
+
+/** Zero means no limit. */
+export interface Retention {
+  readonly keepSeconds: number;
+  readonly maxBytes: number;
+}
+
+export interface JobSummary {
+  readonly jid: string;
+  /** For a job of several functions, their names joined by commas. */
+  readonly fun: string;
+  readonly user: string;
+  /** Salt's publish load, without `serial`. */
+  readonly load: Dict;
+}
+
+export interface StoredJob extends JobSummary {
+  /** Those that the master expected to run it. */
+  readonly minions: readonly string[];
+}
+
+export interface StoredReturn {
+  readonly jid: string;
+  readonly id: string;
+  readonly failed: boolean;
+  /** Salt's return load: `return`, `retcode`, `success`, `out` and so on. */
+  readonly load: Dict;
+}
+
+/** Every field that is given must hold. */
+export interface JobQuery {
+  /** It was expected to run the job, or returned it. */
+  readonly minion?: string;
+  readonly user?: string;
+  /** Some return failed (or, if false, none did). With `minion`, only that minion's return counts. */
+  readonly failed?: boolean;
+  /** Inclusive bounds. Job IDs sort by time. */
+  readonly fromJid?: string;
+  readonly toJid?: string;
+}
+
+export interface JobStore {
+  /** Records the job and its waiting copies together. False, with nothing recorded, if the ID is taken. */
+  add(job: StoredJob, waiting?: readonly WaitingJob[]): Promise<boolean>;
+  get(jid: string): Promise<StoredJob | undefined>;
+  /** Newest first, read a page at a time. */
+  find(query: JobQuery): AsyncIterable<JobSummary>;
+  /** Also ends the job's wait for that minion. False if it had already returned, in which case the first is kept. */
+  addReturn(result: StoredReturn): Promise<boolean>;
+  /** In order of minion ID, read a page at a time. */
+  returns(jid: string): AsyncIterable<StoredReturn>;
+}
+
+export interface WaitingJob {
+  readonly jid: string;
+  readonly id: string;
+  readonly expires: number;
+  /** Who asked, in the form that lets the master check their rights again. */
+  readonly caller: Dict;
+  /** The minion was handed the job and has not returned it yet. */
+  readonly delivered: boolean;
+}
+
+export interface WaitingFilter {
+  readonly jid?: string;
+  readonly id?: string;
+}
+
+export interface WaitingStore {
+  /** Oldest job first, expired ones included. */
+  list(filter: WaitingFilter): Promise<WaitingJob[]>;
+  /** True for exactly one caller; false if it was delivered before, or no longer waits. */
+  markDelivered(jid: string, id: string): Promise<boolean>;
+  /** Removes those that have not been delivered, and gives them. */
+  cancel(filter: WaitingFilter): Promise<WaitingJob[]>;
+  remove(jid: string, id: string): Promise<void>;
+}
+
+export type MinionDataKind = 'grains' | 'pillar';
+
+/** A kind is absent when it was not asked for, or the master has none for that minion. */
+export interface MinionData {
+  readonly id: string;
+  readonly grains?: Dict;
+  readonly pillar?: Dict;
+}
+
+export interface Sighting {
+  readonly id: string;
+  readonly lastSeen: number;
+  /** It speaks our extensions to the protocol. */
+  readonly extended: boolean;
+}
+
+export interface MinionStore {
+  /** Replaces the kinds that are given, and keeps the other. */
+  saveData(data: MinionData): Promise<void>;
+  data(id: string): Promise<MinionData | undefined>;
+  /** Every minion that has data, in order of ID, read a page at a time. */
+  allData(kinds: readonly MinionDataKind[]): AsyncIterable<MinionData>;
+  clearData(id: string, kind: MinionDataKind): Promise<void>;
+  saveSightings(sightings: readonly Sighting[]): Promise<void>;
+  sightings(): Promise<Sighting[]>;
+  /** Drops its grains, pillar, mine, sighting and waiting jobs, as when its key is deleted. Its returns stay. */
+  forget(id: string): Promise<void>;
+}
+
+export interface MineStore {
+  /** Sets each function's entry. With `replace`, the minion's other entries go. */
+  update(id: string, entries: Dict, options: { readonly replace: boolean }): Promise<void>;
+  /** One function's entry, or all of the minion's. */
+  remove(id: string, fun?: string): Promise<void>;
+  /** Entries by minion ID, in order of ID. */
+  byFunction(fun: string): Promise<Map<string, Value>>;
+  /** Entries by function. */
+  byMinion(id: string): Promise<Dict>;
+}
+
+/** Only a hash of each token is kept. */
+export interface TokenStore {
+  add(token: string, data: Dict, expires: number): Promise<void>;
+  /** Undefined once it has expired. */
+  get(token: string, now: number): Promise<Dict | undefined>;
+  remove(token: string): Promise<void>;
+}
