@@ -1,0 +1,313 @@
+import { isUtf8 } from 'node:buffer';
+import { SaltError } from '../core/errors.js';
+import { asBuffer, textOrBytes } from '../core/text.js';
+import { DateTime } from '../value/datetime.js';
+import { Dict, Float, integer, Tuple, type Value } from '../value/value.js';
+
+/** Bytes that are not a well-formed message, or a message past a limit. */
+export class CodecError extends SaltError {
+  override name = 'CodecError';
+}
+
+export const MAX_DEPTH = 256;
+const MAX_ITEMS = 8_000_000;
+const EXT_DATETIME = 78;
+const EXT_CONSTANT = 79;
+/** Up to this length, a loop over ASCII is quicker than a call into the runtime. */
+const SHORT_TEXT = 31;
+
+export interface UnpackOptions {
+  /** How deeply lists and maps may nest. */
+  readonly maxDepth?: number;
+  /** How many list items, keys and values there may be in all. This is what bounds the memory used. */
+  readonly maxItems?: number;
+  /** Leave `bin` values as bytes. Otherwise Salt's rule holds for them as for `str`: valid UTF-8 is text. */
+  readonly keepBinary?: boolean;
+}
+
+/** MessagePack as Salt reads it. Tuples become lists, and integers beyond 64 bits become decimal text. */
+export function pack(value: Value): Buffer {
+  const writer = new Writer();
+  writer.value(value, 0);
+  return writer.finish();
+}
+
+/** Reads exactly one value. Bytes in the result share memory with the input. */
+export function unpack(bytes: Uint8Array, options: UnpackOptions = {}): Value {
+  const reader = new Reader(asBuffer(bytes), options);
+  const value = reader.value(0);
+  reader.expectEnd();
+  return value;
+}
+
+/** The exact bytes that were sent for a field that is binary by meaning, even if they happened to read as text. */
+export function bytesOf(field: Value | undefined): Buffer | undefined {
+  if (typeof field === 'string') return Buffer.from(field);
+  return field instanceof Uint8Array ? asBuffer(field) : undefined;
+}
+
+export function tooDeep(limit: number): CodecError {
+  return new CodecError(`The message nests more than ${limit} levels deep.`);
+}
+
+class Writer {
+  #buffer = Buffer.allocUnsafe(1024);
+  #at = 0;
+
+  finish(): Buffer {
+    return this.#buffer.subarray(0, this.#at);
+  }
+
+  value(value: Value, depth: number): void {
+    if (typeof value === 'string') this.#text(value);
+    else if (typeof value === 'number') this.#integer(value);
+    else if (typeof value === 'boolean') this.#head(value ? 0xc3 : 0xc2);
+    else if (typeof value === 'bigint') this.#wideInteger(value);
+    else if (value === null) this.#head(0xc0);
+    else if (value instanceof Dict) this.#map(value, depth);
+    else if (Array.isArray(value)) this.#list(value, depth);
+    else if (value instanceof Tuple) this.#list(value.items, depth);
+    else if (value instanceof Float) this.#float(value.n);
+    else if (value instanceof Uint8Array) this.#binary(value);
+    else if (value instanceof DateTime) this.#dateTime(value);
+    else this.value(value.plain(), depth);
+  }
+
+  #reserve(size: number): void {
+    if (this.#at + size <= this.#buffer.length) return;
+    const larger = Buffer.allocUnsafe(Math.max(this.#buffer.length * 2, this.#at + size + 1024));
+    this.#buffer.copy(larger, 0, 0, this.#at);
+    this.#buffer = larger;
+  }
+
+  /** Writes a tag and a number of `width` bytes, and leaves room for a body of up to eight. */
+  #head(tag: number, n = 0, width = 0): void {
+    this.#reserve(16);
+    this.#buffer[this.#at++] = tag;
+    for (let shift = (width - 1) * 8; shift >= 0; shift -= 8) this.#buffer[this.#at++] = n >> shift;
+  }
+
+  /** The tags of the 8, 16 and 32-bit forms of a type are consecutive. */
+  #sized(tag8: number, n: number): void {
+    if (n < 0x100) this.#head(tag8, n, 1);
+    else if (n < 0x10000) this.#head(tag8 + 1, n, 2);
+    else this.#head(tag8 + 2, n, 4);
+  }
+
+  #integer(n: number): void {
+    if (!Number.isSafeInteger(n)) this.#float(n);
+    else if (n >= -32 && n < 0x80) this.#head(n);
+    else if (n >= 2 ** 32 || n < -(2 ** 31)) this.#wideInteger(BigInt(n));
+    else if (n > 0) this.#sized(0xcc, n);
+    else if (n >= -0x80) this.#head(0xd0, n, 1);
+    else if (n >= -0x8000) this.#head(0xd1, n, 2);
+    else this.#head(0xd2, n, 4);
+  }
+
+  #wideInteger(n: bigint): void {
+    if (n >= 2n ** 64n || n < -(2n ** 63n)) {
+      this.#text(String(n));
+      return;
+    }
+    this.#head(n < 0n ? 0xd3 : 0xcf);
+    this.#at = this.#buffer.writeBigUInt64BE(BigInt.asUintN(64, n), this.#at);
+  }
+
+  #float(n: number): void {
+    this.#head(0xcb);
+    this.#at = this.#buffer.writeDoubleBE(n, this.#at);
+  }
+
+  #text(text: string): void {
+    if (text.length <= SHORT_TEXT && this.#shortAscii(text)) return;
+    const size = Buffer.byteLength(text);
+    if (size < 32) this.#head(0xa0 + size);
+    else this.#sized(0xd9, size);
+    this.#reserve(size);
+    this.#at += this.#buffer.write(text, this.#at, size);
+  }
+
+  #shortAscii(text: string): boolean {
+    this.#reserve(SHORT_TEXT + 1);
+    const buffer = this.#buffer;
+    let at = this.#at;
+    buffer[at++] = 0xa0 + text.length;
+    for (let i = 0; i < text.length; i++) {
+      const code = text.charCodeAt(i);
+      if (code > 0x7f) return false;
+      buffer[at++] = code;
+    }
+    this.#at = at;
+    return true;
+  }
+
+  #binary(bytes: Uint8Array): void {
+    this.#sized(0xc4, bytes.length);
+    this.#raw(bytes);
+  }
+
+  #raw(bytes: Uint8Array): void {
+    this.#reserve(bytes.length);
+    this.#buffer.set(bytes, this.#at);
+    this.#at += bytes.length;
+  }
+
+  #dateTime(moment: DateTime): void {
+    const text = moment.isoformat().replaceAll('-', '') + (moment.fields.microsecond ? '' : '.000000');
+    this.#sized(0xc7, text.length);
+    this.#head(EXT_DATETIME);
+    this.#raw(Buffer.from(text));
+  }
+
+  #container(fixedTag: number, tag16: number, size: number, depth: number): void {
+    if (depth >= MAX_DEPTH) throw tooDeep(MAX_DEPTH);
+    if (size < 16) this.#head(fixedTag + size);
+    else if (size < 0x10000) this.#head(tag16, size, 2);
+    else this.#head(tag16 + 1, size, 4);
+  }
+
+  #list(items: readonly Value[], depth: number): void {
+    this.#container(0x90, 0xdc, items.length, depth);
+    for (const item of items) this.value(item, depth + 1);
+  }
+
+  #map(entries: Dict, depth: number): void {
+    this.#container(0x80, 0xde, entries.size, depth);
+    for (const [key, item] of entries) {
+      this.value(key, depth + 1);
+      this.value(item, depth + 1);
+    }
+  }
+}
+
+class Reader {
+  readonly #bytes: Buffer;
+  readonly #maxDepth: number;
+  readonly #maxItems: number;
+  readonly #keepBinary: boolean;
+  #at = 0;
+  #items = 0;
+
+  constructor(bytes: Buffer, { maxDepth = MAX_DEPTH, maxItems = MAX_ITEMS, keepBinary = false }: UnpackOptions) {
+    this.#bytes = bytes;
+    this.#maxDepth = maxDepth;
+    this.#maxItems = maxItems;
+    this.#keepBinary = keepBinary;
+  }
+
+  expectEnd(): void {
+    if (this.#at < this.#bytes.length) throw new CodecError('The message has stray bytes after its end.');
+  }
+
+  value(depth: number): Value {
+    const tag = this.#bytes[this.#advance(1)] as number;
+    if (tag < 0x80) return tag;
+    if (tag < 0x90) return this.#map(tag - 0x80, depth);
+    if (tag < 0xa0) return this.#list(tag - 0x90, depth);
+    if (tag < 0xc0) return this.#text(tag - 0xa0);
+    if (tag === 0xc0) return null;
+    if (tag === 0xc1) throw new CodecError('The message is not MessagePack.');
+    if (tag < 0xc4) return tag === 0xc3;
+    if (tag < 0xc7) return this.#binary(this.#unsigned(1 << (tag - 0xc4)));
+    if (tag < 0xca) return this.#extension(this.#unsigned(1 << (tag - 0xc7)), depth);
+    if (tag === 0xca) return new Float(this.#bytes.readFloatBE(this.#advance(4)));
+    if (tag === 0xcb) return new Float(this.#bytes.readDoubleBE(this.#advance(8)));
+    if (tag < 0xcf) return this.#unsigned(1 << (tag - 0xcc));
+    if (tag === 0xcf) return integer(this.#bytes.readBigUInt64BE(this.#advance(8)));
+    if (tag < 0xd3) return this.#signed(1 << (tag - 0xd0));
+    if (tag === 0xd3) return integer(this.#bytes.readBigInt64BE(this.#advance(8)));
+    if (tag < 0xd9) return this.#extension(1 << (tag - 0xd4), depth);
+    if (tag < 0xdc) return this.#text(this.#unsigned(1 << (tag - 0xd9)));
+    if (tag < 0xde) return this.#list(this.#unsigned(2 << (tag - 0xdc)), depth);
+    if (tag < 0xe0) return this.#map(this.#unsigned(2 << (tag - 0xde)), depth);
+    return tag - 0x100;
+  }
+
+  #expectBytes(size: number): void {
+    if (size > this.#bytes.length - this.#at) throw new CodecError('The message is cut short.');
+  }
+
+  /** Steps over `size` bytes and gives where they start. */
+  #advance(size: number): number {
+    this.#expectBytes(size);
+    this.#at += size;
+    return this.#at - size;
+  }
+
+  #unsigned(width: number): number {
+    return this.#bytes.readUIntBE(this.#advance(width), width);
+  }
+
+  #signed(width: number): number {
+    return this.#bytes.readIntBE(this.#advance(width), width);
+  }
+
+  #slice(size: number): Buffer {
+    return this.#bytes.subarray(this.#advance(size), this.#at);
+  }
+
+  #text(size: number): string | Uint8Array {
+    const bytes = this.#bytes;
+    const start = this.#advance(size);
+    if (size <= SHORT_TEXT) {
+      let seen = 0;
+      for (let at = start; at < this.#at; at++) seen |= bytes[at] as number;
+      if (seen < 0x80) return bytes.toString('latin1', start, this.#at);
+    }
+    return textOrBytes(bytes.subarray(start, this.#at));
+  }
+
+  #binary(size: number): string | Uint8Array {
+    return this.#keepBinary ? this.#slice(size) : this.#text(size);
+  }
+
+  #admit(items: number, depth: number): void {
+    if (depth >= this.#maxDepth) throw tooDeep(this.#maxDepth);
+    this.#expectBytes(items);
+    this.#items += items;
+    if (this.#items > this.#maxItems) throw new CodecError(`The message holds more than ${this.#maxItems} items.`);
+  }
+
+  #list(size: number, depth: number): Value[] {
+    this.#admit(size, depth);
+    const items: Value[] = [];
+    for (let i = 0; i < size; i++) items.push(this.value(depth + 1));
+    return items;
+  }
+
+  #map(size: number, depth: number): Dict {
+    this.#admit(size * 2, depth);
+    const entries = new Dict();
+    for (let i = 0; i < size; i++) {
+      const key = this.value(depth + 1);
+      entries.set(typeof key === 'string' ? key : hashable(key), this.value(depth + 1));
+    }
+    return entries;
+  }
+
+  #extension(size: number, depth: number): Value {
+    const type = this.#signed(1);
+    if (type === EXT_DATETIME) return parseDateTime(this.#slice(size));
+    if (type !== EXT_CONSTANT) throw new CodecError(`The message uses the unknown extension type ${type}.`);
+    // A named constant is a packed `[name, value]`; Salt has one, "not set", which reads as its value.
+    this.#admit(1, depth);
+    const end = this.#at + size;
+    const constant = this.value(depth + 1);
+    if (this.#at !== end || !Array.isArray(constant)) throw new CodecError('The message has a malformed constant.');
+    return constant[1] ?? null;
+  }
+}
+
+/** A tuple that was a key is sent as a list. */
+function hashable(key: Value): Value {
+  if (key instanceof Dict) throw new CodecError('The message uses a map as a key.');
+  return Array.isArray(key) ? new Tuple(key.map(hashable)) : key;
+}
+
+function parseDateTime(bytes: Buffer): DateTime {
+  const text = bytes.length < 32 && isUtf8(bytes) ? bytes.toString() : '';
+  const parts = /^(\d{1,4})(\d\d)(\d\d)T(\d\d):(\d\d):(\d\d)\.(\d{6})$/.exec(text);
+  if (!parts) throw new CodecError('The message has a malformed date.');
+  const [year = 0, month = 0, day = 0, hour = 0, minute = 0, second = 0, microsecond = 0] = parts.slice(1).map(Number);
+  return new DateTime({ year, month, day, hour, minute, second, microsecond });
+}

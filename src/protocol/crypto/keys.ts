@@ -1,0 +1,101 @@
+import { createHash, createPrivateKey, createPublicKey, generateKeyPair, type KeyObject } from 'node:crypto';
+import { link, mkdir, readFile, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { syncFolder, writeAtomic } from '../../core/atomic-write.js';
+import { ConfigError, errorCode } from '../../core/errors.js';
+import { newNonce } from './cipher.js';
+
+const SMALLEST_KEY_BITS = 2048;
+const LARGEST_KEY_BITS = 16384;
+
+export interface KeyPair {
+  readonly privateKey: KeyObject;
+  readonly publicKey: KeyObject;
+  /** SPKI, with no final newline: the form that the protocol carries. */
+  readonly publicPem: string;
+}
+
+/** The form in which keys are sent and compared: trimmed, with Unix line ends. */
+export function normalisePem(pem: string): string {
+  return pem.replace(/\r\n?/g, '\n').trim();
+}
+
+/** Undefined unless the text is an RSA public key of 2048 to 16384 bits. */
+export function parsePublicKey(pem: string): KeyObject | undefined {
+  const text = normalisePem(pem);
+  if (!/^-----BEGIN (RSA )?PUBLIC KEY-----\n/.test(text)) return undefined;
+  try {
+    const key = createPublicKey(text);
+    const bits = key.asymmetricKeyDetails?.modulusLength ?? 0;
+    return key.asymmetricKeyType === 'rsa' && bits >= SMALLEST_KEY_BITS && bits <= LARGEST_KEY_BITS ? key : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Colon-separated hex of the hash of the PEM's base64 lines, as `key.finger` and `master_finger` have it. */
+export function fingerprint(pem: string, hashType = 'sha256'): string {
+  const lines = normalisePem(pem).split('\n').slice(1, -1);
+  const hash = createHash(hashType);
+  for (const line of lines) if (line.trim() !== '') hash.update(`${line}\n`);
+  return hash.digest('hex').replace(/..(?!$)/g, '$&:');
+}
+
+/** Makes `<name>.pem` and `<name>.pub` where they are missing. An existing private key is never replaced. */
+export async function ensureKeyPair(folder: string, name: string, bits: number): Promise<void> {
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  const [privatePath, publicPath] = [join(folder, `${name}.pem`), join(folder, `${name}.pub`)];
+  if ((await readKeyFile(privatePath)) === undefined) await createPrivateKeyFile(privatePath, bits);
+  else if ((await readKeyFile(publicPath)) !== undefined) return;
+  const { publicPem } = await readKeyPair(folder, name);
+  await writeAtomic(publicPath, `${publicPem}\n`, { mode: 0o644 });
+  await syncFolder(folder);
+}
+
+/** Reads `<name>.pem`. The public half is derived from it, so the two cannot disagree. */
+export async function readKeyPair(folder: string, name: string): Promise<KeyPair> {
+  const path = join(folder, `${name}.pem`);
+  const privateKey = parsePrivateKey(await readFile(path, 'utf8'), path);
+  const publicKey = createPublicKey(privateKey);
+  return { privateKey, publicKey, publicPem: String(publicKey.export({ type: 'spki', format: 'pem' })).trim() };
+}
+
+/** Undefined if there is no such file. */
+export async function readKeyFile(path: string): Promise<string | undefined> {
+  try {
+    return normalisePem(await readFile(path, 'utf8'));
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+function parsePrivateKey(pem: string, path: string): KeyObject {
+  const unusable = `${path} is not an RSA private key without a passphrase. Restore it, or remove it to make a new key.`;
+  let key: KeyObject;
+  try {
+    key = createPrivateKey({ key: normalisePem(pem), passphrase: '' });
+  } catch (cause) {
+    throw new ConfigError(unusable, { cause });
+  }
+  if (key.asymmetricKeyType !== 'rsa') throw new ConfigError(unusable);
+  return key;
+}
+
+async function createPrivateKeyFile(path: string, bits: number): Promise<void> {
+  if (!(bits >= SMALLEST_KEY_BITS && bits <= LARGEST_KEY_BITS)) {
+    throw new ConfigError(`The key size must be from ${SMALLEST_KEY_BITS} to ${LARGEST_KEY_BITS} bits, not ${bits}.`);
+  }
+  const { privateKey } = await promisify(generateKeyPair)('rsa', { modulusLength: bits });
+  const candidate = `${path}.${newNonce()}`;
+  await writeAtomic(candidate, privateKey.export({ type: 'pkcs1', format: 'pem' }), { mode: 0o400 });
+  try {
+    // Unlike a rename, a link fails if a daemon and a command both make a key: the first one stands.
+    await link(candidate, path);
+  } catch (error) {
+    if (errorCode(error) !== 'EEXIST') throw error;
+  } finally {
+    await rm(candidate);
+  }
+}

@@ -1,0 +1,119 @@
+import type { Awaitable } from '../core/awaitable.js';
+import { SaltError } from '../core/errors.js';
+import type { Logger } from '../core/logger.js';
+import type { Value } from '../value/value.js';
+
+/** A peer could not be reached, went away or did not answer in time. Trying again may help. */
+export class LinkError extends SaltError {
+  override name = 'LinkError';
+}
+
+export interface Endpoint {
+  /** An IPv4 or IPv6 address, without brackets. */
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface LinkSettings {
+  readonly maxMessageBytes: number;
+  /** The publish link is probed this often, and given up after three times as long. Zero turns that off. */
+  readonly heartbeatMs: number;
+  /** Idle time before TCP keepalive probes. Zero turns them off. */
+  readonly keepaliveMs: number;
+  /** How long a new connection has to finish its handshake or, on tcp, to prove whose it is. */
+  readonly handshakeMs: number;
+  /** `zmq_filtering`; tcp always filters. */
+  readonly filtering: boolean;
+}
+
+export interface ServerSettings extends LinkSettings {
+  readonly backlog: number;
+  /** zeromq: publishes queued for one subscriber, past which it misses them. */
+  readonly subscriberMessages: number;
+  /** tcp: bytes queued for one subscriber, past which it is dropped. */
+  readonly subscriberBytes: number;
+  /** tcp: connections to one port that have not signed in, past which the oldest is closed. */
+  readonly maxStrangers: number;
+}
+
+/** Why the transport itself discarded a message or closed a connection. */
+export type DropCause = 'malformed' | 'stalled-subscriber' | 'too-many-strangers' | 'not-signed-in' | 'heartbeat';
+
+export interface ServerHooks {
+  readonly log: Logger;
+  readonly onDrop?: (cause: DropCause) => void;
+}
+
+export interface IncomingRequest {
+  /** Untrusted. Read its binary fields with `bytesOf`. */
+  readonly envelope: Value;
+  readonly size: number;
+  /** The sender's address, which only tcp knows. */
+  readonly address: string | undefined;
+  /** Call it exactly once, for failures too. It never throws, and does nothing if the sender has gone. */
+  reply(value: Value): void;
+  /** Says that the request proved a minion's identity, which frees its connection from the limits on strangers. */
+  trust(): void;
+}
+
+export interface RequestHooks extends ServerHooks {
+  /** Must neither throw nor block. */
+  readonly onRequest: (request: IncomingRequest) => void;
+}
+
+export interface PublishHooks extends ServerHooks {
+  /** tcp: the minion that a subscriber's first message proves it to be. Undefined closes the connection. */
+  readonly identify: (envelope: Value) => Awaitable<string | undefined>;
+  /** tcp: a minion's first connection was identified, or its last one closed. */
+  readonly onSubscriber?: (id: string, connected: boolean) => void;
+  /** zeromq: a topic gained its first subscriber or lost its last. Anyone can subscribe to anything. */
+  readonly onTopic?: (topic: string, subscribed: boolean) => void;
+}
+
+export interface Server {
+  /** The port that it listens on, which matters when port 0 was asked for. */
+  readonly port: number;
+  close(): Promise<void>;
+}
+
+export interface PublishServer extends Server {
+  /** Whether `publish` can leave minions out: always on tcp, and on zeromq under `zmq_filtering`. */
+  readonly targeted: boolean;
+  /**
+   * Queues a packed envelope for the given minions, or for all. Publishes keep their order. On tcp it gives the
+   * minions whose connections took it, so the others certainly never got it; zeromq cannot tell.
+   */
+  publish(envelope: Buffer, ids?: readonly string[]): string[] | undefined;
+  /** tcp: closes a minion's connections. libzmq cannot close one peer. */
+  disconnect(id: string): void;
+}
+
+/** One connection, which never reconnects by itself. */
+export interface Connection {
+  /** Resolves, with the reason, once the connection is lost or closed. */
+  readonly closed: Promise<LinkError>;
+  close(): void;
+}
+
+export interface RequestConnection extends Connection {
+  /** Any number may be in flight. Throws a LinkError on a timeout or when the connection is lost. */
+  request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value>;
+}
+
+export interface Subscription {
+  readonly id: string;
+  /** tcp: the envelope that proves the ID. */
+  readonly proof: Value;
+  /** zeromq: a further topic to subscribe to, by which the master can see this minion come and go. */
+  readonly presenceTopic?: string;
+  /** Gets each untrusted envelope, in order. Must not throw. */
+  readonly onPublish: (envelope: Value) => void;
+}
+
+/** Carries envelopes and knows nothing of keys. Listening throws a ConfigError, and connecting a LinkError. */
+export interface Transport {
+  serveRequests(at: Endpoint, settings: ServerSettings, hooks: RequestHooks): Promise<Server>;
+  servePublishes(at: Endpoint, settings: ServerSettings, hooks: PublishHooks): Promise<PublishServer>;
+  connect(to: Endpoint, settings: LinkSettings, signal: AbortSignal): Promise<RequestConnection>;
+  subscribe(to: Endpoint, settings: LinkSettings, subscription: Subscription, signal: AbortSignal): Promise<Connection>;
+}
