@@ -80,6 +80,8 @@ export interface ContextData {
   readonly job: JobInfo;
   readonly catalog: Catalog;
   readonly memo: Memo;
+  /** The `runas` of the state in progress: the user that commands run as unless they name another. */
+  readonly runas?: string;
   readonly log: Logger;
   /** Aborts when the job is killed. */
   readonly signal: AbortSignal;

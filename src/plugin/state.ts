@@ -17,6 +17,8 @@ export interface Report {
 /** What a state found and what it would do. The engine reports `predicted` in a dry run, and otherwise calls `apply`. */
 export interface Plan {
   readonly predicted: Report;
+  /** Replaces `predicted` where a prediction takes work that a real run must not do. */
+  readonly predict?: () => Awaitable<Report>;
   /** The only place where a state may change the machine. If it fails part-way, it reports what did change. */
   readonly apply: () => Awaitable<Report>;
 }
@@ -49,6 +51,7 @@ export interface StateDefinition<P extends Params> extends Declaration<P> {
 
 /** Takes the keyword arguments that the engine does not consume, and those it does if they are declared here too. */
 export interface StateSpec extends Declaration {
+  readonly toleratesUnknown?: boolean;
   readonly plan: Planner<Dict>;
   readonly planWatch?: WatchPlanner<Dict>;
 }
@@ -62,6 +65,7 @@ export function defineState<P extends Params>(definition: StateDefinition<P>): S
     bind(definition.params, { args: [], kwargs }, { warn, toleratesUnknown });
   return {
     ...declaration,
+    toleratesUnknown,
     plan: (kwargs, ctx, site) => plan(bound(kwargs, site), ctx, site),
     planWatch: planWatch && ((kwargs, ctx, site, triggers) => planWatch(bound(kwargs, site), ctx, site, triggers)),
   };
