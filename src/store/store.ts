@@ -24,7 +24,9 @@ export interface Codec {
 
 /** Zero means no limit. */
 export interface Retention {
+  /** Counted from a job's last return, so that one which waited long for its minion is still there to be read. */
   readonly keepSeconds: number;
+  /** Of jobs and returns together. */
   readonly maxBytes: number;
 }
 
@@ -70,6 +72,7 @@ export interface JobStore {
   find(query: JobQuery): AsyncIterable<JobSummary>;
   /** Also ends the job's wait for that minion. False if it had already returned, in which case the first is kept. */
   addReturn(result: StoredReturn): Promise<boolean>;
+  getReturn(jid: string, id: string): Promise<StoredReturn | undefined>;
   /** In order of minion ID, read a page at a time. */
   returns(jid: string): AsyncIterable<StoredReturn>;
 }
@@ -116,10 +119,10 @@ export interface Sighting {
 }
 
 export interface MinionStore {
-  /** Replaces the kinds that are given, and keeps the other. */
-  saveData(data: MinionData): Promise<void>;
-  data(id: string): Promise<MinionData | undefined>;
-  /** Every minion that has data, in order of ID, read a page at a time. */
+  /** Replaces the kinds that are given, and keeps the other. Bytes are a mapping that is already packed. */
+  saveData(id: string, data: Partial<Record<MinionDataKind, Dict | Uint8Array>>): Promise<void>;
+  data(id: string): Promise<MinionData>;
+  /** Every minion that has one of the kinds, in order of ID, read a page at a time. */
   allData(kinds: readonly MinionDataKind[]): AsyncIterable<MinionData>;
   clearData(id: string, kind: MinionDataKind): Promise<void>;
   saveSightings(sightings: readonly Sighting[]): Promise<void>;

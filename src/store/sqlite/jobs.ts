@@ -1,0 +1,153 @@
+import type {
+  JobQuery,
+  JobStore,
+  JobSummary,
+  Retention,
+  StoredJob,
+  StoredReturn,
+  WaitingFilter,
+  WaitingJob,
+  WaitingStore,
+} from '../store.js';
+import type { Database, Parameter } from './database.js';
+
+/** Above every job ID. */
+const END_OF_JIDS = ':';
+
+/** The pairs of SQL and parameters whose first parameter is given, joined into one condition. */
+function allOf(conditions: readonly [string, ...(Parameter | undefined)[]][]): [string, Parameter[]] {
+  const given = conditions.filter(([, first]) => first !== undefined);
+  return [
+    given.map(([sql]) => sql).join(' AND ') || 'true',
+    given.flatMap(([, ...parameters]) => parameters.map((parameter) => parameter ?? null)),
+  ];
+}
+
+export class SqliteJobs implements JobStore {
+  constructor(private readonly db: Database) {}
+
+  async add({ jid, fun, user, load, minions }: StoredJob, waiting: readonly WaitingJob[] = []): Promise<boolean> {
+    const { db } = this;
+    const row = [jid, Date.now(), fun, user, db.pack(load), JSON.stringify(minions)];
+    return db.write(() => {
+      if (db.change('INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING', ...row) === 0) return false;
+      for (const { id, expires, delivered, caller } of waiting) {
+        const values = [id, jid, Math.round(expires), Number(delivered), db.pack(caller)];
+        db.change('INSERT INTO waiting VALUES (?, ?, ?, ?, ?)', ...values);
+      }
+      return true;
+    });
+  }
+
+  async get(jid: string): Promise<StoredJob | undefined> {
+    const sql = 'SELECT fun, user, load, minions FROM jobs WHERE jid = ?';
+    const [row] = this.db.rows<[string, string, Buffer, string]>(sql, jid);
+    return row && { jid, fun: row[0], user: row[1], load: this.db.unpackDict(row[2]), minions: JSON.parse(row[3]) };
+  }
+
+  async *find({ minion, user, failed, fromJid, toJid }: JobQuery): AsyncGenerator<JobSummary> {
+    const returned = 'SELECT 1 FROM returns WHERE returns.jid = jobs.jid';
+    const [condition, parameters] = allOf([
+      ['user = ?', user],
+      ['jid >= ?', fromJid],
+      ['jid <= ?', toJid],
+      [`(EXISTS (${returned} AND id = ?) OR ? IN (SELECT value FROM json_each(minions)))`, minion, minion],
+      [`? = EXISTS (${returned} AND failed AND id = coalesce(?, id))`, failed === undefined ? failed : +failed, minion],
+    ]);
+    const sql = `SELECT jid, fun, user, load FROM jobs WHERE jid < ? AND ${condition} ORDER BY jid DESC LIMIT 100`;
+    const rows = this.db.paged((after) =>
+      this.db.rows<[string, string, string, Buffer]>(sql, after ?? END_OF_JIDS, ...parameters),
+    );
+    for await (const [jid, fun, user, load] of rows) yield { jid, fun, user, load: this.db.unpackDict(load) };
+  }
+
+  async addReturn({ jid, id, failed, load }: StoredReturn): Promise<boolean> {
+    const { db } = this;
+    const row = [jid, id, Date.now(), Number(failed), db.pack(load)];
+    return db.write(() => {
+      db.change('DELETE FROM waiting WHERE id = ? AND jid = ?', id, jid);
+      return db.change('INSERT INTO returns VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING', ...row) > 0;
+    });
+  }
+
+  async getReturn(jid: string, id: string): Promise<StoredReturn | undefined> {
+    const [row] = this.db.rows<[number, Buffer]>('SELECT failed, load FROM returns WHERE jid = ? AND id = ?', jid, id);
+    return row && { jid, id, failed: row[0] !== 0, load: this.db.unpackDict(row[1]) };
+  }
+
+  async *returns(jid: string): AsyncGenerator<StoredReturn> {
+    // A page holds only IDs, as each return can be large.
+    const sql = 'SELECT id FROM returns WHERE jid = ? AND id > ? ORDER BY id LIMIT 100';
+    for await (const [id] of this.db.paged((after) => this.db.rows<[string]>(sql, jid, after ?? ''))) {
+      const result = await this.getReturn(jid, id);
+      if (result) yield result;
+    }
+  }
+
+  /** One job at a time, so that a large deletion never holds up the master. */
+  async prune({ keepSeconds, maxBytes }: Retention, now: number): Promise<void> {
+    const { db } = this;
+    await db.write(() => db.change('DELETE FROM waiting WHERE expires <= ? AND NOT delivered', now));
+    const cutoff = keepSeconds > 0 ? now - keepSeconds * 1000 : 0;
+    const tooLarge = (): boolean =>
+      maxBytes > 0 && (db.rows<[number]>('SELECT bytes FROM usage')[0]?.[0] ?? 0) > maxBytes;
+    const sql = `
+      SELECT jid, stored FROM jobs WHERE jid > ?
+        AND NOT EXISTS (SELECT 1 FROM waiting WHERE waiting.jid = jobs.jid AND expires > ?) ORDER BY jid LIMIT 100`;
+    for await (const [jid, stored] of db.paged((after) => db.rows<[string, number]>(sql, after ?? '', now))) {
+      if (!tooLarge()) {
+        if (stored >= cutoff) break;
+        if (db.rows('SELECT 1 FROM returns WHERE jid = ? AND stored >= ? LIMIT 1', jid, cutoff).length > 0) continue;
+      }
+      await db.write(() => {
+        for (const table of ['returns', 'waiting', 'jobs']) db.change(`DELETE FROM ${table} WHERE jid = ?`, jid);
+      });
+    }
+  }
+}
+
+export class SqliteWaiting implements WaitingStore {
+  constructor(private readonly db: Database) {}
+
+  async list(filter: WaitingFilter): Promise<WaitingJob[]> {
+    return this.#select(filter);
+  }
+
+  markDelivered(jid: string, id: string): Promise<boolean> {
+    const sql = 'UPDATE waiting SET delivered = 1 WHERE id = ? AND jid = ? AND NOT delivered';
+    return this.db.write(() => this.db.change(sql, id, jid) > 0);
+  }
+
+  cancel(filter: WaitingFilter): Promise<WaitingJob[]> {
+    return this.db.write(() => {
+      const cancelled = this.#select(filter).filter((job) => !job.delivered);
+      for (const { jid, id } of cancelled) this.#delete(jid, id);
+      return cancelled;
+    });
+  }
+
+  remove(jid: string, id: string): Promise<void> {
+    return this.db.write(() => this.#delete(jid, id));
+  }
+
+  #delete(jid: string, id: string): void {
+    this.db.change('DELETE FROM waiting WHERE id = ? AND jid = ?', id, jid);
+  }
+
+  #select(filter: WaitingFilter): WaitingJob[] {
+    const [condition, parameters] = allOf([
+      ['jid = ?', filter.jid],
+      ['id = ?', filter.id],
+    ]);
+    const sql = `SELECT jid, id, expires, delivered, caller FROM waiting WHERE ${condition} ORDER BY jid, id`;
+    return this.db
+      .rows<[string, string, number, number, Buffer]>(sql, ...parameters)
+      .map(([jid, id, expires, delivered, caller]) => ({
+        jid,
+        id,
+        expires,
+        delivered: delivered !== 0,
+        caller: this.db.unpackDict(caller),
+      }));
+  }
+}

@@ -1,0 +1,46 @@
+import { appendFile, chmod, mkdir } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { messageOf } from '../../core/errors.js';
+import type { Codec, Store } from '../store.js';
+import { StoreError } from '../store-error.js';
+import { Database } from './database.js';
+import { SqliteJobs, SqliteWaiting } from './jobs.js';
+import { SqliteMine, SqliteMinions } from './minions.js';
+import { MIGRATIONS } from './schema.js';
+import { SqliteTokens } from './tokens.js';
+
+export async function openSqliteStore(path: string, codec: Codec): Promise<Store> {
+  await createPrivately(path);
+  const db = new Database(path, codec);
+  try {
+    db.migrate(MIGRATIONS);
+  } catch (error) {
+    db.close();
+    throw error;
+  }
+  const [jobs, tokens] = [new SqliteJobs(db), new SqliteTokens(db)];
+  return {
+    jobs,
+    tokens,
+    waiting: new SqliteWaiting(db),
+    minions: new SqliteMinions(db),
+    mine: new SqliteMine(db),
+    async prune(limits, now) {
+      await jobs.prune(limits, now);
+      await tokens.prune(now);
+      await db.shrink();
+    },
+    close: async () => db.close(),
+  };
+}
+
+/** SQLite gives its log files the mode of the database. */
+async function createPrivately(path: string): Promise<void> {
+  try {
+    await mkdir(dirname(path), { recursive: true });
+    await appendFile(path, '', { mode: 0o600 });
+    await chmod(path, 0o600);
+  } catch (error) {
+    throw new StoreError(`The master cannot open its store ${path}: ${messageOf(error)}`, { cause: error });
+  }
+}
