@@ -55,11 +55,11 @@ export interface JobInfo {
   readonly progress?: (progress: JobProgress) => void;
 }
 
-/** Holds values for the length of one job: Salt's `__context__`. */
+/** Holds values on behalf of code that may keep no globals. */
 export class Memo {
   readonly #values = new Map<() => unknown, unknown>();
 
-  /** This job's one value from `create`, which is also the key and so must be a named function. */
+  /** The one value from `create`, which is also the key and so must be a named function. */
   of<T>(create: () => T): T {
     if (!this.#values.has(create)) this.#values.set(create, create());
     return this.#values.get(create) as T;
@@ -79,7 +79,10 @@ export interface ContextData {
   readonly node: NodeControl;
   readonly job: JobInfo;
   readonly catalog: Catalog;
+  /** Lasts for this job: Salt's `__context__`. */
   readonly memo: Memo;
+  /** Outlives the job and, on the master, serves every minion. Only for bounded caches keyed by content. */
+  readonly caches: Memo;
   /** The `runas` of the state in progress: the user that commands run as unless they name another. */
   readonly runas?: string;
   readonly log: Logger;

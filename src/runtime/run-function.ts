@@ -1,0 +1,61 @@
+import { ArgumentError, isExplained, messageOf, UnavailableError } from '../core/errors.js';
+import type { Call } from '../plugin/bind.js';
+import type { Namespace } from '../plugin/catalog.js';
+import type { Context } from '../plugin/context.js';
+import { type FunctionSpec, Outcome } from '../plugin/function.js';
+import { parseWireArgs, splitKeyword } from '../plugin/wire-args.js';
+import { Dict, truthy, type Value } from '../value/value.js';
+
+export interface FunctionResult {
+  readonly value: Value;
+  readonly retcode: number;
+  readonly success: boolean;
+  readonly outputter?: string;
+  /** Set when the function threw, and `value` is only the message. */
+  readonly failure?: 'unavailable' | 'arguments' | 'error';
+}
+
+/** Runs a job's function to its result. Every failure becomes the text and status that Salt would return. */
+export async function runFunction(
+  ctx: Context,
+  fun: string,
+  wireArg: readonly Value[],
+  namespace: Namespace<FunctionSpec> = ctx.catalog.functions,
+): Promise<FunctionResult> {
+  let spec: FunctionSpec | undefined;
+  try {
+    spec = await namespace.get(fun);
+    const result = await spec.run(await callOf(wireArg), ctx);
+    const { value, retcode, outputter } = result instanceof Outcome ? result : new Outcome(result);
+    const status = retcode || Number(reportsFailure(value));
+    return { value, retcode: status, success: status === 0, outputter };
+  } catch (error) {
+    if (!spec && error instanceof UnavailableError) return failure('unavailable', error.message);
+    if (error instanceof ArgumentError)
+      return failure('arguments', `Passed invalid arguments to ${fun}: ${error.message}`);
+    if (isExplained(error) || ctx.signal.aborted) return failure('error', `ERROR: ${messageOf(error)}`);
+    ctx.log.error(`The function ${fun} failed unexpectedly`, error);
+    return failure('error', `The minion function caused an exception: ${messageOf(error)}`);
+  }
+}
+
+function failure(kind: FunctionResult['failure'], message: string): FunctionResult {
+  return { value: message, retcode: 1, success: false, outputter: 'nested', failure: kind };
+}
+
+/** Salt counts a mapping with a false `result` or `success` as a failure. */
+function reportsFailure(value: Value): boolean {
+  return value instanceof Dict && ['result', 'success'].some((key) => value.has(key) && !truthy(value.get(key)));
+}
+
+/** Programs that publish jobs often leave `name=value` as text, and minions have always read it as a keyword. */
+async function callOf(wireArg: readonly Value[]): Promise<Call> {
+  const { args: given, kwargs } = parseWireArgs(wireArg);
+  const args: Value[] = [];
+  for (const item of given) {
+    const keyword = typeof item === 'string' ? splitKeyword(item) : undefined;
+    if (keyword) kwargs.set(keyword[0], await (await import('../yaml/argument.js')).parseArgument(keyword[1]));
+    else args.push(item);
+  }
+  return { args, kwargs };
+}
