@@ -1,7 +1,8 @@
 import type { Awaitable } from '../core/awaitable.js';
-import { SaltError } from '../core/errors.js';
+import { ConfigError, errorCode, messageOf, RefusedError, SaltError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { Value } from '../value/value.js';
+import { pack, type UnpackOptions } from './codec.js';
 
 /** A peer could not be reached, went away or did not answer in time. Trying again may help. */
 export class LinkError extends SaltError {
@@ -13,6 +14,34 @@ export interface Endpoint {
   readonly host: string;
   readonly port: number;
 }
+
+/** `host:port`, with an IPv6 address in brackets. */
+export function formatEndpoint({ host, port }: Endpoint): string {
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+export function listenFailure(at: Endpoint, cause: unknown): ConfigError {
+  const reasons = new Map([
+    ['EADDRINUSE', 'the port is already in use. Is another master running?'],
+    ['EADDRNOTAVAIL', "this machine has no such address. Check the 'interface' option."],
+    ['EACCES', 'this user may not use that port.'],
+  ]);
+  const reason = reasons.get(errorCode(cause) ?? '') ?? messageOf(cause);
+  return new ConfigError(`Cannot listen on ${formatEndpoint(at)}: ${reason}`, { cause });
+}
+
+/** Refuses here what the peer would hang up on without a word. */
+export function packWithin(maxBytes: number, value: Value): Buffer {
+  const bytes = pack(value);
+  if (bytes.length <= maxBytes) return bytes;
+  throw new RefusedError(`A message of ${bytes.length} bytes is larger than 'max_message_size' allows (${maxBytes}).`);
+}
+
+/** Heartbeats that may go unanswered before a link is given up. */
+export const MISSED_HEARTBEATS = 3;
+
+/** Bounds what decoding may allocate for a sender who has proved nothing. Users' data is inside the sealed load. */
+export const ENVELOPE_LIMITS: UnpackOptions = Object.freeze({ maxDepth: 16, maxItems: 4096 });
 
 export interface LinkSettings {
   readonly maxMessageBytes: number;
@@ -98,6 +127,8 @@ export interface Connection {
 export interface RequestConnection extends Connection {
   /** Any number may be in flight. Throws a LinkError on a timeout or when the connection is lost. */
   request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value>;
+  /** Says that the master is ours. On zeromq, overlapping requests then share a socket instead of taking one each. */
+  multiplex(): void;
 }
 
 export interface Subscription {

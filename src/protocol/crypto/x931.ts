@@ -13,8 +13,9 @@ export function signX931(privateKey: KeyObject, message: string): Buffer {
   const modulus = modulusOf(privateKey);
   const block = padded(message, modulus.length);
   const signature = toBigInt(privateEncrypt({ key: privateKey, padding: constants.RSA_NO_PADDING }, block));
-  const mirror = toBigInt(modulus) - signature;
-  return Buffer.from((signature < mirror ? signature : mirror).toString(16).padStart(modulus.length * 2, '0'), 'hex');
+  const n = toBigInt(modulus);
+  const smaller = signature * 2n < n ? signature : n - signature;
+  return Buffer.from(smaller.toString(16).padStart(modulus.length * 2, '0'), 'hex');
 }
 
 export function verifyX931(publicKey: KeyObject, message: string, signature: Uint8Array): boolean {
