@@ -25,7 +25,7 @@ export async function openSqliteStore(path: string, codec: Codec): Promise<Store
     waiting: new SqliteWaiting(db),
     minions: new SqliteMinions(db),
     mine: new SqliteMine(db),
-    async prune(limits, now) {
+    async prune(limits, now): Promise<void> {
       await jobs.prune(limits, now);
       await tokens.prune(now);
       await db.shrink();

@@ -1,0 +1,135 @@
+import { readFileSync } from 'node:fs';
+import { connect, type Socket } from 'node:net';
+import type { Opts } from '../config/opts.js';
+import { errorCode, messageOf, RefusedError, SaltError } from '../core/errors.js';
+import { onAbort } from '../core/lifecycle.js';
+import { socketAddress } from '../core/socket-address.js';
+import type { Fleet, JobEvent, JobRequest } from '../plugin/fleet.js';
+import { pack } from '../protocol/codec.js';
+import { StreamDecoder } from '../protocol/stream-decoder.js';
+import { Dict, dict, type Value } from '../value/value.js';
+import { type OperatorFiles, operatorFiles } from './location.js';
+import { OPERATOR_PROTOCOL_VERSION, readJobEvent, textField, writeJobRequest } from './messages.js';
+
+/** The master says that it has a request as soon as it reads it, so a longer silence means that it is stuck. */
+const FIRST_REPLY_MS = 60_000;
+
+/** The master on this machine. Each request makes its own connection, and fails by itself if the master is down. */
+export async function connectToMaster(opts: Opts): Promise<Fleet & { close(): void }> {
+  return new MasterClient(operatorFiles(opts));
+}
+
+class MasterClient implements Fleet {
+  readonly #sockets = new Set<Socket>();
+
+  constructor(private readonly files: OperatorFiles) {}
+
+  async *run(request: JobRequest, signal: AbortSignal): AsyncGenerator<JobEvent> {
+    for await (const reply of this.#exchange(await this.#greeting(), dict({ run: writeJobRequest(request) }), signal)) {
+      const event = readJobEvent(reply);
+      if (event) yield event;
+    }
+  }
+
+  async ask(command: string, body: Dict): Promise<Value> {
+    return this.#answer(await this.#greeting(), dict({ ask: command, body }));
+  }
+
+  close(): void {
+    for (const socket of this.#sockets) socket.destroy();
+  }
+
+  /** A long list arrives an item at a time. */
+  async #answer(greeting: Dict, request: Dict): Promise<Value> {
+    const items: Value[] = [];
+    let whole: Value | undefined;
+    for await (const reply of this.#exchange(greeting, request)) {
+      if (reply.has('item')) items.push(reply.get('item') ?? null);
+      else if (reply.has('value')) whole = reply.get('value');
+    }
+    return whole === undefined ? items : whole;
+  }
+
+  async #greeting(): Promise<Dict> {
+    const uid = process.geteuid?.() ?? 0;
+    const own = this.files.secretOf(uid);
+    let secret = readSecret(this.files.adminSecret) ?? readSecret(own);
+    if (secret === undefined) {
+      await this.#answer(dict({ enrol: uid }), dict());
+      secret = readSecret(own);
+    }
+    return dict({ secret, root: uid === 0, sudo: uid === 0 ? process.env.SUDO_USER || undefined : undefined });
+  }
+
+  async *#exchange(greeting: Dict, request: Dict, signal?: AbortSignal): AsyncGenerator<Dict> {
+    signal?.throwIfAborted();
+    const socket = await this.#connect();
+    const release = onAbort(signal, () => socket.destroy());
+    const stuck = setTimeout(() => socket.destroy(new SaltError('it does not answer')), FIRST_REPLY_MS);
+    this.#sockets.add(socket);
+    try {
+      socket.write(Buffer.concat([pack(greeting.set('version', OPERATOR_PROTOCOL_VERSION)), pack(request)]));
+      for await (const reply of repliesFrom(socket, signal)) {
+        clearTimeout(stuck);
+        const error = textField(reply, 'error');
+        if (error !== undefined) throw reply.get('refused') === true ? new RefusedError(error) : new SaltError(error);
+        if (reply.has('end')) return;
+        yield reply;
+      }
+    } finally {
+      clearTimeout(stuck);
+      release();
+      this.#sockets.delete(socket);
+      socket.destroy();
+    }
+  }
+
+  async #connect(): Promise<Socket> {
+    try {
+      const address = socketAddress(this.files.socket);
+      return await new Promise<Socket>((resolve, reject) => {
+        const socket = connect(address.path, () => resolve(socket)).on('error', reject);
+      }).finally(address.release);
+    } catch (error) {
+      throw unreachable(this.files.socket, error);
+    }
+  }
+}
+
+/** Never just ends: the caller stops at the last reply, so an end before that is a lost master. */
+async function* repliesFrom(socket: Socket, signal: AbortSignal | undefined): AsyncGenerator<Dict> {
+  const decoder = new StreamDecoder({ maxBytes: Number.POSITIVE_INFINITY });
+  let reason = 'it stopped or was restarted';
+  try {
+    for await (const chunk of socket) {
+      for (const { value } of decoder.push(chunk)) if (value instanceof Dict) yield value;
+    }
+  } catch (error) {
+    if (error instanceof SaltError) reason = error.message;
+  }
+  signal?.throwIfAborted();
+  throw new SaltError(`Lost the connection to the master: ${reason}.`);
+}
+
+function readSecret(path: string): string | undefined {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'EACCES') return undefined;
+    throw error;
+  }
+}
+
+function unreachable(socket: string, error: unknown): SaltError {
+  const code = errorCode(error);
+  if (code === 'EACCES') {
+    return new RefusedError(
+      `This user may not use the master (${socket} is closed to it). ` +
+        "Run the command as root or as the master's user, or list the user in publisher_acl.",
+    );
+  }
+  if (code === 'ENOENT' || code === 'ECONNREFUSED') {
+    return new SaltError(`The master is not running: nothing listens on ${socket}. Start salt-master, or check -c.`);
+  }
+  return new SaltError(`Cannot reach the master at ${socket}: ${messageOf(error)}`, { cause: error });
+}

@@ -1,0 +1,78 @@
+/**
+ * What passes over the operator socket, as back-to-back packed mappings. A connection carries one exchange: a greeting,
+ * one request, and replies up to one that has `end` or `error`. Closing it early cancels the request.
+ */
+import { ArgumentError } from '../core/errors.js';
+import type { JobEvent, JobRequest, SilenceCause } from '../plugin/fleet.js';
+import { readProgress, writeProgress } from '../protocol/extensions.js';
+import { str } from '../value/repr.js';
+import { Dict, dict, Float, numberOf, sequenceOf, type Value } from '../value/value.js';
+
+export const OPERATOR_PROTOCOL_VERSION = 1;
+
+export function writeJobRequest(request: JobRequest): Dict {
+  const { target, fun, arg, timeout, detach, deliverWithin, live, extra } = request;
+  return dict({
+    tgt: target.expression,
+    tgt_type: target.type,
+    delimiter: target.delimiter,
+    fun: typeof fun === 'string' ? fun : [...fun],
+    arg: [...arg],
+    timeout: new Float(timeout),
+    deliver_within: deliverWithin === undefined ? undefined : new Float(deliverWithin),
+    detach,
+    live,
+    extra,
+  });
+}
+
+export function readJobRequest(fields: Dict): JobRequest {
+  const [fun, extra] = [fields.get('fun') ?? null, fields.get('extra')];
+  const timeout = numberField(fields, 'timeout');
+  const type = textField(fields, 'tgt_type');
+  if (timeout === undefined || type === undefined) throw new ArgumentError('A job needs a target and a timeout.');
+  return {
+    target: { expression: fields.get('tgt') ?? null, type, delimiter: textField(fields, 'delimiter') },
+    fun: sequenceOf(fun)?.map(str) ?? str(fun),
+    arg: sequenceOf(fields.get('arg')) ?? [],
+    timeout,
+    deliverWithin: numberField(fields, 'deliver_within'),
+    detach: fields.get('detach') === true,
+    live: fields.get('live') === true,
+    extra: extra instanceof Dict ? extra : undefined,
+  };
+}
+
+export function writeJobEvent(event: JobEvent): Dict {
+  if (event.type === 'published') return dict({ ...event, minions: [...event.minions] });
+  if (event.type === 'progress') return dict({ ...event, progress: writeProgress(event.progress) });
+  return dict({ ...event });
+}
+
+/** Undefined for a kind of event that this version does not know. */
+export function readJobEvent(fields: Dict): JobEvent | undefined {
+  const [type, id = ''] = [fields.get('type'), textField(fields, 'id')];
+  if (type === 'published') {
+    return { type, jid: textField(fields, 'jid'), minions: (sequenceOf(fields.get('minions')) ?? []).map(str) };
+  }
+  if (type === 'silent') {
+    return { type, id, cause: fields.get('cause') as SilenceCause, lastSeen: numberField(fields, 'lastSeen') };
+  }
+  if (type === 'return') {
+    const [value, retcode] = [fields.get('value') ?? null, numberField(fields, 'retcode') ?? 0];
+    const [success, outputter] = [fields.get('success') === true, textField(fields, 'outputter')];
+    return { type, id, value, retcode, success, outputter };
+  }
+  const progress = readProgress(fields.get('progress'));
+  return progress && { type: 'progress', id, progress };
+}
+
+export function textField(fields: Dict, name: string): string | undefined {
+  const value: Value | undefined = fields.get(name);
+  return typeof value === 'string' ? value : undefined;
+}
+
+export function numberField(fields: Dict, name: string): number | undefined {
+  const n = numberOf(fields.get(name));
+  return n === undefined ? undefined : Number(n);
+}
