@@ -1,0 +1,55 @@
+import { createHash } from 'node:crypto';
+import type { Opts } from '../../config/opts.js';
+import type { Logger } from '../../core/logger.js';
+import { SALT_VERSION, SALT_VERSION_INFO, SALTPAN_VERSION } from '../../core/version.js';
+import { updateInPlace } from '../../value/merge.js';
+import { str } from '../../value/repr.js';
+import { Dict, deepCopy, dict } from '../../value/value.js';
+import { HostFiles } from '../system/host-files.js';
+import { distributionGrains } from './distribution.js';
+import { hardwareGrains } from './hardware.js';
+import { networkGrains } from './network.js';
+import { readGrainsFile } from './static.js';
+import { processGrains, systemGrains } from './system.js';
+
+/** The core grains, overlaid with the `grains` file and then with the `grains` option. Starts no program. */
+export async function loadGrains(opts: Opts, log: Logger): Promise<Dict> {
+  if (opts.bool('skip_grains')) return new Dict();
+  const host = new HostFiles();
+  const [network, own, fromFile] = await Promise.all([
+    networkGrains(host, opts.bool('enable_fqdns_grains'), log),
+    processGrains(host),
+    readGrainsFile(opts),
+  ]);
+  const grains = identityGrains(opts);
+  for (const part of [network, systemGrains(host), distributionGrains(host), hardwareGrains(host), own]) {
+    grains.update(part);
+  }
+  const overlay = (part: Dict): unknown =>
+    opts.bool('grains_deep_merge') ? updateInPlace(grains, part, {}) : grains.update(part);
+  overlay(fromFile);
+  await dropBlacklisted(grains, opts.strings('grains_blacklist'));
+  overlay(deepCopy(opts.dict('grains')));
+  return grains;
+}
+
+function identityGrains(opts: Opts): Dict {
+  const id = opts.str('id');
+  return dict({
+    id,
+    master: deepCopy(opts.data.get('master') ?? ''),
+    server_id: createHash('sha256').update(id).digest().readUInt32BE(28) % 2 ** 31,
+    append_domain: opts.data.get('append_domain') || undefined,
+    saltversion: SALT_VERSION,
+    saltversioninfo: [...SALT_VERSION_INFO],
+    saltpanversion: SALTPAN_VERSION,
+  });
+}
+
+async function dropBlacklisted(grains: Dict, patterns: readonly string[]): Promise<void> {
+  if (patterns.length === 0) return;
+  const { matchesExpression } = await import('../../value/expression-match.js');
+  for (const name of [...grains.keys()]) {
+    if (patterns.some((pattern) => matchesExpression(str(name), pattern))) grains.delete(name);
+  }
+}
