@@ -1,0 +1,83 @@
+import { createHash } from 'node:crypto';
+import { mkdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Opts } from '../config/opts.js';
+import { replaceAtomic } from '../core/atomic-write.js';
+import { CommandError, errorCode } from '../core/errors.js';
+import type { Context } from '../plugin/context.js';
+import { redactUrl } from './redact.js';
+import { parseSaltUrl } from './url.js';
+
+export interface FetchOptions {
+  /** False accepts any certificate. */
+  readonly verifySsl?: boolean;
+  /** Lets the server say that the cached copy is still current. */
+  readonly useEtag?: boolean;
+  /** Says whether a copy that was downloaded earlier will do, for example because it has the expected hash. */
+  readonly isCurrent?: (cachedPath: string) => Promise<boolean>;
+}
+
+type FetchContext = Pick<Context, 'opts' | 'files' | 'signal'>;
+
+export function isHttpUrl(url: string): boolean {
+  return /^https?:\/\//i.test(url);
+}
+
+/**
+ * A local file, for reading only, with the content of a `salt://`, `file://` or HTTP(S) URL or of a path.
+ * Undefined if a `salt://` or local file does not exist. A download that fails throws a CommandError.
+ */
+export async function cacheSource(
+  ctx: FetchContext,
+  url: string,
+  saltenv: string,
+  options: FetchOptions = {},
+): Promise<string | undefined> {
+  const served = parseSaltUrl(url, saltenv);
+  if (served) return ctx.files.cache(served.saltenv, served.path);
+  if (isHttpUrl(url)) return cacheDownload(ctx, url, options);
+  const path = url.replace(/^file:\/\//i, '');
+  if (/^[a-z][a-z\d+.-]*:\/\//i.test(path)) {
+    throw new CommandError(`Unable to fetch ${redactUrl(url)}: only salt, file, http and https URLs are supported`);
+  }
+  if (!path.startsWith('/')) throw new CommandError(`Path '${path}' is not absolute`);
+  return (await isFile(path)) ? path : undefined;
+}
+
+/** Where a download is kept. The name comes from a hash, so a URL can neither choose it nor leak through it. */
+export function downloadPath(opts: Opts, url: string): string {
+  return join(opts.str('cachedir'), 'extrn_files', createHash('sha256').update(url).digest('hex'));
+}
+
+async function cacheDownload({ opts, signal }: FetchContext, url: string, options: FetchOptions): Promise<string> {
+  const path = downloadPath(opts, url);
+  const cached = await isFile(path);
+  if (cached && (await options.isCurrent?.(path))) return path;
+  const etagPath = `${path}.etag`;
+  const known = cached && options.useEtag && (await isFile(etagPath)) ? await readFile(etagPath, 'utf8') : undefined;
+  const { download } = await import('./http.js');
+  const settings = {
+    connectTimeoutMs: opts.number('http_connect_timeout') * 1000,
+    timeoutMs: opts.number('http_request_timeout') * 1000,
+    maxBytes: opts.number('http_max_body'),
+    verifyTls: options.verifySsl ?? true,
+    signal,
+    etag: known,
+  };
+  await mkdir(join(path, '..'), { recursive: true, mode: 0o700 });
+  await download(url, settings, async (body, etag) => {
+    await rm(etagPath, { force: true });
+    await replaceAtomic(path, (file) => writeFile(file, body), { mode: 0o600 });
+    if (etag !== undefined && options.useEtag) await writeFile(etagPath, etag, { mode: 0o600 });
+  });
+  return path;
+}
+
+async function isFile(path: string): Promise<boolean> {
+  try {
+    return (await stat(path)).isFile();
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return false;
+    throw error;
+  }
+}
