@@ -1,5 +1,5 @@
 import type { Awaitable } from '../core/awaitable.js';
-import type { Dict } from '../value/value.js';
+import type { Dict, Value } from '../value/value.js';
 import type { FunctionSpec } from './function.js';
 import type { StateSpec } from './state.js';
 
@@ -9,7 +9,7 @@ export interface Provider<Spec> {
   /** Why this provider does not suit the machine, or undefined if it does. */
   readonly unavailable?: (grains: Dict) => string | undefined;
   /** Its functions are small and never hold the CPU, so a minion runs them without a job process. */
-  readonly light?: boolean;
+  readonly light?: boolean | ((name: string, wireArg: readonly Value[]) => boolean);
 }
 
 /** Each module's providers, by module name. The first that is available serves. */
@@ -24,7 +24,8 @@ export interface Namespace<Spec> {
   modules(): string[];
   /** A module's members by dotted name, sorted; empty if there is no such module. */
   members(module: string): Promise<Map<string, Spec>>;
-  isLight(name: string): boolean;
+  /** Without the job's `arg` list, a function that is light only for some arguments is not. */
+  isLight(name: string, wireArg?: readonly Value[]): boolean;
 }
 
 export interface Catalog {

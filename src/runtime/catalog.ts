@@ -5,7 +5,7 @@ import { type Awaitable, andThen } from '../core/awaitable.js';
 import { UnavailableError } from '../core/errors.js';
 import { didYouMean, nearestName } from '../core/suggest.js';
 import type { Catalog, Namespace, Provider, ProviderTable } from '../plugin/catalog.js';
-import type { Dict } from '../value/value.js';
+import type { Dict, Value } from '../value/value.js';
 
 export function createCatalog(grains: Dict): Catalog {
   return {
@@ -44,9 +44,10 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
     return new Map(await this.#load(module));
   }
 
-  isLight(name: string): boolean {
+  isLight(name: string, wireArg?: readonly Value[]): boolean {
     // A name that nothing provides only needs its error message.
-    return this.#provider(moduleOf(name))?.light ?? !this.#providers.has(moduleOf(name));
+    const light = this.#provider(moduleOf(name))?.light ?? !this.#providers.has(moduleOf(name));
+    return typeof light === 'boolean' ? light : wireArg !== undefined && light(name, wireArg);
   }
 
   #provider(module: string): Provider<Spec> | undefined {

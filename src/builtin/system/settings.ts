@@ -1,0 +1,35 @@
+import { CommandError } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
+import { traverse } from '../../value/lookup.js';
+import { Dict, deepCopy, dict, type Value } from '../../value/value.js';
+
+export interface Omissions {
+  readonly omit_opts?: boolean;
+  readonly omit_grains?: boolean;
+  readonly omit_pillar?: boolean;
+  readonly omit_master?: boolean;
+}
+
+/** Where a setting can come from, strongest first: the config, grains, pillar, the master's config, and defaults. */
+export function settingSources(ctx: Context, omit: Omissions = {}): Dict[] {
+  const master = ctx.pillar.get('master');
+  return [
+    !omit.omit_opts && ctx.opts.data,
+    !omit.omit_grains && ctx.grains,
+    !omit.omit_pillar && ctx.pillar,
+    !omit.omit_master && master,
+    dict({ 'test.foo': 'unconfigured', 'hosts.file': '/etc/hosts', 'aliases.file': '/etc/aliases' }),
+  ].filter((source) => source instanceof Dict);
+}
+
+/** A copy of the first value at this path: what `config.get` gives. */
+export function findSetting(sources: readonly Dict[], path: Value, delimiter = ':'): Value | undefined {
+  for (const source of sources) {
+    const found = traverse(source, path, delimiter);
+    if (typeof found === 'string' && found.startsWith('sdb://')) {
+      throw new CommandError(`The setting '${path}' is an sdb:// reference, which is not supported`);
+    }
+    if (found !== undefined) return deepCopy(found);
+  }
+  return undefined;
+}
