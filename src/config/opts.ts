@@ -1,49 +1,49 @@
 import { ConfigError } from '../core/errors.js';
 import { repr, str } from '../value/repr.js';
 import { Dict, numberOf, sequenceOf, truthy, type Value } from '../value/value.js';
+import { defaultOf, type OptionName } from './table.js';
 
 /** A daemon's or command's settings: every option's default, overlaid with the config files. Never changed in place. */
 export class Opts {
   /** What templates see as `opts`, including keys of the user's own. */
   constructor(readonly data: Dict) {}
 
-  value(name: string): Value {
+  value(name: OptionName): Value {
     const value = this.data.get(name);
-    if (value === undefined) throw new Error(`the option '${name}' is not in the table of options`);
-    return value;
+    return value === undefined ? defaultOf(name, this.data.get('__role') === 'master' ? 'master' : 'minion') : value;
   }
 
-  str(name: string): string {
+  str(name: OptionName): string {
     return str(this.value(name));
   }
 
   /** Undefined where the option is None, False or empty. */
-  optionalStr(name: string): string | undefined {
+  optionalStr(name: OptionName): string | undefined {
     return this.bool(name) ? this.str(name) : undefined;
   }
 
-  bool(name: string): boolean {
+  bool(name: OptionName): boolean {
     return truthy(this.value(name));
   }
 
-  number(name: string): number {
+  number(name: OptionName): number {
     const n = numberOf(this.value(name));
     if (n === undefined) throw this.#wrongType(name, 'a number');
     return Number(n);
   }
 
   /** None reads as an empty list, and a single value as a list of one. */
-  list(name: string): readonly Value[] {
+  list(name: OptionName): readonly Value[] {
     const value = this.value(name);
     return sequenceOf(value) ?? (truthy(value) ? [value] : []);
   }
 
-  strings(name: string): string[] {
+  strings(name: OptionName): string[] {
     return this.list(name).map(str);
   }
 
   /** None reads as an empty mapping. */
-  dict(name: string): Dict {
+  dict(name: OptionName): Dict {
     const value = this.value(name);
     if (value instanceof Dict) return value;
     if (truthy(value)) throw this.#wrongType(name, 'a mapping');
@@ -54,7 +54,7 @@ export class Opts {
     return new Opts(new Dict(this.data).update(changes));
   }
 
-  #wrongType(name: string, wanted: string): ConfigError {
+  #wrongType(name: OptionName, wanted: string): ConfigError {
     return new ConfigError(`The option '${name}' must be ${wanted}, not ${repr(this.value(name))}.`);
   }
 }

@@ -1,0 +1,104 @@
+import { nearestName } from '../core/suggest.js';
+import { equal } from '../value/compare.js';
+import { repr } from '../value/repr.js';
+import { Dict, truthy, typeName, type Value } from '../value/value.js';
+import { fromLiteral, type Literal, type MissingOptions, type Option, type Role } from './option.js';
+import { ABSENT_FEATURE_OPTIONS } from './options/absent.js';
+import { IGNORED_OPTIONS } from './options/ignored.js';
+import { REFUSED_OPTIONS } from './options/refused.js';
+import type { Findings } from './read.js';
+import { defaultOf, OPTIONS } from './table.js';
+
+/** Shorter names are too often near an option's by chance. */
+const SHORTEST_MISSPELLING = 5;
+
+function missingOptions(): MissingOptions[] {
+  return [...REFUSED_OPTIONS, ...ABSENT_FEATURE_OPTIONS, ...IGNORED_OPTIONS];
+}
+
+export function namesOf({ both, master, minion, unlisted = [] }: MissingOptions): string[] {
+  return [...Object.keys({ ...both, ...master, ...minion }), ...unlisted];
+}
+
+/** What Salt's `opts` holds for a role before any file is read. */
+export function listedDefaults(role: Role): Dict {
+  const defaults = new Dict();
+  for (const group of missingOptions()) {
+    for (const [name, literal] of Object.entries({ ...group.both, ...group[role] })) {
+      defaults.set(name, fromLiteral(literal));
+    }
+  }
+  for (const [name, option] of OPTIONS) {
+    if (!option.unlisted && role in option.defaults) defaults.set(name, defaultOf(name, role));
+  }
+  return defaults;
+}
+
+/** The settings in the form that the product reads. Whatever is wrong with them is added to `findings`. */
+export function checkSettings(settings: Dict, role: Role, findings: Findings): Dict {
+  const checked = new Dict(settings);
+  for (const [key, value] of settings) {
+    if (typeof key !== 'string') continue;
+    const option = OPTIONS.get(key);
+    if (!option) {
+      checkUnread(key, value, role, findings);
+      continue;
+    }
+    const read = readOption(option, value, defaultOf(key, role));
+    if (read === undefined) findings.faults.push({ key, message: typeFault(key, option, value) });
+    else checked.set(key, read);
+  }
+  return checked;
+}
+
+function readOption({ type }: Option, value: Value, fallback: Value): Value | undefined {
+  if (isSdbReference(value)) return undefined;
+  const read = type.read(value);
+  // A key whose entries are all commented out.
+  const isEmptied = value === null && (fallback === '' || typeof fallback === 'object');
+  return read === undefined && isEmptied ? fallback : read;
+}
+
+function isSdbReference(value: Value): boolean {
+  return typeof value === 'string' && value.startsWith('sdb://');
+}
+
+function typeFault(name: string, { type }: Option, value: Value): string {
+  if (isSdbReference(value)) return `The option '${name}' is an sdb:// reference, which is not supported.`;
+  // A collection may hold secrets.
+  const shown = value instanceof Dict || Array.isArray(value) ? `this ${typeName(value)}` : repr(value);
+  return `The option '${name}' must be ${type.wanted}, not ${value === null ? 'empty' : shown}.`;
+}
+
+/** Checks a key that the product does not read: one of Salt's, a misspelling, or the user's own. */
+function checkUnread(key: string, value: Value, role: Role, { faults, warnings }: Findings): void {
+  const group = missingOptions().find((candidate) => namesOf(candidate).includes(key));
+  if (!group) {
+    const message = isSdbReference(value) ? `The sdb:// reference in '${key}' is not looked up.` : misspelling(key);
+    if (message) warnings.push({ key, message });
+  } else if (!asksForNothing(key, value, saltDefault(group, key, role))) {
+    const [list, verdict] = REFUSED_OPTIONS.includes(group)
+      ? [faults, 'is not supported']
+      : [warnings, 'has no effect'];
+    list.push({ key, message: `The option '${key}' ${verdict}. ${group.reason}` });
+  }
+}
+
+function saltDefault(group: MissingOptions, name: string, role: Role): Literal {
+  return { ...group.master, ...group.minion, ...group.both, ...group[role] }[name] ?? null;
+}
+
+function asksForNothing(name: string, value: Value, literal: Literal): boolean {
+  // Salt's minion writes its own housekeeping to minion.d/_schedule.conf.
+  if (name === 'schedule' && value instanceof Dict) {
+    return [...value.keys()].every((job) => typeof job === 'string' && /^(?:__|enabled$)/.test(job));
+  }
+  const fallback = fromLiteral(literal);
+  return equal(value, fallback) || equal([value], fallback) || (!truthy(value) && !truthy(fallback));
+}
+
+function misspelling(key: string): string | undefined {
+  if (key.length < SHORTEST_MISSPELLING || key.startsWith('__')) return undefined;
+  const nearest = nearestName(key, [...OPTIONS.keys(), ...missingOptions().flatMap(namesOf)]);
+  return nearest && `'${key}' is not an option, and is only kept for config.get. Did you mean '${nearest}'?`;
+}

@@ -1,0 +1,84 @@
+import { existsSync, statSync } from 'node:fs';
+import { userInfo } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { ConfigError } from '../core/errors.js';
+import { SALT_VERSION } from '../core/version.js';
+import { Dict, dict } from '../value/value.js';
+import { checkSettings, listedDefaults } from './check.js';
+import { unlessMissing } from './expand-glob.js';
+import { identify } from './identity.js';
+import type { Role } from './option.js';
+import { Opts } from './opts.js';
+import { resolvePaths } from './paths.js';
+import { ConfigReader, type Findings } from './read.js';
+import { defaultOf } from './table.js';
+
+const DEFAULT_CONFIG_DIR = '/etc/salt';
+
+export interface LoadedConfig {
+  readonly opts: Opts;
+  /** For the caller to log, once it has a log. */
+  readonly warnings: string[];
+}
+
+/**
+ * Reads a role's config file and its includes, then applies `overrides` from the command line. With no folder, the
+ * environment or the default names it. Throws one ConfigError that lists every fault.
+ */
+export async function loadConfig(role: Role, configDir?: string, overrides: Dict = new Dict()): Promise<LoadedConfig> {
+  const path = configFile(role, configDir);
+  const findings: Findings = { faults: [], warnings: [] };
+  const reader = new ConfigReader(findings);
+  const fromFiles = await reader.read(path, defaultOf('default_include', role));
+  const given = checkSettings(withCurrentNames(fromFiles), role, findings);
+  const flagFindings: Findings = { faults: [], warnings: [] };
+  given.update(checkSettings(overrides, role, flagFindings));
+
+  const describe = async (kind: keyof Findings): Promise<string[]> => [
+    ...(await Promise.all(findings[kind].map((finding) => reader.describe(finding)))),
+    ...flagFindings[kind].map(({ message }) => message),
+  ];
+  const faults = await describe('faults');
+  if (faults.length > 1)
+    throw new ConfigError([`The ${role} config has ${faults.length} faults:`, ...faults].join('\n'));
+  if (faults[0] !== undefined) throw new ConfigError(faults[0]);
+  const warnings = await describe('warnings');
+
+  const data = listedDefaults(role).set('user', currentUser()).update(given);
+  data.update(dict({ __role: role, conf_file: path, config_dir: dirname(path), saltversion: SALT_VERSION }));
+  const opts = new Opts(data);
+  data.set('id', await identify(opts, role, (message) => warnings.push(message)));
+  data.update(resolvePaths(opts, given));
+  return { opts, warnings };
+}
+
+function configFile(role: Role, configDir: string | undefined): string {
+  const folder = resolve(configDir ?? (process.env.SALT_CONFIG_DIR || DEFAULT_CONFIG_DIR));
+  if (folder === DEFAULT_CONFIG_DIR) {
+    const named = process.env[`SALT_${role.toUpperCase()}_CONFIG`];
+    if (named && existsSync(named)) return resolve(named);
+  } else if (!unlessMissing(() => statSync(folder))?.isDirectory()) {
+    throw new ConfigError(`${folder} is not a folder. Name the folder that holds the file '${role}'.`);
+  }
+  return join(folder, role);
+}
+
+/** Salt still honours these older names. */
+function withCurrentNames(settings: Dict): Dict {
+  const [environment, keepHours] = [settings.get('environment'), settings.get('keep_jobs')];
+  if (typeof environment === 'string' && !settings.get('saltenv')) settings.set('saltenv', environment);
+  if (typeof keepHours === 'number' && !settings.has('keep_jobs_seconds')) {
+    settings.set('keep_jobs_seconds', keepHours * 3600);
+    settings.delete('keep_jobs');
+  }
+  return settings;
+}
+
+function currentUser(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run under a number that has no account.
+    return String(process.getuid?.());
+  }
+}

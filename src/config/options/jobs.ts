@@ -1,0 +1,40 @@
+import { Dict } from '../../value/value.js';
+import {
+  amount,
+  flag,
+  integerFrom,
+  mapping,
+  master,
+  minion,
+  type OptionTable,
+  type OptionType,
+  textList,
+  unlisted,
+} from '../option.js';
+
+/** Salt also takes a list of mappings with one group each. */
+const nodegroups: OptionType = {
+  wanted: 'a mapping',
+  read: (value) =>
+    Array.isArray(value) && value.every((item) => item instanceof Dict)
+      ? new Dict(value.flatMap((item) => [...item]))
+      : mapping.read(value),
+};
+
+export const JOB_OPTIONS = {
+  timeout: master(amount, 5, 'Seconds that a command waits for a minion that is not known to be running its job.'),
+  gather_job_timeout: master(amount, 10, 'Seconds to wait when asking minions whether a job is still running.'),
+  nodegroups: master(nodegroups, {}, 'Named targets, for `-N` and `N@`.'),
+  keep_jobs_seconds: master(amount, 86400, 'How long jobs and their results are stored; 0 is for ever.'),
+  minion_data_cache: master(flag, true, "Store each minion's grains and pillar, to tell which minions a target means."),
+  process_count_max: minion(integerFrom(-1), -1, 'The most jobs that run at once; -1 leaves the built-in limit.'),
+  cmd_safe: minion(flag, true, 'Run a command from a template or state without a shell unless it asks for one.'),
+  mine_enabled: minion(flag, true, 'Send the results of `mine_functions` to the master.'),
+  mine_interval: minion(amount, 60, 'Minutes between updates of the mine.'),
+  mine_functions: unlisted(minion(mapping, {}, 'The functions whose results other minions may read.')),
+  grains: minion(mapping, {}, 'Static grains.'),
+  grains_deep_merge: minion(flag, false, 'Merge static grains into the core grains at every depth.'),
+  grains_blacklist: minion(textList, [], 'Patterns of grains to leave out.'),
+  skip_grains: unlisted(minion(flag, false, 'Collect no grains.')),
+  enable_fqdns_grains: minion(flag, false, 'Fill the `fqdns` grain by looking up each address in DNS.'),
+} satisfies OptionTable;

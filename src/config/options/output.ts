@@ -1,0 +1,36 @@
+import {
+  anything,
+  both,
+  either,
+  flag,
+  integerFrom,
+  master,
+  type OptionTable,
+  optional,
+  text,
+  unlisted,
+} from '../option.js';
+
+export const OUTPUT_OPTIONS = {
+  output: unlisted(both(optional(text), null, 'The outputter, as `--out`.')),
+  output_indent: unlisted(both(optional(integerFrom(-1)), null, 'The indentation of output, as `--out-indent`.')),
+  output_file: unlisted(both(optional(text), null, 'Write output to this file, as `--out-file`.')),
+  output_file_append: unlisted(both(flag, false, 'Add to that file instead of replacing it.')),
+  color: unlisted(both(flag, true, 'Use colour on a terminal.')),
+  strip_colors: unlisted(both(flag, true, "Show the colour codes in minions' text as escapes.")),
+  cli_summary: master(flag, false, 'End with a count of the minions that answered, as `--summary`.'),
+  show_timeout: master(flag, true, 'List the minions that did not answer.'),
+  show_jid: master(flag, false, "Print the job's ID."),
+  state_output: both(
+    text,
+    'full',
+    'How much of each state to show: `full`, `terse`, `mixed`, `changes` or `filter`, each also with `_id`.',
+  ),
+  state_verbose: both(flag, true, 'Show the states that succeeded without changes.'),
+  state_output_diff: both(flag, false, 'Show only the states that changed or failed.'),
+  state_output_profile: both(flag, true, "Show each state's start time and duration."),
+  state_output_pct: unlisted(both(flag, false, 'Add percentages to the summary.')),
+  state_output_exclude: unlisted(both(anything, [], 'With `filter`, the results to leave out.')),
+  state_output_terse: unlisted(both(anything, [], 'With `filter`, the results to show on one line.')),
+  state_tabular: unlisted(both(either(flag, text), false, 'Line up terse output in columns.')),
+} satisfies OptionTable;

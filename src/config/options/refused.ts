@@ -1,0 +1,77 @@
+import type { MissingOptions } from '../option.js';
+
+/** Salt's options that stop a command when they are set, as going on would weaken security or change a result. */
+export const REFUSED_OPTIONS: readonly MissingOptions[] = [
+  {
+    reason: "Only the 'roots' file server is built in.",
+    both: { fileserver_backend: ['roots'], gitfs_remotes: [] },
+    master: { hgfs_remotes: [], svnfs_remotes: [] },
+  },
+  {
+    reason: 'External pillars, top files and pillar decryption by path are not supported.',
+    both: { decrypt_pillar: [], pillar_opts: false },
+    master: { ext_pillar: [], master_tops: {} },
+  },
+  {
+    reason: "Results are stored only in the master's own job store.",
+    both: { ext_job_cache: '' },
+    master: { event_return: '', job_cache: true, master_job_cache: 'local_cache' },
+    minion: { pub_ret: true },
+    unlisted: ['return'],
+  },
+  {
+    reason: 'Nothing would run it.',
+    both: { engines: [], schedule: {} },
+    master: { reactor: [] },
+    minion: { beacons: {}, startup_states: '' },
+  },
+  {
+    reason: 'Syndics and master clusters are not supported.',
+    master: { cluster_id: null, cluster_peers: [], order_masters: false },
+  },
+  {
+    reason: 'The protection that it asks for would be missing.',
+    both: { fips_mode: false, renderer_blacklist: [], renderer_whitelist: [], ssl: null },
+    master: {
+      drop_messages_signature_fail: false,
+      key_pass: null,
+      request_server_aes_session: 0,
+      require_minion_sign_messages: false,
+      signing_key_pass: null,
+    },
+    minion: {
+      disable_modules: [],
+      minion_sign_messages: false,
+      sudo_user: '',
+      whitelist_modules: [],
+      whitelist_state_modules: [],
+    },
+    unlisted: ['ca_bundle', 'mine_get'],
+  },
+  {
+    reason: 'Connections would take another route than the one it sets.',
+    minion: {
+      master_uri_format: 'default',
+      proxy_host: '',
+      source_address: '',
+      source_interface_name: '',
+      source_publish_port: 0,
+      source_ret_port: 0,
+    },
+  },
+  {
+    reason: "Keys are read only from 'pki_dir'.",
+    both: { 'keys.cache_driver': 'localfs_key' },
+  },
+  {
+    reason: 'The minion would have another ID, or states another result.',
+    minion: {
+      global_state_conditions: null,
+      id_function: {},
+      providers: {},
+      snapper_states: false,
+      use_master_when_local: false,
+    },
+    unlisted: ['module_executors', 'use_yamlloader_old'],
+  },
+];
