@@ -1,0 +1,61 @@
+/** Plain, single-quoted, double-quoted, or a literal or folded block. */
+export type ScalarStyle = '' | "'" | '"' | '|' | '>';
+
+export interface ScalarSite {
+  readonly inFlow: boolean;
+  /** A key that is written without `?`, which must stay on one line. */
+  readonly isSimpleKey: boolean;
+  readonly allowUnicode: boolean;
+}
+
+/** libyaml escapes everything outside the basic plane, emoji included. */
+const UNPRINTABLE = /[^\n -~\xa0-\ud7ff\ue000-\ufefe\uff00-\ufffd]/;
+const NOT_ASCII = /[^\n -~]/;
+const NEVER_PLAIN = /^(?:---|\.\.\.|[ #,[\]{}&*!|>'"%@`]|[-?](?: |$))|:(?: |$)| #| $/;
+const NOT_PLAIN_IN_FLOW = /[,?:[\]{}]|^$/;
+
+export function hasLineBreak(text: string): boolean {
+  return /[\n\r\x85\u2028\u2029]/.test(text);
+}
+
+/** The wanted style if it can hold the text here, and otherwise the next that can, as libyaml chooses. */
+export function chooseStyle(text: string, wanted: ScalarStyle, site: ScalarSite): ScalarStyle {
+  const multiline = hasLineBreak(text);
+  if (wanted === '"' || (site.allowUnicode ? UNPRINTABLE : NOT_ASCII).test(text)) return '"';
+  // A space before a line break would be lost, and so would the indentation after an unusual break.
+  if (multiline && (site.isSimpleKey || / \n|[\u2028\u2029]/.test(text))) return '"';
+  if (wanted === '|' || wanted === '>') {
+    return site.inFlow || site.isSimpleKey || text === '' || text.endsWith(' ') ? '"' : wanted;
+  }
+  if (multiline) return text.includes('\n ') ? '"' : "'";
+  const fitsPlain = !NEVER_PLAIN.test(text) && !(site.inFlow && NOT_PLAIN_IN_FLOW.test(text));
+  return wanted === '' && fitsPlain ? '' : "'";
+}
+
+const SHORT_ESCAPES: Readonly<Record<string, string>> = {
+  '\0': '0',
+  '\x07': 'a',
+  '\b': 'b',
+  '\t': 't',
+  '\n': 'n',
+  '\v': 'v',
+  '\f': 'f',
+  '\r': 'r',
+  '\x1b': 'e',
+  '"': '"',
+  '\\': '\\',
+  '\x85': 'N',
+  '\xa0': '_',
+  '\u2028': 'L',
+  '\u2029': 'P',
+};
+
+/** The text as it stands between double quotes. */
+export function escapeText(text: string, allowUnicode: boolean): string {
+  return text.replace(/["\\]|[^ -~]/gu, (char) => {
+    if (allowUnicode && char > '~' && !UNPRINTABLE.test(char) && !hasLineBreak(char)) return char;
+    const hex = (char.codePointAt(0) ?? 0).toString(16).toUpperCase();
+    const [letter, width] = hex.length <= 2 ? ['x', 2] : hex.length <= 4 ? ['u', 4] : ['U', 8];
+    return `\\${SHORT_ESCAPES[char] ?? letter + hex.padStart(width, '0')}`;
+  });
+}
