@@ -222,7 +222,6 @@ export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [
   {
     reason: 'The access that it would grant is refused.',
     master: {
-      allow_minion_key_revoke: true,
       client_acl_verify: true,
       eauth_acl_module: '',
       eauth_tokens: 'localfs',

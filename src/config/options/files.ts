@@ -12,6 +12,7 @@ import {
   type OptionType,
   oneOf,
   optional,
+  own,
   perRole,
   text,
   textList,
@@ -76,6 +77,7 @@ export const FILE_OPTIONS = {
   pillar_merge_lists: both(flag, false, 'Join lists when combining pillar, instead of replacing them.'),
   pillar_includes_override_sls: both(flag, false, 'Let an included pillar file win over the file that includes it.'),
   pillar_safe_render_error: master(flag, true, "Keep the details of a pillar error in the master's log."),
+  pillar_render_timeout: own(master(integerFrom(1), 50, "Seconds after which one minion's render is stopped.")),
   pillar_raise_on_missing: unlisted(
     minion(flag, false, 'Make `pillar.get` fail for a missing key that has no default.'),
   ),

@@ -8,6 +8,7 @@ import {
   minion,
   type OptionTable,
   type OptionType,
+  optional,
   textList,
   unlisted,
 } from '../option.js';
@@ -29,6 +30,11 @@ export const JOB_OPTIONS = {
   minion_data_cache: master(flag, true, "Store each minion's grains and pillar, to tell which minions a target means."),
   process_count_max: minion(integerFrom(-1), -1, 'The most jobs that run at once; -1 leaves the built-in limit.'),
   cmd_safe: minion(flag, true, 'Run a command from a template or state without a shell unless it asks for one.'),
+  minion_data_cache_events: master(flag, true, "Fire `minion/refresh/<id>` when a minion's grains are stored."),
+  enforce_mine_cache: master(flag, false, 'Keep the mine even without `minion_data_cache`.'),
+  mine_get: unlisted(
+    master(optional(mapping), null, 'For each pattern of IDs, the mine functions that they may read.'),
+  ),
   mine_enabled: minion(flag, true, 'Send the results of `mine_functions` to the master.'),
   mine_interval: minion(amount, 60, 'Minutes between updates of the mine.'),
   mine_functions: unlisted(minion(mapping, {}, 'The functions whose results other minions may read.')),

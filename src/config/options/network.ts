@@ -51,7 +51,13 @@ export const NETWORK_OPTIONS = {
   pub_hwm: master(count, 1000, 'How many jobs may wait for a slow minion on zeromq.'),
   zmq_backlog: master(count, 16384, 'How many new connections may wait to be accepted.'),
   zmq_filtering: both(flag, false, 'On zeromq, send a job with a list target only to the minions it names.'),
-  worker_threads: master(anything, 5, 'How many requests the default pool serves at once.'),
+  worker_threads: master(anything, 5, 'The size of the `pillar` and `default` pools.'),
   worker_pools: master(anything, {}, 'Named pools, each with a `worker_count` and the `commands` it serves.'),
   worker_pools_enabled: master(flag, true, 'False serves every request from one pool.'),
+  worker_queue_length: own(master(count, 20000, 'How many requests may wait in one pool.')),
+  worker_queue_size: own(master(integerFrom(1), 256, 'MiB of requests that one pool may hold.')),
+  max_event_size: both(integerFrom(1), 1048576, 'Bytes past which an event is trimmed on the event socket.'),
+  event_buffer_size: own(
+    master(integerFrom(1), 16, 'MiB of events that may wait for a slow reader of the bus before it is dropped.'),
+  ),
 } satisfies OptionTable;

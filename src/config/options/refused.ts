@@ -46,7 +46,7 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
       whitelist_modules: [],
       whitelist_state_modules: [],
     },
-    unlisted: ['ca_bundle', 'mine_get'],
+    unlisted: ['ca_bundle'],
   },
   {
     reason: 'Connections would take another route than the one it sets.',

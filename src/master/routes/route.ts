@@ -13,10 +13,7 @@ export interface MinionPrincipal {
 
 /** A reply that goes signed, under a key made for it alone, instead of under the session key: pillar. */
 export class SignedReply {
-  constructor(
-    /** The packed value. */
-    readonly packed: Uint8Array,
-  ) {}
+  constructor(readonly value: Value) {}
 }
 
 /**

@@ -56,7 +56,12 @@ export async function ensureKeyPair(folder: string, name: string, bits: number):
 /** Reads `<name>.pem`. The public half is derived from it, so the two cannot disagree. */
 export async function readKeyPair(folder: string, name: string): Promise<KeyPair> {
   const path = join(folder, `${name}.pem`);
-  const privateKey = parsePrivateKey(await readFile(path, 'utf8'), path);
+  return parseKeyPair(await readFile(path, 'utf8'), path);
+}
+
+/** `path` is where the private key's text came from, for the error. */
+export function parseKeyPair(privatePem: string, path: string): KeyPair {
+  const privateKey = parsePrivateKey(privatePem, path);
   const publicKey = createPublicKey(privateKey);
   return { privateKey, publicKey, publicPem: String(publicKey.export({ type: 'spki', format: 'pem' })).trim() };
 }

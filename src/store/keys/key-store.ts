@@ -1,5 +1,20 @@
+import { isPathComponent } from '../../core/confine.js';
+
 /** A `denied` key is one offered under an ID that already had another key, so it can exist beside that one. */
 export type KeyState = 'accepted' | 'pending' | 'rejected' | 'denied';
+
+/** Salt's name for each state, both as a folder of `pki_dir` and in `salt-key`'s output. */
+export const KEY_FOLDERS: Readonly<Record<KeyState, string>> = Object.freeze({
+  accepted: 'minions',
+  pending: 'minions_pre',
+  rejected: 'minions_rejected',
+  denied: 'minions_denied',
+});
+
+/** Whether a key can be filed under this ID, and the ID shown safely. Hidden files are never keys. */
+export function isMinionId(id: string): boolean {
+  return isPathComponent(id) && !/^\.|\p{Cc}/u.test(id);
+}
 
 /** Minions' public keys, as PEM text. Other processes may change them at any time. */
 export interface KeyStore {

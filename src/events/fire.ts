@@ -1,0 +1,24 @@
+import { connect } from 'node:net';
+import { type BusEvent, eventStamp } from './bus.js';
+import { encodeEvent, eventSocketPaths, LENGTH_PREFIX_BYTES } from './framing.js';
+
+const PATIENCE_MS = 2000;
+
+/** Fires events on the bus of the master on this host. False if it is down or does not take them. */
+export function fireOnMaster(sockDir: string, events: readonly BusEvent[]): Promise<boolean> {
+  const messages = events.flatMap(({ tag, data }) => {
+    const message = encodeEvent({ tag, data: data.set('_stamp', eventStamp()) });
+    const length = Buffer.alloc(LENGTH_PREFIX_BYTES);
+    length.writeUInt32BE(message.length);
+    return [length, message];
+  });
+  return new Promise((resolve) => {
+    const socket = connect(eventSocketPaths(sockDir).pull).setTimeout(PATIENCE_MS);
+    const finish = (delivered: boolean): void => {
+      socket.destroy();
+      resolve(delivered);
+    };
+    socket.on('error', () => finish(false)).on('timeout', () => finish(false));
+    socket.once('finish', () => finish(true)).end(Buffer.concat(messages));
+  });
+}

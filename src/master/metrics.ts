@@ -1,0 +1,112 @@
+import { createServer, type ServerResponse } from 'node:http';
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import { messageOf } from '../core/errors.js';
+import { type Endpoint, listenFailure } from '../protocol/transport.js';
+import type { Pools } from './pools/pools.js';
+import type { Refusals } from './refusals.js';
+
+export interface Vitals {
+  readonly pools: Pools;
+  readonly refusals: Refusals;
+  readonly connected: () => number;
+  readonly accepted: () => number;
+  readonly renderThreads: () => number;
+  /** Throws if the store cannot be read. */
+  readonly probeStore: () => Promise<unknown>;
+}
+
+const LATENCY_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
+const MOST_CONNECTIONS = 32;
+const IDLE_MS = 10_000;
+
+/** Serves `/metrics` and `/health`, which hold counts and nothing about any one minion. Gives what stops it. */
+export async function serveMetrics(at: Endpoint, vitals: Vitals): Promise<() => Promise<void>> {
+  const registry = registryOf(vitals);
+  const server = createServer((request, response) => {
+    const path = request.method === 'GET' || request.method === 'HEAD' ? request.url?.split('?')[0] : undefined;
+    answer(path, response, registry, vitals).catch(() => response.destroy());
+  });
+  server.maxConnections = MOST_CONNECTIONS;
+  server.timeout = IDLE_MS;
+  await new Promise<void>((resolve, reject) => {
+    server.on('error', (error) => reject(listenFailure(at, error))).listen(at.port, at.host, resolve);
+  });
+  return async () => {
+    server.closeAllConnections();
+    await new Promise((closed) => server.close(closed));
+  };
+}
+
+async function answer(
+  path: string | undefined,
+  response: ServerResponse,
+  registry: Registry,
+  vitals: Vitals,
+): Promise<void> {
+  if (path === '/metrics') {
+    const text = await registry.metrics();
+    response.writeHead(200, { 'content-type': registry.contentType }).end(text);
+  } else if (path === '/health') {
+    const problems = await problemsOf(vitals);
+    const body = JSON.stringify({ status: problems.length > 0 ? 'failing' : 'ok', problems });
+    response.writeHead(problems.length > 0 ? 503 : 200, { 'content-type': 'application/json' }).end(`${body}\n`);
+  } else
+    response.writeHead(404, { 'content-type': 'text/plain' }).end('Only GET /metrics and GET /health are served.\n');
+}
+
+async function problemsOf({ pools, probeStore }: Vitals): Promise<string[]> {
+  const full = pools.all.filter((pool) => !pool.hasRoom(0)).map((pool) => `The pool '${pool.spec.name}' is full.`);
+  return probeStore().then(
+    () => full,
+    (error: unknown) => [...full, messageOf(error)],
+  );
+}
+
+function registryOf(vitals: Vitals): Registry {
+  const registry = new Registry();
+  const registers = [registry];
+  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+  for (const [name, help, read] of [
+    ['saltpan_minions_connected', 'Minions known to be connected.', vitals.connected],
+    ['saltpan_minions_accepted', 'Accepted keys.', vitals.accepted],
+    ['saltpan_render_threads', 'Threads that are rendering pillar or waiting to.', vitals.renderThreads],
+  ] as const) {
+    const gauge: Gauge = new Gauge({ name, help, registers, collect: () => gauge.set(read()) });
+  }
+  const refused: Counter = new Counter({
+    name: 'saltpan_refusals_total',
+    help: 'Requests, connections and events that were turned away.',
+    labelNames: ['reason'],
+    registers,
+    collect: () => {
+      refused.reset();
+      for (const [reason, count] of vitals.refusals.counts) refused.inc({ reason }, count);
+    },
+  });
+  measurePools(vitals.pools, registry);
+  return registry;
+}
+
+function measurePools(pools: Pools, registry: Registry): void {
+  const perPool = { labelNames: ['pool'], registers: [registry] };
+  for (const [name, help, field] of [
+    ['saltpan_pool_queue_depth', 'Requests waiting for their turn.', 'waiting'],
+    ['saltpan_pool_in_progress', 'Requests being handled.', 'running'],
+  ] as const) {
+    const collect = (): void => {
+      for (const pool of pools.all) gauge.set({ pool: pool.spec.name }, pool[field]);
+    };
+    const gauge: Gauge = new Gauge({ name, help, ...perPool, collect });
+  }
+  const latency = new Histogram({
+    name: 'saltpan_pool_request_seconds',
+    help: 'Time from a request joining its queue to its answer.',
+    buckets: LATENCY_BUCKETS,
+    ...perPool,
+  });
+  for (const pool of pools.all) {
+    const labels = { pool: pool.spec.name };
+    latency.zero(labels);
+    pool.onAnswered = (seconds) => latency.observe(labels, seconds);
+  }
+}

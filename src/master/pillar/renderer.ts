@@ -1,0 +1,49 @@
+import type { Opts } from '../../config/opts.js';
+import { bundlePath } from '../../core/bundle.js';
+import type { Logger } from '../../core/logger.js';
+import { pack } from '../../protocol/codec.js';
+import { dict } from '../../value/value.js';
+import { ThreadError, Threads } from '../pools/threads.js';
+import { type PillarTask, RENDER_FAILED, standalone } from './task.js';
+
+const IDLE_MS = 30_000;
+
+/** Renders pillar in threads of its own, where no template can hold up the sockets. */
+export class PillarRenderer {
+  readonly #threads: Threads<PillarTask, Uint8Array>;
+
+  constructor(
+    opts: Opts,
+    private readonly log: Logger,
+    workers: number,
+  ) {
+    this.#threads = new Threads({
+      script: bundlePath('pillar-worker'),
+      workerData: standalone(pack(opts.data)),
+      most: workers,
+      taskTimeoutMs: opts.number('pillar_render_timeout') * 1000,
+      idleMs: IDLE_MS,
+      log,
+    });
+  }
+
+  get threads(): number {
+    return this.#threads.size;
+  }
+
+  /** The packed pillar. A render that crashes or overruns gives one with `_errors`, which stops a state run. */
+  async render(task: PillarTask): Promise<Uint8Array> {
+    try {
+      return await this.#threads.run(task);
+    } catch (error) {
+      if (!(error instanceof ThreadError)) throw error;
+      const hint = error.overran ? " ('pillar_render_timeout')" : '';
+      this.log.error(`The pillar of ${task.id} was not rendered, because ${error.message}${hint}.`);
+      return pack(dict({ _errors: [RENDER_FAILED] }));
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#threads.close();
+  }
+}

@@ -1,0 +1,167 @@
+import { availableParallelism } from 'node:os';
+import { Worker } from 'node:worker_threads';
+import { errorCode, messageOf, SaltError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+
+/** What a thread posts: lines for the log, and one result for each task. */
+export type ThreadMessage<Result> =
+  { readonly result: Result } | { readonly level: keyof Logger; readonly line: string };
+
+/** What a thread receives: a task, or null when it is about to be ended and should kill what it started. */
+export type ThreadOrder<Task> = Task | null;
+
+export interface ThreadSettings {
+  readonly script: string;
+  readonly workerData: unknown;
+  readonly most: number;
+  readonly taskTimeoutMs: number;
+  readonly idleMs: number;
+  readonly log: Logger;
+}
+
+/** The thread crashed or overran, and so gave no result. */
+export class ThreadError extends SaltError {
+  override name = 'ThreadError';
+
+  constructor(
+    message: string,
+    readonly overran = false,
+  ) {
+    super(message);
+  }
+}
+
+/** Starting a thread costs about this much, so a task waits as long for a busy one first. */
+const PATIENCE_MS = 150;
+const CLEAN_UP_MS = 200;
+const HEAP_LIMITS = Object.freeze({ maxOldGenerationSizeMb: 1024, maxYoungGenerationSizeMb: 12 });
+
+interface Job<Task, Result> {
+  readonly task: Task;
+  readonly queuedAt: number;
+  readonly resolve: (result: Result) => void;
+  readonly reject: (error: Error) => void;
+}
+
+interface Thread<Task, Result> {
+  readonly worker: Worker;
+  job?: Job<Task, Result> | undefined;
+  busySince: number;
+  /** The task's deadline while it has one, and otherwise the end of its idle time. */
+  timer?: NodeJS.Timeout;
+}
+
+/** Threads that take one task at a time. They start on demand, end when idle, and are replaced when they fail. */
+export class Threads<Task, Result> {
+  readonly #threads = new Set<Thread<Task, Result>>();
+  /** Bounded by the pool whose requests these are. */
+  readonly #queue: Job<Task, Result>[] = [];
+  #review: NodeJS.Timeout | undefined;
+  #closed = false;
+
+  constructor(private readonly settings: ThreadSettings) {}
+
+  get size(): number {
+    return this.#threads.size;
+  }
+
+  run(task: Task): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      if (this.#closed) return reject(stopping());
+      this.#queue.push({ task, queuedAt: performance.now(), resolve, reject });
+      this.#dispatch();
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    clearTimeout(this.#review);
+    for (const job of this.#queue.splice(0)) job.reject(stopping());
+    await Promise.all([...this.#threads].map((thread) => this.#end(thread, stopping())));
+  }
+
+  #dispatch(): void {
+    for (let job = this.#queue[0]; job; job = this.#queue[0]) {
+      const thread = this.#idleThread() ?? (this.#needsAnother(job) ? this.#start() : undefined);
+      if (!thread) break;
+      this.#queue.shift();
+      this.#assign(thread, job);
+    }
+    if (this.#queue.length === 0 || this.#review) return;
+    this.#review = setTimeout(() => {
+      this.#review = undefined;
+      this.#dispatch();
+    }, PATIENCE_MS);
+  }
+
+  /** The oldest, so that the others run out their idle time. */
+  #idleThread(): Thread<Task, Result> | undefined {
+    for (const thread of this.#threads) if (!thread.job) return thread;
+    return undefined;
+  }
+
+  /** More threads help when each is held by a slow task, or when there is a backlog and a core to spare. */
+  #needsAnother(next: Job<Task, Result>): boolean {
+    if (this.size >= this.settings.most) return false;
+    const before = performance.now() - PATIENCE_MS;
+    if ([...this.#threads].every((thread) => thread.busySince < before)) return true;
+    return next.queuedAt < before && this.size < availableParallelism() - 1;
+  }
+
+  #start(): Thread<Task, Result> {
+    const { script, workerData, log } = this.settings;
+    const worker = new Worker(script, { workerData, resourceLimits: HEAP_LIMITS });
+    const thread: Thread<Task, Result> = { worker, busySince: 0 };
+    worker.on('message', (message: ThreadMessage<Result>) => {
+      if ('result' in message) this.#finish(thread, message.result);
+      else log[message.level](message.line);
+    });
+    worker.on('error', (error) => this.#end(thread, crashed(error)));
+    worker.on('exit', (status) => this.#end(thread, new ThreadError(`its worker exited with status ${status}`)));
+    this.#threads.add(thread);
+    return thread;
+  }
+
+  #assign(thread: Thread<Task, Result>, job: Job<Task, Result>): void {
+    const { taskTimeoutMs } = this.settings;
+    // A new thread's first task includes loading the code, which says nothing of how slow the task is.
+    thread.busySince = performance.now() + (thread.timer ? 0 : 3 * PATIENCE_MS);
+    thread.job = job;
+    clearTimeout(thread.timer);
+    thread.timer = setTimeout(
+      () => this.#end(thread, new ThreadError(`it took longer than ${taskTimeoutMs / 1000} s`, true)),
+      taskTimeoutMs,
+    );
+    thread.worker.postMessage(job.task);
+  }
+
+  #finish(thread: Thread<Task, Result>, result: Result): void {
+    if (!this.#threads.has(thread)) return;
+    thread.job?.resolve(result);
+    thread.job = undefined;
+    clearTimeout(thread.timer);
+    thread.timer = setTimeout(() => this.#end(thread, stopping()), this.settings.idleMs);
+    this.#dispatch();
+  }
+
+  async #end(thread: Thread<Task, Result>, reason: Error): Promise<void> {
+    if (!this.#threads.delete(thread)) return;
+    clearTimeout(thread.timer);
+    thread.job?.reject(reason);
+    this.#dispatch();
+    if (thread.job) {
+      thread.worker.postMessage(null);
+      await new Promise((resolve) => setTimeout(resolve, CLEAN_UP_MS));
+    }
+    await thread.worker.terminate();
+  }
+}
+
+function stopping(): SaltError {
+  return new SaltError('the master is stopping');
+}
+
+function crashed(error: unknown): ThreadError {
+  const outOfMemory = errorCode(error) === 'ERR_WORKER_OUT_OF_MEMORY';
+  return new ThreadError(outOfMemory ? 'it ran out of memory' : `its worker crashed: ${messageOf(error)}`);
+}

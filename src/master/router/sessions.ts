@@ -1,0 +1,78 @@
+import { type KeyObject, timingSafeEqual } from 'node:crypto';
+import { BoundedCache } from '../../core/bounded-cache.js';
+import { bytesOf } from '../../protocol/codec.js';
+import { Cipher, newKeyString } from '../../protocol/crypto/cipher.js';
+import { parsePublicKey } from '../../protocol/crypto/keys.js';
+import { TOKEN_MESSAGE, verifyX931 } from '../../protocol/crypto/x931.js';
+import type { Value } from '../../value/value.js';
+import { ReplayWindow } from './replay-window.js';
+
+/** A minion whose session is dropped signs in again. */
+const MOST_SESSIONS = 100_000;
+const MOST_PARSED_KEYS = 1024;
+
+/** What the master shares with one minion that has signed in. It lives in memory, so a restart ends it. */
+export class Session {
+  readonly keyString = newKeyString();
+  readonly cipher = new Cipher(this.keyString);
+  readonly replays = new ReplayWindow();
+  readonly began = performance.now();
+  /** A request was refused as a replay. In case it was honest, the next sign-in gets a new session. */
+  spent = false;
+  /** The minion has used the session key, so nobody may speak for it in the older protocol. */
+  used = false;
+  /** Its `tok`, once verified. That is constant for a key. */
+  token: Buffer | undefined;
+
+  constructor(
+    readonly id: string,
+    readonly pem: string,
+  ) {}
+}
+
+export class Sessions {
+  readonly #sessions = new BoundedCache<string, Session>(MOST_SESSIONS);
+  readonly #parsedKeys = new BoundedCache<string, { pem: string; key: KeyObject }>(MOST_PARSED_KEYS);
+
+  constructor(private readonly lifetimeMs: number) {}
+
+  find(id: string): Session | undefined {
+    const session = this.#sessions.get(id);
+    return session && performance.now() - session.began < this.lifetimeMs ? session : undefined;
+  }
+
+  /** A minion's processes sign in separately, so they must all be given the same session. */
+  open(id: string, pem: string): Session {
+    const known = this.find(id);
+    if (known?.pem === pem && !known.spent) return known;
+    const session = new Session(id, pem);
+    this.#sessions.set(id, session);
+    return session;
+  }
+
+  revoke(id: string): void {
+    this.#sessions.delete(id);
+    this.#parsedKeys.delete(id);
+  }
+
+  /** Undefined if the text is not a usable key. */
+  publicKey(id: string, pem: string): KeyObject | undefined {
+    const parsed = this.#parsedKeys.get(id);
+    if (parsed?.pem === pem) return parsed.key;
+    const key = parsePublicKey(pem);
+    if (key) this.#parsedKeys.set(id, { pem, key });
+    return key;
+  }
+
+  /** Whether `tok` was made with the session's accepted key. */
+  ownsToken(session: Session, tok: Value | undefined): boolean {
+    const token = bytesOf(tok);
+    if (!token) return false;
+    if (token.length === session.token?.length && timingSafeEqual(token, session.token)) return true;
+    const key = this.publicKey(session.id, session.pem);
+    if (!key || !verifyX931(key, TOKEN_MESSAGE, token)) return false;
+    // A copy of its own, since a slice would keep the whole request in memory.
+    session.token = Buffer.alloc(token.length, token);
+    return true;
+  }
+}

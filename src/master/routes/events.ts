@@ -1,0 +1,46 @@
+import type { EventBus } from '../../events/bus.js';
+import { p } from '../../plugin/params.js';
+import { Dict, type Value } from '../../value/value.js';
+import type { Refusals } from '../refusals.js';
+import { type MinionPrincipal, type MinionRoutes, minionRoute } from './route.js';
+
+const LONGEST_TAG = 1024;
+
+/** Tags that the master fires, and that reactors and scripts therefore trust. */
+const MASTERS_OWN = new RegExp(
+  [
+    '^salt/(auth|key|job|run|wheel|cloud|cluster|presence|batch|netapi|master|syndic|reactors|event|stats)(/|$)',
+    '^(saltpan|syndic|(minion|resource)/refresh)(/|$)',
+    '^(key|new_job|\\d{20}(_\\d+)?)$',
+  ].join('|'),
+);
+
+/** Tags whose next component names a minion, which must be the sender. */
+const NAMES_A_MINION = /^salt\/(?:minion|beacon|state_result|job\/[^/]+\/(?:prog|start|sub))\/([^/]*)/;
+
+function mayFire(id: string, tag: string): boolean {
+  if (tag === '' || tag.length > LONGEST_TAG || /\p{Cc}/u.test(tag)) return false;
+  const named = NAMES_A_MINION.exec(tag)?.[1];
+  return named === undefined ? !MASTERS_OWN.test(tag) : named === id;
+}
+
+/** Minions' own events. Each carries its sender's verified `id`. */
+export function eventRoutes(bus: EventBus, refusals: Refusals): MinionRoutes {
+  function fire(who: MinionPrincipal, tag: Value | undefined, data: Dict): void {
+    if (typeof tag === 'string' && mayFire(who.id, tag)) bus.fire(tag, data.set('id', who.id));
+    else
+      refusals.note('reserved-tag', `${who.id} may not fire the event ${typeof tag === 'string' ? tag : 'untagged'}.`);
+  }
+
+  return {
+    _minion_event: minionRoute({ events: p.list('Several events at once').optional() }, (who, { events }, load) => {
+      if (events === null) fire(who, load.get('tag'), load);
+      for (const event of events ?? []) {
+        if (!(event instanceof Dict)) continue;
+        const data = event.get('data');
+        fire(who, event.get('tag'), data instanceof Dict ? data : event);
+      }
+      return null;
+    }),
+  };
+}

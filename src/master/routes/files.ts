@@ -1,0 +1,97 @@
+import type { Stats } from 'node:fs';
+import { posix } from 'node:path';
+import { promisify } from 'node:util';
+import type { Opts } from '../../config/opts.js';
+import type { Listing } from '../../fileserver/listing.js';
+import { type FoundFile, Roots } from '../../fileserver/roots.js';
+import { p } from '../../plugin/params.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+import { type MinionRoute, type MinionRoutes, minionRoute } from './route.js';
+
+/** The master's options that govern a minion's state runs. Nothing else of its config is ever sent. */
+const IMPOSED_OPTIONS = [
+  'top_file_merging_strategy',
+  'env_order',
+  'default_top',
+  'renderer',
+  'failhard',
+  'state_top',
+  'state_top_saltenv',
+  'nodegroups',
+  'state_auto_order',
+  'state_events',
+  'jinja_env',
+  'jinja_sls_env',
+  'jinja_lstrip_blocks',
+  'jinja_trim_blocks',
+] as const;
+
+/** The file server: `file_roots`, which every accepted minion may read. */
+export function fileRoutes(opts: Opts): MinionRoutes {
+  const roots = new Roots(opts, 'file_roots');
+  const saltenv = p.str('The environment').optional();
+  const listing = (pick: (found: Listing) => Value): MinionRoute =>
+    minionRoute({ saltenv, prefix: p.str('What paths must start with').optional() }, async (_who, body) =>
+      pick(await roots.listing(body.saltenv ?? 'base', body.prefix ?? '')),
+    );
+  return {
+    ...singleFileRoutes(roots, opts.number('file_buffer_size')),
+    _file_list: listing((found) => found.files),
+    _dir_list: listing((found) => found.dirs),
+    _file_list_emptydirs: listing((found) => found.emptyDirs),
+    _symlink_list: listing((found) => new Dict(found.symlinks)),
+    _file_envs: () => roots.envs(),
+    _master_tops: () => new Dict(),
+    _master_opts: () =>
+      dict({ file_roots: new Dict(roots.envs().map((name) => [name, []])), state_aggregate: false }).update(
+        IMPOSED_OPTIONS.map((name) => [name, opts.value(name)]),
+      ),
+  };
+}
+
+function singleFileRoutes(roots: Roots, chunkSize: number): MinionRoutes {
+  const file = { path: p.str("The path below the environment's root"), saltenv: p.str('The environment').optional() };
+  const chunk = { ...file, loc: p.int('The offset'), gzip: p.int('A level of compression').optional() };
+  const find = (body: { path: string; saltenv: string | null }): FoundFile | undefined =>
+    roots.find(body.saltenv ?? 'base', relativePath(body.path));
+  const hash = async (found: FoundFile): Promise<Dict> =>
+    dict({ hsum: await roots.hash(found), hash_type: roots.hashType });
+  return {
+    _file_find: minionRoute(file, (_who, body) => {
+      const found = find(body);
+      if (!found) return dict({ path: '', rel: '' });
+      return dict({ path: found.path, rel: relativePath(body.path), stat: statList(found.stats), back: 'roots' });
+    }),
+    _file_hash: minionRoute(file, (_who, body) => {
+      const found = find(body);
+      return found ? hash(found) : '';
+    }),
+    _file_hash_and_stat: minionRoute(file, async (_who, body) => {
+      const found = find(body);
+      return found ? [await hash(found), statList(found.stats)] : ['', null];
+    }),
+    _serve_file: minionRoute(chunk, async (_who, body) => {
+      const found = body.loc >= 0 ? find(body) : undefined;
+      if (!found) return dict({ data: '', dest: '' });
+      const [data, dest] = [await roots.readChunk(found, body.loc, chunkSize), relativePath(body.path)];
+      if (!body.gzip || data.length === 0) return dict({ data, dest });
+      return dict({ data: await compress(data, body.gzip), dest, gzip: body.gzip });
+    }),
+  };
+}
+
+/** A leading bar is Salt's mark for a path whose `?` is not the start of a query. */
+function relativePath(path: string): string {
+  return posix.normalize(path.replace(/^\|/, ''));
+}
+
+/** Python's `os.stat` as a list. */
+function statList({ mode, ino, dev, nlink, uid, gid, size, atimeMs, mtimeMs, ctimeMs }: Stats): Value[] {
+  const seconds = [atimeMs, mtimeMs, ctimeMs].map((ms) => Math.floor(ms / 1000));
+  return [mode, ino, dev, nlink, uid, gid, size, ...seconds].map((n) => (Number.isSafeInteger(n) ? n : BigInt(n)));
+}
+
+async function compress(data: Buffer, level: number): Promise<Buffer> {
+  const { gzip } = await import('node:zlib');
+  return promisify(gzip)(data, { level: Math.min(Math.max(level, 1), 9) });
+}

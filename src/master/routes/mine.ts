@@ -1,0 +1,117 @@
+import type { Opts } from '../../config/opts.js';
+import { RefusedError, SaltError } from '../../core/errors.js';
+import type { Target } from '../../plugin/fleet.js';
+import { p } from '../../plugin/params.js';
+import type { MineStore } from '../../store/store.js';
+import { StoreError } from '../../store/store-error.js';
+import { compileRegex } from '../../value/regex.js';
+import { repr, str } from '../../value/repr.js';
+import { Dict, sequenceOf, truthy, type Value } from '../../value/value.js';
+import type { Refusals } from '../refusals.js';
+import { type MinionRoutes, minionRoute } from './route.js';
+
+/** The accepted minions that are known to match. */
+type Match = (target: Target) => Promise<readonly string[]>;
+
+/** Salt's wrapping of an entry that its minion shares only with some others. */
+const ACL_MARK = '__saltmine_acl__';
+const ACL_DATA = '__data__';
+const MOST_FUNCTIONS = 256;
+
+/** With patterns, a minion could spell out a secret in another's pillar one character at a time. */
+const EXACT_TYPES: ReadonlyMap<string, string> = new Map([
+  ['pillar', 'pillar_exact'],
+  ['pillar_pcre', 'pillar_exact'],
+  ['compound', 'compound_pillar_exact'],
+]);
+
+/** The mine: data that each minion writes under its own ID, for the others to read. */
+export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: Refusals): MinionRoutes {
+  const kept = opts.bool('minion_data_cache') || opts.bool('enforce_mine_cache');
+  const permitted = mineGetRules(opts);
+  const update = { data: p.dict('Entries by function'), clear: p.bool('Drop the other entries').default(false) };
+  const query = {
+    tgt: p.any('Whose entries'),
+    tgt_type: p.str('The kind of target').default('glob'),
+    fun: p.any('Functions, as a list or separated by commas'),
+  };
+  return {
+    _mine: minionRoute(update, async (who, { data, clear }) => {
+      if (kept) await mine.update(who.id, data, { replace: clear });
+      return true;
+    }),
+    _mine_delete: minionRoute({ fun: p.str('The function') }, (who, { fun }) =>
+      mine.remove(who.id, fun).then(() => true),
+    ),
+    _mine_flush: (who) => mine.remove(who.id).then(() => true),
+    _mine_get: minionRoute(query, async (who, { tgt, tgt_type, fun }) => {
+      const names = [...new Set(sequenceOf(fun)?.map(str) ?? str(fun).split(','))];
+      if (names.length > MOST_FUNCTIONS) throw new RefusedError(`it names more than ${MOST_FUNCTIONS} functions`);
+      const reader = new MineReader(who.id, match, refusals);
+      const owners = await reader.matching({ expression: tgt, type: tgt_type.toLowerCase() });
+      const found = new Dict();
+      for (const name of names.filter((each) => permitted(who.id, each))) {
+        const entries = await reader.visible(await mine.byFunction(name), owners);
+        if (typeof fun === 'string' && names.length === 1) return entries;
+        if (entries.size > 0) found.set(name, entries);
+      }
+      return found;
+    }),
+  };
+}
+
+/** One minion's view of the mine, for one request. */
+class MineReader {
+  readonly #matches = new Map<string, ReadonlySet<string>>();
+
+  constructor(
+    private readonly id: string,
+    private readonly match: Match,
+    private readonly refusals: Refusals,
+  ) {}
+
+  /** A target that cannot be used matches nobody. */
+  async matching(target: Target): Promise<ReadonlySet<string>> {
+    const key = `${target.type} ${repr(target.expression)}`;
+    const ids = this.#matches.get(key) ?? new Set(await this.#resolve(target));
+    this.#matches.set(key, ids);
+    return ids;
+  }
+
+  async visible(entries: ReadonlyMap<string, Value>, owners: ReadonlySet<string>): Promise<Dict> {
+    const shown = new Dict();
+    for (const [owner, entry] of entries) {
+      if (!owners.has(owner)) continue;
+      if (!(entry instanceof Dict && entry.has(ACL_MARK))) shown.set(owner, entry);
+      else if (await this.#mayRead(entry)) shown.set(owner, entry.get(ACL_DATA) ?? null);
+    }
+    return shown;
+  }
+
+  async #mayRead(entry: Dict): Promise<boolean> {
+    const expression = entry.get('allow_tgt') ?? null;
+    if (!truthy(expression)) return true;
+    const type = str(entry.get('allow_tgt_type') ?? 'glob').toLowerCase();
+    return (await this.matching({ expression, type })).has(this.id);
+  }
+
+  async #resolve(target: Target): Promise<readonly string[]> {
+    try {
+      return await this.match({ ...target, type: EXACT_TYPES.get(target.type) ?? target.type });
+    } catch (error) {
+      if (!(error instanceof SaltError) || error instanceof StoreError) throw error;
+      this.refusals.note('bad-request', `A mine target in a request from ${this.id} matched nobody: ${error.message}`);
+      return [];
+    }
+  }
+}
+
+/** `mine_get` maps a pattern of minion IDs to the patterns of the functions that they may read. */
+function mineGetRules(opts: Opts): (id: string, fun: string) => boolean {
+  if (opts.value('mine_get') === null) return () => true;
+  const rules = Array.from(opts.dict('mine_get'), ([minions, functions]) => ({
+    minions: compileRegex(str(minions)),
+    functions: (sequenceOf(functions) ?? []).map((pattern) => compileRegex(str(pattern))),
+  }));
+  return (id, fun) => rules.some((rule) => rule.minions.match(id) && rule.functions.some((each) => each.match(fun)));
+}

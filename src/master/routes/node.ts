@@ -1,0 +1,25 @@
+import { dict } from '../../value/value.js';
+import type { MasterCore } from '../core.js';
+import type { MinionRoutes } from './route.js';
+
+/** What a minion says about itself. */
+export function nodeRoutes({
+  opts,
+  log,
+  bus,
+  keyStore,
+}: Pick<MasterCore, 'opts' | 'log' | 'bus' | 'keyStore'>): MinionRoutes {
+  return {
+    ping: () => true,
+    // Every Salt 3008 minion sends this as it starts. Resources cannot be targeted here, so there is nothing to keep.
+    _register_resources: () => true,
+    revoke_auth: async ({ id }) => {
+      if (!opts.bool('allow_minion_key_revoke')) {
+        log.warn(`${id} asked to have its key deleted, which 'allow_minion_key_revoke' does not allow.`);
+        return false;
+      }
+      if (await keyStore.remove('accepted', id)) bus.fire('salt/key', dict({ result: true, act: 'delete', id }));
+      return true;
+    },
+  };
+}

@@ -1,0 +1,49 @@
+import { p } from '../../plugin/params.js';
+import { pack, unpack } from '../../protocol/codec.js';
+import type { MinionStore } from '../../store/store.js';
+import { dict, truthy } from '../../value/value.js';
+import type { MasterCore } from '../core.js';
+import type { PillarRenderer } from '../pillar/renderer.js';
+import { standalone } from '../pillar/task.js';
+import { type MinionRoutes, minionRoute, SignedReply } from './route.js';
+
+/** A minion's pillar, which is always that of the verified sender. This is also how the master learns its grains. */
+export function pillarRoutes(
+  { opts, log, bus, accepted }: Pick<MasterCore, 'opts' | 'log' | 'bus' | 'accepted'>,
+  renderer: Pick<PillarRenderer, 'render'>,
+  minions: MinionStore,
+): MinionRoutes {
+  const fields = {
+    grains: p.dict("The minion's grains"),
+    saltenv: p.str('The state environment').optional(),
+    pillarenv: p.str('The pillar environment').optional(),
+    pillar_override: p.dict('Merged over the result').optional(),
+    ext: p.any('An external pillar to run on demand').optional(),
+  };
+
+  async function remember(id: string, grains: Uint8Array, pillar: Uint8Array | undefined): Promise<void> {
+    if (!opts.bool('minion_data_cache') || !accepted.has(id)) return;
+    try {
+      await minions.saveData(id, { grains, pillar });
+    } catch (error) {
+      // A full disk must not also keep minions from starting.
+      return log.error(`The grains and pillar of ${id} could not be stored.`, error);
+    }
+    if (opts.bool('minion_data_cache_events'))
+      bus.fire(`minion/refresh/${id}`, dict({ 'Minion data cache refresh': id }));
+  }
+
+  return {
+    _pillar: minionRoute(fields, async ({ id }, body) => {
+      if (truthy(body.ext))
+        return new SignedReply(dict({ _errors: ['This master runs no external pillar on demand.'] }));
+      const grains = standalone(pack(body.grains.set('id', id)));
+      const override = body.pillar_override?.size ? standalone(pack(body.pillar_override)) : undefined;
+      const pillarenv = body.pillarenv ?? opts.optionalStr('pillarenv') ?? null;
+      const pillar = await renderer.render({ id, grains, override, saltenv: body.saltenv, pillarenv });
+      // Targets and ACLs trust the stored pillar, so it never holds what the minion itself supplied.
+      await remember(id, grains, override ? undefined : pillar);
+      return new SignedReply(unpack(pillar));
+    }),
+  };
+}

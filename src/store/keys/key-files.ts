@@ -1,0 +1,90 @@
+import { type FSWatcher, watch } from 'node:fs';
+import { mkdir, readdir, readFile, rename, stat, unlink } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { writeAtomic } from '../../core/atomic-write.js';
+import { errorCode, RefusedError } from '../../core/errors.js';
+import { isMinionId, KEY_FOLDERS, type KeyState, type KeyStore } from './key-store.js';
+
+/** The kernel's reports can be lost, and there are none for a network file system, so the folder is also listed. */
+const RELIST_MS = 5000;
+
+/** Keys in Salt's own layout: a folder of `pki_dir` for each state, holding a PEM file for each ID. */
+export class KeyFiles implements KeyStore {
+  constructor(private readonly pkiDir: string) {}
+
+  async createFolders(): Promise<void> {
+    await mkdir(join(this.pkiDir, '..'), { recursive: true });
+    await mkdir(this.pkiDir, { recursive: true, mode: 0o700 });
+    for (const folder of [...Object.values(KEY_FOLDERS), 'minions_autosign']) {
+      await mkdir(join(this.pkiDir, folder), { recursive: true, mode: 0o755 });
+    }
+  }
+
+  async ids(state: KeyState): Promise<string[]> {
+    const entries = await readdir(this.#folder(state), { withFileTypes: true }).catch(ifAbsent([]));
+    return entries.filter((entry) => !entry.isDirectory() && isMinionId(entry.name)).map((entry) => entry.name);
+  }
+
+  async read(state: KeyState, id: string): Promise<string | undefined> {
+    return readFile(this.#file(state, id), 'utf8').catch(ifAbsent(undefined));
+  }
+
+  async write(state: KeyState, id: string, pem: string): Promise<void> {
+    // The owner of `pki_dir` must be able to read a key that root put there.
+    const owner = process.getuid?.() === 0 ? await stat(this.pkiDir) : undefined;
+    await writeAtomic(this.#file(state, id), pem, { mode: 0o644, owner: owner?.uid ? owner : undefined });
+  }
+
+  async move(id: string, from: KeyState, to: KeyState): Promise<boolean> {
+    return rename(this.#file(from, id), this.#file(to, id)).then(() => true, ifAbsent(false));
+  }
+
+  async remove(state: KeyState, id: string): Promise<boolean> {
+    return unlink(this.#file(state, id)).then(() => true, ifAbsent(false));
+  }
+
+  async watchAccepted(changed: (id?: string) => void, signal: AbortSignal): Promise<void> {
+    let watcher: FSWatcher | undefined;
+    try {
+      for (;;) {
+        // Watching afresh each time follows a folder that was replaced.
+        const previous = watcher;
+        watcher = this.#watch(changed);
+        previous?.close();
+        changed();
+        await sleep(RELIST_MS, undefined, { signal });
+      }
+    } finally {
+      watcher?.close();
+    }
+  }
+
+  #watch(changed: (id?: string) => void): FSWatcher | undefined {
+    try {
+      return watch(this.#folder('accepted'), (_kind, name) => {
+        if (name === null || name === KEY_FOLDERS.accepted) changed();
+        if (name !== null && isMinionId(name)) changed(name);
+      }).on('error', () => changed());
+    } catch {
+      // The folder is gone, or the kernel has no watches left. Listing it still finds deleted keys.
+      return undefined;
+    }
+  }
+
+  #folder(state: KeyState): string {
+    return join(this.pkiDir, KEY_FOLDERS[state]);
+  }
+
+  #file(state: KeyState, id: string): string {
+    if (!isMinionId(id)) throw new RefusedError(`${JSON.stringify(id)} is not a valid minion ID.`);
+    return join(this.#folder(state), id);
+  }
+}
+
+function ifAbsent<T>(answer: T): (error: unknown) => T {
+  return (error) => {
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'EISDIR') return answer;
+    throw error;
+  };
+}
