@@ -117,6 +117,9 @@ export class Dict implements Iterable<[Value, Value]> {
   }
 }
 
+/** What the YAML renderer builds. It differs only in that Salt writes it as YAML without sorting its keys. */
+export class OrderedDict extends Dict {}
+
 /** The text that an object such as a template's markup is equal to. */
 function textOf(key: Value): string | undefined {
   if (!(key instanceof Opaque)) return undefined;
@@ -196,7 +199,7 @@ export function deepCopy(value: Value): Value {
   if (Array.isArray(value)) return value.map((item) => deepCopy(item));
   if (value instanceof Tuple) return new Tuple(value.items.map((item) => deepCopy(item)));
   if (!(value instanceof Dict)) return value;
-  const copy = new Dict();
+  const copy = value instanceof OrderedDict ? new OrderedDict() : new Dict();
   for (const [key, item] of value) copy.set(key, deepCopy(item));
   return copy;
 }

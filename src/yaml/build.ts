@@ -11,7 +11,7 @@ import { didYouMean } from '../core/suggest.js';
 import { readPlainScalar } from '../value/plain-scalar.js';
 import { str } from '../value/repr.js';
 import { ValueSet } from '../value/set.js';
-import { Dict, type Value } from '../value/value.js';
+import { Dict, OrderedDict, type Value } from '../value/value.js';
 import { DEEPEST_NESTING, offsetOf, readEvents, TOO_DEEP } from './events.js';
 import { YamlFault } from './fault.js';
 import { conversionFor } from './tags.js';
@@ -23,9 +23,16 @@ const CHARACTERS_PER_VALUE = 64;
 /** For each list and mapping, the offset of each item or key. */
 export type Offsets = Map<Value[] | Dict, Dict>;
 
-/** Reads one document. Fills `offsets` if it is given. Throws a YamlFault. */
-export function buildDocument(text: string, offsets?: Offsets): Value {
-  return new Builder(text, readEvents(text), offsets).document();
+export interface BuildOptions {
+  /** Build each mapping as an OrderedDict. */
+  readonly ordered?: boolean;
+  /** Filled in, if it is given. */
+  readonly offsets?: Offsets;
+}
+
+/** Reads one document. Throws a YamlFault. */
+export function buildDocument(text: string, { ordered, offsets }: BuildOptions = {}): Value {
+  return new Builder(text, readEvents(text), ordered ? OrderedDict : Dict, offsets).document();
 }
 
 type NodeEvent = ScalarEvent | SequenceEvent | MappingEvent;
@@ -49,6 +56,7 @@ class Builder {
   constructor(
     private readonly text: string,
     private readonly events: readonly Event[],
+    private readonly Mapping: typeof Dict,
     private readonly offsets: Offsets | undefined,
   ) {}
 
@@ -140,7 +148,7 @@ class Builder {
   }
 
   #mapping(depth: number): Dict {
-    const own = new Dict();
+    const own = new this.Mapping();
     const offsets = this.offsets && new Dict();
     const merges: { readonly source: Value; readonly at: number }[] = [];
     while (!this.#takeEnd()) {
@@ -172,7 +180,7 @@ class Builder {
 
   /** Merged keys come first, and Salt refuses one that two of the sources give. */
   #merged(merges: readonly { readonly source: Value; readonly at: number }[], own: Dict): Dict {
-    const mapping = new Dict();
+    const mapping = new this.Mapping();
     for (const { source, at } of merges) {
       if (!(source instanceof Dict)) throw this.#fault('Expected a mapping or a list of mappings to merge.', at);
       for (const [key, value] of source) {

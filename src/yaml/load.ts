@@ -1,12 +1,12 @@
 import { placeAt, SourceError } from '../core/source-error.js';
 import { Dict, type Value } from '../value/value.js';
-import { buildDocument, type Offsets } from './build.js';
+import { type BuildOptions, buildDocument, type Offsets } from './build.js';
 import { YamlFault } from './fault.js';
 
 /** Reads YAML as Salt does. Empty text is null, and aliases share one object. Throws a SourceError. */
-export function loadYaml(text: string, file: string): Value {
+export function loadYaml(text: string, file: string, options: Pick<BuildOptions, 'ordered'> = {}): Value {
   try {
-    return buildDocument(text);
+    return buildDocument(text, options);
   } catch (error) {
     if (!(error instanceof YamlFault)) throw error;
     throw new SourceError(`Invalid YAML: ${error.message}`, placeAt(file, text, error.offset));
@@ -23,7 +23,7 @@ export function yamlLocator(text: string): (path: readonly Value[]) => number | 
   const offsets: Offsets = new Map();
   let root: Value = null;
   try {
-    root = buildDocument(text, offsets);
+    root = buildDocument(text, { offsets });
   } catch (error) {
     if (!(error instanceof YamlFault)) throw error;
   }

@@ -110,7 +110,7 @@ export class Page {
       if (at % 2 === 1) this.#endLines(piece.length + Number(isProse(pieces[at - 1]) && isProse(pieces[at + 1])));
       else if (piece !== '') {
         this.startLine(margin);
-        this.#folded(piece, /(?<=[^ ]) (?=[^ ])/, isProse(piece) ? margin : undefined);
+        this.#folded(piece, / (?=[^ ])/, isProse(piece) ? margin : undefined);
       }
     }
   }

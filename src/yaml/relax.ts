@@ -169,7 +169,7 @@ class Scanner {
     const start = this.#at;
     do this.#passPlainLine();
     while (this.#plainContinues());
-    if (this.#inFlow()) this.#mask(start, this.#at, FILLER);
+    if (this.#inFlow() || this.#lineStart > start) this.#mask(start, this.#at, FILLER);
   }
 
   /** Stops after the last character on this line that belongs to the scalar. */
@@ -219,8 +219,13 @@ class Scanner {
     if (!this.#pass(/[|>](?:[-+][1-9]?|[1-9][-+]?)?(?=[ \t]*(?:[#\n\r]|$))/y)) {
       throw new YamlFault(`The text of a '${this.text[start]}' block starts on the next line. Or quote it.`, start);
     }
-    const stated = Number(/\d/.exec(this.text.slice(start, this.#at))?.[0]);
     const headerEnd = this.#at;
+    const digit = /\d/.exec(this.text.slice(start, headerEnd));
+    const stated = Number(digit?.[0]);
+    // Outside any collection, the standard counts a stated indentation from column -1.
+    if (digit && this.#indents.length === 0 && stated < 9) {
+      this.#mask(start + digit.index, start + digit.index + 1, String(stated + 1));
+    }
     this.#pass(this.#restOfLine);
     if (this.text[headerEnd] === '#') this.#mask(headerEnd, this.#at, ' ');
     let indent = stated ? Math.max(this.#indent(), 0) + stated : undefined;

@@ -5,7 +5,7 @@ import { DateTime } from '../value/datetime.js';
 import { readPlainScalar } from '../value/plain-scalar.js';
 import { floatRepr } from '../value/repr.js';
 import { ValueSet } from '../value/set.js';
-import { Dict, Float, Opaque, sequenceOf, Tuple, type Value } from '../value/value.js';
+import { Dict, Float, Opaque, OrderedDict, sequenceOf, Tuple, type Value } from '../value/value.js';
 
 const DEEPEST_NESTING = 500;
 
@@ -30,14 +30,14 @@ export interface CollectionNode {
 export type YamlNode = ScalarNode | CollectionNode;
 
 export interface RepresentOptions {
-  /** Sort each mapping's keys, where they can be compared. True unless set. */
+  /** Sort each mapping's keys, where they can be compared. Unless this is set, all but an OrderedDict are sorted. */
   readonly sortKeys?: boolean;
   /** Write an object that occurs twice once, with an anchor. True unless set. */
   readonly aliases?: boolean;
 }
 
 /** The nodes that stand for a value, in the order in which they are written. */
-export function represent(root: Value, { sortKeys = true, aliases = true }: RepresentOptions): YamlNode {
+export function represent(root: Value, { sortKeys, aliases = true }: RepresentOptions): YamlNode {
   const seen = new Map<Value, CollectionNode>();
   let anchors = 0;
 
@@ -61,7 +61,7 @@ export function represent(root: Value, { sortKeys = true, aliases = true }: Repr
   return visit(root, 0);
 }
 
-function entriesOf(value: Value, sortKeys: boolean): [Value, Value][] {
+function entriesOf(value: Value, sortKeys = !(value instanceof OrderedDict)): [Value, Value][] {
   const entries: [Value, Value][] = value instanceof Dict ? [...value] : [];
   if (value instanceof ValueSet) for (const member of value) entries.push([member, null]);
   try {
