@@ -1,0 +1,183 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Context } from '../plugin/context.js';
+import { failed, type Report } from '../plugin/state.js';
+import { Dict, dict, truthy } from '../value/value.js';
+import { type Mode, needsProcessAlone, StateCall } from './call.js';
+import { type Chunk, keyOf } from './chunk.js';
+import { lowState } from './compile.js';
+import { type Ending, judge } from './gate.js';
+import type { Step } from './graph.js';
+import { findListeners } from './listeners.js';
+import { announce, resultEntry, Stopwatch } from './results.js';
+import { reloadedContext, type Setup } from './setup.js';
+
+/** States that never wait would otherwise keep signals and progress from getting through. */
+const LONGEST_TURN_MS = 50;
+
+export interface RunResult {
+  /** Each state's entry, by its key. */
+  readonly entries: Dict;
+  /** False if a state failed, unless a handler with `onfail_stop: False` dealt with that. */
+  readonly succeeded: boolean;
+}
+
+/** Runs compiled steps, then the states that listen to them. */
+export function runSteps(steps: readonly Step[], setup: Setup): Promise<RunResult> {
+  return new Run(steps, setup).finish();
+}
+
+/** What calling a state gave. */
+interface Called {
+  readonly report: Report;
+  readonly runNumber: number;
+  readonly details: Dict;
+}
+
+class Run {
+  readonly #entries = new Dict();
+  readonly #endings = new Map<Step, Ending>();
+  /** The `parallel` states that have not ended. */
+  readonly #background = new Map<Step, Promise<void>>();
+  #ctx: Context;
+  #lowChunks: Dict[] | undefined;
+  #calls = 0;
+  #failedHard = false;
+
+  constructor(
+    private readonly steps: readonly Step[],
+    private readonly setup: Setup,
+  ) {
+    this.#ctx = setup.ctx;
+  }
+
+  async finish(): Promise<RunResult> {
+    try {
+      await this.#takeSteps();
+    } finally {
+      await Promise.all(this.#background.values());
+    }
+    await this.#callListeners();
+    const handled = new Set(this.steps.filter((step) => this.#isHandled(step)).map(({ key }) => key));
+    const failures = [...this.#entries].filter(([, entry]) => entry instanceof Dict && entry.get('result') === false);
+    return { entries: this.#entries, succeeded: failures.every(([key]) => handled.has(String(key))) };
+  }
+
+  async #takeSteps(): Promise<void> {
+    let turnStarted = performance.now();
+    for (const step of this.steps) {
+      if (this.#failedHard) return;
+      const { args } = step.chunk;
+      const alone = args.values.has('umask') && (await needsProcessAlone(step.chunk, this.#ctx));
+      if (alone) await Promise.all(this.#background.values());
+      if (truthy(args.get('parallel')) && !alone && !step.trialOf) await this.#startInBackground(step);
+      else await this.#take(step, false);
+      if (performance.now() - turnStarted < LONGEST_TURN_MS) continue;
+      await nextTurn();
+      turnStarted = performance.now();
+    }
+  }
+
+  async #startInBackground(step: Step): Promise<void> {
+    const limit = this.#ctx.opts.number('state_max_parallel') || Number.POSITIVE_INFINITY;
+    while (this.#background.size >= limit) await Promise.race(this.#background.values());
+    const task = this.#take(step, true).finally(() => this.#background.delete(step));
+    this.#background.set(step, task);
+  }
+
+  async #take(step: Step, parallel: boolean): Promise<void> {
+    const awaited = [...step.needs.keys()].flatMap((needed) => this.#background.get(needed) ?? []);
+    if (awaited.length > 0) await Promise.all(awaited);
+    if (this.#failedHard || this.#endings.has(step)) return;
+    if (this.#ctx.signal.aborted) return this.#passOver(step, failed('State was not run because the job was stopped'));
+    const verdict = judge(step, this.#endings);
+    if (verdict.instead) return this.#passOver(step, verdict.instead);
+    const triggers = verdict.watchSkipped ? [] : verdict.triggers;
+    const called = await this.#call(step.chunk, step.trialOf ? 'trial' : 'state', triggers);
+    if (step.trialOf) return void this.#endings.set(step, { report: called.report, ran: true });
+    if (parallel) called.details.set('__parallel__', true);
+    const note = triggers === verdict.triggers || verdict.triggers.length === 0 ? '' : WATCH_SKIPPED;
+    const report = { ...called.report, comment: called.report.comment + note };
+    await this.#end(step, { report, ran: true }, called.runNumber, called.details);
+    this.#ctx = await reloadedContext(this.#ctx, step.chunk.args, this.setup);
+  }
+
+  /** Ends a state without calling it. What rules out a trial rules out the state too. */
+  async #passOver(listed: Step, reason: Report): Promise<void> {
+    const step = listed.trialOf ?? listed;
+    const trial = step.trial && this.#endings.get(step.trial)?.report;
+    // A state whose own trial failed is more usefully explained by that than by the prerequisite that it took down.
+    const report = trial?.result === false ? { ...trial, changes: new Dict() } : reason;
+    this.#endings.set(listed, { report, ran: false });
+    await this.#end(step, { report, ran: false }, this.#calls++, new Stopwatch().read().set('__state_ran__', false));
+  }
+
+  async #call(chunk: Chunk, purpose: 'state' | 'trial' | 'listener', triggers: readonly string[]): Promise<Called> {
+    const stopwatch = new Stopwatch();
+    const mode: Mode = purpose === 'trial' && this.setup.mode === 'apply' ? 'predict' : this.setup.mode;
+    let runNumber = 0;
+    const call = new StateCall(chunk, {
+      ctx: this.#ctx,
+      mode,
+      conditions: this.setup.conditions,
+      chunks: () => (this.#lowChunks ??= lowState(this.steps)),
+      onAttempt: () => {
+        if (purpose !== 'trial') runNumber = this.#calls++;
+      },
+    });
+    let report = await call.run(purpose === 'listener' ? triggers : undefined);
+    const isQuiet = report.changes.size === 0 && !truthy(report.extra?.get('skip_watch'));
+    if (purpose !== 'listener' && triggers.length > 0 && isQuiet) report = await call.run(triggers);
+    const details = stopwatch.read();
+    return { report, runNumber, details: call.warnings.length > 0 ? details.set('warnings', call.warnings) : details };
+  }
+
+  async #end(step: Step, ending: Ending, runNumber: number, details: Dict): Promise<void> {
+    const { chunk } = step;
+    this.#endings.set(step, ending);
+    if (ending.report.result === false && this.setup.mode !== 'predict') {
+      this.#failedHard ||= truthy(chunk.args.get('failhard') ?? this.#ctx.opts.value('failhard'));
+    }
+    await this.#publish(chunk, resultEntry(chunk, ending.report, runNumber, details));
+  }
+
+  async #publish(chunk: Chunk, entry: Dict): Promise<void> {
+    this.#record(keyOf(chunk), entry);
+    await announce(chunk, entry, this.steps.length, this.#ctx);
+  }
+
+  #record(key: string, result: Dict): void {
+    this.#entries.set(key, result);
+    this.#ctx.job.progress?.({ kind: 'state', key, result });
+  }
+
+  async #callListeners(): Promise<void> {
+    const states = this.steps.filter((step) => !step.trialOf);
+    const changed = new Set(states.filter((step) => this.#endings.get(step)?.report.changes.size).map(chunkOf));
+    const { triggered, faults, warnings } = findListeners(states.map(chunkOf), (chunk) => changed.has(chunk));
+    for (const [chunk, sources] of triggered) {
+      if (this.#ctx.signal.aborted) break;
+      const { report, runNumber, details } = await this.#call(chunk, 'listener', [...sources]);
+      const listener = { ...chunk, id: `listener_${chunk.id}`, fun: 'mod_watch' };
+      await this.#publish(listener, resultEntry(listener, report, runNumber, details));
+    }
+    for (const warning of warnings) this.#ctx.log.warn(warning);
+    for (const [key, { name, report }] of faults) {
+      const { comment, result, changes } = report;
+      this.#record(key, dict({ comment, name, result, changes, __run_num__: this.#calls++ }));
+    }
+  }
+
+  #isHandled(step: Step): boolean {
+    const handlers = step.neededBy.filter(
+      (other) =>
+        other.chunk.args.get('onfail_stop') === false && other.needs.get(step)?.some(({ kind }) => kind === 'onfail'),
+    );
+    return handlers.length > 0 && handlers.every((handler) => this.#endings.get(handler)?.report.result === true);
+  }
+}
+
+const WATCH_SKIPPED = ' mod_watch was not run because requisites were skipped by another state';
+
+function chunkOf({ chunk }: Step): Chunk {
+  return chunk;
+}
