@@ -1,0 +1,47 @@
+import type { Context } from '../../plugin/context.js';
+import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { p } from '../../plugin/params.js';
+import { DISABLED_GRAIN, disabledPatterns } from '../../state/disabled.js';
+import { describeRuns } from '../../state/lock.js';
+import { type Dict, dict } from '../../value/value.js';
+import { applyFunctions } from './state/apply.js';
+import { names } from './state/request.js';
+import { showFunctions } from './state/show.js';
+
+const states = names('SLS files, state functions such as `cmd.*`, or `highstate`');
+
+export const functions: FunctionTable = {
+  ...applyFunctions,
+  ...showFunctions,
+  running: defineFunction({
+    summary: 'Describe the state runs that are in progress or queued on this minion.',
+    params: { concurrent: p.bool('Give an empty list').default(false) },
+    run: (a, ctx) => (a.concurrent ? [] : describeRuns(ctx)),
+  }),
+  disable: defineFunction({
+    summary: 'Refuse to run these states until they are enabled again.',
+    params: { states },
+    examples: ['salt db1 state.disable highstate'],
+    run: (a, ctx) => toggle(a.states, 'disabled', ctx),
+  }),
+  enable: defineFunction({
+    summary: 'Undo `state.disable`.',
+    params: { states },
+    run: (a, ctx) => toggle(a.states, 'enabled', ctx),
+  }),
+  list_disabled: defineFunction({
+    summary: 'List what `state.disable` has disabled.',
+    params: {},
+    run: (_, ctx) => ctx.grains.get(DISABLED_GRAIN) ?? '',
+  }),
+};
+
+async function toggle(patterns: readonly string[], wanted: 'enabled' | 'disabled', ctx: Context): Promise<Dict> {
+  const before = disabledPatterns(ctx);
+  const after = wanted === 'disabled' ? [...new Set([...before, ...patterns])] : before.filter((one) => !patterns.includes(one));
+  if (after.length !== before.length) await ctx.call('grains.setval', [DISABLED_GRAIN, after]);
+  const lines = patterns.map(
+    (one) => `Info: ${one} state ${before.includes(one) === after.includes(one) ? 'already ' : ''}${wanted}.`,
+  );
+  return dict({ res: true, msg: lines.join('\n') });
+}
