@@ -119,7 +119,11 @@ function parseInclude(item: Value): Include {
   if (!(item instanceof Dict)) return { name: str(item) };
   const [name, options] = [...item][0] ?? ['', null];
   const [defaults, key] = ['defaults', 'key'].map((field) => (options instanceof Dict && options.get(field)) || null);
-  return { name: str(name), defaults: defaults instanceof Dict ? defaults : new Dict(), key: key ? str(key) : undefined };
+  return {
+    name: str(name),
+    defaults: defaults instanceof Dict ? defaults : new Dict(),
+    key: key ? str(key) : undefined,
+  };
 }
 
 function nestUnder(key: string | undefined, data: Dict): Dict {

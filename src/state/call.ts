@@ -63,7 +63,8 @@ export class StateCall {
     const [{ args }, ctx] = [this.chunk, this.#ctx];
     const spec = await findState(this.chunk, ctx);
     const kwargs = this.#argumentsFor(spec);
-    const report = (await checkConditions(args, ctx)) ?? this.#withheld() ?? (await this.#converge(spec, kwargs, triggers));
+    const report =
+      (await checkConditions(args, ctx)) ?? this.#withheld() ?? (await this.#converge(spec, kwargs, triggers));
     const commands = Object.hasOwn(spec.params, 'check_cmd') ? undefined : args.get('check_cmd');
     return commands === undefined ? report : applyCheckCommands(report, commands, ctx);
   }
@@ -93,7 +94,8 @@ export class StateCall {
       const written = this.settings.conditions.get(key);
       return sequenceOf(written) ?? (written ? [written] : []);
     });
-    if (targets.length === 0 || targets.some((target) => isTargeted(str(target), 'compound', this.#ctx))) return undefined;
+    if (targets.length === 0 || targets.some((target) => isTargeted(str(target), 'compound', this.#ctx)))
+      return undefined;
     return { result: null, comment: 'Failed to meet global state conditions. State not called.', changes: new Dict() };
   }
 
@@ -180,7 +182,9 @@ export async function findState(chunk: Chunk, ctx: Context): Promise<StateSpec> 
 }
 
 function notFound({ sls, args }: Chunk, fullName: string, reason: string): SaltError {
-  const fault = sls ? `State '${fullName}' was not found in SLS '${sls}'` : `Specified state '${fullName}' was not found`;
+  const fault = sls
+    ? `State '${fullName}' was not found in SLS '${sls}'`
+    : `Specified state '${fullName}' was not found`;
   return new SaltError(args.origin.explain(`${fault}\nReason: ${reason}`));
 }
 

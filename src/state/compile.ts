@@ -1,5 +1,5 @@
 import type { Context } from '../plugin/context.js';
-import { type Dict } from '../value/value.js';
+import type { Dict } from '../value/value.js';
 import { type Chunk, keyOf, lowData } from './chunk.js';
 import { applyExtensions, declarationsOf, expandNames, withoutExcluded } from './declarations.js';
 import { buildGraph, type Step } from './graph.js';
@@ -50,4 +50,3 @@ export function lowState(steps: readonly Step[]): Dict[] {
     return step.trial ? low.set('__prereq__', true) : low;
   });
 }
-

@@ -22,7 +22,15 @@ function parseBody(high: High, id: string, body: Value): Declaration[] {
     const [module, fun = items.find((item) => typeof item === 'string') ?? ''] = splitFunction(str(key));
     const args = new Arguments(high.originOf(written));
     args.setAll(items, args.origin);
-    return { id, module, fun, sls: sls ? str(sls) : null, saltenv: saltenv ? str(saltenv) : undefined, includedFrom, args };
+    return {
+      id,
+      module,
+      fun,
+      sls: sls ? str(sls) : null,
+      saltenv: saltenv ? str(saltenv) : undefined,
+      includedFrom,
+      args,
+    };
   });
 }
 
@@ -37,7 +45,9 @@ export function applyExtensions(high: High, declarations: Map<string, Declaratio
     errors.push(...faultsOfExtension(high, first, body));
     const siblings = declarations.get(first.id) ?? findByName(declarations, first);
     if (!siblings) {
-      errors.push(high.originOf(body).explain(cannotExtend(first, first.id, didYouMean(first.id, declarations.keys()))));
+      errors.push(
+        high.originOf(body).explain(cannotExtend(first, first.id, didYouMean(first.id, declarations.keys()))),
+      );
       continue;
     }
     for (const extension of extensions) {
@@ -67,7 +77,8 @@ function placeOf({ id, sls, saltenv, includedFrom }: Declaration): Partial<Decla
 }
 
 function findByName(declarations: Map<string, Declaration[]>, wanted: Declaration): Declaration[] | undefined {
-  const isNamed = ({ module, args }: Declaration): boolean => module === wanted.module && args.get('name') === wanted.id;
+  const isNamed = ({ module, args }: Declaration): boolean =>
+    module === wanted.module && args.get('name') === wanted.id;
   const found = [...declarations.values()].filter((siblings) => siblings.some(isNamed));
   return found.length === 1 ? found[0] : undefined;
 }

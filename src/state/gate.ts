@@ -43,7 +43,8 @@ function reasonToSkip(of: (...kinds: RequisiteKind[]) => Needed[], skipped: bool
   const [trials, observed] = [of('prereq'), of('onchanges', 'onchanges_any')];
   const changeComing = trials.some(({ report }) => report.result === null);
   const changeSeen = observed.some(hasChanged);
-  if (skipped && (changeComing || changeSeen)) return 'State was not run because requisites were skipped by another state';
+  if (skipped && (changeComing || changeSeen))
+    return 'State was not run because requisites were skipped by another state';
   if (trials.length > 0 && !changeComing) return 'No changes detected';
   if (noneFailed(of('onfail')) || noneFailed(of('onfail_any')) || of('onfail_all').some(hasSucceeded)) {
     return 'State was not run because onfail req did not change';

@@ -37,7 +37,12 @@ export function findListeners(chunks: readonly Chunk[], hasChanged: (chunk: Chun
 
 function noteMissing({ faults, warnings }: Listeners, { type, target, origin }: Reference, hint: string): void {
   const fault = origin.explain(`Referenced state ${type}: ${str(target)} does not exist${hint && `.${hint}`}`);
-  const key = keyOf({ module: 'Listen_Error', id: `listen_${str(target)}`, name: `listen_${type}`, fun: 'Listen_Error' });
+  const key = keyOf({
+    module: 'Listen_Error',
+    id: `listen_${str(target)}`,
+    name: `listen_${type}`,
+    fun: 'Listen_Error',
+  });
   if (type === 'id') warnings.push(fault);
   else faults.set(key, { name: `listen_${type}:${str(target)}`, report: failed(fault) });
 }

@@ -107,14 +107,13 @@ class Loader {
 
   #declare(id: Value, written: Value, file: SlsFile, origin: Origin): Dict | undefined {
     const isShort = typeof written === 'string' && written.includes('.');
-    if (!isShort && !(written instanceof Dict)) {
+    const full = isShort ? dict({ __sls__: file.sls, __env__: file.saltenv }).set(written, []) : written;
+    if (!(full instanceof Dict)) {
       const hint = didYouMean(str(id), SECTIONS);
       this.#fail(origin, `ID ${str(id)} in SLS ${file.sls} is not a dictionary${hint && `.${hint}`}`);
       return undefined;
     }
-    const body = isShort
-      ? this.#body(id, dict({ __sls__: file.sls, __env__: file.saltenv }).set(written, []), file, origin)
-      : this.#body(id, written, file, origin);
+    const body = this.#body(id, full, file, origin);
     const earlier = this.#high.data.get(id);
     if (earlier instanceof Dict) {
       const [first, second] = [earlier, body].map((one) => `${one.get('__env__')}:${one.get('__sls__')}`);

@@ -26,7 +26,10 @@ export function orderSteps(steps: readonly Step[]): Step[] {
   const orders = new Orders(steps);
   const ready = new Heap<Ready>(
     (a, b) =>
-      a.urgency - b.urgency || a.order - b.order || compareText(a.label, b.label) || compareText(a.step.key, b.step.key),
+      a.urgency - b.urgency ||
+      a.order - b.order ||
+      compareText(a.label, b.label) ||
+      compareText(a.step.key, b.step.key),
   );
   const release = (step: Step): void => {
     const { module, name, fun } = step.chunk;

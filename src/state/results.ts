@@ -49,7 +49,10 @@ export async function announce(chunk: Chunk, entry: Dict, total: number, ctx: Co
   const event =
     typeof label === 'string'
       ? { tag: `salt/state_result/${jid}/${id}/${label}`, data: dict({ ret: entry }) }
-      : { tag: `salt/job/${jid}/prog/${id}/${str(entry.get('__run_num__') ?? 0)}`, data: dict({ ret: entry, len: total }) };
+      : {
+          tag: `salt/job/${jid}/prog/${id}/${str(entry.get('__run_num__') ?? 0)}`,
+          data: dict({ ret: entry, len: total }),
+        };
   try {
     await ctx.master.request('_minion_event', dict({ ...event, jid }), ctx.signal);
   } catch (error) {

@@ -76,7 +76,9 @@ class TargetFinder {
   /** Salt accepts the value of any argument in place of the name. */
   #findByArgument({ type, target }: Reference): Chunk[] {
     if (typeof target !== 'string') return [];
-    const found = this.chunks.filter(({ module, args }) => module === type && [...args.values.values()].includes(target));
+    const found = this.chunks.filter(
+      ({ module, args }) => module === type && [...args.values.values()].includes(target),
+    );
     return found.every(({ id }) => id === found[0]?.id) ? found : [];
   }
 

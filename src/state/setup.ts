@@ -50,7 +50,9 @@ export async function setUp(base: Context, request: RunRequest): Promise<Setup> 
   const events = request.state_events ?? base.opts.bool('state_events');
   const opts = base.opts
     .with(new Dict([...imposed].filter(([name]) => MASTER_OPTIONS.includes(str(name)))))
-    .with(environments(base, request).update(dict({ test, state_events: events || truthy(imposed.get('state_events')) })));
+    .with(
+      environments(base, request).update(dict({ test, state_events: events || truthy(imposed.get('state_events')) })),
+    );
   const override = request.pillar ?? undefined;
   // salt-call has only just compiled its pillar; a daemon's may be days old.
   const isFresh = opts.data.get('__cli') === 'salt-call' && opts.value('pillarenv') === base.opts.value('pillarenv');

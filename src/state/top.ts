@@ -65,7 +65,8 @@ async function select(entry: TopEntry, tree: SlsTree, selection: Map<string, str
     if (typeof item === 'string') assign(entry.saltenv, item);
     for (const [key, value] of item instanceof Dict ? item : []) {
       if (key === 'subfilter' && value instanceof Dict) {
-        for (const inner of entriesIn(entry.saltenv, value, entry.origin.at(at, key))) await select(inner, tree, selection);
+        for (const inner of entriesIn(entry.saltenv, value, entry.origin.at(at, key)))
+          await select(inner, tree, selection);
       } else if (key !== 'match' && (await tree.envs()).includes(str(key))) assign(str(key), value);
     }
   }

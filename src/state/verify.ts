@@ -14,7 +14,9 @@ function* faultsOfId(high: High, id: Value, body: Value): Generator<string> {
   const origin = high.originOf(body);
   const subject = `'${str(id)}' in SLS '${str(body.get('__sls__') ?? null)}'`;
   if (typeof id !== 'string') {
-    yield origin.explain(`ID ${subject} is not formed as a string, but is type ${typeName(id)}. It may need to be quoted.`);
+    yield origin.explain(
+      `ID ${subject} is not formed as a string, but is type ${typeName(id)}. It may need to be quoted.`,
+    );
   }
   for (const [module, items] of declared(body)) {
     if (Array.isArray(items)) yield* faultsOfDeclaration(str(module), items, subject, high.originOf(items));

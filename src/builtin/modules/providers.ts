@@ -11,5 +11,6 @@ function rendersNothing(name: string, wireArg: readonly Value[]): boolean {
 export const builtinFunctions: ProviderTable<FunctionSpec> = {
   // In alphabetical order.
   cmd: [{ load: async () => (await import('./cmd.js')).functions, light: rendersNothing }],
+  state: [{ load: async () => (await import('./state.js')).functions }],
   test: [{ load: async () => (await import('./test.js')).functions, light: true }],
 };

@@ -38,7 +38,8 @@ export const functions: FunctionTable = {
 
 async function toggle(patterns: readonly string[], wanted: 'enabled' | 'disabled', ctx: Context): Promise<Dict> {
   const before = disabledPatterns(ctx);
-  const after = wanted === 'disabled' ? [...new Set([...before, ...patterns])] : before.filter((one) => !patterns.includes(one));
+  const after =
+    wanted === 'disabled' ? [...new Set([...before, ...patterns])] : before.filter((one) => !patterns.includes(one));
   if (after.length !== before.length) await ctx.call('grains.setval', [DISABLED_GRAIN, after]);
   const lines = patterns.map(
     (one) => `Info: ${one} state ${before.includes(one) === after.includes(one) ? 'already ' : ''}${wanted}.`,

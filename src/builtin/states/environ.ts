@@ -43,7 +43,9 @@ export const states: StateTable = {
         predicted: succeeded('Environ values will be changed', changes),
         apply: async () => {
           const done = await ctx.call('environ.setenv', [wanted], dict({ false_unsets, clear_all, update_minion }));
-          return done instanceof Dict ? succeeded('Environ values were set', done) : failed('Failed to set environ variables');
+          return done instanceof Dict
+            ? succeeded('Environ values were set', done)
+            : failed('Failed to set environ variables');
         },
       };
     },

@@ -36,7 +36,10 @@ async function setGrain(path: string, value: Value, options: Dict, ctx: Context)
   const answer = await ctx.call('grains.set', [path, value], options);
   const field = (key: string): Value => (answer instanceof Dict ? (answer.get(key) ?? null) : null);
   const changes = field('changes');
-  return (truthy(field('result')) ? succeeded : failed)(str(field('comment') ?? ''), changes instanceof Dict ? changes : undefined);
+  return (truthy(field('result')) ? succeeded : failed)(
+    str(field('comment') ?? ''),
+    changes instanceof Dict ? changes : undefined,
+  );
 }
 
 /** Replaces a list, and gives `done` if that worked. */
@@ -52,11 +55,16 @@ function notAList(path: string): Plan {
 function planListPresent({ path, current = '' }: Grain, value: Value, ctx: Context): Plan {
   if (truthy(current) && !Array.isArray(current)) return notAList(path);
   const [held, wanted] = [sequenceOf(current) ?? [], sequenceOf(value) ?? [value]];
-  const [known, added] = [true, false].map((isHeld) => wanted.filter((item) => includes(held, item) === isHeld)) as [Value[], Value[]];
+  const [known, added] = [true, false].map((isHeld) => wanted.filter((item) => includes(held, item) === isHeld)) as [
+    Value[],
+    Value[],
+  ];
   if (added.length === 0) return settled(`Value ${str(value)} is already in grain ${path} (or pending)`);
   const shown = str(Array.isArray(value) ? added : value);
-  const prediction = held.length > 0 ? `Value ${shown} is set to be appended to grain ${path}` : `Grain ${path} is set to be added`;
-  const note = known.length > 0 ? `Removed value ${str(known)} from update due to value found in "${path}" (or pending).\n` : '';
+  const prediction =
+    held.length > 0 ? `Value ${shown} is set to be appended to grain ${path}` : `Grain ${path} is set to be added`;
+  const note =
+    known.length > 0 ? `Removed value ${str(known)} from update due to value found in "${path}" (or pending).\n` : '';
   return pending(prediction, dict({ new: current }), async () => {
     const grains = await ctx.call('grains.append', [path, added]);
     if (!(grains instanceof Dict)) return failed(`Failed append value ${shown} to grain ${path}`);
@@ -70,7 +78,9 @@ function planListAbsent({ path, current }: Grain, value: Value, ctx: Context): P
   const unwanted = sequenceOf(value) ?? [value];
   const deleted = unwanted.filter((item) => includes(current, item));
   const describe = (removal: string): string =>
-    unwanted.map((item) => `Value ${str(item)} ${includes(deleted, item) ? removal : `is absent from grain ${path}`}`).join('\n');
+    unwanted
+      .map((item) => `Value ${str(item)} ${includes(deleted, item) ? removal : `is absent from grain ${path}`}`)
+      .join('\n');
   if (deleted.length === 0) return settled(describe(''));
   const kept = current.filter((item) => !includes(deleted, item));
   return pending(describe(`in grain ${path} is set to be deleted`), dict({ deleted }), () =>
@@ -82,7 +92,8 @@ function planAppend({ path, current }: Grain, value: Value, convert: boolean, ct
   if (current === undefined) return impossible(`Grain ${path} does not exist`);
   const isList = Array.isArray(current);
   if (!isList && !convert) return notAList(path);
-  if (isList && includes(current, value)) return settled(`Value ${str(value)} is already in the list for grain ${path}`);
+  if (isList && includes(current, value))
+    return settled(`Value ${str(value)} is already in the list for grain ${path}`);
   const prediction = isList
     ? `Value ${str(value)} in grain ${path} is set to be added`
     : `Grain ${path} is set to be converted to list and value ${str(value)} will be added`;
@@ -112,7 +123,8 @@ export const states: StateTable = {
   exists: defineState({
     summary: 'Fail unless a grain exists.',
     params: { name, delimiter },
-    plan: (a, ctx) => (lookUp(a, ctx).current === undefined ? impossible('Grain does not exist') : settled('Grain exists')),
+    plan: (a, ctx) =>
+      lookUp(a, ctx).current === undefined ? impossible('Grain does not exist') : settled('Grain exists'),
   }),
   present: defineState({
     summary: 'Give a grain a value, kept in the static grains file.',
@@ -145,7 +157,12 @@ export const states: StateTable = {
   }),
   append: defineState({
     summary: 'Add a value to the list of a grain that exists.',
-    params: { name, value: p.any('The value'), convert: p.bool('Turn a plain value into a list').default(false), delimiter },
+    params: {
+      name,
+      value: p.any('The value'),
+      convert: p.bool('Turn a plain value into a list').default(false),
+      delimiter,
+    },
     plan: (a, ctx) => planAppend(lookUp(a, ctx), a.value, a.convert, ctx),
   }),
 };

@@ -66,7 +66,8 @@ async function callListed(calls: Dict, ctx: Context): Promise<Report> {
     const kwargs = new Dict(items.flatMap((item) => (item instanceof Dict ? [...item] : [])));
     try {
       const value = await ctx.call(functionIn(label), args, kwargs);
-      const remark = (fallback: string): string => str(value instanceof Dict ? (value.get('comment') ?? fallback) : value);
+      const remark = (fallback: string): string =>
+        str(value instanceof Dict ? (value.get('comment') ?? fallback) : value);
       if (isSuccess(value)) {
         successes.push(`${label}: ${remark('Success')}`);
         changes.set(label, value);
@@ -112,7 +113,8 @@ function spelling(param: string): string {
 function callOf(spec: FunctionSpec, written: Dict): Call | string {
   const declared = Object.entries(spec.params);
   const missing = declared.filter(([name, { fallback }]) => fallback === undefined && !written.has(spelling(name)));
-  if (missing.length > 0) return `The following arguments are missing: ${missing.map(([name]) => spelling(name)).join(' ')}`;
+  if (missing.length > 0)
+    return `The following arguments are missing: ${missing.map(([name]) => spelling(name)).join(' ')}`;
   const restAt = declared.findIndex(([name, { kind }]) => kind === 'rest' && written.has(spelling(name)));
   const extraName = declared.find(([, { kind }]) => kind === 'extra')?.[0] ?? 'kwargs';
   const extra = written.get(extraName) ?? written.get('kwargs') ?? new Dict();

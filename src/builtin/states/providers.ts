@@ -3,4 +3,9 @@ import type { StateSpec } from '../../plugin/state.js';
 
 export const builtinStates: ProviderTable<StateSpec> = {
   // In alphabetical order.
+  cmd: [{ load: async () => (await import('./cmd.js')).states }],
+  environ: [{ load: async () => (await import('./environ.js')).states }],
+  grains: [{ load: async () => (await import('./grains.js')).states }],
+  module: [{ load: async () => (await import('./module.js')).states }],
+  test: [{ load: async () => (await import('./test.js')).states }],
 };

@@ -93,7 +93,8 @@ function checkPillar(a: Args<typeof pillarParams>, { pillar }: Context): Plan {
     for (const key of a[list]) {
       const value = traverse(pillar, key) ?? null;
       if (value === null) faults.set(key, `Pillar key "${key}" is missing.\n`);
-      else if (types?.every((type) => type !== typeName(value))) faults.set(key, `Pillar key "${key}" is not ${shown}.\n`);
+      else if (types?.every((type) => type !== typeName(value)))
+        faults.set(key, `Pillar key "${key}" is not ${shown}.\n`);
       else passes.set(key, `- ${key} (${shown})\n`);
     }
   }

@@ -25,7 +25,7 @@ const variables = {
   kwargs: p.extra('Further variables for the template'),
 };
 
-const scriptParams = {
+export const scriptParams = {
   source,
   args,
   ...settingsInOrder(`cwd stdin runas group shell python_shell env template umask output_encoding output_loglevel
@@ -49,7 +49,7 @@ export const scriptFunctions: FunctionTable = {
     run: async (a, ctx) => {
       const result = await runScript(ctx, a);
       if (result) return answer(everything(result), result, a);
-      return new Outcome(dict({ pid: 0, retcode: 1, stdout: '', stderr: '', cache_error: true }), 1);
+      return new Outcome(missingScript(), 1);
     },
   }),
   script_retcode: defineFunction({
@@ -81,7 +81,12 @@ export const scriptFunctions: FunctionTable = {
   }),
 };
 
-async function runScript(ctx: Context, a: Args<typeof scriptParams>): Promise<CommandResult | undefined> {
+/** What Salt gives for a script that cannot be found. */
+export function missingScript(): Dict {
+  return dict({ pid: 0, retcode: 1, stdout: '', stderr: '', cache_error: true });
+}
+
+export async function runScript(ctx: Context, a: Args<typeof scriptParams>): Promise<CommandResult | undefined> {
   const saltenv = defaultSaltenv(ctx, a.saltenv);
   const cached = await cacheSource(ctx, a.source, saltenv);
   if (cached === undefined) {

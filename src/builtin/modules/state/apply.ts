@@ -84,7 +84,7 @@ export const applyFunctions: FunctionTable = {
     run: (a, ctx) => inTurn(a, ctx, (setup) => applyHigh(new High(a.data), a, setup)),
   }),
   template: defineFunction({
-    summary: 'Apply an SLS file from the minion\'s own disk.',
+    summary: "Apply an SLS file from the minion's own disk.",
     params: { tem: p.str("The file's path"), ...{ queue }, ...runParams },
     run: (a, ctx) => {
       const path = a.tem.endsWith('.sls') ? a.tem : `${a.tem}.sls`;

@@ -14,7 +14,14 @@ export const RETCODE = { compileError: 1, stateFailure: 2, pillarFailure: 5 } as
 /** A list, or text with commas. */
 export function splitInput(value: Value): readonly Value[] {
   if (value instanceof Dict) return [value];
-  return sequenceOf(value) ?? (value === null ? [] : str(value).split(',').map((item) => item.trim()));
+  return (
+    sequenceOf(value) ??
+    (value === null
+      ? []
+      : str(value)
+          .split(',')
+          .map((item) => item.trim()))
+  );
 }
 
 export function names(doc: string): Param<string[]> {

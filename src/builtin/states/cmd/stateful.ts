@@ -10,7 +10,8 @@ export function interpretOutput({ result, changes }: Report): Report {
   const stdout = str(changes.get('stdout') ?? '');
   if (stdout === '') return { result, comment: str(changes.get('stderr') ?? ''), changes: new Dict() };
   const json = attempt(() => parseJson(stdout));
-  if (json !== undefined && !(json instanceof Dict)) return failed('script JSON output must be a JSON object (e.g., {})!');
+  if (json !== undefined && !(json instanceof Dict))
+    return failed('script JSON output must be a JSON object (e.g., {})!');
   const lastBreak = stdout.trimEnd().lastIndexOf('\n');
   const said = json ?? attempt(() => parsePairs(stdout.slice(lastBreak + 1)));
   if (!said) return failed('Failed parsing script output! Stdout must be JSON or a line of name=value pairs.', changes);
