@@ -50,7 +50,6 @@ export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [
       gitfs_update_interval: 60,
       gitfs_user: '',
       hgfs_update_interval: 60,
-      master_tops_first: false,
       minionfs_update_interval: 60,
       on_demand_ext_pillar: ['libvirt', 'virtkey'],
       s3fs_update_interval: 60,

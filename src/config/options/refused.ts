@@ -66,7 +66,6 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
   {
     reason: 'The minion would have another ID, or states another result.',
     minion: {
-      global_state_conditions: null,
       id_function: {},
       providers: {},
       snapper_states: false,

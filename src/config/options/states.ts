@@ -40,4 +40,10 @@ export const STATE_OPTIONS = {
   state_queue: minion(either(flag, count), false, 'Wait for a running state run to end instead of failing.'),
   state_max_parallel: both(count, 0, 'The most `parallel` states that run at once; 0 is no limit.'),
   disabled_requisites: minion(texts, [], 'Requisites to ignore.'),
+  global_state_conditions: minion(
+    optional(mapping),
+    null,
+    'Compound targets that the minion must match, by state function.',
+  ),
+  master_tops_first: minion(flag, false, "Put what a Salt master's `master_tops` assign before the top file's."),
 } satisfies OptionTable;
