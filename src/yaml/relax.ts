@@ -14,7 +14,7 @@ export function relax(text: string): string {
 /** Stands in for a character that is plain text to libyaml and an indicator to a strict parser. */
 const FILLER = 'x';
 
-const TAB_FAULT = 'Illegal tab character. Indent with spaces.';
+const NO_KEY = "There is no key before this ':'. Quote the value if it is text.";
 
 function isBreak(char: string | undefined): boolean {
   return char === '\n' || char === '\r';
@@ -36,6 +36,12 @@ class Scanner {
   /** Whether a block list or mapping may start here: first on its line, or after a `-`. */
   #mayOpenBlock = true;
   #nodeMayBeKey = true;
+  /** The columns of the `?` keys that still wait for their colon. */
+  readonly #explicitKeys = new Set<number>();
+  /** The first character of the token before this one. */
+  #previous = '';
+  /** Where the current entry within brackets begins, unless it has a `?` key, which may span lines. */
+  #entryStart: number | undefined;
   readonly #pieces: string[] = [];
   #copied = 0;
 
@@ -49,8 +55,10 @@ class Scanner {
 
   standIn(): string {
     for (this.#skipGap(); this.#at < this.text.length; this.#skipGap()) {
+      const first = this.text.charAt(this.#at);
       if (this.#inFlow()) this.#flowToken();
       else this.#blockToken();
+      this.#previous = first;
     }
     if (this.#inFlow()) throw this.#unclosedBracket();
     return this.#pieces.join('') + this.text.slice(this.#copied);
@@ -79,7 +87,8 @@ class Scanner {
     this.#pass(/[ \t]+/y);
     const next = this.text[this.#at];
     const indents = !this.#inFlow() && this.#mayOpenBlock && !isBlank(next) && next !== '#';
-    if (indents) throw new YamlFault(TAB_FAULT, start);
+    if (indents) throw new YamlFault('Illegal tab character. Indent with spaces.', start);
+    this.#mask(start, this.#at, ' ');
   }
 
   #blockToken(): void {
@@ -109,6 +118,10 @@ class Scanner {
       throw new YamlFault(reason, this.#at);
     }
     const column = (key ?? this.#at) - this.#lineStart;
+    if (char === '?') this.#explicitKeys.add(column);
+    else if (char === ':' && !this.#explicitKeys.delete(column) && key === undefined) {
+      throw new YamlFault(NO_KEY, this.#at);
+    }
     if (column > this.#indent()) this.#indents.push(column);
     this.#mayOpenBlock = key === undefined;
     this.#nodeStart = undefined;
@@ -118,9 +131,19 @@ class Scanner {
   #flowToken(): void {
     const char = this.text[this.#at];
     if (this.#atDocumentMarker()) throw this.#unclosedBracket();
+    const startsEntry = '[{,'.includes(this.#previous);
+    if (startsEntry) this.#entryStart = char === '?' ? undefined : this.#at;
+    if (startsEntry && char === ':') throw new YamlFault(NO_KEY, this.#at);
+    // Joining the lines would hide a missing comma between two of them.
+    const runsOn =
+      char === ':'
+        ? (this.#entryStart ?? this.#at) < this.#lineStart
+        : !',]}'.includes(char ?? '') && !'[{,:?&!'.includes(this.#previous);
+    if (runsOn) throw new YamlFault("Expected a ',' or a closing bracket before this.", this.#at);
     if (char === ']' || char === '}') {
       if (this.text[this.#brackets.at(-1) ?? 0] !== (char === ']' ? '[' : '{')) throw this.#unclosedBracket();
       this.#brackets.pop();
+      this.#entryStart = undefined;
       this.#at++;
     } else if (char === ',' || char === ':' || char === '?') this.#at++;
     else if (char === '-' && isBlank(this.text[this.#at + 1])) {
