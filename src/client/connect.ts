@@ -11,7 +11,7 @@ import { Dict, dict, type Value } from '../value/value.js';
 import { type OperatorFiles, operatorFiles } from './location.js';
 import { OPERATOR_PROTOCOL_VERSION, readJobEvent, textField, writeJobRequest } from './messages.js';
 
-/** The master says that it has a request as soon as it reads it, so a longer silence means that it is stuck. */
+/** A first reply needs no minion, so a longer silence means that the master is stuck. */
 const FIRST_REPLY_MS = 60_000;
 
 /** The master on this machine. Each request makes its own connection, and fails by itself if the master is down. */

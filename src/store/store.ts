@@ -42,6 +42,8 @@ export interface JobSummary {
 export interface StoredJob extends JobSummary {
   /** Those that the master expected to run it. */
   readonly minions: readonly string[];
+  /** Others may have run it too, as it went to all and they match its target against their own data. */
+  readonly openEnded: boolean;
 }
 
 export interface StoredReturn {

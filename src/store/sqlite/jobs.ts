@@ -26,11 +26,12 @@ function allOf(conditions: readonly [string, ...(Parameter | undefined)[]][]): [
 export class SqliteJobs implements JobStore {
   constructor(private readonly db: Database) {}
 
-  async add({ jid, fun, user, load, minions }: StoredJob, waiting: readonly WaitingJob[] = []): Promise<boolean> {
+  async add(job: StoredJob, waiting: readonly WaitingJob[] = []): Promise<boolean> {
+    const { jid, fun, user, openEnded, load, minions } = job;
     const { db } = this;
-    const row = [jid, Date.now(), fun, user, db.pack(load), JSON.stringify(minions)];
+    const row = [jid, Date.now(), fun, user, Number(openEnded), db.pack(load), JSON.stringify(minions)];
     return db.write(() => {
-      if (db.change('INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING', ...row) === 0) return false;
+      if (db.change('INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING', ...row) === 0) return false;
       for (const { id, expires, delivered, caller } of waiting) {
         const values = [id, jid, Math.round(expires), Number(delivered), db.pack(caller)];
         db.change('INSERT INTO waiting VALUES (?, ?, ?, ?, ?)', ...values);
@@ -40,9 +41,11 @@ export class SqliteJobs implements JobStore {
   }
 
   async get(jid: string): Promise<StoredJob | undefined> {
-    const sql = 'SELECT fun, user, load, minions FROM jobs WHERE jid = ?';
-    const [row] = this.db.rows<[string, string, Buffer, string]>(sql, jid);
-    return row && { jid, fun: row[0], user: row[1], load: this.db.unpackDict(row[2]), minions: JSON.parse(row[3]) };
+    const sql = 'SELECT fun, user, open_ended, load, minions FROM jobs WHERE jid = ?';
+    const [row] = this.db.rows<[string, string, number, Buffer, string]>(sql, jid);
+    if (!row) return undefined;
+    const [fun, user, openEnded, load, minions] = row;
+    return { jid, fun, user, openEnded: openEnded !== 0, load: this.db.unpackDict(load), minions: JSON.parse(minions) };
   }
 
   async *find({ minion, user, failed, fromJid, toJid }: JobQuery): AsyncGenerator<JobSummary> {

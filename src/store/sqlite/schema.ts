@@ -3,7 +3,7 @@ export const MIGRATIONS: readonly string[] = [
   `
   CREATE TABLE jobs (
     jid TEXT PRIMARY KEY, stored INTEGER NOT NULL, fun TEXT NOT NULL, user TEXT NOT NULL,
-    load BLOB NOT NULL, minions TEXT NOT NULL
+    open_ended INTEGER NOT NULL, load BLOB NOT NULL, minions TEXT NOT NULL
   ) STRICT;
   CREATE TABLE returns (
     jid TEXT NOT NULL, id TEXT NOT NULL, stored INTEGER NOT NULL, failed INTEGER NOT NULL, load BLOB NOT NULL,

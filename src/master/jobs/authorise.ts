@@ -1,0 +1,155 @@
+import type { Opts } from '../../config/opts.js';
+import { ConfigError, messageOf, RefusedError } from '../../core/errors.js';
+import type { Target } from '../../plugin/fleet.js';
+import type { JobStore } from '../../store/store.js';
+import { repr, str } from '../../value/repr.js';
+import { type Dict, dict } from '../../value/value.js';
+import { FIND_JOB } from './probes.js';
+import { type FunctionCall, listOf, matchesName, parseRules, permitsCall, type Rule } from './rules.js';
+import type { Resolved, Targets } from './targets.js';
+
+/** Someone whose identity is proved. A new way to sign in adds a `via`, and its rules in `#rulesOf`. */
+export interface Caller {
+  /** As jobs record it, such as `alice` or `sudo_alice`. */
+  readonly user: string;
+  /** Where their rights come from. */
+  readonly via: 'admin' | 'publisher_acl';
+  /** The name to look up there. */
+  readonly name: string;
+}
+
+export function writeCaller(caller: Caller): Dict {
+  return dict({ ...caller });
+}
+
+export function readCaller(fields: Dict): Caller {
+  const text = (name: string): string => str(fields.get(name) ?? '');
+  return { user: text('user'), via: text('via') === 'admin' ? 'admin' : 'publisher_acl', name: text('name') };
+}
+
+export interface Authorised extends Resolved {
+  /** The caller may reach these minions and no other, so the job must name them. */
+  readonly restricted: boolean;
+}
+
+/** The one step between any caller and the publish path. A fault in the lists stops the master from starting. */
+export class Authoriser {
+  readonly #acl: readonly (readonly [users: string, rules: readonly Rule[]])[];
+  readonly #blacklistedUsers: readonly string[];
+  readonly #blacklistedFunctions: readonly string[];
+  readonly #sudoAcl: boolean;
+
+  constructor(
+    opts: Opts,
+    private readonly targets: Targets,
+    private readonly jobs: JobStore,
+  ) {
+    this.#acl = [...opts.dict('publisher_acl')].map(([users, entries]) => {
+      const where = `publisher_acl for ${repr(users)}`;
+      const rules = parseRules(entries, where);
+      for (const { target } of rules) if (target !== undefined) this.#checkTarget(target, where);
+      return [str(users), rules];
+    });
+    const blacklist = opts.dict('publisher_acl_blacklist');
+    const stray = [...blacklist.keys()].find((key) => key !== 'users' && key !== 'modules');
+    if (stray !== undefined) {
+      throw new ConfigError(`publisher_acl_blacklist takes 'users' and 'modules', not ${repr(stray)}.`);
+    }
+    this.#blacklistedUsers = listOf(blacklist.get('users') ?? null).map(str);
+    this.#blacklistedFunctions = listOf(blacklist.get('modules') ?? null).map(str);
+    this.#sudoAcl = opts.bool('sudo_acl') && this.hasAcl;
+  }
+
+  get hasAcl(): boolean {
+    return this.#acl.length > 0;
+  }
+
+  /** Whether `publisher_acl` gives the local user any right. */
+  lists(name: string): boolean {
+    return this.#rulesOf({ user: name, via: 'publisher_acl', name }).length > 0;
+  }
+
+  /** Root or the master's own user, perhaps acting through sudo for someone else. */
+  administrator(name: string, sudoUser: string | undefined): Caller {
+    if (sudoUser === undefined) return { user: name, via: 'admin', name };
+    return { user: `sudo_${sudoUser}`, via: this.#sudoAcl ? 'publisher_acl' : 'admin', name: sudoUser };
+  }
+
+  /** Throws a RefusedError unless the caller may use the master at all. */
+  admit(caller: Caller): void {
+    if (caller.via === 'admin') return;
+    this.#checkBlacklist(caller, []);
+    if (this.#rulesOf(caller).length === 0) throw refusal(`publisher_acl gives '${caller.name}' no rights`);
+  }
+
+  /** The minions that the job goes to. Throws a RefusedError unless every call is allowed on every one of them. */
+  async authorise(caller: Caller, calls: readonly FunctionCall[], target: Target): Promise<Authorised> {
+    this.#checkBlacklist(caller, calls);
+    if (caller.via === 'admin') return { ...(await this.targets.resolve(target)), restricted: false };
+    this.admit(caller);
+    const limits: [string, ReadonlySet<string>][] = [];
+    for (const call of calls) {
+      const allowed = await this.#allowedMinions(caller, call);
+      if (allowed !== 'all') limits.push([call.fun, allowed]);
+    }
+    const resolved = await this.targets.resolve(target);
+    if (limits.length === 0) return { ...resolved, restricted: false };
+    // A minion that only might match is left out rather than held against the caller.
+    const minions = resolved.minions.filter(
+      (id) => !resolved.unproven.has(id) || limits.every(([, allowed]) => allowed.has(id)),
+    );
+    for (const [fun, allowed] of limits) {
+      if (minions.length === 0 || !minions.every((id) => allowed.has(id))) {
+        throw refusal(`'${caller.name}' may run ${fun} only on some minions, and this target is not provably among them`);
+      }
+    }
+    return { ...resolved, minions, restricted: true };
+  }
+
+  async #allowedMinions(caller: Caller, call: FunctionCall): Promise<ReadonlySet<string> | 'all'> {
+    const rules = this.#rulesOf(caller);
+    const fitting = rules.filter((rule) => permitsCall(rule, call));
+    const own = await this.#ownJobMinions(caller, call);
+    if (fitting.length === 0 && !own) {
+      const how = rules.some((rule) => rule.fun.match(call.fun)) ? ' with these arguments' : '';
+      throw refusal(`publisher_acl does not let '${caller.name}' run ${call.fun}${how}`);
+    }
+    const allowed = new Set(own);
+    for (const { target } of fitting) {
+      if (target === undefined) return 'all';
+      for (const id of await this.targets.proven({ expression: target, type: 'compound' })) allowed.add(id);
+    }
+    return allowed;
+  }
+
+  /** Anyone may ask after a job of their own, on the minions that it went to. */
+  async #ownJobMinions({ user }: Caller, { fun, arg }: FunctionCall): Promise<readonly string[] | undefined> {
+    const job = fun === FIND_JOB && arg.length === 1 ? await this.jobs.get(str(arg[0] ?? null)) : undefined;
+    return job?.user === user ? job.minions : undefined;
+  }
+
+  #rulesOf({ name }: Caller): Rule[] {
+    return this.#acl.flatMap(([users, rules]) => (matchesName(name, users) ? rules : []));
+  }
+
+  #checkBlacklist({ user }: Caller, calls: readonly FunctionCall[]): void {
+    if (this.#blacklistedUsers.some((users) => matchesName(user, users))) {
+      throw refusal(`the user '${user}' is in publisher_acl_blacklist`);
+    }
+    const banned = calls.find(({ fun }) => this.#blacklistedFunctions.some((names) => matchesName(fun, names)));
+    if (banned) throw refusal(`${banned.fun} is in publisher_acl_blacklist`);
+  }
+
+  #checkTarget(target: string, where: string): void {
+    try {
+      this.targets.check({ expression: target, type: 'compound' });
+    } catch (error) {
+      throw new ConfigError(`${where}: ${messageOf(error)}`, { cause: error });
+    }
+  }
+}
+
+/** It starts with Salt's own words, which scripts look for. */
+export function refusal(reason: string): RefusedError {
+  return new RefusedError(`Authorization error occurred. Reason: ${reason}.`);
+}

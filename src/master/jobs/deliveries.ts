@@ -1,0 +1,104 @@
+import type { PublishServer } from '../../protocol/transport.js';
+import { Dict } from '../../value/value.js';
+import type { PublishSealer } from '../core.js';
+import type { Presence } from './presence.js';
+import { narrowed } from './targets.js';
+
+/** Jobs that can still be caught up with. Past it the oldest closes early, as if its timeout had passed. */
+const MAX_OPEN = 10_000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+interface Delivery {
+  readonly load: Dict;
+  /** Those that have not returned it. */
+  readonly outstanding: Set<string>;
+  /** Those that had a connection to get it on, or pulled it. Shared with the caller of `open`. */
+  readonly reached: Set<string>;
+  /** It was published while minions were still reconnecting. */
+  readonly early: boolean;
+  readonly deadline: number;
+  readonly timer: NodeJS.Timeout;
+}
+
+/** The one path by which a load leaves the master, and the memory that lets a late minion catch up with it. */
+export class Deliveries {
+  readonly #open = new Map<string, Delivery>();
+  #server: PublishServer | undefined;
+
+  constructor(
+    private readonly sealer: PublishSealer,
+    private readonly presence: Presence,
+  ) {}
+
+  attach(server: PublishServer): void {
+    this.#server = server;
+  }
+
+  /** Seals the load once. Gives the minions that are known to have had a connection for it. */
+  send(load: Dict, ids: readonly string[]): readonly string[] {
+    const server = this.#server;
+    if (!server || ids.length === 0) return [];
+    const taken = server.publish(this.sealer.seal(new Dict(load)), server.targeted ? ids : undefined);
+    return taken ?? ids.filter((id) => this.presence.whereabouts(id) === 'connected');
+  }
+
+  /** For `windowMs`, hands the load to any of `ids` that turns up without it, and adds that one to `reached`. */
+  open(jid: string, load: Dict, ids: readonly string[], reached: Set<string>, windowMs: number): void {
+    if (ids.length === 0) return;
+    const timer = setTimeout(() => this.close(jid), Math.min(windowMs, LONGEST_TIMER_MS)).unref();
+    const [early, deadline] = [this.presence.inGrace, performance.now() + windowMs];
+    this.#open.set(jid, { load, outstanding: new Set(ids), reached, early, deadline, timer });
+    const [oldest] = this.#open.keys();
+    if (oldest !== undefined && this.#open.size > MAX_OPEN) this.close(oldest);
+  }
+
+  close(jid: string): void {
+    clearTimeout(this.#open.get(jid)?.timer);
+    this.#open.delete(jid);
+  }
+
+  returned(jid: string, id: string): void {
+    const outstanding = this.#open.get(jid)?.outstanding;
+    if (outstanding?.delete(id) && outstanding.size === 0) this.close(jid);
+  }
+
+  revoke(id: string): void {
+    for (const jid of this.#open.keys()) this.returned(jid, id);
+  }
+
+  /** For our minion: all that it may have missed, even on a link that looked alive. Its journal drops repeats. */
+  pull(id: string): Dict[] {
+    return this.#due()
+      .filter(({ outstanding }) => outstanding.has(id))
+      .map(({ load, reached }) => {
+        reached.add(id);
+        return load;
+      });
+  }
+
+  /** For a stock minion that has just subscribed over tcp: only what certainly never reached it. */
+  catchUp(id: string): void {
+    for (const { load, outstanding, reached } of this.#due()) {
+      if (outstanding.has(id) && !reached.has(id) && this.send(load, [id]).length > 0) reached.add(id);
+    }
+  }
+
+  /**
+   * For stock minions on zeromq, which reconnect unseen after the master starts. One that has not signed in cannot
+   * have run the job, so naming just those again never runs it twice.
+   */
+  repeatForUnseen(): void {
+    const { presence } = this;
+    if (presence.visibility === 'tcp') return;
+    for (const { load, outstanding, early } of this.#due()) {
+      const unseen = early ? [...outstanding].filter((id) => !presence.hasSignedIn(id) && !presence.isExtended(id)) : [];
+      if (unseen.length > 0) this.send(narrowed(load, unseen), unseen);
+    }
+  }
+
+  #due(): Delivery[] {
+    // A timer can be late, as when the master was suspended.
+    const now = performance.now();
+    return [...this.#open.values()].filter(({ deadline }) => deadline > now);
+  }
+}

@@ -1,0 +1,130 @@
+import { createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { RefusedError } from '../../core/errors.js';
+import { KEPT_FIELD, type Pull } from '../../protocol/extensions.js';
+import type { Store, WaitingJob } from '../../store/store.js';
+import type { Dict } from '../../value/value.js';
+import type { MasterCore } from '../core.js';
+import { type Authoriser, type Caller, readCaller, writeCaller } from './authorise.js';
+import type { Deliveries } from './deliveries.js';
+import type { Presence } from './presence.js';
+import type { Probes } from './probes.js';
+import { callsOf } from './rules.js';
+
+/** How long a stock minion has to start a kept job, and then to say whether it is still running it. */
+const STALL_CHECK_MS = 10_000;
+
+export interface KeptParts extends Pick<MasterCore, 'log' | 'keyStore' | 'accepted'> {
+  readonly store: Store;
+  readonly presence: Presence;
+  readonly deliveries: Deliveries;
+  readonly probes: Probes;
+  readonly authoriser: Authoriser;
+}
+
+/** Jobs sent with `deliverWithin`. Each minion has a line of them, and gets the next only when the last has returned. */
+export class KeptJobs {
+  constructor(private readonly parts: KeptParts) {}
+
+  /** A stock minion forgets job IDs, so it needs a transport that shows what never reached it. */
+  canKeepFor(id: string): boolean {
+    return this.parts.presence.visibility === 'tcp' || this.parts.presence.isExtended(id);
+  }
+
+  /** The places in line for a new job. Each is tied to the minion's present key. */
+  async places(ids: readonly string[], caller: Caller, expires: number): Promise<Omit<WaitingJob, 'jid'>[]> {
+    const places = [];
+    for (const id of ids.filter((candidate) => this.canKeepFor(candidate))) {
+      places.push({ id, expires, delivered: false, caller: writeCaller(caller).set('key', await this.#keyDigest(id)) });
+    }
+    return places;
+  }
+
+  async hasAny(id: string): Promise<boolean> {
+    return (await this.parts.store.waiting.list({ id })).length > 0;
+  }
+
+  /** The job that our minion should run now, if any. One that it was handed before and does not know is handed again. */
+  async pull(id: string, { unfinished, passed }: Pull): Promise<Dict | undefined> {
+    const { waiting } = this.parts.store;
+    for (const { jid, delivered } of await waiting.list({ id })) {
+      if (delivered && passed.includes(jid)) await waiting.remove(jid, id);
+    }
+    return this.#takeNext(id, (jid) => unfinished.includes(jid));
+  }
+
+  /** Sends a connected stock minion its next job. That is recorded first, so a crash can lose it but never repeat it. */
+  async push(id: string): Promise<void> {
+    const { presence, deliveries } = this.parts;
+    if (!presence.isStockSubscriber(id)) return;
+    const load = await this.#takeNext(id, () => true);
+    if (!load) return;
+    load.delete(KEPT_FIELD);
+    deliveries.send(load, [id]);
+  }
+
+  /** Our minion has taken over from a stock one, so its journal says nothing about what that one was handed. */
+  async dropDelivered(id: string): Promise<void> {
+    const { waiting } = this.parts.store;
+    for (const { jid, delivered } of await waiting.list({ id })) if (delivered) await waiting.remove(jid, id);
+  }
+
+  /** Moves on the lines of stock minions whose current job will never return, as after their restart. */
+  async unblock(signal: AbortSignal): Promise<void> {
+    const { store, presence, probes } = this.parts;
+    const handedOut = async (): Promise<WaitingJob[]> =>
+      presence.visibility === 'tcp'
+        ? (await store.waiting.list({})).filter(({ id, delivered }) => delivered && presence.isStockSubscriber(id))
+        : [];
+    const byJob = new Map<string, string[]>();
+    for (const { jid, id } of await handedOut()) byJob.get(jid)?.push(id) ?? byJob.set(jid, [id]);
+    if (byJob.size === 0) return;
+    await sleep(STALL_CHECK_MS, undefined, { signal });
+    const asked = new Map([...byJob].map(([jid, ids]) => [jid, probes.ask(jid, ids, STALL_CHECK_MS)]));
+    await sleep(STALL_CHECK_MS, undefined, { signal }).finally(() => {
+      for (const probe of asked.values()) probe.close();
+    });
+    for (const { jid, id } of await handedOut()) {
+      if (asked.get(jid)?.answers.get(id) !== false) continue;
+      await this.#drop({ jid, id }, 'the minion is no longer running it');
+      await this.push(id);
+    }
+  }
+
+  async #takeNext(id: string, isRunning: (jid: string) => boolean): Promise<Dict | undefined> {
+    const { waiting, jobs } = this.parts.store;
+    for (;;) {
+      const line = await waiting.list({ id });
+      const head = line.find(({ delivered }) => delivered) ?? line[0];
+      if (!head || (head.delivered && isRunning(head.jid))) return undefined;
+      const load = (await jobs.get(head.jid))?.load;
+      const objection = load ? await this.#objection(head, load) : 'the job is no longer in the store';
+      if (objection !== undefined) await this.#drop(head, objection);
+      else if (head.delivered || (await waiting.markDelivered(head.jid, id))) return load;
+    }
+  }
+
+  async #objection({ id, expires, caller }: WaitingJob, load: Dict): Promise<string | undefined> {
+    if (expires <= Date.now()) return 'its time has passed';
+    if (!this.parts.accepted.has(id) || caller.get('key') !== (await this.#keyDigest(id))) {
+      return "the minion's key has changed";
+    }
+    try {
+      await this.parts.authoriser.authorise(readCaller(caller), callsOf(load), { expression: [id], type: 'list' });
+      return undefined;
+    } catch (error) {
+      if (error instanceof RefusedError) return error.message;
+      throw error;
+    }
+  }
+
+  async #drop({ jid, id }: Pick<WaitingJob, 'jid' | 'id'>, reason: string): Promise<void> {
+    await this.parts.store.waiting.remove(jid, id);
+    this.parts.log.warn(`Job ${jid} no longer waits for '${id}': ${reason}`);
+  }
+
+  async #keyDigest(id: string): Promise<string> {
+    const pem = (await this.parts.keyStore.read('accepted', id)) ?? '';
+    return createHash('sha256').update(pem.replace(/\s/g, '')).digest('hex');
+  }
+}

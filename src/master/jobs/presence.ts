@@ -1,0 +1,140 @@
+import { createHash } from 'node:crypto';
+import { PRESENCE_TOPIC_PREFIX } from '../../protocol/extensions.js';
+import type { Sighting } from '../../store/store.js';
+
+/** `unknown` is a stock minion on zeromq, whose subscription has no name. */
+export type Whereabouts = 'connected' | 'gone' | 'unknown';
+
+/** What tells one subscriber from another: tcp's handshake, `zmq_filtering`'s topics, or only our own extension. */
+export type Visibility = 'tcp' | 'filtered' | 'anonymous';
+
+interface Minion {
+  lastSeen: number;
+  /** Its daemon has proved, by a sealed request, that it speaks our extensions. */
+  extended: boolean;
+  /** What its last sign-in claimed. Undefined if it has not signed in since the master started. */
+  announced?: boolean;
+  topic?: string;
+}
+
+/** How long after the master starts an absent minion may simply be reconnecting. */
+export const GRACE_MS = 10_000;
+
+const NAMING_TOPIC = new RegExp(`^(${PRESENCE_TOPIC_PREFIX}[0-9a-f]{32}|[0-9a-f]{40})$`);
+
+/** Who is connected, who is known to be gone, and when each was last seen. */
+export class Presence {
+  readonly #minions = new Map<string, Minion>();
+  /** tcp: identified subscribers, and whether each is a stock minion. */
+  readonly #subscribers = new Map<string, { readonly stock: boolean }>();
+  /** zeromq: the topics that have a subscriber, and the minion that has claimed each. */
+  readonly #topics = new Map<string, string | undefined>();
+  readonly #unsaved = new Set<string>();
+  readonly #started = performance.now();
+
+  constructor(
+    readonly visibility: Visibility,
+    sightings: readonly Sighting[],
+  ) {
+    for (const { id, lastSeen, extended } of sightings) this.#minions.set(id, { lastSeen, extended });
+  }
+
+  get inGrace(): boolean {
+    return performance.now() - this.#started < GRACE_MS;
+  }
+
+  whereabouts(id: string): Whereabouts {
+    if (this.visibility === 'tcp') return this.#subscribers.has(id) ? 'connected' : 'gone';
+    const minion = this.#minions.get(id);
+    if (minion?.topic !== undefined && this.#topics.has(minion.topic)) return 'connected';
+    if (minion?.extended) return 'gone';
+    if (this.visibility === 'anonymous') return 'unknown';
+    return this.#topics.has(createHash('sha1').update(id).digest('hex')) ? 'connected' : 'gone';
+  }
+
+  lastSeen(id: string): number | undefined {
+    return this.#minions.get(id)?.lastSeen;
+  }
+
+  isExtended(id: string): boolean {
+    return this.#minions.get(id)?.extended ?? false;
+  }
+
+  /** It is connected over tcp and will not pull, so what it missed must be sent to it. */
+  isStockSubscriber(id: string): boolean {
+    return this.#subscribers.get(id)?.stock ?? false;
+  }
+
+  /** One that has not cannot have opened any publish, since the broadcast key is new at each start. */
+  hasSignedIn(id: string): boolean {
+    return this.#minions.get(id)?.announced !== undefined;
+  }
+
+  seen(id: string): void {
+    this.#touch(id);
+  }
+
+  /** A sign-in proves nothing and may come from `salt-call`, so it never makes a minion count as extended. */
+  signedIn(id: string, announced: boolean): void {
+    const minion = this.#minions.get(id) ?? this.#touch(id);
+    minion.announced = announced;
+    if (!announced && this.whereabouts(id) !== 'connected') this.provedStock(id);
+  }
+
+  provedStock(id: string): void {
+    if (this.isExtended(id)) this.#touch(id).extended = false;
+  }
+
+  /** Our minion has named its subscription. False if the master does not see that yet. */
+  claim(id: string, topic: string | undefined): boolean {
+    if (this.visibility === 'tcp') {
+      if (!this.#subscribers.has(id)) return false;
+      this.#subscribers.set(id, { stock: false });
+    } else {
+      if (!topic?.startsWith(PRESENCE_TOPIC_PREFIX) || !this.#topics.has(topic)) return false;
+      if ((this.#topics.get(topic) ?? id) !== id) return false;
+      this.#topics.set(topic, id);
+    }
+    Object.assign(this.#touch(id), { extended: true, topic });
+    return true;
+  }
+
+  onSubscriber(id: string, connected: boolean): void {
+    if (connected) {
+      const minion = this.#touch(id);
+      if (!minion.announced) minion.extended = false;
+      this.#subscribers.set(id, { stock: !minion.announced });
+    } else if (this.#subscribers.delete(id) && this.#minions.has(id)) this.#touch(id);
+  }
+
+  onTopic(topic: string, subscribed: boolean): void {
+    const owner = this.#topics.get(topic);
+    if (subscribed && NAMING_TOPIC.test(topic)) this.#topics.set(topic, owner);
+    else if (this.#topics.delete(topic) && owner !== undefined && this.#minions.has(owner)) this.#touch(owner);
+  }
+
+  forget(id: string): void {
+    this.#minions.delete(id);
+    this.#unsaved.delete(id);
+  }
+
+  /** Notes that every connected minion is here now, so that an idle one has a recent sighting too. */
+  refresh(): void {
+    for (const id of this.#minions.keys()) if (this.whereabouts(id) === 'connected') this.#touch(id);
+  }
+
+  /** What has changed since the last call. */
+  takeUnsaved(): Sighting[] {
+    const ids = [...this.#unsaved];
+    this.#unsaved.clear();
+    return ids.map((id) => ({ id, lastSeen: this.lastSeen(id) ?? 0, extended: this.isExtended(id) }));
+  }
+
+  #touch(id: string): Minion {
+    const minion = this.#minions.get(id) ?? { lastSeen: 0, extended: false };
+    minion.lastSeen = Date.now();
+    this.#minions.set(id, minion);
+    this.#unsaved.add(id);
+    return minion;
+  }
+}

@@ -1,0 +1,44 @@
+import type { JidSource } from './jids.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+import type { Deliveries } from './deliveries.js';
+
+export const FIND_JOB = 'saltutil.find_job';
+
+export interface Probe {
+  /** Whether each minion that has answered so far is running the job. */
+  readonly answers: ReadonlyMap<string, boolean>;
+  close(): void;
+}
+
+/** The master's own `saltutil.find_job` questions. They are not jobs of anyone's, so they are never stored. */
+export class Probes {
+  readonly #open = new Map<string, (id: string, running: boolean) => void>();
+
+  constructor(
+    private readonly deliveries: Deliveries,
+    private readonly jids: JidSource,
+  ) {}
+
+  ask(about: string, ids: readonly string[], windowMs: number, onAnswer?: (id: string) => void): Probe {
+    const jid = this.jids.next();
+    const load = dict({ fun: FIND_JOB, arg: [about], tgt: [...ids], tgt_type: 'list', jid, ret: '', user: 'root' });
+    const answers = new Map<string, boolean>();
+    this.#open.set(jid, (id, running) => {
+      answers.set(id, running);
+      onAnswer?.(id);
+    });
+    this.deliveries.open(jid, load, ids, new Set(this.deliveries.send(load, ids)), windowMs);
+    const close = (): void => {
+      this.#open.delete(jid);
+      this.deliveries.close(jid);
+    };
+    return { answers, close };
+  }
+
+  /** False if the job is no open probe. */
+  answer(jid: string, id: string, value: Value | undefined): boolean {
+    const record = this.#open.get(jid);
+    record?.(id, value instanceof Dict && value.size > 0);
+    return record !== undefined;
+  }
+}

@@ -1,0 +1,168 @@
+import { ArgumentError, RefusedError } from '../../core/errors.js';
+import type { JobEvent, JobRequest, SilenceCause } from '../../plugin/fleet.js';
+import { pack } from '../../protocol/codec.js';
+import { KEPT_FIELD, LIVE_FIELD } from '../../protocol/extensions.js';
+import type { JidSource } from './jids.js';
+import { repr } from '../../value/repr.js';
+import { Dict, dict, numberOf } from '../../value/value.js';
+import type { MasterCore } from '../core.js';
+import { type Authorised, type Authoriser, type Caller, refusal } from './authorise.js';
+import type { Deliveries } from './deliveries.js';
+import type { KeptJobs } from './kept.js';
+import { callsOf } from './rules.js';
+import { narrowed, targetFields } from './targets.js';
+import { Tracker, type TrackerParts } from './tracker.js';
+
+/** Fields of Salt's publish load that any caller may set, and those that change how a minion runs the function. */
+const PLAIN_EXTRAS = ['metadata', 'ret', 'ret_config', 'ret_kwargs', 'start_event', 'to'];
+const PRIVILEGED_EXTRAS = ['module_executors', 'executor_opts'];
+const GATHER_TIMEOUT = 'gather_job_timeout';
+const LONGEST_WAIT_SECONDS = 366 * 86_400;
+/** Room for the envelope around a load. */
+const ENVELOPE_BYTES = 4096;
+
+export interface PublisherParts extends TrackerParts, Pick<MasterCore, 'opts' | 'log' | 'bus' | 'keyStore'> {
+  readonly authoriser: Authoriser;
+  readonly deliveries: Deliveries;
+  readonly kept: KeptJobs;
+  readonly jids: JidSource;
+  /** The jobs that someone is waiting for. */
+  readonly trackers: Map<string, Tracker>;
+}
+
+interface Recorded {
+  readonly jid: string;
+  /** As it goes on the wire. */
+  readonly load: Dict;
+  readonly minions: readonly string[];
+  readonly keptFor: ReadonlySet<string>;
+}
+
+/** Takes a job from any caller through authorisation, the store and the wire, and gives its one stream of events. */
+export class Publisher {
+  constructor(private readonly parts: PublisherParts) {}
+
+  async *run(caller: Caller, request: JobRequest, signal: AbortSignal): AsyncGenerator<JobEvent> {
+    const { authoriser, deliveries, trackers } = this.parts;
+    const load = this.#load(caller, request);
+    const audience = await authoriser.authorise(caller, callsOf(load), request.target);
+    const strangers = await this.#unaccepted(audience);
+    signal.throwIfAborted();
+    if (audience.minions.length === 0) {
+      yield { type: 'published', jid: undefined, minions: [] };
+      yield* strangers;
+      return;
+    }
+    const job = await this.#record(caller, request, load, audience);
+    const { tracker, absent } = this.#send(job, request);
+    if (!request.detach) trackers.set(job.jid, tracker);
+    try {
+      yield { type: 'published', jid: job.jid, minions: [...job.minions, ...strangers.map(({ id }) => id)] };
+      if (!request.detach) yield* strangers;
+      if (!request.detach) yield* tracker.events(signal);
+      else yield* absent.filter(({ cause }) => cause !== 'not-connected');
+    } finally {
+      trackers.delete(job.jid);
+      if (!request.detach) deliveries.close(job.jid);
+    }
+  }
+
+  #load(caller: Caller, { fun, arg, timeout, deliverWithin, live, detach, extra }: JobRequest): Dict {
+    const { opts } = this.parts;
+    if (!(timeout >= 0)) throw new ArgumentError('The timeout must be zero or more seconds.');
+    if (deliverWithin !== undefined && !(deliverWithin > 0 && deliverWithin <= LONGEST_WAIT_SECONDS)) {
+      throw new ArgumentError('A job can be kept for more than no time and at most 366 days.');
+    }
+    const load = dict({
+      fun: typeof fun === 'string' ? fun : [...fun],
+      arg: [...arg],
+      ret: '',
+      user: caller.user,
+      master_id: opts.data.get('master_id') ?? undefined,
+      [KEPT_FIELD]: deliverWithin === undefined ? undefined : true,
+      [LIVE_FIELD]: live && !detach ? true : undefined,
+    });
+    for (const [name, value] of extra ?? []) {
+      if (name === GATHER_TIMEOUT) continue;
+      const privileged = PRIVILEGED_EXTRAS.some((known) => known === name);
+      if (privileged && caller.via !== 'admin') throw refusal(`only the master's administrator may set ${repr(name)}`);
+      if (!privileged && !PLAIN_EXTRAS.some((known) => known === name)) {
+        throw new ArgumentError(`A job has no field ${repr(name)}.`);
+      }
+      load.set(name, value);
+    }
+    return load;
+  }
+
+  /** IDs that the target spells out and that have no accepted key. A mere typing mistake stays "no minions matched". */
+  async #unaccepted({ missing, minions }: Authorised): Promise<Extract<JobEvent, { type: 'silent' }>[]> {
+    let ids = missing;
+    if (minions.length === 0 && missing.length > 0) {
+      const states = ['pending', 'rejected', 'denied'] as const;
+      const known = new Set((await Promise.all(states.map((state) => this.parts.keyStore.ids(state)))).flat());
+      ids = missing.filter((id) => known.has(id));
+    }
+    return ids.map((id) => ({ type: 'silent', id, cause: 'key-not-accepted' }));
+  }
+
+  /** The job is on disk before any minion sees it, so every result has a record to join. */
+  async #record(caller: Caller, { deliverWithin }: JobRequest, base: Dict, audience: Authorised): Promise<Recorded> {
+    const { store, kept, jids, presence, log } = this.parts;
+    const { minions, restricted, readsData } = audience;
+    const load = new Dict(base).update(targetFields(audience.target));
+    const wire = restricted ? narrowed(load, minions) : new Dict(load);
+    this.#checkSize(wire);
+    const places = deliverWithin ? await kept.places(minions, caller, Date.now() + deliverWithin * 1000) : [];
+    const fun = callsOf(load).map((call) => call.fun).join();
+    const openEnded = readsData && !restricted && presence.visibility === 'anonymous';
+    for (;;) {
+      const jid = jids.next();
+      const job = { jid, fun, user: caller.user, load: load.set('jid', jid), minions, openEnded };
+      if (!(await store.jobs.add(job, places.map((place) => ({ ...place, jid }))))) continue;
+      log.info(`User ${caller.user} Published command ${fun} with jid ${jid}`);
+      this.#announce(jid, load, audience);
+      return { jid, load: wire.set('jid', jid), minions, keptFor: new Set(places.map(({ id }) => id)) };
+    }
+  }
+
+  #checkSize(load: Dict): void {
+    const limit = this.parts.opts.number('max_message_size');
+    if (pack(load).length + ENVELOPE_BYTES > limit * 1024 * 1024) {
+      throw new RefusedError(`The job is larger than max_message_size (${limit} MiB).`);
+    }
+  }
+
+  #announce(jid: string, load: Dict, { minions, missing }: Authorised): void {
+    const { bus } = this.parts;
+    if (!bus.observed) return;
+    const summary = new Dict(['jid', 'tgt_type', 'tgt', 'user', 'fun', 'arg'].map((name) => [name, load.get(name) ?? null]));
+    bus.fire(`salt/job/${jid}/new`, summary.set('minions', [...minions]).set('missing', [...missing]));
+    bus.fire(`salt/job/${jid}/publish`, new Dict(load));
+  }
+
+  /** Nothing here waits, so no return can come before its tracker. */
+  #send(job: Recorded, request: JobRequest): { tracker: Tracker; absent: Extract<JobEvent, { type: 'silent' }>[] } {
+    const { presence, deliveries, kept, opts, log } = this.parts;
+    const { jid, load, minions, keptFor } = job;
+    const keeping = request.deliverWithin !== undefined;
+    const unkeepable = new Set(keeping ? minions.filter((id) => !keptFor.has(id)) : []);
+    const timeoutMs = request.timeout * 1000;
+    const gatherMs = Number(numberOf(request.extra?.get(GATHER_TIMEOUT)) ?? opts.number(GATHER_TIMEOUT)) * 1000;
+    // A stock minion would run a kept job as it arrives, so it gets it from its line instead.
+    const inLine = new Set([...keptFor].filter((id) => presence.isStockSubscriber(id)));
+    const sentTo = deliveries.send(load, minions.filter((id) => !inLine.has(id)));
+    for (const id of inLine) kept.push(id).catch((error) => log.error(`Cannot send job ${jid} to '${id}'.`, error));
+    const reached = new Set([...sentTo, ...inLine]);
+    const gone = new Set(minions.filter((id) => presence.whereabouts(id) === 'gone'));
+    // One that is reported as gone must not then run the job behind the operator's back.
+    const reportedGone = presence.inGrace ? new Set<string>() : gone;
+    deliveries.open(jid, load, minions.filter((id) => !keptFor.has(id) && !reportedGone.has(id)), reached, timeoutMs);
+    const tracker = new Tracker(this.parts, { jid, minions, reached, kept: keeping, unkeepable, timeoutMs, gatherMs });
+    const causeFor = (id: string): SilenceCause => (keptFor.has(id) ? 'waiting' : keeping ? 'cannot-wait' : 'not-connected');
+    for (const id of reportedGone) tracker.silent(id, causeFor(id));
+    const absent = minions
+      .filter((id) => presence.whereabouts(id) !== 'connected')
+      .map((id) => ({ type: 'silent' as const, id, cause: causeFor(id), lastSeen: presence.lastSeen(id) }));
+    return { tracker, absent };
+  }
+}

@@ -1,0 +1,144 @@
+import { BoundedCache } from '../../core/bounded-cache.js';
+import { RefusedError } from '../../core/errors.js';
+import {
+  announcesExtensions,
+  EXTENSIONS_FIELD,
+  INTERRUPTED_FIELD,
+  writeAcknowledgement,
+} from '../../protocol/extensions.js';
+import type { Store, StoredJob } from '../../store/store.js';
+import { StoreError } from '../../store/store-error.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
+import type { MasterCore } from '../core.js';
+import type { Deliveries } from './deliveries.js';
+import { isJid, jidAt, type JidSource } from './jids.js';
+import type { KeptJobs } from './kept.js';
+import type { Presence } from './presence.js';
+import { FIND_JOB, type Probes } from './probes.js';
+import { readReturn } from './return-load.js';
+import type { Targets } from './targets.js';
+import type { Tracker } from './tracker.js';
+
+/** The `jid` of a job that the minion ran by itself, as with `salt-call`. */
+const OWN_JOB = 'req';
+const STORED_FIELDS = ['return', 'retcode', 'success', 'out', INTERRUPTED_FIELD];
+/** In minion IDs, over all the jobs whose audience is remembered. */
+const AUDIENCES_KEPT = 50_000;
+const LONGEST_FUNCTION_NAME = 1000;
+/** How far ahead of ours another master's clock may be. */
+const CLOCK_SKEW_MS = 3_600_000;
+
+export interface ReturnParts extends Pick<MasterCore, 'log' | 'bus'> {
+  readonly store: Store;
+  readonly targets: Targets;
+  readonly presence: Presence;
+  readonly deliveries: Deliveries;
+  readonly probes: Probes;
+  readonly kept: KeptJobs;
+  readonly jids: JidSource;
+  readonly trackers: ReadonlyMap<string, Tracker>;
+}
+
+/** Receives `_return`. A result is acknowledged only once it is on disk, and is stored and announced once. */
+export class Returns {
+  readonly #audiences = new BoundedCache<string, ReadonlySet<string>>(AUDIENCES_KEPT);
+
+  constructor(private readonly parts: ReturnParts) {}
+
+  async receive(id: string, load: Dict): Promise<Value> {
+    const { kept, log } = this.parts;
+    const extended = announcesExtensions(load);
+    load.delete(EXTENSIONS_FIELD);
+    try {
+      await this.#take(id, load, extended);
+    } catch (error) {
+      if (!extended || !(error instanceof RefusedError || error instanceof StoreError)) throw error;
+      log.error(`A return from '${id}' was not stored.`, error);
+      return error instanceof RefusedError
+        ? writeAcknowledgement({ outcome: 'refused', reason: error.message })
+        : writeAcknowledgement({ outcome: 'failed', reason: "the master cannot write to its store; see the master's log" });
+    }
+    if (extended) return writeAcknowledgement({ outcome: 'stored', more: await kept.hasAny(id) });
+    await kept.push(id);
+    return null;
+  }
+
+  /** Pruning can remove a job whose audience is remembered. */
+  forgetJobs(): void {
+    this.#audiences.clear();
+  }
+
+  async #take(id: string, load: Dict, extended: boolean): Promise<void> {
+    const { probes, deliveries, presence } = this.parts;
+    const jid = str(load.get('jid') ?? null);
+    if (jid === OWN_JOB) return this.#store(await this.#recordOwnJob(id, load), id, load);
+    if (!isJid(jid)) throw new RefusedError('The return has no valid job ID.');
+    if (probes.answer(jid, id, load.get('return'))) return deliveries.returned(jid, id);
+    if (!(await this.#admit(jid, id, load))) return;
+    if (!extended && presence.visibility !== 'tcp') presence.provedStock(id);
+    deliveries.returned(jid, id);
+    await this.#store(jid, id, load);
+  }
+
+  async #store(jid: string, id: string, load: Dict): Promise<void> {
+    const { store, bus, trackers } = this.parts;
+    const { retcode, success } = readReturn(id, load);
+    const result = dict(Object.fromEntries(STORED_FIELDS.map((name) => [name, load.get(name)])));
+    let first: boolean;
+    try {
+      first = await store.jobs.addReturn({ jid, id, failed: retcode !== 0 || !success, load: result });
+    } catch (error) {
+      // The operator who is waiting can still be shown it.
+      trackers.get(jid)?.returned(id, result, false);
+      throw error;
+    }
+    if (!first) return;
+    trackers.get(jid)?.returned(id, result, true);
+    bus.fire(`salt/job/${jid}/ret/${id}`, load.set('jid', jid).set('id', id));
+  }
+
+  /** False for a late answer to a probe. Throws if the job was not aimed at this minion. */
+  async #admit(jid: string, id: string, load: Dict): Promise<boolean> {
+    const { store, targets } = this.parts;
+    if (this.#audiences.get(jid)?.has(id)) return true;
+    const job = await store.jobs.get(jid);
+    if (!job) {
+      if (load.get('fun') === FIND_JOB) return false;
+      await this.#adopt(jid, load);
+      return true;
+    }
+    const audience = new Set(job.minions);
+    this.#audiences.set(jid, audience, audience.size + 1);
+    if (audience.has(id) || (job.openEnded && targets.couldMatch(job.load, id))) return true;
+    throw new RefusedError(`Job ${jid} was not sent to this minion.`);
+  }
+
+  /** A job of Salt's master before a swap, of another master before a failover, or one that was pruned. */
+  async #adopt(jid: string, load: Dict): Promise<void> {
+    if (jid > jidAt(Date.now() + CLOCK_SKEW_MS)) throw new RefusedError(`There is no job ${jid}.`);
+    await this.parts.store.jobs.add({ ...describedBy(jid, load), minions: [], openEnded: true });
+  }
+
+  async #recordOwnJob(id: string, load: Dict): Promise<string> {
+    const { store, jids } = this.parts;
+    for (;;) {
+      const job = describedBy(jids.next(), load);
+      job.load.set('tgt', id).set('tgt_type', 'glob');
+      if (await store.jobs.add({ ...job, minions: [id], openEnded: false })) return job.jid;
+    }
+  }
+}
+
+/** The record of a job that is known only from a minion's word. It belongs to no user. */
+function describedBy(jid: string, load: Dict): Pick<StoredJob, 'jid' | 'fun' | 'user' | 'load'> {
+  const fun = load.get('fun') ?? 'unknown-function';
+  const arg = sequenceOf(load.get('fun_args') ?? load.get('arg')) ?? [];
+  const metadata = load.get('metadata');
+  return {
+    jid,
+    fun: (sequenceOf(fun) ?? [fun]).map(str).join().slice(0, LONGEST_FUNCTION_NAME),
+    user: '',
+    load: dict({ jid, fun, arg: [...arg], metadata: metadata instanceof Dict ? metadata : undefined }),
+  };
+}

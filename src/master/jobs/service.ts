@@ -1,0 +1,175 @@
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Opts } from '../../config/opts.js';
+import type { Awaitable } from '../../core/awaitable.js';
+import { isAbort, runTogether, type Service } from '../../core/lifecycle.js';
+import type { Target } from '../../plugin/fleet.js';
+import { pack, unpack } from '../../protocol/codec.js';
+import type { PublishHooks, PublishServer } from '../../protocol/transport.js';
+import { openSqliteStore } from '../../store/sqlite/open.js';
+import type { Store } from '../../store/store.js';
+import type { MasterCore } from '../core.js';
+import { OperatorServer } from '../operator/server.js';
+import type { MinionRoutes } from '../routes/route.js';
+import { Authoriser } from './authorise.js';
+import { answer } from './commands.js';
+import { Deliveries } from './deliveries.js';
+import { JidSource } from './jids.js';
+import { KeptJobs } from './kept.js';
+import { jobRoutes } from './minion-routes.js';
+import { Presence, type Visibility } from './presence.js';
+import { Probes } from './probes.js';
+import { Publisher, type PublisherParts } from './publisher.js';
+import { type ReturnParts, Returns } from './returns.js';
+import { Targets } from './targets.js';
+
+const STORE_FILE = 'saltpan.db';
+const REPEAT_MS = 1000;
+const UPKEEP_MS = 10_000;
+const REFRESH_MS = 300_000;
+
+type Parts = MasterCore & PublisherParts & ReturnParts;
+
+/** Opens the store and the operator socket. Commands that arrive before `serve` wait for it. */
+export async function openJobService(core: MasterCore): Promise<JobService> {
+  const store = await openSqliteStore(join(core.opts.str('cachedir'), STORE_FILE), { pack, unpack });
+  try {
+    const parts = await assemble(core, store);
+    return new JobService(parts, await OperatorServer.listen(core, parts.authoriser));
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}
+
+async function assemble(core: MasterCore, store: Store): Promise<Parts> {
+  const { opts, accepted, broadcast } = core;
+  const presence = new Presence(visibilityOf(opts), await store.minions.sightings());
+  const targets = new Targets(accepted, store.minions, opts.dict('nodegroups'));
+  const authoriser = new Authoriser(opts, targets, store.jobs);
+  const [jids, deliveries] = [new JidSource(), new Deliveries(broadcast, presence)];
+  const probes = new Probes(deliveries, jids);
+  const shared = { ...core, store, presence, targets, authoriser, jids, deliveries, probes };
+  return { ...shared, kept: new KeptJobs(shared), trackers: new Map() };
+}
+
+function visibilityOf(opts: Opts): Visibility {
+  if (opts.str('transport') === 'tcp') return 'tcp';
+  return opts.bool('zmq_filtering') ? 'filtered' : 'anonymous';
+}
+
+/** The job side of a master: publishing, tracking, returns, presence and the store. */
+export class JobService {
+  readonly store: Store;
+  readonly routes: MinionRoutes;
+  readonly publishHooks: Pick<PublishHooks, 'onSubscriber' | 'onTopic'>;
+  readonly #returns: Returns;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly operators: OperatorServer,
+  ) {
+    this.store = parts.store;
+    this.#returns = new Returns(parts);
+    this.routes = jobRoutes(parts, this.#returns);
+    this.publishHooks = {
+      onSubscriber: (id, connected) => this.#onSubscriber(id, connected),
+      onTopic: (topic, subscribed) => parts.presence.onTopic(topic, subscribed),
+    };
+    parts.accepted.onRevoked((id) => this.#onRevoked(id));
+  }
+
+  /** For each verified request. */
+  seen(id: string): void {
+    this.parts.presence.seen(id);
+  }
+
+  /** For each accepted sign-in, before it is answered. */
+  signedIn(id: string, announcedExtensions: boolean): void {
+    this.parts.presence.signedIn(id, announcedExtensions);
+  }
+
+  /** A stock minion on zeromq cannot be seen to leave, so it counts from when it signs in. */
+  connected(): string[] {
+    const { accepted, presence } = this.parts;
+    return accepted.ids().filter((id) => {
+      const whereabouts = presence.whereabouts(id);
+      return whereabouts === 'connected' || (whereabouts === 'unknown' && presence.hasSignedIn(id));
+    });
+  }
+
+  /** The accepted minions that are proved to match. */
+  match(target: Target): Promise<string[]> {
+    return this.parts.targets.proven(target);
+  }
+
+  async serve(server: PublishServer, signal: AbortSignal): Promise<void> {
+    const { parts } = this;
+    const publisher = new Publisher(parts);
+    parts.deliveries.attach(server);
+    await runTogether(signal, [
+      (stop) =>
+        this.operators.serve(
+          {
+            run: (caller, request, cancelled) => publisher.run(caller, request, cancelled),
+            ask: (caller, command, body) => answer(parts, caller, command, body),
+          },
+          stop,
+        ),
+      this.#every(REPEAT_MS, 'Publishing again', () => parts.deliveries.repeatForUnseen()),
+      this.#every(UPKEEP_MS, 'Checking kept jobs', (stop) => parts.kept.unblock(stop)),
+      this.#every(UPKEEP_MS, 'Pruning the store', () => this.#prune()),
+      this.#every(UPKEEP_MS, 'Recording presence', () => this.#saveSightings()),
+      this.#every(REFRESH_MS, 'Recording presence', () => parts.presence.refresh()),
+    ]);
+  }
+
+  async close(): Promise<void> {
+    await this.operators.close();
+    this.parts.presence.refresh();
+    await this.#saveSightings().catch((error) => this.parts.log.error('Recording presence failed.', error));
+    await this.store.close();
+  }
+
+  /** A chore that fails, as on a full disk, is logged and tried again. */
+  #every(periodMs: number, what: string, chore: (signal: AbortSignal) => Awaitable<void>): Service {
+    return async (signal) => {
+      for (;;) {
+        await sleep(periodMs, undefined, { signal });
+        try {
+          await chore(signal);
+        } catch (error) {
+          if (!isAbort(error, signal)) this.parts.log.error(`${what} failed.`, error);
+        }
+      }
+    };
+  }
+
+  async #prune(): Promise<void> {
+    const { opts } = this.parts;
+    const maxBytes = opts.number('job_cache_max_size') * 1024 * 1024;
+    await this.store.prune({ keepSeconds: opts.number('keep_jobs_seconds'), maxBytes }, Date.now());
+    this.#returns.forgetJobs();
+  }
+
+  async #saveSightings(): Promise<void> {
+    const sightings = this.parts.presence.takeUnsaved();
+    if (sightings.length > 0) await this.store.minions.saveSightings(sightings);
+  }
+
+  #onSubscriber(id: string, connected: boolean): void {
+    const { presence, deliveries, kept, log } = this.parts;
+    presence.onSubscriber(id, connected);
+    if (!presence.isStockSubscriber(id)) return;
+    deliveries.catchUp(id);
+    kept.push(id).catch((error) => log.error(`Cannot send '${id}' its waiting job.`, error));
+  }
+
+  #onRevoked(id: string): void {
+    const { presence, deliveries, opts, log } = this.parts;
+    presence.forget(id);
+    deliveries.revoke(id);
+    const forgetting = opts.bool('preserve_minion_cache') ? this.store.waiting.cancel({ id }) : this.store.minions.forget(id);
+    forgetting.catch((error) => log.error(`Cannot remove the data of '${id}'.`, error));
+  }
+}

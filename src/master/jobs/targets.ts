@@ -1,0 +1,150 @@
+import type { Target } from '../../plugin/fleet.js';
+import type { MinionData, MinionDataKind, MinionStore } from '../../store/store.js';
+import { compileTarget } from '../../target/match.js';
+import { type Matcher, TargetError } from '../../target/matcher.js';
+import { expandNodegroups, wordsOf } from '../../target/nodegroups.js';
+import { isGlob } from '../../value/glob.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, sequenceOf } from '../../value/value.js';
+import type { AcceptedMinions } from '../core.js';
+
+const DEFAULT_DELIMITER = ':';
+/** Up to this many minions, reading each one's data is quicker than reading everyone's. */
+const FEW = 50;
+const TYPES_BY_ID = ['glob', 'list', 'pcre'];
+const COMPOUND_PREFIXES: ReadonlyMap<string, string> = new Map([
+  ['grain', 'G'],
+  ['grain_pcre', 'P'],
+  ['pillar', 'I'],
+  ['pillar_pcre', 'J'],
+  ['ipcidr', 'S'],
+]);
+
+export interface Resolved {
+  /** In the form that any minion can match. */
+  readonly target: Target;
+  /** The accepted minions that match or might, sorted. */
+  readonly minions: readonly string[];
+  /** Those among them for which the master lacks the grains or pillar to tell. */
+  readonly unproven: ReadonlySet<string>;
+  /** IDs that the target spells out and that have no accepted key. */
+  readonly missing: readonly string[];
+  /** For some minion the answer depends on its data. */
+  readonly readsData: boolean;
+}
+
+/** Matches targets against the accepted keys and the stored grains and pillar. */
+export class Targets {
+  constructor(
+    private readonly accepted: AcceptedMinions,
+    private readonly data: MinionStore,
+    private readonly nodegroups: Dict,
+  ) {}
+
+  /** Throws a TargetError if the target cannot be understood. */
+  check(target: Target): void {
+    this.#compile(target);
+  }
+
+  async proven(target: Target): Promise<string[]> {
+    const { minions, unproven } = await this.#match(this.#compile(target));
+    return minions.filter((id) => !unproven.has(id));
+  }
+
+  async resolve(given: Target): Promise<Resolved> {
+    const target = this.#forMinions(given);
+    const missing = spelledOut(target).filter((id) => !this.accepted.has(id));
+    return { target, missing, ...(await this.#match(this.#compile(target))) };
+  }
+
+  /** Whether the minion would match the target of a publish load for some grains and pillar. */
+  couldMatch(load: Dict, id: string): boolean {
+    return this.#compile(targetOf(load))({ id }) !== false;
+  }
+
+  #compile({ expression, type, delimiter }: Target): Matcher {
+    return compileTarget(expression, type, { delimiter, nodegroups: this.nodegroups });
+  }
+
+  #forMinions(target: Target): Target {
+    const { expression, type } = target;
+    if (type === 'list') return { type, expression: spelledOut(target) };
+    if (type === 'nodegroup' || type === 'compound') {
+      const words = expandNodegroups(type === 'compound' ? wordsOf(expression) : [`N@${str(expression)}`], this.nodegroups);
+      return { type: 'compound', expression: words.some((word) => /\s/.test(word)) ? words : words.join(' ') };
+    }
+    this.check(target);
+    if (TYPES_BY_ID.includes(type) || COMPOUND_PREFIXES.has(type)) return { ...target, expression: str(expression) };
+    throw new TargetError(`A job cannot be sent to a target of type '${type}'.`);
+  }
+
+  async #match(matches: Matcher): Promise<Pick<Resolved, 'minions' | 'unproven' | 'readsData'>> {
+    const kinds = new Set<MinionDataKind>();
+    // A minion of which nothing is known, and which notes what the target asks of it.
+    const blank = {
+      id: '',
+      get grains(): undefined {
+        return void kinds.add('grains');
+      },
+      get pillar(): undefined {
+        return void kinds.add('pillar');
+      },
+    };
+    const [chosen, unproven] = [new Set<string>(), new Set<string>()];
+    for (blank.id of this.accepted.ids()) {
+      const answer = matches(blank);
+      if (answer !== false) chosen.add(blank.id);
+      if (answer === undefined) unproven.add(blank.id);
+    }
+    const readsData = unproven.size > 0;
+    for await (const minion of this.#dataOf(unproven, [...kinds])) {
+      const answer = unproven.has(minion.id) ? matches(minion) : undefined;
+      if (answer === false) chosen.delete(minion.id);
+      if (answer !== undefined) unproven.delete(minion.id);
+    }
+    return { minions: [...chosen], unproven, readsData };
+  }
+
+  async *#dataOf(ids: ReadonlySet<string>, kinds: readonly MinionDataKind[]): AsyncGenerator<MinionData> {
+    if (ids.size > FEW) yield* this.data.allData(kinds);
+    else for (const id of [...ids]) yield await this.data.data(id);
+  }
+}
+
+function spelledOut({ expression, type }: Target): string[] {
+  if (type === 'glob') return isGlob(str(expression)) ? [] : [str(expression)];
+  if (type !== 'list') return [];
+  return [...new Set(sequenceOf(expression)?.map(str) ?? str(expression).split(','))].filter(Boolean);
+}
+
+/** The target as fields of a publish load. */
+export function targetFields({ expression, type, delimiter }: Target): Dict {
+  return dict({ tgt: expression, tgt_type: type, delimiter: delimiter === DEFAULT_DELIMITER ? undefined : delimiter });
+}
+
+export function targetOf(load: Dict): Target {
+  const delimiter = load.get('delimiter');
+  return {
+    expression: load.get('tgt') ?? '*',
+    type: str(load.get('tgt_type') ?? 'glob'),
+    delimiter: typeof delimiter === 'string' ? delimiter : undefined,
+  };
+}
+
+/** A copy of a publish load that only these minions will run, and only if they match its own target too. */
+export function narrowed(load: Dict, ids: readonly string[]): Dict {
+  const target = targetOf(load);
+  if (TYPES_BY_ID.includes(target.type)) return new Dict(load).set('tgt', [...ids]).set('tgt_type', 'list');
+  // In a compound target an ID with a comma would name two other minions.
+  const named = `L@${ids.filter((id) => !id.includes(',')).join() || ','}`;
+  return new Dict(load).set('tgt', [named, 'and', '(', ...compoundWords(target), ')']).set('tgt_type', 'compound');
+}
+
+function compoundWords({ expression, type, delimiter }: Target): string[] {
+  const prefix = COMPOUND_PREFIXES.get(type);
+  if (prefix === undefined) return wordsOf(expression);
+  if (!delimiter || type === 'ipcidr') return [`${prefix}@${str(expression)}`];
+  // A compound target has room for one character of delimiter.
+  const mark = delimiter.length === 1 ? delimiter : '\x01';
+  return [`${prefix}${mark}@${str(expression).split(delimiter).join(mark)}`];
+}

@@ -1,0 +1,181 @@
+import { BoundedQueue } from '../../core/bounded-queue.js';
+import { onAbort } from '../../core/lifecycle.js';
+import type { JobProgress } from '../../plugin/context.js';
+import type { JobEvent, SilenceCause } from '../../plugin/fleet.js';
+import { pack } from '../../protocol/codec.js';
+import { INTERRUPTED_FIELD, writeProgress } from '../../protocol/extensions.js';
+import type { Store } from '../../store/store.js';
+import { StoreError } from '../../store/store-error.js';
+import type { Dict } from '../../value/value.js';
+import type { AcceptedMinions } from '../core.js';
+import type { Presence } from './presence.js';
+import type { Probes } from './probes.js';
+import { readReturn } from './return-load.js';
+
+/** While this many events are unread, a further result is remembered by its minion's ID and read back from the store. */
+const RESULTS_IN_MEMORY = 8;
+/** While this many bytes of progress are unread, further progress is dropped. */
+const PROGRESS_BYTES = 1024 * 1024;
+const SHORTEST_PAUSE_MS = 1000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export interface TrackerParts {
+  readonly accepted: AcceptedMinions;
+  readonly store: Store;
+  readonly presence: Presence;
+  readonly probes: Probes;
+}
+
+export interface Tracked {
+  readonly jid: string;
+  readonly minions: readonly string[];
+  /** Those that the job is known to have been sent to. It grows as late ones catch up. */
+  readonly reached: ReadonlySet<string>;
+  readonly kept: boolean;
+  /** Those for which it should have been kept, but cannot be. */
+  readonly unkeepable: ReadonlySet<string>;
+  readonly timeoutMs: number;
+  readonly gatherMs: number;
+}
+
+type Queued = { readonly event: JobEvent; readonly bytes?: number } | { readonly storedFor: string };
+
+/** Follows one job until each minion has returned or its silence is explained. */
+export class Tracker {
+  readonly #pending: Set<string>;
+  readonly #settled = new Set<string>();
+  readonly #seenRunning = new Set<string>();
+  /** It holds one entry for each minion and bounded progress, so it needs no capacity of its own. */
+  readonly #queue = new BoundedQueue<Queued>(Number.POSITIVE_INFINITY);
+  #progressBytes = 0;
+  #stopped = false;
+  #wake: (() => void) | undefined;
+
+  constructor(
+    private readonly parts: TrackerParts,
+    private readonly job: Tracked,
+  ) {
+    this.#pending = new Set(job.minions);
+  }
+
+  /** `stored` says that the result can be read back, and so need not be held for a slow reader. */
+  returned(id: string, load: Dict, stored: boolean): void {
+    if (load.get(INTERRUPTED_FIELD) === true) this.silent(id, 'died');
+    else if (stored && this.#queue.size >= RESULTS_IN_MEMORY) this.#settle(id, { storedFor: id });
+    else this.#settle(id, { event: { type: 'return', ...readReturn(id, load) } });
+  }
+
+  silent(id: string, cause: SilenceCause): void {
+    this.#settle(id, { event: { type: 'silent', id, cause, lastSeen: this.parts.presence.lastSeen(id) } });
+  }
+
+  progressed(id: string, progress: JobProgress): void {
+    if (!this.#pending.has(id) || this.#progressBytes >= PROGRESS_BYTES) return;
+    const bytes = pack(writeProgress(progress)).length;
+    this.#progressBytes += bytes;
+    this.#queue.offer({ event: { type: 'progress', id, progress }, bytes });
+  }
+
+  async *events(signal: AbortSignal): AsyncGenerator<JobEvent> {
+    const release = onAbort(signal, () => this.#stop());
+    this.#watch().then(
+      () => this.#queue.close(),
+      (error) => this.#queue.close(error),
+    );
+    try {
+      for await (const queued of this.#queue) {
+        signal.throwIfAborted();
+        if ('storedFor' in queued) yield await this.#readBack(queued.storedFor);
+        else {
+          this.#progressBytes -= queued.bytes ?? 0;
+          yield queued.event;
+        }
+      }
+      signal.throwIfAborted();
+    } finally {
+      release();
+      this.#stop();
+    }
+  }
+
+  async #readBack(id: string): Promise<JobEvent> {
+    const result = await this.parts.store.jobs.getReturn(this.job.jid, id);
+    if (result) return { type: 'return', ...readReturn(id, result.load) };
+    throw new StoreError(`Job ${this.job.jid} left the store before it was read. Raise job_cache_max_size.`);
+  }
+
+  async #watch(): Promise<void> {
+    const { presence } = this.parts;
+    for (let pauseMs = this.job.timeoutMs; await this.#pause(pauseMs); pauseMs = Math.max(pauseMs, SHORTEST_PAUSE_MS)) {
+      // One that went during the job gets the next round to come back, as a job may restart its own minion.
+      for (const id of [...this.#pending]) {
+        if (presence.whereabouts(id) === 'gone' && !this.job.reached.has(id)) await this.#explain(id, undefined);
+      }
+      await this.#askWhoIsRunning();
+    }
+  }
+
+  async #askWhoIsRunning(): Promise<void> {
+    if (this.#pending.size === 0) return;
+    const { jid, gatherMs } = this.job;
+    const unconfirmed = new Set(this.#pending);
+    const probe = this.parts.probes.ask(jid, [...unconfirmed], gatherMs, (id) => {
+      if (!probe.answers.get(id) || !unconfirmed.delete(id)) return;
+      this.#seenRunning.add(id);
+      if (unconfirmed.size === 0) this.#wake?.();
+    });
+    // One that says it is not running gets the whole round too: its result may be on its way.
+    const unfinished = await this.#pause(gatherMs);
+    probe.close();
+    for (const id of unfinished ? unconfirmed : []) {
+      if (this.#pending.has(id)) await this.#explain(id, probe.answers.get(id));
+    }
+  }
+
+  async #explain(id: string, running: boolean | undefined): Promise<void> {
+    const cause = await this.#causeOfSilence(id, running);
+    if (cause) this.silent(id, cause);
+  }
+
+  /** `running` is the minion's answer to the last probe. Undefined means to go on waiting. */
+  async #causeOfSilence(id: string, running: boolean | undefined): Promise<SilenceCause | undefined> {
+    const { accepted, store, presence } = this.parts;
+    const { jid, kept, unkeepable, reached } = this.job;
+    const [whereabouts, ran] = [presence.whereabouts(id), this.#seenRunning.has(id)];
+    if (!accepted.has(id)) return 'key-not-accepted';
+    const [place] = kept ? await store.waiting.list({ jid, id }) : [];
+    if (place && !place.delivered) return 'waiting';
+    // Its turn came during the round.
+    if (place && !ran && running === false) return undefined;
+    if (unkeepable.has(id) && !ran && running === undefined) return 'cannot-wait';
+    if (whereabouts === 'gone') return ran || place || reached.has(id) ? 'died' : 'not-connected';
+    if (ran && running === false) return 'died';
+    return ran && whereabouts === 'connected' ? 'still-running' : 'no-response';
+  }
+
+  #settle(id: string, queued: Queued): void {
+    if (this.#settled.has(id)) return;
+    this.#settled.add(id);
+    this.#pending.delete(id);
+    this.#queue.offer(queued);
+    if (this.#pending.size === 0) this.#wake?.();
+  }
+
+  #stop(): void {
+    this.#stopped = true;
+    this.#wake?.();
+  }
+
+  /** Ends early when woken. Gives whether there is still anyone to wait for. */
+  async #pause(ms: number): Promise<boolean> {
+    const unfinished = (): boolean => !this.#stopped && this.#pending.size > 0;
+    if (!unfinished()) return false;
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      this.#wake = resolve;
+      timer = setTimeout(resolve, Math.min(ms, LONGEST_TIMER_MS));
+    });
+    clearTimeout(timer);
+    return unfinished();
+  }
+}

@@ -1,0 +1,108 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { chmod, lstat, mkdir, readdir, rm, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { findUser } from '../../builtin/system/accounts.js';
+import type { OperatorFiles } from '../../client/location.js';
+import { textField } from '../../client/messages.js';
+import { writeAtomic } from '../../core/atomic-write.js';
+import { ConfigError, RefusedError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import type { Dict } from '../../value/value.js';
+import { type Authoriser, type Caller, refusal } from '../jobs/authorise.js';
+
+const OTHERS_MAY_ENTER = 0o011;
+const OTHERS_MAY_WRITE = 0o002;
+const STICKY = 0o1000;
+
+const NOT_ROOT =
+  'publisher_acl needs a master that runs as root, since only root can give each user a secret of their own. ' +
+  'With this master, use sudo and set sudo_acl.';
+
+interface Holder {
+  readonly name: string;
+  readonly admin: boolean;
+}
+
+function ownUid(): number {
+  return process.geteuid?.() ?? 0;
+}
+
+function digestOf(secret: string): string {
+  return createHash('sha256').update(secret).digest('hex');
+}
+
+/** Makes the folder of the socket and the secrets, whatever the umask. `shared` lets other users into it. */
+export async function prepareFolder(folder: string, shared: boolean, log: Logger): Promise<void> {
+  const firstMade = await mkdir(folder, { recursive: true, mode: 0o755 });
+  const own = await lstat(folder);
+  if (!own.isDirectory() || own.uid !== ownUid()) {
+    throw new ConfigError(`${folder} must be a folder of the master's own user. Remove it, or change sock_dir.`);
+  }
+  await chmod(folder, shared ? 0o711 : 0o700);
+  const socketFolder = dirname(folder);
+  for (let path = socketFolder; shared && path !== dirname(path); path = dirname(path)) {
+    const { mode, uid } = await stat(path);
+    if ((mode & OTHERS_MAY_ENTER) === OTHERS_MAY_ENTER) continue;
+    const ours = uid === ownUid() && (path === socketFolder || (firstMade !== undefined && path.startsWith(firstMade)));
+    if (ours) await chmod(path, (mode & 0o7777) | OTHERS_MAY_ENTER);
+    else log.warn(`Not every user can enter ${path}, so those in publisher_acl may not reach the master's socket.`);
+  }
+  const parent = await stat(socketFolder);
+  if (parent.mode & OTHERS_MAY_WRITE && !(parent.mode & STICKY)) {
+    throw new ConfigError(`Any user can write to sock_dir (${socketFolder}), and so could stand in for the master.`);
+  }
+}
+
+/** Proof of who a local caller is: a secret, new at each start, in a file that only that user can read. */
+export class Credentials {
+  /** By digest, so that looking one up reveals nothing of the others. */
+  readonly #holders = new Map<string, Holder>();
+  readonly #digests = new Map<string, string>();
+  #lastEnrolment: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly files: OperatorFiles,
+    private readonly authoriser: Authoriser,
+  ) {}
+
+  /** Removes what an earlier master left. */
+  async reset(): Promise<void> {
+    const { folder, adminSecret } = this.files;
+    for (const name of await readdir(folder)) await rm(join(folder, name), { recursive: true, force: true });
+    await this.#issue(adminSecret, { name: (await findUser(ownUid()))?.name ?? String(ownUid()), admin: true });
+  }
+
+  /** Anyone may ask for any user's secret to be written, as only that user can then read it. One at a time. */
+  enrol(uid: number, signal: AbortSignal): Promise<void> {
+    const enrolment = this.#lastEnrolment.then(() => (signal.aborted ? undefined : this.#enrol(uid)));
+    this.#lastEnrolment = enrolment.catch(() => {});
+    return enrolment;
+  }
+
+  /** The administrator's word is taken for being root, or for acting under sudo: neither can add to their rights. */
+  identify(greeting: Dict): Caller {
+    const holder = this.#holders.get(digestOf(textField(greeting, 'secret') ?? ''));
+    if (!holder) throw new RefusedError("Authentication error occurred. The master does not know this user's secret.");
+    const { name, admin } = holder;
+    if (!admin) return { user: name, via: 'publisher_acl', name };
+    return this.authoriser.administrator(greeting.get('root') === true ? 'root' : name, textField(greeting, 'sudo'));
+  }
+
+  async #enrol(uid: number): Promise<void> {
+    const user = Number.isSafeInteger(uid) && uid >= 0 ? await findUser(uid) : undefined;
+    if (!user || !this.authoriser.lists(user.name)) throw refusal(`user ${user?.name ?? uid} is not in publisher_acl`);
+    if (ownUid() !== 0) throw new RefusedError(NOT_ROOT);
+    const path = this.files.secretOf(uid);
+    // Replacing it would let anyone spoil a command that has just read it.
+    if (this.#digests.has(path) && (await lstat(path).catch(() => undefined))) return;
+    await this.#issue(path, { name: user.name, admin: false }, user);
+  }
+
+  async #issue(path: string, holder: Holder, owner?: { uid: number; gid: number }): Promise<void> {
+    const secret = randomBytes(32).toString('hex');
+    this.#holders.delete(this.#digests.get(path) ?? '');
+    this.#holders.set(digestOf(secret), holder);
+    this.#digests.set(path, digestOf(secret));
+    await writeAtomic(path, secret, { mode: 0o400, owner });
+  }
+}
