@@ -3,4 +3,6 @@ import type { FunctionSpec } from '../../plugin/function.js';
 
 export const builtinRunners: ProviderTable<FunctionSpec> = {
   // In alphabetical order.
+  jobs: [{ load: async () => (await import('./jobs.js')).functions }],
+  manage: [{ load: async () => (await import('./manage.js')).functions }],
 };

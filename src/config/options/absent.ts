@@ -232,7 +232,6 @@ export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [
       netapi_enable_clients: [],
       peer: {},
       permissive_acl: false,
-      sudo_acl: false,
       token_expire: 43200,
       token_expire_user_override: false,
     },

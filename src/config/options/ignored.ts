@@ -134,7 +134,6 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
       'fileserver_events',
       'fileserver_list_cache_time',
       'grains_refresh_pre_exec',
-      'master_id',
       'presence_events',
       'state_compress_ids',
       'zmq_heartbeat_ivl',

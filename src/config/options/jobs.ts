@@ -9,6 +9,8 @@ import {
   type OptionTable,
   type OptionType,
   optional,
+  own,
+  text,
   textList,
   unlisted,
 } from '../option.js';
@@ -26,6 +28,8 @@ export const JOB_OPTIONS = {
   timeout: master(amount, 5, 'Seconds that a command waits for a minion that is not known to be running its job.'),
   gather_job_timeout: master(amount, 10, 'Seconds to wait when asking minions whether a job is still running.'),
   nodegroups: master(nodegroups, {}, 'Named targets, for `-N` and `N@`.'),
+  job_cache_max_size: own(master(amount, 1024, 'MiB of jobs and results, past which the oldest go; 0 is no limit.')),
+  master_id: unlisted(master(optional(text), null, 'A name for this master, sent with each job.')),
   keep_jobs_seconds: master(amount, 86400, 'How long jobs and their results are stored; 0 is for ever.'),
   minion_data_cache: master(flag, true, "Store each minion's grains and pillar, to tell which minions a target means."),
   process_count_max: minion(integerFrom(-1), -1, 'The most jobs that run at once; -1 leaves the built-in limit.'),

@@ -59,5 +59,6 @@ export const SECURITY_OPTIONS = {
   verify_master_pubkey_sign: minion(flag, false, "Require the master's key to be vouched for by the signing key."),
   always_verify_signature: minion(flag, false, 'Check that at every sign-in, not only when the key changes.'),
   publisher_acl: both(mapping, {}, "What each local user other than the master's may run, and where."),
+  sudo_acl: master(flag, false, 'Apply `publisher_acl` to the user behind `sudo` too.'),
   publisher_acl_blacklist: both(mapping, {}, 'The `users` and `modules` that may never be published.'),
 } satisfies OptionTable;

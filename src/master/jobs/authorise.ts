@@ -100,7 +100,9 @@ export class Authoriser {
     );
     for (const [fun, allowed] of limits) {
       if (minions.length === 0 || !minions.every((id) => allowed.has(id))) {
-        throw refusal(`'${caller.name}' may run ${fun} only on some minions, and this target is not provably among them`);
+        throw refusal(
+          `'${caller.name}' may run ${fun} only on some minions, and this target is not provably among them`,
+        );
       }
     }
     return { ...resolved, minions, restricted: true };

@@ -1,11 +1,11 @@
 import { numberField, textField } from '../../client/messages.js';
 import { ArgumentError } from '../../core/errors.js';
+import { parseWireArgs } from '../../plugin/wire-args.js';
 import type { JobSummary, Store, WaitingFilter, WaitingJob } from '../../store/store.js';
+import { equal } from '../../value/compare.js';
 import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
-import { equal } from '../../value/compare.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-import { parseWireArgs } from '../../plugin/wire-args.js';
 import type { MasterCore } from '../core.js';
 import { type Authoriser, type Caller, refusal } from './authorise.js';
 import { isJid, jidAt } from './jids.js';
@@ -17,7 +17,7 @@ import { type Targets, targetOf } from './targets.js';
 /** A list that can be long is given an item at a time, so that the master never holds all of it. */
 export type Answer = Promise<Value> | AsyncIterable<Value>;
 
-export interface CommandParts extends Pick<MasterCore, 'log' | 'accepted'> {
+export interface CommandParts extends Pick<MasterCore, 'log' | 'bus' | 'keyStore' | 'accepted'> {
   readonly store: Store;
   readonly targets: Targets;
   readonly presence: Presence;
@@ -34,6 +34,7 @@ const COMMANDS: ReadonlyMap<string, Command> = new Map<string, Command>([
   ['waiting.cancel', cancelWaiting],
   ['minions.match', forAdministrator(matchMinions)],
   ['minions.presence', forAdministrator(listPresence)],
+  ['minions.remove', forAdministrator(removeKeys)],
 ]);
 
 /** What `Fleet.ask` reaches. A caller under an ACL sees only their own jobs. */
@@ -46,7 +47,7 @@ export function answer(parts: CommandParts, caller: Caller, name: string, body: 
 
 function forAdministrator(command: Command): Command {
   return (parts, caller, body) => {
-    if (caller.via !== 'admin') throw refusal("only the master's administrator may list minions");
+    if (caller.via !== 'admin') throw refusal("only the master's administrator may list or remove minions");
     return command(parts, caller, body);
   };
 }
@@ -98,7 +99,10 @@ function fitsSearch({ fun, load }: JobSummary, search: Dict): boolean {
   if (!anyFits('functions', fun.split(',')) || !anyFits('targets', listOf(load.get('tgt') ?? null))) return false;
   const [wanted, metadata] = [search.get('metadata'), withMetadata(load).get('metadata')];
   if (!(wanted instanceof Dict)) return true;
-  return metadata instanceof Dict && [...wanted].some(([key, value]) => metadata.has(key) && equal(metadata.get(key) ?? null, value));
+  return (
+    metadata instanceof Dict &&
+    [...wanted].some(([key, value]) => metadata.has(key) && equal(metadata.get(key) ?? null, value))
+  );
 }
 
 /** Salt takes a job's metadata from its keyword arguments when the load has none. */
@@ -112,10 +116,15 @@ function waitingFilter(body: Dict): WaitingFilter {
 }
 
 /** Each job that the caller may see, with its places in minions' lines. */
-async function* waitingByJob(store: Store, caller: Caller, filter: WaitingFilter): AsyncGenerator<[JobSummary, WaitingJob[]]> {
+async function* waitingByJob(
+  store: Store,
+  caller: Caller,
+  filter: WaitingFilter,
+): AsyncGenerator<[JobSummary, WaitingJob[]]> {
   const byJob = new Map<string, WaitingJob[]>();
   for (const place of await store.waiting.list(filter)) {
-    if (place.expires > Date.now() && !place.delivered) byJob.get(place.jid)?.push(place) ?? byJob.set(place.jid, [place]);
+    if (place.expires > Date.now() && !place.delivered)
+      byJob.get(place.jid)?.push(place) ?? byJob.set(place.jid, [place]);
   }
   for (const [jid, places] of byJob) {
     const job = await store.jobs.get(jid);
@@ -125,7 +134,12 @@ async function* waitingByJob(store: Store, caller: Caller, filter: WaitingFilter
 
 async function* listWaiting({ store }: CommandParts, caller: Caller, body: Dict): AsyncGenerator<Value> {
   for await (const [{ load }, places] of waitingByJob(store, caller, waitingFilter(body))) {
-    yield withMetadata(load).set('waiting', places.map(({ id }) => id)).set('expires', places[0]?.expires ?? null);
+    yield withMetadata(load)
+      .set(
+        'waiting',
+        places.map(({ id }) => id),
+      )
+      .set('expires', places[0]?.expires ?? null);
   }
 }
 
@@ -150,4 +164,12 @@ async function listPresence({ accepted, presence }: CommandParts): Promise<Value
   return new Dict(
     accepted.ids().map((id) => [id, dict({ whereabouts: presence.whereabouts(id), last_seen: presence.lastSeen(id) })]),
   );
+}
+
+async function removeKeys({ keyStore, accepted, bus }: CommandParts, _: Caller, body: Dict): Promise<Value> {
+  for (const id of listOf(body.get('ids') ?? null).map(str)) {
+    if (!accepted.has(id) || !(await keyStore.remove('accepted', id))) continue;
+    bus.fire('salt/key', dict({ result: true, act: 'delete', id }));
+  }
+  return null;
 }

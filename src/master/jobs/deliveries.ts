@@ -91,7 +91,9 @@ export class Deliveries {
     const { presence } = this;
     if (presence.visibility === 'tcp') return;
     for (const { load, outstanding, early } of this.#due()) {
-      const unseen = early ? [...outstanding].filter((id) => !presence.hasSignedIn(id) && !presence.isExtended(id)) : [];
+      const unseen = early
+        ? [...outstanding].filter((id) => !presence.hasSignedIn(id) && !presence.isExtended(id))
+        : [];
       if (unseen.length > 0) this.send(narrowed(load, unseen), unseen);
     }
   }

@@ -2,12 +2,12 @@ import { ArgumentError, RefusedError } from '../../core/errors.js';
 import type { JobEvent, JobRequest, SilenceCause } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
 import { KEPT_FIELD, LIVE_FIELD } from '../../protocol/extensions.js';
-import type { JidSource } from './jids.js';
 import { repr } from '../../value/repr.js';
 import { Dict, dict, numberOf } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import { type Authorised, type Authoriser, type Caller, refusal } from './authorise.js';
 import type { Deliveries } from './deliveries.js';
+import type { JidSource } from './jids.js';
 import type { KeptJobs } from './kept.js';
 import { callsOf } from './rules.js';
 import { narrowed, targetFields } from './targets.js';
@@ -78,7 +78,7 @@ export class Publisher {
       arg: [...arg],
       ret: '',
       user: caller.user,
-      master_id: opts.data.get('master_id') ?? undefined,
+      master_id: opts.optionalStr('master_id'),
       [KEPT_FIELD]: deliverWithin === undefined ? undefined : true,
       [LIVE_FIELD]: live && !detach ? true : undefined,
     });
@@ -113,12 +113,20 @@ export class Publisher {
     const wire = restricted ? narrowed(load, minions) : new Dict(load);
     this.#checkSize(wire);
     const places = deliverWithin ? await kept.places(minions, caller, Date.now() + deliverWithin * 1000) : [];
-    const fun = callsOf(load).map((call) => call.fun).join();
+    const fun = callsOf(load)
+      .map((call) => call.fun)
+      .join();
     const openEnded = readsData && !restricted && presence.visibility === 'anonymous';
     for (;;) {
       const jid = jids.next();
       const job = { jid, fun, user: caller.user, load: load.set('jid', jid), minions, openEnded };
-      if (!(await store.jobs.add(job, places.map((place) => ({ ...place, jid }))))) continue;
+      if (
+        !(await store.jobs.add(
+          job,
+          places.map((place) => ({ ...place, jid })),
+        ))
+      )
+        continue;
       log.info(`User ${caller.user} Published command ${fun} with jid ${jid}`);
       this.#announce(jid, load, audience);
       return { jid, load: wire.set('jid', jid), minions, keptFor: new Set(places.map(({ id }) => id)) };
@@ -135,7 +143,9 @@ export class Publisher {
   #announce(jid: string, load: Dict, { minions, missing }: Authorised): void {
     const { bus } = this.parts;
     if (!bus.observed) return;
-    const summary = new Dict(['jid', 'tgt_type', 'tgt', 'user', 'fun', 'arg'].map((name) => [name, load.get(name) ?? null]));
+    const summary = new Dict(
+      ['jid', 'tgt_type', 'tgt', 'user', 'fun', 'arg'].map((name) => [name, load.get(name) ?? null]),
+    );
     bus.fire(`salt/job/${jid}/new`, summary.set('minions', [...minions]).set('missing', [...missing]));
     bus.fire(`salt/job/${jid}/publish`, new Dict(load));
   }
@@ -150,15 +160,25 @@ export class Publisher {
     const gatherMs = Number(numberOf(request.extra?.get(GATHER_TIMEOUT)) ?? opts.number(GATHER_TIMEOUT)) * 1000;
     // A stock minion would run a kept job as it arrives, so it gets it from its line instead.
     const inLine = new Set([...keptFor].filter((id) => presence.isStockSubscriber(id)));
-    const sentTo = deliveries.send(load, minions.filter((id) => !inLine.has(id)));
+    const sentTo = deliveries.send(
+      load,
+      minions.filter((id) => !inLine.has(id)),
+    );
     for (const id of inLine) kept.push(id).catch((error) => log.error(`Cannot send job ${jid} to '${id}'.`, error));
     const reached = new Set([...sentTo, ...inLine]);
     const gone = new Set(minions.filter((id) => presence.whereabouts(id) === 'gone'));
     // One that is reported as gone must not then run the job behind the operator's back.
     const reportedGone = presence.inGrace ? new Set<string>() : gone;
-    deliveries.open(jid, load, minions.filter((id) => !keptFor.has(id) && !reportedGone.has(id)), reached, timeoutMs);
+    deliveries.open(
+      jid,
+      load,
+      minions.filter((id) => !keptFor.has(id) && !reportedGone.has(id)),
+      reached,
+      timeoutMs,
+    );
     const tracker = new Tracker(this.parts, { jid, minions, reached, kept: keeping, unkeepable, timeoutMs, gatherMs });
-    const causeFor = (id: string): SilenceCause => (keptFor.has(id) ? 'waiting' : keeping ? 'cannot-wait' : 'not-connected');
+    const causeFor = (id: string): SilenceCause =>
+      keptFor.has(id) ? 'waiting' : keeping ? 'cannot-wait' : 'not-connected';
     for (const id of reportedGone) tracker.silent(id, causeFor(id));
     const absent = minions
       .filter((id) => presence.whereabouts(id) !== 'connected')

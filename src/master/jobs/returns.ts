@@ -12,7 +12,7 @@ import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import type { Deliveries } from './deliveries.js';
-import { isJid, jidAt, type JidSource } from './jids.js';
+import { isJid, type JidSource, jidAt } from './jids.js';
 import type { KeptJobs } from './kept.js';
 import type { Presence } from './presence.js';
 import { FIND_JOB, type Probes } from './probes.js';
@@ -57,7 +57,10 @@ export class Returns {
       log.error(`A return from '${id}' was not stored.`, error);
       return error instanceof RefusedError
         ? writeAcknowledgement({ outcome: 'refused', reason: error.message })
-        : writeAcknowledgement({ outcome: 'failed', reason: "the master cannot write to its store; see the master's log" });
+        : writeAcknowledgement({
+            outcome: 'failed',
+            reason: "the master cannot write to its store; see the master's log",
+          });
     }
     if (extended) return writeAcknowledgement({ outcome: 'stored', more: await kept.hasAny(id) });
     await kept.push(id);

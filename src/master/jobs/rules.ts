@@ -43,7 +43,10 @@ export function parseRules(entries: Value, where: string): Rule[] {
     if (typeof entry === 'string') return entry.startsWith('@') ? [] : [{ fun: pattern(entry, where) }];
     const [target, functions] = onlyEntry(entry, where);
     if (target.startsWith('@')) return [];
-    return listOf(functions).map((item) => ({ target: target === '*' ? undefined : target, ...functionRule(item, where) }));
+    return listOf(functions).map((item) => ({
+      target: target === '*' ? undefined : target,
+      ...functionRule(item, where),
+    }));
   });
 }
 
@@ -56,7 +59,10 @@ function functionRule(item: Value, where: string): Rule {
 function argumentPatterns(item: Value, where: string): ArgumentPatterns {
   const kwargs = item instanceof Dict ? (item.get('kwargs') ?? new Dict()) : null;
   // A misspelt key would otherwise allow every argument.
-  if (!(item instanceof Dict && kwargs instanceof Dict) || [...item.keys()].some((k) => k !== 'args' && k !== 'kwargs')) {
+  if (
+    !(item instanceof Dict && kwargs instanceof Dict) ||
+    [...item.keys()].some((k) => k !== 'args' && k !== 'kwargs')
+  ) {
     throw new ConfigError(`${where}: expected a list under 'args' or a mapping under 'kwargs', not ${repr(item)}.`);
   }
   const optional = (value: Value): Regex | null => (value === null ? null : pattern(str(value), where));
@@ -86,7 +92,9 @@ function pattern(text: string, where: string): Regex {
 
 /** As in Salt, a pattern need only match the start of a function's name or an argument. */
 export function permitsCall(rule: Rule, { fun, arg }: FunctionCall): boolean {
-  return rule.fun.match(fun) !== undefined && (rule.arguments?.some((patterns) => permitsArguments(patterns, arg)) ?? true);
+  return (
+    rule.fun.match(fun) !== undefined && (rule.arguments?.some((patterns) => permitsArguments(patterns, arg)) ?? true)
+  );
 }
 
 /** A keyword can be given twice, so every occurrence must fit. */

@@ -44,7 +44,14 @@ export async function openJobService(core: MasterCore): Promise<JobService> {
 
 async function assemble(core: MasterCore, store: Store): Promise<Parts> {
   const { opts, accepted, broadcast } = core;
-  const presence = new Presence(visibilityOf(opts), await store.minions.sightings());
+  const sightings = await store.minions.sightings();
+  // Keys can be deleted while the master is down.
+  const revoked = opts.bool('preserve_minion_cache') ? [] : sightings.filter(({ id }) => !accepted.has(id));
+  await Promise.all(revoked.map(({ id }) => store.minions.forget(id)));
+  const presence = new Presence(
+    visibilityOf(opts),
+    sightings.filter(({ id }) => accepted.has(id)),
+  );
   const targets = new Targets(accepted, store.minions, opts.dict('nodegroups'));
   const authoriser = new Authoriser(opts, targets, store.jobs);
   const [jids, deliveries] = [new JidSource(), new Deliveries(broadcast, presence)];
@@ -169,7 +176,9 @@ export class JobService {
     const { presence, deliveries, opts, log } = this.parts;
     presence.forget(id);
     deliveries.revoke(id);
-    const forgetting = opts.bool('preserve_minion_cache') ? this.store.waiting.cancel({ id }) : this.store.minions.forget(id);
+    const forgetting = opts.bool('preserve_minion_cache')
+      ? this.store.waiting.cancel({ id })
+      : this.store.minions.forget(id);
     forgetting.catch((error) => log.error(`Cannot remove the data of '${id}'.`, error));
   }
 }

@@ -70,7 +70,10 @@ export class Targets {
     const { expression, type } = target;
     if (type === 'list') return { type, expression: spelledOut(target) };
     if (type === 'nodegroup' || type === 'compound') {
-      const words = expandNodegroups(type === 'compound' ? wordsOf(expression) : [`N@${str(expression)}`], this.nodegroups);
+      const words = expandNodegroups(
+        type === 'compound' ? wordsOf(expression) : [`N@${str(expression)}`],
+        this.nodegroups,
+      );
       return { type: 'compound', expression: words.some((word) => /\s/.test(word)) ? words : words.join(' ') };
     }
     this.check(target);

@@ -84,7 +84,8 @@ export class Exchange {
       await this.#serve(...(await this.#read()), signal);
     } catch (error) {
       if (signal.aborted) return;
-      if (error instanceof RefusedError) parts.log.warn(`Refused ${this.#caller?.user ?? 'a local user'}: ${error.message}`);
+      if (error instanceof RefusedError)
+        parts.log.warn(`Refused ${this.#caller?.user ?? 'a local user'}: ${error.message}`);
       else if (!isExplained(error)) parts.log.error("An operator's command failed.", error);
       const message = isExplained(error) ? error.message : "The master failed unexpectedly. See the master's log.";
       last = dict({ error: message, refused: error instanceof RefusedError });

@@ -28,7 +28,13 @@ export class OperatorServer {
     const desk = new Promise<OperatorDesk>((resolve) => {
       this.#open = resolve;
     });
-    this.#parts = { log, credentials, desk, seats: new Seats(), maxBytes: opts.number('max_message_size') * 1024 * 1024 };
+    this.#parts = {
+      log,
+      credentials,
+      desk,
+      seats: new Seats(),
+      maxBytes: opts.number('max_message_size') * 1024 * 1024,
+    };
   }
 
   static async listen(core: Core, authoriser: Authoriser): Promise<OperatorServer> {
