@@ -66,7 +66,7 @@ export async function openLog({ consoleLevel, file, json }: LogSettings): Promis
 }
 
 function describeCause(cause: unknown): string {
-  return cause instanceof Error && !isExplained(cause) ? (cause.stack ?? cause.message) : messageOf(cause);
+  return (!isExplained(cause) && cause instanceof Error && cause.stack) || messageOf(cause);
 }
 
 function textEmitter({ stamped, write }: Sink): Emit {

@@ -54,7 +54,7 @@ async function callOf(wireArg: readonly Value[]): Promise<Call> {
   const args: Value[] = [];
   for (const item of given) {
     const keyword = typeof item === 'string' ? splitKeyword(item) : undefined;
-    if (keyword) kwargs.set(keyword[0], await (await import('../yaml/argument.js')).parseArgument(keyword[1]));
+    if (keyword) kwargs.set(keyword[0], (await import('../yaml/argument.js')).parseArgument(keyword[1]));
     else args.push(item);
   }
   return { args, kwargs };

@@ -1,0 +1,92 @@
+import { isExplained, messageOf } from '../core/errors.js';
+import { escapeControls } from '../core/text.js';
+import { SALT_VERSION, SALTPAN_VERSION } from '../core/version.js';
+import { type CommandLine, type Flag, type FlagTable, parseCommandLine, UsageError } from './flags.js';
+
+export const COMMON_FLAGS = {
+  help: { short: 'h', summary: 'Show this help.' },
+  version: { summary: 'Show the version.' },
+  'versions-report': { short: 'V', summary: 'Show the versions of the program, its libraries and the system.' },
+  'config-dir': { short: 'c', value: 'DIR', summary: 'The folder of config files. Default: /etc/salt.' },
+  'log-level': { short: 'l', value: 'LEVEL', summary: 'Console log level: debug, info, warning, error or quiet.' },
+  'log-file': { value: 'FILE', summary: 'The log file.' },
+  'log-file-level': { value: 'LEVEL', summary: "The log file's level." },
+  saltfile: { value: 'FILE', lacking: 'refused', summary: 'Give the flags on the command line.' },
+  'hard-crash': { lacking: 'ignored', summary: 'A bug always prints its stack.' },
+} as const satisfies FlagTable;
+
+export type CommonFlag = keyof typeof COMMON_FLAGS;
+
+export interface Command<Name extends string> {
+  readonly name: string;
+  /** What follows the flags, such as `'<target>' <function> [arguments]`. */
+  readonly usage: string;
+  readonly summary: string;
+  readonly flags: FlagTable<Name>;
+  /** Gives the exit status. The signal aborts, with the signal's name as its reason, on SIGINT or SIGTERM. */
+  readonly run: (line: CommandLine<Name | CommonFlag>, signal: AbortSignal) => Promise<number>;
+}
+
+const USAGE_STATUS = 2;
+export const INTERRUPTED_STATUS = 130;
+
+/** Runs a command as this process: its flags, signals, error message and exit status. */
+export async function runCommand<Name extends string>(command: Command<Name>): Promise<void> {
+  const interrupt = new AbortController();
+  for (const name of ['SIGINT', 'SIGTERM'] as const) process.once(name, () => interrupt.abort(name));
+  // The reader of a pipe may leave early, as `head` does; the job's status still counts.
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  const status = await execute(command, process.argv.slice(2), interrupt.signal);
+  await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
+  process.exit(status);
+}
+
+/** Gives the exit status, having printed any failure. */
+export async function execute<Name extends string>(
+  command: Command<Name>,
+  argv: readonly string[],
+  signal: AbortSignal,
+): Promise<number> {
+  try {
+    return await dispatch(command, argv, signal);
+  } catch (error) {
+    return signal.aborted ? INTERRUPTED_STATUS : report(command.name, error);
+  }
+}
+
+async function dispatch<Name extends string>(
+  command: Command<Name>,
+  argv: readonly string[],
+  signal: AbortSignal,
+): Promise<number> {
+  const flags: FlagTable<Name | CommonFlag> = { ...COMMON_FLAGS, ...command.flags };
+  const line = parseCommandLine(flags, argv);
+  if (line.has('version')) return show(`${command.name} ${SALT_VERSION} (Saltpan ${SALTPAN_VERSION})`);
+  if (line.has('help')) return show(await (await import('./help.js')).helpText({ ...command, flags }));
+  if (line.has('versions-report')) return show((await import('./versions-report.js')).versionsReport());
+  for (const [name, { lacking, summary }] of Object.entries<Flag>(flags)) {
+    if (!lacking || !line.has(name as Name)) continue;
+    if (lacking === 'refused') throw new UsageError(`--${name} is not supported. ${summary}`);
+    printError(`--${name} has no effect. ${summary}`);
+  }
+  return command.run(line, signal);
+}
+
+function show(text: string): number {
+  process.stdout.write(`${text}\n`);
+  return 0;
+}
+
+function report(name: string, error: unknown): number {
+  if (error instanceof UsageError) {
+    printError(`${name}: error: ${error.message}\nSee '${name} --help'.`);
+    return USAGE_STATUS;
+  }
+  const bug = `${name} failed because of a bug:\n${error instanceof Error ? error.stack : String(error)}`;
+  printError(isExplained(error) ? `${name}: ${messageOf(error)}` : bug);
+  return 1;
+}
+
+export function printError(text: string): void {
+  process.stderr.write(`${escapeControls(text)}\n`);
+}

@@ -1,0 +1,41 @@
+import { lchownSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { findUser, groupIdsOf, type User } from '../builtin/system/accounts.js';
+import type { Opts } from '../config/opts.js';
+import { ConfigError } from '../core/errors.js';
+
+/** Becomes the account that the `user` option names, first handing it the folders that it will write to. */
+export async function runAsConfiguredUser(opts: Opts): Promise<void> {
+  const name = opts.optionalStr('user');
+  const current = process.geteuid?.();
+  if (name === undefined || (name === 'root' && current === 0)) return;
+  const user = await findUser(name);
+  if (!user) throw new ConfigError(`The user '${name}', named by the option 'user', does not exist.`);
+  if (user.uid === current) return;
+  if (current !== 0) throw new ConfigError(`The option 'user' is '${name}', and only root can become another user.`);
+  for (const option of ['pki_dir', 'cachedir', 'sock_dir'] as const) {
+    mkdirSync(opts.str(option), { recursive: true });
+    handOver(opts.str(option), user);
+  }
+  handOverLogFile(opts.optionalStr('log_file'), user);
+  process.setgroups?.(await groupIdsOf(user));
+  process.setgid?.(user.gid);
+  process.setuid?.(user.uid);
+  Object.assign(process.env, { HOME: user.home, USER: user.name, LOGNAME: user.name });
+}
+
+/** Only what root owns is entered, and from the inside out, so the user has had no chance to plant a link in it. */
+function handOver(path: string, user: User): void {
+  const stats = lstatSync(path);
+  if (stats.uid !== 0) return;
+  if (stats.isDirectory()) for (const name of readdirSync(path)) handOver(join(path, name), user);
+  lchownSync(path, user.uid, user.gid);
+}
+
+function handOverLogFile(path: string | undefined, user: User): void {
+  if (path === undefined) return;
+  mkdirSync(dirname(path), { recursive: true });
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  if (!stats) writeFileSync(path, '', { flag: 'wx', mode: 0o640 });
+  if (!stats || (stats.isFile() && stats.nlink === 1)) lchownSync(path, user.uid, user.gid);
+}

@@ -1,0 +1,52 @@
+import { ARGUMENT_FLAGS } from '../arguments.js';
+import type { CommonFlag } from '../command.js';
+import type { CommandLine, FlagTable } from '../flags.js';
+import { OUTPUT_FLAGS } from '../output/printer.js';
+import { TARGET_FLAGS } from '../target-flags.js';
+
+const NO_RETURNERS = "Returners are not supported; results are kept in the master's store.";
+const NO_EXECUTORS = 'Executors are not supported.';
+const NO_BATCHES = 'Batches are not supported.';
+const NO_EAUTH = 'External authentication is not supported.';
+
+export const SALT_FLAGS = {
+  ...TARGET_FLAGS,
+  timeout: { short: 't', value: 'SECONDS', summary: 'How long to wait for a minion that is not running the job.' },
+  async: { summary: 'Print the job ID and return at once.' },
+  static: { short: 's', summary: 'Print all results together when the last has come.' },
+  summary: { summary: 'End with counts of the minions that returned, failed and were silent.' },
+  verbose: { short: 'v', summary: 'Show the job ID first, and name the minions in the summary.' },
+  'show-jid': { summary: 'Show the job ID first.' },
+  progress: { short: 'p', summary: 'Show a progress bar.' },
+  live: { summary: "Show each state's result and each command's output as they happen." },
+  'deliver-within': {
+    value: 'DURATION',
+    summary: 'Keep the job this long for offline minions, such as 90s, 30m, 2h or 1d.',
+  },
+  'hide-timeout': { summary: 'Leave out the minions that did not return.' },
+  'preview-target': { summary: 'List the minions that the target matches, and run nothing.' },
+  doc: { short: 'd', aliases: ['documentation'], summary: "Show the minions' documentation of a function or module." },
+  metadata: { value: 'YAML', summary: 'Data to keep with the job.' },
+  'args-separator': { value: 'WORD', summary: 'What separates the arguments of several functions. Default: a comma.' },
+  'config-dump': { summary: 'Print the settings.' },
+  ...ARGUMENT_FLAGS,
+  ...OUTPUT_FLAGS,
+  batch: { short: 'b', aliases: ['batch-size'], value: 'SIZE', lacking: 'refused', summary: NO_BATCHES },
+  'batch-wait': { value: 'SECONDS', lacking: 'refused', summary: NO_BATCHES },
+  'batch-safe-limit': { value: 'COUNT', lacking: 'refused', summary: NO_BATCHES },
+  'batch-safe-size': { value: 'SIZE', lacking: 'refused', summary: NO_BATCHES },
+  subset: { value: 'COUNT', lacking: 'refused', summary: NO_BATCHES },
+  failhard: { lacking: 'refused', summary: NO_BATCHES },
+  auth: { short: 'a', aliases: ['eauth', 'external-auth'], value: 'NAME', lacking: 'refused', summary: NO_EAUTH },
+  'make-token': { short: 'T', lacking: 'refused', summary: NO_EAUTH },
+  username: { value: 'NAME', lacking: 'refused', summary: NO_EAUTH },
+  password: { value: 'TEXT', lacking: 'refused', summary: NO_EAUTH },
+  return: { value: 'NAME', lacking: 'refused', summary: NO_RETURNERS },
+  return_config: { value: 'NAME', lacking: 'refused', summary: NO_RETURNERS },
+  return_kwargs: { value: 'YAML', lacking: 'refused', summary: NO_RETURNERS },
+  'module-executors': { value: 'LIST', lacking: 'refused', summary: NO_EXECUTORS },
+  'executor-opts': { value: 'YAML', lacking: 'refused', summary: NO_EXECUTORS },
+  'start-event': { lacking: 'ignored', summary: 'Use --live to follow a job.' },
+} as const satisfies FlagTable;
+
+export type SaltLine = CommandLine<keyof typeof SALT_FLAGS | CommonFlag>;

@@ -1,0 +1,67 @@
+import type { Opts } from '../../config/opts.js';
+import type { JobRequest } from '../../plugin/fleet.js';
+import { dict } from '../../value/value.js';
+import { parseArgument } from '../../yaml/argument.js';
+import { allWords, wireArguments } from '../arguments.js';
+import { UsageError } from '../flags.js';
+import { targetFrom } from '../target-flags.js';
+import type { SaltLine } from './flags.js';
+
+const SECONDS_IN: ReadonlyMap<string, number> = new Map([
+  ['', 1],
+  ['s', 1],
+  ['m', 60],
+  ['h', 3600],
+  ['d', 86_400],
+]);
+
+/** The job that a `salt` command line asks for. */
+export function jobRequest(line: SaltLine, opts: Opts): JobRequest {
+  const [target, fun, ...words] = wordsOf(line);
+  if (target === undefined || fun === undefined)
+    throw new UsageError("Give a target and a function, as in: salt '*' test.ping");
+  line.oneOf(['async', 'live']);
+  const timeout = line.number('timeout') ?? opts.number('timeout');
+  if (timeout < 0) throw new UsageError('--timeout cannot be negative.');
+  const [within, metadata] = [line.text('deliver-within'), line.text('metadata')];
+  return {
+    target: targetFrom(line, target),
+    ...(fun.includes(',') ? severalFunctions(fun.split(','), words, line) : { fun, arg: wireArguments(words, line) }),
+    timeout,
+    detach: line.has('async'),
+    live: line.has('live'),
+    deliverWithin: within === undefined ? undefined : secondsIn(within),
+    extra: dict({ metadata: metadata === undefined ? undefined : parseArgument(metadata) }),
+  };
+}
+
+/** `--doc` takes an optional target and an optional name. */
+function wordsOf(line: SaltLine): readonly string[] {
+  const words = allWords(line);
+  if (!line.has('doc')) return words;
+  return words.length < 2 ? ['*', 'sys.doc', ...words] : words.toSpliced(1, 0, 'sys.doc');
+}
+
+function severalFunctions(funs: string[], words: readonly string[], line: SaltLine): Pick<JobRequest, 'fun' | 'arg'> {
+  const separator = line.text('args-separator') ?? ',';
+  const groups: string[][] = [[]];
+  for (const word of words) {
+    for (const [at, part] of word.split(separator).entries()) {
+      if (at > 0) groups.push([]);
+      if (part !== '') groups.at(-1)?.push(part);
+    }
+  }
+  if (groups.length > funs.length) {
+    throw new UsageError(
+      `There are ${funs.length} functions but ${groups.length} groups of arguments. See --args-separator.`,
+    );
+  }
+  return { fun: funs, arg: funs.map((_, at) => wireArguments(groups[at] ?? [], line)) };
+}
+
+function secondsIn(duration: string): number {
+  const parts = /^(\d+(\.\d+)?[smhd])+$|^\d+$/.test(duration) ? [...duration.matchAll(/([\d.]+)([smhd]?)/g)] : [];
+  const seconds = parts.reduce((sum, [, count, unit = '']) => sum + Number(count) * (SECONDS_IN.get(unit) ?? 0), 0);
+  if (seconds > 0) return seconds;
+  throw new UsageError(`--deliver-within takes a duration such as 90s, 30m, 2h or 1d, not '${duration}'.`);
+}

@@ -1,0 +1,51 @@
+import type { JobReturn, Silence } from '../../plugin/fleet.js';
+
+/** How a job went, minion by minion. */
+export class Tally {
+  readonly #returned: string[] = [];
+  readonly #failed: string[] = [];
+  readonly #silent: Silence[] = [];
+
+  addReturn({ id, retcode }: JobReturn): void {
+    this.#returned.push(id);
+    if (retcode !== 0) this.#failed.push(id);
+  }
+
+  addSilence(silence: Silence): void {
+    this.#silent.push(silence);
+  }
+
+  get settled(): number {
+    return this.#returned.length + this.#silent.length;
+  }
+
+  /** A job that only waits for a minion has not succeeded there either. */
+  get succeeded(): boolean {
+    return this.#failed.length === 0 && this.#silent.length === 0;
+  }
+
+  summary(naming: boolean): string {
+    const rule = '-'.repeat(43);
+    const silent = (offline: boolean): string[] =>
+      this.#silent
+        .filter(({ cause }) => ['no-response', 'still-running'].includes(cause) !== offline)
+        .map(({ id }) => id);
+    const groups: [string, string[]][] = [
+      ['Minions not connected', silent(true)],
+      ['Minions not responding', silent(false)],
+      ['Minions with failures', this.#failed],
+    ];
+    return [
+      '\n',
+      rule,
+      'Summary',
+      rule,
+      `# of minions targeted: ${this.settled}`,
+      `# of minions returned: ${this.#returned.length}`,
+      `# of minions that did not return: ${this.#silent.length}`,
+      `# of minions with errors: ${this.#failed.length}`,
+      ...groups.flatMap(([label, ids]) => (naming && ids.length > 0 ? [`${label}: ${ids.join(' ')}`] : [])),
+      rule,
+    ].join('\n');
+  }
+}

@@ -1,0 +1,43 @@
+import { loadConfig } from '../config/load.js';
+import { logSettings } from '../config/log-settings.js';
+import type { Opts } from '../config/opts.js';
+import { LOG_LEVELS, openLog } from '../core/log.js';
+import type { Logger } from '../core/logger.js';
+import { dict, type Value } from '../value/value.js';
+import type { CommonFlag } from './command.js';
+import { type CommandLine, UsageError } from './flags.js';
+
+export interface Settings {
+  readonly opts: Opts;
+  readonly log: Logger;
+  /** Faults in the config that do not stop the command. */
+  readonly warnings: readonly string[];
+}
+
+export interface SettingsRequest {
+  readonly role: 'master' | 'minion';
+  /** Options that the command's own flags set. */
+  readonly overrides?: Readonly<Record<string, Value | undefined>>;
+  /** Whether it writes to the configured log file. Others write to a file only when `--log-file` names one. */
+  readonly ownsLogFile?: boolean;
+}
+
+/** The config files with the command line laid over them, and the log that they describe. */
+export async function loadSettings(line: CommandLine<CommonFlag>, request: SettingsRequest): Promise<Settings> {
+  const overrides = dict({
+    log_level: levelFrom(line, 'log-level'),
+    log_level_logfile: levelFrom(line, 'log-file-level'),
+    log_file: line.text('log-file'),
+    ...request.overrides,
+  });
+  const { opts, warnings } = await loadConfig(request.role, line.text('config-dir'), overrides);
+  const settings = logSettings(opts);
+  const log = await openLog(request.ownsLogFile || line.has('log-file') ? settings : { ...settings, file: undefined });
+  return { opts, log, warnings };
+}
+
+function levelFrom(line: CommandLine<CommonFlag>, flag: CommonFlag): string | undefined {
+  const level = line.text(flag);
+  if (level === undefined || LOG_LEVELS.includes(level)) return level;
+  throw new UsageError(`--${flag} takes one of ${LOG_LEVELS.join(', ')}; not '${level}'.`);
+}

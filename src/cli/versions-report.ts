@@ -1,0 +1,21 @@
+import { createRequire } from 'node:module';
+import { machine, release, type } from 'node:os';
+import { SALT_VERSION, SALTPAN_VERSION } from '../core/version.js';
+
+export function versionsReport(): string {
+  const manifest: { dependencies: Record<string, string> } = createRequire(import.meta.url)('../../package.json');
+  const sections: Record<string, Record<string, string | undefined>> = {
+    'Salt Version': { Salt: SALT_VERSION, Saltpan: SALTPAN_VERSION },
+    'Dependency Versions': {
+      'Node.js': process.versions.node,
+      OpenSSL: process.versions.openssl,
+      ...manifest.dependencies,
+    },
+    'System Versions': { machine: machine(), release: release(), system: type() },
+  };
+  return Object.entries(sections)
+    .map(([title, rows]) =>
+      [`${title}:`, ...Object.entries(rows).map(([name, version]) => `${name.padStart(14)}: ${version}`)].join('\n'),
+    )
+    .join('\n\n');
+}

@@ -1,0 +1,37 @@
+import type { Silence } from '../plugin/fleet.js';
+
+/** What stands in for a minion's result. Scripts match its first line, which is Salt's for the causes that Salt names. */
+export function describeSilence(silence: Silence, jid: string): string {
+  return `Minion did not return. ${explain(silence, `salt-run jobs.lookup_jid ${jid}`).join('\n')}`;
+}
+
+function explain({ id, cause, lastSeen }: Silence, lookUp: string): string[] {
+  const seen =
+    lastSeen === undefined
+      ? 'The master has no record of when it was last seen.'
+      : `Last seen ${new Date(lastSeen).toISOString().replace(/\.\d+Z/, 'Z')}.`;
+  switch (cause) {
+    case 'not-connected':
+      return ['[Not connected]', seen];
+    case 'waiting':
+      return ['[Not connected]', seen, `The job waits for it. Its result will be in: ${lookUp}`];
+    case 'cannot-wait':
+      return [
+        '[No response]',
+        "This minion cannot be waited for: on zeromq, Salt's own minion gets a job only if it is online.",
+      ];
+    case 'key-not-accepted':
+      return ['[Key not accepted]', `See its key with: salt-key -f ${shellWord(id)}`];
+    case 'still-running':
+      return ['[Still running]', `Its result will be in: ${lookUp}`];
+    case 'died':
+      return ['[Died during the job]', seen, `If it comes back, its result will be in: ${lookUp}`];
+    case 'no-response':
+      return ['[No response]', `If it answers late, its result will be in: ${lookUp}`];
+  }
+}
+
+/** Operators paste these hints, and a minion chooses its own ID. */
+function shellWord(text: string): string {
+  return /^\w[\w.-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

@@ -1,0 +1,21 @@
+import { andThen } from '../core/awaitable.js';
+import type { Context, ContextData } from '../plugin/context.js';
+import { Outcome } from '../plugin/function.js';
+import { Dict } from '../value/value.js';
+
+/** The one place where functions, states and the renderer, which all call each other, are joined. */
+export function createContext(data: ContextData): Context {
+  const ctx: Context = {
+    ...data,
+    invoke: (name, args = [], kwargs = new Dict()) =>
+      andThen(data.catalog.functions.get(name), (spec) =>
+        andThen(spec.run({ args, kwargs }, ctx), (result) =>
+          result instanceof Outcome ? result : new Outcome(result),
+        ),
+      ),
+    call: (name, args, kwargs) => andThen(ctx.invoke(name, args, kwargs), (outcome) => outcome.value),
+    render: async (request) => (await import('../render/pipeline.js')).renderPipeline(request, ctx),
+    derive: (changes) => createContext({ ...data, ...changes }),
+  };
+  return ctx;
+}

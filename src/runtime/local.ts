@@ -1,0 +1,71 @@
+import type { Opts } from '../config/opts.js';
+import type { Logger } from '../core/logger.js';
+import { localFileClient } from '../fileserver/local-client.js';
+import { Roots } from '../fileserver/roots.js';
+import { type Context, type ContextData, Memo, type NodeControl, type PillarRequest } from '../plugin/context.js';
+import { Dict, deepCopy, dict } from '../value/value.js';
+import { createCatalog } from './catalog.js';
+import { createContext } from './context.js';
+
+/** The process that a context lives in. */
+export interface Host {
+  readonly opts: Opts;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+  /** Pass the same one each time to keep compiled templates between calls. */
+  readonly caches?: Memo;
+}
+
+/** A masterless minion's context, with its grains loaded and its pillar compiled from local roots. */
+export async function localContext(host: Host): Promise<Context> {
+  const { opts } = host;
+  const node = standaloneNode(host);
+  const grains = await node.loadGrains();
+  const pillar = await node.compilePillar({
+    grains,
+    saltenv: opts.optionalStr('saltenv') ?? null,
+    pillarenv: opts.optionalStr('pillarenv') ?? null,
+  });
+  return createContext({ ...contextData(host, grains, 'file_roots'), pillar });
+}
+
+/** The context of a runner: the master's own grains and state tree, and no pillar. */
+export async function runnerContext(host: Host): Promise<Context> {
+  return createContext(contextData(host, await standaloneNode(host).loadGrains(), 'file_roots'));
+}
+
+/** Compiles one minion's pillar in a context of its own, so that nothing of it is left for the next. */
+export async function compilePillarFor(host: Host, id: string, request: PillarRequest): Promise<Dict> {
+  const { compilePillar } = await import('../pillar/compile.js');
+  const grains = deepCopy(request.grains).set('id', id);
+  const opts = host.opts.with(dict({ id, saltenv: request.saltenv, pillarenv: request.pillarenv }));
+  return compilePillar(createContext(contextData({ ...host, opts }, grains, 'pillar_roots')), { ...request, grains });
+}
+
+function contextData(host: Host, grains: Dict, roots: 'file_roots' | 'pillar_roots'): ContextData {
+  return {
+    opts: host.opts,
+    log: host.log,
+    signal: host.signal,
+    caches: host.caches ?? new Memo(),
+    grains,
+    pillar: new Dict(),
+    files: localFileClient(new Roots(host.opts, roots)),
+    node: standaloneNode(host),
+    job: { jid: '', fun: '', published: new Dict() },
+    catalog: createCatalog(grains),
+    memo: new Memo(),
+  };
+}
+
+/** A process that runs one job and ends: there are no later jobs to refresh for, and no others to see. */
+function standaloneNode(host: Host): NodeControl {
+  return {
+    compilePillar: (request) => compilePillarFor(host, host.opts.str('id'), request),
+    loadGrains: async () => (await import('../builtin/grains/load.js')).loadGrains(host.opts, host.log),
+    refreshPillar: async () => {},
+    refreshGrains: async () => {},
+    runningJobs: async () => [],
+    signalJob: async () => undefined,
+  };
+}
