@@ -1,0 +1,3 @@
+import { replayRecordedCases } from '../support/recorded-cases.js';
+
+replayRecordedCases('fleet');
