@@ -105,7 +105,7 @@ async function callLocally(host: Host, fun: string, arg: readonly Value[]): Prom
 }
 
 async function callRemotely(host: Host, fun: string, arg: readonly Value[]): Promise<FunctionResult> {
-  throw new UsageError(`${fun} needs --local (${host.opts.str('id')}, ${arg.length}).`);
+  return (await import('../minion/caller.js')).callThroughMaster(host, fun, arg);
 }
 
 export const saltCallCommand: Command<keyof typeof FLAGS> = {

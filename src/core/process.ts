@@ -29,6 +29,15 @@ export interface Plumbing {
   readonly stderr?: Readable;
 }
 
+/** The reason for an abort that an operator asked for. Running programs get this signal instead of SIGKILL. */
+export class Signalled extends CommandError {
+  override name = 'Signalled';
+
+  constructor(readonly signal: number) {
+    super(`The job was ended by signal ${signal}.`);
+  }
+}
+
 export interface ProgramOptions extends LaunchOptions {
   readonly stdin?: string | Uint8Array;
   readonly timeoutMs?: number;
@@ -64,7 +73,9 @@ export async function runProgram(argv: readonly string[], options: ProgramOption
     killGroup(child.pid);
   };
   const timers = timeoutMs === undefined ? [] : [setTimeout(expire, Math.min(timeoutMs, LONGEST_TIMER_MS))];
-  const release = onAbort(signal, () => killGroup(child.pid));
+  const release = onAbort(signal, () =>
+    killGroup(child.pid, signal?.reason instanceof Signalled ? signal.reason.signal : 'SIGKILL'),
+  );
   // A program that does not read its input is not at fault.
   child.stdin?.on('error', () => {}).end(stdin);
   try {

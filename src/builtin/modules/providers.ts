@@ -11,6 +11,7 @@ function rendersNothing(name: string, wireArg: readonly Value[]): boolean {
 export const builtinFunctions: ProviderTable<FunctionSpec> = {
   // In alphabetical order.
   cmd: [{ load: async () => (await import('./cmd.js')).functions, light: rendersNothing }],
+  saltutil: [{ load: async () => (await import('./saltutil.js')).functions, light: true }],
   state: [{ load: async () => (await import('./state.js')).functions }],
   test: [{ load: async () => (await import('./test.js')).functions, light: true }],
 };

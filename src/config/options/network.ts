@@ -31,6 +31,7 @@ export const NETWORK_OPTIONS = {
     'With a list of masters, connect to all (`str`) or to one at a time (`failover`).',
   ),
   random_master: minion(flag, false, 'Try a list of masters in random order.'),
+  master_shuffle: minion(flag, false, 'An older name for `random_master`.'),
   acceptance_wait_time: minion(amount, 10, 'Seconds between attempts to sign in while the key is not accepted.'),
   acceptance_wait_time_max: minion(amount, 0, 'Lengthen that wait up to this many seconds; 0 keeps it constant.'),
   auth_timeout: minion(amount, 5, 'Seconds to wait for an answer to a sign-in.'),

@@ -1,0 +1,70 @@
+import { loadGrains } from '../builtin/grains/load.js';
+import { messageOf, SaltError } from '../core/errors.js';
+import { newJid } from '../core/jid.js';
+import { onAbort } from '../core/lifecycle.js';
+import { LinkError } from '../protocol/transport.js';
+import type { Host } from '../runtime/local.js';
+import { type FunctionResult, runFunction } from '../runtime/run-function.js';
+import { type Dict, dict, type Value } from '../value/value.js';
+import { jobContext } from './jobs/execute.js';
+import { resultOf } from './jobs/job.js';
+import { RunningJobs } from './jobs/running.js';
+import { Channel } from './link/channel.js';
+import { loadIdentity } from './link/identity.js';
+import { configuredMasters } from './link/masters.js';
+import { fetchDefaultPillar } from './pillar.js';
+
+/** Runs `salt-call`'s function with the files and pillar of the first master that lets this minion in. */
+export async function callThroughMaster(host: Host, fun: string, wireArg: readonly Value[]): Promise<FunctionResult> {
+  const { opts, log, signal } = host;
+  const grains = await loadGrains(opts, log);
+  const channel = await signInToAny(host, grains);
+  const release = onAbort(signal, () => channel.close());
+  const running = new RunningJobs(opts, log);
+  const jid = newJid();
+  try {
+    const pillar = await fetchDefaultPillar(host, channel, grains);
+    const load = dict({ jid, fun, arg: [...wireArg], tgt: 'salt-call' });
+    running.add(jid, load, process.pid, 'process');
+    const control = {
+      refreshPillar: async () => {},
+      refreshGrains: async () => {},
+      signalJob: async (other: string, number: number) => running.signal(other, number),
+    };
+    const ctx = jobContext({ host, grains, pillar, master: channel, running, control }, jid);
+    const result = await runFunction(ctx.derive({ job: { ...ctx.job, fun } }), fun, wireArg);
+    if (!result.failure && !opts.bool('no_return_event')) {
+      await channel
+        .attempt('_return', resultOf(load, result).set('jid', 'req'), signal)
+        .catch((error) => log.warn(`The master was not told of this result: ${messageOf(error)}`));
+    }
+    return result;
+  } finally {
+    running.remove(jid);
+    release();
+    channel.close();
+  }
+}
+
+async function signInToAny({ opts, signal }: Host, grains: Dict): Promise<Channel> {
+  const masters = configuredMasters(opts);
+  const identity = await loadIdentity(opts);
+  const failures: string[] = [];
+  for (const master of masters) {
+    const channel = new Channel({ opts, identity, master, grains: () => grains });
+    const release = onAbort(signal, () => channel.close());
+    try {
+      await channel.signIn();
+      return channel;
+    } catch (error) {
+      channel.close();
+      signal.throwIfAborted();
+      if (!(error instanceof SaltError)) throw error;
+      const advice = error instanceof LinkError ? '. To work without a master, use --local.' : '';
+      failures.push(`Cannot sign in to the master at ${master.name}: ${error.message}${advice}`);
+    } finally {
+      release();
+    }
+  }
+  throw new SaltError(failures.join('\n'));
+}

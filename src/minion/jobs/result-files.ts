@@ -1,0 +1,105 @@
+import { mkdir, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { jobFolder } from '../../config/job-folder.js';
+import type { Opts } from '../../config/opts.js';
+import { writeAtomic } from '../../core/atomic-write.js';
+import { errorCode } from '../../core/errors.js';
+import { CodecError, pack, unpack } from '../../protocol/codec.js';
+import { Dict, dict } from '../../value/value.js';
+import { failureOf } from './job.js';
+
+const FORMAT_VERSION = 1;
+const MIB = 1024 * 1024;
+/** Room for what sealing and the envelope add. */
+const ENVELOPE_BYTES = 8192;
+const ABANDONED_MS = 3_600_000;
+
+export interface Result {
+  /** The name of the master that is owed it. */
+  readonly master: string;
+  /** The fields of the `_return`. */
+  readonly fields: Dict;
+}
+
+/** The outbox's folder: one file for each result, named by its job. Job processes write here too. */
+export class ResultFiles {
+  readonly #folder: string;
+  readonly #largestBytes: number;
+
+  constructor(opts: Opts) {
+    this.#folder = join(jobFolder(opts), 'outbox');
+    this.#largestBytes = opts.number('max_message_size') * MIB - ENVELOPE_BYTES;
+  }
+
+  /** A result that could never be sent becomes a failure that says why. */
+  encode(result: Result): Buffer {
+    let reason: string;
+    try {
+      const bytes = packResult(result);
+      if (bytes.length <= this.#largestBytes) return bytes;
+      reason = `Its ${bytes.length} bytes are more than 'max_message_size' allows.`;
+    } catch (error) {
+      if (!(error instanceof CodecError)) throw error;
+      reason = error.message;
+    }
+    return encodeNotice(result, `The job ran, but its result cannot be sent. ${reason}`);
+  }
+
+  async write(jid: string, encoded: Buffer): Promise<void> {
+    await mkdir(this.#folder, { recursive: true, mode: 0o700 });
+    await writeAtomic(join(this.#folder, jid), encoded, { mode: 0o600, durable: true });
+  }
+
+  /** Undefined if there is none. */
+  read(jid: string): Promise<Buffer | undefined> {
+    return readFile(join(this.#folder, jid)).catch(unlessMissing);
+  }
+
+  remove(jid: string): Promise<void> {
+    return rm(join(this.#folder, jid), { force: true });
+  }
+
+  /** Moves a file that cannot be read out of the way, and gives its new path. */
+  async setAside(jid: string): Promise<string> {
+    const path = join(this.#folder, `.unreadable-${jid}`);
+    await rename(join(this.#folder, jid), path);
+    return path;
+  }
+
+  /** The jobs that have a file, oldest first. Also clears away what a crash left half written. */
+  async list(): Promise<string[]> {
+    const names = (await readdir(this.#folder).catch(unlessMissing)) ?? [];
+    for (const name of names.filter((one) => one.endsWith('.tmp') && one.startsWith('.'))) {
+      const stats = await stat(join(this.#folder, name)).catch(unlessMissing);
+      if (stats && Date.now() - stats.mtimeMs > ABANDONED_MS) await this.remove(name);
+    }
+    return names.filter((name) => !name.startsWith('.')).sort();
+  }
+}
+
+/** A short failure in place of the result. */
+export function encodeNotice({ master, fields }: Result, message: string): Buffer {
+  return packResult({ master, fields: failureOf(fields, message) });
+}
+
+/** Undefined if the bytes are damaged or in a later format. */
+export function decodeResult(encoded: Buffer): Result | undefined {
+  try {
+    const record = unpack(encoded, { keepBinary: true, maxItems: encoded.length });
+    if (!(record instanceof Dict) || record.get('version') !== FORMAT_VERSION) return undefined;
+    const [master, fields] = [record.get('master'), record.get('return')];
+    return typeof master === 'string' && fields instanceof Dict ? { master, fields } : undefined;
+  } catch (error) {
+    if (error instanceof CodecError) return undefined;
+    throw error;
+  }
+}
+
+function packResult({ master, fields }: Result): Buffer {
+  return pack(dict({ version: FORMAT_VERSION, master, return: fields }));
+}
+
+function unlessMissing(error: unknown): undefined {
+  if (errorCode(error) !== 'ENOENT') throw error;
+  return undefined;
+}

@@ -1,0 +1,28 @@
+import type { Opts } from '../../config/opts.js';
+import { ConfigError } from '../../core/errors.js';
+import { ensureKeyPair, type KeyPair, readKeyPair } from '../../protocol/crypto/keys.js';
+import { type EncAlgorithm, isEncAlgorithm, isSigAlgorithm, type SigAlgorithm } from '../../protocol/crypto/rsa.js';
+import { signX931, TOKEN_MESSAGE } from '../../protocol/crypto/x931.js';
+
+/** Who this minion is, and how it proves that. */
+export interface Identity {
+  readonly id: string;
+  readonly keys: KeyPair;
+  readonly token: Buffer;
+  readonly encAlgorithm: EncAlgorithm;
+  readonly sigAlgorithm: SigAlgorithm;
+}
+
+/** Makes the key pair on first use. */
+export async function loadIdentity(opts: Opts): Promise<Identity> {
+  const [encAlgorithm, sigAlgorithm] = [opts.str('encryption_algorithm'), opts.str('signing_algorithm')];
+  if (!isEncAlgorithm(encAlgorithm)) {
+    throw new ConfigError(`'encryption_algorithm' must be OAEP-SHA1 or OAEP-SHA224, not '${encAlgorithm}'.`);
+  }
+  if (!isSigAlgorithm(sigAlgorithm)) {
+    throw new ConfigError(`'signing_algorithm' must be PKCS1v15-SHA1 or PKCS1v15-SHA224, not '${sigAlgorithm}'.`);
+  }
+  await ensureKeyPair(opts.str('pki_dir'), 'minion', opts.number('keysize'));
+  const keys = await readKeyPair(opts.str('pki_dir'), 'minion');
+  return { id: opts.str('id'), keys, token: signX931(keys.privateKey, TOKEN_MESSAGE), encAlgorithm, sigAlgorithm };
+}

@@ -1,0 +1,45 @@
+import { isIP } from 'node:net';
+import type { Opts } from '../../config/opts.js';
+import { ConfigError, errorCode } from '../../core/errors.js';
+import { type Endpoint, formatEndpoint, LinkError } from '../../protocol/transport.js';
+
+/** A master as the config names it, so `host` may be a DNS name. */
+export interface MasterAddress extends Endpoint {
+  /** `host:port`: what the log and the outbox call it. */
+  readonly name: string;
+}
+
+/** The masters in the order to try them. */
+export function configuredMasters(opts: Opts): MasterAddress[] {
+  const type = opts.str('master_type');
+  if (type !== 'str' && type !== 'failover') {
+    throw new ConfigError(`'master_type: ${type}' is not supported. Use 'str' or 'failover'.`);
+  }
+  const parsed = opts.strings('master').map((text) => parseMaster(text.trim(), opts.number('master_port')));
+  const masters = [...new Map(parsed.map((master) => [master.name, master])).values()];
+  if (masters.length === 0) throw new ConfigError("The option 'master' names no master.");
+  if (!opts.bool('random_master') && !opts.bool('master_shuffle')) return masters;
+  const drawn = masters.map((master) => ({ master, lot: Math.random() }));
+  return drawn.sort((a, b) => a.lot - b.lot).map(({ master }) => master);
+}
+
+function parseMaster(text: string, defaultPort: number): MasterAddress {
+  const parts = /^(?:\[([^\]]+)\]|([^\s:/[\]]+))(?::(\d+))?$/.exec(text);
+  const host = isIP(text) ? text : (parts?.[1] ?? parts?.[2]);
+  const port = Number(parts?.[3] ?? defaultPort);
+  if (host === undefined || !(port >= 1 && port <= 65535)) {
+    throw new ConfigError(`'${text}' is not a master's address. Give a host, host:port or [IPv6 address]:port.`);
+  }
+  return { host, port, name: formatEndpoint({ host, port }) };
+}
+
+/** Looked up for every connection, so that a master which moves is followed. */
+export async function resolveHost(host: string, opts: Opts): Promise<string> {
+  if (isIP(host)) return host;
+  const { lookup } = await import('node:dns/promises');
+  const found = await lookup(host, { all: true }).catch((cause) => {
+    throw new LinkError(`its name was not found (${errorCode(cause)}). Check the 'master' option`, { cause });
+  });
+  const preferred = opts.bool('ipv6') ? 6 : 4;
+  return (found.find(({ family }) => family === preferred) ?? found[0])?.address ?? host;
+}

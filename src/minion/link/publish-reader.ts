@@ -1,0 +1,82 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from '../../core/logger.js';
+import { bytesOf } from '../../protocol/codec.js';
+import { DEFAULT_SIG_ALGORITHM, isSigAlgorithm, verify } from '../../protocol/crypto/rsa.js';
+import { Dict, type Value } from '../../value/value.js';
+import type { Credentials } from './channel.js';
+
+/** Publishes that no key of ours opens cause a sign-in no more often than this. */
+const RENEWAL_GAP_MS = 1000;
+
+interface BroadcastKey {
+  readonly credentials: Credentials;
+  readonly counter: { lastSerial: number };
+}
+
+/** Turns one master's publish envelopes into loads that it really sent, and sent now. */
+export class PublishReader {
+  /** Newest first. The one before it is kept for publishes that were already on their way. */
+  #keys: BroadcastKey[] = [];
+  #nextRenewal = 0;
+
+  constructor(
+    private readonly requireSignature: boolean,
+    private readonly log: Logger,
+    /** Signs in, which leads to a call of `adopt`. */
+    private readonly renew: () => Promise<unknown>,
+  ) {}
+
+  adopt(credentials: Credentials): void {
+    const same = this.#keys.find((key) => key.credentials.grant.broadcastKey === credentials.grant.broadcastKey);
+    const others = this.#keys.filter((key) => key !== same).slice(0, 1);
+    this.#keys = [{ credentials, counter: same?.counter ?? { lastSerial: -1 } }, ...others];
+  }
+
+  /** Undefined for what must be ignored. Throws if it had to sign in and could not. */
+  async read(envelope: Value, signal: AbortSignal): Promise<Dict | undefined> {
+    const sealed = envelope instanceof Dict && envelope.get('enc') === 'aes' && bytesOf(envelope.get('load'));
+    if (!sealed) return this.#ignore('is malformed');
+    if (this.requireSignature && !this.#isSigned(envelope, sealed)) {
+      return this.#ignore("the master did not sign. The master needs 'sign_pub_messages: True'");
+    }
+    const { key, load } = this.#open(sealed) ?? (await this.#openAfterRotation(sealed, signal)) ?? {};
+    if (!key || !(load instanceof Dict)) return this.#ignore('is not sealed with the current key');
+    if (key === this.#keys[0]) this.#keys = [key];
+    const serial = load.get('serial');
+    if (typeof serial !== 'number') return load;
+    if (serial <= key.counter.lastSerial) return this.#ignore('is a replay: its serial number is not a new one');
+    key.counter.lastSerial = serial;
+    load.delete('serial');
+    return load;
+  }
+
+  #isSigned(envelope: Dict, sealed: Buffer): boolean {
+    const [signature, algorithm] = [bytesOf(envelope.get('sig')), envelope.get('sig_algo') ?? DEFAULT_SIG_ALGORITHM];
+    const masterKey = this.#keys[0]?.credentials.masterKey;
+    return !!masterKey && !!signature && isSigAlgorithm(algorithm) && verify(masterKey, sealed, signature, algorithm);
+  }
+
+  #open(sealed: Buffer): { key: BroadcastKey; load: Value } | undefined {
+    for (const key of this.#keys) {
+      const load = key.credentials.broadcast.open(sealed);
+      if (load !== undefined) return { key, load };
+    }
+    return undefined;
+  }
+
+  /** The master does not announce a new key: the first publish under it is the only sign. */
+  async #openAfterRotation(
+    sealed: Buffer,
+    signal: AbortSignal,
+  ): Promise<{ key: BroadcastKey; load: Value } | undefined> {
+    await sleep(Math.max(0, this.#nextRenewal - performance.now()), undefined, { signal });
+    this.#nextRenewal = performance.now() + RENEWAL_GAP_MS;
+    await this.renew();
+    return this.#open(sealed);
+  }
+
+  #ignore(why: string): undefined {
+    this.log.warn(`Ignored a publish that ${why}.`);
+    return undefined;
+  }
+}

@@ -1,0 +1,176 @@
+import type { KeyObject } from 'node:crypto';
+import { join } from 'node:path';
+import type { Opts } from '../../config/opts.js';
+import { writeAtomic } from '../../core/atomic-write.js';
+import { SaltError } from '../../core/errors.js';
+import { bytesOf, unpack } from '../../protocol/codec.js';
+import { fingerprint, normalisePem, parsePublicKey, readKeyFile } from '../../protocol/crypto/keys.js';
+import { decrypt, verify } from '../../protocol/crypto/rsa.js';
+import { keyDigest, verifyX931 } from '../../protocol/crypto/x931.js';
+import { announcesExtensions, EXTENSIONS_FIELD, EXTENSIONS_VERSION } from '../../protocol/extensions.js';
+import { ENVELOPE_LIMITS } from '../../protocol/transport.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+import type { Identity } from './identity.js';
+
+export const PROTOCOL_VERSION = 3;
+
+/** What an accepted sign-in gives. It is plain data, so that a job process can use the daemon's. */
+export interface Grant {
+  readonly masterPem: string;
+  readonly broadcastKey: string;
+  readonly sessionKey: string;
+  readonly publishPort: number;
+  readonly extended: boolean;
+}
+
+/** `rejected` is only for a refusal that the pinned key signed. The others are all worth another try. */
+type Refusal = 'pending' | 'full' | 'rejected' | 'untrusted';
+
+/** The master answered, but did not let us in or could not be trusted. */
+export class SignInError extends SaltError {
+  override name = 'SignInError';
+
+  constructor(
+    readonly refusal: Refusal,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+const TOO_OLD =
+  'so it is too old to be trusted. Upgrade the master first, to Saltpan or to Salt 3006.12, 3007.4 or later.';
+
+interface SignedReply {
+  readonly bytes: Buffer;
+  readonly signature: Buffer;
+  readonly fields: Dict;
+}
+
+/** One sign-in: its request, and the checks on its reply. */
+export class SignIn {
+  readonly #pinPath: string;
+
+  constructor(
+    private readonly opts: Opts,
+    private readonly identity: Identity,
+    private readonly nonce: string,
+  ) {
+    this.#pinPath = join(opts.str('pki_dir'), 'minion_master.pub');
+  }
+
+  /** The optional `token` is left out: a signature over our nonce already proves that the master holds its key. */
+  request(grains: Dict): Dict {
+    const { id, keys, encAlgorithm, sigAlgorithm } = this.identity;
+    const offered = this.opts.strings('autosign_grains').map((name) => [name, grains.get(name) ?? null] as const);
+    const load = dict({
+      cmd: '_auth',
+      id,
+      nonce: this.nonce,
+      pub: keys.publicPem,
+      enc_algo: encAlgorithm,
+      sig_algo: sigAlgorithm,
+      autosign_grains: offered.length > 0 ? new Dict(offered) : undefined,
+      [EXTENSIONS_FIELD]: EXTENSIONS_VERSION,
+    });
+    return dict({ enc: 'clear', load, version: PROTOCOL_VERSION });
+  }
+
+  /** Throws a SignInError unless a master that we trust has accepted us. Only then is its key pinned. */
+  async conclude(envelope: Value): Promise<Grant> {
+    const reply = signedReplyIn(envelope);
+    const pinned = await readKeyFile(this.#pinPath);
+    const offered = reply.fields.get('pub_key');
+    if (typeof offered !== 'string') throw this.#refusal(reply, pinned);
+    const masterPem = normalisePem(offered);
+    this.#checkFingerprint(masterPem);
+    if (this.opts.bool('verify_master_pubkey_sign')) await this.#checkKeySignature(offered, reply.fields);
+    else if (pinned !== undefined && pinned !== masterPem) throw this.#differentKey();
+    const masterKey = parsePublicKey(masterPem);
+    if (!masterKey || !this.#isSignedBy(masterKey, reply)) {
+      throw untrusted('The reply to our sign-in was not signed for it by the key that it names.');
+    }
+    const grant = this.#grantIn(reply.fields, masterKey, masterPem);
+    if (pinned !== masterPem) await writeAtomic(this.#pinPath, `${masterPem}\n`, { mode: 0o644, durable: true });
+    return grant;
+  }
+
+  #isSignedBy(key: KeyObject | undefined, { bytes, signature, fields }: SignedReply): boolean {
+    return !!key && verify(key, bytes, signature, this.identity.sigAlgorithm) && fields.get('nonce') === this.nonce;
+  }
+
+  #refusal(reply: SignedReply, pinned: string | undefined): SignInError {
+    const { id, keys } = this.identity;
+    const verified = pinned !== undefined && this.#isSignedBy(parsePublicKey(pinned), reply);
+    // Masters that share a signing key each have a key of their own, and a refusal does not carry it.
+    if (pinned !== undefined && !verified && !this.opts.bool('verify_master_pubkey_sign')) return this.#differentKey();
+    const answer = reply.fields.get('ret');
+    if (answer === 'full') return new SignInError('full', "The master is busy, or has reached 'max_minions'.");
+    if (answer === true) {
+      const finger = fingerprint(keys.publicPem, this.opts.str('hash_type'));
+      const advice = `Check that salt-key -f ${id} shows ${finger} there, then run salt-key -a ${id}`;
+      return new SignInError('pending', `The master has not accepted this minion's key yet. ${advice}`);
+    }
+    const advice = `If that is a mistake, run salt-key -d ${id} there and start this minion again.`;
+    const message = `The master has rejected this minion's key, or holds another key for '${id}'. ${advice}`;
+    return new SignInError(verified ? 'rejected' : 'untrusted', message);
+  }
+
+  #differentKey(): SignInError {
+    const advice = `If it really has a new key, remove ${this.#pinPath}. If not, something is posing as the master.`;
+    return untrusted(`The master's key is not the one that this minion pinned. ${advice}`);
+  }
+
+  #checkFingerprint(masterPem: string): void {
+    const wanted = this.opts.optionalStr('master_finger');
+    const actual = fingerprint(masterPem, this.opts.str('hash_type'));
+    if (wanted === undefined || wanted.trim().toLowerCase() === actual) return;
+    throw untrusted(`The master's key has the fingerprint ${actual}, but 'master_finger' is ${wanted}.`);
+  }
+
+  async #checkKeySignature(offeredPem: string, fields: Dict): Promise<void> {
+    const path = join(this.opts.str('pki_dir'), `${this.opts.str('master_sign_key_name')}.pub`);
+    const signingKey = parsePublicKey((await readKeyFile(path)) ?? '');
+    if (!signingKey) throw untrusted(`'verify_master_pubkey_sign' needs the master's public signing key in ${path}.`);
+    const signature = fields.get('pub_sig');
+    if (typeof signature !== 'string') {
+      throw untrusted("'verify_master_pubkey_sign' is on, but the master does not have 'master_sign_pubkey' on.");
+    }
+    if (!verify(signingKey, Buffer.from(offeredPem), Buffer.from(signature, 'base64'), this.identity.sigAlgorithm)) {
+      throw untrusted(`The master's key is not signed by ${path}.`);
+    }
+  }
+
+  #grantIn(fields: Dict, masterKey: KeyObject, masterPem: string): Grant {
+    if (!fields.has('session')) throw untrusted(`The master gives out no session keys, ${TOO_OLD}`);
+    const [broadcastKey, sessionKey] = ['aes', 'session'].map((name) => {
+      const block = bytesOf(fields.get(name));
+      return block && decrypt(this.identity.keys.privateKey, block, this.identity.encAlgorithm)?.toString();
+    });
+    if (!broadcastKey || !sessionKey) throw untrusted("The master's reply was not encrypted to this minion's key.");
+    const signature = bytesOf(fields.get('sig'));
+    if (!signature || !verifyX931(masterKey, keyDigest(broadcastKey), signature)) {
+      throw untrusted('The master did not sign the key that it gave out.');
+    }
+    const publishPort = Number(fields.get('publish_port'));
+    return { masterPem, broadcastKey, sessionKey, publishPort, extended: announcesExtensions(fields) };
+  }
+}
+
+function untrusted(message: string): SignInError {
+  return new SignInError('untrusted', message);
+}
+
+function signedReplyIn(envelope: Value): SignedReply {
+  if (envelope === 'try later') throw new SignInError('full', 'The master is busy.');
+  if (!(envelope instanceof Dict)) throw untrusted('The master did not understand the sign-in. See its log.');
+  const load = envelope.get('load');
+  const complaint = load instanceof Dict ? load.get('ret') : undefined;
+  if (complaint === 'bad enc algo') throw untrusted("The master does not accept this 'encryption_algorithm'.");
+  if (complaint === 'bad sig algo') throw untrusted("The master does not accept this 'signing_algorithm'.");
+  const [bytes, signature] = [bytesOf(load), bytesOf(envelope.get('sig'))];
+  if (!bytes || !signature) throw untrusted(`The master did not sign its reply to our sign-in, ${TOO_OLD}`);
+  const fields = unpack(bytes, ENVELOPE_LIMITS);
+  if (!(fields instanceof Dict)) throw untrusted("The master's reply to our sign-in is malformed.");
+  return { bytes, signature, fields };
+}

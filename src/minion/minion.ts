@@ -1,0 +1,66 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { loadGrains } from '../builtin/grains/load.js';
+import type { Opts } from '../config/opts.js';
+import { onAbort } from '../core/lifecycle.js';
+import type { Logger } from '../core/logger.js';
+import { Memo } from '../plugin/context.js';
+import { newNonce } from '../protocol/crypto/cipher.js';
+import { PRESENCE_TOPIC_PREFIX } from '../protocol/extensions.js';
+import { loadTransport } from '../protocol/load-transport.js';
+import type { Host } from '../runtime/local.js';
+import type { Dict } from '../value/value.js';
+import { Dispatcher } from './jobs/dispatcher.js';
+import { Journal } from './jobs/journal.js';
+import { Outbox } from './jobs/outbox.js';
+import { Channel } from './link/channel.js';
+import { loadIdentity } from './link/identity.js';
+import { configuredMasters } from './link/masters.js';
+import { stayConnected } from './reconnect.js';
+import { Session } from './session.js';
+
+/** Serves until the signal aborts, or every master has rejected this minion's key. */
+export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, ready: () => void): Promise<void> {
+  const host: Host = { opts, log, signal, caches: new Memo() };
+  const masters = configuredMasters(opts);
+  const transport = opts.str('transport');
+  const [identity, firstGrains] = await Promise.all([
+    loadIdentity(opts),
+    loadGrains(opts, log),
+    loadTransport(transport),
+  ]);
+  const journal = await Journal.open(opts, log);
+  const outbox = await Outbox.open(opts, log, (jid) => journal.finish(jid));
+  const dispatcher = new Dispatcher(host, firstGrains, journal, outbox);
+  const grains = (): Dict => dispatcher.grains;
+  const failover = opts.str('master_type') === 'failover';
+  const presenceTopic = transport === 'zeromq' ? PRESENCE_TOPIC_PREFIX + newNonce() : undefined;
+  const sessions = masters.map((master) => {
+    const standsIn = (name: string): boolean =>
+      failover || name === master.name || !masters.some((other) => other.name === name);
+    const channel = new Channel({ opts, identity, master, grains });
+    return new Session(channel, { host, grains, dispatcher, outbox, presenceTopic, standsIn });
+  });
+  const hangUp = (): void => {
+    for (const { channel } of sessions) channel.close();
+  };
+  onAbort(signal, hangUp);
+  try {
+    dispatcher.recover();
+    ready();
+    await serveAll(host, failover ? [sessions] : sessions.map((session) => [session]));
+  } finally {
+    hangUp();
+    await dispatcher.close();
+    await outbox.close();
+    await journal.close();
+  }
+}
+
+/** One master's rejection does not take the minion away from the others. */
+async function serveAll(host: Host, groups: readonly (readonly Session[])[]): Promise<void> {
+  const { opts, signal } = host;
+  await sleep(Math.random() * opts.number('random_startup_delay') * 1000, undefined, { signal }).catch(() => {});
+  const endings = await Promise.allSettled(groups.map((sessions) => stayConnected(host, sessions)));
+  if (signal.aborted) return;
+  for (const ending of endings) if (ending.status === 'rejected') throw ending.reason;
+}

@@ -1,0 +1,81 @@
+import { isExplained, messageOf, SaltError } from '../core/errors.js';
+import { LinkError } from '../protocol/transport.js';
+import type { Host } from '../runtime/local.js';
+import { Backoff } from './link/backoff.js';
+import { SignInError } from './link/sign-in.js';
+import type { Session } from './session.js';
+
+const FIRST_RETRY_MS = 250;
+/** Short enough that a minion is back within the default timeout of a command given just after its master starts. */
+const LONGEST_RETRY_MS = 3000;
+/** A link that lasted this long was a good one, so the pauses start from the shortest again. */
+const STEADY_MS = 2000;
+
+/**
+ * Keeps one of the sessions serving, moving on to the next whenever it is lost or refused.
+ * Returns when the host's signal aborts, and throws once every master has rejected this minion.
+ */
+export async function stayConnected(host: Host, sessions: readonly Session[]): Promise<void> {
+  const { opts, signal } = host;
+  const candidates = new Set(sessions.map((session) => new Candidate(host, session)));
+  const unreachable = new Backoff(FIRST_RETRY_MS, LONGEST_RETRY_MS);
+  const refused = new Backoff(
+    Math.max(FIRST_RETRY_MS, opts.number('acceptance_wait_time') * 1000),
+    opts.number('acceptance_wait_time_max') * 1000,
+  );
+  for (;;) {
+    let pause = refused;
+    for (const candidate of candidates) {
+      const { cause, servedMs } = await candidate.serve(() => {
+        for (const other of sessions) if (other !== candidate.session) other.forgetIntroduction();
+      });
+      if (signal.aborted) return;
+      if (servedMs > STEADY_MS) for (const backoff of [unreachable, refused]) backoff.reset();
+      if (cause instanceof LinkError) pause = unreachable;
+      if (!(cause instanceof SignInError) || cause.refusal !== 'rejected' || opts.bool('rejected_retry')) continue;
+      candidates.delete(candidate);
+      if (candidates.size === 0) throw new SaltError(cause.message, { cause });
+    }
+    await pause.wait(signal);
+  }
+}
+
+/** One master, and what the log has already said about it. */
+class Candidate {
+  #lastComplaint: string | undefined;
+
+  constructor(
+    private readonly host: Host,
+    readonly session: Session,
+  ) {}
+
+  async serve(onServing: () => void): Promise<{ cause: unknown; servedMs: number }> {
+    const { log, signal } = this.host;
+    let since: number | undefined;
+    const cause = await this.session
+      .serve(signal, () => {
+        since = performance.now();
+        const connected = `Connected to the master at ${this.session.channel.master.name}.`;
+        // Whoever was shown the failure is also shown its end.
+        if (this.#lastComplaint === undefined) log.info(connected);
+        else log.warn(connected);
+        this.#lastComplaint = undefined;
+        onServing();
+      })
+      .catch((error: unknown) => error);
+    if (!signal.aborted) this.#complain(cause, since !== undefined);
+    return { cause, servedMs: since === undefined ? 0 : performance.now() - since };
+  }
+
+  #complain(cause: unknown, wasServing: boolean): void {
+    const { log } = this.host;
+    const { name } = this.session.channel.master;
+    const situation = wasServing ? `Lost the master at ${name}` : `Cannot join the master at ${name}`;
+    const complaint = `${situation}: ${messageOf(cause)}`;
+    if (complaint === this.#lastComplaint) log.debug(complaint);
+    else if (cause instanceof LinkError) log.warn(`${complaint}. Trying again.`);
+    else if (isExplained(cause)) log.error(complaint);
+    else log.error(situation, cause);
+    this.#lastComplaint = complaint;
+  }
+}

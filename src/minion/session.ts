@@ -1,0 +1,175 @@
+import { BoundedQueue } from '../core/bounded-queue.js';
+import { SaltError } from '../core/errors.js';
+import { onAbort, runTogether } from '../core/lifecycle.js';
+import { CodecError } from '../protocol/codec.js';
+import {
+  type Acknowledgement,
+  EXTENSIONS_FIELD,
+  EXTENSIONS_VERSION,
+  KEPT_FIELD,
+  readAcknowledgement,
+} from '../protocol/extensions.js';
+import type { Host } from '../runtime/local.js';
+import { str } from '../value/repr.js';
+import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
+import type { Dispatcher, JobSource } from './jobs/dispatcher.js';
+import type { Outbox } from './jobs/outbox.js';
+import type { Channel } from './link/channel.js';
+import { PublishReader } from './link/publish-reader.js';
+import { Puller } from './link/puller.js';
+import { fetchDefaultPillar } from './pillar.js';
+
+/** Publishes that wait for a sign-in or the first pillar. Further ones are dropped, with a warning. */
+const MAX_WAITING_PUBLISHES = 1000;
+
+/** What a daemon's sessions share. */
+export interface SessionSetup {
+  readonly host: Host;
+  readonly grains: () => Dict;
+  readonly dispatcher: Dispatcher;
+  readonly outbox: Outbox;
+  /** On zeromq. */
+  readonly presenceTopic: string | undefined;
+  /** Whether this master takes a result meant for the named one. */
+  readonly standsIn: (master: string) => boolean;
+}
+
+/** The daemon's dealings with one master: its publishes, its pillar, and the results that it is owed. */
+export class Session implements JobSource {
+  pillar: Dict = new Dict();
+  readonly #publishes: PublishReader;
+  #puller: Puller | undefined;
+  #introduced = false;
+  #pillarRefreshes = 0;
+  #pillarVersion = 0;
+
+  constructor(
+    readonly channel: Channel,
+    private readonly setup: SessionSetup,
+  ) {
+    const { opts, log } = setup.host;
+    this.#publishes = new PublishReader(opts.bool('sign_pub_messages'), log, () => channel.signIn());
+    channel.onSignIn = (credentials) => {
+      this.#publishes.adopt(credentials);
+      this.#puller?.wake();
+    };
+  }
+
+  /** Signs in and serves one subscription, calling `onServing` once jobs can run. Ends by throwing why it ended. */
+  async serve(signal: AbortSignal, onServing: () => void): Promise<void> {
+    const { host, presenceTopic } = this.setup;
+    const envelopes = new BoundedQueue<Value>(MAX_WAITING_PUBLISHES);
+    const onPublish = (envelope: Value): void => {
+      if (!envelopes.offer(envelope)) host.log.warn('Dropped a publish, because too many are waiting to be read.');
+    };
+    try {
+      await this.channel.signIn();
+      const subscription = await this.channel.subscribe({ onPublish, presenceTopic });
+      await runTogether(signal, [
+        async (linked) => {
+          onAbort(linked, () => subscription.close());
+          const reason = await subscription.closed;
+          linked.throwIfAborted();
+          throw reason;
+        },
+        (linked) => this.#work(envelopes, linked, onServing),
+      ]);
+    } catch (error) {
+      this.channel.disconnect();
+      throw error;
+    }
+  }
+
+  /** Another master has served since this one did, so pillar and the start events are due again. */
+  forgetIntroduction(): void {
+    this.#introduced = false;
+  }
+
+  async refreshPillar(signal: AbortSignal): Promise<void> {
+    const { host, grains } = this.setup;
+    const version = ++this.#pillarRefreshes;
+    const pillar = await fetchDefaultPillar({ ...host, signal }, this.channel, grains());
+    for (const error of sequenceOf(pillar.get('_errors')) ?? [])
+      host.log.error(`Pillar failed to render: ${str(error)}`);
+    // A slow refresh must not undo a later one.
+    if (version < this.#pillarVersion) return;
+    this.#pillarVersion = version;
+    this.pillar = pillar;
+  }
+
+  async #work(envelopes: BoundedQueue<Value>, signal: AbortSignal, onServing: () => void): Promise<void> {
+    const { host, dispatcher, outbox, presenceTopic, standsIn } = this.setup;
+    const puller = new Puller({
+      channel: this.channel,
+      log: host.log,
+      topic: presenceTopic,
+      unfinished: () => dispatcher.unfinished(),
+      offer: (load) => dispatcher.offer(load, this),
+    });
+    this.#puller = puller;
+    onAbort(signal, outbox.attach({ serves: standsIn, send: (result) => this.#sendResult(result) }));
+    // As with Salt's minion, a reconnection fires the start events again on tcp and not on zeromq.
+    const announces = !this.#introduced || host.opts.str('transport') === 'tcp';
+    if (!this.#introduced) await this.refreshPillar(signal);
+    onServing();
+    await runTogether(signal, [
+      (linked) => puller.run(linked),
+      (linked) => this.#readPublishes(envelopes, puller, linked),
+      async (linked) => {
+        if (announces) await this.#fireStartEvents(linked);
+        this.#introduced = true;
+      },
+    ]);
+  }
+
+  async #readPublishes(envelopes: BoundedQueue<Value>, puller: Puller, signal: AbortSignal): Promise<void> {
+    const { host, dispatcher } = this.setup;
+    onAbort(signal, () => envelopes.close());
+    for await (const envelope of envelopes) {
+      try {
+        const load = await this.#publishes.read(envelope, signal);
+        if (!load) continue;
+        if (load.get(KEPT_FIELD) !== true || !this.channel.extended) dispatcher.offer(load, this);
+        else if (dispatcher.matches(load, this)) puller.wake();
+      } catch (error) {
+        if (!(error instanceof CodecError)) throw error;
+        host.log.warn(`Ignored a publish: ${error.message}`);
+      }
+    }
+  }
+
+  async #fireStartEvents(signal: AbortSignal): Promise<void> {
+    const { opts } = this.setup.host;
+    const id = opts.str('id');
+    const wanted = opts.strings('start_event_grains');
+    const chosen = [...this.setup.grains()].filter(([name]) => wanted.includes(str(name)));
+    const grains = wanted.length > 0 ? new Dict(chosen) : undefined;
+    const data = `Minion ${id} started at ${asctime(new Date())}`;
+    for (const tag of [
+      ...(opts.bool('enable_legacy_startup_events') ? ['minion_start'] : []),
+      `salt/minion/${id}/start`,
+    ]) {
+      await this.channel.request('_minion_event', dict({ tag, data, pretag: null, grains }), signal);
+    }
+  }
+
+  async #sendResult(result: Dict): Promise<Acknowledgement> {
+    const { channel } = this;
+    const fields = channel.extended ? new Dict(result).set(EXTENSIONS_FIELD, EXTENSIONS_VERSION) : result;
+    const reply = await channel.attempt('_return', fields);
+    if (!channel.extended) {
+      // Salt's master has no acknowledgement, but answers with empty text when its handler fails.
+      if (reply === '') throw new SaltError('it failed to handle the result. See its log');
+      return { outcome: 'stored' };
+    }
+    const acknowledgement = readAcknowledgement(reply);
+    if (acknowledgement.more) this.#puller?.wake();
+    return acknowledgement;
+  }
+}
+
+/** Python's `time.asctime`. */
+function asctime(date: Date): string {
+  const [weekday, month] = date.toDateString().split(' ');
+  return `${weekday} ${month} ${String(date.getDate()).padStart(2)} ${date.toTimeString().slice(0, 8)} ${date.getFullYear()}`;
+}
