@@ -1,7 +1,12 @@
 import { createServer, type ServerResponse } from 'node:http';
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import { messageOf } from '../core/errors.js';
+import type { Opts } from '../config/opts.js';
+import { ConfigError, messageOf } from '../core/errors.js';
+import type { Logger } from '../core/logger.js';
 import { type Endpoint, listenFailure } from '../protocol/transport.js';
+import { traverse } from '../value/lookup.js';
+import { str } from '../value/repr.js';
+import type { Dict } from '../value/value.js';
 import type { Pools } from './pools/pools.js';
 import type { Refusals } from './refusals.js';
 
@@ -15,12 +20,14 @@ export interface Vitals {
   readonly probeStore: () => Promise<unknown>;
 }
 
+const DEFAULT_ENDPOINT: Endpoint = { host: '127.0.0.1', port: 9464 };
 const LATENCY_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
 const MOST_CONNECTIONS = 32;
 const IDLE_MS = 10_000;
 
 /** Serves `/metrics` and `/health`, which hold counts and nothing about any one minion. Gives what stops it. */
-export async function serveMetrics(at: Endpoint, vitals: Vitals): Promise<() => Promise<void>> {
+export async function serveMetrics(opts: Opts, log: Logger, vitals: Vitals): Promise<() => Promise<void>> {
+  const at = endpointOf(opts.dict('metrics'), log);
   const registry = registryOf(vitals);
   const server = createServer((request, response) => {
     const path = request.method === 'GET' || request.method === 'HEAD' ? request.url?.split('?')[0] : undefined;
@@ -35,6 +42,18 @@ export async function serveMetrics(at: Endpoint, vitals: Vitals): Promise<() => 
     server.closeAllConnections();
     await new Promise((closed) => server.close(closed));
   };
+}
+
+/** Salt's `metrics` mapping also configures OpenTelemetry exporters, which we lack. */
+function endpointOf(settings: Dict, log: Logger): Endpoint {
+  for (const [key, value] of settings) {
+    if (key === 'enabled' || key === 'prometheus' || (key === 'exporter' && value === 'prometheus')) continue;
+    log.warn(`'metrics:${str(key)}' has no effect. Metrics are only served to Prometheus.`);
+  }
+  const host = traverse(settings, 'prometheus:host') ?? DEFAULT_ENDPOINT.host;
+  const port = traverse(settings, 'prometheus:port') ?? DEFAULT_ENDPOINT.port;
+  if (typeof host === 'string' && typeof port === 'number' && port > 0 && port <= 65535) return { host, port };
+  throw new ConfigError("'metrics:prometheus' must have a 'host' that is text and a 'port' that is a port number.");
 }
 
 async function answer(

@@ -22,6 +22,12 @@ export type RefusalReason =
   | 'upload'
   | 'slow-event-reader';
 
+/** Port scans, health checks and minions that lose power are routine, and only counted. */
+const DROP_MESSAGES: Readonly<Partial<Record<DropCause, string>>> = Object.freeze({
+  'stalled-subscriber': "A minion stopped reading its jobs and was disconnected ('subscriber_buffer_size').",
+  'too-many-strangers': "A connection was closed before it signed in ('max_unauthenticated_connections').",
+});
+
 const QUIET_MS = 10_000;
 const LONGEST_MESSAGE = 500;
 
@@ -34,6 +40,10 @@ export class Refusals {
 
   get counts(): ReadonlyMap<RefusalReason, number> {
     return this.#counts;
+  }
+
+  noteDrop(cause: DropCause): void {
+    this.note(cause, DROP_MESSAGES[cause]);
   }
 
   /** The message may quote a peer. Without one, the refusal is routine and is only counted. */

@@ -8,6 +8,8 @@ const CODES = {
   magenta: '0;35',
   lightYellow: '0;1;33',
   lightRed: '0;1;31',
+  lightGreen: '0;1;32',
+  lightBlue: '0;1;34',
   lightMagenta: '0;1;35',
 } as const;
 

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ArgumentError, messageOf, RefusedError } from '../../core/errors.js';
 import { bytesOf, CodecError, pack, unpack } from '../../protocol/codec.js';
 import { Cipher, newKeyString } from '../../protocol/crypto/cipher.js';
@@ -20,6 +21,7 @@ const TRY_LATER = 'try later';
 const CURRENT_PROTOCOL = 3;
 /** Sign-in replies were not signed before this one. */
 const OLDEST_PROTOCOL = 2;
+const DRAIN_POLL_MS = 10;
 const LARGEST_UNSEALED_BYTES = 64 * 1024;
 
 export interface RouterParts {
@@ -37,14 +39,30 @@ export interface RouterParts {
 
 /** Opens each request once, names its sender, and hands it to its command's pool. Every request gets a reply. */
 export class RequestRouter {
+  #unanswered = 0;
+  #stopping = false;
+
   constructor(private readonly parts: RouterParts) {}
 
   handle(request: IncomingRequest): void {
     const { reply } = request;
-    this.#route(request).then(reply, (error: unknown) => reply(this.#failure(error)));
+    const answer = (value: Value): void => {
+      this.#unanswered--;
+      reply(value);
+    };
+    this.#unanswered++;
+    this.#route(request).then(answer, (error: unknown) => answer(this.#failure(error)));
+  }
+
+  /** Turns away new and waiting requests, and gives those in progress a while to finish. */
+  async drain(patienceMs: number): Promise<void> {
+    this.#stopping = true;
+    const deadline = performance.now() + patienceMs;
+    while (this.#unanswered > 0 && performance.now() < deadline) await sleep(DRAIN_POLL_MS);
   }
 
   async #route(request: IncomingRequest): Promise<Value> {
+    if (this.#stopping) return TRY_LATER;
     const { envelope, size } = request;
     if (!(envelope instanceof Dict)) throw new BadLoad('malformed', 'A request was not a mapping.');
     const version = this.#version(envelope);
@@ -116,6 +134,7 @@ export class RequestRouter {
 
   #task(route: MinionRoute, take: () => Verified, algorithms: Algorithms): () => Promise<Value> {
     return async () => {
+      if (this.#stopping) return TRY_LATER;
       const verified = take();
       if (!this.parts.identities.stillValid(verified)) throw new BadLoad('no-session');
       const answer = await this.#call(route, verified);

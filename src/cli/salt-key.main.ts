@@ -1,0 +1,53 @@
+import { KeyFiles } from '../store/keys/key-files.js';
+import { runCommand } from './command.js';
+import { UsageError } from './flags.js';
+import { outputOverrides } from './output/printer.js';
+import { changeKeys } from './salt-key/change.js';
+import { ACTIONS, checkFlags, FLAGS, type KeyCommand, type KeyLine } from './salt-key/flags.js';
+import { KeyPrinter } from './salt-key/printer.js';
+import { listKeys, showFingerprints, showKeys } from './salt-key/show.js';
+import { loadSettings } from './settings.js';
+
+async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
+  if (line.words.length > 0) {
+    throw new UsageError(`Unexpected argument '${line.words[0]}'. Quote a glob, and join several IDs with commas.`);
+  }
+  const action = line.oneOf(ACTIONS) ?? 'list-all';
+  const { opts } = await loadSettings(line, { role: 'master', overrides: outputOverrides(line) });
+  checkFlags(line, opts);
+  const store = new KeyFiles(opts.str('pki_dir'));
+  const command: KeyCommand = { line, opts, store, printer: new KeyPrinter(opts, line), signal };
+  const glob = action.endsWith('-all') ? undefined : line.text(action);
+  switch (action) {
+    case 'list':
+    case 'list-all':
+      return listKeys(command, glob);
+    case 'print':
+    case 'print-all':
+      return showKeys(command, glob);
+    case 'finger':
+    case 'finger-all':
+      return showFingerprints(command, glob);
+    case 'accept':
+    case 'accept-all':
+      return changeKeys(command, 'accept', glob);
+    case 'reject':
+    case 'reject-all':
+      return changeKeys(command, 'reject', glob);
+    case 'delete':
+    case 'delete-all':
+      return changeKeys(command, 'delete', glob);
+    case 'gen-keys':
+      return (await import('./salt-key/generate.js')).generateKeys(command, glob ?? '');
+    case 'gen-signature':
+      return (await import('./salt-key/generate.js')).generateSignature(command);
+  }
+}
+
+await runCommand({
+  name: 'salt-key',
+  usage: '',
+  summary: "List, accept, reject and delete minions' keys. It also works while the master is down.",
+  flags: FLAGS,
+  run: saltKey,
+});

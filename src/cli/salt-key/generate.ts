@@ -1,0 +1,44 @@
+import { existsSync } from 'node:fs';
+import { mkdir, readFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { writeAtomic } from '../../core/atomic-write.js';
+import { isPathComponent } from '../../core/confine.js';
+import { SaltError } from '../../core/errors.js';
+import { publishSigningAlgorithm } from '../../master/keys/broadcast.js';
+import { masterKeyName, readPair, signatureFileName, signPublicKey } from '../../master/keys/master-keys.js';
+import { ensureKeyPair, fingerprint, parsePublicKey } from '../../protocol/crypto/keys.js';
+import { UsageError } from '../flags.js';
+import type { KeyCommand } from './flags.js';
+
+/** A pair that exists is kept. */
+export async function generateKeys({ line, opts, printer }: KeyCommand, name: string): Promise<number> {
+  if (!isPathComponent(name)) throw new UsageError('--gen-keys takes a name. Give its folder with --gen-keys-dir.');
+  const folder = resolve(line.text('gen-keys-dir') ?? '.');
+  const path = join(folder, `${name}.pem`);
+  const existed = existsSync(path);
+  await ensureKeyPair(folder, name, line.number('keysize') ?? opts.number('keysize'));
+  const finger = fingerprint(readPair(path).publicPem, opts.str('hash_type'));
+  printer.say(`${existed ? 'Kept the existing' : 'Wrote'} ${path} and ${name}.pub, with the fingerprint ${finger}`);
+  return 0;
+}
+
+export async function generateSignature({ line, opts, printer }: KeyCommand): Promise<number> {
+  const pkiDir = opts.str('pki_dir');
+  const folder = line.text('signature-path') ?? pkiDir;
+  const path = join(folder, signatureFileName(opts));
+  if (existsSync(path)) throw new SaltError(`${path} exists. Remove it first to make a new signature.`);
+  const publicPath = line.text('pub') ?? join(pkiDir, `${masterKeyName(opts)}.pub`);
+  const publicPem = await readFile(publicPath, 'utf8');
+  if (!parsePublicKey(publicPem)) throw new SaltError(`${publicPath} is not an RSA public key.`);
+  const signingName = opts.str('master_sign_key_name');
+  if (line.has('auto-create') && !line.has('priv')) {
+    await ensureKeyPair(pkiDir, signingName, line.number('keysize') ?? opts.number('keysize'));
+  }
+  const privatePath = line.text('priv') ?? join(pkiDir, `${signingName}.pem`);
+  if (!existsSync(privatePath)) throw new SaltError(`${privatePath} does not exist. Use --priv or --auto-create.`);
+  const signature = signPublicKey(readPair(privatePath).privateKey, publicPem, publishSigningAlgorithm(opts));
+  await mkdir(folder, { recursive: true });
+  await writeAtomic(path, signature, { mode: 0o644 });
+  printer.say(`Wrote ${path}`);
+  return 0;
+}

@@ -1,0 +1,66 @@
+import type { Opts } from '../../config/opts.js';
+import { KEY_FOLDERS, type KeyState } from '../../store/keys/key-store.js';
+import { compareText } from '../../value/compare.js';
+import { Dict, dict } from '../../value/value.js';
+import { Printer } from '../output/printer.js';
+import type { Colour } from '../output/style.js';
+import type { KeyLine } from './flags.js';
+
+/** `local` holds the master's own key files. */
+export type Group = KeyState | 'local';
+
+/** For each group, either IDs alone or a text for each ID. */
+export type KeyReport = ReadonlyMap<Group, readonly string[] | ReadonlyMap<string, string>>;
+
+/** In the order of Salt's output. */
+const SECTIONS: readonly (readonly [Group, string, Colour, Colour])[] = [
+  ['local', 'Local Keys:', 'lightMagenta', 'magenta'],
+  ['accepted', 'Accepted Keys:', 'lightGreen', 'green'],
+  ['denied', 'Denied Keys:', 'lightMagenta', 'magenta'],
+  ['pending', 'Unaccepted Keys:', 'lightRed', 'red'],
+  ['rejected', 'Rejected Keys:', 'lightBlue', 'blue'],
+];
+
+/** Salt's `key` outputter, or whichever other was asked for. */
+export class KeyPrinter {
+  readonly #printer: Printer;
+  readonly #ownFormat: boolean;
+  readonly #quiet: boolean;
+
+  constructor(opts: Opts, line: KeyLine) {
+    this.#ownFormat = (line.text('out') ?? 'key') === 'key';
+    this.#printer = new Printer(this.#ownFormat ? opts.with(dict({ output: null })) : opts, line);
+    this.#quiet = line.has('quiet');
+  }
+
+  /** `evenIfQuiet` is for keys that a question is about. */
+  async report(report: KeyReport, evenIfQuiet = false): Promise<void> {
+    if (this.#quiet && !evenIfQuiet) return;
+    if (this.#ownFormat) return this.#printer.write(this.#lines(report).join('\n'));
+    const groups = Array.from(report, ([group, keys]) => {
+      return [group === 'local' ? group : KEY_FOLDERS[group], isList(keys) ? [...keys] : new Dict(keys)] as const;
+    });
+    return this.#printer.print(new Dict(groups));
+  }
+
+  /** A sentence for the operator. It goes to standard error where standard output is for a program. */
+  say(text: string): void {
+    if (this.#quiet) return;
+    (this.#printer.forPeople ? process.stdout : process.stderr).write(`${this.#printer.style.plain(text)}\n`);
+  }
+
+  #lines(report: KeyReport): string[] {
+    const { style } = this.#printer;
+    return SECTIONS.flatMap(([group, title, titleColour, colour]) => {
+      const keys = report.get(group);
+      if (keys === undefined) return [];
+      const ids = [...(isList(keys) ? keys : keys.keys())].sort(compareText);
+      const rows = ids.map((id) => (isList(keys) ? id : `${id}:  ${keys.get(id)}`));
+      return [style.paint(titleColour, title), ...rows.map((row) => style.paint(colour, row))];
+    });
+  }
+}
+
+function isList(keys: readonly string[] | ReadonlyMap<string, string>): keys is readonly string[] {
+  return Array.isArray(keys);
+}

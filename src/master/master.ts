@@ -1,0 +1,180 @@
+import { mkdir } from 'node:fs/promises';
+import type { Opts } from '../config/opts.js';
+import { runTogether } from '../core/lifecycle.js';
+import type { Logger } from '../core/logger.js';
+import { EventBus } from '../events/bus.js';
+import { serveEventSockets } from '../events/sockets.js';
+import { loadTransport } from '../protocol/load-transport.js';
+import { serverSettings } from '../protocol/settings.js';
+import type { Endpoint, PublishServer, ServerHooks } from '../protocol/transport.js';
+import { KeyFiles } from '../store/keys/key-files.js';
+import { truthy } from '../value/value.js';
+import type { MasterCore } from './core.js';
+import { watchDescriptorLimit } from './descriptors.js';
+import { type JobService, openJobService } from './jobs/service.js';
+import { AcceptedKeys } from './keys/accepted-keys.js';
+import { BroadcastKey, publishSigningAlgorithm } from './keys/broadcast.js';
+import { type LazyMasterKeys, lazily, loadMasterKeys, prepareMasterKeys } from './keys/master-keys.js';
+import { PillarRenderer } from './pillar/renderer.js';
+import { poolLayout } from './pools/layout.js';
+import { Pools } from './pools/pools.js';
+import { Refusals } from './refusals.js';
+import { assembleRouter } from './router/assemble.js';
+import { eventRoutes } from './routes/events.js';
+import { fileRoutes } from './routes/files.js';
+import { mineRoutes } from './routes/mine.js';
+import { nodeRoutes } from './routes/node.js';
+import { pillarRoutes } from './routes/pillar.js';
+import type { MinionRoutes } from './routes/route.js';
+import { uploadRoutes } from './routes/uploads.js';
+import { Uploads } from './uploads/uploads.js';
+
+const MIB = 1024 * 1024;
+/** How long requests in progress get to finish when the master stops. */
+const DRAIN_MS = 3000;
+
+interface Foundation extends MasterCore {
+  readonly accepted: AcceptedKeys;
+  readonly broadcast: BroadcastKey;
+  readonly keys: LazyMasterKeys;
+  readonly pools: Pools;
+  readonly refusals: Refusals;
+}
+
+/** Registers what must be closed. The last to be opened is the first to be closed. */
+type Defer = (close: () => Promise<void>) => void;
+
+/** Runs a master until the signal aborts, and returns once it has fully stopped. Calls `ready` when it listens. */
+export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, ready?: () => void): Promise<void> {
+  const closers: (() => Promise<void>)[] = [];
+  const defer: Defer = (close) => closers.unshift(close);
+  try {
+    const base = await layFoundation(opts, log);
+    const jobs = await openJobService(base);
+    defer(() => jobs.close());
+    const uploads = new Uploads(opts, log);
+    defer(() => uploads.close());
+    const renderer = new PillarRenderer(opts, log, base.pools.for('_pillar').spec.workers);
+    defer(() => renderer.close());
+    await openObservers(base, jobs, renderer, defer);
+    const publisher = await listen(base, jobs, allRoutes(base, jobs, renderer, uploads), defer);
+    log.info(`Listening on ${opts.str('interface')}, ports ${publisher.port} and ${opts.number('ret_port')}.`);
+    ready?.();
+    await runTogether(signal, [
+      (stop) => jobs.serve(publisher, stop),
+      (stop) => base.accepted.follow(stop),
+      (stop) => watchDescriptorLimit(base.accepted, log, stop),
+      () => uploads.sweep(),
+    ]);
+  } finally {
+    for (const close of closers) await close().catch((error) => log.error('The master did not stop cleanly.', error));
+  }
+}
+
+async function layFoundation(opts: Opts, log: Logger): Promise<Foundation> {
+  const limits = { requests: opts.number('worker_queue_length'), bytes: opts.number('worker_queue_size') * MIB };
+  const pools = new Pools(poolLayout(opts), limits);
+  const keyStore = new KeyFiles(opts.str('pki_dir'));
+  await keyStore.createFolders();
+  await prepareMasterKeys(opts);
+  await mkdir(opts.str('cachedir'), { recursive: true });
+  warnOfLaxSettings(opts, log);
+  const keys = lazily(() => loadMasterKeys(opts));
+  return {
+    opts,
+    log,
+    pools,
+    keys,
+    keyStore,
+    bus: new EventBus(log),
+    refusals: new Refusals(log),
+    accepted: await AcceptedKeys.load(keyStore, log),
+    broadcast: new BroadcastKey(keys, opts.bool('sign_pub_messages') ? publishSigningAlgorithm(opts) : undefined),
+  };
+}
+
+function warnOfLaxSettings(opts: Opts, log: Logger): void {
+  if (opts.bool('open_mode')) log.warn("'open_mode' is on: anyone who can reach this master can pass for any minion.");
+  if (opts.number('minimum_auth_version') < 3) {
+    log.warn("'minimum_auth_version' admits protocol 2, in which one minion can return jobs in an old one's name.");
+  }
+}
+
+function allRoutes(base: Foundation, jobs: JobService, renderer: PillarRenderer, uploads: Uploads): MinionRoutes {
+  const { opts, bus, refusals } = base;
+  return {
+    ...nodeRoutes(base),
+    ...fileRoutes(opts),
+    ...pillarRoutes(base, renderer, jobs.store.minions),
+    ...mineRoutes(opts, jobs.store.mine, (target) => jobs.match(target), refusals),
+    ...eventRoutes(bus, refusals),
+    ...uploadRoutes(uploads, refusals),
+    ...jobs.routes,
+  };
+}
+
+/** The event sockets, and the metrics endpoint if it is wanted. */
+async function openObservers(
+  base: Foundation,
+  jobs: JobService,
+  renderer: PillarRenderer,
+  defer: Defer,
+): Promise<void> {
+  const { opts, log, bus, pools, refusals, accepted } = base;
+  const closeEventSockets = await serveEventSockets(bus, {
+    log,
+    sockDir: opts.str('sock_dir'),
+    maxEventBytes: opts.number('max_event_size'),
+    readerBytes: opts.number('event_buffer_size') * MIB,
+    onSlowReader: () =>
+      refusals.note(
+        'slow-event-reader',
+        "A reader of the event bus fell behind and was dropped ('event_buffer_size').",
+      ),
+  });
+  defer(closeEventSockets);
+  if (!truthy(opts.dict('metrics').get('enabled'))) return;
+  const { serveMetrics } = await import('./metrics.js');
+  const closeMetrics = await serveMetrics(opts, log, {
+    pools,
+    refusals,
+    connected: () => jobs.connected().length,
+    accepted: () => accepted.ids().length,
+    renderThreads: () => renderer.threads,
+    probeStore: () => jobs.store.minions.data(''),
+  });
+  defer(closeMetrics);
+}
+
+async function listen(base: Foundation, jobs: JobService, routes: MinionRoutes, defer: Defer): Promise<PublishServer> {
+  const { opts, log, accepted, refusals } = base;
+  const { router, identities } = assembleRouter({
+    ...base,
+    routes,
+    connected: () => jobs.connected(),
+    onAccepted: (id, extended) => jobs.signedIn(id, extended),
+    onSeen: (id) => jobs.seen(id),
+  });
+  const transport = await loadTransport(opts.str('transport'));
+  const settings = serverSettings(opts);
+  const hooks: ServerHooks = { log, onDrop: (cause) => refusals.noteDrop(cause) };
+  const publisher = await transport.servePublishes(endpoint(opts, 'publish_port'), settings, {
+    ...hooks,
+    ...jobs.publishHooks,
+    identify: (envelope) => identities.subscriber(envelope),
+  });
+  defer(() => publisher.close());
+  accepted.onRevoked((id) => publisher.disconnect(id));
+  const requests = await transport.serveRequests(endpoint(opts, 'ret_port'), settings, {
+    ...hooks,
+    onRequest: (request) => router.handle(request),
+  });
+  defer(() => requests.close());
+  defer(() => router.drain(DRAIN_MS));
+  return publisher;
+}
+
+function endpoint(opts: Opts, option: 'publish_port' | 'ret_port'): Endpoint {
+  const host = opts.str('interface').replace(/^\[(.*)\]$/, '$1');
+  return { host: host === '0.0.0.0' && opts.bool('ipv6') ? '::' : host, port: opts.number(option) };
+}

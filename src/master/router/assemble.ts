@@ -1,0 +1,35 @@
+import { dict } from '../../value/value.js';
+import type { Pools } from '../pools/pools.js';
+import type { MinionRoutes } from '../routes/route.js';
+import { SignIn, type SignInParts } from '../sign-in/sign-in.js';
+import { Identities } from './identity.js';
+import { RequestRouter } from './request-router.js';
+import { Sessions } from './sessions.js';
+
+export interface RouterNeeds extends Omit<SignInParts, 'sessions' | 'pool'> {
+  readonly pools: Pools;
+  readonly routes: MinionRoutes;
+  readonly onSeen: (id: string) => void;
+}
+
+/** A router with its sessions and sign-in, which cuts a minion off as soon as its key goes. */
+export function assembleRouter(needs: RouterNeeds): { router: RequestRouter; identities: Identities } {
+  const { opts, bus, accepted, broadcast, pools } = needs;
+  const sessions = new Sessions(opts.number('publish_session') * 1000 || Number.POSITIVE_INFINITY);
+  const identities = new Identities(opts, sessions, broadcast);
+  accepted.onRevoked((id) => {
+    sessions.revoke(id);
+    if (!opts.bool('rotate_aes_key')) return;
+    broadcast.rotate();
+    bus.fire('key', dict({ rotate_aes_key: true }));
+  });
+  const router = new RequestRouter({
+    ...needs,
+    sessions,
+    identities,
+    signIn: new SignIn({ ...needs, sessions, pool: pools.for('_auth') }),
+    routes: new Map(Object.entries(needs.routes)),
+    minimumVersion: opts.number('minimum_auth_version'),
+  });
+  return { router, identities };
+}
