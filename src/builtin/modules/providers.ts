@@ -8,10 +8,38 @@ function rendersNothing(name: string, wireArg: readonly Value[]): boolean {
   return !name.startsWith('cmd.script') && wireArg.every(plain);
 }
 
+function unlessFamily(...families: readonly Value[]): (grains: Dict) => string | undefined {
+  const reason = 'There is no provider for this operating system.';
+  return (grains) => (families.includes(grains.get('os_family') ?? null) ? undefined : reason);
+}
+
 export const builtinFunctions: ProviderTable<FunctionSpec> = {
   // In alphabetical order.
+  alternatives: [{ load: async () => (await import('./alternatives.js')).functions, light: true }],
   cmd: [{ load: async () => (await import('./cmd.js')).functions, light: rendersNothing }],
+  config: [{ load: async () => (await import('./config.js')).functions, light: true }],
+  defaults: [{ load: async () => (await import('./defaults.js')).functions }],
+  disk: [{ load: async () => (await import('./disk.js')).functions, light: true }],
+  environ: [{ load: async () => (await import('./environ.js')).functions }],
+  event: [{ load: async () => (await import('./event.js')).functions, light: true }],
+  grains: [{ load: async () => (await import('./grains.js')).functions, light: true }],
+  group: [{ load: async () => (await import('./group.js')).functions, light: true }],
+  key: [{ load: async () => (await import('./key.js')).functions, light: true }],
+  log: [{ load: async () => (await import('./log.js')).functions, light: true }],
+  match: [{ load: async () => (await import('./match.js')).functions }],
+  mine: [{ load: async () => (await import('./mine.js')).functions }],
+  network: [{ load: async () => (await import('./network.js')).functions, light: true }],
+  pillar: [{ load: async () => (await import('./pillar.js')).functions, light: true }],
+  pkg: [
+    { load: async () => (await import('./pkg/dpkg.js')).functions, unavailable: unlessFamily('Debian') },
+    { load: async () => (await import('./pkg/rpm.js')).functions, unavailable: unlessFamily('RedHat', 'Suse') },
+  ],
+  random: [{ load: async () => (await import('./random.js')).functions }],
   saltutil: [{ load: async () => (await import('./saltutil.js')).functions, light: true }],
+  slsutil: [{ load: async () => (await import('./slsutil.js')).functions }],
   state: [{ load: async () => (await import('./state.js')).functions }],
+  status: [{ load: async () => (await import('./status.js')).functions, light: true }],
+  sys: [{ load: async () => (await import('./sys.js')).functions }],
   test: [{ load: async () => (await import('./test.js')).functions, light: true }],
+  user: [{ load: async () => (await import('./user.js')).functions, light: true }],
 };

@@ -33,3 +33,14 @@ export function findSetting(sources: readonly Dict[], path: Value, delimiter = '
   }
   return undefined;
 }
+
+/** One top-level setting with the config's, the master's and the pillar's mappings or lists combined. */
+export function combinedSetting(ctx: Context, name: Value, omit: Omissions = {}): Value {
+  const master = ctx.pillar.get('master');
+  const sources = [!omit.omit_opts && ctx.opts.data, !omit.omit_master && master, !omit.omit_pillar && ctx.pillar];
+  const values = sources.map((source) => (source instanceof Dict ? deepCopy(source.get(name) ?? null) : null));
+  return values.reduce((stronger, weaker) => {
+    if (stronger instanceof Dict && weaker instanceof Dict) return weaker.update(stronger);
+    return Array.isArray(stronger) && Array.isArray(weaker) ? [...stronger, ...weaker] : (stronger ?? weaker);
+  });
+}

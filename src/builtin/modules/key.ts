@@ -1,0 +1,20 @@
+import { join } from 'node:path';
+import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
+import { p } from '../../plugin/params.js';
+import { fingerprint, readKeyFile } from '../../protocol/crypto/keys.js';
+
+function fingerprintOf(file: string, summary: string): FunctionSpec {
+  return defineFunction({
+    summary,
+    params: { hash_type: p.str('The algorithm; by default the `hash_type` option').optional() },
+    run: async (a, { opts }) => {
+      const pem = await readKeyFile(join(opts.str('pki_dir'), file));
+      return pem === undefined ? '' : fingerprint(pem, a.hash_type ?? opts.str('hash_type'));
+    },
+  });
+}
+
+export const functions: FunctionTable = {
+  finger: fingerprintOf('minion.pub', "Give the fingerprint of the minion's public key."),
+  finger_master: fingerprintOf('minion_master.pub', "Give the fingerprint of the master's key, as the minion has it."),
+};

@@ -1,0 +1,31 @@
+import { createHash, type Hash } from 'node:crypto';
+import { CommandError } from '../core/errors.js';
+import { asBuffer } from '../core/text.js';
+import { mustBe, Param } from '../plugin/params.js';
+import { str } from '../value/repr.js';
+import { Dict, sequenceOf } from '../value/value.js';
+
+/** A parameter that takes bytes, or a scalar as its UTF-8 text. */
+export function bytesParam(doc: string): Param<Buffer> {
+  return new Param(doc, 'text', (value) => {
+    if (value === null || value instanceof Dict || sequenceOf(value)) throw mustBe('text or bytes', value);
+    return value instanceof Uint8Array ? asBuffer(value) : Buffer.from(str(value));
+  });
+}
+
+/** Starts a hash, by the name that Python's hashlib gives the algorithm. */
+export function startHash(algorithm: string): Hash {
+  const name = algorithm
+    .replace('_', '-')
+    .replace(/^blake2b$/, 'blake2b512')
+    .replace(/^blake2s$/, 'blake2s256');
+  try {
+    return createHash(name);
+  } catch {
+    throw new CommandError(`Hash func '${algorithm}' is not supported.`);
+  }
+}
+
+export function hexDigest(data: string | Uint8Array, algorithm: string): string {
+  return startHash(algorithm).update(data).digest('hex');
+}
