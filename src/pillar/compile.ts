@@ -4,6 +4,7 @@ import { selects, type TopEntry } from '../state/top-file.js';
 import { type Dict, dict } from '../value/value.js';
 import { PillarDraft } from './draft.js';
 import { PillarEnvironment } from './environment.js';
+import { warnOfGrainTargets } from './grain-warning.js';
 import { readPillarTop } from './top.js';
 
 /** The pillar of the minion `ctx.opts.id`, from the tree that `ctx.files` serves. Failures are under `_errors`. */
@@ -22,7 +23,9 @@ async function addPillarTree(ctx: Context, draft: PillarDraft): Promise<void> {
   const tree = new SlsTree(ctx, 'pillar://');
   let selected: TopEntry[];
   try {
-    selected = (await readPillarTop(tree)).filter((entry) => selects(entry, ctx));
+    const entries = await readPillarTop(tree);
+    selected = entries.filter((entry) => selects(entry, ctx));
+    warnOfGrainTargets(entries, ctx);
   } catch (error) {
     return draft.failToRender('Primary Top file', error);
   }

@@ -39,7 +39,10 @@ export interface StateSite {
 /** Inspects the machine without changing it. A thrown SaltError becomes the state's failure. */
 type Planner<A> = (args: A, ctx: Context, site: StateSite) => Awaitable<Plan>;
 
-/** The same, when something that the state watches or listens to has changed: Salt's `mod_watch`. */
+/**
+ * The same, when something that the state watches or listens to has changed: Salt's `mod_watch`.
+ * `triggers` names the changed states of its `watch` list.
+ */
 type WatchPlanner<A> = (args: A, ctx: Context, site: StateSite, triggers: readonly string[]) => Awaitable<Plan>;
 
 export interface StateDefinition<P extends Params> extends Declaration<P> {

@@ -10,10 +10,15 @@ export interface Ending {
   readonly ran: boolean;
 }
 
-/** What a step's requisites allow: a report in place of running it, or a run with the watched states that changed. */
-export type Verdict =
-  | { readonly instead: Report }
-  | { readonly instead?: undefined; readonly triggers: readonly string[]; readonly watchSkipped: boolean };
+/** What a step's requisites make of it. */
+export interface Verdict {
+  /** The report that stands in for running it. */
+  readonly instead?: Report;
+  /** Present if it must react to a change: the changed states in its `watch` list. */
+  readonly triggers?: readonly string[];
+  /** Appended to its comment. */
+  readonly note?: string;
+}
 
 interface Needed extends Ending {
   readonly step: Step;
@@ -26,7 +31,7 @@ export function judge(step: Step, endings: ReadonlyMap<Step, Ending>): Verdict {
     const ending = endings.get(other);
     if (ending) for (const { kind } of links) all.push({ ...ending, step: other, kind });
   }
-  if (all.length === 0) return { triggers: [], watchSkipped: false };
+  if (all.length === 0) return {};
   const of = (...kinds: RequisiteKind[]): Needed[] => all.filter(({ kind }) => kinds.includes(kind));
   if (of('require', 'watch', 'prereq').some(hasFailed) || allFailed(of('require_any')) || allFailed(of('watch_any'))) {
     const names = new Set(all.filter(hasFailed).map(({ step: { chunk } }) => `${chunk.sls ?? 'None'}.${chunk.id}`));
@@ -35,8 +40,13 @@ export function judge(step: Step, endings: ReadonlyMap<Step, Ending>): Verdict {
   const skipped = all.some(({ report }) => truthy(report.extra?.get('skip_req')));
   const reason = reasonToSkip(of, skipped);
   if (reason) return { instead: succeeded(reason) };
-  const changed = of('watch', 'watch_any').filter(hasChanged);
-  return { triggers: changed.map(({ step: { chunk } }) => `${chunk.module}: ${chunk.id}`), watchSkipped: skipped };
+  if (!of('watch', 'watch_any').some(hasChanged)) return {};
+  if (skipped) return { note: ' mod_watch was not run because requisites were skipped by another state' };
+  return {
+    triggers: of('watch')
+      .filter(hasChanged)
+      .map(({ step: { chunk } }) => `${chunk.module}: ${chunk.id}`),
+  };
 }
 
 function reasonToSkip(of: (...kinds: RequisiteKind[]) => Needed[], skipped: boolean): string | undefined {

@@ -5,8 +5,8 @@ import { type Chunk, keyOf } from './chunk.js';
 import { ChunkIndex } from './chunk-index.js';
 
 export interface Listeners {
-  /** Each state that must react, with the changed states that it listens to. */
-  readonly triggered: Map<Chunk, Set<string>>;
+  /** The states that must react. */
+  readonly triggered: Set<Chunk>;
   /** Failures for references to nothing, by their key in the run's result. */
   readonly faults: Map<string, { readonly name: string; readonly report: Report }>;
   /** The same for references by bare ID, which Salt passes over. */
@@ -15,7 +15,7 @@ export interface Listeners {
 
 /** Works out, once the run is over, what `listen` and `listen_in` ask for. */
 export function findListeners(chunks: readonly Chunk[], hasChanged: (chunk: Chunk) => boolean): Listeners {
-  const listeners: Listeners = { triggered: new Map(), faults: new Map(), warnings: [] };
+  const listeners: Listeners = { triggered: new Set(), faults: new Map(), warnings: [] };
   let index: ChunkIndex | undefined;
   const resolve = (reference: Reference): Chunk[] => {
     index ??= new ChunkIndex(chunks);
@@ -23,14 +23,10 @@ export function findListeners(chunks: readonly Chunk[], hasChanged: (chunk: Chun
     if (found.length === 0) noteMissing(listeners, reference, index.suggest(reference));
     return found;
   };
-  const trigger = (listener: Chunk, source: Chunk): void => {
-    const sources = listeners.triggered.get(listener) ?? new Set();
-    listeners.triggered.set(listener, sources.add(`${source.module}: ${source.id}`));
-  };
   for (const chunk of chunks) {
-    for (const source of chunk.args.references('listen').flatMap(resolve).filter(hasChanged)) trigger(chunk, source);
+    if (chunk.args.references('listen').flatMap(resolve).some(hasChanged)) listeners.triggered.add(chunk);
     if (!hasChanged(chunk)) continue;
-    for (const listener of chunk.args.references('listen_in').flatMap(resolve)) trigger(listener, chunk);
+    for (const listener of chunk.args.references('listen_in').flatMap(resolve)) listeners.triggered.add(listener);
   }
   return listeners;
 }

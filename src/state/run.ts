@@ -1,15 +1,16 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { messageOf } from '../core/errors.js';
 import type { Context } from '../plugin/context.js';
 import { failed, type Report } from '../plugin/state.js';
 import { Dict, dict, truthy } from '../value/value.js';
-import { type Mode, needsProcessAlone, StateCall } from './call.js';
+import { needsProcessAlone, StateCall } from './call.js';
 import { type Chunk, keyOf } from './chunk.js';
 import { lowState } from './compile.js';
 import { type Ending, judge } from './gate.js';
 import type { Step } from './graph.js';
 import { findListeners } from './listeners.js';
 import { announce, resultEntry, Stopwatch } from './results.js';
-import { reloadedContext, type Setup } from './setup.js';
+import { reload, type Setup } from './setup.js';
 
 /** States that never wait would otherwise keep signals and progress from getting through. */
 const LONGEST_TURN_MS = 50;
@@ -26,6 +27,8 @@ export function runSteps(steps: readonly Step[], setup: Setup): Promise<RunResul
   return new Run(steps, setup).finish();
 }
 
+type Purpose = 'state' | 'trial' | 'listener';
+
 /** What calling a state gave. */
 interface Called {
   readonly report: Report;
@@ -41,7 +44,7 @@ class Run {
   #ctx: Context;
   #lowChunks: Dict[] | undefined;
   #calls = 0;
-  #failedHard = false;
+  #stopped = false;
 
   constructor(
     private readonly steps: readonly Step[],
@@ -65,7 +68,7 @@ class Run {
   async #takeSteps(): Promise<void> {
     let turnStarted = performance.now();
     for (const step of this.steps) {
-      if (this.#failedHard) return;
+      if (this.#stopped) return;
       const { args } = step.chunk;
       const alone = args.values.has('umask') && (await needsProcessAlone(step.chunk, this.#ctx));
       if (alone) await Promise.all(this.#background.values());
@@ -87,60 +90,74 @@ class Run {
   async #take(step: Step, parallel: boolean): Promise<void> {
     const awaited = [...step.needs.keys()].flatMap((needed) => this.#background.get(needed) ?? []);
     if (awaited.length > 0) await Promise.all(awaited);
-    if (this.#failedHard || this.#endings.has(step)) return;
+    if (this.#stopped || this.#endings.has(step)) return;
     if (this.#ctx.signal.aborted) return this.#passOver(step, failed('State was not run because the job was stopped'));
-    const verdict = judge(step, this.#endings);
-    if (verdict.instead) return this.#passOver(step, verdict.instead);
-    const triggers = verdict.watchSkipped ? [] : verdict.triggers;
+    const { instead, triggers, note = '' } = judge(step, this.#endings);
+    if (instead) return this.#passOver(step, instead);
     const called = await this.#call(step.chunk, step.trialOf ? 'trial' : 'state', triggers);
     if (step.trialOf) return void this.#endings.set(step, { report: called.report, ran: true });
     if (parallel) called.details.set('__parallel__', true);
-    const note = triggers === verdict.triggers || verdict.triggers.length === 0 ? '' : WATCH_SKIPPED;
-    const report = { ...called.report, comment: called.report.comment + note };
-    await this.#end(step, { report, ran: true }, called.runNumber, called.details);
-    this.#ctx = await reloadedContext(this.#ctx, step.chunk.args, this.setup);
+    const report = await this.#reload(step.chunk, { ...called.report, comment: called.report.comment + note });
+    this.#settle(step, { report, ran: true });
+    await this.#publish(step.chunk, { ...called, report });
   }
 
   /** Ends a state without calling it. What rules out a trial rules out the state too. */
   async #passOver(listed: Step, reason: Report): Promise<void> {
     const step = listed.trialOf ?? listed;
-    const trial = step.trial && this.#endings.get(step.trial)?.report;
-    // A state whose own trial failed is more usefully explained by that than by the prerequisite that it took down.
-    const report = trial?.result === false ? { ...trial, changes: new Dict() } : reason;
-    this.#endings.set(listed, { report, ran: false });
-    await this.#end(step, { report, ran: false }, this.#calls++, new Stopwatch().read().set('__state_ran__', false));
+    const details = new Stopwatch().read().set('__state_ran__', false);
+    // For a state whose prerequisite failed, Salt shows the outcome of its trial.
+    const trial = step.trial && reason.result === false ? this.#endings.get(step.trial)?.report : undefined;
+    const shown = trial ? { ...trial, changes: new Dict() } : reason;
+    if (trial) details.set('warnings', [`This state was only tried, not applied. ${reason.comment}`]);
+    // If it had changes to make, those that need it must not go ahead as if it had made them.
+    const ending = { report: shown.result === null ? reason : shown, ran: shown.result === true && shown !== reason };
+    this.#endings.set(listed, ending);
+    this.#settle(step, ending);
+    await this.#publish(step.chunk, { report: shown, runNumber: this.#calls++, details });
   }
 
-  async #call(chunk: Chunk, purpose: 'state' | 'trial' | 'listener', triggers: readonly string[]): Promise<Called> {
+  async #call(chunk: Chunk, purpose: Purpose, triggers?: readonly string[]): Promise<Called> {
     const stopwatch = new Stopwatch();
-    const mode: Mode = purpose === 'trial' && this.setup.mode === 'apply' ? 'predict' : this.setup.mode;
     let runNumber = 0;
     const call = new StateCall(chunk, {
       ctx: this.#ctx,
-      mode,
+      mode: purpose === 'trial' && this.setup.mode === 'apply' ? 'predict' : this.setup.mode,
       conditions: this.setup.conditions,
       chunks: () => (this.#lowChunks ??= lowState(this.steps)),
       onAttempt: () => {
         if (purpose !== 'trial') runNumber = this.#calls++;
       },
     });
-    let report = await call.run(purpose === 'listener' ? triggers : undefined);
-    const isQuiet = report.changes.size === 0 && !truthy(report.extra?.get('skip_watch'));
-    if (purpose !== 'listener' && triggers.length > 0 && isQuiet) report = await call.run(triggers);
+    let report = await call.run(purpose === 'listener' ? [] : undefined);
+    if (triggers && report.changes.size === 0 && !truthy(report.extra?.get('skip_watch'))) {
+      report = await call.run(triggers);
+    }
     const details = stopwatch.read();
     return { report, runNumber, details: call.warnings.length > 0 ? details.set('warnings', call.warnings) : details };
   }
 
-  async #end(step: Step, ending: Ending, runNumber: number, details: Dict): Promise<void> {
-    const { chunk } = step;
-    this.#endings.set(step, ending);
-    if (ending.report.result === false && this.setup.mode !== 'predict') {
-      this.#failedHard ||= truthy(chunk.args.get('failhard') ?? this.#ctx.opts.value('failhard'));
+  /** Honours `reload_grains` and `reload_pillar`. The run does not go on with data that failed to load. */
+  async #reload({ args }: Chunk, report: Report): Promise<Report> {
+    const wanted = { grains: truthy(args.get('reload_grains')), pillar: truthy(args.get('reload_pillar')) };
+    try {
+      if (wanted.grains || wanted.pillar) this.#ctx = await reload(this.#ctx, wanted, this.setup);
+      return report;
+    } catch (error) {
+      this.#stopped = true;
+      return { ...report, result: false, comment: `${report.comment}\nThe run stops here: ${messageOf(error)}` };
     }
-    await this.#publish(chunk, resultEntry(chunk, ending.report, runNumber, details));
   }
 
-  async #publish(chunk: Chunk, entry: Dict): Promise<void> {
+  #settle(step: Step, ending: Ending): void {
+    this.#endings.set(step, ending);
+    if (ending.report.result === false && this.setup.mode !== 'predict') {
+      this.#stopped ||= truthy(step.chunk.args.get('failhard') ?? this.#ctx.opts.value('failhard'));
+    }
+  }
+
+  async #publish(chunk: Chunk, { report, runNumber, details }: Called): Promise<void> {
+    const entry = resultEntry(chunk, report, runNumber, details);
     this.#record(keyOf(chunk), entry);
     await announce(chunk, entry, this.steps.length, this.#ctx);
   }
@@ -154,11 +171,12 @@ class Run {
     const states = this.steps.filter((step) => !step.trialOf);
     const changed = new Set(states.filter((step) => this.#endings.get(step)?.report.changes.size).map(chunkOf));
     const { triggered, faults, warnings } = findListeners(states.map(chunkOf), (chunk) => changed.has(chunk));
-    for (const [chunk, sources] of triggered) {
+    for (const chunk of triggered) {
       if (this.#ctx.signal.aborted) break;
-      const { report, runNumber, details } = await this.#call(chunk, 'listener', [...sources]);
-      const listener = { ...chunk, id: `listener_${chunk.id}`, fun: 'mod_watch' };
-      await this.#publish(listener, resultEntry(listener, report, runNumber, details));
+      await this.#publish(
+        { ...chunk, id: `listener_${chunk.id}`, fun: 'mod_watch' },
+        await this.#call(chunk, 'listener'),
+      );
     }
     for (const warning of warnings) this.#ctx.log.warn(warning);
     for (const [key, { name, report }] of faults) {
@@ -175,8 +193,6 @@ class Run {
     return handlers.length > 0 && handlers.every((handler) => this.#endings.get(handler)?.report.result === true);
   }
 }
-
-const WATCH_SKIPPED = ' mod_watch was not run because requisites were skipped by another state';
 
 function chunkOf({ chunk }: Step): Chunk {
   return chunk;

@@ -2,8 +2,7 @@ import { CommandError } from '../core/errors.js';
 import type { Context } from '../plugin/context.js';
 import { updateInPlace } from '../value/merge.js';
 import { str } from '../value/repr.js';
-import { Dict, deepCopy, dict, truthy } from '../value/value.js';
-import type { Arguments } from './arguments.js';
+import { Dict, deepCopy, dict, sequenceOf, truthy } from '../value/value.js';
 import type { Mode } from './call.js';
 
 /** The options that a master decides for its minions' state runs. */
@@ -89,7 +88,22 @@ async function withFreshPillar(ctx: Context, override: Dict | undefined): Promis
 }
 
 /** The context for the states after one with `reload_grains` or `reload_pillar`. */
-export async function reloadedContext(current: Context, args: Arguments, { override }: Setup): Promise<Context> {
-  const ctx = truthy(args.get('reload_grains')) ? current.derive({ grains: await current.node.loadGrains() }) : current;
-  return truthy(args.get('reload_pillar')) ? withFreshPillar(ctx, override) : ctx;
+export async function reload(
+  current: Context,
+  wanted: { readonly grains: boolean; readonly pillar: boolean },
+  { override }: Setup,
+): Promise<Context> {
+  const ctx = wanted.grains ? current.derive({ grains: await current.node.loadGrains() }) : current;
+  if (!wanted.pillar) return ctx;
+  const fresh = await withFreshPillar(ctx, override);
+  const faults = pillarFaults(fresh);
+  if (faults.length > 0) throw new CommandError(faults.join('\n'));
+  return fresh;
+}
+
+/** Why the context's pillar cannot be relied on; empty if it can. */
+export function pillarFaults({ pillar }: Context): string[] {
+  const errors = pillar.get('_errors') ?? null;
+  if (!truthy(errors)) return [];
+  return ['Pillar failed to render with the following messages:', ...(sequenceOf(errors) ?? [errors]).map(str)];
 }

@@ -3,7 +3,7 @@ import { Outcome } from '../../../plugin/function.js';
 import { type Args, mustBe, Param, p } from '../../../plugin/params.js';
 import { CompileError } from '../../../state/high.js';
 import { takeTurn } from '../../../state/lock.js';
-import { type RunRequest, type Setup, setUp } from '../../../state/setup.js';
+import { pillarFaults, type RunRequest, type Setup, setUp } from '../../../state/setup.js';
 import { str } from '../../../value/repr.js';
 import { Dict, sequenceOf, truthy, type Value } from '../../../value/value.js';
 import { findSetting, settingSources } from '../../system/settings.js';
@@ -66,10 +66,8 @@ export async function prepared(
   work: (setup: Setup) => Promise<Value | Outcome>,
 ): Promise<Value | Outcome> {
   const setup = await setUp(base, a);
-  const errors = a.force ? undefined : setup.ctx.pillar.get('_errors');
-  if (!truthy(errors)) return listingFaults(() => work(setup));
-  const messages = ['Pillar failed to render with the following messages:', ...(sequenceOf(errors) ?? [errors ?? ''])];
-  return new Outcome(messages, RETCODE.pillarFailure, 'highstate');
+  const faults = a.force ? [] : pillarFaults(setup.ctx);
+  return faults.length > 0 ? new Outcome(faults, RETCODE.pillarFailure, 'highstate') : listingFaults(() => work(setup));
 }
 
 /** As `prepared`, once no other state run is in progress. */
