@@ -1,0 +1,1 @@
+owner: the shop team
