@@ -12,7 +12,7 @@ import { defaultOf, OPTIONS } from './table.js';
 /** Shorter names are too often near an option's by chance. */
 const SHORTEST_MISSPELLING = 5;
 
-function missingOptions(): MissingOptions[] {
+export function missingOptions(): MissingOptions[] {
   return [...REFUSED_OPTIONS, ...ABSENT_FEATURE_OPTIONS, ...IGNORED_OPTIONS];
 }
 
@@ -24,8 +24,8 @@ export function namesOf({ both, master, minion, unlisted = [] }: MissingOptions)
 export function listedDefaults(role: Role): Dict {
   const defaults = new Dict();
   for (const group of missingOptions()) {
-    for (const [name, literal] of Object.entries({ ...group.both, ...group[role] })) {
-      defaults.set(name, fromLiteral(literal));
+    for (const table of [group.both, group[role]]) {
+      for (const name in table) defaults.set(name, fromLiteral(table[name] ?? null));
     }
   }
   for (const [name, option] of OPTIONS) {
@@ -72,11 +72,11 @@ function typeFault(name: string, { type }: Option, value: Value): string {
 
 /** Checks a key that the product does not read: one of Salt's, a misspelling, or the user's own. */
 function checkUnread(key: string, value: Value, role: Role, { faults, warnings }: Findings): void {
-  const group = missingOptions().find((candidate) => namesOf(candidate).includes(key));
+  const group = missingOptions().find((candidate) => saltDefault(candidate, key, role) !== undefined);
   if (!group) {
     const message = isSdbReference(value) ? `The sdb:// reference in '${key}' is not looked up.` : misspelling(key);
     if (message) warnings.push({ key, message });
-  } else if (!asksForNothing(key, value, saltDefault(group, key, role))) {
+  } else if (!asksForNothing(key, value, saltDefault(group, key, role) ?? null)) {
     const [list, verdict] = REFUSED_OPTIONS.includes(group)
       ? [faults, 'is not supported']
       : [warnings, 'has no effect'];
@@ -84,8 +84,11 @@ function checkUnread(key: string, value: Value, role: Role, { faults, warnings }
   }
 }
 
-function saltDefault(group: MissingOptions, name: string, role: Role): Literal {
-  return { ...group.master, ...group.minion, ...group.both, ...group[role] }[name] ?? null;
+/** Undefined if the option is not in this group. */
+function saltDefault(group: MissingOptions, name: string, role: Role): Literal | undefined {
+  if (group.unlisted?.includes(name)) return null;
+  const tables = [group[role], group.both, group.master, group.minion];
+  return tables.find((table) => table && Object.hasOwn(table, name))?.[name];
 }
 
 function asksForNothing(name: string, value: Value, literal: Literal): boolean {

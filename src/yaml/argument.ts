@@ -2,16 +2,15 @@ import { ValueSet } from '../value/set.js';
 import { Dict, type Value } from '../value/value.js';
 import { buildDocument } from './build.js';
 import { YamlFault } from './fault.js';
+import { parseSimpleArgument } from './simple-argument.js';
 
 /**
  * What a command-line argument means: YAML where it is clearly a number, a boolean, a quoted string or bracketed data,
  * and otherwise the text as typed.
  */
 export function parseArgument(text: string): Value {
-  if (text === 'None') return null;
-  const bare = text.trim();
-  if (/^(?:|---|\.\.\.|\||!)$/.test(bare) || /[\t\n\r]/.test(text)) return text;
-  if (bare.includes('_') && /^[\d_]+$/.test(bare)) return text;
+  const simple = parseSimpleArgument(text);
+  if (simple !== undefined) return simple;
   const value = readOrKeep(text);
   if (value instanceof Dict) return text.startsWith('{') ? value : text;
   if (Array.isArray(value)) return text.startsWith('[') ? value : text;

@@ -38,8 +38,9 @@ class Scanner {
   #nodeMayBeKey = true;
   /** The columns of the `?` keys that still wait for their colon. */
   readonly #explicitKeys = new Set<number>();
-  /** The first character of the token before this one. */
-  #previous = '';
+  /** The extent of the token before this one. */
+  #previousStart = 0;
+  #previousEnd = 0;
   /** Where the current entry within brackets begins, unless it has a `?` key, which may span lines. */
   #entryStart: number | undefined;
   readonly #pieces: string[] = [];
@@ -55,10 +56,11 @@ class Scanner {
 
   standIn(): string {
     for (this.#skipGap(); this.#at < this.text.length; this.#skipGap()) {
-      const first = this.text.charAt(this.#at);
+      const start = this.#at;
       if (this.#inFlow()) this.#flowToken();
       else this.#blockToken();
-      this.#previous = first;
+      this.#previousStart = start;
+      this.#previousEnd = this.#at;
     }
     if (this.#inFlow()) throw this.#unclosedBracket();
     return this.#pieces.join('') + this.text.slice(this.#copied);
@@ -131,14 +133,15 @@ class Scanner {
   #flowToken(): void {
     const char = this.text[this.#at];
     if (this.#atDocumentMarker()) throw this.#unclosedBracket();
-    const startsEntry = '[{,'.includes(this.#previous);
+    const previous = this.text.charAt(this.#previousStart);
+    const startsEntry = '[{,'.includes(previous);
     if (startsEntry) this.#entryStart = char === '?' ? undefined : this.#at;
     if (startsEntry && char === ':') throw new YamlFault(NO_KEY, this.#at);
     // Joining the lines would hide a missing comma between two of them.
     const runsOn =
       char === ':'
         ? (this.#entryStart ?? this.#at) < this.#lineStart
-        : !',]}'.includes(char ?? '') && !'[{,:?&!'.includes(this.#previous);
+        : !',]}'.includes(char ?? '') && !'[{,:?&!'.includes(previous);
     if (runsOn) throw new YamlFault("Expected a ',' or a closing bracket before this.", this.#at);
     if (char === ']' || char === '}') {
       if (this.text[this.#brackets.at(-1) ?? 0] !== (char === ']' ? '[' : '{')) throw this.#unclosedBracket();
@@ -237,29 +240,38 @@ class Scanner {
     return true;
   }
 
-  #blockScalar(): void {
+  /** Passes the line with a `|` or `>`, and gives the indentation that it states, if any. */
+  #blockHeader(): number | undefined {
     const start = this.#at;
     if (!this.#pass(/[|>](?:[-+][1-9]?|[1-9][-+]?)?(?=[ \t]*(?:[#\n\r]|$))/y)) {
       throw new YamlFault(`The text of a '${this.text[start]}' block starts on the next line. Or quote it.`, start);
     }
-    const headerEnd = this.#at;
-    const digit = /\d/.exec(this.text.slice(start, headerEnd));
-    const stated = Number(digit?.[0]);
-    // Outside any collection, the standard counts a stated indentation from column -1.
-    if (digit && this.#indents.length === 0 && stated < 9) {
-      this.#mask(start + digit.index, start + digit.index + 1, String(stated + 1));
-    }
+    const header = this.text.slice(start, this.#at);
     this.#pass(this.#restOfLine);
-    if (this.text[headerEnd] === '#') this.#mask(headerEnd, this.#at, ' ');
-    let indent = stated ? Math.max(this.#indent(), 0) + stated : undefined;
+    // libyaml does not mind how a header is indented, so it moves up to the indicator that it belongs to.
+    const belongs = /^(?:|[-?:]|---|[&!].*)$/.test(this.text.slice(this.#previousStart, this.#previousEnd));
+    const from = belongs ? Math.max(this.#previousEnd, this.#copied) : start;
+    const gap = from > 0 && from < start ? ' ' : '';
+    // Outside any collection, the standard counts a stated indentation from column -1.
+    const moved = this.#indents.length > 0 ? header : header.replace(/[1-8]/, (digit) => String(Number(digit) + 1));
+    this.#replace(from, (gap + moved).padEnd(this.#at - from));
+    const stated = /\d/.exec(header)?.[0];
+    return stated === undefined ? undefined : Math.max(this.#indent(), 0) + Number(stated);
+  }
+
+  #blockScalar(): void {
+    let indent = this.#blockHeader();
     while (this.#at < this.text.length) {
       this.#lineStart = ++this.#at;
       this.#pass(this.#spaces);
       if (isBreak(this.text[this.#at])) continue;
       const column = this.#at - this.#lineStart;
-      indent ??= Math.max(column, this.#indent() + 1);
+      indent ??= Math.max(column, this.#indent() + 1, 1);
       if (column < indent || this.#atDocumentMarker()) break;
       this.#pass(this.#restOfLine);
+    }
+    if (this.#indents.length === 0 && /[^#]/.test(this.text.charAt(this.#at)) && !this.#atDocumentMarker()) {
+      throw new YamlFault('This line is indented less than the text of its block.', this.#at);
     }
     [this.#mayOpenBlock, this.#nodeStart] = [true, undefined];
   }
@@ -293,7 +305,11 @@ class Scanner {
   }
 
   #mask(start: number, end: number, char: string): void {
-    this.#pieces.push(this.text.slice(this.#copied, start), char.repeat(end - start));
-    this.#copied = end;
+    this.#replace(start, char.repeat(end - start));
+  }
+
+  #replace(start: number, standIn: string): void {
+    this.#pieces.push(this.text.slice(this.#copied, start), standIn);
+    this.#copied = start + standIn.length;
   }
 }
