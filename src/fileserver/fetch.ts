@@ -56,14 +56,7 @@ async function cacheDownload({ opts, signal }: FetchContext, url: string, option
   const etagPath = `${path}.etag`;
   const known = cached && options.useEtag && (await isFile(etagPath)) ? await readFile(etagPath, 'utf8') : undefined;
   const { download } = await import('./http.js');
-  const settings = {
-    connectTimeoutMs: opts.number('http_connect_timeout') * 1000,
-    timeoutMs: opts.number('http_request_timeout') * 1000,
-    maxBytes: opts.number('http_max_body'),
-    verifyTls: options.verifySsl ?? true,
-    signal,
-    etag: known,
-  };
+  const settings = { ...limitsOf(opts), verifyTls: options.verifySsl ?? true, signal, etag: known };
   await mkdir(join(path, '..'), { recursive: true, mode: 0o700 });
   await download(url, settings, async (body, etag) => {
     await rm(etagPath, { force: true });
@@ -71,6 +64,26 @@ async function cacheDownload({ opts, signal }: FetchContext, url: string, option
     if (etag !== undefined && options.useEtag) await writeFile(etagPath, etag, { mode: 0o600 });
   });
   return path;
+}
+
+/** Whether the server has something at this URL. The connection is dropped before the body. */
+export async function isReachable({ opts, signal }: FetchContext, url: string, verifyTls = true): Promise<boolean> {
+  const { download } = await import('./http.js');
+  try {
+    await download(url, { ...limitsOf(opts), verifyTls, signal }, async () => {});
+    return true;
+  } catch (error) {
+    if (error instanceof CommandError) return false;
+    throw error;
+  }
+}
+
+function limitsOf(opts: Opts): { connectTimeoutMs: number; timeoutMs: number; maxBytes: number } {
+  return {
+    connectTimeoutMs: opts.number('http_connect_timeout') * 1000,
+    timeoutMs: opts.number('http_request_timeout') * 1000,
+    maxBytes: opts.number('http_max_body'),
+  };
 }
 
 async function isFile(path: string): Promise<boolean> {

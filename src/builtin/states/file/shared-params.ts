@@ -1,0 +1,51 @@
+import { didYouMean } from '../../../core/suggest.js';
+import { type Params, p } from '../../../plugin/params.js';
+import type { StateSite } from '../../../plugin/state.js';
+import { str } from '../../../value/repr.js';
+import type { Dict } from '../../../value/value.js';
+import { fileParam } from '../../system/files/arguments.js';
+
+export const ownerParams = {
+  user: fileParam.account('The owner'),
+  group: fileParam.account('The group'),
+};
+
+const WINDOWS_ONLY = 'It applies only on Windows.';
+
+export const windowsParams = {
+  win_owner: p.ignored(WINDOWS_ONLY),
+  win_perms: p.ignored(WINDOWS_ONLY),
+  win_deny_perms: p.ignored(WINDOWS_ONLY),
+  win_inheritance: p.ignored(WINDOWS_ONLY, true),
+  win_perms_reset: p.ignored(WINDOWS_ONLY, false),
+};
+
+export const olderOwnerParam = { owner: fileParam.account('An older name for user') };
+
+const NO_SIGNATURES = 'Signatures are not verified; use source_hash.';
+
+export const signatureParams = {
+  signature: p.unsupported(NO_SIGNATURES),
+  source_hash_sig: p.unsupported(NO_SIGNATURES),
+  signed_by_any: p.unsupported(NO_SIGNATURES),
+  signed_by_all: p.unsupported(NO_SIGNATURES),
+  keyring: p.unsupported(NO_SIGNATURES),
+  gnupghome: p.unsupported(NO_SIGNATURES),
+  sig_backend: p.unsupported(NO_SIGNATURES, 'gpg'),
+};
+
+export const verificationParams = {
+  source_hash: fileParam.text('The checksum of a download: a digest, type=digest, or the path or URL of a list of them'),
+  source_hash_name: fileParam.text('The name to look for in that list'),
+  skip_verify: p.bool('Download without a checksum, once').default(false),
+  use_etag: p.bool('Download without a checksum, whenever the server has a new ETag').default(false),
+};
+
+export const showChangesParam = { show_changes: p.bool('Report the diff').default(true) };
+
+/** Keywords that a state does not know are variables for its template. With no template they are a mistake. */
+export function warnOfUnused(variables: Dict, params: Params, site: StateSite): void {
+  for (const name of Array.from(variables.keys(), str)) {
+    site.warn(`The argument '${name}' is unknown and has no effect.${didYouMean(name, Object.keys(params))}`);
+  }
+}

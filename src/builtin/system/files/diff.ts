@@ -1,0 +1,129 @@
+/**
+ * Unified diffs with the hunks that Python's difflib chooses, which is what Salt reports. It anchors on the longest
+ * common run of lines and repeats on either side. Diff libraries find the shortest edit instead, and so disagree
+ * with it wherever lines repeat, as blank lines and braces do.
+ */
+
+const CONTEXT = 3;
+
+/** After this many line comparisons, what is still unmatched is shown as replaced: a longer diff, but a true one. */
+const WORK_LIMIT = 5_000_000;
+
+/** Lines `[oldStart, oldEnd)` of the old text against `[newStart, newEnd)` of the new. */
+interface Span {
+  readonly oldStart: number;
+  readonly oldEnd: number;
+  readonly newStart: number;
+  readonly newEnd: number;
+}
+
+class Aligner {
+  readonly #places = new Map<string, number[]>();
+  #work = 0;
+
+  constructor(
+    private readonly before: readonly string[],
+    private readonly after: readonly string[],
+  ) {
+    for (const [at, line] of after.entries()) {
+      const places = this.#places.get(line);
+      if (places) places.push(at);
+      else this.#places.set(line, [at]);
+    }
+    // In a long text, a line that makes up over 1% of it extends a run but never starts one.
+    if (after.length < 200) return;
+    for (const [line, places] of this.#places) {
+      if (places.length > Math.floor(after.length / 100) + 1) this.#places.delete(line);
+    }
+  }
+
+  /** The spans that differ, in order. */
+  edits(): Span[] {
+    const edits: Span[] = [];
+    const open: Span[] = [{ oldStart: 0, oldEnd: this.before.length, newStart: 0, newEnd: this.after.length }];
+    for (let span = open.pop(); span; span = open.pop()) {
+      if (span.oldStart === span.oldEnd && span.newStart === span.newEnd) continue;
+      const run = this.#widen(this.#longestRun(span), span);
+      if (run.oldStart === run.oldEnd) edits.push(span);
+      else {
+        open.push(
+          { ...span, oldStart: run.oldEnd, newStart: run.newEnd },
+          { ...span, oldEnd: run.oldStart, newEnd: run.newStart },
+        );
+      }
+    }
+    return edits;
+  }
+
+  #longestRun(within: Span): Span {
+    let best = { ...within, oldEnd: within.oldStart, newEnd: within.newStart };
+    let runs = new Map<number, number>();
+    for (let oldAt = within.oldStart; oldAt < within.oldEnd && this.#work++ < WORK_LIMIT; oldAt++) {
+      const extended = new Map<number, number>();
+      for (const newAt of this.#places.get(this.before[oldAt] ?? '') ?? []) {
+        this.#work++;
+        if (newAt < within.newStart || newAt >= within.newEnd) continue;
+        const length = (runs.get(newAt - 1) ?? 0) + 1;
+        extended.set(newAt, length);
+        if (length > best.oldEnd - best.oldStart) {
+          best = { oldStart: oldAt + 1 - length, oldEnd: oldAt + 1, newStart: newAt + 1 - length, newEnd: newAt + 1 };
+        }
+      }
+      runs = extended;
+    }
+    return best;
+  }
+
+  #widen({ oldStart, oldEnd, newStart, newEnd }: Span, within: Span): Span {
+    const { before, after } = this;
+    while (oldStart > within.oldStart && newStart > within.newStart && before[oldStart - 1] === after[newStart - 1]) {
+      oldStart--;
+      newStart--;
+    }
+    while (oldEnd < within.oldEnd && newEnd < within.newEnd && before[oldEnd] === after[newEnd]) {
+      oldEnd++;
+      newEnd++;
+    }
+    return { oldStart, oldEnd, newStart, newEnd };
+  }
+}
+
+/** The lines of the diff, or none if the texts are the same. Each line of text keeps whatever ending it came with. */
+export function unifiedDiff(
+  before: readonly string[],
+  after: readonly string[],
+  [oldName, newName]: readonly [string, string] = ['', ''],
+): string[] {
+  const hunks: Span[][] = [];
+  for (const edit of new Aligner(before, after).edits()) {
+    const hunk = hunks.at(-1);
+    if (hunk && edit.oldStart - (hunk.at(-1)?.oldEnd ?? 0) <= 2 * CONTEXT) hunk.push(edit);
+    else hunks.push([edit]);
+  }
+  if (hunks.length === 0) return [];
+  return [`--- ${oldName}\n`, `+++ ${newName}\n`, ...hunks.flatMap((hunk) => showHunk(hunk, before, after))];
+}
+
+function showHunk(edits: readonly Span[], before: readonly string[], after: readonly string[]): string[] {
+  const [first, last] = [edits[0], edits.at(-1)];
+  if (!first || !last) return [];
+  const lead = Math.min(CONTEXT, first.oldStart);
+  const trail = Math.min(CONTEXT, before.length - last.oldEnd);
+  const marked = (mark: string, lines: readonly string[], start: number, end: number): string[] =>
+    lines.slice(start, end).map((line) => mark + line);
+  const oldRange = showRange(first.oldStart - lead, last.oldEnd + trail);
+  return [
+    `@@ -${oldRange} +${showRange(first.newStart - lead, last.newEnd + trail)} @@\n`,
+    ...edits.flatMap((edit, at) => [
+      ...marked(' ', before, edits[at - 1]?.oldEnd ?? first.oldStart - lead, edit.oldStart),
+      ...marked('-', before, edit.oldStart, edit.oldEnd),
+      ...marked('+', after, edit.newStart, edit.newEnd),
+    ]),
+    ...marked(' ', before, last.oldEnd, last.oldEnd + trail),
+  ];
+}
+
+function showRange(start: number, end: number): string {
+  if (end - start === 1) return `${end}`;
+  return `${start === end ? start : start + 1},${end - start}`;
+}

@@ -1,0 +1,77 @@
+import { readFileSync, type Stats } from 'node:fs';
+import { type FileHandle, open } from 'node:fs/promises';
+import { replaceAtomic } from '../../../core/atomic-write.js';
+import { errorCode } from '../../../core/errors.js';
+import { runProgram } from '../../../core/process.js';
+import { type Content, chunksOf } from './content.js';
+import { isFile, lstatOf, permissionBits } from './inspect.js';
+
+/** What is left out stays as it is, or for a new file is what the process would give it. */
+export interface FileAccess {
+  readonly uid?: number;
+  readonly gid?: number;
+  readonly mode?: number;
+}
+
+/**
+ * Why a file that can be written may still not be replaceable: it is a mount point, as /etc/hosts is in a container;
+ * it is in /proc or /sys; its folder is closed to us; or it belongs to someone that we cannot give a new file to.
+ */
+const NOT_REPLACEABLE: ReadonlySet<string | undefined> = new Set(['EBUSY', 'ENOENT', 'EACCES', 'EPERM', 'EROFS']);
+
+const SELINUX_ENFORCE = '/sys/fs/selinux/enforce';
+
+export function accessOf(stats: Stats): Required<FileAccess> {
+  return { uid: stats.uid, gid: stats.gid, mode: permissionBits(stats) };
+}
+
+export function defaultFileMode(): number {
+  return 0o666 & ~process.umask();
+}
+
+/**
+ * Gives `path` new content in one step, keeping its owner and mode. Nobody else can read the content before it has
+ * both. A symbolic link at `path` is replaced, not followed.
+ */
+export async function replaceFile(path: string, content: Content, access: FileAccess = {}): Promise<void> {
+  const found = lstatOf(path);
+  const old = found && !found.isSymbolicLink() ? found : undefined;
+  if (old && !old.isFile()) return overwriteFile(path, content, access);
+  try {
+    await replaceAtomic(path, (file) => fill(file, content), {
+      mode: access.mode ?? (old ? permissionBits(old) : defaultFileMode()),
+      owner: { uid: access.uid ?? old?.uid ?? -1, gid: access.gid ?? old?.gid ?? -1 },
+    });
+  } catch (error) {
+    if (!old || !NOT_REPLACEABLE.has(errorCode(error))) throw error;
+    return overwriteFile(path, content, access);
+  }
+  await restoreSecurityLabel(path);
+}
+
+/** Writes into the existing file, for those that must keep their identity. A reader may see it half written. */
+export async function overwriteFile(path: string, content: Content, { uid, gid, mode }: FileAccess = {}): Promise<void> {
+  const file = await open(path, 'r+');
+  try {
+    const stats = await file.stat();
+    // Fails now, before anything is lost, if the new content cannot be read.
+    const [_] = chunksOf(content);
+    if ((uid ?? stats.uid) !== stats.uid || (gid ?? stats.gid) !== stats.gid) await file.chown(uid ?? -1, gid ?? -1);
+    if (mode !== undefined && mode !== permissionBits(await file.stat())) await file.chmod(mode);
+    if (stats.isFile()) await file.truncate();
+    await fill(file, content);
+  } finally {
+    await file.close();
+  }
+}
+
+export async function fill(file: FileHandle, content: Content): Promise<void> {
+  for (const chunk of chunksOf(content)) await file.writeFile(chunk);
+}
+
+/** A new file takes its folder's SELinux label, which may not be the one that the policy has for its name. */
+async function restoreSecurityLabel(path: string): Promise<void> {
+  if (isFile(SELINUX_ENFORCE) && readFileSync(SELINUX_ENFORCE, 'utf8').trim() === '1' && isFile('/sbin/restorecon')) {
+    await runProgram(['/sbin/restorecon', '--', path]);
+  }
+}
