@@ -40,6 +40,7 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   state: [{ load: async () => (await import('./state.js')).functions }],
   status: [{ load: async () => (await import('./status.js')).functions, light: true }],
   sys: [{ load: async () => (await import('./sys.js')).functions }],
+  file: [{ load: async () => (await import('./file.js')).functions }],
   test: [{ load: async () => (await import('./test.js')).functions, light: true }],
   user: [{ load: async () => (await import('./user.js')).functions, light: true }],
 };

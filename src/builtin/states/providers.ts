@@ -8,4 +8,5 @@ export const builtinStates: ProviderTable<StateSpec> = {
   grains: [{ load: async () => (await import('./grains.js')).states }],
   module: [{ load: async () => (await import('./module.js')).states }],
   test: [{ load: async () => (await import('./test.js')).states }],
+  file: [{ load: async () => (await import('./file.js')).states }],
 };

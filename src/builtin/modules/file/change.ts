@@ -1,4 +1,14 @@
-import { chmodSync, chownSync, lchownSync, linkSync, readlinkSync, renameSync, statSync, symlinkSync, truncateSync } from 'node:fs';
+import {
+  chmodSync,
+  chownSync,
+  lchownSync,
+  linkSync,
+  readlinkSync,
+  renameSync,
+  statSync,
+  symlinkSync,
+  truncateSync,
+} from 'node:fs';
 import { basename, join } from 'node:path';
 import { ArgumentError, CommandError } from '../../../core/errors.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../../plugin/function.js';
@@ -35,7 +45,11 @@ async function setOwner(file: string, owner: Account | null, team: Account | nul
 }
 
 function ownerFunction(summary: string, follow: boolean): FunctionSpec {
-  return defineFunction({ summary, params: { path, user, group }, run: (a) => setOwner(a.path, a.user, a.group, follow) });
+  return defineFunction({
+    summary,
+    params: { path, user, group },
+    run: (a) => setOwner(a.path, a.user, a.group, follow),
+  });
 }
 
 export const changeFunctions: FunctionTable = {
@@ -83,7 +97,11 @@ export const changeFunctions: FunctionTable = {
   }),
   touch: defineFunction({
     summary: 'Set the times of a file, creating it if it is missing.',
-    params: { name: path, atime: fileParam.time('The time of last access'), mtime: fileParam.time('The time of last change') },
+    params: {
+      name: path,
+      atime: fileParam.time('The time of last access'),
+      mtime: fileParam.time('The time of last change'),
+    },
     run(a) {
       touchFile(a.name, a.atime, a.mtime);
       return true;
@@ -99,7 +117,10 @@ export const changeFunctions: FunctionTable = {
   }),
   remove: defineFunction({
     summary: 'Remove a file, a link or a whole folder, and tell whether there was one.',
-    params: { path: fileParam.absolutePath('The absolute path'), force: p.bool('Makes no difference on Unix').default(false) },
+    params: {
+      path: fileParam.absolutePath('The absolute path'),
+      force: p.bool('Makes no difference on Unix').default(false),
+    },
     run: (a) => removeTree(a.path),
   }),
   rmdir: defineFunction({
@@ -137,7 +158,9 @@ export const changeFunctions: FunctionTable = {
     run(a) {
       if (isLink(a.path) && normalise(readlinkSync(a.path)) === normalise(a.src)) return true;
       if (lstatOf(a.path) && !a.force && !a.atomic) {
-        throw new CommandError(`${isLink(a.path) ? 'Found existing symlink' : 'Existing path is not a symlink'}: ${a.path}`);
+        throw new CommandError(
+          `${isLink(a.path) ? 'Found existing symlink' : 'Existing path is not a symlink'}: ${a.path}`,
+        );
       }
       swapInLink(a.path, (link) => symlinkSync(a.src, link));
       return true;
@@ -185,7 +208,11 @@ export const changeFunctions: FunctionTable = {
       }
       const access: FileAccess = process.geteuid?.() === 0 ? accessOf(stats) : { mode: permissionBits(stats) };
       if (!stats.isDirectory()) {
-        await replaceFile(followLinks(isDirectory(a.dst) ? join(a.dst, basename(a.src)) : a.dst), { path: a.src }, access);
+        await replaceFile(
+          followLinks(isDirectory(a.dst) ? join(a.dst, basename(a.src)) : a.dst),
+          { path: a.src },
+          access,
+        );
         return true;
       }
       if (a.remove_existing) makeWayFor(a.src, a.dst);

@@ -1,7 +1,8 @@
 import { accessSync, constants, readFileSync, readlinkSync, type Stats, statfsSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { ArgumentError, CommandError } from '../../../core/errors.js';
+import { expandGlob } from '../../../config/expand-glob.js';
 import type { Awaitable } from '../../../core/awaitable.js';
+import { ArgumentError, CommandError } from '../../../core/errors.js';
 import { textOrBytes } from '../../../core/text.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../../plugin/function.js';
 import { p } from '../../../plugin/params.js';
@@ -10,9 +11,17 @@ import { str } from '../../../value/repr.js';
 import { dict, Float, type Value } from '../../../value/value.js';
 import { type Account, fileParam, showMode } from '../../system/files/arguments.js';
 import { hashOf } from '../../system/files/content.js';
-import { expandGlob } from '../../system/files/expand-glob.js';
 import { findFiles, findParams, kindLetter } from '../../system/files/find.js';
-import { isDirectory, isFile, isLink, lstatOf, namesIn, permissionBits, statOf, walk } from '../../system/files/inspect.js';
+import {
+  isDirectory,
+  isFile,
+  isLink,
+  lstatOf,
+  namesIn,
+  permissionBits,
+  statOf,
+  walk,
+} from '../../system/files/inspect.js';
 import { followLinks, joinParts, lastPartOf, normalise, parentOf } from '../../system/files/paths.js';
 import { groupId, groupName, userId, userName } from '../../system/files/permissions.js';
 
@@ -20,7 +29,15 @@ const path = fileParam.path('The path');
 const absolutePath = fileParam.absolutePath('The absolute path');
 const follow_symlinks = p.bool('Describe what a symbolic link leads to').default(true);
 
-const TYPE_NAMES: Readonly<Record<string, string>> = { f: 'file', d: 'dir', l: 'link', c: 'char', b: 'block', p: 'pipe', s: 'socket' };
+const TYPE_NAMES: Readonly<Record<string, string>> = {
+  f: 'file',
+  d: 'dir',
+  l: 'link',
+  c: 'char',
+  b: 'block',
+  p: 'pipe',
+  s: 'socket',
+};
 
 const ACCESS_MODES: ReadonlyMap<Value, number> = new Map([
   ['f', constants.F_OK],
@@ -38,7 +55,11 @@ function ofPath(summary: string, run: (path: string) => Value): FunctionSpec {
 }
 
 function ofStats(summary: string, run: (stats: Stats) => Awaitable<Value>): FunctionSpec {
-  return defineFunction({ summary, params: { path, follow_symlinks }, run: (a) => run(found(a.path, a.follow_symlinks)) });
+  return defineFunction({
+    summary,
+    params: { path, follow_symlinks },
+    run: (a) => run(found(a.path, a.follow_symlinks)),
+  });
 }
 
 function isKind(what: string, letter: string): FunctionSpec {
@@ -207,7 +228,11 @@ export const queryFunctions: FunctionTable = {
   }),
   find: defineFunction({
     summary: 'List the files that meet every criterion.',
-    params: { path: fileParam.path('Where to look; it may be a glob'), args: p.rest("'delete' removes the regular files found"), ...findParams },
+    params: {
+      path: fileParam.path('Where to look; it may be a glob'),
+      args: p.rest("'delete' removes the regular files found"),
+      ...findParams,
+    },
     examples: ["salt '*' file.find /var/log name='*.gz' mtime=30d size=+10m"],
     async run(a) {
       const results = await findFiles(a.path, a.args.includes('delete') ? { ...a, delete: 'f' } : a);

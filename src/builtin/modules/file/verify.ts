@@ -43,7 +43,10 @@ const listBackups: FunctionSpec = defineFunction({
     new Dict(
       cachedBackups(ctx.opts, a.path)
         .slice(0, a.limit ?? undefined)
-        .map(({ time, location }, at) => [at, dict({ 'Backup Time': time, Size: statSync(location).size, Location: location })]),
+        .map(({ time, location }, at) => [
+          at,
+          dict({ 'Backup Time': time, Size: statSync(location).size, Location: location }),
+        ]),
     ),
 });
 
@@ -106,7 +109,11 @@ export const verifyFunctions: FunctionTable = {
   }),
   source_list: defineFunction({
     summary: 'Give the first of a list of sources that exists, with its hash.',
-    params: { source: p.any('The sources'), source_hash: p.str('The hash for one that has none of its own').optional(), saltenv },
+    params: {
+      source: p.any('The sources'),
+      source_hash: p.str('The hash for one that has none of its own').optional(),
+      saltenv,
+    },
     async run(a, ctx) {
       const { url, hash } = await Source.choose(ctx, a.source, a.saltenv, a.source_hash);
       return new Tuple([url, hash]);
@@ -134,7 +141,13 @@ export const verifyFunctions: FunctionTable = {
     summary: 'Render text as a template.',
     params: { contents: p.str('The text'), template: p.str('The engine: jinja'), ...templateVariableParams, saltenv },
     run: (a, ctx) =>
-      renderText(ctx, { source: a.contents, file: 'contents', saltenv: a.saltenv, pipe: a.template, variables: variablesOf(a) }),
+      renderText(ctx, {
+        source: a.contents,
+        file: 'contents',
+        saltenv: a.saltenv,
+        pipe: a.template,
+        variables: variablesOf(a),
+      }),
   }),
   list_backups: listBackups,
   list_backup: listBackups,

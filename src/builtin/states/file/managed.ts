@@ -44,7 +44,9 @@ import {
 
 export const managedParams = {
   name: fileParam.path('The file'),
-  source: p.any('A salt://, HTTP(S) or local file to copy, or a list of which the first that exists is used').default(null),
+  source: p
+    .any('A salt://, HTTP(S) or local file to copy, or a list of which the first that exists is used')
+    .default(null),
   ...verificationParams,
   verify_ssl: p.bool("Check an HTTPS server's certificate").default(true),
   keep_source: p.bool("Leave the source in the minion's cache").default(true),
@@ -130,7 +132,10 @@ function templateVariables(a: ManagedArgs, ctx: Context, source: string | null):
   const mode = typeof a.mode === 'number' ? showMode(a.mode) : null;
   const variables = dict({ name: a.name, source, user: a.user, group: a.group, mode, attrs: null });
   variables.update(a.kwargs).update(variablesOf(a));
-  const gathered = Array.from(accumulatorsFor(ctx, a.name), ([name, { items }]) => [name, [...items]] as [string, typeof items]);
+  const gathered = Array.from(
+    accumulatorsFor(ctx, a.name),
+    ([name, { items }]) => [name, [...items]] as [string, typeof items],
+  );
   return gathered.length > 0 ? variables.set('accumulator', new Dict(gathered)) : variables;
 }
 
@@ -157,7 +162,13 @@ async function planFromSource(
       : await renderSource(ctx, source, await source.read(policy), a.template, templateVariables(a, ctx, source.url));
   const plan = planContent(a, ctx, target, { content, permissions, isFromSource: true });
   if (a.keep_source) return plan;
-  return { ...plan, apply: () => Promise.resolve().then(plan.apply).finally(() => source.forget()) };
+  return {
+    ...plan,
+    apply: () =>
+      Promise.resolve()
+        .then(plan.apply)
+        .finally(() => source.forget()),
+  };
 }
 
 async function expectedChecksum(

@@ -35,7 +35,9 @@ export const signatureParams = {
 };
 
 export const verificationParams = {
-  source_hash: fileParam.text('The checksum of a download: a digest, type=digest, or the path or URL of a list of them'),
+  source_hash: fileParam.text(
+    'The checksum of a download: a digest, type=digest, or the path or URL of a list of them',
+  ),
   source_hash_name: fileParam.text('The name to look for in that list'),
   skip_verify: p.bool('Download without a checksum, once').default(false),
   use_etag: p.bool('Download without a checksum, whenever the server has a new ETag').default(false),

@@ -76,7 +76,12 @@ export function planWrite(ctx: Context, target: Destination, wanted: WantedFile,
   return pending(comment, changes, async () => {
     const access = wanted.permissions.access();
     if (content) {
-      const refusal = await checkContent(ctx, content, { ...access, mode: access.mode ?? permissionBits(stats) }, options);
+      const refusal = await checkContent(
+        ctx,
+        content,
+        { ...access, mode: access.mode ?? permissionBits(stats) },
+        options,
+      );
       if (refusal) return refusal;
       const backup = options.backup ?? ctx.opts.optionalStr('backup_mode');
       if ((backup === 'minion' || backup === 'both') && stats.isFile()) await backUpToCache(ctx.opts, path);

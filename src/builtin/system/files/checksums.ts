@@ -38,7 +38,8 @@ export async function resolveChecksum(
 ): Promise<Checksum> {
   if (!/^(\/|[a-z]+:\/\/)/i.test(sourceHash)) return parseChecksum(sourceHash);
   const path = await cacheSource(ctx, sourceHash, saltenv, { verifySsl });
-  if (path === undefined || !isFile(path)) throw new CommandError(`Source hash file ${redactUrl(sourceHash)} not found`);
+  if (path === undefined || !isFile(path))
+    throw new CommandError(`Source hash file ${redactUrl(sourceHash)} not found`);
   const listed = findChecksum(decodeSource(readFileSync(path), redactUrl(sourceHash)), names);
   if (!listed) throw new CommandError(`Source hash file ${redactUrl(sourceHash)} holds no checksum`);
   return listed;
@@ -51,7 +52,9 @@ export function parseChecksum(text: string): Checksum {
   const remedy = `Either remove the hash type and simply use '${digest}' as the source_hash, or change the hash type to`;
   if (named !== undefined && !types.includes(named)) {
     const supported = types.reverse().join(', ');
-    throw new CommandError(`Invalid hash type '${named}'. Supported hash types are: ${supported}. ${remedy} a supported type.`);
+    throw new CommandError(
+      `Invalid hash type '${named}'. Supported hash types are: ${supported}. ${remedy} a supported type.`,
+    );
   }
   if (type === undefined) {
     const lengths = Array.from(TYPE_BY_LENGTH, ([length, name]) => `${name} (${length})`).join(', ');

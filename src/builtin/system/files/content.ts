@@ -37,7 +37,10 @@ export function firstBytes(content: Content, count: number): Buffer {
 
 /** A hex digest, by one of Python's `hashlib` names. */
 export function hashOf(content: Content, type = 'sha256'): string {
-  const algorithm = type.replace('_', '-').replace(/^blake2b$/, 'blake2b512').replace(/^blake2s$/, 'blake2s256');
+  const algorithm = type
+    .replace('_', '-')
+    .replace(/^blake2b$/, 'blake2b512')
+    .replace(/^blake2s$/, 'blake2s256');
   if (!getHashes().includes(algorithm)) throw new CommandError(`Invalid hash type: ${type}`);
   const hash = createHash(algorithm);
   for (const chunk of chunksOf(content)) hash.update(chunk);

@@ -20,15 +20,17 @@ const STRAY_BYTE_BASE = 0xdc00;
 
 export const utf8: Encoding = {
   mark: NO_MARK,
-  decode(bytes) {
+  decode(bytes): string {
     if (isUtf8(bytes)) return bytes.toString('utf8');
     const sequences = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[\x80-\xff]/g;
     return bytes.toString('latin1').replace(sequences, (sequence) => {
       const raw = Buffer.from(sequence, 'latin1');
-      return isUtf8(raw) ? raw.toString('utf8') : String.fromCharCode(...[...raw].map((byte) => STRAY_BYTE_BASE + byte));
+      return isUtf8(raw)
+        ? raw.toString('utf8')
+        : String.fromCharCode(...[...raw].map((byte) => STRAY_BYTE_BASE + byte));
     });
   },
-  encode(text) {
+  encode(text): Buffer {
     const parts = text.split(/([\udc80-\udcff])/u);
     return Buffer.concat(
       parts.map((part, at) => (at % 2 ? Buffer.of(part.charCodeAt(0) - STRAY_BYTE_BASE) : Buffer.from(part))),

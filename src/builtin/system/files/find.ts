@@ -1,12 +1,12 @@
 import { rmSync, type Stats } from 'node:fs';
 import { basename } from 'node:path';
+import { expandGlob } from '../../../config/expand-glob.js';
 import { ArgumentError } from '../../../core/errors.js';
 import { type Args, p } from '../../../plugin/params.js';
 import { compileGlob } from '../../../value/glob.js';
 import { compileRegex, RegexFlag } from '../../../value/regex.js';
 import type { Value } from '../../../value/value.js';
 import { hashOf, readWhole } from './content.js';
-import { expandGlob } from './expand-glob.js';
 import { isDirectory, lstatOf, statOf, walk } from './inspect.js';
 import { bareLines } from './lines.js';
 import { groupId, groupName, userId, userName } from './permissions.js';
@@ -118,7 +118,9 @@ function kindCriterion(letters: string): Criterion {
   const [unknown] = letters.match(/[^abcdflps,\s]/) ?? [];
   if (unknown) throw new ArgumentError(`invalid file type "${unknown}"`);
   return (path, stats) =>
-    letters.includes('a') || letters.includes(kindLetter(stats)) || letters.includes(kindLetter(lstatOf(path) ?? stats));
+    letters.includes('a') ||
+    letters.includes(kindLetter(stats)) ||
+    letters.includes(kindLetter(lstatOf(path) ?? stats));
 }
 
 function sizeCriterion(text: string): Criterion {
@@ -143,7 +145,8 @@ function ageCriterion(text: string): Criterion {
 
 function contentCriterion(pattern: string): Criterion {
   const regex = compileRegex(pattern);
-  return (path, stats) => stats.isFile() && bareLines(readWhole({ path }).toString()).some((line) => regex.search(line));
+  return (path, stats) =>
+    stats.isFile() && bareLines(readWhole({ path }).toString()).some((line) => regex.search(line));
 }
 
 async function show(path: string, stats: Stats, fields: readonly string[]): Promise<Value> {

@@ -50,7 +50,11 @@ export async function replaceFile(path: string, content: Content, access: FileAc
 }
 
 /** Writes into the existing file, for those that must keep their identity. A reader may see it half written. */
-export async function overwriteFile(path: string, content: Content, { uid, gid, mode }: FileAccess = {}): Promise<void> {
+export async function overwriteFile(
+  path: string,
+  content: Content,
+  { uid, gid, mode }: FileAccess = {},
+): Promise<void> {
   const file = await open(path, 'r+');
   try {
     const stats = await file.stat();

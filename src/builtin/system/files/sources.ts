@@ -60,7 +60,13 @@ export class Source {
   }
 
   /** One source, or the first of a list that exists. An item of a list may be a mapping of a URL to its hash. */
-  static async choose(ctx: Context, given: Value, saltenv: string, hash: string | null, verifySsl = true): Promise<Source> {
+  static async choose(
+    ctx: Context,
+    given: Value,
+    saltenv: string,
+    hash: string | null,
+    verifySsl = true,
+  ): Promise<Source> {
     const choices = sequenceOf(given);
     if (!choices) return new Source(ctx, str(given), saltenv, hash);
     for (const choice of choices) {

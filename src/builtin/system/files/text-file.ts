@@ -54,7 +54,7 @@ export function readTextFile(path: string, options: ReadOptions = {}): TextFile 
     exists: stats !== undefined,
     text: crlf ? stored.replaceAll('\r\n', '\n') : stored,
     diff: (edited) => printable(unifiedDiff(linesOf(stored), linesOf(toStored(edited))).join('')),
-    async save(edited, { backup, ...access } = {}) {
+    async save(edited, { backup, ...access } = {}): Promise<void> {
       const content = Buffer.concat([encoding.mark, encoding.encode(toStored(edited))]);
       await saveEdited(path, content, backup ?? null, access);
     },
