@@ -105,6 +105,7 @@ function permitsArguments({ args, kwargs }: ArgumentPatterns, arg: readonly Valu
     // A minion would read this text as a keyword and its value as YAML, which shifts and hides what is checked here.
     if (typeof item === 'string' && splitKeyword(item)) return false;
     const call = parseWireArgs([item]);
+    if (call.args.some((value) => value instanceof Dict && value.has('__kwarg__'))) return false;
     positional.push(...call.args);
     keywords.push(...call.kwargs);
   }

@@ -1,0 +1,103 @@
+import { describe, expect, test } from 'vitest';
+import { type Bench, endGrace, type Job, openBench, outcomes } from './bench.js';
+
+async function keep(bench: Bench, job: Job = {}) {
+  const { jid, rest } = await bench.start({ detach: true, deliverWithin: 3600, ...job });
+  return { jid, said: outcomes(await rest()) };
+}
+
+/** Our minion `m` has been here and has gone. */
+async function withAbsentMinion(config: object) {
+  const bench = await openBench(['m'], config);
+  await bench.arrive('m');
+  bench.leave('m');
+  return bench;
+}
+
+describe.each(['tcp', 'zeromq'])('for our minion on %s', (transport) => {
+  test('jobs outlast a restart of the master and are handed out one at a time, in order', async () => {
+    const before = await withAbsentMinion({ transport });
+    const [first, second] = [await keep(before), await keep(before)];
+    expect(first.said).toEqual({ m: 'waiting' });
+    await before.stop();
+    const bench = await openBench(['m'], { transport }, before.root);
+    expect(await bench.arrive('m')).toMatchObject([{ jid: first.jid }]);
+    expect((await bench.pull('m', { unfinished: [first.jid] })).jobs).toEqual([]);
+    // The reply was lost, so the minion does not know the job.
+    expect((await bench.pull('m')).jobs).toMatchObject([{ jid: first.jid }]);
+    expect(await bench.answer('m', first.jid)).toMatchObject({ more: true });
+    expect((await bench.pull('m')).jobs).toMatchObject([{ jid: second.jid }]);
+    expect((await bench.pull('m', { passed: [second.jid] })).jobs).toEqual([]);
+  });
+
+  test('the command says at once that the job waits', async () => {
+    const bench = await withAbsentMinion({ transport });
+    endGrace();
+    expect(outcomes(await (await bench.start({ deliverWithin: 60 })).rest())).toEqual({ m: 'waiting' });
+  });
+});
+
+test('an expired or cancelled job is passed over', async () => {
+  const bench = await withAbsentMinion({});
+  await keep(bench, { deliverWithin: 0.001 });
+  const [cancelled, wanted] = [await keep(bench), await keep(bench)];
+  expect(await bench.ask('waiting.cancel', { jid: cancelled.jid })).toEqual({ [cancelled.jid]: ['m'] });
+  expect(await bench.ask('waiting.list')).toMatchObject([{ jid: wanted.jid, waiting: ['m'] }]);
+  expect(await bench.arrive('m')).toMatchObject([{ jid: wanted.jid }]);
+  expect(await bench.ask('waiting.cancel', { minion: 'm' })).toEqual({});
+});
+
+test('a job is not handed to another machine under the same ID', async () => {
+  const bench = await withAbsentMinion({});
+  await keep(bench);
+  await bench.keyStore.write('accepted', 'm', 'another key');
+  expect(await bench.arrive('m')).toEqual([]);
+  expect(bench.logged).toEqual([expect.stringContaining('key has changed')]);
+});
+
+test("deleting a key drops the minion's jobs and data, also while the master is down", async () => {
+  const before = await openBench(['a', 'b']);
+  await Promise.all(['a', 'b'].map(before.arrive));
+  await Promise.all(['a', 'b'].map((id) => before.saveGrains(id, { os: 'Debian' })));
+  await keep(before);
+  before.revoke('a');
+  await expect.poll(() => before.ask('waiting.list')).toMatchObject([{ waiting: ['b'] }]);
+  await before.stop();
+  const bench = await openBench([], {}, before.root);
+  expect([await bench.ask('waiting.list'), await bench.service.store.minions.data('b')]).toEqual([[], { id: 'b' }]);
+});
+
+test('the ACL is checked again at delivery', async () => {
+  const before = await withAbsentMinion({});
+  await keep(before, { fun: 'cmd.run' });
+  const allowed = await keep(before);
+  await before.stop();
+  const bench = await openBench(['m'], { publisher_acl_blacklist: { modules: ['cmd.*'] } }, before.root);
+  expect(await bench.arrive('m')).toMatchObject([{ jid: allowed.jid }]);
+  expect(bench.logged).toEqual([expect.stringContaining('cmd.run is in publisher_acl_blacklist')]);
+});
+
+test('a stock minion on tcp is sent each job once, after the one before has returned', async () => {
+  const bench = await openBench(['m']);
+  const received = () => bench.sent.filter(({ to }) => to?.includes('m')).map(({ load }) => load.jid);
+  const [first, second] = [await keep(bench), await keep(bench)];
+  bench.arriveAsStock('m');
+  await expect.poll(received).toEqual([first.jid]);
+  bench.leave('m');
+  bench.arriveAsStock('m');
+  const third = await keep(bench);
+  expect(received()).toEqual([first.jid]);
+  await bench.answer('m', first.jid, { saltpan: undefined });
+  expect(received()).toEqual([first.jid, second.jid]);
+  // Our minion replaces it, and cannot know whether the second job ran.
+  bench.leave('m');
+  expect(await bench.arrive('m')).toMatchObject([{ jid: third.jid }]);
+});
+
+test('a stock minion on zeromq cannot be waited for, and the command says so', async () => {
+  const bench = await openBench(['m'], { transport: 'zeromq' });
+  bench.arriveAsStock('m');
+  expect((await keep(bench)).said).toEqual({ m: 'cannot-wait' });
+  expect(outcomes(await (await bench.start({ deliverWithin: 60, timeout: 0 })).rest())).toEqual({ m: 'cannot-wait' });
+  expect(await bench.ask('waiting.list')).toEqual([]);
+});
