@@ -1,0 +1,24 @@
+import { ValueError } from '../../core/errors.js';
+import type { Value } from '../../value/value.js';
+import { Namespace } from '../objects.js';
+import { listOf } from '../python/sequences.js';
+import type { Scope } from '../scope.js';
+import type { Target } from '../syntax/ast.js';
+
+export function assign(target: Target, value: Value, scope: Scope): void {
+  if (target.type === 'name') scope.set(target.name, value);
+  else if (target.type === 'unpack') unpack(target.targets, listOf(value), scope);
+  else {
+    const owner = scope.get(target.namespace);
+    if (!(owner instanceof Namespace)) throw new ValueError('cannot assign attribute on non-namespace object');
+    owner.fields.set(target.name, value);
+  }
+}
+
+function unpack(targets: readonly Target[], items: readonly Value[], scope: Scope): void {
+  if (items.length !== targets.length) {
+    const amount = items.length > targets.length ? 'too many' : 'not enough';
+    throw new ValueError(`${amount} values to unpack (expected ${targets.length}, got ${items.length})`);
+  }
+  for (const [at, target] of targets.entries()) assign(target, items[at] ?? null, scope);
+}

@@ -1,0 +1,40 @@
+import { RefusedError } from '../core/errors.js';
+
+/** Items in one `range()`: the limit of Jinja's own sandbox. */
+export const MAX_RANGE = 100_000;
+/** Characters in one string, or in a template's output. */
+export const MAX_TEXT = 64 * 1024 * 1024;
+export const MAX_ITEMS = 5_000_000;
+export const MAX_INTEGER_BITS = 65_536;
+/** Macro calls, includes and imports within one another. Python's own stack gives out sooner. */
+export const MAX_DEPTH = 400;
+/** Turns of a loop and macro calls in one render. */
+export const MAX_STEPS = 20_000_000;
+/** Brackets or tags within one another. */
+export const MAX_NESTING = 150;
+
+export function checkTextLength(length: number): void {
+  if (length > MAX_TEXT) throw new RefusedError(`the text would be longer than the limit of ${MAX_TEXT} characters`);
+}
+
+export function checkItemCount(count: number): void {
+  if (count > MAX_ITEMS) throw new RefusedError(`the list would be longer than the limit of ${MAX_ITEMS} items`);
+}
+
+export function checkIntegerBits(bits: number): void {
+  if (bits > MAX_INTEGER_BITS) {
+    throw new RefusedError(`the number would be larger than the limit of ${MAX_INTEGER_BITS} bits`);
+  }
+}
+
+/** Python's `text * count`. */
+export function repeatText(text: string, count: number): string {
+  if (count <= 0 || text === '') return '';
+  checkTextLength(text.length * count);
+  return text.repeat(count);
+}
+
+export function joinText(parts: readonly string[], separator: string): string {
+  checkTextLength(parts.reduce((length, part) => length + part.length + separator.length, 0));
+  return parts.join(separator);
+}

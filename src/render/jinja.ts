@@ -1,0 +1,97 @@
+import { posix } from 'node:path';
+import type { Awaitable } from '../core/awaitable.js';
+import { didYouMean } from '../core/suggest.js';
+import { decodeSource } from '../core/text.js';
+import type { Output } from '../jinja/output.js';
+import type { Environment, Library } from '../jinja/run.js';
+import type { Site, Source } from '../jinja/site.js';
+import type { SyntaxOptions } from '../jinja/syntax/options.js';
+import { Compiler, renderTemplate, type Template } from '../jinja/template.js';
+import type { Context } from '../plugin/context.js';
+import type { RenderRequest } from '../plugin/render.js';
+import { str } from '../value/repr.js';
+import { truthy, type Value } from '../value/value.js';
+import { filterLibrary, testLibrary } from './library.js';
+import { print } from './print.js';
+import { syntaxFor } from './syntax-options.js';
+import { SALT_TAGS } from './tags.js';
+import { locationVariables, templateVariables } from './variables.js';
+
+function createCompiler(): Compiler {
+  return new Compiler(SALT_TAGS);
+}
+
+/** Renders one template as Salt's `jinja` renderer does. */
+export async function renderJinja(text: string, request: RenderRequest, ctx: Context): Promise<Output> {
+  const { options, headerLine } = syntaxFor(text, request.file, Boolean(request.sls), ctx);
+  const template = ctx.caches.of(createCompiler).compile(request.file, text, options, headerLine);
+  const output = await renderTemplate(template, new SaltEnvironment(template.source, options, request, ctx));
+  // Jinja drops a template's last line end, and Salt puts one back.
+  const { source } = template;
+  if (text.endsWith('\n')) output.write('\n', { source, offset: source.text.length - 1 }, undefined, 'literal');
+  return output;
+}
+
+/** Imports come from the same environment of the file server as the template. */
+class SaltEnvironment implements Environment {
+  readonly filter: Library;
+  readonly test: Library = testLibrary();
+  readonly strict: boolean;
+  readonly print = print;
+  #globals: ReadonlyMap<string, Value>;
+  readonly #templates = new Map<string, Template>();
+  readonly #paths = new Map<Source, string | undefined>();
+
+  constructor(
+    root: Source,
+    private readonly options: SyntaxOptions,
+    private readonly request: RenderRequest,
+    private readonly ctx: Context,
+  ) {
+    this.filter = filterLibrary(ctx);
+    this.strict = !truthy(ctx.opts.data.get('allow_undefined'));
+    this.#globals = templateVariables(request, ctx);
+    this.#paths.set(root, request.path);
+  }
+
+  globals(): ReadonlyMap<string, Value> {
+    return this.#globals;
+  }
+
+  load(name: string, from: Site): Awaitable<Template | undefined> {
+    return this.#templates.get(name) ?? this.#fetch(name, from);
+  }
+
+  async explainMissing(name: string): Promise<string> {
+    const { saltenv } = this.request;
+    const hint = name.startsWith('salt://')
+      ? " Leave out 'salt://'."
+      : didYouMean(name, await this.ctx.files.files(saltenv));
+    return `There is no such file in the environment '${saltenv}'.${hint}`;
+  }
+
+  async #fetch(name: string, from: Site): Promise<Template | undefined> {
+    const isRelative = /^\.\.?\//.test(name);
+    for (const path of isRelative ? this.#relativePaths(name, from) : [posix.normalize(name)]) {
+      if (path.startsWith('../')) continue;
+      const bytes = await this.ctx.files.read(this.request.saltenv, path);
+      if (!bytes) continue;
+      const file = this.request.file.startsWith('salt://') ? `salt://${path}` : path;
+      const template = this.ctx.caches.of(createCompiler).compile(file, decodeSource(bytes, file), this.options);
+      this.#templates.set(name, template);
+      this.#paths.set(template.source, path);
+      // What is imported without context sees the location of the file that was fetched last.
+      const location = isRelative ? { tplfile: name } : locationVariables(path);
+      this.#globals = new Map([...this.#globals, ...Object.entries(location)]);
+      return template;
+    }
+    return undefined;
+  }
+
+  /** Salt looks only beside the file that it fetched last. Failing that, we look beside the file that asks. */
+  #relativePaths(name: string, from: Site): Set<string> {
+    const [tpldir, asking] = [this.#globals.get('tpldir'), this.#paths.get(from.source)];
+    const folders = [tpldir === undefined ? undefined : str(tpldir), asking && posix.dirname(asking)];
+    return new Set(folders.filter((folder) => folder !== undefined).map((folder) => posix.join(folder, name)));
+  }
+}

@@ -1,0 +1,72 @@
+import type { Awaitable } from '../core/awaitable.js';
+import { SEQUENCE_FILTERS } from '../jinja/library/sequence-filters.js';
+import { JINJA_TESTS } from '../jinja/library/tests.js';
+import { VALUE_FILTERS } from '../jinja/library/value-filters.js';
+import { entryOf, type Native, pure, type Table } from '../jinja/native.js';
+import type { Library, Run } from '../jinja/run.js';
+import type { Context } from '../plugin/context.js';
+import { DATA_FILTERS } from './filters/data.js';
+import { serializerFilters } from './filters/serializers.js';
+import { matchesPattern, TEXT_FILTERS } from './filters/text.js';
+
+/** Filters whose code is loaded when a template first uses one of them. */
+interface Shelf {
+  readonly names: string;
+  readonly load: (ctx: Context) => Promise<Table<Run>>;
+}
+
+const SHELVES: readonly Shelf[] = [];
+
+const SALT_TESTS: Table<Run> = {
+  list: pure('value', (value) => Array.isArray(value)),
+  match: matchesPattern,
+};
+
+export function testLibrary(): Library {
+  return new Tables([JINJA_TESTS, SALT_TESTS], []);
+}
+
+export function filterLibrary(ctx: Context): Library {
+  const shelves = SHELVES.map(({ names, load }) => ({ names, load: () => load(ctx) }));
+  return new Tables([VALUE_FILTERS, SEQUENCE_FILTERS, serializerFilters(ctx), DATA_FILTERS, TEXT_FILTERS], shelves);
+}
+
+class Tables implements Library {
+  constructor(
+    private readonly loaded: Table<Run>[],
+    private readonly shelves: readonly { readonly names: string; readonly load: () => Promise<Table<Run>> }[],
+  ) {}
+
+  find(name: string): Awaitable<Native<Run>> | undefined {
+    return (
+      this.#ready(name) ??
+      this.#shelfOf(name)
+        ?.load()
+        .then((table) => this.#add(table, name))
+    );
+  }
+
+  has(name: string): boolean {
+    return (this.#ready(name) ?? this.#shelfOf(name)) !== undefined;
+  }
+
+  names(): Iterable<string> {
+    return [...this.loaded.flatMap(Object.keys), ...this.shelves.flatMap(({ names }) => names.split(' '))];
+  }
+
+  #ready(name: string): Native<Run> | undefined {
+    for (const table of this.loaded) if (Object.hasOwn(table, name)) return table[name];
+    return undefined;
+  }
+
+  #shelfOf(name: string): Tables['shelves'][number] | undefined {
+    return this.shelves.find(({ names }) => names.split(' ').includes(name));
+  }
+
+  #add(table: Table<Run>, name: string): Native<Run> {
+    this.loaded.push(table);
+    const found = entryOf(table, name);
+    if (!found) throw new Error(`the filter '${name}' is listed on a shelf that does not hold it`);
+    return found;
+  }
+}

@@ -1,0 +1,112 @@
+import { RefusedError } from '../core/errors.js';
+import { placeAt, SourceError, type SourcePlace } from '../core/source-error.js';
+import { didYouMean } from '../core/suggest.js';
+import { decodeSource } from '../core/text.js';
+import { entryOf } from '../jinja/native.js';
+import type { Output } from '../jinja/output.js';
+import type { Context } from '../plugin/context.js';
+import type { Rendered, RenderRequest } from '../plugin/render.js';
+import { parseJson } from '../value/json.js';
+import { str } from '../value/repr.js';
+import { Dict, sequenceOf, truthy, typeName, type Value } from '../value/value.js';
+import { loadYaml, yamlLocator } from '../yaml/load.js';
+import { parseGenerated } from './documents.js';
+
+/** What one renderer hands to the next. */
+interface Stage {
+  readonly data: Value;
+  /** Present while `data` is a template's output. */
+  readonly output?: Output;
+  readonly locate?: Rendered['locate'];
+}
+
+type Renderer = (input: Stage, request: RenderRequest, ctx: Context) => Promise<Stage>;
+
+const RENDERERS: Readonly<Record<string, Renderer>> = {
+  jinja: async (input, request, ctx) => {
+    const { renderJinja } = await import('./jinja.js');
+    const output = await renderJinja(textFor('jinja', input, request), request, ctx);
+    return { data: output.text, output };
+  },
+  yaml: async (input, request) => {
+    const text = textFor('yaml', input, request);
+    const data = parseGenerated(input.output, () => loadYaml(text, request.file, { ordered: true }));
+    return { data: truthy(data) ? data : new Dict(), locate: locator(text, input.output, request.file) };
+  },
+  json: async (input, request) => {
+    // Blanks take the shebang's place, so that offsets stay as they were.
+    const text = textFor('json', input, request).replace(/^#![^\n]*/, (line) => ' '.repeat(line.length));
+    const data = text.trim() === '' ? new Dict() : parseGenerated(input.output, () => parseJson(text, request.file));
+    return { data, locate: locator(text, input.output, request.file) };
+  },
+  gpg: async (input, request, ctx) => {
+    const { decryptAll } = await import('./gpg.js');
+    return { data: await decryptAll(input.data, request.file, ctx), locate: input.locate };
+  },
+  text: async (input) => input,
+};
+
+const PYTHON_RENDERERS = 'cheetah genshi mako py pydsl pyobjects stateconf wempy'.split(' ');
+const OTHER_SALT_RENDERERS = 'aws_kms dson hjson json5 msgpack nacl pass toml tomlmod yamlex'.split(' ');
+
+/** Runs a file through its renderers, such as `jinja|yaml`. */
+export async function renderPipeline(request: RenderRequest, ctx: Context): Promise<Rendered> {
+  const { source, file, honourShebang } = request;
+  const text = typeof source === 'string' ? source.replace(/^\ufeff/, '') : decodeSource(source, file);
+  const shebang = honourShebang ? /^#!(?!\/)([^\n]*)/.exec(text)?.[1] : undefined;
+  const refuse = (reason: string, name: string): Error =>
+    shebang === undefined ? new RefusedError(reason) : new SourceError(reason, placeAt(file, text, text.indexOf(name)));
+  let stage: Stage = { data: text };
+  for (const renderer of parsePipe(shebang ?? request.pipe, refuse, ctx)) stage = await renderer(stage, request, ctx);
+  const { data, locate = () => undefined } = stage;
+  const restoresCrlf = honourShebang && typeof data === 'string' && text.includes('\r\n') && !data.includes('\r\n');
+  return { data: restoresCrlf ? data.replaceAll('\n', '\r\n') : data, locate };
+}
+
+function parsePipe(pipe: string, refuse: (reason: string, name: string) => Error, ctx: Context): Renderer[] {
+  const listed = (option: string): string[] => sequenceOf(ctx.opts.data.get(option))?.map(str) ?? [];
+  const [allowed, denied] = [listed('renderer_whitelist'), listed('renderer_blacklist')];
+  // `yaml_jinja` is the old spelling of `jinja|yaml`.
+  const steps = pipe
+    .trim()
+    .replace(/^(yaml|json)_(jinja|mako|wempy)$/, '$2|$1')
+    .split('|');
+  return steps.flatMap((step) => {
+    const [name = '', ...words] = step.trim().split(/\s+/);
+    if (denied.includes(name) || (allowed.length > 0 && !allowed.includes(name))) {
+      ctx.log.warn(`The renderer "${name}" is disallowed by configuration and will be skipped.`);
+      return [];
+    }
+    const renderer = entryOf(RENDERERS, name);
+    if (!renderer) throw refuse(`The renderer '${name}' is not available. ${whyUnavailable(name)}`, name);
+    const option = words.join(' ');
+    if (name === 'jinja' && option !== '' && option !== '-s')
+      throw refuse(`Unknown renderer option: ${option}`, option);
+    return [renderer];
+  });
+}
+
+function whyUnavailable(name: string): string {
+  const known = Object.keys(RENDERERS);
+  const choices = `The renderers are ${known.join(', ')}.`;
+  if (PYTHON_RENDERERS.includes(name)) return `It needs Python. ${choices}`;
+  return OTHER_SALT_RENDERERS.includes(name) ? choices : `${choices}${didYouMean(name, known)}`;
+}
+
+function textFor(renderer: string, { data }: Stage, { file }: RenderRequest): string {
+  if (typeof data === 'string') return data;
+  throw new RefusedError(
+    `The ${renderer} renderer needs text, but in ${file} the one before it gave a ${typeName(data)}.`,
+  );
+}
+
+/** Nothing is parsed until a place is asked for. */
+function locator(text: string, output: Output | undefined, file: string): Rendered['locate'] {
+  let find: ReturnType<typeof yamlLocator> | undefined;
+  return (path): SourcePlace | undefined => {
+    find ??= yamlLocator(text);
+    const offset = find(path);
+    if (offset === undefined) return undefined;
+    return output ? output.originOf(offset)?.place : placeAt(file, text, offset);
+  };
+}
