@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { splitKeyword, toWireArgs } from '../plugin/wire-args.js';
 import { Dict, type Value } from '../value/value.js';
-import { parseArgument } from '../yaml/argument.js';
+import { readArgument } from '../yaml/simple-argument.js';
 import type { CommandLine, FlagTable } from './flags.js';
 
 export const ARGUMENT_FLAGS = {
@@ -23,7 +23,7 @@ export function allWords(line: Line): readonly string[] {
 }
 
 /** Turns `word` and `name=value` arguments into a job's `arg` list. */
-export function wireArguments(words: readonly string[], line: Line): Value[] {
+export async function wireArguments(words: readonly string[], line: Line): Promise<Value[]> {
   const verbatim =
     line
       .text('no-parse')
@@ -34,7 +34,8 @@ export function wireArguments(words: readonly string[], line: Line): Value[] {
   for (const word of words) {
     const [name, text] = splitKeyword(word) ?? [undefined, word];
     // A job ID is too large for the integers of the wire format.
-    const value = (name !== undefined && verbatim.includes(name)) || /^\d{20}$/.test(text) ? text : parseArgument(text);
+    const value =
+      (name !== undefined && verbatim.includes(name)) || /^\d{20}$/.test(text) ? text : await readArgument(text);
     if (name === undefined) args.push(value);
     else kwargs.set(name, value);
   }

@@ -55,7 +55,7 @@ async function saltCall(line: Line, signal: AbortSignal): Promise<number> {
   await runAsConfiguredUser(opts);
   for (const warning of warnings) log.warn(warning);
   const printer = new Printer(opts, line);
-  const arg = wireArguments(words, line);
+  const arg = await wireArguments(words, line);
   const host = { opts: opts.with(dict({ __cli: 'salt-call' })), log, signal };
   const result = isMasterless(opts) ? await callLocally(host, fun, arg) : await callRemotely(host, fun, arg);
   signal.throwIfAborted();

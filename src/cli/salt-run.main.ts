@@ -45,7 +45,7 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
   const { value, retcode, outputter, failure } = await runFunction(
     ctx,
     fun,
-    wireArguments(words, line),
+    await wireArguments(words, line),
     ctx.catalog.runners,
   );
   signal.throwIfAborted();

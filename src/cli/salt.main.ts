@@ -18,7 +18,7 @@ async function salt(line: SaltLine, signal: AbortSignal): Promise<number> {
     return 0;
   }
   if (line.has('preview-target')) return previewTarget(line, await connectToMaster(opts), printer);
-  const request = jobRequest(line, opts);
+  const request = await jobRequest(line, opts);
   const view = new JobView(request, line, printer);
   const fleet = await connectToMaster(opts);
   try {

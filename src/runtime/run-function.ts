@@ -5,6 +5,7 @@ import type { Context } from '../plugin/context.js';
 import { type FunctionSpec, Outcome } from '../plugin/function.js';
 import { parseWireArgs, splitKeyword } from '../plugin/wire-args.js';
 import { Dict, truthy, type Value } from '../value/value.js';
+import { readArgument } from '../yaml/simple-argument.js';
 
 export interface FunctionResult {
   readonly value: Value;
@@ -54,7 +55,7 @@ async function callOf(wireArg: readonly Value[]): Promise<Call> {
   const args: Value[] = [];
   for (const item of given) {
     const keyword = typeof item === 'string' ? splitKeyword(item) : undefined;
-    if (keyword) kwargs.set(keyword[0], (await import('../yaml/argument.js')).parseArgument(keyword[1]));
+    if (keyword) kwargs.set(keyword[0], await readArgument(keyword[1]));
     else args.push(item);
   }
   return { args, kwargs };

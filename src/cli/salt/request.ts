@@ -1,7 +1,7 @@
 import type { Opts } from '../../config/opts.js';
 import type { JobRequest } from '../../plugin/fleet.js';
 import { dict } from '../../value/value.js';
-import { parseArgument } from '../../yaml/argument.js';
+import { readArgument } from '../../yaml/simple-argument.js';
 import { allWords, wireArguments } from '../arguments.js';
 import { UsageError } from '../flags.js';
 import { targetFrom } from '../target-flags.js';
@@ -16,7 +16,7 @@ const SECONDS_IN: ReadonlyMap<string, number> = new Map([
 ]);
 
 /** The job that a `salt` command line asks for. */
-export function jobRequest(line: SaltLine, opts: Opts): JobRequest {
+export async function jobRequest(line: SaltLine, opts: Opts): Promise<JobRequest> {
   const [target, fun, ...words] = wordsOf(line);
   if (target === undefined || fun === undefined)
     throw new UsageError("Give a target and a function, as in: salt '*' test.ping");
@@ -26,12 +26,14 @@ export function jobRequest(line: SaltLine, opts: Opts): JobRequest {
   const [within, metadata] = [line.text('deliver-within'), line.text('metadata')];
   return {
     target: targetFrom(line, target),
-    ...(fun.includes(',') ? severalFunctions(fun.split(','), words, line) : { fun, arg: wireArguments(words, line) }),
+    ...(fun.includes(',')
+      ? await severalFunctions(fun.split(','), words, line)
+      : { fun, arg: await wireArguments(words, line) }),
     timeout,
     detach: line.has('async'),
     live: line.has('live'),
     deliverWithin: within === undefined ? undefined : secondsIn(within),
-    extra: dict({ metadata: metadata === undefined ? undefined : parseArgument(metadata) }),
+    extra: dict({ metadata: metadata === undefined ? undefined : await readArgument(metadata) }),
   };
 }
 
@@ -42,7 +44,11 @@ function wordsOf(line: SaltLine): readonly string[] {
   return words.length < 2 ? ['*', 'sys.doc', ...words] : words.toSpliced(1, 0, 'sys.doc');
 }
 
-function severalFunctions(funs: string[], words: readonly string[], line: SaltLine): Pick<JobRequest, 'fun' | 'arg'> {
+async function severalFunctions(
+  funs: string[],
+  words: readonly string[],
+  line: SaltLine,
+): Promise<Pick<JobRequest, 'fun' | 'arg'>> {
   const separator = line.text('args-separator') ?? ',';
   const groups: string[][] = [[]];
   for (const word of words) {
@@ -56,7 +62,7 @@ function severalFunctions(funs: string[], words: readonly string[], line: SaltLi
       `There are ${funs.length} functions but ${groups.length} groups of arguments. See --args-separator.`,
     );
   }
-  return { fun: funs, arg: funs.map((_, at) => wireArguments(groups[at] ?? [], line)) };
+  return { fun: funs, arg: await Promise.all(funs.map((_, at) => wireArguments(groups[at] ?? [], line))) };
 }
 
 function secondsIn(duration: string): number {
