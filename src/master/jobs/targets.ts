@@ -1,3 +1,4 @@
+import { TimeLimit } from '../../core/time-limit.js';
 import type { Target } from '../../plugin/fleet.js';
 import type { MinionData, MinionDataKind, MinionStore } from '../../store/store.js';
 import { compileTarget } from '../../target/match.js';
@@ -11,6 +12,10 @@ import type { AcceptedMinions } from '../core.js';
 const DEFAULT_DELIMITER = ':';
 /** Up to this many minions, reading each one's data is quicker than reading everyone's. */
 const FEW = 50;
+/** Patterns come from minions too, and run on the thread that owns the sockets. */
+const MATCH_LIMIT_MS = 1000;
+const MATCHED_AT_ONCE = 100;
+const LONGEST_PLAIN_GLOB = 256;
 const TYPES_BY_ID = ['glob', 'list', 'pcre'];
 const COMPOUND_PREFIXES: ReadonlyMap<string, string> = new Map([
   ['grain', 'G'],
@@ -35,6 +40,8 @@ export interface Resolved {
 
 /** Matches targets against the accepted keys and the stored grains and pillar. */
 export class Targets {
+  readonly #limit = new TimeLimit(MATCH_LIMIT_MS, 'The target took more than a second to match. Simplify its pattern.');
+
   constructor(
     private readonly accepted: AcceptedMinions,
     private readonly data: MinionStore,
@@ -47,14 +54,14 @@ export class Targets {
   }
 
   async proven(target: Target): Promise<string[]> {
-    const { minions, unproven } = await this.#match(this.#compile(target));
+    const { minions, unproven } = await this.#match(target);
     return minions.filter((id) => !unproven.has(id));
   }
 
   async resolve(given: Target): Promise<Resolved> {
     const target = this.#forMinions(given);
     const missing = spelledOut(target).filter((id) => !this.accepted.has(id));
-    return { target, missing, ...(await this.#match(this.#compile(target))) };
+    return { target, missing, ...(await this.#match(target)) };
   }
 
   /** Whether the minion would match the target of a publish load for some grains and pillar. */
@@ -81,7 +88,9 @@ export class Targets {
     throw new TargetError(`A job cannot be sent to a target of type '${type}'.`);
   }
 
-  async #match(matches: Matcher): Promise<Pick<Resolved, 'minions' | 'unproven' | 'readsData'>> {
+  async #match(target: Target): Promise<Pick<Resolved, 'minions' | 'unproven' | 'readsData'>> {
+    const matches = this.#compile(target);
+    const limited = (work: () => void): void => (isPlain(target) ? work() : this.#limit.run(work));
     const kinds = new Set<MinionDataKind>();
     // A minion of which nothing is known, and which notes what the target asks of it.
     const blank = {
@@ -94,17 +103,26 @@ export class Targets {
       },
     };
     const [chosen, unproven] = [new Set<string>(), new Set<string>()];
-    for (blank.id of this.accepted.ids()) {
-      const answer = matches(blank);
-      if (answer !== false) chosen.add(blank.id);
-      if (answer === undefined) unproven.add(blank.id);
-    }
+    limited(() => {
+      for (blank.id of this.accepted.ids()) {
+        const answer = matches(blank);
+        if (answer !== false) chosen.add(blank.id);
+        if (answer === undefined) unproven.add(blank.id);
+      }
+    });
     const readsData = unproven.size > 0;
+    const page: MinionData[] = [];
+    const settle = (): void => {
+      for (const minion of page.splice(0)) {
+        const answer = matches(minion);
+        if (answer === false) chosen.delete(minion.id);
+        if (answer !== undefined) unproven.delete(minion.id);
+      }
+    };
     for await (const minion of this.#dataOf(unproven, [...kinds])) {
-      const answer = unproven.has(minion.id) ? matches(minion) : undefined;
-      if (answer === false) chosen.delete(minion.id);
-      if (answer !== undefined) unproven.delete(minion.id);
+      if (unproven.has(minion.id) && page.push(minion) >= MATCHED_AT_ONCE) limited(settle);
     }
+    if (page.length > 0) limited(settle);
     return { minions: [...chosen], unproven, readsData };
   }
 
@@ -112,6 +130,11 @@ export class Targets {
     if (ids.size > FEW) yield* this.data.allData(kinds);
     else for (const id of [...ids]) yield await this.data.data(id);
   }
+}
+
+/** Whether matching it is certain to be quick. */
+function isPlain({ expression, type }: Target): boolean {
+  return type === 'list' || (type === 'glob' && str(expression).length <= LONGEST_PLAIN_GLOB);
 }
 
 function spelledOut({ expression, type }: Target): string[] {

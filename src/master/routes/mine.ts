@@ -1,9 +1,9 @@
 import type { Opts } from '../../config/opts.js';
-import { RefusedError, SaltError } from '../../core/errors.js';
+import { messageOf, RefusedError } from '../../core/errors.js';
 import type { Target } from '../../plugin/fleet.js';
 import { p } from '../../plugin/params.js';
 import type { MineStore } from '../../store/store.js';
-import { StoreError } from '../../store/store-error.js';
+import { TargetError } from '../../target/matcher.js';
 import { compileRegex } from '../../value/regex.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, sequenceOf, truthy, type Value } from '../../value/value.js';
@@ -62,7 +62,8 @@ export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: 
 
 /** One minion's view of the mine, for one request. */
 class MineReader {
-  readonly #matches = new Map<string, ReadonlySet<string>>();
+  /** Whether each `allow_tgt` met so far includes this minion. */
+  readonly #allowed = new Map<string, boolean>();
 
   constructor(
     private readonly id: string,
@@ -70,12 +71,9 @@ class MineReader {
     private readonly refusals: Refusals,
   ) {}
 
-  /** A target that cannot be used matches nobody. */
+  /** A target that is not valid matches nobody, as in Salt. */
   async matching(target: Target): Promise<ReadonlySet<string>> {
-    const key = `${target.type} ${repr(target.expression)}`;
-    const ids = this.#matches.get(key) ?? new Set(await this.#resolve(target));
-    this.#matches.set(key, ids);
-    return ids;
+    return this.#resolve(target).catch((error: unknown) => this.#nobody(error, error instanceof TargetError));
   }
 
   async visible(entries: ReadonlyMap<string, Value>, owners: ReadonlySet<string>): Promise<Dict> {
@@ -92,17 +90,25 @@ class MineReader {
     const expression = entry.get('allow_tgt') ?? null;
     if (!truthy(expression)) return true;
     const type = str(entry.get('allow_tgt_type') ?? 'glob').toLowerCase();
-    return (await this.matching({ expression, type })).has(this.id);
+    const key = `${type} ${repr(expression)}`;
+    // One minion's slow pattern hides its own entry, and must not fail everyone's query.
+    const allowed =
+      this.#allowed.get(key) ??
+      (
+        await this.matching({ expression, type }).catch((error) => this.#nobody(error, error instanceof RefusedError))
+      ).has(this.id);
+    this.#allowed.set(key, allowed);
+    return allowed;
   }
 
-  async #resolve(target: Target): Promise<readonly string[]> {
-    try {
-      return await this.match({ ...target, type: EXACT_TYPES.get(target.type) ?? target.type });
-    } catch (error) {
-      if (!(error instanceof SaltError) || error instanceof StoreError) throw error;
-      this.refusals.note('bad-request', `A mine target in a request from ${this.id} matched nobody: ${error.message}`);
-      return [];
-    }
+  async #resolve(target: Target): Promise<ReadonlySet<string>> {
+    return new Set(await this.match({ ...target, type: EXACT_TYPES.get(target.type) ?? target.type }));
+  }
+
+  #nobody(error: unknown, expected: boolean): ReadonlySet<string> {
+    if (!expected) throw error;
+    this.refusals.note('bad-request', `A target in a mine query of ${this.id} matched nobody: ${messageOf(error)}`);
+    return new Set();
   }
 }
 
