@@ -3,3 +3,24 @@ export function newJid(): string {
   const microseconds = String(Math.floor((performance.now() % 1) * 1000)).padStart(3, '0');
   return new Date().toISOString().replace(/\D/g, '') + microseconds;
 }
+
+/** The first job ID of a millisecond. */
+export function jidAt(time: number): string {
+  return `${new Date(time).toISOString().replace(/\D/g, '')}000`;
+}
+
+/** Salt adds a process ID under `unique_jid`. */
+export function isJid(text: string): boolean {
+  return /^\d{20}(?:_\d{1,10})?$/.test(text);
+}
+
+/** Job IDs that only rise, even if the clock steps back, so that their order is the order of the jobs. */
+export class JidSource {
+  #microseconds = 0;
+
+  next(): string {
+    this.#microseconds = Math.max(this.#microseconds + 1, Date.now() * 1000);
+    const rest = this.#microseconds % 1000;
+    return jidAt((this.#microseconds - rest) / 1000).slice(0, -3) + String(rest).padStart(3, '0');
+  }
+}

@@ -125,6 +125,15 @@ export function storeContract(create: () => Promise<() => Promise<Store>>) {
     expect(await found()).toEqual([1]);
   });
 
+  test('a job that arrives late under an early ID does not shield the others', async () => {
+    await store.jobs.add(job(2));
+    const added = Date.now();
+    await expect.poll(Date.now, { interval: 1 }).toBeGreaterThan(added);
+    await store.jobs.add(job(1));
+    await store.prune({ ...NO_LIMITS, keepSeconds: 3600 }, added + 1 + HOUR);
+    expect(await found()).toEqual([1]);
+  });
+
   test('past the size cap the oldest jobs go, and no more than must', async () => {
     for (const n of [1, 2, 3, 4]) {
       await store.jobs.add(job(n));

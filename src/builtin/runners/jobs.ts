@@ -1,4 +1,5 @@
 import { ArgumentError, CommandError } from '../../core/errors.js';
+import { isJid } from '../../core/jid.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
@@ -52,7 +53,7 @@ async function activeJobs(ctx: Context): Promise<Dict> {
   const running = new Map<string, { job: Dict; where: Dict[] }>();
   for (const { id, value } of (await gatherFromAll(ctx, 'saltutil.running')).returns) {
     for (const job of sequenceOf(value) ?? []) {
-      if (!(job instanceof Dict) || !/^\d{20}(?:_\d{1,10})?$/.test(jidOf(job))) continue;
+      if (!(job instanceof Dict) || !isJid(jidOf(job))) continue;
       const entry = running.get(jidOf(job)) ?? { job, where: [] };
       entry.where.push(new Dict([[id, job.get('pid') ?? null]]));
       running.set(jidOf(job), entry);

@@ -1,5 +1,6 @@
 import { numberField, textField } from '../../client/messages.js';
 import { ArgumentError } from '../../core/errors.js';
+import { isJid, jidAt } from '../../core/jid.js';
 import { parseWireArgs } from '../../plugin/wire-args.js';
 import type { JobSummary, Store, WaitingFilter, WaitingJob } from '../../store/store.js';
 import { equal } from '../../value/compare.js';
@@ -8,7 +9,6 @@ import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import { type Authoriser, type Caller, refusal } from './authorise.js';
-import { isJid, jidAt } from './jids.js';
 import type { Presence } from './presence.js';
 import { FIND_JOB } from './probes.js';
 import { listOf } from './rules.js';

@@ -6,6 +6,8 @@ import { narrowed } from './targets.js';
 
 /** Jobs that can still be caught up with. Past it the oldest closes early, as if its timeout had passed. */
 const MAX_OPEN = 10_000;
+/** With Salt's defaults, a stock minion has reconnected well within this time. */
+const STOCK_RECONNECT_MS = 20_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 interface Delivery {
@@ -14,8 +16,6 @@ interface Delivery {
   readonly outstanding: Set<string>;
   /** Those that had a connection to get it on, or pulled it. Shared with the caller of `open`. */
   readonly reached: Set<string>;
-  /** It was published while minions were still reconnecting. */
-  readonly early: boolean;
   readonly deadline: number;
   readonly timer: NodeJS.Timeout;
 }
@@ -46,8 +46,8 @@ export class Deliveries {
   open(jid: string, load: Dict, ids: readonly string[], reached: Set<string>, windowMs: number): void {
     if (ids.length === 0) return;
     const timer = setTimeout(() => this.close(jid), Math.min(windowMs, LONGEST_TIMER_MS)).unref();
-    const [early, deadline] = [this.presence.inGrace, performance.now() + windowMs];
-    this.#open.set(jid, { load, outstanding: new Set(ids), reached, early, deadline, timer });
+    const deadline = performance.now() + windowMs;
+    this.#open.set(jid, { load, outstanding: new Set(ids), reached, deadline, timer });
     const [oldest] = this.#open.keys();
     if (oldest !== undefined && this.#open.size > MAX_OPEN) this.close(oldest);
   }
@@ -89,11 +89,9 @@ export class Deliveries {
    */
   repeatForUnseen(): void {
     const { presence } = this;
-    if (presence.visibility === 'tcp') return;
-    for (const { load, outstanding, early } of this.#due()) {
-      const unseen = early
-        ? [...outstanding].filter((id) => !presence.hasSignedIn(id) && !presence.isExtended(id))
-        : [];
+    if (presence.visibility === 'tcp' || presence.uptimeMs > STOCK_RECONNECT_MS) return;
+    for (const { load, outstanding } of this.#due()) {
+      const unseen = [...outstanding].filter((id) => !presence.hasSignedIn(id) && !presence.isExtended(id));
       if (unseen.length > 0) this.send(narrowed(load, unseen), unseen);
     }
   }

@@ -39,8 +39,12 @@ export class Presence {
     for (const { id, lastSeen, extended } of sightings) this.#minions.set(id, { lastSeen, extended });
   }
 
+  get uptimeMs(): number {
+    return performance.now() - this.#started;
+  }
+
   get inGrace(): boolean {
-    return performance.now() - this.#started < GRACE_MS;
+    return this.uptimeMs < GRACE_MS;
   }
 
   whereabouts(id: string): Whereabouts {

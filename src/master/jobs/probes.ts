@@ -1,6 +1,6 @@
+import type { JidSource } from '../../core/jid.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Deliveries } from './deliveries.js';
-import type { JidSource } from './jids.js';
 
 export const FIND_JOB = 'saltutil.find_job';
 

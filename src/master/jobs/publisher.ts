@@ -1,4 +1,5 @@
 import { ArgumentError, RefusedError } from '../../core/errors.js';
+import type { JidSource } from '../../core/jid.js';
 import type { JobEvent, JobRequest, SilenceCause } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
 import { KEPT_FIELD, LIVE_FIELD } from '../../protocol/extensions.js';
@@ -7,7 +8,6 @@ import { Dict, dict, numberOf } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import { type Authorised, type Authoriser, type Caller, refusal } from './authorise.js';
 import type { Deliveries } from './deliveries.js';
-import type { JidSource } from './jids.js';
 import type { KeptJobs } from './kept.js';
 import { callsOf } from './rules.js';
 import { narrowed, targetFields } from './targets.js';
@@ -54,6 +54,8 @@ export class Publisher {
       return;
     }
     const job = await this.#record(caller, request, load, audience);
+    // A master that was held up must not start a job whose operator has given up.
+    if (job.keptFor.size === 0) signal.throwIfAborted();
     const { tracker, absent } = this.#send(job, request);
     if (!request.detach) trackers.set(job.jid, tracker);
     try {

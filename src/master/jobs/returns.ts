@@ -1,5 +1,6 @@
 import { BoundedCache } from '../../core/bounded-cache.js';
 import { RefusedError } from '../../core/errors.js';
+import { isJid, type JidSource, jidAt } from '../../core/jid.js';
 import {
   announcesExtensions,
   EXTENSIONS_FIELD,
@@ -12,7 +13,6 @@ import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import type { Deliveries } from './deliveries.js';
-import { isJid, type JidSource, jidAt } from './jids.js';
 import type { KeptJobs } from './kept.js';
 import type { Presence } from './presence.js';
 import { FIND_JOB, type Probes } from './probes.js';

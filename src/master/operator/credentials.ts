@@ -15,8 +15,8 @@ const OTHERS_MAY_WRITE = 0o002;
 const STICKY = 0o1000;
 
 const NOT_ROOT =
-  'publisher_acl needs a master that runs as root, since only root can give each user a secret of their own. ' +
-  'With this master, use sudo and set sudo_acl.';
+  'This master does not run as root, so it cannot give each user a secret of their own. ' +
+  'Users in publisher_acl can reach it only through sudo, with sudo_acl set.';
 
 interface Holder {
   readonly name: string;
@@ -38,6 +38,7 @@ export async function prepareFolder(folder: string, shared: boolean, log: Logger
   if (!own.isDirectory() || own.uid !== ownUid()) {
     throw new ConfigError(`${folder} must be a folder of the master's own user. Remove it, or change sock_dir.`);
   }
+  if (shared && ownUid() !== 0) log.warn(NOT_ROOT);
   await chmod(folder, shared ? 0o711 : 0o700);
   const socketFolder = dirname(folder);
   for (let path = socketFolder; shared && path !== dirname(path); path = dirname(path)) {

@@ -77,7 +77,8 @@ export class Exchange {
     const { socket, parts } = this;
     const { signal } = this.#cancelled;
     // An error closes the socket, which is all that matters here.
-    socket.on('error', () => {}).once('close', () => this.#cancelled.abort());
+    socket.on('error', () => {});
+    for (const event of ['end', 'close']) socket.once(event, () => this.#cancelled.abort());
     parts.seats.arrive(socket);
     let last = dict({ end: true });
     try {

@@ -92,16 +92,15 @@ export class SqliteJobs implements JobStore {
     const { db } = this;
     await db.write(() => db.change('DELETE FROM waiting WHERE expires <= ? AND NOT delivered', now));
     const cutoff = keepSeconds > 0 ? now - keepSeconds * 1000 : 0;
-    const tooLarge = (): boolean =>
-      maxBytes > 0 && (db.rows<[number]>('SELECT bytes FROM usage')[0]?.[0] ?? 0) > maxBytes;
-    const sql = `
-      SELECT jid, stored FROM jobs WHERE jid > ?
-        AND NOT EXISTS (SELECT 1 FROM waiting WHERE waiting.jid = jobs.jid AND expires > ?) ORDER BY jid LIMIT 100`;
-    for await (const [jid, stored] of db.paged((after) => db.rows<[string, number]>(sql, after ?? '', now))) {
-      if (!tooLarge()) {
-        if (stored >= cutoff) break;
-        if (db.rows('SELECT 1 FROM returns WHERE jid = ? AND stored >= ? LIMIT 1', jid, cutoff).length > 0) continue;
-      }
+    const idle = 'NOT EXISTS (SELECT 1 FROM waiting WHERE waiting.jid = jobs.jid AND expires > ?)';
+    const aged =
+      'stored < ? AND NOT EXISTS (SELECT 1 FROM returns WHERE returns.jid = jobs.jid AND returns.stored >= ?)';
+    const oldest = (condition: string, ...parameters: Parameter[]): string | undefined =>
+      db.rows<[string]>(`SELECT jid FROM jobs WHERE ${condition} ORDER BY stored LIMIT 1`, ...parameters)[0]?.[0];
+    const tooLarge = (): boolean => maxBytes > 0 && db.rows('SELECT 1 FROM usage WHERE bytes > ?', maxBytes).length > 0;
+    for (;;) {
+      const jid = tooLarge() ? oldest(idle, now) : oldest(`${idle} AND ${aged}`, now, cutoff, cutoff);
+      if (jid === undefined) return;
       await db.write(() => {
         for (const table of ['returns', 'waiting', 'jobs']) db.change(`DELETE FROM ${table} WHERE jid = ?`, jid);
       });

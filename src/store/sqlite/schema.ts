@@ -5,6 +5,7 @@ export const MIGRATIONS: readonly string[] = [
     jid TEXT PRIMARY KEY, stored INTEGER NOT NULL, fun TEXT NOT NULL, user TEXT NOT NULL,
     open_ended INTEGER NOT NULL, load BLOB NOT NULL, minions TEXT NOT NULL
   ) STRICT;
+  CREATE INDEX jobs_by_age ON jobs (stored);
   CREATE TABLE returns (
     jid TEXT NOT NULL, id TEXT NOT NULL, stored INTEGER NOT NULL, failed INTEGER NOT NULL, load BLOB NOT NULL,
     PRIMARY KEY (jid, id)
