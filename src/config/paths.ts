@@ -30,7 +30,7 @@ export function resolvePaths(opts: Opts, given: Dict): Dict {
   const paths = new Dict().set('root_dir', root);
   for (const name of UNDER_ROOT_DIR) {
     const path = moved.data.get(name);
-    if (typeof path !== 'string' || path === '' || /^[a-z]+:\/\//.test(path)) continue;
+    if (typeof path !== 'string' || path === '') continue;
     paths.set(name, join(isWithin(root, path) ? '/' : root, path).replace(/(?<=.)\/$/, ''));
   }
   for (const name of ['file_roots', 'pillar_roots'] as const) {

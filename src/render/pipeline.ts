@@ -7,8 +7,7 @@ import type { Output } from '../jinja/output.js';
 import type { Context } from '../plugin/context.js';
 import type { Rendered, RenderRequest } from '../plugin/render.js';
 import { parseJson } from '../value/json.js';
-import { str } from '../value/repr.js';
-import { Dict, sequenceOf, truthy, typeName, type Value } from '../value/value.js';
+import { Dict, truthy, typeName, type Value } from '../value/value.js';
 import { loadYaml, yamlLocator } from '../yaml/load.js';
 import { parseGenerated } from './documents.js';
 
@@ -64,8 +63,7 @@ export async function renderPipeline(request: RenderRequest, ctx: Context): Prom
 }
 
 function parsePipe(pipe: string, refuse: (reason: string, name: string) => Error, ctx: Context): Renderer[] {
-  const listed = (option: string): string[] => sequenceOf(ctx.opts.data.get(option))?.map(str) ?? [];
-  const [allowed, denied] = [listed('renderer_whitelist'), listed('renderer_blacklist')];
+  const [allowed, denied] = [ctx.opts.strings('renderer_whitelist'), ctx.opts.strings('renderer_blacklist')];
   // `yaml_jinja` is the old spelling of `jinja|yaml`.
   const steps = pipe
     .trim()

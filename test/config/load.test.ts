@@ -1,18 +1,17 @@
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { nameInHosts } from '../../src/config/identity.js';
 import { loadConfig } from '../../src/config/load.js';
 import { repr } from '../../src/value/repr.js';
 import { dict } from '../../src/value/value.js';
+import { tempFolder, writeTree } from '../support/folders.js';
 
+/** `@DIR@` in a file stands for the folder. */
 function folderWith(files) {
-  const folder = mkdtempSync(join(tmpdir(), 'saltpan-config-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const folder = tempFolder();
   for (const [name, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, name)), { recursive: true });
-    writeFileSync(join(folder, name), typeof content === 'string' ? content.replaceAll('@DIR@', folder) : content);
+    writeTree(folder, { [name]: typeof content === 'string' ? content.replaceAll('@DIR@', folder) : content });
   }
   return folder;
 }

@@ -41,6 +41,7 @@ export const FILE_OPTIONS = {
     'remote',
     '`local` reads states and pillar from this machine instead of from a master.',
   ),
+  local: perRole(flag, true, false, 'Set by `salt-call --local`, for templates to read.'),
   file_roots: both(
     roots,
     { base: ['/srv/salt', '/srv/spm/salt'] },

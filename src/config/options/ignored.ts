@@ -3,6 +3,10 @@ import type { MissingOptions } from '../option.js';
 /** Options that tune Salt's own workings. Setting one gets a warning. */
 export const IGNORED_OPTIONS: readonly MissingOptions[] = [
   {
+    reason: "With 'verify_master_pubkey_sign', the signature is checked at every sign-in anyway.",
+    minion: { always_verify_signature: false },
+  },
+  {
     reason: 'Saltpan has its own log format and does not rotate logs.',
     both: {
       log_datefmt: '%H:%M:%S',

@@ -26,9 +26,9 @@ export const NETWORK_OPTIONS = {
   master: minion(texts, 'salt', "The master's name or address, or a list of masters."),
   master_port: minion(port, 4506, "The master's `ret_port`."),
   master_type: minion(
-    oneOf('str', 'failover'),
+    oneOf('str', 'failover', 'disable'),
     'str',
-    'With a list of masters, connect to all (`str`) or to one at a time (`failover`).',
+    'With a list of masters, connect to all (`str`) or to one at a time (`failover`). `disable` makes `salt-call` masterless.',
   ),
   random_master: minion(flag, false, 'Try a list of masters in random order.'),
   master_shuffle: minion(flag, false, 'An older name for `random_master`.'),

@@ -6,6 +6,7 @@ import {
   master,
   minion,
   type OptionTable,
+  type OptionType,
   oneOf,
   optional,
   own,
@@ -16,7 +17,14 @@ import {
   unlisted,
 } from '../option.js';
 
-const logLevel = oneOf('all', 'garbage', 'trace', 'debug', 'profile', 'info', 'warning', 'error', 'critical', 'quiet');
+const levels = oneOf('all', 'garbage', 'trace', 'debug', 'profile', 'info', 'warning', 'error', 'critical', 'quiet');
+
+const logLevel: OptionType = { ...levels, read: (value) => levels.read(value === 'warn' ? 'warning' : value) };
+
+const logFile: OptionType = {
+  wanted: 'the path of a file (syslog is not supported)',
+  read: (value) => (typeof value === 'string' && /^[a-z]+:\/\//.test(value) ? undefined : text.read(value)),
+};
 
 export const PROCESS_OPTIONS = {
   conf_file: perRole(
@@ -62,7 +70,7 @@ export const PROCESS_OPTIONS = {
     [],
     'Which of `pki_dir`, `cachedir` and `pidfile` get a folder named after the ID.',
   ),
-  log_file: perRole(optional(text), '/var/log/salt/master', '/var/log/salt/minion', 'The log file.'),
+  log_file: perRole(optional(logFile), '/var/log/salt/master', '/var/log/salt/minion', 'The log file.'),
   log_dir: unlisted(both(text, '', 'The folder that a relative `log_file` is in.')),
   log_level: both(logLevel, 'warning', 'The least serious messages that reach the console.'),
   log_level_logfile: both(optional(logLevel), null, 'The same for the log file. The default is `log_level`.'),

@@ -31,7 +31,7 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
   },
   {
     reason: 'The protection that it asks for would be missing.',
-    both: { fips_mode: false, renderer_blacklist: [], renderer_whitelist: [], ssl: null },
+    both: { fips_mode: false, ssl: null },
     master: {
       drop_messages_signature_fail: false,
       key_pass: null,

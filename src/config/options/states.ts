@@ -28,6 +28,8 @@ export const STATE_OPTIONS = {
   env_order: both(textList, [], "The order in which environments' top files are read."),
   default_top: both(text, 'base', 'With the strategy `same`, the environment whose top file serves one that has none.'),
   renderer: both(text, 'jinja|yaml', 'The renderers for a file with no `#!` line.'),
+  renderer_whitelist: both(textList, [], 'If set, the only renderers that may run.'),
+  renderer_blacklist: both(textList, [], 'Renderers that are skipped.'),
   jinja_env: master(mapping, {}, "Jinja's settings for templates other than SLS files."),
   jinja_sls_env: master(mapping, {}, "Jinja's settings for SLS files."),
   jinja_trim_blocks: master(flag, false, 'Drop the first newline after a block tag.'),

@@ -1,0 +1,108 @@
+import { builtinFunctions } from '../../src/builtin/modules/providers.js';
+import { builtinRunners } from '../../src/builtin/runners/providers.js';
+import { builtinStates } from '../../src/builtin/states/providers.js';
+import { missingOptions, namesOf } from '../../src/config/check.js';
+import { fromLiteral, type MissingOptions, type Option, type OptionTable } from '../../src/config/option.js';
+import { REFUSED_OPTIONS } from '../../src/config/options/refused.js';
+import { OPTION_AREAS } from '../../src/config/table.js';
+import type { ProviderTable } from '../../src/plugin/catalog.js';
+import type { Declaration } from '../../src/plugin/function.js';
+import type { Param } from '../../src/plugin/params.js';
+import { repr } from '../../src/value/repr.js';
+
+const START = '<!-- Written by `npm run docs` from src/config/options. -->';
+const END = '<!-- End of the written part. -->';
+
+/** The configuration page with its tables brought up to date. */
+export function withOptionTables(page: string): string {
+  const [start, end] = [page.indexOf(START), page.indexOf(END)];
+  if (start === -1 || end === -1) throw new Error('The configuration page has lost the marks around its tables.');
+  const areas = Object.entries<OptionTable>(OPTION_AREAS).flatMap(([title, options]) => [
+    `### ${title}`,
+    table(['Option', 'For', 'Default', 'Meaning'], Object.entries(options).map(optionRow)),
+  ]);
+  const warned = missingOptions().filter((group) => !REFUSED_OPTIONS.includes(group));
+  const sections = [
+    ...areas,
+    "## Salt's options that stop a command",
+    missingTable(REFUSED_OPTIONS),
+    "## Salt's options that get a warning",
+    missingTable(warned),
+  ];
+  return [page.slice(0, start) + START, ...sections, page.slice(end)].join('\n\n');
+}
+
+function optionRow([name, { defaults, summary, unlisted }]: [string, Option]): string[] {
+  const roles = Object.keys(defaults);
+  const shown = new Set(Object.values(defaults).map((literal) => code(repr(fromLiteral(literal)))));
+  const label = unlisted === 'own' ? `${code(name)} †` : code(name);
+  return [label, roles.length > 1 ? 'both' : roles.join(), [...shown].join(', '), summary];
+}
+
+function missingTable(groups: readonly MissingOptions[]): string {
+  const rows = groups.map((group) => [group.reason, namesOf(group).sort().map(code).join(' ')]);
+  return table(['Why', 'Options'], rows);
+}
+
+/** The text of each page under docs/reference, by name. */
+export async function referencePages(): Promise<Map<string, string>> {
+  return new Map([
+    ['functions', await referencePage('Execution functions', 'sys.doc', builtinFunctions)],
+    ['states', await referencePage('States', 'sys.state_doc', builtinStates)],
+    ['runners', await referencePage('Runners', 'sys.runner_doc', builtinRunners)],
+  ]);
+}
+
+async function referencePage(title: string, lookup: string, providers: ProviderTable<Declaration>): Promise<string> {
+  const modules = Object.keys(providers).sort();
+  const sections = [
+    `# ${title}`,
+    '<!-- Written by `npm run docs` from the declarations in src/builtin. -->',
+    `\`salt-call --local ${lookup} NAME\` prints the same for one name. Parameters are in positional order.`,
+    modules.map((module) => `[${module}](#${module})`).join(' · '),
+  ];
+  for (const module of modules) {
+    const tables = await Promise.all((providers[module] ?? []).map((provider) => provider.load()));
+    // Where a module has several providers, the first one's wording stands for all.
+    const members: Record<string, Declaration> = Object.assign({}, ...tables.reverse());
+    const sorted = Object.entries(members).sort(([a], [b]) => (a < b ? -1 : 1));
+    sections.push(`## ${module}`, ...sorted.flatMap(([name, member]) => entry(`${module}.${name}`, member)));
+  }
+  return `${sections.join('\n\n')}\n`;
+}
+
+function entry(name: string, { summary, params, examples = [] }: Declaration): string[] {
+  const all = Object.entries(params);
+  const namesOfKind = (kind: string): string =>
+    all.flatMap(([key, param]) => (param.kind === kind ? [code(key)] : [])).join(', ');
+  const [unsupported, ignored] = [namesOfKind('unsupported'), namesOfKind('ignored')];
+  const rows = all.filter(([, { kind }]) => kind !== 'unsupported' && kind !== 'ignored').map(paramRow);
+  return [
+    `### ${name}`,
+    prose(summary),
+    rows.length > 0 ? table(['Parameter', 'Type', 'Default', 'Meaning'], rows) : '',
+    unsupported && `Not supported: ${unsupported}.`,
+    ignored && `Accepted, with no effect: ${ignored}.`,
+    examples.length > 0 ? `\`\`\`\n${examples.join('\n')}\n\`\`\`` : '',
+  ].filter(Boolean);
+}
+
+function paramRow([name, { kind, type, fallback, doc }]: [string, Param<unknown>]): string[] {
+  if (kind !== 'named') return [code(`${kind === 'rest' ? '*' : '**'}${name}`), type, '', prose(doc)];
+  return [code(name), type, fallback === undefined ? 'required' : code(repr(fallback)), prose(doc)];
+}
+
+function table(headings: readonly string[], rows: readonly (readonly string[])[]): string {
+  const line = (cells: readonly string[]): string =>
+    `| ${cells.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |`;
+  return [headings, headings.map(() => '---'), ...rows].map(line).join('\n');
+}
+
+/** Keeps the characters of a declaration's text from being read as markup, outside its own code spans. */
+function prose(text: string): string {
+  return text.replace(/`[^`]*`|[*<]/g, (part) => (part.length > 1 ? part : `\\${part}`));
+}
+
+function code(text: string): string {
+  return `\`${text}\``;
+}
