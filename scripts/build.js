@@ -1,29 +1,50 @@
-// Bundles every `src/**/<name>.main.ts` into `dist/lib/<name>.js`.
-import { readdirSync, readFileSync, rmSync } from 'node:fs';
+// Builds every `src/**/<name>.main.ts` into a bundle, and `dist/lib/<name>.js`, which launches it.
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
+const outdir = join(root, 'dist/lib');
 const manifest = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-const entryPoints = readdirSync(join(root, 'src'), { recursive: true })
+const programs = readdirSync(join(root, 'src'), { recursive: true })
   .filter((path) => path.endsWith('.main.ts'))
-  .map((path) => ({ in: join('src', path), out: basename(path, '.main.ts') }));
+  .map((path) => ({ source: join('src', path), name: basename(path, '.main.ts') }));
 
-rmSync(join(root, 'dist'), { recursive: true, force: true });
-await build({
+// CommonJS, because Node 20 can reuse compiled code only for scripts.
+const common = {
   absWorkingDir: root,
-  entryPoints,
-  outdir: 'dist/lib',
+  outdir,
   bundle: true,
-  splitting: true,
-  format: 'esm',
+  format: 'cjs',
   platform: 'node',
   target: 'node20.19',
-  // What is installed at run time holds a native binary or finds its own files; the rest is inlined.
-  external: Object.keys(manifest.dependencies),
-  banner: {
-    js: "import { createRequire as __createRequire } from 'node:module';const require = __createRequire(import.meta.url);",
-  },
   logLevel: 'warning',
-});
+};
+
+rmSync(join(root, 'dist'), { recursive: true, force: true });
+await Promise.all([
+  build({ ...common, entryPoints: ['src/core/launcher.ts'] }),
+  build({
+    ...common,
+    entryPoints: programs.map(({ source, name }) => ({ in: source, out: `${name}.bundle` })),
+    // What is installed at run time holds a native binary or finds its own files; the rest is inlined.
+    external: Object.keys(manifest.dependencies),
+    supported: { 'dynamic-import': false },
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 200,
+    define: { 'import.meta.url': '__bundleUrl' },
+    banner: {
+      js: '(function (require, __filename) { "use strict"; const __bundleUrl = require("node:url").pathToFileURL(__filename).href;',
+    },
+    footer: { js: '})' },
+  }),
+]);
+writeFileSync(join(outdir, 'package.json'), '{ "type": "commonjs" }\n');
+for (const { name } of programs) {
+  writeFileSync(
+    join(outdir, `${name}.js`),
+    `require('./launcher.js').launch(\`\${__dirname}/${name}.bundle.js\`, require);\n`,
+  );
+}

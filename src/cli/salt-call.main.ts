@@ -1,4 +1,4 @@
 import { runCommand } from './command.js';
 import { saltCallCommand } from './salt-call.js';
 
-await runCommand(saltCallCommand);
+void runCommand(saltCallCommand);

@@ -44,7 +44,7 @@ async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
   }
 }
 
-await runCommand({
+void runCommand({
   name: 'salt-key',
   usage: '',
   summary: "List, accept, reject and delete minions' keys. It also works while the master is down.",

@@ -1,7 +1,7 @@
 import { runCommand } from './command.js';
 import { daemonCommand } from './daemon.js';
 
-await runCommand(
+void runCommand(
   daemonCommand({
     name: 'salt-minion',
     role: 'minion',

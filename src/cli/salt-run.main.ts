@@ -69,7 +69,7 @@ function connectedOnDemand(opts: Opts): Fleet {
   };
 }
 
-await runCommand({
+void runCommand({
   name: 'salt-run',
   usage: '<runner> [arguments]',
   summary: 'Run a function on the master, such as jobs.lookup_jid or manage.up.',

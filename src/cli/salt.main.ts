@@ -52,7 +52,7 @@ function lookUpHint(jid: string, interrupted: boolean): string {
   ].join('\n');
 }
 
-await runCommand({
+void runCommand({
   name: 'salt',
   usage: "'<target>' <function> [arguments]",
   summary: 'Run a function on the minions that match a target.',
