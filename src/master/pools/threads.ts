@@ -110,7 +110,8 @@ export class Threads<Task, Result> {
 
   #start(): Thread<Task, Result> {
     const { script, workerData, log } = this.settings;
-    const worker = new Worker(script, { workerData, resourceLimits: HEAP_LIMITS });
+    // Node's tracking misses a descriptor that a stream closes, and at the end closes whatever has that number by then.
+    const worker = new Worker(script, { workerData, resourceLimits: HEAP_LIMITS, trackUnmanagedFds: false });
     const thread: Thread<Task, Result> = { worker, busySince: 0 };
     worker.on('message', (message: ThreadMessage<Result>) => {
       if ('result' in message) this.#finish(thread, message.result);
