@@ -1,0 +1,54 @@
+import { once } from 'node:events';
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { Fleet, TRANSPORTS, until } from '../support/fleet.js';
+import { writeTree } from '../support/folders.js';
+
+function expectOneMessage({ status, stderr }: { status: number | null; stderr: string }, text: string) {
+  expect(stderr).toContain(text);
+  expect(stderr).not.toMatch(/^\s+at /m);
+  expect(status).toBe(1);
+}
+
+test('-d returns once the master is up, a second is refused, and SIGTERM removes the pid file', async () => {
+  const master = await Fleet.forTest().master();
+  const pidFile = join(master.root, 'pid');
+  expect((await master.run('salt-master', '-d')).status).toBe(0);
+  expect(await master.json('salt-run', 'jobs.list_jobs')).toEqual({});
+  expectOneMessage(await master.run('salt-master'), 'already running');
+  process.kill(Number(readFileSync(pidFile, 'utf8')), 'SIGTERM');
+  await expect.poll(() => existsSync(pidFile)).toBe(false);
+  expectOneMessage(await master.run('salt', '*', 'test.ping'), 'master');
+});
+
+test.each(TRANSPORTS)('both daemons exit 0 on SIGTERM (%s)', async (transport) => {
+  const { master, minions } = await Fleet.forTest().running(['web1'], { transport });
+  expect([await minions[0].kill('SIGTERM'), await master.kill('SIGTERM')]).toEqual([0, 0]);
+});
+
+test.each(TRANSPORTS)('a port in use is named, also through -d (%s)', async (transport) => {
+  const master = await Fleet.forTest().master({ transport });
+  const squatter = createServer().listen(Number(master.config.ret_port), '127.0.0.1');
+  onTestFinished(() => void squatter.close());
+  await once(squatter, 'listening');
+  expectOneMessage(await master.run('salt-master', '-d'), String(master.config.ret_port));
+});
+
+test('bad config is named with its line', async () => {
+  const master = await Fleet.forTest().master();
+  writeTree(master.configDir, { 'master.d/site.conf': 'timeout: 5\nret_port: [oops\n' });
+  expectOneMessage(await master.run('salt-master'), 'site.conf, line');
+});
+
+test('a daemon becomes the configured user if root started it, and otherwise says that it cannot', async () => {
+  const master = await Fleet.forTest().master({ user: 'nobody' });
+  if (process.geteuid?.() !== 0)
+    return expectOneMessage(await master.run('salt-master'), 'only root can become another user');
+  await master.start();
+  await until(async () => (await master.run('salt-run', 'jobs.list_jobs')).status === 0);
+  const uid = Number(/^Uid:\s+(\d+)/m.exec(readFileSync(`/proc/${master.process?.pid}/status`, 'utf8'))?.[1]);
+  expect(uid).not.toBe(0);
+  expect(statSync(join(master.root, 'pki/master.pem')).uid).toBe(uid);
+});
