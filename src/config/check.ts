@@ -101,6 +101,8 @@ function asksForNothing(name: string, value: Value, literal: Literal): boolean {
 }
 
 function misspelling(key: string): string | undefined {
+  if (key.includes('\xa0'))
+    return `The key ${repr(key)} has a no-break space (U+00A0), which does not count as a space.`;
   if (key.length < SHORTEST_MISSPELLING || key.startsWith('__')) return undefined;
   const nearest = nearestName(key, [...OPTIONS.keys(), ...missingOptions().flatMap(namesOf)]);
   return nearest && `'${key}' is not an option, and is only kept for config.get. Did you mean '${nearest}'?`;

@@ -2,24 +2,7 @@ import { checkTextLength } from '../jinja/limits.js';
 import { textOf } from '../jinja/objects.js';
 import { codePointEscape, repr, str } from '../value/repr.js';
 import { Dict, Tuple, type Value } from '../value/value.js';
-
-const YAML_ESCAPES: Readonly<Record<string, string>> = {
-  '\0': '0',
-  '\x07': 'a',
-  '\b': 'b',
-  '\t': 't',
-  '\n': 'n',
-  '\v': 'v',
-  '\f': 'f',
-  '\r': 'r',
-  '\x1b': 'e',
-  '"': '"',
-  '\\': '\\',
-  '\x85': 'N',
-  '\xa0': '_',
-  '\u2028': 'L',
-  '\u2029': 'P',
-};
+import { YAML_ESCAPES } from '../yaml/scalar-style.js';
 
 /** A YAML string in double quotes, on one line. `special` finds the characters to escape. */
 export function doubleQuoted(text: string, special: RegExp = /["\\]|[^ -~]/gu): string {

@@ -21,6 +21,7 @@ type Compiler = (expression: Value, options: TargetOptions) => Matcher;
 type PatternCompiler = (pattern: string) => (text: string) => boolean;
 
 const PATTERNS_KEPT = 64;
+const MOST_PATH_PARTS = 64;
 
 const COMPILERS: ReadonlyMap<string, Compiler> = new Map<string, Compiler>([
   ['glob', globMatcher],
@@ -94,6 +95,9 @@ function dataMatcher(source: 'grains' | 'pillar', compile: PatternCompiler): Com
     const [path, delimiter] = [str(expression), options.delimiter || ':'];
     if (!path.includes(delimiter)) {
       throw new TargetError(`The ${source} target '${path}' must have the form key${delimiter}value.`);
+    }
+    if (Math.max(path.split(delimiter).length, path.split(':').length) > MOST_PATH_PARTS) {
+      throw new TargetError(`A ${source} target may have at most ${MOST_PATH_PARTS} parts.`);
     }
     const patterns = new BoundedCache<string, (text: string) => boolean>(PATTERNS_KEPT);
     const test: TextTest = (text, pattern) => {

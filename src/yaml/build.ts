@@ -78,12 +78,16 @@ class Builder {
     }
     if (event.type === EVENT_ID.ALIAS) return this.#alias(event.anchorStart, event.anchorEnd, depth);
     if (event.anchorStart < 0) return this.#content(event, depth, isKey);
-    const name = this.text.slice(event.anchorStart, event.anchorEnd);
-    if (this.#anchors.has(name)) throw new YamlFault(`Found duplicate anchor '${name}'.`, event.anchorStart - 1);
+    return this.#anchor(event.anchorStart, event.anchorEnd, depth, () => this.#content(event, depth, isKey));
+  }
+
+  #anchor(start: number, end: number, depth: number, read: () => Value): Value {
+    const name = this.text.slice(start, end);
+    if (this.#anchors.has(name)) throw new YamlFault(`Found duplicate anchor '${name}'.`, start - 1);
     this.#anchors.set(name, undefined);
     const [weight, deepest] = [this.#weight, this.#deepest];
     this.#deepest = depth;
-    const value = this.#content(event, depth, isKey);
+    const value = read();
     this.#anchors.set(name, { value, weight: this.#weight - weight, height: this.#deepest - depth });
     this.#deepest = Math.max(deepest, this.#deepest);
     return value;
@@ -118,6 +122,8 @@ class Builder {
     this.#weight += text.length / CHARACTERS_PER_VALUE;
     if (event.style !== SCALAR_STYLE.PLAIN || event.tagStart >= 0) return this.#tagged(event, text);
     if (text[0] === '*') return this.#alias(event.valueStart + 1, event.valueEnd, depth);
+    // `&name: value` has an empty key.
+    if (text[0] === '&') return this.#anchor(event.valueStart + 1, event.valueEnd, depth, () => null);
     if (text === '<<' || (text === '=' && !isKey)) {
       throw new YamlFault(`A bare ${text} has a special meaning. Quote it.`, event.valueStart);
     }

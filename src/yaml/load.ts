@@ -9,8 +9,16 @@ export function loadYaml(text: string, file: string, options: Pick<BuildOptions,
     return buildDocument(text, options);
   } catch (error) {
     if (!(error instanceof YamlFault)) throw error;
-    throw new SourceError(`Invalid YAML: ${error.message}`, placeAt(file, text, error.offset));
+    const place = placeAt(file, text, error.offset);
+    throw new SourceError(`Invalid YAML: ${error.message}${noBreakSpaceHint(text, place.line)}`, place);
   }
+}
+
+/** Text pasted from a web page may hold these, and they look like spaces. The fault often shows a line late. */
+function noBreakSpaceHint(text: string, line: number): string {
+  const lines = text.split('\n', line);
+  const guilty = [line, line - 1].find((number) => lines[number - 1]?.includes('\xa0'));
+  return guilty ? ` Line ${guilty} has a no-break space (U+00A0), which does not count as a space.` : '';
 }
 
 /** The offset of the key or item at a path of keys and indexes, or of its nearest parent. Parses anew: for errors only. */

@@ -167,11 +167,11 @@ class Scanner {
 
   #anchor(sign: string): void {
     const start = this.#at;
-    if (!this.#pass(/[*&][\w-]+(?![^ \t\n\r:,\]}])/y) || (sign === '&' && this.text[this.#at] === ':')) {
+    if (!this.#pass(/[*&][\w-]+(?=:?(?:[ \t\n\r]|$)|[,\]}])/y)) {
       const meaning = sign === '*' ? 'an alias' : 'an anchor';
       throw new YamlFault(`A leading '${sign}' starts ${meaning}, and no valid name follows. Quote the value.`, start);
     }
-    // The standard lets a name hold a colon. An alias that is a key passes as plain text, and is told by its star.
+    // The standard lets a name hold a colon. One that a colon ends passes as plain text, and is told by its sign.
     if (this.text[this.#at] === ':') this.#mask(start, start + 1, FILLER);
   }
 

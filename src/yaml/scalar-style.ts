@@ -32,7 +32,7 @@ export function chooseStyle(text: string, wanted: ScalarStyle, site: ScalarSite)
   return wanted === '' && fitsPlain ? '' : "'";
 }
 
-const SHORT_ESCAPES: Readonly<Record<string, string>> = {
+export const YAML_ESCAPES: Readonly<Record<string, string>> = {
   '\0': '0',
   '\x07': 'a',
   '\b': 'b',
@@ -56,6 +56,6 @@ export function escapeText(text: string, allowUnicode: boolean): string {
     if (allowUnicode && char > '~' && !UNPRINTABLE.test(char) && !hasLineBreak(char)) return char;
     const hex = (char.codePointAt(0) ?? 0).toString(16).toUpperCase();
     const [letter, width] = hex.length <= 2 ? ['x', 2] : hex.length <= 4 ? ['u', 4] : ['U', 8];
-    return `\\${SHORT_ESCAPES[char] ?? letter + hex.padStart(width, '0')}`;
+    return `\\${YAML_ESCAPES[char] ?? letter + hex.padStart(width, '0')}`;
   });
 }

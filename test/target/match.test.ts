@@ -89,6 +89,7 @@ test.each([
   ['nodegroup', 'loop', 'loop -> back -> loop'],
   ['pcre', '*', 'nothing to repeat'],
   ['grain', 'Debian', 'key:value'],
+  ['grain', '*:'.repeat(5000), 'at most 64 parts'],
   ['ipcidr', '10.0.0.0/33', 'not an IP address'],
   ['grains', 'a:b', "Did you mean 'grain'?"],
 ])('explains bad target %#', (type, expression, reason) => {
