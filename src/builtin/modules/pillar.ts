@@ -55,17 +55,16 @@ function current(ctx: Context, a: Environments): Awaitable<Dict> {
 }
 
 function select(pillar: Dict, keys: readonly Value[], options: { default: Value; delimiter?: string }): Dict {
-  return new Dict(keys.map((key) => [key, deepCopy(lookUp(pillar, key, options))]));
+  return new Dict(keys.map((key) => [key, lookUp(pillar, key, options)]));
 }
 
 function read(ctx: Context, pillar: Dict, a: Args<typeof getParams>): Value {
-  const stored = traverse(pillar, a.key, a.delimiter);
-  if (stored === undefined) {
-    if (a.default !== undefined) return deepCopy(a.default);
+  const found = traverse(pillar, a.key, a.delimiter);
+  if (found === undefined) {
+    if (a.default !== undefined) return a.merge ? deepCopy(a.default) : a.default;
     if (ctx.opts.bool('pillar_raise_on_missing')) throw new CommandError(`Pillar key not found: ${str(a.key)}`);
     return '';
   }
-  const found = deepCopy(stored);
   if (!a.merge) return found;
   const base = deepCopy(a.default ?? '');
   if (base instanceof Dict && found instanceof Dict) {
@@ -125,7 +124,7 @@ export const functions: FunctionTable = {
   raw: defineFunction({
     summary: 'Give the pillar that the minion holds, or one top-level value of it.',
     params: { key: p.any('The key').default(null), unmask },
-    run: (a, ctx) => deepCopy(truthy(a.key) ? lookUp(ctx.pillar, [a.key], { default: new Dict() }) : ctx.pillar),
+    run: (a, ctx) => (truthy(a.key) ? lookUp(ctx.pillar, [a.key], { default: new Dict() }) : new Dict(ctx.pillar)),
   }),
   keys: defineFunction({
     summary: 'List the keys of a mapping in the pillar.',

@@ -54,7 +54,7 @@ export async function runCommand(ctx: Context, command: Command, settings: Comma
     signal: ctx.signal,
   });
   if (ended.timedOut) {
-    const shown = typeof command === 'string' ? command : repr([...command]);
+    const shown = typeof command === 'string' && settings.python_shell ? command : repr([...wordsOf(command)]);
     return { pid: ended.pid, retcode: 1, stdout: `${shown} : Timed out after ${settings.timeout} seconds`, stderr: '' };
   }
   const text = (bytes: Buffer): string => {
@@ -84,8 +84,7 @@ async function prepare(ctx: Context, command: Command, settings: CommandSettings
   const cwd = workingFolder(settings.cwd, identity);
   const env = await environment(ctx, settings, identity, shell);
   const line = typeof command === 'string' ? command : undefined;
-  let argv =
-    typeof command !== 'string' ? command : settings.python_shell ? [shell, '-c', command] : splitWords(command);
+  let argv = line !== undefined && settings.python_shell ? [shell, '-c', line] : wordsOf(command);
   const [program] = argv;
   if (!program) throw new CommandError('Unable to run an empty command');
   // A first word such as PASSWORD=x is not a program's name, and must stay out of the log.
@@ -100,6 +99,10 @@ async function prepare(ctx: Context, command: Command, settings: CommandSettings
   // A detached command outlives this process, so it has to carry its own time limit.
   if (settings.bg && settings.timeout) argv = ['timeout', '-s', 'KILL', String(settings.timeout), ...argv];
   return { ...launchAs(identity, argv, env), cwd, name };
+}
+
+function wordsOf(command: Command): readonly string[] {
+  return typeof command === 'string' ? splitWords(command) : command;
 }
 
 function chooseShell(wanted: string | null): string {

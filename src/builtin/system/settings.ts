@@ -41,6 +41,6 @@ export function combinedSetting(ctx: Context, name: Value, omit: Omissions = {})
   const values = sources.map((source) => (source instanceof Dict ? deepCopy(source.get(name) ?? null) : null));
   return values.reduce((stronger, weaker) => {
     if (stronger instanceof Dict && weaker instanceof Dict) return weaker.update(stronger);
-    return Array.isArray(stronger) && Array.isArray(weaker) ? [...stronger, ...weaker] : (stronger ?? weaker);
+    return Array.isArray(stronger) && Array.isArray(weaker) ? stronger.concat(weaker) : (stronger ?? weaker);
   });
 }

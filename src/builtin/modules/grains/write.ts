@@ -1,4 +1,3 @@
-import { writeAtomic } from '../../../core/atomic-write.js';
 import type { Context } from '../../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../../plugin/function.js';
 import { p } from '../../../plugin/params.js';
@@ -35,9 +34,12 @@ async function store(
     }
     return grains;
   };
-  const { dumpYaml } = await import('../../../yaml/dump.js');
+  const [{ dumpYaml }, { replaceFile }] = await Promise.all([
+    import('../../../yaml/dump.js'),
+    import('../../system/files/replace-file.js'),
+  ]);
   const text = dumpYaml(apply(await readGrainsFile(ctx.opts)), { flowStyle: false, allowUnicode: true });
-  await writeAtomic(grainsFilePath(ctx.opts), text, { mode: 0o600 });
+  await replaceFile(grainsFilePath(ctx.opts), Buffer.from(text));
   apply(ctx.grains);
   await ctx.node.refreshGrains();
   if (options.refresh_pillar && ctx.master) await ctx.node.refreshPillar();
