@@ -1,11 +1,10 @@
-import { createRequire } from 'node:module';
 import { sequenceOf } from '../value/value.js';
 import { type Matcher, TargetError } from './matcher.js';
 
 /** Matches a minion that has this address, or one in this network. */
 export function addressMatcher(expression: string): Matcher {
   // Loaded here because most commands never need it.
-  const { BlockList, isIP }: typeof import('node:net') = createRequire(import.meta.url)('node:net');
+  const { BlockList, isIP } = process.getBuiltinModule('node:net');
   const [address = '', mask, ...surplus] = expression.split('/');
   const version = isIP(address);
   const [family, bits] = version === 6 ? (['ipv6', 128] as const) : (['ipv4', 32] as const);
