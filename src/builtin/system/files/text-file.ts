@@ -1,10 +1,10 @@
-import { readFileSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, writeFileSync } from 'node:fs';
 import { CommandError } from '../../../core/errors.js';
 import { copyWithAccess } from './backups.js';
 import { unifiedDiff } from './diff.js';
 import { encodingOf, printable } from './encodings.js';
 import { statOf } from './inspect.js';
-import { linesOf } from './lines.js';
+import { joinLines, linesOf } from './lines.js';
 import { followLinks } from './paths.js';
 import { type FileAccess, overwriteFile, replaceFile } from './replace-file.js';
 
@@ -72,4 +72,19 @@ export async function saveEdited(
   const real = stats && !stats.isFile() ? path : followLinks(path);
   if (stats && backup) await copyWithAccess(real, real + backup);
   await (stats && (stats.nlink > 1 || !stats.isFile()) ? overwriteFile : replaceFile)(real, content, access);
+}
+
+/** Adds lines in place, since the file may be a log that is large and that another program has open. */
+export function appendLines(path: string, lines: readonly string[]): void {
+  const descriptor = openSync(path, constants.O_RDWR | constants.O_APPEND);
+  try {
+    const { size } = fstatSync(descriptor);
+    const tail = Buffer.alloc(Math.min(size, 2));
+    if (size > 0) readSync(descriptor, tail, 0, tail.length, size - tail.length);
+    const ending = tail.toString() === '\r\n' ? '\r\n' : '\n';
+    const gap = size === 0 || tail.toString().endsWith('\n') ? '' : '\n';
+    writeFileSync(descriptor, gap + joinLines(lines).replace(/\r?\n/g, ending));
+  } finally {
+    closeSync(descriptor);
+  }
 }
