@@ -1,6 +1,7 @@
 import type { FunctionTable } from '../../plugin/function.js';
 import { changeFunctions } from './file/change.js';
+import { editFunctions } from './file/edit.js';
 import { queryFunctions } from './file/query.js';
 import { verifyFunctions } from './file/verify.js';
 
-export const functions: FunctionTable = { ...queryFunctions, ...changeFunctions, ...verifyFunctions };
+export const functions: FunctionTable = { ...queryFunctions, ...changeFunctions, ...editFunctions, ...verifyFunctions };

@@ -14,7 +14,7 @@ import {
 import { Dict, dict, truthy } from '../../../value/value.js';
 import { accumulatorsFor } from '../../system/files/accumulators.js';
 import { fileParam, showMode } from '../../system/files/arguments.js';
-import { type Checksum, resolveChecksum } from '../../system/files/checksums.js';
+import type { Checksum } from '../../system/files/checksums.js';
 import { hashOf } from '../../system/files/content.js';
 import { differOnlyInTrivia } from '../../system/files/describe-change.js';
 import { encodeText } from '../../system/files/encodings.js';
@@ -147,7 +147,8 @@ async function planFromSource(
   asked: Permissions,
 ): Promise<Plan> {
   const source = await Source.choose(ctx, a.source, site.saltenv, a.source_hash, a.verify_ssl);
-  const checksum = await expectedChecksum(a, ctx, site, source);
+  if (source.served && source.hash !== null) site.warn("The argument 'source_hash' has no effect on a salt:// source.");
+  const checksum = source.served ? undefined : await source.expectedChecksum(a, a.name);
   // A template is read whatever its hash is, so asking for that would only cost a request.
   const known = a.template === null || a.mode === 'keep' ? await source.describe() : {};
   const permissions = a.mode === 'keep' ? asked.withMode(known.mode ?? null) : asked;
@@ -169,24 +170,6 @@ async function planFromSource(
         .then(plan.apply)
         .finally(() => source.forget()),
   };
-}
-
-async function expectedChecksum(
-  a: ManagedArgs,
-  ctx: Context,
-  site: StateSite,
-  source: Source,
-): Promise<Checksum | undefined> {
-  if (source.served && source.hash !== null) site.warn("The argument 'source_hash' has no effect on a salt:// source.");
-  if (source.served || a.skip_verify) return undefined;
-  if (source.hash !== null) {
-    const names = { hashName: a.source_hash_name, fileName: a.name, source: source.url };
-    return resolveChecksum(ctx, source.hash, names, { saltenv: site.saltenv, verifySsl: a.verify_ssl });
-  }
-  if (!source.isRemote || a.use_etag) return undefined;
-  throw new MissingSourceError(
-    `Unable to verify upstream hash of source file ${source.shown}, please set source_hash or set skip_verify to True`,
-  );
 }
 
 function planContent(a: ManagedArgs, ctx: Context, target: Destination, wanted: WantedFile): Plan {

@@ -8,7 +8,7 @@ import type { Context } from '../../../plugin/context.js';
 import { str } from '../../../value/repr.js';
 import { Dict, sequenceOf, truthy, type Value } from '../../../value/value.js';
 import { expandHome } from './arguments.js';
-import type { Checksum } from './checksums.js';
+import { type Checksum, resolveChecksum } from './checksums.js';
 import { type Content, hashOf } from './content.js';
 import { isFile, permissionBits, statOf } from './inspect.js';
 
@@ -39,6 +39,14 @@ export interface FetchPolicy {
   readonly skipVerify?: boolean;
   readonly verifySsl?: boolean;
   readonly useEtag?: boolean;
+}
+
+/** The arguments by which a state says how far to trust a source. */
+export interface Verification {
+  readonly source_hash_name: string | null;
+  readonly skip_verify: boolean;
+  readonly use_etag: boolean;
+  readonly verify_ssl?: boolean;
 }
 
 /** Where a file's content comes from: `salt://`, HTTP(S) or this machine. */
@@ -90,6 +98,19 @@ export class Source {
     if (this.served) return (await this.ctx.files.stat(this.served.saltenv, this.served.path)) !== undefined;
     if (this.localPath !== undefined) return this.localPath.startsWith('/') && isFile(this.localPath);
     return isHttpUrl(this.url) && isReachable(this.ctx, this.url, verifySsl);
+  }
+
+  /** What its `source_hash` stands for. A download must have one, unless the state says how to do without. */
+  async expectedChecksum(a: Verification, fileName?: string): Promise<Checksum | undefined> {
+    if (a.skip_verify) return undefined;
+    if (this.hash !== null) {
+      const names = { hashName: a.source_hash_name, fileName, source: this.url };
+      return resolveChecksum(this.ctx, this.hash, names, { saltenv: this.saltenv, verifySsl: a.verify_ssl });
+    }
+    if (!this.isRemote || a.use_etag) return undefined;
+    throw new MissingSourceError(
+      `Unable to verify upstream hash of source file ${this.shown}, please set source_hash or set skip_verify to True`,
+    );
   }
 
   /** What can be known of it without fetching it. */
