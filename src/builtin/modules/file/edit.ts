@@ -50,7 +50,10 @@ async function commit(file: TextFile, edited: string, a: Commit): Promise<Value>
 }
 
 /** Gives the diff of just the lines that changed, or False. */
-async function toggle(a: { path: string; regex: string; char: string; backup: string | null }, on: boolean): Promise<Value> {
+async function toggle(
+  a: { path: string; regex: string; char: string; backup: string | null },
+  on: boolean,
+): Promise<Value> {
   const file = existing(readTextFile(a.path), a.path);
   const commenter = new Commenter(a.regex, a.char);
   const before = linesOf(file.text);
@@ -61,10 +64,18 @@ async function toggle(a: { path: string; regex: string; char: string; backup: st
   return printable(unifiedDiff(before.filter(differs), after.filter(differs)).join(''));
 }
 
-function lineWriter(summary: string, verb: string, write: (path: string, lines: string[]) => Promise<void> | void): FunctionSpec {
+function lineWriter(
+  summary: string,
+  verb: string,
+  write: (path: string, lines: string[]) => Promise<void> | void,
+): FunctionSpec {
   return defineFunction({
     summary,
-    params: { path, lines: p.rest('The lines'), args: p.list('The lines, for those that hold an equals sign').optional() },
+    params: {
+      path,
+      lines: p.rest('The lines'),
+      args: p.list('The lines, for those that hold an equals sign').optional(),
+    },
     async run(a) {
       const lines = (a.args ?? a.lines).map(str);
       await write(a.path, lines);
@@ -187,7 +198,11 @@ export const editFunctions: FunctionTable = {
   }),
   contains_regex: defineFunction({
     summary: 'Tell whether a regular expression is found in any line of a file.',
-    params: { path, regex: replaceParams.pattern, lchar: p.str('Characters to take off the start of each line').default('') },
+    params: {
+      path,
+      regex: replaceParams.pattern,
+      lchar: p.str('Characters to take off the start of each line').default(''),
+    },
     run(a) {
       const regex = compileRegex(a.regex);
       const lines = linesOf(textOf(a.path)?.replaceAll('\r\n', '\n') ?? '');
@@ -196,7 +211,11 @@ export const editFunctions: FunctionTable = {
   }),
   grep: defineFunction({
     summary: 'Run grep on files, and give its output and status.',
-    params: { path: fileParam.path('The file; it may be a glob'), pattern: p.str('The pattern'), opts: p.rest('Options, one in each') },
+    params: {
+      path: fileParam.path('The file; it may be a glob'),
+      pattern: p.str('The pattern'),
+      opts: p.rest('Options, one in each'),
+    },
     examples: ["salt '*' file.grep /etc/passwd nobody -- -i"],
     run(a, ctx) {
       const files = expandGlob(a.path);

@@ -81,7 +81,10 @@ function laterStates(chunk: Dict): Value[] {
 export const textStates: StateTable = {
   append: defineState({
     summary: 'Add text to the end of a file unless it is there.',
-    params: { ...additionParams, ignore_whitespace: p.bool('Count it as there if only its spacing differs').default(true) },
+    params: {
+      ...additionParams,
+      ignore_whitespace: p.bool('Count it as there if only its spacing differs').default(true),
+    },
     async plan(a, ctx, site) {
       const pieces = await piecesToAdd(a, ctx, site);
       const file = readTextFile(a.name);
@@ -103,12 +106,17 @@ export const textStates: StateTable = {
       const lines = pieces.filter((piece) => a.header || !holdsLoosely(file.text, piece)).flatMap(bareLines);
       const isHeaded = a.header && joinLines(bareLines(file.text).slice(0, lines.length)) === joinLines(lines);
       const edited = isHeaded ? file.text : joinLines(lines) + file.text;
-      return planAddition(a, { file, edited, diff: () => file.diff(edited), comment: `Prepended ${lines.length} lines` });
+      return planAddition(a, {
+        file,
+        edited,
+        diff: () => file.diff(edited),
+        comment: `Prepended ${lines.length} lines`,
+      });
     },
   }),
 
   accumulated: defineState({
-    summary: "Gather text for a later file.managed, whose template sees it as `accumulator`, or file.blockreplace.",
+    summary: 'Gather text for a later file.managed, whose template sees it as `accumulator`, or file.blockreplace.',
     params: {
       name: p.str('The name to gather it under'),
       filename: fileParam.path('The file that the later state manages'),
@@ -125,8 +133,11 @@ export const textStates: StateTable = {
       accumulators.set(name, accumulator);
       for (const reader of readers) accumulator.readers.add(reader);
       const known = accumulator.items.length;
-      for (const item of sequenceOf(text) ?? [text]) if (!includes(accumulator.items, item)) accumulator.items.push(item);
-      return settled(accumulator.items.length > known ? `Accumulator ${name} for file ${filename} was charged by text` : '');
+      for (const item of sequenceOf(text) ?? [text])
+        if (!includes(accumulator.items, item)) accumulator.items.push(item);
+      return settled(
+        accumulator.items.length > known ? `Accumulator ${name} for file ${filename} was charged by text` : '',
+      );
     },
   }),
 };

@@ -1,8 +1,16 @@
 import { downloadPath } from '../../../fileserver/fetch.js';
 import { p } from '../../../plugin/params.js';
-import { defineState, impossible, type Plan, pending, type StateTable, settled, succeeded } from '../../../plugin/state.js';
+import {
+  defineState,
+  impossible,
+  type Plan,
+  pending,
+  type StateTable,
+  settled,
+  succeeded,
+} from '../../../plugin/state.js';
 import { Dict, dict } from '../../../value/value.js';
-import { type Checksum, resolveChecksum } from '../../system/files/checksums.js';
+import type { Checksum } from '../../system/files/checksums.js';
 import { hashOf } from '../../system/files/content.js';
 import { isFile } from '../../system/files/inspect.js';
 import { Source } from '../../system/files/sources.js';
@@ -49,7 +57,8 @@ export const cacheStates: StateTable = {
     plan(a, ctx) {
       const source = new Source(ctx, a.name, a.saltenv);
       if (source.localPath !== undefined) return settled(`File ${source.localPath} is a local path, no action taken`);
-      if (source.served) return impossible('Only HTTP(S) downloads can be removed. Use keep_source: False for salt:// files.');
+      if (source.served)
+        return impossible('Only HTTP(S) downloads can be removed. Use keep_source: False for salt:// files.');
       const path = downloadPath(ctx.opts, a.name);
       if (!isFile(path)) return settled(`${source.shown} is not cached`);
       return pending(`${path} would be deleted`, dict({ deleted: true }), () => {

@@ -11,7 +11,8 @@ import { walk } from '../../system/files/inspect.js';
 import { pathFilter } from '../../system/files/patterns.js';
 import { lineageOf, listServedTree, treeParams } from './served-tree.js';
 
-export const CLEAN_DOC = 'Remove whatever else is in the folder, except what the file states that this one requires manage';
+export const CLEAN_DOC =
+  'Remove whatever else is in the folder, except what the file states that this one requires manage';
 
 /** What `clean` would remove from a folder, each folder before its contents. */
 export async function findStrays(
@@ -43,7 +44,11 @@ async function requiredPaths(ctx: Context, site: StateSite, root: string): Promi
     if (chunk.get('fun') === 'recurse') {
       const a = bind(treeParams, { args: [], kwargs: chunk }, { warn: () => {}, toleratesUnknown: true });
       paths.push([name], (await listServedTree(ctx, a, str(chunk.get('__env__') ?? site.saltenv))).paths());
-    } else paths.push([name], Array.from(walk(name), ({ path }) => path));
+    } else
+      paths.push(
+        [name],
+        Array.from(walk(name), ({ path }) => path),
+      );
   }
   return paths.flat();
 }

@@ -2,7 +2,17 @@ import { renameSync, rmSync, type Stats } from 'node:fs';
 import { CommandError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, Param, p } from '../../../plugin/params.js';
-import { defineState, failed, impossible, type Plan, pending, type StateSite, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
+import {
+  defineState,
+  failed,
+  impossible,
+  type Plan,
+  pending,
+  type StateSite,
+  type StateSpec,
+  settled,
+  succeeded,
+} from '../../../plugin/state.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../../value/value.js';
 import { fileParam } from '../../system/files/arguments.js';
@@ -26,7 +36,11 @@ export const directoryParams = {
   dir_mode: fileParam.mode("The folder's mode"),
   mode: fileParam.mode('Another name for dir_mode'),
   file_mode: fileParam.mode('With recurse, the mode of the files; by default, dir_mode'),
-  recurse: new Param(`What to enforce on everything inside, and how: ${RECURSE_WORDS.join(', ')}`, 'list', toWords).default(null),
+  recurse: new Param(
+    `What to enforce on everything inside, and how: ${RECURSE_WORDS.join(', ')}`,
+    'list',
+    toWords,
+  ).default(null),
   max_depth: p.int('How many levels recurse goes down').optional(),
   children_only: p.bool("With recurse, leave the folder's own owner and mode alone").default(false),
   follow_symlinks: p.bool('Set the owner and mode of what links lead to').default(false),
@@ -74,7 +88,9 @@ function checkRecursion({ recurse, max_depth, clean }: DirectoryArgs): void {
 }
 
 function describe(changes: ReadonlyMap<string, Dict>): string {
-  const lines = [...changes].flatMap(([path, found]) => Array.from(found, ([key, to]) => `${path}: ${str(key)} - ${str(to)}\n`));
+  const lines = [...changes].flatMap(([path, found]) =>
+    Array.from(found, ([key, to]) => `${path}: ${str(key)} - ${str(to)}\n`),
+  );
   return `The following files will be changed:\n${lines.join('')}`;
 }
 
@@ -107,12 +123,16 @@ function planDisplacement(a: DirectoryArgs, stats: Stats, permissions: Permissio
     });
   }
   if (!a.force) return impossible(`Specified location ${name} exists and is a ${kind.toLowerCase()}`);
-  return pending(creation.predicted.comment, dict({ forced: `${kind} would be forcibly replaced` }).update(made), () => {
-    permissions.access();
-    rmSync(name);
-    makeFolders(name, permissions);
-    return succeeded('', dict({ forced: `${kind} was forcibly replaced` }).update(made));
-  });
+  return pending(
+    creation.predicted.comment,
+    dict({ forced: `${kind} would be forcibly replaced` }).update(made),
+    () => {
+      permissions.access();
+      rmSync(name);
+      makeFolders(name, permissions);
+      return succeeded('', dict({ forced: `${kind} was forcibly replaced` }).update(made));
+    },
+  );
 }
 
 interface Drift {
@@ -130,7 +150,11 @@ function findDrift(a: DirectoryArgs, own: Permissions): Drift[] {
   };
   const recurses = (word: string): boolean => a.recurse.includes(word);
   const inner = (mode: number | null): Permissions =>
-    new Permissions(recurses('user') ? own.user : null, recurses('group') ? own.group : null, recurses('mode') ? mode : null);
+    new Permissions(
+      recurses('user') ? own.user : null,
+      recurses('group') ? own.group : null,
+      recurses('mode') ? mode : null,
+    );
   const [forFiles, forFolders] = [inner(a.file_mode ?? own.mode), inner(own.mode)];
   const entries = a.recurse.length === 0 ? [] : inSaltOrder(walk(a.name, a.max_depth ?? undefined));
   for (const { path, stats } of entries) {

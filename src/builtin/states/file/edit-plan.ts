@@ -27,7 +27,12 @@ interface EditOptions {
   readonly show_changes: boolean;
 }
 
-export function planEdit(file: TextFile, edited: string, a: EditOptions, dryRunComment = 'Changes would be made'): Plan {
+export function planEdit(
+  file: TextFile,
+  edited: string,
+  a: EditOptions,
+  dryRunComment = 'Changes would be made',
+): Plan {
   if (edited === file.text) return settled(NO_CHANGES);
   const changes = dict({ diff: a.show_changes ? file.diff(edited) : true });
   return pending(dryRunComment, changes, async () => {
@@ -47,7 +52,11 @@ export const textSourceParams = {
 };
 
 /** The rendered text of each source. */
-export async function sourceTexts(a: Args<typeof textSourceParams>, ctx: Context, { saltenv }: StateSite): Promise<string[]> {
+export async function sourceTexts(
+  a: Args<typeof textSourceParams>,
+  ctx: Context,
+  { saltenv }: StateSite,
+): Promise<string[]> {
   if (truthy(a.source) && a.sources.length > 0) throw new CommandError('source and sources are mutually exclusive');
   if (a.source_hash !== null && a.source_hashes.length > 0) {
     throw new CommandError('source_hash and source_hashes are mutually exclusive');
@@ -60,7 +69,9 @@ export async function sourceTexts(a: Args<typeof textSourceParams>, ctx: Context
     const hash = source.served ? null : source.hash;
     const checksum = hash ? await resolveChecksum(ctx, hash, { source: source.url }, { saltenv }) : undefined;
     const raw = await source.read({ checksum }).catch((error: unknown) => {
-      throw error instanceof MissingSourceError ? new CommandError(`Failed to load template file ${source.shown}`) : error;
+      throw error instanceof MissingSourceError
+        ? new CommandError(`Failed to load template file ${source.shown}`)
+        : error;
     });
     const content = a.template === null ? raw : await renderSource(ctx, source, raw, a.template, variablesOf(a));
     texts.push(decodeSource(readWhole(content), source.shown));

@@ -20,7 +20,13 @@ import { blockAnchorParams, blockParams, replaceBlock } from '../../system/files
 import { Commenter, commentParams } from '../../system/files/edits/comments.js';
 import { keyValueParams, setKeyValues } from '../../system/files/edits/key-values.js';
 import { datedBackup, editLine, lineParams } from '../../system/files/edits/line.js';
-import { linkToBackup, readForPattern, replaceInText, replaceParams, replaceTextParams } from '../../system/files/edits/replace.js';
+import {
+  linkToBackup,
+  readForPattern,
+  replaceInText,
+  replaceParams,
+  replaceTextParams,
+} from '../../system/files/edits/replace.js';
 import { printable } from '../../system/files/encodings.js';
 import { statOf } from '../../system/files/inspect.js';
 import { linesOf } from '../../system/files/lines.js';
@@ -173,7 +179,8 @@ export const editStates: StateTable = {
     plan(a) {
       const settings = wantedSettings(a.key, a.value, a.key_values);
       const file = readTextFile(a.name);
-      if (!file.exists && !a.create_if_missing) return (a.ignore_if_missing ? settled : impossible)(`unable to open ${a.name}`);
+      if (!file.exists && !a.create_if_missing)
+        return (a.ignore_if_missing ? settled : impossible)(`unable to open ${a.name}`);
       const options = { ...a, append_if_not_found: a.append_if_not_found || !file.exists };
       const { text, diff, modified, pruned } = setKeyValues(file.text, settings, options);
       if (text === file.text) return settled('');

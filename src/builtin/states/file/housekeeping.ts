@@ -1,7 +1,15 @@
 import { basename } from 'node:path';
 import { ArgumentError } from '../../../core/errors.js';
 import { type Args, Param, p } from '../../../plugin/params.js';
-import { defineState, failed, impossible, pending, type StateTable, settled, succeeded } from '../../../plugin/state.js';
+import {
+  defineState,
+  failed,
+  impossible,
+  pending,
+  type StateTable,
+  settled,
+  succeeded,
+} from '../../../plugin/state.js';
 import { compileRegex } from '../../../value/regex.js';
 import { str } from '../../../value/repr.js';
 import { dict, type Value } from '../../../value/value.js';
@@ -12,7 +20,8 @@ import { foldersToPrune, removeEmptyFolders, removeTree } from '../../system/fil
 
 /** `10K` and `10KiB` are 10240 bytes, and `10KB` is 10000. */
 function toBytes(value: Value): number {
-  const [, amount, unit = '', suffix] = /^(\d+(?:\.\d+)?)\s*(?:([kmgtp])(i?b)?|b)?$/.exec(str(value).trim().toLowerCase()) ?? [];
+  const [, amount, unit = '', suffix] =
+    /^(\d+(?:\.\d+)?)\s*(?:([kmgtp])(i?b)?|b)?$/.exec(str(value).trim().toLowerCase()) ?? [];
   if (amount === undefined) throw new ArgumentError('must be a size such as 500, 10K or 2GB');
   return Number(amount) * (suffix === 'b' ? 1000 : 1024) ** 'bkmgtp'.indexOf(unit);
 }
@@ -64,7 +73,8 @@ function untidyPaths(a: Args<typeof tidyParams>): string[] {
 /** Those of the folders, which come deepest first, that hold nothing but others of them. */
 function emptyAmong(folders: readonly string[]): string[] {
   const empty = new Set<string>();
-  for (const folder of folders) if (namesIn(folder).every((name) => empty.has(joinParts([folder, name])))) empty.add(folder);
+  for (const folder of folders)
+    if (namesIn(folder).every((name) => empty.has(joinParts([folder, name])))) empty.add(folder);
   return [...empty];
 }
 
@@ -99,7 +109,8 @@ export const housekeepingStates: StateTable = {
       if (folders.length === 0) return settled(`Nothing to remove from directory ${name}`);
       return pending(`Directory ${name} is set for removal`, dict({ deleted: name }), () => {
         const { deleted, errors } = removeEmptyFolders(folders);
-        if (errors.length > 0 && !ignore_errors) return failed(`Failed to remove directory ${name}`, dict({ deleted, errors }));
+        if (errors.length > 0 && !ignore_errors)
+          return failed(`Failed to remove directory ${name}`, dict({ deleted, errors }));
         if (!recurse && !ignore_errors) return succeeded(`Removed directory ${name}`, dict({ deleted: name }));
         return succeeded(`Recursively removed empty directories under ${name}`, dict({ deleted: deleted.sort() }));
       });

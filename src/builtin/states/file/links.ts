@@ -4,7 +4,17 @@ import { isWithin } from '../../../core/confine.js';
 import { CommandError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
-import { defineState, failed, impossible, type Plan, pending, type Report, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
+import {
+  defineState,
+  failed,
+  impossible,
+  type Plan,
+  pending,
+  type Report,
+  type StateSpec,
+  settled,
+  succeeded,
+} from '../../../plugin/state.js';
 import { Dict, dict } from '../../../value/value.js';
 import { findUser } from '../../system/accounts.js';
 import { type Account, fileParam } from '../../system/files/arguments.js';
@@ -37,7 +47,12 @@ export const symlinkParams = {
 type SymlinkArgs = Args<typeof symlinkParams>;
 
 /** The owner is the minion's user unless one is given, and the group is the owner's own. */
-export async function ownershipOrDefault(ctx: Context, user: Account | null, group: Account | null, mode: number | null): Promise<Permissions> {
+export async function ownershipOrDefault(
+  ctx: Context,
+  user: Account | null,
+  group: Account | null,
+  mode: number | null,
+): Promise<Permissions> {
   const owner = user ?? ctx.opts.str('user');
   return Permissions.of(owner, group ?? (await groupName((await findUser(owner))?.gid ?? 0)), mode);
 }
@@ -54,7 +69,12 @@ export async function planSymlink(a: SymlinkArgs, ctx: Context): Promise<Plan> {
   const link = stats?.isSymbolicLink() ? stats : undefined;
   const inherited = a.inherit_user_and_group ? link : undefined;
   const user = a.user ?? a.owner ?? (inherited ? await userName(inherited.uid) : null);
-  const permissions = await ownershipOrDefault(ctx, user, a.group ?? (inherited ? await groupName(inherited.gid) : null), a.mode);
+  const permissions = await ownershipOrDefault(
+    ctx,
+    user,
+    a.group ?? (inherited ? await groupName(inherited.gid) : null),
+    a.mode,
+  );
   if (link && normalise(readlinkSync(name)) === normalise(target)) return planLinkOwner(name, link, permissions);
   const apply = (): Promise<Report> => createSymlink(a, link ? undefined : stats, permissions);
   if (link) return pending(`Link ${name} target is set to be changed to ${target}`, dict({ change: name }), apply);
@@ -66,7 +86,11 @@ export async function planSymlink(a: SymlinkArgs, ctx: Context): Promise<Plan> {
   }
   if (a.force || a.backupname !== null || (a.atomic && !stats.isDirectory())) {
     const fate = a.backupname === null ? 'for removal' : `to be renamed to ${a.backupname}`;
-    return pending(`The file or directory ${name} is set ${fate} to make way for a new symlink targeting ${target}`, new Dict(), apply);
+    return pending(
+      `The file or directory ${name} is set ${fate} to make way for a new symlink targeting ${target}`,
+      new Dict(),
+      apply,
+    );
   }
   const kind = stats.isFile() ? 'File' : stats.isDirectory() ? 'Directory' : 'File system entry';
   return {
@@ -112,7 +136,9 @@ async function moveAside(a: SymlinkArgs, backupName: string): Promise<void> {
   }
   const backup = resolve(parentOf(normalise(a.name)), backupName);
   if (lstatOf(backup) && !a.force) {
-    throw new CommandError(`Symlink & backup dest exists and Force not set. ${a.name} -> ${a.target} - backup: ${backup}`);
+    throw new CommandError(
+      `Symlink & backup dest exists and Force not set. ${a.name} -> ${a.target} - backup: ${backup}`,
+    );
   }
   makeWayFor(a.name, backup);
   await (a.disallow_copy_and_unlink ? renameSync : moveTree)(a.name, backup);
@@ -138,19 +164,28 @@ export const hardlink: StateSpec = defineState({
     if (isDirectory(target)) return impossible(`Unable to hard link from directory ${target}`);
     if (isDirectory(name)) return impossible(`Unable to hard link to directory ${name}`);
     if (stats?.ino === original.ino && stats.dev === original.dev) {
-      return settled(`Target of hard link ${name} is already pointing to ${target}`, `The hard link ${name} is presently targetting ${target}`);
+      return settled(
+        `Target of hard link ${name} is already pointing to ${target}`,
+        `The hard link ${name} is presently targetting ${target}`,
+      );
     }
     const permissions = await ownershipOrDefault(ctx, a.user ?? a.owner, a.group, a.dir_mode);
     const link = (comment: string, forced?: string) => (): Report => {
       requireAccounts(permissions);
-      if (!a.makedirs && !isDirectory(parentOf(name))) return failed(`Directory ${parentOf(name)} for hard link is not present`);
+      if (!a.makedirs && !isDirectory(parentOf(name)))
+        return failed(`Directory ${parentOf(name)} for hard link is not present`);
       makeFolders(parentOf(name), permissions);
       swapInLink(name, (path) => linkSync(target, path));
       return succeeded(`${comment} hard link ${name} -> ${target}`, dict({ forced, new: name }));
     };
-    if (!stats) return pending(`Hard link ${name} to ${target} is set for creation`, dict({ new: name }), link('Created new'));
+    if (!stats)
+      return pending(`Hard link ${name} to ${target} is set for creation`, dict({ new: name }), link('Created new'));
     if (stats.nlink > 1) {
-      return pending(`Link ${name} target is set to be changed to ${target}`, dict({ change: name }), link('Set target of'));
+      return pending(
+        `Link ${name} target is set to be changed to ${target}`,
+        dict({ change: name }),
+        link('Set target of'),
+      );
     }
     if (a.force) {
       const comment = `The file or directory ${name} is set for removal to make way for a new hard link targeting ${target}`;

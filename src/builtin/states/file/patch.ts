@@ -3,7 +3,16 @@ import { type ProgramResult, runProgram } from '../../../core/process.js';
 import { splitWords } from '../../../core/shell-words.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
-import { defineState, failed, impossible, pending, type StateSite, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
+import {
+  defineState,
+  failed,
+  impossible,
+  pending,
+  type StateSite,
+  type StateSpec,
+  settled,
+  succeeded,
+} from '../../../plugin/state.js';
 import { type Dict, dict } from '../../../value/value.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { readWhole } from '../../system/files/content.js';
@@ -56,17 +65,25 @@ export const patch: StateSpec = defineState({
     const options = optionsOf(a);
     const stdin = await readPatch(a, ctx, site);
     const run = (...more: string[]): Promise<ProgramResult> =>
-      runProgram(patchCommand(a.name, '-', [...options, ...more]), { stdin, signal: ctx.signal, env: { ...process.env, LC_ALL: 'C' } });
+      runProgram(patchCommand(a.name, '-', [...options, ...more]), {
+        stdin,
+        signal: ctx.signal,
+        env: { ...process.env, LC_ALL: 'C' },
+      });
     const trial = await run('--dry-run');
     if (trial.retcode === 0) {
       return pending('The patch would be applied', shown(trial), async () => {
         const done = await run();
-        return done.retcode === 0 ? succeeded('Patch successfully applied', shown(done)) : failed('Failed to apply patch', shown(done));
+        return done.retcode === 0
+          ? succeeded('Patch successfully applied', shown(done))
+          : failed('Failed to apply patch', shown(done));
       });
     }
     if (trial.retcode !== 1) return impossible(trial.stderr.toString().trimEnd());
     if ((await run('--dry-run', '--reverse', '--force')).retcode === 0) return settled('Patch was already applied');
-    const failure = failed(`Patch would not apply cleanly, no changes made. Results of dry-run are below.\n\n${trial.stdout}`);
+    const failure = failed(
+      `Patch would not apply cleanly, no changes made. Results of dry-run are below.\n\n${trial.stdout}`,
+    );
     return {
       predicted: failure,
       async apply() {

@@ -1,5 +1,13 @@
 import { p } from '../../../plugin/params.js';
-import { defineState, failed, impossible, pending, type StateTable, settled, succeeded } from '../../../plugin/state.js';
+import {
+  defineState,
+  failed,
+  impossible,
+  pending,
+  type StateTable,
+  settled,
+  succeeded,
+} from '../../../plugin/state.js';
 import { dict } from '../../../value/value.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { isDirectory, lstatOf, statOf } from '../../system/files/inspect.js';
@@ -18,14 +26,16 @@ export const presenceStates: StateTable = {
     summary: 'Fail unless a path exists. It changes nothing.',
     params: { name },
     toleratesUnknown: true,
-    plan: (a) => (statOf(a.name) ? settled(`Path ${a.name} exists`) : impossible(`Specified path ${a.name} does not exist`)),
+    plan: (a) =>
+      statOf(a.name) ? settled(`Path ${a.name} exists`) : impossible(`Specified path ${a.name} does not exist`),
   }),
 
   missing: defineState({
     summary: 'Fail if a path exists. It changes nothing.',
     params: { name },
     toleratesUnknown: true,
-    plan: (a) => (statOf(a.name) ? impossible(`Specified path ${a.name} exists`) : settled(`Path ${a.name} is missing`)),
+    plan: (a) =>
+      statOf(a.name) ? impossible(`Specified path ${a.name} exists`) : settled(`Path ${a.name} is missing`),
   }),
 
   absent: defineState({
@@ -62,13 +72,17 @@ export const presenceStates: StateTable = {
         return settled(`File ${a.name} exists and has the correct times`);
       }
       const changes = stats ? dict({ touched: a.name }) : dict({ new: a.name });
-      return pending(stats ? `Times set to be updated on file ${a.name}` : `File ${a.name} is set to be created`, changes, () => {
-        if (a.makedirs) makeFolders(parentOf(a.name));
-        if (!isDirectory(parentOf(a.name))) return failed(`Directory not present to touch file ${a.name}`);
-        touchFile(a.name, a.atime, a.mtime);
-        const done = stats ? `Updated times on ${stats.isDirectory() ? 'directory' : 'file'}` : 'Created empty file';
-        return succeeded(`${done} ${a.name}`, changes);
-      });
+      return pending(
+        stats ? `Times set to be updated on file ${a.name}` : `File ${a.name} is set to be created`,
+        changes,
+        () => {
+          if (a.makedirs) makeFolders(parentOf(a.name));
+          if (!isDirectory(parentOf(a.name))) return failed(`Directory not present to touch file ${a.name}`);
+          touchFile(a.name, a.atime, a.mtime);
+          const done = stats ? `Updated times on ${stats.isDirectory() ? 'directory' : 'file'}` : 'Created empty file';
+          return succeeded(`${done} ${a.name}`, changes);
+        },
+      );
     },
   }),
 };

@@ -1,9 +1,18 @@
-import { isExplained } from '../../../core/errors.js';
 import type { Awaitable } from '../../../core/awaitable.js';
+import { isExplained } from '../../../core/errors.js';
 import { bind } from '../../../plugin/bind.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, type Params, p } from '../../../plugin/params.js';
-import { defineState, failed, impossible, type Plan, pending, type Report, type StateSite, type StateSpec } from '../../../plugin/state.js';
+import {
+  defineState,
+  failed,
+  impossible,
+  type Plan,
+  pending,
+  type Report,
+  type StateSite,
+  type StateSpec,
+} from '../../../plugin/state.js';
 import { Dict, dict } from '../../../value/value.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { isDirectory, lstatOf, statOf } from '../../system/files/inspect.js';
@@ -49,7 +58,8 @@ export const recurse: StateSpec = defineState({
   summary: 'Keep a copy of a salt:// folder.',
   params: recurseParams,
   async plan(a, ctx, site) {
-    if (a.kwargs.has('mode')) return impossible("'mode' is not allowed in 'file.recurse'. Please use 'file_mode' and 'dir_mode'.");
+    if (a.kwargs.has('mode'))
+      return impossible("'mode' is not allowed in 'file.recurse'. Please use 'file_mode' and 'dir_mode'.");
     requireAbsolute(a.name);
     const tree = await listServedTree(ctx, a, site.saltenv);
     if (statOf(a.name) && !isDirectory(a.name)) return impossible(`The path ${a.name} exists and is not a directory`);
@@ -62,7 +72,8 @@ export const recurse: StateSpec = defineState({
       async predict() {
         const tally = await runSteps(steps, ctx, ({ predicted }) => predicted);
         const removed = await strays();
-        if (removed.length > 0) tally.add('removed', { result: null, comment: removed.join('\n'), changes: new Dict() });
+        if (removed.length > 0)
+          tally.add('removed', { result: null, comment: removed.join('\n'), changes: new Dict() });
         return tally.report(a.name);
       },
       async apply() {
@@ -92,13 +103,19 @@ function stepsFor(a: RecurseArgs, tree: ServedTree, ctx: Context, site: StateSit
   });
   return [
     ...[...tree.folders].sort().map((name) =>
-      step(name, () => !!lstatOf(name) && !isDirectory(name), `${name} with a directory`, () =>
-        planDirectory({ ...folder, name }, ctx, site),
+      step(
+        name,
+        () => !!lstatOf(name) && !isDirectory(name),
+        `${name} with a directory`,
+        () => planDirectory({ ...folder, name }, ctx, site),
       ),
     ),
     ...Array.from(tree.files, ([name, source]) =>
-      step(name, () => replace && isDirectory(name), `directory ${name} with a file`, () =>
-        planManaged({ ...file, name, source }, ctx, site),
+      step(
+        name,
+        () => replace && isDirectory(name),
+        `directory ${name} with a file`,
+        () => planManaged({ ...file, name, source }, ctx, site),
       ),
     ),
     ...Array.from(tree.links, ([name, target]) => ({
@@ -128,12 +145,17 @@ class Tally {
   }
 
   report(name: string): Report {
-    const quiet = this.changes.size > 0 ? `Recursively updated ${name}` : `The directory ${name} is in the correct state`;
+    const quiet =
+      this.changes.size > 0 ? `Recursively updated ${name}` : `The directory ${name} is in the correct state`;
     return { result: this.#result, changes: this.changes, comment: this.#notes.join('\n\n').trim() || quiet };
   }
 }
 
-async function runSteps(steps: readonly Step[], ctx: Context, settle: (plan: Plan) => Awaitable<Report>): Promise<Tally> {
+async function runSteps(
+  steps: readonly Step[],
+  ctx: Context,
+  settle: (plan: Plan) => Awaitable<Report>,
+): Promise<Tally> {
   const tally = new Tally();
   for (const { path, plan } of steps) {
     ctx.signal.throwIfAborted();

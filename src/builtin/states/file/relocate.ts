@@ -1,7 +1,16 @@
 import type { Stats } from 'node:fs';
 import { basename, join } from 'node:path';
 import { p } from '../../../plugin/params.js';
-import { defineState, failed, impossible, type Plan, pending, type StateTable, settled, succeeded } from '../../../plugin/state.js';
+import {
+  defineState,
+  failed,
+  impossible,
+  type Plan,
+  pending,
+  type StateTable,
+  settled,
+  succeeded,
+} from '../../../plugin/state.js';
 import { Dict } from '../../../value/value.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { holds } from '../../system/files/content.js';
@@ -61,14 +70,18 @@ export const relocationStates: StateTable = {
         makeWayFor(source, name);
         const changes = new Dict([[name, source]]);
         if (original.isDirectory()) {
-          const inherited = ({ uid, gid }: Stats): FileAccess => (a.preserve ? { uid, gid } : { ...access, mode: undefined });
+          const inherited = ({ uid, gid }: Stats): FileAccess =>
+            a.preserve ? { uid, gid } : { ...access, mode: undefined };
           await copyTree(followLinks(source), name, { access: inherited });
           permissions.enforce(name);
         } else await replaceFile(name, { path: source }, access);
         // Salt reports how the copy differs from one that the minion's user has just made.
         const fresh = { uid: process.geteuid?.() ?? 0, gid: process.getegid?.() ?? 0, mode: original.mode };
         if (!a.preserve) changes.update(permissions.drift(fresh));
-        return succeeded(`Copied "${source}" to "${a.name}"${isSame ? ' - files are identical but force flag is set' : ''}`, changes);
+        return succeeded(
+          `Copied "${source}" to "${a.name}"${isSame ? ' - files are identical but force flag is set' : ''}`,
+          changes,
+        );
       });
     },
   }),

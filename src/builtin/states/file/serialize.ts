@@ -71,14 +71,19 @@ function reworded(plan: Plan, name: string, diff: Dict | undefined): Plan {
 }
 
 function datasetOf({ dataset, dataset_pillar: key }: SerializeArgs, ctx: Context): Value {
-  if (key !== null && truthy(dataset)) throw new CommandError("Only one of 'dataset' and 'dataset_pillar' is permitted");
+  if (key !== null && truthy(dataset))
+    throw new CommandError("Only one of 'dataset' and 'dataset_pillar' is permitted");
   const data = key === null ? dataset : traverse(ctx.pillar, key);
   if (data === undefined) throw new CommandError(`Pillar ${key} does not exist`);
   if (data === null) throw new CommandError("Neither 'dataset' nor 'dataset_pillar' was defined");
   return data;
 }
 
-function readData(a: SerializeArgs, format: string, read: (format: string, text: string, file: string) => Value): Value {
+function readData(
+  a: SerializeArgs,
+  format: string,
+  read: (format: string, text: string, file: string) => Value,
+): Value {
   try {
     const { text } = readTextFile(a.name, { encoding: a.encoding });
     return text.trim() === '' ? null : read(format, text, a.name);
@@ -105,7 +110,10 @@ function dataDiff(old: Dict, data: Dict): Dict {
     const before = old.get(key);
     if (before !== undefined && equal(before, value)) continue;
     const isNested = before instanceof Dict && value instanceof Dict;
-    diff.set(key, isNested ? dataDiff(before, value) : dict({ old: before === undefined ? ABSENT : before, new: value }));
+    diff.set(
+      key,
+      isNested ? dataDiff(before, value) : dict({ old: before === undefined ? ABSENT : before, new: value }),
+    );
   }
   return diff;
 }

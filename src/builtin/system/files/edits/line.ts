@@ -31,7 +31,8 @@ export function editLine(text: string, a: LineArgs): string {
   const mode = a.mode?.toLowerCase();
   if (mode === undefined) throw new CommandError('Mode was not defined. How to process the file?');
   if (!['ensure', 'insert', 'replace', 'delete'].includes(mode)) throw new CommandError(`Unknown mode: "${mode}"`);
-  if (mode !== 'delete' && a.content === null) throw new CommandError("Content can only be empty if mode is ['delete']");
+  if (mode !== 'delete' && a.content === null)
+    throw new CommandError("Content can only be empty if mode is ['delete']");
   const editor = new LineEditor(linesOf(text), a.content ?? '', a.indent);
   if (mode === 'delete' || mode === 'replace') {
     const pattern = a.match ?? (a.before === null && a.after === null ? a.content : null);
@@ -56,7 +57,9 @@ function placeByAnchors(editor: LineEditor, ensuring: boolean, a: LineArgs): voi
   else if (after !== undefined) editor.insertAfter(after);
   else if (!ensuring) throw new CommandError('Neither before or after was found in file');
   else {
-    throw new CommandError('Wrong conditions? Unable to ensure line without knowing where to put it before and/or after.');
+    throw new CommandError(
+      'Wrong conditions? Unable to ensure line without knowing where to put it before and/or after.',
+    );
   }
 }
 
@@ -130,7 +133,8 @@ class LineEditor {
   /** Puts the content in the place of `count` lines, indented like the line at `model`. Gives the new lines. */
   #splice(at: number, count: number, model: number | undefined): string[] {
     const { lines } = this;
-    const ending = [lines[at + count - 1], lines[at], lines[0]].map((line) => endingOf(line ?? '')).find(Boolean) ?? '\n';
+    const ending =
+      [lines[at + count - 1], lines[at], lines[0]].map((line) => endingOf(line ?? '')).find(Boolean) ?? '\n';
     const margin = this.indent && model !== undefined ? /^[ \t]*/.exec(lines[model] ?? '')?.[0] : undefined;
     const placed = this.#wanted.map(
       (line, offset) => (offset === 0 && margin !== undefined ? margin + line.trimStart() : line) + ending,
