@@ -1,6 +1,7 @@
 import { BoundedCache } from '../core/bounded-cache.js';
 import type { Context } from '../plugin/context.js';
 import { matcherOf, type TopEntry } from '../state/top-file.js';
+import { TargetError } from '../target/matcher.js';
 import { expandNodegroups, wordsOf } from '../target/nodegroups.js';
 
 const TOP_FILES_REMEMBERED = 64;
@@ -25,5 +26,10 @@ function selectsByGrain(entry: TopEntry, { opts }: Context): boolean {
   const matcher = matcherOf(entry);
   if (matcher !== 'compound' && matcher !== 'nodegroup') return ['grain', 'grain_pcre', 'ipcidr'].includes(matcher);
   const words = matcher === 'compound' ? wordsOf(entry.target) : [`N@${entry.target}`];
-  return expandNodegroups(words, opts.dict('nodegroups')).some((word) => /^([GP].?|S)@/.test(word));
+  try {
+    return expandNodegroups(words, opts.dict('nodegroups')).some((word) => /^([GP].?|S)@/.test(word));
+  } catch (error) {
+    if (error instanceof TargetError) return false;
+    throw error;
+  }
 }

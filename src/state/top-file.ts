@@ -76,12 +76,14 @@ export function matcherOf(entry: TopEntry): string {
   return str(optionOf(entry, 'match') ?? 'compound');
 }
 
-/** Whether the entry's target selects the context's minion. A target that makes no sense is an error. */
+/** Whether the entry's target selects the context's minion. As in Salt, a target that makes no sense selects none. */
 export function selects(entry: TopEntry, ctx: Context): boolean {
   try {
     return isTargeted(entry.target, matcherOf(entry), ctx);
   } catch (error) {
-    throw isExplained(error) ? new SaltError(entry.origin.explain(error.message), { cause: error }) : error;
+    if (!isExplained(error)) throw error;
+    ctx.log.warn(entry.origin.explain(`This target selects no minion. ${error.message}`));
+    return false;
   }
 }
 

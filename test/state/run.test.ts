@@ -1,0 +1,152 @@
+import { existsSync, readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { Dict } from '../../src/value/value.js';
+import { masterless } from '../support/masterless.js';
+import { toDict, toPlain } from '../support/values.js';
+import { applyIn, applySls } from './support.js';
+
+test('each state is reported as it ends, and a stopped job skips the rest', async () => {
+  const { ctx } = await masterless({ states: { 'site.sls': 'a: test.nop\nb: test.nop\nc: test.nop\n' } });
+  const [stop, keys] = [new AbortController(), []];
+  const progress = ({ key }) => keys.push(key) === 2 && stop.abort();
+  const { states, retcode } = await applyIn(ctx.derive({ signal: stop.signal, job: { ...ctx.job, progress } }));
+  expect(keys).toEqual(['a', 'b', 'c'].map((id) => `test_|-${id}_|-${id}_|-nop`));
+  expect(states.b.result).toBe(true);
+  expect(states.c).toMatchObject({ result: false, comment: 'State was not run because the job was stopped' });
+  expect(retcode).toBe(2);
+});
+
+test('a stopped job does not sit out its retry interval', async () => {
+  const sls = 'a:\n  cmd.run:\n    - name: touch @WORK@/tried; false\n    - retry: {attempts: 5, interval: 600}\n';
+  const { ctx, work } = await masterless({ states: { 'site.sls': sls } });
+  const stop = new AbortController();
+  const run = applyIn(ctx.derive({ signal: stop.signal }));
+  await expect.poll(() => existsSync(join(work, 'tried'))).toBe(true);
+  stop.abort();
+  expect((await run).states.a.result).toBe(false);
+});
+
+test('fire_event and state_events reach the master, whose options and master_tops apply', async () => {
+  const { ctx } = await masterless({
+    states: {
+      'top.sls': "base:\n  '*': [site]\n",
+      'site.sls': 'a:\n  test.nop:\n    - fire_event: deployed\n',
+      'extra.sls': 'b: test.fail_without_changes\nc: test.nop\n',
+    },
+  });
+  const events = [];
+  const request = async (command, fields) => {
+    if (command === '_master_tops') return toDict({ base: ['extra'] });
+    return events.push(toPlain(fields));
+  };
+  const files = Object.assign({}, ctx.files, {
+    masterOpts: async () => toDict({ failhard: true, state_events: true }),
+  });
+  const job = { jid: '42', fun: 'state.apply', published: new Dict() };
+  const { states } = await applyIn(ctx.derive({ master: { extended: false, request }, files, job }), '');
+  expect(Object.keys(states)).toEqual(['a', 'b']);
+  expect(events).toMatchObject([
+    { tag: 'salt/state_result/42/web1/deployed', data: { ret: { __id__: 'a' } } },
+    { tag: 'salt/job/42/prog/web1/1', data: { ret: { result: false }, len: 3 } },
+  ]);
+});
+
+test("a state's umask does not reach a parallel neighbour, and is put back", async () => {
+  const before = process.umask();
+  const { work, states } = await applySls(`
+slow:
+  cmd.run:
+    - name: touch @WORK@/open
+    - onlyif: sleep 0.1
+    - parallel: True
+masked:
+  module.run:
+    - cmd.run: ["sh -c 'sleep 0.2; touch @WORK@/closed'"]
+    - umask: '077'
+    - parallel: True
+`);
+  expect(states.slow.__parallel__).toBe(true);
+  expect(['open', 'closed'].map((name) => statSync(join(work, name)).mode & 0o777)).toEqual([0o666 & ~before, 0o600]);
+  expect(process.umask()).toBe(before);
+});
+
+test('state_max_parallel limits how many run at once', async () => {
+  const sls =
+    '{% for n in range(3) %}\ns{{ n }}:\n  cmd.run:\n    - name: mkdir @WORK@/busy && sleep 0.05 && rmdir @WORK@/busy\n    - parallel: True\n{% endfor %}';
+  const { ctx } = await masterless({ states: { 'site.sls': sls }, config: { state_max_parallel: 1 } });
+  expect((await applyIn(ctx)).retcode).toBe(0);
+});
+
+test('reload_pillar shows later states new pillar, and stops the run if that is broken', async () => {
+  const rewrite = (id, text) =>
+    `${id}:\n  cmd.run:\n    - name: "echo '${text}' > @WORK@/../pillar/p.sls"\n    - reload_pillar: True\n`;
+  const { ctx, fleet } = await masterless({
+    states: {
+      'site.sls': `${rewrite('good', 'k: v')}sees:\n  test.check_pillar:\n    - present: k\n${rewrite('bad', '[')}never: test.nop\n`,
+    },
+    pillar: { 'top.sls': "base:\n  '*': [p]\n", 'p.sls': '' },
+  });
+  expect(fleet.pillar).toBe(join(fleet.dir, 'pillar'));
+  const { states } = await applyIn(ctx);
+  expect(Object.values(states).map(({ result }) => result)).toEqual([true, true, false]);
+  expect(states.bad.comment).toContain('Pillar failed to render');
+});
+
+test('what requires a state that a failed prerequisite held back does not run', async () => {
+  const { states, work } = await applySls(`
+drain:
+  test.fail_without_changes:
+    - prereq: [deploy]
+deploy:
+  cmd.run:
+    - name: touch @WORK@/deployed
+announce:
+  cmd.run:
+    - name: touch @WORK@/announced
+    - require: [deploy]
+`);
+  expect(readdirSync(work)).toEqual([]);
+  expect(states.deploy).toMatchObject({ result: null, warnings: [expect.stringContaining('site.drain')] });
+  expect(states.announce.result).toBe(false);
+});
+
+test('a prereq foresees the reaction to a watched change', async () => {
+  const { states } = await applySls(`
+config: test.succeed_with_changes
+restart:
+  cmd.wait:
+    - name: 'true'
+    - watch: [config]
+drain:
+  test.succeed_with_changes:
+    - prereq: [restart]
+`);
+  expect(Object.keys(states)).toEqual(['config', 'drain', 'restart']);
+  expect(states.drain.comment).toBe('Success!');
+});
+
+test('reversed requisites and listen accept globs, and an ID that looks like a glob is found', async () => {
+  const { states } = await applySls(`
+web-1: test.nop
+web-2: test.nop
+'odd[1]':
+  test.succeed_with_changes:
+    - require_in: [{test: 'web-*'}]
+    - listen_in: [{test: '*-2'}]
+last:
+  test.nop:
+    - require: ['odd[1]']
+`);
+  expect(Object.keys(states)).toEqual(['odd[1]', 'web-1', 'web-2', 'last', 'listener_web-2']);
+});
+
+test('states that share a YAML anchor stay separate', async () => {
+  const { states } = await applySls(
+    'a:\n  test.succeed_without_changes: &same\n    - comment: hi\nb:\n  test.fail_without_changes: *same\n',
+  );
+  expect(Object.values(states).map(({ result, comment }) => [result, comment])).toEqual([
+    [true, 'hi'],
+    [false, 'hi'],
+  ]);
+});
