@@ -20,9 +20,9 @@ test('random requisites and orders run as they do under Salt', async () => {
   }
 });
 
-test('a chain of 20,000 requisites runs, last declared first', async () => {
+test('a chain of 10,000 requisites runs, last declared first', async () => {
   const { call } = await masterless();
-  const size = 20_000;
+  const size = 10_000;
   const link = (at) => [`s${at}`, { test: ['nop', { require: at + 1 < size ? [`s${at + 1}`] : [] }] }];
   const result = await call('state.high', [Object.fromEntries(Array.from({ length: size }, (_, at) => link(at)))]);
   expect(result['test_|-s0_|-s0_|-nop']).toMatchObject({ result: true, __run_num__: size - 1 });

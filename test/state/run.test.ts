@@ -40,7 +40,7 @@ test('fire_event and state_events reach the master, whose options and master_top
     if (command === '_master_tops') return toDict({ base: ['extra'] });
     return events.push(toPlain(fields));
   };
-  const files = Object.assign({}, ctx.files, {
+  const files = Object.assign(ctx.files, {
     masterOpts: async () => toDict({ failhard: true, state_events: true }),
   });
   const job = { jid: '42', fun: 'state.apply', published: new Dict() };
@@ -149,4 +149,23 @@ test('states that share a YAML anchor stay separate', async () => {
     [true, 'hi'],
     [false, 'hi'],
   ]);
+});
+
+test('state.low gives one result, and state.template reads a local file', async () => {
+  const { call, work } = await masterless({ files: { 'own.sls': '{{ grains.id }}: test.nop\n' } });
+  expect(await call('state.low', [{ state: 'test', fun: 'nop', name: 'x' }])).toMatchObject({ name: 'x', result: true });
+  expect(Object.keys(await call('state.template', [join(work, 'own')]))).toEqual(['test_|-web1_|-web1_|-nop']);
+  expect(await call('state.template', [join(work, 'gone')])).toEqual([expect.stringContaining('cannot be found')]);
+});
+
+test('a failure that a handler with onfail_stop: False deals with does not fail the run', async () => {
+  const sls = 'bad: test.fail_without_changes\nhandler:\n  test.nop:\n    - onfail: [bad]\n';
+  expect((await applySls(sls)).retcode).toBe(2);
+  expect((await applySls(`${sls}    - onfail_stop: False\n`)).retcode).toBe(0);
+});
+
+test('sls_exists says whether a file renders', async () => {
+  const { call } = await masterless({ states: { 'good.sls': 'a: test.nop\n', 'bad.sls': '{{ nope }}' } });
+  const answers = await Promise.all(['good', 'bad', 'gone'].map((sls) => call('state.sls_exists', [sls])));
+  expect(answers).toEqual([true, false, false]);
 });

@@ -225,7 +225,8 @@ async function report(steps: readonly Step[], a: RunArgs, setup: Setup): Promise
   const { entries, succeeded } = await runSteps(steps, setup);
   const terse = a.terse || findSetting(settingSources(setup.ctx), 'state_data') === 'terse';
   const shown = terse ? new Dict([...entries].filter(([, entry]) => isNotable(entry))) : entries;
-  return new Outcome(shown, succeeded ? 0 : RETCODE.stateFailure, 'highstate');
+  // Salt counts a run with no states as a failure.
+  return new Outcome(shown, succeeded && entries.size > 0 ? 0 : RETCODE.stateFailure, 'highstate');
 }
 
 function isNotable(entry: Value): boolean {
