@@ -13,9 +13,9 @@ export async function compilePillar(base: Context, request: PillarRequest): Prom
   const impliedEnv = base.opts.bool('pillarenv_from_saltenv') ? request.saltenv : null;
   const pillarenv = request.pillarenv ?? impliedEnv ?? base.opts.value('pillarenv');
   const opts = base.opts.with(dict({ saltenv, pillarenv }));
-  const draft = new PillarDraft(opts, base.log, request.override);
+  const draft = new PillarDraft(opts, base.log);
   await addPillarTree(base.derive({ opts, grains: request.grains, pillar: draft.data }), draft);
-  return draft.finish();
+  return draft.finish(request.override);
 }
 
 /** One source of pillar: a tree of SLS files with top files. An external pillar is another function of this shape. */

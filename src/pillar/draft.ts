@@ -8,21 +8,17 @@ const RECURSIVE_STRATEGIES: readonly string[] = ['smart', 'recurse', 'none'];
 
 /** One minion's pillar while it is being compiled. Every source of pillar adds its data and its failures here. */
 export class PillarDraft {
-  /** What templates see as `pillar`: the data so far, under the override. */
-  readonly data: Dict;
+  /** The data so far, which templates see as `pillar`. */
+  readonly data: Dict = new Dict();
   readonly #errors = new Set<string>();
 
   constructor(
     private readonly opts: Opts,
     private readonly log: Logger,
-    private readonly override: Dict = new Dict(),
-  ) {
-    this.data = deepCopy(override);
-  }
+  ) {}
 
   add(layer: Dict): void {
     this.mergeInto(this.data, layer);
-    if (this.override.size > 0) this.mergeInto(this.data, this.override);
   }
 
   /** Merges by the configured strategy. Afterwards `target` shares nothing with `layer`. */
@@ -48,7 +44,11 @@ export class PillarDraft {
     this.fail(summary, `Rendering ${subject} failed, render error:\n${error.message}`);
   }
 
-  finish(): Dict {
-    return this.#errors.size > 0 ? this.data.set('_errors', [...this.#errors]) : this.data;
+  /** The override comes from the minion, so it is kept from targets and templates, where it could unlock secrets. */
+  finish(override: Dict = new Dict()): Dict {
+    const pillar = override.size > 0 ? deepCopy(override) : this.data;
+    // Merged in first as well as last, since Salt puts its keys and list items in front.
+    if (override.size > 0) for (const layer of [this.data, override]) this.mergeInto(pillar, layer);
+    return this.#errors.size > 0 ? pillar.set('_errors', [...this.#errors]) : pillar;
   }
 }

@@ -20,7 +20,7 @@ export interface PillarRequest {
   readonly grains: Dict;
   readonly saltenv: string | null;
   readonly pillarenv: string | null;
-  /** Merged over the result, and visible while it renders. */
+  /** Merged over the result. Pillar files do not see it. */
   readonly override?: Dict;
 }
 

@@ -2,16 +2,16 @@ import { ArgumentError, isExplained, messageOf, SaltError, UnavailableError } fr
 import { isAbort } from '../core/lifecycle.js';
 import { didYouMean } from '../core/suggest.js';
 import type { Context } from '../plugin/context.js';
+import { matchesSelf } from '../plugin/self-match.js';
 import { failed, type Plan, type Report, type StateSite, type StateSpec, succeeded } from '../plugin/state.js';
 import { str } from '../value/repr.js';
 import { Dict, sequenceOf, truthy, typeName, type Value } from '../value/value.js';
 import { type Chunk, lowData } from './chunk.js';
-import { applyCheckCommands, checkConditions } from './conditions.js';
+import { applyCheckCommands, checkConditions, servesConditions } from './conditions.js';
 import { whyFunctionDisabled } from './disabled.js';
 import { GLOBAL_ARGUMENTS } from './keywords.js';
 import { parseRetry, predictRetries, withRetries } from './retry.js';
 import { fillSlots } from './slots.js';
-import { isTargeted } from './top-file.js';
 
 /** `predict` is a dry run, and `mock` calls no state function at all. */
 export type Mode = 'apply' | 'predict' | 'mock';
@@ -37,8 +37,7 @@ export class StateCall {
     private readonly chunk: Chunk,
     private readonly settings: CallSettings,
   ) {
-    const runas = chunk.args.get('runas');
-    this.#ctx = runas ? settings.ctx.derive({ runas: str(runas) }) : settings.ctx;
+    this.#ctx = contextFor(chunk, settings.ctx);
     this.#fullName = `${chunk.module}.${chunk.fun}`;
   }
 
@@ -75,7 +74,7 @@ export class StateCall {
     for (const [key, value] of this.chunk.args.values) {
       const name = str(key);
       if (Object.hasOwn(params, name) || (takesAny && !GLOBAL_ARGUMENTS.has(name))) kwargs.set(name, value);
-      else if (!GLOBAL_ARGUMENTS.has(name)) {
+      else if (!GLOBAL_ARGUMENTS.has(name) && !servesConditions(name, this.chunk.args)) {
         const hint = didYouMean(name, [...Object.keys(params), ...GLOBAL_ARGUMENTS]);
         if (toleratesUnknown) this.#warn(`The argument '${name}' is unknown and has no effect.${hint}`);
         else {
@@ -94,8 +93,7 @@ export class StateCall {
       const written = this.settings.conditions.get(key);
       return sequenceOf(written) ?? (written ? [written] : []);
     });
-    if (targets.length === 0 || targets.some((target) => isTargeted(str(target), 'compound', this.#ctx)))
-      return undefined;
+    if (targets.length === 0 || targets.some((target) => matchesSelf(this.#ctx, target, 'compound'))) return undefined;
     return { result: null, comment: 'Failed to meet global state conditions. State not called.', changes: new Dict() };
   }
 
@@ -150,6 +148,13 @@ export class StateCall {
     this.#ctx.log.error(`The state function ${this.#fullName} crashed`, error);
     return `An exception occurred in this state: ${messageOf(error)}`;
   }
+}
+
+function contextFor({ args }: Chunk, base: Context): Context {
+  const runas = args.get('runas');
+  const ctx = runas ? base.derive({ runas: str(runas) }) : base;
+  // A command's live output would give away what `no_log` hides.
+  return truthy(args.get('no_log')) ? ctx.derive({ job: { ...ctx.job, progress: undefined } }) : ctx;
 }
 
 function argumentNamedIn(message: string): string | undefined {

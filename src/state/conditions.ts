@@ -13,7 +13,6 @@ const COMMAND_OPTIONS: readonly string[] = [
   'cwd',
   'env',
   'prepend_path',
-  'root',
   'runas',
   'shell',
   'success_retcodes',
@@ -35,6 +34,11 @@ export async function checkConditions(args: Arguments, ctx: Context): Promise<Re
   if (args.values.has('creates')) findings.push(checkCreates(args.get('creates')));
   if (!findings.some(([rulesOut]) => rulesOut)) return undefined;
   return { ...succeeded(findings.map(([, comment]) => comment).join('\n')), extra: dict({ skip_watch: true }) };
+}
+
+/** Whether an argument that the state function lacks is there for its `onlyif` or `unless`. */
+export function servesConditions(name: string, { values }: Arguments): boolean {
+  return COMMAND_OPTIONS.includes(name) && (values.has('onlyif') || values.has('unless'));
 }
 
 function listOf(value: Value = null): readonly Value[] {

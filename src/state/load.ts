@@ -129,7 +129,9 @@ class Loader {
   /** A copy of one ID's declarations, with `file.managed: [...]` turned into `file: [..., managed]`. */
   #body(id: Value, written: Dict, file: SlsFile, origin: Origin): Dict {
     const body = this.#high.mark(new Dict(), origin);
-    for (const [key, items] of written) {
+    // Salt orders `pkg: [installed]` before `file.managed: []`, whichever is written first.
+    const entries = [...written].sort(([a], [b]) => Number(str(a).includes('.')) - Number(str(b).includes('.')));
+    for (const [key, items] of entries) {
       if (typeof key !== 'string' || key.startsWith('_') || !Array.isArray(items)) {
         body.set(key, items);
         continue;

@@ -66,7 +66,7 @@ class TargetFinder {
     if (this.#disabled.includes(list)) return [];
     return chunk.args.references(list).flatMap((reference) => {
       this.#index ??= new ChunkIndex(this.chunks);
-      const found = narrow(this.#index.find(reference), reference);
+      const found = narrow(this.#index.find(reference), reference, chunk);
       const targets = found.length > 0 ? found : this.#findByArgument(reference);
       if (targets.length === 0) this.#reportMissing(chunk, list, reference, this.#index.suggest(reference));
       return targets.map((target): [Chunk, Reference] => [target, reference]);
@@ -96,8 +96,9 @@ class TargetFinder {
 }
 
 /** Unlike a plain requisite, a reversed one prefers an ID to a name, and `sls` leaves out the file's includes. */
-function narrow(found: Chunk[], { type, target }: Reference): Chunk[] {
-  if (type === 'sls') return isGlob(str(target)) ? found : found.filter(({ sls }) => sls === target);
-  const byId = found.filter(({ id }) => id === target);
-  return byId.length > 0 ? byId.filter(({ module }) => module === byId[0]?.module) : found;
+function narrow(found: Chunk[], { type, target }: Reference, source: Chunk): Chunk[] {
+  const exact = found.filter(({ id, sls }) => (type === 'sls' ? sls : id) === target);
+  if (exact.length > 0) return exact.filter(({ module }) => type === 'sls' || module === exact[0]?.module);
+  if (isGlob(str(target))) return found.filter(({ id }) => id !== source.id);
+  return type === 'sls' ? [] : found;
 }

@@ -1,6 +1,6 @@
 import { isExplained, SaltError } from '../core/errors.js';
 import type { Context } from '../plugin/context.js';
-import { compileTarget } from '../target/match.js';
+import { matchesSelf } from '../plugin/self-match.js';
 import { repr, str } from '../value/repr.js';
 import { Dict, sequenceOf, truthy, typeName, type Value } from '../value/value.js';
 import type { Origin } from './origin.js';
@@ -79,15 +79,10 @@ export function matcherOf(entry: TopEntry): string {
 /** Whether the entry's target selects the context's minion. As in Salt, a target that makes no sense selects none. */
 export function selects(entry: TopEntry, ctx: Context): boolean {
   try {
-    return isTargeted(entry.target, matcherOf(entry), ctx);
+    return matchesSelf(ctx, entry.target, matcherOf(entry));
   } catch (error) {
     if (!isExplained(error)) throw error;
     ctx.log.warn(entry.origin.explain(`This target selects no minion. ${error.message}`));
     return false;
   }
-}
-
-export function isTargeted(expression: string, type: string, { opts, grains, pillar }: Context): boolean {
-  const matches = compileTarget(expression, type, { nodegroups: opts.dict('nodegroups') });
-  return matches({ id: opts.str('id'), grains, pillar }) === true;
 }

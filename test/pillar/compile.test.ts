@@ -46,13 +46,14 @@ test('the details are given without pillar_safe_render_error, and when masterles
   expect(toPlain(ctx.pillar)._errors[0]).toContain('secrets.sls, line 1');
 });
 
-test('a file sees the data so far, under the override', async () => {
+test("a file sees the data so far, but nothing sees the minion's override", async () => {
   const { compile } = await master({
-    'top.sls': "base:\n  '*': [a, b]\n",
+    'top.sls': "base:\n  '*': [a, b]\n  'I@app:port:2': [secret]\n",
+    'secret.sls': 'secret: 1\n',
     'a.sls': 'app: {host: a, port: 1}\n',
     'b.sls': "url: {{ pillar.app.host }}/{{ salt['pillar.get']('app:port') }}\n",
   });
-  expect(await compile('web1', {}, { app: { port: 2 } })).toEqual({ app: { host: 'a', port: 2 }, url: 'a/2' });
+  expect(await compile('web1', {}, { app: { port: 2 } })).toEqual({ app: { host: 'a', port: 2 }, url: 'a/1' });
 });
 
 test('merging into one user of a YAML anchor leaves the others alone', async () => {

@@ -71,4 +71,6 @@ test('a broken top file is reported, and a senseless target is only skipped', as
 
 test('a misspelt test=True stops the run instead of applying it', async () => {
   await expect(applySls('a: test.nop\n', {}, { tets: true })).rejects.toThrow("Did you mean 'test'?");
+  const { retcode, warnings } = await applySls('a: test.nop\n', {}, { state_output: 'changes' });
+  expect([retcode, warnings]).toEqual([0, ["The argument 'state_output' is unknown and has no effect."]]);
 });

@@ -153,7 +153,10 @@ test('states that share a YAML anchor stay separate', async () => {
 
 test('state.low gives one result, and state.template reads a local file', async () => {
   const { call, work } = await masterless({ files: { 'own.sls': '{{ grains.id }}: test.nop\n' } });
-  expect(await call('state.low', [{ state: 'test', fun: 'nop', name: 'x' }])).toMatchObject({ name: 'x', result: true });
+  expect(await call('state.low', [{ state: 'test', fun: 'nop', name: 'x' }])).toMatchObject({
+    name: 'x',
+    result: true,
+  });
   expect(Object.keys(await call('state.template', [join(work, 'own')]))).toEqual(['test_|-web1_|-web1_|-nop']);
   expect(await call('state.template', [join(work, 'gone')])).toEqual([expect.stringContaining('cannot be found')]);
 });
@@ -168,4 +171,26 @@ test('sls_exists says whether a file renders', async () => {
   const { call } = await masterless({ states: { 'good.sls': 'a: test.nop\n', 'bad.sls': '{{ nope }}' } });
   const answers = await Promise.all(['good', 'bad', 'gone'].map((sls) => call('state.sls_exists', [sls])));
   expect(answers).toEqual([true, false, false]);
+});
+
+test('no_log also keeps live output back, and cwd may serve an onlyif alone', async () => {
+  const { ctx } = await masterless({
+    states: {
+      'site.sls': `
+quiet:
+  cmd.run:
+    - name: printf hunter%s 2
+    - no_log: True
+guarded:
+  test.configurable_test_state:
+    - cwd: /
+    - onlyif: test $PWD = /
+`,
+    },
+  });
+  const seen = [];
+  const progress = (event) => seen.push(event.text ?? JSON.stringify(toPlain(event.result)));
+  const { states } = await applyIn(ctx.derive({ job: { ...ctx.job, progress } }));
+  expect(seen.join()).not.toContain('hunter2');
+  expect(states.guarded).toMatchObject({ result: true, changes: { testing: expect.anything() } });
 });

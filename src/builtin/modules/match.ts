@@ -1,10 +1,10 @@
 import { ArgumentError } from '../../core/errors.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { matchesSelf } from '../../plugin/self-match.js';
 import { sequenceOf } from '../../value/value.js';
 import { mergedOver } from '../system/filter-by.js';
 import { delimiter } from '../system/key-path.js';
-import { matchesSelf } from '../system/self-match.js';
 
 const tgt = p.any('The target');
 const minion_id = p.str("An ID to use in place of this minion's").optional();

@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { writeAtomic } from '../../../core/atomic-write.js';
 import { CommandError, errorCode } from '../../../core/errors.js';
 import type { Context, MasterLink } from '../../../plugin/context.js';
+import { matchesSelf } from '../../../plugin/self-match.js';
 import { pack, unpack } from '../../../protocol/codec.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../../value/value.js';
-import { matchesSelf } from '../../system/self-match.js';
 
 /** The keys with which Salt wraps an entry that only some minions may read. */
 export const ACL_MARK = '__saltmine_acl__';

@@ -112,7 +112,7 @@ export const applyFunctions: FunctionTable = {
       if (fun === undefined) return new Outcome('Invalid function passed', RETCODE.compileError);
       const own = dict({ env: env ?? undefined, force: force ?? undefined, saltenv: a.saltenv ?? undefined });
       const low = dict({ state, fun, name: a.name }).update(a.kwargs).update(own);
-      return applyLow(low, { ...a, env: null, force: false }, ctx);
+      return applyLow(low, { ...a, env: null, force: false, kwargs: new Dict() }, ctx);
     },
   }),
   low: defineFunction({

@@ -1,3 +1,5 @@
+import { ArgumentError } from '../../../core/errors.js';
+import { didYouMean } from '../../../core/suggest.js';
 import type { Context } from '../../../plugin/context.js';
 import { Outcome } from '../../../plugin/function.js';
 import { type Args, mustBe, Param, p } from '../../../plugin/params.js';
@@ -14,14 +16,8 @@ export const RETCODE = { compileError: 1, stateFailure: 2, pillarFailure: 5 } as
 /** A list, or text with commas. */
 export function splitInput(value: Value): readonly Value[] {
   if (value instanceof Dict) return [value];
-  return (
-    sequenceOf(value) ??
-    (value === null
-      ? []
-      : str(value)
-          .split(',')
-          .map((item) => item.trim()))
-  );
+  const items = str(value ?? '').split(',');
+  return sequenceOf(value) ?? items.map((item) => item.trim()).filter(Boolean);
 }
 
 export function names(doc: string): Param<string[]> {
@@ -43,6 +39,7 @@ export const renderParams = {
   env: p.ignored('Use `saltenv`.'),
   pillar_enc: p.unsupported('Keep encrypted values in pillar files.'),
   localconfig: p.unsupported('Use `salt-call -c` for another configuration.'),
+  kwargs: p.extra('Accepted with a warning, unless it looks like a misspelling'),
 } as const;
 
 /** What every function that runs states takes. */
@@ -65,9 +62,19 @@ export async function prepared(
   base: Context,
   work: (setup: Setup) => Promise<Value | Outcome>,
 ): Promise<Value | Outcome> {
+  checkUnknown(a, base);
   const setup = await setUp(base, a);
   const faults = a.force ? [] : pillarFaults(setup.ctx);
   return faults.length > 0 ? new Outcome(faults, RETCODE.pillarFailure, 'highstate') : listingFaults(() => work(setup));
+}
+
+/** Salt passes over any keyword, so runbooks hold some. But `tset=True` must not turn into a real run. */
+function checkUnknown(a: Args<typeof renderParams>, ctx: Context): void {
+  for (const name of Array.from(a.kwargs.keys(), str)) {
+    const hint = didYouMean(name, Object.keys(a));
+    if (hint) throw new ArgumentError(`got an unexpected keyword argument '${name}'.${hint}`);
+    ctx.log.warn(`The argument '${name}' is unknown and has no effect.`);
+  }
 }
 
 /** As `prepared`, once no other state run is in progress. */

@@ -1,6 +1,6 @@
-import type { Context } from '../../plugin/context.js';
-import { compileTarget } from '../../target/match.js';
-import type { Value } from '../../value/value.js';
+import { compileTarget } from '../target/match.js';
+import type { Value } from '../value/value.js';
+import type { Context } from './context.js';
 
 export interface SelfMatchOptions {
   readonly delimiter?: string;
