@@ -47,7 +47,7 @@ export function distributionGrains(host: HostFiles): Dict {
   const os = family === 'Suse' ? 'SUSE' : (OS_BY_ID.get(id) ?? name.replace(/\W(GNU\/)?Linux/i, '').trim());
   const fullName = name === 'openSUSE Leap' ? 'Leap' : name;
   const version = versionOf(host, release, lsb);
-  const codename = lsb.get('DISTRIB_CODENAME') ?? codenameOf(release);
+  const codename = lsb.get('DISTRIB_CODENAME') ?? codenameOf(release, lsb.has('DISTRIB_ID'));
   const parts = version.split('.').map((part) => (/^\d{1,15}$/.test(part) ? Number(part) : part));
   const fingerName = ['Debian', 'Raspbian', 'AlmaLinux'].includes(os) ? os : fullName;
   return dict({
@@ -75,10 +75,10 @@ function versionOf(host: HostFiles, release: Settings, lsb: Settings): string {
   return centos?.[0] ?? lsb.get('DISTRIB_RELEASE') ?? release.get('VERSION_ID') ?? release.get('BUILD_ID') ?? '';
 }
 
-function codenameOf(release: Settings): string {
+function codenameOf(release: Settings, hasLsb: boolean): string {
   const bracketed = /\((.+)\)/.exec(release.get('VERSION') ?? '')?.[1];
   const preferred = ['rhel', 'rocky', 'almalinux'].includes(release.get('ID') ?? '') ? bracketed : undefined;
-  return release.get('VERSION_CODENAME') || preferred || release.get('PRETTY_NAME') || '';
+  return release.get('VERSION_CODENAME') ?? preferred ?? (hasLsb ? bracketed : release.get('PRETTY_NAME')) ?? '';
 }
 
 function readSettings(host: HostFiles, path: string): Settings {

@@ -86,12 +86,12 @@ export const functions: FunctionTable = {
     examples: ["salt '*' cp.get_dir salt://app/conf.d /etc/app"],
     run: async (a, ctx) => {
       const [url, destination] = await renderNames(ctx, a);
-      const { saltenv: env, path: folder } = servedFolder(ctx, url, a.saltenv);
+      const { env, folder, files, emptyDirs } = await servedFolder(ctx, url, a.saltenv);
       const target = (path: string): string =>
         within(destination, posix.relative(posix.dirname(`/${folder}`), `/${path}`));
-      const written = (await ctx.files.emptyDirs(env, folder)).map(target);
+      const written = emptyDirs.map(target);
       for (const path of written) await mkdir(path, { recursive: true });
-      for (const name of await ctx.files.files(env, folder)) {
+      for (const name of files) {
         const path = await ctx.files.cache(env, name);
         if (path !== undefined) written.push(await place(name, { path }, target(name), true));
       }

@@ -2,6 +2,7 @@ import { statfs } from 'node:fs/promises';
 import { cpus, loadavg, uptime } from 'node:os';
 import { CommandError } from '../../core/errors.js';
 import { runProgram } from '../../core/process.js';
+import { localFields, strftime } from '../../jinja/python/strftime.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
@@ -118,6 +119,12 @@ export const functions: FunctionTable = {
     "Give each process's user and command, by its ID.",
     async (_, ctx) => new Dict((await processes(ctx)).map(({ pid, user, cmd }) => [pid, dict({ user, cmd })])),
   ),
+  time: defineFunction({
+    summary: 'Give the local time as text.',
+    params: { format: p.str('A format for `strftime`').default('%A, %d. %B %Y %I:%M%p') },
+    examples: ["salt '*' status.time %s"],
+    run: (a) => strftime(localFields(new Date()), a.format),
+  }),
   pid: defineFunction({
     summary: 'Give the IDs of the processes whose command holds a text, one on each line.',
     params: { sig: p.str('The text') },

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { open, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { extname, join } from 'node:path';
+import { CommandError } from '../../../core/errors.js';
 import { splitWords } from '../../../core/shell-words.js';
 import { cacheSource } from '../../../fileserver/fetch.js';
 import { redactUrl } from '../../../fileserver/redact.js';
@@ -103,6 +104,12 @@ export async function runScript(ctx: Context, a: Args<typeof scriptParams>): Pro
       pipe: a.template,
       variables: new Dict(a.kwargs).update(a.defaults ?? []).update(a.context ?? []),
     });
+  }
+  const firstLine = Buffer.from(content).toString('utf8', 0, 256).split('\n')[0] ?? '';
+  if (/^#!.*\r$|^\ufeff#!/.test(firstLine)) {
+    throw new CommandError(
+      `${redactUrl(a.source)} has Windows line endings or a byte order mark, which break its #! line`,
+    );
   }
   const suffix = /^\.\w{1,16}$/.exec(extname(a.source.replace(/\?.*/, '')))?.[0] ?? '';
   // As in Salt, the script lies in `cwd` if there is one: that is the way round a /tmp that forbids running programs.

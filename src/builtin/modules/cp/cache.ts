@@ -45,11 +45,21 @@ function cachePath({ opts }: Context, { saltenv: env, path }: SaltLocation): str
   return within(within(join(opts.str('cachedir'), 'files'), env), path);
 }
 
-/** The folder that a `salt://` URL names, with a final slash unless it is the root. */
-export function servedFolder(ctx: Context, url: string, env: string | null): SaltLocation {
-  const location = parseSaltUrl(url, defaultSaltenv(ctx, env));
+export interface ServedFolder {
+  readonly env: string;
+  readonly folder: string;
+  readonly files: string[];
+  readonly emptyDirs: string[];
+}
+
+/** What lies below the folder that a `salt://` URL names. */
+export async function servedFolder(ctx: Context, url: string, givenEnv: string | null): Promise<ServedFolder> {
+  const location = parseSaltUrl(url, defaultSaltenv(ctx, givenEnv));
   if (!location) throw new CommandError(`Unsupported path: ${redactUrl(url)} is not a salt:// URL`);
-  return { ...location, path: location.path.replace(/([^/])\/*$/, '$1/') };
+  const [env, folder] = [location.saltenv, location.path.replace(/\/+$/, '')];
+  const inside = (path: string): boolean => folder === '' || path.startsWith(`${folder}/`);
+  const [files, emptyDirs] = await Promise.all([ctx.files.files(env, folder), ctx.files.emptyDirs(env, folder)]);
+  return { env, folder, files: files.filter(inside), emptyDirs: emptyDirs.filter(inside) };
 }
 
 /** Without a master the served file is the original, which a caller must not be handed as its own copy. */
@@ -132,9 +142,9 @@ export const cacheFunctions: FunctionTable = {
       exclude_pat: p.strings('Not paths that match').optional(),
     },
     run: async (a, ctx) => {
-      const { saltenv: env, path: folder } = servedFolder(ctx, a.path, a.saltenv);
-      const paths = (await ctx.files.files(env, folder)).filter(pathFilter(a.include_pat, a.exclude_pat));
-      const empty = a.include_empty ? await ctx.files.emptyDirs(env, folder) : [];
+      const { env, files, emptyDirs } = await servedFolder(ctx, a.path, a.saltenv);
+      const paths = files.filter(pathFilter(a.include_pat, a.exclude_pat));
+      const empty = a.include_empty ? emptyDirs : [];
       const folders = empty.map((path) => cachePath(ctx, { saltenv: env, path }));
       for (const path of folders) await mkdir(path, { recursive: true, mode: 0o700 });
       return [...(await cacheAll(ctx, env, paths)), ...folders];
