@@ -10,7 +10,7 @@ import { Compiler, renderTemplate, type Template } from '../jinja/template.js';
 import type { Context } from '../plugin/context.js';
 import type { RenderRequest } from '../plugin/render.js';
 import { str } from '../value/repr.js';
-import { truthy, type Value } from '../value/value.js';
+import type { Value } from '../value/value.js';
 import { filterLibrary, testLibrary } from './library.js';
 import { print } from './print.js';
 import { syntaxFor } from './syntax-options.js';
@@ -49,7 +49,7 @@ class SaltEnvironment implements Environment {
     private readonly ctx: Context,
   ) {
     this.filter = filterLibrary(ctx);
-    this.strict = !truthy(ctx.opts.data.get('allow_undefined'));
+    this.strict = !ctx.opts.bool('allow_undefined');
     this.#globals = templateVariables(request, ctx);
     this.#paths.set(root, request.path);
   }

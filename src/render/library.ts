@@ -15,7 +15,33 @@ interface Shelf {
   readonly load: (ctx: Context) => Promise<Table<Run>>;
 }
 
-const SHELVES: readonly Shelf[] = [];
+const SHELVES: readonly Shelf[] = [
+  {
+    names: 'pprint striptags urlencode urlize wordwrap xmlattr',
+    load: async () => (await import('../jinja/library/page-filters.js')).PAGE_FILTERS,
+  },
+  {
+    names: 'combinations combinations_with_replacement compress permutations product zip zip_longest',
+    load: async () => (await import('./filters/combinations.js')).COMBINATION_FILTERS,
+  },
+  { names: 'python xml', load: async () => (await import('./filters/notations.js')).NOTATION_FILTERS },
+  { names: 'json_query', load: async () => (await import('./filters/query.js')).QUERY_FILTERS },
+  { names: 'date_format strftime', load: async () => (await import('./filters/dates.js')).DATE_FILTERS },
+  {
+    names:
+      'base64_decode base64_encode hmac hmac_compute md5 rand_str random_hash random_sample random_shuffle random_str sha1 sha256 sha512 uuid',
+    load: async () => (await import('./filters/hashing.js')).HASHING_FILTERS,
+  },
+  {
+    names:
+      'dns_check filter_by_networks gen_mac ip_host ipaddr ipv4 ipv6 ipwrap is_ip is_ipv4 is_ipv6 mac_str_to_bytes network_hosts network_size',
+    load: async () => (await import('./filters/network.js')).NETWORK_FILTERS,
+  },
+  {
+    names: 'file_hashsum get_uid http_query is_bin_file is_empty is_text_file list_files which',
+    load: async (ctx) => (await import('./filters/host.js')).hostFilters(ctx),
+  },
+];
 
 const SALT_TESTS: Table<Run> = {
   list: pure('value', (value) => Array.isArray(value)),
