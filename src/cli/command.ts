@@ -63,7 +63,7 @@ async function dispatch<Name extends string>(
   const line = parseCommandLine(flags, argv);
   if (line.has('version')) return show(`${command.name} ${SALT_VERSION} (Saltpan ${SALTPAN_VERSION})`);
   if (line.has('help')) return show(await (await import('./help.js')).helpText({ ...command, flags }));
-  if (line.has('versions-report')) return show((await import('./versions-report.js')).versionsReport());
+  if (line.has('versions-report')) return show((await import('../core/versions-report.js')).versionsReport());
   for (const [name, { lacking, summary }] of Object.entries<Flag>(flags)) {
     if (!lacking || !line.has(name as Name)) continue;
     if (lacking === 'refused') throw new UsageError(`--${name} is not supported. ${summary}`);

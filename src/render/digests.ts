@@ -1,4 +1,4 @@
-import { createHash, type Hash } from 'node:crypto';
+import { createHash, type Hash, randomInt } from 'node:crypto';
 import { CommandError } from '../core/errors.js';
 import { asBuffer } from '../core/text.js';
 import { mustBe, Param } from '../plugin/params.js';
@@ -28,4 +28,9 @@ export function startHash(algorithm: string): Hash {
 
 export function hexDigest(data: string | Uint8Array, algorithm: string): string {
   return startHash(algorithm).update(data).digest('hex');
+}
+
+/** The digest of a random number from 0 to `largest`. */
+export function randomDigest(largest: number, algorithm: string): string {
+  return hexDigest(String(randomInt(Math.min(Math.max(largest, 0) + 1, 2 ** 48 - 1))), algorithm);
 }

@@ -18,7 +18,7 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   alternatives: [{ load: async () => (await import('./alternatives.js')).functions, light: true }],
   cmd: [{ load: async () => (await import('./cmd.js')).functions, light: rendersNothing }],
   config: [{ load: async () => (await import('./config.js')).functions, light: true }],
-  cp: [{ load: async () => (await import('./cp.js')).functions }],
+  cp: [{ load: async () => (await import('./cp.js')).functions, light: (name) => /^cp\.(push|list_master)/.test(name) }],
   defaults: [{ load: async () => (await import('./defaults.js')).functions }],
   disk: [{ load: async () => (await import('./disk.js')).functions, light: true }],
   environ: [{ load: async () => (await import('./environ.js')).functions }],
@@ -29,7 +29,7 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   key: [{ load: async () => (await import('./key.js')).functions, light: true }],
   log: [{ load: async () => (await import('./log.js')).functions, light: true }],
   match: [{ load: async () => (await import('./match.js')).functions }],
-  mine: [{ load: async () => (await import('./mine.js')).functions }],
+  mine: [{ load: async () => (await import('./mine.js')).functions, light: (name) => name === 'mine.get' }],
   network: [{ load: async () => (await import('./network.js')).functions, light: true }],
   pillar: [{ load: async () => (await import('./pillar.js')).functions, light: true }],
   pkg: [
@@ -43,6 +43,6 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   status: [{ load: async () => (await import('./status.js')).functions, light: true }],
   sys: [{ load: async () => (await import('./sys.js')).functions }],
   file: [{ load: async () => (await import('./file.js')).functions }],
-  test: [{ load: async () => (await import('./test.js')).functions, light: true }],
+  test: [{ load: async () => (await import('./test.js')).functions, light: (name) => !/\.(cross_test|try)$/.test(name) }],
   user: [{ load: async () => (await import('./user.js')).functions, light: true }],
 };

@@ -52,11 +52,38 @@ function collatz(start: number): Value[] {
 
 const className = (value: Value): string => `<class '${typeName(value)}'>`;
 
+const versionsReport = defineFunction({
+  summary: 'Give the versions of the program, its libraries and the system, as text.',
+  params: {},
+  run: async () => (await import('../../core/versions-report.js')).versionsReport(),
+});
+
+const randomHash = defineFunction({
+  summary: 'Give the digest of a random number.',
+  params: {
+    size: p.int('The largest number').default(9_999_999_999),
+    hash_type: p.str('The algorithm; by default the `hash_type` option').optional(),
+  },
+  run: async (a, ctx) => (await import('../../render/digests.js')).randomDigest(a.size, a.hash_type ?? ctx.opts.str('hash_type')),
+});
+
 export const functions: FunctionTable = {
   ping: { ...constant('Answer True, to show that the minion is up.', true), examples: ["salt '*' test.ping"] },
   true: constant('Answer True.', true),
   false: constant('Answer False.', false),
   version: constant('Give the Salt release that this minion behaves as.', SALT_VERSION),
+  versions_report: versionsReport,
+  versions: versionsReport,
+  versions_information: defineFunction({
+    summary: 'Give the versions of the program, its libraries and the system, as data.',
+    params: {},
+    run: async () => {
+      const { versionSections } = await import('../../core/versions-report.js');
+      return new Dict(Object.entries(versionSections()).map(([title, rows]) => [title, dict(rows)]));
+    },
+  }),
+  random_hash: randomHash,
+  rand_str: randomHash,
   echo: defineFunction({
     summary: 'Give the argument back.',
     params: { text: p.any('Any value') },

@@ -1,10 +1,10 @@
 import { createRequire } from 'node:module';
 import { machine, release, type } from 'node:os';
-import { SALT_VERSION, SALTPAN_VERSION } from '../core/version.js';
+import { SALT_VERSION, SALTPAN_VERSION } from './version.js';
 
-export function versionsReport(): string {
+export function versionSections(): Record<string, Record<string, string | undefined>> {
   const manifest: { dependencies: Record<string, string> } = createRequire(import.meta.url)('../../package.json');
-  const sections: Record<string, Record<string, string | undefined>> = {
+  return {
     'Salt Version': { Salt: SALT_VERSION, Saltpan: SALTPAN_VERSION },
     'Dependency Versions': {
       'Node.js': process.versions.node,
@@ -13,7 +13,10 @@ export function versionsReport(): string {
     },
     'System Versions': { machine: machine(), release: release(), system: type() },
   };
-  return Object.entries(sections)
+}
+
+export function versionsReport(): string {
+  return Object.entries(versionSections())
     .map(([title, rows]) =>
       [`${title}:`, ...Object.entries(rows).map(([name, version]) => `${name.padStart(14)}: ${version}`)].join('\n'),
     )
