@@ -1,3 +1,7 @@
+import { randomBytes } from 'node:crypto';
+import { ValueError } from '../core/errors.js';
+import { str } from '../value/repr.js';
+import type { Value } from '../value/value.js';
 import { hexDigest } from './digests.js';
 
 const WORDS = 624;
@@ -63,8 +67,15 @@ export class SeededRandom {
   }
 }
 
-/** Python draws from a shrinking pool when the population is small for the sample, and otherwise retries repeats. */
-export function sample<T>(random: SeededRandom, population: readonly T[], size: number): T[] {
+/**
+ * Salt's `random.sample`, which hashes the seed first.
+ * Python draws from a shrinking pool when the population is small for the sample, and otherwise retries repeats.
+ */
+export function sample<T>(population: readonly T[], size: number, seed: Value): T[] {
+  if (size < 0 || size > population.length) throw new ValueError('Sample larger than population or is negative');
+  const random = new SeededRandom(
+    seed === null ? randomBytes(32) : Buffer.from(hexDigest(seed instanceof Uint8Array ? seed : str(seed), 'sha512')),
+  );
   const pooled = population.length <= 21 + (size > 5 ? 4 ** Math.ceil(Math.log(size * 3) / Math.log(4)) : 0);
   const pool = [...population.keys()];
   const chosen = new Set<number>();

@@ -42,6 +42,8 @@ function identityGrains(opts: Opts): Dict {
     append_domain: opts.data.get('append_domain') || undefined,
     saltversion: SALT_VERSION,
     saltversioninfo: [...SALT_VERSION_INFO],
+    // Trees compare it to tell Python 2 from 3; this is the release whose rules templates follow here.
+    pythonversion: [3, 11, 0, 'final', 0],
     saltpanversion: SALTPAN_VERSION,
   });
 }

@@ -1,10 +1,10 @@
-import { createHmac, timingSafeEqual } from 'node:crypto';
+import { createHmac } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { CommandError } from '../../core/errors.js';
 import { textOrBytes } from '../../core/text.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { bytesParam, hexDigest, startHash } from '../../render/digests.js';
+import { bytesParam, decodeBase64, hexDigest, hmacSha256, sameSecret, startHash } from '../../render/digests.js';
 import { chunksOf } from '../system/files/content.js';
 import { isFile } from '../system/files/inspect.js';
 import { replaceFile } from '../system/files/replace-file.js';
@@ -25,23 +25,10 @@ function mimeLines(data: Buffer): string {
   return data.toString('base64').replace(/.{1,76}/g, '$&\n');
 }
 
-function fromBase64(encoded: Buffer): Buffer {
-  const text = encoded.toString('latin1').replace(/[^A-Za-z\d+/=]/g, '');
-  const digits = text.replaceAll('=', '').length;
-  if (digits % 4 === 1 || text.length < Math.ceil(digits / 4) * 4) {
-    throw new CommandError('The text is not valid base64: Incorrect padding');
-  }
-  return Buffer.from(text, 'base64');
-}
-
-function sameSecret(expected: string, given: Buffer): boolean {
-  return expected.length === given.length && timingSafeEqual(Buffer.from(expected), given);
-}
-
 const decode = defineFunction({
   summary: 'Decode base64 to text, or to bytes if it is not UTF-8.',
   params: { instr },
-  run: (a) => textOrBytes(fromBase64(a.instr)),
+  run: (a) => textOrBytes(decodeBase64(a.instr)),
 });
 
 export const functions: FunctionTable = {
@@ -84,17 +71,17 @@ export const functions: FunctionTable = {
   base64_decodefile: defineFunction({
     summary: 'Decode base64 into a file.',
     params: { instr, outfile: p.str('The file to write') },
-    run: (a) => replaceFile(a.outfile, fromBase64(a.instr)).then(() => true),
+    run: (a) => replaceFile(a.outfile, decodeBase64(a.instr)).then(() => true),
   }),
   hmac_compute: defineFunction({
     summary: 'Give the HMAC-SHA256 of a message, in hexadecimal.',
     params: signed,
-    run: (a) => createHmac('sha256', a.shared_secret).update(a.string).digest('hex'),
+    run: (a) => hmacSha256(a.string, a.shared_secret).toString('hex'),
   }),
   hmac_signature: defineFunction({
     summary: "Say whether a message's HMAC-SHA256 is the given one.",
     params: { ...signed, challenge_hmac: bytesParam('The signature, in base64') },
-    run: (a) => sameSecret(createHmac('sha256', a.shared_secret).update(a.string).digest('base64'), a.challenge_hmac),
+    run: (a) => sameSecret(hmacSha256(a.string, a.shared_secret).toString('base64'), a.challenge_hmac),
   }),
   github_signature: defineFunction({
     summary: "Say whether a GitHub webhook's signature is right.",

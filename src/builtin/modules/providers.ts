@@ -18,7 +18,9 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   alternatives: [{ load: async () => (await import('./alternatives.js')).functions, light: true }],
   cmd: [{ load: async () => (await import('./cmd.js')).functions, light: rendersNothing }],
   config: [{ load: async () => (await import('./config.js')).functions, light: true }],
-  cp: [{ load: async () => (await import('./cp.js')).functions, light: (name) => /^cp\.(push|list_master)/.test(name) }],
+  cp: [
+    { load: async () => (await import('./cp.js')).functions, light: (name) => /^cp\.(push|list_master)/.test(name) },
+  ],
   defaults: [{ load: async () => (await import('./defaults.js')).functions }],
   disk: [{ load: async () => (await import('./disk.js')).functions, light: true }],
   environ: [{ load: async () => (await import('./environ.js')).functions }],
@@ -43,6 +45,8 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   status: [{ load: async () => (await import('./status.js')).functions, light: true }],
   sys: [{ load: async () => (await import('./sys.js')).functions }],
   file: [{ load: async () => (await import('./file.js')).functions }],
-  test: [{ load: async () => (await import('./test.js')).functions, light: (name) => !/\.(cross_test|try)$/.test(name) }],
+  test: [
+    { load: async () => (await import('./test.js')).functions, light: (name) => !/\.(cross_test|try)$/.test(name) },
+  ],
   user: [{ load: async () => (await import('./user.js')).functions, light: true }],
 };

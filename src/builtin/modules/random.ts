@@ -36,13 +36,7 @@ function between(first: number, last: number, from: Value): number {
 function choose(from: Value, wanted: number | undefined, seedValue: Value): Value[] {
   const population = typeof from === 'string' ? [...from] : sequenceOf(from);
   if (!population) throw new ArgumentError("The argument 'value' must be a list or a text.");
-  const size = wanted ?? population.length;
-  if (size < 0 || size > population.length) throw new ArgumentError('Sample larger than population or is negative');
-  return sample(
-    generator(seedValue === null ? null : hexDigest(seedBytes.coerce(seedValue), 'sha512')),
-    population,
-    size,
-  );
+  return sample(population, wanted ?? population.length, seedValue);
 }
 
 function randomText(length: number, alphabet: string): string {

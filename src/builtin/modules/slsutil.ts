@@ -12,6 +12,7 @@ import { bytesParam } from '../../render/digests.js';
 import { merge, updateInPlace } from '../../value/merge.js';
 import { Dict } from '../../value/value.js';
 import { deserialize, serialize } from '../system/serializers.js';
+import { banner } from './slsutil/banner.js';
 
 const merge_lists = p.bool('Add to lists instead of replacing them').default(false);
 const merging = {
@@ -96,6 +97,7 @@ export const functions: FunctionTable = {
     params: { serializer, stream_or_string: bytesParam('The text') },
     run: (a) => deserialize(a.serializer, decodeSource(a.stream_or_string, 'The text')),
   }),
+  banner,
   boolstr: defineFunction({
     summary: 'Choose a word for a truth value.',
     params: {

@@ -64,7 +64,8 @@ const randomHash = defineFunction({
     size: p.int('The largest number').default(9_999_999_999),
     hash_type: p.str('The algorithm; by default the `hash_type` option').optional(),
   },
-  run: async (a, ctx) => (await import('../../render/digests.js')).randomDigest(a.size, a.hash_type ?? ctx.opts.str('hash_type')),
+  run: async (a, ctx) =>
+    (await import('../../render/digests.js')).randomDigest(a.size, a.hash_type ?? ctx.opts.str('hash_type')),
 });
 
 export const functions: FunctionTable = {
