@@ -31,14 +31,16 @@ export class ThreadError extends SaltError {
   }
 }
 
-/** Starting a thread costs about this much, so a task waits as long for a busy one first. */
-const PATIENCE_MS = 150;
+const REVIEW_MS = 100;
+/** Together these outlast the start of a thread. */
+const REVIEWS_BEFORE_GROWING = 6;
+/** A thread that finishes fewer tasks than this in that time has slow ones. */
+const QUICK_TASKS = 10;
 const CLEAN_UP_MS = 200;
 const HEAP_LIMITS = Object.freeze({ maxOldGenerationSizeMb: 1024, maxYoungGenerationSizeMb: 12 });
 
 interface Job<Task, Result> {
   readonly task: Task;
-  readonly queuedAt: number;
   readonly resolve: (result: Result) => void;
   readonly reject: (error: Error) => void;
 }
@@ -46,7 +48,6 @@ interface Job<Task, Result> {
 interface Thread<Task, Result> {
   readonly worker: Worker;
   job?: Job<Task, Result> | undefined;
-  busySince: number;
   /** The task's deadline while it has one, and otherwise the end of its idle time. */
   timer?: NodeJS.Timeout;
 }
@@ -56,7 +57,8 @@ export class Threads<Task, Result> {
   readonly #threads = new Set<Thread<Task, Result>>();
   /** Bounded by the pool whose requests these are. */
   readonly #queue: Job<Task, Result>[] = [];
-  #review: NodeJS.Timeout | undefined;
+  /** Present while tasks wait. */
+  #backlog: { readonly timer: NodeJS.Timeout; reviews: number; finished: number } | undefined;
   #closed = false;
 
   constructor(private readonly settings: ThreadSettings) {}
@@ -68,30 +70,46 @@ export class Threads<Task, Result> {
   run(task: Task): Promise<Result> {
     return new Promise((resolve, reject) => {
       if (this.#closed) return reject(stopping());
-      this.#queue.push({ task, queuedAt: performance.now(), resolve, reject });
+      this.#queue.push({ task, resolve, reject });
       this.#dispatch();
     });
   }
 
   async close(): Promise<void> {
     this.#closed = true;
-    clearTimeout(this.#review);
+    this.#endBacklog();
     for (const job of this.#queue.splice(0)) job.reject(stopping());
     await Promise.all([...this.#threads].map((thread) => this.#end(thread, stopping())));
   }
 
   #dispatch(): void {
     for (let job = this.#queue[0]; job; job = this.#queue[0]) {
-      const thread = this.#idleThread() ?? (this.#needsAnother(job) ? this.#start() : undefined);
+      const thread = this.size === 0 ? this.#start() : this.#idleThread();
       if (!thread) break;
       this.#queue.shift();
       this.#assign(thread, job);
     }
-    if (this.#queue.length === 0 || this.#review) return;
-    this.#review = setTimeout(() => {
-      this.#review = undefined;
-      this.#dispatch();
-    }, PATIENCE_MS);
+    if (this.#queue.length > 0 && !this.#backlog) {
+      this.#backlog = { timer: setInterval(() => this.#review(), REVIEW_MS), reviews: 0, finished: 0 };
+    } else if (this.#queue.length === 0) this.#endBacklog();
+  }
+
+  /**
+   * Another thread helps a lasting backlog when tasks are slow, as one may be stuck or waiting, or when a core is
+   * spare. Counting reviews instead of time keeps a pause of this thread from looking like a slow task.
+   */
+  #review(): void {
+    const backlog = this.#backlog;
+    if (!backlog || ++backlog.reviews < REVIEWS_BEFORE_GROWING) return;
+    const slow = backlog.finished < this.size * QUICK_TASKS;
+    this.#endBacklog();
+    if (this.size < this.settings.most && (slow || this.size < availableParallelism() - 1)) this.#start();
+    this.#dispatch();
+  }
+
+  #endBacklog(): void {
+    clearInterval(this.#backlog?.timer);
+    this.#backlog = undefined;
   }
 
   /** The oldest, so that the others run out their idle time. */
@@ -100,19 +118,11 @@ export class Threads<Task, Result> {
     return undefined;
   }
 
-  /** More threads help when each is held by a slow task, or when there is a backlog and a core to spare. */
-  #needsAnother(next: Job<Task, Result>): boolean {
-    if (this.size >= this.settings.most) return false;
-    const before = performance.now() - PATIENCE_MS;
-    if ([...this.#threads].every((thread) => thread.busySince < before)) return true;
-    return next.queuedAt < before && this.size < availableParallelism() - 1;
-  }
-
   #start(): Thread<Task, Result> {
     const { script, workerData, log } = this.settings;
     // Node's tracking misses a descriptor that a stream closes, and at the end closes whatever has that number by then.
     const worker = new Worker(script, { workerData, resourceLimits: HEAP_LIMITS, trackUnmanagedFds: false });
-    const thread: Thread<Task, Result> = { worker, busySince: 0 };
+    const thread: Thread<Task, Result> = { worker };
     worker.on('message', (message: ThreadMessage<Result>) => {
       if ('result' in message) this.#finish(thread, message.result);
       else log[message.level](message.line);
@@ -125,8 +135,6 @@ export class Threads<Task, Result> {
 
   #assign(thread: Thread<Task, Result>, job: Job<Task, Result>): void {
     const { taskTimeoutMs } = this.settings;
-    // A new thread's first task includes loading the code, which says nothing of how slow the task is.
-    thread.busySince = performance.now() + (thread.timer ? 0 : 3 * PATIENCE_MS);
     thread.job = job;
     clearTimeout(thread.timer);
     thread.timer = setTimeout(
@@ -139,6 +147,7 @@ export class Threads<Task, Result> {
   #finish(thread: Thread<Task, Result>, result: Result): void {
     if (!this.#threads.has(thread)) return;
     thread.job?.resolve(result);
+    if (this.#backlog) this.#backlog.finished++;
     thread.job = undefined;
     clearTimeout(thread.timer);
     thread.timer = setTimeout(() => this.#end(thread, stopping()), this.settings.idleMs);

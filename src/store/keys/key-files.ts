@@ -1,5 +1,5 @@
-import { type FSWatcher, watch } from 'node:fs';
-import { mkdir, readdir, readFile, rename, stat, unlink } from 'node:fs/promises';
+import { type FSWatcher, readFileSync, statSync, watch } from 'node:fs';
+import { mkdir, readdir, rename, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { writeAtomic } from '../../core/atomic-write.js';
@@ -27,12 +27,18 @@ export class KeyFiles implements KeyStore {
   }
 
   async read(state: KeyState, id: string): Promise<string | undefined> {
-    return readFile(this.#file(state, id), 'utf8').catch(ifAbsent(undefined));
+    const path = this.#file(state, id);
+    // Every sign-in reads several of these small files. Going through libuv's pool would cost more than the RSA does.
+    try {
+      return statSync(path, { throwIfNoEntry: false })?.isFile() ? readFileSync(path, 'utf8') : undefined;
+    } catch (error) {
+      return ifAbsent(undefined)(error);
+    }
   }
 
   async write(state: KeyState, id: string, pem: string): Promise<void> {
     // The owner of `pki_dir` must be able to read a key that root put there.
-    const owner = process.getuid?.() === 0 ? await stat(this.pkiDir) : undefined;
+    const owner = process.getuid?.() === 0 ? statSync(this.pkiDir) : undefined;
     await writeAtomic(this.#file(state, id), pem, { mode: 0o644, owner: owner?.uid ? owner : undefined });
   }
 
@@ -84,7 +90,7 @@ export class KeyFiles implements KeyStore {
 
 function ifAbsent<T>(answer: T): (error: unknown) => T {
   return (error) => {
-    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'EISDIR') return answer;
+    if (errorCode(error) === 'ENOENT') return answer;
     throw error;
   };
 }
