@@ -21,7 +21,7 @@ export function withOptionTables(page: string): string {
     `### ${title}`,
     table(['Option', 'For', 'Default', 'Meaning'], Object.entries(options).map(optionRow)),
   ]);
-  const warned = missingOptions().filter((group) => !REFUSED_OPTIONS.includes(group));
+  const warned = missingOptions().filter((group) => !REFUSED_OPTIONS.includes(group) && !group.implied);
   const sections = [
     ...areas,
     "## Salt's options that stop a command",

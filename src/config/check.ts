@@ -76,7 +76,7 @@ function checkUnread(key: string, value: Value, role: Role, { faults, warnings }
   if (!group) {
     const message = isSdbReference(value) ? `The sdb:// reference in '${key}' is not looked up.` : misspelling(key);
     if (message) warnings.push({ key, message });
-  } else if (!asksForNothing(key, value, saltDefault(group, key, role) ?? null)) {
+  } else if (!group.implied && !asksForNothing(key, value, saltDefault(group, key, role) ?? null)) {
     const [list, verdict] = REFUSED_OPTIONS.includes(group)
       ? [faults, 'is not supported']
       : [warnings, 'has no effect'];

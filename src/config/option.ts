@@ -29,6 +29,8 @@ export type OptionTable = Readonly<Record<string, Option>>;
 /** Options of Salt's that are not implemented, with Salt's defaults, which templates can still read from `opts`. */
 export interface MissingOptions {
   readonly reason: string;
+  /** Saltpan always does what they ask for, so setting one needs no warning. */
+  readonly implied?: boolean;
   readonly both?: Readonly<Record<string, Literal>>;
   readonly master?: Readonly<Record<string, Literal>>;
   readonly minion?: Readonly<Record<string, Literal>>;

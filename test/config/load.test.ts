@@ -122,7 +122,8 @@ describe('checks', () => {
 
   test('what asks for nothing passes, such as the schedule file that Salt leaves behind', async () => {
     const { opts, warnings } = await load('minion', {
-      minion: 'fileserver_backend: [roots]\next_pillar:\nssl: False\ngrains:\nfile_roots:\n',
+      minion:
+        'fileserver_backend: [roots]\next_pillar:\nssl: False\nalways_verify_signature: True\ngrains:\nfile_roots:\n',
       'minion.d/_schedule.conf': 'schedule:\n  __mine_interval: {enabled: true, function: mine.update, minutes: 60}\n',
     });
     expect(warnings).toEqual([]);

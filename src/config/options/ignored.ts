@@ -4,6 +4,7 @@ import type { MissingOptions } from '../option.js';
 export const IGNORED_OPTIONS: readonly MissingOptions[] = [
   {
     reason: "With 'verify_master_pubkey_sign', the signature is checked at every sign-in anyway.",
+    implied: true,
     minion: { always_verify_signature: false },
   },
   {
