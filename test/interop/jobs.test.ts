@@ -1,6 +1,6 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFailed, test } from 'vitest';
 import { Fleet, type Node, saltTools, until } from '../support/fleet.js';
 
 describe.each([
@@ -14,13 +14,20 @@ describe.each([
   const append = (name: string, word: string) => ['cmd.run', `echo ${word} >> ${join(fleet.dir, name)}`];
   const written = (name: string) => readFileSync(join(fleet.dir, name), 'utf8');
 
+  async function killMinion() {
+    await minion.kill();
+    // Salt will not start while its pid file names a process that has not been reaped yet.
+    rmSync(String(minion.config.pidfile), { force: true });
+  }
+
   beforeAll(async () => {
-    master = await (await fleet.master(link)).start();
+    master = await (await fleet.master({ ...link, publisher_acl: { nobody: [{ 'web*': ['test.*'] }] } })).start();
     const config = { ...link, grains: { role: 'web server' }, recon_default: 2000, recon_max: 2000 };
     minion = await fleet.minion(master, 'web1', config, { tools: saltTools() }).start();
     await master.untilAnswering('web1');
   });
   afterAll(() => fleet.close());
+  beforeEach(() => onTestFailed(() => console.log(master.logs(), minion.logs())));
 
   test('a job that outlasts the timeout is waited for', async () => {
     expect(await master.json('salt', '-t', '1', 'web1', 'test.sleep', '4')).toEqual({ web1: true });
@@ -29,11 +36,21 @@ describe.each([
   test('a job published as the master starts reaches it once', async () => {
     await master.kill();
     await master.start();
-    expect(await master.json('salt', '-t', '40', '-G', 'role:web server', ...append('early', 'once'))).toEqual({
+    expect(await master.json('salt', '-t', '20', '-G', 'role:web server', ...append('early', 'once'))).toEqual({
       web1: '',
     });
     expect(await master.json('salt-run', 'manage.present')).toEqual(['web1']);
     expect(written('early')).toBe('once\n');
+  });
+
+  test.runIf(process.geteuid?.() === 0)('another user reaches it within publisher_acl, and no further', async () => {
+    const env = { PATH: process.env.PATH, USER: 'root', SUDO_USER: 'root' };
+    const asNobody = (...args: string[]) => master.launch('salt', args, { uid: 65534, gid: 65534, cwd: '/', env }).done;
+    const allowed = await asNobody('--out=txt', '-G', 'role:web server', 'test.ping');
+    expect(allowed).toMatchObject({ status: 0, stdout: 'web1: True\n' });
+    expect(await asNobody('web1', 'cmd.run', 'true')).toMatchObject({
+      stderr: expect.stringContaining("let 'nobody' run"),
+    });
   });
 
   test("its salt-call's result is stored", async () => {
@@ -45,7 +62,7 @@ describe.each([
   });
 
   test(`once it is gone it is reported as ${seesPresence ? 'not connected' : 'not responding'}`, async () => {
-    await minion.kill();
+    await killMinion();
     if (seesPresence) await until(async () => (await master.json('salt-run', 'manage.present')).length === 0);
     const { stdout, status } = await master.run('salt', '-t', '1', 'web1', 'test.ping');
     expect([status, stdout]).toEqual([1, expect.stringContaining(seesPresence ? '[Not connected]' : '[No response]')]);
@@ -62,7 +79,7 @@ describe.each([
     await master.start();
     await minion.start();
     await expect.poll(() => master.json('salt-run', 'jobs.lookup_jid', jid), { interval: 500 }).toEqual({ web1: '' });
-    await minion.kill();
+    await killMinion();
     await minion.start();
     await master.untilAnswering('web1');
     expect(written('kept')).toBe('first\nsecond\n');

@@ -80,11 +80,13 @@ test('a stock minion that subscribes late on tcp is sent what never reached it, 
   expect(bench.sent.map(({ to }) => to)).toEqual([['early'], ['late']]);
 });
 
-test('on zeromq an early job is repeated only for stock minions that have not signed in', async () => {
-  const bench = await openBench(['late', 'early'], { transport: 'zeromq' });
+test('on zeromq an early job is repeated only for stock minions that cannot have run and forgotten it', async () => {
+  const bench = await openBench(['late', 'restarted', 'steady'], { transport: 'zeromq' });
   const { jid } = await bench.start({ tgt: 'os:Red Hat', type: 'grain' });
-  bench.arriveAsStock('early');
-  await expect.poll(() => bench.sent[1]?.load).toMatchObject({ jid, tgt: ['L@late', 'and', '(', 'G@os:Red Hat', ')'] });
+  for (const id of ['restarted', 'restarted', 'steady']) bench.arriveAsStock(id);
+  await expect
+    .poll(() => bench.sent[1]?.load)
+    .toMatchObject({ jid, tgt: ['L@late,steady', 'and', '(', 'G@os:Red Hat', ')'] });
 });
 
 test("our salt-call on a stock minion's machine does not make that minion look gone", async () => {

@@ -8,6 +8,8 @@ import { narrowed } from './targets.js';
 const MAX_OPEN = 10_000;
 /** With Salt's defaults, a stock minion has reconnected well within this time. */
 const STOCK_RECONNECT_MS = 20_000;
+/** Half of the job IDs that a stock minion remembers by default. */
+const STOCK_JOB_MEMORY = 50;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 interface Delivery {
@@ -24,6 +26,7 @@ interface Delivery {
 export class Deliveries {
   readonly #open = new Map<string, Delivery>();
   #server: PublishServer | undefined;
+  #jobsSent = 0;
 
   constructor(
     private readonly sealer: PublishSealer,
@@ -36,10 +39,8 @@ export class Deliveries {
 
   /** Seals the load once. Gives the minions that are known to have had a connection for it. */
   send(load: Dict, ids: readonly string[]): readonly string[] {
-    const server = this.#server;
-    if (!server || ids.length === 0) return [];
-    const taken = server.publish(this.sealer.seal(new Dict(load)), server.targeted ? ids : undefined);
-    return taken ?? ids.filter((id) => this.presence.whereabouts(id) === 'connected');
+    this.#jobsSent++;
+    return this.#publish(load, ids);
   }
 
   /** For `windowMs`, hands the load to any of `ids` that turns up without it, and adds that one to `reached`. */
@@ -84,16 +85,27 @@ export class Deliveries {
   }
 
   /**
-   * For stock minions on zeromq, which reconnect unseen after the master starts. One that has not signed in cannot
-   * have run the job, so naming just those again never runs it twice.
+   * For stock minions on zeromq, which reconnect unseen after the master starts. The broadcast key is new, so one that
+   * has not signed in cannot have run a job. One that has signed in once has not restarted since, so it still drops
+   * a job ID that it has seen. Naming just those again never runs a job twice.
    */
   repeatForUnseen(): void {
     const { presence } = this;
     if (presence.visibility === 'tcp' || presence.uptimeMs > STOCK_RECONNECT_MS) return;
-    for (const { load, outstanding } of this.#due()) {
-      const unseen = [...outstanding].filter((id) => !presence.hasSignedIn(id) && !presence.isExtended(id));
-      if (unseen.length > 0) this.send(narrowed(load, unseen), unseen);
+    const safeSignIns = this.#jobsSent < STOCK_JOB_MEMORY ? 1 : 0;
+    for (const { load, outstanding, reached } of this.#due()) {
+      const unseen = [...outstanding].filter(
+        (id) => !reached.has(id) && !presence.isExtended(id) && presence.signIns(id) <= safeSignIns,
+      );
+      if (unseen.length > 0) this.#publish(narrowed(load, unseen), unseen);
     }
+  }
+
+  #publish(load: Dict, ids: readonly string[]): readonly string[] {
+    const server = this.#server;
+    if (!server || ids.length === 0) return [];
+    const taken = server.publish(this.sealer.seal(new Dict(load)), server.targeted ? ids : undefined);
+    return taken ?? ids.filter((id) => this.presence.whereabouts(id) === 'connected');
   }
 
   #due(): Delivery[] {

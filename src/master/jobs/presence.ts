@@ -12,8 +12,9 @@ interface Minion {
   lastSeen: number;
   /** Its daemon has proved, by a sealed request, that it speaks our extensions. */
   extended: boolean;
-  /** What its last sign-in claimed. Undefined if it has not signed in since the master started. */
+  /** What its last sign-in claimed. */
   announced?: boolean;
+  signIns?: number;
   topic?: string;
 }
 
@@ -69,9 +70,9 @@ export class Presence {
     return this.#subscribers.get(id)?.stock ?? false;
   }
 
-  /** One that has not cannot have opened any publish, since the broadcast key is new at each start. */
-  hasSignedIn(id: string): boolean {
-    return this.#minions.get(id)?.announced !== undefined;
+  /** Since the master started. */
+  signIns(id: string): number {
+    return this.#minions.get(id)?.signIns ?? 0;
   }
 
   seen(id: string): void {
@@ -82,6 +83,7 @@ export class Presence {
   signedIn(id: string, announced: boolean): void {
     const minion = this.#minions.get(id) ?? this.#touch(id);
     minion.announced = announced;
+    minion.signIns = this.signIns(id) + 1;
     if (!announced && this.whereabouts(id) !== 'connected') this.provedStock(id);
   }
 

@@ -101,7 +101,7 @@ export class JobService {
     const { accepted, presence } = this.parts;
     return accepted.ids().filter((id) => {
       const whereabouts = presence.whereabouts(id);
-      return whereabouts === 'connected' || (whereabouts === 'unknown' && presence.hasSignedIn(id));
+      return whereabouts === 'connected' || (whereabouts === 'unknown' && presence.signIns(id) > 0);
     });
   }
 
