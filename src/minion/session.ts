@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { combinedSetting } from '../builtin/system/settings.js';
 import { BoundedQueue } from '../core/bounded-queue.js';
 import { SaltError } from '../core/errors.js';
 import { onAbort, runTogether } from '../core/lifecycle.js';
@@ -11,7 +13,7 @@ import {
 } from '../protocol/extensions.js';
 import type { Host } from '../runtime/local.js';
 import { str } from '../value/repr.js';
-import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
+import { Dict, dict, sequenceOf, truthy, type Value } from '../value/value.js';
 import type { Dispatcher, JobSource } from './jobs/dispatcher.js';
 import type { Outbox } from './jobs/outbox.js';
 import type { Channel } from './link/channel.js';
@@ -21,6 +23,7 @@ import { fetchDefaultPillar } from './pillar.js';
 
 /** Publishes that wait for a sign-in or the first pillar. Further ones are dropped, with a warning. */
 const MAX_WAITING_PUBLISHES = 1000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** What a daemon's sessions share. */
 export interface SessionSetup {
@@ -42,6 +45,8 @@ export class Session implements JobSource {
   #introduced = false;
   #pillarRefreshes = 0;
   #pillarVersion = 0;
+  #mineDue = 0;
+  #updatingMine: Promise<void> | undefined;
 
   constructor(
     readonly channel: Channel,
@@ -80,9 +85,10 @@ export class Session implements JobSource {
     }
   }
 
-  /** Another master has served since this one did, so pillar and the start events are due again. */
+  /** Another master has served since this one did, so pillar, the start events and the mine are due again. */
   forgetIntroduction(): void {
     this.#introduced = false;
+    this.#mineDue = 0;
   }
 
   async refreshPillar(signal: AbortSignal): Promise<void> {
@@ -114,6 +120,7 @@ export class Session implements JobSource {
     onServing();
     await runTogether(signal, [
       (linked) => puller.run(linked),
+      (linked) => this.#keepMineFresh(linked),
       (linked) => this.#readPublishes(envelopes, puller, linked),
       async (linked) => {
         if (announces) await this.#fireStartEvents(linked);
@@ -135,6 +142,21 @@ export class Session implements JobSource {
         if (!(error instanceof CodecError)) throw error;
         host.log.warn(`Ignored a publish: ${error.message}`);
       }
+    }
+  }
+
+  async #keepMineFresh(signal: AbortSignal): Promise<void> {
+    const { host, dispatcher } = this.setup;
+    const intervalMs = Math.min(host.opts.number('mine_interval') * 60_000, LONGEST_TIMER_MS);
+    while (host.opts.bool('mine_enabled') && intervalMs > 0) {
+      await sleep(Math.max(0, this.#mineDue - performance.now()), undefined, { signal });
+      this.#mineDue = performance.now() + intervalMs;
+      // A minion with nothing to send never starts a job process for it.
+      const wanted = truthy(combinedSetting({ opts: host.opts, pillar: this.pillar }, 'mine_functions'));
+      if (!wanted || this.#updatingMine) continue;
+      this.#updatingMine = dispatcher.runChore('mine.update', this).then(() => {
+        this.#updatingMine = undefined;
+      });
     }
   }
 

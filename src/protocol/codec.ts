@@ -10,7 +10,7 @@ export class CodecError extends SaltError {
 }
 
 export const MAX_DEPTH = 256;
-const MAX_ITEMS = 8_000_000;
+export const MAX_ITEMS = 4_000_000;
 const EXT_DATETIME = 78;
 const EXT_CONSTANT = 79;
 /** Up to this length, a loop over ASCII is quicker than a call into the runtime. */

@@ -61,6 +61,13 @@ describe('running jobs', () => {
     expect((await master.run('test.echo', ['hi'])).return).toContain('blackout mode');
   });
 
+  test('the mine is sent on connecting and at each interval, with no return', async () => {
+    const master = await started({ mine_functions: { 'test.echo': ['ore'] }, mine_interval: 0.002 });
+    await until(() => master.sent('_mine').length >= 2);
+    expect(master.sent('_mine')[0].data).toEqual({ 'test.echo': 'ore' });
+    expect(master.sent('_return')).toEqual([]);
+  });
+
   test('a job that names an executor is refused', async () => {
     const result = await (await started()).run('test.ping', [], { module_executors: ['sudo'] });
     expect(result).toMatchObject({ retcode: 1, return: expect.stringContaining("'sudo' is not supported") });

@@ -35,7 +35,7 @@ export function findSetting(sources: readonly Dict[], path: Value, delimiter = '
 }
 
 /** One top-level setting with the config's, the master's and the pillar's mappings or lists combined. */
-export function combinedSetting(ctx: Context, name: Value, omit: Omissions = {}): Value {
+export function combinedSetting(ctx: Pick<Context, 'opts' | 'pillar'>, name: Value, omit: Omissions = {}): Value {
   const master = ctx.pillar.get('master');
   const sources = [!omit.omit_opts && ctx.opts.data, !omit.omit_master && master, !omit.omit_pillar && ctx.pillar];
   const values = sources.map((source) => (source instanceof Dict ? deepCopy(source.get(name) ?? null) : null));

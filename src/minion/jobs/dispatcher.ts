@@ -1,5 +1,6 @@
 import { loadGrains } from '../../builtin/grains/load.js';
 import { messageOf, SaltError } from '../../core/errors.js';
+import { newJid } from '../../core/jid.js';
 import type { Catalog } from '../../plugin/catalog.js';
 import { KEPT_FIELD } from '../../protocol/extensions.js';
 import { createCatalog } from '../../runtime/catalog.js';
@@ -82,6 +83,12 @@ export class Dispatcher {
     return true;
   }
 
+  /** Runs a function of the minion's own accord. It is neither journalled nor reported, and never rejects. */
+  runChore(fun: string, source: JobSource): Promise<void> {
+    const jid = newJid();
+    return this.#launch({ jid, calls: [{ fun, arg: [] }], load: dict({ jid, fun, arg: [] }) }, source, false);
+  }
+
   close(): Promise<void> {
     this.#closed = true;
     return this.#runner.close();
@@ -89,16 +96,21 @@ export class Dispatcher {
 
   async #start(job: Job, source: JobSource): Promise<void> {
     const { jid, load, calls } = job;
-    const { channel, pillar } = source;
+    const { channel } = source;
     const master = channel.master.name;
     const refusal = (await this.#record(job, master)) ?? unsupportedIn(load);
     if (refusal !== undefined) return this.outbox.add(jid, { master, fields: failureOf(load, refusal) });
     this.host.log.info(`Starting job ${jid}: ${calls.map(({ fun }) => fun).join(', ')}`);
     if (truthy(load.get('ret'))) this.host.log.warn(`Job ${jid} names a returner. Only the master gets its result.`);
     if (truthy(load.get('start_event'))) this.#announce(job, channel);
-    const light = calls.every(({ fun, arg }) => this.#catalog.functions.isLight(fun, arg));
+    await this.#launch(job, source, true);
+  }
+
+  #launch(job: Job, source: JobSource, owed: boolean): Promise<void> {
+    const { channel, pillar } = source;
+    const light = job.calls.every(({ fun, arg }) => this.#catalog.functions.isLight(fun, arg));
     const control = (signal: AbortSignal): DaemonControl => this.#control(source, signal);
-    await this.#runner.run({ job, light, grains: this.grains, pillar, channel, control });
+    return this.#runner.run({ job, light, owed, grains: this.grains, pillar, channel, control });
   }
 
   /** Gives the reason not to run the job, if there is one. */

@@ -40,7 +40,7 @@ class JobProcess {
     process.on('unhandledRejection', (error) => this.#host?.log.error('A background task failed', error));
   }
 
-  async #run({ data, master, grant }: Assignment): Promise<void> {
+  async #run({ data, master, grant, owed }: Assignment): Promise<void> {
     this.#busy = true;
     const [settings, load, grains, pillar] = sequenceOf(unpack(data, { keepBinary: true })) ?? [];
     const job = load instanceof Dict && readJob(load);
@@ -70,12 +70,15 @@ class JobProcess {
     restore();
     const files = new ResultFiles(opts);
     const encoded = files.encode({ master: master.name, fields });
-    const saved = await files.write(job.jid, encoded).then(
-      () => true,
-      (error) => void host.log.error(`Cannot save the result of job ${job.jid}`, error),
-    );
+    let saved = owed;
+    try {
+      if (owed) await files.write(job.jid, encoded);
+    } catch (error) {
+      saved = false;
+      host.log.error(`Cannot save the result of job ${job.jid}`, error);
+    }
     running.remove(job.jid);
-    this.#tell({ kind: 'done', encoded, saved: saved === true });
+    this.#tell({ kind: 'done', encoded, saved });
     channel.close();
     this.#busy = false;
     if (!process.connected) process.exit();

@@ -21,13 +21,15 @@ const SURVIVOR_POLL_MS = 200;
 export interface Launch {
   readonly job: Job;
   readonly light: boolean;
+  /** False for the minion's own chores, whose result nobody waits for. */
+  readonly owed: boolean;
   readonly grains: Dict;
   readonly pillar: Dict;
   readonly channel: Channel;
   readonly control: (signal: AbortSignal) => DaemonControl;
 }
 
-/** Runs jobs, in the daemon or in a job process, and sees to it that each puts exactly one result in the outbox. */
+/** Runs jobs, in the daemon or in a job process, and sees to it that each one that is owed a result gets exactly one. */
 export class JobRunner {
   readonly #running: RunningJobs;
   readonly #pool: ProcessPool;
@@ -95,7 +97,7 @@ export class JobRunner {
       await (launch.light ? this.#runHere(launch, controller.signal) : this.#runInProcess(launch, controller.signal));
     } catch (error) {
       if (!(error instanceof Signalled)) this.host.log.error(`Job ${jid} failed`, error);
-      this.outbox.add(jid, { master: launch.channel.master.name, fields: failureOf(load, messageOf(error)) });
+      this.#report(launch, failureOf(load, messageOf(error)));
     } finally {
       this.#inDaemon.delete(jid);
       this.#signalled.delete(jid);
@@ -103,7 +105,12 @@ export class JobRunner {
     }
   }
 
-  async #runHere({ job, grains, pillar, channel, control }: Launch, signal: AbortSignal): Promise<void> {
+  #report({ job, channel, owed }: Launch, fields: Dict): void {
+    if (owed) this.outbox.add(job.jid, { master: channel.master.name, fields });
+  }
+
+  async #runHere(launch: Launch, signal: AbortSignal): Promise<void> {
+    const { job, grains, pillar, channel, control } = launch;
     const killed = new Promise<never>((_, reject) => onAbort(signal, () => reject(signal.reason)));
     const work = executeJob(job, {
       host: { ...this.host, signal },
@@ -113,10 +120,10 @@ export class JobRunner {
       running: this.#running,
       control: control(signal),
     });
-    this.outbox.add(job.jid, { master: channel.master.name, fields: await Promise.race([killed, work]) });
+    this.#report(launch, await Promise.race([killed, work]));
   }
 
-  async #runInProcess({ job, grains, pillar, channel, control }: Launch, signal: AbortSignal): Promise<void> {
+  async #runInProcess({ job, owed, grains, pillar, channel, control }: Launch, signal: AbortSignal): Promise<void> {
     const { jid, load } = job;
     const { master, grant } = channel;
     const data = pack([this.host.opts.data, load, grains, pillar]);
@@ -126,10 +133,10 @@ export class JobRunner {
       this.#signalled.set(jid, undefined);
       // On disk before the job starts, which is how the next daemon finds the process.
       if (worker.pid) this.#running.add(jid, load, worker.pid, 'process');
-      const { encoded, saved } = await worker.run({ kind: 'job', data, master, grant }, control(signal));
-      this.outbox.addEncoded(jid, master.name, asBuffer(encoded), saved);
+      const { encoded, saved } = await worker.run({ kind: 'job', data, master, grant, owed }, control(signal));
+      if (owed) this.outbox.addEncoded(jid, master.name, asBuffer(encoded), saved);
     } catch (error) {
-      if (!(error instanceof ProcessLost)) throw error;
+      if (!(error instanceof ProcessLost) || !owed) throw error;
       await this.#collectOrExplain(jid, master.name, load, error.message);
     } finally {
       this.#pool.giveBack(worker, this.#signalled.get(jid) === undefined);

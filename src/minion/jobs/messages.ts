@@ -3,10 +3,12 @@ import type { Grant } from '../link/sign-in.js';
 
 export interface Assignment {
   readonly kind: 'job';
-  /** The packed `{opts, load, grains, pillar}`. */
+  /** The packed `[opts, load, grains, pillar]`. */
   readonly data: Uint8Array;
   readonly master: MasterAddress;
   readonly grant: Grant | undefined;
+  /** Whether the master is owed the result. */
+  readonly owed: boolean;
 }
 
 /** Something that a job needs the daemon for. */

@@ -25,17 +25,18 @@ export function hasChildren(pid: number): boolean {
 /** Signals a process, everything that it started, and the process groups that those lead. */
 export function signalTree(pid: number, signal: number): void {
   const { SIGSTOP, SIGTSTP, SIGCONT } = constants.signals;
-  // Stopped first, it cannot react to a command's death by starting the next one.
-  send(pid, SIGSTOP);
+  // Stopped first, it cannot start another command while its descendants are being listed.
+  if (pid !== process.pid) send(pid, SIGSTOP);
+  let descendants: ProcessFacts[];
   try {
-    const descendants = descendantsOf(pid);
-    const leaders = new Set(descendants.filter((one) => one.group === one.pid).map((one) => one.pid));
-    for (const leader of leaders) send(-leader, signal);
-    for (const one of descendants) if (!leaders.has(one.group)) send(one.pid, signal);
+    descendants = descendantsOf(pid);
     send(pid, signal);
   } finally {
     if (signal !== SIGSTOP && signal !== SIGTSTP) send(pid, SIGCONT);
   }
+  const leaders = new Set(descendants.filter((one) => one.group === one.pid).map((one) => one.pid));
+  for (const leader of leaders) send(-leader, signal);
+  for (const one of descendants) if (!leaders.has(one.group)) send(one.pid, signal);
 }
 
 function descendantsOf(pid: number): ProcessFacts[] {

@@ -4,7 +4,7 @@ import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { writeAtomic } from '../../core/atomic-write.js';
 import { errorCode } from '../../core/errors.js';
-import { CodecError, pack, unpack } from '../../protocol/codec.js';
+import { CodecError, MAX_ITEMS, pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
 import { failureOf } from './job.js';
 
@@ -12,6 +12,7 @@ const FORMAT_VERSION = 1;
 const MIB = 1024 * 1024;
 /** Room for what sealing and the envelope add. */
 const ENVELOPE_BYTES = 8192;
+const MOST_ITEMS = MAX_ITEMS - 100;
 const ABANDONED_MS = 3_600_000;
 
 export interface Result {
@@ -36,6 +37,8 @@ export class ResultFiles {
     let reason: string;
     try {
       const bytes = packResult(result);
+      // The master would refuse too many items, and an item takes at least a byte.
+      if (bytes.length > MOST_ITEMS) unpack(bytes, { keepBinary: true, maxItems: MOST_ITEMS });
       if (bytes.length <= this.#largestBytes) return bytes;
       reason = `Its ${bytes.length} bytes are more than 'max_message_size' allows.`;
     } catch (error) {
@@ -85,7 +88,7 @@ export function encodeNotice({ master, fields }: Result, message: string): Buffe
 /** Undefined if the bytes are damaged or in a later format. */
 export function decodeResult(encoded: Buffer): Result | undefined {
   try {
-    const record = unpack(encoded, { keepBinary: true, maxItems: encoded.length });
+    const record = unpack(encoded, { keepBinary: true });
     if (!(record instanceof Dict) || record.get('version') !== FORMAT_VERSION) return undefined;
     const [master, fields] = [record.get('master'), record.get('return')];
     return typeof master === 'string' && fields instanceof Dict ? { master, fields } : undefined;
