@@ -2,10 +2,10 @@ import { didYouMean } from '../core/suggest.js';
 import { fnmatch, isGlob } from '../value/glob.js';
 import { str } from '../value/repr.js';
 import type { Reference } from './arguments.js';
-import type { Chunk } from './chunk.js';
+import type { Chunk, Declaration } from './chunk.js';
 
 /** Each suggestion reads every name, so a run with thousands of bad references gets them only for the first. */
-const MOST_SUGGESTIONS = 50;
+export const MOST_SUGGESTIONS = 50;
 
 /** Finds the chunks that a requisite refers to, by ID, name, SLS or a glob of one. */
 export class ChunkIndex {
@@ -50,4 +50,18 @@ export class ChunkIndex {
     if (namesake) return ` Did you mean '${namesake.module}: ${key}'?`;
     return didYouMean(key, (this.#byType.get(type) ?? this.#byType.get('id'))?.keys() ?? []);
   }
+}
+
+/** States by `module:value`, for each of their text arguments. Salt accepts any of these in place of the name. */
+export function indexByArgument<State extends Declaration>(states: readonly State[]): Map<string, State[]> {
+  const index = new Map<string, State[]>();
+  for (const state of states) {
+    for (const value of new Set(state.args.values.values())) {
+      if (typeof value !== 'string') continue;
+      const sharing = index.get(`${state.module}:${value}`) ?? [];
+      sharing.push(state);
+      index.set(`${state.module}:${value}`, sharing);
+    }
+  }
+  return index;
 }

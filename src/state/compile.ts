@@ -14,8 +14,9 @@ export async function compile(high: High, ctx: Context): Promise<Step[]> {
   const declarations = declarationsOf(high);
   applyExtensions(high, declarations);
   const chunks = [...declarations.values()].flat().flatMap(expandNames);
-  applyReversedRequisites(chunks, ctx);
-  return link(withoutExcluded(high, chunks), ctx);
+  const kept = withoutExcluded(high, chunks);
+  applyReversedRequisites(chunks, kept, ctx);
+  return link(kept, ctx);
 }
 
 /** The same without `extend`, `exclude`, `use` and reversed requisites, which is what `state.show_low_sls` shows. */

@@ -4,6 +4,7 @@ import { repr, str } from '../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../value/value.js';
 import { Arguments } from './arguments.js';
 import type { Chunk, Declaration } from './chunk.js';
+import { indexByArgument, MOST_SUGGESTIONS } from './chunk-index.js';
 import { declared, type High, splitFunction, throwIfAny } from './high.js';
 import { REQUISITES } from './keywords.js';
 import { faultsOfArgument } from './verify.js';
@@ -38,16 +39,18 @@ function parseBody(high: High, id: string, body: Value): Declaration[] {
 export function applyExtensions(high: High, declarations: Map<string, Declaration[]>): void {
   const excluded = excludedSlsPatterns(high);
   const errors: string[] = [];
+  let byArgument: Map<string, Declaration[]> | undefined;
   for (const [key, body] of high.list('__extend__').flatMap((entry) => (entry instanceof Dict ? [...entry] : []))) {
     const extensions = parseBody(high, str(key), body);
     const [first] = extensions;
     if (!first || excluded.includes(first.sls ?? '')) continue;
     errors.push(...faultsOfExtension(high, first, body));
-    const siblings = declarations.get(first.id) ?? findByName(declarations, first);
+    if (!declarations.has(first.id)) byArgument ??= indexByArgument([...declarations.values()].flat());
+    const named = byArgument?.get(`${first.module}:${first.id}`) ?? [];
+    const siblings = declarations.get(first.id) ?? (named.length === 1 && declarations.get(named[0]?.id ?? ''));
     if (!siblings) {
-      errors.push(
-        high.originOf(body).explain(cannotExtend(first, first.id, didYouMean(first.id, declarations.keys()))),
-      );
+      const hint = errors.length < MOST_SUGGESTIONS ? didYouMean(first.id, declarations.keys()) : '';
+      errors.push(high.originOf(body).explain(cannotExtend(first, first.id, hint)));
       continue;
     }
     for (const extension of extensions) {
@@ -74,13 +77,6 @@ function subjectOf({ id, sls }: Declaration): string {
 
 function placeOf({ id, sls, saltenv, includedFrom }: Declaration): Partial<Declaration> {
   return { id, sls, saltenv, includedFrom };
-}
-
-function findByName(declarations: Map<string, Declaration[]>, wanted: Declaration): Declaration[] | undefined {
-  const isNamed = ({ module, args }: Declaration): boolean =>
-    module === wanted.module && args.get('name') === wanted.id;
-  const found = [...declarations.values()].filter((siblings) => siblings.some(isNamed));
-  return found.length === 1 ? found[0] : undefined;
 }
 
 /** Salt's words for an `extend` or a reversed requisite that names no state. */

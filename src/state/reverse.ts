@@ -4,7 +4,7 @@ import { str } from '../value/repr.js';
 import { Dict } from '../value/value.js';
 import { type Arguments, parseReference, type Reference } from './arguments.js';
 import type { Chunk } from './chunk.js';
-import { ChunkIndex } from './chunk-index.js';
+import { ChunkIndex, indexByArgument } from './chunk-index.js';
 import { cannotExtend } from './declarations.js';
 import { splitFunction, throwIfAny } from './high.js';
 import { REVERSIBLE_REQUISITES } from './keywords.js';
@@ -14,11 +14,14 @@ const NOT_INHERITED: ReadonlySet<string> = new Set([
   ...['name', 'onfail_stop', 'use', 'use_in'],
 ]);
 
-/** Rewrites `require_in` and its kin as requisites of the states they name, and copies arguments for `use`. */
-export function applyReversedRequisites(chunks: readonly Chunk[], ctx: Context): void {
+/**
+ * Rewrites `require_in` and its kin as requisites of the states they name, and copies arguments for `use`.
+ * An excluded chunk, which is not among the `kept`, can still be named but holds no other back.
+ */
+export function applyReversedRequisites(chunks: readonly Chunk[], kept: readonly Chunk[], ctx: Context): void {
   const targets = new TargetFinder(chunks, ctx);
   const added = new Map<Chunk, Set<string>>();
-  for (const chunk of chunks) {
+  for (const chunk of kept) {
     for (const kind of REVERSIBLE_REQUISITES) {
       for (const [target, { origin }] of targets.of(chunk, `${kind}_in`)) {
         // Every name of a declaration carries the same list, and one reference to the ID covers them all.
@@ -53,6 +56,7 @@ class TargetFinder {
   readonly errors: string[] = [];
   readonly #disabled: readonly string[];
   #index: ChunkIndex | undefined;
+  #byArgument: Map<string, Chunk[]> | undefined;
 
   constructor(
     private readonly chunks: readonly Chunk[],
@@ -73,12 +77,9 @@ class TargetFinder {
     });
   }
 
-  /** Salt accepts the value of any argument in place of the name. */
   #findByArgument({ type, target }: Reference): Chunk[] {
-    if (typeof target !== 'string') return [];
-    const found = this.chunks.filter(
-      ({ module, args }) => module === type && [...args.values.values()].includes(target),
-    );
+    this.#byArgument ??= indexByArgument(this.chunks);
+    const found = this.#byArgument.get(`${type}:${str(target)}`) ?? [];
     return found.every(({ id }) => id === found[0]?.id) ? found : [];
   }
 

@@ -2,8 +2,15 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { masterless } from '../support/masterless.js';
 
+function recorded(name: string) {
+  return JSON.parse(readFileSync(new URL(`../fixtures/state/${name}.json`, import.meta.url), 'utf8'));
+}
+
 /** Random graphs of test states, each with the keys, results, comments, changes and run numbers that Salt 3008 gave. */
-const graphs = JSON.parse(readFileSync(new URL('../fixtures/state/random-graphs.json', import.meta.url), 'utf8'));
+const graphs = recorded('random-graphs');
+
+/** Random SLS trees, each with Salt's low state or the start of its first error. */
+const trees = recorded('random-trees');
 
 /** Salt lists states from a set, in no fixed order, and leaves out those that a `prereq` has tried. */
 function comparable([key, result, comment, changes, runNumber]) {
@@ -17,6 +24,15 @@ test('random requisites and orders run as they do under Salt', async () => {
     const entries = Object.entries(await call('state.high', [high], { test: dryRun }));
     const seen = entries.map(([key, entry]) => [key, entry.result, entry.comment, entry.changes, entry.__run_num__]);
     expect(seen.map(comparable), JSON.stringify(high)).toEqual(salt.map(comparable));
+  }
+});
+
+test('random includes, extensions and exclusions compile as they do under Salt', async () => {
+  const top = { 'top.sls': "base: {'*': [{{ pillar.sls }}]}" };
+  const { call } = await masterless({ states: Object.assign(top, ...trees.map(({ files }) => files)) });
+  for (const { sls, salt } of trees) {
+    const low = await call('state.show_lowstate', [], { pillar: { sls } });
+    expect(typeof salt === 'string' ? low[0].slice(0, salt.length) : low, sls).toEqual(salt);
   }
 });
 

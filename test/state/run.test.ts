@@ -194,3 +194,11 @@ guarded:
   expect(seen.join()).not.toContain('hunter2');
   expect(states.guarded).toMatchObject({ result: true, changes: { testing: expect.anything() } });
 });
+
+test('extend and reversed requisites find a state by its name', async () => {
+  const { states } = await applySls(
+    'include: [lib]\nextend:\n  /etc/a:\n    test:\n      - comment: extended\nb:\n  test.nop:\n    - require_in: [{test: /etc/a}]\n',
+    { 'lib.sls': 'a:\n  test.succeed_without_changes:\n    - name: /etc/a\n' },
+  );
+  expect(Object.values(states).map(({ comment }) => comment)).toEqual(['Success!', 'extended']);
+});
