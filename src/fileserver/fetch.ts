@@ -55,10 +55,16 @@ async function cacheDownload({ opts, signal }: FetchContext, url: string, option
   if (cached && (await options.isCurrent?.(path))) return path;
   const etagPath = `${path}.etag`;
   const known = cached && options.useEtag && (await isFile(etagPath)) ? await readFile(etagPath, 'utf8') : undefined;
-  const { download } = await import('./http.js');
-  const settings = { ...limitsOf(opts), verifyTls: options.verifySsl ?? true, signal, etag: known };
+  const { exchange } = await import('./http.js');
+  const request = {
+    url,
+    verifyTls: options.verifySsl ?? true,
+    headers: known ? { 'if-none-match': known } : undefined,
+  };
   await mkdir(join(path, '..'), { recursive: true, mode: 0o700 });
-  await download(url, settings, async (body, etag) => {
+  await exchange({ opts, signal }, request, async ({ status, reason, headers: { etag }, body }) => {
+    if (status === 304 && known) return;
+    if (!isSuccess(status)) throw new CommandError(`HTTP ${status} ${reason}`.trim());
     await rm(etagPath, { force: true });
     await replaceAtomic(path, (file) => writeFile(file, body), { mode: 0o600 });
     if (etag !== undefined && options.useEtag) await writeFile(etagPath, etag, { mode: 0o600 });
@@ -68,22 +74,17 @@ async function cacheDownload({ opts, signal }: FetchContext, url: string, option
 
 /** Whether the server has something at this URL. The connection is dropped before the body. */
 export async function isReachable({ opts, signal }: FetchContext, url: string, verifyTls = true): Promise<boolean> {
-  const { download } = await import('./http.js');
+  const { exchange } = await import('./http.js');
   try {
-    await download(url, { ...limitsOf(opts), verifyTls, signal }, async () => {});
-    return true;
+    return await exchange({ opts, signal }, { url, verifyTls }, async ({ status }) => isSuccess(status));
   } catch (error) {
     if (error instanceof CommandError) return false;
     throw error;
   }
 }
 
-function limitsOf(opts: Opts): { connectTimeoutMs: number; timeoutMs: number; maxBytes: number } {
-  return {
-    connectTimeoutMs: opts.number('http_connect_timeout') * 1000,
-    timeoutMs: opts.number('http_request_timeout') * 1000,
-    maxBytes: opts.number('http_max_body'),
-  };
+function isSuccess(status: number): boolean {
+  return status >= 200 && status <= 299;
 }
 
 async function isFile(path: string): Promise<boolean> {

@@ -6,6 +6,7 @@ import { createServer, type RequestListener, type Server } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { dirname, join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { cacheSource } from '../../src/fileserver/fetch.js';
 import { tempFolder } from '../support/folders.js';
@@ -96,4 +97,34 @@ test('other schemes and relative paths are refused by name', async () => {
     'ftp://<redacted>@127.0.0.1/a: only',
   );
   await expect(cacheSource(ctx, 'etc/hosts', 'base')).rejects.toThrow('not absolute');
+});
+
+test('http.query sends what it is given and decodes the answer', async () => {
+  const { call } = await masterless();
+  const host = await serve(async (request, response) => {
+    const { method, url, headers } = request;
+    if (url === '/gone') return void response.writeHead(410).end('bye');
+    const seen = { method, url, body: await text(request), token: headers['x-token'], user: headers.authorization };
+    response.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify(seen));
+  });
+  const request = { method: 'POST', params: { q: 'a b' }, data: { n: 'é' }, header_list: ['X-Token: t:1'] };
+  const shown = { decode: true, status: true, headers: true, username: 'ann', password: 'pw' };
+  expect(await call('http.query', [`http://${host}/`], { ...request, ...shown })).toMatchObject({
+    status: 200,
+    headers: { 'Content-Type': 'application/json' },
+    dict: { method: 'POST', url: '/?q=a+b', body: 'n=%C3%A9', token: 't:1', user: `Basic ${btoa('ann:pw')}` },
+  });
+  expect(await call('http.query', [`http://${host}/gone`])).toEqual({
+    status: 410,
+    error: 'HTTP 410: Gone',
+    body: 'bye',
+  });
+});
+
+test('http.query does not hand its headers to another server after a redirect', async () => {
+  const { call } = await masterless();
+  const other = await serve(({ method, headers }, response) => response.end(`${method} ${headers['x-token']}`));
+  const host = await serve((_, response) => response.writeHead(303, { location: `http://${other}/` }).end());
+  const request = { method: 'POST', data: 'x', header_dict: { 'X-Token': 't' } };
+  expect(await call('http.query', [`http://${host}/`], request)).toEqual({ body: 'GET undefined' });
 });

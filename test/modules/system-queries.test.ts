@@ -1,3 +1,6 @@
+import { execFileSync } from 'node:child_process';
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
 import { chmodSync, readFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
@@ -98,4 +101,28 @@ test('sys.doc is made from the declaration', async () => {
   const docs = await call('sys.doc', ['cmd.run', 'key']);
   expect(Object.keys(docs)).toEqual(['cmd.run', 'key.finger', 'key.finger_master']);
   expect(docs['cmd.run']).toMatch(/rstrip=True\n[\s\S]*Not supported[\s\S]*salt '\*' cmd\.run/);
+});
+
+test('dig tells a missing name from a failing server', async () => {
+  const { call } = await masterless();
+  const server = createSocket('udp4').on('message', (query, from) => {
+    const question = query.subarray(12, query.indexOf(0, 12) + 5);
+    const code = question.includes('web') ? 0 : question.includes('none') ? 3 : 2;
+    const head = Buffer.from([query[0], query[1], 0x81, 0x80 | code, 0, 1, 0, Number(code === 0), 0, 0, 0, 0]);
+    const record = Buffer.from(code === 0 ? 'c00c00010001000000000004c0000207' : '', 'hex');
+    server.send(Buffer.concat([head, question, record]), from.port, from.address);
+  });
+  await once(server.bind(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close());
+  const ask = (name: string) => call('dig.A', [name, `127.0.0.1:${server.address().port}`]);
+  expect([await ask('web.test'), await ask('none.test')]).toEqual([['192.0.2.7'], []]);
+  await expect(ask('broken.test')).rejects.toThrow('could not be looked up');
+});
+
+test('git.current_branch', async () => {
+  const { call, work } = await masterless();
+  await expect(call('git.current_branch', [work])).rejects.toThrow('not a git repository');
+  const commit = 'git init -q -b release && git -c user.name=t -c user.email=t@test commit -q --allow-empty -m first';
+  execFileSync('sh', ['-c', commit], { cwd: work });
+  expect(await call('git.current_branch', [work])).toBe('release');
 });

@@ -10,6 +10,7 @@ import { defineFunction, type FunctionTable, Outcome } from '../../../plugin/fun
 import { p } from '../../../plugin/params.js';
 import { str } from '../../../value/repr.js';
 import { sequenceOf, type Value } from '../../../value/value.js';
+import { parseChecksum } from '../../system/files/checksums.js';
 import { hashOf, holds } from '../../system/files/content.js';
 import { isDirectory, isFile } from '../../system/files/inspect.js';
 import { pathFilter } from '../../system/files/patterns.js';
@@ -19,15 +20,6 @@ import { defaultSaltenv } from '../../system/templates.js';
 export const saltenv = p.str('The environment; by default the `saltenv` option, or `base`').optional();
 export const source = p.str('A `salt://`, HTTP(S) or `file://` URL, or a path');
 export const source_hash = p.str('The expected digest of a download; a cached copy that has it is reused').optional();
-
-const ALGORITHM_BY_LENGTH: ReadonlyMap<number, string> = new Map([
-  [32, 'md5'],
-  [40, 'sha1'],
-  [56, 'sha224'],
-  [64, 'sha256'],
-  [96, 'sha384'],
-  [128, 'sha512'],
-]);
 
 /** Logs a missing source, and gives Salt's answer for it with a failing status. */
 export function missing(ctx: Context, url: string, answer: Value): Outcome {
@@ -84,9 +76,7 @@ export async function cacheCopy(
   const location = parseSaltUrl(url, env);
   if (location) return cacheServed(ctx, location);
   if (!a.source_hash || !isHttpUrl(url)) return cacheSource(ctx, url, env, options);
-  const digest = a.source_hash.replace(/^\w+=/, '').toLowerCase();
-  const algorithm = ALGORITHM_BY_LENGTH.get(digest.length);
-  if (algorithm === undefined) throw new CommandError("The argument 'source_hash' is not a digest");
+  const { type: algorithm, digest } = parseChecksum(a.source_hash);
   const isCurrent = async (path: string): Promise<boolean> => hashOf({ path }, algorithm) === digest;
   const path = await cacheSource(ctx, url, env, { ...options, isCurrent });
   if (path !== undefined && !(await isCurrent(path))) {

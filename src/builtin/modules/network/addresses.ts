@@ -17,6 +17,12 @@ function hexDigits({ value, bits }: IpNetwork): string {
   return value.toString(16).padStart(bits / 4, '0');
 }
 
+export function pointerName(address: IpNetwork): string {
+  return address.version === 4
+    ? `${address.address.split('.').reverse().join('.')}.in-addr.arpa`
+    : `${[...hexDigits(address)].reverse().join('.')}.ip6.arpa`;
+}
+
 /** As in Salt, something that is not exactly a network, such as 10.0.0.1/8, holds no address. */
 export function inSubnet(network: string, addresses: readonly IpNetwork[]): boolean {
   const parsed = IpNetwork.parse(network);
@@ -49,11 +55,7 @@ export const addressFunctions: FunctionTable = {
   }),
   is_private: aboutAddress('Say whether an address is private.', (address) => address.isPrivate),
   is_loopback: aboutAddress('Say whether an address is a loopback address.', (address) => address.isLoopback),
-  reverse_ip: aboutAddress("Give the name of an address's PTR record.", (address) =>
-    address.version === 4
-      ? `${address.address.split('.').reverse().join('.')}.in-addr.arpa`
-      : `${[...hexDigits(address)].reverse().join('.')}.ip6.arpa`,
-  ),
+  reverse_ip: aboutAddress("Give the name of an address's PTR record.", pointerName),
   iphexval: defineFunction({
     summary: 'Write an address in hexadecimal, as PXE does.',
     params: { ip: p.str('An address') },
