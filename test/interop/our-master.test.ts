@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { startMaster } from '../master/wire.js';
 import { Fleet, type Node, OUR_TOOLS, SALT_SERIES, saltTools, TRANSPORTS, until } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
 
@@ -123,6 +124,33 @@ test(
     await until(() => master.logs().includes('max_minions'));
     await first.kill();
     await master.untilAnswering('web1');
+  },
+  SLOW,
+);
+
+test(
+  'a Salt minion whose first pillar request meets a full pool keeps trying',
+  async () => {
+    const master = await startMaster(
+      { worker_threads: 1, worker_queue_length: 0 },
+      {
+        'pillar/top.sls': "base: {'*': [wait]}",
+        'pillar/wait.sls':
+          "{% do salt['cmd.shell']('until test -e ' ~ opts.root_dir ~ '/go; do sleep 0.1; done') %}a: 1",
+      },
+    );
+    onTestFinished(master.close);
+    const crowd = await master.signedIn('crowd');
+    const filling = Promise.all(Array.from({ length: 64 }, () => crowd.pillar()));
+    const events = await master.events();
+    const config = JSON.parse(readFileSync(master.path('conf/master'), 'utf8'));
+    await saltMinion(Fleet.forTest(), { config } as Node).start();
+    // It asks twice, with a sign-in between, before it gives up that attempt.
+    await until(() => events.filter(({ tag }) => tag === 'salt/auth').length >= 3);
+    expect(master.logged()).toContain("'pillar' is full");
+    writeTree(master.root, { go: '' });
+    await filling;
+    await until(() => events.some(({ tag }) => tag === 'salt/minion/web1/start'));
   },
   SLOW,
 );

@@ -265,10 +265,15 @@ describe('pools', () => {
 
   test('sealed commands are routed, and a full pool refuses at once without delaying the others', async () => {
     const { route, release } = held();
-    const { minion, pools } = await routed({ worker_pools, worker_queue_length: 6 }, { _slow: route });
-    const waiting = Array.from({ length: 70 }, (_, n) => minion.request('_slow', { n }));
-    expect(pools.all.flatMap((pool) => [pool.running, pool.waiting])).toEqual([64, 6, 0, 0, 0, 0]);
+    const { minion, router, pools } = await routed({ worker_pools, worker_queue_length: 6 }, { _slow: route });
+    const other = minionOf(router, 'db1');
+    await other.signIn();
+    const waiting = Array.from({ length: 67 }, (_, n) => minion.request('_slow', { n }));
+    // One minion gets only half of the queue.
     expect(await minion.request('_slow')).toEqual({ unsealed: 'try later' });
+    waiting.push(...[67, 68, 69].map((n) => other.request('_slow', { n })));
+    expect(pools.all.flatMap((pool) => [pool.running, pool.waiting])).toEqual([64, 6, 0, 0, 0, 0]);
+    expect(await other.request('_slow')).toEqual({ unsealed: 'try later' });
     expect(await minion.request('_return')).toBe('web1');
     expect((await minion.signIn()).enc).toBe('pub');
     release();
@@ -277,10 +282,12 @@ describe('pools', () => {
 
   test('a pool also bounds the bytes that it holds', async () => {
     const { route, release } = held();
-    const { minion } = await routed({ worker_queue_size: 1 }, { _slow: route });
+    const { minion, router } = await routed({ worker_queue_size: 1 }, { _slow: route });
+    const other = minionOf(router, 'db1');
+    await other.signIn();
     const filler = Buffer.alloc(600_000);
     const first = minion.request('_slow', { filler });
-    expect(await minion.request('_slow', { filler })).toEqual({ unsealed: 'try later' });
+    expect(await other.request('_slow', { filler })).toEqual({ unsealed: 'try later' });
     release();
     expect([await first, await minion.request('_slow', { filler })]).toEqual([true, true]);
   });

@@ -9,6 +9,12 @@ export interface QueueLimits {
   readonly bytes: number;
 }
 
+/** Requests that wait or are in progress. */
+interface Holding {
+  requests: number;
+  bytes: number;
+}
+
 /** A share of the master for some commands: a bounded queue, and a bounded amount of work in progress. */
 export class Pool {
   /** Private-key operations run outside the thread that owns the sockets, one for each worker at most. */
@@ -16,7 +22,8 @@ export class Pool {
   /** Told how long each request took, with its wait. */
   onAnswered: ((seconds: number) => void) | undefined;
   readonly #requests: Gate;
-  #bytes = 0;
+  readonly #total: Holding = { requests: 0, bytes: 0 };
+  readonly #senders = new Map<string, Holding>();
 
   constructor(
     readonly spec: PoolSpec,
@@ -39,21 +46,38 @@ export class Pool {
     return !this.#requests.open;
   }
 
-  hasRoom(bytes: number): boolean {
-    if (this.#bytes > 0 && this.#bytes + bytes > this.limits.bytes) return false;
-    return !this.busy || this.waiting < this.limits.requests;
+  /** One minion may fill only half of the queue, so that there is room for the others. Strangers have no name. */
+  hasRoom(bytes: number, sender?: string): boolean {
+    const own = sender === undefined ? undefined : this.#senders.get(sender);
+    return this.#fits(this.#total, bytes, 1) && (own === undefined || this.#fits(own, bytes, 0.5));
   }
 
   /** Runs a request for which there is room, when its turn comes. */
-  async run<T>(bytes: number, task: () => T | Promise<T>): Promise<T> {
+  async run<T>(bytes: number, task: () => T | Promise<T>, sender?: string): Promise<T> {
     const began = performance.now();
-    this.#bytes += bytes;
+    this.#account(sender, 1, bytes);
     try {
       return await this.#requests.run(task);
     } finally {
-      this.#bytes -= bytes;
+      this.#account(sender, -1, -bytes);
       this.onAnswered?.((performance.now() - began) / 1000);
     }
+  }
+
+  #fits(held: Holding, bytes: number, share: number): boolean {
+    if (held.bytes > 0 && held.bytes + bytes > this.limits.bytes * share) return false;
+    return held.requests < this.spec.workers * REQUESTS_PER_WORKER + this.limits.requests * share;
+  }
+
+  #account(sender: string | undefined, requests: number, bytes: number): void {
+    this.#total.requests += requests;
+    this.#total.bytes += bytes;
+    if (sender === undefined) return;
+    const own = this.#senders.get(sender) ?? { requests: 0, bytes: 0 };
+    own.requests += requests;
+    own.bytes += bytes;
+    if (own.requests > 0) this.#senders.set(sender, own);
+    else this.#senders.delete(sender);
   }
 }
 

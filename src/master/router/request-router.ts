@@ -21,6 +21,8 @@ const TRY_LATER = 'try later';
 const CURRENT_PROTOCOL = 3;
 /** Sign-in replies were not signed before this one. */
 const OLDEST_PROTOCOL = 2;
+/** All clear pings count as one sender, under a name that no minion can have. */
+const STRANGERS = '/';
 const DRAIN_POLL_MS = 10;
 const LARGEST_UNSEALED_BYTES = 64 * 1024;
 
@@ -92,7 +94,10 @@ export class RequestRouter {
     if (!(load instanceof Dict)) throw new BadLoad('malformed', 'A clear request had no load.');
     const command = load.get('cmd');
     if (command === '_auth') return this.parts.signIn.answer(load, size);
-    if (command === 'ping') return this.#inPool(this.parts.pools.for(command), size, () => load);
+    if (command === 'ping') {
+      const pool = this.parts.pools.for(command);
+      return pool.hasRoom(size, STRANGERS) ? pool.run(size, () => load, STRANGERS) : this.#noRoom(pool, 'a ping');
+    }
     const message = "This master takes commands only from Saltpan's own salt and salt-run, on its own host.";
     this.parts.refusals.note('unknown-command', `A clear request was neither a sign-in nor a ping. ${message}`);
     return dict({ error: dict({ name: 'AuthorizationError', message }) });
@@ -125,11 +130,9 @@ export class RequestRouter {
     const algorithms = chosenAlgorithms(envelope);
     if (typeof algorithms === 'string') throw new BadLoad('malformed', `${who.id} chose an unknown algorithm.`);
     const pool = pools.for(command);
-    return this.#inPool(
-      pool,
-      request.size,
-      this.#task(route, pool.busy ? parked(verified) : () => verified, algorithms),
-    );
+    if (!pool.hasRoom(request.size, who.id)) return this.#noRoom(pool, who.id);
+    const task = this.#task(route, pool.busy ? parked(verified) : () => verified, algorithms);
+    return pool.run(request.size, task, who.id);
   }
 
   #task(route: MinionRoute, take: () => Verified, algorithms: Algorithms): () => Promise<Value> {
@@ -171,9 +174,8 @@ export class RequestRouter {
     return dict({ key, pillar: new Cipher(keyString).seal(dict({ data, sig })) });
   }
 
-  #inPool(pool: Pool, size: number, task: () => Promise<Value> | Value): Promise<Value> | Value {
-    if (pool.hasRoom(size)) return pool.run(size, task);
-    this.parts.refusals.note('queue-full', `The pool '${pool.spec.name}' is full, so a minion was told to try later.`);
+  #noRoom(pool: Pool, whom: string): string {
+    this.parts.refusals.note('queue-full', `The pool '${pool.spec.name}' is full, so ${whom} was told to try later.`);
     return TRY_LATER;
   }
 
