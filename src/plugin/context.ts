@@ -85,6 +85,8 @@ export interface ContextData {
   readonly caches: Memo;
   /** The `runas` of the state in progress: the user that commands run as unless they name another. */
   readonly runas?: string;
+  /** How many templates have called a function that renders the next. */
+  readonly renderDepth?: number;
   readonly log: Logger;
   /** Aborts when the job is killed. */
   readonly signal: AbortSignal;

@@ -1,5 +1,6 @@
 import { posix } from 'node:path';
 import type { Awaitable } from '../core/awaitable.js';
+import { RefusedError } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
 import { decodeSource } from '../core/text.js';
 import type { Output } from '../jinja/output.js';
@@ -17,6 +18,8 @@ import { syntaxFor } from './syntax-options.js';
 import { SALT_TAGS } from './tags.js';
 import { locationVariables, templateVariables } from './variables.js';
 
+const MAX_RENDER_DEPTH = 50;
+
 function createCompiler(): Compiler {
   return new Compiler(SALT_TAGS);
 }
@@ -25,7 +28,14 @@ function createCompiler(): Compiler {
 export async function renderJinja(text: string, request: RenderRequest, ctx: Context): Promise<Output> {
   const { options, headerLine } = syntaxFor(text, request.file, Boolean(request.sls), ctx);
   const template = ctx.caches.of(createCompiler).compile(request.file, text, options, headerLine);
-  const output = await renderTemplate(template, new SaltEnvironment(template.source, options, request, ctx));
+  const renderDepth = (ctx.renderDepth ?? 0) + 1;
+  if (renderDepth > MAX_RENDER_DEPTH) {
+    throw new RefusedError(
+      `maximum recursion depth exceeded: more than ${MAX_RENDER_DEPTH} renders within one another`,
+    );
+  }
+  const environment = new SaltEnvironment(template.source, options, request, ctx.derive({ renderDepth }));
+  const output = await renderTemplate(template, environment);
   // Jinja drops a template's last line end, and Salt puts one back.
   const { source } = template;
   if (text.endsWith('\n')) output.write('\n', { source, offset: source.text.length - 1 }, undefined, 'literal');
@@ -76,7 +86,7 @@ class SaltEnvironment implements Environment {
       if (path.startsWith('../')) continue;
       const bytes = await this.ctx.files.read(this.request.saltenv, path);
       if (!bytes) continue;
-      const file = this.request.file.startsWith('salt://') ? `salt://${path}` : path;
+      const file = this.#shownName(path);
       const template = this.ctx.caches.of(createCompiler).compile(file, decodeSource(bytes, file), this.options);
       this.#templates.set(name, template);
       this.#paths.set(template.source, path);
@@ -86,6 +96,13 @@ class SaltEnvironment implements Environment {
       return template;
     }
     return undefined;
+  }
+
+  /** In the style of the importing file's name: `salt://map.jinja?saltenv=dev`. */
+  #shownName(path: string): string {
+    const { file, path: own } = this.request;
+    const at = own ? file.lastIndexOf(own) : -1;
+    return own && at !== -1 ? file.slice(0, at) + path + file.slice(at + own.length) : `salt://${path}`;
   }
 
   /** Salt looks only beside the file that it fetched last. Failing that, we look beside the file that asks. */

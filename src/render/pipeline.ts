@@ -19,10 +19,12 @@ interface Stage {
   readonly locate?: Rendered['locate'];
 }
 
-type Renderer = (input: Stage, request: RenderRequest, ctx: Context) => Promise<Stage>;
+/** `options` is what follows the renderer's name in the pipe. */
+type Renderer = (input: Stage, request: RenderRequest, ctx: Context, options: string) => Promise<Stage>;
 
 const RENDERERS: Readonly<Record<string, Renderer>> = {
-  jinja: async (input, request, ctx) => {
+  jinja: async (input, request, ctx, options) => {
+    if (options !== '' && options !== '-s') throw new RefusedError(`Unknown renderer option: ${options}`);
     const { renderJinja } = await import('./jinja.js');
     const output = await renderJinja(textFor('jinja', input, request), request, ctx);
     return { data: output.text, output };
@@ -42,10 +44,35 @@ const RENDERERS: Readonly<Record<string, Renderer>> = {
     const { decryptAll } = await import('./gpg.js');
     return { data: await decryptAll(input.data, request.file, ctx), locate: input.locate };
   },
+  stateconf: async (input, request, ctx, options) => {
+    const { qualify, renderStateconf } = await import('./stateconf.js');
+    const [, flags = '', dataRenderer = 'yaml', templateRenderer = 'jinja'] =
+      STATECONF_OPTIONS.exec(`${options} `) ?? refuseStateconf();
+    const settings = { sls: request.sls ?? '', saltenv: request.saltenv, flags };
+    if (flags.includes('p')) return qualify({ locate: () => undefined, ...input }, settings, ctx);
+    const render = (source: string, variables: Dict): Promise<Rendered> =>
+      renderPipeline(
+        {
+          ...request,
+          source,
+          pipe: `${templateRenderer}|${dataRenderer}`,
+          honourShebang: false,
+          variables: new Dict(request.variables).update(variables),
+        },
+        ctx,
+      );
+    return renderStateconf(textFor('stateconf', input, request), settings, render, ctx);
+  },
   text: async (input) => input,
 };
 
-const PYTHON_RENDERERS = 'cheetah genshi mako py pydsl pyobjects stateconf wempy'.split(' ');
+const STATECONF_OPTIONS = /^((?:-[Gosp]+ )*)(?:(\w.*) \. (\w.*))? ?$/;
+
+function refuseStateconf(): never {
+  throw new RefusedError('Invalid use of the stateconf renderer. Usage: #!stateconf [-Gosp] [yaml . jinja]');
+}
+
+const PYTHON_RENDERERS = 'cheetah genshi mako py pydsl pyobjects wempy'.split(' ');
 const OTHER_SALT_RENDERERS = 'aws_kms dson hjson json5 msgpack nacl pass toml tomlmod yamlex'.split(' ');
 
 /** Runs a file through its renderers, such as `jinja|yaml`. */
@@ -56,13 +83,19 @@ export async function renderPipeline(request: RenderRequest, ctx: Context): Prom
   const refuse = (reason: string, name: string): Error =>
     shebang === undefined ? new RefusedError(reason) : new SourceError(reason, placeAt(file, text, text.indexOf(name)));
   let stage: Stage = { data: text };
-  for (const renderer of parsePipe(shebang ?? request.pipe, refuse, ctx)) stage = await renderer(stage, request, ctx);
+  for (const { renderer, options } of parsePipe(shebang ?? request.pipe, refuse, ctx)) {
+    stage = await renderer(stage, request, ctx, options);
+  }
   const { data, locate = () => undefined } = stage;
   const restoresCrlf = honourShebang && typeof data === 'string' && text.includes('\r\n') && !data.includes('\r\n');
   return { data: restoresCrlf ? data.replaceAll('\n', '\r\n') : data, locate };
 }
 
-function parsePipe(pipe: string, refuse: (reason: string, name: string) => Error, ctx: Context): Renderer[] {
+function parsePipe(
+  pipe: string,
+  refuse: (reason: string, name: string) => Error,
+  ctx: Context,
+): { renderer: Renderer; options: string }[] {
   const [allowed, denied] = [ctx.opts.strings('renderer_whitelist'), ctx.opts.strings('renderer_blacklist')];
   // `yaml_jinja` is the old spelling of `jinja|yaml`.
   const steps = pipe
@@ -77,10 +110,7 @@ function parsePipe(pipe: string, refuse: (reason: string, name: string) => Error
     }
     const renderer = entryOf(RENDERERS, name);
     if (!renderer) throw refuse(`The renderer '${name}' is not available. ${whyUnavailable(name)}`, name);
-    const option = words.join(' ');
-    if (name === 'jinja' && option !== '' && option !== '-s')
-      throw refuse(`Unknown renderer option: ${option}`, option);
-    return [renderer];
+    return [{ renderer, options: words.join(' ') }];
   });
 }
 

@@ -7,7 +7,7 @@ import { fillDict } from '../jinja/python/collection-methods.js';
 import type { Context } from '../plugin/context.js';
 import type { RenderRequest } from '../plugin/render.js';
 import { str } from '../value/repr.js';
-import { Dict, deepCopy, type Value } from '../value/value.js';
+import { Dict, deepCopy, OrderedDict, type Value } from '../value/value.js';
 import { callable, SaltFunctions } from './salt-object.js';
 
 /** The variables that every template of one render starts with. */
@@ -15,7 +15,7 @@ export function templateVariables(request: RenderRequest, ctx: Context): Map<str
   const variables = new Map<string, Value>();
   for (const [name, body] of Object.entries(JINJA_GLOBALS)) variables.set(name, new NativeFunction(name, body));
   const usual = {
-    odict: new NativeFunction('odict', (_, args, kwargs) => fillDict(new Dict(), args, kwargs)),
+    odict: new NativeFunction('odict', (_, args, kwargs) => fillDict(new OrderedDict(), args, kwargs)),
     raise: new NativeFunction('raise', pure('msg', raise)),
     ifelse: callable('match.ifelse', ctx),
     show_full_context: new NativeFunction('show_full_context', (run) =>
@@ -27,7 +27,8 @@ export function templateVariables(request: RenderRequest, ctx: Context): Map<str
     opts: visibleOpts(ctx),
     proxy: new Dict(),
     saltenv: request.saltenv,
-    ...(request.sls === undefined ? {} : slsVariables(request.sls, request)),
+    // A managed file's template has none of these.
+    ...(request.sls !== undefined || request.honourShebang ? slsVariables(request.sls ?? '', request) : {}),
   };
   for (const [name, value] of Object.entries(usual)) variables.set(name, value);
   for (const [name, value] of request.variables ?? []) variables.set(str(name), value);

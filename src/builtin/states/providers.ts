@@ -7,6 +7,7 @@ export const builtinStates: ProviderTable<StateSpec> = {
   environ: [{ load: async () => (await import('./environ.js')).states }],
   grains: [{ load: async () => (await import('./grains.js')).states }],
   module: [{ load: async () => (await import('./module.js')).states }],
+  stateconf: [{ load: async () => (await import('./stateconf.js')).states }],
   test: [{ load: async () => (await import('./test.js')).states }],
   file: [{ load: async () => (await import('./file.js')).states }],
 };

@@ -2,7 +2,7 @@ import { ArgumentError, ValueError } from '../../core/errors.js';
 import { equal } from '../../value/compare.js';
 import { repr } from '../../value/repr.js';
 import { ValueSet } from '../../value/set.js';
-import { Dict, Tuple, truthy, type Value } from '../../value/value.js';
+import { Dict, OrderedDict, Tuple, truthy, type Value } from '../../value/value.js';
 import { checkItemCount } from '../limits.js';
 import { type Native, native, type Table } from '../native.js';
 import { expectInteger, reject } from './expect.js';
@@ -63,7 +63,7 @@ export function fillDict(target: Dict, [source, ...surplus]: readonly Value[], k
 
 export const DICT_METHODS: Table<Dict, Value> = {
   clear: action('', (owner) => owner.clear()),
-  copy: native('', (owner) => new Dict(owner)),
+  copy: native('', (owner) => (owner instanceof OrderedDict ? new OrderedDict(owner) : new Dict(owner))),
   fromkeys: native('iterable value?', (_, keys, value = null) => new Dict(listOf(keys).map((key) => [key, value]))),
   get: native('key default?', (owner, key, fallback = null) => {
     const value = owner.get(key);

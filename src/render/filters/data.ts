@@ -23,7 +23,7 @@ import { compare, equal, includes } from '../../value/compare.js';
 import { traverse } from '../../value/lookup.js';
 import { str } from '../../value/repr.js';
 import { ValueSet } from '../../value/set.js';
-import { Dict, dict, Float, sequenceOf, truthy, typeName, type Value } from '../../value/value.js';
+import { Dict, dict, Float, OrderedDict, sequenceOf, truthy, typeName, type Value } from '../../value/value.js';
 import { toNumber } from './text.js';
 
 const encodeDict = pure('data', (data) => encoded(expectDict(data)));
@@ -86,8 +86,8 @@ export const DATA_FILTERS: Table<Run> = {
   set_dict_key_value: atKey((_, value) => value),
   append_dict_key_value: atKey((present, value) => changeList(present, 'append', [value])),
   extend_dict_key_value: atKey((present, value) => changeList(present, 'extend', value)),
-  update_dict_key_value: atKey((present, value) => {
-    const target = present ?? new Dict();
+  update_dict_key_value: atKey((present, value, emptyDict) => {
+    const target = present ?? emptyDict();
     if (target instanceof Dict) return target.update(entriesOf(value));
     throw new ValueError(`The last key contains a ${typeName(target)}, which cannot update.`);
   }),
@@ -188,18 +188,19 @@ function tableRows(lines: readonly string[], key: Value): Dict {
 }
 
 /** Changes the entry at a delimited path, making mappings along the way, and gives the whole mapping. */
-function atKey(change: (present: Value, value: Value) => Value): Native<unknown> {
-  return pure('in_dict keys value delimiter? ordered_dict?', (root, keys, value, delimiter = ':') => {
+function atKey(change: (present: Value, value: Value, emptyDict: () => Dict) => Value): Native<unknown> {
+  return pure('in_dict keys value delimiter? ordered_dict?', (root, keys, value, delimiter = ':', ordered = false) => {
     const path = split(expectText(keys), expectText(delimiter));
     const last = path.pop() ?? '';
+    const emptyDict = (): Dict => (truthy(ordered) ? new OrderedDict() : new Dict());
     let owner = expectDict(root);
     for (const key of path) {
       const present = owner.get(key);
-      const inner = present instanceof Dict ? present : new Dict();
+      const inner = present instanceof Dict ? present : emptyDict();
       owner.set(key, inner);
       owner = inner;
     }
-    owner.set(last, change(owner.get(last) ?? null, value));
+    owner.set(last, change(owner.get(last) ?? null, value, emptyDict));
     return root;
   });
 }

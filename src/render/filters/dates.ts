@@ -14,7 +14,7 @@ const formatDate = pure('date? format?', (date = null, format = '%Y-%m-%d') =>
 export const DATE_FILTERS: Table<unknown> = { date_format: formatDate, strftime: formatDate };
 
 const NUMERIC_DATE =
-  /^(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)?)?\s*(Z|UTC|GMT|[-+]\d\d:?\d\d)?$/i;
+  /^(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)?)?\s*(?:Z|UTC|GMT|[-+]\d\d:?\d\d)?$/i;
 const WRITTEN_DATE = /^(?=.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(?=.*\b\d{4}\b)/i;
 const OFFSET = /([-+]?\d{1,6})\s*(sec|second|min|minute|hour|day|week|month|year)s?(\s+ago)?/gi;
 const DAY_SECONDS = 86_400;
@@ -29,7 +29,7 @@ const SECONDS: Readonly<Record<string, number>> = {
 };
 const NEARBY_DAYS = ['yesterday', 'today', 'tomorrow'];
 
-/** Seconds since 1970, and None for now, are shown in this machine's zone. A date in words is in UTC. */
+/** Seconds since 1970, and None for now, are shown in this machine's zone. A written time is kept as it is. */
 function fieldsOf(date: Value): DateTimeFields {
   if (date === null) return localFields(new Date());
   if (date instanceof DateTime) return date.fields;
@@ -69,9 +69,8 @@ function readStart(text: string): number {
   if (text === '' || text === 'now') return Date.now();
   if (NEARBY_DAYS.includes(text)) return new Date().setUTCHours(24 * (NEARBY_DAYS.indexOf(text) - 1), 0, 0, 0);
   if (/^@-?\d+$/.test(text)) return Number(text.slice(1)) * 1000;
-  const [, year, month, day, hour = '0', minute = '0', second = '0', zone = ''] = NUMERIC_DATE.exec(text) ?? [];
-  if (year)
-    return Date.parse(`${year}/${month}/${day} ${hour}:${minute}:${second} UTC${/^[-+]/.test(zone) ? zone : ''}`);
+  const [, year, month, day, hour = '0', minute = '0', second = '0'] = NUMERIC_DATE.exec(text) ?? [];
+  if (year) return Date.parse(`${year}/${month}/${day} ${hour}:${minute}:${second} UTC`);
   if (!WRITTEN_DATE.test(text) && !/^\d\d?\/\d\d?\/\d{4}\b/.test(text)) return Number.NaN;
-  return Date.parse(/(utc|gmt|\s[-+]\d{4})$/.test(text) ? text : `${text} UTC`);
+  return Date.parse(`${text.replace(/\s(utc|gmt|[-+]\d{4})$/, '')} UTC`);
 }

@@ -106,7 +106,6 @@ function addresses(value: Value, options: Value, version: Value): string | strin
   const versions = [4, 6].filter((each) => !truthy(version) || each === version);
   const among = (items: readonly Value[]): string[] =>
     versions.flatMap((each) => items.flatMap((item) => normalised(item, options, each) ?? []));
-  if (!truthy(value) && !sequenceOf(value)) return null;
   if (textOf(value) !== undefined) return among([value])[0] ?? null;
   return sequenceOf(value) || value instanceof LazyItems ? among(listOf(value)) : null;
 }

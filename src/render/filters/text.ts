@@ -74,9 +74,8 @@ export const TEXT_FILTERS: Table<unknown> = {
   to_bool: pure('val', (value) => {
     const text = textOf(value);
     if (text !== undefined) return ['yes', '1', 'true'].includes(text.toLowerCase());
-    // Asking for its truth makes an undefined value fail.
     const isCollection = Array.isArray(value) || value instanceof Dict || value instanceof ValueSet;
-    return truthy(value) && (isCollection || (wholeOf(value) ?? 0) > 0);
+    return isCollection ? truthy(value) : (wholeOf(value) ?? 0) > 0;
   }),
   to_bytes: pure('s encoding? errors?', (value, encoding = null, errors = 'strict') =>
     value instanceof Uint8Array
