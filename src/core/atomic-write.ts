@@ -20,7 +20,7 @@ export async function replaceAtomic(
   fill: (file: FileHandle, temporaryPath: string) => Promise<void>,
   { mode, owner, durable }: AtomicWriteOptions,
 ): Promise<void> {
-  const temporaryPath = join(dirname(path), `.saltpan-${randomBytes(8).toString('hex')}.tmp`);
+  const temporaryPath = temporaryBeside(path);
   const file = await open(temporaryPath, 'wx', 0o600);
   try {
     try {
@@ -38,6 +38,11 @@ export async function replaceAtomic(
     throw error;
   }
   if (durable) await syncFolder(dirname(path));
+}
+
+/** An unused name from which something can be renamed to `path`. */
+export function temporaryBeside(path: string): string {
+  return join(dirname(path), `.saltpan-${randomBytes(8).toString('hex')}.tmp`);
 }
 
 export async function syncFolder(path: string): Promise<void> {

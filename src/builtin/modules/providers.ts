@@ -15,6 +15,7 @@ function unlessFamily(...families: readonly Value[]): (grains: Dict) => string |
 
 export const builtinFunctions: ProviderTable<FunctionSpec> = {
   // In alphabetical order.
+  archive: [{ load: async () => (await import('./archive.js')).functions }],
   alternatives: [{ load: async () => (await import('./alternatives.js')).functions, light: true }],
   cmd: [{ load: async () => (await import('./cmd.js')).functions, light: rendersNothing }],
   config: [{ load: async () => (await import('./config.js')).functions, light: true }],

@@ -3,6 +3,7 @@ import type { StateSpec } from '../../plugin/state.js';
 
 export const builtinStates: ProviderTable<StateSpec> = {
   // In alphabetical order.
+  archive: [{ load: async () => (await import('./archive.js')).states }],
   cmd: [{ load: async () => (await import('./cmd.js')).states }],
   environ: [{ load: async () => (await import('./environ.js')).states }],
   grains: [{ load: async () => (await import('./grains.js')).states }],

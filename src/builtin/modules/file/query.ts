@@ -244,5 +244,5 @@ export const queryFunctions: FunctionTable = {
 function readText(path: string): string {
   const text = textOrBytes(readFileSync(path));
   if (typeof text !== 'string') throw new CommandError(`${path} is not UTF-8 text. Pass binary=True for its bytes.`);
-  return text.replace(/\r\n?/g, '\n');
+  return text;
 }

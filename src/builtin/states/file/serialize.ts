@@ -64,9 +64,10 @@ export const serialize: StateSpec = defineState({
 });
 
 function reworded(plan: Plan, name: string, diff: Dict | undefined): Plan {
-  return pending(`Dataset will be serialized and stored into ${name}`, plan.predicted.changes, async () => {
+  const shown = (changes: Dict): Dict => (diff && changes.has('diff') ? new Dict(changes).set('diff', diff) : changes);
+  return pending(`Dataset will be serialized and stored into ${name}`, shown(plan.predicted.changes), async () => {
     const report = await plan.apply();
-    return diff && report.result ? { ...report, changes: new Dict(report.changes).set('diff', diff) } : report;
+    return { ...report, changes: shown(report.changes) };
   });
 }
 

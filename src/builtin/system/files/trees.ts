@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import {
   chmodSync,
   lchownSync,
@@ -14,6 +13,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
+import { temporaryBeside } from '../../../core/atomic-write.js';
 import { isWithin } from '../../../core/confine.js';
 import { CommandError, errorCode, messageOf } from '../../../core/errors.js';
 import { isDirectory, lstatOf, namesIn, permissionBits, statOf, walk } from './inspect.js';
@@ -32,7 +32,7 @@ export function removeTree(path: string): boolean {
 
 /** Has `make` create a link under a temporary name, and then puts it in the place of whatever file or link is at `path`. */
 export function swapInLink(path: string, make: (temporaryPath: string) => void): void {
-  const temporaryPath = join(dirname(path), `.saltpan-${randomBytes(8).toString('hex')}.tmp`);
+  const temporaryPath = temporaryBeside(path);
   try {
     make(temporaryPath);
     renameSync(temporaryPath, path);

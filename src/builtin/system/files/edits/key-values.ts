@@ -56,7 +56,7 @@ export function setKeyValues(text: string, wanted: Dict, a: KeyValueArgs): KeyVa
   }
   const missing = [...settings.values()].filter(({ room, seen }) => room !== 0 && !seen);
   const edit = withMissing(kept.join(''), diff, missing, a);
-  edit.diff.splice(1, 0, ...pruned.reverse());
+  for (const line of pruned) edit.diff.splice(1, 0, line);
   return { ...edit, modified: modified + edit.added, pruned: pruned.length };
 }
 
