@@ -47,12 +47,17 @@ function listOf(value: Value = null): readonly Value[] {
 
 async function allHold(name: 'onlyif' | 'unless', args: Arguments, ctx: Context): Promise<boolean> {
   for (const condition of listOf(args.get(name))) {
-    if (!(await holds(name, condition, args, ctx))) return false;
+    if (!(await conditionHolds(name, condition, args, ctx))) return false;
   }
   return true;
 }
 
-async function holds(name: 'onlyif' | 'unless', condition: Value, args: Arguments, ctx: Context): Promise<boolean> {
+async function conditionHolds(
+  name: 'onlyif' | 'unless',
+  condition: Value,
+  args: Arguments,
+  ctx: Context,
+): Promise<boolean> {
   if (condition instanceof Dict) return functionHolds(name, condition, ctx);
   if (typeof condition !== 'string') {
     // Salt runs the state whatever such a value is, even for `onlyif: False`.

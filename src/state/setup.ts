@@ -26,6 +26,8 @@ const MASTER_OPTIONS: readonly string[] = [
 /** What the caller of a state run chose. Null leaves the choice to the configuration. */
 export interface RunRequest {
   readonly saltenv: string | null;
+  /** Used when neither the caller nor the configuration names a `saltenv`. */
+  readonly fallbackSaltenv?: string;
   readonly pillarenv: string | null;
   readonly pillar: Dict | null;
   readonly test?: boolean | null;
@@ -70,12 +72,15 @@ function asksForTest(data: Dict): boolean {
   return data.get('test') === true;
 }
 
-function environments({ opts }: Context, { saltenv, pillarenv }: RunRequest): Dict {
+function environments({ opts }: Context, { saltenv, fallbackSaltenv, pillarenv }: RunRequest): Dict {
   if (saltenv !== null && opts.bool('lock_saltenv') && saltenv !== opts.value('saltenv')) {
     throw new CommandError('lock_saltenv is enabled, saltenv cannot be changed');
   }
   const implied = opts.bool('pillarenv_from_saltenv') ? saltenv : null;
-  return dict({ saltenv: saltenv ?? undefined, pillarenv: pillarenv ?? implied ?? undefined });
+  return dict({
+    saltenv: saltenv ?? opts.optionalStr('saltenv') ?? fallbackSaltenv,
+    pillarenv: pillarenv ?? implied ?? undefined,
+  });
 }
 
 async function withFreshPillar(ctx: Context, override: Dict | undefined): Promise<Context> {

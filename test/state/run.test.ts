@@ -202,3 +202,9 @@ test('extend and reversed requisites find a state by its name', async () => {
   );
   expect(Object.values(states).map(({ comment }) => comment)).toEqual(['Success!', 'extended']);
 });
+
+test('lock_saltenv refuses another environment, but not the default one', async () => {
+  const { ctx } = await masterless({ states: { 'site.sls': 'a: test.nop\n' }, config: { lock_saltenv: true } });
+  expect((await applyIn(ctx)).retcode).toBe(0);
+  await expect(applyIn(ctx, 'site', { saltenv: 'dev' })).rejects.toThrow('lock_saltenv is enabled');
+});

@@ -20,7 +20,8 @@ import { selectFromTop } from '../../../state/top.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../../value/value.js';
 import { findSetting, settingSources } from '../../system/settings.js';
-import { inTurn, names, RETCODE, type RunArgs, runParams, splitInput, withDefaultSaltenv } from './request.js';
+import { defaultSaltenv } from '../../system/templates.js';
+import { inTurn, loadNamed, NAMED_FILES, names, RETCODE, type RunArgs, runParams, splitInput } from './request.js';
 
 type Answer = Promise<Value | Outcome>;
 
@@ -65,18 +66,7 @@ export const applyFunctions: FunctionTable = {
     summary: 'Apply one ID from the named SLS files, with the states that it needs.',
     params: { id_: p.str('The ID'), mods, ...runParams },
     examples: ["salt '*' state.sls_id nginx-config nginx"],
-    run: (given, base) => {
-      const a = withDefaultSaltenv(given, base);
-      return inTurn(a, base, async (setup) => {
-        const high = await loadSelection(new SlsTree(setup.ctx), new Map([[a.saltenv, a.mods]]));
-        const steps = await compile(high, setup.ctx);
-        const wanted = steps.filter(({ chunk }) => chunk.id === a.id_);
-        if (wanted.length > 0) return report(withTheirNeeds(wanted, steps), a, setup);
-        const hint = didYouMean(a.id_, Array.from(high.data.keys(), str));
-        const place = `SLS '${a.mods.join(',')}' within saltenv '${a.saltenv}'`;
-        throw new ArgumentError(`No matches for ID '${a.id_}' found in ${place}${hint && `.${hint}`}`);
-      });
-    },
+    run: (a, ctx) => slsId(a.id_, a, ctx),
   }),
   high: defineFunction({
     summary: 'Apply states given as high data, which is what `state.show_sls` prints.',
@@ -130,14 +120,25 @@ function apply(a: Args<typeof applyParams>, ctx: Context): Answer {
   return a.mods.length > 0 ? sls(a, ctx) : highstate(a, ctx);
 }
 
-async function sls(given: RunArgs & { mods: string[]; exclude: Value }, base: Context): Answer {
-  const a = withDefaultSaltenv(given, base);
+async function sls(a: RunArgs & { mods: string[]; exclude: Value }, base: Context): Answer {
   const disabled = a.mods.flatMap((name) => whyFileDisabled(name, base));
   if (disabled.length > 0) return new Outcome(disabled, RETCODE.compileError, 'highstate');
-  return inTurn(a, base, async (setup) => {
-    const high = await loadSelection(new SlsTree(setup.ctx), new Map([[a.saltenv, a.mods]]));
+  return inTurn({ ...a, ...NAMED_FILES }, base, async (setup) => {
+    const high = await loadNamed(a.mods, setup.ctx);
     high.append('__exclude__', splitInput(a.exclude));
     return applyHigh(high, a, setup);
+  });
+}
+
+function slsId(id: string, a: RunArgs & { mods: string[] }, base: Context): Answer {
+  return inTurn({ ...a, ...NAMED_FILES }, base, async (setup) => {
+    const high = await loadNamed(a.mods, setup.ctx);
+    const steps = await compile(high, setup.ctx);
+    const wanted = steps.filter(({ chunk }) => chunk.id === id);
+    if (wanted.length > 0) return report(withTheirNeeds(wanted, steps), a, setup);
+    const hint = didYouMean(id, Array.from(high.data.keys(), str));
+    const place = `SLS '${a.mods.join(',')}' within saltenv '${defaultSaltenv(setup.ctx)}'`;
+    throw new ArgumentError(`No matches for ID '${id}' found in ${place}${hint && `.${hint}`}`);
   });
 }
 
@@ -178,7 +179,7 @@ async function readLocalSls(path: string): Promise<Uint8Array> {
 }
 
 async function applyText(label: string, source: string | Uint8Array, a: RunArgs, setup: Setup): Answer {
-  const { saltenv } = withDefaultSaltenv(a, setup.ctx);
+  const saltenv = defaultSaltenv(setup.ctx);
   return applyHigh(await loadFile(new SlsTree(setup.ctx), { saltenv, path: '', sls: label, label, source }), a, setup);
 }
 

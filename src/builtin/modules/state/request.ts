@@ -3,12 +3,15 @@ import { didYouMean } from '../../../core/suggest.js';
 import type { Context } from '../../../plugin/context.js';
 import { Outcome } from '../../../plugin/function.js';
 import { type Args, mustBe, Param, p } from '../../../plugin/params.js';
-import { CompileError } from '../../../state/high.js';
+import { CompileError, type High } from '../../../state/high.js';
+import { loadSelection } from '../../../state/load.js';
 import { takeTurn } from '../../../state/lock.js';
 import { pillarFaults, type RunRequest, type Setup, setUp } from '../../../state/setup.js';
+import { SlsTree } from '../../../state/sls-tree.js';
 import { str } from '../../../value/repr.js';
 import { Dict, sequenceOf, truthy, type Value } from '../../../value/value.js';
 import { findSetting, settingSources } from '../../system/settings.js';
+import { defaultSaltenv } from '../../system/templates.js';
 
 /** Salt's exit statuses for state functions. */
 export const RETCODE = { compileError: 1, stateFailure: 2, pillarFailure: 5 } as const;
@@ -79,7 +82,7 @@ function checkUnknown(a: Args<typeof renderParams>, ctx: Context): void {
 
 /** As `prepared`, once no other state run is in progress. */
 export function inTurn(
-  a: RunArgs,
+  a: RunArgs & RunRequest,
   base: Context,
   work: (setup: Setup) => Promise<Value | Outcome>,
 ): Promise<Value | Outcome> {
@@ -99,6 +102,8 @@ async function listingFaults(work: () => Promise<Value | Outcome>): Promise<Valu
 }
 
 /** Named files come from `base` unless another environment is set, whereas a top file may draw on all. */
-export function withDefaultSaltenv<A extends RunRequest>(a: A, { opts }: Context): A & { saltenv: string } {
-  return { ...a, saltenv: a.saltenv ?? opts.optionalStr('saltenv') ?? 'base' };
+export const NAMED_FILES = { fallbackSaltenv: 'base' } as const;
+
+export function loadNamed(mods: readonly string[], ctx: Context): Promise<High> {
+  return loadSelection(new SlsTree(ctx), new Map([[defaultSaltenv(ctx), mods]]));
 }

@@ -9,7 +9,7 @@ import { SlsTree } from '../../../state/sls-tree.js';
 import { selectFromTop } from '../../../state/top.js';
 import { verifyHigh } from '../../../state/verify.js';
 import { Dict, type Value } from '../../../value/value.js';
-import { names, prepared, RETCODE, renderParams, withDefaultSaltenv } from './request.js';
+import { loadNamed, NAMED_FILES, names, prepared, RETCODE, renderParams } from './request.js';
 
 const slsParams = { mods: names('The SLS files, as dotted names or globs'), ...renderParams };
 
@@ -53,13 +53,12 @@ export const showFunctions: FunctionTable = {
 };
 
 function fromSls(
-  given: Args<typeof slsParams>,
+  a: Args<typeof slsParams>,
   base: Context,
   show: (high: High, ctx: Context) => Value | Promise<Value>,
 ): Promise<Value | Outcome> {
-  const a = withDefaultSaltenv(given, base);
-  return prepared(a, base, async ({ ctx }) => {
-    const high = await loadSelection(new SlsTree(ctx), new Map([[a.saltenv, a.mods]]));
+  return prepared({ ...a, ...NAMED_FILES }, base, async ({ ctx }) => {
+    const high = await loadNamed(a.mods, ctx);
     verifyHigh(high);
     return show(high, ctx);
   });
