@@ -17,6 +17,17 @@ export default defineConfig({
         },
       },
       { test: { ...patient, name: 'interop', include: ['test/interop/**/*.test.ts'] } },
+      {
+        test: {
+          ...patient,
+          name: 'system',
+          include: ['test/system/*.test.ts'],
+          setupFiles: ['test/support/throwaway-host.ts'],
+          // The files share one host, with one package database.
+          fileParallelism: false,
+          sequence: { groupOrder: 1 },
+        },
+      },
     ],
   },
 });

@@ -1,0 +1,19 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
+
+// This file is the system project's setup file, so no test of it can start anywhere else.
+const isolated = Object.keys(networkInterfaces()).every((name) => name === 'lo');
+if (!existsSync('/run/throwaway-host/layers') || !isolated) {
+  throw new Error('System tests install packages and add users. Run them with `npm run test:system`.');
+}
+
+/** What a shell script prints, trimmed. Throws if any command of it fails. */
+export function sh(script: string) {
+  return execFileSync('bash', ['-ec', script], { encoding: 'utf8', stdio: 'pipe' }).trim();
+}
+
+/** Installs packages of test/system/packages.txt. They stay for the test files that follow. */
+export function installPackages(...names: string[]) {
+  execFileSync('apt-get', ['-qq', 'install', '--no-install-recommends', ...names], { stdio: 'pipe' });
+}
