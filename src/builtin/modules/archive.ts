@@ -20,6 +20,7 @@ import {
 import { PLAIN_EXTRACTION } from '../system/files/archives/options.js';
 import {
   contentsOf,
+  foldersAbove,
   isEncrypted,
   listMembers,
   sortedOnce,
@@ -30,7 +31,6 @@ import {
 import { fileParam } from '../system/files/arguments.js';
 import { isDirectory, isFile, walk } from '../system/files/inspect.js';
 import { bareLines } from '../system/files/lines.js';
-import { parentOf } from '../system/files/paths.js';
 import { makeFolders } from '../system/files/permissions.js';
 import { Source } from '../system/files/sources.js';
 import { defaultSaltenv, renderText } from '../system/templates.js';
@@ -130,8 +130,8 @@ async function withArchive(
 
 /** A zip archive need not list its folders. */
 function withFolders(members: readonly Member[]): Pick<Member, 'name' | 'kind'>[] {
-  const parents = members.filter(({ kind }) => kind === 'file').map((member) => parentOf(member.name));
-  return [...members, ...parents.filter(Boolean).map((parent) => ({ name: `${parent}/`, kind: 'folder' as const }))];
+  const folders = members.flatMap((member) => foldersAbove(member.name));
+  return [...members, ...folders.map((folder) => ({ name: folder, kind: 'folder' as const }))];
 }
 
 /** Each file and folder at or below the paths, by its name in a new archive. */

@@ -5,7 +5,7 @@ import { Dict, dict } from '../../../value/value.js';
 import { chosenMembers, Enclosure, extractArchive } from '../../system/files/archives/extract.js';
 import type { Archive, Member } from '../../system/files/archives/member.js';
 import type { ExtractOptions } from '../../system/files/archives/options.js';
-import { type Contents, contentsOf, trimmed } from '../../system/files/archives/read.js';
+import { type Contents, contentsOf, foldersAbove, readArchive, trimmed } from '../../system/files/archives/read.js';
 import { isDirectory, lstatOf, walk } from '../../system/files/inspect.js';
 import { withoutTrailingSlashes } from '../../system/files/paths.js';
 import { makeFolders, Permissions } from '../../system/files/permissions.js';
@@ -55,7 +55,10 @@ function compareWithDisk(
   { dirs, files, links }: Contents,
   enclosure: Enclosure,
 ): { missing: boolean; misfits: string[] } {
-  const misfits: string[] = [];
+  // An archive need not list its folders, but a file in the place of one is still in the way.
+  const listed = new Set(dirs);
+  const implied = new Set([...dirs, ...files, ...links].flatMap(foldersAbove).filter((name) => !listed.has(name)));
+  const misfits = [...implied].filter((name) => lstatOf(enclosure.place(name))?.isFile());
   let missing = false;
   for (const [kind, names] of Object.entries({ dirs, files, links })) {
     for (const name of names) {
@@ -121,6 +124,10 @@ async function unpack(
   const { archive, members, options, folder, ownership } = job;
   const limit = a.trim_output;
   ownership.access();
+  // Listing a zip archive does not read its files, so damage or a wrong password would show only after the cleaning.
+  if (archive.format === 'zip' && (a.password || a.clean || a.clean_parent || misfits.length > 0)) {
+    await readArchive(archive, () => ({ write() {}, end() {} }), job.signal);
+  }
   const changes = clearTheWay(a, folder, chosen, misfits);
   if (!isDirectory(folder)) changes.set('directories_created', [folder]);
   makeFolders(folder, new Permissions(ownership.user));

@@ -30,7 +30,7 @@ import { showChangesParam } from './shared-params.js';
 
 const additionParams = {
   ...editedFile,
-  text: p.list('The text, or a list of pieces that are each added if missing').default(null),
+  text: p.list('The text, or a list of pieces that are each added if missing').optional(),
   makedirs: p.bool('Create missing parent folders').default(false),
   ...textSourceParams,
   ...showChangesParam,
@@ -41,8 +41,9 @@ type AdditionArgs = Args<typeof additionParams>;
 async function piecesToAdd(a: AdditionArgs, ctx: Context, site: StateSite): Promise<string[]> {
   requireAbsolute(a.name);
   const fetched = await sourceTexts(a, ctx, site);
-  if (fetched.length === 0 && site.chunk.get('text') === null) throw new CommandError('No text found. Nothing added');
-  return fetched.length > 0 ? fetched : a.text.map(str);
+  if (fetched.length > 0) return fetched;
+  if (a.text === null) throw new CommandError('No text found. Nothing added');
+  return a.text.map(str);
 }
 
 /** Whether whole lines of the text say the same as the piece, whatever the spacing. */

@@ -7,7 +7,7 @@
 const CONTEXT = 3;
 
 /** After this many line comparisons, what is still unmatched is shown as replaced: a longer diff, but a true one. */
-const WORK_LIMIT = 5_000_000;
+const WORK_LIMIT = 1_000_000;
 
 /** Lines `[oldStart, oldEnd)` of the old text against `[newStart, newEnd)` of the new. */
 interface Span {

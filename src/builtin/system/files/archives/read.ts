@@ -39,6 +39,11 @@ export function stripped(name: string, count: number): string {
   return count === 0 ? name : name.replace(/^\/+/, '').split(/\/+/).slice(count).join('/');
 }
 
+/** `a/` and `a/b/` for `a/b/c`. */
+export function foldersAbove(name: string): string[] {
+  return Array.from(name.matchAll(/[^/]\/(?!$)/g), ({ index }) => name.slice(0, index + 2));
+}
+
 /** The names in an archive by kind, each list sorted. */
 export interface Contents {
   readonly dirs: string[];
