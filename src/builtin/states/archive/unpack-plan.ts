@@ -3,7 +3,7 @@ import { CommandError } from '../../../core/errors.js';
 import { impossible, type Plan, pending, type Report, settled, succeeded } from '../../../plugin/state.js';
 import { Dict, dict } from '../../../value/value.js';
 import { chosenMembers, Enclosure, extractArchive } from '../../system/files/archives/extract.js';
-import type { Archive, Member } from '../../system/files/archives/member.js';
+import type { Archive, Member, Sink } from '../../system/files/archives/member.js';
 import type { ExtractOptions } from '../../system/files/archives/options.js';
 import { type Contents, contentsOf, foldersAbove, readArchive, trimmed } from '../../system/files/archives/read.js';
 import { isDirectory, lstatOf, walk } from '../../system/files/inspect.js';
@@ -11,6 +11,8 @@ import { withoutTrailingSlashes } from '../../system/files/paths.js';
 import { makeFolders, Permissions } from '../../system/files/permissions.js';
 import { removeTree } from '../../system/files/trees.js';
 import type { ExtractedArgs } from './params.js';
+
+const DISCARD: Sink = { write: (): void => {}, end: (): void => {} };
 
 /** An archive that is at hand and has been listed. */
 export interface Unpacking {
@@ -126,7 +128,7 @@ async function unpack(
   ownership.access();
   // Listing a zip archive does not read its files, so damage or a wrong password would show only after the cleaning.
   if (archive.format === 'zip' && (a.password || a.clean || a.clean_parent || misfits.length > 0)) {
-    await readArchive(archive, () => ({ write() {}, end() {} }), job.signal);
+    await readArchive(archive, () => DISCARD, job.signal);
   }
   const changes = clearTheWay(a, folder, chosen, misfits);
   if (!isDirectory(folder)) changes.set('directories_created', [folder]);

@@ -88,7 +88,7 @@ async function addSource(
   for (const served of await ctx.files.files(saltenv, prefix)) {
     const path = place(served);
     if (path === undefined) continue;
-    tree.files.set(path, `salt://${served}?saltenv=${saltenv}`);
+    tree.files.set(path, `salt://${/^\||\?/.test(served) ? '|' : ''}${served}?saltenv=${saltenv}`);
     tree.folders.add(dirname(path));
   }
   for (const served of a.include_empty ? folders : []) {
