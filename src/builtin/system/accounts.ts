@@ -1,4 +1,4 @@
-import { readFile } from 'node:fs/promises';
+import { readFileSync } from 'node:fs';
 import { errorCode } from '../../core/errors.js';
 import { runProgram } from '../../core/process.js';
 import { which } from './which.js';
@@ -50,18 +50,20 @@ export async function allGroups(): Promise<Group[]> {
 
 /** The gid of every group that the user belongs to, the primary one first. */
 export async function groupIdsOf(user: User): Promise<number[]> {
-  const local = (await localRows('group')).map(toGroup).filter((group) => group.members.includes(user.name));
+  const local = localRows('group')
+    .map(toGroup)
+    .filter((group) => group.members.includes(user.name));
   const everywhere = (await getent('initgroups', user.name)).slice(user.name.length).match(/\d+/g) ?? [];
   return [...new Set([user.gid, ...local.map((group) => group.gid), ...everywhere.map(Number)])];
 }
 
 /** The name of a uid or gid in /etc alone, for callers that must start no program. */
 export async function localName(database: Database, id: number): Promise<string | undefined> {
-  return (await localRows(database)).find((row) => matches(row, id))?.[0];
+  return localRows(database).find((row) => matches(row, id))?.[0];
 }
 
 async function findRow(database: Database, key: string | number): Promise<Row | undefined> {
-  const local = (await localRows(database)).find((row) => matches(row, key));
+  const local = localRows(database).find((row) => matches(row, key));
   if (local || key === '' || String(key).includes('\0')) return local;
   // A directory may spell the name differently, but getent also reads a name of digits as an ID.
   const [remote] = parseRows(await getent(database, String(key)));
@@ -77,9 +79,10 @@ async function allRows(database: Database): Promise<Row[]> {
   return rows.length > 0 ? rows : localRows(database);
 }
 
-async function localRows(database: Database): Promise<Row[]> {
+/** Read at once: every file state with an owner comes here, and the thread pool costs far more than the read. */
+function localRows(database: Database): Row[] {
   try {
-    return parseRows(await readFile(`/etc/${database}`, 'utf8'));
+    return parseRows(readFileSync(`/etc/${database}`, 'utf8'));
   } catch (error) {
     if (errorCode(error) === 'ENOENT') return [];
     throw error;
