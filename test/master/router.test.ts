@@ -13,9 +13,9 @@ import { ReplayWindow } from '../../src/master/router/replay-window.js';
 import { RequestRouter } from '../../src/master/router/request-router.js';
 import { Sessions } from '../../src/master/router/sessions.js';
 import { SignIn } from '../../src/master/sign-in/sign-in.js';
-import { pack } from '../../src/protocol/codec.js';
+import { pack, unpack } from '../../src/protocol/codec.js';
 import { newNonce } from '../../src/protocol/crypto/cipher.js';
-import { encrypt } from '../../src/protocol/crypto/rsa.js';
+import { encrypt, verify } from '../../src/protocol/crypto/rsa.js';
 import { KeyFiles } from '../../src/store/keys/key-files.js';
 import { fromWire, keyPair, masterSite, toWire, WireMinion } from './wire.js';
 
@@ -113,6 +113,18 @@ describe("the master's keys", () => {
     for (let n = 0; n < 1000; n++) expect(await minion.request('_return')).toBe('web1');
     expect(needs.loads.count).toBe(0);
   });
+});
+
+test('publishes are signed, and their serial rises under each key', async () => {
+  const broadcast = new BroadcastKey((await routerNeeds()).keys, 'PKCS1v15-SHA1');
+  const publish = () => fromWire(unpack(broadcast.seal(toWire({ fun: 'test.ping', serial: 99 }))));
+  const old = broadcast.cipher;
+  const before = [publish(), publish()];
+  broadcast.rotate();
+  const after = publish();
+  expect(before.map(({ load }) => fromWire(old.open(load)).serial)).toEqual([1, 2]);
+  expect([old.open(after.load), fromWire(broadcast.cipher.open(after.load)).serial]).toEqual([undefined, 1]);
+  expect(verify(keyPair('master').publicKey, after.load, after.sig, after.sig_algo)).toBe(true);
 });
 
 describe('commands', () => {
