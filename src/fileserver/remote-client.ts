@@ -19,7 +19,7 @@ const DOWNLOAD_TRIES = 3;
 const STAT_MODE = 0;
 const STAT_SIZE = 6;
 
-export interface RemoteSetup {
+interface RemoteSetup {
   readonly master: MasterLink;
   readonly cachedir: string;
   readonly caches: Memo;

@@ -26,7 +26,7 @@ const MAX_WAITING_PUBLISHES = 1000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** What a daemon's sessions share. */
-export interface SessionSetup {
+interface SessionSetup {
   readonly host: Host;
   readonly grains: () => Dict;
   readonly dispatcher: Dispatcher;

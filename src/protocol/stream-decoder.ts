@@ -2,7 +2,7 @@ import { asBuffer } from '../core/text.js';
 import type { Value } from '../value/value.js';
 import { CodecError, MAX_DEPTH, tooDeep, type UnpackOptions, unpack } from './codec.js';
 
-export interface StreamOptions extends UnpackOptions {
+interface StreamOptions extends UnpackOptions {
   /** The size of the largest message. One that announces more is refused before its body arrives. */
   readonly maxBytes: number;
 }

@@ -19,7 +19,7 @@ import type { RunningJobs } from './running.js';
 /** What only the daemon can do for a job. */
 export type DaemonControl = Pick<NodeControl, 'refreshPillar' | 'refreshGrains' | 'signalJob'>;
 
-export interface JobSetting<Link extends MasterLink = Channel> {
+interface JobSetting<Link extends MasterLink = Channel> {
   /** Its signal ends the job. */
   readonly host: Host;
   /** The job's own copies. */

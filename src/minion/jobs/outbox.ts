@@ -11,7 +11,7 @@ const MIB = 1024 * 1024;
 const MAX_SENDING = 8;
 
 /** A connected master. */
-export interface Courier {
+interface Courier {
   /** Whether it takes results meant for the named master. */
   serves(master: string): boolean;
   send(fields: Dict): Promise<Acknowledgement>;

@@ -24,7 +24,7 @@ const LONGEST_SIGN_IN_MS = 120_000;
 /** Values of `publish_port` that Salt's own defaults have had, and so do not override what the master says. */
 const DEFAULT_PUBLISH_PORTS: readonly number[] = [4505, 4506];
 
-export interface ChannelSetup {
+interface ChannelSetup {
   readonly opts: Opts;
   readonly identity: Identity;
   readonly master: MasterAddress;

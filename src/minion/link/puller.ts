@@ -8,7 +8,7 @@ import type { Dict } from '../../value/value.js';
 import { Backoff } from './backoff.js';
 import type { Channel } from './channel.js';
 
-export interface PullSetup {
+interface PullSetup {
   readonly channel: Channel;
   readonly log: Logger;
   readonly topic: string | undefined;
