@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { closeSync, existsSync, lstatSync, openSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -174,4 +175,17 @@ test('file.recurse copies names that would mean something in a URL', async () =>
   const { state, path } = await minion({ states: Object.fromEntries(names.map((name) => [`tree/${name}`, name])) });
   expect(await state('file.recurse', 'out', { source: 'salt://tree' })).toMatchObject({ result: true });
   expect(readdirSync(path('out')).sort()).toEqual(names);
+});
+
+test('attrs survive a change of content, or the state says why the machine cannot have them', async () => {
+  const { state, path } = await minion({ files: { probe: '', conf: 'a\n' } });
+  const first = await state('file.managed', 'conf', { contents: 'a', attrs: 'd' });
+  if (spawnSync('chattr', ['+d', path('probe')]).status !== 0) {
+    expect(first).toMatchObject({ result: false, comment: expect.stringMatching(/(ch|ls)attr/) });
+    return;
+  }
+  expect(first.changes).toMatchObject({ attrs: { new: 'd' } });
+  expect(Object.keys((await state('file.managed', 'conf', { contents: 'b', attrs: 'd' })).changes)).toEqual(['diff']);
+  expect((await state('file.managed', 'conf', { contents: 'b', attrs: 'd' })).changes).toEqual({});
+  expect((await state('file.managed', 'conf', { attrs: '', test: true })).changes).toEqual({ attrs: '' });
 });

@@ -15,7 +15,7 @@ import type { ExtractedArgs } from './params.js';
 const DISCARD: Sink = { write: (): void => {}, end: (): void => {} };
 
 /** An archive that is at hand and has been listed. */
-export interface Unpacking {
+interface Unpacking {
   readonly archive: Archive;
   readonly members: readonly Member[];
   readonly options: ExtractOptions;

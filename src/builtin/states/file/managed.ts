@@ -24,6 +24,7 @@ import { Permissions } from '../../system/files/permissions.js';
 import { ChecksumError, MissingSourceError, Source } from '../../system/files/sources.js';
 import { renderSource, templateVariableParams, variablesOf } from '../../system/files/templates.js';
 import { renderText } from '../../system/templates.js';
+import { attributesParam, withAttributes } from './attributes-plan.js';
 import { countInlineContents, encodingParams, inlineContents, inlineParams } from './inline-contents.js';
 import {
   olderOwnerParam,
@@ -56,6 +57,7 @@ export const managedParams = {
   ...templateVariableParams,
   ...ownerParams,
   mode: fileParam.modeOrKeep("The mode, or 'keep' for that of the source"),
+  attrs: attributesParam,
   replace: p.bool("Replace an existing file's content").default(true),
   create: p.bool('Create the file if it is missing').default(true),
   ...writeParams,
@@ -64,7 +66,6 @@ export const managedParams = {
   ignore_comment_characters: p.strings('Do not set off watchers when only what follows these changes').default(null),
   ...olderOwnerParam,
   show_diff: p.bool('An older name for show_changes').default(true),
-  attrs: p.unsupported('Set attributes with chattr in a cmd.run state.'),
   selinux: p.unsupported("Files get the label that the machine's SELinux policy has for them."),
   ...signatureParams,
   ...windowsParams,
@@ -83,7 +84,12 @@ export const managed: StateSpec = defineState({
   },
 });
 
-export async function planManaged(given: ManagedArgs, ctx: Context, site: StateSite): Promise<Plan> {
+export async function planManaged(a: ManagedArgs, ctx: Context, site: StateSite): Promise<Plan> {
+  const plan = await planFile(a, ctx, site);
+  return a.attrs === null ? plan : withAttributes(plan, a.name, a.attrs);
+}
+
+async function planFile(given: ManagedArgs, ctx: Context, site: StateSite): Promise<Plan> {
   const a = { ...given, user: given.user ?? given.owner, show_changes: given.show_changes && given.show_diff };
   checkCombination(a);
   const inline = await renderInline(a, ctx, site);
@@ -130,7 +136,7 @@ async function renderInline(a: ManagedArgs, ctx: Context, site: StateSite): Prom
 
 function templateVariables(a: ManagedArgs, ctx: Context, source: string | null): Dict {
   const mode = typeof a.mode === 'number' ? showMode(a.mode) : null;
-  const variables = dict({ name: a.name, source, user: a.user, group: a.group, mode, attrs: null });
+  const variables = dict({ name: a.name, source, user: a.user, group: a.group, mode, attrs: a.attrs });
   variables.update(a.kwargs).update(variablesOf(a));
   const gathered = Array.from(
     accumulatorsFor(ctx, a.name),

@@ -23,7 +23,7 @@ const TYPE_BY_LENGTH: ReadonlyMap<number, string> = new Map([
 ]);
 
 /** The names that a file may be listed under in a file of checksums, from the most telling. */
-export interface ListedAs {
+interface ListedAs {
   readonly hashName?: string | null;
   readonly fileName?: string;
   readonly source?: string;

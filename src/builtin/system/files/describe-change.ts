@@ -25,7 +25,7 @@ function textLines(content: Content): string[] {
 }
 
 /** The kinds of difference that should not set off the states that watch a file. */
-export interface Trivia {
+interface Trivia {
   readonly ignore_ordering: boolean;
   readonly ignore_whitespace: boolean;
   readonly ignore_comment_characters: readonly string[];

@@ -30,7 +30,7 @@ export class ChecksumError extends CommandError {
   }
 }
 
-export interface FetchPolicy {
+interface FetchPolicy {
   /** What the content must hash to. */
   readonly checksum?: Checksum;
   /** What a failed check is said to be about, if not the source. */
@@ -42,7 +42,7 @@ export interface FetchPolicy {
 }
 
 /** The arguments by which a state says how far to trust a source. */
-export interface Verification {
+interface Verification {
   readonly source_hash_name: string | null;
   readonly skip_verify: boolean;
   readonly use_etag: boolean;

@@ -12,7 +12,7 @@ export const templateVariableParams = {
   defaults: p.any('Variables for the template').default(null),
 };
 
-export interface TemplateVariables {
+interface TemplateVariables {
   readonly context: Value;
   readonly defaults: Value;
 }

@@ -41,7 +41,7 @@ export function swapInLink(path: string, make: (temporaryPath: string) => void):
   }
 }
 
-export interface CopyOptions {
+interface CopyOptions {
   /** The owner and mode for the copy of something. The default is its mode alone. */
   readonly access?: (original: Stats) => FileAccess;
   /** Copy what links lead to, instead of the links. */

@@ -18,7 +18,7 @@ export const keyValueParams = {
 
 type KeyValueArgs = Args<typeof keyValueParams>;
 
-export interface KeyValueEdit {
+interface KeyValueEdit {
   readonly text: string;
   /** In the form that Salt gives this state's diff. */
   readonly diff: readonly string[];

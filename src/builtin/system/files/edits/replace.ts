@@ -45,7 +45,7 @@ export const replaceTextParams = {
   encoding: fileParam.text("The file's encoding, if it is not UTF-8 and has no byte order mark"),
 };
 
-export type ReplaceArgs = Args<typeof replaceParams & typeof replaceTextParams>;
+type ReplaceArgs = Args<typeof replaceParams & typeof replaceTextParams>;
 
 /** A pattern that speaks of carriage returns is shown them. Any other sees a CRLF file as if it had plain newlines. */
 export function readForPattern(path: string, pattern: string, encoding: string | null = null): TextFile {
