@@ -1,3 +1,6 @@
+/** A timer that is set for longer fires at once. */
+export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
+
 /** Runs until the signal aborts, and returns once it has fully stopped. */
 export type Service = (signal: AbortSignal) => Promise<void>;
 

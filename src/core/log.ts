@@ -61,7 +61,8 @@ export async function openLog({ consoleLevel, file, json }: LogSettings): Promis
     debug: (message) => log('debug', message),
     info: (message) => log('info', message),
     warn: (message) => log('warn', message),
-    error: (message, cause) => log('error', cause === undefined ? message : `${message}: ${describeCause(cause)}`),
+    error: (message, cause) =>
+      log('error', cause === undefined ? message : `${message.replace(/\.$/, '')}: ${describeCause(cause)}`),
   };
 }
 

@@ -99,6 +99,8 @@ export interface WaitingStore {
   list(filter: WaitingFilter): Promise<WaitingJob[]>;
   /** True for exactly one caller; false if it was delivered before, or no longer waits. */
   markDelivered(jid: string, id: string): Promise<boolean>;
+  /** Undoes that, for a job that certainly never left the master. */
+  putBack(jid: string, id: string): Promise<void>;
   /** Removes those that have not been delivered, and gives them. */
   cancel(filter: WaitingFilter): Promise<WaitingJob[]>;
   remove(jid: string, id: string): Promise<void>;

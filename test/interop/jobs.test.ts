@@ -1,4 +1,4 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFailed, test } from 'vitest';
 import { Fleet, type Node, saltTools, until } from '../support/fleet.js';
@@ -16,8 +16,8 @@ describe.each([
 
   async function killMinion() {
     await minion.kill();
-    // Salt will not start while its pid file names a process that has not been reaped yet.
-    rmSync(String(minion.config.pidfile), { force: true });
+    // Salt will not start while a pid file names a process that has not been reaped yet.
+    for (const name of ['pid', 'process_responsibility_pid']) rmSync(join(minion.root, name), { force: true });
   }
 
   beforeAll(async () => {
@@ -84,4 +84,18 @@ describe.each([
     await master.untilAnswering('web1');
     expect(written('kept')).toBe('first\nsecond\n');
   });
+
+  test.runIf(link.transport === 'tcp')(
+    'a kept job that dies with it is not repeated, and does not block the next',
+    async () => {
+      const keep = (script: string) => master.run('salt', '--async', '--deliver-within=1h', 'web1', 'cmd.run', script);
+      const file = join(fleet.dir, 'cut');
+      await keep(`echo began >> ${file}; sleep 20`);
+      await keep(`echo next >> ${file}`);
+      await until(() => existsSync(file));
+      await killMinion();
+      await minion.start();
+      await expect.poll(() => written('cut'), { timeout: 90_000 }).toBe('began\nnext\n');
+    },
+  );
 });

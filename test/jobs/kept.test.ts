@@ -94,6 +94,26 @@ test('a stock minion on tcp is sent each job once, after the one before has retu
   expect(await bench.arrive('m')).toMatchObject([{ jid: third.jid }]);
 });
 
+test('a job stays in line if the stock minion leaves before it is sent', async () => {
+  const bench = await openBench(['m']);
+  const { jid } = await keep(bench);
+  bench.arriveAsStock('m');
+  bench.leave('m');
+  await expect.poll(() => bench.sent.length).toBe(2);
+  await expect.poll(() => bench.ask('waiting.list')).toMatchObject([{ jid, waiting: ['m'] }]);
+});
+
+test('a command waits for a connected minion that is busy with an earlier kept job', async () => {
+  const bench = await openBench(['m']);
+  const first = await keep(bench);
+  await bench.arrive('m');
+  const second = await bench.start({ deliverWithin: 60, timeout: 0 });
+  for (const nth of [0, 1]) await bench.answerProbe('m', false, nth);
+  await bench.answer('m', first.jid);
+  await bench.answer('m', second.jid);
+  expect(outcomes(await second.rest())).toEqual({ m: 'return' });
+});
+
 test('a stock minion on zeromq cannot be waited for, and the command says so', async () => {
   const bench = await openBench(['m'], { transport: 'zeromq' });
   bench.arriveAsStock('m');

@@ -3,7 +3,7 @@ import { StoreError } from '../../src/store/store-error.js';
 import { toDict, toPlain } from '../support/values.js';
 import { endGrace, openBench, outcomes } from './bench.js';
 
-const patientProbes = { extra: toDict({ gather_job_timeout: 0.5 }), timeout: 0 };
+const patientProbes = { extra: toDict({ gather_job_timeout: 2 }), timeout: 0 };
 
 describe.each(['tcp', 'zeromq'])('on %s', (transport) => {
   test('a minion known to be gone is named at once, with when it was last seen, and never gets the job', async () => {
@@ -141,6 +141,13 @@ test('a reader that stalls loses progress but no result', async () => {
   expect(events.filter((event) => event.type === 'return' && event.value === event.id + text)).toHaveLength(40);
   expect(events.length).toBeLessThan(40 + 20);
   expect(readBack.mock.calls.length).toBeGreaterThan(30);
+});
+
+test('the master prunes its store by itself', async () => {
+  const bench = await openBench(['m'], { keep_jobs_seconds: 1 });
+  await bench.start({ detach: true });
+  expect(await bench.ask('jobs.find')).toHaveLength(1);
+  await expect.poll(() => bench.ask('jobs.find'), { interval: 500 }).toEqual([]);
 });
 
 describe('a return', () => {

@@ -94,6 +94,8 @@ export function storeContract(create: () => Promise<() => Promise<Store>>) {
     for (const n of [2, 1]) await store.jobs.add(job(n), [place(n, 'a'), place(n, 'b')]);
     expect((await store.waiting.list({ id: 'a' })).map((one) => one.jid)).toEqual([jid(1), jid(2)]);
     expect(await Promise.all([1, 1].map((n) => store.waiting.markDelivered(jid(n), 'a')))).toEqual([true, false]);
+    await store.waiting.markDelivered(jid(1), 'b');
+    await store.waiting.putBack(jid(1), 'b');
     expect(await store.waiting.cancel({ jid: jid(1) })).toMatchObject([{ id: 'b' }]);
     expect(await store.waiting.markDelivered(jid(1), 'b')).toBe(false);
     await store.jobs.addReturn(result(1, 'a'));

@@ -1,3 +1,4 @@
+import { LONGEST_TIMER_MS } from '../../core/lifecycle.js';
 import type { PublishServer } from '../../protocol/transport.js';
 import { Dict } from '../../value/value.js';
 import type { PublishSealer } from '../core.js';
@@ -10,7 +11,6 @@ const MAX_OPEN = 10_000;
 const STOCK_RECONNECT_MS = 20_000;
 /** Half of the job IDs that a stock minion remembers by default. */
 const STOCK_JOB_MEMORY = 50;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 interface Delivery {
   readonly load: Dict;

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { RefusedError } from '../../core/errors.js';
 import { KEPT_FIELD, type Pull } from '../../protocol/extensions.js';
 import type { Store, WaitingJob } from '../../store/store.js';
+import { str } from '../../value/repr.js';
 import type { Dict } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import { type Authoriser, type Caller, readCaller, writeCaller } from './authorise.js';
@@ -55,12 +56,13 @@ export class KeptJobs {
 
   /** Sends a connected stock minion its next job. That is recorded first, so a crash can lose it but never repeat it. */
   async push(id: string): Promise<void> {
-    const { presence, deliveries } = this.parts;
+    const { presence, deliveries, store } = this.parts;
     if (!presence.isStockSubscriber(id)) return;
     const load = await this.#takeNext(id, () => true);
     if (!load) return;
     load.delete(KEPT_FIELD);
-    deliveries.send(load, [id]);
+    if (deliveries.send(load, [id]).length > 0) return;
+    await store.waiting.putBack(str(load.get('jid') ?? ''), id);
   }
 
   /** Our minion has taken over from a stock one, so its journal says nothing about what that one was handed. */
@@ -72,19 +74,22 @@ export class KeptJobs {
   /** Moves on the lines of stock minions whose current job will never return, as after their restart. */
   async unblock(signal: AbortSignal): Promise<void> {
     const { store, presence, probes } = this.parts;
-    const handedOut = async (): Promise<WaitingJob[]> =>
-      presence.visibility === 'tcp'
-        ? (await store.waiting.list({})).filter(({ id, delivered }) => delivered && presence.isStockSubscriber(id))
-        : [];
+    if (presence.visibility !== 'tcp') return;
+    const places = async (): Promise<WaitingJob[]> =>
+      (await store.waiting.list({})).filter(({ id }) => presence.isStockSubscriber(id));
     const byJob = new Map<string, string[]>();
-    for (const { jid, id } of await handedOut()) byJob.get(jid)?.push(id) ?? byJob.set(jid, [id]);
+    for (const { jid, id, delivered } of await places()) {
+      // Pushing again makes up for one that failed, as on a full disk.
+      if (!delivered) await this.push(id);
+      else byJob.get(jid)?.push(id) ?? byJob.set(jid, [id]);
+    }
     if (byJob.size === 0) return;
     await sleep(STALL_CHECK_MS, undefined, { signal });
     const asked = new Map([...byJob].map(([jid, ids]) => [jid, probes.ask(jid, ids, STALL_CHECK_MS)]));
     await sleep(STALL_CHECK_MS, undefined, { signal }).finally(() => {
       for (const probe of asked.values()) probe.close();
     });
-    for (const { jid, id } of await handedOut()) {
+    for (const { jid, id } of await places()) {
       if (asked.get(jid)?.answers.get(id) !== false) continue;
       await this.#drop({ jid, id }, 'the minion is no longer running it');
       await this.push(id);

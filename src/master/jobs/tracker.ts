@@ -1,5 +1,5 @@
 import { BoundedQueue } from '../../core/bounded-queue.js';
-import { onAbort } from '../../core/lifecycle.js';
+import { LONGEST_TIMER_MS, onAbort } from '../../core/lifecycle.js';
 import type { JobProgress } from '../../plugin/context.js';
 import type { JobEvent, SilenceCause } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
@@ -17,7 +17,6 @@ const RESULTS_IN_MEMORY = 8;
 /** While this many bytes of progress are unread, further progress is dropped. */
 const PROGRESS_BYTES = 1024 * 1024;
 const SHORTEST_PAUSE_MS = 1000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface TrackerParts {
   readonly accepted: AcceptedMinions;
@@ -143,8 +142,10 @@ export class Tracker {
     const { jid, kept, unkeepable, reached } = this.job;
     const [whereabouts, ran] = [presence.whereabouts(id), this.#seenRunning.has(id)];
     if (!accepted.has(id)) return 'key-not-accepted';
-    const [place] = kept ? await store.waiting.list({ jid, id }) : [];
-    if (place && !place.delivered) return 'waiting';
+    const line = kept ? await store.waiting.list({ id }) : [];
+    const place = line.find((one) => one.jid === jid);
+    const busy = whereabouts === 'connected' && line.some(({ delivered }) => delivered);
+    if (place && !place.delivered) return busy ? undefined : 'waiting';
     // Its turn came during the round.
     if (place && !ran && running === false) return undefined;
     if (unkeepable.has(id) && !ran && running === undefined) return 'cannot-wait';

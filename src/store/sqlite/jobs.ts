@@ -120,6 +120,10 @@ export class SqliteWaiting implements WaitingStore {
     return this.db.write(() => this.db.change(sql, id, jid) > 0);
   }
 
+  async putBack(jid: string, id: string): Promise<void> {
+    await this.db.write(() => this.db.change('UPDATE waiting SET delivered = 0 WHERE id = ? AND jid = ?', id, jid));
+  }
+
   cancel(filter: WaitingFilter): Promise<WaitingJob[]> {
     return this.db.write(() => {
       const cancelled = this.#select(filter).filter((job) => !job.delivered);
