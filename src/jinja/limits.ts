@@ -1,11 +1,13 @@
 import { RefusedError } from '../core/errors.js';
+import { str } from '../value/repr.js';
+import { Dict, sequenceOf, type Value } from '../value/value.js';
 
 /** Items in one `range()`: the limit of Jinja's own sandbox. */
 export const MAX_RANGE = 100_000;
 /** Characters in one string, or in a template's output. */
-export const MAX_TEXT = 64 * 1024 * 1024;
-export const MAX_ITEMS = 5_000_000;
-export const MAX_INTEGER_BITS = 65_536;
+const MAX_TEXT = 64 * 1024 * 1024;
+const MAX_ITEMS = 5_000_000;
+const MAX_INTEGER_BITS = 65_536;
 /** Macro calls, includes and imports within one another. Python's own stack gives out sooner. */
 export const MAX_DEPTH = 400;
 /** Turns of a loop and macro calls in one render. */
@@ -37,4 +39,28 @@ export function repeatText(text: string, count: number): string {
 export function joinText(parts: readonly string[], separator: string): string {
   checkTextLength(parts.reduce((length, part) => length + part.length + separator.length, 0));
   return parts.join(separator);
+}
+
+/** Refuses data that is small in memory but vast when written out, because it holds the same lists over and over. */
+export function checkExpansion(value: Value): void {
+  if (typeof value === 'object') checkTextLength(leastWrittenLength(value, new Map()));
+}
+
+function leastWrittenLength(value: Value, known: Map<Value, number>): number {
+  const items = value instanceof Dict ? value.values() : sequenceOf(value);
+  if (!items) return typeof value === 'string' ? value.length : 1;
+  let length = known.get(value);
+  if (length !== undefined) return length;
+  // Set first, for a list that contains itself.
+  known.set(value, 1);
+  length = 1;
+  for (const item of items) length += 1 + leastWrittenLength(item, known);
+  known.set(value, length);
+  return length;
+}
+
+/** Python's `str()`, within the limit. */
+export function toText(value: Value): string {
+  checkExpansion(value);
+  return str(value);
 }

@@ -1,4 +1,4 @@
-import { checkTextLength } from '../jinja/limits.js';
+import { checkExpansion } from '../jinja/limits.js';
 import { textOf } from '../jinja/objects.js';
 import { codePointEscape, repr, str } from '../value/repr.js';
 import { Dict, Tuple, type Value } from '../value/value.js';
@@ -20,6 +20,7 @@ const UNPRINTABLE = /["\\\u2028\u2029\ufeff]|[^ -~\xa0-\ud7ff\ue000-\ufffd]/gu;
  * so that YAML reads it back unchanged.
  */
 export function print(value: Value): string {
+  checkExpansion(value);
   return value instanceof Dict ? printDict(value, str) : show(value, str);
 }
 
@@ -41,10 +42,5 @@ function printDict(mapping: Dict, showScalar: (value: Value) => string): string 
 }
 
 function commaList<T>(items: Iterable<T>, showItem: (item: T) => string): string {
-  let text: string | undefined;
-  for (const item of items) {
-    text = text === undefined ? showItem(item) : `${text}, ${showItem(item)}`;
-    checkTextLength(text.length);
-  }
-  return text ?? '';
+  return Array.from(items, showItem).join(', ');
 }

@@ -96,8 +96,8 @@ describe('a fault in generated YAML', () => {
 });
 
 describe('a runaway template', () => {
-  const doubled = (start: string, next: string) =>
-    `{% set n = namespace(v=${start}) %}{% for _ in range(99) %}{% set n.v = ${next} %}{% endfor %}{{ n.v }}`;
+  const doubled = (start: string, next: string, use = 'n.v') =>
+    `{% set n = namespace(v=${start}) %}{% for _ in range(99) %}{% set n.v = ${next} %}{% endfor %}{{ ${use} }}`;
 
   test.each([
     ['{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}', 'maximum recursion depth'],
@@ -107,6 +107,7 @@ describe('a runaway template', () => {
     ["{% import 'app/init.sls' as me %}", 'maximum recursion depth'],
     ["{{ salt['slsutil.renderer']('salt://app/init.sls') }}", 'maximum recursion depth'],
     ['{% set l = [] %}{% do l.append(l) %}{{ l }}', 'recursion depth'],
+    ['{% for a in range(10 ** 5) %}{% for b in range(10 ** 5) %}{% endfor %}{% endfor %}', 'loop turns'],
     ['{{ range(10 ** 12) }}', 'Range too big'],
     ["{{ 'x' * 10 ** 12 }}", 'longer than the limit'],
     ["{{ '%9999999999s' % 1 }}", 'longer than the limit'],
@@ -115,6 +116,10 @@ describe('a runaway template', () => {
     ['{{ [0] * 10 ** 10 }}', 'longer than the limit'],
     ["{% set s = 'x' * 10 ** 6 %}{% for _ in range(100) %}{{ s }}{% endfor %}", 'longer than the limit'],
     [doubled("'x'", 'n.v ~ n.v'), 'longer than the limit'],
+    ...['n.v', 'n.v | json', "n.v ~ ''", "'%s' % [n.v]"].map((use) => [
+      doubled('1', '[n.v, n.v]', use),
+      'longer than the limit',
+    ]),
     [doubled('3', 'n.v * n.v'), 'larger than the limit'],
     ['{{ 9 ** (9 ** 9) }}', 'larger than the limit'],
     ["{{ '10.0.0.0/8' | network_hosts }}", 'more than the limit'],

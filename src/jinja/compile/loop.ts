@@ -35,10 +35,6 @@ class Loop extends Directory {
     super();
   }
 
-  get started(): boolean {
-    return this.#index >= 0;
-  }
-
   next(): Awaitable<Next> {
     return this.#taken < this.#ahead.length ? (this.#ahead[this.#taken++] as Next) : this.pull();
   }
@@ -153,6 +149,12 @@ export function compileFor(node: ForStatement, body: Execute, otherwise: Execute
         ({ text }) => (scope.autoescape ? new Markup(text) : text),
       );
     const loop = new Loop(source(items, scope), depth, node.recursive ? recurse : undefined);
+    // Jinja runs `else` unless some turn reached the end of the body, so `break` and `continue` can lead to it.
+    let completedTurn = false;
+    const endsLoop = (flow: Flow): true | undefined => {
+      completedTurn ||= flow === undefined;
+      return flow === 'break' || undefined;
+    };
     const turn = (item: Next): Awaitable<true | undefined> => {
       if (item === END) return true;
       loop.begin(item);
@@ -162,13 +164,9 @@ export function compileFor(node: ForStatement, body: Execute, otherwise: Execute
     };
     return andThen(
       until(() => andThen(loop.next(), turn)),
-      () => (loop.started ? undefined : otherwise(scope.inner())),
+      () => (completedTurn ? undefined : otherwise(scope.inner())),
     );
   };
 
   return withValue(node.items, node.items.site, (items, scope) => runLoop(items, scope, 0));
-}
-
-function endsLoop(flow: Flow): true | undefined {
-  return flow === 'break' || undefined;
 }

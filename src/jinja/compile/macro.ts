@@ -12,7 +12,7 @@ import { compileExpression } from './expressions.js';
 
 interface Parameter {
   readonly name: string;
-  readonly fallback: Evaluate;
+  readonly fallback: Evaluate | undefined;
 }
 
 interface MacroCode {
@@ -31,9 +31,7 @@ export function compileMacro({ name, params, reads }: MacroDefinition, body: Exe
     takes: { varargs: takes('varargs'), kwargs: takes('kwargs'), caller: takes('caller') },
     params: params.map((param) => ({
       name: param.name,
-      fallback: param.fallback
-        ? compileExpression(param.fallback)
-        : ({ run }) => run.undefined(() => `parameter '${param.name}' was not provided`),
+      fallback: param.fallback && compileExpression(param.fallback),
     })),
   };
   return (scope) => new Macro(code, scope);
@@ -67,15 +65,16 @@ class Macro extends TemplateObject {
     const scope = this.home.inner();
     const omitted = this.#bind(scope, args, kwargs && new Dict(kwargs));
     const output = run.enter(() => {
-      const defaults = mapInTurn(omitted, ({ name, fallback }) =>
-        andThen(fallback(scope), (value) => scope.set(name, value)),
+      const defaults = mapInTurn(
+        omitted,
+        ({ name, fallback }) => fallback && andThen(fallback(scope), (value) => scope.set(name, value)),
       );
       return andThen(defaults, () => run.capture(() => this.code.body(scope)));
     });
     return andThen(output, ({ text }) => (autoescape ? new Markup(text) : text));
   }
 
-  /** Sets the parameters that were given, using up `named`, and lists the others. */
+  /** Sets the parameters, using up `named`, and lists those that were not given. */
   #bind(scope: Scope, args: readonly Value[], named: Dict | undefined): Parameter[] {
     const { name, params, takes } = this.code;
     const take = (key: string): Value | undefined => {
@@ -85,7 +84,10 @@ class Macro extends TemplateObject {
     };
     const omitted = params.filter((param, at) => {
       const value = at < args.length ? args[at] : take(param.name);
-      if (value !== undefined) scope.set(param.name, value);
+      scope.set(
+        param.name,
+        value === undefined ? scope.run.undefined(() => `parameter '${param.name}' was not provided`) : value,
+      );
       return value === undefined;
     });
     if (takes.caller) scope.set('caller', take('caller') ?? scope.run.undefined(() => 'No caller defined'));

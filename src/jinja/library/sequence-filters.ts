@@ -4,7 +4,7 @@ import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { type Dict, type Tuple, truthy, type Value } from '../../value/value.js';
 import { itemOf, missingMember, NamedTuple } from '../access.js';
-import { checkItemCount, joinText } from '../limits.js';
+import { checkItemCount, joinText, toText } from '../limits.js';
 import { type Native, native, pure, type Table } from '../native.js';
 import { escapeHtml, LazyItems, Markup, textLike, textOf, Undefined } from '../objects.js';
 import { expectDict, expectInteger, reject } from '../python/expect.js';
@@ -51,7 +51,7 @@ export const SEQUENCE_FILTERS: Table<Run> = {
     const escapes = run.autoescape && [separator, ...items].some((item) => item instanceof Markup);
     return escapes
       ? new Markup(joinText(items.map(escapeHtml), escapeHtml(separator)))
-      : joinText(items.map(str), str(separator));
+      : joinText(items.map(toText), str(separator));
   }),
   last: native('seq', (run, items) => {
     const last = listOf(items).at(-1);

@@ -2,7 +2,7 @@ import { ArgumentError, ValueError } from '../../core/errors.js';
 import { str } from '../../value/repr.js';
 import { Float, numberOf, Tuple, truthy, typeName, type Value } from '../../value/value.js';
 import { missingMember, ownAttribute } from '../access.js';
-import { joinText, repeatText } from '../limits.js';
+import { joinText, repeatText, toText } from '../limits.js';
 import { type Native, native, pure, type Table } from '../native.js';
 import { escapeHtml, Markup, textLike, textOf, Undefined } from '../objects.js';
 import { expectInteger, expectReal, expectText, optionalText, reject, wholeOf } from '../python/expect.js';
@@ -25,7 +25,7 @@ const TITLE_WORD = new RegExp(`[^-({[<${SPACE_CLASS}]+`, 'g');
 
 /** Works on the value's text, and keeps markup as markup. */
 function onText(signature: string, convert: (text: string, ...args: Value[]) => string): Native<unknown> {
-  return pure(`s ${signature}`, (value, ...args) => textLike(value, convert(str(value), ...args)));
+  return pure(`s ${signature}`, (value, ...args) => textLike(value, convert(toText(value), ...args)));
 }
 
 const orDefault = pure('value default_value? boolean?', (value, fallback = '', whenFalse = false) =>
@@ -83,7 +83,7 @@ export const VALUE_FILTERS: Table<Run> = {
   lower: onText('', (text) => text.toLowerCase()),
   replace: native('s old new count?', (run, value, old, replacement, count = null) => {
     const escapes = run.autoescape && [value, old, replacement].some((part) => part instanceof Markup);
-    const show = escapes ? escapeHtml : str;
+    const show = escapes ? escapeHtml : toText;
     const result = replace(show(value), str(old), show(replacement), expectInteger(count ?? -1));
     return escapes ? new Markup(result) : result;
   }),
@@ -111,7 +111,7 @@ export const VALUE_FILTERS: Table<Run> = {
 };
 
 /** Python's `float()`, or undefined where that raises. */
-export function toReal(value: Value): number | undefined {
+function toReal(value: Value): number | undefined {
   if (value instanceof Undefined) value.fail();
   const text = value instanceof Uint8Array ? Buffer.from(value).toString() : textOf(value);
   if (text !== undefined) return parseReal(text);

@@ -1,7 +1,7 @@
 import { ValueError } from '../../core/errors.js';
-import { floatRepr, repr, str } from '../../value/repr.js';
+import { floatRepr, repr } from '../../value/repr.js';
 import { type Dict, Float, typeName, type Value } from '../../value/value.js';
-import { checkTextLength } from '../limits.js';
+import { checkTextLength, toText } from '../limits.js';
 import { escapeHtml, Markup, textOf } from '../objects.js';
 import { expectReal, reject, wholeOf } from './expect.js';
 import { floatDigits, significantDigits, withoutTrailingZeros } from './numbers.js';
@@ -83,7 +83,7 @@ function parseSpec(text: string): Spec {
 
 /** Python's `format(value, spec)`. */
 function formatValue(value: Value, specText: string): string {
-  if (specText === '') return str(value);
+  if (specText === '') return toText(value);
   const spec = parseSpec(specText);
   const unknown = (): never => reject(`Unknown format code '${spec.type}' for object of type '${typeName(value)}'`);
   const [text, whole] = [textOf(value), wholeOf(value)];

@@ -6,9 +6,21 @@ import { strip } from './text.js';
 
 const PREFIX_BASES: Readonly<Record<string, number>> = { '0b': 2, '0o': 8, '0x': 16 };
 
+/** Python reads the digits of every script. Unicode keeps each script's ten together, in order. */
+function normalised(text: string): string {
+  return strip(text)
+    .toLowerCase()
+    .replace(/(?!\d)\p{Nd}/gu, (digit) => {
+      const code = digit.codePointAt(0) ?? 0;
+      let first = code;
+      while (/\p{Nd}/u.test(String.fromCodePoint(first - 1))) first--;
+      return String((code - first) % 10);
+    });
+}
+
 /** Python's `int(text, base)`, or undefined where that raises. */
 export function parseInteger(text: string, base = 10): number | bigint | undefined {
-  const [, sign, body] = /^([-+]?)([a-z\d]+(?:_[a-z\d]+)*)$/.exec(strip(text).toLowerCase()) ?? [];
+  const [, sign, body] = /^([-+]?)([a-z\d]+(?:_[a-z\d]+)*)$/.exec(normalised(text)) ?? [];
   if (body === undefined || body.length > LONGEST_INTEGER) return undefined;
   const prefixBase = PREFIX_BASES[body.slice(0, 2)];
   const hasPrefix = prefixBase !== undefined && (base === 0 || base === prefixBase);
@@ -26,9 +38,7 @@ export function parseInteger(text: string, base = 10): number | bigint | undefin
 
 /** Python's `float(text)`, or undefined where that raises. */
 export function parseReal(text: string): number | undefined {
-  const bare = strip(text)
-    .toLowerCase()
-    .replace(/(?<=\d)_(?=\d)/g, '');
+  const bare = normalised(text).replace(/(?<=\d)_(?=\d)/g, '');
   if (/^[-+]?nan$/.test(bare)) return Number.NaN;
   if (/^[-+]?inf(inity)?$/.test(bare)) return bare.startsWith('-') ? -Infinity : Infinity;
   return /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/.test(bare) ? Number(bare) : undefined;
@@ -48,7 +58,7 @@ export function fractionOf(n: number): [numerator: bigint, denominator: bigint] 
 }
 
 /** The size of `n` times ten to the `places`, rounded exactly, with halves going to the even side. */
-export function scaleAndRound(n: number | bigint, places: number): bigint {
+function scaleAndRound(n: number | bigint, places: number): bigint {
   let [top, bottom] = typeof n === 'bigint' ? [n, 1n] : fractionOf(n);
   if (top < 0n) top = -top;
   if (places >= 0) top *= 10n ** BigInt(places);

@@ -1,9 +1,8 @@
 import { ValueError } from '../../core/errors.js';
 import { compare, equal } from '../../value/compare.js';
-import { str } from '../../value/repr.js';
 import { ValueSet } from '../../value/set.js';
 import { Float, integer, numberOf, sequenceOf, Tuple, typeName, type Value } from '../../value/value.js';
-import { checkIntegerBits, checkItemCount, checkTextLength, repeatText } from '../limits.js';
+import { checkIntegerBits, checkItemCount, checkTextLength, repeatText, toText } from '../limits.js';
 import { escapeHtml, Markup, textLike, textOf } from '../objects.js';
 import type { BinaryOperator, Comparison } from '../syntax/ast.js';
 import { expectReal, reject, wholeOf } from './expect.js';
@@ -20,7 +19,7 @@ export const BINARY_OPERATORS: Readonly<Record<BinaryOperator, Operation>> = {
   '//': (a, b) => arithmetic(a, b, floorDivide, floorDivideReals) ?? unsupported('//', a, b),
   '%': modulo,
   '**': power,
-  '~': (a, b) => concatenate(str(a), str(b)),
+  '~': (a, b) => concatenate(toText(a), toText(b)),
 };
 
 export const COMPARISONS: Readonly<Record<Comparison, (a: Value, b: Value) => boolean>> = {

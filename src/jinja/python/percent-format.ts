@@ -1,7 +1,7 @@
 import { ValueError } from '../../core/errors.js';
 import { codePointEscape, repr, str } from '../../value/repr.js';
 import { Dict, Float, Tuple, typeName, type Value } from '../../value/value.js';
-import { checkTextLength } from '../limits.js';
+import { checkExpansion, checkTextLength } from '../limits.js';
 import { escapeHtml, Markup, textOf, Undefined } from '../objects.js';
 import { expectInteger, expectReal, reject, wholeOf } from './expect.js';
 import { floatDigits, truncate } from './numbers.js';
@@ -55,6 +55,7 @@ function named(operand: Value, key: string): Value {
 
 /** A value as text by `s`, `r` or `a`, as both kinds of format have them. */
 export function convertToText(value: Value, type: string): string {
+  checkExpansion(value);
   if (type === 's') return str(value);
   return type === 'r'
     ? repr(value)

@@ -1,12 +1,14 @@
 import { compare, compareText } from '../../value/compare.js';
 import { repr } from '../../value/repr.js';
 import { Dict, numberOf, sequenceOf, Tuple, typeName, type Value } from '../../value/value.js';
+import { checkExpansion } from '../limits.js';
 import { splitLines } from './text.js';
 
 const WIDTH = 80;
 
 /** Python's `pprint.pformat`: sorted keys, and one item on each line of whatever is too wide. */
 export function prettyPrint(value: Value): string {
+  checkExpansion(value);
   const sorted = withSortedKeys(value);
   return typeof sorted === 'string' ? longText(sorted, 0, 0, true) : layOut(sorted, 0, 0);
 }

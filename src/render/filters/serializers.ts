@@ -1,5 +1,6 @@
 import { ArgumentError } from '../../core/errors.js';
 import { Module } from '../../jinja/compile/composition.js';
+import { checkExpansion } from '../../jinja/limits.js';
 import { type Native, native, pure, type Table } from '../../jinja/native.js';
 import { Markup, textOf, Undefined } from '../../jinja/objects.js';
 import { expectDict, expectInteger, expectText, reject } from '../../jinja/python/expect.js';
@@ -38,7 +39,11 @@ function reader(parse: (text: string, file: string) => Value): Native<Run> {
 
 /** Data that holds an undefined value gives that value, so a later `default` can still replace it. */
 export function unlessUndefined(filter: Native<Run>): Native<Run> {
-  return (run, args, kwargs) => firstUndefined(args[0] ?? null, new Set()) ?? filter(run, args, kwargs);
+  return (run, args, kwargs) => {
+    const [subject = null] = args;
+    checkExpansion(subject);
+    return firstUndefined(subject, new Set()) ?? filter(run, args, kwargs);
+  };
 }
 
 function firstUndefined(value: Value, seen: Set<Value>): Undefined | undefined {
