@@ -1,20 +1,15 @@
 import { createInterface } from 'node:readline';
+import { changeKey, DONE, type KeyChange, keyEvent } from '../../client/keys.js';
 import { SaltError } from '../../core/errors.js';
 import type { BusEvent } from '../../events/bus.js';
 import { fireOnMaster } from '../../events/fire.js';
-import { parsePublicKey } from '../../protocol/crypto/keys.js';
-import type { KeyState, KeyStore } from '../../store/keys/key-store.js';
-import { dict } from '../../value/value.js';
+import type { KeyState } from '../../store/keys/key-store.js';
+import { ALL_STATES, matchKeys } from '../../store/keys/match.js';
 import { printError } from '../command.js';
 import type { KeyCommand, KeyLine } from './flags.js';
-import { ALL_STATES, matchKeys } from './match.js';
-
-type Change = 'accept' | 'reject' | 'delete';
-
-const DONE = { accept: 'accepted', reject: 'rejected', delete: 'deleted' } as const;
 
 /** Shows the keys that match, asks, and changes exactly those. A running master notices by itself. */
-export async function changeKeys(command: KeyCommand, change: Change, glob: string | undefined): Promise<number> {
+export async function changeKeys(command: KeyCommand, change: KeyChange, glob: string | undefined): Promise<number> {
   const { line, opts, store, printer } = command;
   const states = statesToChange(line, change);
   const found = await matchKeys(store, states, glob);
@@ -34,14 +29,14 @@ export async function changeKeys(command: KeyCommand, change: Change, glob: stri
         continue;
       }
       printer.say(`Key for minion ${id} ${DONE[change]}.`);
-      events.push({ tag: 'salt/key', data: dict({ result: true, act: change, id }) });
+      events.push(keyEvent(change, id));
     }
   }
   await fireOnMaster(opts.str('sock_dir'), events);
   return status;
 }
 
-function statesToChange(line: KeyLine, change: Change): readonly KeyState[] {
+function statesToChange(line: KeyLine, change: KeyChange): readonly KeyState[] {
   if (change === 'delete') return ALL_STATES;
   const opposite = change === 'accept' ? 'rejected' : 'accepted';
   const states: KeyState[] = ['pending'];
@@ -53,7 +48,7 @@ function statesToChange(line: KeyLine, change: Change): readonly KeyState[] {
 /** Having nothing to do is a failure only when the operator named keys that do not exist. */
 async function reportNoMatch(
   { store, printer }: KeyCommand,
-  change: Change,
+  change: KeyChange,
   states: readonly KeyState[],
   glob: string | undefined,
 ): Promise<number> {
@@ -67,22 +62,7 @@ async function reportNoMatch(
   return Number(failed);
 }
 
-/** Gives the reason if it could not be done. */
-async function changeKey(store: KeyStore, change: Change, state: KeyState, id: string): Promise<string | undefined> {
-  const gone = 'something else has changed it meanwhile';
-  if (change === 'delete') return (await store.remove(state, id)) ? undefined : gone;
-  const pem = await store.read(state, id);
-  if (pem === undefined) return gone;
-  if (change === 'accept' && !parsePublicKey(pem)) return 'it is not an RSA public key of 2048 bits or more';
-  if (!(await store.move(id, state, DONE[change]))) return gone;
-  // An ID is in one of these states at most.
-  for (const other of ['accepted', 'pending', 'rejected'] as const) {
-    if (other !== DONE[change]) await store.remove(other, id);
-  }
-  return undefined;
-}
-
-async function confirmed(change: Change, signal: AbortSignal): Promise<boolean> {
+async function confirmed(change: KeyChange, signal: AbortSignal): Promise<boolean> {
   process.stdout.write(change === 'delete' ? 'Proceed? [N/y] ' : 'Proceed? [n/Y] ');
   for await (const answer of createInterface({ input: process.stdin, signal })) {
     return answer.trim() === '' ? change !== 'delete' : /^y/i.test(answer.trim());

@@ -5,8 +5,9 @@ import { writeAtomic } from '../../core/atomic-write.js';
 import { isPathComponent } from '../../core/confine.js';
 import { SaltError } from '../../core/errors.js';
 import { publishSigningAlgorithm } from '../../master/keys/broadcast.js';
-import { masterKeyName, readPair, signatureFileName, signPublicKey } from '../../master/keys/master-keys.js';
+import { readPair, signatureFileName, signPublicKey } from '../../master/keys/master-keys.js';
 import { ensureKeyPair, fingerprint, parsePublicKey } from '../../protocol/crypto/keys.js';
+import { masterKeyName } from '../../store/keys/master-key-name.js';
 import { UsageError } from '../flags.js';
 import type { KeyCommand } from './flags.js';
 

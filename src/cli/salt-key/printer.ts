@@ -1,19 +1,17 @@
+import type { KeyGroup } from '../../client/keys.js';
 import type { Opts } from '../../config/opts.js';
-import { KEY_FOLDERS, type KeyState } from '../../store/keys/key-store.js';
+import { KEY_FOLDERS } from '../../store/keys/key-store.js';
 import { compareText } from '../../value/compare.js';
 import { Dict, dict } from '../../value/value.js';
 import { Printer } from '../output/printer.js';
 import type { Colour } from '../output/style.js';
 import type { KeyLine } from './flags.js';
 
-/** `local` holds the master's own key files. */
-export type Group = KeyState | 'local';
-
 /** For each group, either IDs alone or a text for each ID. */
-export type KeyReport = ReadonlyMap<Group, readonly string[] | ReadonlyMap<string, string>>;
+export type KeyReport = ReadonlyMap<KeyGroup, readonly string[] | ReadonlyMap<string, string>>;
 
 /** In the order of Salt's output. */
-const SECTIONS: readonly (readonly [Group, string, Colour, Colour])[] = [
+const SECTIONS: readonly (readonly [KeyGroup, string, Colour, Colour])[] = [
   ['local', 'Local Keys:', 'lightMagenta', 'magenta'],
   ['accepted', 'Accepted Keys:', 'lightGreen', 'green'],
   ['denied', 'Denied Keys:', 'lightMagenta', 'magenta'],

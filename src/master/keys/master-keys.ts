@@ -1,6 +1,6 @@
 import type { KeyObject } from 'node:crypto';
-import { existsSync, lstatSync, readFileSync, readlinkSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { ConfigError } from '../../core/errors.js';
 import { ensureKeyPair, type KeyPair, normalisePem, parseKeyPair } from '../../protocol/crypto/keys.js';
@@ -11,6 +11,7 @@ import {
   type SigAlgorithm,
   signSync,
 } from '../../protocol/crypto/rsa.js';
+import { masterKeyName } from '../../store/keys/master-key-name.js';
 
 /** What vouches for the master's key under `master_sign_pubkey`: a second key, or a signature made with it elsewhere. */
 type Voucher = KeyObject | string | undefined;
@@ -66,16 +67,6 @@ export async function prepareMasterKeys(opts: Opts): Promise<void> {
 
 export function signPublicKey(signingKey: KeyObject, publicPem: string, algorithm: SigAlgorithm): string {
   return `${signSync(signingKey, Buffer.from(normalisePem(publicPem)), algorithm).toString('base64')}\n`;
-}
-
-/** Salt 3008 names the pair after the host, and leaves `master.pem` as an absolute link, which a move breaks. */
-export function masterKeyName(opts: Opts): string {
-  const folder = opts.str('pki_dir');
-  const plain = join(folder, 'master.pem');
-  const host = opts.str('id').replace(/_master$/, '');
-  const linked = lstatSync(plain, { throwIfNoEntry: false })?.isSymbolicLink() && !existsSync(plain);
-  const names = linked ? [host, basename(readlinkSync(plain), '.pem')] : [host];
-  return names.find((name) => existsSync(join(folder, `${name}.pem`))) ?? 'master';
 }
 
 export function signatureFileName(opts: Opts): string {

@@ -88,13 +88,17 @@ function parsePrivateKey(pem: string, path: string): KeyObject {
   return key;
 }
 
-async function createPrivateKeyFile(path: string, bits: number): Promise<void> {
+export async function newPrivatePem(bits: number): Promise<string> {
   if (!(bits >= SMALLEST_KEY_BITS && bits <= LARGEST_KEY_BITS)) {
     throw new ConfigError(`The key size must be from ${SMALLEST_KEY_BITS} to ${LARGEST_KEY_BITS} bits, not ${bits}.`);
   }
   const { privateKey } = await promisify(generateKeyPair)('rsa', { modulusLength: bits });
+  return String(privateKey.export({ type: 'pkcs1', format: 'pem' }));
+}
+
+async function createPrivateKeyFile(path: string, bits: number): Promise<void> {
   const candidate = `${path}.${newNonce()}`;
-  await writeAtomic(candidate, privateKey.export({ type: 'pkcs1', format: 'pem' }), { mode: 0o400 });
+  await writeAtomic(candidate, await newPrivatePem(bits), { mode: 0o400 });
   try {
     // Unlike a rename, a link fails if a daemon and a command both make a key: the first one stands.
     await link(candidate, path);

@@ -1,6 +1,6 @@
-import type { KeyState, KeyStore } from '../../store/keys/key-store.js';
 import { compareText } from '../../value/compare.js';
 import { compileGlob } from '../../value/glob.js';
+import type { KeyState, KeyStore } from './key-store.js';
 
 export const ALL_STATES: readonly KeyState[] = ['accepted', 'pending', 'rejected', 'denied'];
 

@@ -1,0 +1,233 @@
+import { randomInt } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { BoundedQueue } from '../core/bounded-queue.js';
+import { ArgumentError } from '../core/errors.js';
+import { LONGEST_TIMER_MS, onAbort } from '../core/lifecycle.js';
+import type { Fleet, JobEvent, JobRequest, JobReturn, Silence } from '../plugin/fleet.js';
+import { compareText } from '../value/compare.js';
+import { dict } from '../value/value.js';
+
+/** How long the first wave waits for the whole roll call. Minions that answer later join the end of the line. */
+const ROLL_CALL_MS = 1000;
+
+export interface BatchSettings {
+  /** How many minions run the job at once: a count, or a share of those that answer, such as `10%`. Default: all. */
+  readonly size?: string;
+  /** Seconds for which a minion's place stays empty after it has finished. */
+  readonly wait?: number;
+  /** Start no further minion once one has failed or gone silent. Those that are running are still heard. */
+  readonly failhard?: boolean;
+  /** What `failhard` stops at. Default: a non-zero `retcode`. */
+  readonly isFailure?: (result: JobReturn) => boolean;
+  /** Run on only this many of the minions, chosen at random among those that answer. */
+  readonly subset?: number;
+}
+
+/**
+ * A batch starts with `matched`. Each wave is a job of its own, whose events carry its `jid`. Every minion ends in one
+ * `return`, `silent`, `absent` or `skipped`, except those that a subset leaves out.
+ */
+export type BatchEvent =
+  | { readonly type: 'matched'; readonly minions: readonly string[] }
+  | (JobEvent & { readonly jid: string | undefined })
+  /** It did not answer the roll call, and was not sent the job. */
+  | ({ readonly type: 'absent' } & Silence)
+  /** It was not sent the job because of `failhard`. */
+  | { readonly type: 'skipped'; readonly id: string };
+
+/** Pings the target, and runs the job through a sliding window over the minions that answer. */
+export function runBatch(
+  fleet: Pick<Fleet, 'run'>,
+  request: JobRequest,
+  settings: BatchSettings,
+  signal: AbortSignal,
+): AsyncIterable<BatchEvent> {
+  const { wait = 0, subset } = settings;
+  if (!(wait >= 0 && wait * 1000 <= LONGEST_TIMER_MS)) {
+    throw new ArgumentError('The wait between the minions of a batch must be from 0 seconds to 24 days.');
+  }
+  if (subset !== undefined && !(Number.isInteger(subset) && subset > 0)) {
+    throw new ArgumentError(`A subset must be a whole number of minions, 1 or more, not ${subset}.`);
+  }
+  if (request.deliverWithin !== undefined)
+    throw new ArgumentError('A batch or subset cannot wait for offline minions.');
+  if (request.detach && settings.size !== undefined) {
+    throw new ArgumentError('A batch needs its results to go on, so it cannot be asynchronous.');
+  }
+  return new Batch(fleet, request, settings, windowOf(settings.size ?? '100%')).events(signal);
+}
+
+/** The size of the window for a number of minions. */
+function windowOf(size: string): (minions: number) => number {
+  const [, count, before, after] = /^(?:(\d+)|(\d*\.?\d+)%|%(\d*\.?\d+))$/.exec(size.trim()) ?? [];
+  const amount = Number(count ?? before ?? after);
+  if (!(amount > 0)) throw new ArgumentError(`A batch size is a count or a share, such as 3 or 10%, not '${size}'.`);
+  return (minions) => (count === undefined ? Math.max(1, Math.floor((amount * minions) / 100)) : amount);
+}
+
+/** Something that happened, to be dealt with in the batch's own loop. */
+type Turn = () => Iterable<BatchEvent>;
+
+class Batch {
+  /** Each source has one turn in it at most, so a slow reader holds the sources back. */
+  readonly #turns = new BoundedQueue<Turn>(Number.POSITIVE_INFINITY);
+  readonly #stop = new AbortController();
+  readonly #answered = new Set<string>();
+  readonly #absent: BatchEvent[] = [];
+  readonly #running = new Set<string>();
+  #line: string[] = [];
+  #phase: 'gathering' | 'overdue' | 'complete' = 'gathering';
+  #chosen = false;
+  #halted = false;
+  #resting = 0;
+  #openJobs = 0;
+  #failure: { readonly error: unknown } | undefined;
+
+  constructor(
+    private readonly fleet: Pick<Fleet, 'run'>,
+    private readonly request: JobRequest,
+    private readonly settings: BatchSettings,
+    private readonly window: (minions: number) => number,
+  ) {}
+
+  async *events(signal: AbortSignal): AsyncGenerator<BatchEvent> {
+    const release = onAbort(signal, () => this.#turns.close(signal.reason));
+    setMaxListeners(0, this.#stop.signal);
+    try {
+      signal.throwIfAborted();
+      this.#callRoll();
+      for await (const turn of this.#turns) {
+        yield* turn();
+        signal.throwIfAborted();
+        // What has already arrived is taken first: it may halt the batch, or free more places for one wave.
+        if (this.#turns.size > 0) continue;
+        if (this.#failure) throw this.#failure.error;
+        yield* this.#advance();
+        if (this.#finished) return;
+      }
+    } finally {
+      release();
+      this.#stop.abort();
+    }
+  }
+
+  get #finished(): boolean {
+    const called = this.#phase === 'complete' || (this.#chosen && this.settings.subset !== undefined);
+    return called && this.#openJobs === 0 && this.#line.length === 0;
+  }
+
+  #callRoll(): void {
+    const { target, timeout, extra } = this.request;
+    const patience = dict({ gather_job_timeout: extra?.get('gather_job_timeout') });
+    this.#follow(
+      { target, fun: 'test.ping', arg: [], timeout, extra: patience },
+      (event) => this.#onRollCall(event),
+      () => {
+        this.#phase = 'complete';
+        return [];
+      },
+    );
+  }
+
+  *#onRollCall(event: JobEvent): Generator<BatchEvent> {
+    const sampling = this.settings.subset !== undefined;
+    if (event.type === 'published') {
+      this.#after(ROLL_CALL_MS, () => {
+        if (this.#phase === 'gathering') this.#phase = 'overdue';
+      });
+      yield { type: 'matched', minions: event.minions };
+    } else if (event.type === 'silent') {
+      if (sampling) this.#absent.push({ ...event, type: 'absent' });
+      else yield { ...event, type: 'absent' };
+    } else if (event.type === 'return' && !this.#answered.has(event.id) && !(sampling && this.#chosen)) {
+      this.#answered.add(event.id);
+      this.#line.push(event.id);
+    }
+  }
+
+  *#advance(): Generator<BatchEvent> {
+    const { subset } = this.settings;
+    if (!this.#chosen) {
+      const enough = this.#line.length >= (subset ?? 1);
+      if (this.#phase === 'gathering' || (this.#phase === 'overdue' && !enough)) return;
+      this.#chosen = true;
+      this.#line = (subset === undefined ? this.#line : sample(this.#line, subset)).sort(compareText);
+      // Absent minions matter to a subset only if it falls short without them.
+      if (!enough) yield* this.#absent;
+    }
+    if (this.#halted) for (const id of this.#line.splice(0)) yield { type: 'skipped', id };
+    const size = this.window(Math.min(this.#answered.size, subset ?? Number.POSITIVE_INFINITY));
+    const wave = this.#line.splice(0, Math.max(0, size - this.#running.size - this.#resting));
+    if (wave.length > 0) this.#launch(wave);
+  }
+
+  #launch(wave: readonly string[]): void {
+    let jid: string | undefined;
+    for (const id of wave) this.#running.add(id);
+    this.#openJobs++;
+    this.#follow(
+      { ...this.request, target: { type: 'list', expression: [...wave] } },
+      (event) => {
+        if (event.type === 'published') jid = event.jid;
+        else if (event.type === 'silent') this.#settle(event.id, true);
+        else if (event.type === 'return')
+          this.#settle(event.id, this.settings.isFailure?.(event) ?? event.retcode !== 0);
+        return [{ ...event, jid }];
+      },
+      () => {
+        this.#openJobs--;
+        // The master says nothing of a minion whose key has been deleted since the roll call.
+        const lost = wave.filter((id) => !this.request.detach && this.#running.has(id));
+        for (const id of lost) this.#settle(id, true);
+        return lost.map((id) => ({ type: 'silent', id, cause: 'key-not-accepted', jid }));
+      },
+    );
+  }
+
+  #settle(id: string, failed: boolean): void {
+    const { failhard, wait } = this.settings;
+    if (!this.#running.delete(id)) return;
+    if (failed && failhard) this.#halted = true;
+    if (!wait) return;
+    this.#resting++;
+    this.#after(wait * 1000, () => this.#resting--);
+  }
+
+  #follow(request: JobRequest, take: (event: JobEvent) => Iterable<BatchEvent>, end: Turn): void {
+    const pump = async (): Promise<void> => {
+      for await (const event of this.fleet.run(request, this.#stop.signal)) {
+        let release = (): void => {};
+        await new Promise<void>((taken) => {
+          release = onAbort(this.#stop.signal, taken);
+          this.#turns.offer(() => {
+            taken();
+            return take(event);
+          });
+        });
+        release();
+      }
+      this.#turns.offer(end);
+    };
+    pump().catch((error: unknown) => {
+      this.#failure ??= { error };
+      this.#turns.close(error);
+    });
+  }
+
+  #after(ms: number, change: () => void): void {
+    const turn: Turn = () => {
+      change();
+      return [];
+    };
+    sleep(ms, undefined, { signal: this.#stop.signal }).then(
+      () => this.#turns.offer(turn),
+      () => {},
+    );
+  }
+}
+
+function sample(ids: readonly string[], count: number): string[] {
+  const rest = [...ids];
+  return Array.from({ length: Math.min(count, ids.length) }).flatMap(() => rest.splice(randomInt(rest.length), 1));
+}
