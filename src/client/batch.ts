@@ -10,6 +10,8 @@ import { dict } from '../value/value.js';
 
 /** How long the first wave waits for the whole roll call. Minions that answer later join the end of the line. */
 const ROLL_CALL_MS = 1000;
+/** Each holds a connection to the master. Beyond this, free places are saved up for a larger wave. */
+const MOST_OPEN_JOBS = 128;
 
 export interface BatchSettings {
   /** How many minions run the job at once: a count, or a share of those that answer, such as `10%`. Default: all. */
@@ -157,6 +159,7 @@ class Batch {
       if (!enough) yield* this.#absent;
     }
     if (this.#halted) for (const id of this.#line.splice(0)) yield { type: 'skipped', id };
+    if (this.#openJobs >= MOST_OPEN_JOBS) return;
     const size = this.window(Math.min(this.#answered.size, subset ?? Number.POSITIVE_INFINITY));
     const wave = this.#line.splice(0, Math.max(0, size - this.#running.size - this.#resting));
     if (wave.length > 0) this.#launch(wave);
