@@ -1,35 +1,51 @@
 import { CommandError } from '../../core/errors.js';
-import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import type { Context } from '../../plugin/context.js';
+import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { type Dict, dict } from '../../value/value.js';
-import { allGroups, allUsers, findGroup, findUser, groupIdsOf, type User } from '../system/accounts.js';
+import { accountParam } from '../system/accounts/params.js';
+import {
+  addUser,
+  DETAILS,
+  deleteUser,
+  describeUser,
+  groupNamesOf,
+  modifyUser,
+  newUserParams,
+  requireUser,
+  userInfo,
+  withDetails,
+} from '../system/accounts/users.js';
+import { allGroups, allUsers, findUser } from '../system/accounts.js';
+import { groupName } from '../system/files/permissions.js';
+import { flag } from '../system/tool.js';
 
-const name = p.str("The user's name");
-const root = p.unsupported("Only this system's own accounts can be read.");
+const anyName = p.str("The user's name");
+const { name } = newUserParams;
+const { root, local } = accountParam;
 
-async function groupName(gid: number): Promise<string> {
-  return (await findGroup(gid))?.name ?? String(gid);
+async function change(ctx: Context, user: string, ...options: string[]): Promise<true> {
+  await requireUser(user);
+  await modifyUser(ctx, user, options);
+  return true;
 }
 
-async function groupNames(user: User): Promise<string[]> {
-  return (await Promise.all((await groupIdsOf(user)).map(groupName))).sort();
-}
-
-function describe({ gid, home, name, passwd, shell, uid, gecos }: User, groups: string[]): Dict {
-  const [fullname = '', roomnumber = '', workphone = '', homephone = '', ...rest] = gecos.split(',');
-  const other = rest.join(',');
-  return dict({ gid, groups, home, name, passwd, shell, uid, fullname, roomnumber, workphone, homephone, other });
+function detailSetter(detail: (typeof DETAILS)[number]): FunctionSpec {
+  return defineFunction({
+    summary: `Set the \`${detail}\` part of a user's comment field.`,
+    params: { name, [detail]: newUserParams[detail], root },
+    run: async (a, ctx) => {
+      const user = await requireUser(String(a.name));
+      return change(ctx, user.name, '-c', withDetails(user.gecos, { [detail]: a[detail] ?? '' }));
+    },
+  });
 }
 
 export const functions: FunctionTable = {
   info: defineFunction({
     summary: 'Describe a user, or give an empty mapping if there is none.',
-    params: { name, root },
+    params: { name: anyName, root },
     examples: ["salt '*' user.info www-data"],
-    run: async (a) => {
-      const user = await findUser(a.name);
-      return user ? describe(user, await groupNames(user)) : dict();
-    },
+    run: (a) => userInfo(a.name),
   }),
   getent: defineFunction({
     summary: 'Describe every user.',
@@ -38,7 +54,7 @@ export const functions: FunctionTable = {
       const [users, groups] = await Promise.all([allUsers(), allGroups()]);
       return users.map((user) => {
         const own = groups.filter(({ gid, members }) => gid === user.gid || members.includes(user.name));
-        return describe(user, own.map((group) => group.name).sort());
+        return describeUser(user, own.map((group) => group.name).sort());
       });
     },
   }),
@@ -49,16 +65,68 @@ export const functions: FunctionTable = {
   }),
   list_groups: defineFunction({
     summary: 'List the groups that a user belongs to.',
-    params: { name },
-    run: (a) => findUser(a.name).then((user) => (user ? groupNames(user) : [])),
+    params: { name: anyName },
+    run: (a) => findUser(a.name).then((user) => (user ? groupNamesOf(user) : [])),
   }),
   primary_group: defineFunction({
     summary: "Give the name of a user's primary group.",
-    params: { name },
-    run: async (a) => {
-      const user = await findUser(a.name);
-      if (!user) throw new CommandError(`User '${a.name}' does not exist`);
-      return groupName(user.gid);
+    params: { name: anyName },
+    run: async (a) => String(await groupName((await requireUser(a.name)).gid)),
+  }),
+  add: defineFunction({
+    summary: 'Add a user.',
+    params: { ...newUserParams, root },
+    examples: ["salt '*' user.add deploy shell=/bin/bash groups=adm,www-data"],
+    run: (a, ctx) => addUser(ctx, a).then(() => true),
+  }),
+  delete: defineFunction({
+    summary: 'Remove a user.',
+    params: {
+      name,
+      remove: p.bool('Remove the home folder and mail too').default(false),
+      force: p.bool('Even if the user is logged in').default(false),
+      root,
+      local,
+    },
+    run: (a, ctx) => deleteUser(ctx, a.name, a.remove, a.force).then(() => true),
+  }),
+  rename: defineFunction({
+    summary: "Change a user's name.",
+    params: { name, new_name: accountParam.name('The new name'), root },
+    run: async (a, ctx) => {
+      if (await findUser(a.new_name)) throw new CommandError(`User '${a.new_name}' already exists`);
+      return change(ctx, a.name, '-l', a.new_name);
     },
   }),
+  chuid: defineFunction({
+    summary: "Change a user's ID.",
+    params: { name, uid: p.int('The new ID'), root },
+    run: (a, ctx) => change(ctx, a.name, '-u', String(a.uid)),
+  }),
+  chgid: defineFunction({
+    summary: "Change a user's primary group.",
+    params: { name, gid: accountParam.name("The group's name or ID"), root },
+    run: (a, ctx) => change(ctx, a.name, '-g', a.gid),
+  }),
+  chshell: defineFunction({
+    summary: "Change a user's login shell.",
+    params: { name, shell: accountParam.field('The shell'), root },
+    run: (a, ctx) => change(ctx, a.name, '-s', a.shell),
+  }),
+  chhome: defineFunction({
+    summary: "Change a user's home folder.",
+    params: { name, home: accountParam.field('The folder'), persist: p.bool('Move the files').default(false), root },
+    run: (a, ctx) => change(ctx, a.name, '-d', a.home, ...flag('-m', a.persist)),
+  }),
+  chgroups: defineFunction({
+    summary: 'Set the groups that a user belongs to.',
+    params: {
+      name,
+      groups: accountParam.names('The groups'),
+      append: p.bool('Keep the present groups too').default(false),
+      root,
+    },
+    run: (a, ctx) => change(ctx, a.name, '-G', a.groups.join(','), ...flag('-a', a.append)),
+  }),
+  ...Object.fromEntries(DETAILS.map((detail) => [`ch${detail}`, detailSetter(detail)])),
 };

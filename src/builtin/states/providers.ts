@@ -5,10 +5,16 @@ export const builtinStates: ProviderTable<StateSpec> = {
   // In alphabetical order.
   archive: [{ load: async () => (await import('./archive.js')).states }],
   cmd: [{ load: async () => (await import('./cmd.js')).states }],
+  cron: [{ load: async () => (await import('./cron.js')).states }],
   environ: [{ load: async () => (await import('./environ.js')).states }],
   grains: [{ load: async () => (await import('./grains.js')).states }],
+  group: [{ load: async () => (await import('./group.js')).states }],
+  host: [{ load: async () => (await import('./host.js')).states }],
+  ini: [{ load: async () => (await import('./ini.js')).states }],
   module: [{ load: async () => (await import('./module.js')).states }],
+  ssh_auth: [{ load: async () => (await import('./ssh-auth.js')).states }],
   stateconf: [{ load: async () => (await import('./stateconf.js')).states }],
   test: [{ load: async () => (await import('./test.js')).states }],
   file: [{ load: async () => (await import('./file.js')).states }],
+  user: [{ load: async () => (await import('./user.js')).states }],
 };
