@@ -1,9 +1,8 @@
 import { connectToMaster } from '../client/connect.js';
-import type { Opts } from '../config/opts.js';
-import { newJid } from '../core/jid.js';
-import type { Fleet } from '../plugin/fleet.js';
+import { runRecorded } from '../client/recorded.js';
+import type { MasterCall } from '../plugin/fleet.js';
 import { runnerContext } from '../runtime/local.js';
-import { runFunction } from '../runtime/run-function.js';
+import { runMasterCall } from '../runtime/run-function.js';
 import { Dict, dict } from '../value/value.js';
 import { ARGUMENT_FLAGS, allWords, wireArguments } from './arguments.js';
 import { type CommonFlag, printError, runCommand } from './command.js';
@@ -20,7 +19,7 @@ const FLAGS = {
   quiet: { summary: 'Print no result.' },
   ...ARGUMENT_FLAGS,
   ...OUTPUT_FLAGS,
-  async: { lacking: 'refused', summary: 'Run the command in the background instead.' },
+  async: { summary: 'Have the master run it, and print the job ID at once.' },
   jid: { value: 'JID', lacking: 'refused', summary: 'The master chooses job IDs.' },
   'skip-grains': { lacking: 'ignored', summary: 'Grains are quick to load.' },
   auth: { short: 'a', aliases: ['eauth', 'external-auth'], value: 'NAME', lacking: 'refused', summary: NO_EAUTH },
@@ -41,32 +40,21 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
     else await base.catalog.runners.get(fun ?? '');
     return 0;
   }
-  const ctx = base.derive({ fleet: connectedOnDemand(opts), job: { ...base.job, jid: newJid(), fun } });
-  const { value, retcode, outputter, failure } = await runFunction(
-    ctx,
-    fun,
-    await wireArguments(words, line),
-    ctx.catalog.runners,
+  const call: MasterCall = { client: 'runner', fun, arg: await wireArguments(words, line) };
+  const fleet = await connectToMaster(opts);
+  if (line.has('async')) {
+    await base.catalog.runners.get(fun);
+    const jid = await fleet.start(call);
+    if (!line.has('quiet')) await printer.print(dict({ tag: `salt/run/${jid}`, jid }));
+    return 0;
+  }
+  const { value, retcode, outputter, threw } = await runRecorded(base.derive({ fleet }), call, (ctx) =>
+    runMasterCall(ctx, call),
   );
   signal.throwIfAborted();
-  if (failure) printError(String(value));
+  if (threw) printError(String(value));
   else if (!line.has('quiet')) await printer.print(value, { outputter, failed: retcode !== 0 });
   return Number(retcode !== 0);
-}
-
-/** Runners that only read files work while the master is down. */
-function connectedOnDemand(opts: Opts): Fleet {
-  let connection: Promise<Fleet> | undefined;
-  const connected = (): Promise<Fleet> => {
-    connection ??= connectToMaster(opts);
-    return connection;
-  };
-  return {
-    run: async function* (request, signal): ReturnType<Fleet['run']> {
-      yield* (await connected()).run(request, signal);
-    },
-    ask: async (command, body) => (await connected()).ask(command, body),
-  };
 }
 
 void runCommand({

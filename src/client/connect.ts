@@ -4,25 +4,41 @@ import type { Opts } from '../config/opts.js';
 import { errorCode, messageOf, RefusedError, SaltError } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
 import { socketAddress } from '../core/socket-address.js';
-import type { Fleet, JobEvent, JobRequest } from '../plugin/fleet.js';
+import type { CallResult, Fleet, FleetEvent, JobEvent, JobRequest, MasterCall } from '../plugin/fleet.js';
 import { pack } from '../protocol/codec.js';
 import { StreamDecoder } from '../protocol/stream-decoder.js';
-import { Dict, dict, type Value } from '../value/value.js';
+import { str } from '../value/repr.js';
+import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
 import { type OperatorFiles, operatorFiles } from './location.js';
-import { OPERATOR_PROTOCOL_VERSION, readJobEvent, textField, writeJobRequest } from './messages.js';
+import {
+  OPERATOR_PROTOCOL_VERSION,
+  readCallResult,
+  readJobEvent,
+  textField,
+  writeJobRequest,
+  writeMasterCall,
+} from './messages.js';
 
 /** A first reply needs no minion, so a longer silence means that the master is stuck. */
 const FIRST_REPLY_MS = 60_000;
 
+export interface ConnectOptions {
+  /** For the administrator only: the user that jobs are recorded under. */
+  readonly onBehalfOf?: string;
+}
+
 /** The master on this machine. Each request makes its own connection, and fails by itself if the master is down. */
-export async function connectToMaster(opts: Opts): Promise<Fleet & { close(): void }> {
-  return new MasterClient(operatorFiles(opts));
+export async function connectToMaster(opts: Opts, options: ConnectOptions = {}): Promise<Fleet & { close(): void }> {
+  return new MasterClient(operatorFiles(opts), options);
 }
 
 class MasterClient implements Fleet {
   readonly #sockets = new Set<Socket>();
 
-  constructor(private readonly files: OperatorFiles) {}
+  constructor(
+    private readonly files: OperatorFiles,
+    private readonly options: ConnectOptions,
+  ) {}
 
   async *run(request: JobRequest, signal: AbortSignal): AsyncGenerator<JobEvent> {
     for await (const reply of this.#exchange(await this.#greeting(), dict({ run: writeJobRequest(request) }), signal)) {
@@ -35,8 +51,35 @@ class MasterClient implements Fleet {
     return this.#answer(await this.#greeting(), dict({ ask: command, body }));
   }
 
+  async call(call: MasterCall, signal: AbortSignal): Promise<CallResult> {
+    for await (const item of this.#items('runs.call', writeMasterCall(call), signal)) {
+      if (item instanceof Dict) return readCallResult(item);
+    }
+    throw new SaltError('The master gave no result.');
+  }
+
+  async start(call: MasterCall): Promise<string> {
+    return str(sequenceOf(await this.ask('runs.call', writeMasterCall(call).set('detach', true)))?.[0] ?? null);
+  }
+
+  async follow(tag: string, signal: AbortSignal): Promise<AsyncIterable<FleetEvent>> {
+    const items = this.#items('events.follow', dict({ tag }), signal);
+    await items.next();
+    return eventsIn(items);
+  }
+
+  async fire(tag: string, data: Dict): Promise<void> {
+    await this.ask('events.fire', dict({ tag, data }));
+  }
+
   close(): void {
     for (const socket of this.#sockets) socket.destroy();
+  }
+
+  async *#items(command: string, body: Dict, signal: AbortSignal): AsyncGenerator<Value> {
+    for await (const reply of this.#exchange(await this.#greeting(), dict({ ask: command, body }), signal)) {
+      yield reply.get('item') ?? null;
+    }
   }
 
   /** A long list arrives an item at a time. */
@@ -58,7 +101,8 @@ class MasterClient implements Fleet {
       await this.#answer(dict({ enrol: uid }), dict());
       secret = readSecret(own);
     }
-    return dict({ secret, root: uid === 0, sudo: uid === 0 ? process.env.SUDO_USER || undefined : undefined });
+    const sudo = uid === 0 ? process.env.SUDO_USER || undefined : undefined;
+    return dict({ secret, root: uid === 0, sudo, behalf: this.options.onBehalfOf });
   }
 
   async *#exchange(greeting: Dict, request: Dict, signal?: AbortSignal): AsyncGenerator<Dict> {
@@ -93,6 +137,13 @@ class MasterClient implements Fleet {
     } catch (error) {
       throw unreachable(this.files.socket, error);
     }
+  }
+}
+
+async function* eventsIn(items: AsyncIterable<Value>): AsyncGenerator<FleetEvent> {
+  for await (const item of items) {
+    const [tag, data] = sequenceOf(item) ?? [];
+    if (typeof tag === 'string' && data instanceof Dict) yield { tag, data };
   }
 }
 

@@ -3,7 +3,7 @@
  * one request, and replies up to one that has `end` or `error`. Closing it early cancels the request.
  */
 import { ArgumentError } from '../core/errors.js';
-import type { JobEvent, JobRequest, SilenceCause } from '../plugin/fleet.js';
+import type { CallResult, JobEvent, JobRequest, MasterCall, SilenceCause } from '../plugin/fleet.js';
 import { readProgress, writeProgress } from '../protocol/extensions.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, Float, numberOf, sequenceOf, type Value } from '../value/value.js';
@@ -65,6 +65,31 @@ export function readJobEvent(fields: Dict): JobEvent | undefined {
   }
   const progress = readProgress(fields.get('progress'));
   return progress && { type: 'progress', id, progress };
+}
+
+export function writeMasterCall({ client, fun, arg }: MasterCall): Dict {
+  return dict({ client, fun, arg: [...arg] });
+}
+
+export function readMasterCall(fields: Dict): MasterCall {
+  const [client, fun] = [fields.get('client'), textField(fields, 'fun')];
+  if ((client !== 'runner' && client !== 'wheel') || !fun) throw new ArgumentError('Name a runner or wheel function.');
+  return { client, fun, arg: sequenceOf(fields.get('arg')) ?? [] };
+}
+
+export function writeCallResult({ jid, value, retcode, success, outputter, threw }: CallResult): Dict {
+  return dict({ jid, value, retcode, success, outputter, threw });
+}
+
+export function readCallResult(fields: Dict): CallResult {
+  return {
+    jid: textField(fields, 'jid') ?? '',
+    value: fields.get('value') ?? null,
+    retcode: numberField(fields, 'retcode') ?? 0,
+    success: fields.get('success') === true,
+    outputter: textField(fields, 'outputter'),
+    threw: fields.get('threw') === true,
+  };
 }
 
 export function textField(fields: Dict, name: string): string | undefined {

@@ -1,5 +1,6 @@
 import type { Value } from '../value/value.js';
 import { fromLiteral, type Option, type OptionTable, type Role } from './option.js';
+import { AUTOMATION_OPTIONS } from './options/automation.js';
 import { FILE_OPTIONS } from './options/files.js';
 import { JOB_OPTIONS } from './options/jobs.js';
 import { NETWORK_OPTIONS } from './options/network.js';
@@ -19,6 +20,7 @@ export const OPTION_AREAS = {
   'Jobs, grains and the mine': JOB_OPTIONS,
   'Files and pillar': FILE_OPTIONS,
   'States and templates': STATE_OPTIONS,
+  'Runners, events and schedules': AUTOMATION_OPTIONS,
   Output: OUTPUT_OPTIONS,
 } satisfies Record<string, OptionTable>;
 

@@ -32,4 +32,5 @@ export interface Catalog {
   readonly functions: Namespace<FunctionSpec>;
   readonly states: Namespace<StateSpec>;
   readonly runners: Namespace<FunctionSpec>;
+  readonly wheel: Namespace<FunctionSpec>;
 }

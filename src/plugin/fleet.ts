@@ -60,9 +60,42 @@ export type JobEvent =
   | ({ readonly type: 'silent' } & Silence)
   | { readonly type: 'progress'; readonly id: string; readonly progress: JobProgress };
 
+/** A function that runs on the master itself. */
+export interface MasterCall {
+  readonly client: 'runner' | 'wheel';
+  readonly fun: string;
+  /** In Salt's wire form. */
+  readonly arg: readonly Value[];
+}
+
+export interface CallOutcome {
+  readonly value: Value;
+  readonly retcode: number;
+  readonly success: boolean;
+  readonly outputter?: string;
+  /** The function gave no result, and `value` is only the message. */
+  readonly threw?: boolean;
+}
+
+export interface CallResult extends CallOutcome {
+  readonly jid: string;
+}
+
+export interface FleetEvent {
+  readonly tag: string;
+  readonly data: Dict;
+}
+
 /** The master as an operator's command or a runner sees it. A refusal or a lost master throws a SaltError. */
 export interface Fleet {
   run(request: JobRequest, signal: AbortSignal): AsyncIterable<JobEvent>;
   /** One of the master's fixed table of operator commands, such as a query of the job store. */
   ask(command: string, body: Dict): Promise<Value>;
+  /** Has the master run a runner or wheel function. Aborting ends the wait, not the function. */
+  call(call: MasterCall, signal: AbortSignal): Promise<CallResult>;
+  /** As `call`, but gives the job ID at once. */
+  start(call: MasterCall): Promise<string>;
+  /** The events whose tag matches a glob, from the moment that this resolves until the signal aborts. */
+  follow(tag: string, signal: AbortSignal): Promise<AsyncIterable<FleetEvent>>;
+  fire(tag: string, data: Dict): Promise<void>;
 }

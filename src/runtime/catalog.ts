@@ -1,6 +1,7 @@
 import { builtinFunctions } from '../builtin/modules/providers.js';
 import { builtinRunners } from '../builtin/runners/providers.js';
 import { builtinStates } from '../builtin/states/providers.js';
+import { builtinWheel } from '../builtin/wheel/providers.js';
 import { type Awaitable, andThen } from '../core/awaitable.js';
 import { UnavailableError } from '../core/errors.js';
 import { didYouMean, nearestName } from '../core/suggest.js';
@@ -12,6 +13,7 @@ export function createCatalog(grains: Dict): Catalog {
     functions: new LazyNamespace(builtinFunctions, grains),
     states: new LazyNamespace(builtinStates, grains),
     runners: new LazyNamespace(builtinRunners, grains),
+    wheel: new LazyNamespace(builtinWheel, grains),
   };
 }
 

@@ -2,6 +2,7 @@ import { ArgumentError, isExplained, messageOf, UnavailableError } from '../core
 import type { Call } from '../plugin/bind.js';
 import type { Namespace } from '../plugin/catalog.js';
 import type { Context } from '../plugin/context.js';
+import type { CallOutcome, MasterCall } from '../plugin/fleet.js';
 import { type FunctionSpec, Outcome } from '../plugin/function.js';
 import { parseWireArgs, splitKeyword } from '../plugin/wire-args.js';
 import { Dict, truthy, type Value } from '../value/value.js';
@@ -38,6 +39,12 @@ export async function runFunction(
     ctx.log.error(`The function ${fun} failed unexpectedly`, error);
     return failure('error', `The minion function caused an exception: ${messageOf(error)}`);
   }
+}
+
+/** Runs a runner or wheel function in this process. */
+export async function runMasterCall(ctx: Context, { client, fun, arg }: MasterCall): Promise<CallOutcome> {
+  const result = await runFunction(ctx, fun, arg, client === 'wheel' ? ctx.catalog.wheel : ctx.catalog.runners);
+  return { ...result, threw: result.failure !== undefined };
 }
 
 function failure(kind: FunctionResult['failure'], message: string): FunctionResult {

@@ -11,6 +11,7 @@ import { p } from '../../plugin/params.js';
 import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import { Dict } from '../../value/value.js';
+import { onMasterFunctions } from './saltutil/on-master.js';
 
 const HIGHEST_SIGNAL = 64;
 const jid = p.str("The job's ID");
@@ -61,6 +62,7 @@ async function clearCache({ opts }: Context): Promise<true> {
 }
 
 export const functions: FunctionTable = {
+  ...onMasterFunctions,
   clear_cache: defineFunction({
     summary: 'Remove every cached file. The job journal and results that are not yet delivered stay.',
     params: {},

@@ -1,11 +1,19 @@
 import type { Opts } from '../../config/opts.js';
 import { ConfigError, messageOf, RefusedError } from '../../core/errors.js';
-import type { Target } from '../../plugin/fleet.js';
+import type { MasterCall, Target } from '../../plugin/fleet.js';
 import type { JobStore } from '../../store/store.js';
 import { repr, str } from '../../value/repr.js';
 import { type Dict, dict } from '../../value/value.js';
 import { FIND_JOB } from './probes.js';
-import { type FunctionCall, listOf, matchesName, parseRules, permitsCall, type Rule } from './rules.js';
+import {
+  type FunctionCall,
+  listOf,
+  matchesName,
+  parseRules,
+  permitsCall,
+  permitsOnMaster,
+  type Rule,
+} from './rules.js';
 import type { Resolved, Targets } from './targets.js';
 
 /** Someone whose identity is proved. A new way to sign in adds a `via`, and its rules in `#rulesOf`. */
@@ -16,6 +24,11 @@ export interface Caller {
   readonly via: 'admin' | 'publisher_acl';
   /** The name to look up there. */
   readonly name: string;
+}
+
+/** The master acting with its own rights, for a user whom it has already authorised or by its own config. */
+export function administratorAs(user: string): Caller {
+  return { user, via: 'admin', name: user };
 }
 
 export function writeCaller(caller: Caller): Dict {
@@ -108,12 +121,21 @@ export class Authoriser {
     return { ...resolved, minions, restricted: true };
   }
 
+  /** Throws a RefusedError unless the caller may run this runner or wheel function, which has the master's rights. */
+  authoriseOnMaster(caller: Caller, call: MasterCall): void {
+    this.#checkBlacklist(caller, []);
+    if (caller.via === 'admin' || this.#rulesOf(caller).some((rule) => permitsOnMaster(rule, call))) return;
+    throw refusal(`${caller.via} does not let '${caller.name}' run the ${call.client} function ${call.fun} like this`);
+  }
+
   async #allowedMinions(caller: Caller, call: FunctionCall): Promise<ReadonlySet<string> | 'all'> {
     const rules = this.#rulesOf(caller);
     const fitting = rules.filter((rule) => permitsCall(rule, call));
     const own = await this.#ownJobMinions(caller, call);
     if (fitting.length === 0 && !own) {
-      const how = rules.some((rule) => rule.fun.match(call.fun)) ? ' with these arguments' : '';
+      const how = rules.some((rule) => rule.on === undefined && rule.fun.match(call.fun))
+        ? ' with these arguments'
+        : '';
       throw refusal(`publisher_acl does not let '${caller.name}' run ${call.fun}${how}`);
     }
     const allowed = new Set(own);

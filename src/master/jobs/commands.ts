@@ -8,6 +8,8 @@ import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
+import { beginRun, callOnMaster, endRun, fireEvent, followEvents } from '../runs/commands.js';
+import type { Runs } from '../runs/runs.js';
 import { type Authoriser, type Caller, refusal } from './authorise.js';
 import type { Presence } from './presence.js';
 import { FIND_JOB } from './probes.js';
@@ -22,9 +24,10 @@ export interface CommandParts extends Pick<MasterCore, 'log' | 'bus' | 'keyStore
   readonly targets: Targets;
   readonly presence: Presence;
   readonly authoriser: Authoriser;
+  readonly runs: Runs;
 }
 
-type Command = (parts: CommandParts, caller: Caller, body: Dict) => Answer;
+type Command = (parts: CommandParts, caller: Caller, body: Dict, signal: AbortSignal) => Answer;
 
 const COMMANDS: ReadonlyMap<string, Command> = new Map<string, Command>([
   ['jobs.get', getJob],
@@ -35,20 +38,25 @@ const COMMANDS: ReadonlyMap<string, Command> = new Map<string, Command>([
   ['minions.match', forAdministrator(matchMinions)],
   ['minions.presence', forAdministrator(listPresence)],
   ['minions.remove', forAdministrator(removeKeys)],
+  ['runs.call', callOnMaster],
+  ['runs.begin', forAdministrator(beginRun, 'record a runner')],
+  ['runs.end', forAdministrator(endRun, 'record a runner')],
+  ['events.follow', forAdministrator(followEvents, 'follow events')],
+  ['events.fire', forAdministrator(fireEvent, 'fire events')],
 ]);
 
 /** What `Fleet.ask` reaches. A caller under an ACL sees only their own jobs. */
-export function answer(parts: CommandParts, caller: Caller, name: string, body: Dict): Answer {
+export function answer(parts: CommandParts, caller: Caller, name: string, body: Dict, signal: AbortSignal): Answer {
   parts.authoriser.admit(caller);
   const command = COMMANDS.get(name);
   if (!command) throw new ArgumentError(`The master has no command '${name}'. Is it an older release?`);
-  return command(parts, caller, body);
+  return command(parts, caller, body, signal);
 }
 
-function forAdministrator(command: Command): Command {
-  return (parts, caller, body) => {
-    if (caller.via !== 'admin') throw refusal("only the master's administrator may list or remove minions");
-    return command(parts, caller, body);
+function forAdministrator(command: Command, deed = 'list or remove minions'): Command {
+  return (parts, caller, body, signal) => {
+    if (caller.via !== 'admin') throw refusal(`only the master's administrator may ${deed}`);
+    return command(parts, caller, body, signal);
   };
 }
 

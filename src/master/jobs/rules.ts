@@ -1,4 +1,5 @@
 import { ArgumentError, ConfigError, messageOf } from '../../core/errors.js';
+import type { MasterCall } from '../../plugin/fleet.js';
 import { parseWireArgs, splitKeyword } from '../../plugin/wire-args.js';
 import { fnmatch } from '../../value/glob.js';
 import { compileRegex, type Regex } from '../../value/regex.js';
@@ -19,6 +20,8 @@ interface ArgumentPatterns {
 
 /** One permission from a list in the form that `publisher_acl` and `external_auth` share. */
 export interface Rule {
+  /** For functions on the master: `runner`, `wheel`, or the name of a module of either. */
+  readonly on?: string;
   /** A compound target. Undefined covers every minion. */
   readonly target?: string;
   readonly fun: Regex;
@@ -37,17 +40,25 @@ export function callsOf(load: Dict): FunctionCall[] {
   return names.map((name, index) => ({ fun: str(name), arg: sequenceOf(arg[index]) ?? [] }));
 }
 
-/** Entries such as `@runner` grant no execution function and are left out. `where` names the list in messages. */
+/** `where` names the list in messages. */
 export function parseRules(entries: Value, where: string): Rule[] {
   return listOf(entries).flatMap((entry): Rule[] => {
-    if (typeof entry === 'string') return entry.startsWith('@') ? [] : [{ fun: pattern(entry, where) }];
+    if (typeof entry === 'string') {
+      return [entry.startsWith('@') ? { on: placeOf(entry), fun: pattern('', where) } : { fun: pattern(entry, where) }];
+    }
     const [target, functions] = onlyEntry(entry, where);
-    if (target.startsWith('@')) return [];
+    if (target.startsWith('@')) {
+      return listOf(functions).map((item) => ({ on: placeOf(target), ...functionRule(item, where) }));
+    }
     return listOf(functions).map((item) => ({
       target: target === '*' ? undefined : target,
       ...functionRule(item, where),
     }));
   });
+}
+
+function placeOf(entry: string): string {
+  return entry.slice(1).replace(/^(runner|wheel)s$/, '$1');
 }
 
 function functionRule(item: Value, where: string): Rule {
@@ -91,7 +102,18 @@ function pattern(text: string, where: string): Regex {
 }
 
 /** As in Salt, a pattern need only match the start of a function's name or an argument. */
-export function permitsCall(rule: Rule, { fun, arg }: FunctionCall): boolean {
+export function permitsCall(rule: Rule, call: FunctionCall): boolean {
+  return rule.on === undefined && fitsCall(rule, call);
+}
+
+/** Under a module's entry, such as `@jobs`, patterns are for the name within the module. */
+export function permitsOnMaster(rule: Rule, { client, fun, arg }: MasterCall): boolean {
+  if (rule.on === 'runner' || rule.on === 'wheel') return rule.on === client && fitsCall(rule, { fun, arg });
+  const prefix = `${rule.on}.`;
+  return rule.on !== undefined && fun.startsWith(prefix) && fitsCall(rule, { fun: fun.slice(prefix.length), arg });
+}
+
+function fitsCall(rule: Rule, { fun, arg }: FunctionCall): boolean {
   return (
     rule.fun.match(fun) !== undefined && (rule.arguments?.some((patterns) => permitsArguments(patterns, arg)) ?? true)
   );

@@ -12,6 +12,7 @@ import type { Store } from '../../store/store.js';
 import type { MasterCore } from '../core.js';
 import { OperatorServer } from '../operator/server.js';
 import type { MinionRoutes } from '../routes/route.js';
+import { Runs } from '../runs/runs.js';
 import { Authoriser } from './authorise.js';
 import { answer } from './commands.js';
 import { Deliveries } from './deliveries.js';
@@ -68,6 +69,8 @@ function visibilityOf(opts: Opts): Visibility {
 /** The job side of a master: publishing, tracking, returns, presence and the store. */
 export class JobService {
   readonly store: Store;
+  readonly publisher: Publisher;
+  readonly runs: Runs;
   readonly routes: MinionRoutes;
   readonly publishHooks: Pick<PublishHooks, 'onSubscriber' | 'onTopic'>;
   readonly #returns: Returns;
@@ -77,6 +80,8 @@ export class JobService {
     private readonly operators: OperatorServer,
   ) {
     this.store = parts.store;
+    this.publisher = new Publisher(parts);
+    this.runs = new Runs(parts);
     this.#returns = new Returns(parts);
     this.routes = jobRoutes(parts, this.#returns);
     this.publishHooks = {
@@ -111,15 +116,14 @@ export class JobService {
   }
 
   async serve(server: PublishServer, signal: AbortSignal): Promise<void> {
-    const { parts } = this;
-    const publisher = new Publisher(parts);
+    const { parts, publisher, runs } = this;
     parts.deliveries.attach(server);
     await runTogether(signal, [
       (stop) =>
         this.operators.serve(
           {
             run: (caller, request, cancelled) => publisher.run(caller, request, cancelled),
-            ask: (caller, command, body) => answer(parts, caller, command, body),
+            ask: (caller, command, body, cancelled) => answer({ ...parts, runs }, caller, command, body, cancelled),
           },
           stop,
         ),
@@ -133,6 +137,7 @@ export class JobService {
 
   async close(): Promise<void> {
     await this.operators.close();
+    await this.runs.close();
     this.parts.presence.refresh();
     await this.#saveSightings().catch((error) => this.parts.log.error('Recording presence failed.', error));
     await this.store.close();

@@ -8,7 +8,7 @@ import { writeAtomic } from '../../core/atomic-write.js';
 import { ConfigError, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import type { Dict } from '../../value/value.js';
-import { type Authoriser, type Caller, refusal } from '../jobs/authorise.js';
+import { type Authoriser, administratorAs, type Caller, refusal } from '../jobs/authorise.js';
 
 const OTHERS_MAY_ENTER = 0o011;
 const OTHERS_MAY_WRITE = 0o002;
@@ -80,12 +80,14 @@ export class Credentials {
     return enrolment;
   }
 
-  /** The administrator's word is taken for being root, or for acting under sudo: neither can add to their rights. */
+  /** The administrator's word is taken for being root, or acting for another user: neither can add to their rights. */
   identify(greeting: Dict): Caller {
     const holder = this.#holders.get(digestOf(textField(greeting, 'secret') ?? ''));
     if (!holder) throw new RefusedError("Authentication error occurred. The master does not know this user's secret.");
     const { name, admin } = holder;
     if (!admin) return { user: name, via: 'publisher_acl', name };
+    const behalf = textField(greeting, 'behalf');
+    if (behalf !== undefined) return administratorAs(behalf);
     return this.authoriser.administrator(greeting.get('root') === true ? 'root' : name, textField(greeting, 'sudo'));
   }
 

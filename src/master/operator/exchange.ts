@@ -26,7 +26,7 @@ const MAX_COMMANDS_PER_USER = 1024;
 /** What a proved caller can ask for. */
 export interface OperatorDesk {
   run(caller: Caller, request: JobRequest, signal: AbortSignal): AsyncIterable<JobEvent>;
-  ask(caller: Caller, command: string, body: Dict): Answer;
+  ask(caller: Caller, command: string, body: Dict, signal: AbortSignal): Answer;
 }
 
 export interface ExchangeParts {
@@ -142,7 +142,7 @@ export class Exchange {
       for await (const event of desk.run(caller, readJobRequest(job), signal)) await this.#send(writeJobEvent(event));
       return;
     }
-    const answer = desk.ask(caller, textField(request, 'ask') ?? '', body instanceof Dict ? body : new Dict());
+    const answer = desk.ask(caller, textField(request, 'ask') ?? '', body instanceof Dict ? body : new Dict(), signal);
     if (answer instanceof Promise) await this.#send(dict({ value: await answer }));
     else for await (const item of answer) await this.#send(dict({ item }));
   }

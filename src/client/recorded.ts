@@ -1,0 +1,29 @@
+import { messageOf } from '../core/errors.js';
+import { newJid } from '../core/jid.js';
+import type { Context } from '../plugin/context.js';
+import type { CallOutcome, MasterCall } from '../plugin/fleet.js';
+import { str } from '../value/repr.js';
+import { writeCallResult, writeMasterCall } from './messages.js';
+
+/**
+ * Has the master record and announce a runner or wheel function that runs in this process. It runs all the same
+ * while the master is down, as many only read files.
+ */
+export async function runRecorded<T extends CallOutcome>(
+  ctx: Context,
+  call: MasterCall,
+  run: (ctx: Context) => Promise<T>,
+): Promise<T & { readonly jid: string }> {
+  const { fleet, log } = ctx;
+  const recorded = await fleet?.ask('runs.begin', writeMasterCall(call)).then(str, (error) => {
+    log.debug(`${call.fun} is not recorded as a job: ${messageOf(error)}`);
+  });
+  const jid = recorded ?? newJid();
+  const result = { ...(await run(ctx.derive({ job: { ...ctx.job, jid, fun: call.fun } }))), jid };
+  if (recorded) {
+    await fleet?.ask('runs.end', writeMasterCall(call).update(writeCallResult(result))).catch((error) => {
+      log.warn(`The result of job ${jid} is not stored: ${messageOf(error)}`);
+    });
+  }
+  return result;
+}

@@ -1,0 +1,61 @@
+import { readCallResult, readMasterCall, textField, writeCallResult } from '../../client/messages.js';
+import { BoundedQueue } from '../../core/bounded-queue.js';
+import { ArgumentError, SaltError } from '../../core/errors.js';
+import { isJid } from '../../core/jid.js';
+import { onAbort } from '../../core/lifecycle.js';
+import type { BusEvent, EventBus } from '../../events/bus.js';
+import { fnmatch } from '../../value/glob.js';
+import { Dict, type Value } from '../../value/value.js';
+import type { Caller } from '../jobs/authorise.js';
+import type { Runs } from './runs.js';
+
+/** Events that may wait for one follower, past which it is dropped. */
+const FOLLOWER_BACKLOG = 50_000;
+
+interface Parts {
+  readonly runs: Runs;
+  readonly bus: EventBus;
+}
+
+/** Gives the job ID, and then the result unless `detach` is set. The call goes on if its caller leaves. */
+export async function* callOnMaster({ runs }: Parts, caller: Caller, body: Dict): AsyncGenerator<Value> {
+  const { jid, result } = await runs.start(caller, readMasterCall(body));
+  yield jid;
+  if (body.get('detach') !== true) yield writeCallResult(await result);
+}
+
+export async function beginRun({ runs }: Parts, caller: Caller, body: Dict): Promise<Value> {
+  return runs.begin(caller, readMasterCall(body));
+}
+
+export async function endRun({ runs }: Parts, caller: Caller, body: Dict): Promise<Value> {
+  const result = readCallResult(body);
+  if (!isJid(result.jid)) throw new ArgumentError('The result has no job ID.');
+  await runs.end(caller, readMasterCall(body), result);
+  return null;
+}
+
+export async function fireEvent({ bus }: Parts, _: Caller, body: Dict): Promise<Value> {
+  const [tag, data] = [textField(body, 'tag'), body.get('data')];
+  if (!tag || /\p{Cc}/u.test(tag)) throw new ArgumentError('An event needs a tag, without control characters.');
+  bus.fire(tag, data instanceof Dict ? data : new Dict());
+  return null;
+}
+
+/** Gives None once it listens, and then each event as a tag and its data. */
+export async function* followEvents({ bus }: Parts, _: Caller, body: Dict, signal: AbortSignal): AsyncGenerator<Value> {
+  const pattern = textField(body, 'tag') ?? '*';
+  const events = new BoundedQueue<BusEvent>(FOLLOWER_BACKLOG);
+  const unsubscribe = bus.subscribe((event) => {
+    if (!fnmatch(event.tag, pattern) || events.offer(event)) return;
+    events.close(new SaltError(`More than ${FOLLOWER_BACKLOG} events were waiting to be read, so some were lost.`));
+  });
+  const release = onAbort(signal, () => events.close());
+  try {
+    yield null;
+    for await (const { tag, data } of events) yield [tag, data];
+  } finally {
+    unsubscribe();
+    release();
+  }
+}

@@ -1,0 +1,114 @@
+import { messageOf, RefusedError } from '../../core/errors.js';
+import type { JidSource } from '../../core/jid.js';
+import type { CallOutcome, CallResult, MasterCall } from '../../plugin/fleet.js';
+import { parseWireArgs } from '../../plugin/wire-args.js';
+import type { Store } from '../../store/store.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+import type { MasterCore } from '../core.js';
+import type { Authoriser, Caller } from '../jobs/authorise.js';
+import { lost, RunnerProcesses } from './processes.js';
+
+interface RunParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'> {
+  readonly store: Store;
+  readonly authoriser: Authoriser;
+  readonly jids: JidSource;
+}
+
+export interface StartedRun {
+  readonly jid: string;
+  /** Resolves once the result is stored and announced. It never rejects. */
+  readonly result: Promise<CallResult>;
+}
+
+/** The one way in which the master runs a runner or wheel function for someone, and the record of all such jobs. */
+export class Runs {
+  readonly #processes: RunnerProcesses;
+  readonly #running = new Set<Promise<unknown>>();
+
+  constructor(private readonly parts: RunParts) {
+    this.#processes = new RunnerProcesses(parts.opts);
+  }
+
+  /** Throws a RefusedError if the caller may not run it, or too many are in progress. */
+  async start(caller: Caller, call: MasterCall): Promise<StartedRun> {
+    const { authoriser, opts } = this.parts;
+    authoriser.authoriseOnMaster(caller, call);
+    const limit = opts.number('runner_max_running');
+    if (this.#running.size >= limit) {
+      throw new RefusedError(`The master already runs ${limit} runners ('runner_max_running').`);
+    }
+    const begun = this.begin(caller, call);
+    const result = begun.then((jid) => this.#run(caller, call, jid));
+    const forget = (): boolean => this.#running.delete(result);
+    this.#running.add(result);
+    result.then(forget, forget);
+    return { jid: await begun, result };
+  }
+
+  /** Records and announces the start of a call, wherever it runs, and gives its job ID. */
+  async begin(caller: Caller, call: MasterCall): Promise<string> {
+    const { jids, log, bus } = this.parts;
+    // A query of the jobs is stored only at its end, so that it does not find itself.
+    const storesNow = !call.fun.startsWith('jobs.');
+    let jid = jids.next();
+    while (storesNow && !(await this.#addJob(caller, call, jid))) jid = jids.next();
+    log.info(`User ${caller.user} started ${call.client} ${call.fun} with jid ${jid}`);
+    bus.fire(tagOf(call, jid, 'new'), describe(caller, call, jid));
+    return jid;
+  }
+
+  async end(caller: Caller, call: MasterCall, { jid, value, retcode, success }: CallResult): Promise<void> {
+    const { store, opts, bus } = this.parts;
+    const data = describe(caller, call, jid).update(dict({ return: withoutSecrets(call, value), success, retcode }));
+    try {
+      if (!opts.bool('runner_returns')) return;
+      await this.#addJob(caller, call, jid);
+      const load = dict({ return: data, retcode, success });
+      await store.jobs.addReturn({ jid, id: opts.str('id'), failed: !success, load });
+    } finally {
+      bus.fire(tagOf(call, jid, 'ret'), new Dict(data));
+    }
+  }
+
+  /** Calls in progress are recorded as having failed. */
+  async close(): Promise<void> {
+    this.#processes.close();
+    await Promise.allSettled(this.#running);
+  }
+
+  async #run(caller: Caller, call: MasterCall, jid: string): Promise<CallResult> {
+    const outcome: CallOutcome = await this.#processes
+      .run(jid, caller.user, call)
+      .catch((error) => lost(messageOf(error)));
+    const result = { ...outcome, jid };
+    await this.end(caller, call, result).catch((error) =>
+      this.parts.log.error(`The result of job ${jid} is not stored.`, error),
+    );
+    return result;
+  }
+
+  /** False if the ID is taken. */
+  async #addJob({ user }: Caller, call: MasterCall, jid: string): Promise<boolean> {
+    const { store, opts } = this.parts;
+    if (!opts.bool('runner_returns')) return true;
+    const [fun, id] = [`${call.client}.${call.fun}`, opts.str('id')];
+    const load = dict({ jid, fun, arg: [...call.arg], tgt: id, tgt_type: 'list', user });
+    return store.jobs.add({ jid, fun, user, load, minions: [], openEnded: false });
+  }
+}
+
+function tagOf({ client }: MasterCall, jid: string, stage: 'new' | 'ret'): string {
+  return `salt/${client === 'wheel' ? 'wheel' : 'run'}/${jid}/${stage}`;
+}
+
+function describe({ user }: Caller, { client, fun, arg }: MasterCall, jid: string): Dict {
+  const { args, kwargs } = parseWireArgs(arg);
+  return dict({ fun: `${client}.${fun}`, jid, user, fun_args: [...args, ...(kwargs.size > 0 ? [kwargs] : [])] });
+}
+
+/** A private key that `key.gen` makes is for its caller alone. */
+function withoutSecrets({ client }: MasterCall, value: Value): Value {
+  return client === 'wheel' && value instanceof Dict && value.has('priv')
+    ? new Dict(value).set('priv', 'REDACTED')
+    : value;
+}
