@@ -4,8 +4,9 @@ import { closeSync, existsSync, openSync, readdirSync, readFileSync } from 'node
 import { connect, createServer } from 'node:net';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { onTestFinished, vi } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { makeFolder, removeFolder, type Tree, writeTree } from './folders.js';
 
 type Config = Record<string, unknown>;
@@ -21,8 +22,14 @@ export function saltTools(series: string = SALT_SERIES[0]) {
 }
 
 /** Polls until `probe` gives something true, and gives that. */
-export function until<T>(probe: () => T | Promise<T>, timeout = 60_000) {
-  return vi.waitUntil(probe, { timeout, interval: 50 });
+export async function until<T>(probe: () => T | Promise<T>, timeout = 60_000) {
+  const deadline = Date.now() + timeout;
+  do {
+    const found = await probe();
+    if (found) return found as Exclude<T, false | undefined | null>;
+    await pause(50);
+  } while (Date.now() < deadline);
+  throw new Error(`Still false after ${timeout} ms: ${probe}`);
 }
 
 /** A free port below the range that the system hands to outgoing connections, which could take it before we listen. */
@@ -80,12 +87,12 @@ export class Node {
   }
 
   /** For a master, resolves once both ports listen. */
-  async start() {
+  async start(environment = {}) {
     const output = openSync(join(this.root, 'console'), 'a');
     const daemon = spawn(join(this.tools, `salt-${this.role}`), ['-c', this.configDir], {
       detached: true,
       stdio: ['ignore', output, output],
-      env: commandEnvironment(),
+      env: { ...commandEnvironment(), ...environment },
     });
     closeSync(output);
     this.process = daemon;
@@ -238,7 +245,7 @@ export class Fleet {
 }
 
 /** Ends what outlived its daemon, such as a job process: those whose command line names this fleet's own folder. */
-function killProcessesOf(folder: string) {
+export function killProcessesOf(folder: string) {
   for (const pid of existsSync('/proc') ? readdirSync('/proc').filter((name) => /^\d+$/.test(name)) : []) {
     try {
       if (readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes(`${folder}/`)) process.kill(Number(pid), 'SIGKILL');
