@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { buildExports } from './build-exports.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const outdir = join(root, 'dist/lib');
@@ -24,6 +25,7 @@ const common = {
 
 rmSync(join(root, 'dist'), { recursive: true, force: true });
 await Promise.all([
+  buildExports(root, manifest),
   build({ ...common, entryPoints: ['src/core/launcher.ts'] }),
   build({
     ...common,

@@ -34,7 +34,7 @@ const FLAGS = {
   'profiling-path': { value: 'DIR', lacking: 'ignored', summary: 'Run the command with node --cpu-prof.' },
   'set-metadata': { value: 'YAML', lacking: 'refused', summary: 'Use salt --metadata.' },
   return: { value: 'NAME', lacking: 'refused', summary: 'Returners are not supported.' },
-  'module-dirs': { short: 'm', value: 'DIR', lacking: 'refused', summary: 'Put modules in the state tree.' },
+  'module-dirs': { short: 'm', value: 'DIR', summary: 'Also load modules from these folders, with commas.' },
   'states-dir': { value: 'DIR', lacking: 'refused', summary: 'Put modules in the state tree.' },
   'module-executors': { value: 'LIST', lacking: 'refused', summary: 'Executors are not supported.' },
   'executor-opts': { value: 'YAML', lacking: 'refused', summary: 'Executors are not supported.' },
@@ -85,6 +85,10 @@ function minionOverrides(line: Line): Record<string, Value | undefined> {
     file_roots: roots(line.text('file-root')),
     pillar_roots: roots(line.text('pillar-root')),
     cachedir: line.text('cachedir'),
+    module_dirs: line
+      .text('module-dirs')
+      ?.split(',')
+      .map((folder) => resolve(folder)),
     user: line.text('priv'),
     auth_timeout: line.number('timeout'),
     no_return_event: line.has('no-return-event') || undefined,

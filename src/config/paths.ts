@@ -46,7 +46,8 @@ function relocations(opts: Opts, given: Dict): Dict {
   const moved = new Dict();
   const id = opts.str('id');
   for (const name of opts.strings('append_minionid_config_dirs')) {
-    if (name === 'pki_dir' || name === 'cachedir') moved.set(name, join(opts.str(name), id));
+    if (name === 'pki_dir' || name === 'cachedir' || name === 'extension_modules')
+      moved.set(name, join(opts.str(name), id));
     if (name === 'pidfile') moved.set(name, join(dirname(opts.str(name)), 'salt', id, basename(opts.str(name))));
   }
   const cachedir = str(moved.get('cachedir') ?? opts.value('cachedir'));

@@ -1,6 +1,7 @@
 import type { Value } from '../value/value.js';
 import { fromLiteral, type Option, type OptionTable, type Role } from './option.js';
 import { AUTOMATION_OPTIONS } from './options/automation.js';
+import { CUSTOM_OPTIONS } from './options/custom.js';
 import { FILE_OPTIONS } from './options/files.js';
 import { JOB_OPTIONS } from './options/jobs.js';
 import { NETWORK_OPTIONS } from './options/network.js';
@@ -21,6 +22,7 @@ export const OPTION_AREAS = {
   'Files and pillar': FILE_OPTIONS,
   'States and templates': STATE_OPTIONS,
   'Runners, events and schedules': AUTOMATION_OPTIONS,
+  "A tree's own modules": CUSTOM_OPTIONS,
   Output: OUTPUT_OPTIONS,
 } satisfies Record<string, OptionTable>;
 

@@ -1,4 +1,6 @@
-import { SaltError } from '../core/errors.js';
+import { messageOf, SaltError } from '../core/errors.js';
+import { Apart } from '../custom/apart.js';
+import { moduleFiles } from '../custom/files.js';
 import type { MasterLink, PillarRequest } from '../plugin/context.js';
 import { compilePillarFor, type Host } from '../runtime/local.js';
 import { Dict, dict } from '../value/value.js';
@@ -9,7 +11,7 @@ export function usesLocalRoots({ opts }: Host): boolean {
 }
 
 export async function fetchPillar(host: Host, master: MasterLink, request: PillarRequest): Promise<Dict> {
-  if (usesLocalRoots(host)) return compilePillarFor(host, host.opts.str('id'), request);
+  if (usesLocalRoots(host)) return compileLocally(host, request);
   const fields = dict({
     ver: '2',
     grains: request.grains,
@@ -21,6 +23,21 @@ export async function fetchPillar(host: Host, master: MasterLink, request: Pilla
   const pillar = await master.request('_pillar', fields, host.signal);
   if (pillar instanceof Dict) return pillar;
   throw new SaltError('The master sent pillar that is not a mapping. See its log.');
+}
+
+/** Pillar files can call the tree's own modules, which must not run in the daemon. */
+async function compileLocally(host: Host, request: PillarRequest): Promise<Dict> {
+  const { opts, log, signal } = host;
+  if (moduleFiles(opts, 'modules', log).length === 0) return compilePillarFor(host, opts.str('id'), request);
+  const apart = new Apart(opts, log);
+  try {
+    return (await apart.run('pillar', dict({ ...request }), 0, signal)) as Dict;
+  } catch (error) {
+    signal.throwIfAborted();
+    return dict({ _errors: [`Pillar could not be rendered: ${messageOf(error)}`] });
+  } finally {
+    apart.close();
+  }
 }
 
 /** The pillar that jobs start with. */

@@ -22,6 +22,8 @@ export interface Namespace<Spec> {
   get(name: string): Awaitable<Spec>;
   /** The modules that are available here, sorted. */
   modules(): string[];
+  /** Loads a tree's own modules. Until then `modules` also lists those that will turn out not to be available. */
+  confirm?(): Promise<void>;
   /** A module's members by dotted name, sorted; empty if there is no such module. */
   members(module: string): Promise<Map<string, Spec>>;
   /** Without the job's `arg` list, a function that is light only for some arguments is not. */
@@ -33,4 +35,9 @@ export interface Catalog {
   readonly states: Namespace<StateSpec>;
   readonly runners: Namespace<FunctionSpec>;
   readonly wheel: Namespace<FunctionSpec>;
+}
+
+export function moduleOf(name: string): string {
+  const dot = name.indexOf('.');
+  return dot === -1 ? name : name.slice(0, dot);
 }

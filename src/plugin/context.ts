@@ -58,11 +58,21 @@ export interface JobInfo {
 /** Holds values on behalf of code that may keep no globals. */
 export class Memo {
   readonly #values = new Map<() => unknown, unknown>();
+  readonly #cleanups: (() => Promise<void>)[] = [];
 
   /** The one value from `create`, which is also the key and so must be a named function. */
   of<T>(create: () => T): T {
     if (!this.#values.has(create)) this.#values.set(create, create());
     return this.#values.get(create) as T;
+  }
+
+  onRelease(cleanup: () => Promise<void>): void {
+    this.#cleanups.push(cleanup);
+  }
+
+  /** Ends what was started for the job, such as a Python process. Needed only where this process outlives the job. */
+  async release(): Promise<void> {
+    await Promise.all(this.#cleanups.splice(0).map((cleanup) => cleanup()));
   }
 }
 
@@ -79,6 +89,8 @@ export interface ContextData {
   readonly node: NodeControl;
   readonly job: JobInfo;
   readonly catalog: Catalog;
+  /** Forgets the tree's own modules, which then load again with this context. Absent where they are never used. */
+  readonly reloadModules?: (ctx: Context) => void;
   /** Lasts for this job: Salt's `__context__`. */
   readonly memo: Memo;
   /** Outlives the job and, on the master, serves every minion. Only for bounded caches keyed by content. */

@@ -44,6 +44,10 @@ const RENDERERS: Readonly<Record<string, Renderer>> = {
     const { decryptAll } = await import('./gpg.js');
     return { data: await decryptAll(input.data, request.file, ctx), locate: input.locate };
   },
+  py: async (input, request, ctx) => {
+    const { renderPython } = await import('./python.js');
+    return { data: await renderPython(textFor('py', input, request), request, ctx) };
+  },
   stateconf: async (input, request, ctx, options) => {
     const { qualify, renderStateconf } = await import('./stateconf.js');
     const [, flags = '', dataRenderer = 'yaml', templateRenderer = 'jinja'] =
@@ -72,7 +76,7 @@ function refuseStateconf(): never {
   throw new RefusedError('Invalid use of the stateconf renderer. Usage: #!stateconf [-Gosp] [yaml . jinja]');
 }
 
-const PYTHON_RENDERERS = 'cheetah genshi mako py pydsl pyobjects wempy'.split(' ');
+const PYTHON_RENDERERS = 'cheetah genshi mako pydsl pyobjects wempy'.split(' ');
 const OTHER_SALT_RENDERERS = 'aws_kms dson hjson json5 msgpack nacl pass toml tomlmod yamlex'.split(' ');
 
 /** Runs a file through its renderers, such as `jinja|yaml`. */
@@ -117,7 +121,7 @@ function parsePipe(
 function whyUnavailable(name: string): string {
   const known = Object.keys(RENDERERS);
   const choices = `The renderers are ${known.join(', ')}.`;
-  if (PYTHON_RENDERERS.includes(name)) return `It needs Python. ${choices}`;
+  if (PYTHON_RENDERERS.includes(name)) return `It needs Python libraries. ${choices}`;
   return OTHER_SALT_RENDERERS.includes(name) ? choices : `${choices}${didYouMean(name, known)}`;
 }
 

@@ -51,7 +51,7 @@ function visibleOpts({ opts, memo, grains, pillar }: Context): Dict {
   return copy.set('grains', grains).set('pillar', pillar);
 }
 
-function slsVariables(sls: string, { path, file }: RenderRequest): Record<string, Value> {
+export function slsVariables(sls: string, { path, file }: RenderRequest): Record<string, Value> {
   const stem = sls.replaceAll('.', '/');
   const isOwnFile = path === `${stem}.sls` || path === `${stem}/init.sls`;
   const folder = path === undefined ? stem : posix.dirname(path).replace(/^\.$/, '');

@@ -5,7 +5,7 @@ import { builtinWheel } from '../builtin/wheel/providers.js';
 import { type Awaitable, andThen } from '../core/awaitable.js';
 import { UnavailableError } from '../core/errors.js';
 import { didYouMean, nearestName } from '../core/suggest.js';
-import type { Catalog, Namespace, Provider, ProviderTable } from '../plugin/catalog.js';
+import { type Catalog, moduleOf, type Namespace, type Provider, type ProviderTable } from '../plugin/catalog.js';
 import type { Dict, Value } from '../value/value.js';
 
 export function createCatalog(grains: Dict): Catalog {
@@ -82,9 +82,4 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
     const intended = providers ? module : nearestName(module, this.modules());
     return intended === undefined ? '' : didYouMean(name, (await this.members(intended)).keys());
   }
-}
-
-function moduleOf(name: string): string {
-  const dot = name.indexOf('.');
-  return dot === -1 ? name : name.slice(0, dot);
 }

@@ -1,5 +1,6 @@
 import type { Opts } from '../config/opts.js';
 import type { Logger } from '../core/logger.js';
+import { withCustomModules } from '../custom/overlay.js';
 import { localFileClient } from '../fileserver/local-client.js';
 import { Roots } from '../fileserver/roots.js';
 import { type Context, type ContextData, Memo, type NodeControl, type PillarRequest } from '../plugin/context.js';
@@ -26,12 +27,19 @@ export async function localContext(host: Host): Promise<Context> {
     saltenv: opts.optionalStr('saltenv') ?? null,
     pillarenv: opts.optionalStr('pillarenv') ?? null,
   });
-  return createContext({ ...contextData(host, grains, 'file_roots'), pillar });
+  return withCustomModules(createContext({ ...contextData(host, grains, 'file_roots'), pillar }));
 }
 
 /** The context of a runner: the master's own grains and state tree, and no pillar. */
 export async function runnerContext(host: Host): Promise<Context> {
-  return createContext(contextData(host, await standaloneNode(host).loadGrains(), 'file_roots'));
+  return withCustomModules(createContext(contextData(host, await standaloneNode(host).loadGrains(), 'file_roots')));
+}
+
+/** The context of a grain module: the grains so far, the built-in functions, and no pillar. */
+export function grainsContext(host: Host, grains: Dict): Context {
+  const data = contextData(host, grains, 'file_roots');
+  // Loading them again would run the module again.
+  return createContext({ ...data, node: { ...data.node, loadGrains: async () => grains } });
 }
 
 /** Compiles one minion's pillar in a context of its own, so that nothing of it is left for the next. */
@@ -39,7 +47,8 @@ export async function compilePillarFor(host: Host, id: string, request: PillarRe
   const { compilePillar } = await import('../pillar/compile.js');
   const grains = deepCopy(request.grains).set('id', id);
   const opts = host.opts.with(dict({ id, saltenv: request.saltenv, pillarenv: request.pillarenv }));
-  return compilePillar(createContext(contextData({ ...host, opts }, grains, 'pillar_roots')), { ...request, grains });
+  const ctx = withCustomModules(createContext(contextData({ ...host, opts }, grains, 'pillar_roots')));
+  return compilePillar(ctx, { ...request, grains }).finally(() => ctx.memo.release());
 }
 
 function contextData(host: Host, grains: Dict, roots: 'file_roots' | 'pillar_roots'): ContextData {

@@ -137,8 +137,10 @@ class Run {
     return { report, runNumber, details: call.warnings.length > 0 ? details.set('warnings', call.warnings) : details };
   }
 
-  /** Honours `reload_grains` and `reload_pillar`. The run does not go on with data that failed to load. */
-  async #reload({ args }: Chunk, report: Report): Promise<Report> {
+  /** Honours the `reload_` arguments. The run does not go on with data that failed to load. */
+  async #reload(chunk: Chunk, report: Report): Promise<Report> {
+    const { args } = chunk;
+    if (outdatesModules(chunk, report)) this.#ctx.reloadModules?.(this.#ctx);
     const wanted = { grains: truthy(args.get('reload_grains')), pillar: truthy(args.get('reload_pillar')) };
     try {
       if (wanted.grains || wanted.pillar) this.#ctx = await reload(this.#ctx, wanted, this.setup);
@@ -192,6 +194,14 @@ class Run {
     );
     return handlers.length > 0 && handlers.every((handler) => this.#endings.get(handler)?.report.result === true);
   }
+}
+
+/** Besides when it is asked for: after whatever may have installed something that a tree's own module needs. */
+function outdatesModules({ args, module, fun, name }: Chunk, { changes }: Report): boolean {
+  if (truthy(args.get('force_reload_modules'))) return true;
+  if (changes.size === 0) return false;
+  const placesCode = module === 'file' && (fun === 'recurse' || (typeof name === 'string' && /\.(py|so)$/.test(name)));
+  return truthy(args.get('reload_modules')) || module === 'pkg' || module === 'pip' || placesCode;
 }
 
 function chunkOf({ chunk }: Step): Chunk {

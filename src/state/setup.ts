@@ -99,10 +99,10 @@ export async function reload(
   { override }: Setup,
 ): Promise<Context> {
   const ctx = wanted.grains ? current.derive({ grains: await current.node.loadGrains() }) : current;
-  if (!wanted.pillar) return ctx;
-  const fresh = await withFreshPillar(ctx, override);
-  const faults = pillarFaults(fresh);
+  const fresh = wanted.pillar ? await withFreshPillar(ctx, override) : ctx;
+  const faults = wanted.pillar ? pillarFaults(fresh) : [];
   if (faults.length > 0) throw new CommandError(faults.join('\n'));
+  fresh.reloadModules?.(fresh);
   return fresh;
 }
 

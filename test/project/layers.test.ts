@@ -11,7 +11,7 @@ const ROWS = [
   ['value'],
   ['yaml', 'jinja', 'target'],
   ['config', 'store', 'plugin'],
-  ['protocol', 'events', 'render', 'fileserver'],
+  ['protocol', 'events', 'render', 'fileserver', 'custom'],
   ['state', 'pillar', 'client'],
   ['builtin'],
   ['runtime'],

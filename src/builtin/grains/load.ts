@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Opts } from '../../config/opts.js';
 import type { Logger } from '../../core/logger.js';
 import { SALT_VERSION, SALT_VERSION_INFO, SALTPAN_VERSION } from '../../core/version.js';
+import { moduleFiles } from '../../custom/files.js';
 import { updateInPlace } from '../../value/merge.js';
 import { str } from '../../value/repr.js';
 import { Dict, deepCopy, dict } from '../../value/value.js';
@@ -12,7 +13,7 @@ import { networkGrains } from './network.js';
 import { readGrainsFile } from './static.js';
 import { processGrains, systemGrains } from './system.js';
 
-/** The core grains, overlaid with the `grains` file and then with the `grains` option. Starts no program. */
+/** The core grains, overlaid with a tree's own, the `grains` file and the `grains` option, in that order. */
 export async function loadGrains(opts: Opts, log: Logger): Promise<Dict> {
   if (opts.bool('skip_grains')) return new Dict();
   const host = new HostFiles();
@@ -27,6 +28,8 @@ export async function loadGrains(opts: Opts, log: Logger): Promise<Dict> {
   }
   const overlay = (part: Dict): unknown =>
     opts.bool('grains_deep_merge') ? updateInPlace(grains, part, {}) : grains.update(part);
+  const modules = moduleFiles(opts, 'grains', log);
+  if (modules.length > 0) await (await import('./custom.js')).addCustomGrains(modules, grains, { opts, log, overlay });
   overlay(fromFile);
   await dropBlacklisted(grains, opts.strings('grains_blacklist'));
   overlay(deepCopy(opts.dict('grains')));

@@ -46,7 +46,12 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
     { load: async () => (await import('./pkg/rpm.js')).functions, unavailable: unlessFamily('RedHat', 'Suse') },
   ],
   random: [{ load: async () => (await import('./random.js')).functions }],
-  saltutil: [{ load: async () => (await import('./saltutil.js')).functions, light: true }],
+  saltutil: [
+    {
+      load: async () => (await import('./saltutil.js')).functions,
+      light: (name) => !name.startsWith('saltutil.sync_'),
+    },
+  ],
   shadow: [{ load: async () => (await import('./shadow.js')).functions }],
   slsutil: [{ load: async () => (await import('./slsutil.js')).functions }],
   state: [{ load: async () => (await import('./state.js')).functions }],

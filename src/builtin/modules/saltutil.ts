@@ -12,6 +12,7 @@ import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import { Dict } from '../../value/value.js';
 import { onMasterFunctions } from './saltutil/on-master.js';
+import { syncFunctions } from './saltutil/sync.js';
 
 const HIGHEST_SIGNAL = 64;
 const jid = p.str("The job's ID");
@@ -62,6 +63,7 @@ async function clearCache({ opts }: Context): Promise<true> {
 }
 
 export const functions: FunctionTable = {
+  ...syncFunctions,
   ...onMasterFunctions,
   clear_cache: defineFunction({
     summary: 'Remove every cached file. The job journal and results that are not yet delivered stay.',
@@ -97,10 +99,11 @@ export const functions: FunctionTable = {
     },
   }),
   refresh_modules: defineFunction({
-    summary: 'Choose again which modules suit this machine, from fresh grains.',
+    summary: "Load the tree's own modules again, and choose again which modules suit this machine.",
     params: { async: p.bool('Has no effect: the refresh is always done when this returns').default(true) },
     examples: ["salt '*' saltutil.refresh_modules"],
     run: async (_, ctx) => {
+      ctx.reloadModules?.(ctx);
       await ctx.node.refreshGrains();
       return true;
     },

@@ -85,10 +85,12 @@ function moduleList(kind: Kind): FunctionSpec {
   return defineFunction({
     summary: `List the ${NOUNS[kind]} modules that are available.`,
     params: { args: p.rest('Module names or globs') },
-    run: (a, ctx) =>
-      ctx.catalog[kind]
+    run: async (a, ctx) => {
+      await ctx.catalog[kind].confirm?.();
+      return ctx.catalog[kind]
         .modules()
-        .filter((name) => a.args.length === 0 || a.args.some((glob) => fnmatch(name, str(glob)))),
+        .filter((name) => a.args.length === 0 || a.args.some((glob) => fnmatch(name, str(glob))));
+    },
   });
 }
 

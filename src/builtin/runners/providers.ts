@@ -6,4 +6,5 @@ export const builtinRunners: ProviderTable<FunctionSpec> = {
   event: [{ load: async () => (await import('./event.js')).functions }],
   jobs: [{ load: async () => (await import('./jobs.js')).functions }],
   manage: [{ load: async () => (await import('./manage.js')).functions }],
+  saltutil: [{ load: async () => (await import('./saltutil.js')).functions }],
 };

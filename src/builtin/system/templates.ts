@@ -11,8 +11,8 @@ export function defaultSaltenv(ctx: Context, given: string | null = null): strin
 
 /** Renders a function's argument, or a file that it fetched, with the engine that its `template` argument names. */
 export async function renderText(ctx: Context, request: RenderRequest): Promise<string> {
-  if (request.pipe !== 'jinja') {
-    throw new CommandError(`The template engine '${request.pipe}' is not available; only jinja is`);
+  if (request.pipe !== 'jinja' && request.pipe !== 'py') {
+    throw new CommandError(`The template engine '${request.pipe}' is not available; only jinja and py are`);
   }
   return str((await ctx.render(request)).data);
 }

@@ -1,6 +1,7 @@
 import { loadGrains } from '../../builtin/grains/load.js';
 import { messageOf, SaltError } from '../../core/errors.js';
 import { newJid } from '../../core/jid.js';
+import { mayBeCustom } from '../../custom/overlay.js';
 import type { Catalog } from '../../plugin/catalog.js';
 import { KEPT_FIELD } from '../../protocol/extensions.js';
 import { createCatalog } from '../../runtime/catalog.js';
@@ -108,7 +109,11 @@ export class Dispatcher {
 
   #launch(job: Job, source: JobSource, owed: boolean): Promise<void> {
     const { channel, pillar } = source;
-    const light = job.calls.every(({ fun, arg }) => this.#catalog.functions.isLight(fun, arg));
+    // Job control stays in the daemon whatever a tree provides, so that a job can always be ended.
+    const replaceable = job.calls.map(({ fun }) => fun).filter((fun) => !JOB_CONTROL.test(fun));
+    const light =
+      job.calls.every(({ fun, arg }) => this.#catalog.functions.isLight(fun, arg)) &&
+      !mayBeCustom(replaceable, this.host);
     const control = (signal: AbortSignal): DaemonControl => this.#control(source, signal);
     return this.#runner.run({ job, light, owed, grains: this.grains, pillar, channel, control });
   }

@@ -1,4 +1,5 @@
 import { loadGrains } from '../../builtin/grains/load.js';
+import { withCustomModules } from '../../custom/overlay.js';
 import { localFileClient } from '../../fileserver/local-client.js';
 import { RemoteFileClient } from '../../fileserver/remote-client.js';
 import { Roots } from '../../fileserver/roots.js';
@@ -28,6 +29,8 @@ interface JobSetting<Link extends MasterLink = Channel> {
   readonly master: Link;
   readonly running: RunningJobs;
   readonly control: DaemonControl;
+  /** A tree's own modules are kept out of the daemon. */
+  readonly inDaemon?: boolean;
 }
 
 const BLACKOUT: FunctionResult = Object.freeze({
@@ -54,7 +57,7 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
   };
   const job = { jid, fun: '', published: new Dict() };
   const catalog = createCatalog(grains);
-  return createContext({
+  const ctx = createContext({
     opts,
     log,
     signal,
@@ -68,6 +71,7 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
     catalog,
     memo: new Memo(),
   });
+  return setting.inDaemon ? ctx : withCustomModules(ctx);
 }
 
 /** Runs a published job's functions in order, and gives the fields of its return. */
@@ -84,6 +88,7 @@ export async function executeJob(job: Job, setting: JobSetting): Promise<Dict> {
     const own = ctx.derive({ job: { jid, fun, published, progress } });
     results.push(isBlackedOut(fun, ctx) ? BLACKOUT : await runFunction(own, fun, arg));
   }
+  await ctx.memo.release();
   await sender?.finish();
   const [only] = results;
   if (only && typeof load.get('fun') === 'string') return resultOf(load, only);

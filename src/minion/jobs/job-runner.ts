@@ -119,6 +119,7 @@ export class JobRunner {
       master: channel,
       running: this.#running,
       control: control(signal),
+      inDaemon: true,
     });
     this.#report(launch, await Promise.race([killed, work]));
   }

@@ -21,6 +21,7 @@ import { str } from '../../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../../value/value.js';
 import { findSetting, settingSources } from '../../system/settings.js';
 import { defaultSaltenv } from '../../system/templates.js';
+import { withSyncedModules } from './autoload.js';
 import { inTurn, loadNamed, NAMED_FILES, names, RETCODE, type RunArgs, runParams, splitInput } from './request.js';
 
 type Answer = Promise<Value | Outcome>;
@@ -123,7 +124,9 @@ function apply(a: Args<typeof applyParams>, ctx: Context): Answer {
 async function sls(a: RunArgs & { mods: string[]; exclude: Value }, base: Context): Answer {
   const disabled = a.mods.flatMap((name) => whyFileDisabled(name, base));
   if (disabled.length > 0) return new Outcome(disabled, RETCODE.compileError, 'highstate');
-  return inTurn({ ...a, ...NAMED_FILES }, base, async (setup) => {
+  return inTurn({ ...a, ...NAMED_FILES }, base, async (first) => {
+    const kinds = a.sync_mods.some((kind) => kind === 'all' || kind === 'True') ? undefined : a.sync_mods;
+    const setup = kinds?.length === 0 ? first : await withSyncedModules(first, [defaultSaltenv(first.ctx)], kinds);
     const high = await loadNamed(a.mods, setup.ctx);
     high.append('__exclude__', splitInput(a.exclude));
     return applyHigh(high, a, setup);
@@ -147,12 +150,15 @@ async function highstate(a: Args<typeof highstateParams>, base: Context, topFile
     const name = 'Salt highstate run is disabled. To re-enable, run state.enable highstate';
     return new Outcome(dict({ name, result: 'False', comment: 'Disabled' }), RETCODE.compileError);
   }
-  return inTurn(a, base, async (setup) => {
-    const tree = new SlsTree(setup.ctx.derive({ opts: setup.ctx.opts.with(dict({ state_top: topFile })) }));
-    const selection = await selectFromTop(tree);
+  return inTurn(a, base, async (first) => {
+    const topTree = new SlsTree(first.ctx.derive({ opts: first.ctx.opts.with(dict({ state_top: topFile })) }));
+    const selection = await selectFromTop(topTree);
     if (selection.size === 0) {
       return noStates('No Top file or master_tops data matches found. Please see master log for details.');
     }
+    const autoloads = first.ctx.opts.bool('autoload_dynamic_modules');
+    const setup = autoloads ? await withSyncedModules(first, [...selection.keys()]) : first;
+    const tree = setup === first ? topTree : new SlsTree(setup.ctx);
     const high = await loadSelection(tree, a.whitelist.length > 0 ? keepOnly(a.whitelist, selection) : selection);
     if (declared(high.data).length === 0) return noStates('No states found for this minion');
     high.append('__exclude__', splitInput(a.exclude));

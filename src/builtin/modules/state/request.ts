@@ -52,7 +52,7 @@ export const runParams = {
   state_events: p.bool('Send the master an event for each state').optional(),
   terse: p.bool('Leave out the states that succeeded without changes').default(false),
   orchestration_jid: p.any('The orchestration that started this run, which a Salt master passes along').default(null),
-  sync_mods: p.ignored('There are no custom modules to bring over.'),
+  sync_mods: names("Kinds of the tree's own modules to sync first, such as `modules,states`, or `all`").default(null),
   cache: p.unsupported('States are compiled afresh for each run.'),
   cache_name: p.ignored('Compiled states are not kept.', 'highstate'),
 } as const;

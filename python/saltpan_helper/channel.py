@@ -1,0 +1,73 @@
+"""JSON lines to and from Saltpan. Requests nest in both directions."""
+import json
+import logging
+import os
+import threading
+
+from . import errors
+
+LONGEST_MESSAGE = 128 * 1024 * 1024
+
+
+class Channel:
+    def __init__(self, descriptor, handle):
+        os.set_inheritable(descriptor, False)
+        os.set_blocking(descriptor, True)
+        self._reader = open(descriptor, "rb", closefd=False)
+        self._writer = open(descriptor, "wb", closefd=False)
+        self._handle = handle
+        self._owner = os.getpid()
+        self._writing = threading.RLock()
+        # A module's threads take turns, since replies carry no IDs.
+        self._asking = threading.RLock()
+
+    def serve(self):
+        """Answers requests until Saltpan hangs up."""
+        for line in self._reader:
+            self._answer(json.loads(line.decode("utf-8")))
+
+    def ask(self, **request):
+        """Gives Saltpan's answer, and serves the requests that it makes on the way to it."""
+        if os.getpid() != self._owner:
+            raise errors.from_failure("command", "__salt__ cannot be used in a forked process.")
+        with self._asking:
+            self.send(request)
+            for line in self._reader:
+                message = json.loads(line.decode("utf-8"))
+                if message["op"] == "return":
+                    return message["value"]
+                if message["op"] == "raise":
+                    raise errors.from_failure(message["kind"], message["message"])
+                self._answer(message)
+        os._exit(1)
+
+    def send(self, message):
+        if os.getpid() != self._owner:
+            return
+        line = json.dumps(message).encode("ascii") + b"\n"
+        if len(line) > LONGEST_MESSAGE:
+            raise errors.from_failure("command", "The data is larger than 128 MiB, the most that Python may pass.")
+        with self._writing:
+            self._writer.write(line)
+            self._writer.flush()
+
+    def _answer(self, request):
+        try:
+            self.send({"op": "return", "value": self._handle(request)})
+        except BaseException as error:  # sys.exit() in a module ends only its call
+            self.send(dict(errors.to_failure(error), op="raise"))
+
+
+class LogForwarder(logging.Handler):
+    LEVELS = ((logging.ERROR, "error"), (logging.WARNING, "warn"), (logging.INFO, "info"), (0, "debug"))
+
+    def __init__(self, channel):
+        super().__init__()
+        self._channel = channel
+
+    def emit(self, record):
+        level = next(name for least, name in self.LEVELS if record.levelno >= least)
+        try:
+            self._channel.send({"op": "log", "level": level, "message": self.format(record)})
+        except Exception:
+            self.handleError(record)

@@ -1,0 +1,61 @@
+"""`salt.exceptions` for a Python that does not have Salt's package."""
+import importlib.machinery
+import importlib.util
+import sys
+
+# Each class's name, under its parent's.
+EXCEPTIONS = {
+    "SaltException": """
+        AuthenticationError AuthorizationError CommandExecutionError CommandNotFoundError FileLockError
+        FileserverConfigError LoaderError MinionError NotImplemented PkgParseError PublishError SaltCacheError
+        SaltClientError SaltClientTimeout SaltConfigurationError SaltDaemonNotRunning SaltDeserializationError
+        SaltInvocationError SaltMasterError SaltNoMinionsFound SaltRenderError SaltReqTimeoutError SaltRunnerError
+        SaltValidationError SaltWheelError TemplateError TimedProcTimeoutError TimeoutError
+    """,
+    "CommandExecutionError": "ArgumentValueError CheckError InvalidConfigError InvalidEntityError",
+}
+
+
+class SaltException(Exception):
+    __module__ = "salt.exceptions"
+
+    def __init__(self, message="", *_, info=None, **__):
+        self.error = self.message = str(message)
+        self.info = info
+        self.strerror = self.error if info is None else "{}. Additional info follows:\n\n{}".format(message, info)
+        super().__init__(self.strerror)
+
+
+class StandIn:
+    """Finds and loads `salt` and `salt.exceptions`, and explains why there is nothing else."""
+
+    def find_spec(self, name, path=None, target=None):
+        if name in ("salt", "salt.exceptions"):
+            return importlib.machinery.ModuleSpec(name, self, is_package=name == "salt")
+        if name.startswith("salt."):
+            raise missing(name)
+        return None
+
+    def create_module(self, spec):
+        return None
+
+    def exec_module(self, module):
+        if module.__name__ == "salt":
+            return
+        module.SaltException = SaltException
+        for parent, names in EXCEPTIONS.items():
+            for name in names.split():
+                bases = (getattr(module, parent),) + ((TypeError,) if name == "SaltInvocationError" else ())
+                setattr(module, name, type(name, bases, {"__module__": module.__name__}))
+
+
+def missing(name):
+    advice = "Only salt.exceptions is provided; the rest needs Salt's Python package in " + sys.executable
+    return ModuleNotFoundError("No module named '{}'. {}".format(name, advice), name=name)
+
+
+def provide():
+    # A bare folder called `salt` on the path is no package.
+    spec = importlib.util.find_spec("salt")
+    if spec is None or spec.origin in (None, "namespace"):
+        sys.meta_path.insert(0, StandIn())

@@ -1,0 +1,121 @@
+"""The requests that Saltpan makes."""
+import inspect
+import linecache
+import logging
+import os
+import threading
+import time
+
+from . import salt_package, wire
+from .channel import Channel, LogForwarder
+from .errors import BadArguments
+from .loader import Loader
+from .tables import Functions, Utils
+
+LOG_LEVELS = {"debug": logging.DEBUG, "trace": 5, "garbage": 1, "all": 1}
+
+
+class Server:
+    def __init__(self, descriptor):
+        self.channel = Channel(descriptor, self._handle)
+        self._loader = Loader()
+        self._context = {}
+        self._data = {}
+        self._tables = {
+            "__salt__": Functions("functions", self.channel, self._loader),
+            "__states__": Functions("states", self.channel, self._loader),
+            "__utils__": Utils(self._loader),
+        }
+        self._handlers = {"describe": self._describe, "call": self._call, "state": self._state, "render": self._render}
+
+    def _handle(self, request):
+        self._adopt(request["changed"])
+        grains, pillar = self._data["grains"], self._data["pillar"]
+        dunders = dict(
+            self._tables,
+            __grains__=grains,
+            __pillar__=pillar,
+            __opts__=dict(self._data["opts"], grains=grains, pillar=pillar),
+            __context__=self._context,
+            __env__=request.get("saltenv") or self._data["opts"].get("saltenv") or "base",
+            __low__=wire.decode(request.get("low")) or {},
+        )
+        outer = self._loader.publish(dunders)
+        try:
+            return self._handlers[request["op"]](request, dunders)
+        finally:
+            self._loader.publish(outer)
+
+    def _adopt(self, changed):
+        self._data.update({name: wire.decode(changed[name]) for name in ("grains", "pillar", "opts") if name in changed})
+        if "opts" in changed:
+            levels = (self._data["opts"].get(option) for option in ("log_level", "log_level_logfile"))
+            logging.getLogger().setLevel(min(LOG_LEVELS.get(level, logging.INFO) for level in levels))
+        if "environment" in changed:
+            os.environ.clear()
+            os.environ.update(changed["environment"])
+        if "umask" in changed:
+            os.umask(changed["umask"])
+        if "modules" in changed:
+            self._loader.reset(changed["modules"]["utils"])
+
+    def _module(self, request):
+        target = request["target"]
+        return self._loader.get(target["kind"], target["path"], target["stem"])
+
+    def _describe(self, request, _):
+        return self._module(request).describe()
+
+    def _call(self, request, _):
+        function = self._module(request).functions[request["target"]["member"]]
+        self._context["retcode"] = 0
+        value = invoke(function, wire.decode(request["args"]), wire.decode(request["kwargs"]))
+        return {"value": wire.encode(value), "retcode": int(self._context.get("retcode") or 0)}
+
+    def _state(self, request, dunders):
+        module = self._module(request)
+        functions = module.functions
+        if "mod_init" in functions and not module.initialised:
+            module.initialised = bool(functions["mod_init"](dunders["__low__"]))
+        return wire.encode(invoke(functions[request["target"]["member"]], [], wire.decode(request["kwargs"])))
+
+    def _render(self, request, dunders):
+        source, file = request["source"], request["file"]
+        scope = {name: dunders["__{}__".format(name)] for name in ("salt", "grains", "pillar", "opts")}
+        scope.update(wire.decode(request["variables"]), __name__="saltpan_rendered", __file__=file, **dunders)
+        # With no modification time, tracebacks take the lines from here instead of looking for the file.
+        linecache.cache[file] = (len(source), None, source.splitlines(True), file)
+        exec(compile(source, file, "exec"), scope)
+        if not callable(scope.get("run")):
+            raise NameError("{} defines no run() function".format(file))
+        return wire.encode(scope["run"]())
+
+
+def invoke(function, args, kwargs):
+    """Tells arguments that do not fit from a TypeError inside the function."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
+    except TypeError as error:
+        raise BadArguments(str(error)) from None
+    return function(*args, **kwargs)
+
+
+def add_salt_log_levels():
+    for name, level in (("trace", 5), ("garbage", 1), ("profile", 15)):
+        setattr(logging.Logger, name, lambda self, *args, _level=level, **kwargs: self.log(_level, *args, **kwargs))
+
+
+def exit_with_parent(parent):
+    """A module that hangs would not notice that the channel has closed."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def serve(descriptor):
+    threading.Thread(target=exit_with_parent, args=(os.getppid(),), daemon=True).start()
+    salt_package.provide()
+    add_salt_log_levels()
+    server = Server(descriptor)
+    logging.getLogger().addHandler(LogForwarder(server.channel))
+    server.channel.serve()

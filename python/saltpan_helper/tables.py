@@ -1,0 +1,103 @@
+"""`__salt__`, `__states__` and `__utils__`."""
+import builtins
+import importlib
+import os
+from collections.abc import Mapping
+
+from . import wire
+
+
+class Table(Mapping):
+    """Functions by dotted name, which can also be spelled `table.module.function`."""
+
+    def __getattr__(self, module):
+        if module.startswith("_"):
+            raise AttributeError(module)
+        return ModuleView(self, module)
+
+    def __bool__(self):
+        return True
+
+    def __len__(self):
+        return sum(1 for _ in self)
+
+
+class ModuleView:
+    def __init__(self, table, module):
+        self._table = table
+        self._module = module
+
+    def __getattr__(self, function):
+        try:
+            return self._table["{}.{}".format(self._module, function)]
+        except KeyError as error:
+            raise AttributeError(*error.args) from None
+
+
+class Functions(Table):
+    """Saltpan's functions or states, with the tree's own among them."""
+
+    def __init__(self, table, channel, loader):
+        self._table = table
+        self._channel = channel
+        self._loader = loader
+
+    def __iter__(self):
+        return iter(self._channel.ask(op="list", table=self._table))
+
+    def __getitem__(self, name):
+        found = isinstance(name, str) and self._channel.ask(op="find", table=self._table, name=name)
+        if not found:
+            raise KeyError(name)
+        if found is not True:
+            return self._loader.get(found["kind"], found["path"], found["stem"]).functions[found["member"]]
+
+        def call(*args, **kwargs):
+            # What a job was published with is passed on by habit, and means nothing to the function.
+            kwargs = {key: value for key, value in kwargs.items() if not key.startswith("__pub_")}
+            request = {"op": "call", "name": name, "args": wire.encode(list(args)), "kwargs": wire.encode(kwargs)}
+            if self._table == "states":
+                request.update(op="state", test=bool(builtins.__opts__.get("test")))
+            return wire.decode(self._channel.ask(**request))
+
+        call.__name__ = name.partition(".")[2]
+        return call
+
+
+class Utils(Table):
+    """The functions of the tree's `_utils` and, where Salt's package is installed, of `salt.utils`."""
+
+    def __init__(self, loader):
+        self._loader = loader
+
+    def __iter__(self):
+        for stem, path in self._files():
+            module = self._loader.get("utils", path, stem)
+            if module.declined is None:
+                yield from ("{}.{}".format(module.name, function) for function in module.functions)
+
+    def __getitem__(self, name):
+        wanted, _, function = name.partition(".")
+        for stem, path in self._files():
+            if stem == wanted or mentions(path, wanted):
+                module = self._loader.get("utils", path, stem)
+                if module.declined is None and module.name == wanted and function in module.functions:
+                    return module.functions[function]
+        try:
+            return getattr(importlib.import_module("salt.utils." + wanted), function)
+        except (ImportError, AttributeError):
+            raise KeyError("{} is neither in _utils nor in an installed salt.utils".format(name)) from None
+
+    def _files(self):
+        for folder in self._loader.utils:
+            for entry in sorted(os.listdir(folder)):
+                stem, suffix = os.path.splitext(entry)
+                path = os.path.join(folder, entry) if suffix == ".py" else os.path.join(folder, entry, "__init__.py")
+                if not stem.startswith("_") and os.path.isfile(path):
+                    yield stem, path
+
+
+def mentions(path, name):
+    """Whether the file might give itself this name."""
+    with open(path, encoding="latin-1") as file:
+        return any(line.startswith("__virtualname__") and name in line for line in file)

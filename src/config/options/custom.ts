@@ -1,0 +1,35 @@
+import {
+  amount,
+  both,
+  flag,
+  mapping,
+  master,
+  minion,
+  type OptionTable,
+  optional,
+  own,
+  perRole,
+  text,
+  texts,
+} from '../option.js';
+
+export const CUSTOM_OPTIONS = {
+  extension_modules: perRole(
+    text,
+    '/var/cache/salt/master/extmods',
+    '/var/cache/salt/minion/extmods',
+    'Where synced modules are kept.',
+  ),
+  autoload_dynamic_modules: minion(flag, true, "Sync the tree's modules at the start of a highstate."),
+  clean_dynamic_modules: both(flag, true, 'When syncing, remove the modules that the tree no longer has.'),
+  extmod_whitelist: both(optional(mapping), {}, 'The only modules to sync, by kind, such as `modules: [site]`.'),
+  extmod_blacklist: both(optional(mapping), {}, 'Modules never to sync, by kind.'),
+  module_dirs: both(texts, [], 'More folders of execution modules, or of folders such as `_states`.'),
+  states_dirs: minion(texts, [], 'More folders of state modules.'),
+  grains_dirs: minion(texts, [], 'More folders of grain modules.'),
+  runner_dirs: master(texts, [], 'More folders of runners.'),
+  utils_dirs: both(texts, [], "More folders for Python's import path and `__utils__`."),
+  python_executable: own(both(text, 'python3', 'The interpreter for Python modules and the `py` renderer.')),
+  python_timeout: own(both(amount, 3600, 'The most seconds that one call into Python may take; 0 is no limit.')),
+  custom_grains_timeout: own(both(amount, 60, 'The most seconds that one grain module may take; 0 is no limit.')),
+} satisfies OptionTable;
