@@ -17,12 +17,16 @@ export const COMMON_FLAGS = {
 
 export type CommonFlag = keyof typeof COMMON_FLAGS;
 
+export type WordKind = 'minion' | 'function' | 'runner';
+
 export interface Command<Name extends string> {
   readonly name: string;
   /** What follows the flags, such as `'<target>' <function> [arguments]`. */
   readonly usage: string;
   readonly summary: string;
   readonly flags: FlagTable<Name>;
+  /** What its first arguments are, for the shell's completion. */
+  readonly words?: readonly WordKind[];
   /** Gives the exit status. The signal aborts, with the signal's name as its reason, on SIGINT or SIGTERM. */
   readonly run: (line: CommandLine<Name | CommonFlag>, signal: AbortSignal) => Promise<number>;
 }
@@ -60,6 +64,7 @@ async function dispatch<Name extends string>(
   signal: AbortSignal,
 ): Promise<number> {
   const flags: FlagTable<Name | CommonFlag> = { ...COMMON_FLAGS, ...command.flags };
+  if (argv[0] === '--complete') return (await import('./completion/complete.js')).complete({ ...command, flags }, argv);
   const line = parseCommandLine(flags, argv);
   if (line.has('version')) return show(`${command.name} ${SALT_VERSION} (Saltpan ${SALTPAN_VERSION})`);
   if (line.has('help')) return show(await (await import('./help.js')).helpText({ ...command, flags }));

@@ -117,5 +117,6 @@ export const saltCallCommand: Command<keyof typeof FLAGS> = {
   usage: '<function> [arguments]',
   summary: 'Run a function on this machine, with or without a master.',
   flags: FLAGS,
+  words: ['function'],
   run: saltCall,
 };

@@ -1,10 +1,10 @@
 import { connectToMaster } from '../client/connect.js';
-import type { Fleet } from '../plugin/fleet.js';
+import type { Fleet, JobRequest } from '../plugin/fleet.js';
 import { dict } from '../value/value.js';
-import { INTERRUPTED_STATUS, printError, runCommand } from './command.js';
+import { INTERRUPTED_STATUS, runCommand } from './command.js';
 import { UsageError } from './flags.js';
 import { outputOverrides, Printer } from './output/printer.js';
-import { SALT_FLAGS, type SaltLine } from './salt/flags.js';
+import { BATCH_FLAGS, SALT_FLAGS, type SaltLine } from './salt/flags.js';
 import { JobView } from './salt/job-view.js';
 import { jobRequest } from './salt/request.js';
 import { loadSettings } from './settings.js';
@@ -19,14 +19,14 @@ async function salt(line: SaltLine, signal: AbortSignal): Promise<number> {
   }
   if (line.has('preview-target')) return previewTarget(line, await connectToMaster(opts), printer);
   const request = await jobRequest(line, opts);
-  const view = new JobView(request, line, printer);
+  const view = await viewFor(request, line, printer);
   const fleet = await connectToMaster(opts);
   try {
-    for await (const event of fleet.run(request, signal)) await view.take(event);
+    await view.follow(fleet, signal);
     signal.throwIfAborted();
   } catch (error) {
     await view.flush();
-    if (view.jid !== undefined) printError(lookUpHint(view.jid, signal.aborted));
+    view.leave(signal.aborted);
     if (signal.aborted) return INTERRUPTED_STATUS;
     throw error;
   }
@@ -42,14 +42,9 @@ async function previewTarget(line: SaltLine, fleet: Fleet, printer: Printer): Pr
   return 0;
 }
 
-function lookUpHint(jid: string, interrupted: boolean): string {
-  return [
-    ...(interrupted ? ['', 'Exiting gracefully on Ctrl-c'] : []),
-    `This job's jid is: ${jid}`,
-    'The minions go on with it. To see their results later, run:',
-    '',
-    `salt-run jobs.lookup_jid ${jid}`,
-  ].join('\n');
+async function viewFor(request: JobRequest, line: SaltLine, printer: Printer): Promise<JobView> {
+  const batched = Object.keys(BATCH_FLAGS).some((flag) => line.has(flag as keyof typeof BATCH_FLAGS));
+  return new (batched ? (await import('./salt/batch-view.js')).BatchView : JobView)(request, line, printer);
 }
 
 void runCommand({
@@ -57,5 +52,6 @@ void runCommand({
   usage: "'<target>' <function> [arguments]",
   summary: 'Run a function on the minions that match a target.',
   flags: SALT_FLAGS,
+  words: ['minion', 'function'],
   run: salt,
 });

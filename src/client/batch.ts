@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { BoundedQueue } from '../core/bounded-queue.js';
 import { ArgumentError } from '../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort } from '../core/lifecycle.js';
-import type { Fleet, JobEvent, JobRequest, JobReturn, Silence } from '../plugin/fleet.js';
+import type { Fleet, JobEvent, JobRequest, Silence } from '../plugin/fleet.js';
 import { compareText } from '../value/compare.js';
 import { dict } from '../value/value.js';
 
@@ -13,6 +13,8 @@ const ROLL_CALL_MS = 1000;
 /** Each holds a connection to the master. Beyond this, free places are saved up for a larger wave. */
 const MOST_OPEN_JOBS = 128;
 
+type Ending = Extract<JobEvent, { type: 'return' | 'silent' }>;
+
 export interface BatchSettings {
   /** How many minions run the job at once: a count, or a share of those that answer, such as `10%`. Default: all. */
   readonly size?: string;
@@ -20,8 +22,8 @@ export interface BatchSettings {
   readonly wait?: number;
   /** Start no further minion once one has failed or gone silent. Those that are running are still heard. */
   readonly failhard?: boolean;
-  /** What `failhard` stops at. Default: a non-zero `retcode`. */
-  readonly isFailure?: (result: JobReturn) => boolean;
+  /** The same on the reader's own terms. It is asked before each wave, when every event so far has been read. */
+  readonly halts?: () => boolean;
   /** Run on only this many of the minions, chosen at random among those that answer. */
   readonly subset?: number;
 }
@@ -35,7 +37,7 @@ export type BatchEvent =
   | (JobEvent & { readonly jid: string | undefined })
   /** It did not answer the roll call, and was not sent the job. */
   | ({ readonly type: 'absent' } & Silence)
-  /** It was not sent the job because of `failhard`. */
+  /** It was not sent the job because the batch was halted. */
   | { readonly type: 'skipped'; readonly id: string };
 
 /** Pings the target, and runs the job through a sliding window over the minions that answer. */
@@ -158,6 +160,7 @@ class Batch {
       // Absent minions matter to a subset only if it falls short without them.
       if (!enough) yield* this.#absent;
     }
+    this.#halted ||= this.settings.halts?.() ?? false;
     if (this.#halted) for (const id of this.#line.splice(0)) yield { type: 'skipped', id };
     if (this.#openJobs >= MOST_OPEN_JOBS) return;
     const size = this.window(Math.min(this.#answered.size, subset ?? Number.POSITIVE_INFINITY));
@@ -173,25 +176,25 @@ class Batch {
       { ...this.request, target: { type: 'list', expression: [...wave] } },
       (event) => {
         if (event.type === 'published') jid = event.jid;
-        else if (event.type === 'silent') this.#settle(event.id, true);
-        else if (event.type === 'return')
-          this.#settle(event.id, this.settings.isFailure?.(event) ?? event.retcode !== 0);
+        else if (event.type !== 'progress') this.#settle(event);
         return [{ ...event, jid }];
       },
       () => {
         this.#openJobs--;
         // The master says nothing of a minion whose key has been deleted since the roll call.
-        const lost = wave.filter((id) => !this.request.detach && this.#running.has(id));
-        for (const id of lost) this.#settle(id, true);
-        return lost.map((id) => ({ type: 'silent', id, cause: 'key-not-accepted', jid }));
+        const lost = wave
+          .filter((id) => !this.request.detach && this.#running.has(id))
+          .map((id) => ({ type: 'silent', id, cause: 'key-not-accepted', jid }) as const);
+        for (const ending of lost) this.#settle(ending);
+        return lost;
       },
     );
   }
 
-  #settle(id: string, failed: boolean): void {
+  #settle(ending: Ending): void {
     const { failhard, wait } = this.settings;
-    if (!this.#running.delete(id)) return;
-    if (failed && failhard) this.#halted = true;
+    if (!this.#running.delete(ending.id)) return;
+    if (failhard && (ending.type === 'silent' || ending.retcode !== 0)) this.#halted = true;
     if (!wait) return;
     this.#resting++;
     this.#after(wait * 1000, () => this.#resting--);

@@ -5,6 +5,12 @@ export function describeSilence(silence: Silence, jid: string): string {
   return `Minion did not return. ${explain(silence, `salt-run jobs.lookup_jid ${jid}`).join('\n')}`;
 }
 
+/** The same for a minion that did not answer a batch's ping. */
+export function describeAbsence(silence: Silence): string {
+  const cause = silence.cause === 'not-connected' || silence.cause === 'key-not-accepted' ? explain(silence, '') : [];
+  return `Minion did not return. ${[cause[0] ?? '[No response]', ...cause.slice(1), 'It was not sent the job.'].join('\n')}`;
+}
+
 function explain({ id, cause, lastSeen }: Silence, lookUp: string): string[] {
   const seen =
     lastSeen === undefined

@@ -17,6 +17,7 @@ import { replaceFile } from '../system/files/replace-file.js';
 import { defaultSaltenv, renderText, withPillar } from '../system/templates.js';
 import { cacheCopy, cacheFunctions, missing, saltenv, servedFolder, source, source_hash, within } from './cp/cache.js';
 import { pushFunctions } from './cp/push.js';
+import { receiveFunctions } from './cp/receive.js';
 
 const REGULAR_FILE = 0o100000;
 
@@ -69,6 +70,7 @@ function listing(
 export const functions: FunctionTable = {
   ...cacheFunctions,
   ...pushFunctions,
+  ...receiveFunctions,
   get_file: defineFunction({
     summary: 'Copy a file from the state tree to the minion.',
     params: { path: source, dest, saltenv, makedirs, ...naming },

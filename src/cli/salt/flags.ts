@@ -6,11 +6,25 @@ import { TARGET_FLAGS } from '../target-flags.js';
 
 const NO_RETURNERS = "Returners are not supported; results are kept in the master's store.";
 const NO_EXECUTORS = 'Executors are not supported.';
-const NO_BATCHES = 'Batches are not supported.';
 const NO_EAUTH = 'External authentication is not supported.';
+
+export const BATCH_FLAGS = {
+  batch: {
+    short: 'b',
+    aliases: ['batch-size'],
+    value: 'SIZE',
+    summary: 'Run on this many minions at once: 3, or 10%.',
+  },
+  'batch-wait': { value: 'SECONDS', summary: "Leave a minion's place in the batch empty this long after it finishes." },
+  'batch-safe-limit': { value: 'COUNT', summary: 'Run as a batch if the target has this many minions or more.' },
+  'batch-safe-size': { value: 'SIZE', summary: 'The size of that batch. Default: 8.' },
+  subset: { value: 'COUNT', summary: 'Run on this many of the minions, chosen at random.' },
+  failhard: { summary: 'Start no further minion of a batch once one has failed.' },
+} as const satisfies FlagTable;
 
 export const SALT_FLAGS = {
   ...TARGET_FLAGS,
+  ...BATCH_FLAGS,
   timeout: { short: 't', value: 'SECONDS', summary: 'How long to wait for a minion that is not running the job.' },
   async: { summary: 'Print the job ID and return at once.' },
   static: { short: 's', summary: 'Print all results together when the last has come.' },
@@ -31,12 +45,6 @@ export const SALT_FLAGS = {
   'config-dump': { summary: 'Print the settings.' },
   ...ARGUMENT_FLAGS,
   ...OUTPUT_FLAGS,
-  batch: { short: 'b', aliases: ['batch-size'], value: 'SIZE', lacking: 'refused', summary: NO_BATCHES },
-  'batch-wait': { value: 'SECONDS', lacking: 'refused', summary: NO_BATCHES },
-  'batch-safe-limit': { value: 'COUNT', lacking: 'refused', summary: NO_BATCHES },
-  'batch-safe-size': { value: 'SIZE', lacking: 'refused', summary: NO_BATCHES },
-  subset: { value: 'COUNT', lacking: 'refused', summary: NO_BATCHES },
-  failhard: { lacking: 'refused', summary: NO_BATCHES },
   auth: { short: 'a', aliases: ['eauth', 'external-auth'], value: 'NAME', lacking: 'refused', summary: NO_EAUTH },
   'make-token': { short: 'T', lacking: 'refused', summary: NO_EAUTH },
   username: { value: 'NAME', lacking: 'refused', summary: NO_EAUTH },

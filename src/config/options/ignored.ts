@@ -83,7 +83,6 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
       publish_drain_timeout: 60,
       publish_timeout: 30,
       req_server_niceness: null,
-      salt_cp_chunk_size: 98304,
       serial: 'msgpack',
       tcp_master_pub_port: 4512,
       tcp_master_publish_pull: 4514,

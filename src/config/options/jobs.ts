@@ -27,6 +27,7 @@ const nodegroups: OptionType = {
 export const JOB_OPTIONS = {
   timeout: master(amount, 5, 'Seconds that a command waits for a minion that is not known to be running its job.'),
   gather_job_timeout: master(amount, 10, 'Seconds to wait when asking minions whether a job is still running.'),
+  salt_cp_chunk_size: master(integerFrom(1), 98304, 'Bytes of a file that `salt-cp --chunked` sends in each job.'),
   nodegroups: master(nodegroups, {}, 'Named targets, for `-N` and `N@`.'),
   job_cache_max_size: own(master(amount, 1024, 'MiB of jobs and results, past which the oldest go; 0 is no limit.')),
   master_id: unlisted(master(optional(text), null, 'A name for this master, sent with each job.')),
