@@ -1,5 +1,6 @@
 import { connectToMaster } from '../client/connect.js';
 import { runRecorded } from '../client/recorded.js';
+import { escapeControls } from '../core/text.js';
 import type { MasterCall } from '../plugin/fleet.js';
 import { runnerContext } from '../runtime/local.js';
 import { runMasterCall } from '../runtime/run-function.js';
@@ -48,13 +49,20 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
     if (!line.has('quiet')) await printer.print(dict({ tag: `salt/run/${jid}`, jid }));
     return 0;
   }
-  const { value, retcode, outputter, threw } = await runRecorded(base.derive({ fleet }), call, (ctx) =>
-    runMasterCall(ctx, call),
+  const { value, retcode, outputter, threw } = await runRecorded(
+    base.derive({ fleet, job: { ...base.job, print } }),
+    call,
+    (ctx) => runMasterCall(ctx, call),
   );
+  // An interrupted orchestration still shows how far it got.
+  if (!threw && !line.has('quiet')) await printer.print(value, { outputter, failed: retcode !== 0 });
   signal.throwIfAborted();
   if (threw) printError(String(value));
-  else if (!line.has('quiet')) await printer.print(value, { outputter, failed: retcode !== 0 });
   return Number(retcode !== 0);
+}
+
+function print(line: string): Promise<boolean> {
+  return new Promise((resolve) => process.stdout.write(`${escapeControls(line)}\n`, (error) => resolve(!error)));
 }
 
 void runCommand({
@@ -62,5 +70,6 @@ void runCommand({
   usage: '<runner> [arguments]',
   summary: 'Run a function on the master, such as jobs.lookup_jid or manage.up.',
   flags: FLAGS,
+  words: ['runner'],
   run: saltRun,
 });

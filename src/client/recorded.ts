@@ -15,7 +15,7 @@ export async function runRecorded<T extends CallOutcome>(
   run: (ctx: Context) => Promise<T>,
 ): Promise<T & { readonly jid: string }> {
   const { fleet, log } = ctx;
-  const recorded = await fleet?.ask('runs.begin', writeMasterCall(call)).then(str, (error) => {
+  const recorded = await fleet?.ask('runs.begin', writeMasterCall(call).set('pid', process.pid)).then(str, (error) => {
     log.debug(`${call.fun} is not recorded as a job: ${messageOf(error)}`);
   });
   const jid = recorded ?? newJid();

@@ -17,6 +17,8 @@ export interface MasterLink {
 }
 
 export interface PillarRequest {
+  /** Another minion's ID. Only a process that reads the pillar tree itself, such as a runner, honours it. */
+  readonly id?: string;
   readonly grains: Dict;
   readonly saltenv: string | null;
   readonly pillarenv: string | null;
@@ -53,6 +55,8 @@ export interface JobInfo {
   readonly published: Dict;
   /** Present only when the operator asked to follow the job live. */
   readonly progress?: (progress: JobProgress) => void;
+  /** Present under `salt-run`: writes a line to the operator at once. Gives false when nobody reads any more. */
+  readonly print?: (line: string) => Promise<boolean>;
 }
 
 /** Holds values on behalf of code that may keep no globals. */

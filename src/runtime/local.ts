@@ -70,7 +70,7 @@ function contextData(host: Host, grains: Dict, roots: 'file_roots' | 'pillar_roo
 /** A process that runs one job and ends: there are no later jobs to refresh for, and no others to see. */
 function standaloneNode(host: Host): NodeControl {
   return {
-    compilePillar: (request) => compilePillarFor(host, host.opts.str('id'), request),
+    compilePillar: (request) => compilePillarFor(host, request.id ?? host.opts.str('id'), request),
     loadGrains: async () => (await import('../builtin/grains/load.js')).loadGrains(host.opts, host.log),
     refreshPillar: async () => {},
     refreshGrains: async () => {},

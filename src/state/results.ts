@@ -43,7 +43,7 @@ function redact(value: Value): Value {
 /** Puts a finished state on the master's event bus, if `fire_event` or `state_events` asks for that. */
 export async function announce(chunk: Chunk, entry: Dict, total: number, ctx: Context): Promise<void> {
   const fireEvent = chunk.args.get('fire_event');
-  if (!ctx.master || !(truthy(fireEvent) || ctx.opts.bool('state_events'))) return;
+  if (!(ctx.master || ctx.fleet) || !(truthy(fireEvent) || ctx.opts.bool('state_events'))) return;
   const [{ jid }, id] = [ctx.job, ctx.opts.str('id')];
   const label = fireEvent === true ? entry.get('name') : fireEvent;
   const event =
@@ -54,7 +54,8 @@ export async function announce(chunk: Chunk, entry: Dict, total: number, ctx: Co
           data: dict({ ret: entry, len: total }),
         };
   try {
-    await ctx.master.request('_minion_event', dict({ ...event, jid }), ctx.signal);
+    if (ctx.master) await ctx.master.request('_minion_event', dict({ ...event, jid }), ctx.signal);
+    else await ctx.fleet?.fire(event.tag, event.data);
   } catch (error) {
     ctx.log.warn(`The event for the state '${chunk.id}' did not reach the master: ${messageOf(error)}`);
   }

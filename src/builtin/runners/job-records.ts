@@ -3,7 +3,7 @@ import type { Context } from '../../plugin/context.js';
 import { mustBe, Param } from '../../plugin/params.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-import { fleetOf } from './fleet-calls.js';
+import { fleetOf, pairsToDict } from './fleet-calls.js';
 
 const MONTHS = ['Jan', 'Feb', 'Mar', 'Apr', 'May', 'Jun', 'Jul', 'Aug', 'Sep', 'Oct', 'Nov', 'Dec'];
 
@@ -20,12 +20,7 @@ export async function readJob(ctx: Context, jid: string): Promise<JobRecord> {
     fleet.ask('jobs.get', dict({ jid })),
     fleet.ask('jobs.returns', dict({ jid })),
   ]);
-  const results = new Dict();
-  for (const pair of sequenceOf(returns) ?? []) {
-    const [id = null, load = null] = sequenceOf(pair) ?? [];
-    results.set(id, load);
-  }
-  return { job: job instanceof Dict ? job : undefined, results };
+  return { job: job instanceof Dict ? job : undefined, results: pairsToDict(returns) };
 }
 
 /** For the master's commands that answer with publish loads. */

@@ -211,6 +211,12 @@ export const functions: FunctionTable = {
     examples: ['salt-run jobs.active'],
     run: (_, ctx) => activeJobs(ctx),
   }),
+  master: defineFunction({
+    summary: 'List the runners and wheel functions that are in progress, such as orchestrations.',
+    params: {},
+    examples: ['salt-run jobs.master'],
+    run: (_, ctx) => fleetOf(ctx).ask('runs.list', new Dict()),
+  }),
   list_waiting: defineFunction({
     summary: 'List the jobs that the master keeps for minions which have not been handed them yet.',
     params: { minion: p.str('Only those that wait for this minion.').optional() },

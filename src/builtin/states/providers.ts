@@ -13,6 +13,7 @@ export const builtinStates: ProviderTable<StateSpec> = {
   ini: [{ load: async () => (await import('./ini.js')).states }],
   module: [{ load: async () => (await import('./module.js')).states }],
   ssh_auth: [{ load: async () => (await import('./ssh-auth.js')).states }],
+  salt: [{ load: async () => (await import('./salt.js')).states }],
   stateconf: [{ load: async () => (await import('./stateconf.js')).states }],
   test: [{ load: async () => (await import('./test.js')).states }],
   file: [{ load: async () => (await import('./file.js')).states }],

@@ -11,6 +11,7 @@ import type { MasterCore } from '../core.js';
 import { beginRun, callOnMaster, endRun, fireEvent, followEvents } from '../runs/commands.js';
 import type { Runs } from '../runs/runs.js';
 import { type Authoriser, type Caller, refusal } from './authorise.js';
+import { clearMinionData, readMine, readMinionData } from './minion-data.js';
 import type { Presence } from './presence.js';
 import { FIND_JOB } from './probes.js';
 import { listOf } from './rules.js';
@@ -38,6 +39,10 @@ const COMMANDS: ReadonlyMap<string, Command> = new Map<string, Command>([
   ['minions.match', forAdministrator(matchMinions)],
   ['minions.presence', forAdministrator(listPresence)],
   ['minions.remove', forAdministrator(removeKeys)],
+  ['minions.data', forAdministrator(readMinionData, "read minions' data")],
+  ['minions.clear', forAdministrator(clearMinionData, "clear minions' data")],
+  ['mine.get', forAdministrator(readMine, 'read the mine')],
+  ['runs.list', forAdministrator(async ({ runs }) => runs.inProgress(), 'list the runners in progress')],
   ['runs.call', callOnMaster],
   ['runs.begin', forAdministrator(beginRun, 'record a runner')],
   ['runs.end', forAdministrator(endRun, 'record a runner')],

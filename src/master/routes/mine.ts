@@ -60,6 +60,12 @@ export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: 
   };
 }
 
+/** An entry's data, or undefined if its minion shares it only with some others. */
+export function sharedWithAll(entry: Value): Value | undefined {
+  if (!(entry instanceof Dict && entry.has(ACL_MARK))) return entry;
+  return truthy(entry.get('allow_tgt')) ? undefined : (entry.get(ACL_DATA) ?? null);
+}
+
 /** One minion's view of the mine, for one request. */
 class MineReader {
   /** Whether each `allow_tgt` met so far includes this minion. */

@@ -1,4 +1,4 @@
-import { readCallResult, readMasterCall, textField, writeCallResult } from '../../client/messages.js';
+import { numberField, readCallResult, readMasterCall, textField, writeCallResult } from '../../client/messages.js';
 import { BoundedQueue } from '../../core/bounded-queue.js';
 import { ArgumentError, SaltError } from '../../core/errors.js';
 import { isJid } from '../../core/jid.js';
@@ -25,7 +25,7 @@ export async function* callOnMaster({ runs }: Parts, caller: Caller, body: Dict)
 }
 
 export async function beginRun({ runs }: Parts, caller: Caller, body: Dict): Promise<Value> {
-  return runs.begin(caller, readMasterCall(body));
+  return runs.begin(caller, readMasterCall(body), numberField(body, 'pid'));
 }
 
 export async function endRun({ runs }: Parts, caller: Caller, body: Dict): Promise<Value> {

@@ -1,4 +1,4 @@
-import { messageOf, RefusedError } from '../../core/errors.js';
+import { errorCode, messageOf, RefusedError } from '../../core/errors.js';
 import type { JidSource } from '../../core/jid.js';
 import type { CallOutcome, CallResult, MasterCall } from '../../plugin/fleet.js';
 import { parseWireArgs } from '../../plugin/wire-args.js';
@@ -23,6 +23,8 @@ export interface StartedRun {
 /** The one way in which the master runs a runner or wheel function for someone, and the record of all such jobs. */
 export class Runs {
   readonly #processes: RunnerProcesses;
+  /** Every call that has begun and not ended, with the process that answers for it. */
+  readonly #begun = new Map<string, { readonly pid: number; readonly summary: Dict }>();
   readonly #running = new Set<Promise<unknown>>();
 
   constructor(private readonly parts: RunParts) {
@@ -46,13 +48,15 @@ export class Runs {
   }
 
   /** Records and announces the start of a call, wherever it runs, and gives its job ID. */
-  async begin(caller: Caller, call: MasterCall): Promise<string> {
+  async begin(caller: Caller, call: MasterCall, pid: number = process.pid): Promise<string> {
     const { jids, log, bus } = this.parts;
     // A query of the jobs is stored only at its end, so that it does not find itself.
     const storesNow = !call.fun.startsWith('jobs.');
     let jid = jids.next();
     while (storesNow && !(await this.#addJob(caller, call, jid))) jid = jids.next();
     log.info(`User ${caller.user} started ${call.client} ${call.fun} with jid ${jid}`);
+    this.#forgetDead();
+    if (storesNow) this.#begun.set(jid, { pid, summary: describe(caller, call, jid).set('pid', pid) });
     bus.fire(tagOf(call, jid, 'new'), describe(caller, call, jid));
     return jid;
   }
@@ -60,6 +64,7 @@ export class Runs {
   async end(caller: Caller, call: MasterCall, { jid, value, retcode, success }: CallResult): Promise<void> {
     const { store, opts, bus } = this.parts;
     const data = describe(caller, call, jid).update(dict({ return: withoutSecrets(call, value), success, retcode }));
+    this.#begun.delete(jid);
     try {
       if (!opts.bool('runner_returns')) return;
       await this.#addJob(caller, call, jid);
@@ -68,6 +73,11 @@ export class Runs {
     } finally {
       bus.fire(tagOf(call, jid, 'ret'), new Dict(data));
     }
+  }
+
+  inProgress(): Dict[] {
+    this.#forgetDead();
+    return Array.from(this.#begun.values(), ({ summary }) => summary);
   }
 
   /** Calls in progress are recorded as having failed. */
@@ -87,6 +97,11 @@ export class Runs {
     return result;
   }
 
+  /** A `salt-run` that is killed never reports its end. */
+  #forgetDead(): void {
+    for (const [jid, { pid }] of this.#begun) if (pid !== process.pid && !isAlive(pid)) this.#begun.delete(jid);
+  }
+
   /** False if the ID is taken. */
   async #addJob({ user }: Caller, call: MasterCall, jid: string): Promise<boolean> {
     const { store, opts } = this.parts;
@@ -94,6 +109,14 @@ export class Runs {
     const [fun, id] = [`${call.client}.${call.fun}`, opts.str('id')];
     const load = dict({ jid, fun, arg: [...call.arg], tgt: id, tgt_type: 'list', user });
     return store.jobs.add({ jid, fun, user, load, minions: [], openEnded: false });
+  }
+}
+
+function isAlive(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return errorCode(error) === 'EPERM';
   }
 }
 
