@@ -31,9 +31,9 @@ const FLAGS = {
 
 async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signal: AbortSignal): Promise<number> {
   const overrides = { ...outputOverrides(line), timeout: line.number('timeout') };
-  const { opts, log } = await loadSettings(line, { role: 'master', overrides });
-  const printer = new Printer(opts, line);
   const [fun, ...words] = allWords(line);
+  const { opts, log } = await loadSettings(line, { role: 'master', overrides, despiteFaults: fun === 'migrate.check' });
+  const printer = new Printer(opts, line);
   const base = await runnerContext({ opts: opts.with(dict({ __cli: 'salt-run' })), log, signal });
   if (fun === undefined || line.has('doc')) {
     const docs = await base.call('sys.runner_doc', fun === undefined ? [] : [fun]);

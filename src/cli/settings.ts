@@ -1,4 +1,4 @@
-import { loadConfig } from '../config/load.js';
+import { loadConfig, reviewConfig } from '../config/load.js';
 import { logSettings } from '../config/log-settings.js';
 import type { Opts } from '../config/opts.js';
 import { LOG_LEVELS, openLog } from '../core/log.js';
@@ -20,6 +20,8 @@ export interface SettingsRequest {
   readonly overrides?: Readonly<Record<string, Value | undefined>>;
   /** Whether it writes to the configured log file. Others write to a file only when `--log-file` names one. */
   readonly ownsLogFile?: boolean;
+  /** For the command that reports the config's faults, and so must run despite them. */
+  readonly despiteFaults?: boolean;
 }
 
 /** The config files with the command line laid over them, and the log that they describe. */
@@ -30,7 +32,10 @@ export async function loadSettings(line: CommandLine<CommonFlag>, request: Setti
     log_file: line.text('log-file'),
     ...request.overrides,
   });
-  const { opts, warnings } = await loadConfig(request.role, line.text('config-dir'), overrides);
+  const folder = line.text('config-dir');
+  const { opts, warnings } = request.despiteFaults
+    ? { ...(await reviewConfig(request.role, folder, overrides)), warnings: [] }
+    : await loadConfig(request.role, folder, overrides);
   const settings = logSettings(opts);
   const log = await openLog(request.ownsLogFile || line.has('log-file') ? settings : { ...settings, file: undefined });
   return { opts, log, warnings };

@@ -26,11 +26,7 @@ export interface LoadedConfig {
  * environment or the default names it. Throws one ConfigError that lists every fault.
  */
 export async function loadConfig(role: Role, configDir?: string, overrides: Dict = new Dict()): Promise<LoadedConfig> {
-  const path = configFile(role, configDir);
-  const findings: Findings = { faults: [], warnings: [] };
-  const reader = new ConfigReader(findings);
-  const fromFiles = await reader.read(path, defaultOf('default_include', role));
-  const given = checkSettings(withCurrentNames(fromFiles), role, findings);
+  const { path, findings, reader, given } = await readSettings(role, configDir);
   const flagFindings: Findings = { faults: [], warnings: [] };
   given.update(checkSettings(overrides, role, flagFindings));
 
@@ -44,12 +40,46 @@ export async function loadConfig(role: Role, configDir?: string, overrides: Dict
   if (faults[0] !== undefined) throw new ConfigError(faults[0]);
   const warnings = await describe('warnings');
 
-  const data = listedDefaults(role).set('user', currentUser()).update(given);
-  data.update(dict({ __role: role, conf_file: path, config_dir: dirname(path), saltversion: SALT_VERSION }));
+  const data = overDefaults(given, role, path);
   const opts = new Opts(data);
   data.set('id', await identify(opts, role, (message) => warnings.push(message)));
   data.update(resolvePaths(opts, given));
   return { opts, warnings };
+}
+
+export interface ReviewedConfig extends Findings {
+  readonly opts: Opts;
+  readonly placeOf: ConfigReader['placeOf'];
+}
+
+/** Reads a config whatever its faults, and writes nothing. An option that is at fault keeps its default. */
+export async function reviewConfig(
+  role: Role,
+  configDir?: string,
+  overrides: Dict = new Dict(),
+): Promise<ReviewedConfig> {
+  const { path, findings, reader, given } = await readSettings(role, configDir);
+  for (const { key } of findings.faults) if (key !== undefined) given.delete(key);
+  const data = overDefaults(given.update(overrides), role, path);
+  const opts = new Opts(data);
+  data.update(resolvePaths(opts, given));
+  return { ...findings, opts, placeOf: (key) => reader.placeOf(key) };
+}
+
+async function readSettings(
+  role: Role,
+  configDir: string | undefined,
+): Promise<{ path: string; findings: Findings; reader: ConfigReader; given: Dict }> {
+  const path = configFile(role, configDir);
+  const findings: Findings = { faults: [], warnings: [] };
+  const reader = new ConfigReader(findings);
+  const fromFiles = await reader.read(path, defaultOf('default_include', role));
+  return { path, findings, reader, given: checkSettings(withCurrentNames(fromFiles), role, findings) };
+}
+
+function overDefaults(given: Dict, role: Role, path: string): Dict {
+  const data = listedDefaults(role).set('user', currentUser()).update(given);
+  return data.update(dict({ __role: role, conf_file: path, config_dir: dirname(path), saltversion: SALT_VERSION }));
 }
 
 function configFile(role: Role, configDir: string | undefined): string {

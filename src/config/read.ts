@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import { errorCode, isExplained } from '../core/errors.js';
-import { placeAt, SourceError } from '../core/source-error.js';
+import { placeAt, SourceError, type SourcePlace } from '../core/source-error.js';
 import { decodeSource } from '../core/text.js';
 import { parseJson } from '../value/json.js';
 import { updateInPlace } from '../value/merge.js';
@@ -38,11 +38,15 @@ export class ConfigReader {
 
   /** The finding's message, after the file and line that set its key. */
   async describe({ message, key }: Finding): Promise<string> {
+    const place = await this.placeOf(key);
+    return place ? `${place.file}, line ${place.line}: ${message}` : message;
+  }
+
+  async placeOf(key: Value | undefined): Promise<SourcePlace | undefined> {
     const origin = key === undefined ? undefined : this.#origins.get(key);
-    if (!origin || key === undefined) return message;
+    if (!origin || key === undefined) return undefined;
     const { locateInYaml } = await import('../yaml/load.js');
-    const { line } = placeAt(origin.path, origin.text, locateInYaml(origin.text, [key]) ?? 0);
-    return `${origin.path}, line ${line}: ${message}`;
+    return placeAt(origin.path, origin.text, locateInYaml(origin.text, [key]) ?? 0);
   }
 
   /** `chain` holds the files that led here, ending with the one that has these patterns. */

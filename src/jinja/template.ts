@@ -11,7 +11,7 @@ import { chainOf, placeOf, type Source, syntaxError } from './site.js';
 import type { Application } from './syntax/ast.js';
 import { Delimiters, tokenize } from './syntax/lexer.js';
 import type { SyntaxOptions } from './syntax/options.js';
-import { Parser, type TagParser } from './syntax/parser.js';
+import { type ParsedTemplate, Parser, type TagParser } from './syntax/parser.js';
 import { JINJA_TAGS } from './syntax/tags.js';
 import { TokenStream } from './syntax/token-stream.js';
 
@@ -35,7 +35,7 @@ export class Compiler {
   readonly #tags: ReadonlyMap<string, TagParser>;
 
   constructor(extraTags: Readonly<Record<string, TagParser>>) {
-    this.#tags = new Map(Object.entries({ ...JINJA_TAGS, ...extraTags }));
+    this.#tags = withJinjaTags(extraTags);
   }
 
   /** `skippedLine` is the index of a line, such as a header, that is no part of the template. */
@@ -52,19 +52,49 @@ export class Compiler {
   }
 
   #build(source: Source, delimiters: Delimiters, skippedLine: number): Template {
-    try {
-      const tokens = new TokenStream(source, tokenize(source, delimiters, skippedLine));
-      const { body, blocks, required } = new Parser(tokens, delimiters.options.newline_sequence, this.#tags).template();
+    return withinStack(source, () => {
+      const { body, blocks, required } = parse(source, delimiters, this.#tags, skippedLine);
       return {
         source,
         body: compileBody(body),
         blocks: blocks.map((block) => ({ ...block, body: compileBody(block.body) })),
         required,
       };
-    } catch (error) {
-      if (!(error instanceof RangeError)) throw error;
-      throw syntaxError('an expression or a chain of conditions is too long', { source, offset: 0 });
-    }
+    });
+  }
+}
+
+/** A template's syntax tree, for reading it without running it. Its text has `\n` for every line end. */
+export function parseTemplate(
+  source: Source,
+  options: SyntaxOptions,
+  extraTags: Readonly<Record<string, TagParser>>,
+  skippedLine: number,
+): ParsedTemplate {
+  const delimiters = new Delimiters({ ...options, newline_sequence: '\n' });
+  return withinStack(source, () => parse(source, delimiters, withJinjaTags(extraTags), skippedLine));
+}
+
+function withJinjaTags(extraTags: Readonly<Record<string, TagParser>>): ReadonlyMap<string, TagParser> {
+  return new Map(Object.entries({ ...JINJA_TAGS, ...extraTags }));
+}
+
+function parse(
+  source: Source,
+  delimiters: Delimiters,
+  tags: ReadonlyMap<string, TagParser>,
+  skippedLine: number,
+): ParsedTemplate {
+  const tokens = new TokenStream(source, tokenize(source, delimiters, skippedLine));
+  return new Parser(tokens, delimiters.options.newline_sequence, tags).template();
+}
+
+function withinStack<T>(source: Source, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    throw syntaxError('an expression or a chain of conditions is too long', { source, offset: 0 });
   }
 }
 

@@ -83,7 +83,7 @@ const OTHER_SALT_RENDERERS = 'aws_kms dson hjson json5 msgpack nacl pass toml to
 export async function renderPipeline(request: RenderRequest, ctx: Context): Promise<Rendered> {
   const { source, file, honourShebang } = request;
   const text = typeof source === 'string' ? source.replace(/^\ufeff/, '') : decodeSource(source, file);
-  const shebang = honourShebang ? /^#!(?!\/)([^\n]*)/.exec(text)?.[1] : undefined;
+  const shebang = honourShebang ? shebangOf(text) : undefined;
   const refuse = (reason: string, name: string): Error =>
     shebang === undefined ? new RefusedError(reason) : new SourceError(reason, placeAt(file, text, text.indexOf(name)));
   let stage: Stage = { data: text };
@@ -95,25 +95,40 @@ export async function renderPipeline(request: RenderRequest, ctx: Context): Prom
   return { data: restoresCrlf ? data.replaceAll('\n', '\r\n') : data, locate };
 }
 
+/** The pipe that a file's first line names, if it does. */
+export function shebangOf(text: string): string | undefined {
+  return /^#!(?!\/)([^\n]*)/.exec(text)?.[1];
+}
+
+/** Each renderer's name, followed by its options. */
+export function stepsOf(pipe: string): string[][] {
+  // `yaml_jinja` is the old spelling of `jinja|yaml`.
+  const modern = pipe.trim().replace(/^(yaml|json)_(jinja|mako|wempy)$/, '$2|$1');
+  return modern.split('|').map((step) => step.trim().split(/\s+/));
+}
+
+/** Why each renderer of the pipe that cannot be run cannot be. */
+export function pipeFaults(pipe: string): string[] {
+  return stepsOf(pipe).flatMap(([name = '']) => (entryOf(RENDERERS, name) ? [] : [unavailable(name)]));
+}
+
+function unavailable(name: string): string {
+  return `The renderer '${name}' is not available. ${whyUnavailable(name)}`;
+}
+
 function parsePipe(
   pipe: string,
   refuse: (reason: string, name: string) => Error,
   ctx: Context,
 ): { renderer: Renderer; options: string }[] {
   const [allowed, denied] = [ctx.opts.strings('renderer_whitelist'), ctx.opts.strings('renderer_blacklist')];
-  // `yaml_jinja` is the old spelling of `jinja|yaml`.
-  const steps = pipe
-    .trim()
-    .replace(/^(yaml|json)_(jinja|mako|wempy)$/, '$2|$1')
-    .split('|');
-  return steps.flatMap((step) => {
-    const [name = '', ...words] = step.trim().split(/\s+/);
+  return stepsOf(pipe).flatMap(([name = '', ...words]) => {
     if (denied.includes(name) || (allowed.length > 0 && !allowed.includes(name))) {
       ctx.log.warn(`The renderer "${name}" is disallowed by configuration and will be skipped.`);
       return [];
     }
     const renderer = entryOf(RENDERERS, name);
-    if (!renderer) throw refuse(`The renderer '${name}' is not available. ${whyUnavailable(name)}`, name);
+    if (!renderer) throw refuse(unavailable(name), name);
     return [{ renderer, options: words.join(' ') }];
   });
 }

@@ -9,7 +9,7 @@ import type { Arguments } from './arguments.js';
 import { fillSlots } from './slots.js';
 
 /** The arguments of a state that also apply to its `onlyif` and `unless` commands. */
-const COMMAND_OPTIONS: readonly string[] = [
+export const COMMAND_OPTIONS: readonly string[] = [
   'cwd',
   'env',
   'prepend_path',

@@ -15,4 +15,5 @@ export const builtinRunners: ProviderTable<FunctionSpec> = {
   salt: [{ load: async () => (await import('./salt.js')).functions }],
   state: [{ load: async () => (await import('./state.js')).functions }],
   test: [{ load: async () => (await import('./test.js')).functions }],
+  migrate: [{ load: async () => (await import('./migrate.js')).functions }],
 };

@@ -22,6 +22,11 @@ export const OUTPUTTERS: ReadonlyMap<string, Outputter> = new Map<string, Output
     'highstate',
     async (data, { opts, style }) => new (await import('./highstate.js')).Highstate(opts, style).lines(data).join('\n'),
   ],
+  [
+    'migration',
+    async (data, { style, failed }) =>
+      (await import('./migration.js')).migrationReport(data, style) ?? nestedLines(data, style, { failed }).join('\n'),
+  ],
   ['json', json],
   ['yaml', yaml],
   ['txt', txt],

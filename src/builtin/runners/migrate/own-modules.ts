@@ -1,0 +1,40 @@
+import { blocker, warning } from './findings.js';
+import { checkPython, pythonExports } from './python.js';
+import type { Support } from './support.js';
+import { type Inspection, readText, type TreeFile } from './tree.js';
+
+const CALLABLE_FOLDERS: ReadonlyMap<string, keyof Support> = new Map([
+  ['_modules', 'functions'],
+  ['_states', 'states'],
+  ['_runners', 'runners'],
+]);
+
+/** Salt loads these too. They take effect only where an option or a shebang names them, which is checked there. */
+const UNLOADED_FOLDERS =
+  /^_(?:auth|beacons|cache|clouds|engines|executors|fileserver|log_handlers|matchers|netapi|output|pillar|proxy|queues|renderers|returners|roster|sdb|serializers|thorium|tokens|tops|utils|wheel)$/;
+
+const MODULE_FILE = /^(_\w+)\/([\w-]+)(\/.+)?\.(py|[cm]?[jt]s|pyx|so|zip)$/;
+
+/** Makes the functions, states and runners that a tree brings count as supported. */
+export function declareOwnModules(files: readonly TreeFile[], { support, findings }: Inspection): void {
+  for (const file of files) {
+    const [, folder = '', module = '', inner, extension] = MODULE_FILE.exec(file.name) ?? [];
+    const table = CALLABLE_FOLDERS.get(folder);
+    if (!table) continue;
+    const source = extension === 'py' ? readText(file, findings.about(file.path)) : undefined;
+    const { aliases, members } = source === undefined ? { aliases: [], members: undefined } : pythonExports(source);
+    for (const name of [module, ...aliases]) support[table].addOwn(name, inner ? undefined : members);
+  }
+}
+
+export function checkOwnModules(files: readonly TreeFile[], { support, findings, saltInstalled }: Inspection): void {
+  for (const file of files) {
+    const [, folder = '', , , extension = ''] = MODULE_FILE.exec(file.name) ?? [];
+    const note = findings.about(file.path);
+    if (UNLOADED_FOLDERS.test(folder)) note(warning('python', `Modules in ${folder} are not loaded.`));
+    if (!CALLABLE_FOLDERS.has(folder) && folder !== '_grains') continue;
+    if (['pyx', 'so', 'zip'].includes(extension)) note(blocker('python', `A .${extension} module is not loaded.`));
+    const source = extension === 'py' ? readText(file, note) : undefined;
+    if (source !== undefined) checkPython(source, support, saltInstalled, note);
+  }
+}
