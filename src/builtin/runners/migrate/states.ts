@@ -4,7 +4,7 @@ import { GLOBAL_ARGUMENTS } from '../../../state/keywords.js';
 import { blocker, unjudged, type Verdict } from './findings.js';
 import { childNamed, type Entry, knownValue } from './outline.js';
 import { COMPUTED } from './sketch.js';
-import { judgeKeyword, type Names, type Support } from './support.js';
+import { type Callable, judgeKeyword, type Names, type Support } from './support.js';
 import { changedToBoolean, type NoteAt } from './values.js';
 
 const DOTTED = /^\w+\.\w+$/;
@@ -67,7 +67,7 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
   const module = name.slice(0, name.indexOf('.') + 1);
   const alternatives = siblings.filter((other) => other.name.startsWith(module) && other.name !== name);
   const declarations = [name, ...alternatives.map((other) => other.name)].flatMap((one) =>
-    support.states.declarations(one),
+    support.states.declarations(one).map((found) => (childNamed(entry, 'template') ? found : untemplated(found))),
   );
   const hasCondition = childNamed(entry, 'onlyif') ?? childNamed(entry, 'unless');
   for (const { key, value, offset } of entry.children) {
@@ -78,6 +78,14 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
   }
   checkCalls(name, entry, reader);
   checkTemplate(name, entry, reader);
+}
+
+/** Further keywords are variables for a state's template, so with no template they are mistakes. */
+function untemplated(declaration: Callable): Callable {
+  const params = Object.entries(declaration.params);
+  const kept = params.filter(([, { kind }]) => kind !== 'extra');
+  const takesVariables = kept.length < params.length && Object.hasOwn(declaration.params, 'template');
+  return takesVariables ? { ...declaration, params: Object.fromEntries(kept), toleratesUnknown: true } : declaration;
 }
 
 /** A reactor's file has the form of states, with names such as `local.state.apply`. */
@@ -108,7 +116,7 @@ function checkCalls(name: string, entry: Entry, { support: { functions, runners 
 function checkTemplate(name: string, entry: Entry, { note, onTemplate }: StateReader): void {
   const template = childNamed(entry, 'template');
   const engine = knownValue(template?.value);
-  if (!template || typeof engine !== 'string' || engine === 'None') return;
+  if (!template || typeof engine !== 'string' || engine === '') return;
   for (const fault of pipeFaults(engine)) note(blocker('renderer', fault), template.offset);
   if (engine !== 'jinja') return;
   const source = childNamed(entry, 'source');

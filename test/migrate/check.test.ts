@@ -1,0 +1,222 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync, readdirSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { expect, test } from 'vitest';
+import { reviewConfig } from '../../src/config/load.js';
+import { silentLogger } from '../../src/core/logger.js';
+import { runnerContext } from '../../src/runtime/local.js';
+import { runFunction } from '../../src/runtime/run-function.js';
+import { Fleet } from '../support/fleet.js';
+import { type Tree, writeTree } from '../support/folders.js';
+import { toPlain } from '../support/values.js';
+
+function installation(tree: Tree) {
+  const { dir } = Fleet.forTest();
+  const master = `root_dir: ${dir}/root\nfile_roots: {base: [${dir}/s]}\npillar_roots: {base: [${dir}/p]}\n`;
+  writeTree(dir, { ...tree, 'c/master': master + (tree['c/master'] ?? '') });
+  return dir;
+}
+
+/** Each finding as `level file:line message`. */
+async function check(tree: Tree, ...args: string[]) {
+  const dir = installation(tree);
+  const { opts } = await reviewConfig('master', join(dir, 'c'));
+  const ctx = await runnerContext({ opts, log: silentLogger, signal: new AbortController().signal });
+  const { value, retcode } = await runFunction(ctx, 'migrate.check', args, ctx.catalog.runners);
+  const report = toPlain(value) as Record<string, { file: string; line: number; message: string }[]>;
+  expect(retcode).toBe(Number(report.blockers.length > 0));
+  return ['blockers', 'warnings', 'unjudged'].flatMap((level) =>
+    report[level].map(({ file, line, message }) => `${level} ${relative(dir, file)}:${line} ${message}`),
+  );
+}
+
+const starting = (...starts: string[]) => starts.map((start) => expect.stringMatching(`^${start}`));
+
+const STATES = `include:
+  - other.thing
+{% for site in pillar.sites %}
+{{ site }}:
+  docker_container.running:
+    - image: x
+  file:
+    - manged
+{%- endfor %}
+short: npm.installed
+/etc/x:
+  {% if grains.id %}file.exists{% else %}file.mknod{% endif %}: []
+/etc/y:
+  file.managed:
+    - contents: |
+        gem.installed:
+          - port: 22:22
+{{ more | indent(8) }}
+    - mod: 600
+    - selinux: {{ label }}
+    - unless:
+      - fun: lvm.vgdisplay
+flow: {cmd.run: [{nmae: ls}]}
+extend:
+  old:
+    module.run:
+      - name: mysql.query
+  new:
+    module.wait:
+      - zfs.list: []
+computed:
+  file.{{ what }}: []
+windows:
+  chocolatey.installed: []
+`;
+
+test.each([
+  ['as written', STATES],
+  ['with CRLF and a byte order mark', `\ufeff${STATES.replaceAll('\n', '\r\n')}`],
+])('finds states and arguments in every form and branch, %s', async (_, text) => {
+  expect(await check({ 's/web.sls': text })).toEqual(
+    starting(
+      "blockers s/web.sls:5 The state 'docker_container.running' is not supported.$",
+      "blockers s/web.sls:7 The state 'file.manged' is not supported. Did you mean 'managed'",
+      "blockers s/web.sls:10 The state 'npm.installed'",
+      "blockers s/web.sls:12 The state 'file.mknod'",
+      "blockers s/web.sls:20 file.managed: The argument 'selinux' is not supported",
+      "blockers s/web.sls:22 The function 'lvm.vgdisplay'",
+      "blockers s/web.sls:27 The function 'mysql.query'",
+      "blockers s/web.sls:30 The function 'zfs.list'",
+      "warnings s/web.sls:19 file.managed: The argument 'mod' is unknown and has no effect. Did you mean 'mode'",
+      "warnings s/web.sls:23 cmd.run: The argument 'nmae'",
+      "warnings s/web.sls:34 The state 'chocolatey.installed' is not supported. It is not for Linux",
+      "unjudged s/web.sls:32 A template computes the state 'file.{{ }}'",
+    ),
+  );
+});
+
+test('follows states to their templates and macros, and runs none of them', async () => {
+  const { dir } = Fleet.forTest();
+  const found = await check({
+    's/top.sls': "base:\n  'web.example':\n    - web.init\n",
+    's/web/init.sls': `{% from tpldir ~ '/lib.txt' import site %}{{ salt['cmd.run']('touch ${dir}/ran') }}
+a:
+  file.managed:
+    - source: salt://{{ slspath }}/site.conf
+    - template: jinja
+    - port: 80
+b:
+  file.managed:
+    - template: mako
+`,
+    's/web/lib.txt': '{% macro site(name) %}\n{{ name }}:\n  apache_site.enabled:\n    - name: x\n{% endmacro %}',
+    's/web/site.conf': `{{ salt.vault.read('x') }}
+{% if x is shiny %}{{ x | to_nice_json }}{% endif %}
+{% if 'ldap.search' in salt %}{{ salt['ldap.search']() }}{% endif %}
+{{ salt[name]() }} {{ salt['no.such'] is defined }}
+{{ salt['grains.get']('a', defualt=1) }}`,
+    's/web/page.html': '{{ x | naturaltime }}',
+    's/web/chart.tpl': '{{ .Values.x }}',
+    's/tag.sls': '\n{% trans %}x{% endtrans %}',
+    's/broken.sls': '{% if %}',
+    's/objects.sls': '#!pyobjects\nFile.managed("/x")',
+  });
+  expect(found).toEqual(
+    starting(
+      "blockers s/objects.sls:1 The renderer 'pyobjects'",
+      "blockers s/tag.sls:2 The Jinja tag 'trans'",
+      "blockers s/web/init.sls:9 The renderer 'mako'",
+      "blockers s/web/lib.txt:3 The state 'apache_site.enabled'",
+      "blockers s/web/site.conf:1 The function 'vault.read'",
+      "blockers s/web/site.conf:2 The Jinja test 'shiny'",
+      "blockers s/web/site.conf:2 The Jinja filter 'to_nice_json'",
+      "blockers s/web/site.conf:5 grains.get: The argument 'defualt' is unknown. Did you mean 'default'",
+      "warnings s/web/page.html:1 The Jinja filter 'naturaltime'.* if the file is used as a template",
+      "warnings s/web/site.conf:3 The function 'ldap.search'.* asks first",
+      'unjudged s/broken.sls:1 The file was not checked. Jinja syntax error',
+      "unjudged s/web/site.conf:4 A template computes a function's name",
+    ),
+  );
+  expect(existsSync(join(dir, 'ran'))).toBe(false);
+});
+
+test('warns of values that YAML changes, and not of those that mean what they say', async () => {
+  const quiet =
+    "enabled: no\nmode: 0644\nports: ['22:22', 80:80]\nratio: 1.0\nminute: 05\nv: {{ a }}.10\nt: |\n  1.10\n";
+  expect(
+    await check({
+      'p/a.sls': `${quiet}ssh:\n  - 22:22 # forwarded\nversion: 1.10\ncountries: [SE, NO]\npin: 0644\non: push\n`,
+      's/map.jinja': "{% import_yaml tpldir ~ '/defaults.yaml' as d %}{% load_yaml as e %}\nphp: 8.10\n{% endload %}",
+      's/x/defaults.yaml': 'at: 12:30',
+      's/x/served.yaml': 'at: 12:30',
+    }),
+  ).toEqual(
+    starting(
+      'warnings p/a.sls:10 22:22 is read as 1342',
+      'warnings p/a.sls:11 1.10 is read as 1.1,',
+      'warnings p/a.sls:12 NO is read as False',
+      'warnings p/a.sls:13 0644 is read as 644',
+      'warnings p/a.sls:14 on is read as True',
+      'warnings s/map.jinja:2 8.10 is read as 8.1,',
+      'warnings s/x/defaults.yaml:1 12:30 is read as 750',
+    ),
+  );
+});
+
+const OWN: Tree = {
+  's/_modules/acme_mod.py': `"""
+import salt.utils.prose
+"""
+import os, salt.utils.files
+from salt.exceptions import CommandExecutionError
+try:
+    from salt import crypt
+except ImportError:
+    pass
+import yaml
+__virtualname__ = "acme"
+__func_alias__ = {"list_": "list"}
+def list_():
+    return __salt__["lvm.vgdisplay"]() + __salt__["cmd.run"]("ls")
+`,
+  's/_states/site.js': 'export const states = {};',
+  's/a.sls': '{{ salt.acme.list() }}{{ salt.acme.lost() }}\na:\n  site.present:\n    - anything: 1\n',
+};
+
+test("knows a tree's own modules, and what they import", async () => {
+  expect(await check(OWN)).toEqual(
+    starting(
+      "blockers s/_modules/acme_mod.py:4 The import 'salt.utils.files'",
+      "blockers s/_modules/acme_mod.py:14 The function 'lvm.vgdisplay'",
+      "blockers s/a.sls:1 The function 'acme.lost' is not supported. Did you mean 'list'",
+      "warnings s/_modules/acme_mod.py:7 The import 'salt.crypt'.* under a `try`",
+      "warnings s/_modules/acme_mod.py:10 Salt's packages carry 'yaml'",
+    ),
+  );
+  expect((await check(OWN, 'salt_installed=True')).filter((line) => line.includes('import'))).toEqual([]);
+});
+
+test('a tree that is supported has no findings, and an empty one is not passed in silence', async () => {
+  const sls = "{% set v = salt['pkg.version']('x') %}\na:\n  cmd.run:\n    - name: ls\n    - require: [{file: b}]\n";
+  expect(await check({ 's/a.sls': sls })).toEqual([]);
+  expect(await check({})).toEqual(starting('unjudged c/master:2 The state and pillar trees have no files'));
+});
+
+test('the command reports a config that stops every other, with no master, and writes nothing', async () => {
+  const dir = installation({
+    'c/master': 'order_masters: True\ntimeout: soon\n',
+    'c/minion.d/mine.conf': 'master: 127.0.0.1\nsudo_user: bob\nmine_functions:\n  lvm.vgdisplay: []\n',
+    's/a.sls': 'a: npm.installed\nb: npm.installed\n',
+  });
+  const before = readdirSync(dir, { recursive: true });
+  const run = (...args: string[]) =>
+    spawnSync(join(import.meta.dirname, '../../bin/salt-run'), ['-c', join(dir, 'c'), ...args], { encoding: 'utf8' });
+  const text = run('migrate.check');
+  expect(text.status).toBe(1);
+  expect(text.stdout).toContain(`  The state 'npm.installed' is not supported.\n      ${dir}/s/a.sls:1, 2\n`);
+  expect(text.stdout).toContain('Files: 1. Blockers: 6. Warnings: 0. Not judged: 0.');
+  const { blockers } = JSON.parse(run('migrate.check', '--out', 'json').stdout);
+  expect(blockers.slice(0, 4)).toMatchObject([
+    { kind: 'option', file: `${dir}/c/master`, line: 4, message: expect.stringContaining('order_masters') },
+    { kind: 'option', file: `${dir}/c/master`, line: 5 },
+    { kind: 'option', file: `${dir}/c/minion.d/mine.conf`, line: 2 },
+    { kind: 'function', file: `${dir}/c/minion.d/mine.conf`, line: 3 },
+  ]);
+  expect(run('manage.up').stderr).toContain('order_masters');
+  expect(readdirSync(dir, { recursive: true })).toEqual(before);
+});
