@@ -1,14 +1,12 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import type { Opts } from '../config/opts.js';
 import { bundlePath } from '../core/bundle.js';
 import { CommandError } from '../core/errors.js';
-import { onAbort } from '../core/lifecycle.js';
+import { LONGEST_TIMER_MS, onAbort } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
 import { killGroup } from '../core/process.js';
 import type { Dict, Value } from '../value/value.js';
 import { fromWire, toWire, type Wire } from './python/wire.js';
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface Task {
   readonly name: 'grains' | 'pillar';
@@ -24,7 +22,7 @@ export type FromApart =
  * It does one task at a time. If a task fails in any way, the next one gets a new process.
  */
 export class Apart {
-  #child: ReturnType<typeof spawn> | undefined;
+  #child: ChildProcess | undefined;
 
   constructor(
     private readonly opts: Opts,
@@ -47,7 +45,7 @@ export class Apart {
           timer = setTimeout(fail, Math.min(seconds * 1000, LONGEST_TIMER_MS), `it took over ${seconds} seconds`);
         }
         release = onAbort(signal, () => reject(signal?.reason));
-        child.on('error', (error) => fail(error.message));
+        child.removeAllListeners('error').on('error', (error) => fail(error.message));
         child.on('exit', (status, killer) => fail(`its process ended with ${killer ?? `status ${status}`}`));
         child.on('message', (message: FromApart) => {
           if ('level' in message) this.log[message.level](message.message);
@@ -63,7 +61,7 @@ export class Apart {
     } finally {
       clearTimeout(timer);
       release?.();
-      child.removeAllListeners('message');
+      child.removeAllListeners('message').removeAllListeners('exit');
     }
   }
 

@@ -30,7 +30,8 @@ export function withCustomModules(base: Context): Context {
     };
   };
   const reloadModules = (ctx: Context): void => {
-    current = ctx;
+    // The caller's own signal may end sooner than the job.
+    current = ctx.derive({ signal: base.signal });
     for (const shelf of Object.values(shelves)) shelf.clear();
     ctx.memo.of(Interpreters.create).forgetModules();
   };

@@ -103,6 +103,8 @@ export interface ContextData {
   readonly runas?: string;
   /** How many templates have called a function that renders the next. */
   readonly renderDepth?: number;
+  /** How many of a tree's own functions have called the next. */
+  readonly customDepth?: number;
   readonly log: Logger;
   /** Aborts when the job is killed. */
   readonly signal: AbortSignal;

@@ -1,6 +1,11 @@
+import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { loadConfig } from '../../src/config/load.js';
+import { silentLogger } from '../../src/core/logger.js';
+import { fetchDefaultPillar } from '../../src/minion/pillar.js';
+import { Dict } from '../../src/value/value.js';
 import { Fleet, type Node } from '../support/fleet.js';
-import { writeTree } from '../support/folders.js';
+import { tempFolder, writeTree } from '../support/folders.js';
 import { byId, jsModule } from './sources.js';
 
 const fleet = new Fleet({
@@ -61,4 +66,19 @@ test('the master syncs runners, and modules for rendering pillar', async () => {
   expect(await master.json('salt-run', 'saltutil.sync_all')).toMatchObject({ runners: ['runners.report'] });
   expect(await master.json('salt-run', 'report.up')).toEqual({ answering: ['web1'] });
   expect(await salt('web1', 'pillar.items')).toEqual({ rack: 'r12', who: 'web1' });
+});
+
+test('with local roots, pillar calls modules outside the daemon too', async () => {
+  const root = tempFolder({
+    'modules/site.js': jsModule({ pid: '() => process.pid' }),
+    'pillar/top.sls': "base: {'*': [p]}",
+    'pillar/p.sls': "pid: {{ salt['site.pid']() }}",
+  });
+  const config = { file_client: 'local', module_dirs: [root], pillar_roots: { base: [join(root, 'pillar')] } };
+  const { opts } = await loadConfig('minion', fleet.masterless('local', config).configDir);
+  const host = { opts, log: silentLogger, signal: new AbortController().signal };
+  const unused = { extended: false, request: () => Promise.reject(new Error('the master was asked')) };
+  const pid = (await fetchDefaultPillar(host, unused, new Dict())).get('pid');
+  expect(pid).toBeTypeOf('number');
+  expect(pid).not.toBe(process.pid);
 });

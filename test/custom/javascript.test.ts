@@ -87,6 +87,7 @@ describe('functions', () => {
         relay: "(_, ctx) => ctx.call('grains.get', ['absent'], { default: { a: 0.5 } })",
         context: '(_, ctx) => Object.keys(ctx).sort()',
         cycle: '() => { const a = []; a.push(a); return a; }',
+        endless: "(_, ctx) => ctx.call('a.endless')",
         forgot: "(_, ctx) => [ctx.call('test.ping')]",
       }),
     });
@@ -97,6 +98,7 @@ describe('functions', () => {
     expect(await call('a.relay')).toEqual({ a: 0.5 });
     expect(await call('a.context')).toEqual(['call', 'grains', 'log', 'pillar', 'signal']);
     await expect(call('a.cycle')).rejects.toThrow('holds itself');
+    await expect(call('a.endless')).rejects.toThrow('nested more than 100 deep');
     await expect(call('a.forgot')).rejects.toThrow('`await` missing');
   });
 

@@ -25,7 +25,8 @@ async function synced(states: Tree, config = {}) {
 
 describe('the same Python tree under Salt and here', () => {
   const nodes = [saltTools(), OUR_TOOLS].map((tools) => fleetWithTree().masterless('web1', {}, { tools }));
-  const both = (...args: string[]) => Promise.all(nodes.map(async (node) => (await node.json('salt-call', ...args)).local));
+  const both = (...args: string[]) =>
+    Promise.all(nodes.map(async (node) => (await node.json('salt-call', ...args)).local));
   let syncs: unknown[];
   beforeAll(async () => {
     syncs = await both('saltutil.sync_all');
@@ -35,7 +36,13 @@ describe('the same Python tree under Salt and here', () => {
 
   test.each(['False', 'True'])('gives the same results with test=%s', async (dry) => {
     const [theirs, ours] = (await both('state.apply', 'tour,notes', `test=${dry}`)).map((results) =>
-      Object.values(byId(results)).map(({ __id__, name, result, comment, changes }) => ({ __id__, name, result, comment, changes })),
+      Object.values(byId(results)).map(({ __id__, name, result, comment, changes }) => ({
+        __id__,
+        name,
+        result,
+        comment,
+        changes,
+      })),
     );
     expect(theirs).toHaveLength(6);
     expect(ours).toEqual(theirs);
@@ -110,22 +117,25 @@ def no(): raise CommandExecutionError('no')`,
 
   test('is re-entered through JavaScript and from threads, and while a module loads', async () => {
     const { call } = await synced({
-      '_modules/j.js': jsModule({ twice: "(_, ctx) => Promise.all([ctx.call('a.inner', [1]), ctx.call('a.inner', [2])])" }),
+      '_modules/j.js': jsModule({
+        twice: "(_, ctx) => Promise.all([ctx.call('a.inner', [1]), ctx.call('a.inner', [2])])",
+      }),
       '_modules/a.py': `
 from concurrent.futures import ThreadPoolExecutor
 def outer(): return __salt__['j.twice']()
 def inner(n): return __salt__['test.arg'](n)['args'][0]
 def threads(): return list(ThreadPoolExecutor(4).map(inner, range(20)))`,
-      '_modules/test.py': "def __virtual__(): return __salt__['test.ping']()\ndef mine(): return 1",
+      '_modules/test.py': "def __virtual__(): return __salt__['test.ping']()\ndef echo(text): return 'mine'",
     });
     expect(await call('a.outer')).toEqual([1, 2]);
     expect(await call('a.threads')).toEqual([...Array(20).keys()]);
-    expect(await call('test.mine')).toBe(1);
+    expect([await call('test.echo', ['x']), await call('test.ping')]).toEqual(['mine', true]);
   });
 
   test('sees a change to a module or a utility after a sync, and keeps __context__', async () => {
     const { call, fleet } = await synced({
-      '_modules/a.py': "import u\ndef f(): return [__context__.setdefault('first', u.N), u.N]",
+      '_modules/a/__init__.py': 'from .parts import f',
+      '_modules/a/parts.py': "import u\ndef f(): return [__context__.setdefault('first', u.N), u.N]",
       '_utils/u.py': 'N = 1',
     });
     expect(await call('a.f')).toEqual([1, 1]);
@@ -162,7 +172,7 @@ def malformed(name): return True`,
     });
     expect(byId(await call('state.apply', ['write'], { test: true })).out.result).toBeNull();
     expect(existsSync(join(work, 'out'))).toBe(false);
-    expect(byId(await call('state.apply', ['write', ], {}))).toMatchObject({
+    expect(byId(await call('state.apply', ['write']))).toMatchObject({
       early: { result: false },
       before: { result: true, comment: expect.stringContaining('is missing') },
       later: { result: true },
@@ -174,7 +184,9 @@ def malformed(name): return True`,
       c: { result: false, comment: expect.stringContaining('Malformed state return from s.malformed') },
       d: { result: false, comment: expect.stringContaining('Missing parameter other') },
     });
-    expect((await call('state.apply', ['bad'])).join()).toMatch(/salt:\/\/bad.sls", line 3.*return nothing.*NameError/s);
+    expect((await call('state.apply', ['bad'])).join()).toMatch(
+      /salt:\/\/bad.sls", line 3.*return nothing.*NameError/s,
+    );
   });
 });
 
@@ -211,7 +223,15 @@ def hang(path):
   test('the master runs Python runners and pillar', async () => {
     await master.run('salt-run', 'saltutil.sync_all');
     expect(await master.json('salt-run', 'report.count', 'x')).toEqual({ pattern: 'x', jobs: expect.any(Number) });
-    writeTree(fleet.pillar, { 'p.sls': "#!py\ndef run(): return {'who': __salt__['test.echo'](__grains__['rack'])}" });
+    writeTree(fleet.pillar, { 'p.sls': "#!py\ndef run(): return {'who': __salt__['words.echo'](__grains__['rack'])}" });
     expect(await salt('web1', 'pillar.items')).toEqual({ who: 'custom r12' });
   });
+});
+
+test('the example tree applies, with its Python grain and its JavaScript function and state', async () => {
+  const fleet = Fleet.forTest();
+  cpSync(new URL('../../examples/custom', import.meta.url), fleet.states, { recursive: true });
+  const file = join(fleet.dir, 'banner');
+  await fleet.masterless('r12-web1').run('salt-call', 'state.apply', `pillar={banner_file: ${file}}`);
+  expect(readFileSync(file, 'utf8')).toBe('This is ams/r12/r12-web1\n');
 });

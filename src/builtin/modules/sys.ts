@@ -106,5 +106,13 @@ export const functions: FunctionTable = {
   list_runner_functions: functionList('runners'),
   list_modules: moduleList('functions'),
   list_state_modules: moduleList('states'),
+  reload_modules: defineFunction({
+    summary: "Load the tree's own modules again for the rest of this job. Every job begins by doing so.",
+    params: {},
+    run: (_, ctx) => {
+      ctx.reloadModules?.(ctx);
+      return true;
+    },
+  }),
   list_runners: moduleList('runners'),
 };

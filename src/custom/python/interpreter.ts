@@ -3,13 +3,12 @@ import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { packagePath } from '../../core/bundle.js';
 import { ArgumentError, CommandError, errorCode, messageOf } from '../../core/errors.js';
-import { onAbort } from '../../core/lifecycle.js';
+import { LONGEST_TIMER_MS, onAbort } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import { killGroup } from '../../core/process.js';
 import type { Context } from '../../plugin/context.js';
 import type { Wire } from './wire.js';
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** How long a helper whose job has ended gets to run its exit handlers. */
 const EXIT_GRACE_MS = 1000;
 

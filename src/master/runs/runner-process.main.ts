@@ -27,7 +27,8 @@ async function run(host: Host, { jid, user, call: packed }: RunOrder): Promise<U
     const call = readMasterCall(unpack(packed, { keepBinary: true }) as Dict);
     const base = await runnerContext(host);
     const ctx = base.derive({ fleet, job: { ...base.job, jid, fun: call.fun } });
-    return pack(writeCallResult({ ...(await runMasterCall(ctx, call)), jid }));
+    const result = await runMasterCall(ctx, call).finally(() => ctx.memo.release());
+    return pack(writeCallResult({ ...result, jid }));
   } catch (error) {
     return pack(writeCallResult({ jid, value: `ERROR: ${messageOf(error)}`, retcode: 1, success: false, threw: true }));
   } finally {
