@@ -12,6 +12,8 @@ export interface Report {
   readonly changes: Dict;
   /** Further keys for the state's entry in the run's result. */
   readonly extra?: Dict;
+  /** Its changes do not stand in for a reaction to the states that it watches, as they otherwise would. */
+  readonly stillReacts?: boolean;
 }
 
 /** What a state found and what it would do. The engine reports `predicted` in a dry run, and otherwise calls `apply`. */

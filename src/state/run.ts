@@ -132,6 +132,9 @@ class Run {
     let report = await call.run(purpose === 'listener' ? [] : undefined);
     if (triggers && report.changes.size === 0 && !truthy(report.extra?.get('skip_watch'))) {
       report = await call.run(triggers);
+    } else if (triggers && report.stillReacts) {
+      const { result, comment, changes } = await call.run(triggers);
+      report = { result, comment: `${report.comment}\n${comment}`, changes: report.changes.update(changes) };
     }
     const details = stopwatch.read();
     return { report, runNumber, details: call.warnings.length > 0 ? details.set('warnings', call.warnings) : details };

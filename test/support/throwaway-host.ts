@@ -15,5 +15,5 @@ export function sh(script: string) {
 
 /** Installs packages of test/system/packages.txt. They stay for the test files that follow. */
 export function installPackages(...names: string[]) {
-  execFileSync('apt-get', ['-qq', 'install', '--no-install-recommends', ...names], { stdio: 'pipe' });
+  execFileSync('apt-get', ['-qq', 'install', '--no-install-recommends', '--no-upgrade', ...names], { stdio: 'pipe' });
 }

@@ -1,6 +1,7 @@
 import type { ProviderTable } from '../../plugin/catalog.js';
 import type { FunctionSpec } from '../../plugin/function.js';
 import { Dict, type Value } from '../../value/value.js';
+import { unlessFamily } from '../system/os-family.js';
 
 /** A plain command only waits for its process. One with `template`, by keyword or position, needs a job process. */
 function rendersNothing(name: string, wireArg: readonly Value[]): boolean {
@@ -8,21 +9,19 @@ function rendersNothing(name: string, wireArg: readonly Value[]): boolean {
   return !name.startsWith('cmd.script') && wireArg.every(plain);
 }
 
-function unlessFamily(...families: readonly Value[]): (grains: Dict) => string | undefined {
-  const reason = 'There is no provider for this operating system.';
-  return (grains) => (families.includes(grains.get('os_family') ?? null) ? undefined : reason);
-}
-
 export const builtinFunctions: ProviderTable<FunctionSpec> = {
   // In alphabetical order.
   archive: [{ load: async () => (await import('./archive.js')).functions }],
-  alternatives: [{ load: async () => (await import('./alternatives.js')).functions, light: true }],
+  alternatives: [
+    { load: async () => (await import('./alternatives.js')).functions, light: (name) => /\.(show|check)_/.test(name) },
+  ],
   cmd: [{ load: async () => (await import('./cmd.js')).functions, light: rendersNothing }],
   config: [{ load: async () => (await import('./config.js')).functions, light: true }],
   cp: [
     { load: async () => (await import('./cp.js')).functions, light: (name) => /^cp\.(push|list_master)/.test(name) },
   ],
   cron: [{ load: async () => (await import('./cron.js')).functions }],
+  debconf: [{ load: async () => (await import('./debconf.js')).functions, unavailable: unlessFamily('Debian') }],
   defaults: [{ load: async () => (await import('./defaults.js')).functions }],
   dig: [{ load: async () => (await import('./dig.js')).functions, light: true }],
   disk: [{ load: async () => (await import('./disk.js')).functions, light: true }],
@@ -42,8 +41,8 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   network: [{ load: async () => (await import('./network.js')).functions, light: true }],
   pillar: [{ load: async () => (await import('./pillar.js')).functions, light: true }],
   pkg: [
-    { load: async () => (await import('./pkg/dpkg.js')).functions, unavailable: unlessFamily('Debian') },
-    { load: async () => (await import('./pkg/rpm.js')).functions, unavailable: unlessFamily('RedHat', 'Suse') },
+    { load: async () => (await import('./pkg.js')).functions, unavailable: unlessFamily('Debian', 'RedHat') },
+    { load: async () => (await import('./pkg/query.js')).databaseFunctions, unavailable: unlessFamily('Suse') },
   ],
   random: [{ load: async () => (await import('./random.js')).functions }],
   saltutil: [
@@ -52,6 +51,8 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
       light: (name) => !name.startsWith('saltutil.sync_'),
     },
   ],
+  saltutil: [{ load: async () => (await import('./saltutil.js')).functions, light: true }],
+  service: [{ load: async () => (await import('./service.js')).functions }],
   shadow: [{ load: async () => (await import('./shadow.js')).functions }],
   slsutil: [{ load: async () => (await import('./slsutil.js')).functions }],
   state: [{ load: async () => (await import('./state.js')).functions }],

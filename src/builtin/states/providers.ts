@@ -1,17 +1,23 @@
 import type { ProviderTable } from '../../plugin/catalog.js';
 import type { StateSpec } from '../../plugin/state.js';
+import { unlessFamily } from '../system/os-family.js';
 
 export const builtinStates: ProviderTable<StateSpec> = {
   // In alphabetical order.
+  alternatives: [{ load: async () => (await import('./alternatives.js')).states }],
   archive: [{ load: async () => (await import('./archive.js')).states }],
   cmd: [{ load: async () => (await import('./cmd.js')).states }],
   cron: [{ load: async () => (await import('./cron.js')).states }],
+  debconf: [{ load: async () => (await import('./debconf.js')).states, unavailable: unlessFamily('Debian') }],
   environ: [{ load: async () => (await import('./environ.js')).states }],
   grains: [{ load: async () => (await import('./grains.js')).states }],
   group: [{ load: async () => (await import('./group.js')).states }],
   host: [{ load: async () => (await import('./host.js')).states }],
   ini: [{ load: async () => (await import('./ini.js')).states }],
   module: [{ load: async () => (await import('./module.js')).states }],
+  pkg: [{ load: async () => (await import('./pkg.js')).states, unavailable: unlessFamily('Debian', 'RedHat') }],
+  pkgrepo: [{ load: async () => (await import('./pkgrepo.js')).states, unavailable: unlessFamily('Debian', 'RedHat') }],
+  service: [{ load: async () => (await import('./service.js')).states }],
   ssh_auth: [{ load: async () => (await import('./ssh-auth.js')).states }],
   salt: [{ load: async () => (await import('./salt.js')).states }],
   stateconf: [{ load: async () => (await import('./stateconf.js')).states }],

@@ -1,44 +1,12 @@
-import { CommandError } from '../../../core/errors.js';
-import { runProgram } from '../../../core/process.js';
 import type { Context } from '../../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../../plugin/function.js';
 import { type Args, p } from '../../../plugin/params.js';
-import { fnmatch } from '../../../value/glob.js';
 import { str } from '../../../value/repr.js';
 import { Dict, type Value } from '../../../value/value.js';
-import { which } from '../../system/which.js';
-import type { VersionOrder } from './versions.js';
-
-export interface Package {
-  /** With its architecture where that is not the machine's own. */
-  readonly name: string;
-  readonly version: string;
-  /** `removed` keeps only its config files; `purge_desired` is installed but marked for purging. */
-  readonly status: 'installed' | 'removed' | 'purge_desired';
-}
-
-/** One kind of package database. */
-export interface PackageDatabase {
-  read(ctx: Context): Promise<Package[]>;
-  readonly compare: VersionOrder;
-}
-
-/** The database as this job last read it. Whatever installs or removes a package must clear `packages`. */
-function snapshot(): { packages?: Promise<Package[]> } {
-  return {};
-}
-
-/** The tab-separated rows that a query program prints. */
-export async function queryRows(ctx: Context, [program = '', ...args]: readonly string[]): Promise<string[][]> {
-  const { retcode, stdout, stderr } = await runProgram([which(program) ?? program, ...args], { signal: ctx.signal });
-  if (retcode !== 0)
-    throw new CommandError(`${program} could not read the package database: ${stderr.toString().trim()}`);
-  return stdout
-    .toString('utf8')
-    .split('\n')
-    .filter(Boolean)
-    .map((line) => line.split('\t'));
-}
+import { expandName, Packages, type Versions } from '../../system/packages/packages.js';
+import { packageName, repoParams } from '../../system/packages/params.js';
+import { withoutEpoch } from '../../system/packages/versions.js';
+import { switchParam } from '../../system/switch-param.js';
 
 const listing = {
   versions_as_list: p.bool('Give a list of versions for each package, not one text').default(false),
@@ -49,53 +17,129 @@ const listing = {
   kwargs: p.extra('Options for installing, which do not affect a query'),
 };
 
-/** The functions that every package provider has. */
-export function queryFunctions(database: PackageDatabase): FunctionTable {
-  const versionsByName = async (ctx: Context, a: Args<typeof listing>): Promise<Map<string, string[]>> => {
-    const known = ctx.memo.of(snapshot);
-    if (!known.packages || !a.use_context) known.packages = database.read(ctx);
-    const wanted = a.removed ? ['removed'] : a.purge_desired ? ['purge_desired'] : ['installed', 'purge_desired'];
-    const versions = new Map<string, string[]>();
-    for (const { name, version, status } of await known.packages) {
-      if (wanted.includes(status))
-        versions.set(name, [...new Set([...(versions.get(name) ?? []), version])].sort(database.compare));
-    }
-    return versions;
-  };
-  const present = (versions: string[] | undefined, asList: boolean): Value =>
-    asList ? (versions ?? []) : (versions?.join(',') ?? '');
-  return {
-    list_pkgs: defineFunction({
-      summary: 'List the installed packages with their versions.',
-      params: listing,
-      run: async (a, ctx) =>
-        new Dict(Array.from(await versionsByName(ctx, a), ([name, all]) => [name, present(all, a.versions_as_list)])),
-    }),
-    version: defineFunction({
-      summary: "Give a package's installed version, or '' if it has none. Several names or a glob give a mapping.",
-      params: { names: p.rest("The packages' names"), ...listing },
-      examples: ["salt '*' pkg.version openssl"],
-      run: async (a, ctx) => {
-        const [installed, names] = [await versionsByName(ctx, a), a.names.map(str)];
-        const expanded = names.flatMap((name) =>
-          name.includes('*') ? [...installed.keys()].filter((other) => fnmatch(other, name)) : [name],
-        );
-        const found = new Dict(expanded.map((name) => [name, present(installed.get(name), a.versions_as_list)]));
-        return names.length === 1 && !names[0]?.includes('*') ? ([...found.values()][0] ?? '') : found;
-      },
-    }),
-    version_cmp: defineFunction({
-      summary: 'Give -1, 0 or 1 as the first version is older than, the same as or newer than the second.',
-      params: {
-        pkg1: p.str('A version'),
-        pkg2: p.str('Another version'),
-        ignore_epoch: p.bool('Leave out the epochs').default(false),
-        kwargs: listing.kwargs,
-      },
-      run: (a) => {
-        const compared = (version: string): string => (a.ignore_epoch ? version.replace(/^\d+:/, '') : version);
-        return Math.sign(database.compare(compared(a.pkg1), compared(a.pkg2)));
-      },
-    }),
-  };
+const refresh = switchParam("Refresh the repositories' lists first").default(true);
+
+function listed(ctx: Context, a: Args<typeof listing>): Promise<Versions> {
+  const packages = new Packages(ctx);
+  if (!a.use_context) packages.forget();
+  return packages.versions(a.removed ? 'removed' : a.purge_desired ? 'purge_desired' : 'installed');
 }
+
+function present(versions: readonly string[] = [], asList = false): Value {
+  return asList ? [...versions] : versions.join();
+}
+
+/** One answer stands alone, and several are a mapping. */
+function oneOrMany(answers: ReadonlyMap<string, string>): Value {
+  return answers.size > 1 ? new Dict(answers) : ([...answers.values()][0] ?? '');
+}
+
+/** The functions that need only the database of installed packages. */
+export const databaseFunctions: FunctionTable = {
+  list_pkgs: defineFunction({
+    summary: 'List the installed packages with their versions.',
+    params: listing,
+    run: async (a, ctx) =>
+      new Dict(Array.from(await listed(ctx, a), ([name, all]) => [name, present(all, a.versions_as_list)])),
+  }),
+  version: defineFunction({
+    summary: "Give a package's installed version, or '' if it has none. Several names or a glob give a mapping.",
+    params: { names: p.rest("The packages' names"), ...listing },
+    examples: ["salt '*' pkg.version openssl"],
+    run: async (a, ctx) => {
+      const [installed, names] = [await listed(ctx, a), a.names.map(str)];
+      const expanded = names.flatMap((name) => expandName(name, installed));
+      const found = new Dict(expanded.map((name) => [name, present(installed.get(name), a.versions_as_list)]));
+      return names.length === 1 && !names[0]?.includes('*') ? ([...found.values()][0] ?? '') : found;
+    },
+  }),
+  version_cmp: defineFunction({
+    summary: 'Give -1, 0 or 1 as the first version is older than, the same as or newer than the second.',
+    params: {
+      pkg1: p.str('A version'),
+      pkg2: p.str('Another version'),
+      ignore_epoch: p.bool('Leave out the epochs').default(false),
+      kwargs: listing.kwargs,
+    },
+    run: (a, ctx) => {
+      const compared = (version: string): string => (a.ignore_epoch ? withoutEpoch(version) : version);
+      return Math.sign(new Packages(ctx).manager.compare(compared(a.pkg1), compared(a.pkg2)));
+    },
+  }),
+  normalize_name: defineFunction({
+    summary: "Give a package's name without the machine's own architecture.",
+    params: { name: p.str('The name') },
+    run: (a, ctx) => new Packages(ctx).normalized(a.name),
+  }),
+  owner: defineFunction({
+    summary: "Give the package that a file belongs to, or ''. Several paths give a mapping.",
+    params: { paths: p.rest('The files') },
+    run: async (a, ctx) => {
+      const owners = new Map<string, string>();
+      for (const path of a.paths.map(str)) owners.set(path, await new Packages(ctx).manager.owner(ctx, path));
+      return oneOrMany(owners);
+    },
+  }),
+};
+
+const latestVersion = defineFunction({
+  summary: "Give the version that installing would bring, or '' if it is no newer. Several names give a mapping.",
+  params: {
+    names: p.rest("The packages' names"),
+    refresh,
+    show_installed: switchParam('Give the version even if it is installed').default(false),
+    ...repoParams,
+  },
+  examples: ["salt '*' pkg.latest_version nginx refresh=False"],
+  run: async (a, ctx) => {
+    const [packages, names] = [new Packages(ctx), a.names.map(packageName)];
+    if (a.refresh) await packages.manager.refresh(ctx, a);
+    return oneOrMany(await packages.newer(names, a));
+  },
+});
+
+/** The functions that ask what the repositories have. */
+export const offerFunctions: FunctionTable = {
+  latest_version: latestVersion,
+  available_version: latestVersion,
+  upgrade_available: defineFunction({
+    summary: 'Say whether installing a package would bring a newer version.',
+    params: { name: p.str("The package's name"), refresh, ...repoParams },
+    run: async (a, ctx) => {
+      const [packages, name] = [new Packages(ctx), packageName(a.name)];
+      if (a.refresh) await packages.manager.refresh(ctx, a);
+      return (await packages.newer([name], a)).get(name) !== '';
+    },
+  }),
+  list_upgrades: defineFunction({
+    summary: 'List the packages that an upgrade would change, with their new versions.',
+    params: {
+      refresh,
+      dist_upgrade: switchParam('apt: include upgrades that add or remove packages').default(true),
+      ...repoParams,
+    },
+    run: async (a, ctx) => {
+      const { manager } = new Packages(ctx);
+      if (a.refresh) await manager.refresh(ctx, a);
+      return new Dict(await manager.upgrades(ctx, a));
+    },
+  }),
+  list_repo_pkgs: defineFunction({
+    summary: 'List the versions of packages that can be installed, newest first.',
+    params: {
+      args: p.rest("The packages' names, which may end in `*`"),
+      byrepo: p.unsupported('Versions are not grouped by repository.', false),
+      ...repoParams,
+    },
+    run: async (a, ctx) => {
+      const names = a.args.length > 0 ? a.args.map(packageName) : ['*'];
+      const offers = await new Packages(ctx).manager.offers(ctx, names, a);
+      return new Dict(Array.from(offers, ([name, { versions }]) => [name, [...versions]]));
+    },
+  }),
+  list_holds: defineFunction({
+    summary: 'List the names of the held packages.',
+    params: {},
+    run: (_a, ctx) => new Packages(ctx).holds(),
+  }),
+};

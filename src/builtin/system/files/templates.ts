@@ -12,7 +12,7 @@ export const templateVariableParams = {
   defaults: p.any('Variables for the template').default(null),
 };
 
-interface TemplateVariables {
+export interface TemplateVariables {
   readonly context: Value;
   readonly defaults: Value;
 }

@@ -1,3 +1,6 @@
+import { ArgumentError } from '../../../core/errors.js';
+import { fnmatch, isGlob } from '../../../value/glob.js';
+
 /** Negative, zero or positive, as the first version is older than, the same as or newer than the second. */
 export type VersionOrder = (a: string, b: string) => number;
 
@@ -54,4 +57,37 @@ export function compareRpmVersions(a: string, b: string): number {
   const [first, second] = [partsOf(a), partsOf(b)];
   const compared = first[2] && second[2] ? 3 : 2;
   return firstDifference(first.slice(0, compared), second.slice(0, compared), '', compareRpmPart);
+}
+
+export function withoutEpoch(version: string): string {
+  return version.replace(/^\d+:/, '');
+}
+
+export interface VersionRules {
+  /** By default an epoch counts only where the condition has one, or asks for older or newer. */
+  readonly ignore_epoch?: boolean | null;
+  /** One exact version also admits newer ones. */
+  readonly allow_updates?: boolean;
+}
+
+/** The signs of a comparison that each operator admits. */
+const OPERATORS: ReadonlyMap<string, readonly number[]> = new Map(
+  Object.entries({ '': [0], '=': [0], '==': [0], '!=': [-1, 1], '<': [-1], '<=': [-1, 0], '>': [1], '>=': [0, 1] }),
+);
+
+/** Whether a version meets every condition of a list such as `>=1.2,!=1.4` or `1.2*`. */
+export function satisfies(version: string, wanted: string, compare: VersionOrder, rules: VersionRules): boolean {
+  const conditions = wanted.split(',');
+  return conditions.every((condition) => {
+    const [, operator = '', bound = ''] = /^\s*([<>=!]*)\s*([^<>=!\s]+)\s*$/.exec(condition) ?? [];
+    const signs = OPERATORS.get(operator);
+    if (!signs || !bound) throw new ArgumentError(`Invalid version specification '${wanted}'.`);
+    const exact = !/[<>!]/.test(operator);
+    const orNewer = exact && rules.allow_updates === true && conditions.length === 1;
+    const ignoreEpoch = rules.ignore_epoch ?? !(orNewer || /[<>]/.test(operator) || bound.includes(':'));
+    const [have, want] = ignoreEpoch ? [withoutEpoch(version), withoutEpoch(bound)] : [version, bound];
+    if (exact && fnmatch(have, want)) return true;
+    const sign = Math.sign(compare(have, want));
+    return orNewer ? sign >= 0 : signs.includes(sign) && !(exact && isGlob(want));
+  });
 }

@@ -1,0 +1,32 @@
+import type { Context } from '../../../plugin/context.js';
+import type { Param } from '../../../plugin/params.js';
+import { statOf } from '../files/inspect.js';
+import { isSystemdRunning } from '../systemd-scope.js';
+import { textWithout } from '../tool.js';
+import { which } from '../which.js';
+import type { InitSystem } from './init-system.js';
+import { hasUnitFile, systemd } from './systemd.js';
+import { hasInitScript, sysv } from './sysv.js';
+
+export const serviceName: Param<string> = textWithout(
+  "The service's name",
+  /^$|^-|^\.\.?$|[\s/\0]/,
+  "be one word, without '/', that does not start with '-'",
+);
+
+/** While an image is being built, an init script would start its daemon on the machine that builds it. */
+function isBuildingImage(): boolean {
+  const [ours, first] = [statOf('/'), statOf('/proc/1/root')];
+  const inChroot = first !== undefined && (first.dev !== ours?.dev || first.ino !== ours.ino);
+  return inChroot || process.env.SYSTEMD_OFFLINE === '1';
+}
+
+/** Whether only systemd could run the service, and it is not running. Units can still be enabled and masked. */
+export async function isOffline(ctx: Context, name: string | null): Promise<boolean> {
+  if (isSystemdRunning() || !which('systemctl')) return false;
+  return isBuildingImage() || (name !== null && !hasInitScript(name) && (await hasUnitFile(ctx, name)));
+}
+
+export async function initSystemFor(ctx: Context, name: string | null): Promise<InitSystem> {
+  return isSystemdRunning() || (await isOffline(ctx, name)) ? systemd : sysv;
+}
