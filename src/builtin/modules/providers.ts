@@ -62,5 +62,6 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   test: [
     { load: async () => (await import('./test.js')).functions, light: (name) => !/\.(cross_test|try)$/.test(name) },
   ],
+  tls: [{ load: async () => (await import('./tls.js')).functions }],
   user: [{ load: async () => (await import('./user.js')).functions, light: true }],
 };
