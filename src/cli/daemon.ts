@@ -5,7 +5,7 @@ import type { Logger } from '../core/logger.js';
 import type { Command } from './command.js';
 import { type FlagTable, UsageError } from './flags.js';
 import { claimPidFile } from './pid-file.js';
-import { loadSettings } from './settings.js';
+import { loadSettings, type SettingsRequest } from './settings.js';
 
 const DAEMON_FLAGS = {
   daemon: { short: 'd', summary: 'Run in the background.' },
@@ -17,13 +17,15 @@ const DAEMON_FLAGS = {
 export interface Daemon {
   readonly name: string;
   readonly role: 'master' | 'minion';
+  /** For a daemon that shares another's config: the options that name its own files. */
+  readonly files?: SettingsRequest['files'];
   readonly summary: string;
   /** Runs until the signal aborts. Calls `ready` once it has started. */
   readonly serve: (opts: Opts, log: Logger, signal: AbortSignal, ready: () => void) => Promise<void>;
 }
 
 /** The command that runs a daemon: its config, log, pid file and user, in the foreground or not. */
-export function daemonCommand({ name, role, summary, serve }: Daemon): Command<keyof typeof DAEMON_FLAGS> {
+export function daemonCommand({ name, role, files, summary, serve }: Daemon): Command<keyof typeof DAEMON_FLAGS> {
   return {
     name,
     summary,
@@ -35,7 +37,7 @@ export function daemonCommand({ name, role, summary, serve }: Daemon): Command<k
       if (background && !background.isBackgroundCopy()) return background.startInBackground();
       const pidFlag = line.text('pid-file');
       const overrides = { user: line.text('user'), pidfile: pidFlag && resolve(pidFlag) };
-      const { opts, log, warnings } = await loadSettings(line, { role, overrides, ownsLogFile: true });
+      const { opts, log, warnings } = await loadSettings(line, { role, files, overrides, ownsLogFile: true });
       const releasePidFile = claimPidFile(opts.str('pidfile'), name);
       try {
         await (await import('./run-as.js')).runAsConfiguredUser(opts);

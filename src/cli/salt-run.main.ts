@@ -1,4 +1,3 @@
-import { connectToMaster } from '../client/connect.js';
 import { runRecorded } from '../client/recorded.js';
 import { escapeControls } from '../core/text.js';
 import type { MasterCall } from '../plugin/fleet.js';
@@ -8,11 +7,10 @@ import { Dict, dict } from '../value/value.js';
 import { ARGUMENT_FLAGS, allWords, wireArguments } from './arguments.js';
 import { type CommonFlag, printError, runCommand } from './command.js';
 import type { CommandLine, FlagTable } from './flags.js';
+import { EAUTH_FLAGS, withFleet } from './identity.js';
 import { printDocs } from './output/docs.js';
 import { OUTPUT_FLAGS, outputOverrides, Printer } from './output/printer.js';
 import { loadSettings } from './settings.js';
-
-const NO_EAUTH = 'External authentication is not supported.';
 
 const FLAGS = {
   timeout: { short: 't', value: 'SECONDS', summary: 'How long to wait for minions.' },
@@ -23,10 +21,7 @@ const FLAGS = {
   async: { summary: 'Have the master run it, and print the job ID at once.' },
   jid: { value: 'JID', lacking: 'refused', summary: 'The master chooses job IDs.' },
   'skip-grains': { lacking: 'ignored', summary: 'Grains are quick to load.' },
-  auth: { short: 'a', aliases: ['eauth', 'external-auth'], value: 'NAME', lacking: 'refused', summary: NO_EAUTH },
-  'make-token': { short: 'T', lacking: 'refused', summary: NO_EAUTH },
-  username: { value: 'NAME', lacking: 'refused', summary: NO_EAUTH },
-  password: { value: 'TEXT', lacking: 'refused', summary: NO_EAUTH },
+  ...EAUTH_FLAGS,
 } as const satisfies FlagTable;
 
 async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signal: AbortSignal): Promise<number> {
@@ -42,23 +37,25 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
     return 0;
   }
   const call: MasterCall = { client: 'runner', fun, arg: await wireArguments(words, line) };
-  const fleet = await connectToMaster(opts);
-  if (line.has('async')) {
-    await base.catalog.runners.get(fun);
-    const jid = await fleet.start(call);
-    if (!line.has('quiet')) await printer.print(dict({ tag: `salt/run/${jid}`, jid }));
-    return 0;
-  }
-  const { value, retcode, outputter, threw } = await runRecorded(
-    base.derive({ fleet, job: { ...base.job, print } }),
-    call,
-    (ctx) => runMasterCall(ctx, call),
-  );
-  // An interrupted orchestration still shows how far it got.
-  if (!threw && !line.has('quiet')) await printer.print(value, { outputter, failed: retcode !== 0 });
-  signal.throwIfAborted();
-  if (threw) printError(String(value));
-  return Number(retcode !== 0);
+  return withFleet(line, opts, signal, async (fleet, via) => {
+    if (line.has('async')) {
+      await base.catalog.runners.get(fun);
+      const jid = await fleet.start(call);
+      if (!line.has('quiet')) await printer.print(dict({ tag: `salt/run/${jid}`, jid }));
+      return 0;
+    }
+    const { value, retcode, outputter, threw } =
+      via === 'external_auth'
+        ? await fleet.call(call, signal)
+        : await runRecorded(base.derive({ fleet, job: { ...base.job, print } }), call, (ctx) =>
+            runMasterCall(ctx, call),
+          );
+    // An interrupted orchestration still shows how far it got.
+    if (!threw && !line.has('quiet')) await printer.print(value, { outputter, failed: retcode !== 0 });
+    signal.throwIfAborted();
+    if (threw) printError(String(value));
+    return Number(retcode !== 0);
+  });
 }
 
 function print(line: string): Promise<boolean> {

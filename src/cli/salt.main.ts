@@ -1,8 +1,8 @@
-import { connectToMaster } from '../client/connect.js';
 import type { Fleet, JobRequest } from '../plugin/fleet.js';
 import { dict } from '../value/value.js';
 import { INTERRUPTED_STATUS, runCommand } from './command.js';
 import { UsageError } from './flags.js';
+import { withFleet } from './identity.js';
 import { outputOverrides, Printer } from './output/printer.js';
 import { BATCH_FLAGS, SALT_FLAGS, type SaltLine } from './salt/flags.js';
 import { JobView } from './salt/job-view.js';
@@ -17,10 +17,13 @@ async function salt(line: SaltLine, signal: AbortSignal): Promise<number> {
     await printer.print(opts.data, { outputter: 'yaml' });
     return 0;
   }
-  if (line.has('preview-target')) return previewTarget(line, await connectToMaster(opts), printer);
+  if (line.has('preview-target')) return withFleet(line, opts, signal, (fleet) => previewTarget(line, fleet, printer));
   const request = await jobRequest(line, opts);
   const view = await viewFor(request, line, printer);
-  const fleet = await connectToMaster(opts);
+  return withFleet(line, opts, signal, (fleet) => show(view, fleet, signal));
+}
+
+async function show(view: JobView, fleet: Fleet, signal: AbortSignal): Promise<number> {
   try {
     await view.follow(fleet, signal);
     signal.throwIfAborted();

@@ -1,9 +1,11 @@
 import { loadConfig, reviewConfig } from '../config/load.js';
 import { logSettings } from '../config/log-settings.js';
 import type { Opts } from '../config/opts.js';
+import { underRoot } from '../config/paths.js';
+import type { OptionName } from '../config/table.js';
 import { LOG_LEVELS, openLog } from '../core/log.js';
 import type { Logger } from '../core/logger.js';
-import { dict, type Value } from '../value/value.js';
+import { Dict, dict, type Value } from '../value/value.js';
 import type { CommonFlag } from './command.js';
 import { type CommandLine, UsageError } from './flags.js';
 
@@ -22,6 +24,8 @@ export interface SettingsRequest {
   readonly ownsLogFile?: boolean;
   /** For the command that reports the config's faults, and so must run despite them. */
   readonly despiteFaults?: boolean;
+  /** Options that stand in for these two, unless a flag sets them. */
+  readonly files?: Readonly<Record<'pidfile' | 'log_file', OptionName>>;
 }
 
 /** The config files with the command line laid over them, and the log that they describe. */
@@ -33,9 +37,13 @@ export async function loadSettings(line: CommandLine<CommonFlag>, request: Setti
     ...request.overrides,
   });
   const folder = line.text('config-dir');
-  const { opts, warnings } = request.despiteFaults
+  const { opts: loaded, warnings } = request.despiteFaults
     ? { ...(await reviewConfig(request.role, folder, overrides)), warnings: [] }
     : await loadConfig(request.role, folder, overrides);
+  const ownFiles = Object.entries(request.files ?? {})
+    .filter(([name]) => !overrides.has(name))
+    .map(([name, option]) => [name, underRoot(loaded.str('root_dir'), loaded.str(option))] as const);
+  const opts = ownFiles.length > 0 ? loaded.with(new Dict(ownFiles)) : loaded;
   const settings = logSettings(opts);
   const log = await openLog(request.ownsLogFile || line.has('log-file') ? settings : { ...settings, file: undefined });
   return { opts, log, warnings };

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { connect, type Socket } from 'node:net';
 import type { Opts } from '../config/opts.js';
-import { errorCode, messageOf, RefusedError, SaltError } from '../core/errors.js';
+import { DeniedError, errorCode, messageOf, OutageError, SaltError } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
 import { socketAddress } from '../core/socket-address.js';
 import type { CallResult, Fleet, FleetEvent, JobEvent, JobRequest, MasterCall } from '../plugin/fleet.js';
@@ -13,8 +13,8 @@ import { type OperatorFiles, operatorFiles } from './location.js';
 import {
   OPERATOR_PROTOCOL_VERSION,
   readCallResult,
+  readFailure,
   readJobEvent,
-  textField,
   writeJobRequest,
   writeMasterCall,
 } from './messages.js';
@@ -25,6 +25,10 @@ const FIRST_REPLY_MS = 60_000;
 export interface ConnectOptions {
   /** For the administrator only: the user that jobs are recorded under. */
   readonly onBehalfOf?: string;
+  /** Act as the holder of this token, and not as this process's account. */
+  readonly token?: string;
+  /** Act as nobody, which is enough to log in. */
+  readonly guest?: boolean;
 }
 
 /** The master on this machine. Each request makes its own connection, and fails by itself if the master is down. */
@@ -94,6 +98,8 @@ class MasterClient implements Fleet {
   }
 
   async #greeting(): Promise<Dict> {
+    const { token, guest } = this.options;
+    if (token !== undefined || guest) return dict({ token, guest });
     const uid = process.geteuid?.() ?? 0;
     const own = this.files.secretOf(uid);
     let secret = readSecret(this.files.adminSecret) ?? readSecret(own);
@@ -115,8 +121,8 @@ class MasterClient implements Fleet {
       socket.write(Buffer.concat([pack(greeting.set('version', OPERATOR_PROTOCOL_VERSION)), pack(request)]));
       for await (const reply of repliesFrom(socket, signal)) {
         clearTimeout(stuck);
-        const error = textField(reply, 'error');
-        if (error !== undefined) throw reply.get('refused') === true ? new RefusedError(error) : new SaltError(error);
+        const failure = readFailure(reply);
+        if (failure) throw failure;
         if (reply.has('end')) return;
         yield reply;
       }
@@ -159,7 +165,7 @@ async function* repliesFrom(socket: Socket, signal: AbortSignal | undefined): As
     if (error instanceof SaltError) reason = error.message;
   }
   signal?.throwIfAborted();
-  throw new SaltError(`Lost the connection to the master: ${reason}.`);
+  throw new OutageError(`Lost the connection to the master: ${reason}.`);
 }
 
 function readSecret(path: string): string | undefined {
@@ -174,13 +180,13 @@ function readSecret(path: string): string | undefined {
 function unreachable(socket: string, error: unknown): SaltError {
   const code = errorCode(error);
   if (code === 'EACCES') {
-    return new RefusedError(
+    return new DeniedError(
       `This user may not use the master (${socket} is closed to it). ` +
-        "Run the command as root or as the master's user, or list the user in publisher_acl.",
+        "Run the command as root or as the master's user, or list the user in publisher_acl or external_auth.",
     );
   }
   if (code === 'ENOENT' || code === 'ECONNREFUSED') {
-    return new SaltError(`The master is not running: nothing listens on ${socket}. Start salt-master, or check -c.`);
+    return new OutageError(`The master is not running: nothing listens on ${socket}. Start salt-master, or check -c.`);
   }
-  return new SaltError(`Cannot reach the master at ${socket}: ${messageOf(error)}`, { cause: error });
+  return new OutageError(`Cannot reach the master at ${socket}: ${messageOf(error)}`, { cause: error });
 }

@@ -2,13 +2,43 @@
  * What passes over the operator socket, as back-to-back packed mappings. A connection carries one exchange: a greeting,
  * one request, and replies up to one that has `end` or `error`. Closing it early cancels the request.
  */
-import { ArgumentError } from '../core/errors.js';
+import {
+  ArgumentError,
+  DeniedError,
+  isExplained,
+  OutageError,
+  RefusedError,
+  SaltError,
+  ThrottledError,
+} from '../core/errors.js';
 import type { CallResult, JobEvent, JobRequest, MasterCall, SilenceCause } from '../plugin/fleet.js';
 import { readProgress, writeProgress } from '../protocol/extensions.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, Float, numberOf, sequenceOf, type Value } from '../value/value.js';
 
 export const OPERATOR_PROTOCOL_VERSION = 1;
+
+/** The kinds of failure that a client can tell apart, each before those that it is a case of. */
+const FAILURES = [
+  ['denied', DeniedError],
+  ['throttled', ThrottledError],
+  ['refused', RefusedError],
+  ['outage', OutageError],
+  ['request', SaltError],
+] as const;
+
+export function writeFailure(error: unknown): Dict {
+  return dict({
+    error: isExplained(error) ? error.message : "The master failed unexpectedly. See the master's log.",
+    kind: FAILURES.find(([, kind]) => error instanceof kind)?.[0] ?? 'outage',
+  });
+}
+
+export function readFailure(reply: Dict): SaltError | undefined {
+  const message = textField(reply, 'error');
+  if (message === undefined) return undefined;
+  return new (FAILURES.find(([name]) => name === reply.get('kind'))?.[1] ?? SaltError)(message);
+}
 
 export function writeJobRequest(request: JobRequest): Dict {
   const { target, fun, arg, timeout, detach, deliverWithin, live, extra } = request;

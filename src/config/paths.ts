@@ -31,7 +31,7 @@ export function resolvePaths(opts: Opts, given: Dict): Dict {
   for (const name of UNDER_ROOT_DIR) {
     const path = moved.data.get(name);
     if (typeof path !== 'string' || path === '') continue;
-    paths.set(name, join(isWithin(root, path) ? '/' : root, path).replace(/(?<=.)\/$/, ''));
+    paths.set(name, underRoot(root, path));
   }
   for (const name of ['file_roots', 'pillar_roots'] as const) {
     const environments = Array.from(opts.dict(name), ([saltenv, folders]) => {
@@ -40,6 +40,10 @@ export function resolvePaths(opts: Opts, given: Dict): Dict {
     paths.set(name, new Dict(environments));
   }
   return paths;
+}
+
+export function underRoot(root: string, path: string): string {
+  return join(isWithin(root, path) ? '/' : root, path).replace(/(?<=.)\/$/, '');
 }
 
 function relocations(opts: Opts, given: Dict): Dict {

@@ -1,5 +1,6 @@
 import type { Value } from '../value/value.js';
 import { fromLiteral, type Option, type OptionTable, type Role } from './option.js';
+import { API_OPTIONS } from './options/api.js';
 import { AUTOMATION_OPTIONS } from './options/automation.js';
 import { CUSTOM_OPTIONS } from './options/custom.js';
 import { FILE_OPTIONS } from './options/files.js';
@@ -23,6 +24,7 @@ export const OPTION_AREAS = {
   'States and templates': STATE_OPTIONS,
   'Runners, events and schedules': AUTOMATION_OPTIONS,
   "A tree's own modules": CUSTOM_OPTIONS,
+  'salt-api and external authentication': API_OPTIONS,
   Output: OUTPUT_OPTIONS,
 } satisfies Record<string, OptionTable>;
 

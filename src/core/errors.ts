@@ -32,6 +32,21 @@ export class RefusedError extends SaltError {
   override name = 'RefusedError';
 }
 
+/** The caller has not proved who they are, or lacks the right. */
+export class DeniedError extends RefusedError {
+  override name = 'DeniedError';
+}
+
+/** The same request may succeed after a wait. */
+export class ThrottledError extends RefusedError {
+  override name = 'ThrottledError';
+}
+
+/** The fault is not the request's: the master is down, or cannot do its work. */
+export class OutageError extends SaltError {
+  override name = 'OutageError';
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

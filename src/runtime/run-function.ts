@@ -4,7 +4,7 @@ import type { Namespace } from '../plugin/catalog.js';
 import type { Context } from '../plugin/context.js';
 import type { CallOutcome, MasterCall } from '../plugin/fleet.js';
 import { type FunctionSpec, Outcome } from '../plugin/function.js';
-import { parseWireArgs, splitKeyword } from '../plugin/wire-args.js';
+import { parseWireArgs, splitKeyword, toWireArgs } from '../plugin/wire-args.js';
 import { Dict, truthy, type Value } from '../value/value.js';
 import { readArgument } from '../yaml/simple-argument.js';
 
@@ -58,12 +58,12 @@ function reportsFailure(value: Value): boolean {
 
 /** Programs that publish jobs often leave `name=value` as text, and minions have always read it as a keyword. */
 async function callOf(wireArg: readonly Value[]): Promise<Call> {
-  const { args: given, kwargs } = parseWireArgs(wireArg);
-  const args: Value[] = [];
-  for (const item of given) {
+  const items: Value[] = [];
+  for (const item of wireArg) {
     const keyword = typeof item === 'string' ? splitKeyword(item) : undefined;
-    if (keyword) kwargs.set(keyword[0], await readArgument(keyword[1]));
-    else args.push(item);
+    if (keyword)
+      items.push(...toWireArgs({ args: [], kwargs: new Dict([[keyword[0], await readArgument(keyword[1])]]) }));
+    else items.push(item);
   }
-  return { args, kwargs };
+  return parseWireArgs(items);
 }

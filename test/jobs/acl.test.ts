@@ -38,7 +38,7 @@ async function openAcl(settings: object = config) {
 }
 
 const refused = (words = '') =>
-  expect.stringMatching(new RegExp(`^RefusedError: Authorization error occurred.*${words}`));
+  expect.stringMatching(new RegExp(`^DeniedError: Authorization error occurred.*${words}`));
 
 test('users, functions and targets', async () => {
   const { reach } = await openAcl();

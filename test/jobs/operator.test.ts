@@ -34,9 +34,9 @@ test('a name proves nothing, and neither does the secret of an earlier master', 
   const bench = await openBench(['m'], {}, earlier.root);
   for (const claim of [{}, { secret: '' }, { secret, root: true }, { user: 'root', sudo: 'root', root: true }]) {
     const replies = await exchange(bench, { version: 1, ...claim }, { run: PING });
-    expect(replies).toEqual([{ error: expect.stringContaining('Authentication error'), refused: true }]);
+    expect(replies).toEqual([{ error: expect.stringContaining('Authentication error'), kind: 'denied' }]);
   }
-  expect(await exchange(bench, { version: 1, enrol: 0 }, { run: PING })).toMatchObject([{ refused: true }]);
+  expect(await exchange(bench, { version: 1, enrol: 0 }, { run: PING })).toMatchObject([{ kind: 'denied' }]);
   expect(bench.sent).toEqual([]);
 });
 
@@ -52,10 +52,10 @@ test('a caller under the ACL is confined on the wire, and sees only their own jo
   expect(await asAnn({ ask: 'jobs.returns', body: { jid: roots.jid } })).toEqual([{ end: true }]);
   expect(await asAnn({ ask: 'waiting.cancel', body: { jid: roots.jid } })).toEqual([{ value: {} }, { end: true }]);
   for (const ask of ['minions.presence', 'minions.match', 'minions.remove']) {
-    expect(await asAnn({ ask })).toMatchObject([{ refused: true }]);
+    expect(await asAnn({ ask })).toMatchObject([{ kind: 'denied' }]);
   }
   const withExtra = (extra: object) => asAnn({ run: { ...PING, tgt: 'web1', extra } });
-  expect(await withExtra({ module_executors: ['sudo'] })).toMatchObject([{ refused: true }]);
+  expect(await withExtra({ module_executors: ['sudo'] })).toMatchObject([{ kind: 'denied' }]);
   expect(await withExtra({ fun: 'cmd.run' })).toMatchObject([{ error: "A job has no field 'fun'." }]);
 });
 

@@ -1,12 +1,12 @@
 import { ARGUMENT_FLAGS } from '../arguments.js';
 import type { CommonFlag } from '../command.js';
 import type { CommandLine, FlagTable } from '../flags.js';
+import { EAUTH_FLAGS } from '../identity.js';
 import { OUTPUT_FLAGS } from '../output/printer.js';
 import { TARGET_FLAGS } from '../target-flags.js';
 
 const NO_RETURNERS = "Returners are not supported; results are kept in the master's store.";
 const NO_EXECUTORS = 'Executors are not supported.';
-const NO_EAUTH = 'External authentication is not supported.';
 
 export const BATCH_FLAGS = {
   batch: {
@@ -45,10 +45,7 @@ export const SALT_FLAGS = {
   'config-dump': { summary: 'Print the settings.' },
   ...ARGUMENT_FLAGS,
   ...OUTPUT_FLAGS,
-  auth: { short: 'a', aliases: ['eauth', 'external-auth'], value: 'NAME', lacking: 'refused', summary: NO_EAUTH },
-  'make-token': { short: 'T', lacking: 'refused', summary: NO_EAUTH },
-  username: { value: 'NAME', lacking: 'refused', summary: NO_EAUTH },
-  password: { value: 'TEXT', lacking: 'refused', summary: NO_EAUTH },
+  ...EAUTH_FLAGS,
   return: { value: 'NAME', lacking: 'refused', summary: NO_RETURNERS },
   return_config: { value: 'NAME', lacking: 'refused', summary: NO_RETURNERS },
   return_kwargs: { value: 'YAML', lacking: 'refused', summary: NO_RETURNERS },

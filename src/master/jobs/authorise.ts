@@ -1,9 +1,10 @@
 import type { Opts } from '../../config/opts.js';
-import { ConfigError, messageOf, RefusedError } from '../../core/errors.js';
+import { ConfigError, DeniedError, messageOf } from '../../core/errors.js';
 import type { MasterCall, Target } from '../../plugin/fleet.js';
 import type { JobStore } from '../../store/store.js';
 import { repr, str } from '../../value/repr.js';
-import { type Dict, dict } from '../../value/value.js';
+import { type Dict, dict, type Value } from '../../value/value.js';
+import { Grants } from '../eauth/grants.js';
 import { FIND_JOB } from './probes.js';
 import {
   type FunctionCall,
@@ -21,9 +22,12 @@ export interface Caller {
   /** As jobs record it, such as `alice` or `sudo_alice`. */
   readonly user: string;
   /** Where their rights come from. */
-  readonly via: 'admin' | 'publisher_acl';
+  readonly via: 'admin' | 'publisher_acl' | 'external_auth';
   /** The name to look up there. */
   readonly name: string;
+  /** The section of `external_auth` that vouched for them, and the groups that it gave. */
+  readonly eauth?: string;
+  readonly groups?: readonly string[];
 }
 
 /** The master acting with its own rights, for a user whom it has already authorised or by its own config. */
@@ -32,12 +36,14 @@ export function administratorAs(user: string): Caller {
 }
 
 export function writeCaller(caller: Caller): Dict {
-  return dict({ ...caller });
+  return dict({ ...caller, groups: caller.groups && [...caller.groups] });
 }
 
 export function readCaller(fields: Dict): Caller {
   const text = (name: string): string => str(fields.get(name) ?? '');
-  return { user: text('user'), via: text('via') === 'admin' ? 'admin' : 'publisher_acl', name: text('name') };
+  const via = (['admin', 'external_auth'] as const).find((known) => known === text('via')) ?? 'publisher_acl';
+  const groups = listOf(fields.get('groups') ?? null).map(str);
+  return { user: text('user'), via, name: text('name'), eauth: text('eauth'), groups };
 }
 
 export interface Authorised extends Resolved {
@@ -47,6 +53,7 @@ export interface Authorised extends Resolved {
 
 /** The one step between any caller and the publish path. A fault in the lists stops the master from starting. */
 export class Authoriser {
+  readonly grants: Grants;
   readonly #acl: readonly (readonly [users: string, rules: readonly Rule[]])[];
   readonly #blacklistedUsers: readonly string[];
   readonly #blacklistedFunctions: readonly string[];
@@ -57,12 +64,16 @@ export class Authoriser {
     private readonly targets: Targets,
     private readonly jobs: JobStore,
   ) {
-    this.#acl = [...opts.dict('publisher_acl')].map(([users, entries]) => {
-      const where = `publisher_acl for ${repr(users)}`;
+    const parse = (entries: Value, where: string): Rule[] => {
       const rules = parseRules(entries, where);
       for (const { target } of rules) if (target !== undefined) this.#checkTarget(target, where);
-      return [str(users), rules];
-    });
+      return rules;
+    };
+    this.#acl = [...opts.dict('publisher_acl')].map(([users, entries]) => [
+      str(users),
+      parse(entries, `publisher_acl for ${repr(users)}`),
+    ]);
+    this.grants = new Grants(opts, parse);
     const blacklist = opts.dict('publisher_acl_blacklist');
     const stray = [...blacklist.keys()].find((key) => key !== 'users' && key !== 'modules');
     if (stray !== undefined) {
@@ -92,7 +103,7 @@ export class Authoriser {
   admit(caller: Caller): void {
     if (caller.via === 'admin') return;
     this.#checkBlacklist(caller, []);
-    if (this.#rulesOf(caller).length === 0) throw refusal(`publisher_acl gives '${caller.name}' no rights`);
+    if (this.#rulesOf(caller).length === 0) throw refusal(`${caller.via} gives '${caller.name}' no rights`);
   }
 
   /** The minions that the job goes to. Throws a RefusedError unless every call is allowed on every one of them. */
@@ -136,7 +147,7 @@ export class Authoriser {
       const how = rules.some((rule) => rule.on === undefined && rule.fun.match(call.fun))
         ? ' with these arguments'
         : '';
-      throw refusal(`publisher_acl does not let '${caller.name}' run ${call.fun}${how}`);
+      throw refusal(`${caller.via} does not let '${caller.name}' run ${call.fun}${how}`);
     }
     const allowed = new Set(own);
     for (const { target } of fitting) {
@@ -147,12 +158,13 @@ export class Authoriser {
   }
 
   /** Anyone may ask after a job of their own, on the minions that it went to. */
-  async #ownJobMinions({ user }: Caller, { fun, arg }: FunctionCall): Promise<readonly string[] | undefined> {
+  async #ownJobMinions({ user, via }: Caller, { fun, arg }: FunctionCall): Promise<readonly string[] | undefined> {
     const job = fun === FIND_JOB && arg.length === 1 ? await this.jobs.get(str(arg[0] ?? null)) : undefined;
-    return job?.user === user ? job.minions : undefined;
+    return via === 'publisher_acl' && job?.user === user ? job.minions : undefined;
   }
 
-  #rulesOf({ name }: Caller): Rule[] {
+  #rulesOf({ via, name, eauth = '', groups = [] }: Caller): Rule[] {
+    if (via === 'external_auth') return this.grants.of({ eauth, name, groups }).flatMap(({ rules }) => rules);
     return this.#acl.flatMap(([users, rules]) => (matchesName(name, users) ? rules : []));
   }
 
@@ -174,6 +186,6 @@ export class Authoriser {
 }
 
 /** It starts with Salt's own words, which scripts look for. */
-export function refusal(reason: string): RefusedError {
-  return new RefusedError(`Authorization error occurred. Reason: ${reason}.`);
+export function refusal(reason: string): DeniedError {
+  return new DeniedError(`Authorization error occurred. Reason: ${reason}.`);
 }

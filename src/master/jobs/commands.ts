@@ -66,7 +66,8 @@ function forAdministrator(command: Command, deed = 'list or remove minions'): Co
 }
 
 function maySee(caller: Caller, job: JobSummary | undefined): job is JobSummary {
-  return job !== undefined && (caller.via === 'admin' || job.user === caller.user);
+  // A name in external_auth is no proof of being the local user of that name.
+  return job !== undefined && (caller.via === 'admin' || (caller.via === 'publisher_acl' && job.user === caller.user));
 }
 
 function jidIn(body: Dict): string {

@@ -10,6 +10,7 @@ import type { PublishHooks, PublishServer } from '../../protocol/transport.js';
 import { openSqliteStore } from '../../store/sqlite/open.js';
 import type { Store } from '../../store/store.js';
 import type { MasterCore } from '../core.js';
+import { EauthDesk } from '../eauth/desk.js';
 import { OperatorServer } from '../operator/server.js';
 import type { MinionRoutes } from '../routes/route.js';
 import { Runs } from '../runs/runs.js';
@@ -36,7 +37,8 @@ export async function openJobService(core: MasterCore): Promise<JobService> {
   const store = await openSqliteStore(join(core.opts.str('cachedir'), STORE_FILE), { pack, unpack });
   try {
     const parts = await assemble(core, store);
-    return new JobService(parts, await OperatorServer.listen(core, parts.authoriser));
+    const eauth = new EauthDesk(core, parts.authoriser, store.tokens);
+    return new JobService(parts, await OperatorServer.listen(core, parts.authoriser, eauth));
   } catch (error) {
     await store.close();
     throw error;

@@ -5,7 +5,7 @@ import { findUser } from '../../builtin/system/accounts.js';
 import type { OperatorFiles } from '../../client/location.js';
 import { textField } from '../../client/messages.js';
 import { writeAtomic } from '../../core/atomic-write.js';
-import { ConfigError, RefusedError } from '../../core/errors.js';
+import { ConfigError, DeniedError, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import type { Dict } from '../../value/value.js';
 import { type Authoriser, administratorAs, type Caller, refusal } from '../jobs/authorise.js';
@@ -31,6 +31,10 @@ function digestOf(secret: string): string {
   return createHash('sha256').update(secret).digest('hex');
 }
 
+export function warnUnlessRoot(log: Logger): void {
+  if (ownUid() !== 0) log.warn(NOT_ROOT);
+}
+
 /** Makes the folder of the socket and the secrets, whatever the umask. `shared` lets other users into it. */
 export async function prepareFolder(folder: string, shared: boolean, log: Logger): Promise<void> {
   const firstMade = await mkdir(folder, { recursive: true, mode: 0o755 });
@@ -38,7 +42,6 @@ export async function prepareFolder(folder: string, shared: boolean, log: Logger
   if (!own.isDirectory() || own.uid !== ownUid()) {
     throw new ConfigError(`${folder} must be a folder of the master's own user. Remove it, or change sock_dir.`);
   }
-  if (shared && ownUid() !== 0) log.warn(NOT_ROOT);
   await chmod(folder, shared ? 0o711 : 0o700);
   const socketFolder = dirname(folder);
   for (let path = socketFolder; shared && path !== dirname(path); path = dirname(path)) {
@@ -46,7 +49,10 @@ export async function prepareFolder(folder: string, shared: boolean, log: Logger
     if ((mode & OTHERS_MAY_ENTER) === OTHERS_MAY_ENTER) continue;
     const ours = uid === ownUid() && (path === socketFolder || (firstMade !== undefined && path.startsWith(firstMade)));
     if (ours) await chmod(path, (mode & 0o7777) | OTHERS_MAY_ENTER);
-    else log.warn(`Not every user can enter ${path}, so those in publisher_acl may not reach the master's socket.`);
+    else
+      log.warn(
+        `Not every user can enter ${path}, so those in publisher_acl or external_auth may not reach the master's socket.`,
+      );
   }
   const parent = await stat(socketFolder);
   if (parent.mode & OTHERS_MAY_WRITE && !(parent.mode & STICKY)) {
@@ -83,7 +89,7 @@ export class Credentials {
   /** The administrator's word is taken for being root, or acting for another user: neither can add to their rights. */
   identify(greeting: Dict): Caller {
     const holder = this.#holders.get(digestOf(textField(greeting, 'secret') ?? ''));
-    if (!holder) throw new RefusedError("Authentication error occurred. The master does not know this user's secret.");
+    if (!holder) throw new DeniedError("Authentication error occurred. The master does not know this user's secret.");
     const { name, admin } = holder;
     if (!admin) return { user: name, via: 'publisher_acl', name };
     const behalf = textField(greeting, 'behalf');

@@ -5,6 +5,7 @@ import {
   OPERATOR_PROTOCOL_VERSION,
   readJobRequest,
   textField,
+  writeFailure,
   writeJobEvent,
 } from '../../client/messages.js';
 import { ArgumentError, isExplained, RefusedError, SaltError } from '../../core/errors.js';
@@ -13,6 +14,8 @@ import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
 import { StreamDecoder } from '../../protocol/stream-decoder.js';
 import { Dict, dict } from '../../value/value.js';
+import { callerOf, type EauthDesk } from '../eauth/desk.js';
+import type { OpenSession } from '../eauth/sessions.js';
 import type { Caller } from '../jobs/authorise.js';
 import type { Answer } from '../jobs/commands.js';
 import type { Credentials } from './credentials.js';
@@ -32,6 +35,7 @@ export interface OperatorDesk {
 export interface ExchangeParts {
   readonly log: Logger;
   readonly credentials: Credentials;
+  readonly eauth: EauthDesk;
   readonly desk: Promise<OperatorDesk>;
   readonly seats: Seats;
   readonly maxBytes: number;
@@ -51,10 +55,12 @@ export class Seats {
     oldest.destroy();
   }
 
-  take(socket: Socket, user: string): void {
+  take(socket: Socket, { user: name, via }: Caller): void {
+    // A name that external_auth vouches for must not use up the seats of a local account.
+    const user = `${via} ${name}`;
     const running = (): number => this.#commands.get(user) ?? 0;
     if (running() >= MAX_COMMANDS_PER_USER) {
-      throw new RefusedError(`The user '${user}' already has ${MAX_COMMANDS_PER_USER} commands in progress.`);
+      throw new RefusedError(`The user '${name}' already has ${MAX_COMMANDS_PER_USER} commands in progress.`);
     }
     this.#strangers.delete(socket);
     this.#commands.set(user, running() + 1);
@@ -66,6 +72,8 @@ export class Seats {
 export class Exchange {
   readonly #cancelled = new AbortController();
   #caller: Caller | undefined;
+  #session: OpenSession | undefined;
+  #allowedBytes: number = GREETING_BYTES;
 
   constructor(
     private readonly socket: Socket,
@@ -88,8 +96,7 @@ export class Exchange {
       if (error instanceof RefusedError)
         parts.log.warn(`Refused ${this.#caller?.user ?? 'a local user'}: ${error.message}`);
       else if (!isExplained(error)) parts.log.error("An operator's command failed.", error);
-      const message = isExplained(error) ? error.message : "The master failed unexpectedly. See the master's log.";
-      last = dict({ error: message, refused: error instanceof RefusedError });
+      last = writeFailure(error);
     }
     socket.end(pack(last), () => socket.setTimeout(PATIENCE_MS, () => socket.destroy()));
   }
@@ -100,17 +107,18 @@ export class Exchange {
     const decoder = new StreamDecoder({ maxBytes: this.parts.maxBytes });
     const messages: Dict[] = [];
     const patience = setTimeout(() => socket.destroy(), PATIENCE_MS);
+    let greeted: Promise<void> | undefined;
     let onData: (chunk: Buffer) => void;
     return new Promise<[Dict, Dict]>((resolve, reject) => {
       onData = (chunk): void => {
         try {
           for (const { value } of decoder.push(chunk)) {
             if (!(value instanceof Dict)) throw new ArgumentError('The message is not a mapping.');
-            if (messages.push(value) === 1) this.#greet(value);
+            if (messages.push(value) === 1) greeted = this.#greet(value).catch(reject);
           }
-          if (!this.#caller && socket.bytesRead > GREETING_BYTES) throw new RefusedError('The greeting is too long.');
+          if (socket.bytesRead > this.#allowedBytes) throw new RefusedError('The greeting is too long.');
           const [greeting, request] = messages;
-          if (greeting && request) resolve([greeting, request]);
+          if (greeting && request) void greeted?.then(() => resolve([greeting, request]));
         } catch (error) {
           reject(error);
         }
@@ -119,30 +127,41 @@ export class Exchange {
     }).finally(() => {
       clearTimeout(patience);
       // The socket keeps flowing, so that its closing is seen.
-      socket.off('data', onData);
+      socket.off('data', onData).resume();
     });
   }
 
-  #greet(greeting: Dict): void {
+  async #greet(greeting: Dict): Promise<void> {
     if (greeting.get('version') !== OPERATOR_PROTOCOL_VERSION) {
       throw new SaltError('This command and the running master are from different releases. Restart the master.');
     }
-    if (greeting.has('enrol')) return;
-    const caller = this.parts.credentials.identify(greeting);
-    this.parts.seats.take(this.socket, caller.user);
+    const { socket, parts } = this;
+    if (greeting.has('guest')) this.#allowedBytes = parts.eauth.guestBytes;
+    if (greeting.has('enrol') || greeting.has('guest')) return;
+    const token = textField(greeting, 'token');
+    // Nothing more is read until the caller is known.
+    socket.pause();
+    this.#allowedBytes = Number.POSITIVE_INFINITY;
+    if (token !== undefined) this.#session = await parts.eauth.sessions.resume(token);
+    const caller = this.#session ? callerOf(this.#session) : parts.credentials.identify(greeting);
+    this.#cancelled.signal.throwIfAborted();
+    parts.seats.take(socket, caller);
     this.#caller = caller;
+    socket.resume();
   }
 
   async #serve(greeting: Dict, request: Dict, signal: AbortSignal): Promise<void> {
-    const caller = this.#caller;
-    if (!caller) return this.parts.credentials.enrol(numberField(greeting, 'enrol') ?? -1, signal);
+    const [caller, session, { credentials, eauth }] = [this.#caller, this.#session, this.parts];
+    if (greeting.has('enrol')) return credentials.enrol(numberField(greeting, 'enrol') ?? -1, signal);
     const desk = await this.parts.desk;
-    const [job, body] = [request.get('run'), request.get('body')];
+    const [job, given, command = ''] = [request.get('run'), request.get('body'), textField(request, 'ask')];
+    const body = given instanceof Dict ? given : new Dict();
+    if (!caller) return this.#send(dict({ value: await eauth.askAsGuest(command, body) }));
     if (job instanceof Dict) {
       for await (const event of desk.run(caller, readJobRequest(job), signal)) await this.#send(writeJobEvent(event));
       return;
     }
-    const answer = desk.ask(caller, textField(request, 'ask') ?? '', body instanceof Dict ? body : new Dict(), signal);
+    const answer = (session && eauth.ask(session, command, body, signal)) ?? desk.ask(caller, command, body, signal);
     if (answer instanceof Promise) await this.#send(dict({ value: await answer }));
     else for await (const item of answer) await this.#send(dict({ item }));
   }

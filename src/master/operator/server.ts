@@ -6,8 +6,9 @@ import { ConfigError } from '../../core/errors.js';
 import { untilAborted } from '../../core/lifecycle.js';
 import { type SocketAddress, socketAddress } from '../../core/socket-address.js';
 import type { MasterCore } from '../core.js';
+import type { EauthDesk } from '../eauth/desk.js';
 import type { Authoriser } from '../jobs/authorise.js';
-import { Credentials, prepareFolder } from './credentials.js';
+import { Credentials, prepareFolder, warnUnlessRoot } from './credentials.js';
 import { Exchange, type ExchangeParts, type OperatorDesk, Seats } from './exchange.js';
 
 type Core = Pick<MasterCore, 'opts' | 'log'>;
@@ -23,6 +24,7 @@ export class OperatorServer {
   private constructor(
     { opts, log }: Core,
     credentials: Credentials,
+    eauth: EauthDesk,
     private readonly address: SocketAddress,
   ) {
     const desk = new Promise<OperatorDesk>((resolve) => {
@@ -31,18 +33,21 @@ export class OperatorServer {
     this.#parts = {
       log,
       credentials,
+      eauth,
       desk,
       seats: new Seats(),
       maxBytes: opts.number('max_message_size') * 1024 * 1024,
     };
   }
 
-  static async listen(core: Core, authoriser: Authoriser): Promise<OperatorServer> {
+  static async listen(core: Core, authoriser: Authoriser, eauth: EauthDesk): Promise<OperatorServer> {
     const files = operatorFiles(core.opts);
-    await prepareFolder(files.folder, authoriser.hasAcl, core.log);
+    const shared = authoriser.hasAcl || core.opts.bool('external_auth');
+    await prepareFolder(files.folder, shared, core.log);
+    if (authoriser.hasAcl) warnUnlessRoot(core.log);
     const credentials = new Credentials(files, authoriser);
     const address = socketAddress(files.socket);
-    const operators = new OperatorServer(core, credentials, address);
+    const operators = new OperatorServer(core, credentials, eauth, address);
     try {
       if (await isListening(address.path)) {
         throw new ConfigError(`Another master is already running: its socket ${files.socket} is in use.`);
@@ -50,7 +55,7 @@ export class OperatorServer {
       await credentials.reset();
       await once(operators.#server.listen(address.path), 'listening');
       operators.#server.on('error', (error) => core.log.error('The operator socket failed.', error));
-      await chmod(files.socket, authoriser.hasAcl ? 0o666 : 0o600);
+      await chmod(files.socket, shared ? 0o666 : 0o600);
       return operators;
     } catch (error) {
       await operators.close();

@@ -43,7 +43,12 @@ export async function fireEvent({ bus }: Parts, _: Caller, body: Dict): Promise<
 }
 
 /** Gives None once it listens, and then each event as a tag and its data. */
-export async function* followEvents({ bus }: Parts, _: Caller, body: Dict, signal: AbortSignal): AsyncGenerator<Value> {
+export async function* followEvents(
+  { bus }: Pick<Parts, 'bus'>,
+  _: Caller,
+  body: Dict,
+  signal: AbortSignal,
+): AsyncGenerator<Value> {
   const pattern = textField(body, 'tag') ?? '*';
   const events = new BoundedQueue<BusEvent>(FOLLOWER_BACKLOG);
   const unsubscribe = bus.subscribe((event) => {

@@ -1,0 +1,159 @@
+import { setMaxListeners } from 'node:events';
+import { readFile } from 'node:fs/promises';
+import { createServer as createPlainServer, type RequestListener, type Server } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
+import { createSecureContext, type SecureContextOptions } from 'node:tls';
+import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import type { Opts } from '../config/opts.js';
+import { ConfigError, DeniedError, messageOf, OutageError, SaltError, ThrottledError } from '../core/errors.js';
+import { isAbort, untilAborted } from '../core/lifecycle.js';
+import type { Logger } from '../core/logger.js';
+import { TimeLimit } from '../core/time-limit.js';
+import { dict, type Value } from '../value/value.js';
+import { clientNames } from './clients.js';
+import { type Endpoint, endpoints } from './endpoints.js';
+import { HttpError } from './http-error.js';
+import { type Format, JSON_FORMAT, negotiate } from './media.js';
+import { type ApiSettings, apiSettings } from './settings.js';
+import { type ApiParts, addressOf, Visit } from './visit.js';
+
+const PARSING_MS = 2000;
+const MAX_CONNECTIONS = 4096;
+/** For receiving a request. An answer takes as long as its job. */
+const SERVER_LIMITS = { headersTimeout: 30_000, requestTimeout: 60_000, keepAliveTimeout: 72_000, keepAlive: true };
+
+/** Serves HTTP until the signal aborts. It holds no rights of its own: the master checks every request's user. */
+export async function runApi(opts: Opts, log: Logger, signal: AbortSignal, ready: () => void): Promise<void> {
+  const settings = apiSettings(opts, log);
+  warnOfClients(opts, log);
+  setMaxListeners(0, signal);
+  const parsing = new TimeLimit(PARSING_MS, 'The request body takes too long to read.');
+  const app = buildApp({ opts, log, settings, parsing, signal }, await tlsOptions(settings));
+  const { host, port, queue_size: backlog } = settings;
+  try {
+    await app.listen({ host, port, backlog }).catch((error) => {
+      throw new ConfigError(`Cannot listen on ${host} port ${port}: ${messageOf(error)}`, { cause: error });
+    });
+    log.info(`salt-api is listening on ${host} port ${port}`);
+    ready();
+    await untilAborted(signal);
+  } finally {
+    await app.close();
+  }
+}
+
+function warnOfClients(opts: Opts, log: Logger): void {
+  const enabled = opts.strings('netapi_enable_clients');
+  if (enabled.length === 0) log.warn("No command can be run, as 'netapi_enable_clients' names no client.");
+  for (const name of enabled.filter((each) => !clientNames().includes(each))) {
+    log.warn(`There is no client '${name}'. netapi_enable_clients takes ${clientNames().join(', ')}.`);
+  }
+}
+
+async function tlsOptions(settings: ApiSettings): Promise<SecureContextOptions | undefined> {
+  const { disable_ssl, ssl_crt, ssl_key, ssl_chain } = settings;
+  if (disable_ssl) return undefined;
+  if (!ssl_crt || !ssl_key) {
+    throw new ConfigError(
+      "rest_cherrypy needs 'ssl_crt' and 'ssl_key', unless 'disable_ssl' is set. " +
+        'To make a pair, run: salt-call --local tls.create_self_signed_cert',
+    );
+  }
+  try {
+    const chain = await Promise.all([ssl_crt, ...(ssl_chain ? [ssl_chain] : [])].map((path) => readFile(path, 'utf8')));
+    const options = { cert: chain.join('\n'), key: await readFile(ssl_key) };
+    createSecureContext(options);
+    return options;
+  } catch (error) {
+    throw new ConfigError(`Cannot use the certificate ${ssl_crt} with the key ${ssl_key}: ${messageOf(error)}`);
+  }
+}
+
+function buildApp(parts: ApiParts, tls: SecureContextOptions | undefined): FastifyInstance {
+  const { settings, log } = parts;
+  const serverFactory = (handler: RequestListener): Server => {
+    const server = tls
+      ? createTlsServer({ ...SERVER_LIMITS, ...tls }, handler)
+      : createPlainServer(SERVER_LIMITS, handler);
+    return Object.assign(server, { maxConnections: MAX_CONNECTIONS });
+  };
+  const app = fastify({
+    serverFactory,
+    bodyLimit: settings.max_request_body_size,
+    forceCloseConnections: true,
+    exposeHeadRoutes: false,
+    routerOptions: { ignoreTrailingSlash: true, ignoreDuplicateSlashes: true },
+  });
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, bytes, done) => done(null, bytes));
+  app.addHook('onRequest', async (request, reply) => admit(settings, request, reply));
+  app.addHook('onResponse', async (request, reply) => log.info(`${describe(request)} ${reply.statusCode}`));
+  app.setErrorHandler((error, request, reply) => sendFailure(parts, error, request, reply));
+  app.setNotFoundHandler((request) => {
+    throw new HttpError(404, `There is no ${request.method} endpoint at this path.`);
+  });
+  app.options('*', (_request, reply) => reply.send());
+  for (const endpoint of endpoints(settings)) {
+    const path = settings.root_prefix + endpoint.path;
+    for (const url of endpoint.tail ? [path, `${path}/*`] : [path || '/']) {
+      const { method } = endpoint;
+      if (app.hasRoute({ method, url })) throw new ConfigError(`rest_cherrypy: 'webhook_url' cannot be ${path}.`);
+      app.route({ method, url, handler: (request, reply) => serve(endpoint, new Visit(parts, request, reply)) });
+    }
+  }
+  return app;
+}
+
+/** Without the query, in which a careless client may have put a secret. */
+function describe(request: FastifyRequest): string {
+  return `${addressOf(request)} ${request.method} ${request.url.replace(/\?.*/s, '')}`;
+}
+
+function admit({ authorized_ips, cors_origin }: ApiSettings, request: FastifyRequest, reply: FastifyReply): void {
+  reply.headers({ 'Cache-Control': 'no-store', 'X-Content-Type-Options': 'nosniff' });
+  if (authorized_ips.length > 0 && !authorized_ips.includes(addressOf(request))) throw new HttpError(403, 'Bad IP');
+  const origin = cors_origin.find((allowed) => allowed === request.headers.origin);
+  if (origin === undefined && !cors_origin.includes('*')) return;
+  reply.headers({
+    'Access-Control-Allow-Origin': origin ?? '*',
+    'Access-Control-Allow-Methods': 'GET, POST',
+    'Access-Control-Allow-Headers': 'Content-Type, X-Auth-Token, X-Requested-With',
+    'Access-Control-Expose-Headers': 'X-Auth-Token',
+    'Access-Control-Max-Age': '1400',
+    ...(origin && { 'Access-Control-Allow-Credentials': 'true', Vary: 'Origin' }),
+  });
+}
+
+async function serve(endpoint: Endpoint, visit: Visit): Promise<FastifyReply | undefined> {
+  if ('respond' in endpoint) return endpoint.respond(visit);
+  // Settled first, so that no job runs whose result cannot be sent.
+  const format = negotiate(visit.request.headers.accept);
+  if (!format) throw new HttpError(406, 'Accept application/json or application/x-yaml.');
+  return send(visit.reply, format, await endpoint.answer(visit));
+}
+
+/** As bytes, to which Fastify adds no charset: some clients compare the whole Content-Type. */
+function send(reply: FastifyReply, format: Format, value: Value): FastifyReply {
+  return reply.type(format.type).send(Buffer.from(format.write(value)));
+}
+
+function sendFailure(parts: ApiParts, error: unknown, request: FastifyRequest, reply: FastifyReply): FastifyReply {
+  const [status, message] = explain(error, parts);
+  if (status === 500) parts.log.error(`${describe(request)} failed`, error);
+  else if (status === 401 || status === 429 || status === 503) parts.log.warn(`${describe(request)}: ${message}`);
+  const format = negotiate(request.headers.accept) ?? JSON_FORMAT;
+  return send(reply.status(status), format, dict({ status, return: message }));
+}
+
+function explain(error: unknown, { settings, signal }: ApiParts): [status: number, message: string] {
+  if (isAbort(error, signal)) return [503, 'salt-api is stopping.'];
+  if (error instanceof HttpError) return [error.status, error.message];
+  if (error instanceof DeniedError) return [401, error.message];
+  if (error instanceof ThrottledError) return [429, error.message];
+  if (error instanceof OutageError) return [503, error.message];
+  if (error instanceof SaltError) return [400, error.message];
+  // Fastify's own errors carry a status.
+  const status = Number(Object(error).statusCode);
+  if (status === 413) return [status, `The body is over max_request_body_size (${settings.max_request_body_size}).`];
+  return status < 500 ? [status, messageOf(error)] : [500, 'An unexpected error occurred'];
+}

@@ -1,0 +1,70 @@
+import { accessSync, constants, existsSync, readFileSync } from 'node:fs';
+import { homedir, userInfo } from 'node:os';
+import { join } from 'node:path';
+import { operatorFiles } from '../client/location.js';
+import type { Login } from '../client/login.js';
+import { logIn, resumeSession, type SignedIn, whileLoggedIn } from '../client/sign-in.js';
+import type { Opts } from '../config/opts.js';
+import { writeAtomic } from '../core/atomic-write.js';
+import { DeniedError, errorCode } from '../core/errors.js';
+import type { Fleet } from '../plugin/fleet.js';
+import { UsageError } from './flags.js';
+import type { EauthLine } from './identity.js';
+import { prompt } from './prompt.js';
+
+/** Does the work as whoever the flags or a saved token name. Undefined, with nothing done, where they name nobody. */
+export async function asExternalUser(
+  line: EauthLine,
+  opts: Opts,
+  work: (fleet: Fleet) => Promise<number>,
+  signal: AbortSignal,
+): Promise<number | undefined> {
+  const eauth = line.text('auth');
+  if (eauth === undefined) {
+    const stray = (['make-token', 'username', 'password'] as const).find((flag) => line.has(flag));
+    if (stray) throw new UsageError(`--${stray} needs --auth, as in: -a pam`);
+    const saved = isAdministrator(opts) ? undefined : await savedSession(opts);
+    return saved && work(saved.fleet);
+  }
+  const saved = line.has('make-token') || line.has('password') ? undefined : await savedSession(opts);
+  if (saved?.session.eauth === eauth && saved.session.name === (line.text('username') ?? saved.session.name)) {
+    return work(saved.fleet);
+  }
+  const login = await askForLogin(eauth, line, signal);
+  if (!line.has('make-token')) return whileLoggedIn(opts, login, ({ fleet }) => work(fleet));
+  const { session, fleet } = await logIn(opts, login);
+  await writeAtomic(tokenFile(opts), session.token, { mode: 0o600 });
+  return work(fleet);
+}
+
+async function askForLogin(eauth: string, line: EauthLine, signal: AbortSignal): Promise<Login> {
+  const username = line.text('username') ?? ((await prompt('username: ', 'shown', signal)) || userInfo().username);
+  return { eauth, username, password: line.text('password') ?? (await prompt('password: ', 'hidden', signal)) };
+}
+
+function isAdministrator(opts: Opts): boolean {
+  try {
+    accessSync(operatorFiles(opts).adminSecret, constants.R_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** Where Salt's commands keep it. */
+function tokenFile(opts: Opts): string {
+  const named = opts.optionalStr('token_file');
+  if (named !== undefined) return named.replace(/^~(?=\/)/, homedir);
+  const folder = join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'salt');
+  return join(existsSync(folder) ? folder : homedir(), 'salt_token');
+}
+
+async function savedSession(opts: Opts): Promise<SignedIn | undefined> {
+  try {
+    return await resumeSession(opts, readFileSync(tokenFile(opts), 'utf8').trim());
+  } catch (error) {
+    if (error instanceof DeniedError || errorCode(error) === 'ENOENT' || errorCode(error) === 'EACCES')
+      return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,50 @@
+import type { Opts } from '../config/opts.js';
+import { DeniedError } from '../core/errors.js';
+import type { Fleet } from '../plugin/fleet.js';
+import { dict } from '../value/value.js';
+import { connectToMaster } from './connect.js';
+import { type Login, readSession, type Session, writeLogin } from './login.js';
+
+const LONGEST_FIELD = 1024;
+
+/** The master as the holder of a token sees it. The rights of this process's own account play no part. */
+export interface SignedIn {
+  readonly session: Session;
+  readonly fleet: Fleet & { close(): void };
+}
+
+export async function logIn(opts: Opts, login: Login): Promise<SignedIn> {
+  checkLengths(login.eauth, login.username, login.password);
+  const guest = await connectToMaster(opts, { guest: true });
+  const session = readSession(await guest.ask('session.open', writeLogin(login)));
+  return { session, fleet: await connectToMaster(opts, { token: session.token }) };
+}
+
+/** Throws a DeniedError unless the master takes the token. */
+export async function resumeSession(opts: Opts, token: string): Promise<SignedIn> {
+  checkLengths(token);
+  const fleet = await connectToMaster(opts, { token });
+  return { session: readSession(await fleet.ask('session.get', dict())), fleet };
+}
+
+/** Revokes the token. */
+export async function logOut({ fleet }: SignedIn): Promise<void> {
+  await fleet.ask('session.close', dict());
+}
+
+/** Logs in for one piece of work. */
+export async function whileLoggedIn<T>(opts: Opts, login: Login, work: (user: SignedIn) => Promise<T>): Promise<T> {
+  const user = await logIn(opts, login);
+  try {
+    return await work(user);
+  } finally {
+    // Nobody else has seen this token, so one that cannot be revoked may be left to expire.
+    await logOut(user).catch(() => {});
+  }
+}
+
+function checkLengths(...fields: readonly string[]): void {
+  if (fields.some((field) => Buffer.byteLength(field) > LONGEST_FIELD)) {
+    throw new DeniedError(`Authentication failure: a name, password or token is over ${LONGEST_FIELD} bytes long.`);
+  }
+}
