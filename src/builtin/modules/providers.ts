@@ -11,6 +11,7 @@ function rendersNothing(name: string, wireArg: readonly Value[]): boolean {
 
 export const builtinFunctions: ProviderTable<FunctionSpec> = {
   // In alphabetical order.
+  aliases: [{ load: async () => (await import('./aliases.js')).functions }],
   archive: [{ load: async () => (await import('./archive.js')).functions }],
   alternatives: [
     { load: async () => (await import('./alternatives.js')).functions, light: (name) => /\.(show|check)_/.test(name) },
@@ -35,11 +36,14 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   http: [{ load: async () => (await import('./http.js')).functions }],
   ini: [{ load: async () => (await import('./ini.js')).functions }],
   key: [{ load: async () => (await import('./key.js')).functions, light: true }],
+  locale: [{ load: async () => (await import('./locale.js')).functions }],
   log: [{ load: async () => (await import('./log.js')).functions, light: true }],
   match: [{ load: async () => (await import('./match.js')).functions }],
   mine: [{ load: async () => (await import('./mine.js')).functions, light: (name) => name === 'mine.get' }],
+  mount: [{ load: async () => (await import('./mount.js')).functions }],
   network: [{ load: async () => (await import('./network.js')).functions, light: true }],
   pillar: [{ load: async () => (await import('./pillar.js')).functions, light: true }],
+  pip: [{ load: async () => (await import('./pip.js')).functions }],
   pkg: [
     { load: async () => (await import('./pkg.js')).functions, unavailable: unlessFamily('Debian', 'RedHat') },
     { load: async () => (await import('./pkg/query.js')).databaseFunctions, unavailable: unlessFamily('Suse') },
@@ -55,13 +59,17 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   service: [{ load: async () => (await import('./service.js')).functions }],
   shadow: [{ load: async () => (await import('./shadow.js')).functions }],
   slsutil: [{ load: async () => (await import('./slsutil.js')).functions }],
+  ssh: [{ load: async () => (await import('./ssh.js')).functions }],
   state: [{ load: async () => (await import('./state.js')).functions }],
   status: [{ load: async () => (await import('./status.js')).functions, light: true }],
   sys: [{ load: async () => (await import('./sys.js')).functions }],
   file: [{ load: async () => (await import('./file.js')).functions }],
+  sysctl: [{ load: async () => (await import('./sysctl.js')).functions }],
   test: [
     { load: async () => (await import('./test.js')).functions, light: (name) => !/\.(cross_test|try)$/.test(name) },
   ],
   tls: [{ load: async () => (await import('./tls.js')).functions }],
+  timezone: [{ load: async () => (await import('./timezone.js')).functions }],
   user: [{ load: async () => (await import('./user.js')).functions, light: true }],
+  virtualenv: [{ load: async () => (await import('./virtualenv.js')).functions }],
 };

@@ -2,7 +2,9 @@ import { basename } from 'node:path';
 import { ArgumentError, CommandError } from '../../core/errors.js';
 import { runProgram } from '../../core/process.js';
 import type { Context } from '../../plugin/context.js';
+import { Outcome } from '../../plugin/function.js';
 import { Param, p } from '../../plugin/params.js';
+import { dict } from '../../value/value.js';
 import { type Environment, type Identity, launchAs, loginEnvironment, resolveIdentity } from './command/identity.js';
 import { which } from './which.js';
 
@@ -96,3 +98,8 @@ export const safe = Object.freeze({
       return items.map((each) => item.coerce(split ? String(each).trim() : each));
     }),
 });
+
+/** The result as `cmd.run_all` gives one. */
+export function toolOutcome({ pid, retcode, stdout, stderr }: ToolResult): Outcome {
+  return new Outcome(dict({ pid, retcode, stdout, stderr }), retcode === 0 ? 0 : 1);
+}

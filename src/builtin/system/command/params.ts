@@ -3,7 +3,7 @@ import { type Args, mustBe, Param, p } from '../../../plugin/params.js';
 import { str } from '../../../value/repr.js';
 import { Dict, sequenceOf, truthy, type Value } from '../../../value/value.js';
 
-function toEnvironment(value: Value): Record<string, string> {
+export function toEnvironment(value: Value): Record<string, string> {
   const parts = sequenceOf(value) ?? (truthy(value) ? [value] : []);
   return Object.fromEntries(
     parts.flatMap((part) => {

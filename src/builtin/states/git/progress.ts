@@ -1,0 +1,64 @@
+import { join } from 'node:path';
+import { CommandError, isExplained } from '../../../core/errors.js';
+import type { Context } from '../../../plugin/context.js';
+import { failed, type Plan, pending, type Report } from '../../../plugin/state.js';
+import { Dict } from '../../../value/value.js';
+import { findUser } from '../../system/accounts.js';
+import { namesIn, statOf } from '../../system/files/inspect.js';
+import { removeTree } from '../../system/files/trees.js';
+import type { Git } from '../../system/git/repository.js';
+import { which } from '../../system/which.js';
+
+export function sentences(parts: readonly string[]): string {
+  return parts.join('. ') + (parts.length > 1 ? '.' : '');
+}
+
+/** What a git state has done so far, which is reported even if a later step fails. */
+export class Progress {
+  readonly notes: string[] = [];
+  readonly changes: Dict = new Dict();
+
+  static async of(work: (progress: Progress) => Promise<Report>): Promise<Report> {
+    const progress = new Progress();
+    try {
+      return await work(progress);
+    } catch (error) {
+      if (!isExplained(error)) throw error;
+      const made = progress.notes.length > 0 ? `\n\nChanges already made: ${sentences(progress.notes)}` : '';
+      return failed(error.message + made, progress.changes);
+    }
+  }
+}
+
+/** Puts `lead` before the reason if the work fails. */
+export async function explained<T>(lead: string, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    throw isExplained(error) ? new CommandError(lead + error.message) : error;
+  }
+}
+
+/** An earlier state may yet install git or add the user. Until then a dry run can only guess, and a real run fails. */
+export async function onceGitCanRun(
+  ctx: Context,
+  user: string | null,
+  guess: [string, Dict],
+  plan: () => Promise<Plan>,
+): Promise<Plan> {
+  const runas = user ?? ctx.runas;
+  if (which('git') && (!runas || (await findUser(runas)))) return plan();
+  return pending(...guess, async () => (await plan()).apply());
+}
+
+export function isRepository(folder: string, bare: boolean): boolean {
+  return statOf(join(folder, bare ? 'refs' : '.git')) !== undefined;
+}
+
+export function emptyFolder(folder: string): void {
+  for (const name of namesIn(folder)) removeTree(join(folder, name));
+}
+
+export async function cloneInto(git: Git, options: readonly string[]): Promise<void> {
+  await explained('Clone failed: ', git.outside.run('clone', ...options, '--', git.url, git.folder));
+}
