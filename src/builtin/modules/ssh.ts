@@ -1,5 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
+import { isExplained } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { str } from '../../value/repr.js';
@@ -16,7 +18,7 @@ import {
   type PublicKey,
 } from '../system/ssh/authorized-keys.js';
 import { KeyFile } from '../system/ssh/key-file.js';
-import { describeHostKeys, KnownHosts, knownHostParams, scanHost } from '../system/ssh/known-hosts.js';
+import { describeChange, describeHostKeys, KnownHosts, knownHostParams, scanHost } from '../system/ssh/known-hosts.js';
 
 const { user, enc, comment, options, config, fingerprint_hash_type } = keyParams;
 const key = p.str('The key alone');
@@ -36,6 +38,17 @@ type Place = { readonly user: string; readonly config: string };
 
 async function namesOf(given: Value): Promise<string[]> {
   return truthy(given) ? p.strings('').coerce(given) : (await allUsers()).map(({ name }) => name).sort();
+}
+
+/** What one user has put in their home must not spoil the listing of everyone's keys. */
+async function unlessRefused<T>(ctx: Context, reading: Promise<T>): Promise<T | undefined> {
+  try {
+    return await reading;
+  } catch (error) {
+    if (!isExplained(error)) throw error;
+    ctx.log.warn(error.message);
+    return undefined;
+  }
 }
 
 function keyOf(a: Omit<PublicKey, 'comment'> & { readonly comment: string | null }): PublicKey {
@@ -61,15 +74,17 @@ const authorizedKeyFunctions: FunctionTable = {
   auth_keys: defineFunction({
     summary: "Give a user's authorized keys, or those of each user in a list.",
     params: { user: users, config, fingerprint_hash_type },
-    run: async (a) => {
+    run: async (a, ctx) => {
       const found = new Dict();
       for (const name of await namesOf(a.user)) {
-        const file = await AuthorizedKeys.of(name, a.config);
+        const reading = AuthorizedKeys.of(name, a.config);
+        const file = await (truthy(a.user) ? reading : unlessRefused(ctx, reading));
+        if (!file?.exists) continue;
         const described = file.keys.map(({ key, enc, comment, options }): [Value, Value] => [
           key,
           dict({ enc, comment, options: [...options], fingerprint: fingerprintOf(key, a.fingerprint_hash_type) }),
         ]);
-        if (file.exists) found.set(name, new Dict(described));
+        found.set(name, new Dict(described));
       }
       return truthy(a.user) && !sequenceOf(a.user) ? (found.get(str(a.user)) ?? dict()) : found;
     },
@@ -168,10 +183,10 @@ const knownHostFunctions: FunctionTable = {
     params: host,
     run: async (a, ctx) => {
       const hosts = await KnownHosts.of(a);
-      const old = describeHostKeys(hosts.keysOf(a), a.fingerprint_hash_type);
+      const old = hosts.keysOf(a);
       const keys = await hosts.ensure(ctx, a);
       if (!keys) return dict({ status: 'exists', keys: hosts.keysOf(a, a.enc).map((each) => each.key) });
-      return dict({ status: 'updated', old, new: describeHostKeys(keys, a.fingerprint_hash_type) });
+      return dict({ status: 'updated' }).update(describeChange(a, old, keys));
     },
   }),
   rm_known_host: defineFunction({
@@ -215,14 +230,15 @@ export const functions: FunctionTable = {
       pubfile: p.any('The public key, in `~/.ssh`; by default the usual ones, and False for none').default(null),
       prvfile: p.any('The same for the private key').default(null),
     },
-    run: async (a) => {
+    run: async (a, ctx) => {
       const chosen = (given: Value, suffix: string): string[] =>
         truthy(given) ? [str(given)] : USUAL_KEYS.filter(() => given !== false).map((name) => name + suffix);
       const found = new Dict();
       for (const name of await namesOf(a.user)) {
         const [owner, keys] = [await findUser(name), new Dict()];
         for (const file of [...chosen(a.pubfile, '.pub'), ...chosen(a.prvfile, '')]) {
-          const lines = owner && (await new KeyFile(resolve(owner.home, '.ssh', file), owner).read());
+          const lines =
+            owner && (await unlessRefused(ctx, new KeyFile(resolve(owner.home, '.ssh', file), owner).read()));
           if (lines) keys.set(basename(file), lines.join('\n').trim());
         }
         if (keys.size > 0) found.set(name, keys);

@@ -1,4 +1,5 @@
 import { defineState, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
+import { str } from '../../value/repr.js';
 import { dict } from '../../value/value.js';
 import { aliasParams, MailAliases } from '../system/mail-aliases.js';
 
@@ -6,12 +7,13 @@ export const states: StateTable = {
   present: defineState({
     summary: 'Make sure that a mail alias has this target.',
     params: aliasParams,
-    plan: ({ name, target }, ctx) => {
+    plan: ({ name, target }, ctx, { chunk }) => {
+      const shown = str(chunk.get('target') ?? target);
       const aliases = new MailAliases(ctx);
       if (aliases.targets.get(name) === target) return settled(`Alias ${name} already present`);
-      return pending(`Alias ${name} -> ${target} is set to be added`, dict(), async () => {
+      return pending(`Alias ${name} -> ${shown} is set to be added`, dict(), async () => {
         await aliases.set(name, target);
-        return succeeded(`Set email alias ${name} -> ${target}`, dict({ alias: name }));
+        return succeeded(`Set email alias ${name} -> ${shown}`, dict({ alias: name }));
       });
     },
   }),

@@ -3,6 +3,7 @@ import { dict } from '../../value/value.js';
 import {
   checkWantedHost,
   configOf,
+  describeChange,
   describeHostKeys,
   type HostKey,
   KnownHosts,
@@ -34,11 +35,7 @@ export const states: StateTable = {
         async () => {
           const keys = await hosts.ensure(ctx, a);
           if (!keys) return succeeded(`${a.name} already exists in ${config}`);
-          const hash = a.fingerprint_hash_type;
-          return succeeded(
-            savedComment(a, keys),
-            dict({ old: describeHostKeys(old, hash), new: describeHostKeys(keys, hash) }),
-          );
+          return succeeded(savedComment(a, keys), describeChange(a, old, keys));
         },
       );
       // A dry run does not ask the host whether its keys have changed.

@@ -134,7 +134,7 @@ async function planPresent(given: Wanted, ctx: Context): Promise<Plan> {
     );
   }
   const todo = await differences(a, user, hash, shadow);
-  const forbidden = forbiddenChanges(a, user, todo).map((reason) => `\n    - ${reason}`);
+  const forbidden = forbiddenChanges(a, user, todo).map((reason) => `\n- ${reason}`);
   if (forbidden.length > 0) {
     return impossible(`Encountered error checking for needed changes. Additional info follows:\n${forbidden.join('')}`);
   }

@@ -3,7 +3,7 @@ import { isAbsolute, resolve } from 'node:path';
 import { CommandError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
-import { dict, type Value } from '../../../value/value.js';
+import { type Dict, dict, type Value } from '../../../value/value.js';
 import { requireUser } from '../accounts/users.js';
 import { findUser } from '../accounts.js';
 import { option, safe, textWithout, tryTool } from '../tool.js';
@@ -43,6 +43,15 @@ export function configOf({ user, config }: Place): string {
 export function describeHostKeys(keys: readonly HostKey[], hashType: string | null): Value {
   if (keys.length === 0) return null;
   return keys.map(({ hostname, key, enc }) => dict({ hostname, key, enc, fingerprint: fingerprintOf(key, hashType) }));
+}
+
+/** What setting a host changed. As in Salt, a key that the caller gave has no fingerprint. */
+export function describeChange(a: WantedHost, old: readonly HostKey[], written: readonly HostKey[]): Dict {
+  const hash = a.fingerprint_hash_type;
+  return dict({
+    old: describeHostKeys(old, hash),
+    new: a.key ? written.map((key) => dict({ ...key })) : describeHostKeys(written, hash),
+  });
 }
 
 function nameOf({ hostname, port }: Host): string {

@@ -1,0 +1,148 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { userInfo } from 'node:os';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { Crontab } from '../../src/builtin/system/cron/table.js';
+import { HostFiles } from '../../src/builtin/system/host-files.js';
+import { activeSwaps } from '../../src/builtin/system/mounts/active.js';
+import { isMet, parseRequirement } from '../../src/builtin/system/python/requirement.js';
+import { stateRunner } from '../support/state-runner.js';
+import { toPlain } from '../support/values.js';
+
+const KEY = `AAAAC3NzaC1lZDI1NTE5AAAAI${'B'.repeat(43)}`;
+
+/** A minion with one file in its work folder, which is also its hosts file. */
+async function withFile(text: string) {
+  const runner = await stateRunner({ files: { file: text } });
+  const path = join(runner.work, 'file');
+  runner.ctx.pillar.set('hosts.file', path);
+  return { ...runner, path, read: () => readFileSync(path, 'utf8') };
+}
+
+describe('lines that are not managed stay as they are', () => {
+  test('in an INI file saved on Windows', async () => {
+    const { converge, path, read } = await withFile('\ufeff; größe\r\n[a]\r\nx=1\r\next=p\r\next=q\r\n\r\n\r\n[b]\r\n');
+    await converge('ini.options_present', { name: path, sections: { a: { x: 1, y: 'ü' } } });
+    expect(read()).toBe('\ufeff; größe\r\n[a]\r\nx=1\r\next=p\r\next=q\r\ny = ü\r\n\r\n\r\n[b]\r\n');
+  });
+
+  test('in authorized keys', async () => {
+    const { converge, path, read } = await withFile(`# mine\n\nnot a key\n#ssh-ed25519 ${KEY}`);
+    const line = `command="ssh-add a,b \\"c\\"",no-pty ssh-ed25519 ${KEY} two words`;
+    await converge('ssh_auth.present', { name: line, user: userInfo().username, config: path });
+    expect(read()).toBe(`# mine\n\nnot a key\n#ssh-ed25519 ${KEY}\n${line}\n`);
+    await converge('ssh_auth.manage', { name: 'none', ssh_keys: [], user: userInfo().username, config: path });
+    expect(read()).toBe(`# mine\n\nnot a key\n#ssh-ed25519 ${KEY}\n`);
+  });
+
+  test('in known hosts', async () => {
+    const { converge, path, read } = await withFile(`@revoked a ssh-ed25519 ${KEY}\na,b ssh-ed25519 ${KEY} note\n`);
+    await converge('ssh_known_hosts.absent', { name: 'a', config: path });
+    expect(read()).toBe(`@revoked a ssh-ed25519 ${KEY}\nb ssh-ed25519 ${KEY} note\n`);
+  });
+
+  test('in a hosts file', async () => {
+    const { call, read } = await withFile('::1   six  # v6\n\n10.0.0.1 a\n10.0.0.1 b');
+    await call('hosts.add_host', ['10.0.0.1', 'c']);
+    expect(read()).toBe('::1   six  # v6\n\n10.0.0.1\t\ta c\n10.0.0.1 b\n');
+  });
+
+  test("in a crontab, on both sides of Salt's marker", () => {
+    const text =
+      '* * * * * own\n# Lines below here are managed by Salt, do not edit\nA = b c d e f g\n# SALT_CRON_IDENTIFIER:x\n7\t1 * * *  a  b\n# end\n';
+    const table = new Crontab(text);
+    const job = {
+      schedule: ['0:30', 'random', '*', '*', '*'],
+      cmd: 'a  b',
+      identifier: 'x',
+      comment: null,
+      commented: false,
+    };
+    expect([table.setJob(job), table.removeJob('own', null, () => true), table.text]).toEqual([
+      'present',
+      'absent',
+      text,
+    ]);
+    expect(table.setJob({ ...job, schedule: ['@daily'] })).toBe('updated');
+    expect(table.jobs.map(({ schedule }) => schedule)).toEqual([['@daily']]);
+  });
+});
+
+test('text can become neither a second line nor an option', async () => {
+  const { apply, path, read } = await withFile('');
+  const user = userInfo().username;
+  // These are dry runs, so that a fault here could not change the machine.
+  for (const [state, args] of [
+    ['user.present', { name: '--root=/x' }],
+    ['user.present', { name: 'a', fullname: 'A\nroot::0:0::/:/bin/sh' }],
+    ['group.present', { name: 'a', members: ['-M'] }],
+    ['cron.present', { name: 'a\n* * * * * b' }],
+    ['cron.present', { name: 'a', minute: '* * * * * b' }],
+    ['cron.env_present', { name: 'A', value: 'a\n* * * * * b' }],
+    ['ssh_auth.present', { name: KEY, user, config: path, comment: `a\nssh-rsa ${KEY}` }],
+    ['ssh_auth.present', { name: `${KEY} a\nssh-rsa ${KEY}`, user, config: path }],
+    ['ssh_known_hosts.present', { name: '-f/etc/passwd', config: path }],
+    ['host.present', { name: 'a\n10.0.0.9 b', ip: '10.0.0.1' }],
+    ['host.present', { name: 'a', ip: 'nowhere' }],
+    ['alias.present', { name: 'a', target: 'b\nroot: c' }],
+    ['sysctl.present', { name: 'net/../../../etc/passwd', value: 1, config: path }],
+    ['mount.mounted', { name: '/a', device: '--all', fstype: 'tmpfs', config: path }],
+    ['timezone.system', { name: '../../../etc/shadow' }],
+    ['locale.system', { name: 'C"; reboot; "' }],
+    ['ini.options_present', { name: path, sections: { a: { b: 'c\n[d]' } } }],
+    ['ini.options_present', { name: path, sections: { a: { b: 'c\nd = e' } } }],
+    ['git.latest', { name: '--upload-pack=false', target: path }],
+    ['pip.installed', { name: '--index-url=x' }],
+  ] as const) {
+    expect((await apply(state, args, true)).result, `${state} ${JSON.stringify(args)}`).toBe(false);
+  }
+  expect(read()).toBe('');
+});
+
+test('git.latest follows a branch in a shallow clone, a mirror and a rewritten history', async () => {
+  const { apply, converge, work } = await withFile('');
+  const git = (...args: string[]) =>
+    execFileSync('git', ['-c', 'user.name=a', '-c', 'user.email=a@example', ...args], {
+      cwd: work,
+      encoding: 'utf8',
+    }).trim();
+  git('init', '-q', '-b', 'main');
+  git('commit', '--allow-empty', '-m', 'one');
+  const shallow = { name: `file://${work}`, target: join(work, 'shallow'), rev: 'main', depth: 1 };
+  const mirror = { name: work, target: join(work, 'mirror'), mirror: true };
+  for (const message of ['two', 'three']) {
+    git('commit', '--allow-empty', '-m', message);
+    for (const args of [shallow, mirror]) await converge('git.latest', args);
+  }
+  git('commit', '--allow-empty', '--amend', '-m', 'rewritten');
+  expect((await apply('git.latest', shallow)).comment).toContain("Set 'force_fetch' to True");
+  await converge('git.latest', { ...shallow, force_fetch: true, force_reset: true });
+  expect(git('-C', 'shallow', 'log', '--format=%s')).toBe('rewritten\ntwo');
+});
+
+test('swap areas are read from the layout that proc(5) documents, and planned', async () => {
+  const swaps = 'Filename\tType\tSize\tUsed\tPriority\n/swap\\040file  file\t1024\t0\t-2\n';
+  const { apply, work } = await stateRunner({ files: { 'proc/swaps': swaps } });
+  expect(toPlain(activeSwaps(new HostFiles(work)).get('/swap file') ?? null)).toEqual({
+    type: 'file',
+    size: '1024',
+    used: '0',
+    priority: '-2',
+  });
+  const name = join(work, 'swap');
+  expect((await apply('mount.swap', { name, config: join(work, 'fstab') }, true)).comment).toBe(
+    `Swap ${name} is set to be activated`,
+  );
+});
+
+test.each([
+  ['A_b[x] >= 1.9, < 2', true],
+  ['a.b~=1.0', true],
+  ['a-b==1.1', false],
+  ['/wheels/a_b-1.10-py3-none-any.whl', true],
+  ['git+https://example.com/x#egg=a-b', true],
+  ['a-b; python_version < "3"', false],
+])('a-b 1.10 is known to meet %s: %s', (text, expected) => {
+  expect(isMet(parseRequirement(text), new Map([['a-b', '1.10']]))).toBe(expected);
+});
