@@ -65,6 +65,8 @@ function isSdbReference(value: Value): boolean {
 
 function typeFault(name: string, { type }: Option, value: Value): string {
   if (isSdbReference(value)) return `The option '${name}' is an sdb:// reference, which is not supported.`;
+  const explanation = type.explain?.(value);
+  if (explanation) return `The option '${name}' ${explanation}`;
   // A collection may hold secrets.
   const shown = value instanceof Dict || Array.isArray(value) ? `this ${typeName(value)}` : repr(value);
   return `The option '${name}' must be ${type.wanted}, not ${value === null ? 'empty' : shown}.`;

@@ -10,6 +10,8 @@ export interface OptionType {
   readonly wanted: string;
   /** The value to keep, or undefined if it is not acceptable. */
   readonly read: (value: Value) => Value | undefined;
+  /** Completes "The option …" for a value that is not acceptable, where there is more to say than `wanted`. */
+  readonly explain?: (value: Value) => string | undefined;
 }
 
 export interface Option {

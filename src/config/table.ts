@@ -4,6 +4,7 @@ import { API_OPTIONS } from './options/api.js';
 import { AUTOMATION_OPTIONS } from './options/automation.js';
 import { CUSTOM_OPTIONS } from './options/custom.js';
 import { FILE_OPTIONS } from './options/files.js';
+import { GIT_OPTIONS } from './options/git.js';
 import { JOB_OPTIONS } from './options/jobs.js';
 import { NETWORK_OPTIONS } from './options/network.js';
 import { OUTPUT_OPTIONS } from './options/output.js';
@@ -21,6 +22,7 @@ export const OPTION_AREAS = {
   'Keys and access': SECURITY_OPTIONS,
   'Jobs, grains and the mine': JOB_OPTIONS,
   'Files and pillar': FILE_OPTIONS,
+  'Git and external pillar': GIT_OPTIONS,
   'States and templates': STATE_OPTIONS,
   'Runners, events and schedules': AUTOMATION_OPTIONS,
   "A tree's own modules": CUSTOM_OPTIONS,

@@ -14,6 +14,10 @@ export interface Listing {
   readonly symlinks: Map<string, string>;
 }
 
+export function emptyListing(): Listing {
+  return { files: [], dirs: [], emptyDirs: [], symlinks: new Map() };
+}
+
 export interface ListingPolicy {
   /** Whether links to folders are entered, and links that lead out of the root are served. */
   readonly followSymlinks: boolean;

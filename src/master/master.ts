@@ -1,9 +1,11 @@
 import { mkdir } from 'node:fs/promises';
 import type { Opts } from '../config/opts.js';
-import { runTogether } from '../core/lifecycle.js';
+import { runTogether, type Service } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
 import { EventBus } from '../events/bus.js';
 import { serveEventSockets } from '../events/sockets.js';
+import { type FileHost, usesGitfs } from '../fileserver/server.js';
+import { Memo } from '../plugin/context.js';
 import { loadTransport } from '../protocol/load-transport.js';
 import { serverSettings } from '../protocol/settings.js';
 import type { Endpoint, PublishServer, ServerHooks } from '../protocol/transport.js';
@@ -50,6 +52,8 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
   const defer: Defer = (close) => closers.unshift(close);
   try {
     const base = await layFoundation(opts, log);
+    const files: FileHost = { opts, log, signal, caches: new Memo() };
+    const gitUpdates = await gitServices(files);
     const jobs = await openJobService(base);
     defer(() => jobs.close());
     const uploads = new Uploads(opts, log);
@@ -57,7 +61,12 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
     const renderer = new PillarRenderer(opts, log, base.pools.for('_pillar').spec.workers);
     defer(() => renderer.close());
     await openObservers(base, jobs, renderer, defer);
-    const publisher = await listen(base, jobs, allRoutes(base, jobs, renderer, uploads), defer);
+    const publisher = await listen(
+      base,
+      jobs,
+      { ...fileRoutes(files), ...otherRoutes(base, jobs, renderer, uploads) },
+      defer,
+    );
     log.info(`Listening on ${opts.str('interface')}, ports ${publisher.port} and ${opts.number('ret_port')}.`);
     ready?.();
     await runTogether(signal, [
@@ -65,6 +74,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
       (stop) => base.accepted.follow(stop),
       (stop) => watchDescriptorLimit(base.accepted, log, stop),
       () => uploads.sweep(),
+      ...gitUpdates,
     ]);
   } finally {
     for (const close of closers) await close().catch((error) => log.error('The master did not stop cleanly.', error));
@@ -93,6 +103,15 @@ async function layFoundation(opts: Opts, log: Logger): Promise<Foundation> {
   };
 }
 
+async function gitServices(host: FileHost): Promise<Service[]> {
+  const { opts, log } = host;
+  if (opts.bool('gitfs_remotes') && !usesGitfs(opts)) {
+    log.warn("'gitfs_remotes' has no effect until 'fileserver_backend' lists gitfs.");
+  }
+  if (!usesGitfs(opts) && !opts.bool('ext_pillar')) return [];
+  return [await (await import('./git-updates.js')).prepareGitUpdates(host)];
+}
+
 function warnOfLaxSettings(opts: Opts, log: Logger): void {
   if (opts.bool('open_mode')) log.warn("'open_mode' is on: anyone who can reach this master can pass for any minion.");
   if (opts.number('minimum_auth_version') < 3) {
@@ -100,11 +119,10 @@ function warnOfLaxSettings(opts: Opts, log: Logger): void {
   }
 }
 
-function allRoutes(base: Foundation, jobs: JobService, renderer: PillarRenderer, uploads: Uploads): MinionRoutes {
+function otherRoutes(base: Foundation, jobs: JobService, renderer: PillarRenderer, uploads: Uploads): MinionRoutes {
   const { opts, bus, refusals } = base;
   return {
     ...nodeRoutes(base),
-    ...fileRoutes(opts),
     ...pillarRoutes(base, renderer, jobs.store.minions),
     ...mineRoutes(opts, jobs.store.mine, (target) => jobs.match(target), refusals),
     ...eventRoutes(bus, refusals),

@@ -3,6 +3,7 @@ import type { Logger } from '../core/logger.js';
 import { withCustomModules } from '../custom/overlay.js';
 import { localFileClient } from '../fileserver/local-client.js';
 import { Roots } from '../fileserver/roots.js';
+import { openFileServer } from '../fileserver/server.js';
 import { type Context, type ContextData, Memo, type NodeControl, type PillarRequest } from '../plugin/context.js';
 import { Dict, deepCopy, dict } from '../value/value.js';
 import { createCatalog } from './catalog.js';
@@ -52,14 +53,15 @@ export async function compilePillarFor(host: Host, id: string, request: PillarRe
 }
 
 function contextData(host: Host, grains: Dict, roots: 'file_roots' | 'pillar_roots'): ContextData {
+  const caches = host.caches ?? new Memo();
   return {
     opts: host.opts,
     log: host.log,
     signal: host.signal,
-    caches: host.caches ?? new Memo(),
+    caches,
     grains,
     pillar: new Dict(),
-    files: localFileClient(new Roots(host.opts, roots)),
+    files: localFileClient(roots === 'file_roots' ? openFileServer({ ...host, caches }) : new Roots(host.opts, roots)),
     node: standaloneNode(host),
     job: { jid: '', fun: '', published: new Dict() },
     catalog: createCatalog(grains),

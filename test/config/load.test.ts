@@ -95,7 +95,7 @@ describe('checks', () => {
       "master, line 2: The option 'ret_port' must be a port number, not 70000.",
       "master, line 3: The option 'auto_accept' must be True or False, not 'False'.",
       "master, line 4: The option 'transport' must be one of zeromq, tcp",
-      "a.conf, line 2: The option 'ext_pillar' is not supported.",
+      "a.conf, line 2: The option 'ext_pillar' names 'vault', which is not supported.",
       "a.conf, line 3: The option 'file_roots' must be a mapping from each environment to a list",
       "a.conf, line 4: The option 'interface' is an sdb:// reference",
       'b.conf, line 1, column 5',

@@ -7,6 +7,7 @@ export const builtinRunners: ProviderTable<FunctionSpec> = {
   config: [{ load: async () => (await import('./config.js')).functions }],
   event: [{ load: async () => (await import('./event.js')).functions }],
   fileserver: [{ load: async () => (await import('./fileserver.js')).functions }],
+  git_pillar: [{ load: async () => (await import('./git-pillar.js')).functions }],
   jobs: [{ load: async () => (await import('./jobs.js')).functions }],
   manage: [{ load: async () => (await import('./manage.js')).functions }],
   saltutil: [{ load: async () => (await import('./saltutil.js')).functions }],

@@ -8,6 +8,22 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
     minion: { always_verify_signature: false },
   },
   {
+    reason: "Saltpan always uses the 'git' program.",
+    implied: true,
+    unlisted: ['git_pillar_provider', 'gitfs_provider'],
+  },
+  {
+    reason: 'Git remotes are always checked, locked and fetched with their whole history.',
+    both: {
+      git_pillar_depth: 1,
+      git_pillar_disable_saltenv_mapping: false,
+      git_pillar_global_lock: true,
+      gitfs_depth: 1,
+      gitfs_global_lock: true,
+    },
+    master: { git_pillar_verify_config: true },
+  },
+  {
     reason: 'Saltpan has its own log format and does not rotate logs.',
     both: {
       log_datefmt: '%H:%M:%S',

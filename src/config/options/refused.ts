@@ -3,14 +3,13 @@ import type { MissingOptions } from '../option.js';
 /** Salt's options that stop a command when they are set, as going on would weaken security or change a result. */
 export const REFUSED_OPTIONS: readonly MissingOptions[] = [
   {
-    reason: "Only the 'roots' file server is built in.",
-    both: { fileserver_backend: ['roots'], gitfs_remotes: [] },
+    reason: "Only the 'roots' and 'gitfs' file servers are built in.",
     master: { hgfs_remotes: [], svnfs_remotes: [] },
   },
   {
-    reason: 'External pillars, top files and pillar decryption by path are not supported.',
+    reason: 'External top files and pillar decryption by path are not supported.',
     both: { decrypt_pillar: [], pillar_opts: false },
-    master: { ext_pillar: [], master_tops: {} },
+    master: { master_tops: {} },
   },
   {
     reason: "Results are stored only in the master's own job store.",

@@ -1,9 +1,10 @@
 import type { Stats } from 'node:fs';
 import { posix } from 'node:path';
 import { promisify } from 'node:util';
-import type { Opts } from '../../config/opts.js';
+import type { Awaitable } from '../../core/awaitable.js';
 import type { Listing } from '../../fileserver/listing.js';
-import { type FoundFile, Roots } from '../../fileserver/roots.js';
+import type { FoundFile } from '../../fileserver/roots.js';
+import { type FileHost, type FileServer, openFileServer } from '../../fileserver/server.js';
 import { p } from '../../plugin/params.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { type MinionRoute, type MinionRoutes, minionRoute } from './route.js';
@@ -26,54 +27,55 @@ const IMPOSED_OPTIONS = [
   'jinja_trim_blocks',
 ] as const;
 
-/** The file server: `file_roots`, which every accepted minion may read. */
-export function fileRoutes(opts: Opts): MinionRoutes {
-  const roots = new Roots(opts, 'file_roots');
+/** The file server: `file_roots` and `gitfs`, which every accepted minion may read. */
+export function fileRoutes(host: FileHost): MinionRoutes {
+  const { opts } = host;
+  const server = openFileServer(host);
   const saltenv = p.str('The environment').optional();
   const listing = (pick: (found: Listing) => Value): MinionRoute =>
     minionRoute({ saltenv, prefix: p.str('What paths must start with').optional() }, async (_who, body) =>
-      pick(await roots.listing(body.saltenv ?? 'base', body.prefix ?? '')),
+      pick(await server.listing(body.saltenv ?? 'base', body.prefix ?? '')),
     );
   return {
-    ...singleFileRoutes(roots, opts.number('file_buffer_size')),
+    ...singleFileRoutes(server, opts.number('file_buffer_size')),
     _file_list: listing((found) => found.files),
     _dir_list: listing((found) => found.dirs),
     _file_list_emptydirs: listing((found) => found.emptyDirs),
     _symlink_list: listing((found) => new Dict(found.symlinks)),
-    _file_envs: () => roots.envs(),
+    _file_envs: () => server.envs(),
     _master_tops: () => new Dict(),
-    _master_opts: () =>
-      dict({ file_roots: new Dict(roots.envs().map((name) => [name, []])), state_aggregate: false }).update(
+    _master_opts: async () =>
+      dict({ file_roots: new Dict((await server.envs()).map((name) => [name, []])), state_aggregate: false }).update(
         IMPOSED_OPTIONS.map((name) => [name, opts.value(name)]),
       ),
   };
 }
 
-function singleFileRoutes(roots: Roots, chunkSize: number): MinionRoutes {
+function singleFileRoutes(server: FileServer, chunkSize: number): MinionRoutes {
   const file = { path: p.str("The path below the environment's root"), saltenv: p.str('The environment').optional() };
   const chunk = { ...file, loc: p.int('The offset'), gzip: p.int('A level of compression').optional() };
-  const find = (body: { path: string; saltenv: string | null }): FoundFile | undefined =>
-    roots.find(body.saltenv ?? 'base', relativePath(body.path));
+  const find = (body: { path: string; saltenv: string | null }): Awaitable<FoundFile | undefined> =>
+    server.find(body.saltenv ?? 'base', relativePath(body.path));
   const hash = async (found: FoundFile): Promise<Dict> =>
-    dict({ hsum: await roots.hash(found), hash_type: roots.hashType });
+    dict({ hsum: await server.hash(found), hash_type: server.hashType });
   return {
-    _file_find: minionRoute(file, (_who, body) => {
-      const found = find(body);
+    _file_find: minionRoute(file, async (_who, body) => {
+      const found = await find(body);
       if (!found) return dict({ path: '', rel: '' });
       return dict({ path: found.path, rel: relativePath(body.path), stat: statList(found.stats), back: 'roots' });
     }),
-    _file_hash: minionRoute(file, (_who, body) => {
-      const found = find(body);
+    _file_hash: minionRoute(file, async (_who, body) => {
+      const found = await find(body);
       return found ? hash(found) : '';
     }),
     _file_hash_and_stat: minionRoute(file, async (_who, body) => {
-      const found = find(body);
+      const found = await find(body);
       return found ? [await hash(found), statList(found.stats)] : ['', null];
     }),
     _serve_file: minionRoute(chunk, async (_who, body) => {
-      const found = body.loc >= 0 ? find(body) : undefined;
+      const found = body.loc >= 0 ? await find(body) : undefined;
       if (!found) return dict({ data: '', dest: '' });
-      const [data, dest] = [await roots.readChunk(found, body.loc, chunkSize), relativePath(body.path)];
+      const [data, dest] = [await server.readChunk(found, body.loc, chunkSize), relativePath(body.path)];
       if (!body.gzip || data.length === 0) return dict({ data, dest });
       return dict({ data: await compress(data, body.gzip), dest, gzip: body.gzip });
     }),

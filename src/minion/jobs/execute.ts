@@ -2,7 +2,7 @@ import { loadGrains } from '../../builtin/grains/load.js';
 import { withCustomModules } from '../../custom/overlay.js';
 import { localFileClient } from '../../fileserver/local-client.js';
 import { RemoteFileClient } from '../../fileserver/remote-client.js';
-import { Roots } from '../../fileserver/roots.js';
+import { openFileServer } from '../../fileserver/server.js';
 import { type Context, type MasterLink, Memo, type NodeControl } from '../../plugin/context.js';
 import { LIVE_FIELD } from '../../protocol/extensions.js';
 import { createCatalog } from '../../runtime/catalog.js';
@@ -47,7 +47,7 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
   const { host, grains, pillar, master, running, control } = setting;
   const { opts, log, signal, caches = new Memo() } = host;
   const files = usesLocalRoots(host)
-    ? localFileClient(new Roots(opts, 'file_roots'))
+    ? localFileClient(openFileServer({ opts, log, signal, caches }))
     : new RemoteFileClient({ master, cachedir: opts.str('cachedir'), caches, signal });
   const node: NodeControl = {
     ...control,

@@ -1,0 +1,82 @@
+import { repr } from '../../value/repr.js';
+import { Dict, type Value } from '../../value/value.js';
+import {
+  both,
+  flag,
+  integerFrom,
+  list,
+  master,
+  type Option,
+  type OptionTable,
+  type OptionType,
+  text,
+  textList,
+  texts,
+  unlisted,
+} from '../option.js';
+
+/** A list whose items name parts of Salt, of which only some are built in. */
+function listOfParts(
+  wanted: string,
+  known: readonly Value[],
+  namesIn: (item: Value) => Value[] | undefined,
+): OptionType {
+  const isKnown = (name: Value): boolean => known.includes(name);
+  const itemsOf = (value: Value): Value[] => (Array.isArray(value) ? value : [value]);
+  return {
+    wanted,
+    read: (value) => (itemsOf(value).every((item) => namesIn(item)?.every(isKnown)) ? itemsOf(value) : undefined),
+    explain: (value) => {
+      const unknown = itemsOf(value).flatMap((item) => namesIn(item)?.filter((name) => !isKnown(name)) ?? []);
+      if (unknown.length === 0) return undefined;
+      return `names ${unknown.map(repr).join(', ')}, which is not supported. Only ${known.join(', ')} are built in.`;
+    },
+  };
+}
+
+const backends = listOfParts('a list of names', ['roots', 'gitfs', 'git'], (item) =>
+  typeof item === 'string' ? [item] : undefined,
+);
+const externalPillars = listOfParts("a list of 'name: settings' entries", ['git', 'cmd_json', 'cmd_yaml'], (item) =>
+  item instanceof Dict ? [...item.keys()] : undefined,
+);
+
+const SHARED = {
+  base: both(text, 'master', 'The branch or tag that is the `base` environment.'),
+  root: both(text, '', 'The folder of the repository that is served.'),
+  fallback: both(text, '', 'The branch or tag to use when the wanted one does not exist.'),
+  ref_types: both(textList, ['branch', 'tag', 'sha'], 'The kinds of ref that count, in order of preference.'),
+  refspecs: both(textList, ['+refs/heads/*:refs/remotes/origin/*', '+refs/tags/*:refs/tags/*'], 'What is fetched.'),
+  update_interval: both(integerFrom(1), 60, 'Seconds between fetches.'),
+  ssl_verify: both(flag, true, "Check an HTTPS remote's certificate."),
+  proxy: both(text, '', 'The URL of a proxy for HTTP and HTTPS remotes.'),
+  user: both(text, '', 'The user for HTTPS remotes.'),
+  password: both(text, '', 'The password or token for HTTPS remotes.'),
+  insecure_auth: both(flag, false, 'Allow the password to be sent over plain HTTP.'),
+  privkey: both(text, '', 'The private key for SSH remotes.'),
+  pubkey: both(text, '', 'Accepted but not needed, as SSH derives it from the private key.'),
+  passphrase: both(text, '', 'The passphrase of the private key.'),
+} satisfies OptionTable;
+
+function sharedBy<P extends string>(prefix: P): Record<`${P}_${keyof typeof SHARED}`, Option> {
+  const rows = Object.entries(SHARED).map(([name, option]) => [`${prefix}_${name}`, option]);
+  return Object.fromEntries(rows);
+}
+
+export const GIT_OPTIONS = {
+  fileserver_backend: both(backends, ['roots'], 'Where `salt://` looks, in order: `roots`, `gitfs`.'),
+  gitfs_remotes: both(list, [], 'The repositories that `gitfs` serves, in order.'),
+  gitfs_mountpoint: both(text, '', 'The path under `salt://` at which a repository appears.'),
+  gitfs_saltenv: both(list, [], 'The `ref`, `root` and `mountpoint` of particular environments.'),
+  gitfs_saltenv_whitelist: both(texts, [], 'Serve only the environments that match.'),
+  gitfs_saltenv_blacklist: both(texts, [], 'Do not serve the environments that match.'),
+  gitfs_disable_saltenv_mapping: both(flag, false, 'Serve only `base` and the environments that are given a `ref`.'),
+  ...sharedBy('gitfs'),
+  ext_pillar: master(externalPillars, [], 'More sources of pillar, in order: `git`, `cmd_json`, `cmd_yaml`.'),
+  ext_pillar_first: unlisted(both(flag, false, 'Read `ext_pillar` before `pillar_roots`, which then wins.')),
+  exclude_ext_pillar: unlisted(both(texts, [], 'The kinds of `ext_pillar` to skip.')),
+  git_pillar_branch: both(text, 'master', 'The branch of a remote that names none.'),
+  git_pillar_env: both(text, '', "The pillar environment of a remote, in place of its branch's name."),
+  git_pillar_includes: both(flag, true, 'Let the remotes of one environment use the files of one another.'),
+  ...sharedBy('git_pillar'),
+} satisfies OptionTable;

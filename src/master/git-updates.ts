@@ -1,0 +1,42 @@
+import { existsSync } from 'node:fs';
+import { mkdir, readdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LONGEST_TIMER_MS, runTogether, type Service } from '../core/lifecycle.js';
+import { type Mirror, mirrorOf, mirrorsFolder } from '../fileserver/git/mirror.js';
+import { allPillarRemotes, fileRemotes } from '../fileserver/git/remotes.js';
+import { type FileHost, usesGitfs } from '../fileserver/server.js';
+
+/** Checks the remotes' settings, and gives the service that fetches each on its own clock. */
+export async function prepareGitUpdates(host: FileHost): Promise<Service> {
+  const { opts, log } = host;
+  const intervals = new Map<Mirror, number>();
+  for (const { origin } of [...(usesGitfs(opts) ? fileRemotes(opts) : []), ...allPillarRemotes(opts)]) {
+    const mirror = mirrorOf(host, origin);
+    intervals.set(mirror, Math.min(origin.intervalMs, intervals.get(mirror) ?? LONGEST_TIMER_MS));
+  }
+  const wanted = Array.from(intervals.keys(), (mirror) => mirror.folder);
+  // Readers wait for the first fetch of a mirror whose folder exists.
+  for (const folder of wanted) await mkdir(folder, { recursive: true, mode: 0o700 });
+  const follow = async (mirror: Mirror, intervalMs: number, signal: AbortSignal): Promise<void> => {
+    for (;;) {
+      await mirror.update({ ...host, signal });
+      await sleep(intervalMs, undefined, { signal });
+    }
+  };
+  return (stop) =>
+    runTogether(stop, [
+      ...[...intervals].map(
+        ([mirror, intervalMs]): Service =>
+          (signal) =>
+            follow(mirror, intervalMs, signal),
+      ),
+      () => removeOthers(mirrorsFolder(opts), wanted).catch((error) => log.error('Old git copies remain.', error)),
+    ]);
+}
+
+async function removeOthers(parent: string, wanted: readonly string[]): Promise<void> {
+  for (const name of existsSync(parent) ? await readdir(parent) : []) {
+    if (!wanted.includes(join(parent, name))) await rm(join(parent, name), { recursive: true, force: true });
+  }
+}
