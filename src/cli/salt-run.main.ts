@@ -38,6 +38,10 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
   }
   const call: MasterCall = { client: 'runner', fun, arg: await wireArguments(words, line) };
   return withFleet(line, opts, signal, async (fleet, via) => {
+    // Runners write to the master's copies of git remotes, which must stay its user's own.
+    if (process.geteuid?.() === 0 && (opts.bool('gitfs_remotes') || opts.bool('ext_pillar'))) {
+      await (await import('./run-as.js')).runAsConfiguredUser(opts);
+    }
     if (line.has('async')) {
       await base.catalog.runners.get(fun);
       const jid = await fleet.start(call);

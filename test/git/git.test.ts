@@ -62,6 +62,8 @@ describe('as Salt 3008 answers', () => {
   const folder = makeFolder();
   afterAll(() => removeFolder(folder));
   const recorded = JSON.parse(readFileSync(new URL('../fixtures/git/salt.json', import.meta.url), 'utf8'));
+  // Salt serves the links of a fallback without listing them, which is not copied.
+  for (const env of ['qa', 'master']) recorded.fallback.files[env].links = ['sub/link'];
 
   test.each(Object.entries(scenarios(folder)))('%s', async (name, config) => {
     const { call } = await masterless({ config: { ...config, cachedir: join(folder, 'cache') } });
@@ -79,7 +81,8 @@ describe('gitfs', () => {
     await update();
     expect([await read('in'), await read('dir/run.sh')]).toEqual(['$Id$\n', '$Id$\n']);
     expect((await files.stat('base', 'in'))?.mode).toBe(0o755);
-    for (const path of ['out', 'up', 'loop', `top${secret}`, secret, '../refs']) expect(await read(path)).toBeUndefined();
+    for (const path of ['out', 'up', 'loop', `top${secret}`, secret, '../refs'])
+      expect(await read(path)).toBeUndefined();
     expect(await files.files('base')).toEqual(['.gitattributes', 'd/run.sh', 'in']);
   });
 
@@ -129,7 +132,9 @@ describe('gitfs', () => {
         return response.writeHead(401, { 'www-authenticate': 'Basic realm="git"' }).end();
       }
       const path = join(repository.path, '.git', request.url?.replace(/\?.*/, '') ?? '');
-      return statSync(path, { throwIfNoEntry: false }) ? response.end(readFileSync(path)) : response.writeHead(404).end();
+      return statSync(path, { throwIfNoEntry: false })
+        ? response.end(readFileSync(path))
+        : response.writeHead(404).end();
     });
     const login = [{ user: 'ann' }, { password }, { insecure_auth: true }];
     for (const remote of [{ [`http://${host}/`]: login }, `http://ann:${encodeURIComponent(password)}@${host}/`]) {
@@ -202,7 +207,9 @@ describe('ext_pillar', () => {
 
   test("a minion's ID is never shell text or an option (CVE-2025-22237)", async () => {
     const inline = await masterWith({ ext_pillar: [{ cmd_yaml: 'echo id: %s' }] });
-    const byVariable = await masterWith({ ext_pillar: [{ cmd_yaml: `printf 'id: |-\\n  '; printenv SALT_MINION_ID` }] });
+    const byVariable = await masterWith({
+      ext_pillar: [{ cmd_yaml: `printf 'id: |-\\n  '; printenv SALT_MINION_ID` }],
+    });
     for (const id of ['a;echo b: c', '$(echo x)', '-n', "it's", 'a b']) {
       expect(await inline.pillar(id)).toEqual({ _errors: [expect.stringContaining('cmd_yaml')] });
       expect(await byVariable.pillar(id)).toEqual({ id });

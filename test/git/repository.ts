@@ -7,7 +7,8 @@ import { type Tree, writeTree } from '../support/folders.js';
 export function repositoryAt(path: string) {
   const env = { PATH: process.env.PATH, GIT_CONFIG_GLOBAL: '/dev/null', GIT_CONFIG_NOSYSTEM: '1' };
   const author = ['-c', 'user.name=test', '-c', 'user.email=test@example.com'];
-  const git = (...args: string[]) => execFileSync('git', [...author, ...args], { cwd: path, env, encoding: 'utf8' }).trim();
+  const git = (...args: string[]) =>
+    execFileSync('git', [...author, ...args], { cwd: path, env, encoding: 'utf8', stdio: 'pipe' }).trim();
   writeTree(path, {});
   git('init', '-q', '-b', 'master', '--template=');
   const commit = (files: Tree, links: Record<string, string> = {}) => {

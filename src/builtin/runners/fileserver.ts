@@ -1,16 +1,37 @@
+import { CommandError } from '../../core/errors.js';
+import { localFileClient } from '../../fileserver/local-client.js';
+import { openFileServer, usesGitfs } from '../../fileserver/server.js';
+import type { Context } from '../../plugin/context.js';
 import type { FileClient } from '../../plugin/files.js';
-import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { compareText } from '../../value/compare.js';
-import { Dict, type Value } from '../../value/value.js';
+import { Dict, dict, type Value } from '../../value/value.js';
 
-const backend = p.oneOf('Only this backend.', ['roots']).optional();
+const backend = p.oneOf('Only this backend.', ['roots', 'gitfs', 'git']).optional();
+
+function filesOf(ctx: Context, only: string | null): FileClient {
+  if (only === null) return ctx.files;
+  const chosen = ctx.opts.strings('fileserver_backend').filter((name) => (name === 'roots') === (only === 'roots'));
+  return localFileClient(openFileServer({ ...ctx, opts: ctx.opts.with(dict({ fileserver_backend: chosen })) }));
+}
+
+/** Whether every remote that was asked for could be fetched. Folders need no update. */
+async function fetchRemotes(ctx: Context, names: readonly string[]): Promise<boolean> {
+  const { mirrorOf } = await import('../../fileserver/git/mirror.js');
+  const { fileRemotes } = await import('../../fileserver/git/remotes.js');
+  const remotes = fileRemotes(ctx.opts).filter(({ name }) => names.length === 0 || names.includes(name));
+  const unknown = names.find((name) => !remotes.some((remote) => remote.name === name));
+  if (unknown !== undefined) throw new CommandError(`No gitfs remote has the name '${unknown}'.`);
+  const mirrors = new Set(remotes.map(({ origin }) => mirrorOf(ctx, origin)));
+  return !(await Promise.all(Array.from(mirrors, (mirror) => mirror.update(ctx)))).includes('failed');
+}
 
 function listing(summary: string, list: (files: FileClient, saltenv: string) => Promise<Value>): FunctionSpec {
   return defineFunction({
     summary,
     params: { saltenv: p.str('The environment.').default('base'), backend },
-    run: (a, ctx) => list(ctx.files, a.saltenv),
+    run: (a, ctx) => list(filesOf(ctx, a.backend), a.saltenv),
   });
 }
 
@@ -18,7 +39,17 @@ export const functions: FunctionTable = {
   envs: defineFunction({
     summary: 'List the environments of the state tree.',
     params: { backend, sources: p.unsupported('Use `backend` to see what one backend has.', false) },
-    run: async (_, ctx) => (await ctx.files.envs()).toSorted(compareText),
+    run: async (a, ctx) => (await filesOf(ctx, a.backend).envs()).toSorted(compareText),
+  }),
+  update: defineFunction({
+    summary: 'Fetch the gitfs remotes now. It fails if one cannot be fetched.',
+    params: { backend, remotes: p.strings('Only the remotes with these names.').optional() },
+    examples: ['salt-run fileserver.update', 'salt-run fileserver.update backend=gitfs remotes=states,formulas'],
+    run: async (a, ctx) => {
+      const names = a.remotes?.flatMap((list) => list.split(',')) ?? [];
+      const fetched = a.backend === 'roots' || !usesGitfs(ctx.opts) || (await fetchRemotes(ctx, names));
+      return new Outcome(fetched, Number(!fetched));
+    },
   }),
   file_list: listing('List the files of an environment.', (files, saltenv) => files.files(saltenv)),
   dir_list: listing('List the folders of an environment.', (files, saltenv) => files.dirs(saltenv)),

@@ -2,31 +2,44 @@ import { matchesExpression } from '../../value/expression-match.js';
 import { emptyListing, type Listing } from '../listing.js';
 import type { FoundFile } from '../roots.js';
 import { type FileHost, type FileSource, layered } from '../server.js';
-import { type Mirror, mirrorOf, type Refs } from './mirror.js';
+import { isCommitName, type Mirror, mirrorOf, type Refs } from './mirror.js';
 import { type FileRemote, fileRemotes, type Placement } from './remotes.js';
 import type { Tree } from './tree.js';
 
 /** The `gitfs` backend: the first of `gitfs_remotes` that has a file serves it. */
 export function gitfs(host: FileHost): FileSource {
-  return layered(fileRemotes(host.opts).map((remote) => new RemoteFiles(host, remote)));
+  const isListed = async (saltenv: string): Promise<boolean> => {
+    for (const source of sources) if ((await source.envs()).includes(saltenv)) return true;
+    return false;
+  };
+  const sources = fileRemotes(host.opts).map((remote) => new RemoteFiles(host, remote, isListed));
+  return layered(sources);
 }
 
 /** One remote, with its branches and tags as environments. */
 class RemoteFiles implements FileSource {
   readonly #mirror: Mirror;
   #pinned: Promise<Refs | undefined> | undefined;
+  #listed: { readonly refs: Refs; readonly envs: string[] } | undefined;
 
   constructor(
     private readonly host: FileHost,
     private readonly remote: FileRemote,
+    /** Whether any remote has the environment. */
+    private readonly isListed: (saltenv: string) => Promise<boolean>,
   ) {
     this.#mirror = mirrorOf(host, remote.origin);
   }
 
   async envs(): Promise<string[]> {
-    const { base, saltenvs, mapsRefs, refTypes } = this.remote;
     const refs = await this.#refs();
     if (!refs) return [];
+    if (this.#listed?.refs !== refs) this.#listed = { refs, envs: await this.#envsOf(refs) };
+    return this.#listed.envs;
+  }
+
+  async #envsOf(refs: Refs): Promise<string[]> {
+    const { base, saltenvs, mapsRefs, refTypes } = this.remote;
     const mapped = new Map([...saltenvs].flatMap(([saltenv, { ref }]) => (ref ? [[saltenv, ref] as const] : [])));
     const taken = new Set([base, ...mapped.values()]);
     const names = refTypes.flatMap((type) => (type === 'sha' ? [] : [...refs[type].keys()]));
@@ -56,6 +69,7 @@ class RemoteFiles implements FileSource {
     const ref = this.#exposes(saltenv) ? this.#refOf(saltenv) : undefined;
     const refs = ref === undefined ? undefined : await this.#refs();
     if (ref === undefined || !refs) return undefined;
+    if (!fallback && !isCommitName(saltenv) && !(await this.isListed(saltenv))) return undefined;
     return (await this.#mirror.tree(refs, ref, refTypes)) ?? this.#mirror.tree(refs, fallback, refTypes);
   }
 

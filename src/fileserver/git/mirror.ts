@@ -31,6 +31,10 @@ export interface Refs {
 /** Stands in the list of refs until a fetch has succeeded, so that readers do not wait for one. */
 const NEVER_FETCHED = 'never fetched\n';
 
+export function isCommitName(name: string): boolean {
+  return /^[\da-f]{7,64}$/i.test(name);
+}
+
 export function mirrorsFolder(opts: Opts): string {
   return join(opts.str('cachedir'), 'git', LAYOUT_VERSION);
 }
@@ -142,7 +146,7 @@ export class Mirror {
 
   /** Only hexadecimal digits ever reach git from a request. */
   #commit({ commits }: Refs, name: string): Promise<string | undefined> | undefined {
-    if (!/^[\da-f]{7,64}$/i.test(name)) return undefined;
+    if (!isCommitName(name)) return undefined;
     const lookup =
       commits.get(name) ??
       this.#repository
