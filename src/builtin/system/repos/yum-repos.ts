@@ -18,7 +18,8 @@ import {
 /** A repository has one of these. */
 const ADDRESSES = ['baseurl', 'mirrorlist', 'metalink'];
 
-const SECTION = /^\[([^\]\n]+)\].*(?:\n(?!\[).*)*\n?/gm;
+/** Comments between a blank line and the next header belong to what follows. */
+const SECTION = /^\[([^\]\n]+)\].*(?:\n(?!\[|(?<=\n\n)(?:#.*\n)+\[).*)*\n?/gm;
 /** An option with its continuation lines. */
 const OPTION = /^([\w.-]+)[ \t]*=(.*(?:\n[ \t]+\S.*)*)\n?/gm;
 
@@ -159,8 +160,7 @@ export const yumRepos: RepoStore = {
         await rm(section.file);
         return `File ${section.file} containing repo ${id} has been removed`;
       }
-      // Comments at its end are usually about the next repository.
-      await readTextFile(section.file).save(section.rewrite(/(?:^#.*\n)+(?![\s\S])/m.exec(section.text)?.[0] ?? ''));
+      await readTextFile(section.file).save(section.rewrite(''));
       return `Repo ${id} has been removed from ${section.file}`;
     };
   },
