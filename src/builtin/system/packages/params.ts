@@ -1,7 +1,7 @@
 import { ArgumentError } from '../../../core/errors.js';
 import { type Args, Param, p } from '../../../plugin/params.js';
 import { repr, str } from '../../../value/repr.js';
-import { Dict, type Value } from '../../../value/value.js';
+import { Dict, truthy, type Value } from '../../../value/value.js';
 import { switchParam } from '../switch-param.js';
 import { safe } from '../tool.js';
 
@@ -14,9 +14,15 @@ export interface Target {
   readonly source?: string;
 }
 
+/** Formulas pass an empty value for none. */
+function origin(doc: string): Param<string | null> {
+  const word = safe.word(doc);
+  return new Param(doc, word.type, (value) => (truthy(value) ? word.coerce(value) : null)).optional();
+}
+
 export const repoParams = {
-  fromrepo: safe.word('Use this release (apt) or only this repository (dnf)').optional(),
-  repo: safe.word('The old name of `fromrepo`').optional(),
+  fromrepo: origin('Use this release (apt) or only this repository (dnf)'),
+  repo: origin('The old name of `fromrepo`'),
   cache_valid_time: p.int('apt: skip a refresh if the lists are younger than this many seconds').optional(),
   enablerepo: safe.list(safe.word('dnf: repositories to enable for this call'), ',').default([]),
   disablerepo: safe.list(safe.word('dnf: repositories to disable for this call'), ',').default([]),

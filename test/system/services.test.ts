@@ -1,0 +1,135 @@
+import { readFileSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { buildDeb } from '../support/deb-repository.js';
+import { writeTree } from '../support/folders.js';
+import { hostMinion } from '../support/host-states.js';
+import { bootSystemd } from '../support/private-systemd.js';
+import { installPackages, sh } from '../support/throwaway-host.js';
+
+const UNIT = `[Service]
+ExecStart=/bin/sleep 1000
+ExecReload=/bin/true
+KillMode=process
+[Install]
+WantedBy=multi-user.target
+`;
+
+const SCRIPT = `#!/bin/sh
+### BEGIN INIT INFO
+# Provides: sp-old
+# Default-Start: 2 3 4 5
+# Default-Stop: 0 1 6
+### END INIT INFO
+[ $1 = status ] || echo $1 >>/run/sp-old.log
+case $1 in
+  start | restart) [ ! -e /run/sp-old.broken ] || { echo port in use >&2; exit 1; }; touch /run/sp-old ;;
+  stop) rm /run/sp-old ;;
+  status) [ -e /run/sp-old ] ;;
+esac
+`;
+
+const CHANGE = 'change: test.succeed_with_changes\n';
+
+describe('systemd', () => {
+  let systemd: Awaited<ReturnType<typeof bootSystemd>>;
+  // A scope needs a real control group.
+  const minion = () => hostMinion({ under: systemd.enter, config: { 'systemd.scope': false } });
+  const inside = (command: string) => sh(`${systemd.enter} bash -c "${command}"`);
+
+  beforeAll(async () => {
+    systemd = await bootSystemd('sp-demo.service', 'sp-new.service');
+    writeTree('/run/systemd/system', { 'sp-demo.service': UNIT });
+  });
+  afterAll(() => systemd.halt());
+
+  test("service states give Salt's results", async () => {
+    await minion().expectAsSalt(
+      'systemd',
+      `
+started: {service.running: [name: sp-demo, enable: true, init_delay: 1]}
+missing: {service.running: [name: sp-none]}
+missing-dead: {service.dead: [name: sp-none]}
+missing-enabled: {service.enabled: [name: sp-none]}
+missing-disabled: {service.disabled: [name: sp-none]}
+masked: {service.masked: [name: sp-other]}
+`,
+      `${CHANGE}
+running: {service.running: [name: sp-demo, enable: true]}
+restarted: {service.running: [name: sp-demo, watch: [change]]}
+reloaded: {service.running: [name: sp-demo, reload: true, watch: [change]]}
+enabled: {service.enabled: [name: sp-demo]}
+disabled: {service.running: [name: sp-demo, enable: false]}
+still-masked: {service.masked: [name: sp-other]}
+unmasked: {service.unmasked: [name: sp-other]}
+killed: {service.dead: [name: sp-demo]}
+`,
+      `${CHANGE}
+dead: {service.dead: [name: sp-demo, enable: false]}
+stopped: {service.dead: [name: sp-demo, watch: [change]]}
+at-boot: {service.enabled: [name: sp-demo]}
+not-masked: {service.unmasked: [name: sp-other]}
+`,
+    );
+  });
+
+  test('a changed unit file is loaded, and enabling a service does not cancel its restart', async () => {
+    const sls = (seconds: number, more: string) => `
+unit: {file.managed: [name: /etc/systemd/system/sp-new.service, contents: ${JSON.stringify(UNIT.replace('1000', `${seconds}`))}]}
+sp-new: {service.running: [watch: [unit], ${more}]}
+`;
+    const { apply, call } = minion();
+    expect((await apply(sls(1001, '')))['sp-new'].comment).toBe('Started service sp-new');
+    expect((await apply(sls(1002, 'enable: true')))['sp-new']).toEqual({
+      result: true,
+      comment: 'Service sp-new has been enabled, and is in the desired state\nService restarted',
+      changes: { 'sp-new': true },
+    });
+    const pid = inside('systemctl show --value --property=MainPID sp-new');
+    expect(inside(`xargs -0 </proc/${pid}/cmdline`)).toBe('/bin/sleep 1002');
+    expect(await call('service.status', 'sp-n*')).toEqual({ 'sp-new': true });
+  });
+
+  test('the package manager is started through systemd-run, for which a script stands in', async () => {
+    writeTree('/usr/local/bin', { 'systemd-run': '#!/bin/sh\necho "$@" >/run/scope\nshift 4\nexec "$@"\n' });
+    sh('chmod +x /usr/local/bin/systemd-run');
+    onTestFinished(() => void sh('rm /usr/local/bin/systemd-run; dpkg --purge sp-scoped'));
+    const sources = `sources=[{sp-scoped: ${buildDeb('/srv/scoped', 'sp-scoped', '1')}}]`;
+    expect(await hostMinion({ under: systemd.enter }).call('pkg.install', sources)).toEqual({
+      'sp-scoped': { old: '', new: '1' },
+    });
+    expect(readFileSync('/run/scope', 'utf8')).toMatch(/^--scope .* -- apt-get /);
+  });
+});
+
+test('with systemd installed but not running, units are enabled and nothing is started', async () => {
+  installPackages('systemd');
+  writeTree('/lib/systemd/system', { 'sp-idle.service': UNIT });
+  const results = await hostMinion().apply('sp-idle: service.running\nboot: {service.enabled: [name: sp-idle]}');
+  expect(results['sp-idle'].comment).toBe('Running in OFFLINE mode. Nothing to do');
+  expect(results.boot.changes).toEqual({ 'sp-idle': true });
+  expect(sh('systemctl is-enabled sp-idle')).toBe('enabled');
+});
+
+test('an init script is started, enabled, reloaded and stopped, and a failure gives its words', async () => {
+  writeTree('/etc/init.d', { 'sp-old': SCRIPT });
+  sh('chmod +x /etc/init.d/sp-old');
+  const { apply } = hostMinion();
+  const results = await apply(`${CHANGE}
+started: {service.running: [name: sp-old, enable: true]}
+ls /etc/rc2.d/S*sp-old: cmd.run
+reloaded: {service.running: [name: sp-old, reload: true, watch: [change]]}
+by-signature: {service.dead: [name: sp-old, sig: no-such-daemon]}
+killed: {service.dead: [name: sp-old, enable: 'False']}
+touch /run/sp-old.broken: cmd.run
+broken: {service.running: [name: sp-old]}
+`);
+  expect(results).toMatchObject({
+    started: { comment: 'Service sp-old has been enabled, and is running', changes: { 'sp-old': true } },
+    'ls /etc/rc2.d/S*sp-old': { result: true },
+    reloaded: { comment: 'Service reloaded' },
+    'by-signature': { comment: 'The service sp-old is already dead' },
+    killed: { comment: 'Service sp-old has been disabled, and is dead' },
+    broken: { result: false, comment: expect.stringMatching(/^Service sp-old failed to start.*port in use$/s) },
+  });
+  expect(sh('xargs </run/sp-old.log; ls /etc/rc2.d | grep sp-old')).toMatch(/^start reload stop start\nK\d\dsp-old$/);
+});
