@@ -55,7 +55,6 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
       light: (name) => !name.startsWith('saltutil.sync_'),
     },
   ],
-  saltutil: [{ load: async () => (await import('./saltutil.js')).functions, light: true }],
   service: [{ load: async () => (await import('./service.js')).functions }],
   shadow: [{ load: async () => (await import('./shadow.js')).functions }],
   slsutil: [{ load: async () => (await import('./slsutil.js')).functions }],
