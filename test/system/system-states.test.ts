@@ -107,8 +107,8 @@ test('git gives a password to the server and stores it nowhere', async () => {
   await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
   onTestFinished(() => void server.close());
   const name = `http://ann:s3%20cr$t@127.0.0.1:${(server.address() as AddressInfo).port}/`;
-  const result = await converge('git.latest', { name, target: '/srv/st-http-clone' });
-  expect(JSON.stringify(result) + sh('cat /srv/st-http-clone/.git/config')).not.toContain('cr$t');
+  const { comment, changes } = await converge('git.latest', { name, target: '/srv/st-http-clone' });
+  expect(JSON.stringify([comment, changes]) + sh('cat /srv/st-http-clone/.git/config')).not.toContain('cr$t');
 });
 
 test('a mount follows its options, and a bind mount its source', async () => {

@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { CommandError, messageOf } from '../../core/errors.js';
 import { fileParam } from './files/arguments.js';
@@ -7,6 +7,7 @@ import { bareLines, joinLines } from './files/lines.js';
 import { makeFolders } from './files/permissions.js';
 import { readTextFile } from './files/text-file.js';
 import { HostFiles } from './host-files.js';
+import { isSystemdRunning } from './systemd-scope.js';
 import { safe, textWithout } from './tool.js';
 
 export const sysctlParams = {
@@ -16,7 +17,7 @@ export const sysctlParams = {
 };
 
 export function defaultSysctlConfig(): string {
-  return existsSync('/run/systemd/system') ? '/etc/sysctl.d/99-salt.conf' : '/etc/sysctl.conf';
+  return isSystemdRunning() ? '/etc/sysctl.d/99-salt.conf' : '/etc/sysctl.conf';
 }
 
 /** In a dotted name, a slash stands for a dot within one part, as in `net.ipv4.conf.eth0/10.forwarding`. */

@@ -8,6 +8,7 @@ import { bareLines, joinLines } from './files/lines.js';
 import { readTextFile } from './files/text-file.js';
 import { swapInLink } from './files/trees.js';
 import { HostFiles } from './host-files.js';
+import { isSystemdRunning } from './systemd-scope.js';
 import { runTool, textWithout } from './tool.js';
 
 const LOCALTIME = '/etc/localtime';
@@ -50,7 +51,7 @@ export function hardwareClock(): HardwareClock {
 
 /** timedatectl also tells the kernel and running services, but works only where systemd is running. */
 function hasTimeService(): boolean {
-  return existsSync('/run/systemd/system') && existsSync('/run/dbus/system_bus_socket');
+  return isSystemdRunning() && existsSync('/run/dbus/system_bus_socket');
 }
 
 export async function setZone(ctx: Context, zone: string): Promise<void> {
