@@ -6,6 +6,7 @@ import { ArgumentError, CommandError } from '../../src/core/errors.js';
 import { silentLogger } from '../../src/core/logger.js';
 import { possibleNames } from '../../src/custom/files.js';
 import { repr } from '../../src/value/repr.js';
+import { dict, Float } from '../../src/value/value.js';
 import { type Tree, tempFolder, writeTree } from '../support/folders.js';
 import { masterless } from '../support/masterless.js';
 import { byId, jsModule } from './sources.js';
@@ -196,12 +197,11 @@ describe('states', () => {
   });
 });
 
-test('a grain module that throws, exits or hangs loses only its own grains', async () => {
-  const { ctx, fleet, call } = await masterless({ grains: { fixed: 'config' }, config: { custom_grains_timeout: 5 } });
+test('a grain module that throws or exits loses only its own grains', async () => {
+  const { ctx, fleet, call } = await masterless({ grains: { fixed: 'config' } });
   writeTree(fleet.states, {
     '_grains/a.js': jsModule({ bad: "() => { throw new Error('boom'); }", good: "() => ({ a: 1, fixed: 'module' })" }),
     '_grains/b.js': jsModule({ f: '() => process.exit(3)' }),
-    '_grains/c.js': jsModule({ f: '() => new Promise(() => {})' }),
     '_grains/d.js': jsModule({ f: "(_, ctx) => ({ d: ctx.grains.get('a') + 1 })" }),
   });
   await call('saltutil.sync_grains');
@@ -211,8 +211,15 @@ test('a grain module that throws, exits or hangs loses only its own grains', asy
   expect(errors).toEqual([
     "The function 'bad' in _grains/a.js gave no grains: boom",
     '_grains/b.js gave no grains: its process ended with status 3',
-    '_grains/c.js gave no grains: it took over 5 seconds',
   ]);
+});
+
+test('a grain module that hangs is given up on', async () => {
+  const { ctx } = await synced({ '_grains/a.js': jsModule({ f: '() => new Promise(() => {})' }) });
+  const errors: string[] = [];
+  const opts = ctx.opts.with(dict({ custom_grains_timeout: new Float(0.5) }));
+  const grains = await loadGrains(opts, { ...silentLogger, error: (message) => void errors.push(message) });
+  expect([grains.get('id'), errors]).toEqual(['web1', ['_grains/a.js gave no grains: it took over 0.5 seconds']]);
 });
 
 describe('without Python', () => {

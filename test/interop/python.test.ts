@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { ArgumentError, CommandError } from '../../src/core/errors.js';
 import { birthmarkOf } from '../../src/minion/jobs/process-tree.js';
 import { repr } from '../../src/value/repr.js';
+import { dict } from '../../src/value/value.js';
 import { byId, jsModule } from '../custom/sources.js';
 import { Fleet, type Node, OUR_TOOLS, saltTools, until } from '../support/fleet.js';
 import { type Tree, writeTree } from '../support/folders.js';
@@ -81,17 +82,18 @@ def bug(): return 1 / 0
 def cycle():
     a = []; a.append(a); return a
 def fine(n=1): return n`;
-    const { call, work } = await synced({ '_modules/a.py': source }, { python_timeout: 4 });
+    const { ctx, call, work } = await synced({ '_modules/a.py': source });
     for (const [fun, message] of [
       ['crash', 'Python was killed by SIGKILL'],
       ['leave', 'SystemExit: 4'],
-      ['hang', 'a.hang was stopped after 4 seconds (python_timeout)'],
       ['bug', /a\.py", line 8, in bug.*ZeroDivisionError/s],
       ['cycle', 'RecursionError'],
     ] as const) {
       await expect(call(`a.${fun}`)).rejects.toThrow(message);
       expect(await call('a.fine')).toBe(1);
     }
+    const impatient = ctx.derive({ opts: ctx.opts.with(dict({ python_timeout: 3 })) });
+    await expect(impatient.call('a.hang')).rejects.toThrow('a.hang was stopped after 3 seconds (python_timeout)');
     await expect(call('a.fine', [1, 2])).rejects.toBeInstanceOf(ArgumentError);
     await expect.poll(() => birthmarkOf(Number(readFileSync(join(work, 'pid'), 'utf8')))).toBeUndefined();
   });
