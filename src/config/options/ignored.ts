@@ -136,7 +136,6 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
       return_retry_timer: 5,
       return_retry_timer_max: 10,
       return_retry_tries: 3,
-      salt_cp_chunk_size: 65536,
       tcp_authentication_retries: 5,
       tcp_pub_port: 4510,
       tcp_pull_port: 4511,
