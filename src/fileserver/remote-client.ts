@@ -8,11 +8,14 @@ import { SaltError } from '../core/errors.js';
 import type { MasterLink, Memo } from '../plugin/context.js';
 import type { FileClient, ServedFile } from '../plugin/files.js';
 import { bytesOf } from '../protocol/codec.js';
+import { FILE_STATS_COMMAND } from '../protocol/extensions.js';
 import { compareText } from '../value/compare.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
 import { FileHashes } from './file-hashes.js';
 import { isAbsence } from './listing.js';
+import { LookAhead } from './look-ahead.js';
+import type { SaltLocation } from './url.js';
 
 const DOWNLOAD_TRIES = 3;
 /** Positions in the list of numbers that the master gives for a file. */
@@ -34,11 +37,19 @@ interface RemoteFile extends ServedFile {
 class ChangedMeanwhile extends SaltError {}
 
 /**
- * The master's file server. Copies are kept where Salt keeps them. Every use asks the master for the file's hash, in
- * one round trip, and downloads it only if the copy differs.
+ * The master's file server. Copies are kept where Salt keeps them. Every use asks the master for the file's hash,
+ * and downloads it only if the copy differs.
  */
 export class RemoteFileClient implements FileClient {
-  constructor(private readonly setup: RemoteSetup) {}
+  readonly lookAhead: LookAhead | undefined;
+
+  constructor(private readonly setup: RemoteSetup) {
+    const askMany = async (files: readonly SaltLocation[]): Promise<readonly Value[]> =>
+      sequenceOf(
+        await this.#ask(FILE_STATS_COMMAND, dict({ files: files.map(({ saltenv, path }) => [saltenv, path]) })),
+      ) ?? [];
+    this.lookAhead = setup.master.extended ? new LookAhead(askMany) : undefined;
+  }
 
   async envs(): Promise<string[]> {
     return this.#names('_file_envs', new Dict());
@@ -66,7 +77,8 @@ export class RemoteFileClient implements FileClient {
   }
 
   async stat(saltenv: string, path: string): Promise<RemoteFile | undefined> {
-    const reply = sequenceOf(await this.#ask('_file_hash_and_stat', dict({ path, saltenv })));
+    const known = await this.lookAhead?.take({ saltenv, path });
+    const reply = sequenceOf(known ?? (await this.#ask('_file_hash_and_stat', dict({ path, saltenv }))));
     if (!reply) throw failed(`the hash of salt://${path}`);
     const [digest, numbers] = reply;
     const [hash, hashType] = digest instanceof Dict ? [digest.get('hsum'), digest.get('hash_type')] : [];

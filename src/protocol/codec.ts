@@ -23,6 +23,8 @@ export interface UnpackOptions {
   readonly maxItems?: number;
   /** Leave `bin` values as bytes. Otherwise Salt's rule holds for them as for `str`: valid UTF-8 is text. */
   readonly keepBinary?: boolean;
+  /** Of the outermost map's text keys, keep only these. Stepping over the rest is several times quicker. */
+  readonly onlyKeys?: ReadonlySet<string> | undefined;
 }
 
 /** MessagePack as Salt reads it. Tuples become lists, and integers beyond 64 bits become decimal text. */
@@ -185,14 +187,19 @@ class Reader {
   readonly #maxDepth: number;
   readonly #maxItems: number;
   readonly #keepBinary: boolean;
+  readonly #onlyKeys: ReadonlySet<string> | undefined;
   #at = 0;
   #items = 0;
 
-  constructor(bytes: Buffer, { maxDepth = MAX_DEPTH, maxItems = MAX_ITEMS, keepBinary = false }: UnpackOptions) {
+  constructor(
+    bytes: Buffer,
+    { maxDepth = MAX_DEPTH, maxItems = MAX_ITEMS, keepBinary = false, onlyKeys }: UnpackOptions,
+  ) {
     this.#bytes = bytes;
     this.#maxDepth = maxDepth;
     this.#maxItems = maxItems;
     this.#keepBinary = keepBinary;
+    this.#onlyKeys = onlyKeys;
   }
 
   expectEnd(): void {
@@ -280,9 +287,21 @@ class Reader {
     const entries = new Dict();
     for (let i = 0; i < size; i++) {
       const key = this.value(depth + 1);
-      entries.set(typeof key === 'string' ? key : hashable(key), this.value(depth + 1));
+      if (depth === 0 && typeof key === 'string' && this.#onlyKeys?.has(key) === false) this.#skip(depth + 1);
+      else entries.set(typeof key === 'string' ? key : hashable(key), this.value(depth + 1));
     }
     return entries;
+  }
+
+  /** Short text, lists and maps are nearly all that there is to step over, so anything else is simply read. */
+  #skip(depth: number): void {
+    const tag = this.#bytes[this.#at] ?? 0;
+    if (tag < 0x80 || tag >= 0xc0) return void this.value(depth);
+    this.#at++;
+    if (tag >= 0xa0) return void this.#advance(tag - 0xa0);
+    const items = tag < 0x90 ? (tag - 0x80) * 2 : tag - 0x90;
+    this.#admit(items, depth);
+    for (let i = 0; i < items; i++) this.#skip(depth + 1);
   }
 
   #extension(size: number, depth: number): Value {

@@ -130,3 +130,10 @@ export function readProgress(item: Value | undefined): JobProgress | undefined {
   if (kind === 'state' && typeof key === 'string' && result instanceof Dict) return { kind, key, result };
   return kind === 'output' && typeof text === 'string' ? { kind, text } : undefined;
 }
+
+/**
+ * `{files: [[saltenv, path], …]}`. The reply has, for each in turn, what `_file_hash_and_stat` would give, or null where
+ * the minion should ask that way: the master does not hash a large file, or report a fault, for a mere look ahead.
+ */
+export const FILE_STATS_COMMAND = '_saltpan_file_stats';
+export const MOST_FILES_AT_ONCE = 256;

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { messageOf } from '../core/errors.js';
+import { parseSaltUrl, type SaltLocation } from '../fileserver/url.js';
 import type { Context } from '../plugin/context.js';
 import { failed, type Report } from '../plugin/state.js';
 import { Dict, dict, truthy } from '../value/value.js';
@@ -54,9 +55,11 @@ class Run {
   }
 
   async finish(): Promise<RunResult> {
+    this.#ctx.files.lookAhead?.expect(this.steps.flatMap(({ chunk }) => sourceOf(chunk) ?? []));
     try {
       await this.#takeSteps();
     } finally {
+      this.#ctx.files.lookAhead?.expect([]);
       await Promise.all(this.#background.values());
     }
     await this.#callListeners();
@@ -136,6 +139,8 @@ class Run {
       const { result, comment, changes } = await call.run(triggers);
       report = { result, comment: `${report.comment}\n${comment}`, changes: report.changes.update(changes) };
     }
+    // A command or a change may have touched the master's own tree.
+    if (chunk.module !== 'file' || report.changes.size > 0) this.#ctx.files.lookAhead?.forget();
     const details = stopwatch.read();
     return { report, runNumber, details: call.warnings.length > 0 ? details.set('warnings', call.warnings) : details };
   }
@@ -205,6 +210,11 @@ function outdatesModules({ args, module, fun, name }: Chunk, { changes }: Report
   if (changes.size === 0) return false;
   const placesCode = module === 'file' && (fun === 'recurse' || (typeof name === 'string' && /\.(py|so)$/.test(name)));
   return truthy(args.get('reload_modules')) || module === 'pkg' || module === 'pip' || placesCode;
+}
+
+function sourceOf({ args, saltenv }: Chunk): SaltLocation | undefined {
+  const source = args.get('source');
+  return typeof source === 'string' ? parseSaltUrl(source, saltenv ?? 'base') : undefined;
 }
 
 function chunkOf({ chunk }: Step): Chunk {

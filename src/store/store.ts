@@ -19,7 +19,7 @@ export interface Store {
 /** How values become bytes. The wire's codec is handed in, as this layer lies above the protocol. */
 export interface Codec {
   pack(value: Value): Uint8Array;
-  unpack(bytes: Uint8Array): Value;
+  unpack(bytes: Uint8Array, options?: { readonly onlyKeys?: ReadonlySet<string> | undefined }): Value;
 }
 
 /** Zero means no limit. */
@@ -126,8 +126,8 @@ export interface MinionStore {
   /** Replaces the kinds that are given, and keeps the other. Bytes are a mapping that is already packed. */
   saveData(id: string, data: Partial<Record<MinionDataKind, Dict | Uint8Array>>): Promise<void>;
   data(id: string): Promise<MinionData>;
-  /** Every minion that has one of the kinds, in order of ID, read a page at a time. */
-  allData(kinds: readonly MinionDataKind[]): AsyncIterable<MinionData>;
+  /** Every minion that has one of the kinds, in order of ID, read a page at a time. Text keys not in `onlyKeys` are left out. */
+  allData(kinds: readonly MinionDataKind[], onlyKeys?: ReadonlySet<string>): AsyncIterable<MinionData>;
   clearData(id: string, kind: MinionDataKind): Promise<void>;
   saveSightings(sightings: readonly Sighting[]): Promise<void>;
   sightings(): Promise<Sighting[]>;

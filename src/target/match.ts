@@ -15,6 +15,8 @@ export interface TargetOptions {
   /** Separates the keys of a grain or pillar target. */
   readonly delimiter?: string | undefined;
   readonly nodegroups?: Dict | undefined;
+  /** Told, while compiling, of each top-level key of grains or pillar that the target reads; `*` stands for all. */
+  readonly onKey?: ((key: string) => void) | undefined;
 }
 
 type Compiler = (expression: Value, options: TargetOptions) => Matcher;
@@ -32,7 +34,13 @@ const COMPILERS: ReadonlyMap<string, Compiler> = new Map<string, Compiler>([
   ['pillar', dataMatcher('pillar', globPattern)],
   ['pillar_pcre', dataMatcher('pillar', regexPattern)],
   ['pillar_exact', dataMatcher('pillar', (pattern) => (text) => text === pattern.toLowerCase())],
-  ['ipcidr', (expression) => addressMatcher(str(expression))],
+  [
+    'ipcidr',
+    (expression, { onKey }) => {
+      for (const grain of ['ipv4', 'ipv6']) onKey?.(grain);
+      return addressMatcher(str(expression));
+    },
+  ],
   ['compound', (expression, options) => compoundMatcher(expression, options, false)],
   ['compound_pillar_exact', (expression, options) => compoundMatcher(expression, options, true)],
   ['nodegroup', (name, options) => compoundMatcher([`N@${str(name)}`], options, false)],
@@ -99,6 +107,7 @@ function dataMatcher(source: 'grains' | 'pillar', compile: PatternCompiler): Com
     if (Math.max(path.split(delimiter).length, path.split(':').length) > MOST_PATH_PARTS) {
       throw new TargetError(`A ${source} target may have at most ${MOST_PATH_PARTS} parts.`);
     }
+    options.onKey?.(path.slice(0, path.indexOf(delimiter)));
     const patterns = new BoundedCache<string, (text: string) => boolean>(PATTERNS_KEPT);
     const test: TextTest = (text, pattern) => {
       const matches = patterns.get(pattern) ?? compile(pattern);
@@ -113,13 +122,13 @@ function dataMatcher(source: 'grains' | 'pillar', compile: PatternCompiler): Com
 }
 
 /** With `exactPillar`, a pillar value must be given in full, so that a minion cannot guess another's piece by piece. */
-function compoundMatcher(expression: Value, { nodegroups }: TargetOptions, exactPillar: boolean): Matcher {
+function compoundMatcher(expression: Value, { nodegroups, onKey }: TargetOptions, exactPillar: boolean): Matcher {
   return parseCompound(expandNodegroups(wordsOf(expression), nodegroups), (word) => {
     const [, prefix, pattern = ''] = /^([GPIJ].?|[LSERTM])@(.+)$/su.exec(word) ?? [];
     if (prefix === undefined) return globMatcher(word);
     const type = TYPES_BY_PREFIX[prefix.charAt(0)];
     if (type === undefined) throw new TargetError(`The target prefix '${prefix}@' is not supported.`);
     const isExact = exactPillar && type.startsWith('pillar');
-    return compileTarget(pattern, isExact ? 'pillar_exact' : type, { delimiter: prefix.slice(1) });
+    return compileTarget(pattern, isExact ? 'pillar_exact' : type, { delimiter: prefix.slice(1), onKey });
   });
 }

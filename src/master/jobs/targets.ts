@@ -69,8 +69,8 @@ export class Targets {
     return this.#compile(targetOf(load))({ id }) !== false;
   }
 
-  #compile({ expression, type, delimiter }: Target): Matcher {
-    return compileTarget(expression, type, { delimiter, nodegroups: this.nodegroups });
+  #compile({ expression, type, delimiter }: Target, onKey?: (key: string) => void): Matcher {
+    return compileTarget(expression, type, { delimiter, nodegroups: this.nodegroups, onKey });
   }
 
   #forMinions(target: Target): Target {
@@ -89,7 +89,8 @@ export class Targets {
   }
 
   async #match(target: Target): Promise<Pick<Resolved, 'minions' | 'unproven' | 'readsData'>> {
-    const matches = this.#compile(target);
+    const keys = new Set<string>();
+    const matches = this.#compile(target, (key) => keys.add(key));
     const limited = (work: () => void): void => (isPlain(target) ? work() : this.#limit.run(work));
     const kinds = new Set<MinionDataKind>();
     // A minion of which nothing is known, and which notes what the target asks of it.
@@ -119,15 +120,19 @@ export class Targets {
         if (answer !== undefined) unproven.delete(minion.id);
       }
     };
-    for await (const minion of this.#dataOf(unproven, [...kinds])) {
+    for await (const minion of this.#dataOf(unproven, [...kinds], keys)) {
       if (unproven.has(minion.id) && page.push(minion) >= MATCHED_AT_ONCE) limited(settle);
     }
     if (page.length > 0) limited(settle);
     return { minions: [...chosen], unproven, readsData };
   }
 
-  async *#dataOf(ids: ReadonlySet<string>, kinds: readonly MinionDataKind[]): AsyncGenerator<MinionData> {
-    if (ids.size > FEW) yield* this.data.allData(kinds);
+  async *#dataOf(
+    ids: ReadonlySet<string>,
+    kinds: readonly MinionDataKind[],
+    keys: ReadonlySet<string>,
+  ): AsyncGenerator<MinionData> {
+    if (ids.size > FEW) yield* this.data.allData(kinds, keys.has('*') ? undefined : keys);
     else for (const id of [...ids]) yield await this.data.data(id);
   }
 }

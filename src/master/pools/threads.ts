@@ -32,8 +32,9 @@ export class ThreadError extends SaltError {
 }
 
 const REVIEW_MS = 100;
-/** Together these outlast the start of a thread. */
 const REVIEWS_BEFORE_GROWING = 6;
+/** A thread's first task includes its start, which on a busy machine is slow without the task being so. */
+const REVIEWS_TO_START = 15;
 /** A thread that finishes fewer tasks than this in that time has slow ones. */
 const QUICK_TASKS = 10;
 const CLEAN_UP_MS = 200;
@@ -48,6 +49,8 @@ interface Job<Task, Result> {
 interface Thread<Task, Result> {
   readonly worker: Worker;
   job?: Job<Task, Result> | undefined;
+  /** Reviews that it may still take over its first task before they count. */
+  starting: number;
   /** The task's deadline while it has one, and otherwise the end of its idle time. */
   timer?: NodeJS.Timeout;
 }
@@ -100,6 +103,8 @@ export class Threads<Task, Result> {
    */
   #review(): void {
     const backlog = this.#backlog;
+    const starter = [...this.#threads].find((thread) => thread.starting > 0);
+    if (starter) return void starter.starting--;
     if (!backlog || ++backlog.reviews < REVIEWS_BEFORE_GROWING) return;
     const slow = backlog.finished < this.size * QUICK_TASKS;
     this.#endBacklog();
@@ -122,7 +127,7 @@ export class Threads<Task, Result> {
     const { script, workerData, log } = this.settings;
     // Node's tracking misses a descriptor that a stream closes, and at the end closes whatever has that number by then.
     const worker = new Worker(script, { workerData, resourceLimits: HEAP_LIMITS, trackUnmanagedFds: false });
-    const thread: Thread<Task, Result> = { worker };
+    const thread: Thread<Task, Result> = { worker, starting: REVIEWS_TO_START };
     worker.on('message', (message: ThreadMessage<Result>) => {
       if ('result' in message) this.#finish(thread, message.result);
       else log[message.level](message.line);
@@ -149,6 +154,7 @@ export class Threads<Task, Result> {
     thread.job?.resolve(result);
     if (this.#backlog) this.#backlog.finished++;
     thread.job = undefined;
+    thread.starting = 0;
     clearTimeout(thread.timer);
     thread.timer = setTimeout(() => this.#end(thread, stopping()), this.settings.idleMs);
     this.#dispatch();

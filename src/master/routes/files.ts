@@ -6,7 +6,8 @@ import type { Listing } from '../../fileserver/listing.js';
 import type { FoundFile } from '../../fileserver/roots.js';
 import { type FileHost, type FileServer, openFileServer } from '../../fileserver/server.js';
 import { p } from '../../plugin/params.js';
-import { Dict, dict, type Value } from '../../value/value.js';
+import { FILE_STATS_COMMAND, MOST_FILES_AT_ONCE } from '../../protocol/extensions.js';
+import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { type MinionRoute, type MinionRoutes, minionRoute } from './route.js';
 
 /** The master's options that govern a minion's state runs. Nothing else of its config is ever sent. */
@@ -58,6 +59,11 @@ function singleFileRoutes(server: FileServer, chunkSize: number): MinionRoutes {
     server.find(body.saltenv ?? 'base', relativePath(body.path));
   const hash = async (found: FoundFile): Promise<Dict> =>
     dict({ hsum: await server.hash(found), hash_type: server.hashType });
+  const lookedAhead = async (pair: Value): Promise<Value> => {
+    const [saltenv, path] = sequenceOf(pair) ?? [];
+    const found = typeof saltenv === 'string' && typeof path === 'string' ? await find({ saltenv, path }) : undefined;
+    return found && found.stats.size <= chunkSize ? [await hash(found), statList(found.stats)] : null;
+  };
   return {
     _file_find: minionRoute(file, async (_who, body) => {
       const found = await find(body);
@@ -71,6 +77,12 @@ function singleFileRoutes(server: FileServer, chunkSize: number): MinionRoutes {
     _file_hash_and_stat: minionRoute(file, async (_who, body) => {
       const found = await find(body);
       return found ? [await hash(found), statList(found.stats)] : ['', null];
+    }),
+    [FILE_STATS_COMMAND]: minionRoute({ files: p.list('Pairs of an environment and a path') }, async (_who, body) => {
+      const answers: Value[] = [];
+      for (const pair of body.files.slice(0, MOST_FILES_AT_ONCE))
+        answers.push(await lookedAhead(pair).catch(() => null));
+      return answers;
     }),
     _serve_file: minionRoute(chunk, async (_who, body) => {
       const found = body.loc >= 0 ? await find(body) : undefined;

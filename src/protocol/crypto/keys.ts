@@ -8,6 +8,8 @@ import { newNonce } from './cipher.js';
 
 const SMALLEST_KEY_BITS = 2048;
 const LARGEST_KEY_BITS = 16384;
+/** In base64: the 24 bytes that wrap a 2048-bit RSA key as SubjectPublicKeyInfo. */
+const SPKI_2048_HEADER = 'MIIBIjANBgkqhkiG9w0BAQEFAAOCAQ8A';
 
 export interface KeyPair {
   readonly privateKey: KeyObject;
@@ -26,12 +28,25 @@ export function parsePublicKey(pem: string): KeyObject | undefined {
   const text = normalisePem(pem);
   if (!/^-----BEGIN (RSA )?PUBLIC KEY-----\n/.test(text)) return undefined;
   try {
-    const key = createPublicKey(text);
+    const key = importUsualKey(text) ?? createPublicKey(text);
     const bits = key.asymmetricKeyDetails?.modulusLength ?? 0;
     return key.asymmetricKeyType === 'rsa' && bits >= SMALLEST_KEY_BITS && bits <= LARGEST_KEY_BITS ? key : undefined;
   } catch {
     return undefined;
   }
+}
+
+/** OpenSSL 3 takes longer to recognise a PEM than to use its key, so the form that nearly all minions have skips that. */
+function importUsualKey(pem: string): KeyObject | undefined {
+  const body = /^-----BEGIN PUBLIC KEY-----\n([A-Za-z0-9+/\n]+)\n-----END PUBLIC KEY-----$/
+    .exec(pem)?.[1]
+    ?.replaceAll('\n', '');
+  if (!body?.startsWith(SPKI_2048_HEADER)) return undefined;
+  return createPublicKey({
+    key: Buffer.from(body.slice(SPKI_2048_HEADER.length), 'base64'),
+    format: 'der',
+    type: 'pkcs1',
+  });
 }
 
 /** Colon-separated hex of the hash of the PEM's base64 lines, as `key.finger` and `master_finger` have it. */

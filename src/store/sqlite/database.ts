@@ -94,8 +94,8 @@ export class Database {
     return this.codec.unpack(bytes);
   }
 
-  unpackDict(bytes: Uint8Array): Dict {
-    const value = this.codec.unpack(bytes);
+  unpackDict(bytes: Uint8Array, onlyKeys?: ReadonlySet<string>): Dict {
+    const value = this.codec.unpack(bytes, { onlyKeys });
     if (value instanceof Dict) return value;
     throw new StoreError(`The store ${this.path} is damaged: a record is not a mapping.`);
   }

@@ -27,10 +27,11 @@ export class SqliteMinions implements MinionStore {
     return row ? this.#read(row) : { id };
   }
 
-  async *allData(kinds: readonly MinionDataKind[]): AsyncGenerator<MinionData> {
+  async *allData(kinds: readonly MinionDataKind[], onlyKeys?: ReadonlySet<string>): AsyncGenerator<MinionData> {
     const columns = KINDS.map((kind) => (kinds.includes(kind) ? kind : 'NULL')).join();
     const sql = `SELECT id, ${columns} FROM minion_data WHERE id > ? AND coalesce(${columns}) NOTNULL ORDER BY id LIMIT 100`;
-    for await (const row of this.db.paged((after) => this.db.rows<DataRow>(sql, after ?? ''))) yield this.#read(row);
+    for await (const row of this.db.paged((after) => this.db.rows<DataRow>(sql, after ?? '')))
+      yield this.#read(row, onlyKeys);
   }
 
   async clearData(id: string, kind: MinionDataKind): Promise<void> {
@@ -58,11 +59,11 @@ export class SqliteMinions implements MinionStore {
     });
   }
 
-  #read([id, grains, pillar]: DataRow): MinionData {
+  #read([id, grains, pillar]: DataRow, onlyKeys?: ReadonlySet<string>): MinionData {
     return {
       id,
-      grains: grains ? this.db.unpackDict(grains) : undefined,
-      pillar: pillar ? this.db.unpackDict(pillar) : undefined,
+      grains: grains ? this.db.unpackDict(grains, onlyKeys) : undefined,
+      pillar: pillar ? this.db.unpackDict(pillar, onlyKeys) : undefined,
     };
   }
 }
