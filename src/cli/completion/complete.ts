@@ -7,7 +7,7 @@ import { type CommandLine, type Flag, parseCommandLine, UsageError } from '../fl
 import { OUTPUTTERS } from '../output/outputters.js';
 import { quoteFor, readTyped } from './typed-line.js';
 
-const PATIENCE_MS = 5000;
+const PATIENCE_MS = 30_000;
 /** After these the target is not made of IDs. */
 const OTHER_TARGETS = ['grain', 'grain-pcre', 'pillar', 'pillar-pcre', 'ipcidr', 'nodegroup', 'pcre'];
 
