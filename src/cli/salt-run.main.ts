@@ -55,7 +55,8 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
             runMasterCall(ctx, call),
           );
     // An interrupted orchestration still shows how far it got.
-    if (!threw && !line.has('quiet')) await printer.print(value, { outputter, failed: retcode !== 0 });
+    if (!threw && !line.has('quiet') && outputter !== 'quiet')
+      await printer.print(value, { outputter, failed: retcode !== 0 });
     signal.throwIfAborted();
     if (threw) printError(String(value));
     return Number(retcode !== 0);

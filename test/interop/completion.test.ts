@@ -20,12 +20,27 @@ for (const { shell, start, setUp } of SHELLS) {
     const fleet = Fleet.forTest();
     const master = await fleet.master();
     writeTree(join(master.root, 'pki/minions'), { web1: '', [ODD_ID]: '' });
-    const env = { PATH: `${OUR_TOOLS}:${process.env.PATH}`, HOME: fleet.dir, TERM: 'xterm', SALT_CONFIG_DIR: master.configDir };
-    const terminal = spawn('script', ['-qc', start, '/dev/null'], { cwd: fleet.dir, env, stdio: ['pipe', 'ignore', 'ignore'] });
+    const env = {
+      PATH: `${OUR_TOOLS}:${process.env.PATH}`,
+      HOME: fleet.dir,
+      TERM: 'xterm',
+      SALT_CONFIG_DIR: master.configDir,
+    };
+    const terminal = spawn('script', ['-qc', start, '/dev/null'], {
+      cwd: fleet.dir,
+      env,
+      stdio: ['pipe', 'ignore', 'ignore'],
+    });
     onTestFinished(() => void terminal.kill());
     terminal.stdin.write(`${setUp}; note() { printf '%s|' "$@" >> words; echo >> words; }; touch ready\n`);
     await until(() => existsSync(join(fleet.dir, 'ready')));
-    const typed = ['salt --subs\t1 w\tsaltuti\tis_run\t', 'salt d\t', "salt 'd\t", 'salt "d\t', 'salt-run jobs.lookup_j\tmiss\tTrue'];
+    const typed = [
+      'salt --subs\t1 w\tsaltuti\tis_run\t',
+      'salt d\t',
+      "salt 'd\t",
+      'salt "d\t',
+      'salt-run jobs.lookup_j\tmiss\tTrue',
+    ];
     // Ctrl-A goes to the start of the line, so that the completed words are noted and not run.
     terminal.stdin.write(`${typed.map((line) => `${line}\u0001note \n`).join('')}exit\n`);
     await once(terminal, 'exit');

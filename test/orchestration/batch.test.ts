@@ -12,7 +12,13 @@ const JOB: JobRequest = { target: { expression: '*', type: 'glob' }, fun: 'deplo
 /** A master whose minions take a number of turns over the job, and which notes who ran it and how many at once. */
 function scripted(fates: Record<string, Fate>, turns: (id: string) => number = () => 1) {
   const seen = { sent: [] as string[], running: 0, mostAtOnce: 0 };
-  const returned = (id: string, retcode = 0): JobEvent => ({ type: 'return', id, value: id, retcode, success: !retcode });
+  const returned = (id: string, retcode = 0): JobEvent => ({
+    type: 'return',
+    id,
+    value: id,
+    retcode,
+    success: !retcode,
+  });
   async function* run({ fun, target }: JobRequest): AsyncGenerator<JobEvent> {
     if (fun === 'test.ping') {
       yield { type: 'published', jid: 'ping', minions: Object.keys(fates) };
@@ -29,7 +35,9 @@ function scripted(fates: Record<string, Fate>, turns: (id: string) => number = (
       await nextTurn();
       for (const id of wave.filter((each) => turns(each) === turn)) {
         [seen.running, left] = [seen.running - 1, left - 1];
-        yield fates[id] === 'dies' ? { type: 'silent', id, cause: 'died' } : returned(id, Number(fates[id] === 'fails'));
+        yield fates[id] === 'dies'
+          ? { type: 'silent', id, cause: 'died' }
+          : returned(id, Number(fates[id] === 'fails'));
       }
     }
   }
@@ -45,16 +53,21 @@ async function endings(fleet: Parameters<typeof runBatch>[0], settings: BatchSet
 test('whatever happens, the window holds, nobody gets the job twice and everybody is accounted for once', async () => {
   const minion = fc.tuple(fc.constantFrom<Fate>('ok', 'ok', 'ok', 'fails', 'dies', 'down', 'deleted'), fc.nat(4));
   await fc.assert(
-    fc.asyncProperty(fc.array(minion), fc.integer({ min: 1, max: 4 }), fc.boolean(), async (minions, size, failhard) => {
-      const fates = Object.fromEntries(minions.map(([fate], at) => [String(at), fate]));
-      const fleet = scripted(fates, (id) => minions[Number(id)][1]);
-      const ended = await endings(fleet, { size: String(size), failhard });
-      expect(ended.map((line) => line.split(' ')[0]).sort()).toEqual(Object.keys(fates).sort());
-      expect(fleet.seen.mostAtOnce).toBeLessThanOrEqual(size);
-      expect(new Set(fleet.seen.sent).size).toBe(fleet.seen.sent.length);
-      expect(fleet.seen.sent.filter((id) => fates[id] === 'down' || ended.includes(`${id} skipped`))).toEqual([]);
-      expect(failhard || !ended.join().includes('skipped')).toBe(true);
-    }),
+    fc.asyncProperty(
+      fc.array(minion),
+      fc.integer({ min: 1, max: 4 }),
+      fc.boolean(),
+      async (minions, size, failhard) => {
+        const fates = Object.fromEntries(minions.map(([fate], at) => [String(at), fate]));
+        const fleet = scripted(fates, (id) => minions[Number(id)][1]);
+        const ended = await endings(fleet, { size: String(size), failhard });
+        expect(ended.map((line) => line.split(' ')[0]).sort()).toEqual(Object.keys(fates).sort());
+        expect(fleet.seen.mostAtOnce).toBeLessThanOrEqual(size);
+        expect(new Set(fleet.seen.sent).size).toBe(fleet.seen.sent.length);
+        expect(fleet.seen.sent.filter((id) => fates[id] === 'down' || ended.includes(`${id} skipped`))).toEqual([]);
+        expect(failhard || !ended.join().includes('skipped')).toBe(true);
+      },
+    ),
     { seed: 6, numRuns: 200 },
   );
 });

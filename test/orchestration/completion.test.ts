@@ -23,7 +23,9 @@ function completions(line: string) {
   const script = `source "$0"; COMP_LINE=$1; COMP_POINT=\${#1}; _saltpan_complete "$2" "$3"; printf '%s\\n' "\${COMPREPLY[@]}"`;
   const args = [SCRIPT, line, `${OUR_TOOLS}/${line.split(' ')[0]}`, line.split(/[ =]/).at(-1) ?? ''];
   const env = { PATH: process.env.PATH, SALT_CONFIG_DIR: config };
-  return execFileSync('bash', ['--norc', '-c', script, ...args], { env, encoding: 'utf8' }).split('\n').filter(Boolean);
+  return execFileSync('bash', ['--norc', '-c', script, ...args], { env, encoding: 'utf8' })
+    .split('\n')
+    .filter(Boolean);
 }
 
 test.each([
@@ -41,11 +43,17 @@ test.each([
 });
 
 test('bash reads a completed word back as the text that it stands for, inside any quote', () => {
-  const texts = fc.sample(fc.string({ unit: fc.constantFrom(...'a \'"\\$`(){}[]*?!#~;&|<>é') }), { seed: 6, numRuns: 200 });
+  const texts = fc.sample(fc.string({ unit: fc.constantFrom(...'a \'"\\$`(){}[]*?!#~;&|<>é') }), {
+    seed: 6,
+    numRuns: 200,
+  });
   for (const quote of ['', "'", '"'] as const) {
     const typed = texts.map((text) => `${quote}x${quoteFor(quote, text)}${quote}`).join(' ');
     const expected = texts.map((text) => `x${text}`);
-    const read = execFileSync('bash', ['--norc', '-c', `printf '%s\\n' ${typed}`], { encoding: 'utf8', cwd: fleet.dir });
+    const read = execFileSync('bash', ['--norc', '-c', `printf '%s\\n' ${typed}`], {
+      encoding: 'utf8',
+      cwd: fleet.dir,
+    });
     expect(read.split('\n').slice(0, -1)).toEqual(expected);
     expect(readTyped(`${typed} `).words).toEqual(expected);
   }

@@ -8,7 +8,10 @@ import { masterless } from '../support/masterless.js';
 test('where each source lands', () => {
   const root = tempFolder({ 'app/a': '', b: '' });
   const places = (sources: string[], dest: string) =>
-    listEntries(sources.map((name) => `${root}/${name}`), dest).map((entry) => entry.destination);
+    listEntries(
+      sources.map((name) => `${root}/${name}`),
+      dest,
+    ).map((entry) => entry.destination);
   expect(places(['b'], '/to')).toEqual(['/to']);
   expect(places(['b'], '/to/')).toEqual(['/to/b']);
   expect(places(['app', 'b'], '/to')).toEqual(['/to/app/a', '/to/b']);

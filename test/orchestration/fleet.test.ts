@@ -102,7 +102,14 @@ describe('salt-cp', () => {
   test('text arrives unchanged through a link, and a dead minion fails the command', async () => {
     writeTree(at('text'), { source: '\ufeffé\r\n', real: '' });
     symlinkSync('real', at('text/link'));
-    const { status, stdout } = await master.run('salt-cp', '-t1', '-L', 'gone,web1', at('text/source'), at('text/link'));
+    const { status, stdout } = await master.run(
+      'salt-cp',
+      '-t1',
+      '-L',
+      'gone,web1',
+      at('text/source'),
+      at('text/link'),
+    );
     expect([status, readFileSync(at('text/real'), 'utf8')]).toEqual([1, '\ufeffé\r\n']);
     expect(stdout).toMatch(/gone:\n +Minion did not return. \[Not connected\]/);
   });
@@ -110,7 +117,8 @@ describe('salt-cp', () => {
 
 describe('an orchestration', () => {
   test('fails a step for a silent minion, with the cause, unless that is forgiven', async () => {
-    const step = (more: string) => `{salt.function: [name: test.ping, tgt: 'gone,web1', tgt_type: list, timeout: 1${more}]}`;
+    const step = (more: string) =>
+      `{salt.function: [name: test.ping, tgt: 'gone,web1', tgt_type: list, timeout: 1${more}]}`;
     const steps = await orchestrate(`
 plain: ${step('')}
 batched: ${step(', batch: 1')}
@@ -120,7 +128,14 @@ unexpected: ${step(', expect_minions: False')}
 states: {salt.state: [tgt: gone, highstate: True, timeout: 1]}`);
     const cause = failedWith('gone: Minion did not return. [Not connected] Last seen');
     const fine = { result: true };
-    expect(steps).toMatchObject({ plain: cause, batched: cause, states: cause, listed: fine, counted: fine, unexpected: fine });
+    expect(steps).toMatchObject({
+      plain: cause,
+      batched: cause,
+      states: cause,
+      listed: fine,
+      counted: fine,
+      unexpected: fine,
+    });
   });
 
   test('stops a batch at the failure that allow_fail does not cover', async () => {
@@ -168,8 +183,25 @@ many: {salt.parallel_runners: [runners: {bad: [name: state.orch, kwarg: {mods: i
     expect(steps).toMatchObject({ one: { result: false }, many: failedWith('Runner bad failed.') });
   });
 
+  test('shows the changes of parallel orchestrations, and fails a step that reaches nobody', async () => {
+    writeTree(fleet.states, { 'inner.sls': 'x: test.succeed_with_changes\ny: test.nop' });
+    const steps = await orchestrate(`
+many: {salt.parallel_runners: [runners: {good: [name: state.orch, kwarg: {mods: inner}]}]}
+states: {salt.state: [tgt: nobody, sls: inner]}
+function: {salt.function: [name: test.ping, tgt: nobody]}`);
+    expect(steps).toMatchObject({
+      states: failedWith('No minions returned'),
+      function: failedWith('No minions responded'),
+    });
+    expect(steps.many).toHaveProperty('changes', {
+      good: { hub: { 'test_|-x_|-x_|-succeed_with_changes': expect.anything() } },
+    });
+  });
+
   test('is listed while it runs, and shows how far it got when interrupted', async () => {
-    writeTree(fleet.states, { 'stuck.sls': `${at('began')}: file.touch\nnever: {salt.wait_for_event: [id_list: [x]]}` });
+    writeTree(fleet.states, {
+      'stuck.sls': `${at('began')}: file.touch\nnever: {salt.wait_for_event: [id_list: [x]]}`,
+    });
     const run = master.launch('salt-run', ['state.orch', 'stuck']);
     await until(() => existsSync(at('began')));
     expect(await runner('jobs.master')).toMatchObject([{ fun: 'runner.state.orch', pid: run.child.pid }]);
@@ -181,7 +213,11 @@ many: {salt.parallel_runners: [runners: {bad: [name: state.orch, kwarg: {mods: i
 
 test('the rolling deployment upgrades each server in turn, and a bad release reaches only the first', async () => {
   const serving = () => ({
-    releases: ['web1', 'web2'].map((id) => readlinkSync(at('shop', id, 'current')).split('/').at(-1)),
+    releases: ['web1', 'web2'].map((id) =>
+      readlinkSync(at('shop', id, 'current'))
+        .split('/')
+        .at(-1),
+    ),
     backends: readdirSync(at('shop/lb1/backends')),
   });
   const good = await master.run('salt-run', 'state.orchestrate', 'deploy', 'pillar={release: v2}');
@@ -196,7 +232,10 @@ describe('runners', () => {
   test('state.event prints a tag and its data, and ends at the count', async () => {
     const run = master.launch('salt-run', ['state.event', 'news/*', 'count=1']);
     await until(async () => (await runner('event.send', 'news/today', { n: 1 })) && run.seen.stdout);
-    expect(await run.done).toMatchObject({ status: 0, stdout: expect.stringMatching(/^news\/today\t\{"n": 1, .*\}\n$/) });
+    expect(await run.done).toMatchObject({
+      status: 0,
+      stdout: expect.stringMatching(/^news\/today\t\{"n": 1, .*\}\n$/),
+    });
   });
 
   test('mine.get hides an entry that has an allow_tgt', async () => {
@@ -214,10 +253,13 @@ describe('runners', () => {
     expect([await runner('cache.grains', 'gone'), await runner('cache.pillar', 'gone')]).toEqual([{}, {}]);
   });
 
-  test.runIf(process.geteuid?.() === 0)('a user under publisher_acl may batch, and may not read stored data', async () => {
-    const as = { uid: 65534, gid: 65534, cwd: '/', env: { PATH: process.env.PATH } };
-    expect(await master.launch('salt', ['-b', '1', 'web*', 'test.echo', 'x'], as).done).toMatchObject({ status: 0 });
-    const refused = await master.launch('salt-run', ['cache.pillar'], as).done;
-    expect(refused).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('Authorization error') });
-  });
+  test.runIf(process.geteuid?.() === 0)(
+    'a user under publisher_acl may batch, and may not read stored data',
+    async () => {
+      const as = { uid: 65534, gid: 65534, cwd: '/', env: { PATH: process.env.PATH } };
+      expect(await master.launch('salt', ['-b', '1', 'web*', 'test.echo', 'x'], as).done).toMatchObject({ status: 0 });
+      const refused = await master.launch('salt-run', ['cache.pillar'], as).done;
+      expect(refused).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('Authorization error') });
+    },
+  );
 });
