@@ -25,6 +25,8 @@ const FIRST_REPLY_MS = 60_000;
 export interface ConnectOptions {
   /** For the administrator only: the user that jobs are recorded under. */
   readonly onBehalfOf?: string;
+  /** With that, the reactions that led to this connection. */
+  readonly cause?: string;
   /** Act as the holder of this token, and not as this process's account. */
   readonly token?: string;
   /** Act as nobody, which is enough to log in. */
@@ -108,7 +110,7 @@ class MasterClient implements Fleet {
       secret = readSecret(own);
     }
     const sudo = uid === 0 ? process.env.SUDO_USER || undefined : undefined;
-    return dict({ secret, root: uid === 0, sudo, behalf: this.options.onBehalfOf });
+    return dict({ secret, root: uid === 0, sudo, behalf: this.options.onBehalfOf, cause: this.options.cause });
   }
 
   async *#exchange(greeting: Dict, request: Dict, signal?: AbortSignal): AsyncGenerator<Dict> {

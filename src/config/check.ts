@@ -78,7 +78,7 @@ function checkUnread(key: string, value: Value, role: Role, { faults, warnings }
   if (!group) {
     const message = isSdbReference(value) ? `The sdb:// reference in '${key}' is not looked up.` : misspelling(key);
     if (message) warnings.push({ key, message });
-  } else if (!group.implied && !asksForNothing(key, value, saltDefault(group, key, role) ?? null)) {
+  } else if (!group.implied && !asksForNothing(value, saltDefault(group, key, role) ?? null)) {
     const [list, verdict] = REFUSED_OPTIONS.includes(group)
       ? [faults, 'is not supported']
       : [warnings, 'has no effect'];
@@ -93,11 +93,7 @@ function saltDefault(group: MissingOptions, name: string, role: Role): Literal |
   return tables.find((table) => table && Object.hasOwn(table, name))?.[name];
 }
 
-function asksForNothing(name: string, value: Value, literal: Literal): boolean {
-  // Salt's minion writes its own housekeeping to minion.d/_schedule.conf.
-  if (name === 'schedule' && value instanceof Dict) {
-    return [...value.keys()].every((job) => typeof job === 'string' && /^(?:__|enabled$)/.test(job));
-  }
+function asksForNothing(value: Value, literal: Literal): boolean {
   const fallback = fromLiteral(literal);
   return equal(value, fallback) || equal([value], fallback) || (!truthy(value) && !truthy(fallback));
 }

@@ -5,6 +5,8 @@ export interface BusEvent {
   readonly tag: string;
   /** Shared by all listeners, so none may change it. */
   readonly data: Dict;
+  /** The reactions that led to it, by which the reactor sees a loop. It never leaves the daemon. */
+  readonly cause?: string;
 }
 
 /** Called as the event is fired, so it must be quick. One that has work to do queues it, within a bound. */
@@ -22,8 +24,8 @@ export class EventBus {
   }
 
   /** Takes over `data`, and sets its `_stamp` to now. */
-  fire(tag: string, data: Dict): void {
-    if (this.observed) this.forward({ tag, data: data.set('_stamp', eventStamp()) });
+  fire(tag: string, data: Dict, cause?: string): void {
+    if (this.observed) this.forward({ tag, data: data.set('_stamp', eventStamp()), cause });
   }
 
   /** Passes on an event that is already stamped. */

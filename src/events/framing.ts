@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { bytesOf, CodecError, pack, unpack } from '../protocol/codec.js';
 import { Dict, dict, type Value } from '../value/value.js';
@@ -9,10 +10,14 @@ const TRIMMED = 'VALUE_TRIMMED';
 const SMALL_BYTES = 256;
 
 export const LENGTH_PREFIX_BYTES = 4;
+/** Ours: a message with this tag is no event, and is answered on the connection that it came by. */
+export const QUESTION_TAG = 'saltpan/question';
 
 /** Listeners read from `pub`, and other programs fire events by writing to `pull`. */
-export function eventSocketPaths(sockDir: string): { readonly pub: string; readonly pull: string } {
-  return { pub: join(sockDir, 'master_event_pub.ipc'), pull: join(sockDir, 'master_event_pull.ipc') };
+export function eventSocketPaths(sockDir: string, minionId?: string): { readonly pub: string; readonly pull: string } {
+  const hash = minionId && createHash('sha256').update(minionId).digest('hex').slice(0, 10);
+  const stem = join(sockDir, hash ? `minion_event_${hash}` : 'master_event');
+  return { pub: `${stem}_pub.ipc`, pull: `${stem}_pull.ipc` };
 }
 
 /** One message in the format of Salt's event sockets. Data past `maxBytes` loses its largest values. */

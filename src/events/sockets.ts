@@ -2,12 +2,18 @@ import { chmod, mkdir, rm } from 'node:fs/promises';
 import { createServer, type Server, type Socket } from 'node:net';
 import { ConfigError, messageOf } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
+import { pack } from '../protocol/codec.js';
 import { StreamDecoder } from '../protocol/stream-decoder.js';
+import { str } from '../value/repr.js';
+import { Dict, dict, type Value } from '../value/value.js';
 import { type BusEvent, type EventBus, eventStamp } from './bus.js';
-import { decodeEvent, encodeEvent, eventSocketPaths, LENGTH_PREFIX_BYTES } from './framing.js';
+import { decodeEvent, encodeEvent, eventSocketPaths, LENGTH_PREFIX_BYTES, QUESTION_TAG } from './framing.js';
 
 export interface EventSocketSettings {
   readonly sockDir: string;
+  /** Set for a minion's sockets. */
+  readonly minionId?: string;
+  readonly answer?: (question: string, body: Dict) => Promise<Value>;
   readonly maxEventBytes: number;
   /** Events queued for one reader, past which it is disconnected. */
   readonly readerBytes: number;
@@ -20,12 +26,12 @@ const LARGEST_INCOMING_BYTES = 16 * 1024 * 1024;
 /** The kernel's limit. Node would silently bind a shorter path instead. */
 const LONGEST_SOCKET_PATH = 107;
 
-/** Opens the bus to programs of the master's own user, on the two sockets where Salt's listeners look for it. */
+/** Opens the bus to programs of the daemon's own user, on the two sockets where Salt's listeners look for it. */
 export async function serveEventSockets(bus: EventBus, settings: EventSocketSettings): Promise<() => Promise<void>> {
-  const paths = eventSocketPaths(settings.sockDir);
+  const paths = eventSocketPaths(settings.sockDir, settings.minionId);
   const readers = new Readers(bus, settings);
   await mkdir(settings.sockDir, { recursive: true, mode: 0o755 });
-  const closePull = await listenPrivately(paths.pull, settings.log, (socket) => readEvents(socket, bus, settings.log));
+  const closePull = await listenPrivately(paths.pull, settings.log, (socket) => readEvents(socket, bus, settings));
   try {
     const closePub = await listenPrivately(paths.pub, settings.log, (socket) => readers.add(socket));
     return async () => void (await Promise.all([closePull(), closePub()]));
@@ -70,7 +76,7 @@ class Readers {
 }
 
 /** Salt 3008 writes each message's length before it, and earlier releases do not. A message starts with a map. */
-function readEvents(socket: Socket, bus: EventBus, log: Logger): void {
+function readEvents(socket: Socket, bus: EventBus, { log, answer }: EventSocketSettings): void {
   const decoder = new StreamDecoder({ maxBytes: LARGEST_INCOMING_BYTES });
   let unprefix: ((chunk: Buffer) => Buffer[]) | undefined;
   socket.on('data', (chunk: Buffer) => {
@@ -78,13 +84,25 @@ function readEvents(socket: Socket, bus: EventBus, log: Logger): void {
     try {
       for (const { value } of unprefix(chunk).flatMap((part) => decoder.push(part))) {
         const { tag, data } = decodeEvent(value);
-        bus.forward({ tag, data: data.has('_stamp') ? data : data.set('_stamp', eventStamp()) });
+        if (answer && tag === QUESTION_TAG) void reply(socket, data, answer);
+        else bus.forward({ tag, data: data.has('_stamp') ? data : data.set('_stamp', eventStamp()) });
       }
     } catch (error) {
       log.warn(`A program wrote something other than an event to the bus, and was disconnected: ${messageOf(error)}`);
       socket.destroy();
     }
   });
+}
+
+async function reply(socket: Socket, asked: Dict, answer: NonNullable<EventSocketSettings['answer']>): Promise<void> {
+  const body = asked.get('body');
+  try {
+    socket.write(
+      pack(dict({ value: await answer(str(asked.get('question') ?? ''), body instanceof Dict ? body : dict()) })),
+    );
+  } catch (error) {
+    socket.write(pack(dict({ error: messageOf(error) })));
+  }
 }
 
 function lengthPrefixRemover(): (chunk: Buffer) => Buffer[] {

@@ -31,6 +31,8 @@ export interface Environment {
   explainMissing(name: string): Awaitable<string>;
   /** The text that `{{ value }}` writes. */
   print(value: Value): string;
+  /** The same for plain text, which is otherwise written as it is. */
+  readonly printText?: (text: string) => string;
 }
 
 /**

@@ -11,6 +11,7 @@ import { serverSettings } from '../protocol/settings.js';
 import type { Endpoint, PublishServer, ServerHooks } from '../protocol/transport.js';
 import { KeyFiles } from '../store/keys/key-files.js';
 import { truthy } from '../value/value.js';
+import { automationServices } from './automation/serve.js';
 import type { MasterCore } from './core.js';
 import { watchDescriptorLimit } from './descriptors.js';
 import { type JobService, openJobService } from './jobs/service.js';
@@ -26,6 +27,7 @@ import { eventRoutes } from './routes/events.js';
 import { fileRoutes } from './routes/files.js';
 import { mineRoutes } from './routes/mine.js';
 import { nodeRoutes } from './routes/node.js';
+import { peerRoutes } from './routes/peers.js';
 import { pillarRoutes } from './routes/pillar.js';
 import type { MinionRoutes } from './routes/route.js';
 import { uploadRoutes } from './routes/uploads.js';
@@ -61,6 +63,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
     const renderer = new PillarRenderer(opts, log, base.pools.for('_pillar').spec.workers);
     defer(() => renderer.close());
     await openObservers(base, jobs, renderer, defer);
+    const automation = await automationServices({ ...base, jobs, claim: async () => true });
     const publisher = await listen(
       base,
       jobs,
@@ -75,6 +78,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
       (stop) => watchDescriptorLimit(base.accepted, log, stop),
       () => uploads.sweep(),
       ...gitUpdates,
+      ...automation,
     ]);
   } finally {
     for (const close of closers) await close().catch((error) => log.error('The master did not stop cleanly.', error));
@@ -127,6 +131,7 @@ function otherRoutes(base: Foundation, jobs: JobService, renderer: PillarRendere
     ...mineRoutes(opts, jobs.store.mine, (target) => jobs.match(target), refusals),
     ...eventRoutes(bus, refusals),
     ...uploadRoutes(uploads, refusals),
+    ...peerRoutes(jobs, refusals),
     ...jobs.routes,
   };
 }

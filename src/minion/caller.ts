@@ -2,12 +2,13 @@ import { loadGrains } from '../builtin/grains/load.js';
 import { messageOf, SaltError } from '../core/errors.js';
 import { newJid } from '../core/jid.js';
 import { onAbort } from '../core/lifecycle.js';
+import { askDaemon } from '../events/daemon.js';
 import { LinkError } from '../protocol/transport.js';
 import type { Host } from '../runtime/local.js';
 import { type FunctionResult, runFunction } from '../runtime/run-function.js';
 import { type Dict, dict, type Value } from '../value/value.js';
 import { jobContext } from './jobs/execute.js';
-import { resultOf } from './jobs/job.js';
+import { resultOf, runsStates } from './jobs/job.js';
 import { RunningJobs } from './jobs/running.js';
 import { Channel } from './link/channel.js';
 import { loadIdentity } from './link/identity.js';
@@ -27,12 +28,16 @@ export async function callThroughMaster(host: Host, fun: string, wireArg: readon
     const load = dict({ jid, fun, arg: [...wireArg], tgt: 'salt-call' });
     running.add(jid, load, process.pid, 'process');
     const control = {
-      refreshPillar: async () => {},
-      refreshGrains: async () => {},
-      signalJob: async (other: string, number: number) => running.signal(other, number),
+      refreshPillar: async () => void (await askDaemon(opts, 'refreshPillar')),
+      refreshGrains: async () => void (await askDaemon(opts, 'refreshGrains')),
+      signalJob: async (other: string, number: number) => {
+        const pid = await askDaemon(opts, 'signalJob', dict({ jid: other, signal: number }));
+        return typeof pid === 'number' ? pid : running.signal(other, number);
+      },
     };
     const ctx = jobContext({ host, grains, pillar, master: channel, running, control }, jid);
     const result = await runFunction(ctx.derive({ job: { ...ctx.job, fun } }), fun, wireArg);
+    if (runsStates({ fun, arg: wireArg })) await askDaemon(opts, 'statesRan').catch(() => {});
     if (!result.failure && !opts.bool('no_return_event')) {
       await channel
         .attempt('_return', resultOf(load, result).set('jid', 'req'), signal)

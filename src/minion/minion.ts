@@ -9,6 +9,7 @@ import { PRESENCE_TOPIC_PREFIX } from '../protocol/extensions.js';
 import { loadTransport } from '../protocol/load-transport.js';
 import type { Host } from '../runtime/local.js';
 import type { Dict } from '../value/value.js';
+import { Automation } from './automation/automation.js';
 import { Dispatcher } from './jobs/dispatcher.js';
 import { Journal } from './jobs/journal.js';
 import { Outbox } from './jobs/outbox.js';
@@ -34,22 +35,26 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
   const grains = (): Dict => dispatcher.grains;
   const failover = opts.str('master_type') === 'failover';
   const presenceTopic = transport === 'zeromq' ? PRESENCE_TOPIC_PREFIX + newNonce() : undefined;
+  const onPillar = (session: Session): void => automation.onPillar(session);
   const sessions = masters.map((master) => {
     const standsIn = (name: string): boolean =>
       failover || name === master.name || !masters.some((other) => other.name === name);
     const channel = new Channel({ opts, identity, master, grains });
-    return new Session(channel, { host, grains, dispatcher, outbox, presenceTopic, standsIn });
+    return new Session(channel, { host, grains, dispatcher, outbox, presenceTopic, standsIn, onPillar });
   });
+  const automation: Automation = new Automation(host, dispatcher, sessions[0] as Session);
   const hangUp = (): void => {
     for (const { channel } of sessions) channel.close();
   };
   onAbort(signal, hangUp);
   try {
     dispatcher.recover();
+    await automation.open();
     ready();
     await serveAll(host, failover ? [sessions] : sessions.map((session) => [session]));
   } finally {
     hangUp();
+    await automation.close();
     await dispatcher.close();
     await outbox.close();
     await journal.close();

@@ -35,6 +35,7 @@ interface SessionSetup {
   readonly presenceTopic: string | undefined;
   /** Whether this master takes a result meant for the named one. */
   readonly standsIn: (master: string) => boolean;
+  readonly onPillar: (session: Session) => void;
 }
 
 /** The daemon's dealings with one master: its publishes, its pillar, and the results that it is owed. */
@@ -101,6 +102,7 @@ export class Session implements JobSource {
     if (version < this.#pillarVersion) return;
     this.#pillarVersion = version;
     this.pillar = pillar;
+    this.setup.onPillar(this);
   }
 
   async #work(envelopes: BoundedQueue<Value>, signal: AbortSignal, onServing: () => void): Promise<void> {
@@ -154,7 +156,7 @@ export class Session implements JobSource {
       // A minion with nothing to send never starts a job process for it.
       const wanted = truthy(combinedSetting({ opts: host.opts, pillar: this.pillar }, 'mine_functions'));
       if (!wanted || this.#updatingMine) continue;
-      this.#updatingMine = dispatcher.runChore('mine.update', this).then(() => {
+      this.#updatingMine = dispatcher.runOwn({ fun: 'mine.update', arg: [], reported: false }, this).then(() => {
         this.#updatingMine = undefined;
       });
     }

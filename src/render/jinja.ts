@@ -48,6 +48,7 @@ class SaltEnvironment implements Environment {
   readonly test: Library = testLibrary();
   readonly strict: boolean;
   readonly print = print;
+  readonly printText: RenderRequest['printText'];
   #globals: ReadonlyMap<string, Value>;
   readonly #templates = new Map<string, Template>();
   readonly #paths = new Map<Source, string | undefined>();
@@ -58,6 +59,7 @@ class SaltEnvironment implements Environment {
     private readonly request: RenderRequest,
     private readonly ctx: Context,
   ) {
+    this.printText = request.printText;
     this.filter = filterLibrary(ctx);
     this.strict = !ctx.opts.bool('allow_undefined');
     this.#globals = templateVariables(request, ctx);

@@ -32,8 +32,9 @@ export async function localContext(host: Host): Promise<Context> {
 }
 
 /** The context of a runner: the master's own grains and state tree, and no pillar. */
-export async function runnerContext(host: Host): Promise<Context> {
-  return withCustomModules(createContext(contextData(host, await standaloneNode(host).loadGrains(), 'file_roots')));
+export async function runnerContext(host: Host, knownGrains?: Dict): Promise<Context> {
+  const grains = knownGrains ?? (await standaloneNode(host).loadGrains());
+  return withCustomModules(createContext(contextData(host, grains, 'file_roots')));
 }
 
 /** The context of a grain module: the grains so far, the built-in functions, and no pillar. */
@@ -69,13 +70,16 @@ function contextData(host: Host, grains: Dict, roots: 'file_roots' | 'pillar_roo
   };
 }
 
-/** A process that runs one job and ends: there are no later jobs to refresh for, and no others to see. */
+/** A process that runs one job and ends. Only for `salt-call` may there be a daemon with later jobs to refresh for. */
 function standaloneNode(host: Host): NodeControl {
+  const daemon = async (): Promise<typeof import('../events/daemon.js') | undefined> =>
+    host.opts.data.get('__cli') === 'salt-call' ? import('../events/daemon.js') : undefined;
   return {
     compilePillar: (request) => compilePillarFor(host, request.id ?? host.opts.str('id'), request),
     loadGrains: async () => (await import('../builtin/grains/load.js')).loadGrains(host.opts, host.log),
-    refreshPillar: async () => {},
-    refreshGrains: async () => {},
+    // Not waited for, as the daemon's master may be away.
+    refreshPillar: async () => void (await (await daemon())?.fireOnMinion(host.opts, 'pillar_refresh', new Dict())),
+    refreshGrains: async () => void (await (await daemon())?.askDaemon(host.opts, 'refreshGrains')),
     runningJobs: async () => [],
     signalJob: async () => undefined,
   };

@@ -1,5 +1,10 @@
 import { expect, test } from 'vitest';
+import { silentLogger } from '../../src/core/logger.js';
 import type { Caller } from '../../src/master/jobs/authorise.js';
+import { Refusals } from '../../src/master/refusals.js';
+import { peerRoutes } from '../../src/master/routes/peers.js';
+import type { MinionPrincipal } from '../../src/master/routes/route.js';
+import type { Value } from '../../src/value/value.js';
 import { openBench } from '../jobs/bench.js';
 import { toDict, toPlain } from '../support/values.js';
 
@@ -47,4 +52,22 @@ test('@runner, @wheel and @module entries grant only what they name', async () =
   expect(await allowed('narrow', 'runner', 'jobs.lookup_jid')).toBe(false);
   expect(await allowed('narrow', 'wheel', 'key.accept', 'web1')).toBe(true);
   expect(await allowed('narrow', 'wheel', 'key.accept', 'db1')).toBe(false);
+});
+
+test('a peer reads only the results of jobs that it started', async () => {
+  const { service, arrive, answer, start } = await openBench(['web1', 'db1'], { peer: { '.*': ['test.*'] } });
+  const ask = async (id: string, command: string, fields: object) =>
+    toPlain(
+      (await peerRoutes(service, new Refusals(silentLogger))[command]?.(
+        { id } as MinionPrincipal,
+        toDict(fields),
+      )) as Value,
+    );
+  await arrive('web1');
+  const { jid } = await ask('db1', 'minion_pub', { tgt: 'web1', fun: 'test.ping' });
+  await answer('web1', jid);
+  expect(await ask('db1', 'pub_ret', { jid })).toEqual({ web1: { ret: true } });
+  expect(await ask('web1', 'pub_ret', { jid })).toEqual({});
+  expect(await ask('db1', 'pub_ret', { jid: (await start({ detach: true })).jid })).toEqual({});
+  expect(await ask('db1', 'minion_pub', { tgt: '*', fun: 'test.ping,cmd.run', arg: ['', 'id'] })).toEqual({});
 });

@@ -12,7 +12,7 @@ const ROWS = [
   ['yaml', 'jinja', 'target'],
   ['config', 'store', 'plugin'],
   ['protocol', 'events', 'render', 'fileserver', 'custom'],
-  ['state', 'pillar', 'client'],
+  ['state', 'pillar', 'schedule', 'client'],
   ['builtin'],
   ['runtime'],
   ['master', 'minion', 'api'],

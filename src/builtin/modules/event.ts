@@ -8,6 +8,10 @@ const tag = p.str("The event's tag");
 const preload = p.dict('Further fields for the request to the master').optional();
 
 async function fire(ctx: Context, name: string, data: Value, extra: Dict | null): Promise<boolean> {
+  if (ctx.fleet) {
+    await ctx.fleet.fire(name, dict({ id: ctx.opts.str('id'), tag: name, data }));
+    return true;
+  }
   if (!ctx.master) {
     ctx.log.warn(`There is no master, so the event '${name}' was not sent.`);
     return false;
@@ -23,6 +27,16 @@ function part(wanted: Value, data: Dict): Dict | undefined {
 }
 
 export const functions: FunctionTable = {
+  fire: defineFunction({
+    summary: "Put an event on the minion's own bus.",
+    params: { data: p.dict("The event's data"), tag },
+    examples: ["salt-call event.fire '{release: 42}' shop/deployed"],
+    run: async (a, ctx) => {
+      if (await (await import('../../events/daemon.js')).fireOnMinion(ctx.opts, a.tag, a.data)) return true;
+      ctx.log.warn(`salt-minion is not running, so the event '${a.tag}' was not fired.`);
+      return new Outcome(false, 1);
+    },
+  }),
   fire_master: defineFunction({
     summary: "Put an event on the master's bus.",
     params: { data: p.any("The event's data"), tag, preload },
@@ -48,6 +62,8 @@ export const functions: FunctionTable = {
         pillar: part(a.with_pillar, ctx.pillar),
         ...(a.with_env_opts && { saltenv: ctx.opts.value('saltenv'), pillarenv: ctx.opts.value('pillarenv') }),
       });
+      // By this the reactor knows an event that one of its own jobs sent.
+      if (ctx.job.published.get('__pub_user') === 'Reactor') gathered.set('__pub_jid', ctx.job.jid);
       await fire(ctx, a.tag, gathered.update(a.kwargs).update(a.data ?? []), a.preload);
       // As in Salt, a tree that sends events still runs without a master.
       return true;

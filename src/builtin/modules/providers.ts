@@ -16,6 +16,7 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   alternatives: [
     { load: async () => (await import('./alternatives.js')).functions, light: (name) => /\.(show|check)_/.test(name) },
   ],
+  beacons: [{ load: async () => (await import('./beacons.js')).functions }],
   cmd: [{ load: async () => (await import('./cmd.js')).functions, light: rendersNothing }],
   config: [{ load: async () => (await import('./config.js')).functions, light: true }],
   cp: [
@@ -48,6 +49,7 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
     { load: async () => (await import('./pkg.js')).functions, unavailable: unlessFamily('Debian', 'RedHat') },
     { load: async () => (await import('./pkg/query.js')).databaseFunctions, unavailable: unlessFamily('Suse') },
   ],
+  publish: [{ load: async () => (await import('./publish.js')).functions, light: true }],
   random: [{ load: async () => (await import('./random.js')).functions }],
   saltutil: [
     {
@@ -57,6 +59,7 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
   ],
   service: [{ load: async () => (await import('./service.js')).functions }],
   shadow: [{ load: async () => (await import('./shadow.js')).functions }],
+  schedule: [{ load: async () => (await import('./schedule.js')).functions }],
   slsutil: [{ load: async () => (await import('./slsutil.js')).functions }],
   ssh: [{ load: async () => (await import('./ssh.js')).functions }],
   state: [{ load: async () => (await import('./state.js')).functions }],

@@ -6,7 +6,7 @@ import { jobFolder } from '../../config/job-folder.js';
 import { isWithin } from '../../core/confine.js';
 import { ArgumentError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
-import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
@@ -119,6 +119,14 @@ export const functions: FunctionTable = {
     run: async (_, ctx) => {
       await ctx.node.refreshPillar();
       return true;
+    },
+  }),
+  revoke_auth: defineFunction({
+    summary: "Have the master delete this minion's key.",
+    params: { preserve_minion_cache: p.unsupported("The master's option of that name decides.", false) },
+    run: async (_, ctx) => {
+      const revoked = (await ctx.master?.request('revoke_auth', new Dict(), ctx.signal)) === true;
+      return new Outcome(revoked, Number(!revoked));
     },
   }),
   running: defineFunction({

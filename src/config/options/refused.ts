@@ -20,9 +20,7 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
   },
   {
     reason: 'Nothing would run it.',
-    both: { engines: [], schedule: {} },
-    master: { reactor: [] },
-    minion: { beacons: {}, startup_states: '' },
+    both: { engines: [] },
   },
   {
     reason: 'Syndics and master clusters are not supported.',

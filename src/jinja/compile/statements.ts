@@ -80,7 +80,10 @@ function compileStatement(node: Statement): Execute {
 }
 
 function print(value: Value, { run, autoescape }: Scope, site: Site): undefined {
-  const text = typeof value === 'string' ? value : run.environment.print(value);
+  const { printText } = run.environment;
+  let text = typeof value === 'string' ? value : run.environment.print(value);
+  // What a macro gives has been through this already, piece by piece.
+  if (printText && typeof value === 'string' && !run.traceOf(value)) text = printText(value);
   run.write(autoescape && !(value instanceof Markup) ? escapeHtml(text) : text, site);
 }
 

@@ -5,6 +5,7 @@ import type { JobStore } from '../../store/store.js';
 import { repr, str } from '../../value/repr.js';
 import { type Dict, dict, type Value } from '../../value/value.js';
 import { Grants } from '../eauth/grants.js';
+import { PeerRules } from './peer-rules.js';
 import { FIND_JOB } from './probes.js';
 import {
   type FunctionCall,
@@ -22,12 +23,14 @@ export interface Caller {
   /** As jobs record it, such as `alice` or `sudo_alice`. */
   readonly user: string;
   /** Where their rights come from. */
-  readonly via: 'admin' | 'publisher_acl' | 'external_auth';
+  readonly via: 'admin' | 'publisher_acl' | 'external_auth' | 'peer' | 'peer_run';
   /** The name to look up there. */
   readonly name: string;
   /** The section of `external_auth` that vouched for them, and the groups that it gave. */
   readonly eauth?: string;
   readonly groups?: readonly string[];
+  /** The reactions that led to what this caller does, if any. */
+  readonly cause?: string;
 }
 
 /** The master acting with its own rights, for a user whom it has already authorised or by its own config. */
@@ -58,6 +61,7 @@ export class Authoriser {
   readonly #blacklistedUsers: readonly string[];
   readonly #blacklistedFunctions: readonly string[];
   readonly #sudoAcl: boolean;
+  readonly #peers: PeerRules;
 
   constructor(
     opts: Opts,
@@ -81,6 +85,7 @@ export class Authoriser {
     }
     this.#blacklistedUsers = listOf(blacklist.get('users') ?? null).map(str);
     this.#blacklistedFunctions = listOf(blacklist.get('modules') ?? null).map(str);
+    this.#peers = new PeerRules(opts, (target, where) => this.#checkTarget(target, where));
     this.#sudoAcl = opts.bool('sudo_acl') && this.hasAcl;
   }
 
@@ -165,6 +170,7 @@ export class Authoriser {
 
   #rulesOf({ via, name, eauth = '', groups = [] }: Caller): Rule[] {
     if (via === 'external_auth') return this.grants.of({ eauth, name, groups }).flatMap(({ rules }) => rules);
+    if (via === 'peer' || via === 'peer_run') return this.#peers.rulesOf(via, name);
     return this.#acl.flatMap(([users, rules]) => (matchesName(name, users) ? rules : []));
   }
 

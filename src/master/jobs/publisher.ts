@@ -130,7 +130,7 @@ export class Publisher {
       )
         continue;
       log.info(`User ${caller.user} Published command ${fun} with jid ${jid}`);
-      this.#announce(jid, load, audience);
+      this.#announce(jid, load, audience, caller);
       return { jid, load: wire.set('jid', jid), minions, keptFor: new Set(places.map(({ id }) => id)) };
     }
   }
@@ -142,13 +142,13 @@ export class Publisher {
     }
   }
 
-  #announce(jid: string, load: Dict, { minions, missing }: Authorised): void {
+  #announce(jid: string, load: Dict, { minions, missing }: Authorised, { cause }: Caller): void {
     const { bus } = this.parts;
     if (!bus.observed) return;
     const summary = new Dict(
       ['jid', 'tgt_type', 'tgt', 'user', 'fun', 'arg'].map((name) => [name, load.get(name) ?? null]),
     );
-    bus.fire(`salt/job/${jid}/new`, summary.set('minions', [...minions]).set('missing', [...missing]));
+    bus.fire(`salt/job/${jid}/new`, summary.set('minions', [...minions]).set('missing', [...missing]), cause);
     bus.fire(`salt/job/${jid}/publish`, new Dict(load));
   }
 

@@ -93,7 +93,7 @@ function onlyEntry(item: Value, where: string): [string, Value] {
   throw new ConfigError(`${where}: expected a pattern or a mapping with one key, not ${repr(item)}.`);
 }
 
-function pattern(text: string, where: string): Regex {
+export function pattern(text: string, where: string): Regex {
   try {
     return compileRegex(text);
   } catch (error) {

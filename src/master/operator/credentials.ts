@@ -93,7 +93,7 @@ export class Credentials {
     const { name, admin } = holder;
     if (!admin) return { user: name, via: 'publisher_acl', name };
     const behalf = textField(greeting, 'behalf');
-    if (behalf !== undefined) return administratorAs(behalf);
+    if (behalf !== undefined) return { ...administratorAs(behalf), cause: textField(greeting, 'cause') };
     return this.authoriser.administrator(greeting.get('root') === true ? 'root' : name, textField(greeting, 'sudo'));
   }
 

@@ -23,6 +23,10 @@ export function poolLayout(opts: Opts): PoolSpec[] {
   let pools: PoolSpec[] = [
     { name: 'auth', workers: SIGN_IN_WORKERS, commands: ['_auth'] },
     { name: 'pillar', workers, commands: ['_pillar'] },
+    // These wait for returns, so they must not take the workers that receive them.
+    ...(opts.bool('peer') || opts.bool('peer_run')
+      ? [{ name: 'peer', workers, commands: ['minion_runner', 'minion_publish'] }]
+      : []),
     catchAll,
   ];
   if (!opts.bool('worker_pools_enabled')) pools = [catchAll];

@@ -35,10 +35,10 @@ export async function endRun({ runs }: Parts, caller: Caller, body: Dict): Promi
   return null;
 }
 
-export async function fireEvent({ bus }: Parts, _: Caller, body: Dict): Promise<Value> {
+export async function fireEvent({ bus }: Parts, { cause }: Caller, body: Dict): Promise<Value> {
   const [tag, data] = [textField(body, 'tag'), body.get('data')];
   if (!tag || /\p{Cc}/u.test(tag)) throw new ArgumentError('An event needs a tag, without control characters.');
-  bus.fire(tag, data instanceof Dict ? data : new Dict());
+  bus.fire(tag, data instanceof Dict ? data : new Dict(), cause);
   return null;
 }
 

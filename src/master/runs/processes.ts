@@ -5,6 +5,7 @@ import { bundlePath } from '../../core/bundle.js';
 import type { CallOutcome, MasterCall } from '../../plugin/fleet.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import type { Dict } from '../../value/value.js';
+import type { Caller } from '../jobs/authorise.js';
 import type { RunOrder, RunReport } from './messages.js';
 
 const IDLE_MS = 30_000;
@@ -29,11 +30,11 @@ export class RunnerProcesses {
   constructor(private readonly opts: Opts) {}
 
   /** Never rejects: the loss of a process is the call's failure. */
-  async run(jid: string, user: string, call: MasterCall): Promise<CallOutcome> {
+  async run(jid: string, { user, cause }: Caller, call: MasterCall): Promise<CallOutcome> {
     if (this.#closed) return lost('the master is stopping');
     const worker = this.#choose();
     const opts = worker.introduced ? undefined : pack(this.opts.data);
-    const order: RunOrder = { jid, user, opts, call: pack(writeMasterCall(call)) };
+    const order: RunOrder = { jid, user, cause, opts, call: pack(writeMasterCall(call)) };
     worker.introduced = true;
     clearTimeout(worker.idle);
     return new Promise((resolve) => {

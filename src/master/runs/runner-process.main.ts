@@ -21,8 +21,8 @@ async function openHost(packed: Uint8Array, signal: AbortSignal): Promise<Host> 
   return { opts, log, signal, caches: new Memo() };
 }
 
-async function run(host: Host, { jid, user, call: packed }: RunOrder): Promise<Uint8Array> {
-  const fleet = await connectToMaster(host.opts, { onBehalfOf: user });
+async function run(host: Host, { jid, user, cause, call: packed }: RunOrder): Promise<Uint8Array> {
+  const fleet = await connectToMaster(host.opts, { onBehalfOf: user, cause });
   try {
     const call = readMasterCall(unpack(packed, { keepBinary: true }) as Dict);
     const base = await runnerContext(host);

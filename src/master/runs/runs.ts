@@ -87,9 +87,7 @@ export class Runs {
   }
 
   async #run(caller: Caller, call: MasterCall, jid: string): Promise<CallResult> {
-    const outcome: CallOutcome = await this.#processes
-      .run(jid, caller.user, call)
-      .catch((error) => lost(messageOf(error)));
+    const outcome: CallOutcome = await this.#processes.run(jid, caller, call).catch((error) => lost(messageOf(error)));
     const result = { ...outcome, jid };
     await this.end(caller, call, result).catch((error) =>
       this.parts.log.error(`The result of job ${jid} is not stored.`, error),

@@ -1,8 +1,9 @@
 import { loadGrains } from '../../builtin/grains/load.js';
 import { messageOf, SaltError } from '../../core/errors.js';
-import { newJid } from '../../core/jid.js';
+import { JidSource } from '../../core/jid.js';
 import { mayBeCustom } from '../../custom/overlay.js';
 import type { Catalog } from '../../plugin/catalog.js';
+import type { Context } from '../../plugin/context.js';
 import { KEPT_FIELD } from '../../protocol/extensions.js';
 import { createCatalog } from '../../runtime/catalog.js';
 import type { Host } from '../../runtime/local.js';
@@ -10,8 +11,8 @@ import { compileTarget } from '../../target/match.js';
 import { str } from '../../value/repr.js';
 import { type Dict, dict, sequenceOf, truthy } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';
-import type { DaemonControl } from './execute.js';
-import { failureOf, type Job, readJob } from './job.js';
+import { type DaemonControl, jobContext } from './execute.js';
+import { type FunctionCall, failureOf, type Job, OWN_JOB_FIELD, readJob, runsStates } from './job.js';
 import { JobRunner } from './job-runner.js';
 import type { Beginning, Journal } from './journal.js';
 import type { Outbox } from './outbox.js';
@@ -27,10 +28,19 @@ export interface JobSource {
   refreshPillar(signal: AbortSignal): Promise<void>;
 }
 
+interface OwnJob extends FunctionCall {
+  /** Whether the master gets its result. */
+  readonly reported: boolean;
+  /** For its load. */
+  readonly fields?: Dict;
+}
+
 /** Decides which jobs this minion runs, and runs none twice. */
 export class Dispatcher {
   readonly #runner: JobRunner;
   #catalog: Catalog;
+  readonly #jids = new JidSource();
+  #lastStateRun = Number.NEGATIVE_INFINITY;
   #closed = false;
 
   constructor(
@@ -84,10 +94,37 @@ export class Dispatcher {
     return true;
   }
 
-  /** Runs a function of the minion's own accord. It is neither journalled nor reported, and never rejects. */
-  runChore(fun: string, source: JobSource): Promise<void> {
-    const jid = newJid();
-    return this.#launch({ jid, calls: [{ fun, arg: [] }], load: dict({ jid, fun, arg: [] }) }, source, false);
+  /** Runs a function of the minion's own accord. It is not journalled, and never rejects. */
+  async runOwn({ fun, arg, reported, fields = dict() }: OwnJob, source: JobSource): Promise<void> {
+    if (this.#closed) return;
+    const jid = this.#jids.next();
+    const load = dict({ jid, fun, arg: [...arg], [OWN_JOB_FIELD]: true }).update(fields);
+    const owed = reported && this.outbox.count < MAX_UNFINISHED;
+    if (reported && !owed)
+      this.host.log.warn(`The result of ${fun} is not kept: ${MAX_UNFINISHED} wait for the master.`);
+    await this.#launch({ jid, calls: [{ fun, arg }], load }, source, owed);
+  }
+
+  /** For light calls that are no job, such as those of beacons. */
+  contextFor(source: JobSource, signal: AbortSignal): Context {
+    const own = { host: { ...this.host, signal }, grains: this.grains, pillar: source.pillar, master: source.channel };
+    return jobContext(
+      { ...own, running: this.#runner.running, control: this.control(source, signal), inDaemon: true },
+      '',
+    );
+  }
+
+  runningJobs(): Dict[] {
+    return this.#runner.running.list();
+  }
+
+  /** For a state run that has just ended, which may have been too brief to be seen running. */
+  noteStateRun(): void {
+    this.#lastStateRun = performance.now();
+  }
+
+  ranStatesSince(time: number): boolean {
+    return this.#lastStateRun >= time || this.runningJobs().some((load) => readJob(load)?.calls.some(runsStates));
   }
 
   close(): Promise<void> {
@@ -107,15 +144,16 @@ export class Dispatcher {
     await this.#launch(job, source, true);
   }
 
-  #launch(job: Job, source: JobSource, owed: boolean): Promise<void> {
+  async #launch(job: Job, source: JobSource, owed: boolean): Promise<void> {
     const { channel, pillar } = source;
     // Job control stays in the daemon whatever a tree provides, so that a job can always be ended.
     const replaceable = job.calls.map(({ fun }) => fun).filter((fun) => !JOB_CONTROL.test(fun));
     const light =
       job.calls.every(({ fun, arg }) => this.#catalog.functions.isLight(fun, arg)) &&
       !mayBeCustom(replaceable, this.host);
-    const control = (signal: AbortSignal): DaemonControl => this.#control(source, signal);
-    return this.#runner.run({ job, light, owed, grains: this.grains, pillar, channel, control });
+    const control = (signal: AbortSignal): DaemonControl => this.control(source, signal);
+    await this.#runner.run({ job, light, owed, grains: this.grains, pillar, channel, control });
+    if (job.calls.some(runsStates)) this.noteStateRun();
   }
 
   /** Gives the reason not to run the job, if there is one. */
@@ -155,7 +193,7 @@ export class Dispatcher {
     channel.attempt(command, fields).catch((error) => this.host.log.debug(`${command} failed: ${messageOf(error)}`));
   }
 
-  #control(source: JobSource, signal: AbortSignal): DaemonControl {
+  control(source: JobSource, signal: AbortSignal): DaemonControl {
     return {
       refreshPillar: () => source.refreshPillar(signal),
       refreshGrains: async () => {

@@ -31,7 +31,7 @@ export interface Launch {
 
 /** Runs jobs, in the daemon or in a job process, and sees to it that each one that is owed a result gets exactly one. */
 export class JobRunner {
-  readonly #running: RunningJobs;
+  readonly running: RunningJobs;
   readonly #pool: ProcessPool;
   /** Jobs that are tasks here, or are waiting for a process. */
   readonly #inDaemon = new Map<string, AbortController>();
@@ -44,8 +44,8 @@ export class JobRunner {
     private readonly host: Host,
     private readonly outbox: Outbox,
   ) {
-    this.#running = new RunningJobs(host.opts, host.log);
-    this.#running.sweep();
+    this.running = new RunningJobs(host.opts, host.log);
+    this.running.sweep();
     this.#pool = new ProcessPool(host.opts);
   }
 
@@ -58,22 +58,22 @@ export class JobRunner {
 
   /** For a job that an earlier daemon began: waits for its process, if that lives, and takes what it leaves. */
   async recover(jid: string, master: string, load: Dict): Promise<void> {
-    const survived = this.#running.find(jid) !== undefined;
+    const survived = this.running.find(jid) !== undefined;
     this.#signalled.set(jid, undefined);
-    while (this.#running.find(jid)) {
+    while (this.running.find(jid)) {
       await sleep(SURVIVOR_POLL_MS, undefined, { ref: false });
       if (this.#closing.signal.aborted) return;
     }
     await this.#collectOrExplain(jid, master, load, survived ? 'its process ended' : 'the minion stopped while it ran');
     this.#signalled.delete(jid);
-    this.#running.remove(jid);
+    this.running.remove(jid);
   }
 
   signal(jid: string, signal: number): number | undefined {
     const controller = this.#inDaemon.get(jid);
     if (!controller) {
       if (this.#signalled.has(jid) && endsJob(signal)) this.#signalled.set(jid, new Signalled(signal));
-      return this.#running.signal(jid, signal);
+      return this.running.signal(jid, signal);
     }
     if (endsJob(signal)) controller.abort(new Signalled(signal));
     else if (signal !== 0) throw new CommandError(`Job ${jid} runs inside salt-minion, so a signal can only end it.`);
@@ -92,7 +92,7 @@ export class JobRunner {
     const { jid, load } = launch.job;
     const controller = new AbortController();
     this.#inDaemon.set(jid, controller);
-    this.#running.add(jid, load, process.pid, 'daemon');
+    this.running.add(jid, load, process.pid, 'daemon');
     try {
       await (launch.light ? this.#runHere(launch, controller.signal) : this.#runInProcess(launch, controller.signal));
     } catch (error) {
@@ -101,7 +101,7 @@ export class JobRunner {
     } finally {
       this.#inDaemon.delete(jid);
       this.#signalled.delete(jid);
-      this.#running.remove(jid);
+      this.running.remove(jid);
     }
   }
 
@@ -117,7 +117,7 @@ export class JobRunner {
       grains: deepCopy(grains),
       pillar: deepCopy(pillar),
       master: channel,
-      running: this.#running,
+      running: this.running,
       control: control(signal),
       inDaemon: true,
     });
@@ -133,7 +133,7 @@ export class JobRunner {
       this.#inDaemon.delete(jid);
       this.#signalled.set(jid, undefined);
       // On disk before the job starts, which is how the next daemon finds the process.
-      if (worker.pid) this.#running.add(jid, load, worker.pid, 'process');
+      if (worker.pid) this.running.add(jid, load, worker.pid, 'process');
       const { encoded, saved } = await worker.run({ kind: 'job', data, master, grant, owed }, control(signal));
       if (owed) this.outbox.addEncoded(jid, master.name, asBuffer(encoded), saved);
     } catch (error) {

@@ -4,6 +4,9 @@ import type { FunctionResult } from '../../runtime/run-function.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 
+/** Marks the load of a job that the minion started by itself. The master gives its result a job ID. */
+export const OWN_JOB_FIELD = 'saltpan_own';
+
 export interface FunctionCall {
   readonly fun: string;
   readonly arg: readonly Value[];
@@ -25,6 +28,10 @@ export function readJob(load: Dict): Job | undefined {
   if (typeof fun === 'string') return { jid: id, calls: [{ fun, arg }], load };
   const calls = sequenceOf(fun)?.map((name, at) => ({ fun: str(name), arg: sequenceOf(arg[at]) ?? [] }));
   return calls && { jid: id, calls, load };
+}
+
+export function runsStates({ fun }: FunctionCall): boolean {
+  return fun.startsWith('state.');
 }
 
 /** The fields of a `_return`. */
@@ -53,9 +60,9 @@ export function interruptionOf(load: Dict, cause: string): Dict {
 
 function returnFor(load: Dict, outcome: Dict): Dict {
   outcome.set('fun_args', load.get('arg') ?? []);
-  for (const field of ['jid', 'fun', 'user', 'master_id', 'metadata']) {
+  for (const field of ['jid', 'fun', 'user', 'master_id', 'metadata', 'schedule']) {
     const value = load.get(field);
     if (value !== undefined) outcome.set(field, value);
   }
-  return outcome;
+  return load.has(OWN_JOB_FIELD) ? outcome.set('jid', 'req') : outcome;
 }

@@ -56,6 +56,10 @@ export class Outbox {
     return outbox;
   }
 
+  get count(): number {
+    return this.#entries.size;
+  }
+
   has(jid: string): boolean {
     return this.#entries.has(jid);
   }

@@ -71,7 +71,7 @@ export class RunningJobs {
   signal(jid: string, signal: number): number | undefined {
     const job = this.find(jid);
     if (job?.place === 'daemon') {
-      throw new CommandError(`Job ${jid} runs inside salt-minion, so it can only be signalled from the master.`);
+      throw new CommandError(`Job ${jid} runs inside salt-minion, which cannot be reached.`);
     }
     if (job) signalTree(job.pid, signal);
     return job?.pid;

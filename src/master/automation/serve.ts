@@ -1,0 +1,56 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Service, untilAborted } from '../../core/lifecycle.js';
+import { dict } from '../../value/value.js';
+import type { MasterCore } from '../core.js';
+import { administratorAs } from '../jobs/authorise.js';
+import type { JobService } from '../jobs/service.js';
+
+const PRESENCE_CHECK_MS = 1000;
+
+export interface AutomationParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'> {
+  readonly jobs: Pick<JobService, 'publisher' | 'runs' | 'connected'>;
+  /** Every reaction and scheduled job passes here first. True for only one of the masters that ask with a key. */
+  readonly claim: (key: string) => Promise<boolean>;
+}
+
+/** What the master does of its own accord. Only what is configured is loaded, and a fault in it stops the start. */
+export async function automationServices(parts: AutomationParts): Promise<Service[]> {
+  const { opts } = parts;
+  const services: Service[] = [];
+  if (opts.bool('reactor')) services.push(await (await import('../reactor/reactor.js')).reactorService(parts));
+  if (opts.bool('schedule')) services.push((signal) => runSchedule(parts, signal));
+  if (opts.bool('presence_events')) services.push((signal) => announcePresence(parts, signal));
+  return services;
+}
+
+async function runSchedule({ opts, log, jobs, claim }: AutomationParts, signal: AbortSignal): Promise<void> {
+  const { Scheduler } = await import('../../schedule/scheduler.js');
+  const scheduler = new Scheduler({
+    log,
+    run: async ({ name, fun, arg }, slot) => {
+      if (!(await claim(`schedule/${name}/${slot}`))) return;
+      const { jid, result } = await jobs.runs.start(administratorAs('Scheduler'), { client: 'runner', fun, arg });
+      const { success, threw, value } = await result;
+      if (!success && !signal.aborted)
+        log.error(`The scheduled job '${name}' (${jid}) failed${threw ? `: ${value}` : '.'}`);
+    },
+  });
+  scheduler.configure(opts.dict('schedule'));
+  await untilAborted(signal);
+  scheduler.close();
+}
+
+async function announcePresence({ opts, bus, jobs }: AutomationParts, signal: AbortSignal): Promise<void> {
+  let [before, due] = [new Set<string>(), 0];
+  for (;;) {
+    await sleep(PRESENCE_CHECK_MS, undefined, { signal });
+    const present = new Set(jobs.connected());
+    const [fresh, lost] = [[...present].filter((id) => !before.has(id)), [...before].filter((id) => !present.has(id))];
+    const changed = fresh.length + lost.length > 0;
+    before = present;
+    if (changed) bus.fire('salt/presence/change', dict({ new: fresh, lost }));
+    if (!changed && performance.now() < due) continue;
+    due = performance.now() + opts.number('loop_interval') * 1000;
+    bus.fire('salt/presence/present', dict({ present: [...present] }));
+  }
+}

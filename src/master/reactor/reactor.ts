@@ -1,0 +1,172 @@
+import { createHash } from 'node:crypto';
+import { readMasterCall, textField } from '../../client/messages.js';
+import { BoundedCache } from '../../core/bounded-cache.js';
+import { bundlePath } from '../../core/bundle.js';
+import { messageOf } from '../../core/errors.js';
+import { type Service, untilAborted } from '../../core/lifecycle.js';
+import type { BusEvent } from '../../events/bus.js';
+import { pack, unpack } from '../../protocol/codec.js';
+import { fnmatch } from '../../value/glob.js';
+import { traverse } from '../../value/lookup.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, sequenceOf } from '../../value/value.js';
+import type { AutomationParts } from '../automation/serve.js';
+import { administratorAs, type Caller } from '../jobs/authorise.js';
+import { standalone } from '../pillar/task.js';
+import { Gate } from '../pools/gate.js';
+import { Threads } from '../pools/threads.js';
+import { type ReactorEntry, reactorTable } from './table.js';
+import { REACTOR_USER, type ReactorTask } from './task.js';
+
+const IDLE_MS = 60_000;
+/** Of the events that wait for one file. */
+const MOST_WAITING_BYTES = 64 * 1024 * 1024;
+const RUNNERS_PER_FILE = 32;
+const JOBS_REMEMBERED = 20_000;
+const LONGEST_CHAIN = 16;
+
+/** One file's share of the reactor, so that a slow or flooded one holds up no other. */
+interface Lane extends ReactorEntry {
+  readonly rendering: Gate;
+  readonly runners: Gate;
+  events: number;
+  bytes: number;
+  dropped: number;
+}
+
+export async function reactorService(parts: AutomationParts): Promise<Service> {
+  const table = await reactorTable(parts.opts);
+  return (signal) => new Reactor(parts, table, signal).serve();
+}
+
+/** Renders reactor files for events, in threads, and starts what they ask for. */
+class Reactor {
+  readonly #lanes: readonly Lane[];
+  readonly #threads: Threads<ReactorTask, Uint8Array>;
+  /** By job ID, the reactions that led to the job. */
+  readonly #causes = new BoundedCache<string, string>(JOBS_REMEMBERED);
+
+  constructor(
+    private readonly parts: AutomationParts,
+    table: readonly ReactorEntry[],
+    private readonly signal: AbortSignal,
+  ) {
+    const { opts, log } = parts;
+    const most = opts.number('reactor_worker_threads');
+    this.#lanes = table.map((entry) => ({
+      ...entry,
+      rendering: new Gate(Math.ceil(most / 2)),
+      runners: new Gate(RUNNERS_PER_FILE),
+      ...{ events: 0, bytes: 0, dropped: 0 },
+    }));
+    this.#threads = new Threads({
+      script: bundlePath('reactor-worker'),
+      workerData: standalone(pack(opts.data)),
+      most,
+      taskTimeoutMs: opts.number('reactor_render_timeout') * 1000,
+      idleMs: IDLE_MS,
+      log,
+    });
+  }
+
+  async serve(): Promise<void> {
+    const unsubscribe = this.parts.bus.subscribe((event) => this.#onEvent(event));
+    await untilAborted(this.signal);
+    unsubscribe();
+    await this.#threads.close();
+  }
+
+  #onEvent(event: BusEvent): void {
+    const { tag, data } = event;
+    // As in Salt, the reactor does not hear its own runners start and end.
+    if (/^salt\/(?:run|wheel)\//.test(tag) && data.get('user') === REACTOR_USER) return;
+    const cause = this.#causeOf(event);
+    let packed: Uint8Array | undefined;
+    for (const lane of this.#lanes) {
+      if (!fnmatch(tag, lane.tag)) continue;
+      packed ??= standalone(pack(data));
+      void this.#queue(lane, { location: lane.location, tag, data: packed }, cause);
+    }
+  }
+
+  /** Also notes what caused a new job, for when its results and its minions' events arrive. */
+  #causeOf({ tag, data, cause }: BusEvent): string | undefined {
+    const jid = /^salt\/job\/(\d+)\//.exec(tag)?.[1] ?? traverse(data, 'data:__pub_jid', ':');
+    if (typeof jid !== 'string') return cause;
+    if (cause !== undefined) this.#causes.set(jid, cause, 1);
+    return this.#causes.get(jid);
+  }
+
+  async #queue(lane: Lane, task: ReactorTask, cause: string | undefined): Promise<void> {
+    const { opts, log } = this.parts;
+    if (lane.events >= opts.number('reactor_worker_hwm') || lane.bytes >= MOST_WAITING_BYTES) {
+      if (lane.dropped++ === 0)
+        log.error(`Too many events wait for ${lane.location}, so new ones are dropped ('reactor_worker_hwm').`);
+      return;
+    }
+    lane.events++;
+    lane.bytes += task.data.length;
+    try {
+      await this.#react(lane, task, cause);
+    } catch (error) {
+      if (!this.signal.aborted) log.error(`${lane.location} did not react to '${task.tag}': ${messageOf(error)}.`);
+    }
+    lane.bytes -= task.data.length;
+    if (--lane.events > 0 || lane.dropped === 0) return;
+    log.error(`${lane.location} has caught up, after ${lane.dropped} events were dropped.`);
+    lane.dropped = 0;
+  }
+
+  async #react(lane: Lane, task: ReactorTask, cause: string | undefined): Promise<void> {
+    const { log, claim } = this.parts;
+    if (!(await claim(`reaction/${digest(lane.tag, lane.location, task.tag, task.data)}`))) return;
+    const rendered = unpack(await lane.rendering.run(() => this.#threads.run(task)), { keepBinary: true });
+    const runners: Promise<void>[] = [];
+    for (const reaction of sequenceOf(rendered) ?? []) {
+      if (!(reaction instanceof Dict)) continue;
+      const [id = '', file = '', fun = ''] = ['id', 'file', 'fun'].map((field) => textField(reaction, field));
+      const label = `The reaction '${id}' in ${file}, for the event '${task.tag}',`;
+      const [chain, link] = [cause?.split(' ') ?? [], digest(file, id, fun).slice(0, 8)];
+      if (chain.includes(link) || chain.length >= LONGEST_CHAIN) {
+        log.warn(`${label} was not run: it led to that event itself.`);
+        continue;
+      }
+      const caller = { ...administratorAs(REACTOR_USER), cause: [...chain, link].join(' ') };
+      const report = (error: unknown): void => void (this.signal.aborted || log.error(`${label} failed`, error));
+      if (reaction.get('client') === 'local') await this.#publish(caller, reaction, label).catch(report);
+      else runners.push(lane.runners.run(() => this.#run(caller, reaction, label)).catch(report));
+    }
+    await Promise.all(runners);
+  }
+
+  async #publish(caller: Caller, reaction: Dict, label: string): Promise<void> {
+    const { jobs, opts, log } = this.parts;
+    const target = {
+      expression: reaction.get('tgt') ?? null,
+      type: textField(reaction, 'tgt_type') ?? 'glob',
+      delimiter: textField(reaction, 'delimiter'),
+    };
+    const request = {
+      target,
+      fun: str(reaction.get('fun') ?? null),
+      arg: sequenceOf(reaction.get('arg')) ?? [],
+      timeout: opts.number('timeout'),
+      detach: true,
+      extra: dict({ ret: reaction.get('ret'), metadata: reaction.get('metadata') }),
+    };
+    for await (const event of jobs.publisher.run(caller, request, this.signal)) {
+      if (event.type === 'published' && event.jid === undefined) log.warn(`${label} matched no minions.`);
+    }
+  }
+
+  async #run(caller: Caller, reaction: Dict, label: string): Promise<void> {
+    this.signal.throwIfAborted();
+    const { result } = await this.parts.jobs.runs.start(caller, readMasterCall(reaction));
+    const { jid, success, threw, value } = await result;
+    if (!success) this.parts.log.error(`${label} failed as job ${jid}${threw ? `: ${str(value)}` : '.'}`);
+  }
+}
+
+function digest(...parts: readonly (string | Uint8Array)[]): string {
+  return parts.reduce((hash, part) => hash.update(part).update('\0'), createHash('sha256')).digest('hex');
+}

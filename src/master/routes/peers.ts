@@ -1,0 +1,104 @@
+import { RefusedError } from '../../core/errors.js';
+import { isJid } from '../../core/jid.js';
+import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
+import { type Args, p } from '../../plugin/params.js';
+import { TargetError } from '../../target/matcher.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+import type { Caller } from '../jobs/authorise.js';
+import type { JobService } from '../jobs/service.js';
+import type { Refusals } from '../refusals.js';
+import { type MinionPrincipal, type MinionRoute, type MinionRoutes, minionRoute } from './route.js';
+
+/** The longest that one request may hold a worker while it waits for other minions. */
+const LONGEST_WAIT_SECONDS = 50;
+
+const CALL_FIELDS = { fun: p.str('The function'), arg: p.list('Its arguments').default(null) };
+const PUBLISH_FIELDS = {
+  ...CALL_FIELDS,
+  tgt: p.any('The target'),
+  tgt_type: p.str('Its kind').default('glob'),
+  ret: p.any('Returners').default(''),
+  tmo: p.number('Seconds to wait').default(5),
+  form: p.str('`full` for whole returns').default(''),
+};
+
+function asPeer({ id }: MinionPrincipal, via: 'peer' | 'peer_run'): Caller {
+  return { user: `${via}:${id}`, via, name: id };
+}
+
+function jobOf({ fun, arg, tgt, tgt_type, ret, tmo }: Args<typeof PUBLISH_FIELDS>): JobRequest {
+  const funs = fun.split(',');
+  if (funs.some((name) => name.startsWith('publish.'))) throw new RefusedError('A peer may not publish publish.*.');
+  return {
+    target: { expression: tgt, type: tgt_type },
+    ...(funs.length === 1
+      ? { fun, arg }
+      : { fun: funs, arg: arg.map((words) => str(words).match(/\S+/g)?.map(String) ?? []) }),
+    timeout: Math.min(tmo, LONGEST_WAIT_SECONDS),
+    extra: dict({ ret }),
+  };
+}
+
+/** What minions may ask of each other and of the master's runners, under `peer` and `peer_run`. */
+export function peerRoutes(
+  { publisher, runs, store }: Pick<JobService, 'publisher' | 'runs' | 'store'>,
+  refusals: Refusals,
+): MinionRoutes {
+  async function publish(who: MinionPrincipal, request: JobRequest): Promise<JobEvent[]> {
+    const patience = AbortSignal.timeout(LONGEST_WAIT_SECONDS * 1000);
+    const events: JobEvent[] = [];
+    try {
+      for await (const event of publisher.run(asPeer(who, 'peer'), request, patience)) events.push(event);
+    } catch (error) {
+      if (!patience.aborted) throw error;
+    }
+    return events;
+  }
+
+  const routes: MinionRoutes = {
+    minion_pub: minionRoute(PUBLISH_FIELDS, async (who, body) => {
+      const [first] = await publish(who, { ...jobOf(body), detach: true });
+      return first?.type === 'published' && first.jid ? dict({ jid: first.jid, minions: [...first.minions] }) : dict();
+    }),
+    minion_publish: minionRoute(PUBLISH_FIELDS, async (who, body) => {
+      const results = new Dict();
+      for (const event of await publish(who, jobOf(body))) {
+        if (event.type === 'published' && event.jid && body.form === 'full') results.set('__jid__', event.jid);
+        if (event.type !== 'return') continue;
+        const { id, value, retcode, success } = event;
+        results.set(id, body.form === 'full' ? dict({ id, ret: value, retcode, success }) : value);
+      }
+      return results;
+    }),
+    pub_ret: minionRoute({ jid: p.str('The job') }, async (who, { jid }): Promise<Value> => {
+      const job = isJid(jid) ? await store.jobs.get(jid) : undefined;
+      if (job?.user !== asPeer(who, 'peer').user) throw new RefusedError('It started no such job.');
+      const results = new Dict();
+      for await (const { id, load } of store.jobs.returns(jid)) {
+        results.set(id, dict({ ret: load.get('return') ?? null, out: load.get('out') }));
+      }
+      return results;
+    }),
+    minion_runner: minionRoute(CALL_FIELDS, async (who, { fun, arg }) => {
+      const { result } = await runs.start(asPeer(who, 'peer_run'), { client: 'runner', fun, arg });
+      return (await result).value;
+    }),
+  };
+
+  /** Minions expect an empty mapping for a refusal. */
+  function refusingEmptily(command: string, route: MinionRoute): MinionRoute {
+    return async (who, load) => {
+      try {
+        return await route(who, load);
+      } catch (error) {
+        if (!(error instanceof RefusedError || error instanceof TargetError)) throw error;
+        refusals.note('bad-request', `The ${command} of ${who.id} was refused: ${error.message}`);
+        return new Dict();
+      }
+    };
+  }
+  return Object.fromEntries(
+    Object.entries(routes).map(([command, route]) => [command, refusingEmptily(command, route)]),
+  );
+}

@@ -1,0 +1,143 @@
+import { combinedSetting } from '../../builtin/system/settings.js';
+import { numberField, textField } from '../../client/messages.js';
+import { ArgumentError, messageOf } from '../../core/errors.js';
+import { type BusEvent, EventBus } from '../../events/bus.js';
+import { serveEventSockets } from '../../events/sockets.js';
+import type { Host } from '../../runtime/local.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, truthy, type Value } from '../../value/value.js';
+import type { Dispatcher, JobSource } from '../jobs/dispatcher.js';
+import type { Beacons } from './beacons.js';
+import type { MinionSchedule } from './schedule.js';
+
+const READER_BYTES = 4 * 1024 * 1024;
+
+export interface AutomationParts {
+  readonly host: Host;
+  readonly dispatcher: Dispatcher;
+  /** The master whose pillar came last, which gets the events and results. */
+  readonly source: () => JobSource;
+}
+
+/** The minion's own bus, and what it does of its own accord. The scheduler and beacons load only when configured. */
+export class Automation {
+  readonly #bus: EventBus;
+  readonly #parts: AutomationParts;
+  #source: JobSource;
+  #connected = false;
+  #schedule: Promise<MinionSchedule> | undefined;
+  #beacons: Promise<Beacons> | undefined;
+  #closeSockets: (() => Promise<void>) | undefined;
+
+  constructor(host: Host, dispatcher: Dispatcher, first: JobSource) {
+    this.#source = first;
+    this.#parts = { host, dispatcher, source: () => this.#source };
+    this.#bus = new EventBus(host.log);
+    this.#bus.subscribe((event) => this.#inBackground(`The event '${event.tag}'`, this.#obey(event)));
+  }
+
+  /** A minion whose sockets cannot be made still serves its master. */
+  async open(): Promise<void> {
+    const { opts, log } = this.#parts.host;
+    try {
+      this.#closeSockets = await serveEventSockets(this.#bus, {
+        log,
+        sockDir: opts.str('sock_dir'),
+        minionId: opts.str('id'),
+        maxEventBytes: opts.number('max_event_size'),
+        readerBytes: READER_BYTES,
+        onSlowReader: () => log.warn('A reader of the event bus fell behind and was dropped.'),
+        answer: (question, body) => this.#answer(question, body),
+      });
+    } catch (error) {
+      log.warn(`There is no event bus, so salt-call and schedule.* cannot reach this daemon: ${messageOf(error)}`);
+    }
+    this.#inBackground('Starting the schedule and beacons', this.#configure());
+  }
+
+  /** For each pillar that arrives. */
+  onPillar(source: JobSource): void {
+    if (!this.#connected) this.#runStartupStates(source);
+    [this.#source, this.#connected] = [source, true];
+    this.#inBackground('Updating the schedule and beacons', this.#configure());
+  }
+
+  async close(): Promise<void> {
+    await this.#closeSockets?.();
+    (await this.#schedule)?.close();
+    await (await this.#beacons)?.close();
+  }
+
+  async #configure(): Promise<void> {
+    const { opts, signal } = this.#parts.host;
+    const { pillar } = this.#source;
+    if (signal.aborted) return;
+    if (this.#mayRunSchedule && (this.#schedule || hasJobs(opts.dict('schedule')) || pillar.has('schedule'))) {
+      (await this.#loadSchedule()).adoptPillar();
+    }
+    if (this.#beacons && pillar.has('_errors')) return;
+    const beacons = combinedSetting({ opts, pillar }, 'beacons');
+    if (!(this.#connected || opts.bool('beacons_before_connect')) || !(this.#beacons || truthy(beacons))) return;
+    this.#beacons ??= import('./beacons.js').then(({ Beacons }) => new Beacons(this.#parts));
+    (await this.#beacons).configure(beacons);
+  }
+
+  get #mayRunSchedule(): boolean {
+    return this.#connected || this.#parts.host.opts.bool('scheduler_before_connect');
+  }
+
+  #loadSchedule(): Promise<MinionSchedule> {
+    this.#schedule ??= import('./schedule.js').then(
+      ({ MinionSchedule }) => new MinionSchedule(this.#parts, () => this.#mayRunSchedule),
+    );
+    return this.#schedule;
+  }
+
+  #runStartupStates(source: JobSource): void {
+    const { host, dispatcher } = this.#parts;
+    const { opts } = host;
+    const kind = opts.optionalStr('startup_states');
+    if (kind === undefined) return;
+    const arg = kind === 'highstate' ? [] : [opts.value(kind === 'sls' ? 'sls_list' : 'top_file')];
+    void dispatcher.runOwn({ fun: `state.${kind}`, arg, reported: true }, source);
+  }
+
+  /** The events by which Salt's tools control a minion. */
+  async #obey({ tag, data }: BusEvent): Promise<void> {
+    const { host, dispatcher } = this.#parts;
+    const control = (): ReturnType<Dispatcher['control']> => dispatcher.control(this.#source, host.signal);
+    if (tag === 'grains_refresh' || tag === 'module_refresh') await control().refreshGrains();
+    if (!this.#connected) return;
+    if (tag === 'pillar_refresh' || tag === 'grains_refresh') await control().refreshPillar();
+    if (tag !== 'fire_master') return;
+    const fields = dict({ tag: data.get('tag'), data: data.get('data'), events: data.get('events') ?? undefined });
+    await this.#source.channel.attempt('_minion_event', fields, host.signal);
+  }
+
+  async #answer(question: string, body: Dict): Promise<Value> {
+    const { host, dispatcher } = this.#parts;
+    const control = dispatcher.control(this.#source, host.signal);
+    const data = body.get('data');
+    if (question.startsWith('schedule.')) return (await this.#loadSchedule()).answer(question, body);
+    if (question === 'signalJob') {
+      return (await control.signalJob(textField(body, 'jid') ?? '', numberField(body, 'signal') ?? 0)) ?? null;
+    }
+    if (question === 'fire') this.#bus.fire(textField(body, 'tag') ?? '', data instanceof Dict ? data : new Dict());
+    else if (question === 'statesRan') dispatcher.noteStateRun();
+    else if (question === 'refreshGrains') await control.refreshGrains();
+    else if (question !== 'refreshPillar')
+      throw new ArgumentError(`salt-minion does not know '${question}'. Restart it.`);
+    else if (this.#connected) await control.refreshPillar();
+    return null;
+  }
+
+  #inBackground(what: string, work: Promise<void>): void {
+    const { log, signal } = this.#parts.host;
+    work.catch((error) => signal.aborted || log.error(`${what} failed`, error));
+  }
+}
+
+/** Salt's minion leaves its housekeeping in the saved schedule, which is no reason to load the scheduler. */
+function hasJobs(schedule: Dict): boolean {
+  return [...schedule.keys()].some((name) => name !== 'enabled' && !str(name).startsWith('__'));
+}

@@ -1,0 +1,123 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Beacon, beaconSettings, openBeacon } from '../../builtin/beacons/beacon.js';
+import { messageOf } from '../../core/errors.js';
+import { equal } from '../../value/compare.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, numberOf, truthy, type Value } from '../../value/value.js';
+import type { AutomationParts } from './automation.js';
+
+/** Events that wait for the master. Past this the oldest are dropped. */
+const MOST_UNSENT = 10_000;
+const EVENTS_PER_REQUEST = 500;
+const SHORTEST_LOOP_MS = 50;
+/** The system reports a change a little after it was made. */
+const SETTLING_MS = 100;
+
+interface Watch {
+  readonly config: Value;
+  readonly stop: AbortController;
+  readonly stopped: Promise<void>;
+}
+
+/** Runs each beacon in a loop of its own, so that a slow one delays no other, and sends their events to the master. */
+export class Beacons {
+  readonly #watches = new Map<string, Watch>();
+  #unsent: Dict[] = [];
+  #sending = false;
+  #dropping = false;
+
+  constructor(private readonly parts: AutomationParts) {}
+
+  /** A beacon whose config is unchanged keeps what it knows. */
+  configure(given: Value): void {
+    const { log, signal } = this.parts.host;
+    if (truthy(given) && !(given instanceof Dict)) log.error("'beacons' must be a mapping, so none will run.");
+    const all = given instanceof Dict && truthy(given.get('enabled') ?? true) && !signal.aborted ? given : new Dict();
+    for (const [name, { config, stop }] of this.#watches) {
+      if (all.has(name) && equal(all.get(name) ?? null, config)) continue;
+      stop.abort();
+      this.#watches.delete(name);
+    }
+    for (const [key, config] of all) {
+      const [name, stop] = [str(key), new AbortController()];
+      if (name === 'enabled' || this.#watches.has(name)) continue;
+      const stopped = this.#watch(name, config, stop.signal).catch((error) => {
+        if (!stop.signal.aborted) log.error(`The beacon '${name}' will not run`, error);
+      });
+      this.#watches.set(name, { config, stop, stopped });
+    }
+  }
+
+  async close(): Promise<void> {
+    const watches = [...this.#watches.values()];
+    this.configure(null);
+    await Promise.all(watches.map(({ stopped }) => stopped));
+  }
+
+  async #watch(name: string, config: Value, signal: AbortSignal): Promise<void> {
+    const { host, dispatcher, source } = this.parts;
+    const { common, own } = beaconSettings(config);
+    if (!truthy(common.get('enabled') ?? true)) return;
+    const loopMs = Math.max(host.opts.number('loop_interval') * 1000, SHORTEST_LOOP_MS);
+    const intervalMs = Number(numberOf(common.get('interval')) ?? 0) * 1000;
+    const beacon = await openBeacon(str(common.get('beacon_module') ?? name), own, {
+      warn: (message) => host.log.warn(`The beacon '${name}': ${message}`),
+      call: async (fun, args) => dispatcher.contextFor(source(), signal).call(fun, args),
+    });
+    const failures = new Set<string>();
+    try {
+      for (let due = performance.now() + intervalMs; ; ) {
+        const since = performance.now() - SETTLING_MS;
+        await sleep(loopMs, undefined, { signal });
+        if (truthy(common.get('disable_during_state_run')) && dispatcher.ranStatesSince(since)) beacon.discard?.();
+        else if (performance.now() + loopMs / 2 >= due) {
+          due = performance.now() + intervalMs;
+          await this.#poll(name, beacon, failures, signal);
+          if (truthy(common.get('run_once'))) return;
+        }
+      }
+    } finally {
+      beacon.close?.();
+    }
+  }
+
+  /** `failures` holds the last one, so that the log has it once. */
+  async #poll(name: string, beacon: Beacon, failures: Set<string>, signal: AbortSignal): Promise<void> {
+    const { opts, log } = this.parts.host;
+    const id = opts.str('id');
+    try {
+      for (const { tag = '', data } of await beacon.poll()) {
+        this.#unsent.push(dict({ tag: `salt/beacon/${id}/${name}/${tag}`, data: data.set('id', id) }));
+      }
+      failures.clear();
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!failures.has(messageOf(error))) log.error(`The beacon '${name}' failed`, error);
+      failures.clear();
+      failures.add(messageOf(error));
+    }
+    if (this.#unsent.length > MOST_UNSENT) {
+      if (!this.#dropping) log.warn('The master is not taking the events of beacons, so the oldest are dropped.');
+      [this.#unsent, this.#dropping] = [this.#unsent.slice(-MOST_UNSENT), true];
+    }
+    if (!this.#sending) void this.#send();
+  }
+
+  /** What cannot be sent now is tried again after the next poll. */
+  async #send(): Promise<void> {
+    const { host, source } = this.parts;
+    this.#sending = true;
+    while (this.#unsent.length > 0) {
+      const events = this.#unsent.splice(0, EVENTS_PER_REQUEST);
+      try {
+        await source().channel.attempt('_minion_event', dict({ events, pretag: null }), host.signal);
+        this.#dropping = false;
+      } catch (error) {
+        host.log.debug(`The events of beacons were not sent: ${messageOf(error)}`);
+        this.#unsent.unshift(...events);
+        break;
+      }
+    }
+    this.#sending = false;
+  }
+}

@@ -1,0 +1,96 @@
+import { textField } from '../../client/messages.js';
+import { ArgumentError } from '../../core/errors.js';
+import type { ScheduledJob } from '../../schedule/entry.js';
+import { readSavedSchedule, saveSchedule } from '../../schedule/saved.js';
+import { Scheduler } from '../../schedule/scheduler.js';
+import { equal } from '../../value/compare.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+import type { AutomationParts } from './automation.js';
+
+function mappingAt(data: Dict, key: string): Dict {
+  const value = data.get(key);
+  return value instanceof Dict ? value : new Dict();
+}
+
+/** The schedule of a running minion: the config's jobs over those of pillar, as `schedule.*` has changed them. */
+export class MinionSchedule {
+  readonly #scheduler: Scheduler;
+  #own: Dict;
+  #fromPillar = new Dict();
+  /** As pillar last gave them. Changes to its jobs last until that differs. */
+  #pillarGave = new Dict();
+  #lastChange: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly parts: AutomationParts,
+    private readonly mayRun: () => boolean,
+  ) {
+    const { host, dispatcher } = parts;
+    this.#own = new Dict(host.opts.dict('schedule'));
+    this.#scheduler = new Scheduler({
+      log: host.log,
+      run: (job) => this.#run(job),
+      running: (name) => dispatcher.runningJobs().filter((job) => job.get('schedule') === name).length,
+    });
+  }
+
+  adoptPillar(): void {
+    const { pillar } = this.parts.source();
+    // Pillar that failed to render says nothing of what the schedule should be.
+    const given = pillar.has('_errors') ? this.#pillarGave : mappingAt(pillar, 'schedule');
+    if (!equal(given, this.#pillarGave)) [this.#pillarGave, this.#fromPillar] = [given, new Dict(given)];
+    this.#apply();
+  }
+
+  /** One at a time, so that the file holds the last change. */
+  answer(question: string, body: Dict): Promise<Value> {
+    const answer = this.#lastChange.then(() => this.#answer(question, body));
+    this.#lastChange = answer.catch(() => {});
+    return answer;
+  }
+
+  close(): void {
+    this.#scheduler.close();
+  }
+
+  async #answer(question: string, body: Dict): Promise<Value> {
+    const { opts } = this.parts.host;
+    const name = textField(body, 'name') ?? '';
+    if (question === 'schedule.list') return dict({ opts: this.#own, pillar: this.#fromPillar });
+    if (question === 'schedule.run') return this.#scheduler.runNow(name);
+    if (question === 'schedule.next') return this.#scheduler.nextTime(name) ?? null;
+    if (question === 'schedule.set') await this.#set(name, body.get('entry') ?? null, body.get('persist') === true);
+    else if (question === 'schedule.save') await saveSchedule(opts, this.#own);
+    else if (question !== 'schedule.reload')
+      throw new ArgumentError(`salt-minion does not know '${question}'. Restart it.`);
+    else {
+      this.#own = (await readSavedSchedule(opts)) ?? this.#own;
+      this.#fromPillar = new Dict(this.#pillarGave);
+    }
+    this.#apply();
+    return null;
+  }
+
+  /** None deletes. A change that cannot be saved is not made. */
+  async #set(name: string, entry: Value, persist: boolean): Promise<void> {
+    const inPillar = !this.#own.has(name) && this.#fromPillar.has(name) && name !== 'enabled';
+    const changed = inPillar ? this.#fromPillar : new Dict(this.#own);
+    if (entry === null) changed.delete(name);
+    else changed.set(name, entry);
+    if (inPillar) return;
+    if (persist) await saveSchedule(this.parts.host.opts, changed);
+    this.#own = changed;
+  }
+
+  #apply(): void {
+    const { source, dispatcher } = this.parts;
+    const whens = new Dict(mappingAt(dispatcher.grains, 'whens')).update(mappingAt(source().pillar, 'whens'));
+    if (this.mayRun()) this.#scheduler.configure(new Dict(this.#fromPillar).update(this.#own), whens);
+  }
+
+  #run({ name, fun, arg, returnsJob, metadata }: ScheduledJob): Promise<void> {
+    const { dispatcher, source, host } = this.parts;
+    host.log.info(`Running the scheduled job '${name}': ${fun}`);
+    return dispatcher.runOwn({ fun, arg, reported: returnsJob, fields: dict({ schedule: name, metadata }) }, source());
+  }
+}
