@@ -7,6 +7,8 @@ export interface AtomicWriteOptions {
   readonly owner?: { readonly uid: number; readonly gid: number };
   /** Also flush the folder, so that the new name itself survives a power cut. */
   readonly durable?: boolean;
+  /** Runs when the new file has its content, owner and mode, and before it takes the old one's place. */
+  readonly finish?: ((file: FileHandle) => Promise<void>) | undefined;
 }
 
 /** Replaces `path` in one step: a reader, or a crash, sees the whole old content or the whole new. */
@@ -18,7 +20,7 @@ export async function writeAtomic(path: string, data: string | Uint8Array, optio
 export async function replaceAtomic(
   path: string,
   fill: (file: FileHandle, temporaryPath: string) => Promise<void>,
-  { mode, owner, durable }: AtomicWriteOptions,
+  { mode, owner, durable, finish }: AtomicWriteOptions,
 ): Promise<void> {
   const temporaryPath = temporaryBeside(path);
   const file = await open(temporaryPath, 'wx', 0o600);
@@ -28,6 +30,7 @@ export async function replaceAtomic(
       // The owner goes first because changing it clears the set-ID bits.
       if (owner) await file.chown(owner.uid, owner.gid);
       await file.chmod(mode);
+      await finish?.(file);
       await file.datasync();
     } finally {
       await file.close();

@@ -72,9 +72,14 @@ export function possibleNames({ language, path, stem }: ModuleFile): string[] {
     // Loading it will say why it cannot be read.
     return [stem];
   }
+  return [...new Set([stem, ...virtualNames(source)])];
+}
+
+/** The names that a Python module's text offers as its own. */
+export function virtualNames(source: string): string[] {
   const assigned = source.match(/^[ \t]*__virtualname__\b[^=\n]*=.*/gm) ?? [];
   const virtual = /^def __virtual__\b.*(?:\n(?:[ \t#].*)?)*/m.exec(source)?.[0] ?? '';
   const returned = virtual.match(/\breturn\b.*/g) ?? [];
   const quoted = [...assigned, ...returned].join('\n').matchAll(/['"]([\w-]+)['"]/g);
-  return [...new Set([stem, ...Array.from(quoted, ([, name = '']) => name)])];
+  return Array.from(quoted, ([, name = '']) => name);
 }

@@ -31,6 +31,18 @@ export class Output {
     this.text += text;
   }
 
+  /** Where a value of several lines was printed, if the offset is on one of its further lines or on the line after them. */
+  spillAt(offset: number): SourcePlace | undefined {
+    const lineStart = this.text.lastIndexOf('\n', offset - 1) + 1;
+    const above = this.text.slice(0, lineStart).trimEnd().length - 1;
+    for (const at of [lineStart, above]) {
+      const piece = this.#pieces.findLast(({ start }) => start <= at);
+      const spilt = piece?.origin === 'computed' ? this.text.slice(piece.start, at + 1) : '';
+      if (piece && /\n\S[^\n]*$/.test(spilt)) return placeOf(piece.site);
+    }
+    return undefined;
+  }
+
   /** Where the character at this offset came from. */
   originOf(offset: number): Origin | undefined {
     const piece = this.#pieces.findLast(({ start }) => start <= offset);

@@ -10,6 +10,8 @@ import type { Scope } from './scope.js';
 import type { Callers, Site } from './site.js';
 import type { Template } from './template.js';
 
+const STEPS_BETWEEN_PAUSES = 1024;
+
 export interface Library {
   /** A promise when the code has yet to be loaded. */
   find(name: string): Awaitable<Native<Run>> | undefined;
@@ -33,6 +35,8 @@ export interface Environment {
   print(value: Value): string;
   /** The same for plain text, which is otherwise written as it is. */
   readonly printText?: (text: string) => string;
+  /** Lets the rest of the process have a turn. Rejects if the render is to stop. */
+  pause(): Promise<void>;
 }
 
 /**
@@ -67,10 +71,12 @@ export class Run {
     throw new ValueError(`No ${kind} named '${name}'.${didYouMean(name, library.names())}`);
   }
 
-  /** Counts one turn of a loop or one call. */
-  step(): void {
-    if (++this.#steps <= MAX_STEPS) return;
-    throw new RefusedError(`the template passed the limit of ${MAX_STEPS} loop turns and calls`);
+  /** Counts one turn of a loop or one call. Now and then it gives a pause to wait for, in which signals get through. */
+  step(): Promise<void> | undefined {
+    if (++this.#steps > MAX_STEPS) {
+      throw new RefusedError(`the template passed the limit of ${MAX_STEPS} loop turns and calls`);
+    }
+    return this.#steps % STEPS_BETWEEN_PAUSES === 0 ? this.environment.pause() : undefined;
   }
 
   /** Runs a macro or another template, called from the current site. */
@@ -80,9 +86,9 @@ export class Run {
     if (depth > MAX_DEPTH) {
       throw new RefusedError(`maximum recursion depth exceeded: more than ${MAX_DEPTH} nested calls and imports`);
     }
-    this.step();
+    const pause = this.step();
     this.callers = { site, outer, depth };
-    return andThen(work(), (result) => {
+    return andThen(pause ? pause.then(work) : work(), (result) => {
       this.callers = outer;
       this.at = site;
       return result;

@@ -31,10 +31,18 @@ export function parseGenerated(output: Output | undefined, parse: () => Value): 
   } catch (error) {
     if (!(error instanceof SourceError) || !output) throw error;
     const { reason, place: rendered } = error;
-    const origin = output.originOf(offsetOf(output.text, rendered.line, rendered.column));
+    const offset = offsetOf(output.text, rendered.line, rendered.column);
+    const origin = output.originOf(offset);
     if (!origin) throw error;
     const { place, chain } = origin;
-    throw new SourceError(reason, place, { chain, rendered: place.text === rendered.text ? undefined : rendered });
+    const spill = output.spillAt(offset);
+    const hint = spill
+      ? `\n  The value printed by ${spill.file}, line ${spill.line}, has several lines. Pass it through '| json' or '| indent'.`
+      : '';
+    throw new SourceError(reason + hint, place, {
+      chain,
+      rendered: place.text === rendered.text ? undefined : rendered,
+    });
   }
 }
 

@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Awaitable } from '../core/awaitable.js';
 import { RefusedError } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
@@ -68,6 +69,11 @@ class SaltEnvironment implements Environment {
 
   globals(): ReadonlyMap<string, Value> {
     return this.#globals;
+  }
+
+  async pause(): Promise<void> {
+    await nextTurn();
+    this.ctx.signal.throwIfAborted();
   }
 
   load(name: string, from: Site): Awaitable<Template | undefined> {

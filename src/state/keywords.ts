@@ -1,3 +1,5 @@
+import { type Params, p } from '../plugin/params.js';
+
 /** The requisites that order states, from the weakest to the strongest pull on a state's place in the run. */
 export const ORDERING_REQUISITES = [
   'onfail',
@@ -56,3 +58,9 @@ export const GLOBAL_ARGUMENTS: ReadonlySet<string> = new Set([
   'umask',
   'unless',
 ]);
+
+/** Salt's further global arguments, which are not implemented. A state may declare one of these names for itself. */
+export const LACKING_ARGUMENTS: Params = {
+  aggregate: p.ignored('Each state runs by itself.', false),
+  provider: p.unsupported('The operating system decides which provider serves.'),
+};

@@ -20,8 +20,10 @@ function* faultsOfId(high: High, id: Value, body: Value): Generator<string> {
   }
   for (const [module, items] of declared(body)) {
     if (Array.isArray(items)) yield* faultsOfDeclaration(str(module), items, subject, high.originOf(items));
-    else if (items !== null) yield origin.at(module).explain(`State ${subject} is not formed as a list`);
-    else {
+    else if (items !== null) {
+      const hint = items instanceof Dict ? "\n  Start each argument with '- '." : '';
+      yield origin.at(module).explain(`State ${subject} is not formed as a list`) + hint;
+    } else {
       const advice = 'When not passing any arguments to a state, the colon must be omitted.';
       const fault = `ID ${subject} contains a short declaration (${str(module)}) with a trailing colon. ${advice}`;
       yield origin.at(module).explain(fault);
@@ -42,7 +44,9 @@ function* faultsOfDeclaration(module: string, items: Value[], subject: string, o
   if (funs.length === 0) yield origin.explain(`No function declared in state ${subject}`);
   if (funs.length > 1) {
     const fault = `Too many functions declared in state ${subject}. Please choose one of the following: ${funs.join(', ')}`;
-    yield origin.at(items.findIndex((item) => typeof item === 'string')).explain(fault);
+    const joined = items.findIndex((item) => typeof item === 'string' && item.includes(':'));
+    const at = joined === -1 ? items.findIndex((item) => typeof item === 'string') : joined;
+    yield origin.at(at).explain(fault) + (joined === -1 ? '' : "\n  An argument needs a space after its ':'.");
   }
 }
 
@@ -54,7 +58,8 @@ export function* faultsOfArgument(argument: Dict, subject: string, origin: Origi
   if (typeof key !== 'string' || !REQUISITES.has(key)) return;
   if (argument.size > 1) yield origin.explain(`Multiple dictionaries defined in argument of state ${subject}`);
   if (!Array.isArray(value)) {
-    return yield origin.at(key).explain(`The ${key} statement in state ${subject} needs to be formed as a list`);
+    const hint = value === null ? `\n  It is empty. Its items must be indented further than '- ${key}:'.` : '';
+    return yield origin.at(key).explain(`The ${key} statement in state ${subject} needs to be formed as a list`) + hint;
   }
   for (const [at, reference] of value.entries()) {
     const fault = faultOfReference(reference, subject);

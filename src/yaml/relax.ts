@@ -117,7 +117,11 @@ class Scanner {
         char === ':'
           ? "Mapping values are not allowed here. Check the indentation, or quote a value that holds ': '."
           : `A '${char}' entry must start a line. Quote it if it is text.`;
-      throw new YamlFault(reason, this.#at);
+      const continues = key !== undefined && key < this.#lineStart;
+      throw new YamlFault(
+        continues ? `${reason} Or is a ':' missing at the end of an earlier line?` : reason,
+        this.#at,
+      );
     }
     const column = (key ?? this.#at) - this.#lineStart;
     if (char === '?') this.#explicitKeys.add(column);

@@ -127,18 +127,18 @@ export function compileFor(node: ForStatement, body: Execute, otherwise: Execute
 
   const source = (items: Value, scope: Scope): (() => Awaitable<Next>) => {
     const iterator = iterate(items)[Symbol.iterator]();
-    const pull = (): Next => {
-      scope.run.at = node.items.site;
-      scope.run.step();
+    const take = (): Next => {
       const { done, value } = iterator.next();
       return done ? END : value;
     };
+    const pull = (): Awaitable<Next> => {
+      scope.run.at = node.items.site;
+      return scope.run.step()?.then(take) ?? take();
+    };
     if (!accepts) return pull;
-    return () =>
-      until<Next>(() => {
-        const item = pull();
-        return item === END ? END : andThen(accepts(bound(item, scope)), (accepted) => (accepted ? item : undefined));
-      });
+    const sift = (item: Next): Awaitable<Next | undefined> =>
+      item === END ? END : andThen(accepts(bound(item, scope)), (accepted) => (accepted ? item : undefined));
+    return () => until<Next>(() => andThen(pull(), sift));
   };
 
   const runLoop = (items: Value, scope: Scope, depth: number): Awaitable<Flow> => {

@@ -1,3 +1,4 @@
+import { SYNCED_KINDS } from '../../../custom/sync.js';
 import { blocker, warning } from './findings.js';
 import { checkPython, pythonExports } from './python.js';
 import type { Support } from './support.js';
@@ -11,9 +12,9 @@ const CALLABLE_FOLDERS: ReadonlyMap<string, keyof Support> = new Map([
 
 /** Salt loads these too. They take effect only where an option or a shebang names them, which is checked there. */
 const UNLOADED_FOLDERS =
-  /^_(?:auth|beacons|cache|clouds|engines|executors|fileserver|log_handlers|matchers|netapi|output|pillar|proxy|queues|renderers|returners|roster|sdb|serializers|thorium|tokens|tops|utils|wheel)$/;
+  /^_(?:auth|beacons|cache|clouds|engines|executors|fileserver|log_handlers|matchers|netapi|output|pillar|proxy|queues|renderers|returners|roster|sdb|serializers|thorium|tokens|tops|wheel)$/;
 
-const MODULE_FILE = /^(_\w+)\/([\w-]+)(\/.+)?\.(py|[cm]?[jt]s|pyx|so|zip)$/;
+const MODULE_FILE = /^(_\w+)\/([\w-]+)(\/.+)?\.(py|[cm]?js|pyx|so|zip)$/;
 
 /** Makes the functions, states and runners that a tree brings count as supported. */
 export function declareOwnModules(files: readonly TreeFile[], { support, findings }: Inspection): void {
@@ -32,7 +33,7 @@ export function checkOwnModules(files: readonly TreeFile[], { support, findings,
     const [, folder = '', , , extension = ''] = MODULE_FILE.exec(file.name) ?? [];
     const note = findings.about(file.path);
     if (UNLOADED_FOLDERS.test(folder)) note(warning('python', `Modules in ${folder} are not loaded.`));
-    if (!CALLABLE_FOLDERS.has(folder) && folder !== '_grains') continue;
+    if (!SYNCED_KINDS.includes(folder.slice(1))) continue;
     if (['pyx', 'so', 'zip'].includes(extension)) note(blocker('python', `A .${extension} module is not loaded.`));
     const source = extension === 'py' ? readText(file, note) : undefined;
     if (source !== undefined) checkPython(source, support, saltInstalled, note);

@@ -1,3 +1,4 @@
+import { virtualNames } from '../../../custom/files.js';
 import { blocker, type Note, softened, type Verdict, warning } from './findings.js';
 import type { Support } from './support.js';
 
@@ -23,7 +24,6 @@ function captures(code: string, pattern: RegExp): string[] {
 /** The names that a module may be loaded under besides its file's, and its functions if they can be read off. */
 export function pythonExports(source: string): { aliases: string[]; members: string[] | undefined } {
   const code = codeOf(source);
-  const virtual = /^def __virtual__.*\n(?:[ \t].*\n|\n)*/m.exec(`${code}\n`)?.[0] ?? '';
   const renamed = /^__func_alias__\s*=\s*\{[^}]*/m.exec(code)?.[0] ?? '';
   const members = [
     ...captures(code, /^\s*def +([a-z]\w*)/gim),
@@ -31,7 +31,7 @@ export function pythonExports(source: string): { aliases: string[]; members: str
     ...captures(renamed, /: *["'](\w+)/g),
   ];
   return {
-    aliases: [...captures(code, /^__virtualname__ *= *["'](\w+)/gm), ...captures(virtual, /return +["'](\w+)["']/g)],
+    aliases: virtualNames(code),
     members: /import +\*|globals\(\)/.test(code) ? undefined : members,
   };
 }

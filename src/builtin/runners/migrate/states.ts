@@ -1,6 +1,6 @@
 import { pipeFaults } from '../../../render/pipeline.js';
 import { COMMAND_OPTIONS } from '../../../state/conditions.js';
-import { GLOBAL_ARGUMENTS } from '../../../state/keywords.js';
+import { GLOBAL_ARGUMENTS, LACKING_ARGUMENTS } from '../../../state/keywords.js';
 import { blocker, unjudged, type Verdict } from './findings.js';
 import { childNamed, type Entry, knownValue } from './outline.js';
 import { COMPUTED } from './sketch.js';
@@ -74,7 +74,9 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
     if (!key || key.text.includes(COMPUTED)) continue;
     if (declarations[0]?.params[key.text]?.type === 'text') note(changedToBoolean(value), offset);
     if (GLOBAL_ARGUMENTS.has(key.text) || (hasCondition && COMMAND_OPTIONS.includes(key.text))) continue;
-    note(judgeKeyword(name, declarations, { name: key.text, value: knownValue(value) }, GLOBAL_ARGUMENTS), offset);
+    const isLacking = Object.hasOwn(LACKING_ARGUMENTS, key.text) && !declarations[0]?.params[key.text];
+    const against = isLacking ? [{ summary: '', params: LACKING_ARGUMENTS }] : declarations;
+    note(judgeKeyword(name, against, { name: key.text, value: knownValue(value) }, GLOBAL_ARGUMENTS), offset);
   }
   checkCalls(name, entry, reader);
   checkTemplate(name, entry, reader);

@@ -31,6 +31,7 @@ import {
   ownerParams,
   signatureParams,
   verificationParams,
+  warnOfMisspelt,
   warnOfUnused,
   windowsParams,
 } from './shared-params.js';
@@ -79,7 +80,10 @@ export const managed: StateSpec = defineState({
   params: managedParams,
   plan(a, ctx, site) {
     if (a.template === null) warnOfUnused(a.kwargs, managedParams, site);
-    else if (a.kwargs.has('file_mode')) site.warn("The 'file_mode' argument will be ignored. Use 'mode' instead.");
+    else {
+      warnOfMisspelt(a.kwargs, managedParams, site);
+      if (a.kwargs.has('file_mode')) site.warn("The 'file_mode' argument will be ignored. Use 'mode' instead.");
+    }
     return planManaged(a, ctx, site);
   },
 });

@@ -1,6 +1,7 @@
-import { didYouMean } from '../../../core/suggest.js';
+import { didYouMean, nearestName } from '../../../core/suggest.js';
 import { type Params, p } from '../../../plugin/params.js';
 import type { StateSite } from '../../../plugin/state.js';
+import { GLOBAL_ARGUMENTS } from '../../../state/keywords.js';
 import { str } from '../../../value/repr.js';
 import type { Dict } from '../../../value/value.js';
 import { fileParam } from '../../system/files/arguments.js';
@@ -48,6 +49,21 @@ export const showChangesParam = { show_changes: p.bool('Report the diff').defaul
 /** Keywords that a state does not know are variables for its template. With no template they are a mistake. */
 export function warnOfUnused(variables: Dict, params: Params, site: StateSite): void {
   for (const name of Array.from(variables.keys(), str)) {
-    site.warn(`The argument '${name}' is unknown and has no effect.${didYouMean(name, Object.keys(params))}`);
+    site.warn(
+      `The argument '${name}' is unknown and has no effect.${didYouMean(name, [...Object.keys(params), ...GLOBAL_ARGUMENTS])}`,
+    );
+  }
+}
+
+/** Shorter names, such as `port` or `users`, are too often near an argument's by chance. */
+const SHORTEST_MISSPELLING = 6;
+
+/** With a template any keyword is accepted, so `requires` or `makedir` would pass as a variable. */
+export function warnOfMisspelt(variables: Dict, params: Params, site: StateSite): void {
+  for (const name of Array.from(variables.keys(), str)) {
+    const meant =
+      name.length >= SHORTEST_MISSPELLING && nearestName(name, [...Object.keys(params), ...GLOBAL_ARGUMENTS]);
+    if (meant && name !== 'file_mode')
+      site.warn(`The argument '${name}' is only a variable for the template. Did you mean '${meant}'?`);
   }
 }

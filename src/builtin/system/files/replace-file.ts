@@ -1,4 +1,4 @@
-import { readFileSync, type Stats } from 'node:fs';
+import { constants, readFileSync, type Stats } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { replaceAtomic } from '../../../core/atomic-write.js';
 import { errorCode } from '../../../core/errors.js';
@@ -19,6 +19,7 @@ export interface FileAccess {
  */
 const NOT_REPLACEABLE: ReadonlySet<string | undefined> = new Set(['EBUSY', 'ENOENT', 'EACCES', 'EPERM', 'EROFS']);
 
+const COPY_PROGRAM = '/bin/cp';
 const SELINUX_ENFORCE = '/sys/fs/selinux/enforce';
 
 export function accessOf(stats: Stats): Required<FileAccess> {
@@ -37,16 +38,36 @@ export async function replaceFile(path: string, content: Content, access: FileAc
   const found = lstatOf(path);
   const old = found && !found.isSymbolicLink() ? found : undefined;
   if (old && !old.isFile()) return overwriteFile(path, content, access);
+  const mode = access.mode ?? (old ? permissionBits(old) : defaultFileMode());
+  const owner = { uid: access.uid ?? old?.uid ?? -1, gid: access.gid ?? old?.gid ?? -1 };
+  // An ACL is part of who has access, so it goes when the owner or mode is set anew.
+  const keepsAccess = old && mode === permissionBits(old) && owner.uid === old.uid && owner.gid === old.gid;
+  const finish = keepsAccess ? (file: FileHandle) => carryAttributes(path, old, file) : undefined;
   try {
-    await replaceAtomic(path, (file) => fill(file, content), {
-      mode: access.mode ?? (old ? permissionBits(old) : defaultFileMode()),
-      owner: { uid: access.uid ?? old?.uid ?? -1, gid: access.gid ?? old?.gid ?? -1 },
-    });
+    await replaceAtomic(path, (file) => fill(file, content), { mode, owner, finish });
   } catch (error) {
     if (!old || !NOT_REPLACEABLE.has(errorCode(error))) throw error;
     return overwriteFile(path, content, access);
   }
   await restoreSecurityLabel(path);
+}
+
+/**
+ * Copies the ACL and extended attributes. Node has no call for them, so GNU cp does it where there is one. It is given
+ * descriptors, as the folder's owner could put a link under either name.
+ */
+async function carryAttributes(path: string, old: Stats, file: FileHandle): Promise<void> {
+  const source = await open(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK).catch(
+    () => undefined,
+  );
+  try {
+    const stats = await source?.stat();
+    if (!source || stats?.ino !== old.ino || stats.dev !== old.dev || !isFile(COPY_PROGRAM)) return;
+    const descriptors = [source, file].map(({ fd }) => `/proc/${process.pid}/fd/${fd}`);
+    await runProgram([COPY_PROGRAM, '--attributes-only', '--preserve=mode,xattr', '--', ...descriptors]);
+  } finally {
+    await source?.close();
+  }
 }
 
 /** Writes into the existing file, for those that must keep their identity. A reader may see it half written. */
