@@ -174,6 +174,9 @@ __func_alias__ = {"list_": "list"}
 def list_():
     return __salt__["lvm.vgdisplay"]() + __salt__["cmd.run"]("ls")
 `,
+  's/_utils/kit.py': 'def tool():\n    pass\n',
+  's/_runners/r.py': 'def go():\n    __salt__["jobs.active"](__utils__["kit.tool"], __utils__["files.fopen"])\n',
+  's/p.sls': '#!py\nimport salt.client\n',
   's/_states/site.js': 'export const states = {};',
   's/a.sls': '{{ salt.acme.list() }}{{ salt.acme.lost() }}\na:\n  site.present:\n    - anything: 1\n',
 };
@@ -183,7 +186,9 @@ test("knows a tree's own modules, and what they import", async () => {
     starting(
       "blockers s/_modules/acme_mod.py:4 The import 'salt.utils.files'",
       "blockers s/_modules/acme_mod.py:14 The function 'lvm.vgdisplay'",
+      "blockers s/_runners/r.py:2 The utility 'files.fopen'",
       "blockers s/a.sls:1 The function 'acme.lost' is not supported. Did you mean 'list'",
+      "blockers s/p.sls:2 The import 'salt.client'",
       "warnings s/_modules/acme_mod.py:7 The import 'salt.crypt'.* under a `try`",
       "warnings s/_modules/acme_mod.py:10 Salt's packages carry 'yaml'",
     ),

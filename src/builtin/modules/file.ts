@@ -1,7 +1,14 @@
 import type { FunctionTable } from '../../plugin/function.js';
 import { changeFunctions } from './file/change.js';
 import { editFunctions } from './file/edit.js';
+import { manageFunctions } from './file/manage.js';
 import { queryFunctions } from './file/query.js';
 import { verifyFunctions } from './file/verify.js';
 
-export const functions: FunctionTable = { ...queryFunctions, ...changeFunctions, ...editFunctions, ...verifyFunctions };
+export const functions: FunctionTable = {
+  ...queryFunctions,
+  ...changeFunctions,
+  ...editFunctions,
+  ...verifyFunctions,
+  ...manageFunctions,
+};

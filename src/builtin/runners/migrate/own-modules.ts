@@ -8,6 +8,7 @@ const CALLABLE_FOLDERS: ReadonlyMap<string, keyof Support> = new Map([
   ['_modules', 'functions'],
   ['_states', 'states'],
   ['_runners', 'runners'],
+  ['_utils', 'utils'],
 ]);
 
 /** Salt loads these too. They take effect only where an option or a shebang names them, which is checked there. */
@@ -36,6 +37,8 @@ export function checkOwnModules(files: readonly TreeFile[], { support, findings,
     if (!SYNCED_KINDS.includes(folder.slice(1))) continue;
     if (['pyx', 'so', 'zip'].includes(extension)) note(blocker('python', `A .${extension} module is not loaded.`));
     const source = extension === 'py' ? readText(file, note) : undefined;
-    if (source !== undefined) checkPython(source, support, saltInstalled, note);
+    // In a runner, `__salt__` holds runners.
+    const reachable = folder === '_runners' ? { ...support, functions: support.runners } : support;
+    if (source !== undefined) checkPython(source, reachable, saltInstalled, note);
   }
 }

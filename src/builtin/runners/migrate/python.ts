@@ -36,7 +36,7 @@ export function pythonExports(source: string): { aliases: string[]; members: str
   };
 }
 
-/** Checks what a Python file imports, and what it calls through `__salt__` and `__states__`. */
+/** Checks what a Python file imports, and what it calls through `__salt__` and its kin. */
 export function checkPython(source: string, support: Support, saltInstalled: boolean, note: Note): void {
   const lines = codeOf(source).split('\n');
   let tryColumn: number | undefined;
@@ -48,10 +48,11 @@ export function checkPython(source: string, support: Support, saltInstalled: boo
       const verdict = judgeImport(module, saltInstalled);
       note(tryColumn === undefined ? verdict : softened(verdict, 'The import is under a `try`.'), at + 1);
     }
-    for (const [, table, name = ''] of line.matchAll(/__(salt|states)__\[["'](\w+\.\w+)["']\]/g)) {
-      note((table === 'salt' ? support.functions : support.states).judge(name), at + 1);
+    for (const [, table, name = ''] of line.matchAll(/__(salt|states|utils)__\[["'](\w+\.\w+)["']\]/g)) {
+      if (table === 'utils' && saltInstalled) continue;
+      note((table === 'states' || table === 'utils' ? support[table] : support.functions).judge(name), at + 1);
     }
-    for (const name of captures(line, /\b(__(?:utils|proxy|runner|serializers|ret|thorium)__)/g)) {
+    for (const name of captures(line, /\b(__(?:proxy|runner|serializers|ret|thorium)__)/g)) {
       note(blocker('python', `Python modules are not given ${name}.`), at + 1);
     }
   }

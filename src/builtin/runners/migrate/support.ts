@@ -21,7 +21,7 @@ export class Names {
   readonly #own = new Map<string, ReadonlySet<string> | undefined>();
 
   private constructor(
-    private readonly noun: 'function' | 'state' | 'runner',
+    private readonly noun: 'function' | 'state' | 'runner' | 'utility',
     private readonly builtin: ReadonlyMap<string, readonly Callable[]>,
   ) {}
 
@@ -68,6 +68,8 @@ export interface Support {
   readonly functions: Names;
   readonly states: Names;
   readonly runners: Names;
+  /** `__utils__`, which holds only the tree's own. */
+  readonly utils: Names;
 }
 
 export async function loadSupport(): Promise<Support> {
@@ -75,6 +77,7 @@ export async function loadSupport(): Promise<Support> {
     functions: await Names.of('function', builtinFunctions),
     states: await Names.of('state', builtinStates),
     runners: await Names.of('runner', builtinRunners),
+    utils: await Names.of('utility', {}),
   };
 }
 

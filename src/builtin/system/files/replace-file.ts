@@ -1,7 +1,7 @@
 import { constants, readFileSync, type Stats } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { replaceAtomic } from '../../../core/atomic-write.js';
-import { errorCode } from '../../../core/errors.js';
+import { CommandError, errorCode } from '../../../core/errors.js';
 import { runProgram } from '../../../core/process.js';
 import { type Content, chunksOf } from './content.js';
 import { isFile, lstatOf, permissionBits } from './inspect.js';
@@ -64,7 +64,9 @@ async function carryAttributes(path: string, old: Stats, file: FileHandle): Prom
     const stats = await source?.stat();
     if (!source || stats?.ino !== old.ino || stats.dev !== old.dev || !isFile(COPY_PROGRAM)) return;
     const descriptors = [source, file].map(({ fd }) => `/proc/${process.pid}/fd/${fd}`);
+    const { size } = await file.stat();
     await runProgram([COPY_PROGRAM, '--attributes-only', '--preserve=mode,xattr', '--', ...descriptors]);
+    if ((await file.stat()).size !== size) throw new CommandError(`${COPY_PROGRAM} damaged the new content of ${path}`);
   } finally {
     await source?.close();
   }
