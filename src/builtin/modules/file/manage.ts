@@ -122,10 +122,9 @@ export const manageFunctions: FunctionTable = {
       const earlier = a.ret instanceof Dict ? a.ret : new Dict();
       const result = isDryRun && changes.size > 0 ? null : earlier.get('result') !== false;
       const report = { result, changes, comment: str(earlier.get('comment') ?? '') };
-      return new Tuple([
-        reported(a.name, a.ret, report),
-        dict({ luser, lgroup, lmode: showMode(permissionBits(stats)) }),
-      ]);
+      const perms = dict({ luser, lgroup, lmode: showMode(permissionBits(stats)) });
+      for (const [what, value] of changes) perms.set(`c${str(what)}`, value);
+      return new Tuple([reported(a.name, a.ret, report), perms]);
     },
   }),
 };
