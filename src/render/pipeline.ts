@@ -36,7 +36,7 @@ const RENDERERS: Readonly<Record<string, Renderer>> = {
   },
   json: async (input, request) => {
     // Blanks take the shebang's place, so that offsets stay as they were.
-    const text = textFor('json', input, request).replace(/^#![^\n]*/, (line) => ' '.repeat(line.length));
+    const text = textFor('json', input, request).replace(/^#![^\r\n]*/, (line) => ' '.repeat(line.length));
     const data = text.trim() === '' ? new Dict() : parseGenerated(input.output, () => parseJson(text, request.file));
     return { data, locate: locator(text, input.output, request.file) };
   },
@@ -97,7 +97,7 @@ export async function renderPipeline(request: RenderRequest, ctx: Context): Prom
 
 /** The pipe that a file's first line names, if it does. */
 export function shebangOf(text: string): string | undefined {
-  return /^#!(?!\/)([^\n]*)/.exec(text)?.[1];
+  return /^#!(?!\/)([^\r\n]*)/.exec(text)?.[1];
 }
 
 /** Each renderer's name, followed by its options. */

@@ -46,7 +46,8 @@ function* faultsOfDeclaration(module: string, items: Value[], subject: string, o
     const fault = `Too many functions declared in state ${subject}. Please choose one of the following: ${funs.join(', ')}`;
     const joined = items.findIndex((item) => typeof item === 'string' && item.includes(':'));
     const at = joined === -1 ? items.findIndex((item) => typeof item === 'string') : joined;
-    yield origin.at(at).explain(fault) + (joined === -1 ? '' : "\n  An argument needs a space after its ':'.");
+    yield origin.at(at).explain(fault) +
+      (joined === -1 ? '' : "\n  An argument needs a space after its ':'. A no-break space (U+00A0) is not one.");
   }
 }
 

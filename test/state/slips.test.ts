@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { readStateRun } from '../../src/cli/output/state-result.js';
 import { masterless } from '../support/masterless.js';
 import { applySls } from './support.js';
 
@@ -20,6 +21,16 @@ test('a value of several lines is not blamed when it was indented', async () => 
   const { errors } = await applySls('a:\n  b: |\n    {{ "one\\ntwo" | indent(4) }}\n c: 1\n');
   expect(errors).toContain('Invalid YAML');
   expect(errors).not.toContain('several lines');
+});
+
+test('a shebang ends at a lone carriage return', async () => {
+  expect((await applySls('#!jinja|yaml\ra: test.nop\r')).states.a.result).toBe(true);
+});
+
+test('the command of a no_log state is not shown', async () => {
+  const { ctx } = await masterless({ states: { 'a.sls': 'a:\n  cmd.run: [name: echo hunter2, no_log: True]' } });
+  const shown = readStateRun(await ctx.call('state.apply', ['a']));
+  expect(shown).toMatchObject([{ id: 'a', name: '**********', result: true }]);
 });
 
 test('no keyword of the engine, nor a misspelling of one, passes as a variable for a template', async () => {

@@ -1,6 +1,8 @@
 import { str } from '../../value/repr.js';
 import { Dict, numberOf, sequenceOf, truthy, type Value } from '../../value/value.js';
 
+const HIDDEN = '**********';
+
 /** One entry of a state run, read leniently: it comes from a minion of any version. */
 export interface StateResult {
   readonly id: string;
@@ -23,7 +25,8 @@ export function readStateResult(key: Value, entry: Dict): StateResult {
   const started = entry.get('start_time');
   return {
     id,
-    name,
+    // `no_log` hides the entry's name, which may be a command with a secret in it, but leaves it in the key.
+    name: entry.get('name') === HIDDEN ? HIDDEN : name,
     module,
     fun: rest.at(-1) ?? '',
     result: result === null ? null : truthy(result),
