@@ -6,7 +6,6 @@ import type { Opts } from '../config/opts.js';
 import { ArgumentError, DeniedError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { TimeLimit } from '../core/time-limit.js';
-import { p } from '../plugin/params.js';
 import { str } from '../value/repr.js';
 import { Dict, type Value } from '../value/value.js';
 import type { CommandScope } from './command.js';
@@ -89,7 +88,7 @@ export class Visit {
       throw new DeniedError('api_acl does not let this user log in from this address.');
     }
     const life = fields?.get('token_expire') ?? null;
-    const expiresIn = life === null ? undefined : p.number('').coerce(life);
+    const expiresIn = life === null ? undefined : Number(str(life));
     return { eauth, username, password, expiresIn, source: networkOf(address) };
   }
 

@@ -77,6 +77,16 @@ test("a token has none of the administrator's commands, nor the jobs of a local 
   await expect(guest.ask('hook.fire', toDict({}))).rejects.toThrow('no credentials');
 });
 
+test("a job that waits is delivered under its user's rules, after the token has gone", async () => {
+  const { login, send, bench } = await openApi();
+  const session = await login();
+  const { fleet } = await resumeSession(bench.opts, session['X-Auth-Token']);
+  const job = { target: { expression: 'web1', type: 'glob' }, fun: 'test.ping', arg: [], timeout: 1 };
+  for await (const _ of fleet.run({ ...job, detach: true, deliverWithin: 60 }, new AbortController().signal));
+  await send('/logout', '', session);
+  expect(await bench.arrive('web1')).toMatchObject([{ fun: 'test.ping', user: 'ci' }]);
+});
+
 test('the blacklist binds those who log in', async () => {
   const { send } = await openApi({
     external_auth: { sharedsecret: { '*': ['.*'] } },
