@@ -40,7 +40,8 @@ export function daemonCommand({ name, role, files, summary, serve }: Daemon): Co
       const { opts, log, warnings } = await loadSettings(line, { role, files, overrides, ownsLogFile: true });
       const releasePidFile = claimPidFile(opts.str('pidfile'), name);
       try {
-        await (await import('./run-as.js')).runAsConfiguredUser(opts);
+        // The folders in a shared config hold the other daemon's keys, and stay with it.
+        await (await import('./run-as.js')).runAsConfiguredUser(opts, files && []);
         for (const warning of warnings) log.warn(warning);
         logStrayFailures(log);
         await serve(opts, log, signal, () => background?.reportStarted());

@@ -2,10 +2,13 @@ import { lchownSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'no
 import { dirname, join } from 'node:path';
 import { findUser, groupIdsOf, type User } from '../builtin/system/accounts.js';
 import type { Opts } from '../config/opts.js';
+import type { OptionName } from '../config/table.js';
 import { ConfigError } from '../core/errors.js';
 
+const DAEMON_FOLDERS: readonly OptionName[] = ['pki_dir', 'cachedir', 'sock_dir'];
+
 /** Becomes the account that the `user` option names, first handing it the folders that it will write to. */
-export async function runAsConfiguredUser(opts: Opts): Promise<void> {
+export async function runAsConfiguredUser(opts: Opts, folders: readonly OptionName[] = DAEMON_FOLDERS): Promise<void> {
   const name = opts.optionalStr('user');
   const current = process.geteuid?.();
   if (name === undefined || (name === 'root' && current === 0)) return;
@@ -13,7 +16,7 @@ export async function runAsConfiguredUser(opts: Opts): Promise<void> {
   if (!user) throw new ConfigError(`The user '${name}', named by the option 'user', does not exist.`);
   if (user.uid === current) return;
   if (current !== 0) throw new ConfigError(`The option 'user' is '${name}', and only root can become another user.`);
-  for (const option of ['pki_dir', 'cachedir', 'sock_dir'] as const) {
+  for (const option of folders) {
     mkdirSync(opts.str(option), { recursive: true });
     handOver(opts.str(option), user);
   }

@@ -86,7 +86,7 @@ test('POST /keys gives a tar file of a new accepted key, once; a minion that is 
 });
 
 test('a runner that outlasts its timeout gives 504', async () => {
-  const slow = { client: 'runner', fun: 'state.event', arg: ['no/such/tag'], timeout: 0.05 };
+  const slow = { client: 'runner', fun: 'test.sleep', arg: [60], timeout: 0.05 };
   expect((await http.send('/', slow, session)).status).toBe(504);
 });
 

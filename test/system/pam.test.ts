@@ -1,10 +1,12 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Fleet, type Node } from '../support/fleet.js';
+import { credentials, httpClient } from '../api/support.js';
+import { Fleet, freePort, type Node } from '../support/fleet.js';
 import { sh } from '../support/throwaway-host.js';
 
 const PASSWORD = 'pä$$ "word"';
 const fleet = new Fleet();
 let master: Node;
+let port: number;
 
 function salt(user: string, password = PASSWORD, fun = 'test.ping') {
   const command = master.launch('salt', ['-a', 'pam', `--username=${user}`, '--out=json', 'web1', fun], {
@@ -21,7 +23,12 @@ beforeAll(async () => {
       echo $user':${PASSWORD}' | chpasswd
     done
     gpasswd -d pam-bob pam-ops; usermod -L pam-locked; chage -E 1 pam-expired; passwd -d pam-empty`);
-  ({ master } = await fleet.running(['web1'], { external_auth: { pam: { 'pam-ops%': ['test.*'] } } }));
+  port = await freePort();
+  ({ master } = await fleet.running(['web1'], {
+    external_auth: { pam: { 'pam-ops%': ['test.*'] } },
+    netapi_enable_clients: ['local'],
+    rest_cherrypy: { host: '127.0.0.1', port, disable_ssl: true },
+  }));
 });
 afterAll(() => fleet.close());
 
@@ -54,4 +61,12 @@ test('an ordinary account reaches the master with -a, and later with its saved t
   expect(() => sh(asBob(''))).toThrow('not in publisher_acl');
   expect(sh(`echo '${PASSWORD}' | ${asBob('-T -a pam --username=pam-ann')}`)).toBe('web1: True');
   expect(sh(asBob(''))).toBe('web1: True');
+});
+
+test("salt-api works as an account without rights, and is handed none of the master's files", async () => {
+  expect(await master.run('salt-api', '-d', '-u', 'nobody')).toMatchObject({ status: 0 });
+  expect(sh(`stat -c %U /proc/$(cat ${master.root}/var/run/salt-api.pid)`)).toBe('nobody');
+  expect(sh(`find ${master.root} -user nobody`)).toBe(`${master.root}/var/log/salt/api`);
+  const ping = { client: 'local', tgt: '*', fun: 'test.ping', ...credentials('pam-ann', PASSWORD, 'pam') };
+  expect((await httpClient(port).send('/run', ping)).json).toEqual({ return: [{ web1: true }] });
 });
