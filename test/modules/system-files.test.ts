@@ -36,6 +36,12 @@ describe('lines that are not managed stay as they are', () => {
     expect(read()).toBe(`# mine\n\nnot a key\n#ssh-ed25519 ${KEY}\n`);
   });
 
+  test('in authorized keys, when what must be absent is no key', async () => {
+    const { apply, path } = await withFile('OLD_KEY\n');
+    const { comment } = await apply('ssh_auth.absent', { name: 'OLD_KEY', user: userInfo().username, config: path });
+    expect(comment).toBe('Key not present');
+  });
+
   test('in known hosts', async () => {
     const { converge, path, read } = await withFile(`@revoked a ssh-ed25519 ${KEY}\na,b ssh-ed25519 ${KEY} note\n`);
     await converge('ssh_known_hosts.absent', { name: 'a', config: path });

@@ -35,8 +35,8 @@ function keyFrom(text: string, a: Given): PublicKey {
   };
 }
 
-async function wantedKeys(ctx: Context, a: Given, saltenv: string, text = a.name): Promise<PublicKey[]> {
-  return a.source ? keysFromSource(ctx, a.source, saltenv, a.options) : [keyFrom(text, a)];
+async function wantedKeys(ctx: Context, a: Given, saltenv: string): Promise<PublicKey[]> {
+  return a.source ? keysFromSource(ctx, a.source, saltenv, a.options) : [keyFrom(a.name, a)];
 }
 
 function saving(file: AuthorizedKeys, predicted: string, comment: string, changes: Dict): Plan {
@@ -80,7 +80,9 @@ export const states: StateTable = {
     params,
     plan: async (a, ctx, { saltenv }) => {
       const file = await AuthorizedKeys.of(a.user, a.config);
-      const removed = (await wantedKeys(ctx, a, saltenv)).map(({ key }) => key).filter((key) => file.remove(key));
+      const named = parseKeyLine(a.name)?.key ?? a.name.trim().replace(/\s.*/s, '');
+      const keys = a.source ? (await wantedKeys(ctx, a, saltenv)).map(({ key }) => key) : [named];
+      const removed = keys.filter((key) => file.remove(key));
       if (removed.length === 0) {
         return settled(
           'Key not present',

@@ -24,9 +24,10 @@ export const states: StateTable = {
   present: defineState({
     summary: "Make sure that a host's key is in a list of known hosts.",
     params: { name, ...others },
-    plan: async (given, ctx) => {
+    plan: async (given, ctx, { warn }) => {
       const a = { ...given, hostname: given.name };
       checkWantedHost(a);
+      if (a.key && a.fingerprint) warn("The argument 'fingerprint' has no effect when 'key' is given.");
       const [hosts, config] = [await KnownHosts.of(a), configOf(a)];
       const old = hosts.keysOf(a);
       const plan = pending(

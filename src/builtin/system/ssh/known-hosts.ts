@@ -153,8 +153,7 @@ function isWanted(key: string, a: Pick<WantedHost, 'key' | 'fingerprint' | 'fing
   return !a.fingerprint || fingerprintOf(key, a.fingerprint_hash_type) === a.fingerprint.toLowerCase();
 }
 
-export function checkWantedHost({ key, fingerprint, enc }: WantedHost): void {
-  if (key && fingerprint) throw new CommandError('Specify either "key" or "fingerprint", not both.');
+export function checkWantedHost({ key, enc }: WantedHost): void {
   if (key && !enc) throw new CommandError('Required argument "enc" if using "key" argument.');
   if (key && !isKeyData(key)) throw new CommandError('Invalid public key');
 }
