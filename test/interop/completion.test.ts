@@ -8,7 +8,7 @@ import { Fleet, OUR_TOOLS, until } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
 
 const SCRIPTS = fileURLToPath(new URL('../../conf/completion', import.meta.url));
-const ODD_ID = `db:$(touch ran) 'x' "y"!`;
+const ODD_ID = `!;touch ran;:$(touch ran) 'x' "y"!`;
 
 const SHELLS = [
   { shell: 'bash', start: 'bash --norc -i', setUp: `source ${SCRIPTS}/salt.bash` },
@@ -19,7 +19,7 @@ for (const { shell, start, setUp } of SHELLS) {
   test.skipIf(spawnSync(shell, ['--version']).error)(`Tab completes in ${shell} on a terminal`, async () => {
     const fleet = Fleet.forTest();
     const master = await fleet.master();
-    writeTree(join(master.root, 'pki/minions'), { web1: '', [ODD_ID]: '' });
+    writeTree(join(master.root, 'pki/minions'), { [ODD_ID]: '' });
     const env = {
       PATH: `${OUR_TOOLS}:${process.env.PATH}`,
       HOME: fleet.dir,
@@ -35,10 +35,10 @@ for (const { shell, start, setUp } of SHELLS) {
     terminal.stdin.write(`${setUp}; note() { printf '%s|' "$@" >> words; echo >> words; }; touch ready\n`);
     await until(() => existsSync(join(fleet.dir, 'ready')));
     const typed = [
-      'salt --subs\t1 w\tsaltuti\tis_run\t',
-      'salt d\t',
-      "salt 'd\t",
-      'salt "d\t',
+      'salt --subs\t1 web1 saltuti\tis_run\t',
+      'salt \t',
+      "salt '\t",
+      'salt "\t',
       'salt-run jobs.lookup_j\tmiss\tTrue',
     ];
     // Ctrl-A goes to the start of the line, so that the completed words are noted and not run.

@@ -151,7 +151,8 @@ class Stage {
       const stats = lstatSync(path);
       const mode = (stats.mode & 0o7777).toString(8).padStart(4, '0');
       if (stats.isSymbolicLink()) entries[key] = { link: this.#blank(readlinkSync(path)) };
-      else if (stats.isDirectory()) Object.assign(entries, { [key]: { dir: true, mode } }, this.#read(path, `${key}/`));
+      else if (stats.isDirectory())
+        Object.assign(entries, { [key]: { dir: true, mode } }, this.#read(path, `${prefix}${name}/`));
       else {
         const bytes = readFileSync(path);
         entries[key] = isUtf8(bytes)

@@ -5,7 +5,7 @@ import { LOG_LEVELS } from '../../core/log.js';
 import type { Command, WordKind } from '../command.js';
 import { type CommandLine, type Flag, parseCommandLine, UsageError } from '../flags.js';
 import { OUTPUTTERS } from '../output/outputters.js';
-import { quoteFor, readTyped } from './typed-line.js';
+import { bashReplacement, readTyped } from './typed-line.js';
 
 const PATIENCE_MS = 30_000;
 /** After these the target is not made of IDs. */
@@ -22,7 +22,7 @@ export function complete(command: Completable, [, shell, line = '', replaced = '
   const { words, current, quote } = readTyped(line);
   const candidates = candidatesFor(command, words.slice(1), current).filter((word) => word.startsWith(current));
   const shown = candidates.map((word) =>
-    shell === 'zsh' ? word : replaced + quoteFor(quote, word.slice(current.length)),
+    shell === 'zsh' ? word : bashReplacement(quote, replaced, word.slice(current.length)),
   );
   process.stdout.write(shown.map((word) => `${word}\n`).join(''));
   return 0;

@@ -37,3 +37,12 @@ export function quoteFor(quote: Quote, text: string): string {
   // Between double quotes a backslash before `!` would stay in the word.
   return text.replace(/[$`"\\]/g, '\\$&').replaceAll('!', '"\\!"');
 }
+
+/**
+ * What bash should put in place of `typed` to add `rest` to the word. Readline takes a quote at either end of it for the
+ * word's own, so one that is part of the text gets another beside it.
+ */
+export function bashReplacement(quote: Quote, typed: string, rest: string): string {
+  const text = typed + quoteFor(quote, rest);
+  return `${text.startsWith(quote) ? quote : ''}${text}${text.endsWith(quote) ? quote : ''}`;
+}
