@@ -82,6 +82,14 @@ test('startup states, schedules and presence begin by themselves', async () => {
   expect(await on('web1', 'pillar.get', 'keys')).toBe(true);
 });
 
+test('salt-run is recorded as a job, whether it or the master runs the runner', async () => {
+  const { jid } = await master.json('salt-run', '--async', 'event.send', 'shop/later');
+  await seen(new RegExp(`^salt/run/${jid}/ret$`));
+  const found = await master.json('salt-run', 'jobs.lookup_jid', jid);
+  expect(Object.values(found)).toMatchObject([{ fun: 'runner.event.send', return: true }]);
+  await seen(/^salt\/run\/\d+\/ret$/, ({ fun }) => fun === 'runner.jobs.lookup_jid');
+});
+
 test('a slow reaction delays no other', async () => {
   await client.fire('shop/slow', toDict({}));
   await client.fire('shop/echo', toDict({ text: 'a, b' }));

@@ -75,12 +75,13 @@ test('numbers, joined lists and whole mappings are printed as ever', async () =>
       'a:\n  local.test.arg:\n    - tgt: web1\n    - arg:',
       '      - {{ data.n }}',
       "      - [{{ data.ids | join(', ') }}]",
+      "      - [{% for id in data.ids %}{{ id }}{{ ', ' if not loop.last }}{% endfor %}]",
       '      - {{ data }}',
       '      -\n        {{ data | yaml(False) | indent(8) }}',
     ].join('\n'),
   });
-  const data = { n: '5', ids: ['web1', 'web2'], note: 'one: two\nthree' };
-  expect((await react('a.sls', data))[0].arg).toEqual([5, data.ids, data, data]);
+  const data = { n: '5', ids: ['web1', 'web2'], note: 'one: two,  three\nfour' };
+  expect((await react('a.sls', data))[0].arg).toEqual([5, data.ids, data.ids, data, data]);
 });
 
 test('a fault names its file and line, and stops that file alone', async () => {

@@ -46,6 +46,8 @@ export class Shield {
     if (this.#suspect.has(text)) return true;
     if (!YAML_SYNTAX.test(text) || QUOTED.test(text)) return false;
     if (this.#hasLineBreaks && LINE_BREAK.test(text)) return true;
+    // Mere punctuation is the template's own, as in `{{ ', ' if not loop.last }}`.
+    if (!/[\p{L}\p{N}]/u.test(text)) return false;
     const folded = text.toLowerCase();
     return this.#folded.some((suspect) => folded.includes(suspect) || suspect.includes(folded));
   }
