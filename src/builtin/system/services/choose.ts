@@ -16,7 +16,8 @@ export const serviceName: Param<string> = textWithout(
 
 /** While an image is being built, an init script would start its daemon on the machine that builds it. */
 function isBuildingImage(): boolean {
-  const [ours, first] = [statOf('/'), statOf('/proc/1/root')];
+  // Only root may look at the first process.
+  const [ours, first] = [statOf('/'), process.geteuid?.() === 0 ? statOf('/proc/1/root') : undefined];
   const inChroot = first !== undefined && (first.dev !== ours?.dev || first.ino !== ours.ino);
   return inChroot || process.env.SYSTEMD_OFFLINE === '1';
 }
