@@ -1,3 +1,4 @@
+import { errorCode } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import type { Param } from '../../../plugin/params.js';
 import { statOf } from '../files/inspect.js';
@@ -14,10 +15,19 @@ export const serviceName: Param<string> = textWithout(
   "be one word, without '/', that does not start with '-'",
 );
 
+/** Undefined where it may not be looked at: for other users, and for root in many containers. */
+function rootOfFirstProcess(): ReturnType<typeof statOf> {
+  try {
+    return statOf('/proc/1/root');
+  } catch (error) {
+    if (errorCode(error) === 'EACCES') return undefined;
+    throw error;
+  }
+}
+
 /** While an image is being built, an init script would start its daemon on the machine that builds it. */
 function isBuildingImage(): boolean {
-  // Only root may look at the first process.
-  const [ours, first] = [statOf('/'), process.geteuid?.() === 0 ? statOf('/proc/1/root') : undefined];
+  const [ours, first] = [statOf('/'), rootOfFirstProcess()];
   const inChroot = first !== undefined && (first.dev !== ours?.dev || first.ino !== ours.ino);
   return inChroot || process.env.SYSTEMD_OFFLINE === '1';
 }
