@@ -198,6 +198,18 @@ function: {salt.function: [name: test.ping, tgt: nobody]}`);
     });
   });
 
+  test('is shown as rendered, and can be one state or high data', async () => {
+    writeTree(fleet.states, { 'shown.sls': "ping: {salt.function: [name: test.ping, tgt: '{{ pillar.who }}']}" });
+    const { hub: high } = await runner('state.orchestrate_show_sls', 'shown', 'pillar={who: web2}');
+    expect(high.ping.salt).toContainEqual({ tgt: 'web2' });
+    const step = async (...call: [string, ...unknown[]]) => Object.values((await runner(...call)).hub);
+    const ran = [{ result: true, changes: { ret: { web2: true } } }];
+    expect(await step('state.orchestrate_high', high)).toMatchObject(ran);
+    const single = ['state.orchestrate_single', 'salt.function', 'test.ping', 'tgt=web2'] as const;
+    expect(await step(...single)).toMatchObject(ran);
+    expect(await step(...single, 'test=True')).toMatchObject([{ result: null }]);
+  });
+
   test('is listed while it runs, and shows how far it got when interrupted', async () => {
     writeTree(fleet.states, {
       'stuck.sls': `${at('began')}: file.touch\nnever: {salt.wait_for_event: [id_list: [x]]}`,
@@ -254,10 +266,19 @@ describe('runners', () => {
   });
 
   test.runIf(process.geteuid?.() === 0)(
-    'a user under publisher_acl may batch, and may not read stored data',
+    'a user under publisher_acl may batch and orchestrate within it, and may not read stored data',
     async () => {
       const as = { uid: 65534, gid: 65534, cwd: '/', env: { PATH: process.env.PATH } };
       expect(await master.launch('salt', ['-b', '1', 'web*', 'test.echo', 'x'], as).done).toMatchObject({ status: 0 });
+      writeTree(fleet.states, {
+        'wide.sls':
+          '{% for id in ["web1", "lb1"] %}\n{{ id }}: {salt.function: [name: test.ping, tgt: {{ id }}]}\n{% endfor %}',
+      });
+      const { stdout } = await master.launch('salt-run', ['--out=json', 'state.orch', 'wide'], as).done;
+      expect(Object.values(JSON.parse(stdout).data.hub)).toMatchObject([
+        { result: true },
+        failedWith('Authorization error'),
+      ]);
       const refused = await master.launch('salt-run', ['cache.pillar'], as).done;
       expect(refused).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('Authorization error') });
     },
