@@ -1,4 +1,4 @@
-import { isExplained, messageOf } from '../core/errors.js';
+import { errorCode, isExplained, messageOf } from '../core/errors.js';
 import { escapeControls } from '../core/text.js';
 import { SALT_VERSION, SALTPAN_VERSION } from '../core/version.js';
 import { type CommandLine, type Flag, type FlagTable, parseCommandLine, UsageError } from './flags.js';
@@ -38,11 +38,22 @@ export const INTERRUPTED_STATUS = 130;
 export async function runCommand<Name extends string>(command: Command<Name>): Promise<void> {
   const interrupt = new AbortController();
   for (const name of ['SIGINT', 'SIGTERM'] as const) process.once(name, () => interrupt.abort(name));
-  // The reader of a pipe may leave early, as `head` does; the job's status still counts.
-  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  let unwritten: Error | undefined;
+  process.stderr.on('error', () => {});
+  process.stdout.on('error', (error) => {
+    // The reader of a pipe may leave early, as `head` does; the job's status still counts.
+    if (errorCode(error) !== 'EPIPE') unwritten ??= error;
+  });
   const status = await execute(command, process.argv.slice(2), interrupt.signal);
-  await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
-  process.exit(status);
+  await flushed(process.stdout);
+  if (unwritten) printError(`${command.name} could not write its output: ${unwritten.message}`);
+  await flushed(process.stderr);
+  process.exit(status || Number(unwritten !== undefined));
+}
+
+/** A stream reports a failed write only after that write's callback. */
+function flushed(stream: NodeJS.WriteStream): Promise<void> {
+  return new Promise((done) => stream.write('', () => setImmediate(done)));
 }
 
 /** Gives the exit status, having printed any failure. */

@@ -21,7 +21,7 @@ export type FlagTable<Name extends string = string> = Readonly<Record<Name, Flag
 
 export class CommandLine<Name extends string> {
   constructor(
-    private readonly given: ReadonlyMap<string, string>,
+    private readonly given: ReadonlyMap<string, readonly string[]>,
     /** The arguments that are not flags. */
     readonly words: readonly string[],
   ) {}
@@ -31,11 +31,16 @@ export class CommandLine<Name extends string> {
   }
 
   text(name: Name): string | undefined {
-    return this.given.get(name);
+    return this.all(name).at(-1);
+  }
+
+  /** Each value of a flag that may be repeated. */
+  all(name: Name): readonly string[] {
+    return this.given.get(name) ?? [];
   }
 
   number(name: Name): number | undefined {
-    const text = this.given.get(name);
+    const text = this.text(name);
     if (text === undefined) return undefined;
     if (!/^-?\d+(\.\d+)?$/.test(text)) throw new UsageError(`--${name} takes a number, not '${text}'.`);
     return Number(text);
@@ -61,7 +66,7 @@ export function parseCommandLine<Name extends string>(
     options[name] = { type: flag.value ? 'string' : 'boolean', ...(flag.short && { short: flag.short }) };
   }
   const args = spellOut(argv, table, spellings);
-  const given = new Map<string, string>();
+  const given = new Map<string, string[]>();
   const words: string[] = [];
   for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
     if (token.kind === 'positional') words.push(token.value);
@@ -72,7 +77,7 @@ export function parseCommandLine<Name extends string>(
     if (Boolean(table[name].value) !== (token.value !== undefined)) {
       throw new UsageError(`${token.rawName} ${table[name].value ? 'needs a value' : 'takes no value'}.`);
     }
-    given.set(name, token.value ?? '');
+    given.set(name, [...(given.get(name) ?? []), token.value ?? '']);
   }
   return new CommandLine(given, words);
 }

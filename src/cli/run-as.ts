@@ -9,18 +9,34 @@ const DAEMON_FOLDERS: readonly OptionName[] = ['pki_dir', 'cachedir', 'sock_dir'
 
 /** Becomes the account that the `user` option names, first handing it the folders that it will write to. */
 export async function runAsConfiguredUser(opts: Opts, folders: readonly OptionName[] = DAEMON_FOLDERS): Promise<void> {
-  const name = opts.optionalStr('user');
-  const current = process.geteuid?.();
-  if (name === undefined || (name === 'root' && current === 0)) return;
-  const user = await findUser(name);
-  if (!user) throw new ConfigError(`The user '${name}', named by the option 'user', does not exist.`);
-  if (user.uid === current) return;
-  if (current !== 0) throw new ConfigError(`The option 'user' is '${name}', and only root can become another user.`);
+  const user = await userToBecome(opts);
+  if (!user) return;
   for (const option of folders) {
     mkdirSync(opts.str(option), { recursive: true });
     handOver(opts.str(option), user);
   }
   handOverLogFile(opts.optionalStr('log_file'), user);
+  await become(user);
+}
+
+/** For an account that is named for one run. It is handed nothing: it would keep the keys, and code that root runs. */
+export async function runOnceAsUser(opts: Opts): Promise<void> {
+  const user = await userToBecome(opts);
+  if (user) await become(user);
+}
+
+async function userToBecome(opts: Opts): Promise<User | undefined> {
+  const name = opts.optionalStr('user');
+  const current = process.geteuid?.();
+  if (name === undefined || (name === 'root' && current === 0)) return undefined;
+  const user = await findUser(name);
+  if (!user) throw new ConfigError(`The user '${name}', named by the option 'user', does not exist.`);
+  if (user.uid === current) return undefined;
+  if (current !== 0) throw new ConfigError(`The option 'user' is '${name}', and only root can become another user.`);
+  return user;
+}
+
+async function become(user: User): Promise<void> {
   process.setgroups?.(await groupIdsOf(user));
   process.setgid?.(user.gid);
   process.setuid?.(user.uid);

@@ -9,17 +9,17 @@ import { type Command, type CommonFlag, printError } from './command.js';
 import { type CommandLine, type FlagTable, UsageError } from './flags.js';
 import { printDocs } from './output/docs.js';
 import { OUTPUT_FLAGS, outputOverrides, Printer } from './output/printer.js';
-import { runAsConfiguredUser } from './run-as.js';
+import { runAsConfiguredUser, runOnceAsUser } from './run-as.js';
 import { loadSettings } from './settings.js';
 
 const FLAGS = {
   local: { summary: 'Use local roots, and never contact a master.' },
   master: { value: 'ADDRESS', summary: 'The master to use.' },
   id: { value: 'ID', summary: "This minion's ID." },
-  'file-root': { value: 'DIR', summary: 'The folder of the base state tree.' },
-  'pillar-root': { value: 'DIR', summary: 'The folder of the base pillar tree.' },
+  'file-root': { value: 'DIR', summary: 'A folder of the base state tree. May be repeated.' },
+  'pillar-root': { value: 'DIR', summary: 'A folder of the base pillar tree. May be repeated.' },
   cachedir: { value: 'DIR', summary: 'The cache folder.' },
-  priv: { value: 'USER', summary: 'The user to run as.' },
+  priv: { value: 'USER', summary: "The user to run as. The minion's files keep their owner." },
   timeout: { short: 't', value: 'SECONDS', summary: 'How long to wait for the master to answer a sign-in.' },
   'retcode-passthrough': { summary: "Exit with the function's own status instead of 1." },
   'no-return-event': { summary: 'Do not send the result to the master.' },
@@ -52,8 +52,11 @@ async function saltCall(line: Line, signal: AbortSignal): Promise<number> {
   if (fun === undefined) throw new UsageError('Give a function, as in: salt-call test.ping');
   const overrides = { ...outputOverrides(line), ...minionOverrides(line) };
   const { opts, log, warnings } = await loadSettings(line, { role: 'minion', overrides, ownsLogFile: true });
-  await runAsConfiguredUser(opts);
+  await (line.has('priv') ? runOnceAsUser(opts) : runAsConfiguredUser(opts));
   for (const warning of warnings) log.warn(warning);
+  for (const flag of isMasterless(opts) ? [] : (['file-root', 'pillar-root'] as const)) {
+    if (line.has(flag)) printError(`--${flag} has no effect without --local: files and pillar come from the master.`);
+  }
   const printer = new Printer(opts, line);
   const arg = await wireArguments(words, line);
   const host = { opts: opts.with(dict({ __cli: 'salt-call' })), log, signal };
@@ -75,15 +78,15 @@ async function saltCall(line: Line, signal: AbortSignal): Promise<number> {
 }
 
 function minionOverrides(line: Line): Record<string, Value | undefined> {
-  const roots = (folder: string | undefined): Dict | undefined =>
-    folder ? dict({ base: [resolve(folder)] }) : undefined;
+  const roots = (folders: readonly string[]): Dict | undefined =>
+    folders.length > 0 ? dict({ base: folders.map((folder) => resolve(folder)) }) : undefined;
   return {
     file_client: line.has('local') ? 'local' : undefined,
     local: line.has('local') || undefined,
     master: line.text('master'),
     id: line.text('id'),
-    file_roots: roots(line.text('file-root')),
-    pillar_roots: roots(line.text('pillar-root')),
+    file_roots: roots(line.all('file-root')),
+    pillar_roots: roots(line.all('pillar-root')),
     cachedir: line.text('cachedir'),
     module_dirs: line
       .text('module-dirs')

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
@@ -51,4 +51,24 @@ test('a daemon becomes the configured user if root started it, and otherwise say
   const uid = Number(/^Uid:\s+(\d+)/m.exec(readFileSync(`/proc/${master.process?.pid}/status`, 'utf8'))?.[1]);
   expect(uid).not.toBe(0);
   expect(statSync(join(master.root, 'pki/master.pem')).uid).toBe(uid);
+});
+
+test("salt-call --priv does not give the minion's key or cache to that user", async () => {
+  const minion = Fleet.forTest().masterless('web1');
+  writeTree(minion.root, { 'pki/minion.pem': 'private', 'cache/extmods/site.js': '', log: '' });
+  await minion.run('salt-call', '--priv=nobody', 'test.ping');
+  for (const path of ['pki', 'pki/minion.pem', 'cache/extmods', 'log']) {
+    expect(statSync(join(minion.root, path)).uid).toBe(process.geteuid?.());
+  }
+});
+
+test('salt-call searches every --file-root, and fails if its output cannot be written', async () => {
+  const minion = Fleet.forTest().masterless('web1');
+  writeTree(minion.root, { 'one/a.txt': '', 'two/b.txt': '' });
+  const roots = ['one', 'two'].map((name) => `--file-root=${join(minion.root, name)}`);
+  expect(await minion.json('salt-call', ...roots, 'cp.list_master')).toEqual({ local: ['a.txt', 'b.txt'] });
+  const readOnly = openSync(join(minion.root, 'one/a.txt'), 'r');
+  onTestFinished(() => closeSync(readOnly));
+  const { done } = minion.launch('salt-call', ['test.ping'], { stdio: ['ignore', readOnly, 'pipe'] });
+  expectOneMessage(await done, 'could not write its output');
 });
