@@ -1,5 +1,6 @@
 // Builds every `src/**/<name>.main.ts` into a bundle, and `dist/lib/<name>.js`, which launches it.
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { appendFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -45,6 +46,9 @@ await Promise.all([
 ]);
 writeFileSync(join(outdir, 'package.json'), '{ "type": "commonjs" }\n');
 for (const { name } of programs) {
+  // The launcher ties saved code to this digest.
+  const bundle = join(outdir, `${name}.bundle.js`);
+  appendFileSync(bundle, `// ${createHash('sha256').update(readFileSync(bundle)).digest('hex')}`);
   writeFileSync(
     join(outdir, `${name}.js`),
     `require('./launcher.js').launch(\`\${__dirname}/${name}.bundle.js\`, require);\n`,

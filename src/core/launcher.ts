@@ -3,6 +3,8 @@ import { Script } from 'node:vm';
 
 /** A daemon may never exit cleanly, so it saves its code once it has had time to start. */
 const SAVE_AFTER_MS = 5000;
+/** The build ends each bundle with a digest of it, which is this long. */
+const DIGEST_LENGTH = 64;
 
 /**
  * Runs a built program from V8's compiled code where that has been saved, which halves a command's start-up.
@@ -10,22 +12,26 @@ const SAVE_AFTER_MS = 5000;
  */
 export function launch(bundle: string, require: NodeJS.Require): void {
   const saved = `${bundle}.${process.version}-${process.arch}.cache`;
-  const cachedData = attempt(() => readFileSync(saved));
-  const script = new Script(readFileSync(bundle, 'utf8'), { filename: bundle, cachedData });
+  const source = readFileSync(bundle, 'utf8');
+  // V8 compares only the source's length, and a daemon that stops after an upgrade saves the old release's code.
+  const digest = source.slice(-DIGEST_LENGTH);
+  const found = attempt(() => readFileSync(saved));
+  const cachedData = found?.toString('latin1', 0, DIGEST_LENGTH) === digest ? found.subarray(DIGEST_LENGTH) : undefined;
+  const script = new Script(source, { filename: bundle, cachedData });
   if (!cachedData) {
-    const save = (): void => saveCode(script, saved);
+    const save = (): void => saveCode(script, digest, saved);
     process.once('exit', save);
     setTimeout(save, SAVE_AFTER_MS).unref();
   }
   script.runInThisContext()(require, bundle);
 }
 
-function saveCode(script: Script, path: string): void {
+function saveCode(script: Script, digest: string, path: string): void {
   const partial = `${path}.${process.pid}.${Math.random()}`;
   attempt(() => {
     // Opened first, so that a user who may not write here does not pay for collecting the code.
     writeFileSync(partial, '', { flag: 'wx', mode: 0o644 });
-    writeFileSync(partial, script.createCachedData(), { flush: true });
+    writeFileSync(partial, Buffer.concat([Buffer.from(digest), script.createCachedData()]), { flush: true });
     renameSync(partial, path);
   });
   attempt(() => rmSync(partial, { force: true }));

@@ -1,0 +1,22 @@
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { bundlePath } from '../../src/core/bundle.js';
+import { tempFolder, writeTree } from '../support/folders.js';
+
+test("an earlier release's saved code is replaced and never run, even if the bundles are as long", () => {
+  const folder = tempFolder();
+  const main = `require(${JSON.stringify(bundlePath('launcher'))}).launch(__dirname + '/bundle.js', require)`;
+  const run = (release: string) => {
+    writeTree(folder, { 'main.cjs': main, 'bundle.js': `(() => console.log(${release}))\n// ${release.repeat(64)}` });
+    return execFileSync(process.execPath, [join(folder, 'main.cjs')], { encoding: 'utf8' }).trim();
+  };
+  expect(['1', '2', '2'].map(run)).toEqual(['1', '2', '2']);
+  const saved = readdirSync(folder).filter((name) => name.endsWith('.cache'));
+  expect(saved.map((name) => readFileSync(join(folder, name), 'latin1').slice(0, 4))).toEqual(['2222']);
+});
+
+test('a built bundle ends with its digest', () => {
+  expect(readFileSync(bundlePath('salt.bundle'), 'utf8').slice(-67)).toMatch(/^\/\/ [0-9a-f]{64}$/);
+});
