@@ -71,3 +71,17 @@ test('a peer reads only the results of jobs that it started', async () => {
   expect(await ask('db1', 'pub_ret', { jid: (await start({ detach: true })).jid })).toEqual({});
   expect(await ask('db1', 'minion_pub', { tgt: '*', fun: 'test.ping,cmd.run', arg: ['', 'id'] })).toEqual({});
 });
+
+test("a peer cannot guess another minion's pillar piece by piece", async () => {
+  const { service } = await openBench(['web1', 'db1'], { peer: { '.*': ['test.ping'] } });
+  await service.store.minions.saveData('db1', { pillar: toDict({ password: 'hunter2' }) });
+  await service.store.minions.saveData('web1', { pillar: toDict({}) });
+  const { minion_pub: publish } = peerRoutes(service, new Refusals(silentLogger));
+  const reached = async (tgt: string, type: string) =>
+    toPlain(await publish({ id: 'web1' }, toDict({ tgt, tgt_type: type, fun: 'test.ping' }))).minions;
+  expect(await reached('password:hunter2', 'pillar')).toEqual(['db1']);
+  expect(await reached('db* and I@password:hunter2', 'compound')).toEqual(['db1']);
+  expect(await reached('password:h*', 'pillar')).toBeUndefined();
+  expect(await reached('password:^h', 'pillar_pcre')).toBeUndefined();
+  expect(await reached('J@password:^h or I@password:h*', 'compound')).toBeUndefined();
+});

@@ -151,6 +151,16 @@ describe('the mine', () => {
     expect(await get(db, '*', ['ip'])).toEqual({ ip: { db1: '10.0.0.2' } });
   });
 
+  test('has a quota for each minion, past which its entries stay as they were', async () => {
+    const entries = (prefix) => Object.fromEntries(Array.from({ length: 600 }, (_, at) => [prefix + at, at]));
+    expect(await web.request('_mine', { data: entries('a') })).toBe(true);
+    expect(await web.request('_mine', { data: entries('b') })).toBe('');
+    expect(await web.request('_mine', { data: { a1: 'x'.repeat(16 << 20) } })).toBe('');
+    expect(await get(db, '*', 'a1,b1')).toEqual({ a1: { web1: 1 } });
+    expect(await web.request('_mine', { data: entries('b'), clear: true })).toBe(true);
+    await web.request('_mine_flush');
+  });
+
   test('allow_tgt hides an entry from all who are not known to match', async () => {
     const data = { forWeb: shared(1, 'role:web', 'grain'), forNobody: shared(2, 'none*'), bad: shared(3, '(', 'pcre') };
     await db.request('_mine', { data });

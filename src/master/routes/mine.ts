@@ -1,13 +1,16 @@
 import type { Opts } from '../../config/opts.js';
 import { messageOf, RefusedError } from '../../core/errors.js';
+import { Turns } from '../../core/turns.js';
 import type { Target } from '../../plugin/fleet.js';
 import { p } from '../../plugin/params.js';
+import { pack } from '../../protocol/codec.js';
 import type { MineStore } from '../../store/store.js';
 import { TargetError } from '../../target/matcher.js';
 import { compileRegex } from '../../value/regex.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, sequenceOf, truthy, type Value } from '../../value/value.js';
 import type { Refusals } from '../refusals.js';
+import { withExactPillar } from './exact-pillar.js';
 import { type MinionRoutes, minionRoute } from './route.js';
 
 /** The accepted minions that are known to match. */
@@ -17,18 +20,15 @@ type Match = (target: Target) => Promise<readonly string[]>;
 const ACL_MARK = '__saltmine_acl__';
 const ACL_DATA = '__data__';
 const MOST_FUNCTIONS = 256;
-
-/** With patterns, a minion could spell out a secret in another's pillar one character at a time. */
-const EXACT_TYPES: ReadonlyMap<string, string> = new Map([
-  ['pillar', 'pillar_exact'],
-  ['pillar_pcre', 'pillar_exact'],
-  ['compound', 'compound_pillar_exact'],
-]);
+/** For one minion. The store's size cap covers only jobs, and a query holds every minion's entry in memory. */
+const MOST_ENTRIES = 1000;
+const MOST_MIB = 16;
 
 /** The mine: data that each minion writes under its own ID, for the others to read. */
 export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: Refusals): MinionRoutes {
   const kept = opts.bool('minion_data_cache') || opts.bool('enforce_mine_cache');
   const permitted = mineGetRules(opts);
+  const turns = new Turns();
   const update = { data: p.dict('Entries by function'), clear: p.bool('Drop the other entries').default(false) };
   const query = {
     tgt: p.any('Whose entries'),
@@ -37,7 +37,7 @@ export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: 
   };
   return {
     _mine: minionRoute(update, async (who, { data, clear }) => {
-      if (kept) await mine.update(who.id, data, { replace: clear });
+      if (kept) await turns.take(who.id, () => updateWithinQuota(mine, who.id, data, clear));
       return true;
     }),
     _mine_delete: minionRoute({ fun: p.str('The function') }, (who, { fun }) =>
@@ -58,6 +58,14 @@ export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: 
       return found;
     }),
   };
+}
+
+async function updateWithinQuota(mine: MineStore, id: string, entries: Dict, replace: boolean): Promise<void> {
+  const all = replace ? entries : (await mine.byMinion(id)).update(entries);
+  if (all.size > MOST_ENTRIES || pack(all).length > MOST_MIB * 2 ** 20) {
+    throw new RefusedError(`a minion's mine may hold ${MOST_ENTRIES} entries and ${MOST_MIB} MiB`);
+  }
+  await mine.update(id, entries, { replace });
 }
 
 /** An entry's data, or undefined if its minion shares it only with some others. */
@@ -108,7 +116,7 @@ class MineReader {
   }
 
   async #resolve(target: Target): Promise<ReadonlySet<string>> {
-    return new Set(await this.match({ ...target, type: EXACT_TYPES.get(target.type) ?? target.type }));
+    return new Set(await this.match(withExactPillar(target) ?? target));
   }
 
   #nobody(error: unknown, expected: boolean): ReadonlySet<string> {

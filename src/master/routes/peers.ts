@@ -8,6 +8,7 @@ import { Dict, dict, type Value } from '../../value/value.js';
 import type { Caller } from '../jobs/authorise.js';
 import type { JobService } from '../jobs/service.js';
 import type { Refusals } from '../refusals.js';
+import { withExactPillar } from './exact-pillar.js';
 import { type MinionPrincipal, type MinionRoute, type MinionRoutes, minionRoute } from './route.js';
 
 /** The longest that one request may hold a worker while it waits for other minions. */
@@ -42,10 +43,15 @@ function jobOf({ fun, arg, tgt, tgt_type, ret, tmo }: Args<typeof PUBLISH_FIELDS
 
 /** What minions may ask of each other and of the master's runners, under `peer` and `peer_run`. */
 export function peerRoutes(
-  { publisher, runs, store }: Pick<JobService, 'publisher' | 'runs' | 'store'>,
+  jobs: Pick<JobService, 'publisher' | 'runs' | 'store' | 'match'>,
   refusals: Refusals,
 ): MinionRoutes {
-  async function publish(who: MinionPrincipal, request: JobRequest): Promise<JobEvent[]> {
+  const { publisher, runs, store } = jobs;
+
+  async function publish(who: MinionPrincipal, given: JobRequest): Promise<JobEvent[]> {
+    // Minions would match such a target by pattern, so they get the master's own answer as a list.
+    const exact = withExactPillar(given.target);
+    const request = exact ? { ...given, target: { expression: await jobs.match(exact), type: 'list' } } : given;
     const patience = AbortSignal.timeout(LONGEST_WAIT_SECONDS * 1000);
     const events: JobEvent[] = [];
     try {

@@ -29,7 +29,12 @@ export function mineOf(ctx: Context): Mine {
 function masterMine(master: MasterLink, signal: AbortSignal): Mine {
   return {
     get: (tgt, tgt_type, fun) => master.request('_mine_get', dict({ tgt, fun, tgt_type }), signal),
-    store: (data, clear) => master.request('_mine', dict({ data, clear }), signal),
+    store: async (data, clear) => {
+      if ((await master.request('_mine', dict({ data, clear }), signal)) !== '') return;
+      throw new CommandError(
+        "The master refused the entries, as it does when a minion's mine is too large. See its log.",
+      );
+    },
     delete: (fun) => master.request('_mine_delete', dict({ fun }), signal),
     flush: () => master.request('_mine_flush', dict(), signal),
   };
