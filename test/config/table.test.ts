@@ -12,7 +12,12 @@ test('every option that is declared as implemented is read somewhere', () => {
     .filter((path) => path.endsWith('.ts') && !path.startsWith('config/options/'))
     .map((path) => read(`src/${path}`))
     .join('\n');
-  expect([...OPTIONS.keys()].filter((name) => !source.includes(`'${name}'`))).toEqual([]);
+  // A git remote reads each setting by its short name, and falls back on the option with its role's prefix.
+  const isRead = (name) =>
+    source.includes(`'${name}'`) ||
+    (/^(gitfs|git_pillar)_/.test(name) &&
+      new RegExp(`(settings|remote)\\.\\w+\\('${name.replace(/^(gitfs|git_pillar)_/, '')}'\\)`).test(source));
+  expect([...OPTIONS.keys()].filter((name) => !isRead(name))).toEqual([]);
 });
 
 test('no option is both implemented and missing', () => {

@@ -15,11 +15,12 @@ import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { dumpJson, parseJson } from '../../src/value/json.js';
 import { traverse } from '../../src/value/lookup.js';
-import type { Value } from '../../src/value/value.js';
+import type { Dict, Value } from '../../src/value/value.js';
 import { Fleet, type Node } from './fleet.js';
-import { removeFolder } from './folders.js';
+import { removeFolder, writeTree } from './folders.js';
 import { type Comparison, comparable, JID, withStandIns } from './recorded-output.js';
 import { saltCallHere } from './salt-call-here.js';
+import { toDict } from './values.js';
 
 interface Entry {
   text?: string;
@@ -35,7 +36,6 @@ interface Case {
   states?: Entries;
   pillar?: Entries;
   files?: Entries;
-  config?: object;
   steps: (Comparison & { run: string[]; on?: string; files?: Entries })[];
   tree: Entries;
   pushed?: Entries;
@@ -68,7 +68,7 @@ export function replayRecordedCases(mode: 'local' | 'fleet') {
       });
       for (const [at, recorded] of suite.cases.entries()) {
         test(recorded.name, () =>
-          (shared ?? localStage(recorded)).play(
+          (shared ?? localStage(traverse(exact, `cases:${at}:config`))).play(
             recorded,
             (step) => traverse(exact, `cases:${at}:steps:${step}:expect`) ?? null,
           ),
@@ -78,10 +78,15 @@ export function replayRecordedCases(mode: 'local' | 'fleet') {
   }
 }
 
-function localStage({ config = {} }: Case) {
+/** The config stays a Value until it is written, as JavaScript would turn `1.0` into `1`. */
+function localStage(config: Value | undefined) {
   const fleet = Fleet.forTest();
-  const placed = JSON.parse(JSON.stringify(config).replaceAll('@ROOT@', fleet.dir));
-  return new Stage(fleet, fleet.masterless('web1', { grains: GRAINS.web1, ...placed }));
+  const node = fleet.masterless('web1', { grains: GRAINS.web1 });
+  const whole = toDict(node.config).update((config as Dict | undefined) ?? []);
+  writeTree(node.configDir, {
+    minion: dumpJson(whole, { indent: 1, ensureAscii: false }).replaceAll('@ROOT@', fleet.dir),
+  });
+  return new Stage(fleet, node);
 }
 
 async function fleetStage(config = {}, pillar = {}) {

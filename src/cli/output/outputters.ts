@@ -53,6 +53,7 @@ async function yaml(data: Value, { opts }: OutputRequest): Promise<string> {
     ...layout,
     flowStyle: typeof indent === 'number' && indent < 0,
     allowUnicode: true,
+    sortKeys: true,
   }).trimEnd();
 }
 

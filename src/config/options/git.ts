@@ -54,7 +54,6 @@ const SHARED = {
   password: both(text, '', 'The password or token for HTTPS remotes.'),
   insecure_auth: both(flag, false, 'Allow the password to be sent over plain HTTP.'),
   privkey: both(text, '', 'The private key for SSH remotes.'),
-  pubkey: both(text, '', 'Accepted but not needed, as SSH derives it from the private key.'),
   passphrase: both(text, '', 'The passphrase of the private key.'),
 } satisfies OptionTable;
 

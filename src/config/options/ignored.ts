@@ -13,6 +13,11 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
     unlisted: ['git_pillar_provider', 'gitfs_provider'],
   },
   {
+    reason: 'SSH derives the public key from the private one.',
+    implied: true,
+    both: { git_pillar_pubkey: '', gitfs_pubkey: '' },
+  },
+  {
     reason: 'Git remotes are always checked, locked and fetched with their whole history.',
     both: {
       git_pillar_depth: 1,
