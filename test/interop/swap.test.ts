@@ -10,6 +10,10 @@ test('a master and a minion are swapped one at a time, and swapped back, in the 
   const master = await (await fleet.master({ worker_threads: 3 }, salt)).start();
   const minion = await fleet.minion(master, 'web1', {}, salt).start();
   await master.untilAnswering('web1');
+  minion.tools = OUR_TOOLS;
+  const { local } = await minion.json('salt-call', 'state.apply', 'site', 'test=True');
+  expect(Object.values(local)).toMatchObject([{ name: 'echo hello', result: null }]);
+  await master.untilAnswering('web1');
   master.configure({ auto_accept: false });
   for (const [node, tools] of [
     [master, OUR_TOOLS],
