@@ -7,6 +7,8 @@ import { Dict, dict, type Value } from '../value/value.js';
 import { encodeEvent, eventSocketPaths, QUESTION_TAG } from './framing.js';
 
 const PATIENCE_MS = 240_000;
+/** For a question that only informs. Salt's own minion listens on the same socket, and never answers. */
+const NOTICE_PATIENCE_MS = 1000;
 const NO_DAEMON = ['ENOENT', 'ECONNREFUSED', 'EACCES', 'ENOTDIR', 'EINVAL'];
 
 /** What the running minion can be asked, over its event socket. */
@@ -26,7 +28,8 @@ export async function askDaemon(
 ): Promise<Value | undefined> {
   const socket = connect(eventSocketPaths(opts.str('sock_dir'), opts.str('id')).pull);
   const decoder = new StreamDecoder({ maxBytes: Number.POSITIVE_INFINITY });
-  socket.setTimeout(PATIENCE_MS, () => socket.destroy(new CommandError('salt-minion does not answer.')));
+  const patienceMs = question === 'statesRan' ? NOTICE_PATIENCE_MS : PATIENCE_MS;
+  socket.setTimeout(patienceMs, () => socket.destroy(new CommandError('salt-minion does not answer.')));
   socket.write(encodeEvent({ tag: QUESTION_TAG, data: dict({ question, body }) }));
   try {
     for await (const chunk of socket) {
