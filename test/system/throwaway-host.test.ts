@@ -6,6 +6,10 @@ test('the system folders are overlays', () => {
   for (const folder of ['/etc', '/usr', '/var', '/home']) expect(sh(`stat -f -c %T ${folder}`)).toBe('overlayfs');
 });
 
+test('the rest of the root folder cannot be written', () => {
+  expect(() => accessSync('/', constants.W_OK)).toThrow(/EROFS/);
+});
+
 test("only a namespace's own kernel settings can be written", () => {
   expect(() => accessSync('/proc/sys/vm/swappiness', constants.W_OK)).toThrow(/EROFS|EACCES/);
   expect(() => accessSync('/proc/sys/net/ipv4/ip_forward', constants.W_OK)).not.toThrow();
