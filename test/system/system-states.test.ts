@@ -91,6 +91,19 @@ describe('ssh', () => {
   });
 });
 
+test('git empties no folder through a link that a user planted', async () => {
+  const { apply } = await stateRunner();
+  sh(`useradd -m st-force; mkdir -p /srv/st-victim/app; touch /srv/st-victim/app/kept
+    su st-force -c 'cd; git init -q origin; ln -s /srv/st-victim/app app; ln -s /srv/st-victim apps'`);
+  const clone = { name: '/home/st-force/origin', user: 'st-force', force_clone: true };
+  for (const target of ['/home/st-force/app', '/home/st-force/apps/app']) {
+    expect((await apply('git.latest', { ...clone, target })).comment).toContain('link that another user controls');
+  }
+  expect((await apply('git.present', { name: '/home/st-force/apps/app', force: true })).result).toBe(false);
+  expect((await apply('git.present', { name: '/home/st-force/app', user: 'st-force', force: true })).result).toBe(true);
+  expect(sh('ls /srv/st-victim/app; stat -c %F /home/st-force/app')).toBe('kept\ndirectory');
+});
+
 test('git gives a password to the server and stores it nowhere', async () => {
   const { converge } = await stateRunner();
   sh(`git init -q /srv/st-http; cd /srv/st-http

@@ -1,10 +1,12 @@
+import { resolve } from 'node:path';
 import { p } from '../../plugin/params.js';
 import { defineState, impossible, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { equal } from '../../value/compare.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { fileParam } from '../system/files/arguments.js';
-import { isDirectory, namesIn } from '../system/files/inspect.js';
+import { isDirectory, isLink, namesIn } from '../system/files/inspect.js';
+import { removeTree } from '../system/files/trees.js';
 import { GitConfig, gitConfigParams, wantedValues } from '../system/git/config.js';
 import { Git, gitParams, shownUrl } from '../system/git/repository.js';
 import { flag, option, safe } from '../system/tool.js';
@@ -80,7 +82,8 @@ const present = defineState({
       const git = await Git.in(ctx, '/', a);
       // Nothing is deleted unless git can run.
       await git.run('--version');
-      emptyFolder(name);
+      // As in Salt, a link gives way, and what it leads to stays.
+      if (isOccupied) (isLink(resolve(name)) ? removeTree : emptyFolder)(name);
       // YAML has made the mode 0660 the number 660.
       const shared = typeof a.shared === 'number' ? `0${a.shared}` : str(a.shared).toLowerCase();
       const options = [...option('--template', a.template), ...option('--separate-git-dir', a.separate_git_dir)];

@@ -50,8 +50,8 @@ function planClone(git: Git, a: Latest, goal: Goal | undefined): Plan {
     Progress.of(async (progress) => {
       const { notes, changes } = progress;
       if (isOccupied) {
-        changes.set('forced clone', true);
         emptyFolder(target);
+        changes.set('forced clone', true);
       }
       await cloneInto(git, options);
       changes.set('new', `${url} => ${target}`);

@@ -1,10 +1,11 @@
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { CommandError, isExplained } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { failed, type Plan, pending, type Report } from '../../../plugin/state.js';
 import { Dict } from '../../../value/value.js';
 import { findUser } from '../../system/accounts.js';
 import { namesIn, statOf } from '../../system/files/inspect.js';
+import { trustedPath } from '../../system/files/paths.js';
 import { removeTree } from '../../system/files/trees.js';
 import type { Git } from '../../system/git/repository.js';
 import { which } from '../../system/which.js';
@@ -55,7 +56,9 @@ export function isRepository(folder: string, bare: boolean): boolean {
   return statOf(join(folder, bare ? 'refs' : '.git')) !== undefined;
 }
 
-export function emptyFolder(folder: string): void {
+/** Root does the deleting even when git runs as a user, who could have put a link to any folder here. */
+export function emptyFolder(path: string): void {
+  const folder = trustedPath(resolve(path));
   for (const name of namesIn(folder)) removeTree(join(folder, name));
 }
 

@@ -1,7 +1,7 @@
 import { readlinkSync, realpathSync } from 'node:fs';
 import { posix } from 'node:path';
 import { CommandError, errorCode } from '../../../core/errors.js';
-import { isLink } from './inspect.js';
+import { isLink, lstatOf } from './inspect.js';
 
 const MOST_LINKS = 40;
 
@@ -46,6 +46,20 @@ export function followLinks(path: string, linksLeft: number = MOST_LINKS): strin
   const parent = followLinks(posix.dirname(path), linksLeft);
   if (!isLink(path)) return posix.join(parent, posix.basename(path));
   return followLinks(joinParts([parent, readlinkSync(path)]), linksLeft - 1);
+}
+
+/** The path with its links resolved. Root follows only those that no other user could have put there. */
+export function trustedPath(path: string, linksLeft: number = MOST_LINKS): string {
+  if (process.geteuid?.() !== 0) return followLinks(path);
+  if (path === '/') return path;
+  const folder = trustedPath(posix.dirname(path), linksLeft);
+  const here = posix.resolve(folder, posix.basename(path));
+  const link = lstatOf(here);
+  if (!link?.isSymbolicLink()) return here;
+  if (link.uid !== 0 || lstatOf(folder)?.uid !== 0 || linksLeft === 0) {
+    throw new CommandError(`${here} is a symbolic link that another user controls, so it is not followed`);
+  }
+  return trustedPath(posix.resolve(folder, readlinkSync(here)), linksLeft - 1);
 }
 
 export function requireAbsolute(path: string): void {

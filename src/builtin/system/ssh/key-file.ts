@@ -1,14 +1,4 @@
-import {
-  closeSync,
-  constants,
-  fchownSync,
-  fstatSync,
-  mkdirSync,
-  openSync,
-  readFileSync,
-  readlinkSync,
-  type Stats,
-} from 'node:fs';
+import { closeSync, constants, fchownSync, fstatSync, mkdirSync, openSync, readFileSync, type Stats } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { writeAtomic } from '../../../core/atomic-write.js';
 import { isWithin } from '../../../core/confine.js';
@@ -17,10 +7,9 @@ import type { User } from '../accounts.js';
 import { utf8 } from '../files/encodings.js';
 import { isDirectory, lstatOf, permissionBits } from '../files/inspect.js';
 import { bareLines, joinLines } from '../files/lines.js';
-import { followLinks } from '../files/paths.js';
+import { trustedPath } from '../files/paths.js';
 
 const LARGEST_MIB = 64;
-const MOST_LINKS = 40;
 
 const FOLDER = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
 /** Without O_NONBLOCK, opening a named pipe would wait for ever. */
@@ -29,20 +18,6 @@ const FILE = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 /** A name in a folder that is open, which nobody can swap for another. This stands in for `openat`. */
 function inside(folder: number, name: string): string {
   return `/proc/self/fd/${folder}/${name}`;
-}
-
-/** The path with its links resolved. Root follows only those that no other user could have put there. */
-function trustedPath(path: string, linksLeft = MOST_LINKS): string {
-  if (process.geteuid?.() !== 0) return followLinks(path);
-  if (path === '/') return path;
-  const folder = trustedPath(dirname(path), linksLeft);
-  const here = resolve(folder, basename(path));
-  const link = lstatOf(here);
-  if (!link?.isSymbolicLink()) return here;
-  if (link.uid !== 0 || lstatOf(folder)?.uid !== 0 || linksLeft === 0) {
-    throw new CommandError(`${here} is a symbolic link that another user controls, so it is not followed`);
-  }
-  return trustedPath(resolve(folder, readlinkSync(here)), linksLeft - 1);
 }
 
 /** One of OpenSSH's lists of keys. It may be in a folder where its user can replace anything at any moment. */
