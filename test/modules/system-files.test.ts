@@ -7,6 +7,7 @@ import { Crontab } from '../../src/builtin/system/cron/table.js';
 import { HostFiles } from '../../src/builtin/system/host-files.js';
 import { activeSwaps } from '../../src/builtin/system/mounts/active.js';
 import { isMet, parseRequirement } from '../../src/builtin/system/python/requirement.js';
+import { which } from '../../src/builtin/system/which.js';
 import { stateRunner } from '../support/state-runner.js';
 import { toPlain } from '../support/values.js';
 
@@ -72,6 +73,22 @@ describe('lines that are not managed stay as they are', () => {
     ]);
     expect(table.setJob({ ...job, schedule: ['@daily'] })).toBe('updated');
     expect(table.jobs.map(({ schedule }) => schedule)).toEqual([['@daily']]);
+  });
+});
+
+test('a known host is reported by name, though it is stored as a hash', async () => {
+  const { converge, path, read } = await withFile('');
+  const { changes } = await converge('ssh_known_hosts.present', { name: 'db', key: KEY, enc: 'ed25519', config: path });
+  expect(changes).toEqual({ old: null, new: [{ hostname: 'db', enc: 'ssh-ed25519', key: KEY }] });
+  expect(read()).toMatch(/^\|1\|/);
+});
+
+test.skipIf(which('crontab'))('without crontab, only a dry run takes a job to be absent', async () => {
+  const { apply } = await withFile('');
+  expect((await apply('cron.absent', { name: 'job' }, true)).result).toBe(true);
+  expect(await apply('cron.absent', { name: 'job' })).toMatchObject({
+    result: false,
+    comment: "Command 'crontab' cannot be found",
   });
 });
 

@@ -1,7 +1,7 @@
 import { decodeSource } from '../../core/text.js';
 import type { Context } from '../../plugin/context.js';
 import { Param, p } from '../../plugin/params.js';
-import { defineState, type Plan, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
+import { defineState, failed, type Plan, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { dict } from '../../value/value.js';
 import { findUser } from '../system/accounts.js';
 import { cronParams, readCrontab, scheduleOf, writeCrontab } from '../system/cron/spool.js';
@@ -20,7 +20,7 @@ const identifier = new Param(`${cronParams.identifier.doc}; by default the comma
   value === false ? undefined : cronParams.identifier.coerce(value),
 ).default(false);
 
-/** An earlier state may yet add the user or install cron, so the lack of either is an error only on writing. */
+/** An earlier state may yet add the user or install cron, so the lack of either is an error only in a real run. */
 async function presentText(ctx: Context, owner: string): Promise<string> {
   return which('crontab') && (await findUser(owner)) ? readCrontab(ctx, owner) : '';
 }
@@ -36,7 +36,11 @@ async function planEdit(
   const edit = change(table, name);
   const subject = `${kind} ${name}`;
   if (edit === 'present') return settled(`${subject} already present`);
-  if (edit === 'absent') return settled(`${subject} already absent`, `${subject} is absent`);
+  if (edit === 'absent') {
+    const plan = settled(`${subject} already absent`, `${subject} is absent`);
+    // Crontabs outlast cron's package, so without the program nothing is known.
+    return which('crontab') ? plan : { ...plan, apply: () => failed("Command 'crontab' cannot be found") };
+  }
   const done = { new: `added to ${a.user}'s crontab`, updated: 'updated', removed: `removed from ${a.user}'s crontab` };
   return pending(`${subject} is set to be ${edit === 'new' ? 'added' : edit}`, dict(), async () => {
     await writeCrontab(ctx, a.user, table.text);

@@ -45,12 +45,12 @@ export function describeHostKeys(keys: readonly HostKey[], hashType: string | nu
   return keys.map(({ hostname, key, enc }) => dict({ hostname, key, enc, fingerprint: fingerprintOf(key, hashType) }));
 }
 
-/** What setting a host changed. As in Salt, a key that the caller gave has no fingerprint. */
+/** What setting a host changed. As in Salt, a key that the caller gave has no fingerprint, and its name no hash. */
 export function describeChange(a: WantedHost, old: readonly HostKey[], written: readonly HostKey[]): Dict {
   const hash = a.fingerprint_hash_type;
   return dict({
     old: describeHostKeys(old, hash),
-    new: a.key ? written.map((key) => dict({ ...key })) : describeHostKeys(written, hash),
+    new: a.key ? written.map((key) => dict({ ...key, hostname: nameOf(a) })) : describeHostKeys(written, hash),
   });
 }
 
