@@ -1,4 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isExplained, messageOf, SaltError } from '../core/errors.js';
+import { LONGEST_TIMER_MS, onAbort, runTogether } from '../core/lifecycle.js';
 import { LinkError } from '../protocol/transport.js';
 import type { Host } from '../runtime/local.js';
 import { Backoff } from './link/backoff.js';
@@ -10,6 +12,7 @@ const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 3000;
 /** A link that lasted this long was a good one, so the pauses start from the shortest again. */
 const STEADY_MS = 2000;
+const FAILBACK_MS = 60_000;
 
 /**
  * Keeps one of the sessions serving, moving on to the next whenever it is lost or refused.
@@ -26,10 +29,17 @@ export async function stayConnected(host: Host, sessions: readonly Session[]): P
   for (;;) {
     let pause = refused;
     for (const candidate of candidates) {
-      const { cause, servedMs } = await candidate.serve(() => {
+      const [first] = candidates;
+      const preferred = first !== candidate && opts.bool('master_failback') ? first?.session : undefined;
+      const { cause, servedMs } = await candidate.serve(preferred, () => {
         for (const other of sessions) if (other !== candidate.session) other.forgetIntroduction();
       });
       if (signal.aborted) return;
+      if (cause instanceof Failback) {
+        pause = unreachable;
+        unreachable.reset();
+        break;
+      }
       if (servedMs > STEADY_MS) for (const backoff of [unreachable, refused]) backoff.reset();
       if (cause instanceof LinkError) pause = unreachable;
       if (!(cause instanceof SignInError) || cause.refusal !== 'rejected' || opts.bool('rejected_retry')) continue;
@@ -37,6 +47,28 @@ export async function stayConnected(host: Host, sessions: readonly Session[]): P
       if (candidates.size === 0) throw new SaltError(cause.message, { cause });
     }
     await pause.wait(signal);
+  }
+}
+
+/** A master is left because the first one in the list is back. */
+class Failback extends SaltError {
+  override name = 'Failback';
+}
+
+/** Throws a Failback once that master accepts a sign-in. */
+async function watchForReturn({ opts }: Host, { channel }: Session, signal: AbortSignal): Promise<void> {
+  const intervalMs = Math.min(opts.number('master_failback_interval') * 1000 || FAILBACK_MS, LONGEST_TIMER_MS);
+  for (;;) {
+    await sleep(intervalMs, undefined, { signal });
+    // A sign-in that hangs must not delay the move to another master when this one is lost.
+    const accepted = await new Promise((resolve) => {
+      const release = onAbort(signal, () => resolve(false));
+      channel
+        .signIn()
+        .then(resolve, () => resolve(false))
+        .finally(release);
+    });
+    if (accepted) throw new Failback(`The master at ${channel.master.name} is back, so this minion returns to it.`);
   }
 }
 
@@ -49,21 +81,25 @@ class Candidate {
     readonly session: Session,
   ) {}
 
-  async serve(onServing: () => void): Promise<{ cause: unknown; servedMs: number }> {
+  /** Serves until this master is lost, or `preferred` is back. */
+  async serve(preferred: Session | undefined, onServing: () => void): Promise<{ cause: unknown; servedMs: number }> {
     const { log, signal } = this.host;
     let since: number | undefined;
-    const cause = await this.session
-      .serve(signal, () => {
-        since = performance.now();
-        const connected = `Connected to the master at ${this.session.channel.master.name}.`;
-        // Whoever was shown the failure is also shown its end.
-        if (this.#lastComplaint === undefined) log.info(connected);
-        else log.warn(connected);
-        this.#lastComplaint = undefined;
-        onServing();
-      })
-      .catch((error: unknown) => error);
-    if (!signal.aborted) this.#complain(cause, since !== undefined);
+    const began = (): void => {
+      since = performance.now();
+      const connected = `Connected to the master at ${this.session.channel.master.name}.`;
+      // Whoever was shown the failure is also shown its end.
+      if (this.#lastComplaint === undefined) log.info(connected);
+      else log.warn(connected);
+      this.#lastComplaint = undefined;
+      onServing();
+    };
+    const cause = await runTogether(signal, [
+      (linked) => this.session.serve(linked, began),
+      async (linked) => preferred && watchForReturn(this.host, preferred, linked),
+    ]).catch((error: unknown) => error);
+    if (cause instanceof Failback) log.warn(cause.message);
+    else if (!signal.aborted) this.#complain(cause, since !== undefined);
     return { cause, servedMs: since === undefined ? 0 : performance.now() - since };
   }
 

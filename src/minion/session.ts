@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { combinedSetting } from '../builtin/system/settings.js';
 import { BoundedQueue } from '../core/bounded-queue.js';
-import { SaltError } from '../core/errors.js';
+import { RefusedError, SaltError } from '../core/errors.js';
 import { onAbort, runTogether } from '../core/lifecycle.js';
 import { CodecError } from '../protocol/codec.js';
 import {
@@ -9,12 +9,14 @@ import {
   EXTENSIONS_FIELD,
   EXTENSIONS_VERSION,
   KEPT_FIELD,
+  OWN_JOB_FIELD,
   readAcknowledgement,
 } from '../protocol/extensions.js';
 import type { Host } from '../runtime/local.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, sequenceOf, truthy, type Value } from '../value/value.js';
 import type { Dispatcher, JobSource } from './jobs/dispatcher.js';
+import { unsendable } from './jobs/job.js';
 import type { Outbox } from './jobs/outbox.js';
 import type { Channel } from './link/channel.js';
 import { PublishReader } from './link/publish-reader.js';
@@ -65,7 +67,10 @@ export class Session implements JobSource {
   async serve(signal: AbortSignal, onServing: () => void): Promise<void> {
     const { host, presenceTopic } = this.setup;
     const envelopes = new BoundedQueue<Value>(MAX_WAITING_PUBLISHES);
+    let serving = false;
     const onPublish = (envelope: Value): void => {
+      // The first pillar can outlast a job's timeout. Our master hands over, on the first pull, what is still wanted.
+      if (!serving && this.channel.extended) return;
       if (!envelopes.offer(envelope)) host.log.warn('Dropped a publish, because too many are waiting to be read.');
     };
     try {
@@ -78,7 +83,11 @@ export class Session implements JobSource {
           linked.throwIfAborted();
           throw reason;
         },
-        (linked) => this.#work(envelopes, linked, onServing),
+        (linked) =>
+          this.#work(envelopes, linked, () => {
+            serving = true;
+            onServing();
+          }),
       ]);
     } catch (error) {
       this.channel.disconnect();
@@ -178,8 +187,20 @@ export class Session implements JobSource {
   }
 
   async #sendResult(result: Dict): Promise<Acknowledgement> {
+    try {
+      return await this.#sendReturn(result);
+    } catch (error) {
+      // Sending it again could never succeed.
+      if (!(error instanceof RefusedError)) throw error;
+      return this.#sendReturn(unsendable(result, error.message));
+    }
+  }
+
+  async #sendReturn(result: Dict): Promise<Acknowledgement> {
     const { channel } = this;
-    const fields = channel.extended ? new Dict(result).set(EXTENSIONS_FIELD, EXTENSIONS_VERSION) : result;
+    const fields = new Dict(result);
+    if (channel.extended) fields.set(EXTENSIONS_FIELD, EXTENSIONS_VERSION);
+    else fields.delete(OWN_JOB_FIELD);
     const reply = await channel.attempt('_return', fields);
     if (!channel.extended) {
       // Salt's master has no acknowledgement, but answers with empty text when its handler fails.

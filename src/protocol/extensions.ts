@@ -58,6 +58,15 @@ export interface PullReply {
 /** True in the load of a job that the master keeps for offline minions. Stock minions run it as it arrives. */
 export const KEPT_FIELD = 'saltpan_kept';
 
+/** In our master's acceptance: the bytes of the largest message that it takes. It would hang up on a larger one. */
+export const MESSAGE_LIMIT_FIELD = 'saltpan_max_message';
+
+/**
+ * The minion's own ID for a job that it started by itself, in that job's load and in its `_return`, whose `jid` is `req`.
+ * By it the master knows a result that is sent again.
+ */
+export const OWN_JOB_FIELD = 'saltpan_own';
+
 /** True in the load of a job whose operator is following it. */
 export const LIVE_FIELD = 'saltpan_live';
 

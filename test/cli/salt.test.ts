@@ -92,3 +92,9 @@ test("a flag of Salt's that we lack is named", async () => {
   const { status, stderr } = await master.run('salt', '--return=mysql', '*', 'test.ping');
   expect([status, stderr]).toEqual([2, expect.stringContaining('--return is not supported')]);
 });
+
+test('--async --deliver-within fails unless the job is kept for every minion named', async () => {
+  const keep = (ids: string) => master.run('salt', '--async', '--deliver-within=1m', '-L', ids, 'test.ping');
+  expect(await keep('web1')).toMatchObject({ status: 0, stderr: '' });
+  expect(await keep('web1,web9')).toMatchObject({ status: 1, stderr: expect.stringContaining('salt-key -f web9') });
+});

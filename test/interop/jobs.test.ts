@@ -71,7 +71,8 @@ describe.each([
   test(link.transport === 'tcp' ? 'kept jobs run once, in order' : 'it cannot be waited for', async () => {
     const keep = (word: string) =>
       master.run('salt', '--async', '--deliver-within=1h', 'web1', ...append('kept', word));
-    const { stderr } = await keep('first');
+    const { status, stderr } = await keep('first');
+    expect(status).toBe(link.transport === 'tcp' ? 0 : 1);
     expect(stderr).toContain(link.transport === 'tcp' ? 'waits for it' : 'cannot be waited for');
     if (link.transport !== 'tcp') return;
     const jid = /\d{20}/.exec((await keep('second')).stdout)?.[0] ?? '';

@@ -211,6 +211,19 @@ describe('a return', () => {
     expect(await bench.ask('jobs.find', { user: 'ann' })).toEqual([]);
   });
 
+  test("of a minion's own job is stored once if it is sent again, even after the master restarts", async () => {
+    const first = await openBench(['a', 'b']);
+    const own = { fun: 'state.apply', saltpan_own: '20200101000000000000' };
+    const returns = ({ fired }) => fired.filter(({ tag }) => tag.includes('/ret/'));
+    for (const id of ['a', 'b', 'b']) await first.answer(id, 'req', own);
+    expect(returns(first)).toHaveLength(2);
+    await first.stop();
+    const second = await openBench(['a', 'b'], {}, first.root);
+    for (const id of ['b', 'a']) expect(await second.answer(id, 'req', own)).toMatchObject({ outcome: 'stored' });
+    expect(returns(second)).toEqual([]);
+    expect(await second.ask('jobs.find')).toMatchObject([{ tgt: 'b' }, { tgt: 'a' }]);
+  });
+
   test('of several functions fails if any of them did', async () => {
     const bench = await openBench(['m']);
     const job = await bench.start({ fun: ['a.b', 'c.d'], arg: [[], []] });

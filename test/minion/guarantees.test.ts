@@ -52,7 +52,7 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
   const outbox = () => readdirSync(join(minion.root, 'cache/saltpan-jobs/outbox'));
 
   beforeAll(async () => {
-    master = await (await masterOf(fleet, { transport })).start();
+    master = await (await masterOf(fleet, { transport, max_message_size: 1 })).start();
     minion = await minionOf(fleet, master).start();
     await until(() => answers(master));
   });
@@ -107,6 +107,37 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     expect(Object.values(await stored(master, jid))).toMatchObject([{ result: true }, { result: true }]);
   });
 
+  test('a bare command that restarts the minion runs to its end, and delivers its result', async () => {
+    const jid = await detach(master, 'cmd.run', [`kill ${minion.process.pid}; ${gate('bare')}; echo salt-minion`]);
+    await expect.poll(() => minion.process.exitCode).toBe(0);
+    await minion.start();
+    await appears('bare');
+    open('bare');
+    expect(await stored(master, jid)).toBe('salt-minion');
+  });
+
+  test('a result that is too large for the master becomes a failure that says so', async () => {
+    expect((await publish(master, 'cmd.run', [`head -c 2000000 /dev/zero | tr '\\0' x`])).at(-1)).toMatchObject({
+      retcode: 1,
+      value: expect.stringContaining("the master's 'max_message_size'"),
+    });
+    await expect.poll(outbox).toEqual([]);
+  });
+
+  test('a job whose timeout passes while the minion waits for its first pillar is not run', async () => {
+    await minion.kill();
+    const wait = `{% do salt['cmd.shell']('${gate('render')}') %}`;
+    writeTree(fleet.pillar, { 'top.sls': `${wait}\nbase: {}` });
+    await minion.start();
+    await appears('render');
+    const late = await detach(master, 'cmd.run', [`touch ${path('late')}`], { timeout: 0 });
+    const wanted = await detach(master, 'test.echo', ['wanted']);
+    writeTree(fleet.pillar, { 'top.sls': 'base: {}' });
+    open('render');
+    expect(await stored(master, wanted)).toBe('wanted');
+    expect(readFileSync(join(minion.root, 'cache/saltpan-jobs/journal'), 'utf8')).not.toContain(late);
+  });
+
   test('a live job reports its output and states before its result', async () => {
     writeTree(fleet.states, { 'live.sls': 'one: test.nop\ntwo: test.nop' });
     const kinds = (events) => events.slice(1).map((event) => event.progress?.kind ?? event.type);
@@ -114,7 +145,7 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     expect(kinds(await publish(master, 'state.apply', ['live'], { live: true }))).toEqual(['state', 'state', 'return']);
   });
 
-  test('with two masters both are served; under failover, the second takes over, results too', async () => {
+  test('with two masters both are served; under failover, the second takes over, results too, until failback', async () => {
     await minion.kill();
     const second = await (await masterOf(fleet, { transport }, 'second')).start();
     const addresses = [master, second].map(({ config }) => `127.0.0.1:${config.ret_port}`);
@@ -122,7 +153,7 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     await minion.start();
     await until(async () => (await answers(master)) && (await answers(second)));
     await minion.kill();
-    minion.configure({ master_type: 'failover' });
+    minion.configure({ master_type: 'failover', master_failback: true, master_failback_interval: 0.2 });
     await minion.start();
     await until(() => answers(master));
     expect(await answers(second)).toBe(false);
@@ -132,6 +163,9 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     await until(() => answers(second));
     open('failover');
     expect(await stored(second, jid)).toBe('done');
+    await master.start();
+    await until(() => answers(master));
+    expect(await answers(second)).toBe(false);
     await Promise.all([minion.kill(), second.kill()]);
   });
 

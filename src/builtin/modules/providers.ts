@@ -1,11 +1,17 @@
 import type { ProviderTable } from '../../plugin/catalog.js';
 import type { FunctionSpec } from '../../plugin/function.js';
+import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
 import { unlessFamily } from '../system/os-family.js';
 
+/** Words by which a command may restart or upgrade the minion, whose end would lose its result and break its pipes. */
+const MAY_STOP_THE_MINION =
+  /salt-minion|\b(apt(-get|itude)?|dpkg|unattended-upgrades?|dnf5?|yum|rpm|zypper|apk|pacman|npm|needrestart|restart|upgrade)\b/;
+
 /** A plain command only waits for its process. One with `template`, by keyword or position, needs a job process. */
-function rendersNothing(name: string, wireArg: readonly Value[]): boolean {
-  const plain = (item: Value, at: number): boolean => (item instanceof Dict ? !item.has('template') : at === 0);
+function isPlainCommand(name: string, wireArg: readonly Value[]): boolean {
+  const plain = (item: Value, at: number): boolean =>
+    (item instanceof Dict ? !item.has('template') : at === 0) && !MAY_STOP_THE_MINION.test(str(item));
   return !name.startsWith('cmd.script') && wireArg.every(plain);
 }
 
@@ -17,7 +23,7 @@ export const builtinFunctions: ProviderTable<FunctionSpec> = {
     { load: async () => (await import('./alternatives.js')).functions, light: (name) => /\.(show|check)_/.test(name) },
   ],
   beacons: [{ load: async () => (await import('./beacons.js')).functions }],
-  cmd: [{ load: async () => (await import('./cmd.js')).functions, light: rendersNothing }],
+  cmd: [{ load: async () => (await import('./cmd.js')).functions, light: isPlainCommand }],
   config: [{ load: async () => (await import('./config.js')).functions, light: true }],
   cp: [
     { load: async () => (await import('./cp.js')).functions, light: (name) => /^cp\.(push|list_master)/.test(name) },

@@ -61,7 +61,7 @@ export class JobView {
       printError('ERROR: No return received');
       return NO_MATCH_STATUS;
     }
-    if (this.request.detach && this.jid !== undefined) return 0;
+    if (this.request.detach && this.jid !== undefined) return Number(!this.tally.allWait);
     if (this.line.has('summary') || this.printer.opts.bool('cli_summary'))
       await this.note(this.tally.summary(this.line.has('verbose')));
     if (this.tally.succeeded) return 0;

@@ -6,9 +6,9 @@ export class Tally {
   readonly #failed: string[] = [];
   readonly #silent: Silence[] = [];
 
-  addReturn({ id, retcode }: JobReturn): void {
+  addReturn({ id, retcode, success }: JobReturn): void {
     this.#returned.push(id);
-    if (retcode !== 0) this.#failed.push(id);
+    if (retcode !== 0 || !success) this.#failed.push(id);
   }
 
   addSilence(silence: Silence): void {
@@ -22,6 +22,11 @@ export class Tally {
   /** A job that only waits for a minion has not succeeded there either. */
   get succeeded(): boolean {
     return this.#failed.length === 0 && this.#silent.length === 0;
+  }
+
+  /** Whether the master has kept the job for every minion that it reported on. */
+  get allWait(): boolean {
+    return this.#silent.every(({ cause }) => cause === 'waiting');
   }
 
   summary(naming: boolean): string {

@@ -120,8 +120,6 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
       grains_cache_expiration: 300,
       grains_refresh_every: 0,
       master_alive_interval: 0,
-      master_failback: false,
-      master_failback_interval: 0,
       master_tries: -1,
       mine_return_job: false,
       minion_jid_queue_hwm: 100,

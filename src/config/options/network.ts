@@ -30,6 +30,8 @@ export const NETWORK_OPTIONS = {
     'str',
     'With a list of masters, connect to all (`str`) or to one at a time (`failover`). `disable` makes `salt-call` masterless.',
   ),
+  master_failback: minion(flag, false, 'Under `failover`, return to the first master in the list once it is back.'),
+  master_failback_interval: minion(amount, 0, 'Seconds between checks for that; 0 means 60.'),
   random_master: minion(flag, false, 'Try a list of masters in random order.'),
   master_shuffle: minion(flag, false, 'An older name for `random_master`.'),
   acceptance_wait_time: minion(amount, 10, 'Seconds between attempts to sign in while the key is not accepted.'),

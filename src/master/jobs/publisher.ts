@@ -60,7 +60,7 @@ export class Publisher {
     if (!request.detach) trackers.set(job.jid, tracker);
     try {
       yield { type: 'published', jid: job.jid, minions: [...job.minions, ...strangers.map(({ id }) => id)] };
-      if (!request.detach) yield* strangers;
+      if (!request.detach || request.deliverWithin !== undefined) yield* strangers;
       if (!request.detach) yield* tracker.events(signal);
       else yield* absent.filter(({ cause }) => cause !== 'not-connected');
     } finally {

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { BoundedCache } from '../../core/bounded-cache.js';
 import { RefusedError } from '../../core/errors.js';
 import { isJid, type JidSource, jidAt } from '../../core/jid.js';
@@ -5,6 +6,7 @@ import {
   announcesExtensions,
   EXTENSIONS_FIELD,
   INTERRUPTED_FIELD,
+  OWN_JOB_FIELD,
   writeAcknowledgement,
 } from '../../protocol/extensions.js';
 import type { Store, StoredJob } from '../../store/store.js';
@@ -123,14 +125,27 @@ export class Returns {
     await this.parts.store.jobs.add({ ...describedBy(jid, load), minions: [], openEnded: true });
   }
 
+  /** Our minion names its own jobs, so a result that it sends again finds the record that the first try made. */
   async #recordOwnJob(id: string, load: Dict): Promise<string> {
     const { store, jids } = this.parts;
-    for (;;) {
-      const job = describedBy(jids.next(), load);
-      job.load.set('tgt', id).set('tgt_type', 'glob');
+    const named = str(load.get(OWN_JOB_FIELD) ?? null);
+    const origin = isJid(named) && named <= jidAt(Date.now() + CLOCK_SKEW_MS) ? named : undefined;
+    load.delete(OWN_JOB_FIELD);
+    for (let attempt = 0; ; attempt++) {
+      const job = describedBy(origin ? jidNear(origin, id, attempt) : jids.next(), load);
+      job.load.update(dict({ tgt: id, tgt_type: 'glob', [OWN_JOB_FIELD]: origin }));
       if (await store.jobs.add({ ...job, minions: [id], openEnded: false })) return job.jid;
+      const taken = origin ? (await store.jobs.get(job.jid))?.load : undefined;
+      if (taken?.get('tgt') === id && taken.get(OWN_JOB_FIELD) === origin) return job.jid;
     }
   }
+}
+
+/** The minion's own ID for its job and then, as minions share a schedule, others in that second. Always the same ones. */
+function jidNear(origin: string, id: string, attempt: number): string {
+  if (attempt === 0) return origin;
+  const microseconds = createHash('sha256').update(`${origin} ${attempt} ${id}`).digest().readUInt32BE() % 1e6;
+  return origin.slice(0, 14) + String(microseconds).padStart(6, '0');
 }
 
 /** The record of a job that is known only from a minion's word. It belongs to no user. */

@@ -3,7 +3,12 @@ import type { EventBus } from '../../events/bus.js';
 import { bytesOf, pack } from '../../protocol/codec.js';
 import { normalisePem } from '../../protocol/crypto/keys.js';
 import { type EncAlgorithm, encrypt, sign } from '../../protocol/crypto/rsa.js';
-import { announcesExtensions, EXTENSIONS_FIELD, EXTENSIONS_VERSION } from '../../protocol/extensions.js';
+import {
+  announcesExtensions,
+  EXTENSIONS_FIELD,
+  EXTENSIONS_VERSION,
+  MESSAGE_LIMIT_FIELD,
+} from '../../protocol/extensions.js';
 import { isMinionId } from '../../store/keys/key-store.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { BroadcastKey } from '../keys/broadcast.js';
@@ -145,6 +150,7 @@ export class SignIn {
       session: encrypt(publicKey, sessions.open(id, pem).keyString, algorithms.enc),
       sig: signature,
       [EXTENSIONS_FIELD]: extended ? EXTENSIONS_VERSION : undefined,
+      [MESSAGE_LIMIT_FIELD]: extended ? Math.floor(opts.number('max_message_size') * 2 ** 20) : undefined,
     });
   }
 

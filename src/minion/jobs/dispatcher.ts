@@ -4,7 +4,7 @@ import { JidSource } from '../../core/jid.js';
 import { mayBeCustom } from '../../custom/overlay.js';
 import type { Catalog } from '../../plugin/catalog.js';
 import type { Context } from '../../plugin/context.js';
-import { KEPT_FIELD } from '../../protocol/extensions.js';
+import { KEPT_FIELD, OWN_JOB_FIELD } from '../../protocol/extensions.js';
 import { createCatalog } from '../../runtime/catalog.js';
 import type { Host } from '../../runtime/local.js';
 import { compileTarget } from '../../target/match.js';
@@ -12,7 +12,7 @@ import { str } from '../../value/repr.js';
 import { type Dict, dict, sequenceOf, truthy } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';
 import { type DaemonControl, jobContext } from './execute.js';
-import { type FunctionCall, failureOf, type Job, OWN_JOB_FIELD, readJob, runsStates } from './job.js';
+import { type FunctionCall, failureOf, type Job, readJob, runsStates } from './job.js';
 import { JobRunner } from './job-runner.js';
 import type { Beginning, Journal } from './journal.js';
 import type { Outbox } from './outbox.js';
@@ -98,7 +98,7 @@ export class Dispatcher {
   async runOwn({ fun, arg, reported, fields = dict() }: OwnJob, source: JobSource): Promise<void> {
     if (this.#closed) return;
     const jid = this.#jids.next();
-    const load = dict({ jid, fun, arg: [...arg], [OWN_JOB_FIELD]: true }).update(fields);
+    const load = dict({ jid, fun, arg: [...arg], [OWN_JOB_FIELD]: jid }).update(fields);
     const owed = reported && this.outbox.count < MAX_UNFINISHED;
     if (reported && !owed)
       this.host.log.warn(`The result of ${fun} is not kept: ${MAX_UNFINISHED} wait for the master.`);

@@ -1,11 +1,8 @@
 import { isPathComponent } from '../../core/confine.js';
-import { INTERRUPTED_FIELD } from '../../protocol/extensions.js';
+import { INTERRUPTED_FIELD, OWN_JOB_FIELD } from '../../protocol/extensions.js';
 import type { FunctionResult } from '../../runtime/run-function.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-
-/** Marks the load of a job that the minion started by itself. The master gives its result a job ID. */
-export const OWN_JOB_FIELD = 'saltpan_own';
 
 export interface FunctionCall {
   readonly fun: string;
@@ -53,6 +50,11 @@ export function failureOf(load: Dict, message: string): Dict {
   return resultOf(load, { value: message, retcode: 1, success: false, outputter: 'nested' });
 }
 
+/** Stands in for a result that is too large for the wire. */
+export function unsendable(result: Dict, reason: string): Dict {
+  return failureOf(result, `The job ran, but its result cannot be sent. ${reason}`);
+}
+
 export function interruptionOf(load: Dict, cause: string): Dict {
   const message = `The job was interrupted: ${cause}. It may have done part of its work, and it will not be run again.`;
   return failureOf(load, message).set(INTERRUPTED_FIELD, true);
@@ -60,7 +62,7 @@ export function interruptionOf(load: Dict, cause: string): Dict {
 
 function returnFor(load: Dict, outcome: Dict): Dict {
   outcome.set('fun_args', load.get('arg') ?? []);
-  for (const field of ['jid', 'fun', 'user', 'master_id', 'metadata', 'schedule']) {
+  for (const field of ['jid', 'fun', 'user', 'master_id', 'metadata', 'schedule', OWN_JOB_FIELD]) {
     const value = load.get(field);
     if (value !== undefined) outcome.set(field, value);
   }

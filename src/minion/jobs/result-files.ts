@@ -6,7 +6,7 @@ import { writeAtomic } from '../../core/atomic-write.js';
 import { errorCode } from '../../core/errors.js';
 import { CodecError, MAX_ITEMS, pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
-import { failureOf } from './job.js';
+import { failureOf, unsendable } from './job.js';
 
 const FORMAT_VERSION = 1;
 const MIB = 1024 * 1024;
@@ -45,7 +45,7 @@ export class ResultFiles {
       if (!(error instanceof CodecError)) throw error;
       reason = error.message;
     }
-    return encodeNotice(result, `The job ran, but its result cannot be sent. ${reason}`);
+    return packResult({ ...result, fields: unsendable(result.fields, reason) });
   }
 
   async write(jid: string, encoded: Buffer): Promise<void> {

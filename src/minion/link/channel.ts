@@ -1,6 +1,6 @@
 import { createPublicKey, type KeyObject } from 'node:crypto';
 import type { Opts } from '../../config/opts.js';
-import { SaltError } from '../../core/errors.js';
+import { RefusedError, SaltError } from '../../core/errors.js';
 import type { MasterLink } from '../../plugin/context.js';
 import { bytesOf, unpack } from '../../protocol/codec.js';
 import { Cipher, newNonce } from '../../protocol/crypto/cipher.js';
@@ -20,6 +20,8 @@ import type { Identity } from './identity.js';
 import { type MasterAddress, resolveHost } from './masters.js';
 import { type Grant, PROTOCOL_VERSION, SignIn, SignInError } from './sign-in.js';
 
+/** Room for the envelope and the frame around a sealed load. */
+const FRAMING_BYTES = 1024;
 const LONGEST_SIGN_IN_MS = 120_000;
 /** Values of `publish_port` that Salt's own defaults have had, and so do not override what the master says. */
 const DEFAULT_PUBLISH_PORTS: readonly number[] = [4505, 4506];
@@ -198,6 +200,12 @@ export class Channel implements MasterLink {
     const nonce = newNonce();
     const stamp = dict({ cmd: command, id, nonce, ts: Math.floor(Date.now() / 1000), tok: token });
     const load = keys.session.seal(new Dict(fields).update(stamp));
+    const { messageLimit = Number.POSITIVE_INFINITY } = keys.grant;
+    if (load.length + FRAMING_BYTES > messageLimit) {
+      throw new RefusedError(
+        `A message of ${load.length} bytes is larger than the master's 'max_message_size' allows.`,
+      );
+    }
     const envelope = dict({
       enc: 'aes',
       version: PROTOCOL_VERSION,

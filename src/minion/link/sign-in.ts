@@ -7,7 +7,12 @@ import { bytesOf, unpack } from '../../protocol/codec.js';
 import { fingerprint, normalisePem, parsePublicKey, readKeyFile } from '../../protocol/crypto/keys.js';
 import { decrypt, verify } from '../../protocol/crypto/rsa.js';
 import { keyDigest, verifyX931 } from '../../protocol/crypto/x931.js';
-import { announcesExtensions, EXTENSIONS_FIELD, EXTENSIONS_VERSION } from '../../protocol/extensions.js';
+import {
+  announcesExtensions,
+  EXTENSIONS_FIELD,
+  EXTENSIONS_VERSION,
+  MESSAGE_LIMIT_FIELD,
+} from '../../protocol/extensions.js';
 import { ENVELOPE_LIMITS } from '../../protocol/transport.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Identity } from './identity.js';
@@ -21,6 +26,8 @@ export interface Grant {
   readonly sessionKey: string;
   readonly publishPort: number;
   readonly extended: boolean;
+  /** In bytes. Only our master states one. */
+  readonly messageLimit?: number;
 }
 
 /** `rejected` is only for a refusal that the pinned key signed. The others are all worth another try. */
@@ -153,7 +160,9 @@ export class SignIn {
       throw untrusted('The master did not sign the key that it gave out.');
     }
     const publishPort = Number(fields.get('publish_port'));
-    return { masterPem, broadcastKey, sessionKey, publishPort, extended: announcesExtensions(fields) };
+    const limit = fields.get(MESSAGE_LIMIT_FIELD);
+    const messageLimit = typeof limit === 'number' ? limit : undefined;
+    return { masterPem, broadcastKey, sessionKey, publishPort, messageLimit, extended: announcesExtensions(fields) };
   }
 }
 
