@@ -4,6 +4,7 @@ import { findUser, groupIdsOf, type User } from '../builtin/system/accounts.js';
 import type { Opts } from '../config/opts.js';
 import type { OptionName } from '../config/table.js';
 import { ConfigError } from '../core/errors.js';
+import { isLogUrl } from '../core/syslog-address.js';
 
 const DAEMON_FOLDERS: readonly OptionName[] = ['pki_dir', 'cachedir', 'sock_dir'];
 
@@ -52,7 +53,7 @@ function handOver(path: string, user: User): void {
 }
 
 function handOverLogFile(path: string | undefined, user: User): void {
-  if (path === undefined) return;
+  if (path === undefined || isLogUrl(path)) return;
   mkdirSync(dirname(path), { recursive: true });
   const stats = lstatSync(path, { throwIfNoEntry: false });
   if (!stats) writeFileSync(path, '', { flag: 'wx', mode: 0o640 });

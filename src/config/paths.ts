@@ -1,6 +1,7 @@
 import { basename, dirname, join, resolve } from 'node:path';
 import { isWithin } from '../core/confine.js';
 import { ConfigError, messageOf } from '../core/errors.js';
+import { isLogUrl } from '../core/syslog-address.js';
 import { isGlob } from '../value/glob.js';
 import { str } from '../value/repr.js';
 import { Dict, sequenceOf } from '../value/value.js';
@@ -31,7 +32,7 @@ export function resolvePaths(opts: Opts, given: Dict): Dict {
   for (const name of UNDER_ROOT_DIR) {
     const path = moved.data.get(name);
     if (typeof path !== 'string' || path === '') continue;
-    paths.set(name, underRoot(root, path));
+    paths.set(name, name === 'log_file' && isLogUrl(path) ? path : underRoot(root, path));
   }
   for (const name of ['file_roots', 'pillar_roots'] as const) {
     const environments = Array.from(opts.dict(name), ([saltenv, folders]) => {
@@ -59,7 +60,7 @@ function relocations(opts: Opts, given: Dict): Dict {
     moved.set('sock_dir', join(cachedir, '.salt-unix'));
   }
   const [logDir, logFile] = [opts.optionalStr('log_dir'), opts.optionalStr('log_file')];
-  if (logDir && logFile) {
+  if (logDir && logFile && !isLogUrl(logFile)) {
     if (!given.has('log_file')) moved.set('log_file', join(logDir, basename(logFile)));
     else if (!logFile.startsWith('/')) moved.set('log_file', join(logDir, logFile));
   }

@@ -2,6 +2,7 @@ import { appendFileSync, mkdirSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { isExplained, messageOf } from './errors.js';
 import type { Logger } from './logger.js';
+import { isLogUrl } from './syslog-address.js';
 import { escapeControls } from './text.js';
 
 type Level = keyof Logger;
@@ -22,11 +23,11 @@ const THRESHOLDS: ReadonlyMap<string, number> = new Map([
 ]);
 export const LOG_LEVELS: readonly string[] = [...THRESHOLDS.keys()];
 
-const LEVELS: Readonly<Record<Level, { readonly rank: number; readonly label: string }>> = {
-  debug: { rank: 0, label: '[DEBUG   ]' },
-  info: { rank: 1, label: '[INFO    ]' },
-  warn: { rank: 2, label: '[WARNING ]' },
-  error: { rank: 3, label: '[ERROR   ]' },
+const LEVELS: Readonly<Record<Level, { readonly rank: number; readonly label: string; readonly severity: number }>> = {
+  debug: { rank: 0, label: '[DEBUG   ]', severity: 7 },
+  info: { rank: 1, label: '[INFO    ]', severity: 6 },
+  warn: { rank: 2, label: '[WARNING ]', severity: 4 },
+  error: { rank: 3, label: '[ERROR   ]', severity: 3 },
 };
 
 /** Plain data, so that it can be handed to a thread or a child process. */
@@ -40,14 +41,15 @@ export interface LogSettings {
 interface Sink {
   readonly level: string;
   readonly stamped: boolean;
-  readonly write: (line: string) => void;
+  /** The severity is syslog's number for the entry's level. */
+  readonly write: (line: string, severity: number) => void;
 }
 
 type Emit = (level: Level, message: string) => void;
 
 export async function openLog({ consoleLevel, file, json }: LogSettings): Promise<Logger> {
   const sinks: Sink[] = [{ level: consoleLevel, stamped: false, write: writeToConsole }];
-  if (file) sinks.push({ level: file.level, stamped: true, write: fileWriter(file.path) });
+  if (file) sinks.push(await fileSink(file.path, file.level));
   const outputs = await Promise.all(
     sinks.map(async (sink) => ({
       threshold: THRESHOLDS.get(sink.level.toLowerCase()) ?? LEVELS.warn.rank,
@@ -66,6 +68,16 @@ export async function openLog({ consoleLevel, file, json }: LogSettings): Promis
   };
 }
 
+async function fileSink(path: string, level: string): Promise<Sink> {
+  if (!isLogUrl(path)) return { level, stamped: true, write: fileWriter(path) };
+  const { syslogWriter } = await import('./syslog.js');
+  return {
+    level,
+    stamped: false,
+    write: syslogWriter(path, (text) => writeToConsole(`${LEVELS.warn.label} ${text}\n`)),
+  };
+}
+
 function describeCause(cause: unknown): string {
   return (!isExplained(cause) && cause instanceof Error && cause.stack) || messageOf(cause);
 }
@@ -74,17 +86,21 @@ function textEmitter({ stamped, write }: Sink): Emit {
   return (level, message) => {
     // Later lines are indented so that text from a peer cannot pass for an entry of its own.
     const text = `${LEVELS[level].label} ${escapeControls(message).replaceAll('\n', '\n    ')}\n`;
-    write(stamped ? `${new Date().toISOString()} [${process.pid}] ${text}` : text);
+    write(stamped ? `${new Date().toISOString()} [${process.pid}] ${text}` : text, LEVELS[level].severity);
   };
 }
 
 async function jsonEmitter({ write }: Sink): Promise<Emit> {
   const { default: pino } = await import('pino');
+  let severity = 0;
   const logger = pino(
     { level: 'debug', timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
-    { write },
+    { write: (line) => write(line, severity) },
   );
-  return (level, message) => logger[level]({ msg: message });
+  return (level, message) => {
+    severity = LEVELS[level].severity;
+    logger[level]({ msg: message });
+  };
 }
 
 function writeToConsole(line: string): void {

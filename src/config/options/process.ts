@@ -1,3 +1,4 @@
+import { isLogUrl, parseSyslogAddress } from '../../core/syslog-address.js';
 import {
   both,
   either,
@@ -22,8 +23,9 @@ const levels = oneOf('all', 'garbage', 'trace', 'debug', 'profile', 'info', 'war
 const logLevel: OptionType = { ...levels, read: (value) => levels.read(value === 'warn' ? 'warning' : value) };
 
 const logFile: OptionType = {
-  wanted: 'the path of a file (syslog is not supported)',
-  read: (value) => (typeof value === 'string' && /^[a-z]+:\/\//.test(value) ? undefined : text.read(value)),
+  wanted: 'the path of a file, or a syslog address such as file:///dev/log or udp://host:514/LOG_DAEMON',
+  read: (value) =>
+    typeof value === 'string' && isLogUrl(value) && !parseSyslogAddress(value) ? undefined : text.read(value),
 };
 
 export const PROCESS_OPTIONS = {
@@ -70,7 +72,12 @@ export const PROCESS_OPTIONS = {
     [],
     'Which of `pki_dir`, `cachedir` and `pidfile` get a folder named after the ID.',
   ),
-  log_file: perRole(optional(logFile), '/var/log/salt/master', '/var/log/salt/minion', 'The log file.'),
+  log_file: perRole(
+    optional(logFile),
+    '/var/log/salt/master',
+    '/var/log/salt/minion',
+    'The log file, or a syslog address.',
+  ),
   log_dir: unlisted(both(text, '', 'The folder that a relative `log_file` is in.')),
   log_level: both(logLevel, 'warning', 'The least serious messages that reach the console.'),
   log_level_logfile: both(optional(logLevel), null, 'The same for the log file. The default is `log_level`.'),
