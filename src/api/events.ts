@@ -2,9 +2,10 @@ import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import { isExplained } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
+import { eventJson } from '../events/json.js';
 import { dict } from '../value/value.js';
 import { HttpError } from './http-error.js';
-import { JSON_FORMAT } from './media.js';
+import { JSON_STYLE } from './media.js';
 import type { Visit } from './visit.js';
 
 /** A reader that takes nothing for this long is dropped. Until then, its events wait in the master's bounded queue. */
@@ -30,7 +31,8 @@ export async function streamEvents(visit: Visit): Promise<undefined> {
     for await (const { tag, data } of events) {
       // A line break in a tag would let its sender forge a whole event.
       const line = `tag: ${tag.replace(/[\r\n]/g, ' ')}\n`;
-      await send(response, `${line}data: ${JSON_FORMAT.write(dict({ tag, data }))}\n\n`, reading.signal);
+      const json = eventJson(data, JSON_STYLE, (shown) => dict({ tag, data: shown }));
+      await send(response, `${line}data: ${json}\n\n`, reading.signal);
     }
   } catch (error) {
     if (isExplained(error)) parts.log.info(`The event stream of ${session.name} ended: ${error.message}`);

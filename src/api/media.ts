@@ -1,7 +1,7 @@
 import { messageOf, SaltError } from '../core/errors.js';
 import { asBuffer, decodeSource } from '../core/text.js';
 import type { TimeLimit } from '../core/time-limit.js';
-import { dumpJson, parseJson } from '../value/json.js';
+import { dumpJson, type JsonOptions, parseJson } from '../value/json.js';
 import { Dict, type Value } from '../value/value.js';
 import { parseArgument } from '../yaml/argument.js';
 import { dumpYaml } from '../yaml/dump.js';
@@ -30,9 +30,11 @@ const READERS: ReadonlyMap<string, (text: string) => Value> = new Map([
   ['text/plain', readPlainText],
 ]);
 
+export const JSON_STYLE: JsonOptions = { bytesAs: (bytes) => asBuffer(bytes).toString() };
+
 export const JSON_FORMAT: Format = {
   type: 'application/json',
-  write: (value) => dumpJson(value, { bytesAs: (bytes) => asBuffer(bytes).toString() }),
+  write: (value) => dumpJson(value, JSON_STYLE),
 };
 
 const FORMATS: readonly Format[] = [

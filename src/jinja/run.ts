@@ -33,8 +33,8 @@ export interface Environment {
   explainMissing(name: string): Awaitable<string>;
   /** The text that `{{ value }}` writes. */
   print(value: Value): string;
-  /** The same for plain text, which is otherwise written as it is. */
-  readonly printText?: (text: string) => string;
+  /** Gives what is to be printed in place of a value. */
+  readonly screen?: (value: Value) => Value;
   /** Lets the rest of the process have a turn. Rejects if the render is to stop. */
   pause(): Promise<void>;
 }

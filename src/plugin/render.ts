@@ -17,8 +17,8 @@ export interface RenderRequest {
   readonly honourShebang?: boolean;
   /** Added to, and overriding, the usual template variables. */
   readonly variables?: Dict;
-  /** Stands between `{{ text }}` and the output. It does not see the results of serializing filters. */
-  readonly printText?: (text: string) => string;
+  /** Gives what `{{ value }}` is to print in its place. */
+  readonly screen?: (value: Value) => Value;
 }
 
 export interface Rendered {

@@ -49,7 +49,7 @@ class SaltEnvironment implements Environment {
   readonly test: Library = testLibrary();
   readonly strict: boolean;
   readonly print = print;
-  readonly printText: RenderRequest['printText'];
+  readonly screen: RenderRequest['screen'];
   #globals: ReadonlyMap<string, Value>;
   readonly #templates = new Map<string, Template>();
   readonly #paths = new Map<Source, string | undefined>();
@@ -60,7 +60,7 @@ class SaltEnvironment implements Environment {
     private readonly request: RenderRequest,
     private readonly ctx: Context,
   ) {
-    this.printText = request.printText;
+    this.screen = request.screen;
     this.filter = filterLibrary(ctx);
     this.strict = !ctx.opts.bool('allow_undefined');
     this.#globals = templateVariables(request, ctx);

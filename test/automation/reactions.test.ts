@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { renderReactions } from '../../src/master/reactor/render.js';
+import { Dict, dict } from '../../src/value/value.js';
 import { masterless } from '../support/masterless.js';
 import { toDict, toPlain } from '../support/values.js';
 
@@ -9,7 +10,7 @@ async function reactor(states: Record<string, string>) {
   const error = (line: string, cause?: unknown) => void errors.push(`${line}: ${(cause as Error)?.message}`);
   const own = ctx.derive({ log: { ...ctx.log, error } });
   const react = async (location: string, data: object = {}) =>
-    toPlain(await renderReactions(own, `salt://${location}`, 'shop/a', toDict(data)));
+    toPlain(await renderReactions(own, `salt://${location}`, 'shop/a', data instanceof Dict ? data : toDict(data)));
   return { react, errors, warnings };
 }
 
@@ -66,6 +67,26 @@ test("an event's text stays one value, however it is printed", async () => {
     const reactions = await react('*.sls', { text });
     expect(reactions.map(({ arg }: { arg: unknown }) => arg)).toEqual(forms.map(() => [text]));
   }
+  expect(errors).toEqual([]);
+});
+
+test('text adds no reaction from within a list, a mapping, bytes or quotes of its own', async () => {
+  const flow = (printed: string) => `a: {local.test.arg: [tgt: web1, arg: [${printed}]]}`;
+  const { react, errors } = await reactor({
+    'plain.sls': flow('{{ data.x }}'),
+    'quoted.sls': flow('"{{ data.x | lower }}"'),
+    'joined.sls': flow("{{ '' ~ data.x }}"),
+  });
+  const more = 'local.test.ping: [tgt: "*"]} #';
+  const argsOf = async (file: string, x: unknown) => (await react(file, { x })).map(({ arg }) => arg);
+  for (const x of [[`']]], ${more}`], { k: `'}]], ${more}` }, { [`'}]], ${more}`]: 1 }]) {
+    expect(await argsOf('plain.sls', x)).toEqual([[x]]);
+    expect(await argsOf('joined.sls', x)).toEqual([[expect.stringContaining(more)]]);
+  }
+  expect(await react('plain.sls', dict({ x: Buffer.from(`]], ${more}`) }))).toMatchObject([
+    { arg: [`b']], ${more}'`] },
+  ]);
+  expect(await argsOf('quoted.sls', `'A"]], ${more}'`)).toEqual([[`'a"]], ${more}'`]]);
   expect(errors).toEqual([]);
 });
 

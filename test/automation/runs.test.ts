@@ -1,11 +1,17 @@
-import { expect, test } from 'vitest';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
 import { silentLogger } from '../../src/core/logger.js';
-import type { Caller } from '../../src/master/jobs/authorise.js';
+import { EventBus } from '../../src/events/bus.js';
+import { eventJson } from '../../src/events/json.js';
+import { administratorAs, type Caller } from '../../src/master/jobs/authorise.js';
+import { reactorService } from '../../src/master/reactor/reactor.js';
 import { Refusals } from '../../src/master/refusals.js';
 import { peerRoutes } from '../../src/master/routes/peers.js';
 import type { MinionPrincipal } from '../../src/master/routes/route.js';
-import type { Value } from '../../src/value/value.js';
+import { followEvents } from '../../src/master/runs/commands.js';
+import { Dict, dict, Tuple, type Value } from '../../src/value/value.js';
 import { openBench } from '../jobs/bench.js';
+import { tempFolder } from '../support/folders.js';
 import { toDict, toPlain } from '../support/values.js';
 
 const forever = new AbortController().signal;
@@ -54,16 +60,99 @@ test('@runner, @wheel and @module entries grant only what they name', async () =
   expect(await allowed('narrow', 'wheel', 'key.accept', 'db1')).toBe(false);
 });
 
-test('a peer reads only the results of jobs that it started', async () => {
-  const { service, arrive, answer, start } = await openBench(['web1', 'db1'], { peer: { '.*': ['test.*'] } });
+test('the answer to a query of the jobs is stored only if nobody waits for it', async () => {
+  const { fleet, ask } = await openBench([]);
+  const call = { client: 'runner', fun: 'jobs.list_jobs', arg: [] } as const;
+  const stored = async (jid: string) => (await ask('jobs.returns', { jid }))[0]?.[1].return.return;
+  const { jid, value } = await fleet.call(call, forever);
+  expect([toPlain(value), await stored(jid)]).toEqual([{}, expect.stringContaining('is not kept')]);
+  const later = await fleet.start(call);
+  await expect.poll(() => stored(later), { timeout: 30_000 }).toHaveProperty(jid);
+});
+
+test('a follower that stops reading is dropped once its events weigh too much', async () => {
+  const bus = new EventBus(silentLogger);
+  const stream = followEvents({ bus }, administratorAs('root'), dict(), forever);
+  await stream.next();
+  const blob = Buffer.alloc(8 * 1024 * 1024);
+  for (let count = 0; count < 100; count++) bus.fire('shop/large', dict({ blob }));
+  let read = 0;
+  await expect(async () => {
+    for await (const _ of stream) read++;
+  }).rejects.toThrow('some were lost');
+  expect(read).toBe(32 + 31);
+});
+
+test('data that JSON cannot hold is given as text', () => {
+  expect(eventJson(new Dict([[new Tuple([1]), 2]]), {})).toBe('{"unprintable": "{(1,): 2}"}');
+  expect(eventJson(new Dict().set(1, 2).set('a', 3), { sortKeys: true })).toContain('unprintable');
+});
+
+test('a flooded entry of the reactor drops what is past its limit, says so, and costs another entry nothing', async () => {
+  const folder = tempFolder({ 'ping.sls': 'ping: {local.test.echo: [tgt: web1, arg: [{{ tag }}]]}' });
+  const reactor = ['flood/*', 'calm/*'].map((tag) => ({ [tag]: join(folder, 'ping.sls') }));
+  const { service, opts, sent } = await openBench(['web1'], {
+    reactor,
+    reactor_worker_hwm: 3,
+    reactor_worker_threads: 1,
+  });
+  const errors: string[] = [];
+  const log = { ...silentLogger, error: (line: string) => void errors.push(line) };
+  const [bus, stop] = [new EventBus(log), new AbortController()];
+  const serving = (await reactorService({ opts, log, bus, jobs: service, claim: async () => true }))(stop.signal);
+  onTestFinished(() => {
+    stop.abort();
+    return serving;
+  });
+  for (let count = 0; count < 10; count++) bus.fire(`flood/${count}`, dict());
+  bus.fire('calm/0', dict());
+  const echoed = () => sent.map(({ load }) => load.arg[0]).sort();
+  await expect.poll(echoed, { timeout: 30_000 }).toEqual(['calm/0', 'flood/0', 'flood/1', 'flood/2']);
+  await expect
+    .poll(() => errors)
+    .toEqual([expect.stringContaining('reactor_worker_hwm'), expect.stringContaining('after 7 events')]);
+  bus.fire('flood/later', dict());
+  await expect.poll(echoed, { timeout: 30_000 }).toContain('flood/later');
+});
+
+async function peerBench() {
+  const bench = await openBench(['web1', 'db1'], { peer: { '.*': ['test.*'] } });
+  const routes = peerRoutes(bench.service, new Refusals(silentLogger));
   const ask = async (id: string, command: string, fields: object) =>
-    toPlain(
-      (await peerRoutes(service, new Refusals(silentLogger))[command]?.(
-        { id } as MinionPrincipal,
-        toDict(fields),
-      )) as Value,
-    );
-  await arrive('web1');
+    toPlain((await routes[command]?.({ id } as MinionPrincipal, toDict(fields))) as Value);
+  await bench.arrive('web1');
+  return { ...bench, ask };
+}
+
+test('minion_publish waits for the results, under the same rules', async () => {
+  const { ask, answer, sent } = await peerBench();
+  const results = ask('db1', 'minion_publish', { tgt: 'web1', fun: 'test.ping', form: 'full', tmo: 30 });
+  await expect.poll(() => sent).toHaveLength(1);
+  const { jid, user } = sent[0].load;
+  await answer('web1', jid);
+  expect([user, await results]).toEqual([
+    'peer:db1',
+    { __jid__: jid, web1: { id: 'web1', ret: true, retcode: 0, success: true } },
+  ]);
+  expect(await ask('db1', 'minion_publish', { tgt: 'web1', fun: 'cmd.run', arg: ['id'] })).toEqual({});
+  expect(sent).toHaveLength(1);
+});
+
+test("a peer cannot spell out another's pillar with patterns", async () => {
+  const { ask, service, sent } = await peerBench();
+  await service.store.minions.saveData('web1', { pillar: toDict({ secret: 'abc' }) });
+  const reached = async (tgt_type: string, tgt: unknown) =>
+    (await ask('db1', 'minion_pub', { tgt, tgt_type, fun: 'test.ping' })).minions;
+  expect(await reached('pillar', 'secret:a*')).toBeUndefined();
+  expect(await reached('pillar_pcre', 'secret:a.*')).toBeUndefined();
+  expect(await reached('compound', 'db1 or I@secret:a*')).toEqual(['db1']);
+  expect(await reached('compound', ['db1', 'or', 'J|@secret|a.*'])).toEqual(['db1']);
+  expect(await reached('pillar', 'secret:abc')).toEqual(['web1']);
+  expect(JSON.stringify(sent)).not.toContain('secret');
+});
+
+test('a peer reads only the results of jobs that it started', async () => {
+  const { ask, answer, start } = await peerBench();
   const { jid } = await ask('db1', 'minion_pub', { tgt: 'web1', fun: 'test.ping' });
   await answer('web1', jid);
   expect(await ask('db1', 'pub_ret', { jid })).toEqual({ web1: { ret: true } });

@@ -216,6 +216,7 @@ describe("a minion's events", () => {
       ...['salt/auth', 'salt/key', 'key', jid, 'salt/presence/change', 'minion/refresh/db1', `salt/run/${jid}/ret`],
       ...[`salt/job/${jid}/publish`, `salt/job/${jid}/new`, `salt/job/${jid}/ret/db1`, `salt/job/${jid}/ret/web1`],
       ...['salt/minion/db1/start', 'salt/minion/web10/start', 'salt/beacon/db1/load/', `salt/job/${jid}/prog/db1/0`],
+      ...[`salt/job/${jid}/prog/web1/ret/db1`, `salt/job/${jid}/prog/web1/0/new`, 'salt/minion/web1/db1.prod/start'],
       ...['salt/auth\n\nmore', '', 5],
     ];
     const events = await master.events();

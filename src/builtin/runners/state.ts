@@ -1,4 +1,5 @@
 import { ArgumentError } from '../../core/errors.js';
+import { eventJson } from '../../events/json.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
@@ -6,7 +7,6 @@ import { compile } from '../../state/compile.js';
 import { High, splitFunction } from '../../state/high.js';
 import { runSteps } from '../../state/run.js';
 import { matchesExpression } from '../../value/expression-match.js';
-import { dumpJson } from '../../value/json.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { loadNamed, NAMED_FILES, names, prepared, renderParams, splitInput } from '../modules/state/request.js';
@@ -120,7 +120,7 @@ export const functions: FunctionTable = {
       let left = a.count;
       for await (const { tag, data } of await fleetOf(ctx).follow('*', ctx.signal)) {
         if (!matchesExpression(tag, a.tagmatch)) continue;
-        const json = (): string => dumpJson(data, { ...(a.pretty && { indent: 4, sortKeys: true }), bytesAs: str });
+        const json = (): string => eventJson(data, { ...(a.pretty && { indent: 4, sortKeys: true }), bytesAs: str });
         if (!a.quiet && (await print?.(`${tag}\t${json()}`)) === false) break;
         if (left >= 0 && --left <= 0) break;
       }

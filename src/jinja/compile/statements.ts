@@ -80,10 +80,10 @@ function compileStatement(node: Statement): Execute {
 }
 
 function print(value: Value, { run, autoescape }: Scope, site: Site): undefined {
-  const { printText } = run.environment;
-  let text = typeof value === 'string' ? value : run.environment.print(value);
+  const { screen } = run.environment;
   // What a macro gives has been through this already, piece by piece.
-  if (printText && typeof value === 'string' && !run.traceOf(value)) text = printText(value);
+  const shown = screen && !(typeof value === 'string' && run.traceOf(value)) ? screen(value) : value;
+  const text = typeof shown === 'string' ? shown : run.environment.print(shown);
   run.write(autoescape && !(value instanceof Markup) ? escapeHtml(text) : text, site);
 }
 

@@ -24,7 +24,7 @@ export async function renderReactions(ctx: Context, location: string, tag: strin
         pipe: opts.str('renderer'),
         honourShebang: true,
         variables: dict({ tag, data: deepCopy(data) }),
-        printText: (text) => shield.print(text),
+        screen: (value) => shield.screen(value),
       });
       const restored = { ...rendered, data: shield.restore(rendered.data) };
       for (const reaction of readReactions(restored, (message) => log.warn(`${file.file}: ${message}`))) {

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { Dict, sequenceOf, type Value } from '../../value/value.js';
+import { repr } from '../../value/repr.js';
+import { Dict, sequenceOf, Tuple, type Value } from '../../value/value.js';
 
 /** Text that could end a YAML scalar, or be read as something other than one. */
 const YAML_SYNTAX = /[\p{Cc}\u2028\u2029"'\\,[\]{}#]|:(?: |$)|^[?:&*!|>%@` ]|^-(?:[- ]|$)|^<<$/u;
@@ -20,12 +21,20 @@ export class Shield {
 
   constructor(event: Value) {
     this.#collect(event);
-    this.#folded = Array.from(this.#suspect, (text) => text.toLowerCase());
+    // Text within a list or mapping is escaped when that is joined to other text.
+    const forms = new Set([...this.#suspect].flatMap((text) => [text, repr(text).slice(1, -1)]));
+    this.#folded = Array.from(forms, (text) => text.toLowerCase());
     this.#hasLineBreaks = this.#folded.some((text) => LINE_BREAK.test(text));
   }
 
-  print(text: string): string {
-    return this.#comesFromEvent(text) ? `${this.#mark}${this.#held.push(this.#reveal(text)) - 1}x` : text;
+  /** The sender chooses each value's type, and Python's way of quoting the text in a list is not YAML's. */
+  screen(value: Value): Value {
+    if (typeof value === 'string') return this.#comesFromEvent(value) ? this.#hold(value) : value;
+    if (value instanceof Uint8Array) return this.#hold(repr(value));
+    if (value instanceof Tuple) return new Tuple(value.items.map((item) => this.screen(item)));
+    if (Array.isArray(value)) return value.map((item) => this.screen(item));
+    if (!(value instanceof Dict)) return value;
+    return new Dict(Array.from(value, ([key, item]) => [this.screen(key), this.screen(item)]));
   }
 
   restore(value: Value): Value {
@@ -37,6 +46,10 @@ export class Shield {
     );
   }
 
+  #hold(text: string): string {
+    return `${this.#mark}${this.#held.push(this.#reveal(text)) - 1}x`;
+  }
+
   #reveal(text: string): string {
     return text.replace(new RegExp(`${this.#mark}(\\d+)x`, 'g'), (word, index) => this.#held[Number(index)] ?? word);
   }
@@ -44,16 +57,19 @@ export class Shield {
   /** It may have been cut, joined to other text or changed in case on the way. */
   #comesFromEvent(text: string): boolean {
     if (this.#suspect.has(text)) return true;
-    if (!YAML_SYNTAX.test(text) || QUOTED.test(text)) return false;
-    if (this.#hasLineBreaks && LINE_BREAK.test(text)) return true;
-    // Mere punctuation is the template's own, as in `{{ ', ' if not loop.last }}`.
-    if (!/[\p{L}\p{N}]/u.test(text)) return false;
+    if (!YAML_SYNTAX.test(text)) return false;
     const folded = text.toLowerCase();
+    // The quotes are a filter's, unless the event brought them.
+    if (QUOTED.test(text)) return this.#folded.some((suspect) => suspect.includes(folded));
+    if (this.#hasLineBreaks && LINE_BREAK.test(text)) return true;
+    // A mere separator is the template's own, as in `{{ ', ' if not loop.last }}`.
+    if (/^[,:\s-]*$/.test(text)) return false;
     return this.#folded.some((suspect) => folded.includes(suspect) || suspect.includes(folded));
   }
 
   #collect(value: Value): void {
     if (typeof value === 'string' && YAML_SYNTAX.test(value)) this.#suspect.add(value);
+    if (value instanceof Uint8Array) this.#suspect.add(repr(value));
     const parts = value instanceof Dict ? [...value.keys(), ...value.values()] : sequenceOf(value);
     for (const part of parts ?? []) this.#collect(part);
   }

@@ -18,10 +18,13 @@ const MASTERS_OWN = new RegExp(
 /** Tags whose next component names a minion, which must be the sender. */
 const NAMES_A_MINION = /^salt\/(?:minion|beacon|state_result|job\/[^/]+\/(?:prog|start|sub))\/([^/]*)/;
 
+/** A `*` also matches slashes, so these would pass for a job's events, or for another minion's start. */
+const LOOKS_LIKE_ANOTHER = /^salt\/job\/(?:[^/]+\/){3}(?:.*\/)?(?:ret\/|new$)|^salt\/minion\/[^/]*\/.*\/start$/;
+
 function mayFire(id: string, tag: string): boolean {
   if (tag === '' || tag.length > LONGEST_TAG || /\p{Cc}/u.test(tag)) return false;
   const named = NAMES_A_MINION.exec(tag)?.[1];
-  return named === undefined ? !MASTERS_OWN.test(tag) : named === id;
+  return named === undefined ? !MASTERS_OWN.test(tag) : named === id && !LOOKS_LIKE_ANOTHER.test(tag);
 }
 
 /** Minions' own events. Each carries its sender's verified `id`. */

@@ -4,13 +4,17 @@ import { ArgumentError, SaltError } from '../../core/errors.js';
 import { isJid } from '../../core/jid.js';
 import { onAbort } from '../../core/lifecycle.js';
 import type { BusEvent, EventBus } from '../../events/bus.js';
+import { pack } from '../../protocol/codec.js';
 import { fnmatch } from '../../value/glob.js';
 import { Dict, type Value } from '../../value/value.js';
 import type { Caller } from '../jobs/authorise.js';
 import type { Runs } from './runs.js';
 
-/** Events that may wait for one follower, past which it is dropped. */
+/** What may wait for one follower, past which it is dropped. */
 const FOLLOWER_BACKLOG = 50_000;
+const FOLLOWER_BYTES = 256 * 1024 * 1024;
+/** Events are weighed only for a follower that is this far behind, as that takes time. */
+const UNWEIGHED_EVENTS = 32;
 
 interface Parts {
   readonly runs: Runs;
@@ -19,9 +23,10 @@ interface Parts {
 
 /** Gives the job ID, and then the result unless `detach` is set. The call goes on if its caller leaves. */
 export async function* callOnMaster({ runs }: Parts, caller: Caller, body: Dict): AsyncGenerator<Value> {
-  const { jid, result } = await runs.start(caller, readMasterCall(body));
+  const awaited = body.get('detach') !== true;
+  const { jid, result } = await runs.start(caller, readMasterCall(body), { awaited });
   yield jid;
-  if (body.get('detach') !== true) yield writeCallResult(await result);
+  if (awaited) yield writeCallResult(await result);
 }
 
 export async function beginRun({ runs }: Parts, caller: Caller, body: Dict): Promise<Value> {
@@ -31,7 +36,7 @@ export async function beginRun({ runs }: Parts, caller: Caller, body: Dict): Pro
 export async function endRun({ runs }: Parts, caller: Caller, body: Dict): Promise<Value> {
   const result = readCallResult(body);
   if (!isJid(result.jid)) throw new ArgumentError('The result has no job ID.');
-  await runs.end(caller, readMasterCall(body), result);
+  await runs.end(caller, readMasterCall(body), result, true);
   return null;
 }
 
@@ -50,15 +55,23 @@ export async function* followEvents(
   signal: AbortSignal,
 ): AsyncGenerator<Value> {
   const pattern = textField(body, 'tag') ?? '*';
-  const events = new BoundedQueue<BusEvent>(FOLLOWER_BACKLOG);
+  const events = new BoundedQueue<[event: BusEvent, bytes: number]>(FOLLOWER_BACKLOG);
+  let waitingBytes = 0;
   const unsubscribe = bus.subscribe((event) => {
-    if (!fnmatch(event.tag, pattern) || events.offer(event)) return;
-    events.close(new SaltError(`More than ${FOLLOWER_BACKLOG} events were waiting to be read, so some were lost.`));
+    if (!fnmatch(event.tag, pattern)) return;
+    const bytes = events.size < UNWEIGHED_EVENTS ? 0 : pack(event.data).length;
+    waitingBytes += bytes;
+    if (waitingBytes <= FOLLOWER_BYTES && events.offer([event, bytes])) return;
+    unsubscribe();
+    events.close(new SaltError('Too many events were waiting to be read, so some were lost.'));
   });
   const release = onAbort(signal, () => events.close());
   try {
     yield null;
-    for await (const { tag, data } of events) yield [tag, data];
+    for await (const [{ tag, data }, bytes] of events) {
+      waitingBytes -= bytes;
+      yield [tag, data];
+    }
   } finally {
     unsubscribe();
     release();

@@ -22,8 +22,9 @@ async function openHost(packed: Uint8Array, signal: AbortSignal): Promise<Host> 
 }
 
 async function run(host: Host, { jid, user, cause, call: packed }: RunOrder): Promise<Uint8Array> {
-  const fleet = await connectToMaster(host.opts, { onBehalfOf: user, cause });
+  let fleet: Awaited<ReturnType<typeof connectToMaster>> | undefined;
   try {
+    fleet = await connectToMaster(host.opts, { onBehalfOf: user, cause });
     const call = readMasterCall(unpack(packed, { keepBinary: true }) as Dict);
     const base = await runnerContext(host);
     const ctx = base.derive({ fleet, job: { ...base.job, jid, fun: call.fun } });
@@ -32,7 +33,7 @@ async function run(host: Host, { jid, user, cause, call: packed }: RunOrder): Pr
   } catch (error) {
     return pack(writeCallResult({ jid, value: `ERROR: ${messageOf(error)}`, retcode: 1, success: false, threw: true }));
   } finally {
-    fleet.close();
+    fleet?.close();
   }
 }
 

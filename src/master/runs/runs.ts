@@ -8,6 +8,10 @@ import type { MasterCore } from '../core.js';
 import type { Authoriser, Caller } from '../jobs/authorise.js';
 import { lost, RunnerProcesses } from './processes.js';
 
+/** Their results are copies of stored jobs. Kept for each turn of a dashboard's polling, they would fill the disk. */
+const JOB_QUERY = /^jobs\.(?:list_job|lookup_jid|print_job)/;
+const NOT_KEPT = 'The answer to a query of the jobs is not kept.';
+
 interface RunParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'> {
   readonly store: Store;
   readonly authoriser: Authoriser;
@@ -32,7 +36,7 @@ export class Runs {
   }
 
   /** Throws a RefusedError if the caller may not run it, or too many are in progress. */
-  async start(caller: Caller, call: MasterCall): Promise<StartedRun> {
+  async start(caller: Caller, call: MasterCall, { awaited = false } = {}): Promise<StartedRun> {
     const { authoriser, opts } = this.parts;
     authoriser.authoriseOnMaster(caller, call);
     const limit = opts.number('runner_max_running');
@@ -40,7 +44,7 @@ export class Runs {
       throw new RefusedError(`The master already runs ${limit} runners ('runner_max_running').`);
     }
     const begun = this.begin(caller, call);
-    const result = begun.then((jid) => this.#run(caller, call, jid));
+    const result = begun.then((jid) => this.#run(caller, call, jid, awaited));
     const forget = (): boolean => this.#running.delete(result);
     this.#running.add(result);
     result.then(forget, forget);
@@ -61,14 +65,17 @@ export class Runs {
     return jid;
   }
 
-  async end(caller: Caller, call: MasterCall, { jid, value, retcode, success }: CallResult): Promise<void> {
+  /** `awaited` says that the caller takes the result, and will not look it up later. */
+  async end(caller: Caller, call: MasterCall, result: CallResult, awaited: boolean): Promise<void> {
+    const { jid, value, retcode, success } = result;
     const { store, opts, bus } = this.parts;
     const data = describe(caller, call, jid).update(dict({ return: withoutSecrets(call, value), success, retcode }));
     this.#begun.delete(jid);
     try {
       if (!opts.bool('runner_returns')) return;
       await this.#addJob(caller, call, jid);
-      const load = dict({ return: data, retcode, success });
+      const kept = awaited && success && JOB_QUERY.test(call.fun) ? new Dict(data).set('return', NOT_KEPT) : data;
+      const load = dict({ return: kept, retcode, success });
       await store.jobs.addReturn({ jid, id: opts.str('id'), failed: !success, load });
     } finally {
       bus.fire(tagOf(call, jid, 'ret'), new Dict(data));
@@ -86,10 +93,10 @@ export class Runs {
     await Promise.allSettled(this.#running);
   }
 
-  async #run(caller: Caller, call: MasterCall, jid: string): Promise<CallResult> {
+  async #run(caller: Caller, call: MasterCall, jid: string, awaited: boolean): Promise<CallResult> {
     const outcome: CallOutcome = await this.#processes.run(jid, caller, call).catch((error) => lost(messageOf(error)));
     const result = { ...outcome, jid };
-    await this.end(caller, call, result).catch((error) =>
+    await this.end(caller, call, result, awaited).catch((error) =>
       this.parts.log.error(`The result of job ${jid} is not stored.`, error),
     );
     return result;
