@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync, utimesSync } from 'node:fs';
 import { createServer, type RequestListener } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -12,7 +13,8 @@ import { fileRemotes } from '../../src/fileserver/git/remotes.js';
 import { localFileClient } from '../../src/fileserver/local-client.js';
 import { openFileServer } from '../../src/fileserver/server.js';
 import { Memo } from '../../src/plugin/context.js';
-import { compilePillarFor } from '../../src/runtime/local.js';
+import { compilePillarFor, runnerContext } from '../../src/runtime/local.js';
+import { runMasterCall } from '../../src/runtime/run-function.js';
 import { Dict } from '../../src/value/value.js';
 import { Fleet } from '../support/fleet.js';
 import { makeFolder, removeFolder, tempFolder, writeTree } from '../support/folders.js';
@@ -51,8 +53,17 @@ function repositoryWith(files: Record<string, string>, links = {}) {
   return repository;
 }
 
-async function listen(handler: RequestListener) {
-  const server = createServer(handler);
+/** Git's plain HTTP protocol, for one user. */
+function serveTo(login: string, repository: string, ...[request, response]: Parameters<RequestListener>) {
+  if (request.headers.authorization !== `Basic ${btoa(login)}`) {
+    return response.writeHead(401, { 'www-authenticate': 'Basic realm="git"' }).end();
+  }
+  const path = join(repository, '.git', request.url?.replace(/\?.*/, '') ?? '');
+  return statSync(path, { throwIfNoEntry: false }) ? response.end(readFileSync(path)) : response.writeHead(404).end();
+}
+
+async function listen(handler: RequestListener, tls?: object) {
+  const server = tls ? createTlsServer(tls, handler) : createServer(handler);
   onTestFinished(() => void server.close().closeAllConnections());
   await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
   return `127.0.0.1:${(server.address() as AddressInfo).port}`;
@@ -128,13 +139,7 @@ describe('gitfs', () => {
     let commandLines = '';
     const host = await listen(async (request, response) => {
       commandLines += (await promisify(execFile)('ps', ['-eww', '-o', 'args'])).stdout;
-      if (request.headers.authorization !== `Basic ${btoa(`ann:${password}`)}`) {
-        return response.writeHead(401, { 'www-authenticate': 'Basic realm="git"' }).end();
-      }
-      const path = join(repository.path, '.git', request.url?.replace(/\?.*/, '') ?? '');
-      return statSync(path, { throwIfNoEntry: false })
-        ? response.end(readFileSync(path))
-        : response.writeHead(404).end();
+      serveTo(`ann:${password}`, repository.path, request, response);
     });
     const login = [{ user: 'ann' }, { password }, { insecure_auth: true }];
     for (const remote of [{ [`http://${host}/`]: login }, `http://ann:${encodeURIComponent(password)}@${host}/`]) {
@@ -147,6 +152,50 @@ describe('gitfs', () => {
     expect(errors.join()).toMatch(/There is no copy to serve.*Authentication failed/);
     expect(commandLines).toContain(`http://${host}/`);
     expect(errors.join() + commandLines).not.toContain('s3cret');
+  });
+
+  test("checks an HTTPS server's certificate before it logs in, unless ssl_verify is off", async () => {
+    const [repository, folder] = [repositoryWith({ f: 'sealed' }), tempFolder()];
+    repository.git('update-server-info');
+    await (await masterless()).call('tls.create_self_signed_cert', [], { CN: '127.0.0.1', cacert_path: folder });
+    const [crt, key] = ['crt', 'key'].map((ending) => join(folder, `tls/certs/127.0.0.1.${ending}`));
+    let requests = 0;
+    const host = await listen(
+      (request, response) => {
+        requests++;
+        serveTo('ann:s3cret', repository.path, request, response);
+      },
+      { cert: readFileSync(crt), key: readFileSync(key) },
+    );
+    const remote = (...more: object[]) =>
+      masterWith(gitfs({ [`https://${host}/`]: [{ user: 'ann' }, { password: 's3cret' }, ...more] }));
+    vi.stubEnv('GIT_SSL_NO_VERIFY', '1');
+    const [strict, lax] = [await remote(), await remote({ ssl_verify: false })];
+    expect([await strict.update(), requests]).toEqual(['failed', 0]);
+    expect(strict.errors.join()).toMatch(/certificate/i);
+    expect([await lax.update(), await lax.read('f')]).toEqual(['changed', 'sealed']);
+    vi.stubEnv('GIT_SSL_CAINFO', crt);
+    expect([await strict.update(), await strict.read('f')]).toEqual(['changed', 'sealed']);
+  });
+
+  test('clear_cache replaces a damaged copy but keeps that of a remote that is down, and clear_lock spares a live lock', async () => {
+    const repository = repositoryWith({ f: 'v0' });
+    const { host, update, read, mirror } = await masterWith(gitfs(repository.url));
+    const run = async (fun: string, ...arg: string[]) => {
+      const { value, retcode } = await runMasterCall(await runnerContext(host), { client: 'runner', fun, arg });
+      return [toPlain(value), retcode];
+    };
+    await update();
+    removeFolder(join(mirror().folder, 'repository/objects'));
+    expect(await update()).toBe('failed');
+    expect(await run('fileserver.clear_cache')).toEqual([{ cleared: [expect.stringContaining(repository.url)] }, 0]);
+    renameSync(repository.path, `${repository.path}.down`);
+    expect(await run('fileserver.clear_cache')).toEqual([{ errors: [expect.stringContaining('was kept')] }, 1]);
+    expect(await read('f')).toBe('v0');
+    mkdirSync(join(mirror().folder, 'lock'));
+    expect(await run('fileserver.clear_lock')).toEqual(['No locks were removed', 0]);
+    utimesSync(join(mirror().folder, 'lock'), 1, 1);
+    expect(await run('cache.clear_git_lock', 'gitfs')).toEqual([{ cleared: [expect.stringContaining('Removed')] }, 0]);
   });
 
   test('hands ssh the key and its passphrase', async () => {

@@ -53,6 +53,15 @@ export const functions: FunctionTable = {
       return true;
     },
   }),
+  clear_git_lock: defineFunction({
+    summary: 'Remove the locks that killed fetches of git remotes have left. The next fetch does so too.',
+    params: {
+      role: p.oneOf('Whose remotes.', ['gitfs', 'git_pillar']),
+      remote: p.str('Only the remotes with this name, or with this in their URL.').optional(),
+      type: p.ignored('There is one kind of lock.'),
+    },
+    run: async (a, ctx) => (await import('./git-copies.js')).clearLocks(ctx, a.role, a.remote),
+  }),
   list: defineFunction({
     summary: 'List the minions that have data in a bank.',
     params: { bank, cachedir },

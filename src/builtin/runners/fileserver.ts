@@ -51,6 +51,21 @@ export const functions: FunctionTable = {
       return new Outcome(fetched, Number(!fetched));
     },
   }),
+  clear_cache: defineFunction({
+    summary:
+      'Replace the copy of each gitfs remote with a new one. If a remote is down, its old copy stays in service.',
+    params: { backend },
+    run: async (a, ctx) =>
+      a.backend === 'roots' ? 'No cache was cleared' : (await import('./git-copies.js')).replaceCopies(ctx),
+  }),
+  clear_lock: defineFunction({
+    summary: 'Remove the locks that killed fetches of gitfs remotes have left. The next fetch does so too.',
+    params: { backend, remote: p.str('Only the remotes with this name, or with this in their URL.').optional() },
+    run: async (a, ctx) =>
+      a.backend === 'roots'
+        ? 'No locks were removed'
+        : (await import('./git-copies.js')).clearLocks(ctx, 'gitfs', a.remote),
+  }),
   file_list: listing('List the files of an environment.', (files, saltenv) => files.files(saltenv)),
   dir_list: listing('List the folders of an environment.', (files, saltenv) => files.dirs(saltenv)),
   empty_dir_list: listing('List the empty folders of an environment.', (files, saltenv) => files.emptyDirs(saltenv)),

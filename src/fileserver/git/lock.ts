@@ -26,7 +26,13 @@ async function take(path: string): Promise<boolean> {
   } catch (error) {
     if (errorCode(error) !== 'EEXIST') throw error;
   }
-  const held = await stat(path).catch(() => undefined);
-  if (held && Math.abs(Date.now() - held.mtimeMs) > ABANDONED_MS) await rm(path, { recursive: true, force: true });
+  await removeIfAbandoned(path);
   return false;
+}
+
+export async function removeIfAbandoned(path: string): Promise<boolean> {
+  const held = await stat(path).catch(() => undefined);
+  if (!held || Math.abs(Date.now() - held.mtimeMs) <= ABANDONED_MS) return false;
+  await rm(path, { recursive: true, force: true });
+  return true;
 }

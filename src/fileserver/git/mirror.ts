@@ -9,7 +9,7 @@ import { BoundedCache } from '../../core/bounded-cache.js';
 import { CommandError, isExplained } from '../../core/errors.js';
 import type { FileHost } from '../server.js';
 import { Blobs } from './blobs.js';
-import { withLock } from './lock.js';
+import { removeIfAbandoned, withLock } from './lock.js';
 import { type Origin, shownUrl } from './origin.js';
 import type { RefType } from './remotes.js';
 import { Repository } from './repository.js';
@@ -95,13 +95,13 @@ export class Mirror {
     return undefined;
   }
 
-  /** A failure is logged, and leaves the last good copy in service. */
-  async update({ log, signal }: FileHost): Promise<'changed' | 'unchanged' | 'failed'> {
+  /** A failure is logged, and leaves the last good copy in service. `afresh` takes nothing from that copy. */
+  async update({ log, signal }: FileHost, { afresh = false } = {}): Promise<'changed' | 'unchanged' | 'failed'> {
     const url = shownUrl(this.origin.url);
     try {
       await mkdir(join(this.folder, '../../..'), { recursive: true });
       await mkdir(this.folder, { recursive: true, mode: 0o700 });
-      const changed = await withLock(join(this.folder, 'lock'), signal, () => this.#fetch(signal));
+      const changed = await withLock(join(this.folder, 'lock'), signal, () => this.#fetch(signal, afresh));
       if (changed) log.info(`Fetched changes from the git remote ${url}.`);
       return changed ? 'changed' : 'unchanged';
     } catch (error) {
@@ -115,10 +115,15 @@ export class Mirror {
     }
   }
 
-  async #fetch(signal: AbortSignal): Promise<boolean> {
+  /** False if there is no lock, or its holder is still at work. */
+  clearLock(): Promise<boolean> {
+    return removeIfAbandoned(join(this.folder, 'lock'));
+  }
+
+  async #fetch(signal: AbortSignal, afresh: boolean): Promise<boolean> {
     const before = this.#readList();
     try {
-      await this.#repository.fetch(this.origin, signal);
+      await this.#repository[afresh ? 'fetchAfresh' : 'fetch'](this.origin, signal);
     } catch (error) {
       if (before === undefined && !signal.aborted) await writeAtomic(this.#listPath, NEVER_FETCHED, { mode: 0o600 });
       throw error;

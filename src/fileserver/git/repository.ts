@@ -10,8 +10,8 @@ import type { Origin } from './origin.js';
 const TIMEOUT_MINUTES = 10;
 const LONGEST_COMPLAINT = 1000;
 
-/** Git's other variables, as in a hook that runs `salt-run`, would point it at another repository. */
-const INHERITED = /^(?!GIT_)|^GIT_(?:SSH|SSL_|EXEC_PATH$|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM)$)/;
+/** Git's other variables, as in a hook that runs `salt-run`, would point it elsewhere or overrule `ssl_verify`. */
+const INHERITED = /^(?!GIT_)|^GIT_(?:SSH|SSL_(?!NO_VERIFY)|EXEC_PATH$|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM)$)/;
 
 type Setting = readonly [name: string, value: string];
 
@@ -83,6 +83,21 @@ export class Repository {
     }
     const flags = ['--quiet', '--prune', '--no-tags', '--no-recurse-submodules'];
     await this.run(['fetch', ...flags, 'origin'], { settings, env, signal });
+  }
+
+  /** Replaces the repository with a new copy, once that is whole. The caller holds the mirror's lock. */
+  async fetchAfresh(origin: Origin, signal: AbortSignal): Promise<void> {
+    const [fresh, old] = [`${this.path}.fresh`, `${this.path}.old`];
+    const tidy = (): Promise<unknown> =>
+      Promise.all([fresh, old].map((path) => rm(path, { recursive: true, force: true })));
+    await tidy();
+    try {
+      await new Repository(fresh).fetch(origin, signal);
+      if (existsSync(this.path)) await rename(this.path, old);
+      await rename(fresh, this.path);
+    } finally {
+      await tidy();
+    }
   }
 
   async #prepare(signal: AbortSignal): Promise<void> {
