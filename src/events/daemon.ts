@@ -18,6 +18,7 @@ export type DaemonQuestion =
   | 'refreshGrains'
   | 'signalJob'
   | 'statesRan'
+  | `beacons.${'list' | 'set'}`
   | `schedule.${'list' | 'set' | 'save' | 'reload' | 'run' | 'next'}`;
 
 /** The answer of the daemon with this config, or undefined if it is not running. */

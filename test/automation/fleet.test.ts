@@ -12,6 +12,7 @@ const fleet = new Fleet({
   states: {
     'boot.sls': 'shop/booted: {event.send: [data: {up: true}]}',
     'job.sls': 'nightly: {schedule.present: [function: test.echo, job_args: [hi], cron: "0 3 * * *"]}',
+    'disk.sls': 'full: {beacon.present: [beacon_module: diskusage, /: 0%, run_once: true, save: true]}',
     'react/echo.sls': 'echo: {local.test.echo: [tgt: web1, arg: [{{ data.text }}]]}',
     'react/slow.sls': "{% do salt['test.sleep'](600) %}",
     'react/again.sls': 'again: {runner.event.send: [tag: loop/master]}',
@@ -110,6 +111,30 @@ test('a beacon reports a change, but not one that a state made', async () => {
   writeFileSync(watched, 'by hand');
   const event = await seen(new RegExp(`^salt/beacon/web1/inotify/${watched}$`));
   expect(event).toMatchObject({ id: 'web1', path: watched, change: 'IN_MODIFY' });
+});
+
+test('beacons are changed in the running minion, and saved as Salt saves them', async () => {
+  const state = async (fun: string, ...arg: unknown[]) => Object.values(await on('web1', fun, ...arg))[0];
+  const saved = async () => [...(await loadConfig('minion', web.configDir)).opts.dict('beacons').keys()];
+  const names = async () => Object.keys(await on('web1', 'beacons.list', 'return_yaml=False'));
+  expect(await state('state.apply', 'disk', 'test=True')).toMatchObject({ result: null });
+  expect(await names()).toEqual(['inotify']);
+  expect(await state('state.apply', 'disk')).toMatchObject({ result: true, changes: { full: 'added' } });
+  expect(await seen(/^salt\/beacon\/web1\/full\/$/)).toMatchObject({ mount: '/' });
+  expect((await state('state.apply', 'disk')).changes).toEqual({});
+  expect(await saved()).toEqual(['full', 'inotify']);
+  expect(await state('state.single', 'beacon.disabled', 'full')).toMatchObject({ changes: { full: 'disabled' } });
+  const changed = await on('web1', 'beacons.modify', 'full', [{ beacon_module: 'diskusage' }, { '/': '101%' }]);
+  expect(changed.changes.diff).toContain('-enabled:False\n+/:101%\n');
+  expect(await on('web1', 'beacons.add', 'diskusage', [{ '/': 'much' }])).toMatchObject({
+    result: false,
+    comment: expect.stringContaining('a percentage'),
+  });
+  expect(await on('web1', 'beacons.add', 'ps', [])).toMatchObject({ result: false });
+  expect(await state('state.single', 'beacon.absent', 'full', 'save=True')).toMatchObject({
+    changes: { full: 'removed' },
+  });
+  expect([await names(), await saved()]).toEqual([['inotify'], ['inotify']]);
 });
 
 test('the schedule is changed in the running minion, and saved as Salt saves it', async () => {

@@ -35,6 +35,8 @@ const BEACONS: ReadonlyMap<string, () => Promise<BeaconOpener>> = new Map([
   ['service', async () => (await import('./service.js')).openService],
 ]);
 
+export const BEACON_NAMES: readonly string[] = [...BEACONS.keys()];
+
 /** A beacon's list of settings, split into those that every beacon has and its own. */
 export function beaconSettings(config: Value): { common: Dict; own: Dict } {
   const [common, own] = [new Dict(), new Dict()];
@@ -47,8 +49,7 @@ export function beaconSettings(config: Value): { common: Dict; own: Dict } {
 
 export async function openBeacon(module: string, settings: Dict, host: BeaconHost): Promise<Beacon> {
   const load = BEACONS.get(module);
-  if (!load)
-    throw new UnavailableError(`There is no beacon '${module}'. The beacons are ${[...BEACONS.keys()].join(', ')}.`);
+  if (!load) throw new UnavailableError(`There is no beacon '${module}'. The beacons are ${BEACON_NAMES.join(', ')}.`);
   return (await load())(settings, host);
 }
 

@@ -7,6 +7,7 @@ export const builtinStates: ProviderTable<StateSpec> = {
   alias: [{ load: async () => (await import('./alias.js')).states }],
   alternatives: [{ load: async () => (await import('./alternatives.js')).states }],
   archive: [{ load: async () => (await import('./archive.js')).states }],
+  beacon: [{ load: async () => (await import('./beacon.js')).states }],
   cmd: [{ load: async () => (await import('./cmd.js')).states }],
   cron: [{ load: async () => (await import('./cron.js')).states }],
   debconf: [{ load: async () => (await import('./debconf.js')).states, unavailable: unlessFamily('Debian') }],

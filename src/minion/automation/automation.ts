@@ -23,7 +23,10 @@ export interface AutomationParts {
 export class Automation {
   readonly #bus: EventBus;
   readonly #parts: AutomationParts;
+  /** The config's beacons, as `beacons.*` has changed them. */
+  readonly #ownBeacons: Dict;
   #source: JobSource;
+  #pillarBeacons: Value = null;
   #connected = false;
   #schedule: Promise<MinionSchedule> | undefined;
   #beacons: Promise<Beacons> | undefined;
@@ -31,6 +34,7 @@ export class Automation {
 
   constructor(host: Host, dispatcher: Dispatcher, first: JobSource) {
     this.#source = first;
+    this.#ownBeacons = new Dict(host.opts.dict('beacons'));
     this.#parts = { host, dispatcher, source: () => this.#source };
     this.#bus = new EventBus(host.log);
     this.#bus.subscribe((event) => this.#inBackground(`The event '${event.tag}'`, this.#obey(event)));
@@ -75,8 +79,17 @@ export class Automation {
     if (this.#mayRunSchedule && (this.#schedule || hasJobs(opts.dict('schedule')) || pillar.has('schedule'))) {
       (await this.#loadSchedule()).adoptPillar();
     }
-    if (this.#beacons && pillar.has('_errors')) return;
-    const beacons = combinedSetting({ opts, pillar }, 'beacons');
+    // Pillar that failed to render says nothing of what the beacons should be.
+    if (!pillar.has('_errors')) this.#pillarBeacons = combinedSetting({ opts, pillar }, 'beacons', { omit_opts: true });
+    await this.#applyBeacons();
+  }
+
+  async #applyBeacons(): Promise<void> {
+    const { opts, log } = this.#parts.host;
+    const given = this.#pillarBeacons;
+    if (truthy(given) && !(given instanceof Dict))
+      log.error("Pillar's 'beacons' must be a mapping, so they will not run.");
+    const beacons = new Dict(given instanceof Dict ? given : []).update(this.#ownBeacons);
     if (!(this.#connected || opts.bool('beacons_before_connect')) || !(this.#beacons || truthy(beacons))) return;
     this.#beacons ??= import('./beacons.js').then(({ Beacons }) => new Beacons(this.#parts));
     (await this.#beacons).configure(beacons);
@@ -119,6 +132,8 @@ export class Automation {
     const control = dispatcher.control(this.#source, host.signal);
     const data = body.get('data');
     if (question.startsWith('schedule.')) return (await this.#loadSchedule()).answer(question, body);
+    if (question === 'beacons.list') return this.#ownBeacons;
+    if (question === 'beacons.set') return this.#setBeacon(textField(body, 'name') ?? '', body.get('config') ?? null);
     if (question === 'signalJob') {
       return (await control.signalJob(textField(body, 'jid') ?? '', numberField(body, 'signal') ?? 0)) ?? null;
     }
@@ -128,6 +143,13 @@ export class Automation {
     else if (question !== 'refreshPillar')
       throw new ArgumentError(`salt-minion does not know '${question}'. Restart it.`);
     else if (this.#connected) await control.refreshPillar();
+    return null;
+  }
+
+  async #setBeacon(name: string, config: Value): Promise<null> {
+    if (config === null) this.#ownBeacons.delete(name);
+    else this.#ownBeacons.set(name, config);
+    await this.#applyBeacons();
     return null;
   }
 

@@ -29,10 +29,9 @@ export class Beacons {
   constructor(private readonly parts: AutomationParts) {}
 
   /** A beacon whose config is unchanged keeps what it knows. */
-  configure(given: Value): void {
+  configure(given: Dict): void {
     const { log, signal } = this.parts.host;
-    if (truthy(given) && !(given instanceof Dict)) log.error("'beacons' must be a mapping, so none will run.");
-    const all = given instanceof Dict && truthy(given.get('enabled') ?? true) && !signal.aborted ? given : new Dict();
+    const all = truthy(given.get('enabled') ?? true) && !signal.aborted ? given : new Dict();
     for (const [name, { config, stop }] of this.#watches) {
       if (all.has(name) && equal(all.get(name) ?? null, config)) continue;
       stop.abort();
@@ -50,7 +49,7 @@ export class Beacons {
 
   async close(): Promise<void> {
     const watches = [...this.#watches.values()];
-    this.configure(null);
+    this.configure(new Dict());
     await Promise.all(watches.map(({ stopped }) => stopped));
   }
 

@@ -1,0 +1,38 @@
+import { readFileSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { writeAtomic } from '../core/atomic-write.js';
+import { decodeSource } from '../core/text.js';
+import { Dict } from '../value/value.js';
+import { unlessMissing } from './expand-glob.js';
+import type { Opts } from './opts.js';
+
+/** A mapping that a minion keeps in an included file of its own, and so reads back as part of its config. */
+export interface SavedSetting {
+  readonly file: string;
+  readonly key: string;
+}
+
+function pathOf(opts: Opts, file: string): string {
+  return resolve(dirname(opts.str('conf_file')), dirname(opts.str('default_include')), file);
+}
+
+/** Undefined if none has been saved. */
+export async function readSavedSetting(opts: Opts, { file, key }: SavedSetting): Promise<Dict | undefined> {
+  const path = pathOf(opts, file);
+  const bytes = unlessMissing(() => readFileSync(path));
+  const settings = bytes && (await import('../yaml/load.js')).loadYaml(decodeSource(bytes, path), path);
+  const saved = settings instanceof Dict ? settings.get(key) : undefined;
+  return saved instanceof Dict ? saved : undefined;
+}
+
+/** Gives the file's path. */
+export async function saveSetting(opts: Opts, { file, key }: SavedSetting, value: Dict): Promise<string> {
+  const path = pathOf(opts, file);
+  const { dumpYaml } = await import('../yaml/dump.js');
+  await mkdir(dirname(path), { recursive: true });
+  const text = dumpYaml(new Dict([[key, value]]), { flowStyle: false, sortKeys: true });
+  // It may be secret, as a scheduled job's arguments can be.
+  await writeAtomic(path, text, { mode: 0o600, durable: true });
+  return path;
+}
