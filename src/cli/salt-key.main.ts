@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { KeyFiles } from '../store/keys/key-files.js';
 import { runCommand } from './command.js';
 import { UsageError } from './flags.js';
@@ -17,6 +18,11 @@ async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
   checkFlags(line, opts);
   const store = new KeyFiles(opts.str('pki_dir'));
   const command: KeyCommand = { line, opts, store, printer: new KeyPrinter(opts, line), signal };
+  // The master's user could point the key folders anywhere, so root works in them with only that user's rights.
+  const handedOver = process.geteuid?.() === 0 && statSync(opts.str('pki_dir'), { throwIfNoEntry: false })?.uid;
+  if (handedOver && !action.startsWith('gen-')) {
+    await (await import('./run-as.js')).runOnceAsUser(opts);
+  }
   const glob = action.endsWith('-all') ? undefined : line.text(action);
   switch (action) {
     case 'list':

@@ -1,5 +1,6 @@
 import { runRecorded } from '../client/recorded.js';
 import { escapeControls } from '../core/text.js';
+import type { Context } from '../plugin/context.js';
 import type { MasterCall } from '../plugin/fleet.js';
 import { runnerContext } from '../runtime/local.js';
 import { runMasterCall } from '../runtime/run-function.js';
@@ -29,8 +30,15 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
   const [fun, ...words] = allWords(line);
   const { opts, log } = await loadSettings(line, { role: 'master', overrides, despiteFaults: fun === 'migrate.check' });
   const printer = new Printer(opts, line);
-  const base = await runnerContext({ opts: opts.with(dict({ __cli: 'salt-run' })), log, signal });
+  const openContext = async (): Promise<Context> => {
+    // Runners load code from the master's cache and write there, so root runs them as the master's user.
+    if (process.geteuid?.() === 0 && opts.optionalStr('user') !== undefined && fun !== 'migrate.check') {
+      await (await import('./run-as.js')).runAsConfiguredUser(opts);
+    }
+    return runnerContext({ opts: opts.with(dict({ __cli: 'salt-run' })), log, signal });
+  };
   if (fun === undefined || line.has('doc')) {
+    const base = await openContext();
     const docs = await base.call('sys.runner_doc', fun === undefined ? [] : [fun]);
     if (docs instanceof Dict && docs.size > 0) await printDocs(docs, printer);
     else await base.catalog.runners.get(fun ?? '');
@@ -38,10 +46,7 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
   }
   const call: MasterCall = { client: 'runner', fun, arg: await wireArguments(words, line) };
   return withFleet(line, opts, signal, async (fleet, via) => {
-    // Runners write to the master's copies of git remotes, which must stay its user's own.
-    if (process.geteuid?.() === 0 && (opts.bool('gitfs_remotes') || opts.bool('ext_pillar'))) {
-      await (await import('./run-as.js')).runAsConfiguredUser(opts);
-    }
+    const base = await openContext();
     if (line.has('async')) {
       await base.catalog.runners.get(fun);
       const jid = await fleet.start(call);

@@ -40,6 +40,8 @@ export async function connectToMaster(opts: Opts, options: ConnectOptions = {}):
 
 class MasterClient implements Fleet {
   readonly #sockets = new Set<Socket>();
+  /** Noted now, as a command may then become the master's user, and is still root's or a `sudo` user's. */
+  readonly #root = (process.geteuid?.() ?? 0) === 0;
 
   constructor(
     private readonly files: OperatorFiles,
@@ -109,8 +111,8 @@ class MasterClient implements Fleet {
       await this.#answer(dict({ enrol: uid }), dict());
       secret = readSecret(own);
     }
-    const sudo = uid === 0 ? process.env.SUDO_USER || undefined : undefined;
-    return dict({ secret, root: uid === 0, sudo, behalf: this.options.onBehalfOf, cause: this.options.cause });
+    const sudo = this.#root ? process.env.SUDO_USER || undefined : undefined;
+    return dict({ secret, root: this.#root, sudo, behalf: this.options.onBehalfOf, cause: this.options.cause });
   }
 
   async *#exchange(greeting: Dict, request: Dict, signal?: AbortSignal): AsyncGenerator<Dict> {
@@ -172,7 +174,9 @@ async function* repliesFrom(socket: Socket, signal: AbortSignal | undefined): As
 
 function readSecret(path: string): string | undefined {
   try {
-    return readFileSync(path, 'utf8');
+    // The master's user owns the folder, and must not get root to send it another file by a link.
+    const text = readFileSync(path, 'utf8');
+    return /^[0-9a-f]{64}$/.test(text) ? text : undefined;
   } catch (error) {
     if (errorCode(error) === 'ENOENT' || errorCode(error) === 'EACCES') return undefined;
     throw error;

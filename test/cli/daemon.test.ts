@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { closeSync, existsSync, openSync, readFileSync, statSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
@@ -71,4 +71,29 @@ test('salt-call searches every --file-root, and fails if its output cannot be wr
   onTestFinished(() => closeSync(readOnly));
   const { done } = minion.launch('salt-call', ['test.ping'], { stdio: ['ignore', readOnly, 'pipe'] });
   expectOneMessage(await done, 'could not write its output');
+});
+
+test.runIf(process.geteuid?.() === 0)(
+  "root's commands use only the rights of the master's user, and stay a sudo user's",
+  async () => {
+    const acl = { sudo_acl: true, publisher_acl: { ann: ['test.ping'] } };
+    const master = await (await Fleet.forTest().master({ user: 'nobody', ...acl })).start();
+    const uid = statSync(join(master.root, 'pki')).uid;
+    expect(await master.json('salt-run', 'salt.cmd', 'cmd.run', 'id -u')).toBe(String(uid));
+    const asAnn = master.launch('salt-run', ['manage.last_seen'], { env: { ...process.env, SUDO_USER: 'ann' } });
+    expectOneMessage(await asAnn.done, 'Authorization error');
+
+    writeTree(master.root, { 'roots-own/kept': '' });
+    rmSync(join(master.root, 'pki/minions_rejected'), { recursive: true });
+    symlinkSync(join(master.root, 'roots-own'), join(master.root, 'pki/minions_rejected'));
+    expectOneMessage(await master.run('salt-key', '-y', '-d', 'kept'), 'permission denied');
+  },
+);
+
+test.each(['master', 'minion'])('a %s key that cannot be read is named', async (role) => {
+  const fleet = Fleet.forTest();
+  const master = await fleet.master();
+  const node = role === 'master' ? master : fleet.minion(master, 'web1');
+  writeTree(node.root, { [`pki/${role}.pem/a-folder`]: '' });
+  expectOneMessage(await node.run(`salt-${role}`), `${role}.pem`);
 });

@@ -44,6 +44,13 @@ describe('from a stock minion', () => {
     expect(String(stored(name))).toBe(chunks.join(''));
   });
 
+  test("a Windows minion's path and line ends are kept, and a backslash is only a character", async () => {
+    expect(await send('Program Files (x86)/Ünï/app.ini', 0, 'a\r\n\x1a', 4)).toBe(true);
+    expect(String(stored('Program Files (x86)/Ünï/app.ini'))).toBe('a\r\n\x1a');
+    expect(await send('C:\\..\\..\\x', 0, 'x', 1)).toBe(true);
+    expect(has('C:\\..\\..\\x')).toBe(true);
+  });
+
   test('a refused or broken upload leaves no partial file and keeps the earlier copy', async () => {
     await send('kept', 0, 'old', 3);
     expect(await send('kept', 0, 'new', 5 << 20)).toBe(false);

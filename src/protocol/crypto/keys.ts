@@ -3,7 +3,7 @@ import { link, mkdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { syncFolder, writeAtomic } from '../../core/atomic-write.js';
-import { ConfigError, errorCode } from '../../core/errors.js';
+import { ConfigError, errorCode, messageOf } from '../../core/errors.js';
 import { newNonce } from './cipher.js';
 
 const SMALLEST_KEY_BITS = 2048;
@@ -87,7 +87,7 @@ export async function readKeyFile(path: string): Promise<string | undefined> {
     return normalisePem(await readFile(path, 'utf8'));
   } catch (error) {
     if (errorCode(error) === 'ENOENT') return undefined;
-    throw error;
+    throw new ConfigError(`Cannot read the key ${path}: ${messageOf(error)}`, { cause: error });
   }
 }
 
