@@ -55,8 +55,12 @@ class Requests {
   }
 
   /** With a reset, so that a hundred thousand closed connections do not use up the ports. */
+  reset() {
+    this.#link.socket.resetAndDestroy();
+  }
+
   close() {
-    if (!this.#link.socket.destroyed) this.#link.socket.resetAndDestroy();
+    this.#link.socket.destroy();
   }
 }
 
@@ -97,7 +101,7 @@ export class SimulatedMinion {
   async signInAgain() {
     const requests = await Requests.open(this.master);
     await this.#signIn(requests);
-    requests.close();
+    requests.reset();
   }
 
   /** Stays connected, and reads no more publishes. */
