@@ -12,10 +12,11 @@ export default defineConfig({
           ...patient,
           name: 'default',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/interop/**', 'test/system/**'],
+          exclude: ['test/interop/**', 'test/system/**', 'test/cluster/**'],
           isolate: false,
         },
       },
+      { test: { ...patient, name: 'cluster', include: ['test/cluster/*.test.ts'] } },
       { test: { ...patient, name: 'interop', include: ['test/interop/**/*.test.ts'] } },
       {
         test: {

@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { KeyFiles } from '../store/keys/key-files.js';
+import { openKeyStore } from '../store/keys/open.js';
 import { runCommand } from './command.js';
 import { UsageError } from './flags.js';
 import { outputOverrides } from './output/printer.js';
@@ -16,14 +16,22 @@ async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
   const action = line.oneOf(ACTIONS) ?? 'list-all';
   const { opts } = await loadSettings(line, { role: 'master', overrides: outputOverrides(line) });
   checkFlags(line, opts);
-  const store = new KeyFiles(opts.str('pki_dir'));
-  const command: KeyCommand = { line, opts, store, printer: new KeyPrinter(opts, line), signal };
+  const local = { line, opts, printer: new KeyPrinter(opts, line), signal };
+  const glob = action.endsWith('-all') ? undefined : line.text(action);
+  if (action === 'gen-keys') return (await import('./salt-key/generate.js')).generateKeys(local, glob ?? '');
+  if (action === 'gen-signature') return (await import('./salt-key/generate.js')).generateSignature(local);
   // The master's user could point the key folders anywhere, so root works in them with only that user's rights.
   const handedOver = process.geteuid?.() === 0 && statSync(opts.str('pki_dir'), { throwIfNoEntry: false })?.uid;
-  if (handedOver && !action.startsWith('gen-')) {
-    await (await import('./run-as.js')).runOnceAsUser(opts);
-  }
-  const glob = action.endsWith('-all') ? undefined : line.text(action);
+  if (handedOver) await (await import('./run-as.js')).runOnceAsUser(opts);
+  const store = await openKeyStore(opts);
+  return act({ ...local, store }, action, glob).finally(() => store.close());
+}
+
+function act(
+  command: KeyCommand,
+  action: Exclude<(typeof ACTIONS)[number], `gen-${string}`>,
+  glob?: string,
+): Promise<number> {
   switch (action) {
     case 'list':
     case 'list-all':
@@ -43,10 +51,6 @@ async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
     case 'delete':
     case 'delete-all':
       return changeKeys(command, 'delete', glob);
-    case 'gen-keys':
-      return (await import('./salt-key/generate.js')).generateKeys(command, glob ?? '');
-    case 'gen-signature':
-      return (await import('./salt-key/generate.js')).generateSignature(command);
   }
 }
 

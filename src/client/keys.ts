@@ -1,4 +1,4 @@
-/** What `salt-key` and the wheel share. It works on the key files, and a running master notices by itself. */
+/** What `salt-key` and the wheel share. It works on the key store, and a running master notices by itself. */
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { errorCode } from '../core/errors.js';

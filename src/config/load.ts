@@ -8,7 +8,7 @@ import { checkSettings, listedDefaults } from './check.js';
 import { unlessMissing } from './expand-glob.js';
 import { identify } from './identity.js';
 import type { Role } from './option.js';
-import { Opts } from './opts.js';
+import { Opts, SECRET_OPTIONS } from './opts.js';
 import { resolvePaths } from './paths.js';
 import { ConfigReader, type Findings } from './read.js';
 import { defaultOf } from './table.js';
@@ -41,7 +41,7 @@ export async function loadConfig(role: Role, configDir?: string, overrides: Dict
   const warnings = await describe('warnings');
 
   const data = overDefaults(given, role, path);
-  const opts = new Opts(data);
+  const opts = new Opts(data, takeSecrets(data));
   data.set('id', await identify(opts, role, (message) => warnings.push(message)));
   data.update(resolvePaths(opts, given));
   return { opts, warnings };
@@ -61,7 +61,7 @@ export async function reviewConfig(
   const { path, findings, reader, given } = await readSettings(role, configDir);
   for (const { key } of findings.faults) if (key !== undefined) given.delete(key);
   const data = overDefaults(given.update(overrides), role, path);
-  const opts = new Opts(data);
+  const opts = new Opts(data, takeSecrets(data));
   data.update(resolvePaths(opts, given));
   return { ...findings, opts, placeOf: (key) => reader.placeOf(key) };
 }
@@ -80,6 +80,12 @@ async function readSettings(
 function overDefaults(given: Dict, role: Role, path: string): Dict {
   const data = listedDefaults(role).set('user', currentUser()).update(given);
   return data.update(dict({ __role: role, conf_file: path, config_dir: dirname(path), saltversion: SALT_VERSION }));
+}
+
+function takeSecrets(data: Dict): Dict {
+  const secrets = new Dict(SECRET_OPTIONS.map((name) => [name, data.get(name) ?? null]));
+  for (const name of SECRET_OPTIONS) data.delete(name);
+  return secrets;
 }
 
 function configFile(role: Role, configDir: string | undefined): string {

@@ -3,10 +3,21 @@ import { repr, str } from '../value/repr.js';
 import { Dict, numberOf, sequenceOf, truthy, type Value } from '../value/value.js';
 import { defaultOf, type OptionName } from './table.js';
 
+export const SECRET_OPTIONS = ['store_url'] as const;
+
 /** A daemon's or command's settings: every option's default, overlaid with the config files. Never changed in place. */
 export class Opts {
-  /** What templates see as `opts`, including keys of the user's own. */
-  constructor(readonly data: Dict) {}
+  constructor(
+    /** What templates see as `opts`, including keys of the user's own. */
+    readonly data: Dict,
+    /** Options that are kept out of `data`, and so out of all that shows or passes on the config. */
+    readonly secrets: Dict = new Dict(),
+  ) {}
+
+  secret(name: (typeof SECRET_OPTIONS)[number]): string | undefined {
+    const value = this.secrets.get(name);
+    return truthy(value) ? str(value ?? null) : undefined;
+  }
 
   value(name: OptionName): Value {
     const value = this.data.get(name);
@@ -51,7 +62,7 @@ export class Opts {
   }
 
   with(changes: Dict): Opts {
-    return new Opts(new Dict(this.data).update(changes));
+    return new Opts(new Dict(this.data).update(changes), this.secrets);
   }
 
   #wrongType(name: OptionName, wanted: string): ConfigError {

@@ -14,12 +14,20 @@ export function isJid(text: string): boolean {
   return /^\d{20}(?:_\d{1,10})?$/.test(text);
 }
 
+/** How many masters can make job IDs side by side. */
+export const JID_SLOTS = 100;
+
 /** Job IDs that only rise, even if the clock steps back, so that their order is the order of the jobs. */
 export class JidSource {
+  /** In a cluster, the last two digits, which no other master uses. */
+  slot: number | undefined;
   #microseconds = 0;
 
   next(): string {
     this.#microseconds = Math.max(this.#microseconds + 1, Date.now() * 1000);
+    if (this.slot !== undefined) {
+      this.#microseconds += (this.slot + JID_SLOTS - (this.#microseconds % JID_SLOTS)) % JID_SLOTS;
+    }
     const rest = this.#microseconds % 1000;
     return jidAt((this.#microseconds - rest) / 1000).slice(0, -3) + String(rest).padStart(3, '0');
   }

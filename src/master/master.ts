@@ -12,6 +12,7 @@ import type { Endpoint, PublishServer, ServerHooks } from '../protocol/transport
 import { KeyFiles } from '../store/keys/key-files.js';
 import { truthy } from '../value/value.js';
 import { automationServices } from './automation/serve.js';
+import type { Cluster } from './cluster/cluster.js';
 import type { MasterCore } from './core.js';
 import { watchDescriptorLimit } from './descriptors.js';
 import { type JobService, openJobService } from './jobs/service.js';
@@ -43,6 +44,7 @@ interface Foundation extends MasterCore {
   readonly keys: LazyMasterKeys;
   readonly pools: Pools;
   readonly refusals: Refusals;
+  readonly cluster: Cluster | undefined;
 }
 
 /** Registers what must be closed. The last to be opened is the first to be closed. */
@@ -53,17 +55,22 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
   const closers: (() => Promise<void>)[] = [];
   const defer: Defer = (close) => closers.unshift(close);
   try {
-    const base = await layFoundation(opts, log);
+    const base = await layFoundation(opts, log, defer);
     const files: FileHost = { opts, log, signal, caches: new Memo() };
     const gitUpdates = await gitServices(files);
-    const jobs = await openJobService(base);
+    const jobs = await openJobService(base, base.cluster);
     defer(() => jobs.close());
     const uploads = new Uploads(opts, log);
     defer(() => uploads.close());
     const renderer = new PillarRenderer(opts, log, base.pools.for('_pillar').spec.workers);
     defer(() => renderer.close());
     await openObservers(base, jobs, renderer, defer);
-    const automation = await automationServices({ ...base, jobs, claim: async () => true });
+    const automation = await automationServices({
+      ...base,
+      jobs,
+      claim: async (key) => base.cluster?.claim(key, signal) ?? true,
+      leads: () => base.cluster?.leads ?? true,
+    });
     const publisher = await listen(
       base,
       jobs,
@@ -85,18 +92,23 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
   }
 }
 
-async function layFoundation(opts: Opts, log: Logger): Promise<Foundation> {
+async function layFoundation(opts: Opts, log: Logger, defer: Defer): Promise<Foundation> {
   const limits = { requests: opts.number('worker_queue_length'), bytes: opts.number('worker_queue_size') * MIB };
   const pools = new Pools(poolLayout(opts), limits);
-  const keyStore = new KeyFiles(opts.str('pki_dir'));
-  await keyStore.createFolders();
+  const keyFiles = new KeyFiles(opts.str('pki_dir'));
+  await keyFiles.createFolders();
   await prepareMasterKeys(opts);
   await mkdir(opts.str('cachedir'), { recursive: true });
   warnOfLaxSettings(opts, log);
   const keys = lazily(() => loadMasterKeys(opts));
+  const url = opts.secret('store_url');
+  const cluster = url ? await (await import('./cluster/cluster.js')).Cluster.join(opts, url, log) : undefined;
+  if (cluster) defer(() => cluster.close());
+  const keyStore = cluster?.keyStore ?? keyFiles;
   return {
     opts,
     log,
+    cluster,
     pools,
     keys,
     keyStore,

@@ -2,7 +2,8 @@ import type { Dict, Value } from '../value/value.js';
 
 /**
  * All that a master keeps, apart from keys and pushed files. A write resolves once it would survive a power cut, and
- * otherwise throws a StoreError and changes nothing. Times are milliseconds since the epoch.
+ * otherwise throws a StoreError and is made whole or not at all.
+ * Times are milliseconds since the epoch.
  */
 export interface Store {
   readonly jobs: JobStore;

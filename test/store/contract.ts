@@ -181,6 +181,14 @@ export function storeContract(create: () => Promise<() => Promise<Store>>) {
     expect(await store.jobs.getReturn(jid(2), 'a')).toBeDefined();
   });
 
+  test('names sort by code point, and odd ones are stored', async () => {
+    for (const id of ['é', 'b', '_', 'C']) await store.jobs.addReturn(result(1, id, 'x'.repeat(70_000)));
+    expect((await all(store.jobs.returns(jid(1)))).map(({ id }) => id)).toEqual(['C', '_', 'b', 'é']);
+    expect(await store.jobs.add(job(1, { fun: 'a\0b' }))).toBe(true);
+    await store.mine.update('a', new Dict([['a\0b', 1]]), { replace: false });
+    expect([...(await store.mine.byFunction('a\0b'))]).toEqual([['a', 1]]);
+  });
+
   test('a token works until it expires or is removed', async () => {
     for (const token of ['one', 'two']) await store.tokens.add(token, dict({ name: token }), 1000);
     await store.tokens.remove('two');

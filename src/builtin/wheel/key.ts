@@ -18,10 +18,10 @@ import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { Param, p } from '../../plugin/params.js';
 import { fingerprint, newPrivatePem, parseKeyPair, readKeyFile } from '../../protocol/crypto/keys.js';
-import { KeyFiles } from '../../store/keys/key-files.js';
 import { isMinionId, KEY_FOLDERS, type KeyState } from '../../store/keys/key-store.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
 import { ALL_STATES, matching, matchKeys } from '../../store/keys/match.js';
+import { type OpenKeyStore, openKeyStore } from '../../store/keys/open.js';
 import { repr } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 
@@ -49,8 +49,18 @@ const hash_type = p
   .optional();
 const keysize = p.int('Bits, from 2048 to 16384.').default(2048);
 
-function keysOf({ opts }: Context): KeyFiles {
-  return new KeyFiles(opts.str('pki_dir'));
+function openedKeys(): { store?: OpenKeyStore } {
+  return {};
+}
+
+/** Opened once for a job. */
+async function keysOf({ opts, memo }: Context): Promise<OpenKeyStore> {
+  const opened = memo.of(openedKeys);
+  if (opened.store) return opened.store;
+  const store = await openKeyStore(opts);
+  memo.onRelease(() => store.close());
+  opened.store = store;
+  return store;
 }
 
 function byFolder(report: Iterable<readonly [KeyGroup, string[] | Map<string, string>]>): Dict {
@@ -63,7 +73,7 @@ function byFolder(report: Iterable<readonly [KeyGroup, string[] | Map<string, st
 }
 
 async function list(word: string, ctx: Context): Promise<Dict> {
-  const report = await keysInState(keysOf(ctx), word);
+  const report = await keysInState(await keysOf(ctx), word);
   if (!report) throw new ArgumentError(`The state is accepted, unaccepted, rejected, denied or all; not '${word}'.`);
   if (report.size > 1) report.set('local', await localKeyNames(ctx.opts.str('pki_dir')));
   return byFolder(report);
@@ -71,11 +81,11 @@ async function list(word: string, ctx: Context): Promise<Dict> {
 
 /** The keys that the globs match, or those with the given IDs, in whatever state they are now. */
 async function find(match: string | Ids, ctx: Context): Promise<Map<KeyState, string[]>> {
-  if (typeof match === 'string') return matchKeys(keysOf(ctx), ALL_STATES, match);
+  if (typeof match === 'string') return matchKeys(await keysOf(ctx), ALL_STATES, match);
   const named = new Set([...match.values()].flat());
   const found = new Map<KeyState, string[]>();
   for (const state of ALL_STATES) {
-    const ids = matching((await keysOf(ctx).ids(state)).filter((id) => named.has(id)));
+    const ids = matching((await (await keysOf(ctx)).ids(state)).filter((id) => named.has(id)));
     if (ids.length > 0) found.set(state, ids);
   }
   return found;
@@ -90,9 +100,9 @@ interface Choice {
 
 /** Gives the matching keys as they stand afterwards, as Salt does. */
 async function change(kind: KeyChange, { match, ...included }: Choice, ctx: Context): Promise<Dict> {
-  const store = keysOf(ctx);
+  const store = await keysOf(ctx);
   const [events, faults]: [BusEvent[], string[]] = [[], []];
-  await store.createFolders();
+  await store.prepare();
   for (const [state, ids] of await find(match, ctx)) {
     if (kind !== 'delete' && state !== 'pending' && !included[`include_${state}`]) continue;
     for (const id of ids.filter((each) => typeof match === 'string' || match.get(state)?.includes(each))) {
@@ -170,14 +180,14 @@ export const functions: FunctionTable = {
   print: defineFunction({
     summary: 'Show the public keys that match.',
     params: { match: globs },
-    run: async ({ match }, ctx) => byFolder(await describeKeys(keysOf(ctx), match, (pem) => pem)),
+    run: async ({ match }, ctx) => byFolder(await describeKeys(await keysOf(ctx), match, (pem) => pem)),
   }),
   finger: defineFunction({
     summary: 'Show the fingerprints of the keys that match.',
     params: { match: globs, hash_type },
     run: async (a, ctx) => {
       const print = (pem: string): string => fingerprint(pem, a.hash_type ?? ctx.opts.str('hash_type'));
-      return byFolder(await describeAllKeys(keysOf(ctx), ctx.opts.str('pki_dir'), a.match, print));
+      return byFolder(await describeAllKeys(await keysOf(ctx), ctx.opts.str('pki_dir'), a.match, print));
     },
   }),
   finger_master: defineFunction({
@@ -206,11 +216,11 @@ export const functions: FunctionTable = {
     params: { id_: p.str("The minion's ID."), keysize, force: p.bool('Replace the key that it has.').default(false) },
     run: async ({ id_: id, keysize: bits, force }, ctx) => {
       if (!isMinionId(id)) throw new ArgumentError(`${repr(id)} is not a valid minion ID.`);
-      const [store, pair] = [keysOf(ctx), await generate(bits)];
+      const [store, pair] = [await keysOf(ctx), await generate(bits)];
       const states = await find(new Map([['accepted', [id]]]), ctx);
       states.delete('denied');
       if (states.size > 0 && !force) return new Dict();
-      await store.createFolders();
+      await store.prepare();
       await store.write('accepted', id, pair.pub);
       await keepOnly(store, 'accepted', id);
       await fireOnMaster(ctx.opts.str('sock_dir'), [keyEvent('accept', id)]);

@@ -8,9 +8,9 @@ import { isExplained } from '../../core/errors.js';
 import type { Namespace } from '../../plugin/catalog.js';
 import type { FunctionSpec } from '../../plugin/function.js';
 import { createCatalog } from '../../runtime/catalog.js';
-import { KeyFiles } from '../../store/keys/key-files.js';
 import type { KeyState } from '../../store/keys/key-store.js';
 import { ALL_STATES, matchKeys } from '../../store/keys/match.js';
+import { openKeyStore } from '../../store/keys/open.js';
 import { isGlob } from '../../value/glob.js';
 
 async function names([configDir, kind, name = '', keywords]: readonly string[]): Promise<string[]> {
@@ -25,7 +25,8 @@ async function names([configDir, kind, name = '', keywords]: readonly string[]):
 /** A minion chooses its own ID. One that would be read as a flag, or as a target of several, is not offered. */
 async function ids(configDir: string | undefined, states: readonly KeyState[]): Promise<string[]> {
   const { opts } = await loadConfig('master', configDir);
-  const found = await matchKeys(new KeyFiles(opts.str('pki_dir')), states, undefined);
+  const store = await openKeyStore(opts);
+  const found = await matchKeys(store, states, undefined).finally(() => store.close());
   return [...new Set([...found.values()].flat())].filter((id) => !isGlob(id) && !/^-|,/.test(id));
 }
 

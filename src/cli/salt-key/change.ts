@@ -17,7 +17,7 @@ export async function changeKeys(command: KeyCommand, change: KeyChange, glob: s
   printer.say(`The following keys are going to be ${DONE[change]}:`);
   await printer.report(found, !line.has('yes'));
   if (!line.has('yes') && !(await confirmed(change, command.signal))) return 1;
-  await store.createFolders();
+  await store.prepare();
   const events: BusEvent[] = [];
   let status = 0;
   for (const [state, ids] of found) {

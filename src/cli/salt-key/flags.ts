@@ -1,5 +1,5 @@
 import type { Opts } from '../../config/opts.js';
-import type { KeyFiles } from '../../store/keys/key-files.js';
+import type { OpenKeyStore } from '../../store/keys/open.js';
 import { COMMON_FLAGS, type CommonFlag } from '../command.js';
 import { type CommandLine, type FlagTable, UsageError } from '../flags.js';
 import { OUTPUT_FLAGS } from '../output/printer.js';
@@ -58,7 +58,7 @@ export type KeyLine = CommandLine<keyof typeof FLAGS | CommonFlag>;
 export interface KeyCommand {
   readonly line: KeyLine;
   readonly opts: Opts;
-  readonly store: KeyFiles;
+  readonly store: OpenKeyStore;
   readonly printer: KeyPrinter;
   readonly signal: AbortSignal;
 }

@@ -12,7 +12,7 @@ import { UsageError } from '../flags.js';
 import type { KeyCommand } from './flags.js';
 
 /** A pair that exists is kept. */
-export async function generateKeys({ line, opts, printer }: KeyCommand, name: string): Promise<number> {
+export async function generateKeys({ line, opts, printer }: Omit<KeyCommand, 'store'>, name: string): Promise<number> {
   if (!isPathComponent(name)) throw new UsageError('--gen-keys takes a name. Give its folder with --gen-keys-dir.');
   const folder = resolve(line.text('gen-keys-dir') ?? '.');
   const path = join(folder, `${name}.pem`);
@@ -23,7 +23,7 @@ export async function generateKeys({ line, opts, printer }: KeyCommand, name: st
   return 0;
 }
 
-export async function generateSignature({ line, opts, printer }: KeyCommand): Promise<number> {
+export async function generateSignature({ line, opts, printer }: Omit<KeyCommand, 'store'>): Promise<number> {
   const pkiDir = opts.str('pki_dir');
   const folder = line.text('signature-path') ?? pkiDir;
   const path = join(folder, signatureFileName(opts));

@@ -24,12 +24,23 @@ const nodegroups: OptionType = {
       : mapping.read(value),
 };
 
+/** A password with a bare `/`, `?`, `#` or `@` would be read as a host or a database, and shown as one. */
+const POSTGRES_URL = /^postgres(?:ql)?:\/\/(?:[^@/?#\s]*@)?[^@#\s]*$/;
+
+const storeUrl: OptionType = {
+  wanted: 'a PostgreSQL URL',
+  read: (value) => (value === null || (typeof value === 'string' && POSTGRES_URL.test(value)) ? value : undefined),
+  explain: () =>
+    "must be like postgresql://user:password@host:5432/database, with a password's punctuation percent-encoded.",
+};
+
 export const JOB_OPTIONS = {
   timeout: master(amount, 5, 'Seconds that a command waits for a minion that is not known to be running its job.'),
   gather_job_timeout: master(amount, 10, 'Seconds to wait when asking minions whether a job is still running.'),
   salt_cp_chunk_size: master(integerFrom(1), 98304, 'Bytes of a file that `salt-cp --chunked` sends in each job.'),
   nodegroups: master(nodegroups, {}, 'Named targets, for `-N` and `N@`.'),
   job_cache_max_size: own(master(amount, 1024, 'MiB of jobs and results, past which the oldest go; 0 is no limit.')),
+  store_url: own(master(storeUrl, null, 'The PostgreSQL database that several masters share, instead of SQLite.')),
   master_id: unlisted(master(optional(text), null, 'A name for this master, sent with each job.')),
   keep_jobs_seconds: master(amount, 86400, 'How long jobs and their results are stored; 0 is for ever.'),
   minion_data_cache: master(flag, true, "Store each minion's grains and pillar, to tell which minions a target means."),

@@ -8,9 +8,11 @@ import type { JobService } from '../jobs/service.js';
 const PRESENCE_CHECK_MS = 1000;
 
 export interface AutomationParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'> {
-  readonly jobs: Pick<JobService, 'publisher' | 'runs' | 'connected'>;
+  readonly jobs: Pick<JobService, 'publisher' | 'runs' | 'present'>;
   /** Every reaction and scheduled job passes here first. True for only one of the masters that ask with a key. */
   readonly claim: (key: string) => Promise<boolean>;
+  /** True for one of the masters, which speaks for all. */
+  readonly leads: () => boolean;
 }
 
 /** What the master does of its own accord. Only what is configured is loaded, and a fault in it stops the start. */
@@ -40,14 +42,15 @@ async function runSchedule({ opts, log, jobs, claim }: AutomationParts, signal: 
   scheduler.close();
 }
 
-async function announcePresence({ opts, bus, jobs }: AutomationParts, signal: AbortSignal): Promise<void> {
+async function announcePresence({ opts, bus, jobs, leads }: AutomationParts, signal: AbortSignal): Promise<void> {
   let [before, due] = [new Set<string>(), 0];
   for (;;) {
     await sleep(PRESENCE_CHECK_MS, undefined, { signal });
-    const present = new Set(jobs.connected());
+    const present = new Set(jobs.present());
     const [fresh, lost] = [[...present].filter((id) => !before.has(id)), [...before].filter((id) => !present.has(id))];
     const changed = fresh.length + lost.length > 0;
     before = present;
+    if (!leads()) continue;
     if (changed) bus.fire('salt/presence/change', dict({ new: fresh, lost }));
     if (!changed && performance.now() < due) continue;
     due = performance.now() + opts.number('loop_interval') * 1000;

@@ -3,6 +3,7 @@ import type { PublishServer } from '../../protocol/transport.js';
 import { Dict } from '../../value/value.js';
 import type { PublishSealer } from '../core.js';
 import type { Presence } from './presence.js';
+import type { Relay } from './relay.js';
 import { narrowed } from './targets.js';
 
 /** Jobs that can still be caught up with. Past it the oldest closes early, as if its timeout had passed. */
@@ -13,6 +14,7 @@ const STOCK_RECONNECT_MS = 20_000;
 const STOCK_JOB_MEMORY = 50;
 
 interface Delivery {
+  readonly jid: string;
   readonly load: Dict;
   /** Those that have not returned it. */
   readonly outstanding: Set<string>;
@@ -31,6 +33,7 @@ export class Deliveries {
   constructor(
     private readonly sealer: PublishSealer,
     private readonly presence: Presence,
+    private readonly relay?: Relay,
   ) {}
 
   attach(server: PublishServer): void {
@@ -45,10 +48,10 @@ export class Deliveries {
 
   /** For `windowMs`, hands the load to any of `ids` that turns up without it, and adds that one to `reached`. */
   open(jid: string, load: Dict, ids: readonly string[], reached: Set<string>, windowMs: number): void {
-    if (ids.length === 0) return;
+    if (ids.length === 0 || windowMs <= 0) return;
     const timer = setTimeout(() => this.close(jid), Math.min(windowMs, LONGEST_TIMER_MS)).unref();
     const deadline = performance.now() + windowMs;
-    this.#open.set(jid, { load, outstanding: new Set(ids), reached, deadline, timer });
+    this.#open.set(jid, { jid, load, outstanding: new Set(ids), reached, deadline, timer });
     const [oldest] = this.#open.keys();
     if (oldest !== undefined && this.#open.size > MAX_OPEN) this.close(oldest);
   }
@@ -63,6 +66,10 @@ export class Deliveries {
     if (outstanding?.delete(id) && outstanding.size === 0) this.close(jid);
   }
 
+  reachedElsewhere(jid: string, ids: readonly string[]): void {
+    for (const id of ids) this.#open.get(jid)?.reached.add(id);
+  }
+
   revoke(id: string): void {
     for (const jid of this.#open.keys()) this.returned(jid, id);
   }
@@ -71,16 +78,17 @@ export class Deliveries {
   pull(id: string): Dict[] {
     return this.#due()
       .filter(({ outstanding }) => outstanding.has(id))
-      .map(({ load, reached }) => {
-        reached.add(id);
-        return load;
+      .map((delivery) => {
+        this.#caughtUp(delivery, id);
+        return delivery.load;
       });
   }
 
   /** For a stock minion that has just subscribed over tcp: only what certainly never reached it. */
   catchUp(id: string): void {
-    for (const { load, outstanding, reached } of this.#due()) {
-      if (outstanding.has(id) && !reached.has(id) && this.send(load, [id]).length > 0) reached.add(id);
+    for (const delivery of this.#due()) {
+      const { load, outstanding, reached } = delivery;
+      if (outstanding.has(id) && !reached.has(id) && this.send(load, [id]).length > 0) this.#caughtUp(delivery, id);
     }
   }
 
@@ -95,17 +103,26 @@ export class Deliveries {
     const safeSignIns = this.#jobsSent < STOCK_JOB_MEMORY ? 1 : 0;
     for (const { load, outstanding, reached } of this.#due()) {
       const unseen = [...outstanding].filter(
-        (id) => !reached.has(id) && !presence.isExtended(id) && presence.signIns(id) <= safeSignIns,
+        (id) =>
+          !reached.has(id) &&
+          !presence.isExtended(id) &&
+          !presence.isElsewhere(id) &&
+          presence.signIns(id) <= safeSignIns,
       );
       if (unseen.length > 0) this.#publish(narrowed(load, unseen), unseen);
     }
+  }
+
+  #caughtUp({ jid, reached }: Delivery, id: string): void {
+    if (!reached.has(id)) this.relay?.reached(jid, [id]);
+    reached.add(id);
   }
 
   #publish(load: Dict, ids: readonly string[]): readonly string[] {
     const server = this.#server;
     if (!server || ids.length === 0) return [];
     const taken = server.publish(this.sealer.seal(new Dict(load)), server.targeted ? ids : undefined);
-    return taken ?? ids.filter((id) => this.presence.whereabouts(id) === 'connected');
+    return taken ?? ids.filter((id) => this.presence.here(id) === 'connected');
   }
 
   #due(): Delivery[] {

@@ -1,4 +1,5 @@
-import { PROGRESS_COMMAND, PULL_COMMAND, readProgress, readPull, writePullReply } from '../../protocol/extensions.js';
+import { isJid } from '../../core/jid.js';
+import { PROGRESS_COMMAND, PULL_COMMAND, readPull, writePullReply } from '../../protocol/extensions.js';
 import { str } from '../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../value/value.js';
 import type { MinionRoutes } from '../routes/route.js';
@@ -27,11 +28,10 @@ async function pull({ presence, deliveries, kept, store, log }: ReturnParts, id:
   return writePullReply({ heard: true, jobs: [...(next ? [next] : []), ...deliveries.pull(id)] });
 }
 
-function progress({ trackers }: ReturnParts, id: string, load: Dict): Value {
-  const tracker = trackers.get(str(load.get('jid') ?? null));
-  for (const item of sequenceOf(load.get('progress')) ?? []) {
-    const step = readProgress(item);
-    if (step) tracker?.progressed(id, step);
-  }
+function progress({ trackers, relay }: ReturnParts, id: string, load: Dict): Value {
+  const [jid, steps] = [str(load.get('jid') ?? null), sequenceOf(load.get('progress')) ?? []];
+  const tracker = trackers.get(jid);
+  if (tracker) tracker.progressed(id, steps);
+  else if (isJid(jid)) relay?.progressed(jid, id, steps);
   return new Dict();
 }

@@ -8,6 +8,18 @@ export type Whereabouts = 'connected' | 'gone' | 'unknown';
 /** What tells one subscriber from another: tcp's handshake, `zmq_filtering`'s topics, or only our own extension. */
 export type Visibility = 'tcp' | 'filtered' | 'anonymous';
 
+/** How a minion is with a master: connected, as ours or a stock one, or signed in with a subscription that has no name. */
+export type Attendance = 'ours' | 'stock' | 'unseen';
+
+/** The other masters of a cluster. */
+export interface Elsewhere {
+  attendance(id: string): Attendance | undefined;
+  /** One has just died, so its minions may be on their way to another. */
+  readonly settling: boolean;
+  /** The minion's attendance here may have changed. */
+  touched(id: string): void;
+}
+
 interface Minion {
   lastSeen: number;
   /** Its daemon has proved, by a sealed request, that it speaks our extensions. */
@@ -25,6 +37,7 @@ const NAMING_TOPIC = new RegExp(`^(${PRESENCE_TOPIC_PREFIX}[0-9a-f]{32}|[0-9a-f]
 
 /** Who is connected, who is known to be gone, and when each was last seen. */
 export class Presence {
+  elsewhere: Elsewhere | undefined;
   readonly #minions = new Map<string, Minion>();
   /** tcp: identified subscribers, and whether each is a stock minion. */
   readonly #subscribers = new Map<string, { readonly stock: boolean }>();
@@ -45,10 +58,35 @@ export class Presence {
   }
 
   get inGrace(): boolean {
-    return this.uptimeMs < GRACE_MS;
+    return this.uptimeMs < GRACE_MS || (this.elsewhere?.settling ?? false);
   }
 
   whereabouts(id: string): Whereabouts {
+    const attendance = this.elsewhere?.attendance(id);
+    return attendance === 'ours' || attendance === 'stock' ? 'connected' : this.here(id);
+  }
+
+  isElsewhere(id: string): boolean {
+    return this.elsewhere?.attendance(id) !== undefined;
+  }
+
+  attendance(id: string): Attendance | undefined {
+    const [here, minion] = [this.here(id), this.#minions.get(id)];
+    if (here === 'connected') return minion?.extended ? 'ours' : 'stock';
+    return here === 'unknown' && minion?.announced === false ? 'unseen' : undefined;
+  }
+
+  /** Another master saw the minion come, or without `attendance`, go. That one stores the sighting. */
+  heardOf(id: string, time: number, attendance: Attendance | undefined): void {
+    const minion = this.#minions.get(id) ?? (attendance && { lastSeen: 0, extended: false });
+    if (!minion) return;
+    minion.lastSeen = Math.max(minion.lastSeen, time);
+    if (attendance && this.here(id) !== 'connected') minion.extended = attendance === 'ours';
+    this.#minions.set(id, minion);
+  }
+
+  /** As far as this master's own connections show. */
+  here(id: string): Whereabouts {
     if (this.visibility === 'tcp') return this.#subscribers.has(id) ? 'connected' : 'gone';
     const minion = this.#minions.get(id);
     if (minion?.topic !== undefined && this.#topics.has(minion.topic)) return 'connected';
@@ -126,7 +164,7 @@ export class Presence {
 
   /** Notes that every connected minion is here now, so that an idle one has a recent sighting too. */
   refresh(): void {
-    for (const id of this.#minions.keys()) if (this.whereabouts(id) === 'connected') this.#touch(id);
+    for (const id of this.#minions.keys()) if (this.here(id) === 'connected') this.#touch(id);
   }
 
   /** What has changed since the last call. */
@@ -141,6 +179,7 @@ export class Presence {
     minion.lastSeen = Date.now();
     this.#minions.set(id, minion);
     this.#unsaved.add(id);
+    this.elsewhere?.touched(id);
     return minion;
   }
 }

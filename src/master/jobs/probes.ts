@@ -1,6 +1,7 @@
 import type { JidSource } from '../../core/jid.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Deliveries } from './deliveries.js';
+import type { Relay } from './relay.js';
 
 export const FIND_JOB = 'saltutil.find_job';
 
@@ -17,6 +18,7 @@ export class Probes {
   constructor(
     private readonly deliveries: Deliveries,
     private readonly jids: JidSource,
+    private readonly relay?: Relay,
   ) {}
 
   ask(about: string, ids: readonly string[], windowMs: number, onAnswer?: (id: string) => void): Probe {
@@ -27,10 +29,13 @@ export class Probes {
       answers.set(id, running);
       onAnswer?.(id);
     });
-    this.deliveries.open(jid, load, ids, new Set(this.deliveries.send(load, ids)), windowMs);
+    const sent = this.deliveries.send(load, ids);
+    this.deliveries.open(jid, load, ids, new Set(sent), windowMs);
+    void this.relay?.offer({ jid, load, minions: ids, keptFor: [], gone: [], sent, windowMs });
     const close = (): void => {
       this.#open.delete(jid);
       this.deliveries.close(jid);
+      this.relay?.withdraw(jid);
     };
     return { answers, close };
   }

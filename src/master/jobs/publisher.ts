@@ -3,11 +3,13 @@ import type { JidSource } from '../../core/jid.js';
 import type { JobEvent, JobRequest, SilenceCause } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
 import { KEPT_FIELD, LIVE_FIELD } from '../../protocol/extensions.js';
+import { StoreError } from '../../store/store-error.js';
 import { repr } from '../../value/repr.js';
 import { Dict, dict, numberOf } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import { type Authorised, type Authoriser, type Caller, refusal } from './authorise.js';
 import type { Deliveries } from './deliveries.js';
+import { handOut } from './hand-out.js';
 import type { KeptJobs } from './kept.js';
 import { callsOf } from './rules.js';
 import { narrowed, targetFields } from './targets.js';
@@ -38,12 +40,19 @@ interface Recorded {
   readonly keptFor: ReadonlySet<string>;
 }
 
+interface Sent {
+  readonly tracker: Tracker;
+  readonly absent: Extract<JobEvent, { type: 'silent' }>[];
+  /** In a cluster, whether the other masters can read it. */
+  readonly relayed: Promise<boolean> | undefined;
+}
+
 /** Takes a job from any caller through authorisation, the store and the wire, and gives its one stream of events. */
 export class Publisher {
   constructor(private readonly parts: PublisherParts) {}
 
   async *run(caller: Caller, request: JobRequest, signal: AbortSignal): AsyncGenerator<JobEvent> {
-    const { authoriser, deliveries, trackers } = this.parts;
+    const { authoriser, deliveries, trackers, relay } = this.parts;
     const load = this.#load(caller, request);
     const audience = await authoriser.authorise(caller, callsOf(load), request.target);
     const strangers = await this.#unaccepted(audience);
@@ -56,16 +65,22 @@ export class Publisher {
     const job = await this.#record(caller, request, load, audience);
     // A master that was held up must not start a job whose operator has given up.
     if (job.keptFor.size === 0) signal.throwIfAborted();
-    const { tracker, absent } = this.#send(job, request);
+    const { tracker, absent, relayed } = this.#send(job, request);
     if (!request.detach) trackers.set(job.jid, tracker);
     try {
+      if (relayed && !(await relayed)) {
+        throw new StoreError(`Job ${job.jid} may not reach the minions of other masters: the store cannot be written.`);
+      }
       yield { type: 'published', jid: job.jid, minions: [...job.minions, ...strangers.map(({ id }) => id)] };
       if (!request.detach || request.deliverWithin !== undefined) yield* strangers;
       if (!request.detach) yield* tracker.events(signal);
       else yield* absent.filter(({ cause }) => cause !== 'not-connected');
     } finally {
       trackers.delete(job.jid);
-      if (!request.detach) deliveries.close(job.jid);
+      if (!request.detach) {
+        deliveries.close(job.jid);
+        relay?.withdraw(job.jid);
+      }
     }
   }
 
@@ -153,21 +168,15 @@ export class Publisher {
   }
 
   /** Nothing here waits, so no return can come before its tracker. */
-  #send(job: Recorded, request: JobRequest): { tracker: Tracker; absent: Extract<JobEvent, { type: 'silent' }>[] } {
-    const { presence, deliveries, kept, opts, log } = this.parts;
+  #send(job: Recorded, request: JobRequest): Sent {
+    const { presence, deliveries, relay, opts } = this.parts;
     const { jid, load, minions, keptFor } = job;
     const keeping = request.deliverWithin !== undefined;
     const unkeepable = new Set(keeping ? minions.filter((id) => !keptFor.has(id)) : []);
     const timeoutMs = request.timeout * 1000;
     const gatherMs = Number(numberOf(request.extra?.get(GATHER_TIMEOUT)) ?? opts.number(GATHER_TIMEOUT)) * 1000;
-    // A stock minion would run a kept job as it arrives, so it gets it from its line instead.
-    const inLine = new Set([...keptFor].filter((id) => presence.isStockSubscriber(id)));
-    const sentTo = deliveries.send(
-      load,
-      minions.filter((id) => !inLine.has(id)),
-    );
-    for (const id of inLine) kept.push(id).catch((error) => log.error(`Cannot send job ${jid} to '${id}'.`, error));
-    const reached = new Set([...sentTo, ...inLine]);
+    const sent = handOut(this.parts, jid, load, minions, keptFor);
+    const reached = new Set(relay ? [...sent, ...minions.filter((id) => presence.isElsewhere(id))] : sent);
     const gone = new Set(minions.filter((id) => presence.whereabouts(id) === 'gone'));
     // One that is reported as gone must not then run the job behind the operator's back.
     const reportedGone = presence.inGrace ? new Set<string>() : gone;
@@ -185,6 +194,7 @@ export class Publisher {
     const absent = minions
       .filter((id) => presence.whereabouts(id) !== 'connected')
       .map((id) => ({ type: 'silent' as const, id, cause: causeFor(id), lastSeen: presence.lastSeen(id) }));
-    return { tracker, absent };
+    const relayed = relay?.offer({ ...job, keptFor: [...keptFor], gone: [...reportedGone], sent, windowMs: timeoutMs });
+    return { tracker, absent, relayed };
   }
 }

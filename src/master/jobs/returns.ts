@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { BoundedCache } from '../../core/bounded-cache.js';
 import { RefusedError } from '../../core/errors.js';
 import { isJid, type JidSource, jidAt } from '../../core/jid.js';
+import { Turns } from '../../core/turns.js';
 import {
   announcesExtensions,
   EXTENSIONS_FIELD,
@@ -18,6 +19,7 @@ import type { Deliveries } from './deliveries.js';
 import type { KeptJobs } from './kept.js';
 import type { Presence } from './presence.js';
 import { FIND_JOB, type Probes } from './probes.js';
+import type { Relay } from './relay.js';
 import { readReturn } from './return-load.js';
 import type { Targets } from './targets.js';
 import type { Tracker } from './tracker.js';
@@ -39,12 +41,15 @@ export interface ReturnParts extends Pick<MasterCore, 'log' | 'bus'> {
   readonly probes: Probes;
   readonly kept: KeptJobs;
   readonly jids: JidSource;
+  readonly relay: Relay | undefined;
   readonly trackers: ReadonlyMap<string, Tracker>;
 }
 
 /** Receives `_return`. A result is acknowledged only once it is on disk, and is stored and announced once. */
 export class Returns {
   readonly #audiences = new BoundedCache<string, ReadonlySet<string>>(AUDIENCES_KEPT);
+  /** Of many returns that arrive together, only the first reads the job. */
+  readonly #lookups = new Turns();
 
   constructor(private readonly parts: ReturnParts) {}
 
@@ -75,19 +80,22 @@ export class Returns {
   }
 
   async #take(id: string, load: Dict, extended: boolean): Promise<void> {
-    const { probes, deliveries, presence } = this.parts;
+    const { probes, deliveries, presence, relay } = this.parts;
     const jid = str(load.get('jid') ?? null);
     if (jid === OWN_JOB) return this.#store(await this.#recordOwnJob(id, load), id, load);
     if (!isJid(jid)) throw new RefusedError('The return has no valid job ID.');
     if (probes.answer(jid, id, load.get('return'))) return deliveries.returned(jid, id);
-    if (!(await this.#admit(jid, id, load))) return;
+    if (!this.#audiences.get(jid)?.has(id) && !(await this.#lookups.take(jid, () => this.#admit(jid, id, load)))) {
+      deliveries.returned(jid, id);
+      return relay?.answered(jid, id, load.get('return') ?? null);
+    }
     if (!extended && presence.visibility !== 'tcp') presence.provedStock(id);
     deliveries.returned(jid, id);
     await this.#store(jid, id, load);
   }
 
   async #store(jid: string, id: string, load: Dict): Promise<void> {
-    const { store, bus, trackers } = this.parts;
+    const { store, bus, trackers, relay } = this.parts;
     const { retcode, success } = readReturn(id, load);
     const result = dict(Object.fromEntries(STORED_FIELDS.map((name) => [name, load.get(name)])));
     let first: boolean;
@@ -98,12 +106,15 @@ export class Returns {
       trackers.get(jid)?.returned(id, result, false);
       throw error;
     }
+    // A repeat is passed on too: the master that stored the first may have died before it could.
+    relay?.returned(jid, id);
+    if (!first && relay) await trackers.get(jid)?.collect(id);
     if (!first) return;
     trackers.get(jid)?.returned(id, result, true);
     bus.fire(`salt/job/${jid}/ret/${id}`, load.set('jid', jid).set('id', id));
   }
 
-  /** False for a late answer to a probe. Throws if the job was not aimed at this minion. */
+  /** False for an answer to a probe that has ended, or is another master's. Throws if the job was not aimed at this minion. */
   async #admit(jid: string, id: string, load: Dict): Promise<boolean> {
     const { store, targets } = this.parts;
     if (this.#audiences.get(jid)?.has(id)) return true;

@@ -9,6 +9,7 @@ import { pack, unpack } from '../../protocol/codec.js';
 import type { PublishHooks, PublishServer } from '../../protocol/transport.js';
 import { openSqliteStore } from '../../store/sqlite/open.js';
 import type { Store } from '../../store/store.js';
+import type { Cluster } from '../cluster/cluster.js';
 import type { MasterCore } from '../core.js';
 import { EauthDesk } from '../eauth/desk.js';
 import { OperatorServer } from '../operator/server.js';
@@ -30,22 +31,26 @@ const REPEAT_MS = 1000;
 const UPKEEP_MS = 10_000;
 const REFRESH_MS = 300_000;
 
-type Parts = MasterCore & PublisherParts & ReturnParts;
+type Parts = MasterCore & PublisherParts & ReturnParts & { readonly cluster: Cluster | undefined };
+
+export function sqlitePath(opts: Opts): string {
+  return join(opts.str('cachedir'), STORE_FILE);
+}
 
 /** Opens the store and the operator socket. Commands that arrive before `serve` wait for it. */
-export async function openJobService(core: MasterCore): Promise<JobService> {
-  const store = await openSqliteStore(join(core.opts.str('cachedir'), STORE_FILE), { pack, unpack });
+export async function openJobService(core: MasterCore, cluster?: Cluster): Promise<JobService> {
+  const store = cluster?.store ?? (await openSqliteStore(sqlitePath(core.opts), { pack, unpack }));
   try {
-    const parts = await assemble(core, store);
+    const parts = await assemble(core, store, cluster);
     const eauth = new EauthDesk(core, parts.authoriser, store.tokens);
     return new JobService(parts, await OperatorServer.listen(core, parts.authoriser, eauth));
   } catch (error) {
-    await store.close();
+    if (!cluster) await store.close();
     throw error;
   }
 }
 
-async function assemble(core: MasterCore, store: Store): Promise<Parts> {
+async function assemble(core: MasterCore, store: Store, cluster: Cluster | undefined): Promise<Parts> {
   const { opts, accepted, broadcast } = core;
   const sightings = await store.minions.sightings();
   // Keys can be deleted while the master is down.
@@ -57,9 +62,10 @@ async function assemble(core: MasterCore, store: Store): Promise<Parts> {
   );
   const targets = new Targets(accepted, store.minions, opts.dict('nodegroups'));
   const authoriser = new Authoriser(opts, targets, store.jobs);
-  const [jids, deliveries] = [new JidSource(), new Deliveries(broadcast, presence)];
-  const probes = new Probes(deliveries, jids);
-  const shared = { ...core, store, presence, targets, authoriser, jids, deliveries, probes };
+  const [jids, relay] = [cluster?.jids ?? new JidSource(), cluster?.relay];
+  const deliveries = new Deliveries(broadcast, presence, relay);
+  const probes = new Probes(deliveries, jids, relay);
+  const shared = { ...core, store, presence, targets, authoriser, jids, deliveries, probes, cluster, relay };
   return { ...shared, kept: new KeptJobs(shared), trackers: new Map() };
 }
 
@@ -107,9 +113,16 @@ export class JobService {
   connected(): string[] {
     const { accepted, presence } = this.parts;
     return accepted.ids().filter((id) => {
-      const whereabouts = presence.whereabouts(id);
+      const whereabouts = presence.here(id);
       return whereabouts === 'connected' || (whereabouts === 'unknown' && presence.signIns(id) > 0);
     });
+  }
+
+  /** Those that are connected to any master of the cluster. */
+  present(): string[] {
+    const { accepted, presence } = this.parts;
+    const here = new Set(this.connected());
+    return accepted.ids().filter((id) => here.has(id) || presence.isElsewhere(id));
   }
 
   /** The accepted minions that are proved to match. */
@@ -129,6 +142,7 @@ export class JobService {
           },
           stop,
         ),
+      async (stop) => parts.cluster?.serve(parts, stop),
       this.#every(REPEAT_MS, 'Publishing again', () => parts.deliveries.repeatForUnseen()),
       this.#every(UPKEEP_MS, 'Checking kept jobs', (stop) => parts.kept.unblock(stop)),
       this.#every(UPKEEP_MS, 'Pruning the store', () => this.#prune()),
@@ -142,7 +156,7 @@ export class JobService {
     await this.runs.close();
     this.parts.presence.refresh();
     await this.#saveSightings().catch((error) => this.parts.log.error('Recording presence failed.', error));
-    await this.store.close();
+    if (!this.parts.cluster) await this.store.close();
   }
 
   /** A chore that fails, as on a full disk, is logged and tried again. */

@@ -1,15 +1,15 @@
 import { BoundedQueue } from '../../core/bounded-queue.js';
 import { LONGEST_TIMER_MS, onAbort } from '../../core/lifecycle.js';
-import type { JobProgress } from '../../plugin/context.js';
 import type { JobEvent, SilenceCause } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
-import { INTERRUPTED_FIELD, writeProgress } from '../../protocol/extensions.js';
+import { INTERRUPTED_FIELD, readProgress } from '../../protocol/extensions.js';
 import type { Store } from '../../store/store.js';
 import { StoreError } from '../../store/store-error.js';
-import type { Dict } from '../../value/value.js';
+import type { Dict, Value } from '../../value/value.js';
 import type { AcceptedMinions } from '../core.js';
 import type { Presence } from './presence.js';
 import type { Probes } from './probes.js';
+import type { Relay } from './relay.js';
 import { readReturn } from './return-load.js';
 
 /** While this many events are unread, a further result is remembered by its minion's ID and read back from the store. */
@@ -23,6 +23,7 @@ export interface TrackerParts {
   readonly store: Store;
   readonly presence: Presence;
   readonly probes: Probes;
+  readonly relay: Relay | undefined;
 }
 
 export interface Tracked {
@@ -68,11 +69,23 @@ export class Tracker {
     this.#settle(id, { event: { type: 'silent', id, cause, lastSeen: this.parts.presence.lastSeen(id) } });
   }
 
-  progressed(id: string, progress: JobProgress): void {
-    if (!this.#pending.has(id) || this.#progressBytes >= PROGRESS_BYTES) return;
-    const bytes = pack(writeProgress(progress)).length;
-    this.#progressBytes += bytes;
-    this.#queue.offer({ event: { type: 'progress', id, progress }, bytes });
+  /** For a result that another master may have stored. Gives whether there is one. */
+  async collect(id: string): Promise<boolean> {
+    const result = await this.parts.store.jobs.getReturn(this.job.jid, id);
+    if (result) this.returned(id, result.load, true);
+    return result !== undefined;
+  }
+
+  /** The steps are as the minion sent them. */
+  progressed(id: string, steps: readonly Value[]): void {
+    for (const step of steps) {
+      if (!this.#pending.has(id) || this.#progressBytes >= PROGRESS_BYTES) return;
+      const progress = readProgress(step);
+      if (!progress) continue;
+      const bytes = pack(step).length;
+      this.#progressBytes += bytes;
+      this.#queue.offer({ event: { type: 'progress', id, progress }, bytes });
+    }
   }
 
   async *events(signal: AbortSignal): AsyncGenerator<JobEvent> {
@@ -132,6 +145,8 @@ export class Tracker {
   }
 
   async #explain(id: string, running: boolean | undefined): Promise<void> {
+    // A master can die between storing a result and saying so. And if the store is away, silence proves nothing.
+    if (this.parts.relay && (await this.collect(id))) return;
     const cause = await this.#causeOfSilence(id, running);
     if (cause) this.silent(id, cause);
   }

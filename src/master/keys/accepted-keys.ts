@@ -51,6 +51,15 @@ export class AcceptedKeys implements AcceptedMinions {
     });
   }
 
+  /** False if another master has meanwhile filed another key for this ID. */
+  acceptFirst(id: string, pem: string): Promise<boolean> {
+    return this.#turns.take(id, async () => {
+      const first = await this.store.writeFirst('accepted', id, pem);
+      if (first) this.#record(id, pem);
+      return first;
+    });
+  }
+
   accept(id: string, pem: string): Promise<void> {
     return this.#turns.take(id, async () => {
       await this.store.write('accepted', id, pem);

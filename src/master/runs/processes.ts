@@ -33,7 +33,7 @@ export class RunnerProcesses {
   async run(jid: string, { user, cause }: Caller, call: MasterCall): Promise<CallOutcome> {
     if (this.#closed) return lost('the master is stopping');
     const worker = this.#choose();
-    const opts = worker.introduced ? undefined : pack(this.opts.data);
+    const opts = worker.introduced ? undefined : pack([this.opts.data, this.opts.secrets]);
     const order: RunOrder = { jid, user, cause, opts, call: pack(writeMasterCall(call)) };
     worker.introduced = true;
     clearTimeout(worker.idle);

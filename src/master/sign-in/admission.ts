@@ -76,7 +76,7 @@ export class Admission {
     }
     if (pending !== undefined && normalisePem(pending) !== pem) return this.#deny(applicant);
     if (await this.#autoSign.accepts(id, grains)) {
-      await accepted.accept(id, pem);
+      if (!(await accepted.acceptFirst(id, pem))) return this.#deny(applicant);
       if (pending !== undefined) await keyStore.remove('pending', id);
       log.info(`The key of ${id} was accepted automatically.`);
       return 'accept';
@@ -116,8 +116,7 @@ export class Admission {
       return false;
     }
     tally.added++;
-    await keyStore.write(state, id, pem);
-    return true;
+    return keyStore.writeFirst(state, id, pem);
   }
 
   #hasSeat(id: string): boolean {

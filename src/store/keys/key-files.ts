@@ -3,8 +3,8 @@ import { mkdir, readdir, rename, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { writeAtomic } from '../../core/atomic-write.js';
-import { errorCode, RefusedError } from '../../core/errors.js';
-import { isMinionId, KEY_FOLDERS, type KeyState, type KeyStore } from './key-store.js';
+import { errorCode } from '../../core/errors.js';
+import { checkedId, isMinionId, KEY_FOLDERS, type KeyState, type KeyStore } from './key-store.js';
 
 /** The kernel's reports can be lost, and there are none for a network file system, so the folder is also listed. */
 const RELIST_MS = 5000;
@@ -40,6 +40,12 @@ export class KeyFiles implements KeyStore {
     // The owner of `pki_dir` must be able to read a key that root put there.
     const owner = process.getuid?.() === 0 ? statSync(this.pkiDir) : undefined;
     await writeAtomic(this.#file(state, id), pem, { mode: 0o644, owner: owner?.uid ? owner : undefined });
+  }
+
+  /** Only one master uses a folder. */
+  async writeFirst(state: KeyState, id: string, pem: string): Promise<boolean> {
+    await this.write(state, id, pem);
+    return true;
   }
 
   async move(id: string, from: KeyState, to: KeyState): Promise<boolean> {
@@ -83,8 +89,7 @@ export class KeyFiles implements KeyStore {
   }
 
   #file(state: KeyState, id: string): string {
-    if (!isMinionId(id)) throw new RefusedError(`${JSON.stringify(id)} is not a valid minion ID.`);
-    return join(this.#folder(state), id);
+    return join(this.#folder(state), checkedId(id));
   }
 }
 

@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import Libsql from 'libsql';
 import { errorCode, messageOf } from '../../core/errors.js';
-import { asBuffer } from '../../core/text.js';
-import { Dict, type Value } from '../../value/value.js';
+import { Records } from '../records.js';
 import type { Codec } from '../store.js';
 import { StoreError } from '../store-error.js';
 
@@ -24,15 +23,16 @@ const SETTINGS = `
 `;
 
 /** One SQLite file. The writes of one turn of the event loop share a transaction, and so one flush to disk. */
-export class Database {
+export class Database extends Records {
   readonly #connection: Libsql.Database;
   readonly #statements = new Map<string, Libsql.Statement<[Parameter[]]>>();
   #writes: Write[] = [];
 
   constructor(
     private readonly path: string,
-    private readonly codec: Codec,
+    codec: Codec,
   ) {
+    super(path, codec);
     this.#connection = this.#attempt('open', () => new Libsql(path));
   }
 
@@ -84,20 +84,6 @@ export class Database {
       const freed = await this.write(() => this.rows('PRAGMA incremental_vacuum(2000)').length);
       if (freed === 0) return;
     }
-  }
-
-  pack(value: Value): Buffer {
-    return asBuffer(this.codec.pack(value));
-  }
-
-  unpack(bytes: Uint8Array): Value {
-    return this.codec.unpack(bytes);
-  }
-
-  unpackDict(bytes: Uint8Array, onlyKeys?: ReadonlySet<string>): Dict {
-    const value = this.codec.unpack(bytes, { onlyKeys });
-    if (value instanceof Dict) return value;
-    throw new StoreError(`The store ${this.path} is damaged: a record is not a mapping.`);
   }
 
   close(): void {

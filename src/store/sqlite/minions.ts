@@ -1,4 +1,3 @@
-import { asBuffer } from '../../core/text.js';
 import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
 import type { MineStore, MinionData, MinionDataKind, MinionStore, Sighting } from '../store.js';
@@ -12,10 +11,7 @@ export class SqliteMinions implements MinionStore {
   constructor(private readonly db: Database) {}
 
   async saveData(id: string, data: Partial<Record<MinionDataKind, Dict | Uint8Array>>): Promise<void> {
-    const packed = KINDS.map((kind) => {
-      const value = data[kind];
-      return value instanceof Dict ? this.db.pack(value) : value ? asBuffer(value) : null;
-    });
+    const packed = KINDS.map((kind) => this.db.packOptional(data[kind]));
     const sql = `
       INSERT INTO minion_data VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE
         SET grains = coalesce(excluded.grains, grains), pillar = coalesce(excluded.pillar, pillar)`;

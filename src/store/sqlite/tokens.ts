@@ -1,11 +1,7 @@
-import { createHash } from 'node:crypto';
 import type { Dict } from '../../value/value.js';
+import { hashOf } from '../records.js';
 import type { TokenStore } from '../store.js';
 import type { Database } from './database.js';
-
-function hashOf(token: string): string {
-  return createHash('sha256').update(token).digest('hex');
-}
 
 export class SqliteTokens implements TokenStore {
   constructor(private readonly db: Database) {}

@@ -1,0 +1,100 @@
+import { join } from 'node:path';
+import type { Opts } from '../../config/opts.js';
+import type { JidSource } from '../../core/jid.js';
+import type { Logger } from '../../core/logger.js';
+import type { BusEvent } from '../../events/bus.js';
+import { pack, unpack } from '../../protocol/codec.js';
+import { fingerprint } from '../../protocol/crypto/keys.js';
+import { KeyFiles } from '../../store/keys/key-files.js';
+import type { KeyStore } from '../../store/keys/key-store.js';
+import { masterKeyName } from '../../store/keys/master-key-name.js';
+import type { Database } from '../../store/postgres/database.js';
+import { PostgresKeys } from '../../store/postgres/keys.js';
+import { openDatabase, postgresStore } from '../../store/postgres/open.js';
+import type { Store } from '../../store/store.js';
+import { Dict } from '../../value/value.js';
+import type { MasterCore } from '../core.js';
+import type { Relay } from '../jobs/relay.js';
+import type { ReturnParts } from '../jobs/returns.js';
+import { readPair } from '../keys/master-keys.js';
+import { Link } from './link.js';
+import type { Received } from './message.js';
+import { hearOfJob, relayThrough } from './relayed-jobs.js';
+import { Roster } from './roster.js';
+
+/** Throws unless the database is new, or belongs to masters with this one's key pair. */
+export function openSharedDatabase(opts: Opts, url: string): Promise<Database> {
+  const { publicPem } = readPair(join(opts.str('pki_dir'), `${masterKeyName(opts)}.pem`));
+  return openDatabase(url, fingerprint(publicPem, 'sha256'));
+}
+
+/** All that a master shares with the others that use its PostgreSQL database. */
+export class Cluster {
+  readonly store: Store;
+  readonly keyStore: KeyStore;
+  readonly relay: Relay;
+  readonly jids: JidSource;
+  readonly #link: Link;
+
+  private constructor(db: Database, log: Logger) {
+    this.#link = new Link(db, log);
+    this.store = postgresStore(db, { pack, unpack });
+    this.keyStore = new PostgresKeys(db);
+    this.relay = relayThrough(this.#link.outbox);
+    this.jids = this.#link.jids;
+  }
+
+  static async join(opts: Opts, url: string, log: Logger): Promise<Cluster> {
+    const cluster = new Cluster(await openSharedDatabase(opts, url), log);
+    try {
+      await cluster.#link.join();
+      const [shared, local] = [cluster.keyStore, new KeyFiles(opts.str('pki_dir'))];
+      if ((await shared.ids('accepted')).length === 0 && (await local.ids('accepted')).length > 0) {
+        log.warn("With 'store_url', the minions' keys in pki_dir are not used. See 'salt-master --copy-to-postgres'.");
+      }
+      return cluster;
+    } catch (error) {
+      await cluster.close();
+      throw error;
+    }
+  }
+
+  get leads(): boolean {
+    return this.#link.leads;
+  }
+
+  /** True for only one of the masters that ask with this key. */
+  claim(key: string, signal: AbortSignal): Promise<boolean> {
+    return this.#link.claim(key, signal);
+  }
+
+  /** Joins this master's presence, events and jobs to the others', until the signal aborts. */
+  async serve(parts: ReturnParts & Pick<MasterCore, 'accepted'>, signal: AbortSignal): Promise<void> {
+    const { presence, accepted, bus } = parts;
+    const { outbox } = this.#link;
+    const roster = new Roster(presence, accepted, outbox);
+    presence.elsewhere = roster;
+    const theirs = new WeakSet<BusEvent>();
+    const receive = (sender: string, received: Received): void => {
+      const { message, payload, ageMs } = received;
+      if (message.kind === 'roll-call') roster.tellAll();
+      else if (message.kind === 'roster') roster.hear(sender, message.entries, message.whole, ageMs);
+      else if (message.kind !== 'event') hearOfJob(parts, received);
+      else if (payload instanceof Dict) {
+        const event = { tag: message.tag, data: payload, cause: message.cause };
+        theirs.add(event);
+        bus.forward(event);
+      }
+    };
+    // Never ended, as requests that finish while the master stops still fire events.
+    bus.subscribe((event) => {
+      if (!theirs.has(event)) void outbox.send({ kind: 'event', tag: event.tag, cause: event.cause }, event.data);
+    });
+    await this.#link.serve({ receive, beat: (living) => roster.review(living) }, signal);
+  }
+
+  async close(): Promise<void> {
+    await this.#link.close();
+    await this.store.close();
+  }
+}

@@ -1,0 +1,149 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../../core/errors.js';
+import { JidSource } from '../../core/jid.js';
+import { onAbort } from '../../core/lifecycle.js';
+import type { Logger } from '../../core/logger.js';
+import type { Database } from '../../store/postgres/database.js';
+import { DEAD_MS, Members } from '../../store/postgres/members.js';
+import { type Letter, Messages } from '../../store/postgres/messages.js';
+import { StoreError } from '../../store/store-error.js';
+import { type Received, readBundle } from './message.js';
+import { Outbox } from './outbox.js';
+
+const BEAT_MS = 1000;
+const PRUNE_MS = 30_000;
+const CLAIM_PATIENCE_MS = 300_000;
+
+export interface LinkListener {
+  receive(sender: string, received: Received): void;
+  /** After each heartbeat, with the other masters that are alive. */
+  beat(living: ReadonlySet<string>): void;
+}
+
+/** This master's place among the others: its heartbeat, who else is alive, and the messages between them. */
+export class Link {
+  readonly jids: JidSource = new JidSource();
+  readonly outbox: Outbox;
+  readonly #members: Members;
+  readonly #messages: Messages;
+  #living: ReadonlySet<string> = new Set();
+  #lastBeat = Number.NEGATIVE_INFINITY;
+  /** Since then this master has been able to write its own heartbeats on time. */
+  #steadySince = 0;
+  #lastPrune = 0;
+  #away = false;
+  #rung = false;
+  #wake: (() => void) | undefined;
+
+  constructor(
+    private readonly db: Database,
+    private readonly log: Logger,
+  ) {
+    this.#members = new Members(db);
+    this.#messages = new Messages(db, this.#members.instance, () => this.#ring());
+    this.outbox = new Outbox(this.#messages, log);
+  }
+
+  /** True for one of the living masters, give or take a heartbeat. */
+  get leads(): boolean {
+    return !this.#away && [...this.#living].every((other) => this.#members.instance < other);
+  }
+
+  async join(): Promise<void> {
+    await this.#messages.seek();
+    await this.#beat();
+  }
+
+  /** Waits out a short outage. */
+  async claim(key: string, signal: AbortSignal): Promise<boolean> {
+    const deadline = performance.now() + CLAIM_PATIENCE_MS;
+    for (;;) {
+      try {
+        return await this.#members.claim(key);
+      } catch (error) {
+        if (performance.now() > deadline) throw error;
+        await sleep(BEAT_MS, undefined, { signal });
+      }
+    }
+  }
+
+  async serve(listener: LinkListener, signal: AbortSignal): Promise<void> {
+    onAbort(signal, () => this.#ring());
+    while (!signal.aborted) {
+      this.#rung = false;
+      try {
+        await this.#round(listener);
+        if (this.#away) this.log.warn(`The store ${this.db.name} is back.`);
+        this.#away = false;
+      } catch (error) {
+        if (!(error instanceof StoreError)) throw error;
+        if (!this.#away) this.log.error(`${error.message} Until it is back, commands fail and results wait.`);
+        this.#away = true;
+      }
+      await this.#pause(this.#away ? BEAT_MS / 2 : this.#lastBeat + BEAT_MS - performance.now());
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.outbox.close();
+    // Otherwise the others notice by its silence.
+    await this.#members.leave().catch(() => {});
+    await this.#messages.close();
+  }
+
+  async #round(listener: LinkListener): Promise<void> {
+    if (this.#away) await this.#messages.seek();
+    if (performance.now() - this.#lastBeat >= BEAT_MS) {
+      await this.#beat();
+      listener.beat(this.#living);
+    }
+    for await (const letter of this.#messages.unread()) {
+      this.#deliver(letter, listener);
+      // A flood must not make this master look dead.
+      if (performance.now() - this.#lastBeat >= BEAT_MS) return this.#ring();
+    }
+    if (performance.now() - this.#lastPrune < PRUNE_MS) return;
+    this.#lastPrune = performance.now();
+    await Promise.all([this.#messages.prune(), this.#members.prune()]);
+  }
+
+  async #beat(): Promise<void> {
+    const { self, others } = await this.#members.beat();
+    this.jids.slot = self.slot;
+    const now = performance.now();
+    const interrupted = now - this.#lastBeat > DEAD_MS / 2;
+    if (interrupted) this.#steadySince = now;
+    this.#lastBeat = now;
+    // What kept this master from writing may have kept the others from it too.
+    const excused = now - this.#steadySince < DEAD_MS ? this.#living : new Set<string>();
+    const living = others.filter(({ instance, silentMs }) => silentMs < DEAD_MS || excused.has(instance));
+    if (interrupted || living.some(({ instance }) => !this.#living.has(instance))) {
+      void this.outbox.send({ kind: 'roll-call' });
+    }
+    if (living.length !== this.#living.size) this.log.info(`Masters in the cluster: ${living.length + 1}.`);
+    this.#living = new Set(living.map(({ instance }) => instance));
+  }
+
+  #deliver({ sender, ageMs, body }: Letter, listener: LinkListener): void {
+    try {
+      for (const received of readBundle(body, ageMs)) listener.receive(sender, received);
+    } catch (error) {
+      this.log.error(`A message from another master was not handled: ${messageOf(error)}`);
+    }
+  }
+
+  #ring(): void {
+    this.#rung = true;
+    this.#wake?.();
+  }
+
+  async #pause(ms: number): Promise<void> {
+    if (this.#rung) return;
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      this.#wake = resolve;
+      timer = setTimeout(resolve, Math.ceil(Math.max(ms, 1)));
+    });
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,74 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from '../../core/logger.js';
+import type { Messages } from '../../store/postgres/messages.js';
+import type { Value } from '../../value/value.js';
+import { type Message, writeBundle, writeMessage } from './message.js';
+
+const MOST_BYTES = 64 * 1024 * 1024;
+const MOST_MESSAGES = 100_000;
+const RETRY_MS = 500;
+
+interface Queued {
+  readonly bytes: Buffer;
+  readonly at: number;
+  readonly settle: (posted: boolean) => void;
+}
+
+/** Posts this master's messages in order, and holds them, within a bound, while the database is away. */
+export class Outbox {
+  #queue: Queued[] = [];
+  #bytes = 0;
+  #bundles = 0;
+  #dropping = false;
+  #closing = false;
+  #posting: Promise<void> | undefined;
+
+  constructor(
+    private readonly messages: Pick<Messages, 'post'>,
+    private readonly log: Logger,
+  ) {}
+
+  /** Gives false if the first attempt fails, though it is tried again. Never rejects. */
+  send(message: Message, payload: Value = null): Promise<boolean> {
+    if (this.#bytes >= MOST_BYTES || this.#queue.length >= MOST_MESSAGES) {
+      if (!this.#dropping) this.log.error('Too many messages wait for the other masters, so new ones are dropped.');
+      this.#dropping = true;
+      return Promise.resolve(false);
+    }
+    const bytes = writeMessage(message, payload);
+    this.#bytes += bytes.length;
+    this.#posting ??= this.#postAll();
+    return new Promise((settle) => this.#queue.push({ bytes, at: performance.now(), settle }));
+  }
+
+  /** What is queued gets one more try. */
+  async close(): Promise<void> {
+    this.#closing = true;
+    await this.#posting;
+  }
+
+  async #postAll(): Promise<void> {
+    await nextTurn();
+    while (this.#queue.length > 0) {
+      const bundle = this.#queue;
+      [this.#queue, this.#bytes, this.#dropping] = [[], 0, false];
+      await this.#post(bundle);
+    }
+    this.#posting = undefined;
+  }
+
+  async #post(bundle: readonly Queued[]): Promise<void> {
+    const [number, made] = [++this.#bundles, performance.now()];
+    const body = writeBundle(bundle.map(({ bytes, at }) => [bytes, made - at]));
+    for (;;) {
+      // The heartbeat logs the outage.
+      const posted = await this.messages.post(number, body, performance.now() - made).then(
+        () => true,
+        () => false,
+      );
+      for (const { settle } of posted ? bundle : [...bundle, ...this.#queue]) settle(posted);
+      if (posted || this.#closing) return;
+      await sleep(RETRY_MS);
+    }
+  }
+}

@@ -1,0 +1,29 @@
+import type { Dict } from '../../value/value.js';
+import type { MasterCore } from '../core.js';
+import type { Deliveries } from './deliveries.js';
+import type { KeptJobs } from './kept.js';
+import type { Presence } from './presence.js';
+
+interface HandOutParts extends Pick<MasterCore, 'log'> {
+  readonly presence: Presence;
+  readonly deliveries: Deliveries;
+  readonly kept: KeptJobs;
+}
+
+/** Sends a job to those of its minions that are connected to this master, and gives the ones known to be. */
+export function handOut(
+  { presence, deliveries, kept, log }: HandOutParts,
+  jid: string,
+  load: Dict,
+  minions: readonly string[],
+  keptFor: ReadonlySet<string>,
+): string[] {
+  // A stock minion would run a kept job as it arrives, so it gets it from its line instead.
+  const inLine = new Set([...keptFor].filter((id) => presence.isStockSubscriber(id)));
+  const sentTo = deliveries.send(
+    load,
+    minions.filter((id) => !inLine.has(id)),
+  );
+  for (const id of inLine) kept.push(id).catch((error) => log.error(`Cannot send job ${jid} to '${id}'.`, error));
+  return [...sentTo, ...inLine];
+}

@@ -1,0 +1,31 @@
+import type { Dict, Value } from '../../value/value.js';
+
+/** A job or probe, as one master hands it to the others. */
+export interface Offer {
+  readonly jid: string;
+  /** As it goes on the wire. */
+  readonly load: Dict;
+  readonly minions: readonly string[];
+  /** Those for which it waits in the store. */
+  readonly keptFor: readonly string[];
+  /** Those that were reported as not connected, and so must not run it now. */
+  readonly gone: readonly string[];
+  /** Those that the first master has sent it to. */
+  readonly sent: readonly string[];
+  /** For how long it may still be sent. */
+  readonly windowMs: number;
+}
+
+/** What the job side tells the other masters of a cluster. A single master has none. */
+export interface Relay {
+  /** Gives whether it is committed for them to read. Never rejects. */
+  offer(offer: Offer): Promise<boolean>;
+  withdraw(jid: string): void;
+  /** These minions were handed the job after it was first sent. */
+  reached(jid: string, ids: readonly string[]): void;
+  /** The result is in the store. */
+  returned(jid: string, id: string): void;
+  /** To a probe that is not this master's. */
+  answered(jid: string, id: string, value: Value): void;
+  progressed(jid: string, id: string, steps: readonly Value[]): void;
+}

@@ -1,0 +1,24 @@
+import type { Opts } from '../../config/opts.js';
+import { KeyFiles } from './key-files.js';
+import type { KeyStore } from './key-store.js';
+
+export interface OpenKeyStore extends KeyStore {
+  /** Call it before changing a key, as the master may never have run. */
+  prepare(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** The master's keys for a command, which needs no running master: in `pki_dir`, or under `store_url`. */
+export async function openKeyStore(opts: Opts): Promise<OpenKeyStore> {
+  const url = opts.secret('store_url');
+  if (url === undefined) {
+    const files = new KeyFiles(opts.str('pki_dir'));
+    return Object.assign(files, { prepare: () => files.createFolders(), async close(): Promise<void> {} });
+  }
+  const [{ openDatabase }, { PostgresKeys }] = [
+    await import('../postgres/open.js'),
+    await import('../postgres/keys.js'),
+  ];
+  const db = await openDatabase(url);
+  return Object.assign(new PostgresKeys(db), { async prepare(): Promise<void> {}, close: () => db.close() });
+}

@@ -1,0 +1,134 @@
+import pg from 'pg';
+import { errorCode, messageOf } from '../../core/errors.js';
+import { StoreError } from '../store-error.js';
+
+export type Parameter = string | number | boolean | Buffer | null | readonly string[];
+export type Statement = readonly [sql: string, ...parameters: Parameter[]];
+
+const CONNECT_MS = 5000;
+/** A server that sends nothing for this long, while it owes an answer, counts as gone. */
+const SILENCE_MS = 20_000;
+/** After a failed attempt to connect, callers get the same failure for this long. */
+const RETRY_MS = 200;
+/** A master that freezes inside a transaction must not keep the others from writing. */
+const SESSION = "SET search_path = saltpan; SET idle_in_transaction_session_timeout = '10s'";
+
+/** The server was reached, and refused a statement. The transaction is certainly undone. */
+export class StatementError extends StoreError {}
+
+export interface Listener {
+  readonly channel: string;
+  readonly hear: (payload: string) => void;
+}
+
+/** One session, opened on demand and again after it is lost. Statements are sent without waiting for earlier ones. */
+export class Connection {
+  /** The database, without the URL's password. */
+  readonly name: string;
+  #session: Promise<pg.Client> | undefined;
+  #owed = 0;
+  #stopWatching: (() => void) | undefined;
+  #closed = false;
+
+  constructor(
+    private readonly url: string,
+    private readonly listener?: Listener,
+  ) {
+    const { host, port, database } = this.#client();
+    this.name = `(PostgreSQL at ${host}:${port}, database ${database})`;
+  }
+
+  /** Runs the statements in order, on one session, and gives each one's rows. */
+  async run(verb: 'read' | 'write', statements: readonly Statement[]): Promise<unknown[][]> {
+    try {
+      if (this.#closed) throw new Error('it is closed');
+      this.#session ??= this.#open();
+      return await this.#exchange(await this.#session, statements);
+    } catch (error) {
+      if (error instanceof StoreError) throw error;
+      const reason = messageOf(error) || errorCode(error);
+      const Failure = error instanceof pg.DatabaseError && error.severity === 'ERROR' ? StatementError : StoreError;
+      throw new Failure(`The master cannot ${verb} its store ${this.name}: ${reason}.`);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    const client = await this.#session?.catch(() => undefined);
+    if (!client) return;
+    const patience = setTimeout(() => client.connection.stream.destroy(), CONNECT_MS);
+    await client.end().finally(() => clearTimeout(patience));
+  }
+
+  #client(): pg.Client {
+    const types = new pg.TypeOverrides();
+    types.setTypeParser(pg.types.builtins.INT8, Number);
+    try {
+      return new pg.Client({
+        connectionString: this.url,
+        fallback_application_name: 'saltpan',
+        connectionTimeoutMillis: CONNECT_MS,
+        keepAlive: true,
+        pipeline: true,
+        types,
+      });
+    } catch (error) {
+      // The parser's own message could quote the password.
+      const detail = error instanceof Error && 'syscall' in error ? `: ${error.message}` : '';
+      throw new StoreError(`The option 'store_url' is not a usable PostgreSQL URL${detail}.`);
+    }
+  }
+
+  async #open(): Promise<pg.Client> {
+    const { listener } = this;
+    let client: pg.Client | undefined;
+    try {
+      client = this.#client();
+      // Each statement in progress reports the error too.
+      client.on('error', () => client?.connection.stream.destroy());
+      client.on('notification', ({ payload }) => listener?.hear(payload ?? ''));
+      await client.connect();
+      await this.#exchange(client, [[listener ? `${SESSION}; LISTEN ${listener.channel}` : SESSION]]);
+      return client.once('end', () => this.#forget());
+    } catch (error) {
+      client?.connection.stream.destroy();
+      setTimeout(() => this.#forget(), RETRY_MS).unref();
+      throw error;
+    }
+  }
+
+  #forget(): void {
+    this.#session = undefined;
+  }
+
+  async #exchange(client: pg.Client, statements: readonly Statement[]): Promise<unknown[][]> {
+    const { stream } = client.connection;
+    if (this.#owed++ === 0) this.#watchSilence(stream);
+    stream.cork();
+    const answers = statements.map(([text, ...parameters]) =>
+      client.query({ text, values: parameters.map(storable), rowMode: 'array' }),
+    );
+    stream.uncork();
+    const outcomes = await Promise.allSettled(answers);
+    if (--this.#owed === 0) this.#stopWatching?.();
+    return outcomes.map((outcome) => {
+      if (outcome.status === 'rejected') throw outcome.reason;
+      return outcome.value.rows;
+    });
+  }
+
+  #watchSilence(stream: pg.Connection['stream']): void {
+    const timer = setTimeout(() => stream.destroy(new Error(`no answer for ${SILENCE_MS / 1000} s`)), SILENCE_MS);
+    const heard = (): void => void timer.refresh();
+    stream.on('data', heard);
+    this.#stopWatching = (): void => {
+      clearTimeout(timer);
+      stream.off('data', heard);
+    };
+  }
+}
+
+/** PostgreSQL's text cannot hold a NUL, and a minion can put one in the name of a function. */
+function storable(parameter: Parameter): Parameter {
+  return typeof parameter === 'string' ? parameter.replaceAll('\0', '\ufffd') : parameter;
+}

@@ -1,0 +1,127 @@
+import { existsSync } from 'node:fs';
+import { copyFile, mkdtemp, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import type { KeyStore } from '../keys/key-store.js';
+import { ALL_STATES } from '../keys/match.js';
+import { hashOf } from '../records.js';
+import { Database as SqliteDatabase } from '../sqlite/database.js';
+import { MIGRATIONS } from '../sqlite/schema.js';
+import type { Codec } from '../store.js';
+import type { Parameter } from './connection.js';
+import type { Database } from './database.js';
+
+export interface Copied {
+  /** For each kind of record, how many the source has and how many of them were new to the database. */
+  readonly counts: Map<string, { found: number; added: number }>;
+  /** IDs whose key was left out, because the database has them with another key or in another state. */
+  readonly conflicts: string[];
+}
+
+interface Table {
+  readonly name: string;
+  /** The type of each column. Both schemas have them in this order. */
+  readonly types: readonly string[];
+  /** How many of the first columns name a row. Zero for rows that are harmless to bring back. */
+  readonly identity: number;
+  readonly condition?: string;
+}
+
+/** Returns come before waiting jobs, which they end. */
+const TABLES: readonly Table[] = [
+  { name: 'jobs', types: ['text', 'bigint', 'text', 'text', 'boolean', 'bytea', 'jsonb'], identity: 0 },
+  { name: 'returns', types: ['text', 'text', 'bigint', 'boolean', 'bytea'], identity: 0 },
+  {
+    name: 'waiting',
+    types: ['text', 'text', 'bigint', 'boolean', 'bytea'],
+    identity: 2,
+    condition: 'NOT EXISTS (SELECT FROM returns WHERE id = $1 AND jid = $2)',
+  },
+  { name: 'minion_data', types: ['text', 'bytea', 'bytea'], identity: 1 },
+  { name: 'sightings', types: ['text', 'bigint', 'boolean'], identity: 1 },
+  { name: 'mine', types: ['text', 'text', 'bytea'], identity: 2 },
+  { name: 'tokens', types: ['text', 'bigint', 'bytea'], identity: 1 },
+];
+
+const KEYS: Table = {
+  name: 'keys',
+  types: ['text', 'text', 'text'],
+  identity: 3,
+  condition: "($2 = 'denied' OR NOT EXISTS (SELECT FROM keys WHERE id = $1 AND state <> 'denied'))",
+};
+const ROWS_AT_ONCE = 100;
+
+/** Adds a single master's keys and store to the database. It replaces nothing there, and copies nothing twice. */
+export async function copyIntoPostgres(
+  db: Database,
+  keys: KeyStore,
+  sqlitePath: string,
+  codec: Codec,
+): Promise<Copied> {
+  const copied: Copied = { counts: new Map(), conflicts: [] };
+  await copyKeys(db, keys, copied);
+  if (!existsSync(sqlitePath)) return copied;
+  // Even reading a SQLite file can change it, by applying its log.
+  const scratch = await mkdtemp(join(dirname(sqlitePath), 'copying-'));
+  try {
+    const path = join(scratch, 'store.db');
+    for (const suffix of ['', '-wal']) {
+      if (existsSync(sqlitePath + suffix)) await copyFile(sqlitePath + suffix, path + suffix);
+    }
+    const source = new SqliteDatabase(path, codec);
+    try {
+      source.migrate(MIGRATIONS);
+      for (const table of TABLES) await copyTable(db, source, table, copied);
+    } finally {
+      source.close();
+    }
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
+  return copied;
+}
+
+async function copyKeys(db: Database, keys: KeyStore, copied: Copied): Promise<void> {
+  const rows: [id: string, state: string, pem: string][] = [];
+  // An ID that is filed under two states ends up in the first, and a master refuses a rejected one.
+  for (const state of new Set(['rejected', ...ALL_STATES] as const)) {
+    for (const id of await keys.ids(state)) {
+      const pem = await keys.read(state, id);
+      if (pem !== undefined) rows.push([id, state, pem]);
+    }
+  }
+  await insert(db, KEYS, rows, copied);
+  const held = new Map<string, string>();
+  const sql = "SELECT * FROM keys WHERE state <> 'denied'";
+  for (const [id, ...key] of await db.rows<[string, string, string]>(sql)) {
+    held.set(id, key.join().replace(/\s/g, ''));
+  }
+  for (const [id, ...key] of rows) {
+    if (key[0] !== 'denied' && held.has(id) && held.get(id) !== key.join().replace(/\s/g, ''))
+      copied.conflicts.push(id);
+  }
+}
+
+async function copyTable(db: Database, source: SqliteDatabase, table: Table, copied: Copied): Promise<void> {
+  const sql = `SELECT rowid, * FROM ${table.name} WHERE rowid > ? ORDER BY rowid LIMIT ${ROWS_AT_ONCE}`;
+  for (let after: number | undefined = 0; after !== undefined; ) {
+    const page: [number, ...Parameter[]][] = source.rows(sql, after);
+    const rows = page.map(([, ...row]) => row);
+    await insert(db, table, rows, copied);
+    after = page.at(-1)?.[0];
+  }
+}
+
+async function insert(db: Database, table: Table, rows: readonly Parameter[][], { counts }: Copied): Promise<void> {
+  const { name, types, identity, condition = 'true' } = table;
+  const hash = `$${types.length + 1}::text`;
+  const sql = `
+    WITH first AS (INSERT INTO copied SELECT ${hash} WHERE ${hash} NOTNULL ON CONFLICT DO NOTHING RETURNING 1)
+    INSERT INTO ${name} SELECT ${types.map((type, index) => `$${index + 1}::${type}`).join()}
+      WHERE (${hash} ISNULL OR EXISTS (TABLE first)) AND ${condition}
+    ON CONFLICT DO NOTHING RETURNING 1`;
+  const identify = (row: readonly Parameter[]): string | null =>
+    identity > 0 ? hashOf(JSON.stringify([name, ...row.slice(0, identity)])) : null;
+  const outcomes = await Promise.all(rows.map((row) => db.write([sql, ...row, identify(row)])));
+  const { found = 0, added = 0 } = counts.get(name) ?? {};
+  counts.set(name, { found: found + rows.length, added: added + outcomes.flat().length });
+}

@@ -1,0 +1,125 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { StoreError } from '../store-error.js';
+import { Connection, type Listener, type Parameter, type Statement, StatementError } from './connection.js';
+
+interface Write {
+  readonly statements: readonly Statement[];
+  readonly resolve: (rows: unknown[]) => void;
+  readonly reject: (error: unknown) => void;
+}
+
+const WRITES_PER_COMMIT = 500;
+/** "saltpan" in ASCII. Advisory locks are per database. */
+const WRITE_LOCK = "x'73616c7470616e'::bigint";
+
+/**
+ * All masters' transactions take turns, as on SQLite. So they cannot deadlock, a check and its write are one step, and
+ * serial numbers become visible in order. A transaction is sent whole, so the lock is not held over a round trip.
+ */
+const BEGIN: Statement = [
+  `BEGIN ISOLATION LEVEL READ COMMITTED;
+   SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
+   SELECT pg_advisory_xact_lock(${WRITE_LOCK})`,
+];
+
+/** One PostgreSQL database. The writes that gather during one commit share the next. */
+export class Database {
+  readonly #reader: Connection;
+  readonly #writer: Connection;
+  readonly #writes: Write[] = [];
+  #flushing: Promise<void> | undefined;
+
+  constructor(private readonly url: string) {
+    this.#reader = new Connection(url);
+    this.#writer = new Connection(url);
+  }
+
+  get name(): string {
+    return this.#reader.name;
+  }
+
+  /** Applies the steps that the database has not had yet. Any number of masters may do so at once. */
+  async migrate(steps: readonly string[]): Promise<void> {
+    const sql = "SELECT current_setting('server_encoding'), to_regclass('saltpan.version') NOTNULL";
+    const [[encoding, exists] = []] = await this.rows<[string, boolean]>(sql);
+    if (encoding !== 'UTF8') throw new StoreError(`The store ${this.name} must be encoded in UTF8, not ${encoding}.`);
+    const [[version] = [0]] = exists ? await this.rows<[number]>('SELECT number FROM version') : [];
+    if (version > steps.length) {
+      throw new StoreError(
+        `The store ${this.name} has schema version ${version}, but this release knows only up to ${steps.length}. ` +
+          'Upgrade this master.',
+      );
+    }
+    if (version === steps.length) return;
+    const pending = steps.map(
+      (step, index) =>
+        `IF (SELECT number FROM version) = ${index} THEN ${step} UPDATE version SET number = ${index + 1}; END IF;`,
+    );
+    await this.write([
+      `DO $migration$ BEGIN
+         IF to_regnamespace('saltpan') ISNULL THEN CREATE SCHEMA saltpan; END IF;
+         CREATE TABLE IF NOT EXISTS version AS SELECT 0 AS number;
+         ${pending.join('\n')}
+       END $migration$`,
+    ]);
+  }
+
+  async rows<Row>(sql: string, ...parameters: Parameter[]): Promise<Row[]> {
+    return (await this.#reader.run('read', [[sql, ...parameters]]))[0] as Row[];
+  }
+
+  /** The rows of a query that is ordered by its first column, takes the last one seen as `$1`, and ends in a LIMIT. */
+  async *paged<Row extends [string, ...unknown[]]>(
+    sql: string,
+    start: string,
+    ...parameters: Parameter[]
+  ): AsyncGenerator<Row> {
+    for (let after: string | undefined = start; after !== undefined; ) {
+      const rows: Row[] = await this.rows<Row>(sql, after, ...parameters);
+      yield* rows;
+      after = rows.at(-1)?.[0];
+    }
+  }
+
+  /** Resolves once all the statements are committed, with the rows of the last. */
+  write<Row>(...statements: Statement[]): Promise<Row[]> {
+    return new Promise((resolve, reject) => {
+      this.#writes.push({ statements, resolve: (rows) => resolve(rows as Row[]), reject });
+      this.#flushing ??= this.#flush();
+    });
+  }
+
+  /** A session of the caller's own. It hears the channel only while it is open, and each statement opens it again. */
+  listen(listener: Listener): Connection {
+    return new Connection(this.url, listener);
+  }
+
+  async close(): Promise<void> {
+    await this.#flushing;
+    await Promise.all([this.#reader.close(), this.#writer.close()]);
+  }
+
+  async #flush(): Promise<void> {
+    await nextTurn();
+    while (this.#writes.length > 0) await this.#commit(this.#writes.splice(0, WRITES_PER_COMMIT));
+    this.#flushing = undefined;
+  }
+
+  async #commit(writes: readonly Write[]): Promise<void> {
+    try {
+      // After a failed statement, COMMIT rolls back.
+      const rows = await this.#writer.run('write', [BEGIN, ...writes.flatMap((write) => write.statements), ['COMMIT']]);
+      let last = 0;
+      for (const write of writes) {
+        last += write.statements.length;
+        write.resolve(rows[last] ?? []);
+      }
+    } catch (error) {
+      // One write that is refused must not fail its neighbours.
+      for (const write of writes) {
+        if (writes.length > 1 && error instanceof StatementError) await this.#commit([write]);
+        else write.reject(error);
+      }
+    }
+  }
+}

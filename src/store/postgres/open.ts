@@ -1,0 +1,51 @@
+import { ConfigError } from '../../core/errors.js';
+import { Records } from '../records.js';
+import type { Codec, Store } from '../store.js';
+import { Database } from './database.js';
+import { PostgresJobs, PostgresWaiting } from './jobs.js';
+import { PostgresMine, PostgresMinions } from './minions.js';
+import { MIGRATIONS } from './schema.js';
+import { PostgresTokens } from './tokens.js';
+
+/** With the fingerprint of a master's key, refuses a database that belongs to another. The first master sets it. */
+export async function openDatabase(url: string, fingerprint?: string): Promise<Database> {
+  const db = new Database(url);
+  try {
+    await db.migrate(MIGRATIONS);
+    if (fingerprint !== undefined) await checkKeyPair(db, fingerprint);
+    return db;
+  } catch (error) {
+    await db.close();
+    throw error;
+  }
+}
+
+async function checkKeyPair(db: Database, ours: string): Promise<void> {
+  const [[theirs] = []] = await db.write<[string]>(
+    ['INSERT INTO key_pair SELECT $1::text WHERE NOT EXISTS (TABLE key_pair)', ours],
+    ['TABLE key_pair'],
+  );
+  if (theirs === ours) return;
+  throw new ConfigError(
+    `The store ${db.name} belongs to masters with another key pair, whose fingerprint is ${theirs}. ` +
+      "Copy master.pem and master.pub from one of them to this master's pki_dir.",
+  );
+}
+
+/** Closing the store closes the database. */
+export function postgresStore(db: Database, codec: Codec): Store {
+  const records = new Records(db.name, codec);
+  const [jobs, tokens] = [new PostgresJobs(db, records), new PostgresTokens(db, records)];
+  return {
+    jobs,
+    tokens,
+    waiting: new PostgresWaiting(db, records),
+    minions: new PostgresMinions(db, records),
+    mine: new PostgresMine(db, records),
+    async prune(limits, now): Promise<void> {
+      await jobs.prune(limits, now);
+      await tokens.prune(now);
+    },
+    close: () => db.close(),
+  };
+}

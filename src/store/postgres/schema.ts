@@ -1,0 +1,60 @@
+/** Sorted by code point, whatever the database's locale. */
+const NAME = 'text COLLATE "C" NOT NULL';
+
+/** The step at index n takes a database from version n to n + 1. A released step is never edited: add another. */
+export const MIGRATIONS: readonly string[] = [
+  `
+  CREATE TABLE jobs (
+    jid ${NAME} PRIMARY KEY, stored bigint NOT NULL, fun text NOT NULL, username text NOT NULL,
+    open_ended boolean NOT NULL, load bytea NOT NULL, minions jsonb NOT NULL, bytes bigint NOT NULL
+      GENERATED ALWAYS AS (100 + length(load) + length(minions::text)) STORED
+  );
+  CREATE INDEX ON jobs (stored, jid);
+  CREATE TABLE returns (
+    jid ${NAME}, id ${NAME}, stored bigint NOT NULL, failed boolean NOT NULL, load bytea NOT NULL,
+    bytes bigint NOT NULL GENERATED ALWAYS AS (100 + length(load)) STORED, PRIMARY KEY (jid, id)
+  );
+  CREATE TABLE waiting (
+    id ${NAME}, jid ${NAME}, expires bigint NOT NULL, delivered boolean NOT NULL, caller bytea NOT NULL,
+    PRIMARY KEY (id, jid)
+  );
+  CREATE INDEX ON waiting (jid);
+  CREATE TABLE minion_data (id ${NAME} PRIMARY KEY, grains bytea, pillar bytea);
+  CREATE TABLE sightings (id ${NAME} PRIMARY KEY, last_seen bigint NOT NULL, extended boolean NOT NULL);
+  CREATE TABLE mine (id ${NAME}, fun ${NAME}, entry bytea NOT NULL, PRIMARY KEY (id, fun));
+  CREATE INDEX ON mine (fun, id);
+  CREATE TABLE tokens (hash ${NAME} PRIMARY KEY, expires bigint NOT NULL, data bytea NOT NULL);
+
+  -- A running total, so that checking the size cap reads one row.
+  CREATE TABLE usage AS SELECT 0::bigint AS bytes;
+  CREATE FUNCTION count_bytes() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    UPDATE saltpan.usage SET bytes = bytes + TG_ARGV[0]::int * total
+      FROM (SELECT sum(bytes) AS total FROM changed) AS change WHERE total > 0;
+    RETURN NULL;
+  END $$;
+  CREATE TRIGGER added AFTER INSERT ON jobs REFERENCING NEW TABLE AS changed EXECUTE FUNCTION count_bytes('1');
+  CREATE TRIGGER removed AFTER DELETE ON jobs REFERENCING OLD TABLE AS changed EXECUTE FUNCTION count_bytes('-1');
+  CREATE TRIGGER added AFTER INSERT ON returns REFERENCING NEW TABLE AS changed EXECUTE FUNCTION count_bytes('1');
+  CREATE TRIGGER removed AFTER DELETE ON returns REFERENCING OLD TABLE AS changed EXECUTE FUNCTION count_bytes('-1');
+
+  CREATE TABLE keys (id ${NAME}, state text NOT NULL, pem text NOT NULL, PRIMARY KEY (id, state));
+  CREATE FUNCTION announce_key() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF old.state = 'accepted' THEN PERFORM pg_notify('saltpan_keys', old.id); END IF;
+    IF new.state = 'accepted' THEN PERFORM pg_notify('saltpan_keys', new.id); END IF;
+    RETURN NULL;
+  END $$;
+  CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE ON keys FOR EACH ROW EXECUTE FUNCTION announce_key();
+
+  CREATE TABLE key_pair (fingerprint text NOT NULL);
+  CREATE TABLE masters (slot int PRIMARY KEY, instance text NOT NULL, beat timestamptz NOT NULL);
+  CREATE TABLE messages (
+    serial bigserial PRIMARY KEY, sender text NOT NULL, number bigint NOT NULL, sent timestamptz NOT NULL,
+    body bytea NOT NULL, UNIQUE (sender, number)
+  );
+  CREATE INDEX ON messages (sent);
+  CREATE TABLE claims (hash text PRIMARY KEY, instance text NOT NULL, made timestamptz NOT NULL);
+  CREATE INDEX ON claims (made);
+  -- What has been copied from SQLite, so that copying again does not bring back what was deleted since.
+  CREATE TABLE copied (hash text PRIMARY KEY);
+  `,
+];

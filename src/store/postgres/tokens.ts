@@ -1,0 +1,30 @@
+import type { Dict } from '../../value/value.js';
+import { hashOf, type Records } from '../records.js';
+import type { TokenStore } from '../store.js';
+import type { Database } from './database.js';
+
+export class PostgresTokens implements TokenStore {
+  constructor(
+    private readonly db: Database,
+    private readonly records: Records,
+  ) {}
+
+  async add(token: string, data: Dict, expires: number): Promise<void> {
+    const sql = 'INSERT INTO tokens VALUES ($1, $2, $3) ON CONFLICT (hash) DO UPDATE SET expires = $2, data = $3';
+    await this.db.write([sql, hashOf(token), Math.round(expires), this.records.pack(data)]);
+  }
+
+  async get(token: string, now: number): Promise<Dict | undefined> {
+    const sql = 'SELECT data FROM tokens WHERE hash = $1 AND expires > $2';
+    const [row] = await this.db.rows<[Buffer]>(sql, hashOf(token), now);
+    return row && this.records.unpackDict(row[0]);
+  }
+
+  async remove(token: string): Promise<void> {
+    await this.db.write(['DELETE FROM tokens WHERE hash = $1', hashOf(token)]);
+  }
+
+  async prune(now: number): Promise<void> {
+    await this.db.write(['DELETE FROM tokens WHERE expires <= $1', now]);
+  }
+}

@@ -1,0 +1,51 @@
+import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { Fleet } from '../support/fleet.js';
+import { usePostgres } from './postgres.js';
+
+const server = usePostgres();
+
+function contents(folder: string) {
+  const paths = readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => join(folder, name));
+  return paths.map((path) => [path, statSync(path).isFile() && readFileSync(path, 'base64')]);
+}
+
+test("one command copies a SQLite master's keys and data, leaves them as they were, and can be repeated", async () => {
+  const fleet = Fleet.forTest();
+  const { master, minions } = await fleet.running(['web1'], {}, { grains: { role: 'shop' } });
+  const pem = readFileSync(join(master.root, 'pki/minions/web1'));
+  for (const path of ['minions_pre/new1', 'minions_rejected/bad1']) writeFileSync(join(master.root, 'pki', path), pem);
+  await master.run('salt', 'web1', 'mine.send', 'test.ping');
+  const echoed = /\d{20}/.exec((await master.run('salt', '-v', 'web1', 'test.echo', 'before')).stdout)?.[0] ?? '';
+  await minions[0].kill('SIGTERM');
+  const kept = await master.run('salt', '--async', '--deliver-within=1h', 'web1', 'test.echo', 'kept');
+  const copy = () => master.run('salt-master', '--copy-to-postgres');
+  master.configure({ store_url: await server.database(), auto_accept: false });
+  expect(await copy()).toMatchObject({ status: 1, stderr: expect.stringContaining('already running') });
+
+  // After a crash, the latest writes are only in SQLite's log.
+  await master.kill();
+  const source = () => ['pki', 'cache'].map((name) => contents(join(master.root, name)));
+  const before = source();
+  expect(await copy()).toMatchObject({ status: 0, stdout: expect.stringMatching(/keys: 3 of 3.*waiting: 1 of 1/s) });
+  expect(source()).toEqual(before);
+
+  await master.start();
+  expect(await master.json('salt-run', 'jobs.lookup_jid', echoed)).toEqual({ web1: 'before' });
+  expect(await master.json('salt-run', 'mine.get', 'role:shop', 'test.ping', 'grain')).toEqual({ web1: true });
+  await minions[0].start();
+  const jid = /\d{20}/.exec(kept.stdout)?.[0] ?? '';
+  await expect.poll(() => master.json('salt-run', 'jobs.lookup_jid', jid)).toEqual({ web1: 'kept' });
+  await master.run('salt-key', '-y', '-d', 'new1');
+  expect(await master.kill('SIGTERM')).toBe(0);
+
+  expect((await copy()).stdout).not.toMatch(/: [1-9]/);
+  expect(await master.json('salt-key', '-L')).toMatchObject({
+    minions: ['web1'],
+    minions_pre: [],
+    minions_rejected: ['bad1'],
+  });
+  await master.run('salt-key', '-y', '--include-accepted', '-r', 'web1');
+  expect(await copy()).toMatchObject({ status: 1, stderr: expect.stringContaining('The key of web1 was left out') });
+});

@@ -1,0 +1,119 @@
+import { randomBytes } from 'node:crypto';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { JidSource } from '../../src/core/jid.js';
+import { pack, unpack } from '../../src/protocol/codec.js';
+import { PostgresKeys } from '../../src/store/postgres/keys.js';
+import { Members } from '../../src/store/postgres/members.js';
+import { Messages } from '../../src/store/postgres/messages.js';
+import { openDatabase, postgresStore } from '../../src/store/postgres/open.js';
+import { MIGRATIONS } from '../../src/store/postgres/schema.js';
+import { dict } from '../../src/value/value.js';
+import { jid, job, result, storeContract } from '../store/contract.js';
+import { keyStoreContract, watched } from '../store/key-contract.js';
+import { PASSWORD, query, usePostgres } from './postgres.js';
+
+const codec = { pack, unpack };
+const server = usePostgres();
+
+async function open(url: string, fingerprint?: string) {
+  const db = await openDatabase(url, fingerprint);
+  onTestFinished(() => db.close());
+  return db;
+}
+
+/** As several masters would have them. */
+async function several(count: number) {
+  const url = await server.database();
+  return { url, dbs: await Promise.all(Array.from({ length: count }, () => open(url, 'aa:bb'))) };
+}
+
+describe('the contract', () => {
+  storeContract(async () => {
+    const url = await server.database();
+    return async () => postgresStore(await openDatabase(url), codec);
+  });
+  keyStoreContract(async () => new PostgresKeys(await open(await server.database())));
+});
+
+test('masters that start at once make one schema, and another key pair or a newer schema is refused', async () => {
+  const { url, dbs } = await several(4);
+  expect(await query(url, 'TABLE saltpan.version')).toEqual([[1]]);
+  await expect(open(url, 'cc:dd')).rejects.toThrow('another key pair, whose fingerprint is aa:bb');
+  await expect(dbs[0].migrate([...MIGRATIONS, 'DROP TABLE jobs; TABLE nonsense;'])).rejects.toThrow();
+  await dbs[0].migrate([...MIGRATIONS, 'ALTER TABLE jobs ADD note text;']);
+  await expect(open(url)).rejects.toThrow('has schema version 2, but this release knows only up to 1');
+});
+
+test('a database that cannot be used is named, and the password is not', async () => {
+  const url = await server.database("ENCODING 'LATIN1'");
+  const urls = [url, `${url}x`, url.replace('w0rd', 'w0rdy'), url.replace(/:\d+\//, ':port/')];
+  const messages = await Promise.all(urls.map((one) => open(one).catch((error) => error.message)));
+  expect(messages).toEqual([
+    expect.stringContaining('must be encoded in UTF8, not LATIN1'),
+    expect.stringMatching(/\(PostgreSQL at 127.0.0.1:\d+, database salt\d+x\): database "\w+" does not exist/),
+    expect.stringContaining('password authentication failed'),
+    "The option 'store_url' is not a usable PostgreSQL URL.",
+  ]);
+  expect(messages.join()).not.toContain(PASSWORD.slice(-12));
+});
+
+test('of several masters, one stores a return, files a key and wins a claim', async () => {
+  const { dbs } = await several(3);
+  const members = dbs.map((db) => new Members(db));
+  for (let n = 0; n < 10; n++) {
+    const races = [
+      dbs.map((db) => postgresStore(db, codec).jobs.addReturn(result(n, 'a'))),
+      dbs.map((db, index) => new PostgresKeys(db).writeFirst(index ? 'pending' : 'accepted', `m${n}`, `key ${index}`)),
+      members.map((member) => member.claim(`reaction/${n}`)),
+    ];
+    for (const race of races) expect((await Promise.all(race)).filter(Boolean)).toHaveLength(1);
+  }
+});
+
+test('masters that make job IDs in the same millisecond make different ones', async () => {
+  const beats = await Promise.all((await several(3)).dbs.map((db) => new Members(db).beat()));
+  const sources = beats.map(({ self }) => Object.assign(new JidSource(), { slot: self.slot }));
+  const made = Array.from({ length: 500 }, () => sources.map((source) => source.next()));
+  expect(new Set(made.flat()).size).toBe(1500);
+  expect(made.map(([first]) => first)).toEqual(made.map(([first]) => first).sort());
+});
+
+test('writes share a flushed commit, and one that is refused fails by itself', async () => {
+  const url = await server.database();
+  await query(url, 'ALTER ROLE salt SET synchronous_commit = off');
+  const db = await open(url);
+  const { jobs, mine } = postgresStore(db, codec);
+  expect(await db.write(['SHOW synchronous_commit'])).toEqual([['on']]);
+  await Promise.all(Array.from({ length: 100 }, (_, n) => jobs.addReturn(result(1, `m${n}`))));
+  expect(await db.rows('SELECT count(DISTINCT xmin::text) FROM returns')).toEqual([[1]]);
+  const tooLong = dict({ fine: 1, [randomBytes(5000).toString('hex')]: 1 });
+  const writes = [jobs.add(job(1)), mine.update('a', tooLong, { replace: true }), jobs.add(job(2))];
+  expect(await Promise.allSettled(writes)).toMatchObject([{ value: true }, { status: 'rejected' }, { value: true }]);
+  expect((await mine.byMinion('a')).size).toBe(0);
+});
+
+test('after a crash all is there, and what was said or changed unheard is caught up with', async () => {
+  const { url, dbs } = await several(2);
+  const { jobs } = postgresStore(dbs[0], codec);
+  const [keys, speaker, hearer] = [
+    new PostgresKeys(dbs[0]),
+    ...dbs.map((db, index) => new Messages(db, `master${index}`, () => {})),
+  ] as const;
+  onTestFinished(() => hearer.close());
+  await hearer.seek();
+  await keys.write('accepted', 'web1', 'one');
+  const reports = await watched(keys);
+  await jobs.addReturn(result(1, 'a'));
+  const large = randomBytes(100_000);
+  for (const number of [1, 1]) await speaker.post(number, large, 60_000);
+  await server.stop();
+  await expect(jobs.addReturn(result(1, 'b'))).rejects.toThrow('The master cannot write its store (PostgreSQL at');
+  await server.start();
+  // Without triggers there is no notification.
+  await query(url, "SET session_replication_role = replica; UPDATE saltpan.keys SET pem = 'two'");
+  await expect.poll(() => jobs.getReturn(jid(1), 'a')).toBeDefined();
+  await expect.poll(() => reports).toContain('web1');
+  const letters = [];
+  for await (const letter of hearer.unread()) letters.push([letter.body.equals(large), letter.ageMs > 60_000]);
+  expect(letters).toEqual([[true, true]]);
+});
