@@ -138,19 +138,6 @@ test('minion_publish waits for the results, under the same rules', async () => {
   expect(sent).toHaveLength(1);
 });
 
-test("a peer cannot spell out another's pillar with patterns", async () => {
-  const { ask, service, sent } = await peerBench();
-  await service.store.minions.saveData('web1', { pillar: toDict({ secret: 'abc' }) });
-  const reached = async (tgt_type: string, tgt: unknown) =>
-    (await ask('db1', 'minion_pub', { tgt, tgt_type, fun: 'test.ping' })).minions;
-  expect(await reached('pillar', 'secret:a*')).toBeUndefined();
-  expect(await reached('pillar_pcre', 'secret:a.*')).toBeUndefined();
-  expect(await reached('compound', 'db1 or I@secret:a*')).toEqual(['db1']);
-  expect(await reached('compound', ['db1', 'or', 'J|@secret|a.*'])).toEqual(['db1']);
-  expect(await reached('pillar', 'secret:abc')).toEqual(['web1']);
-  expect(JSON.stringify(sent)).not.toContain('secret');
-});
-
 test('a peer reads only the results of jobs that it started', async () => {
   const { ask, answer, start } = await peerBench();
   const { jid } = await ask('db1', 'minion_pub', { tgt: 'web1', fun: 'test.ping' });

@@ -111,6 +111,8 @@ test('minions are sorted into up and down, by presence and by version', async ()
   });
   expect(await runAnswered('manage.present', { stock: true })).toEqual(['ours', 'stock']);
   expect(bench.sent.at(-1)?.load.tgt).toEqual(['stock']);
+  await bench.saveGrains('ours', { ipv4: ['127.0.0.1', '192.0.2.7'] });
+  expect(await run('manage.present', { subset: ['ours', 'gone'], show_ip: true })).toEqual({ ours: '192.0.2.7' });
   expect(await run('manage.not_alived', { subset: ['gone', 'ours'] })).toEqual(['gone']);
   expect(await run('manage.last_seen')).toMatchObject({ ours: 'connected', gone: expect.stringMatching(/Z$/) });
   expect(await runAnswered('manage.versions', { ours: SALT_VERSION, stock: '3006.16' })).toEqual({

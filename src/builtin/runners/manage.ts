@@ -3,8 +3,8 @@ import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
 import { str } from '../../value/repr.js';
-import { Dict, dict, Float } from '../../value/value.js';
-import { fleetOf, gather, gatherFromAll } from './fleet-calls.js';
+import { Dict, dict, Float, sequenceOf } from '../../value/value.js';
+import { fleetOf, gather, gatherFromAll, storedData } from './fleet-calls.js';
 
 const pingParams = {
   tgt: p.any('Which minions to ask.').default('*'),
@@ -40,19 +40,34 @@ function presenceList(wanted: boolean): FunctionSpec {
     summary: `List the accepted minions that are ${wanted ? '' : 'not '}connected. Only those that the master cannot see are pinged.`,
     params: {
       subset: p.strings('Consider only these IDs.').optional(),
-      show_ip: p.unsupported("The master does not learn a minion's address from its connection.", false),
+      show_ip: p
+        .bool('Give each connected minion with the first address in its `ipv4` grain that is not loopback.')
+        .default(false),
     },
     examples: [`salt-run manage.${wanted ? '' : 'not_'}present`],
-    run: async ({ subset }, ctx) => {
+    run: async ({ subset, show_ip }, ctx) => {
       const minions = (await sightings(ctx)).filter(([id]) => subset?.includes(id) ?? true);
       const unseen = minions.filter(([, fields]) => fields.get('whereabouts') === 'unknown').map(([id]) => id);
       const args = { tgt: unseen, tgt_type: 'list', timeout: null, gather_job_timeout: 1 };
       const answered = new Set(unseen.length > 0 ? (await ping(args, ctx)).up : []);
-      return minions
+      const ids = minions
         .filter(([id, fields]) => (fields.get('whereabouts') === 'connected' || answered.has(id)) === wanted)
         .map(([id]) => id);
+      return wanted && show_ip ? addressesOf(ids, ctx) : ids;
     },
   });
+}
+
+/** As the minions report them. None for one that reports no address. */
+async function addressesOf(ids: string[], ctx: Context): Promise<Dict> {
+  const stored = await storedData(ctx, 'grains', { expression: ids, type: 'list' });
+  return new Dict(
+    ids.map((id) => {
+      const grains = stored.get(id);
+      const addresses = sequenceOf(grains instanceof Dict ? grains.get('ipv4') : null) ?? [];
+      return [id, addresses.find((address) => !str(address).startsWith('127.')) ?? addresses[0] ?? null];
+    }),
+  );
 }
 
 /** A release candidate such as `3008.0rc1` counts as its release. */
