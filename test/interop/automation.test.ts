@@ -46,15 +46,41 @@ test('both kinds of minion get the same from peers and the mine', async () => {
 
 test('schedules and event states give the same results, and Salt reads the saved schedule', async () => {
   const applied = await salt('*', 'state.apply', 'job');
-  const gist = (states: object) => Object.values(states).map(({ name, result, comment, changes }) => ({ name, result, comment, changes }));
+  const gist = (states: object) =>
+    Object.values(states).map(({ name, result, comment, changes }) => ({ name, result, comment, changes }));
   expect(gist(applied.ours)).toEqual(gist(applied.stock));
-  for (const call of [['list'], ['disable_job', 'nightly'], ['run_job', 'nightly'], ['is_enabled', 'nightly'], ['enable'], ['delete', 'none']]) {
+  for (const call of [
+    ['list'],
+    ['disable_job', 'nightly'],
+    ['run_job', 'nightly'],
+    ['is_enabled', 'nightly'],
+    ['enable'],
+    ['delete', 'none'],
+  ]) {
     const answers = await salt('*', `schedule.${call[0]}`, ...call.slice(1));
     expect.soft(answers.ours).toEqual(answers.stock);
   }
   ours.tools = saltTools();
   const saved = await ours.json('salt-call', '--local', 'schedule.list', 'offline=True', 'return_yaml=False');
   expect(saved.local.nightly).toMatchObject({ function: 'test.echo', enabled: false });
+}, 300_000);
+
+test('beacons are managed with the same answers', async () => {
+  const settings = (limit: string) => JSON.stringify([{ '/': limit }, { interval: 3600 }]);
+  const calls = [
+    ['add', 'diskusage', settings('99%')],
+    ['add', 'diskusage', settings('99%')],
+    ['modify', 'diskusage', settings('98%')],
+    ['disable_beacon', 'diskusage'],
+    ['list'],
+    ['delete', 'diskusage'],
+    ['enable_beacon', 'diskusage'],
+    ['list', 'return_yaml=False'],
+  ];
+  for (const [fun, ...args] of calls) {
+    const answers = await salt('--static', '*', `beacons.${fun}`, ...args);
+    expect.soft(answers.ours).toEqual(answers.stock);
+  }
 }, 300_000);
 
 test("Salt's event library reads and writes our minion's bus", async () => {

@@ -87,3 +87,31 @@ test("with SHA-224, a signing key, a fingerprint and zmq_filtering, and across a
     web1: 'web1',
   });
 });
+
+test("startup states, the schedule and beacons report to Salt's master, and set off its reactor", async () => {
+  const fleet = Fleet.forTest();
+  const noting = (name, field) =>
+    `note: {local.file.write: [tgt: web1, arg: [${join(fleet.dir, name)}, "{{ data['${field}'] }}"]]}`;
+  writeTree(fleet.states, {
+    'boot.sls': 'booted: {test.succeed_with_changes: []}',
+    'disk.sls': noting('disk', 'mount'),
+    'beat.sls': `{% if data.get('schedule') == 'beat' %}${noting('beat', 'return')}{% endif %}`,
+  });
+  writeTree(fleet.pillar, {
+    'top.sls': "base: {'*': [auto]}",
+    'auto.sls': JSON.stringify({
+      schedule: { beat: { function: 'test.echo', args: ['alive'], seconds: 3 } },
+      beacons: { diskusage: [{ '/': '0%' }, { interval: 3 }] },
+    }),
+  });
+  const reactor = [
+    { 'salt/beacon/web1/diskusage/': ['salt://disk.sls'] },
+    { 'salt/job/*/ret/web1': ['salt://beat.sls'] },
+  ];
+  const master = await (await saltMaster(fleet, '3008', { reactor })).start();
+  await fleet.minion(master, 'web1', { startup_states: 'sls', sls_list: ['boot'] }).start();
+  const noted = (name) => existsSync(join(fleet.dir, name)) && readFileSync(join(fleet.dir, name), 'utf8');
+  await expect.poll(() => [noted('disk'), noted('beat')], { timeout: 120_000 }).toEqual(['/\n', 'alive\n']);
+  const [jid] = Object.keys(await master.json('salt-run', 'jobs.list_jobs', 'search_function=state.sls'));
+  expect(JSON.stringify(await master.json('salt-run', 'jobs.lookup_jid', jid))).toContain('booted');
+}, 300_000);
