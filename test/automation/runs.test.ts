@@ -60,12 +60,15 @@ test('@runner, @wheel and @module entries grant only what they name', async () =
   expect(await allowed('narrow', 'wheel', 'key.accept', 'db1')).toBe(false);
 });
 
-test('the answer to a query of the jobs is stored only if nobody waits for it', async () => {
-  const { fleet, ask } = await openBench([]);
+test('the answer to a query is stored and announced only if nobody waits for it', async () => {
+  const { fleet, ask, fired } = await openBench([], { sharedsecret: 'swordfish' });
   const call = { client: 'runner', fun: 'jobs.list_jobs', arg: [] } as const;
   const stored = async (jid: string) => (await ask('jobs.returns', { jid }))[0]?.[1].return.return;
   const { jid, value } = await fleet.call(call, forever);
   expect([toPlain(value), await stored(jid)]).toEqual([{}, expect.stringContaining('is not kept')]);
+  const secret = await fleet.call({ client: 'runner', fun: 'config.get', arg: ['sharedsecret'] }, forever);
+  expect(secret.value).toBe('swordfish');
+  expect(JSON.stringify([await stored(secret.jid), fired.map(({ data }) => toPlain(data))])).not.toContain('swordfish');
   const later = await fleet.start(call);
   await expect.poll(() => stored(later), { timeout: 30_000 }).toHaveProperty(jid);
 });

@@ -8,9 +8,15 @@ import type { MasterCore } from '../core.js';
 import type { Authoriser, Caller } from '../jobs/authorise.js';
 import { lost, RunnerProcesses } from './processes.js';
 
-/** Their results are copies of stored jobs. Kept for each turn of a dashboard's polling, they would fill the disk. */
-const JOB_QUERY = /^jobs\.(?:list_job|lookup_jid|print_job)/;
-const NOT_KEPT = 'The answer to a query of the jobs is not kept.';
+/**
+ * Queries whose answer is for the one who waits for it. Copies of stored jobs would fill the disk under a dashboard's
+ * polling, and pillar and the master's config would reach everyone who may read events.
+ */
+const PRIVATE_QUERIES: readonly string[] = [
+  ...['jobs.list_job', 'jobs.list_jobs', 'jobs.list_jobs_filter', 'jobs.lookup_jid', 'jobs.print_job', 'jobs.last_run'],
+  ...['pillar.show_pillar', 'cache.pillar', 'cache.fetch', 'config.get', 'test.get_opts'],
+];
+const NOT_KEPT = 'The answer to this query is not kept.';
 
 interface RunParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'> {
   readonly store: Store;
@@ -69,13 +75,14 @@ export class Runs {
   async end(caller: Caller, call: MasterCall, result: CallResult, awaited: boolean): Promise<void> {
     const { jid, value, retcode, success } = result;
     const { store, opts, bus } = this.parts;
-    const data = describe(caller, call, jid).update(dict({ return: withoutSecrets(call, value), success, retcode }));
+    const kept =
+      awaited && !result.threw && PRIVATE_QUERIES.includes(call.fun) ? NOT_KEPT : withoutSecrets(call, value);
+    const data = describe(caller, call, jid).update(dict({ return: kept, success, retcode }));
     this.#begun.delete(jid);
     try {
       if (!opts.bool('runner_returns')) return;
       await this.#addJob(caller, call, jid);
-      const kept = awaited && success && JOB_QUERY.test(call.fun) ? new Dict(data).set('return', NOT_KEPT) : data;
-      const load = dict({ return: kept, retcode, success });
+      const load = dict({ return: data, retcode, success });
       await store.jobs.addReturn({ jid, id: opts.str('id'), failed: !success, load });
     } finally {
       bus.fire(tagOf(call, jid, 'ret'), new Dict(data));
