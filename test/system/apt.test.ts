@@ -9,8 +9,11 @@ const REPO = '/srv/apt-test';
 
 beforeAll(() => {
   installPackages('debconf-utils');
-  // With an empty database, each of the many installations takes a fraction of the time.
+  // With a database of one package, each of the many installations takes a fraction of the time. That one owns /etc,
+  // which dpkg would otherwise try to remove.
   sh('cp /var/lib/dpkg/status /var/lib/dpkg/status.kept; : >/var/lib/dpkg/status');
+  buildDeb('/srv/apt-files', 'etc-owner', '1.0');
+  sh('dpkg --install /srv/apt-files/etc-owner_1.0.deb');
   for (const version of ['1.0-1', '1.5-1', '1:2.0-1']) buildDeb(REPO, 'sp-a', version);
   for (const name of ['sp-b', 'sp-c', 'sp-d', 'sp-extra']) buildDeb(REPO, name, '1.0');
   buildDeb(REPO, 'sp-b', '2.0');
