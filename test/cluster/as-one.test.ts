@@ -24,7 +24,8 @@ beforeAll(async () => {
     store_url,
     auto_accept: false,
     gather_job_timeout: 3,
-    pillar_opts: true,
+    sharedsecret: 'open sesame',
+    external_auth: { sharedsecret: { ann: ['test.ping'] } },
     presence_events: true,
     reactor: [{ 'shop/built': ['salt://react.sls'] }, { 'salt/presence/change': ['salt://count.sls'] }],
     schedule: { tick: { function: 'test.get_opts', hours: 1000 } },
@@ -51,6 +52,14 @@ test('grains, pillar, the mine and presence are shared', async () => {
     .toEqual({ web2: { web1: 'mined' } });
   for (const master of [first, second])
     expect(await master.json('salt-run', 'manage.present')).toEqual(['web1', 'web2']);
+});
+
+test('a token from one master works at the other', async () => {
+  const env = { ...process.env, HOME: fleet.dir };
+  const login = ['-a', 'sharedsecret', '--username=ann', '--password=open sesame', '-T'];
+  expect((await first.launch('salt', [...login, 'web2', 'test.ping'], { env }).done).status).toBe(0);
+  const again = await second.launch('salt', ['-a', 'sharedsecret', 'web1', 'test.ping'], { env }).done;
+  expect(again).toMatchObject({ status: 0, stdout: expect.stringContaining('True') });
 });
 
 test('a job of any size, its probes and its live output cross between masters', async () => {

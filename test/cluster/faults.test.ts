@@ -51,6 +51,7 @@ test.each(TRANSPORTS)(
     for (const { status, stderr } of await Promise.all(refused)) {
       expect([status, stderr]).toEqual([1, expect.stringMatching(/cannot (read|write) its store \(PostgreSQL at 127/)]);
     }
+    expect((await waiting).stderr).toMatch(/jobs.lookup_jid \d{20}/);
     await expect.poll(() => second.logs()).toContain("A return from 'web3' was not stored");
     await server.start();
     await expect.poll(stored).toEqual([[16]]);
@@ -60,3 +61,18 @@ test.each(TRANSPORTS)(
     expect(second.logs() + third.logs()).not.toMatch(/w0rd|background task|bug/);
   },
 );
+
+test('a master that was frozen delivers the job that waits, and none whose time has passed', async () => {
+  const [fleet, store_url] = [Fleet.forTest(), await server.database()];
+  const [first, second] = await startMasters(fleet, 2, { store_url, gather_job_timeout: 1 });
+  await fleet.minion(second, 'web1').start();
+  await first.untilAnswering('web1');
+  const note = (...flags: string[]) =>
+    first.run('salt', ...flags, 'web1', 'cmd.run', `echo ${flags[0].slice(0, 3)} >> ${join(fleet.dir, 'ran')}`);
+  second.process?.kill('SIGSTOP');
+  await note('--deliver-within=1h', '--async');
+  await until(async () => (await note('-t', '1')).stdout.includes('[Not connected]'));
+  second.process?.kill('SIGCONT');
+  await first.untilAnswering('web1');
+  await expect.poll(() => readFileSync(join(fleet.dir, 'ran'), 'utf8')).toBe('--d\n');
+});

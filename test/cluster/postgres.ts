@@ -34,7 +34,8 @@ export function usePostgres() {
   const urlOf = (name: string) => `postgresql://salt:${encodeURIComponent(PASSWORD)}@127.0.0.1:${port}/${name}`;
 
   async function start() {
-    const flags = ['-D', 'data', '-p', String(port), '-h', '127.0.0.1', '-k', '', '-c', 'shared_buffers=16MB'];
+    // No test cuts the power, so the server need not wait for the disk.
+    const flags = ['-F', '-D', 'data', '-p', String(port), '-h', '127.0.0.1', '-k', '', '-c', 'shared_buffers=16MB'];
     server = spawn(program('postgres'), flags, { ...owner, cwd: folder, stdio: 'ignore' });
     await until(() => query(urlOf('postgres'), 'SELECT 1').catch(() => false));
   }

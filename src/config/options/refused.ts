@@ -23,7 +23,7 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
     both: { engines: [] },
   },
   {
-    reason: 'Syndics and master clusters are not supported.',
+    reason: "Syndics and Salt's own cluster are not supported. Several masters share a database with 'store_url'.",
     master: { cluster_id: null, cluster_peers: [], order_masters: false },
   },
   {

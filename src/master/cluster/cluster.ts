@@ -72,7 +72,7 @@ export class Cluster {
   async serve(parts: ReturnParts & Pick<MasterCore, 'accepted'>, signal: AbortSignal): Promise<void> {
     const { presence, accepted, bus } = parts;
     const { outbox } = this.#link;
-    const roster = new Roster(presence, accepted, outbox);
+    const roster = new Roster(presence, accepted, outbox, signal);
     presence.elsewhere = roster;
     const theirs = new WeakSet<BusEvent>();
     const receive = (sender: string, received: Received): void => {

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { ConfigError } from '../../core/errors.js';
+import { onAbort } from '../../core/lifecycle.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { KeyFiles } from '../../store/keys/key-files.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
@@ -10,13 +11,18 @@ import { sqlitePath } from '../jobs/service.js';
 import { openSharedDatabase } from './cluster.js';
 
 /** Copies this master's own keys and store to `store_url`. Gives a report, and the IDs whose keys were left out. */
-export async function copyToCluster(opts: Opts): Promise<{ report: string[]; conflicts: string[] }> {
+export async function copyToCluster(
+  opts: Opts,
+  signal: AbortSignal,
+): Promise<{ report: string[]; conflicts: string[] }> {
   const [url, pkiDir] = [opts.secret('store_url'), opts.str('pki_dir')];
   if (url === undefined) throw new ConfigError("Set 'store_url' in the master's config to the database to copy to.");
   if (!existsSync(join(pkiDir, `${masterKeyName(opts)}.pem`))) {
     throw new ConfigError(`There is nothing to copy: ${pkiDir} holds no master's key.`);
   }
   const db = await openSharedDatabase(opts, url);
+  // Its next write then fails.
+  onAbort(signal, () => void db.close());
   try {
     const { counts, conflicts } = await copyIntoPostgres(db, new KeyFiles(pkiDir), sqlitePath(opts), { pack, unpack });
     const report = Array.from(counts, ([kind, { found, added }]) => `${kind}: ${added} of ${found} copied`);

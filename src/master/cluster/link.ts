@@ -44,7 +44,7 @@ export class Link {
     this.outbox = new Outbox(this.#messages, log);
   }
 
-  /** True for one of the living masters, give or take a heartbeat. */
+  /** True for the oldest of the living masters, give or take a heartbeat. */
   get leads(): boolean {
     return !this.#away && [...this.#living].every((other) => this.#members.instance < other);
   }

@@ -15,6 +15,8 @@ export class Roster implements Elsewhere {
     private readonly presence: Presence,
     private readonly accepted: AcceptedMinions,
     private readonly outbox: Outbox,
+    /** A master that is stopping says nothing of the minions that it drops, so that the others expect them. */
+    private readonly stopping: AbortSignal,
   ) {}
 
   get settling(): boolean {
@@ -76,6 +78,6 @@ export class Roster implements Elsewhere {
       else this.#told.set(id, attendance);
     }
     ids.clear();
-    if (entries.length > 0) void this.outbox.send({ kind: 'roster', whole: false, entries });
+    if (entries.length > 0 && !this.stopping.aborted) void this.outbox.send({ kind: 'roster', whole: false, entries });
   }
 }

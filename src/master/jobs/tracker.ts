@@ -1,4 +1,5 @@
 import { BoundedQueue } from '../../core/bounded-queue.js';
+import { messageOf } from '../../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort } from '../../core/lifecycle.js';
 import type { JobEvent, SilenceCause } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
@@ -146,7 +147,10 @@ export class Tracker {
 
   async #explain(id: string, running: boolean | undefined): Promise<void> {
     // A master can die between storing a result and saying so. And if the store is away, silence proves nothing.
-    if (this.parts.relay && (await this.collect(id))) return;
+    const abandon = (error: unknown): never => {
+      throw new StoreError(`${messageOf(error)} The results will be in: salt-run jobs.lookup_jid ${this.job.jid}`);
+    };
+    if (this.parts.relay && (await this.collect(id).catch(abandon))) return;
     const cause = await this.#causeOfSilence(id, running);
     if (cause) this.silent(id, cause);
   }

@@ -10,8 +10,11 @@ const CONNECT_MS = 5000;
 const SILENCE_MS = 20_000;
 /** After a failed attempt to connect, callers get the same failure for this long. */
 const RETRY_MS = 200;
-/** A master that freezes inside a transaction must not keep the others from writing. */
-const SESSION = "SET search_path = saltpan; SET idle_in_transaction_session_timeout = '10s'";
+/** A master that freezes inside a transaction must not keep the others from writing. A standby gives stale answers. */
+const SESSION = `
+  SET search_path = saltpan;
+  SET idle_in_transaction_session_timeout = '10s';
+  DO $$ BEGIN IF pg_is_in_recovery() THEN RAISE 'it is a read-only standby'; END IF; END $$`;
 
 /** The server was reached, and refused a statement. The transaction is certainly undone. */
 export class StatementError extends StoreError {}

@@ -25,8 +25,8 @@ const TAKE_SLOT = `
 
 /** The roll of running masters, and the claims by which only one of them does a thing. */
 export class Members {
-  /** This run of this master. */
-  readonly instance: string = randomUUID();
+  /** This run of this master. Those that started earlier sort first. */
+  readonly instance: string = `${new Date().toISOString()} ${randomUUID()}`;
 
   constructor(private readonly db: Database) {}
 
