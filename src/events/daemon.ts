@@ -7,7 +7,9 @@ import { Dict, dict, type Value } from '../value/value.js';
 import { encodeEvent, eventSocketPaths, QUESTION_TAG } from './framing.js';
 
 const PATIENCE_MS = 240_000;
-/** For a question that only informs. Salt's own minion listens on the same socket, and never answers. */
+/** Our daemon acknowledges a question at once. Salt's own minion listens on the same socket, and never does. */
+const ACKNOWLEDGEMENT_MS = 3000;
+/** For a question that only informs. */
 const NOTICE_PATIENCE_MS = 1000;
 const NO_DAEMON = ['ENOENT', 'ECONNREFUSED', 'EACCES', 'ENOTDIR', 'EINVAL'];
 
@@ -21,7 +23,7 @@ export type DaemonQuestion =
   | `beacons.${'list' | 'set'}`
   | `schedule.${'list' | 'set' | 'save' | 'reload' | 'run' | 'next'}`;
 
-/** The answer of the daemon with this config, or undefined if it is not running. */
+/** The answer of the daemon with this config, or undefined if none of ours is running. */
 export async function askDaemon(
   opts: Opts,
   question: DaemonQuestion,
@@ -29,11 +31,12 @@ export async function askDaemon(
 ): Promise<Value | undefined> {
   const socket = connect(eventSocketPaths(opts.str('sock_dir'), opts.str('id')).pull);
   const decoder = new StreamDecoder({ maxBytes: Number.POSITIVE_INFINITY });
-  const patienceMs = question === 'statesRan' ? NOTICE_PATIENCE_MS : PATIENCE_MS;
-  socket.setTimeout(patienceMs, () => socket.destroy(new CommandError('salt-minion does not answer.')));
+  socket.setTimeout(question === 'statesRan' ? NOTICE_PATIENCE_MS : ACKNOWLEDGEMENT_MS);
+  socket.on('timeout', () => socket.destroy(new CommandError('salt-minion does not answer.')));
   socket.write(encodeEvent({ tag: QUESTION_TAG, data: dict({ question, body }) }));
   try {
     for await (const chunk of socket) {
+      socket.setTimeout(PATIENCE_MS);
       for (const { value } of decoder.push(chunk)) {
         if (!(value instanceof Dict)) continue;
         if (value.has('error')) throw new CommandError(str(value.get('error') ?? null));
@@ -41,7 +44,8 @@ export async function askDaemon(
       }
     }
   } catch (error) {
-    if (NO_DAEMON.includes(errorCode(error) ?? '')) return undefined;
+    const unacknowledged = error instanceof CommandError && socket.bytesRead === 0;
+    if (unacknowledged || NO_DAEMON.includes(errorCode(error) ?? '')) return undefined;
     throw error;
   }
   throw new CommandError('salt-minion stopped before it answered.');

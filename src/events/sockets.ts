@@ -96,6 +96,8 @@ function readEvents(socket: Socket, bus: EventBus, { log, answer }: EventSocketS
 
 async function reply(socket: Socket, asked: Dict, answer: NonNullable<EventSocketSettings['answer']>): Promise<void> {
   const body = asked.get('body');
+  // The acknowledgement, as an answer can take minutes.
+  socket.write(pack(null));
   try {
     socket.write(
       pack(dict({ value: await answer(str(asked.get('question') ?? ''), body instanceof Dict ? body : dict()) })),
