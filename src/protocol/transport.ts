@@ -135,6 +135,8 @@ export interface Subscription {
   readonly id: string;
   /** tcp: the envelope that proves the ID. */
   readonly proof: Value;
+  /** tcp: the master is known to answer heartbeats, so silence is a fault from the start. */
+  readonly answersHeartbeats?: boolean;
   /** zeromq: a further topic to subscribe to, by which the master can see this minion come and go. */
   readonly presenceTopic?: string;
   /** Gets each untrusted envelope, in order. Must not throw. */

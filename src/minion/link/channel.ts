@@ -90,7 +90,8 @@ export class Channel implements MasterLink {
     const configured = opts.bool('publish_port') ? opts.number('publish_port') : grant.publishPort;
     const port = DEFAULT_PUBLISH_PORTS.includes(configured) ? grant.publishPort : configured;
     const load = broadcast.seal(dict({ id: identity.id, tok: identity.token }));
-    const subscription = { ...listener, id: identity.id, proof: dict({ enc: 'aes', version: PROTOCOL_VERSION, load }) };
+    const proof = dict({ enc: 'aes', version: PROTOCOL_VERSION, load });
+    const subscription = { ...listener, id: identity.id, proof, answersHeartbeats: grant.extended };
     // Salt's tcp master has no heartbeats, so there the kernel's probes are what finds a half-open link.
     const { heartbeatMs, keepaliveMs } = this.#settings;
     const settings = { ...this.#settings, keepaliveMs: keepaliveMs && Math.max(1000, heartbeatMs || keepaliveMs) };

@@ -38,16 +38,19 @@ export async function connect(to: Endpoint, settings: LinkSettings, signal: Abor
 export async function subscribe(
   to: Endpoint,
   settings: LinkSettings,
-  { proof, onPublish }: Subscription,
+  { proof, onPublish, answersHeartbeats }: Subscription,
   signal: AbortSignal,
 ): Promise<Connection> {
   const { socket, closed, close } = await dial(to, settings, signal);
   let beating = false;
-  readFrames(socket, settings.maxMessageBytes, ({ head, body }) => {
-    if (!head.has(HEARTBEAT_FIELD)) return onPublish(envelopeIn(body));
+  const beat = (): void => {
     if (!beating && settings.heartbeatMs > 0) keepBeating(socket, settings.heartbeatMs);
     beating = true;
-  });
+  };
+  if (answersHeartbeats) beat();
+  readFrames(socket, settings.maxMessageBytes, ({ head, body }) =>
+    head.has(HEARTBEAT_FIELD) ? beat() : onPublish(envelopeIn(body)),
+  );
   socket.write(pack(frameOf(dict({ [HEARTBEAT_FIELD]: settings.heartbeatMs }), proof)));
   return { closed, close };
 }
