@@ -103,8 +103,15 @@ export class ConfigReader {
     if (!isExplained(error)) throw error;
     const code = errorCode(error);
     const cause = code === 'EACCES' ? 'permission denied. Run as a user who may read it.' : error.message;
-    this.findings.faults.push({ message: code ? `Cannot read ${path}: ${cause}` : error.message });
+    this.findings.faults.push({ message: code ? `Cannot read ${path}: ${cause}` : withoutStoreUrl(error).message });
   }
+}
+
+/** A syntax error quotes its line, which may hold the database's password. */
+function withoutStoreUrl(error: Error): Error {
+  if (!(error instanceof SourceError)) return error;
+  const text = error.place.text.replace(/(?<=postgres(?:ql)?:\/\/).*/, (rest) => '*'.repeat(rest.length));
+  return new SourceError(error.reason, { ...error.place, text }, error.details);
 }
 
 /** Leaves the YAML parser unloaded for a file of comments, or one that a program wrote as JSON. */

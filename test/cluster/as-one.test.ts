@@ -95,7 +95,10 @@ test("the URL's password is in no template, result, log or message", async () =>
   ]);
   const texts = shown.map(({ stdout, stderr }) => stdout + stderr);
   expect(texts.map((text) => /pki_dir|percent-encoded/.test(text))).toEqual([true, true, true, true]);
-  expect(texts.join() + first.logs()).not.toContain('w0rd');
+  writeFileSync(join(wrong.configDir, 'master'), `store_url: "${store_url}\n`);
+  const { stderr } = await wrong.run('salt-master');
+  expect(stderr).toContain('store_url: "postgresql://***');
+  expect(texts.join() + stderr + first.logs()).not.toContain('w0rd');
 });
 
 test('a master with another key pair is refused', async () => {

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { JidSource } from '../../src/core/jid.js';
 import { pack, unpack } from '../../src/protocol/codec.js';
 import { PostgresKeys } from '../../src/store/postgres/keys.js';
@@ -116,4 +116,11 @@ test('after a crash all is there, and what was said or changed unheard is caught
   const letters = [];
   for await (const letter of hearer.unread()) letters.push([letter.body.equals(large), letter.ageMs > 60_000]);
   expect(letters).toEqual([[true, true]]);
+});
+
+test('the password can come from the environment', async () => {
+  const url = (await server.database()).replace(/salt:.*@/, 'salt@');
+  vi.stubEnv('PGPASSWORD', PASSWORD);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  expect(await (await open(url)).rows('SELECT current_user::text')).toEqual([['salt']]);
 });

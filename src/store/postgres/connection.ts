@@ -29,6 +29,8 @@ export class Connection {
   /** The database, without the URL's password. */
   readonly name: string;
   #session: Promise<pg.Client> | undefined;
+  /** What ended the session. A statement that comes later is told only that it cannot be run. */
+  #loss: Error | undefined;
   #owed = 0;
   #stopWatching: (() => void) | undefined;
   #closed = false;
@@ -87,10 +89,13 @@ export class Connection {
     let client: pg.Client | undefined;
     try {
       client = this.#client();
-      // Each statement in progress reports the error too.
-      client.on('error', () => client?.connection.stream.destroy());
+      client.on('error', (error) => {
+        this.#loss ??= error;
+        client?.connection.stream.destroy();
+      });
       client.on('notification', ({ payload }) => listener?.hear(payload ?? ''));
       await client.connect();
+      this.#loss = undefined;
       await this.#exchange(client, [[listener ? `${SESSION}; LISTEN ${listener.channel}` : SESSION]]);
       return client.once('end', () => this.#forget());
     } catch (error) {
@@ -115,8 +120,8 @@ export class Connection {
     const outcomes = await Promise.allSettled(answers);
     if (--this.#owed === 0) this.#stopWatching?.();
     return outcomes.map((outcome) => {
-      if (outcome.status === 'rejected') throw outcome.reason;
-      return outcome.value.rows;
+      if (outcome.status === 'fulfilled') return outcome.value.rows;
+      throw outcome.reason instanceof pg.DatabaseError ? outcome.reason : (this.#loss ?? outcome.reason);
     });
   }
 
