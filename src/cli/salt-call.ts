@@ -35,7 +35,7 @@ const FLAGS = {
   'set-metadata': { value: 'YAML', lacking: 'refused', summary: 'Use salt --metadata.' },
   return: { value: 'NAME', lacking: 'refused', summary: 'Returners are not supported.' },
   'module-dirs': { short: 'm', value: 'DIR', summary: 'Also load modules from these folders, with commas.' },
-  'states-dir': { value: 'DIR', lacking: 'refused', summary: 'Put modules in the state tree.' },
+  'states-dir': { value: 'DIR', lacking: 'refused', summary: "Set the option 'states_dirs'." },
   'module-executors': { value: 'LIST', lacking: 'refused', summary: 'Executors are not supported.' },
   'executor-opts': { value: 'YAML', lacking: 'refused', summary: 'Executors are not supported.' },
   proxyid: { value: 'ID', lacking: 'refused', summary: 'Proxy minions are not supported.' },

@@ -57,7 +57,7 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
     },
   },
   {
-    reason: "Keys are read only from 'pki_dir'.",
+    reason: "Keys are kept in 'pki_dir', or with 'store_url' in PostgreSQL.",
     both: { 'keys.cache_driver': 'localfs_key' },
   },
   {
