@@ -37,6 +37,7 @@ await Promise.all([
     minifyWhitespace: true,
     minifySyntax: true,
     lineLimit: 200,
+    legalComments: 'external',
     define: { 'import.meta.url': '__bundleUrl' },
     banner: {
       js: '(function (require, __filename) { "use strict"; const __bundleUrl = require("node:url").pathToFileURL(__filename).href;',
@@ -46,9 +47,14 @@ await Promise.all([
 ]);
 writeFileSync(join(outdir, 'package.json'), '{ "type": "commonjs" }\n');
 for (const { name } of programs) {
-  // The launcher ties saved code to this digest.
   const bundle = join(outdir, `${name}.bundle.js`);
-  appendFileSync(bundle, `// ${createHash('sha256').update(readFileSync(bundle)).digest('hex')}`);
+  const code = readFileSync(bundle, 'utf8');
+  // esbuild escapes strings and names, but not regular expressions or raw templates.
+  const [unescaped] = /\P{ASCII}.{0,40}/u.exec(code) ?? [];
+  if (unescaped)
+    throw new Error(`The launcher reads only ASCII. In the source of ${name}, use \\u escapes for: ${unescaped}`);
+  // The launcher ties saved code to this digest.
+  appendFileSync(bundle, `// ${createHash('sha256').update(code).digest('hex')}`);
   writeFileSync(
     join(outdir, `${name}.js`),
     `require('./launcher.js').launch(\`\${__dirname}/${name}.bundle.js\`, require);\n`,

@@ -12,7 +12,8 @@ const DIGEST_LENGTH = 64;
  */
 export function launch(bundle: string, require: NodeJS.Require): void {
   const saved = `${bundle}.${process.version}-${process.arch}.cache`;
-  const source = readFileSync(bundle, 'utf8');
+  // The build makes sure that it is ASCII, which takes half the memory and needs no decoding.
+  const source = readFileSync(bundle, 'latin1');
   // V8 compares only the source's length, and a daemon that stops after an upgrade saves the old release's code.
   const digest = source.slice(-DIGEST_LENGTH);
   const found = attempt(() => readFileSync(saved));

@@ -79,7 +79,7 @@ export const STRING_METHODS: Table<string, Value> = {
   isalpha: matching(/^\p{L}+$/u),
   isascii: matching(/^\p{ASCII}*$/u),
   isdecimal: matching(/^\p{Nd}+$/u),
-  isdigit: matching(/^[\p{Nd}²³¹⁰⁴-⁹₀-₉①-⑨]+$/u),
+  isdigit: matching(/^[\p{Nd}\u00b2\u00b3\u00b9\u2070\u2074-\u2079\u2080-\u2089\u2460-\u2468]+$/u),
   isidentifier: matching(/^[\p{XID_Start}_]\p{XID_Continue}*$/u),
   islower: plain(isLower),
   isnumeric: matching(/^\p{N}+$/u),
