@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import pg from 'pg';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { JidSource } from '../../src/core/jid.js';
 import { pack, unpack } from '../../src/protocol/codec.js';
@@ -90,6 +91,20 @@ test('writes share a flushed commit, and one that is refused fails by itself', a
   const writes = [jobs.add(job(1)), mine.update('a', tooLong, { replace: true }), jobs.add(job(2))];
   expect(await Promise.allSettled(writes)).toMatchObject([{ value: true }, { status: 'rejected' }, { value: true }]);
   expect((await mine.byMinion('a')).size).toBe(0);
+});
+
+test('a master that stalls halfway through a statement does not keep the others from writing', async () => {
+  const url = await server.database();
+  const { jobs } = postgresStore(await open(url), codec);
+  const stalled = new pg.Client(url).on('error', () => {});
+  await stalled.connect();
+  onTestFinished(() => void stalled.connection.stream.destroy());
+  await stalled.query("SET idle_in_transaction_session_timeout = '10s'");
+  await stalled.query("BEGIN; SELECT pg_advisory_xact_lock(x'73616c7470616e'::bigint)");
+  stalled.connection.parse({ name: '', text: 'SELECT $1::bytea', types: [] }, false);
+  // The head of a Bind message of 64 KiB, whose body never comes.
+  stalled.connection.stream.write(Buffer.from('B\0\x01\0\0'));
+  expect(await jobs.add(job(1))).toBe(true);
 });
 
 test('after a crash all is there, and what was said or changed unheard is caught up with', async () => {

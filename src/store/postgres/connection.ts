@@ -10,11 +10,17 @@ const CONNECT_MS = 5000;
 const SILENCE_MS = 20_000;
 /** After a failed attempt to connect, callers get the same failure for this long. */
 const RETRY_MS = 200;
-/** A master that freezes inside a transaction must not keep the others from writing. A standby gives stale answers. */
+/**
+ * A master that freezes inside a transaction must not keep the others from writing, and a write that was given up
+ * while it waited for its turn must not happen later. A standby gives stale answers.
+ */
 const SESSION = `
   SET search_path = saltpan;
   SET idle_in_transaction_session_timeout = '10s';
+  SET lock_timeout = '15s';
   DO $$ BEGIN IF pg_is_in_recovery() THEN RAISE 'it is a read-only standby'; END IF; END $$`;
+/** The SQLSTATE classes of a fault in one statement or its data. An error's severity is in the server's language. */
+const STATEMENT_FAULT = /^(?:2[123]|42|54)/;
 
 /** The server was reached, and refused a statement. The transaction is certainly undone. */
 export class StatementError extends StoreError {}
@@ -52,7 +58,8 @@ export class Connection {
     } catch (error) {
       if (error instanceof StoreError) throw error;
       const reason = messageOf(error) || errorCode(error);
-      const Failure = error instanceof pg.DatabaseError && error.severity === 'ERROR' ? StatementError : StoreError;
+      const refused = error instanceof pg.DatabaseError && STATEMENT_FAULT.test(error.code ?? '');
+      const Failure = refused ? StatementError : StoreError;
       throw new Failure(`The master cannot ${verb} its store ${this.name}: ${reason}.`);
     }
   }

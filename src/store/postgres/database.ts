@@ -22,6 +22,16 @@ const BEGIN: Statement = [
    SELECT pg_advisory_xact_lock(${WRITE_LOCK})`,
 ];
 
+/**
+ * Ends the session of a master that froze, or lost its link, with the lock held and a statement half sent. The server's
+ * own timeout covers only the gaps between statements, so it would wait for hours.
+ */
+const EVICT_STALLED = `
+  SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+  WHERE locktype = 'advisory' AND granted AND ((classid::bigint << 32) | objid::bigint) = ${WRITE_LOCK}
+    AND datname = current_database() AND wait_event_type = 'Client' AND query_start < now() - interval '10 s'`;
+const STALL_CHECK_MS = 1000;
+
 /** One PostgreSQL database. The writes that gather during one commit share the next. */
 export class Database {
   readonly #reader: Connection;
@@ -106,6 +116,8 @@ export class Database {
   }
 
   async #commit(writes: readonly Write[]): Promise<void> {
+    // If the check fails, the write fails too, and gives the cause.
+    const checking = setInterval(() => this.rows(EVICT_STALLED).catch(() => {}), STALL_CHECK_MS);
     try {
       // After a failed statement, COMMIT rolls back.
       const rows = await this.#writer.run('write', [BEGIN, ...writes.flatMap((write) => write.statements), ['COMMIT']]);
@@ -120,6 +132,8 @@ export class Database {
         if (writes.length > 1 && error instanceof StatementError) await this.#commit([write]);
         else write.reject(error);
       }
+    } finally {
+      clearInterval(checking);
     }
   }
 }
