@@ -68,7 +68,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
     const automation = await automationServices({
       ...base,
       jobs,
-      claim: async (key) => base.cluster?.claim(key, signal) ?? true,
+      claim: async (key, spreadMs = 0) => base.cluster?.claim(key, spreadMs, signal) ?? true,
       leads: () => base.cluster?.leads ?? true,
     });
     const publisher = await listen(

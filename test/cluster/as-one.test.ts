@@ -81,6 +81,8 @@ test('a reaction, a scheduled job and a change of presence each fire once', asyn
   await second.untilAnswering('web1', 'web2');
   expect(await jobsOf('test.echo')).toHaveLength(before + 2);
   expect(await jobsOf('runner.test.get_opts')).toHaveLength(1);
+  const lasting = "SELECT FROM saltpan.claims WHERE expires > now() + interval '1000 hours'";
+  expect(await query(store_url, lasting)).toHaveLength(1);
   const changes = await first.json('salt-run', 'jobs.list_jobs', 'search_function=runner.test.arg');
   expect(JSON.stringify(changes).match(/web\d/g)?.sort()).toEqual(['web1', 'web2']);
 });

@@ -71,6 +71,17 @@ test('of several masters, one stores a return, files a key and wins a claim', as
   }
 });
 
+test('a claim outlasts the time over which masters may ask for it, and is then pruned', async () => {
+  const { url, dbs } = await several(2);
+  const [early, late] = dbs.map((db) => new Members(db));
+  const claims = (member: Members) =>
+    Promise.all([member.claim('once'), member.claim('weekly', 7 * 86_400_000), member.claim('never again', 1e30)]);
+  expect(await claims(early)).toEqual([true, true, true]);
+  await query(url, "UPDATE saltpan.claims SET expires = expires - interval '6 days'");
+  await late.prune();
+  expect(await claims(late)).toEqual([true, false, false]);
+});
+
 test('masters that make job IDs in the same millisecond make different ones', async () => {
   const beats = await Promise.all((await several(3)).dbs.map((db) => new Members(db).beat()));
   const sources = beats.map(({ self }) => Object.assign(new JidSource(), { slot: self.slot }));

@@ -9,8 +9,11 @@ const PRESENCE_CHECK_MS = 1000;
 
 export interface AutomationParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'> {
   readonly jobs: Pick<JobService, 'publisher' | 'runs' | 'present'>;
-  /** Every reaction and scheduled job passes here first. True for only one of the masters that ask with a key. */
-  readonly claim: (key: string) => Promise<boolean>;
+  /**
+   * Every reaction and scheduled job passes here first. True for only one of the masters that ask with a key.
+   * `spreadMs` is how far apart they may be due to ask.
+   */
+  readonly claim: (key: string, spreadMs?: number) => Promise<boolean>;
   /** True for one of the masters, which speaks for all. */
   readonly leads: () => boolean;
 }
@@ -29,8 +32,9 @@ async function runSchedule({ opts, log, jobs, claim }: AutomationParts, signal: 
   const { Scheduler } = await import('../../schedule/scheduler.js');
   const scheduler = new Scheduler({
     log,
-    run: async ({ name, fun, arg }, slot) => {
-      if (!(await claim(`schedule/${name}/${slot}`))) return;
+    run: async ({ name, fun, arg, interval = 0, splaySeconds }, slot) => {
+      // Each master counts an interval from its own start.
+      if (!(await claim(`schedule/${name}/${slot}`, interval + splaySeconds[1] * 1000))) return;
       const { jid, result } = await jobs.runs.start(administratorAs('Scheduler'), { client: 'runner', fun, arg });
       const { success, threw, value } = await result;
       if (!success && !signal.aborted)

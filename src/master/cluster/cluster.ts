@@ -64,8 +64,8 @@ export class Cluster {
   }
 
   /** True for only one of the masters that ask with this key. */
-  claim(key: string, signal: AbortSignal): Promise<boolean> {
-    return this.#link.claim(key, signal);
+  claim(key: string, spreadMs: number, signal: AbortSignal): Promise<boolean> {
+    return this.#link.claim(key, spreadMs, signal);
   }
 
   /** Joins this master's presence, events and jobs to the others', until the signal aborts. */

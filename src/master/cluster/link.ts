@@ -55,11 +55,11 @@ export class Link {
   }
 
   /** Waits out a short outage. */
-  async claim(key: string, signal: AbortSignal): Promise<boolean> {
+  async claim(key: string, spreadMs: number, signal: AbortSignal): Promise<boolean> {
     const deadline = performance.now() + CLAIM_PATIENCE_MS;
     for (;;) {
       try {
-        return await this.#members.claim(key);
+        return await this.#members.claim(key, spreadMs);
       } catch (error) {
         if (performance.now() > deadline) throw error;
         await sleep(BEAT_MS, undefined, { signal });

@@ -6,6 +6,8 @@ import type { Database } from './database.js';
 
 /** A master that has not written its heartbeat for this long counts as dead. */
 export const DEAD_MS = 5000;
+/** A century, which keeps any claim's end within PostgreSQL's dates. */
+const LONGEST_SPREAD_MS = 100 * 365 * 86_400_000;
 
 export interface Member {
   readonly instance: string;
@@ -47,16 +49,21 @@ export class Members {
     await this.db.write(['DELETE FROM masters WHERE instance = $1', this.instance]);
   }
 
-  /** True for the first master to ask. It is true for that one again, so a claim whose answer was lost can be repeated. */
-  async claim(key: string): Promise<boolean> {
+  /**
+   * True for the first master to ask. It is true for that one again, so a claim whose answer was lost can be repeated.
+   * It is kept for a day beyond `spreadMs`, which is how much later another master may be due to ask.
+   */
+  async claim(key: string, spreadMs: number = 0): Promise<boolean> {
+    const sql = `
+      INSERT INTO claims VALUES ($1, $2, now() + interval '1 day' + $3 * interval '1 ms') ON CONFLICT DO NOTHING`;
     const [[winner] = []] = await this.db.write<[string]>(
-      ['INSERT INTO claims VALUES ($1, $2, now()) ON CONFLICT DO NOTHING', hashOf(key), this.instance],
+      [sql, hashOf(key), this.instance, Math.min(spreadMs, LONGEST_SPREAD_MS)],
       ['SELECT instance FROM claims WHERE hash = $1', hashOf(key)],
     );
     return winner === this.instance;
   }
 
   async prune(): Promise<void> {
-    await this.db.write(["DELETE FROM claims WHERE made < now() - interval '1 day'"]);
+    await this.db.write(['DELETE FROM claims WHERE expires < now()']);
   }
 }

@@ -52,8 +52,8 @@ export const MIGRATIONS: readonly string[] = [
     body bytea NOT NULL, UNIQUE (sender, number)
   );
   CREATE INDEX ON messages (sent);
-  CREATE TABLE claims (hash text PRIMARY KEY, instance text NOT NULL, made timestamptz NOT NULL);
-  CREATE INDEX ON claims (made);
+  CREATE TABLE claims (hash text PRIMARY KEY, instance text NOT NULL, expires timestamptz NOT NULL);
+  CREATE INDEX ON claims (expires);
   -- What has been copied from SQLite, so that copying again does not bring back what was deleted since.
   CREATE TABLE copied (hash text PRIMARY KEY);
   `,
