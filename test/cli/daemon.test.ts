@@ -43,9 +43,9 @@ test('bad config is named with its line', async () => {
 });
 
 test('a daemon becomes the configured user if root started it, and otherwise says that it cannot', async () => {
-  const master = await Fleet.forTest().master({ user: 'nobody' });
-  if (process.geteuid?.() !== 0)
-    return expectOneMessage(await master.run('salt-master'), 'only root can become another user');
+  const asRoot = process.geteuid?.() === 0;
+  const master = await Fleet.forTest().master({ user: asRoot ? 'nobody' : 'root' });
+  if (!asRoot) return expectOneMessage(await master.run('salt-master'), 'only root can become another user');
   await master.start();
   await until(async () => (await master.run('salt-run', 'jobs.list_jobs')).status === 0);
   const uid = Number(/^Uid:\s+(\d+)/m.exec(readFileSync(`/proc/${master.process?.pid}/status`, 'utf8'))?.[1]);
