@@ -132,8 +132,11 @@ export interface MinionStore {
   clearData(id: string, kind: MinionDataKind): Promise<void>;
   saveSightings(sightings: readonly Sighting[]): Promise<void>;
   sightings(): Promise<Sighting[]>;
-  /** Drops its grains, pillar, mine, sighting and waiting jobs, as when its key is deleted. Its returns stay. */
-  forget(id: string): Promise<void>;
+  /**
+   * For a minion whose key has gone: drops its waiting jobs and, unless `keepData`, its grains, pillar, mine and sighting.
+   * Its returns stay. A store that holds the keys too does that with the key, and here spares an ID that has a new one.
+   */
+  forget(id: string, options?: { readonly keepData: boolean }): Promise<void>;
 }
 
 export interface MineStore {

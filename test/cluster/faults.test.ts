@@ -76,3 +76,23 @@ test('a master that was frozen delivers the job that waits, and none whose time 
   await first.untilAnswering('web1');
   await expect.poll(() => readFileSync(join(fleet.dir, 'ran'), 'utf8')).toBe('--d\n');
 });
+
+test('a master that was frozen while a key was replaced leaves the new minion its data and waiting jobs', async () => {
+  const [fleet, store_url] = [Fleet.forTest(), await server.database()];
+  const [first, second] = await startMasters(fleet, 2, { store_url, log_level: 'info' });
+  const old = await fleet.minion(second, 'web1').start();
+  await first.untilAnswering('web1');
+  await old.kill();
+  second.process?.kill('SIGSTOP');
+  await first.run('salt-key', '-y', '-d', 'web1');
+  const successor = await fleet.minion(first, 'successor', { id: 'web1', grains: { age: 'new' } }).start();
+  await first.untilAnswering('web1');
+  await successor.kill('SIGTERM');
+  const ran = join(fleet.dir, 'ran');
+  await first.run('salt', '--async', '--deliver-within=1h', 'web1', 'cmd.run', `touch ${ran}`);
+  second.process?.kill('SIGCONT');
+  await expect.poll(() => second.logs()).toContain('The key of web1 is no longer accepted');
+  expect(await second.json('salt-run', 'cache.grains', 'web1')).toMatchObject({ web1: { age: 'new' } });
+  await successor.start();
+  await expect.poll(() => existsSync(ran)).toBe(true);
+});

@@ -9,7 +9,7 @@ import { Messages } from '../../src/store/postgres/messages.js';
 import { openDatabase, postgresStore } from '../../src/store/postgres/open.js';
 import { MIGRATIONS } from '../../src/store/postgres/schema.js';
 import { dict } from '../../src/value/value.js';
-import { jid, job, result, storeContract } from '../store/contract.js';
+import { jid, job, place, result, storeContract } from '../store/contract.js';
 import { keyStoreContract, watched } from '../store/key-contract.js';
 import { PASSWORD, query, usePostgres } from './postgres.js';
 
@@ -68,6 +68,25 @@ test('of several masters, one stores a return, files a key and wins a claim', as
       members.map((member) => member.claim(`reaction/${n}`)),
     ];
     for (const race of races) expect((await Promise.all(race)).filter(Boolean)).toHaveLength(1);
+  }
+});
+
+test.each<[string, boolean, (keys: PostgresKeys) => Promise<unknown>]>([
+  ['deleted', true, (keys) => keys.remove('accepted', 'a')],
+  ['rejected', true, (keys) => keys.move('a', 'accepted', 'rejected')],
+  ['overwritten', true, (keys) => keys.write('accepted', 'a', 'two')],
+  ['replaced by a denied one', true, (keys) => keys.move('a', 'denied', 'accepted')],
+  ['written again with CRLF', false, (keys) => keys.write('accepted', 'a', 'one\r\n')],
+  ['rid of a denied one', false, (keys) => keys.remove('denied', 'a')],
+])("a key is %s, with no master running, and its minion's data goes: %s", async (_, revoked, change) => {
+  for (const keepData of [false, true]) {
+    const db = await open(await server.database());
+    const [keys, store] = [new PostgresKeys(db, keepData), postgresStore(db, codec)];
+    await Promise.all([keys.write('accepted', 'a', 'one\n'), keys.write('denied', 'a', 'two')]);
+    await Promise.all([store.jobs.add(job(1), [place(1, 'a')]), store.minions.saveData('a', { grains: dict({}) })]);
+    await change(keys);
+    expect(await store.waiting.list({})).toHaveLength(revoked ? 0 : 1);
+    expect((await store.minions.data('a')).grains !== undefined).toBe(keepData || !revoked);
   }
 });
 

@@ -15,7 +15,7 @@ export function result(n: number, id: string, value: string | boolean = true) {
   return { jid: jid(n), id, failed: value === false, load: dict({ return: value }) };
 }
 
-function place(n: number, id: string, expires = Date.now() + HOUR) {
+export function place(n: number, id: string, expires = Date.now() + HOUR) {
   return { jid: jid(n), id, expires, caller: dict({ user: 'root' }), delivered: false };
 }
 
@@ -173,6 +173,10 @@ export function storeContract(create: () => Promise<() => Promise<Store>>) {
     await store.minions.saveData('a', { pillar: dict({ secret: 1 }) });
     await store.mine.update('a', dict({ ip: 1 }), { replace: false });
     await store.minions.saveSightings(['a', 'b'].map((id) => ({ id, lastSeen: 9, extended: true })));
+    await store.minions.forget('a', { keepData: true });
+    expect(await store.waiting.list({})).toMatchObject([{ id: 'b' }]);
+    expect((await store.minions.data('a')).pillar).toBeDefined();
+    await store.jobs.add(job(3), [place(3, 'a')]);
     await store.minions.forget('a');
     expect(await store.minions.data('a')).toEqual({ id: 'a' });
     expect((await store.mine.byMinion('a')).size).toBe(0);

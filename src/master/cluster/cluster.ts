@@ -36,16 +36,16 @@ export class Cluster {
   readonly jids: JidSource;
   readonly #link: Link;
 
-  private constructor(db: Database, log: Logger) {
+  private constructor(db: Database, opts: Opts, log: Logger) {
     this.#link = new Link(db, log);
     this.store = postgresStore(db, { pack, unpack });
-    this.keyStore = new PostgresKeys(db);
+    this.keyStore = new PostgresKeys(db, opts.bool('preserve_minion_cache'));
     this.relay = relayThrough(this.#link.outbox);
     this.jids = this.#link.jids;
   }
 
   static async join(opts: Opts, url: string, log: Logger): Promise<Cluster> {
-    const cluster = new Cluster(await openSharedDatabase(opts, url), log);
+    const cluster = new Cluster(await openSharedDatabase(opts, url), opts, log);
     try {
       await cluster.#link.join();
       const [shared, local] = [cluster.keyStore, new KeyFiles(opts.str('pki_dir'))];

@@ -47,6 +47,10 @@ export class Roster implements Elsewhere {
         if (attendance !== 'unseen') this.presence.heardOf(id, Date.now() - DEAD_MS, undefined);
       }
     }
+    for (const id of this.accepted.ids()) {
+      // A master that hears late of a replaced key forgets what it was told of the new minion.
+      if (this.presence.lastSeen(id) === undefined) this.presence.heardOf(id, Date.now(), this.attendance(id));
+    }
     this.#tellChanges(new Set([...this.accepted.ids(), ...this.#told.keys()]));
   }
 

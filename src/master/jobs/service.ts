@@ -197,9 +197,8 @@ export class JobService {
     const { presence, deliveries, opts, log } = this.parts;
     presence.forget(id);
     deliveries.revoke(id);
-    const forgetting = opts.bool('preserve_minion_cache')
-      ? this.store.waiting.cancel({ id })
-      : this.store.minions.forget(id);
-    forgetting.catch((error) => log.error(`Cannot remove the data of '${id}'.`, error));
+    this.store.minions
+      .forget(id, { keepData: opts.bool('preserve_minion_cache') })
+      .catch((error) => log.error(`Cannot remove the data of '${id}'.`, error));
   }
 }

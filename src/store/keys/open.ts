@@ -20,5 +20,6 @@ export async function openKeyStore(opts: Opts): Promise<OpenKeyStore> {
     await import('../postgres/keys.js'),
   ];
   const db = await openDatabase(url);
-  return Object.assign(new PostgresKeys(db), { async prepare(): Promise<void> {}, close: () => db.close() });
+  const keys = new PostgresKeys(db, opts.bool('preserve_minion_cache'));
+  return Object.assign(keys, { async prepare(): Promise<void> {}, close: () => db.close() });
 }

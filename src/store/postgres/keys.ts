@@ -1,19 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { checkedId, type KeyState, type KeyStore } from '../keys/key-store.js';
 import { StoreError } from '../store-error.js';
-import type { Connection } from './connection.js';
+import type { Connection, Statement } from './connection.js';
 import type { Database } from './database.js';
 
 const CHECK_MS = 1000;
 
-/** Holds where the ID `$1` has no accepted, pending or rejected key other than `$3`, the characters `$4` aside. */
-const NO_RIVAL =
-  "NOT EXISTS (SELECT FROM keys WHERE id = $1 AND state <> 'denied' AND translate(pem, $4, '') <> translate($3, $4, ''))";
+/** Holds where the ID `$1` has no accepted, pending or rejected key other than `$3`, white space aside. */
+const NO_RIVAL = "NOT EXISTS (SELECT FROM keys WHERE id = $1 AND state <> 'denied' AND bare(pem) <> bare($3))";
 const REPLACING = 'ON CONFLICT (id, state) DO UPDATE SET pem = excluded.pem RETURNING 1';
 
-/** Minions' keys, for every master of a database. */
+/** Minions' keys, for every master of a database. What is stored for a minion goes in the same commit as its key. */
 export class PostgresKeys implements KeyStore {
-  constructor(private readonly db: Database) {}
+  constructor(
+    private readonly db: Database,
+    /** As for `MinionStore.forget`. */
+    private readonly keepData: boolean = false,
+  ) {}
 
   async ids(state: KeyState): Promise<string[]> {
     return (await this.db.rows<[string]>('SELECT id FROM keys WHERE state = $1', state)).flat();
@@ -25,12 +28,12 @@ export class PostgresKeys implements KeyStore {
   }
 
   async write(state: KeyState, id: string, pem: string): Promise<void> {
-    await this.db.write([`INSERT INTO keys VALUES ($1, $2, $3) ${REPLACING}`, checkedId(id), state, pem]);
+    await this.#change([`INSERT INTO keys VALUES ($1, $2, $3) ${REPLACING}`, checkedId(id), state, pem]);
   }
 
   async writeFirst(state: KeyState, id: string, pem: string): Promise<boolean> {
     const sql = `INSERT INTO keys SELECT $1::text, $2::text, $3::text WHERE ${NO_RIVAL} ${REPLACING}`;
-    return (await this.db.write([sql, checkedId(id), state, pem, ' \t\r\n'])).length > 0;
+    return this.#change([sql, checkedId(id), state, pem]);
   }
 
   async move(id: string, from: KeyState, to: KeyState): Promise<boolean> {
@@ -38,12 +41,12 @@ export class PostgresKeys implements KeyStore {
     const sql = `
       WITH moved AS (DELETE FROM keys WHERE id = $1 AND state = $2 RETURNING id, pem)
       INSERT INTO keys SELECT id, $3, pem FROM moved ${REPLACING}`;
-    return (await this.db.write([sql, checkedId(id), from, to])).length > 0;
+    return this.#change([sql, checkedId(id), from, to]);
   }
 
   async remove(state: KeyState, id: string): Promise<boolean> {
     const sql = 'DELETE FROM keys WHERE id = $1 AND state = $2 RETURNING 1';
-    return (await this.db.write([sql, checkedId(id), state])).length > 0;
+    return this.#change([sql, checkedId(id), state]);
   }
 
   /** Notifications are lost while a session is down, and so may be the read that one led to. Comparing makes up for both. */
@@ -70,6 +73,12 @@ export class PostgresKeys implements KeyStore {
     } finally {
       await session.close();
     }
+  }
+
+  /** True if it changed a key. The table's trigger reads the setting. */
+  async #change(statement: Statement): Promise<boolean> {
+    const setting: Statement = ["SELECT set_config('saltpan.keep_data', $1, true)", String(this.keepData)];
+    return (await this.db.write(setting, statement)).length > 0;
   }
 }
 

@@ -51,9 +51,10 @@ export class PostgresMinions implements MinionStore {
     return rows.map(([id, lastSeen, extended]) => ({ id, lastSeen, extended }));
   }
 
-  async forget(id: string): Promise<void> {
-    const tables = ['minion_data', 'mine', 'sightings', 'waiting'];
-    await this.db.write(...tables.map((table): Statement => [`DELETE FROM ${table} WHERE id = $1`, id]));
+  /** Only what was written between the key's deletion and a master's hearing of it is left to drop. */
+  async forget(id: string, { keepData } = { keepData: false }): Promise<void> {
+    const sql = "SELECT forget_minion($1, $2) WHERE NOT EXISTS (SELECT FROM keys WHERE id = $1 AND state = 'accepted')";
+    await this.db.write([sql, id, keepData]);
   }
 
   #read([id, ...packed]: DataRow, onlyKeys?: ReadonlySet<string>): MinionData {

@@ -38,12 +38,22 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TRIGGER removed AFTER DELETE ON returns REFERENCING OLD TABLE AS changed EXECUTE FUNCTION count_bytes('-1');
 
   CREATE TABLE keys (id ${NAME}, state text NOT NULL, pem text NOT NULL, PRIMARY KEY (id, state));
-  CREATE FUNCTION announce_key() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+  CREATE FUNCTION bare(pem text) RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT translate(pem, E' \\t\\r\\n', '') $$;
+  CREATE FUNCTION forget_minion(minion text, keep_data boolean) RETURNS void LANGUAGE sql AS $$
+    DELETE FROM saltpan.waiting WHERE id = minion;
+    DELETE FROM saltpan.minion_data WHERE id = minion AND NOT keep_data;
+    DELETE FROM saltpan.mine WHERE id = minion AND NOT keep_data;
+    DELETE FROM saltpan.sightings WHERE id = minion AND NOT keep_data;
+  $$;
+  CREATE FUNCTION key_changed() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF old.state = 'accepted' AND (new.state, saltpan.bare(new.pem)) IS DISTINCT FROM (old.state, saltpan.bare(old.pem)) THEN
+      PERFORM saltpan.forget_minion(old.id, current_setting('saltpan.keep_data', true) IS NOT DISTINCT FROM 'true');
+    END IF;
     IF old.state = 'accepted' THEN PERFORM pg_notify('saltpan_keys', old.id); END IF;
     IF new.state = 'accepted' THEN PERFORM pg_notify('saltpan_keys', new.id); END IF;
     RETURN NULL;
   END $$;
-  CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE ON keys FOR EACH ROW EXECUTE FUNCTION announce_key();
+  CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE ON keys FOR EACH ROW EXECUTE FUNCTION key_changed();
 
   CREATE TABLE key_pair (fingerprint text NOT NULL);
   CREATE TABLE masters (slot int PRIMARY KEY, instance text NOT NULL, beat timestamptz NOT NULL);

@@ -47,9 +47,9 @@ export class SqliteMinions implements MinionStore {
     return rows.map(([id, lastSeen, extended]) => ({ id, lastSeen, extended: extended !== 0 }));
   }
 
-  forget(id: string): Promise<void> {
+  forget(id: string, { keepData } = { keepData: false }): Promise<void> {
     return this.db.write(() => {
-      for (const table of ['minion_data', 'mine', 'sightings', 'waiting']) {
+      for (const table of keepData ? ['waiting'] : ['waiting', 'minion_data', 'mine', 'sightings']) {
         this.db.change(`DELETE FROM ${table} WHERE id = ?`, id);
       }
     });
