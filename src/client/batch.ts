@@ -15,6 +15,12 @@ const MOST_OPEN_JOBS = 128;
 
 type Ending = Extract<JobEvent, { type: 'return' | 'silent' }>;
 
+export interface Window {
+  /** The minions that are to run the job, as far as they have answered. */
+  readonly total: number;
+  readonly size: number;
+}
+
 export interface BatchSettings {
   /** How many minions run the job at once: a count, or a share of those that answer, such as `10%`. Default: all. */
   readonly size?: string;
@@ -24,6 +30,8 @@ export interface BatchSettings {
   readonly failhard?: boolean;
   /** The same on the reader's own terms. It is asked before each wave, when every event so far has been read. */
   readonly halts?: () => boolean;
+  /** Asked just before each wave. False halts the batch. */
+  readonly mayStart?: (window: Window) => Promise<boolean>;
   /** Run on only this many of the minions, chosen at random among those that answer. */
   readonly subset?: number;
 }
@@ -38,7 +46,7 @@ export type BatchEvent =
   /** It did not answer the roll call, and was not sent the job. */
   | ({ readonly type: 'absent' } & Silence)
   /** It was not sent the job because the batch was halted. */
-  | { readonly type: 'skipped'; readonly id: string };
+  | { readonly type: 'skipped'; readonly id: string; readonly because: 'failhard' | 'batch.stop' };
 
 /** Pings the target, and runs the job through a sliding window over the minions that answer. */
 export function runBatch(
@@ -83,7 +91,7 @@ class Batch {
   #line: string[] = [];
   #phase: 'gathering' | 'overdue' | 'complete' = 'gathering';
   #chosen = false;
-  #halted = false;
+  #haltedBy: 'failhard' | 'batch.stop' | undefined;
   #resting = 0;
   #openJobs = 0;
   #failure: { readonly error: unknown } | undefined;
@@ -107,7 +115,7 @@ class Batch {
         // What has already arrived is taken first: it may halt the batch, or free more places for one wave.
         if (this.#turns.size > 0) continue;
         if (this.#failure) throw this.#failure.error;
-        yield* this.#advance();
+        yield* this.#advance(signal);
         if (this.#finished) return;
       }
     } finally {
@@ -150,8 +158,8 @@ class Batch {
     }
   }
 
-  *#advance(): Generator<BatchEvent> {
-    const { subset } = this.settings;
+  async *#advance(signal: AbortSignal): AsyncGenerator<BatchEvent> {
+    const { subset, halts, mayStart } = this.settings;
     if (!this.#chosen) {
       const enough = this.#line.length >= (subset ?? 1);
       if (this.#phase === 'gathering' || (this.#phase === 'overdue' && !enough)) return;
@@ -160,12 +168,17 @@ class Batch {
       // Absent minions matter to a subset only if it falls short without them.
       if (!enough) yield* this.#absent;
     }
-    this.#halted ||= this.settings.halts?.() ?? false;
-    if (this.#halted) for (const id of this.#line.splice(0)) yield { type: 'skipped', id };
-    if (this.#openJobs >= MOST_OPEN_JOBS) return;
-    const size = this.window(Math.min(this.#answered.size, subset ?? Number.POSITIVE_INFINITY));
-    const wave = this.#line.splice(0, Math.max(0, size - this.#running.size - this.#resting));
-    if (wave.length > 0) this.#launch(wave);
+    if (halts?.()) this.#haltedBy ??= 'failhard';
+    const total = Math.min(this.#answered.size, subset ?? Number.POSITIVE_INFINITY);
+    const size = this.window(total);
+    const room = this.#openJobs < MOST_OPEN_JOBS ? size - this.#running.size - this.#resting : 0;
+    if (!this.#haltedBy && room > 0 && this.#line.length > 0) {
+      const allowed = (await mayStart?.({ total, size })) ?? true;
+      signal.throwIfAborted();
+      if (allowed) this.#launch(this.#line.splice(0, room));
+      else this.#haltedBy = 'batch.stop';
+    }
+    if (this.#haltedBy) for (const id of this.#line.splice(0)) yield { type: 'skipped', id, because: this.#haltedBy };
   }
 
   #launch(wave: readonly string[]): void {
@@ -194,7 +207,7 @@ class Batch {
   #settle(ending: Ending): void {
     const { failhard, wait } = this.settings;
     if (!this.#running.delete(ending.id)) return;
-    if (failhard && (ending.type === 'silent' || ending.retcode !== 0)) this.#halted = true;
+    if (failhard && (ending.type === 'silent' || ending.retcode !== 0)) this.#haltedBy ??= 'failhard';
     if (!wait) return;
     this.#resting++;
     this.#after(wait * 1000, () => this.#resting--);

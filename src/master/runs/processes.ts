@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { readCallResult, writeMasterCall } from '../../client/messages.js';
 import type { Opts } from '../../config/opts.js';
 import { bundlePath } from '../../core/bundle.js';
+import { errorCode } from '../../core/errors.js';
 import type { CallOutcome, MasterCall } from '../../plugin/fleet.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import type { Dict } from '../../value/value.js';
@@ -85,6 +86,14 @@ export class RunnerProcesses {
     child.disconnect();
     const deadline = setTimeout(() => child.kill('SIGKILL'), PATIENCE_MS);
     child.once('exit', () => clearTimeout(deadline));
+  }
+}
+
+export function isAlive(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return errorCode(error) === 'EPERM';
   }
 }
 

@@ -1,4 +1,4 @@
-import { errorCode, messageOf, RefusedError } from '../../core/errors.js';
+import { messageOf, RefusedError } from '../../core/errors.js';
 import type { JidSource } from '../../core/jid.js';
 import type { CallOutcome, CallResult, MasterCall } from '../../plugin/fleet.js';
 import { parseWireArgs } from '../../plugin/wire-args.js';
@@ -6,7 +6,7 @@ import type { Store } from '../../store/store.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import type { Authoriser, Caller } from '../jobs/authorise.js';
-import { lost, RunnerProcesses } from './processes.js';
+import { isAlive, lost, RunnerProcesses } from './processes.js';
 
 /**
  * Queries whose answer is for the one who waits for it. Copies of stored jobs would fill the disk under a dashboard's
@@ -121,14 +121,6 @@ export class Runs {
     const [fun, id] = [`${call.client}.${call.fun}`, opts.str('id')];
     const load = dict({ jid, fun, arg: [...call.arg], tgt: id, tgt_type: 'list', user });
     return store.jobs.add({ jid, fun, user, load, minions: [], openEnded: false });
-  }
-}
-
-function isAlive(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return errorCode(error) === 'EPERM';
   }
 }
 

@@ -1,0 +1,118 @@
+import type { Fleet, JobRequest } from '../plugin/fleet.js';
+import { str } from '../value/repr.js';
+import { dict, truthy } from '../value/value.js';
+import { type BatchEvent, type BatchSettings, runBatch, type Window } from './batch.js';
+import { type BatchEnding, type BatchReport, writeBatchReport } from './batch-report.js';
+import { writeJobRequest } from './messages.js';
+
+/** Results that come within this time are reported together. */
+const REPORT_DELAY_MS = 200;
+
+/** The master's record of one batch. */
+export interface BatchDesk {
+  begin(report: BatchReport): Promise<void>;
+  /** True once an operator has asked the batch to stop. */
+  report(report: BatchReport): Promise<boolean>;
+}
+
+/** Runs a batch that the master announces, lists and can stop. A mere subset is no batch to it. */
+export function runReportedBatch(
+  fleet: Pick<Fleet, 'run' | 'ask'>,
+  request: JobRequest,
+  settings: BatchSettings,
+  signal: AbortSignal,
+): AsyncIterable<BatchEvent> {
+  if (settings.size === undefined) return runBatch(fleet, request, settings, signal);
+  let jid = '';
+  const desk: BatchDesk = {
+    begin: async (report) => {
+      const body = dict({ job: writeJobRequest(request), report: writeBatchReport(report), pid: process.pid });
+      jid = str(await fleet.ask('batches.begin', body));
+    },
+    report: async (report) => truthy(await fleet.ask('batches.report', writeBatchReport(report).set('jid', jid))),
+  };
+  return new Reporter(desk).run(fleet, request, settings, signal);
+}
+
+/** Follows a batch's events, and keeps the master's record up to date. */
+export class Reporter {
+  /** Each running minion's job. */
+  readonly #running = new Map<string, string>();
+  readonly #unstarted = new Set<string>();
+  readonly #ended = { completed: 0, failed: 0 };
+  #window: Window = { total: 0, size: 0 };
+  #begun = false;
+  #stopped = false;
+  #skipped = false;
+  #timer: NodeJS.Timeout | undefined;
+  #lastReport: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly desk: BatchDesk) {}
+
+  run(
+    fleet: Pick<Fleet, 'run'>,
+    request: JobRequest,
+    settings: BatchSettings,
+    signal: AbortSignal,
+  ): AsyncIterable<BatchEvent> {
+    const mayStart = (window: Window): Promise<boolean> => this.#mayStart(window);
+    return this.#follow(runBatch(fleet, request, { ...settings, mayStart }, signal));
+  }
+
+  async *#follow(events: AsyncIterable<BatchEvent>): AsyncGenerator<BatchEvent> {
+    let reason: string | undefined = 'interrupted';
+    try {
+      for await (const event of events) {
+        this.#take(event);
+        // The master must know a wave's job at once, in order to kill it.
+        if (event.type === 'published') await this.#report();
+        yield event;
+      }
+      reason = this.#stopped ? 'stop' : this.#skipped ? 'failhard' : undefined;
+    } finally {
+      const ending = { reason, running: [...this.#running.keys()].sort(), unstarted: [...this.#unstarted] };
+      // The batch's own outcome matters more than a master that has just gone.
+      if (this.#begun) await this.#report(ending).catch(() => {});
+    }
+  }
+
+  #take(event: BatchEvent): void {
+    if (event.type === 'matched') for (const id of event.minions) this.#unstarted.add(id);
+    else if (event.type === 'absent') this.#unstarted.delete(event.id);
+    else if (event.type === 'skipped') this.#skipped = true;
+    else if (event.type === 'published') {
+      for (const id of event.minions) {
+        this.#unstarted.delete(id);
+        this.#running.set(id, event.jid ?? '');
+      }
+    } else if (event.type !== 'progress') {
+      this.#running.delete(event.id);
+      this.#unstarted.delete(event.id);
+      this.#ended[event.type === 'return' ? 'completed' : 'failed']++;
+      // A master that is lost ends the batch in any case.
+      this.#timer ??= setTimeout(() => void this.#report().catch(() => {}), REPORT_DELAY_MS);
+    }
+  }
+
+  async #mayStart(window: Window): Promise<boolean> {
+    this.#window = window;
+    await (this.#begun ? this.#report() : this.desk.begin(this.#snapshot()));
+    this.#begun = true;
+    return !this.#stopped;
+  }
+
+  /** One at a time, so that the master's record never goes back. */
+  #report(ending?: BatchEnding): Promise<void> {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    const sent = this.#lastReport.then(async () => {
+      if (await this.desk.report({ ...this.#snapshot(), ending })) this.#stopped = true;
+    });
+    this.#lastReport = sent.catch(() => {});
+    return sent;
+  }
+
+  #snapshot(): BatchReport {
+    return { ...this.#window, ...this.#ended, active: this.#running.size, jobs: [...new Set(this.#running.values())] };
+  }
+}
