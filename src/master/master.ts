@@ -187,8 +187,8 @@ async function listen(base: Foundation, jobs: JobService, routes: MinionRoutes, 
     ...base,
     routes,
     connected: () => jobs.connected(),
-    onAccepted: (id, extended) => jobs.signedIn(id, extended),
-    onSeen: (id) => jobs.seen(id),
+    onAccepted: (id) => jobs.signedIn(id),
+    onSeen: (who) => jobs.seen(who),
   });
   const transport = await loadTransport(opts.str('transport'));
   const settings = serverSettings(opts);
@@ -196,7 +196,11 @@ async function listen(base: Foundation, jobs: JobService, routes: MinionRoutes, 
   const publisher = await transport.servePublishes(endpoint(opts, 'publish_port'), settings, {
     ...hooks,
     ...jobs.publishHooks,
-    identify: (envelope) => identities.subscriber(envelope),
+    identify: (envelope) => {
+      const who = identities.subscriber(envelope);
+      if (who) jobs.seen(who);
+      return who?.id;
+    },
   });
   defer(() => publisher.close());
   accepted.onRevoked((id) => publisher.disconnect(id));

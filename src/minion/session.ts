@@ -4,14 +4,7 @@ import { BoundedQueue } from '../core/bounded-queue.js';
 import { RefusedError, SaltError } from '../core/errors.js';
 import { onAbort, runTogether } from '../core/lifecycle.js';
 import { CodecError } from '../protocol/codec.js';
-import {
-  type Acknowledgement,
-  EXTENSIONS_FIELD,
-  EXTENSIONS_VERSION,
-  KEPT_FIELD,
-  OWN_JOB_FIELD,
-  readAcknowledgement,
-} from '../protocol/extensions.js';
+import { type Acknowledgement, KEPT_FIELD, OWN_JOB_FIELD, readAcknowledgement } from '../protocol/extensions.js';
 import type { Host } from '../runtime/local.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, sequenceOf, truthy, type Value } from '../value/value.js';
@@ -69,7 +62,7 @@ export class Session implements JobSource {
     const envelopes = new BoundedQueue<Value>(MAX_WAITING_PUBLISHES);
     let serving = false;
     const onPublish = (envelope: Value): void => {
-      // The first pillar can outlast a job's timeout. Our master hands over, on the first pull, what is still wanted.
+      // The first pillar can outlast a job's timeout. Our master hands over, on the next pull, what is still wanted.
       if (!serving && this.channel.extended) return;
       if (!envelopes.offer(envelope)) host.log.warn('Dropped a publish, because too many are waiting to be read.');
     };
@@ -116,21 +109,36 @@ export class Session implements JobSource {
 
   async #work(envelopes: BoundedQueue<Value>, signal: AbortSignal, onServing: () => void): Promise<void> {
     const { host, dispatcher, outbox, presenceTopic, standsIn } = this.setup;
+    let starting = !this.#introduced;
     const puller = new Puller({
       channel: this.channel,
       log: host.log,
       topic: presenceTopic,
+      starting: () => starting,
       unfinished: () => dispatcher.unfinished(),
       offer: (load) => dispatcher.offer(load, this),
     });
     this.#puller = puller;
     onAbort(signal, outbox.attach({ serves: standsIn, send: (result) => this.#sendResult(result) }));
-    // As with Salt's minion, a reconnection fires the start events again on tcp and not on zeromq.
-    const announces = !this.#introduced || host.opts.str('transport') === 'tcp';
-    if (!this.#introduced) await this.refreshPillar(signal);
-    onServing();
     await runTogether(signal, [
+      // At once, as that is how the master learns that this minion is connected.
       (linked) => puller.run(linked),
+      async (linked) => {
+        if (starting) {
+          await this.refreshPillar(linked);
+          starting = false;
+          puller.wake();
+        }
+        onServing();
+        await this.#serveJobs(envelopes, puller, linked);
+      },
+    ]);
+  }
+
+  async #serveJobs(envelopes: BoundedQueue<Value>, puller: Puller, signal: AbortSignal): Promise<void> {
+    // As with Salt's minion, a reconnection fires the start events again on tcp and not on zeromq.
+    const announces = !this.#introduced || this.setup.host.opts.str('transport') === 'tcp';
+    await runTogether(signal, [
       (linked) => this.#keepMineFresh(linked),
       (linked) => this.#readPublishes(envelopes, puller, linked),
       async (linked) => {
@@ -141,19 +149,27 @@ export class Session implements JobSource {
   }
 
   async #readPublishes(envelopes: BoundedQueue<Value>, puller: Puller, signal: AbortSignal): Promise<void> {
-    const { host, dispatcher } = this.setup;
+    const { host } = this.setup;
     onAbort(signal, () => envelopes.close());
     for await (const envelope of envelopes) {
       try {
         const load = await this.#publishes.read(envelope, signal);
-        if (!load) continue;
-        if (load.get(KEPT_FIELD) !== true || !this.channel.extended) dispatcher.offer(load, this);
-        else if (dispatcher.matches(load, this)) puller.wake();
+        if (load) await this.#takePublish(load, puller, signal);
       } catch (error) {
         if (!(error instanceof CodecError)) throw error;
         host.log.warn(`Ignored a publish: ${error.message}`);
       }
     }
+  }
+
+  /** Later publishes wait for this, so that a `find_job` never overtakes the job that it asks about. */
+  async #takePublish(load: Dict, puller: Puller, signal: AbortSignal): Promise<void> {
+    const { host, dispatcher } = this.setup;
+    if (!dispatcher.matches(load, this)) return;
+    const jid = str(load.get('jid') ?? null);
+    if (load.get(KEPT_FIELD) === true && this.channel.extended) puller.wake();
+    else if (await puller.isInTime(load, signal)) dispatcher.offer(load, this);
+    else if (!dispatcher.hasBegun(jid)) host.log.warn(`Job ${jid} was not run: it arrived after its timeout.`);
   }
 
   async #keepMineFresh(signal: AbortSignal): Promise<void> {
@@ -199,8 +215,7 @@ export class Session implements JobSource {
   async #sendReturn(result: Dict): Promise<Acknowledgement> {
     const { channel } = this;
     const fields = new Dict(result);
-    if (channel.extended) fields.set(EXTENSIONS_FIELD, EXTENSIONS_VERSION);
-    else fields.delete(OWN_JOB_FIELD);
+    if (!channel.extended) fields.delete(OWN_JOB_FIELD);
     const reply = await channel.attempt('_return', fields);
     if (!channel.extended) {
       // Salt's master has no acknowledgement, but answers with empty text when its handler fails.

@@ -2,7 +2,8 @@
  * What our master and our minion add to Salt's protocol.
  *
  * The minion puts `saltpan: 1` in its `_auth` load. Only then does our master put the same in its signed acceptance,
- * and only after that does the minion use anything below. All commands here are ordinary sealed requests.
+ * and only after that does the minion use anything below. It then puts the same in each sealed load, since a sign-in
+ * proves nothing about who sent it. All commands here are ordinary sealed requests.
  */
 
 import type { JobProgress } from '../plugin/context.js';
@@ -12,7 +13,7 @@ import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
 export const EXTENSIONS_FIELD = 'saltpan';
 export const EXTENSIONS_VERSION = 1;
 
-/** Whether a sign-in request, its reply or a return says that its sender speaks these extensions. */
+/** Whether a sign-in request, its reply or a sealed load says that its sender speaks these extensions. */
 export function announcesExtensions(load: Dict): boolean {
   const version = load.get(EXTENSIONS_FIELD);
   return typeof version === 'number' && version >= EXTENSIONS_VERSION;
@@ -28,7 +29,8 @@ export const PRESENCE_TOPIC_PREFIX = 'saltpan/';
  * The daemon asks for jobs that did not reach it by publish. It does so:
  * - each time its subscription is made or made again, and after each sign-in;
  * - on a publish marked KEPT_FIELD that matches it, instead of running that publish;
- * - on an acknowledgement with `more`.
+ * - on a publish that may have passed its DEADLINE_FIELD, before running that or any later one;
+ * - on an acknowledgement with `more`, and each hour.
  * It has one pull in flight at a time, and repeats one that fails or is not `heard`, after a short and growing pause.
  */
 export const PULL_COMMAND = '_saltpan_pull';
@@ -36,6 +38,8 @@ export const PULL_COMMAND = '_saltpan_pull';
 export interface Pull {
   /** The presence topic, on zeromq. */
   readonly topic?: string;
+  /** It waits for its first pillar, so it only makes itself known, and pulls again when it can run jobs. */
+  readonly starting: boolean;
   /** The jobs that it has begun and whose result this master has not acknowledged yet. */
   readonly unfinished: readonly string[];
   /**
@@ -53,7 +57,14 @@ export interface PullReply {
    * is a kept job: the master hands out the next only when that has returned, which keeps them in order.
    */
   readonly jobs: readonly Dict[];
+  /** The master's steady clock, in milliseconds from a start of its own. */
+  readonly clock: number;
 }
+
+export const NOT_HEARD: PullReply = Object.freeze({ heard: false, jobs: [], clock: 0 });
+
+/** In a job's load: the time, by `PullReply.clock`, after which the minion may not start it without asking. */
+export const DEADLINE_FIELD = 'saltpan_deadline';
 
 /** True in the load of a job that the master keeps for offline minions. Stock minions run it as it arrives. */
 export const KEPT_FIELD = 'saltpan_kept';
@@ -67,6 +78,9 @@ export const MESSAGE_LIMIT_FIELD = 'saltpan_max_message';
  */
 export const OWN_JOB_FIELD = 'saltpan_own';
 
+/** Our master answers a clear `ping` that has `saltpan: 1` at once, so the minion can test a quiet request connection. */
+export const PROBE_COMMAND = 'ping';
+
 /** True in the load of a job whose operator is following it. */
 export const LIVE_FIELD = 'saltpan_live';
 
@@ -74,7 +88,7 @@ export const LIVE_FIELD = 'saltpan_live';
 export const INTERRUPTED_FIELD = 'interrupted';
 
 /**
- * The reply to a `_return` whose load has `saltpan: 1`.
+ * The reply to our minion's `_return`.
  * - `stored`: it is on the master's disk, from this request or an earlier one.
  * - `refused`: it never will be, so the minion logs the reason and drops it.
  * - `failed`: it could not be stored now, so the minion keeps it and sends it again later.
@@ -89,8 +103,8 @@ export interface Acknowledgement {
 /** `{jid, progress: [...]}`, for a live job, before its return. Best effort: never repeated, and the reply is empty. */
 export const PROGRESS_COMMAND = '_saltpan_progress';
 
-export function writePull({ topic, unfinished, passed }: Pull): Dict {
-  return dict({ topic, unfinished: [...unfinished], passed: [...passed] });
+export function writePull({ topic, starting, unfinished, passed }: Pull): Dict {
+  return dict({ topic, starting, unfinished: [...unfinished], passed: [...passed] });
 }
 
 export function readPull(load: Dict): Pull {
@@ -98,19 +112,20 @@ export function readPull(load: Dict): Pull {
   const jids = (field: string): string[] => (sequenceOf(load.get(field)) ?? []).map(str);
   return {
     topic: typeof topic === 'string' ? topic : undefined,
+    starting: load.get('starting') === true,
     unfinished: jids('unfinished'),
     passed: jids('passed'),
   };
 }
 
-export function writePullReply({ heard, jobs }: PullReply): Dict {
-  return dict({ heard, jobs: [...jobs] });
+export function writePullReply({ heard, jobs, clock }: PullReply): Dict {
+  return dict({ heard, jobs: [...jobs], clock });
 }
 
 export function readPullReply(reply: Value): PullReply {
-  if (!(reply instanceof Dict)) return { heard: false, jobs: [] };
+  if (!(reply instanceof Dict)) return NOT_HEARD;
   const jobs = (sequenceOf(reply.get('jobs')) ?? []).filter((job) => job instanceof Dict);
-  return { heard: reply.get('heard') === true, jobs };
+  return { heard: reply.get('heard') === true, jobs, clock: Number(reply.get('clock') ?? 0) };
 }
 
 export function writeAcknowledgement({ outcome, reason, more }: Acknowledgement): Dict {

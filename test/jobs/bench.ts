@@ -62,29 +62,32 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
   const fleet = await connectToMaster(opts);
   const topicOf = (id: string) => `saltpan/${Buffer.from(id).toString('hex').padEnd(32, '0')}`;
 
-  async function request(id: string, command: string, fields: object) {
-    service.seen(id);
-    return toPlain((await service.routes[command]?.({ id } as MinionPrincipal, toDict({ ...fields, id }))) as Value);
+  async function request(id: string, command: string, { saltpan, ...fields }: Record<string, unknown>) {
+    const who = { id, extended: saltpan === 1 } as MinionPrincipal;
+    service.seen(who);
+    return toPlain((await service.routes[command]?.(who, toDict({ ...fields, id }))) as Value);
   }
 
   function link(id: string, ours: boolean, up: boolean) {
+    if (up) service.seen({ id, extended: ours } as MinionPrincipal);
     subscribers[up ? 'add' : 'delete'](id);
     if (tcp) service.publishHooks.onSubscriber?.(id, up);
     else if (ours) service.publishHooks.onTopic?.(topicOf(id), up);
   }
 
-  const pull = (id: string, fields: object = {}) => request(id, PULL_COMMAND, { topic: topicOf(id), ...fields });
+  const pull = (id: string, fields: object = {}) =>
+    request(id, PULL_COMMAND, { topic: topicOf(id), saltpan: 1, ...fields });
 
   return {
     ...{ root, opts, service, fleet, keyStore, sent, logged, fired, stop, request, pull },
     /** Our minion comes online, and gives the jobs that it pulls. */
     async arrive(id: string) {
-      service.signedIn(id, true);
+      service.signedIn(id);
       link(id, true, true);
       return (await pull(id)).jobs;
     },
     arriveAsStock(id: string) {
-      service.signedIn(id, false);
+      service.signedIn(id);
       link(id, false, true);
     },
     leave: (id: string) => link(id, true, false),

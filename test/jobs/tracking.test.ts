@@ -45,6 +45,18 @@ describe.each(['tcp', 'zeromq'])('on %s', (transport) => {
     expect((await bench.pull('m')).jobs).toEqual([]);
   });
 
+  test('past the timeout a job goes only to a minion that it was sent to, and only while its command waits', async () => {
+    const bench = await openBench(['slow', 'absent'], { transport });
+    await bench.arrive('slow');
+    const cancel = new AbortController();
+    await (await bench.start({ detach: true, timeout: 0 })).rest();
+    const job = await bench.start({ ...patientProbes, extra: toDict({ gather_job_timeout: 60 }) }, cancel.signal);
+    const pulled = async (jobs) => (await jobs).filter(({ fun }) => fun === 'test.ping').map(({ jid }) => jid);
+    expect([await pulled(bench.arrive('absent')), await pulled(bench.arrive('slow'))]).toEqual([[], [job.jid]]);
+    cancel.abort(new Error('interrupted'));
+    await expect.poll(() => pulled(bench.arrive('slow'))).toEqual([]);
+  });
+
   test('a slow job is waited for, and each other silence gets its cause', async () => {
     const ids = ['slow', 'crashed', 'vanished', 'mute', 'frozen', 'interrupted', 'revoked'];
     const bench = await openBench(ids, { transport });
@@ -92,9 +104,20 @@ test('on zeromq an early job is repeated only for stock minions that cannot have
 test("our salt-call on a stock minion's machine does not make that minion look gone", async () => {
   const bench = await openBench(['m'], { transport: 'zeromq' });
   bench.arriveAsStock('m');
-  bench.service.signedIn('m', true);
+  bench.service.signedIn('m');
   await bench.answer('m', 'req');
   expect(await bench.ask('minions.presence')).toMatchObject({ m: { whereabouts: 'unknown' } });
+});
+
+test('only a sealed request, and no mere sign-in, makes our offline minion count as a stock one', async () => {
+  const bench = await openBench(['m'], { transport: 'zeromq' });
+  await bench.arrive('m');
+  bench.leave('m');
+  const keep = async () => outcomes(await (await bench.start({ detach: true, deliverWithin: 60 })).rest());
+  bench.service.signedIn('m');
+  expect(await keep()).toEqual({ m: 'waiting' });
+  bench.arriveAsStock('m');
+  expect(await keep()).toEqual({ m: 'cannot-wait' });
 });
 
 test("a minion cannot claim another's presence topic, or one that nobody holds", async () => {

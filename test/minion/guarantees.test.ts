@@ -130,12 +130,27 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     writeTree(fleet.pillar, { 'top.sls': `${wait}\nbase: {}` });
     await minion.start();
     await appears('render');
+    await expect.poll(() => master.json('salt-run', 'manage.last_seen')).toEqual({ web1: 'connected' });
     const late = await detach(master, 'cmd.run', [`touch ${path('late')}`], { timeout: 0 });
     const wanted = await detach(master, 'test.echo', ['wanted']);
     writeTree(fleet.pillar, { 'top.sls': 'base: {}' });
     open('render');
     expect(await stored(master, wanted)).toBe('wanted');
     expect(readFileSync(join(minion.root, 'cache/saltpan-jobs/journal'), 'utf8')).not.toContain(late);
+  });
+
+  test('a minion that was frozen runs a job whose command still waits, and no job whose command has ended', async () => {
+    const touch = (name, seconds) =>
+      publish(master, 'cmd.run', [`touch ${path(name)}`], {
+        timeout: 0,
+        extra: toValue({ gather_job_timeout: seconds }),
+      });
+    minion.process.kill('SIGSTOP');
+    const awaited = touch('awaited', 60);
+    const ended = await touch('ended', 1.2).finally(() => minion.process.kill('SIGCONT'));
+    expect([ended.at(-1), (await awaited).at(-1)]).toMatchObject([{ cause: 'no-response' }, { type: 'return' }]);
+    await until(() => minion.logs().includes(`Job ${ended[0].jid} was not run: it arrived after its timeout`));
+    expect([existsSync(path('ended')), existsSync(path('awaited'))]).toEqual([false, true]);
   });
 
   test('a live job reports its output and states before its result', async () => {
@@ -180,5 +195,8 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     await until(() => answers(master));
     for (const relay of relays) relay.freeze();
     expect((await publish(master, 'test.echo', ['found'])).at(-1)).toMatchObject({ type: 'return', value: 'found' });
+    // The request connection alone, as when a firewall forgets it. The command gives up before request_channel_timeout.
+    relays[0].freeze();
+    expect((await publish(master, 'test.echo', ['again'])).at(-1)).toMatchObject({ type: 'return', value: 'again' });
   });
 });

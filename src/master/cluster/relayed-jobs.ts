@@ -1,14 +1,12 @@
 /** Both ends of the relay: what this master says of jobs, and what it does on hearing the others. */
 import { Dict, sequenceOf } from '../../value/value.js';
+import { SHORTEST_WINDOW_MS } from '../jobs/deliveries.js';
 import { handOut } from '../jobs/hand-out.js';
 import type { Offer, Relay } from '../jobs/relay.js';
 import type { ReturnParts } from '../jobs/returns.js';
 import { narrowed } from '../jobs/targets.js';
 import type { Received } from './message.js';
 import type { Outbox } from './outbox.js';
-
-/** A job with no timeout at all still needs time to get here. */
-const SHORTEST_WINDOW_MS = 1000;
 
 export function relayThrough(outbox: Outbox): Relay {
   return {
@@ -61,9 +59,9 @@ function takeOffer(parts: ReturnParts, offer: Offer): void {
   const ids = minions.filter((id) => due(id) && !(targeted && sent.has(id)));
   // A broadcast reaches every minion that is here, so it must name those that may run it.
   const overheard = !targeted && (windowMs <= 0 || minions.some((id) => !due(id) && presence.here(id) !== 'gone'));
-  const sentHere = handOut(parts, jid, overheard ? narrowed(load, ids) : load, ids, keptFor);
+  const sentHere = handOut(parts, jid, overheard ? narrowed(load, ids) : load, ids, keptFor, windowMs);
   if (sentHere.length > 0) relay?.reached(jid, sentHere);
   const reached = new Set([...sent, ...sentHere, ...minions.filter((id) => presence.isElsewhere(id))]);
   const late = minions.filter((id) => due(id) && !keptFor.has(id));
-  deliveries.open(jid, load, late, reached, windowMs);
+  deliveries.open(jid, load, late, reached, offer);
 }

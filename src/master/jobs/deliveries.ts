@@ -1,4 +1,5 @@
 import { LONGEST_TIMER_MS } from '../../core/lifecycle.js';
+import { DEADLINE_FIELD } from '../../protocol/extensions.js';
 import type { PublishServer } from '../../protocol/transport.js';
 import { Dict } from '../../value/value.js';
 import type { PublishSealer } from '../core.js';
@@ -12,6 +13,16 @@ const MAX_OPEN = 10_000;
 const STOCK_RECONNECT_MS = 20_000;
 /** Half of the job IDs that a stock minion remembers by default. */
 const STOCK_JOB_MEMORY = 50;
+/** A job with no timeout at all still needs time to arrive. */
+export const SHORTEST_WINDOW_MS = 1000;
+
+/** For how long a job may still be started. */
+export interface Window {
+  /** By any minion that it names. */
+  readonly windowMs: number;
+  /** After that, by a slow minion that it was sent to in time, since its command still waits for that one. */
+  readonly graceMs: number;
+}
 
 interface Delivery {
   readonly jid: string;
@@ -21,6 +32,7 @@ interface Delivery {
   /** Those that had a connection to get it on, or pulled it. Shared with the caller of `open`. */
   readonly reached: Set<string>;
   readonly deadline: number;
+  readonly graceMs: number;
   readonly timer: NodeJS.Timeout;
 }
 
@@ -46,12 +58,18 @@ export class Deliveries {
     return this.#publish(load, ids);
   }
 
-  /** For `windowMs`, hands the load to any of `ids` that turns up without it, and adds that one to `reached`. */
-  open(jid: string, load: Dict, ids: readonly string[], reached: Set<string>, windowMs: number): void {
-    if (ids.length === 0 || windowMs <= 0) return;
-    const timer = setTimeout(() => this.close(jid), Math.min(windowMs, LONGEST_TIMER_MS)).unref();
+  /** Our minion does not start such a load late without asking. Stock minions alone would have no use for that. */
+  sendWithin(windowMs: number, load: Dict, ids: readonly string[]): readonly string[] {
+    const understood = ids.some((id) => this.presence.isExtended(id));
+    return this.send(understood ? dated(load, performance.now() + Math.max(windowMs, SHORTEST_WINDOW_MS)) : load, ids);
+  }
+
+  /** Within the window, hands the load to any of `ids` that turns up without it, and adds that one to `reached`. */
+  open(jid: string, load: Dict, ids: readonly string[], reached: Set<string>, { windowMs, graceMs }: Window): void {
+    if (ids.length === 0 || windowMs + graceMs <= 0) return;
+    const timer = setTimeout(() => this.close(jid), Math.min(windowMs + graceMs, LONGEST_TIMER_MS)).unref();
     const deadline = performance.now() + windowMs;
-    this.#open.set(jid, { jid, load, outstanding: new Set(ids), reached, deadline, timer });
+    this.#open.set(jid, { jid, load, outstanding: new Set(ids), reached, deadline, graceMs, timer });
     const [oldest] = this.#open.keys();
     if (oldest !== undefined && this.#open.size > MAX_OPEN) this.close(oldest);
   }
@@ -76,11 +94,15 @@ export class Deliveries {
 
   /** For our minion: all that it may have missed, even on a link that looked alive. Its journal drops repeats. */
   pull(id: string): Dict[] {
-    return this.#due()
-      .filter(({ outstanding }) => outstanding.has(id))
+    const now = performance.now();
+    return [...this.#open.values()]
+      .filter(
+        ({ outstanding, reached, deadline, graceMs }) =>
+          outstanding.has(id) && now < deadline + (reached.has(id) ? graceMs : 0),
+      )
       .map((delivery) => {
         this.#caughtUp(delivery, id);
-        return delivery.load;
+        return dated(delivery.load, delivery.deadline + delivery.graceMs);
       });
   }
 
@@ -130,4 +152,8 @@ export class Deliveries {
     const now = performance.now();
     return [...this.#open.values()].filter(({ deadline }) => deadline > now);
   }
+}
+
+function dated(load: Dict, deadline: number): Dict {
+  return new Dict(load).set(DEADLINE_FIELD, Math.floor(Math.min(deadline, Number.MAX_SAFE_INTEGER)));
 }

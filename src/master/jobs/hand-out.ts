@@ -17,10 +17,12 @@ export function handOut(
   load: Dict,
   minions: readonly string[],
   keptFor: ReadonlySet<string>,
+  windowMs: number,
 ): string[] {
   // A stock minion would run a kept job as it arrives, so it gets it from its line instead.
   const inLine = new Set([...keptFor].filter((id) => presence.isStockSubscriber(id)));
-  const sentTo = deliveries.send(
+  const sentTo = deliveries.sendWithin(
+    windowMs,
     load,
     minions.filter((id) => !inLine.has(id)),
   );

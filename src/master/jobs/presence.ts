@@ -24,7 +24,7 @@ interface Minion {
   lastSeen: number;
   /** Its daemon has proved, by a sealed request, that it speaks our extensions. */
   extended: boolean;
-  /** What its last sign-in claimed. */
+  /** Whether its last sealed request, which may have been `salt-call`'s, was ours. */
   announced?: boolean;
   signIns?: number;
   topic?: string;
@@ -113,16 +113,16 @@ export class Presence {
     return this.#minions.get(id)?.signIns ?? 0;
   }
 
-  seen(id: string): void {
-    this.#touch(id);
+  /** A request may come from `salt-call`, so it never makes a minion count as extended. */
+  seen(id: string, announced: boolean): void {
+    this.#touch(id).announced = announced;
+    if (!announced && this.whereabouts(id) !== 'connected') this.provedStock(id);
   }
 
-  /** A sign-in proves nothing and may come from `salt-call`, so it never makes a minion count as extended. */
-  signedIn(id: string, announced: boolean): void {
+  /** Anyone who has the public key can sign in, so this says nothing of what the minion is. */
+  signedIn(id: string): void {
     const minion = this.#minions.get(id) ?? this.#touch(id);
-    minion.announced = announced;
     minion.signIns = this.signIns(id) + 1;
-    if (!announced && this.whereabouts(id) !== 'connected') this.provedStock(id);
   }
 
   provedStock(id: string): void {

@@ -29,9 +29,10 @@ export class Probes {
       answers.set(id, running);
       onAnswer?.(id);
     });
+    const window = { windowMs, graceMs: 0 };
     const sent = this.deliveries.send(load, ids);
-    this.deliveries.open(jid, load, ids, new Set(sent), windowMs);
-    void this.relay?.offer({ jid, load, minions: ids, keptFor: [], gone: [], sent, windowMs });
+    this.deliveries.open(jid, load, ids, new Set(sent), window);
+    void this.relay?.offer({ jid, load, minions: ids, keptFor: [], gone: [], sent, ...window });
     const close = (): void => {
       this.#open.delete(jid);
       this.deliveries.close(jid);

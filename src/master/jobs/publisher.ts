@@ -175,7 +175,8 @@ export class Publisher {
     const unkeepable = new Set(keeping ? minions.filter((id) => !keptFor.has(id)) : []);
     const timeoutMs = request.timeout * 1000;
     const gatherMs = Number(numberOf(request.extra?.get(GATHER_TIMEOUT)) ?? opts.number(GATHER_TIMEOUT)) * 1000;
-    const sent = handOut(this.parts, jid, load, minions, keptFor);
+    const window = { windowMs: timeoutMs, graceMs: request.detach ? 0 : gatherMs };
+    const sent = handOut(this.parts, jid, load, minions, keptFor, timeoutMs);
     const reached = new Set(relay ? [...sent, ...minions.filter((id) => presence.isElsewhere(id))] : sent);
     const gone = new Set(minions.filter((id) => presence.whereabouts(id) === 'gone'));
     // One that is reported as gone must not then run the job behind the operator's back.
@@ -185,7 +186,7 @@ export class Publisher {
       load,
       minions.filter((id) => !keptFor.has(id) && !reportedGone.has(id)),
       reached,
-      timeoutMs,
+      window,
     );
     const tracker = new Tracker(this.parts, { jid, minions, reached, kept: keeping, unkeepable, timeoutMs, gatherMs });
     const causeFor = (id: string): SilenceCause =>
@@ -194,7 +195,7 @@ export class Publisher {
     const absent = minions
       .filter((id) => presence.whereabouts(id) !== 'connected')
       .map((id) => ({ type: 'silent' as const, id, cause: causeFor(id), lastSeen: presence.lastSeen(id) }));
-    const relayed = relay?.offer({ ...job, keptFor: [...keptFor], gone: [...reportedGone], sent, windowMs: timeoutMs });
+    const relayed = relay?.offer({ ...job, keptFor: [...keptFor], gone: [...reportedGone], sent, ...window });
     return { tracker, absent, relayed };
   }
 }

@@ -1,7 +1,8 @@
 import type { Dict, Value } from '../../value/value.js';
+import type { Window } from './deliveries.js';
 
 /** A job or probe, as one master hands it to the others. */
-export interface Offer {
+export interface Offer extends Window {
   readonly jid: string;
   /** As it goes on the wire. */
   readonly load: Dict;
@@ -12,8 +13,6 @@ export interface Offer {
   readonly gone: readonly string[];
   /** Those that the first master has sent it to. */
   readonly sent: readonly string[];
-  /** For how long it may still be sent. */
-  readonly windowMs: number;
 }
 
 /** What the job side tells the other masters of a cluster. A single master has none. */

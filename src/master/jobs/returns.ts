@@ -3,18 +3,13 @@ import { BoundedCache } from '../../core/bounded-cache.js';
 import { RefusedError } from '../../core/errors.js';
 import { isJid, type JidSource, jidAt } from '../../core/jid.js';
 import { Turns } from '../../core/turns.js';
-import {
-  announcesExtensions,
-  EXTENSIONS_FIELD,
-  INTERRUPTED_FIELD,
-  OWN_JOB_FIELD,
-  writeAcknowledgement,
-} from '../../protocol/extensions.js';
+import { INTERRUPTED_FIELD, OWN_JOB_FIELD, writeAcknowledgement } from '../../protocol/extensions.js';
 import type { Store, StoredJob } from '../../store/store.js';
 import { StoreError } from '../../store/store-error.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
+import type { MinionPrincipal } from '../routes/route.js';
 import type { Deliveries } from './deliveries.js';
 import type { KeptJobs } from './kept.js';
 import type { Presence } from './presence.js';
@@ -53,10 +48,8 @@ export class Returns {
 
   constructor(private readonly parts: ReturnParts) {}
 
-  async receive(id: string, load: Dict): Promise<Value> {
+  async receive({ id, extended }: MinionPrincipal, load: Dict): Promise<Value> {
     const { kept, log } = this.parts;
-    const extended = announcesExtensions(load);
-    load.delete(EXTENSIONS_FIELD);
     try {
       await this.#take(id, load, extended);
     } catch (error) {

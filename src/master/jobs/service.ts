@@ -13,7 +13,7 @@ import type { Cluster } from '../cluster/cluster.js';
 import type { MasterCore } from '../core.js';
 import { EauthDesk } from '../eauth/desk.js';
 import { OperatorServer } from '../operator/server.js';
-import type { MinionRoutes } from '../routes/route.js';
+import type { MinionPrincipal, MinionRoutes } from '../routes/route.js';
 import { Runs } from '../runs/runs.js';
 import { Authoriser } from './authorise.js';
 import { answer } from './commands.js';
@@ -99,14 +99,14 @@ export class JobService {
     parts.accepted.onRevoked((id) => this.#onRevoked(id));
   }
 
-  /** For each verified request. */
-  seen(id: string): void {
-    this.parts.presence.seen(id);
+  /** For each verified request, and each tcp subscriber's greeting. */
+  seen({ id, extended }: MinionPrincipal): void {
+    this.parts.presence.seen(id, extended);
   }
 
   /** For each accepted sign-in, before it is answered. */
-  signedIn(id: string, announcedExtensions: boolean): void {
-    this.parts.presence.signedIn(id, announcedExtensions);
+  signedIn(id: string): void {
+    this.parts.presence.signedIn(id);
   }
 
   /** A stock minion on zeromq cannot be seen to leave, so it counts from when it signs in. */

@@ -1,6 +1,6 @@
 import { dict } from '../../value/value.js';
 import type { Pools } from '../pools/pools.js';
-import type { MinionRoutes } from '../routes/route.js';
+import type { MinionPrincipal, MinionRoutes } from '../routes/route.js';
 import { SignIn, type SignInParts } from '../sign-in/sign-in.js';
 import { Identities } from './identity.js';
 import { RequestRouter } from './request-router.js';
@@ -9,7 +9,7 @@ import { Sessions } from './sessions.js';
 export interface RouterNeeds extends Omit<SignInParts, 'sessions' | 'pool'> {
   readonly pools: Pools;
   readonly routes: MinionRoutes;
-  readonly onSeen: (id: string) => void;
+  readonly onSeen: (who: MinionPrincipal) => void;
 }
 
 /** A router with its sessions and sign-in, which cuts a minion off as soon as its key goes. */

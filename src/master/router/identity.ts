@@ -2,6 +2,7 @@ import type { Opts } from '../../config/opts.js';
 import { RefusedError } from '../../core/errors.js';
 import { bytesOf } from '../../protocol/codec.js';
 import type { Cipher } from '../../protocol/crypto/cipher.js';
+import { announcesExtensions, EXTENSIONS_FIELD } from '../../protocol/extensions.js';
 import { Dict, numberOf, type Value } from '../../value/value.js';
 import type { BroadcastKey } from '../keys/broadcast.js';
 import type { RefusalReason } from '../refusals.js';
@@ -76,13 +77,13 @@ export class Identities {
   }
 
   /** The minion that a tcp subscriber's first message proves it to be. */
-  subscriber(envelope: Value): string | undefined {
+  subscriber(envelope: Value): MinionPrincipal | undefined {
     const sealed = envelope instanceof Dict ? bytesOf(envelope.get('load')) : undefined;
     const greeting = sealed && this.broadcast.openGreeting(sealed);
     if (!(greeting instanceof Dict)) return undefined;
     const id = greeting.get('id');
     const session = typeof id === 'string' ? this.sessions.find(id) : undefined;
-    return session && this.sessions.ownsToken(session, greeting.get('tok')) ? session.id : undefined;
+    return session && this.sessions.ownsToken(session, greeting.get('tok')) ? principal(session, greeting) : undefined;
   }
 
   /** Whether the sender's key is still accepted, after its request has waited. */
@@ -114,7 +115,12 @@ function openLoad(cipher: Cipher, envelope: Dict): { load: Dict; command: string
   return { load, command, nonce };
 }
 
+function principal(session: Session | undefined, load: Dict): MinionPrincipal {
+  return { id: session?.id ?? '', extended: announcesExtensions(load) } as MinionPrincipal;
+}
+
 function verified(session: Session | undefined, command: string, load: Dict, cipher: Cipher, nonce: string): Verified {
-  for (const field of ['tok', 'nonce', 'ts']) load.delete(field);
-  return { who: { id: session?.id ?? '' } as MinionPrincipal, session, command, load, cipher, nonce };
+  const who = principal(session, load);
+  for (const field of ['tok', 'nonce', 'ts', EXTENSIONS_FIELD]) load.delete(field);
+  return { who, session, command, load, cipher, nonce };
 }

@@ -3,12 +3,13 @@ import { ArgumentError, messageOf, RefusedError } from '../../core/errors.js';
 import { bytesOf, CodecError, pack, unpack } from '../../protocol/codec.js';
 import { Cipher, newKeyString } from '../../protocol/crypto/cipher.js';
 import { encrypt, sign } from '../../protocol/crypto/rsa.js';
+import { announcesExtensions, PROBE_COMMAND } from '../../protocol/extensions.js';
 import type { IncomingRequest } from '../../protocol/transport.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { LazyMasterKeys } from '../keys/master-keys.js';
 import type { Pool, Pools } from '../pools/pools.js';
 import type { Refusals } from '../refusals.js';
-import { type MinionRoute, SignedReply } from '../routes/route.js';
+import { type MinionPrincipal, type MinionRoute, SignedReply } from '../routes/route.js';
 import type { SignIn } from '../sign-in/sign-in.js';
 import { type Algorithms, chosenAlgorithms } from './algorithms.js';
 import { BadLoad, type Identities, type Verified } from './identity.js';
@@ -36,7 +37,7 @@ export interface RouterParts {
   readonly routes: ReadonlyMap<string, MinionRoute>;
   readonly refusals: Refusals;
   /** Told of each minion that proves who it is. */
-  readonly onSeen: (id: string) => void;
+  readonly onSeen: (who: MinionPrincipal) => void;
 }
 
 /** Opens each request once, names its sender, and hands it to its command's pool. Every request gets a reply. */
@@ -94,7 +95,9 @@ export class RequestRouter {
     if (!(load instanceof Dict)) throw new BadLoad('malformed', 'A clear request had no load.');
     const command = load.get('cmd');
     if (command === '_auth') return this.parts.signIn.answer(load, size);
-    if (command === 'ping') {
+    if (command === PROBE_COMMAND) {
+      // Waiting in a queue would make a busy master look like a dead link.
+      if (announcesExtensions(load)) return true;
       const pool = this.parts.pools.for(command);
       return pool.hasRoom(size, STRANGERS) ? pool.run(size, () => load, STRANGERS) : this.#noRoom(pool, 'a ping');
     }
@@ -121,7 +124,7 @@ export class RequestRouter {
       version >= CURRENT_PROTOCOL ? identities.openRequest(envelope) : identities.openOldRequest(envelope);
     const { who, command, cipher, nonce } = verified;
     request.trust();
-    if (verified.session) onSeen(who.id);
+    if (verified.session) onSeen(who);
     const route = routes.get(command);
     if (!route) {
       refusals.note('unknown-command', `${who.id} sent the command '${command}', which this master does not have.`);

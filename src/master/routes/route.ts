@@ -8,6 +8,8 @@ declare const verified: unique symbol;
 /** A minion that has proved it holds an accepted key. Only a session makes one. */
 export interface MinionPrincipal {
   readonly id: string;
+  /** The request came from our minion or `salt-call`. */
+  readonly extended: boolean;
   readonly [verified]: true;
 }
 
@@ -17,7 +19,7 @@ export class SignedReply {
 }
 
 /**
- * Answers one sealed command. `load` has the verified `id`, and no `tok`, `nonce` or `ts`.
+ * Answers one sealed command. `load` has the verified `id`, and no `tok`, `nonce`, `ts` or `saltpan`.
  *
  * A reply is an acknowledgement. A `RefusedError` or `ArgumentError` is final, and the minion gets Salt's empty
  * answer. After any other error, such as a full disk, it is told to try later.

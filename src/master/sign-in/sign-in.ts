@@ -27,7 +27,7 @@ export interface SignInParts extends AdmissionParts {
   readonly broadcast: BroadcastKey;
   readonly sessions: Sessions;
   readonly pool: Pool;
-  readonly onAccepted: (id: string, extended: boolean) => void;
+  readonly onAccepted: (id: string) => void;
 }
 
 interface Attempt extends Applicant {
@@ -138,7 +138,7 @@ export class SignIn {
 
   #grant({ id, pem, algorithms, extended }: Attempt, publicKey: KeyObject, token: Buffer | undefined): Dict {
     const { keys, broadcast, sessions, opts, onAccepted } = this.parts;
-    onAccepted(id, extended);
+    onAccepted(id);
     const { keyString, signature } = broadcast.grant();
     return dict({
       enc: 'pub',

@@ -4,7 +4,7 @@ import { JidSource } from '../../core/jid.js';
 import { mayBeCustom } from '../../custom/overlay.js';
 import type { Catalog } from '../../plugin/catalog.js';
 import type { Context } from '../../plugin/context.js';
-import { KEPT_FIELD, OWN_JOB_FIELD } from '../../protocol/extensions.js';
+import { DEADLINE_FIELD, KEPT_FIELD, OWN_JOB_FIELD } from '../../protocol/extensions.js';
 import { createCatalog } from '../../runtime/catalog.js';
 import type { Host } from '../../runtime/local.js';
 import { compileTarget } from '../../target/match.js';
@@ -67,6 +67,10 @@ export class Dispatcher {
     return [...this.journal.unfinished.keys()];
   }
 
+  hasBegun(jid: string): boolean {
+    return this.journal.has(jid);
+  }
+
   matches(load: Dict, { pillar }: JobSource): boolean {
     const { opts, log } = this.host;
     const delimiter = str(load.get('delimiter') ?? ':');
@@ -83,6 +87,7 @@ export class Dispatcher {
 
   /** Starts the job if it is for this minion and is new. Says whether the master will get a result for it. */
   offer(load: Dict, source: JobSource): boolean {
+    load.delete(DEADLINE_FIELD);
     const job = readJob(load);
     if (!job) this.host.log.warn('Ignored a publish that is not a well-formed job.');
     if (!job || this.#closed) return false;

@@ -5,6 +5,7 @@ import type { MasterLink } from '../../plugin/context.js';
 import { bytesOf, unpack } from '../../protocol/codec.js';
 import { Cipher, newNonce } from '../../protocol/crypto/cipher.js';
 import { decrypt, verify } from '../../protocol/crypto/rsa.js';
+import { EXTENSIONS_FIELD, EXTENSIONS_VERSION } from '../../protocol/extensions.js';
 import { loadTransport } from '../../protocol/load-transport.js';
 import { linkSettings } from '../../protocol/settings.js';
 import {
@@ -19,6 +20,7 @@ import { Backoff } from './backoff.js';
 import type { Identity } from './identity.js';
 import { type MasterAddress, resolveHost } from './masters.js';
 import { type Grant, PROTOCOL_VERSION, SignIn, SignInError } from './sign-in.js';
+import { Patience, WatchedConnection } from './watched-connection.js';
 
 /** Room for the envelope and the frame around a sealed load. */
 const FRAMING_BYTES = 1024;
@@ -55,6 +57,7 @@ export class Channel implements MasterLink {
   onSignIn: (credentials: Credentials) => void = () => {};
   readonly master: MasterAddress;
   readonly #settings: LinkSettings;
+  readonly #patience: Patience;
   readonly #closing = new AbortController();
   #connection: Promise<RequestConnection> | undefined;
   #signingIn: Promise<Credentials> | undefined;
@@ -65,6 +68,7 @@ export class Channel implements MasterLink {
     this.master = setup.master;
     this.#signInTimeoutMs = setup.opts.number('auth_timeout') * 1000;
     this.#settings = { ...linkSettings(setup.opts), handshakeMs: this.#signInTimeoutMs };
+    this.#patience = new Patience(this.#settings.heartbeatMs);
     this.#credentials = setup.grant && new Credentials(setup.grant);
   }
 
@@ -89,7 +93,7 @@ export class Channel implements MasterLink {
     const { grant, broadcast } = this.#credentials ?? (await this.signIn());
     const configured = opts.bool('publish_port') ? opts.number('publish_port') : grant.publishPort;
     const port = DEFAULT_PUBLISH_PORTS.includes(configured) ? grant.publishPort : configured;
-    const load = broadcast.seal(dict({ id: identity.id, tok: identity.token }));
+    const load = broadcast.seal(dict({ id: identity.id, tok: identity.token, ...marker(grant) }));
     const proof = dict({ enc: 'aes', version: PROTOCOL_VERSION, load });
     const subscription = { ...listener, id: identity.id, proof, answersHeartbeats: grant.extended };
     // Salt's tcp master has no heartbeats, so there the kernel's probes are what finds a half-open link.
@@ -181,7 +185,7 @@ export class Channel implements MasterLink {
     const { opts } = this.setup;
     const transport = await loadTransport(opts.str('transport'));
     const to = { host: await resolveHost(this.master.host, opts), port: this.master.port };
-    return transport.connect(to, this.#settings, this.#closing.signal);
+    return new WatchedConnection(await transport.connect(to, this.#settings, this.#closing.signal), this.#patience);
   }
 
   async #send(connection: RequestConnection, envelope: Dict, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
@@ -199,7 +203,14 @@ export class Channel implements MasterLink {
     const { id, token, encAlgorithm, sigAlgorithm } = this.setup.identity;
     const connection = await this.#connect();
     const nonce = newNonce();
-    const stamp = dict({ cmd: command, id, nonce, ts: Math.floor(Date.now() / 1000), tok: token });
+    const stamp = dict({
+      cmd: command,
+      id,
+      nonce,
+      ts: Math.floor(Date.now() / 1000),
+      tok: token,
+      ...marker(keys.grant),
+    });
     const load = keys.session.seal(new Dict(fields).update(stamp));
     const { messageLimit = Number.POSITIVE_INFINITY } = keys.grant;
     if (load.length + FRAMING_BYTES > messageLimit) {
@@ -245,4 +256,8 @@ export class Channel implements MasterLink {
     }
     throw new SaltError('The pillar that arrived was not signed by the master for this request, so it was not used.');
   }
+}
+
+function marker({ extended }: Grant): Record<string, number> {
+  return extended ? { [EXTENSIONS_FIELD]: EXTENSIONS_VERSION } : {};
 }

@@ -1,0 +1,90 @@
+import { LONGEST_TIMER_MS } from '../../core/lifecycle.js';
+import { bytesOf } from '../../protocol/codec.js';
+import { EXTENSIONS_FIELD, EXTENSIONS_VERSION, PROBE_COMMAND } from '../../protocol/extensions.js';
+import type { LinkError, RequestConnection } from '../../protocol/transport.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+import { PROTOCOL_VERSION } from './sign-in.js';
+
+/** A probe waits behind what is being sent, which is allowed a line as slow as this. */
+const SLOWEST_BYTES_PER_MS = 50;
+const SLOW_LINE_MEMORY_MS = 600_000;
+
+/** How long one master's connections may be silent. A large reply on a slow line looks like silence, so it can grow. */
+export class Patience {
+  #grownMs = 0;
+  #grownUntil = 0;
+
+  constructor(readonly heartbeatMs: number) {}
+
+  get ms(): number {
+    return performance.now() < this.#grownUntil ? this.#grownMs : this.heartbeatMs;
+  }
+
+  ranOut(): void {
+    this.#grownMs = this.ms * 2;
+    this.#grownUntil = performance.now() + SLOW_LINE_MEMORY_MS;
+  }
+}
+
+/** A request connection that pings our master while replies are overdue, and closes if nothing at all comes back. */
+export class WatchedConnection implements RequestConnection {
+  readonly closed: Promise<LinkError>;
+  #ours = false;
+  #bytesInFlight = 0;
+  #inFlight = 0;
+  #replies = 0;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly connection: RequestConnection,
+    private readonly patience: Patience,
+  ) {
+    this.closed = connection.closed;
+  }
+
+  multiplex(): void {
+    this.#ours = true;
+    this.connection.multiplex();
+  }
+
+  close(): void {
+    this.connection.close();
+  }
+
+  async request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
+    const bytes = (envelope instanceof Dict && bytesOf(envelope.get('load'))?.length) || 0;
+    this.#bytesInFlight += bytes;
+    if (this.#inFlight++ === 0) this.#probeAfter(this.patience.heartbeatMs / 4);
+    try {
+      const reply = await this.connection.request(envelope, timeoutMs, signal);
+      this.#replies++;
+      return reply;
+    } finally {
+      this.#bytesInFlight -= bytes;
+      if (--this.#inFlight === 0) clearTimeout(this.#timer);
+    }
+  }
+
+  #probeAfter(ms: number): void {
+    clearTimeout(this.#timer);
+    if (!this.#ours || this.#inFlight === 0 || ms <= 0) return;
+    this.#timer = setTimeout(() => void this.#probe(), Math.min(ms, LONGEST_TIMER_MS));
+  }
+
+  async #probe(): Promise<void> {
+    const load = dict({ cmd: PROBE_COMMAND, [EXTENSIONS_FIELD]: EXTENSIONS_VERSION });
+    const waitMs = Math.min(this.patience.ms + this.#bytesInFlight / SLOWEST_BYTES_PER_MS, LONGEST_TIMER_MS);
+    const before = this.#replies;
+    const answered = await this.connection
+      .request(dict({ enc: 'clear', load, version: PROTOCOL_VERSION }), waitMs)
+      .then(
+        () => true,
+        () => false,
+      );
+    if (answered || this.#replies > before) this.#probeAfter(this.patience.heartbeatMs);
+    else if (this.#inFlight > 0) {
+      this.patience.ranOut();
+      this.close();
+    }
+  }
+}
