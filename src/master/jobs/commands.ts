@@ -8,6 +8,8 @@ import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
+import { BATCH_COMMANDS } from '../runs/batch-commands.js';
+import type { Batches } from '../runs/batches.js';
 import { beginRun, callOnMaster, endRun, fireEvent, followEvents } from '../runs/commands.js';
 import type { Runs } from '../runs/runs.js';
 import { type Authoriser, type Caller, refusal } from './authorise.js';
@@ -26,6 +28,7 @@ export interface CommandParts extends Pick<MasterCore, 'log' | 'bus' | 'keyStore
   readonly presence: Presence;
   readonly authoriser: Authoriser;
   readonly runs: Runs;
+  readonly batches: Batches;
 }
 
 type Command = (parts: CommandParts, caller: Caller, body: Dict, signal: AbortSignal) => Answer;
@@ -48,6 +51,7 @@ const COMMANDS: ReadonlyMap<string, Command> = new Map<string, Command>([
   ['runs.end', forAdministrator(endRun, 'record a runner')],
   ['events.follow', forAdministrator(followEvents, 'follow events')],
   ['events.fire', forAdministrator(fireEvent, 'fire events')],
+  ...BATCH_COMMANDS,
 ]);
 
 /** What `Fleet.ask` reaches. A caller under an ACL sees only their own jobs. */

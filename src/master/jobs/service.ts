@@ -14,6 +14,7 @@ import type { MasterCore } from '../core.js';
 import { EauthDesk } from '../eauth/desk.js';
 import { OperatorServer } from '../operator/server.js';
 import type { MinionPrincipal, MinionRoutes } from '../routes/route.js';
+import { Batches } from '../runs/batches.js';
 import { Runs } from '../runs/runs.js';
 import { Authoriser } from './authorise.js';
 import { answer } from './commands.js';
@@ -82,6 +83,7 @@ export class JobService {
   readonly routes: MinionRoutes;
   readonly publishHooks: Pick<PublishHooks, 'onSubscriber' | 'onTopic'>;
   readonly #returns: Returns;
+  readonly #batches: Batches;
 
   constructor(
     private readonly parts: Parts,
@@ -90,6 +92,7 @@ export class JobService {
     this.store = parts.store;
     this.publisher = new Publisher(parts);
     this.runs = new Runs(parts);
+    this.#batches = new Batches(parts, this.publisher);
     this.#returns = new Returns(parts);
     this.routes = jobRoutes(parts, this.#returns);
     this.publishHooks = {
@@ -138,7 +141,8 @@ export class JobService {
         this.operators.serve(
           {
             run: (caller, request, cancelled) => publisher.run(caller, request, cancelled),
-            ask: (caller, command, body, cancelled) => answer({ ...parts, runs }, caller, command, body, cancelled),
+            ask: (caller, command, body, cancelled) =>
+              answer({ ...parts, runs, batches: this.#batches }, caller, command, body, cancelled),
           },
           stop,
         ),
@@ -153,6 +157,7 @@ export class JobService {
 
   async close(): Promise<void> {
     await this.operators.close();
+    await this.#batches.close();
     await this.runs.close();
     this.parts.presence.refresh();
     await this.#saveSightings().catch((error) => this.parts.log.error('Recording presence failed.', error));
