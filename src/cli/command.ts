@@ -1,3 +1,6 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { homeFolder } from '../config/personal.js';
 import { errorCode, isExplained, messageOf } from '../core/errors.js';
 import { escapeControls } from '../core/text.js';
 import { SALT_VERSION, SALTPAN_VERSION } from '../core/version.js';
@@ -11,7 +14,7 @@ export const COMMON_FLAGS = {
   'log-level': { short: 'l', value: 'LEVEL', summary: 'Console log level: debug, info, warning, error or quiet.' },
   'log-file': { value: 'FILE', summary: 'The log file.' },
   'log-file-level': { value: 'LEVEL', summary: "The log file's level." },
-  saltfile: { value: 'FILE', lacking: 'refused', summary: 'Give the flags on the command line.' },
+  saltfile: { value: 'FILE', summary: 'A file of default flags. Default: ./Saltfile or ~/.salt/Saltfile.' },
   'hard-crash': { lacking: 'ignored', summary: 'A bug always prints its stack.' },
 } as const satisfies FlagTable;
 
@@ -76,16 +79,29 @@ async function dispatch<Name extends string>(
 ): Promise<number> {
   const flags: FlagTable<Name | CommonFlag> = { ...COMMON_FLAGS, ...command.flags };
   if (argv[0] === '--complete') return (await import('./completion/complete.js')).complete({ ...command, flags }, argv);
-  const line = parseCommandLine(flags, argv);
-  if (line.has('version')) return show(`${command.name} ${SALT_VERSION} (Saltpan ${SALTPAN_VERSION})`);
-  if (line.has('help')) return show(await (await import('./help.js')).helpText({ ...command, flags }));
-  if (line.has('versions-report')) return show((await import('../core/versions-report.js')).versionsReport());
+  const typed = parseCommandLine(flags, argv);
+  if (typed.has('version')) return show(`${command.name} ${SALT_VERSION} (Saltpan ${SALTPAN_VERSION})`);
+  if (typed.has('help')) return show(await (await import('./help.js')).helpText({ ...command, flags }));
+  if (typed.has('versions-report')) return show((await import('../core/versions-report.js')).versionsReport());
+  const line = await withSaltfile(typed, command.name, flags);
   for (const [name, { lacking, summary }] of Object.entries<Flag>(flags)) {
     if (!lacking || !line.has(name as Name)) continue;
     if (lacking === 'refused') throw new UsageError(`--${name} is not supported. ${summary}`);
     printError(`--${name} has no effect. ${summary}`);
   }
   return command.run(line, signal);
+}
+
+async function withSaltfile<Name extends string>(
+  line: CommandLine<Name | CommonFlag>,
+  command: string,
+  flags: FlagTable,
+): Promise<CommandLine<Name | CommonFlag>> {
+  const named = line.text('saltfile') ?? process.env.SALT_SALTFILE;
+  const path = named ?? ['Saltfile', join(homeFolder(), '.salt/Saltfile')].find((usual) => existsSync(usual));
+  if (!path) return line;
+  const { saltfileFlags } = await import('./saltfile.js');
+  return line.withDefaults(saltfileFlags({ path, named: named !== undefined }, command, flags, printError));
 }
 
 function show(text: string): number {

@@ -26,6 +26,11 @@ export class CommandLine<Name extends string> {
     readonly words: readonly string[],
   ) {}
 
+  /** The same line, with these values for the flags that it lacks. */
+  withDefaults(defaults: ReadonlyMap<string, readonly string[]>): CommandLine<Name> {
+    return new CommandLine(new Map([...defaults, ...this.given]), this.words);
+  }
+
   has(name: Name): boolean {
     return this.given.has(name);
   }

@@ -2,6 +2,7 @@ import { loadConfig, reviewConfig } from '../config/load.js';
 import { logSettings } from '../config/log-settings.js';
 import type { Opts } from '../config/opts.js';
 import { underRoot } from '../config/paths.js';
+import { personalConfigFile } from '../config/personal.js';
 import type { OptionName } from '../config/table.js';
 import { LOG_LEVELS, openLog } from '../core/log.js';
 import type { Logger } from '../core/logger.js';
@@ -20,7 +21,10 @@ export interface SettingsRequest {
   readonly role: 'master' | 'minion';
   /** Options that the command's own flags set. */
   readonly overrides?: Readonly<Record<string, Value | undefined>>;
-  /** Whether it writes to the configured log file. Others write to a file only when `--log-file` names one. */
+  /**
+   * Whether it writes to the configured log file. The others are the operator's commands, which write to a file only
+   * when `--log-file` names one, and also read `~/.saltrc`.
+   */
   readonly ownsLogFile?: boolean;
   /** For the command that reports the config's faults, and so must run despite them. */
   readonly despiteFaults?: boolean;
@@ -39,7 +43,7 @@ export async function loadSettings(line: CommandLine<CommonFlag>, request: Setti
   const folder = line.text('config-dir');
   const { opts: loaded, warnings } = request.despiteFaults
     ? { ...(await reviewConfig(request.role, folder, overrides)), warnings: [] }
-    : await loadConfig(request.role, folder, overrides);
+    : await loadConfig(request.role, folder, overrides, request.ownsLogFile ? undefined : personalConfigFile());
   const ownFiles = Object.entries(request.files ?? {})
     .filter(([name]) => !overrides.has(name))
     .map(([name, option]) => [name, underRoot(loaded.str('root_dir'), loaded.str(option))] as const);

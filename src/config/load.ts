@@ -22,11 +22,16 @@ export interface LoadedConfig {
 }
 
 /**
- * Reads a role's config file and its includes, then applies `overrides` from the command line. With no folder, the
- * environment or the default names it. Throws one ConfigError that lists every fault.
+ * Reads a role's config file and its includes, then `personalFile`, then `overrides` from the command line. With no
+ * folder, the environment or the default names it. Throws one ConfigError that lists every fault.
  */
-export async function loadConfig(role: Role, configDir?: string, overrides: Dict = new Dict()): Promise<LoadedConfig> {
-  const { path, findings, reader, given } = await readSettings(role, configDir);
+export async function loadConfig(
+  role: Role,
+  configDir?: string,
+  overrides: Dict = new Dict(),
+  personalFile?: string,
+): Promise<LoadedConfig> {
+  const { path, findings, reader, given } = await readSettings(role, configDir, personalFile);
   const flagFindings: Findings = { faults: [], warnings: [] };
   given.update(checkSettings(overrides, role, flagFindings));
 
@@ -69,11 +74,13 @@ export async function reviewConfig(
 async function readSettings(
   role: Role,
   configDir: string | undefined,
+  personalFile?: string,
 ): Promise<{ path: string; findings: Findings; reader: ConfigReader; given: Dict }> {
   const path = configFile(role, configDir);
   const findings: Findings = { faults: [], warnings: [] };
   const reader = new ConfigReader(findings);
   const fromFiles = await reader.read(path, defaultOf('default_include', role));
+  if (personalFile !== undefined) fromFiles.update(await reader.read(personalFile, null));
   return { path, findings, reader, given: checkSettings(withCurrentNames(fromFiles), role, findings) };
 }
 

@@ -3,15 +3,13 @@ import { closeSync } from 'node:fs';
 import { constants } from 'node:os';
 import type { Readable } from 'node:stream';
 import { CommandError, errorCode, messageOf } from './errors.js';
-import { onAbort } from './lifecycle.js';
+import { LONGEST_TIMER_MS, onAbort } from './lifecycle.js';
 
 /** Output past this many bytes on one stream is dropped, and the result says so. */
 export const OUTPUT_LIMIT = 64 * 1024 * 1024;
 
 /** How long after a program exits we wait for something it started to close its output. */
 const STRAGGLER_GRACE_MS = 500;
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface LaunchOptions {
   readonly cwd?: string;

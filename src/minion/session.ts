@@ -2,10 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { combinedSetting } from '../builtin/system/settings.js';
 import { BoundedQueue } from '../core/bounded-queue.js';
 import { RefusedError, SaltError } from '../core/errors.js';
-import { onAbort, runTogether } from '../core/lifecycle.js';
+import { LONGEST_TIMER_MS, onAbort, runTogether } from '../core/lifecycle.js';
 import { CodecError } from '../protocol/codec.js';
 import { type Acknowledgement, KEPT_FIELD, OWN_JOB_FIELD, readAcknowledgement } from '../protocol/extensions.js';
 import type { Host } from '../runtime/local.js';
+import { equal } from '../value/compare.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, sequenceOf, truthy, type Value } from '../value/value.js';
 import type { Dispatcher, JobSource } from './jobs/dispatcher.js';
@@ -18,7 +19,6 @@ import { fetchDefaultPillar } from './pillar.js';
 
 /** Publishes that wait for a sign-in or the first pillar. Further ones are dropped, with a warning. */
 const MAX_WAITING_PUBLISHES = 1000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** What a daemon's sessions share. */
 interface SessionSetup {
@@ -41,6 +41,7 @@ export class Session implements JobSource {
   #introduced = false;
   #pillarRefreshes = 0;
   #pillarVersion = 0;
+  #reportedGrains = new Dict();
   #mineDue = 0;
   #updatingMine: Promise<void> | undefined;
 
@@ -97,13 +98,15 @@ export class Session implements JobSource {
   async refreshPillar(signal: AbortSignal): Promise<void> {
     const { host, grains } = this.setup;
     const version = ++this.#pillarRefreshes;
-    const pillar = await fetchDefaultPillar({ ...host, signal }, this.channel, grains());
+    const reported = grains();
+    const pillar = await fetchDefaultPillar({ ...host, signal }, this.channel, reported);
     for (const error of sequenceOf(pillar.get('_errors')) ?? [])
       host.log.error(`Pillar failed to render: ${str(error)}`);
     // A slow refresh must not undo a later one.
     if (version < this.#pillarVersion) return;
     this.#pillarVersion = version;
     this.pillar = pillar;
+    this.#reportedGrains = reported;
     this.setup.onPillar(this);
   }
 
@@ -140,6 +143,7 @@ export class Session implements JobSource {
     const announces = !this.#introduced || this.setup.host.opts.str('transport') === 'tcp';
     await runTogether(signal, [
       (linked) => this.#keepMineFresh(linked),
+      (linked) => this.#keepGrainsFresh(linked),
       (linked) => this.#readPublishes(envelopes, puller, linked),
       async (linked) => {
         if (announces) await this.#fireStartEvents(linked);
@@ -184,6 +188,22 @@ export class Session implements JobSource {
       this.#updatingMine = dispatcher.runOwn({ fun: 'mine.update', arg: [], reported: false }, this).then(() => {
         this.#updatingMine = undefined;
       });
+    }
+  }
+
+  /** Asking for pillar is how the master learns of new grains. */
+  async #keepGrainsFresh(signal: AbortSignal): Promise<void> {
+    const { host, dispatcher, grains } = this.setup;
+    const intervalMs = Math.min(host.opts.number('grains_refresh_every') * 60_000, LONGEST_TIMER_MS);
+    while (intervalMs > 0) {
+      await sleep(intervalMs, undefined, { signal });
+      try {
+        await dispatcher.control(this, signal).refreshGrains();
+        if (!equal(grains(), this.#reportedGrains)) await this.refreshPillar(signal);
+      } catch (error) {
+        if (!(error instanceof SaltError) || signal.aborted) throw error;
+        host.log.error('Refreshing the grains failed', error);
+      }
     }
   }
 

@@ -1,7 +1,8 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Fleet, type Node, until } from '../support/fleet.js';
+import { tempFolder } from '../support/folders.js';
 
 let fleet: Fleet;
 let master: Node;
@@ -97,4 +98,24 @@ test('--async --deliver-within fails unless the job is kept for every minion nam
   const keep = (ids: string) => master.run('salt', '--async', '--deliver-within=1m', '-L', ids, 'test.ping');
   expect(await keep('web1')).toMatchObject({ status: 0, stderr: '' });
   expect(await keep('web1,web9')).toMatchObject({ status: 1, stderr: expect.stringContaining('salt-key -f web9') });
+});
+
+test('a Saltfile and ~/.saltrc give defaults that the command line overrides', async () => {
+  const cwd = tempFolder({
+    Saltfile: 'salt: {output: pprint, cli_summary: False, colour: 1}',
+    '.saltrc': 'show_jid: True',
+  });
+  const env = { PATH: process.env.PATH, HOME: cwd };
+  const ping = (...flags: string[]) => master.launch('salt', ['web1', 'test.ping', ...flags], { cwd, env }).done;
+  expect(await ping()).toEqual({
+    status: 0,
+    stdout: expect.stringMatching(/^jid: \d+\n\{'web1': True\}\n$/),
+    stderr: expect.stringContaining("'colour' has no effect"),
+  });
+  expect((await ping('--out=txt')).stdout).toMatch(/\nweb1: True\n$/);
+  chmodSync(join(cwd, 'Saltfile'), 0o666);
+  expect(await ping()).toMatchObject({
+    stdout: expect.stringMatching(/\nweb1:\n {4}True\n$/),
+    stderr: expect.stringContaining('another user can write it'),
+  });
 });

@@ -30,6 +30,12 @@ async function startSleeper(master, place, before = '') {
   return { jid, pid: await until(() => existsSync(file) && Number(readFileSync(file, 'utf8'))) };
 }
 
+test('grains_refresh_every tells the master of grains that have changed', async () => {
+  const master = await started({ skip_grains: false, grains_refresh_every: 0.002 });
+  writeTree(master.node.configDir, { grains: 'rack: 7' });
+  await expect.poll(() => master.sent('_pillar').at(-1).grains.rack).toBe(7);
+});
+
 describe('running jobs', () => {
   test("the start events and a return have Salt's fields", async () => {
     const master = await started();

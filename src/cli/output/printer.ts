@@ -10,7 +10,7 @@ export const OUTPUT_FLAGS = {
   out: {
     aliases: ['output'],
     value: 'FORMAT',
-    summary: 'nested, highstate, json, yaml, txt, raw, newline_values_only or quiet.',
+    summary: 'nested, highstate, json, yaml, txt, raw, pprint, newline_values_only or quiet.',
   },
   'out-indent': {
     aliases: ['output-indent'],

@@ -51,7 +51,7 @@ export const SALT_FLAGS = {
   return_kwargs: { value: 'YAML', lacking: 'refused', summary: NO_RETURNERS },
   'module-executors': { value: 'LIST', lacking: 'refused', summary: NO_EXECUTORS },
   'executor-opts': { value: 'YAML', lacking: 'refused', summary: NO_EXECUTORS },
-  'start-event': { lacking: 'ignored', summary: 'Use --live to follow a job.' },
+  'start-event': { summary: 'Have each minion fire salt/job/<jid>/start/<id> as it begins.' },
 } as const satisfies FlagTable;
 
 export type SaltLine = CommandLine<keyof typeof SALT_FLAGS | CommonFlag>;

@@ -33,7 +33,10 @@ export async function jobRequest(line: SaltLine, opts: Opts): Promise<JobRequest
     detach: line.has('async'),
     live: line.has('live'),
     deliverWithin: within === undefined ? undefined : secondsIn(within),
-    extra: dict({ metadata: metadata === undefined ? undefined : await readArgument(metadata) }),
+    extra: dict({
+      metadata: metadata === undefined ? undefined : await readArgument(metadata),
+      start_event: line.has('start-event') || undefined,
+    }),
   };
 }
 

@@ -118,7 +118,6 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
       enable_gpu_grains: true,
       grains_cache: false,
       grains_cache_expiration: 300,
-      grains_refresh_every: 0,
       master_alive_interval: 0,
       master_tries: -1,
       mine_return_job: false,

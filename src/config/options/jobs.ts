@@ -63,6 +63,11 @@ export const JOB_OPTIONS = {
   grains: minion(mapping, {}, 'Static grains.'),
   grains_deep_merge: minion(flag, false, 'Merge static grains into the core grains at every depth.'),
   grains_blacklist: minion(textList, [], 'Patterns of grains to leave out.'),
+  grains_refresh_every: minion(
+    amount,
+    0,
+    'Minutes between looks at the grains; a change refreshes pillar. 0 is never.',
+  ),
   skip_grains: unlisted(minion(flag, false, 'Collect no grains.')),
   enable_fqdns_grains: minion(flag, false, 'Fill the `fqdns` grain by looking up each address in DNS.'),
 } satisfies OptionTable;
