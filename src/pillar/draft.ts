@@ -8,7 +8,7 @@ const RECURSIVE_STRATEGIES: readonly string[] = ['smart', 'recurse', 'none'];
 
 /** One minion's pillar while it is being compiled. Every source of pillar adds its data and its failures here. */
 export class PillarDraft {
-  /** The data so far, which templates see as `pillar`. */
+  /** The data of the sources so far, which the files of `pillar_roots` see as `pillar`. */
   readonly data: Dict = new Dict();
   readonly #errors = new Set<string>();
 
@@ -24,7 +24,7 @@ export class PillarDraft {
   /** Merges by the configured strategy. Afterwards `target` shares nothing with `layer`. */
   mergeInto(target: Dict, layer: Dict): void {
     const strategy = this.opts.optionalStr('pillar_source_merging_strategy') ?? 'smart';
-    const mergeLists = this.opts.bool('pillar_merge_lists');
+    const mergeLists = strategy !== 'none' && this.opts.bool('pillar_merge_lists');
     // In place where possible, since copying the whole pillar for each file takes quadratic time.
     if (RECURSIVE_STRATEGIES.includes(strategy)) updateInPlace(target, deepCopy(layer), { mergeLists });
     else target.update(merge(target, deepCopy(layer), { strategy, mergeLists }));

@@ -13,7 +13,7 @@ interface Include {
   readonly key?: string;
 }
 
-/** Renders the pillar files of one environment, with their includes, into a draft. */
+/** Renders the pillar files of one environment, with their includes. */
 export class PillarEnvironment {
   /** Each rendered file's own data, without that of its includes, which is all that Salt gives a later include. */
   readonly #rendered = new Map<string, Dict>();
@@ -26,7 +26,7 @@ export class PillarEnvironment {
     private readonly draft: PillarDraft,
   ) {}
 
-  async add(entries: readonly TopEntry[]): Promise<void> {
+  async mergeInto(merged: Dict, entries: readonly TopEntry[]): Promise<void> {
     const wanted = new Map<string, Origin>();
     for (const entry of entries) {
       for (const [at, item] of entry.items.entries()) {
@@ -36,7 +36,9 @@ export class PillarEnvironment {
       }
     }
     for (const [pattern, origin] of wanted) {
-      for (const sls of await this.tree.expand(this.saltenv, pattern)) this.draft.add(await this.#load(sls, origin));
+      for (const sls of await this.tree.expand(this.saltenv, pattern)) {
+        this.draft.mergeInto(merged, await this.#load(sls, origin));
+      }
     }
   }
 
@@ -79,6 +81,11 @@ export class PillarEnvironment {
     const layers: Dict[] = [];
     let variables = inherited;
     for (const [at, item] of includes.entries()) {
+      if (item instanceof Dict && item.size > 1) {
+        const fault = `An include in SLS '${file.sls}' has several names. Indent 'defaults' and 'key' below the name`;
+        this.#fail(fault, origin.at(at));
+        continue;
+      }
       const { name, defaults, key } = parseInclude(item);
       // As in Salt, defaults stay in force for the plain names that follow.
       variables = defaults ?? variables;

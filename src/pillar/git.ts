@@ -9,6 +9,7 @@ import { type FileSource, layered, serving } from '../fileserver/server.js';
 import type { Context } from '../plugin/context.js';
 import { Dict, dict, type Value } from '../value/value.js';
 import type { PillarDraft } from './draft.js';
+import { pillarFiles } from './files.js';
 import { addPillarTree } from './tree.js';
 
 /** In place of a branch or an environment: whichever the minion asks for. */
@@ -40,7 +41,7 @@ export async function addGitPillar(ctx: Context, draft: PillarDraft, entries: Va
     );
     const files = localFileClient(serving(layered([own, ...others].map(({ source }) => source)), reader));
     const ownOpts = opts.with(dict({ saltenv: own.env, pillar_roots: new Dict() }));
-    await addPillarTree(ctx.derive({ files, opts: ownOpts }), draft, own.env);
+    await addPillarTree(pillarFiles(ctx.derive({ opts: ownOpts, pillar: new Dict() }), files), draft, own.env);
   }
 }
 

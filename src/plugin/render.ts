@@ -1,5 +1,6 @@
 import type { SourcePlace } from '../core/source-error.js';
 import type { Dict, Value } from '../value/value.js';
+import type { FileClient } from './files.js';
 
 export interface RenderRequest {
   /** Bytes are decoded as a source file. */
@@ -15,6 +16,8 @@ export interface RenderRequest {
   readonly pipe: string;
   /** Whether a `#!` first line replaces `pipe`. True for SLS files; false for a managed file's template. */
   readonly honourShebang?: boolean;
+  /** Where imports come from, if not from the state tree. */
+  readonly imports?: FileClient;
   /** Added to, and overriding, the usual template variables. */
   readonly variables?: Dict;
   /** Gives what `{{ value }}` is to print in its place. */

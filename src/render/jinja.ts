@@ -10,6 +10,7 @@ import type { Site, Source } from '../jinja/site.js';
 import type { SyntaxOptions } from '../jinja/syntax/options.js';
 import { Compiler, renderTemplate, type Template } from '../jinja/template.js';
 import type { Context } from '../plugin/context.js';
+import type { FileClient } from '../plugin/files.js';
 import type { RenderRequest } from '../plugin/render.js';
 import { str } from '../value/repr.js';
 import type { Value } from '../value/value.js';
@@ -50,6 +51,7 @@ class SaltEnvironment implements Environment {
   readonly strict: boolean;
   readonly print = print;
   readonly screen: RenderRequest['screen'];
+  readonly #files: FileClient;
   #globals: ReadonlyMap<string, Value>;
   readonly #templates = new Map<string, Template>();
   readonly #paths = new Map<Source, string | undefined>();
@@ -61,6 +63,7 @@ class SaltEnvironment implements Environment {
     private readonly ctx: Context,
   ) {
     this.screen = request.screen;
+    this.#files = request.imports ?? ctx.files;
     this.filter = filterLibrary(ctx);
     this.strict = !ctx.opts.bool('allow_undefined');
     this.#globals = templateVariables(request, ctx);
@@ -84,7 +87,7 @@ class SaltEnvironment implements Environment {
     const { saltenv } = this.request;
     const hint = name.startsWith('salt://')
       ? " Leave out 'salt://'."
-      : didYouMean(name, await this.ctx.files.files(saltenv));
+      : didYouMean(name, await this.#files.files(saltenv));
     return `There is no such file in the environment '${saltenv}'.${hint}`;
   }
 
@@ -92,7 +95,7 @@ class SaltEnvironment implements Environment {
     const isRelative = /^\.\.?\//.test(name);
     for (const path of isRelative ? this.#relativePaths(name, from) : [posix.normalize(name)]) {
       if (path.startsWith('../')) continue;
-      const bytes = await this.ctx.files.read(this.request.saltenv, path);
+      const bytes = await this.#files.read(this.request.saltenv, path);
       if (!bytes) continue;
       const file = this.#shownName(path);
       const template = this.ctx.caches.of(createCompiler).compile(file, decodeSource(bytes, file), this.options);

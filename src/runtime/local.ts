@@ -2,7 +2,6 @@ import type { Opts } from '../config/opts.js';
 import type { Logger } from '../core/logger.js';
 import { withCustomModules } from '../custom/overlay.js';
 import { localFileClient } from '../fileserver/local-client.js';
-import { Roots } from '../fileserver/roots.js';
 import { openFileServer } from '../fileserver/server.js';
 import { type Context, type ContextData, Memo, type NodeControl, type PillarRequest } from '../plugin/context.js';
 import { Dict, deepCopy, dict } from '../value/value.js';
@@ -28,18 +27,18 @@ export async function localContext(host: Host): Promise<Context> {
     saltenv: opts.optionalStr('saltenv') ?? null,
     pillarenv: opts.optionalStr('pillarenv') ?? null,
   });
-  return withCustomModules(createContext({ ...contextData(host, grains, 'file_roots'), pillar }));
+  return withCustomModules(createContext({ ...contextData(host, grains), pillar }));
 }
 
 /** The context of a runner: the master's own grains and state tree, and no pillar. */
 export async function runnerContext(host: Host, knownGrains?: Dict): Promise<Context> {
   const grains = knownGrains ?? (await standaloneNode(host).loadGrains());
-  return withCustomModules(createContext(contextData(host, grains, 'file_roots')));
+  return withCustomModules(createContext(contextData(host, grains)));
 }
 
 /** The context of a grain module: the grains so far, the built-in functions, and no pillar. */
 export function grainsContext(host: Host, grains: Dict): Context {
-  const data = contextData(host, grains, 'file_roots');
+  const data = contextData(host, grains);
   // Loading them again would run the module again.
   return createContext({ ...data, node: { ...data.node, loadGrains: async () => grains } });
 }
@@ -49,11 +48,11 @@ export async function compilePillarFor(host: Host, id: string, request: PillarRe
   const { compilePillar } = await import('../pillar/compile.js');
   const grains = deepCopy(request.grains).set('id', id);
   const opts = host.opts.with(dict({ id, saltenv: request.saltenv, pillarenv: request.pillarenv }));
-  const ctx = withCustomModules(createContext(contextData({ ...host, opts }, grains, 'pillar_roots')));
+  const ctx = withCustomModules(createContext(contextData({ ...host, opts }, grains)));
   return compilePillar(ctx, { ...request, grains }).finally(() => ctx.memo.release());
 }
 
-function contextData(host: Host, grains: Dict, roots: 'file_roots' | 'pillar_roots'): ContextData {
+function contextData(host: Host, grains: Dict): ContextData {
   const caches = host.caches ?? new Memo();
   return {
     opts: host.opts,
@@ -62,7 +61,7 @@ function contextData(host: Host, grains: Dict, roots: 'file_roots' | 'pillar_roo
     caches,
     grains,
     pillar: new Dict(),
-    files: localFileClient(roots === 'file_roots' ? openFileServer({ ...host, caches }) : new Roots(host.opts, roots)),
+    files: localFileClient(openFileServer({ ...host, caches })),
     node: standaloneNode(host),
     job: { jid: '', fun: '', published: new Dict() },
     catalog: createCatalog(grains),

@@ -46,14 +46,53 @@ test('the details are given without pillar_safe_render_error, and when masterles
   expect(toPlain(ctx.pillar)._errors[0]).toContain('secrets.sls, line 1');
 });
 
-test("a file sees the data so far, but nothing sees the minion's override", async () => {
+const READS_PORT = "seen: {{ [pillar.get('port', 0), salt['pillar.get']('port', 0)] }}\n";
+
+test("a file sees neither the files before it nor the minion's override", async () => {
   const { compile } = await master({
-    'top.sls': "base:\n  '*': [a, b]\n  'I@app:port:2': [secret]\n",
+    'top.sls': "base:\n  '*': [a, b]\n  'I@port:2': [secret]\n",
     'secret.sls': 'secret: 1\n',
-    'a.sls': 'app: {host: a, port: 1}\n',
-    'b.sls': "url: {{ pillar.app.host }}/{{ salt['pillar.get']('app:port') }}\n",
+    'a.sls': 'port: 1\n',
+    'b.sls': READS_PORT,
   });
-  expect(await compile('web1', {}, { app: { port: 2 } })).toEqual({ app: { host: 'a', port: 2 }, url: 'a/1' });
+  expect(await compile('web1', {}, { port: 2 })).toEqual({ port: 2, seen: [0, 0] });
+});
+
+test('a file sees an external pillar that comes first', async () => {
+  const config = { ext_pillar_first: true, ext_pillar: [{ cmd_yaml: 'echo port: 3' }] };
+  const { compile } = await master({ 'top.sls': "base:\n  '*': [a]\n", 'a.sls': READS_PORT }, config);
+  expect(await compile('web1')).toEqual({ port: 3, seen: [3, 3] });
+});
+
+test('imports come from the pillar tree, and salt:// is the state tree', async () => {
+  const { ctx } = await masterless({
+    states: { 'where.txt': 'states', 'data.sls': "{% import_text 'where.txt' as where %}nested: {{ where }}" },
+    pillar: {
+      'top.sls': "base:\n  '*': [a]\n",
+      'where.txt': 'pillar',
+      'a.sls': `{% import_text 'where.txt' as where %}
+imported: {{ where }}
+fetched: {{ salt['cp.get_file_str']('salt://where.txt') }}
+rendered: {{ salt['slsutil.renderer']('salt://data.sls') | json }}`,
+    },
+  });
+  expect(toPlain(ctx.pillar)).toEqual({ imported: 'pillar', fetched: 'states', rendered: { nested: 'states' } });
+});
+
+test("an include's options that are not indented below its name are an error", async () => {
+  const { compile, logged } = await master({
+    'top.sls': "base:\n  '*': [a]\n",
+    'a.sls': 'include:\n  - b:\n    key: under\n',
+    'b.sls': 'x: 1\n',
+  });
+  expect(await compile('web1')).toEqual({ _errors: [expect.stringContaining("Indent 'defaults' and 'key'")] });
+  expect(logged.error).toEqual([expect.stringContaining('a.sls, line 2')]);
+});
+
+test("the strategy 'none' does not join lists", async () => {
+  const tree = { 'top.sls': "base:\n  '*': [a, b]\n", 'a.sls': 'x: [1]\n', 'b.sls': 'x: [2]\n' };
+  const { compile } = await master(tree, { pillar_source_merging_strategy: 'none', pillar_merge_lists: true });
+  expect(await compile('web1')).toEqual({ x: [2] });
 });
 
 test('merging into one user of a YAML anchor leaves the others alone', async () => {

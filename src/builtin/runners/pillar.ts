@@ -1,10 +1,8 @@
-import { localFileClient } from '../../fileserver/local-client.js';
-import { Roots } from '../../fileserver/roots.js';
+import { pillarFiles } from '../../pillar/files.js';
 import { readPillarTop } from '../../pillar/top.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { SlsTree } from '../../state/sls-tree.js';
 import { Dict, dict } from '../../value/value.js';
 import { storedData } from './fleet-calls.js';
 
@@ -39,9 +37,8 @@ export const functions: FunctionTable = {
     run: async ({ minion: id, saltenv: env }, ctx) => {
       const opts = ctx.opts.with(dict({ id: id ?? undefined, saltenv: env }));
       const grains = (await storedGrains(ctx, id)) ?? dict({ id: opts.str('id') });
-      const files = localFileClient(new Roots(opts, 'pillar_roots'));
       const top = new Dict();
-      for (const entry of await readPillarTop(new SlsTree(ctx.derive({ opts, grains, files }), 'pillar://'))) {
+      for (const entry of await readPillarTop(pillarFiles(ctx.derive({ opts, grains })))) {
         const targets = top.get(entry.saltenv);
         top.set(entry.saltenv, (targets instanceof Dict ? targets : new Dict()).set(entry.target, [...entry.items]));
       }
