@@ -12,6 +12,8 @@ const MAX_INTEGER_BITS = 65_536;
 export const MAX_DEPTH = 400;
 /** Turns of a loop and macro calls in one render. */
 export const MAX_STEPS = 20_000_000;
+/** For one filter's regular expression. */
+export const MAX_SEARCH_SECONDS = 5;
 /** Brackets or tags within one another. */
 export const MAX_NESTING = 150;
 

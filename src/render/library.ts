@@ -6,8 +6,9 @@ import { entryOf, type Native, pure, type Table } from '../jinja/native.js';
 import type { Library, Run } from '../jinja/run.js';
 import type { Context } from '../plugin/context.js';
 import { DATA_FILTERS } from './filters/data.js';
+import { matchesPattern, PATTERN_FILTERS } from './filters/patterns.js';
 import { serializerFilters } from './filters/serializers.js';
-import { matchesPattern, TEXT_FILTERS } from './filters/text.js';
+import { TEXT_FILTERS } from './filters/text.js';
 
 /** Filters whose code is loaded when a template first uses one of them. */
 interface Shelf {
@@ -54,7 +55,8 @@ export function testLibrary(): Library {
 
 export function filterLibrary(ctx: Context): Library {
   const shelves = SHELVES.map(({ names, load }) => ({ names, load: () => load(ctx) }));
-  return new Tables([VALUE_FILTERS, SEQUENCE_FILTERS, serializerFilters(ctx), DATA_FILTERS, TEXT_FILTERS], shelves);
+  const salts = [serializerFilters(ctx), DATA_FILTERS, TEXT_FILTERS, PATTERN_FILTERS];
+  return new Tables([VALUE_FILTERS, SEQUENCE_FILTERS, ...salts], shelves);
 }
 
 class Tables implements Library {

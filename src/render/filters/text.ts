@@ -1,55 +1,19 @@
 import { posix } from 'node:path';
-import { ValueError } from '../../core/errors.js';
-import { type Native, pure, type Table } from '../../jinja/native.js';
+import { pure, type Table } from '../../jinja/native.js';
 import { textOf } from '../../jinja/objects.js';
 import { encode } from '../../jinja/python/codecs.js';
 import { expectText, wholeOf } from '../../jinja/python/expect.js';
 import { parseInteger, parseReal, truncate } from '../../jinja/python/numbers.js';
 import { BINARY_OPERATORS } from '../../jinja/python/operators.js';
-import { listOf } from '../../jinja/python/sequences.js';
 import { capitalize, hasSpace, stripEnd } from '../../jinja/python/text.js';
-import { fnmatch } from '../../value/glob.js';
-import { compileRegex, escapeRegex, type Regex, RegexFlag } from '../../value/regex.js';
 import { str } from '../../value/repr.js';
 import { ValueSet } from '../../value/set.js';
-import { Dict, Float, Tuple, truthy, type Value } from '../../value/value.js';
-
-function regex(pattern: Value, ignoreCase: Value = false, multiline: Value = false): Regex {
-  return compileRegex(
-    expectText(pattern),
-    (truthy(ignoreCase) ? RegexFlag.IGNORECASE : 0) | (truthy(multiline) ? RegexFlag.MULTILINE : 0),
-  );
-}
-
-/** Gives the groups, or the whole match if there are none. */
-function finding(method: 'search' | 'match'): Native<unknown> {
-  return pure('txt rgx ignorecase? multiline?', (text, pattern, ...flags) => {
-    const compiled = regex(pattern, ...flags);
-    const match = compiled[method](expectText(text));
-    if (!match) return null;
-    const { groupCount } = compiled;
-    return new Tuple(
-      groupCount === 0 ? [match.group(0)] : Array.from({ length: groupCount }, (_, at) => match.group(at + 1)),
-    );
-  });
-}
-
-export const matchesPattern: Native<unknown> = pure(
-  'txt rgx ignorecase? multiline?',
-  (text, pattern, ...flags) => regex(pattern, ...flags).match(expectText(text)) !== undefined,
-);
+import { Dict, Float, truthy, type Value } from '../../value/value.js';
 
 const toNumberFilter = pure('text', toNumber);
 
 /** Salt's filters for text. */
 export const TEXT_FILTERS: Table<unknown> = {
-  check_whitelist_blacklist: pure('value whitelist? blacklist?', (value, allowed = null, denied = null) => {
-    const isListed = (list: Value): boolean =>
-      (textOf(list) === undefined ? listOf(list) : [list]).some((pattern) =>
-        matchesExpression(expectText(value), expectText(pattern)),
-      );
-    return !(truthy(denied) && isListed(denied)) && (!truthy(allowed) || isListed(allowed));
-  }),
   contains_whitespace: pure('text', (text) => hasSpace(expectText(text))),
   human_to_bytes: pure('size default_unit? handle_metric?', (size, unit = 'B', metric = false) =>
     humanToBytes(str(size), expectText(unit), truthy(metric)),
@@ -63,12 +27,6 @@ export const TEXT_FILTERS: Table<unknown> = {
     const text = truthy(value) ? expectText(value) : '';
     return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`;
   }),
-  regex_escape: pure('value', (text) => escapeRegex(expectText(text))),
-  regex_match: finding('match'),
-  regex_replace: pure('txt rgx val ignorecase? multiline?', (text, pattern, replacement, ...flags) =>
-    regex(pattern, ...flags).sub(expectText(replacement), expectText(text)),
-  ),
-  regex_search: finding('search'),
   skip: pure('data', () => ''),
   str_to_num: toNumberFilter,
   to_bool: pure('val', (value) => {
@@ -103,16 +61,6 @@ export function toNumber(value: Value): Value {
   if (whole !== undefined) return whole;
   const real = parseReal(expectText(value));
   return real === undefined ? value : new Float(real);
-}
-
-/** As a glob, or else as a regular expression. */
-function matchesExpression(text: string, pattern: string): boolean {
-  try {
-    return fnmatch(text, pattern) || compileRegex(`\\A${pattern}\\Z`).match(text) !== undefined;
-  } catch (error) {
-    if (error instanceof ValueError) return false;
-    throw error;
-  }
 }
 
 /** Zero for anything that is not a size. */
