@@ -4,6 +4,7 @@ import { DateTime } from '../value/datetime.js';
 import { repr } from '../value/repr.js';
 import { ValueSet } from '../value/set.js';
 import { Dict, Float, integer, Tuple, typeName, type Value } from '../value/value.js';
+import { adviceOnKey, advised } from './advice.js';
 import { entryOf, type Native, native, type Table } from './native.js';
 import { Markup, NativeFunction, TemplateObject, textOf, type Undefined } from './objects.js';
 import { DICT_METHODS, LIST_METHODS, SEQUENCE_METHODS, SET_METHODS } from './python/collection-methods.js';
@@ -78,9 +79,15 @@ export function missingMember(owner: Value, key: Value, run: Run): Undefined {
     const subject = owner === null ? 'None' : `${typeName(owner)} object`;
     const name = textOf(key);
     if (name === undefined) return `${subject} has no element ${repr(key)}`;
-    const hint = didYouMean(name, memberNames(owner));
-    return `'${subject}' has no attribute ${repr(name)}${hint && '.'}${hint}`;
+    return advised(`'${subject}' has no attribute ${repr(name)}`, adviceOnMember(owner, name));
   });
+}
+
+function adviceOnMember(owner: Value, name: string): string {
+  if (owner instanceof NativeFunction) return ' Call the function, with ( ).';
+  if (owner === '' && entryOf(DICT_METHODS, name))
+    return " A look-up such as pillar.get gives '' when it finds nothing; pass it the default {}.";
+  return didYouMean(name, memberNames(owner)) || (owner instanceof Dict ? adviceOnKey(name) : '');
 }
 
 function memberNames(owner: Value): Iterable<string> {

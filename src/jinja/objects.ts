@@ -3,7 +3,7 @@ import { SaltError } from '../core/errors.js';
 import { compareText } from '../value/compare.js';
 import { repr, str } from '../value/repr.js';
 import { Dict, Opaque, type Value } from '../value/value.js';
-import type { Native } from './native.js';
+import { entryOf, type Native, type Table } from './native.js';
 import type { Run } from './run.js';
 import type { Site } from './site.js';
 
@@ -189,8 +189,14 @@ export class NativeFunction extends TemplateObject {
   constructor(
     private readonly name: string,
     private readonly body: Native<Run>,
+    private readonly members: Table<Run> = {},
   ) {
     super();
+  }
+
+  override attribute(name: string): Value | undefined {
+    const member = entryOf(this.members, name);
+    return member && new NativeFunction(name, member);
   }
 
   override call(run: Run, args: readonly Value[], kwargs?: Dict): Awaitable<Value> {

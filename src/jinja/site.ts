@@ -1,4 +1,5 @@
 import { placeAt, SourceError, type SourcePlace } from '../core/source-error.js';
+import { adviceOnSyntax, advised } from './advice.js';
 
 /** A template's text, with `\n` for every line end. */
 export interface Source {
@@ -35,5 +36,6 @@ export function chainOf(callers: Callers | undefined): SourcePlace[] {
 }
 
 export function syntaxError(problem: string, site: Site): SourceError {
-  return new SourceError(`Jinja syntax error: ${problem}`, placeOf(site));
+  const advice = adviceOnSyntax(site.source.text, site.offset);
+  return new SourceError(advised(`Jinja syntax error: ${problem}`, advice), placeOf(site));
 }

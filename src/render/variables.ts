@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { SaltError } from '../core/errors.js';
-import { JINJA_GLOBALS } from '../jinja/library/globals.js';
+import { jinjaGlobals } from '../jinja/library/globals.js';
 import { pure } from '../jinja/native.js';
 import { NativeFunction, TemplateObject } from '../jinja/objects.js';
 import { fillDict } from '../jinja/python/collection-methods.js';
@@ -12,8 +12,7 @@ import { callable, SaltFunctions } from './salt-object.js';
 
 /** The variables that every template of one render starts with. */
 export function templateVariables(request: RenderRequest, ctx: Context): Map<string, Value> {
-  const variables = new Map<string, Value>();
-  for (const [name, body] of Object.entries(JINJA_GLOBALS)) variables.set(name, new NativeFunction(name, body));
+  const variables = jinjaGlobals();
   const usual = {
     odict: new NativeFunction('odict', (_, args, kwargs) => fillDict(new OrderedDict(), args, kwargs)),
     raise: new NativeFunction('raise', pure('msg', raise)),

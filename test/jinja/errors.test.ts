@@ -64,6 +64,38 @@ describe('an error', () => {
     expect(error.place).toMatchObject({ file: 'salt://app/init.sls', line, column });
   });
 
+  test('says how Jinja spells a habit from another language', async () => {
+    const { ctx } = await masterless();
+    const advice = {
+      '{% if 1 %}{% else if 2 %}{% endif %}': "Write 'elif'.",
+      '{{ 1 && 2 }}': "Write 'and'.",
+      '{{ 1 || 2 }}': "Write 'or'.",
+      '{{ !1 }}': "Write 'not'.",
+      '{% if a = 1 %}{% endif %}': "write '=='.",
+      "{% if {{ grains.os }} == 'x' %}{% endif %}": 'without {{ }}.',
+      'echo $\x7b#list[@]}': '{% endraw %}.',
+      "docker ps --format '{{.Names}}'": '{% endraw %}.',
+      "{% set d['a'] = 1 %}": 'mapping.update({key: value}) %}.',
+      '{% set d = {} %}{% set d.a = 1 %}': 'use its update()',
+      '{% set n += 1 %}': 'n = n + 1 %}.',
+      '{{ [x for x in y] }}': "'map' and 'select'.",
+      '{{ ‘a’ }}': 'straight quotes.',
+      '{{ len([]) }}': "'value | length'.",
+      '{{ null }}': "Write 'none'.",
+      '{{ grains.iteritems() }}': 'write items().',
+      "{{ pillar['a:b'] }}": "follow a path with ':'.",
+      "{{ pillar.get['a'] }}": 'with ( ).',
+      '{% for k, v in grains.items %}{% endfor %}': 'with ( )',
+      "{% for k, v in {'key': 1} %}{% endfor %}": 'use .items()',
+      "{{ salt['pillar.get']('nothing').items() }}": 'the default {}.',
+      '{{ 1 }} {{ 1 + }}': "got 'end of print statement'",
+    };
+    for (const [source, ending] of Object.entries(advice)) {
+      const { reason } = await ctx.render(asSls(source)).catch((caught) => caught);
+      expect(reason.slice(-ending.length), source).toBe(ending);
+    }
+  });
+
   test("in an imported file's syntax names that file and its importer", async () => {
     const error = await failure("\n{% import 'bad.j2' as bad %}", { 'bad.j2': '\n\n{{ 1 + }}' });
     expect([error.place, ...error.details.chain].map(where)).toEqual(['salt://bad.j2:3:8', 'salt://app/init.sls:2:4']);
@@ -108,6 +140,7 @@ describe('a runaway template', () => {
     ["{{ salt['slsutil.renderer']('salt://app/init.sls') }}", 'maximum recursion depth'],
     ['{% set l = [] %}{% do l.append(l) %}{{ l }}', 'recursion depth'],
     ['{% for a in range(10 ** 5) %}{% for b in range(10 ** 5) %}{% endfor %}{% endfor %}', 'loop turns'],
+    ["{{ ('a' * 60 ~ '!') | regex_replace('^(a+)+$', '') }}", 'regular expression took longer than the limit'],
     ['{{ range(10 ** 12) }}', 'Range too big'],
     ["{{ 'x' * 10 ** 12 }}", 'longer than the limit'],
     ["{{ '%9999999999s' % 1 }}", 'longer than the limit'],

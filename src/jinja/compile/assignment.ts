@@ -7,18 +7,22 @@ import type { Target } from '../syntax/ast.js';
 
 export function assign(target: Target, value: Value, scope: Scope): void {
   if (target.type === 'name') scope.set(target.name, value);
-  else if (target.type === 'unpack') unpack(target.targets, listOf(value), scope);
+  else if (target.type === 'unpack') unpack(target.targets, value, scope);
   else {
     const owner = scope.get(target.namespace);
-    if (!(owner instanceof Namespace)) throw new ValueError('cannot assign attribute on non-namespace object');
+    if (!(owner instanceof Namespace)) {
+      throw new ValueError('cannot assign attribute on non-namespace object. To change a mapping, use its update()');
+    }
     owner.fields.set(target.name, value);
   }
 }
 
-function unpack(targets: readonly Target[], items: readonly Value[], scope: Scope): void {
+function unpack(targets: readonly Target[], value: Value, scope: Scope): void {
+  const items = listOf(value);
   if (items.length !== targets.length) {
     const amount = items.length > targets.length ? 'too many' : 'not enough';
-    throw new ValueError(`${amount} values to unpack (expected ${targets.length}, got ${items.length})`);
+    const advice = typeof value === 'string' ? ". To loop over a mapping's keys and values, use .items()" : '';
+    throw new ValueError(`${amount} values to unpack (expected ${targets.length}, got ${items.length})${advice}`);
   }
   for (const [at, target] of targets.entries()) assign(target, items[at] ?? null, scope);
 }

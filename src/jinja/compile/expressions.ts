@@ -4,6 +4,7 @@ import { didYouMean } from '../../core/suggest.js';
 import { str } from '../../value/repr.js';
 import { Dict, Tuple, truthy, typeName, type Value } from '../../value/value.js';
 import { attributeOf, call, itemOf, missingMember } from '../access.js';
+import { adviceOnVariable, advised } from '../advice.js';
 import { Directory, escapeHtml, Markup, textOf, Undefined } from '../objects.js';
 import { BINARY_OPERATORS, COMPARISONS, negate, unaryPlus } from '../python/operators.js';
 import { listOf, sliceOf } from '../python/sequences.js';
@@ -127,10 +128,9 @@ function compileName(name: string, site: Site): Evaluate {
     const value = scope.get(name);
     if (value !== undefined) return value;
     scope.run.at = site;
-    return scope.run.undefined(() => {
-      const hint = didYouMean(name, scope.snapshot().keys());
-      return `'${name}' is undefined${hint && '.'}${hint}`;
-    });
+    return scope.run.undefined(() =>
+      advised(`'${name}' is undefined`, adviceOnVariable(name) || didYouMean(name, scope.snapshot().keys())),
+    );
   };
 }
 

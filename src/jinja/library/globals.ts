@@ -3,15 +3,24 @@ import { Dict, Tuple, truthy, type Value } from '../../value/value.js';
 import { checkItemCount } from '../limits.js';
 import { pure, type Table } from '../native.js';
 import { Markup, Namespace, NativeFunction, TemplateObject } from '../objects.js';
-import { fillDict } from '../python/collection-methods.js';
+import { fillDict, fromkeys } from '../python/collection-methods.js';
 import { expectInteger } from '../python/expect.js';
 import { Range } from '../python/sequences.js';
 import { capitalize } from '../python/text.js';
 import type { Run } from '../run.js';
 
-export const JINJA_GLOBALS: Table<Run> = {
-  cycler: (_, items) => new Cycler(items),
+export function jinjaGlobals(): Map<string, Value> {
+  return new Map(
+    Object.entries(GLOBALS).map(([name, body]) => [
+      name,
+      new NativeFunction(name, body, name === 'dict' ? { fromkeys } : {}),
+    ]),
+  );
+}
+
+const GLOBALS: Table<Run> = {
   dict: (_, args, kwargs) => fillDict(new Dict(), args, kwargs),
+  cycler: (_, items) => new Cycler(items),
   joiner: pure('sep?', (separator = ', ') => {
     let calls = 0;
     return new NativeFunction(

@@ -61,10 +61,15 @@ export function fillDict(target: Dict, [source, ...surplus]: readonly Value[], k
   return target.update(source === undefined ? [] : entriesOf(source)).update(kwargs ?? []);
 }
 
+export const fromkeys: Native<unknown, Value> = native(
+  'iterable value?',
+  (_, keys, value = null) => new Dict(listOf(keys).map((key) => [key, value])),
+);
+
 export const DICT_METHODS: Table<Dict, Value> = {
   clear: action('', (owner) => owner.clear()),
   copy: native('', (owner) => (owner instanceof OrderedDict ? new OrderedDict(owner) : new Dict(owner))),
-  fromkeys: native('iterable value?', (_, keys, value = null) => new Dict(listOf(keys).map((key) => [key, value]))),
+  fromkeys,
   get: native('key default?', (owner, key, fallback = null) => {
     const value = owner.get(key);
     return value === undefined ? fallback : value;

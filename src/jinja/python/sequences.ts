@@ -5,7 +5,7 @@ import { repr } from '../../value/repr.js';
 import { ValueSet } from '../../value/set.js';
 import { Dict, sequenceOf, Tuple, typeName, type Value } from '../../value/value.js';
 import { checkItemCount, MAX_RANGE } from '../limits.js';
-import { TemplateObject, textLike, textOf, Undefined } from '../objects.js';
+import { NativeFunction, TemplateObject, textLike, textOf, Undefined } from '../objects.js';
 import { expectInteger, reject, wholeOf } from './expect.js';
 import { characters } from './text.js';
 
@@ -112,6 +112,7 @@ export function iterableOf(value: Value): Iterable<Value> | undefined {
 }
 
 export function iterate(value: Value): Iterable<Value> {
+  if (value instanceof NativeFunction) reject("'function' object is not iterable. Call the function, with ( )");
   return iterableOf(value) ?? reject(`'${typeName(value)}' object is not iterable`);
 }
 
