@@ -121,6 +121,16 @@ test('http.query sends what it is given and decodes the answer', async () => {
   });
 });
 
+test('http.wait_for_successful_query asks until the server is ready or the time is up', async () => {
+  const { call } = await masterless();
+  let asked = 0;
+  const host = await serve((_, response) => response.writeHead(++asked < 4 ? 503 : 200).end(String(asked)));
+  const wait = (seconds: number) =>
+    call('http.wait_for_successful_query', [`http://${host}/`, seconds], { request_interval: 0.01 });
+  expect(await wait(0)).toMatchObject({ status: 503, body: '1' });
+  expect(await wait(60)).toEqual({ body: '4' });
+});
+
 test('http.query does not hand its headers to another server after a redirect', async () => {
   const { call } = await masterless();
   const other = await serve(({ method, headers }, response) => response.end(`${method} ${headers['x-token']}`));

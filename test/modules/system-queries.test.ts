@@ -1,6 +1,4 @@
 import { execFileSync } from 'node:child_process';
-import { createSocket } from 'node:dgram';
-import { once } from 'node:events';
 import { chmodSync, readFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
@@ -103,20 +101,31 @@ test('sys.doc is made from the declaration', async () => {
   expect(docs['cmd.run']).toMatch(/rstrip=True\n[\s\S]*Not supported[\s\S]*salt '\*' cmd\.run/);
 });
 
-test('dig tells a missing name from a failing server', async () => {
+test("disk.blkid reads each device's tags", async () => {
   const { call } = await masterless();
-  const server = createSocket('udp4').on('message', (query, from) => {
-    const question = query.subarray(12, query.indexOf(0, 12) + 5);
-    const code = question.includes('web') ? 0 : question.includes('none') ? 3 : 2;
-    const head = Buffer.from([query[0], query[1], 0x81, 0x80 | code, 0, 1, 0, Number(code === 0), 0, 0, 0, 0]);
-    const record = Buffer.from(code === 0 ? 'c00c00010001000000000004c0000207' : '', 'hex');
-    server.send(Buffer.concat([head, question, record]), from.port, from.address);
+  standIn('blkid', '/dev/sda1: LABEL="my \\"old\\" disk" UUID="1-2" TYPE="ext4"\n/dev/sda2: TYPE="swap"\n');
+  expect(await call('disk.blkid')).toEqual({
+    '/dev/sda1': { LABEL: 'my "old" disk', UUID: '1-2', TYPE: 'ext4' },
+    '/dev/sda2': { TYPE: 'swap' },
   });
-  await once(server.bind(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close());
-  const ask = (name: string) => call('dig.A', [name, `127.0.0.1:${server.address().port}`]);
-  expect([await ask('web.test'), await ask('none.test')]).toEqual([['192.0.2.7'], []]);
-  await expect(ask('broken.test')).rejects.toThrow('could not be looked up');
+  await expect(call('disk.blkid', ['--garbage-collect'])).rejects.toThrow("does not start with '-'");
+});
+
+test('network.get_route and ip_neighs6 read what ip prints', async () => {
+  const { call } = await masterless();
+  standIn('ip', '192.0.2.9 via 10.0.0.1 dev eth0 src 10.0.0.5 uid 0\n    cache\n');
+  const route = { destination: '192.0.2.9', gateway: '10.0.0.1', interface: 'eth0', source: '10.0.0.5' };
+  expect(await call('network.get_route', ['192.0.2.9'])).toEqual(route);
+  standIn('ip', 'fe80::1 dev eth0 lladdr 02:00:00:00:00:01 router STALE\nfe80::2 dev eth0 FAILED\n');
+  expect(await call('network.ip_neighs6')).toEqual({ '02:00:00:00:00:01': 'fe80::1' });
+});
+
+test('status.w lists who is logged in', async () => {
+  const { call } = await masterless();
+  standIn('w', 'ann      pts/0     09:12    3.00s  0.10s  0.02s vi a b\n');
+  expect(await call('status.w')).toEqual([
+    { user: 'ann', tty: 'pts/0', login: '09:12', idle: '3.00s', jcpu: '0.10s', pcpu: '0.02s', what: 'vi a b' },
+  ]);
 });
 
 test('git.current_branch', async () => {

@@ -94,6 +94,11 @@ export const functions: FunctionTable = {
     params: { backup: p.any('A mode to prefer').default('') },
     run: (a, ctx) => (truthy(a.backup) ? a.backup : (findSetting(settingSources(ctx), 'backup_mode') ?? '')),
   }),
+  valid_fileproto: defineFunction({
+    summary: 'Say whether a URL has a scheme that Salt knows as a source of files.',
+    params: { uri: p.str('The URL') },
+    run: (a) => /^(salt|file|https?|ftp|s3|swift):/i.test(a.uri),
+  }),
   manage_mode: defineFunction({
     summary: 'Write a file mode as four octal digits.',
     params: { mode: p.str('The mode').optional() },

@@ -4,10 +4,12 @@ import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { Dict, dict } from '../../value/value.js';
+import { option, runTool, safe, toolFailure, tryTool } from '../system/tool.js';
 import { which } from '../system/which.js';
 
 /** A dead network mount makes `df` hang. */
 const DF_TIMEOUT_MS = 60_000;
+const BLKID_FOUND_NOTHING = 2;
 
 const flags = p.str('Flags for `df`, from a, i, h, H, k, l, P, T and v').optional();
 
@@ -29,6 +31,11 @@ async function measure(ctx: Context, given: string, present: (row: Row) => Dict 
   return mounts;
 }
 
+function parseTags(text: string): Dict {
+  const tags = text.matchAll(/(\w+)="((?:[^"\\]|\\.)*)"/g);
+  return new Dict(Array.from(tags, ([, name = '', value = '']) => [name, value.replace(/\\(.)/g, '$1')]));
+}
+
 export const functions: FunctionTable = {
   usage: defineFunction({
     summary: 'Give the space used on each mounted file system.',
@@ -46,6 +53,25 @@ export const functions: FunctionTable = {
       measure(ctx, `i${a.args ?? ''}`, ([filesystem, inodes, used, free, use]) =>
         dict({ inodes, used, free, use, filesystem }),
       ),
+  }),
+  blkid: defineFunction({
+    summary: "Give each block device's UUID, label, type and other tags.",
+    params: {
+      device: safe.operand('Only this device').optional(),
+      token: p.str('Only devices with this tag, such as `TYPE=ext4`').optional(),
+    },
+    examples: ["{{ salt['disk.blkid']('/dev/sdb1')['/dev/sdb1'].UUID }}"],
+    run: async (a, ctx) => {
+      const result = await tryTool(ctx, ['blkid', ...(a.device === null ? option('-t', a.token) : [a.device])]);
+      if (result.retcode !== 0 && result.retcode !== BLKID_FOUND_NOTHING) throw toolFailure('blkid', result);
+      const rows = result.stdout.matchAll(/^(.+?): (.*)$/gm);
+      return new Dict(Array.from(rows, ([, device = '', tags = '']) => [device, parseTags(tags)]));
+    },
+  }),
+  fstype: defineFunction({
+    summary: 'Give the type of the file system on a block device, or empty text if it has none.',
+    params: { device: safe.operand('The device') },
+    run: (a, ctx) => runTool(ctx, ['lsblk', '--nodeps', '--noheadings', '--output=FSTYPE', a.device]),
   }),
   percent: defineFunction({
     summary: 'Give how full each mounted file system is.',

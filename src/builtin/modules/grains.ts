@@ -28,13 +28,16 @@ function shown(grains: Dict, hide: boolean): Dict {
   return new Dict(hide ? Array.from(grains, ([name, value]) => [name, disguise(name, value)]) : grains);
 }
 
+const get = defineFunction({
+  summary: 'Read one grain.',
+  params: { key: keyPath, default: fallback, delimiter, ordered: p.bool('Order is always kept').default(true) },
+  examples: ["salt '*' grains.get ip4_interfaces:eth0"],
+  run: (a, ctx) => lookUp(ctx.grains, a.key, a),
+});
+
 export const functions: FunctionTable = {
-  get: defineFunction({
-    summary: 'Read one grain.',
-    params: { key: keyPath, default: fallback, delimiter, ordered: p.bool('Order is always kept').default(true) },
-    examples: ["salt '*' grains.get ip4_interfaces:eth0"],
-    run: (a, ctx) => lookUp(ctx.grains, a.key, a),
-  }),
+  get,
+  fetch: get,
   has_value: defineFunction({
     summary: 'Say whether a grain exists.',
     params: { key: keyPath },

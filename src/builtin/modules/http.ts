@@ -1,12 +1,14 @@
 import { buffer } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { CommandError } from '../../core/errors.js';
 import { decodeSource, textOrBytes } from '../../core/text.js';
 import { exchange, type HttpRequest, type HttpResponse } from '../../fileserver/http.js';
+import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
 import { bytesParam } from '../../render/digests.js';
 import { str } from '../../value/repr.js';
-import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
+import { Dict, dict, sequenceOf } from '../../value/value.js';
 import { deserialize } from '../system/serializers.js';
 
 const params = {
@@ -63,7 +65,7 @@ function capitalised(header: string): string {
   return header.replace(/(^|-)./g, (start) => start.toUpperCase());
 }
 
-function present(a: Query, { status, reason, headers }: HttpResponse, bytes: Buffer): Value | Outcome {
+function present(a: Query, { status, reason, headers }: HttpResponse, bytes: Buffer): Outcome {
   const body = textOrBytes(bytes);
   if (a.raise_error && (status < 200 || status > 299)) {
     return new Outcome(dict({ status, error: `HTTP ${status}: ${reason}`, body }), 1);
@@ -71,7 +73,7 @@ function present(a: Query, { status, reason, headers }: HttpResponse, bytes: Buf
   const detected = /json|yaml/.exec(headers['content-type'] ?? 'json')?.[0] ?? 'plain';
   const format = a.decode ? (a.decode_type === 'auto' ? detected : a.decode_type) : undefined;
   const named = Object.entries(headers).map(([name, value]): [string, string] => [capitalised(name), String(value)]);
-  return dict({
+  const answer = dict({
     body,
     status: a.status ? status : undefined,
     headers: a.headers ? new Dict(named) : undefined,
@@ -79,24 +81,46 @@ function present(a: Query, { status, reason, headers }: HttpResponse, bytes: Buf
       format && format !== 'plain' ? deserialize(format, decodeSource(bytes, 'The response'), '<response>') : undefined,
     text: a.text || format === 'plain' ? body : undefined,
   });
+  return new Outcome(answer);
 }
+
+async function query(a: Query, ctx: Context): Promise<Outcome> {
+  try {
+    const [response, bytes] = await exchange(
+      ctx,
+      requestOf(a),
+      async (answer) => [answer, await buffer(answer.body)] as const,
+    );
+    return present(a, response, bytes);
+  } catch (error) {
+    if (!(error instanceof CommandError)) throw error;
+    return new Outcome(dict({ status: a.status ? 0 : undefined, error: error.message }), 1);
+  }
+}
+
+const { url, ...requestParams } = params;
 
 export const functions: FunctionTable = {
   query: defineFunction({
     summary: 'Make an HTTP request and give the answer, or why there is none under `error`.',
     params,
     examples: ["salt '*' http.query http://localhost:8080/health decode=True"],
+    run: query,
+  }),
+  wait_for_successful_query: defineFunction({
+    summary: 'Repeat an HTTP request until it succeeds or the time is up, and give the last answer.',
+    params: {
+      url,
+      wait_for: p.number('Seconds to keep trying').default(300),
+      request_interval: p.number('Seconds between tries').default(0.2),
+      ...requestParams,
+    },
     run: async (a, ctx) => {
-      try {
-        const [response, bytes] = await exchange(
-          ctx,
-          requestOf(a),
-          async (answer) => [answer, await buffer(answer.body)] as const,
-        );
-        return present(a, response, bytes);
-      } catch (error) {
-        if (!(error instanceof CommandError)) throw error;
-        return new Outcome(dict({ status: a.status ? 0 : undefined, error: error.message }), 1);
+      const deadline = performance.now() + a.wait_for * 1000;
+      for (;;) {
+        const outcome = await query(a, ctx);
+        if (outcome.retcode === 0 || performance.now() >= deadline) return outcome;
+        await sleep(a.request_interval * 1000, undefined, { signal: ctx.signal });
       }
     },
   }),

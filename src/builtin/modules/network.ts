@@ -7,8 +7,11 @@ import { Dict, dict, integer, type Value } from '../../value/value.js';
 import { HostFiles } from '../system/host-files.js';
 import { identifyHost, reverseNames } from '../system/host-names.js';
 import { type Family, type NetworkInterface, readInterfaces, readRoutes } from '../system/interfaces.js';
+import { runTool } from '../system/tool.js';
 import { addressFunctions, cidr, inSubnet } from './network/addresses.js';
 import { describeInterface, describeRoute, networkOf } from './network/describe.js';
+import { reachFunctions } from './network/reach.js';
+import { socketFunctions } from './network/sockets.js';
 
 const selection = {
   interface: p.strings('Only these interfaces: names or globs, as a list or with commas').optional(),
@@ -100,8 +103,36 @@ function routeList(summary: string, longestPrefix: number): FunctionSpec {
 
 const hardwareAddress = aboutInterface("Give an interface's hardware address.", ({ hwaddr }) => hwaddr);
 
+const neighbours = defineFunction({
+  summary: "Give each neighbour's IPv4 address by its hardware address.",
+  params: {},
+  run: () => {
+    const resolved = new HostFiles()
+      .rows('/proc/net/arp')
+      .slice(1)
+      .filter(([, , flags]) => flags !== '0x0');
+    return new Dict(resolved.map(([address = '', , , hardware = '']) => [hardware, address]));
+  },
+});
+
+const neighbours6 = defineFunction({
+  summary: "Give each neighbour's IPv6 address by its hardware address.",
+  params: {},
+  run: async (_, ctx) => {
+    const rows = (await runTool(ctx, ['ip', '-6', 'neigh', 'show'])).matchAll(/^(\S+) .*lladdr (\S+)/gm);
+    return new Dict(Array.from(rows, ([, address = '', hardware = '']) => [hardware, address]));
+  },
+});
+
 export const functions: FunctionTable = {
   ...addressFunctions,
+  ...reachFunctions,
+  ...socketFunctions,
+  arp: neighbours,
+  ip_neighs: neighbours,
+  ipneighs: neighbours,
+  ip_neighs6: neighbours6,
+  ipneighs6: neighbours6,
   interfaces: defineFunction({
     summary: 'Describe every interface.',
     params: {},
@@ -140,17 +171,6 @@ export const functions: FunctionTable = {
         .flatMap(({ addresses }) => addresses)
         .filter(({ family, address }) => family === 4 && address.startsWith(a.cidr))
         .map(({ label }) => label),
-  }),
-  arp: defineFunction({
-    summary: "Give each neighbour's IPv4 address by its hardware address.",
-    params: {},
-    run: () => {
-      const resolved = new HostFiles()
-        .rows('/proc/net/arp')
-        .slice(1)
-        .filter(([, , flags]) => flags !== '0x0');
-      return new Dict(resolved.map(([address = '', , , hardware = '']) => [hardware, address]));
-    },
   }),
   get_hostname: defineFunction({ summary: "Give the machine's name.", params: {}, run: () => hostname() }),
   get_fqdn: defineFunction({

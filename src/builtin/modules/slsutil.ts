@@ -16,8 +16,8 @@ import { banner } from './slsutil/banner.js';
 
 const merge_lists = p.bool('Add to lists instead of replacing them').default(false);
 const merging = {
-  strategy: p.str('`smart`, `recurse`, `overwrite`, `aggregate`, `list` or `none`').default('smart'),
-  renderer: p.oneOf('The renderer that made the data', ['yaml', 'jinja|yaml', 'json']).default('yaml'),
+  strategy: p.str('`smart`, `recurse`, `overwrite`, `aggregate`, `list` or `none`').optional().default('smart'),
+  renderer: p.oneOf('The renderer that made the data', ['yaml', 'jinja|yaml', 'yaml_jinja', 'json']).default('yaml'),
   merge_lists,
 };
 const mapping = p.dict('A mapping');
@@ -54,14 +54,14 @@ export const functions: FunctionTable = {
     summary: 'Merge two mappings into a new one, in which the second wins.',
     params: { obj_a: mapping, obj_b: mapping, ...merging },
     examples: ["{% set settings = salt['slsutil.merge'](defaults, overrides) %}"],
-    run: (a) => merge(a.obj_a, a.obj_b, { strategy: a.strategy, mergeLists: a.merge_lists }),
+    run: (a) => merge(a.obj_a, a.obj_b, { strategy: a.strategy ?? 'smart', mergeLists: a.merge_lists }),
   }),
   merge_all: defineFunction({
     summary: 'Merge a list of mappings into a new one, in which later ones win.',
     params: { lst: p.list('The mappings'), ...merging },
     run: (a) =>
       a.lst.reduce<Dict>(
-        (all, next) => merge(all, mapping.coerce(next), { strategy: a.strategy, mergeLists: a.merge_lists }),
+        (all, next) => merge(all, mapping.coerce(next), { strategy: a.strategy ?? 'smart', mergeLists: a.merge_lists }),
         new Dict(),
       ),
   }),
@@ -73,11 +73,13 @@ export const functions: FunctionTable = {
       default_renderer: p.str('The renderers to use unless a `#!` line names others').default('jinja|yaml'),
       kwargs: p.extra('Variables for the template'),
       saltenv,
+      context: p.dict('More variables, which win').optional(),
     },
     examples: ["salt '*' slsutil.renderer salt://nginx/init.sls default_renderer=jinja"],
     run: async (a, ctx) => {
       if (a.path && a.string) throw new ArgumentError('Must not pass both path and string.');
-      const common = { saltenv: a.saltenv, pipe: a.default_renderer, honourShebang: true, variables: a.kwargs };
+      const variables = new Dict(a.kwargs).update(a.context ?? []);
+      const common = { saltenv: a.saltenv, pipe: a.default_renderer, honourShebang: true, variables };
       if (a.string) return (await ctx.render({ ...common, source: a.string, file: '<string>' })).data;
       if (!a.path) throw new ArgumentError('Must pass path or string.');
       const [cached, file] = [await cacheSource(ctx, a.path, a.saltenv), redactUrl(a.path)];

@@ -1,7 +1,6 @@
 import { statfs } from 'node:fs/promises';
 import { cpus, loadavg, uptime } from 'node:os';
 import { CommandError } from '../../core/errors.js';
-import { runProgram } from '../../core/process.js';
 import { localFields, strftime } from '../../jinja/python/strftime.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
@@ -10,6 +9,7 @@ import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, Float, integer, type Value } from '../../value/value.js';
 import { HostFiles } from '../system/host-files.js';
+import { runTool } from '../system/tool.js';
 import { which } from '../system/which.js';
 
 const CPU_TIMES = 'user nice system idle iowait irq softirq steal';
@@ -17,6 +17,7 @@ const DISK_COUNTERS = `reads_issued reads_merged sectors_read ms_spent_reading w
   sectors_written ms_spent_writing io_in_progress ms_spent_in_io weighted_ms_spent_in_io`;
 const NETWORK_COUNTERS = `rx_bytes rx_packets rx_errs rx_drop rx_fifo rx_frame rx_compressed rx_multicast
   tx_bytes tx_packets tx_errs tx_drop tx_fifo tx_colls tx_carrier tx_compressed`;
+const IN_ALL_STATUS = 'cpuinfo cpustats diskstats diskusage loadavg meminfo netdev netstats uptime vmstats w';
 
 function counter(text = ''): Value {
   return /^-?\d+$/.test(text) ? integer(BigInt(text)) : text;
@@ -30,9 +31,9 @@ function reading(summary: string, read: (host: HostFiles, ctx: Context) => Value
   return defineFunction({ summary, params: {}, run: (_, ctx) => read(new HostFiles(), ctx) });
 }
 
-async function printedLines([program = '', ...args]: readonly string[], { signal }: Context): Promise<string[]> {
-  const { stdout } = await runProgram([which(program) ?? program, ...args], { signal });
-  return stdout.toString('utf8').split('\n').filter(Boolean);
+async function printedLines(words: readonly string[], ctx: Context): Promise<string[]> {
+  // In the C locale, `ps` would print other scripts as question marks.
+  return (await runTool(ctx, words, { env: { LC_ALL: 'C.UTF-8' } })).split('\n').filter(Boolean);
 }
 
 async function processes(ctx: Context): Promise<{ pid: string; user: string; cmd: string }[]> {
@@ -53,6 +54,11 @@ async function describeUptime(ctx: Context): Promise<Dict> {
     time: `${Math.floor((seconds % 86_400) / 3600)}:${Math.floor((seconds % 3600) / 60)}`,
     users: which('who') && (await printedLines(['who'], ctx)).length,
   });
+}
+
+function describeLogin(line: string): Dict {
+  const [user, tty, login, idle, jcpu, pcpu, ...what] = line.trim().split(/\s+/);
+  return dict({ idle, jcpu, login, pcpu, tty, user, what: what.join(' ') });
 }
 
 function cpuStatistic([name = '', ...values]: readonly string[]): [Value, Value] {
@@ -119,6 +125,12 @@ export const functions: FunctionTable = {
     "Give each process's user and command, by its ID.",
     async (_, ctx) => new Dict((await processes(ctx)).map(({ pid, user, cmd }) => [pid, dict({ user, cmd })])),
   ),
+  w: reading('List who is logged in.', async (_, ctx) => (await printedLines(['w', '-fh'], ctx)).map(describeLogin)),
+  all_status: reading('Give most of the other readings together.', async (_, ctx) => {
+    const all = new Dict();
+    for (const name of IN_ALL_STATUS.split(' ')) all.set(name, await ctx.call(`status.${name}`));
+    return all;
+  }),
   time: defineFunction({
     summary: 'Give the local time as text.',
     params: { format: p.str('A format for `strftime`').default('%A, %d. %B %Y %I:%M%p') },
