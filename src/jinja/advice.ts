@@ -17,7 +17,7 @@ const SLIPS: readonly (readonly [before: RegExp, from: RegExp, advice: string])[
   [/\bset\s+[\w.]+$/, /^\[/, 'To set an item, write {% do mapping.update({key: value}) %}.'],
   [/\bset\s+[\w.]+\s*$/, /^[-+*~]=/, 'Write it in full, as in {% set n = n + 1 %}.'],
   [/\[[^\]]*$/, /^for\b/, "Jinja has no comprehensions; use the filters 'map' and 'select'."],
-  [/$/, /^[‘’“”]/, 'Use straight quotes.'],
+  [/$/, /^[\u2018\u2019\u201c\u201d]/, 'Use straight quotes.'],
 ];
 
 const FILTERS: Readonly<Record<string, string>> = {
