@@ -21,7 +21,7 @@ export type DaemonQuestion =
   | 'signalJob'
   | 'statesRan'
   | `beacons.${'list' | 'set'}`
-  | `schedule.${'list' | 'set' | 'save' | 'reload' | 'run' | 'next'}`;
+  | `schedule.${'list' | 'set' | 'save' | 'reload' | 'run' | 'times'}`;
 
 /** The answer of the daemon with this config, or undefined if none of ours is running. */
 export async function askDaemon(

@@ -4,15 +4,17 @@ import { didYouMean } from '../core/suggest.js';
 import { toWireArgs } from '../plugin/wire-args.js';
 import { repr, str } from '../value/repr.js';
 import { Dict, numberOf, sequenceOf, truthy, type Value } from '../value/value.js';
-import { nextOccurrence, readFormatted, readMoment } from './moments.js';
+import { type Moment, nextOccurrence, readFormatted, readMoment } from './moments.js';
 
 const UNITS = Object.freeze({ seconds: 1000, minutes: 60_000, hours: 3_600_000, days: 86_400_000 });
 const KNOWN_KEYS: readonly string[] = (
   'function func fun args kwargs name enabled seconds minutes hours days cron when once once_fmt splay range ' +
-  'skip_during_range after until run_on_start maxrunning jid_include return_job metadata saved run'
+  'skip_during_range after until run_on_start maxrunning jid_include return_job metadata saved run ' +
+  'run_explicit skip_explicit run_after_skip_range'
 ).split(' ');
-/** Running the job without these would run it at other times than were asked for. */
-const REFUSED_KEYS: readonly string[] = ['run_explicit', 'skip_explicit', 'run_after_skip_range'];
+/** What `schedule.skip_job` and `postpone_job` add to a job, which leaves it the same job. */
+export const EXPLICIT_KEYS: readonly string[] = ['run_explicit', 'skip_explicit'];
+export const TIME_FORMAT = '%Y-%m-%dT%H:%M:%S';
 
 /** One job of a schedule, checked. Times are milliseconds since the epoch. */
 export interface ScheduledJob {
@@ -26,6 +28,12 @@ export interface ScheduledJob {
   readonly next: (after: number) => number | undefined;
   /** Whether its `range`, `after` and the like let it run at this time. */
   readonly permits: (now: number) => boolean;
+  /** When a turn that is skipped at this time is made up for, with `run_after_skip_range`. */
+  readonly madeUpAt: (now: number) => number | undefined;
+  /** The seconds in which a turn is left out. */
+  readonly skips: readonly number[];
+  /** Runs outside its turns. */
+  readonly extraRuns: readonly number[];
   /** Undefined leaves it to the kind of job. */
   readonly runOnStart: boolean | undefined;
   readonly splaySeconds: readonly [least: number, most: number];
@@ -41,10 +49,8 @@ export function readEntry(name: string, entry: Value, whens: Dict = new Dict()):
   const fun = entry.get('function') ?? entry.get('func') ?? entry.get('fun');
   const [args, kwargs] = [sequenceOf(entry.get('args') ?? []), entry.get('kwargs') ?? new Dict()];
   const [metadata, onStart] = [entry.get('metadata'), entry.get('run_on_start') ?? null];
-  const refused = REFUSED_KEYS.find((key) => truthy(entry.get(key)));
   if (typeof fun !== 'string') throw new ArgumentError("It names no 'function'.");
   if (!args || !(kwargs instanceof Dict)) throw new ArgumentError("'args' must be a list, and 'kwargs' a mapping.");
-  if (refused) throw new ArgumentError(`'${refused}' is not supported.`);
   const counted = truthy(entry.get('jid_include') ?? true);
   return {
     name,
@@ -53,6 +59,9 @@ export function readEntry(name: string, entry: Value, whens: Dict = new Dict()):
     enabled: !entry.has('enabled') || truthy(entry.get('enabled')),
     ...timing(entry, whens),
     permits: window(entry),
+    madeUpAt: makingUp(entry),
+    skips: explicitTimes(entry, 'skip_explicit'),
+    extraRuns: explicitTimes(entry, 'run_explicit'),
     runOnStart: onStart === null ? undefined : truthy(onStart),
     splaySeconds: splay(entry.get('splay') ?? null),
     maxRunning: counted ? amount(entry.get('maxrunning') ?? 1, 'maxrunning') : Number.POSITIVE_INFINITY,
@@ -120,16 +129,44 @@ function window(entry: Dict): ScheduledJob['permits'] {
     tests.push((now) => (key === 'after' ? now > moment(now) : now < moment(now)));
   }
   for (const key of ['range', 'skip_during_range']) {
-    const range = entry.get(key);
-    if (!truthy(range)) continue;
-    if (!(range instanceof Dict && range.has('start') && range.has('end'))) {
-      throw new ArgumentError(`'${key}' needs a 'start' and an 'end'.`);
-    }
-    const [start, end] = [readMoment(range.get('start') ?? null), readMoment(range.get('end') ?? null)];
-    const inside = key === 'range' && !truthy(range.get('invert'));
-    tests.push((now) => isWithin(now, start(now), end(now)) === inside);
+    const range = rangeAt(entry, key);
+    if (range) tests.push((now) => range.holds(now) === (key === 'range' && !range.inverted));
   }
   return (now) => tests.every((test) => test(now));
+}
+
+function makingUp(entry: Dict): ScheduledJob['madeUpAt'] {
+  const range = truthy(entry.get('run_after_skip_range')) ? rangeAt(entry, 'skip_during_range') : undefined;
+  return (now) => (range?.holds(now) ? (nextOccurrence(range.end, now - 1) ?? now) + 1000 : undefined);
+}
+
+function rangeAt(
+  entry: Dict,
+  key: string,
+): { holds: (now: number) => boolean; end: Moment; inverted: boolean } | undefined {
+  const range = entry.get(key);
+  if (!truthy(range)) return undefined;
+  if (!(range instanceof Dict && range.has('start') && range.has('end'))) {
+    throw new ArgumentError(`'${key}' needs a 'start' and an 'end'.`);
+  }
+  const [start, end] = [readMoment(range.get('start') ?? null), readMoment(range.get('end') ?? null)];
+  return { holds: (now) => isWithin(now, start(now), end(now)), end, inverted: truthy(range.get('invert')) };
+}
+
+function explicitTimes(entry: Dict, key: string): number[] {
+  const items = sequenceOf(entry.get(key) ?? []);
+  if (!items) throw new ArgumentError(`'${key}' must be a list.`);
+  return items.map(explicitTime);
+}
+
+/** Reads `{time, time_fmt}`. */
+export function explicitTime(item: Value): number {
+  if (!(item instanceof Dict)) throw new ArgumentError(`${repr(item)} must be a mapping with 'time' and 'time_fmt'.`);
+  const time = item.get('time') ?? null;
+  // YAML reads an unquoted date and time as such, and then it has no format of its own.
+  return (typeof time === 'string' ? readFormatted(time, str(item.get('time_fmt') ?? TIME_FORMAT)) : readMoment(time))(
+    0,
+  );
 }
 
 /** A range that ends before it starts runs past midnight, or past the end of the week. */

@@ -71,7 +71,8 @@ export function readFormatted(text: string, format: string): Moment {
   const codes: string[] = [];
   const pattern = format.replace(/%(.)|[^\w\s]/g, (literal, code?: string) => {
     if (code === undefined) return `\\${literal}`;
-    if (!'YmbBdHIMSp'.includes(code)) throw new ArgumentError(`The code %${code} is not supported in once_fmt.`);
+    if (!'YmbBdHIMSp'.includes(code))
+      throw new ArgumentError(`The code %${code} is not supported in the format of a time.`);
     codes.push(code.replace(/[bB]/, 'm').replace('I', 'H'));
     return code === 'Y' ? '(\\d{4})' : 'bBp'.includes(code) ? '([A-Za-z]+)' : '(\\d\\d?)';
   });

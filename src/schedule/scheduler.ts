@@ -3,7 +3,7 @@ import type { Logger } from '../core/logger.js';
 import { equal } from '../value/compare.js';
 import { str } from '../value/repr.js';
 import { Dict, truthy, type Value } from '../value/value.js';
-import { readEntry, type ScheduledJob } from './entry.js';
+import { EXPLICIT_KEYS, readEntry, type ScheduledJob } from './entry.js';
 import { SCHEDULE_SETTINGS } from './saved.js';
 
 /** Timers do not follow the wall clock when it is set, or the machine sleeps, so it is read at least this often. */
@@ -46,9 +46,20 @@ interface Turn {
 interface Planned {
   /** What the job was read from. */
   readonly source: Value;
+  /** The same without its explicit runs and skips. */
+  readonly essence: Value;
   /** Undefined if that is faulty. */
   readonly job: ScheduledJob | undefined;
   turn: Turn | undefined;
+  /** Its explicit runs up to this time are behind it. */
+  lookedAt: number;
+  madeUpAt?: number;
+  lastRun?: number;
+}
+
+export interface JobTimes {
+  readonly next: number | undefined;
+  readonly last: number | undefined;
 }
 
 /** Starts a schedule's jobs when they are due. Turns that were missed, as while the machine slept, run as one. */
@@ -73,9 +84,7 @@ export class Scheduler {
       // Names that start with two underscores are the housekeeping of Salt's own minion.
       if (SCHEDULE_SETTINGS.includes(name) || name.startsWith('__')) continue;
       const entry = given instanceof Dict ? new Dict(shared).update(given) : given;
-      const source = [entry, entry instanceof Dict && entry.has('when') ? whens : null];
-      const known = this.#planned.get(name);
-      planned.set(name, known && equal(known.source, source) ? known : { source, ...this.#plan(name, entry, whens) });
+      planned.set(name, this.#replan(name, entry, whens));
     }
     if (schedule.has('skip_function')) this.host.log.warn("The schedule's 'skip_function' has no effect.");
     this.#planned = planned;
@@ -83,8 +92,9 @@ export class Scheduler {
     this.#tick();
   }
 
-  nextTime(name: string): number | undefined {
-    return this.#planned.get(name)?.turn?.at;
+  timesOf(name: string): JobTimes {
+    const planned = this.#planned.get(name);
+    return { next: planned && nextTime(planned), last: planned?.lastRun };
   }
 
   /** Out of turn. False if the job is faulty, or has as many runs in progress as it may. */
@@ -98,7 +108,22 @@ export class Scheduler {
     this.#cancel();
   }
 
-  #plan(name: string, entry: Value, whens: Dict): Omit<Planned, 'source'> {
+  #replan(name: string, entry: Value, whens: Dict): Planned {
+    const known = this.#planned.get(name);
+    const named = entry instanceof Dict && entry.has('when') ? whens : null;
+    const bare =
+      entry instanceof Dict ? new Dict([...entry].filter(([key]) => !EXPLICIT_KEYS.includes(str(key)))) : entry;
+    const [source, essence] = [
+      [entry, named],
+      [bare, named],
+    ];
+    if (known && equal(known.source, source)) return known;
+    const { job, turn } = this.#plan(name, entry, whens);
+    if (job && known?.job && equal(known.essence, essence)) return { ...known, source, job };
+    return { source, essence, job, turn, lookedAt: this.clock.now(), lastRun: known?.lastRun };
+  }
+
+  #plan(name: string, entry: Value, whens: Dict): Pick<Planned, 'job' | 'turn'> {
     const { log } = this.host;
     try {
       const job = readEntry(name, entry, whens);
@@ -125,23 +150,36 @@ export class Scheduler {
     const now = this.clock.now();
     let wake = Number.POSITIVE_INFINITY;
     for (const planned of this.#planned.values()) {
-      if (planned.job && planned.turn) planned.turn = this.#advance(planned.job, planned.turn, now);
-      wake = Math.min(wake, planned.turn?.at ?? wake);
+      if (planned.job) this.#advance(planned, planned.job, now);
+      wake = Math.min(wake, nextTime(planned) ?? wake);
     }
     if (Number.isFinite(wake))
       this.#cancel = this.clock.after(Math.min(wake - now, LONGEST_SLEEP_MS), () => this.#tick());
   }
 
-  /** Starts the job if its turn has come, and gives the turn that it waits for from now on. */
-  #advance(job: ScheduledJob, turn: Turn, now: number): Turn | undefined {
-    const { interval } = job;
-    const clockWentBack = interval !== undefined && turn.due - now > interval;
-    if (turn.at > now) return clockWentBack ? this.#turnAfter(job, now) : turn;
-    if (this.#enabled && job.enabled && (turn.forced || job.permits(now))) {
-      this.#start(job, interval ? Math.floor(turn.due / interval) : turn.due);
+  /** Starts the job, once, if its turn or a run out of turn has come. */
+  #advance(planned: Planned, job: ScheduledJob, now: number): void {
+    const extra = extraTimes(planned).find((time) => time <= now);
+    planned.lookedAt = now;
+    const slot = this.#takeTurn(planned, job, now) ?? extra;
+    if (slot !== undefined && this.#enabled && job.enabled) this.#start(job, slot);
+  }
+
+  /** Moves on to the next turn if this one has come, and gives its slot unless it is left out. */
+  #takeTurn(planned: Planned, job: ScheduledJob, now: number): number | undefined {
+    const [{ turn }, { interval }] = [planned, job];
+    if (!turn) return undefined;
+    if (turn.at > now) {
+      const clockWentBack = interval !== undefined && turn.due - now > interval;
+      if (clockWentBack) planned.turn = this.#turnAfter(job, now);
+      return undefined;
     }
     // Counting from when it was meant to start keeps an interval from drifting.
-    return this.#turnAfter(job, interval && now - turn.at < interval ? turn.at : now);
+    planned.turn = this.#turnAfter(job, interval && now - turn.at < interval ? turn.at : now);
+    if (isSkipped(job, turn)) return undefined;
+    if (turn.forced || job.permits(now)) return interval ? Math.floor(turn.due / interval) : turn.due;
+    planned.madeUpAt = job.madeUpAt(now) ?? planned.madeUpAt;
+    return undefined;
   }
 
   #start(job: ScheduledJob, slot: number): boolean {
@@ -153,9 +191,25 @@ export class Scheduler {
       return false;
     }
     this.#running.set(name, own() + 1);
+    const planned = this.#planned.get(name);
+    if (planned) planned.lastRun = this.clock.now();
     void run(job, slot)
       .catch((error) => log.error(`The scheduled job '${name}' failed`, error))
       .then(() => (own() > 1 ? this.#running.set(name, own() - 1) : this.#running.delete(name)));
     return true;
   }
+}
+
+/** A skip may name the time before the splay, or after it. */
+function isSkipped({ skips }: ScheduledJob, { due, at }: Turn): boolean {
+  return skips.some((second) => [due, at].some((time) => time >= second && time < second + 1000));
+}
+
+function extraTimes({ job, madeUpAt, lookedAt }: Planned): number[] {
+  return [...(job?.extraRuns ?? []), madeUpAt ?? lookedAt].filter((time) => time > lookedAt);
+}
+
+function nextTime(planned: Planned): number | undefined {
+  const time = Math.min(planned.turn?.at ?? Number.POSITIVE_INFINITY, ...extraTimes(planned));
+  return Number.isFinite(time) ? time : undefined;
 }

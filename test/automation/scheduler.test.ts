@@ -76,6 +76,31 @@ describe('when a job runs', () => {
     [{ hours: 6, range: { start: '10pm', end: '2am' } }, 24 * HOUR, [12 * HOUR]],
     [{ ...hourly, skip_during_range: { start: '12:30', end: '13:30' } }, 2 * HOUR, [2 * HOUR]],
     [{ ...hourly, after: '1/5/2026 1:30pm', until: '2026-01-05 15:30' }, 9 * HOUR, [2 * HOUR, 3 * HOUR]],
+    [
+      { ...hourly, skip_during_range: { start: '12:30', end: '14:30' }, run_after_skip_range: true },
+      3 * HOUR,
+      [2.5 * HOUR + 1, 3 * HOUR],
+    ],
+    [
+      {
+        cron: '0 * * * *',
+        splay: 20,
+        skip_explicit: [{ time: '2026-01-05T13:00:00' }, { time: '2026-01-05T14:00:10' }],
+      },
+      4 * HOUR,
+      [3 * HOUR + 10],
+    ],
+    [
+      {
+        ...hourly,
+        run_explicit: ['11:00', '12:30', '13:00'].map((time) => ({
+          time: `${time} 2026-01-05`,
+          time_fmt: '%H:%M %Y-%m-%d',
+        })),
+      },
+      2 * HOUR,
+      [HOUR / 2, HOUR, 2 * HOUR],
+    ],
   ])('%j', async (settings, seconds, expected) => {
     const { pass, logged } = bench(job(settings), { whens: { tea: '4pm' } });
     expect(await pass(seconds)).toEqual(expected);
@@ -95,6 +120,15 @@ test('a job that is unchanged keeps its turn, and a disabled schedule runs nothi
   expect(await pass(30)).toEqual([0, 60]);
   scheduler.configure(toDict({ ...job({ minutes: 1 }), enabled: false }));
   expect(await pass(300)).toEqual([0, 60]);
+});
+
+test('postponing a turn keeps the rhythm of an interval', async () => {
+  const { scheduler, pass } = bench(job({ minutes: 1 }));
+  await pass(30);
+  const [skip_explicit, run_explicit] = [[{ time: '2026-01-05T12:01:00' }], [{ time: '2026-01-05T12:01:45' }]];
+  scheduler.configure(toDict(job({ minutes: 1, skip_explicit, run_explicit })));
+  expect(await pass(100)).toEqual([0, 105, 120]);
+  expect(scheduler.timesOf('job')).toEqual({ last: START + 120_000, next: START + 180_000 });
 });
 
 test('a clock that jumps neither stalls an interval nor runs it in a burst', async () => {

@@ -1,7 +1,3 @@
-import { CommandError } from '../../core/errors.js';
-import { askDaemon, type DaemonQuestion } from '../../events/daemon.js';
-import { localFields, strftime } from '../../jinja/python/strftime.js';
-import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { readSavedSchedule, SCHEDULE_SETTINGS } from '../../schedule/saved.js';
@@ -9,8 +5,10 @@ import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
 import { dumpYaml } from '../../yaml/dump.js';
-import { openBook } from './schedule/book.js';
+import { askRunning, openBook } from './schedule/book.js';
 import { buildItem, ITEM_PARAMS, PLACE_PARAMS, shownItem } from './schedule/items.js';
+import { transferFunctions } from './schedule/transfer.js';
+import { turnFunctions } from './schedule/turns.js';
 
 const name = p.str("The job's name");
 const test = p.bool('Only say what would be done').default(false);
@@ -26,12 +24,6 @@ function notDone(comment: string): Dict {
 
 function change(job: string, what: Value): Dict {
   return new Dict([[job, what]]);
-}
-
-async function askRunning({ opts }: Context, question: DaemonQuestion, body?: Dict): Promise<Value> {
-  const answer = await askDaemon(opts, question, body);
-  if (answer === undefined) throw new CommandError('salt-minion is not running.');
-  return answer;
 }
 
 function switchJob(verb: 'Enable' | 'Disable'): FunctionSpec {
@@ -175,15 +167,8 @@ export const functions: FunctionTable = {
       );
     },
   }),
-  show_next_fire_time: defineFunction({
-    summary: "Say when a job is next due, in the minion's local time.",
-    params: { name },
-    run: async (a, ctx) => {
-      const time = await askRunning(ctx, 'schedule.next', dict({ name: a.name }));
-      if (typeof time !== 'number') return dict({ result: true, comment: 'next fire time not available.' });
-      return dict({ result: true, next_fire_time: strftime(localFields(new Date(time)), '%Y-%m-%dT%H:%M:%S') });
-    },
-  }),
+  ...turnFunctions,
+  ...transferFunctions,
   save: defineFunction({
     summary: "Save the running schedule, without pillar's jobs, for the next start.",
     params: { test },

@@ -58,7 +58,7 @@ export class MinionSchedule {
     const name = textField(body, 'name') ?? '';
     if (question === 'schedule.list') return dict({ opts: this.#own, pillar: this.#fromPillar });
     if (question === 'schedule.run') return this.#scheduler.runNow(name);
-    if (question === 'schedule.next') return this.#scheduler.nextTime(name) ?? null;
+    if (question === 'schedule.times') return dict({ ...this.#scheduler.timesOf(name) });
     if (question === 'schedule.set') await this.#set(name, body.get('entry') ?? null, body.get('persist') === true);
     else if (question === 'schedule.save') await saveSchedule(opts, this.#own);
     else if (question !== 'schedule.reload')

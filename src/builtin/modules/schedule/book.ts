@@ -1,4 +1,5 @@
-import { askDaemon } from '../../../events/daemon.js';
+import { CommandError } from '../../../core/errors.js';
+import { askDaemon, type DaemonQuestion } from '../../../events/daemon.js';
 import type { Context } from '../../../plugin/context.js';
 import { readSavedSchedule, saveSchedule } from '../../../schedule/saved.js';
 import { Dict, deepCopy, dict, type Value } from '../../../value/value.js';
@@ -12,6 +13,12 @@ export interface Book {
   readonly all: Dict;
   /** None deletes. */
   set(name: string, entry: Value, persist: boolean): Promise<void>;
+}
+
+export async function askRunning({ opts }: Context, question: DaemonQuestion, body?: Dict): Promise<Value> {
+  const answer = await askDaemon(opts, question, body);
+  if (answer === undefined) throw new CommandError('salt-minion is not running.');
+  return answer;
 }
 
 /** That of the running daemon or, if there is none or `offline` is set, the one that it will start with. */

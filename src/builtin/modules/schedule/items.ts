@@ -1,7 +1,7 @@
 import { ArgumentError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
-import { readEntry } from '../../../schedule/entry.js';
+import { EXPLICIT_KEYS, readEntry } from '../../../schedule/entry.js';
 import { SCHEDULE_SETTINGS } from '../../../schedule/saved.js';
 import { str } from '../../../value/repr.js';
 import { Dict, deepCopy, dict, type Value } from '../../../value/value.js';
@@ -35,7 +35,7 @@ export const ITEM_PARAMS = {
   returner: p.ignored('Only the master gets results.'),
   return_config: p.ignored('Only the master gets results.'),
   return_kwargs: p.ignored('Only the master gets results.'),
-  run_after_skip_range: p.unsupported('A skipped run is not made up for.'),
+  run_after_skip_range: setting('Run once after `skip_during_range`, if that left a turn out'),
 };
 
 export const PLACE_PARAMS = {
@@ -63,6 +63,7 @@ export function buildItem(name: string, a: Args<typeof ITEM_PARAMS>, ctx: Contex
 /** An entry as it is listed and compared: without the notes that Salt's scheduler keeps in it. */
 export function shownItem(name: Value, entry: Value): Value {
   if (!(entry instanceof Dict) || SCHEDULE_SETTINGS.includes(str(name))) return entry;
-  const kept = [...deepCopy(entry)].filter(([key, value]) => value !== null && !/^(?:_|saved$|run$)/.test(str(key)));
+  const isNote = (key: string): boolean => /^(?:_|saved$|run$)/.test(key) || EXPLICIT_KEYS.includes(key);
+  const kept = [...deepCopy(entry)].filter(([key, value]) => value !== null && !isNote(str(key)));
   return dict({ name, enabled: true }).update(kept);
 }
