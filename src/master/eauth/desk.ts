@@ -7,6 +7,7 @@ import type { MasterCore } from '../core.js';
 import { type Authoriser, type Caller, refusal } from '../jobs/authorise.js';
 import type { Answer } from '../jobs/commands.js';
 import { followEvents } from '../runs/commands.js';
+import { eventView } from './event-view.js';
 import { type OpenSession, Sessions } from './sessions.js';
 
 const LOGIN_BYTES = 8192;
@@ -66,8 +67,9 @@ export class EauthDesk {
     const ended = new AbortController();
     const either = AbortSignal.any([signal, ended.signal]);
     this.sessions.watch(session, either, (reason) => ended.abort(reason));
+    const view = eventView(this.authoriser.grants, session);
     try {
-      for await (const item of followEvents(this.core, callerOf(session), body, either)) {
+      for await (const item of followEvents(this.core, callerOf(session), body, either, view)) {
         if (either.aborted) break;
         yield item;
       }

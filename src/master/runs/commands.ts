@@ -9,6 +9,7 @@ import { fnmatch } from '../../value/glob.js';
 import { Dict, type Value } from '../../value/value.js';
 import type { Caller } from '../jobs/authorise.js';
 import type { Runs } from './runs.js';
+import { mappingWithoutPrivateKeys } from './secrets.js';
 
 /** What may wait for one follower, past which it is dropped. */
 const FOLLOWER_BACKLOG = 50_000;
@@ -43,7 +44,9 @@ export async function endRun({ runs }: Parts, caller: Caller, body: Dict): Promi
 export async function fireEvent({ bus }: Parts, { cause }: Caller, body: Dict): Promise<Value> {
   const [tag, data] = [textField(body, 'tag'), body.get('data')];
   if (!tag || /\p{Cc}/u.test(tag)) throw new ArgumentError('An event needs a tag, without control characters.');
-  bus.fire(tag, data instanceof Dict ? data : new Dict(), cause);
+  const given = data instanceof Dict ? data : new Dict();
+  // An orchestration announces its steps' results under Salt's own tags.
+  bus.fire(tag, tag.startsWith('salt/') ? mappingWithoutPrivateKeys(given) : given, cause);
   return null;
 }
 
@@ -53,12 +56,13 @@ export async function* followEvents(
   _: Caller,
   body: Dict,
   signal: AbortSignal,
+  maySee: (event: BusEvent) => boolean = () => true,
 ): AsyncGenerator<Value> {
   const pattern = textField(body, 'tag') ?? '*';
   const events = new BoundedQueue<[event: BusEvent, bytes: number]>(FOLLOWER_BACKLOG);
   let waitingBytes = 0;
   const unsubscribe = bus.subscribe((event) => {
-    if (!fnmatch(event.tag, pattern)) return;
+    if (!maySee(event) || !fnmatch(event.tag, pattern)) return;
     const bytes = events.size < UNWEIGHED_EVENTS ? 0 : pack(event.data).length;
     waitingBytes += bytes;
     if (waitingBytes <= FOLLOWER_BYTES && events.offer([event, bytes])) return;

@@ -3,10 +3,11 @@ import type { JidSource } from '../../core/jid.js';
 import type { CallOutcome, CallResult, MasterCall } from '../../plugin/fleet.js';
 import { parseWireArgs } from '../../plugin/wire-args.js';
 import type { Store } from '../../store/store.js';
-import { Dict, dict, type Value } from '../../value/value.js';
+import { Dict, dict } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import type { Authoriser, Caller } from '../jobs/authorise.js';
 import { isAlive, lost, RunnerProcesses } from './processes.js';
+import { withoutPrivateKeys } from './secrets.js';
 
 /**
  * Queries whose answer is for the one who waits for it. Copies of stored jobs would fill the disk under a dashboard's
@@ -14,7 +15,15 @@ import { isAlive, lost, RunnerProcesses } from './processes.js';
  */
 const PRIVATE_QUERIES: readonly string[] = [
   ...['jobs.list_job', 'jobs.list_jobs', 'jobs.list_jobs_filter', 'jobs.lookup_jid', 'jobs.print_job', 'jobs.last_run'],
-  ...['pillar.show_pillar', 'cache.pillar', 'cache.fetch', 'config.get', 'test.get_opts'],
+  ...[
+    'pillar.show_pillar',
+    'pillar.show_pillar_cache',
+    'cache.pillar',
+    'cache.fetch',
+    'config.get',
+    'test.get_opts',
+    'config.values',
+  ],
 ];
 const NOT_KEPT = 'The answer to this query is not kept.';
 
@@ -75,8 +84,7 @@ export class Runs {
   async end(caller: Caller, call: MasterCall, result: CallResult, awaited: boolean): Promise<void> {
     const { jid, value, retcode, success } = result;
     const { store, opts, bus } = this.parts;
-    const kept =
-      awaited && !result.threw && PRIVATE_QUERIES.includes(call.fun) ? NOT_KEPT : withoutSecrets(call, value);
+    const kept = awaited && !result.threw && PRIVATE_QUERIES.includes(call.fun) ? NOT_KEPT : withoutPrivateKeys(value);
     const data = describe(caller, call, jid).update(dict({ return: kept, success, retcode }));
     this.#begun.delete(jid);
     try {
@@ -131,11 +139,4 @@ function tagOf({ client }: MasterCall, jid: string, stage: 'new' | 'ret'): strin
 function describe({ user }: Caller, { client, fun, arg }: MasterCall, jid: string): Dict {
   const { args, kwargs } = parseWireArgs(arg);
   return dict({ fun: `${client}.${fun}`, jid, user, fun_args: [...args, ...(kwargs.size > 0 ? [kwargs] : [])] });
-}
-
-/** A private key that `key.gen` makes is for its caller alone. */
-function withoutSecrets({ client }: MasterCall, value: Value): Value {
-  return client === 'wheel' && value instanceof Dict && value.has('priv')
-    ? new Dict(value).set('priv', 'REDACTED')
-    : value;
 }
