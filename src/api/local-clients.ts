@@ -1,4 +1,5 @@
-import { type BatchSettings, runBatch } from '../client/batch.js';
+import type { BatchSettings } from '../client/batch.js';
+import { runReportedBatch } from '../client/reported-batch.js';
 import { describeSilence } from '../client/silence.js';
 import { bind } from '../plugin/bind.js';
 import type { JobEvent, JobRequest } from '../plugin/fleet.js';
@@ -48,7 +49,11 @@ type Shape = Partial<Pick<Job, 'full_return' | 'expect_minions'>>;
 type Ending = Extract<JobEvent, { type: 'return' | 'silent' }>;
 
 function fieldsOf<P extends Params>(params: P, fields: Dict, { log }: CommandScope): Args<P> {
-  return bind(params, { args: [], kwargs: fields }, { warn: (message) => log.warn(message) });
+  // Clients that also serve old releases of Salt send the kind of target under both names.
+  const kwargs = new Dict(
+    [...fields].filter(([name, value]) => name !== 'expr_form' || value !== fields.get('tgt_type')),
+  );
+  return bind(params, { args: [], kwargs }, { warn: (message) => log.warn(message) });
 }
 
 /** A job ID is too large for the integers of the wire format. */
@@ -86,12 +91,12 @@ async function* batchResults(
   shape: Shape,
   { user, signal }: CommandScope,
 ): AsyncGenerator<[id: string, result: Value]> {
-  for await (const event of runBatch(user.fleet, request, settings, signal)) {
+  for await (const event of runReportedBatch(user.fleet, request, settings, signal)) {
     if (event.type === 'return' || event.type === 'silent') yield [event.id, resultOf(event, event.jid ?? '', shape)];
     else if (event.type === 'absent')
       yield [event.id, 'Minion did not return. It did not answer a ping, so it was not sent the job.'];
     else if (event.type === 'skipped')
-      yield [event.id, 'Minion did not return. It was not sent the job, because of failhard.'];
+      yield [event.id, `Minion did not return. It was not sent the job, because of ${event.because}.`];
   }
 }
 

@@ -55,7 +55,13 @@ export function runBatch(
   settings: BatchSettings,
   signal: AbortSignal,
 ): AsyncIterable<BatchEvent> {
-  const { wait = 0, subset } = settings;
+  checkBatch(request, settings);
+  return new Batch(fleet, request, settings, windowOf(settings.size ?? '100%')).events(signal);
+}
+
+/** Throws an ArgumentError that says what is wrong. */
+export function checkBatch(request: JobRequest, { size, wait = 0, subset }: BatchSettings): void {
+  if (size !== undefined) windowOf(size);
   if (!(wait >= 0 && wait * 1000 <= LONGEST_TIMER_MS)) {
     throw new ArgumentError('The wait between the minions of a batch must be from 0 seconds to 24 days.');
   }
@@ -64,10 +70,6 @@ export function runBatch(
   }
   if (request.deliverWithin !== undefined)
     throw new ArgumentError('A batch or subset cannot wait for offline minions.');
-  if (request.detach && settings.size !== undefined) {
-    throw new ArgumentError('A batch needs its results to go on, so it cannot be asynchronous.');
-  }
-  return new Batch(fleet, request, settings, windowOf(settings.size ?? '100%')).events(signal);
 }
 
 /** The size of the window for a number of minions. */

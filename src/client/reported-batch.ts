@@ -1,9 +1,9 @@
 import type { Fleet, JobRequest } from '../plugin/fleet.js';
 import { str } from '../value/repr.js';
-import { dict, truthy } from '../value/value.js';
+import { Dict, dict, Float, sequenceOf, truthy } from '../value/value.js';
 import { type BatchEvent, type BatchSettings, runBatch, type Window } from './batch.js';
 import { type BatchEnding, type BatchReport, writeBatchReport } from './batch-report.js';
-import { writeJobRequest } from './messages.js';
+import { textField, writeJobRequest } from './messages.js';
 
 /** Results that come within this time are reported together. */
 const REPORT_DELAY_MS = 200;
@@ -34,6 +34,18 @@ export function runReportedBatch(
   return new Reporter(desk).run(fleet, request, settings, signal);
 }
 
+/** Has the master drive the batch. There is no `jid` if no minion answered. */
+export async function startBatch(
+  fleet: Pick<Fleet, 'ask'>,
+  request: JobRequest,
+  { size, wait = 0, subset, failhard }: BatchSettings,
+): Promise<{ readonly jid: string | undefined; readonly absent: readonly string[] }> {
+  const job = writeJobRequest(request);
+  const answer = await fleet.ask('batches.start', dict({ job, size, wait: new Float(wait), subset, failhard }));
+  const fields = answer instanceof Dict ? answer : new Dict();
+  return { jid: textField(fields, 'jid'), absent: sequenceOf(fields.get('absent'))?.map(str) ?? [] };
+}
+
 /** Follows a batch's events, and keeps the master's record up to date. */
 export class Reporter {
   /** Each running minion's job. */
@@ -43,7 +55,7 @@ export class Reporter {
   #window: Window = { total: 0, size: 0 };
   #begun = false;
   #stopped = false;
-  #skipped = false;
+  #failedHard = false;
   #timer: NodeJS.Timeout | undefined;
   #lastReport: Promise<unknown> = Promise.resolve();
 
@@ -68,7 +80,7 @@ export class Reporter {
         if (event.type === 'published') await this.#report();
         yield event;
       }
-      reason = this.#stopped ? 'stop' : this.#skipped ? 'failhard' : undefined;
+      reason = this.#stopped ? 'stop' : this.#failedHard ? 'failhard' : undefined;
     } finally {
       const ending = { reason, running: [...this.#running.keys()].sort(), unstarted: [...this.#unstarted] };
       // The batch's own outcome matters more than a master that has just gone.
@@ -79,7 +91,7 @@ export class Reporter {
   #take(event: BatchEvent): void {
     if (event.type === 'matched') for (const id of event.minions) this.#unstarted.add(id);
     else if (event.type === 'absent') this.#unstarted.delete(event.id);
-    else if (event.type === 'skipped') this.#skipped = true;
+    else if (event.type === 'skipped') this.#failedHard ||= event.because === 'failhard';
     else if (event.type === 'published') {
       for (const id of event.minions) {
         this.#unstarted.delete(id);

@@ -3,6 +3,7 @@ import type { FunctionSpec } from '../../plugin/function.js';
 
 export const builtinRunners: ProviderTable<FunctionSpec> = {
   // In alphabetical order.
+  batch: [{ load: async () => (await import('./batch.js')).functions }],
   cache: [{ load: async () => (await import('./cache.js')).functions }],
   config: [{ load: async () => (await import('./config.js')).functions }],
   event: [{ load: async () => (await import('./event.js')).functions }],

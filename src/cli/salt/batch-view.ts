@@ -1,4 +1,5 @@
-import { type BatchEvent, type BatchSettings, runBatch } from '../../client/batch.js';
+import { type BatchEvent, type BatchSettings, checkBatch } from '../../client/batch.js';
+import { runReportedBatch, startBatch } from '../../client/reported-batch.js';
 import { describeAbsence } from '../../client/silence.js';
 import { ArgumentError } from '../../core/errors.js';
 import type { Fleet, JobReturn, Silence } from '../../plugin/fleet.js';
@@ -20,6 +21,7 @@ export class BatchView extends JobView {
   /** Each running minion's job. */
   readonly #running = new Map<string, string | undefined>();
   readonly #skipped: string[] = [];
+  #haltedBy = '';
 
   override async follow(fleet: Fleet, signal: AbortSignal): Promise<void> {
     const { line } = this;
@@ -36,14 +38,17 @@ export class BatchView extends JobView {
       }
     }
     if (this.#size === undefined && settings.subset === undefined) return super.follow(fleet, signal);
-    for await (const event of asUsage(() => runBatch(fleet, this.request, settings, signal))) await this.#take(event);
+    asUsage(() => checkBatch(this.request, settings));
+    if (this.#size !== undefined && this.request.detach) return this.#handOver(fleet, settings);
+    for await (const event of runReportedBatch(fleet, this.request, settings, signal)) await this.#take(event);
   }
 
   /** As in Salt, a batch ends with the highest status of its minions. */
   override async finish(): Promise<number> {
+    if (this.#size !== undefined && this.request.detach && this.matched) return this.#worstRetcode;
     if (this.#skipped.length > 0)
-      printError(`Batch run stopped due to failhard. Not run on: ${this.#skipped.join(', ')}`);
-    const status = await super.finish();
+      printError(`Batch run stopped due to ${this.#haltedBy}. Not run on: ${this.#skipped.join(', ')}`);
+    const status = Math.max(await super.finish(), Number(this.#skipped.length > 0));
     return this.#size === undefined ? status : Math.max(status, Math.min(this.#worstRetcode, HIGHEST_STATUS));
   }
 
@@ -74,9 +79,20 @@ export class BatchView extends JobView {
     return this.line.text('batch-safe-size') ?? SAFE_SIZE;
   }
 
+  async #handOver(fleet: Fleet, settings: BatchSettings): Promise<void> {
+    const { jid, absent } = await startBatch(fleet, this.request, settings);
+    this.matched = jid !== undefined || absent.length > 0;
+    this.#worstRetcode = Number(absent.length > 0);
+    for (const id of absent) await this.note(`Minion ${id} did not respond. No job will be sent.`);
+    if (jid !== undefined) await this.note(`Executed batch command with job ID: ${jid}`);
+  }
+
   async #take(event: BatchEvent): Promise<void> {
     if (event.type === 'matched') return this.#begin(event.minions);
-    if (event.type === 'skipped') return void this.#skipped.push(event.id);
+    if (event.type === 'skipped') {
+      this.#haltedBy = event.because;
+      return void this.#skipped.push(event.id);
+    }
     if (event.type === 'absent') return this.#absent(event);
     if (event.type === 'published') {
       for (const id of event.minions) {
@@ -110,9 +126,9 @@ export class BatchView extends JobView {
   }
 }
 
-function asUsage<T>(check: () => T): T {
+function asUsage(check: () => void): void {
   try {
-    return check();
+    check();
   } catch (error) {
     throw error instanceof ArgumentError ? new UsageError(error.message) : error;
   }

@@ -31,12 +31,16 @@ export const BATCH_COMMANDS: ReadonlyMap<string, Command> = new Map<string, Comm
   [
     'batches.start',
     ({ batches }, caller, body) =>
-      batches.start(caller, readJobRequest(part(body, 'job')), {
-        size: textField(body, 'size'),
-        wait: numberField(body, 'wait'),
-        subset: numberField(body, 'subset'),
-        failhard: body.get('failhard') === true,
-      }),
+      batches.start(
+        caller,
+        { ...readJobRequest(part(body, 'job')), detach: false },
+        {
+          size: textField(body, 'size'),
+          wait: numberField(body, 'wait'),
+          subset: numberField(body, 'subset'),
+          failhard: body.get('failhard') === true,
+        },
+      ),
   ],
   ['batches.list', async ({ batches }, caller) => batches.list(caller)],
   ['batches.status', async ({ batches }, caller, body) => batches.status(caller, jidIn(body))],

@@ -1,4 +1,5 @@
-import { type BatchEvent, runBatch } from '../../../client/batch.js';
+import type { BatchEvent } from '../../../client/batch.js';
+import { runReportedBatch } from '../../../client/reported-batch.js';
 import { describeAbsence, describeSilence } from '../../../client/silence.js';
 import { ArgumentError } from '../../../core/errors.js';
 import { didYouMean } from '../../../core/suggest.js';
@@ -63,6 +64,7 @@ export class Dispatch {
   readonly #failures = new Set<string>();
   readonly #silences = new Map<string, string>();
   readonly #skipped: string[] = [];
+  #stopped = false;
 
   constructor(private readonly a: DispatchArgs) {}
 
@@ -77,7 +79,7 @@ export class Dispatch {
   }
 
   get succeeded(): boolean {
-    return this.failed.length <= this.a.allow_fail;
+    return !this.#stopped && this.failed.length <= this.a.allow_fail;
   }
 
   /** Whether it failed or was silent, forgiven or not. */
@@ -92,7 +94,8 @@ export class Dispatch {
   /** Lines for the step's comment, on the minions that gave no result. */
   get notes(): string[] {
     const silences = [...this.#silences].sort(([a], [b]) => compareText(a, b));
-    const skipped = this.#skipped.length > 0 ? [`Not run on ${this.#skipped.join(', ')}, because of failhard.`] : [];
+    const cause = this.#stopped ? 'batch.stop' : 'failhard';
+    const skipped = this.#skipped.length > 0 ? [`Not run on ${this.#skipped.join(', ')}, because of ${cause}.`] : [];
     return [...silences.map(([id, text]) => `${id}: ${text.replaceAll('\n', ' ')}`), ...skipped];
   }
 
@@ -107,7 +110,10 @@ export class Dispatch {
       } else if (event.type === 'silent') {
         this.#silent(event.id, describeSilence(event, ('jid' in event ? event.jid : this.jid) ?? ''));
       } else if (event.type === 'absent') this.#silent(event.id, describeAbsence(event));
-      else if (event.type === 'skipped') this.#skipped.push(event.id);
+      else if (event.type === 'skipped') {
+        this.#skipped.push(event.id);
+        this.#stopped ||= event.because === 'batch.stop';
+      }
     }
     return this;
   }
@@ -128,7 +134,7 @@ export class Dispatch {
       subset: subset ?? undefined,
       halts: () => stops && !this.succeeded,
     };
-    return runBatch(fleetOf(ctx), request, settings, ctx.signal);
+    return runReportedBatch(fleetOf(ctx), request, settings, ctx.signal);
   }
 
   #silent(id: string, text: string): void {
