@@ -19,7 +19,7 @@ const ENVELOPE_FIELDS = ['client', 'eauth', 'username', 'password', 'token', 'to
 const SECRET_HEADERS = ['x-auth-token', 'cookie'];
 
 export type Endpoint = {
-  readonly method: 'GET' | 'POST';
+  readonly method: 'GET' | 'HEAD' | 'POST';
   readonly path: string;
   /** Whether the path may go on, as in `/jobs/<jid>`. */
   readonly tail?: boolean;
@@ -39,7 +39,9 @@ export function endpoints({ enable_sessions, webhook_url }: ApiSettings): Endpoi
   ];
   return [
     ...(enable_sessions ? withSessions : []),
-    { method: 'GET', path: '', answer: async () => dict({ return: 'Welcome', clients: clientNames() }) },
+    { method: 'GET', path: '', answer: welcome },
+    { method: 'HEAD', path: '', answer: welcome },
+    { method: 'GET', path: '/run', answer: welcome },
     { method: 'POST', path: '', answer: runInSession },
     { method: 'POST', path: '/run', answer: runWithCredentials },
     { method: 'POST', path: '/token', answer: makeTokens },
@@ -55,7 +57,10 @@ function inSeconds(milliseconds: number): Float {
 }
 
 function withoutEnvelope(command: Dict): Dict {
-  return new Dict([...command].filter(([name]) => !ENVELOPE_FIELDS.includes(str(name))));
+  // Some languages write an empty mapping as a list.
+  const isKept = (name: string, value: Value): boolean =>
+    !ENVELOPE_FIELDS.includes(name) && (name !== 'kwarg' || truthy(value));
+  return new Dict([...command].filter(([name, value]) => isKept(str(name), value)));
 }
 
 /** In order, and none unless all of their clients are enabled. Without a `user`, each names its own. */
@@ -76,6 +81,10 @@ async function callFor(visit: Visit, user: SignedIn, call: Omit<MasterCall, 'arg
   const { value } = await awaitCall({ ...call, arg: toWireArgs({ args: [], kwargs }) }, visit.scope(user));
   if (value instanceof Dict) return value;
   throw new ArgumentError(str(value));
+}
+
+async function welcome(): Promise<Value> {
+  return dict({ return: 'Welcome', clients: clientNames() });
 }
 
 async function askToLogIn({ reply }: Visit): Promise<Value> {

@@ -89,8 +89,12 @@ function buildApp(parts: ApiParts, tls: SecureContextOptions | undefined): Fasti
   app.addHook('onRequest', async (request, reply) => admit(settings, request, reply));
   app.addHook('onResponse', async (request, reply) => log.info(`${describe(request)} ${reply.statusCode}`));
   app.setErrorHandler((error, request, reply) => sendFailure(parts, error, request, reply));
-  app.setNotFoundHandler((request) => {
-    throw new HttpError(404, `There is no ${request.method} endpoint at this path.`);
+  app.setNotFoundHandler((request, reply) => {
+    const url = request.url.replace(/\?.*/s, '');
+    const allowed = ['GET', 'POST'].filter((method) => app.findRoute({ method, url }) !== null).join(', ');
+    if (!allowed) throw new HttpError(404, 'There is no endpoint at this path.');
+    reply.header('Allow', allowed);
+    throw new HttpError(405, `This endpoint takes ${allowed}, not ${request.method}.`);
   });
   app.options('*', (_request, reply) => reply.send());
   for (const endpoint of endpoints(settings)) {

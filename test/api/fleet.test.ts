@@ -85,6 +85,27 @@ test('POST /keys gives a tar file of a new accepted key, once; a minion that is 
   expect(json.return).toEqual([{ new1: expect.stringContaining('Minion did not return') }, { new1: false }]);
 });
 
+test('what clients send beside a command is passed over only if it changes nothing', async () => {
+  const run = async (command: object) => (await http.send('/', command, session)).json.return;
+  const ping = { client: 'local', tgt: 'web1', fun: 'test.ping' };
+  expect(await run({ ...ping, tgt_type: 'list', expr_form: 'list', kwarg: [] })).toEqual([{ web1: true }]);
+  expect(await run({ ...ping, expr_form: 'list' })).toContain("use 'tgt_type'");
+  const keys = { client: 'wheel', fun: 'key.list_all' };
+  expect(await run({ ...keys, tgt: '*', match: '' })).toMatchObject([{ data: { success: true } }]);
+  expect(await run({ ...keys, tgt: 'db*' })).toMatchObject([{ data: { success: false } }]);
+  expect(await run({ ...keys, fun: 'key.name_match', match: '*' })).toMatchObject([{ data: { success: true } }]);
+});
+
+test.each([
+  ['HEAD', '/', 200],
+  ['GET', '/run', 200],
+  ['GET', '/hook/a?b', 405],
+  ['PUT', '/', 405],
+  ['GET', '/nowhere', 404],
+])('%s %s gives %i', async (method, path, status) => {
+  expect((await fetch(http.url + path, { method })).status).toBe(status);
+});
+
 test('a runner that outlasts its timeout gives 504', async () => {
   const slow = { client: 'runner', fun: 'test.sleep', arg: [60], timeout: 0.05 };
   expect((await http.send('/', slow, session)).status).toBe(504);

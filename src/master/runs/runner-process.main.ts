@@ -9,6 +9,7 @@ import { pack, unpack } from '../../protocol/codec.js';
 import { type Host, runnerContext } from '../../runtime/local.js';
 import { runMasterCall } from '../../runtime/run-function.js';
 import type { Dict } from '../../value/value.js';
+import { withoutIdleTargets } from './idle-targets.js';
 import type { RunOrder, RunReport } from './messages.js';
 
 /** For the commands that runners started to be killed, once the master has gone. */
@@ -28,7 +29,7 @@ async function run(host: Host, { jid, user, cause, call: packed }: RunOrder): Pr
     const call = readMasterCall(unpack(packed, { keepBinary: true }) as Dict);
     const base = await runnerContext(host);
     const ctx = base.derive({ fleet, job: { ...base.job, jid, fun: call.fun } });
-    const result = await runMasterCall(ctx, call).finally(() => ctx.memo.release());
+    const result = await runMasterCall(ctx, await withoutIdleTargets(call, ctx)).finally(() => ctx.memo.release());
     return pack(writeCallResult({ ...result, jid }));
   } catch (error) {
     return pack(writeCallResult({ jid, value: `ERROR: ${messageOf(error)}`, retcode: 1, success: false, threw: true }));
