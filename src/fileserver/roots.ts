@@ -1,6 +1,6 @@
 import { lstatSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
-import { relative } from 'node:path';
+import { join, relative } from 'node:path';
 import type { Opts } from '../config/opts.js';
 import { confine, isPathComponent, isWithin } from '../core/confine.js';
 import { compileGlob } from '../value/glob.js';
@@ -49,6 +49,15 @@ export class Roots {
 
   listing(saltenv: string, prefix = ''): Promise<Listing> {
     return listRoots(this.#rootsOf(saltenv), prefix, this.#policy);
+  }
+
+  /** Where each file of a listed environment is on this machine, also one that an earlier root hides. */
+  async allPaths(): Promise<string[]> {
+    const paths: string[][] = [];
+    for (const root of new Set([...this.#folders.values()].flat())) {
+      paths.push((await listRoots([root], '', this.#policy)).files.map((file) => join(root, file)));
+    }
+    return paths.flat();
   }
 
   /** The first root that has the file wins. */

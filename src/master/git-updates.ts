@@ -6,12 +6,14 @@ import { LONGEST_TIMER_MS, runTogether, type Service } from '../core/lifecycle.j
 import { type Mirror, mirrorOf, mirrorsFolder } from '../fileserver/git/mirror.js';
 import { allPillarRemotes, fileRemotes } from '../fileserver/git/remotes.js';
 import { type FileHost, usesGitfs } from '../fileserver/server.js';
+import { announceFetch } from '../fileserver/update-event.js';
 
 /** Checks the remotes' settings, and gives the service that fetches each on its own clock. */
 export async function prepareGitUpdates(host: FileHost): Promise<Service> {
   const { opts, log } = host;
   const intervals = new Map<Mirror, number>();
-  for (const { origin } of [...(usesGitfs(opts) ? fileRemotes(opts) : []), ...allPillarRemotes(opts)]) {
+  const served = usesGitfs(opts) ? fileRemotes(opts) : [];
+  for (const { origin } of [...served, ...allPillarRemotes(opts)]) {
     const mirror = mirrorOf(host, origin);
     intervals.set(mirror, Math.min(origin.intervalMs, intervals.get(mirror) ?? LONGEST_TIMER_MS));
   }
@@ -19,8 +21,10 @@ export async function prepareGitUpdates(host: FileHost): Promise<Service> {
   // Readers wait for the first fetch of a mirror whose folder exists.
   for (const folder of wanted) await mkdir(folder, { recursive: true, mode: 0o700 });
   const follow = async (mirror: Mirror, intervalMs: number, signal: AbortSignal): Promise<void> => {
+    const isServed = served.some(({ origin }) => mirrorOf(host, origin) === mirror);
     for (;;) {
-      await mirror.update({ ...host, signal });
+      const outcome = await mirror.update({ ...host, signal });
+      if (isServed) await announceFetch(opts, outcome === 'changed');
       await sleep(intervalMs, undefined, { signal });
     }
   };

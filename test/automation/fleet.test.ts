@@ -44,6 +44,8 @@ async function on(id: string, fun: string, ...arg: unknown[]) {
 beforeAll(async () => {
   master = await fleet.master({
     presence_events: true,
+    fileserver_events: true,
+    roots_update_interval: 1,
     reactor: [
       { 'shop/echo': 'salt://react/echo.sls' },
       { 'shop/slow': [join(fleet.states, 'react/slow*.sls')] },
@@ -51,7 +53,7 @@ beforeAll(async () => {
       { 'loop/minion': ['salt://react/back.sls'] },
     ],
     schedule: { tick: { function: 'event.send', args: ['shop/tick'], seconds: 2 } },
-    peer: { db1: [{ 'web*': ['test.echo'] }] },
+    peer: { db1: [{ 'web*': ['test.echo', 'schedule.add'] }] },
     peer_run: { db1: ['manage.up'] },
   });
   await master.start();
@@ -163,6 +165,43 @@ test('the schedule is changed in the running minion, and saved as Salt saves it'
   });
   await on('web1', 'schedule.purge');
   expect(readFileSync(saved, 'utf8')).toBe('schedule: {}\n');
+});
+
+test('a turn is postponed or skipped, and a job moves to a peer with its arguments', async () => {
+  await on('db1', 'schedule.add', 'yearly', 'function=test.echo', 'job_args=[hi]', 'cron=0 3 1 1 *');
+  const { next_fire_time: turn } = await on('db1', 'schedule.show_next_fire_time', 'yearly');
+  const earlier = turn.replace('T03', 'T02');
+  const comments = [
+    await on('db1', 'schedule.skip_job', 'yearly', 'soon'),
+    await on('db1', 'schedule.skip_job', 'other', turn),
+    await on('db1', 'schedule.postpone_job', 'yearly', turn, '2020-01-01T00:00:00'),
+    await on('db1', 'schedule.postpone_job', 'yearly', turn, earlier),
+  ].map(({ result, comment }) => `${result} ${comment.split('.')[0]}`);
+  expect(comments).toEqual([
+    'false Date string could not be parsed',
+    'false Job other does not exist',
+    "false The new time has passed on the minion's clock",
+    'true Postponed Job yearly in schedule',
+  ]);
+  expect(await on('db1', 'schedule.job_status', 'yearly')).toMatchObject({
+    _next_fire_time: earlier,
+    skip_explicit: [{ time: turn }],
+  });
+  expect(await on('db1', 'schedule.copy', 'yearly', 'web1')).toMatchObject({ result: true, minions: ['web1'] });
+  expect(await on('web1', 'schedule.is_enabled', 'yearly')).toMatchObject({ args: ['hi'], cron: '0 3 1 1 *' });
+  expect(await on('db1', 'schedule.move', 'yearly', 'web1')).toMatchObject({ result: false, minions: ['web1'] });
+  await on('web1', 'schedule.delete', 'yearly');
+  expect(await on('db1', 'schedule.move', 'yearly', 'web1')).toMatchObject({ result: true });
+  expect(await on('db1', 'schedule.job_status', 'yearly')).toEqual({});
+});
+
+test('a change in file_roots is announced', async () => {
+  await seen(/^salt\/fileserver\/roots\/update$/);
+  writeTree(fleet.states, { 'new.sls': '' });
+  expect(await seen(/^salt\/fileserver\/roots\/update$/, ({ changed }) => changed)).toMatchObject({
+    backend: 'roots',
+    files: { added: [join(fleet.states, 'new.sls')], changed: [], removed: [] },
+  });
 });
 
 test('the mine is filled from pillar, and allow_tgt limits its readers', async () => {

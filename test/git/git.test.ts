@@ -6,6 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { connectToMaster } from '../../src/client/connect.js';
 import { loadConfig } from '../../src/config/load.js';
 import { silentLogger } from '../../src/core/logger.js';
 import { mirrorOf, mirrorsFolder } from '../../src/fileserver/git/mirror.js';
@@ -196,6 +197,12 @@ describe('gitfs', () => {
     expect(await run('fileserver.clear_lock')).toEqual(['No locks were removed', 0]);
     utimesSync(join(mirror().folder, 'lock'), 1, 1);
     expect(await run('cache.clear_git_lock', 'gitfs')).toEqual([{ cleared: [expect.stringContaining('Removed')] }, 0]);
+    renameSync(`${repository.path}.down`, repository.path);
+    repository.commit({ f: 'v1' });
+    expect(await run('fileserver.lock', 'backend=-roots')).toEqual([{ locked: [expect.stringContaining('Set')] }, 0]);
+    expect([await run('fileserver.update'), await read('f')]).toEqual([[false, 1], 'v0']);
+    await run('fileserver.clear_lock', 'remote=file://*');
+    expect([await run('fileserver.update', 'backend=roots,git'), await read('f')]).toEqual([[true, 0], 'v1']);
   });
 
   test('hands ssh the key and its passphrase', async () => {
@@ -288,6 +295,7 @@ test('a master follows its remote, and serves the last good copy across a restar
     fileserver_backend: ['roots', 'gitfs'],
     gitfs_remotes: [repository.url],
     ext_pillar: [{ git: [`master ${repository.url}`] }],
+    fileserver_events: true,
   });
   const copies = mirrorsFolder((await loadConfig('master', master.configDir)).opts);
   writeTree(copies, { 'of a remote that is no longer used/refs': '' });
@@ -312,7 +320,10 @@ test('a master follows its remote, and serves the last good copy across a restar
   await expect.poll(() => master.logs(), { timeout: 20_000 }).toContain('The last good copy stays in service');
   expect(await master.run('salt-run', 'fileserver.update')).toMatchObject({ status: 1 });
 
+  const client = await connectToMaster((await loadConfig('master', master.configDir)).opts);
+  const updates = await client.follow('salt/fileserver/gitfs/update', new AbortController().signal);
   repositoryAt(`${repository.path}.down`).commit({ f: 'three' });
   renameSync(`${repository.path}.down`, repository.path);
-  await expect.poll(seen, { timeout: 30_000, interval: 1000 }).toBe('. roots three 2');
+  for await (const { data } of updates) if (data.get('changed')) break;
+  expect(await seen()).toBe('. roots three 2');
 });

@@ -79,6 +79,40 @@ describe('salt with a batch', () => {
     expect([status, stdout]).toEqual([0, 'web2: True\n']);
   });
 
+  test('--async leaves it to the master, which announces it and keeps its results under one ID', async () => {
+    const events = await ctx.fleet?.follow('salt/batch/*', ctx.signal);
+    const { status, stdout } = await master.run('salt', '--async', '-b', '1', 'web*', 'test.echo', 'hi');
+    const [, jid] = /^Executed batch command with job ID: (\d{20})\n$/.exec(stdout) ?? [];
+    const stages = new Map<string, unknown>();
+    for await (const { tag, data } of events ?? []) {
+      stages.set(tag.replace(`salt/batch/${jid}/`, ''), toPlain(data));
+      if (tag.endsWith('complete')) break;
+    }
+    expect([status, Object.fromEntries(stages)]).toMatchObject([
+      0,
+      {
+        new: { jid, fun: 'test.echo', tgt: 'web*', batch_size: 1, driver: 'master' },
+        progress: { total: 2, completed: 2, active: 0, pending: 0 },
+        complete: { total_minions: 2, completed: 2, failed: 0 },
+      },
+    ]);
+    expect(await runner('jobs.lookup_jid', jid)).toEqual({ web1: 'hi', web2: 'hi' });
+    expect(await runner('batch.status', jid)).toMatchObject({ completed: 2, halted: false });
+    expect([await runner('batch.list_active'), await runner('batch.stop', jid)]).toEqual([[], false]);
+  });
+
+  test('batch.stop starts nobody else, and can kill the job where it runs', async () => {
+    const salt = master.launch('salt', ['-b', '1', 'web*', 'test.sleep', '600']);
+    await until(async () => (await runner('salt.execute', 'web1', 'saltutil.is_running', ['test.sleep'])).web1[0]);
+    await until(() => salt.seen.stdout.includes('Executing run'));
+    const [{ jid, ...status }] = await runner('batch.list_active');
+    expect(status).toMatchObject({ driver: 'cli', active: 1 });
+    expect(await runner('batch.stop', jid, 'kill=True')).toBe(true);
+    const { status: exit, stderr } = await salt.done;
+    expect([exit === 0, stderr]).toEqual([false, expect.stringContaining('due to batch.stop. Not run on: web2')]);
+    expect(await runner('batch.status', jid)).toMatchObject({ halted: true, halted_reason: 'stop' });
+  });
+
   test('Ctrl-C says who goes on and who was not started', async () => {
     const salt = master.launch('salt', ['-b', '1', 'web*', 'test.sleep', '30']);
     await until(() => salt.seen.stdout.includes('Executing run'));
@@ -175,6 +209,13 @@ back: ${wait}`);
     expect(steps).toMatchObject({ old: { result: true }, back: failedWith('Timeout value reached.') });
   });
 
+  test('gives a new private key to its caller, and not to the store', async () => {
+    writeTree(fleet.states, { 'keys.sls': 'key.gen: salt.wheel' });
+    expect((await master.run('salt-run', 'state.orch', 'keys')).stdout).toContain('PRIVATE KEY');
+    const stored = JSON.stringify(await runner('jobs.last_run', 'function=runner.state.orch'));
+    expect([stored.includes('PUBLIC KEY'), stored.includes('PRIVATE KEY')]).toEqual([true, false]);
+  });
+
   test('fails when one inside it does', async () => {
     writeTree(fleet.states, { 'inner.sls': 'x: test.fail_without_changes' });
     const steps = await orchestrate(`
@@ -258,9 +299,25 @@ describe('runners', () => {
     expect(await runner('cache.list', 'mine')).toEqual(['web1']);
   });
 
+  test('a bank of your own keeps any name as data', async () => {
+    await runner('cache.store', 'shop/../x', '../v.1', { n: [1] });
+    await runner('cache.store', 'shop', 'empty', null);
+    expect(await runner('cache.fetch', 'shop/../x', '../v.1')).toEqual({ n: [1] });
+    expect([await runner('cache.fetch', 'shop', 'empty'), await runner('cache.fetch', 'shop', 'no')]).toEqual([
+      null,
+      {},
+    ]);
+    expect(await runner('cache.list', 'shop')).toEqual(['..', 'empty']);
+    expect([await runner('cache.flush', '..'), await runner('cache.flush', 'shop')]).toEqual([false, true]);
+    expect(await runner('cache.store', 'grains', 'web1', {})).toContain('only what comes from minions');
+  });
+
   test('pillar is shown from the stored grains, until the cache is cleared', async () => {
     expect(await runner('pillar.show_pillar', 'gone')).toMatchObject({ rack: 4 });
     expect(await runner('pillar.show_pillar', 'gone', 'rack=9')).toMatchObject({ rack: 9 });
+    expect(await runner('pillar.show_pillar_cache', 'web2')).toMatchObject({ web2: { rack: 4 } });
+    await runner('pillar.clear_pillar_cache', 'web2');
+    expect(await runner('pillar.show_pillar_cache', 'web2')).toEqual({});
     expect(await runner('cache.clear_all', 'id:gone', 'grain')).toBe(true);
     expect([await runner('cache.grains', 'gone'), await runner('cache.pillar', 'gone')]).toEqual([{}, {}]);
   });
@@ -270,6 +327,8 @@ describe('runners', () => {
     async () => {
       const as = { uid: 65534, gid: 65534, cwd: '/', env: { PATH: process.env.PATH } };
       expect(await master.launch('salt', ['-b', '1', 'web*', 'test.echo', 'x'], as).done).toMatchObject({ status: 0 });
+      const handed = await master.launch('salt', ['-b', '1', '--async', 'web*', 'cmd.run', 'true'], as).done;
+      expect(handed).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('Authorization error') });
       writeTree(fleet.states, {
         'wide.sls':
           '{% for id in ["web1", "lb1"] %}\n{{ id }}: {salt.function: [name: test.ping, tgt: {{ id }}]}\n{% endfor %}',

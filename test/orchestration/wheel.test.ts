@@ -59,6 +59,14 @@ test('a key that is not a key is named, and the others are accepted', async () =
   expect(await call('list', 'accepted')).toEqual({ minions: ['web1'] });
 });
 
+test('gen_keys writes a pair once, and gives its fingerprint', async () => {
+  const { call, pki } = await wheelOver();
+  const finger = await call('gen_keys', 'keyname=web9');
+  expect(finger).toBe(fingerprint(readFileSync(join(pki, 'web9.pub'), 'utf8')));
+  expect(await call('gen_keys', pki, 'web9')).toBe(finger);
+  expect(await call('gen_keys', 'keyname=../web9')).toContain('is a name');
+});
+
 test('gen_accept replaces a key only when forced, and refuses an ID that is a path', async () => {
   const { call, pki } = await wheelOver('minions_pre/web1');
   expect(await call('gen_accept', 'web1')).toEqual({});

@@ -1,11 +1,17 @@
+import { ArgumentError } from '../../core/errors.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { Dict, dict, truthy } from '../../value/value.js';
+import { Bank } from './banks.js';
 import { fleetOf, STORED_KINDS, type StoredKind, storedData, tgt, tgt_type } from './fleet-calls.js';
 
-const bank = p.oneOf('What the master stores for each minion.', STORED_KINDS);
+const bank = p.str('`grains`, `pillar`, `mine`, or a bank of your own.');
 const cachedir = p.unsupported("The data is in the master's store.");
-const key = p.str("A minion's ID.");
+const key = p.str("A minion's ID, or a key of your own.");
+
+function isStoredKind(name: string): name is StoredKind {
+  return STORED_KINDS.some((kind) => kind === name);
+}
 
 function showing(kind: StoredKind): FunctionSpec {
   return defineFunction({
@@ -62,25 +68,42 @@ export const functions: FunctionTable = {
     },
     run: async (a, ctx) => (await import('./git-copies.js')).clearLocks(ctx, a.role, a.remote),
   }),
+  store: defineFunction({
+    summary: "Keep data in a bank of your own, on this master's disk.",
+    params: { bank, key, data: p.any('What to keep.'), cachedir },
+    examples: ["salt-run cache.store releases shop '{version: v2}'"],
+    run: async (a, { opts }) => {
+      if (isStoredKind(a.bank)) throw new ArgumentError(`The bank '${a.bank}' holds only what comes from minions.`);
+      await new Bank(opts, a.bank).store(a.key, a.data);
+      return null;
+    },
+  }),
   list: defineFunction({
-    summary: 'List the minions that have data in a bank.',
+    summary: 'List the keys of a bank.',
     params: { bank, cachedir },
     examples: ['salt-run cache.list grains'],
-    run: async (a, ctx) =>
-      [...(await storedData(ctx, a.bank, { expression: '*', type: 'glob' }))].flatMap(([id, data]) =>
-        truthy(data) ? [id] : [],
-      ),
+    run: async (a, ctx) => {
+      if (!isStoredKind(a.bank)) return new Bank(ctx.opts, a.bank).list();
+      const stored = await storedData(ctx, a.bank, { expression: '*', type: 'glob' });
+      return [...stored].flatMap(([id, data]) => (truthy(data) ? [id] : []));
+    },
   }),
   fetch: defineFunction({
-    summary: "Show one minion's data in a bank.",
+    summary: 'Show the data of one key of a bank.',
     params: { bank, key, cachedir },
-    run: async (a, ctx) =>
-      (await storedData(ctx, a.bank, { expression: [a.key], type: 'list' })).get(a.key) ?? new Dict(),
+    run: async (a, ctx) => {
+      if (isStoredKind(a.bank)) {
+        return (await storedData(ctx, a.bank, { expression: [a.key], type: 'list' })).get(a.key) ?? new Dict();
+      }
+      const data = await new Bank(ctx.opts, a.bank).fetch(a.key);
+      return data === undefined ? new Dict() : data;
+    },
   }),
   flush: defineFunction({
-    summary: "Drop one minion's data in a bank, or the whole bank.",
+    summary: 'Drop one key of a bank, or the whole bank.',
     params: { bank, key: key.optional(), cachedir },
     run: async (a, ctx) => {
+      if (!isStoredKind(a.bank)) return new Bank(ctx.opts, a.bank).flush(a.key);
       const target = a.key === null ? { tgt: '*' } : { tgt: [a.key], tgt_type: 'list' };
       return truthy(await fleetOf(ctx).ask('minions.clear', dict({ ...target, kind: a.bank })));
     },

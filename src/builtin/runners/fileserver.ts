@@ -1,18 +1,41 @@
 import { CommandError } from '../../core/errors.js';
 import { localFileClient } from '../../fileserver/local-client.js';
 import { openFileServer, usesGitfs } from '../../fileserver/server.js';
+import { announceFetch } from '../../fileserver/update-event.js';
 import type { Context } from '../../plugin/context.js';
 import type { FileClient } from '../../plugin/files.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
-import { p } from '../../plugin/params.js';
+import { Param, p } from '../../plugin/params.js';
 import { compareText } from '../../value/compare.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 
-const backend = p.oneOf('Only this backend.', ['roots', 'gitfs', 'git']).optional();
+type Backend = 'roots' | 'gitfs';
 
-function filesOf(ctx: Context, only: string | null): FileClient {
+const backendName = p.oneOf('', ['roots', 'gitfs', 'git']);
+const backend = new Param<readonly Backend[]>(
+  'Only these backends, with commas. With a `-` before each, all but those.',
+  'list',
+  (value) => {
+    const words = p
+      .strings('')
+      .coerce(value)
+      .flatMap((names) => names.split(',').map((name) => name.trim()));
+    const named = words.map((word) => (backendName.coerce(word.replace(/^-/, '')) === 'roots' ? 'roots' : 'gitfs'));
+    const excluding = words.every((word) => word.startsWith('-'));
+    return (['roots', 'gitfs'] as const).filter((name) => named.includes(name) !== excluding);
+  },
+).optional();
+const remote = p.str('Only the remotes with this name, or whose URL holds this text or fits this glob.').optional();
+
+function isRootsOnly(only: readonly Backend[] | null): boolean {
+  return only?.includes('gitfs') === false;
+}
+
+function filesOf(ctx: Context, only: readonly Backend[] | null): FileClient {
   if (only === null) return ctx.files;
-  const chosen = ctx.opts.strings('fileserver_backend').filter((name) => (name === 'roots') === (only === 'roots'));
+  const chosen = ctx.opts
+    .strings('fileserver_backend')
+    .filter((name) => only.includes(name === 'roots' ? name : 'gitfs'));
   return localFileClient(openFileServer({ ...ctx, opts: ctx.opts.with(dict({ fileserver_backend: chosen })) }));
 }
 
@@ -24,7 +47,9 @@ async function fetchRemotes(ctx: Context, names: readonly string[]): Promise<boo
   const unknown = names.find((name) => !remotes.some((remote) => remote.name === name));
   if (unknown !== undefined) throw new CommandError(`No gitfs remote has the name '${unknown}'.`);
   const mirrors = new Set(remotes.map(({ origin }) => mirrorOf(ctx, origin)));
-  return !(await Promise.all(Array.from(mirrors, (mirror) => mirror.update(ctx)))).includes('failed');
+  const outcomes = await Promise.all(Array.from(mirrors, (mirror) => mirror.update(ctx)));
+  await announceFetch(ctx.opts, outcomes.includes('changed'));
+  return !outcomes.includes('failed');
 }
 
 function listing(summary: string, list: (files: FileClient, saltenv: string) => Promise<Value>): FunctionSpec {
@@ -47,7 +72,7 @@ export const functions: FunctionTable = {
     examples: ['salt-run fileserver.update', 'salt-run fileserver.update backend=gitfs remotes=states,formulas'],
     run: async (a, ctx) => {
       const names = a.remotes?.flatMap((list) => list.split(',')) ?? [];
-      const fetched = a.backend === 'roots' || !usesGitfs(ctx.opts) || (await fetchRemotes(ctx, names));
+      const fetched = isRootsOnly(a.backend) || !usesGitfs(ctx.opts) || (await fetchRemotes(ctx, names));
       return new Outcome(fetched, Number(!fetched));
     },
   }),
@@ -56,13 +81,24 @@ export const functions: FunctionTable = {
       'Replace the copy of each gitfs remote with a new one. If a remote is down, its old copy stays in service.',
     params: { backend },
     run: async (a, ctx) =>
-      a.backend === 'roots' ? 'No cache was cleared' : (await import('./git-copies.js')).replaceCopies(ctx),
+      isRootsOnly(a.backend) ? 'No cache was cleared' : (await import('./git-copies.js')).replaceCopies(ctx),
+  }),
+  clear_file_list_cache: defineFunction({
+    summary: 'Give the caches of file lists that were dropped: none, as every list is read afresh.',
+    params: { saltenv: p.any('The environments.').default(null), backend: p.any('The backends.').default(null) },
+    run: () => new Dict(),
+  }),
+  lock: defineFunction({
+    summary: 'Fetch the gitfs remotes no more, until `fileserver.clear_lock`.',
+    params: { backend, remote },
+    run: async (a, ctx) =>
+      isRootsOnly(a.backend) ? 'No locks were set' : (await import('./git-copies.js')).setLocks(ctx, a.remote),
   }),
   clear_lock: defineFunction({
-    summary: 'Remove the locks that killed fetches of gitfs remotes have left. The next fetch does so too.',
-    params: { backend, remote: p.str('Only the remotes with this name, or with this in their URL.').optional() },
+    summary: 'Undo `fileserver.lock`, and remove the locks that killed fetches have left.',
+    params: { backend, remote },
     run: async (a, ctx) =>
-      a.backend === 'roots'
+      isRootsOnly(a.backend)
         ? 'No locks were removed'
         : (await import('./git-copies.js')).clearLocks(ctx, 'gitfs', a.remote),
   }),

@@ -4,14 +4,17 @@ import { allPillarRemotes, fileRemotes } from '../../fileserver/git/remotes.js';
 import { usesGitfs } from '../../fileserver/server.js';
 import type { Context } from '../../plugin/context.js';
 import { Outcome } from '../../plugin/function.js';
+import { fnmatch } from '../../value/glob.js';
 import { dict, type Value } from '../../value/value.js';
 
 type Role = 'gitfs' | 'git_pillar';
 
-/** Each copy with its URL; all of them, or those whose name or URL has `part` in it. */
+/** Each copy with its URL; all of them, or those that `part` names, as a remote's name, a piece of its URL or a glob. */
 function copiesOf(ctx: Context, role: Role, part = ''): Map<Mirror, string> {
   const remotes = role === 'git_pillar' ? allPillarRemotes(ctx.opts) : usesGitfs(ctx.opts) ? fileRemotes(ctx.opts) : [];
-  const chosen = remotes.filter(({ name, origin }) => name === part || origin.url.includes(part));
+  const chosen = remotes.filter(
+    ({ name, origin }) => name === part || origin.url.includes(part) || fnmatch(origin.url, part),
+  );
   return new Map(chosen.map(({ origin }) => [mirrorOf(ctx, origin), shownUrl(origin.url)]));
 }
 
@@ -24,6 +27,15 @@ export async function replaceCopies(ctx: Context): Promise<Outcome> {
   const answer = dict({ cleared, errors });
   for (const [key, lines] of Object.entries({ cleared, errors })) if (lines.length === 0) answer.delete(key);
   return new Outcome(answer.size > 0 ? answer : 'No cache was cleared', Number(errors.length > 0));
+}
+
+export async function setLocks(ctx: Context, remote: string | null): Promise<Value> {
+  const locked: string[] = [];
+  for (const [mirror, url] of copiesOf(ctx, 'gitfs', remote ?? undefined)) {
+    await mirror.lock();
+    locked.push(`Set update lock for gitfs remote '${url}'`);
+  }
+  return locked.length > 0 ? dict({ locked }) : 'No locks were set';
 }
 
 export async function clearLocks(ctx: Context, role: Role, remote: string | null): Promise<Value> {

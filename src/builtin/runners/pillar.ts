@@ -3,10 +3,17 @@ import { readPillarTop } from '../../pillar/top.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { Dict, dict } from '../../value/value.js';
-import { storedData } from './fleet-calls.js';
+import { Dict, dict, truthy } from '../../value/value.js';
+import { fleetOf, storedData } from './fleet-calls.js';
 
 const saltenv = p.str('The state environment that the pillar is for.').default('base');
+
+const ONE_PILLAR = 'One pillar is stored for each minion.';
+const cacheParams = {
+  minion: p.str('A glob for the minions.').default('*'),
+  saltenv: p.ignored(ONE_PILLAR, 'base'),
+  pillarenv: p.ignored(ONE_PILLAR),
+};
 
 async function storedGrains(ctx: Context, id: string | null): Promise<Dict | undefined> {
   if (id === null || id === '*') return undefined;
@@ -28,6 +35,23 @@ export const functions: FunctionTable = {
       const grains = ((await storedGrains(ctx, id)) ?? dict({ fqdn: id })).update(kwargs);
       const pillar = await ctx.node.compilePillar({ id, grains, ...environments });
       return new Outcome(pillar, Number(pillar.has('_errors')));
+    },
+  }),
+  clear_pillar_cache: defineFunction({
+    summary:
+      'Drop the pillar that the master has stored for targeting. Minions get theirs compiled afresh in any case.',
+    params: cacheParams,
+    run: async (a, ctx) => {
+      await fleetOf(ctx).ask('minions.clear', dict({ kind: 'pillar', tgt: a.minion }));
+      return true;
+    },
+  }),
+  show_pillar_cache: defineFunction({
+    summary: 'Show the pillar that the master last compiled for each minion.',
+    params: cacheParams,
+    run: async (a, ctx) => {
+      const stored = await storedData(ctx, 'pillar', { expression: a.minion, type: 'glob' });
+      return new Dict([...stored].filter(([, pillar]) => truthy(pillar)));
     },
   }),
   show_top: defineFunction({

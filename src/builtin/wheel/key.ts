@@ -11,13 +11,21 @@ import {
   keysInState,
   localKeyNames,
 } from '../../client/keys.js';
+import { isPathComponent } from '../../core/confine.js';
 import { ArgumentError, CommandError } from '../../core/errors.js';
 import type { BusEvent } from '../../events/bus.js';
 import { fireOnMaster } from '../../events/fire.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { Param, p } from '../../plugin/params.js';
-import { fingerprint, newPrivatePem, parseKeyPair, readKeyFile } from '../../protocol/crypto/keys.js';
+import {
+  ensureKeyPair,
+  fingerprint,
+  newPrivatePem,
+  parseKeyPair,
+  readKeyFile,
+  readKeyPair,
+} from '../../protocol/crypto/keys.js';
 import { isMinionId, KEY_FOLDERS, type KeyState } from '../../store/keys/key-store.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
 import { ALL_STATES, matching, matchKeys } from '../../store/keys/match.js';
@@ -210,6 +218,21 @@ export const functions: FunctionTable = {
     summary: 'Make a key pair, and keep neither half.',
     params: { id_: p.any('Has no effect, as in Salt.').default(null), keysize },
     run: async (a) => dict(await generate(a.keysize)),
+  }),
+  gen_keys: defineFunction({
+    summary: 'Write a key pair to `<keyname>.pem` and `.pub`, and give its fingerprint. A pair that exists is kept.',
+    params: {
+      keydir: p.str("The folder; the default is the master's `pki_dir`.").optional(),
+      keyname: p.str('The name of the files.').default('minion'),
+      keysize: p.int("Bits; the default is the master's `keysize`.").optional(),
+      user: p.unsupported("The files belong to the master's user."),
+    },
+    run: async ({ keydir, keyname, keysize: bits }, { opts }) => {
+      if (!isPathComponent(keyname)) throw new ArgumentError("'keyname' is a name. Give its folder as 'keydir'.");
+      const folder = keydir ?? opts.str('pki_dir');
+      await ensureKeyPair(folder, keyname, bits ?? opts.number('keysize'));
+      return fingerprint((await readKeyPair(folder, keyname)).publicPem, opts.str('hash_type'));
+    },
   }),
   gen_accept: defineFunction({
     summary: 'Make a key pair and accept its public half. Gives an empty mapping if the ID already has a key.',

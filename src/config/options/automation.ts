@@ -29,6 +29,10 @@ export const AUTOMATION_OPTIONS = {
   peer: master(optional(mapping), {}, 'For each pattern of IDs, the functions that they may run on other minions.'),
   peer_run: unlisted(master(optional(mapping), {}, 'For each pattern of IDs, the runners that they may run.')),
   presence_events: unlisted(master(flag, false, 'Fire `salt/presence/present` and `salt/presence/change`.')),
+  fileserver_events: unlisted(
+    master(flag, false, 'Fire `salt/fileserver/gitfs/update` and `salt/fileserver/roots/update`.'),
+  ),
+  roots_update_interval: both(integerFrom(1), 60, 'With `fileserver_events`, seconds between looks at `file_roots`.'),
   loop_interval: perRole(amount, 60, 1, "Seconds between a master's presence events, or between looks at beacons."),
   schedule: both(optional(mapping), {}, 'Functions, or on the master runners, to run at set times.'),
   scheduler_before_connect: minion(flag, false, 'Start the schedule without waiting for a master.'),

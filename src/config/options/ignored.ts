@@ -60,7 +60,6 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
       pillar_cache_backend: 'disk',
       pillar_cache_ttl: 3600,
       pillar_mask_output: true,
-      roots_update_interval: 60,
       sock_pool_size: 1,
       state_aggregate: false,
       tcp_keepalive_cnt: -1,
@@ -145,7 +144,6 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
     unlisted: [
       'color_theme',
       'enable_lspci',
-      'fileserver_events',
       'fileserver_list_cache_time',
       'grains_refresh_pre_exec',
       'state_compress_ids',

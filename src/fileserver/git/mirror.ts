@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, statSync } from 'node:fs';
-import { mkdir } from 'node:fs/promises';
+import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../../config/opts.js';
@@ -62,6 +62,7 @@ export class Mirror {
   readonly #repository: Repository;
   readonly #blobs: Blobs;
   readonly #listPath: string;
+  readonly #holdPath: string;
   readonly #trees = new BoundedCache<string, Promise<Tree>>(REMEMBERED_PATHS);
   #known: { readonly version: string; readonly refs: Refs | undefined } | undefined;
   #fetchedAt = Number.NEGATIVE_INFINITY;
@@ -74,6 +75,7 @@ export class Mirror {
     this.#repository = new Repository(join(folder, 'repository'));
     this.#blobs = new Blobs(folder, this.#repository);
     this.#listPath = join(folder, 'refs');
+    this.#holdPath = join(folder, 'hold');
   }
 
   /** Undefined if no fetch has ever succeeded. A master fetches in the background; anything else does so here. */
@@ -99,8 +101,11 @@ export class Mirror {
   async update({ log, signal }: FileHost, { afresh = false } = {}): Promise<'changed' | 'unchanged' | 'failed'> {
     const url = shownUrl(this.origin.url);
     try {
-      await mkdir(join(this.folder, '../../..'), { recursive: true });
-      await mkdir(this.folder, { recursive: true, mode: 0o700 });
+      if (existsSync(this.#holdPath)) {
+        log.warn(`The git remote ${url} is locked, so it is not fetched. To undo that: salt-run fileserver.clear_lock`);
+        return 'failed';
+      }
+      await this.#makeFolder();
       const changed = await withLock(join(this.folder, 'lock'), signal, () => this.#fetch(signal, afresh));
       if (changed) log.info(`Fetched changes from the git remote ${url}.`);
       return changed ? 'changed' : 'unchanged';
@@ -115,9 +120,22 @@ export class Mirror {
     }
   }
 
-  /** False if there is no lock, or its holder is still at work. */
-  clearLock(): Promise<boolean> {
-    return removeIfAbandoned(join(this.folder, 'lock'));
+  /** Keeps the copy as it is until `clearLock`. */
+  async lock(): Promise<void> {
+    await this.#makeFolder();
+    await writeAtomic(this.#holdPath, '', { mode: 0o600 });
+  }
+
+  /** False if there is no lock, or only that of a fetch that is still at work. */
+  async clearLock(): Promise<boolean> {
+    const held = existsSync(this.#holdPath);
+    await rm(this.#holdPath, { force: true });
+    return (await removeIfAbandoned(join(this.folder, 'lock'))) || held;
+  }
+
+  async #makeFolder(): Promise<void> {
+    await mkdir(join(this.folder, '../../..'), { recursive: true });
+    await mkdir(this.folder, { recursive: true, mode: 0o700 });
   }
 
   async #fetch(signal: AbortSignal, afresh: boolean): Promise<boolean> {

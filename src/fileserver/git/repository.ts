@@ -27,6 +27,14 @@ const FIXED_SETTINGS: readonly Setting[] = [
   ['http.lowSpeedTime', '60'],
 ];
 
+/** Only the given key is offered, and a server that falls silent is given up within a minute or so. */
+const SSH_OPTIONS: readonly string[] = [
+  'IdentitiesOnly=yes',
+  'PreferredAuthentications=publickey',
+  'ConnectTimeout=60',
+  'ServerAliveInterval=20',
+];
+
 interface Invocation {
   readonly stdin?: string;
   readonly settings?: readonly Setting[];
@@ -115,7 +123,7 @@ export class Repository {
 
   async #sshEnvironment({ privkey, passphrase }: Origin): Promise<NodeJS.ProcessEnv> {
     if (!privkey) return {};
-    const ssh = 'ssh -i "$SALTPAN_KEY" -o IdentitiesOnly=yes -o PreferredAuthentications=publickey';
+    const ssh = `ssh -i "$SALTPAN_KEY" ${SSH_OPTIONS.map((option) => `-o ${option}`).join(' ')}`;
     if (!passphrase) return { SALTPAN_KEY: privkey, GIT_SSH_COMMAND: `${ssh} -o BatchMode=yes` };
     const askpass = join(this.path, 'askpass');
     const script = `#!/bin/sh\ncase "$1" in *passphrase*) printf '%s\\n' "$SALTPAN_PASSWORD" ;; *) exit 1 ;; esac\n`;

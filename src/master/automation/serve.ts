@@ -25,6 +25,9 @@ export async function automationServices(parts: AutomationParts): Promise<Servic
   if (opts.bool('reactor')) services.push(await (await import('../reactor/reactor.js')).reactorService(parts));
   if (opts.bool('schedule')) services.push((signal) => runSchedule(parts, signal));
   if (opts.bool('presence_events')) services.push((signal) => announcePresence(parts, signal));
+  if (opts.bool('fileserver_events') && opts.strings('fileserver_backend').includes('roots')) {
+    services.push(async (signal) => (await import('./roots-events.js')).announceRoots(parts, signal));
+  }
   return services;
 }
 

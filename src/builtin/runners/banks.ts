@@ -1,0 +1,73 @@
+import { existsSync } from 'node:fs';
+import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import type { Opts } from '../../config/opts.js';
+import { writeAtomic } from '../../core/atomic-write.js';
+import { ArgumentError, errorCode } from '../../core/errors.js';
+import { pack, unpack } from '../../protocol/codec.js';
+import { compareText } from '../../value/compare.js';
+import { repr } from '../../value/repr.js';
+import type { Value } from '../../value/value.js';
+
+const LAYOUT_VERSION = 'v1';
+const KEY_SUFFIX = '.p';
+const LONGEST_NAME = 250;
+
+/** A bank of the operator's own, for `cache.store`. A slash in its name puts it inside another. */
+export class Bank {
+  readonly #folder: string;
+
+  constructor(opts: Opts, name: string) {
+    this.#folder = join(
+      opts.str('cachedir'),
+      'banks',
+      LAYOUT_VERSION,
+      ...name
+        .replace(/(.)\/$/, '$1')
+        .split('/')
+        .map(fileName),
+    );
+  }
+
+  async store(key: string, data: Value): Promise<void> {
+    const path = this.#pathOf(key);
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    await writeAtomic(path, pack(data), { mode: 0o600 });
+  }
+
+  async fetch(key: string): Promise<Value | undefined> {
+    const bytes = await readFile(this.#pathOf(key)).catch(unlessAbsent);
+    return bytes && unpack(bytes, { keepBinary: true });
+  }
+
+  /** Its keys, and the banks inside it. */
+  async list(): Promise<string[]> {
+    const names = (await readdir(this.#folder).catch(unlessAbsent)) ?? [];
+    const kept = names.filter((name) => !name.startsWith('.'));
+    return kept.map((name) => decodeURIComponent(name.replace(/\.p$/, ''))).sort(compareText);
+  }
+
+  /** False if there was nothing to drop. */
+  async flush(key: string | null): Promise<boolean> {
+    const path = key === null ? this.#folder : this.#pathOf(key);
+    const existed = existsSync(path);
+    await rm(path, { recursive: true, force: true });
+    return existed;
+  }
+
+  #pathOf(key: string): string {
+    return join(this.#folder, fileName(key) + KEY_SUFFIX);
+  }
+}
+
+/** Names are data: no slash or dot in one reaches the file system. */
+function fileName(name: string): string {
+  const encoded = encodeURIComponent(name).replaceAll('.', '%2E');
+  if (encoded !== '' && encoded.length <= LONGEST_NAME) return encoded;
+  throw new ArgumentError(`${repr(name.slice(0, LONGEST_NAME))} is empty or too long for a bank or a key.`);
+}
+
+function unlessAbsent(error: unknown): undefined {
+  if (errorCode(error) === 'ENOENT') return undefined;
+  throw error;
+}
