@@ -1,9 +1,11 @@
 import { resolve } from 'node:path';
 import type { Opts } from '../config/opts.js';
 import { newJid } from '../core/jid.js';
+import type { OwnCall } from '../minion/caller.js';
 import type { Host } from '../runtime/local.js';
 import type { FunctionResult } from '../runtime/run-function.js';
 import { Dict, dict, type Value } from '../value/value.js';
+import { readArgument } from '../yaml/simple-argument.js';
 import { ARGUMENT_FLAGS, allWords, wireArguments } from './arguments.js';
 import { type Command, type CommonFlag, printError } from './command.js';
 import { type CommandLine, type FlagTable, UsageError } from './flags.js';
@@ -32,7 +34,7 @@ const FLAGS = {
   'refresh-grains-cache': { lacking: 'ignored', summary: 'Grains are never cached.' },
   'enable-profiling': { lacking: 'ignored', summary: 'Run the command with node --cpu-prof.' },
   'profiling-path': { value: 'DIR', lacking: 'ignored', summary: 'Run the command with node --cpu-prof.' },
-  'set-metadata': { value: 'YAML', lacking: 'refused', summary: 'Use salt --metadata.' },
+  'set-metadata': { value: 'YAML', summary: 'Data to keep with the job on the master.' },
   return: { value: 'NAME', lacking: 'refused', summary: 'Returners are not supported.' },
   'module-dirs': { short: 'm', value: 'DIR', summary: 'Also load modules from these folders, with commas.' },
   'states-dir': { value: 'DIR', summary: 'Also load state modules from this folder. May be repeated.' },
@@ -60,7 +62,9 @@ async function saltCall(line: Line, signal: AbortSignal): Promise<number> {
   const printer = new Printer(opts, line);
   const arg = await wireArguments(words, line);
   const host = { opts: opts.with(dict({ __cli: 'salt-call' })), log, signal };
-  const result = isMasterless(opts) ? await callLocally(host, fun, arg) : await callRemotely(host, fun, arg);
+  const given = line.text('set-metadata');
+  const call = { jid: newJid(), fun, arg, metadata: given === undefined ? undefined : await readArgument(given) };
+  const result = await (isMasterless(opts) ? callLocally(host, call) : callRemotely(host, call));
   signal.throwIfAborted();
   const { value, retcode, outputter, failure } = result;
   if (failure) {
@@ -71,7 +75,9 @@ async function saltCall(line: Line, signal: AbortSignal): Promise<number> {
   }
   if (shortcut === 'doc' && value instanceof Dict) await printDocs(value, printer);
   else if (line.has('metadata')) {
-    await printer.print(dict({ local: dict({ id: opts.str('id'), fun, fun_args: words, return: value, retcode }) }));
+    await printer.print(
+      dict({ local: dict({ jid: call.jid, return: value, retcode, id: opts.str('id'), fun, fun_args: words }) }),
+    );
   } else await printer.print(dict({ local: value }), { outputter, failed: retcode !== 0 });
   // A status is one byte, and a failure must not wrap around to 0.
   return line.has('retcode-passthrough') ? retcode & 0xff || Number(retcode !== 0) : Number(retcode !== 0);
@@ -104,17 +110,17 @@ function isMasterless(opts: Opts): boolean {
   return opts.str('file_client') === 'local' || opts.str('master_type') === 'disable';
 }
 
-async function callLocally(host: Host, fun: string, arg: readonly Value[]): Promise<FunctionResult> {
+async function callLocally(host: Host, { jid, fun, arg }: OwnCall): Promise<FunctionResult> {
   const [{ localContext }, { runFunction }] = await Promise.all([
     import('../runtime/local.js'),
     import('../runtime/run-function.js'),
   ]);
   const ctx = await localContext(host);
-  return runFunction(ctx.derive({ job: { ...ctx.job, jid: newJid(), fun } }), fun, arg);
+  return runFunction(ctx.derive({ job: { ...ctx.job, jid, fun } }), fun, arg);
 }
 
-async function callRemotely(host: Host, fun: string, arg: readonly Value[]): Promise<FunctionResult> {
-  return (await import('../minion/caller.js')).callThroughMaster(host, fun, arg);
+async function callRemotely(host: Host, call: OwnCall): Promise<FunctionResult> {
+  return (await import('../minion/caller.js')).callThroughMaster(host, call);
 }
 
 export const saltCallCommand: Command<keyof typeof FLAGS> = {

@@ -11,6 +11,8 @@ const DIGEST_LENGTH = 64;
  * The code is kept beside the bundle, so only those who could change the program anyway can change it.
  */
 export function launch(bundle: string, require: NodeJS.Require): void {
+  // Salt's operators send this for a stack trace. Node would open a debugger that any local user could attach to.
+  process.on('SIGUSR1', () => {});
   const saved = `${bundle}.${process.version}-${process.arch}.cache`;
   // The build makes sure that it is ASCII, which takes half the memory and needs no decoding.
   const source = readFileSync(bundle, 'latin1');

@@ -1,6 +1,5 @@
 import { loadGrains } from '../builtin/grains/load.js';
 import { messageOf, SaltError } from '../core/errors.js';
-import { newJid } from '../core/jid.js';
 import { onAbort } from '../core/lifecycle.js';
 import { askDaemon } from '../events/daemon.js';
 import { LinkError } from '../protocol/transport.js';
@@ -8,24 +7,28 @@ import type { Host } from '../runtime/local.js';
 import { type FunctionResult, runFunction } from '../runtime/run-function.js';
 import { type Dict, dict, type Value } from '../value/value.js';
 import { jobContext } from './jobs/execute.js';
-import { resultOf, runsStates } from './jobs/job.js';
+import { type FunctionCall, resultOf, runsStates } from './jobs/job.js';
 import { RunningJobs } from './jobs/running.js';
 import { Channel } from './link/channel.js';
 import { loadIdentity } from './link/identity.js';
 import { configuredMasters } from './link/masters.js';
 import { fetchDefaultPillar } from './pillar.js';
 
+export interface OwnCall extends FunctionCall {
+  readonly jid: string;
+  readonly metadata?: Value;
+}
+
 /** Runs `salt-call`'s function with the files and pillar of the first master that lets this minion in. */
-export async function callThroughMaster(host: Host, fun: string, wireArg: readonly Value[]): Promise<FunctionResult> {
+export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }: OwnCall): Promise<FunctionResult> {
   const { opts, log, signal } = host;
   const grains = await loadGrains(opts, log);
   const channel = await signInToAny(host, grains);
   const release = onAbort(signal, () => channel.close());
   const running = new RunningJobs(opts, log);
-  const jid = newJid();
   try {
     const pillar = await fetchDefaultPillar(host, channel, grains);
-    const load = dict({ jid, fun, arg: [...wireArg], tgt: 'salt-call' });
+    const load = dict({ jid, fun, arg: [...arg], tgt: 'salt-call', metadata });
     running.add(jid, load, process.pid, 'process');
     const control = {
       refreshPillar: async () => void (await askDaemon(opts, 'refreshPillar')),
@@ -36,8 +39,8 @@ export async function callThroughMaster(host: Host, fun: string, wireArg: readon
       },
     };
     const ctx = jobContext({ host, grains, pillar, master: channel, running, control }, jid);
-    const result = await runFunction(ctx.derive({ job: { ...ctx.job, fun } }), fun, wireArg);
-    if (runsStates({ fun, arg: wireArg })) await askDaemon(opts, 'statesRan').catch(() => {});
+    const result = await runFunction(ctx.derive({ job: { ...ctx.job, fun } }), fun, arg);
+    if (runsStates({ fun, arg })) await askDaemon(opts, 'statesRan').catch(() => {});
     if (!result.failure && !opts.bool('no_return_event')) {
       await channel
         .attempt('_return', resultOf(load, result).set('jid', 'req'), signal)

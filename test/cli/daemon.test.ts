@@ -23,9 +23,12 @@ test('-d returns once the master is up, a second is refused, and SIGTERM removes
   expectOneMessage(await master.run('salt', '*', 'test.ping'), 'master');
 });
 
-test.each(TRANSPORTS)('both daemons exit 0 on SIGTERM (%s)', async (transport) => {
+test.each(TRANSPORTS)('both daemons open no debugger on SIGUSR1, and exit 0 on SIGTERM (%s)', async (transport) => {
   const { master, minions } = await Fleet.forTest().running(['web1'], { transport });
+  for (const node of [master, ...minions]) node.process.kill('SIGUSR1');
+  await master.untilAnswering('web1');
   expect([await minions[0].kill('SIGTERM'), await master.kill('SIGTERM')]).toEqual([0, 0]);
+  expect(master.logs() + minions[0].logs()).not.toMatch(/debugger|inspector/i);
 });
 
 test.each(TRANSPORTS)('a port in use is named, also through -d (%s)', async (transport) => {

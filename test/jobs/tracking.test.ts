@@ -120,6 +120,16 @@ test('only a sealed request, and no mere sign-in, makes our offline minion count
   expect(await keep()).toEqual({ m: 'cannot-wait' });
 });
 
+test('a minion stays connected when a second daemon with its ID comes and goes', async () => {
+  const bench = await openBench(['m'], { transport: 'zeromq' });
+  await bench.arrive('m');
+  const topic = `saltpan/${'f'.repeat(32)}`;
+  bench.service.publishHooks.onTopic(topic, true);
+  expect((await bench.pull('m', { topic })).heard).toBe(true);
+  bench.service.publishHooks.onTopic(topic, false);
+  expect(await bench.ask('minions.presence')).toMatchObject({ m: { whereabouts: 'connected' } });
+});
+
 test("a minion cannot claim another's presence topic, or one that nobody holds", async () => {
   const bench = await openBench(['a', 'b'], { transport: 'zeromq' });
   await bench.arrive('a');

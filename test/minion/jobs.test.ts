@@ -85,7 +85,7 @@ describe('running jobs', () => {
     expect((await master.run('cmd.run', command('echo beside', place))).return).toBe('beside');
     expect((await master.run('saltutil.find_job', [jid])).return).toMatchObject({ jid, fun: 'cmd.run', tgt: '*' });
     expect((await master.run('saltutil.is_running', ['cmd.*'])).return).toMatchObject([{ jid }]);
-    const seenByCaller = await callThroughMaster(await master.host(), 'saltutil.running', []);
+    const seenByCaller = await callThroughMaster(await master.host(), { jid: '1', fun: 'saltutil.running', arg: [] });
     expect(toPlain(seenByCaller.value)).toMatchObject([{ jid }]);
     expect((await master.run('saltutil.kill_job', [jid])).return).toMatch(`Signal 9 sent to job ${jid} at pid`);
     expect(await master.returnOf(jid)).toMatchObject({ retcode: 1, return: 'The job was ended by signal 9.' });

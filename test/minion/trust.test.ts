@@ -11,7 +11,7 @@ import { testKeys } from '../protocol/keys.js';
 import { ScriptedMaster } from './scripted-master.js';
 
 const [genuine, other] = [testKeys('master'), testKeys('other')];
-const ping = async (master) => callThroughMaster(await master.host(), 'test.ping', []);
+const ping = async (master) => callThroughMaster(await master.host(), { jid: '1', fun: 'test.ping', arg: [] });
 const pinOf = (master) => join(master.node.root, 'pki/minion_master.pub');
 
 describe('signing in', () => {

@@ -62,6 +62,20 @@ async function clearCache({ opts }: Context): Promise<true> {
   return true;
 }
 
+const refreshPillar = defineFunction({
+  summary: 'Fetch pillar again, for later jobs. It is in place when this returns.',
+  params: {
+    wait: p.bool('Has no effect: this always waits').default(false),
+    timeout: p.ignored('The wait is bounded by request_channel_timeout.', 30),
+    clean_cache: p.bool('Has no effect: pillar is always compiled afresh').default(true),
+  },
+  examples: ["salt '*' saltutil.refresh_pillar"],
+  run: async (_, ctx) => {
+    await ctx.node.refreshPillar();
+    return true;
+  },
+});
+
 export const functions: FunctionTable = {
   ...syncFunctions,
   ...onMasterFunctions,
@@ -85,6 +99,7 @@ export const functions: FunctionTable = {
   }),
   kill_all_jobs: signalAll('kill', 'SIGKILL'),
   kill_job: signalOne('kill', 'SIGKILL'),
+  pillar_refresh: refreshPillar,
   refresh_grains: defineFunction({
     summary: 'Load the grains again, for later jobs.',
     params: {
@@ -108,19 +123,7 @@ export const functions: FunctionTable = {
       return true;
     },
   }),
-  refresh_pillar: defineFunction({
-    summary: 'Fetch pillar again, for later jobs. It is in place when this returns.',
-    params: {
-      wait: p.bool('Has no effect: this always waits').default(false),
-      timeout: p.ignored('The wait is bounded by request_channel_timeout.', 30),
-      clean_cache: p.bool('Has no effect: pillar is always compiled afresh').default(true),
-    },
-    examples: ["salt '*' saltutil.refresh_pillar"],
-    run: async (_, ctx) => {
-      await ctx.node.refreshPillar();
-      return true;
-    },
-  }),
+  refresh_pillar: refreshPillar,
   revoke_auth: defineFunction({
     summary: "Have the master delete this minion's key.",
     params: { preserve_minion_cache: p.unsupported("The master's option of that name decides.", false) },

@@ -58,6 +58,7 @@ export class JobView {
   async finish(): Promise<number> {
     if (this.jid === undefined && !this.matched) {
       await this.note('No minions matched the target. No command was sent, no jid was assigned.');
+      if (!this.printer.forPeople) await this.printer.print(new Dict());
       printError('ERROR: No return received');
       return NO_MATCH_STATUS;
     }

@@ -27,12 +27,14 @@ interface Minion {
   /** Whether its last sealed request, which may have been `salt-call`'s, was ours. */
   announced?: boolean;
   signIns?: number;
-  topic?: string;
+  /** Several while a clone or a successor of its machine is connected too. */
+  topics?: readonly string[];
 }
 
 /** How long after the master starts an absent minion may simply be reconnecting. */
 export const GRACE_MS = 10_000;
 
+const MOST_TOPICS = 16;
 const NAMING_TOPIC = new RegExp(`^(${PRESENCE_TOPIC_PREFIX}[0-9a-f]{32}|[0-9a-f]{40})$`);
 
 /** Who is connected, who is known to be gone, and when each was last seen. */
@@ -89,7 +91,7 @@ export class Presence {
   here(id: string): Whereabouts {
     if (this.visibility === 'tcp') return this.#subscribers.has(id) ? 'connected' : 'gone';
     const minion = this.#minions.get(id);
-    if (minion?.topic !== undefined && this.#topics.has(minion.topic)) return 'connected';
+    if (minion?.topics?.some((topic) => this.#topics.has(topic))) return 'connected';
     if (minion?.extended) return 'gone';
     if (this.visibility === 'anonymous') return 'unknown';
     return this.#topics.has(createHash('sha1').update(id).digest('hex')) ? 'connected' : 'gone';
@@ -139,7 +141,10 @@ export class Presence {
       if ((this.#topics.get(topic) ?? id) !== id) return false;
       this.#topics.set(topic, id);
     }
-    Object.assign(this.#touch(id), { extended: true, topic });
+    const minion = this.#touch(id);
+    const others = minion.topics?.filter((other) => other !== topic && this.#topics.has(other)) ?? [];
+    minion.topics = topic === undefined ? undefined : [topic, ...others].slice(0, MOST_TOPICS);
+    minion.extended = true;
     return true;
   }
 
