@@ -25,17 +25,23 @@ export async function query(url: string, text: string) {
   return (await client.query({ text, rowMode: 'array' }).finally(() => client.end())).rows;
 }
 
-/** A server on loopback for the tests of one file. It refuses to run as root. */
-export function usePostgres() {
+type Run = (program: string, args: readonly string[]) => void;
+
+/**
+ * A server on loopback for the tests of one file. It refuses to run as root. `prepare` can run programs as its user and in
+ * its folder, and gives further settings.
+ */
+export function usePostgres(prepare: (run: Run) => string[] = () => []) {
   const folder = makeFolder();
   const owner = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
   let [port, databases] = [0, 0];
+  let settings: string[] = [];
   let server: ChildProcess | undefined;
   const urlOf = (name: string) => `postgresql://salt:${encodeURIComponent(PASSWORD)}@127.0.0.1:${port}/${name}`;
 
   async function start() {
     // No test cuts the power, so the server need not wait for the disk.
-    const flags = ['-F', '-D', 'data', '-p', String(port), '-h', '127.0.0.1', '-k', '', '-c', 'shared_buffers=16MB'];
+    const flags = ['-F', '-D', 'data', '-p', String(port), '-h', '127.0.0.1', '-k', '', ...settings];
     server = spawn(program('postgres'), flags, { ...owner, cwd: folder, stdio: 'ignore' });
     await until(() => query(urlOf('postgres'), 'SELECT 1').catch(() => false));
   }
@@ -52,7 +58,9 @@ export function usePostgres() {
     writeFileSync(join(folder, 'password'), PASSWORD);
     if (owner) for (const path of [folder, join(folder, 'password')]) chownSync(path, owner.uid, owner.gid);
     const flags = '-D data -U salt -A scram-sha-256 --pwfile=password -E UTF8 --no-locale --no-sync'.split(' ');
-    execFileSync(program('initdb'), flags, { ...owner, cwd: folder });
+    const run: Run = (file, args) => execFileSync(file, args, { ...owner, cwd: folder, stdio: 'pipe' });
+    run(program('initdb'), flags);
+    settings = ['shared_buffers=16MB', ...prepare(run)].map((setting) => `--${setting}`);
     await start();
   });
 
@@ -62,12 +70,13 @@ export function usePostgres() {
   });
 
   return {
+    folder,
     start,
     stop,
     /** The URL of a new, empty database. By default it sorts as English does, which the store must not rely on. */
-    async database(settings = "LOCALE_PROVIDER icu ICU_LOCALE 'en'") {
+    async database(clauses = "LOCALE_PROVIDER icu ICU_LOCALE 'en'") {
       const name = `salt${++databases}`;
-      await query(urlOf('postgres'), `CREATE DATABASE ${name} TEMPLATE template0 ${settings}`);
+      await query(urlOf('postgres'), `CREATE DATABASE ${name} TEMPLATE template0 ${clauses}`);
       return urlOf(name);
     },
   };

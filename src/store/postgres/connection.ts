@@ -1,6 +1,7 @@
 import pg from 'pg';
 import { errorCode, messageOf } from '../../core/errors.js';
 import { StoreError } from '../store-error.js';
+import { driverUrl, unusable } from './url.js';
 
 export type Parameter = string | number | boolean | Buffer | null | readonly string[];
 export type Statement = readonly [sql: string, ...parameters: Parameter[]];
@@ -73,11 +74,12 @@ export class Connection {
   }
 
   #client(): pg.Client {
+    const connectionString = driverUrl(this.url);
     const types = new pg.TypeOverrides();
     types.setTypeParser(pg.types.builtins.INT8, Number);
     try {
       return new pg.Client({
-        connectionString: this.url,
+        connectionString,
         fallback_application_name: 'saltpan',
         connectionTimeoutMillis: CONNECT_MS,
         keepAlive: true,
@@ -86,8 +88,7 @@ export class Connection {
       });
     } catch (error) {
       // The parser's own message could quote the password.
-      const detail = error instanceof Error && 'syscall' in error ? `: ${error.message}` : '';
-      throw new StoreError(`The option 'store_url' is not a usable PostgreSQL URL${detail}.`);
+      throw unusable(error instanceof Error && 'syscall' in error ? error.message : undefined);
     }
   }
 
