@@ -1,4 +1,4 @@
-import { type MessageLike, Router, XPublisher } from 'zeromq';
+import { capability, type MessageLike, Router, XPublisher } from 'zeromq';
 import type { Value } from '../../value/value.js';
 import { pack } from '../codec.js';
 import {
@@ -21,6 +21,8 @@ const MAX_QUEUED_REQUESTS = 16;
 const MAX_SUBSCRIBER_FRAME = 4096;
 /** The peer's routing ID, our minion's tag for the request, the delimiter and the envelope. */
 const MAX_REQUEST_FRAMES = 4;
+/** ZMQ_IN_BATCH_SIZE and ZMQ_OUT_BATCH_SIZE, for which the binding has no names. */
+const [READ_BUFFER, WRITE_BUFFER] = [101, 102];
 
 export function serveRequests(at: Endpoint, settings: ServerSettings, hooks: RequestHooks): Promise<Server> {
   const socket = new Router({
@@ -77,6 +79,14 @@ function send(socket: Router | XPublisher, frames: MessageLike[], { log }: Serve
   if (!socket.closed) socket.send(frames).catch((error) => log.error('Could not queue a message', error));
 }
 
+/** libzmq gives each connection 8 KiB each way. A larger message bypasses them, and most are much smaller. */
+function shrinkBuffers(socket: Router | XPublisher): void {
+  if (!capability.draft) return;
+  const options = socket as unknown as { setInt32Option(option: number, value: number): void };
+  options.setInt32Option(READ_BUFFER, socket instanceof Router ? 2048 : 256);
+  options.setInt32Option(WRITE_BUFFER, 2048);
+}
+
 async function serve(
   socket: Router | XPublisher,
   at: Endpoint,
@@ -84,6 +94,7 @@ async function serve(
   onMessage: (frames: Buffer[]) => void,
 ): Promise<Server> {
   try {
+    shrinkBuffers(socket);
     await socket.bind(urlOf(at));
   } catch (error) {
     socket.close();
