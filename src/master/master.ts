@@ -1,5 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import type { Opts } from '../config/opts.js';
+import { collectWhenIdle } from '../core/idle-collection.js';
 import { runTogether, type Service } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
 import { EventBus } from '../events/bus.js';
@@ -68,7 +69,8 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
     const automation = await automationServices({
       ...base,
       jobs,
-      claim: async (key, spreadMs = 0) => base.cluster?.claim(key, spreadMs, signal) ?? true,
+      claim: async (key) => base.cluster?.once.claim(key) ?? true,
+      takeTurn: (job, slot, run) => base.cluster?.once.takeTurn(job, slot, run) ?? run(),
       leads: () => base.cluster?.leads ?? true,
     });
     const publisher = await listen(
@@ -84,6 +86,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
       (stop) => base.accepted.follow(stop),
       (stop) => watchDescriptorLimit(base.accepted, log, stop),
       () => uploads.sweep(),
+      collectWhenIdle,
       ...gitUpdates,
       ...automation,
     ]);
@@ -187,6 +190,7 @@ async function listen(base: Foundation, jobs: JobService, routes: MinionRoutes, 
     ...base,
     routes,
     connected: () => jobs.connected(),
+    once: base.cluster?.once,
     onAccepted: (id) => jobs.signedIn(id),
     onSeen: (who) => jobs.seen(who),
   });

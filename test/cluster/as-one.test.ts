@@ -9,6 +9,7 @@ const server = usePostgres();
 const fleet = new Fleet({
   states: {
     'react.sls': "note:\n  local.test.echo:\n    - tgt: web2\n    - arg: ['reacted']",
+    'rotated.sls': 'note: {runner.test.raw_arg: []}',
     'count.sls': 'note:\n  runner.test.arg:\n    - new: {{ data.new | json }}',
   },
   pillar: { 'top.sls': "base: {'*': [seen]}", 'seen.sls': 'name: {{ grains.id }}\nopts: {{ opts | string | json }}' },
@@ -27,8 +28,15 @@ beforeAll(async () => {
     sharedsecret: 'open sesame',
     external_auth: { sharedsecret: { ann: ['test.ping'] } },
     presence_events: true,
-    reactor: [{ 'shop/built': ['salt://react.sls'] }, { 'salt/presence/change': ['salt://count.sls'] }],
-    schedule: { tick: { function: 'test.get_opts', hours: 1000 } },
+    reactor: [
+      { 'shop/built': ['salt://react.sls'] },
+      { 'salt/presence/change': ['salt://count.sls'] },
+      { key: ['salt://rotated.sls'] },
+    ],
+    schedule: {
+      tick: { function: 'test.get_opts', hours: 1000 },
+      boot: { function: 'jobs.active', cron: '0 0 29 2 *', run_on_start: true },
+    },
   });
   web1 = await fleet.minion(first, 'web1', { mine_functions: { 'test.echo': ['mined'] } }).start();
   web2 = await fleet.minion(second, 'web2', { grains: { role: 'shop' } }).start();
@@ -81,7 +89,8 @@ test('a reaction, a scheduled job and a change of presence each fire once', asyn
   await second.untilAnswering('web1', 'web2');
   expect(await jobsOf('test.echo')).toHaveLength(before + 2);
   expect(await jobsOf('runner.test.get_opts')).toHaveLength(1);
-  const lasting = "SELECT FROM saltpan.claims WHERE expires > now() + interval '1000 hours'";
+  expect(await jobsOf('runner.jobs.active')).toHaveLength(1);
+  const lasting = "SELECT FROM saltpan.claims WHERE key LIKE 'schedule/%' AND expires > now() + interval '1000 hours'";
   expect(await query(store_url, lasting)).toHaveLength(1);
   const changes = await first.json('salt-run', 'jobs.list_jobs', 'search_function=runner.test.arg');
   expect(JSON.stringify(changes).match(/web\d/g)?.sort()).toEqual(['web1', 'web2']);
@@ -123,6 +132,19 @@ test("another master's minion that leaves is reported, and gets its waiting jobs
   expect(await second.json('salt', '--deliver-within=1h', 'web2', 'test.ping')).toEqual({ web2: true });
 });
 
+test('a kept job that no master was told of still reaches its minion', async () => {
+  await web2.kill('SIGTERM');
+  const file = join(fleet.dir, 'reminded');
+  await second.run('salt', '--async', '--deliver-within=1h', 'web2', 'cmd.run', `touch ${file}`);
+  // Its place in line is held back until the minion has connected, and found nothing.
+  await query(store_url, 'CREATE TABLE held AS TABLE saltpan.waiting; DELETE FROM saltpan.waiting');
+  await web2.start();
+  await second.untilAnswering('web2');
+  expect(existsSync(file)).toBe(false);
+  await query(store_url, 'INSERT INTO saltpan.waiting TABLE held');
+  await expect.poll(() => existsSync(file)).toBe(true);
+});
+
 test('a key that is deleted at one master is cut off at the other', async () => {
   await second.run('salt-key', '-y', '-d', 'web2');
   await until(async () =>
@@ -130,6 +152,9 @@ test('a key that is deleted at one master is cut off at the other', async () => 
   );
   await expect.poll(() => second.json('salt-key', '-l', 'pre')).toEqual({ minions_pre: ['web2'] });
   expect(await query(store_url, 'SELECT id FROM saltpan.minion_data')).toEqual([['web1']]);
+  await expect.poll(() => jobsOf('runner.test.raw_arg')).not.toHaveLength(0);
+  await second.untilAnswering('web1');
+  expect(await jobsOf('runner.test.raw_arg')).toHaveLength(1);
 });
 
 test("a dead master's minions stop counting as connected", async () => {

@@ -96,3 +96,14 @@ test('a master that was frozen while a key was replaced leaves the new minion it
   await successor.start();
   await expect.poll(() => existsSync(ran)).toBe(true);
 });
+
+test('a scheduled job that outlasts its interval does not start again on another master, until its own dies', async () => {
+  const [fleet, store_url] = [Fleet.forTest(), await server.database()];
+  const schedule = { slow: { function: 'test.sleep', args: [1000], seconds: 1 } };
+  const masters = await startMasters(fleet, 2, { store_url, schedule, log_level: 'info' });
+  const runs = () => query(store_url, "SELECT FROM saltpan.jobs WHERE fun = 'runner.test.sleep'");
+  const idle = await until(() => masters.find((master) => master.logs().split('another master is still').length > 3));
+  await expect.poll(runs).toHaveLength(1);
+  await masters.find((master) => master !== idle)?.kill();
+  await expect.poll(runs).toHaveLength(2);
+});

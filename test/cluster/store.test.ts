@@ -3,6 +3,7 @@ import pg from 'pg';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { JidSource } from '../../src/core/jid.js';
 import { pack, unpack } from '../../src/protocol/codec.js';
+import { Claims, revocationOf, startOf } from '../../src/store/postgres/claims.js';
 import { PostgresKeys } from '../../src/store/postgres/keys.js';
 import { Members } from '../../src/store/postgres/members.js';
 import { Messages } from '../../src/store/postgres/messages.js';
@@ -60,12 +61,12 @@ test('a database that cannot be used is named, and the password is not', async (
 
 test('of several masters, one stores a return, files a key and wins a claim', async () => {
   const { dbs } = await several(3);
-  const members = dbs.map((db) => new Members(db));
+  const claims = dbs.map((db, index) => new Claims(db, `master${index}`));
   for (let n = 0; n < 10; n++) {
     const races = [
       dbs.map((db) => postgresStore(db, codec).jobs.addReturn(result(n, 'a'))),
       dbs.map((db, index) => new PostgresKeys(db).writeFirst(index ? 'pending' : 'accepted', `m${n}`, `key ${index}`)),
-      members.map((member) => member.claim(`reaction/${n}`)),
+      claims.map((one) => one.take({ key: `reaction/${n}` })),
     ];
     for (const race of races) expect((await Promise.all(race)).filter(Boolean)).toHaveLength(1);
   }
@@ -92,13 +93,50 @@ test.each<[string, boolean, (keys: PostgresKeys) => Promise<unknown>]>([
 
 test('a claim outlasts the time over which masters may ask for it, and is then pruned', async () => {
   const { url, dbs } = await several(2);
-  const [early, late] = dbs.map((db) => new Members(db));
-  const claims = (member: Members) =>
-    Promise.all([member.claim('once'), member.claim('weekly', 7 * 86_400_000), member.claim('never again', 1e30)]);
+  const [early, late] = dbs.map((db, index) => new Claims(db, `master${index}`));
+  const claims = (one: Claims) =>
+    Promise.all([0, 7 * 86_400_000, 1e30].map((spreadMs) => one.take({ key: `${spreadMs}`, spreadMs })));
   expect(await claims(early)).toEqual([true, true, true]);
   await query(url, "UPDATE saltpan.claims SET expires = expires - interval '6 days'");
   await late.prune();
   expect(await claims(late)).toEqual([true, false, false]);
+});
+
+test('a run counts until it ends or its master dies, and a start until all have stopped', async () => {
+  const { url, dbs } = await several(2);
+  const members = dbs.map((db) => new Members(db));
+  const [one, other] = dbs.map((db, index) => new Claims(db, members[index].instance));
+  const turn = (n: number, most = 1) => ({ key: `turn ${n}`, job: 'backup', most });
+  const begin = async (claims: Claims, claim = turn(0)) => (await claims.take(claim)) && claims.begin(claim);
+  await Promise.all(members.map((member) => member.beat()));
+  expect([await begin(one), await begin(one), await begin(other, turn(1))]).toEqual([true, true, false]);
+  expect(await begin(other, turn(2, Number.POSITIVE_INFINITY))).toBe(true);
+  await other.finish(turn(2));
+  expect(await one.take(startOf('backup'))).toBe(true);
+  await other.reset();
+  expect(await other.take(startOf('backup'))).toBe(false);
+  await query(url, "UPDATE saltpan.masters SET beat = beat - interval '6 s'");
+  await other.reset();
+  expect([await other.take(startOf('backup')), await begin(other, turn(3))]).toEqual([true, true]);
+});
+
+test('each removal of a key can be claimed once', async () => {
+  const { dbs } = await several(2);
+  const [keys, claims] = [new PostgresKeys(dbs[0]), dbs.map((db, index) => new Claims(db, `master${index}`))];
+  for (const [first, second] of [claims, claims.toReversed()]) {
+    await keys.write('accepted', 'web1', 'one');
+    await keys.remove('accepted', 'web1');
+    expect([await first.take(revocationOf('web1')), await second.take(revocationOf('web1'))]).toEqual([true, false]);
+  }
+});
+
+test("a result's announcement is posted by its commit, or not at all", async () => {
+  const [db] = (await several(1)).dbs;
+  const [{ jobs }, messages] = [postgresStore(db, codec), new Messages(db, 'master', () => {})];
+  const add = (id: string) => jobs.addReturn(result(1, id), messages.announcement(jid(1), id, Buffer.from('event')));
+  expect([await add('a'), await add('a')]).toEqual([true, false]);
+  await expect(add(randomBytes(5000).toString('hex'))).rejects.toThrow('index row');
+  expect(await db.rows('SELECT messages.xmin = returns.xmin FROM messages, returns')).toEqual([[true]]);
 });
 
 test('masters that make job IDs in the same millisecond make different ones', async () => {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Service, untilAborted } from '../../core/lifecycle.js';
+import type { ScheduledJob } from '../../schedule/entry.js';
 import { dict } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import { administratorAs } from '../jobs/authorise.js';
@@ -9,11 +10,10 @@ const PRESENCE_CHECK_MS = 1000;
 
 export interface AutomationParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'> {
   readonly jobs: Pick<JobService, 'publisher' | 'runs' | 'present'>;
-  /**
-   * Every reaction and scheduled job passes here first. True for only one of the masters that ask with a key.
-   * `spreadMs` is how far apart they may be due to ask.
-   */
-  readonly claim: (key: string, spreadMs?: number) => Promise<boolean>;
+  /** Every reaction passes here first. True for only one of the masters that ask with a key. */
+  readonly claim: (key: string) => Promise<boolean>;
+  /** Every turn of a scheduled job passes here, and runs on only one of the masters. */
+  readonly takeTurn: (job: ScheduledJob, slot: number | 'start', run: () => Promise<void>) => Promise<void>;
   /** True for one of the masters, which speaks for all. */
   readonly leads: () => boolean;
 }
@@ -31,17 +31,22 @@ export async function automationServices(parts: AutomationParts): Promise<Servic
   return services;
 }
 
-async function runSchedule({ opts, log, jobs, claim }: AutomationParts, signal: AbortSignal): Promise<void> {
+async function runSchedule({ opts, log, jobs, takeTurn }: AutomationParts, signal: AbortSignal): Promise<void> {
   const { Scheduler } = await import('../../schedule/scheduler.js');
+  const run = async ({ name, fun, arg }: ScheduledJob): Promise<void> => {
+    const { jid, result } = await jobs.runs.start(administratorAs('Scheduler'), { client: 'runner', fun, arg });
+    const { success, threw, value } = await result;
+    if (!success && !signal.aborted)
+      log.error(`The scheduled job '${name}' (${jid}) failed${threw ? `: ${value}` : '.'}`);
+  };
+  const begun = new Set<string>();
   const scheduler = new Scheduler({
     log,
-    run: async ({ name, fun, arg, interval = 0, splaySeconds }, slot) => {
-      // Each master counts an interval from its own start.
-      if (!(await claim(`schedule/${name}/${slot}`, interval + splaySeconds[1] * 1000))) return;
-      const { jid, result } = await jobs.runs.start(administratorAs('Scheduler'), { client: 'runner', fun, arg });
-      const { success, threw, value } = await result;
-      if (!success && !signal.aborted)
-        log.error(`The scheduled job '${name}' (${jid}) failed${threw ? `: ${value}` : '.'}`);
+    run: (job, slot) => {
+      // Masters start at different times, so without an interval that turn has no slot that they would agree on.
+      const atStart = job.runOnStart && job.interval === undefined && !begun.has(job.name);
+      begun.add(job.name);
+      return takeTurn(job, atStart ? 'start' : slot, () => run(job));
     },
   });
   scheduler.configure(opts.dict('schedule'));

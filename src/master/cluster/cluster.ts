@@ -1,6 +1,8 @@
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../../config/opts.js';
 import type { JidSource } from '../../core/jid.js';
+import { runTogether } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import type { BusEvent } from '../../events/bus.js';
 import { pack, unpack } from '../../protocol/codec.js';
@@ -10,8 +12,8 @@ import type { KeyStore } from '../../store/keys/key-store.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
 import type { Database } from '../../store/postgres/database.js';
 import { PostgresKeys } from '../../store/postgres/keys.js';
-import { openDatabase, postgresStore } from '../../store/postgres/open.js';
-import type { Store } from '../../store/store.js';
+import { openDatabase, type PostgresStore, postgresStore } from '../../store/postgres/open.js';
+import { StoreError } from '../../store/store-error.js';
 import { Dict } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import type { Relay } from '../jobs/relay.js';
@@ -19,8 +21,11 @@ import type { ReturnParts } from '../jobs/returns.js';
 import { readPair } from '../keys/master-keys.js';
 import { Link } from './link.js';
 import type { Received } from './message.js';
-import { hearOfJob, relayThrough } from './relayed-jobs.js';
+import { Once } from './once.js';
+import { hearOfJob, relayThrough, remindOfKeptJobs } from './relayed-jobs.js';
 import { Roster } from './roster.js';
+
+const REMIND_MS = 5000;
 
 /** Throws unless the database is new, or belongs to masters with this one's key pair. */
 export function openSharedDatabase(opts: Opts, url: string): Promise<Database> {
@@ -30,17 +35,21 @@ export function openSharedDatabase(opts: Opts, url: string): Promise<Database> {
 
 /** All that a master shares with the others that use its PostgreSQL database. */
 export class Cluster {
-  readonly store: Store;
+  readonly store: PostgresStore;
   readonly keyStore: KeyStore;
   readonly relay: Relay;
   readonly jids: JidSource;
+  readonly once: Once;
   readonly #link: Link;
+  /** Events that the other masters already have. */
+  readonly #relayed = new WeakSet<BusEvent>();
 
   private constructor(db: Database, opts: Opts, log: Logger) {
     this.#link = new Link(db, log);
     this.store = postgresStore(db, { pack, unpack });
     this.keyStore = new PostgresKeys(db, opts.bool('preserve_minion_cache'));
-    this.relay = relayThrough(this.#link.outbox);
+    this.relay = relayThrough(this.#link.outbox, this.store, this.#relayed);
+    this.once = new Once(this.#link.claims, log);
     this.jids = this.#link.jids;
   }
 
@@ -63,18 +72,12 @@ export class Cluster {
     return this.#link.leads;
   }
 
-  /** True for only one of the masters that ask with this key. */
-  claim(key: string, spreadMs: number, signal: AbortSignal): Promise<boolean> {
-    return this.#link.claim(key, spreadMs, signal);
-  }
-
   /** Joins this master's presence, events and jobs to the others', until the signal aborts. */
   async serve(parts: ReturnParts & Pick<MasterCore, 'accepted'>, signal: AbortSignal): Promise<void> {
     const { presence, accepted, bus } = parts;
     const { outbox } = this.#link;
     const roster = new Roster(presence, accepted, outbox, signal);
     presence.elsewhere = roster;
-    const theirs = new WeakSet<BusEvent>();
     const receive = (sender: string, received: Received): void => {
       const { message, payload, ageMs } = received;
       if (message.kind === 'roll-call') roster.tellAll();
@@ -82,19 +85,34 @@ export class Cluster {
       else if (message.kind !== 'event') hearOfJob(parts, received);
       else if (payload instanceof Dict) {
         const event = { tag: message.tag, data: payload, cause: message.cause };
-        theirs.add(event);
+        this.#relayed.add(event);
         bus.forward(event);
       }
     };
     // Never ended, as requests that finish while the master stops still fire events.
     bus.subscribe((event) => {
-      if (!theirs.has(event)) void outbox.send({ kind: 'event', tag: event.tag, cause: event.cause }, event.data);
+      if (!this.#relayed.has(event))
+        void outbox.send({ kind: 'event', tag: event.tag, cause: event.cause }, event.data);
     });
-    await this.#link.serve({ receive, beat: (living) => roster.review(living) }, signal);
+    await runTogether(signal, [
+      (stop) => this.#link.serve({ receive, beat: (living) => roster.review(living) }, stop),
+      (stop) => this.#remind(parts, stop),
+    ]);
   }
 
   async close(): Promise<void> {
+    this.once.close();
     await this.#link.close();
     await this.store.close();
+  }
+
+  async #remind(parts: ReturnParts, signal: AbortSignal): Promise<void> {
+    for (;;) {
+      await sleep(REMIND_MS, undefined, { signal });
+      await remindOfKeptJobs(parts, this.store).catch((error) => {
+        // The heartbeat logs an outage.
+        if (!(error instanceof StoreError)) parts.log.error('Checking kept jobs failed.', error);
+      });
+    }
   }
 }

@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../core/errors.js';
 import { JidSource } from '../../core/jid.js';
 import { onAbort } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
+import { Claims } from '../../store/postgres/claims.js';
 import type { Database } from '../../store/postgres/database.js';
 import { DEAD_MS, Members } from '../../store/postgres/members.js';
 import { type Letter, Messages } from '../../store/postgres/messages.js';
@@ -12,7 +12,6 @@ import { Outbox } from './outbox.js';
 
 const BEAT_MS = 1000;
 const PRUNE_MS = 30_000;
-const CLAIM_PATIENCE_MS = 300_000;
 
 export interface LinkListener {
   receive(sender: string, received: Received): void;
@@ -24,6 +23,7 @@ export interface LinkListener {
 export class Link {
   readonly jids: JidSource = new JidSource();
   readonly outbox: Outbox;
+  readonly claims: Claims;
   readonly #members: Members;
   readonly #messages: Messages;
   #living: ReadonlySet<string> = new Set();
@@ -40,6 +40,7 @@ export class Link {
     private readonly log: Logger,
   ) {
     this.#members = new Members(db);
+    this.claims = new Claims(db, this.#members.instance);
     this.#messages = new Messages(db, this.#members.instance, () => this.#ring());
     this.outbox = new Outbox(this.#messages, log);
   }
@@ -51,20 +52,8 @@ export class Link {
 
   async join(): Promise<void> {
     await this.#messages.seek();
+    await this.claims.reset();
     await this.#beat();
-  }
-
-  /** Waits out a short outage. */
-  async claim(key: string, spreadMs: number, signal: AbortSignal): Promise<boolean> {
-    const deadline = performance.now() + CLAIM_PATIENCE_MS;
-    for (;;) {
-      try {
-        return await this.#members.claim(key, spreadMs);
-      } catch (error) {
-        if (performance.now() > deadline) throw error;
-        await sleep(BEAT_MS, undefined, { signal });
-      }
-    }
   }
 
   async serve(listener: LinkListener, signal: AbortSignal): Promise<void> {
@@ -104,7 +93,7 @@ export class Link {
     }
     if (performance.now() - this.#lastPrune < PRUNE_MS) return;
     this.#lastPrune = performance.now();
-    await Promise.all([this.#messages.prune(), this.#members.prune()]);
+    await Promise.all([this.#messages.prune(), this.claims.prune()]);
   }
 
   async #beat(): Promise<void> {

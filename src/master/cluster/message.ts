@@ -16,7 +16,7 @@ export type Message =
   | { readonly kind: 'withdraw'; readonly jid: string }
   | { readonly kind: 'reached'; readonly jid: string; readonly ids: readonly string[] }
   | { readonly kind: 'returned' | 'answered' | 'progressed'; readonly jid: string; readonly id: string }
-  | { readonly kind: 'event'; readonly tag: string; readonly cause: string | undefined }
+  | { readonly kind: 'event'; readonly tag: string; readonly cause?: string | undefined }
   /** Asks each master for its whole roster. */
   | { readonly kind: 'roll-call' }
   | { readonly kind: 'roster'; readonly whole: boolean; readonly entries: readonly RosterEntry[] };

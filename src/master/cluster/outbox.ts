@@ -1,5 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../../core/logger.js';
+import type { BusEvent } from '../../events/bus.js';
+import type { Statement } from '../../store/postgres/connection.js';
 import type { Messages } from '../../store/postgres/messages.js';
 import type { Value } from '../../value/value.js';
 import { type Message, writeBundle, writeMessage } from './message.js';
@@ -22,9 +24,10 @@ export class Outbox {
   #dropping = false;
   #closing = false;
   #posting: Promise<void> | undefined;
+  #lastSent: Promise<boolean> | undefined;
 
   constructor(
-    private readonly messages: Pick<Messages, 'post'>,
+    private readonly messages: Messages,
     private readonly log: Logger,
   ) {}
 
@@ -38,7 +41,15 @@ export class Outbox {
     const bytes = writeMessage(message, payload);
     this.#bytes += bytes.length;
     this.#posting ??= this.#postAll();
-    return new Promise((settle) => this.#queue.push({ bytes, at: performance.now(), settle }));
+    this.#lastSent = new Promise((settle) => this.#queue.push({ bytes, at: performance.now(), settle }));
+    return this.#lastSent;
+  }
+
+  /** The statement that posts a result's event in the result's own commit. It waits for earlier messages to go first. */
+  async announcement(jid: string, id: string, { tag, data }: BusEvent): Promise<Statement> {
+    const messages = [writeMessage({ kind: 'returned', jid, id }, null), writeMessage({ kind: 'event', tag }, data)];
+    await this.#lastSent;
+    return this.messages.announcement(jid, id, writeBundle(messages.map((bytes) => [bytes, 0])));
   }
 
   /** What is queued gets one more try. */

@@ -1,4 +1,6 @@
 /** Both ends of the relay: what this master says of jobs, and what it does on hearing the others. */
+import type { BusEvent } from '../../events/bus.js';
+import type { PostgresStore } from '../../store/postgres/open.js';
 import { Dict, sequenceOf } from '../../value/value.js';
 import { SHORTEST_WINDOW_MS } from '../jobs/deliveries.js';
 import { handOut } from '../jobs/hand-out.js';
@@ -8,12 +10,16 @@ import { narrowed } from '../jobs/targets.js';
 import type { Received } from './message.js';
 import type { Outbox } from './outbox.js';
 
-export function relayThrough(outbox: Outbox): Relay {
+/** `relayed` collects the events that the others get without the bus's help. */
+export function relayThrough(outbox: Outbox, { jobs }: PostgresStore, relayed: WeakSet<BusEvent>): Relay {
   return {
     offer: ({ load, ...offer }) => outbox.send({ kind: 'offer', ...offer }, load),
     withdraw: (jid) => void outbox.send({ kind: 'withdraw', jid }),
     reached: (jid, ids) => void outbox.send({ kind: 'reached', jid, ids }),
-    returned: (jid, id) => void outbox.send({ kind: 'returned', jid, id }),
+    addReturn: async (result, event) => {
+      relayed.add(event);
+      return jobs.addReturn(result, await outbox.announcement(result.jid, result.id, event));
+    },
     answered: (jid, id, value) => void outbox.send({ kind: 'answered', jid, id }, value),
     progressed: (jid, id, steps) => void outbox.send({ kind: 'progressed', jid, id }, [...steps]),
   };
@@ -46,6 +52,18 @@ export function hearOfJob(parts: ReturnParts, { message, payload, ageMs }: Recei
         .get(message.jid)
         ?.collect(message.id)
         .catch((error) => log.error(`Cannot read a result of job ${message.jid}.`, error));
+  }
+}
+
+/**
+ * Tells our minions here of kept jobs that they have not fetched, as when the master that stored one died before it could
+ * offer it. `KeptJobs.unblock` does as much for stock minions.
+ */
+export async function remindOfKeptJobs(parts: ReturnParts, { jobs, waiting }: PostgresStore): Promise<void> {
+  for (const [jid, minions] of await waiting.unclaimed(Date.now())) {
+    const ids = minions.filter((id) => parts.presence.attendance(id) === 'ours');
+    const job = ids.length > 0 ? await jobs.get(jid) : undefined;
+    if (job) parts.deliveries.send(narrowed(job.load, ids), ids);
   }
 }
 

@@ -1,3 +1,5 @@
+import type { BusEvent } from '../../events/bus.js';
+import type { StoredReturn } from '../../store/store.js';
 import type { Dict, Value } from '../../value/value.js';
 import type { Window } from './deliveries.js';
 
@@ -22,8 +24,8 @@ export interface Relay {
   withdraw(jid: string): void;
   /** These minions were handed the job after it was first sent. */
   reached(jid: string, ids: readonly string[]): void;
-  /** The result is in the store. */
-  returned(jid: string, id: string): void;
+  /** As the store's own. The first result of a minion reaches the others, with its event, by the same commit. */
+  addReturn(result: StoredReturn, event: BusEvent): Promise<boolean>;
   /** To a probe that is not this master's. */
   answered(jid: string, id: string, value: Value): void;
   progressed(jid: string, id: string, steps: readonly Value[]): void;

@@ -3,6 +3,7 @@ import { BoundedCache } from '../../core/bounded-cache.js';
 import { RefusedError } from '../../core/errors.js';
 import { isJid, type JidSource, jidAt } from '../../core/jid.js';
 import { Turns } from '../../core/turns.js';
+import { eventStamp } from '../../events/bus.js';
 import { INTERRUPTED_FIELD, OWN_JOB_FIELD, writeAcknowledgement } from '../../protocol/extensions.js';
 import type { Store, StoredJob } from '../../store/store.js';
 import { StoreError } from '../../store/store-error.js';
@@ -91,20 +92,24 @@ export class Returns {
     const { store, bus, trackers, relay } = this.parts;
     const { retcode, success } = readReturn(id, load);
     const result = dict(Object.fromEntries(STORED_FIELDS.map((name) => [name, load.get(name)])));
+    const record = { jid, id, failed: retcode !== 0 || !success, load: result };
+    const event = {
+      tag: `salt/job/${jid}/ret/${id}`,
+      data: load.set('jid', jid).set('id', id).set('_stamp', eventStamp()),
+    };
     let first: boolean;
     try {
-      first = await store.jobs.addReturn({ jid, id, failed: retcode !== 0 || !success, load: result });
+      first = await (relay ? relay.addReturn(record, event) : store.jobs.addReturn(record));
     } catch (error) {
       // The operator who is waiting can still be shown it.
       trackers.get(jid)?.returned(id, result, false);
       throw error;
     }
-    // A repeat is passed on too: the master that stored the first may have died before it could.
-    relay?.returned(jid, id);
+    // The answer to an earlier commit may have been lost.
     if (!first && relay) await trackers.get(jid)?.collect(id);
     if (!first) return;
     trackers.get(jid)?.returned(id, result, true);
-    bus.fire(`salt/job/${jid}/ret/${id}`, load.set('jid', jid).set('id', id));
+    bus.forward(event);
   }
 
   /** False for an answer to a probe that has ended, or is another master's. Throws if the job was not aimed at this minion. */

@@ -1,4 +1,5 @@
 import { dict } from '../../value/value.js';
+import type { Once } from '../cluster/once.js';
 import type { Pools } from '../pools/pools.js';
 import type { MinionPrincipal, MinionRoutes } from '../routes/route.js';
 import { SignIn, type SignInParts } from '../sign-in/sign-in.js';
@@ -9,19 +10,24 @@ import { Sessions } from './sessions.js';
 export interface RouterNeeds extends Omit<SignInParts, 'sessions' | 'pool'> {
   readonly pools: Pools;
   readonly routes: MinionRoutes;
+  /** In a cluster. */
+  readonly once?: Pick<Once, 'claimRevocation'> | undefined;
   readonly onSeen: (who: MinionPrincipal) => void;
 }
 
 /** A router with its sessions and sign-in, which cuts a minion off as soon as its key goes. */
 export function assembleRouter(needs: RouterNeeds): { router: RequestRouter; identities: Identities } {
-  const { opts, bus, accepted, broadcast, pools } = needs;
+  const { opts, log, bus, accepted, broadcast, pools, once } = needs;
   const sessions = new Sessions(opts.number('publish_session') * 1000 || Number.POSITIVE_INFINITY);
   const identities = new Identities(opts, sessions, broadcast);
+  const announceRotation = async (id: string): Promise<void> => {
+    if (!once || (await once.claimRevocation(id))) bus.fire('key', dict({ rotate_aes_key: true }));
+  };
   accepted.onRevoked((id) => {
     sessions.revoke(id);
     if (!opts.bool('rotate_aes_key')) return;
     broadcast.rotate();
-    bus.fire('key', dict({ rotate_aes_key: true }));
+    announceRotation(id).catch((error) => log.error('The rotation of the broadcast key was not announced.', error));
   });
   const router = new RequestRouter({
     ...needs,

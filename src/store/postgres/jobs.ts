@@ -65,11 +65,12 @@ export class PostgresJobs implements JobStore {
     }
   }
 
-  async addReturn({ jid, id, failed, load }: StoredReturn): Promise<boolean> {
+  /** `alongside` runs first, in the same commit. */
+  async addReturn({ jid, id, failed, load }: StoredReturn, ...alongside: Statement[]): Promise<boolean> {
     const sql = `
       WITH ended AS (DELETE FROM waiting WHERE jid = $1 AND id = $2)
       INSERT INTO returns VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING RETURNING 1`;
-    return (await this.db.write([sql, jid, id, Date.now(), failed, this.records.pack(load)])).length > 0;
+    return (await this.db.write(...alongside, [sql, jid, id, Date.now(), failed, this.records.pack(load)])).length > 0;
   }
 
   async getReturn(jid: string, id: string): Promise<StoredReturn | undefined> {
@@ -127,6 +128,15 @@ export class PostgresWaiting implements WaitingStore {
   async list({ jid, id }: WaitingFilter): Promise<WaitingJob[]> {
     const sql = `SELECT ${WAITING_COLUMNS} FROM waiting WHERE ${WAITING_FILTER} ORDER BY jid, id`;
     return (await this.db.rows<WaitingRow>(sql, jid ?? null, id ?? null)).map((row) => this.#read(row));
+  }
+
+  /** By job, the minions for which it is next in line, and which have been handed nothing. */
+  async unclaimed(now: number): Promise<Map<string, string[]>> {
+    const sql = `
+      SELECT jid, json_agg(id ORDER BY id) FROM (
+        SELECT id, min(jid) AS jid FROM waiting WHERE expires > $1 OR delivered GROUP BY id HAVING NOT bool_or(delivered)
+      ) AS heads GROUP BY jid`;
+    return new Map(await this.db.rows<[string, string[]]>(sql, now));
   }
 
   async markDelivered(jid: string, id: string): Promise<boolean> {

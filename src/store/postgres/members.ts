@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { JID_SLOTS } from '../../core/jid.js';
-import { hashOf } from '../records.js';
 import { StoreError } from '../store-error.js';
 import type { Database } from './database.js';
 
 /** A master that has not written its heartbeat for this long counts as dead. */
 export const DEAD_MS = 5000;
-/** A century, which keeps any claim's end within PostgreSQL's dates. */
-const LONGEST_SPREAD_MS = 100 * 365 * 86_400_000;
+/** The masters that do not, in SQL. */
+export const LIVING: string = `SELECT instance FROM masters WHERE beat >= clock_timestamp() - interval '${DEAD_MS} ms'`;
 
 export interface Member {
   readonly instance: string;
@@ -25,7 +24,7 @@ const TAKE_SLOT = `
     ORDER BY beat NULLS FIRST, slot LIMIT 1
   ON CONFLICT (slot) DO UPDATE SET instance = excluded.instance`;
 
-/** The roll of running masters, and the claims by which only one of them does a thing. */
+/** The roll of running masters. */
 export class Members {
   /** This run of this master. Those that started earlier sort first. */
   readonly instance: string = `${new Date().toISOString()} ${randomUUID()}`;
@@ -47,23 +46,5 @@ export class Members {
 
   async leave(): Promise<void> {
     await this.db.write(['DELETE FROM masters WHERE instance = $1', this.instance]);
-  }
-
-  /**
-   * True for the first master to ask. It is true for that one again, so a claim whose answer was lost can be repeated.
-   * It is kept for a day beyond `spreadMs`, which is how much later another master may be due to ask.
-   */
-  async claim(key: string, spreadMs: number = 0): Promise<boolean> {
-    const sql = `
-      INSERT INTO claims VALUES ($1, $2, now() + interval '1 day' + $3 * interval '1 ms') ON CONFLICT DO NOTHING`;
-    const [[winner] = []] = await this.db.write<[string]>(
-      [sql, hashOf(key), this.instance, Math.min(spreadMs, LONGEST_SPREAD_MS)],
-      ['SELECT instance FROM claims WHERE hash = $1', hashOf(key)],
-    );
-    return winner === this.instance;
-  }
-
-  async prune(): Promise<void> {
-    await this.db.write(['DELETE FROM claims WHERE expires < now()']);
   }
 }

@@ -1,4 +1,4 @@
-import type { Connection } from './connection.js';
+import type { Connection, Statement } from './connection.js';
 import type { Database } from './database.js';
 
 const CHANNEL = 'saltpan_messages';
@@ -32,6 +32,15 @@ export class Messages {
       INSERT INTO messages (sender, number, sent, body) VALUES ($1, $2, now() - $3 * interval '1 ms', $4)
       ON CONFLICT DO NOTHING RETURNING pg_notify('${CHANNEL}', sender)`;
     await this.db.write([sql, this.self, number, ageMs, body]);
+  }
+
+  /** To precede the storing of a result, in its commit. It posts nothing if the result is a repeat. */
+  announcement(jid: string, id: string, body: Buffer): Statement {
+    const sql = `
+      INSERT INTO messages (sender, sent, body) SELECT $1::text, now(), $2::bytea
+        WHERE NOT EXISTS (SELECT FROM returns WHERE jid = $3 AND id = $4)
+      RETURNING pg_notify('${CHANNEL}', sender)`;
+    return [sql, this.self, body, jid, id];
   }
 
   /** Goes to the end at first. Later it only goes back, for a database that was restored from an earlier state. */

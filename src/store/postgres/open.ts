@@ -32,8 +32,13 @@ async function checkKeyPair(db: Database, ours: string): Promise<void> {
   );
 }
 
+export interface PostgresStore extends Store {
+  readonly jobs: PostgresJobs;
+  readonly waiting: PostgresWaiting;
+}
+
 /** Closing the store closes the database. */
-export function postgresStore(db: Database, codec: Codec): Store {
+export function postgresStore(db: Database, codec: Codec): PostgresStore {
   const records = new Records(db.name, codec);
   const [jobs, tokens] = [new PostgresJobs(db, records), new PostgresTokens(db, records)];
   return {

@@ -48,6 +48,7 @@ export const MIGRATIONS: readonly string[] = [
   CREATE FUNCTION key_changed() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     IF old.state = 'accepted' AND (new.state, saltpan.bare(new.pem)) IS DISTINCT FROM (old.state, saltpan.bare(old.pem)) THEN
       PERFORM saltpan.forget_minion(old.id, current_setting('saltpan.keep_data', true) IS NOT DISTINCT FROM 'true');
+      DELETE FROM saltpan.claims WHERE key = 'revocation/' || old.id;
     END IF;
     IF old.state = 'accepted' THEN PERFORM pg_notify('saltpan_keys', old.id); END IF;
     IF new.state = 'accepted' THEN PERFORM pg_notify('saltpan_keys', new.id); END IF;
@@ -58,12 +59,13 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE key_pair (fingerprint text NOT NULL);
   CREATE TABLE masters (slot int PRIMARY KEY, instance text NOT NULL, beat timestamptz NOT NULL);
   CREATE TABLE messages (
-    serial bigserial PRIMARY KEY, sender text NOT NULL, number bigint NOT NULL, sent timestamptz NOT NULL,
+    serial bigserial PRIMARY KEY, sender text NOT NULL, number bigint, sent timestamptz NOT NULL,
     body bytea NOT NULL, UNIQUE (sender, number)
   );
   CREATE INDEX ON messages (sent);
-  CREATE TABLE claims (hash text PRIMARY KEY, instance text NOT NULL, expires timestamptz NOT NULL);
+  CREATE TABLE claims (key text PRIMARY KEY, instance text NOT NULL, expires timestamptz NOT NULL, running text);
   CREATE INDEX ON claims (expires);
+  CREATE INDEX ON claims (running) WHERE running NOTNULL;
   -- What has been copied from SQLite, so that copying again does not bring back what was deleted since.
   CREATE TABLE copied (hash text PRIMARY KEY);
   `,

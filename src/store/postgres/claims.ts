@@ -1,0 +1,74 @@
+import type { Database } from './database.js';
+import { LIVING } from './members.js';
+
+/** A century, which keeps any claim's end within PostgreSQL's dates. */
+const LONGEST_SPREAD_MS = 100 * 365 * 86_400_000;
+
+export interface Claim {
+  readonly key: string;
+  /** How much later another master may be due to ask. The claim is kept for a day beyond that. */
+  readonly spreadMs?: number;
+}
+
+/** One turn of a scheduled job. */
+export interface TurnClaim extends Claim {
+  readonly job: string;
+  /** Runs of that job at once, on all the living masters together. */
+  readonly most: number;
+}
+
+/** For the removal of a minion's key. The trigger on the keys lets go of it at each removal. */
+export function revocationOf(id: string): Claim {
+  return { key: `revocation/${id}` };
+}
+
+/** For what is done once as the cluster starts. It holds until `reset`. */
+export function startOf(job: string): Claim {
+  return { key: `start/${job}`, spreadMs: LONGEST_SPREAD_MS };
+}
+
+const TAKE = `
+  INSERT INTO claims VALUES ($1, $2, now() + interval '1 day' + $3 * interval '1 ms') ON CONFLICT DO NOTHING`;
+
+/**
+ * The claims by which only one master does a thing. The first to ask gets one, and gets it again, so a call whose
+ * answer was lost can be repeated.
+ */
+export class Claims {
+  constructor(
+    private readonly db: Database,
+    private readonly instance: string,
+  ) {}
+
+  async take({ key, spreadMs = 0 }: Claim): Promise<boolean> {
+    const won = await this.db.write(
+      [TAKE, key, this.instance, Math.min(spreadMs, LONGEST_SPREAD_MS)],
+      ['SELECT FROM claims WHERE key = $1 AND instance = $2', key, this.instance],
+    );
+    return won.length > 0;
+  }
+
+  /** For a turn that this master has taken. False if the job has too many runs; otherwise this counts until `finish`. */
+  async begin({ key, job, most }: TurnClaim): Promise<boolean> {
+    const sql = `
+      UPDATE claims SET running = $2 WHERE key = $1
+        AND (SELECT count(*) FROM claims WHERE running = $2 AND key <> $1 AND instance IN (${LIVING})) < $3::float8
+      RETURNING 1`;
+    return (await this.db.write([sql, key, job, most])).length > 0;
+  }
+
+  async finish({ key }: TurnClaim): Promise<void> {
+    await this.db.write(['UPDATE claims SET running = NULL WHERE key = $1', key]);
+  }
+
+  /** For a master that is about to join. If no other is alive, the cluster is starting. */
+  async reset(): Promise<void> {
+    await this.db.write([`DELETE FROM claims WHERE key LIKE 'start/%' AND NOT EXISTS (${LIVING})`]);
+  }
+
+  async prune(): Promise<void> {
+    await this.db.write([
+      `DELETE FROM claims WHERE expires < now() AND (running ISNULL OR instance NOT IN (${LIVING}))`,
+    ]);
+  }
+}
