@@ -40,6 +40,16 @@ test.each([
   expect(hardwareGrains(machine(files)).get('virtual')).toBe(virtual);
 });
 
+test.each([
+  ['Google Compute Engine', 'gce', undefined],
+  ['HVM domU', 'xen', 'Xen HVM DomU'],
+  ['oVirt Node', 'kvm', 'ovirt'],
+  ['RHEV Hypervisor', 'kvm', 'rhev'],
+])('the product %s', (product, virtual, subtype) => {
+  const grains = hardwareGrains(machine({ 'sys/class/dmi/id/product_name': `${product}\n` }));
+  expect([grains.get('virtual'), grains.get('virtual_subtype')]).toEqual([virtual, subtype]);
+});
+
 test('processors, memory and the service manager come from files', () => {
   const host = machine({
     'proc/cpuinfo': 'processor\t: 0\nFeatures\t: fp asimd\n\nprocessor\t: 1\nFeatures\t: fp asimd\n',

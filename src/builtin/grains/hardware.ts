@@ -21,8 +21,12 @@ const HYPERVISORS: readonly (readonly [RegExp, string, string?])[] = [
   [/Amazon EC2(?!.*\.metal)/, 'Nitro', 'Amazon EC2'],
   [/Parallels/, 'Parallels'],
   [/BHYVE/, 'bhyve'],
+  [/HVM domU/, 'xen', 'Xen HVM DomU'],
   [/\bXen\b/, 'xen'],
-  [/KVM|QEMU|Bochs|OpenStack|oVirt|RHEV|Google Compute Engine/, 'kvm'],
+  [/Google Compute Engine/, 'gce'],
+  [/oVirt/, 'kvm', 'ovirt'],
+  [/RHEV/, 'kvm', 'rhev'],
+  [/KVM|QEMU|Bochs|OpenStack/, 'kvm'],
 ];
 
 const CONTAINERS: ReadonlyMap<string, string> = new Map([
