@@ -7,9 +7,16 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
     master: { hgfs_remotes: [], svnfs_remotes: [] },
   },
   {
-    reason: 'External top files and pillar decryption by path are not supported.',
-    both: { decrypt_pillar: [], pillar_opts: false },
+    reason: 'Only top files in the state tree are read.',
     master: { master_tops: {} },
+  },
+  {
+    reason: "Start each file that holds encrypted values with '#!jinja|yaml|gpg'.",
+    both: { decrypt_pillar: [] },
+  },
+  {
+    reason: "The master's config is never sent to minions. Put the values that they need in pillar.",
+    both: { pillar_opts: false },
   },
   {
     reason: "Results are stored only in the master's own job store.",
