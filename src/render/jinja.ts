@@ -40,7 +40,8 @@ export async function renderJinja(text: string, request: RenderRequest, ctx: Con
   const output = await renderTemplate(template, environment);
   // Jinja drops a template's last line end, and Salt puts one back.
   const { source } = template;
-  if (text.endsWith('\n')) output.write('\n', { source, offset: source.text.length - 1 }, undefined, 'literal');
+  if (text.endsWith('\n') || text.endsWith('\r'))
+    output.write('\n', { source, offset: source.text.length - 1 }, undefined, 'literal');
   return output;
 }
 

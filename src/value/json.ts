@@ -21,6 +21,14 @@ const CONSTANTS: readonly (readonly [string, Value])[] = [
   ['-Infinity', new Float(Number.NEGATIVE_INFINITY)],
 ];
 
+/** What may stand where the reader gave up, after a comma or else a space, and what to say of it. */
+const SLIPS: readonly (readonly [RegExp, string])[] = [
+  [/^,[\]}]/, 'JSON allows no comma before a closing bracket'],
+  [/^.(\/[/*]|#)/, 'JSON has no comments'],
+  [/^.('|True|False|None)/, "That is Python's spelling; in a template, use the filter 'json'"],
+  [/^.$/, 'The text ends here'],
+];
+
 class JsonReader {
   #at: number;
   readonly #number = /-?(?:0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?/y;
@@ -52,12 +60,12 @@ class JsonReader {
     const entries = new Dict();
     if (this.#take('}')) return entries;
     do {
-      if (this.#peek() !== '"') throw this.#fault('Expecting property name enclosed in double quotes');
+      if (this.#peek() !== '"') throw this.#unexpected('property name enclosed in double quotes');
       const key = this.#string();
-      if (!this.#take(':')) throw this.#fault("Expecting ':' delimiter");
+      if (!this.#take(':')) throw this.#unexpected("':' delimiter");
       entries.set(key, this.#value(depth));
     } while (this.#take(','));
-    if (!this.#take('}')) throw this.#fault("Expecting ',' delimiter");
+    if (!this.#take('}')) throw this.#unexpected("',' delimiter");
     return entries;
   }
 
@@ -66,7 +74,7 @@ class JsonReader {
     if (this.#take(']')) return items;
     do items.push(this.#value(depth));
     while (this.#take(','));
-    if (!this.#take(']')) throw this.#fault("Expecting ',' delimiter");
+    if (!this.#take(']')) throw this.#unexpected("',' delimiter");
     return items;
   }
 
@@ -94,7 +102,7 @@ class JsonReader {
       return digits.length <= 15 ? Number(digits) || 0 : integer(BigInt(digits));
     }
     const constant = CONSTANTS.find(([name]) => this.text.startsWith(name, start));
-    if (!constant) throw this.#fault('Expecting value');
+    if (!constant) throw this.#unexpected('value');
     this.#at += constant[0].length;
     return constant[1];
   }
@@ -117,6 +125,13 @@ class JsonReader {
     if (this.#peek() !== char) return false;
     this.#at++;
     return true;
+  }
+
+  #unexpected(wanted: string): SourceError {
+    const isAfterComma = this.text.slice(0, this.#at).trimEnd().endsWith(',');
+    const around = `${isAfterComma ? ',' : ' '}${this.text.slice(this.#at, this.#at + 5)}`;
+    const advice = SLIPS.find(([slip]) => slip.test(around))?.[1];
+    return this.#fault(`Expecting ${wanted}${advice ? `. ${advice}` : ''}`);
   }
 
   #fault(reason: string, at = this.#at): SourceError {

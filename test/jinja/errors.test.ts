@@ -88,6 +88,10 @@ describe('an error', () => {
       '{% for k, v in grains.items %}{% endfor %}': 'with ( )',
       "{% for k, v in {'key': 1} %}{% endfor %}": 'use .items()',
       "{{ salt['pillar.get']('nothing').items() }}": 'the default {}.',
+      '{% load_json as d %}[1, ]{% endload %}': 'no comma before a closing bracket.',
+      '{% load_json as d %}// note{% endload %}': 'JSON has no comments.',
+      "{% load_json as d %}{{ {'a': 1} }}{% endload %}": "use the filter 'json'.",
+      '{% load_json as d %}[1{% endload %}': 'The text ends here.',
       '{{ 1 }} {{ 1 + }}': "got 'end of print statement'",
     };
     for (const [source, ending] of Object.entries(advice)) {
