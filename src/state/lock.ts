@@ -51,9 +51,19 @@ export async function takeTurn<T>(ctx: Context, turn: Turn, run: () => Promise<T
 
 /** A line for each state run of another job that is running or waiting. */
 export function describeRuns(ctx: Context): string[] {
+  return liveTickets(ctx)
+    .filter(({ pid, jid }) => pid !== process.pid || jid !== ctx.job.jid)
+    .map(describe);
+}
+
+/** The jobs whose state runs are in progress or waiting. */
+export function runningJids(ctx: Context): string[] {
+  return liveTickets(ctx).map(({ jid }) => jid);
+}
+
+function liveTickets(ctx: Context): Ticket[] {
   const folder = ticketFolder(ctx);
-  const tickets = ticketNumbers(folder).flatMap((number) => liveTicket(join(folder, String(number))) ?? []);
-  return tickets.filter(({ pid, jid }) => pid !== process.pid || jid !== ctx.job.jid).map(describe);
+  return ticketNumbers(folder).flatMap((number) => liveTicket(join(folder, String(number))) ?? []);
 }
 
 function describe({ fun, pid, started, jid }: Ticket): string {

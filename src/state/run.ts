@@ -10,6 +10,7 @@ import { lowState } from './compile.js';
 import { type Ending, judge } from './gate.js';
 import type { Step } from './graph.js';
 import { findListeners } from './listeners.js';
+import { Pauses } from './pauses.js';
 import { announce, resultEntry, Stopwatch } from './results.js';
 import { reload, type Setup } from './setup.js';
 
@@ -69,9 +70,10 @@ class Run {
   }
 
   async #takeSteps(): Promise<void> {
+    const pauses = new Pauses(this.#ctx.opts, this.#ctx.job.jid);
     let turnStarted = performance.now();
     for (const step of this.steps) {
-      if (this.#stopped) return;
+      if (this.#stopped || !(await pauses.pass(step.chunk.id, this.#ctx.signal))) return;
       const { args } = step.chunk;
       const alone = args.values.has('umask') && (await needsProcessAlone(step.chunk, this.#ctx));
       if (alone) await Promise.all(this.#background.values());

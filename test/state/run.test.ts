@@ -208,3 +208,52 @@ test('lock_saltenv refuses another environment, but not the default one', async 
   expect((await applyIn(ctx)).retcode).toBe(0);
   await expect(applyIn(ctx, 'site', { saltenv: 'dev' })).rejects.toThrow('lock_saltenv is enabled');
 });
+
+async function heldRun(hold: (call) => Promise<unknown>) {
+  const { ctx, call } = await masterless({ states: { 'site.sls': 'a: test.nop\nb: test.nop\nc: test.nop\n' } });
+  const [stop, done] = [new AbortController(), []];
+  const job = { ...ctx.job, jid: '42', progress: ({ result }) => done.push(result.get('__id__')) };
+  await hold(call);
+  return { call, stop, done, run: applyIn(ctx.derive({ job, signal: stop.signal })) };
+}
+
+test('a paused run waits before the named state until it is resumed', async () => {
+  const { call, done, run } = await heldRun((call) => call('state.pause', [42, 'b']));
+  await expect.poll(() => done).toEqual(['a']);
+  expect(await call('state.get_pauses')).toEqual({ 42: { b: {} } });
+  await call('state.pause', [42, 'c']);
+  await call('state.resume', [42, 'b']);
+  await expect.poll(() => done).toEqual(['a', 'b']);
+  await call('state.resume', [42]);
+  expect(Object.keys((await run).states)).toEqual(['a', 'b', 'c']);
+});
+
+test('a pause ends after its duration, with soft_kill, or when the job is stopped', async () => {
+  const timed = await heldRun((call) => call('state.pause', [42], { duration: 1 }));
+  const killed = await heldRun((call) => call('state.pause', [42, 'c']));
+  const stopped = await heldRun((call) => call('state.pause', [42, 'b']));
+  await expect.poll(() => [killed.done, stopped.done]).toEqual([['a', 'b'], ['a']]);
+  await killed.call('state.soft_kill', [42]);
+  stopped.stop.abort();
+  expect(Object.keys((await killed.run).states)).toEqual(['a', 'b']);
+  expect(await killed.call('state.get_pauses')).toEqual({});
+  expect((await stopped.run).states.b.result).toBe(false);
+  expect(Object.keys((await timed.run).states)).toEqual(['a', 'b', 'c']);
+  await expect(timed.call('state.pause', ['../42'])).rejects.toThrow('is not a job ID');
+});
+
+test('running one request keeps the others, and one that does not compile', async () => {
+  const { call } = await masterless({ states: { 'site.sls': 'a: test.nop\n' } });
+  await call('state.request', ['site'], { name: 'first' });
+  await call('state.request', ['site'], { name: 'second' });
+  await call('state.request', ['missing']);
+  await call('state.run_request', ['first']);
+  await call('state.run_request');
+  expect(Object.keys(await call('state.check_request'))).toEqual(['second', 'default']);
+  await expect(call('state.run_request', ['secnod'])).rejects.toThrow("Did you mean 'second'?");
+});
+
+test('a second word after state.apply is refused, not taken for test', async () => {
+  const { call } = await masterless({ states: { 'site.sls': 'a: test.nop\n' } });
+  await expect(call('state.apply', ['site', 'other'])).rejects.toThrow('but 2 were given');
+});

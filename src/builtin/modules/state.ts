@@ -1,22 +1,38 @@
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { DISABLED_GRAIN, disabledPatterns } from '../../state/disabled.js';
 import { describeRuns } from '../../state/lock.js';
 import { type Dict, dict } from '../../value/value.js';
+import { namesIn } from '../system/files/inspect.js';
 import { applyFunctions } from './state/apply.js';
+import { pauseFunctions } from './state/pause.js';
 import { names } from './state/request.js';
 import { showFunctions } from './state/show.js';
+import { stagingFunctions } from './state/staged.js';
 
 const states = names('SLS files, state functions such as `cmd.*`, or `highstate`');
 
 export const functions: FunctionTable = {
   ...applyFunctions,
   ...showFunctions,
+  ...pauseFunctions,
+  ...stagingFunctions,
   running: defineFunction({
     summary: 'Describe the state runs that are in progress or queued on this minion.',
     params: { concurrent: p.bool('Give an empty list').default(false) },
     run: (a, ctx) => (a.concurrent ? [] : describeRuns(ctx)),
+  }),
+  clear_cache: defineFunction({
+    summary: 'Remove and list the compiled runs that Salt left in the cache. Ours are never kept.',
+    params: {},
+    run(_, { opts }) {
+      const compiled = namesIn(opts.str('cachedir')).filter((name) => name.endsWith('.cache.p'));
+      for (const name of compiled) rmSync(join(opts.str('cachedir'), name));
+      return compiled;
+    },
   }),
   disable: defineFunction({
     summary: 'Refuse to run these states until they are enabled again.',

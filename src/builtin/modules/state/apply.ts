@@ -26,7 +26,7 @@ import { inTurn, loadNamed, NAMED_FILES, names, RETCODE, type RunArgs, runParams
 
 type Answer = Promise<Value | Outcome>;
 
-const { test, queue } = runParams;
+const { test, queue, kwargs, saltenv, pillar, pillarenv } = runParams;
 const mods = names('The SLS files, as dotted names or globs');
 const exclude = p.any('SLS files to leave out, or a list of `sls:` and `id:` entries').default(null);
 const highstateParams = {
@@ -34,7 +34,8 @@ const highstateParams = {
   exclude,
   whitelist: names("Run only these of the top file's SLS files").default(null),
 };
-const applyParams = { mods: mods.default(null), ...highstateParams };
+// Only `mods` is taken by position, so that `state.apply web db` is refused instead of setting `test`.
+const applyParams = { mods: mods.default(null), ...{ kwargs }, ...highstateParams };
 
 export const applyFunctions: FunctionTable = {
   apply: defineFunction({
@@ -68,6 +69,16 @@ export const applyFunctions: FunctionTable = {
     params: { id_: p.str('The ID'), mods, ...runParams },
     examples: ["salt '*' state.sls_id nginx-config nginx"],
     run: (a, ctx) => slsId(a.id_, a, ctx),
+  }),
+  orchestrate: defineFunction({
+    summary: 'Apply the named SLS files, and give the result as an orchestration does. It is for masterless minions.',
+    params: { mods, ...{ saltenv, test, exclude, pillar, pillarenv }, ...runParams },
+    async run(a, ctx) {
+      const result = await sls({ ...a, concurrent: true }, ctx);
+      const { value, retcode } = result instanceof Outcome ? result : new Outcome(result);
+      const [data, status] = [new Dict([[ctx.opts.str('id'), value]]), Number(retcode !== 0)];
+      return new Outcome(dict({ data, outputter: 'highstate', retcode: status }), status, 'highstate');
+    },
   }),
   high: defineFunction({
     summary: 'Apply states given as high data, which is what `state.show_sls` prints.',

@@ -8,7 +8,8 @@ import { loadSelection } from '../../../state/load.js';
 import { SlsTree } from '../../../state/sls-tree.js';
 import { selectFromTop } from '../../../state/top.js';
 import { verifyHigh } from '../../../state/verify.js';
-import { Dict, type Value } from '../../../value/value.js';
+import { str } from '../../../value/repr.js';
+import { Dict, dict, type Value } from '../../../value/value.js';
 import { loadNamed, NAMED_FILES, names, prepared, RETCODE, renderParams } from './request.js';
 
 const slsParams = { mods: names('The SLS files, as dotted names or globs'), ...renderParams };
@@ -24,6 +25,12 @@ export const showFunctions: FunctionTable = {
     summary: 'List the states of the named SLS files as declared, in order.',
     params: slsParams,
     run: (a, base) => fromSls(a, base, async (high, ctx) => lowState(await compileAsDeclared(high, ctx))),
+  }),
+  graph: defineFunction({
+    summary: "Give the named SLS files' states and requisites as a graph, in Graphviz's DOT language.",
+    params: slsParams,
+    examples: ['salt-call --out=newline_values_only state.graph nginx | dot -Tsvg > nginx.svg'],
+    run: (a, base) => fromSls(a, base, async (high, ctx) => toDot(await compile(high, ctx))),
   }),
   sls_exists: defineFunction({
     summary: 'Say whether the named SLS files exist and render.',
@@ -50,7 +57,39 @@ export const showFunctions: FunctionTable = {
   show_states: fromTop('List the SLS files that give a highstate its states.', async (tree) => {
     return [...new Set((await compileHighstate(tree)).map(({ chunk }) => chunk.sls))];
   }),
+  graph_highstate: fromTop('As `state.graph`, for all that the top file assigns.', async (tree) => {
+    return toDot(await compileHighstate(tree));
+  }),
+  show_state_usage: fromTop('Show which SLS files the top file assigns to this minion, and which not.', usage),
 };
+
+async function usage(tree: SlsTree): Promise<Dict> {
+  const [selection, shown] = [await selectFromTop(tree), new Dict()];
+  for (const saltenv of await tree.envs()) {
+    const assigned = await Promise.all((selection.get(saltenv) ?? []).map((name) => tree.expand(saltenv, name)));
+    const [all, inUse] = [await tree.names(saltenv), new Set(assigned.flat())];
+    const [used, unused] = [all.filter((name) => inUse.has(name)), all.filter((name) => !inUse.has(name))];
+    const counts = { count_all: all.length, count_used: used.length, count_unused: unused.length };
+    shown.set(saltenv, dict({ used, unused, ...counts }));
+  }
+  return shown;
+}
+
+/** The trial that a `prereq` asks for is drawn as its state. */
+function toDot(steps: readonly Step[]): string {
+  const quoted = (text: string): string => `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"`;
+  const states = steps.filter((step) => !step.trialOf);
+  const nodes = states.map(({ key, chunk: { module, fun, id, name } }) => {
+    const label = `${module}.${fun}\n${id}${name === id ? '' : `\n(${str(name)})`}`;
+    return `  ${quoted(key)} [label=${quoted(label)}];`;
+  });
+  const edges = states.flatMap(({ key, needs }) =>
+    [...needs].flatMap(([needed, links]) =>
+      links.map(({ kind }) => `  ${quoted(needed.key)} -> ${quoted(key)} [label="${kind}"];`),
+    ),
+  );
+  return ['digraph G {', ...nodes, ...edges, '}'].join('\n');
+}
 
 function fromSls(
   a: Args<typeof slsParams>,
