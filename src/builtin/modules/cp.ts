@@ -44,7 +44,13 @@ async function renderNames(
 }
 
 /** Writes a fetched file. A folder as the destination takes the file under its own name. */
-async function place(url: string, content: Content, destination: string, createParents: boolean): Promise<string> {
+async function place(
+  url: string,
+  content: Content,
+  destination: string,
+  createParents: boolean,
+  newMode?: number,
+): Promise<string> {
   const intoFolder = destination.endsWith('/') || isDirectory(destination);
   const path = intoFolder ? within(destination, basename(url.replace(/\?.*/s, ''))) : destination;
   if (!isDirectory(dirname(path))) {
@@ -52,7 +58,7 @@ async function place(url: string, content: Content, destination: string, createP
       throw new CommandError(`The folder ${dirname(path)} does not exist. Use makedirs=True to create it.`);
     await mkdir(dirname(path), { recursive: true });
   }
-  await replaceFile(path, content);
+  await replaceFile(path, content, isFile(path) ? {} : { mode: newMode });
   return path;
 }
 
@@ -118,7 +124,7 @@ export const functions: FunctionTable = {
     },
   }),
   get_template: defineFunction({
-    summary: 'Render a template into a file on the minion.',
+    summary: 'Render a template into a file on the minion, which only its owner can read if it is new.',
     params: {
       path: source,
       dest,
@@ -138,7 +144,7 @@ export const functions: FunctionTable = {
         source: await readFile(path),
         variables: a.kwargs.update(a.context ?? []),
       });
-      if (a.dest) return place(a.path, Buffer.from(text), a.dest, a.makedirs);
+      if (a.dest) return place(a.path, Buffer.from(text), a.dest, a.makedirs, 0o600);
       const cached = downloadPath(ctx.opts, `rendered ${env} ${a.path}`);
       await mkdir(dirname(cached), { recursive: true, mode: 0o700 });
       return place(a.path, Buffer.from(text), cached, false);

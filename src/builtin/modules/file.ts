@@ -3,6 +3,7 @@ import { changeFunctions } from './file/change.js';
 import { editFunctions } from './file/edit.js';
 import { manageFunctions } from './file/manage.js';
 import { queryFunctions } from './file/query.js';
+import { specialFunctions } from './file/special.js';
 import { verifyFunctions } from './file/verify.js';
 
 export const functions: FunctionTable = {
@@ -11,4 +12,5 @@ export const functions: FunctionTable = {
   ...editFunctions,
   ...verifyFunctions,
   ...manageFunctions,
+  ...specialFunctions,
 };

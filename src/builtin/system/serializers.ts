@@ -6,6 +6,7 @@ import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
 import { dumpYaml } from '../../yaml/dump.js';
 import { loadYaml } from '../../yaml/load.js';
+import { dumpSections, parseSections } from './config-parser.js';
 
 interface Serializer {
   write(value: Value, options: Dict): string;
@@ -59,9 +60,15 @@ function writeJson(value: Value, options: Dict): string {
   });
 }
 
+function writeSections(value: Value, options: Dict): string {
+  settings({}, options);
+  return dumpSections(value);
+}
+
 const SERIALIZERS: ReadonlyMap<string, Serializer> = new Map([
   ['yaml', { write: writeYaml, read: loadYaml }],
   ['json', { write: writeJson, read: parseJson }],
+  ['configparser', { write: writeSections, read: parseSections }],
 ]);
 
 function serializer(name: string): Serializer {

@@ -1,5 +1,5 @@
 import { mkdir, readdir } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { confine } from '../../../core/confine.js';
 import { CommandError } from '../../../core/errors.js';
 import { cacheSource, downloadPath, type FetchOptions, isHttpUrl } from '../../../fileserver/fetch.js';
@@ -138,6 +138,17 @@ export const cacheFunctions: FunctionTable = {
       const folders = empty.map((path) => cachePath(ctx, { saltenv: env, path }));
       for (const path of folders) await mkdir(path, { recursive: true, mode: 0o700 });
       return [...(await cacheAll(ctx, env, paths)), ...folders];
+    },
+  }),
+  cache_local_file: defineFunction({
+    summary: "Copy one of the minion's own files into its cache, and give its path there.",
+    params: { path: p.str('The file') },
+    run: async (a, ctx) => {
+      if (!isFile(a.path)) return missing(ctx, a.path, '');
+      const copy = join(ctx.opts.str('cachedir'), 'localfiles', resolve(a.path));
+      await mkdir(dirname(copy), { recursive: true, mode: 0o700 });
+      await replaceFile(copy, a, { mode: 0o600 });
+      return copy;
     },
   }),
   cache_master: defineFunction({

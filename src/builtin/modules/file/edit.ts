@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expandGlob } from '../../../config/expand-glob.js';
 import { ArgumentError, CommandError } from '../../../core/errors.js';
 import { splitWords } from '../../../core/shell-words.js';
-import { defineFunction, type FunctionSpec, type FunctionTable } from '../../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../../plugin/function.js';
 import { p } from '../../../plugin/params.js';
 import { fnmatch } from '../../../value/glob.js';
 import { compileRegex, RegexFlag } from '../../../value/regex.js';
@@ -207,6 +207,29 @@ export const editFunctions: FunctionTable = {
       const regex = compileRegex(a.regex);
       const lines = linesOf(textOf(a.path)?.replaceAll('\r\n', '\n') ?? '');
       return lines.some((line) => regex.search(withoutLeading(line, a.lchar)));
+    },
+  }),
+  sed: defineFunction({
+    summary: 'Edit a file with the sed program, and give its output and status. Prefer `file.replace`.',
+    params: {
+      path,
+      before: p.str('An extended regular expression'),
+      after: p.str('Its replacement'),
+      limit: p.str('Only in lines that match this').default(''),
+      backup: commentParams.backup,
+      options: p.str('Options for sed, ending with -e').default('-r -e'),
+      flags: p.str("The flags of sed's s command").default('g'),
+      escape_all: p.bool('Take the three texts literally').default(false),
+      negate_match: p.bool('Only in lines that do not match limit').default(false),
+    },
+    run(a, ctx) {
+      if (!isFile(a.path)) return new Outcome(false, 1);
+      const quoted = (text: string): string => text.replace(a.escape_all ? /[/^.[$()|*+?{]/g : /\//g, '\\$&');
+      const lines = `${a.limit && `/${quoted(a.limit)}/`}${a.negate_match ? '!' : ''}`;
+      const script = `${lines}s/${quoted(a.before)}/${quoted(a.after)}/${a.flags}`;
+      return ctx.invoke('cmd.run_all', [
+        ['sed', `-i${a.backup ?? ''}`, ...splitWords(a.options), script, '--', a.path],
+      ]);
     },
   }),
   grep: defineFunction({

@@ -3,6 +3,7 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { CommandError, isExplained } from '../../../core/errors.js';
+import { bind } from '../../../plugin/bind.js';
 import type { Context } from '../../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../../plugin/function.js';
 import { type Args, p } from '../../../plugin/params.js';
@@ -10,6 +11,7 @@ import { failed, type Plan, type Report } from '../../../plugin/state.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, Tuple, truthy, type Value } from '../../../value/value.js';
 import { encodingParams } from '../../states/file/inline-contents.js';
+import { managedParams, planManaged } from '../../states/file/managed.js';
 import { ownerParams, signatureParams, verificationParams } from '../../states/file/shared-params.js';
 import { inspectDestination, planWrite, writeParams } from '../../states/file/write-plan.js';
 import { fileParam, showMode } from '../../system/files/arguments.js';
@@ -81,6 +83,20 @@ const manageParams = {
   ...laterWriteParams,
 };
 
+const checkParams = {
+  name,
+  source: getParams.source,
+  source_hash: verificationParams.source_hash,
+  source_hash_name: verificationParams.source_hash_name,
+  ...accessParams,
+  template: getParams.template,
+  ...templateVariableParams,
+  saltenv,
+  contents: manageParams.contents,
+  skip_verify: verificationParams.skip_verify,
+  kwargs: p.extra('Further arguments of file.managed, and variables for the template'),
+};
+
 /** The pieces of `file.managed` that a tree's own states call. */
 export const manageFunctions: FunctionTable = {
   get_managed: defineFunction({
@@ -109,6 +125,24 @@ export const manageFunctions: FunctionTable = {
       }
     },
   }),
+  check_managed: defineFunction({
+    summary: 'Say what file.managed would change, as a result and a comment.',
+    params: checkParams,
+    async run(a, ctx) {
+      const { result, comment, changes } = await predictManaged(a, ctx);
+      if (result !== null) return new Tuple([result, result ? `The file ${a.name} is in the correct state` : comment]);
+      const lines = Array.from(changes, ([what, value]) => `${str(what)}: ${str(value)}\n`);
+      return new Tuple([null, `The following values are set to be changed:\n${lines.join('')}`]);
+    },
+  }),
+  check_managed_changes: defineFunction({
+    summary: 'Give the changes that file.managed would make, or False and the reason why it cannot.',
+    params: checkParams,
+    async run(a, ctx) {
+      const { result, comment, changes } = await predictManaged(a, ctx);
+      return result === false ? new Tuple([false, comment]) : changes;
+    },
+  }),
   check_perms: defineFunction({
     summary: "Set a file's owner and mode. Gives a state's result, and what they were before.",
     params: { name, ret, ...accessParams, follow_symlinks: follow_symlinks.default(false), ...labelParams },
@@ -128,6 +162,28 @@ export const manageFunctions: FunctionTable = {
     },
   }),
 };
+
+/** Unlike the state, these functions take `contents` exactly as given. */
+async function predictManaged({ kwargs, saltenv, ...a }: Args<typeof checkParams>, ctx: Context): Promise<Report> {
+  const site = {
+    id: a.name,
+    sls: '',
+    saltenv,
+    chunk: new Dict(),
+    chunks: [],
+    warn: (text: string) => ctx.log.warn(text),
+  };
+  const defaults = bind(managedParams, { args: [], kwargs: dict({ name: a.name }).update(kwargs) }, site);
+  try {
+    if (a.contents === null) return (await planManaged({ ...defaults, ...a, attrs: null }, ctx, site)).predicted;
+    const content = a.contents instanceof Uint8Array ? a.contents : Buffer.from(str(a.contents));
+    const wanted = { content, permissions: await Permissions.of(a.user, a.group, a.mode) };
+    return planWrite(ctx, inspectDestination(a.name, defaults.follow_symlinks), wanted, defaults).predicted;
+  } catch (error) {
+    if (!isExplained(error)) throw error;
+    return failed(error.message);
+  }
+}
 
 function renderedPrefix(): string {
   return join(tmpdir(), '__salt.tmp.');

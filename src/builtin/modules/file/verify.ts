@@ -3,12 +3,12 @@ import { CommandError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../../plugin/function.js';
 import { p } from '../../../plugin/params.js';
-import { Dict, dict, Tuple } from '../../../value/value.js';
+import { Dict, dict, Tuple, truthy } from '../../../value/value.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { type Backup, backUpToCache, cachedBackups } from '../../system/files/backups.js';
 import { type Checksum, findChecksum, parseChecksum, resolveChecksum } from '../../system/files/checksums.js';
 import { hashOf, holds } from '../../system/files/content.js';
-import { describeChange, HIDDEN_CHANGES } from '../../system/files/describe-change.js';
+import { describeChange, HIDDEN_CHANGES, HIDDEN_TEMPLATE } from '../../system/files/describe-change.js';
 import { isFile } from '../../system/files/inspect.js';
 import { followLinks } from '../../system/files/paths.js';
 import { accessOf, replaceFile } from '../../system/files/replace-file.js';
@@ -127,12 +127,17 @@ export const verifyFunctions: FunctionTable = {
       saltenv,
       show_filenames: p.bool('Name the files in the diff').default(true),
       show_changes: p.bool('False only says whether they differ').default(true),
+      template: p.bool('Hide the diff if the option obfuscate_templates is set').default(false),
+      source_hash_file1: fileParam.text("The old file's checksum"),
+      source_hash_file2: fileParam.text("The new file's checksum"),
     },
     examples: ["salt '*' file.get_diff /etc/motd salt://motd"],
     async run(a, ctx) {
-      const before = await new Source(ctx, a.file1, a.saltenv).fetch();
-      const after = await new Source(ctx, a.file2, a.saltenv).fetch();
+      const fetch = (url: string, hash: string | null): Promise<string> =>
+        new Source(ctx, url, a.saltenv).fetch({ checksum: hash === null ? undefined : parseChecksum(hash) });
+      const [before, after] = [await fetch(a.file1, a.source_hash_file1), await fetch(a.file2, a.source_hash_file2)];
       if (holds(before, { path: after })) return '';
+      if (a.template && truthy(ctx.opts.data.get('obfuscate_templates'))) return HIDDEN_TEMPLATE;
       if (!a.show_changes) return HIDDEN_CHANGES;
       return describeChange({ path: before }, { path: after }, a.show_filenames ? [before, after] : undefined);
     },

@@ -1,21 +1,12 @@
-import { ArgumentError } from '../../../core/errors.js';
-import { Param } from '../../../plugin/params.js';
+import type { Param } from '../../../plugin/params.js';
 import { type Plan, pending, type Report } from '../../../plugin/state.js';
-import { str } from '../../../value/repr.js';
-import { Dict, dict, type Value } from '../../../value/value.js';
-import { attributeChanges, changeAttributes, readAttributes } from '../../system/files/attributes.js';
+import { Dict, dict } from '../../../value/value.js';
+import { attributeChanges, attributeLetters, changeAttributes, readAttributes } from '../../system/files/attributes.js';
 import { isFile } from '../../system/files/inspect.js';
 import { followLinks } from '../../system/files/paths.js';
 
-function toLetters(value: Value): string {
-  if (/^[aAcCdDeijPsStTu]*$/.test(str(value))) return str(value);
-  throw new ArgumentError('must be made of the letters aAcCdDeijPsStTu');
-}
-
-export const attributesParam: Param<string | null> = new Param(
+export const attributesParam: Param<string | null> = attributeLetters(
   'The Linux attributes that it should have, and no others, as letters for chattr',
-  'text',
-  toLetters,
 ).optional();
 
 /** Adds a file's attributes to the plan for the rest of it. */

@@ -118,6 +118,9 @@ async function planFile(given: ManagedArgs, ctx: Context, site: StateSite): Prom
 function checkCombination(a: ManagedArgs): void {
   const inline = countInlineContents(a);
   const withInline = "cannot be used in combination with 'contents', 'contents_pillar', or 'contents_grains'";
+  if (Array.isArray(a.source) && a.source.length === 0 && inline === 0) {
+    throw new CommandError('Unable to manage file: none of the specified sources were found');
+  }
   if (a.name === '') throw new CommandError('Destination file name is required');
   if (inline > 0 && truthy(a.source)) throw new CommandError(`'source' ${withInline}`);
   if (inline > 0 && a.mode === 'keep') throw new CommandError(`Mode preservation ${withInline}`);

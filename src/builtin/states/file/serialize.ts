@@ -20,7 +20,7 @@ const serializeParams = {
   name: fileParam.path('The file'),
   dataset: p.any('The data').default(null),
   dataset_pillar: fileParam.text('The pillar key that holds the data'),
-  serializer: fileParam.text('The format: yaml, which is the default, or json'),
+  serializer: fileParam.text('The format: yaml, which is the default, json or configparser'),
   formatter: fileParam.text('An older name for serializer'),
   serializer_opts: p.list('Options for the serializer, as a list of mappings').default(null),
   deserializer_opts: p.unsupported('An existing file is read with no options.'),
@@ -37,7 +37,7 @@ type SerializeArgs = Args<typeof serializeParams>;
 const ABSENT = '<_null_>';
 
 export const serialize: StateSpec = defineState({
-  summary: 'Keep data in a file as YAML or JSON.',
+  summary: 'Keep data in a file as YAML, JSON or INI sections.',
   params: serializeParams,
   toleratesUnknown: true,
   async plan(a, ctx) {

@@ -7,7 +7,7 @@ import { fileParam, showMode } from '../../system/files/arguments.js';
 import { backUpToCache } from '../../system/files/backups.js';
 import { checkCommandParams, checkContent } from '../../system/files/check-command.js';
 import { type Content, holds } from '../../system/files/content.js';
-import { describeChange, HIDDEN_CHANGES } from '../../system/files/describe-change.js';
+import { describeChange, HIDDEN_CHANGES, HIDDEN_TEMPLATE } from '../../system/files/describe-change.js';
 import { isDirectory, lstatOf, permissionBits } from '../../system/files/inspect.js';
 import { followLinks, parentOf } from '../../system/files/paths.js';
 import { makeFolders, type Permissions } from '../../system/files/permissions.js';
@@ -92,7 +92,7 @@ export function planWrite(ctx: Context, target: Destination, wanted: WantedFile,
 }
 
 function shownDiff(ctx: Context, old: Content, content: Content, showChanges: boolean): string {
-  if (truthy(ctx.opts.data.get('obfuscate_templates'))) return '<Obfuscated Template>';
+  if (truthy(ctx.opts.data.get('obfuscate_templates'))) return HIDDEN_TEMPLATE;
   return showChanges ? describeChange(old, content) : HIDDEN_CHANGES;
 }
 

@@ -1,8 +1,20 @@
-import { CommandError } from '../../../core/errors.js';
+import { ArgumentError, CommandError } from '../../../core/errors.js';
 import { runProgram } from '../../../core/process.js';
+import { Param } from '../../../plugin/params.js';
+import { str } from '../../../value/repr.js';
+import type { Value } from '../../../value/value.js';
 
 /** The attributes that chattr can change. Others, such as `e` for extents, are the file system's own business. */
 const SETTABLE = /[aAcCdDijPsStTu]/g;
+
+function toLetters(value: Value): string {
+  if (/^[aAcCdDeijPsStTu]*$/.test(str(value))) return str(value);
+  throw new ArgumentError('must be made of the letters aAcCdDeijPsStTu');
+}
+
+export function attributeLetters(doc: string): Param<string> {
+  return new Param(doc, 'text', toLetters);
+}
 
 async function run(argv: readonly string[]): Promise<string> {
   const { retcode, stdout, stderr } = await runProgram(argv);

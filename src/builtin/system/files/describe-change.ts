@@ -7,6 +7,7 @@ import { linesOf } from './lines.js';
 const LARGEST_DIFFED_MIB = 4;
 
 export const HIDDEN_CHANGES = '<show_changes=False>';
+export const HIDDEN_TEMPLATE = '<Obfuscated Template>';
 
 /** What a state reports as its `diff` when it replaces one content with another. */
 export function describeChange(before: Content, after: Content, names?: readonly [string, string]): string {

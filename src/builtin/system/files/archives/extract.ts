@@ -8,6 +8,7 @@ import {
   openSync,
   renameSync,
   rmSync,
+  type Stats,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
@@ -58,10 +59,10 @@ export function chosenMembers(members: readonly Member[], options: ExtractOption
   return members.flatMap((member) => renamed(member, options) ?? []);
 }
 
-function renamed(member: Member, { select, rename }: ExtractOptions): Member | undefined {
+function renamed(member: Member, { select, rename, retarget }: ExtractOptions): Member | undefined {
   const name = select(member) ? rename(member.name) : '';
   if (name === '') return undefined;
-  return { ...member, name, target: member.kind === 'hardlink' ? rename(member.target) : member.target };
+  return { ...member, name, target: (member.kind === 'hardlink' ? rename : retarget)(member.target) };
 }
 
 /** Extracts into a folder that exists. `members` is the archive's listing, whose names are all checked first. */
@@ -118,7 +119,7 @@ class Extraction {
     // Links from earlier members are on disk by now, so each place is worked out afresh.
     const path = this.enclosure.place(member.name);
     const present = lstatOf(path);
-    if (present && !this.options.overwrite) return undefined;
+    if (present && this.#spares(present, member)) return undefined;
     if (member.kind !== 'folder' && present?.isDirectory()) {
       throw new CommandError(`Unable to extract '${member.name}': ${path} is a directory`);
     }
@@ -140,6 +141,13 @@ class Extraction {
   finish(): void {
     this.#abandonFile?.();
     for (const folder of this.#folders.reverse()) this.#describe(folder, folder.name);
+  }
+
+  #spares(present: Stats, { kind, mtime }: Member): boolean {
+    const { overwrite, resetFolders } = this.options;
+    if (overwrite === 'none') return true;
+    if (kind === 'folder' && present.isDirectory()) return !resetFolders;
+    return overwrite === 'older' && mtime !== undefined && present.mtime >= mtime;
   }
 
   #receive(member: Member, path: string): Sink {

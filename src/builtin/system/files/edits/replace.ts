@@ -65,7 +65,7 @@ export function replaceInText(text: string, a: ReplaceArgs): string {
   const replaced = regex.subn(a.backslash_literal ? () => a.repl : a.repl, text, a.count);
   if (replaced.count > 0 || !(a.append_if_not_found || a.prepend_if_not_found)) return replaced.text;
   const line = a.not_found_content ?? a.repl;
-  if (compileRegex(`^${escapeRegex(line)}\r?$`, (a.flags & I) | M).search(text)) return text;
+  if (line === '' || compileRegex(`^${escapeRegex(line)}\r?$`, (a.flags & I) | M).search(text)) return text;
   return a.prepend_if_not_found ? `${line}\n${text}` : `${terminated(text)}${line}\n`;
 }
 
