@@ -29,11 +29,11 @@ test('file.retention_schedule goes by modification times, and removes nothing if
 });
 
 test('file.seek_*, file.open_files and cp.cache_local_file', async () => {
-  const { call, work } = await stateRunner({ files: { data: 'abcd' } });
+  const { call, ctx, work } = await stateRunner({ files: { data: 'abcd' } });
   const path = join(work, 'data');
   expect(await call('file.seek_write', [path, 'é', 1])).toBe(2);
   expect(readFileSync(await call('cp.cache_local_file', [path]), 'utf8')).toBe('aéd');
-  expect(Buffer.from(await call('file.seek_read', [path, 9, 1])).toString()).toBe('éd');
+  expect(String(await ctx.call('file.seek_read', [path, 9, 1]))).toBe('éd');
   const descriptor = openSync(path, 'r');
   expect((await call('file.open_files'))[path]).toEqual([process.pid]);
   closeSync(descriptor);
