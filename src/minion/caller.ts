@@ -2,6 +2,7 @@ import { loadGrains } from '../builtin/grains/load.js';
 import { messageOf, SaltError } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
 import { askDaemon } from '../events/daemon.js';
+import { readAcknowledgement } from '../protocol/extensions.js';
 import { LinkError } from '../protocol/transport.js';
 import type { Host } from '../runtime/local.js';
 import { type FunctionResult, runFunction } from '../runtime/run-function.js';
@@ -42,15 +43,22 @@ export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }:
     const result = await runFunction(ctx.derive({ job: { ...ctx.job, fun } }), fun, arg);
     if (runsStates({ fun, arg })) await askDaemon(opts, 'statesRan').catch(() => {});
     if (!result.failure && !opts.bool('no_return_event')) {
-      await channel
-        .attempt('_return', resultOf(load, result).set('jid', 'req'), signal)
-        .catch((error) => log.warn(`The master was not told of this result: ${messageOf(error)}`));
+      await report(host, channel, resultOf(load, result).set('jid', 'req'));
     }
     return result;
   } finally {
     running.remove(jid);
     release();
     channel.close();
+  }
+}
+
+async function report({ log, signal }: Host, channel: Channel, fields: Dict): Promise<void> {
+  try {
+    const { outcome, reason } = readAcknowledgement(await channel.attempt('_return', fields, signal));
+    if (channel.extended && outcome !== 'stored') log.warn(`The master did not store this result: ${reason}`);
+  } catch (error) {
+    log.warn(`The master was not told of this result: ${messageOf(error)}`);
   }
 }
 
