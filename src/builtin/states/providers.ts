@@ -18,6 +18,7 @@ export const builtinStates: ProviderTable<StateSpec> = {
   grains: [{ load: async () => (await import('./grains.js')).states }],
   group: [{ load: async () => (await import('./group.js')).states }],
   host: [{ load: async () => (await import('./host.js')).states }],
+  http: [{ load: async () => (await import('./http.js')).states }],
   ini: [{ load: async () => (await import('./ini.js')).states }],
   locale: [{ load: async () => (await import('./locale.js')).states }],
   module: [{ load: async () => (await import('./module.js')).states }],
