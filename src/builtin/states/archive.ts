@@ -35,6 +35,7 @@ export const states: StateTable = {
       checkArguments(a, site);
       if (a.if_missing !== null && statOf(a.if_missing)) return settled(`Path ${a.if_missing} exists`);
       const source = await Source.choose(ctx, a.source, site.saltenv, a.source_hash);
+      source.requireSignatures(a, !a.skip_verify);
       const inspect = (): Promise<Plan> => planExtraction(a, ctx, site, source);
       if (source.localPath !== undefined) {
         return isFile(source.localPath) ? inspect() : impossible(`Source file '${source.localPath}' does not exist`);

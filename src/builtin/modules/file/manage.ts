@@ -12,7 +12,7 @@ import { str } from '../../../value/repr.js';
 import { Dict, dict, Tuple, truthy, type Value } from '../../../value/value.js';
 import { encodingParams } from '../../states/file/inline-contents.js';
 import { managedParams, planManaged } from '../../states/file/managed.js';
-import { ownerParams, signatureParams, verificationParams } from '../../states/file/shared-params.js';
+import { ownerParams, verificationParams } from '../../states/file/shared-params.js';
 import { inspectDestination, planWrite, writeParams } from '../../states/file/write-plan.js';
 import { fileParam, showMode } from '../../system/files/arguments.js';
 import type { Checksum } from '../../system/files/checksums.js';
@@ -38,6 +38,18 @@ const labelParams = {
   serole: p.unsupported(NO_LABELS),
   setype: p.unsupported(NO_LABELS),
   serange: p.unsupported(NO_LABELS),
+};
+
+const NO_SIGNATURES = 'Use the state file.managed.';
+
+const signatureParams = {
+  signature: p.unsupported(NO_SIGNATURES),
+  source_hash_sig: p.unsupported(NO_SIGNATURES),
+  signed_by_any: p.unsupported(NO_SIGNATURES),
+  signed_by_all: p.unsupported(NO_SIGNATURES),
+  keyring: p.unsupported(NO_SIGNATURES),
+  gnupghome: p.unsupported(NO_SIGNATURES),
+  sig_backend: p.unsupported(NO_SIGNATURES, 'gpg'),
 };
 
 const getParams = {

@@ -1,7 +1,8 @@
 import { type Args, p } from '../../../plugin/params.js';
 import { trimParam } from '../../system/files/archives/read.js';
 import { fileParam } from '../../system/files/arguments.js';
-import { ownerParams, signatureParams, verificationParams } from '../file/shared-params.js';
+import { signatureParams } from '../../system/files/signatures.js';
+import { ownerParams, verificationParams } from '../file/shared-params.js';
 
 export const extractedParams = {
   name: fileParam.path('The folder to extract into'),

@@ -13,11 +13,14 @@ import { Dict, dict } from '../../../value/value.js';
 import type { Checksum } from '../../system/files/checksums.js';
 import { hashOf } from '../../system/files/content.js';
 import { isFile } from '../../system/files/inspect.js';
+import { signatureParams } from '../../system/files/signatures.js';
 import { Source } from '../../system/files/sources.js';
-import { signatureParams, verificationParams } from './shared-params.js';
+import { verificationParams } from './shared-params.js';
 
 const name = p.str('A salt:// or HTTP(S) URL, or a path');
 const saltenv = p.str('The environment for a salt:// URL').default('base');
+
+const cachedSignatureParams = { ...signatureParams, signature: p.unsupported('Use source_hash_sig.') };
 
 function checkLocal(path: string, checksum: Checksum | undefined): Plan {
   if (!isFile(path)) return impossible(`File ${path} is not present on the minion`);
@@ -31,9 +34,10 @@ function checkLocal(path: string, checksum: Checksum | undefined): Plan {
 export const cacheStates: StateTable = {
   cached: defineState({
     summary: "Keep a copy of a file in the minion's cache.",
-    params: { name, ...verificationParams, saltenv, ...signatureParams },
+    params: { name, ...verificationParams, saltenv, ...cachedSignatureParams },
     async plan(a, ctx) {
       const source = new Source(ctx, a.name, a.saltenv, a.source_hash);
+      source.requireSignatures({ ...a, signature: null }, !a.skip_verify);
       const checksum = await source.expectedChecksum(a);
       if (source.localPath !== undefined) return checkLocal(source.localPath, checksum);
       const type = checksum?.type ?? 'sha256';

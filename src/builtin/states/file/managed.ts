@@ -21,6 +21,7 @@ import { encodeText } from '../../system/files/encodings.js';
 import { isFile } from '../../system/files/inspect.js';
 import { requireAbsolute } from '../../system/files/paths.js';
 import { Permissions } from '../../system/files/permissions.js';
+import { checkSignatureArguments, signatureParams } from '../../system/files/signatures.js';
 import { ChecksumError, MissingSourceError, Source } from '../../system/files/sources.js';
 import { renderSource, templateVariableParams, variablesOf } from '../../system/files/templates.js';
 import { renderText } from '../../system/templates.js';
@@ -29,7 +30,6 @@ import { countInlineContents, encodingParams, inlineContents, inlineParams } fro
 import {
   olderOwnerParam,
   ownerParams,
-  signatureParams,
   verificationParams,
   warnOfMisspelt,
   warnOfUnused,
@@ -122,6 +122,7 @@ function checkCombination(a: ManagedArgs): void {
     throw new CommandError('Unable to manage file: none of the specified sources were found');
   }
   if (a.name === '') throw new CommandError('Destination file name is required');
+  if (!truthy(a.source)) checkSignatureArguments(a, { source: false, checksumList: false });
   if (inline > 0 && truthy(a.source)) throw new CommandError(`'source' ${withInline}`);
   if (inline > 0 && a.mode === 'keep') throw new CommandError(`Mode preservation ${withInline}`);
   if (inline > 1) {
@@ -160,6 +161,7 @@ async function planFromSource(
   asked: Permissions,
 ): Promise<Plan> {
   const source = await Source.choose(ctx, a.source, site.saltenv, a.source_hash, a.verify_ssl);
+  source.requireSignatures(a, !source.served && !a.skip_verify);
   if (source.served && source.hash !== null) site.warn("The argument 'source_hash' has no effect on a salt:// source.");
   const checksum = source.served ? undefined : await source.expectedChecksum(a, a.name);
   // A template is read whatever its hash is, so asking for that would only cost a request.

@@ -23,18 +23,6 @@ export const windowsParams = {
 
 export const olderOwnerParam = { owner: fileParam.account('An older name for user') };
 
-const NO_SIGNATURES = 'Signatures are not verified; use source_hash.';
-
-export const signatureParams = {
-  signature: p.unsupported(NO_SIGNATURES),
-  source_hash_sig: p.unsupported(NO_SIGNATURES),
-  signed_by_any: p.unsupported(NO_SIGNATURES),
-  signed_by_all: p.unsupported(NO_SIGNATURES),
-  keyring: p.unsupported(NO_SIGNATURES),
-  gnupghome: p.unsupported(NO_SIGNATURES),
-  sig_backend: p.unsupported(NO_SIGNATURES, 'gpg'),
-};
-
 export const verificationParams = {
   source_hash: fileParam.text(
     'The checksum of a download: a digest, type=digest, or the path or URL of a list of them',

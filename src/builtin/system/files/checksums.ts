@@ -6,6 +6,7 @@ import { redactUrl } from '../../../fileserver/redact.js';
 import type { Context } from '../../../plugin/context.js';
 import { isFile } from './inspect.js';
 import { lastPartOf } from './paths.js';
+import { type SignatureArgs, verifySignature } from './signatures.js';
 
 export interface Checksum {
   readonly type: string;
@@ -29,18 +30,28 @@ interface ListedAs {
   readonly source?: string;
 }
 
+export function isChecksumList(sourceHash: string): boolean {
+  return /^(\/|[a-z]+:\/\/)/i.test(sourceHash);
+}
+
 /** Reads a `source_hash`: a digest, `type=digest`, or the path or URL of a file of checksums. */
 export async function resolveChecksum(
   ctx: Context,
   sourceHash: string,
   names: ListedAs,
-  { saltenv, verifySsl }: { readonly saltenv: string; readonly verifySsl?: boolean },
+  {
+    saltenv,
+    verifySsl,
+    signed,
+  }: { readonly saltenv: string; readonly verifySsl?: boolean; readonly signed?: SignatureArgs },
 ): Promise<Checksum> {
-  if (!/^(\/|[a-z]+:\/\/)/i.test(sourceHash)) return parseChecksum(sourceHash);
+  if (!isChecksumList(sourceHash)) return parseChecksum(sourceHash);
   const path = await cacheSource(ctx, sourceHash, saltenv, { verifySsl });
   if (path === undefined || !isFile(path))
     throw new CommandError(`Source hash file ${redactUrl(sourceHash)} not found`);
-  const listed = findChecksum(decodeSource(readFileSync(path), redactUrl(sourceHash)), names);
+  const signature = signed?.source_hash_sig;
+  const covered = signature ? await verifySignature(ctx, { path, signature, saltenv, verifySsl }, signed) : undefined;
+  const listed = findChecksum(decodeSource(covered ?? readFileSync(path), redactUrl(sourceHash)), names);
   if (!listed) throw new CommandError(`Source hash file ${redactUrl(sourceHash)} holds no checksum`);
   return listed;
 }

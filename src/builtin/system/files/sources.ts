@@ -8,9 +8,10 @@ import type { Context } from '../../../plugin/context.js';
 import { str } from '../../../value/repr.js';
 import { Dict, sequenceOf, truthy, type Value } from '../../../value/value.js';
 import { expandHome } from './arguments.js';
-import { type Checksum, resolveChecksum } from './checksums.js';
+import { type Checksum, isChecksumList, resolveChecksum } from './checksums.js';
 import { type Content, hashOf } from './content.js';
 import { isFile, permissionBits, statOf } from './inspect.js';
+import { checkSignatureArguments, type SignatureArgs, verifySignature } from './signatures.js';
 
 export class MissingSourceError extends CommandError {
   override name = 'MissingSourceError';
@@ -54,6 +55,7 @@ export class Source {
   readonly served: SaltLocation | undefined;
   readonly localPath: string | undefined;
   #cachedAt: string | undefined;
+  #signed: SignatureArgs | undefined;
 
   constructor(
     private readonly ctx: Context,
@@ -100,12 +102,22 @@ export class Source {
     return isHttpUrl(this.url) && isReachable(this.ctx, this.url, verifySsl);
   }
 
+  /** Makes `expectedChecksum` and `fetch` verify the signatures that a state names. */
+  requireSignatures(a: SignatureArgs, usesHash: boolean): void {
+    checkSignatureArguments(a, { source: true, checksumList: usesHash && isChecksumList(this.hash ?? '') });
+    this.#signed = a;
+  }
+
   /** What its `source_hash` stands for. A download must have one, unless the state says how to do without. */
   async expectedChecksum(a: Verification, fileName?: string): Promise<Checksum | undefined> {
     if (a.skip_verify) return undefined;
     if (this.hash !== null) {
       const names = { hashName: a.source_hash_name, fileName, source: this.url };
-      return resolveChecksum(this.ctx, this.hash, names, { saltenv: this.saltenv, verifySsl: a.verify_ssl });
+      return resolveChecksum(this.ctx, this.hash, names, {
+        saltenv: this.saltenv,
+        verifySsl: a.verify_ssl,
+        signed: this.#signed,
+      });
     }
     if (!this.isRemote || a.use_etag) return undefined;
     throw new MissingSourceError(
@@ -138,12 +150,24 @@ export class Source {
       this.forget();
       throw new ChecksumError(subject ?? this.shown, checksum, actual);
     }
+    await this.#verify(path, verifySsl);
     return path;
+  }
+
+  async #verify(path: string, verifySsl: boolean | undefined): Promise<void> {
+    const signed = this.#signed;
+    if (!signed?.signature) return;
+    try {
+      await verifySignature(this.ctx, { path, signature: signed.signature, saltenv: this.saltenv, verifySsl }, signed);
+    } catch (error) {
+      this.forget();
+      throw error;
+    }
   }
 
   /** As `fetch`, for content that is about to be read whole. */
   async read(policy: FetchPolicy = {}): Promise<Content> {
-    if (!this.served || policy.checksum) return { path: await this.fetch(policy) };
+    if (!this.served || policy.checksum || this.#signed?.signature) return { path: await this.fetch(policy) };
     return this.#found(await this.ctx.files.read(this.served.saltenv, this.served.path));
   }
 
