@@ -40,7 +40,8 @@ class Module:
             {"name": name, "doc": inspect.getdoc(fn) or "", "params": parameters(fn), "outputter": outputters.get(name)}
             for name, fn in self.functions.items()
         ]
-        return {"name": self.name, "functions": described}
+        aliases = list(getattr(self.python, "__virtual_aliases__", ()))
+        return {"name": self.name, "aliases": aliases, "functions": described}
 
     def introduce(self, opts):
         """Runs the hooks with which a module sets itself up and chooses its name."""

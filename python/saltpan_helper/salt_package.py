@@ -20,10 +20,30 @@ class SaltException(Exception):
     __module__ = "salt.exceptions"
 
     def __init__(self, message="", *_, info=None, **__):
-        self.error = self.message = str(message)
-        self.info = info
-        self.strerror = self.error if info is None else "{}. Additional info follows:\n\n{}".format(message, info)
+        self.error, self.info = str(message), info
+        self.message = self.strerror = with_info(self.error, info)
+        rest = {key: value for key, value in info.items() if key != "changes"} if isinstance(info, dict) else info
+        self.strerror_without_changes = with_info(self.error, rest)
         super().__init__(self.strerror)
+
+
+def with_info(message, info):
+    if not info:
+        return message
+    stop = "" if message.endswith((".", "?", "!")) else "."
+    return "{}{} Additional info follows:\n\n{}".format(message, stop, "\n".join(outline(info, "")))
+
+
+def outline(data, indent):
+    """The lines of the data, as the `nested` outputter lays them out."""
+    if isinstance(data, dict):
+        lines = [indent + "-" * 10] if indent else []
+        for key in sorted(data, key=str):
+            lines += ["{}{}:".format(indent, key)] + outline(data[key], indent + "    ")
+        return lines
+    if isinstance(data, (list, tuple)):
+        return ["{}- {}".format(indent, item) for item in data]
+    return [indent + line for line in str(data).splitlines()]
 
 
 class StandIn:

@@ -10,7 +10,7 @@ from . import salt_package, wire
 from .channel import Channel, LogForwarder
 from .errors import BadArguments
 from .loader import Loader
-from .tables import Functions, Utils
+from .tables import Functions, JobEvents, Utils
 
 LOG_LEVELS = {"debug": logging.DEBUG, "trace": 5, "garbage": 1, "all": 1}
 
@@ -39,7 +39,11 @@ class Server:
             __context__=self._context,
             __env__=request.get("saltenv") or self._data["opts"].get("saltenv") or "base",
             __low__=wire.decode(request.get("low")) or {},
+            __user__=self._data["opts"].get("user"),
         )
+        if "jid" in request:
+            jid = request["jid"]
+            dunders.update(__jid__=jid, __tag__="salt/run/" + jid, __jid_event__=JobEvents(self.channel))
         outer = self._loader.publish(dunders)
         try:
             return self._handlers[request["op"]](request, dunders)
@@ -100,7 +104,17 @@ def invoke(function, args, kwargs):
     return function(*args, **kwargs)
 
 
-def add_salt_log_levels():
+def extend_logging():
+    """Gives every logger the levels and keywords that Salt's have."""
+    plain = logging.Logger._log
+
+    def log(self, level, message, args, exc_info_on_loglevel=None, once=False, **kwargs):
+        wanted = LOG_LEVELS.get(exc_info_on_loglevel, exc_info_on_loglevel)
+        if isinstance(wanted, int) and self.isEnabledFor(wanted):
+            kwargs["exc_info"] = True
+        plain(self, level, message, args, **kwargs)
+
+    logging.Logger._log = log
     for name, level in (("trace", 5), ("garbage", 1), ("profile", 15)):
         setattr(logging.Logger, name, lambda self, *args, _level=level, **kwargs: self.log(_level, *args, **kwargs))
 
@@ -115,7 +129,7 @@ def exit_with_parent(parent):
 def serve(descriptor):
     threading.Thread(target=exit_with_parent, args=(os.getppid(),), daemon=True).start()
     salt_package.provide()
-    add_salt_log_levels()
+    extend_logging()
     server = Server(descriptor)
     logging.getLogger().addHandler(LogForwarder(server.channel))
     server.channel.serve()

@@ -1,8 +1,8 @@
-"""`__salt__`, `__states__` and `__utils__`."""
+"""`__salt__`, `__states__`, `__utils__` and `__jid_event__`."""
 import builtins
 import importlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 
 from . import wire
 
@@ -57,11 +57,40 @@ class Functions(Table):
             kwargs = {key: value for key, value in kwargs.items() if not key.startswith("__pub_")}
             request = {"op": "call", "name": name, "args": wire.encode(list(args)), "kwargs": wire.encode(kwargs)}
             if self._table == "states":
-                request.update(op="state", test=bool(builtins.__opts__.get("test")))
-            return wire.decode(self._channel.ask(**request))
+                return wire.decode(self._channel.ask(**dict(request, op="state", test=bool(builtins.__opts__.get("test")))))
+            answer = self._channel.ask(**request)
+            given = [*args, *kwargs.values()]
+            for at, value in answer["altered"]:
+                refill(given[at], wire.decode(value))
+            if "grains" in answer:
+                refill(builtins.__grains__, wire.decode(answer["grains"]))
+            return wire.decode(answer["value"])
 
         call.__name__ = name.partition(".")[2]
         return call
+
+
+def refill(mapping, contents):
+    """Makes a change that a function made to its copy of a mapping, keeping the mappings within it."""
+    if not isinstance(mapping, MutableMapping):
+        return
+    for key in [key for key in mapping if key not in contents]:
+        del mapping[key]
+    for key, value in contents.items():
+        if isinstance(value, dict) and isinstance(mapping.get(key), MutableMapping):
+            refill(mapping[key], value)
+        elif key not in mapping or wire.encode(mapping[key]) != wire.encode(value):
+            mapping[key] = value
+
+
+class JobEvents:
+    """Fires events under a runner's own tag."""
+
+    def __init__(self, channel):
+        self._channel = channel
+
+    def fire_event(self, data, tag):
+        self._channel.ask(op="event", tag=str(tag), data=wire.encode(data))
 
 
 class Utils(Table):

@@ -77,7 +77,7 @@ export function possibleNames({ language, path, stem }: ModuleFile): string[] {
 
 /** The names that a Python module's text offers as its own. */
 export function virtualNames(source: string): string[] {
-  const assigned = source.match(/^[ \t]*__virtualname__\b[^=\n]*=.*/gm) ?? [];
+  const assigned = source.match(/^[ \t]*__virtual(?:name|_aliases)__\b[^=\n]*=.*/gm) ?? [];
   const virtual = /^def __virtual__\b.*(?:\n(?:[ \t#].*)?)*/m.exec(source)?.[0] ?? '';
   const returned = virtual.match(/\breturn\b.*/g) ?? [];
   const quoted = [...assigned, ...returned].join('\n').matchAll(/['"]([\w-]+)['"]/g);

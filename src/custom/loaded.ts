@@ -6,7 +6,12 @@ import type { ModuleFile } from './files.js';
 
 /** What a module turned out to provide, or the sentence that says why it provides nothing. */
 export type Loaded<Spec> =
-  { readonly name: string; readonly members: ReadonlyMap<string, Spec> } | { readonly unavailable: string };
+  | {
+      readonly name: string;
+      readonly aliases?: readonly string[] | undefined;
+      readonly members: ReadonlyMap<string, Spec>;
+    }
+  | { readonly unavailable: string };
 
 export type Loader<Spec> = (file: ModuleFile, ctx: Context) => Promise<Loaded<Spec>>;
 

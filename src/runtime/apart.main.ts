@@ -26,7 +26,10 @@ async function grainsOf(input: Dict, host: Host, memo: Memo): Promise<Value[]> {
     const kwargs = new Dict(Object.hasOwn(spec.params, 'grains') ? [['grains', grains]] : []);
     try {
       const result = await spec.run({ args: [], kwargs }, ctx);
-      parts.push(result instanceof Outcome ? result.value : result);
+      const part = result instanceof Outcome ? result.value : result;
+      parts.push(part);
+      // For the module's next function.
+      if (part instanceof Dict) grains.update(part);
     } catch (error) {
       host.log.error(`The function '${name}' in ${file.label} gave no grains: ${messageOf(error)}`);
     }

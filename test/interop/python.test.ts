@@ -146,6 +146,28 @@ def threads(): return list(ThreadPoolExecutor(4).map(inner, range(20)))`,
     expect(await call('a.f')).toEqual([1, 2]);
   });
 
+  test("has the habits of Salt's modules: its log keywords, aliases, and changes made in place", async () => {
+    const { call } = await synced({
+      '_modules/a.py': `
+import logging
+from salt.exceptions import CommandExecutionError
+__virtual_aliases__ = ('b',)
+def f():
+    logging.getLogger(__name__).error('x', exc_info_on_loglevel=logging.DEBUG)
+    settings = {'tls': {'port': 443}}
+    inner = settings['tls']
+    __salt__['defaults.merge'](settings, {'tls': {'on': True}})
+    __salt__['grains.setval']('fresh', 1)
+    error = CommandExecutionError('Failed', info={'errors': ['e'], 'changes': {}})
+    return [inner, __grains__['fresh'], error.strerror_without_changes]`,
+    });
+    expect(await call('b.f')).toEqual([
+      { port: 443, on: true },
+      1,
+      'Failed. Additional info follows:\n\nerrors:\n    - e',
+    ]);
+  });
+
   test('serves reload_modules, prereq, parallel states, dry runs of __states__ and py templates', async () => {
     const { call, work } = await synced({
       '_states/s.py': `
@@ -223,7 +245,14 @@ def hang(path):
   });
 
   test('the master runs Python runners and pillar', async () => {
+    writeTree(fleet.states, {
+      '_runners/slow.py': "def go(): __jid_event__.fire_event({'message': __jid__}, 'progress')",
+    });
     await master.run('salt-run', 'saltutil.sync_all');
+    expect(await master.run('salt-run', 'slow.go')).toMatchObject({
+      stdout: expect.stringMatching(/progress: \d{20}/),
+      stderr: '',
+    });
     expect(await master.json('salt-run', 'report.count', 'x')).toEqual({ pattern: 'x', jobs: expect.any(Number) });
     writeTree(fleet.pillar, { 'p.sls': "#!py\ndef run(): return {'who': __salt__['words.echo'](__grains__['rack'])}" });
     expect(await salt('web1', 'pillar.items')).toEqual({ who: 'custom r12' });

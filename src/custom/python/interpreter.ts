@@ -17,6 +17,7 @@ export type Callback =
   | { readonly op: 'find'; readonly table: 'functions' | 'states'; readonly name: string }
   | { readonly op: 'list'; readonly table: 'functions' | 'states' }
   | { readonly op: 'call'; readonly name: string; readonly args: Wire[]; readonly kwargs: Wire }
+  | { readonly op: 'event'; readonly tag: string; readonly data: Wire }
   | {
       readonly op: 'state';
       readonly name: string;
@@ -39,6 +40,8 @@ type FromPython =
 /** An exception that is none of `salt.exceptions`. Its message is the traceback. */
 export class PythonException extends Error {
   override name = 'PythonException';
+  // The frames that matter are Python's.
+  override stack: string = this.message;
 }
 
 interface Exchange {

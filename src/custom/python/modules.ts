@@ -27,6 +27,7 @@ interface Description {
 
 interface Described {
   readonly name: string;
+  readonly aliases?: readonly string[];
   readonly functions: readonly Description[];
   /** What `__virtual__` gave as its reason for declining. */
   readonly declined?: string;
@@ -52,7 +53,7 @@ async function load<Spec>(file: ModuleFile, ctx: Context, adapt: (member: Member
       throw error instanceof PythonException ? new SaltError(error.message) : error;
     },
   );
-  const { name, functions, declined } = reply as Described;
+  const { name, aliases, functions, declined } = reply as Described;
   if (declined !== undefined) {
     return { unavailable: `'${stem}' __virtual__ returned False${declined && `: ${declined}`}` };
   }
@@ -63,7 +64,7 @@ async function load<Spec>(file: ModuleFile, ctx: Context, adapt: (member: Member
       adapt({ target, fullName: `${name}.${description.name}`, description, siblings: functions }),
     ];
   });
-  return { name, members: new Map(members) };
+  return { name, aliases, members: new Map(members) };
 }
 
 function declarationOf({ description, target }: Member): Declaration & { readonly target: Target } {
@@ -76,14 +77,21 @@ function paramOf({ kind, default: fallback }: Parameter): Param<unknown> {
   return fallback === undefined ? p.any('') : p.any('').default(fromWire(fallback));
 }
 
+/** The `__pub_*` keywords of the job's own function. Salt's `salt-call` makes up a few. */
+function publishedWith({ job, opts }: Context): Dict {
+  if (opts.data.get('__cli') !== 'salt-call') return job.published;
+  return dict({ __pub_fun: job.fun, __pub_pid: process.pid, __pub_jid: job.jid, __pub_tgt: 'salt-call' });
+}
+
 function functionOf(member: Member): FunctionSpec {
   const { target, fullName, description } = member;
   const takesAny = description.params.some(({ kind }) => kind === 'extra');
   return {
     ...declarationOf(member),
     run: async ({ args, kwargs }, ctx) => {
-      const published = takesAny && ctx.job.fun === fullName ? ctx.job.published : [];
-      const call = { args: args.map(toWire), kwargs: toWire(new Dict(kwargs).update(published)) };
+      const published = takesAny && ctx.job.fun === fullName ? publishedWith(ctx) : [];
+      const jid = target.kind === 'runners' ? ctx.job.jid : undefined;
+      const call = { jid, args: args.map(toWire), kwargs: toWire(new Dict(kwargs).update(published)) };
       const reply = await askPython({ op: 'call', target, ...call }, { ctx, kind: target.kind, label: fullName });
       const { value, retcode } = reply as { value: Wire; retcode: number };
       return new Outcome(fromWire(value), retcode, description.outputter ?? undefined);

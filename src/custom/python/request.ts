@@ -1,9 +1,12 @@
-import { ArgumentError, CommandError } from '../../core/errors.js';
+import { ArgumentError, CommandError, isExplained } from '../../core/errors.js';
+import type { Call } from '../../plugin/bind.js';
 import type { Namespace } from '../../plugin/catalog.js';
 import type { Context } from '../../plugin/context.js';
 import type { Declaration } from '../../plugin/function.js';
 import type { StateSite } from '../../plugin/state.js';
-import { Dict, dict, type Value } from '../../value/value.js';
+import { equal } from '../../value/compare.js';
+import { str } from '../../value/repr.js';
+import { Dict, deepCopy, dict, type Value } from '../../value/value.js';
 import { callableFrom, callFrom } from '../call-through.js';
 import { foldersOf, type Kind } from '../files.js';
 import { type Callback, Interpreter } from './interpreter.js';
@@ -56,9 +59,34 @@ async function serve(callback: Callback, caller: Caller): Promise<unknown> {
     const table: Namespace<Declaration> = callback.table === 'states' ? ctx.catalog.states : callableFrom(kind, ctx);
     return callback.op === 'find' ? whereIs(await table.find(callback.name)) : allNames(table);
   }
+  if (callback.op === 'event') return fireForRunner(ctx, callback.tag, fromWire(callback.data));
   const [args, kwargs] = [callback.args.map(fromWire), fromWire(callback.kwargs) as Dict];
-  if (callback.op === 'call') return toWire(await callFrom(kind, ctx, callback.name, { args, kwargs }));
+  if (callback.op === 'call') return callFunction(callback.name, { args, kwargs }, caller);
   return toWire(await callState(callback.name, args, kwargs, callback.test, caller));
+}
+
+/** Also gives what the function changed in place, as `defaults.merge` does its argument and `grains.set` the grains. */
+async function callFunction(name: string, call: Call, { ctx, kind }: Caller): Promise<object> {
+  const given = [...call.args, ...call.kwargs.values()];
+  const before = given.map((value) => (value instanceof Dict ? deepCopy(value) : value));
+  const value = toWire(await callFrom(kind, ctx, name, call));
+  const altered = given.flatMap((now, at) =>
+    now instanceof Dict && !equal(now, before[at] ?? null) ? [[at, toWire(now)]] : [],
+  );
+  return { value, altered, grains: /^grains\.(set|del|append|remove)/.test(name) ? toWire(ctx.grains) : undefined };
+}
+
+/** A runner works without a master too, and then its events only reach the operator. */
+async function fireForRunner({ fleet, job, log }: Context, suffix: string, data: Value): Promise<null> {
+  if (!(data instanceof Dict)) throw new ArgumentError("An event's data must be a mapping.");
+  await job.print?.(`${suffix}: ${str(data.get('message') ?? data)}`);
+  try {
+    await fleet?.fire(`salt/run/${job.jid}/${suffix}`, data);
+  } catch (error) {
+    if (!isExplained(error)) throw error;
+    log.warn(`The event '${suffix}' was not fired. ${error.message}`);
+  }
+  return null;
 }
 
 /** Python calls its own functions directly, so that they can pass each other objects that are not data. */
