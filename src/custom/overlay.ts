@@ -3,7 +3,9 @@ import { UnavailableError } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
 import { type Catalog, moduleOf, type Namespace } from '../plugin/catalog.js';
 import type { Context } from '../plugin/context.js';
+import type { StateSpec } from '../plugin/state.js';
 import type { Value } from '../value/value.js';
+import { functionsBypassedBy, warningOfBypass } from './bypassed.js';
 import { type Kind, type ModuleFile, moduleFiles, possibleNames } from './files.js';
 import { type Loaded, type Loader, loadFunctions, loadStates } from './loaded.js';
 import { Interpreters } from './python/interpreters.js';
@@ -15,6 +17,11 @@ export function withCustomModules(base: Context): Context {
     states: new Shelf('states', loadStates),
     runners: new Shelf('runners', loadFunctions),
   };
+  const noticingBypass = (name: string, spec: StateSpec): StateSpec => {
+    const own = shelves.functions.index(current);
+    const candidates = own.size > 0 ? functionsBypassedBy(moduleOf(name)).filter((fun) => own.has(moduleOf(fun))) : [];
+    return candidates.length > 0 ? warningOfBypass(name, spec, candidates) : spec;
+  };
   const catalogFor = (loading: readonly ModuleFile[]): Catalog => {
     const view: View = {
       loading,
@@ -25,7 +32,7 @@ export function withCustomModules(base: Context): Context {
     return {
       ...base.catalog,
       functions: new Overlay(base.catalog.functions, shelves.functions, view),
-      states: new Overlay(base.catalog.states, shelves.states, view),
+      states: new Overlay(base.catalog.states, shelves.states, view, noticingBypass),
       runners: new Overlay(base.catalog.runners, shelves.runners, view),
     };
   };
@@ -85,11 +92,18 @@ class Overlay<Spec> implements Namespace<Spec> {
     private readonly builtin: Namespace<Spec>,
     private readonly shelf: Shelf<Spec>,
     private readonly view: View,
+    private readonly adaptBuiltin: (name: string, spec: Spec) => Spec = (_, spec) => spec,
   ) {}
 
   find(name: string): Awaitable<Spec | undefined> {
     const module = moduleOf(name);
-    return andThen(this.#load(module), (all) => membersIn(all, module).get(name) ?? this.builtin.find(name));
+    const builtin = (): Awaitable<Spec | undefined> =>
+      andThen(this.builtin.find(name), (spec) => spec && this.adaptBuiltin(name, spec));
+    return andThen(this.#load(module), (all) => membersIn(all, module).get(name) ?? builtin());
+  }
+
+  async isOwn(name: string): Promise<boolean> {
+    return membersIn(await this.#load(moduleOf(name)), moduleOf(name)).has(name);
   }
 
   get(name: string): Awaitable<Spec> {
@@ -147,18 +161,22 @@ class Overlay<Spec> implements Namespace<Spec> {
     if (all.length === 0) return this.builtin.get(name);
     const reasons = all.flatMap((loaded) => {
       if ('unavailable' in loaded) return [` ${loaded.unavailable}`];
-      return loaded.name === module ? [] : [` That module calls itself '${loaded.name}'.`];
+      return answersTo(loaded, module) ? [] : [` That module calls itself '${loaded.name}'.`];
     });
     const hint = didYouMean(name, (await this.members(module)).keys());
     throw new UnavailableError(`'${name}' is not available.${reasons.join('')}${hint}`);
   }
 }
 
+function answersTo({ name, aliases }: Exclude<Loaded<unknown>, { unavailable: string }>, module: string): boolean {
+  return name === module || (aliases?.includes(module) ?? false);
+}
+
 /** By dotted name. Where two files provide a function, the earlier one's serves. */
 function membersIn<Spec>(all: readonly Loaded<Spec>[], module: string): Map<string, Spec> {
   const members = new Map<string, Spec>();
   for (const loaded of all.toReversed()) {
-    if ('unavailable' in loaded || loaded.name !== module) continue;
+    if ('unavailable' in loaded || !answersTo(loaded, module)) continue;
     for (const [member, spec] of loaded.members) members.set(`${module}.${member}`, spec);
   }
   return members;

@@ -24,6 +24,8 @@ export interface Namespace<Spec> {
   modules(): string[];
   /** Loads a tree's own modules. Until then `modules` also lists those that will turn out not to be available. */
   confirm?(): Promise<void>;
+  /** Whether one of a tree's own modules provides it. */
+  isOwn?(name: string): Promise<boolean>;
   /** A module's members by dotted name, sorted; empty if there is no such module. */
   members(module: string): Promise<Map<string, Spec>>;
   /** Without the job's `arg` list, a function that is light only for some arguments is not. */

@@ -156,6 +156,37 @@ describe('functions', () => {
 });
 
 describe('states', () => {
+  const replacing = (fun: string, answer: string) => {
+    const [module, member] = fun.split('.');
+    const source = `import { defineFunction, p } from 'saltpan';
+      export const ${member} = defineFunction({ summary: '', params: { args: p.rest(''), more: p.extra('') }, run: ${answer} });`;
+    return { [`_modules/${module}.js`]: source };
+  };
+
+  test.each([
+    ['user.add', 'user.present', {}],
+    ['group.add', 'group.present', {}],
+    ['aliases.set_target', 'alias.present', { target: 'root' }],
+    ['sysctl.persist', 'sysctl.present', { value: 1 }],
+    ['locale.set_locale', 'locale.system', {}],
+    ['git.clone', 'git.cloned', { target: '/proc/no-such-thing' }],
+  ])("a tree's %s serves %s, and its False is a failure", async (fun, state, kwargs) => {
+    const { call } = await synced(replacing(fun, '() => false'));
+    const [entry] = Object.values(byId(await call('state.single', [state, 'no-such-thing'], kwargs)));
+    expect(entry).toMatchObject({ result: false, comment: expect.stringContaining(`${fun} returned False`) });
+  });
+
+  test("a built-in state warns of the tree's function that it does not call, and of no other", async () => {
+    const { call } = await synced({
+      ...replacing('hosts.rm_host', '() => true'),
+      ...replacing('file.mine', '() => 1'),
+    });
+    const run = async (...args: string[]) => Object.values(byId(await call('state.single', args, { test: true })))[0];
+    const host = await call('state.single', ['host.absent', 'no-such-thing'], { ip: '192.0.2.1', test: true });
+    expect(byId(host)['no-such-thing'].warnings).toEqual([expect.stringContaining("tree's own hosts.rm_host,")]);
+    expect((await run('file.exists', '/')).warnings).toBeUndefined();
+  });
+
   test('plan in a dry run, apply once, and then settle', async () => {
     const { call, work } = await synced({ '_states/banner.js': example('_states/banner.js') });
     const file = join(work, 'banner');

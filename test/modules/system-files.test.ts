@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
@@ -41,6 +41,14 @@ describe('lines that are not managed stay as they are', () => {
     const { apply, path } = await withFile('OLD_KEY\n');
     const { comment } = await apply('ssh_auth.absent', { name: 'OLD_KEY', user: userInfo().username, config: path });
     expect(comment).toBe('Key not present');
+  });
+
+  test('in authorized keys, when the file of keys to remove is gone', async () => {
+    const { apply, path } = await withFile('');
+    const args = { name: 'old', source: 'salt://gone.pub', user: userInfo().username, config: path };
+    const warnings = [expect.stringContaining('No key was removed. Source file salt://gone.pub not found')];
+    expect(await apply('ssh_auth.absent', args)).toMatchObject({ result: true, warnings });
+    expect((await apply('ssh_auth.present', args, true)).result).toBe(false);
   });
 
   test('in known hosts', async () => {
@@ -121,6 +129,37 @@ test('text can become neither a second line nor an option', async () => {
     expect((await apply(state, args, true)).result, `${state} ${JSON.stringify(args)}`).toBe(false);
   }
   expect(read()).toBe('');
+});
+
+test('git.detached moves between a tag, a commit and a branch, and the functions change a repository', async () => {
+  const { apply, call, converge, work } = await withFile('');
+  const [origin, target] = [join(work, 'origin'), join(work, 'clone')];
+  const as = { git_opts: '-c user.name=a -c user.email=a@example' };
+  const commit = async (text: string) => {
+    writeFileSync(join(origin, 'a b'), text);
+    await call('git.add', [origin, 'a b']);
+    await call('git.commit', [origin, text], as);
+    return call('git.revision', [origin]);
+  };
+  await call('git.init', [origin], { opts: '-b main' });
+  const first = await commit('one');
+  await call('git.tag', [origin, '2024'], { message: 'annotated', ...as });
+  const second = await commit('two');
+  const moveTo = async (rev: unknown) => (await converge('git.detached', { name: origin, target, rev })).changes;
+  expect(await moveTo(2024)).toEqual({ HEAD: { old: null, new: first } });
+  expect(await moveTo(String(second).slice(0, 12))).toEqual({ HEAD: { old: first, new: second } });
+  const third = await commit('three');
+  expect(await moveTo('main')).toEqual({ HEAD: { old: second, new: third } });
+  expect((await apply('git.detached', { name: origin, target, rev: 'main' }, true)).result).toBe(true);
+
+  writeFileSync(join(target, 'a b'), 'mine');
+  writeFileSync(join(target, 'new'), '');
+  expect(await call('git.status', [target])).toEqual({ modified: ['a b'], untracked: ['new'] });
+  const refused = await apply('git.detached', { name: origin, target, rev: first });
+  expect([refused.result, readFileSync(join(target, 'a b'), 'utf8')]).toEqual([false, 'mine']);
+  expect((await apply('git.detached', { name: origin, target, rev: 'v9' })).comment).toBe(
+    "Revision 'v9' does not exist",
+  );
 });
 
 test('git.latest follows a branch in a shallow clone, a mirror and a rewritten history', async () => {

@@ -99,6 +99,28 @@ test('pkg.uptodate upgrades only the packages that it names', async () => {
   expect((await apply(sls)).upgrade).toEqual({ result: true, comment: 'Upgrade ran successfully', changes });
 });
 
+test("a tree's own pkg.install and pkg.remove serve the states", async () => {
+  purgeAfterwards();
+  const module = `
+__virtualname__ = 'pkg'
+def __virtual__(): return __virtualname__
+def install(name=None, refresh=False, pkgs=None, **kwargs):
+    __salt__['cmd.run'](['apt-get', '-y', 'install'] + pkgs)
+    return {'by': 'the tree'}
+def remove(name=None, pkgs=None, **kwargs):
+    __salt__['cmd.run'](['dpkg', '--purge', name])
+    return {'by': 'the tree'}
+`;
+  const { apply, call } = hostMinion({ files: { '_modules/own_apt.py': module } });
+  await call('saltutil.sync_modules');
+  const served = { result: true, changes: { by: 'the tree' } };
+  expect(await apply('sp-c: pkg.installed\ngone: {pkg.removed: [name: sp-c]}')).toMatchObject({
+    'sp-c': served,
+    gone: served,
+  });
+  expect(await call('pkg.file_list', 'etc-owner')).toMatchObject({ files: expect.arrayContaining(['/etc']) });
+});
+
 test('a provider satisfies a virtual package, but not a real one of the same name', async () => {
   purgeAfterwards();
   const sls = 'sp-virtual: {pkg.installed: [install_recommends: false]}\nsp-d: pkg.installed';

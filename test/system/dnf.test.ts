@@ -27,7 +27,20 @@ beforeAll(() => {
   buildRpm('sp-a', '2.0', 'Epoch: 1');
   buildRpm('sp-mta', '1.0', 'Provides: sp-virtual');
   buildRpm('sp-file', '3.0');
-  sh(`mkdir -p /etc/yum.repos.d; rpm --initdb; mv ${REPO}/noarch/sp-file* /srv/sp-file; createrepo_c --quiet ${REPO}`);
+  for (const name of ['sp-must', 'sp-usual', 'sp-skipped', 'sp-spare']) buildRpm(name, '1.0');
+  const members = {
+    mandatory: ['sp-must'],
+    default: ['sp-usual', 'sp-skipped', 'sp-elsewhere'],
+    optional: ['sp-spare'],
+  };
+  const list = Object.entries(members).flatMap(([type, names]) =>
+    names.map((name) => `<packagereq type="${type}">${name}</packagereq>`),
+  );
+  const group = `<group><id>tools</id><name>Test Tools</name><packagelist>${list.join('')}</packagelist></group>`;
+  writeTree(REPO, { 'comps.xml': `<?xml version="1.0"?>\n<comps>${group}</comps>\n` });
+  sh(
+    `mkdir -p /etc/yum.repos.d; rpm --initdb; mv ${REPO}/noarch/sp-file* /srv/sp-file; createrepo_c --quiet -g comps.xml ${REPO}`,
+  );
 });
 
 test('dnf installs, holds, upgrades and removes packages from a managed repository', async () => {
@@ -72,4 +85,16 @@ local: pkgrepo.absent
     local: { result: true, comment: 'Removed repo local' },
   });
   expect(sh('rpm --query --all; ls /etc/yum.repos.d')).toBe('sp-mta-1.0-1.noarch');
+});
+
+test('dnf installs the mandatory and default packages of a group', async () => {
+  const { apply } = hostMinion({ config });
+  const sls = `local: {pkgrepo.managed: [baseurl: 'file://${REPO}', gpgcheck: false]}
+Test Tools: {pkg.group_installed: [skip: [sp-skipped]]}
+nothing: pkg.group_installed
+`;
+  const first = await apply(sls);
+  expect(Object.keys(first['Test Tools'].changes).sort(), JSON.stringify(first)).toEqual(['sp-must', 'sp-usual']);
+  expect(first.nothing).toMatchObject({ result: false, comment: "Group 'nothing' not found" });
+  expect((await apply(sls))['Test Tools'].comment).toBe("Group 'Test Tools' is already installed");
 });

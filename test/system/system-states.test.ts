@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { strToU8, zipSync } from 'fflate';
-import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { stateRunner } from '../support/state-runner.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
 
@@ -160,7 +160,7 @@ test('the time zone and the locale are set', async () => {
 });
 
 test('pip installs, upgrades and removes a wheel in a virtualenv', { timeout: 240_000 }, async () => {
-  const { converge } = await stateRunner({ states: { 'requirements.txt': 'st-demo==1.0\n' } });
+  const { call, converge } = await stateRunner({ states: { 'requirements.txt': 'st-demo==1.0\n' } });
   sh('mkdir /srv/st-wheels');
   for (const version of ['1.0', '1.10']) {
     const info = `st_demo-${version}.dist-info`;
@@ -186,6 +186,14 @@ test('pip installs, upgrades and removes a wheel in a virtualenv', { timeout: 24
   const { changes } = await converge('pip.installed', { name: 'st.demo >= 1.9, < 2', bin_env: venv.name, ...local });
   expect(changes).toEqual({ 'st-demo==1.10': 'Installed' });
   expect(sh('/srv/st-venv/bin/python -m st_demo')).toBe('1.10');
+  const place = { bin_env: venv.name };
+  vi.stubEnv('PIP_NO_INDEX', '1').stubEnv('PIP_FIND_LINKS', local.find_links);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  expect(await call('pip.list_all_versions', ['st-demo'], place)).toEqual(['1.0', '1.10']);
+  await converge('pip.installed', { name: 'st-demo==1.0', ...place });
+  expect(await call('pip.list_upgrades', [], place)).toEqual({ St_Demo: '1.10 [wheel]' });
+  const upgraded = await converge('pip.uptodate', { name: 'all', ...place });
+  expect(upgraded.changes.changes).toEqual({ 'st-demo': { old: '1.0', new: '1.10' } });
   await converge('pip.removed', { name: 'st_demo', bin_env: venv.name });
 });
 

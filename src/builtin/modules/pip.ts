@@ -1,8 +1,8 @@
-import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { Dict } from '../../value/value.js';
+import { Dict, dict } from '../../value/value.js';
 import { installParams, normalName, Pip, pipParams } from '../system/python/pip.js';
-import { toolOutcome } from '../system/tool.js';
+import { safe, toolOutcome } from '../system/tool.js';
 
 const { bin_env, user, cwd, use_vt, env_vars } = pipParams;
 const { pkgs, requirements, log, proxy, timeout, extra_args } = installParams;
@@ -18,7 +18,7 @@ export const functions: FunctionTable = {
   }),
   uninstall: defineFunction({
     summary: 'Remove Python packages.',
-    params: { pkgs, requirements, bin_env, log, proxy, timeout, user, cwd, saltenv, use_vt, extra_args },
+    params: { pkgs, requirements, bin_env, log, proxy, timeout, user, cwd, saltenv, use_vt, extra_args, env_vars },
     run: async (a, ctx) => toolOutcome(await (await Pip.at(ctx, a)).uninstall(a, a.saltenv)),
   }),
   list: defineFunction({
@@ -42,7 +42,46 @@ export const functions: FunctionTable = {
   list_upgrades: defineFunction({
     summary: 'Give the newest version of each Python package that is behind it.',
     params: { bin_env, user, cwd },
-    run: async (a, ctx) => new Dict(await (await Pip.at(ctx, a)).outdated()),
+    run: async (a, ctx) => {
+      const upgrades = await (await Pip.at(ctx, a)).upgrades();
+      return new Dict(upgrades.map((each) => [each.name, `${each.latest_version} [${each.latest_filetype}]`]));
+    },
+  }),
+  upgrade: defineFunction({
+    summary: 'Upgrade every Python package that is behind its newest version.',
+    params: { bin_env, user, cwd, use_vt },
+    run: async (a, ctx) => {
+      const pip = await Pip.at(ctx, a);
+      const [before, behind] = [await pip.installed(), [...(await pip.outdated()).keys()]];
+      // Together, so that pip keeps them compatible with each other.
+      const ended = behind.length > 0 ? await pip.attempt('install', '--upgrade', '--', ...behind) : undefined;
+      const changed = [...(await pip.installed())].filter(([each, version]) => before.get(each) !== version);
+      const changes = new Dict(
+        changed.map(([each, version]) => [each, dict({ old: before.get(each) ?? '', new: version })]),
+      );
+      const result = !ended?.retcode;
+      return new Outcome(dict({ changes, result, comment: ended?.stderr ?? '' }), result ? 0 : 1);
+    },
+  }),
+  list_all_versions: defineFunction({
+    summary: 'List the versions of a Python package that the index has, oldest first, or give None.',
+    params: {
+      pkg: safe.operand("The package's name"),
+      bin_env,
+      include_alpha: p.bool('With alpha releases').default(false),
+      include_beta: p.bool('With beta releases').default(false),
+      include_rc: p.bool('With release candidates').default(false),
+      user,
+      cwd,
+      index_url: installParams.index_url,
+      extra_index_url: installParams.extra_index_url,
+    },
+    run: async (a, ctx) => {
+      const included: Record<string, boolean> = { a: a.include_alpha, b: a.include_beta, rc: a.include_rc };
+      const all = await (await Pip.at(ctx, a)).versionsOf(a.pkg);
+      const kept = all.filter((version) => included[/^[\d.!]+(a|b|rc)/.exec(version)?.[1] ?? ''] ?? true);
+      return kept.length > 0 ? kept : null;
+    },
   }),
   upgrade_available: defineFunction({
     summary: 'Tell whether a Python package has a newer version.',

@@ -12,8 +12,8 @@ import {
   modifyUser,
   newUserParams,
   requireUser,
+  setDetail,
   userInfo,
-  withDetails,
 } from '../system/accounts/users.js';
 import { allGroups, allUsers, findUser } from '../system/accounts.js';
 import { groupName } from '../system/files/permissions.js';
@@ -33,10 +33,7 @@ function detailSetter(detail: (typeof DETAILS)[number]): FunctionSpec {
   return defineFunction({
     summary: `Set the \`${detail}\` part of a user's comment field.`,
     params: { name, [detail]: newUserParams[detail], root },
-    run: async (a, ctx) => {
-      const user = await requireUser(String(a.name));
-      return change(ctx, user.name, '-c', withDetails(user.gecos, { [detail]: a[detail] ?? '' }));
-    },
+    run: (a, ctx) => setDetail(ctx, String(a.name), detail, String(a[detail] ?? '')).then(() => true),
   });
 }
 
@@ -75,7 +72,7 @@ export const functions: FunctionTable = {
   }),
   add: defineFunction({
     summary: 'Add a user.',
-    params: { ...newUserParams, root },
+    params: newUserParams,
     examples: ["salt '*' user.add deploy shell=/bin/bash groups=adm,www-data"],
     run: (a, ctx) => addUser(ctx, a).then(() => true),
   }),

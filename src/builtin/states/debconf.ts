@@ -2,9 +2,10 @@ import { ArgumentError, CommandError } from '../../core/errors.js';
 import { p } from '../../plugin/params.js';
 import { defineState, failed, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { str } from '../../value/repr.js';
-import { Dict, truthy, type Value } from '../../value/value.js';
-import { type Answer, canReadAnswers, loadAnswers, readAnswers, setAnswer } from '../system/debconf.js';
+import { Dict, dict, truthy, type Value } from '../../value/value.js';
+import { type Answer, canReadAnswers, readAnswers } from '../system/debconf.js';
 import { templateVariableParams } from '../system/files/templates.js';
+import { perform } from '../system/perform.js';
 
 function answerOf([question, given]: [Value, Value]): Answer {
   const [type, value] = given instanceof Dict ? [given.get('type'), given.get('value')] : [];
@@ -37,7 +38,7 @@ export const states: StateTable = {
         const changes = new Dict();
         for (const answer of due) {
           try {
-            await setAnswer(ctx, a.name, answer);
+            await perform(ctx, 'debconf.set', [a.name, ...answer]);
           } catch (error) {
             if (!(error instanceof CommandError)) throw error;
             return failed(
@@ -62,7 +63,9 @@ export const states: StateTable = {
     toleratesUnknown: true,
     plan: (a, ctx, { saltenv }) =>
       pending('Debconf selections would have been set.', new Dict(), async () => {
-        await loadAnswers(ctx, a.source, saltenv, a);
+        const args = a.template === null ? [a.source] : [a.source, a.template, a.context, a.defaults];
+        const kwargs = dict({ saltenv });
+        await perform(ctx, a.template === null ? 'debconf.set_file' : 'debconf.set_template', args, kwargs);
         return succeeded('Debconf selections were set.');
       }),
   }),

@@ -2,14 +2,16 @@ import { resolve } from 'node:path';
 import { p } from '../../plugin/params.js';
 import { defineState, impossible, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { equal } from '../../value/compare.js';
-import { repr, str } from '../../value/repr.js';
+import { repr } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { fileParam } from '../system/files/arguments.js';
 import { isDirectory, isLink, namesIn } from '../system/files/inspect.js';
 import { removeTree } from '../system/files/trees.js';
 import { GitConfig, gitConfigParams, wantedValues } from '../system/git/config.js';
+import { initOptions, initParams } from '../system/git/init.js';
 import { Git, gitParams, shownUrl } from '../system/git/repository.js';
 import { flag, option, safe } from '../system/tool.js';
+import { detached } from './git/detached.js';
 import { latest } from './git/latest.js';
 import { cloneInto, emptyFolder, isRepository, onceGitCanRun, sentences } from './git/progress.js';
 
@@ -56,9 +58,7 @@ const present = defineState({
     name: fileParam.absolutePath('The folder'),
     force: p.bool('Empty a folder that is not a repository').default(false),
     bare: p.bool('Make it without a working copy').default(true),
-    template: fileParam.path("git's template folder").optional(),
-    separate_git_dir: fileParam.path("Where to keep git's own files").optional(),
-    shared: p.any('Who may use it: a value for `git init --shared`').default(null),
+    ...initParams,
     user,
     password,
     output_encoding,
@@ -84,17 +84,7 @@ const present = defineState({
       await git.run('--version');
       // As in Salt, a link gives way, and what it leads to stays.
       if (isOccupied) (isLink(resolve(name)) ? removeTree : emptyFolder)(name);
-      // YAML has made the mode 0660 the number 660.
-      const shared = typeof a.shared === 'number' ? `0${a.shared}` : str(a.shared).toLowerCase();
-      const options = [...option('--template', a.template), ...option('--separate-git-dir', a.separate_git_dir)];
-      await git.run(
-        'init',
-        ...flag('--bare', a.bare),
-        ...options,
-        ...flag(`--shared=${shared}`, a.shared !== null),
-        '--',
-        name,
-      );
+      await git.run('init', ...initOptions(a), '--', name);
       const notes = [
         ...flag(`Template directory set to ${a.template}`, a.template),
         ...flag(`Gitdir set to ${a.separate_git_dir}`, a.separate_git_dir),
@@ -163,4 +153,4 @@ const config_unset = defineState({
     }),
 });
 
-export const states: StateTable = { latest, cloned, present, config_set, config_unset };
+export const states: StateTable = { latest, detached, cloned, present, config_set, config_unset };

@@ -14,9 +14,10 @@ import {
 } from '../../plugin/state.js';
 import { str } from '../../value/repr.js';
 import { dict } from '../../value/value.js';
-import { addGroup, changeMembers, deleteGroup, describeGroup, renumberGroup } from '../system/accounts/groups.js';
+import { describeGroup } from '../system/accounts/groups.js';
 import { accountParam } from '../system/accounts/params.js';
 import { findGroup, type Group } from '../system/accounts.js';
+import { perform } from '../system/perform.js';
 
 const presentParams = {
   name: accountParam.name("The group's name"),
@@ -50,10 +51,11 @@ function differences(a: Wanted, { gid, members }: Group): Differences {
 /** Gives the failure, if any of it cannot be done. */
 async function reconcile(ctx: Context, a: Wanted, todo: Differences, failure: string): Promise<Report | undefined> {
   try {
-    if (todo.gid !== undefined) await renumberGroup(ctx, a);
-    if (todo.members) await changeMembers(ctx, a.name, 'members', todo.members.join(','));
-    for (const user of todo.addusers ?? []) await changeMembers(ctx, a.name, 'add', user);
-    for (const user of todo.delusers ?? []) await changeMembers(ctx, a.name, 'delete', user);
+    if (todo.gid !== undefined)
+      await perform(ctx, 'group.chgid', [a.name, todo.gid], dict({ non_unique: a.non_unique }));
+    if (todo.members) await perform(ctx, 'group.members', [a.name, todo.members.join(',')]);
+    for (const user of todo.addusers ?? []) await perform(ctx, 'group.adduser', [a.name, user]);
+    for (const user of todo.delusers ?? []) await perform(ctx, 'group.deluser', [a.name, user]);
     return undefined;
   } catch (error) {
     if (!isExplained(error)) throw error;
@@ -67,7 +69,7 @@ function planCreation(ctx: Context, a: Wanted): Plan {
     const holder = a.gid === null || a.non_unique ? undefined : await findGroup(a.gid);
     if (holder)
       return failed(`Group ${a.name} is not present but gid ${a.gid} is already taken by group ${holder.name}`);
-    await addGroup(ctx, a);
+    await perform(ctx, 'group.add', [a.name], dict({ gid: a.gid, system: a.system, non_unique: a.non_unique }));
     const members = a.members ?? a.addusers ?? [];
     const failure = `Group ${a.name} has been created but, some changes could not be applied`;
     return (
@@ -111,7 +113,7 @@ export const states: StateTable = {
     plan: async ({ name }, ctx) => {
       if (!(await findGroup(name))) return settled('Group not present');
       return pending(`Group ${name} is set for removal`, dict(), async () => {
-        await deleteGroup(ctx, name);
+        await perform(ctx, 'group.delete', [name]);
         return succeeded(`Removed group ${name}`, dict().set(name, ''));
       });
     },

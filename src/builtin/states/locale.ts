@@ -1,15 +1,16 @@
 import { defineState, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
-import { dict } from '../../value/value.js';
-import { generateLocale, isAvailable, localeParam, setSystemLocale, systemLocale } from '../system/locales.js';
+import { dict, truthy } from '../../value/value.js';
+import { localeParam } from '../system/locales.js';
+import { perform } from '../system/perform.js';
 
 export const states: StateTable = {
   system: defineState({
     summary: "Make sure of the system's default `LANG`.",
     params: { name: localeParam },
-    plan: ({ name }, ctx) => {
-      if (systemLocale(ctx) === name) return settled(`System locale ${name} already set`);
+    plan: async ({ name }, ctx) => {
+      if ((await ctx.call('locale.get_locale')) === name) return settled(`System locale ${name} already set`);
       return pending(`System locale ${name} needs to be set`, dict(), async () => {
-        await setSystemLocale(ctx, name);
+        await perform(ctx, 'locale.set_locale', [name]);
         return succeeded(`Set system locale ${name}`, dict({ locale: name }));
       });
     },
@@ -18,9 +19,9 @@ export const states: StateTable = {
     summary: 'Make sure that a locale has been generated.',
     params: { name: localeParam },
     plan: async ({ name }, ctx) => {
-      if (await isAvailable(ctx, name)) return settled(`Locale ${name} is already present`);
+      if (truthy(await ctx.call('locale.avail', [name]))) return settled(`Locale ${name} is already present`);
       return pending(`Locale ${name} needs to be generated`, dict(), async () => {
-        await generateLocale(ctx, name);
+        await perform(ctx, 'locale.gen_locale', [name]);
         return succeeded(`Generated locale ${name}`, dict({ locale: name }));
       });
     },

@@ -1,5 +1,6 @@
 import { redactUrl } from '../../fileserver/redact.js';
 import type { Context } from '../../plugin/context.js';
+import { p } from '../../plugin/params.js';
 import {
   defineState,
   failed,
@@ -10,19 +11,31 @@ import {
   settled,
   succeeded,
 } from '../../plugin/state.js';
-import { Dict, dict } from '../../value/value.js';
-import { type Installation, installParams, normalName, Pip, pipParams } from '../system/python/pip.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, truthy } from '../../value/value.js';
+import { performForDict } from '../system/perform.js';
+import {
+  type Ended,
+  type Installation,
+  installParams,
+  installThrough,
+  normalName,
+  Pip,
+  pipParams,
+  runThrough,
+} from '../system/python/pip.js';
 import { isMet, parseRequirement, type Requirement } from '../system/python/requirement.js';
-import { flag, safe, type ToolResult } from '../system/tool.js';
+import { flag, safe } from '../system/tool.js';
 
+const { bin_env, user, cwd, use_vt } = pipParams;
 const name = safe.operand('The package, as pip takes it');
 
-function errorOf({ stdout, stderr }: ToolResult): string {
+function errorOf({ stdout, stderr }: Ended): string {
   return `Error: ${stdout} ${stderr}`;
 }
 
 /** The normal name of each package that pip says it installed. */
-function installedBy({ stdout }: ToolResult): string[] {
+function installedBy({ stdout }: Ended): string[] {
   const listed = /^Successfully installed (.*)/m.exec(stdout)?.[1]?.split(' ') ?? [];
   return listed.map((word) => normalName(word.replace(/-[^-]*$/, '')));
 }
@@ -39,7 +52,7 @@ function planProjects(ctx: Context, a: Installation, saltenv: string): Plan {
   return pending(predicted, dict(), async () => {
     const pip = await Pip.at(ctx, a);
     const before = await pip.freeze();
-    const result = await pip.install({ ...a, pkgs: [] }, saltenv);
+    const result = await installThrough(ctx, { ...a, pkgs: [] }, saltenv);
     if (result.retcode !== 0) {
       return failed(
         `${say(`Unable to process requirements file "${files}"`, `Unable to install from VCS checkout ${projects}.`)} ${errorOf(result)}`,
@@ -84,7 +97,7 @@ async function planPackages(ctx: Context, a: Installation, saltenv: string): Pro
       : `Python package ${shown[0]} is set to be installed`;
   const plan = pending(predicted, dict(), async () => {
     const pip = await Pip.at(ctx, a);
-    const result = await pip.install({ ...a, pkgs: todo.map(({ text }) => text) }, saltenv);
+    const result = await installThrough(ctx, { ...a, pkgs: todo.map(({ text }) => text) }, saltenv);
     const untouched = wanted.filter((each) => !todo.includes(each));
     if (result.retcode !== 0) {
       return failed(
@@ -125,6 +138,23 @@ export const states: StateTable = {
       return (a.requirements.length + a.editable.length > 0 ? planProjects : planPackages)(ctx, a, saltenv);
     },
   }),
+  uptodate: defineState({
+    summary: 'Upgrade every Python package that is behind its newest version.',
+    params: { name: p.str('A label'), bin_env, user, cwd, use_vt },
+    plan: async (a, ctx) => {
+      const place = dict({ bin_env: a.bin_env, user: a.user, cwd: a.cwd });
+      // An earlier state may yet make the virtualenv.
+      const isThere = (await Pip.installedAt(ctx, a)).size > 0;
+      const upToDate = 'System is already up-to-date.';
+      if (isThere && !truthy(await ctx.call('pip.list_upgrades', [], place))) return settled(upToDate);
+      return pending('System update will be performed', dict(), async () => {
+        const answer = await performForDict(ctx, 'pip.upgrade', [], place);
+        const changes = p.dict('').coerce(answer.get('changes') ?? dict());
+        if (answer.get('result') === false) return failed(str(answer.get('comment') ?? ''), changes);
+        return changes.size > 0 ? succeeded('Upgrade successful.', answer) : succeeded(upToDate);
+      });
+    },
+  }),
   removed: defineState({
     summary: 'Make sure that a Python package is not installed.',
     params: {
@@ -139,7 +169,14 @@ export const states: StateTable = {
       if (!(await Pip.installedAt(ctx, a)).has(normalName(a.name))) return settled('Package is not installed.');
       return pending(`Package ${a.name} is set to be removed`, dict(), async () => {
         const pip = await Pip.at(ctx, a);
-        const result = await pip.uninstall({ ...a, pkgs: [a.name], extra_args: [] }, saltenv);
+        const { name: pkgs, env_vars, use_vt: _, ...rest } = a;
+        const kwargs = dict({
+          ...rest,
+          pkgs,
+          saltenv,
+          env_vars: Object.keys(env_vars).length > 0 ? dict(env_vars) : undefined,
+        });
+        const result = await runThrough(ctx, 'pip.uninstall', [], kwargs);
         // pip exits with 0 when it leaves alone a package that is outside its environment.
         if ((await pip.installed()).has(normalName(a.name)))
           return failed(`Could not remove package. ${errorOf(result)}`);

@@ -1,4 +1,5 @@
 import type { StateTable } from '../../plugin/state.js';
+import { group_installed } from './pkg/group.js';
 import { held, unheld } from './pkg/held.js';
 import { installed } from './pkg/installed.js';
 import { removal } from './pkg/removed.js';
@@ -10,6 +11,7 @@ export const states: StateTable = {
   removed: removal('remove', 'Make sure that packages are not installed.'),
   purged: removal('purge', 'Make sure that packages are not installed and, with apt, have left no config files.'),
   uptodate,
+  group_installed,
   held,
   unheld,
 };

@@ -3,6 +3,7 @@ import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
 import { defineState, type Plan, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { Dict, dict } from '../../value/value.js';
+import { MissingSourceError } from '../system/files/sources.js';
 import {
   AuthorizedKeys,
   fullKeyType,
@@ -78,16 +79,22 @@ export const states: StateTable = {
   absent: defineState({
     summary: "Make sure that a key is not among a user's authorized keys.",
     params,
-    plan: async (a, ctx, { saltenv }) => {
+    plan: async (a, ctx, { saltenv, warn }) => {
       const file = await AuthorizedKeys.of(a.user, a.config);
+      const allAbsent = `All host keys in file ${a.source} are already absent`;
       const named = parseKeyLine(a.name)?.key ?? a.name.trim().replace(/\s.*/s, '');
-      const keys = a.source ? (await wantedKeys(ctx, a, saltenv)).map(({ key }) => key) : [named];
+      let keys = [named];
+      try {
+        if (a.source) keys = (await wantedKeys(ctx, a, saltenv)).map(({ key }) => key);
+      } catch (error) {
+        // Trees delete the file of a revoked key, and keep the state.
+        if (!(error instanceof MissingSourceError)) throw error;
+        warn(`No key was removed. ${error.message}`);
+        return settled('', allAbsent);
+      }
       const removed = keys.filter((key) => file.remove(key));
       if (removed.length === 0) {
-        return settled(
-          'Key not present',
-          a.source ? `All host keys in file ${a.source} are already absent` : 'Key is already absent',
-        );
+        return settled('Key not present', a.source ? allAbsent : 'Key is already absent');
       }
       const name = a.source ? a.name : String(removed[0]);
       const predicted = a.source

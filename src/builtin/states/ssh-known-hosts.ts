@@ -1,5 +1,6 @@
 import { defineState, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { dict } from '../../value/value.js';
+import { isKeyData } from '../system/ssh/authorized-keys.js';
 import {
   checkWantedHost,
   configOf,
@@ -28,6 +29,7 @@ export const states: StateTable = {
       const a = { ...given, hostname: given.name };
       checkWantedHost(a);
       if (a.key && a.fingerprint) warn("The argument 'fingerprint' has no effect when 'key' is given.");
+      if (a.key && !isKeyData(a.key)) warn("The argument 'key' is not a public key, so ssh will pass over this entry.");
       const [hosts, config] = [await KnownHosts.of(a), configOf(a)];
       const old = hosts.keysOf(a);
       const plan = pending(

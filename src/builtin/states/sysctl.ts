@@ -1,15 +1,10 @@
 import { isExplained } from '../../core/errors.js';
 import { defineState, failed, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
+import { str } from '../../value/repr.js';
 import { dict } from '../../value/value.js';
 import { readTextFile } from '../system/files/text-file.js';
-import {
-  defaultSysctlConfig,
-  isSameSetting,
-  kernelValue,
-  persistKernelValue,
-  settingsIn,
-  sysctlParams,
-} from '../system/sysctl.js';
+import { perform } from '../system/perform.js';
+import { isSameSetting, kernelValue, settingsIn, sysctlParams } from '../system/sysctl.js';
 
 function prediction(name: string, value: string, live: string | undefined, saved: string | undefined): string {
   if (live && saved === undefined) {
@@ -28,14 +23,14 @@ export const states: StateTable = {
   present: defineState({
     summary: 'Make sure that a kernel setting has this value, now and after a boot.',
     params: sysctlParams,
-    plan: ({ name, value, config }, _, { chunk }) => {
-      const path = config ?? defaultSysctlConfig();
+    plan: async ({ name, value, config }, ctx, { chunk }) => {
+      const path = config ?? str(await ctx.call('sysctl.default_config'));
       const [live, saved] = [kernelValue(name), settingsIn(readTextFile(path).text).get(name)];
       if (isSameSetting(live, value) && isSameSetting(saved, value))
         return settled(`Sysctl value ${name} = ${value} is already set`);
       return pending(prediction(name, value, live, saved), dict(), async () => {
         try {
-          await persistKernelValue(name, value, path);
+          await perform(ctx, 'sysctl.persist', [name, value, path]);
         } catch (error) {
           if (isExplained(error)) return failed(`Failed to set ${name} to ${value}: ${error.message}`);
           throw error;

@@ -15,22 +15,13 @@ import {
 } from '../../plugin/state.js';
 import { equal } from '../../value/compare.js';
 import { repr, str } from '../../value/repr.js';
-import { Dict, dict, sequenceOf } from '../../value/value.js';
+import { Dict, dict } from '../../value/value.js';
 import { accountParam } from '../system/accounts/params.js';
-import { findShadow, setAges, setPasswordHash, setPasswordLock } from '../system/accounts/shadow.js';
-import {
-  addUser,
-  DETAILS,
-  deleteUser,
-  groupNamesOf,
-  modifyUser,
-  requireUser,
-  userInfo,
-  withDetails,
-} from '../system/accounts/users.js';
+import { findShadow } from '../system/accounts/shadow.js';
+import { DETAILS, groupNamesOf, modifyUser, newUserParams, requireUser, userInfo } from '../system/accounts/users.js';
 import { findGroup, findUser, type User } from '../system/accounts.js';
 import { isDirectory } from '../system/files/inspect.js';
-import { flag, option } from '../system/tool.js';
+import { keywordsFor, perform } from '../system/perform.js';
 import { differences, presentParams, REDACTED, type Wanted, wantedAges, wantedHash } from './user/wanted.js';
 
 async function missingGroups(names: readonly string[]): Promise<string[]> {
@@ -39,7 +30,7 @@ async function missingGroups(names: readonly string[]): Promise<string[]> {
 }
 
 /** Why the work failed, if it did. */
-async function failureOf(work: () => Promise<void>): Promise<string | undefined> {
+async function failureOf(work: () => Promise<unknown>): Promise<string | undefined> {
   try {
     await work();
     return undefined;
@@ -50,14 +41,16 @@ async function failureOf(work: () => Promise<void>): Promise<string | undefined>
 }
 
 async function setCredentials(ctx: Context, a: Wanted, hash: string | null): Promise<void> {
-  if (hash !== null) await setPasswordHash(ctx, a.name, hash);
-  if (a.password_lock !== null) await setPasswordLock(ctx, a.name, a.password_lock);
+  const { name, password_lock } = a;
+  if (hash) await perform(ctx, 'shadow.set_password', [name, hash]);
+  if (hash === '') await perform(ctx, 'shadow.del_password', [name]);
+  if (password_lock !== null) await perform(ctx, `shadow.${password_lock ? 'lock' : 'unlock'}_password`, [name]);
   // Last, since setting a password also sets its date.
-  await setAges(ctx, a.name, wantedAges(a, findShadow(a.name)));
+  for (const [age, days] of wantedAges(a, findShadow(name))) await perform(ctx, `shadow.set_${age}`, [name, days]);
 }
 
 async function create(ctx: Context, a: Wanted, hash: string | null): Promise<Report> {
-  const refusal = await failureOf(() => addUser(ctx, a));
+  const refusal = await failureOf(() => perform(ctx, 'user.add', [], keywordsFor(newUserParams, a)));
   if (refusal) return failed(`Failed to create new user ${a.name}: ${refusal}`);
   const changes = await userInfo(a.name);
   if (!a.createhome) changes.set('home', '');
@@ -70,19 +63,15 @@ async function create(ctx: Context, a: Wanted, hash: string | null): Promise<Rep
   return succeeded(`New user ${a.name} created`, changes);
 }
 
-async function modify(ctx: Context, a: Wanted, user: User, hash: string | null, todo: Dict): Promise<void> {
-  const text = (key: string): string | undefined => (todo.has(key) ? str(todo.get(key) ?? null) : undefined);
-  await modifyUser(ctx, a.name, [
-    ...option('-u', text('uid')),
-    ...flag('-o', todo.has('uid') && !a.unique),
-    ...option('-g', text('gid')),
-    ...option('-G', sequenceOf(todo.get('groups'))?.join(',')),
-    ...flag('-a', todo.has('groups') && !a.remove_groups),
-    ...option('-d', text('home')),
-    ...flag('-m', todo.has('home') && a.persist_home),
-    ...option('-s', text('shell')),
-    ...option('-c', DETAILS.some((key) => todo.has(key)) ? withDetails(user.gecos, a) : null),
-  ]);
+async function modify(ctx: Context, a: Wanted, hash: string | null, todo: Dict): Promise<void> {
+  // `user.chuid` cannot give one ID to two users.
+  const sharesUid = todo.has('uid') && !a.unique && a.uid !== null && (await findUser(a.uid)) !== undefined;
+  if (sharesUid) await modifyUser(ctx, a.name, ['-o', '-u', String(a.uid)]);
+  for (const key of ['home', ...(sharesUid ? [] : ['uid']), 'gid', 'shell', ...DETAILS, 'groups']) {
+    if (!todo.has(key)) continue;
+    const more = key === 'home' ? [a.persist_home] : key === 'groups' ? [!a.remove_groups] : [];
+    await perform(ctx, `user.ch${key}`, [a.name, todo.get(key) ?? null, ...more]);
+  }
   const { home, uid, gid } = await requireUser(a.name);
   if (a.createhome && !isDirectory(home)) {
     mkdirSync(home, { recursive: true });
@@ -92,10 +81,10 @@ async function modify(ctx: Context, a: Wanted, user: User, hash: string | null, 
   await setCredentials(ctx, a, todo.has('passwd') || todo.has('empty_password') ? hash : null);
 }
 
-async function update(ctx: Context, a: Wanted, user: User, hash: string | null, todo: Dict): Promise<Report> {
+async function update(ctx: Context, a: Wanted, hash: string | null, todo: Dict): Promise<Report> {
   const observe = async (): Promise<Dict> => (await userInfo(a.name)).update(dict(findShadow(a.name)));
   const before = await observe();
-  const failure = await failureOf(() => modify(ctx, a, user, hash, todo));
+  const failure = await failureOf(() => modify(ctx, a, hash, todo));
   const changes = new Dict([...(await observe())].filter(([key, value]) => !equal(value, before.get(key) ?? null)));
   if (changes.has('passwd')) changes.set('passwd', REDACTED);
   const now = await requireUser(a.name);
@@ -145,7 +134,7 @@ async function planPresent(given: Wanted, ctx: Context): Promise<Plan> {
   return pending(
     comment,
     dict(),
-    unlessMissing(() => update(ctx, a, user, hash, todo)),
+    unlessMissing(() => update(ctx, a, hash, todo)),
   );
 }
 
@@ -168,7 +157,7 @@ export const states: StateTable = {
       if (!user) return settled(`User ${name} is not present`);
       return pending(`User ${name} set for removal`, dict(), async () => {
         const groups = await groupNamesOf(user);
-        const failure = await failureOf(() => deleteUser(ctx, name, purge, force));
+        const failure = await failureOf(() => perform(ctx, 'user.delete', [name, purge, force]));
         const changes = new Dict((await missingGroups(groups)).map((group) => [`${group} group`, 'removed']));
         if (!(await findUser(name))) changes.set(name, 'removed');
         return failure

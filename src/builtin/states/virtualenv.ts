@@ -6,8 +6,9 @@ import { defineState, failed, pending, type Report, type StateTable, succeeded }
 import { dict } from '../../value/value.js';
 import { fileParam } from '../system/files/arguments.js';
 import { isFile } from '../system/files/inspect.js';
-import { type Installation, installParams, Pip } from '../system/python/pip.js';
-import { createVirtualenv, virtualenvParams } from '../system/python/virtualenv.js';
+import { keywordsFor } from '../system/perform.js';
+import { type Installation, installParams, installThrough, Pip, runThrough } from '../system/python/pip.js';
+import { virtualenvParams } from '../system/python/virtualenv.js';
 import { loginOf, runTool } from '../system/tool.js';
 
 const { requirements, cwd, index_url, extra_index_url, pre_releases, no_deps, proxy, env_vars, no_binary } =
@@ -49,7 +50,7 @@ async function withPackages(ctx: Context, a: Wanted, saltenv: string, { comment,
   const installation = installationOf(a);
   const pip = await Pip.at(ctx, installation);
   const before = await pip.freeze();
-  const { retcode, stdout, stderr } = await pip.install(installation, saltenv);
+  const { retcode, stdout, stderr } = await installThrough(ctx, installation, saltenv);
   const after = await pip.freeze();
   const [added, gone] = [
     after.filter((line) => !before.includes(line)),
@@ -66,7 +67,12 @@ async function create(ctx: Context, a: Wanted, exists: boolean): Promise<Report>
   const changes = exists
     ? dict({ cleared_packages: await (await Pip.at(ctx, installationOf(a))).freeze(), old: await version() })
     : dict();
-  const { retcode, stdout, stderr } = await createVirtualenv(ctx, a.name, a);
+  const { retcode, stdout, stderr } = await runThrough(
+    ctx,
+    'virtualenv.create',
+    [a.name],
+    keywordsFor(virtualenvParams, a),
+  );
   if (retcode !== 0) return failed(stdout + stderr);
   return succeeded(
     a.clear ? 'Cleared existing virtualenv' : 'Created new virtualenv',

@@ -20,11 +20,15 @@ import { defaultSaltenv } from '../../system/templates.js';
 const name = p.str("The package's name, or several with commas").optional();
 const refresh = switchParam("Refresh the repositories' lists first");
 const { pkgs, version } = targetParams;
+// These go where Salt's functions take them by position.
+const { fromrepo, skip_verify, debconf, reinstall, downloadonly, ignore_epoch, ...installOptions } = installParams;
+const { dist_upgrade, ...upgradeOptions } = upgradeParams;
+const { cache_valid_time, ...repoOptions } = repoParams;
 
 function removal(summary: string, purge: boolean): FunctionSpec {
   return defineFunction({
     summary,
-    params: { name, pkgs, version, ignore_epoch: installParams.ignore_epoch },
+    params: { name, pkgs, version, ignore_epoch },
     run: async (a, ctx) => {
       const packages = new Packages(ctx);
       return remove(packages, await removable(packages, targetsOf(a), purge, a), purge);
@@ -48,7 +52,11 @@ function holding(summary: string, held: boolean): FunctionSpec {
 export const changeFunctions: FunctionTable = {
   refresh_db: defineFunction({
     summary: "Fetch the repositories' lists of packages.",
-    params: { failhard: switchParam('apt: fail if any list could not be fetched').default(false), ...repoParams },
+    params: {
+      cache_valid_time,
+      failhard: switchParam('apt: fail if any list could not be fetched').default(false),
+      ...repoOptions,
+    },
     run: (a, ctx) => new Packages(ctx).manager.refresh(ctx, a),
   }),
   install: defineFunction({
@@ -56,9 +64,9 @@ export const changeFunctions: FunctionTable = {
     params: {
       name,
       refresh: refresh.default(false),
-      ...installParams,
-      ...targetParams,
-      sources: sourcesParam,
+      ...{ fromrepo, skip_verify, debconf, pkgs, sources: sourcesParam, reinstall, downloadonly, ignore_epoch },
+      ...installOptions,
+      version,
       saltenv: p.str('The environment of `salt://` sources').optional(),
     },
     examples: ["salt '*' pkg.install nginx refresh=True", `salt '*' pkg.install pkgs='[curl, {nginx: "1.22*"}]'`],
@@ -83,7 +91,7 @@ export const changeFunctions: FunctionTable = {
   }),
   upgrade: defineFunction({
     summary: 'Upgrade every package, or only those named.',
-    params: { refresh: refresh.default(true), ...upgradeParams, name, pkgs },
+    params: { refresh: refresh.default(true), dist_upgrade, ...upgradeOptions, name, pkgs },
     examples: ["salt '*' pkg.upgrade dist_upgrade=True"],
     run: async (a, ctx) => {
       const [packages, names] = [new Packages(ctx), targetsOf(a).map((target) => target.name)];

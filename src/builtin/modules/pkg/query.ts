@@ -2,7 +2,7 @@ import type { Context } from '../../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../../plugin/function.js';
 import { type Args, p } from '../../../plugin/params.js';
 import { str } from '../../../value/repr.js';
-import { Dict, type Value } from '../../../value/value.js';
+import { Dict, dict, type Value } from '../../../value/value.js';
 import { expandName, Packages, type Versions } from '../../system/packages/packages.js';
 import { packageName, repoParams } from '../../system/packages/params.js';
 import { withoutEpoch } from '../../system/packages/versions.js';
@@ -32,6 +32,17 @@ function present(versions: readonly string[] = [], asList = false): Value {
 /** One answer stands alone, and several are a mapping. */
 function oneOrMany(answers: ReadonlyMap<string, string>): Value {
   return answers.size > 1 ? new Dict(answers) : ([...answers.values()][0] ?? '');
+}
+
+const packageNames = p.rest("The packages' names; by default all");
+
+async function filesOf(ctx: Context, given: readonly Value[]): Promise<Map<string, string[]>> {
+  const packages = new Packages(ctx);
+  const installed = await packages.versions();
+  const names = (given.length > 0 ? given.map(packageName) : ['*']).flatMap((name) => expandName(name, installed));
+  const files = new Map<string, string[]>();
+  for (const name of names) files.set(name, await packages.manager.files(ctx, name));
+  return files;
 }
 
 /** The functions that need only the database of installed packages. */
@@ -70,6 +81,19 @@ export const databaseFunctions: FunctionTable = {
     summary: "Give a package's name without the machine's own architecture.",
     params: { name: p.str('The name') },
     run: (a, ctx) => new Packages(ctx).normalized(a.name),
+  }),
+  file_list: defineFunction({
+    summary: 'List the paths that packages have installed.',
+    params: { packages: packageNames },
+    run: async (a, ctx) => {
+      const files = [...new Set([...(await filesOf(ctx, a.packages)).values()].flat())].sort();
+      return dict({ errors: [], files });
+    },
+  }),
+  file_dict: defineFunction({
+    summary: 'List the paths that packages have installed, by package.',
+    params: { packages: packageNames },
+    run: async (a, ctx) => dict({ errors: [], packages: new Dict(await filesOf(ctx, a.packages)) }),
   }),
   owner: defineFunction({
     summary: "Give the package that a file belongs to, or ''. Several paths give a mapping.",

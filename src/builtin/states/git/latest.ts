@@ -9,11 +9,20 @@ import {
   succeeded,
 } from '../../../plugin/state.js';
 import { dict } from '../../../value/value.js';
-import { isFile, namesIn } from '../../system/files/inspect.js';
 import { Git, shownUrl } from '../../system/git/repository.js';
 import { flag, option } from '../../system/tool.js';
 import { finishCheckout, type Goal, goalOf, type Latest, latestParams } from './goal.js';
-import { cloneInto, emptyFolder, explained, isRepository, onceGitCanRun, Progress, sentences } from './progress.js';
+import {
+  cloneInto,
+  clonePrediction,
+  emptyFolder,
+  explained,
+  isOccupied,
+  isRepository,
+  onceGitCanRun,
+  Progress,
+  sentences,
+} from './progress.js';
 import { fetchInto, planUpdate, pointRemote, remoteUrl, upToDate } from './update.js';
 
 async function checkOutClone(git: Git, a: Latest, goal: Goal, progress: Progress): Promise<void> {
@@ -30,26 +39,18 @@ async function checkOutClone(git: Git, a: Latest, goal: Goal, progress: Progress
 
 function planClone(git: Git, a: Latest, goal: Goal | undefined): Plan {
   const [url, { target }] = [shownUrl(a.name), a];
-  const isOccupied = namesIn(target).length > 0;
-  if (isOccupied && !a.force_clone) {
-    return impossible(
-      `Target '${target}' exists, is non-empty and is not a git repository. Set the 'force_clone' option to True to ` +
-        "remove this directory's contents and proceed with cloning the remote repository",
-    );
-  }
-  const predicted = isOccupied
-    ? `Target directory ${target} exists. Since force_clone=True, the contents of ${target} would be deleted, and ${url} would be cloned into this directory.`
-    : `Repository ${url} would be cloned to ${target}`;
+  const mustEmpty = isOccupied(a);
+  const predicted = clonePrediction(url, target, mustEmpty);
   const options = [
     ...flag(a.mirror ? '--mirror' : '--bare', a.bare),
     ...option('--origin', a.remote === 'origin' ? null : a.remote),
     ...option('--depth', a.depth),
     ...option('--branch', a.depth === null || a.rev === 'HEAD' ? null : a.rev),
   ];
-  return pending(predicted, dict({ 'forced clone': isOccupied || undefined, new: `${url} => ${target}` }), () =>
+  return pending(predicted, dict({ 'forced clone': mustEmpty || undefined, new: `${url} => ${target}` }), () =>
     Progress.of(async (progress) => {
       const { notes, changes } = progress;
-      if (isOccupied) {
+      if (mustEmpty) {
         emptyFolder(target);
         changes.set('forced clone', true);
       }
@@ -88,7 +89,6 @@ async function planBareUpdate(git: Git, a: Latest, refs: ReadonlyMap<string, str
 }
 
 async function plan(ctx: Context, a: Latest, saltenv: string): Promise<Plan> {
-  if (isFile(a.target)) return impossible(`Target '${a.target}' exists and is a regular file, cannot proceed`);
   if (a.bare && a.rev !== 'HEAD') return impossible("'rev' is not compatible with the 'mirror' and 'bare' arguments");
   const git = await Git.in(ctx, a.target, { ...a, url: a.name, saltenv });
   const refs = await explained('Failed to check remote refs: ', git.outside.remoteRefs());
@@ -106,7 +106,7 @@ export const latest: StateSpec = defineState({
   params: latestParams,
   plan: (a, ctx, { saltenv }) => {
     const url = shownUrl(a.name);
-    const guess = `Repository ${url} would be cloned to ${a.target}`;
+    const guess = clonePrediction(url, a.target, false);
     return onceGitCanRun(ctx, a.user, [guess, dict({ new: `${url} => ${a.target}` })], () =>
       plan(ctx, { ...a, bare: a.bare || a.mirror }, saltenv),
     );

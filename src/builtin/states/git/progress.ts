@@ -4,7 +4,7 @@ import type { Context } from '../../../plugin/context.js';
 import { failed, type Plan, pending, type Report } from '../../../plugin/state.js';
 import { Dict } from '../../../value/value.js';
 import { findUser } from '../../system/accounts.js';
-import { namesIn, statOf } from '../../system/files/inspect.js';
+import { isFile, namesIn, statOf } from '../../system/files/inspect.js';
 import { trustedPath } from '../../system/files/paths.js';
 import { removeTree } from '../../system/files/trees.js';
 import type { Git } from '../../system/git/repository.js';
@@ -56,6 +56,24 @@ export function isRepository(folder: string, bare: boolean): boolean {
   return statOf(join(folder, bare ? 'refs' : '.git')) !== undefined;
 }
 
+/** Whether a clone must first empty its target. Throws if the state does not allow that. */
+export function isOccupied({ target, force_clone }: { target: string; force_clone: boolean }): boolean {
+  if (isFile(target)) throw new CommandError(`Target '${target}' exists and is a regular file, cannot proceed`);
+  if (namesIn(target).length === 0) return false;
+  if (force_clone) return true;
+  throw new CommandError(
+    `Target '${target}' exists, is non-empty and is not a git repository. Set the 'force_clone' option to True to ` +
+      "remove this directory's contents and proceed with cloning the remote repository",
+  );
+}
+
+/** What a dry run says of a clone. */
+export function clonePrediction(url: string, target: string, mustEmpty: boolean): string {
+  return mustEmpty
+    ? `Target directory ${target} exists. Since force_clone=True, the contents of ${target} would be deleted, and ${url} would be cloned into this directory.`
+    : `Repository ${url} would be cloned to ${target}`;
+}
+
 /** Root does the deleting even when git runs as a user, who could have put a link to any folder here. */
 export function emptyFolder(path: string): void {
   const folder = trustedPath(resolve(path));
@@ -63,5 +81,5 @@ export function emptyFolder(path: string): void {
 }
 
 export async function cloneInto(git: Git, options: readonly string[]): Promise<void> {
-  await explained('Clone failed: ', git.outside.run('clone', ...options, '--', git.url, git.folder));
+  await explained('Clone failed: ', git.clone(options));
 }

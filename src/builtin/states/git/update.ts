@@ -36,7 +36,7 @@ export async function fetchInto(git: Git, a: Latest, refspecs: readonly string[]
   return (await explained(FETCH_FAILED, fetch)).stderr.includes(' -> ');
 }
 
-export function remoteUrl(git: Git, a: Latest): Promise<string | undefined> {
+export function remoteUrl(git: Git, a: Pick<Latest, 'remote'>): Promise<string | undefined> {
   return git.ask('config', '--local', '--', `remote.${a.remote}.url`);
 }
 

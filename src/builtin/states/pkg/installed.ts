@@ -4,12 +4,12 @@ import { defineState, type Plan, type Report, type StateSpec, settled } from '..
 import { str } from '../../../value/repr.js';
 import { Dict, dict } from '../../../value/value.js';
 import { type HoldStep, holdSteps, takeHoldSteps } from '../../system/packages/holds.js';
-import { bestOf, describe, fetchPackage, type InstallRequest, install } from '../../system/packages/install.js';
+import { bestOf, describe, fetchPackage, type InstallRequest } from '../../system/packages/install.js';
 import { expandName, Packages } from '../../system/packages/packages.js';
 import { installParams, sourcesParam, type Target, targetParams, targetsOf } from '../../system/packages/params.js';
 import { satisfies } from '../../system/packages/versions.js';
 import { switchParam } from '../../system/switch-param.js';
-import { reporting } from './failures.js';
+import { install, reporting } from './change.js';
 
 const params = {
   name: p.str("The package's name"),
@@ -178,7 +178,7 @@ class Installation {
     const { packages, request } = this;
     const due = [...unmet, ...again];
     if (due.length > 0) await this.#refresh();
-    const changes = due.length > 0 ? await install(packages, due, request) : new Dict();
+    const changes = due.length > 0 ? await install(packages.ctx, due, request) : new Dict();
     if (spared.length > 0) {
       await packages.setHolds(
         spared.map(({ name }) => name),

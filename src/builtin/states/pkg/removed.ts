@@ -3,9 +3,10 @@ import { defineState, failed, pending, type StateSpec, settled, succeeded } from
 import { Dict, dict } from '../../../value/value.js';
 import type { Selection } from '../../system/packages/manager.js';
 import { Packages } from '../../system/packages/packages.js';
-import { installParams, targetParams, targetsOf } from '../../system/packages/params.js';
-import { removable, remove } from '../../system/packages/remove.js';
-import { reporting } from './failures.js';
+import { installParams, keywordsNaming, targetParams, targetsOf } from '../../system/packages/params.js';
+import { removable } from '../../system/packages/remove.js';
+import { performForDict } from '../../system/perform.js';
+import { reporting } from './change.js';
 
 function namesOf(selections: readonly Selection[]): string[] {
   return [...new Set(selections.map(({ name }) => name))].sort();
@@ -37,7 +38,13 @@ export function removal(action: 'remove' | 'purge', summary: string): StateSpec 
       const predicted = new Dict(names.map((name) => [name, dict({ new: `${action}d`, old: '' })]));
       return pending(`The following packages will be ${action}d: ${names.join(', ')}.`, predicted, () =>
         reporting(purge ? 'purging' : 'removing', async () => {
-          const changes = await remove(packages, present, purge);
+          const kwargs = a.pkgs ? keywordsNaming(targets) : dict({ version: a.version });
+          const changes = await performForDict(
+            ctx,
+            `pkg.${action}`,
+            [a.name],
+            kwargs.set('ignore_epoch', a.ignore_epoch),
+          );
           const left = namesOf(await removable(packages, targets, purge, a));
           if (left.length > 0)
             return failed(`The following packages failed to ${action}: ${left.join(', ')}.`, changes);

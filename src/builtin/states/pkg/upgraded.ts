@@ -1,11 +1,11 @@
 import { p } from '../../../plugin/params.js';
 import { defineState, failed, impossible, pending, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
 import { Dict, dict } from '../../../value/value.js';
-import { install } from '../../system/packages/install.js';
 import { Packages, type Versions } from '../../system/packages/packages.js';
 import { installParams, targetParams, targetsOf, upgradeParams } from '../../system/packages/params.js';
+import { keywordsFor, performForDict } from '../../system/perform.js';
 import { switchParam } from '../../system/switch-param.js';
-import { reporting } from './failures.js';
+import { install, reporting } from './change.js';
 
 /** Past this many packages, Salt's comments give a count in place of their names. */
 const LIST_LIMIT = 10;
@@ -64,7 +64,7 @@ export const latest: StateSpec = defineState({
     return pending(prediction.join('\n'), expected(due, installed), () =>
       reporting('installing', async () => {
         const changes = await install(
-          packages,
+          ctx,
           due.map(([name, version]) => ({ name, version })),
           { ...a, saltenv },
         );
@@ -97,10 +97,10 @@ export const uptodate: StateSpec = defineState({
     const due = [...upgrades].filter(([name]) => (a.pkgs === null || only.includes(name)) && !a.exclude.includes(name));
     if (due.length === 0) return settled('System is already up-to-date');
     const names = a.pkgs === null ? [] : due.map(([name]) => name);
-    const options = { ...a, downloadonly: a.downloadonly || a.download_only };
+    const kwargs = keywordsFor(upgradeParams, a).update(dict({ refresh: false, pkgs: a.pkgs ? names : undefined }));
     return pending('System update will be performed', expected(due, await packages.versions()), () =>
       reporting('updating', async () => {
-        const changes = await packages.change('upgrading', () => packages.manager.upgrade(ctx, names, options));
+        const changes = await performForDict(ctx, 'pkg.upgrade', [], kwargs);
         const missed = names.filter((name) => !changes.has(name));
         if (missed.length === 0) return succeeded('Upgrade ran successfully', changes);
         return failed(`The following package(s) failed to update: ${missed.join(', ')}`, changes);

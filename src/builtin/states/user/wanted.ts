@@ -45,7 +45,7 @@ export async function wantedHash(ctx: Context, a: Wanted, shadow: Shadow | undef
   if (!a.password || !a.hash_password) return a.password || null;
   const [, scheme, crypt_salt] = /^!?\$([56])\$([\w./]+)\$[^$]+$/.exec(shadow?.passwd ?? '') ?? [];
   const algorithm = scheme === '5' ? 'sha256' : 'sha512';
-  return str(await ctx.call('random.shadow_hash', [], dict({ password: a.password, crypt_salt, algorithm })));
+  return str(await ctx.call('shadow.gen_password', [a.password], dict({ crypt_salt, algorithm })));
 }
 
 /** The ages that are given and are not yet so. As in Salt, an `expire` of 0 is not given. */

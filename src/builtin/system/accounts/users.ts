@@ -31,6 +31,7 @@ export const newUserParams = {
   createhome: p.bool('Make the home folder').default(true),
   loginclass: p.ignored('Only BSD has login classes.'),
   nologinit: p.bool('Leave the user out of lastlog and faillog').default(false),
+  root: accountParam.root,
   usergroup: p.bool("Whether the primary group has the user's name; by default as login.defs says").optional(),
   local: accountParam.local,
 };
@@ -41,7 +42,7 @@ export function detailsOf(gecos: string): Details {
 }
 
 /** The comment field with each detail that is given replaced. */
-export function withDetails(gecos: string, wanted: Partial<Details>): string {
+function withDetails(gecos: string, wanted: Partial<Details>): string {
   const present = detailsOf(gecos);
   return DETAILS.map((key) => wanted[key] ?? present[key])
     .join(',')
@@ -81,7 +82,6 @@ export async function addUser(ctx: Context, a: Args<typeof newUserParams>): Prom
     ...option('-g', primary),
     ...option('-G', onlyPrimary ? null : groups.join(',')),
     ...option('-d', a.home),
-    ...option('-c', withDetails('', a) || null),
     ...flag('-U', a.usergroup && primary === undefined),
     ...flag('-N', a.usergroup === false),
     ...flag('-l', a.nologinit),
@@ -91,10 +91,15 @@ export async function addUser(ctx: Context, a: Args<typeof newUserParams>): Prom
     '--',
     a.name,
   ]);
+  for (const detail of DETAILS.filter((each) => a[each])) await setDetail(ctx, a.name, detail, a[detail] ?? '');
 }
 
 export async function modifyUser(ctx: Context, name: string, options: readonly string[]): Promise<void> {
   if (options.length > 0) await runTool(ctx, ['usermod', ...options, '--', name]);
+}
+
+export async function setDetail(ctx: Context, name: string, detail: keyof Details, text: string): Promise<void> {
+  await modifyUser(ctx, name, ['-c', withDetails((await requireUser(name)).gecos, { [detail]: text })]);
 }
 
 export async function deleteUser(ctx: Context, name: string, purge: boolean, force: boolean): Promise<void> {

@@ -3,8 +3,10 @@ import { CommandError } from '../../../core/errors.js';
 import { redactUrl } from '../../../fileserver/redact.js';
 import type { Context } from '../../../plugin/context.js';
 import { p } from '../../../plugin/params.js';
+import { dict } from '../../../value/value.js';
 import { fileParam } from '../files/arguments.js';
 import { isDirectory } from '../files/inspect.js';
+import { perform } from '../perform.js';
 import { withPrivateCopies } from '../private-copies.js';
 import { type Login, loginOf, safe, type ToolResult, toolFailure, tryTool } from '../tool.js';
 
@@ -93,7 +95,7 @@ export class Git {
     const helper = secret
       ? ['-c', 'credential.helper=', '-c', `credential.${secret.origin}.helper=${CREDENTIAL_HELPER}`]
       : [];
-    const keys = /^(clone|fetch|pull|ls-remote|submodule)$/.test(
+    const keys = /^(clone|fetch|pull|push|ls-remote|submodule)$/.test(
       args.find((arg) => /^[a-z-]+$/.test(arg) && arg[0] !== '-') ?? '',
     );
     return withPrivateCopies(
@@ -110,6 +112,14 @@ export class Git {
         return tryTool(ctx, ['git', ...helper, ...args], { cwd, env, login });
       },
     );
+  }
+
+  /** Clones the remote into the folder, by way of `git.clone`. */
+  async clone(opts: readonly string[]): Promise<void> {
+    const { url = null, user, identity, https_user, https_pass, saltenv } = this.access;
+    const keys = identity?.length ? identity : null;
+    const kwargs = dict({ opts: [...opts], user, identity: keys && [...keys], https_user, https_pass, saltenv });
+    await perform(this.ctx, 'git.clone', [this.folder, url], kwargs);
   }
 
   /** What git printed on both streams, if it succeeded. */

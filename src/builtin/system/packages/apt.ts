@@ -132,6 +132,7 @@ export const apt: PackageManager = {
     const { stdout } = await tryTool(ctx, ['dpkg-query', '--search', '--', path]);
     return /^(?!diversion by |local diversion )[^:\n]+/m.exec(stdout)?.[0] ?? '';
   },
+  files: async (ctx, name) => (await runTool(ctx, ['dpkg-query', '--listfiles', '--', name])).match(/^\/.*/gm) ?? [],
   offers: async (ctx, names, options) =>
     parsePolicy(
       await runTool(ctx, ['apt-cache', '-q', ...LITERAL_NAMES, ...release(options), 'policy', '--', ...names]),

@@ -87,6 +87,9 @@ export const dnf: PackageManager = {
     const { retcode, stdout } = await tryTool(ctx, [...RPM_QUERY, '--queryformat', '%{name}\n', '--file', '--', path]);
     return retcode === 0 ? stdout.replace(/\n.*/s, '') : '';
   },
+  files: async (ctx, name) => (await runTool(ctx, [...RPM_QUERY, '--list', '--', name])).match(/^\/.*/gm) ?? [],
+  describeGroup: async (ctx, name, options) =>
+    (await tryTool(ctx, [...DNF, 'group', 'info', ...repoFlags(options), name])).stdout,
   async refresh(ctx, options): Promise<true | null> {
     await runTool(ctx, [...DNF, 'clean', ...repoFlags(options), 'expire-cache']);
     const result = await tryTool(ctx, [...DNF, 'check-update', ...repoFlags(options)]);

@@ -56,6 +56,10 @@ export interface PackageManager {
   isProvided(ctx: Context, name: string, installed: readonly Package[]): Promise<boolean>;
   inspect(ctx: Context, path: string): Promise<Package>;
   owner(ctx: Context, path: string): Promise<string>;
+  /** The paths that an installed package has. */
+  files(ctx: Context, name: string): Promise<string[]>;
+  /** What the program says of a group of packages, where there are groups. */
+  describeGroup?(ctx: Context, name: string, options: RepoOptions): Promise<string>;
   refresh(ctx: Context, options: RepoOptions & { readonly failhard?: boolean }): Promise<Value>;
   offers(ctx: Context, names: readonly string[], options: RepoOptions): Promise<Map<string, Offer>>;
   /** The new version of each package that `upgrade` would change. */

@@ -3,11 +3,12 @@ import { CommandError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, Param, p } from '../../../plugin/params.js';
 import { str } from '../../../value/repr.js';
-import { Dict, type Value } from '../../../value/value.js';
+import { Dict, dict, type Value } from '../../../value/value.js';
 import { findUser } from '../accounts.js';
 import { toEnvironment } from '../command/params.js';
 import { fileParam } from '../files/arguments.js';
 import { isDirectory } from '../files/inspect.js';
+import { keywordsFor, performForDict } from '../perform.js';
 import { withPrivateCopies } from '../private-copies.js';
 import { flag, type Login, loginOf, option, safe, type ToolResult, toolFailure, tryTool } from '../tool.js';
 import { isExecutable, which } from '../which.js';
@@ -77,6 +78,7 @@ export const installParams = {
   no_install: p.unsupported(REMOVED, false),
   no_download: p.unsupported(REMOVED, false),
   no_use_wheel: p.unsupported('Use `no_binary`.', false),
+  disable_version_check: p.bool('Accepted for compatibility: pip never looks for a newer pip').default(false),
   use_wheel: p.ignored(REMOVED, false),
   build: p.ignored(REMOVED),
   mirrors: p.ignored(REMOVED),
@@ -87,6 +89,22 @@ export const installParams = {
   process_dependency_links: p.ignored(REMOVED, false),
 };
 export type Installation = Args<typeof installParams>;
+
+/** How a run of pip or virtualenv ended. */
+export type Ended = Pick<ToolResult, 'retcode' | 'stdout' | 'stderr'>;
+
+/** Calls a function that answers as `cmd.run_all` does. */
+export async function runThrough(ctx: Context, name: string, args: readonly Value[], kwargs: Dict): Promise<Ended> {
+  const answer = await performForDict(ctx, name, args, kwargs);
+  const text = (key: string): string => str(answer.get(key) ?? '');
+  return { retcode: Number(answer.get('retcode') ?? 1), stdout: text('stdout'), stderr: text('stderr') };
+}
+
+/** A state's installation, by way of `pip.install`. */
+export function installThrough(ctx: Context, a: Installation, saltenv: string): Promise<Ended> {
+  const kwargs = keywordsFor(installParams, { ...a, env_vars: dict(a.env_vars) });
+  return runThrough(ctx, 'pip.install', [], kwargs.set('saltenv', saltenv));
+}
 
 /** The form in which Python compares the names of packages. */
 export function normalName(name: string): string {
@@ -121,6 +139,9 @@ function indexOptions(a: Partial<Installation>): string[] {
     ...option('--cert', a.cert),
   ];
 }
+
+/** An entry of `pip list`. It has the `latest_` fields only with `--outdated`. */
+type Listed = Readonly<Record<'name' | 'version' | 'latest_version' | 'latest_filetype', string>>;
 
 export class Pip {
   private constructor(
@@ -168,13 +189,25 @@ export class Pip {
   }
 
   /** The version of each package, by its normal name. */
-  installed(): Promise<Map<string, string>> {
-    return this.#list('version', option('--path', this.place.target));
+  async installed(): Promise<Map<string, string>> {
+    const listed = await this.#list(option('--path', this.place.target));
+    return new Map(listed.map(({ name, version }) => [normalName(name), version]));
   }
 
-  /** The newest version of each package that is behind it. */
-  outdated(): Promise<Map<string, string>> {
-    return this.#list('latest_version', ['--outdated', ...indexOptions(this.place)]);
+  /** The packages that are behind their newest versions. */
+  upgrades(): Promise<Listed[]> {
+    return this.#list(['--outdated', ...indexOptions(this.place)]);
+  }
+
+  /** Their newest versions, by their normal names. */
+  async outdated(): Promise<Map<string, string>> {
+    return new Map((await this.upgrades()).map(({ name, latest_version }) => [normalName(name), latest_version]));
+  }
+
+  /** Oldest first, with pre-releases. */
+  async versionsOf(name: string): Promise<string[]> {
+    const { stdout } = await this.attempt('index', 'versions', '--pre', '--', name);
+    return /^Available versions: (.*)/m.exec(stdout)?.[1]?.split(', ').reverse() ?? [];
   }
 
   async freeze(): Promise<string[]> {
@@ -225,11 +258,10 @@ export class Pip {
     );
   }
 
-  async #list(field: 'version' | 'latest_version', options: readonly string[]): Promise<Map<string, string>> {
+  async #list(options: readonly string[]): Promise<Listed[]> {
     const output = await this.run('list', '--format=json', ...options);
     const listing = output.split('\n').findLast((line) => /^\[(\{|\])/.test(line));
     if (listing === undefined) throw new CommandError(`pip did not list its packages: ${output}`);
-    const packages = JSON.parse(listing) as Record<'name' | typeof field, string>[];
-    return new Map(packages.map((each) => [normalName(each.name), each[field]]));
+    return JSON.parse(listing) as Listed[];
   }
 }

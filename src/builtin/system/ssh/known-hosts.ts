@@ -7,7 +7,7 @@ import { type Dict, dict, type Value } from '../../../value/value.js';
 import { requireUser } from '../accounts/users.js';
 import { findUser } from '../accounts.js';
 import { option, safe, textWithout, tryTool } from '../tool.js';
-import { fingerprintOf, fullKeyType, isKeyData, keyParams } from './authorized-keys.js';
+import { fingerprintOf, fullKeyType, keyParams } from './authorized-keys.js';
 import { KeyFile } from './key-file.js';
 
 const SSH_PORT = 22;
@@ -69,7 +69,7 @@ function isNameOf(written: string, name: string): boolean {
 /** Comments, revocations and certificate authorities are no host's key. */
 function parseLine(line: string): HostKey | undefined {
   const [hostname = '', enc = '', key = ''] = line.trim().split(/\s+/);
-  return /^[#@]/.test(hostname) || !isKeyData(key) ? undefined : { hostname, enc, key };
+  return /^[#@]/.test(hostname) || key === '' ? undefined : { hostname, enc, key };
 }
 
 /** Asks the host for its keys. */
@@ -155,7 +155,6 @@ function isWanted(key: string, a: Pick<WantedHost, 'key' | 'fingerprint' | 'fing
 
 export function checkWantedHost({ key, enc }: WantedHost): void {
   if (key && !enc) throw new CommandError('Required argument "enc" if using "key" argument.');
-  if (key && !isKeyData(key)) throw new CommandError('Invalid public key');
 }
 
 async function wantedKeys(ctx: Context, a: WantedHost): Promise<HostKey[]> {

@@ -1,0 +1,26 @@
+import { CommandError } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
+import type { Params } from '../../plugin/params.js';
+import { Dict, type Value } from '../../value/value.js';
+
+/**
+ * Makes a state's change through the execution function that Salt's state calls, so that a tree's own version of it
+ * serves too. Ours throw on failure; those written for Salt give False.
+ */
+export async function perform(ctx: Context, name: string, args: readonly Value[], kwargs?: Dict): Promise<Value> {
+  const answer = await ctx.call(name, args, kwargs);
+  if (answer === false) throw new CommandError(`${name} returned False`);
+  return answer;
+}
+
+/** As `perform`, for a function that gives a mapping. Anything else counts as an empty one. */
+export async function performForDict(ctx: Context, name: string, args: readonly Value[], kwargs: Dict): Promise<Dict> {
+  const answer = await perform(ctx, name, args, kwargs);
+  return answer instanceof Dict ? answer : new Dict();
+}
+
+/** Those of a state's arguments that a function with these parameters acts on. */
+export function keywordsFor<P extends Params>(params: P, given: Readonly<Record<keyof P, Value>>): Dict {
+  const names = Object.keys(params).filter((name) => params[name]?.kind === 'named');
+  return new Dict(names.map((name) => [name, given[name] ?? null]));
+}
