@@ -26,7 +26,9 @@ async function check(tree: Tree, ...args: string[]) {
   const report = toPlain(value) as Record<string, { file: string; line: number; message: string }[]>;
   expect(retcode).toBe(Number(report.blockers.length > 0));
   return ['blockers', 'warnings', 'unjudged'].flatMap((level) =>
-    report[level].map(({ file, line, message }) => `${level} ${relative(dir, file)}:${line} ${message}`),
+    report[level].map(
+      ({ file, line, message }) => `${level} ${file.startsWith('/') ? relative(dir, file) : file}:${line} ${message}`,
+    ),
   );
 }
 
@@ -194,6 +196,68 @@ test("knows a tree's own modules, and what they import", async () => {
     ),
   );
   expect((await check(OWN, 'salt_installed=True')).filter((line) => line.includes('import'))).toEqual([]);
+});
+
+test('judges the beacons and scheduled functions of configs, pillar and states, and reactor files anywhere', async () => {
+  const { dir } = Fleet.forTest();
+  writeTree(dir, { 'new.sls': 'tell:\n  runner.slack.post: []\n' });
+  const tree = {
+    'c/master': `schedule: {a: {function: cloud.query, hours: 1}, b: {function: manage.up, days: 1}}\nreactor: [x: [${dir}/*.sls]]\n`,
+    'c/minion': [
+      'master: 127.0.0.1',
+      'beacons: {load: [], journald: [], watcher: [beacon_module: inotify]}',
+      'schedule: {enabled: true, a: {function: lvm.lvs, hours: 1}, b: {function: test.ping, cron: never}}',
+    ].join('\n'),
+    'p/a.sls': 'beacons:\n  memusage: []\n  service: []\nschedule:\n  a:\n    function: zfs.list\n',
+    's/a.sls': 'ps:\n  beacon.present: []\nb:\n  schedule.present:\n    - function: zpool.scrub\n',
+  };
+  const found = await check(tree);
+  expect(found.filter((line) => !line.includes('new.sls'))).toEqual(
+    starting(
+      "blockers c/master:4 The runner 'cloud.query'",
+      "blockers c/minion:2 The beacon 'journald'",
+      "blockers c/minion:3 The function 'lvm.lvs'",
+      "blockers c/minion:3 The scheduled job 'b': 'never' is not a cron",
+      "blockers p/a.sls:2 The beacon 'memusage'",
+      "blockers p/a.sls:6 The function 'zfs.list'",
+      "blockers s/a.sls:1 The beacon 'ps'",
+      "blockers s/a.sls:5 The function 'zpool.scrub'",
+    ),
+  );
+  expect(found).toContainEqual(expect.stringContaining("new.sls:2 The runner 'slack.post'"));
+});
+
+test('reads states and pillar from git, and says what it left out', async () => {
+  const { dir: repo } = Fleet.forTest();
+  const commit = (branch: string, files: Tree) => {
+    writeTree(repo, files);
+    const script = `git init -q && git checkout -qb ${branch} && git add *.sls && git -c user.name=a -c user.email=a@b commit -qm x`;
+    expect(spawnSync('sh', ['-c', script], { cwd: repo }).status).toBe(0);
+  };
+  commit('master', { 'a.sls': 'a: npm.installed\n' });
+  commit('dev', { 'a.sls': 'a: gem.installed\n' });
+  commit('pillar', { 'a.sls': 'version: 1.10\n' });
+  const config = `fileserver_backend: [gitfs]\ngitfs_remotes: [${repo}, ${repo}/gone]\next_pillar: [git: [pillar ${repo}]]\n`;
+  expect(await check({ 'c/master': config }, 'saltenvs=dev')).toEqual([
+    "blockers salt://a.sls?saltenv=base:1 The state 'npm.installed' is not supported.",
+    "blockers salt://a.sls?saltenv=dev:1 The state 'gem.installed' is not supported.",
+    expect.stringMatching(`^warnings pillar ${repo} a.sls:1 1.10 is read as 1.1`),
+    `unjudged c/master:5 The remote ${repo}/gone could not be fetched.`,
+    expect.stringContaining('Branches and tags that were not read: 1.'),
+  ]);
+});
+
+test("warns of a tree's own functions that the built-in states do not call", async () => {
+  const tree = {
+    's/_modules/myapt.py': "__virtualname__ = 'pkg'\ndef install(): pass\ndef list_pkgs(): pass\ndef extra(): pass\n",
+    's/_modules/cron.js': 'export const set_job = 1;\n',
+  };
+  expect(await check(tree)).toEqual(
+    starting(
+      "warnings s/_modules/cron.js:null The cron states do not call the tree's own cron.set_job,",
+      "warnings s/_modules/myapt.py:null The pkg states do not call the tree's own pkg.list_pkgs,",
+    ),
+  );
 });
 
 test('a tree that is supported has no findings, and an empty one is not passed in silence', async () => {

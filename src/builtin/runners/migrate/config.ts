@@ -2,9 +2,7 @@ import { reviewConfig } from '../../../config/load.js';
 import type { Role } from '../../../config/option.js';
 import type { Opts } from '../../../config/opts.js';
 import { pipeFaults } from '../../../render/pipeline.js';
-import { str } from '../../../value/repr.js';
-import { Dict } from '../../../value/value.js';
-import { blocker, type Findings, unjudged, type Verdict, warning } from './findings.js';
+import { blocker, type Findings, type Verdict, warning } from './findings.js';
 
 export interface CheckedConfig {
   /** With defaults in the place of the options that are at fault. */
@@ -22,18 +20,5 @@ export async function checkConfig(role: Role, folder: string, findings: Findings
   for (const { message, key } of faults) await noteOption(blocker('option', message), key?.toString());
   for (const { message, key } of warnings) await noteOption(warning('option', message), key?.toString());
   for (const fault of pipeFaults(opts.str('renderer'))) await noteOption(blocker('renderer', fault), 'renderer');
-  const backends = opts.data.get('fileserver_backend');
-  if (Array.isArray(backends) && backends.some((backend) => str(backend).startsWith('git'))) {
-    const message = 'Trees in git are not read. Check one out, and name its folder with states=.';
-    await noteOption(unjudged('file', message), 'fileserver_backend');
-  }
   return { opts, noteOption };
-}
-
-/** The functions that `mine_functions` names, under their own names or under aliases. */
-export function mineFunctionsOf(opts: Opts): string[] {
-  return Array.from(opts.dict('mine_functions'), ([alias, written]) => {
-    const named = [written].flat().find((item) => item instanceof Dict && item.has('mine_function'));
-    return str(named instanceof Dict ? (named.get('mine_function') ?? alias) : alias);
-  });
 }

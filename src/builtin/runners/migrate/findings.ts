@@ -3,7 +3,8 @@ import { type Dict, dict } from '../../../value/value.js';
 /** `unjudged` is what only a real run can settle. */
 export type Level = 'blocker' | 'warning' | 'unjudged';
 
-export type Kind = 'option' | 'renderer' | 'state' | 'argument' | 'function' | 'jinja' | 'python' | 'yaml' | 'file';
+export type Kind =
+  'option' | 'renderer' | 'state' | 'argument' | 'function' | 'beacon' | 'jinja' | 'python' | 'yaml' | 'file';
 
 export interface Verdict {
   readonly level: Level;

@@ -1,6 +1,7 @@
 import { pipeFaults } from '../../../render/pipeline.js';
 import { COMMAND_OPTIONS } from '../../../state/conditions.js';
 import { GLOBAL_ARGUMENTS, LACKING_ARGUMENTS } from '../../../state/keywords.js';
+import { judgeBeacon } from './automation.js';
 import { blocker, unjudged, type Verdict } from './findings.js';
 import { childNamed, type Entry, knownValue } from './outline.js';
 import { COMPUTED } from './sketch.js';
@@ -32,6 +33,10 @@ export function checkStates(entries: readonly Entry[], reader: StateReader, inMa
     }
     const declared = inMacro ? entry.children.flatMap(plainlyDeclared) : declaredUnder(entry);
     for (const one of declared) checkState(one, declared, reader);
+    for (const { entry: beacon } of declared.filter(({ name }) => name === 'beacon.present')) {
+      const named = childNamed(beacon, 'beacon_module') ?? childNamed(beacon, 'name');
+      reader.note(judgeBeacon(named ? named.value?.text : id), (named ?? entry).offset);
+    }
   }
 }
 
@@ -108,6 +113,8 @@ function checkCalls(name: string, entry: Entry, { support: { functions, runners 
   if (named && listed.length === 0 && /^(?:module\.|salt\.(?:function|runner)$)/.test(name)) {
     check(name === 'salt.runner' ? runners : functions, named.value?.text, named.offset);
   }
+  const scheduled = name === 'schedule.present' ? childNamed(entry, 'function') : undefined;
+  if (scheduled) check(functions, scheduled.value?.text, scheduled.offset);
   for (const { key, value, children, offset } of entry.children) {
     check(functions, /^__slot__:salt:([^(]+)\(/.exec(value?.text ?? '')?.[1], offset);
     if (key?.text !== 'onlyif' && key?.text !== 'unless') continue;

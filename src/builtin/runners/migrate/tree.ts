@@ -12,8 +12,9 @@ import { syntaxFor } from '../../../render/syntax-options.js';
 import { SALT_TAGS } from '../../../render/tags.js';
 import { compileGlob } from '../../../value/glob.js';
 import { loadYaml } from '../../../yaml/load.js';
+import { checkPillarSettings } from './automation.js';
 import { blocker, type Findings, type Note, softened, unjudged } from './findings.js';
-import { childNamed, type Entry, outline } from './outline.js';
+import { outline } from './outline.js';
 import { checkPython } from './python.js';
 import { COMPUTED, sketch } from './sketch.js';
 import { checkStates } from './states.js';
@@ -28,6 +29,8 @@ export interface TreeFile {
   readonly name: string;
   /** On this machine. */
   readonly path: string;
+  /** What findings call it, which for a file from git is not its path. */
+  readonly shown: string;
   readonly size: number;
 }
 
@@ -42,9 +45,9 @@ export interface Inspection {
 type Use = 'sls' | 'yaml' | 'template' | 'guess';
 
 /** A file's text with `\n` for every line end. A failure to read it is noted. */
-export function readText({ path }: TreeFile, note: Note): string | undefined {
+export function readText({ path, shown }: TreeFile, note: Note): string | undefined {
   try {
-    return decodeSource(readFileSync(path), path).replace(/\r\n?/g, '\n');
+    return decodeSource(readFileSync(path), shown).replace(/\r\n?/g, '\n');
   } catch (error) {
     if (!isExplained(error)) throw error;
     note(unjudged('file', error.message));
@@ -93,7 +96,7 @@ export class TreeCheck {
 
   #check(file: TreeFile, use: Use): void {
     const { ctx, findings, support, saltInstalled } = this.inspection;
-    const record = findings.about(file.path);
+    const record = findings.about(file.shown);
     const note: Note = use === 'guess' ? doubtful(record) : record;
     const text = readText(file, note);
     if (text === undefined || (use === 'guess' && !/\{%|\{\{/.test(text))) return;
@@ -137,7 +140,7 @@ export class TreeCheck {
     const entries = use === 'template' ? [] : outline(sketch(body));
     checkValues(entries, note);
     if (this.tree === 'pillar') {
-      checkMine(entries, support, note);
+      checkPillarSettings(entries, support, note);
       return;
     }
     const reader = { support, note, onTemplate: (path: string) => this.#follow(path, file, 'template') };
@@ -160,12 +163,5 @@ function checkSyntax(body: Body, text: string, note: Note): void {
   } catch (error) {
     if (!(error instanceof SourceError)) throw error;
     note(blocker('yaml', error.reason), error.place.line);
-  }
-}
-
-function checkMine(entries: readonly Entry[], { functions }: Support, note: NoteAt): void {
-  for (const entry of entries.filter(({ key }) => key?.text === 'mine_functions').flatMap(({ children }) => children)) {
-    const name = (childNamed(entry, 'mine_function')?.value ?? entry.key)?.text ?? '';
-    if (/^\w+\.\w+$/.test(name)) note(functions.judge(name), entry.offset);
   }
 }
