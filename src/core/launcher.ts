@@ -21,7 +21,8 @@ export function launch(bundle: string, require: NodeJS.Require): void {
   const found = attempt(() => readFileSync(saved));
   const cachedData = found?.toString('latin1', 0, DIGEST_LENGTH) === digest ? found.subarray(DIGEST_LENGTH) : undefined;
   const script = new Script(source, { filename: bundle, cachedData });
-  if (!cachedData) {
+  // V8 rejects code that was saved under other flags, which one odd first run must not make permanent.
+  if (!cachedData || script.cachedDataRejected) {
     const save = (): void => saveCode(script, digest, saved);
     process.once('exit', save);
     setTimeout(save, SAVE_AFTER_MS).unref();

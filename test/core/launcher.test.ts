@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { bundlePath } from '../../src/core/bundle.js';
@@ -15,6 +15,18 @@ test("an earlier release's saved code is replaced and never run, even if the bun
   expect(['1', '2', '2'].map(run)).toEqual(['1', '2', '2']);
   const saved = readdirSync(folder).filter((name) => name.endsWith('.cache'));
   expect(saved.map((name) => readFileSync(join(folder, name), 'latin1').slice(0, 4))).toEqual(['2222']);
+});
+
+test('code that was saved under other flags is replaced', () => {
+  const folder = tempFolder();
+  const main = `require(${JSON.stringify(bundlePath('launcher'))}).launch(__dirname + '/bundle.js', require)`;
+  writeTree(folder, { 'main.cjs': main, 'bundle.js': `(() => {})\n// ${'1'.repeat(64)}` });
+  const savedAfter = (...flags: string[]) => {
+    execFileSync(process.execPath, [...flags, join(folder, 'main.cjs')]);
+    return statSync(join(folder, `bundle.js.${process.version}-${process.arch}.cache`)).ino;
+  };
+  const [odd, usual, again] = [savedAfter('--no-opt'), savedAfter(), savedAfter()];
+  expect([odd === usual, usual === again]).toEqual([false, true]);
 });
 
 test('a built bundle ends with its digest', () => {
