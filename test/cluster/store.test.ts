@@ -201,6 +201,16 @@ test('after a crash all is there, and what was said or changed unheard is caught
   expect(letters).toEqual([[true, true]]);
 });
 
+test('writes work again once a database is no longer read-only', async () => {
+  const { url } = await several(1);
+  const alter = (how: string) => query(url, `BEGIN READ WRITE; ALTER DATABASE ${url.split('/').at(-1)} ${how}; COMMIT`);
+  await alter('SET default_transaction_read_only = on');
+  const { jobs } = postgresStore(await open(url), codec);
+  await expect(jobs.add(job(1))).rejects.toThrow('in a read-only transaction');
+  await alter('RESET ALL');
+  await expect.poll(() => jobs.add(job(1))).toBe(true);
+});
+
 test('the password can come from the environment', async () => {
   const url = (await server.database()).replace(/salt:.*@/, 'salt@');
   vi.stubEnv('PGPASSWORD', PASSWORD);

@@ -22,6 +22,7 @@ const SESSION = `
   DO $$ BEGIN IF pg_is_in_recovery() THEN RAISE 'it is a read-only standby'; END IF; END $$`;
 /** The SQLSTATE classes of a fault in one statement or its data. An error's severity is in the server's language. */
 const STATEMENT_FAULT = /^(?:2[123]|42|54)/;
+const READ_ONLY = '25006';
 
 /** The server was reached, and refused a statement. The transaction is certainly undone. */
 export class StatementError extends StoreError {}
@@ -129,6 +130,8 @@ export class Connection {
     if (--this.#owed === 0) this.#stopWatching?.();
     return outcomes.map((outcome) => {
       if (outcome.status === 'fulfilled') return outcome.value.rows;
+      // A session stays read-only after its database has become writable again, as when a full disk was cleared.
+      if (errorCode(outcome.reason) === READ_ONLY) stream.destroy();
       throw outcome.reason instanceof pg.DatabaseError ? outcome.reason : (this.#loss ?? outcome.reason);
     });
   }
