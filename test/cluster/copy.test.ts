@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { Fleet } from '../support/fleet.js';
-import { usePostgres } from './postgres.js';
+import { query, usePostgres } from './postgres.js';
 
 const server = usePostgres();
 
@@ -48,4 +48,23 @@ test("one command copies a SQLite master's keys and data, leaves them as they we
   });
   await master.run('salt-key', '-y', '--include-accepted', '-r', 'web1');
   expect(await copy()).toMatchObject({ status: 1, stderr: expect.stringContaining('The key of web1 was left out') });
+});
+
+test('a minion whose ID has another key in PostgreSQL is left out whole, until that one is deleted', async () => {
+  const [fleet, store_url] = [Fleet.forTest(), await server.database()];
+  const { master } = await fleet.running(['web1']);
+  await master.kill('SIGTERM');
+  master.configure({ store_url });
+  await master.run('salt-key', '-L');
+  await query(store_url, "INSERT INTO saltpan.keys VALUES ('web1', 'accepted', 'another')");
+  const copy = () => master.run('salt-master', '--copy-to-postgres');
+  expect(await copy()).toMatchObject({
+    status: 1,
+    stdout: expect.stringMatching(/keys: 0 of 1.*minion_data: 0 of 1/s),
+  });
+  await master.run('salt-key', '-y', '-d', 'web1');
+  expect(await copy()).toMatchObject({
+    status: 0,
+    stdout: expect.stringMatching(/keys: 1 of 1.*minion_data: 1 of 1/s),
+  });
 });

@@ -24,6 +24,8 @@ interface Table {
   /** How many of the first columns name a row. Zero for rows that are harmless to bring back. */
   readonly identity: number;
   readonly condition?: string;
+  /** Its first column names a minion, and the row is good only for that minion's key. */
+  readonly ofKey?: true;
 }
 
 /** Returns come before waiting jobs, which they end. */
@@ -35,10 +37,11 @@ const TABLES: readonly Table[] = [
     types: ['text', 'text', 'bigint', 'boolean', 'bytea'],
     identity: 2,
     condition: 'NOT EXISTS (SELECT FROM returns WHERE id = $1 AND jid = $2)',
+    ofKey: true,
   },
-  { name: 'minion_data', types: ['text', 'bytea', 'bytea'], identity: 1 },
-  { name: 'sightings', types: ['text', 'bigint', 'boolean'], identity: 1 },
-  { name: 'mine', types: ['text', 'text', 'bytea'], identity: 2 },
+  { name: 'minion_data', types: ['text', 'bytea', 'bytea'], identity: 1, ofKey: true },
+  { name: 'sightings', types: ['text', 'bigint', 'boolean'], identity: 1, ofKey: true },
+  { name: 'mine', types: ['text', 'text', 'bytea'], identity: 2, ofKey: true },
   { name: 'tokens', types: ['text', 'bigint', 'bytea'], identity: 1 },
 ];
 
@@ -89,16 +92,17 @@ async function copyKeys(db: Database, keys: KeyStore, copied: Copied): Promise<v
       if (pem !== undefined) rows.push([id, state, pem]);
     }
   }
-  await insert(db, KEYS, rows, copied);
-  const held = new Map<string, string>();
-  const sql = "SELECT * FROM keys WHERE state <> 'denied'";
-  for (const [id, ...key] of await db.rows<[string, string, string]>(sql)) {
-    held.set(id, key.join().replace(/\s/g, ''));
-  }
-  for (const [id, ...key] of rows) {
-    if (key[0] !== 'denied' && held.has(id) && held.get(id) !== key.join().replace(/\s/g, ''))
-      copied.conflicts.push(id);
-  }
+  // One that is left out is not noted as copied, so it goes in once its rival has been deleted.
+  await insert(db, KEYS, rows, copied, await rivalled(db));
+  copied.conflicts.push(...rows.filter(await rivalled(db)).map(([id]) => id));
+}
+
+/** Gives the test of whether the database now has a key's ID with another key, or in another state. */
+async function rivalled(db: Database): Promise<(key: readonly Parameter[]) => boolean> {
+  const essence = (key: readonly Parameter[]): string => key.join().replace(/\s/g, '');
+  const rows = await db.rows<string[]>("SELECT * FROM keys WHERE state <> 'denied'");
+  const held = new Map<unknown, string>(rows.map((key) => [key[0], essence(key)]));
+  return (key) => key[1] !== 'denied' && held.has(key[0]) && held.get(key[0]) !== essence(key);
 }
 
 async function copyTable(db: Database, source: SqliteDatabase, table: Table, copied: Copied): Promise<void> {
@@ -106,12 +110,18 @@ async function copyTable(db: Database, source: SqliteDatabase, table: Table, cop
   for (let after: number | undefined = 0; after !== undefined; ) {
     const page: [number, ...Parameter[]][] = source.rows(sql, after);
     const rows = page.map(([, ...row]) => row);
-    await insert(db, table, rows, copied);
+    await insert(db, table, rows, copied, ([id]) => table.ofKey === true && copied.conflicts.includes(String(id)));
     after = page.at(-1)?.[0];
   }
 }
 
-async function insert(db: Database, table: Table, rows: readonly Parameter[][], { counts }: Copied): Promise<void> {
+async function insert(
+  db: Database,
+  table: Table,
+  rows: readonly Parameter[][],
+  { counts }: Copied,
+  leftOut: (row: readonly Parameter[]) => boolean,
+): Promise<void> {
   const { name, types, identity, condition = 'true' } = table;
   const hash = `$${types.length + 1}::text`;
   const sql = `
@@ -121,7 +131,8 @@ async function insert(db: Database, table: Table, rows: readonly Parameter[][], 
     ON CONFLICT DO NOTHING RETURNING 1`;
   const identify = (row: readonly Parameter[]): string | null =>
     identity > 0 ? hashOf(JSON.stringify([name, ...row.slice(0, identity)])) : null;
-  const outcomes = await Promise.all(rows.map((row) => db.write([sql, ...row, identify(row)])));
+  const wanted = rows.filter((row) => !leftOut(row));
+  const outcomes = await Promise.all(wanted.map((row) => db.write([sql, ...row, identify(row)])));
   const { found = 0, added = 0 } = counts.get(name) ?? {};
   counts.set(name, { found: found + rows.length, added: added + outcomes.flat().length });
 }
