@@ -50,6 +50,8 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
     if (line.has('async')) {
       await base.catalog.runners.get(fun);
       const jid = await fleet.start(call);
+      // Scripts take the job ID from these words of Salt's.
+      log.warn(`Running in asynchronous mode. This execution is running under tag salt/run/${jid}`);
       if (!line.has('quiet')) await printer.print(dict({ tag: `salt/run/${jid}`, jid }));
       return 0;
     }

@@ -93,6 +93,11 @@ test('salt-run is recorded as a job, whether it or the master runs the runner', 
   await seen(/^salt\/run\/\d+\/ret$/, ({ fun }) => fun === 'runner.jobs.lookup_jid');
 });
 
+test("event.send adds its job's fields, and sends the event even if its data is no mapping", async () => {
+  expect(await on('db1', 'event.send', 'shop/plain', 'done')).toBe(true);
+  expect((await seen(/^shop\/plain$/)).data).toMatchObject({ __pub_fun: 'event.send', __pub_tgt: 'db1' });
+});
+
 test('a slow reaction delays no other', async () => {
   await client.fire('shop/slow', toDict({}));
   await client.fire('shop/echo', toDict({ text: 'a, b' }));
@@ -169,6 +174,15 @@ test('the schedule is changed in the running minion, and saved as Salt saves it'
 
 test('a turn is postponed or skipped, and a job moves to a peer with its arguments', async () => {
   await on('db1', 'schedule.add', 'yearly', 'function=test.echo', 'job_args=[hi]', 'cron=0 3 1 1 *');
+  const built = await on(
+    'db1',
+    'schedule.build_schedule_item',
+    'yearly',
+    'function=test.echo',
+    'job_args=[hi]',
+    'cron=0 3 1 1 *',
+  );
+  expect(await on('db1', 'schedule.is_enabled', 'yearly')).toEqual(built);
   const { next_fire_time: turn } = await on('db1', 'schedule.show_next_fire_time', 'yearly');
   const earlier = turn.replace('T03', 'T02');
   const comments = [

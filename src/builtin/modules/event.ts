@@ -46,7 +46,7 @@ export const functions: FunctionTable = {
     summary: "Put an event on the master's bus, with data gathered from the minion.",
     params: {
       tag,
-      data: p.dict("The event's data").optional(),
+      data: p.any("The event's data, as a mapping").default(null),
       preload,
       with_env: p.any('Include the environment, or the listed variables').default(false),
       with_grains: p.any('Include all grains, or the listed ones').default(false),
@@ -62,9 +62,13 @@ export const functions: FunctionTable = {
         pillar: part(a.with_pillar, ctx.pillar),
         ...(a.with_env_opts && { saltenv: ctx.opts.value('saltenv'), pillarenv: ctx.opts.value('pillarenv') }),
       });
+      if (ctx.job.fun === 'event.send') gathered.update(ctx.job.published);
       // By this the reactor knows an event that one of its own jobs sent.
       if (ctx.job.published.get('__pub_user') === 'Reactor') gathered.set('__pub_jid', ctx.job.jid);
-      await fire(ctx, a.tag, gathered.update(a.kwargs).update(a.data ?? []), a.preload);
+      gathered.update(a.kwargs);
+      if (a.data instanceof Dict) gathered.update(a.data);
+      else if (truthy(a.data)) ctx.log.warn(`The event '${a.tag}' is sent without its data, which is not a mapping.`);
+      await fire(ctx, a.tag, gathered, a.preload);
       // As in Salt, a tree that sends events still runs without a master.
       return true;
     },

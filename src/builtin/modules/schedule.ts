@@ -89,6 +89,14 @@ export const functions: FunctionTable = {
       return all.has(a.name) ? shownItem(a.name, all.get(a.name) ?? null) : new Dict();
     },
   }),
+  build_schedule_item: defineFunction({
+    summary: 'Check the settings of a job, and show it as it would stand in the schedule.',
+    params: { name, ...ITEM_PARAMS },
+    run: (a, ctx) => {
+      const item = buildItem(a.name, a, ctx);
+      return typeof item === 'string' ? dict({ result: false, comment: item }) : item;
+    },
+  }),
   add: defineFunction({
     summary: 'Add a job to the schedule.',
     params: { name, ...ITEM_PARAMS, ...CHANGE_PARAMS },
@@ -186,7 +194,7 @@ export const functions: FunctionTable = {
     run: async (_, ctx) => {
       await ctx.node.refreshPillar();
       await askRunning(ctx, 'schedule.reload');
-      return dict({ result: true, comment: ['Reloaded schedule on minion.'] });
+      return dict({ result: true, comment: ['Reloaded schedule from pillar on minion.'] });
     },
   }),
 };

@@ -13,7 +13,7 @@ import { Dict, dict } from '../../value/value.js';
 
 const PARAMS = {
   name: p.str("The event's tag"),
-  data: p.dict("The event's data").optional(),
+  data: p.any("The event's data, as a mapping").default(null),
   preload: p.dict('Further fields for the request to the master').optional(),
   with_env: p.any('Include the environment, or the listed variables').default(false),
   with_grains: p.any('Include all grains, or the listed ones').default(false),

@@ -3,7 +3,7 @@ import type { BusEvent } from '../../events/bus.js';
 import { permitsOnMaster } from '../jobs/rules.js';
 import type { Grants, Member } from './grants.js';
 
-const JOB_TAG = /^salt\/(job|run|wheel|batch)\/([^/]+)/;
+const JOB_TAG = /^salt\/(job|run|wheel|batch|state_result)\/([^/]+)/;
 const REMEMBERED_JOBS = 10_000;
 
 /** Which events a user may read: those of other users' jobs only if their rules already reach that far. */
@@ -19,7 +19,7 @@ export function eventView(grants: Grants, member: Member): (event: BusEvent) => 
   const own = new BoundedCache<string, true>(REMEMBERED_JOBS);
   return ({ tag, data }) => {
     const [, kind, jid] = JOB_TAG.exec(tag) ?? [];
-    if (jid === undefined || (runsAnything && (kind === 'job' || kind === 'batch'))) return true;
+    if (jid === undefined || (runsAnything && kind !== 'run' && kind !== 'wheel')) return true;
     if (!isNamed) return false;
     if (data.get('user') !== member.name) return own.get(jid) ?? false;
     // Only the master's own word opens a whole job: a minion can put any user in its return.
