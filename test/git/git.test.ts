@@ -205,6 +205,16 @@ describe('gitfs', () => {
     expect([await run('fileserver.update', 'backend=roots,git'), await read('f')]).toEqual([[true, 0], 'v1']);
   });
 
+  test('a depth leaves older commits out, and still follows changes', async () => {
+    const repository = repositoryWith({ f: 'v0' });
+    const first = repository.git('rev-parse', 'HEAD');
+    repository.commit({ f: 'v1' });
+    const { update, read } = await masterWith(gitfs({ [repository.url]: [{ depth: 1 }] }));
+    expect([await update(), await read('f'), await read('f', first)]).toEqual(['changed', 'v1', undefined]);
+    repository.commit({ f: 'v2' });
+    expect([await update(), await read('f')]).toEqual(['changed', 'v2']);
+  });
+
   test('hands ssh the key and its passphrase', async () => {
     const repository = repositoryWith({ f: 'by ssh' });
     const ssh = `#!/bin/sh

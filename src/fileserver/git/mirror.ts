@@ -41,7 +41,14 @@ export function mirrorsFolder(opts: Opts): string {
 
 /** This process's one view of a remote's copy. */
 export function mirrorOf({ opts, caches }: FileHost, origin: Origin): Mirror {
-  const identity = JSON.stringify([origin.url, origin.refspecs, origin.login?.user, origin.privkey, origin.sslVerify]);
+  const identity = JSON.stringify([
+    origin.url,
+    origin.refspecs,
+    origin.login?.user,
+    origin.privkey,
+    origin.sslVerify,
+    origin.depth,
+  ]);
   const folder = join(mirrorsFolder(opts), createHash('sha256').update(identity).digest('hex'));
   const mirrors = caches.of(openMirrors);
   const mirror = mirrors.get(folder) ?? new Mirror(folder, origin);

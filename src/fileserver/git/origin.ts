@@ -1,4 +1,5 @@
 import { unescape as decodePercent } from 'node:querystring';
+import { str } from '../../value/repr.js';
 import { redactUrl } from '../redact.js';
 import type { RemoteSettings } from './remotes.js';
 
@@ -7,6 +8,8 @@ export interface Origin {
   /** Without a password, as git hands it to other programs as an argument. */
   readonly url: string;
   readonly refspecs: readonly string[];
+  /** How many commits of each ref are fetched. 0 is all. */
+  readonly depth: number;
   readonly intervalMs: number;
   readonly sslVerify: boolean;
   readonly proxy: string;
@@ -20,10 +23,13 @@ const WEB_URL = /^(https?:\/\/)(?:(.*)@)?([^/]*)(.*)$/is;
 export function originOf(settings: RemoteSettings, given: string): Origin {
   if (/^-|^[\w+.-]+::|\p{Cc}/u.test(given)) settings.refuse('it is not a path, or a file, git, SSH or HTTP URL');
   if (/^(?!https?:)[\w+]+:\/\/[^/@]*:[^/@]*@/i.test(given)) settings.refuse('only an HTTP URL can hold a password');
+  const depth = Number(str(settings.own.get('depth') ?? 0));
+  if (!(Number.isInteger(depth) && depth >= 0)) settings.refuse("'depth' must be a whole number, or 0 for all history");
   const [, scheme, userinfo, host = '', path = ''] = WEB_URL.exec(given) ?? [];
   return {
     url: scheme ? scheme.toLowerCase() + host + path : given,
     refspecs: settings.texts('refspecs'),
+    depth,
     intervalMs: Number(settings.value('update_interval')) * 1000,
     sslVerify: settings.value('ssl_verify') === true,
     proxy: settings.text('proxy'),

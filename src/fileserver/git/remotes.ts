@@ -43,7 +43,18 @@ export interface PillarRemote extends Remote {
 }
 
 const SHARED_SETTINGS = [
-  ...['all_saltenvs', 'base', 'fallback', 'mountpoint', 'name', 'ref_types', 'refspecs', 'root', 'update_interval'],
+  ...[
+    'all_saltenvs',
+    'base',
+    'depth',
+    'fallback',
+    'mountpoint',
+    'name',
+    'ref_types',
+    'refspecs',
+    'root',
+    'update_interval',
+  ],
   ...['insecure_auth', 'passphrase', 'password', 'privkey', 'proxy', 'pubkey', 'ssl_verify', 'user'],
 ];
 const OWN_SETTINGS = {

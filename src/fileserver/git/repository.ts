@@ -90,6 +90,7 @@ export class Repository {
       Object.assign(env, { SALTPAN_USER: origin.login.user, SALTPAN_PASSWORD: origin.login.password });
     }
     const flags = ['--quiet', '--prune', '--no-tags', '--no-recurse-submodules'];
+    if (origin.depth > 0) flags.push(`--depth=${origin.depth}`);
     await this.run(['fetch', ...flags, 'origin'], { settings, env, signal });
   }
 
@@ -117,7 +118,11 @@ export class Repository {
     }
     // A git that was killed leaves locks that would fail every later fetch.
     const refs = await readdir(join(this.path, 'refs'), { recursive: true });
-    const locks = ['packed-refs.lock', ...refs.filter((ref) => ref.endsWith('.lock')).map((ref) => `refs/${ref}`)];
+    const locks = [
+      'packed-refs.lock',
+      'shallow.lock',
+      ...refs.filter((ref) => ref.endsWith('.lock')).map((ref) => `refs/${ref}`),
+    ];
     for (const lock of locks) await rm(join(this.path, lock), { force: true });
   }
 
