@@ -137,6 +137,7 @@ test('beacons are changed in the running minion, and saved as Salt saves them', 
     result: false,
     comment: expect.stringContaining('a percentage'),
   });
+  expect((await on('web1', 'beacons.add', 'diskusage', [{ interval: '5m' }])).comment).toContain('number of seconds');
   expect(await on('web1', 'beacons.add', 'ps', [])).toMatchObject({ result: false });
   expect(await state('state.single', 'beacon.absent', 'full', 'save=True')).toMatchObject({
     changes: { full: 'removed' },

@@ -63,6 +63,14 @@ export function knownSettings(given: Value | undefined, known: readonly string[]
   return settings;
 }
 
+/** Milliseconds, or 0 if it is not set. A template may have made text of the number. */
+export function durationAt(settings: Dict, key: string): number {
+  const given = settings.get(key) ?? 0;
+  const seconds = Number(str(given));
+  if (!(seconds >= 0)) throw new ConfigError(`'${key}' must be a number of seconds, not ${repr(given)}.`);
+  return seconds * 1000;
+}
+
 export function requiredMapping(settings: Dict, key: string): Dict {
   const value = settings.get(key);
   if (!(value instanceof Dict)) throw new ConfigError(`It needs a mapping under '${key}'.`);

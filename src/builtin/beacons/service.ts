@@ -1,7 +1,14 @@
 import { existsSync } from 'node:fs';
 import { str } from '../../value/repr.js';
-import { Dict, dict, numberOf, truthy } from '../../value/value.js';
-import { type Beacon, type BeaconEvent, type BeaconHost, knownSettings, requiredMapping } from './beacon.js';
+import { Dict, dict, truthy } from '../../value/value.js';
+import {
+  type Beacon,
+  type BeaconEvent,
+  type BeaconHost,
+  durationAt,
+  knownSettings,
+  requiredMapping,
+} from './beacon.js';
 
 const SETTINGS = ['onchangeonly', 'emitatstartup', 'delay', 'uncleanshutdown', 'is_running_state'];
 
@@ -27,7 +34,7 @@ export function openService(given: Dict, host: BeaconHost): Beacon {
 }
 
 function changes(settings: Dict): (running: boolean) => boolean {
-  const delayMs = Number(numberOf(settings.get('delay')) ?? 0) * 1000;
+  const delayMs = durationAt(settings, 'delay');
   let last: boolean | undefined;
   let due: number | undefined;
   return (running) => {

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Beacon, beaconSettings, openBeacon } from '../../builtin/beacons/beacon.js';
+import { type Beacon, beaconSettings, durationAt, openBeacon } from '../../builtin/beacons/beacon.js';
 import { messageOf } from '../../core/errors.js';
 import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
-import { Dict, dict, numberOf, truthy, type Value } from '../../value/value.js';
+import { Dict, dict, truthy, type Value } from '../../value/value.js';
 import type { AutomationParts } from './automation.js';
 
 /** Events that wait for the master. Past this the oldest are dropped. */
@@ -58,7 +58,7 @@ export class Beacons {
     const { common, own } = beaconSettings(config);
     if (!truthy(common.get('enabled') ?? true)) return;
     const loopMs = Math.max(host.opts.number('loop_interval') * 1000, SHORTEST_LOOP_MS);
-    const intervalMs = Number(numberOf(common.get('interval')) ?? 0) * 1000;
+    const intervalMs = durationAt(common, 'interval');
     const beacon = await openBeacon(str(common.get('beacon_module') ?? name), own, {
       warn: (message) => host.log.warn(`The beacon '${name}': ${message}`),
       call: async (fun, args) => dispatcher.contextFor(source(), signal).call(fun, args),

@@ -2,13 +2,14 @@ import { SaltError, UnavailableError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../../value/value.js';
-import { beaconSettings, openBeacon } from '../../beacons/beacon.js';
+import { beaconSettings, durationAt, openBeacon } from '../../beacons/beacon.js';
 import { unifiedDiff } from '../../system/files/diff.js';
 
 /** Why the beacon would not run with these settings, if so. */
 export async function faultIn(name: string, config: readonly Value[], ctx: Context): Promise<string | undefined> {
   try {
     const { common, own } = beaconSettings([...config]);
+    durationAt(common, 'interval');
     const beacon = await openBeacon(str(common.get('beacon_module') ?? name), own, {
       warn: (message) => ctx.log.warn(`The beacon '${name}': ${message}`),
       call: async (fun, args) => ctx.call(fun, args),
