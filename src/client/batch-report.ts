@@ -1,6 +1,10 @@
+import { isJid } from '../core/jid.js';
 import { str } from '../value/repr.js';
 import { type Dict, dict, sequenceOf } from '../value/value.js';
 import { numberField, textField } from './messages.js';
+
+/** Each holds a connection to the master. Beyond this, a batch saves up free places for a larger wave. */
+export const MOST_OPEN_JOBS = 128;
 
 /** How far a batch has come, as whoever drives it tells the master. */
 export interface BatchReport {
@@ -34,7 +38,7 @@ export function readBatchReport(fields: Dict): BatchReport {
   const count = (name: string): number => numberField(fields, name) ?? 0;
   const texts = (name: string): string[] => sequenceOf(fields.get(name))?.map(str) ?? [];
   return {
-    ...{ total: count('total'), size: count('size'), jobs: texts('jobs') },
+    ...{ total: count('total'), size: count('size'), jobs: texts('jobs').filter(isJid).slice(0, MOST_OPEN_JOBS) },
     ...{ completed: count('completed'), failed: count('failed'), active: count('active') },
     ending: fields.has('running')
       ? { reason: textField(fields, 'reason'), running: texts('running'), unstarted: texts('unstarted') }

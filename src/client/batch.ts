@@ -7,11 +7,10 @@ import { LONGEST_TIMER_MS, onAbort } from '../core/lifecycle.js';
 import type { Fleet, JobEvent, JobRequest, Silence } from '../plugin/fleet.js';
 import { compareText } from '../value/compare.js';
 import { dict } from '../value/value.js';
+import { MOST_OPEN_JOBS } from './batch-report.js';
 
 /** How long the first wave waits for the whole roll call. Minions that answer later join the end of the line. */
 const ROLL_CALL_MS = 1000;
-/** Each holds a connection to the master. Beyond this, free places are saved up for a larger wave. */
-const MOST_OPEN_JOBS = 128;
 
 type Ending = Extract<JobEvent, { type: 'return' | 'silent' }>;
 
@@ -70,6 +69,10 @@ export function checkBatch(request: JobRequest, { size, wait = 0, subset }: Batc
   }
   if (request.deliverWithin !== undefined)
     throw new ArgumentError('A batch or subset cannot wait for offline minions.');
+}
+
+export function isFailure(ending: Ending): boolean {
+  return ending.type === 'silent' || ending.retcode !== 0;
 }
 
 /** The size of the window for a number of minions. */
@@ -209,7 +212,7 @@ class Batch {
   #settle(ending: Ending): void {
     const { failhard, wait } = this.settings;
     if (!this.#running.delete(ending.id)) return;
-    if (failhard && (ending.type === 'silent' || ending.retcode !== 0)) this.#haltedBy ??= 'failhard';
+    if (failhard && isFailure(ending)) this.#haltedBy ??= 'failhard';
     if (!wait) return;
     this.#resting++;
     this.#after(wait * 1000, () => this.#resting--);

@@ -1,7 +1,7 @@
 import type { Fleet, JobRequest } from '../plugin/fleet.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, Float, sequenceOf, truthy } from '../value/value.js';
-import { type BatchEvent, type BatchSettings, runBatch, type Window } from './batch.js';
+import { type BatchEvent, type BatchSettings, isFailure, runBatch, type Window } from './batch.js';
 import { type BatchEnding, type BatchReport, writeBatchReport } from './batch-report.js';
 import { textField, writeJobRequest } from './messages.js';
 
@@ -55,7 +55,7 @@ export class Reporter {
   #window: Window = { total: 0, size: 0 };
   #begun = false;
   #stopped = false;
-  #failedHard = false;
+  #hasFailure = false;
   #timer: NodeJS.Timeout | undefined;
   #lastReport: Promise<unknown> = Promise.resolve();
 
@@ -68,10 +68,10 @@ export class Reporter {
     signal: AbortSignal,
   ): AsyncIterable<BatchEvent> {
     const mayStart = (window: Window): Promise<boolean> => this.#mayStart(window);
-    return this.#follow(runBatch(fleet, request, { ...settings, mayStart }, signal));
+    return this.#follow(runBatch(fleet, request, { ...settings, mayStart }, signal), settings);
   }
 
-  async *#follow(events: AsyncIterable<BatchEvent>): AsyncGenerator<BatchEvent> {
+  async *#follow(events: AsyncIterable<BatchEvent>, { failhard, halts }: BatchSettings): AsyncGenerator<BatchEvent> {
     let reason: string | undefined = 'interrupted';
     try {
       for await (const event of events) {
@@ -80,7 +80,9 @@ export class Reporter {
         if (event.type === 'published') await this.#report();
         yield event;
       }
-      reason = this.#stopped ? 'stop' : this.#failedHard ? 'failhard' : undefined;
+      // A failure in the last wave leaves nobody out, but the batch is not complete either.
+      const failedHard = (failhard && this.#hasFailure) || halts?.();
+      reason = this.#stopped ? 'stop' : failedHard ? 'failhard' : undefined;
     } finally {
       const ending = { reason, running: [...this.#running.keys()].sort(), unstarted: [...this.#unstarted] };
       // The batch's own outcome matters more than a master that has just gone.
@@ -91,13 +93,13 @@ export class Reporter {
   #take(event: BatchEvent): void {
     if (event.type === 'matched') for (const id of event.minions) this.#unstarted.add(id);
     else if (event.type === 'absent') this.#unstarted.delete(event.id);
-    else if (event.type === 'skipped') this.#failedHard ||= event.because === 'failhard';
     else if (event.type === 'published') {
       for (const id of event.minions) {
         this.#unstarted.delete(id);
         this.#running.set(id, event.jid ?? '');
       }
-    } else if (event.type !== 'progress') {
+    } else if (event.type === 'return' || event.type === 'silent') {
+      this.#hasFailure ||= isFailure(event);
       this.#running.delete(event.id);
       this.#unstarted.delete(event.id);
       this.#ended[event.type === 'return' ? 'completed' : 'failed']++;

@@ -101,6 +101,14 @@ describe('salt with a batch', () => {
     expect([await runner('batch.list_active'), await runner('batch.stop', jid)]).toEqual([[], false]);
   });
 
+  test('a batch whose last minion fails under --failhard is announced as halted', async () => {
+    const events = await ctx.fleet?.follow('salt/batch/*/[ch]*', ctx.signal);
+    await master.run('salt', '-b', '1', '--failhard', 'web1', 'test.retcode', '3');
+    const reading = events?.[Symbol.asyncIterator]();
+    expect(toPlain((await reading?.next())?.value.data)).toMatchObject({ reason: 'failhard', abandoned_pending: [] });
+    await reading?.return?.();
+  });
+
   test('batch.stop starts nobody else, and can kill the job where it runs', async () => {
     const salt = master.launch('salt', ['-b', '1', 'web*', 'test.sleep', '600']);
     await until(async () => (await runner('salt.execute', 'web1', 'saltutil.is_running', ['test.sleep'])).web1[0]);
@@ -249,6 +257,18 @@ function: {salt.function: [name: test.ping, tgt: nobody]}`);
     const single = ['state.orchestrate_single', 'salt.function', 'test.ping', 'tgt=web2'] as const;
     expect(await step(...single)).toMatchObject(ran);
     expect(await step(...single, 'test=True')).toMatchObject([{ result: null }]);
+  });
+
+  test('ends between two steps on state.soft_kill', async () => {
+    writeTree(fleet.states, {
+      'killed.sls': `${at('waits')}: file.touch\ngo: {salt.wait_for_event: [id_list: [x]]}\n${at('never')}: file.touch`,
+    });
+    const run = master.launch('salt-run', ['state.orch', 'killed']);
+    await until(() => existsSync(at('waits')));
+    const [{ jid }] = await runner('jobs.master');
+    await runner('state.soft_kill', jid, at('never'));
+    await runner('event.send', 'go', { id: 'x' });
+    expect([(await run.done).stdout.includes('All events seen'), existsSync(at('never'))]).toEqual([true, false]);
   });
 
   test('is listed while it runs, and shows how far it got when interrupted', async () => {

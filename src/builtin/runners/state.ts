@@ -9,6 +9,7 @@ import { runSteps } from '../../state/run.js';
 import { matchesExpression } from '../../value/expression-match.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
+import { pauseFunctions } from '../modules/state/pause.js';
 import { loadNamed, NAMED_FILES, names, prepared, renderParams, splitInput } from '../modules/state/request.js';
 import { whileListening } from '../states/salt/inbox.js';
 import { fleetOf } from './fleet-calls.js';
@@ -72,7 +73,21 @@ const showSls = defineFunction({
   },
 });
 
+/** The minion's functions of these names, which work on any state run of this machine. */
+function pausing(): FunctionTable {
+  const aliases: Record<string, string[]> = { pause: ['set_pause'], resume: ['rm_pause'], soft_kill: [] };
+  return Object.fromEntries(
+    Object.entries(pauseFunctions).flatMap(([name, spec]) =>
+      (aliases[name]?.concat(name) ?? []).map((alias) => [
+        alias,
+        { ...spec, examples: [`salt-run state.${alias} 20260316190000123456`] },
+      ]),
+    ),
+  );
+}
+
 export const functions: FunctionTable = {
+  ...pausing(),
   orchestrate,
   orch: orchestrate,
   sls: orchestrate,

@@ -116,13 +116,15 @@ export class Batches {
   }
 
   /** Gives the jobs of the waves in progress, or None if there is no such batch to stop. */
-  stop(caller: Caller, jid: string): string[] | null {
+  async stop(caller: Caller, jid: string): Promise<string[] | null> {
     this.#sweep();
     const entry = this.#active.get(jid);
     if (!entry || !maySee(caller, entry)) return null;
     entry.haltedBy = 'stop';
     this.parts.log.info(`User ${caller.user} stopped the batch ${jid}`);
-    return [...entry.report.jobs];
+    // Its driver names these jobs, and must not get another user's killed.
+    const jobs = await Promise.all(entry.report.jobs.map((wave) => this.parts.store.jobs.get(wave)));
+    return jobs.flatMap((job) => (job?.user === entry.caller.user ? [job.jid] : []));
   }
 
   async close(): Promise<void> {

@@ -78,6 +78,11 @@ export class Dispatch {
     return [...this.#failures].filter((id) => !this.a.fail_minions.includes(id)).sort(compareText);
   }
 
+  /** Those that the step's failure names: also the ones that `batch.stop` kept from running. */
+  get blamed(): string[] {
+    return [...this.failed, ...(this.#stopped ? this.#skipped : [])];
+  }
+
   get succeeded(): boolean {
     return !this.#stopped && this.failed.length <= this.a.allow_fail;
   }

@@ -74,7 +74,7 @@ async function applyStates(a: Args<typeof stateParams>, ctx: Context): Promise<R
   const changes = dict(changed.size > 0 ? { out: 'highstate', ret: new Dict(changed) } : {});
   if (!job.succeeded) {
     const faults = job.failed.flatMap((id) => (job.isSilent(id) ? [] : whyNoRun(id, changed.get(id) ?? null)));
-    return reportOn(job, false, [`Run failed on minions: ${job.failed.join(', ')}`, ...faults], changes);
+    return reportOn(job, false, [`Run failed on minions: ${job.blamed.join(', ')}`, ...faults], changes);
   }
   const unchanged = job.results.flatMap(([id]) => (changed.has(id) ? [] : [id]));
   const sentences = [
@@ -110,7 +110,7 @@ async function callFunction(a: Args<typeof functionParams>, ctx: Context): Promi
   if (job.results.length === 0) return reportOn(job, false, ['No minions responded'], new Dict());
   const verdict = job.succeeded
     ? 'Function ran successfully.'
-    : `Running function ${fun} failed on minions: ${job.failed.join(', ')}`;
+    : `Running function ${fun} failed on minions: ${job.blamed.join(', ')}`;
   const heard = job.results.flatMap(([id]) => (job.isSilent(id) ? [] : [id]));
   const where = heard.length > 0 ? ` Function ${fun} ran on ${heard.join(', ')}.` : '';
   return reportOn(job, job.succeeded, [verdict + where], dict({ ret: new Dict(job.results) }));
