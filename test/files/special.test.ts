@@ -1,4 +1,13 @@
-import { closeSync, openSync, readdirSync, readFileSync, statSync, utimesSync } from 'node:fs';
+import {
+  closeSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { stateRunner } from '../support/state-runner.js';
@@ -49,4 +58,16 @@ test('file.replace does not add an empty line for ever', async () => {
   const { apply, work } = await stateRunner({ files: { conf: 'a' } });
   const args = { name: join(work, 'conf'), pattern: 'b', repl: '', append_if_not_found: true };
   expect((await apply('file.replace', args)).changes).toEqual({});
+});
+
+test('names that are not UTF-8 get their mode and are cleaned like any other', async () => {
+  const { converge, apply, work } = await stateRunner({ files: { 'top/plain': '' } });
+  const [name, latin] = [join(work, 'top'), (path: string) => Buffer.from(join(work, path), 'latin1')];
+  mkdirSync(latin('top/caf\xe9'));
+  for (const file of ['top/caf\xe9/th\xe9', 'top/caf\xe8']) writeFileSync(latin(file), '');
+  await converge('file.directory', { name, file_mode: 600, recurse: ['mode'] });
+  expect(statSync(latin('top/caf\xe9/th\xe9')).mode & 0o777).toBe(0o600);
+  expect((await apply('file.copy', { name: join(work, 'copy'), source: name })).comment).toContain('is not UTF-8');
+  await converge('file.directory', { name, clean: true });
+  expect(readdirSync(name)).toEqual([]);
 });

@@ -7,7 +7,7 @@ import { compileGlob } from '../../../value/glob.js';
 import { compileRegex, RegexFlag } from '../../../value/regex.js';
 import type { Value } from '../../../value/value.js';
 import { hashOf, readWhole } from './content.js';
-import { isDirectory, lstatOf, statOf, walk } from './inspect.js';
+import { isDirectory, lstatOf, statOf, systemPath, walk } from './inspect.js';
 import { bareLines } from './lines.js';
 import { groupId, groupName, userId, userName } from './permissions.js';
 
@@ -63,7 +63,7 @@ export async function findFiles(pattern: string, a: FindArgs): Promise<Value[]> 
       const stats = depth < a.mindepth ? undefined : (statOf(path) ?? lstatOf(path));
       if (!stats || !criteria.every((holds) => holds(path, stats))) continue;
       results.push(await show(path, stats, wordsOf(a.print ?? 'path')));
-      if (a.delete !== null && !a.test) rmSync(path, { recursive: true, force: true });
+      if (a.delete !== null && !a.test) rmSync(systemPath(path), { recursive: true, force: true });
     }
   }
   return results;

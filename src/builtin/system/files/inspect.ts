@@ -1,12 +1,18 @@
 import { lstatSync, readdirSync, type Stats, statSync } from 'node:fs';
 import { errorCode } from '../../../core/errors.js';
+import { utf8 } from './encodings.js';
 
 const NOTHING_THERE: ReadonlySet<string | undefined> = new Set(['ENOTDIR', 'ELOOP', 'ENAMETOOLONG']);
+
+/** A path as the system knows it. One from `namesIn` may hold bytes that are not UTF-8, which Node takes only as a Buffer. */
+export function systemPath(path: string): string | Buffer {
+  return /[\udc80-\udcff]/u.test(path) ? utf8.encode(path) : path;
+}
 
 /** Undefined when nothing is there. A path that we may not look at throws, rather than passing for absent. */
 export function statOf(path: string, followSymlinks = true): Stats | undefined {
   try {
-    return (followSymlinks ? statSync : lstatSync)(path, { throwIfNoEntry: false });
+    return (followSymlinks ? statSync : lstatSync)(systemPath(path), { throwIfNoEntry: false });
   } catch (error) {
     if (NOTHING_THERE.has(errorCode(error))) return undefined;
     throw error;
@@ -57,7 +63,9 @@ export function* walk(root: string, maxDepth: number = Number.POSITIVE_INFINITY,
 /** Sorted, and empty if there is no such folder. */
 export function namesIn(folder: string): string[] {
   try {
-    return readdirSync(folder).sort();
+    return readdirSync(systemPath(folder), 'buffer')
+      .map((name) => utf8.decode(name))
+      .sort();
   } catch (error) {
     if (errorCode(error) === 'ENOENT' || NOTHING_THERE.has(errorCode(error))) return [];
     throw error;

@@ -4,7 +4,7 @@ import { CommandError } from '../../../core/errors.js';
 import { Dict } from '../../../value/value.js';
 import { findGroup, findUser } from '../accounts.js';
 import { type Account, showMode } from './arguments.js';
-import { isDirectory, lstatOf, permissionBits } from './inspect.js';
+import { isDirectory, lstatOf, permissionBits, systemPath } from './inspect.js';
 import type { FileAccess } from './replace-file.js';
 
 /** An account as the user named it. It has no ID if it does not exist, as may be so in a dry run. */
@@ -87,9 +87,9 @@ export class Permissions {
     const stats = lstatOf(path);
     if (!stats) return new Dict();
     const changes = this.drift(stats);
-    if (changes.has('user') || changes.has('group')) lchownSync(path, uid, gid);
+    if (changes.has('user') || changes.has('group')) lchownSync(systemPath(path), uid, gid);
     // A change of owner clears the set-ID bits, so the mode is set even if it was right.
-    if (changes.size > 0 && !stats.isSymbolicLink()) chmodSync(path, mode ?? permissionBits(stats));
+    if (changes.size > 0 && !stats.isSymbolicLink()) chmodSync(systemPath(path), mode ?? permissionBits(stats));
     return changes;
   }
 

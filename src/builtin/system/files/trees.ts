@@ -16,7 +16,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { temporaryBeside } from '../../../core/atomic-write.js';
 import { isWithin } from '../../../core/confine.js';
 import { CommandError, errorCode, messageOf } from '../../../core/errors.js';
-import { isDirectory, lstatOf, namesIn, permissionBits, statOf, walk } from './inspect.js';
+import { isDirectory, lstatOf, namesIn, permissionBits, statOf, systemPath, walk } from './inspect.js';
 import { followLinks, withoutTrailingSlashes } from './paths.js';
 import { accessOf, type FileAccess, replaceFile } from './replace-file.js';
 
@@ -26,7 +26,7 @@ export function removeTree(path: string): boolean {
   const stats = lstatOf(target || '/');
   if (!stats) return false;
   if (stats.isDirectory() && followLinks(target || '/') === '/') throw new CommandError('Refusing to remove "/"');
-  rmSync(target, { recursive: true, force: true });
+  rmSync(systemPath(target), { recursive: true, force: true });
   return true;
 }
 
@@ -52,6 +52,7 @@ interface CopyOptions {
 export async function copyTree(source: string, destination: string, options: CopyOptions = {}): Promise<void> {
   const stats = statOf(source, options.followSymlinks ?? false);
   if (!stats) throw new CommandError(`No such file or directory '${source}'`);
+  if (systemPath(source) !== source) throw new CommandError(`Unable to copy ${source}: its name is not UTF-8`);
   const { uid, gid, mode = permissionBits(stats) } = options.access?.(stats) ?? {};
   if (stats.isSymbolicLink()) {
     swapInLink(destination, (link) => symlinkSync(readlinkSync(source), link));
@@ -116,7 +117,7 @@ export function removeEmptyFolders(folders: readonly string[]): Pruning {
   const pruning: Pruning = { deleted: [], errors: [] };
   for (const folder of folders) {
     try {
-      rmdirSync(folder);
+      rmdirSync(systemPath(folder));
       pruning.deleted.push(folder);
     } catch (error) {
       pruning.errors.push([folder, messageOf(error)]);
