@@ -68,6 +68,7 @@ test('names that are not UTF-8 get their mode and are cleaned like any other', a
   await converge('file.directory', { name, file_mode: 600, recurse: ['mode'] });
   expect(statSync(latin('top/caf\xe9/th\xe9')).mode & 0o777).toBe(0o600);
   expect((await apply('file.copy', { name: join(work, 'copy'), source: name })).comment).toContain('is not UTF-8');
+  expect(readdirSync(work)).toEqual(['top']);
   await converge('file.directory', { name, clean: true });
   expect(readdirSync(name)).toEqual([]);
 });

@@ -1,5 +1,6 @@
-import type { Stats } from 'node:fs';
+import { renameSync, type Stats } from 'node:fs';
 import { basename, join } from 'node:path';
+import { temporaryBeside } from '../../../core/atomic-write.js';
 import { p } from '../../../plugin/params.js';
 import {
   defineState,
@@ -18,7 +19,7 @@ import { isDirectory, isFile, lstatOf, permissionBits, statOf } from '../../syst
 import { followLinks, normalise, parentOf, requireAbsolute } from '../../system/files/paths.js';
 import { makeFolders, Permissions } from '../../system/files/permissions.js';
 import { type FileAccess, replaceFile } from '../../system/files/replace-file.js';
-import { copyTree, makeWayFor, moveTree } from '../../system/files/trees.js';
+import { copyTree, makeWayFor, moveTree, removeTree } from '../../system/files/trees.js';
 import { ownershipOrDefault } from './links.js';
 import { olderOwnerParam, ownerParams } from './shared-params.js';
 
@@ -36,6 +37,24 @@ function occupied(name: string): Plan {
 /** Python's `os.path.expandvars`: a variable that is not set stays as written. */
 function expandVariables(path: string): string {
   return path.replace(/\$(?:(\w+)|\{(\w+)\})/g, (written, bare, braced) => process.env[bare ?? braced] ?? written);
+}
+
+/** Half a copy would pass for a whole one in the next run, so it takes its name only when complete. */
+async function copyFolder(
+  source: string,
+  name: string,
+  access: (original: Stats) => FileAccess,
+  permissions: Permissions,
+): Promise<void> {
+  const draft = temporaryBeside(name);
+  try {
+    await copyTree(followLinks(source), draft, { access });
+    permissions.enforce(draft);
+    makeWayFor(source, name);
+    renameSync(draft, name);
+  } finally {
+    removeTree(draft);
+  }
 }
 
 export const relocationStates: StateTable = {
@@ -67,14 +86,15 @@ export const relocationStates: StateTable = {
         if (!a.makedirs && !isDirectory(parent)) return failed(`The target directory ${parent} is not present`);
         const isSame = original.isFile() && isFile(name) && holds(name, { path: source });
         makeFolders(parent, permissions.forParents(a.dir_mode));
-        makeWayFor(source, name);
         const changes = new Dict([[name, source]]);
         if (original.isDirectory()) {
           const inherited = ({ uid, gid }: Stats): FileAccess =>
             a.preserve ? { uid, gid } : { ...access, mode: undefined };
-          await copyTree(followLinks(source), name, { access: inherited });
-          permissions.enforce(name);
-        } else await replaceFile(name, { path: source }, access);
+          await copyFolder(source, normalise(name), inherited, permissions);
+        } else {
+          makeWayFor(source, name);
+          await replaceFile(name, { path: source }, access);
+        }
         // Salt reports how the copy differs from one that the minion's user has just made.
         const fresh = { uid: process.geteuid?.() ?? 0, gid: process.getegid?.() ?? 0, mode: original.mode };
         if (!a.preserve) changes.update(permissions.drift(fresh));
