@@ -15,7 +15,9 @@ function toSignature(value: Value): string | true | null {
 function toDetached(value: Value): string | null {
   const signature = toSignature(value);
   if (signature !== true) return signature;
-  throw new ArgumentError('must name a detached signature, as one within a file need not cover all of it');
+  throw new ArgumentError(
+    'is not supported as True: a signature within a file need not cover all of it. Name a detached one',
+  );
 }
 
 function fingerprints(doc: string): Param<string[]> {
