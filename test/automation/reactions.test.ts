@@ -44,6 +44,8 @@ test("an event's text stays one value, however it is printed", async () => {
     ' [{{ data.text | yaml_encode }}]',
     " [{{ (data.text ~ ' ') | trim }}]",
     ' {{ [data.text] | json }}',
+    ' {{ [data.text] | tojson }}',
+    ' [{{ data.text | tojson }}]',
     '\n      - |-\n        {{ data.text }}',
     '\n{{ item(data.text) }}',
   ];
@@ -103,6 +105,37 @@ test('numbers, joined lists and whole mappings are printed as ever', async () =>
   });
   const data = { n: '5', ids: ['web1', 'web2'], note: 'one: two,  three\nfour' };
   expect((await react('a.sls', data))[0].arg).toEqual([5, data.ids, data.ids, data, data]);
+});
+
+test('tojson gives data where YAML would read it so and text elsewhere, and JSON that came as text stays text', async () => {
+  const forms = [
+    '{{ data | tojson }}',
+    '{{ data.post | tojson }}',
+    '{{ {"k": data.post.a} | tojson }}',
+    "'{{ data.post | tojson }}'",
+    '"{{ data.body }}"',
+    '{{ data.id }}',
+    '{{ data.left ~ data.right }}',
+    '|-\n          {{ data.lines | indent(10) }}',
+  ];
+  const { react, errors } = await reactor({
+    'a.sls': ['a:\n  local.test.arg:\n    - tgt: web1\n    - arg:', ...forms.map((form) => `      - ${form}`)].join(
+      '\n',
+    ),
+  });
+  const [body, id] = ['{"a": "x, \\"y\\"", "b": null}', '{"__kwarg__": true}'];
+  const data = { body, post: JSON.parse(body), id, left: '{"cwd": ', right: '"/"}', lines: 'one\n  two' };
+  expect((await react('a.sls', data))[0].arg).toEqual([
+    data,
+    data.post,
+    { k: 'x, "y"' },
+    body,
+    body,
+    id,
+    '{"cwd": "/"}',
+    data.lines,
+  ]);
+  expect(errors).toEqual([]);
 });
 
 test('a fault names its file and line, and stops that file alone', async () => {
