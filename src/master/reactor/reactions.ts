@@ -12,6 +12,7 @@ const CLIENTS: ReadonlyMap<string, string> = new Map([
   ['wheel', 'wheel'],
 ]);
 const COMMON_KEYS: readonly Value[] = ['order', 'args', 'arg', 'kwarg'];
+const REQUISITE = /^(?:require|watch|onchanges|onfail)(?:_in|_any)?$/;
 const LOCAL_KEYS: readonly Value[] = ['tgt', 'tgt_type', 'delimiter', 'ret', 'metadata', 'timeout', 'name'];
 
 /**
@@ -24,8 +25,9 @@ export function readReactions({ data, locate }: Rendered, warn: (message: string
   for (const [id, body] of data) {
     let path = [id];
     try {
-      if (!(body instanceof Dict)) throw new ArgumentError("must hold a function, such as 'local.state.apply:'.");
-      for (const [name, items] of body) {
+      const calls = typeof body === 'string' ? new Dict([[body, null]]) : body;
+      if (!(calls instanceof Dict)) throw new ArgumentError("must hold a function, such as 'local.state.apply:'.");
+      for (const [name, items] of calls) {
         path = [id, name];
         reactions.push(
           readReaction(str(name), items, (text) => warn(`The reaction ${repr(id)} ${text}`)).set('id', str(id)),
@@ -60,6 +62,10 @@ function readReaction(name: string, items: Value, warn: (text: string) => void):
     'its arguments',
   );
   const others = new Dict([...given].filter(([key]) => !COMMON_KEYS.includes(key)));
+  for (const key of [...others.keys()].filter((each) => REQUISITE.test(str(each)))) {
+    others.delete(key);
+    warn(`has ${repr(key)}, which has no effect: reactions do not wait for each other.`);
+  }
   const arg = given.get('arg') ?? [];
   const args = given.has('args') ? [] : (sequenceOf(arg) ?? [arg]);
   const kwargs = mappingOf(given.get('args') ?? given.get('kwarg') ?? [], given.has('args') ? "'args'" : "'kwarg'");
