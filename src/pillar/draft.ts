@@ -46,9 +46,16 @@ export class PillarDraft {
 
   /** The override comes from the minion, so it is kept from targets and templates, where it could unlock secrets. */
   finish(override: Dict = new Dict()): Dict {
-    const pillar = override.size > 0 ? deepCopy(override) : this.data;
+    const configured = this.opts.dict('pillar');
+    const compiled = configured.size > 0 ? this.#stacked(configured, this.data) : this.data;
     // Merged in first as well as last, since Salt puts its keys and list items in front.
-    if (override.size > 0) for (const layer of [this.data, override]) this.mergeInto(pillar, layer);
+    const pillar = override.size > 0 ? this.#stacked(override, compiled, override) : compiled;
     return this.#errors.size > 0 ? pillar.set('_errors', [...this.#errors]) : pillar;
+  }
+
+  #stacked(bottom: Dict, ...layers: Dict[]): Dict {
+    const stacked = deepCopy(bottom);
+    for (const layer of layers) this.mergeInto(stacked, layer);
+    return stacked;
   }
 }

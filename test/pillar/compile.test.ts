@@ -126,3 +126,10 @@ test('selecting by grain, also through a nodegroup, gets one warning', async () 
   expect(await compile('db2')).toEqual({});
   expect(logged.warn).toEqual([expect.stringMatching(/selects by grain: 'G@role:db', 'dbs'\..*line 3/s)]);
 });
+
+test("the config's own pillar lies beneath the files and the override, and is not changed by them", async () => {
+  const tree = { 'top.sls': "base:\n  'web*': [app]\n", 'app.sls': 'app: {port: 8080}\n' };
+  const { compile } = await master(tree, { pillar: { app: { port: 80, user: 'www' }, site: 'east' } });
+  expect(await compile('web1', {}, { site: 'west' })).toEqual({ app: { port: 8080, user: 'www' }, site: 'west' });
+  expect(await compile('db1')).toEqual({ app: { port: 80, user: 'www' }, site: 'east' });
+});

@@ -6,6 +6,7 @@ import {
   count,
   flag,
   integerFrom,
+  mapping,
   master,
   minion,
   type OptionTable,
@@ -68,6 +69,7 @@ export const FILE_OPTIONS = {
     { base: ['/srv/pillar', '/srv/spm/pillar'] },
     'The folders of pillar files, for each environment.',
   ),
+  pillar: unlisted(both(mapping, {}, 'Values beneath all the pillar that this master or masterless minion compiles.')),
   pillarenv: both(optional(text), null, 'Use only this pillar environment.'),
   pillarenv_from_saltenv: minion(flag, false, 'Use the pillar environment that is named like the state environment.'),
   pillar_source_merging_strategy: both(
