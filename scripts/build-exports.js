@@ -14,7 +14,7 @@ export async function buildExports(root, manifest) {
   const settings = ['--strict', '--module', 'nodenext', '--target', 'es2023', '--types', 'node'];
   const places = ['--rootDir', 'src', '--outDir', 'dist/types', ...entries.map((entry) => entry.in)];
   const tsc = join(root, 'node_modules/typescript/bin/tsc');
-  await Promise.all([
+  const [, bundled] = await Promise.all([
     promisify(execFile)(process.execPath, [tsc, ...declarations, ...settings, ...places], { cwd: root }),
     build({
       absWorkingDir: root,
@@ -25,9 +25,11 @@ export async function buildExports(root, manifest) {
       platform: 'node',
       target: 'node20.19',
       logLevel: 'warning',
+      metafile: true,
       external: Object.keys(manifest.dependencies),
       // Inlined CommonJS libraries need it.
       banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
     }),
   ]);
+  return bundled;
 }

@@ -5,6 +5,7 @@ import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { buildExports } from './build-exports.js';
+import { writeNotices } from './build-notices.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const outdir = join(root, 'dist/lib');
@@ -22,10 +23,11 @@ const common = {
   platform: 'node',
   target: 'node20.19',
   logLevel: 'warning',
+  metafile: true,
 };
 
 rmSync(join(root, 'dist'), { recursive: true, force: true });
-await Promise.all([
+const built = await Promise.all([
   buildExports(root, manifest),
   build({ ...common, entryPoints: ['src/core/launcher.ts'] }),
   build({
@@ -45,6 +47,7 @@ await Promise.all([
     footer: { js: '})' },
   }),
 ]);
+writeNotices(root, built);
 writeFileSync(join(outdir, 'package.json'), '{ "type": "commonjs" }\n');
 for (const { name } of programs) {
   const bundle = join(outdir, `${name}.bundle.js`);
