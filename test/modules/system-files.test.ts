@@ -86,8 +86,14 @@ describe('lines that are not managed stay as they are', () => {
 
 test('a known host is reported by name, though it is stored as a hash', async () => {
   const { converge, path, read } = await withFile('');
-  const { changes } = await converge('ssh_known_hosts.present', { name: 'db', key: KEY, enc: 'ed25519', config: path });
-  expect(changes).toEqual({ old: null, new: [{ hostname: 'db', enc: 'ssh-ed25519', key: KEY }] });
+  const { changes } = await converge('ssh_known_hosts.present', {
+    name: 'db',
+    key: KEY,
+    enc: 'ed25519',
+    port: 2222,
+    config: path,
+  });
+  expect(changes).toEqual({ old: null, new: [{ hostname: 'db', enc: 'ssh-ed25519', key: KEY, port: 2222 }] });
   expect(read()).toMatch(/^\|1\|/);
 });
 

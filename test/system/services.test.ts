@@ -42,6 +42,12 @@ describe('systemd', () => {
   });
   afterAll(() => systemd.halt());
 
+  test('test.provider names systemd and apt as Salt does', async () => {
+    const { call } = hostMinion();
+    const providers = [await call('test.provider', 'service'), await call('test.provider', 'pkg')];
+    expect(providers).toEqual(['systemd_service', 'aptpkg']);
+  });
+
   test("service states give Salt's results", async () => {
     await minion().expectAsSalt(
       'systemd',

@@ -17,7 +17,7 @@ import { dict } from '../../value/value.js';
 import { describeGroup } from '../system/accounts/groups.js';
 import { accountParam } from '../system/accounts/params.js';
 import { findGroup, type Group } from '../system/accounts.js';
-import { perform } from '../system/perform.js';
+import { explained, perform } from '../system/perform.js';
 
 const presentParams = {
   name: accountParam.name("The group's name"),
@@ -69,7 +69,8 @@ function planCreation(ctx: Context, a: Wanted): Plan {
     const holder = a.gid === null || a.non_unique ? undefined : await findGroup(a.gid);
     if (holder)
       return failed(`Group ${a.name} is not present but gid ${a.gid} is already taken by group ${holder.name}`);
-    await perform(ctx, 'group.add', [a.name], dict({ gid: a.gid, system: a.system, non_unique: a.non_unique }));
+    const kwargs = dict({ gid: a.gid, system: a.system, non_unique: a.non_unique });
+    await explained(`Failed to create new group ${a.name}: `, perform(ctx, 'group.add', [a.name], kwargs));
     const members = a.members ?? a.addusers ?? [];
     const failure = `Group ${a.name} has been created but, some changes could not be applied`;
     return (
@@ -113,7 +114,7 @@ export const states: StateTable = {
     plan: async ({ name }, ctx) => {
       if (!(await findGroup(name))) return settled('Group not present');
       return pending(`Group ${name} is set for removal`, dict(), async () => {
-        await perform(ctx, 'group.delete', [name]);
+        await explained(`Failed to remove group ${name}: `, perform(ctx, 'group.delete', [name]));
         return succeeded(`Removed group ${name}`, dict().set(name, ''));
       });
     },

@@ -1,4 +1,5 @@
 import { CommandError } from '../../core/errors.js';
+import { redactUrl } from '../../fileserver/redact.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
 import { defineState, type Plan, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
@@ -54,7 +55,10 @@ export const states: StateTable = {
     params,
     toleratesUnknown: true,
     plan: async (a, ctx, { saltenv }) => {
-      const keys = await wantedKeys(ctx, a, saltenv);
+      const keys = await wantedKeys(ctx, a, saltenv).catch((error: unknown) => {
+        if (!(error instanceof MissingSourceError)) throw error;
+        throw new CommandError(`Failed to add the ssh key. Source file ${redactUrl(a.source ?? '')} is missing`);
+      });
       const file = await AuthorizedKeys.of(a.user, a.config);
       const edits = keys.map((key) => ({ ...key, status: file.set(key) })).filter(({ status }) => status !== 'exists');
       const name = a.source ? a.name : String(keys[0]?.key);

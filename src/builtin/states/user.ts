@@ -70,7 +70,10 @@ async function modify(ctx: Context, a: Wanted, hash: string | null, todo: Dict):
   for (const key of ['home', ...(sharesUid ? [] : ['uid']), 'gid', 'shell', ...DETAILS, 'groups']) {
     if (!todo.has(key)) continue;
     const more = key === 'home' ? [a.persist_home] : key === 'groups' ? [!a.remove_groups] : [];
-    await perform(ctx, `user.ch${key}`, [a.name, todo.get(key) ?? null, ...more]);
+    const wanted = todo.get(key) ?? null;
+    // A function that was written for Salt checks its work against the group's number.
+    const value = key === 'gid' && typeof wanted === 'string' ? ((await findGroup(wanted))?.gid ?? wanted) : wanted;
+    await perform(ctx, `user.ch${key}`, [a.name, value, ...more]);
   }
   const { home, uid, gid } = await requireUser(a.name);
   if (a.createhome && !isDirectory(home)) {

@@ -1,4 +1,4 @@
-import { CommandError } from '../../core/errors.js';
+import { CommandError, isExplained } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import type { Params } from '../../plugin/params.js';
 import { Dict, type Value } from '../../value/value.js';
@@ -17,6 +17,15 @@ export async function perform(ctx: Context, name: string, args: readonly Value[]
 export async function performForDict(ctx: Context, name: string, args: readonly Value[], kwargs: Dict): Promise<Dict> {
   const answer = await perform(ctx, name, args, kwargs);
   return answer instanceof Dict ? answer : new Dict();
+}
+
+/** Puts `lead` before the reason if the work fails. */
+export async function explained<T>(lead: string, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    throw isExplained(error) ? new CommandError(lead + error.message) : error;
+  }
 }
 
 /** Those of a state's arguments that a function with these parameters acts on. */

@@ -12,13 +12,13 @@ import {
 } from '../../../plugin/state.js';
 import { dict } from '../../../value/value.js';
 import { Git, gitParams, shownUrl } from '../../system/git/repository.js';
+import { explained } from '../../system/perform.js';
 import { flag, option, safe, type ToolResult } from '../../system/tool.js';
 import { latestParams } from './goal.js';
 import {
   cloneInto,
   clonePrediction,
   emptyFolder,
-  explained,
   isOccupied,
   isRepository,
   onceGitCanRun,

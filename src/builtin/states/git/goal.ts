@@ -2,8 +2,9 @@ import { ArgumentError, CommandError } from '../../../core/errors.js';
 import { type Args, Param, p } from '../../../plugin/params.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { type Git, gitParams } from '../../system/git/repository.js';
+import { explained } from '../../system/perform.js';
 import { safe } from '../../system/tool.js';
-import { explained, type Progress } from './progress.js';
+import type { Progress } from './progress.js';
 
 const { url, cwd: _, ...access } = gitParams;
 

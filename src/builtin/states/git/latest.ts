@@ -10,13 +10,13 @@ import {
 } from '../../../plugin/state.js';
 import { dict } from '../../../value/value.js';
 import { Git, shownUrl } from '../../system/git/repository.js';
+import { explained } from '../../system/perform.js';
 import { flag, option } from '../../system/tool.js';
 import { finishCheckout, type Goal, goalOf, type Latest, latestParams } from './goal.js';
 import {
   cloneInto,
   clonePrediction,
   emptyFolder,
-  explained,
   isOccupied,
   isRepository,
   onceGitCanRun,

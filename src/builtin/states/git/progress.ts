@@ -8,6 +8,7 @@ import { isFile, namesIn, statOf } from '../../system/files/inspect.js';
 import { trustedPath } from '../../system/files/paths.js';
 import { removeTree } from '../../system/files/trees.js';
 import type { Git } from '../../system/git/repository.js';
+import { explained } from '../../system/perform.js';
 import { which } from '../../system/which.js';
 
 export function sentences(parts: readonly string[]): string {
@@ -28,15 +29,6 @@ export class Progress {
       const made = progress.notes.length > 0 ? `\n\nChanges already made: ${sentences(progress.notes)}` : '';
       return failed(error.message + made, progress.changes);
     }
-  }
-}
-
-/** Puts `lead` before the reason if the work fails. */
-export async function explained<T>(lead: string, work: Promise<T>): Promise<T> {
-  try {
-    return await work;
-  } catch (error) {
-    throw isExplained(error) ? new CommandError(lead + error.message) : error;
   }
 }
 

@@ -3,9 +3,10 @@ import { type Plan, pending, type Report, settled, succeeded } from '../../../pl
 import { fnmatch } from '../../../value/glob.js';
 import { dict } from '../../../value/value.js';
 import { type Git, shownUrl } from '../../system/git/repository.js';
+import { explained } from '../../system/perform.js';
 import { flag } from '../../system/tool.js';
 import { finishCheckout, type Goal, type Latest, short, trackingChange } from './goal.js';
-import { explained, Progress, sentences } from './progress.js';
+import { Progress, sentences } from './progress.js';
 
 const FETCH_FAILED =
   "Fetch failed. Set 'force_fetch' to True to force the fetch if the failure was due to not being able to " +

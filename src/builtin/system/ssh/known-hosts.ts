@@ -48,9 +48,10 @@ export function describeHostKeys(keys: readonly HostKey[], hashType: string | nu
 /** What setting a host changed. As in Salt, a key that the caller gave has no fingerprint, and its name no hash. */
 export function describeChange(a: WantedHost, old: readonly HostKey[], written: readonly HostKey[]): Dict {
   const hash = a.fingerprint_hash_type;
+  const given = { hostname: a.hostname, port: nameOf(a).startsWith('[') ? a.port : undefined };
   return dict({
     old: describeHostKeys(old, hash),
-    new: a.key ? written.map((key) => dict({ ...key, hostname: nameOf(a) })) : describeHostKeys(written, hash),
+    new: a.key ? written.map((key) => dict({ ...key, ...given })) : describeHostKeys(written, hash),
   });
 }
 
