@@ -245,6 +245,10 @@ test('reads states and pillar from git, and says what it left out', async () => 
     `unjudged c/master:5 The remote ${repo}/gone could not be fetched.`,
     expect.stringContaining('Branches and tags that were not read: 1.'),
   ]);
+  const faulty = `fileserver_backend: [roots, gitfs]\ngitfs_remotes: [${repo}: [bogus: 1]]\n`;
+  expect(await check({ 'c/master': faulty, 's/a.sls': 'a: npm.installed\n' })).toEqual(
+    starting("blockers c/master:5 The gitfs remote .* 'bogus'", "blockers s/a.sls:1 The state 'npm"),
+  );
 });
 
 test("warns of a tree's own functions that the built-in states do not call", async () => {

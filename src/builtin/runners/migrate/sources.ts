@@ -1,7 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
 import { expandGlob } from '../../../config/expand-glob.js';
+import type { Opts } from '../../../config/opts.js';
 import { isWithin } from '../../../core/confine.js';
+import { ConfigError } from '../../../core/errors.js';
 import { mirrorOf } from '../../../fileserver/git/mirror.js';
 import { allPillarRemotes, fileRemotes, type Remote } from '../../../fileserver/git/remotes.js';
 import { Roots } from '../../../fileserver/roots.js';
@@ -9,7 +11,7 @@ import { type FileHost, type FileSource, openFileServer, usesGitfs } from '../..
 import { str } from '../../../value/repr.js';
 import { Dict } from '../../../value/value.js';
 import type { CheckedConfig } from './config.js';
-import { unjudged } from './findings.js';
+import { blocker, unjudged } from './findings.js';
 import type { TreeFile } from './tree.js';
 
 /** Finds the files of one config's trees, as a list for each environment. Git remotes are fetched into `cachedir`. */
@@ -22,11 +24,12 @@ export class TreeSources {
   /** Of the branches and tags in git, only those with a stated purpose are read. */
   async states(alsoWanted: readonly string[]): Promise<TreeFile[][]> {
     const { opts } = this.host;
-    const remotes = usesGitfs(opts) ? fileRemotes(opts) : [];
+    const remotes = usesGitfs(opts) ? await this.#remotes(fileRemotes, 'gitfs_remotes') : [];
     for (const remote of remotes) await this.#fetch(remote, 'gitfs_remotes');
-    const server = openFileServer(this.host);
+    const roots = new Roots(opts, 'file_roots');
+    const server = remotes.length > 0 ? openFileServer(this.host) : roots;
     const mapped = remotes.flatMap(({ saltenvs }) => [...saltenvs.keys()]);
-    const wanted = ['base', ...new Roots(opts, 'file_roots').envs(), ...mapped, ...alsoWanted];
+    const wanted = ['base', ...roots.envs(), ...mapped, ...alsoWanted];
     const all = await server.envs();
     const others = all.filter((saltenv) => !wanted.includes(saltenv)).length;
     if (others > 0) {
@@ -47,7 +50,7 @@ export class TreeSources {
     const roots = new Roots(this.host.opts, 'pillar_roots');
     const environments: TreeFile[][] = [];
     for (const saltenv of roots.envs()) environments.push(await this.#filesOf(roots, saltenv, String));
-    for (const remote of withGit ? allPillarRemotes(this.host.opts) : []) {
+    for (const remote of withGit ? await this.#remotes(allPillarRemotes, 'ext_pillar') : []) {
       if (!(await this.#fetch(remote, 'ext_pillar'))) continue;
       const mirror = mirrorOf(this.host, remote.origin);
       const [refs, ref] = [await mirror.refs(this.host), remote.branch === '__env__' ? remote.base : remote.branch];
@@ -74,6 +77,16 @@ export class TreeSources {
       .flatMap(expandGlob)
       .filter((path) => existsSync(path))
       .map((path) => ({ name: path, path, shown: path, size: statSync(path).size }));
+  }
+
+  async #remotes<R>(read: (opts: Opts) => R[], option: string): Promise<R[]> {
+    try {
+      return read(this.host.opts);
+    } catch (error) {
+      if (!(error instanceof ConfigError)) throw error;
+      await this.noteOption(blocker('option', error.message), option);
+      return [];
+    }
   }
 
   async #fetch({ origin, id }: Remote, option: string): Promise<boolean> {
