@@ -45,7 +45,7 @@ const STATES = `include:
 {%- endfor %}
 short: npm.installed
 /etc/x:
-  {% if grains.id %}file.exists{% else %}file.mknod{% endif %}: []
+  {% if grains.id %}file.exists{% else %}file.shortcut{% endif %}: []
 /etc/y:
   file.managed:
     - contents: |
@@ -79,7 +79,7 @@ test.each([
       "blockers s/web.sls:5 The state 'docker_container.running' is not supported.$",
       "blockers s/web.sls:7 The state 'file.manged' is not supported. Did you mean 'managed'",
       "blockers s/web.sls:10 The state 'npm.installed'",
-      "blockers s/web.sls:12 The state 'file.mknod'",
+      "blockers s/web.sls:12 The state 'file.shortcut'",
       "blockers s/web.sls:20 file.managed: The argument 'selinux' is not supported",
       "blockers s/web.sls:22 The function 'lvm.vgdisplay'",
       "blockers s/web.sls:27 The function 'mysql.query'",
