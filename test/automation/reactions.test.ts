@@ -34,15 +34,17 @@ test('old and new argument forms, in order, from a glob', async () => {
   expect(errors).toEqual([]);
 });
 
-test('a function may stand alone, and a requisite is passed over with a warning', async () => {
+test('a function may stand alone, and requisites and what stands beside args are passed over with a warning', async () => {
   const { react, warnings } = await reactor({
-    'a.sls': 'fetch:\n  runner.fileserver.update\nthen: {runner.manage.up: [require: [fetch]]}',
+    'a.sls':
+      'fetch:\n  runner.fileserver.update\nthen: {runner.manage.up: [require: [fetch]]}\nlast: {runner.manage.up: [tgt: a, args: [timeout: 1]]}',
   });
   expect(await react('a.sls')).toMatchObject([
     { fun: 'fileserver.update', arg: [] },
     { fun: 'manage.up', arg: [] },
+    { arg: [expect.not.objectContaining({ tgt: 'a' })] },
   ]);
-  expect(warnings).toEqual([expect.stringContaining("'require', which has no effect")]);
+  expect(warnings).toEqual(['require', 'tgt'].map((key) => expect.stringContaining(`'${key}', which has no effect`)));
 });
 
 test("an event's text stays one value, however it is printed", async () => {

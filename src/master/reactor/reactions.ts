@@ -72,10 +72,11 @@ function readReaction(name: string, items: Value, warn: (text: string) => void):
   if (given.has('args') && (given.has('arg') || given.has('kwarg')))
     warn("has 'args', so 'arg' and 'kwarg' are left out.");
   const reaction = dict({ client, fun: words.join('.'), order: given.get('order') });
-  if (client !== 'local') return reaction.set('arg', toWireArgs({ args, kwargs: others.update(kwargs) }));
-  if ((others.get('tgt') ?? null) === null) throw new ArgumentError("has no 'tgt'.");
+  if (client !== 'local' && !given.has('args'))
+    return reaction.set('arg', toWireArgs({ args, kwargs: others.update(kwargs) }));
+  if (client === 'local' && (others.get('tgt') ?? null) === null) throw new ArgumentError("has no 'tgt'.");
   for (const [key, value] of others) {
-    if (LOCAL_KEYS.includes(key)) reaction.set(key, value);
+    if (client === 'local' && LOCAL_KEYS.includes(key)) reaction.set(key, value);
     else warn(`has ${repr(key)}, which has no effect. A function's arguments go under 'args'.`);
   }
   return reaction.set('arg', toWireArgs({ args, kwargs }));
