@@ -26,6 +26,8 @@ export interface PillarRequest {
   readonly override?: Dict;
 }
 
+export type EnvironmentChanges = readonly (readonly [name: string, value: string | null])[];
+
 /** The minion that a function runs on, whether it is a daemon, a job process or `salt-call`. */
 export interface NodeControl {
   /** Fresh pillar. As in Salt, failures to render are listed under its `_errors` key. */
@@ -36,6 +38,8 @@ export interface NodeControl {
   refreshPillar(): Promise<void>;
   /** Makes later jobs see fresh grains. */
   refreshGrains(): Promise<void>;
+  /** Makes later jobs see these variables; null removes one. Absent outside the daemon's jobs. */
+  setEnvironment?(changes: EnvironmentChanges): Promise<void>;
   /** The jobs in progress, as `saltutil.running` lists them. */
   runningJobs(): Promise<Dict[]>;
   /** Sends a signal, by number, to a job and all that it started. Gives its process ID, or undefined if it is not running. */

@@ -211,12 +211,14 @@ describe("a minion's events", () => {
       'salt/minion/web1/start',
       'salt/beacon/web1/load/',
       `salt/job/${jid}/prog/web1/0`,
+      `salt/state_result/${jid}/web1//etc/motd`,
     ];
     const reserved = [
       ...['salt/auth', 'salt/key', 'key', jid, 'salt/presence/change', 'minion/refresh/db1', `salt/run/${jid}/ret`],
       ...[`salt/job/${jid}/publish`, `salt/job/${jid}/new`, `salt/job/${jid}/ret/db1`, `salt/job/${jid}/ret/web1`],
       ...['salt/minion/db1/start', 'salt/minion/web10/start', 'salt/beacon/db1/load/', `salt/job/${jid}/prog/db1/0`],
       ...[`salt/job/${jid}/prog/web1/ret/db1`, `salt/job/${jid}/prog/web1/0/new`, 'salt/minion/web1/db1.prod/start'],
+      ...[`salt/state_result/${jid}/db1/x`, 'salt/fileserver/gitfs/update'],
       ...['salt/auth\n\nmore', '', 5],
     ];
     const events = await master.events();

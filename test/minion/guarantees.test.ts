@@ -153,6 +153,15 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     expect([existsSync(path('ended')), existsSync(path('awaited'))]).toEqual([false, true]);
   });
 
+  test('a variable that one job sets reaches later ones only with update_minion', async () => {
+    await publish(master, 'environ.setenv', [{ KEPT: 'kept' }, { __kwarg__: true, update_minion: true }]);
+    await publish(master, 'environ.setenv', [{ BRIEF: 'brief' }]);
+    for (const place of [{}, { template: 'jinja' }]) {
+      const events = await publish(master, 'cmd.run', ['echo $KEPT$BRIEF', { __kwarg__: true, ...place }]);
+      expect(events.at(-1).value).toBe('kept');
+    }
+  });
+
   test('a live job reports its output and states before its result', async () => {
     writeTree(fleet.states, { 'live.sls': 'one: test.nop\ntwo: test.nop' });
     const kinds = (events) => events.slice(1).map((event) => event.progress?.kind ?? event.type);

@@ -54,14 +54,20 @@ export const functions: FunctionTable = {
       environ: p.dict('The names, each with text or False'),
       false_unsets,
       clear_all: p.bool('Treat every other variable as False').default(false),
-      update_minion: p.unsupported("Set the variable in the minion's service unit instead.", false),
+      update_minion: p.bool('Also set them for later jobs, until the minion stops').default(false),
       permanent,
     },
-    run: (a) => {
+    run: async (a, ctx) => {
       if (![...a.environ].every(([name, value]) => isSettable(name, value))) return new Outcome(false, 1);
       const others = a.clear_all ? Object.keys(process.env).filter((name) => !a.environ.has(name)) : [];
       const wanted = new Dict(others.map((name) => [name, false])).update(a.environ);
-      return new Dict(Array.from(wanted, ([name, value]) => [name, assign(str(name), value, a.false_unsets)]));
+      const changes = Array.from(
+        wanted,
+        ([name, value]) => [str(name), assign(str(name), value, a.false_unsets)] as const,
+      );
+      if (a.update_minion && ctx.node.setEnvironment) await ctx.node.setEnvironment(changes);
+      else if (a.update_minion) ctx.log.warn("'update_minion' has no effect here, as salt-minion is not running this.");
+      return new Dict(changes);
     },
   }),
 };

@@ -9,14 +9,14 @@ const LONGEST_TAG = 1024;
 /** Tags that the master fires, and that reactors and scripts therefore trust. */
 const MASTERS_OWN = new RegExp(
   [
-    '^salt/(auth|key|job|run|wheel|cloud|cluster|presence|batch|netapi|master|syndic|reactors|event|stats)(/|$)',
+    '^salt/(auth|key|job|run|wheel|cloud|cluster|presence|batch|netapi|master|syndic|reactors|event|stats|fileserver)(/|$)',
     '^(saltpan|syndic|(minion|resource)/refresh)(/|$)',
     '^(key|new_job|\\d{20}(_\\d+)?)$',
   ].join('|'),
 );
 
 /** Tags whose next component names a minion, which must be the sender. */
-const NAMES_A_MINION = /^salt\/(?:minion|beacon|state_result|job\/[^/]+\/(?:prog|start|sub))\/([^/]*)/;
+const NAMES_A_MINION = /^salt\/(?:minion|beacon|state_result\/[^/]+|job\/[^/]+\/(?:prog|start|sub))\/([^/]*)/;
 
 /** A `*` also matches slashes, so these would pass for a job's events, or for another minion's start. */
 const LOOKS_LIKE_ANOTHER = /^salt\/job\/(?:[^/]+\/){3}(?:.*\/)?(?:ret\/|new$)|^salt\/minion\/[^/]*\/.*\/start$/;

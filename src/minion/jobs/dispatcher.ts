@@ -205,6 +205,12 @@ export class Dispatcher {
         this.grains = await loadGrains(this.host.opts, this.host.log);
         this.#catalog = createCatalog(this.grains);
       },
+      setEnvironment: async (changes) => {
+        for (const [name, value] of changes) {
+          if (value === null) delete process.env[name];
+          else process.env[name] = value;
+        }
+      },
       signalJob: async (jid, number) => this.#runner.signal(jid, number),
     };
   }

@@ -18,7 +18,7 @@ import { ProgressSender } from './progress.js';
 import type { RunningJobs } from './running.js';
 
 /** What only the daemon can do for a job. */
-export type DaemonControl = Pick<NodeControl, 'refreshPillar' | 'refreshGrains' | 'signalJob'>;
+export type DaemonControl = Pick<NodeControl, 'refreshPillar' | 'refreshGrains' | 'signalJob' | 'setEnvironment'>;
 
 interface JobSetting<Link extends MasterLink = Channel> {
   /** Its signal ends the job. */

@@ -40,8 +40,9 @@ class JobProcess {
     process.on('unhandledRejection', (error) => this.#host?.log.error('A background task failed', error));
   }
 
-  async #run({ data, master, grant, owed }: Assignment): Promise<void> {
+  async #run({ data, environment, master, grant, owed }: Assignment): Promise<void> {
     this.#busy = true;
+    adoptEnvironment(environment);
     const [settings, load, grains, pillar] = sequenceOf(unpack(data, { keepBinary: true })) ?? [];
     const job = load instanceof Dict && readJob(load);
     if (!job || !(settings instanceof Dict && grains instanceof Dict && pillar instanceof Dict)) {
@@ -89,6 +90,7 @@ class JobProcess {
     return {
       refreshPillar: async () => void (await this.#ask({ name: 'refreshPillar' })),
       refreshGrains: async () => void (await this.#ask({ name: 'refreshGrains' })),
+      setEnvironment: async (changes) => void (await this.#ask({ name: 'setEnvironment', changes })),
       signalJob: async (jid, signal) => {
         const answer = await this.#ask({ name: 'signalJob', jid, signal });
         return answer ? answer.pid : running.signal(jid, signal);
@@ -123,15 +125,17 @@ class JobProcess {
 
 /** Gives the function that undoes whatever a job did to the process, so that the next job does not inherit it. */
 function rememberProcessState(): () => void {
-  const environment = { ...process.env };
   const umask = process.umask(0o077);
   process.umask(umask);
   return () => {
     process.umask(umask);
     process.chdir('/');
-    for (const name of Object.keys(process.env)) if (!Object.hasOwn(environment, name)) delete process.env[name];
-    Object.assign(process.env, environment);
   };
+}
+
+function adoptEnvironment(environment: NodeJS.ProcessEnv): void {
+  for (const name of Object.keys(process.env)) if (!Object.hasOwn(environment, name)) delete process.env[name];
+  Object.assign(process.env, environment);
 }
 
 new JobProcess().listen();

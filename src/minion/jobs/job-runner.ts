@@ -134,7 +134,10 @@ export class JobRunner {
       this.#signalled.set(jid, undefined);
       // On disk before the job starts, which is how the next daemon finds the process.
       if (worker.pid) this.running.add(jid, load, worker.pid, 'process');
-      const { encoded, saved } = await worker.run({ kind: 'job', data, master, grant, owed }, control(signal));
+      const { encoded, saved } = await worker.run(
+        { kind: 'job', data, environment: { ...process.env }, master, grant, owed },
+        control(signal),
+      );
       if (owed) this.outbox.addEncoded(jid, master.name, asBuffer(encoded), saved);
     } catch (error) {
       if (!(error instanceof ProcessLost) || !owed) throw error;

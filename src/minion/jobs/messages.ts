@@ -1,3 +1,4 @@
+import type { EnvironmentChanges } from '../../plugin/context.js';
 import type { MasterAddress } from '../link/masters.js';
 import type { Grant } from '../link/sign-in.js';
 
@@ -5,6 +6,8 @@ export interface Assignment {
   readonly kind: 'job';
   /** The packed `[opts, load, grains, pillar]`. */
   readonly data: Uint8Array;
+  /** The daemon's, which a job may have changed since the process started. */
+  readonly environment: NodeJS.ProcessEnv;
   readonly master: MasterAddress;
   readonly grant: Grant | undefined;
   /** Whether the master is owed the result. */
@@ -14,6 +17,7 @@ export interface Assignment {
 /** Something that a job needs the daemon for. */
 export type Favour =
   | { readonly name: 'refreshPillar' | 'refreshGrains' }
+  | { readonly name: 'setEnvironment'; readonly changes: EnvironmentChanges }
   | { readonly name: 'signalJob'; readonly jid: string; readonly signal: number };
 
 export type ToJobProcess =

@@ -76,8 +76,10 @@ export class JobProcess {
   async #answer(id: number, favour: Favour): Promise<void> {
     const control = this.#job?.control;
     try {
-      if (favour.name !== 'signalJob') await control?.[favour.name]();
-      const pid = favour.name === 'signalJob' ? await control?.signalJob(favour.jid, favour.signal) : undefined;
+      let pid: number | undefined;
+      if (favour.name === 'signalJob') pid = await control?.signalJob(favour.jid, favour.signal);
+      else if (favour.name === 'setEnvironment') await control?.setEnvironment?.(favour.changes);
+      else await control?.[favour.name]();
       this.#send({ kind: 'answer', id, pid });
     } catch (error) {
       this.#send({ kind: 'answer', id, error: messageOf(error) });
