@@ -31,6 +31,9 @@ test.runIf(spawnSync('gpg', ['--version']).status === 0)(
     gpg(...past, '-u', 'key2', '--output', path('expired.sig'), '--detach-sign', path('app'));
     gpg('-u', 'key0', '--clearsign', path('sums'));
     writeFileSync(path('padded.asc'), sumOf('other') + readFileSync(path('sums.asc')));
+    for (const key of ['key0', 'key1']) gpg('--output', `${gnupghome}/${key}.gpg`, '--export', key);
+    // As `use-keyboxd` does in later releases, this brings in keys that the named keyring lacks.
+    writeFileSync(`${gnupghome}/gpg.conf`, 'keyring key0.gpg\n');
 
     const [signed, listed] = [{ signature: '@WORK@/app.sig' }, { source_hash: '@WORK@/sums' }];
     const cases: [args: object, refusal?: string][] = [
@@ -40,7 +43,9 @@ test.runIf(spawnSync('gpg', ['--version']).status === 0)(
       [{ source_hash: '@WORK@/sums.asc', source_hash_sig: true }],
       [{ ...signed, source: '@WORK@/other' }, 'could not be verified'],
       [{ ...signed, source: '@WORK@/other', template: 'jinja' }, 'could not be verified'],
-      [{ ...signed, keyring: '@WORK@/empty.gpg' }, 'could not be verified'],
+      [{ ...signed, keyring: 'key0.gpg' }],
+      [{ ...signed, keyring: `${gnupghome}/key1.gpg` }, 'could not be verified'],
+      [{ ...signed, keyring: '@WORK@/none.gpg' }, 'There is no keyring'],
       [{ ...signed, signed_by_any: bob }, 'None of the public keys'],
       [{ ...signed, signed_by_all: [ann, bob] }, `${bob} has not provided`],
       [{ signature: '@WORK@/expired.sig' }, 'could not be verified'],

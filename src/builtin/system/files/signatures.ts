@@ -1,3 +1,6 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
 import { ArgumentError, CommandError } from '../../../core/errors.js';
 import { cacheSource } from '../../../fileserver/fetch.js';
 import { redactUrl } from '../../../fileserver/redact.js';
@@ -6,7 +9,8 @@ import { type Args, Param, p } from '../../../plugin/params.js';
 import { str } from '../../../value/repr.js';
 import { truthy, type Value } from '../../../value/value.js';
 import { option, tryTool } from '../tool.js';
-import { fileParam } from './arguments.js';
+import { expandHome, fileParam } from './arguments.js';
+import { isFile } from './inspect.js';
 
 function toSignature(value: Value): string | true | null {
   return value === true ? value : truthy(value) ? p.str('').coerce(value) : null;
@@ -64,17 +68,34 @@ export interface Signed {
 
 /** Throws unless the right keys signed the file. For a signature within it, gives the part that is signed. */
 export async function verifySignature(ctx: Context, file: Signed, a: SignatureArgs): Promise<Buffer | undefined> {
-  const keys = [
-    ...option('--homedir', a.gnupghome),
-    ...(a.keyring ? ['--no-default-keyring', '--keyring', a.keyring] : []),
-  ];
   const gpg = ['gpg', '--batch', '--no-tty', '--no-auto-key-retrieve', '--status-fd', '2', '--log-file', '/dev/null'];
   const { signature } = file;
   const check = signature === true ? ['--output', '-', '--verify'] : ['--verify', await fetch(ctx, signature, file)];
-  const { stderr: status, bytes } = await tryTool(ctx, [...gpg, ...keys, ...check, file.path]);
+  const { stderr: status, bytes } = await withKeys(a, (keys) => tryTool(ctx, [...gpg, ...keys, ...check, file.path]));
   const fault = faultOf(signersIn(status), a);
-  if (fault) throw new CommandError(`The file's signature could not be verified: ${fault}`);
+  if (fault) throw unverified(fault);
   return signature === true ? bytes : undefined;
+}
+
+function unverified(reason: string): CommandError {
+  return new CommandError(`The file's signature could not be verified: ${reason}`);
+}
+
+/**
+ * Gives `use` the options that choose gpg's keys. A keyring gets an empty home: settings in the real one can add other
+ * keyrings, and `use-keyboxd`, the default since GnuPG 2.4, makes gpg ignore this one and trust every key that it has.
+ */
+async function withKeys<T>({ keyring, gnupghome }: SignatureArgs, use: (options: string[]) => Promise<T>): Promise<T> {
+  if (!keyring) return use(option('--homedir', gnupghome));
+  const usualHome = gnupghome ?? (process.env.GNUPGHOME || expandHome('~/.gnupg'));
+  const path = keyring.includes('/') ? resolve(expandHome(keyring)) : resolve(usualHome, keyring);
+  if (!isFile(path)) throw unverified(`There is no keyring ${path}`);
+  const home = await mkdtemp(join(tmpdir(), 'saltpan-gpg-'));
+  try {
+    return await use(['--homedir', home, '--no-autostart', '--no-default-keyring', '--keyring', path]);
+  } finally {
+    await rm(home, { recursive: true, force: true });
+  }
 }
 
 async function fetch(ctx: Context, url: string, { saltenv, verifySsl }: Signed): Promise<string> {
