@@ -1,4 +1,4 @@
-import { readFileSync, statSync } from 'node:fs';
+import { lstatSync, readFileSync, statSync } from 'node:fs';
 import { ConfigError } from '../core/errors.js';
 import { decodeSource } from '../core/text.js';
 import { str } from '../value/repr.js';
@@ -47,10 +47,16 @@ export function saltfileFlags(
   return flags;
 }
 
-/** It can name a config folder, so whoever writes it could run code as this user. */
+/**
+ * It can name a config folder, so whoever writes it could run code as this user. So could one who links to another's
+ * Saltfile, as `config_dir` is often relative.
+ */
 function isTrusted(path: string): boolean {
-  const { uid, mode } = statSync(path);
-  return (mode & 0o002) === 0 && [0, process.geteuid?.(), Number(process.env.SUDO_UID)].includes(uid);
+  const users = [0, process.geteuid?.(), Number(process.env.SUDO_UID)];
+  const groups = [0, process.getegid?.(), Number(process.env.SUDO_GID)];
+  if (!users.includes(lstatSync(path).uid)) return false;
+  const { uid, gid, mode } = statSync(path);
+  return users.includes(uid) && (mode & (groups.includes(gid) ? 0o002 : 0o022)) === 0;
 }
 
 function sectionOf(path: string, command: string): Dict {
