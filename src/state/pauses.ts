@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../config/opts.js';
 import { writeAtomic } from '../core/atomic-write.js';
 import { isPathComponent } from '../core/confine.js';
-import { ArgumentError, errorCode } from '../core/errors.js';
+import { ArgumentError, CommandError, errorCode } from '../core/errors.js';
 
 const FORMAT_VERSION = 1;
 const POLL_MS = 100;
@@ -12,6 +12,8 @@ const EVERY_STATE = '__all__';
 
 /** What a run does on reaching a state. With neither field, it waits to be resumed. */
 type Hold = { readonly duration?: number; readonly kill?: true };
+
+type Stored = { readonly version: number; readonly holds: [id: string, hold: Hold][] };
 
 function folderOf(opts: Opts): string {
   return join(opts.str('cachedir'), 'state_holds');
@@ -25,6 +27,7 @@ export class Pauses {
     private readonly opts: Opts,
     readonly jid: string,
   ) {
+    if (!isPathComponent(`${jid}.json`)) throw new ArgumentError(`'${jid}' is not a job ID.`);
     this.#path = join(folderOf(opts), `${jid}.json`);
   }
 
@@ -38,7 +41,9 @@ export class Pauses {
     try {
       // Every state of every run asks, and an exception costs far more than this.
       if (!existsSync(this.#path)) return new Map();
-      return new Map((JSON.parse(readFileSync(this.#path, 'utf8')) as { holds: [string, Hold][] }).holds);
+      const { version, holds } = JSON.parse(readFileSync(this.#path, 'utf8')) as Stored;
+      if (version === FORMAT_VERSION) return new Map(holds);
+      throw new CommandError(`${this.#path} is in the format of another release. Remove it.`);
     } catch (error) {
       if (errorCode(error) === 'ENOENT') return new Map();
       throw error;
@@ -68,7 +73,7 @@ export class Pauses {
   }
 
   async #write(holds: ReadonlyMap<string, Hold>): Promise<void> {
-    if (!isPathComponent(this.jid)) throw new ArgumentError(`'${this.jid}' is not a job ID.`);
+    if (this.jid === '') throw new ArgumentError('The job ID is empty.');
     if (holds.size === 0) return rmSync(this.#path, { force: true });
     mkdirSync(folderOf(this.opts), { recursive: true, mode: 0o700 });
     await writeAtomic(this.#path, JSON.stringify({ version: FORMAT_VERSION, holds: [...holds] }), { mode: 0o600 });

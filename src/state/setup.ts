@@ -46,7 +46,7 @@ export interface Setup {
 
 /** Settles the options and pillar that a state run renders and runs with. */
 export async function setUp(base: Context, request: RunRequest): Promise<Setup> {
-  const test = request.test ?? (base.opts.bool('test') || [base.grains, base.pillar].some(asksForTest));
+  const test = request.test ?? testsByDefault(base);
   const imposed = await base.files.masterOpts();
   const events = request.state_events ?? base.opts.bool('state_events');
   const opts = base.opts
@@ -68,8 +68,9 @@ export async function setUp(base: Context, request: RunRequest): Promise<Setup> 
   };
 }
 
-function asksForTest(data: Dict): boolean {
-  return data.get('test') === true;
+/** Whether a run is a dry one unless its caller says otherwise. */
+export function testsByDefault({ opts, grains, pillar }: Context): boolean {
+  return opts.bool('test') || [grains, pillar].some((data) => data.get('test') === true);
 }
 
 function environments({ opts }: Context, { saltenv, fallbackSaltenv, pillarenv }: RunRequest): Dict {

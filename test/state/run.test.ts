@@ -1,6 +1,7 @@
-import { existsSync, readdirSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { pack } from '../../src/protocol/codec.js';
 import { Dict } from '../../src/value/value.js';
 import { masterless } from '../support/masterless.js';
 import { toDict, toPlain } from '../support/values.js';
@@ -239,7 +240,31 @@ test('a pause ends after its duration, with soft_kill, or when the job is stoppe
   expect(await killed.call('state.get_pauses')).toEqual({});
   expect((await stopped.run).states.b.result).toBe(false);
   expect(Object.keys((await timed.run).states)).toEqual(['a', 'b', 'c']);
-  await expect(timed.call('state.pause', ['../42'])).rejects.toThrow('is not a job ID');
+});
+
+test('a job ID reaches no file outside the holds, and files of a later format are left alone', async () => {
+  const { ctx, call } = await masterless({ states: { 'site.sls': 'a: test.nop\n' } });
+  const inCache = (name: string) => join(ctx.opts.str('cachedir'), name);
+  await call('state.pause', [42]);
+  writeFileSync(inCache('private.json'), 'secret');
+  for (const fun of ['pause', 'resume', 'soft_kill']) {
+    await expect(call(`state.${fun}`, ['../private'])).rejects.toThrow('is not a job ID');
+  }
+  writeFileSync(inCache('state_holds/42.json'), '{"version": 2}');
+  await expect(call('state.pause', [42])).rejects.toThrow('another release');
+  writeFileSync(inCache('state_requests.p'), pack(toDict({ version: 2 })));
+  await expect(call('state.request', ['site'])).rejects.toThrow('another release');
+  await call('state.clear_request');
+  expect(await call('state.check_request')).toEqual({});
+});
+
+test('a request outlasts a run that the config makes a dry one', async () => {
+  const { call } = await masterless({ states: { 'site.sls': 'a: test.nop\n' }, config: { test: true } });
+  await call('state.request', ['site']);
+  await call('state.run_request');
+  expect(Object.keys(await call('state.check_request'))).toEqual(['default']);
+  await call('state.run_request', [], { test: false });
+  expect(await call('state.check_request')).toEqual({});
 });
 
 test('running one request keeps the others, and one that does not compile', async () => {

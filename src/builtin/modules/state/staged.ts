@@ -7,8 +7,9 @@ import type { Context } from '../../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../../plugin/function.js';
 import { p } from '../../../plugin/params.js';
 import { pack, unpack } from '../../../protocol/codec.js';
+import { testsByDefault } from '../../../state/setup.js';
 import { str } from '../../../value/repr.js';
-import { Dict, dict } from '../../../value/value.js';
+import { Dict, dict, truthy } from '../../../value/value.js';
 import { isFile } from '../../system/files/inspect.js';
 
 const FORMAT_VERSION = 1;
@@ -20,9 +21,11 @@ function pathOf({ opts }: Context): string {
 }
 
 function readRequests(ctx: Context): Dict {
-  const stored = isFile(pathOf(ctx)) ? unpack(readFileSync(pathOf(ctx))) : undefined;
-  const requests = stored instanceof Dict ? stored.get('requests') : undefined;
-  return requests instanceof Dict ? requests : new Dict();
+  if (!isFile(pathOf(ctx))) return new Dict();
+  const stored = unpack(readFileSync(pathOf(ctx)), { keepBinary: true });
+  const requests = stored instanceof Dict && stored.get('version') === FORMAT_VERSION && stored.get('requests');
+  if (requests instanceof Dict) return requests;
+  throw new CommandError(`${pathOf(ctx)} is in the format of another release. state.clear_request removes it.`);
 }
 
 async function writeRequests(ctx: Context, requests: Dict): Promise<void> {
@@ -45,6 +48,10 @@ async function forget(unwanted: string, ctx: Context): Promise<boolean> {
   const existed = requests.delete(unwanted);
   await writeRequests(ctx, requests);
   return existed;
+}
+
+function isDryRun(options: Dict, ctx: Context): boolean {
+  return truthy(options.get('mock')) || truthy(options.get('test') ?? testsByDefault(ctx));
 }
 
 /** A run that one person asks for, and another approves later. */
@@ -87,7 +94,7 @@ export const stagingFunctions: FunctionTable = {
       const options = p.dict('').coerce(request.get('kwargs') ?? null);
       options.delete('test');
       const outcome = await ctx.invoke('state.apply', [request.get('mods') ?? null], options.update(a.kwargs));
-      if (outcome.value instanceof Dict && options.get('test') !== true) await forget(a.name, ctx);
+      if (outcome.value instanceof Dict && !isDryRun(options, ctx)) await forget(a.name, ctx);
       return outcome;
     },
   }),
