@@ -330,6 +330,7 @@ describe('runners', () => {
     expect(await runner('cache.list', 'shop')).toEqual(['..', 'empty']);
     expect([await runner('cache.flush', '..'), await runner('cache.flush', 'shop')]).toEqual([false, true]);
     expect(await runner('cache.store', 'grains', 'web1', {})).toContain('only what comes from minions');
+    expect(await runner('cache.fetch', 'minions/web1', 'data')).toContain("in the banks 'grains'");
   });
 
   test('pillar is shown from the stored grains, until the cache is cleared', async () => {

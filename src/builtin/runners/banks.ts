@@ -18,15 +18,12 @@ export class Bank {
   readonly #folder: string;
 
   constructor(opts: Opts, name: string) {
-    this.#folder = join(
-      opts.str('cachedir'),
-      'banks',
-      LAYOUT_VERSION,
-      ...name
-        .replace(/(.)\/$/, '$1')
-        .split('/')
-        .map(fileName),
-    );
+    const parts = name.replace(/(.)\/$/, '$1').split('/');
+    // Salt 3007 and earlier keep minions' data there. An empty answer would pass for a minion that has none.
+    if (parts[0] === 'minions') {
+      throw new ArgumentError("Minions' data is in the banks 'grains', 'pillar' and 'mine', with each ID as a key.");
+    }
+    this.#folder = join(opts.str('cachedir'), 'banks', LAYOUT_VERSION, ...parts.map(fileName));
   }
 
   async store(key: string, data: Value): Promise<void> {
