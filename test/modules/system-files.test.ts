@@ -157,6 +157,12 @@ test('git.detached moves between a tag, a commit and a branch, and the functions
   const third = await commit('three');
   expect(await moveTo('main')).toEqual({ HEAD: { old: second, new: third } });
   expect((await apply('git.detached', { name: origin, target, rev: 'main' }, true)).result).toBe(true);
+  const likeACommit = String(third).slice(0, 1);
+  await call('git.branch', [origin, likeACommit]);
+  await call('git.fetch', [target]);
+  await call('git.checkout', [origin, likeACommit]);
+  const fourth = await commit('four');
+  expect(await moveTo(likeACommit)).toEqual({ HEAD: { old: third, new: fourth } });
 
   writeFileSync(join(target, 'a b'), 'mine');
   writeFileSync(join(target, 'new'), '');
@@ -166,6 +172,18 @@ test('git.detached moves between a tag, a commit and a branch, and the functions
   expect((await apply('git.detached', { name: origin, target, rev: 'v9' })).comment).toBe(
     "Revision 'v9' does not exist",
   );
+  const unreachable = { name: join(work, 'none'), target: work, rev: 'main', force_clone: true };
+  expect((await apply('git.detached', unreachable)).comment).toContain('Failed to check remote refs');
+
+  expect(await call('git.diff', [target], { paths: 'a b' })).toContain('+mine');
+  await call('git.stash', [target], as);
+  await call('git.rm', [target, 'a b']);
+  expect(await call('git.status', [target])).toEqual({ deleted: ['a b'], untracked: ['new'] });
+  await call('git.commit', [target, 'gone'], as);
+  await call('git.push', [target, 'origin', 'HEAD:refs/heads/gone']);
+  await call('git.merge', [origin, 'gone']);
+  expect(await call('git.revision', [origin])).toBe(await call('git.revision', [target]));
+  expect(await call('git.remote_get', [target])).toEqual({ fetch: origin, push: origin });
 });
 
 test('git.latest follows a branch in a shallow clone, a mirror and a rewritten history', async () => {

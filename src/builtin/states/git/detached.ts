@@ -59,8 +59,12 @@ async function localCommit(git: Git, a: Detached): Promise<string | undefined> {
   );
 }
 
+function remoteRefs(git: Git): Promise<ReadonlyMap<string, string>> {
+  return explained('Failed to check remote refs: ', git.outside.remoteRefs());
+}
+
 async function remoteCommit(git: Git, { rev }: Detached): Promise<string | undefined> {
-  const refs = await explained('Failed to check remote refs: ', git.outside.remoteRefs());
+  const refs = await remoteRefs(git);
   return (
     refs.get(`refs/heads/${rev}`) ?? refs.get(`refs/tags/${rev}^{}`) ?? refs.get(`refs/tags/${rev}`) ?? refs.get(rev)
   );
@@ -92,6 +96,8 @@ function planClone(git: Git, a: Detached): Plan {
   return pending(clonePrediction(shown, a.target, mustEmpty), dict(), () =>
     Progress.of(async (progress) => {
       if (mustEmpty) {
+        // Nothing is deleted for a remote that cannot be reached.
+        await remoteRefs(git);
         emptyFolder(a.target);
         progress.changes.set('forced clone', true);
       }
@@ -106,7 +112,7 @@ function planClone(git: Git, a: Detached): Plan {
 async function planUpdate(git: Git, a: Detached): Promise<Plan> {
   const [head, stored, local] = await Promise.all([git.commitOf('HEAD'), remoteUrl(git, a), localCommit(git, a)]);
   const mustPoint = !git.isOwnUrl(stored);
-  const mustFetch = a.fetch_remote && !local?.startsWith(a.rev.toLowerCase());
+  const mustFetch = a.fetch_remote && !(isCommitId(a.rev) && local?.startsWith(a.rev.toLowerCase()));
   const apply = (): Promise<Report> =>
     Progress.of(async (progress) => {
       if (mustPoint) {
