@@ -90,6 +90,7 @@ test.each([
   ['page.zip', '<html>Not found</html>', {}, 'Unable to read'],
   ['a.rar', 'x', {}, 'archive_format'],
   ['a.tar', tarOf([['app/a']]), { options: '--absolute-names' }, '--absolute-names'],
+  ['a.tar', tarOf([['app/a']]), { options: "--transform='s/\\(a\\)pp/\\2/'" }, 'is not supported'],
 ])('%s %# is refused before anything is cleaned or written', async (name, content, args, words) => {
   const { state, work } = await minion({ files: { [name]: content, 'out/app/own': 'x' } });
   const before = snapshot(work);

@@ -11,7 +11,7 @@ export function parseTransform(expression: string): Transform {
   const parts = /^s([^\w\\])((?:\\.|(?!\1)[^\\])+)\1((?:\\.|(?!\1)[^\\])*)\1([gixS]*)$/.exec(expression);
   const [, , pattern = '', replacement = '', flags = ''] = parts ?? [];
   const regex = parts && compile(pattern, flags);
-  if (!regex || /\\[a-zA-Z]/.test(replacement)) {
+  if (!regex || !fits(replacement, regex)) {
     throw new CommandError(
       `The tar option --transform=${expression} is not supported. Use s/OLD/NEW/ with g, i, x or S.`,
     );
@@ -20,6 +20,14 @@ export function parseTransform(expression: string): Transform {
     replacement.replace(/&|\\(.)/g, (_, sign = '0') => (/\d/.test(sign) ? String(groups[Number(sign)] ?? '') : sign));
   const name = (text: string): string => text.replace(regex, substitute);
   return { name, linkTarget: flags.includes('S') ? (target) => target : name };
+}
+
+/** Whether each backslash in it comes before a sign, or the number of one of the pattern's groups. */
+function fits(replacement: string, { source }: RegExp): boolean {
+  const groups = new RegExp(`${source}|`).exec('')?.length ?? 0;
+  return [...replacement.matchAll(/\\(.)/g)].every(
+    ([, sign = '']) => !/[a-zA-Z\d]/.test(sign) || Number(sign) < groups,
+  );
 }
 
 /** In a basic expression, the signs for groups, choices and most repeats count only after a backslash. */
