@@ -111,6 +111,16 @@ test("disk.blkid reads each device's tags", async () => {
   await expect(call('disk.blkid', ['--garbage-collect'])).rejects.toThrow("does not start with '-'");
 });
 
+test('disk.fstype and network.ping give what their programs print, and take no options as names', async () => {
+  const { call } = await masterless();
+  standIn('lsblk', 'ext4\n');
+  standIn('ping', '4 received\n');
+  expect(await call('disk.fstype', ['/dev/sda1'])).toBe('ext4');
+  expect(await call('network.ping', ['127.0.0.1'])).toBe('4 received');
+  expect(await call('network.ping', ['127.0.0.1'], { return_boolean: true })).toBe(true);
+  for (const fun of ['disk.fstype', 'network.ping']) await expect(call(fun, ['-f'])).rejects.toThrow("start with '-'");
+});
+
 test('network.get_route and ip_neighs6 read what ip prints', async () => {
   const { call } = await masterless();
   standIn('ip', '192.0.2.9 via 10.0.0.1 dev eth0 src 10.0.0.5 uid 0\n    cache\n');
