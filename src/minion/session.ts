@@ -13,12 +13,19 @@ import type { Dispatcher, JobSource } from './jobs/dispatcher.js';
 import { unsendable } from './jobs/job.js';
 import type { Outbox } from './jobs/outbox.js';
 import type { Channel } from './link/channel.js';
+import type { Arrival } from './link/master-clock.js';
 import { PublishReader } from './link/publish-reader.js';
 import { Puller } from './link/puller.js';
 import { fetchDefaultPillar } from './pillar.js';
 
 /** Publishes that wait for a sign-in or the first pillar. Further ones are dropped, with a warning. */
 const MAX_WAITING_PUBLISHES = 1000;
+const TOO_LATE = 'The job was not run: it reached the minion after its timeout.';
+
+interface Received {
+  readonly envelope: Value;
+  readonly arrival: Arrival | undefined;
+}
 
 /** What a daemon's sessions share. */
 interface SessionSetup {
@@ -60,12 +67,14 @@ export class Session implements JobSource {
   /** Signs in and serves one subscription, calling `onServing` once jobs can run. Ends by throwing why it ended. */
   async serve(signal: AbortSignal, onServing: () => void): Promise<void> {
     const { host, presenceTopic } = this.setup;
-    const envelopes = new BoundedQueue<Value>(MAX_WAITING_PUBLISHES);
+    const envelopes = new BoundedQueue<Received>(MAX_WAITING_PUBLISHES);
     let serving = false;
     const onPublish = (envelope: Value): void => {
       // The first pillar can outlast a job's timeout. Our master hands over, on the next pull, what is still wanted.
       if (!serving && this.channel.extended) return;
-      if (!envelopes.offer(envelope)) host.log.warn('Dropped a publish, because too many are waiting to be read.');
+      const arrival = this.#puller?.arrivalNow();
+      if (!envelopes.offer({ envelope, arrival }))
+        host.log.warn('Dropped a publish, because too many are waiting to be read.');
     };
     try {
       await this.channel.signIn();
@@ -110,7 +119,7 @@ export class Session implements JobSource {
     this.setup.onPillar(this);
   }
 
-  async #work(envelopes: BoundedQueue<Value>, signal: AbortSignal, onServing: () => void): Promise<void> {
+  async #work(envelopes: BoundedQueue<Received>, signal: AbortSignal, onServing: () => void): Promise<void> {
     const { host, dispatcher, outbox, presenceTopic, standsIn } = this.setup;
     let starting = !this.#introduced;
     const puller = new Puller({
@@ -138,7 +147,7 @@ export class Session implements JobSource {
     ]);
   }
 
-  async #serveJobs(envelopes: BoundedQueue<Value>, puller: Puller, signal: AbortSignal): Promise<void> {
+  async #serveJobs(envelopes: BoundedQueue<Received>, puller: Puller, signal: AbortSignal): Promise<void> {
     // As with Salt's minion, a reconnection fires the start events again on tcp and not on zeromq.
     const announces = !this.#introduced || this.setup.host.opts.str('transport') === 'tcp';
     await runTogether(signal, [
@@ -152,13 +161,13 @@ export class Session implements JobSource {
     ]);
   }
 
-  async #readPublishes(envelopes: BoundedQueue<Value>, puller: Puller, signal: AbortSignal): Promise<void> {
+  async #readPublishes(envelopes: BoundedQueue<Received>, puller: Puller, signal: AbortSignal): Promise<void> {
     const { host } = this.setup;
     onAbort(signal, () => envelopes.close());
-    for await (const envelope of envelopes) {
+    for await (const { envelope, arrival } of envelopes) {
       try {
         const load = await this.#publishes.read(envelope, signal);
-        if (load) await this.#takePublish(load, puller, signal);
+        if (load) await this.#takePublish(load, arrival, puller, signal);
       } catch (error) {
         if (!(error instanceof CodecError)) throw error;
         host.log.warn(`Ignored a publish: ${error.message}`);
@@ -167,13 +176,12 @@ export class Session implements JobSource {
   }
 
   /** Later publishes wait for this, so that a `find_job` never overtakes the job that it asks about. */
-  async #takePublish(load: Dict, puller: Puller, signal: AbortSignal): Promise<void> {
-    const { host, dispatcher } = this.setup;
+  async #takePublish(load: Dict, arrival: Received['arrival'], puller: Puller, signal: AbortSignal): Promise<void> {
+    const { dispatcher } = this.setup;
     if (!dispatcher.matches(load, this)) return;
-    const jid = str(load.get('jid') ?? null);
     if (load.get(KEPT_FIELD) === true && this.channel.extended) puller.wake();
-    else if (await puller.isInTime(load, signal)) dispatcher.offer(load, this);
-    else if (!dispatcher.hasBegun(jid)) host.log.warn(`Job ${jid} was not run: it arrived after its timeout.`);
+    else if (await puller.isInTime(load, arrival, signal)) dispatcher.offer(load, this);
+    else if (load.get('fun') !== 'saltutil.find_job') dispatcher.offer(load, this, TOO_LATE);
   }
 
   async #keepMineFresh(signal: AbortSignal): Promise<void> {

@@ -149,7 +149,7 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     const awaited = touch('awaited', 60);
     const ended = await touch('ended', 1.2).finally(() => minion.process.kill('SIGCONT'));
     expect([ended.at(-1), (await awaited).at(-1)]).toMatchObject([{ cause: 'no-response' }, { type: 'return' }]);
-    await until(() => minion.logs().includes(`Job ${ended[0].jid} was not run: it arrived after its timeout`));
+    expect(await stored(master, ended[0].jid)).toBe('The job was not run: it reached the minion after its timeout.');
     expect([existsSync(path('ended')), existsSync(path('awaited'))]).toEqual([false, true]);
   });
 
@@ -191,6 +191,26 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     await until(() => answers(master));
     expect(await answers(second)).toBe(false);
     await Promise.all([minion.kill(), second.kill()]);
+  });
+
+  test('a job that arrives in time runs, though the sign-in after a key rotation outlasts its timeout', async () => {
+    await Promise.all([minion.kill(), master.kill()]);
+    writeTree(master.root, { 'pki/minions/retired': testKeys('master').publicPem });
+    await master.start();
+    const relay = await startRelay(master.config.ret_port);
+    onTestFinished(() => relay.close());
+    const ports = { master_port: relay.port, publish_port: master.config.publish_port };
+    minion.configure({ master: '127.0.0.1', master_type: 'str', ...ports });
+    await minion.start();
+    await until(() => answers(master));
+    await master.run('salt-key', '-y', '-d', 'retired');
+    const jid = await relay.stalledDuring(async () => {
+      const sent = await detach(master, 'test.echo', ['in time'], { timeout: 0 });
+      const later = await publish(master, 'test.ping', [], { timeout: 0, extra: toValue({ gather_job_timeout: 1.2 }) });
+      expect(later.at(-1)).toMatchObject({ cause: 'no-response' });
+      return sent;
+    });
+    expect(await stored(master, jid)).toBe('in time');
   });
 
   test('a half-open link is found, and a job published into it still runs', async () => {

@@ -23,6 +23,11 @@ export async function startRelay(targetPort: number) {
     freeze() {
       for (const socket of sockets) frozen.add(socket);
     },
+    /** The present connections carry nothing until `work` is done, and lose nothing. */
+    async stalledDuring<T>(work: () => Promise<T>) {
+      for (const socket of sockets) socket.pause();
+      return work().finally(() => sockets.forEach((socket) => void socket.resume()));
+    },
     close() {
       for (const socket of sockets) socket.destroy();
       server.close();

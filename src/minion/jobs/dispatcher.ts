@@ -67,10 +67,6 @@ export class Dispatcher {
     return [...this.journal.unfinished.keys()];
   }
 
-  hasBegun(jid: string): boolean {
-    return this.journal.has(jid);
-  }
-
   matches(load: Dict, { pillar }: JobSource): boolean {
     const { opts, log } = this.host;
     const delimiter = str(load.get('delimiter') ?? ':');
@@ -85,8 +81,11 @@ export class Dispatcher {
     }
   }
 
-  /** Starts the job if it is for this minion and is new. Says whether the master will get a result for it. */
-  offer(load: Dict, source: JobSource): boolean {
+  /**
+   * Starts the job if it is for this minion and is new, or returns `objection` as its failure.
+   * Says whether the master will get a result for it.
+   */
+  offer(load: Dict, source: JobSource, objection?: string): boolean {
     load.delete(DEADLINE_FIELD);
     const job = readJob(load);
     if (!job) this.host.log.warn('Ignored a publish that is not a well-formed job.');
@@ -94,7 +93,7 @@ export class Dispatcher {
     if (this.journal.has(job.jid)) return this.journal.unfinished.has(job.jid);
     if (!this.matches(load, source)) return false;
     if (this.journal.unfinished.size < MAX_UNFINISHED || job.calls.every(({ fun }) => JOB_CONTROL.test(fun))) {
-      void this.#start(job, source);
+      void this.#start(job, source, objection);
     } else this.#turnAway(job, source);
     return true;
   }
@@ -137,12 +136,15 @@ export class Dispatcher {
     return this.#runner.close();
   }
 
-  async #start(job: Job, source: JobSource): Promise<void> {
+  async #start(job: Job, source: JobSource, objection: string | undefined): Promise<void> {
     const { jid, load, calls } = job;
     const { channel } = source;
     const master = channel.master.name;
-    const refusal = (await this.#record(job, master)) ?? unsupportedIn(load);
-    if (refusal !== undefined) return this.outbox.add(jid, { master, fields: failureOf(load, refusal) });
+    const refusal = (await this.#record(job, master)) ?? objection ?? unsupportedIn(load);
+    if (refusal !== undefined) {
+      this.host.log.warn(`${refusal} (${jid})`);
+      return this.outbox.add(jid, { master, fields: failureOf(load, refusal) });
+    }
     this.host.log.info(`Starting job ${jid}: ${calls.map(({ fun }) => fun).join(', ')}`);
     if (truthy(load.get('ret'))) this.host.log.warn(`Job ${jid} names a returner. Only the master gets its result.`);
     if (truthy(load.get('start_event'))) this.#announce(job, channel);

@@ -3,6 +3,8 @@ import type { Dict } from '../../value/value.js';
 
 /** How much faster than ours the master's clock may run. Quartz is off by half of this at worst. */
 const DRIFT = 1e-4;
+/** After a key rotation each minion signs in before it can read a publish, which takes a large fleet about a minute. */
+const LONGEST_HOLD_MS = 120_000;
 
 /** A moment by both of this machine's clocks: the steady one stops while it sleeps, and the other can be set back. */
 export class Stopwatch {
@@ -14,6 +16,23 @@ export class Stopwatch {
   }
 }
 
+/** When a publish came off the wire. */
+export interface Arrival {
+  /** The latest that the master's clock can have shown. */
+  readonly latest: number;
+  readonly since: Stopwatch;
+}
+
+/** Whether the job was certainly delivered in time, and has not waited long in the minion since. */
+export function arrivedInTime(load: Dict, { latest, since }: Arrival): boolean {
+  return !isPast(load, latest) && since.elapsedMs < LONGEST_HOLD_MS;
+}
+
+function isPast(load: Dict, time: number): boolean {
+  const deadline = load.get(DEADLINE_FIELD);
+  return typeof deadline === 'number' && time > deadline;
+}
+
 /** The latest that the master's clock can show now. It never compares that clock's time with ours. */
 export class MasterClock {
   #reading: { readonly shown: number; readonly asked: Stopwatch } | undefined;
@@ -23,15 +42,16 @@ export class MasterClock {
     this.#reading = { shown, asked };
   }
 
+  get latest(): number {
+    return this.#reading ? this.#reading.shown + this.#reading.asked.elapsedMs * (1 + DRIFT) : Infinity;
+  }
+
   mayBeLate(load: Dict): boolean {
-    const deadline = load.get(DEADLINE_FIELD);
-    if (typeof deadline !== 'number') return false;
-    return !this.#reading || this.#reading.shown + this.#reading.asked.elapsedMs * (1 + DRIFT) > deadline;
+    return isPast(load, this.latest);
   }
 
   /** Whether the job's time had already passed when the master last showed its clock. */
   wasLate(load: Dict): boolean {
-    const deadline = load.get(DEADLINE_FIELD);
-    return typeof deadline === 'number' && this.#reading !== undefined && this.#reading.shown > deadline;
+    return this.#reading !== undefined && isPast(load, this.#reading.shown);
   }
 }
