@@ -49,7 +49,9 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
   const open = (name) => writeTree(fleet.dir, { [`${name}.go`]: '' });
   let master: Node;
   let minion: Node;
-  const outbox = () => readdirSync(join(minion.root, 'cache/saltpan-jobs/outbox'));
+  // A killed daemon may leave a half-written file, which is no result and is cleared away later.
+  const outbox = () =>
+    readdirSync(join(minion.root, 'cache/saltpan-jobs/outbox')).filter((name) => !name.endsWith('.tmp'));
 
   beforeAll(async () => {
     master = await (await masterOf(fleet, { transport, max_message_size: 1 })).start();
@@ -224,6 +226,7 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     await until(() => answers(master));
     for (const relay of relays) relay.freeze();
     expect((await publish(master, 'test.echo', ['found'])).at(-1)).toMatchObject({ type: 'return', value: 'found' });
+    await expect.poll(outbox).toEqual([]);
     // The request connection alone, as when a firewall forgets it. The command gives up before request_channel_timeout.
     relays[0].freeze();
     expect((await publish(master, 'test.echo', ['again'])).at(-1)).toMatchObject({ type: 'return', value: 'again' });

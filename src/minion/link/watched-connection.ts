@@ -43,8 +43,11 @@ export class WatchedConnection implements RequestConnection {
   }
 
   multiplex(): void {
+    if (this.#ours) return;
     this.#ours = true;
     this.connection.multiplex();
+    // Other requests may have been made before this was known.
+    this.#probeAfter(this.patience.heartbeatMs / 4);
   }
 
   close(): void {
