@@ -7,12 +7,15 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { parseArgs } from 'node:util';
 
 const ROLES = { web1: 'web', web2: 'web', db1: 'db' };
 const START_UP_MS = 90_000;
 
-const { values: flags } = parseArgs({ options: { stay: { type: 'boolean' } } });
+const flags = process.argv.slice(2);
+if (flags.some((flag) => flag !== '--stay')) {
+  console.error('Usage: npm run demo [-- --stay]');
+  process.exit(2);
+}
 const project = fileURLToPath(new URL('..', import.meta.url));
 const scratch = mkdtempSync(join(tmpdir(), 'saltpan-demo-'));
 const configOf = (name) => join(scratch, name, 'etc/salt');
@@ -99,7 +102,7 @@ try {
   console.log('Starting a master and three minions on 127.0.0.1 ...');
   await startFleet();
   await tour();
-  if (flags.stay) await stay();
+  if (flags.includes('--stay')) await stay();
   console.log('To try commands of your own: npm run demo -- --stay');
 } catch (error) {
   if (error instanceof Error) {
