@@ -237,11 +237,11 @@ test('reads states and pillar from git, and says what it left out', async () => 
   commit('master', { 'a.sls': 'a: npm.installed\n' });
   commit('dev', { 'a.sls': 'a: gem.installed\n' });
   commit('pillar', { 'a.sls': 'version: 1.10\n' });
-  const config = `fileserver_backend: [gitfs]\ngitfs_remotes: [${repo}, ${repo}/gone]\next_pillar: [git: [pillar ${repo}]]\n`;
+  const config = `fileserver_backend: [gitfs]\ngitfs_remotes: [${repo}, ${repo}/gone]\next_pillar: [git: [absent ${repo}: [fallback: pillar]]]\n`;
   expect(await check({ 'c/master': config }, 'saltenvs=dev')).toEqual([
     "blockers salt://a.sls?saltenv=base:1 The state 'npm.installed' is not supported.",
     "blockers salt://a.sls?saltenv=dev:1 The state 'gem.installed' is not supported.",
-    expect.stringMatching(`^warnings pillar ${repo} a.sls:1 1.10 is read as 1.1`),
+    expect.stringMatching(`^warnings absent ${repo} a.sls:1 1.10 is read as 1.1`),
     `unjudged c/master:5 The remote ${repo}/gone could not be fetched.`,
     expect.stringContaining('Branches and tags that were not read: 1.'),
   ]);

@@ -53,8 +53,9 @@ export class TreeSources {
     for (const remote of withGit ? await this.#remotes(allPillarRemotes, 'ext_pillar') : []) {
       if (!(await this.#fetch(remote, 'ext_pillar'))) continue;
       const mirror = mirrorOf(this.host, remote.origin);
-      const [refs, ref] = [await mirror.refs(this.host), remote.branch === '__env__' ? remote.base : remote.branch];
-      const tree = refs && (await mirror.tree(refs, ref, remote.refTypes));
+      const { branch, allSaltenvs, base, fallback, refTypes } = remote;
+      const [refs, ref] = [await mirror.refs(this.host), branch === '__env__' ? allSaltenvs || base : branch];
+      const tree = refs && ((await mirror.tree(refs, ref, refTypes)) ?? (await mirror.tree(refs, fallback, refTypes)));
       if (!tree) {
         await this.noteOption(unjudged('file', `The remote ${remote.id} has no branch or tag '${ref}'.`), 'ext_pillar');
         continue;
