@@ -115,7 +115,8 @@ function report(name: string, error: unknown): number {
     return USAGE_STATUS;
   }
   const bug = `${name} failed because of a bug:\n${error instanceof Error ? error.stack : String(error)}`;
-  printError(isExplained(error) ? `${name}: ${messageOf(error)}` : bug);
+  const advice = errorCode(error) === 'EACCES' ? '. Run as a user who may use that path, such as root.' : '';
+  printError(isExplained(error) ? `${name}: ${messageOf(error)}${advice}` : bug);
   return 1;
 }
 

@@ -192,7 +192,10 @@ function unreachable(socket: string, error: unknown): SaltError {
     );
   }
   if (code === 'ENOENT' || code === 'ECONNREFUSED') {
-    return new OutageError(`The master is not running: nothing listens on ${socket}. Start salt-master, or check -c.`);
+    return new OutageError(
+      `The master is not running: nothing listens on ${socket}. Start salt-master, or check -c. ` +
+        "Salt's own master needs Salt's own commands.",
+    );
   }
   return new OutageError(`Cannot reach the master at ${socket}: ${messageOf(error)}`, { cause: error });
 }

@@ -18,14 +18,12 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
     both: { git_pillar_pubkey: '', gitfs_pubkey: '' },
   },
   {
-    reason: 'Git remotes are always checked, locked and fetched with their whole history.',
-    both: {
-      git_pillar_depth: 1,
-      git_pillar_disable_saltenv_mapping: false,
-      git_pillar_global_lock: true,
-      gitfs_depth: 1,
-      gitfs_global_lock: true,
-    },
+    reason: "A git remote is fetched with its whole history, unless it has a 'depth' of its own.",
+    both: { git_pillar_depth: 1, gitfs_depth: 1 },
+  },
+  {
+    reason: 'Git remotes are always checked and locked.',
+    both: { git_pillar_disable_saltenv_mapping: false, git_pillar_global_lock: true, gitfs_global_lock: true },
     master: { git_pillar_verify_config: true },
   },
   {
