@@ -4,8 +4,6 @@ import type { Opts } from '../config/opts.js';
 import { onAbort } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
 import { Memo } from '../plugin/context.js';
-import { newNonce } from '../protocol/crypto/cipher.js';
-import { PRESENCE_TOPIC_PREFIX } from '../protocol/extensions.js';
 import { loadTransport } from '../protocol/load-transport.js';
 import type { Host } from '../runtime/local.js';
 import type { Dict } from '../value/value.js';
@@ -34,13 +32,12 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
   const dispatcher = new Dispatcher(host, firstGrains, journal, outbox);
   const grains = (): Dict => dispatcher.grains;
   const failover = opts.str('master_type') === 'failover';
-  const presenceTopic = transport === 'zeromq' ? PRESENCE_TOPIC_PREFIX + newNonce() : undefined;
   const onPillar = (session: Session): void => automation.onPillar(session);
   const sessions = masters.map((master) => {
     const standsIn = (name: string): boolean =>
       failover || name === master.name || !masters.some((other) => other.name === name);
     const channel = new Channel({ opts, identity, master, grains });
-    return new Session(channel, { host, grains, dispatcher, outbox, presenceTopic, standsIn, onPillar });
+    return new Session(channel, { host, grains, dispatcher, outbox, standsIn, onPillar });
   });
   const automation: Automation = new Automation(host, dispatcher, sessions[0] as Session);
   const hangUp = (): void => {

@@ -4,7 +4,14 @@ import { BoundedQueue } from '../core/bounded-queue.js';
 import { RefusedError, SaltError } from '../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort, runTogether } from '../core/lifecycle.js';
 import { CodecError } from '../protocol/codec.js';
-import { type Acknowledgement, KEPT_FIELD, OWN_JOB_FIELD, readAcknowledgement } from '../protocol/extensions.js';
+import { newNonce } from '../protocol/crypto/cipher.js';
+import {
+  type Acknowledgement,
+  KEPT_FIELD,
+  OWN_JOB_FIELD,
+  PRESENCE_TOPIC_PREFIX,
+  readAcknowledgement,
+} from '../protocol/extensions.js';
 import type { Host } from '../runtime/local.js';
 import { equal } from '../value/compare.js';
 import { str } from '../value/repr.js';
@@ -33,8 +40,6 @@ interface SessionSetup {
   readonly grains: () => Dict;
   readonly dispatcher: Dispatcher;
   readonly outbox: Outbox;
-  /** On zeromq. */
-  readonly presenceTopic: string | undefined;
   /** Whether this master takes a result meant for the named one. */
   readonly standsIn: (master: string) => boolean;
   readonly onPillar: (session: Session) => void;
@@ -66,7 +71,8 @@ export class Session implements JobSource {
 
   /** Signs in and serves one subscription, calling `onServing` once jobs can run. Ends by throwing why it ended. */
   async serve(signal: AbortSignal, onServing: () => void): Promise<void> {
-    const { host, presenceTopic } = this.setup;
+    const { host } = this.setup;
+    const presenceTopic = host.opts.str('transport') === 'zeromq' ? PRESENCE_TOPIC_PREFIX + newNonce() : undefined;
     const envelopes = new BoundedQueue<Received>(MAX_WAITING_PUBLISHES);
     let serving = false;
     const onPublish = (envelope: Value): void => {
@@ -87,7 +93,7 @@ export class Session implements JobSource {
           throw reason;
         },
         (linked) =>
-          this.#work(envelopes, linked, () => {
+          this.#work(envelopes, presenceTopic, linked, () => {
             serving = true;
             onServing();
           }),
@@ -119,13 +125,18 @@ export class Session implements JobSource {
     this.setup.onPillar(this);
   }
 
-  async #work(envelopes: BoundedQueue<Received>, signal: AbortSignal, onServing: () => void): Promise<void> {
-    const { host, dispatcher, outbox, presenceTopic, standsIn } = this.setup;
+  async #work(
+    envelopes: BoundedQueue<Received>,
+    topic: string | undefined,
+    signal: AbortSignal,
+    onServing: () => void,
+  ): Promise<void> {
+    const { host, dispatcher, outbox, standsIn } = this.setup;
     let starting = !this.#introduced;
     const puller = new Puller({
       channel: this.channel,
       log: host.log,
-      topic: presenceTopic,
+      topic,
       starting: () => starting,
       unfinished: () => dispatcher.unfinished(),
       offer: (load) => dispatcher.offer(load, this),

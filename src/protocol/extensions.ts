@@ -21,7 +21,8 @@ export function announcesExtensions(load: Dict): boolean {
 
 /**
  * A zeromq subscriber never says who it is. So the daemon subscribes, last, to a topic of its own: this prefix and 32
- * random hex digits, the same for the life of the process. Nothing is published there. The master sees it come and go.
+ * random hex digits. Nothing is published there. The master sees it come and go. Each subscription has a new one, or
+ * a half-open link would vouch for its successor before that can receive anything.
  */
 export const PRESENCE_TOPIC_PREFIX = 'saltpan/';
 

@@ -20,13 +20,14 @@ async function listenSilently(address) {
   return server;
 }
 
-test('a tcp subscription that goes silent before its first heartbeat is given up', async () => {
+test('a tcp subscription that goes silent before its first heartbeat never counts as made', async () => {
   const to = { host: '127.0.0.1', port: 0 };
   to.port = (await listenSilently(to)).address().port;
   const settings = { maxMessageBytes: 1000, heartbeatMs: 20, keepaliveMs: 0, handshakeMs: 30_000, filtering: false };
   const subscription = { id: 'web1', proof: null, onPublish() {}, answersHeartbeats: true };
-  const { closed } = await subscribe(to, settings, subscription, new AbortController().signal);
-  expect((await closed).message).toBe('heartbeats went unanswered');
+  await expect(subscribe(to, settings, subscription, new AbortController().signal)).rejects.toThrow(
+    'heartbeats went unanswered',
+  );
 });
 
 test("Salt's own minion, which takes a question and says nothing, counts as no daemon; ours may take its time", async () => {

@@ -52,6 +52,8 @@ export async function subscribe(
     head.has(HEARTBEAT_FIELD) ? beat() : onPublish(envelopeIn(body)),
   );
   socket.write(pack(frameOf(dict({ [HEARTBEAT_FIELD]: settings.heartbeatMs }), proof)));
+  // The first beat shows that publishes now come here. Until then the master may know only of a half-open link.
+  if (beating && settings.heartbeatMs > 0) await reach(socket, 'data', closed, signal);
   return { closed, close };
 }
 
@@ -91,11 +93,16 @@ async function dial(
   });
   const close = (): void => void socket.destroy();
   const timer = setTimeout(() => socket.destroy(new Error('the connection timed out')), handshakeMs);
-  const release = onAbort(signal, close);
-  const failure = await Promise.race([closed, new Promise<undefined>((resolve) => socket.once('connect', resolve))]);
-  clearTimeout(timer);
+  await reach(socket, 'connect', closed, signal).finally(() => clearTimeout(timer));
+  return { socket, closed, close };
+}
+
+/** Waits for the socket's event. Throws why it closed, if that comes first. */
+async function reach(socket: Socket, event: string, closed: Promise<LinkError>, signal: AbortSignal): Promise<void> {
+  const release = onAbort(signal, () => socket.destroy());
+  const reached = new Promise<undefined>((resolve) => socket.once(event, () => resolve(undefined)));
+  const failure = await Promise.race([closed, reached]);
   release();
   signal.throwIfAborted();
   if (failure) throw failure;
-  return { socket, closed, close };
 }
