@@ -1,10 +1,10 @@
-import { accessSync, constants, existsSync, readFileSync } from 'node:fs';
+import { accessSync, constants, readFileSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
-import { join } from 'node:path';
 import { operatorFiles } from '../client/location.js';
 import type { Login } from '../client/login.js';
 import { logIn, resumeSession, type SignedIn, whileLoggedIn } from '../client/sign-in.js';
 import type { Opts } from '../config/opts.js';
+import { personalPath } from '../config/personal.js';
 import { writeAtomic } from '../core/atomic-write.js';
 import { DeniedError, errorCode } from '../core/errors.js';
 import type { Fleet } from '../plugin/fleet.js';
@@ -54,9 +54,7 @@ function isAdministrator(opts: Opts): boolean {
 /** Where Salt's commands keep it. */
 function tokenFile(opts: Opts): string {
   const named = opts.optionalStr('token_file');
-  if (named !== undefined) return named.replace(/^~(?=\/)/, homedir);
-  const folder = join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'salt');
-  return join(existsSync(folder) ? folder : homedir(), 'salt_token');
+  return named?.replace(/^~(?=\/)/, homedir) ?? personalPath('salt_token');
 }
 
 async function savedSession(opts: Opts): Promise<SignedIn | undefined> {

@@ -56,6 +56,12 @@ export function errorCode(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
 
+/** For a promise's `catch`: a missing file gives undefined, and any other failure stands. */
+export function undefinedIfMissing(error: unknown): undefined {
+  if (errorCode(error) === 'ENOENT') return undefined;
+  throw error;
+}
+
 /** Whether the message alone explains the failure: one of ours, or one from the operating system. */
 export function isExplained(error: unknown): error is Error {
   return error instanceof SaltError || (error instanceof Error && 'syscall' in error);

@@ -20,7 +20,7 @@ import type { Dispatcher, JobSource } from './jobs/dispatcher.js';
 import { unsendable } from './jobs/job.js';
 import type { Outbox } from './jobs/outbox.js';
 import type { Channel } from './link/channel.js';
-import type { Arrival } from './link/master-clock.js';
+import { type Arrival, arrivedInTime } from './link/master-clock.js';
 import { PublishReader } from './link/publish-reader.js';
 import { Puller } from './link/puller.js';
 import { fetchDefaultPillar } from './pillar.js';
@@ -189,9 +189,12 @@ export class Session implements JobSource {
   /** Later publishes wait for this, so that a `find_job` never overtakes the job that it asks about. */
   async #takePublish(load: Dict, arrival: Received['arrival'], puller: Puller, signal: AbortSignal): Promise<void> {
     const { dispatcher } = this.setup;
+    const kept = load.get(KEPT_FIELD) === true && this.channel.extended;
+    if (!kept && arrival && arrivedInTime(load, arrival)) return void dispatcher.offer(load, this);
+    // The rest may ask the master, which only a job for this minion is worth.
     if (!dispatcher.matches(load, this)) return;
-    if (load.get(KEPT_FIELD) === true && this.channel.extended) puller.wake();
-    else if (await puller.isInTime(load, arrival, signal)) dispatcher.offer(load, this);
+    if (kept) puller.wake();
+    else if (await puller.isInTime(load, signal)) dispatcher.offer(load, this);
     else if (load.get('fun') !== 'saltutil.find_job') dispatcher.offer(load, this, TOO_LATE);
   }
 

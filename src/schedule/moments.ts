@@ -66,12 +66,15 @@ function calendarDate(text: string): [year: number, month: number, day: number] 
   return parts.length === 3 && real ? [year, month - 1, day] : undefined;
 }
 
+/** The letters after `%` that `readFormatted` knows. */
+export const FORMAT_CODES = 'YmbBdHIMSp';
+
 /** Reads a time by a `strptime` format of the codes Y, m, b, B, d, H, I, M, S and p. */
 export function readFormatted(text: string, format: string): Moment {
   const codes: string[] = [];
   const pattern = format.replace(/%(.)|[^\w\s]/g, (literal, code?: string) => {
     if (code === undefined) return `\\${literal}`;
-    if (!'YmbBdHIMSp'.includes(code))
+    if (!FORMAT_CODES.includes(code))
       throw new ArgumentError(`The code %${code} is not supported in the format of a time.`);
     codes.push(code.replace(/[bB]/, 'm').replace('I', 'H'));
     return code === 'Y' ? '(\\d{4})' : 'bBp'.includes(code) ? '([A-Za-z]+)' : '(\\d\\d?)';

@@ -3,7 +3,7 @@ import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { writeAtomic } from '../../core/atomic-write.js';
-import { ArgumentError, errorCode } from '../../core/errors.js';
+import { ArgumentError, undefinedIfMissing } from '../../core/errors.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { compareText } from '../../value/compare.js';
 import { repr } from '../../value/repr.js';
@@ -33,13 +33,13 @@ export class Bank {
   }
 
   async fetch(key: string): Promise<Value | undefined> {
-    const bytes = await readFile(this.#pathOf(key)).catch(unlessAbsent);
+    const bytes = await readFile(this.#pathOf(key)).catch(undefinedIfMissing);
     return bytes && unpack(bytes, { keepBinary: true });
   }
 
   /** Its keys, and the banks inside it. */
   async list(): Promise<string[]> {
-    const names = (await readdir(this.#folder).catch(unlessAbsent)) ?? [];
+    const names = (await readdir(this.#folder).catch(undefinedIfMissing)) ?? [];
     const kept = names.filter((name) => !name.startsWith('.'));
     return kept.map((name) => decodeURIComponent(name.replace(/\.p$/, ''))).sort(compareText);
   }
@@ -62,9 +62,4 @@ function fileName(name: string): string {
   const encoded = encodeURIComponent(name).replaceAll('.', '%2E');
   if (encoded !== '' && encoded.length <= LONGEST_NAME) return encoded;
   throw new ArgumentError(`${repr(name.slice(0, LONGEST_NAME))} is empty or too long for a bank or a key.`);
-}
-
-function unlessAbsent(error: unknown): undefined {
-  if (errorCode(error) === 'ENOENT') return undefined;
-  throw error;
 }

@@ -1,7 +1,7 @@
 import { readdir, readFile, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
-import { errorCode, ValueError } from '../../core/errors.js';
+import { undefinedIfMissing, ValueError } from '../../core/errors.js';
 import { decodeSource } from '../../core/text.js';
 import { fnmatch } from '../../value/glob.js';
 import { compileRegex } from '../../value/regex.js';
@@ -35,7 +35,7 @@ export class AutoSign {
   /** An empty file in `minions_autosign` admits that ID once, for `autosign_timeout` minutes. */
   async #takeTicket(id: string): Promise<boolean> {
     const path = join(this.opts.str('pki_dir'), 'minions_autosign', id);
-    const ticket = await stat(path).catch(unlessMissing);
+    const ticket = await stat(path).catch(undefinedIfMissing);
     if (!ticket?.isFile()) return false;
     await rm(path);
     const minutes = this.opts.number('autosign_timeout');
@@ -45,7 +45,7 @@ export class AutoSign {
   async #knowsGrain(grains: Dict): Promise<boolean> {
     const folder = this.opts.optionalStr('autosign_grains_dir');
     if (folder === undefined) return false;
-    for (const name of (await readdir(folder).catch(unlessMissing)) ?? []) {
+    for (const name of (await readdir(folder).catch(undefinedIfMissing)) ?? []) {
       const claimed = grains.get(name);
       if (claimed !== undefined && (await this.#trustedEntries(join(folder, name))).includes(str(claimed))) return true;
     }
@@ -53,7 +53,7 @@ export class AutoSign {
   }
 
   async #trustedEntries(path: string): Promise<string[]> {
-    const file = await stat(path).catch(unlessMissing);
+    const file = await stat(path).catch(undefinedIfMissing);
     if (!file?.isFile()) return [];
     const forbidden = this.opts.bool('permissive_pki_access') ? OTHER_WRITE : OTHER_WRITE | GROUP_WRITE;
     if ((file.mode & forbidden) === 0) return readEntries(path);
@@ -63,7 +63,7 @@ export class AutoSign {
 }
 
 async function readEntries(path: string): Promise<string[]> {
-  const bytes = await readFile(path).catch(unlessMissing);
+  const bytes = await readFile(path).catch(undefinedIfMissing);
   const lines = bytes ? decodeSource(bytes, path).split('\n') : [];
   return lines.map((line) => line.trim()).filter((line) => line !== '' && !line.startsWith('#'));
 }
@@ -77,9 +77,4 @@ function names(entry: string, id: string): boolean {
     if (error instanceof ValueError) return false;
     throw error;
   }
-}
-
-function unlessMissing(error: unknown): undefined {
-  if (errorCode(error) === 'ENOENT') return undefined;
-  throw error;
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { writeAtomic } from '../../core/atomic-write.js';
-import { errorCode } from '../../core/errors.js';
+import { undefinedIfMissing } from '../../core/errors.js';
 import { CodecError, MAX_ITEMS, pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
 import { failureOf, unsendable } from './job.js';
@@ -55,7 +55,7 @@ export class ResultFiles {
 
   /** Undefined if there is none. */
   read(jid: string): Promise<Buffer | undefined> {
-    return readFile(join(this.#folder, jid)).catch(unlessMissing);
+    return readFile(join(this.#folder, jid)).catch(undefinedIfMissing);
   }
 
   remove(jid: string): Promise<void> {
@@ -71,9 +71,9 @@ export class ResultFiles {
 
   /** The jobs that have a file, oldest first. Also clears away what a crash left half written. */
   async list(): Promise<string[]> {
-    const names = (await readdir(this.#folder).catch(unlessMissing)) ?? [];
+    const names = (await readdir(this.#folder).catch(undefinedIfMissing)) ?? [];
     for (const name of names.filter((one) => one.endsWith('.tmp') && one.startsWith('.'))) {
-      const stats = await stat(join(this.#folder, name)).catch(unlessMissing);
+      const stats = await stat(join(this.#folder, name)).catch(undefinedIfMissing);
       if (stats && Date.now() - stats.mtimeMs > ABANDONED_MS) await this.remove(name);
     }
     return names.filter((name) => !name.startsWith('.')).sort();
@@ -100,9 +100,4 @@ export function decodeResult(encoded: Buffer): Result | undefined {
 
 function packResult({ master, fields }: Result): Buffer {
   return pack(dict({ version: FORMAT_VERSION, master, return: fields }));
-}
-
-function unlessMissing(error: unknown): undefined {
-  if (errorCode(error) !== 'ENOENT') throw error;
-  return undefined;
 }

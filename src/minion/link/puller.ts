@@ -15,7 +15,7 @@ import { str } from '../../value/repr.js';
 import type { Dict } from '../../value/value.js';
 import { Backoff } from './backoff.js';
 import type { Channel } from './channel.js';
-import { type Arrival, arrivedInTime, MasterClock, Stopwatch } from './master-clock.js';
+import { type Arrival, MasterClock, Stopwatch } from './master-clock.js';
 
 /** An idle minion pulls this often, so that what it knows of the master's clock stays good to under a second. */
 const REFRESH_MS = 3_600_000;
@@ -49,8 +49,7 @@ export class Puller {
   }
 
   /** Asks the master in case of doubt. By the time that this gives false, a job that is still wanted has been pulled. */
-  async isInTime(load: Dict, arrival: Arrival | undefined, signal: AbortSignal): Promise<boolean> {
-    if (arrival && arrivedInTime(load, arrival)) return true;
+  async isInTime(load: Dict, signal: AbortSignal): Promise<boolean> {
     while (this.setup.channel.extended && this.#clock.mayBeLate(load)) {
       if (this.#clock.wasLate(load)) return false;
       this.wake();

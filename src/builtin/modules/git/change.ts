@@ -9,10 +9,9 @@ import type { GitAccess } from '../../system/git/repository.js';
 import { Git } from '../../system/git/repository.js';
 import { flag, option, safe } from '../../system/tool.js';
 import {
+  credentials,
   cwd,
   given,
-  https_pass,
-  https_user,
   identity,
   ignore_retcode,
   local,
@@ -47,11 +46,7 @@ export const changeFunctions: FunctionTable = {
       url,
       name: p.str('A folder within `cwd` to clone into').optional(),
       ...options,
-      user,
-      password,
-      identity,
-      https_user,
-      https_pass,
+      ...credentials,
       ignore_retcode,
       saltenv,
       output_encoding,

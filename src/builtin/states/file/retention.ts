@@ -3,7 +3,7 @@ import { ArgumentError } from '../../../core/errors.js';
 import { didYouMean } from '../../../core/suggest.js';
 import { Param, p } from '../../../plugin/params.js';
 import { defineState, impossible, pending, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
-import { readFormatted } from '../../../schedule/moments.js';
+import { FORMAT_CODES, readFormatted } from '../../../schedule/moments.js';
 import { compareText } from '../../../value/compare.js';
 import { str } from '../../../value/repr.js';
 import { dict, type Value } from '../../../value/value.js';
@@ -43,7 +43,7 @@ function toRules(value: Value): [Period, count: number][] {
 function toFormat(value: Value): string {
   const format = p.str('').coerce(value);
   const codes = format.match(/%./g) ?? [];
-  const isKnown = codes.every((code) => 'YmbBdHIMSp'.includes(code.slice(1)));
+  const isKnown = codes.every((code) => FORMAT_CODES.includes(code.slice(1)));
   if (isKnown && [/%Y/, /%[mbB]/, /%d/].every((part) => part.test(format))) return format;
   throw new ArgumentError('must have %Y, a month and %d, and no codes but %Y %m %b %B %d %H %I %M %S %p');
 }
