@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { bytesOf, pack, unpack } from '../../src/protocol/codec.js';
-import { frameOf, readFrames } from '../../src/protocol/tcp/frames.js';
+import { frameOf, readFrames } from '../../src/protocol/transports/tcp/frames.js';
 import { dict, type Value } from '../../src/value/value.js';
 
 /** One connection of a simulated minion. They are plain sockets, because libzmq needs several descriptors for each. */

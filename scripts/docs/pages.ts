@@ -1,8 +1,8 @@
-import { builtinFunctions } from '../../src/builtin/modules/providers.js';
+import { builtinFunctions } from '../../src/builtin/catalog.js';
 import { builtinRunners } from '../../src/builtin/runners/providers.js';
 import { builtinStates } from '../../src/builtin/states/providers.js';
 import { missingOptions, namesOf } from '../../src/config/check.js';
-import { fromLiteral, type MissingOptions, type Option, type OptionTable } from '../../src/config/option.js';
+import { fromLiteral, type MissingOptions, type Option, type OptionTable } from '../../src/config/options/option.js';
 import { REFUSED_OPTIONS } from '../../src/config/options/refused.js';
 import { OPTION_AREAS } from '../../src/config/table.js';
 import type { ProviderTable } from '../../src/plugin/catalog.js';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import { isExplained } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
-import { eventJson } from '../events/json.js';
+import { eventJson } from '../protocol/events/json.js';
 import { dict } from '../value/value.js';
 import { HttpError } from './http-error.js';
 import { JSON_STYLE } from './media.js';

@@ -1,12 +1,12 @@
 import { LONGEST_TIMER_MS, onAbort } from '../core/lifecycle.js';
-import { eventStamp } from '../events/bus.js';
+import { parseArgument } from '../languages/yaml/argument.js';
 import { bind } from '../plugin/bind.js';
 import type { CallResult, MasterCall } from '../plugin/fleet.js';
 import { p } from '../plugin/params.js';
 import { parseWireArgs, splitKeyword, toWireArgs } from '../plugin/wire-args.js';
+import { eventStamp } from '../protocol/events/bus.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, type Value } from '../value/value.js';
-import { parseArgument } from '../yaml/argument.js';
 import type { ApiClient, CommandScope } from './command.js';
 import { HttpError } from './http-error.js';
 import { keepingJobIds } from './local-clients.js';

@@ -1,11 +1,11 @@
 import { messageOf, SaltError } from '../core/errors.js';
 import { asBuffer, decodeSource } from '../core/text.js';
 import type { TimeLimit } from '../core/time-limit.js';
+import { parseArgument } from '../languages/yaml/argument.js';
+import { dumpYaml } from '../languages/yaml/dump.js';
+import { loadYaml } from '../languages/yaml/load.js';
 import { dumpJson, type JsonOptions, parseJson } from '../value/json.js';
 import { Dict, type Value } from '../value/value.js';
-import { parseArgument } from '../yaml/argument.js';
-import { dumpYaml } from '../yaml/dump.js';
-import { loadYaml } from '../yaml/load.js';
 import { HttpError } from './http-error.js';
 
 const BODY = 'The request body';

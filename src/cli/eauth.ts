@@ -8,7 +8,7 @@ import { personalPath } from '../config/personal.js';
 import { writeAtomic } from '../core/atomic-write.js';
 import { DeniedError, errorCode } from '../core/errors.js';
 import type { Fleet } from '../plugin/fleet.js';
-import { UsageError } from './flags.js';
+import { UsageError } from './flags/flags.js';
 import type { EauthLine } from './identity.js';
 import { prompt } from './prompt.js';
 

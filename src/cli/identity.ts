@@ -1,7 +1,7 @@
 import { connectToMaster } from '../client/connect.js';
 import type { Opts } from '../config/opts.js';
 import type { Fleet } from '../plugin/fleet.js';
-import type { CommandLine, FlagTable } from './flags.js';
+import type { CommandLine, FlagTable } from './flags/flags.js';
 
 export const EAUTH_FLAGS = {
   auth: {

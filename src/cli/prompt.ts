@@ -2,7 +2,7 @@ import { readSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { Writable } from 'node:stream';
 import { isatty } from 'node:tty';
-import { UsageError } from './flags.js';
+import { UsageError } from './flags/flags.js';
 
 const NEWLINE = 10;
 

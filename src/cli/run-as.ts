@@ -1,10 +1,10 @@
 import { lchownSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { findUser, groupIdsOf, type User } from '../builtin/system/accounts.js';
 import type { Opts } from '../config/opts.js';
 import type { OptionName } from '../config/table.js';
 import { ConfigError } from '../core/errors.js';
 import { isLogUrl } from '../core/syslog-address.js';
+import { findUser, groupIdsOf, type User } from '../system/passwd.js';
 
 const DAEMON_FOLDERS: readonly OptionName[] = ['pki_dir', 'cachedir', 'sock_dir'];
 

@@ -7,8 +7,8 @@ import type { OptionName } from '../config/table.js';
 import { LOG_LEVELS, openLog } from '../core/log.js';
 import type { Logger } from '../core/logger.js';
 import { Dict, dict, type Value } from '../value/value.js';
-import type { CommonFlag } from './command.js';
-import { type CommandLine, UsageError } from './flags.js';
+import type { CommonFlag } from './command/command.js';
+import { type CommandLine, UsageError } from './flags/flags.js';
 
 export interface Settings {
   readonly opts: Opts;

@@ -2,10 +2,10 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { errorCode } from '../core/errors.js';
-import type { BusEvent } from '../events/bus.js';
 import { parsePublicKey, readKeyFile } from '../protocol/crypto/keys.js';
-import type { KeyState, KeyStore } from '../store/keys/key-store.js';
-import { ALL_STATES, matching, matchKeys } from '../store/keys/match.js';
+import type { BusEvent } from '../protocol/events/bus.js';
+import { ALL_STATES, matching, matchKeys } from '../store/key-match.js';
+import type { KeyState, KeyStore } from '../store/key-store.js';
 import { dict } from '../value/value.js';
 
 export type KeyChange = 'accept' | 'reject' | 'delete';

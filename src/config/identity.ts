@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { ConfigError, isExplained, messageOf } from '../core/errors.js';
 import { decodeSource } from '../core/text.js';
 import { unlessMissing } from './expand-glob.js';
-import type { Role } from './option.js';
+import type { Role } from './options/option.js';
 import type { Opts } from './opts.js';
 
 const DNS_PATIENCE_MS = 5000;

@@ -7,7 +7,7 @@ import { Dict, dict } from '../value/value.js';
 import { checkSettings, listedDefaults } from './check.js';
 import { unlessMissing } from './expand-glob.js';
 import { identify } from './identity.js';
-import type { Role } from './option.js';
+import type { Role } from './options/option.js';
 import { Opts, SECRET_OPTIONS } from './opts.js';
 import { resolvePaths } from './paths.js';
 import { ConfigReader, type Findings } from './read.js';

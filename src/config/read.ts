@@ -45,7 +45,7 @@ export class ConfigReader {
   async placeOf(key: Value | undefined): Promise<SourcePlace | undefined> {
     const origin = key === undefined ? undefined : this.#origins.get(key);
     if (!origin || key === undefined) return undefined;
-    const { locateInYaml } = await import('../yaml/load.js');
+    const { locateInYaml } = await import('../languages/yaml/load.js');
     return placeAt(origin.path, origin.text, locateInYaml(origin.text, [key]) ?? 0);
   }
 
@@ -122,5 +122,5 @@ async function parse(text: string, path: string): Promise<Value> {
   } catch (error) {
     if (!(error instanceof SourceError)) throw error;
   }
-  return (await import('../yaml/load.js')).loadYaml(text, path);
+  return (await import('../languages/yaml/load.js')).loadYaml(text, path);
 }

@@ -21,7 +21,7 @@ function pathOf(opts: Opts, file: string): string {
 export async function readSavedSetting(opts: Opts, { file, key }: SavedSetting): Promise<Dict | undefined> {
   const path = pathOf(opts, file);
   const bytes = unlessMissing(() => readFileSync(path));
-  const settings = bytes && (await import('../yaml/load.js')).loadYaml(decodeSource(bytes, path), path);
+  const settings = bytes && (await import('../languages/yaml/load.js')).loadYaml(decodeSource(bytes, path), path);
   const saved = settings instanceof Dict ? settings.get(key) : undefined;
   return saved instanceof Dict ? saved : undefined;
 }
@@ -29,7 +29,7 @@ export async function readSavedSetting(opts: Opts, { file, key }: SavedSetting):
 /** Gives the file's path. */
 export async function saveSetting(opts: Opts, { file, key }: SavedSetting, value: Dict): Promise<string> {
   const path = pathOf(opts, file);
-  const { dumpYaml } = await import('../yaml/dump.js');
+  const { dumpYaml } = await import('../languages/yaml/dump.js');
   await mkdir(dirname(path), { recursive: true });
   const text = dumpYaml(new Dict([[key, value]]), { flowStyle: false, sortKeys: true });
   // It may be secret, as a scheduled job's arguments can be.

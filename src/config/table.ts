@@ -1,5 +1,4 @@
 import type { Value } from '../value/value.js';
-import { fromLiteral, type Option, type OptionTable, type Role } from './option.js';
 import { API_OPTIONS } from './options/api.js';
 import { AUTOMATION_OPTIONS } from './options/automation.js';
 import { CUSTOM_OPTIONS } from './options/custom.js';
@@ -7,6 +6,7 @@ import { FILE_OPTIONS } from './options/files.js';
 import { GIT_OPTIONS } from './options/git.js';
 import { JOB_OPTIONS } from './options/jobs.js';
 import { NETWORK_OPTIONS } from './options/network.js';
+import { fromLiteral, type Option, type OptionTable, type Role } from './options/option.js';
 import { OUTPUT_OPTIONS } from './options/output.js';
 import { PROCESS_OPTIONS } from './options/process.js';
 import { SECURITY_OPTIONS } from './options/security.js';

@@ -1,7 +1,7 @@
 import type { Opts } from '../config/opts.js';
 import type { Logger } from '../core/logger.js';
-import type { EventBus } from '../events/bus.js';
-import type { KeyStore } from '../store/keys/key-store.js';
+import type { EventBus } from '../protocol/events/bus.js';
+import type { KeyStore } from '../store/key-store.js';
 import type { Dict } from '../value/value.js';
 
 /** Whose keys are accepted right now. It follows the key store, whoever changes that. */

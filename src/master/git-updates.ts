@@ -3,10 +3,10 @@ import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LONGEST_TIMER_MS, runTogether, type Service } from '../core/lifecycle.js';
-import { type Mirror, mirrorOf, mirrorsFolder } from '../fileserver/git/mirror.js';
-import { allPillarRemotes, fileRemotes } from '../fileserver/git/remotes.js';
-import { type FileHost, usesGitfs } from '../fileserver/server.js';
-import { announceFetch } from '../fileserver/update-event.js';
+import { type Mirror, mirrorOf, mirrorsFolder } from '../tree/fileserver/backends/git/mirror.js';
+import { allPillarRemotes, fileRemotes } from '../tree/fileserver/backends/git/remotes.js';
+import { type FileHost, usesGitfs } from '../tree/fileserver/server.js';
+import { announceFetch } from '../tree/fileserver/update-event.js';
 
 /** Checks the remotes' settings, and gives the service that fetches each on its own clock. */
 export async function prepareGitUpdates(host: FileHost): Promise<Service> {

@@ -1,7 +1,7 @@
-import { loadGrains } from '../builtin/grains/load.js';
+import { loadGrains } from '../builtin/grains/core/load.js';
 import { messageOf, SaltError } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
-import { askDaemon } from '../events/daemon.js';
+import { askDaemon } from '../protocol/events/daemon.js';
 import { readAcknowledgement } from '../protocol/extensions.js';
 import { LinkError } from '../protocol/transport.js';
 import type { Host } from '../runtime/local.js';
@@ -13,7 +13,7 @@ import { RunningJobs } from './jobs/running.js';
 import { Channel } from './link/channel.js';
 import { loadIdentity } from './link/identity.js';
 import { configuredMasters } from './link/masters.js';
-import { fetchDefaultPillar } from './pillar.js';
+import { fetchDefaultPillar } from './link/pillar.js';
 
 export interface OwnCall extends FunctionCall {
   readonly jid: string;

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { loadGrains } from '../builtin/grains/load.js';
+import { loadGrains } from '../builtin/grains/core/load.js';
 import type { Opts } from '../config/opts.js';
 import { onAbort } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
 import { Memo } from '../plugin/context.js';
-import { loadTransport } from '../protocol/load-transport.js';
+import { loadTransport } from '../protocol/transports/load.js';
 import type { Host } from '../runtime/local.js';
 import type { Dict } from '../value/value.js';
 import { Automation } from './automation/automation.js';

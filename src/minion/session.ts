@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { combinedSetting } from '../builtin/system/settings.js';
 import { BoundedQueue } from '../core/bounded-queue.js';
 import { RefusedError, SaltError } from '../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort, runTogether } from '../core/lifecycle.js';
+import { combinedSetting } from '../plugin/settings.js';
 import { CodecError } from '../protocol/codec.js';
 import { newNonce } from '../protocol/crypto/cipher.js';
 import {
@@ -21,9 +21,9 @@ import { unsendable } from './jobs/job.js';
 import type { Outbox } from './jobs/outbox.js';
 import type { Channel } from './link/channel.js';
 import { type Arrival, arrivedInTime } from './link/master-clock.js';
+import { fetchDefaultPillar } from './link/pillar.js';
 import { PublishReader } from './link/publish-reader.js';
 import { Puller } from './link/puller.js';
-import { fetchDefaultPillar } from './pillar.js';
 
 /** Publishes that wait for a sign-in or the first pillar. Further ones are dropped, with a warning. */
 const MAX_WAITING_PUBLISHES = 1000;

@@ -1,4 +1,4 @@
-import { compileTarget } from '../target/match.js';
+import { compileTarget } from '../languages/target/match.js';
 import type { Value } from '../value/value.js';
 import type { Context } from './context.js';
 

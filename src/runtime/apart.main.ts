@@ -1,12 +1,12 @@
 import { Opts } from '../config/opts.js';
 import { messageOf } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import type { FromApart, Task } from '../custom/apart.js';
-import { moduleFiles } from '../custom/files.js';
-import { loadFunctions } from '../custom/loaded.js';
-import { fromWire, toWire } from '../custom/python/wire.js';
 import { Memo } from '../plugin/context.js';
 import { Outcome } from '../plugin/function.js';
+import type { FromApart, Task } from '../tree/extensions/apart.js';
+import { moduleFiles } from '../tree/extensions/contract/files.js';
+import { loadFunctions } from '../tree/extensions/loaded.js';
+import { fromWire, toWire } from '../tree/extensions/python/wire.js';
 import { Dict, type Value } from '../value/value.js';
 import { compilePillarFor, grainsContext, type Host } from './local.js';
 

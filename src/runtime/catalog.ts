@@ -1,4 +1,4 @@
-import { builtinFunctions } from '../builtin/modules/providers.js';
+import { builtinFunctions } from '../builtin/catalog.js';
 import { builtinRunners } from '../builtin/runners/providers.js';
 import { builtinStates } from '../builtin/states/providers.js';
 import { builtinWheel } from '../builtin/wheel/providers.js';

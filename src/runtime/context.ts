@@ -14,7 +14,7 @@ export function createContext(data: ContextData): Context {
         ),
       ),
     call: (name, args, kwargs) => andThen(ctx.invoke(name, args, kwargs), (outcome) => outcome.value),
-    render: async (request) => (await import('../render/pipeline.js')).renderPipeline(request, ctx),
+    render: async (request) => (await import('../tree/render/renderers/pipeline.js')).renderPipeline(request, ctx),
     derive: (changes) => createContext({ ...data, ...changes }),
   };
   return ctx;

@@ -1,9 +1,9 @@
 import type { Opts } from '../config/opts.js';
 import type { Logger } from '../core/logger.js';
-import { withCustomModules } from '../custom/overlay.js';
-import { localFileClient } from '../fileserver/local-client.js';
-import { openFileServer } from '../fileserver/server.js';
 import { type Context, type ContextData, Memo, type NodeControl, type PillarRequest } from '../plugin/context.js';
+import { withCustomModules } from '../tree/extensions/overlay.js';
+import { localFileClient } from '../tree/fileserver/local-client.js';
+import { openFileServer } from '../tree/fileserver/server.js';
 import { Dict, deepCopy, dict } from '../value/value.js';
 import { createCatalog } from './catalog.js';
 import { createContext } from './context.js';
@@ -45,7 +45,7 @@ export function grainsContext(host: Host, grains: Dict): Context {
 
 /** Compiles one minion's pillar in a context of its own, so that nothing of it is left for the next. */
 export async function compilePillarFor(host: Host, id: string, request: PillarRequest): Promise<Dict> {
-  const { compilePillar } = await import('../pillar/compile.js');
+  const { compilePillar } = await import('../tree/pillar/compile.js');
   const grains = deepCopy(request.grains).set('id', id);
   const opts = host.opts.with(dict({ id, saltenv: request.saltenv, pillarenv: request.pillarenv }));
   const ctx = withCustomModules(createContext(contextData({ ...host, opts }, grains)));
@@ -71,11 +71,11 @@ function contextData(host: Host, grains: Dict): ContextData {
 
 /** A process that runs one job and ends. Only for `salt-call` may there be a daemon with later jobs to refresh for. */
 function standaloneNode(host: Host): NodeControl {
-  const daemon = async (): Promise<typeof import('../events/daemon.js') | undefined> =>
-    host.opts.data.get('__cli') === 'salt-call' ? import('../events/daemon.js') : undefined;
+  const daemon = async (): Promise<typeof import('../protocol/events/daemon.js') | undefined> =>
+    host.opts.data.get('__cli') === 'salt-call' ? import('../protocol/events/daemon.js') : undefined;
   return {
     compilePillar: (request) => compilePillarFor(host, request.id ?? host.opts.str('id'), request),
-    loadGrains: async () => (await import('../builtin/grains/load.js')).loadGrains(host.opts, host.log),
+    loadGrains: async () => (await import('../builtin/grains/core/load.js')).loadGrains(host.opts, host.log),
     // Not waited for, as the daemon's master may be away.
     refreshPillar: async () => void (await (await daemon())?.fireOnMinion(host.opts, 'pillar_refresh', new Dict())),
     refreshGrains: async () => void (await (await daemon())?.askDaemon(host.opts, 'refreshGrains')),

@@ -1,4 +1,5 @@
 import { ArgumentError, isExplained, messageOf, UnavailableError } from '../core/errors.js';
+import { readArgument } from '../languages/yaml/simple-argument.js';
 import type { Call } from '../plugin/bind.js';
 import type { Namespace } from '../plugin/catalog.js';
 import type { Context } from '../plugin/context.js';
@@ -6,7 +7,6 @@ import type { CallOutcome, MasterCall } from '../plugin/fleet.js';
 import { type FunctionSpec, Outcome } from '../plugin/function.js';
 import { parseWireArgs, splitKeyword, toWireArgs } from '../plugin/wire-args.js';
 import { Dict, truthy, type Value } from '../value/value.js';
-import { readArgument } from '../yaml/simple-argument.js';
 
 export interface FunctionResult {
   readonly value: Value;

@@ -1,8 +1,8 @@
 import { appendFileSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { type Beacon, openBeacon } from '../../src/builtin/beacons/beacon.js';
-import { openLoad } from '../../src/builtin/beacons/load.js';
+import { type Beacon, openBeacon } from '../../src/builtin/beacons/kinds/beacon.js';
+import { openLoad } from '../../src/builtin/beacons/kinds/load.js';
 import { tempFolder, writeTree } from '../support/folders.js';
 import { toDict, toPlain } from '../support/values.js';
 

@@ -1,14 +1,14 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { silentLogger } from '../../src/core/logger.js';
-import { EventBus } from '../../src/events/bus.js';
-import { eventJson } from '../../src/events/json.js';
 import { administratorAs, type Caller } from '../../src/master/jobs/authorise.js';
 import { reactorService } from '../../src/master/reactor/reactor.js';
 import { Refusals } from '../../src/master/refusals.js';
 import { peerRoutes } from '../../src/master/routes/peers.js';
 import type { MinionPrincipal } from '../../src/master/routes/route.js';
 import { followEvents } from '../../src/master/runs/commands.js';
+import { EventBus } from '../../src/protocol/events/bus.js';
+import { eventJson } from '../../src/protocol/events/json.js';
 import { Dict, dict, Tuple, type Value } from '../../src/value/value.js';
 import { openBench } from '../jobs/bench.js';
 import { tempFolder } from '../support/folders.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { COMMON_FLAGS } from '../../src/cli/command.js';
-import { parseCommandLine } from '../../src/cli/flags.js';
+import { COMMON_FLAGS } from '../../src/cli/command/command.js';
+import { parseCommandLine } from '../../src/cli/flags/flags.js';
 import { SALT_FLAGS } from '../../src/cli/salt/flags.js';
 import { jobRequest } from '../../src/cli/salt/request.js';
 import { loadConfig } from '../../src/config/load.js';

@@ -1,8 +1,8 @@
 import { chmodSync, chownSync, lchownSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { COMMON_FLAGS } from '../../src/cli/command.js';
-import { saltfileFlags } from '../../src/cli/saltfile.js';
+import { COMMON_FLAGS } from '../../src/cli/command/command.js';
+import { saltfileFlags } from '../../src/cli/flags/saltfile.js';
 import { personalConfigFile } from '../../src/config/personal.js';
 import { tempFolder } from '../support/folders.js';
 

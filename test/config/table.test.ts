@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { referencePages, withOptionTables } from '../../scripts/docs/pages.js';
 import { missingOptions, namesOf } from '../../src/config/check.js';
-import { fromLiteral } from '../../src/config/option.js';
+import { fromLiteral } from '../../src/config/options/option.js';
 import { OPTIONS } from '../../src/config/table.js';
 
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
 import { silentLogger } from '../../src/core/logger.js';
-import { fetchDefaultPillar } from '../../src/minion/pillar.js';
+import { fetchDefaultPillar } from '../../src/minion/link/pillar.js';
 import { Dict } from '../../src/value/value.js';
 import { Fleet, type Node } from '../support/fleet.js';
 import { tempFolder, writeTree } from '../support/folders.js';

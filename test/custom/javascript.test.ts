@@ -1,10 +1,10 @@
 import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { loadGrains } from '../../src/builtin/grains/load.js';
+import { loadGrains } from '../../src/builtin/grains/core/load.js';
 import { ArgumentError, CommandError } from '../../src/core/errors.js';
 import { silentLogger } from '../../src/core/logger.js';
-import { possibleNames } from '../../src/custom/files.js';
+import { possibleNames } from '../../src/tree/extensions/contract/files.js';
 import { repr } from '../../src/value/repr.js';
 import { dict, Float } from '../../src/value/value.js';
 import { type Tree, tempFolder, writeTree } from '../support/folders.js';

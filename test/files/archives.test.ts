@@ -4,7 +4,7 @@ import { gzipSync } from 'node:zlib';
 import { zipSync } from 'fflate';
 import { Header, type HeaderData } from 'tar';
 import { expect, test } from 'vitest';
-import { which } from '../../src/builtin/system/which.js';
+import { which } from '../../src/system/which.js';
 import { minion, snapshot } from './support.js';
 
 type Entry = [path: string, type?: HeaderData['type'], linkpath?: string];

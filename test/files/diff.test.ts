@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { describeChange } from '../../src/builtin/system/files/describe-change.js';
-import { unifiedDiff } from '../../src/builtin/system/files/diff.js';
+import { describeChange } from '../../src/builtin/file/operations/describe-change.js';
+import { unifiedDiff } from '../../src/system/files/diff.js';
 
 function applied(before: string[], diff: string[]) {
   const after: string[] = [];

@@ -3,9 +3,9 @@ import { mkdirSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
-import { localFileClient } from '../../src/fileserver/local-client.js';
-import { Roots } from '../../src/fileserver/roots.js';
-import { parseSaltUrl } from '../../src/fileserver/url.js';
+import { Roots } from '../../src/tree/fileserver/backends/roots.js';
+import { localFileClient } from '../../src/tree/fileserver/local-client.js';
+import { parseSaltUrl } from '../../src/tree/fileserver/url.js';
 import { tempFolder } from '../support/folders.js';
 import { toDict } from '../support/values.js';
 

@@ -9,13 +9,13 @@ import { afterAll, afterEach, describe, expect, onTestFinished, test, vi } from 
 import { connectToMaster } from '../../src/client/connect.js';
 import { loadConfig } from '../../src/config/load.js';
 import { silentLogger } from '../../src/core/logger.js';
-import { mirrorOf, mirrorsFolder } from '../../src/fileserver/git/mirror.js';
-import { fileRemotes } from '../../src/fileserver/git/remotes.js';
-import { localFileClient } from '../../src/fileserver/local-client.js';
-import { openFileServer } from '../../src/fileserver/server.js';
 import { Memo } from '../../src/plugin/context.js';
 import { compilePillarFor, runnerContext } from '../../src/runtime/local.js';
 import { runMasterCall } from '../../src/runtime/run-function.js';
+import { mirrorOf, mirrorsFolder } from '../../src/tree/fileserver/backends/git/mirror.js';
+import { fileRemotes } from '../../src/tree/fileserver/backends/git/remotes.js';
+import { localFileClient } from '../../src/tree/fileserver/local-client.js';
+import { openFileServer } from '../../src/tree/fileserver/server.js';
 import { Dict } from '../../src/value/value.js';
 import { Fleet } from '../support/fleet.js';
 import { makeFolder, removeFolder, tempFolder, writeTree } from '../support/folders.js';

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { SourceError } from '../../src/core/source-error.js';
-import { DICT_METHODS, LIST_METHODS, SET_METHODS } from '../../src/jinja/python/collection-methods.js';
-import { STRING_METHODS } from '../../src/jinja/python/text-methods.js';
-import { filterLibrary, testLibrary } from '../../src/render/library.js';
+import { DICT_METHODS, LIST_METHODS, SET_METHODS } from '../../src/languages/jinja/python/collection-methods.js';
+import { STRING_METHODS } from '../../src/languages/jinja/python/text-methods.js';
+import { filterLibrary, testLibrary } from '../../src/tree/render/filters/library.js';
 import { masterless } from '../support/masterless.js';
 import { asSls } from './requests.js';
 

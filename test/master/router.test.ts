@@ -1,6 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { RefusedError } from '../../src/core/errors.js';
-import { EventBus } from '../../src/events/bus.js';
 import { AcceptedKeys } from '../../src/master/keys/accepted-keys.js';
 import { BroadcastKey } from '../../src/master/keys/broadcast.js';
 import { lazily, loadMasterKeys } from '../../src/master/keys/master-keys.js';
@@ -16,6 +15,7 @@ import { SignIn } from '../../src/master/sign-in/sign-in.js';
 import { pack, unpack } from '../../src/protocol/codec.js';
 import { newNonce } from '../../src/protocol/crypto/cipher.js';
 import { encrypt, verify } from '../../src/protocol/crypto/rsa.js';
+import { EventBus } from '../../src/protocol/events/bus.js';
 import { KeyFiles } from '../../src/store/keys/key-files.js';
 import { fromWire, keyPair, masterSite, toWire, WireMinion } from './wire.js';
 

@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { pushFunctions } from '../../src/builtin/modules/cp/push.js';
+import { pushFunctions } from '../../src/builtin/cp/push.js';
 import { silentLogger } from '../../src/core/logger.js';
 import { writeTree } from '../support/folders.js';
 import { fromWire, startMaster, type TestMaster, toWire, type WireMinion } from './wire.js';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { LookAhead } from '../../src/fileserver/look-ahead.js';
+import { LookAhead } from '../../src/tree/fileserver/look-ahead.js';
 import { Fleet } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
 

@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { RemoteFileClient } from '../../src/fileserver/remote-client.js';
 import { Memo } from '../../src/plugin/context.js';
+import { RemoteFileClient } from '../../src/tree/fileserver/remote-client.js';
 import { dict } from '../../src/value/value.js';
 import { tempFolder } from '../support/folders.js';
 

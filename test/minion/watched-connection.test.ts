@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { Patience, WatchedConnection } from '../../src/minion/link/watched-connection.js';
-import { connect } from '../../src/protocol/tcp/client.js';
+import { connect } from '../../src/protocol/transports/tcp/client.js';
 import { dict } from '../../src/value/value.js';
 
 test('a request that was made before the master was known to be ours is watched too', async () => {

@@ -8,7 +8,7 @@ import type { AddressInfo } from 'node:net';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { cacheSource } from '../../src/fileserver/fetch.js';
+import { cacheSource } from '../../src/tree/fileserver/fetch.js';
 import { tempFolder } from '../support/folders.js';
 import { masterless } from '../support/masterless.js';
 

@@ -3,11 +3,11 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { Crontab } from '../../src/builtin/system/cron/table.js';
-import { HostFiles } from '../../src/builtin/system/host-files.js';
-import { activeSwaps } from '../../src/builtin/system/mounts/active.js';
-import { isMet, parseRequirement } from '../../src/builtin/system/python/requirement.js';
-import { which } from '../../src/builtin/system/which.js';
+import { Crontab } from '../../src/builtin/cron/table.js';
+import { activeSwaps } from '../../src/builtin/mount/active.js';
+import { isMet, parseRequirement } from '../../src/builtin/pip/requirement.js';
+import { HostFiles } from '../../src/system/host-files.js';
+import { which } from '../../src/system/which.js';
 import { stateRunner } from '../support/state-runner.js';
 import { toPlain } from '../support/values.js';
 

@@ -3,7 +3,7 @@ import { chmodSync, readFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { compareDebianVersions, compareRpmVersions } from '../../src/builtin/system/packages/versions.js';
+import { compareDebianVersions, compareRpmVersions } from '../../src/system/packages/versions.js';
 import { tempFolder } from '../support/folders.js';
 import { masterless } from '../support/masterless.js';
 

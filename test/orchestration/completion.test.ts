@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { quoteFor, readTyped } from '../../src/cli/completion/typed-line.js';
+import { quoteFor, readTyped } from '../../src/cli/command/typed-line.js';
 import { Fleet, OUR_TOOLS } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
 

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { targetsOf } from '../../src/builtin/system/packages/params.js';
-import { compareDebianVersions, satisfies } from '../../src/builtin/system/packages/versions.js';
-import { formatLine, parseLine, parseSources } from '../../src/builtin/system/repos/apt-sources.js';
+import { targetsOf } from '../../src/system/packages/params.js';
+import { compareDebianVersions, satisfies } from '../../src/system/packages/versions.js';
+import { formatLine, parseLine, parseSources } from '../../src/system/repos/apt-sources.js';
 import { masterless } from '../support/masterless.js';
 
 test.each([

@@ -5,11 +5,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
 import { silentLogger } from '../../src/core/logger.js';
-import { EventBus } from '../../src/events/bus.js';
-import { askDaemon } from '../../src/events/daemon.js';
-import { eventSocketPaths } from '../../src/events/framing.js';
-import { serveEventSockets } from '../../src/events/sockets.js';
-import { subscribe } from '../../src/protocol/tcp/client.js';
+import { EventBus } from '../../src/protocol/events/bus.js';
+import { askDaemon } from '../../src/protocol/events/daemon.js';
+import { eventSocketPaths } from '../../src/protocol/events/framing.js';
+import { serveEventSockets } from '../../src/protocol/events/sockets.js';
+import { subscribe } from '../../src/protocol/transports/tcp/client.js';
 import { dict } from '../../src/value/value.js';
 import { tempFolder, writeTree } from '../support/folders.js';
 

@@ -4,8 +4,8 @@ import { networkInterfaces } from 'node:os';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { silentLogger } from '../../src/core/logger.js';
 import { pack } from '../../src/protocol/codec.js';
-import { loadTransport } from '../../src/protocol/load-transport.js';
 import { LinkError } from '../../src/protocol/transport.js';
+import { loadTransport } from '../../src/protocol/transports/load.js';
 import { dict } from '../../src/value/value.js';
 import { startRelay } from './relay.js';
 

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import type { KeyStore } from '../../src/store/keys/key-store.js';
+import type { KeyStore } from '../../src/store/key-store.js';
 
 /** Collects what a store's watcher reports until the test ends. */
 export async function watched(keys: KeyStore) {

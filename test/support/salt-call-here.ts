@@ -1,6 +1,6 @@
 import { vi } from 'vitest';
-import { execute } from '../../src/cli/command.js';
-import { saltCallCommand } from '../../src/cli/salt-call.js';
+import { execute } from '../../src/cli/command/command.js';
+import { saltCallCommand } from '../../src/cli/salt-call/salt-call.js';
 
 /** Runs `salt-call` in this process: the suite has hundreds of such steps, and starting Node is most of each. */
 export async function saltCallHere(args: string[], cwd = process.cwd()) {

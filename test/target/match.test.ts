@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { compileTarget } from '../../src/target/match.js';
-import { TargetError } from '../../src/target/matcher.js';
-import { expandNodegroups } from '../../src/target/nodegroups.js';
-import { loadYaml } from '../../src/yaml/load.js';
+import { compileTarget } from '../../src/languages/target/match.js';
+import { TargetError } from '../../src/languages/target/matcher.js';
+import { expandNodegroups } from '../../src/languages/target/nodegroups.js';
+import { loadYaml } from '../../src/languages/yaml/load.js';
 import { expectRecorded } from '../value/recorded.js';
 
 const data = (text) => loadYaml(text, 'data');

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { SourceError } from '../../src/core/source-error.js';
+import { loadYaml } from '../../src/languages/yaml/load.js';
 import { equal } from '../../src/value/compare.js';
 import { fnmatch } from '../../src/value/glob.js';
 import { dumpJson, parseJson } from '../../src/value/json.js';
@@ -10,7 +11,6 @@ import { compileRegex, escapeRegex, RegexFlag } from '../../src/value/regex.js';
 import { repr } from '../../src/value/repr.js';
 import { ValueSet } from '../../src/value/set.js';
 import { deepCopy, dict, Float } from '../../src/value/value.js';
-import { loadYaml } from '../../src/yaml/load.js';
 import { expectRecorded } from './recorded.js';
 
 const data = (text) => deepCopy(loadYaml(text, 'data'));

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { SourceError } from '../../src/core/source-error.js';
+import { parseArgument } from '../../src/languages/yaml/argument.js';
+import { dumpYaml } from '../../src/languages/yaml/dump.js';
+import { loadYaml, locateInYaml } from '../../src/languages/yaml/load.js';
+import { readArgument } from '../../src/languages/yaml/simple-argument.js';
 import { repr } from '../../src/value/repr.js';
 import { ValueSet } from '../../src/value/set.js';
 import { Dict, deepCopy, dict, Float, integer, Tuple } from '../../src/value/value.js';
-import { parseArgument } from '../../src/yaml/argument.js';
-import { dumpYaml } from '../../src/yaml/dump.js';
-import { loadYaml, locateInYaml } from '../../src/yaml/load.js';
-import { readArgument } from '../../src/yaml/simple-argument.js';
 import { expectRecorded } from '../value/recorded.js';
 
 const load = (text) => loadYaml(text, 'f.sls');

@@ -31,7 +31,10 @@ export const OUTPUTTERS: ReadonlyMap<string, Outputter> = new Map<string, Output
   ['yaml', yaml],
   ['txt', txt],
   ['text', txt],
-  ['pprint', async (data, { style }) => style.plain((await import('../../jinja/python/pprint.js')).prettyPrint(data))],
+  [
+    'pprint',
+    async (data, { style }) => style.plain((await import('../../languages/jinja/python/pprint.js')).prettyPrint(data)),
+  ],
   ['raw', (data, { style }) => style.plain(str(data))],
   ['newline_values_only', valuesOnly],
   ['quiet', () => ''],
@@ -47,7 +50,7 @@ function json(data: Value, { opts }: OutputRequest): string {
 }
 
 async function yaml(data: Value, { opts }: OutputRequest): Promise<string> {
-  const { dumpYaml } = await import('../../yaml/dump.js');
+  const { dumpYaml } = await import('../../languages/yaml/dump.js');
   const indent = opts.value('output_indent');
   const layout = typeof indent === 'number' && indent >= 0 ? { indent } : {};
   return dumpYaml(data, {

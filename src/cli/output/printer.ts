@@ -2,7 +2,7 @@ import { openSync, writeFileSync } from 'node:fs';
 import type { Opts } from '../../config/opts.js';
 import { didYouMean } from '../../core/suggest.js';
 import { truthy, type Value } from '../../value/value.js';
-import { type CommandLine, type FlagTable, UsageError } from '../flags.js';
+import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
 import { OUTPUTTERS } from './outputters.js';
 import { Style } from './style.js';
 

@@ -1,11 +1,11 @@
 import { createInterface } from 'node:readline';
 import { changeKey, DONE, type KeyChange, keyEvent } from '../../client/keys.js';
 import { SaltError } from '../../core/errors.js';
-import type { BusEvent } from '../../events/bus.js';
-import { fireOnMaster } from '../../events/fire.js';
-import type { KeyState } from '../../store/keys/key-store.js';
-import { ALL_STATES, matchKeys } from '../../store/keys/match.js';
-import { printError } from '../command.js';
+import type { BusEvent } from '../../protocol/events/bus.js';
+import { fireOnMaster } from '../../protocol/events/fire.js';
+import { ALL_STATES, matchKeys } from '../../store/key-match.js';
+import type { KeyState } from '../../store/key-store.js';
+import { printError } from '../command/command.js';
 import type { KeyCommand, KeyLine } from './flags.js';
 
 /** Shows the keys that match, asks, and changes exactly those. A running master notices by itself. */

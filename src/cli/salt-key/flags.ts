@@ -1,7 +1,7 @@
 import type { Opts } from '../../config/opts.js';
 import type { OpenKeyStore } from '../../store/keys/open.js';
-import { COMMON_FLAGS, type CommonFlag } from '../command.js';
-import { type CommandLine, type FlagTable, UsageError } from '../flags.js';
+import { COMMON_FLAGS, type CommonFlag } from '../command/command.js';
+import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
 import { OUTPUT_FLAGS } from '../output/printer.js';
 import type { KeyPrinter } from './printer.js';
 

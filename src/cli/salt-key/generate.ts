@@ -8,7 +8,7 @@ import { publishSigningAlgorithm } from '../../master/keys/broadcast.js';
 import { readPair, signatureFileName, signPublicKey } from '../../master/keys/master-keys.js';
 import { ensureKeyPair, fingerprint, parsePublicKey } from '../../protocol/crypto/keys.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
-import { UsageError } from '../flags.js';
+import { UsageError } from '../flags/flags.js';
 import type { KeyCommand } from './flags.js';
 
 /** A pair that exists is kept. */

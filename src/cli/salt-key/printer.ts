@@ -1,6 +1,6 @@
 import type { KeyGroup } from '../../client/keys.js';
 import type { Opts } from '../../config/opts.js';
-import { KEY_FOLDERS } from '../../store/keys/key-store.js';
+import { KEY_FOLDERS } from '../../store/key-store.js';
 import { compareText } from '../../value/compare.js';
 import { Dict, dict } from '../../value/value.js';
 import { Printer } from '../output/printer.js';

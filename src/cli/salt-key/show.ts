@@ -1,7 +1,7 @@
 import { describeAllKeys, describeKeys, type KeyGroup, keysInState } from '../../client/keys.js';
 import { SaltError } from '../../core/errors.js';
 import { fingerprint, normalisePem } from '../../protocol/crypto/keys.js';
-import { UsageError } from '../flags.js';
+import { UsageError } from '../flags/flags.js';
 import type { KeyCommand } from './flags.js';
 
 export async function listKeys({ store, printer }: KeyCommand, word = 'all'): Promise<number> {

@@ -5,8 +5,8 @@ import { ArgumentError } from '../../core/errors.js';
 import type { Fleet, JobReturn, Silence } from '../../plugin/fleet.js';
 import { repr } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
-import { printError } from '../command.js';
-import { UsageError } from '../flags.js';
+import { printError } from '../command/command.js';
+import { UsageError } from '../flags/flags.js';
 import { JobView } from './job-view.js';
 import { ProgressBar } from './progress-bar.js';
 

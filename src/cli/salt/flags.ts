@@ -1,9 +1,9 @@
-import { ARGUMENT_FLAGS } from '../arguments.js';
-import type { CommonFlag } from '../command.js';
-import type { CommandLine, FlagTable } from '../flags.js';
+import type { CommonFlag } from '../command/command.js';
+import { ARGUMENT_FLAGS } from '../flags/arguments.js';
+import type { CommandLine, FlagTable } from '../flags/flags.js';
+import { TARGET_FLAGS } from '../flags/target-flags.js';
 import { EAUTH_FLAGS } from '../identity.js';
 import { OUTPUT_FLAGS } from '../output/printer.js';
-import { TARGET_FLAGS } from '../target-flags.js';
 
 const NO_RETURNERS = "Returners are not supported; results are kept in the master's store.";
 const NO_EXECUTORS = 'Executors are not supported.';

@@ -3,7 +3,7 @@ import type { Fleet, JobEvent, JobRequest, JobReturn, Silence } from '../../plug
 import { compareText } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
-import { printError } from '../command.js';
+import { printError } from '../command/command.js';
 import { printDocs } from '../output/docs.js';
 import type { Printer } from '../output/printer.js';
 import type { SaltLine } from './flags.js';

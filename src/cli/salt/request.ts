@@ -1,10 +1,10 @@
 import type { Opts } from '../../config/opts.js';
+import { readArgument } from '../../languages/yaml/simple-argument.js';
 import type { JobRequest } from '../../plugin/fleet.js';
 import { dict } from '../../value/value.js';
-import { readArgument } from '../../yaml/simple-argument.js';
-import { allWords, wireArguments } from '../arguments.js';
-import { UsageError } from '../flags.js';
-import { targetFrom } from '../target-flags.js';
+import { allWords, wireArguments } from '../flags/arguments.js';
+import { UsageError } from '../flags/flags.js';
+import { targetFrom } from '../flags/target-flags.js';
 import type { SaltLine } from './flags.js';
 
 const SECONDS_IN: ReadonlyMap<string, number> = new Map([

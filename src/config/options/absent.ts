@@ -1,4 +1,4 @@
-import type { MissingOptions } from '../option.js';
+import type { MissingOptions } from './option.js';
 
 /** The details of features that Saltpan lacks. Setting one gets a warning. */
 export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [

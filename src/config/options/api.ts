@@ -9,7 +9,7 @@ import {
   text,
   textList,
   unlisted,
-} from '../option.js';
+} from './option.js';
 
 export const API_OPTIONS = {
   external_auth: master(mapping, {}, 'For each way to log in (`file`, `pam`, `sharedsecret`), who may run what.'),

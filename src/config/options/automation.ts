@@ -16,7 +16,7 @@ import {
   text,
   texts,
   unlisted,
-} from '../option.js';
+} from './option.js';
 
 export const AUTOMATION_OPTIONS = {
   runner_returns: master(flag, true, 'Store runner and wheel calls as jobs.'),

@@ -11,7 +11,7 @@ import {
   perRole,
   text,
   texts,
-} from '../option.js';
+} from './option.js';
 
 export const CUSTOM_OPTIONS = {
   extension_modules: perRole(

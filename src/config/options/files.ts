@@ -19,7 +19,7 @@ import {
   textList,
   texts,
   unlisted,
-} from '../option.js';
+} from './option.js';
 
 const roots: OptionType = {
   wanted: 'a mapping from each environment to a list of folders',

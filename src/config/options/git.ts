@@ -13,7 +13,7 @@ import {
   textList,
   texts,
   unlisted,
-} from '../option.js';
+} from './option.js';
 
 /** A list whose items name parts of Salt, of which only some are built in. */
 function listOfParts(

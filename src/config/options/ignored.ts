@@ -1,4 +1,4 @@
-import type { MissingOptions } from '../option.js';
+import type { MissingOptions } from './option.js';
 
 /** Options that tune Salt's own workings. Setting one gets a warning. */
 export const IGNORED_OPTIONS: readonly MissingOptions[] = [

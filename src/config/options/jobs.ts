@@ -13,7 +13,7 @@ import {
   text,
   textList,
   unlisted,
-} from '../option.js';
+} from './option.js';
 
 /** Salt also takes a list of mappings with one group each. */
 const nodegroups: OptionType = {

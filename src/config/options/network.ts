@@ -15,7 +15,7 @@ import {
   port,
   text,
   texts,
-} from '../option.js';
+} from './option.js';
 
 export const NETWORK_OPTIONS = {
   transport: both(oneOf('zeromq', 'tcp'), 'zeromq', 'How master and minions talk. Both ends must agree.'),

@@ -9,7 +9,7 @@ import {
   optional,
   text,
   unlisted,
-} from '../option.js';
+} from './option.js';
 
 export const OUTPUT_OPTIONS = {
   output: unlisted(both(optional(text), null, 'The outputter, as `--out`.')),

@@ -16,7 +16,7 @@ import {
   textList,
   texts,
   unlisted,
-} from '../option.js';
+} from './option.js';
 
 const levels = oneOf('all', 'garbage', 'trace', 'debug', 'profile', 'info', 'warning', 'error', 'critical', 'quiet');
 

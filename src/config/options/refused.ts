@@ -1,4 +1,4 @@
-import type { MissingOptions } from '../option.js';
+import type { MissingOptions } from './option.js';
 
 /** Salt's options that stop a command when they are set, as going on would weaken security or change a result. */
 export const REFUSED_OPTIONS: readonly MissingOptions[] = [

@@ -14,7 +14,7 @@ import {
   text,
   textList,
   unlisted,
-} from '../option.js';
+} from './option.js';
 
 const signature = oneOf('PKCS1v15-SHA1', 'PKCS1v15-SHA224');
 

@@ -13,7 +13,7 @@ import {
   textList,
   texts,
   unlisted,
-} from '../option.js';
+} from './option.js';
 
 export const STATE_OPTIONS = {
   saltenv: both(optional(text), null, 'Use only this state environment.'),

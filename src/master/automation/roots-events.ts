@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LONGEST_TIMER_MS } from '../../core/lifecycle.js';
-import { Roots } from '../../fileserver/roots.js';
+import { Roots } from '../../tree/fileserver/backends/roots.js';
 import { dict } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 

@@ -1,5 +1,5 @@
 /** Both ends of the relay: what this master says of jobs, and what it does on hearing the others. */
-import type { BusEvent } from '../../events/bus.js';
+import type { BusEvent } from '../../protocol/events/bus.js';
 import type { PostgresStore } from '../../store/postgres/open.js';
 import { Dict, sequenceOf } from '../../value/value.js';
 import { SHORTEST_WINDOW_MS } from '../jobs/deliveries.js';

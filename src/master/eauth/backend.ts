@@ -1,4 +1,4 @@
-import { hexDigest, sameSecret } from '../../render/digests.js';
+import { hexDigest, sameSecret } from '../../tree/render/digests.js';
 
 /** Checks a password. Gives the user's groups, or undefined if it is wrong. Throws if it cannot tell. */
 export type Backend = (username: string, password: string) => Promise<readonly string[] | undefined>;

@@ -1,5 +1,5 @@
 import { BoundedCache } from '../../core/bounded-cache.js';
-import type { BusEvent } from '../../events/bus.js';
+import type { BusEvent } from '../../protocol/events/bus.js';
 import { permitsOnMaster } from '../jobs/rules.js';
 import type { Grants, Member } from './grants.js';
 

@@ -1,8 +1,8 @@
-import { findGroup, findUser, groupIdsOf } from '../../builtin/system/accounts.js';
-import { which } from '../../builtin/system/which.js';
 import type { Opts } from '../../config/opts.js';
 import { ConfigError, SaltError } from '../../core/errors.js';
 import { runProgram } from '../../core/process.js';
+import { findGroup, findUser, groupIdsOf } from '../../system/passwd.js';
+import { which } from '../../system/which.js';
 import { Gate } from '../pools/gate.js';
 import type { Backend } from './backend.js';
 

@@ -3,7 +3,7 @@ import { ConfigError, messageOf } from '../../core/errors.js';
 import { decodeSource } from '../../core/text.js';
 import { bind } from '../../plugin/bind.js';
 import { type Args, p } from '../../plugin/params.js';
-import { hexDigest, startHash } from '../../render/digests.js';
+import { hexDigest, startHash } from '../../tree/render/digests.js';
 import type { Dict } from '../../value/value.js';
 import { type Backend, sameText } from './backend.js';
 import { fitsHtpasswd } from './htpasswd.js';

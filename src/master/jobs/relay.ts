@@ -1,4 +1,4 @@
-import type { BusEvent } from '../../events/bus.js';
+import type { BusEvent } from '../../protocol/events/bus.js';
 import type { StoredReturn } from '../../store/store.js';
 import type { Dict, Value } from '../../value/value.js';
 import type { Window } from './deliveries.js';

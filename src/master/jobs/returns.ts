@@ -3,7 +3,7 @@ import { BoundedCache } from '../../core/bounded-cache.js';
 import { RefusedError } from '../../core/errors.js';
 import { isJid, type JidSource, jidAt } from '../../core/jid.js';
 import { Turns } from '../../core/turns.js';
-import { eventStamp } from '../../events/bus.js';
+import { eventStamp } from '../../protocol/events/bus.js';
 import { INTERRUPTED_FIELD, OWN_JOB_FIELD, writeAcknowledgement } from '../../protocol/extensions.js';
 import type { Store, StoredJob } from '../../store/store.js';
 import { StoreError } from '../../store/store-error.js';

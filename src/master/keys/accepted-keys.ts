@@ -1,7 +1,7 @@
 import type { Logger } from '../../core/logger.js';
 import { Turns } from '../../core/turns.js';
 import { normalisePem } from '../../protocol/crypto/keys.js';
-import type { KeyStore } from '../../store/keys/key-store.js';
+import type { KeyStore } from '../../store/key-store.js';
 import { compareText } from '../../value/compare.js';
 import type { AcceptedMinions } from '../core.js';
 

@@ -1,12 +1,12 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { chmod, lstat, mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { findUser } from '../../builtin/system/accounts.js';
 import type { OperatorFiles } from '../../client/location.js';
 import { textField } from '../../client/messages.js';
 import { writeAtomic } from '../../core/atomic-write.js';
 import { ConfigError, DeniedError, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
+import { findUser } from '../../system/passwd.js';
 import type { Dict } from '../../value/value.js';
 import { type Authoriser, administratorAs, type Caller, refusal } from '../jobs/authorise.js';
 

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expandGlob } from '../../config/expand-glob.js';
-import { parseSaltUrl } from '../../fileserver/url.js';
 import type { Context } from '../../plugin/context.js';
 import type { RenderRequest } from '../../plugin/render.js';
+import { parseSaltUrl } from '../../tree/fileserver/url.js';
 import { fnmatch, isGlob } from '../../value/glob.js';
 import { type Dict, deepCopy, dict } from '../../value/value.js';
 import { readReactions } from './reactions.js';

@@ -16,7 +16,7 @@ export interface ReactorEntry {
 export async function reactorTable(opts: Opts): Promise<ReactorEntry[]> {
   let table: Value = opts.value('reactor');
   if (typeof table === 'string') {
-    table = (await import('../../yaml/load.js')).loadYaml(decodeSource(readFileSync(table), table), table);
+    table = (await import('../../languages/yaml/load.js')).loadYaml(decodeSource(readFileSync(table), table), table);
   }
   return listOf(table).flatMap((item) => {
     if (!(item instanceof Dict)) throw new ConfigError(`reactor: expected a tag and its files, not ${repr(item)}.`);

@@ -1,5 +1,5 @@
-import type { EventBus } from '../../events/bus.js';
 import { p } from '../../plugin/params.js';
+import type { EventBus } from '../../protocol/events/bus.js';
 import { Dict, type Value } from '../../value/value.js';
 import type { Refusals } from '../refusals.js';
 import { type MinionPrincipal, type MinionRoutes, minionRoute } from './route.js';

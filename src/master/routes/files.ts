@@ -2,11 +2,11 @@ import type { Stats } from 'node:fs';
 import { posix } from 'node:path';
 import { promisify } from 'node:util';
 import type { Awaitable } from '../../core/awaitable.js';
-import type { Listing } from '../../fileserver/listing.js';
-import type { FoundFile } from '../../fileserver/roots.js';
-import { type FileHost, type FileServer, openFileServer } from '../../fileserver/server.js';
 import { p } from '../../plugin/params.js';
 import { FILE_STATS_COMMAND, MOST_FILES_AT_ONCE } from '../../protocol/extensions.js';
+import type { Listing } from '../../tree/fileserver/backends/listing.js';
+import type { FoundFile } from '../../tree/fileserver/backends/roots.js';
+import { type FileHost, type FileServer, openFileServer } from '../../tree/fileserver/server.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { type MinionRoute, type MinionRoutes, minionRoute } from './route.js';
 

@@ -1,11 +1,11 @@
 import type { Opts } from '../../config/opts.js';
 import { messageOf, RefusedError } from '../../core/errors.js';
 import { Turns } from '../../core/turns.js';
+import { TargetError } from '../../languages/target/matcher.js';
 import type { Target } from '../../plugin/fleet.js';
 import { p } from '../../plugin/params.js';
 import { pack } from '../../protocol/codec.js';
 import type { MineStore } from '../../store/store.js';
-import { TargetError } from '../../target/matcher.js';
 import { compileRegex } from '../../value/regex.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, sequenceOf, truthy, type Value } from '../../value/value.js';

@@ -1,8 +1,8 @@
 import { RefusedError } from '../../core/errors.js';
 import { isJid } from '../../core/jid.js';
+import { TargetError } from '../../languages/target/matcher.js';
 import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
 import { type Args, p } from '../../plugin/params.js';
-import { TargetError } from '../../target/matcher.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Caller } from '../jobs/authorise.js';

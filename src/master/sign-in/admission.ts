@@ -2,7 +2,7 @@ import type { Opts } from '../../config/opts.js';
 import type { Logger } from '../../core/logger.js';
 import { Turns } from '../../core/turns.js';
 import { normalisePem } from '../../protocol/crypto/keys.js';
-import type { KeyStore } from '../../store/keys/key-store.js';
+import type { KeyStore } from '../../store/key-store.js';
 import type { Dict } from '../../value/value.js';
 import type { AcceptedKeys } from '../keys/accepted-keys.js';
 import type { Refusals } from '../refusals.js';

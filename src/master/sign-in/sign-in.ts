@@ -1,15 +1,15 @@
 import type { KeyObject } from 'node:crypto';
-import type { EventBus } from '../../events/bus.js';
 import { bytesOf, pack } from '../../protocol/codec.js';
 import { normalisePem } from '../../protocol/crypto/keys.js';
 import { type EncAlgorithm, encrypt, sign } from '../../protocol/crypto/rsa.js';
+import type { EventBus } from '../../protocol/events/bus.js';
 import {
   announcesExtensions,
   EXTENSIONS_FIELD,
   EXTENSIONS_VERSION,
   MESSAGE_LIMIT_FIELD,
 } from '../../protocol/extensions.js';
-import { isMinionId } from '../../store/keys/key-store.js';
+import { isMinionId } from '../../store/key-store.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { BroadcastKey } from '../keys/broadcast.js';
 import type { LazyMasterKeys } from '../keys/master-keys.js';

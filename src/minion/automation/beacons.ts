@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Beacon, beaconSettings, durationAt, openBeacon } from '../../builtin/beacons/beacon.js';
+import { type Beacon, beaconSettings, durationAt, openBeacon } from '../../builtin/beacons/kinds/beacon.js';
 import { messageOf } from '../../core/errors.js';
 import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';

@@ -1,13 +1,13 @@
-import { loadGrains } from '../../builtin/grains/load.js';
+import { loadGrains } from '../../builtin/grains/core/load.js';
 import { messageOf, SaltError } from '../../core/errors.js';
 import { JidSource } from '../../core/jid.js';
-import { mayBeCustom } from '../../custom/overlay.js';
+import { compileTarget } from '../../languages/target/match.js';
 import type { Catalog } from '../../plugin/catalog.js';
 import type { Context } from '../../plugin/context.js';
 import { DEADLINE_FIELD, KEPT_FIELD, OWN_JOB_FIELD } from '../../protocol/extensions.js';
 import { createCatalog } from '../../runtime/catalog.js';
 import type { Host } from '../../runtime/local.js';
-import { compileTarget } from '../../target/match.js';
+import { mayBeCustom } from '../../tree/extensions/overlay.js';
 import { str } from '../../value/repr.js';
 import { type Dict, dict, sequenceOf, truthy } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';

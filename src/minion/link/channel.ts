@@ -6,7 +6,6 @@ import { bytesOf, unpack } from '../../protocol/codec.js';
 import { Cipher, newNonce } from '../../protocol/crypto/cipher.js';
 import { decrypt, verify } from '../../protocol/crypto/rsa.js';
 import { EXTENSIONS_FIELD, EXTENSIONS_VERSION } from '../../protocol/extensions.js';
-import { loadTransport } from '../../protocol/load-transport.js';
 import { linkSettings } from '../../protocol/settings.js';
 import {
   type Connection,
@@ -15,6 +14,7 @@ import {
   type RequestConnection,
   type Subscription,
 } from '../../protocol/transport.js';
+import { loadTransport } from '../../protocol/transports/load.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { Backoff } from './backoff.js';
 import type { Identity } from './identity.js';

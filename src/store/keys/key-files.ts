@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { writeAtomic } from '../../core/atomic-write.js';
 import { errorCode } from '../../core/errors.js';
-import { checkedId, isMinionId, KEY_FOLDERS, type KeyState, type KeyStore } from './key-store.js';
+import { checkedId, isMinionId, KEY_FOLDERS, type KeyState, type KeyStore } from '../key-store.js';
 
 /** The kernel's reports can be lost, and there are none for a network file system, so the folder is also listed. */
 const RELIST_MS = 5000;

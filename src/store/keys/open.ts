@@ -1,6 +1,6 @@
 import type { Opts } from '../../config/opts.js';
+import type { KeyStore } from '../key-store.js';
 import { KeyFiles } from './key-files.js';
-import type { KeyStore } from './key-store.js';
 
 export interface OpenKeyStore extends KeyStore {
   /** Call it before changing a key, as the master may never have run. */

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { copyFile, mkdtemp, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { KeyStore } from '../keys/key-store.js';
-import { ALL_STATES } from '../keys/match.js';
+import { ALL_STATES } from '../key-match.js';
+import type { KeyStore } from '../key-store.js';
 import { hashOf } from '../records.js';
 import { Database as SqliteDatabase } from '../sqlite/database.js';
 import { MIGRATIONS } from '../sqlite/schema.js';

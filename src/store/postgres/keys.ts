@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { checkedId, type KeyState, type KeyStore } from '../keys/key-store.js';
+import { checkedId, type KeyState, type KeyStore } from '../key-store.js';
 import { StoreError } from '../store-error.js';
 import type { Connection, Statement } from './connection.js';
 import type { Database } from './database.js';

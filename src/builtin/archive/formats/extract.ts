@@ -1,0 +1,190 @@
+import {
+  chmodSync,
+  closeSync,
+  lchownSync,
+  linkSync,
+  lutimesSync,
+  mkdirSync,
+  openSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { temporaryBeside } from '../../../core/atomic-write.js';
+import { isWithin } from '../../../core/confine.js';
+import { CommandError } from '../../../core/errors.js';
+import { lstatOf } from '../../../system/files/inspect.js';
+import { followLinks } from '../../../system/files/paths.js';
+import { groupId, userId } from '../../../system/files/permissions.js';
+import { swapInLink } from '../../../system/files/trees.js';
+import type { Archive, Member, Sink } from './member.js';
+import type { ExtractOptions } from './options.js';
+import { readArchive } from './read.js';
+
+/** A folder that nothing from an archive can leave. */
+export class Enclosure {
+  readonly root: string;
+
+  constructor(folder: string) {
+    this.root = followLinks(folder);
+  }
+
+  /**
+   * Where a name from an archive belongs. The folders on the way are resolved and must be inside. The last part may
+   * be a link to anywhere, so it must be replaced, never opened.
+   */
+  place(name: string): string {
+    const parts = name.split('/').filter((part) => part !== '' && part !== '.');
+    if (parts.length === 0) return this.root;
+    const path = join(this.root, ...parts);
+    const parent = parts.includes('..') || name.includes('\0') ? undefined : nearestReal(dirname(path));
+    if (parent === undefined || !isWithin(this.root, parent)) {
+      throw new CommandError(`Refusing to extract '${name}': it would land outside ${this.root}`);
+    }
+    return join(parent, basename(path));
+  }
+}
+
+/** As `followLinks`, even if a file stands where one of the folders should. */
+function nearestReal(folder: string): string {
+  if (lstatOf(folder)) return followLinks(folder);
+  return join(nearestReal(dirname(folder)), basename(folder));
+}
+
+/** The members that the options select, under the names that they will have. */
+export function chosenMembers(members: readonly Member[], options: ExtractOptions): Member[] {
+  return members.flatMap((member) => renamed(member, options) ?? []);
+}
+
+function renamed(member: Member, { select, rename, retarget }: ExtractOptions): Member | undefined {
+  const name = select(member) ? rename(member.name) : '';
+  if (name === '') return undefined;
+  return { ...member, name, target: (member.kind === 'hardlink' ? rename : retarget)(member.target) };
+}
+
+/** Extracts into a folder that exists. `members` is the archive's listing, whose names are all checked first. */
+export async function extractArchive(
+  archive: Archive,
+  members: readonly Member[],
+  folder: string,
+  options: ExtractOptions,
+  signal: AbortSignal,
+): Promise<void> {
+  const enclosure = new Enclosure(folder);
+  for (const { name, kind, target } of chosenMembers(members, options)) {
+    enclosure.place(name);
+    if (kind === 'hardlink') enclosure.place(target);
+  }
+  const keepsOwners = options.keepOwners && process.geteuid?.() === 0;
+  const owners = keepsOwners ? await localIds(options.numericOwners ? [] : members) : undefined;
+  const extraction = new Extraction(enclosure, options, owners);
+  try {
+    await readArchive(archive, (member) => extraction.take(member), signal);
+  } finally {
+    extraction.finish();
+  }
+}
+
+interface LocalIds {
+  readonly users: ReadonlyMap<string | undefined, number | undefined>;
+  readonly groups: ReadonlyMap<string | undefined, number | undefined>;
+}
+
+/** This machine's numbers for the owners that the archive names. */
+async function localIds(members: readonly Member[]): Promise<LocalIds> {
+  const [users, groups] = [new Map<string, number | undefined>(), new Map<string, number | undefined>()];
+  for (const { owner: { user, group } = {} } of members) {
+    if (user && !users.has(user)) users.set(user, await userId(user));
+    if (group && !groups.has(group)) groups.set(group, await groupId(group));
+  }
+  return { users, groups };
+}
+
+class Extraction {
+  readonly #folders: Member[] = [];
+  #abandonFile: (() => void) | undefined;
+
+  constructor(
+    private readonly enclosure: Enclosure,
+    private readonly options: ExtractOptions,
+    private readonly owners: LocalIds | undefined,
+  ) {}
+
+  take(original: Member): Sink | undefined {
+    const member = renamed(original, this.options);
+    if (!member) return undefined;
+    // Links from earlier members are on disk by now, so each place is worked out afresh.
+    const path = this.enclosure.place(member.name);
+    const present = lstatOf(path);
+    if (present && this.#spares(present, member)) return undefined;
+    if (member.kind !== 'folder' && present?.isDirectory()) {
+      throw new CommandError(`Unable to extract '${member.name}': ${path} is a directory`);
+    }
+    mkdirSync(dirname(path), { recursive: true });
+    if (member.kind === 'file') return this.#receive(member, path);
+    if (member.kind === 'hardlink') swapInLink(path, (link) => linkSync(this.enclosure.place(member.target), link));
+    else if (member.kind === 'symlink') {
+      swapInLink(path, (link) => symlinkSync(member.target, link));
+      this.#describe(member, path);
+    } else {
+      if (present && !present.isDirectory()) rmSync(path);
+      mkdirSync(path, { recursive: true, mode: 0o700 });
+      this.#folders.push({ ...member, name: path });
+    }
+    return undefined;
+  }
+
+  /** Folders get their modes and times last, since they may be read-only and writing in one changes its time. */
+  finish(): void {
+    this.#abandonFile?.();
+    for (const folder of this.#folders.reverse()) this.#describe(folder, folder.name);
+  }
+
+  #spares(present: Stats, { kind, mtime }: Member): boolean {
+    const { overwrite, resetFolders } = this.options;
+    if (overwrite === 'none') return true;
+    if (kind === 'folder' && present.isDirectory()) return !resetFolders;
+    return overwrite === 'older' && mtime !== undefined && present.mtime >= mtime;
+  }
+
+  #receive(member: Member, path: string): Sink {
+    const temporaryPath = temporaryBeside(path);
+    const descriptor = openSync(temporaryPath, 'wx', 0o600);
+    let isOpen = true;
+    const close = (): void => {
+      if (isOpen) closeSync(descriptor);
+      isOpen = false;
+    };
+    this.#abandonFile = () => {
+      close();
+      rmSync(temporaryPath, { force: true });
+    };
+    return {
+      write: (chunk) => writeFileSync(descriptor, chunk),
+      end: () => {
+        close();
+        this.#describe(member, temporaryPath);
+        renameSync(temporaryPath, path);
+      },
+    };
+  }
+
+  #describe({ kind, owner, mode, mtime }: Member, path: string): void {
+    const { owners, options } = this;
+    if (owners && owner) {
+      lchownSync(
+        path,
+        owners.users.get(owner.user) ?? owner.uid ?? -1,
+        owners.groups.get(owner.group) ?? owner.gid ?? -1,
+      );
+    }
+    if (kind !== 'symlink') {
+      const usual = (kind === 'folder' ? 0o777 : 0o666) & ~process.umask();
+      chmodSync(path, options.keepModes && mode !== undefined ? mode & ~options.umask : usual);
+    }
+    if (mtime && options.keepTimes) lutimesSync(path, mtime, mtime);
+  }
+}

@@ -1,0 +1,148 @@
+import { join } from 'node:path';
+import { CommandError } from '../../core/errors.js';
+import { impossible, type Plan, pending, type Report, settled, succeeded } from '../../plugin/state.js';
+import { isDirectory, lstatOf, walk } from '../../system/files/inspect.js';
+import { withoutTrailingSlashes } from '../../system/files/paths.js';
+import { makeFolders, Permissions } from '../../system/files/permissions.js';
+import { removeTree } from '../../system/files/trees.js';
+import { Dict, dict } from '../../value/value.js';
+import { chosenMembers, Enclosure, extractArchive } from './formats/extract.js';
+import type { Archive, Member, Sink } from './formats/member.js';
+import type { ExtractOptions } from './formats/options.js';
+import { type Contents, contentsOf, foldersAbove, readArchive, trimmed } from './formats/read.js';
+import type { ExtractedArgs } from './params.js';
+
+const DISCARD: Sink = { write: (): void => {}, end: (): void => {} };
+
+/** An archive that is at hand and has been listed. */
+interface Unpacking {
+  readonly archive: Archive;
+  readonly members: readonly Member[];
+  readonly options: ExtractOptions;
+  /** The destination, with a slash at the end. */
+  readonly folder: string;
+  readonly ownership: Permissions;
+  /** Whether it is not the archive that was extracted last time. */
+  readonly isUpdate: boolean;
+  readonly signal: AbortSignal;
+}
+
+export function planUnpacking(a: ExtractedArgs, job: Unpacking): Plan {
+  const { archive, folder } = job;
+  const chosen = chosenMembers(job.members, job.options);
+  const contents = contentsOf(chosen);
+  if (chosen.length === 0) return impossible(`No files were extracted from ${archive.shown}`);
+  if (a.enforce_toplevel && (contents.top_level_dirs.length > 1 || contents.top_level_files.length > 0)) {
+    return impossible(
+      `Archive does not have a single top-level directory. To allow this archive to be extracted, set 'enforce_toplevel' to False. To avoid a '${archive.format}-bomb' it may also be advisable to set a top-level directory by adding it to the 'name' value (for example, setting 'name' to ${folder}some_dir instead of ${folder}).`,
+    );
+  }
+  const { missing, misfits } = compareWithDisk(contents, new Enclosure(folder));
+  if (misfits.length > 0 && !(a.force || a.clean || a.clean_parent)) {
+    return impossible(
+      `The below paths (relative to ${folder}) exist, but are the incorrect type (file instead of directory, symlink instead of file, etc.). To proceed with extraction, set 'force' to True. Note that this will remove these paths before extracting.\n\n${misfits.map((name) => `- ${name}`).join('\n')}`,
+    );
+  }
+  const isNeeded = missing || misfits.length > 0 || a.overwrite;
+  if (!isNeeded && !job.isUpdate) return planOwnership(a, job, chosen);
+  const absence = missing ? ', due to absence of one or more files/dirs' : '';
+  const reason = isNeeded ? absence : ', due to source_hash update';
+  const cleaning = a.clean ? ', after cleaning destination path(s)' : '';
+  return pending(`Archive ${archive.shown} would be extracted to ${folder}${cleaning}${reason}`, new Dict(), () =>
+    unpack(a, job, chosen, misfits, reason),
+  );
+}
+
+function compareWithDisk(
+  { dirs, files, links }: Contents,
+  enclosure: Enclosure,
+): { missing: boolean; misfits: string[] } {
+  // An archive need not list its folders, but a file in the place of one is still in the way.
+  const listed = new Set(dirs);
+  const implied = new Set([...dirs, ...files, ...links].flatMap(foldersAbove).filter((name) => !listed.has(name)));
+  const misfits = [...implied].filter((name) => lstatOf(enclosure.place(name))?.isFile());
+  let missing = false;
+  for (const [kind, names] of Object.entries({ dirs, files, links })) {
+    for (const name of names) {
+      const path = enclosure.place(name);
+      const stats = lstatOf(path);
+      if (!stats) missing ||= !misfits.some((misfit) => name.startsWith(misfit));
+      else if (kind !== (stats.isDirectory() ? 'dirs' : stats.isSymbolicLink() ? 'links' : 'files')) misfits.push(name);
+    }
+  }
+  return { missing, misfits };
+}
+
+/** What the archive puts directly in the folder. For one made of `./`, that is what is in it. */
+function topLevel(chosen: readonly Member[]): string[] {
+  const contents = contentsOf(chosen.map(({ name, kind }) => ({ name: name.replace(/^(\.?\/)+/, ''), kind })));
+  return [...contents.top_level_dirs, ...contents.top_level_files, ...contents.top_level_links];
+}
+
+function pathsToOwn(a: ExtractedArgs, { folder, ownership }: Unpacking, chosen: readonly Member[]): string[] {
+  if (!ownership.user && !ownership.group) return [];
+  const enclosure = new Enclosure(folder);
+  const ownsFolder = chosen.some(({ name }) => name.startsWith('./'));
+  const roots = a.enforce_ownership_on
+    ? [a.enforce_ownership_on]
+    : topLevel(chosen).map((name) => enclosure.place(name));
+  const paths = roots.map(withoutTrailingSlashes).flatMap((root) => {
+    const stats = lstatOf(root);
+    if (!stats) throw new CommandError(`Unable to enforce user/group ownership: ${root} is missing`);
+    return [{ path: root, stats }, ...(stats.isDirectory() ? walk(root) : [])];
+  });
+  const own = ownsFolder && !a.enforce_ownership_on ? lstatOf(enclosure.root) : undefined;
+  if (own) paths.push({ path: enclosure.root, stats: own });
+  return paths.filter(({ stats }) => ownership.drift(stats).size > 0).map(({ path }) => path);
+}
+
+function planOwnership(a: ExtractedArgs, job: Unpacking, chosen: readonly Member[]): Plan {
+  const present = 'All files in archive are already present';
+  const paths = pathsToOwn(a, job, chosen);
+  if (paths.length === 0) return settled(present);
+  const changes = dict({ 'updated ownership': true });
+  return pending(`${present}. Ownership would be updated on one or more files/directories.`, changes, () => {
+    for (const path of paths) job.ownership.enforce(path);
+    return succeeded(present, changes);
+  });
+}
+
+function clearTheWay(a: ExtractedArgs, folder: string, chosen: readonly Member[], misfits: readonly string[]): Dict {
+  if (a.clean_parent) {
+    return dict(removeTree(folder) ? { removed: `Directory ${folder} was removed prior to the extraction` } : {});
+  }
+  const enclosure = new Enclosure(folder);
+  const removed = (a.clean ? topLevel(chosen) : misfits).filter((name) => removeTree(enclosure.place(name)));
+  return dict(removed.length > 0 ? { removed: removed.map((name) => join(folder, name)) } : {});
+}
+
+async function unpack(
+  a: ExtractedArgs,
+  job: Unpacking,
+  chosen: readonly Member[],
+  misfits: readonly string[],
+  reason: string,
+): Promise<Report> {
+  const { archive, members, options, folder, ownership } = job;
+  const limit = a.trim_output;
+  ownership.access();
+  // Listing a zip archive does not read its files, so damage or a wrong password would show only after the cleaning.
+  if (archive.format === 'zip' && (a.password || a.clean || a.clean_parent || misfits.length > 0)) {
+    await readArchive(archive, () => DISCARD, job.signal);
+  }
+  const changes = clearTheWay(a, folder, chosen, misfits);
+  if (!isDirectory(folder)) changes.set('directories_created', [folder]);
+  makeFolders(folder, new Permissions(ownership.user));
+  await extractArchive(archive, members, folder, options, job.signal);
+  const unowned = pathsToOwn(a, job, chosen);
+  for (const path of unowned) ownership.enforce(path);
+  if (unowned.length > 0) changes.set('updated ownership', true);
+  const names = members
+    .filter((member) => options.select(member) && options.rename(member.name) !== '')
+    .map(({ name }) => name);
+  // Salt lists a tar archive's folders without their slash, unless it has run tar itself.
+  const listed = archive.format === 'tar' && a.options === null ? names.map(withoutTrailingSlashes) : names;
+  changes.set('extracted_files', archive.format === 'zip' ? trimmed(listed, limit) : listed.slice(0, limit));
+  const note = limit === undefined ? '' : `. Output was trimmed to ${limit} number of lines`;
+  return succeeded(`${archive.shown} extracted to ${folder}${reason}${note}`, changes);
+}

@@ -1,0 +1,51 @@
+import { readSavedSetting, saveSetting } from '../../config/saved.js';
+import { CommandError } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
+import { combinedSetting, type Omissions } from '../../plugin/settings.js';
+import { askDaemon } from '../../protocol/events/daemon.js';
+import { equal } from '../../value/compare.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+
+const SAVED = { file: 'beacons.conf', key: 'beacons' };
+
+/** A minion's beacons, to read and to change. */
+export interface BeaconBook {
+  /** From the config, and added since. These win over pillar's. */
+  readonly own: Dict;
+  readonly fromPillar: Dict;
+  readonly all: Dict;
+  /** Why this beacon cannot be changed, if so. */
+  refusal(verb: string, name: string): string | undefined;
+  /** In the running daemon. None deletes. */
+  set(name: Value, config: Value): Promise<void>;
+  isSaved(): Promise<boolean>;
+  /** Gives the file's path. */
+  save(): Promise<string>;
+}
+
+/** Those of the running daemon or, if there is none, those that it will start with. */
+export async function openBeacons(ctx: Context): Promise<BeaconBook> {
+  const { opts } = ctx;
+  const configured = (omit: Omissions): Dict => {
+    const found = combinedSetting(ctx, 'beacons', omit);
+    return found instanceof Dict ? found : new Dict();
+  };
+  const current = async (): Promise<Dict> => {
+    const live = await askDaemon(opts, 'beacons.list');
+    return live instanceof Dict ? live : configured({ omit_master: true, omit_pillar: true });
+  };
+  const [own, fromPillar] = [await current(), configured({ omit_opts: true })];
+  return {
+    ...{ own, fromPillar, all: new Dict(fromPillar).update(own) },
+    refusal: (verb, name) =>
+      fromPillar.has(name) && !own.has(name)
+        ? `Cannot ${verb} beacon item ${name}, it is configured in pillar.`
+        : undefined,
+    set: async (name, config) => {
+      if ((await askDaemon(opts, 'beacons.set', dict({ name, config }))) !== undefined) return;
+      throw new CommandError('salt-minion is not running.');
+    },
+    isSaved: async () => equal((await readSavedSetting(opts, SAVED)) ?? new Dict(), own),
+    save: async () => saveSetting(opts, SAVED, await current()),
+  };
+}

@@ -1,0 +1,78 @@
+import type { Awaitable } from '../../../core/awaitable.js';
+import { ConfigError, UnavailableError } from '../../../core/errors.js';
+import { didYouMean } from '../../../core/suggest.js';
+import { repr, str } from '../../../value/repr.js';
+import { Dict, sequenceOf, type Value } from '../../../value/value.js';
+
+export interface BeaconEvent {
+  /** What follows the beacon's name in the tag. */
+  readonly tag?: string;
+  readonly data: Dict;
+}
+
+export interface Beacon {
+  /** What there is to report since the last call. */
+  poll(): Awaitable<BeaconEvent[]>;
+  /** Forgets what it has noticed since then. */
+  discard?(): void;
+  close?(): void;
+}
+
+export interface BeaconHost {
+  warn(message: string): void;
+  call(fun: string, args: readonly Value[]): Promise<Value>;
+}
+
+/** Throws a ConfigError if the settings are faulty. */
+export type BeaconOpener = (settings: Dict, host: BeaconHost) => Beacon;
+
+const COMMON_KEYS: readonly Value[] = ['enabled', 'interval', 'disable_during_state_run', 'beacon_module', 'run_once'];
+
+const BEACONS: ReadonlyMap<string, () => Promise<BeaconOpener>> = new Map([
+  ['diskusage', async () => (await import('./diskusage.js')).openDiskUsage],
+  ['inotify', async () => (await import('./inotify.js')).openInotify],
+  ['load', async () => (await import('./load.js')).openLoad],
+  ['service', async () => (await import('./service.js')).openService],
+]);
+
+export const BEACON_NAMES: readonly string[] = [...BEACONS.keys()];
+
+/** A beacon's list of settings, split into those that every beacon has and its own. */
+export function beaconSettings(config: Value): { common: Dict; own: Dict } {
+  const [common, own] = [new Dict(), new Dict()];
+  for (const item of sequenceOf(config) ?? [config]) {
+    if (!(item instanceof Dict)) throw new ConfigError(`Expected a setting as 'name: value', not ${repr(item)}.`);
+    for (const [key, value] of item) (COMMON_KEYS.includes(key) ? common : own).set(key, value);
+  }
+  return { common, own };
+}
+
+export async function openBeacon(module: string, settings: Dict, host: BeaconHost): Promise<Beacon> {
+  const load = BEACONS.get(module);
+  if (!load) throw new UnavailableError(`There is no beacon '${module}'. The beacons are ${BEACON_NAMES.join(', ')}.`);
+  return (await load())(settings, host);
+}
+
+/** A mapping of settings, which may be absent. Any but the known ones get a warning. */
+export function knownSettings(given: Value | undefined, known: readonly string[], host: BeaconHost): Dict {
+  const settings = given ?? new Dict();
+  if (!(settings instanceof Dict)) throw new ConfigError(`Expected a mapping of settings, not ${repr(settings)}.`);
+  for (const key of Array.from(settings.keys(), str)) {
+    if (!known.includes(key)) host.warn(`'${key}' has no effect.${didYouMean(key, known)}`);
+  }
+  return settings;
+}
+
+/** Milliseconds, or 0 if it is not set. A template may have made text of the number. */
+export function durationAt(settings: Dict, key: string): number {
+  const given = settings.get(key) ?? 0;
+  const seconds = Number(str(given));
+  if (!(seconds >= 0)) throw new ConfigError(`'${key}' must be a number of seconds, not ${repr(given)}.`);
+  return seconds * 1000;
+}
+
+export function requiredMapping(settings: Dict, key: string): Dict {
+  const value = settings.get(key);
+  if (!(value instanceof Dict)) throw new ConfigError(`It needs a mapping under '${key}'.`);
+  return value;
+}

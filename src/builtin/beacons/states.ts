@@ -1,0 +1,111 @@
+import { p } from '../../plugin/params.js';
+import {
+  defineState,
+  impossible,
+  type Plan,
+  pending,
+  type StateSpec,
+  type StateTable,
+  settled,
+  succeeded,
+} from '../../plugin/state.js';
+import { equal } from '../../value/compare.js';
+import { Dict, type Value } from '../../value/value.js';
+import { type BeaconBook, openBeacons } from './book.js';
+import { changeBetween, faultIn, isEnabled, switchedTo } from './config.js';
+
+const name = p.str("The beacon's name");
+const save = p.bool("Also write the minion's beacons to its config").default(false);
+
+interface Goal {
+  readonly name: string;
+  readonly save?: boolean;
+}
+
+interface Change {
+  readonly config: Value;
+  readonly changes: Dict;
+  readonly predicted: string;
+  readonly done: string;
+}
+
+function changing(book: BeaconBook, goal: Goal, { config, changes, predicted, done }: Change): Plan {
+  const note = (words: string): string => (goal.save ? `\nBeacon ${goal.name} ${words}` : '');
+  return pending(predicted + note('would be saved'), changes, async () => {
+    await book.set(goal.name, config);
+    if (goal.save) await book.save();
+    return succeeded(done + note('saved'), changes);
+  });
+}
+
+/** The running minion is as it should be, but its config may not be. */
+async function inPlace(book: BeaconBook, goal: Goal, comment: string): Promise<Plan> {
+  if (!goal.save) return settled(comment);
+  const saved = `${comment}\nBeacon ${goal.name} saved`;
+  if (await book.isSaved()) return settled(saved);
+  const changes = new Dict([[goal.name, 'saved']]);
+  return pending(`${comment}\nBeacon ${goal.name} would be saved`, changes, async () => {
+    await book.save();
+    return succeeded(saved, changes);
+  });
+}
+
+function switched(enabled: boolean): StateSpec {
+  const verb = enabled ? 'enable' : 'disable';
+  return defineState({
+    summary: `Make sure that a beacon is ${verb}d in the running minion.`,
+    params: { name },
+    toleratesUnknown: true,
+    plan: async (a, ctx) => {
+      const book = await openBeacons(ctx);
+      const old = book.all.get(a.name);
+      if (old === undefined)
+        return settled(enabled ? `${a.name} not a configured beacon` : `Job ${a.name} is not configured.`);
+      const done = enabled ? `Enabled ${a.name} from beacons` : `Disabled beacon ${a.name}.`;
+      if (isEnabled(old) === enabled) return settled(done);
+      const refusal = book.refusal(verb, a.name);
+      if (refusal) return impossible(refusal);
+      const [changes, predicted] = [new Dict([[a.name, `${verb}d`]]), `Beacon ${a.name} would be ${verb}d.`];
+      return changing(book, a, { config: switchedTo(enabled, old), changes, predicted, done });
+    },
+  });
+}
+
+export const states: StateTable = {
+  present: defineState({
+    summary: 'Make sure that the minion runs a beacon, with these settings.',
+    params: { name, save, settings: p.extra("The beacon's settings") },
+    plan: async (a, ctx) => {
+      const [book, config] = [await openBeacons(ctx), Array.from(a.settings, (setting) => new Dict([setting]))];
+      const old = book.all.get(a.name);
+      if (equal(old ?? null, config)) return inPlace(book, a, `Job ${a.name} in correct state`);
+      const fault = book.refusal('modify', a.name) ?? (await faultIn(a.name, config, ctx));
+      if (fault) return impossible(fault);
+      return changing(book, a, {
+        config,
+        changes: old === undefined ? new Dict([[a.name, 'added']]) : changeBetween(old, config),
+        predicted: `Beacon: ${a.name} would be ${old === undefined ? 'added' : 'modified'}.`,
+        done: old === undefined ? `Adding ${a.name} to beacons` : `Modifying ${a.name} in beacons`,
+      });
+    },
+  }),
+  absent: defineState({
+    summary: 'Make sure that the minion does not run a beacon.',
+    params: { name, save },
+    toleratesUnknown: true,
+    plan: async (a, ctx) => {
+      const book = await openBeacons(ctx);
+      if (!book.all.has(a.name)) return inPlace(book, a, `${a.name} not configured in beacons`);
+      if (book.fromPillar.has(a.name))
+        return impossible(`Cannot delete beacon item ${a.name}, it is configured in pillar.`);
+      return changing(book, a, {
+        config: null,
+        changes: new Dict([[a.name, 'removed']]),
+        predicted: `Beacon: ${a.name} would be deleted.`,
+        done: `Removed ${a.name} from beacons`,
+      });
+    },
+  }),
+  enabled: switched(true),
+  disabled: switched(false),
+};

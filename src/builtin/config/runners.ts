@@ -1,0 +1,15 @@
+import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { delimiter, fallback, keyPath } from '../../plugin/key-path.js';
+import { findSetting } from '../../plugin/settings.js';
+
+export const functions: FunctionTable = {
+  get: defineFunction({
+    summary: "Read a setting from the master's config.",
+    params: { key: keyPath, default: fallback, delimiter },
+    examples: ['salt-run config.get file_roots:base'],
+    run: (a, ctx) => {
+      const found = findSetting([ctx.opts.data], a.key, a.delimiter);
+      return found === undefined ? a.default : found;
+    },
+  }),
+};

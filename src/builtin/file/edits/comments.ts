@@ -1,0 +1,56 @@
+import { p } from '../../../plugin/params.js';
+import { withoutEnding } from '../../../system/files/lines.js';
+import { compileRegex } from '../../../value/regex.js';
+import { backupParam } from './replace.js';
+
+export const commentParams = {
+  regex: p.str('A regular expression for the start of the line, as it reads without the comment mark'),
+  char: p.str('The comment mark').default('#'),
+  ...backupParam,
+};
+
+/** Recognises, comments and uncomments the lines that a pattern describes. */
+export class Commenter {
+  readonly #matches: (text: string) => boolean;
+
+  constructor(
+    pattern: string,
+    private readonly mark: string,
+  ) {
+    const regex = compileRegex(pattern);
+    this.#matches = (text) => regex.match(`${withoutEnding(text)}\n`) !== undefined;
+  }
+
+  /** Whether it is the line in force, however it is indented. */
+  isActive(line: string): boolean {
+    return !line.trimStart().startsWith(this.mark) && this.#matchesIndented(line);
+  }
+
+  /** Whether it follows a comment mark anywhere in the line. */
+  isCommented(line: string): boolean {
+    for (let at = line.indexOf(this.mark); at !== -1 && at < line.length; at = line.indexOf(this.mark, at + 1)) {
+      if (this.#matchesIndented(line.slice(at + this.mark.length))) return true;
+    }
+    return false;
+  }
+
+  comment(line: string): string {
+    return this.isActive(line) && this.#matches(line) ? this.mark + line : line;
+  }
+
+  uncomment(line: string): string {
+    if (!line.startsWith(this.mark) || !this.#matchesIndented(line.slice(this.mark.length))) return line;
+    return withoutLeading(line, this.mark);
+  }
+
+  #matchesIndented(text: string): boolean {
+    return this.#matches(text) || this.#matches(text.replace(/^[ \t]+/, ''));
+  }
+}
+
+/** Python's `lstrip`: takes off any of these characters. */
+export function withoutLeading(text: string, characters: string): string {
+  let start = 0;
+  while (start < text.length && characters.includes(text.charAt(start))) start++;
+  return text.slice(start);
+}

@@ -1,0 +1,95 @@
+import { type Args, p } from '../../../plugin/params.js';
+import { fileParam } from '../../../system/files/arguments.js';
+import { endingOf, linesOf, terminated } from '../../../system/files/lines.js';
+import { str } from '../../../value/repr.js';
+import { type Dict, typeName, type Value } from '../../../value/value.js';
+import { withoutLeading } from './comments.js';
+
+export const keyValueParams = {
+  separator: p.str('What stands between a key and its value').default('='),
+  append_if_not_found: p.bool('Add missing keys at the end').default(false),
+  prepend_if_not_found: p.bool('Add missing keys at the start').default(false),
+  count: p.int('How many lines to keep for each key; the rest are removed. -1 keeps and sets them all').default(1),
+  uncomment: fileParam.text('Characters to take off the start of a line to find a key that is commented out'),
+  key_ignore_case: p.bool('Find keys in any case').default(false),
+  value_ignore_case: p.bool('Leave a value that differs only in case').default(false),
+  prune: p.bool('Remove every line that does not start with one of the keys').default(false),
+};
+
+type KeyValueArgs = Args<typeof keyValueParams>;
+
+interface KeyValueEdit {
+  readonly text: string;
+  /** In the form that Salt gives this state's diff. */
+  readonly diff: readonly string[];
+  readonly modified: number;
+  readonly pruned: number;
+}
+
+interface Setting {
+  readonly key: string;
+  readonly value: Value;
+  /** How many more lines may hold it; negative for any number. */
+  room: number;
+  seen: boolean;
+}
+
+export function setKeyValues(text: string, wanted: Dict, a: KeyValueArgs): KeyValueEdit {
+  const fold = (key: string): string => (a.key_ignore_case ? key.toLowerCase() : key);
+  const settings = new Map<string, Setting>();
+  for (const [key, value] of wanted) settings.set(fold(str(key)), { key: str(key), value, room: a.count, seen: false });
+  const [kept, diff, pruned]: [string[], string[], string[]] = [[], [], []];
+  let modified = 0;
+  for (const line of linesOf(text)) {
+    const bare = a.uncomment === null ? line.trimStart() : withoutLeading(line, a.uncomment);
+    const split = bare.indexOf(a.separator);
+    const setting = split === -1 ? undefined : settings.get(fold(bare.slice(0, split)));
+    if (a.prune && ![...settings.keys()].some((key) => fold(bare).startsWith(key))) {
+      pruned.push(`- ${line}`);
+      continue;
+    }
+    const revised = setting ? revise(line, bare, split, setting, a) : line;
+    kept.push(revised);
+    if (revised === line) continue;
+    modified++;
+    diff.push(`- ${line}`, ...(setting && revised ? [shownAddition(revised, setting.value)] : []));
+  }
+  const missing = [...settings.values()].filter(({ room, seen }) => room !== 0 && !seen);
+  const edit = withMissing(kept.join(''), diff, missing, a);
+  for (const line of pruned) edit.diff.splice(1, 0, line);
+  return { ...edit, modified: modified + edit.added, pruned: pruned.length };
+}
+
+/** What becomes of a line that holds a managed key. */
+function revise(line: string, bare: string, split: number, setting: Setting, a: KeyValueArgs): string {
+  const { room, value } = setting;
+  const wasCommented = bare !== line;
+  if (wasCommented && room <= 0) return line;
+  if (room === 0) return '';
+  setting.seen = true;
+  if (room > 0) setting.room--;
+  const fold = (text: string): string => (a.value_ignore_case ? text.trim().toLowerCase() : text.trim());
+  const head = bare.slice(0, split + a.separator.length);
+  if (!wasCommented && fold(bare.slice(head.length)) === fold(str(value))) return line;
+  return head + str(value) + (endingOf(line) || '\n');
+}
+
+function shownAddition(line: string, value: Value): string {
+  return typeof value === 'string' ? `+ ${line}` : `+ ${line.trimEnd()} (from ${typeName(value)} type)\n`;
+}
+
+function withMissing(
+  text: string,
+  diff: string[],
+  missing: readonly Setting[],
+  a: KeyValueArgs,
+): { text: string; diff: string[]; added: number } {
+  const lines = missing.map(({ key, value }) => `${key}${a.separator}${str(value)}\n`);
+  const added = lines.length;
+  const shown = (): string[] => lines.map((line) => `+ ${line}`);
+  if (added > 0 && a.append_if_not_found) {
+    return { text: terminated(text) + lines.join(''), diff: [...diff, '- <EOF>\n', ...shown(), '+ <EOF>\n'], added };
+  }
+  if (added === 0 || !a.prepend_if_not_found) return { text, diff, added: 0 };
+  return { text: lines.reverse().join('') + text, diff: ['  <SOF>\n', ...shown(), ...diff], added };
+}

@@ -1,0 +1,47 @@
+import { type Content, looksBinary, readWhole, sizeOf } from '../../../system/files/content.js';
+import { unifiedDiff } from '../../../system/files/diff.js';
+import { printable, utf8 } from '../../../system/files/encodings.js';
+import { linesOf } from '../../../system/files/lines.js';
+
+/** Larger files are replaced without a diff, so that they are never held in memory or sent to the master. */
+const LARGEST_DIFFED_MIB = 4;
+
+export const HIDDEN_CHANGES = '<show_changes=False>';
+export const HIDDEN_TEMPLATE = '<Obfuscated Template>';
+
+/** What a state reports as its `diff` when it replaces one content with another. */
+export function describeChange(before: Content, after: Content, names?: readonly [string, string]): string {
+  const [wasBinary, isBinary] = [looksBinary(before), looksBinary(after)];
+  if (wasBinary && isBinary) return 'Replace binary file';
+  if (wasBinary) return 'Replace binary file with text file';
+  if (isBinary) return 'Replace text file with binary file';
+  if (Math.max(sizeOf(before), sizeOf(after)) > LARGEST_DIFFED_MIB * 1024 * 1024) {
+    return `Replace text file (no diff is made of files over ${LARGEST_DIFFED_MIB} MiB)`;
+  }
+  return printable(unifiedDiff(textLines(before), textLines(after), names).join(''));
+}
+
+function textLines(content: Content): string[] {
+  return linesOf(utf8.decode(readWhole(content)));
+}
+
+/** The kinds of difference that should not set off the states that watch a file. */
+interface Trivia {
+  readonly ignore_ordering: boolean;
+  readonly ignore_whitespace: boolean;
+  readonly ignore_comment_characters: readonly string[];
+}
+
+export function differOnlyInTrivia(before: Content, after: Content, trivia: Trivia): boolean {
+  const { ignore_ordering, ignore_whitespace, ignore_comment_characters: commentMarks } = trivia;
+  if (!ignore_ordering && !ignore_whitespace && commentMarks.length === 0) return false;
+  if (looksBinary(before) || looksBinary(after)) return false;
+  const essence = (content: Content): string => {
+    const lines = textLines(content)
+      .map((line) => commentMarks.reduce((rest, mark) => rest.split(mark, 1)[0] ?? '', line))
+      .map((line) => (ignore_whitespace ? line.trim() : line.replace(/\n$/, '')))
+      .filter((line) => line !== '');
+    return (ignore_ordering ? lines.sort() : lines).join('\n');
+  };
+  return essence(before) === essence(after);
+}

@@ -1,0 +1,68 @@
+import { dirname, relative, resolve } from 'node:path';
+import { isWithin } from '../../../core/confine.js';
+import { bind } from '../../../plugin/bind.js';
+import type { Context } from '../../../plugin/context.js';
+import type { StateSite } from '../../../plugin/state.js';
+import { expandHome } from '../../../system/files/arguments.js';
+import { walk } from '../../../system/files/inspect.js';
+import { pathFilter } from '../../../system/files/patterns.js';
+import { fnmatch } from '../../../value/glob.js';
+import { str } from '../../../value/repr.js';
+import { Dict, sequenceOf } from '../../../value/value.js';
+import { lineageOf, listServedTree, treeParams } from './served-tree.js';
+
+export const CLEAN_DOC =
+  'Remove whatever else is in the folder, except what the file states that this one requires manage';
+
+/** What `clean` would remove from a folder, each folder before its contents. */
+export async function findStrays(
+  ctx: Context,
+  site: StateSite,
+  folder: string,
+  { managed, exclude }: { readonly managed: readonly string[]; readonly exclude: readonly string[] },
+): Promise<string[]> {
+  const root = resolve(folder);
+  const present = Array.from(walk(root), ({ path }) => path);
+  const isFairGame = pathFilter(null, exclude);
+  const excluded = present.filter((path) => !isFairGame(relative(root, path)));
+  const required = await requiredPaths(ctx, site, root);
+  const kept = new Set([...managed, ...excluded, ...required].flatMap(lineageOf));
+  return present.filter((path) => !kept.has(path));
+}
+
+/** Those of the strays that are not inside another. */
+export function outermost(strays: readonly string[]): string[] {
+  const all = new Set(strays);
+  return strays.filter((path) => !all.has(dirname(path)));
+}
+
+async function requiredPaths(ctx: Context, site: StateSite, root: string): Promise<string[]> {
+  const paths: string[][] = [];
+  for (const chunk of requiredFileStates(site)) {
+    const name = resolve(expandHome(str(chunk.get('name') ?? '')));
+    if (!isWithin(root, name)) continue;
+    if (chunk.get('fun') === 'recurse') {
+      const a = bind(treeParams, { args: [], kwargs: chunk }, { warn: () => {}, toleratesUnknown: true });
+      paths.push([name], (await listServedTree(ctx, a, str(chunk.get('__env__') ?? site.saltenv))).paths());
+    } else
+      paths.push(
+        [name],
+        Array.from(walk(name), ({ path }) => path),
+      );
+  }
+  return paths.flat();
+}
+
+function requiredFileStates({ chunk, chunks }: StateSite): Dict[] {
+  const wanted = (sequenceOf(chunk.get('require')) ?? []).flatMap((requisite) => {
+    const reference = requisite instanceof Dict ? (requisite.get('file') ?? requisite.get('id')) : requisite;
+    return reference === undefined ? [] : str(reference);
+  });
+  const isNamed = (text: string): boolean => wanted.some((pattern) => pattern === text || fnmatch(text, pattern));
+  return chunks.filter(
+    (other) =>
+      other !== chunk &&
+      other.get('state') === 'file' &&
+      ['name', '__id__'].some((key) => isNamed(str(other.get(key) ?? ''))),
+  );
+}

@@ -1,0 +1,95 @@
+import { CommandError } from '../../../core/errors.js';
+import { type ProgramResult, runProgram } from '../../../core/process.js';
+import { splitWords } from '../../../core/shell-words.js';
+import type { Context } from '../../../plugin/context.js';
+import { type Args, p } from '../../../plugin/params.js';
+import {
+  defineState,
+  failed,
+  impossible,
+  pending,
+  type StateSite,
+  type StateSpec,
+  settled,
+  succeeded,
+} from '../../../plugin/state.js';
+import { fileParam } from '../../../system/files/arguments.js';
+import { readWhole } from '../../../system/files/content.js';
+import { statOf } from '../../../system/files/inspect.js';
+import { requireAbsolute } from '../../../system/files/paths.js';
+import { Source } from '../../../system/files/sources.js';
+import { renderSource, templateVariableParams, variablesOf } from '../../../system/files/templates.js';
+import { type Dict, dict } from '../../../value/value.js';
+import { patchCommand } from '../operations/patch.js';
+import { verificationParams } from './shared-params.js';
+
+const patchParams = {
+  name: fileParam.path('The file or folder to patch'),
+  source: p.any('The patch: a salt://, HTTP(S) or local file, or a list of which the first that exists is used'),
+  ...verificationParams,
+  template: fileParam.text('The engine that renders the patch: jinja'),
+  ...templateVariableParams,
+  options: p.str('More options for patch').default(''),
+  strip: p.int("For a folder, how many parts to take off the front of the patch's paths").optional(),
+  reject_file: fileParam.absolutePath('Where to keep the hunks that do not apply').optional(),
+  saltenv: fileParam.text("The environment for a salt:// source, if not the state's"),
+};
+
+type PatchArgs = Args<typeof patchParams>;
+
+async function readPatch(a: PatchArgs, ctx: Context, site: StateSite): Promise<Buffer> {
+  const source = await Source.choose(ctx, a.source, a.saltenv ?? site.saltenv, a.source_hash);
+  const checksum = await source.expectedChecksum(a);
+  const raw = await source.read({ checksum, skipVerify: a.skip_verify, useEtag: a.use_etag });
+  return readWhole(a.template === null ? raw : await renderSource(ctx, source, raw, a.template, variablesOf(a)));
+}
+
+function optionsOf(a: PatchArgs): string[] {
+  const options = splitWords(a.options);
+  const refused = options.filter((option) => /^(-[Nro]|--forward|--reject-file|--output)/.test(option));
+  if (refused.length > 0) throw new CommandError(`The following CLI options are not allowed: ${refused.join(', ')}`);
+  return a.strip === null ? options : [`-p${a.strip}`, ...options];
+}
+
+function shown({ pid, retcode, stdout, stderr }: ProgramResult): Dict {
+  return dict({ pid, retcode, stdout: stdout.toString().trimEnd(), stderr: stderr.toString().trimEnd() });
+}
+
+export const patch: StateSpec = defineState({
+  summary: 'Apply a patch to a file or folder, unless it has been applied.',
+  params: patchParams,
+  toleratesUnknown: true,
+  async plan(a, ctx, site) {
+    requireAbsolute(a.name);
+    if (!statOf(a.name)) return impossible(`${a.name} does not exist`);
+    const options = optionsOf(a);
+    const stdin = await readPatch(a, ctx, site);
+    const run = (...more: string[]): Promise<ProgramResult> =>
+      runProgram(patchCommand(a.name, '-', [...options, ...more]), {
+        stdin,
+        signal: ctx.signal,
+        env: { ...process.env, LC_ALL: 'C' },
+      });
+    const trial = await run('--dry-run');
+    if (trial.retcode === 0) {
+      return pending('The patch would be applied', shown(trial), async () => {
+        const done = await run();
+        return done.retcode === 0
+          ? succeeded('Patch successfully applied', shown(done))
+          : failed('Failed to apply patch', shown(done));
+      });
+    }
+    if (trial.retcode !== 1) return impossible(trial.stderr.toString().trimEnd());
+    if ((await run('--dry-run', '--reverse', '--force')).retcode === 0) return settled('Patch was already applied');
+    const failure = failed(
+      `Patch would not apply cleanly, no changes made. Results of dry-run are below.\n\n${trial.stdout}`,
+    );
+    return {
+      predicted: failure,
+      async apply() {
+        if (a.reject_file !== null) await run('--output=/dev/null', `--reject-file=${a.reject_file}`);
+        return failure;
+      },
+    };
+  },
+});

@@ -1,0 +1,150 @@
+import type { Context } from '../../plugin/context.js';
+import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
+import { delimiter, lookUp } from '../../plugin/key-path.js';
+import { p } from '../../plugin/params.js';
+import { equal, includes } from '../../value/compare.js';
+import { traverse } from '../../value/lookup.js';
+import { str } from '../../value/repr.js';
+import { Dict, deepCopy, dict, type Value } from '../../value/value.js';
+import { grainsFilePath, readGrainsFile } from './core/static.js';
+
+const key = p.str("The grain's name, or a path into it");
+const val = p.any('The value');
+const destructive = p.bool('Make a value of None remove the grain').default(false);
+const force = p.bool('Allow a mapping or list to be replaced, or to replace a value').default(false);
+const refresh_pillar = p.bool('Fetch pillar again, since it may depend on grains').default(true);
+
+interface Place {
+  readonly key: string;
+  readonly delimiter: string;
+  readonly force: boolean;
+  readonly destructive: boolean;
+}
+
+/** Writes top-level grains to the `grains` file, and makes this job and later ones see them. */
+async function store(
+  ctx: Context,
+  changes: Dict,
+  options = { destructive: false, refresh_pillar: true },
+): Promise<Dict> {
+  const apply = (grains: Dict): Dict => {
+    for (const [name, value] of changes) {
+      if (value === null && options.destructive) grains.delete(name);
+      else grains.set(name, deepCopy(value));
+    }
+    return grains;
+  };
+  const [{ dumpYaml }, { replaceFile }] = await Promise.all([
+    import('../../languages/yaml/dump.js'),
+    import('../../system/files/replace-file.js'),
+  ]);
+  const text = dumpYaml(apply(await readGrainsFile(ctx.opts)), { flowStyle: false, allowUnicode: true });
+  await replaceFile(grainsFilePath(ctx.opts), Buffer.from(text));
+  apply(ctx.grains);
+  await ctx.node.refreshGrains();
+  if (options.refresh_pillar && ctx.master) await ctx.node.refreshPillar();
+  return changes;
+}
+
+/** The top-level grain as it would be with `value` at the path, or why that cannot be. */
+function rebuild(grains: Dict, place: Place, value: Value): Dict | string {
+  const path = place.key.split(place.delimiter);
+  const removing = value === null && place.destructive;
+  let inner = value;
+  for (let depth = path.length - 1; depth > 0; depth--) {
+    const [parentKey, name] = [path.slice(0, depth).join(place.delimiter), path[depth] ?? ''];
+    const parent = deepCopy(lookUp(grains, parentKey, { default: new Dict(), delimiter: place.delimiter }));
+    const entry = new Dict([[name, inner]]);
+    if (parent instanceof Dict) {
+      if (removing && inner === null) parent.delete(name);
+      else parent.update(entry);
+      inner = parent;
+    } else if (Array.isArray(parent)) inner = withEntry(parent, name, entry);
+    else if (parent === name || place.force) inner = entry;
+    else {
+      return `The key '${parentKey}' value is '${str(parent)}', which is different from the provided key '${name}'. Use 'force=True' to overwrite.`;
+    }
+  }
+  return new Dict([[path[0] ?? '', inner]]);
+}
+
+function withEntry(list: Value[], name: string, entry: Dict): Value[] {
+  const holds = (item: Value): boolean => item === name || (item instanceof Dict && item.has(name));
+  if (!list.some(holds)) return [...list, entry];
+  return list.map((item) => (holds(item) ? new Dict(item instanceof Dict ? item : []).update(entry) : item));
+}
+
+function isCollection(value: Value | undefined): boolean {
+  return value instanceof Dict || Array.isArray(value);
+}
+
+async function assign(ctx: Context, place: Place, value: Value): Promise<Dict> {
+  const report = (result: boolean, comment: string, changes = new Dict()): Dict => dict({ comment, changes, result });
+  const current = traverse(ctx.grains, place.key, place.delimiter);
+  if (current !== undefined && equal(current, value) && !(value === null && place.destructive)) {
+    return report(true, 'Grain is already set');
+  }
+  if (!place.force && (current ?? null) !== null && (isCollection(current) || isCollection(value))) {
+    const obstacle = isCollection(current) ? 'but is' : 'and the given value is';
+    return report(false, `The key '${place.key}' exists ${obstacle} a dict or a list. Use 'force=True' to overwrite.`);
+  }
+  const changes = rebuild(ctx.grains, place, value);
+  if (typeof changes === 'string') return report(false, changes);
+  return report(true, '', await store(ctx, changes, { destructive: place.destructive, refresh_pillar: true }));
+}
+
+async function replaceList(ctx: Context, a: Pick<Place, 'key' | 'delimiter'>, list: Value[]): Promise<Value | Outcome> {
+  const changes = rebuild(ctx.grains, { ...a, force: false, destructive: false }, list);
+  return typeof changes === 'string' ? new Outcome(changes, 1) : store(ctx, changes);
+}
+
+export const writingFunctions: FunctionTable = {
+  setvals: defineFunction({
+    summary: 'Set several grains in the `grains` file.',
+    params: { grains: p.dict('The names and values'), destructive, refresh_pillar },
+    run: (a, ctx) => store(ctx, a.grains, a),
+  }),
+  setval: defineFunction({
+    summary: 'Set one grain in the `grains` file.',
+    params: { key: p.any("The grain's name"), val, destructive, refresh_pillar },
+    examples: ["salt '*' grains.setval roles '[web, cache]'"],
+    run: (a, ctx) => store(ctx, new Dict([[a.key, a.val]]), a),
+  }),
+  set: defineFunction({
+    summary: 'Set a grain, or a value nested within one.',
+    params: { key, val: val.default(''), force, destructive, delimiter },
+    examples: ["salt '*' grains.set site:rack 12"],
+    run: (a, ctx) => assign(ctx, a, a.val),
+  }),
+  delval: defineFunction({
+    summary: 'Set a grain to None.',
+    params: { key, destructive, force },
+    run: (a, ctx) => assign(ctx, { ...a, delimiter: ':' }, null),
+  }),
+  delkey: defineFunction({
+    summary: 'Remove a grain from the `grains` file.',
+    params: { key, force },
+    run: (a, ctx) => assign(ctx, { ...a, delimiter: ':', destructive: true }, null),
+  }),
+  append: defineFunction({
+    summary: 'Add a value, or a list of values, to a grain that is a list.',
+    params: { key, val, convert: p.bool('Make a single value into a list first').default(false), delimiter },
+    run: (a, ctx) => {
+      let list = lookUp(ctx.grains, a.key, { ...a, default: [] });
+      if (a.convert && !Array.isArray(list)) list = list === null ? [] : [list];
+      if (!Array.isArray(list)) return new Outcome(`The key ${a.key} is not a valid list`, 1);
+      if (includes(list, a.val)) return `The val ${str(a.val)} was already in the list ${a.key}`;
+      return replaceList(ctx, a, [...list, ...(Array.isArray(a.val) ? a.val : [a.val])]);
+    },
+  }),
+  remove: defineFunction({
+    summary: 'Take a value out of a grain that is a list.',
+    params: { key, val, delimiter },
+    run: (a, ctx) => {
+      const list = lookUp(ctx.grains, a.key, { ...a, default: [] });
+      if (!Array.isArray(list)) return new Outcome(`The key ${a.key} is not a valid list`, 1);
+      const at = list.findIndex((item) => equal(item, a.val));
+      return at < 0 ? `The val ${str(a.val)} was not in the list ${a.key}` : replaceList(ctx, a, list.toSpliced(at, 1));
+    },
+  }),
+};

@@ -1,0 +1,183 @@
+import { CommandError } from '../../core/errors.js';
+import { p } from '../../plugin/params.js';
+import { textWithout } from '../../system/command/tool.js';
+import { fileParam } from '../../system/files/arguments.js';
+import { bareLines, joinLines } from '../../system/files/lines.js';
+import { readTextFile, type TextFile } from '../../system/files/text-file.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+
+export const iniParams = {
+  path: fileParam.path('The file'),
+  separator: textWithout('What stands between a key and its value', /^$|[\n\r]/, 'be text on one line').default('='),
+  encoding: p.str("The file's encoding; by default UTF-8").optional(),
+  no_spaces: p.bool('Write no spaces around the separator').default(false),
+};
+
+interface Format {
+  readonly separator: string;
+  readonly encoding: string | null;
+  readonly no_spaces?: boolean;
+}
+
+/** An option with its continuation lines, or any other line. */
+interface Item {
+  text: string;
+  readonly key?: string;
+  value?: string;
+}
+
+interface Block {
+  /** Null for what comes before the first section. */
+  readonly name: string | null;
+  /** The header is the first. */
+  items: Item[];
+}
+
+function indentOf(line: string): number {
+  return line.slice(0, line.length - line.trimStart().length).replaceAll('\t', '    ').length;
+}
+
+function parseOption(text: string, separator: string): Item {
+  const line = text.trim();
+  const mark = separator.trim();
+  const at = mark === '' ? line.search(/\s/) : line.indexOf(mark, 1);
+  if (at < 0 || /^[#;]/.test(line)) return { text };
+  return { text, key: line.slice(0, at).trim(), value: line.slice(at + mark.length).trim() };
+}
+
+function parseBlocks(lines: readonly string[], separator: string): Block[] {
+  let block: Block = { name: null, items: [] };
+  const blocks = [block];
+  for (const text of lines) {
+    const name = /^\[(.+)\]$/.exec(text.trim())?.[1];
+    const last = block.items.at(-1);
+    if (name !== undefined) {
+      block = { name, items: [{ text }] };
+      blocks.push(block);
+    } else if (last?.key !== undefined && /^\s+[^\s#;]/.test(text) && indentOf(text) > indentOf(last.text)) {
+      last.text += `\n${text}`;
+      last.value += `\n${text}`;
+    } else block.items.push(parseOption(text, separator));
+  }
+  return blocks;
+}
+
+export function iniChange(before: Value, after: Value): Dict {
+  return dict({ before, after });
+}
+
+/** An INI file, edited in memory. Only the lines of options that change are rewritten. */
+export class IniFile {
+  readonly #file: TextFile;
+  #blocks: Block[];
+
+  constructor(
+    path: string,
+    private readonly format: Format,
+  ) {
+    this.#file = readTextFile(path, format);
+    this.#blocks = parseBlocks(bareLines(this.#file.text), format.separator);
+  }
+
+  get sections(): string[] {
+    return [...new Set(this.#blocks.flatMap((block) => block.name ?? []))];
+  }
+
+  /** The options of a section, or those before the first. Of a repeated key, the last counts. */
+  options(section: string | null): Dict {
+    const items = this.#named(section).flatMap((block) => block.items);
+    return new Dict(items.flatMap(({ key, value = '' }) => (key === undefined ? [] : [[key, value] as const])));
+  }
+
+  /** Sets options, and sections of them, and gives the changes in Salt's form. */
+  update(wanted: Dict): Dict {
+    const changes = this.#setAll(null, new Dict([...wanted].filter(([, value]) => !(value instanceof Dict))));
+    for (const [key, options] of wanted) {
+      if (!(options instanceof Dict)) continue;
+      const name = str(key);
+      const isNew = this.#addSection(name);
+      const changed = this.#setAll(name, options);
+      if (isNew) changes.set(name, iniChange(null, this.options(name)));
+      else if (changed.size > 0) changes.set(name, changed);
+    }
+    return changes;
+  }
+
+  /** Gives the value that it had. */
+  removeOption(section: string | null, key: string): Value | undefined {
+    const old = this.options(section).get(key);
+    for (const block of this.#named(section)) block.items = block.items.filter((item) => item.key !== key);
+    return old;
+  }
+
+  /** Gives the options that it had. */
+  removeSection(name: string): Dict | undefined {
+    if (!this.sections.includes(name)) return undefined;
+    const old = this.options(name);
+    const wasLast = this.#blocks.at(-1)?.name === name;
+    this.#blocks = this.#blocks.filter((block) => block.name !== name);
+    const items = this.#blocks.at(-1)?.items;
+    while (wasLast && items?.at(-1)?.text === '') items.pop();
+    return old;
+  }
+
+  async save(): Promise<void> {
+    await this.#file.save(joinLines(this.#blocks.flatMap((block) => block.items.map((item) => item.text))));
+  }
+
+  #named(section: string | null): Block[] {
+    return this.#blocks.filter((block) => block.name === section);
+  }
+
+  #addSection(name: string): boolean {
+    if (this.sections.includes(name)) return false;
+    if (!/^.+$/.test(name)) throw new CommandError("A section's name must be a single line");
+    const before = this.#blocks.at(-1)?.items;
+    if (before?.at(-1)?.text.trim()) before.push({ text: '' });
+    this.#blocks.push({ name, items: [{ text: `[${name}]` }] });
+    return true;
+  }
+
+  #setAll(section: string | null, options: Dict): Dict {
+    const changes = new Dict();
+    for (const [key, value] of options) {
+      const item = this.#itemFor(str(key), value);
+      const old = this.options(section).get(str(key));
+      if (old === item.value) continue;
+      this.#place(section, item);
+      changes.set(str(key), iniChange(old ?? null, item.value ?? null));
+    }
+    return changes;
+  }
+
+  /** Refuses whatever would not be read back as this one option. */
+  #itemFor(key: string, value: Value): Item {
+    const { separator, no_spaces } = this.format;
+    const mark = separator.trim();
+    const spaced = no_spaces ? mark : ` ${mark} `;
+    const text = `${key}${mark === '' ? ' ' : spaced}${str(value).trimEnd()}`;
+    const blocks = parseBlocks(text.split(/\r\n?|\n/), separator);
+    const [item, ...more] = blocks.flatMap((block) => block.items);
+    if (item?.key === key && more.length === 0 && !(value instanceof Dict)) return item;
+    throw new CommandError(
+      `The option '${key}' cannot be written: its key must be plain, and its value one line or indented after the first`,
+    );
+  }
+
+  #place(section: string | null, item: Item): void {
+    const blocks = this.#named(section);
+    const isCommentedOut = ({ text }: Item): boolean =>
+      text.startsWith('#') && parseOption(text.replace(/^#+/, ''), this.format.separator).key === item.key;
+    const all = blocks.flatMap((block) => block.items);
+    const old = all.findLast(({ key }) => key === item.key) ?? all.find(isCommentedOut);
+    const items = (blocks.find((block) => old && block.items.includes(old)) ?? blocks.at(-1))?.items ?? [];
+    // An option that is indented less than the next would take it for its own continuation.
+    const neighbour = old?.key ? old : items.findLast(({ key }) => key !== undefined);
+    const indent = /^[ \t]*/.exec(neighbour?.text ?? '')?.[0] ?? '';
+    const placed = { ...item, text: indent + item.text };
+    if (old) items[items.indexOf(old)] = placed;
+    else if (items.length === 0 && this.#blocks.length > 1) items.push(placed, { text: '' });
+    else items.splice(items.findLastIndex(({ text }) => text.trim() !== '') + 1, 0, placed);
+  }
+}

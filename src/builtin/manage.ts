@@ -1,0 +1,150 @@
+import { fleetOf, gather, gatherFromAll, storedData } from '../client/fleet-calls.js';
+import { SALT_VERSION } from '../core/version.js';
+import type { Context } from '../plugin/context.js';
+import { defineFunction, type FunctionSpec, type FunctionTable } from '../plugin/function.js';
+import { type Args, p } from '../plugin/params.js';
+import { str } from '../value/repr.js';
+import { Dict, dict, Float, sequenceOf } from '../value/value.js';
+
+const pingParams = {
+  tgt: p.any('Which minions to ask.').default('*'),
+  tgt_type: p.str('The kind of target.').default('glob'),
+  timeout: p.number("Seconds to wait for an answer; the default is the master's.").optional(),
+  gather_job_timeout: p
+    .number("Further seconds for a minion that may be busy; the default is the master's.")
+    .optional(),
+};
+
+async function ping(args: Args<typeof pingParams>, ctx: Context): Promise<{ up: string[]; down: string[] }> {
+  const { returns, silent } = await gather(ctx, {
+    target: { expression: args.tgt, type: args.tgt_type },
+    fun: 'test.ping',
+    arg: [],
+    timeout: args.timeout || ctx.opts.number('timeout'),
+    extra: dict({ gather_job_timeout: args.gather_job_timeout ? new Float(args.gather_job_timeout) : undefined }),
+  });
+  return { up: returns.map(({ id }) => id), down: [...silent] };
+}
+
+/** Each accepted minion's `whereabouts` and `last_seen`. */
+async function sightings(ctx: Context): Promise<[string, Dict][]> {
+  const answer = await fleetOf(ctx).ask('minions.presence', new Dict());
+  return [...(answer instanceof Dict ? answer : [])].flatMap(([id, fields]) =>
+    fields instanceof Dict ? [[str(id), fields]] : [],
+  );
+}
+
+/** Salt has several names for each of the two lists. */
+function presenceList(wanted: boolean): FunctionSpec {
+  return defineFunction({
+    summary: `List the accepted minions that are ${wanted ? '' : 'not '}connected. Only those that the master cannot see are pinged.`,
+    params: {
+      subset: p.strings('Consider only these IDs.').optional(),
+      show_ip: p
+        .bool('Give each connected minion with the first address in its `ipv4` grain that is not loopback.')
+        .default(false),
+    },
+    examples: [`salt-run manage.${wanted ? '' : 'not_'}present`],
+    run: async ({ subset, show_ip }, ctx) => {
+      const minions = (await sightings(ctx)).filter(([id]) => subset?.includes(id) ?? true);
+      const unseen = minions.filter(([, fields]) => fields.get('whereabouts') === 'unknown').map(([id]) => id);
+      const args = { tgt: unseen, tgt_type: 'list', timeout: null, gather_job_timeout: 1 };
+      const answered = new Set(unseen.length > 0 ? (await ping(args, ctx)).up : []);
+      const ids = minions
+        .filter(([id, fields]) => (fields.get('whereabouts') === 'connected' || answered.has(id)) === wanted)
+        .map(([id]) => id);
+      return wanted && show_ip ? addressesOf(ids, ctx) : ids;
+    },
+  });
+}
+
+/** As the minions report them. None for one that reports no address. */
+async function addressesOf(ids: string[], ctx: Context): Promise<Dict> {
+  const stored = await storedData(ctx, 'grains', { expression: ids, type: 'list' });
+  return new Dict(
+    ids.map((id) => {
+      const grains = stored.get(id);
+      const addresses = sequenceOf(grains instanceof Dict ? grains.get('ipv4') : null) ?? [];
+      return [id, addresses.find((address) => !str(address).startsWith('127.')) ?? addresses[0] ?? null];
+    }),
+  );
+}
+
+/** A release candidate such as `3008.0rc1` counts as its release. */
+function versionLabel(version: string): string {
+  const numbers = (text: string): number[] =>
+    (/^v?(\d+)(?:\.(\d+))?/.exec(text) ?? []).slice(1).map((n) => Number(n ?? 0));
+  const [[major = 0, minor = 0], [ourMajor = 0, ourMinor = 0]] = [numbers(version), numbers(SALT_VERSION)];
+  const difference = major - ourMajor || minor - ourMinor;
+  if (difference === 0) return 'Up to date';
+  return difference < 0 ? 'Minion requires update' : 'Minion newer than master';
+}
+
+const [present, absent] = [presenceList(true), presenceList(false)];
+
+export const functions: FunctionTable = {
+  status: defineFunction({
+    summary: 'Ping minions, and list those that are up and those that are down.',
+    params: { output: p.any('Has no effect, as in Salt.').default(true), ...pingParams },
+    examples: ['salt-run manage.status', "salt-run manage.status tgt='web*' timeout=2"],
+    run: async (args, ctx) => dict(await ping(args, ctx)),
+  }),
+  up: defineFunction({
+    summary: 'List the minions that answer a ping.',
+    params: pingParams,
+    examples: ['salt-run manage.up'],
+    run: async (args, ctx) => (await ping(args, ctx)).up,
+  }),
+  down: defineFunction({
+    summary: 'List the minions that do not answer a ping.',
+    params: { removekeys: p.bool('Also delete their keys.').default(false), ...pingParams },
+    examples: ['salt-run manage.down', 'salt-run manage.down removekeys=True'],
+    run: async (args, ctx) => {
+      const { down } = await ping(args, ctx);
+      if (args.removekeys) await fleetOf(ctx).ask('minions.remove', dict({ ids: down }));
+      return down;
+    },
+  }),
+  last_seen: defineFunction({
+    summary: 'Say when the master last saw each accepted minion: `connected`, a time in UTC, or None for never.',
+    params: {},
+    examples: ['salt-run manage.last_seen'],
+    run: async (_, ctx) =>
+      new Dict(
+        (await sightings(ctx)).map(([id, fields]) => {
+          const time = fields.get('last_seen');
+          if (fields.get('whereabouts') === 'connected') return [id, 'connected'];
+          return [id, typeof time === 'number' ? new Date(time).toISOString() : null];
+        }),
+      ),
+  }),
+  versions: defineFunction({
+    summary: "Group the minions by how their Salt version compares with the master's.",
+    params: {},
+    examples: ['salt-run manage.versions'],
+    run: async (_, ctx) => {
+      const { returns, silent } = await gatherFromAll(ctx, 'test.version');
+      const groups = new Map<string, Dict>();
+      const add = (label: string, id: string, version: string | false): void =>
+        void groups.set(label, (groups.get(label) ?? new Dict()).set(id, version));
+      for (const { id, value, retcode } of returns) {
+        if (retcode === 0) add(versionLabel(str(value)), id, str(value));
+        else add('Minion offline', id, false);
+      }
+      for (const id of silent) add('Minion offline', id, false);
+      return new Dict(groups).set('Master', SALT_VERSION);
+    },
+  }),
+  alived: present,
+  allowed: present,
+  joined: present,
+  list_state: present,
+  present,
+  reaped: present,
+  list_not_state: absent,
+  not_alived: absent,
+  not_allowed: absent,
+  not_joined: absent,
+  not_present: absent,
+  not_reaped: absent,
+};

@@ -1,0 +1,102 @@
+import { readdir, readFile, readlink } from 'node:fs/promises';
+import ipaddr from 'ipaddr.js';
+import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { Dict, dict } from '../../value/value.js';
+
+/** In the order of the kernel's numbers, from 1. */
+const TCP_STATES =
+  'ESTABLISHED SYN_SENT SYN_RECV FIN_WAIT1 FIN_WAIT2 TIME_WAIT CLOSE CLOSE_WAIT LAST_ACK LISTEN CLOSING'.split(' ');
+
+interface End {
+  readonly address: string;
+  readonly port: number;
+}
+
+interface OpenSocket {
+  readonly proto: string;
+  readonly local: End;
+  readonly remote: End;
+  /** UDP has none. */
+  readonly state: string | undefined;
+  readonly queues: readonly [sending: string, received: string];
+  readonly user: string;
+  readonly inode: string;
+}
+
+/** The kernel prints an address as 32-bit numbers in the machine's byte order. */
+function endOf(field: string): End {
+  const [hex = '', port] = field.split(':');
+  const words = Uint32Array.from(hex.match(/.{8}/g) ?? [], (word) => Number(`0x${word}`));
+  const address = ipaddr.fromByteArray([...new Uint8Array(words.buffer)]);
+  const isMapped = address instanceof ipaddr.IPv6 && address.isIPv4MappedAddress();
+  return { address: String(isMapped ? address.toIPv4Address() : address), port: Number(`0x${port}`) };
+}
+
+async function readSockets(...protocols: string[]): Promise<OpenSocket[]> {
+  const tables = protocols.map(async (proto) => {
+    // A machine without IPv6 has no table for it.
+    const lines = (await readFile(`/proc/net/${proto}`, 'utf8').catch(() => '')).trim().split('\n');
+    return lines.slice(1).map((line): OpenSocket => {
+      const [, local = '', remote = '', code, sizes = '', , , user = '', , inode = ''] = line.trim().split(/\s+/);
+      const [sending = '', received = ''] = sizes.split(':').map((size) => String(Number(`0x${size}`)));
+      const state = proto.startsWith('tcp') ? TCP_STATES[Number(`0x${code}`) - 1] : undefined;
+      return { proto, local: endOf(local), remote: endOf(remote), state, queues: [sending, received], user, inode };
+    });
+  });
+  return (await Promise.all(tables)).flat();
+}
+
+/** `pid/name` by what each open file links to. A process may end, or be another user's, and is then left out. */
+async function holders(): Promise<Map<string, string>> {
+  const found = new Map<string, string>();
+  for (const pid of (await readdir('/proc')).filter((name) => /^\d+$/.test(name))) {
+    const name = await readFile(`/proc/${pid}/comm`, 'utf8').catch(() => '');
+    const files = await readdir(`/proc/${pid}/fd`).catch(() => []);
+    for (const link of await Promise.all(files.map((fd) => readlink(`/proc/${pid}/fd/${fd}`).catch(() => '')))) {
+      if (!found.has(link)) found.set(link, `${pid}/${name.trim()}`);
+    }
+  }
+  return found;
+}
+
+export const socketFunctions: FunctionTable = {
+  active_tcp: defineFunction({
+    summary: 'Give the established TCP connections, numbered from 0.',
+    params: {},
+    run: async () => {
+      const connections = (await readSockets('tcp', 'tcp6')).filter(({ state }) => state === 'ESTABLISHED');
+      return new Dict(
+        connections.map(({ local, remote }, at) => [
+          at,
+          dict({
+            local_addr: local.address,
+            local_port: local.port,
+            remote_addr: remote.address,
+            remote_port: remote.port,
+          }),
+        ]),
+      );
+    },
+  }),
+  netstat: defineFunction({
+    summary: 'List the TCP and UDP sockets, with the programs that hold them.',
+    params: {},
+    run: async () => {
+      const [sockets, programs] = await Promise.all([readSockets('tcp', 'tcp6', 'udp', 'udp6'), holders()]);
+      const shown = ({ address, port }: End): string => `${address}:${port || '*'}`;
+      return sockets.map(({ proto, local, remote, state, queues, user, inode }) =>
+        dict({
+          proto,
+          'recv-q': queues[1],
+          'send-q': queues[0],
+          'local-address': shown(local),
+          'remote-address': shown(remote),
+          state,
+          user,
+          inode,
+          program: programs.get(`socket:[${inode}]`) ?? '-',
+        }),
+      );
+    },
+  }),
+};

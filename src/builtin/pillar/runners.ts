@@ -1,0 +1,72 @@
+import { fleetOf, storedData } from '../../client/fleet-calls.js';
+import type { Context } from '../../plugin/context.js';
+import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
+import { p } from '../../plugin/params.js';
+import { pillarFiles } from '../../tree/pillar/files.js';
+import { readPillarTop } from '../../tree/pillar/top.js';
+import { Dict, dict, truthy } from '../../value/value.js';
+
+const saltenv = p.str('The state environment that the pillar is for.').default('base');
+
+const ONE_PILLAR = 'One pillar is stored for each minion.';
+const cacheParams = {
+  minion: p.str('A glob for the minions.').default('*'),
+  saltenv: p.ignored(ONE_PILLAR, 'base'),
+  pillarenv: p.ignored(ONE_PILLAR),
+};
+
+async function storedGrains(ctx: Context, id: string | null): Promise<Dict | undefined> {
+  if (id === null || id === '*') return undefined;
+  const grains = (await storedData(ctx, 'grains', { expression: [id], type: 'list' })).get(id);
+  return grains instanceof Dict ? grains : undefined;
+}
+
+export const functions: FunctionTable = {
+  show_pillar: defineFunction({
+    summary: "Compile a minion's pillar afresh, from the grains that the master has stored for it.",
+    params: {
+      minion: p.str('Its ID, which need not exist. The default gives what every minion gets.').default('*'),
+      kwargs: p.extra('Grains to add or replace.'),
+      saltenv,
+      pillarenv: p.str('The pillar environment.').optional(),
+    },
+    examples: ['salt-run pillar.show_pillar web1', 'salt-run pillar.show_pillar web9 os=Debian pillarenv=dev'],
+    run: async ({ minion: id, kwargs, ...environments }, ctx) => {
+      const grains = ((await storedGrains(ctx, id)) ?? dict({ fqdn: id })).update(kwargs);
+      const pillar = await ctx.node.compilePillar({ id, grains, ...environments });
+      return new Outcome(pillar, Number(pillar.has('_errors')));
+    },
+  }),
+  clear_pillar_cache: defineFunction({
+    summary:
+      'Drop the pillar that the master has stored for targeting. Minions get theirs compiled afresh in any case.',
+    params: cacheParams,
+    run: async (a, ctx) => {
+      await fleetOf(ctx).ask('minions.clear', dict({ kind: 'pillar', tgt: a.minion }));
+      return true;
+    },
+  }),
+  show_pillar_cache: defineFunction({
+    summary: 'Show the pillar that the master last compiled for each minion.',
+    params: cacheParams,
+    run: async (a, ctx) => {
+      const stored = await storedData(ctx, 'pillar', { expression: a.minion, type: 'glob' });
+      return new Dict([...stored].filter(([, pillar]) => truthy(pillar)));
+    },
+  }),
+  show_top: defineFunction({
+    summary: 'Show the merged pillar top file, as it renders for a minion.',
+    params: { minion: p.str('Its ID.').optional(), saltenv },
+    examples: ['salt-run pillar.show_top web1'],
+    run: async ({ minion: id, saltenv: env }, ctx) => {
+      const opts = ctx.opts.with(dict({ id: id ?? undefined, saltenv: env }));
+      const grains = (await storedGrains(ctx, id)) ?? dict({ id: opts.str('id') });
+      const top = new Dict();
+      for (const entry of await readPillarTop(pillarFiles(ctx.derive({ opts, grains })))) {
+        const targets = top.get(entry.saltenv);
+        top.set(entry.saltenv, (targets instanceof Dict ? targets : new Dict()).set(entry.target, [...entry.items]));
+      }
+      return top;
+    },
+  }),
+};

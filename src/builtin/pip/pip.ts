@@ -1,0 +1,276 @@
+import { basename, join } from 'node:path';
+import { CommandError } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
+import { type Args, Param, p } from '../../plugin/params.js';
+import { keywordsFor, performForDict } from '../../plugin/perform.js';
+import { toEnvironment } from '../../system/command/params.js';
+import {
+  flag,
+  type Login,
+  loginOf,
+  option,
+  safe,
+  type ToolResult,
+  toolFailure,
+  tryTool,
+} from '../../system/command/tool.js';
+import { fileParam } from '../../system/files/arguments.js';
+import { isDirectory } from '../../system/files/inspect.js';
+import { withPrivateCopies } from '../../system/files/private-copies.js';
+import { findUser } from '../../system/passwd.js';
+import { isExecutable, which } from '../../system/which.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+
+/** Which pip, run where and by whom. */
+export const pipParams = {
+  bin_env: fileParam.path("A virtualenv, a pip or a Python; by default the system's python3").optional(),
+  user: p.str('The user to run pip as').optional(),
+  cwd: fileParam.path('The folder to run pip in').optional(),
+  env_vars: new Param('Environment variables', 'mapping', toEnvironment).default(null),
+  use_vt: p.ignored("pip's output is returned at the end.", false),
+};
+type PipPlace = Omit<Args<typeof pipParams>, 'use_vt' | 'env_vars'> & { readonly env_vars?: Record<string, string> };
+
+const REMOVED = 'pip no longer has this option.';
+
+function toArguments(value: Value): string[] {
+  return p
+    .list('')
+    .coerce(value)
+    .flatMap((item) => (item instanceof Dict ? [...item].flat().map(str) : str(item)));
+}
+
+/** A comma separates packages, unless it is within one's versions or extras. */
+function toPackages(value: Value): string[] {
+  const items =
+    typeof value === 'string'
+      ? value
+          .split(/,(?!\s*[<>=!~]|[^[\]]*\])/)
+          .map((item) => item.trim())
+          .filter(Boolean)
+      : value;
+  return safe.list(safe.operand('')).coerce(items);
+}
+
+export const installParams = {
+  pkgs: new Param('The packages, each as pip takes it', 'list', toPackages).default(null),
+  requirements: safe.list(safe.operand('Requirements files, on the minion or from `salt://`'), ',').default(null),
+  ...pipParams,
+  editable: safe.list(safe.operand('Projects to install in editable mode'), ',').default(null),
+  find_links: safe.list(safe.line('More places to look for packages'), ',').default(null),
+  index_url: safe.line('The package index').optional(),
+  extra_index_url: safe.list(safe.line('More indexes'), ',').default(null),
+  no_index: p.bool('Use no index').default(false),
+  proxy: p.any('The proxy').default(null),
+  timeout: p.number('Seconds to wait for a server').optional(),
+  trusted_host: safe.list(safe.line('Hosts that need no valid certificate'), ',').default(null),
+  cert: fileParam.path('The certificate authorities').optional(),
+  log: fileParam.path("A file for pip's full log").optional(),
+  target: fileParam.path('A folder to install into').optional(),
+  source: fileParam.path('A folder for editable checkouts').optional(),
+  upgrade: p.bool('Install the newest version that fits').default(false),
+  force_reinstall: p.bool('Install again what is installed').default(false),
+  ignore_installed: p.bool('Overwrite what is installed').default(false),
+  exists_action: p.oneOf('What to do about a path that exists', ['s', 'i', 'w', 'b']).optional(),
+  no_deps: p.bool('Do not install dependencies').default(false),
+  pre_releases: p.bool('Consider pre-releases').default(false),
+  no_binary: safe.list(safe.line('Packages to build from source, or `:all:`'), ',').default(null),
+  no_cache_dir: p.bool('Use no cache').default(false),
+  cache_dir: fileParam.path('The cache').optional(),
+  extra_args: new Param('More arguments for pip: words, or mappings of options to values', 'list', toArguments).default(
+    null,
+  ),
+  global_options: p.unsupported(REMOVED),
+  install_options: p.unsupported(REMOVED),
+  download: p.unsupported(REMOVED),
+  no_install: p.unsupported(REMOVED, false),
+  no_download: p.unsupported(REMOVED, false),
+  no_use_wheel: p.unsupported('Use `no_binary`.', false),
+  disable_version_check: p.bool('Accepted for compatibility: pip never looks for a newer pip').default(false),
+  use_wheel: p.ignored(REMOVED, false),
+  build: p.ignored(REMOVED),
+  mirrors: p.ignored(REMOVED),
+  download_cache: p.ignored(REMOVED),
+  allow_all_external: p.ignored(REMOVED, false),
+  allow_external: p.ignored(REMOVED),
+  allow_unverified: p.ignored(REMOVED),
+  process_dependency_links: p.ignored(REMOVED, false),
+};
+export type Installation = Args<typeof installParams>;
+
+/** How a run of pip or virtualenv ended. */
+export type Ended = Pick<ToolResult, 'retcode' | 'stdout' | 'stderr'>;
+
+/** Calls a function that answers as `cmd.run_all` does. */
+export async function runThrough(ctx: Context, name: string, args: readonly Value[], kwargs: Dict): Promise<Ended> {
+  const answer = await performForDict(ctx, name, args, kwargs);
+  const text = (key: string): string => str(answer.get(key) ?? '');
+  return { retcode: Number(answer.get('retcode') ?? 1), stdout: text('stdout'), stderr: text('stderr') };
+}
+
+/** A state's installation, by way of `pip.install`. */
+export function installThrough(ctx: Context, a: Installation, saltenv: string): Promise<Ended> {
+  const kwargs = keywordsFor(installParams, { ...a, env_vars: dict(a.env_vars) });
+  return runThrough(ctx, 'pip.install', [], kwargs.set('saltenv', saltenv));
+}
+
+/** The form in which Python compares the names of packages. */
+export function normalName(name: string): string {
+  return name.toLowerCase().replace(/[-_.]+/g, '-');
+}
+
+function commandOf(binEnv: string | null): string[] | undefined {
+  const program =
+    binEnv && isDirectory(binEnv)
+      ? ['bin/python', 'bin/python3', 'python'].map((name) => join(binEnv, name)).find(isExecutable)
+      : which(binEnv || 'python3');
+  return program === undefined ? undefined : [program, ...(basename(program).includes('python') ? ['-m', 'pip'] : [])];
+}
+
+/** URLs may hold passwords, so they reach pip in its environment. */
+function indexVariables(a: Partial<Installation>): Record<string, string> {
+  const variables = {
+    PIP_INDEX_URL: a.index_url,
+    PIP_EXTRA_INDEX_URL: a.extra_index_url?.join(' '),
+    PIP_PROXY: typeof a.proxy === 'string' ? a.proxy : undefined,
+  };
+  return Object.fromEntries(Object.entries(variables).flatMap(([name, value]) => (value ? [[name, value]] : [])));
+}
+
+function indexOptions(a: Partial<Installation>): string[] {
+  return [
+    ...(a.find_links ?? []).flatMap((link) => ['--find-links', link]),
+    ...(a.trusted_host ?? []).flatMap((host) => ['--trusted-host', host]),
+    ...flag('--no-index', a.no_index),
+    ...flag('--pre', a.pre_releases),
+    ...option('--timeout', a.timeout),
+    ...option('--cert', a.cert),
+  ];
+}
+
+/** An entry of `pip list`. It has the `latest_` fields only with `--outdated`. */
+type Listed = Readonly<Record<'name' | 'version' | 'latest_version' | 'latest_filetype', string>>;
+
+export class Pip {
+  private constructor(
+    private readonly ctx: Context,
+    private readonly command: readonly string[],
+    private readonly place: PipPlace & Partial<Installation>,
+    private readonly login: Login | undefined,
+  ) {}
+
+  static async at(ctx: Context, place: PipPlace & Partial<Installation>): Promise<Pip> {
+    const command = commandOf(place.bin_env);
+    if (!command) throw new CommandError(`Could not find a pip binary in ${place.bin_env ?? 'python3'}`);
+    if (place.cwd && !isDirectory(place.cwd)) throw new CommandError(`${place.cwd} is not a directory`);
+    return new Pip(ctx, command, place, await loginOf(ctx, place.user ?? ctx.runas));
+  }
+
+  /** What is installed. Nothing is where an earlier state has yet to provide the user, the virtualenv or pip. */
+  static async installedAt(ctx: Context, place: PipPlace & Partial<Installation>): Promise<Map<string, string>> {
+    const user = place.user ?? ctx.runas;
+    if (!commandOf(place.bin_env) || (user && !(await findUser(user)))) return new Map();
+    try {
+      return await (await Pip.at(ctx, { ...place, cwd: null })).installed();
+    } catch (error) {
+      if (error instanceof CommandError && error.message.includes('No module named pip')) return new Map();
+      throw error;
+    }
+  }
+
+  attempt(...args: readonly string[]): Promise<ToolResult> {
+    const { place, login } = this;
+    const env = {
+      PIP_DISABLE_PIP_VERSION_CHECK: '1',
+      PIP_NO_INPUT: '1',
+      PYTHONUTF8: '1',
+      ...indexVariables(place),
+      ...place.env_vars,
+    };
+    return tryTool(this.ctx, [...this.command, ...args], { cwd: place.cwd ?? '/', env, login });
+  }
+
+  async run(...args: readonly string[]): Promise<string> {
+    const result = await this.attempt(...args);
+    if (result.retcode !== 0) throw toolFailure('pip', result);
+    return result.stdout;
+  }
+
+  /** The version of each package, by its normal name. */
+  async installed(): Promise<Map<string, string>> {
+    const listed = await this.#list(option('--path', this.place.target));
+    return new Map(listed.map(({ name, version }) => [normalName(name), version]));
+  }
+
+  /** The packages that are behind their newest versions. */
+  upgrades(): Promise<Listed[]> {
+    return this.#list(['--outdated', ...indexOptions(this.place)]);
+  }
+
+  /** Their newest versions, by their normal names. */
+  async outdated(): Promise<Map<string, string>> {
+    return new Map((await this.upgrades()).map(({ name, latest_version }) => [normalName(name), latest_version]));
+  }
+
+  /** Oldest first, with pre-releases. */
+  async versionsOf(name: string): Promise<string[]> {
+    const { stdout } = await this.attempt('index', 'versions', '--pre', '--', name);
+    return /^Available versions: (.*)/m.exec(stdout)?.[1]?.split(', ').reverse() ?? [];
+  }
+
+  async freeze(): Promise<string[]> {
+    return (await this.run('freeze', '--all')).split('\n').filter(Boolean);
+  }
+
+  install(a: Installation, saltenv: string): Promise<ToolResult> {
+    return this.#withRequirements(a.requirements, saltenv, (requirements) =>
+      this.attempt(
+        'install',
+        ...requirements,
+        ...indexOptions(a),
+        ...a.editable.flatMap((project) => ['--editable', project]),
+        ...option('--log', a.log),
+        ...option('--target', a.target),
+        ...option('--src', a.source),
+        ...option('--exists-action', a.exists_action),
+        ...option('--no-binary', a.no_binary.join(',') || null),
+        ...option('--cache-dir', a.cache_dir),
+        ...flag('--no-cache-dir', a.no_cache_dir),
+        ...flag('--upgrade', a.upgrade),
+        ...flag('--force-reinstall', a.force_reinstall),
+        ...flag('--ignore-installed', a.ignore_installed),
+        ...flag('--no-deps', a.no_deps),
+        ...a.extra_args,
+        '--',
+        ...a.pkgs,
+      ),
+    );
+  }
+
+  uninstall(
+    a: Pick<Installation, 'pkgs' | 'requirements' | 'log' | 'extra_args'>,
+    saltenv: string,
+  ): Promise<ToolResult> {
+    return this.#withRequirements(a.requirements, saltenv, (requirements) =>
+      this.attempt('uninstall', '--yes', ...requirements, ...option('--log', a.log), ...a.extra_args, '--', ...a.pkgs),
+    );
+  }
+
+  #withRequirements(
+    files: readonly string[],
+    saltenv: string,
+    use: (options: string[]) => Promise<ToolResult>,
+  ): Promise<ToolResult> {
+    return withPrivateCopies(this.ctx, files, { saltenv, login: this.login }, (paths) =>
+      use(paths.flatMap((path) => ['--requirement', path])),
+    );
+  }
+
+  async #list(options: readonly string[]): Promise<Listed[]> {
+    const output = await this.run('list', '--format=json', ...options);
+    const listing = output.split('\n').findLast((line) => /^\[(\{|\])/.test(line));
+    if (listing === undefined) throw new CommandError(`pip did not list its packages: ${output}`);
+    return JSON.parse(listing) as Listed[];
+  }
+}

@@ -1,0 +1,169 @@
+import type { Context } from '../../../plugin/context.js';
+import { defineFunction, type FunctionTable } from '../../../plugin/function.js';
+import { type Args, p } from '../../../plugin/params.js';
+import { switchParam } from '../../../plugin/switch-param.js';
+import { expandName, Packages, type Versions } from '../../../system/packages/packages.js';
+import { packageName, repoParams } from '../../../system/packages/params.js';
+import { withoutEpoch } from '../../../system/packages/versions.js';
+import { str } from '../../../value/repr.js';
+import { Dict, dict, type Value } from '../../../value/value.js';
+
+const listing = {
+  versions_as_list: p.bool('Give a list of versions for each package, not one text').default(false),
+  removed: p.bool('List packages that were removed but not purged').default(false),
+  purge_desired: p.bool('List only installed packages that are marked for purging').default(false),
+  use_context: p.bool('Reuse what this job has already read').default(true),
+  attr: p.unsupported('Only versions are listed.'),
+  kwargs: p.extra('Options for installing, which do not affect a query'),
+};
+
+const refresh = switchParam("Refresh the repositories' lists first").default(true);
+
+function listed(ctx: Context, a: Args<typeof listing>): Promise<Versions> {
+  const packages = new Packages(ctx);
+  if (!a.use_context) packages.forget();
+  return packages.versions(a.removed ? 'removed' : a.purge_desired ? 'purge_desired' : 'installed');
+}
+
+function present(versions: readonly string[] = [], asList = false): Value {
+  return asList ? [...versions] : versions.join();
+}
+
+/** One answer stands alone, and several are a mapping. */
+function oneOrMany(answers: ReadonlyMap<string, string>): Value {
+  return answers.size > 1 ? new Dict(answers) : ([...answers.values()][0] ?? '');
+}
+
+const packageNames = p.rest("The packages' names; by default all");
+
+async function filesOf(ctx: Context, given: readonly Value[]): Promise<Map<string, string[]>> {
+  const packages = new Packages(ctx);
+  const installed = await packages.versions();
+  const names = (given.length > 0 ? given.map(packageName) : ['*']).flatMap((name) => expandName(name, installed));
+  const files = new Map<string, string[]>();
+  for (const name of names) files.set(name, await packages.manager.files(ctx, name));
+  return files;
+}
+
+/** The functions that need only the database of installed packages. */
+export const databaseFunctions: FunctionTable = {
+  list_pkgs: defineFunction({
+    summary: 'List the installed packages with their versions.',
+    params: listing,
+    run: async (a, ctx) =>
+      new Dict(Array.from(await listed(ctx, a), ([name, all]) => [name, present(all, a.versions_as_list)])),
+  }),
+  version: defineFunction({
+    summary: "Give a package's installed version, or '' if it has none. Several names or a glob give a mapping.",
+    params: { names: p.rest("The packages' names"), ...listing },
+    examples: ["salt '*' pkg.version openssl"],
+    run: async (a, ctx) => {
+      const [installed, names] = [await listed(ctx, a), a.names.map(str)];
+      const expanded = names.flatMap((name) => expandName(name, installed));
+      const found = new Dict(expanded.map((name) => [name, present(installed.get(name), a.versions_as_list)]));
+      return names.length === 1 && !names[0]?.includes('*') ? ([...found.values()][0] ?? '') : found;
+    },
+  }),
+  version_cmp: defineFunction({
+    summary: 'Give -1, 0 or 1 as the first version is older than, the same as or newer than the second.',
+    params: {
+      pkg1: p.str('A version'),
+      pkg2: p.str('Another version'),
+      ignore_epoch: p.bool('Leave out the epochs').default(false),
+      kwargs: listing.kwargs,
+    },
+    run: (a, ctx) => {
+      const compared = (version: string): string => (a.ignore_epoch ? withoutEpoch(version) : version);
+      return Math.sign(new Packages(ctx).manager.compare(compared(a.pkg1), compared(a.pkg2)));
+    },
+  }),
+  normalize_name: defineFunction({
+    summary: "Give a package's name without the machine's own architecture.",
+    params: { name: p.str('The name') },
+    run: (a, ctx) => new Packages(ctx).normalized(a.name),
+  }),
+  file_list: defineFunction({
+    summary: 'List the paths that packages have installed.',
+    params: { packages: packageNames },
+    run: async (a, ctx) => {
+      const files = [...new Set([...(await filesOf(ctx, a.packages)).values()].flat())].sort();
+      return dict({ errors: [], files });
+    },
+  }),
+  file_dict: defineFunction({
+    summary: 'List the paths that packages have installed, by package.',
+    params: { packages: packageNames },
+    run: async (a, ctx) => dict({ errors: [], packages: new Dict(await filesOf(ctx, a.packages)) }),
+  }),
+  owner: defineFunction({
+    summary: "Give the package that a file belongs to, or ''. Several paths give a mapping.",
+    params: { paths: p.rest('The files') },
+    run: async (a, ctx) => {
+      const owners = new Map<string, string>();
+      for (const path of a.paths.map(str)) owners.set(path, await new Packages(ctx).manager.owner(ctx, path));
+      return oneOrMany(owners);
+    },
+  }),
+};
+
+const latestVersion = defineFunction({
+  summary: "Give the version that installing would bring, or '' if it is no newer. Several names give a mapping.",
+  params: {
+    names: p.rest("The packages' names"),
+    refresh,
+    show_installed: switchParam('Give the version even if it is installed').default(false),
+    ...repoParams,
+  },
+  examples: ["salt '*' pkg.latest_version nginx refresh=False"],
+  run: async (a, ctx) => {
+    const [packages, names] = [new Packages(ctx), a.names.map(packageName)];
+    if (a.refresh) await packages.manager.refresh(ctx, a);
+    return oneOrMany(await packages.newer(names, a));
+  },
+});
+
+/** The functions that ask what the repositories have. */
+export const offerFunctions: FunctionTable = {
+  latest_version: latestVersion,
+  available_version: latestVersion,
+  upgrade_available: defineFunction({
+    summary: 'Say whether installing a package would bring a newer version.',
+    params: { name: p.str("The package's name"), refresh, ...repoParams },
+    run: async (a, ctx) => {
+      const [packages, name] = [new Packages(ctx), packageName(a.name)];
+      if (a.refresh) await packages.manager.refresh(ctx, a);
+      return (await packages.newer([name], a)).get(name) !== '';
+    },
+  }),
+  list_upgrades: defineFunction({
+    summary: 'List the packages that an upgrade would change, with their new versions.',
+    params: {
+      refresh,
+      dist_upgrade: switchParam('apt: include upgrades that add or remove packages').default(true),
+      ...repoParams,
+    },
+    run: async (a, ctx) => {
+      const { manager } = new Packages(ctx);
+      if (a.refresh) await manager.refresh(ctx, a);
+      return new Dict(await manager.upgrades(ctx, a));
+    },
+  }),
+  list_repo_pkgs: defineFunction({
+    summary: 'List the versions of packages that can be installed, newest first.',
+    params: {
+      args: p.rest("The packages' names, which may end in `*`"),
+      byrepo: p.unsupported('Versions are not grouped by repository.', false),
+      ...repoParams,
+    },
+    run: async (a, ctx) => {
+      const names = a.args.length > 0 ? a.args.map(packageName) : ['*'];
+      const offers = await new Packages(ctx).manager.offers(ctx, names, a);
+      return new Dict(Array.from(offers, ([name, { versions }]) => [name, [...versions]]));
+    },
+  }),
+  list_holds: defineFunction({
+    summary: 'List the names of the held packages.',
+    params: {},
+    run: (_a, ctx) => new Packages(ctx).holds(),
+  }),
+};

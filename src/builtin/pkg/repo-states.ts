@@ -1,0 +1,53 @@
+import { isExplained } from '../../core/errors.js';
+import { p } from '../../plugin/params.js';
+import { defineState, failed, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
+import { Packages } from '../../system/packages/packages.js';
+import { repoStore } from '../../system/repos/choose.js';
+import { removalParams, repoSettingParams } from '../../system/repos/store.js';
+import { Dict, dict } from '../../value/value.js';
+
+const name = p.str("The repository's `deb` line (apt) or its ID (dnf)");
+
+const DRY_RUN_CAVEAT =
+  'This may cause pkg states to behave differently than stated if this action is repeated without test=True, due to the differences in the configured repositories.';
+
+export const states: StateTable = {
+  managed: defineState({
+    summary: 'Make sure that a package repository is configured, with its signing key.',
+    params: { name, repo: p.unsupported("The 'name' argument is probably what was intended."), ...repoSettingParams },
+    plan: (a, ctx, { saltenv, warn }) => {
+      const enabled = a.enabled ?? (a.disabled === null ? true : null);
+      const change = repoStore(ctx).planChange(ctx, a.name, { ...a, enabled, saltenv, warn });
+      if (!change) return settled(`Package repo '${a.name}' already configured`);
+      const changes = change.differences ?? dict({ repo: a.ppa === null ? a.name : `ppa:${a.ppa}` });
+      return pending(`Package repo '${a.name}' would be configured. ${DRY_RUN_CAVEAT}`, changes, async () => {
+        let done = new Dict();
+        try {
+          await change.write();
+          done = changes;
+          new Packages(ctx).reposChanged();
+          await change.finish?.();
+          return succeeded(`Configured package repo '${a.name}'`, done);
+        } catch (error) {
+          if (!isExplained(error)) throw error;
+          return failed(`Failed to configure repo '${a.name}': ${error.message}`, done);
+        }
+      });
+    },
+  }),
+  absent: defineState({
+    summary: 'Make sure that a package repository is not configured.',
+    params: { name, ...removalParams },
+    toleratesUnknown: true,
+    plan: (a, ctx) => {
+      const repo = a.ppa === null ? a.name : `ppa:${a.ppa.replace(/^ppa:/, '')}`;
+      const remove = repoStore(ctx).planRemoval(ctx, repo, a);
+      if (!remove) return settled(`Package repo ${repo} is absent`);
+      return pending(`Package repo '${repo}' will be removed. ${DRY_RUN_CAVEAT}`, new Dict(), async () => {
+        await remove();
+        const keyid = a.keyid.join(', ') || undefined;
+        return succeeded(`Removed repo ${repo}${keyid ? `, and keyid ${keyid}` : ''}`, dict({ repo, keyid }));
+      });
+    },
+  }),
+};

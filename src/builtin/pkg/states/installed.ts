@@ -1,0 +1,227 @@
+import { CommandError, messageOf } from '../../../core/errors.js';
+import { type Args, p } from '../../../plugin/params.js';
+import { defineState, type Plan, type Report, type StateSpec, settled } from '../../../plugin/state.js';
+import { switchParam } from '../../../plugin/switch-param.js';
+import { type HoldStep, holdSteps, takeHoldSteps } from '../../../system/packages/holds.js';
+import { bestOf, describe, fetchPackage, type InstallRequest } from '../../../system/packages/install.js';
+import { expandName, Packages } from '../../../system/packages/packages.js';
+import { installParams, sourcesParam, type Target, targetParams, targetsOf } from '../../../system/packages/params.js';
+import { satisfies } from '../../../system/packages/versions.js';
+import { str } from '../../../value/repr.js';
+import { Dict, dict } from '../../../value/value.js';
+import { install, reporting } from './change.js';
+
+const params = {
+  name: p.str("The package's name"),
+  ...targetParams,
+  sources: sourcesParam,
+  refresh: switchParam("Refresh the repositories' lists first; by default once in a run, if there is work").optional(),
+  hold: switchParam('Hold the packages, or release them').optional(),
+  allow_updates: switchParam('Accept a newer version than the one given').default(false),
+  ...installParams,
+  skip_suggestions: p.bool('Accepted for compatibility: similar names are never looked up').default(false),
+  resolve_capabilities: p.bool('Accepted for compatibility: virtual packages are always resolved').default(false),
+  pkg_verify: p.unsupported("A package's files are not checked.", false),
+};
+
+type Request = Args<typeof params> & InstallRequest;
+
+/** Salt lists the installed packages in its comment only below this many characters, and the others up to this count. */
+const LIST_LIMIT = 20;
+
+function counted(count: number): string {
+  return count > 1 ? `${count} targeted packages were` : '1 targeted package was';
+}
+
+function namesOf(targets: readonly Target[]): string {
+  return targets.map(({ name }) => name).join(', ');
+}
+
+function described(targets: readonly Target[]): string {
+  return targets.map(describe).join(', ');
+}
+
+/** One `pkg.installed` state, from inspection to its report. */
+class Installation {
+  #refreshed = false;
+
+  constructor(
+    private readonly packages: Packages,
+    private readonly request: Request,
+  ) {}
+
+  async plan(named: readonly Target[]): Promise<Plan> {
+    const targets = await this.#withLatestResolved(named);
+    const unmet = await this.#unmet(targets);
+    const again = this.request.reinstall ? targets.filter((target) => !unmet.includes(target)) : [];
+    const doomed = await this.packages.versions('purge_desired');
+    const spared = targets.filter(({ name }) => doomed.has(name));
+    if (unmet.length + again.length + spared.length === 0) return this.#planHolds(targets);
+    return {
+      predicted: { result: null, comment: '', changes: new Dict() },
+      predict: () => this.#predict(unmet, again, spared),
+      apply: () => reporting('installing', () => this.#apply(targets, unmet, again, spared)),
+    };
+  }
+
+  async #refresh(): Promise<void> {
+    if (!this.#refreshed) await this.packages.refresh(this.request.refresh, this.request);
+    this.#refreshed = true;
+  }
+
+  async #withLatestResolved(targets: readonly Target[]): Promise<readonly Target[]> {
+    const names = targets.filter(({ version }) => version === 'latest').map(({ name }) => name);
+    if (names.length === 0) return targets;
+    await this.#refresh();
+    const [newer, installed] = [await this.packages.newer(names, this.request), await this.packages.versions()];
+    return targets.map(({ name, version }) => ({
+      name,
+      version: version === 'latest' ? newer.get(name) || (installed.get(name)?.at(-1) ?? null) : version,
+    }));
+  }
+
+  async #unmet(targets: readonly Target[]): Promise<Target[]> {
+    const unmet: Target[] = [];
+    for (const target of targets) if (!(await this.#isMet(target))) unmet.push(target);
+    return unmet;
+  }
+
+  async #isMet({ name, version, source }: Target): Promise<boolean> {
+    const { packages, request } = this;
+    const installed = await packages.versions();
+    const have = expandName(packages.normalized(name), installed).flatMap((each) => installed.get(each) ?? []);
+    if (have.length === 0) return version === null && source === undefined && this.#isVirtualAndProvided(name);
+    if (source !== undefined) return have.includes((await fetchPackage(packages, source, request)).version);
+    return version === null || have.some((each) => satisfies(each, version, packages.manager.compare, request));
+  }
+
+  /** A provider is not enough where a real package has the name, as `vim-nox` provides `vim`. */
+  async #isVirtualAndProvided(name: string): Promise<boolean> {
+    if (!(await this.packages.isProvided(name))) return false;
+    await this.#refresh();
+    return (await this.packages.newer([name], this.request)).get(name) === '';
+  }
+
+  async #holdSteps(targets: readonly Target[]): Promise<HoldStep[]> {
+    const { hold } = this.request;
+    const steps =
+      hold === null
+        ? []
+        : await holdSteps(
+            this.packages,
+            targets.map(({ name }) => name),
+            hold,
+          );
+    return steps.sort((a, b) => Number(b.needed) - Number(a.needed));
+  }
+
+  async #planHolds(targets: readonly Target[]): Promise<Plan> {
+    const pinned = targets.some(({ version }) => version !== null);
+    const comment = `All specified packages are already installed${pinned ? ' and are at the desired version' : ''}`;
+    const steps = await this.#holdSteps(targets);
+    const predicted = [comment, ...steps.map((step) => step.predicted)].join('.\n');
+    if (!steps.some(({ needed }) => needed)) return settled(predicted);
+    return {
+      predicted: { result: null, comment: predicted, changes: new Dict() },
+      apply: async () => {
+        const changes = new Dict();
+        const { result, comments } = await this.#takeHolds(steps, changes);
+        return { result, comment: [comment, ...comments].join('.\n'), changes };
+      },
+    };
+  }
+
+  /** Adds each hold to its package's entry in `changes`. */
+  async #takeHolds(steps: readonly HoldStep[], changes: Dict): Promise<{ result: boolean; comments: string[] }> {
+    const records = await takeHoldSteps(this.packages, steps);
+    for (const step of steps.filter(({ name, needed }) => needed && records.get(name)?.get('result'))) {
+      const earlier = changes.get(step.name);
+      const layers = earlier instanceof Dict ? [earlier, step.changes] : [step.changes];
+      const side = (key: string): string =>
+        layers
+          .map((layer) => layer.get(key))
+          .filter(Boolean)
+          .join('\n');
+      changes.set(step.name, dict({ old: side('old'), new: side('new') }));
+    }
+    const all = [...records.values()];
+    return {
+      result: all.every((record) => record.get('result')),
+      comments: all.map((record) => str(record.get('comment') ?? '')),
+    };
+  }
+
+  async #predict(unmet: readonly Target[], again: readonly Target[], spared: readonly Target[]): Promise<Report> {
+    const { packages, request } = this;
+    // The repository that `fromrepo` names may be waiting for an earlier state to add it.
+    const anywhere = { ...request, fromrepo: null, repo: null, enablerepo: [] };
+    const named = unmet.filter(({ version, source }) => source === undefined && !/^[<>!]/.test(version ?? ''));
+    const offers = await packages.offers(
+      named.map(({ name }) => name),
+      anywhere,
+    );
+    const newer = new Map(
+      named.map(({ name, version }) => [name, bestOf(packages, offers.get(name), version, request)]),
+    );
+    const keys = [...unmet, ...spared].map(({ name }) => name).concat(again.map(describe));
+    const changes = new Dict(keys.map((key) => [key, dict({ new: newer.get(key) || 'installed', old: '' })]));
+    const comments = [
+      unmet.length > 0 && `The following packages would be installed/updated: ${namesOf(unmet)}`,
+      spared.length > 0 &&
+        `The following packages would have their selection status changed from 'purge' to 'install': ${namesOf(spared)}`,
+      again.length > 0 && `The following packages would be reinstalled: ${described(again)}`,
+    ];
+    return { result: null, comment: comments.filter(Boolean).join('\n'), changes };
+  }
+
+  async #apply(targets: readonly Target[], unmet: Target[], again: Target[], spared: Target[]): Promise<Report> {
+    const { packages, request } = this;
+    const due = [...unmet, ...again];
+    if (due.length > 0) await this.#refresh();
+    const changes = due.length > 0 ? await install(packages.ctx, due, request) : new Dict();
+    if (spared.length > 0) {
+      await packages.setHolds(
+        spared.map(({ name }) => name),
+        false,
+      );
+      changes.set('purge_desired', new Dict(spared.map(({ name }) => [name, dict({ old: 'purge', new: 'install' })])));
+    }
+    const missed = await this.#unmet(unmet.filter(({ name, source }) => source === undefined || !changes.has(name)));
+    const done = unmet.filter((target) => !missed.includes(target));
+    const kept = targets.filter((target) => !due.includes(target));
+    const holds = await this.#holdSteps(targets.filter((target) => !missed.includes(target)))
+      .then((steps) => this.#takeHolds(steps, changes))
+      .catch((error: unknown) => {
+        if (!(error instanceof CommandError)) throw error;
+        return { result: false, comments: [messageOf(error)] };
+      });
+    const comments = [
+      missed.length > 0 && `The following packages failed to install/update: ${described(missed)}`,
+      done.length > 0 &&
+        (described(done).length < LIST_LIMIT
+          ? `The following packages were installed/updated: ${described(done)}`
+          : `${counted(done.length)} installed/updated.`),
+      ...holds.comments,
+      kept.length > 0 &&
+        (kept.length <= LIST_LIMIT
+          ? `The following packages were already installed: ${described(kept)}`
+          : `${counted(kept.length)} already installed`),
+      ...again.map((target) => `Package ${describe(target)} was reinstalled.`),
+    ];
+    return { result: missed.length === 0 && holds.result, comment: comments.filter(Boolean).join('\n'), changes };
+  }
+}
+
+export const installed: StateSpec = defineState({
+  summary: 'Make sure that packages are installed, at the given versions if any.',
+  params,
+  toleratesUnknown: true,
+  plan: (a, ctx, { saltenv }) => {
+    const packages = new Packages(ctx);
+    const targets = targetsOf(a).map((target) =>
+      a.normalize ? { ...target, name: packages.normalized(target.name) } : target,
+    );
+    if (targets.length === 0) return settled('No packages to install provided');
+    return new Installation(packages, { ...a, saltenv }).plan(targets);
+  },
+});

@@ -1,0 +1,149 @@
+import { existsSync } from 'node:fs';
+import { readdir, rm } from 'node:fs/promises';
+import { constants } from 'node:os';
+import { join } from 'node:path';
+import { jobFolder } from '../../config/job-folder.js';
+import { isWithin } from '../../core/confine.js';
+import { ArgumentError } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
+import { p } from '../../plugin/params.js';
+import { fnmatch } from '../../value/glob.js';
+import { str } from '../../value/repr.js';
+import { Dict } from '../../value/value.js';
+import { onMasterFunctions } from './on-master.js';
+import { syncFunctions } from './sync.js';
+
+const HIGHEST_SIGNAL = 64;
+const jid = p.str("The job's ID");
+
+function fieldOf(job: Dict, field: 'jid' | 'fun'): string {
+  return str(job.get(field) ?? '');
+}
+
+async function signalJob(ctx: Context, id: string, signal: number): Promise<string> {
+  if (signal < 0 || signal > HIGHEST_SIGNAL) throw new ArgumentError(`There is no signal ${signal}.`);
+  const pid = await ctx.node.signalJob(id, signal);
+  return pid === undefined ? '' : `Signal ${signal} sent to job ${id} at pid ${pid}`;
+}
+
+function signalOne(verb: string, signal: 'SIGKILL' | 'SIGTERM'): FunctionSpec {
+  return defineFunction({
+    summary: `Send ${signal} to a job and to the commands that it started.`,
+    params: { jid },
+    examples: [`salt '*' saltutil.${verb}_job 20260101120000000000`],
+    run: (a, ctx) => signalJob(ctx, a.jid, constants.signals[signal]),
+  });
+}
+
+function signalAll(verb: string, signal: 'SIGKILL' | 'SIGTERM'): FunctionSpec {
+  return defineFunction({
+    summary: `Send ${signal} to every other job that is running.`,
+    params: {},
+    examples: [`salt '*' saltutil.${verb}_all_jobs`],
+    run: async (_, ctx) => {
+      const jobs = await ctx.node.runningJobs();
+      return Promise.all(jobs.map((job) => signalJob(ctx, fieldOf(job, 'jid'), constants.signals[signal])));
+    },
+  });
+}
+
+async function clearCache({ opts }: Context): Promise<true> {
+  const cachedir = opts.str('cachedir');
+  const kept = [jobFolder(opts), opts.str('pki_dir'), opts.str('sock_dir')];
+  const empty = async (folder: string): Promise<void> => {
+    for (const entry of await readdir(folder, { withFileTypes: true })) {
+      const path = join(folder, entry.name);
+      if (kept.some((root) => isWithin(root, path))) continue;
+      await (entry.isDirectory() ? empty(path) : rm(path, { force: true }));
+    }
+  };
+  if (existsSync(cachedir)) await empty(cachedir);
+  return true;
+}
+
+const refreshPillar = defineFunction({
+  summary: 'Fetch pillar again, for later jobs. It is in place when this returns.',
+  params: {
+    wait: p.bool('Has no effect: this always waits').default(false),
+    timeout: p.ignored('The wait is bounded by request_channel_timeout.', 30),
+    clean_cache: p.bool('Has no effect: pillar is always compiled afresh').default(true),
+  },
+  examples: ["salt '*' saltutil.refresh_pillar"],
+  run: async (_, ctx) => {
+    await ctx.node.refreshPillar();
+    return true;
+  },
+});
+
+export const functions: FunctionTable = {
+  ...syncFunctions,
+  ...onMasterFunctions,
+  clear_cache: defineFunction({
+    summary: 'Remove every cached file. The job journal and results that are not yet delivered stay.',
+    params: {},
+    examples: ["salt '*' saltutil.clear_cache"],
+    run: (_, ctx) => clearCache(ctx),
+  }),
+  find_job: defineFunction({
+    summary: 'Describe a job if it is running, and give an empty mapping if it is not.',
+    params: { jid },
+    examples: ["salt '*' saltutil.find_job 20260101120000000000"],
+    run: async (a, ctx) => (await ctx.node.runningJobs()).find((job) => fieldOf(job, 'jid') === a.jid) ?? new Dict(),
+  }),
+  is_running: defineFunction({
+    summary: 'List the running jobs whose function matches a glob.',
+    params: { fun: p.str('A function name or glob') },
+    examples: ["salt '*' saltutil.is_running 'state.*'"],
+    run: async (a, ctx) => (await ctx.node.runningJobs()).filter((job) => fnmatch(fieldOf(job, 'fun'), a.fun)),
+  }),
+  kill_all_jobs: signalAll('kill', 'SIGKILL'),
+  kill_job: signalOne('kill', 'SIGKILL'),
+  pillar_refresh: refreshPillar,
+  refresh_grains: defineFunction({
+    summary: 'Load the grains again, for later jobs.',
+    params: {
+      refresh_pillar: p.bool('Also fetch pillar again, since it may depend on them').default(true),
+      clean_pillar_cache: p.bool('Has no effect: pillar is always compiled afresh').default(false),
+    },
+    examples: ["salt '*' saltutil.refresh_grains"],
+    run: async (a, ctx) => {
+      await ctx.node.refreshGrains();
+      if (a.refresh_pillar) await ctx.node.refreshPillar();
+      return true;
+    },
+  }),
+  refresh_modules: defineFunction({
+    summary: "Load the tree's own modules again, and choose again which modules suit this machine.",
+    params: { async: p.bool('Has no effect: the refresh is always done when this returns').default(true) },
+    examples: ["salt '*' saltutil.refresh_modules"],
+    run: async (_, ctx) => {
+      ctx.reloadModules?.(ctx);
+      await ctx.node.refreshGrains();
+      return true;
+    },
+  }),
+  refresh_pillar: refreshPillar,
+  revoke_auth: defineFunction({
+    summary: "Have the master delete this minion's key.",
+    params: { preserve_minion_cache: p.unsupported("The master's option of that name decides.", false) },
+    run: async (_, ctx) => {
+      const revoked = (await ctx.master?.request('revoke_auth', new Dict(), ctx.signal)) === true;
+      return new Outcome(revoked, Number(!revoked));
+    },
+  }),
+  running: defineFunction({
+    summary: 'List the other jobs that are running on the minion.',
+    params: {},
+    examples: ["salt '*' saltutil.running"],
+    run: (_, ctx) => ctx.node.runningJobs(),
+  }),
+  signal_job: defineFunction({
+    summary: 'Send a signal to a job and to the commands that it started.',
+    params: { jid, sig: p.int("The signal's number") },
+    examples: ["salt '*' saltutil.signal_job 20260101120000000000 15"],
+    run: (a, ctx) => signalJob(ctx, a.jid, a.sig),
+  }),
+  term_all_jobs: signalAll('term', 'SIGTERM'),
+  term_job: signalOne('term', 'SIGTERM'),
+};

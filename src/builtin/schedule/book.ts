@@ -1,0 +1,43 @@
+import { CommandError } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
+import { askDaemon, type DaemonQuestion } from '../../protocol/events/daemon.js';
+import { readSavedSchedule, saveSchedule } from '../../schedule/saved.js';
+import { Dict, deepCopy, dict, type Value } from '../../value/value.js';
+
+/** A minion's schedule, to read and to change. */
+export interface Book {
+  /** From the config, and added since. These win over pillar's. */
+  readonly own: Dict;
+  readonly fromPillar: Dict;
+  /** Both together. */
+  readonly all: Dict;
+  /** None deletes. */
+  set(name: string, entry: Value, persist: boolean): Promise<void>;
+}
+
+export async function askRunning({ opts }: Context, question: DaemonQuestion, body?: Dict): Promise<Value> {
+  const answer = await askDaemon(opts, question, body);
+  if (answer === undefined) throw new CommandError('salt-minion is not running.');
+  return answer;
+}
+
+/** That of the running daemon or, if there is none or `offline` is set, the one that it will start with. */
+export async function openBook({ opts }: Context, offline: boolean): Promise<Book> {
+  const live = offline ? undefined : await askDaemon(opts, 'schedule.list');
+  if (live instanceof Dict) {
+    const [own, fromPillar] = [live.get('opts') as Dict, live.get('pillar') as Dict];
+    return {
+      ...{ own, fromPillar, all: new Dict(fromPillar).update(own) },
+      set: async (name, entry, persist) => void (await askDaemon(opts, 'schedule.set', dict({ name, entry, persist }))),
+    };
+  }
+  const own = (await readSavedSchedule(opts)) ?? deepCopy(opts.dict('schedule'));
+  return {
+    ...{ own, fromPillar: new Dict(), all: new Dict(own) },
+    set: (name, entry) => {
+      if (entry === null) own.delete(name);
+      else own.set(name, entry);
+      return saveSchedule(opts, own);
+    },
+  };
+}

@@ -1,0 +1,149 @@
+import type { Context } from '../../plugin/context.js';
+import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
+import { type Args, p } from '../../plugin/params.js';
+import { initSystemFor, isOffline, serviceName as name } from '../../system/services/choose.js';
+import type { Action, InitSystem } from '../../system/services/init-system.js';
+import { isMasked, propertiesOf, reloadUnits, setMasked } from '../../system/services/systemd.js';
+import { fnmatch, isGlob } from '../../value/glob.js';
+import { Dict } from '../../value/value.js';
+
+const root = p.unsupported('Only the running system is managed.');
+const runtime = p.bool('Only until the next boot').default(false);
+
+const control = {
+  name,
+  no_block: p.bool('systemd: do not wait for the job to finish').default(false),
+  unmask: p.bool('systemd: lift a mask first').default(false),
+  unmask_runtime: p.bool('systemd: lift a mask that lasts until the next boot first').default(false),
+};
+
+async function prepared(a: Args<typeof control>, ctx: Context): Promise<InitSystem> {
+  if (a.unmask) await setMasked(ctx, a.name, false, false);
+  if (a.unmask_runtime) await setMasked(ctx, a.name, false, true);
+  return initSystemFor(ctx, a.name);
+}
+
+function action(verb: Action, summary: string): FunctionSpec {
+  return defineFunction({
+    summary,
+    params: control,
+    examples: [`salt '*' service.${verb.replace('-', '_')} nginx`],
+    run: async (a, ctx) => {
+      await (await prepared(a, ctx)).act(ctx, a.name, verb, !a.no_block);
+      return true;
+    },
+  });
+}
+
+function enabling(enabled: boolean, summary: string): FunctionSpec {
+  return defineFunction({
+    summary,
+    params: { ...control, root },
+    run: async (a, ctx) => {
+      await (await prepared(a, ctx)).setEnabled(ctx, a.name, enabled);
+      return true;
+    },
+  });
+}
+
+function masking(masked: boolean, summary: string): FunctionSpec {
+  return defineFunction({
+    summary,
+    params: { name, runtime, root },
+    run: async (a, ctx) => {
+      await setMasked(ctx, a.name, masked, a.runtime);
+      return true;
+    },
+  });
+}
+
+type Question = (init: InitSystem, ctx: Context, service: string) => Promise<boolean>;
+
+function question(summary: string, ask: Question): FunctionSpec {
+  return defineFunction({
+    summary,
+    params: { name, root },
+    run: async (a, ctx) => ask(await initSystemFor(ctx, a.name), ctx, a.name),
+  });
+}
+
+function listing(summary: string, keep: Question): FunctionSpec {
+  return defineFunction({
+    summary,
+    params: { root },
+    run: async (_a, ctx) => {
+      const init = await initSystemFor(ctx, null);
+      const kept: string[] = [];
+      for (const service of await init.all(ctx)) if (await keep(init, ctx, service)) kept.push(service);
+      return kept.sort();
+    },
+  });
+}
+
+const isEnabled: Question = (init, ctx, service) => init.isEnabled(ctx, service);
+const isDisabled: Question = async (init, ctx, service) => !(await init.isEnabled(ctx, service));
+
+export const functions: FunctionTable = {
+  start: action('start', 'Start a service.'),
+  stop: action('stop', 'Stop a service.'),
+  restart: action('restart', 'Stop a service and start it again.'),
+  reload: action('reload', 'Have a service read its config again.'),
+  force_reload: action('force-reload', 'Reload a service, or restart it if it cannot reload.'),
+  enable: enabling(true, 'Have a service start at boot.'),
+  disable: enabling(false, 'Keep a service from starting at boot.'),
+  mask: masking(true, 'systemd: make a unit impossible to start.'),
+  unmask: masking(false, "systemd: lift a unit's mask."),
+  available: question('Say whether a service exists.', (init, ctx, service) => init.isAvailable(ctx, service)),
+  missing: question(
+    'Say whether a service does not exist.',
+    async (init, ctx, service) => !(await init.isAvailable(ctx, service)),
+  ),
+  enabled: question('Say whether a service starts at boot.', isEnabled),
+  disabled: question('Say whether a service does not start at boot.', isDisabled),
+  get_all: listing('List the services.', async () => true),
+  get_enabled: listing('List the services that start at boot.', isEnabled),
+  get_disabled: listing('List the services that do not start at boot.', isDisabled),
+  get_running: listing('List the services that are running.', (init, ctx, service) =>
+    init.isRunning(ctx, service, null),
+  ),
+  status: defineFunction({
+    summary: 'Say whether a service is running. A glob gives a mapping.',
+    params: {
+      name,
+      sig: p.str("SysV: text to look for among the processes, in place of the script's status").optional(),
+    },
+    examples: ["salt '*' service.status nginx"],
+    run: async (a, ctx) => {
+      const init = await initSystemFor(ctx, isGlob(a.name) ? null : a.name);
+      if (!isGlob(a.name)) return init.isRunning(ctx, a.name, a.sig);
+      const states = new Dict();
+      for (const service of (await init.all(ctx)).filter((each) => fnmatch(each, a.name)).sort()) {
+        states.set(service, await init.isRunning(ctx, service, null));
+      }
+      return states;
+    },
+  }),
+  masked: defineFunction({
+    summary: 'systemd: say whether a unit is masked.',
+    params: { name, runtime, root },
+    run: (a) => isMasked(a.name, a.runtime),
+  }),
+  show: defineFunction({
+    summary: "systemd: give a unit's properties, as text.",
+    params: { name, root },
+    run: async (a, ctx) => new Dict(await propertiesOf(ctx, a.name)),
+  }),
+  systemctl_reload: defineFunction({
+    summary: 'Have systemd read its unit files again.',
+    params: {},
+    run: async (_a, ctx) => {
+      await reloadUnits(ctx);
+      return true;
+    },
+  }),
+  offline: defineFunction({
+    summary: 'Say whether services, or this one, cannot be started because systemd is installed but not running.',
+    params: { name: name.optional() },
+    run: (a, ctx) => isOffline(ctx, a.name),
+  }),
+};

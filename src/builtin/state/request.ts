@@ -1,0 +1,109 @@
+import { ArgumentError } from '../../core/errors.js';
+import { didYouMean } from '../../core/suggest.js';
+import type { Context } from '../../plugin/context.js';
+import { Outcome } from '../../plugin/function.js';
+import { type Args, mustBe, Param, p } from '../../plugin/params.js';
+import { findSetting, settingSources } from '../../plugin/settings.js';
+import { defaultSaltenv } from '../../tree/render/templates.js';
+import { CompileError, type High } from '../../tree/state/high.js';
+import { loadSelection } from '../../tree/state/load.js';
+import { takeTurn } from '../../tree/state/lock.js';
+import { pillarFaults, type RunRequest, type Setup, setUp } from '../../tree/state/setup.js';
+import { SlsTree } from '../../tree/state/sls-tree.js';
+import { str } from '../../value/repr.js';
+import { Dict, sequenceOf, truthy, type Value } from '../../value/value.js';
+
+/** Salt's exit statuses for state functions. */
+export const RETCODE = { compileError: 1, stateFailure: 2, pillarFailure: 5 } as const;
+
+/** A list, or text with commas. */
+export function splitInput(value: Value): readonly Value[] {
+  if (value instanceof Dict) return [value];
+  const items = str(value ?? '').split(',');
+  return sequenceOf(value) ?? items.map((item) => item.trim()).filter(Boolean);
+}
+
+export function names(doc: string): Param<string[]> {
+  return new Param(doc, 'list', (value) => {
+    if (value instanceof Dict) throw mustBe('a name or a list of names', value);
+    return splitInput(value).map(str);
+  });
+}
+
+/** What every function that renders states takes. */
+export const renderParams = {
+  test: p.bool('Report what would change, and change nothing').optional(),
+  queue: p.any('Wait for other state runs instead of failing; a number is the length of a full queue').default(null),
+  concurrent: p.bool('Run even while another state run does').default(false),
+  saltenv: p.str('The environment to take states from').optional(),
+  pillarenv: p.str('The environment to take pillar from').optional(),
+  pillar: p.dict('Pillar to merge over the usual one').optional(),
+  force: p.bool('Go on even if pillar failed to render').default(false),
+  env: p.ignored('Use `saltenv`.'),
+  pillar_enc: p.unsupported('Keep encrypted values in pillar files.'),
+  localconfig: p.unsupported('Use `salt-call -c` for another configuration.'),
+  kwargs: p.extra('Accepted with a warning, unless it looks like a misspelling'),
+} as const;
+
+/** What every function that runs states takes. */
+export const runParams = {
+  ...renderParams,
+  mock: p.bool('Compile and order the states, but call none').default(false),
+  state_events: p.bool('Send the master an event for each state').optional(),
+  terse: p.bool('Leave out the states that succeeded without changes').default(false),
+  orchestration_jid: p.any('The orchestration that started this run, which a Salt master passes along').default(null),
+  sync_mods: names("Kinds of the tree's own modules to sync first, such as `modules,states`, or `all`").default(null),
+  cache: p.unsupported('States are compiled afresh for each run.'),
+  cache_name: p.ignored('Compiled states are not kept.', 'highstate'),
+} as const;
+
+export type RunArgs = Args<typeof runParams>;
+
+/** Gives `work` the run's options and pillar, and turns what stops it into Salt's list of messages. */
+export async function prepared(
+  a: Args<typeof renderParams> & RunRequest,
+  base: Context,
+  work: (setup: Setup) => Promise<Value | Outcome>,
+): Promise<Value | Outcome> {
+  checkUnknown(a, base);
+  const setup = await setUp(base, a);
+  const faults = a.force ? [] : pillarFaults(setup.ctx);
+  return faults.length > 0 ? new Outcome(faults, RETCODE.pillarFailure, 'highstate') : listingFaults(() => work(setup));
+}
+
+/** Salt passes over any keyword, so runbooks hold some. But `tset=True` must not turn into a real run. */
+function checkUnknown(a: Args<typeof renderParams>, ctx: Context): void {
+  for (const name of Array.from(a.kwargs.keys(), str)) {
+    const hint = didYouMean(name, Object.keys(a));
+    if (hint) throw new ArgumentError(`got an unexpected keyword argument '${name}'.${hint}`);
+    ctx.log.warn(`The argument '${name}' is unknown and has no effect.`);
+  }
+}
+
+/** As `prepared`, once no other state run is in progress. */
+export function inTurn(
+  a: RunArgs & RunRequest,
+  base: Context,
+  work: (setup: Setup) => Promise<Value | Outcome>,
+): Promise<Value | Outcome> {
+  const queue = a.queue ?? findSetting(settingSources(base), 'state_queue') ?? false;
+  const isLimit = typeof queue === 'number' && queue > 0;
+  const mostAhead = isLimit ? queue - 1 : queue === 0 || truthy(queue) ? Number.POSITIVE_INFINITY : 0;
+  return listingFaults(() => takeTurn(base, { mostAhead, concurrent: a.concurrent }, () => prepared(a, base, work)));
+}
+
+async function listingFaults(work: () => Promise<Value | Outcome>): Promise<Value | Outcome> {
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof CompileError) return new Outcome([...error.messages], RETCODE.compileError, 'highstate');
+    throw error;
+  }
+}
+
+/** Named files come from `base` unless another environment is set, whereas a top file may draw on all. */
+export const NAMED_FILES = { fallbackSaltenv: 'base' } as const;
+
+export function loadNamed(mods: readonly string[], ctx: Context): Promise<High> {
+  return loadSelection(new SlsTree(ctx), new Map([[defaultSaltenv(ctx), mods]]));
+}

@@ -1,0 +1,45 @@
+import { basename } from 'node:path';
+import type { Context } from '../../plugin/context.js';
+import { type Args, p } from '../../plugin/params.js';
+import { findSetting, settingSources } from '../../plugin/settings.js';
+import { flag, loginOf, option, safe, type ToolResult, tryTool } from '../../system/command/tool.js';
+import { fileParam } from '../../system/files/arguments.js';
+import { which } from '../../system/which.js';
+
+export const virtualenvParams = {
+  venv_bin: safe
+    .operand("The program that makes it, or `venv`; by default virtualenv, or else Python's venv")
+    .optional(),
+  system_site_packages: p.bool("Let it use the system's packages").default(false),
+  distribute: p.ignored('setuptools has replaced distribute.', false),
+  clear: p.bool('Empty it first').default(false),
+  python: safe.operand('The Python that it is for').optional(),
+  extra_search_dir: safe.list(fileParam.path('Where virtualenv looks for wheels of pip'), ',').default(null),
+  never_download: p.bool('Keep virtualenv from fetching a newer pip').optional(),
+  prompt: safe.line("The prefix of a shell's prompt").optional(),
+  user: p.str('The user to make it as').optional(),
+  use_vt: p.ignored('The output is returned at the end.', false),
+};
+
+export async function createVirtualenv(
+  ctx: Context,
+  path: string,
+  a: Args<typeof virtualenvParams>,
+): Promise<ToolResult> {
+  const configured = findSetting(settingSources(ctx), 'venv_bin');
+  const program = a.venv_bin ?? (typeof configured === 'string' ? configured : (which('virtualenv') ?? 'venv'));
+  const start = /^(py)?venv/.test(basename(program))
+    ? [a.python ?? 'python3', '-m', 'venv']
+    : [
+        program,
+        ...option('--python', a.python),
+        ...flag('--never-download', a.never_download),
+        ...a.extra_search_dir.flatMap((folder) => ['--extra-search-dir', folder]),
+      ];
+  const options = [
+    ...flag('--clear', a.clear),
+    ...flag('--system-site-packages', a.system_site_packages),
+    ...option('--prompt', a.prompt),
+  ];
+  return tryTool(ctx, [...start, ...options, path], { login: await loginOf(ctx, a.user ?? ctx.runas) });
+}

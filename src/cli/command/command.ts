@@ -1,0 +1,125 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { homeFolder } from '../../config/personal.js';
+import { errorCode, isExplained, messageOf } from '../../core/errors.js';
+import { escapeControls } from '../../core/text.js';
+import { SALT_VERSION, SALTPAN_VERSION } from '../../core/version.js';
+import { type CommandLine, type Flag, type FlagTable, parseCommandLine, UsageError } from '../flags/flags.js';
+
+export const COMMON_FLAGS = {
+  help: { short: 'h', summary: 'Show this help.' },
+  version: { summary: 'Show the version.' },
+  'versions-report': { short: 'V', summary: 'Show the versions of the program, its libraries and the system.' },
+  'config-dir': { short: 'c', value: 'DIR', summary: 'The folder of config files. Default: /etc/salt.' },
+  'log-level': { short: 'l', value: 'LEVEL', summary: 'Console log level: debug, info, warning, error or quiet.' },
+  'log-file': { value: 'FILE', summary: 'The log file.' },
+  'log-file-level': { value: 'LEVEL', summary: "The log file's level." },
+  saltfile: { value: 'FILE', summary: 'A file of default flags. Default: ./Saltfile or ~/.salt/Saltfile.' },
+  'hard-crash': { lacking: 'ignored', summary: 'A bug always prints its stack.' },
+} as const satisfies FlagTable;
+
+export type CommonFlag = keyof typeof COMMON_FLAGS;
+
+export type WordKind = 'minion' | 'function' | 'runner';
+
+export interface Command<Name extends string> {
+  readonly name: string;
+  /** What follows the flags, such as `'<target>' <function> [arguments]`. */
+  readonly usage: string;
+  readonly summary: string;
+  readonly flags: FlagTable<Name>;
+  /** What its first arguments are, for the shell's completion. */
+  readonly words?: readonly WordKind[];
+  /** Gives the exit status. The signal aborts, with the signal's name as its reason, on SIGINT or SIGTERM. */
+  readonly run: (line: CommandLine<Name | CommonFlag>, signal: AbortSignal) => Promise<number>;
+}
+
+const USAGE_STATUS = 2;
+export const INTERRUPTED_STATUS = 130;
+
+/** Runs a command as this process: its flags, signals, error message and exit status. */
+export async function runCommand<Name extends string>(command: Command<Name>): Promise<void> {
+  const interrupt = new AbortController();
+  for (const name of ['SIGINT', 'SIGTERM'] as const) process.once(name, () => interrupt.abort(name));
+  let unwritten: Error | undefined;
+  process.stderr.on('error', () => {});
+  process.stdout.on('error', (error) => {
+    // The reader of a pipe may leave early, as `head` does; the job's status still counts.
+    if (errorCode(error) !== 'EPIPE') unwritten ??= error;
+  });
+  const status = await execute(command, process.argv.slice(2), interrupt.signal);
+  await flushed(process.stdout);
+  if (unwritten) printError(`${command.name} could not write its output: ${unwritten.message}`);
+  await flushed(process.stderr);
+  process.exit(status || Number(unwritten !== undefined));
+}
+
+/** A stream reports a failed write only after that write's callback. */
+function flushed(stream: NodeJS.WriteStream): Promise<void> {
+  return new Promise((done) => stream.write('', () => setImmediate(done)));
+}
+
+/** Gives the exit status, having printed any failure. */
+export async function execute<Name extends string>(
+  command: Command<Name>,
+  argv: readonly string[],
+  signal: AbortSignal,
+): Promise<number> {
+  try {
+    return await dispatch(command, argv, signal);
+  } catch (error) {
+    return signal.aborted ? INTERRUPTED_STATUS : report(command.name, error);
+  }
+}
+
+async function dispatch<Name extends string>(
+  command: Command<Name>,
+  argv: readonly string[],
+  signal: AbortSignal,
+): Promise<number> {
+  const flags: FlagTable<Name | CommonFlag> = { ...COMMON_FLAGS, ...command.flags };
+  if (argv[0] === '--complete') return (await import('./complete.js')).complete({ ...command, flags }, argv);
+  const typed = parseCommandLine(flags, argv);
+  if (typed.has('version')) return show(`${command.name} ${SALT_VERSION} (Saltpan ${SALTPAN_VERSION})`);
+  if (typed.has('help')) return show(await (await import('../flags/help.js')).helpText({ ...command, flags }));
+  if (typed.has('versions-report')) return show((await import('../../core/versions-report.js')).versionsReport());
+  const line = await withSaltfile(typed, command.name, flags);
+  for (const [name, { lacking, summary }] of Object.entries<Flag>(flags)) {
+    if (!lacking || !line.has(name as Name)) continue;
+    if (lacking === 'refused') throw new UsageError(`--${name} is not supported. ${summary}`);
+    printError(`--${name} has no effect. ${summary}`);
+  }
+  return command.run(line, signal);
+}
+
+async function withSaltfile<Name extends string>(
+  line: CommandLine<Name | CommonFlag>,
+  command: string,
+  flags: FlagTable,
+): Promise<CommandLine<Name | CommonFlag>> {
+  const named = line.text('saltfile') ?? process.env.SALT_SALTFILE;
+  const path = named ?? ['Saltfile', join(homeFolder(), '.salt/Saltfile')].find((usual) => existsSync(usual));
+  if (!path) return line;
+  const { saltfileFlags } = await import('../flags/saltfile.js');
+  return line.withDefaults(saltfileFlags({ path, named: named !== undefined }, command, flags, printError));
+}
+
+function show(text: string): number {
+  process.stdout.write(`${text}\n`);
+  return 0;
+}
+
+function report(name: string, error: unknown): number {
+  if (error instanceof UsageError) {
+    printError(`${name}: error: ${error.message}\nSee '${name} --help'.`);
+    return USAGE_STATUS;
+  }
+  const bug = `${name} failed because of a bug:\n${error instanceof Error ? error.stack : String(error)}`;
+  const advice = errorCode(error) === 'EACCES' ? '. Run as a user who may use that path, such as root.' : '';
+  printError(isExplained(error) ? `${name}: ${messageOf(error)}${advice}` : bug);
+  return 1;
+}
+
+export function printError(text: string): void {
+  process.stderr.write(`${escapeControls(text)}\n`);
+}

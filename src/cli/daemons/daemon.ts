@@ -1,0 +1,67 @@
+import { resolve } from 'node:path';
+import type { Opts } from '../../config/opts.js';
+import { SaltError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import type { Command } from '../command/command.js';
+import { type FlagTable, UsageError } from '../flags/flags.js';
+import { loadSettings, type SettingsRequest } from '../settings.js';
+import { claimPidFile } from './pid-file.js';
+
+const DAEMON_FLAGS = {
+  daemon: { short: 'd', summary: 'Run in the background.' },
+  user: { short: 'u', value: 'USER', summary: 'The user to run as.' },
+  'pid-file': { value: 'FILE', summary: 'Where to write the process ID.' },
+  'disable-keepalive': { lacking: 'ignored', summary: 'There is no supervising process to disable.' },
+} as const satisfies FlagTable;
+
+export interface Daemon {
+  readonly name: string;
+  readonly role: 'master' | 'minion';
+  /** For a daemon that shares another's config: the options that name its own files. */
+  readonly files?: SettingsRequest['files'];
+  readonly summary: string;
+  /** Runs until the signal aborts. Calls `ready` once it has started. */
+  readonly serve: (opts: Opts, log: Logger, signal: AbortSignal, ready: () => void) => Promise<void>;
+}
+
+/** The command that runs a daemon: its config, log, pid file and user, in the foreground or not. */
+export function daemonCommand({ name, role, files, summary, serve }: Daemon): Command<keyof typeof DAEMON_FLAGS> {
+  return {
+    name,
+    summary,
+    usage: '',
+    flags: DAEMON_FLAGS,
+    run: async (line, signal) => {
+      if (line.words.length > 0) throw new UsageError(`Unexpected argument '${line.words[0]}'.`);
+      const background = line.has('daemon') ? await import('./background.js') : undefined;
+      if (background && !background.isBackgroundCopy()) return background.startInBackground();
+      const pidFlag = line.text('pid-file');
+      const overrides = { user: line.text('user'), pidfile: pidFlag && resolve(pidFlag) };
+      const { opts, log, warnings } = await loadSettings(line, { role, files, overrides, ownsLogFile: true });
+      const releasePidFile = claimPidFile(opts.str('pidfile'), name);
+      try {
+        // The folders in a shared config hold the other daemon's keys, and stay with it.
+        await (await import('../run-as.js')).runAsConfiguredUser(opts, files && []);
+        for (const warning of warnings) log.warn(warning);
+        logStrayFailures(log);
+        await serve(opts, log, signal, () => background?.reportStarted());
+        return 0;
+      } catch (error) {
+        if (!(error instanceof SaltError)) throw error;
+        log.error(`${name} stopped`, error);
+        return 1;
+      } finally {
+        releasePidFile();
+      }
+    },
+  };
+}
+
+/** A forgotten promise costs one piece of work, so the daemon goes on. After a thrown error its state is unknown. */
+function logStrayFailures(log: Logger): void {
+  process.on('unhandledRejection', (error) => log.error('A background task failed', error));
+  process.on('uncaughtException', (error) => {
+    log.error('Stopping because of a bug', error);
+    process.exit(1);
+  });
+}

@@ -1,0 +1,12 @@
+import { runCommand } from '../command/command.js';
+import { daemonCommand } from './daemon.js';
+
+void runCommand(
+  daemonCommand({
+    name: 'salt-api',
+    role: 'master',
+    files: { pidfile: 'api_pidfile', log_file: 'api_logfile' },
+    summary: "Serve the master's commands and events over HTTP.",
+    serve: async (...args) => (await import('../../api/server.js')).runApi(...args),
+  }),
+);

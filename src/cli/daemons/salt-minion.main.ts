@@ -1,0 +1,11 @@
+import { runCommand } from '../command/command.js';
+import { daemonCommand } from './daemon.js';
+
+void runCommand(
+  daemonCommand({
+    name: 'salt-minion',
+    role: 'minion',
+    summary: 'Connect to a master and run the jobs that it sends.',
+    serve: async (...args) => (await import('../../minion/minion.js')).runMinion(...args),
+  }),
+);

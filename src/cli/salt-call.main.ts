@@ -1,4 +1,0 @@
-import { runCommand } from './command.js';
-import { saltCallCommand } from './salt-call.js';
-
-void runCommand(saltCallCommand);

@@ -1,0 +1,4 @@
+import { runCommand } from '../command/command.js';
+import { saltCallCommand } from './salt-call.js';
+
+void runCommand(saltCallCommand);

@@ -1,0 +1,63 @@
+import { statSync } from 'node:fs';
+import { openKeyStore } from '../../store/keys/open.js';
+import { runCommand } from '../command/command.js';
+import { UsageError } from '../flags/flags.js';
+import { outputOverrides } from '../output/printer.js';
+import { loadSettings } from '../settings.js';
+import { changeKeys } from './change.js';
+import { ACTIONS, checkFlags, FLAGS, type KeyCommand, type KeyLine } from './flags.js';
+import { KeyPrinter } from './printer.js';
+import { listKeys, showFingerprints, showKeys } from './show.js';
+
+async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
+  if (line.words.length > 0) {
+    throw new UsageError(`Unexpected argument '${line.words[0]}'. Quote a glob, and join several IDs with commas.`);
+  }
+  const action = line.oneOf(ACTIONS) ?? 'list-all';
+  const { opts } = await loadSettings(line, { role: 'master', overrides: outputOverrides(line) });
+  checkFlags(line, opts);
+  const local = { line, opts, printer: new KeyPrinter(opts, line), signal };
+  const glob = action.endsWith('-all') ? undefined : line.text(action);
+  if (action === 'gen-keys') return (await import('./generate.js')).generateKeys(local, glob ?? '');
+  if (action === 'gen-signature') return (await import('./generate.js')).generateSignature(local);
+  // The master's user could point the key folders anywhere, so root works in them with only that user's rights.
+  const handedOver = process.geteuid?.() === 0 && statSync(opts.str('pki_dir'), { throwIfNoEntry: false })?.uid;
+  if (handedOver) await (await import('../run-as.js')).runOnceAsUser(opts);
+  const store = await openKeyStore(opts);
+  return act({ ...local, store }, action, glob).finally(() => store.close());
+}
+
+function act(
+  command: KeyCommand,
+  action: Exclude<(typeof ACTIONS)[number], `gen-${string}`>,
+  glob?: string,
+): Promise<number> {
+  switch (action) {
+    case 'list':
+    case 'list-all':
+      return listKeys(command, glob);
+    case 'print':
+    case 'print-all':
+      return showKeys(command, glob);
+    case 'finger':
+    case 'finger-all':
+      return showFingerprints(command, glob);
+    case 'accept':
+    case 'accept-all':
+      return changeKeys(command, 'accept', glob);
+    case 'reject':
+    case 'reject-all':
+      return changeKeys(command, 'reject', glob);
+    case 'delete':
+    case 'delete-all':
+      return changeKeys(command, 'delete', glob);
+  }
+}
+
+void runCommand({
+  name: 'salt-key',
+  usage: '',
+  summary: "List, accept, reject and delete minions' keys. It also works while the master is down.",
+  flags: FLAGS,
+  run: saltKey,
+});

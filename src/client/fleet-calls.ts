@@ -1,0 +1,69 @@
+import { CommandError } from '../core/errors.js';
+import type { Context } from '../plugin/context.js';
+import type { Fleet, JobRequest, JobReturn, Target } from '../plugin/fleet.js';
+import { Outcome } from '../plugin/function.js';
+import { type Param, p } from '../plugin/params.js';
+import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
+
+export const tgt: Param<Value> = p.any('Which minions.');
+export const tgt_type: Param<string> = p.str('The kind of target.').default('glob');
+
+export const STORED_KINDS = ['grains', 'pillar', 'mine'] as const;
+export type StoredKind = (typeof STORED_KINDS)[number];
+
+export function fleetOf(ctx: Context): Fleet {
+  if (!ctx.fleet) throw new CommandError('This function needs a master. Run it there, with salt-run.');
+  return ctx.fleet;
+}
+
+export interface Gathered {
+  /** In order of ID. */
+  readonly returns: readonly JobReturn[];
+  /** Sorted IDs of the accepted minions that gave no result. */
+  readonly silent: readonly string[];
+}
+
+/** Runs a job to its end. */
+export async function gather(ctx: Context, request: JobRequest): Promise<Gathered> {
+  const [returns, silent]: [JobReturn[], string[]] = [[], []];
+  for await (const event of fleetOf(ctx).run(request, ctx.signal)) {
+    if (event.type === 'return') returns.push(event);
+    else if (event.type === 'silent' && event.cause !== 'key-not-accepted') silent.push(event.id);
+  }
+  return { returns: returns.sort((a, b) => (a.id < b.id ? -1 : 1)), silent: silent.sort() };
+}
+
+/** Calls a function without arguments on every minion. */
+export function gatherFromAll(ctx: Context, fun: string): Promise<Gathered> {
+  return gather(ctx, { target: { expression: '*', type: 'glob' }, fun, arg: [], timeout: ctx.opts.number('timeout') });
+}
+
+/** Each minion's result, and False for one that gave none. It fails unless there were minions and all succeeded. */
+export async function resultsOf(
+  ctx: Context,
+  request: JobRequest,
+  show: (result: JobReturn) => Value = ({ value }) => value,
+): Promise<Outcome> {
+  const { returns, silent } = await gather(ctx, request);
+  const results = new Dict(returns.map((result) => [result.id, show(result)])).update(silent.map((id) => [id, false]));
+  return new Outcome(
+    results,
+    Number(returns.length === 0 || silent.length > 0 || returns.some(({ retcode }) => retcode)),
+  );
+}
+
+/** What the master has stored for each matching minion; None where it has nothing. */
+export async function storedData(ctx: Context, kind: StoredKind, { expression, type }: Target): Promise<Dict> {
+  const pairs = await fleetOf(ctx).ask('minions.data', dict({ kind, tgt: expression, tgt_type: type }));
+  return pairsToDict(pairs);
+}
+
+/** The master gives a long mapping as a list of pairs. */
+export function pairsToDict(pairs: Value): Dict {
+  return new Dict(
+    sequenceOf(pairs)?.map((pair) => {
+      const [key = null, value = null] = sequenceOf(pair) ?? [];
+      return [key, value];
+    }),
+  );
+}

@@ -1,0 +1,139 @@
+import type { Value } from '../../value/value.js';
+import { Page } from './page.js';
+import { type CollectionNode, type RepresentOptions, represent, type ScalarNode, type YamlNode } from './represent.js';
+import { chooseStyle, hasLineBreak, type ScalarStyle } from './scalar-style.js';
+
+/** PyYAML's arguments, with the defaults of Salt's `safe_dump`. */
+export interface DumpOptions extends RepresentOptions {
+  /** Brackets always, never, or (null, the default) around collections that hold only scalars. */
+  readonly flowStyle?: boolean | null;
+  /** From 2, the default, to 9. */
+  readonly indent?: number | null;
+  /** The column after which lines fold: 80 unless set, and never if negative. */
+  readonly width?: number | null;
+  /** False escapes everything outside ASCII. */
+  readonly allowUnicode?: boolean;
+  /** PyYAML's `default_style`, for every scalar. */
+  readonly scalarStyle?: ScalarStyle | null;
+  /** Begin with `---`. */
+  readonly explicitStart?: boolean;
+  /** End with `...`. */
+  readonly explicitEnd?: boolean;
+}
+
+const LONGEST_SIMPLE_KEY = 128;
+const BINARY_TAG = '!!binary';
+
+/** Writes YAML exactly as Salt does through libyaml, ending in a newline. */
+export function dumpYaml(value: Value, options: DumpOptions = {}): string {
+  return new Writer(options).document(represent(value, options));
+}
+
+/** Where a node stands. */
+interface Site {
+  /** The indentation of the collection that holds it; undefined for the root. */
+  readonly margin: number | undefined;
+  readonly inFlow: boolean;
+  readonly role: 'item' | 'entry' | 'simple-key';
+}
+
+class Writer {
+  readonly #page: Page;
+  readonly #indent: number;
+  readonly #allowUnicode: boolean;
+  readonly #anchored = new Set<YamlNode>();
+
+  constructor(private readonly options: DumpOptions) {
+    const [indent, width] = [options.indent ?? 0, options.width ?? 0];
+    this.#indent = indent >= 2 && indent <= 9 ? indent : 2;
+    this.#allowUnicode = options.allowUnicode ?? true;
+    const usableWidth = width > this.#indent * 2 ? width : 80;
+    this.#page = new Page({
+      indent: this.#indent,
+      width: width < 0 ? Number.POSITIVE_INFINITY : usableWidth,
+      allowUnicode: this.#allowUnicode,
+    });
+  }
+
+  document(root: YamlNode): string {
+    if (this.options.explicitStart) this.#page.word('---');
+    this.#node(root, { margin: undefined, inFlow: false, role: 'item' });
+    return this.#page.finish(this.options.explicitEnd ?? false);
+  }
+
+  #node(node: YamlNode, site: Site): void {
+    if ('text' in node) this.#scalar(node, site);
+    else if (this.#anchored.has(node)) this.#page.word(`*${node.anchor}`);
+    else {
+      if (node.anchor) {
+        this.#anchored.add(node);
+        this.#page.word(`&${node.anchor}`);
+      }
+      if (node.kind === 'set') this.#page.word('!!set');
+      if (site.inFlow || this.#wantsFlow(node)) this.#flow(node, (site.margin ?? 0) + this.#indent);
+      else if (node.kind === 'list') this.#blockList(node, site);
+      else this.#blockMapping(node, site.margin === undefined ? 0 : site.margin + this.#indent);
+    }
+  }
+
+  #wantsFlow({ children }: CollectionNode): boolean {
+    const isBare = (child: YamlNode): boolean =>
+      'text' in child && child.kind !== 'binary' && !this.options.scalarStyle;
+    return children.length === 0 || (this.options.flowStyle ?? children.every(isBare));
+  }
+
+  #scalar({ kind, text }: ScalarNode, { margin, inFlow, role }: Site): void {
+    const isSimpleKey = role === 'simple-key';
+    const wanted = kind === 'binary' ? '|' : this.options.scalarStyle || (kind === 'ambiguous' ? "'" : '');
+    const style = chooseStyle(text, wanted, { inFlow, isSimpleKey, allowUnicode: this.#allowUnicode });
+    if (kind === 'binary') this.#page.word(BINARY_TAG);
+    // The bare tag tells a reader to work out the type in spite of the quotes.
+    if (kind === 'word' && style !== '') this.#page.word('!');
+    this.#page.scalar(text, style, isSimpleKey ? undefined : (margin ?? 0) + this.#indent);
+  }
+
+  #flow(node: CollectionNode, margin: number): void {
+    const isList = node.kind === 'list';
+    let simpleKey = false;
+    this.#page.openBracket(isList ? '[' : '{');
+    for (const [at, child] of node.children.entries()) {
+      const isValue = !isList && at % 2 === 1;
+      if (isValue && simpleKey) this.#page.attach(':');
+      else {
+        if (at > 0 && !isValue) this.#page.attach(',');
+        this.#page.foldIfFull(margin);
+        simpleKey = !isList && !isValue && isSimpleKey(child);
+        if (!isList && !simpleKey) this.#page.word(isValue ? ':' : '?');
+      }
+      this.#node(child, { margin, inFlow: true, role: simpleKey && !isValue ? 'simple-key' : 'item' });
+    }
+    this.#page.attach(isList ? ']' : '}');
+  }
+
+  /** A list under a key is not indented. */
+  #blockList({ children }: CollectionNode, site: Site): void {
+    const step = site.role === 'entry' && !this.#page.inMargin ? 0 : this.#indent;
+    const margin = site.margin === undefined ? 0 : site.margin + step;
+    for (const child of children) {
+      this.#page.mark('-', margin);
+      this.#node(child, { margin, inFlow: false, role: 'item' });
+    }
+  }
+
+  #blockMapping({ children }: CollectionNode, margin: number): void {
+    let simpleKey = false;
+    for (const [at, child] of children.entries()) {
+      const isKey = at % 2 === 0;
+      if (isKey) simpleKey = isSimpleKey(child);
+      if (!simpleKey) this.#page.mark(isKey ? '?' : ':', margin);
+      else if (isKey) this.#page.startLine(margin);
+      else this.#page.attach(':');
+      this.#node(child, { margin, inFlow: false, role: isKey && simpleKey ? 'simple-key' : 'entry' });
+    }
+  }
+}
+
+function isSimpleKey(node: YamlNode): boolean {
+  if (!('text' in node)) return node.children.length === 0;
+  return !hasLineBreak(node.text) && Buffer.byteLength(node.text) <= LONGEST_SIMPLE_KEY;
+}

@@ -1,0 +1,95 @@
+import { existsSync } from 'node:fs';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import type { Opts } from '../config/opts.js';
+import { CommandError } from '../core/errors.js';
+import type { Context } from '../plugin/context.js';
+import { Outcome } from '../plugin/function.js';
+import { dict } from '../value/value.js';
+import { checkConfigured } from './automation.js';
+import { checkConfig } from './config.js';
+import { Findings, unjudged } from './findings.js';
+import { checkOwnModules, declareOwnModules } from './own-modules.js';
+import { TreeSources } from './sources.js';
+import { loadSupport } from './support.js';
+import { type Inspection, TreeCheck, type TreeFile } from './tree.js';
+
+export interface CheckRequest {
+  readonly states: readonly string[];
+  readonly pillar: readonly string[];
+  readonly saltenvs: readonly string[];
+  readonly salt_installed: boolean;
+}
+
+export async function checkInstallation(request: CheckRequest, ctx: Context): Promise<Outcome> {
+  const findings = new Findings();
+  const folder = dirname(ctx.opts.str('conf_file'));
+  const master = await checkConfig('master', folder, findings);
+  const hasMinion = ['minion', 'minion.d'].some((name) => existsSync(join(folder, name)));
+  const minion = hasMinion ? await checkConfig('minion', folder, findings) : undefined;
+  const servers = [master, ...(minion?.opts.str('file_client') === 'local' ? [minion] : [])];
+  const support = await loadSupport();
+  const read = new Set<string>();
+  // Copies of git remotes go here, and not to the cache that Salt still uses.
+  const cachedir = await mkdtemp(join(tmpdir(), 'saltpan-check-'));
+  try {
+    for (const served of servers) {
+      const host = ctx.derive({ opts: withRoots(served.opts, request).with(dict({ cachedir })) });
+      const inspection = { ctx: host, support, findings, saltInstalled: request.salt_installed };
+      const sources = new TreeSources(host, served.noteOption);
+      for (const { shown } of await checkTrees(sources, request, inspection)) read.add(shown);
+    }
+  } finally {
+    await rm(cachedir, { recursive: true, force: true });
+  }
+  if (read.size === 0)
+    await master.noteOption(unjudged('file', 'The state and pillar trees have no files.'), 'file_roots');
+  for (const config of minion ? [master, minion] : [master]) await checkConfigured(config, support);
+  const blockers = findings.list('blocker');
+  const report = {
+    files: read.size,
+    blockers,
+    warnings: findings.list('warning'),
+    unjudged: findings.list('unjudged'),
+  };
+  return new Outcome(dict(report), Number(blockers.length > 0), 'migration');
+}
+
+function withRoots(opts: Opts, { states, pillar }: CheckRequest): Opts {
+  const missing = [...states, ...pillar].find((folder) => !existsSync(folder));
+  if (missing !== undefined) throw new CommandError(`There is no folder ${missing}.`);
+  const roots = (folders: readonly string[]): ReturnType<typeof dict> | undefined =>
+    folders.length > 0 ? dict({ base: folders.map((folder) => resolve(folder)) }) : undefined;
+  const fileserver_backend = states.length > 0 ? ['roots'] : undefined;
+  return opts.with(dict({ fileserver_backend, file_roots: roots(states), pillar_roots: roots(pillar) }));
+}
+
+/** Gives the files that it looked at. */
+async function checkTrees(sources: TreeSources, request: CheckRequest, inspection: Inspection): Promise<TreeFile[]> {
+  const { signal } = inspection.ctx;
+  const [served, pillar] = [await sources.states(request.saltenvs), await sources.pillar(request.pillar.length === 0)];
+  const servedPaths = new Set(served.flat().map(({ path }) => path));
+  const states = [...served, sources.reactors().filter(({ path }) => !servedPaths.has(path))];
+  for (const files of states) declareOwnModules(files, inspection);
+  const pillarPaths = new Set(pillar.flat().map(({ shown }) => shown));
+  const checks = [
+    // A pillar folder is often kept inside the state tree.
+    ...states.map(
+      (files) =>
+        new TreeCheck(
+          files.filter(({ shown }) => !pillarPaths.has(shown)),
+          'states',
+          inspection,
+        ),
+    ),
+    ...pillar.map((files) => new TreeCheck(files, 'pillar', inspection)),
+  ];
+  for (const check of checks) {
+    await setImmediate(undefined, { signal });
+    check.run();
+  }
+  for (const files of states) checkOwnModules(files, inspection);
+  return [...states, ...pillar].flat();
+}

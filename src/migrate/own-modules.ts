@@ -1,0 +1,55 @@
+import { bypassWarnings } from '../tree/extensions/bypassed.js';
+import { SYNCED_KINDS } from '../tree/extensions/sync.js';
+import { blocker, warning } from './findings.js';
+import { checkPython, pythonExports } from './python.js';
+import type { Support } from './support.js';
+import { type Inspection, readText, type TreeFile } from './tree.js';
+
+const CALLABLE_FOLDERS: ReadonlyMap<string, keyof Support> = new Map([
+  ['_modules', 'functions'],
+  ['_states', 'states'],
+  ['_runners', 'runners'],
+  ['_utils', 'utils'],
+]);
+
+/** Salt loads these too. They take effect only where an option or a shebang names them, which is checked there. */
+const UNLOADED_FOLDERS =
+  /^_(?:auth|beacons|cache|clouds|engines|executors|fileserver|log_handlers|matchers|netapi|output|pillar|proxy|queues|renderers|returners|roster|sdb|serializers|thorium|tokens|tops|wheel)$/;
+
+const MODULE_FILE = /^(_\w+)\/([\w-]+)(\/.+)?\.(py|[cm]?js|pyx|so|zip)$/;
+
+const DEFINITION = /(?:^def |\bexport const |\bexports\.)(\w+)/gm;
+
+/** Makes the functions, states and runners that a tree brings count as supported. */
+export function declareOwnModules(files: readonly TreeFile[], { support, findings }: Inspection): void {
+  for (const file of files) {
+    const [, folder = '', module = '', inner, extension = ''] = MODULE_FILE.exec(file.name) ?? [];
+    const table = CALLABLE_FOLDERS.get(folder);
+    if (!table) continue;
+    const note = findings.about(file.shown);
+    const source = /^(py|[cm]?js)$/.test(extension) ? (readText(file, note) ?? '') : '';
+    const { aliases, members } = extension === 'py' ? pythonExports(source) : { aliases: [], members: undefined };
+    const names = [module, ...aliases];
+    for (const name of names) support[table].addOwn(name, inner ? undefined : members);
+    if (table !== 'functions') continue;
+    const defined = members ?? Array.from(source.matchAll(DEFINITION), ([, name]) => name);
+    const functions = (aliases.length > 0 ? aliases : names).flatMap((name) =>
+      defined.map((member) => `${name}.${member}`),
+    );
+    for (const message of bypassWarnings(functions)) note(warning('function', message));
+  }
+}
+
+export function checkOwnModules(files: readonly TreeFile[], { support, findings, saltInstalled }: Inspection): void {
+  for (const file of files) {
+    const [, folder = '', , , extension = ''] = MODULE_FILE.exec(file.name) ?? [];
+    const note = findings.about(file.shown);
+    if (UNLOADED_FOLDERS.test(folder)) note(warning('python', `Modules in ${folder} are not loaded.`));
+    if (!SYNCED_KINDS.includes(folder.slice(1))) continue;
+    if (['pyx', 'so', 'zip'].includes(extension)) note(blocker('python', `A .${extension} module is not loaded.`));
+    const source = extension === 'py' ? readText(file, note) : undefined;
+    // In a runner, `__salt__` holds runners.
+    const reachable = folder === '_runners' ? { ...support, functions: support.runners } : support;
+    if (source !== undefined) checkPython(source, reachable, saltInstalled, note);
+  }
+}

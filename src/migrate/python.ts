@@ -1,0 +1,79 @@
+import { virtualNames } from '../tree/extensions/contract/files.js';
+import { blocker, type Note, softened, type Verdict, warning } from './findings.js';
+import type { Support } from './support.js';
+
+/** Libraries that Salt's packages carry in a Python of their own, so that nobody had to install them. */
+const BUNDLED: readonly string[] =
+  'aiohttp cryptography dateutil distro jinja2 jmespath msgpack OpenSSL packaging psutil requests tornado yaml zmq'.split(
+    ' ',
+  );
+
+const TEXT_AND_COMMENTS = /("""|''')[\s\S]*?\1|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#.*/g;
+
+/** The source with its comments and docstrings blanked, and every line where it was. */
+function codeOf(source: string): string {
+  return source.replace(TEXT_AND_COMMENTS, (found, triple) =>
+    triple || found.startsWith('#') ? found.replace(/[^\n]/g, '') : found,
+  );
+}
+
+function captures(code: string, pattern: RegExp): string[] {
+  return Array.from(code.matchAll(pattern), ([, name = '']) => name);
+}
+
+/** The names that a module may be loaded under besides its file's, and its functions if they can be read off. */
+export function pythonExports(source: string): { aliases: string[]; members: string[] | undefined } {
+  const code = codeOf(source);
+  const renamed = /^__func_alias__\s*=\s*\{[^}]*/m.exec(code)?.[0] ?? '';
+  const members = [
+    ...captures(code, /^\s*def +([a-z]\w*)/gim),
+    ...captures(code, /^([a-z]\w*) *=/gim),
+    ...captures(renamed, /: *["'](\w+)/g),
+  ];
+  return {
+    aliases: virtualNames(code),
+    members: /import +\*|globals\(\)/.test(code) ? undefined : members,
+  };
+}
+
+/** Checks what a Python file imports, and what it calls through `__salt__` and its kin. */
+export function checkPython(source: string, support: Support, saltInstalled: boolean, note: Note): void {
+  const lines = codeOf(source).split('\n');
+  let tryColumn: number | undefined;
+  for (const [at, line] of lines.entries()) {
+    const column = line.search(/\S/);
+    if (column !== -1 && tryColumn !== undefined && column <= tryColumn) tryColumn = undefined;
+    if (/^\s*try:/.test(line)) tryColumn ??= column;
+    for (const module of importsOn(line)) {
+      const verdict = judgeImport(module, saltInstalled);
+      note(tryColumn === undefined ? verdict : softened(verdict, 'The import is under a `try`.'), at + 1);
+    }
+    for (const [, table, name = ''] of line.matchAll(/__(salt|states|utils)__\[["'](\w+\.\w+)["']\]/g)) {
+      if (table === 'utils' && saltInstalled) continue;
+      note((table === 'states' || table === 'utils' ? support[table] : support.functions).judge(name), at + 1);
+    }
+    for (const name of captures(
+      line,
+      /\b(__(?:proxy|runner|running|lowstate|instance_id|serializers|ret|thorium)__)/g,
+    )) {
+      note(blocker('python', `Python modules are not given ${name}.`), at + 1);
+    }
+  }
+}
+
+function importsOn(line: string): string[] {
+  const [, from, listed] = /^\s*(?:from +([\w.]+) +)?import +(.+)/.exec(line) ?? [];
+  const names = listed?.split(',').flatMap((item) => /[\w.]+/.exec(item)?.[0] ?? []) ?? [];
+  if (from === undefined) return names;
+  return from === 'salt' && names.length > 0 ? names.map((name) => `salt.${name}`) : [from];
+}
+
+function judgeImport(module: string, saltInstalled: boolean): Verdict | undefined {
+  const [top = ''] = module.split('.');
+  if (saltInstalled || module === 'salt' || module === 'salt.exceptions') return undefined;
+  if (top === 'salt')
+    return blocker('python', `The import '${module}' works only where Salt's Python package is installed.`);
+  return BUNDLED.includes(top)
+    ? warning('python', `Salt's packages carry '${top}'. Make sure that the minions' python3 has it too.`)
+    : undefined;
+}

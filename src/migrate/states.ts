@@ -1,0 +1,136 @@
+import { pipeFaults } from '../tree/render/renderers/pipeline.js';
+import { COMMAND_OPTIONS } from '../tree/state/conditions.js';
+import { GLOBAL_ARGUMENTS, LACKING_ARGUMENTS } from '../tree/state/keywords.js';
+import { judgeBeacon } from './automation.js';
+import { blocker, unjudged, type Verdict } from './findings.js';
+import { childNamed, type Entry, knownValue } from './outline.js';
+import { COMPUTED } from './sketch.js';
+import { type Callable, judgeKeyword, type Names, type Support } from './support.js';
+import { changedToBoolean, type NoteAt } from './values.js';
+
+const DOTTED = /^\w+\.\w+$/;
+
+export interface StateReader {
+  readonly support: Support;
+  readonly note: NoteAt;
+  /** Told of the paths that states render as templates. They may hold COMPUTED, and end in `*` for a folder. */
+  readonly onTemplate: (path: string) => void;
+}
+
+interface Declared {
+  readonly name: string;
+  readonly entry: Entry;
+}
+
+/** Checks the states of an SLS file. In a macro, which may write anything, only what is plainly a state counts. */
+export function checkStates(entries: readonly Entry[], reader: StateReader, inMacro = false): void {
+  for (const entry of entries) {
+    const id = entry.key?.text;
+    if (id === undefined || id === 'include' || id === 'exclude' || id.startsWith('__')) continue;
+    if (id === 'extend') {
+      checkStates(entry.children, reader, inMacro);
+      continue;
+    }
+    const declared = inMacro ? entry.children.flatMap(plainlyDeclared) : declaredUnder(entry);
+    for (const one of declared) checkState(one, declared, reader);
+    for (const { entry: beacon } of declared.filter(({ name }) => name === 'beacon.present')) {
+      const named = childNamed(beacon, 'beacon_module') ?? childNamed(beacon, 'name');
+      reader.note(judgeBeacon(named ? named.value?.text : id), (named ?? entry).offset);
+    }
+  }
+}
+
+function plainlyDeclared(entry: Entry): Declared[] {
+  const name = entry.key?.text ?? '';
+  return DOTTED.test(name) && entry.children.length > 0 ? [{ name, entry }] : [];
+}
+
+/** `pkg.installed:`, `pkg.installed` alone, or `pkg:` with `- installed` among its arguments. */
+function declaredUnder(id: Entry): Declared[] {
+  if (id.value && DOTTED.test(id.value.text)) return [{ name: id.value.text, entry: id }];
+  return id.children.flatMap((entry) => {
+    const name = (entry.key ?? entry.value)?.text ?? '';
+    if (!/^[\w\ue000]+(?:\.[\w\ue000]+)*$/.test(name)) return [];
+    if (name.includes('.') || name.includes(COMPUTED)) return [{ name, entry }];
+    const functions = entry.children.flatMap(({ key, value }) => (!key && value ? [value.text] : []));
+    return functions.map((fun) => ({ name: `${name}.${fun}`, entry }));
+  });
+}
+
+function checkState({ name, entry }: Declared, siblings: readonly Declared[], reader: StateReader): void {
+  const { support, note } = reader;
+  if (name.includes(COMPUTED)) {
+    note(unjudged('state', `A template computes the state '${name.replaceAll(COMPUTED, '{{ }}')}'.`), entry.offset);
+    return;
+  }
+  note(
+    judgeReaction(name, support) ?? (name.split('.').length === 2 ? support.states.judge(name) : undefined),
+    entry.offset,
+  );
+  if (support.states.declarations(name).length === 0) return;
+  // The branches of a template may choose between two functions that share one list of arguments.
+  const module = name.slice(0, name.indexOf('.') + 1);
+  const alternatives = siblings.filter((other) => other.name.startsWith(module) && other.name !== name);
+  const declarations = [name, ...alternatives.map((other) => other.name)].flatMap((one) =>
+    support.states.declarations(one).map((found) => (childNamed(entry, 'template') ? found : untemplated(found))),
+  );
+  const hasCondition = childNamed(entry, 'onlyif') ?? childNamed(entry, 'unless');
+  for (const { key, value, offset } of entry.children) {
+    if (!key || key.text.includes(COMPUTED)) continue;
+    if (declarations[0]?.params[key.text]?.type === 'text') note(changedToBoolean(value), offset);
+    if (GLOBAL_ARGUMENTS.has(key.text) || (hasCondition && COMMAND_OPTIONS.includes(key.text))) continue;
+    const isLacking = Object.hasOwn(LACKING_ARGUMENTS, key.text) && !declarations[0]?.params[key.text];
+    const against = isLacking ? [{ summary: '', params: LACKING_ARGUMENTS }] : declarations;
+    note(judgeKeyword(name, against, { name: key.text, value: knownValue(value) }, GLOBAL_ARGUMENTS), offset);
+  }
+  checkCalls(name, entry, reader);
+  checkTemplate(name, entry, reader);
+}
+
+/** Further keywords are variables for a state's template, so with no template they are mistakes. */
+function untemplated(declaration: Callable): Callable {
+  const params = Object.entries(declaration.params);
+  const kept = params.filter(([, { kind }]) => kind !== 'extra');
+  const takesVariables = kept.length < params.length && Object.hasOwn(declaration.params, 'template');
+  return takesVariables ? { ...declaration, params: Object.fromEntries(kept), toleratesUnknown: true } : declaration;
+}
+
+/** A reactor's file has the form of states, with names such as `local.state.apply`. */
+function judgeReaction(name: string, { functions, runners }: Support): Verdict | undefined {
+  const [, client, fun = ''] = /^(local|cmd|caller|runner)\.(\w+\.\w+)$/.exec(name) ?? [];
+  return client === undefined ? undefined : (client === 'runner' ? runners : functions).judge(fun);
+}
+
+/** The execution functions and runners that a state names. */
+function checkCalls(name: string, entry: Entry, { support: { functions, runners }, note }: StateReader): void {
+  const check = (names: Names, fun: string | undefined, offset: number): void => {
+    if (fun?.includes(COMPUTED)) note(unjudged('function', `A template computes what ${name} calls.`), offset);
+    else if (fun !== undefined && DOTTED.test(fun)) note(names.judge(fun), offset);
+  };
+  const listed = entry.children.filter(({ key }) => name.startsWith('module.') && key?.text.includes('.'));
+  for (const { key, offset } of listed) check(functions, key?.text.split(':')[0], offset);
+  const named = childNamed(entry, 'name');
+  if (named && listed.length === 0 && /^(?:module\.|salt\.(?:function|runner)$)/.test(name)) {
+    check(name === 'salt.runner' ? runners : functions, named.value?.text, named.offset);
+  }
+  const scheduled = name === 'schedule.present' ? childNamed(entry, 'function') : undefined;
+  if (scheduled) check(functions, scheduled.value?.text, scheduled.offset);
+  for (const { key, value, children, offset } of entry.children) {
+    check(functions, /^__slot__:salt:([^(]+)\(/.exec(value?.text ?? '')?.[1], offset);
+    if (key?.text !== 'onlyif' && key?.text !== 'unless') continue;
+    for (const item of children) if (item.key?.text === 'fun') check(functions, item.value?.text, item.offset);
+  }
+}
+
+function checkTemplate(name: string, entry: Entry, { note, onTemplate }: StateReader): void {
+  const template = childNamed(entry, 'template');
+  const engine = knownValue(template?.value);
+  if (!template || typeof engine !== 'string' || engine === '') return;
+  for (const fault of pipeFaults(engine)) note(blocker('renderer', fault), template.offset);
+  if (engine !== 'jinja') return;
+  const source = childNamed(entry, 'source');
+  for (const { value } of source ? [source, ...source.children] : []) {
+    const path = /^salt:\/\/([^?]+)/.exec(value?.text ?? '')?.[1];
+    if (path !== undefined) onTemplate(name === 'file.recurse' ? `${path.replace(/\/$/, '')}/*` : path);
+  }
+}

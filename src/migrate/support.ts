@@ -1,0 +1,128 @@
+import { builtinFunctions } from '../builtin/catalog.js';
+import { builtinRunners } from '../builtin/runners/providers.js';
+import { builtinStates } from '../builtin/states/providers.js';
+import { ArgumentError } from '../core/errors.js';
+import { didYouMean } from '../core/suggest.js';
+import { bind } from '../plugin/bind.js';
+import type { ProviderTable } from '../plugin/catalog.js';
+import type { Declaration } from '../plugin/function.js';
+import { Dict, type Value } from '../value/value.js';
+import { blocker, softened, type Verdict, warning } from './findings.js';
+
+export type Callable = Declaration & { readonly toleratesUnknown?: boolean };
+
+/** Salt's modules for Windows, macOS, the BSDs and Solaris. Formulas use them in branches that Linux never takes. */
+const NOT_FOR_LINUX =
+  /^(?:win_|mac|(?:chocolatey|reg|lgpo|task|dism|sysrc|pkgng|ports|rcctl|smf|xattr|keychain|launchctl)\.)/;
+
+/** The functions, states or runners that exist on any system that we support, and those that the tree brings. */
+export class Names {
+  /** By module. Undefined members are those of a module that would have to be run to list them. */
+  readonly #own = new Map<string, ReadonlySet<string> | undefined>();
+
+  private constructor(
+    private readonly noun: 'function' | 'state' | 'runner' | 'utility',
+    private readonly builtin: ReadonlyMap<string, readonly Callable[]>,
+  ) {}
+
+  static async of(noun: Names['noun'], table: ProviderTable<Callable>): Promise<Names> {
+    const builtin = new Map<string, Callable[]>();
+    for (const [module, providers] of Object.entries(table)) {
+      for (const provider of providers) {
+        for (const [member, spec] of Object.entries(await provider.load())) {
+          builtin.set(`${module}.${member}`, [...(builtin.get(`${module}.${member}`) ?? []), spec]);
+        }
+      }
+    }
+    return new Names(noun, builtin);
+  }
+
+  addOwn(module: string, members: readonly string[] | undefined): void {
+    const known = this.#own.has(module) ? this.#own.get(module) : [];
+    this.#own.set(module, members && known && new Set([...known, ...members]));
+  }
+
+  /** One declaration for each provider; none for a name that is missing or is the tree's own. */
+  declarations(name: string): readonly Callable[] {
+    return this.#isOwn(name) ? [] : (this.builtin.get(name) ?? []);
+  }
+
+  judge(name: string): Verdict | undefined {
+    if (this.builtin.has(name) || this.#isOwn(name)) return undefined;
+    const [module = '', member = ''] = name.split('.');
+    // A near name in another module is more often another feature than a misspelling.
+    const siblings = [...this.builtin.keys()].filter((known) => known.startsWith(`${module}.`));
+    const members = [...siblings.map((known) => known.slice(module.length + 1)), ...(this.#own.get(module) ?? [])];
+    const message = `The ${this.noun} '${name}' is not supported.${didYouMean(member, members)}`;
+    const verdict = blocker(this.noun === 'state' ? 'state' : 'function', message);
+    return NOT_FOR_LINUX.test(name) ? softened(verdict, 'It is not for Linux; keep such minions on Salt.') : verdict;
+  }
+
+  #isOwn(name: string): boolean {
+    const [module = '', member = ''] = name.split('.');
+    return this.#own.has(module) && (this.#own.get(module)?.has(member) ?? true);
+  }
+}
+
+export interface Support {
+  readonly functions: Names;
+  readonly states: Names;
+  readonly runners: Names;
+  /** `__utils__`, which holds only the tree's own. */
+  readonly utils: Names;
+}
+
+export async function loadSupport(): Promise<Support> {
+  return {
+    functions: await Names.of('function', builtinFunctions),
+    states: await Names.of('state', builtinStates),
+    runners: await Names.of('runner', builtinRunners),
+    utils: await Names.of('utility', {}),
+  };
+}
+
+/** A keyword argument, with its value unless a template computes that or it is a collection. */
+export interface Keyword {
+  readonly name: string;
+  readonly value: Value | undefined;
+}
+
+/** Finds fault only if every one of the declarations does. */
+export function judgeKeyword(
+  callee: string,
+  declarations: readonly Callable[],
+  keyword: Keyword,
+  alsoKnown: Iterable<string> = [],
+): Verdict | undefined {
+  const verdicts = declarations.map((declaration) => judgeAgainst(callee, declaration, keyword, alsoKnown));
+  return verdicts.includes(undefined) ? undefined : verdicts[0];
+}
+
+function judgeAgainst(
+  callee: string,
+  { params, toleratesUnknown }: Callable,
+  { name, value }: Keyword,
+  alsoKnown: Iterable<string>,
+): Verdict | undefined {
+  const param = Object.hasOwn(params, name) ? params[name] : undefined;
+  if (!param || param.kind === 'extra') {
+    if (Object.values(params).some(({ kind }) => kind === 'extra')) return undefined;
+    const hint = didYouMean(name, [...Object.keys(params), ...alsoKnown]);
+    return toleratesUnknown
+      ? warning('argument', `${callee}: The argument '${name}' is unknown and has no effect.${hint}`)
+      : blocker('argument', `${callee}: The argument '${name}' is unknown.${hint}`);
+  }
+  const isLacking = param.kind === 'unsupported' || param.kind === 'ignored';
+  if (!isLacking && (value === undefined || value === null || param.kind === 'rest')) return undefined;
+  let verdict: Verdict | undefined;
+  const warn = (message: string): void => {
+    verdict = warning('argument', `${callee}: ${message}`);
+  };
+  try {
+    bind({ [name]: param }, { args: [], kwargs: new Dict([[name, value === undefined ? name : value]]) }, { warn });
+  } catch (error) {
+    if (!(error instanceof ArgumentError)) throw error;
+    return blocker('argument', `${callee}: ${error.message}`);
+  }
+  return verdict;
+}

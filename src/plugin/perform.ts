@@ -1,0 +1,35 @@
+import { CommandError, isExplained } from '../core/errors.js';
+import { Dict, type Value } from '../value/value.js';
+import type { Context } from './context.js';
+import type { Params } from './params.js';
+
+/**
+ * Makes a state's change through the execution function that Salt's state calls, so that a tree's own version of it
+ * serves too. Ours throw on failure; those written for Salt give False.
+ */
+export async function perform(ctx: Context, name: string, args: readonly Value[], kwargs?: Dict): Promise<Value> {
+  const answer = await ctx.call(name, args, kwargs);
+  if (answer === false) throw new CommandError(`${name} returned False`);
+  return answer;
+}
+
+/** As `perform`, for a function that gives a mapping. Anything else counts as an empty one. */
+export async function performForDict(ctx: Context, name: string, args: readonly Value[], kwargs: Dict): Promise<Dict> {
+  const answer = await perform(ctx, name, args, kwargs);
+  return answer instanceof Dict ? answer : new Dict();
+}
+
+/** Puts `lead` before the reason if the work fails. */
+export async function explained<T>(lead: string, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    throw isExplained(error) ? new CommandError(lead + error.message) : error;
+  }
+}
+
+/** Those of a state's arguments that a function with these parameters acts on. */
+export function keywordsFor<P extends Params>(params: P, given: Readonly<Record<keyof P, Value>>): Dict {
+  const names = Object.keys(params).filter((name) => params[name]?.kind === 'named');
+  return new Dict(names.map((name) => [name, given[name] ?? null]));
+}

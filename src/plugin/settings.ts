@@ -1,0 +1,46 @@
+import { CommandError } from '../core/errors.js';
+import { traverse } from '../value/lookup.js';
+import { Dict, deepCopy, dict, type Value } from '../value/value.js';
+import type { Context } from './context.js';
+
+export interface Omissions {
+  readonly omit_opts?: boolean;
+  readonly omit_grains?: boolean;
+  readonly omit_pillar?: boolean;
+  readonly omit_master?: boolean;
+}
+
+/** Where a setting can come from, strongest first: the config, grains, pillar, the master's config, and defaults. */
+export function settingSources(ctx: Context, omit: Omissions = {}): Dict[] {
+  const master = ctx.pillar.get('master');
+  return [
+    !omit.omit_opts && ctx.opts.data,
+    !omit.omit_grains && ctx.grains,
+    !omit.omit_pillar && ctx.pillar,
+    !omit.omit_master && master,
+    dict({ 'test.foo': 'unconfigured', 'hosts.file': '/etc/hosts', 'aliases.file': '/etc/aliases' }),
+  ].filter((source) => source instanceof Dict);
+}
+
+/** A copy of the first value at this path: what `config.get` gives. */
+export function findSetting(sources: readonly Dict[], path: Value, delimiter = ':'): Value | undefined {
+  for (const source of sources) {
+    const found = traverse(source, path, delimiter);
+    if (typeof found === 'string' && found.startsWith('sdb://')) {
+      throw new CommandError(`The setting '${path}' is an sdb:// reference, which is not supported`);
+    }
+    if (found !== undefined) return deepCopy(found);
+  }
+  return undefined;
+}
+
+/** One top-level setting with the config's, the master's and the pillar's mappings or lists combined. */
+export function combinedSetting(ctx: Pick<Context, 'opts' | 'pillar'>, name: Value, omit: Omissions = {}): Value {
+  const master = ctx.pillar.get('master');
+  const sources = [!omit.omit_opts && ctx.opts.data, !omit.omit_master && master, !omit.omit_pillar && ctx.pillar];
+  const values = sources.map((source) => (source instanceof Dict ? deepCopy(source.get(name) ?? null) : null));
+  return values.reduce((stronger, weaker) => {
+    if (stronger instanceof Dict && weaker instanceof Dict) return weaker.update(stronger);
+    return Array.isArray(stronger) && Array.isArray(weaker) ? stronger.concat(weaker) : (stronger ?? weaker);
+  });
+}

@@ -1,0 +1,57 @@
+import { connect } from 'node:net';
+import type { Opts } from '../../config/opts.js';
+import { CommandError, errorCode } from '../../core/errors.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+import { StreamDecoder } from '../stream-decoder.js';
+import { encodeEvent, eventSocketPaths, QUESTION_TAG } from './framing.js';
+
+const PATIENCE_MS = 240_000;
+/** Our daemon acknowledges a question at once. Salt's own minion listens on the same socket, and never does. */
+const ACKNOWLEDGEMENT_MS = 3000;
+/** For a question that only informs. */
+const NOTICE_PATIENCE_MS = 1000;
+const NO_DAEMON = ['ENOENT', 'ECONNREFUSED', 'EACCES', 'ENOTDIR', 'EINVAL'];
+
+/** What the running minion can be asked, over its event socket. */
+export type DaemonQuestion =
+  | 'fire'
+  | 'refreshPillar'
+  | 'refreshGrains'
+  | 'signalJob'
+  | 'statesRan'
+  | `beacons.${'list' | 'set'}`
+  | `schedule.${'list' | 'set' | 'save' | 'reload' | 'run' | 'times'}`;
+
+/** The answer of the daemon with this config, or undefined if none of ours is running. */
+export async function askDaemon(
+  opts: Opts,
+  question: DaemonQuestion,
+  body: Dict = new Dict(),
+): Promise<Value | undefined> {
+  const socket = connect(eventSocketPaths(opts.str('sock_dir'), opts.str('id')).pull);
+  const decoder = new StreamDecoder({ maxBytes: Number.POSITIVE_INFINITY });
+  socket.setTimeout(question === 'statesRan' ? NOTICE_PATIENCE_MS : ACKNOWLEDGEMENT_MS);
+  socket.on('timeout', () => socket.destroy(new CommandError('salt-minion does not answer.')));
+  socket.write(encodeEvent({ tag: QUESTION_TAG, data: dict({ question, body }) }));
+  try {
+    for await (const chunk of socket) {
+      socket.setTimeout(PATIENCE_MS);
+      for (const { value } of decoder.push(chunk)) {
+        if (!(value instanceof Dict)) continue;
+        if (value.has('error')) throw new CommandError(str(value.get('error') ?? null));
+        return value.get('value') ?? null;
+      }
+    }
+  } catch (error) {
+    const unacknowledged = error instanceof CommandError && socket.bytesRead === 0;
+    if (unacknowledged || NO_DAEMON.includes(errorCode(error) ?? '')) return undefined;
+    throw error;
+  }
+  throw new CommandError('salt-minion stopped before it answered.');
+}
+
+/** Puts an event on the minion's own bus. False if the daemon is not running. */
+export async function fireOnMinion(opts: Opts, tag: string, data: Dict): Promise<boolean> {
+  return (await askDaemon(opts, 'fire', dict({ tag, data }))) !== undefined;
+}

@@ -1,0 +1,49 @@
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
+import { Dict, dict, type Value } from '../../value/value.js';
+import { bytesOf, CodecError, pack, unpack } from '../codec.js';
+import type { BusEvent } from './bus.js';
+
+const TAG_END = '\n\n';
+const TRIMMED = 'VALUE_TRIMMED';
+/** Values up to this size are never trimmed, so an event keeps its `id`, `jid` and the like. */
+const SMALL_BYTES = 256;
+
+export const LENGTH_PREFIX_BYTES = 4;
+/** Ours: a message with this tag is no event, and is answered on the connection that it came by. */
+export const QUESTION_TAG = 'saltpan/question';
+
+/** Listeners read from `pub`, and other programs fire events by writing to `pull`. */
+export function eventSocketPaths(sockDir: string, minionId?: string): { readonly pub: string; readonly pull: string } {
+  const hash = minionId && createHash('sha256').update(minionId).digest('hex').slice(0, 10);
+  const stem = join(sockDir, hash ? `minion_event_${hash}` : 'master_event');
+  return { pub: `${stem}_pub.ipc`, pull: `${stem}_pull.ipc` };
+}
+
+/** One message in the format of Salt's event sockets. Data past `maxBytes` loses its largest values. */
+export function encodeEvent({ tag, data }: BusEvent, maxBytes = Number.POSITIVE_INFINITY): Buffer {
+  let packed = pack(data);
+  if (packed.length > maxBytes) packed = pack(trimmed(data, packed.length - maxBytes));
+  return pack(dict({ head: new Dict(), body: Buffer.concat([Buffer.from(tag + TAG_END), packed]) }));
+}
+
+export function decodeEvent(message: Value): BusEvent {
+  const body = message instanceof Dict ? bytesOf(message.get('body')) : undefined;
+  const end = body?.indexOf(TAG_END) ?? -1;
+  const data = body && end > 0 ? unpack(body.subarray(end + TAG_END.length)) : undefined;
+  if (!body || !(data instanceof Dict)) throw new CodecError('The message is not a tag followed by a mapping.');
+  return { tag: body.toString('utf8', 0, end), data };
+}
+
+/** A copy that is at least `excess` bytes smaller, if its large values allow that. */
+function trimmed(data: Dict, excess: number): Dict {
+  const sizes = Array.from(data, ([key, value]) => ({ key, size: pack(value).length }));
+  const copy = new Dict(data);
+  let left = excess;
+  for (const { key, size } of sizes.sort((a, b) => b.size - a.size)) {
+    if (left <= 0 || size <= SMALL_BYTES) break;
+    copy.set(key, TRIMMED);
+    left -= size - TRIMMED.length - 1;
+  }
+  return copy;
+}

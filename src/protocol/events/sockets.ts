@@ -1,0 +1,169 @@
+import { chmod, mkdir, rm } from 'node:fs/promises';
+import { createServer, type Server, type Socket } from 'node:net';
+import { ConfigError, messageOf } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+import { pack } from '../codec.js';
+import { StreamDecoder } from '../stream-decoder.js';
+import { type BusEvent, type EventBus, eventStamp } from './bus.js';
+import { decodeEvent, encodeEvent, eventSocketPaths, LENGTH_PREFIX_BYTES, QUESTION_TAG } from './framing.js';
+
+export interface EventSocketSettings {
+  readonly sockDir: string;
+  /** Set for a minion's sockets. */
+  readonly minionId?: string;
+  readonly answer?: (question: string, body: Dict) => Promise<Value>;
+  readonly maxEventBytes: number;
+  /** Events queued for one reader, past which it is disconnected. */
+  readonly readerBytes: number;
+  readonly log: Logger;
+  readonly onSlowReader: () => void;
+}
+
+const MOST_CONNECTIONS = 256;
+const LARGEST_INCOMING_BYTES = 16 * 1024 * 1024;
+/** The kernel's limit. Node would silently bind a shorter path instead. */
+const LONGEST_SOCKET_PATH = 107;
+
+/** Opens the bus to programs of the daemon's own user, on the two sockets where Salt's listeners look for it. */
+export async function serveEventSockets(bus: EventBus, settings: EventSocketSettings): Promise<() => Promise<void>> {
+  const paths = eventSocketPaths(settings.sockDir, settings.minionId);
+  const readers = new Readers(bus, settings);
+  await mkdir(settings.sockDir, { recursive: true, mode: 0o755 });
+  const closePull = await listenPrivately(paths.pull, settings.log, (socket) => readEvents(socket, bus, settings));
+  try {
+    const closePub = await listenPrivately(paths.pub, settings.log, (socket) => readers.add(socket));
+    return async () => void (await Promise.all([closePull(), closePub()]));
+  } catch (error) {
+    await closePull();
+    throw error;
+  }
+}
+
+/** Subscribes to the bus only while someone reads, so that events cost nothing otherwise. */
+class Readers {
+  readonly #sockets = new Set<Socket>();
+  #unsubscribe: (() => void) | undefined;
+
+  constructor(
+    private readonly bus: EventBus,
+    private readonly settings: EventSocketSettings,
+  ) {}
+
+  add(socket: Socket): void {
+    this.#unsubscribe ??= this.bus.subscribe((event) => this.#send(event));
+    this.#sockets.add(socket);
+    socket.resume().once('close', () => {
+      this.#sockets.delete(socket);
+      if (this.#sockets.size > 0) return;
+      this.#unsubscribe?.();
+      this.#unsubscribe = undefined;
+    });
+  }
+
+  #send(event: BusEvent): void {
+    const message = encodeEvent(event, this.settings.maxEventBytes);
+    for (const socket of this.#sockets) {
+      if (!socket.writable) continue;
+      if (socket.writableLength <= this.settings.readerBytes) socket.write(message);
+      else {
+        socket.destroy();
+        this.settings.onSlowReader();
+      }
+    }
+  }
+}
+
+/** Salt 3008 writes each message's length before it, and earlier releases do not. A message starts with a map. */
+function readEvents(socket: Socket, bus: EventBus, { log, answer }: EventSocketSettings): void {
+  const decoder = new StreamDecoder({ maxBytes: LARGEST_INCOMING_BYTES });
+  let unprefix: ((chunk: Buffer) => Buffer[]) | undefined;
+  socket.on('data', (chunk: Buffer) => {
+    unprefix ??= (chunk[0] ?? 0) < 0x80 ? lengthPrefixRemover() : (whole) => [whole];
+    try {
+      for (const { value } of unprefix(chunk).flatMap((part) => decoder.push(part))) {
+        const { tag, data } = decodeEvent(value);
+        if (answer && tag === QUESTION_TAG) void reply(socket, data, answer);
+        else bus.forward({ tag, data: data.has('_stamp') ? data : data.set('_stamp', eventStamp()) });
+      }
+    } catch (error) {
+      log.warn(`A program wrote something other than an event to the bus, and was disconnected: ${messageOf(error)}`);
+      socket.destroy();
+    }
+  });
+}
+
+async function reply(socket: Socket, asked: Dict, answer: NonNullable<EventSocketSettings['answer']>): Promise<void> {
+  const body = asked.get('body');
+  // The acknowledgement, as an answer can take minutes.
+  socket.write(pack(null));
+  try {
+    socket.write(
+      pack(dict({ value: await answer(str(asked.get('question') ?? ''), body instanceof Dict ? body : dict()) })),
+    );
+  } catch (error) {
+    socket.write(pack(dict({ error: messageOf(error) })));
+  }
+}
+
+function lengthPrefixRemover(): (chunk: Buffer) => Buffer[] {
+  let prefixLeft = LENGTH_PREFIX_BYTES;
+  let bodyLeft = 0;
+  return (chunk) => {
+    const parts: Buffer[] = [];
+    for (let at = 0; at < chunk.length; ) {
+      if (prefixLeft > 0) {
+        bodyLeft = bodyLeft * 256 + (chunk[at++] ?? 0);
+        prefixLeft--;
+        continue;
+      }
+      const part = chunk.subarray(at, at + bodyLeft);
+      parts.push(part);
+      at += part.length;
+      bodyLeft -= part.length;
+      if (bodyLeft === 0) prefixLeft = LENGTH_PREFIX_BYTES;
+    }
+    return parts;
+  };
+}
+
+/** Gives the function that closes the socket and all its connections. */
+async function listenPrivately(
+  path: string,
+  log: Logger,
+  accept: (socket: Socket) => void,
+): Promise<() => Promise<void>> {
+  if (Buffer.byteLength(path) > LONGEST_SOCKET_PATH) {
+    throw new ConfigError(
+      `The socket path ${path} is over ${LONGEST_SOCKET_PATH} bytes long. Set a shorter 'sock_dir'.`,
+    );
+  }
+  const connections = new Set<Socket>();
+  const server = createServer((socket) => {
+    connections.add(socket);
+    socket.on('error', () => socket.destroy()).once('close', () => connections.delete(socket));
+    accept(socket);
+  });
+  server.maxConnections = MOST_CONNECTIONS;
+  await rm(path, { force: true });
+  await bindUnshared(server, path);
+  server.on('error', (error) => log.error(`A connection to ${path} failed.`, error));
+  await chmod(path, 0o600);
+  return async () => {
+    for (const socket of connections) socket.destroy();
+    await new Promise((closed) => server.close(closed));
+  };
+}
+
+/** The socket is made with no access for others, as a connection made before a `chmod` would outlive it. */
+function bindUnshared(server: Server, path: string): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const umask = process.umask(0o077);
+    try {
+      server.once('error', reject).listen(path, resolve);
+    } finally {
+      process.umask(umask);
+    }
+  });
+}

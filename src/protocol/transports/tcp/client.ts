@@ -1,0 +1,108 @@
+import { createConnection, type Socket } from 'node:net';
+import { SaltError } from '../../../core/errors.js';
+import { onAbort } from '../../../core/lifecycle.js';
+import { dict, type Value } from '../../../value/value.js';
+import { bytesOf, pack, unpack } from '../../codec.js';
+import { PendingReplies } from '../../pending-replies.js';
+import {
+  type Connection,
+  ENVELOPE_LIMITS,
+  type Endpoint,
+  LinkError,
+  type LinkSettings,
+  MISSED_HEARTBEATS,
+  packWithin,
+  type RequestConnection,
+  type Subscription,
+} from '../../transport.js';
+import { frameOf, HEARTBEAT_FIELD, heartbeatFrame, readFrames } from './frames.js';
+
+export async function connect(to: Endpoint, settings: LinkSettings, signal: AbortSignal): Promise<RequestConnection> {
+  const { socket, closed, close } = await dial(to, settings, signal);
+  const pending = new PendingReplies();
+  let sent = 0;
+  readFrames(socket, settings.maxMessageBytes, ({ head, body }) => pending.deliver(String(head.get('mid')), body));
+  void closed.then((reason) => pending.fail(reason));
+  return {
+    closed,
+    close,
+    multiplex: () => {},
+    request: (envelope, timeoutMs, requestSignal) => {
+      const mid = String(++sent);
+      const send = (): unknown => socket.write(packWithin(settings.maxMessageBytes, frameOf(dict({ mid }), envelope)));
+      return pending.expect(mid, timeoutMs, requestSignal, send);
+    },
+  };
+}
+
+export async function subscribe(
+  to: Endpoint,
+  settings: LinkSettings,
+  { proof, onPublish, answersHeartbeats }: Subscription,
+  signal: AbortSignal,
+): Promise<Connection> {
+  const { socket, closed, close } = await dial(to, settings, signal);
+  let beating = false;
+  const beat = (): void => {
+    if (!beating && settings.heartbeatMs > 0) keepBeating(socket, settings.heartbeatMs);
+    beating = true;
+  };
+  if (answersHeartbeats) beat();
+  readFrames(socket, settings.maxMessageBytes, ({ head, body }) =>
+    head.has(HEARTBEAT_FIELD) ? beat() : onPublish(envelopeIn(body)),
+  );
+  socket.write(pack(frameOf(dict({ [HEARTBEAT_FIELD]: settings.heartbeatMs }), proof)));
+  // The first beat shows that publishes now come here. Until then the master may know only of a half-open link.
+  if (beating && settings.heartbeatMs > 0) await reach(socket, 'data', closed, signal);
+  return { closed, close };
+}
+
+/** Salt 3006 sends the envelope as a map, and later releases send it packed. */
+function envelopeIn(body: Value): Value {
+  const bytes = bytesOf(body);
+  try {
+    return bytes ? unpack(bytes, ENVELOPE_LIMITS) : body;
+  } catch (error) {
+    if (error instanceof SaltError) return null;
+    throw error;
+  }
+}
+
+function keepBeating(socket: Socket, intervalMs: number): void {
+  let unanswered = 0;
+  const timer = setInterval(() => {
+    if (++unanswered >= MISSED_HEARTBEATS) socket.destroy(new Error('heartbeats went unanswered'));
+    else socket.write(heartbeatFrame());
+  }, intervalMs);
+  socket.on('data', () => {
+    unanswered = 0;
+  });
+  socket.on('close', () => clearInterval(timer));
+}
+
+async function dial(
+  to: Endpoint,
+  { keepaliveMs, handshakeMs }: LinkSettings,
+  signal: AbortSignal,
+): Promise<Connection & { readonly socket: Socket }> {
+  const options = { noDelay: true, keepAlive: keepaliveMs > 0, keepAliveInitialDelay: keepaliveMs };
+  const socket = createConnection({ ...to, ...options });
+  const closed = new Promise<LinkError>((resolve) => {
+    socket.on('error', (cause) => resolve(new LinkError(cause.message, { cause })));
+    socket.on('close', () => resolve(new LinkError('the connection was closed')));
+  });
+  const close = (): void => void socket.destroy();
+  const timer = setTimeout(() => socket.destroy(new Error('the connection timed out')), handshakeMs);
+  await reach(socket, 'connect', closed, signal).finally(() => clearTimeout(timer));
+  return { socket, closed, close };
+}
+
+/** Waits for the socket's event. Throws why it closed, if that comes first. */
+async function reach(socket: Socket, event: string, closed: Promise<LinkError>, signal: AbortSignal): Promise<void> {
+  const release = onAbort(signal, () => socket.destroy());
+  const reached = new Promise<undefined>((resolve) => socket.once(event, () => resolve(undefined)));
+  const failure = await Promise.race([closed, reached]);
+  release();
+  signal.throwIfAborted();
+  if (failure) throw failure;
+}

@@ -1,0 +1,96 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer, type Socket } from 'node:net';
+import { CodecError } from '../../codec.js';
+import {
+  type DropCause,
+  type Endpoint,
+  listenFailure,
+  type Server,
+  type ServerHooks,
+  type ServerSettings,
+} from '../../transport.js';
+
+/** A listening port and its connections. Each is a stranger, within a count and a deadline, until it is trusted. */
+export class Listener implements Server {
+  readonly #sockets = new Set<Socket>();
+  /** Oldest first, each with its deadline. */
+  readonly #strangers = new Map<Socket, NodeJS.Timeout>();
+  readonly #server: ReturnType<typeof createServer>;
+
+  constructor(
+    private readonly settings: ServerSettings,
+    private readonly hooks: ServerHooks,
+    onConnection: (socket: Socket) => void,
+  ) {
+    const { keepaliveMs } = settings;
+    const options = { noDelay: true, keepAlive: keepaliveMs > 0, keepAliveInitialDelay: keepaliveMs };
+    this.#server = createServer(options, (socket) => {
+      this.#admit(socket);
+      onConnection(socket);
+    });
+  }
+
+  get port(): number {
+    return (this.#server.address() as AddressInfo).port;
+  }
+
+  async listen(at: Endpoint): Promise<void> {
+    try {
+      await once(this.#server.listen({ ...at, backlog: this.settings.backlog }), 'listening');
+    } catch (error) {
+      throw listenFailure(at, error);
+    }
+    this.#server.on('error', (error) => this.hooks.log.error(`Cannot accept a connection on port ${at.port}`, error));
+  }
+
+  isStranger(socket: Socket): boolean {
+    return this.#strangers.has(socket);
+  }
+
+  /** Restarts a stranger's deadline. */
+  extend(socket: Socket): void {
+    this.#strangers.get(socket)?.refresh();
+  }
+
+  trust(socket: Socket): void {
+    clearTimeout(this.#strangers.get(socket));
+    this.#strangers.delete(socket);
+  }
+
+  drop(socket: Socket, cause: DropCause): void {
+    if (socket.destroyed) return;
+    this.hooks.log.debug(`Closed the connection from ${socket.remoteAddress}: ${cause}`);
+    this.trust(socket);
+    socket.destroy();
+    this.hooks.onDrop?.(cause);
+  }
+
+  async close(): Promise<void> {
+    const closed = new Promise((resolve) => this.#server.close(resolve));
+    for (const socket of this.#sockets) socket.destroy();
+    await closed;
+  }
+
+  #admit(socket: Socket): void {
+    // The oldest makes way, so that connections which only sit there cannot lock real minions out.
+    for (const oldest of this.#strangers.keys()) {
+      if (this.#strangers.size < this.settings.maxStrangers) break;
+      this.drop(oldest, 'too-many-strangers');
+      this.trust(oldest);
+    }
+    this.#sockets.add(socket);
+    this.#strangers.set(
+      socket,
+      setTimeout(() => this.drop(socket, 'not-signed-in'), this.settings.handshakeMs),
+    );
+    socket.on('error', (error) => {
+      if (!(error instanceof CodecError)) return;
+      this.hooks.log.debug(`Closed a connection: ${error.message}`);
+      this.hooks.onDrop?.('malformed');
+    });
+    socket.on('close', () => {
+      this.#sockets.delete(socket);
+      this.trust(socket);
+    });
+  }
+}

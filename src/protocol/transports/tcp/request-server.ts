@@ -1,0 +1,67 @@
+import type { Socket } from 'node:net';
+import { dict, type Value } from '../../../value/value.js';
+import { pack } from '../../codec.js';
+import type { Endpoint, RequestHooks, Server, ServerSettings } from '../../transport.js';
+import { frameOf, readFrames } from './frames.js';
+import { Listener } from './listener.js';
+
+/** A connection is not read while it has this many requests unanswered, or has not taken its replies. */
+const MAX_UNANSWERED = 64;
+
+export async function serveRequests(at: Endpoint, settings: ServerSettings, hooks: RequestHooks): Promise<Server> {
+  // A stock minion's first message on a new connection may be a large return, so strangers share a budget.
+  const partial = new PartialMessages(settings.maxMessageBytes * 2);
+  const listener: Listener = new Listener(settings, hooks, (socket) => {
+    const decoder = readFrames(socket, settings.maxMessageBytes, ({ head, body, size }) => {
+      unanswered++;
+      regulate();
+      const reply = (value: Value): void => answer(head.get('mid'), value);
+      hooks.onRequest({ envelope: body, size, address: socket.remoteAddress, reply, trust });
+    });
+    let unanswered = 0;
+    const trust = (): void => listener.trust(socket);
+    const regulate = (): void => {
+      if (unanswered >= MAX_UNANSWERED || socket.writableNeedDrain) socket.pause();
+      else socket.resume();
+    };
+    const answer = (mid: Value | undefined, value: Value): void => {
+      unanswered--;
+      if (!socket.writable) return;
+      socket.write(pack(frameOf(dict({ mid }), value)));
+      listener.extend(socket);
+      regulate();
+    };
+    socket.on('drain', regulate);
+    socket.on('close', () => partial.note(socket, 0));
+    socket.on('data', () => {
+      listener.extend(socket);
+      partial.note(socket, listener.isStranger(socket) ? decoder.buffered : 0);
+      const greediest = partial.takeExcess();
+      if (greediest) listener.drop(greediest, 'too-many-strangers');
+    });
+  });
+  await listener.listen(at);
+  return listener;
+}
+
+/** How many bytes of unfinished messages each stranger has made us hold. */
+class PartialMessages {
+  readonly #held = new Map<Socket, number>();
+  #total = 0;
+
+  constructor(private readonly budget: number) {}
+
+  note(socket: Socket, bytes: number): void {
+    this.#total += bytes - (this.#held.get(socket) ?? 0);
+    if (bytes > 0) this.#held.set(socket, bytes);
+    else this.#held.delete(socket);
+  }
+
+  /** Over budget, forgets and gives the connection that holds most. */
+  takeExcess(): Socket | undefined {
+    if (this.#total <= this.budget) return undefined;
+    const [socket] = [...this.#held].reduce((most, entry) => (entry[1] > most[1] ? entry : most));
+    this.note(socket, 0);
+    return socket;
+  }
+}

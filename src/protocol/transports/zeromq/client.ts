@@ -1,0 +1,207 @@
+import { Dealer, Subscriber } from 'zeromq';
+import { messageOf } from '../../../core/errors.js';
+import { onAbort } from '../../../core/lifecycle.js';
+import type { Value } from '../../../value/value.js';
+import { PendingReplies } from '../../pending-replies.js';
+import {
+  type Connection,
+  type Endpoint,
+  LinkError,
+  type LinkSettings,
+  packWithin,
+  type RequestConnection,
+  type Subscription,
+} from '../../transport.js';
+import { BROADCAST_TOPIC, commonOptions, heartbeatOptions, NEVER_WAIT, payloadOf, topicOf, urlOf } from './sockets.js';
+
+/** Sockets to a stock master, which takes one request at a time on each. Further requests wait their turn. */
+const MAX_LANES = 8;
+const SPARE_LANE_MS = 10_000;
+
+export async function connect(to: Endpoint, settings: LinkSettings, signal: AbortSignal): Promise<RequestConnection> {
+  const requests = new Requests(to, settings);
+  await requests.open(signal);
+  return requests;
+}
+
+export async function subscribe(
+  to: Endpoint,
+  settings: LinkSettings,
+  { id, presenceTopic, onPublish }: Subscription,
+  signal: AbortSignal,
+): Promise<Connection> {
+  const socket = new Subscriber({ ...clientOptions(to, settings), ...heartbeatOptions(settings) });
+  const link = new Link(socket, to, (frames) => onPublish(payloadOf(frames) ?? null));
+  await link.established(signal);
+  // Only now, because libzmq replays earlier subscriptions in its own order, and presence has to come last.
+  socket.subscribe(...(settings.filtering ? [BROADCAST_TOPIC, topicOf(id)] : ['']));
+  if (presenceTopic !== undefined) socket.subscribe(presenceTopic);
+  return link;
+}
+
+function clientOptions(to: Endpoint, settings: LinkSettings): Readonly<Record<string, number | boolean>> {
+  // libzmq would reconnect without a word, and hide that publishes were missed.
+  return { ...commonOptions(to, settings), reconnectInterval: -1, connectTimeout: settings.handshakeMs };
+}
+
+/** A socket with one connection, which ends when that does. */
+class Link implements Connection {
+  readonly closed: Promise<LinkError>;
+  readonly #handshake: Promise<undefined>;
+  #end: (reason: LinkError) => void = () => {};
+
+  constructor(
+    private readonly socket: Dealer | Subscriber,
+    to: Endpoint,
+    onMessage: (frames: Buffer[]) => void,
+  ) {
+    this.closed = new Promise((resolve) => {
+      this.#end = resolve;
+    });
+    this.#handshake = new Promise((resolve) => this.#guard(this.#watch(() => resolve(undefined))));
+    socket.connect(urlOf(to));
+    this.#guard(this.#read(onMessage));
+  }
+
+  async established(signal: AbortSignal): Promise<void> {
+    const release = onAbort(signal, () => this.close());
+    const failure = await Promise.race([this.closed, this.#handshake]);
+    release();
+    signal.throwIfAborted();
+    if (failure || this.socket.closed) throw await this.closed;
+  }
+
+  close(reason = 'the connection was closed'): void {
+    this.#end(new LinkError(reason));
+    if (!this.socket.closed) this.socket.close();
+  }
+
+  #guard(task: Promise<void>): void {
+    task.catch((error) => this.close(messageOf(error)));
+  }
+
+  async #read(onMessage: (frames: Buffer[]) => void): Promise<void> {
+    for await (const frames of this.socket) onMessage(frames);
+  }
+
+  async #watch(onHandshake: () => void): Promise<void> {
+    for await (const { type } of this.socket.events) {
+      if (type === 'handshake') onHandshake();
+      else if (type === 'close') this.close('nothing accepts connections there');
+      else if (type.startsWith('handshake:error')) this.close("the peer does not speak zeromq. Check 'transport'");
+      // One more turn of the event loop first, so that what arrived before the end is read.
+      else if (type === 'disconnect') setImmediate(() => this.close('the connection was lost'));
+    }
+  }
+}
+
+/** One socket for requests. An untagged request must have it to itself. */
+class Lane {
+  readonly link: Link;
+  readonly #socket: Dealer;
+  readonly #pending = new PendingReplies();
+
+  constructor(to: Endpoint, settings: LinkSettings) {
+    this.#socket = new Dealer({ ...clientOptions(to, settings), ...NEVER_WAIT });
+    this.link = new Link(this.#socket, to, (frames) => {
+      this.#pending.deliver(String(frames[0]), payloadOf(frames) ?? null);
+    });
+    void this.link.closed.then((reason) => this.#pending.fail(reason));
+  }
+
+  async exchange(tag: string, payload: Buffer, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
+    if (this.#socket.closed) throw await this.link.closed;
+    return this.#pending.expect(tag, timeoutMs, signal, () => {
+      this.#socket.send(tag ? [tag, '', payload] : ['', payload]).catch(() => this.link.close('it takes no requests'));
+    });
+  }
+}
+
+/**
+ * Our master echoes a tag frame, so one socket carries any number of requests. Salt 3008 takes the frame after the
+ * first for the envelope, so with a stock master each overlapping request gets a socket of its own.
+ */
+class Requests implements RequestConnection {
+  readonly closed: Promise<LinkError>;
+  readonly #lanes = new Set<Lane>();
+  readonly #idle: Lane[] = [];
+  readonly #waiting: (() => void)[] = [];
+  readonly #trim: NodeJS.Timeout = setTimeout(() => this.#closeSpares(), SPARE_LANE_MS).unref();
+  #end: (reason: LinkError) => void = () => {};
+  #failure: LinkError | undefined;
+  #multiplexed = false;
+  #shared: Lane | undefined;
+  #sent = 0;
+
+  constructor(
+    private readonly to: Endpoint,
+    private readonly settings: LinkSettings,
+  ) {
+    this.closed = new Promise((resolve) => {
+      this.#end = resolve;
+    });
+  }
+
+  async open(signal: AbortSignal): Promise<void> {
+    const lane = this.#addLane();
+    await lane.link.established(signal);
+    this.#idle.push(lane);
+  }
+
+  multiplex(): void {
+    this.#multiplexed = true;
+  }
+
+  async request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
+    const payload = packWithin(this.settings.maxMessageBytes, envelope);
+    while (!this.#failure && !this.#multiplexed && this.#idle.length === 0 && this.#lanes.size >= MAX_LANES) {
+      await new Promise<void>((resolve) => this.#waiting.push(resolve));
+    }
+    if (this.#failure) throw this.#failure;
+    if (!this.#multiplexed) return this.#requestAlone(payload, timeoutMs, signal);
+    this.#shared ??= this.#idle.pop() ?? this.#addLane();
+    return this.#shared.exchange(String(++this.#sent), payload, timeoutMs, signal);
+  }
+
+  close(reason = new LinkError('the connection was closed')): void {
+    this.#failure ??= reason;
+    this.#end(reason);
+    clearTimeout(this.#trim);
+    for (const lane of this.#lanes) this.#retire(lane);
+    for (const wake of this.#waiting.splice(0)) wake();
+  }
+
+  async #requestAlone(payload: Buffer, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
+    const lane = this.#idle.pop() ?? this.#addLane();
+    try {
+      const reply = await lane.exchange('', payload, timeoutMs, signal);
+      this.#idle.push(lane);
+      if (this.#idle.length > 1) this.#trim.refresh();
+      return reply;
+    } catch (error) {
+      // Its late reply would be taken for the next request's.
+      this.#retire(lane);
+      throw error;
+    } finally {
+      this.#waiting.shift()?.();
+    }
+  }
+
+  #addLane(): Lane {
+    const lane = new Lane(this.to, this.settings);
+    this.#lanes.add(lane);
+    void lane.link.closed.then((reason) => {
+      if (this.#lanes.has(lane)) this.close(reason);
+    });
+    return lane;
+  }
+
+  #retire(lane: Lane): void {
+    this.#lanes.delete(lane);
+    lane.link.close();
+  }
+
+  #closeSpares(): void {
+    for (const lane of this.#idle.splice(1)) this.#retire(lane);
+  }
+}

@@ -1,0 +1,56 @@
+import { createHash } from 'node:crypto';
+import { SaltError } from '../../../core/errors.js';
+import type { Value } from '../../../value/value.js';
+import { unpack } from '../../codec.js';
+import {
+  ENVELOPE_LIMITS,
+  type Endpoint,
+  formatEndpoint,
+  type LinkSettings,
+  MISSED_HEARTBEATS,
+} from '../../transport.js';
+
+/** Under `zmq_filtering`, the topic of publishes for every minion. */
+export const BROADCAST_TOPIC = 'broadcast';
+
+/** Under `zmq_filtering`, the topic of publishes for one minion. */
+export function topicOf(id: string): string {
+  return createHash('sha1').update(id).digest('hex');
+}
+
+export function urlOf(endpoint: Endpoint): string {
+  return `tcp://${formatEndpoint(endpoint)}`;
+}
+
+type SocketOptions = Readonly<Record<string, number | boolean>>;
+
+export function commonOptions({ host }: Endpoint, settings: LinkSettings): SocketOptions {
+  return {
+    ipv6: host.includes(':'),
+    linger: 0,
+    maxMessageSize: settings.maxMessageBytes,
+    handshakeInterval: settings.handshakeMs,
+    ...(settings.keepaliveMs > 0 && { tcpKeepalive: 1, tcpKeepaliveIdle: Math.ceil(settings.keepaliveMs / 1000) }),
+  };
+}
+
+/**
+ * With no timeout a send never waits, so any number may be made at once without EBUSY. The send queue is then
+ * libzmq's own, for each peer, bounded by the high-water mark.
+ */
+export const NEVER_WAIT: SocketOptions = Object.freeze({ sendTimeout: 0 });
+
+/** Only for the publish link: a heartbeat would queue behind a large request on a slow line, and cut it off. */
+export function heartbeatOptions({ heartbeatMs }: LinkSettings): SocketOptions {
+  return { heartbeatInterval: heartbeatMs, heartbeatTimeout: heartbeatMs * (MISSED_HEARTBEATS - 1) };
+}
+
+/** The value in a message's last frame, or undefined if that is malformed. */
+export function payloadOf(frames: readonly Buffer[]): Value | undefined {
+  try {
+    return unpack(frames.at(-1) ?? Buffer.alloc(0), ENVELOPE_LIMITS);
+  } catch (error) {
+    if (error instanceof SaltError) return undefined;
+    throw error;
+  }
+}

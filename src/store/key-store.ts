@@ -1,0 +1,39 @@
+import { isPathComponent } from '../core/confine.js';
+import { RefusedError } from '../core/errors.js';
+
+/** A `denied` key is one offered under an ID that already had another key, so it can exist beside that one. */
+export type KeyState = 'accepted' | 'pending' | 'rejected' | 'denied';
+
+/** Salt's name for each state, both as a folder of `pki_dir` and in `salt-key`'s output. */
+export const KEY_FOLDERS: Readonly<Record<KeyState, string>> = Object.freeze({
+  accepted: 'minions',
+  pending: 'minions_pre',
+  rejected: 'minions_rejected',
+  denied: 'minions_denied',
+});
+
+/** Whether a key can be filed under this ID, and the ID shown safely. Hidden files are never keys. */
+export function isMinionId(id: string): boolean {
+  return isPathComponent(id) && !/^\.|\p{Cc}/u.test(id);
+}
+
+export function checkedId(id: string): string {
+  if (isMinionId(id)) return id;
+  throw new RefusedError(`${JSON.stringify(id)} is not a valid minion ID.`);
+}
+
+/** Minions' public keys, as PEM text. Other processes may change them at any time. */
+export interface KeyStore {
+  /** In no particular order. */
+  ids(state: KeyState): Promise<string[]>;
+  read(state: KeyState, id: string): Promise<string | undefined>;
+  write(state: KeyState, id: string, pem: string): Promise<void>;
+  /** For an ID that was just seen to have no other key. False, with nothing written, if another master was quicker. */
+  writeFirst(state: KeyState, id: string, pem: string): Promise<boolean>;
+  /** False if there is no such key. */
+  move(id: string, from: KeyState, to: KeyState): Promise<boolean>;
+  /** False if there is no such key. */
+  remove(state: KeyState, id: string): Promise<boolean>;
+  /** Reports each ID whose accepted key may have changed, or no ID when any may have, until the signal aborts. */
+  watchAccepted(changed: (id?: string) => void, signal: AbortSignal): Promise<void>;
+}

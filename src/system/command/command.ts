@@ -1,0 +1,172 @@
+import { statSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, isAbsolute, resolve } from 'node:path';
+import { CommandError } from '../../core/errors.js';
+import {
+  type LaunchOptions,
+  OUTPUT_LIMIT,
+  type ProgramOptions,
+  runProgram,
+  startDetached,
+} from '../../core/process.js';
+import { splitWords } from '../../core/shell-words.js';
+import type { Context } from '../../plugin/context.js';
+import { repr } from '../../value/repr.js';
+import { isExecutable, which } from '../which.js';
+import { type Environment, type Identity, launchAs, loginEnvironment, resolveIdentity } from './identity.js';
+import type { CommandSettings } from './params.js';
+import { openPipes } from './pipes.js';
+
+/** A line of text, or a program and its arguments, which no shell ever sees. */
+export type Command = string | readonly string[];
+
+export interface CommandResult {
+  readonly pid: number;
+  /** Null for a command left in the background. */
+  readonly retcode: number | null;
+  readonly stdout: string;
+  readonly stderr: string;
+}
+
+const LOCALE_CATEGORIES =
+  'CTYPE NUMERIC TIME COLLATE MONETARY MESSAGES PAPER NAME ADDRESS TELEPHONE MEASUREMENT IDENTIFICATION';
+
+/** Runs a user's command. Neither its arguments, input, environment nor output are logged. */
+export async function runCommand(ctx: Context, command: Command, settings: CommandSettings): Promise<CommandResult> {
+  const decode = decoderFor(settings.output_encoding);
+  const { argv, name, ...launch } = await prepare(ctx, command, settings);
+  const timeoutMs = settings.timeout ? settings.timeout * 1000 : undefined;
+  const log = settings.output_loglevel === 'quiet' ? undefined : ctx.log;
+  log?.info(`Executing command '${name}' in directory '${launch.cwd}'`);
+  if (settings.bg) return { pid: await startDetached(argv, launch), retcode: null, stdout: '', stderr: '' };
+
+  const stdin = (settings.stdin_raw_newlines ? settings.stdin : settings.stdin?.replaceAll('\\n', '\n')) ?? undefined;
+  const mergeStderr = settings.redirect_stderr;
+  const onOutput = liveOutput(ctx, settings);
+  const plumbing = await openPipes(stdin, mergeStderr);
+  const ended = await runProgram(argv, {
+    ...launch,
+    stdin,
+    timeoutMs,
+    mergeStderr,
+    plumbing,
+    onOutput,
+    signal: ctx.signal,
+  });
+  if (ended.timedOut) {
+    const shown = typeof command === 'string' && settings.python_shell ? command : repr([...wordsOf(command)]);
+    return { pid: ended.pid, retcode: 1, stdout: `${shown} : Timed out after ${settings.timeout} seconds`, stderr: '' };
+  }
+  const text = (bytes: Buffer): string => {
+    const cut = ended.truncated && bytes.length === OUTPUT_LIMIT;
+    const whole = decode(bytes) + (cut ? `\n[Output past ${OUTPUT_LIMIT} bytes was dropped]` : '');
+    return settings.rstrip ? whole.trimEnd() : whole;
+  };
+  const [stdout, stderr] = [text(ended.stdout), text(ended.stderr)];
+  const accepted =
+    settings.success_retcodes.includes(ended.retcode) ||
+    settings.success_stdout.some((sign) => stdout.includes(sign)) ||
+    settings.success_stderr.some((sign) => stderr.includes(sign));
+  const retcode = accepted ? 0 : ended.retcode;
+  if (retcode !== 0 && !settings.ignore_retcode) log?.error(`Command '${name}' failed with return code: ${retcode}`);
+  return { pid: ended.pid, retcode, stdout, stderr };
+}
+
+interface Prepared extends LaunchOptions {
+  readonly argv: readonly string[];
+  /** The program alone, for the log. */
+  readonly name: string;
+}
+
+async function prepare(ctx: Context, command: Command, settings: CommandSettings): Promise<Prepared> {
+  const identity = await resolveIdentity(settings.runas ?? ctx.runas ?? null, settings.group);
+  const shell = chooseShell(settings.shell);
+  const cwd = workingFolder(settings.cwd, identity);
+  const env = await environment(ctx, settings, identity, shell);
+  const line = typeof command === 'string' ? command : undefined;
+  let argv = line !== undefined && settings.python_shell ? [shell, '-c', line] : wordsOf(command);
+  const [program] = argv;
+  if (!program) throw new CommandError('Unable to run an empty command');
+  // A first word such as PASSWORD=x is not a program's name, and must stay out of the log.
+  const first = line === undefined ? program : (/\S+/.exec(line)?.[0] ?? '');
+  const name = /^[\w./+-]+$/.test(first) ? first : basename(shell);
+  const found = which(program.includes('/') ? resolve(cwd, program) : program, env.PATH);
+  if (found === undefined) {
+    throw new CommandError(`Unable to run command '${name}': No such file or directory, or it is not executable`);
+  }
+  // Node cannot set a child's umask, and changing our own would affect whatever else is running.
+  if (settings.umask !== null) argv = ['/bin/sh', '-c', `umask ${settings.umask} && exec "$@"`, 'sh', ...argv];
+  // A detached command outlives this process, so it has to carry its own time limit.
+  if (settings.bg && settings.timeout) argv = ['timeout', '-s', 'KILL', String(settings.timeout), ...argv];
+  return { ...launchAs(identity, argv, env), cwd, name };
+}
+
+function wordsOf(command: Command): readonly string[] {
+  return typeof command === 'string' ? splitWords(command) : command;
+}
+
+function chooseShell(wanted: string | null): string {
+  if (wanted) {
+    if (!isExecutable(wanted)) throw new CommandError(`The shell ${wanted} is not available`);
+    return wanted;
+  }
+  const own = process.env.SHELL ?? '';
+  return isExecutable(own) && !/\/(nologin|false)$/.test(own) ? own : '/bin/sh';
+}
+
+function isFolder(path: string): boolean {
+  try {
+    return isAbsolute(path) && statSync(path).isDirectory();
+  } catch {
+    return false;
+  }
+}
+
+function workingFolder(wanted: string | null, identity: Identity | undefined): string {
+  if (!wanted) {
+    const home = identity?.user.home ?? homedir();
+    return isFolder(home) ? home : '/';
+  }
+  if (!isFolder(wanted)) throw new CommandError(`Specified cwd '${wanted}' either not absolute or does not exist`);
+  return wanted;
+}
+
+async function environment(
+  ctx: Context,
+  settings: CommandSettings,
+  identity: Identity | undefined,
+  shell: string,
+): Promise<Environment> {
+  // With the service manager's socket, a command could report on the minion's own health.
+  const { NOTIFY_SOCKET: _, ...inherited } = process.env as Environment;
+  const locale = [...LOCALE_CATEGORIES.split(' ').map((category) => `LC_${category}`), 'LANGUAGE'];
+  const env: Environment = {
+    ...(settings.clean_env ? {} : inherited),
+    ...(settings.reset_system_locale ? Object.fromEntries(locale.map((name) => [name, 'C'])) : {}),
+    ...(identity && (await loginEnvironment(ctx, identity, shell))),
+    ...settings.env,
+  };
+  if (settings.prepend_path) env.PATH = [settings.prepend_path, env.PATH].filter(Boolean).join(':');
+  return env;
+}
+
+function decoderFor(encoding: string | null): (bytes: Buffer) => string {
+  if (!encoding || /^utf[-_]?8$/i.test(encoding)) return (bytes) => bytes.toString('utf8');
+  // The web's "latin1" is really Windows-1252.
+  if (/^(latin[-_]?1|iso[-_]?8859[-_]1)$/i.test(encoding)) return (bytes) => bytes.toString('latin1');
+  for (const label of [encoding, encoding.replaceAll('_', '-'), encoding.replace(/[-_](le|be)$/i, '$1')]) {
+    try {
+      const decoder = new TextDecoder(label);
+      return (bytes) => decoder.decode(bytes);
+    } catch {
+      // Python spells some names differently; try the next spelling.
+    }
+  }
+  throw new CommandError(`The output encoding '${encoding}' is not known`);
+}
+
+function liveOutput({ job: { progress } }: Context, settings: CommandSettings): ProgramOptions['onOutput'] {
+  if (!progress || settings.hide_output || settings.output_loglevel === 'quiet') return undefined;
+  const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
+  return (chunk, stream) => progress({ kind: 'output', text: decoders[stream].decode(chunk, { stream: true }) });
+}

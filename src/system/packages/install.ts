@@ -1,0 +1,124 @@
+import { mkdtemp, rm, symlink } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { CommandError } from '../../core/errors.js';
+import { redactUrl } from '../../core/redact.js';
+import type { Args } from '../../plugin/params.js';
+import { cacheSource } from '../../tree/fileserver/fetch.js';
+import { Dict, dict } from '../../value/value.js';
+import type { Offer, Selection } from './manager.js';
+import { PackageError, type Packages } from './packages.js';
+import type { installParams, Target } from './params.js';
+import { satisfies, type VersionRules } from './versions.js';
+
+export interface InstallRequest extends Args<typeof installParams> {
+  readonly saltenv: string;
+}
+
+export interface PackageFile extends Selection {
+  readonly version: string;
+  readonly path: string;
+}
+
+/** Fetches a package file and reads its name and version. */
+export async function fetchPackage(packages: Packages, source: string, request: InstallRequest): Promise<PackageFile> {
+  const { ctx, manager } = packages;
+  const cached = await cacheSource(ctx, source, request.saltenv, { verifySsl: request.verify_ssl, useEtag: true });
+  if (cached === undefined) throw new CommandError(`Unable to cache ${redactUrl(source)}: file not found`);
+  const path = resolve(cached);
+  const { name, version } = await manager.inspect(ctx, path);
+  return { name, version, path };
+}
+
+/** The newest version on offer that meets the conditions. The candidate goes first, since it respects the machine's pins. */
+export function bestOf(
+  { manager }: Packages,
+  offer: Offer | undefined,
+  wanted: string | null,
+  { ignore_epoch }: VersionRules,
+): string | undefined {
+  if (!offer || wanted === null || wanted === 'latest') return offer?.candidate;
+  return [offer.candidate, ...offer.versions].find((each) =>
+    satisfies(each, wanted, manager.compare, { ignore_epoch }),
+  );
+}
+
+async function select(packages: Packages, targets: readonly Target[], request: InstallRequest): Promise<Selection[]> {
+  const offers = await packages.offers(
+    targets.filter(({ version }) => version !== null).map(({ name }) => name),
+    request,
+  );
+  const selections: Selection[] = [];
+  for (const target of targets) {
+    const { name, version: wanted, source } = target;
+    const version = wanted === null ? null : bestOf(packages, offers.get(name), wanted, request);
+    if (version === undefined) {
+      const available = offers.get(name)?.versions.join(', ') ?? 'None';
+      const reason = `No version matching '${describe(target)}' could be found (available: ${available})`;
+      throw new PackageError('installing', reason, new Dict());
+    }
+    selections.push(source === undefined ? { name, version } : await fetchPackage(packages, source, request));
+  }
+  return selections;
+}
+
+export function describe({ name, version }: Target): string {
+  return version === null ? name : `${name}${/^[<>=!]/.test(version) ? '' : '='}${version}`;
+}
+
+/** Package managers know a file by its suffix, which a cached download lacks. */
+async function withSuffixes<T>(
+  suffix: string,
+  selections: readonly Selection[],
+  use: (renamed: readonly Selection[]) => Promise<T>,
+): Promise<T> {
+  if (selections.every(({ path }) => path === undefined)) return use(selections);
+  const folder = await mkdtemp(join(tmpdir(), 'saltpan-packages-'));
+  try {
+    const renamed = selections.map(async (selection, at) => {
+      if (selection.path === undefined) return selection;
+      const path = join(folder, at + suffix);
+      await symlink(selection.path, path);
+      return { ...selection, path };
+    });
+    return await use(await Promise.all(renamed));
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+/** Installs in one transaction, with a second for what `reinstall` finds already there. Gives the changes. */
+export async function install(packages: Packages, targets: readonly Target[], request: InstallRequest): Promise<Dict> {
+  const { ctx, manager } = packages;
+  if (request.debconf !== null) await ctx.call('debconf.set_file', [request.debconf, request.saltenv]);
+  const selections = await select(packages, targets, request);
+  const installed = await packages.versions();
+  const current = (name: string): readonly string[] => installed.get(packages.normalized(name)) ?? [];
+  const isThere = ({ name, version }: Selection): boolean => current(name).some((have) => (version ?? have) === have);
+  const again = request.reinstall ? selections.filter(isThere) : [];
+  const fresh = selections.filter((selection) => !again.includes(selection));
+  const downgrade = fresh.some(({ name, version }) =>
+    current(name).some((have) => manager.compare(version ?? have, have) < 0),
+  );
+  const holds = manager.overridesHolds || request.update_holds ? await packages.holds() : [];
+  const lifted = selections.map(({ name }) => packages.normalized(name)).filter((name) => holds.includes(name));
+  const changes = new Dict();
+  await packages.setHolds(lifted, false);
+  try {
+    for (const batch of [fresh, again].filter(({ length }) => length > 0)) {
+      const options = { ...request, downgrade, reinstall: batch === again };
+      const run = (named: readonly Selection[]): Promise<Dict> =>
+        packages.change('installing', () => manager.install(ctx, named, options));
+      changes.update(await withSuffixes(manager.fileSuffix, batch, run));
+    }
+  } catch (error) {
+    if (error instanceof PackageError) error.changes.update(changes);
+    throw error;
+  } finally {
+    await packages.setHolds(lifted, true);
+  }
+  for (const { name } of again.filter((selection) => !changes.has(selection.name))) {
+    changes.set(name, dict({ old: current(name).join(), new: current(name).join() }));
+  }
+  return changes;
+}

@@ -1,0 +1,74 @@
+import type { Context } from '../../plugin/context.js';
+import type { Value } from '../../value/value.js';
+import type { ToolResult } from '../command/tool.js';
+import type { ChangeOptions, RepoOptions, UpgradeOptions } from './params.js';
+import type { VersionOrder } from './versions.js';
+
+export interface Package {
+  /** With its architecture where that is not the machine's own. */
+  readonly name: string;
+  readonly version: string;
+  /** `removed` keeps only its config files; `purge_desired` is installed but marked for purging. */
+  readonly status: 'installed' | 'removed' | 'purge_desired';
+  /** These two are present where the database itself records them. */
+  readonly held?: boolean;
+  readonly provides?: readonly string[];
+}
+
+/** A package, at one exact version or at any. */
+export interface Selection {
+  readonly name: string;
+  readonly version: string | null;
+  /** A package file to install in place of the repositories' copy. */
+  readonly path?: string;
+}
+
+/** What the repositories have of one package. */
+export interface Offer {
+  /** The version that installing it would choose. */
+  readonly candidate: string;
+  /** Newest first. */
+  readonly versions: readonly string[];
+}
+
+export interface InstallOptions extends ChangeOptions {
+  readonly reinstall: boolean;
+  /** A version was asked for that is older than the installed one. */
+  readonly downgrade: boolean;
+}
+
+/** The commands of one family of distributions. Callers have checked every name and version. */
+export interface PackageManager {
+  readonly compare: VersionOrder;
+  /** One of these changes whenever anything changes the installed packages. */
+  readonly databaseFiles: readonly string[];
+  /** What comes between a name and an architecture. */
+  readonly archSeparator: string;
+  readonly fileSuffix: string;
+  /** Whether naming a held package installs it even without `update_holds`. */
+  readonly overridesHolds: boolean;
+  /** How changes show a package that is not held. */
+  readonly notHeld: string;
+  /** Whether a removed package can leave config files behind. */
+  readonly keepsConfig: boolean;
+  read(ctx: Context): Promise<Package[]>;
+  /** Whether an installed package provides this name. */
+  isProvided(ctx: Context, name: string, installed: readonly Package[]): Promise<boolean>;
+  inspect(ctx: Context, path: string): Promise<Package>;
+  owner(ctx: Context, path: string): Promise<string>;
+  /** The paths that an installed package has. */
+  files(ctx: Context, name: string): Promise<string[]>;
+  /** What the program says of a group of packages, where there are groups. */
+  describeGroup?(ctx: Context, name: string, options: RepoOptions): Promise<string>;
+  refresh(ctx: Context, options: RepoOptions & { readonly failhard?: boolean }): Promise<Value>;
+  offers(ctx: Context, names: readonly string[], options: RepoOptions): Promise<Map<string, Offer>>;
+  /** The new version of each package that `upgrade` would change. */
+  upgrades(ctx: Context, options: RepoOptions & { readonly dist_upgrade: boolean }): Promise<Map<string, string>>;
+  install(ctx: Context, packages: readonly Selection[], options: InstallOptions): Promise<ToolResult>;
+  remove(ctx: Context, packages: readonly Selection[], purge: boolean): Promise<ToolResult>;
+  autoremove(ctx: Context, purge: boolean): Promise<ToolResult>;
+  /** No names means every package. */
+  upgrade(ctx: Context, names: readonly string[], options: UpgradeOptions): Promise<ToolResult>;
+  holds(ctx: Context, installed: readonly Package[]): Promise<string[]>;
+  setHolds(ctx: Context, names: readonly string[], held: boolean): Promise<void>;
+}

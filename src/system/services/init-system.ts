@@ -1,0 +1,13 @@
+import type { Context } from '../../plugin/context.js';
+
+export type Action = 'start' | 'stop' | 'restart' | 'reload' | 'force-reload';
+
+/** One way to run services. What changes something throws a CommandError with the program's own words if it fails. */
+export interface InitSystem {
+  all(ctx: Context): Promise<string[]>;
+  isAvailable(ctx: Context, name: string): Promise<boolean>;
+  isRunning(ctx: Context, name: string, signature: string | null): Promise<boolean>;
+  isEnabled(ctx: Context, name: string): Promise<boolean>;
+  setEnabled(ctx: Context, name: string, enabled: boolean): Promise<void>;
+  act(ctx: Context, name: string, action: Action, wait: boolean): Promise<void>;
+}

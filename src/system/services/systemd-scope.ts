@@ -1,0 +1,16 @@
+import type { Context } from '../../plugin/context.js';
+import { findSetting, settingSources } from '../../plugin/settings.js';
+import { isOn } from '../../plugin/switch-param.js';
+import { isDirectory } from '../files/inspect.js';
+import { which } from '../which.js';
+
+export function isSystemdRunning(): boolean {
+  return isDirectory('/run/systemd/system');
+}
+
+/** The command, moved out of the minion's own unit, so that it survives if it makes systemd restart the minion. */
+export function inOwnScope(ctx: Context, words: readonly string[]): readonly string[] {
+  const possible = isSystemdRunning() && process.geteuid?.() === 0 && which(words[0] ?? '') !== undefined;
+  const wanted = possible && isOn(findSetting(settingSources(ctx), 'systemd.scope') ?? true);
+  return wanted ? ['systemd-run', '--scope', '--quiet', '--description=salt-minion job', '--', ...words] : words;
+}

@@ -1,0 +1,61 @@
+import type { Opts } from '../../config/opts.js';
+import { isExplained } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { merge, updateInPlace } from '../../value/merge.js';
+import { Dict, deepCopy } from '../../value/value.js';
+
+const RECURSIVE_STRATEGIES: readonly string[] = ['smart', 'recurse', 'none'];
+
+/** One minion's pillar while it is being compiled. Every source of pillar adds its data and its failures here. */
+export class PillarDraft {
+  /** The data of the sources so far, which the files of `pillar_roots` see as `pillar`. */
+  readonly data: Dict = new Dict();
+  readonly #errors = new Set<string>();
+
+  constructor(
+    private readonly opts: Opts,
+    private readonly log: Logger,
+  ) {}
+
+  add(layer: Dict): void {
+    this.mergeInto(this.data, layer);
+  }
+
+  /** Merges by the configured strategy. Afterwards `target` shares nothing with `layer`. */
+  mergeInto(target: Dict, layer: Dict): void {
+    const strategy = this.opts.optionalStr('pillar_source_merging_strategy') ?? 'smart';
+    const mergeLists = strategy !== 'none' && this.opts.bool('pillar_merge_lists');
+    // In place where possible, since copying the whole pillar for each file takes quadratic time.
+    if (RECURSIVE_STRATEGIES.includes(strategy)) updateInPlace(target, deepCopy(layer), { mergeLists });
+    else target.update(merge(target, deepCopy(layer), { strategy, mergeLists }));
+  }
+
+  /** Records a failure. Its detail may quote secrets, so a master keeps that in its own log. */
+  fail(summary: string, detail: string): void {
+    const hidden = this.opts.data.get('__role') === 'master' && this.opts.bool('pillar_safe_render_error');
+    this.log.error(`Pillar render error for ${this.opts.str('id')}: ${detail}`);
+    this.#errors.add(hidden ? summary : detail);
+  }
+
+  /** Records that `subject`, such as `SLS 'users'`, could not be rendered. A bug is thrown on. */
+  failToRender(subject: string, error: unknown): void {
+    if (!isExplained(error)) throw error;
+    const summary = `Rendering ${subject} failed. Please see master log for details.`;
+    this.fail(summary, `Rendering ${subject} failed, render error:\n${error.message}`);
+  }
+
+  /** The override comes from the minion, so it is kept from targets and templates, where it could unlock secrets. */
+  finish(override: Dict = new Dict()): Dict {
+    const configured = this.opts.dict('pillar');
+    const compiled = configured.size > 0 ? this.#stacked(configured, this.data) : this.data;
+    // Merged in first as well as last, since Salt puts its keys and list items in front.
+    const pillar = override.size > 0 ? this.#stacked(override, compiled, override) : compiled;
+    return this.#errors.size > 0 ? pillar.set('_errors', [...this.#errors]) : pillar;
+  }
+
+  #stacked(bottom: Dict, ...layers: Dict[]): Dict {
+    const stacked = deepCopy(bottom);
+    for (const layer of layers) this.mergeInto(stacked, layer);
+    return stacked;
+  }
+}

@@ -1,0 +1,100 @@
+import type { Awaitable } from '../../../core/awaitable.js';
+import { SEQUENCE_FILTERS } from '../../../languages/jinja/library/sequence-filters.js';
+import { JINJA_TESTS } from '../../../languages/jinja/library/tests.js';
+import { VALUE_FILTERS } from '../../../languages/jinja/library/value-filters.js';
+import { entryOf, type Native, pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import type { Library, Run } from '../../../languages/jinja/runtime/run.js';
+import type { Context } from '../../../plugin/context.js';
+import { DATA_FILTERS } from './data.js';
+import { matchesPattern, PATTERN_FILTERS } from './patterns.js';
+import { serializerFilters } from './serializers.js';
+import { TEXT_FILTERS } from './text.js';
+
+/** Filters whose code is loaded when a template first uses one of them. */
+interface Shelf {
+  readonly names: string;
+  readonly load: (ctx: Context) => Promise<Table<Run>>;
+}
+
+const SHELVES: readonly Shelf[] = [
+  {
+    names: 'pprint striptags urlencode urlize wordwrap xmlattr',
+    load: async () => (await import('../../../languages/jinja/library/page-filters.js')).PAGE_FILTERS,
+  },
+  {
+    names: 'combinations combinations_with_replacement compress permutations product zip zip_longest',
+    load: async () => (await import('./combinations.js')).COMBINATION_FILTERS,
+  },
+  { names: 'python xml', load: async () => (await import('./notations.js')).NOTATION_FILTERS },
+  { names: 'json_query', load: async () => (await import('./query.js')).QUERY_FILTERS },
+  { names: 'date_format strftime', load: async () => (await import('./dates.js')).DATE_FILTERS },
+  {
+    names:
+      'base64_decode base64_encode hmac hmac_compute md5 rand_str random_hash random_sample random_shuffle random_str sha1 sha256 sha512 uuid',
+    load: async () => (await import('./hashing.js')).HASHING_FILTERS,
+  },
+  {
+    names:
+      'dns_check filter_by_networks gen_mac ip_host ipaddr ipv4 ipv6 ipwrap is_ip is_ipv4 is_ipv6 mac_str_to_bytes network_hosts network_size',
+    load: async () => (await import('./network.js')).NETWORK_FILTERS,
+  },
+  {
+    names: 'file_hashsum get_uid http_query is_bin_file is_empty is_text_file list_files which',
+    load: async (ctx) => (await import('./host.js')).hostFilters(ctx),
+  },
+];
+
+const SALT_TESTS: Table<Run> = {
+  list: pure('value', (value) => Array.isArray(value)),
+  match: matchesPattern,
+};
+
+export function testLibrary(): Library {
+  return new Tables([JINJA_TESTS, SALT_TESTS], []);
+}
+
+export function filterLibrary(ctx: Context): Library {
+  const shelves = SHELVES.map(({ names, load }) => ({ names, load: () => load(ctx) }));
+  const salts = [serializerFilters(ctx), DATA_FILTERS, TEXT_FILTERS, PATTERN_FILTERS];
+  return new Tables([VALUE_FILTERS, SEQUENCE_FILTERS, ...salts], shelves);
+}
+
+class Tables implements Library {
+  constructor(
+    private readonly loaded: Table<Run>[],
+    private readonly shelves: readonly { readonly names: string; readonly load: () => Promise<Table<Run>> }[],
+  ) {}
+
+  find(name: string): Awaitable<Native<Run>> | undefined {
+    return (
+      this.#ready(name) ??
+      this.#shelfOf(name)
+        ?.load()
+        .then((table) => this.#add(table, name))
+    );
+  }
+
+  has(name: string): boolean {
+    return (this.#ready(name) ?? this.#shelfOf(name)) !== undefined;
+  }
+
+  names(): Iterable<string> {
+    return [...this.loaded.flatMap(Object.keys), ...this.shelves.flatMap(({ names }) => names.split(' '))];
+  }
+
+  #ready(name: string): Native<Run> | undefined {
+    for (const table of this.loaded) if (Object.hasOwn(table, name)) return table[name];
+    return undefined;
+  }
+
+  #shelfOf(name: string): Tables['shelves'][number] | undefined {
+    return this.shelves.find(({ names }) => names.split(' ').includes(name));
+  }
+
+  #add(table: Table<Run>, name: string): Native<Run> {
+    this.loaded.push(table);
+    const found = entryOf(table, name);
+    if (!found) throw new Error(`the filter '${name}' is listed on a shelf that does not hold it`);
+    return found;
+  }
+}

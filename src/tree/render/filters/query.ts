@@ -1,0 +1,42 @@
+import jmespath from 'jmespath';
+import { messageOf, ValueError } from '../../../core/errors.js';
+import { expectText } from '../../../languages/jinja/python/expect.js';
+import { pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { str } from '../../../value/repr.js';
+import { Dict, Float, numberOf, Opaque, sequenceOf, type Value } from '../../../value/value.js';
+
+export const QUERY_FILTERS: Table<unknown> = {
+  json_query: pure('data expr', (data, expression) => {
+    // A list or mapping that the query hands back whole is the original, with its key order and types.
+    const originals = new Map<unknown, Value>();
+    const [subject, query] = [toJavaScript(data, originals), expectText(expression)];
+    try {
+      return fromJavaScript(jmespath.search(subject, query), originals);
+    } catch (error) {
+      throw new ValueError(`Invalid JMESPath query '${query}': ${messageOf(error)}`);
+    }
+  }),
+};
+
+function toJavaScript(value: Value, originals: Map<unknown, Value>): unknown {
+  if (value instanceof Opaque) return toJavaScript(value.plain(), originals);
+  if (value instanceof Float || typeof value === 'bigint') return Number(numberOf(value));
+  if (value === null || typeof value !== 'object' || value instanceof Uint8Array) return value;
+  const converted =
+    value instanceof Dict
+      ? Object.fromEntries(Array.from(value, ([key, item]) => [str(key), toJavaScript(item, originals)]))
+      : sequenceOf(value)?.map((item) => toJavaScript(item, originals));
+  originals.set(converted, value);
+  return converted;
+}
+
+function fromJavaScript(value: unknown, originals: ReadonlyMap<unknown, Value>): Value {
+  if (typeof value === 'number') return Number.isSafeInteger(value) ? value : new Float(value);
+  if (typeof value === 'string' || typeof value === 'boolean' || value instanceof Uint8Array) return value;
+  // A query can name what every JavaScript object inherits, such as `constructor`.
+  if (typeof value !== 'object' || value === null || value === Object.prototype) return null;
+  const original = originals.get(value);
+  if (original !== undefined) return original;
+  if (Array.isArray(value)) return value.map((item) => fromJavaScript(item, originals));
+  return new Dict(Object.entries(value).map(([key, item]) => [key, fromJavaScript(item, originals)]));
+}

@@ -1,0 +1,129 @@
+import { ArgumentError } from '../../../core/errors.js';
+import { Module } from '../../../languages/jinja/compile/composition.js';
+import { expectDict, expectInteger, expectText, reject } from '../../../languages/jinja/python/expect.js';
+import { listOf } from '../../../languages/jinja/python/sequences.js';
+import { checkExpansion } from '../../../languages/jinja/runtime/limits.js';
+import { type Native, native, pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { Markup, textOf, Undefined } from '../../../languages/jinja/runtime/objects.js';
+import type { Run } from '../../../languages/jinja/runtime/run.js';
+import { dumpYaml } from '../../../languages/yaml/dump.js';
+import type { Context } from '../../../plugin/context.js';
+import { dumpJson, parseJson } from '../../../value/json.js';
+import { floatRepr, str } from '../../../value/repr.js';
+import { Dict, Float, sequenceOf, truthy, typeName, type Value } from '../../../value/value.js';
+import { loadRepeatedYaml, parseGenerated } from '../documents.js';
+import { doubleQuoted } from '../print.js';
+
+/** The widest indentation that JSON is written with. */
+const MAX_INDENT = 1024;
+
+/** Salt's filters that write and read YAML and JSON. */
+export function serializerFilters(ctx: Context): Table<Run> {
+  return {
+    ...WRITERS,
+    load_yaml: reader((text, file) => loadRepeatedYaml(text, file, ctx)),
+    load_json: reader(parseJson),
+    load_text: pure('value', (value) => (value instanceof Module ? value.str() : value)),
+  };
+}
+
+function reader(parse: (text: string, file: string) => Value): Native<Run> {
+  return unlessUndefined(
+    native('value', (run, value) => {
+      if (value instanceof Module) return parseGenerated(value.output, () => parse(value.str(), value.file));
+      const text = value instanceof Uint8Array ? Buffer.from(value).toString() : expectText(value);
+      return parseGenerated(run.traceOf(text), () => parse(text, 'the text given to the filter'));
+    }),
+  );
+}
+
+/** Data that holds an undefined value gives that value, so a later `default` can still replace it. */
+export function unlessUndefined(filter: Native<Run>): Native<Run> {
+  return (run, args, kwargs) => {
+    const [subject = null] = args;
+    checkExpansion(subject);
+    return firstUndefined(subject, new Set()) ?? filter(run, args, kwargs);
+  };
+}
+
+function firstUndefined(value: Value, seen: Set<Value>): Undefined | undefined {
+  if (value instanceof Undefined) return value.strict ? value : undefined;
+  const items = value instanceof Dict ? value.values() : sequenceOf(value);
+  if (!items || seen.has(value)) return undefined;
+  seen.add(value);
+  for (const item of items) {
+    const found = typeof item === 'object' && firstUndefined(item, seen);
+    if (found) return found;
+  }
+  return undefined;
+}
+
+const WRITERS: Table<Run> = {
+  json: unlessUndefined(
+    pure(
+      'value sort_keys? indent?',
+      (value, sortKeys = true, indent = null) =>
+        new Markup(dumpJson(value, { sortKeys: truthy(sortKeys), indent: indentOf(indent), ensureAscii: false })),
+    ),
+  ),
+  tojson: unlessUndefined(
+    pure(
+      'val indent? sort_keys? ensure_ascii? separators?',
+      (value, indent = null, sortKeys = false, ascii = true, separators = null) => {
+        const options = {
+          indent: indentOf(indent),
+          sortKeys: truthy(sortKeys),
+          ensureAscii: truthy(ascii),
+          separators: separatorsOf(separators),
+        };
+        return dumpJson(value, options).replace(/[<>&']/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`);
+      },
+    ),
+  ),
+  yaml: unlessUndefined(pure('value flow_style?', (value, flowStyle = true) => toYaml(value, flowStyle))),
+  dict_to_sls_yaml_params: unlessUndefined(
+    pure('value flow_style?', (value, flowStyle = false) =>
+      toYaml(
+        Array.from(expectDict(value), (entry) => new Dict([entry])),
+        flowStyle,
+      ),
+    ),
+  ),
+  yaml_dquote: pure('text', (value) => doubleQuoted(str(value))),
+  yaml_squote: pure('text', (value) => `'${str(value).replaceAll("'", "''").replace(/\n+/g, '\n$&')}'`),
+  yaml_encode: pure('data', yamlScalar),
+};
+
+function indentOf(indent: Value): string | number | null {
+  if (indent === null) return null;
+  const width = textOf(indent)?.length ?? expectInteger(indent);
+  if (width > MAX_INDENT) throw new ArgumentError(`takes an indent of at most ${MAX_INDENT}`);
+  return textOf(indent) ?? width;
+}
+
+function separatorsOf(separators: Value): [string, string] | undefined {
+  if (separators === null) return undefined;
+  const [comma, colon, ...surplus] = listOf(separators).map(expectText);
+  if (comma === undefined || colon === undefined || surplus.length > 0) throw new ArgumentError('takes two separators');
+  return [comma, colon];
+}
+
+function toYaml(value: Value, flowStyle: Value): Markup {
+  const text = dumpYaml(value, { flowStyle: flowStyle === null ? null : truthy(flowStyle) }).trim();
+  return new Markup(text.endsWith('\n...') ? text.slice(0, -4) : text);
+}
+
+function yamlScalar(value: Value): string {
+  const text = textOf(value);
+  if (text !== undefined) return doubleQuoted(text);
+  if (value instanceof Float)
+    return floatRepr(value.n)
+      .replace(/^(-?\d+)e/, '$1.0e')
+      .replace(/inf|nan/, '.$&');
+  if (value instanceof Uint8Array)
+    return Buffer.from(value)
+      .toString('base64')
+      .replace(/.{1,76}/g, '$&\n');
+  if (value === null || typeof value !== 'object') return String(value);
+  return reject(`yaml_encode() only works with YAML scalar data; failed for ${typeName(value)}`, value);
+}

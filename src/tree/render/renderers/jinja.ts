@@ -1,0 +1,126 @@
+import { posix } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Awaitable } from '../../../core/awaitable.js';
+import { RefusedError } from '../../../core/errors.js';
+import { didYouMean } from '../../../core/suggest.js';
+import { decodeSource } from '../../../core/text.js';
+import type { Output } from '../../../languages/jinja/runtime/output.js';
+import type { Environment, Library } from '../../../languages/jinja/runtime/run.js';
+import type { Site, Source } from '../../../languages/jinja/runtime/site.js';
+import type { SyntaxOptions } from '../../../languages/jinja/syntax/options.js';
+import { Compiler, renderTemplate, type Template } from '../../../languages/jinja/template.js';
+import type { Context } from '../../../plugin/context.js';
+import type { FileClient } from '../../../plugin/files.js';
+import type { RenderRequest } from '../../../plugin/render.js';
+import { str } from '../../../value/repr.js';
+import type { Value } from '../../../value/value.js';
+import { filterLibrary, testLibrary } from '../filters/library.js';
+import { print } from '../print.js';
+import { syntaxFor } from './syntax-options.js';
+import { SALT_TAGS } from './tags.js';
+import { locationVariables, templateVariables } from './variables.js';
+
+const MAX_RENDER_DEPTH = 50;
+
+function createCompiler(): Compiler {
+  return new Compiler(SALT_TAGS);
+}
+
+/** Renders one template as Salt's `jinja` renderer does. */
+export async function renderJinja(text: string, request: RenderRequest, ctx: Context): Promise<Output> {
+  const { options, headerLine } = syntaxFor(text, request.file, Boolean(request.sls), ctx);
+  const template = ctx.caches.of(createCompiler).compile(request.file, text, options, headerLine);
+  const renderDepth = (ctx.renderDepth ?? 0) + 1;
+  if (renderDepth > MAX_RENDER_DEPTH) {
+    throw new RefusedError(
+      `maximum recursion depth exceeded: more than ${MAX_RENDER_DEPTH} renders within one another`,
+    );
+  }
+  const environment = new SaltEnvironment(template.source, options, request, ctx.derive({ renderDepth }));
+  const output = await renderTemplate(template, environment);
+  // Jinja drops a template's last line end, and Salt puts one back.
+  const { source } = template;
+  if (text.endsWith('\n') || text.endsWith('\r'))
+    output.write('\n', { source, offset: source.text.length - 1 }, undefined, 'literal');
+  return output;
+}
+
+/** Imports come from the same environment of the file server as the template. */
+class SaltEnvironment implements Environment {
+  readonly filter: Library;
+  readonly test: Library = testLibrary();
+  readonly strict: boolean;
+  readonly print = print;
+  readonly screen: RenderRequest['screen'];
+  readonly #files: FileClient;
+  #globals: ReadonlyMap<string, Value>;
+  readonly #templates = new Map<string, Template>();
+  readonly #paths = new Map<Source, string | undefined>();
+
+  constructor(
+    root: Source,
+    private readonly options: SyntaxOptions,
+    private readonly request: RenderRequest,
+    private readonly ctx: Context,
+  ) {
+    this.screen = request.screen;
+    this.#files = request.imports ?? ctx.files;
+    this.filter = filterLibrary(ctx);
+    this.strict = !ctx.opts.bool('allow_undefined');
+    this.#globals = templateVariables(request, ctx);
+    this.#paths.set(root, request.path);
+  }
+
+  globals(): ReadonlyMap<string, Value> {
+    return this.#globals;
+  }
+
+  async pause(): Promise<void> {
+    await nextTurn();
+    this.ctx.signal.throwIfAborted();
+  }
+
+  load(name: string, from: Site): Awaitable<Template | undefined> {
+    return this.#templates.get(name) ?? this.#fetch(name, from);
+  }
+
+  async explainMissing(name: string): Promise<string> {
+    const { saltenv } = this.request;
+    const hint = name.startsWith('salt://')
+      ? " Leave out 'salt://'."
+      : didYouMean(name, await this.#files.files(saltenv));
+    return `There is no such file in the environment '${saltenv}'.${hint}`;
+  }
+
+  async #fetch(name: string, from: Site): Promise<Template | undefined> {
+    const isRelative = /^\.\.?\//.test(name);
+    for (const path of isRelative ? this.#relativePaths(name, from) : [posix.normalize(name)]) {
+      if (path.startsWith('../')) continue;
+      const bytes = await this.#files.read(this.request.saltenv, path);
+      if (!bytes) continue;
+      const file = this.#shownName(path);
+      const template = this.ctx.caches.of(createCompiler).compile(file, decodeSource(bytes, file), this.options);
+      this.#templates.set(name, template);
+      this.#paths.set(template.source, path);
+      // What is imported without context sees the location of the file that was fetched last.
+      const location = isRelative ? { tplfile: name } : locationVariables(path);
+      this.#globals = new Map([...this.#globals, ...Object.entries(location)]);
+      return template;
+    }
+    return undefined;
+  }
+
+  /** In the style of the importing file's name: `salt://map.jinja?saltenv=dev`. */
+  #shownName(path: string): string {
+    const { file, path: own } = this.request;
+    const at = own ? file.lastIndexOf(own) : -1;
+    return own && at !== -1 ? file.slice(0, at) + path + file.slice(at + own.length) : `salt://${path}`;
+  }
+
+  /** Salt looks only beside the file that it fetched last. Failing that, we look beside the file that asks. */
+  #relativePaths(name: string, from: Site): Set<string> {
+    const [tpldir, asking] = [this.#globals.get('tpldir'), this.#paths.get(from.source)];
+    const folders = [tpldir === undefined ? undefined : str(tpldir), asking && posix.dirname(asking)];
+    return new Set(folders.filter((folder) => folder !== undefined).map((folder) => posix.join(folder, name)));
+  }
+}

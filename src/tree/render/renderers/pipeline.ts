@@ -1,0 +1,159 @@
+import { RefusedError } from '../../../core/errors.js';
+import { placeAt, SourceError, type SourcePlace } from '../../../core/source-error.js';
+import { didYouMean } from '../../../core/suggest.js';
+import { decodeSource } from '../../../core/text.js';
+import { entryOf } from '../../../languages/jinja/runtime/native.js';
+import type { Output } from '../../../languages/jinja/runtime/output.js';
+import { loadYaml, yamlLocator } from '../../../languages/yaml/load.js';
+import type { Context } from '../../../plugin/context.js';
+import type { Rendered, RenderRequest } from '../../../plugin/render.js';
+import { parseJson } from '../../../value/json.js';
+import { Dict, truthy, typeName, type Value } from '../../../value/value.js';
+import { parseGenerated } from '../documents.js';
+
+/** What one renderer hands to the next. */
+interface Stage {
+  readonly data: Value;
+  /** Present while `data` is a template's output. */
+  readonly output?: Output;
+  readonly locate?: Rendered['locate'];
+}
+
+/** `options` is what follows the renderer's name in the pipe. */
+type Renderer = (input: Stage, request: RenderRequest, ctx: Context, options: string) => Promise<Stage>;
+
+const RENDERERS: Readonly<Record<string, Renderer>> = {
+  jinja: async (input, request, ctx, options) => {
+    if (options !== '' && options !== '-s') throw new RefusedError(`Unknown renderer option: ${options}`);
+    const { renderJinja } = await import('./jinja.js');
+    const output = await renderJinja(textFor('jinja', input, request), request, ctx);
+    return { data: output.text, output };
+  },
+  yaml: async (input, request) => {
+    const text = textFor('yaml', input, request);
+    const data = parseGenerated(input.output, () => loadYaml(text, request.file, { ordered: true }));
+    return { data: truthy(data) ? data : new Dict(), locate: locator(text, input.output, request.file) };
+  },
+  json: async (input, request) => {
+    // Blanks take the shebang's place, so that offsets stay as they were.
+    const text = textFor('json', input, request).replace(/^#![^\r\n]*/, (line) => ' '.repeat(line.length));
+    const data = text.trim() === '' ? new Dict() : parseGenerated(input.output, () => parseJson(text, request.file));
+    return { data, locate: locator(text, input.output, request.file) };
+  },
+  gpg: async (input, request, ctx) => {
+    const { decryptAll } = await import('./gpg.js');
+    return { data: await decryptAll(input.data, request.file, ctx), locate: input.locate };
+  },
+  py: async (input, request, ctx) => {
+    const { renderPython } = await import('./python.js');
+    return { data: await renderPython(textFor('py', input, request), request, ctx) };
+  },
+  stateconf: async (input, request, ctx, options) => {
+    const { qualify, renderStateconf } = await import('./stateconf.js');
+    const [, flags = '', dataRenderer = 'yaml', templateRenderer = 'jinja'] =
+      STATECONF_OPTIONS.exec(`${options} `) ?? refuseStateconf();
+    const settings = { sls: request.sls ?? '', saltenv: request.saltenv, flags };
+    if (flags.includes('p')) return qualify({ locate: () => undefined, ...input }, settings, ctx);
+    const render = (source: string, variables: Dict): Promise<Rendered> =>
+      renderPipeline(
+        {
+          ...request,
+          source,
+          pipe: `${templateRenderer}|${dataRenderer}`,
+          honourShebang: false,
+          variables: new Dict(request.variables).update(variables),
+        },
+        ctx,
+      );
+    return renderStateconf(textFor('stateconf', input, request), settings, render, ctx);
+  },
+  text: async (input) => input,
+};
+
+const STATECONF_OPTIONS = /^((?:-[Gosp]+ )*)(?:(\w.*) \. (\w.*))? ?$/;
+
+function refuseStateconf(): never {
+  throw new RefusedError('Invalid use of the stateconf renderer. Usage: #!stateconf [-Gosp] [yaml . jinja]');
+}
+
+const PYTHON_RENDERERS = 'cheetah genshi mako pydsl pyobjects wempy'.split(' ');
+const OTHER_SALT_RENDERERS = 'aws_kms dson hjson json5 msgpack nacl pass toml tomlmod yamlex'.split(' ');
+
+/** Runs a file through its renderers, such as `jinja|yaml`. */
+export async function renderPipeline(request: RenderRequest, ctx: Context): Promise<Rendered> {
+  const { source, file, honourShebang } = request;
+  const text = typeof source === 'string' ? source.replace(/^\ufeff/, '') : decodeSource(source, file);
+  const shebang = honourShebang ? shebangOf(text) : undefined;
+  const refuse = (reason: string, name: string): Error =>
+    shebang === undefined ? new RefusedError(reason) : new SourceError(reason, placeAt(file, text, text.indexOf(name)));
+  let stage: Stage = { data: text };
+  for (const { renderer, options } of parsePipe(shebang ?? request.pipe, refuse, ctx)) {
+    stage = await renderer(stage, request, ctx, options);
+  }
+  const { data, locate = () => undefined } = stage;
+  const restoresCrlf = honourShebang && typeof data === 'string' && text.includes('\r\n') && !data.includes('\r\n');
+  return { data: restoresCrlf ? data.replaceAll('\n', '\r\n') : data, locate };
+}
+
+/** The pipe that a file's first line names, if it does. */
+export function shebangOf(text: string): string | undefined {
+  return /^#!(?!\/)([^\r\n]*)/.exec(text)?.[1];
+}
+
+/** Each renderer's name, followed by its options. */
+export function stepsOf(pipe: string): string[][] {
+  // `yaml_jinja` is the old spelling of `jinja|yaml`.
+  const modern = pipe.trim().replace(/^(yaml|json)_(jinja|mako|wempy)$/, '$2|$1');
+  return modern.split('|').map((step) => step.trim().split(/\s+/));
+}
+
+/** Why each renderer of the pipe that cannot be run cannot be. */
+export function pipeFaults(pipe: string): string[] {
+  return stepsOf(pipe).flatMap(([name = '']) => (entryOf(RENDERERS, name) ? [] : [unavailable(name)]));
+}
+
+function unavailable(name: string): string {
+  return `The renderer '${name}' is not available. ${whyUnavailable(name)}`;
+}
+
+function parsePipe(
+  pipe: string,
+  refuse: (reason: string, name: string) => Error,
+  ctx: Context,
+): { renderer: Renderer; options: string }[] {
+  const [allowed, denied] = [ctx.opts.strings('renderer_whitelist'), ctx.opts.strings('renderer_blacklist')];
+  return stepsOf(pipe).flatMap(([name = '', ...words]) => {
+    if (denied.includes(name) || (allowed.length > 0 && !allowed.includes(name))) {
+      ctx.log.warn(`The renderer "${name}" is disallowed by configuration and will be skipped.`);
+      return [];
+    }
+    const renderer = entryOf(RENDERERS, name);
+    if (!renderer) throw refuse(unavailable(name), name);
+    return [{ renderer, options: words.join(' ') }];
+  });
+}
+
+function whyUnavailable(name: string): string {
+  const known = Object.keys(RENDERERS);
+  const choices = `The renderers are ${known.join(', ')}.`;
+  if (PYTHON_RENDERERS.includes(name)) return `It needs Python libraries. ${choices}`;
+  return OTHER_SALT_RENDERERS.includes(name) ? choices : `${choices}${didYouMean(name, known)}`;
+}
+
+function textFor(renderer: string, { data }: Stage, { file }: RenderRequest): string {
+  if (typeof data === 'string') return data;
+  throw new RefusedError(
+    `The ${renderer} renderer needs text, but in ${file} the one before it gave a ${typeName(data)}.`,
+  );
+}
+
+/** Nothing is parsed until a place is asked for. */
+function locator(text: string, output: Output | undefined, file: string): Rendered['locate'] {
+  let find: ReturnType<typeof yamlLocator> | undefined;
+  return (path): SourcePlace | undefined => {
+    find ??= yamlLocator(text);
+    const offset = find(path);
+    if (offset === undefined) return undefined;
+    return output ? output.originOf(offset)?.place : placeAt(file, text, offset);
+  };
+}

@@ -1,0 +1,67 @@
+import { type Awaitable, andThen } from '../../core/awaitable.js';
+import { messageOf, UnavailableError } from '../../core/errors.js';
+import { didYouMean } from '../../core/suggest.js';
+import { Directory, NativeFunction, TemplateObject, Undefined } from '../../languages/jinja/runtime/objects.js';
+import type { Run } from '../../languages/jinja/runtime/run.js';
+import type { Context } from '../../plugin/context.js';
+import { str } from '../../value/repr.js';
+import { Dict, type Value } from '../../value/value.js';
+
+/** The `salt` variable: `salt['cmd.run']`, `salt.cmd.run` and `'cmd.run' in salt`. */
+export class SaltFunctions extends Directory {
+  readonly typeName = 'salt';
+
+  /** With a module's name, this is `salt.cmd`. */
+  constructor(
+    private readonly ctx: Context,
+    private readonly module?: string,
+  ) {
+    super();
+  }
+
+  lookup(key: string, run: Run): Awaitable<Value> {
+    if (this.module !== undefined) return this.#function(`${this.module}.${key}`, run);
+    if (key.includes('.')) return this.#function(key, run);
+    if (key === 'get')
+      return new NativeFunction(key, (_, [name = null, fallback = null]) => this.#get(str(name), fallback));
+    const modules = this.ctx.catalog.functions.modules();
+    if (modules.includes(key)) return new SaltFunctions(this.ctx, key);
+    return run.undefined(() => `'salt' has no module '${key}'.${didYouMean(key, modules)}`);
+  }
+
+  #get(name: string, fallback: Value): Awaitable<Value> {
+    return andThen(this.ctx.catalog.functions.find(name), (found) => (found ? callable(name, this.ctx) : fallback));
+  }
+
+  #function(name: string, run: Run): Awaitable<Value> {
+    return andThen(this.ctx.catalog.functions.find(name), (found) =>
+      found ? callable(name, this.ctx) : this.#missing(name, run),
+    );
+  }
+
+  async #missing(name: string, run: Run): Promise<Value> {
+    try {
+      await this.ctx.catalog.functions.get(name);
+      return callable(name, this.ctx);
+    } catch (error) {
+      if (!(error instanceof UnavailableError)) throw error;
+      return run.undefined(() => `'salt' has no attribute '${name}': ${messageOf(error)}`);
+    }
+  }
+}
+
+export function callable(name: string, ctx: Context): NativeFunction {
+  return new NativeFunction(name, (_, args, kwargs) =>
+    ctx.call(
+      name,
+      args.map(asArgument),
+      kwargs && new Dict(Array.from(kwargs, ([key, value]) => [key, asArgument(value)])),
+    ),
+  );
+}
+
+/** Lists and dicts are passed as they are, so that a function can change them. */
+function asArgument(value: Value): Value {
+  // An undefined value is harmless as a default that turns out not to be needed.
+  return value instanceof TemplateObject && !(value instanceof Undefined) ? value.plain() : value;
+}

@@ -1,0 +1,85 @@
+import { failed, type Report, succeeded } from '../../plugin/state.js';
+import { truthy } from '../../value/value.js';
+import type { Step } from './graph.js';
+import type { RequisiteKind } from './keywords.js';
+
+/** How a step ended. */
+export interface Ending {
+  readonly report: Report;
+  /** False when its requisites kept the state function from being called. */
+  readonly ran: boolean;
+}
+
+/** What a step's requisites make of it. */
+export interface Verdict {
+  /** The report that stands in for running it. */
+  readonly instead?: Report;
+  /** Present if it must react to a change: the changed states in its `watch` list. */
+  readonly triggers?: readonly string[];
+  /** Appended to its comment. */
+  readonly note?: string;
+}
+
+interface Needed extends Ending {
+  readonly step: Step;
+  readonly kind: RequisiteKind;
+}
+
+export function judge(step: Step, endings: ReadonlyMap<Step, Ending>): Verdict {
+  const all: Needed[] = [];
+  for (const [other, links] of step.needs) {
+    const ending = endings.get(other);
+    if (ending) for (const { kind } of links) all.push({ ...ending, step: other, kind });
+  }
+  if (all.length === 0) return {};
+  const of = (...kinds: RequisiteKind[]): Needed[] => all.filter(({ kind }) => kinds.includes(kind));
+  if (of('require', 'watch', 'prereq').some(hasFailed) || allFailed(of('require_any')) || allFailed(of('watch_any'))) {
+    const names = new Set(all.filter(hasFailed).map(({ step: { chunk } }) => `${chunk.sls ?? 'None'}.${chunk.id}`));
+    return { instead: failed(`One or more requisite failed: ${[...names].join(', ')}`) };
+  }
+  const skipped = all.some(({ report }) => truthy(report.extra?.get('skip_req')));
+  const reason = reasonToSkip(of, skipped);
+  if (reason) return { instead: succeeded(reason) };
+  if (!of('watch', 'watch_any').some(hasChanged)) return {};
+  if (skipped) return { note: ' mod_watch was not run because requisites were skipped by another state' };
+  return {
+    triggers: of('watch')
+      .filter(hasChanged)
+      .map(({ step: { chunk } }) => `${chunk.module}: ${chunk.id}`),
+  };
+}
+
+function reasonToSkip(of: (...kinds: RequisiteKind[]) => Needed[], skipped: boolean): string | undefined {
+  const [trials, observed] = [of('prereq'), of('onchanges', 'onchanges_any')];
+  const changeComing = trials.some(({ report }) => report.result === null);
+  const changeSeen = observed.some(hasChanged);
+  if (skipped && (changeComing || changeSeen))
+    return 'State was not run because requisites were skipped by another state';
+  if (trials.length > 0 && !changeComing) return 'No changes detected';
+  if (noneFailed(of('onfail')) || noneFailed(of('onfail_any')) || of('onfail_all').some(hasSucceeded)) {
+    return 'State was not run because onfail req did not change';
+  }
+  if (observed.length > 0 && !changeSeen) return 'State was not run because none of the onchanges reqs changed';
+  return undefined;
+}
+
+function hasFailed({ report }: Ending): boolean {
+  return report.result === false;
+}
+
+function hasSucceeded({ report }: Ending): boolean {
+  return report.result === true;
+}
+
+function hasChanged({ report }: Ending): boolean {
+  return report.result !== false && report.changes.size > 0;
+}
+
+/** A state that was passed over does not make up for one that failed. */
+function allFailed(group: readonly Ending[]): boolean {
+  return group.some(hasFailed) && group.every((ending) => hasFailed(ending) || !ending.ran);
+}
+
+function noneFailed(group: readonly Ending[]): boolean {
+  return group.some(hasSucceeded) && group.every((ending) => hasSucceeded(ending) || !ending.ran);
+}

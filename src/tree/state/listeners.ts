@@ -1,0 +1,44 @@
+import { failed, type Report } from '../../plugin/state.js';
+import { str } from '../../value/repr.js';
+import type { Reference } from './arguments.js';
+import { type Chunk, keyOf } from './chunk.js';
+import { ChunkIndex } from './chunk-index.js';
+
+export interface Listeners {
+  /** The states that must react. */
+  readonly triggered: Set<Chunk>;
+  /** Failures for references to nothing, by their key in the run's result. */
+  readonly faults: Map<string, { readonly name: string; readonly report: Report }>;
+  /** The same for references by bare ID, which Salt passes over. */
+  readonly warnings: string[];
+}
+
+/** Works out, once the run is over, what `listen` and `listen_in` ask for. */
+export function findListeners(chunks: readonly Chunk[], hasChanged: (chunk: Chunk) => boolean): Listeners {
+  const listeners: Listeners = { triggered: new Set(), faults: new Map(), warnings: [] };
+  let index: ChunkIndex | undefined;
+  const resolve = (reference: Reference): Chunk[] => {
+    index ??= new ChunkIndex(chunks);
+    const found = index.find(reference);
+    if (found.length === 0) noteMissing(listeners, reference, index.suggest(reference));
+    return found;
+  };
+  for (const chunk of chunks) {
+    if (chunk.args.references('listen').flatMap(resolve).some(hasChanged)) listeners.triggered.add(chunk);
+    if (!hasChanged(chunk)) continue;
+    for (const listener of chunk.args.references('listen_in').flatMap(resolve)) listeners.triggered.add(listener);
+  }
+  return listeners;
+}
+
+function noteMissing({ faults, warnings }: Listeners, { type, target, origin }: Reference, hint: string): void {
+  const fault = origin.explain(`Referenced state ${type}: ${str(target)} does not exist${hint && `.${hint}`}`);
+  const key = keyOf({
+    module: 'Listen_Error',
+    id: `listen_${str(target)}`,
+    name: `listen_${type}`,
+    fun: 'Listen_Error',
+  });
+  if (type === 'id') warnings.push(fault);
+  else faults.set(key, { name: `listen_${type}:${str(target)}`, report: failed(fault) });
+}

@@ -1,0 +1,62 @@
+import { messageOf } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
+import type { Report } from '../../plugin/state.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, Float, sequenceOf, truthy, type Value } from '../../value/value.js';
+import type { Chunk } from './chunk.js';
+
+const REDACTED = '**********';
+
+/** When a state started, by the wall clock and by the one that measures. */
+export class Stopwatch {
+  readonly #started = new Date();
+  readonly #origin = performance.now();
+
+  /** Salt's `start_time`, in local time, and `duration`, in milliseconds. */
+  read(): Dict {
+    const micros = String(this.#started.getMilliseconds() * 1000).padStart(6, '0');
+    return dict({
+      start_time: `${this.#started.toTimeString().slice(0, 8)}.${micros}`,
+      duration: new Float(Math.round((performance.now() - this.#origin) * 1000) / 1000),
+    });
+  }
+}
+
+/** A state's entry in the run's result. */
+export function resultEntry(chunk: Chunk, report: Report, runNumber: number, details: Dict): Dict {
+  const { changes, result, comment } = report;
+  const entry = dict({ name: chunk.name, changes, result, comment }).update(report.extra ?? []);
+  entry.set('__sls__', chunk.sls).set('__run_num__', runNumber).update(details).set('__id__', chunk.id);
+  if (truthy(chunk.args.get('no_log'))) {
+    for (const key of ['name', 'comment', 'changes', 'warnings']) {
+      if (entry.has(key)) entry.set(key, redact(entry.get(key) ?? null));
+    }
+  }
+  return entry;
+}
+
+function redact(value: Value): Value {
+  if (value instanceof Dict) return new Dict(Array.from(value, ([key, item]) => [key, redact(item)]));
+  return sequenceOf(value)?.map(redact) ?? (truthy(value) ? REDACTED : value);
+}
+
+/** Puts a finished state on the master's event bus, if `fire_event` or `state_events` asks for that. */
+export async function announce(chunk: Chunk, entry: Dict, total: number, ctx: Context): Promise<void> {
+  const fireEvent = chunk.args.get('fire_event');
+  if (!(ctx.master || ctx.fleet) || !(truthy(fireEvent) || ctx.opts.bool('state_events'))) return;
+  const [{ jid }, id] = [ctx.job, ctx.opts.str('id')];
+  const label = fireEvent === true ? entry.get('name') : fireEvent;
+  const event =
+    typeof label === 'string'
+      ? { tag: `salt/state_result/${jid}/${id}/${label}`, data: dict({ ret: entry }) }
+      : {
+          tag: `salt/job/${jid}/prog/${id}/${str(entry.get('__run_num__') ?? 0)}`,
+          data: dict({ ret: entry, len: total }),
+        };
+  try {
+    if (ctx.master) await ctx.master.request('_minion_event', dict({ ...event, jid }), ctx.signal);
+    else await ctx.fleet?.fire(event.tag, event.data);
+  } catch (error) {
+    ctx.log.warn(`The event for the state '${chunk.id}' did not reach the master: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,224 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { messageOf } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
+import { failed, type Report } from '../../plugin/state.js';
+import { Dict, dict, truthy } from '../../value/value.js';
+import { parseSaltUrl, type SaltLocation } from '../fileserver/url.js';
+import { needsProcessAlone, StateCall } from './call.js';
+import { type Chunk, keyOf } from './chunk.js';
+import { lowState } from './compile.js';
+import { type Ending, judge } from './gate.js';
+import type { Step } from './graph.js';
+import { findListeners } from './listeners.js';
+import { Pauses } from './pauses.js';
+import { announce, resultEntry, Stopwatch } from './results.js';
+import { reload, type Setup } from './setup.js';
+
+/** States that never wait would otherwise keep signals and progress from getting through. */
+const LONGEST_TURN_MS = 50;
+
+export interface RunResult {
+  /** Each state's entry, by its key. */
+  readonly entries: Dict;
+  /** False if a state failed, unless a handler with `onfail_stop: False` dealt with that. */
+  readonly succeeded: boolean;
+}
+
+/** Runs compiled steps, then the states that listen to them. */
+export function runSteps(steps: readonly Step[], setup: Setup): Promise<RunResult> {
+  return new Run(steps, setup).finish();
+}
+
+type Purpose = 'state' | 'trial' | 'listener';
+
+/** What calling a state gave. */
+interface Called {
+  readonly report: Report;
+  readonly runNumber: number;
+  readonly details: Dict;
+}
+
+class Run {
+  readonly #entries = new Dict();
+  readonly #endings = new Map<Step, Ending>();
+  /** The `parallel` states that have not ended. */
+  readonly #background = new Map<Step, Promise<void>>();
+  #ctx: Context;
+  #lowChunks: Dict[] | undefined;
+  #calls = 0;
+  #stopped = false;
+
+  constructor(
+    private readonly steps: readonly Step[],
+    private readonly setup: Setup,
+  ) {
+    this.#ctx = setup.ctx;
+  }
+
+  async finish(): Promise<RunResult> {
+    this.#ctx.files.lookAhead?.expect(this.steps.flatMap(({ chunk }) => sourceOf(chunk) ?? []));
+    try {
+      await this.#takeSteps();
+    } finally {
+      this.#ctx.files.lookAhead?.expect([]);
+      await Promise.all(this.#background.values());
+    }
+    await this.#callListeners();
+    const handled = new Set(this.steps.filter((step) => this.#isHandled(step)).map(({ key }) => key));
+    const failures = [...this.#entries].filter(([, entry]) => entry instanceof Dict && entry.get('result') === false);
+    return { entries: this.#entries, succeeded: failures.every(([key]) => handled.has(String(key))) };
+  }
+
+  async #takeSteps(): Promise<void> {
+    const pauses = new Pauses(this.#ctx.opts, this.#ctx.job.jid);
+    let turnStarted = performance.now();
+    for (const step of this.steps) {
+      if (this.#stopped || !(await pauses.pass(step.chunk.id, this.#ctx.signal))) return;
+      const { args } = step.chunk;
+      const alone = args.values.has('umask') && (await needsProcessAlone(step.chunk, this.#ctx));
+      if (alone) await Promise.all(this.#background.values());
+      if (truthy(args.get('parallel')) && !alone && !step.trialOf) await this.#startInBackground(step);
+      else await this.#take(step, false);
+      if (performance.now() - turnStarted < LONGEST_TURN_MS) continue;
+      await nextTurn();
+      turnStarted = performance.now();
+    }
+  }
+
+  async #startInBackground(step: Step): Promise<void> {
+    const limit = this.#ctx.opts.number('state_max_parallel') || Number.POSITIVE_INFINITY;
+    while (this.#background.size >= limit) await Promise.race(this.#background.values());
+    const task = this.#take(step, true).finally(() => this.#background.delete(step));
+    this.#background.set(step, task);
+  }
+
+  async #take(step: Step, parallel: boolean): Promise<void> {
+    const awaited = [...step.needs.keys()].flatMap((needed) => this.#background.get(needed) ?? []);
+    if (awaited.length > 0) await Promise.all(awaited);
+    if (this.#stopped || this.#endings.has(step)) return;
+    if (this.#ctx.signal.aborted) return this.#passOver(step, failed('State was not run because the job was stopped'));
+    const { instead, triggers, note = '' } = judge(step, this.#endings);
+    if (instead) return this.#passOver(step, instead);
+    const called = await this.#call(step.chunk, step.trialOf ? 'trial' : 'state', triggers);
+    if (step.trialOf) return void this.#endings.set(step, { report: called.report, ran: true });
+    if (parallel) called.details.set('__parallel__', true);
+    const report = await this.#reload(step.chunk, { ...called.report, comment: called.report.comment + note });
+    this.#settle(step, { report, ran: true });
+    await this.#publish(step.chunk, { ...called, report });
+  }
+
+  /** Ends a state without calling it. What rules out a trial rules out the state too. */
+  async #passOver(listed: Step, reason: Report): Promise<void> {
+    const step = listed.trialOf ?? listed;
+    const details = new Stopwatch().read().set('__state_ran__', false);
+    // For a state whose prerequisite failed, Salt shows the outcome of its trial.
+    const trial = step.trial && reason.result === false ? this.#endings.get(step.trial)?.report : undefined;
+    const shown = trial ? { ...trial, changes: new Dict() } : reason;
+    if (trial) details.set('warnings', [`This state was only tried, not applied. ${reason.comment}`]);
+    // If it had changes to make, those that need it must not go ahead as if it had made them.
+    const ending = { report: shown.result === null ? reason : shown, ran: shown.result === true && shown !== reason };
+    this.#endings.set(listed, ending);
+    this.#settle(step, ending);
+    await this.#publish(step.chunk, { report: shown, runNumber: this.#calls++, details });
+  }
+
+  async #call(chunk: Chunk, purpose: Purpose, triggers?: readonly string[]): Promise<Called> {
+    const stopwatch = new Stopwatch();
+    let runNumber = 0;
+    const call = new StateCall(chunk, {
+      ctx: this.#ctx,
+      mode: purpose === 'trial' && this.setup.mode === 'apply' ? 'predict' : this.setup.mode,
+      conditions: this.setup.conditions,
+      chunks: () => (this.#lowChunks ??= lowState(this.steps)),
+      onAttempt: () => {
+        if (purpose !== 'trial') runNumber = this.#calls++;
+      },
+    });
+    let report = await call.run(purpose === 'listener' ? [] : undefined);
+    if (triggers && report.changes.size === 0 && !truthy(report.extra?.get('skip_watch'))) {
+      report = await call.run(triggers);
+    } else if (triggers && report.stillReacts) {
+      const { result, comment, changes } = await call.run(triggers);
+      report = { result, comment: `${report.comment}\n${comment}`, changes: report.changes.update(changes) };
+    }
+    // A command or a change may have touched the master's own tree.
+    if (chunk.module !== 'file' || report.changes.size > 0) this.#ctx.files.lookAhead?.forget();
+    const details = stopwatch.read();
+    return { report, runNumber, details: call.warnings.length > 0 ? details.set('warnings', call.warnings) : details };
+  }
+
+  /** Honours the `reload_` arguments. The run does not go on with data that failed to load. */
+  async #reload(chunk: Chunk, report: Report): Promise<Report> {
+    const { args } = chunk;
+    if (outdatesModules(chunk, report)) this.#ctx.reloadModules?.(this.#ctx);
+    const wanted = { grains: truthy(args.get('reload_grains')), pillar: truthy(args.get('reload_pillar')) };
+    try {
+      if (wanted.grains || wanted.pillar) this.#ctx = await reload(this.#ctx, wanted, this.setup);
+      return report;
+    } catch (error) {
+      this.#stopped = true;
+      return { ...report, result: false, comment: `${report.comment}\nThe run stops here: ${messageOf(error)}` };
+    }
+  }
+
+  #settle(step: Step, ending: Ending): void {
+    this.#endings.set(step, ending);
+    if (ending.report.result === false && this.setup.mode !== 'predict') {
+      this.#stopped ||= truthy(step.chunk.args.get('failhard') ?? this.#ctx.opts.value('failhard'));
+    }
+  }
+
+  async #publish(chunk: Chunk, { report, runNumber, details }: Called): Promise<void> {
+    const entry = resultEntry(chunk, report, runNumber, details);
+    this.#record(keyOf(chunk), entry);
+    await announce(chunk, entry, this.steps.length, this.#ctx);
+  }
+
+  #record(key: string, result: Dict): void {
+    this.#entries.set(key, result);
+    this.#ctx.job.progress?.({ kind: 'state', key, result });
+  }
+
+  async #callListeners(): Promise<void> {
+    const states = this.steps.filter((step) => !step.trialOf);
+    const changed = new Set(states.filter((step) => this.#endings.get(step)?.report.changes.size).map(chunkOf));
+    const { triggered, faults, warnings } = findListeners(states.map(chunkOf), (chunk) => changed.has(chunk));
+    for (const chunk of triggered) {
+      if (this.#ctx.signal.aborted) break;
+      await this.#publish(
+        { ...chunk, id: `listener_${chunk.id}`, fun: 'mod_watch' },
+        await this.#call(chunk, 'listener'),
+      );
+    }
+    for (const warning of warnings) this.#ctx.log.warn(warning);
+    for (const [key, { name, report }] of faults) {
+      const { comment, result, changes } = report;
+      this.#record(key, dict({ comment, name, result, changes, __run_num__: this.#calls++ }));
+    }
+  }
+
+  #isHandled(step: Step): boolean {
+    const handlers = step.neededBy.filter(
+      (other) =>
+        other.chunk.args.get('onfail_stop') === false && other.needs.get(step)?.some(({ kind }) => kind === 'onfail'),
+    );
+    return handlers.length > 0 && handlers.every((handler) => this.#endings.get(handler)?.report.result === true);
+  }
+}
+
+/** Besides when it is asked for: after whatever may have installed something that a tree's own module needs. */
+function outdatesModules({ args, module, fun, name }: Chunk, { changes }: Report): boolean {
+  if (truthy(args.get('force_reload_modules'))) return true;
+  if (changes.size === 0) return false;
+  const placesCode = module === 'file' && (fun === 'recurse' || (typeof name === 'string' && /\.(py|so)$/.test(name)));
+  return truthy(args.get('reload_modules')) || module === 'pkg' || module === 'pip' || placesCode;
+}
+
+function sourceOf({ args, saltenv }: Chunk): SaltLocation | undefined {
+  const source = args.get('source');
+  return typeof source === 'string' ? parseSaltUrl(source, saltenv ?? 'base') : undefined;
+}
+
+function chunkOf({ chunk }: Step): Chunk {
+  return chunk;
+}

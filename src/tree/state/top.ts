@@ -1,0 +1,85 @@
+import { isExplained } from '../../core/errors.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
+import { CompileError } from './high.js';
+import type { Selection } from './load.js';
+import type { SlsTree } from './sls-tree.js';
+import { entriesIn, mergeEntries, readTopFile, selects, type TopEntry } from './top-file.js';
+
+/** Each environment's top file; undefined where there is none. */
+type Tops = ReadonlyMap<string, TopEntry[] | undefined>;
+
+/** The SLS files that the state top files assign to this minion. Throws a CompileError. */
+export async function selectFromTop(tree: SlsTree): Promise<Selection> {
+  const only = tree.ctx.opts.optionalStr('saltenv');
+  const selection = new Map<string, string[]>();
+  try {
+    const tops = new Map<string, TopEntry[] | undefined>();
+    for (const saltenv of await envsToRead(tree)) tops.set(saltenv, await readTopFile(tree, saltenv));
+    for (const entry of mergeTops(tops, tree)) {
+      if ((only ?? entry.saltenv) === entry.saltenv) await select(entry, tree, selection);
+    }
+  } catch (error) {
+    throw isExplained(error) ? new CompileError([`Unable to render top file: ${error.message}`]) : error;
+  }
+  await addMasterTops(tree, selection);
+  return selection;
+}
+
+async function envsToRead(tree: SlsTree): Promise<string[]> {
+  const { opts } = tree.ctx;
+  const only = opts.optionalStr('saltenv') ?? opts.optionalStr('state_top_saltenv');
+  if (only !== undefined) return [only];
+  const [served, order] = [await tree.envs(), opts.strings('env_order')];
+  const envs = order.length > 0 ? order : ['base', ...Array.from(opts.dict('file_roots').keys(), str), ...served];
+  return [...new Set(envs)].filter((saltenv) => served.includes(saltenv) && saltenv !== '__env__');
+}
+
+function mergeTops(tops: Tops, { ctx: { opts } }: SlsTree): TopEntry[] {
+  const sectionFor = (saltenv: string, top: readonly TopEntry[] = []): TopEntry[] =>
+    top.filter((entry) => entry.saltenv === saltenv);
+  switch (opts.str('top_file_merging_strategy')) {
+    case 'same': {
+      const fallback = tops.get(opts.str('default_top'));
+      return mergeEntries([...tops].flatMap(([saltenv, top]) => sectionFor(saltenv, top?.length ? top : fallback)));
+    }
+    case 'merge_all':
+      return mergeEntries(
+        [...tops.values()].flatMap((top) => top ?? []),
+        (earlier, later) => ({ ...later, items: [...new Set([...earlier.items, ...later.items])] }),
+      );
+    default: {
+      const base = tops.get('base') ?? [];
+      const others = [...tops].filter(([saltenv]) => sectionFor(saltenv, base).length === 0);
+      return mergeEntries([...base, ...others.flatMap(([saltenv, top]) => sectionFor(saltenv, top))]);
+    }
+  }
+}
+
+async function select(entry: TopEntry, tree: SlsTree, selection: Map<string, string[]>): Promise<void> {
+  if (!selects(entry, tree.ctx)) return;
+  const assign = (saltenv: string, ...names: Value[]): void =>
+    void selection.set(saltenv, [...(selection.get(saltenv) ?? []), ...names.map(str)]);
+  assign(entry.saltenv);
+  for (const [at, item] of entry.items.entries()) {
+    if (typeof item === 'string') assign(entry.saltenv, item);
+    for (const [key, value] of item instanceof Dict ? item : []) {
+      if (key === 'subfilter' && value instanceof Dict) {
+        for (const inner of entriesIn(entry.saltenv, value, entry.origin.at(at, key)))
+          await select(inner, tree, selection);
+      } else if (key !== 'match' && (await tree.envs()).includes(str(key))) assign(str(key), value);
+    }
+  }
+}
+
+/** Adds what a Salt master's `master_tops` assign. Our own master has none. */
+async function addMasterTops({ ctx }: SlsTree, selection: Map<string, string[]>): Promise<void> {
+  if (!ctx.master || ctx.master.extended) return;
+  const opts = dict({ id: ctx.opts.value('id'), saltenv: ctx.opts.value('saltenv'), grains: ctx.grains });
+  const assigned = await ctx.master.request('_master_tops', dict({ opts }), ctx.signal);
+  for (const [saltenv, names] of assigned instanceof Dict ? assigned : []) {
+    const lists = [selection.get(str(saltenv)) ?? [], (sequenceOf(names) ?? []).map(str)];
+    if (ctx.opts.bool('master_tops_first')) lists.reverse();
+    selection.set(str(saltenv), [...new Set(lists.flat())]);
+  }
+}
