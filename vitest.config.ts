@@ -12,7 +12,7 @@ export default defineConfig({
           ...patient,
           name: 'default',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/interop/**', 'test/system/**', 'test/cluster/**'],
+          exclude: ['test/interop/**', 'test/host/**', 'test/cluster/**'],
           isolate: false,
         },
       },
@@ -22,7 +22,7 @@ export default defineConfig({
         test: {
           ...patient,
           name: 'system',
-          include: ['test/system/*.test.ts'],
+          include: ['test/host/*.test.ts'],
           setupFiles: ['test/support/throwaway-host.ts'],
           // The files share one host, with one package database.
           fileParallelism: false,

@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { runApi } from '../../src/api/server.js';
 import { silentLogger } from '../../src/core/logger.js';
-import { openBench } from '../jobs/bench.js';
+import { openBench } from '../master/jobs/bench.js';
 import { freePort } from '../support/fleet.js';
 
 export const SECRET = 'open sesame';

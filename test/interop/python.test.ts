@@ -5,10 +5,10 @@ import { ArgumentError, CommandError } from '../../src/core/errors.js';
 import { birthmarkOf } from '../../src/minion/jobs/process-tree.js';
 import { repr } from '../../src/value/repr.js';
 import { dict } from '../../src/value/value.js';
-import { byId, jsModule } from '../custom/sources.js';
 import { Fleet, type Node, OUR_TOOLS, saltTools, until } from '../support/fleet.js';
 import { type Tree, writeTree } from '../support/folders.js';
 import { masterless } from '../support/masterless.js';
+import { byId, jsModule } from '../tree/extensions/sources.js';
 
 function fleetWithTree() {
   const fleet = new Fleet({ pillar: { 'top.sls': "base: {'*': [p]}", 'p.sls': 'owner: ops' } });

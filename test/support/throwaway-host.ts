@@ -13,7 +13,7 @@ export function sh(script: string) {
   return execFileSync('bash', ['-ec', script], { encoding: 'utf8', stdio: 'pipe' }).trim();
 }
 
-/** Installs packages of test/system/packages.txt. They stay for the test files that follow. */
+/** Installs packages of test/host/packages.txt. They stay for the test files that follow. */
 export function installPackages(...names: string[]) {
   execFileSync('apt-get', ['-qq', 'install', '--no-install-recommends', '--no-upgrade', ...names], { stdio: 'pipe' });
 }

@@ -1,0 +1,89 @@
+import { chmodSync, linkSync, lstatSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { utf8 } from '../../../src/system/files/encodings.js';
+import { minion, snapshot } from './support.js';
+
+const EDITS: [fun: string, args: object, result: string][] = [
+  ['file.replace', { pattern: '^a=.*$', repl: 'a=é' }, 'a=é\n#b=2\nKEPT\n'],
+  ['file.replace', { pattern: '^z', repl: 'z', append_if_not_found: true }, 'a=1\n#b=2\nKEPT\nz\n'],
+  ['file.line', { mode: 'ensure', content: 'n', after: '^a=1$' }, 'a=1\nn\n#b=2\nKEPT\n'],
+  ['file.append', { text: ['a=1', 'z'] }, 'a=1\n#b=2\nKEPT\nz\n'],
+  ['file.prepend', { text: 'z' }, 'z\na=1\n#b=2\nKEPT\n'],
+  ['file.comment', { regex: '^a=1$' }, '#a=1\n#b=2\nKEPT\n'],
+  ['file.uncomment', { regex: 'b=2$' }, 'a=1\nb=2\nKEPT\n'],
+  ['file.keyvalue', { key: 'a', value: 2 }, 'a=2\n#b=2\nKEPT\n'],
+  ['file.blockreplace', { marker_start: 'a=', marker_end: '#b', content: 'x' }, 'a=1\nx\n#b=2\nKEPT\n'],
+];
+
+const asLatin1 = (text: string) => Buffer.from(text).toString('latin1');
+
+const SAVED_AS: Record<string, (text: string) => Buffer> = {
+  crlf: (text) => Buffer.from(text.replaceAll('\n', '\r\n')),
+  marked: (text) => Buffer.from(`\ufeff${text}`),
+  utf16: (text) => Buffer.from(`\ufeff${text.replaceAll('\n', '\r\n')}`, 'utf16le'),
+  stray: (text) => Buffer.from(asLatin1(text).replace('KEPT', 'caf\xe9 \xff \xc3\xa9'), 'latin1'),
+  mixed: (text) => Buffer.from(text.replace('KEPT', 'KEPT\r')),
+};
+
+test.each(EDITS)('%s %j keeps the bytes that it does not touch', async (fun, args, result) => {
+  const { state, read, path } = await minion();
+  for (const [name, save] of Object.entries(SAVED_AS)) {
+    writeFileSync(path(name), save('a=1\n#b=2\nKEPT\n'));
+    expect(await state(fun, name, args)).toMatchObject({ result: true });
+    expect(read(name), name).toBe(save(result).toString('latin1'));
+  }
+});
+
+test('any bytes survive being read as text and written back', () => {
+  const byte = fc.oneof(fc.nat(255), fc.constantFrom(0xed, 0xb2, 0x80, 0xf0, 0x9f, 0x92));
+  const property = fc.property(fc.array(byte), (bytes) => {
+    expect([...utf8.encode(utf8.decode(Buffer.from(bytes)))]).toEqual(bytes);
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+test('an edit keeps the mode, symbolic links and hard links, and its backup is as private', async () => {
+  const { state, read, path } = await minion({ files: { real: 'a\n' } });
+  chmodSync(path('real'), 0o600);
+  symlinkSync('real', path('link'));
+  await state('file.replace', 'link', { pattern: 'a', repl: 'b' });
+  expect(lstatSync(path('link')).isSymbolicLink()).toBe(true);
+  expect([statSync(path('real')).mode, statSync(path('real.bak')).mode]).toEqual([0o100600, 0o100600]);
+  linkSync(path('real'), path('twin'));
+  await state('file.append', 'real', { text: 'c' });
+  expect([read('twin'), read('real.bak')]).toEqual(['b\nc\n', 'a\n']);
+});
+
+test.each([
+  ['file.replace', 'binary', { pattern: 'a', repl: 'b' }, 'binary file'],
+  ['file.replace', 'conf', { pattern: '(', repl: 'b' }, '('],
+  ['file.replace', 'conf', { pattern: 'a', repl: 'b', flags: ['LOUD'] }, 'LOUD'],
+  ['file.line', 'conf', { mode: 'ensure', content: 'x', after: 'a' }, 'more than expected'],
+  ['file.append', 'conf', {}, 'No text'],
+  ['file.managed', 'conf', { contents: 'x', mode: 'u+x' }, 'octal'],
+  ['file.managed', 'conf', { contents: '✓', encoding: 'latin-1' }, '\\u2713'],
+  ['file.managed', 'conf', { contents: 'x', signature: true }, 'not supported'],
+  ['file.managed', 'conf', { contents: '{{ nope }}', template: 'jinja' }, 'nope'],
+  ['file.serialize', 'conf', { dataset_pillar: 'nope' }, 'nope'],
+  ['file.serialize', 'conf', { dataset: { a: 1 }, serializer: 'json', merge_if_exists: true }, 'deserialize'],
+  ['file.rename', 'dir', { source: '@WORK@/dir/file', force: true }, 'would be lost'],
+  ['file.copy', 'dir', { source: '@WORK@/dir', force: true }, 'would be lost'],
+  ['file.copy', 'dir/inner', { source: '@WORK@/dir' }, 'into itself'],
+  ['file.symlink', 'dir', { target: 'dir/file', force: true }, 'would be lost'],
+])('%s %s %j is refused, and nothing is lost', async (fun, name, args, words) => {
+  const { state, work } = await minion({ files: { conf: 'a\na\n', binary: 'a\0', 'dir/file': 'x' } });
+  const before = snapshot(work);
+  expect(await state(fun, name, args)).toMatchObject({ result: false, comment: expect.stringContaining(words) });
+  expect(snapshot(work)).toEqual(before);
+});
+
+test('clean leaves excluded files however deep, and tidied with an age leaves new files', async () => {
+  const { state, work, path } = await minion({
+    files: { 'a/deep/x.keep': '', 'a/deep/y': '', 'b/old': '', 'b/new': '' },
+  });
+  utimesSync(path('b/old'), 1e9, 1e9);
+  await state('file.directory', 'a', { clean: true, exclude_pat: '*.keep' });
+  await state('file.tidied', 'b', { age: 30 });
+  expect(snapshot(work).map(({ name }) => name)).toEqual(['a', 'a/deep', 'a/deep/x.keep', 'b', 'b/new']);
+});

@@ -1,0 +1,138 @@
+import { join } from 'node:path';
+import { expect, onTestFinished, vi } from 'vitest';
+import { connectToMaster } from '../../../src/client/connect.js';
+import { loadConfig } from '../../../src/config/load.js';
+import { silentLogger } from '../../../src/core/logger.js';
+import { GRACE_MS } from '../../../src/master/jobs/presence.js';
+import { openJobService } from '../../../src/master/jobs/service.js';
+import type { MinionPrincipal } from '../../../src/master/routes/route.js';
+import type { JobEvent, JobRequest } from '../../../src/plugin/fleet.js';
+import { pack, unpack } from '../../../src/protocol/codec.js';
+import { type BusEvent, EventBus } from '../../../src/protocol/events/bus.js';
+import { PULL_COMMAND } from '../../../src/protocol/extensions.js';
+import { KeyFiles } from '../../../src/store/keys/key-files.js';
+import type { Value } from '../../../src/value/value.js';
+import { tempFolder, writeTree } from '../../support/folders.js';
+import { toDict, toPlain } from '../../support/values.js';
+
+export type Bench = Awaited<ReturnType<typeof openBench>>;
+export type Job = Partial<JobRequest> & { tgt?: Value; type?: string };
+
+/**
+ * The master's job service in this process, with its real store and operator socket. The test plays the minions, at
+ * the point where the router has verified them, so it can put them in states that are hard to catch a daemon in.
+ */
+export async function openBench(ids: string[], config: object = {}, root = tempFolder()) {
+  const paths = { root_dir: root, sock_dir: join(root, 'sock'), cachedir: join(root, 'cache') };
+  writeTree(root, { master: JSON.stringify({ ...paths, transport: 'tcp', gather_job_timeout: 0.1, ...config }) });
+  const { opts } = await loadConfig('master', root);
+  const keyStore = new KeyFiles(join(root, 'pki'));
+  await keyStore.createFolders();
+  for (const id of ids)
+    if (!(await keyStore.read('accepted', id))) await keyStore.write('accepted', id, `key of ${id}`);
+  const [accepted, subscribers] = [new Set(ids), new Set<string>()];
+  const [logged, fired, revocations]: [string[], BusEvent[], ((id: string) => void)[]] = [[], [], []];
+  const log = {
+    ...silentLogger,
+    warn: (text: string) => logged.push(text),
+    error: (text: string) => logged.push(text),
+  };
+  const bus = new EventBus(log);
+  bus.subscribe((event) => fired.push(event));
+  const service = await openJobService({
+    ...{ opts, log, bus, keyStore },
+    accepted: { has: (id) => accepted.has(id), ids: () => [...accepted].sort(), onRevoked: (f) => revocations.push(f) },
+    broadcast: { seal: pack },
+  });
+  const tcp = opts.str('transport') === 'tcp';
+  const sent: { load: ReturnType<typeof toPlain>; to: readonly string[] | undefined }[] = [];
+  const publish = (envelope: Buffer, to?: readonly string[]) => {
+    const taken = tcp ? to?.filter((id) => subscribers.has(id)) : undefined;
+    sent.push({ load: toPlain(unpack(envelope)), to: taken ?? to });
+    return taken;
+  };
+  const stopping = new AbortController();
+  const server = { port: 0, targeted: tcp || opts.bool('zmq_filtering'), publish, disconnect() {}, async close() {} };
+  const stopped = service.serve(server, stopping.signal).then(() => service.close());
+  const stop = () => {
+    stopping.abort();
+    return stopped;
+  };
+  onTestFinished(stop);
+  const fleet = await connectToMaster(opts);
+  const topicOf = (id: string) => `saltpan/${Buffer.from(id).toString('hex').padEnd(32, '0')}`;
+
+  async function request(id: string, command: string, { saltpan, ...fields }: Record<string, unknown>) {
+    const who = { id, extended: saltpan === 1 } as MinionPrincipal;
+    service.seen(who);
+    return toPlain((await service.routes[command]?.(who, toDict({ ...fields, id }))) as Value);
+  }
+
+  function link(id: string, ours: boolean, up: boolean) {
+    if (up) service.seen({ id, extended: ours } as MinionPrincipal);
+    subscribers[up ? 'add' : 'delete'](id);
+    if (tcp) service.publishHooks.onSubscriber?.(id, up);
+    else if (ours) service.publishHooks.onTopic?.(topicOf(id), up);
+  }
+
+  const pull = (id: string, fields: object = {}) =>
+    request(id, PULL_COMMAND, { topic: topicOf(id), saltpan: 1, ...fields });
+
+  return {
+    ...{ root, opts, service, fleet, keyStore, sent, logged, fired, stop, request, pull },
+    /** Our minion comes online, and gives the jobs that it pulls. */
+    async arrive(id: string) {
+      service.signedIn(id);
+      link(id, true, true);
+      return (await pull(id)).jobs;
+    },
+    arriveAsStock(id: string) {
+      service.signedIn(id);
+      link(id, false, true);
+    },
+    leave: (id: string) => link(id, true, false),
+    revoke(id: string) {
+      accepted.delete(id);
+      for (const listener of revocations) listener(id);
+    },
+    answer: (id: string, jid: string, fields: object = {}) =>
+      request(id, '_return', { jid, return: true, retcode: 0, success: true, saltpan: 1, ...fields }),
+    /** Answers the nth `find_job` that names this minion. */
+    async answerProbe(id: string, running: boolean, nth = 0) {
+      const probes = () => sent.filter(({ load }) => load.fun === 'saltutil.find_job' && load.tgt.includes(id));
+      await expect.poll(() => probes()[nth], { interval: 2 }).toBeDefined();
+      const fields = { jid: probes()[nth]?.load.jid, fun: 'saltutil.find_job', return: running ? { pid: 1 } : {} };
+      await request(id, '_return', fields);
+    },
+    /** Resolves once the job is published. `rest` gives the events after that. */
+    async start({ tgt = '*', type = 'glob', ...job }: Job = {}, signal = new AbortController().signal) {
+      const full = { target: { expression: tgt, type }, fun: 'test.ping', arg: [], timeout: 60, ...job };
+      const stream = fleet.run(full, signal)[Symbol.asyncIterator]();
+      const { jid, minions } = (await stream.next()).value;
+      const rest = async () => {
+        const events: JobEvent[] = [];
+        for await (const event of { [Symbol.asyncIterator]: () => stream }) events.push(event);
+        return events;
+      };
+      return { jid: jid as string, minions: minions as string[], rest };
+    },
+    ask: async (command: string, body: object = {}) => toPlain(await fleet.ask(command, toDict(body))),
+    saveGrains: (id: string, grains: object) => service.store.minions.saveData(id, { grains: toDict(grains) }),
+  };
+}
+
+/** Moves the steady clock past the grace that minions get after the master starts. */
+export function endGrace() {
+  const real = performance.now.bind(performance);
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => real() + GRACE_MS);
+  onTestFinished(() => clock.mockRestore());
+}
+
+/** Each minion's outcome: `return` or the cause of its silence. */
+export function outcomes(events: JobEvent[]) {
+  return Object.fromEntries(
+    events.flatMap((event) =>
+      event.type === 'published' ? [] : [[event.id, event.type === 'silent' ? event.cause : event.type]],
+    ),
+  );
+}
