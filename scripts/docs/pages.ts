@@ -1,11 +1,9 @@
-import { builtinFunctions } from '../../src/builtin/catalog.js';
-import { builtinRunners } from '../../src/builtin/runners/providers.js';
-import { builtinStates } from '../../src/builtin/states/providers.js';
 import { missingOptions, namesOf } from '../../src/config/check.js';
 import { fromLiteral, type MissingOptions, type Option, type OptionTable } from '../../src/config/options/option.js';
 import { REFUSED_OPTIONS } from '../../src/config/options/refused.js';
 import { OPTION_AREAS } from '../../src/config/table.js';
-import type { ProviderTable } from '../../src/plugin/catalog.js';
+import { SUBJECTS } from '../../src/migrate/subjects.js';
+import { type LazyModules, modulesOf } from '../../src/plugin/catalog.js';
 import type { Declaration } from '../../src/plugin/function.js';
 import type { Param } from '../../src/plugin/params.js';
 import { repr } from '../../src/value/repr.js';
@@ -47,14 +45,14 @@ function missingTable(groups: readonly MissingOptions[]): string {
 /** The text of each page under docs/reference, by name. */
 export async function referencePages(): Promise<Map<string, string>> {
   return new Map([
-    ['functions', await referencePage('Execution functions', 'sys.doc', builtinFunctions)],
-    ['states', await referencePage('States', 'sys.state_doc', builtinStates)],
-    ['runners', await referencePage('Runners', 'sys.runner_doc', builtinRunners)],
+    ['functions', await referencePage('Execution functions', 'sys.doc', modulesOf(SUBJECTS, 'functions'))],
+    ['states', await referencePage('States', 'sys.state_doc', modulesOf(SUBJECTS, 'states'))],
+    ['runners', await referencePage('Runners', 'sys.runner_doc', modulesOf(SUBJECTS, 'runners'))],
   ]);
 }
 
-async function referencePage(title: string, lookup: string, providers: ProviderTable<Declaration>): Promise<string> {
-  const modules = Object.keys(providers).sort();
+async function referencePage(title: string, lookup: string, providers: LazyModules<Declaration>): Promise<string> {
+  const modules = [...providers.keys()].sort();
   const sections = [
     `# ${title}`,
     '<!-- Written by `npm run docs` from the declarations in src/builtin. -->',
@@ -62,7 +60,7 @@ async function referencePage(title: string, lookup: string, providers: ProviderT
     modules.map((module) => `[${module}](#${module})`).join(' · '),
   ];
   for (const module of modules) {
-    const tables = await Promise.all((providers[module] ?? []).map((provider) => provider.load()));
+    const tables = await Promise.all((providers.get(module) ?? []).map((provider) => provider.load()));
     // Where a module has several providers, the first one's wording stands for all.
     const members: Record<string, Declaration> = Object.assign({}, ...tables.reverse());
     const sorted = Object.entries(members).sort(([a], [b]) => (a < b ? -1 : 1));

@@ -7,7 +7,7 @@ import { readJob } from './jobs/records.js';
 
 const jid = p.str("The batch's ID.");
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   list_active: defineFunction({
     summary: 'List the batches that are in progress.',
     params: {},

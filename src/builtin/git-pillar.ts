@@ -8,7 +8,7 @@ import { Dict } from '../value/value.js';
 
 const ANSWERS = { changed: true, unchanged: null, failed: false } as const;
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   update: defineFunction({
     summary: 'Fetch the git pillar remotes now. Each gives True if it changed, None if not, and False if it failed.',
     params: {

@@ -82,7 +82,7 @@ function versionLabel(version: string): string {
 
 const [present, absent] = [presenceList(true), presenceList(false)];
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   status: defineFunction({
     summary: 'Ping minions, and list those that are up and those that are down.',
     params: { output: p.any('Has no effect, as in Salt.').default(true), ...pingParams },

@@ -1,7 +1,7 @@
 import { defineFunction, type FunctionTable } from '../plugin/function.js';
 import { Dict } from '../value/value.js';
 
-export const functions: FunctionTable = {
+export const wheel: FunctionTable = {
   connected: defineFunction({
     summary: 'List the minions that are connected, as the runner `manage.present` does.',
     params: {},

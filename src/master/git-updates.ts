@@ -5,7 +5,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LONGEST_TIMER_MS, runTogether, type Service } from '../core/lifecycle.js';
 import { type Mirror, mirrorOf, mirrorsFolder } from '../tree/fileserver/backends/git/mirror.js';
 import { allPillarRemotes, fileRemotes } from '../tree/fileserver/backends/git/remotes.js';
-import { type FileHost, usesGitfs } from '../tree/fileserver/server.js';
+import type { FileHost } from '../tree/fileserver/backends/source.js';
+import { usesGitfs } from '../tree/fileserver/server.js';
 import { announceFetch } from '../tree/fileserver/update-event.js';
 
 /** Checks the remotes' settings, and gives the service that fetches each on its own clock. */

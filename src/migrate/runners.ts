@@ -1,7 +1,7 @@
 import { defineFunction, type FunctionTable } from '../plugin/function.js';
 import { p } from '../plugin/params.js';
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   check: defineFunction({
     summary: 'List what the config and the state and pillar trees use that is not supported, without running them.',
     params: {

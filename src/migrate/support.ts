@@ -1,13 +1,11 @@
-import { builtinFunctions } from '../builtin/catalog.js';
-import { builtinRunners } from '../builtin/runners/providers.js';
-import { builtinStates } from '../builtin/states/providers.js';
 import { ArgumentError } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
 import { bind } from '../plugin/bind.js';
-import type { ProviderTable } from '../plugin/catalog.js';
+import { type LazyModules, modulesOf } from '../plugin/catalog.js';
 import type { Declaration } from '../plugin/function.js';
 import { Dict, type Value } from '../value/value.js';
 import { blocker, softened, type Verdict, warning } from './findings.js';
+import { SUBJECTS } from './subjects.js';
 
 export type Callable = Declaration & { readonly toleratesUnknown?: boolean };
 
@@ -25,9 +23,9 @@ export class Names {
     private readonly builtin: ReadonlyMap<string, readonly Callable[]>,
   ) {}
 
-  static async of(noun: Names['noun'], table: ProviderTable<Callable>): Promise<Names> {
+  static async of(noun: Names['noun'], table: LazyModules<Callable>): Promise<Names> {
     const builtin = new Map<string, Callable[]>();
-    for (const [module, providers] of Object.entries(table)) {
+    for (const [module, providers] of table) {
       for (const provider of providers) {
         for (const [member, spec] of Object.entries(await provider.load())) {
           builtin.set(`${module}.${member}`, [...(builtin.get(`${module}.${member}`) ?? []), spec]);
@@ -74,10 +72,10 @@ export interface Support {
 
 export async function loadSupport(): Promise<Support> {
   return {
-    functions: await Names.of('function', builtinFunctions),
-    states: await Names.of('state', builtinStates),
-    runners: await Names.of('runner', builtinRunners),
-    utils: await Names.of('utility', {}),
+    functions: await Names.of('function', modulesOf(SUBJECTS, 'functions')),
+    states: await Names.of('state', modulesOf(SUBJECTS, 'states')),
+    runners: await Names.of('runner', modulesOf(SUBJECTS, 'runners')),
+    utils: await Names.of('utility', new Map()),
   };
 }
 

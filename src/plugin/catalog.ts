@@ -3,17 +3,47 @@ import type { Dict, Value } from '../value/value.js';
 import type { FunctionSpec } from './function.js';
 import type { StateSpec } from './state.js';
 
-/** One implementation of a module. Its code is loaded on first use, and never if it is unavailable. */
-export interface Provider<Spec> {
-  readonly load: () => Promise<Readonly<Record<string, Spec>>>;
-  /** Why this provider does not suit the machine, or undefined if it does. */
+interface Specs {
+  readonly functions: FunctionSpec;
+  readonly states: StateSpec;
+  readonly runners: FunctionSpec;
+  readonly wheel: FunctionSpec;
+}
+
+export type Kind = keyof Specs;
+
+/** Each kind is imported on first use, from a file that exports a table under the kind's name. */
+type Imports = { readonly [K in Kind]?: () => Promise<Readonly<Record<K, Readonly<Record<string, Specs[K]>>>>> };
+
+/** All that goes by one module name, such as the functions and the states of `cron`. */
+export interface Subject extends Imports {
+  /** Says why the subject does not suit the machine. Its code is then never loaded. */
   readonly unavailable?: (grains: Dict) => string | undefined;
   /** Its functions are small and never hold the CPU, so a minion runs them without a job process. */
   readonly light?: boolean | ((name: string, wireArg: readonly Value[]) => boolean);
 }
 
-/** Each module's providers, by module name. The first that is available serves. */
-export type ProviderTable<Spec> = Readonly<Record<string, readonly Provider<Spec>[]>>;
+/** Subjects by module name. Of several under one name, the first that is available serves. */
+export type Subjects = Readonly<Record<string, Subject | readonly Subject[]>>;
+
+/** One kind of a subject. */
+export interface LazyModule<Spec> extends Pick<Subject, 'unavailable' | 'light'> {
+  readonly load: () => Promise<Readonly<Record<string, Spec>>>;
+}
+
+export type LazyModules<Spec> = ReadonlyMap<string, readonly LazyModule<Spec>[]>;
+
+export function modulesOf<K extends Kind>(subjects: Subjects, kind: K): LazyModules<Specs[K]> {
+  const modules = new Map<string, LazyModule<Specs[K]>[]>();
+  for (const [name, entry] of Object.entries(subjects)) {
+    const found = [entry].flat().flatMap((subject) => {
+      const load: Imports[K] = subject[kind];
+      return load ? [{ ...subject, load: async () => (await load())[kind] }] : [];
+    });
+    if (found.length > 0) modules.set(name, found);
+  }
+  return modules;
+}
 
 /** Finds things by their dotted name, such as `file.managed`. */
 export interface Namespace<Spec> {

@@ -1,34 +1,35 @@
-import { builtinFunctions } from '../builtin/catalog.js';
-import { builtinRunners } from '../builtin/runners/providers.js';
-import { builtinStates } from '../builtin/states/providers.js';
-import { builtinWheel } from '../builtin/wheel/providers.js';
 import { type Awaitable, andThen } from '../core/awaitable.js';
 import { UnavailableError } from '../core/errors.js';
 import { didYouMean, nearestName } from '../core/suggest.js';
-import { type Catalog, moduleOf, type Namespace, type Provider, type ProviderTable } from '../plugin/catalog.js';
+import { SUBJECTS } from '../migrate/subjects.js';
+import {
+  type Catalog,
+  type LazyModule,
+  type LazyModules,
+  moduleOf,
+  modulesOf,
+  type Namespace,
+} from '../plugin/catalog.js';
 import type { Dict, Value } from '../value/value.js';
 
 export function createCatalog(grains: Dict): Catalog {
   return {
-    functions: new LazyNamespace(builtinFunctions, grains),
-    states: new LazyNamespace(builtinStates, grains),
-    runners: new LazyNamespace(builtinRunners, grains),
-    wheel: new LazyNamespace(builtinWheel, grains),
+    functions: new LazyNamespace(modulesOf(SUBJECTS, 'functions'), grains),
+    states: new LazyNamespace(modulesOf(SUBJECTS, 'states'), grains),
+    runners: new LazyNamespace(modulesOf(SUBJECTS, 'runners'), grains),
+    wheel: new LazyNamespace(modulesOf(SUBJECTS, 'wheel'), grains),
   };
 }
 
 type Members<Spec> = ReadonlyMap<string, Spec>;
 
 class LazyNamespace<Spec> implements Namespace<Spec> {
-  readonly #providers: ReadonlyMap<string, readonly Provider<Spec>[]>;
   readonly #loaded = new Map<string, Members<Spec>>();
 
   constructor(
-    providers: ProviderTable<Spec>,
+    private readonly all: LazyModules<Spec>,
     private readonly grains: Dict,
-  ) {
-    this.#providers = new Map(Object.entries(providers));
-  }
+  ) {}
 
   find(name: string): Awaitable<Spec | undefined> {
     return andThen(this.#load(moduleOf(name)), (members) => members?.get(name));
@@ -39,7 +40,7 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
   }
 
   modules(): string[] {
-    return [...this.#providers.keys()].filter((module) => this.#provider(module)).sort();
+    return [...this.all.keys()].filter((module) => this.#available(module)).sort();
   }
 
   async members(module: string): Promise<Map<string, Spec>> {
@@ -48,18 +49,18 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
 
   isLight(name: string, wireArg?: readonly Value[]): boolean {
     // A name that nothing provides only needs its error message.
-    const light = this.#provider(moduleOf(name))?.light ?? !this.#providers.has(moduleOf(name));
+    const light = this.#available(moduleOf(name))?.light ?? !this.all.has(moduleOf(name));
     return typeof light === 'boolean' ? light : wireArg !== undefined && light(name, wireArg);
   }
 
-  #provider(module: string): Provider<Spec> | undefined {
-    return this.#providers.get(module)?.find((provider) => provider.unavailable?.(this.grains) === undefined);
+  #available(module: string): LazyModule<Spec> | undefined {
+    return this.all.get(module)?.find((provider) => provider.unavailable?.(this.grains) === undefined);
   }
 
   #load(module: string): Awaitable<Members<Spec> | undefined> {
     const known = this.#loaded.get(module);
     if (known) return known;
-    return this.#provider(module)
+    return this.#available(module)
       ?.load()
       .then((table) => {
         const sorted = Object.entries(table).sort(([a], [b]) => (a < b ? -1 : 1));
@@ -75,8 +76,8 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
 
   async #explain(name: string): Promise<string> {
     const module = moduleOf(name);
-    const providers = this.#providers.get(module);
-    if (providers && !this.#provider(module)) {
+    const providers = this.all.get(module);
+    if (providers && !this.#available(module)) {
       return ` ${[...new Set(providers.map((provider) => provider.unavailable?.(this.grains)))].join(' ')}`;
     }
     const intended = providers ? module : nearestName(module, this.modules());

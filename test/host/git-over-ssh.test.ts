@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Fleet, freePort, until } from '../support/fleet.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
-import { repositoryAt } from '../tree/fileserver/git/repository.js';
+import { repositoryAt } from '../tree/fileserver/backends/git/repository.js';
 
 const HOME = '/srv/git-ssh';
 const PASSPHRASE = 'open $esame';

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { Fleet, saltTools } from '../support/fleet.js';
-import { repositoryAt } from '../tree/fileserver/git/repository.js';
+import { repositoryAt } from '../tree/fileserver/backends/git/repository.js';
 
 test("Salt's minion applies states and pillar that our master takes from git", { timeout: 300_000 }, async () => {
   const fleet = Fleet.forTest();

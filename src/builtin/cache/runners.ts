@@ -42,7 +42,7 @@ function clearing(kinds: readonly StoredKind[]): FunctionSpec {
   });
 }
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   grains: showing('grains'),
   pillar: showing('pillar'),
   mine: showing('mine'),

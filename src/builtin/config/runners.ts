@@ -2,7 +2,7 @@ import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { delimiter, fallback, keyPath } from '../../plugin/key-path.js';
 import { findSetting } from '../../plugin/settings.js';
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   get: defineFunction({
     summary: "Read a setting from the master's config.",
     params: { key: keyPath, default: fallback, delimiter },

@@ -1,7 +1,7 @@
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { deepCopy } from '../../value/value.js';
 
-export const functions: FunctionTable = {
+export const wheel: FunctionTable = {
   values: defineFunction({
     summary: "Give the master's settings.",
     params: {},

@@ -3,7 +3,7 @@ import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { Dict } from '../../value/value.js';
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   send: defineFunction({
     summary: "Put an event on the master's bus.",
     params: { tag: p.str("The event's tag"), data: p.dict("The event's data").optional() },

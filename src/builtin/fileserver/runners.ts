@@ -60,7 +60,7 @@ function listing(summary: string, list: (files: FileClient, saltenv: string) => 
   });
 }
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   envs: defineFunction({
     summary: 'List the environments of the state tree.',
     params: { backend, sources: p.unsupported('Use `backend` to see what one backend has.', false) },

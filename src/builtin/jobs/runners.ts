@@ -72,7 +72,7 @@ async function activeJobs(ctx: Context): Promise<Dict> {
   return active;
 }
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   lookup_jid: defineFunction({
     summary: "Show each minion's result for a job.",
     params: {

@@ -142,7 +142,7 @@ const globMatch: FunctionSpec = defineFunction({
   run: async ({ match }, ctx) => byFolder(await find(match, ctx)),
 });
 
-export const functions: FunctionTable = {
+export const wheel: FunctionTable = {
   list: defineFunction({
     summary: 'List the keys in one state.',
     params: { match: p.str('accepted, unaccepted, rejected, denied or all.') },

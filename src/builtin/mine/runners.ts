@@ -5,7 +5,7 @@ import { toWireArgs } from '../../plugin/wire-args.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, truthy } from '../../value/value.js';
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   get: defineFunction({
     summary: 'Read the mine. Entries that have an `allow_tgt` are left out.',
     params: { tgt, fun: p.any("The entry's name, or several as a list or with commas."), tgt_type },

@@ -21,7 +21,7 @@ async function storedGrains(ctx: Context, id: string | null): Promise<Dict | und
   return grains instanceof Dict ? grains : undefined;
 }
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   show_pillar: defineFunction({
     summary: "Compile a minion's pillar afresh, from the grains that the master has stored for it.",
     params: {

@@ -17,7 +17,7 @@ async function withOwnPillar(ctx: Context): Promise<Context> {
   return inner;
 }
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   cmd: defineFunction({
     summary: 'Call an execution function on the master itself.',
     params: {

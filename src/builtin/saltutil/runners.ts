@@ -14,7 +14,7 @@ function syncing(summary: string, kinds: readonly string[]): FunctionSpec {
   });
 }
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   ...Object.fromEntries(
     MASTER_KINDS.map((kind) => [
       `sync_${kind === 'tokens' ? 'eauth_tokens' : kind}`,

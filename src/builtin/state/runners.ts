@@ -86,7 +86,7 @@ function pausing(): FunctionTable {
   );
 }
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   ...pausing(),
   orchestrate,
   orch: orchestrate,

@@ -16,7 +16,7 @@ const showArguments: FunctionSpec = defineFunction({
   run: ({ args, kwargs }) => dict({ args: new Tuple(args), kwargs: new Dict(kwargs) }),
 });
 
-export const functions: FunctionTable = {
+export const runners: FunctionTable = {
   arg: showArguments,
   raw_arg: showArguments,
   get_opts: defineFunction({

@@ -6,22 +6,13 @@ import { compileBody } from './compile/statements.js';
 import { UndefinedError } from './runtime/objects.js';
 import type { Output } from './runtime/output.js';
 import { type Environment, Run } from './runtime/run.js';
-import type { Block, Execute } from './runtime/scope.js';
+import type { Template } from './runtime/scope.js';
 import { chainOf, placeOf, type Source, syntaxError } from './runtime/site.js';
-import type { Application } from './syntax/ast.js';
 import { Delimiters, tokenize } from './syntax/lexer.js';
 import type { SyntaxOptions } from './syntax/options.js';
 import { type ParsedTemplate, Parser, type TagParser } from './syntax/parser.js';
 import { JINJA_TAGS } from './syntax/tags.js';
 import { TokenStream } from './syntax/token-stream.js';
-
-/** A compiled template. It holds nothing of any one render, so renders can share it. */
-export interface Template {
-  readonly source: Source;
-  readonly body: Execute;
-  readonly blocks: readonly Block[];
-  readonly required: readonly Application[];
-}
 
 /** In characters of source. */
 const CACHE_CAPACITY = 2 * 1024 * 1024;

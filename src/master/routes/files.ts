@@ -6,7 +6,8 @@ import { p } from '../../plugin/params.js';
 import { FILE_STATS_COMMAND, MOST_FILES_AT_ONCE } from '../../protocol/extensions.js';
 import type { Listing } from '../../tree/fileserver/backends/listing.js';
 import type { FoundFile } from '../../tree/fileserver/backends/roots.js';
-import { type FileHost, type FileServer, openFileServer } from '../../tree/fileserver/server.js';
+import type { FileHost } from '../../tree/fileserver/backends/source.js';
+import { type FileServer, openFileServer } from '../../tree/fileserver/server.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { type MinionRoute, type MinionRoutes, minionRoute } from './route.js';
 

@@ -3,23 +3,7 @@ import type { Context } from '../../plugin/context.js';
 import type { FunctionSpec } from '../../plugin/function.js';
 import type { StateSpec } from '../../plugin/state.js';
 import type { ModuleFile } from './contract/files.js';
-
-/** What a module turned out to provide, or the sentence that says why it provides nothing. */
-export type Loaded<Spec> =
-  | {
-      readonly name: string;
-      readonly aliases?: readonly string[] | undefined;
-      readonly members: ReadonlyMap<string, Spec>;
-    }
-  | { readonly unavailable: string };
-
-export type Loader<Spec> = (file: ModuleFile, ctx: Context) => Promise<Loaded<Spec>>;
-
-/** How one language loads each sort of module. Its loaders throw if the module is broken. */
-export interface Language {
-  readonly functions: Loader<FunctionSpec>;
-  readonly states: Loader<StateSpec>;
-}
+import type { Language, Loaded } from './contract/language.js';
 
 async function languageOf({ language }: ModuleFile): Promise<Language> {
   if (language === 'python') return (await import('./python/modules.js')).PYTHON;

@@ -7,7 +7,8 @@ import type { StateSpec } from '../../plugin/state.js';
 import type { Value } from '../../value/value.js';
 import { functionsBypassedBy, warningOfBypass } from './bypassed.js';
 import { type Kind, type ModuleFile, moduleFiles, possibleNames } from './contract/files.js';
-import { type Loaded, type Loader, loadFunctions, loadStates } from './loaded.js';
+import type { Loaded, Loader } from './contract/language.js';
+import { loadFunctions, loadStates } from './loaded.js';
 import { Interpreters } from './python/interpreters.js';
 
 /** The context with a tree's own modules in front of its catalog. They are looked for and loaded on first use. */

@@ -6,8 +6,9 @@ import { type PillarRemote, pillarRemotes } from '../fileserver/backends/git/rem
 import type { Tree } from '../fileserver/backends/git/tree.js';
 import { emptyListing } from '../fileserver/backends/listing.js';
 import { Roots } from '../fileserver/backends/roots.js';
+import { type FileSource, layered } from '../fileserver/backends/source.js';
 import { localFileClient } from '../fileserver/local-client.js';
-import { type FileSource, layered, serving } from '../fileserver/server.js';
+import { serving } from '../fileserver/server.js';
 import type { PillarDraft } from './draft.js';
 import { pillarFiles } from './files.js';
 import { addPillarTree } from './tree.js';

@@ -6,11 +6,11 @@ import { sequenceOf, type Value } from '../../../value/value.js';
 import { Markup, TemplateObject, Undefined } from '../runtime/objects.js';
 import { Output } from '../runtime/output.js';
 import type { Run } from '../runtime/run.js';
+import type { Template } from '../runtime/scope.js';
 import { Activation, type Block, type Execute, type Scope } from '../runtime/scope.js';
 import type { Site } from '../runtime/site.js';
 import { until } from '../runtime/waiting.js';
 import type { BlockStatement, Expression, ImportStatement, IncludeStatement } from '../syntax/ast.js';
-import type { Template } from '../template.js';
 import { withValue } from './expressions.js';
 
 /** What `import` gives: a template's top-level names, and its output as text. */

@@ -1,13 +1,13 @@
 import { equal } from '../../../value/compare.js';
 import { str } from '../../../value/repr.js';
 import { Dict, Float, numberOf, sequenceOf, type Value } from '../../../value/value.js';
+import type { Comparison } from '../python/operators.js';
 import { COMPARISONS, modulo } from '../python/operators.js';
 import { iterableOf, Range } from '../python/sequences.js';
 import { isLower, isUpper } from '../python/text-methods.js';
 import { type Native, native, pure, type Table } from '../runtime/native.js';
 import { Markup, TemplateObject, textOf, Undefined } from '../runtime/objects.js';
 import type { Run } from '../runtime/run.js';
-import type { Comparison } from '../syntax/ast.js';
 
 const unary = (holds: (value: Value) => boolean): Native<unknown> => pure('value', holds);
 const comparing = (operator: Comparison): Native<unknown> => pure('value other', COMPARISONS[operator]);

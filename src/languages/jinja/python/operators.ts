@@ -4,10 +4,12 @@ import { ValueSet } from '../../../value/set.js';
 import { Float, integer, numberOf, sequenceOf, Tuple, typeName, type Value } from '../../../value/value.js';
 import { checkIntegerBits, checkItemCount, checkTextLength, repeatText, toText } from '../runtime/limits.js';
 import { escapeHtml, Markup, textLike, textOf } from '../runtime/objects.js';
-import type { BinaryOperator, Comparison } from '../syntax/ast.js';
 import { expectReal, reject, wholeOf } from './expect.js';
 import { percentFormat } from './percent-format.js';
 import { contains, DictView, iterate, setOf } from './sequences.js';
+
+export type BinaryOperator = '+' | '-' | '*' | '/' | '//' | '%' | '**' | '~';
+export type Comparison = '==' | '!=' | '<' | '<=' | '>' | '>=' | 'in' | 'not in';
 
 type Operation = (a: Value, b: Value) => Value;
 

@@ -3,12 +3,11 @@ import { RefusedError, ValueError } from '../../../core/errors.js';
 import { didYouMean } from '../../../core/suggest.js';
 import { TimeLimit } from '../../../core/time-limit.js';
 import type { Value } from '../../../value/value.js';
-import type { Template } from '../template.js';
 import { MAX_DEPTH, MAX_SEARCH_SECONDS, MAX_STEPS } from './limits.js';
 import type { Native } from './native.js';
 import { Undefined } from './objects.js';
 import { Output } from './output.js';
-import type { Scope } from './scope.js';
+import type { Scope, Template } from './scope.js';
 import type { Callers, Site } from './site.js';
 
 const STEPS_BETWEEN_PAUSES = 1024;

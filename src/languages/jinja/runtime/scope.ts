@@ -1,8 +1,7 @@
 import type { Awaitable } from '../../../core/awaitable.js';
 import type { Value } from '../../../value/value.js';
-import type { Template } from '../template.js';
 import type { Run } from './run.js';
-import type { Site } from './site.js';
+import type { Site, Source } from './site.js';
 
 export type Evaluate = (scope: Scope) => Awaitable<Value>;
 export type Flow = 'break' | 'continue' | undefined;
@@ -12,6 +11,15 @@ export interface Block {
   readonly name: string;
   readonly required: boolean;
   readonly body: Execute;
+}
+
+/** A compiled template. It holds nothing of any one render, so renders can share it. */
+export interface Template {
+  readonly source: Source;
+  readonly body: Execute;
+  readonly blocks: readonly Block[];
+  /** The filters and tests that must exist before it runs. */
+  readonly required: readonly { readonly kind: 'filter' | 'test'; readonly name: string; readonly site: Site }[];
 }
 
 /** One execution of a template, together with the templates that it extends. */

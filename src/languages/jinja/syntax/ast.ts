@@ -1,8 +1,6 @@
 import type { Value } from '../../../value/value.js';
+import type { BinaryOperator, Comparison } from '../python/operators.js';
 import type { Site } from '../runtime/site.js';
-
-export type BinaryOperator = '+' | '-' | '*' | '/' | '//' | '%' | '**' | '~';
-export type Comparison = '==' | '!=' | '<' | '<=' | '>' | '>=' | 'in' | 'not in';
 
 export interface Arguments {
   readonly positional: readonly Expression[];

@@ -1,16 +1,9 @@
 import { messageOf } from '../../../core/errors.js';
 import { Float, integer, type Value } from '../../../value/value.js';
 import { decodeEscapes } from '../python/codecs.js';
+import type { BinaryOperator, Comparison } from '../python/operators.js';
 import type { Site } from '../runtime/site.js';
-import {
-  type Application,
-  type Arguments,
-  type BinaryOperator,
-  type Comparison,
-  type ComparisonLink,
-  type Expression,
-  NO_ARGUMENTS,
-} from './ast.js';
+import { type Application, type Arguments, type ComparisonLink, type Expression, NO_ARGUMENTS } from './ast.js';
 import type { TokenStream } from './token-stream.js';
 
 export const CONSTANTS: ReadonlyMap<string, Value> = new Map([

@@ -1,7 +1,7 @@
 import { matchesExpression } from '../../../../value/expression-match.js';
-import { type FileHost, type FileSource, layered } from '../../server.js';
 import { emptyListing, type Listing } from '../listing.js';
 import type { FoundFile } from '../roots.js';
+import { type FileHost, type FileSource, layered } from '../source.js';
 import { isCommitName, type Mirror, mirrorOf, type Refs } from './mirror.js';
 import { type FileRemote, fileRemotes, type Placement } from './remotes.js';
 import type { Tree } from './tree.js';

@@ -7,7 +7,7 @@ import type { Opts } from '../../../../config/opts.js';
 import { writeAtomic } from '../../../../core/atomic-write.js';
 import { BoundedCache } from '../../../../core/bounded-cache.js';
 import { CommandError, isExplained } from '../../../../core/errors.js';
-import type { FileHost } from '../../server.js';
+import type { FileHost } from '../source.js';
 import { Blobs } from './blobs.js';
 import { removeIfAbandoned, withLock } from './lock.js';
 import { type Origin, shownUrl } from './origin.js';

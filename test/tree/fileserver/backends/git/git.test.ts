@@ -6,21 +6,21 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { connectToMaster } from '../../../../src/client/connect.js';
-import { loadConfig } from '../../../../src/config/load.js';
-import { silentLogger } from '../../../../src/core/logger.js';
-import { Memo } from '../../../../src/plugin/context.js';
-import { compilePillarFor, runnerContext } from '../../../../src/runtime/local.js';
-import { runMasterCall } from '../../../../src/runtime/run-function.js';
-import { mirrorOf, mirrorsFolder } from '../../../../src/tree/fileserver/backends/git/mirror.js';
-import { fileRemotes } from '../../../../src/tree/fileserver/backends/git/remotes.js';
-import { localFileClient } from '../../../../src/tree/fileserver/local-client.js';
-import { openFileServer } from '../../../../src/tree/fileserver/server.js';
-import { Dict } from '../../../../src/value/value.js';
-import { Fleet } from '../../../support/fleet.js';
-import { makeFolder, removeFolder, tempFolder, writeTree } from '../../../support/folders.js';
-import { masterless } from '../../../support/masterless.js';
-import { toPlain } from '../../../support/values.js';
+import { connectToMaster } from '../../../../../src/client/connect.js';
+import { loadConfig } from '../../../../../src/config/load.js';
+import { silentLogger } from '../../../../../src/core/logger.js';
+import { Memo } from '../../../../../src/plugin/context.js';
+import { compilePillarFor, runnerContext } from '../../../../../src/runtime/local.js';
+import { runMasterCall } from '../../../../../src/runtime/run-function.js';
+import { mirrorOf, mirrorsFolder } from '../../../../../src/tree/fileserver/backends/git/mirror.js';
+import { fileRemotes } from '../../../../../src/tree/fileserver/backends/git/remotes.js';
+import { localFileClient } from '../../../../../src/tree/fileserver/local-client.js';
+import { openFileServer } from '../../../../../src/tree/fileserver/server.js';
+import { Dict } from '../../../../../src/value/value.js';
+import { Fleet } from '../../../../support/fleet.js';
+import { makeFolder, removeFolder, tempFolder, writeTree } from '../../../../support/folders.js';
+import { masterless } from '../../../../support/masterless.js';
+import { toPlain } from '../../../../support/values.js';
 import { repositoryAt } from './repository.js';
 import { SURVEY, scenarios } from './scenarios.js';
 
@@ -73,7 +73,7 @@ async function listen(handler: RequestListener, tls?: object) {
 describe('as Salt 3008 answers', () => {
   const folder = makeFolder();
   afterAll(() => removeFolder(folder));
-  const recorded = JSON.parse(readFileSync(new URL('../../../fixtures/git/salt.json', import.meta.url), 'utf8'));
+  const recorded = JSON.parse(readFileSync(new URL('../../../../fixtures/git/salt.json', import.meta.url), 'utf8'));
   // Salt serves the links of a fallback without listing them, which is not copied.
   for (const env of ['qa', 'master']) recorded.fallback.files[env].links = ['sub/link'];
 

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { type Tree, writeTree } from '../../../support/folders.js';
+import { type Tree, writeTree } from '../../../../support/folders.js';
 
 /** A repository for a test to commit to, whatever this machine's git config says. */
 export function repositoryAt(path: string) {
