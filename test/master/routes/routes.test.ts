@@ -5,7 +5,8 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { freePort } from '../../support/fleet.js';
 import { masterSite, serveSite, startMaster, type TestMaster, type WireMinion } from '../wire.js';
 
-const SPIN = '{% for a in range(100000) %}{% for b in range(100000) %}{% set c = a + b %}{% endfor %}{% endfor %}';
+// Each turn sorts, so that no machine reaches the template's own limit on turns before the timeout.
+const SPIN = '{% set all = range(100000)|list %}{% for a in all %}{% set c = all|sort %}{% endfor %}';
 
 const TREES = {
   'states/top.sls': 'base: {}',
@@ -253,9 +254,9 @@ describe('metrics', () => {
 });
 
 test('a port that is in use stops the master with a message, and leaves the other master working', async () => {
-  const site = await masterSite({ ret_port: master.opts.number('ret_port') });
+  const site = await masterSite({ ret_port: master.opts.get('ret_port') });
   onTestFinished(site.remove);
-  await expect(serveSite(site)).rejects.toThrow(String(master.opts.number('ret_port')));
+  await expect(serveSite(site)).rejects.toThrow(String(master.opts.get('ret_port')));
   expect(existsSync(site.path('sock/master_event_pub.ipc'))).toBe(false);
   expect(await web.request('ping')).toBe(true);
 });
