@@ -23,6 +23,6 @@ export function clientNames(): string[] {
 export function enabledClient(name: string, opts: Opts): ApiClient {
   const client = CLIENTS.get(name);
   if (!client) throw new ArgumentError(`Invalid client specified: '${name}'`);
-  if (opts.strings('netapi_enable_clients').includes(name)) return client;
+  if (opts.get('netapi_enable_clients').includes(name)) return client;
   throw new ArgumentError(`Client disabled: '${name}'. Add to 'netapi_enable_clients' master config option to enable.`);
 }

@@ -67,7 +67,7 @@ function requestOf(job: Job, fields: Dict, { opts }: CommandScope): JobRequest {
     target: { expression: tgt, type: tgt_type, delimiter: delimiter ?? undefined },
     fun: sequenceOf(fields.get('fun')) ? job.fun : job.fun.join(),
     arg: toWireArgs({ args: job.arg.map(keepingJobIds), kwargs: job.kwarg ?? new Dict() }),
-    timeout: job.timeout ?? opts.number('timeout'),
+    timeout: job.timeout ?? opts.get('timeout'),
     extra: dict({
       metadata: metadata ?? undefined,
       gather_job_timeout: gather === null ? undefined : new Float(gather),
@@ -123,7 +123,7 @@ export const localAsync: ApiClient = async (fields, scope) => {
 /** As in Salt, each minion is an answer of its own, and `full_return` changes nothing. */
 export const localBatch: ApiClient = async (fields, scope) => {
   const job = fieldsOf(BATCH, fields, scope);
-  const settings = { size: job.batch, wait: job.batch_wait, failhard: job.failhard ?? scope.opts.bool('failhard') };
+  const settings = { size: job.batch, wait: job.batch_wait, failhard: job.failhard ?? scope.opts.get('failhard') };
   const answers: Value[] = [];
   const results = batchResults(requestOf(job, fields, scope), settings, { expect_minions: job.expect_minions }, scope);
   for await (const result of results) answers.push(new Dict([result]));

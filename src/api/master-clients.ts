@@ -42,7 +42,7 @@ function commandOf(client: MasterCall['client'], fields: Dict): Command {
 
 /** Past the timeout only the wait ends: the master finishes the function and stores its result. */
 export async function awaitCall(call: MasterCall, scope: CommandScope, timeout?: number | null): Promise<CallResult> {
-  const seconds = timeout ?? scope.opts.number('rest_timeout');
+  const seconds = timeout ?? scope.opts.get('rest_timeout');
   const waiting = new AbortController();
   const late = new HttpError(504, `${call.fun} is still running after ${seconds} s. Its result will be in /jobs.`);
   const timer = setTimeout(() => waiting.abort(late), Math.min(seconds * 1000, LONGEST_TIMER_MS));

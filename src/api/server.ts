@@ -43,7 +43,7 @@ export async function runApi(opts: Opts, log: Logger, signal: AbortSignal, ready
 }
 
 function warnOfClients(opts: Opts, log: Logger): void {
-  const enabled = opts.strings('netapi_enable_clients');
+  const enabled = opts.get('netapi_enable_clients');
   if (enabled.length === 0) log.warn("No command can be run, as 'netapi_enable_clients' names no client.");
   for (const name of enabled.filter((each) => !clientNames().includes(each))) {
     log.warn(`There is no client '${name}'. netapi_enable_clients takes ${clientNames().join(', ')}.`);

@@ -66,7 +66,7 @@ export type ApiSettings = Args<typeof SETTINGS>;
 
 /** The `rest_cherrypy` section. An unknown key is a fault, as it may be a misspelt protection. */
 export function apiSettings(opts: Opts, log: Logger): ApiSettings {
-  const given = opts.dict('rest_cherrypy');
+  const given = opts.get('rest_cherrypy');
   if (!given.has('port')) throw new ConfigError("salt-api needs 'rest_cherrypy', with a 'port', in the master config.");
   const worded = (message: string): string =>
     `rest_cherrypy: ${message.replace('The argument', 'the key').replace('got an unexpected keyword argument', 'there is no key')}`;

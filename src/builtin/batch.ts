@@ -39,7 +39,7 @@ export const runners: FunctionTable = {
         const running = sequenceOf(job?.get('minions'))?.filter((id) => !results.has(id)) ?? [];
         if (running.length === 0) return [];
         const target = { expression: running, type: 'list' };
-        const timeout = ctx.opts.number('timeout');
+        const timeout = ctx.opts.get('timeout');
         return (await gather(ctx, { target, fun: 'saltutil.kill_job', arg: [wave], timeout })).silent;
       };
       const silent = a.kill ? (await Promise.all(waves.map(str).map(kill))).flat() : [];

@@ -20,7 +20,7 @@ async function ping(args: Args<typeof pingParams>, ctx: Context): Promise<{ up: 
     target: { expression: args.tgt, type: args.tgt_type },
     fun: 'test.ping',
     arg: [],
-    timeout: args.timeout || ctx.opts.number('timeout'),
+    timeout: args.timeout || ctx.opts.get('timeout'),
     extra: dict({ gather_job_timeout: args.gather_job_timeout ? new Float(args.gather_job_timeout) : undefined }),
   });
   return { up: returns.map(({ id }) => id), down: [...silent] };

@@ -53,7 +53,7 @@ function isAdministrator(opts: Opts): boolean {
 
 /** Where Salt's commands keep it. */
 function tokenFile(opts: Opts): string {
-  const named = opts.optionalStr('token_file');
+  const named = opts.get('token_file');
   return named?.replace(/^~(?=\/)/, homedir) ?? personalPath('salt_token');
 }
 

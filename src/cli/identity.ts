@@ -25,7 +25,7 @@ export async function withFleet(
   work: (fleet: Fleet, via: 'account' | 'external_auth') => Promise<number>,
 ): Promise<number> {
   const flagged = Object.keys(EAUTH_FLAGS).some((flag) => line.has(flag as keyof typeof EAUTH_FLAGS));
-  if (flagged || opts.bool('external_auth')) {
+  if (flagged || opts.get('external_auth').size > 0) {
     const { asExternalUser } = await import('./eauth.js');
     const status = await asExternalUser(line, opts, (fleet) => work(fleet, 'external_auth'), signal);
     if (status !== undefined) return status;

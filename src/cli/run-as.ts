@@ -1,22 +1,25 @@
 import { lchownSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Opts } from '../config/opts.js';
-import type { OptionName } from '../config/table.js';
+import type { OptionOf } from '../config/table.js';
 import { ConfigError } from '../core/errors.js';
 import { isLogUrl } from '../core/syslog-address.js';
 import { findUser, groupIdsOf, type User } from '../system/passwd.js';
 
-const DAEMON_FOLDERS: readonly OptionName[] = ['pki_dir', 'cachedir', 'sock_dir'];
+const DAEMON_FOLDERS: readonly OptionOf<string>[] = ['pki_dir', 'cachedir', 'sock_dir'];
 
 /** Becomes the account that the `user` option names, first handing it the folders that it will write to. */
-export async function runAsConfiguredUser(opts: Opts, folders: readonly OptionName[] = DAEMON_FOLDERS): Promise<void> {
+export async function runAsConfiguredUser(
+  opts: Opts,
+  folders: readonly OptionOf<string>[] = DAEMON_FOLDERS,
+): Promise<void> {
   const user = await userToBecome(opts);
   if (!user) return;
   for (const option of folders) {
-    mkdirSync(opts.str(option), { recursive: true });
-    handOver(opts.str(option), user);
+    mkdirSync(opts.get(option), { recursive: true });
+    handOver(opts.get(option), user);
   }
-  handOverLogFile(opts.optionalStr('log_file'), user);
+  handOverLogFile(opts.get('log_file'), user);
   await become(user);
 }
 
@@ -27,7 +30,7 @@ export async function runOnceAsUser(opts: Opts): Promise<void> {
 }
 
 async function userToBecome(opts: Opts): Promise<User | undefined> {
-  const name = opts.optionalStr('user');
+  const name = opts.get('user') || undefined;
   const current = process.geteuid?.();
   if (name === undefined || (name === 'root' && current === 0)) return undefined;
   const user = await findUser(name);

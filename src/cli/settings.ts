@@ -3,9 +3,10 @@ import { logSettings } from '../config/log-settings.js';
 import type { Opts } from '../config/opts.js';
 import { underRoot } from '../config/paths.js';
 import { personalConfigFile } from '../config/personal.js';
-import type { OptionName } from '../config/table.js';
+import type { OptionOf } from '../config/table.js';
 import { LOG_LEVELS, openLog } from '../core/log.js';
 import type { Logger } from '../core/logger.js';
+import type { Host } from '../runtime/local.js';
 import { Dict, dict, type Value } from '../value/value.js';
 import type { CommonFlag } from './command/command.js';
 import { type CommandLine, UsageError } from './flags/flags.js';
@@ -29,7 +30,12 @@ export interface SettingsRequest {
   /** For the command that reports the config's faults, and so must run despite them. */
   readonly despiteFaults?: boolean;
   /** Options that stand in for these two, unless a flag sets them. */
-  readonly files?: Readonly<Record<'pidfile' | 'log_file', OptionName>>;
+  readonly files?: Readonly<Record<'pidfile' | 'log_file', OptionOf<string>>>;
+}
+
+/** The host of a command that runs a job itself. Templates look for the command's name in `opts`, as under Salt. */
+export function commandHost(command: NonNullable<Host['command']>, host: Host): Host {
+  return { ...host, command, opts: host.opts.with(dict({ __cli: command })) };
 }
 
 /** The config files with the command line laid over them, and the log that they describe. */
@@ -46,7 +52,7 @@ export async function loadSettings(line: CommandLine<CommonFlag>, request: Setti
     : await loadConfig(request.role, folder, overrides, request.ownsLogFile ? undefined : personalConfigFile());
   const ownFiles = Object.entries(request.files ?? {})
     .filter(([name]) => !overrides.has(name))
-    .map(([name, option]) => [name, underRoot(loaded.str('root_dir'), loaded.str(option))] as const);
+    .map(([name, option]) => [name, underRoot(loaded.get('root_dir'), loaded.get(option))] as const);
   const opts = ownFiles.length > 0 ? loaded.with(new Dict(ownFiles)) : loaded;
   const settings = logSettings(opts);
   const log = await openLog(request.ownsLogFile || line.has('log-file') ? settings : { ...settings, file: undefined });

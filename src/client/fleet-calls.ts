@@ -35,7 +35,7 @@ export async function gather(ctx: Context, request: JobRequest): Promise<Gathere
 
 /** Calls a function without arguments on every minion. */
 export function gatherFromAll(ctx: Context, fun: string): Promise<Gathered> {
-  return gather(ctx, { target: { expression: '*', type: 'glob' }, fun, arg: [], timeout: ctx.opts.number('timeout') });
+  return gather(ctx, { target: { expression: '*', type: 'glob' }, fun, arg: [], timeout: ctx.opts.get('timeout') });
 }
 
 /** Each minion's result, and False for one that gave none. It fails unless there were minions and all succeeded. */

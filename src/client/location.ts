@@ -11,7 +11,7 @@ export interface OperatorFiles {
 }
 
 export function operatorFiles(opts: Opts): OperatorFiles {
-  const folder = join(opts.str('sock_dir'), 'operator');
+  const folder = join(opts.get('sock_dir'), 'operator');
   return {
     folder,
     socket: join(folder, 'master.sock'),

@@ -75,8 +75,7 @@ class LocalClient implements Client {
   }
 
   async *run(target: string | readonly string[], fun: string, options: RunOptions = {}): AsyncGenerator<MinionResult> {
-    const { timeout = this.#opts.number('timeout'), targetType = typeof target === 'string' ? 'glob' : 'list' } =
-      options;
+    const { timeout = this.#opts.get('timeout'), targetType = typeof target === 'string' ? 'glob' : 'list' } = options;
     let jid = '';
     try {
       const request = {

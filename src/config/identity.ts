@@ -13,10 +13,10 @@ const IPV4_ADDRESS = /^\d+(?:\.\d+){3}$/;
 
 /** The `id` option, or else the ID that an earlier run kept, or else this machine's full name. */
 export async function identify(opts: Opts, role: Role, warn: (message: string) => void): Promise<string> {
-  const given = opts.optionalStr('id');
+  const given = opts.get('id') || undefined;
   if (given !== undefined) return withDomain(given, opts);
-  const path = join(opts.str('root_dir'), 'etc/salt/minion_id');
-  const caching = opts.bool('minion_id_caching');
+  const path = join(opts.get('root_dir'), 'etc/salt/minion_id');
+  const caching = opts.get('minion_id_caching');
   let id = caching ? keptId(path, role) : undefined;
   if (id === undefined) {
     id = tidied(await machineName(role), opts);
@@ -40,7 +40,7 @@ function keptId(path: string, role: Role): string | undefined {
 
 async function keepId(path: string, id: string, opts: Opts, warn: (message: string) => void): Promise<void> {
   // A one-off salt-call on a machine with no /etc/salt leaves nothing behind.
-  if (opts.str('root_dir') === '/' && !existsSync(dirname(path))) return;
+  if (opts.get('root_dir') === '/' && !existsSync(dirname(path))) return;
   try {
     mkdirSync(dirname(path), { recursive: true });
     await (await import('../core/atomic-write.js')).writeAtomic(path, id, { mode: 0o644 });
@@ -51,7 +51,7 @@ async function keepId(path: string, id: string, opts: Opts, warn: (message: stri
 }
 
 function tidied(name: string, opts: Opts): string {
-  const id = opts.bool('minion_id_lowercase') ? name.toLowerCase() : name;
+  const id = opts.get('minion_id_lowercase') ? name.toLowerCase() : name;
   const domain = opts.value('minion_id_remove_domain');
   if (domain === true) return id.replace(/\..*/, '');
   const hasDomain = typeof domain === 'string' && id.toLowerCase().endsWith(`.${domain.toLowerCase()}`);
@@ -59,7 +59,7 @@ function tidied(name: string, opts: Opts): string {
 }
 
 function withDomain(id: string, opts: Opts): string {
-  const domain = opts.optionalStr('append_domain');
+  const domain = opts.get('append_domain') || undefined;
   return domain === undefined || id.endsWith(domain) || id.endsWith('.') ? id : `${id}.${domain}`;
 }
 

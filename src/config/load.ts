@@ -46,7 +46,7 @@ export async function loadConfig(
   const warnings = await describe('warnings');
 
   const data = overDefaults(given, role, path);
-  const opts = new Opts(data, takeSecrets(data));
+  const opts = new Opts(role, data, takeSecrets(data));
   data.set('id', await identify(opts, role, (message) => warnings.push(message)));
   data.update(resolvePaths(opts, given));
   return { opts, warnings };
@@ -66,7 +66,7 @@ export async function reviewConfig(
   const { path, findings, reader, given } = await readSettings(role, configDir);
   for (const { key } of findings.faults) if (key !== undefined) given.delete(key);
   const data = overDefaults(given.update(overrides), role, path);
-  const opts = new Opts(data, takeSecrets(data));
+  const opts = new Opts(role, data, takeSecrets(data));
   data.update(resolvePaths(opts, given));
   return { ...findings, opts, placeOf: (key) => reader.placeOf(key) };
 }
@@ -84,6 +84,7 @@ async function readSettings(
   return { path, findings, reader, given: checkSettings(withCurrentNames(fromFiles), role, findings) };
 }
 
+/** `__role` is there for templates, which read it under Salt. */
 function overDefaults(given: Dict, role: Role, path: string): Dict {
   const data = listedDefaults(role).set('user', currentUser()).update(given);
   return data.update(dict({ __role: role, conf_file: path, config_dir: dirname(path), saltversion: SALT_VERSION }));

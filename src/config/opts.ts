@@ -1,71 +1,42 @@
-import { ConfigError } from '../core/errors.js';
-import { repr, str } from '../value/repr.js';
-import { Dict, numberOf, sequenceOf, truthy, type Value } from '../value/value.js';
-import { defaultOf, type OptionName } from './table.js';
+import { Dict, type Value } from '../value/value.js';
+import type { Role } from './options/option.js';
+import { defaultOf, OPTIONS, type OptionName, type OptionValue } from './table.js';
 
 export const SECRET_OPTIONS = ['store_url'] as const;
 
 /** A daemon's or command's settings: every option's default, overlaid with the config files. Never changed in place. */
 export class Opts {
   constructor(
+    /** Whose config file these settings come from. */
+    readonly role: Role,
     /** What templates see as `opts`, including keys of the user's own. */
     readonly data: Dict,
     /** Options that are kept out of `data`, and so out of all that shows or passes on the config. */
     readonly secrets: Dict = new Dict(),
   ) {}
 
-  secret(name: (typeof SECRET_OPTIONS)[number]): string | undefined {
-    const value = this.secrets.get(name);
-    return truthy(value) ? str(value ?? null) : undefined;
+  /** The reverse of `toValue`. */
+  static fromValue(value: Value): Opts {
+    return new Opts(...(value as [Role, Dict, Dict]));
   }
 
+  /** For another thread or process of the same program. */
+  toValue({ withSecrets = false } = {}): Value {
+    return [this.role, this.data, withSecrets ? this.secrets : new Dict()];
+  }
+
+  /** An option with the type that its row in the table declares. */
+  get<Name extends OptionName>(name: Name): OptionValue<Name> {
+    return OPTIONS.get(name)?.type.typed(this.secrets.get(name) ?? this.value(name)) as OptionValue<Name>;
+  }
+
+  /** An option as a template sees it. A secret shows its default. */
   value(name: OptionName): Value {
     const value = this.data.get(name);
-    return value === undefined ? defaultOf(name, this.data.get('__role') === 'master' ? 'master' : 'minion') : value;
-  }
-
-  str(name: OptionName): string {
-    return str(this.value(name));
-  }
-
-  /** Undefined where the option is None, False or empty. */
-  optionalStr(name: OptionName): string | undefined {
-    return this.bool(name) ? this.str(name) : undefined;
-  }
-
-  bool(name: OptionName): boolean {
-    return truthy(this.value(name));
-  }
-
-  number(name: OptionName): number {
-    const n = numberOf(this.value(name));
-    if (n === undefined) throw this.#wrongType(name, 'a number');
-    return Number(n);
-  }
-
-  /** None reads as an empty list, and a single value as a list of one. */
-  list(name: OptionName): readonly Value[] {
-    const value = this.value(name);
-    return sequenceOf(value) ?? (truthy(value) ? [value] : []);
-  }
-
-  strings(name: OptionName): string[] {
-    return this.list(name).map(str);
-  }
-
-  /** None reads as an empty mapping. */
-  dict(name: OptionName): Dict {
-    const value = this.value(name);
-    if (value instanceof Dict) return value;
-    if (truthy(value)) throw this.#wrongType(name, 'a mapping');
-    return new Dict();
+    return value === undefined ? defaultOf(name, this.role) : value;
   }
 
   with(changes: Dict): Opts {
-    return new Opts(new Dict(this.data).update(changes), this.secrets);
-  }
-
-  #wrongType(name: OptionName, wanted: string): ConfigError {
-    return new ConfigError(`The option '${name}' must be ${wanted}, not ${repr(this.value(name))}.`);
+    return new Opts(this.role, new Dict(this.data).update(changes), this.secrets);
   }
 }

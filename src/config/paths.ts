@@ -26,7 +26,7 @@ const LONGEST_SOCK_DIR_EXCESS = 10;
 
 /** The final value of each option that is a path. `given` holds what the user set. */
 export function resolvePaths(opts: Opts, given: Dict): Dict {
-  const root = resolve(opts.str('root_dir'));
+  const root = resolve(opts.get('root_dir'));
   const moved = opts.with(relocations(opts, given));
   const paths = new Dict().set('root_dir', root);
   for (const name of UNDER_ROOT_DIR) {
@@ -35,7 +35,7 @@ export function resolvePaths(opts: Opts, given: Dict): Dict {
     paths.set(name, name === 'log_file' && isLogUrl(path) ? path : underRoot(root, path));
   }
   for (const name of ['file_roots', 'pillar_roots'] as const) {
-    const environments = Array.from(opts.dict(name), ([saltenv, folders]) => {
+    const environments = Array.from(opts.get(name), ([saltenv, folders]) => {
       return [saltenv, (sequenceOf(folders) ?? []).flatMap((folder) => expandRoot(str(folder), name))] as const;
     });
     paths.set(name, new Dict(environments));
@@ -49,17 +49,17 @@ export function underRoot(root: string, path: string): string {
 
 function relocations(opts: Opts, given: Dict): Dict {
   const moved = new Dict();
-  const id = opts.str('id');
-  for (const name of opts.strings('append_minionid_config_dirs')) {
+  const id = opts.get('id');
+  for (const name of opts.get('append_minionid_config_dirs')) {
     if (name === 'pki_dir' || name === 'cachedir' || name === 'extension_modules')
-      moved.set(name, join(opts.str(name), id));
-    if (name === 'pidfile') moved.set(name, join(dirname(opts.str(name)), 'salt', id, basename(opts.str(name))));
+      moved.set(name, join(opts.get(name), id));
+    if (name === 'pidfile') moved.set(name, join(dirname(opts.get(name)), 'salt', id, basename(opts.get(name))));
   }
   const cachedir = str(moved.get('cachedir') ?? opts.value('cachedir'));
-  if (opts.str('sock_dir').length > cachedir.length + LONGEST_SOCK_DIR_EXCESS) {
+  if (opts.get('sock_dir').length > cachedir.length + LONGEST_SOCK_DIR_EXCESS) {
     moved.set('sock_dir', join(cachedir, '.salt-unix'));
   }
-  const [logDir, logFile] = [opts.optionalStr('log_dir'), opts.optionalStr('log_file')];
+  const [logDir, logFile] = [opts.get('log_dir') || undefined, opts.get('log_file')];
   if (logDir && logFile && !isLogUrl(logFile)) {
     if (!given.has('log_file')) moved.set('log_file', join(logDir, basename(logFile)));
     else if (!logFile.startsWith('/')) moved.set('log_file', join(logDir, logFile));

@@ -14,7 +14,7 @@ export interface SavedSetting {
 }
 
 function pathOf(opts: Opts, file: string): string {
-  return resolve(dirname(opts.str('conf_file')), dirname(opts.str('default_include')), file);
+  return resolve(dirname(opts.get('conf_file')), dirname(opts.get('default_include')[0] ?? ''), file);
 }
 
 /** Undefined if none has been saved. */

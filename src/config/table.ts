@@ -33,6 +33,16 @@ export const OPTION_AREAS = {
 type Areas = typeof OPTION_AREAS;
 export type OptionName = { [Area in keyof Areas]: keyof Areas[Area] }[keyof Areas];
 
+/** An option's value as the program uses it. */
+export type OptionValue<Name extends OptionName> = Name extends unknown
+  ? {
+      [Area in keyof Areas]: Areas[Area] extends Record<Name, Option<infer T>> ? T : never;
+    }[keyof Areas]
+  : never;
+
+/** The options whose values have this type. */
+export type OptionOf<T> = { [Name in OptionName]: OptionValue<Name> extends T ? Name : never }[OptionName];
+
 export const OPTIONS: ReadonlyMap<string, Option> = new Map(
   Object.values<OptionTable>(OPTION_AREAS).flatMap((area) => Object.entries(area)),
 );

@@ -80,7 +80,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
       { ...fileRoutes(files), ...otherRoutes(base, jobs, renderer, uploads) },
       defer,
     );
-    log.info(`Listening on ${opts.str('interface')}, ports ${publisher.port} and ${opts.number('ret_port')}.`);
+    log.info(`Listening on ${opts.get('interface')}, ports ${publisher.port} and ${opts.get('ret_port')}.`);
     ready?.();
     await runTogether(signal, [
       (stop) => jobs.serve(publisher, stop),
@@ -97,15 +97,15 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
 }
 
 async function layFoundation(opts: Opts, log: Logger, defer: Defer): Promise<Foundation> {
-  const limits = { requests: opts.number('worker_queue_length'), bytes: opts.number('worker_queue_size') * MIB };
+  const limits = { requests: opts.get('worker_queue_length'), bytes: opts.get('worker_queue_size') * MIB };
   const pools = new Pools(poolLayout(opts), limits);
-  const keyFiles = new KeyFiles(opts.str('pki_dir'));
+  const keyFiles = new KeyFiles(opts.get('pki_dir'));
   await keyFiles.createFolders();
   await prepareMasterKeys(opts);
-  await mkdir(opts.str('cachedir'), { recursive: true });
+  await mkdir(opts.get('cachedir'), { recursive: true });
   warnOfLaxSettings(opts, log);
   const keys = lazily(() => loadMasterKeys(opts));
-  const url = opts.secret('store_url');
+  const url = opts.get('store_url');
   const cluster = url ? await (await import('./cluster/cluster.js')).Cluster.join(opts, url, log) : undefined;
   if (cluster) defer(() => cluster.close());
   const keyStore = cluster?.keyStore ?? keyFiles;
@@ -119,22 +119,22 @@ async function layFoundation(opts: Opts, log: Logger, defer: Defer): Promise<Fou
     bus: new EventBus(log),
     refusals: new Refusals(log),
     accepted: await AcceptedKeys.load(keyStore, log),
-    broadcast: new BroadcastKey(keys, opts.bool('sign_pub_messages') ? publishSigningAlgorithm(opts) : undefined),
+    broadcast: new BroadcastKey(keys, opts.get('sign_pub_messages') ? publishSigningAlgorithm(opts) : undefined),
   };
 }
 
 async function gitServices(host: FileHost): Promise<Service[]> {
   const { opts, log } = host;
-  if (opts.bool('gitfs_remotes') && !usesGitfs(opts)) {
+  if (opts.get('gitfs_remotes').length > 0 && !usesGitfs(opts)) {
     log.warn("'gitfs_remotes' has no effect until 'fileserver_backend' lists gitfs.");
   }
-  if (!usesGitfs(opts) && !opts.bool('ext_pillar')) return [];
+  if (!usesGitfs(opts) && opts.get('ext_pillar').length === 0) return [];
   return [await (await import('./git-updates.js')).prepareGitUpdates(host)];
 }
 
 function warnOfLaxSettings(opts: Opts, log: Logger): void {
-  if (opts.bool('open_mode')) log.warn("'open_mode' is on: anyone who can reach this master can pass for any minion.");
-  if (opts.number('minimum_auth_version') < 3) {
+  if (opts.get('open_mode')) log.warn("'open_mode' is on: anyone who can reach this master can pass for any minion.");
+  if (opts.get('minimum_auth_version') < 3) {
     log.warn("'minimum_auth_version' admits protocol 2, in which one minion can return jobs in an old one's name.");
   }
 }
@@ -162,9 +162,9 @@ async function openObservers(
   const { opts, log, bus, pools, refusals, accepted } = base;
   const closeEventSockets = await serveEventSockets(bus, {
     log,
-    sockDir: opts.str('sock_dir'),
-    maxEventBytes: opts.number('max_event_size'),
-    readerBytes: opts.number('event_buffer_size') * MIB,
+    sockDir: opts.get('sock_dir'),
+    maxEventBytes: opts.get('max_event_size'),
+    readerBytes: opts.get('event_buffer_size') * MIB,
     onSlowReader: () =>
       refusals.note(
         'slow-event-reader',
@@ -172,7 +172,7 @@ async function openObservers(
       ),
   });
   defer(closeEventSockets);
-  if (!truthy(opts.dict('metrics').get('enabled'))) return;
+  if (!truthy(opts.get('metrics').get('enabled'))) return;
   const { serveMetrics } = await import('./metrics.js');
   const closeMetrics = await serveMetrics(opts, log, {
     pools,
@@ -195,7 +195,7 @@ async function listen(base: Foundation, jobs: JobService, routes: MinionRoutes, 
     onAccepted: (id) => jobs.signedIn(id),
     onSeen: (who) => jobs.seen(who),
   });
-  const transport = await loadTransport(opts.str('transport'));
+  const transport = await loadTransport(opts.get('transport'));
   const settings = serverSettings(opts);
   const hooks: ServerHooks = { log, onDrop: (cause) => refusals.noteDrop(cause) };
   const publisher = await transport.servePublishes(endpoint(opts, 'publish_port'), settings, {
@@ -219,6 +219,6 @@ async function listen(base: Foundation, jobs: JobService, routes: MinionRoutes, 
 }
 
 function endpoint(opts: Opts, option: 'publish_port' | 'ret_port'): Endpoint {
-  const host = opts.str('interface').replace(/^\[(.*)\]$/, '$1');
-  return { host: host === '0.0.0.0' && opts.bool('ipv6') ? '::' : host, port: opts.number(option) };
+  const host = opts.get('interface').replace(/^\[(.*)\]$/, '$1');
+  return { host: host === '0.0.0.0' && opts.get('ipv6') ? '::' : host, port: opts.get(option) };
 }

@@ -27,7 +27,7 @@ const IDLE_MS = 10_000;
 
 /** Serves `/metrics` and `/health`, which hold counts and nothing about any one minion. Gives what stops it. */
 export async function serveMetrics(opts: Opts, log: Logger, vitals: Vitals): Promise<() => Promise<void>> {
-  const at = endpointOf(opts.dict('metrics'), log);
+  const at = endpointOf(opts.get('metrics'), log);
   const registry = registryOf(vitals);
   const server = createServer((request, response) => {
     const path = request.method === 'GET' || request.method === 'HEAD' ? request.url?.split('?')[0] : undefined;

@@ -37,7 +37,7 @@ function judgeJob(name: string, entry: Value, callable: Names, whens: Dict): (Ve
 
 /** The schedule of a config and, in a minion's, its beacons and mine. */
 export async function checkConfigured({ opts, noteOption }: CheckedConfig, support: Support): Promise<void> {
-  const isMaster = opts.data.get('__role') === 'master';
+  const isMaster = opts.role === 'master';
   const entriesOf = (option: string): [string, Value][] => {
     const given = opts.data.get(option);
     return given instanceof Dict ? Array.from(given, ([name, value]) => [str(name), value]) : [];

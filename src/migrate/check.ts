@@ -25,11 +25,11 @@ export interface CheckRequest {
 
 export async function checkInstallation(request: CheckRequest, ctx: Context): Promise<Outcome> {
   const findings = new Findings();
-  const folder = dirname(ctx.opts.str('conf_file'));
+  const folder = dirname(ctx.opts.get('conf_file'));
   const master = await checkConfig('master', folder, findings);
   const hasMinion = ['minion', 'minion.d'].some((name) => existsSync(join(folder, name)));
   const minion = hasMinion ? await checkConfig('minion', folder, findings) : undefined;
-  const servers = [master, ...(minion?.opts.str('file_client') === 'local' ? [minion] : [])];
+  const servers = [master, ...(minion?.opts.get('file_client') === 'local' ? [minion] : [])];
   const support = await loadSupport();
   const read = new Set<string>();
   // Copies of git remotes go here, and not to the cache that Salt still uses.

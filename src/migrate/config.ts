@@ -15,10 +15,10 @@ export async function checkConfig(role: Role, folder: string, findings: Findings
   const { opts, faults, warnings, placeOf } = await reviewConfig(role, folder);
   const noteOption = async (verdict: Verdict | undefined, option: string | undefined): Promise<void> => {
     const place = verdict && (await placeOf(option));
-    findings.about(place?.file ?? opts.str('conf_file'))(verdict, place?.line);
+    findings.about(place?.file ?? opts.get('conf_file'))(verdict, place?.line);
   };
   for (const { message, key } of faults) await noteOption(blocker('option', message), key?.toString());
   for (const { message, key } of warnings) await noteOption(warning('option', message), key?.toString());
-  for (const fault of pipeFaults(opts.str('renderer'))) await noteOption(blocker('renderer', fault), 'renderer');
+  for (const fault of pipeFaults(opts.get('renderer'))) await noteOption(blocker('renderer', fault), 'renderer');
   return { opts, noteOption };
 }

@@ -106,7 +106,7 @@ export class TreeSources {
     for (const name of (await source.listing(saltenv)).files) {
       const found = /(?:^|\/)\.(?:git|hg|svn)\//.test(name) ? undefined : await source.find(saltenv, name);
       if (!found) continue;
-      const shown = isWithin(this.host.opts.str('cachedir'), found.path) ? nameInGit(name) : found.path;
+      const shown = isWithin(this.host.opts.get('cachedir'), found.path) ? nameInGit(name) : found.path;
       files.push({ name, path: found.path, shown, size: found.stats.size });
     }
     return files;

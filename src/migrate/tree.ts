@@ -100,7 +100,7 @@ export class TreeCheck {
     const note: Note = use === 'guess' ? doubtful(record) : record;
     const text = readText(file, note);
     if (text === undefined || (use === 'guess' && !/\{%|\{\{/.test(text))) return;
-    const pipe = use === 'sls' ? (shebangOf(text) ?? ctx.opts.str('renderer')) : 'jinja';
+    const pipe = use === 'sls' ? (shebangOf(text) ?? ctx.opts.get('renderer')) : 'jinja';
     const faults = pipeFaults(pipe);
     if (use === 'sls' && shebangOf(text) !== undefined) for (const fault of faults) note(blocker('renderer', fault), 1);
     const steps = stepsOf(pipe).map(([name]) => name);
@@ -144,7 +144,7 @@ export class TreeCheck {
       return;
     }
     const reader = { support, note, onTemplate: (path: string) => this.#follow(path, file, 'template') };
-    if (use === 'sls' && file.name !== posix.basename(ctx.opts.str('state_top'))) checkStates(entries, reader);
+    if (use === 'sls' && file.name !== posix.basename(ctx.opts.get('state_top'))) checkStates(entries, reader);
     for (const macro of macros) checkStates(outline(sketch(macro)), reader, true);
   }
 }

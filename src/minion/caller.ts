@@ -42,7 +42,7 @@ export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }:
     const ctx = jobContext({ host, grains, pillar, master: channel, running, control }, jid);
     const result = await runFunction(ctx.derive({ job: { ...ctx.job, fun } }), fun, arg);
     if (runsStates({ fun, arg })) await askDaemon(opts, 'statesRan').catch(() => {});
-    if (!result.failure && !opts.bool('no_return_event')) {
+    if (!result.failure && !opts.get('no_return_event')) {
       await report(host, channel, resultOf(load, result).set('jid', 'req'));
     }
     return result;

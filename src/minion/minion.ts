@@ -21,7 +21,7 @@ import { Session } from './session.js';
 export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, ready: () => void): Promise<void> {
   const host: Host = { opts, log, signal, caches: new Memo() };
   const masters = configuredMasters(opts);
-  const transport = opts.str('transport');
+  const transport = opts.get('transport');
   const [identity, firstGrains] = await Promise.all([
     loadIdentity(opts),
     loadGrains(opts, log),
@@ -31,7 +31,7 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
   const outbox = await Outbox.open(opts, log, (jid) => journal.finish(jid));
   const dispatcher = new Dispatcher(host, firstGrains, journal, outbox);
   const grains = (): Dict => dispatcher.grains;
-  const failover = opts.str('master_type') === 'failover';
+  const failover = opts.get('master_type') === 'failover';
   const onPillar = (session: Session): void => automation.onPillar(session);
   const sessions = masters.map((master) => {
     const standsIn = (name: string): boolean =>
@@ -61,7 +61,7 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
 /** One master's rejection does not take the minion away from the others. */
 async function serveAll(host: Host, groups: readonly (readonly Session[])[]): Promise<void> {
   const { opts, signal } = host;
-  await sleep(Math.random() * opts.number('random_startup_delay') * 1000, undefined, { signal }).catch(() => {});
+  await sleep(Math.random() * opts.get('random_startup_delay') * 1000, undefined, { signal }).catch(() => {});
   const endings = await Promise.allSettled(groups.map((sessions) => stayConnected(host, sessions)));
   if (signal.aborted) return;
   for (const ending of endings) if (ending.status === 'rejected') throw ending.reason;

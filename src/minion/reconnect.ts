@@ -23,14 +23,14 @@ export async function stayConnected(host: Host, sessions: readonly Session[]): P
   const candidates = new Set(sessions.map((session) => new Candidate(host, session)));
   const unreachable = new Backoff(FIRST_RETRY_MS, LONGEST_RETRY_MS);
   const refused = new Backoff(
-    Math.max(FIRST_RETRY_MS, opts.number('acceptance_wait_time') * 1000),
-    opts.number('acceptance_wait_time_max') * 1000,
+    Math.max(FIRST_RETRY_MS, opts.get('acceptance_wait_time') * 1000),
+    opts.get('acceptance_wait_time_max') * 1000,
   );
   for (;;) {
     let pause = refused;
     for (const candidate of candidates) {
       const [first] = candidates;
-      const preferred = first !== candidate && opts.bool('master_failback') ? first?.session : undefined;
+      const preferred = first !== candidate && opts.get('master_failback') ? first?.session : undefined;
       const { cause, servedMs } = await candidate.serve(preferred, () => {
         for (const other of sessions) if (other !== candidate.session) other.forgetIntroduction();
       });
@@ -42,7 +42,7 @@ export async function stayConnected(host: Host, sessions: readonly Session[]): P
       }
       if (servedMs > STEADY_MS) for (const backoff of [unreachable, refused]) backoff.reset();
       if (cause instanceof LinkError) pause = unreachable;
-      if (!(cause instanceof SignInError) || cause.refusal !== 'rejected' || opts.bool('rejected_retry')) continue;
+      if (!(cause instanceof SignInError) || cause.refusal !== 'rejected' || opts.get('rejected_retry')) continue;
       candidates.delete(candidate);
       if (candidates.size === 0) throw new SaltError(cause.message, { cause });
     }
@@ -57,7 +57,7 @@ class Failback extends SaltError {
 
 /** Throws a Failback once that master accepts a sign-in. */
 async function watchForReturn({ opts }: Host, { channel }: Session, signal: AbortSignal): Promise<void> {
-  const intervalMs = Math.min(opts.number('master_failback_interval') * 1000 || FAILBACK_MS, LONGEST_TIMER_MS);
+  const intervalMs = Math.min(opts.get('master_failback_interval') * 1000 || FAILBACK_MS, LONGEST_TIMER_MS);
   for (;;) {
     await sleep(intervalMs, undefined, { signal });
     // A sign-in that hangs must not delay the move to another master when this one is lost.

@@ -62,7 +62,7 @@ export class Session implements JobSource {
     private readonly setup: SessionSetup,
   ) {
     const { opts, log } = setup.host;
-    this.#publishes = new PublishReader(opts.bool('sign_pub_messages'), log, () => channel.signIn());
+    this.#publishes = new PublishReader(opts.get('sign_pub_messages'), log, () => channel.signIn());
     channel.onSignIn = (credentials) => {
       this.#publishes.adopt(credentials);
       this.#puller?.wake();
@@ -72,7 +72,7 @@ export class Session implements JobSource {
   /** Signs in and serves one subscription, calling `onServing` once jobs can run. Ends by throwing why it ended. */
   async serve(signal: AbortSignal, onServing: () => void): Promise<void> {
     const { host } = this.setup;
-    const presenceTopic = host.opts.str('transport') === 'zeromq' ? PRESENCE_TOPIC_PREFIX + newNonce() : undefined;
+    const presenceTopic = host.opts.get('transport') === 'zeromq' ? PRESENCE_TOPIC_PREFIX + newNonce() : undefined;
     const envelopes = new BoundedQueue<Received>(MAX_WAITING_PUBLISHES);
     let serving = false;
     const onPublish = (envelope: Value): void => {
@@ -160,7 +160,7 @@ export class Session implements JobSource {
 
   async #serveJobs(envelopes: BoundedQueue<Received>, puller: Puller, signal: AbortSignal): Promise<void> {
     // As with Salt's minion, a reconnection fires the start events again on tcp and not on zeromq.
-    const announces = !this.#introduced || this.setup.host.opts.str('transport') === 'tcp';
+    const announces = !this.#introduced || this.setup.host.opts.get('transport') === 'tcp';
     await runTogether(signal, [
       (linked) => this.#keepMineFresh(linked),
       (linked) => this.#keepGrainsFresh(linked),
@@ -200,8 +200,8 @@ export class Session implements JobSource {
 
   async #keepMineFresh(signal: AbortSignal): Promise<void> {
     const { host, dispatcher } = this.setup;
-    const intervalMs = Math.min(host.opts.number('mine_interval') * 60_000, LONGEST_TIMER_MS);
-    while (host.opts.bool('mine_enabled') && intervalMs > 0) {
+    const intervalMs = Math.min(host.opts.get('mine_interval') * 60_000, LONGEST_TIMER_MS);
+    while (host.opts.get('mine_enabled') && intervalMs > 0) {
       await sleep(Math.max(0, this.#mineDue - performance.now()), undefined, { signal });
       this.#mineDue = performance.now() + intervalMs;
       // A minion with nothing to send never starts a job process for it.
@@ -216,7 +216,7 @@ export class Session implements JobSource {
   /** Asking for pillar is how the master learns of new grains. */
   async #keepGrainsFresh(signal: AbortSignal): Promise<void> {
     const { host, dispatcher, grains } = this.setup;
-    const intervalMs = Math.min(host.opts.number('grains_refresh_every') * 60_000, LONGEST_TIMER_MS);
+    const intervalMs = Math.min(host.opts.get('grains_refresh_every') * 60_000, LONGEST_TIMER_MS);
     while (intervalMs > 0) {
       await sleep(intervalMs, undefined, { signal });
       try {
@@ -231,13 +231,13 @@ export class Session implements JobSource {
 
   async #fireStartEvents(signal: AbortSignal): Promise<void> {
     const { opts } = this.setup.host;
-    const id = opts.str('id');
-    const wanted = opts.strings('start_event_grains');
+    const id = opts.get('id');
+    const wanted = opts.get('start_event_grains');
     const chosen = [...this.setup.grains()].filter(([name]) => wanted.includes(str(name)));
     const grains = wanted.length > 0 ? new Dict(chosen) : undefined;
     const data = `Minion ${id} started at ${asctime(new Date())}`;
     for (const tag of [
-      ...(opts.bool('enable_legacy_startup_events') ? ['minion_start'] : []),
+      ...(opts.get('enable_legacy_startup_events') ? ['minion_start'] : []),
       `salt/minion/${id}/start`,
     ]) {
       await this.channel.request('_minion_event', dict({ tag, data, pretag: null, grains }), signal);

@@ -86,6 +86,8 @@ export class Memo {
 
 export interface ContextData {
   readonly opts: Opts;
+  /** The command that runs this job in its own process. Absent in a daemon and its workers. */
+  readonly command?: 'salt-call' | 'salt-run';
   /** This job's own copies: changing them affects the rest of the job and nothing else. */
   readonly grains: Dict;
   readonly pillar: Dict;

@@ -12,7 +12,7 @@ export interface SelfMatchOptions {
 export function matchesSelf(ctx: Context, target: Value, type: string, options: SelfMatchOptions = {}): boolean {
   const matcher = compileTarget(target, type, {
     delimiter: options.delimiter,
-    nodegroups: ctx.opts.dict('nodegroups'),
+    nodegroups: ctx.opts.get('nodegroups'),
   });
-  return matcher({ id: options.minion_id ?? ctx.opts.str('id'), grains: ctx.grains, pillar: ctx.pillar }) === true;
+  return matcher({ id: options.minion_id ?? ctx.opts.get('id'), grains: ctx.grains, pillar: ctx.pillar }) === true;
 }

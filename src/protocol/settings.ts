@@ -6,22 +6,22 @@ const HANDSHAKE_MS = 30_000;
 const DEFAULT_KEEPALIVE_SECONDS = 300;
 
 export function linkSettings(opts: Opts): LinkSettings {
-  const idle = opts.number('tcp_keepalive_idle');
+  const idle = opts.get('tcp_keepalive_idle');
   return {
-    maxMessageBytes: opts.number('max_message_size') * MIB,
-    heartbeatMs: Math.round(opts.number('heartbeat_interval') * 1000),
-    keepaliveMs: opts.bool('tcp_keepalive') ? (idle > 0 ? idle : DEFAULT_KEEPALIVE_SECONDS) * 1000 : 0,
+    maxMessageBytes: opts.get('max_message_size') * MIB,
+    heartbeatMs: Math.round(opts.get('heartbeat_interval') * 1000),
+    keepaliveMs: opts.get('tcp_keepalive') ? (idle > 0 ? idle : DEFAULT_KEEPALIVE_SECONDS) * 1000 : 0,
     handshakeMs: HANDSHAKE_MS,
-    filtering: opts.bool('zmq_filtering'),
+    filtering: opts.get('zmq_filtering'),
   };
 }
 
 export function serverSettings(opts: Opts): ServerSettings {
   return {
     ...linkSettings(opts),
-    backlog: opts.number('zmq_backlog'),
-    subscriberMessages: opts.number('pub_hwm'),
-    subscriberBytes: opts.number('subscriber_buffer_size') * MIB,
-    maxStrangers: opts.number('max_unauthenticated_connections'),
+    backlog: opts.get('zmq_backlog'),
+    subscriberMessages: opts.get('pub_hwm'),
+    subscriberBytes: opts.get('subscriber_buffer_size') * MIB,
+    maxStrangers: opts.get('max_unauthenticated_connections'),
   };
 }

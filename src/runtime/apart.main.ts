@@ -38,7 +38,7 @@ async function grainsOf(input: Dict, host: Host, memo: Memo): Promise<Value[]> {
 }
 
 function pillarOf(input: Dict, host: Host): Promise<Dict> {
-  return compilePillarFor(host, host.opts.str('id'), {
+  return compilePillarFor(host, host.opts.get('id'), {
     grains: input.get('grains') as Dict,
     saltenv: input.get('saltenv') as string | null,
     pillarenv: input.get('pillarenv') as string | null,
@@ -52,7 +52,7 @@ function serve(): void {
   const memo = new Memo();
   process.on('disconnect', () => process.exit());
   process.on('message', async (task: Task) => {
-    const host = { opts: new Opts(fromWire(task.opts) as Dict), log, signal: new AbortController().signal };
+    const host = { opts: Opts.fromValue(fromWire(task.opts)), log, signal: new AbortController().signal };
     const input = fromWire(task.input) as Dict;
     try {
       tell({ result: toWire(await (task.name === 'grains' ? grainsOf(input, host, memo) : pillarOf(input, host))) });

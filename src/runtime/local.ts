@@ -11,6 +11,7 @@ import { createContext } from './context.js';
 /** The process that a context lives in. */
 export interface Host {
   readonly opts: Opts;
+  readonly command?: ContextData['command'];
   readonly log: Logger;
   readonly signal: AbortSignal;
   /** Pass the same one each time to keep compiled templates between calls. */
@@ -24,8 +25,8 @@ export async function localContext(host: Host): Promise<Context> {
   const grains = await node.loadGrains();
   const pillar = await node.compilePillar({
     grains,
-    saltenv: opts.optionalStr('saltenv') ?? null,
-    pillarenv: opts.optionalStr('pillarenv') ?? null,
+    saltenv: opts.get('saltenv') ?? null,
+    pillarenv: opts.get('pillarenv') ?? null,
   });
   return withCustomModules(createContext({ ...contextData(host, grains), pillar }));
 }
@@ -56,6 +57,7 @@ function contextData(host: Host, grains: Dict): ContextData {
   const caches = host.caches ?? new Memo();
   return {
     opts: host.opts,
+    command: host.command,
     log: host.log,
     signal: host.signal,
     caches,
@@ -72,9 +74,9 @@ function contextData(host: Host, grains: Dict): ContextData {
 /** A process that runs one job and ends. Only for `salt-call` may there be a daemon with later jobs to refresh for. */
 function standaloneNode(host: Host): NodeControl {
   const daemon = async (): Promise<typeof import('../protocol/events/daemon.js') | undefined> =>
-    host.opts.data.get('__cli') === 'salt-call' ? import('../protocol/events/daemon.js') : undefined;
+    host.command === 'salt-call' ? import('../protocol/events/daemon.js') : undefined;
   return {
-    compilePillar: (request) => compilePillarFor(host, request.id ?? host.opts.str('id'), request),
+    compilePillar: (request) => compilePillarFor(host, request.id ?? host.opts.get('id'), request),
     loadGrains: async () => (await import('../builtin/grains/core/load.js')).loadGrains(host.opts, host.log),
     // Not waited for, as the daemon's master may be away.
     refreshPillar: async () => void (await (await daemon())?.fireOnMinion(host.opts, 'pillar_refresh', new Dict())),

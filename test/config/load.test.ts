@@ -25,7 +25,7 @@ async function load(role, files, overrides = {}) {
 describe('files', () => {
   test("without any, each role has Salt's defaults", async () => {
     const [master, minion] = [await load('master', {}), await load('minion', { minion: '# nothing\n' })];
-    expect([master.opts.str('pki_dir'), minion.opts.str('pki_dir')]).toEqual([
+    expect([master.opts.get('pki_dir'), minion.opts.get('pki_dir')]).toEqual([
       '/etc/salt/pki/master',
       '/etc/salt/pki/minion',
     ]);
@@ -36,7 +36,7 @@ describe('files', () => {
   test("a default that Salt's opts lack does not hide pillar from config.get", async () => {
     const { opts } = await load('minion', {});
     expect(['timeout', 'mine_functions', 'log_format'].filter((name) => opts.data.has(name))).toEqual([]);
-    expect(opts.number('timeout')).toBe(5);
+    expect(opts.get('timeout')).toBe(5);
   });
 
   test('includes merge with each other and replace keys of the main file; flags win', async () => {
@@ -54,7 +54,7 @@ describe('files', () => {
       { log_level: 'debug' },
     );
     expect(repr(opts.value('grains'))).toBe("{'roles': ['a', 'b']}");
-    expect([opts.str('master'), opts.str('log_level')]).toEqual(['c', 'debug']);
+    expect([opts.value('master'), opts.get('log_level')]).toEqual(['c', 'debug']);
     expect(warnings).toEqual(["minion: The include 'absent' matches no files."]);
   });
 
@@ -71,7 +71,7 @@ describe('files', () => {
   test('the environment can name the folder', async () => {
     onTestFinished(() => vi.unstubAllEnvs());
     vi.stubEnv('SALT_CONFIG_DIR', folderWith({ master: 'timeout: 9' }));
-    expect((await loadConfig('master')).opts.number('timeout')).toBe(9);
+    expect((await loadConfig('master')).opts.get('timeout')).toBe(9);
   });
 
   test('a folder that is not there is an error', async () => {
@@ -127,12 +127,12 @@ describe('checks', () => {
       'minion.d/_schedule.conf': 'schedule:\n  __mine_interval: {enabled: true, function: mine.update, minutes: 60}\n',
     });
     expect(warnings).toEqual([]);
-    expect(opts.dict('file_roots').get('base')).toContain('/srv/salt');
+    expect(opts.get('file_roots').get('base')).toContain('/srv/salt');
   });
 
   test('older names and forms are read', async () => {
     const { opts } = await load('master', { master: 'keep_jobs: 2\nenvironment: dev\nnodegroups: [{a: x}, {b: y}]' });
-    expect([opts.number('keep_jobs_seconds'), opts.str('saltenv')]).toEqual([7200, 'dev']);
+    expect([opts.get('keep_jobs_seconds'), opts.get('saltenv')]).toEqual([7200, 'dev']);
     expect(repr(opts.value('nodegroups'))).toBe("{'a': 'x', 'b': 'y'}");
   });
 });
@@ -144,15 +144,15 @@ describe('paths', () => {
       'f/b/init.sls': '',
       'f/a/init.sls': '',
     });
-    expect(['pki_dir', 'cachedir', 'pidfile', 'log_file'].map((name) => opts.str(name))).toEqual(
+    expect(['pki_dir', 'cachedir', 'pidfile', 'log_file'].map((name) => opts.get(name))).toEqual(
       ['etc/salt/pki/master', 'c', 'run/pid', 'logs/master'].map((path) => join(folder, path)),
     );
-    expect(opts.dict('file_roots').get('1')).toEqual(['/srv', join(folder, 'f/a'), join(folder, 'f/b')]);
+    expect(opts.get('file_roots').get('1')).toEqual(['/srv', join(folder, 'f/a'), join(folder, 'f/b')]);
   });
 
   test('a long sock_dir moves into cachedir, and folders can carry the ID', async () => {
     const minion = `cachedir: /c\nsock_dir: /${'s'.repeat(30)}\nappend_minionid_config_dirs: [cachedir]`;
-    expect((await load('minion', { minion })).opts.str('sock_dir')).toBe('/c/node/.salt-unix');
+    expect((await load('minion', { minion })).opts.get('sock_dir')).toBe('/c/node/.salt-unix');
   });
 });
 

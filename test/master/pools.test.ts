@@ -11,7 +11,9 @@ import { tempFolder } from '../support/folders.js';
 import { toWire } from './wire.js';
 
 function layout(config) {
-  return poolLayout(new Opts(toWire({ worker_threads: 5, worker_pools: {}, worker_pools_enabled: true, ...config })));
+  return poolLayout(
+    new Opts('master', toWire({ worker_threads: 5, worker_pools: {}, worker_pools_enabled: true, ...config })),
+  );
 }
 
 describe('the layout', () => {

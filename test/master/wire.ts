@@ -89,8 +89,8 @@ export async function serveSite(site: Awaited<ReturnType<typeof masterSite>>) {
     running = runMaster(opts, site.log, stopping.signal, ready);
     running.catch(failed);
   });
-  const transport = await loadTransport(opts.str('transport'));
-  const at = (option) => ({ host: '127.0.0.1', port: opts.number(option) });
+  const transport = await loadTransport(opts.get('transport'));
+  const at = (option) => ({ host: '127.0.0.1', port: opts.get(option) });
   const master = {
     ...site,
     async minion(id: string, key: 'a' | 'b' = 'a') {
@@ -119,7 +119,7 @@ export async function serveSite(site: Awaited<ReturnType<typeof masterSite>>) {
     async events() {
       const events: { tag: string; data }[] = [];
       const decoder = new StreamDecoder({ maxBytes: 1 << 24 });
-      const socket = connect(eventSocketPaths(opts.str('sock_dir')).pub).on('data', (chunk) => {
+      const socket = connect(eventSocketPaths(opts.get('sock_dir')).pub).on('data', (chunk) => {
         for (const { value } of decoder.push(chunk)) {
           const { tag, data } = decodeEvent(value);
           events.push({ tag, data: fromWire(data) });

@@ -10,6 +10,6 @@ test.each(['master', 'minion'] as const)(
     const uncommented = sample.replace(/^#(?=[a-z]| {2})/gm, '');
     const { opts, warnings } = await loadConfig(role, tempFolder({ [role]: uncommented }));
     expect(warnings).toEqual([]);
-    expect(opts.str('log_file')).toBe(`/var/log/salt/${role}`);
+    expect(opts.get('log_file')).toBe(`/var/log/salt/${role}`);
   },
 );

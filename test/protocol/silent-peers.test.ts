@@ -34,7 +34,7 @@ test("Salt's own minion, which takes a question and says nothing, counts as no d
   const root = tempFolder();
   writeTree(root, { minion: JSON.stringify({ id: 'stock', root_dir: root, sock_dir: join(root, 's') }), 's/x': '' });
   const { opts } = await loadConfig('minion', root);
-  const sockDir = opts.str('sock_dir');
+  const sockDir = opts.get('sock_dir');
   await listenSilently(eventSocketPaths(sockDir, 'stock').pull);
   const answer = async () => {
     await askDaemon(opts, 'refreshPillar');

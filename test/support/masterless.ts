@@ -14,10 +14,18 @@ interface Setup {
   files?: Tree;
   grains?: object;
   config?: object;
+  command?: 'salt-call';
 }
 
 /** A masterless minion called web1, in this process, that lasts for the current test. */
-export async function masterless({ states = {}, pillar = {}, files = {}, grains = {}, config = {} }: Setup = {}) {
+export async function masterless({
+  states = {},
+  pillar = {},
+  files = {},
+  grains = {},
+  config = {},
+  command,
+}: Setup = {}) {
   const fleet = Fleet.forTest();
   const work = join(fleet.dir, 'work');
   const placed = (tree: Tree) =>
@@ -34,7 +42,7 @@ export async function masterless({ states = {}, pillar = {}, files = {}, grains 
   const { opts } = await loadConfig('minion', node.configDir);
   const warnings: string[] = [];
   const log = { ...silentLogger, warn: (message: string) => void warnings.push(message) };
-  const ctx = await localContext({ opts, log, signal: new AbortController().signal });
+  const ctx = await localContext({ opts, command, log, signal: new AbortController().signal });
   /** Calls a function with plain data, and gives plain data. */
   const call = async (fun: string, args: unknown[] = [], kwargs: object = {}) =>
     toPlain(await ctx.call(fun, args.map(toValue), toDict(kwargs)));

@@ -13,7 +13,7 @@ export class ExtractionHistory {
   readonly #path: string;
 
   constructor(opts: Opts, stateId: string, folder: string) {
-    this.#path = join(opts.str('cachedir'), 'archive_hash', hashOf(Buffer.from(`${stateId}\0${resolve(folder)}`)));
+    this.#path = join(opts.get('cachedir'), 'archive_hash', hashOf(Buffer.from(`${stateId}\0${resolve(folder)}`)));
   }
 
   last(): Checksum | undefined {

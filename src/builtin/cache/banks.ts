@@ -23,7 +23,7 @@ export class Bank {
     if (parts[0] === 'minions') {
       throw new ArgumentError("Minions' data is in the banks 'grains', 'pillar' and 'mine', with each ID as a key.");
     }
-    this.#folder = join(opts.str('cachedir'), 'banks', LAYOUT_VERSION, ...parts.map(fileName));
+    this.#folder = join(opts.get('cachedir'), 'banks', LAYOUT_VERSION, ...parts.map(fileName));
   }
 
   async store(key: string, data: Value): Promise<void> {

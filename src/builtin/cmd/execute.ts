@@ -39,7 +39,7 @@ export async function execute(ctx: Context, given: Value, settings: CommandSetti
     cwd &&= await render(cwd);
   }
   if (isCalledDirectly(ctx)) checkPermitted(ctx, typeof command === 'string' ? command : command.join(' '));
-  const python_shell = settings.python_shell ?? (isCalledDirectly(ctx) || !ctx.opts.bool('cmd_safe'));
+  const python_shell = settings.python_shell ?? (isCalledDirectly(ctx) || !ctx.opts.get('cmd_safe'));
   const result = await runCommand(ctx, command, { ...settings, cwd, python_shell });
   const shown = settings.hide_output ? { ...result, stdout: '', stderr: '' } : result;
   if (settings.raise_err && exitStatus(result, settings) !== 0) {

@@ -43,7 +43,7 @@ export const functions: FunctionTable = {
       if (a.merge === null) return orElse(findSetting(sources, a.key, a.delimiter), a.default);
       const options = {
         strategy: a.merge === 'overwrite' ? a.merge : 'recurse',
-        mergeLists: ctx.opts.bool('pillar_merge_lists'),
+        mergeLists: ctx.opts.get('pillar_merge_lists'),
       };
       // Only the branch that is asked for is merged, since pillar can be large.
       const [top] = str(a.key).split(a.delimiter);

@@ -34,7 +34,7 @@ export function within(folder: string, relative: string): string {
 }
 
 function cachePath({ opts }: Context, { saltenv: env, path }: SaltLocation): string {
-  return within(within(join(opts.str('cachedir'), 'files'), env), path);
+  return within(within(join(opts.get('cachedir'), 'files'), env), path);
 }
 
 export interface ServedFolder {
@@ -145,7 +145,7 @@ export const cacheFunctions: FunctionTable = {
     params: { path: p.str('The file') },
     run: async (a, ctx) => {
       if (!isFile(a.path)) return missing(ctx, a.path, '');
-      const copy = join(ctx.opts.str('cachedir'), 'localfiles', resolve(a.path));
+      const copy = join(ctx.opts.get('cachedir'), 'localfiles', resolve(a.path));
       await mkdir(dirname(copy), { recursive: true, mode: 0o700 });
       await replaceFile(copy, a, { mode: 0o600 });
       return copy;

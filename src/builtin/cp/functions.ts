@@ -167,7 +167,7 @@ export const functions: FunctionTable = {
         const served = await ctx.files.stat(location.saltenv, location.path);
         return served ? dict({ hsum: served.hash, hash_type: served.hashType }) : '';
       }
-      const hash_type = ctx.opts.str('hash_type');
+      const hash_type = ctx.opts.get('hash_type');
       return dict(isFile(a.path) ? { hsum: hashOf({ path: a.path }, hash_type), hash_type } : {});
     },
   }),

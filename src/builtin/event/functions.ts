@@ -9,7 +9,7 @@ const preload = p.dict('Further fields for the request to the master').optional(
 
 async function fire(ctx: Context, name: string, data: Value, extra: Dict | null): Promise<boolean> {
   if (ctx.fleet) {
-    await ctx.fleet.fire(name, dict({ id: ctx.opts.str('id'), tag: name, data }));
+    await ctx.fleet.fire(name, dict({ id: ctx.opts.get('id'), tag: name, data }));
     return true;
   }
   if (!ctx.master) {

@@ -33,9 +33,7 @@ function isRootsOnly(only: readonly Backend[] | null): boolean {
 
 function filesOf(ctx: Context, only: readonly Backend[] | null): FileClient {
   if (only === null) return ctx.files;
-  const chosen = ctx.opts
-    .strings('fileserver_backend')
-    .filter((name) => only.includes(name === 'roots' ? name : 'gitfs'));
+  const chosen = ctx.opts.get('fileserver_backend').filter((name) => only.includes(name === 'roots' ? name : 'gitfs'));
   return localFileClient(openFileServer({ ...ctx, opts: ctx.opts.with(dict({ fileserver_backend: chosen })) }));
 }
 

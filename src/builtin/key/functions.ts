@@ -8,8 +8,8 @@ function fingerprintOf(file: string, summary: string): FunctionSpec {
     summary,
     params: { hash_type: p.str('The algorithm; by default the `hash_type` option').optional() },
     run: async (a, { opts }) => {
-      const pem = await readKeyFile(join(opts.str('pki_dir'), file));
-      return pem === undefined ? '' : fingerprint(pem, a.hash_type ?? opts.str('hash_type'));
+      const pem = await readKeyFile(join(opts.get('pki_dir'), file));
+      return pem === undefined ? '' : fingerprint(pem, a.hash_type ?? opts.get('hash_type'));
     },
   });
 }

@@ -83,7 +83,7 @@ function byFolder(report: Iterable<readonly [KeyGroup, string[] | Map<string, st
 async function list(word: string, ctx: Context): Promise<Dict> {
   const report = await keysInState(await keysOf(ctx), word);
   if (!report) throw new ArgumentError(`The state is accepted, unaccepted, rejected, denied or all; not '${word}'.`);
-  if (report.size > 1) report.set('local', await localKeyNames(ctx.opts.str('pki_dir')));
+  if (report.size > 1) report.set('local', await localKeyNames(ctx.opts.get('pki_dir')));
   return byFolder(report);
 }
 
@@ -119,7 +119,7 @@ async function change(kind: KeyChange, { match, ...included }: Choice, ctx: Cont
       else events.push(keyEvent(kind, id));
     }
   }
-  await fireOnMaster(ctx.opts.str('sock_dir'), events);
+  await fireOnMaster(ctx.opts.get('sock_dir'), events);
   if (faults.length > 0) throw new CommandError(faults.join('\n'));
   return byFolder(await find(match, ctx));
 }
@@ -131,8 +131,8 @@ async function generate(bits: number): Promise<{ priv: string; pub: string }> {
 
 async function masterKey({ opts }: Context): Promise<{ name: string; pem: string }> {
   const name = `${masterKeyName(opts)}.pub`;
-  const pem = await readKeyFile(join(opts.str('pki_dir'), name));
-  if (pem === undefined) throw new CommandError(`There is no ${name} in ${opts.str('pki_dir')}.`);
+  const pem = await readKeyFile(join(opts.get('pki_dir'), name));
+  if (pem === undefined) throw new CommandError(`There is no ${name} in ${opts.get('pki_dir')}.`);
   return { name, pem };
 }
 
@@ -194,15 +194,15 @@ export const wheel: FunctionTable = {
     summary: 'Show the fingerprints of the keys that match.',
     params: { match: globs, hash_type },
     run: async (a, ctx) => {
-      const print = (pem: string): string => fingerprint(pem, a.hash_type ?? ctx.opts.str('hash_type'));
-      return byFolder(await describeAllKeys(await keysOf(ctx), ctx.opts.str('pki_dir'), a.match, print));
+      const print = (pem: string): string => fingerprint(pem, a.hash_type ?? ctx.opts.get('hash_type'));
+      return byFolder(await describeAllKeys(await keysOf(ctx), ctx.opts.get('pki_dir'), a.match, print));
     },
   }),
   finger_master: defineFunction({
     summary: "Show the fingerprint of the master's public key.",
     params: { hash_type },
     run: async (a, ctx) => {
-      const finger = fingerprint((await masterKey(ctx)).pem, a.hash_type ?? ctx.opts.str('hash_type'));
+      const finger = fingerprint((await masterKey(ctx)).pem, a.hash_type ?? ctx.opts.get('hash_type'));
       return dict({ local: dict({ 'master.pub': finger }) });
     },
   }),
@@ -229,9 +229,9 @@ export const wheel: FunctionTable = {
     },
     run: async ({ keydir, keyname, keysize: bits }, { opts }) => {
       if (!isPathComponent(keyname)) throw new ArgumentError("'keyname' is a name. Give its folder as 'keydir'.");
-      const folder = keydir ?? opts.str('pki_dir');
-      await ensureKeyPair(folder, keyname, bits ?? opts.number('keysize'));
-      return fingerprint((await readKeyPair(folder, keyname)).publicPem, opts.str('hash_type'));
+      const folder = keydir ?? opts.get('pki_dir');
+      await ensureKeyPair(folder, keyname, bits ?? opts.get('keysize'));
+      return fingerprint((await readKeyPair(folder, keyname)).publicPem, opts.get('hash_type'));
     },
   }),
   gen_accept: defineFunction({
@@ -246,7 +246,7 @@ export const wheel: FunctionTable = {
       await store.prepare();
       await store.write('accepted', id, pair.pub);
       await keepOnly(store, 'accepted', id);
-      await fireOnMaster(ctx.opts.str('sock_dir'), [keyEvent('accept', id)]);
+      await fireOnMaster(ctx.opts.get('sock_dir'), [keyEvent('accept', id)]);
       return dict(pair);
     },
   }),

@@ -59,7 +59,7 @@ export const functions: FunctionTable = {
     examples: ["salt db1 mine.get 'web*' network.ip_addrs"],
     run: async (a, ctx) => {
       const found = await mineOf(ctx).get(a.tgt, a.tgt_type, a.fun);
-      if (a.exclude_minion && found instanceof Dict) found.delete(ctx.opts.str('id'));
+      if (a.exclude_minion && found instanceof Dict) found.delete(ctx.opts.get('id'));
       return found;
     },
   }),

@@ -41,7 +41,7 @@ function masterMine(master: MasterLink, signal: AbortSignal): Mine {
 }
 
 function localMine(ctx: Context): Mine {
-  const folder = ctx.opts.str('cachedir');
+  const folder = ctx.opts.get('cachedir');
   const path = join(folder, 'mine.p');
   const save = async (entries: Dict): Promise<void> => {
     await mkdir(folder, { recursive: true });
@@ -53,7 +53,7 @@ function localMine(ctx: Context): Mine {
       const [entries, listed] = [await load(path), sequenceOf(functions)];
       const names = listed ?? str(functions).split(',');
       const own = (name: Value): Dict =>
-        new Dict(entries.has(name) ? [[ctx.opts.str('id'), unwrap(entries.get(name))]] : []);
+        new Dict(entries.has(name) ? [[ctx.opts.get('id'), unwrap(entries.get(name))]] : []);
       if (!listed && names.length === 1) return own(functions);
       return new Dict(names.filter((name) => entries.has(name)).map((name) => [name, own(name)]));
     },

@@ -35,7 +35,7 @@ export const runners: FunctionTable = {
         target: { expression, type },
         fun: 'mine.update',
         arg: toWireArgs({ args: [], kwargs: dict(kwargs) }),
-        timeout: ctx.opts.number('timeout'),
+        timeout: ctx.opts.get('timeout'),
       }),
   }),
 };

@@ -46,7 +46,7 @@ const getParams = {
 type Environments = Args<typeof environments>;
 
 function compile(ctx: Context, { pillarenv, saltenv }: Environments, override: Dict | null): Promise<Dict> {
-  const derived = ctx.opts.bool('pillarenv_from_saltenv') ? (saltenv ?? ctx.opts.optionalStr('saltenv')) : undefined;
+  const derived = ctx.opts.get('pillarenv_from_saltenv') ? (saltenv ?? ctx.opts.get('saltenv')) : undefined;
   return freshPillar(ctx, pillarenv ?? derived ?? null, override);
 }
 
@@ -62,13 +62,13 @@ function read(ctx: Context, pillar: Dict, a: Args<typeof getParams>): Value {
   const found = traverse(pillar, a.key, a.delimiter);
   if (found === undefined) {
     if (a.default !== undefined) return a.merge ? deepCopy(a.default) : a.default;
-    if (ctx.opts.bool('pillar_raise_on_missing')) throw new CommandError(`Pillar key not found: ${str(a.key)}`);
+    if (ctx.opts.get('pillar_raise_on_missing')) throw new CommandError(`Pillar key not found: ${str(a.key)}`);
     return '';
   }
   if (!a.merge) return found;
   const base = deepCopy(a.default ?? '');
   if (base instanceof Dict && found instanceof Dict) {
-    return updateInPlace(base, found, { mergeLists: a.merge_nested_lists ?? ctx.opts.bool('pillar_merge_lists') });
+    return updateInPlace(base, found, { mergeLists: a.merge_nested_lists ?? ctx.opts.get('pillar_merge_lists') });
   }
   if (Array.isArray(base) && Array.isArray(found)) return [...base, ...found.filter((item) => !includes(base, item))];
   ctx.log.warn(`pillar.get cannot merge the ${typeName(found)} at '${str(a.key)}' over a default ${typeName(base)}.`);

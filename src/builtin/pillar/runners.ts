@@ -60,7 +60,7 @@ export const runners: FunctionTable = {
     examples: ['salt-run pillar.show_top web1'],
     run: async ({ minion: id, saltenv: env }, ctx) => {
       const opts = ctx.opts.with(dict({ id: id ?? undefined, saltenv: env }));
-      const grains = (await storedGrains(ctx, id)) ?? dict({ id: opts.str('id') });
+      const grains = (await storedGrains(ctx, id)) ?? dict({ id: opts.get('id') });
       const top = new Dict();
       for (const entry of await readPillarTop(pillarFiles(ctx.derive({ opts, grains })))) {
         const targets = top.get(entry.saltenv);

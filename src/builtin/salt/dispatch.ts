@@ -129,10 +129,10 @@ export class Dispatch {
       target: { expression: tgt, type: tgt_type },
       fun: order.fun,
       arg: toWireArgs(order),
-      timeout: timeout || ctx.opts.number('timeout'),
+      timeout: timeout || ctx.opts.get('timeout'),
     };
     if (batch === null && subset === null) return fleetOf(ctx).run(request, ctx.signal);
-    const stops = failhard ?? ctx.opts.bool('failhard');
+    const stops = failhard ?? ctx.opts.get('failhard');
     const settings = {
       size: batch ?? undefined,
       wait: batch_wait ?? undefined,

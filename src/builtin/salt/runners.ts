@@ -10,7 +10,7 @@ import { Dict, dict } from '../../value/value.js';
 const fun = p.str('The execution function.');
 
 async function withOwnPillar(ctx: Context): Promise<Context> {
-  const [saltenv = null, pillarenv = null] = [ctx.opts.optionalStr('saltenv'), ctx.opts.optionalStr('pillarenv')];
+  const [saltenv = null, pillarenv = null] = [ctx.opts.get('saltenv'), ctx.opts.get('pillarenv')];
   const inner = ctx.derive({ pillar: await ctx.node.compilePillar({ grains: ctx.grains, saltenv, pillarenv }) });
   const faults = pillarFaults(inner);
   if (faults.length > 0) throw new CommandError(faults.join('\n'));
@@ -50,7 +50,7 @@ export const runners: FunctionTable = {
           target: { expression: a.tgt, type: a.tgt_type },
           fun: a.fun,
           arg: toWireArgs({ args: a.arg, kwargs: a.kwarg ?? new Dict() }),
-          timeout: a.timeout || ctx.opts.number('timeout'),
+          timeout: a.timeout || ctx.opts.get('timeout'),
         },
         ({ value, retcode, outputter }) => (a.full_return ? dict({ ret: value, retcode, out: outputter }) : value),
       ),

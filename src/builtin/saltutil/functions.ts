@@ -49,8 +49,8 @@ function signalAll(verb: string, signal: 'SIGKILL' | 'SIGTERM'): FunctionSpec {
 }
 
 async function clearCache({ opts }: Context): Promise<true> {
-  const cachedir = opts.str('cachedir');
-  const kept = [jobFolder(opts), opts.str('pki_dir'), opts.str('sock_dir')];
+  const cachedir = opts.get('cachedir');
+  const kept = [jobFolder(opts), opts.get('pki_dir'), opts.get('sock_dir')];
   const empty = async (folder: string): Promise<void> => {
     for (const entry of await readdir(folder, { withFileTypes: true })) {
       const path = join(folder, entry.name);

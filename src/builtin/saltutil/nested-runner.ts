@@ -27,9 +27,9 @@ export async function callOnMaster(ctx: Context, call: MasterCall): Promise<Call
 
 async function masterOnThisHost({ opts }: Context): Promise<Fleet> {
   const { connectToMaster } = await import('../../client/connect.js');
-  if (opts.data.get('__role') === 'master') return connectToMaster(opts);
+  if (opts.role === 'master') return connectToMaster(opts);
   const { loadConfig } = await import('../../config/load.js');
-  const file = opts.optionalStr('conf_file');
-  if (file === undefined) throw new CommandError("This needs the master's config, beside the minion's.");
+  const file = opts.get('conf_file');
+  if (!file) throw new CommandError("This needs the master's config, beside the minion's.");
   return connectToMaster((await loadConfig('master', dirname(file))).opts);
 }

@@ -18,7 +18,7 @@ export const MASTER_KINDS: readonly string[] = (
 ).split(' ');
 
 export function minionKinds({ opts }: Context): readonly string[] {
-  return opts.str('file_client') === 'local' ? MASTERLESS_KINDS : MINION_KINDS;
+  return opts.get('file_client') === 'local' ? MASTERLESS_KINDS : MINION_KINDS;
 }
 
 export const syncFilters = {

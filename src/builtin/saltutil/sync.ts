@@ -20,7 +20,7 @@ async function environmentsInTop(ctx: Context): Promise<string[]> {
   ]);
   const setup = await setUp(ctx, { saltenv: null, pillarenv: null, pillar: null });
   const assigned = [...(await selectFromTop(new SlsTree(setup.ctx))).keys()];
-  return assigned.length > 0 ? assigned : [ctx.opts.optionalStr('saltenv') ?? 'base'];
+  return assigned.length > 0 ? assigned : [ctx.opts.get('saltenv') ?? 'base'];
 }
 
 function syncing(summary: string, kindsFor: (ctx: Context) => readonly string[]): FunctionSpec {

@@ -31,7 +31,7 @@ export async function openBook({ opts }: Context, offline: boolean): Promise<Boo
       set: async (name, entry, persist) => void (await askDaemon(opts, 'schedule.set', dict({ name, entry, persist }))),
     };
   }
-  const own = (await readSavedSchedule(opts)) ?? deepCopy(opts.dict('schedule'));
+  const own = (await readSavedSchedule(opts)) ?? deepCopy(opts.get('schedule'));
   return {
     ...{ own, fromPillar: new Dict(), all: new Dict(own) },
     set: (name, entry) => {

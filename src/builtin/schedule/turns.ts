@@ -53,7 +53,7 @@ async function amend(
   }
   if (!(entry instanceof Dict)) return say(false, `Job ${a.name} does not exist.`);
   if (passed) return say(false, "The new time has passed on the minion's clock.");
-  if (a.test || ctx.opts.bool('test')) return say(true, `Job: ${a.name} would be ${words[1]} in schedule.`);
+  if (a.test || ctx.opts.get('test')) return say(true, `Job: ${a.name} would be ${words[1]} in schedule.`);
   const changed = new Dict(entry);
   for (const [key, item] of added) changed.set(key, [...(sequenceOf(entry.get(key))?.filter(isAhead) ?? []), item]);
   await book.set(a.name, changed, false);

@@ -76,7 +76,7 @@ export const applyFunctions: FunctionTable = {
     async run(a, ctx) {
       const result = await sls({ ...a, concurrent: true }, ctx);
       const { value, retcode } = result instanceof Outcome ? result : new Outcome(result);
-      const [data, status] = [new Dict([[ctx.opts.str('id'), value]]), Number(retcode !== 0)];
+      const [data, status] = [new Dict([[ctx.opts.get('id'), value]]), Number(retcode !== 0)];
       return new Outcome(dict({ data, outputter: 'highstate', retcode: status }), status, 'highstate');
     },
   }),
@@ -167,7 +167,7 @@ async function highstate(a: Args<typeof highstateParams>, base: Context, topFile
     if (selection.size === 0) {
       return noStates('No Top file or master_tops data matches found. Please see master log for details.');
     }
-    const autoloads = first.ctx.opts.bool('autoload_dynamic_modules');
+    const autoloads = first.ctx.opts.get('autoload_dynamic_modules');
     const setup = autoloads ? await withSyncedModules(first, [...selection.keys()]) : first;
     const tree = setup === first ? topTree : new SlsTree(setup.ctx);
     const high = await loadSelection(tree, a.whitelist.length > 0 ? keepOnly(a.whitelist, selection) : selection);

@@ -29,8 +29,8 @@ export const functions: FunctionTable = {
     summary: 'Remove and list the compiled runs that Salt left in the cache. Ours are never kept.',
     params: {},
     run(_, { opts }) {
-      const compiled = namesIn(opts.str('cachedir')).filter((name) => name.endsWith('.cache.p'));
-      for (const name of compiled) rmSync(join(opts.str('cachedir'), name));
+      const compiled = namesIn(opts.get('cachedir')).filter((name) => name.endsWith('.cache.p'));
+      for (const name of compiled) rmSync(join(opts.get('cachedir'), name));
       return compiled;
     },
   }),

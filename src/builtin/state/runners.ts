@@ -47,7 +47,7 @@ async function runHere(a: Choices, base: Context, load: (ctx: Context) => Promis
 
 function underOwnId(result: Value | Outcome, ctx: Context): Outcome {
   const { value, retcode, outputter = 'highstate' } = result instanceof Outcome ? result : new Outcome(result);
-  return new Outcome(new Dict([[ctx.opts.str('id'), value]]), Number(retcode !== 0), outputter);
+  return new Outcome(new Dict([[ctx.opts.get('id'), value]]), Number(retcode !== 0), outputter);
 }
 
 const orchestrate = defineFunction({

@@ -17,7 +17,7 @@ const name = p.str("The request's name");
 const kwargs = p.extra('Arguments of `state.apply`');
 
 function pathOf({ opts }: Context): string {
-  return join(opts.str('cachedir'), 'state_requests.p');
+  return join(opts.get('cachedir'), 'state_requests.p');
 }
 
 function readRequests(ctx: Context): Dict {

@@ -66,7 +66,7 @@ const randomHash = defineFunction({
     hash_type: p.str('The algorithm; by default the `hash_type` option').optional(),
   },
   run: async (a, ctx) =>
-    (await import('../../tree/render/digests.js')).randomDigest(a.size, a.hash_type ?? ctx.opts.str('hash_type')),
+    (await import('../../tree/render/digests.js')).randomDigest(a.size, a.hash_type ?? ctx.opts.get('hash_type')),
 });
 
 export const functions: FunctionTable = {

@@ -38,7 +38,7 @@ export function daemonCommand({ name, role, files, summary, serve }: Daemon): Co
       const pidFlag = line.text('pid-file');
       const overrides = { user: line.text('user'), pidfile: pidFlag && resolve(pidFlag) };
       const { opts, log, warnings } = await loadSettings(line, { role, files, overrides, ownsLogFile: true });
-      const releasePidFile = claimPidFile(opts.str('pidfile'), name);
+      const releasePidFile = claimPidFile(opts.get('pidfile'), name);
       try {
         // The folders in a shared config hold the other daemon's keys, and stay with it.
         await (await import('../run-as.js')).runAsConfiguredUser(opts, files && []);

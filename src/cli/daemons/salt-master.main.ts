@@ -8,7 +8,7 @@ async function copyToPostgres(line: CommandLine<CommonFlag>, signal: AbortSignal
   if (line.words.length > 0) throw new UsageError("--copy-to-postgres takes no argument: it reads 'store_url'.");
   const { opts } = await loadSettings(line, { role: 'master' });
   // A running master would go on changing its store.
-  const releasePidFile = claimPidFile(opts.str('pidfile'), 'salt-master');
+  const releasePidFile = claimPidFile(opts.get('pidfile'), 'salt-master');
   await (await import('../run-as.js')).runOnceAsUser(opts);
   const { copyToCluster } = await import('../../master/cluster/copy.js');
   const { report, conflicts } = await copyToCluster(opts, signal).finally(releasePidFile);

@@ -23,7 +23,7 @@ export class Highstate {
     private readonly opts: Opts,
     private readonly style: Style,
   ) {
-    this.#mode = opts.str('state_output').toLowerCase();
+    this.#mode = opts.get('state_output').toLowerCase();
   }
 
   /** `data` maps each minion to its run. An orchestration wraps that mapping under `data`. */
@@ -36,9 +36,9 @@ export class Highstate {
   /** One state on one line. */
   terse(state: StateResult): string {
     const { module, fun, started, duration } = state;
-    const timed = started !== undefined && this.opts.bool('state_output_profile');
+    const timed = started !== undefined && this.opts.get('state_output_profile');
     const name = this.#shownName(state);
-    const text = this.opts.bool('state_tabular')
+    const text = this.opts.get('state_tabular')
       ? `${timed ? `${started} [${duration.padStart(7)} ms] ` : ''}${module.padStart(10)}.${fun.padEnd(10)} ${verdict(state).padEnd(7)}   Name: ${name}`
       : `  Name: ${name} - Function: ${module}.${fun} - Result: ${verdict(state)}${timed ? ` - Started: ${started} - Duration: ${duration} ms` : ''}`;
     return this.style.paint(colourOf(state, truthy(state.changes)), text);
@@ -59,7 +59,7 @@ export class Highstate {
 
   #run(host: string, states: readonly StateResult[]): Block {
     const { opts, style } = this;
-    const hidesClean = opts.bool('state_output_diff') || !opts.bool('state_verbose');
+    const hidesClean = opts.get('state_output_diff') || !opts.get('state_verbose');
     let changed = 0;
     const body = states.flatMap((state) => {
       const changes = this.#changes(state.changes);
@@ -74,8 +74,8 @@ export class Highstate {
     });
     const worst = states.find((state) => state.result === false) ?? states.find((state) => state.result === null);
     const summary = summaryLines(host, states, changed, style, {
-      profile: opts.bool('state_output_profile'),
-      percentages: opts.bool('state_output_pct'),
+      profile: opts.get('state_output_profile'),
+      percentages: opts.get('state_output_pct'),
     });
     const title = style.paint(worst ? colourOf(worst, false) : 'green', `${host}:`);
     return { lines: [title].concat(body, summary), changed: changed > 0 };
@@ -106,7 +106,7 @@ export class Highstate {
     const { style } = this;
     const colour = colourOf(state, changes.changed);
     const name = this.#shownName(state);
-    const timed = state.started !== undefined && this.opts.bool('state_output_profile');
+    const timed = state.started !== undefined && this.opts.get('state_output_profile');
     const heading = [
       '----------',
       field('ID', state.id),

@@ -70,16 +70,16 @@ export class Printer {
     readonly opts: Opts,
     line: Line,
   ) {
-    this.#format = opts.optionalStr('output');
+    this.#format = opts.get('output');
     if (this.#format !== undefined && !OUTPUTTERS.has(this.#format)) {
       const hint = didYouMean(this.#format, OUTPUTTERS.keys()) || ` Use ${OUTPUT_FLAGS.out.summary}`;
       throw new UsageError(`The output format '${this.#format}' is not supported.${hint}`);
     }
-    const path = opts.optionalStr('output_file');
-    this.#file = path === undefined ? undefined : openSync(path, opts.bool('output_file_append') ? 'a' : 'w');
+    const path = opts.get('output_file');
+    this.#file = path === undefined ? undefined : openSync(path, opts.get('output_file_append') ? 'a' : 'w');
     const wanted = truthy(opts.value('color') ?? true) && !line.has('no-color') && !process.env.NO_COLOR;
     const onTerminal = this.#file === undefined && process.stdout.isTTY;
-    this.style = new Style(line.has('force-color') || (wanted && onTerminal), !opts.bool('strip_colors'));
+    this.style = new Style(line.has('force-color') || (wanted && onTerminal), !opts.get('strip_colors'));
   }
 
   /** Whether the output is for a person, so that notes may stand between the results. */

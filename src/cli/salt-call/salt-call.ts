@@ -12,7 +12,7 @@ import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js'
 import { printDocs } from '../output/docs.js';
 import { OUTPUT_FLAGS, outputOverrides, Printer } from '../output/printer.js';
 import { runAsConfiguredUser, runOnceAsUser } from '../run-as.js';
-import { loadSettings } from '../settings.js';
+import { commandHost, loadSettings } from '../settings.js';
 
 const FLAGS = {
   local: { summary: 'Use local roots, and never contact a master.' },
@@ -61,7 +61,7 @@ async function saltCall(line: Line, signal: AbortSignal): Promise<number> {
   }
   const printer = new Printer(opts, line);
   const arg = await wireArguments(words, line);
-  const host = { opts: opts.with(dict({ __cli: 'salt-call' })), log, signal };
+  const host = commandHost('salt-call', { opts, log, signal });
   const given = line.text('set-metadata');
   const call = { jid: newJid(), fun, arg, metadata: given === undefined ? undefined : await readArgument(given) };
   const result = await (isMasterless(opts) ? callLocally(host, call) : callRemotely(host, call));
@@ -76,7 +76,7 @@ async function saltCall(line: Line, signal: AbortSignal): Promise<number> {
   if (shortcut === 'doc' && value instanceof Dict) await printDocs(value, printer);
   else if (line.has('metadata')) {
     await printer.print(
-      dict({ local: dict({ jid: call.jid, return: value, retcode, id: opts.str('id'), fun, fun_args: words }) }),
+      dict({ local: dict({ jid: call.jid, return: value, retcode, id: opts.get('id'), fun, fun_args: words }) }),
     );
   } else await printer.print(dict({ local: value }), { outputter, failed: retcode !== 0 });
   // A status is one byte, and a failure must not wrap around to 0.
@@ -107,7 +107,7 @@ function minionOverrides(line: Line): Record<string, Value | undefined> {
 }
 
 function isMasterless(opts: Opts): boolean {
-  return opts.str('file_client') === 'local' || opts.str('master_type') === 'disable';
+  return opts.get('file_client') === 'local' || opts.get('master_type') === 'disable';
 }
 
 async function callLocally(host: Host, { jid, fun, arg }: OwnCall): Promise<FunctionResult> {

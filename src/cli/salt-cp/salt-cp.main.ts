@@ -27,10 +27,10 @@ async function saltCp(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signal
   const overrides = { ...outputOverrides(line), timeout: line.number('timeout') };
   const { opts } = await loadSettings(line, { role: 'master', overrides });
   const printer = new Printer(opts, line);
-  const transfer = new Transfer(await connectToMaster(opts), targetFrom(line, target), opts.number('timeout'), signal);
+  const transfer = new Transfer(await connectToMaster(opts), targetFrom(line, target), opts.get('timeout'), signal);
   try {
     if (line.has('chunked')) {
-      const pieces = { bytes: opts.number('salt_cp_chunk_size'), compressed: !line.has('no-compression') };
+      const pieces = { bytes: opts.get('salt_cp_chunk_size'), compressed: !line.has('no-compression') };
       await transfer.sendInPieces(listEntries(sources, destination), pieces);
     } else {
       // With a final slash, a minion refuses to write several files one over the other.

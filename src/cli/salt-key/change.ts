@@ -32,7 +32,7 @@ export async function changeKeys(command: KeyCommand, change: KeyChange, glob: s
       events.push(keyEvent(change, id));
     }
   }
-  await fireOnMaster(opts.str('sock_dir'), events);
+  await fireOnMaster(opts.get('sock_dir'), events);
   return status;
 }
 

@@ -70,7 +70,7 @@ export function checkFlags(line: KeyLine, opts: Opts): void {
     ['preserve-minions', 'preserve_minion_cache'],
   ] as const) {
     const given = line.text(flag);
-    if (given === undefined || given.toLowerCase() === String(opts.bool(option))) continue;
+    if (given === undefined || given.toLowerCase() === String(opts.get(option))) continue;
     throw new UsageError(`--${flag}=${given} is not supported. Set '${option}' in the master's config instead.`);
   }
 }

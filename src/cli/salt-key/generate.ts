@@ -17,23 +17,23 @@ export async function generateKeys({ line, opts, printer }: Omit<KeyCommand, 'st
   const folder = resolve(line.text('gen-keys-dir') ?? '.');
   const path = join(folder, `${name}.pem`);
   const existed = existsSync(path);
-  await ensureKeyPair(folder, name, line.number('keysize') ?? opts.number('keysize'));
-  const finger = fingerprint(readPair(path).publicPem, opts.str('hash_type'));
+  await ensureKeyPair(folder, name, line.number('keysize') ?? opts.get('keysize'));
+  const finger = fingerprint(readPair(path).publicPem, opts.get('hash_type'));
   printer.say(`${existed ? 'Kept the existing' : 'Wrote'} ${path} and ${name}.pub, with the fingerprint ${finger}`);
   return 0;
 }
 
 export async function generateSignature({ line, opts, printer }: Omit<KeyCommand, 'store'>): Promise<number> {
-  const pkiDir = opts.str('pki_dir');
+  const pkiDir = opts.get('pki_dir');
   const folder = line.text('signature-path') ?? pkiDir;
   const path = join(folder, signatureFileName(opts));
   if (existsSync(path)) throw new SaltError(`${path} exists. Remove it first to make a new signature.`);
   const publicPath = line.text('pub') ?? join(pkiDir, `${masterKeyName(opts)}.pub`);
   const publicPem = await readFile(publicPath, 'utf8');
   if (!parsePublicKey(publicPem)) throw new SaltError(`${publicPath} is not an RSA public key.`);
-  const signingName = opts.str('master_sign_key_name');
+  const signingName = opts.get('master_sign_key_name');
   if (line.has('auto-create') && !line.has('priv')) {
-    await ensureKeyPair(pkiDir, signingName, line.number('keysize') ?? opts.number('keysize'));
+    await ensureKeyPair(pkiDir, signingName, line.number('keysize') ?? opts.get('keysize'));
   }
   const privatePath = line.text('priv') ?? join(pkiDir, `${signingName}.pem`);
   if (!existsSync(privatePath)) throw new SaltError(`${privatePath} does not exist. Use --priv or --auto-create.`);

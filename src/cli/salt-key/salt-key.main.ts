@@ -21,7 +21,7 @@ async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
   if (action === 'gen-keys') return (await import('./generate.js')).generateKeys(local, glob ?? '');
   if (action === 'gen-signature') return (await import('./generate.js')).generateSignature(local);
   // The master's user could point the key folders anywhere, so root works in them with only that user's rights.
-  const handedOver = process.geteuid?.() === 0 && statSync(opts.str('pki_dir'), { throwIfNoEntry: false })?.uid;
+  const handedOver = process.geteuid?.() === 0 && statSync(opts.get('pki_dir'), { throwIfNoEntry: false })?.uid;
   if (handedOver) await (await import('../run-as.js')).runOnceAsUser(opts);
   const store = await openKeyStore(opts);
   return act({ ...local, store }, action, glob).finally(() => store.close());

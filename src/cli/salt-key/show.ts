@@ -17,8 +17,8 @@ export async function showKeys(command: KeyCommand, glob: string | undefined): P
 
 export async function showFingerprints(command: KeyCommand, glob: string | undefined): Promise<number> {
   const { opts, store } = command;
-  const print = (pem: string): string => fingerprint(pem, opts.str('hash_type'));
-  return show(command, await describeAllKeys(store, opts.str('pki_dir'), glob, print), glob);
+  const print = (pem: string): string => fingerprint(pem, opts.get('hash_type'));
+  return show(command, await describeAllKeys(store, opts.get('pki_dir'), glob, print), glob);
 }
 
 async function show(

@@ -11,7 +11,7 @@ import type { CommandLine, FlagTable } from '../flags/flags.js';
 import { EAUTH_FLAGS, withFleet } from '../identity.js';
 import { printDocs } from '../output/docs.js';
 import { OUTPUT_FLAGS, outputOverrides, Printer } from '../output/printer.js';
-import { loadSettings } from '../settings.js';
+import { commandHost, loadSettings } from '../settings.js';
 
 const FLAGS = {
   timeout: { short: 't', value: 'SECONDS', summary: 'How long to wait for minions.' },
@@ -32,10 +32,10 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
   const printer = new Printer(opts, line);
   const openContext = async (): Promise<Context> => {
     // Runners load code from the master's cache and write there, so root runs them as the master's user.
-    if (process.geteuid?.() === 0 && opts.optionalStr('user') !== undefined && fun !== 'migrate.check') {
+    if (process.geteuid?.() === 0 && opts.get('user') && fun !== 'migrate.check') {
       await (await import('../run-as.js')).runAsConfiguredUser(opts);
     }
-    return runnerContext({ opts: opts.with(dict({ __cli: 'salt-run' })), log, signal });
+    return runnerContext(commandHost('salt-run', { opts, log, signal }));
   };
   if (fun === undefined || line.has('doc')) {
     const base = await openContext();

@@ -29,7 +29,7 @@ export class BatchView extends JobView {
     const settings: BatchSettings = {
       size: this.#size,
       wait: line.number('batch-wait'),
-      failhard: line.has('failhard') || this.printer.opts.bool('failhard'),
+      failhard: line.has('failhard') || this.printer.opts.get('failhard'),
       subset: line.number('subset'),
     };
     if (this.#size === undefined && !line.has('batch-safe-limit')) {

@@ -63,7 +63,7 @@ export class JobView {
       return NO_MATCH_STATUS;
     }
     if (this.request.detach && this.jid !== undefined) return Number(!this.tally.allWait);
-    if (this.line.has('summary') || this.printer.opts.bool('cli_summary'))
+    if (this.line.has('summary') || this.printer.opts.get('cli_summary'))
       await this.note(this.tally.summary(this.line.has('verbose')));
     if (this.tally.succeeded) return 0;
     printError('ERROR: Minions returned with non-zero exit code');
@@ -96,7 +96,7 @@ export class JobView {
   }
 
   protected get showsSilence(): boolean {
-    return !this.line.has('hide-timeout') && this.printer.opts.bool('show_timeout');
+    return !this.line.has('hide-timeout') && this.printer.opts.get('show_timeout');
   }
 
   protected async result(id: string, value: Value, failed: boolean, outputter?: string, beside?: Dict): Promise<void> {
@@ -125,7 +125,7 @@ export class JobView {
     }
     const title = `Executing job with jid ${jid}`;
     if (line.has('verbose')) await this.note(`${title}\n${'-'.repeat(title.length)}\n`);
-    else if (line.has('show-jid') || printer.opts.bool('show_jid')) await this.note(`jid: ${jid}`);
+    else if (line.has('show-jid') || printer.opts.get('show_jid')) await this.note(`jid: ${jid}`);
     if (line.has('progress')) this.bar ??= new ProgressBar(minions);
     if (request.live) this.#live ??= new (await import('./live.js')).LiveView(printer);
   }

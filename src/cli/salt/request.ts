@@ -21,7 +21,7 @@ export async function jobRequest(line: SaltLine, opts: Opts): Promise<JobRequest
   if (target === undefined || fun === undefined)
     throw new UsageError("Give a target and a function, as in: salt '*' test.ping");
   line.oneOf(['async', 'live']);
-  const timeout = line.number('timeout') ?? opts.number('timeout');
+  const timeout = line.number('timeout') ?? opts.get('timeout');
   if (timeout < 0) throw new UsageError('--timeout cannot be negative.');
   const [within, metadata] = [line.text('deliver-within'), line.text('metadata')];
   return {

@@ -21,7 +21,8 @@ import {
   unlisted,
 } from './option.js';
 
-const roots: OptionType = {
+const roots: OptionType<Dict> = {
+  ...mapping,
   wanted: 'a mapping from each environment to a list of folders',
   read: (value) => {
     if (!(value instanceof Dict)) return undefined;

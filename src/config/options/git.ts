@@ -6,7 +6,6 @@ import {
   integerFrom,
   list,
   master,
-  type Option,
   type OptionTable,
   type OptionType,
   text,
@@ -20,10 +19,11 @@ function listOfParts(
   wanted: string,
   known: readonly Value[],
   namesIn: (item: Value) => Value[] | undefined,
-): OptionType {
+): OptionType<readonly Value[]> {
   const isKnown = (name: Value): boolean => known.includes(name);
   const itemsOf = (value: Value): Value[] => (Array.isArray(value) ? value : [value]);
   return {
+    ...list,
     wanted,
     read: (value) => (itemsOf(value).every((item) => namesIn(item)?.every(isKnown)) ? itemsOf(value) : undefined),
     explain: (value) => {
@@ -57,13 +57,19 @@ const SHARED = {
   passphrase: both(text, '', 'The passphrase of the private key.'),
 } satisfies OptionTable;
 
-function sharedBy<P extends string>(prefix: P): Record<`${P}_${keyof typeof SHARED}`, Option> {
+function sharedBy<P extends string>(
+  prefix: P,
+): { [Name in keyof typeof SHARED as `${P}_${Name}`]: (typeof SHARED)[Name] } {
   const rows = Object.entries(SHARED).map(([name, option]) => [`${prefix}_${name}`, option]);
   return Object.fromEntries(rows);
 }
 
 export const GIT_OPTIONS = {
-  fileserver_backend: both(backends, ['roots'], 'Where `salt://` looks, in order: `roots`, `gitfs`.'),
+  fileserver_backend: both(
+    { ...backends, typed: textList.typed },
+    ['roots'],
+    'Where `salt://` looks, in order: `roots`, `gitfs`.',
+  ),
   gitfs_remotes: both(list, [], 'The repositories that `gitfs` serves, in order.'),
   gitfs_mountpoint: both(text, '', 'The path under `salt://` at which a repository appears.'),
   gitfs_saltenv: both(list, [], 'The `ref`, `root` and `mountpoint` of particular environments.'),

@@ -9,6 +9,7 @@ import {
   type OptionTable,
   type OptionType,
   optional,
+  orNone,
   own,
   text,
   textList,
@@ -16,8 +17,8 @@ import {
 } from './option.js';
 
 /** Salt also takes a list of mappings with one group each. */
-const nodegroups: OptionType = {
-  wanted: 'a mapping',
+const nodegroups: OptionType<Dict> = {
+  ...mapping,
   read: (value) =>
     Array.isArray(value) && value.every((item) => item instanceof Dict)
       ? new Dict(value.flatMap((item) => [...item]))
@@ -27,7 +28,8 @@ const nodegroups: OptionType = {
 /** A password with a bare `/`, `?`, `#` or `@` would be read as a host or a database, and shown as one. */
 const POSTGRES_URL = /^postgres(?:ql)?:\/\/(?:[^@/?#\s]*@)?[^@#\s]*$/;
 
-const storeUrl: OptionType = {
+const storeUrl: OptionType<string | undefined> = {
+  ...optional(text),
   wanted: 'a PostgreSQL URL',
   read: (value) => (value === null || (typeof value === 'string' && POSTGRES_URL.test(value)) ? value : undefined),
   explain: () =>
@@ -54,9 +56,7 @@ export const JOB_OPTIONS = {
   cmd_safe: minion(flag, true, 'Run a command from a template or state without a shell unless it asks for one.'),
   minion_data_cache_events: master(flag, true, "Fire `minion/refresh/<id>` when a minion's grains are stored."),
   enforce_mine_cache: master(flag, false, 'Keep the mine even without `minion_data_cache`.'),
-  mine_get: unlisted(
-    master(optional(mapping), null, 'For each pattern of IDs, the mine functions that they may read.'),
-  ),
+  mine_get: unlisted(master(orNone(mapping), null, 'For each pattern of IDs, the mine functions that they may read.')),
   mine_enabled: minion(flag, true, 'Send the results of `mine_functions` to the master.'),
   mine_interval: minion(amount, 60, 'Minutes between updates of the mine.'),
   mine_functions: unlisted(minion(mapping, {}, 'The functions whose results other minions may read.')),

@@ -10,7 +10,7 @@ import {
   number,
   type OptionTable,
   oneOf,
-  optional,
+  orNone,
   own,
   port,
   text,
@@ -20,7 +20,7 @@ import {
 export const NETWORK_OPTIONS = {
   transport: both(oneOf('zeromq', 'tcp'), 'zeromq', 'How master and minions talk. Both ends must agree.'),
   interface: both(text, '0.0.0.0', 'The address that the master listens on.'),
-  ipv6: both(optional(flag), null, 'Use IPv6.'),
+  ipv6: both(orNone(flag), null, 'Use IPv6.'),
   publish_port: both(port, 4505, "The master's port for sending jobs."),
   ret_port: master(port, 4506, "The master's port for requests and results."),
   master: minion(texts, 'salt', "The master's name or address, or a list of masters."),

@@ -20,9 +20,10 @@ import {
 
 const levels = oneOf('all', 'garbage', 'trace', 'debug', 'profile', 'info', 'warning', 'error', 'critical', 'quiet');
 
-const logLevel: OptionType = { ...levels, read: (value) => levels.read(value === 'warn' ? 'warning' : value) };
+const logLevel: typeof levels = { ...levels, read: (value) => levels.read(value === 'warn' ? 'warning' : value) };
 
-const logFile: OptionType = {
+const logFile: OptionType<string> = {
+  ...text,
   wanted: 'the path of a file, or a syslog address such as file:///dev/log or udp://host:514/LOG_DAEMON',
   read: (value) =>
     typeof value === 'string' && isLogUrl(value) && !parseSyslogAddress(value) ? undefined : text.read(value),

@@ -9,6 +9,7 @@ import {
   type OptionTable,
   oneOf,
   optional,
+  orNone,
   text,
   textList,
   texts,
@@ -43,7 +44,7 @@ export const STATE_OPTIONS = {
   state_max_parallel: both(count, 0, 'The most `parallel` states that run at once; 0 is no limit.'),
   disabled_requisites: minion(texts, [], 'Requisites to ignore.'),
   global_state_conditions: minion(
-    optional(mapping),
+    orNone(mapping),
     null,
     'Compound targets that the minion must match, by state function.',
   ),

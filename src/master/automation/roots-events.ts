@@ -27,7 +27,7 @@ export async function announceRoots(
     } catch (error) {
       log.error('Looking for changes in file_roots failed.', error);
     }
-    await sleep(Math.min(opts.number('roots_update_interval') * 1000, LONGEST_TIMER_MS), undefined, { signal });
+    await sleep(Math.min(opts.get('roots_update_interval') * 1000, LONGEST_TIMER_MS), undefined, { signal });
   }
 }
 

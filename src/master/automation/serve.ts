@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Service, untilAborted } from '../../core/lifecycle.js';
 import type { ScheduledJob } from '../../schedule/entry.js';
-import { dict } from '../../value/value.js';
+import { dict, truthy } from '../../value/value.js';
 import type { MasterCore } from '../core.js';
 import { administratorAs } from '../jobs/authorise.js';
 import type { JobService } from '../jobs/service.js';
@@ -22,10 +22,10 @@ export interface AutomationParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'
 export async function automationServices(parts: AutomationParts): Promise<Service[]> {
   const { opts } = parts;
   const services: Service[] = [];
-  if (opts.bool('reactor')) services.push(await (await import('../reactor/reactor.js')).reactorService(parts));
-  if (opts.bool('schedule')) services.push((signal) => runSchedule(parts, signal));
-  if (opts.bool('presence_events')) services.push((signal) => announcePresence(parts, signal));
-  if (opts.bool('fileserver_events') && opts.strings('fileserver_backend').includes('roots')) {
+  if (truthy(opts.get('reactor'))) services.push(await (await import('../reactor/reactor.js')).reactorService(parts));
+  if (opts.get('schedule').size > 0) services.push((signal) => runSchedule(parts, signal));
+  if (opts.get('presence_events')) services.push((signal) => announcePresence(parts, signal));
+  if (opts.get('fileserver_events') && opts.get('fileserver_backend').includes('roots')) {
     services.push(async (signal) => (await import('./roots-events.js')).announceRoots(parts, signal));
   }
   return services;
@@ -49,7 +49,7 @@ async function runSchedule({ opts, log, jobs, takeTurn }: AutomationParts, signa
       return takeTurn(job, atStart ? 'start' : slot, () => run(job));
     },
   });
-  scheduler.configure(opts.dict('schedule'));
+  scheduler.configure(opts.get('schedule'));
   await untilAborted(signal);
   scheduler.close();
 }
@@ -65,7 +65,7 @@ async function announcePresence({ opts, bus, jobs, leads }: AutomationParts, sig
     if (!leads()) continue;
     if (changed) bus.fire('salt/presence/change', dict({ new: fresh, lost }));
     if (!changed && performance.now() < due) continue;
-    due = performance.now() + opts.number('loop_interval') * 1000;
+    due = performance.now() + opts.get('loop_interval') * 1000;
     bus.fire('salt/presence/present', dict({ present: [...present] }));
   }
 }

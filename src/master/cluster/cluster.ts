@@ -29,7 +29,7 @@ const REMIND_MS = 5000;
 
 /** Throws unless the database is new, or belongs to masters with this one's key pair. */
 export function openSharedDatabase(opts: Opts, url: string): Promise<Database> {
-  const { publicPem } = readPair(join(opts.str('pki_dir'), `${masterKeyName(opts)}.pem`));
+  const { publicPem } = readPair(join(opts.get('pki_dir'), `${masterKeyName(opts)}.pem`));
   return openDatabase(url, fingerprint(publicPem, 'sha256'));
 }
 
@@ -47,7 +47,7 @@ export class Cluster {
   private constructor(db: Database, opts: Opts, log: Logger) {
     this.#link = new Link(db, log);
     this.store = postgresStore(db, { pack, unpack });
-    this.keyStore = new PostgresKeys(db, opts.bool('preserve_minion_cache'));
+    this.keyStore = new PostgresKeys(db, opts.get('preserve_minion_cache'));
     this.relay = relayThrough(this.#link.outbox, this.store, this.#relayed);
     this.once = new Once(this.#link.claims, log);
     this.jids = this.#link.jids;
@@ -57,7 +57,7 @@ export class Cluster {
     const cluster = new Cluster(await openSharedDatabase(opts, url), opts, log);
     try {
       await cluster.#link.join();
-      const [shared, local] = [cluster.keyStore, new KeyFiles(opts.str('pki_dir'))];
+      const [shared, local] = [cluster.keyStore, new KeyFiles(opts.get('pki_dir'))];
       if ((await shared.ids('accepted')).length === 0 && (await local.ids('accepted')).length > 0) {
         log.warn("With 'store_url', the minions' keys in pki_dir are not used. See 'salt-master --copy-to-postgres'.");
       }

@@ -15,7 +15,7 @@ export async function copyToCluster(
   opts: Opts,
   signal: AbortSignal,
 ): Promise<{ report: string[]; conflicts: string[] }> {
-  const [url, pkiDir] = [opts.secret('store_url'), opts.str('pki_dir')];
+  const [url, pkiDir] = [opts.get('store_url'), opts.get('pki_dir')];
   if (url === undefined) throw new ConfigError("Set 'store_url' in the master's config to the database to copy to.");
   if (!existsSync(join(pkiDir, `${masterKeyName(opts)}.pem`))) {
     throw new ConfigError(`There is nothing to copy: ${pkiDir} holds no master's key.`);

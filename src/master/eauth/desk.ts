@@ -29,7 +29,7 @@ export class EauthDesk {
     tokens: TokenStore,
   ) {
     this.sessions = new Sessions(core.opts, authoriser.grants, tokens, core.log);
-    this.#hookIsOpen = core.opts.dict('rest_cherrypy').get('webhook_disable_auth') === true;
+    this.#hookIsOpen = core.opts.get('rest_cherrypy').get('webhook_disable_auth') === true;
   }
 
   /** How much a guest may send. */

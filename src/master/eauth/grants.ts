@@ -25,7 +25,7 @@ export interface Grant {
 
 /** Each section of `external_auth`, with its `^` settings apart from its users. */
 export function eauthSections(opts: Opts): { eauth: string; settings: Dict; holders: [string, Value][] }[] {
-  return Array.from(opts.dict('external_auth'), ([eauth, section]) => {
+  return Array.from(opts.get('external_auth'), ([eauth, section]) => {
     if (section !== null && !(section instanceof Dict)) {
       throw new ConfigError(`external_auth for ${repr(eauth)} must be a mapping of users to their rules.`);
     }
@@ -52,7 +52,7 @@ export class Grants {
       }));
       this.#byBackend.set(eauth, grants);
     }
-    this.#permissive = opts.bool('permissive_acl');
+    this.#permissive = opts.get('permissive_acl');
   }
 
   /** As in Salt, `*` covers only those whom no other entry names, unless `permissive_acl` is set. */

@@ -78,7 +78,7 @@ function openBackend(eauth: string, settings: Dict, opts: Opts): Backend | undef
   if (eauth === 'file') return passwordFile(settings);
   if (eauth === 'pam') return pam(opts);
   if (eauth !== 'sharedsecret') return undefined;
-  const secret = opts.optionalStr('sharedsecret');
+  const secret = opts.get('sharedsecret');
   if (secret === undefined) throw new ConfigError("external_auth:sharedsecret needs the option 'sharedsecret'.");
   return async (_, password) => (sameText(secret, password) ? [] : undefined);
 }

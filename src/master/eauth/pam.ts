@@ -52,7 +52,7 @@ sys.exit(${DENIED} if status else 0)
 
 /** The machine's own accounts. One that is expired or locked is refused, whatever its password. */
 export function pam(opts: Opts): Backend {
-  const [program, service] = [opts.str('auth.pam.python'), opts.str('auth.pam.service')];
+  const [program, service] = [opts.get('auth.pam.python'), opts.get('auth.pam.service')];
   const gate = new Gate(CHECKS_AT_ONCE);
   return async (username, password) => {
     const python = which(program);

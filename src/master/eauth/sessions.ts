@@ -75,7 +75,7 @@ export class Sessions {
   #lifeOf({ eauth, username, expiresIn }: Login): number {
     const override = this.opts.value('token_expire_user_override');
     const allowed = override instanceof Dict ? listOf(override.get(eauth) ?? null).includes(username) : override;
-    if (expiresIn === undefined || !allowed) return this.opts.number('token_expire');
+    if (expiresIn === undefined || !allowed) return this.opts.get('token_expire');
     if (!(expiresIn > 0)) throw new ArgumentError('token_expire must be a number of seconds above 0.');
     return expiresIn;
   }

@@ -73,12 +73,12 @@ export class Authoriser {
       for (const { target } of rules) if (target !== undefined) this.#checkTarget(target, where);
       return rules;
     };
-    this.#acl = [...opts.dict('publisher_acl')].map(([users, entries]) => [
+    this.#acl = [...opts.get('publisher_acl')].map(([users, entries]) => [
       str(users),
       parse(entries, `publisher_acl for ${repr(users)}`),
     ]);
     this.grants = new Grants(opts, parse);
-    const blacklist = opts.dict('publisher_acl_blacklist');
+    const blacklist = opts.get('publisher_acl_blacklist');
     const stray = [...blacklist.keys()].find((key) => key !== 'users' && key !== 'modules');
     if (stray !== undefined) {
       throw new ConfigError(`publisher_acl_blacklist takes 'users' and 'modules', not ${repr(stray)}.`);
@@ -86,7 +86,7 @@ export class Authoriser {
     this.#blacklistedUsers = listOf(blacklist.get('users') ?? null).map(str);
     this.#blacklistedFunctions = listOf(blacklist.get('modules') ?? null).map(str);
     this.#peers = new PeerRules(opts, (target, where) => this.#checkTarget(target, where));
-    this.#sudoAcl = opts.bool('sudo_acl') && this.hasAcl;
+    this.#sudoAcl = opts.get('sudo_acl') && this.hasAcl;
   }
 
   get hasAcl(): boolean {

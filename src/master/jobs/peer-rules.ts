@@ -12,7 +12,7 @@ export class PeerRules {
 
   constructor(opts: Opts, checkTarget: (target: string, where: string) => void) {
     for (const option of ['peer', 'peer_run'] as const) {
-      for (const [ids, entries] of opts.dict(option)) {
+      for (const [ids, entries] of opts.get(option)) {
         const where = `${option} for ${repr(ids)}`;
         const rules = parseRules(option === 'peer' ? entries : new Dict([['@runner', entries]]), where);
         for (const { target } of rules) if (target !== undefined) checkTarget(target, where);

@@ -95,7 +95,7 @@ export class Publisher {
       arg: [...arg],
       ret: '',
       user: caller.user,
-      master_id: opts.optionalStr('master_id'),
+      master_id: opts.get('master_id'),
       [KEPT_FIELD]: deliverWithin === undefined ? undefined : true,
       [LIVE_FIELD]: live && !detach ? true : undefined,
     });
@@ -151,7 +151,7 @@ export class Publisher {
   }
 
   #checkSize(load: Dict): void {
-    const limit = this.parts.opts.number('max_message_size');
+    const limit = this.parts.opts.get('max_message_size');
     if (pack(load).length + ENVELOPE_BYTES > limit * 1024 * 1024) {
       throw new RefusedError(`The job is larger than max_message_size (${limit} MiB).`);
     }
@@ -174,7 +174,7 @@ export class Publisher {
     const keeping = request.deliverWithin !== undefined;
     const unkeepable = new Set(keeping ? minions.filter((id) => !keptFor.has(id)) : []);
     const timeoutMs = request.timeout * 1000;
-    const gatherMs = Number(numberOf(request.extra?.get(GATHER_TIMEOUT)) ?? opts.number(GATHER_TIMEOUT)) * 1000;
+    const gatherMs = Number(numberOf(request.extra?.get(GATHER_TIMEOUT)) ?? opts.get(GATHER_TIMEOUT)) * 1000;
     const window = { windowMs: timeoutMs, graceMs: request.detach ? 0 : gatherMs };
     const sent = handOut(this.parts, jid, load, minions, keptFor, timeoutMs);
     const reached = new Set(relay ? [...sent, ...minions.filter((id) => presence.isElsewhere(id))] : sent);

@@ -35,7 +35,7 @@ const REFRESH_MS = 300_000;
 type Parts = MasterCore & PublisherParts & ReturnParts & { readonly cluster: Cluster | undefined };
 
 export function sqlitePath(opts: Opts): string {
-  return join(opts.str('cachedir'), STORE_FILE);
+  return join(opts.get('cachedir'), STORE_FILE);
 }
 
 /** Opens the store and the operator socket. Commands that arrive before `serve` wait for it. */
@@ -55,13 +55,13 @@ async function assemble(core: MasterCore, store: Store, cluster: Cluster | undef
   const { opts, accepted, broadcast } = core;
   const sightings = await store.minions.sightings();
   // Keys can be deleted while the master is down.
-  const revoked = opts.bool('preserve_minion_cache') ? [] : sightings.filter(({ id }) => !accepted.has(id));
+  const revoked = opts.get('preserve_minion_cache') ? [] : sightings.filter(({ id }) => !accepted.has(id));
   await Promise.all(revoked.map(({ id }) => store.minions.forget(id)));
   const presence = new Presence(
     visibilityOf(opts),
     sightings.filter(({ id }) => accepted.has(id)),
   );
-  const targets = new Targets(accepted, store.minions, opts.dict('nodegroups'));
+  const targets = new Targets(accepted, store.minions, opts.get('nodegroups'));
   const authoriser = new Authoriser(opts, targets, store.jobs);
   const [jids, relay] = [cluster?.jids ?? new JidSource(), cluster?.relay];
   const deliveries = new Deliveries(broadcast, presence, relay);
@@ -71,8 +71,8 @@ async function assemble(core: MasterCore, store: Store, cluster: Cluster | undef
 }
 
 function visibilityOf(opts: Opts): Visibility {
-  if (opts.str('transport') === 'tcp') return 'tcp';
-  return opts.bool('zmq_filtering') ? 'filtered' : 'anonymous';
+  if (opts.get('transport') === 'tcp') return 'tcp';
+  return opts.get('zmq_filtering') ? 'filtered' : 'anonymous';
 }
 
 /** The job side of a master: publishing, tracking, returns, presence and the store. */
@@ -180,8 +180,8 @@ export class JobService {
 
   async #prune(): Promise<void> {
     const { opts } = this.parts;
-    const maxBytes = opts.number('job_cache_max_size') * 1024 * 1024;
-    await this.store.prune({ keepSeconds: opts.number('keep_jobs_seconds'), maxBytes }, Date.now());
+    const maxBytes = opts.get('job_cache_max_size') * 1024 * 1024;
+    await this.store.prune({ keepSeconds: opts.get('keep_jobs_seconds'), maxBytes }, Date.now());
     this.#returns.forgetJobs();
   }
 
@@ -203,7 +203,7 @@ export class JobService {
     presence.forget(id);
     deliveries.revoke(id);
     this.store.minions
-      .forget(id, { keepData: opts.bool('preserve_minion_cache') })
+      .forget(id, { keepData: opts.get('preserve_minion_cache') })
       .catch((error) => log.error(`Cannot remove the data of '${id}'.`, error));
   }
 }

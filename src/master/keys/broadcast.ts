@@ -17,7 +17,7 @@ class Epoch {
 }
 
 export function publishSigningAlgorithm(opts: Opts): SigAlgorithm {
-  const name = opts.str('publish_signing_algorithm');
+  const name = opts.get('publish_signing_algorithm');
   if (isSigAlgorithm(name)) return name;
   throw new ConfigError(`'publish_signing_algorithm' must be PKCS1v15-SHA1 or PKCS1v15-SHA224, not '${name}'.`);
 }

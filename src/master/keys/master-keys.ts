@@ -52,15 +52,15 @@ export function lazily(load: () => MasterKeys): LazyMasterKeys {
 }
 
 export function loadMasterKeys(opts: Opts): MasterKeys {
-  return new MasterKeys(readPair(join(opts.str('pki_dir'), `${masterKeyName(opts)}.pem`)), readVoucher(opts));
+  return new MasterKeys(readPair(join(opts.get('pki_dir'), `${masterKeyName(opts)}.pem`)), readVoucher(opts));
 }
 
 /** Makes the key files that are missing, and stops the master now if one is unusable. */
 export async function prepareMasterKeys(opts: Opts): Promise<void> {
-  const [folder, bits] = [opts.str('pki_dir'), opts.number('keysize')];
+  const [folder, bits] = [opts.get('pki_dir'), opts.get('keysize')];
   await ensureKeyPair(folder, masterKeyName(opts), bits);
-  if (opts.bool('master_sign_pubkey') && !opts.bool('master_use_pubkey_signature')) {
-    await ensureKeyPair(folder, opts.str('master_sign_key_name'), bits);
+  if (opts.get('master_sign_pubkey') && !opts.get('master_use_pubkey_signature')) {
+    await ensureKeyPair(folder, opts.get('master_sign_key_name'), bits);
   }
   loadMasterKeys(opts);
 }
@@ -70,7 +70,7 @@ export function signPublicKey(signingKey: KeyObject, publicPem: string, algorith
 }
 
 export function signatureFileName(opts: Opts): string {
-  return opts.optionalStr('master_pubkey_signature') ?? 'master_pubkey_signature';
+  return opts.get('master_pubkey_signature') ?? 'master_pubkey_signature';
 }
 
 export function readPair(path: string): KeyPair {
@@ -78,10 +78,10 @@ export function readPair(path: string): KeyPair {
 }
 
 function readVoucher(opts: Opts): Voucher {
-  if (!opts.bool('master_sign_pubkey')) return undefined;
-  const folder = opts.str('pki_dir');
-  if (!opts.bool('master_use_pubkey_signature')) {
-    return readPair(join(folder, `${opts.str('master_sign_key_name')}.pem`)).privateKey;
+  if (!opts.get('master_sign_pubkey')) return undefined;
+  const folder = opts.get('pki_dir');
+  if (!opts.get('master_use_pubkey_signature')) {
+    return readPair(join(folder, `${opts.get('master_sign_key_name')}.pem`)).privateKey;
   }
   const path = join(folder, signatureFileName(opts));
   if (existsSync(path)) return readFileSync(path, 'utf8').trim();

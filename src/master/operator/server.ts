@@ -36,13 +36,13 @@ export class OperatorServer {
       eauth,
       desk,
       seats: new Seats(),
-      maxBytes: opts.number('max_message_size') * 1024 * 1024,
+      maxBytes: opts.get('max_message_size') * 1024 * 1024,
     };
   }
 
   static async listen(core: Core, authoriser: Authoriser, eauth: EauthDesk): Promise<OperatorServer> {
     const files = operatorFiles(core.opts);
-    const shared = authoriser.hasAcl || core.opts.bool('external_auth');
+    const shared = authoriser.hasAcl || core.opts.get('external_auth').size > 0;
     await prepareFolder(files.folder, shared, core.log);
     if (authoriser.hasAcl) warnUnlessRoot(core.log);
     const credentials = new Credentials(files, authoriser);

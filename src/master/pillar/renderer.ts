@@ -19,9 +19,9 @@ export class PillarRenderer {
   ) {
     this.#threads = new Threads({
       script: bundlePath('pillar-worker'),
-      workerData: standalone(pack(opts.data)),
+      workerData: standalone(pack(opts.toValue())),
       most: workers,
-      taskTimeoutMs: opts.number('pillar_render_timeout') * 1000,
+      taskTimeoutMs: opts.get('pillar_render_timeout') * 1000,
       idleMs: IDLE_MS,
       log,
     });

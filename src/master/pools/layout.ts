@@ -24,12 +24,12 @@ export function poolLayout(opts: Opts): PoolSpec[] {
     { name: 'auth', workers: SIGN_IN_WORKERS, commands: ['_auth'] },
     { name: 'pillar', workers, commands: ['_pillar'] },
     // These wait for returns, so they must not take the workers that receive them.
-    ...(opts.bool('peer') || opts.bool('peer_run')
+    ...(opts.get('peer').size > 0 || opts.get('peer_run').size > 0
       ? [{ name: 'peer', workers, commands: ['minion_runner', 'minion_publish'] }]
       : []),
     catchAll,
   ];
-  if (!opts.bool('worker_pools_enabled')) pools = [catchAll];
+  if (!opts.get('worker_pools_enabled')) pools = [catchAll];
   else if (truthy(configured)) pools = configuredPools(configured, faults);
   if (faults.length === 0) return pools;
   throw new ConfigError(['Worker pools configuration validation failed:', ...faults].join('\n  - '));

@@ -5,7 +5,6 @@ import type { Logger } from '../../core/logger.js';
 import { Memo } from '../../plugin/context.js';
 import { unpack } from '../../protocol/codec.js';
 import type { Host } from '../../runtime/local.js';
-import type { Dict } from '../../value/value.js';
 import { standalone } from '../pillar/task.js';
 import type { ThreadMessage, ThreadOrder } from './threads.js';
 
@@ -18,7 +17,7 @@ export function serveTasks<Task>(work: (host: Host, task: Task) => Promise<Uint8
     warn: (line) => post({ level: 'warn', line }),
     error: (line, cause) => post({ level: 'error', line: cause === undefined ? line : `${line}: ${describe(cause)}` }),
   };
-  const [opts, caches] = [new Opts(unpack(workerData) as Dict), new Memo()];
+  const [opts, caches] = [Opts.fromValue(unpack(workerData)), new Memo()];
   let current: AbortController | undefined;
   parentPort?.on('message', async (task: ThreadOrder<Task>) => {
     if (task === null) return current?.abort();

@@ -52,7 +52,7 @@ class Reactor {
     private readonly signal: AbortSignal,
   ) {
     const { opts, log } = parts;
-    const most = opts.number('reactor_worker_threads');
+    const most = opts.get('reactor_worker_threads');
     this.#lanes = table.map((entry) => ({
       ...entry,
       rendering: new Gate(Math.ceil(most / 2)),
@@ -61,9 +61,9 @@ class Reactor {
     }));
     this.#threads = new Threads({
       script: bundlePath('reactor-worker'),
-      workerData: standalone(pack(opts.data)),
+      workerData: standalone(pack(opts.toValue())),
       most,
-      taskTimeoutMs: opts.number('reactor_render_timeout') * 1000,
+      taskTimeoutMs: opts.get('reactor_render_timeout') * 1000,
       idleMs: IDLE_MS,
       log,
     });
@@ -99,7 +99,7 @@ class Reactor {
 
   async #queue(lane: Lane, task: ReactorTask, cause: string | undefined): Promise<void> {
     const { opts, log } = this.parts;
-    if (lane.events >= opts.number('reactor_worker_hwm') || lane.bytes >= MOST_WAITING_BYTES) {
+    if (lane.events >= opts.get('reactor_worker_hwm') || lane.bytes >= MOST_WAITING_BYTES) {
       if (lane.dropped++ === 0)
         log.error(`Too many events wait for ${lane.location}, so new ones are dropped ('reactor_worker_hwm').`);
       return;
@@ -150,7 +150,7 @@ class Reactor {
       target,
       fun: str(reaction.get('fun') ?? null),
       arg: sequenceOf(reaction.get('arg')) ?? [],
-      timeout: opts.number('timeout'),
+      timeout: opts.get('timeout'),
       detach: true,
       extra: dict({ ret: reaction.get('ret'), metadata: reaction.get('metadata') }),
     };

@@ -21,7 +21,7 @@ export async function renderReactions(ctx: Context, location: string, tag: strin
     try {
       const rendered = await ctx.render({
         ...file,
-        pipe: opts.str('renderer'),
+        pipe: opts.get('renderer'),
         honourShebang: true,
         variables: dict({ tag, data: deepCopy(data) }),
         screen: (value) => shield.screen(value),

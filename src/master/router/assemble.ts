@@ -18,14 +18,14 @@ export interface RouterNeeds extends Omit<SignInParts, 'sessions' | 'pool'> {
 /** A router with its sessions and sign-in, which cuts a minion off as soon as its key goes. */
 export function assembleRouter(needs: RouterNeeds): { router: RequestRouter; identities: Identities } {
   const { opts, log, bus, accepted, broadcast, pools, once } = needs;
-  const sessions = new Sessions(opts.number('publish_session') * 1000 || Number.POSITIVE_INFINITY);
+  const sessions = new Sessions(opts.get('publish_session') * 1000 || Number.POSITIVE_INFINITY);
   const identities = new Identities(opts, sessions, broadcast);
   const announceRotation = async (id: string): Promise<void> => {
     if (!once || (await once.claimRevocation(id))) bus.fire('key', dict({ rotate_aes_key: true }));
   };
   accepted.onRevoked((id) => {
     sessions.revoke(id);
-    if (!opts.bool('rotate_aes_key')) return;
+    if (!opts.get('rotate_aes_key')) return;
     broadcast.rotate();
     announceRotation(id).catch((error) => log.error('The rotation of the broadcast key was not announced.', error));
   });
@@ -35,7 +35,7 @@ export function assembleRouter(needs: RouterNeeds): { router: RequestRouter; ide
     identities,
     signIn: new SignIn({ ...needs, sessions, pool: pools.for('_auth') }),
     routes: new Map(Object.entries(needs.routes)),
-    minimumVersion: opts.number('minimum_auth_version'),
+    minimumVersion: opts.get('minimum_auth_version'),
   });
   return { router, identities };
 }

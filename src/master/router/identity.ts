@@ -45,7 +45,7 @@ export class Identities {
     private readonly sessions: Sessions,
     private readonly broadcast: BroadcastKey,
   ) {
-    this.#ttlSeconds = opts.number('request_server_ttl');
+    this.#ttlSeconds = opts.get('request_server_ttl');
   }
 
   /** Protocol 3: sealed with the minion's own session key, and carrying its token. */

@@ -39,7 +39,7 @@ export function fileRoutes(host: FileHost): MinionRoutes {
       pick(await server.listing(body.saltenv ?? 'base', body.prefix ?? '')),
     );
   return {
-    ...singleFileRoutes(server, opts.number('file_buffer_size')),
+    ...singleFileRoutes(server, opts.get('file_buffer_size')),
     _file_list: listing((found) => found.files),
     _dir_list: listing((found) => found.dirs),
     _file_list_emptydirs: listing((found) => found.emptyDirs),

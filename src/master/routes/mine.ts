@@ -26,7 +26,7 @@ const MOST_MIB = 16;
 
 /** The mine: data that each minion writes under its own ID, for the others to read. */
 export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: Refusals): MinionRoutes {
-  const kept = opts.bool('minion_data_cache') || opts.bool('enforce_mine_cache');
+  const kept = opts.get('minion_data_cache') || opts.get('enforce_mine_cache');
   const permitted = mineGetRules(opts);
   const turns = new Turns();
   const update = { data: p.dict('Entries by function'), clear: p.bool('Drop the other entries').default(false) };
@@ -129,7 +129,7 @@ class MineReader {
 /** `mine_get` maps a pattern of minion IDs to the patterns of the functions that they may read. */
 function mineGetRules(opts: Opts): (id: string, fun: string) => boolean {
   if (opts.value('mine_get') === null) return () => true;
-  const rules = Array.from(opts.dict('mine_get'), ([minions, functions]) => ({
+  const rules = Array.from(opts.get('mine_get'), ([minions, functions]) => ({
     minions: compileRegex(str(minions)),
     functions: (sequenceOf(functions) ?? []).map((pattern) => compileRegex(str(pattern))),
   }));

@@ -14,7 +14,7 @@ export function nodeRoutes({
     // Every Salt 3008 minion sends this as it starts. Resources cannot be targeted here, so there is nothing to keep.
     _register_resources: () => true,
     revoke_auth: async ({ id }) => {
-      if (!opts.bool('allow_minion_key_revoke')) {
+      if (!opts.get('allow_minion_key_revoke')) {
         log.warn(`${id} asked to have its key deleted, which 'allow_minion_key_revoke' does not allow.`);
         return false;
       }

@@ -22,14 +22,14 @@ export function pillarRoutes(
   };
 
   async function remember(id: string, grains: Uint8Array, pillar: Uint8Array | undefined): Promise<void> {
-    if (!opts.bool('minion_data_cache') || !accepted.has(id)) return;
+    if (!opts.get('minion_data_cache') || !accepted.has(id)) return;
     try {
       await minions.saveData(id, { grains, pillar });
     } catch (error) {
       // A full disk must not also keep minions from starting.
       return log.error(`The grains and pillar of ${id} could not be stored.`, error);
     }
-    if (opts.bool('minion_data_cache_events'))
+    if (opts.get('minion_data_cache_events'))
       bus.fire(`minion/refresh/${id}`, dict({ 'Minion data cache refresh': id }));
   }
 
@@ -39,7 +39,7 @@ export function pillarRoutes(
         return new SignedReply(dict({ _errors: ['This master runs no external pillar on demand.'] }));
       const grains = standalone(pack(body.grains.set('id', id)));
       const override = body.pillar_override?.size ? standalone(pack(body.pillar_override)) : undefined;
-      const pillarenv = body.pillarenv ?? opts.optionalStr('pillarenv') ?? null;
+      const pillarenv = body.pillarenv ?? opts.get('pillarenv') ?? null;
       const pillar = await renderer.render({ id, grains, override, saltenv: body.saltenv, pillarenv });
       // Targets and ACLs trust the stored pillar, so it never holds what the minion itself supplied.
       await remember(id, grains, override ? undefined : pillar);

@@ -34,7 +34,7 @@ export class RunnerProcesses {
   async run(jid: string, { user, cause }: Caller, call: MasterCall): Promise<CallOutcome> {
     if (this.#closed) return lost('the master is stopping');
     const worker = this.#choose();
-    const opts = worker.introduced ? undefined : pack([this.opts.data, this.opts.secrets]);
+    const opts = worker.introduced ? undefined : pack(this.opts.toValue({ withSecrets: true }));
     const order: RunOrder = { jid, user, cause, opts, call: pack(writeMasterCall(call)) };
     worker.introduced = true;
     clearTimeout(worker.idle);
@@ -52,13 +52,13 @@ export class RunnerProcesses {
 
   #choose(): Worker {
     const [least] = [...this.#workers].sort((a, b) => a.calls.size - b.calls.size);
-    const full = this.#workers.size >= this.opts.number('runner_processes');
+    const full = this.#workers.size >= this.opts.get('runner_processes');
     return least && (least.calls.size === 0 || full) ? least : this.#start();
   }
 
   #start(): Worker {
     // The folder is only for show: it tells `ps` which master the process belongs to.
-    const child = spawn(process.execPath, [bundlePath('runner-process'), this.opts.str('cachedir')], {
+    const child = spawn(process.execPath, [bundlePath('runner-process'), this.opts.get('cachedir')], {
       cwd: '/',
       stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
       serialization: 'advanced',

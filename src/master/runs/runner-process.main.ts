@@ -16,7 +16,7 @@ import type { RunOrder, RunReport } from './messages.js';
 const CLEAN_UP_MS = 200;
 
 async function openHost(packed: Uint8Array, signal: AbortSignal): Promise<Host> {
-  const opts = new Opts(...(unpack(packed) as [Dict, Dict]));
+  const opts = Opts.fromValue(unpack(packed));
   const log = await openLog(logSettings(opts));
   process.on('unhandledRejection', (error) => log.error('A background task of a runner failed', error));
   return { opts, log, signal, caches: new Memo() };

@@ -54,7 +54,7 @@ export class Runs {
   async start(caller: Caller, call: MasterCall, { awaited = false } = {}): Promise<StartedRun> {
     const { authoriser, opts } = this.parts;
     authoriser.authoriseOnMaster(caller, call);
-    const limit = opts.number('runner_max_running');
+    const limit = opts.get('runner_max_running');
     if (this.#running.size >= limit) {
       throw new RefusedError(`The master already runs ${limit} runners ('runner_max_running').`);
     }
@@ -88,10 +88,10 @@ export class Runs {
     const data = describe(caller, call, jid).update(dict({ return: kept, success, retcode }));
     this.#begun.delete(jid);
     try {
-      if (!opts.bool('runner_returns')) return;
+      if (!opts.get('runner_returns')) return;
       await this.#addJob(caller, call, jid);
       const load = dict({ return: data, retcode, success });
-      await store.jobs.addReturn({ jid, id: opts.str('id'), failed: !success, load });
+      await store.jobs.addReturn({ jid, id: opts.get('id'), failed: !success, load });
     } finally {
       bus.fire(tagOf(call, jid, 'ret'), new Dict(data));
     }
@@ -125,8 +125,8 @@ export class Runs {
   /** False if the ID is taken. */
   async #addJob({ user }: Caller, call: MasterCall, jid: string): Promise<boolean> {
     const { store, opts } = this.parts;
-    if (!opts.bool('runner_returns')) return true;
-    const [fun, id] = [`${call.client}.${call.fun}`, opts.str('id')];
+    if (!opts.get('runner_returns')) return true;
+    const [fun, id] = [`${call.client}.${call.fun}`, opts.get('id')];
     const load = dict({ jid, fun, arg: [...call.arg], tgt: id, tgt_type: 'list', user });
     return store.jobs.add({ jid, fun, user, load, minions: [], openEnded: false });
   }

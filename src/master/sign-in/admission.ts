@@ -57,7 +57,7 @@ export class Admission {
     const { opts, keyStore, accepted } = this.parts;
     const { id, pem } = applicant;
     const known = await accepted.read(id);
-    if (opts.bool('open_mode')) {
+    if (opts.get('open_mode')) {
       if (known !== pem) await accepted.accept(id, pem);
       return 'accept';
     }
@@ -110,7 +110,7 @@ export class Admission {
       tally = { at: performance.now(), count: keyStore.ids(state).then((ids) => ids.length), added: 0 };
       this.#tallies.set(state, tally);
     }
-    const most = opts.number('max_pending_keys');
+    const most = opts.get('max_pending_keys');
     if ((await tally.count) + tally.added >= most && most > 0) {
       refusals.note('too-many-keys', `The key of ${id} was not filed: ${most} are ${state} ('max_pending_keys').`);
       return false;
@@ -120,7 +120,7 @@ export class Admission {
   }
 
   #hasSeat(id: string): boolean {
-    const most = this.parts.opts.number('max_minions');
+    const most = this.parts.opts.get('max_minions');
     if (most <= 0) return true;
     for (const [other, since] of this.#connecting) {
       if (performance.now() - since > CONNECTING_MS) this.#connecting.delete(other);
@@ -133,7 +133,7 @@ export class Admission {
 
   #takeSeat(id: string): boolean {
     if (!this.#hasSeat(id)) return false;
-    if (this.parts.opts.number('max_minions') > 0) this.#connecting.set(id, performance.now());
+    if (this.parts.opts.get('max_minions') > 0) this.#connecting.set(id, performance.now());
     return true;
   }
 }

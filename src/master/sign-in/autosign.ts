@@ -21,29 +21,29 @@ export class AutoSign {
 
   /** A list that others can write is still obeyed here, as ignoring it would let more minions in. */
   async rejects(id: string): Promise<boolean> {
-    const path = this.opts.optionalStr('autoreject_file');
+    const path = this.opts.get('autoreject_file');
     return path !== undefined && (await readEntries(path)).some((entry) => names(entry, id));
   }
 
   async accepts(id: string, grains: Dict | undefined): Promise<boolean> {
-    if (this.opts.bool('auto_accept')) return true;
-    const path = this.opts.optionalStr('autosign_file');
+    if (this.opts.get('auto_accept')) return true;
+    const path = this.opts.get('autosign_file');
     if (path !== undefined && (await this.#trustedEntries(path)).some((entry) => names(entry, id))) return true;
     return (await this.#takeTicket(id)) || (grains !== undefined && (await this.#knowsGrain(grains)));
   }
 
   /** An empty file in `minions_autosign` admits that ID once, for `autosign_timeout` minutes. */
   async #takeTicket(id: string): Promise<boolean> {
-    const path = join(this.opts.str('pki_dir'), 'minions_autosign', id);
+    const path = join(this.opts.get('pki_dir'), 'minions_autosign', id);
     const ticket = await stat(path).catch(undefinedIfMissing);
     if (!ticket?.isFile()) return false;
     await rm(path);
-    const minutes = this.opts.number('autosign_timeout');
+    const minutes = this.opts.get('autosign_timeout');
     return minutes <= 0 || Date.now() - ticket.mtimeMs < minutes * 60_000;
   }
 
   async #knowsGrain(grains: Dict): Promise<boolean> {
-    const folder = this.opts.optionalStr('autosign_grains_dir');
+    const folder = this.opts.get('autosign_grains_dir');
     if (folder === undefined) return false;
     for (const name of (await readdir(folder).catch(undefinedIfMissing)) ?? []) {
       const claimed = grains.get(name);
@@ -55,7 +55,7 @@ export class AutoSign {
   async #trustedEntries(path: string): Promise<string[]> {
     const file = await stat(path).catch(undefinedIfMissing);
     if (!file?.isFile()) return [];
-    const forbidden = this.opts.bool('permissive_pki_access') ? OTHER_WRITE : OTHER_WRITE | GROUP_WRITE;
+    const forbidden = this.opts.get('permissive_pki_access') ? OTHER_WRITE : OTHER_WRITE | GROUP_WRITE;
     if ((file.mode & forbidden) === 0) return readEntries(path);
     this.refusals.note('unsafe-autosign', `${path} is ignored, because other users can write to it.`);
     return [];

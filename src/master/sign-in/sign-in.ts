@@ -63,7 +63,7 @@ export class SignIn {
 
   constructor(private readonly parts: SignInParts) {
     this.#admission = new Admission(parts);
-    this.#pacer = new Pacer(parts.opts.number('max_auth_rate'));
+    this.#pacer = new Pacer(parts.opts.get('max_auth_rate'));
   }
 
   answer(load: Dict, size: number): Promise<Value> | Value {
@@ -143,21 +143,21 @@ export class SignIn {
     return dict({
       enc: 'pub',
       pub_key: keys().pair.publicPem,
-      publish_port: opts.number('publish_port'),
+      publish_port: opts.get('publish_port'),
       pub_sig: keys().publicKeySignature(algorithms.sig),
       token: token && encrypt(publicKey, token, algorithms.enc),
       aes: encrypt(publicKey, keyString, algorithms.enc),
       session: encrypt(publicKey, sessions.open(id, pem).keyString, algorithms.enc),
       sig: signature,
       [EXTENSIONS_FIELD]: extended ? EXTENSIONS_VERSION : undefined,
-      [MESSAGE_LIMIT_FIELD]: extended ? Math.floor(opts.number('max_message_size') * 2 ** 20) : undefined,
+      [MESSAGE_LIMIT_FIELD]: extended ? Math.floor(opts.get('max_message_size') * 2 ** 20) : undefined,
     });
   }
 
   #announce({ id, pem, grains }: Attempt, act: Verdict): void {
     const { opts, bus } = this.parts;
-    if (!bus.observed || !opts.bool('auth_events')) return;
-    const shown = opts.strings('auth_events_autosign_grains').includes(act) ? grains : undefined;
+    if (!bus.observed || !opts.get('auth_events')) return;
+    const shown = opts.get('auth_events_autosign_grains').includes(act) ? grains : undefined;
     bus.fire(
       'salt/auth',
       dict({ result: act === 'accept' || act === 'pend', act, id, pub: pem, autosign_grains: shown }),

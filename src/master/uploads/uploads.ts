@@ -49,15 +49,15 @@ export class Uploads {
 
   /** Clears what an earlier run left behind. Uploads wait for it. */
   sweep(): Promise<void> {
-    this.#swept ??= sweepIncoming(this.opts.str('cachedir')).catch((error: unknown) =>
+    this.#swept ??= sweepIncoming(this.opts.get('cachedir')).catch((error: unknown) =>
       this.log.error('Partial uploads from an earlier run could not be removed.', error),
     );
     return this.#swept;
   }
 
   async receive(id: string, chunk: Chunk): Promise<void> {
-    if (!this.opts.bool('file_recv')) throw new RefusedError("'file_recv' is not True in the master's config");
-    const destination = destinationOf(this.opts.str('cachedir'), id, chunk.path);
+    if (!this.opts.get('file_recv')) throw new RefusedError("'file_recv' is not True in the master's config");
+    const destination = destinationOf(this.opts.get('cachedir'), id, chunk.path);
     const key = `${destination.path}\0${chunk.upload ?? ''}`;
     await this.#turns.take(key, async () => {
       try {
@@ -78,7 +78,7 @@ export class Uploads {
   }
 
   #checkBounds({ loc, data, size }: Chunk): void {
-    const mostMiB = this.opts.number('file_recv_max_size');
+    const mostMiB = this.opts.get('file_recv_max_size');
     if (loc < 0) throw new RefusedError('the offset is negative');
     if (Math.max(size, loc + data.length) > mostMiB * 2 ** 20) {
       throw new RefusedError(`the file is larger than the master's 'file_recv_max_size' of ${mostMiB} MiB`);

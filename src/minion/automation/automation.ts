@@ -34,7 +34,7 @@ export class Automation {
 
   constructor(host: Host, dispatcher: Dispatcher, first: JobSource) {
     this.#source = first;
-    this.#ownBeacons = new Dict(host.opts.dict('beacons'));
+    this.#ownBeacons = new Dict(host.opts.get('beacons'));
     this.#parts = { host, dispatcher, source: () => this.#source };
     this.#bus = new EventBus(host.log);
     this.#bus.subscribe((event) => this.#inBackground(`The event '${event.tag}'`, this.#obey(event)));
@@ -46,9 +46,9 @@ export class Automation {
     try {
       this.#closeSockets = await serveEventSockets(this.#bus, {
         log,
-        sockDir: opts.str('sock_dir'),
-        minionId: opts.str('id'),
-        maxEventBytes: opts.number('max_event_size'),
+        sockDir: opts.get('sock_dir'),
+        minionId: opts.get('id'),
+        maxEventBytes: opts.get('max_event_size'),
         readerBytes: READER_BYTES,
         onSlowReader: () => log.warn('A reader of the event bus fell behind and was dropped.'),
         answer: (question, body) => this.#answer(question, body),
@@ -76,7 +76,7 @@ export class Automation {
     const { opts, signal } = this.#parts.host;
     const { pillar } = this.#source;
     if (signal.aborted) return;
-    if (this.#mayRunSchedule && (this.#schedule || hasJobs(opts.dict('schedule')) || pillar.has('schedule'))) {
+    if (this.#mayRunSchedule && (this.#schedule || hasJobs(opts.get('schedule')) || pillar.has('schedule'))) {
       (await this.#loadSchedule()).adoptPillar();
     }
     // Pillar that failed to render says nothing of what the beacons should be.
@@ -90,13 +90,13 @@ export class Automation {
     if (truthy(given) && !(given instanceof Dict))
       log.error("Pillar's 'beacons' must be a mapping, so they will not run.");
     const beacons = new Dict(given instanceof Dict ? given : []).update(this.#ownBeacons);
-    if (!(this.#connected || opts.bool('beacons_before_connect')) || !(this.#beacons || truthy(beacons))) return;
+    if (!(this.#connected || opts.get('beacons_before_connect')) || !(this.#beacons || truthy(beacons))) return;
     this.#beacons ??= import('./beacons.js').then(({ Beacons }) => new Beacons(this.#parts));
     (await this.#beacons).configure(beacons);
   }
 
   get #mayRunSchedule(): boolean {
-    return this.#connected || this.#parts.host.opts.bool('scheduler_before_connect');
+    return this.#connected || this.#parts.host.opts.get('scheduler_before_connect');
   }
 
   #loadSchedule(): Promise<MinionSchedule> {
@@ -109,7 +109,7 @@ export class Automation {
   #runStartupStates(source: JobSource): void {
     const { host, dispatcher } = this.#parts;
     const { opts } = host;
-    const kind = opts.optionalStr('startup_states');
+    const kind = opts.get('startup_states');
     if (kind === undefined) return;
     const arg = kind === 'highstate' ? [] : [opts.value(kind === 'sls' ? 'sls_list' : 'top_file')];
     void dispatcher.runOwn({ fun: `state.${kind}`, arg, reported: true }, source);

@@ -57,7 +57,7 @@ export class Beacons {
     const { host, dispatcher, source } = this.parts;
     const { common, own } = beaconSettings(config);
     if (!truthy(common.get('enabled') ?? true)) return;
-    const loopMs = Math.max(host.opts.number('loop_interval') * 1000, SHORTEST_LOOP_MS);
+    const loopMs = Math.max(host.opts.get('loop_interval') * 1000, SHORTEST_LOOP_MS);
     const intervalMs = durationAt(common, 'interval');
     const beacon = await openBeacon(str(common.get('beacon_module') ?? name), own, {
       warn: (message) => host.log.warn(`The beacon '${name}': ${message}`),
@@ -83,7 +83,7 @@ export class Beacons {
   /** `failures` holds the last one, so that the log has it once. */
   async #poll(name: string, beacon: Beacon, failures: Set<string>, signal: AbortSignal): Promise<void> {
     const { opts, log } = this.parts.host;
-    const id = opts.str('id');
+    const id = opts.get('id');
     try {
       for (const { tag = '', data } of await beacon.poll()) {
         this.#unsent.push(dict({ tag: `salt/beacon/${id}/${name}/${tag}`, data: data.set('id', id) }));

@@ -26,7 +26,7 @@ export class MinionSchedule {
     private readonly mayRun: () => boolean,
   ) {
     const { host, dispatcher } = parts;
-    this.#own = new Dict(host.opts.dict('schedule'));
+    this.#own = new Dict(host.opts.get('schedule'));
     this.#scheduler = new Scheduler({
       log: host.log,
       run: (job) => this.#run(job),

@@ -71,9 +71,9 @@ export class Dispatcher {
     const { opts, log } = this.host;
     const delimiter = str(load.get('delimiter') ?? ':');
     try {
-      const options = { delimiter, nodegroups: opts.dict('nodegroups') };
+      const options = { delimiter, nodegroups: opts.get('nodegroups') };
       const target = compileTarget(load.get('tgt') ?? null, str(load.get('tgt_type') ?? 'glob'), options);
-      return target({ id: opts.str('id'), grains: this.grains, pillar }) === true;
+      return target({ id: opts.get('id'), grains: this.grains, pillar }) === true;
     } catch (error) {
       if (!(error instanceof SaltError)) throw error;
       log.warn(`Ignored a job whose target cannot be read: ${error.message}`);
@@ -190,7 +190,7 @@ export class Dispatcher {
   }
 
   #announce({ jid, load }: Job, channel: Channel): void {
-    const id = this.host.opts.str('id');
+    const id = this.host.opts.get('id');
     const fields = ['jid', 'fun', 'tgt', 'tgt_type', 'user', 'master_id', 'metadata'];
     const data = dict({ id }).update([...load].filter(([field]) => fields.includes(str(field))));
     this.#tell(channel, '_minion_event', dict({ tag: `salt/job/${jid}/start/${id}`, data, pretag: null }));

@@ -48,7 +48,7 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
   const { opts, log, signal, caches = new Memo() } = host;
   const files = usesLocalRoots(host)
     ? localFileClient(openFileServer({ opts, log, signal, caches }))
-    : new RemoteFileClient({ master, cachedir: opts.str('cachedir'), caches, signal });
+    : new RemoteFileClient({ master, cachedir: opts.get('cachedir'), caches, signal });
   const node: NodeControl = {
     ...control,
     compilePillar: (request) => fetchPillar(host, master, request),
@@ -59,6 +59,7 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
   const catalog = createCatalog(grains);
   const ctx = createContext({
     opts,
+    command: host.command,
     log,
     signal,
     caches,
@@ -92,7 +93,7 @@ export async function executeJob(job: Job, setting: JobSetting): Promise<Dict> {
   await sender?.finish();
   const [only] = results;
   if (only && typeof load.get('fun') === 'string') return resultOf(load, only);
-  return combinedResultOf(job, results, ctx.opts.bool('multifunc_ordered'));
+  return combinedResultOf(job, results, ctx.opts.get('multifunc_ordered'));
 }
 
 function isBlackedOut(fun: string, { pillar, grains }: Context): boolean {

@@ -45,10 +45,10 @@ class JobProcess {
     adoptEnvironment(environment);
     const [settings, load, grains, pillar] = sequenceOf(unpack(data, { keepBinary: true })) ?? [];
     const job = load instanceof Dict && readJob(load);
-    if (!job || !(settings instanceof Dict && grains instanceof Dict && pillar instanceof Dict)) {
+    if (!job || !(settings && grains instanceof Dict && pillar instanceof Dict)) {
       throw new Error('the daemon sent a malformed job');
     }
-    const opts = new Opts(settings);
+    const opts = Opts.fromValue(settings);
     this.#host ??= {
       opts,
       log: await openLog(logSettings(opts)),

@@ -127,7 +127,7 @@ export class JobRunner {
   async #runInProcess({ job, owed, grains, pillar, channel, control }: Launch, signal: AbortSignal): Promise<void> {
     const { jid, load } = job;
     const { master, grant } = channel;
-    const data = pack([this.host.opts.data, load, grains, pillar]);
+    const data = pack([this.host.opts.toValue(), load, grains, pillar]);
     const worker = await this.#pool.borrow(signal);
     try {
       this.#inDaemon.delete(jid);

@@ -46,7 +46,7 @@ export class Outbox {
     private readonly onSettled: (jid: string) => Promise<void>,
   ) {
     this.#files = new ResultFiles(opts);
-    this.#capacity = opts.number('outbox_max_size') * MIB;
+    this.#capacity = opts.get('outbox_max_size') * MIB;
   }
 
   /** `onSettled` is awaited between a result's acknowledgement and the removal of its file. */

@@ -97,9 +97,9 @@ export class ProcessPool {
   #closed = false;
 
   constructor(private readonly opts: Opts) {
-    const limit = opts.number('process_count_max');
+    const limit = opts.get('process_count_max');
     this.#limit = limit > 0 ? limit : DEFAULT_PROCESS_LIMIT;
-    this.#idleMs = opts.number('job_process_idle_timeout') * 1000;
+    this.#idleMs = opts.get('job_process_idle_timeout') * 1000;
   }
 
   /** Once the pool is closed this never resolves: the job is then reported by the next daemon. */

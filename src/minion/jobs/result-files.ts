@@ -29,7 +29,7 @@ export class ResultFiles {
 
   constructor(opts: Opts) {
     this.#folder = join(jobFolder(opts), 'outbox');
-    this.#largestBytes = opts.number('max_message_size') * MIB - ENVELOPE_BYTES;
+    this.#largestBytes = opts.get('max_message_size') * MIB - ENVELOPE_BYTES;
   }
 
   /** A result that could never be sent becomes a failure that says why. */

@@ -66,7 +66,7 @@ export class Channel implements MasterLink {
 
   constructor(private readonly setup: ChannelSetup) {
     this.master = setup.master;
-    this.#signInTimeoutMs = setup.opts.number('auth_timeout') * 1000;
+    this.#signInTimeoutMs = setup.opts.get('auth_timeout') * 1000;
     this.#settings = { ...linkSettings(setup.opts), handshakeMs: this.#signInTimeoutMs };
     this.#patience = new Patience(this.#settings.heartbeatMs);
     this.#credentials = setup.grant && new Credentials(setup.grant);
@@ -91,7 +91,7 @@ export class Channel implements MasterLink {
   async subscribe(listener: Pick<Subscription, 'onPublish' | 'presenceTopic'>): Promise<Connection> {
     const { opts, identity } = this.setup;
     const { grant, broadcast } = this.#credentials ?? (await this.signIn());
-    const configured = opts.bool('publish_port') ? opts.number('publish_port') : grant.publishPort;
+    const configured = opts.get('publish_port') || grant.publishPort;
     const port = DEFAULT_PUBLISH_PORTS.includes(configured) ? grant.publishPort : configured;
     const load = broadcast.seal(dict({ id: identity.id, tok: identity.token, ...marker(grant) }));
     const proof = dict({ enc: 'aes', version: PROTOCOL_VERSION, load });
@@ -100,13 +100,13 @@ export class Channel implements MasterLink {
     const { heartbeatMs, keepaliveMs } = this.#settings;
     const settings = { ...this.#settings, keepaliveMs: keepaliveMs && Math.max(1000, heartbeatMs || keepaliveMs) };
     const to = { host: await resolveHost(this.master.host, opts), port };
-    return (await loadTransport(opts.str('transport'))).subscribe(to, settings, subscription, this.#closing.signal);
+    return (await loadTransport(opts.get('transport'))).subscribe(to, settings, subscription, this.#closing.signal);
   }
 
   /** Keeps trying while the master is away or busy, so that a job rides out its restart. */
   async request(command: string, fields: Dict, signal?: AbortSignal): Promise<Value> {
     const { opts } = this.setup;
-    const patienceMs = opts.number('request_channel_timeout') * opts.number('request_channel_tries') * 1000;
+    const patienceMs = opts.get('request_channel_timeout') * opts.get('request_channel_tries') * 1000;
     const [start, backoff] = [performance.now(), new Backoff(100, 3000)];
     for (;;) {
       try {
@@ -183,7 +183,7 @@ export class Channel implements MasterLink {
 
   async #dial(): Promise<RequestConnection> {
     const { opts } = this.setup;
-    const transport = await loadTransport(opts.str('transport'));
+    const transport = await loadTransport(opts.get('transport'));
     const to = { host: await resolveHost(this.master.host, opts), port: this.master.port };
     return new WatchedConnection(await transport.connect(to, this.#settings, this.#closing.signal), this.#patience);
   }
@@ -226,12 +226,7 @@ export class Channel implements MasterLink {
       sig_algo: sigAlgorithm,
       load,
     });
-    const reply = await this.#send(
-      connection,
-      envelope,
-      this.setup.opts.number('request_channel_timeout') * 1000,
-      signal,
-    );
+    const reply = await this.#send(connection, envelope, this.setup.opts.get('request_channel_timeout') * 1000, signal);
     if (reply === 'try later') throw new LinkError('it is busy, or failed to handle the request. See its log');
     if (command === '_pillar' && reply instanceof Dict) return this.#openSigned(keys, reply, nonce);
     const sealed = bytesOf(reply);

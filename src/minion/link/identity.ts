@@ -15,14 +15,14 @@ export interface Identity {
 
 /** Makes the key pair on first use. */
 export async function loadIdentity(opts: Opts): Promise<Identity> {
-  const [encAlgorithm, sigAlgorithm] = [opts.str('encryption_algorithm'), opts.str('signing_algorithm')];
+  const [encAlgorithm, sigAlgorithm] = [opts.get('encryption_algorithm'), opts.get('signing_algorithm')];
   if (!isEncAlgorithm(encAlgorithm)) {
     throw new ConfigError(`'encryption_algorithm' must be OAEP-SHA1 or OAEP-SHA224, not '${encAlgorithm}'.`);
   }
   if (!isSigAlgorithm(sigAlgorithm)) {
     throw new ConfigError(`'signing_algorithm' must be PKCS1v15-SHA1 or PKCS1v15-SHA224, not '${sigAlgorithm}'.`);
   }
-  await ensureKeyPair(opts.str('pki_dir'), 'minion', opts.number('keysize'));
-  const keys = await readKeyPair(opts.str('pki_dir'), 'minion');
-  return { id: opts.str('id'), keys, token: signX931(keys.privateKey, TOKEN_MESSAGE), encAlgorithm, sigAlgorithm };
+  await ensureKeyPair(opts.get('pki_dir'), 'minion', opts.get('keysize'));
+  const keys = await readKeyPair(opts.get('pki_dir'), 'minion');
+  return { id: opts.get('id'), keys, token: signX931(keys.privateKey, TOKEN_MESSAGE), encAlgorithm, sigAlgorithm };
 }

@@ -11,14 +11,14 @@ export interface MasterAddress extends Endpoint {
 
 /** The masters in the order to try them. */
 export function configuredMasters(opts: Opts): MasterAddress[] {
-  const type = opts.str('master_type');
+  const type = opts.get('master_type');
   if (type !== 'str' && type !== 'failover') {
     throw new ConfigError(`'master_type: ${type}' is not supported. Use 'str' or 'failover'.`);
   }
-  const parsed = opts.strings('master').map((text) => parseMaster(text.trim(), opts.number('master_port')));
+  const parsed = opts.get('master').map((text) => parseMaster(text.trim(), opts.get('master_port')));
   const masters = [...new Map(parsed.map((master) => [master.name, master])).values()];
   if (masters.length === 0) throw new ConfigError("The option 'master' names no master.");
-  if (!opts.bool('random_master') && !opts.bool('master_shuffle')) return masters;
+  if (!opts.get('random_master') && !opts.get('master_shuffle')) return masters;
   const drawn = masters.map((master) => ({ master, lot: Math.random() }));
   return drawn.sort((a, b) => a.lot - b.lot).map(({ master }) => master);
 }
@@ -40,6 +40,6 @@ export async function resolveHost(host: string, opts: Opts): Promise<string> {
   const found = await lookup(host, { all: true }).catch((cause) => {
     throw new LinkError(`its name was not found (${errorCode(cause)}). Check the 'master' option`, { cause });
   });
-  const preferred = opts.bool('ipv6') ? 6 : 4;
+  const preferred = opts.get('ipv6') ? 6 : 4;
   return (found.find(({ family }) => family === preferred) ?? found[0])?.address ?? host;
 }

@@ -7,7 +7,7 @@ import { Dict, dict } from '../../value/value.js';
 
 /** With `file_client: local`, a minion takes jobs from its master but files and pillar from its own roots. */
 export function usesLocalRoots({ opts }: Host): boolean {
-  return opts.str('file_client') === 'local';
+  return opts.get('file_client') === 'local';
 }
 
 export async function fetchPillar(host: Host, master: MasterLink, request: PillarRequest): Promise<Dict> {
@@ -28,7 +28,7 @@ export async function fetchPillar(host: Host, master: MasterLink, request: Pilla
 /** Pillar files can call the tree's own modules, which must not run in the daemon. */
 async function compileLocally(host: Host, request: PillarRequest): Promise<Dict> {
   const { opts, log, signal } = host;
-  if (moduleFiles(opts, 'modules', log).length === 0) return compilePillarFor(host, opts.str('id'), request);
+  if (moduleFiles(opts, 'modules', log).length === 0) return compilePillarFor(host, opts.get('id'), request);
   const apart = new Apart(opts, log);
   try {
     return (await apart.run('pillar', dict({ ...request }), 0, signal)) as Dict;
@@ -43,6 +43,6 @@ async function compileLocally(host: Host, request: PillarRequest): Promise<Dict>
 /** The pillar that jobs start with. */
 export function fetchDefaultPillar(host: Host, master: MasterLink, grains: Dict): Promise<Dict> {
   const { opts } = host;
-  const [saltenv = null, pillarenv = null] = [opts.optionalStr('saltenv'), opts.optionalStr('pillarenv')];
+  const [saltenv = null, pillarenv = null] = [opts.get('saltenv'), opts.get('pillarenv')];
   return fetchPillar(host, master, { grains, saltenv, pillarenv });
 }

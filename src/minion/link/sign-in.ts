@@ -63,13 +63,13 @@ export class SignIn {
     private readonly identity: Identity,
     private readonly nonce: string,
   ) {
-    this.#pinPath = join(opts.str('pki_dir'), 'minion_master.pub');
+    this.#pinPath = join(opts.get('pki_dir'), 'minion_master.pub');
   }
 
   /** The optional `token` is left out: a signature over our nonce already proves that the master holds its key. */
   request(grains: Dict): Dict {
     const { id, keys, encAlgorithm, sigAlgorithm } = this.identity;
-    const offered = this.opts.strings('autosign_grains').map((name) => [name, grains.get(name) ?? null] as const);
+    const offered = this.opts.get('autosign_grains').map((name) => [name, grains.get(name) ?? null] as const);
     const load = dict({
       cmd: '_auth',
       id,
@@ -91,7 +91,7 @@ export class SignIn {
     if (typeof offered !== 'string') throw this.#refusal(reply, pinned);
     const masterPem = normalisePem(offered);
     this.#checkFingerprint(masterPem);
-    if (this.opts.bool('verify_master_pubkey_sign')) await this.#checkKeySignature(offered, reply.fields);
+    if (this.opts.get('verify_master_pubkey_sign')) await this.#checkKeySignature(offered, reply.fields);
     else if (pinned !== undefined && pinned !== masterPem) throw this.#differentKey();
     const masterKey = parsePublicKey(masterPem);
     if (!masterKey || !this.#isSignedBy(masterKey, reply)) {
@@ -110,11 +110,11 @@ export class SignIn {
     const { id, keys } = this.identity;
     const verified = pinned !== undefined && this.#isSignedBy(parsePublicKey(pinned), reply);
     // Masters that share a signing key each have a key of their own, and a refusal does not carry it.
-    if (pinned !== undefined && !verified && !this.opts.bool('verify_master_pubkey_sign')) return this.#differentKey();
+    if (pinned !== undefined && !verified && !this.opts.get('verify_master_pubkey_sign')) return this.#differentKey();
     const answer = reply.fields.get('ret');
     if (answer === 'full') return new SignInError('full', "The master is busy, or has reached 'max_minions'.");
     if (answer === true) {
-      const finger = fingerprint(keys.publicPem, this.opts.str('hash_type'));
+      const finger = fingerprint(keys.publicPem, this.opts.get('hash_type'));
       const advice = `Check that salt-key -f ${id} shows ${finger} there, then run salt-key -a ${id}`;
       return new SignInError('pending', `The master has not accepted this minion's key yet. ${advice}`);
     }
@@ -129,14 +129,14 @@ export class SignIn {
   }
 
   #checkFingerprint(masterPem: string): void {
-    const wanted = this.opts.optionalStr('master_finger');
-    const actual = fingerprint(masterPem, this.opts.str('hash_type'));
+    const wanted = this.opts.get('master_finger') || undefined;
+    const actual = fingerprint(masterPem, this.opts.get('hash_type'));
     if (wanted === undefined || wanted.trim().toLowerCase() === actual) return;
     throw untrusted(`The master's key has the fingerprint ${actual}, but 'master_finger' is ${wanted}.`);
   }
 
   async #checkKeySignature(offeredPem: string, fields: Dict): Promise<void> {
-    const path = join(this.opts.str('pki_dir'), `${this.opts.str('master_sign_key_name')}.pub`);
+    const path = join(this.opts.get('pki_dir'), `${this.opts.get('master_sign_key_name')}.pub`);
     const signingKey = parsePublicKey((await readKeyFile(path)) ?? '');
     if (!signingKey) throw untrusted(`'verify_master_pubkey_sign' needs the master's public signing key in ${path}.`);
     const signature = fields.get('pub_sig');

@@ -29,7 +29,7 @@ export async function askDaemon(
   question: DaemonQuestion,
   body: Dict = new Dict(),
 ): Promise<Value | undefined> {
-  const socket = connect(eventSocketPaths(opts.str('sock_dir'), opts.str('id')).pull);
+  const socket = connect(eventSocketPaths(opts.get('sock_dir'), opts.get('id')).pull);
   const decoder = new StreamDecoder({ maxBytes: Number.POSITIVE_INFINITY });
   socket.setTimeout(question === 'statesRan' ? NOTICE_PATIENCE_MS : ACKNOWLEDGEMENT_MS);
   socket.on('timeout', () => socket.destroy(new CommandError('salt-minion does not answer.')));

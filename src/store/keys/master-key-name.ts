@@ -4,9 +4,9 @@ import type { Opts } from '../../config/opts.js';
 
 /** Salt 3008 names the pair after the host, and leaves `master.pem` as an absolute link, which a move breaks. */
 export function masterKeyName(opts: Opts): string {
-  const folder = opts.str('pki_dir');
+  const folder = opts.get('pki_dir');
   const plain = join(folder, 'master.pem');
-  const host = opts.str('id').replace(/_master$/, '');
+  const host = opts.get('id').replace(/_master$/, '');
   const linked = lstatSync(plain, { throwIfNoEntry: false })?.isSymbolicLink() && !existsSync(plain);
   const names = linked ? [host, basename(readlinkSync(plain), '.pem')] : [host];
   return names.find((name) => existsSync(join(folder, `${name}.pem`))) ?? 'master';

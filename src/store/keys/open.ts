@@ -10,9 +10,9 @@ export interface OpenKeyStore extends KeyStore {
 
 /** The master's keys for a command, which needs no running master: in `pki_dir`, or under `store_url`. */
 export async function openKeyStore(opts: Opts): Promise<OpenKeyStore> {
-  const url = opts.secret('store_url');
+  const url = opts.get('store_url');
   if (url === undefined) {
-    const files = new KeyFiles(opts.str('pki_dir'));
+    const files = new KeyFiles(opts.get('pki_dir'));
     return Object.assign(files, { prepare: () => files.createFolders(), async close(): Promise<void> {} });
   }
   const [{ openDatabase }, { PostgresKeys }] = [
@@ -20,6 +20,6 @@ export async function openKeyStore(opts: Opts): Promise<OpenKeyStore> {
     await import('../postgres/keys.js'),
   ];
   const db = await openDatabase(url);
-  const keys = new PostgresKeys(db, opts.bool('preserve_minion_cache'));
+  const keys = new PostgresKeys(db, opts.get('preserve_minion_cache'));
   return Object.assign(keys, { async prepare(): Promise<void> {}, close: () => db.close() });
 }

@@ -13,7 +13,7 @@ export async function copyWithAccess(path: string, copy: string): Promise<void> 
 }
 
 function backupFolder(opts: Opts, path: string): string {
-  return join(opts.str('cachedir'), 'file_backup', dirname(resolve(path)));
+  return join(opts.get('cachedir'), 'file_backup', dirname(resolve(path)));
 }
 
 /** Keeps a copy under the minion's cache, where and as Salt names it: `hosts_Mon_Jan_05_09:30:00_123456_2026`. */

@@ -175,7 +175,7 @@ export class Source {
   forget(): void {
     const { opts, master } = this.ctx;
     if (this.isRemote) rmSync(downloadPath(opts, this.url), { force: true });
-    else if (this.served && master && this.#cachedAt && isWithin(opts.str('cachedir'), this.#cachedAt)) {
+    else if (this.served && master && this.#cachedAt && isWithin(opts.get('cachedir'), this.#cachedAt)) {
       rmSync(this.#cachedAt, { force: true });
     }
   }

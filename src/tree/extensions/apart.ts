@@ -52,7 +52,7 @@ export class Apart {
           else if ('failure' in message) fail(message.failure);
           else resolve(fromWire(message.result));
         });
-        child.send({ name, opts: toWire(this.opts.data), input: toWire(input) } satisfies Task);
+        child.send({ name, opts: toWire(this.opts.toValue()), input: toWire(input) } satisfies Task);
       });
     } catch (error) {
       killGroup(child.pid);

@@ -52,11 +52,11 @@ export async function syncModules(ctx: Context, request: SyncRequest): Promise<S
       synced.unusable.push(...Array.from(wanted.values(), ({ path }) => path));
       continue;
     }
-    const folder = join(ctx.opts.str('extension_modules'), kind);
+    const folder = join(ctx.opts.get('extension_modules'), kind);
     for (const [relative, source] of wanted) {
       if (await copyIfChanged(ctx, source, confine(folder, relative))) copied.push(`${kind}.${dottedName(relative)}`);
     }
-    const removed = ctx.opts.bool('clean_dynamic_modules') && (await removeOthers(folder, wanted));
+    const removed = ctx.opts.get('clean_dynamic_modules') && (await removeOthers(folder, wanted));
     if (removed || copied.length > 0) synced.touched.add(kind);
   }
   return synced;
@@ -126,7 +126,7 @@ async function syncedFiles(folder: string): Promise<string[]> {
 export async function listSynced({ opts }: Context): Promise<Dict> {
   const listed = new Dict();
   for (const kind of SYNCED_KINDS) {
-    const names = (await syncedFiles(join(opts.str('extension_modules'), kind))).map(dottedName);
+    const names = (await syncedFiles(join(opts.get('extension_modules'), kind))).map(dottedName);
     if (names.length > 0) listed.set(kind, [...new Set(names)].sort());
   }
   return listed;

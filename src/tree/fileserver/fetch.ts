@@ -46,7 +46,7 @@ export async function cacheSource(
 
 /** Where a download is kept. The name comes from a hash, so a URL can neither choose it nor leak through it. */
 export function downloadPath(opts: Opts, url: string): string {
-  return join(opts.str('cachedir'), 'extrn_files', createHash('sha256').update(url).digest('hex'));
+  return join(opts.get('cachedir'), 'extrn_files', createHash('sha256').update(url).digest('hex'));
 }
 
 async function cacheDownload({ opts, signal }: FetchContext, url: string, options: FetchOptions): Promise<string> {

@@ -45,14 +45,14 @@ export async function exchange<T>(
 ): Promise<T> {
   const stop = new AbortController();
   const giveUp = (reason: string): void => stop.abort(new SaltError(reason));
-  const limit = Math.min(opts.number('http_request_timeout') * 1000, 2 ** 31 - 1);
+  const limit = Math.min(opts.get('http_request_timeout') * 1000, 2 ** 31 - 1);
   const deadline = setTimeout(giveUp, limit, `it took more than ${limit / 1000} seconds (http_request_timeout)`);
   const release = onAbort(signal, () => stop.abort(signal.reason));
   try {
-    const timeoutMs = opts.number('http_connect_timeout') * 1000;
+    const timeoutMs = opts.get('http_connect_timeout') * 1000;
     const response = await follow(request, { timeoutMs, signal: stop.signal, giveUp });
     const { statusCode: status = 0, statusMessage: reason = '', headers } = response;
-    return await consume({ status, reason, headers, body: limited(response, opts.number('http_max_body')) });
+    return await consume({ status, reason, headers, body: limited(response, opts.get('http_max_body')) });
   } catch (error) {
     signal.throwIfAborted();
     throw new CommandError(`Unable to fetch ${redactUrl(request.url)}: ${explain(stop.signal.reason ?? error)}`);

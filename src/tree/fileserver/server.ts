@@ -5,13 +5,13 @@ import { type FileHost, type FileSource, layered } from './backends/source.js';
 export interface FileServer extends FileSource, Pick<Roots, 'hashType' | 'hash' | 'readChunk'> {}
 
 export function usesGitfs(opts: Opts): boolean {
-  return opts.strings('fileserver_backend').some((name) => name !== 'roots');
+  return opts.get('fileserver_backend').some((name) => name !== 'roots');
 }
 
 /** What `salt://` serves on this machine: the backends of `fileserver_backend`, in order. */
 export function openFileServer(host: FileHost): FileServer {
   const roots = new Roots(host.opts, 'file_roots');
-  const names = host.opts.strings('fileserver_backend');
+  const names = host.opts.get('fileserver_backend');
   if (names.join() === 'roots') return roots;
   const git = deferred(async () => (await import('./backends/git/gitfs.js')).gitfs(host));
   return serving(layered(names.map((name) => (name === 'roots' ? roots : git))), roots);

@@ -4,7 +4,7 @@ import { dict } from '../../value/value.js';
 
 /** With `fileserver_events`, tells the master's bus of a fetch of gitfs remotes. */
 export async function announceFetch(opts: Opts, changed: boolean): Promise<void> {
-  if (!opts.bool('fileserver_events')) return;
+  if (!opts.get('fileserver_events')) return;
   const event = { tag: 'salt/fileserver/gitfs/update', data: dict({ changed, backend: 'gitfs' }) };
-  await fireOnMaster(opts.str('sock_dir'), [event]);
+  await fireOnMaster(opts.get('sock_dir'), [event]);
 }

@@ -17,14 +17,14 @@ const OUTPUT = "the command's output";
 
 /** The pillar that a command prints. As in Salt, `cmd_yaml` runs it in a shell and `cmd_json` does not. */
 export async function commandPillar({ opts, signal }: Context, kind: string, settings: Value): Promise<Dict> {
-  const [id, template] = [opts.str('id'), commandOf(settings)];
+  const [id, template] = [opts.get('id'), commandOf(settings)];
   if (template.includes('%s') && !PLAIN_ID.test(id)) {
     throw new CommandError("this minion's ID is not safe to put in place of %s. Have the command read $SALT_MINION_ID");
   }
   const command = template.replaceAll('%s', id);
   const result = await runProgram(kind === 'cmd_yaml' ? ['/bin/sh', '-c', command] : splitWords(command), {
     env: { ...process.env, SALT_MINION_ID: id },
-    timeoutMs: opts.number('pillar_render_timeout') * 1000,
+    timeoutMs: opts.get('pillar_render_timeout') * 1000,
     signal,
   });
   if (result.timedOut) throw new CommandError("the command took too long ('pillar_render_timeout')");

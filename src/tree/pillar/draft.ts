@@ -23,8 +23,8 @@ export class PillarDraft {
 
   /** Merges by the configured strategy. Afterwards `target` shares nothing with `layer`. */
   mergeInto(target: Dict, layer: Dict): void {
-    const strategy = this.opts.optionalStr('pillar_source_merging_strategy') ?? 'smart';
-    const mergeLists = strategy !== 'none' && this.opts.bool('pillar_merge_lists');
+    const strategy = this.opts.get('pillar_source_merging_strategy');
+    const mergeLists = strategy !== 'none' && this.opts.get('pillar_merge_lists');
     // In place where possible, since copying the whole pillar for each file takes quadratic time.
     if (RECURSIVE_STRATEGIES.includes(strategy)) updateInPlace(target, deepCopy(layer), { mergeLists });
     else target.update(merge(target, deepCopy(layer), { strategy, mergeLists }));
@@ -32,8 +32,8 @@ export class PillarDraft {
 
   /** Records a failure. Its detail may quote secrets, so a master keeps that in its own log. */
   fail(summary: string, detail: string): void {
-    const hidden = this.opts.data.get('__role') === 'master' && this.opts.bool('pillar_safe_render_error');
-    this.log.error(`Pillar render error for ${this.opts.str('id')}: ${detail}`);
+    const hidden = this.opts.role === 'master' && this.opts.get('pillar_safe_render_error');
+    this.log.error(`Pillar render error for ${this.opts.get('id')}: ${detail}`);
     this.#errors.add(hidden ? summary : detail);
   }
 
@@ -46,7 +46,7 @@ export class PillarDraft {
 
   /** The override comes from the minion, so it is kept from targets and templates, where it could unlock secrets. */
   finish(override: Dict = new Dict()): Dict {
-    const configured = this.opts.dict('pillar');
+    const configured = this.opts.get('pillar');
     const compiled = configured.size > 0 ? this.#stacked(configured, this.data) : this.data;
     // Merged in first as well as last, since Salt puts its keys and list items in front.
     const pillar = override.size > 0 ? this.#stacked(override, compiled, override) : compiled;

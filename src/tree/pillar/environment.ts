@@ -54,7 +54,7 @@ export class PillarEnvironment {
     this.#inProgress.add(sls);
     const included = await this.#loadIncludes(file, includes, rendered.origin.at('include'), defaults);
     this.#inProgress.delete(sls);
-    const includesWin = this.tree.ctx.opts.bool('pillar_includes_override_sls');
+    const includesWin = this.tree.ctx.opts.get('pillar_includes_override_sls');
     const merged = new Dict();
     for (const layer of includesWin ? [own, ...included] : [...included, own]) this.draft.mergeInto(merged, layer);
     return merged;

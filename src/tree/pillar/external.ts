@@ -6,10 +6,10 @@ import type { PillarDraft } from './draft.js';
 
 /** Adds each source of `ext_pillar` in turn. One that fails is an error of the pillar, so that no state runs without it. */
 export async function addExternalPillars(ctx: Context, draft: PillarDraft): Promise<void> {
-  const sources = ctx.opts.list('ext_pillar').flatMap((entry) => (entry instanceof Dict ? [...entry] : []));
+  const sources = ctx.opts.get('ext_pillar').flatMap((entry) => (entry instanceof Dict ? [...entry] : []));
   for (const [name, settings] of sources) {
     const kind = str(name);
-    if (ctx.opts.strings('exclude_ext_pillar').includes(kind)) continue;
+    if (ctx.opts.get('exclude_ext_pillar').includes(kind)) continue;
     try {
       if (kind === 'git') await (await import('./git.js')).addGitPillar(ctx, draft, settings);
       else draft.add(await (await import('./command.js')).commandPillar(ctx, kind, settings));

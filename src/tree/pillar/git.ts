@@ -25,8 +25,8 @@ interface Checkout {
 /** Adds the pillar of each remote of one `git` entry, by that remote's own top file. */
 export async function addGitPillar(ctx: Context, draft: PillarDraft, entries: Value): Promise<void> {
   const { opts } = ctx;
-  const pillarenv = opts.optionalStr('pillarenv');
-  const requested = pillarenv ?? opts.optionalStr('saltenv') ?? 'base';
+  const pillarenv = opts.get('pillarenv');
+  const requested = pillarenv ?? opts.get('saltenv') ?? 'base';
   const wanted = pillarRemotes(opts, entries)
     .map((remote) => ({ remote, env: envOf(remote, requested) }))
     .filter(({ env }) => env === (pillarenv ?? env));
@@ -38,7 +38,7 @@ export async function addGitPillar(ctx: Context, draft: PillarDraft, entries: Va
   const reader = new Roots(opts, 'pillar_roots');
   for (const own of checkouts.filter(({ remote }) => remote.mountpoint === '')) {
     const others = checkouts.filter(
-      (other) => opts.bool('git_pillar_includes') && other !== own && other.env === own.env,
+      (other) => opts.get('git_pillar_includes') && other !== own && other.env === own.env,
     );
     const files = localFileClient(serving(layered([own, ...others].map(({ source }) => source)), reader));
     const ownOpts = opts.with(dict({ saltenv: own.env, pillar_roots: new Dict() }));

@@ -12,7 +12,7 @@ function topFilesSeen(): BoundedCache<string, true> {
 
 /** Tells a master's operator, once for each version of the top file, that pillar is handed out by grain. */
 export function warnOfGrainTargets(entries: readonly TopEntry[], ctx: Context): void {
-  if (ctx.opts.data.get('__role') !== 'master') return;
+  if (ctx.opts.role !== 'master') return;
   const risky = entries.filter((entry) => selectsByGrain(entry, ctx));
   const [seen, key] = [ctx.caches.of(topFilesSeen), risky.map(({ target }) => `'${target}'`).join(', ')];
   if (!risky[0] || seen.get(key)) return;
@@ -27,7 +27,7 @@ function selectsByGrain(entry: TopEntry, { opts }: Context): boolean {
   if (matcher !== 'compound' && matcher !== 'nodegroup') return ['grain', 'grain_pcre', 'ipcidr'].includes(matcher);
   const words = matcher === 'compound' ? wordsOf(entry.target) : [`N@${entry.target}`];
   try {
-    return expandNodegroups(words, opts.dict('nodegroups')).some((word) => /^([GP].?|S)@/.test(word));
+    return expandNodegroups(words, opts.get('nodegroups')).some((word) => /^([GP].?|S)@/.test(word));
   } catch (error) {
     if (error instanceof TargetError) return false;
     throw error;

@@ -5,19 +5,19 @@ import { mergeEntries, optionOf, readTopFile, type TopEntry } from '../state/top
 /** The entries of the pillar top files that apply to this compilation, in the order in which their files merge. */
 export async function readPillarTop(tree: SlsTree): Promise<TopEntry[]> {
   const { opts } = tree.ctx;
-  const pillarenv = opts.optionalStr('pillarenv');
+  const pillarenv = opts.get('pillarenv');
   const found: TopEntry[][] = [];
   for (const saltenv of await envsToRead(tree, pillarenv)) found.push((await readTopFile(tree, saltenv)) ?? []);
   const entries = mergeEntries(found.flat()).filter((entry) => (pillarenv ?? entry.saltenv) === entry.saltenv);
-  const envOrder = [...new Set([...opts.strings('env_order'), ...entries.map((entry) => entry.saltenv)])];
+  const envOrder = [...new Set([...opts.get('env_order'), ...entries.map((entry) => entry.saltenv)])];
   return entries.sort((a, b) => envOrder.indexOf(a.saltenv) - envOrder.indexOf(b.saltenv) || orderOf(a) - orderOf(b));
 }
 
 async function envsToRead(tree: SlsTree, pillarenv: string | undefined): Promise<string[]> {
   const { opts } = tree.ctx;
   if (pillarenv !== undefined) return [pillarenv];
-  if (opts.value('pillar_source_merging_strategy') === 'none') return [opts.optionalStr('saltenv') ?? 'base'];
-  const envs = new Set(['base', ...Array.from(opts.dict('pillar_roots').keys(), str), ...(await tree.envs())]);
+  if (opts.value('pillar_source_merging_strategy') === 'none') return [opts.get('saltenv') ?? 'base'];
+  const envs = new Set(['base', ...Array.from(opts.get('pillar_roots').keys(), str), ...(await tree.envs())]);
   return [...envs].filter((saltenv) => saltenv !== '__env__');
 }
 

@@ -6,7 +6,7 @@ import type { Dict } from '../../value/value.js';
 
 /** The environment that a function uses when its caller names none. */
 export function defaultSaltenv(ctx: Context, given: string | null = null): string {
-  return given || (ctx.opts.optionalStr('saltenv') ?? 'base');
+  return given || (ctx.opts.get('saltenv') ?? 'base');
 }
 
 /** Renders a function's argument, or a file that it fetched, with the engine that its `template` argument names. */
@@ -32,8 +32,8 @@ export function freshPillar(
 ): Promise<Dict> {
   return ctx.node.compilePillar({
     grains: ctx.grains,
-    saltenv: saltenv ?? ctx.opts.optionalStr('saltenv') ?? null,
-    pillarenv: pillarenv ?? ctx.opts.optionalStr('pillarenv') ?? null,
+    saltenv: saltenv ?? ctx.opts.get('saltenv') ?? null,
+    pillarenv: pillarenv ?? ctx.opts.get('pillarenv') ?? null,
     override: override ?? undefined,
   });
 }

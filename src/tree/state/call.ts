@@ -121,7 +121,7 @@ export class StateCall {
 
   #site(): StateSite {
     const { chunk, settings } = this;
-    const own = this.#ctx.opts.bool('lock_saltenv') ? undefined : chunk.args.get('saltenv');
+    const own = this.#ctx.opts.get('lock_saltenv') ? undefined : chunk.args.get('saltenv');
     return {
       id: chunk.id,
       sls: chunk.sls ?? '',

@@ -42,7 +42,7 @@ export class Step {
 export function buildGraph(chunks: readonly Chunk[], ctx: Context): Step[] {
   const steps = new Map(chunks.map((chunk) => [chunk, new Step(chunk)]));
   const index = new ChunkIndex(chunks);
-  const disabled = ctx.opts.strings('disabled_requisites');
+  const disabled = ctx.opts.get('disabled_requisites');
   const kinds = ORDERING_REQUISITES.filter((kind) => !disabled.includes(kind));
   const errors: string[] = [];
   for (const [chunk, step] of steps) {

@@ -85,7 +85,7 @@ class Loader {
       await this.#include(include, file, [sls, ...includers], origin.at('include', at));
     }
     // After the includes, so that their states run first.
-    if (this.tree.ctx.opts.bool('state_auto_order')) for (const body of bodies) this.#number(body);
+    if (this.tree.ctx.opts.get('state_auto_order')) for (const body of bodies) this.#number(body);
   }
 
   async #render(file: SlsFile): Promise<SlsData | undefined> {

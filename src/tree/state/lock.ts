@@ -71,7 +71,7 @@ function describe({ fun, pid, started, jid }: Ticket): string {
 }
 
 function ticketFolder({ opts }: Context): string {
-  const folder = join(opts.str('cachedir'), 'state_runs');
+  const folder = join(opts.get('cachedir'), 'state_runs');
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   return folder;
 }

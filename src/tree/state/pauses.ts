@@ -16,7 +16,7 @@ type Hold = { readonly duration?: number; readonly kill?: true };
 type Stored = { readonly version: number; readonly holds: [id: string, hold: Hold][] };
 
 function folderOf(opts: Opts): string {
-  return join(opts.str('cachedir'), 'state_holds');
+  return join(opts.get('cachedir'), 'state_holds');
 }
 
 /** Where an operator has told one job's state run to wait or stop. It is a file, as the run is in another process. */

@@ -43,8 +43,8 @@ function redact(value: Value): Value {
 /** Puts a finished state on the master's event bus, if `fire_event` or `state_events` asks for that. */
 export async function announce(chunk: Chunk, entry: Dict, total: number, ctx: Context): Promise<void> {
   const fireEvent = chunk.args.get('fire_event');
-  if (!(ctx.master || ctx.fleet) || !(truthy(fireEvent) || ctx.opts.bool('state_events'))) return;
-  const [{ jid }, id] = [ctx.job, ctx.opts.str('id')];
+  if (!(ctx.master || ctx.fleet) || !(truthy(fireEvent) || ctx.opts.get('state_events'))) return;
+  const [{ jid }, id] = [ctx.job, ctx.opts.get('id')];
   const label = fireEvent === true ? entry.get('name') : fireEvent;
   const event =
     typeof label === 'string'

@@ -62,7 +62,7 @@ class TargetFinder {
     private readonly chunks: readonly Chunk[],
     private readonly ctx: Context,
   ) {
-    this.#disabled = ctx.opts.strings('disabled_requisites');
+    this.#disabled = ctx.opts.get('disabled_requisites');
   }
 
   /** The states that one of a chunk's lists names. */

@@ -86,7 +86,7 @@ class Run {
   }
 
   async #startInBackground(step: Step): Promise<void> {
-    const limit = this.#ctx.opts.number('state_max_parallel') || Number.POSITIVE_INFINITY;
+    const limit = this.#ctx.opts.get('state_max_parallel') || Number.POSITIVE_INFINITY;
     while (this.#background.size >= limit) await Promise.race(this.#background.values());
     const task = this.#take(step, true).finally(() => this.#background.delete(step));
     this.#background.set(step, task);

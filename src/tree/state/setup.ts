@@ -48,7 +48,7 @@ export interface Setup {
 export async function setUp(base: Context, request: RunRequest): Promise<Setup> {
   const test = request.test ?? testsByDefault(base);
   const imposed = await base.files.masterOpts();
-  const events = request.state_events ?? base.opts.bool('state_events');
+  const events = request.state_events ?? base.opts.get('state_events');
   const opts = base.opts
     .with(new Dict([...imposed].filter(([name]) => MASTER_OPTIONS.includes(str(name)))))
     .with(
@@ -56,7 +56,7 @@ export async function setUp(base: Context, request: RunRequest): Promise<Setup> 
     );
   const override = request.pillar ?? undefined;
   // salt-call has only just compiled its pillar; a daemon's may be days old.
-  const isFresh = opts.data.get('__cli') === 'salt-call' && opts.value('pillarenv') === base.opts.value('pillarenv');
+  const isFresh = base.command === 'salt-call' && opts.value('pillarenv') === base.opts.value('pillarenv');
   const configured = base.derive({ opts });
   const ctx = isFresh && !override ? configured : await withFreshPillar(configured, override);
   const conditions = [opts.data, ctx.grains, ctx.pillar].map((source) => source.get('global_state_conditions'));
@@ -70,26 +70,26 @@ export async function setUp(base: Context, request: RunRequest): Promise<Setup> 
 
 /** Whether a run is a dry one unless its caller says otherwise. */
 export function testsByDefault({ opts, grains, pillar }: Context): boolean {
-  return opts.bool('test') || [grains, pillar].some((data) => data.get('test') === true);
+  return opts.get('test') || [grains, pillar].some((data) => data.get('test') === true);
 }
 
 function environments({ opts }: Context, { saltenv, fallbackSaltenv, pillarenv }: RunRequest): Dict {
-  if (saltenv !== null && opts.bool('lock_saltenv') && saltenv !== opts.value('saltenv')) {
+  if (saltenv !== null && opts.get('lock_saltenv') && saltenv !== opts.value('saltenv')) {
     throw new CommandError('lock_saltenv is enabled, saltenv cannot be changed');
   }
-  const implied = opts.bool('pillarenv_from_saltenv') ? saltenv : null;
+  const implied = opts.get('pillarenv_from_saltenv') ? saltenv : null;
   return dict({
-    saltenv: saltenv ?? opts.optionalStr('saltenv') ?? fallbackSaltenv,
+    saltenv: saltenv ?? opts.get('saltenv') ?? fallbackSaltenv,
     pillarenv: pillarenv ?? implied ?? undefined,
   });
 }
 
 async function withFreshPillar(ctx: Context, override: Dict | undefined): Promise<Context> {
   const { opts, grains } = ctx;
-  const [saltenv = null, pillarenv = null] = [opts.optionalStr('saltenv'), opts.optionalStr('pillarenv')];
+  const [saltenv = null, pillarenv = null] = [opts.get('saltenv'), opts.get('pillarenv')];
   const pillar = await ctx.node.compilePillar({ grains, saltenv, pillarenv, override });
   // A master that caches pillar may answer without the override.
-  if (override) updateInPlace(pillar, deepCopy(override), { mergeLists: opts.bool('pillar_merge_lists') });
+  if (override) updateInPlace(pillar, deepCopy(override), { mergeLists: opts.get('pillar_merge_lists') });
   return ctx.derive({ pillar });
 }
 

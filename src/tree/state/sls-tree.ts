@@ -79,7 +79,7 @@ export class SlsTree {
     const rendered = await this.ctx.render({
       ...file,
       file: label ?? `${this.scheme}${file.path}${file.saltenv === 'base' ? '' : `?saltenv=${file.saltenv}`}`,
-      pipe: this.ctx.opts.str('renderer'),
+      pipe: this.ctx.opts.get('renderer'),
       honourShebang: true,
       variables,
     });

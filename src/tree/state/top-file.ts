@@ -17,7 +17,7 @@ export interface TopEntry {
 
 /** The entries of an environment's top file, then those of the files it includes. Undefined if it has no top file. */
 export async function readTopFile(tree: SlsTree, saltenv: string): Promise<TopEntry[] | undefined> {
-  const file = await tree.read(saltenv, tree.ctx.opts.str('state_top').replace(/^(salt:\/\/|\/)/, ''));
+  const file = await tree.read(saltenv, tree.ctx.opts.get('state_top').replace(/^(salt:\/\/|\/)/, ''));
   if (!file) return undefined;
   const top = await tree.render(file);
   const documents = [top];

@@ -11,7 +11,7 @@ type Tops = ReadonlyMap<string, TopEntry[] | undefined>;
 
 /** The SLS files that the state top files assign to this minion. Throws a CompileError. */
 export async function selectFromTop(tree: SlsTree): Promise<Selection> {
-  const only = tree.ctx.opts.optionalStr('saltenv');
+  const only = tree.ctx.opts.get('saltenv');
   const selection = new Map<string, string[]>();
   try {
     const tops = new Map<string, TopEntry[] | undefined>();
@@ -28,19 +28,19 @@ export async function selectFromTop(tree: SlsTree): Promise<Selection> {
 
 async function envsToRead(tree: SlsTree): Promise<string[]> {
   const { opts } = tree.ctx;
-  const only = opts.optionalStr('saltenv') ?? opts.optionalStr('state_top_saltenv');
+  const only = opts.get('saltenv') ?? opts.get('state_top_saltenv');
   if (only !== undefined) return [only];
-  const [served, order] = [await tree.envs(), opts.strings('env_order')];
-  const envs = order.length > 0 ? order : ['base', ...Array.from(opts.dict('file_roots').keys(), str), ...served];
+  const [served, order] = [await tree.envs(), opts.get('env_order')];
+  const envs = order.length > 0 ? order : ['base', ...Array.from(opts.get('file_roots').keys(), str), ...served];
   return [...new Set(envs)].filter((saltenv) => served.includes(saltenv) && saltenv !== '__env__');
 }
 
 function mergeTops(tops: Tops, { ctx: { opts } }: SlsTree): TopEntry[] {
   const sectionFor = (saltenv: string, top: readonly TopEntry[] = []): TopEntry[] =>
     top.filter((entry) => entry.saltenv === saltenv);
-  switch (opts.str('top_file_merging_strategy')) {
+  switch (opts.get('top_file_merging_strategy')) {
     case 'same': {
-      const fallback = tops.get(opts.str('default_top'));
+      const fallback = tops.get(opts.get('default_top'));
       return mergeEntries([...tops].flatMap(([saltenv, top]) => sectionFor(saltenv, top?.length ? top : fallback)));
     }
     case 'merge_all':
@@ -79,7 +79,7 @@ async function addMasterTops({ ctx }: SlsTree, selection: Map<string, string[]>)
   const assigned = await ctx.master.request('_master_tops', dict({ opts }), ctx.signal);
   for (const [saltenv, names] of assigned instanceof Dict ? assigned : []) {
     const lists = [selection.get(str(saltenv)) ?? [], (sequenceOf(names) ?? []).map(str)];
-    if (ctx.opts.bool('master_tops_first')) lists.reverse();
+    if (ctx.opts.get('master_tops_first')) lists.reverse();
     selection.set(str(saltenv), [...new Set(lists.flat())]);
   }
 }

@@ -69,7 +69,7 @@ test('a file that has the hash is not downloaded again, even with keep_source of
   const { state, ctx } = await minion();
   const args = { source: `${base}/app`, source_hash: digest('app'), keep_source: false };
   await state('file.managed', 'app', args);
-  expect(readdirSync(join(ctx.opts.str('cachedir'), 'extrn_files'))).toEqual([]);
+  expect(readdirSync(join(ctx.opts.get('cachedir'), 'extrn_files'))).toEqual([]);
   expect((await state('file.managed', 'app', args)).changes).toEqual({});
   expect(requests).toEqual(['/app']);
 });

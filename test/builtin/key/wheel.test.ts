@@ -12,7 +12,7 @@ const pem = parseKeyPair(await newPrivatePem(2048), '').publicPem;
 
 async function wheelOver(...files: string[]) {
   const { ctx } = await masterless();
-  const pki = ctx.opts.str('pki_dir');
+  const pki = ctx.opts.get('pki_dir');
   writeTree(pki, Object.fromEntries(files.map((file) => [file, file.endsWith('junk') ? 'junk' : pem])));
   const call = async (fun: string, ...args: unknown[]) =>
     toPlain((await runFunction(ctx, `key.${fun}`, args.map(toValue), ctx.catalog.wheel)).value);

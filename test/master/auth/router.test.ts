@@ -31,7 +31,7 @@ async function routerNeeds(config = {}, routes = {}) {
     loads.count++;
     return loadMasterKeys(opts);
   });
-  const limits = { requests: opts.number('worker_queue_length'), bytes: opts.number('worker_queue_size') << 20 };
+  const limits = { requests: opts.get('worker_queue_length'), bytes: opts.get('worker_queue_size') << 20 };
   return {
     ...site,
     loads,

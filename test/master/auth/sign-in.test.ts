@@ -67,7 +67,7 @@ describe('outcomes, each signed and bound to the nonce', () => {
     const secret = newKeyString();
     const { publicKey, publicPem } = keyPair('master');
     const answer = await minion.signIn({ enc_algo, sig_algo, token: encrypt(publicKey, secret, enc_algo) });
-    expect(answer).toMatchObject({ pub_key: publicPem, publish_port: master.opts.number('publish_port') });
+    expect(answer).toMatchObject({ pub_key: publicPem, publish_port: master.opts.get('publish_port') });
     expect(minion.decrypt(answer.token, enc_algo)).toBe(secret);
     expect(verifyX931(publicKey, keyDigest(minion.broadcastKey), bytesOf(answer.sig))).toBe(true);
     const vouching = Buffer.from(answer.pub_sig, 'base64');

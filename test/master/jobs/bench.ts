@@ -44,7 +44,7 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
     accepted: { has: (id) => accepted.has(id), ids: () => [...accepted].sort(), onRevoked: (f) => revocations.push(f) },
     broadcast: { seal: pack },
   });
-  const tcp = opts.str('transport') === 'tcp';
+  const tcp = opts.get('transport') === 'tcp';
   const sent: { load: ReturnType<typeof toPlain>; to: readonly string[] | undefined }[] = [];
   const publish = (envelope: Buffer, to?: readonly string[]) => {
     const taken = tcp ? to?.filter((id) => subscribers.has(id)) : undefined;
@@ -52,7 +52,7 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
     return taken;
   };
   const stopping = new AbortController();
-  const server = { port: 0, targeted: tcp || opts.bool('zmq_filtering'), publish, disconnect() {}, async close() {} };
+  const server = { port: 0, targeted: tcp || opts.get('zmq_filtering'), publish, disconnect() {}, async close() {} };
   const stopped = service.serve(server, stopping.signal).then(() => service.close());
   const stop = () => {
     stopping.abort();

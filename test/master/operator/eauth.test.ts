@@ -13,7 +13,7 @@ const PASSWORD = 'pässword, and a long one';
 const FAILURE = 'Authentication failure of type "eauth" occurred';
 
 function open(external_auth: object, config: object = {}) {
-  const opts = new Opts(toDict({ __role: 'master', sharedsecret: SECRET, external_auth, ...config }));
+  const opts = new Opts('master', toDict({ sharedsecret: SECRET, external_auth, ...config }));
   const logged: string[] = [];
   const keep = (text: string, cause?: unknown) => void logged.push(`${text} ${cause}`);
   const grants = new Grants(opts, parseRules);

@@ -122,7 +122,7 @@ test('a beacon reports a change, but not one that a state made', async () => {
 
 test('beacons are changed in the running minion, and saved as Salt saves them', async () => {
   const state = async (fun: string, ...arg: unknown[]) => Object.values(await on('web1', fun, ...arg))[0];
-  const saved = async () => [...(await loadConfig('minion', web.configDir)).opts.dict('beacons').keys()];
+  const saved = async () => [...(await loadConfig('minion', web.configDir)).opts.get('beacons').keys()];
   const names = async () => Object.keys(await on('web1', 'beacons.list', 'return_yaml=False'));
   expect(await state('state.apply', 'disk', 'test=True')).toMatchObject({ result: null });
   expect(await names()).toEqual(['inotify']);
@@ -150,7 +150,7 @@ test('the schedule is changed in the running minion, and saved as Salt saves it'
   expect(await apply()).toMatchObject({ result: true, changes: { nightly: 'added' } });
   expect(await apply()).toMatchObject({ comment: 'Job nightly in correct state' });
   const saved = join(web.configDir, 'minion.d/_schedule.conf');
-  expect(toPlain((await loadConfig('minion', web.configDir)).opts.dict('schedule'))).toEqual({
+  expect(toPlain((await loadConfig('minion', web.configDir)).opts.get('schedule'))).toEqual({
     nightly: {
       name: 'nightly',
       function: 'test.echo',

@@ -31,7 +31,7 @@ describe('syncing', () => {
       states: [],
       beacons: [],
     });
-    const folder = join(ctx.opts.str('extension_modules'), 'modules');
+    const folder = join(ctx.opts.get('extension_modules'), 'modules');
     expect(statSync(join(folder, 'a.js')).mode & 0o777).toBe(0o600);
     expect(await call('saltutil.sync_modules')).toEqual([]);
     expect(await call('saltutil.list_extmods')).toEqual({ modules: ['a', 'lib.b'], utils: ['u'] });

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { Opts } from '../../../src/config/opts.js';
 import { silentLogger } from '../../../src/core/logger.js';
 import { Memo } from '../../../src/plugin/context.js';
 import { compilePillarFor } from '../../../src/runtime/local.js';
@@ -10,7 +11,7 @@ async function master(pillar, config = {}) {
   const { ctx } = await masterless({ pillar });
   const logged = { warn: [], error: [] };
   const log = { ...silentLogger, warn: (text) => logged.warn.push(text), error: (text) => logged.error.push(text) };
-  const opts = ctx.opts.with(toDict({ __role: 'master', ...config }));
+  const opts = new Opts('master', ctx.opts.with(toDict(config)).data);
   const host = { opts, log, signal: ctx.signal, caches: new Memo() };
   const compile = async (id, grains = {}, override = {}) =>
     toPlain(

@@ -97,7 +97,7 @@ describe('a template', () => {
   test("cannot change the daemon's options", async () => {
     const { render, ctx } = await renderer();
     await render("{% do opts.update(renderer='text') %}{% do opts.file_roots.clear() %}");
-    expect([ctx.opts.str('renderer'), ctx.opts.dict('file_roots').size > 0]).toEqual(['jinja|yaml', true]);
+    expect([ctx.opts.get('renderer'), ctx.opts.get('file_roots').size > 0]).toEqual(['jinja|yaml', true]);
   });
 
   test('looks at files through filters', async () => {

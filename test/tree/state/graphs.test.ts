@@ -19,7 +19,7 @@ function comparable([key, result, comment, changes, runNumber]) {
 }
 
 test('random requisites and orders run as they do under Salt', async () => {
-  const { call } = await masterless({ config: { __cli: 'salt-call' } });
+  const { call } = await masterless({ command: 'salt-call' });
   for (const { high, test: dryRun, salt } of graphs) {
     const entries = Object.entries(await call('state.high', [high], { test: dryRun }));
     const seen = entries.map(([key, entry]) => [key, entry.result, entry.comment, entry.changes, entry.__run_num__]);

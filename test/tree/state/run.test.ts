@@ -244,7 +244,7 @@ test('a pause ends after its duration, with soft_kill, or when the job is stoppe
 
 test('a job ID reaches no file outside the holds, and files of a later format are left alone', async () => {
   const { ctx, call } = await masterless({ states: { 'site.sls': 'a: test.nop\n' } });
-  const inCache = (name: string) => join(ctx.opts.str('cachedir'), name);
+  const inCache = (name: string) => join(ctx.opts.get('cachedir'), name);
   await call('state.pause', [42]);
   writeFileSync(inCache('private.json'), 'secret');
   for (const fun of ['pause', 'resume', 'soft_kill']) {

@@ -130,7 +130,7 @@ export const manageFunctions: FunctionTable = {
     async run(a, ctx) {
       try {
         const plan = await planManaging(a, ctx);
-        return reported(a.name, a.ret, ctx.opts.bool('test') ? plan.predicted : await plan.apply());
+        return reported(a.name, a.ret, ctx.opts.get('test') ? plan.predicted : await plan.apply());
       } finally {
         if (a.sfn !== null && a.sfn === join(tmpdir(), basename(a.sfn)) && a.sfn.startsWith(renderedPrefix()))
           rmSync(a.sfn, { force: true });
@@ -163,7 +163,7 @@ export const manageFunctions: FunctionTable = {
       if (!stats) throw new CommandError(`Path not found: ${a.name}`);
       const [luser, lgroup] = [await userName(stats.uid), await groupName(stats.gid)];
       const permissions = await Permissions.of(a.user, a.group, a.mode);
-      const isDryRun = ctx.opts.bool('test');
+      const isDryRun = ctx.opts.get('test');
       const changes = isDryRun ? permissions.drift(stats) : permissions.enforce(path);
       const earlier = a.ret instanceof Dict ? a.ret : new Dict();
       const result = isDryRun && changes.size > 0 ? null : earlier.get('result') !== false;
@@ -221,7 +221,7 @@ async function prepare(a: Args<typeof getParams>, ctx: Context): Promise<[copy: 
 }
 
 function checksumOf(content: Content, { opts }: Context): Checksum {
-  return { type: opts.str('hash_type'), digest: hashOf(content, opts.str('hash_type')) };
+  return { type: opts.get('hash_type'), digest: hashOf(content, opts.get('hash_type')) };
 }
 
 function sumOf(checksum: Checksum | undefined): Dict {
@@ -248,7 +248,7 @@ async function contentOf(a: Args<typeof manageParams>, ctx: Context): Promise<Co
   const [type, digest] = ['hash_type', 'hsum'].map((key) => a.source_sum instanceof Dict && a.source_sum.get(key));
   const checksum =
     digest && !a.skip_verify
-      ? { type: str(type || ctx.opts.str('hash_type')), digest: str(digest).toLowerCase() }
+      ? { type: str(type || ctx.opts.get('hash_type')), digest: str(digest).toLowerCase() }
       : await source.expectedChecksum({ ...a, source_hash_name: null });
   const policy = { checksum, subject: a.name, skipVerify: a.skip_verify, verifySsl: a.verify_ssl, useEtag: a.use_etag };
   return { path: await source.fetch(policy) };

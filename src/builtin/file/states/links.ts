@@ -53,7 +53,7 @@ export async function ownershipOrDefault(
   group: Account | null,
   mode: number | null,
 ): Promise<Permissions> {
-  const owner = user ?? ctx.opts.str('user');
+  const owner = user ?? ctx.opts.get('user');
   return Permissions.of(owner, group ?? (await groupName((await findUser(owner))?.gid ?? 0)), mode);
 }
 

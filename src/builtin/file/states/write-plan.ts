@@ -83,7 +83,7 @@ export function planWrite(ctx: Context, target: Destination, wanted: WantedFile,
         options,
       );
       if (refusal) return refusal;
-      const backup = options.backup ?? ctx.opts.optionalStr('backup_mode');
+      const backup = options.backup ?? ctx.opts.get('backup_mode');
       if ((backup === 'minion' || backup === 'both') && stats.isFile()) await backUpToCache(ctx.opts, path);
       await replaceFile(path, content, access);
     } else wanted.permissions.enforce(path);

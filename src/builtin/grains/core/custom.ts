@@ -14,7 +14,7 @@ export async function addCustomGrains(
   const apart = new Apart(opts, log);
   for (const { path, label } of files) {
     try {
-      const parts = await apart.run('grains', dict({ path, grains }), opts.number('custom_grains_timeout'));
+      const parts = await apart.run('grains', dict({ path, grains }), opts.get('custom_grains_timeout'));
       for (const part of sequenceOf(parts) ?? []) if (part instanceof Dict) overlay(part);
     } catch (error) {
       log.error(`${label} gave no grains: ${messageOf(error)}`);

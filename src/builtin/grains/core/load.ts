@@ -15,10 +15,10 @@ import { processGrains, systemGrains } from './system.js';
 
 /** The core grains, overlaid with a tree's own, the `grains` file and the `grains` option, in that order. */
 export async function loadGrains(opts: Opts, log: Logger): Promise<Dict> {
-  if (opts.bool('skip_grains')) return new Dict();
+  if (opts.get('skip_grains')) return new Dict();
   const host = new HostFiles();
   const [network, own, fromFile] = await Promise.all([
-    networkGrains(host, opts.bool('enable_fqdns_grains'), log),
+    networkGrains(host, opts.get('enable_fqdns_grains'), log),
     processGrains(host),
     readGrainsFile(opts),
   ]);
@@ -27,17 +27,17 @@ export async function loadGrains(opts: Opts, log: Logger): Promise<Dict> {
     grains.update(part);
   }
   const overlay = (part: Dict): unknown =>
-    opts.bool('grains_deep_merge') ? updateInPlace(grains, part, {}) : grains.update(part);
+    opts.get('grains_deep_merge') ? updateInPlace(grains, part, {}) : grains.update(part);
   const modules = moduleFiles(opts, 'grains', log);
   if (modules.length > 0) await (await import('./custom.js')).addCustomGrains(modules, grains, { opts, log, overlay });
   overlay(fromFile);
-  await dropBlacklisted(grains, opts.strings('grains_blacklist'));
-  overlay(deepCopy(opts.dict('grains')));
+  await dropBlacklisted(grains, opts.get('grains_blacklist'));
+  overlay(deepCopy(opts.get('grains')));
   return grains;
 }
 
 function identityGrains(opts: Opts): Dict {
-  const id = opts.str('id');
+  const id = opts.get('id');
   return dict({
     id,
     master: deepCopy(opts.data.get('master') ?? ''),

@@ -6,7 +6,7 @@ import { decodeSource } from '../../../core/text.js';
 import { Dict } from '../../../value/value.js';
 
 export function grainsFilePath(opts: Opts): string {
-  return join(dirname(opts.str('conf_file')), 'grains');
+  return join(dirname(opts.get('conf_file')), 'grains');
 }
 
 /** The grains in the `grains` file beside the config. A broken file is an error, since targeting depends on it. */

@@ -1,7 +1,7 @@
 import { type Dirent, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { extname, join, parse, resolve } from 'node:path';
 import type { Opts } from '../../../config/opts.js';
-import type { OptionName } from '../../../config/table.js';
+import type { OptionOf } from '../../../config/table.js';
 import { errorCode, messageOf } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
 
@@ -20,7 +20,7 @@ export interface ModuleFile {
 
 export const JAVASCRIPT_SUFFIXES: readonly string[] = ['.js', '.mjs', '.cjs'];
 
-const EXTRA_FOLDERS: Readonly<Record<Kind | 'utils', OptionName>> = {
+const EXTRA_FOLDERS: Readonly<Record<Kind | 'utils', OptionOf<string[]>>> = {
   modules: 'module_dirs',
   states: 'states_dirs',
   grains: 'grains_dirs',
@@ -30,8 +30,8 @@ const EXTRA_FOLDERS: Readonly<Record<Kind | 'utils', OptionName>> = {
 
 /** The existing folders that hold this kind. An earlier one takes precedence. */
 export function foldersOf(opts: Opts, kind: Kind | 'utils'): string[] {
-  const nested = opts.strings('module_dirs').flatMap((folder) => [join(folder, kind), join(folder, `_${kind}`)]);
-  return [...nested, ...opts.strings(EXTRA_FOLDERS[kind]), join(opts.str('extension_modules'), kind)]
+  const nested = opts.get('module_dirs').flatMap((folder) => [join(folder, kind), join(folder, `_${kind}`)]);
+  return [...nested, ...opts.get(EXTRA_FOLDERS[kind]), join(opts.get('extension_modules'), kind)]
     .map((folder) => resolve(folder))
     .filter((folder) => existsSync(folder));
 }

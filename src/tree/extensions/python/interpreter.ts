@@ -63,10 +63,10 @@ export class Interpreter {
   readonly #ended = new AbortController();
   readonly #exited: Promise<unknown>;
 
-  constructor({ opts, log }: Context) {
-    const program = opts.str('python_executable');
+  constructor({ opts, command, log }: Context) {
+    const program = opts.get('python_executable');
     // What a runner prints is meant for the operator.
-    const stdout = opts.data.get('__cli') === 'salt-run' ? 'inherit' : 'pipe';
+    const stdout = command === 'salt-run' ? 'inherit' : 'pipe';
     this.#child = spawn(program, ['-B', '-u', packagePath('python/helper.py')], {
       stdio: ['ignore', stdout, 'pipe', 'pipe'],
       detached: true,
@@ -103,7 +103,7 @@ export class Interpreter {
     { ctx, label, answer }: { readonly ctx: Context; readonly label: string; readonly answer: Exchange['answer'] },
   ): Promise<unknown> {
     this.ended.throwIfAborted();
-    const seconds = ctx.opts.number('python_timeout');
+    const seconds = ctx.opts.get('python_timeout');
     const expire = (): void =>
       this.#kill(new CommandError(`${label} was stopped after ${seconds} seconds (python_timeout).`));
     // The timer also keeps this process alive for as long as the request lasts.

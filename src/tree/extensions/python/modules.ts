@@ -78,8 +78,8 @@ function paramOf({ kind, default: fallback }: Parameter): Param<unknown> {
 }
 
 /** The `__pub_*` keywords of the job's own function. Salt's `salt-call` makes up a few. */
-function publishedWith({ job, opts }: Context): Dict {
-  if (opts.data.get('__cli') !== 'salt-call') return job.published;
+function publishedWith({ job, command }: Context): Dict {
+  if (command !== 'salt-call') return job.published;
   return dict({ __pub_fun: job.fun, __pub_pid: process.pid, __pub_jid: job.jid, __pub_tgt: 'salt-call' });
 }
 

@@ -27,14 +27,14 @@ export class Roots {
 
   constructor(opts: Opts, option: 'file_roots' | 'pillar_roots') {
     this.#folders = new Map(
-      Array.from(opts.dict(option), ([name, folders]) => [str(name), (sequenceOf(folders) ?? [folders]).map(str)]),
+      Array.from(opts.get(option), ([name, folders]) => [str(name), (sequenceOf(folders) ?? [folders]).map(str)]),
     );
-    this.#hashes = new FileHashes(opts.str('hash_type'));
-    const patterns = opts.strings('file_ignore_regex').map((pattern) => compileRegex(pattern));
-    const globs = opts.strings('file_ignore_glob').map(compileGlob);
+    this.#hashes = new FileHashes(opts.get('hash_type'));
+    const patterns = opts.get('file_ignore_regex').map((pattern) => compileRegex(pattern));
+    const globs = opts.get('file_ignore_glob').map(compileGlob);
     this.#policy = {
-      followSymlinks: opts.bool('fileserver_followsymlinks'),
-      ignoreSymlinks: opts.bool('fileserver_ignoresymlinks'),
+      followSymlinks: opts.get('fileserver_followsymlinks'),
+      ignoreSymlinks: opts.get('fileserver_ignoresymlinks'),
       isIgnored: (path) => patterns.some((pattern) => pattern.search(path)) || globs.some((glob) => glob(path)),
     };
   }

@@ -39,7 +39,7 @@ async function decrypt(message: string, file: string, ctx: Context): Promise<str
   // A signature that cannot be checked makes gpg fail after it has decrypted the message.
   if (retcode === 0 || stdout.length > 0) return stdout.toString('latin1');
   const problem = `Could not decrypt a PGP message in ${file} with the keys in ${home}: ${escapeControls(stderr.toString().trim())}`;
-  if (ctx.opts.bool('gpg_decrypt_must_succeed')) throw new SaltError(problem);
+  if (ctx.opts.get('gpg_decrypt_must_succeed')) throw new SaltError(problem);
   ctx.log.warn(problem);
   return message;
 }

@@ -67,7 +67,7 @@ class SaltEnvironment implements Environment {
     this.screen = request.screen;
     this.#files = request.imports ?? ctx.files;
     this.filter = filterLibrary(ctx);
-    this.strict = !ctx.opts.bool('allow_undefined');
+    this.strict = !ctx.opts.get('allow_undefined');
     this.#globals = templateVariables(request, ctx);
     this.#paths.set(root, request.path);
   }

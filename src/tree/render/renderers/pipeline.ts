@@ -121,7 +121,7 @@ function parsePipe(
   refuse: (reason: string, name: string) => Error,
   ctx: Context,
 ): { renderer: Renderer; options: string }[] {
-  const [allowed, denied] = [ctx.opts.strings('renderer_whitelist'), ctx.opts.strings('renderer_blacklist')];
+  const [allowed, denied] = [ctx.opts.get('renderer_whitelist'), ctx.opts.get('renderer_blacklist')];
   return stepsOf(pipe).flatMap(([name = '', ...words]) => {
     if (denied.includes(name) || (allowed.length > 0 && !allowed.includes(name))) {
       ctx.log.warn(`The renderer "${name}" is disallowed by configuration and will be skipped.`);

@@ -59,7 +59,7 @@ class RemoteFiles implements FileSource {
 
   /** A master serves the latest fetch. A masterless job keeps to the one that it began with. */
   #refs(): Promise<Refs | undefined> {
-    if (this.host.opts.data.get('__role') === 'master') return this.#mirror.refs(this.host);
+    if (this.host.opts.role === 'master') return this.#mirror.refs(this.host);
     this.#pinned ??= this.#mirror.refs(this.host);
     return this.#pinned;
   }

@@ -36,7 +36,7 @@ export function isCommitName(name: string): boolean {
 }
 
 export function mirrorsFolder(opts: Opts): string {
-  return join(opts.str('cachedir'), 'git', LAYOUT_VERSION);
+  return join(opts.get('cachedir'), 'git', LAYOUT_VERSION);
 }
 
 /** This process's one view of a remote's copy. */
@@ -87,7 +87,7 @@ export class Mirror {
 
   /** Undefined if no fetch has ever succeeded. A master fetches in the background; anything else does so here. */
   async refs(host: FileHost): Promise<Refs | undefined> {
-    if (host.opts.data.get('__role') === 'master') await this.#awaitFirstFetch(host.signal);
+    if (host.opts.role === 'master') await this.#awaitFirstFetch(host.signal);
     else if (performance.now() - this.#fetchedAt >= this.origin.intervalMs) await this.update(host);
     const stats = statSync(this.#listPath, { throwIfNoEntry: false });
     const version = [stats?.ino, stats?.size, stats?.ctimeMs].join();

@@ -116,7 +116,7 @@ export class RemoteSettings {
 }
 
 export function fileRemotes(opts: Opts): FileRemote[] {
-  return opts.list('gitfs_remotes').map((entry) => {
+  return opts.get('gitfs_remotes').map((entry) => {
     const settings = new RemoteSettings(opts, 'gitfs', entry);
     const remote = remoteOf(settings, settings.heading);
     const saltenvs = envSettings(settings, opts.value('gitfs_saltenv'));
@@ -137,14 +137,14 @@ export function fileRemotes(opts: Opts): FileRemote[] {
 export function pillarRemotes(opts: Opts, entries: Value): PillarRemote[] {
   return (sequenceOf(entries) ?? [entries]).map((entry) => {
     const settings = new RemoteSettings(opts, 'git_pillar', entry);
-    const [, branch = opts.str('git_pillar_branch'), url = settings.heading] =
+    const [, branch = opts.get('git_pillar_branch'), url = settings.heading] =
       /^(\S+)\s+(.*)$/s.exec(settings.heading) ?? [];
     return { ...remoteOf(settings, url), branch, env: settings.text('env') };
   });
 }
 
 export function allPillarRemotes(opts: Opts): PillarRemote[] {
-  return opts.list('ext_pillar').flatMap((source) => {
+  return opts.get('ext_pillar').flatMap((source) => {
     const entries = source instanceof Dict ? source.get('git') : undefined;
     return entries === undefined ? [] : pillarRemotes(opts, entries);
   });
