@@ -29,6 +29,15 @@ export default defineConfig({
           sequence: { groupOrder: 1 },
         },
       },
+      {
+        test: {
+          ...patient,
+          name: 'record',
+          include: ['test/cases/record.ts'],
+          setupFiles: ['test/support/throwaway-host.ts'],
+          testTimeout: 900_000,
+        },
+      },
     ],
   },
 });

@@ -1,3 +1,4 @@
-import { replayRecordedCases } from '../support/recorded-cases.js';
+import { caseFiles } from '../support/case-files.js';
+import { replayCases } from '../support/recorded-cases.js';
 
-replayRecordedCases('fleet');
+for (const file of caseFiles()) if (file.mode === 'fleet') replayCases(file);

@@ -116,8 +116,8 @@ export class Node {
   }
 
   /** Starts a command with this node's config. `done` resolves when it has ended. */
-  launch(tool: string, args: readonly string[], options: SpawnOptions = {}) {
-    const child = spawn(join(this.tools, tool), ['-c', this.configDir, ...args], {
+  launch(tool: string, args: readonly string[], options: SpawnOptions = {}, tools = this.tools) {
+    const child = spawn(join(tools, tool), ['-c', this.configDir, ...args], {
       stdio: ['ignore', 'pipe', 'pipe'],
       env: commandEnvironment(),
       timeout: 110_000,

@@ -2,7 +2,7 @@ import { tmpdir } from 'node:os';
 import { compareText } from '../../src/value/compare.js';
 import { dumpJson, parseJson } from '../../src/value/json.js';
 import { str } from '../../src/value/repr.js';
-import { Dict, dict, type Value } from '../../src/value/value.js';
+import { Dict, dict, typeName, type Value } from '../../src/value/value.js';
 import { splitDocuments } from './fleet.js';
 
 /** How one step's output is compared with the recording. `test/fixtures/cases/README.md` describes the fields. */
@@ -12,6 +12,8 @@ export interface Comparison {
   sorted?: boolean;
   words?: string[];
   comments?: Record<string, string[]>;
+  mask?: string[];
+  types?: string[];
 }
 
 export const JID = /(?<!\d)20\d{18}(?!\d)/g;
@@ -35,7 +37,8 @@ export function withStandIns(text: string) {
 }
 
 /** A step's output in the form that its recording has. Values keep `1` and `1.0` apart. */
-export function comparable(how: Comparison, status: number | null, stdout: string, stderr: string): Dict {
+export function comparable(how: Comparison, status: number | null, printed: string, stderr: string): Dict {
+  const stdout = (how.mask ?? []).reduce((text, pattern) => text.replace(new RegExp(pattern, 'g'), '0'), printed);
   if (how.words) return dict({ exit: status, words_missing: missing(how.words, stdout + stderr) });
   const data = how.out === 'json' ? readDocuments(stdout) : undefined;
   if (data !== undefined) return dict({ exit: status, json: steady(data, how) });
@@ -68,7 +71,20 @@ function steady(value: Value, how: Comparison): Value {
     entries.every(([key, item]) => key.includes('_|-') && item instanceof Dict && item.has('__run_num__'));
   if (isRun) return stateList(entries as [string, Dict][], how);
   if (!how.ordered) entries.sort(([a], [b]) => compareText(a, b));
-  return new Dict(entries.map(([key, item]) => [key, CHANGING_FIELDS.get(key) ?? steady(item, how)]));
+  return new Dict(
+    entries.map(([key, item]) => [
+      key,
+      CHANGING_FIELDS.get(key) ?? (how.types?.includes(key) ? typesIn(item) : steady(item, how)),
+    ]),
+  );
+}
+
+/** The keys and the types, without the values. */
+function typesIn(value: Value): Value {
+  if (Array.isArray(value)) return [...new Set(value.map((item) => dumpJson(typesIn(item))))].sort();
+  if (!(value instanceof Dict)) return `@${typeName(value)}@`;
+  const entries = Array.from(value, ([key, item]) => [str(key), typesIn(item)] as const);
+  return new Dict(entries.sort(([a], [b]) => compareText(a, b)));
 }
 
 function stateList(states: [string, Dict][], how: Comparison) {
