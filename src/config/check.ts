@@ -54,7 +54,7 @@ export function checkSettings(settings: Dict, role: Role, findings: Findings): D
 function readOption({ type }: Option, value: Value, fallback: Value): Value | undefined {
   if (isSdbReference(value)) return undefined;
   const read = type.read(value);
-  // A key whose entries are all commented out.
+  // YAML gives None for a key whose entries are all commented out.
   const isEmptied = value === null && (fallback === '' || typeof fallback === 'object');
   return read === undefined && isEmptied ? fallback : read;
 }
@@ -67,7 +67,7 @@ function typeFault(name: string, { type }: Option, value: Value): string {
   if (isSdbReference(value)) return `The option '${name}' is an sdb:// reference, which is not supported.`;
   const explanation = type.explain?.(value);
   if (explanation) return `The option '${name}' ${explanation}`;
-  // A collection may hold secrets.
+  // A collection is not shown, as it may hold secrets.
   const shown = value instanceof Dict || Array.isArray(value) ? `this ${typeName(value)}` : repr(value);
   return `The option '${name}' must be ${type.wanted}, not ${value === null ? 'empty' : shown}.`;
 }
@@ -86,7 +86,7 @@ function checkUnread(key: string, value: Value, role: Role, { faults, warnings }
   }
 }
 
-/** Undefined if the option is not in this group. */
+/** Salt's default for an option of this group, or undefined if the option is not in it. */
 function saltDefault(group: MissingOptions, name: string, role: Role): Literal | undefined {
   if (group.unlisted?.includes(name)) return null;
   const tables = [group[role], group.both, group.master, group.minion];

@@ -21,7 +21,7 @@ function namesIn(folder: string, part: string): string[] {
   return names.filter((name) => matches(name) && (part.startsWith('.') || !name.startsWith('.')));
 }
 
-/** Undefined where the path does not exist. Any other failure is thrown. */
+/** What `read` gives, or undefined where the path does not exist. Any other failure is thrown. */
 export function unlessMissing<T>(read: () => T): T | undefined {
   try {
     return read();

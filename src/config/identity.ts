@@ -71,7 +71,7 @@ async function machineName(role: Role): Promise<string> {
   return [full ?? '', host].find((name) => !LOCAL_NAME.test(name)) ?? outwardAddress() ?? 'localhost';
 }
 
-/** As Python's `getfqdn`: the first dotted name on the first line for the host's address. */
+/** The first dotted name on the first line for the host's address, which is what Python's `getfqdn` gives. */
 export function nameInHosts(hosts: string, host: string): string | undefined {
   const lines = hosts.split('\n').map((line) => line.replace(/#.*/, '').trim().split(/\s+/));
   const address = lines.find((line) => line.slice(1).includes(host))?.[0];

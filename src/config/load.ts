@@ -17,7 +17,7 @@ const DEFAULT_CONFIG_DIR = '/etc/salt';
 
 export interface LoadedConfig {
   readonly opts: Opts;
-  /** For the caller to log, once it has a log. */
+  /** The caller logs these, once it has a log. */
   readonly warnings: string[];
 }
 

@@ -15,12 +15,12 @@ export class Opts {
     readonly secrets: Dict = new Dict(),
   ) {}
 
-  /** The reverse of `toValue`. */
+  /** Rebuilds the settings from what `toValue` gave. */
   static fromValue(value: Value): Opts {
     return new Opts(...(value as [Role, Dict, Dict]));
   }
 
-  /** For another thread or process of the same program. */
+  /** The settings as a Value, to send to another thread or process of the same program. */
   toValue({ withSecrets = false } = {}): Value {
     return [this.role, this.data, withSecrets ? this.secrets : new Dict()];
   }

@@ -17,7 +17,7 @@ function pathOf(opts: Opts, file: string): string {
   return resolve(dirname(opts.get('conf_file')), dirname(opts.get('default_include')[0] ?? ''), file);
 }
 
-/** Undefined if none has been saved. */
+/** The saved mapping, or undefined if none has been saved. */
 export async function readSavedSetting(opts: Opts, { file, key }: SavedSetting): Promise<Dict | undefined> {
   const path = pathOf(opts, file);
   const bytes = unlessMissing(() => readFileSync(path));
@@ -26,13 +26,13 @@ export async function readSavedSetting(opts: Opts, { file, key }: SavedSetting):
   return saved instanceof Dict ? saved : undefined;
 }
 
-/** Gives the file's path. */
+/** Writes the mapping, and gives the file's path. */
 export async function saveSetting(opts: Opts, { file, key }: SavedSetting, value: Dict): Promise<string> {
   const path = pathOf(opts, file);
   const { dumpYaml } = await import('../languages/yaml/dump.js');
   await mkdir(dirname(path), { recursive: true });
   const text = dumpYaml(new Dict([[key, value]]), { flowStyle: false, sortKeys: true });
-  // It may be secret, as a scheduled job's arguments can be.
+  // The file is private, as a scheduled job's arguments can be secret.
   await writeAtomic(path, text, { mode: 0o600, durable: true });
   return path;
 }

@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 export interface AtomicWriteOptions {
   readonly mode: number;
   readonly owner?: { readonly uid: number; readonly gid: number };
-  /** Also flush the folder, so that the new name itself survives a power cut. */
+  /** Whether to flush the folder too, so that the new name itself survives a power cut. */
   readonly durable?: boolean;
   /** Runs when the new file has its content, owner and mode, and before it takes the old one's place. */
   readonly finish?: ((file: FileHandle) => Promise<void>) | undefined;
@@ -16,7 +16,7 @@ export async function writeAtomic(path: string, data: string | Uint8Array, optio
   await replaceAtomic(path, (file) => file.writeFile(data), options);
 }
 
-/** As `writeAtomic`, for content that `fill` streams in or checks. If it throws, `path` is untouched. */
+/** Replaces `path` with content that `fill` streams in or checks. If `fill` throws, `path` is untouched. */
 export async function replaceAtomic(
   path: string,
   fill: (file: FileHandle, temporaryPath: string) => Promise<void>,

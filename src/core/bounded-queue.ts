@@ -11,7 +11,7 @@ export class BoundedQueue<T> implements AsyncIterable<T> {
     return this.#items.length - this.#head;
   }
 
-  /** False when the queue is full or closed; the producer decides what that means. */
+  /** Adds an item, or gives false when the queue is full or closed. The producer decides what that means. */
   offer(item: T): boolean {
     if (this.#closed || this.size >= this.capacity) return false;
     this.#items.push(item);

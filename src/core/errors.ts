@@ -56,7 +56,7 @@ export function errorCode(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
 
-/** For a promise's `catch`: a missing file gives undefined, and any other failure stands. */
+/** A handler for a promise's `catch`, in which a missing file gives undefined and any other failure is thrown. */
 export function undefinedIfMissing(error: unknown): undefined {
   if (errorCode(error) === 'ENOENT') return undefined;
   throw error;

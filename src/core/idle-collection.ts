@@ -9,8 +9,8 @@ const LEAST_GROWTH_BYTES = 8 * 1024 * 1024;
 const LEAST_GROWTH_SHARE = 0.25;
 
 /**
- * Gives back what a burst of work left behind, once it is over. V8 frees a large buffer only when it collects the few
- * bytes that point to it, which an idle daemon gives it no cause to do. Does nothing without `--expose-gc`.
+ * Frees the memory that a burst of work left behind, once the process is idle. V8 frees a large buffer only when it
+ * collects the few bytes that point to it, which an idle daemon gives it no cause to do. This needs `--expose-gc`.
  */
 export async function collectWhenIdle(signal: AbortSignal): Promise<void> {
   const collect = globalThis.gc;

@@ -19,7 +19,7 @@ export const JID_SLOTS = 100;
 
 /** Job IDs that only rise, even if the clock steps back, so that their order is the order of the jobs. */
 export class JidSource {
-  /** In a cluster, the last two digits, which no other master uses. */
+  /** The last two digits of each ID in a cluster, which no other master uses. */
   slot: number | undefined;
   #microseconds = 0;
 

@@ -25,7 +25,7 @@ export interface FileClient {
   cache(saltenv: string, path: string): Promise<string | undefined>;
   /** The options that the master imposes on state runs (`_master_opts`); empty when there is no master. */
   masterOpts(): Promise<Dict>;
-  /** Present where asking about many files at once saves round trips. */
+  /** A client has this where asking about many files at once saves round trips. */
   readonly lookAhead?: {
     /** Names the files that are about to be used, in order. */
     expect(files: readonly { readonly saltenv: string; readonly path: string }[]): void;

@@ -26,7 +26,7 @@ export class Param<T> {
     return new Param(this.doc, this.type, this.coerce, this.kind, fallback);
   }
 
-  /** Accepts None, which reaches the handler as null and is the default unless another is given. */
+  /** The parameter also accepts None, which reaches the handler as null and is the default unless another is given. */
   optional(fallback: Value = null): Param<T | null> {
     return new Param(this.doc, this.type, (value) => (value === null ? null : this.coerce(value)), this.kind, fallback);
   }

@@ -13,7 +13,7 @@ export async function perform(ctx: Context, name: string, args: readonly Value[]
   return answer;
 }
 
-/** As `perform`, for a function that gives a mapping. Anything else counts as an empty one. */
+/** Calls `perform` for a function that gives a mapping. Any other result counts as an empty mapping. */
 export async function performForDict(ctx: Context, name: string, args: readonly Value[], kwargs: Dict): Promise<Dict> {
   const answer = await perform(ctx, name, args, kwargs);
   return answer instanceof Dict ? answer : new Dict();

@@ -3,7 +3,7 @@ import type { Dict, Value } from '../value/value.js';
 import type { FileClient } from './files.js';
 
 export interface RenderRequest {
-  /** Bytes are decoded as a source file. */
+  /** The text to render. Bytes are decoded as a source file. */
   readonly source: string | Uint8Array;
   /** The name that errors show: `salt://web/init.sls` or a path. */
   readonly file: string;
@@ -18,15 +18,15 @@ export interface RenderRequest {
   readonly honourShebang?: boolean;
   /** Where imports come from, if not from the state tree. */
   readonly imports?: FileClient;
-  /** Added to, and overriding, the usual template variables. */
+  /** Variables that are added to the usual ones of a template, and override them. */
   readonly variables?: Dict;
   /** Gives what `{{ value }}` is to print in its place. */
   readonly screen?: (value: Value) => Value;
 }
 
 export interface Rendered {
-  /** Text if the last renderer was a template engine. */
+  /** The result, which is text if the last renderer was a template engine. */
   readonly data: Value;
-  /** The template line that produced the entry at this path of keys and indexes, or its nearest parent. For errors. */
+  /** The template line that produced the entry at this path of keys and indexes, or its nearest parent. */
   locate(path: readonly Value[]): SourcePlace | undefined;
 }

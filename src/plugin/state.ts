@@ -12,14 +12,14 @@ export interface Report {
   readonly changes: Dict;
   /** Further keys for the state's entry in the run's result. */
   readonly extra?: Dict;
-  /** Its changes do not stand in for a reaction to the states that it watches, as they otherwise would. */
+  /** The state reacts to the states that it watches even though it made changes of its own. */
   readonly stillReacts?: boolean;
 }
 
 /** What a state found and what it would do. The engine reports `predicted` in a dry run, and otherwise calls `apply`. */
 export interface Plan {
   readonly predicted: Report;
-  /** Replaces `predicted` where a prediction takes work that a real run must not do. */
+  /** A state gives this instead of `predicted` where a prediction takes work that a real run must not do. */
   readonly predict?: () => Awaitable<Report>;
   /** The only place where a state may change the machine. If it fails part-way, it reports what did change. */
   readonly apply: () => Awaitable<Report>;
@@ -42,19 +42,21 @@ export interface StateSite {
 type Planner<A> = (args: A, ctx: Context, site: StateSite) => Awaitable<Plan>;
 
 /**
- * The same, when something that the state watches or listens to has changed: Salt's `mod_watch`.
+ * A planner for when something that the state watches or listens to has changed, which is Salt's `mod_watch`.
  * `triggers` names the changed states of its `watch` list.
  */
 type WatchPlanner<A> = (args: A, ctx: Context, site: StateSite, triggers: readonly string[]) => Awaitable<Plan>;
 
 export interface StateDefinition<P extends Params> extends Declaration<P> {
-  /** Set where Salt accepts any keyword, as real trees then pass obsolete ones: they get a warning, not a failure. */
+  /** Unknown keywords get a warning, not a failure. Salt accepts any here, so real trees pass obsolete ones. */
   readonly toleratesUnknown?: boolean;
   readonly plan: Planner<Args<P>>;
   readonly planWatch?: WatchPlanner<Args<P>>;
 }
 
-/** Takes the keyword arguments that the engine does not consume, and those it does if they are declared here too. */
+/**
+ * A state as the engine calls it. It gets the keywords that the engine does not use, and any that it declares itself.
+ */
 export interface StateSpec extends Declaration {
   readonly toleratesUnknown?: boolean;
   readonly plan: Planner<Dict>;
@@ -84,7 +86,7 @@ export function failed(comment: string, changes: Dict = new Dict()): Report {
   return { result: false, comment, changes };
 }
 
-/** Nothing to do. Salt words some of these differently in a dry run. */
+/** The plan of a state that has nothing to do. Salt words some of these differently in a dry run. */
 export function settled(comment: string, dryRunComment: string = comment): Plan {
   return { predicted: succeeded(dryRunComment), apply: () => succeeded(comment) };
 }
@@ -94,7 +96,7 @@ export function impossible(comment: string): Plan {
   return { predicted: failed(comment), apply: () => failed(comment) };
 }
 
-/** Work to do. The comment and changes are the dry run's. */
+/** The plan of a state that has work to do. The comment and changes are the dry run's. */
 export function pending(comment: string, changes: Dict, apply: () => Awaitable<Report>): Plan {
   return { predicted: { result: null, comment, changes }, apply };
 }

@@ -23,8 +23,8 @@ export interface Option<T = unknown> {
   /** A default for each role that has the option. */
   readonly defaults: Readonly<Partial<Record<Role, Literal>>>;
   /**
-   * Set where Salt's `opts` has no such key unless a file sets it: `own` if Salt does not know it at all.
-   * Its default stays out of `opts`, as it would hide a grain or pillar key of that name from `config.get`.
+   * Salt's `opts` has no such key unless a file sets it, and `own` means that Salt does not know it at all. The default
+   * stays out of `opts`, as it would hide a grain or pillar key of that name from `config.get`.
    */
   readonly unlisted?: 'own' | 'salt';
 }
@@ -39,7 +39,7 @@ export interface MissingOptions {
   readonly both?: Readonly<Record<string, Literal>>;
   readonly master?: Readonly<Record<string, Literal>>;
   readonly minion?: Readonly<Record<string, Literal>>;
-  /** Those that have no default. */
+  /** The options that have no default. */
   readonly unlisted?: readonly string[];
 }
 
@@ -115,12 +115,12 @@ export function either(first: OptionType, second: OptionType): OptionType<Value>
   };
 }
 
-/** Also takes None, which the program sees as the type's empty value. */
+/** A type that also takes None, which the program sees as the type's empty value. */
 export function orNone<T>(type: OptionType<T>): OptionType<T> {
   return { ...type, read: (value) => (value === null ? null : type.read(value)) };
 }
 
-/** Also takes None. The program sees None, False and empty text as undefined. */
+/** A type that also takes None. The program sees None, False and empty text as undefined. */
 export function optional<T>(type: OptionType<T>): OptionType<T | undefined> {
   return {
     ...orNone(type),

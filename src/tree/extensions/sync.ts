@@ -62,7 +62,7 @@ export async function syncModules(ctx: Context, request: SyncRequest): Promise<S
   return synced;
 }
 
-/** By their paths within the kind's folder. */
+/** The files of one kind that are to be synced, by their paths within the kind's folder. */
 function wantedFiles(served: readonly Source[], kind: string, request: SyncRequest, ctx: Context): Map<string, Source> {
   const allowed = namesIn(request.whitelist ?? ctx.opts.value('extmod_whitelist'), kind);
   const denied = namesIn(request.blacklist ?? ctx.opts.value('extmod_blacklist'), kind);
@@ -77,7 +77,7 @@ function wantedFiles(served: readonly Source[], kind: string, request: SyncReque
   return wanted;
 }
 
-/** Undefined if the list says nothing of this kind. */
+/** The names that a list gives for this kind, or undefined if it says nothing of the kind. */
 function namesIn(list: Value, kind: string): string[] | undefined {
   const given = list instanceof Dict ? list.get(kind) : (list ?? undefined);
   if (given === undefined) return undefined;

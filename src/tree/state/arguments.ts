@@ -19,7 +19,7 @@ export class Arguments {
   readonly #references = new Map<string, Reference[]>();
 
   constructor(
-    /** The declaration as a whole. */
+    /** Where the declaration as a whole was written. */
     readonly origin: Origin,
   ) {}
 
@@ -76,7 +76,7 @@ export class Arguments {
     return Array.from(this.values.keys(), str);
   }
 
-  /** As a low chunk shows them: with the requisites that other states and `extend` have added. */
+  /** The arguments as a low chunk shows them, with the requisites that other states and `extend` have added. */
   toDict(): Dict {
     const data = new Dict(this.values);
     for (const [name, references] of this.#references) {

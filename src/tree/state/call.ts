@@ -24,7 +24,7 @@ export interface CallSettings {
   readonly chunks: () => readonly Dict[];
   /** The `global_state_conditions` option. */
   readonly conditions: Dict;
-  /** Told of each call of the state function, of which retries and watches make several. */
+  /** A callback for each call of the state function, of which retries and watches make several. */
   readonly onAttempt: () => void;
 }
 
@@ -46,7 +46,7 @@ export class StateCall {
     return [...this.#warnings];
   }
 
-  /** Brings about the state or, given `triggers`, its reaction to their changes. */
+  /** Applies the state or, given `triggers`, its reaction to their changes. */
   async run(triggers?: readonly string[]): Promise<Report> {
     const retry = this.chunk.args.get('retry');
     const attempt = (): Promise<Report> => {

@@ -7,7 +7,7 @@ export interface Declaration {
   readonly id: string;
   readonly module: string;
   fun: string;
-  /** Null for states that were passed in directly. */
+  /** The SLS file that declared it, or null for states that were passed in directly. */
   readonly sls: string | null;
   readonly saltenv: string | undefined;
   /** The SLS files whose includes led to this one. */
@@ -18,7 +18,7 @@ export interface Declaration {
 /** One call of one state function. */
 export interface Chunk extends Readonly<Declaration> {
   readonly name: Value;
-  /** Its position in `names`, counting from 1, or 0. */
+  /** The chunk's position in `names`, counting from 1, or 0. */
   readonly nameOrder: number;
 }
 

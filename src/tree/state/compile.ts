@@ -19,7 +19,7 @@ export async function compile(high: High, ctx: Context): Promise<Step[]> {
   return link(kept, ctx);
 }
 
-/** The same without `extend`, `exclude`, `use` and reversed requisites, which is what `state.show_low_sls` shows. */
+/** Compiles without `extend`, `exclude`, `use` and reversed requisites, which is what `state.show_low_sls` shows. */
 export function compileAsDeclared(high: High, ctx: Context): Promise<Step[]> {
   verifyHigh(high);
   return link([...declarationsOf(high).values()].flat().flatMap(expandNames), ctx);
@@ -34,7 +34,7 @@ async function link(chunks: readonly Chunk[], ctx: Context): Promise<Step[]> {
   return orderSteps(buildGraph(distinct, ctx));
 }
 
-/** For a state that cannot react to a change, to watch is to require. */
+/** A state that cannot react to a change has its `watch` turned into a `require`. */
 function demoteWatches({ args }: Chunk): void {
   for (const suffix of ['', '_any']) {
     if (args.values.has(`watch${suffix}`)) args.addReferences(`require${suffix}`, args.references(`watch${suffix}`));
@@ -42,7 +42,7 @@ function demoteWatches({ args }: Chunk): void {
   }
 }
 
-/** The steps as Salt lists them, where the target of a `prereq` appears once for its trial and once for itself. */
+/** The steps as Salt lists them, where the target of a `prereq` appears once for its dry run and once for itself. */
 export function lowState(steps: readonly Step[]): Dict[] {
   return steps.map((listed) => {
     const step = listed.trialOf ?? listed;

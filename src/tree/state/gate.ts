@@ -6,17 +6,17 @@ import type { RequisiteKind } from './keywords.js';
 /** How a step ended. */
 export interface Ending {
   readonly report: Report;
-  /** False when its requisites kept the state function from being called. */
+  /** Whether the state function was called. A requisite may have kept it from that. */
   readonly ran: boolean;
 }
 
-/** What a step's requisites make of it. */
+/** What a step's requisites decide about it. */
 export interface Verdict {
-  /** The report that stands in for running it. */
+  /** The report to give instead of running the state. */
   readonly instead?: Report;
-  /** Present if it must react to a change: the changed states in its `watch` list. */
+  /** The changed states of its `watch` list, if the state must react to a change. */
   readonly triggers?: readonly string[];
-  /** Appended to its comment. */
+  /** Text to append to the state's comment. */
   readonly note?: string;
 }
 
@@ -75,7 +75,7 @@ function hasChanged({ report }: Ending): boolean {
   return report.result !== false && report.changes.size > 0;
 }
 
-/** A state that was passed over does not make up for one that failed. */
+/** A state that was skipped does not make up for one that failed. */
 function allFailed(group: readonly Ending[]): boolean {
   return group.some(hasFailed) && group.every((ending) => hasFailed(ending) || !ending.ran);
 }

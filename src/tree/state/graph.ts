@@ -13,7 +13,7 @@ export interface Link {
   readonly origin: Origin;
 }
 
-/** One thing that a run does: a state itself, or the trial of it that another state's `prereq` asks for. */
+/** One thing that a run does: a state itself, or the trial (a dry run) of it that another state's `prereq` asks for. */
 export class Step {
   readonly key: string;
   /** The steps that come first. */
@@ -23,7 +23,7 @@ export class Step {
 
   constructor(
     readonly chunk: Chunk,
-    /** Set on a trial: the step that applies the state. */
+    /** For a trial, the step that applies the state. */
     readonly trialOf: Step | undefined = undefined,
   ) {
     this.key = keyOf(chunk);

@@ -19,7 +19,7 @@ export type RequisiteKind = (typeof ORDERING_REQUISITES)[number];
 /** Lists of other states that `extend` adds to instead of replacing. */
 export const REQUISITES: ReadonlySet<string> = new Set([...ORDERING_REQUISITES, 'listen']);
 
-/** Each is written `<kind>_in` on the state at the other end. */
+/** The requisites that can be written as `<kind>_in` on the state at the other end. */
 export const REVERSIBLE_REQUISITES: readonly RequisiteKind[] = ['require', 'watch', 'onfail', 'onchanges', 'prereq'];
 
 /** Every argument whose value is a list of other states. */

@@ -9,7 +9,7 @@ export interface Listeners {
   readonly triggered: Set<Chunk>;
   /** Failures for references to nothing, by their key in the run's result. */
   readonly faults: Map<string, { readonly name: string; readonly report: Report }>;
-  /** The same for references by bare ID, which Salt passes over. */
+  /** Warnings for bare IDs that refer to nothing, which Salt ignores. */
   readonly warnings: string[];
 }
 

@@ -21,7 +21,7 @@ export async function loadSelection(tree: SlsTree, selection: Selection): Promis
   return loader.finish();
 }
 
-/** The same, starting from a file that is not in the tree. */
+/** Renders a file that is not in the tree, and all that it includes. */
 export async function loadFile(tree: SlsTree, file: SlsFile): Promise<High> {
   const loader = new Loader(tree);
   await loader.addFile(file, []);
@@ -52,7 +52,7 @@ class Loader {
     }
   }
 
-  /** Gives the names that have no file. */
+  /** Loads the files that a pattern names, and gives the names that have no file. */
   async #addMatches(saltenv: string, pattern: string, includers: readonly string[]): Promise<string[]> {
     const missing: string[] = [];
     for (const sls of await this.tree.expand(saltenv, pattern)) {
@@ -84,7 +84,7 @@ class Loader {
     for (const [at, include] of this.#section(data, 'Include', sls, origin).entries()) {
       await this.#include(include, file, [sls, ...includers], origin.at('include', at));
     }
-    // After the includes, so that their states run first.
+    // The file's states are numbered after its includes, so that the included states run first.
     if (this.tree.ctx.opts.get('state_auto_order')) for (const body of bodies) this.#number(body);
   }
 

@@ -71,7 +71,7 @@ function borrowedOrder(step: Step, orders: Orders): number {
 
 /** Turns `first`, `last`, negative numbers and positions in `names` into numbers. */
 class Orders {
-  /** Above the highest written order: where states without one go. */
+  /** The order of states that have none, which is above the highest written order. */
   readonly #unordered: number;
   readonly #settled = new Set<Chunk>();
 

@@ -43,7 +43,7 @@ export async function withRetries(policy: RetryPolicy, attempt: () => Promise<Re
   return { ...report, comment: [...history, report.comment].join('\n') };
 }
 
-/** False if the job was stopped meanwhile. */
+/** Waits between two attempts, and gives false if the job was stopped meanwhile. */
 async function pause({ interval, splay }: RetryPolicy, { signal }: Context): Promise<boolean> {
   try {
     return await sleep((interval + randomInt(Math.max(0, splay) + 1)) * 1000, true, { signal });

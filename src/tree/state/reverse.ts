@@ -42,7 +42,7 @@ function inheritArguments(chunks: readonly Chunk[], targets: TargetFinder): void
     ...targets.of(chunk, 'use').map(([source]) => [source, chunk] as const),
     ...targets.of(chunk, 'use_in').map(([heir]) => [chunk, heir] as const),
   ]);
-  // Listed before any is copied, so that inherited arguments are not passed on and the last source wins.
+  // The arguments are listed before any is copied, so that copied ones are not passed on and the last source wins.
   const copies = pairs.flatMap(([source, heir]) =>
     source.args
       .names()
@@ -90,7 +90,7 @@ class TargetFinder {
       const advice = `Requisites must not contain dots, did you mean '${module}'?`;
       this.errors.push(origin.explain(`Invalid requisite in ${subject}. ${advice}`));
     } else if (type === 'id' || type === 'sls' || list.startsWith('use')) {
-      // Salt passes over these in silence, so trees that work there may hold some.
+      // Salt ignores such references, so trees that work there may hold some.
       this.ctx.log.warn(origin.explain(`The ${list} of '${chunk.id}' names no state and has no effect.${hint}`));
     } else this.errors.push(origin.explain(cannotExtend(chunk, str(target), hint)));
   }

@@ -115,7 +115,7 @@ class Run {
     const trial = step.trial && reason.result === false ? this.#endings.get(step.trial)?.report : undefined;
     const shown = trial ? { ...trial, changes: new Dict() } : reason;
     if (trial) details.set('warnings', [`This state was only tried, not applied. ${reason.comment}`]);
-    // If it had changes to make, those that need it must not go ahead as if it had made them.
+    // If the state had changes to make, the states that need it must not go ahead as if it had made them.
     const ending = { report: shown.result === null ? reason : shown, ran: shown.result === true && shown !== reason };
     this.#endings.set(listed, ending);
     this.#settle(step, ending);
@@ -206,7 +206,7 @@ class Run {
   }
 }
 
-/** Besides when it is asked for: after whatever may have installed something that a tree's own module needs. */
+/** Whether the state asks for a reload, or may have installed something that a tree's own module needs. */
 function outdatesModules({ args, module, fun, name }: Chunk, { changes }: Report): boolean {
   if (truthy(args.get('force_reload_modules'))) return true;
   if (changes.size === 0) return false;

@@ -26,7 +26,7 @@ const MASTER_OPTIONS: readonly string[] = [
 /** What the caller of a state run chose. Null leaves the choice to the configuration. */
 export interface RunRequest {
   readonly saltenv: string | null;
-  /** Used when neither the caller nor the configuration names a `saltenv`. */
+  /** The environment to use when neither the caller nor the configuration names one. */
   readonly fallbackSaltenv?: string;
   readonly pillarenv: string | null;
   readonly pillar: Dict | null;
@@ -36,7 +36,7 @@ export interface RunRequest {
 }
 
 export interface Setup {
-  /** With the run's own options and pillar. */
+  /** The context, with the run's own options and pillar. */
   readonly ctx: Context;
   readonly mode: Mode;
   readonly override: Dict | undefined;

@@ -12,7 +12,7 @@ interface Slot {
   readonly kwargs: Dict;
   /** The dotted path to take within the result. */
   readonly path: string;
-  /** Text to append to it. */
+  /** Text to append to the result. */
   readonly suffix: string | undefined;
 }
 

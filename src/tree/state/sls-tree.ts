@@ -7,7 +7,7 @@ import { Origin } from './origin.js';
 
 export interface SlsFile {
   readonly saltenv: string;
-  /** Relative to the environment's root. */
+  /** The path from the environment's root. */
   readonly path: string;
   /** The dotted name; a top file has none. */
   readonly sls?: string;
@@ -32,7 +32,7 @@ export class SlsTree {
     private readonly scheme: string = 'salt://',
   ) {}
 
-  /** With `base` first. */
+  /** The environments, with `base` first. */
   async envs(): Promise<string[]> {
     this.#envs ??= [...new Set(['base', ...(await this.ctx.files.envs())])];
     return this.#envs;

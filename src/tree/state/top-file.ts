@@ -15,7 +15,7 @@ export interface TopEntry {
   readonly origin: Origin;
 }
 
-/** The entries of an environment's top file, then those of the files it includes. Undefined if it has no top file. */
+/** The entries of an environment's top file and then of its includes, or undefined if it has no top file. */
 export async function readTopFile(tree: SlsTree, saltenv: string): Promise<TopEntry[] | undefined> {
   const file = await tree.read(saltenv, tree.ctx.opts.get('state_top').replace(/^(salt:\/\/|\/)/, ''));
   if (!file) return undefined;

@@ -44,7 +44,7 @@ export function evaluate(path: string, caches: Memo, modules: Map<string, Module
   return module.exports;
 }
 
-/** Lines keep their numbers. */
+/** Compiles a module so that its lines keep their numbers. */
 function toCommonJs(source: string, path: string, caches: Memo): string {
   const translations = caches.of(createTranslations);
   try {

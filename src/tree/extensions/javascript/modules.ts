@@ -32,7 +32,7 @@ export const JAVASCRIPT: Language = {
     }),
 };
 
-/** Exports that are not definitions are the module's own business. */
+/** Loads a module's definitions, and ignores its other exports. */
 function load<Spec>(
   { path, stem }: ModuleFile,
   ctx: Context,
@@ -52,7 +52,7 @@ function load<Spec>(
   throw new SaltError(`It exports nothing made with ${handler === 'run' ? 'defineFunction' : 'defineState'}.`);
 }
 
-/** Only what `public.ts` promises, so that no module comes to depend on more. Binding arguments needs only `log`. */
+/** The context holds only what `public.ts` promises, so that no module comes to depend on more. */
 function narrowContext(kind: Kind, ctx: Context): Context {
   const { grains, pillar, log, signal } = ctx;
   const narrow: saltpan.Context = {

@@ -36,7 +36,7 @@ type Args<P extends Params> = { readonly [K in keyof P]: P[K] extends Param<infe
 
 interface Declaration<P extends Params> {
   readonly summary: string;
-  /** In positional order. */
+  /** The parameters, in positional order. */
   readonly params: P;
   readonly examples?: readonly string[];
 }
@@ -47,7 +47,7 @@ export interface Report {
   readonly changes: Mapping;
 }
 
-/** Made by `settled`, `pending` or `impossible`. */
+/** A plan is made by `settled`, `pending` or `impossible`. */
 export interface Plan {
   readonly predicted: Report;
   readonly apply: () => Awaitable<Report>;
@@ -109,9 +109,9 @@ type Pending = (comment: string, changes: Mapping, apply: () => Awaitable<Report
 
 export const succeeded: Reporter = states.succeeded as Reporter;
 export const failed: Reporter = states.failed as Reporter;
-/** Nothing to do. */
+/** The plan of a state that has nothing to do. */
 export const settled: (comment: string) => Plan = states.settled;
 /** The state cannot be reached, and a dry run says so too. */
 export const impossible: (comment: string) => Plan = states.impossible;
-/** Work to do. A dry run reports the comment and changes, and only a real run calls `apply`. */
+/** The plan of a state that has work to do. A dry run reports the comment and changes, and a real run calls `apply`. */
 export const pending: Pending = states.pending as Pending;
