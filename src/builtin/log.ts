@@ -1,9 +1,9 @@
-import type { Logger } from '../core/logger.js';
+import type { LogLevel } from '../core/logger.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../plugin/function.js';
 import { p } from '../plugin/params.js';
 import { str } from '../value/repr.js';
 
-function logAt(level: keyof Logger): FunctionSpec {
+function logAt(level: LogLevel): FunctionSpec {
   return defineFunction({
     summary: `Write a message to the log at the ${level} level.`,
     params: { message: p.any('The message') },

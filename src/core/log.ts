@@ -1,106 +1,114 @@
 import { appendFileSync, mkdirSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { isExplained, messageOf } from './errors.js';
-import type { Logger } from './logger.js';
+import type { Logger as Pino, StreamEntry } from 'pino';
+import { messageOf } from './errors.js';
+import { type LogFields, type Logger, type LogLevel, loggerTo } from './logger.js';
 import { isLogUrl } from './syslog-address.js';
 import { escapeControls } from './text.js';
 
-type Level = keyof Logger;
+/** Each level's number in pino, label in Salt's text lines, and severity in syslog. */
+const LEVELS: Readonly<
+  Record<LogLevel, { readonly value: number; readonly label: string; readonly severity: number }>
+> = {
+  debug: { value: 20, label: '[DEBUG   ]', severity: 7 },
+  info: { value: 30, label: '[INFO    ]', severity: 6 },
+  warn: { value: 40, label: '[WARNING ]', severity: 4 },
+  error: { value: 50, label: '[ERROR   ]', severity: 3 },
+};
 
-/** Salt's level names, by the least severe message that each lets through. */
-const THRESHOLDS: ReadonlyMap<string, number> = new Map([
-  ['all', 0],
-  ['garbage', 0],
-  ['trace', 0],
-  ['debug', 0],
-  ['profile', 1],
-  ['info', 1],
-  ['warning', 2],
-  ['warn', 2],
-  ['error', 3],
-  ['critical', 4],
-  ['quiet', 5],
+/** Salt's level names, each with the least severe level that it lets through. No entry is above `error`. */
+const THRESHOLDS: ReadonlyMap<string, LogLevel | 'silent'> = new Map([
+  ['all', 'debug'],
+  ['garbage', 'debug'],
+  ['trace', 'debug'],
+  ['debug', 'debug'],
+  ['profile', 'info'],
+  ['info', 'info'],
+  ['warning', 'warn'],
+  ['warn', 'warn'],
+  ['error', 'error'],
+  ['critical', 'silent'],
+  ['quiet', 'silent'],
 ]);
 export const LOG_LEVELS: readonly string[] = [...THRESHOLDS.keys()];
 
-const LEVELS: Readonly<Record<Level, { readonly rank: number; readonly label: string; readonly severity: number }>> = {
-  debug: { rank: 0, label: '[DEBUG   ]', severity: 7 },
-  info: { rank: 1, label: '[INFO    ]', severity: 6 },
-  warn: { rank: 2, label: '[WARNING ]', severity: 4 },
-  error: { rank: 3, label: '[ERROR   ]', severity: 3 },
-};
-
-/** Plain data, so that it can be handed to a thread or a child process. */
+/** The settings are plain data, so that they can be handed to a thread or a child process. */
 export interface LogSettings {
   readonly consoleLevel: string;
   readonly file?: { readonly path: string; readonly level: string };
-  /** One JSON object a line instead of text. */
+  /** Whether each line is a JSON object instead of text. */
   readonly json?: boolean;
 }
 
-interface Sink {
+interface Destination {
+  /** The name of its threshold in Salt's config. */
   readonly level: string;
+  /** Whether a text line starts with the time and the process ID. */
   readonly stamped: boolean;
-  /** The severity is syslog's number for the entry's level. */
   readonly write: (line: string, severity: number) => void;
 }
 
-type Emit = (level: Level, message: string) => void;
+/** The part of one of pino's lines that the destinations read. */
+interface PinoLine {
+  readonly level: LogLevel;
+  readonly time: string;
+  readonly pid: number;
+  readonly msg: string;
+}
 
-export async function openLog({ consoleLevel, file, json }: LogSettings): Promise<Logger> {
-  const sinks: Sink[] = [{ level: consoleLevel, stamped: false, write: writeToConsole }];
-  if (file) sinks.push(await fileSink(file.path, file.level));
-  const outputs = await Promise.all(
-    sinks.map(async (sink) => ({
-      threshold: THRESHOLDS.get(sink.level.toLowerCase()) ?? LEVELS.warn.rank,
-      emit: json ? await jsonEmitter(sink) : textEmitter(sink),
-    })),
+export async function openLog({ consoleLevel, file, json = false }: LogSettings): Promise<Logger> {
+  const destinations: Destination[] = [{ level: consoleLevel, stamped: false, write: writeToConsole }];
+  if (file) destinations.push(await fileDestination(file.path, file.level));
+  const streams = destinations.flatMap((destination) => {
+    const level = THRESHOLDS.get(destination.level.toLowerCase()) ?? 'warn';
+    return level === 'silent' ? [] : [{ level, stream: { write: lineWriter(destination, json) } }];
+  });
+  const threshold = Math.min(...streams.map(({ level }) => LEVELS[level].value));
+  let root: Pino | undefined;
+  const children = new WeakMap<LogFields, Pino>();
+  return loggerTo(({ level, message, fields }) => {
+    if (LEVELS[level].value < threshold) return;
+    root ??= startPino(streams);
+    if (fields && !children.has(fields)) children.set(fields, root.child(fields));
+    // As a field, the message is not read as a format string.
+    ((fields && children.get(fields)) ?? root)[level]({ msg: message });
+  });
+}
+
+/** Most commands log nothing, so pino is loaded by the first entry. `import()` would lose an entry made just before exit. */
+function startPino(streams: StreamEntry[]): Pino {
+  const pino: typeof import('pino') = require('pino');
+  return pino(
+    { level: 'debug', timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
+    pino.multistream(streams),
   );
-  const log: Emit = (level, message) => {
-    for (const { threshold, emit } of outputs) if (LEVELS[level].rank >= threshold) emit(level, message);
-  };
-  return {
-    debug: (message) => log('debug', message),
-    info: (message) => log('info', message),
-    warn: (message) => log('warn', message),
-    error: (message, cause) =>
-      log('error', cause === undefined ? message : `${message.replace(/\.$/, '')}: ${describeCause(cause)}`),
+}
+
+/** Returns a function that writes one of pino's lines to the destination, as JSON or as Salt's text. */
+function lineWriter({ stamped, write }: Destination, json: boolean): (line: string) => void {
+  return (line) => {
+    const { level, time, pid, msg }: PinoLine = JSON.parse(line);
+    const { label, severity } = LEVELS[level];
+    // JSON allows these control characters, but a terminal obeys them.
+    if (json)
+      return write(
+        line.replace(/[\x7f-\x9f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`),
+        severity,
+      );
+    // Later lines are indented so that text from a peer cannot pass for an entry of its own.
+    const text = `${label} ${escapeControls(msg).replaceAll('\n', '\n    ')}\n`;
+    write(stamped ? `${time} [${pid}] ${text}` : text, severity);
   };
 }
 
-async function fileSink(path: string, level: string): Promise<Sink> {
+async function fileDestination(path: string, level: string): Promise<Destination> {
   if (!isLogUrl(path)) return { level, stamped: true, write: fileWriter(path) };
   const { syslogWriter } = await import('./syslog.js');
-  return {
-    level,
-    stamped: false,
-    write: syslogWriter(path, (text) => writeToConsole(`${LEVELS.warn.label} ${text}\n`)),
-  };
+  return { level, stamped: false, write: syslogWriter(path, warnOnConsole) };
 }
 
-function describeCause(cause: unknown): string {
-  return (!isExplained(cause) && cause instanceof Error && cause.stack) || messageOf(cause);
-}
-
-function textEmitter({ stamped, write }: Sink): Emit {
-  return (level, message) => {
-    // Later lines are indented so that text from a peer cannot pass for an entry of its own.
-    const text = `${LEVELS[level].label} ${escapeControls(message).replaceAll('\n', '\n    ')}\n`;
-    write(stamped ? `${new Date().toISOString()} [${process.pid}] ${text}` : text, LEVELS[level].severity);
-  };
-}
-
-async function jsonEmitter({ write }: Sink): Promise<Emit> {
-  const { default: pino } = await import('pino');
-  let severity = 0;
-  const logger = pino(
-    { level: 'debug', timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
-    { write: (line) => write(line, severity) },
-  );
-  return (level, message) => {
-    severity = LEVELS[level].severity;
-    logger[level]({ msg: message });
-  };
+function warnOnConsole(text: string): void {
+  writeToConsole(`${LEVELS.warn.label} ${text}\n`);
 }
 
 function writeToConsole(line: string): void {
@@ -111,7 +119,7 @@ function writeToConsole(line: string): void {
   }
 }
 
-/** Opens the file for each entry, so that rotating it needs no signal. */
+/** The file is opened for each entry, so that rotating it needs no signal. */
 function fileWriter(path: string): (line: string) => void {
   let failing = false;
   let hasFolder = false;
@@ -122,7 +130,7 @@ function fileWriter(path: string): (line: string) => void {
       appendFileSync(path, line, { mode: 0o640 });
       failing = false;
     } catch (error) {
-      if (!failing) writeToConsole(`${LEVELS.warn.label} Cannot write to the log file: ${messageOf(error)}\n`);
+      if (!failing) warnOnConsole(`Cannot write to the log file: ${messageOf(error)}`);
       failing = true;
     }
   };

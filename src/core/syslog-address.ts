@@ -1,11 +1,11 @@
-/** In the order of their numbers. */
+/** A facility's place in this list is its number. */
 const FACILITIES =
   'kern user mail daemon auth syslog lpr news uucp cron authpriv ftp ntp security console solcron ' +
   'local0 local1 local2 local3 local4 local5 local6 local7';
 
 export interface SyslogAddress {
   readonly facility: number;
-  /** The flags that point `logger` there. */
+  /** The flags that point `logger` at the address. */
   readonly flags: readonly string[];
 }
 

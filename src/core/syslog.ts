@@ -3,12 +3,12 @@ import type { Writable } from 'node:stream';
 import { ConfigError } from './errors.js';
 import { parseSyslogAddress } from './syslog-address.js';
 
-/** Entries that syslog has not taken yet. Past this they are dropped, so that it cannot stall a daemon. */
+/** Entries are dropped while this much is waiting for syslog, so that it cannot stall a daemon. */
 const MAX_WAITING_BYTES = 1024 * 1024;
 const RESTART_MS = 1000;
 
-/** Writes through util-linux's `logger`, as Node cannot reach a Unix datagram socket. It starts with the first entry. */
-export function syslogWriter(url: string, complain: (text: string) => void): (text: string, severity: number) => void {
+/** Node cannot reach a Unix datagram socket, so entries go through util-linux's `logger`, which the first one starts. */
+export function syslogWriter(url: string, warn: (text: string) => void): (text: string, severity: number) => void {
   const address = parseSyslogAddress(url);
   if (!address) throw new ConfigError(`'${url}' is not a syslog address, such as file:///dev/log or udp://host:514.`);
   let input: Writable | undefined;
@@ -16,9 +16,9 @@ export function syslogWriter(url: string, complain: (text: string) => void): (te
   const start = (): Writable => {
     nextStart = performance.now() + RESTART_MS;
     const flags = [...address.flags, '--prio-prefix', '--size=8192', '--tag=saltpan', `--id=${process.pid}`];
-    // In a session of its own, it ends when its input does, and so also takes a stopping daemon's last entries.
+    // In a session of its own, `logger` ends only when its input does, and so takes a stopping daemon's last entries.
     const child = spawn('logger', flags, { stdio: ['pipe', 'ignore', 'inherit'], detached: true });
-    child.on('error', (error) => complain(`Cannot write to syslog, which needs 'logger': ${error.message}`)).unref();
+    child.on('error', (error) => warn(`Cannot write to syslog, which needs 'logger': ${error.message}`)).unref();
     return child.stdin.on('error', () => {});
   };
   return (text, severity) => {

@@ -1,6 +1,6 @@
 import { Opts } from '../config/opts.js';
 import { messageOf } from '../core/errors.js';
-import type { Logger } from '../core/logger.js';
+import { loggerTo } from '../core/logger.js';
 import { Memo } from '../plugin/context.js';
 import { Outcome } from '../plugin/function.js';
 import type { FromApart, Task } from '../tree/extensions/apart.js';
@@ -47,8 +47,7 @@ function pillarOf(input: Dict, host: Host): Promise<Dict> {
 }
 
 function serve(): void {
-  const forward = (level: keyof Logger) => (message: string) => tell({ level, message });
-  const log = { debug: forward('debug'), info: forward('info'), warn: forward('warn'), error: forward('error') };
+  const log = loggerTo(tell);
   const memo = new Memo();
   process.on('disconnect', () => process.exit());
   process.on('message', async (task: Task) => {

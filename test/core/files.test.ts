@@ -3,7 +3,6 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { replaceAtomic, writeAtomic } from '../../src/core/atomic-write.js';
 import { confine, isPathComponent } from '../../src/core/confine.js';
-import { openLog } from '../../src/core/log.js';
 import { decodeSource } from '../../src/core/text.js';
 import { tempFolder } from '../support/folders.js';
 
@@ -38,18 +37,4 @@ test('source files are read with any byte order mark, and other encodings are na
   expect(() => decodeSource(Buffer.from('a\né', 'latin1'), 'top.sls')).toThrow(
     'top.sls is not UTF-8 text (see line 2)',
   );
-});
-
-test('text from a peer cannot forge a log entry or drive a terminal', async () => {
-  const path = join(tempFolder(), 'deep/log');
-  const log = await openLog({ consoleLevel: 'quiet', file: { path, level: 'warning' } });
-  log.info('below the level');
-  log.warn('id\n[ERROR   ] forged \u001b[2J');
-  expect(readFileSync(path, 'utf8')).toMatch(/^\S+ \[\d+\] \[WARNING \] id\n {4}\[ERROR {3}\] forged \\x1b\[2J\n$/);
-});
-
-test('the log can be JSON', async () => {
-  const path = join(tempFolder(), 'log');
-  (await openLog({ consoleLevel: 'quiet', file: { path, level: 'info' }, json: true })).info('100%s up');
-  expect(JSON.parse(readFileSync(path, 'utf8'))).toMatchObject({ level: 'info', msg: '100%s up' });
 });

@@ -2,6 +2,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { loadConfig } from '../../src/config/load.js';
+import { silentLogger } from '../../src/core/logger.js';
 import { runMaster } from '../../src/master/master.js';
 import { bytesOf, unpack } from '../../src/protocol/codec.js';
 import { Cipher, newNonce } from '../../src/protocol/crypto/cipher.js';
@@ -68,7 +69,7 @@ export async function masterSite(config = {}, files = {}) {
   return {
     root,
     opts,
-    log: { debug: () => {}, info: note, warn: note, error: note },
+    log: { ...silentLogger, info: note, warn: note, error: note },
     logged: () => lines.join('\n'),
     path: (...parts: string[]) => join(root, ...parts),
     remove: () => removeFolder(root),

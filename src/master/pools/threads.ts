@@ -1,11 +1,10 @@
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { errorCode, messageOf, SaltError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
+import { type LogEntry, type Logger, writeEntry } from '../../core/logger.js';
 
 /** What a thread posts: lines for the log, and one result for each task. */
-export type ThreadMessage<Result> =
-  { readonly result: Result } | { readonly level: keyof Logger; readonly line: string };
+export type ThreadMessage<Result> = { readonly result: Result } | LogEntry;
 
 /** What a thread receives: a task, or null when it is about to be ended and should kill what it started. */
 export type ThreadOrder<Task> = Task | null;
@@ -130,7 +129,7 @@ export class Threads<Task, Result> {
     const thread: Thread<Task, Result> = { worker, starting: REVIEWS_TO_START };
     worker.on('message', (message: ThreadMessage<Result>) => {
       if ('result' in message) this.#finish(thread, message.result);
-      else log[message.level](message.line);
+      else writeEntry(log, message);
     });
     worker.on('error', (error) => this.#end(thread, crashed(error)));
     worker.on('exit', (status) => this.#end(thread, new ThreadError(`its worker exited with status ${status}`)));

@@ -3,7 +3,7 @@ import type { Opts } from '../../config/opts.js';
 import { bundlePath } from '../../core/bundle.js';
 import { CommandError } from '../../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort } from '../../core/lifecycle.js';
-import type { Logger } from '../../core/logger.js';
+import { type LogEntry, type Logger, writeEntry } from '../../core/logger.js';
 import { killGroup } from '../../core/process.js';
 import type { Dict, Value } from '../../value/value.js';
 import { fromWire, toWire, type Wire } from './python/wire.js';
@@ -14,8 +14,7 @@ export interface Task {
   readonly input: Wire;
 }
 
-export type FromApart =
-  { readonly level: keyof Logger; readonly message: string } | { readonly result: Wire } | { readonly failure: string };
+export type FromApart = LogEntry | { readonly result: Wire } | { readonly failure: string };
 
 /**
  * A process for the tree's code that a daemon needs outside any job: grain modules, and pillar from local roots.
@@ -48,7 +47,7 @@ export class Apart {
         child.removeAllListeners('error').on('error', (error) => fail(error.message));
         child.on('exit', (status, killer) => fail(`its process ended with ${killer ?? `status ${status}`}`));
         child.on('message', (message: FromApart) => {
-          if ('level' in message) this.log[message.level](message.message);
+          if ('level' in message) writeEntry(this.log, message);
           else if ('failure' in message) fail(message.failure);
           else resolve(fromWire(message.result));
         });

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { silentLogger } from '../../../src/core/logger.js';
 import { splitWords } from '../../../src/core/shell-words.js';
 import { toWireArgs } from '../../../src/plugin/wire-args.js';
 import { masterless } from '../../support/masterless.js';
@@ -79,7 +80,7 @@ test('arguments, environment, input and output stay out of the log and of errors
   const { ctx } = await masterless();
   const lines: string[] = [];
   const note = (line: string) => void lines.push(line);
-  const logged = ctx.derive({ log: { debug: note, info: note, warn: note, error: note } });
+  const logged = ctx.derive({ log: { ...silentLogger, debug: note, info: note, warn: note, error: note } });
   const secrets = toDict({ env: { TOKEN: 'hunter2' }, stdin: 'hunter2' });
   await logged.call('cmd.shell', ['PASSWORD=hunter2 cat; echo hunter2; false'], secrets);
   for (const line of ['no-such-program hunter2', 'PASSWORD=hunter2 env', 'echo hunter2\0']) {

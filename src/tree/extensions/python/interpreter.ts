@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline';
 import { packagePath } from '../../../core/bundle.js';
 import { ArgumentError, CommandError, errorCode, messageOf } from '../../../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort } from '../../../core/lifecycle.js';
-import type { Logger } from '../../../core/logger.js';
+import type { Logger, LogLevel } from '../../../core/logger.js';
 import { killGroup } from '../../../core/process.js';
 import type { Context } from '../../../plugin/context.js';
 import type { Wire } from './wire.js';
@@ -35,7 +35,7 @@ type FromPython =
   | Callback
   | { readonly op: 'return'; readonly value: unknown }
   | ({ readonly op: 'raise' } & Failure)
-  | { readonly op: 'log'; readonly level: keyof Logger; readonly message: string };
+  | { readonly op: 'log'; readonly level: LogLevel; readonly message: string };
 
 /** An exception that is none of `salt.exceptions`. Its message is the traceback. */
 export class PythonException extends Error {
