@@ -7,10 +7,10 @@ import { parseSaltUrl, type SaltLocation } from '../fileserver/url.js';
 import { needsProcessAlone, StateCall } from './call.js';
 import { type Chunk, keyOf } from './chunk.js';
 import { lowState } from './compile.js';
-import { type Ending, judge } from './gate.js';
 import type { Step } from './graph.js';
 import { findListeners } from './listeners.js';
 import { Pauses } from './pauses.js';
+import { type Ending, judge } from './requisites.js';
 import { announce, resultEntry, Stopwatch } from './results.js';
 import { reload, type Setup } from './setup.js';
 
