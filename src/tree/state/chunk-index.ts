@@ -2,7 +2,7 @@ import { didYouMean } from '../../core/suggest.js';
 import { fnmatch, isGlob } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import type { Reference } from './arguments.js';
-import type { Chunk, Declaration } from './chunk.js';
+import type { Chunk, StateDeclaration } from './chunk.js';
 
 /** Each suggestion reads every name, so a run with thousands of bad references gets them only for the first. */
 export const MOST_SUGGESTIONS = 50;
@@ -53,7 +53,7 @@ export class ChunkIndex {
 }
 
 /** States by `module:value`, for each of their text arguments. Salt accepts any of these in place of the name. */
-export function indexByArgument<State extends Declaration>(states: readonly State[]): Map<string, State[]> {
+export function indexByArgument<State extends StateDeclaration>(states: readonly State[]): Map<string, State[]> {
   const index = new Map<string, State[]>();
   for (const state of states) {
     for (const value of new Set(state.args.values.values())) {

@@ -3,7 +3,7 @@ import { type Dict, dict, type Value } from '../../value/value.js';
 import type { Arguments } from './arguments.js';
 
 /** One state module under one ID, before `names` is expanded. */
-export interface Declaration {
+export interface StateDeclaration {
   readonly id: string;
   readonly module: string;
   fun: string;
@@ -16,7 +16,7 @@ export interface Declaration {
 }
 
 /** One call of one state function. */
-export interface Chunk extends Readonly<Declaration> {
+export interface Chunk extends Readonly<StateDeclaration> {
   readonly name: Value;
   /** The chunk's position in `names`, counting from 1, or 0. */
   readonly nameOrder: number;

@@ -3,18 +3,18 @@ import { fnmatch } from '../../value/glob.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../value/value.js';
 import { Arguments } from './arguments.js';
-import type { Chunk, Declaration } from './chunk.js';
+import type { Chunk, StateDeclaration } from './chunk.js';
 import { indexByArgument, MOST_SUGGESTIONS } from './chunk-index.js';
 import { declared, type High, splitFunction, throwIfAny } from './high.js';
 import { REQUISITES } from './keywords.js';
 import { faultsOfArgument } from './verify.js';
 
 /** The declarations of verified high data, by ID. */
-export function declarationsOf(high: High): Map<string, Declaration[]> {
+export function declarationsOf(high: High): Map<string, StateDeclaration[]> {
   return new Map(declared(high.data).map(([id, body]) => [str(id), parseBody(high, str(id), body)]));
 }
 
-function parseBody(high: High, id: string, body: Value): Declaration[] {
+function parseBody(high: High, id: string, body: Value): StateDeclaration[] {
   if (!(body instanceof Dict)) return [];
   const [sls, saltenv] = [body.get('__sls__'), body.get('__env__')];
   const includedFrom = (sequenceOf(body.get('__sls_included_from__')) ?? []).map(str);
@@ -36,10 +36,10 @@ function parseBody(high: High, id: string, body: Value): Declaration[] {
 }
 
 /** Applies the `extend` sections to the declarations. */
-export function applyExtensions(high: High, declarations: Map<string, Declaration[]>): void {
+export function applyExtensions(high: High, declarations: Map<string, StateDeclaration[]>): void {
   const excluded = excludedSlsPatterns(high);
   const errors: string[] = [];
-  let byArgument: Map<string, Declaration[]> | undefined;
+  let byArgument: Map<string, StateDeclaration[]> | undefined;
   for (const [key, body] of high.list('__extend__').flatMap((entry) => (entry instanceof Dict ? [...entry] : []))) {
     const extensions = parseBody(high, str(key), body);
     const [first] = extensions;
@@ -63,7 +63,7 @@ export function applyExtensions(high: High, declarations: Map<string, Declaratio
   throwIfAny(errors);
 }
 
-function faultsOfExtension(high: High, extension: Declaration, body: Value): string[] {
+function faultsOfExtension(high: High, extension: StateDeclaration, body: Value): string[] {
   return (body instanceof Dict ? declared(body) : []).flatMap(([, items]) =>
     (sequenceOf(items) ?? []).flatMap((item, at) =>
       item instanceof Dict ? [...faultsOfArgument(item, subjectOf(extension), high.originOf(items).at(at))] : [],
@@ -71,16 +71,16 @@ function faultsOfExtension(high: High, extension: Declaration, body: Value): str
   );
 }
 
-function subjectOf({ id, sls }: Declaration): string {
+function subjectOf({ id, sls }: StateDeclaration): string {
   return `'${id}' in SLS '${sls}'`;
 }
 
-function placeOf({ id, sls, saltenv, includedFrom }: Declaration): Partial<Declaration> {
+function placeOf({ id, sls, saltenv, includedFrom }: StateDeclaration): Partial<StateDeclaration> {
   return { id, sls, saltenv, includedFrom };
 }
 
 /** Salt's words for an `extend` or a reversed requisite that names no state. */
-export function cannotExtend({ sls, saltenv = 'base' }: Declaration, id: string, hint: string): string {
+export function cannotExtend({ sls, saltenv = 'base' }: StateDeclaration, id: string, hint: string): string {
   return [
     `Cannot extend ID '${id}' in '${saltenv}:${sls}'. It is not part of the high state.${hint}`,
     'This is likely due to a missing include statement or an incorrectly typed ID.',
@@ -89,7 +89,7 @@ export function cannotExtend({ sls, saltenv = 'base' }: Declaration, id: string,
   ].join('\n');
 }
 
-function extend(target: Declaration, { fun, args }: Declaration): void {
+function extend(target: StateDeclaration, { fun, args }: StateDeclaration): void {
   if (fun !== '') target.fun = fun;
   if (args.values.has('name')) target.args.delete('names');
   for (const name of args.names()) {
@@ -99,7 +99,7 @@ function extend(target: Declaration, { fun, args }: Declaration): void {
 }
 
 /** One chunk for each of a declaration's names. */
-export function expandNames(declaration: Declaration): Chunk[] {
+export function expandNames(declaration: StateDeclaration): Chunk[] {
   const names = sequenceOf(declaration.args.get('names')) ?? [];
   declaration.args.delete('names');
   if (names.length === 0) {

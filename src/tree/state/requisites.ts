@@ -4,14 +4,14 @@ import type { Step } from './graph.js';
 import type { RequisiteKind } from './keywords.js';
 
 /** How a step ended. */
-export interface Ending {
+export interface StepOutcome {
   readonly report: Report;
   /** Whether the state function was called. A requisite may have kept it from that. */
   readonly ran: boolean;
 }
 
 /** What a step's requisites decide about it. */
-export interface Verdict {
+export interface RequisiteDecision {
   /** The report to give instead of running the state. */
   readonly instead?: Report;
   /** The changed states of its `watch` list, if the state must react to a change. */
@@ -20,16 +20,16 @@ export interface Verdict {
   readonly note?: string;
 }
 
-interface Needed extends Ending {
+interface Needed extends StepOutcome {
   readonly step: Step;
   readonly kind: RequisiteKind;
 }
 
-export function judge(step: Step, endings: ReadonlyMap<Step, Ending>): Verdict {
+export function checkRequisites(step: Step, outcomes: ReadonlyMap<Step, StepOutcome>): RequisiteDecision {
   const all: Needed[] = [];
   for (const [other, links] of step.needs) {
-    const ending = endings.get(other);
-    if (ending) for (const { kind } of links) all.push({ ...ending, step: other, kind });
+    const outcome = outcomes.get(other);
+    if (outcome) for (const { kind } of links) all.push({ ...outcome, step: other, kind });
   }
   if (all.length === 0) return {};
   const of = (...kinds: RequisiteKind[]): Needed[] => all.filter(({ kind }) => kinds.includes(kind));
@@ -63,23 +63,23 @@ function reasonToSkip(of: (...kinds: RequisiteKind[]) => Needed[], skipped: bool
   return undefined;
 }
 
-function hasFailed({ report }: Ending): boolean {
+function hasFailed({ report }: StepOutcome): boolean {
   return report.result === false;
 }
 
-function hasSucceeded({ report }: Ending): boolean {
+function hasSucceeded({ report }: StepOutcome): boolean {
   return report.result === true;
 }
 
-function hasChanged({ report }: Ending): boolean {
+function hasChanged({ report }: StepOutcome): boolean {
   return report.result !== false && report.changes.size > 0;
 }
 
 /** A state that was skipped does not make up for one that failed. */
-function allFailed(group: readonly Ending[]): boolean {
-  return group.some(hasFailed) && group.every((ending) => hasFailed(ending) || !ending.ran);
+function allFailed(group: readonly StepOutcome[]): boolean {
+  return group.some(hasFailed) && group.every((outcome) => hasFailed(outcome) || !outcome.ran);
 }
 
-function noneFailed(group: readonly Ending[]): boolean {
-  return group.some(hasSucceeded) && group.every((ending) => hasSucceeded(ending) || !ending.ran);
+function noneFailed(group: readonly StepOutcome[]): boolean {
+  return group.some(hasSucceeded) && group.every((outcome) => hasSucceeded(outcome) || !outcome.ran);
 }

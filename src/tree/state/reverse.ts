@@ -40,16 +40,16 @@ export function applyReversedRequisites(chunks: readonly Chunk[], kept: readonly
 function inheritArguments(chunks: readonly Chunk[], targets: TargetFinder): void {
   const pairs = chunks.flatMap((chunk) => [
     ...targets.of(chunk, 'use').map(([source]) => [source, chunk] as const),
-    ...targets.of(chunk, 'use_in').map(([heir]) => [chunk, heir] as const),
+    ...targets.of(chunk, 'use_in').map(([user]) => [chunk, user] as const),
   ]);
   // The arguments are listed before any is copied, so that copied ones are not passed on and the last source wins.
-  const copies = pairs.flatMap(([source, heir]) =>
+  const copies = pairs.flatMap(([source, user]) =>
     source.args
       .names()
-      .filter((name) => !NOT_INHERITED.has(name) && !heir.args.values.has(name))
-      .map((name): [Arguments, Arguments, string] => [heir.args, source.args, name]),
+      .filter((name) => !NOT_INHERITED.has(name) && !user.args.values.has(name))
+      .map((name): [Arguments, Arguments, string] => [user.args, source.args, name]),
   );
-  for (const [heir, source, name] of copies) heir.copyFrom(source, name);
+  for (const [user, source, name] of copies) user.copyFrom(source, name);
 }
 
 class TargetFinder {

@@ -10,7 +10,7 @@ import { lowState } from './compile.js';
 import type { Step } from './graph.js';
 import { findListeners } from './listeners.js';
 import { Pauses } from './pauses.js';
-import { type Ending, judge } from './requisites.js';
+import { checkRequisites, type StepOutcome } from './requisites.js';
 import { announce, resultEntry, Stopwatch } from './results.js';
 import { reload, type Setup } from './setup.js';
 
@@ -40,7 +40,7 @@ interface Called {
 
 class Run {
   readonly #entries = new Dict();
-  readonly #endings = new Map<Step, Ending>();
+  readonly #outcomes = new Map<Step, StepOutcome>();
   /** The `parallel` states that have not ended. */
   readonly #background = new Map<Step, Promise<void>>();
   #ctx: Context;
@@ -95,12 +95,12 @@ class Run {
   async #take(step: Step, parallel: boolean): Promise<void> {
     const awaited = [...step.needs.keys()].flatMap((needed) => this.#background.get(needed) ?? []);
     if (awaited.length > 0) await Promise.all(awaited);
-    if (this.#stopped || this.#endings.has(step)) return;
+    if (this.#stopped || this.#outcomes.has(step)) return;
     if (this.#ctx.signal.aborted) return this.#passOver(step, failed('State was not run because the job was stopped'));
-    const { instead, triggers, note = '' } = judge(step, this.#endings);
+    const { instead, triggers, note = '' } = checkRequisites(step, this.#outcomes);
     if (instead) return this.#passOver(step, instead);
     const called = await this.#call(step.chunk, step.trialOf ? 'trial' : 'state', triggers);
-    if (step.trialOf) return void this.#endings.set(step, { report: called.report, ran: true });
+    if (step.trialOf) return void this.#outcomes.set(step, { report: called.report, ran: true });
     if (parallel) called.details.set('__parallel__', true);
     const report = await this.#reload(step.chunk, { ...called.report, comment: called.report.comment + note });
     this.#settle(step, { report, ran: true });
@@ -112,13 +112,13 @@ class Run {
     const step = listed.trialOf ?? listed;
     const details = new Stopwatch().read().set('__state_ran__', false);
     // For a state whose prerequisite failed, Salt shows the outcome of its trial.
-    const trial = step.trial && reason.result === false ? this.#endings.get(step.trial)?.report : undefined;
+    const trial = step.trial && reason.result === false ? this.#outcomes.get(step.trial)?.report : undefined;
     const shown = trial ? { ...trial, changes: new Dict() } : reason;
     if (trial) details.set('warnings', [`This state was only tried, not applied. ${reason.comment}`]);
     // If the state had changes to make, the states that need it must not go ahead as if it had made them.
-    const ending = { report: shown.result === null ? reason : shown, ran: shown.result === true && shown !== reason };
-    this.#endings.set(listed, ending);
-    this.#settle(step, ending);
+    const outcome = { report: shown.result === null ? reason : shown, ran: shown.result === true && shown !== reason };
+    this.#outcomes.set(listed, outcome);
+    this.#settle(step, outcome);
     await this.#publish(step.chunk, { report: shown, runNumber: this.#calls++, details });
   }
 
@@ -161,9 +161,9 @@ class Run {
     }
   }
 
-  #settle(step: Step, ending: Ending): void {
-    this.#endings.set(step, ending);
-    if (ending.report.result === false && this.setup.mode !== 'predict') {
+  #settle(step: Step, outcome: StepOutcome): void {
+    this.#outcomes.set(step, outcome);
+    if (outcome.report.result === false && this.setup.mode !== 'predict') {
       this.#stopped ||= truthy(step.chunk.args.get('failhard') ?? this.#ctx.opts.value('failhard'));
     }
   }
@@ -181,7 +181,7 @@ class Run {
 
   async #callListeners(): Promise<void> {
     const states = this.steps.filter((step) => !step.trialOf);
-    const changed = new Set(states.filter((step) => this.#endings.get(step)?.report.changes.size).map(chunkOf));
+    const changed = new Set(states.filter((step) => this.#outcomes.get(step)?.report.changes.size).map(chunkOf));
     const { triggered, faults, warnings } = findListeners(states.map(chunkOf), (chunk) => changed.has(chunk));
     for (const chunk of triggered) {
       if (this.#ctx.signal.aborted) break;
@@ -202,7 +202,7 @@ class Run {
       (other) =>
         other.chunk.args.get('onfail_stop') === false && other.needs.get(step)?.some(({ kind }) => kind === 'onfail'),
     );
-    return handlers.length > 0 && handlers.every((handler) => this.#endings.get(handler)?.report.result === true);
+    return handlers.length > 0 && handlers.every((handler) => this.#outcomes.get(handler)?.report.result === true);
   }
 }
 

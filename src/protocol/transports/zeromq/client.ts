@@ -15,7 +15,7 @@ import {
 import { BROADCAST_TOPIC, commonOptions, heartbeatOptions, NEVER_WAIT, payloadOf, topicOf, urlOf } from './sockets.js';
 
 /** Sockets to a stock master, which takes one request at a time on each. Further requests wait their turn. */
-const MAX_LANES = 8;
+const MAX_SOCKETS = 8;
 const SPARE_LANE_MS = 10_000;
 
 export async function connect(to: Endpoint, settings: LinkSettings, signal: AbortSignal): Promise<RequestConnection> {
@@ -96,7 +96,7 @@ class Link implements Connection {
 }
 
 /** One socket for requests. An untagged request must have it to itself. */
-class Lane {
+class RequestSocket {
   readonly link: Link;
   readonly #socket: Dealer;
   readonly #pending = new PendingReplies();
@@ -123,14 +123,14 @@ class Lane {
  */
 class Requests implements RequestConnection {
   readonly closed: Promise<LinkError>;
-  readonly #lanes = new Set<Lane>();
-  readonly #idle: Lane[] = [];
+  readonly #sockets = new Set<RequestSocket>();
+  readonly #idle: RequestSocket[] = [];
   readonly #waiting: (() => void)[] = [];
   readonly #trim: NodeJS.Timeout = setTimeout(() => this.#closeSpares(), SPARE_LANE_MS).unref();
   #end: (reason: LinkError) => void = () => {};
   #failure: LinkError | undefined;
   #multiplexed = false;
-  #shared: Lane | undefined;
+  #shared: RequestSocket | undefined;
   #sent = 0;
 
   constructor(
@@ -143,9 +143,9 @@ class Requests implements RequestConnection {
   }
 
   async open(signal: AbortSignal): Promise<void> {
-    const lane = this.#addLane();
-    await lane.link.established(signal);
-    this.#idle.push(lane);
+    const connection = this.#addSocket();
+    await connection.link.established(signal);
+    this.#idle.push(connection);
   }
 
   multiplex(): void {
@@ -154,12 +154,12 @@ class Requests implements RequestConnection {
 
   async request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
     const payload = packWithin(this.settings.maxMessageBytes, envelope);
-    while (!this.#failure && !this.#multiplexed && this.#idle.length === 0 && this.#lanes.size >= MAX_LANES) {
+    while (!this.#failure && !this.#multiplexed && this.#idle.length === 0 && this.#sockets.size >= MAX_SOCKETS) {
       await new Promise<void>((resolve) => this.#waiting.push(resolve));
     }
     if (this.#failure) throw this.#failure;
     if (!this.#multiplexed) return this.#requestAlone(payload, timeoutMs, signal);
-    this.#shared ??= this.#idle.pop() ?? this.#addLane();
+    this.#shared ??= this.#idle.pop() ?? this.#addSocket();
     return this.#shared.exchange(String(++this.#sent), payload, timeoutMs, signal);
   }
 
@@ -167,41 +167,41 @@ class Requests implements RequestConnection {
     this.#failure ??= reason;
     this.#end(reason);
     clearTimeout(this.#trim);
-    for (const lane of this.#lanes) this.#retire(lane);
+    for (const connection of this.#sockets) this.#retire(connection);
     for (const wake of this.#waiting.splice(0)) wake();
   }
 
   async #requestAlone(payload: Buffer, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
-    const lane = this.#idle.pop() ?? this.#addLane();
+    const connection = this.#idle.pop() ?? this.#addSocket();
     try {
-      const reply = await lane.exchange('', payload, timeoutMs, signal);
-      this.#idle.push(lane);
+      const reply = await connection.exchange('', payload, timeoutMs, signal);
+      this.#idle.push(connection);
       if (this.#idle.length > 1) this.#trim.refresh();
       return reply;
     } catch (error) {
       // Its late reply would be taken for the next request's.
-      this.#retire(lane);
+      this.#retire(connection);
       throw error;
     } finally {
       this.#waiting.shift()?.();
     }
   }
 
-  #addLane(): Lane {
-    const lane = new Lane(this.to, this.settings);
-    this.#lanes.add(lane);
-    void lane.link.closed.then((reason) => {
-      if (this.#lanes.has(lane)) this.close(reason);
+  #addSocket(): RequestSocket {
+    const connection = new RequestSocket(this.to, this.settings);
+    this.#sockets.add(connection);
+    void connection.link.closed.then((reason) => {
+      if (this.#sockets.has(connection)) this.close(reason);
     });
-    return lane;
+    return connection;
   }
 
-  #retire(lane: Lane): void {
-    this.#lanes.delete(lane);
-    lane.link.close();
+  #retire(connection: RequestSocket): void {
+    this.#sockets.delete(connection);
+    connection.link.close();
   }
 
   #closeSpares(): void {
-    for (const lane of this.#idle.splice(1)) this.#retire(lane);
+    for (const connection of this.#idle.splice(1)) this.#retire(connection);
   }
 }
