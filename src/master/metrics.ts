@@ -7,8 +7,8 @@ import { type Endpoint, listenFailure } from '../protocol/transport.js';
 import { traverse } from '../value/lookup.js';
 import { str } from '../value/repr.js';
 import type { Dict } from '../value/value.js';
+import type { Refusals } from './auth/refusals.js';
 import type { Pools } from './pools/pools.js';
-import type { Refusals } from './refusals.js';
 
 export interface Vitals {
   readonly pools: Pools;

@@ -7,7 +7,7 @@ import { pack, unpack } from '../../protocol/codec.js';
 import { KeyFiles } from '../../store/keys/key-files.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
 import { copyIntoPostgres } from '../../store/postgres/copy.js';
-import { sqlitePath } from '../jobs/service.js';
+import { sqlitePath } from '../job-service.js';
 import { openSharedDatabase } from './cluster.js';
 
 /** Copies this master's own keys and store to `store_url`. Gives a report, and the IDs whose keys were left out. */

@@ -2,8 +2,8 @@ import { asBuffer } from '../../core/text.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { str } from '../../value/repr.js';
 import { numberOf, sequenceOf, type Value } from '../../value/value.js';
-import type { Attendance } from '../jobs/presence.js';
 import type { Offer } from '../jobs/relay.js';
+import type { Attendance } from '../presence/presence.js';
 
 const FORMAT_VERSION = 1;
 

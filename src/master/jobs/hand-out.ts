@@ -1,8 +1,8 @@
 import type { Dict } from '../../value/value.js';
-import type { MasterCore } from '../core.js';
+import type { MasterCore } from '../auth/core.js';
+import type { Presence } from '../presence/presence.js';
 import type { Deliveries } from './deliveries.js';
 import type { KeptJobs } from './kept.js';
-import type { Presence } from './presence.js';
 
 interface HandOutParts extends Pick<MasterCore, 'log'> {
   readonly presence: Presence;

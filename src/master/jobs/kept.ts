@@ -5,12 +5,12 @@ import { KEPT_FIELD, type Pull } from '../../protocol/extensions.js';
 import type { Store, WaitingJob } from '../../store/store.js';
 import { str } from '../../value/repr.js';
 import type { Dict } from '../../value/value.js';
-import type { MasterCore } from '../core.js';
-import { type Authoriser, type Caller, readCaller, writeCaller } from './authorise.js';
+import type { MasterCore } from '../auth/core.js';
+import { type Authoriser, type Caller, readCaller, writeCaller } from '../operator/acl/authorise.js';
+import { callsOf } from '../operator/acl/rules.js';
+import type { Presence } from '../presence/presence.js';
 import type { Deliveries } from './deliveries.js';
-import type { Presence } from './presence.js';
 import type { Probes } from './probes.js';
-import { callsOf } from './rules.js';
 
 /** How long a stock minion has to start a kept job, and then to say whether it is still running it. */
 const STALL_CHECK_MS = 10_000;

@@ -6,12 +6,12 @@ import { KEPT_FIELD, LIVE_FIELD } from '../../protocol/extensions.js';
 import { StoreError } from '../../store/store-error.js';
 import { repr } from '../../value/repr.js';
 import { Dict, dict, numberOf } from '../../value/value.js';
-import type { MasterCore } from '../core.js';
-import { type Authorised, type Authoriser, type Caller, refusal } from './authorise.js';
+import type { MasterCore } from '../auth/core.js';
+import { type Authorised, type Authoriser, type Caller, refusal } from '../operator/acl/authorise.js';
+import { callsOf } from '../operator/acl/rules.js';
 import type { Deliveries } from './deliveries.js';
 import { handOut } from './hand-out.js';
 import type { KeptJobs } from './kept.js';
-import { callsOf } from './rules.js';
 import { narrowed, targetFields } from './targets.js';
 import { Tracker, type TrackerParts } from './tracker.js';
 

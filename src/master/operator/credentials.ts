@@ -8,7 +8,7 @@ import { ConfigError, DeniedError, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { findUser } from '../../system/passwd.js';
 import type { Dict } from '../../value/value.js';
-import { type Authoriser, administratorAs, type Caller, refusal } from '../jobs/authorise.js';
+import { type Authoriser, administratorAs, type Caller, refusal } from './acl/authorise.js';
 
 const OTHERS_MAY_ENTER = 0o011;
 const OTHERS_MAY_WRITE = 0o002;

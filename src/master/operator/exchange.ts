@@ -14,11 +14,11 @@ import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
 import { StreamDecoder } from '../../protocol/stream-decoder.js';
 import { Dict, dict } from '../../value/value.js';
-import { callerOf, type EauthDesk } from '../eauth/desk.js';
-import type { OpenSession } from '../eauth/sessions.js';
-import type { Caller } from '../jobs/authorise.js';
-import type { Answer } from '../jobs/commands.js';
+import type { Caller } from './acl/authorise.js';
+import { callerOf, type EauthDesk } from './commands/eauth.js';
+import type { Answer } from './commands/jobs.js';
 import type { Credentials } from './credentials.js';
+import type { OpenSession } from './eauth/sessions.js';
 
 const GREETING_BYTES = 4096;
 /** For sending the request, and again for closing the connection after the last reply has been read. */

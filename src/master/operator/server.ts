@@ -5,9 +5,9 @@ import { operatorFiles } from '../../client/location.js';
 import { ConfigError } from '../../core/errors.js';
 import { untilAborted } from '../../core/lifecycle.js';
 import { type SocketAddress, socketAddress } from '../../core/socket-address.js';
-import type { MasterCore } from '../core.js';
-import type { EauthDesk } from '../eauth/desk.js';
-import type { Authoriser } from '../jobs/authorise.js';
+import type { MasterCore } from '../auth/core.js';
+import type { Authoriser } from './acl/authorise.js';
+import type { EauthDesk } from './commands/eauth.js';
 import { Credentials, prepareFolder, warnUnlessRoot } from './credentials.js';
 import { Exchange, type ExchangeParts, type OperatorDesk, Seats } from './exchange.js';
 

@@ -1,8 +1,8 @@
 import { p } from '../../plugin/params.js';
 import type { EventBus } from '../../protocol/events/bus.js';
 import { Dict, type Value } from '../../value/value.js';
-import type { Refusals } from '../refusals.js';
-import { type MinionPrincipal, type MinionRoutes, minionRoute } from './route.js';
+import type { Refusals } from '../auth/refusals.js';
+import { type MinionPrincipal, type MinionRoutes, minionRoute } from '../auth/route.js';
 
 const LONGEST_TAG = 1024;
 

@@ -9,7 +9,7 @@ import type { FoundFile } from '../../tree/fileserver/backends/roots.js';
 import type { FileHost } from '../../tree/fileserver/backends/source.js';
 import { type FileServer, openFileServer } from '../../tree/fileserver/server.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-import { type MinionRoute, type MinionRoutes, minionRoute } from './route.js';
+import { type MinionRoute, type MinionRoutes, minionRoute } from '../auth/route.js';
 
 /** The master's options that govern a minion's state runs. Nothing else of its config is ever sent. */
 const IMPOSED_OPTIONS = [

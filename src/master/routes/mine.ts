@@ -9,9 +9,9 @@ import type { MineStore } from '../../store/store.js';
 import { compileRegex } from '../../value/regex.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, sequenceOf, truthy, type Value } from '../../value/value.js';
-import type { Refusals } from '../refusals.js';
+import type { Refusals } from '../auth/refusals.js';
+import { type MinionRoutes, minionRoute } from '../auth/route.js';
 import { withExactPillar } from './exact-pillar.js';
-import { type MinionRoutes, minionRoute } from './route.js';
 
 /** The accepted minions that are known to match. */
 type Match = (target: Target) => Promise<readonly string[]>;

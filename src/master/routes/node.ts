@@ -1,6 +1,6 @@
 import { dict } from '../../value/value.js';
-import type { MasterCore } from '../core.js';
-import type { MinionRoutes } from './route.js';
+import type { MasterCore } from '../auth/core.js';
+import type { MinionRoutes } from '../auth/route.js';
 
 /** What a minion says about itself. */
 export function nodeRoutes({

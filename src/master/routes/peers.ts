@@ -5,11 +5,11 @@ import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
 import { type Args, p } from '../../plugin/params.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import type { Caller } from '../jobs/authorise.js';
-import type { JobService } from '../jobs/service.js';
-import type { Refusals } from '../refusals.js';
+import type { Refusals } from '../auth/refusals.js';
+import { type MinionPrincipal, type MinionRoute, type MinionRoutes, minionRoute } from '../auth/route.js';
+import type { JobService } from '../job-service.js';
+import type { Caller } from '../operator/acl/authorise.js';
 import { withExactPillar } from './exact-pillar.js';
-import { type MinionPrincipal, type MinionRoute, type MinionRoutes, minionRoute } from './route.js';
 
 /** The longest that one request may hold a worker while it waits for other minions. */
 const LONGEST_WAIT_SECONDS = 50;

@@ -2,10 +2,10 @@ import { p } from '../../plugin/params.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import type { MinionStore } from '../../store/store.js';
 import { dict, truthy } from '../../value/value.js';
-import type { MasterCore } from '../core.js';
+import type { MasterCore } from '../auth/core.js';
+import { type MinionRoutes, minionRoute, SignedReply } from '../auth/route.js';
 import type { PillarRenderer } from '../pillar/renderer.js';
 import { standalone } from '../pillar/task.js';
-import { type MinionRoutes, minionRoute, SignedReply } from './route.js';
 
 /** A minion's pillar, which is always that of the verified sender. This is also how the master learns its grains. */
 export function pillarRoutes(

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { Authoriser } from '../../../src/master/jobs/authorise.js';
-import { callsOf } from '../../../src/master/jobs/rules.js';
 import { Targets } from '../../../src/master/jobs/targets.js';
+import { Authoriser } from '../../../src/master/operator/acl/authorise.js';
+import { callsOf } from '../../../src/master/operator/acl/rules.js';
 import { Dict } from '../../../src/value/value.js';
 import { toDict } from '../../support/values.js';
 import { openBench } from '../jobs/bench.js';

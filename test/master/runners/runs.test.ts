@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { silentLogger } from '../../../src/core/logger.js';
-import { administratorAs, type Caller } from '../../../src/master/jobs/authorise.js';
+import { Refusals } from '../../../src/master/auth/refusals.js';
+import type { MinionPrincipal } from '../../../src/master/auth/route.js';
+import { administratorAs, type Caller } from '../../../src/master/operator/acl/authorise.js';
+import { followEvents } from '../../../src/master/operator/commands/runners.js';
 import { reactorService } from '../../../src/master/reactor/reactor.js';
-import { Refusals } from '../../../src/master/refusals.js';
 import { peerRoutes } from '../../../src/master/routes/peers.js';
-import type { MinionPrincipal } from '../../../src/master/routes/route.js';
-import { followEvents } from '../../../src/master/runs/commands.js';
 import { EventBus } from '../../../src/protocol/events/bus.js';
 import { eventJson } from '../../../src/protocol/events/json.js';
 import { Dict, dict, Tuple, type Value } from '../../../src/value/value.js';

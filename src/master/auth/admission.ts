@@ -1,0 +1,139 @@
+import type { Opts } from '../../config/opts.js';
+import type { Logger } from '../../core/logger.js';
+import { Turns } from '../../core/turns.js';
+import { normalisePem } from '../../protocol/crypto/keys.js';
+import type { KeyStore } from '../../store/key-store.js';
+import type { Dict } from '../../value/value.js';
+import { AutoSign } from './autosign.js';
+import type { AcceptedKeys } from './keys/accepted-keys.js';
+import type { Refusals } from './refusals.js';
+
+/** The `act` of a `salt/auth` event. */
+export type Verdict = 'accept' | 'pend' | 'reject' | 'denied' | 'full';
+
+export interface Applicant {
+  readonly id: string;
+  /** Normalised. */
+  readonly pem: string;
+  /** What it claims for `autosign_grains_dir`. */
+  readonly grains: Dict | undefined;
+}
+
+export interface AdmissionParts {
+  readonly opts: Opts;
+  readonly log: Logger;
+  readonly keyStore: KeyStore;
+  readonly accepted: AcceptedKeys;
+  readonly refusals: Refusals;
+  /** The minions that count against `max_minions`. */
+  readonly connected: () => readonly string[];
+}
+
+const RECOUNT_MS = 1000;
+/** How long a minion that was let in counts as connected before it is seen to be. */
+const CONNECTING_MS = 10_000;
+
+/** Decides what becomes of a key that a minion offers, and files it accordingly. */
+export class Admission {
+  readonly #autoSign: AutoSign;
+  readonly #turns = new Turns();
+  readonly #connecting = new Map<string, number>();
+  readonly #tallies = new Map<'pending' | 'rejected', { at: number; count: Promise<number>; added: number }>();
+
+  constructor(private readonly parts: AdmissionParts) {
+    this.#autoSign = new AutoSign(parts.opts, parts.refusals);
+  }
+
+  /** One at a time for an ID, so that of two keys offered together only one can be accepted. */
+  decide(applicant: Applicant): Promise<Verdict> {
+    return this.#turns.take(applicant.id, async () => {
+      if (!this.#hasSeat(applicant.id)) return 'full';
+      const verdict = await this.#decideKey(applicant);
+      return verdict === 'accept' && !this.#takeSeat(applicant.id) ? 'full' : verdict;
+    });
+  }
+
+  async #decideKey(applicant: Applicant): Promise<Verdict> {
+    const { opts, keyStore, accepted } = this.parts;
+    const { id, pem } = applicant;
+    const known = await accepted.read(id);
+    if (opts.get('open_mode')) {
+      if (known !== pem) await accepted.accept(id, pem);
+      return 'accept';
+    }
+    if ((await keyStore.read('rejected', id)) !== undefined) return this.#rejected(id);
+    if (known !== undefined) return known === pem ? 'accept' : this.#deny(applicant);
+    return this.#decideUnaccepted(applicant, await keyStore.read('pending', id));
+  }
+
+  async #decideUnaccepted(applicant: Applicant, pending: string | undefined): Promise<Verdict> {
+    const { log, keyStore, accepted } = this.parts;
+    const { id, pem, grains } = applicant;
+    if (await this.#autoSign.rejects(id)) {
+      if (pending !== undefined) await keyStore.move(id, 'pending', 'rejected');
+      else await this.#file('rejected', applicant);
+      return this.#rejected(id);
+    }
+    if (pending !== undefined && normalisePem(pending) !== pem) return this.#deny(applicant);
+    if (await this.#autoSign.accepts(id, grains)) {
+      if (!(await accepted.acceptFirst(id, pem))) return this.#deny(applicant);
+      if (pending !== undefined) await keyStore.remove('pending', id);
+      log.info(`The key of ${id} was accepted automatically.`);
+      return 'accept';
+    }
+    if (pending !== undefined) return 'pend';
+    if (!(await this.#file('pending', applicant))) return 'full';
+    log.info(`The key of ${id} is waiting to be accepted.`);
+    return 'pend';
+  }
+
+  #rejected(id: string): Verdict {
+    this.parts.refusals.note('key-rejected', `${id} tried to sign in, but its key is rejected.`);
+    return 'reject';
+  }
+
+  async #deny({ id, pem }: Applicant): Promise<Verdict> {
+    const { keyStore, refusals } = this.parts;
+    if ((await keyStore.read('denied', id)) !== pem) await keyStore.write('denied', id, pem);
+    refusals.note(
+      'key-denied',
+      `${id} tried to sign in with another key than the one on file. If it was reinstalled, run: salt-key -d ${id}`,
+    );
+    return 'denied';
+  }
+
+  /** Anyone can make the master write these files, so their number is bounded. */
+  async #file(state: 'pending' | 'rejected', { id, pem }: Applicant): Promise<boolean> {
+    const { opts, keyStore, refusals } = this.parts;
+    let tally = this.#tallies.get(state);
+    if (!tally || performance.now() - tally.at > RECOUNT_MS) {
+      tally = { at: performance.now(), count: keyStore.ids(state).then((ids) => ids.length), added: 0 };
+      this.#tallies.set(state, tally);
+    }
+    const most = opts.get('max_pending_keys');
+    if ((await tally.count) + tally.added >= most && most > 0) {
+      refusals.note('too-many-keys', `The key of ${id} was not filed: ${most} are ${state} ('max_pending_keys').`);
+      return false;
+    }
+    tally.added++;
+    return keyStore.writeFirst(state, id, pem);
+  }
+
+  #hasSeat(id: string): boolean {
+    const most = this.parts.opts.get('max_minions');
+    if (most <= 0) return true;
+    for (const [other, since] of this.#connecting) {
+      if (performance.now() - since > CONNECTING_MS) this.#connecting.delete(other);
+    }
+    const seated = new Set([...this.parts.connected(), ...this.#connecting.keys()]);
+    if (seated.has(id) || seated.size < most) return true;
+    this.parts.refusals.note('too-many-minions', `${id} was turned away: ${most} minions are in ('max_minions').`);
+    return false;
+  }
+
+  #takeSeat(id: string): boolean {
+    if (!this.#hasSeat(id)) return false;
+    if (this.parts.opts.get('max_minions') > 0) this.#connecting.set(id, performance.now());
+    return true;
+  }
+}

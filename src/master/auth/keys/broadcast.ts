@@ -1,0 +1,64 @@
+import type { Opts } from '../../../config/opts.js';
+import { ConfigError } from '../../../core/errors.js';
+import { pack } from '../../../protocol/codec.js';
+import { Cipher, newKeyString } from '../../../protocol/crypto/cipher.js';
+import { isSigAlgorithm, type SigAlgorithm, signSync } from '../../../protocol/crypto/rsa.js';
+import { keyDigest, signX931 } from '../../../protocol/crypto/x931.js';
+import { Dict, dict, type Value } from '../../../value/value.js';
+import type { PublishSealer } from '../core.js';
+import type { LazyMasterKeys } from './master-keys.js';
+
+/** One broadcast key. Its serial starts afresh with it, and neither outlives the process. */
+class Epoch {
+  readonly keyString = newKeyString();
+  readonly cipher = new Cipher(this.keyString);
+  serial = 0;
+  signature: Buffer | undefined;
+}
+
+export function publishSigningAlgorithm(opts: Opts): SigAlgorithm {
+  const name = opts.get('publish_signing_algorithm');
+  if (isSigAlgorithm(name)) return name;
+  throw new ConfigError(`'publish_signing_algorithm' must be PKCS1v15-SHA1 or PKCS1v15-SHA224, not '${name}'.`);
+}
+
+/** The key that all minions share, for publishes. */
+export class BroadcastKey implements PublishSealer {
+  #current = new Epoch();
+  /** The last key that any minion was given before the current one. */
+  #previous: Epoch | undefined;
+
+  constructor(
+    private readonly keys: LazyMasterKeys,
+    /** Undefined leaves publishes unsigned. */
+    private readonly algorithm: SigAlgorithm | undefined,
+  ) {}
+
+  seal(load: Dict): Buffer {
+    const sealed = this.#current.cipher.seal(new Dict(load).set('serial', ++this.#current.serial));
+    const sig = this.algorithm && signSync(this.keys().pair.privateKey, sealed, this.algorithm);
+    return pack(dict({ enc: 'aes', load: sealed, sig, sig_algo: this.algorithm }));
+  }
+
+  /** The key and the master's signature of it, for a minion that has signed in. */
+  grant(): { readonly keyString: string; readonly signature: Buffer } {
+    const epoch = this.#current;
+    epoch.signature ??= signX931(this.keys().pair.privateKey, keyDigest(epoch.keyString));
+    return { keyString: epoch.keyString, signature: epoch.signature };
+  }
+
+  get cipher(): Cipher {
+    return this.#current.cipher;
+  }
+
+  /** Opens a subscriber's greeting, which a rotation may have overtaken. The key proves nothing about who sent it. */
+  openGreeting(sealed: Uint8Array): Value | undefined {
+    return this.#current.cipher.open(sealed) ?? this.#previous?.cipher.open(sealed);
+  }
+
+  /** Nothing is announced: a minion signs in again when it cannot open the next publish. */
+  rotate(): void {
+    if (this.#current.signature) this.#previous = this.#current;
+    this.#current = new Epoch();
+  }
+}

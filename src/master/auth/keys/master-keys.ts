@@ -1,0 +1,91 @@
+import type { KeyObject } from 'node:crypto';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Opts } from '../../../config/opts.js';
+import { ConfigError } from '../../../core/errors.js';
+import { ensureKeyPair, type KeyPair, normalisePem, parseKeyPair } from '../../../protocol/crypto/keys.js';
+import {
+  type Decrypter,
+  type EncAlgorithm,
+  pooledDecrypter,
+  type SigAlgorithm,
+  signSync,
+} from '../../../protocol/crypto/rsa.js';
+import { masterKeyName } from '../../../store/keys/master-key-name.js';
+
+/** What vouches for the master's key under `master_sign_pubkey`: a second key, or a signature made with it elsewhere. */
+type Voucher = KeyObject | string | undefined;
+
+/** The master's parsed private keys. */
+export class MasterKeys {
+  readonly #vouched = new Map<SigAlgorithm, string>();
+  #decrypter: Promise<Decrypter> | undefined;
+
+  constructor(
+    readonly pair: KeyPair,
+    private readonly voucher: Voucher,
+  ) {}
+
+  async decrypt(block: Uint8Array, algorithm: EncAlgorithm): Promise<Buffer | undefined> {
+    this.#decrypter ??= pooledDecrypter(this.pair.privateKey);
+    return (await this.#decrypter)(block, algorithm);
+  }
+
+  /** The `pub_sig` of a sign-in reply, if the master is set to send one. */
+  publicKeySignature(algorithm: SigAlgorithm): string | undefined {
+    if (typeof this.voucher !== 'object') return this.voucher;
+    const signature = this.#vouched.get(algorithm) ?? signPublicKey(this.voucher, this.pair.publicPem, algorithm);
+    this.#vouched.set(algorithm, signature);
+    return signature;
+  }
+}
+
+/** Gives the keys, which are read and parsed on the first call and never again. */
+export type LazyMasterKeys = () => MasterKeys;
+
+export function lazily(load: () => MasterKeys): LazyMasterKeys {
+  let keys: MasterKeys | undefined;
+  return () => {
+    keys ??= load();
+    return keys;
+  };
+}
+
+export function loadMasterKeys(opts: Opts): MasterKeys {
+  return new MasterKeys(readPair(join(opts.get('pki_dir'), `${masterKeyName(opts)}.pem`)), readVoucher(opts));
+}
+
+/** Makes the key files that are missing, and stops the master now if one is unusable. */
+export async function prepareMasterKeys(opts: Opts): Promise<void> {
+  const [folder, bits] = [opts.get('pki_dir'), opts.get('keysize')];
+  await ensureKeyPair(folder, masterKeyName(opts), bits);
+  if (opts.get('master_sign_pubkey') && !opts.get('master_use_pubkey_signature')) {
+    await ensureKeyPair(folder, opts.get('master_sign_key_name'), bits);
+  }
+  loadMasterKeys(opts);
+}
+
+export function signPublicKey(signingKey: KeyObject, publicPem: string, algorithm: SigAlgorithm): string {
+  return `${signSync(signingKey, Buffer.from(normalisePem(publicPem)), algorithm).toString('base64')}\n`;
+}
+
+export function signatureFileName(opts: Opts): string {
+  return opts.get('master_pubkey_signature') ?? 'master_pubkey_signature';
+}
+
+export function readPair(path: string): KeyPair {
+  return parseKeyPair(readFileSync(path, 'utf8'), path);
+}
+
+function readVoucher(opts: Opts): Voucher {
+  if (!opts.get('master_sign_pubkey')) return undefined;
+  const folder = opts.get('pki_dir');
+  if (!opts.get('master_use_pubkey_signature')) {
+    return readPair(join(folder, `${opts.get('master_sign_key_name')}.pem`)).privateKey;
+  }
+  const path = join(folder, signatureFileName(opts));
+  if (existsSync(path)) return readFileSync(path, 'utf8').trim();
+  throw new ConfigError(
+    `'master_use_pubkey_signature' is set, but ${path} does not exist. Make it with 'salt-key --gen-signature'.`,
+  );
+}

@@ -1,0 +1,201 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ArgumentError, messageOf, RefusedError } from '../../core/errors.js';
+import { bytesOf, CodecError, pack, unpack } from '../../protocol/codec.js';
+import { Cipher, newKeyString } from '../../protocol/crypto/cipher.js';
+import { encrypt, sign } from '../../protocol/crypto/rsa.js';
+import { announcesExtensions, PROBE_COMMAND } from '../../protocol/extensions.js';
+import type { IncomingRequest } from '../../protocol/transport.js';
+import { Dict, dict, type Value } from '../../value/value.js';
+import type { Pool, Pools } from '../pools/pools.js';
+import { type Algorithms, chosenAlgorithms } from './algorithms.js';
+import { BadLoad, type Identities, type Verified } from './identity.js';
+import type { LazyMasterKeys } from './keys/master-keys.js';
+import type { Refusals } from './refusals.js';
+import { type MinionPrincipal, type MinionRoute, SignedReply } from './route.js';
+import type { Sessions } from './sessions.js';
+import type { SignIn } from './sign-in.js';
+
+/** A stock minion takes any unsealed text as a cue to sign in and ask again. Ours only waits on `try later`. */
+const BAD_LOAD = 'bad load';
+const TRY_LATER = 'try later';
+
+const CURRENT_PROTOCOL = 3;
+/** Sign-in replies were not signed before this one. */
+const OLDEST_PROTOCOL = 2;
+/** All clear pings count as one sender, under a name that no minion can have. */
+const STRANGERS = '/';
+const DRAIN_POLL_MS = 10;
+const LARGEST_UNSEALED_BYTES = 64 * 1024;
+
+export interface RouterParts {
+  readonly minimumVersion: number;
+  readonly keys: LazyMasterKeys;
+  readonly pools: Pools;
+  readonly sessions: Sessions;
+  readonly identities: Identities;
+  readonly signIn: SignIn;
+  readonly routes: ReadonlyMap<string, MinionRoute>;
+  readonly refusals: Refusals;
+  /** Told of each minion that proves who it is. */
+  readonly onSeen: (who: MinionPrincipal) => void;
+}
+
+/** Opens each request once, names its sender, and hands it to its command's pool. Every request gets a reply. */
+export class RequestRouter {
+  #unanswered = 0;
+  #stopping = false;
+
+  constructor(private readonly parts: RouterParts) {}
+
+  handle(request: IncomingRequest): void {
+    const { reply } = request;
+    const answer = (value: Value): void => {
+      this.#unanswered--;
+      reply(value);
+    };
+    this.#unanswered++;
+    this.#route(request).then(answer, (error: unknown) => answer(this.#failure(error)));
+  }
+
+  /** Turns away new and waiting requests, and gives those in progress a while to finish. */
+  async drain(patienceMs: number): Promise<void> {
+    this.#stopping = true;
+    const deadline = performance.now() + patienceMs;
+    while (this.#unanswered > 0 && performance.now() < deadline) await sleep(DRAIN_POLL_MS);
+  }
+
+  async #route(request: IncomingRequest): Promise<Value> {
+    if (this.#stopping) return TRY_LATER;
+    const { envelope, size } = request;
+    if (!(envelope instanceof Dict)) throw new BadLoad('malformed', 'A request was not a mapping.');
+    const version = this.#version(envelope);
+    const enc = envelope.get('enc');
+    if (enc === 'aes') return this.#sealed(request, envelope, version);
+    if (size > LARGEST_UNSEALED_BYTES) throw new BadLoad('malformed', `A request of ${size} bytes was not sealed.`);
+    if (enc === 'clear') return this.#clear(envelope.get('load'), size);
+    if (enc === 'pub') return this.#encryptedToMaster(envelope, size);
+    throw new BadLoad('malformed', "A request's 'enc' was not clear, aes or pub.");
+  }
+
+  #version(envelope: Dict): number {
+    const stated = envelope.get('version');
+    const version = typeof stated === 'number' ? stated : 1;
+    const least = Math.max(this.parts.minimumVersion, OLDEST_PROTOCOL);
+    if (version >= least) return version;
+    const load = envelope.get('load');
+    const id = load instanceof Dict ? load.get('id') : undefined;
+    throw new BadLoad(
+      'old-protocol',
+      `${typeof id === 'string' ? id : 'A peer'} speaks protocol ${version}, and this master needs ${least} ` +
+        "('minimum_auth_version'). Upgrade that minion.",
+    );
+  }
+
+  #clear(load: Value | undefined, size: number): Promise<Value> | Value {
+    if (!(load instanceof Dict)) throw new BadLoad('malformed', 'A clear request had no load.');
+    const command = load.get('cmd');
+    if (command === '_auth') return this.parts.signIn.answer(load, size);
+    if (command === PROBE_COMMAND) {
+      // Waiting in a queue would make a busy master look like a dead link.
+      if (announcesExtensions(load)) return true;
+      const pool = this.parts.pools.for(command);
+      return pool.hasRoom(size, STRANGERS) ? pool.run(size, () => load, STRANGERS) : this.#noRoom(pool, 'a ping');
+    }
+    const message = "This master takes commands only from Saltpan's own salt and salt-run, on its own host.";
+    this.parts.refusals.note('unknown-command', `A clear request was neither a sign-in nor a ping. ${message}`);
+    return dict({ error: dict({ name: 'AuthorizationError', message }) });
+  }
+
+  /** Anyone can encrypt to the master, so such a load has the rights of a clear one, and shares sign-in's budget. */
+  async #encryptedToMaster(envelope: Dict, size: number): Promise<Value> {
+    const algorithms = chosenAlgorithms(envelope);
+    if (typeof algorithms === 'string') return dict({ enc: 'clear', load: dict({ ret: algorithms }) });
+    const block = bytesOf(envelope.get('load'));
+    if (!block) throw new BadLoad('malformed', 'An RSA request had no load.');
+    const plain = await this.parts.signIn.decrypt(block, algorithms.enc, size);
+    if (plain === 'busy') return TRY_LATER;
+    if (!plain) throw new BadLoad('malformed', "An RSA request was not encrypted to this master's key.");
+    return this.#clear(unpack(plain), size);
+  }
+
+  #sealed(request: IncomingRequest, envelope: Dict, version: number): Promise<Value> | Value {
+    const { identities, pools, routes, refusals, onSeen } = this.parts;
+    const verified =
+      version >= CURRENT_PROTOCOL ? identities.openRequest(envelope) : identities.openOldRequest(envelope);
+    const { who, command, cipher, nonce } = verified;
+    request.trust();
+    if (verified.session) onSeen(who);
+    const route = routes.get(command);
+    if (!route) {
+      refusals.note('unknown-command', `${who.id} sent the command '${command}', which this master does not have.`);
+      return cipher.seal(new Dict(), nonce);
+    }
+    const algorithms = chosenAlgorithms(envelope);
+    if (typeof algorithms === 'string') throw new BadLoad('malformed', `${who.id} chose an unknown algorithm.`);
+    const pool = pools.for(command);
+    if (!pool.hasRoom(request.size, who.id)) return this.#noRoom(pool, who.id);
+    const task = this.#task(route, pool.busy ? parked(verified) : () => verified, algorithms);
+    return pool.run(request.size, task, who.id);
+  }
+
+  #task(route: MinionRoute, take: () => Verified, algorithms: Algorithms): () => Promise<Value> {
+    return async () => {
+      if (this.#stopping) return TRY_LATER;
+      const verified = take();
+      if (!this.parts.identities.stillValid(verified)) throw new BadLoad('no-session');
+      const answer = await this.#call(route, verified);
+      if (answer === undefined) return TRY_LATER;
+      if (answer instanceof SignedReply) return this.#signed(answer.value, verified, algorithms);
+      return verified.cipher.seal(answer, verified.nonce);
+    };
+  }
+
+  /** Undefined when the handler failed in a way that a later try may not. */
+  async #call(route: MinionRoute, { who, command, load }: Verified): Promise<Value | SignedReply | undefined> {
+    try {
+      return await route(who, load);
+    } catch (error) {
+      if (error instanceof RefusedError || error instanceof ArgumentError) {
+        this.parts.refusals.note('bad-request', `The ${command} of ${who.id} was refused: ${error.message}`);
+        return '';
+      }
+      this.parts.refusals.note('handler-failed', `The ${command} of ${who.id} failed.`, error);
+      return undefined;
+    }
+  }
+
+  async #signed(pillar: Value, verified: Verified, algorithms: Algorithms): Promise<Value> {
+    const { sessions, identities, pools, keys } = this.parts;
+    const { session, command, nonce } = verified;
+    // A key that is deleted during the render gets nothing.
+    const publicKey = session && identities.stillValid(verified) && sessions.publicKey(session.id, session.pem);
+    if (!publicKey) throw new BadLoad('no-session');
+    const keyString = newKeyString();
+    const key = encrypt(publicKey, keyString, algorithms.enc);
+    const data = pack(dict({ key, pillar, nonce }));
+    const sig = await pools.for(command).rsa.run(() => sign(keys().pair.privateKey, data, algorithms.sig));
+    return dict({ key, pillar: new Cipher(keyString).seal(dict({ data, sig })) });
+  }
+
+  #noRoom(pool: Pool, whom: string): string {
+    this.parts.refusals.note('queue-full', `The pool '${pool.spec.name}' is full, so ${whom} was told to try later.`);
+    return TRY_LATER;
+  }
+
+  #failure(error: unknown): string {
+    const { refusals } = this.parts;
+    if (error instanceof BadLoad) refusals.note(error.reason, error.message || undefined);
+    else if (error instanceof CodecError) refusals.note('malformed', `A request was refused: ${messageOf(error)}`);
+    else {
+      refusals.note('handler-failed', 'A request could not be answered.', error);
+      return TRY_LATER;
+    }
+    return BAD_LOAD;
+  }
+}
+
+/** A request waits packed, because a decoded load takes several times the memory that the queue counts. */
+function parked({ load, ...sender }: Verified): () => Verified {
+  const packed = pack(load);
+  return () => ({ ...sender, load: unpack(packed) as Dict });
+}

@@ -1,0 +1,197 @@
+import type { Opts } from '../../../config/opts.js';
+import { ConfigError, DeniedError, messageOf } from '../../../core/errors.js';
+import type { MasterCall, Target } from '../../../plugin/fleet.js';
+import type { JobStore } from '../../../store/store.js';
+import { repr, str } from '../../../value/repr.js';
+import { type Dict, dict, type Value } from '../../../value/value.js';
+import { FIND_JOB } from '../../jobs/probes.js';
+import type { Resolved, Targets } from '../../jobs/targets.js';
+import { Grants } from './grants.js';
+import { PeerRules } from './peer-rules.js';
+import {
+  type FunctionCall,
+  listOf,
+  matchesName,
+  parseRules,
+  permitsCall,
+  permitsOnMaster,
+  type Rule,
+} from './rules.js';
+
+/** Someone whose identity is proved. A new way to sign in adds a `via`, and its rules in `#rulesOf`. */
+export interface Caller {
+  /** As jobs record it, such as `alice` or `sudo_alice`. */
+  readonly user: string;
+  /** Where their rights come from. */
+  readonly via: 'admin' | 'publisher_acl' | 'external_auth' | 'peer' | 'peer_run';
+  /** The name to look up there. */
+  readonly name: string;
+  /** The section of `external_auth` that vouched for them, and the groups that it gave. */
+  readonly eauth?: string;
+  readonly groups?: readonly string[];
+  /** The reactions that led to what this caller does, if any. */
+  readonly cause?: string;
+}
+
+/** The master acting with its own rights, for a user whom it has already authorised or by its own config. */
+export function administratorAs(user: string): Caller {
+  return { user, via: 'admin', name: user };
+}
+
+export function writeCaller(caller: Caller): Dict {
+  return dict({ ...caller, groups: caller.groups && [...caller.groups] });
+}
+
+export function readCaller(fields: Dict): Caller {
+  const text = (name: string): string => str(fields.get(name) ?? '');
+  const via = (['admin', 'external_auth'] as const).find((known) => known === text('via')) ?? 'publisher_acl';
+  const groups = listOf(fields.get('groups') ?? null).map(str);
+  return { user: text('user'), via, name: text('name'), eauth: text('eauth'), groups };
+}
+
+export interface Authorised extends Resolved {
+  /** The caller may reach these minions and no other, so the job must name them. */
+  readonly restricted: boolean;
+}
+
+/** The one step between any caller and the publish path. A fault in the lists stops the master from starting. */
+export class Authoriser {
+  readonly grants: Grants;
+  readonly #acl: readonly (readonly [users: string, rules: readonly Rule[]])[];
+  readonly #blacklistedUsers: readonly string[];
+  readonly #blacklistedFunctions: readonly string[];
+  readonly #sudoAcl: boolean;
+  readonly #peers: PeerRules;
+
+  constructor(
+    opts: Opts,
+    private readonly targets: Targets,
+    private readonly jobs: JobStore,
+  ) {
+    const parse = (entries: Value, where: string): Rule[] => {
+      const rules = parseRules(entries, where);
+      for (const { target } of rules) if (target !== undefined) this.#checkTarget(target, where);
+      return rules;
+    };
+    this.#acl = [...opts.get('publisher_acl')].map(([users, entries]) => [
+      str(users),
+      parse(entries, `publisher_acl for ${repr(users)}`),
+    ]);
+    this.grants = new Grants(opts, parse);
+    const blacklist = opts.get('publisher_acl_blacklist');
+    const stray = [...blacklist.keys()].find((key) => key !== 'users' && key !== 'modules');
+    if (stray !== undefined) {
+      throw new ConfigError(`publisher_acl_blacklist takes 'users' and 'modules', not ${repr(stray)}.`);
+    }
+    this.#blacklistedUsers = listOf(blacklist.get('users') ?? null).map(str);
+    this.#blacklistedFunctions = listOf(blacklist.get('modules') ?? null).map(str);
+    this.#peers = new PeerRules(opts, (target, where) => this.#checkTarget(target, where));
+    this.#sudoAcl = opts.get('sudo_acl') && this.hasAcl;
+  }
+
+  get hasAcl(): boolean {
+    return this.#acl.length > 0;
+  }
+
+  /** Whether `publisher_acl` gives the local user any right. */
+  lists(name: string): boolean {
+    return this.#rulesOf({ user: name, via: 'publisher_acl', name }).length > 0;
+  }
+
+  /** Root or the master's own user, perhaps acting through sudo for someone else. */
+  administrator(name: string, sudoUser: string | undefined): Caller {
+    if (sudoUser === undefined) return { user: name, via: 'admin', name };
+    return { user: `sudo_${sudoUser}`, via: this.#sudoAcl ? 'publisher_acl' : 'admin', name: sudoUser };
+  }
+
+  /** Throws a RefusedError unless the caller may use the master at all. */
+  admit(caller: Caller): void {
+    if (caller.via === 'admin') return;
+    this.#checkBlacklist(caller, []);
+    if (this.#rulesOf(caller).length === 0) throw refusal(`${caller.via} gives '${caller.name}' no rights`);
+  }
+
+  /** The minions that the job goes to. Throws a RefusedError unless every call is allowed on every one of them. */
+  async authorise(caller: Caller, calls: readonly FunctionCall[], target: Target): Promise<Authorised> {
+    this.#checkBlacklist(caller, calls);
+    if (caller.via === 'admin') return { ...(await this.targets.resolve(target)), restricted: false };
+    this.admit(caller);
+    const limits: [string, ReadonlySet<string>][] = [];
+    for (const call of calls) {
+      const allowed = await this.#allowedMinions(caller, call);
+      if (allowed !== 'all') limits.push([call.fun, allowed]);
+    }
+    const resolved = await this.targets.resolve(target);
+    if (limits.length === 0) return { ...resolved, restricted: false };
+    // A minion that only might match is left out rather than held against the caller.
+    const minions = resolved.minions.filter(
+      (id) => !resolved.unproven.has(id) || limits.every(([, allowed]) => allowed.has(id)),
+    );
+    for (const [fun, allowed] of limits) {
+      if (minions.length === 0 || !minions.every((id) => allowed.has(id))) {
+        throw refusal(
+          `'${caller.name}' may run ${fun} only on some minions, and this target is not provably among them`,
+        );
+      }
+    }
+    return { ...resolved, minions, restricted: true };
+  }
+
+  /** Throws a RefusedError unless the caller may run this runner or wheel function, which has the master's rights. */
+  authoriseOnMaster(caller: Caller, call: MasterCall): void {
+    this.#checkBlacklist(caller, []);
+    if (caller.via === 'admin' || this.#rulesOf(caller).some((rule) => permitsOnMaster(rule, call))) return;
+    throw refusal(`${caller.via} does not let '${caller.name}' run the ${call.client} function ${call.fun} like this`);
+  }
+
+  async #allowedMinions(caller: Caller, call: FunctionCall): Promise<ReadonlySet<string> | 'all'> {
+    const rules = this.#rulesOf(caller);
+    const fitting = rules.filter((rule) => permitsCall(rule, call));
+    const own = await this.#ownJobMinions(caller, call);
+    if (fitting.length === 0 && !own) {
+      const how = rules.some((rule) => rule.on === undefined && rule.fun.match(call.fun))
+        ? ' with these arguments'
+        : '';
+      throw refusal(`${caller.via} does not let '${caller.name}' run ${call.fun}${how}`);
+    }
+    const allowed = new Set(own);
+    for (const { target } of fitting) {
+      if (target === undefined) return 'all';
+      for (const id of await this.targets.proven({ expression: target, type: 'compound' })) allowed.add(id);
+    }
+    return allowed;
+  }
+
+  /** Anyone may ask after a job of their own, on the minions that it went to. */
+  async #ownJobMinions({ user, via }: Caller, { fun, arg }: FunctionCall): Promise<readonly string[] | undefined> {
+    const job = fun === FIND_JOB && arg.length === 1 ? await this.jobs.get(str(arg[0] ?? null)) : undefined;
+    return via === 'publisher_acl' && job?.user === user ? job.minions : undefined;
+  }
+
+  #rulesOf({ via, name, eauth = '', groups = [] }: Caller): Rule[] {
+    if (via === 'external_auth') return this.grants.of({ eauth, name, groups }).flatMap(({ rules }) => rules);
+    if (via === 'peer' || via === 'peer_run') return this.#peers.rulesOf(via, name);
+    return this.#acl.flatMap(([users, rules]) => (matchesName(name, users) ? rules : []));
+  }
+
+  #checkBlacklist({ user }: Caller, calls: readonly FunctionCall[]): void {
+    if (this.#blacklistedUsers.some((users) => matchesName(user, users))) {
+      throw refusal(`the user '${user}' is in publisher_acl_blacklist`);
+    }
+    const banned = calls.find(({ fun }) => this.#blacklistedFunctions.some((names) => matchesName(fun, names)));
+    if (banned) throw refusal(`${banned.fun} is in publisher_acl_blacklist`);
+  }
+
+  #checkTarget(target: string, where: string): void {
+    try {
+      this.targets.check({ expression: target, type: 'compound' });
+    } catch (error) {
+      throw new ConfigError(`${where}: ${messageOf(error)}`, { cause: error });
+    }
+  }
+}
+
+/** It starts with Salt's own words, which scripts look for. */
+export function refusal(reason: string): DeniedError {
+  return new DeniedError(`Authorization error occurred. Reason: ${reason}.`);
+}

@@ -1,0 +1,89 @@
+import type { Login } from '../../../client/login.js';
+import type { Opts } from '../../../config/opts.js';
+import { ConfigError, DeniedError, OutageError, ThrottledError } from '../../../core/errors.js';
+import type { Logger } from '../../../core/logger.js';
+import { repr } from '../../../value/repr.js';
+import type { Dict } from '../../../value/value.js';
+import { eauthSections, type Grants, type Member } from '../acl/grants.js';
+import { type Backend, sameText } from './backend.js';
+import { pam } from './pam.js';
+import { passwordFile } from './password-file.js';
+import { Throttle } from './throttle.js';
+
+const MAX_IN_PROGRESS = 256;
+/** A name ends up in logs and job records, and may be given to `getent`. */
+const USERNAME = /^[^\p{C}-][^\p{C}]{0,255}$/u;
+const PASSWORD = /^[^\0]{1,1024}$/;
+const ADDRESS = /^[\da-f.:/]{1,64}$/;
+
+/** Checks passwords against the backends of `external_auth`. */
+export class Logins {
+  readonly #backends = new Map<string, Backend>();
+  // An account allows more than a source does, so that no one source can lock a user out.
+  readonly #sources = new Throttle(10, 6000);
+  readonly #accounts = new Throttle(30, 2000);
+  #inProgress = 0;
+
+  constructor(
+    opts: Opts,
+    private readonly grants: Grants,
+    private readonly log: Logger,
+  ) {
+    for (const { eauth, settings } of eauthSections(opts)) {
+      const backend = openBackend(eauth, settings, opts);
+      if (backend) this.#backends.set(eauth, backend);
+      else log.warn(`Nobody can log in with '${eauth}': external_auth supports file, pam and sharedsecret.`);
+    }
+  }
+
+  /** A wrong password, an unknown user and a user without rights get the same refusal. */
+  async check(login: Login): Promise<Member> {
+    const { eauth, username, password } = login;
+    const source = ADDRESS.exec(login.source ?? '')?.[0] ?? 'this machine';
+    const backend = this.#backends.get(eauth);
+    if (!backend) throw failure(`: external_auth does not offer ${repr(eauth.slice(0, 64))}`);
+    if (!USERNAME.test(username) || !PASSWORD.test(password)) {
+      throw failure(': the username or password is missing or malformed');
+    }
+    if (this.#inProgress >= MAX_IN_PROGRESS) throw new ThrottledError('Too many logins are in progress. Try again.');
+    this.#inProgress++;
+    try {
+      // Every name is a guess at the same shared secret.
+      const account = eauth === 'sharedsecret' ? eauth : `${eauth}:${username}`;
+      const member = await this.#sources.attempt(source, () =>
+        this.#accounts.attempt(account, () => this.#ask(backend, login)),
+      );
+      if (!member) throw failure(` for user ${username} from ${source}`);
+      this.log.info(`User ${username} logged in with ${eauth} from ${source}`);
+      return member;
+    } finally {
+      this.#inProgress--;
+    }
+  }
+
+  async #ask(backend: Backend, { eauth, username, password }: Login): Promise<Member | undefined> {
+    const groups = await backend(username, password).catch((error) => {
+      this.log.error(`Cannot check the ${eauth} password of '${username}'`, error);
+      throw new OutageError(`The master cannot check ${eauth} passwords. Its log says why.`);
+    });
+    if (!groups) return undefined;
+    const member = { eauth, name: username, groups };
+    if (this.grants.of(member).some(({ rules }) => rules.length > 0)) return member;
+    this.log.warn(`external_auth:${eauth} gives '${username}' no rights.`);
+    return undefined;
+  }
+}
+
+function openBackend(eauth: string, settings: Dict, opts: Opts): Backend | undefined {
+  if (eauth === 'file') return passwordFile(settings);
+  if (eauth === 'pam') return pam(opts);
+  if (eauth !== 'sharedsecret') return undefined;
+  const secret = opts.get('sharedsecret');
+  if (secret === undefined) throw new ConfigError("external_auth:sharedsecret needs the option 'sharedsecret'.");
+  return async (_, password) => (sameText(secret, password) ? [] : undefined);
+}
+
+/** It starts with Salt's own words, which scripts look for. */
+function failure(detail: string): DeniedError {
+  return new DeniedError(`Authentication failure of type "eauth" occurred${detail}.`);
+}

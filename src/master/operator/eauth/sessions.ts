@@ -1,0 +1,103 @@
+import { randomBytes } from 'node:crypto';
+import { EventEmitter } from 'node:events';
+import type { Login, Session } from '../../../client/login.js';
+import { numberField, textField } from '../../../client/messages.js';
+import type { Opts } from '../../../config/opts.js';
+import { ArgumentError, DeniedError } from '../../../core/errors.js';
+import { onAbort } from '../../../core/lifecycle.js';
+import type { Logger } from '../../../core/logger.js';
+import type { TokenStore } from '../../../store/store.js';
+import { repr, str } from '../../../value/repr.js';
+import { Dict, dict, sequenceOf, type Value } from '../../../value/value.js';
+import type { Grants, Member } from '../acl/grants.js';
+import { listOf } from '../acl/rules.js';
+import { Logins } from './logins.js';
+
+const FORMAT_VERSION = 1;
+const LONGEST_LIFE_SECONDS = 100 * 366 * 86_400;
+/** How soon a stream notices that another master sharing the store has revoked its token. */
+const RECHECK_MS = 5000;
+
+export interface OpenSession extends Session, Member {}
+
+/** Turns a password into a token, and a token into its holder. A token carries no rights: the config gives those. */
+export class Sessions {
+  readonly #logins: Logins;
+  readonly #revocations = new EventEmitter().setMaxListeners(0);
+
+  constructor(
+    private readonly opts: Opts,
+    private readonly grants: Grants,
+    private readonly tokens: TokenStore,
+    log: Logger,
+  ) {
+    this.#logins = new Logins(opts, grants, log);
+  }
+
+  async open(login: Login): Promise<OpenSession> {
+    const seconds = this.#lifeOf(login);
+    const { eauth, name, groups } = await this.#logins.check(login);
+    const [token, start] = [randomBytes(32).toString('hex'), Date.now()];
+    const expires = start + Math.round(Math.min(seconds, LONGEST_LIFE_SECONDS) * 1000);
+    const record = dict({ version: FORMAT_VERSION, eauth, name, groups: [...groups], start, expires });
+    await this.tokens.add(token, record, expires);
+    return this.#sessionOf(token, record);
+  }
+
+  /** Throws a DeniedError for a token that is unknown, expired or revoked. */
+  async resume(token: string): Promise<OpenSession> {
+    const record = await this.tokens.get(token, Date.now());
+    if (record?.get('version') !== FORMAT_VERSION) throw invalidToken();
+    return this.#sessionOf(token, record);
+  }
+
+  async close({ token }: Session): Promise<void> {
+    await this.tokens.remove(token);
+    this.#revocations.emit(token);
+  }
+
+  /** Calls `end` when the token expires or is revoked, unless the signal has aborted by then. */
+  watch({ token, expires }: Session, signal: AbortSignal, end: (reason: DeniedError) => void): void {
+    let timer: NodeJS.Timeout | undefined;
+    const ended = (): void => end(invalidToken());
+    const recheck = (): void =>
+      void this.resume(token).then(() => {
+        if (!signal.aborted) timer = setTimeout(recheck, Math.min(RECHECK_MS, expires - Date.now()));
+      }, ended);
+    this.#revocations.once(token, ended);
+    recheck();
+    onAbort(signal, () => {
+      clearTimeout(timer);
+      this.#revocations.off(token, ended);
+    });
+  }
+
+  #lifeOf({ eauth, username, expiresIn }: Login): number {
+    const override = this.opts.value('token_expire_user_override');
+    const allowed = override instanceof Dict ? listOf(override.get(eauth) ?? null).includes(username) : override;
+    if (expiresIn === undefined || !allowed) return this.opts.get('token_expire');
+    if (!(expiresIn > 0)) throw new ArgumentError('token_expire must be a number of seconds above 0.');
+    return expiresIn;
+  }
+
+  #sessionOf(token: string, record: Dict): OpenSession {
+    const member = {
+      eauth: textField(record, 'eauth') ?? '',
+      name: textField(record, 'name') ?? '',
+      groups: (sequenceOf(record.get('groups')) ?? []).map(str),
+    };
+    const [start = 0, expires = 0] = [numberField(record, 'start'), numberField(record, 'expires')];
+    const perms = inSaltOrder(this.grants.of(member).flatMap(({ entries }) => entries));
+    return { ...member, token, start, expires, perms };
+  }
+}
+
+/** Without repeats, and plain patterns before mappings. */
+function inSaltOrder(entries: readonly Value[]): Value[] {
+  const keyed = new Map(entries.map((entry) => [typeof entry === 'string' ? `0${entry}` : `1${repr(entry)}`, entry]));
+  return [...keyed].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
+}
+
+function invalidToken(): DeniedError {
+  return new DeniedError('Authentication failure of type "token" occurred: it is unknown, expired or revoked.');
+}

@@ -1,0 +1,49 @@
+import { stat } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LONGEST_TIMER_MS } from '../core/lifecycle.js';
+import { Roots } from '../tree/fileserver/backends/roots.js';
+import { dict } from '../value/value.js';
+import type { MasterCore } from './auth/core.js';
+
+/** For each file, what changes when it does. */
+type Versions = ReadonlyMap<string, string>;
+
+/** Fires `salt/fileserver/roots/update` every `roots_update_interval`, with what has changed since the last. */
+export async function announceRoots(
+  { opts, log, bus }: Pick<MasterCore, 'opts' | 'log' | 'bus'>,
+  signal: AbortSignal,
+): Promise<void> {
+  const roots = new Roots(opts, 'file_roots');
+  let before: Versions | undefined;
+  for (;;) {
+    try {
+      const now = await versionsIn(roots);
+      if (before) {
+        const files = differences(before, now);
+        const changed = Object.values(files).some((paths) => paths.length > 0);
+        bus.fire('salt/fileserver/roots/update', dict({ changed, files: dict(files), backend: 'roots' }));
+      }
+      before = now;
+    } catch (error) {
+      log.error('Looking for changes in file_roots failed.', error);
+    }
+    await sleep(Math.min(opts.get('roots_update_interval') * 1000, LONGEST_TIMER_MS), undefined, { signal });
+  }
+}
+
+async function versionsIn(roots: Roots): Promise<Versions> {
+  const versions = new Map<string, string>();
+  for (const path of await roots.allPaths()) {
+    const stats = await stat(path).catch(() => undefined);
+    if (stats) versions.set(path, `${stats.mtimeMs} ${stats.size}`);
+  }
+  return versions;
+}
+
+function differences(before: Versions, now: Versions): Record<'changed' | 'removed' | 'added', string[]> {
+  return {
+    changed: [...now.keys()].filter((path) => before.has(path) && before.get(path) !== now.get(path)),
+    removed: [...before.keys()].filter((path) => !now.has(path)),
+    added: [...now.keys()].filter((path) => !before.has(path)),
+  };
+}

@@ -1,0 +1,142 @@
+import { messageOf, RefusedError } from '../../core/errors.js';
+import type { JidSource } from '../../core/jid.js';
+import type { CallOutcome, CallResult, MasterCall } from '../../plugin/fleet.js';
+import { parseWireArgs } from '../../plugin/wire-args.js';
+import type { Store } from '../../store/store.js';
+import { Dict, dict } from '../../value/value.js';
+import type { MasterCore } from '../auth/core.js';
+import type { Authoriser, Caller } from '../operator/acl/authorise.js';
+import { isAlive, lost, RunnerProcesses } from './processes.js';
+import { withoutPrivateKeys } from './secrets.js';
+
+/**
+ * Queries whose answer is for the one who waits for it. Copies of stored jobs would fill the disk under a dashboard's
+ * polling, and pillar and the master's config would reach everyone who may read events.
+ */
+const PRIVATE_QUERIES: readonly string[] = [
+  ...['jobs.list_job', 'jobs.list_jobs', 'jobs.list_jobs_filter', 'jobs.lookup_jid', 'jobs.print_job', 'jobs.last_run'],
+  ...[
+    'pillar.show_pillar',
+    'pillar.show_pillar_cache',
+    'cache.pillar',
+    'cache.fetch',
+    'config.get',
+    'test.get_opts',
+    'config.values',
+  ],
+];
+const NOT_KEPT = 'The answer to this query is not kept.';
+
+interface RunParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'> {
+  readonly store: Store;
+  readonly authoriser: Authoriser;
+  readonly jids: JidSource;
+}
+
+export interface StartedRun {
+  readonly jid: string;
+  /** Resolves once the result is stored and announced. It never rejects. */
+  readonly result: Promise<CallResult>;
+}
+
+/** The one way in which the master runs a runner or wheel function for someone, and the record of all such jobs. */
+export class Runs {
+  readonly #processes: RunnerProcesses;
+  /** Every call that has begun and not ended, with the process that answers for it. */
+  readonly #begun = new Map<string, { readonly pid: number; readonly summary: Dict }>();
+  readonly #running = new Set<Promise<unknown>>();
+
+  constructor(private readonly parts: RunParts) {
+    this.#processes = new RunnerProcesses(parts.opts);
+  }
+
+  /** Throws a RefusedError if the caller may not run it, or too many are in progress. */
+  async start(caller: Caller, call: MasterCall, { awaited = false } = {}): Promise<StartedRun> {
+    const { authoriser, opts } = this.parts;
+    authoriser.authoriseOnMaster(caller, call);
+    const limit = opts.get('runner_max_running');
+    if (this.#running.size >= limit) {
+      throw new RefusedError(`The master already runs ${limit} runners ('runner_max_running').`);
+    }
+    const begun = this.begin(caller, call);
+    const result = begun.then((jid) => this.#run(caller, call, jid, awaited));
+    const forget = (): boolean => this.#running.delete(result);
+    this.#running.add(result);
+    result.then(forget, forget);
+    return { jid: await begun, result };
+  }
+
+  /** Records and announces the start of a call, wherever it runs, and gives its job ID. */
+  async begin(caller: Caller, call: MasterCall, pid: number = process.pid): Promise<string> {
+    const { jids, log, bus } = this.parts;
+    // A query of the jobs is stored only at its end, so that it does not find itself.
+    const storesNow = !call.fun.startsWith('jobs.');
+    let jid = jids.next();
+    while (storesNow && !(await this.#addJob(caller, call, jid))) jid = jids.next();
+    log.info(`User ${caller.user} started ${call.client} ${call.fun} with jid ${jid}`);
+    this.#forgetDead();
+    if (storesNow) this.#begun.set(jid, { pid, summary: describe(caller, call, jid).set('pid', pid) });
+    bus.fire(tagOf(call, jid, 'new'), describe(caller, call, jid));
+    return jid;
+  }
+
+  /** `awaited` says that the caller takes the result, and will not look it up later. */
+  async end(caller: Caller, call: MasterCall, result: CallResult, awaited: boolean): Promise<void> {
+    const { jid, value, retcode, success } = result;
+    const { store, opts, bus } = this.parts;
+    const kept = awaited && !result.threw && PRIVATE_QUERIES.includes(call.fun) ? NOT_KEPT : withoutPrivateKeys(value);
+    const data = describe(caller, call, jid).update(dict({ return: kept, success, retcode }));
+    this.#begun.delete(jid);
+    try {
+      if (!opts.get('runner_returns')) return;
+      await this.#addJob(caller, call, jid);
+      const load = dict({ return: data, retcode, success });
+      await store.jobs.addReturn({ jid, id: opts.get('id'), failed: !success, load });
+    } finally {
+      bus.fire(tagOf(call, jid, 'ret'), new Dict(data));
+    }
+  }
+
+  inProgress(): Dict[] {
+    this.#forgetDead();
+    return Array.from(this.#begun.values(), ({ summary }) => summary);
+  }
+
+  /** Calls in progress are recorded as having failed. */
+  async close(): Promise<void> {
+    this.#processes.close();
+    await Promise.allSettled(this.#running);
+  }
+
+  async #run(caller: Caller, call: MasterCall, jid: string, awaited: boolean): Promise<CallResult> {
+    const outcome: CallOutcome = await this.#processes.run(jid, caller, call).catch((error) => lost(messageOf(error)));
+    const result = { ...outcome, jid };
+    await this.end(caller, call, result, awaited).catch((error) =>
+      this.parts.log.error(`The result of job ${jid} is not stored.`, error),
+    );
+    return result;
+  }
+
+  /** A `salt-run` that is killed never reports its end. */
+  #forgetDead(): void {
+    for (const [jid, { pid }] of this.#begun) if (pid !== process.pid && !isAlive(pid)) this.#begun.delete(jid);
+  }
+
+  /** False if the ID is taken. */
+  async #addJob({ user }: Caller, call: MasterCall, jid: string): Promise<boolean> {
+    const { store, opts } = this.parts;
+    if (!opts.get('runner_returns')) return true;
+    const [fun, id] = [`${call.client}.${call.fun}`, opts.get('id')];
+    const load = dict({ jid, fun, arg: [...call.arg], tgt: id, tgt_type: 'list', user });
+    return store.jobs.add({ jid, fun, user, load, minions: [], openEnded: false });
+  }
+}
+
+function tagOf({ client }: MasterCall, jid: string, stage: 'new' | 'ret'): string {
+  return `salt/${client === 'wheel' ? 'wheel' : 'run'}/${jid}/${stage}`;
+}
+
+function describe({ user }: Caller, { client, fun, arg }: MasterCall, jid: string): Dict {
+  const { args, kwargs } = parseWireArgs(arg);
+  return dict({ fun: `${client}.${fun}`, jid, user, fun_args: [...args, ...(kwargs.size > 0 ? [kwargs] : [])] });
+}
