@@ -4,7 +4,7 @@ import type { ScheduledJob } from '../schedule/entry.js';
 import { dict, truthy } from '../value/value.js';
 import type { MasterCore } from './auth/core.js';
 import type { JobService } from './job-service.js';
-import { administratorAs } from './operator/acl/authorise.js';
+import { administratorAs } from './jobs/caller.js';
 
 const PRESENCE_CHECK_MS = 1000;
 
@@ -20,9 +20,19 @@ export interface AutomationParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'
 
 /** What the master does of its own accord. Only what is configured is loaded, and a fault in it stops the start. */
 export async function automationServices(parts: AutomationParts): Promise<Service[]> {
-  const { opts } = parts;
+  const { opts, log, bus, jobs, claim } = parts;
   const services: Service[] = [];
-  if (truthy(opts.get('reactor'))) services.push(await (await import('./reactor/reactor.js')).reactorService(parts));
+  if (truthy(opts.get('reactor')))
+    services.push(
+      await (await import('./reactor/reactor.js')).reactorService({
+        opts,
+        log,
+        bus,
+        publisher: jobs.publisher,
+        runs: jobs.runs,
+        claim,
+      }),
+    );
   if (opts.get('schedule').size > 0) services.push((signal) => runSchedule(parts, signal));
   if (opts.get('presence_events')) services.push((signal) => announcePresence(parts, signal));
   if (opts.get('fileserver_events') && opts.get('fileserver_backend').includes('roots')) {

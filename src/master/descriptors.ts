@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../core/logger.js';
-import type { AcceptedMinions } from './auth/core.js';
+import type { AcceptedMinions } from './auth/keys/accepted-keys.js';
 
 /** One connection to each port. Jobs on a stock minion briefly open more. */
 const PER_MINION = 2;

@@ -1,4 +1,3 @@
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../config/opts.js';
 import type { Awaitable } from '../core/awaitable.js';
@@ -7,7 +6,7 @@ import { isAbort, runTogether, type Service } from '../core/lifecycle.js';
 import type { Target } from '../plugin/fleet.js';
 import { pack, unpack } from '../protocol/codec.js';
 import type { PublishHooks, PublishServer } from '../protocol/transport.js';
-import { openSqliteStore } from '../store/sqlite/open.js';
+import { openSqliteStore, sqlitePath } from '../store/sqlite/open.js';
 import type { Store } from '../store/store.js';
 import type { MasterCore } from './auth/core.js';
 import type { MinionPrincipal, MinionRoutes } from './auth/route.js';
@@ -18,7 +17,7 @@ import { Probes } from './jobs/probes.js';
 import { Publisher, type PublisherParts } from './jobs/publisher.js';
 import { type ReturnParts, Returns } from './jobs/returns.js';
 import { Targets } from './jobs/targets.js';
-import { Authoriser } from './operator/acl/authorise.js';
+import { Acl } from './operator/acl/authorise.js';
 import { EauthDesk } from './operator/commands/eauth.js';
 import { answer } from './operator/commands/jobs.js';
 import { OperatorServer } from './operator/server.js';
@@ -27,20 +26,17 @@ import { jobRoutes } from './routes/jobs.js';
 import { Batches } from './runners/batches.js';
 import { Runs } from './runners/runs.js';
 
-const STORE_FILE = 'saltpan.db';
 const REPEAT_MS = 1000;
 const UPKEEP_MS = 10_000;
 const REFRESH_MS = 300_000;
 
-type Parts = MasterCore & PublisherParts & ReturnParts & { readonly cluster: Cluster | undefined };
-
-export function sqlitePath(opts: Opts): string {
-  return join(opts.get('cachedir'), STORE_FILE);
-}
+type Parts = MasterCore &
+  PublisherParts &
+  ReturnParts & { readonly cluster: Cluster | undefined; readonly authoriser: Acl };
 
 /** Opens the store and the operator socket. Commands that arrive before `serve` wait for it. */
 export async function openJobService(core: MasterCore, cluster?: Cluster): Promise<JobService> {
-  const store = cluster?.store ?? (await openSqliteStore(sqlitePath(core.opts), { pack, unpack }));
+  const store = cluster?.store ?? (await openSqliteStore(sqlitePath(core.opts.get('cachedir')), { pack, unpack }));
   try {
     const parts = await assemble(core, store, cluster);
     const eauth = new EauthDesk(core, parts.authoriser, store.tokens);
@@ -62,7 +58,7 @@ async function assemble(core: MasterCore, store: Store, cluster: Cluster | undef
     sightings.filter(({ id }) => accepted.has(id)),
   );
   const targets = new Targets(accepted, store.minions, opts.get('nodegroups'));
-  const authoriser = new Authoriser(opts, targets, store.jobs);
+  const authoriser = new Acl(opts, targets, store.jobs);
   const [jids, relay] = [cluster?.jids ?? new JidSource(), cluster?.relay];
   const deliveries = new Deliveries(broadcast, presence, relay);
   const probes = new Probes(deliveries, jids, relay);
@@ -80,6 +76,7 @@ export class JobService {
   readonly store: Store;
   readonly publisher: Publisher;
   readonly runs: Runs;
+  readonly targets: Targets;
   readonly routes: MinionRoutes;
   readonly publishHooks: Pick<PublishHooks, 'onSubscriber' | 'onTopic'>;
   readonly #returns: Returns;
@@ -90,6 +87,7 @@ export class JobService {
     private readonly operators: OperatorServer,
   ) {
     this.store = parts.store;
+    this.targets = parts.targets;
     this.publisher = new Publisher(parts);
     this.runs = new Runs(parts);
     this.#batches = new Batches(parts, this.publisher);

@@ -147,7 +147,7 @@ function otherRoutes(base: Foundation, jobs: JobService, renderer: PillarRendere
     ...mineRoutes(opts, jobs.store.mine, (target) => jobs.match(target), refusals),
     ...eventRoutes(bus, refusals),
     ...uploadRoutes(uploads, refusals),
-    ...peerRoutes(jobs, refusals),
+    ...peerRoutes(jobs.publisher, jobs.runs, jobs.targets, jobs.store.jobs, refusals),
     ...jobs.routes,
   };
 }

@@ -76,7 +76,7 @@ test('no folders at any depth import each other in a circle', () => {
   const circles = [...edgesByParent()].flatMap(([parent, edges]) =>
     [...edges.keys()].filter((folder) => reaches(edges, folder).has(folder)).map((folder) => `${parent}/${folder}`),
   );
-  expect(circles.filter((folder) => !folder.startsWith('master/'))).toEqual([]);
+  expect(circles).toEqual([]);
 });
 
 test('every folder of tests mirrors one of the source, or holds a suite of its own', () => {
@@ -84,7 +84,7 @@ test('every folder of tests mirrors one of the source, or holds a suite of its o
   const tests = readdirSync(join(SOURCE, '../test'), { recursive: true, encoding: 'utf8' });
   const mirrored = tests.filter((path) => path.endsWith('.ts') && !suites.test(path));
   const strays = mirrored.filter((path) => !existsSync(join(SOURCE, dirname(path))));
-  expect(strays.filter((path) => !path.startsWith('master/'))).toEqual([]);
+  expect(strays).toEqual([]);
 });
 
 test('the salt command starts without the daemons, the functions or the template engine', () => {

@@ -1,5 +1,4 @@
 import { dict } from '../../value/value.js';
-import type { Once } from '../cluster/once.js';
 import type { Pools } from '../pools/pools.js';
 import { Identities } from './identity.js';
 import { RequestRouter } from './request-router.js';
@@ -11,7 +10,7 @@ export interface RouterNeeds extends Omit<SignInParts, 'sessions' | 'pool'> {
   readonly pools: Pools;
   readonly routes: MinionRoutes;
   /** In a cluster. */
-  readonly once?: Pick<Once, 'claimRevocation'> | undefined;
+  readonly once?: { claimRevocation(id: string): Promise<boolean> } | undefined;
   readonly onSeen: (who: MinionPrincipal) => void;
 }
 

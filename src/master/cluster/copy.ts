@@ -7,7 +7,7 @@ import { pack, unpack } from '../../protocol/codec.js';
 import { KeyFiles } from '../../store/keys/key-files.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
 import { copyIntoPostgres } from '../../store/postgres/copy.js';
-import { sqlitePath } from '../job-service.js';
+import { sqlitePath } from '../../store/sqlite/open.js';
 import { openSharedDatabase } from './cluster.js';
 
 /** Copies this master's own keys and store to `store_url`. Gives a report, and the IDs whose keys were left out. */
@@ -24,7 +24,10 @@ export async function copyToCluster(
   // Its next write then fails.
   onAbort(signal, () => void db.close());
   try {
-    const { counts, conflicts } = await copyIntoPostgres(db, new KeyFiles(pkiDir), sqlitePath(opts), { pack, unpack });
+    const { counts, conflicts } = await copyIntoPostgres(db, new KeyFiles(pkiDir), sqlitePath(opts.get('cachedir')), {
+      pack,
+      unpack,
+    });
     const report = Array.from(counts, ([kind, { found, added }]) => `${kind}: ${added} of ${found} copied`);
     return { report, conflicts };
   } finally {

@@ -1,5 +1,5 @@
 import { DEAD_MS } from '../../store/postgres/members.js';
-import type { AcceptedMinions } from '../auth/core.js';
+import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import { type Attendance, type Elsewhere, GRACE_MS, type Presence } from '../presence/presence.js';
 import type { RosterEntry } from './message.js';
 import type { Outbox } from './outbox.js';

@@ -2,7 +2,7 @@ import { LONGEST_TIMER_MS } from '../../core/lifecycle.js';
 import { DEADLINE_FIELD } from '../../protocol/extensions.js';
 import type { PublishServer } from '../../protocol/transport.js';
 import { Dict } from '../../value/value.js';
-import type { PublishSealer } from '../auth/core.js';
+import type { PublishSealer } from '../auth/keys/broadcast.js';
 import type { Presence } from '../presence/presence.js';
 import type { Relay } from './relay.js';
 import { narrowed } from './targets.js';

@@ -6,9 +6,9 @@ import type { Store, WaitingJob } from '../../store/store.js';
 import { str } from '../../value/repr.js';
 import type { Dict } from '../../value/value.js';
 import type { MasterCore } from '../auth/core.js';
-import { type Authoriser, type Caller, readCaller, writeCaller } from '../operator/acl/authorise.js';
-import { callsOf } from '../operator/acl/rules.js';
 import type { Presence } from '../presence/presence.js';
+import { type Authoriser, type Caller, readCaller, writeCaller } from './caller.js';
+import { callsOf } from './calls.js';
 import type { Deliveries } from './deliveries.js';
 import type { Probes } from './probes.js';
 

@@ -7,7 +7,7 @@ import type { MinionData, MinionDataKind, MinionStore } from '../../store/store.
 import { isGlob } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf } from '../../value/value.js';
-import type { AcceptedMinions } from '../auth/core.js';
+import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 
 const DEFAULT_DELIMITER = ':';
 /** Up to this many minions, reading each one's data is quicker than reading everyone's. */

@@ -7,7 +7,7 @@ import { INTERRUPTED_FIELD, readProgress } from '../../protocol/extensions.js';
 import type { Store } from '../../store/store.js';
 import { StoreError } from '../../store/store-error.js';
 import type { Dict, Value } from '../../value/value.js';
-import type { AcceptedMinions } from '../auth/core.js';
+import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import type { Presence } from '../presence/presence.js';
 import type { Probes } from './probes.js';
 import type { Relay } from './relay.js';

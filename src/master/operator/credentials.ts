@@ -8,7 +8,8 @@ import { ConfigError, DeniedError, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { findUser } from '../../system/passwd.js';
 import type { Dict } from '../../value/value.js';
-import { type Authoriser, administratorAs, type Caller, refusal } from './acl/authorise.js';
+import { administratorAs, type Caller, refusal } from '../jobs/caller.js';
+import type { Acl } from './acl/authorise.js';
 
 const OTHERS_MAY_ENTER = 0o011;
 const OTHERS_MAY_WRITE = 0o002;
@@ -69,7 +70,7 @@ export class Credentials {
 
   constructor(
     private readonly files: OperatorFiles,
-    private readonly authoriser: Authoriser,
+    private readonly authoriser: Acl,
   ) {}
 
   /** Removes what an earlier master left. */

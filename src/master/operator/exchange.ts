@@ -14,7 +14,7 @@ import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
 import { StreamDecoder } from '../../protocol/stream-decoder.js';
 import { Dict, dict } from '../../value/value.js';
-import type { Caller } from './acl/authorise.js';
+import type { Caller } from '../jobs/caller.js';
 import { callerOf, type EauthDesk } from './commands/eauth.js';
 import type { Answer } from './commands/jobs.js';
 import type { Credentials } from './credentials.js';

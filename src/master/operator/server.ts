@@ -6,7 +6,7 @@ import { ConfigError } from '../../core/errors.js';
 import { untilAborted } from '../../core/lifecycle.js';
 import { type SocketAddress, socketAddress } from '../../core/socket-address.js';
 import type { MasterCore } from '../auth/core.js';
-import type { Authoriser } from './acl/authorise.js';
+import type { Acl } from './acl/authorise.js';
 import type { EauthDesk } from './commands/eauth.js';
 import { Credentials, prepareFolder, warnUnlessRoot } from './credentials.js';
 import { Exchange, type ExchangeParts, type OperatorDesk, Seats } from './exchange.js';
@@ -40,7 +40,7 @@ export class OperatorServer {
     };
   }
 
-  static async listen(core: Core, authoriser: Authoriser, eauth: EauthDesk): Promise<OperatorServer> {
+  static async listen(core: Core, authoriser: Acl, eauth: EauthDesk): Promise<OperatorServer> {
     const files = operatorFiles(core.opts);
     const shared = authoriser.hasAcl || core.opts.get('external_auth').size > 0;
     await prepareFolder(files.folder, shared, core.log);

@@ -3,8 +3,8 @@ import { bundlePath } from '../../core/bundle.js';
 import type { Logger } from '../../core/logger.js';
 import { pack } from '../../protocol/codec.js';
 import { dict } from '../../value/value.js';
-import { ThreadError, Threads } from '../pools/threads.js';
-import { type PillarTask, RENDER_FAILED, standalone } from './task.js';
+import { standalone, ThreadError, Threads } from '../pools/threads.js';
+import { type PillarTask, RENDER_FAILED } from './task.js';
 
 const IDLE_MS = 30_000;
 

@@ -7,10 +7,5 @@ export interface PillarTask {
   readonly pillarenv: string | null;
 }
 
-/** A buffer of exactly these bytes. Posting a view would copy all the memory behind it to the other thread. */
-export function standalone(bytes: Uint8Array): Uint8Array {
-  return new Uint8Array(bytes);
-}
-
 /** What a minion is told when its pillar could not be made. The cause may quote secrets, so it stays in the log. */
 export const RENDER_FAILED = 'Rendering the pillar failed. Please see master log for details.';

@@ -4,8 +4,8 @@ import { loggerTo } from '../../core/logger.js';
 import { Memo } from '../../plugin/context.js';
 import { unpack } from '../../protocol/codec.js';
 import type { Host } from '../../runtime/local.js';
-import { standalone } from '../pillar/task.js';
 import type { ThreadMessage, ThreadOrder } from './threads.js';
+import { standalone } from './threads.js';
 
 /** The inside of one of `Threads`, whose `workerData` is the packed options. `work` must not reject. */
 export function serveTasks<Task>(work: (host: Host, task: Task) => Promise<Uint8Array>): void {

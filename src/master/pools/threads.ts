@@ -180,3 +180,8 @@ function crashed(error: unknown): ThreadError {
   const outOfMemory = errorCode(error) === 'ERR_WORKER_OUT_OF_MEMORY';
   return new ThreadError(outOfMemory ? 'it ran out of memory' : `its worker crashed: ${messageOf(error)}`);
 }
+
+/** A buffer of exactly these bytes. Posting a view would copy all the memory behind it to the other thread. */
+export function standalone(bytes: Uint8Array): Uint8Array {
+  return new Uint8Array(bytes);
+}

@@ -1,20 +1,22 @@
 import { createHash } from 'node:crypto';
 import { readMasterCall, textField } from '../../client/messages.js';
+import type { Opts } from '../../config/opts.js';
 import { BoundedCache } from '../../core/bounded-cache.js';
 import { bundlePath } from '../../core/bundle.js';
 import { messageOf } from '../../core/errors.js';
 import { type Service, untilAborted } from '../../core/lifecycle.js';
+import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
-import type { BusEvent } from '../../protocol/events/bus.js';
+import type { BusEvent, EventBus } from '../../protocol/events/bus.js';
 import { fnmatch } from '../../value/glob.js';
 import { traverse } from '../../value/lookup.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf } from '../../value/value.js';
-import type { AutomationParts } from '../automation.js';
-import { administratorAs, type Caller } from '../operator/acl/authorise.js';
-import { standalone } from '../pillar/task.js';
+import { administratorAs, type Caller } from '../jobs/caller.js';
+import type { Publisher } from '../jobs/publisher.js';
 import { Gate } from '../pools/gate.js';
-import { Threads } from '../pools/threads.js';
+import { standalone, Threads } from '../pools/threads.js';
+import type { Runs } from '../runners/runs.js';
 import { type ReactorEntry, reactorTable } from './table.js';
 import { REACTOR_USER, type ReactorTask } from './task.js';
 
@@ -34,7 +36,17 @@ interface Lane extends ReactorEntry {
   dropped: number;
 }
 
-export async function reactorService(parts: AutomationParts): Promise<Service> {
+interface ReactorParts {
+  readonly opts: Opts;
+  readonly log: Logger;
+  readonly bus: EventBus;
+  readonly publisher: Publisher;
+  readonly runs: Runs;
+  /** Returns true for only one of the masters of a cluster that ask with the same key. */
+  readonly claim: (key: string) => Promise<boolean>;
+}
+
+export async function reactorService(parts: ReactorParts): Promise<Service> {
   const table = await reactorTable(parts.opts);
   return (signal) => new Reactor(parts, table, signal).serve();
 }
@@ -47,7 +59,7 @@ class Reactor {
   readonly #causes = new BoundedCache<string, string>(JOBS_REMEMBERED);
 
   constructor(
-    private readonly parts: AutomationParts,
+    private readonly parts: ReactorParts,
     table: readonly ReactorEntry[],
     private readonly signal: AbortSignal,
   ) {
@@ -140,7 +152,7 @@ class Reactor {
   }
 
   async #publish(caller: Caller, reaction: Dict, label: string): Promise<void> {
-    const { jobs, opts, log } = this.parts;
+    const { publisher, opts, log } = this.parts;
     const target = {
       expression: reaction.get('tgt') ?? null,
       type: textField(reaction, 'tgt_type') ?? 'glob',
@@ -154,14 +166,14 @@ class Reactor {
       detach: true,
       extra: dict({ ret: reaction.get('ret'), metadata: reaction.get('metadata') }),
     };
-    for await (const event of jobs.publisher.run(caller, request, this.signal)) {
+    for await (const event of publisher.run(caller, request, this.signal)) {
       if (event.type === 'published' && event.jid === undefined) log.warn(`${label} matched no minions.`);
     }
   }
 
   async #run(caller: Caller, reaction: Dict, label: string): Promise<void> {
     this.signal.throwIfAborted();
-    const { result } = await this.parts.jobs.runs.start(caller, readMasterCall(reaction));
+    const { result } = await this.parts.runs.start(caller, readMasterCall(reaction));
     const { jid, success, threw, value } = await result;
     if (!success) this.parts.log.error(`${label} failed as job ${jid}${threw ? `: ${str(value)}` : '.'}`);
   }

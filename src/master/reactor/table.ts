@@ -4,7 +4,7 @@ import { ConfigError } from '../../core/errors.js';
 import { decodeSource } from '../../core/text.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
-import { listOf } from '../operator/acl/rules.js';
+import { listOf } from '../jobs/calls.js';
 
 export interface ReactorEntry {
   /** A glob. */

@@ -3,12 +3,15 @@ import { isJid } from '../../core/jid.js';
 import { TargetError } from '../../languages/target/matcher.js';
 import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
 import { type Args, p } from '../../plugin/params.js';
+import type { JobStore } from '../../store/store.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Refusals } from '../auth/refusals.js';
 import { type MinionPrincipal, type MinionRoute, type MinionRoutes, minionRoute } from '../auth/route.js';
-import type { JobService } from '../job-service.js';
-import type { Caller } from '../operator/acl/authorise.js';
+import type { Caller } from '../jobs/caller.js';
+import type { Publisher } from '../jobs/publisher.js';
+import type { Targets } from '../jobs/targets.js';
+import type { Runs } from '../runners/runs.js';
 import { withExactPillar } from './exact-pillar.js';
 
 /** The longest that one request may hold a worker while it waits for other minions. */
@@ -43,21 +46,22 @@ function jobOf({ fun, arg, tgt, tgt_type, ret, tmo }: Args<typeof PUBLISH_FIELDS
 
 /** What minions may ask of each other and of the master's runners, under `peer` and `peer_run`. */
 export function peerRoutes(
-  jobs: Pick<JobService, 'publisher' | 'runs' | 'store' | 'match'>,
+  publisher: Publisher,
+  runs: Runs,
+  targets: Targets,
+  jobs: JobStore,
   refusals: Refusals,
 ): MinionRoutes {
-  const { publisher, runs, store } = jobs;
-
   async function publish(who: MinionPrincipal, given: JobRequest): Promise<JobEvent[]> {
     // Minions would match such a target by pattern, so they get the master's own answer as a list.
     const exact = withExactPillar(given.target);
-    const request = exact ? { ...given, target: { expression: await jobs.match(exact), type: 'list' } } : given;
-    const patience = AbortSignal.timeout(LONGEST_WAIT_SECONDS * 1000);
+    const request = exact ? { ...given, target: { expression: await targets.proven(exact), type: 'list' } } : given;
+    const timeout = AbortSignal.timeout(LONGEST_WAIT_SECONDS * 1000);
     const events: JobEvent[] = [];
     try {
-      for await (const event of publisher.run(asPeer(who, 'peer'), request, patience)) events.push(event);
+      for await (const event of publisher.run(asPeer(who, 'peer'), request, timeout)) events.push(event);
     } catch (error) {
-      if (!patience.aborted) throw error;
+      if (!timeout.aborted) throw error;
     }
     return events;
   }
@@ -78,10 +82,10 @@ export function peerRoutes(
       return results;
     }),
     pub_ret: minionRoute({ jid: p.str('The job') }, async (who, { jid }): Promise<Value> => {
-      const job = isJid(jid) ? await store.jobs.get(jid) : undefined;
+      const job = isJid(jid) ? await jobs.get(jid) : undefined;
       if (job?.user !== asPeer(who, 'peer').user) throw new RefusedError('It started no such job.');
       const results = new Dict();
-      for await (const { id, load } of store.jobs.returns(jid)) {
+      for await (const { id, load } of jobs.returns(jid)) {
         results.set(id, dict({ ret: load.get('return') ?? null, out: load.get('out') }));
       }
       return results;

@@ -5,7 +5,7 @@ import { dict, truthy } from '../../value/value.js';
 import type { MasterCore } from '../auth/core.js';
 import { type MinionRoutes, minionRoute, SignedReply } from '../auth/route.js';
 import type { PillarRenderer } from '../pillar/renderer.js';
-import { standalone } from '../pillar/task.js';
+import { standalone } from '../pools/threads.js';
 
 /** A minion's pillar, which is always that of the verified sender. This is also how the master learns its grains. */
 export function pillarRoutes(

@@ -9,10 +9,10 @@ import type { JobRequest } from '../../plugin/fleet.js';
 import type { Store } from '../../store/store.js';
 import { Dict, dict, Float, type Value } from '../../value/value.js';
 import type { MasterCore } from '../auth/core.js';
+import type { Authoriser, Caller } from '../jobs/caller.js';
+import { callsOf } from '../jobs/calls.js';
 import type { Publisher } from '../jobs/publisher.js';
 import { targetFields } from '../jobs/targets.js';
-import type { Authoriser, Caller } from '../operator/acl/authorise.js';
-import { callsOf } from '../operator/acl/rules.js';
 import { isAlive } from './processes.js';
 
 const MOST_FOR_ONE_USER = 256;

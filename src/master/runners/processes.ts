@@ -6,7 +6,7 @@ import { errorCode } from '../../core/errors.js';
 import type { CallOutcome, MasterCall } from '../../plugin/fleet.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import type { Dict } from '../../value/value.js';
-import type { Caller } from '../operator/acl/authorise.js';
+import type { Caller } from '../jobs/caller.js';
 import type { RunOrder, RunReport } from './messages.js';
 
 const IDLE_MS = 30_000;

@@ -5,7 +5,7 @@ import { parseWireArgs } from '../../plugin/wire-args.js';
 import type { Store } from '../../store/store.js';
 import { Dict, dict } from '../../value/value.js';
 import type { MasterCore } from '../auth/core.js';
-import type { Authoriser, Caller } from '../operator/acl/authorise.js';
+import type { Authoriser, Caller } from '../jobs/caller.js';
 import { isAlive, lost, RunnerProcesses } from './processes.js';
 import { withoutPrivateKeys } from './secrets.js';
 

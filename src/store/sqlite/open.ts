@@ -1,5 +1,5 @@
 import { appendFile, chmod, mkdir } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import { messageOf } from '../../core/errors.js';
 import type { Codec, Store } from '../store.js';
 import { StoreError } from '../store-error.js';
@@ -43,4 +43,8 @@ async function createPrivately(path: string): Promise<void> {
   } catch (error) {
     throw new StoreError(`The master cannot open its store ${path}: ${messageOf(error)}`, { cause: error });
   }
+}
+
+export function sqlitePath(cachedir: string): string {
+  return join(cachedir, 'saltpan.db');
 }

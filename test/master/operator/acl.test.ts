@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { callsOf } from '../../../src/master/jobs/calls.js';
 import { Targets } from '../../../src/master/jobs/targets.js';
-import { Authoriser } from '../../../src/master/operator/acl/authorise.js';
-import { callsOf } from '../../../src/master/operator/acl/rules.js';
+import { Acl } from '../../../src/master/operator/acl/authorise.js';
 import { Dict } from '../../../src/value/value.js';
 import { toDict } from '../../support/values.js';
 import { openBench } from '../jobs/bench.js';
@@ -26,7 +26,7 @@ async function openAcl(settings: object = config) {
   for (const id of ['db1', 'web1', 'web2']) await bench.saveGrains(id, { role: id.slice(0, -1) });
   const { store } = bench.service;
   const accepted = { has: (id: string) => IDS.includes(id), ids: () => IDS, onRevoked() {} };
-  const authoriser = new Authoriser(bench.opts, new Targets(accepted, store.minions, new Dict()), store.jobs);
+  const authoriser = new Acl(bench.opts, new Targets(accepted, store.minions, new Dict()), store.jobs);
   const reach = async (name: string, expression: string, fun: string | string[], ...arg: unknown[]) => {
     const caller = { user: name, name, via: name === 'root' ? 'admin' : 'publisher_acl' } as const;
     return authoriser.authorise(caller, callsOf(toDict({ fun, arg })), { expression, type: 'compound' }).then(

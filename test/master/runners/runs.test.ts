@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { silentLogger } from '../../../src/core/logger.js';
 import { Refusals } from '../../../src/master/auth/refusals.js';
 import type { MinionPrincipal } from '../../../src/master/auth/route.js';
-import { administratorAs, type Caller } from '../../../src/master/operator/acl/authorise.js';
+import { administratorAs, type Caller } from '../../../src/master/jobs/caller.js';
 import { followEvents } from '../../../src/master/operator/commands/runners.js';
 import { reactorService } from '../../../src/master/reactor/reactor.js';
 import { peerRoutes } from '../../../src/master/routes/peers.js';

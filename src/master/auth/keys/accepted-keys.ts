@@ -3,7 +3,15 @@ import { Turns } from '../../../core/turns.js';
 import { normalisePem } from '../../../protocol/crypto/keys.js';
 import type { KeyStore } from '../../../store/key-store.js';
 import { compareText } from '../../../value/compare.js';
-import type { AcceptedMinions } from '../core.js';
+
+/** Whose keys are accepted right now. It follows the key store, whoever changes that. */
+export interface AcceptedMinions {
+  has(id: string): boolean;
+  /** Sorted. The same array is returned until something changes. */
+  ids(): readonly string[];
+  /** Calls back once a minion's key is deleted, rejected or replaced. */
+  onRevoked(listener: (id: string) => void): void;
+}
 
 /** The master's view of the accepted keys. It notices when one goes, whoever removes it. */
 export class AcceptedKeys implements AcceptedMinions {

@@ -5,8 +5,16 @@ import { Cipher, newKeyString } from '../../../protocol/crypto/cipher.js';
 import { isSigAlgorithm, type SigAlgorithm, signSync } from '../../../protocol/crypto/rsa.js';
 import { keyDigest, signX931 } from '../../../protocol/crypto/x931.js';
 import { Dict, dict, type Value } from '../../../value/value.js';
-import type { PublishSealer } from '../core.js';
 import type { LazyMasterKeys } from './master-keys.js';
+
+/** The holder of the broadcast key and its serial. */
+export interface PublishSealer {
+  /**
+   * The packed and signed envelope of a publish load, which gets the next `serial`.
+   * Minions drop a serial that does not rise, so send envelopes in the order they were sealed.
+   */
+  seal(load: Dict): Buffer;
+}
 
 /** One broadcast key. Its serial starts afresh with it, and neither outlives the process. */
 class Epoch {

@@ -1,61 +1,19 @@
 import type { Opts } from '../../../config/opts.js';
-import { ConfigError, DeniedError, messageOf } from '../../../core/errors.js';
+import { ConfigError, messageOf } from '../../../core/errors.js';
 import type { MasterCall, Target } from '../../../plugin/fleet.js';
 import type { JobStore } from '../../../store/store.js';
 import { repr, str } from '../../../value/repr.js';
-import { type Dict, dict, type Value } from '../../../value/value.js';
+import type { Value } from '../../../value/value.js';
+import { type Authorised, type Authoriser, type Caller, refusal } from '../../jobs/caller.js';
+import { type FunctionCall, listOf } from '../../jobs/calls.js';
 import { FIND_JOB } from '../../jobs/probes.js';
-import type { Resolved, Targets } from '../../jobs/targets.js';
+import type { Targets } from '../../jobs/targets.js';
 import { Grants } from './grants.js';
 import { PeerRules } from './peer-rules.js';
-import {
-  type FunctionCall,
-  listOf,
-  matchesName,
-  parseRules,
-  permitsCall,
-  permitsOnMaster,
-  type Rule,
-} from './rules.js';
-
-/** Someone whose identity is proved. A new way to sign in adds a `via`, and its rules in `#rulesOf`. */
-export interface Caller {
-  /** As jobs record it, such as `alice` or `sudo_alice`. */
-  readonly user: string;
-  /** Where their rights come from. */
-  readonly via: 'admin' | 'publisher_acl' | 'external_auth' | 'peer' | 'peer_run';
-  /** The name to look up there. */
-  readonly name: string;
-  /** The section of `external_auth` that vouched for them, and the groups that it gave. */
-  readonly eauth?: string;
-  readonly groups?: readonly string[];
-  /** The reactions that led to what this caller does, if any. */
-  readonly cause?: string;
-}
-
-/** The master acting with its own rights, for a user whom it has already authorised or by its own config. */
-export function administratorAs(user: string): Caller {
-  return { user, via: 'admin', name: user };
-}
-
-export function writeCaller(caller: Caller): Dict {
-  return dict({ ...caller, groups: caller.groups && [...caller.groups] });
-}
-
-export function readCaller(fields: Dict): Caller {
-  const text = (name: string): string => str(fields.get(name) ?? '');
-  const via = (['admin', 'external_auth'] as const).find((known) => known === text('via')) ?? 'publisher_acl';
-  const groups = listOf(fields.get('groups') ?? null).map(str);
-  return { user: text('user'), via, name: text('name'), eauth: text('eauth'), groups };
-}
-
-export interface Authorised extends Resolved {
-  /** The caller may reach these minions and no other, so the job must name them. */
-  readonly restricted: boolean;
-}
+import { matchesName, parseRules, permitsCall, permitsOnMaster, type Rule } from './rules.js';
 
 /** The one step between any caller and the publish path. A fault in the lists stops the master from starting. */
-export class Authoriser {
+export class Acl implements Authoriser {
   readonly grants: Grants;
   readonly #acl: readonly (readonly [users: string, rules: readonly Rule[]])[];
   readonly #blacklistedUsers: readonly string[];
@@ -189,9 +147,4 @@ export class Authoriser {
       throw new ConfigError(`${where}: ${messageOf(error)}`, { cause: error });
     }
   }
-}
-
-/** It starts with Salt's own words, which scripts look for. */
-export function refusal(reason: string): DeniedError {
-  return new DeniedError(`Authorization error occurred. Reason: ${reason}.`);
 }

@@ -3,7 +3,8 @@ import { ConfigError } from '../../../core/errors.js';
 import { fnmatch } from '../../../value/glob.js';
 import { repr, str } from '../../../value/repr.js';
 import { Dict, type Value } from '../../../value/value.js';
-import { listOf, type Rule } from './rules.js';
+import { listOf } from '../../jobs/calls.js';
+import type { Rule } from './rules.js';
 
 const EVERYONE = '*';
 

@@ -1,16 +1,11 @@
-import { ArgumentError, ConfigError, messageOf } from '../../../core/errors.js';
+import { ConfigError, messageOf } from '../../../core/errors.js';
 import type { MasterCall } from '../../../plugin/fleet.js';
 import { parseWireArgs, splitKeyword } from '../../../plugin/wire-args.js';
 import { fnmatch } from '../../../value/glob.js';
 import { compileRegex, type Regex } from '../../../value/regex.js';
 import { repr, str } from '../../../value/repr.js';
-import { Dict, sequenceOf, type Value } from '../../../value/value.js';
-
-/** One function of a job, with its arguments in wire form. */
-export interface FunctionCall {
-  readonly fun: string;
-  readonly arg: readonly Value[];
-}
+import { Dict, type Value } from '../../../value/value.js';
+import { type FunctionCall, listOf } from '../../jobs/calls.js';
 
 /** Null stands for any value, which must still be given. */
 interface ArgumentPatterns {
@@ -27,17 +22,6 @@ export interface Rule {
   readonly fun: Regex;
   /** Alternatives. Undefined allows any arguments. */
   readonly arguments?: readonly ArgumentPatterns[];
-}
-
-/** The calls in a publish load. */
-export function callsOf(load: Dict): FunctionCall[] {
-  const [fun, arg] = [load.get('fun') ?? null, sequenceOf(load.get('arg')) ?? []];
-  const names = sequenceOf(fun);
-  if (!names) return [{ fun: str(fun), arg }];
-  if (names.length === 0 || names.length !== arg.length || !arg.every(sequenceOf)) {
-    throw new ArgumentError('A job of several functions needs one list of arguments for each.');
-  }
-  return names.map((name, index) => ({ fun: str(name), arg: sequenceOf(arg[index]) ?? [] }));
 }
 
 /** `where` names the list in messages. */
@@ -81,10 +65,6 @@ function argumentPatterns(item: Value, where: string): ArgumentPatterns {
     args: listOf(item.get('args') ?? null).map(optional),
     kwargs: [...kwargs].map(([name, value]) => [str(name), optional(value)]),
   };
-}
-
-export function listOf(value: Value): readonly Value[] {
-  return sequenceOf(value) ?? (value === null ? [] : [value]);
 }
 
 function onlyEntry(item: Value, where: string): [string, Value] {

@@ -1,8 +1,8 @@
 import { readBatchReport } from '../../../client/batch-report.js';
 import { numberField, readJobRequest, textField } from '../../../client/messages.js';
 import { Dict, type Value } from '../../../value/value.js';
+import type { Caller } from '../../jobs/caller.js';
 import type { Batches } from '../../runners/batches.js';
-import type { Caller } from '../acl/authorise.js';
 
 type Command = (parts: { readonly batches: Batches }, caller: Caller, body: Dict) => Promise<Value>;
 

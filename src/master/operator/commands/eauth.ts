@@ -4,7 +4,8 @@ import { ArgumentError } from '../../../core/errors.js';
 import type { TokenStore } from '../../../store/store.js';
 import { Dict, type Value } from '../../../value/value.js';
 import type { MasterCore } from '../../auth/core.js';
-import { type Authoriser, type Caller, refusal } from '../acl/authorise.js';
+import { type Caller, refusal } from '../../jobs/caller.js';
+import type { Acl } from '../acl/authorise.js';
 import { eventView } from '../eauth/event-view.js';
 import { type OpenSession, Sessions } from '../eauth/sessions.js';
 import type { Answer } from './jobs.js';
@@ -25,7 +26,7 @@ export class EauthDesk {
 
   constructor(
     private readonly core: Pick<MasterCore, 'opts' | 'log' | 'bus'>,
-    private readonly authoriser: Authoriser,
+    private readonly authoriser: Acl,
     tokens: TokenStore,
   ) {
     this.sessions = new Sessions(core.opts, authoriser.grants, tokens, core.log);

@@ -8,13 +8,14 @@ import { fnmatch } from '../../../value/glob.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../../value/value.js';
 import type { MasterCore } from '../../auth/core.js';
+import { type Caller, refusal } from '../../jobs/caller.js';
+import { listOf } from '../../jobs/calls.js';
 import { FIND_JOB } from '../../jobs/probes.js';
 import { type Targets, targetOf } from '../../jobs/targets.js';
 import type { Presence } from '../../presence/presence.js';
 import type { Batches } from '../../runners/batches.js';
 import type { Runs } from '../../runners/runs.js';
-import { type Authoriser, type Caller, refusal } from '../acl/authorise.js';
-import { listOf } from '../acl/rules.js';
+import type { Acl } from '../acl/authorise.js';
 import { BATCH_COMMANDS } from './batches.js';
 import { clearMinionData, readMine, readMinionData } from './minions.js';
 import { beginRun, callOnMaster, endRun, fireEvent, followEvents } from './runners.js';
@@ -26,7 +27,7 @@ export interface CommandParts extends Pick<MasterCore, 'log' | 'bus' | 'keyStore
   readonly store: Store;
   readonly targets: Targets;
   readonly presence: Presence;
-  readonly authoriser: Authoriser;
+  readonly authoriser: Acl;
   readonly runs: Runs;
   readonly batches: Batches;
 }

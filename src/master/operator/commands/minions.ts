@@ -3,9 +3,9 @@ import { textField } from '../../../client/messages.js';
 import { ArgumentError } from '../../../core/errors.js';
 import type { MinionDataKind, Store } from '../../../store/store.js';
 import { Dict, type Value } from '../../../value/value.js';
+import type { Caller } from '../../jobs/caller.js';
 import { type Targets, targetOf } from '../../jobs/targets.js';
 import { sharedWithAll } from '../../routes/mine.js';
-import type { Caller } from '../acl/authorise.js';
 
 interface Parts {
   readonly store: Store;

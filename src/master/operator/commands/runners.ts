@@ -7,9 +7,9 @@ import { pack } from '../../../protocol/codec.js';
 import type { BusEvent, EventBus } from '../../../protocol/events/bus.js';
 import { fnmatch } from '../../../value/glob.js';
 import { Dict, type Value } from '../../../value/value.js';
+import type { Caller } from '../../jobs/caller.js';
 import type { Runs } from '../../runners/runs.js';
 import { mappingWithoutPrivateKeys } from '../../runners/secrets.js';
-import type { Caller } from '../acl/authorise.js';
 
 /** What may wait for one follower, past which it is dropped. */
 const FOLLOWER_BACKLOG = 50_000;

@@ -9,8 +9,8 @@ import type { Logger } from '../../../core/logger.js';
 import type { TokenStore } from '../../../store/store.js';
 import { repr, str } from '../../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../../value/value.js';
+import { listOf } from '../../jobs/calls.js';
 import type { Grants, Member } from '../acl/grants.js';
-import { listOf } from '../acl/rules.js';
 import { Logins } from './logins.js';
 
 const FORMAT_VERSION = 1;
