@@ -3,7 +3,7 @@ import { type Param, p } from '../../plugin/params.js';
 import { accountParam } from '../../system/accounts/params.js';
 import { requireUser } from '../../system/accounts/users.js';
 import { runTool, safe, textWithout, toolFailure, tryTool } from '../../system/command/tool.js';
-import { utf8 } from '../../system/files/encodings.js';
+import { utf8 } from '../../value/encodings.js';
 import { TIME_FIELDS } from './table.js';
 
 function timeField(doc: string): Param<string> {

@@ -3,11 +3,11 @@ import { basename, dirname, resolve } from 'node:path';
 import { writeAtomic } from '../../core/atomic-write.js';
 import { isWithin } from '../../core/confine.js';
 import { CommandError, errorCode } from '../../core/errors.js';
-import { utf8 } from '../../system/files/encodings.js';
 import { isDirectory, lstatOf, permissionBits } from '../../system/files/inspect.js';
 import { bareLines, joinLines } from '../../system/files/lines.js';
 import { trustedPath } from '../../system/files/paths.js';
 import type { User } from '../../system/passwd.js';
+import { utf8 } from '../../value/encodings.js';
 
 const LARGEST_MIB = 64;
 

@@ -1,6 +1,6 @@
 import { lstatSync, readdirSync, type Stats, statSync } from 'node:fs';
 import { errorCode } from '../../core/errors.js';
-import { utf8 } from './encodings.js';
+import { utf8 } from '../../value/encodings.js';
 
 const NOTHING_THERE: ReadonlySet<string | undefined> = new Set(['ENOTDIR', 'ELOOP', 'ENAMETOOLONG']);
 

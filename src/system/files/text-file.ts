@@ -1,8 +1,8 @@
 import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, writeFileSync } from 'node:fs';
 import { CommandError } from '../../core/errors.js';
+import { encodingOf, printable } from '../../value/encodings.js';
 import { copyWithAccess } from './backups.js';
 import { unifiedDiff } from './diff.js';
-import { encodingOf, printable } from './encodings.js';
 import { statOf } from './inspect.js';
 import { joinLines, linesOf } from './lines.js';
 import { followLinks } from './paths.js';

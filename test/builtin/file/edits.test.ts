@@ -1,7 +1,7 @@
 import { chmodSync, linkSync, lstatSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { utf8 } from '../../../src/system/files/encodings.js';
+import { utf8 } from '../../../src/value/encodings.js';
 import { minion, snapshot } from './support.js';
 
 const EDITS: [fun: string, args: object, result: string][] = [

@@ -6,10 +6,10 @@ import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '
 import { p } from '../../../plugin/params.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { unifiedDiff } from '../../../system/files/diff.js';
-import { printable } from '../../../system/files/encodings.js';
 import { isFile } from '../../../system/files/inspect.js';
 import { joinLines, linesOf } from '../../../system/files/lines.js';
 import { appendLines, readTextFile, saveEdited, type TextFile } from '../../../system/files/text-file.js';
+import { printable } from '../../../value/encodings.js';
 import { fnmatch } from '../../../value/glob.js';
 import { compileRegex, RegexFlag } from '../../../value/regex.js';
 import { str } from '../../../value/repr.js';

@@ -1,7 +1,7 @@
 import { type Content, looksBinary, readWhole, sizeOf } from '../../../system/files/content.js';
 import { unifiedDiff } from '../../../system/files/diff.js';
-import { printable, utf8 } from '../../../system/files/encodings.js';
 import { linesOf } from '../../../system/files/lines.js';
+import { printable, utf8 } from '../../../value/encodings.js';
 
 /** Larger files are replaced without a diff, so that they are never held in memory or sent to the master. */
 const LARGEST_DIFFED_MIB = 4;

@@ -14,13 +14,13 @@ import {
 } from '../../../plugin/state.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { unifiedDiff } from '../../../system/files/diff.js';
-import { printable } from '../../../system/files/encodings.js';
 import { isDirectory } from '../../../system/files/inspect.js';
 import { bareLines, joinLines, terminated } from '../../../system/files/lines.js';
 import { parentOf, requireAbsolute } from '../../../system/files/paths.js';
 import { makeFolders } from '../../../system/files/permissions.js';
 import { readTextFile, type TextFile } from '../../../system/files/text-file.js';
 import { includes } from '../../../value/compare.js';
+import { printable } from '../../../value/encodings.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../../value/value.js';
 import { accumulatorsFor } from '../operations/accumulators.js';

@@ -12,12 +12,12 @@ import {
   succeeded,
 } from '../../../plugin/state.js';
 import { fileParam } from '../../../system/files/arguments.js';
-import { printable } from '../../../system/files/encodings.js';
 import { statOf } from '../../../system/files/inspect.js';
 import { linesOf } from '../../../system/files/lines.js';
 import { followLinks, requireAbsolute } from '../../../system/files/paths.js';
 import { Permissions } from '../../../system/files/permissions.js';
 import { readTextFile, type TextFile } from '../../../system/files/text-file.js';
+import { printable } from '../../../value/encodings.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../../value/value.js';
 import { blockAnchorParams, blockParams, replaceBlock } from '../edits/block.js';

@@ -14,7 +14,6 @@ import {
 import { fileParam, showMode } from '../../../system/files/arguments.js';
 import type { Checksum } from '../../../system/files/checksums.js';
 import { hashOf } from '../../../system/files/content.js';
-import { encodeText } from '../../../system/files/encodings.js';
 import { isFile } from '../../../system/files/inspect.js';
 import { requireAbsolute } from '../../../system/files/paths.js';
 import { Permissions } from '../../../system/files/permissions.js';
@@ -22,6 +21,7 @@ import { checkSignatureArguments, signatureParams } from '../../../system/files/
 import { ChecksumError, MissingSourceError, Source } from '../../../system/files/sources.js';
 import { renderSource, templateVariableParams, variablesOf } from '../../../system/files/templates.js';
 import { renderText } from '../../../tree/render/templates.js';
+import { encodeText } from '../../../value/encodings.js';
 import { Dict, dict, truthy } from '../../../value/value.js';
 import { accumulatorsFor } from '../operations/accumulators.js';
 import { differOnlyInTrivia } from '../operations/describe-change.js';

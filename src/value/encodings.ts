@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import { CommandError } from '../../core/errors.js';
-import { codePointEscape } from '../../value/repr.js';
+import { CommandError } from '../core/errors.js';
+import { codePointEscape } from './repr.js';
 
 /** What to do with a character that the encoding lacks, by Python's names. */
 export const ENCODING_ERRORS = ['strict', 'ignore', 'replace', 'xmlcharrefreplace', 'backslashreplace'] as const;
