@@ -42,7 +42,13 @@ export interface CaseFile {
   master?: object;
   minion?: object;
   pillar?: Entries;
+  salt?: string;
   packages?: string[];
+  debs?: { name: string; version: string; control?: string; postinst?: string }[];
+  units?: string[];
+  env?: Record<string, string>;
+  before?: string[];
+  after?: string[];
   /** The same file as a Value, as JavaScript would turn `1.0` into `1`. */
   exact: Dict;
 }

@@ -63,6 +63,8 @@ export async function fleetStage(file: CaseFile, tools: string) {
 /** The nodes that a case runs on, and its work folder. */
 export class Stage {
   readonly work: string;
+  /** The words of a command that starts each step, such as `nsenter`. */
+  under: string[] = [];
   #jid = '@JID@';
 
   constructor(
@@ -129,9 +131,11 @@ export class Stage {
   }
 
   #launch(tools: string, tool: string, args: string[], on: string | undefined) {
-    if (tool === 'sh') {
+    if (tool === 'sh' || this.under.length > 0) {
       const env = { ...process.env, TZ: 'UTC', LC_ALL: 'C.UTF-8' };
-      return spawnSync('bash', ['-ec', ...args], { cwd: this.work, env, encoding: 'utf8' });
+      const command = tool === 'sh' ? ['bash', '-ec'] : [join(tools, tool), '-c', this.node.configDir];
+      const [program, ...words] = [...this.under, ...command, ...args];
+      return spawnSync(program, words, { cwd: this.work, env, encoding: 'utf8' });
     }
     const node = this.fleet.nodes.find(({ config }) => on !== undefined && config.id === on) ?? this.node;
     if (tools === OUR_TOOLS && node.config.file_client === 'local' && tool === 'salt-call')

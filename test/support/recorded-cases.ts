@@ -4,6 +4,7 @@ import { dumpJson } from '../../src/value/json.js';
 import { traverse } from '../../src/value/lookup.js';
 import type { Dict, Value } from '../../src/value/value.js';
 import type { Case, CaseFile } from './case-files.js';
+import type { CaseHost } from './case-host.js';
 import { fleetStage, localStage, type Stage } from './case-stage.js';
 import { OUR_TOOLS, saltTools } from './fleet.js';
 import { toDict } from './values.js';
@@ -15,7 +16,8 @@ export function replayCases(file: CaseFile) {
       const step = played.steps[at];
       const recorded = traverse(exact, `steps:${at}:${step.differs ? 'differs:expect' : 'expect'}`);
       const wanted = step.live ? (await stage.run(step, saltTools())).seen : recorded;
-      expect(asText(seen), `${step.run.join(' ')}\n${stderr}`).toBe(asText(wanted ?? 'not recorded yet'));
+      // The later steps run even after a difference, as they may undo what the case did to the machine.
+      expect.soft(asText(seen), `${step.run.join(' ')}\n${stderr}`).toBe(asText(wanted ?? 'not recorded yet'));
     });
     expect(left).toEqual({ tree: played.tree, pushed: played.pushed ?? {} });
   });
@@ -23,7 +25,7 @@ export function replayCases(file: CaseFile) {
 
 /** Declares a test for each case of the file, which runs it with Salt's commands and writes the outcome into the file. */
 export function recordCases(file: CaseFile) {
-  forEachCase(file, saltTools(), async (stage, played, exact) => {
+  forEachCase(file, saltTools(file.salt), async (stage, played, exact) => {
     const { tree, pushed } = await stage.play(played, ({ seen, stderr }, at) => {
       const step = played.steps[at];
       expect(asText(seen), `Salt's own output lacks a word of: ${step.run.join(' ')}\n${stderr}`).not.toMatch(
@@ -44,20 +46,26 @@ function asText(value: Value) {
 function forEachCase(file: CaseFile, tools: string, run: (stage: Stage, played: Case, exact: Dict) => Promise<void>) {
   describe(file.name, () => {
     let shared: Stage | undefined;
+    let host: CaseHost | undefined;
     let umask = 0;
     beforeAll(async () => {
       umask = process.umask(0o022);
       // Importing this refuses any machine but a throwaway one.
-      if (file.mode === 'host') (await import('./throwaway-host.js')).installPackages(...(file.packages ?? []));
+      if (file.mode === 'host') host = await (await import('./case-host.js')).prepareHost(file);
       if (file.mode === 'fleet') shared = await fleetStage(file, tools);
     });
     afterAll(async () => {
       process.umask(umask);
       await shared?.fleet.close();
+      await host?.close();
     });
     for (const [at, played] of file.cases.entries()) {
       const exact = traverse(file.exact, `cases:${at}`) as Dict;
-      test(played.name, () => run(shared ?? localStage(file, at, tools), played, exact));
+      test(played.name, () => {
+        const stage = shared ?? localStage(file, at, tools);
+        host?.begin(stage);
+        return run(stage, played, exact);
+      });
     }
   });
 }
