@@ -1,9 +1,12 @@
 import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { closeSync } from 'node:fs';
+import { Socket } from 'node:net';
 import { constants } from 'node:os';
 import type { Readable } from 'node:stream';
 import { CommandError, errorCode, messageOf } from './errors.js';
 import { LONGEST_TIMER_MS, onAbort } from './lifecycle.js';
+import { openPipe } from './pipes.js';
 
 /** Output past this many bytes on one stream is dropped, and the result says so. */
 export const OUTPUT_LIMIT = 64 * 1024 * 1024;
@@ -20,13 +23,6 @@ export interface LaunchOptions {
   readonly gid?: number;
 }
 
-/** Descriptors for a program's standard streams, in place of Node's sockets, and our ends of them. */
-export interface Plumbing {
-  readonly stdio: readonly [stdin: number | 'ignore', stdout: number, stderr: number];
-  readonly stdout: Readable;
-  readonly stderr?: Readable;
-}
-
 /** The reason for an abort that an operator asked for. Running programs get this signal instead of SIGKILL. */
 export class Signalled extends CommandError {
   override name = 'Signalled';
@@ -36,15 +32,17 @@ export class Signalled extends CommandError {
   }
 }
 
-export interface ProgramOptions extends LaunchOptions {
-  readonly stdin?: string | Uint8Array;
+interface StreamOptions extends LaunchOptions {
+  /** The input itself, or the descriptor of a file that holds it. */
+  readonly stdin?: string | Uint8Array | number;
+  /** Collect standard error with standard output. */
+  readonly mergeStderr?: boolean;
+}
+
+export interface ProgramOptions extends StreamOptions {
   readonly timeoutMs?: number;
   readonly signal?: AbortSignal;
   readonly onOutput?: (chunk: Buffer, stream: 'stdout' | 'stderr') => void;
-  /** Collect standard error with standard output. */
-  readonly mergeStderr?: boolean;
-  /** Its descriptors are closed here, whatever happens. */
-  readonly plumbing?: Plumbing;
 }
 
 export interface ProgramResult {
@@ -57,14 +55,24 @@ export interface ProgramResult {
   readonly truncated: boolean;
 }
 
+/** A program that has started. Its caller must read or destroy both streams. */
+interface RunningProgram {
+  readonly pid: number;
+  readonly stdout: Readable;
+  /** Absent where it shares the pipe of standard output. */
+  readonly stderr: Readable | undefined;
+  /** Gives the `retcode`. */
+  readonly ended: Promise<number>;
+}
+
 /** Runs a program, with no shell, in a process group of its own. A timeout or an abort kills the whole group. */
 export async function runProgram(argv: readonly string[], options: ProgramOptions = {}): Promise<ProgramResult> {
-  const { stdin, timeoutMs, signal, plumbing, onOutput } = options;
-  const child = start(argv, options);
-  const streams = plumbing ?? child;
+  const { timeoutMs, signal, onOutput } = options;
+  signal?.throwIfAborted();
+  const child = await startProgram(argv, options);
   const stdout = new Capture((chunk) => onOutput?.(chunk, 'stdout'));
   const stderr = new Capture((chunk) => onOutput?.(chunk, 'stderr'));
-  const drained = [stdout.drain(streams.stdout), (options.mergeStderr ? stdout : stderr).drain(streams.stderr)];
+  const drained = [stdout.drain(child.stdout), (options.mergeStderr ? stdout : stderr).drain(child.stderr)];
   let timedOut = false;
   const expire = (): void => {
     timedOut = true;
@@ -74,19 +82,17 @@ export async function runProgram(argv: readonly string[], options: ProgramOption
   const release = onAbort(signal, () =>
     killGroup(child.pid, signal?.reason instanceof Signalled ? signal.reason.signal : 'SIGKILL'),
   );
-  // A program that does not read its input is not at fault.
-  child.stdin?.on('error', () => {}).end(stdin);
   try {
-    const [code, signalName] = await outcome(child, 'exit');
+    const retcode = await child.ended;
     clearTimeout(timers.pop());
     // One more turn of the event loop first, so that what is already in the pipes is read.
-    const hangUp = (): unknown => setImmediate(() => [streams.stdout?.destroy(), streams.stderr?.destroy()]);
-    timers.push(setTimeout(hangUp, STRAGGLER_GRACE_MS));
+    const stopReading = (): unknown => setImmediate(() => [child.stdout.destroy(), child.stderr?.destroy()]);
+    timers.push(setTimeout(stopReading, STRAGGLER_GRACE_MS));
     await Promise.all(drained);
     signal?.throwIfAborted();
     return {
-      pid: child.pid ?? 0,
-      retcode: code ?? -constants.signals[signalName ?? 'SIGKILL'],
+      pid: child.pid,
+      retcode,
       stdout: Buffer.concat(stdout.chunks),
       stderr: Buffer.concat(stderr.chunks),
       timedOut,
@@ -98,46 +104,62 @@ export async function runProgram(argv: readonly string[], options: ProgramOption
   }
 }
 
-/** Starts a program in a session of its own, with no input or output, that outlives this process. Gives its ID. */
+/** Starts a program in a session of its own, with no input or output, that outlives this process. The result is its ID. */
 export async function startDetached(argv: readonly string[], options: LaunchOptions): Promise<number> {
-  const child = launch(argv, options, 'ignore');
+  const child = await launch(argv, options, 'ignore');
   child.unref();
-  await outcome(child, 'spawn');
   return child.pid ?? 0;
 }
 
-function start(argv: readonly string[], options: ProgramOptions): ChildProcess {
-  const { plumbing, stdin, signal } = options;
+/** Starts a program on real pipes, for a caller that streams its output. Others use `runProgram`. */
+export async function startProgram(argv: readonly string[], options: StreamOptions): Promise<RunningProgram> {
+  const { stdin, mergeStderr } = options;
+  const [file, text] = typeof stdin === 'number' ? [stdin] : [undefined, stdin];
+  const input = text === undefined ? undefined : await openPipe();
+  const output = await openPipe();
+  const errors = mergeStderr ? undefined : await openPipe();
+  const theirs = [input?.[0], output?.[1], errors?.[1]];
+  const ours = [input?.[1], output?.[0], errors?.[0]];
   try {
-    signal?.throwIfAborted();
-    return launch(
-      argv,
-      options,
-      plumbing ? [...plumbing.stdio] : [stdin === undefined ? 'ignore' : 'pipe', 'pipe', 'pipe'],
+    const child = await launch(argv, options, [
+      text === undefined ? (file ?? 'ignore') : (input?.[0] ?? 'pipe'),
+      output?.[1] ?? 'pipe',
+      (mergeStderr ? output : errors)?.[1] ?? 'pipe',
+    ]);
+    // Where no pipe could be made, Node's own socket serves.
+    const [writer, stdout, stderr] = ours.map((fd, at) =>
+      fd === undefined ? (child.stdio[at] as Socket | null) : new Socket({ fd, readable: at > 0, writable: at === 0 }),
     );
+    // A program that does not read its input is not at fault.
+    writer?.on('error', () => {}).end(text ?? '');
+    const ended = new Promise<number>((resolve) =>
+      child.once('exit', (code, signalName) => {
+        writer?.destroy();
+        resolve(code ?? -constants.signals[signalName ?? 'SIGKILL']);
+      }),
+    );
+    return { pid: child.pid ?? 0, stdout: stdout as Socket, stderr: stderr ?? undefined, ended };
   } catch (error) {
-    plumbing?.stdout.destroy();
-    plumbing?.stderr?.destroy();
+    closeAll(ours);
     throw error;
   } finally {
-    for (const descriptor of new Set(plumbing?.stdio)) if (descriptor !== 'ignore') closeSync(descriptor);
+    closeAll(theirs);
   }
 }
 
-function launch(argv: readonly string[], { cwd, env, uid, gid }: LaunchOptions, stdio: StdioOptions): ChildProcess {
-  const [program = '', ...args] = argv;
+function closeAll(descriptors: readonly (number | undefined)[]): void {
+  for (const descriptor of descriptors) if (descriptor !== undefined) closeSync(descriptor);
+}
+
+async function launch(argv: readonly string[], options: LaunchOptions, stdio: StdioOptions): Promise<ChildProcess> {
+  const [[program = '', ...args], { cwd, env, uid, gid }] = [argv, options];
   try {
-    return spawn(program, args, { cwd, env, uid, gid, stdio, detached: true });
+    const child = spawn(program, args, { cwd, env, uid, gid, stdio, detached: true });
+    await once(child, 'spawn');
+    return child;
   } catch (error) {
     throw startFailure(program, error);
   }
-}
-
-function outcome(child: ChildProcess, event: 'exit' | 'spawn'): Promise<[number | null, NodeJS.Signals | null]> {
-  return new Promise((resolve, reject) => {
-    child.once(event, (code, signalName) => resolve([code, signalName]));
-    child.once('error', (error) => reject(startFailure(child.spawnfile, error)));
-  });
 }
 
 class Capture {
@@ -146,7 +168,7 @@ class Capture {
 
   constructor(private readonly onChunk: (chunk: Buffer) => void) {}
 
-  async drain(stream: Readable | null | undefined): Promise<void> {
+  async drain(stream: Readable | undefined): Promise<void> {
     if (!stream) return;
     stream.on('data', (chunk: Buffer) => {
       if (this.size < OUTPUT_LIMIT) this.chunks.push(chunk.subarray(0, OUTPUT_LIMIT - this.size));

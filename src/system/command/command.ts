@@ -15,7 +15,6 @@ import { repr } from '../../value/repr.js';
 import { isExecutable, which } from '../which.js';
 import { type Environment, type Identity, launchAs, loginEnvironment, resolveIdentity } from './identity.js';
 import type { CommandSettings } from './params.js';
-import { openPipes } from './pipes.js';
 
 /** A line of text, or a program and its arguments, which no shell ever sees. */
 export type Command = string | readonly string[];
@@ -43,13 +42,11 @@ export async function runCommand(ctx: Context, command: Command, settings: Comma
   const stdin = (settings.stdin_raw_newlines ? settings.stdin : settings.stdin?.replaceAll('\\n', '\n')) ?? undefined;
   const mergeStderr = settings.redirect_stderr;
   const onOutput = liveOutput(ctx, settings);
-  const plumbing = await openPipes(stdin, mergeStderr);
   const ended = await runProgram(argv, {
     ...launch,
     stdin,
     timeoutMs,
     mergeStderr,
-    plumbing,
     onOutput,
     signal: ctx.signal,
   });

@@ -1,9 +1,10 @@
-import { spawn } from 'node:child_process';
 import { closeSync, createReadStream, openSync } from 'node:fs';
+import { text } from 'node:stream/consumers';
 import { createGunzip } from 'node:zlib';
 import { Parser } from 'tar/parse';
 import type { ReadEntry } from 'tar/read-entry';
 import { CommandError } from '../../../core/errors.js';
+import { startProgram } from '../../../core/process.js';
 import { firstBytes } from '../../../system/files/content.js';
 import { which } from '../../../system/which.js';
 import type { Member, Visitor } from './member.js';
@@ -93,17 +94,13 @@ async function* throughProgram(name: string, path: string): AsyncGenerator<Buffe
   if (program === undefined)
     throw new CommandError(`Unable to decompress the archive: the ${name} program is not installed`);
   const input = openSync(path, 'r');
-  const child = spawn(program, ['-dc'], { stdio: [input, 'pipe', 'pipe'] });
-  closeSync(input);
-  let complaint = '';
-  child.stderr?.on('data', (chunk: Buffer) => {
-    complaint = (complaint + chunk.toString()).slice(0, 500);
-  });
-  const status = new Promise((resolve) => child.once('close', resolve).once('error', resolve));
+  const child = await startProgram([program, '-dc'], { stdin: input }).finally(() => closeSync(input));
+  const complaint = child.stderr && text(child.stderr);
   try {
-    yield* child.stdout ?? [];
-    if ((await status) !== 0) throw new Error(complaint.trim() || `${name} failed`);
+    yield* child.stdout;
+    if ((await child.ended) !== 0) throw new Error((await complaint)?.slice(0, 500).trim() || `${name} failed`);
   } finally {
-    child.kill();
+    // A reader that stops early ends the program at its next write.
+    child.stdout.destroy();
   }
 }
