@@ -1,4 +1,4 @@
-// Writes the parts of the manual that come from declarations in the source.
+// Writes the parts of the manual that come from declarations in the source, and the daemon's index of them.
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -16,10 +16,11 @@ await build({
   packages: 'external',
   logLevel: 'warning',
 });
-const { referencePages, withOptionTables } = await import(generator);
+const { placementIndex, referencePages, withOptionTables } = await import(generator);
 rmSync(dirname(generator), { recursive: true });
 
 mkdirSync(inProject('docs/reference'), { recursive: true });
 for (const [name, text] of await referencePages()) writeFileSync(inProject(`docs/reference/${name}.md`), text);
 const configuration = inProject('docs/configuration.md');
 writeFileSync(configuration, withOptionTables(readFileSync(configuration, 'utf8')));
+writeFileSync(inProject('src/runtime/placement-index.ts'), await placementIndex());

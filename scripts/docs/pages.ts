@@ -4,7 +4,7 @@ import { REFUSED_OPTIONS } from '../../src/config/options/refused.js';
 import { OPTION_AREAS } from '../../src/config/table.js';
 import { SUBJECTS } from '../../src/migrate/subjects.js';
 import { type LazyModules, modulesOf } from '../../src/plugin/catalog.js';
-import type { Declaration } from '../../src/plugin/function.js';
+import type { Declaration, Place } from '../../src/plugin/function.js';
 import type { Param } from '../../src/plugin/params.js';
 import { repr } from '../../src/value/repr.js';
 
@@ -103,4 +103,46 @@ function prose(text: string): string {
 
 function code(text: string): string {
   return `\`${text}\``;
+}
+
+/** The daemon reads these arguments of a job to decide where it runs, and when. */
+const DECIDING_PARAMS: Partial<Record<Place, string[]>> = {
+  'shared process': ['template'],
+  'state run': ['queue', 'concurrent'],
+};
+
+/** Returns the source of the index that tells the daemon where functions run, so that it need not load them. */
+export async function placementIndex(): Promise<string> {
+  const lines: string[] = [];
+  for (const [module, providers] of modulesOf(SUBJECTS, 'functions')) {
+    const members = Object.entries((await providers[0]?.load()) ?? {});
+    const entries = members.flatMap(([name, { runsIn = 'job process', controlsJobs, params }]) => {
+      if (runsIn === 'job process') return [];
+      const firstVariadic = Object.values(params).findIndex(({ kind }) => kind === 'rest' || kind === 'extra');
+      const positional = Object.keys(params).slice(0, firstVariadic === -1 ? undefined : firstVariadic);
+      const positions = (DECIDING_PARAMS[runsIn] ?? [])
+        .filter((param) => positional.includes(param))
+        .map((param) => `${param}: ${positional.indexOf(param)}`);
+      const fields = [`runsIn: '${runsIn}'`];
+      if (controlsJobs) fields.push('controlsJobs: true');
+      if (positions.length > 0) fields.push(`positions: { ${positions.join(', ')} }`);
+      return [`${name}: ${runsIn === 'daemon' && !controlsJobs ? 'daemon' : `{ ${fields.join(', ')} }`}`];
+    });
+    if (entries.length > 0) lines.push(`  ${module}: { ${entries.join(', ')} },`);
+  }
+  return `// \`npm run docs\` writes this file from the functions' declarations.
+import type { Placement } from '../plugin/function.js';
+
+export interface IndexEntry extends Placement {
+  /** The positions at which the function takes the arguments that decide where and when it runs. */
+  readonly positions?: Readonly<Record<string, number>>;
+}
+
+const daemon: IndexEntry = { runsIn: 'daemon' };
+
+// biome-ignore format: each module keeps to one line.
+export const PLACEMENT_INDEX: Readonly<Record<string, Readonly<Record<string, IndexEntry>>>> = {
+${lines.join('\n')}
+};
+`;
 }

@@ -1,7 +1,7 @@
 import { ArgumentError, CommandError } from '../core/errors.js';
 import { runProgram } from '../core/process.js';
 import type { Context } from '../plugin/context.js';
-import { defineFunction, type FunctionTable } from '../plugin/function.js';
+import { defineFunction, type FunctionTable, runningIn } from '../plugin/function.js';
 import { p } from '../plugin/params.js';
 import { option, runTool, safe, toolFailure, tryTool } from '../system/command/tool.js';
 import { which } from '../system/which.js';
@@ -36,7 +36,7 @@ function parseTags(text: string): Dict {
   return new Dict(Array.from(tags, ([, name = '', value = '']) => [name, value.replace(/\\(.)/g, '$1')]));
 }
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   usage: defineFunction({
     summary: 'Give the space used on each mounted file system.',
     params: { args: flags },
@@ -83,4 +83,4 @@ export const functions: FunctionTable = {
       return wanted;
     },
   }),
-};
+});

@@ -1,5 +1,5 @@
 import type { LogLevel } from '../core/logger.js';
-import { defineFunction, type FunctionSpec, type FunctionTable } from '../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, runningIn } from '../plugin/function.js';
 import { p } from '../plugin/params.js';
 import { str } from '../value/repr.js';
 
@@ -14,11 +14,11 @@ function logAt(level: LogLevel): FunctionSpec {
   });
 }
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   debug: logAt('debug'),
   info: logAt('info'),
   warning: logAt('warn'),
   error: logAt('error'),
   critical: logAt('error'),
   exception: logAt('error'),
-};
+});

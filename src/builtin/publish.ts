@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CommandError } from '../core/errors.js';
 import { readArgument } from '../languages/yaml/simple-argument.js';
 import type { Context, MasterLink } from '../plugin/context.js';
-import { defineFunction, type FunctionTable, Outcome } from '../plugin/function.js';
+import { defineFunction, type FunctionTable, Outcome, runningIn } from '../plugin/function.js';
 import { type Args, p } from '../plugin/params.js';
 import { Dict, dict, Float, sequenceOf, type Value } from '../value/value.js';
 
@@ -51,7 +51,7 @@ async function publish(a: Args<typeof PUBLISH_PARAMS>, ctx: Context, shape: (res
   }
 }
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   publish: defineFunction({
     summary: "Run a function on other minions, as far as the master's `peer` allows.",
     params: { ...PUBLISH_PARAMS, via_master: p.unsupported('The master that sent the job is the one asked.') },
@@ -74,4 +74,4 @@ export const functions: FunctionTable = {
         ctx.signal,
       ),
   }),
-};
+});

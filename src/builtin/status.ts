@@ -3,7 +3,7 @@ import { cpus, loadavg, uptime } from 'node:os';
 import { CommandError } from '../core/errors.js';
 import { localFields, strftime } from '../languages/jinja/python/strftime.js';
 import type { Context } from '../plugin/context.js';
-import { defineFunction, type FunctionSpec, type FunctionTable } from '../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, runningIn } from '../plugin/function.js';
 import { p } from '../plugin/params.js';
 import { runTool } from '../system/command/tool.js';
 import { HostFiles } from '../system/host-files.js';
@@ -77,7 +77,7 @@ function networkStatistics(host: HostFiles): Dict {
   return new Dict(pairs);
 }
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   uptime: reading('Say how long the machine has been up.', (_, ctx) => describeUptime(ctx)),
   loadavg: reading(
     'Give the load averages.',
@@ -169,4 +169,4 @@ export const functions: FunctionTable = {
       return usage;
     },
   }),
-};
+});

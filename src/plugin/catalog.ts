@@ -1,5 +1,5 @@
 import type { Awaitable } from '../core/awaitable.js';
-import type { Dict, Value } from '../value/value.js';
+import type { Dict } from '../value/value.js';
 import type { FunctionSpec } from './function.js';
 import type { StateSpec } from './state.js';
 
@@ -19,15 +19,13 @@ type Imports = { readonly [K in Kind]?: () => Promise<Readonly<Record<K, Readonl
 export interface Subject extends Imports {
   /** Says why the subject does not suit the machine. Its code is then never loaded. */
   readonly unavailable?: (grains: Dict) => string | undefined;
-  /** Its functions are small and never hold the CPU, so a minion runs them without a job process. */
-  readonly light?: boolean | ((name: string, wireArg: readonly Value[]) => boolean);
 }
 
 /** Subjects by module name. Of several under one name, the first that is available serves. */
 export type Subjects = Readonly<Record<string, Subject | readonly Subject[]>>;
 
 /** One kind of a subject. */
-export interface LazyModule<Spec> extends Pick<Subject, 'unavailable' | 'light'> {
+export interface LazyModule<Spec> extends Pick<Subject, 'unavailable'> {
   readonly load: () => Promise<Readonly<Record<string, Spec>>>;
 }
 
@@ -58,8 +56,6 @@ export interface Namespace<Spec> {
   isOwn?(name: string): Promise<boolean>;
   /** A module's members by dotted name, sorted; empty if there is no such module. */
   members(module: string): Promise<Map<string, Spec>>;
-  /** Without the job's `arg` list, a function that is light only for some arguments is not. */
-  isLight(name: string, wireArg?: readonly Value[]): boolean;
 }
 
 export interface Catalog {

@@ -10,7 +10,7 @@ import {
   modulesOf,
   type Namespace,
 } from '../plugin/catalog.js';
-import type { Dict, Value } from '../value/value.js';
+import type { Dict } from '../value/value.js';
 
 export function createCatalog(grains: Dict): Catalog {
   return {
@@ -45,12 +45,6 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
 
   async members(module: string): Promise<Map<string, Spec>> {
     return new Map(await this.#load(module));
-  }
-
-  isLight(name: string, wireArg?: readonly Value[]): boolean {
-    // A name that nothing provides only needs its error message.
-    const light = this.#available(moduleOf(name))?.light ?? !this.all.has(moduleOf(name));
-    return typeof light === 'boolean' ? light : wireArg !== undefined && light(name, wireArg);
   }
 
   #available(module: string): LazyModule<Spec> | undefined {

@@ -8,6 +8,12 @@ import { type FunctionSpec, Outcome } from '../plugin/function.js';
 import { parseWireArgs, splitKeyword, toWireArgs } from '../plugin/wire-args.js';
 import { Dict, truthy, type Value } from '../value/value.js';
 
+export interface FunctionCall {
+  readonly fun: string;
+  /** The arguments are as they travel in a job, with keywords among them. */
+  readonly arg: readonly Value[];
+}
+
 export interface FunctionResult {
   readonly value: Value;
   readonly retcode: number;

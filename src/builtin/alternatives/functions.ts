@@ -12,11 +12,13 @@ export const functions: FunctionTable = {
   show_current: defineFunction({
     summary: 'Give the program that an alternative points to, or False.',
     params: { name },
+    runsIn: 'daemon',
     run: (a) => currentChoice(a.name),
   }),
   show_link: defineFunction({
     summary: 'Give the link that users run for an alternative, or False.',
     params: { name },
+    runsIn: 'daemon',
     run: (a) => {
       const records = RECORDS.flatMap((folder) => confine(folder, a.name) ?? []);
       return records.map((record) => new HostFiles().lines(record)[1]).find(Boolean) ?? false;
@@ -30,11 +32,13 @@ export const functions: FunctionTable = {
   check_installed: defineFunction({
     summary: 'Say whether an alternative points to this program.',
     params: { name, path },
+    runsIn: 'daemon',
     run: async (a) => (await currentChoice(a.name)) === a.path,
   }),
   check_exists: defineFunction({
     summary: "Say whether a program is one of an alternative's choices.",
     params: { name, path },
+    runsIn: 'daemon',
     run: (a, ctx) => isRegistered(ctx, a.name, a.path),
   }),
   install: defineFunction({

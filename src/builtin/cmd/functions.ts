@@ -32,6 +32,7 @@ function runner(
       kwargs: p.extra('Accepted with a warning, and without effect'),
     },
     examples,
+    runsIn: 'shared process',
     run: async (a, ctx) => {
       for (const name of Array.from(a.kwargs.keys(), str)) {
         ctx.log.warn(`The argument '${name}' is unknown and has no effect.${didYouMean(name, Object.keys(settings))}`);
@@ -98,21 +99,25 @@ export const functions: FunctionTable = {
   which: defineFunction({
     summary: 'Give the full path of a program, or None.',
     params: { cmd: p.str("The program's name") },
+    runsIn: 'daemon',
     run: (a) => which(a.cmd) ?? null,
   }),
   which_bin: defineFunction({
     summary: 'Give the full path of the first of these programs that is installed, or None.',
     params: { cmds: p.strings("The programs' names") },
+    runsIn: 'daemon',
     run: (a) => a.cmds.map((name) => which(name)).find(Boolean) ?? null,
   }),
   has_exec: defineFunction({
     summary: 'Say whether a program is installed.',
     params: { cmd: p.str("The program's name") },
+    runsIn: 'daemon',
     run: (a) => which(a.cmd) !== undefined,
   }),
   shells: defineFunction({
     summary: 'List the shells in /etc/shells.',
     params: {},
+    runsIn: 'daemon',
     run: () => new HostFiles().rows('/etc/shells').flatMap(([shell = '']) => (shell.startsWith('/') ? [shell] : [])),
   }),
 };

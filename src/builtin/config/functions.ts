@@ -1,4 +1,4 @@
-import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { delimiter, fallback, keyPath } from '../../plugin/key-path.js';
 import { p } from '../../plugin/params.js';
 import { combinedSetting, findSetting, settingSources } from '../../plugin/settings.js';
@@ -24,7 +24,7 @@ function orElse(found: Value | undefined, otherwise: Value): Value {
   return found === undefined ? otherwise : found;
 }
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   get: defineFunction({
     summary: "Read a setting from the minion's config, else from grains, pillar or the master's config.",
     params: {
@@ -104,4 +104,4 @@ export const functions: FunctionTable = {
     params: { mode: p.str('The mode').optional() },
     run: (a) => a.mode?.replace(/^['"]?(0o)?0*|['"]$/g, '').padStart(4, '0') ?? null,
   }),
-};
+});

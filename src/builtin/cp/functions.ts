@@ -69,6 +69,7 @@ function listing(
   return defineFunction({
     summary,
     params: { saltenv, prefix: p.str('Only paths that start with this').default('') },
+    runsIn: 'daemon',
     run: (a, ctx) => list(ctx.files, defaultSaltenv(ctx, a.saltenv), a.prefix),
   });
 }

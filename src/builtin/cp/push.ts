@@ -3,7 +3,7 @@ import { type FileHandle, open, readdir, realpath, rm, stat } from 'node:fs/prom
 import { isAbsolute, join, normalize, relative, sep } from 'node:path';
 import { CommandError, errorCode } from '../../core/errors.js';
 import type { Context, MasterLink } from '../../plugin/context.js';
-import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
@@ -168,4 +168,4 @@ const push_dir = defineFunction({
   },
 });
 
-export const pushFunctions: FunctionTable = { push, push_dir };
+export const pushFunctions: FunctionTable = runningIn('daemon', { push, push_dir });

@@ -1,6 +1,6 @@
 import { lookup, Resolver } from 'node:dns/promises';
 import { CommandError, errorCode } from '../../core/errors.js';
-import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { IpNetwork } from '../../tree/render/ip.js';
 import type { Value } from '../../value/value.js';
@@ -117,7 +117,7 @@ const capitalised: FunctionTable = {
   ...domainFunctions,
 };
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   ...capitalised,
   ...Object.fromEntries(Object.entries(capitalised).map(([name, spec]) => [name.toLowerCase(), spec])),
-};
+});

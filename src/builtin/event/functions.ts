@@ -1,5 +1,5 @@
 import type { Context } from '../../plugin/context.js';
-import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
+import { defineFunction, type FunctionTable, Outcome, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { includes } from '../../value/compare.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
@@ -26,7 +26,7 @@ function part(wanted: Value, data: Dict): Dict | undefined {
   return Array.isArray(wanted) ? new Dict([...data].filter(([key]) => includes(wanted, key))) : data;
 }
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   fire: defineFunction({
     summary: "Put an event on the minion's own bus.",
     params: { data: p.dict("The event's data"), tag },
@@ -73,4 +73,4 @@ export const functions: FunctionTable = {
       return true;
     },
   }),
-};
+});

@@ -1,4 +1,4 @@
-import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { delimiter, fallback, keyPath, lookUp } from '../../plugin/key-path.js';
 import { p } from '../../plugin/params.js';
 import { compare } from '../../value/compare.js';
@@ -35,7 +35,7 @@ const get = defineFunction({
   run: (a, ctx) => lookUp(ctx.grains, a.key, a),
 });
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   get,
   fetch: get,
   has_value: defineFunction({
@@ -71,4 +71,4 @@ export const functions: FunctionTable = {
     run: (a, ctx) => filterBy(a.lookup_dict, traverse(ctx.grains, a.grain), a),
   }),
   ...writingFunctions,
-};
+});

@@ -1,4 +1,4 @@
-import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { addGroup, changeMembers, deleteGroup, describeGroup, renumberGroup } from '../../system/accounts/groups.js';
 import { accountParam } from '../../system/accounts/params.js';
@@ -9,7 +9,7 @@ const name = accountParam.name("The group's name");
 const username = accountParam.name("The user's name");
 const non_unique = p.bool('Allow a gid that is taken').default(false);
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   info: defineFunction({
     summary: 'Describe a group, or give an empty mapping if there is none.',
     params: { name: p.str("The group's name"), root },
@@ -61,4 +61,4 @@ export const functions: FunctionTable = {
     params: { name, members_list: accountParam.names('The users'), root },
     run: (a, ctx) => changeMembers(ctx, a.name, 'members', a.members_list.join(',')).then(() => true),
   }),
-};
+});

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { fingerprint, readKeyFile } from '../../protocol/crypto/keys.js';
 
@@ -14,7 +14,7 @@ function fingerprintOf(file: string, summary: string): FunctionSpec {
   });
 }
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   finger: fingerprintOf('minion.pub', "Give the fingerprint of the minion's public key."),
   finger_master: fingerprintOf('minion_master.pub', "Give the fingerprint of the master's key, as the minion has it."),
-};
+});

@@ -57,6 +57,7 @@ export const functions: FunctionTable = {
       exclude_minion: p.bool('Leave out this minion').default(false),
     },
     examples: ["salt db1 mine.get 'web*' network.ip_addrs"],
+    runsIn: 'daemon',
     run: async (a, ctx) => {
       const found = await mineOf(ctx).get(a.tgt, a.tgt_type, a.fun);
       if (a.exclude_minion && found instanceof Dict) found.delete(ctx.opts.get('id'));

@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, Outcome, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { runTool } from '../../system/command/tool.js';
 import { HostFiles } from '../../system/host-files.js';
@@ -124,7 +124,7 @@ const neighbours6 = defineFunction({
   },
 });
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   ...addressFunctions,
   ...reachFunctions,
   ...socketFunctions,
@@ -192,4 +192,4 @@ export const functions: FunctionTable = {
       });
     },
   }),
-};
+});

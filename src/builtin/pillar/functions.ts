@@ -1,7 +1,7 @@
 import { type Awaitable, andThen } from '../../core/awaitable.js';
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
-import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, Outcome, runningIn } from '../../plugin/function.js';
 import { delimiter, keyPath, lookUp } from '../../plugin/key-path.js';
 import { type Args, Param, p } from '../../plugin/params.js';
 import { freshPillar } from '../../tree/render/templates.js';
@@ -101,7 +101,7 @@ const get = defineFunction({
 
 const items = fresh('Compile the pillar afresh and give all of it.', (pillar) => pillar);
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   get,
   fetch: get,
   items,
@@ -150,4 +150,4 @@ export const functions: FunctionTable = {
     params: { lookup_dict: lookupTable, pillar: keyPath, ...filterParams },
     run: (a, ctx) => filterBy(a.lookup_dict, traverse(ctx.pillar, a.pillar), a),
   }),
-};
+});

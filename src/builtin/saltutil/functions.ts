@@ -15,6 +15,7 @@ import { onMasterFunctions } from './on-master.js';
 import { syncFunctions } from './sync.js';
 
 const HIGHEST_SIGNAL = 64;
+const JOB_CONTROL = { runsIn: 'daemon', controlsJobs: true } as const;
 const jid = p.str("The job's ID");
 
 function fieldOf(job: Dict, field: 'jid' | 'fun'): string {
@@ -32,6 +33,7 @@ function signalOne(verb: string, signal: 'SIGKILL' | 'SIGTERM'): FunctionSpec {
     summary: `Send ${signal} to a job and to the commands that it started.`,
     params: { jid },
     examples: [`salt '*' saltutil.${verb}_job 20260101120000000000`],
+    ...JOB_CONTROL,
     run: (a, ctx) => signalJob(ctx, a.jid, constants.signals[signal]),
   });
 }
@@ -41,6 +43,7 @@ function signalAll(verb: string, signal: 'SIGKILL' | 'SIGTERM'): FunctionSpec {
     summary: `Send ${signal} to every other job that is running.`,
     params: {},
     examples: [`salt '*' saltutil.${verb}_all_jobs`],
+    ...JOB_CONTROL,
     run: async (_, ctx) => {
       const jobs = await ctx.node.runningJobs();
       return Promise.all(jobs.map((job) => signalJob(ctx, fieldOf(job, 'jid'), constants.signals[signal])));
@@ -70,6 +73,7 @@ const refreshPillar = defineFunction({
     clean_cache: p.bool('Has no effect: pillar is always compiled afresh').default(true),
   },
   examples: ["salt '*' saltutil.refresh_pillar"],
+  runsIn: 'daemon',
   run: async (_, ctx) => {
     await ctx.node.refreshPillar();
     return true;
@@ -83,18 +87,21 @@ export const functions: FunctionTable = {
     summary: 'Remove every cached file. The job journal and results that are not yet delivered stay.',
     params: {},
     examples: ["salt '*' saltutil.clear_cache"],
+    runsIn: 'daemon',
     run: (_, ctx) => clearCache(ctx),
   }),
   find_job: defineFunction({
     summary: 'Describe a job if it is running, and give an empty mapping if it is not.',
     params: { jid },
     examples: ["salt '*' saltutil.find_job 20260101120000000000"],
+    ...JOB_CONTROL,
     run: async (a, ctx) => (await ctx.node.runningJobs()).find((job) => fieldOf(job, 'jid') === a.jid) ?? new Dict(),
   }),
   is_running: defineFunction({
     summary: 'List the running jobs whose function matches a glob.',
     params: { fun: p.str('A function name or glob') },
     examples: ["salt '*' saltutil.is_running 'state.*'"],
+    ...JOB_CONTROL,
     run: async (a, ctx) => (await ctx.node.runningJobs()).filter((job) => fnmatch(fieldOf(job, 'fun'), a.fun)),
   }),
   kill_all_jobs: signalAll('kill', 'SIGKILL'),
@@ -107,6 +114,7 @@ export const functions: FunctionTable = {
       clean_pillar_cache: p.bool('Has no effect: pillar is always compiled afresh').default(false),
     },
     examples: ["salt '*' saltutil.refresh_grains"],
+    runsIn: 'daemon',
     run: async (a, ctx) => {
       await ctx.node.refreshGrains();
       if (a.refresh_pillar) await ctx.node.refreshPillar();
@@ -117,6 +125,7 @@ export const functions: FunctionTable = {
     summary: "Load the tree's own modules again, and choose again which modules suit this machine.",
     params: { async: p.bool('Has no effect: the refresh is always done when this returns').default(true) },
     examples: ["salt '*' saltutil.refresh_modules"],
+    runsIn: 'daemon',
     run: async (_, ctx) => {
       ctx.reloadModules?.(ctx);
       await ctx.node.refreshGrains();
@@ -127,6 +136,7 @@ export const functions: FunctionTable = {
   revoke_auth: defineFunction({
     summary: "Have the master delete this minion's key.",
     params: { preserve_minion_cache: p.unsupported("The master's option of that name decides.", false) },
+    runsIn: 'daemon',
     run: async (_, ctx) => {
       const revoked = (await ctx.master?.request('revoke_auth', new Dict(), ctx.signal)) === true;
       return new Outcome(revoked, Number(!revoked));
@@ -136,12 +146,14 @@ export const functions: FunctionTable = {
     summary: 'List the other jobs that are running on the minion.',
     params: {},
     examples: ["salt '*' saltutil.running"],
+    ...JOB_CONTROL,
     run: (_, ctx) => ctx.node.runningJobs(),
   }),
   signal_job: defineFunction({
     summary: 'Send a signal to a job and to the commands that it started.',
     params: { jid, sig: p.int("The signal's number") },
     examples: ["salt '*' saltutil.signal_job 20260101120000000000 15"],
+    ...JOB_CONTROL,
     run: (a, ctx) => signalJob(ctx, a.jid, a.sig),
   }),
   term_all_jobs: signalAll('term', 'SIGTERM'),

@@ -1,7 +1,7 @@
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import type { CallResult, MasterCall } from '../../plugin/fleet.js';
-import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
+import { defineFunction, type FunctionTable, Outcome, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { toWireArgs } from '../../plugin/wire-args.js';
 import { str } from '../../value/repr.js';
@@ -17,7 +17,7 @@ function resultOf({ value, threw }: CallResult): CallResult['value'] {
   return value;
 }
 
-export const onMasterFunctions: FunctionTable = {
+export const onMasterFunctions: FunctionTable = runningIn('daemon', {
   runner: defineFunction({
     summary: "Run a runner: from pillar, from an orchestration, or on a minion on the master's host.",
     params: {
@@ -47,4 +47,4 @@ export const onMasterFunctions: FunctionTable = {
       return dict({ fun: `wheel.${a.name}`, jid: result.jid, return: resultOf(result), success: result.success });
     },
   }),
-};
+});

@@ -59,6 +59,7 @@ export const syncFunctions: FunctionTable = {
     summary: 'List the synced modules by kind.',
     params: {},
     examples: ["salt '*' saltutil.list_extmods"],
+    runsIn: 'daemon',
     run: (_, ctx) => listSynced(ctx),
   }),
 };

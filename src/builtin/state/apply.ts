@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { ArgumentError, errorCode, SaltError } from '../../core/errors.js';
 import { didYouMean } from '../../core/suggest.js';
 import type { Context } from '../../plugin/context.js';
-import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
+import { defineFunction, type FunctionTable, Outcome, runningIn } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
 import { findSetting, settingSources } from '../../plugin/settings.js';
 import { defaultSaltenv } from '../../tree/render/templates.js';
@@ -37,7 +37,7 @@ const highstateParams = {
 // Only `mods` is taken by position, so that `state.apply web db` is refused instead of setting `test`.
 const applyParams = { mods: mods.default(null), ...{ kwargs }, ...highstateParams };
 
-export const applyFunctions: FunctionTable = {
+export const applyFunctions: FunctionTable = runningIn('state run', {
   apply: defineFunction({
     summary: 'Apply the named SLS files or, given none, all that the top file assigns.',
     params: applyParams,
@@ -73,6 +73,8 @@ export const applyFunctions: FunctionTable = {
   orchestrate: defineFunction({
     summary: 'Apply the named SLS files, and give the result as an orchestration does. It is for masterless minions.',
     params: { mods, ...{ saltenv, test, exclude, pillar, pillarenv }, ...runParams },
+    // It never waits for another run.
+    runsIn: 'job process',
     async run(a, ctx) {
       const result = await sls({ ...a, concurrent: true }, ctx);
       const { value, retcode } = result instanceof Outcome ? result : new Outcome(result);
@@ -126,7 +128,7 @@ export const applyFunctions: FunctionTable = {
       return new Outcome([...outcome.value.values()][0] ?? null, outcome.retcode);
     },
   }),
-};
+});
 
 function apply(a: Args<typeof applyParams>, ctx: Context): Answer {
   return a.mods.length > 0 ? sls(a, ctx) : highstate(a, ctx);

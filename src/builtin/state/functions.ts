@@ -23,6 +23,7 @@ export const functions: FunctionTable = {
   running: defineFunction({
     summary: 'Describe the state runs that are in progress or queued on this minion.',
     params: { concurrent: p.bool('Give an empty list').default(false) },
+    runsIn: 'shared process',
     run: (a, ctx) => (a.concurrent ? [] : describeRuns(ctx)),
   }),
   clear_cache: defineFunction({

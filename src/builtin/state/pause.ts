@@ -1,4 +1,4 @@
-import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { runningJids } from '../../tree/state/lock.js';
 import { Pauses } from '../../tree/state/pauses.js';
@@ -7,7 +7,7 @@ import { Dict, dict } from '../../value/value.js';
 const jid = p.str("The run's job ID");
 const state_id = p.str('The ID of the state to do so before; by default, the next').optional();
 
-export const pauseFunctions: FunctionTable = {
+export const pauseFunctions: FunctionTable = runningIn('shared process', {
   pause: defineFunction({
     summary: 'Make a state run wait until it is resumed.',
     params: { jid, state_id, duration: p.int('Go on anyway after this many seconds').optional() },
@@ -46,4 +46,4 @@ export const pauseFunctions: FunctionTable = {
       return shown;
     },
   }),
-};
+});

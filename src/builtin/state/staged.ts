@@ -64,6 +64,7 @@ export const stagingFunctions: FunctionTable = {
       name: name.default('default'),
     },
     examples: ["salt db1 state.request postgres name=upgrade pillar='{version: 17}'"],
+    runsIn: 'state run',
     async run(a, ctx) {
       const options = a.kwargs.set('test', true);
       const outcome = await ctx.invoke('state.apply', [a.mods], options);
@@ -89,6 +90,7 @@ export const stagingFunctions: FunctionTable = {
   run_request: defineFunction({
     summary: 'Apply a request, and drop it once its states have run.',
     params: { name: name.default('default'), kwargs },
+    runsIn: 'state run',
     async run(a, ctx) {
       const request = requestNamed(a.name, ctx);
       const options = p.dict('').coerce(request.get('kwargs') ?? null);

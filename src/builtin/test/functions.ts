@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CommandError, messageOf } from '../../core/errors.js';
 import { SALT_VERSION } from '../../core/version.js';
 import type { Context } from '../../plugin/context.js';
-import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, Outcome, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, deepCopy, dict, Float, integer, Tuple, truthy, typeName, type Value } from '../../value/value.js';
@@ -69,7 +69,7 @@ const randomHash = defineFunction({
     (await import('../../tree/render/digests.js')).randomDigest(a.size, a.hash_type ?? ctx.opts.get('hash_type')),
 });
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   ping: { ...constant('Answer True, to show that the minion is up.', true), examples: ["salt '*' test.ping"] },
   true: constant('Answer True.', true),
   false: constant('Answer False.', false),
@@ -195,6 +195,7 @@ export const functions: FunctionTable = {
   cross_test: defineFunction({
     summary: 'Call another function.',
     params: { func: p.str('Its name'), args: p.list('Its arguments').default(null) },
+    runsIn: 'job process',
     run: (a, ctx) => ctx.invoke(a.func, a.args),
   }),
   try: defineFunction({
@@ -204,6 +205,7 @@ export const functions: FunctionTable = {
       return_try_exception: p.bool("Give the failure's message instead of None").default(false),
       kwargs: p.extra('Its arguments'),
     },
+    runsIn: 'job process',
     run: async (a, ctx) => {
       try {
         return await ctx.call(a.module, [], a.kwargs);
@@ -213,4 +215,4 @@ export const functions: FunctionTable = {
       }
     },
   }),
-};
+});

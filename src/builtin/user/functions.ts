@@ -1,6 +1,6 @@
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
-import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { accountParam } from '../../system/accounts/params.js';
 import {
@@ -37,7 +37,7 @@ function detailSetter(detail: (typeof DETAILS)[number]): FunctionSpec {
   });
 }
 
-export const functions: FunctionTable = {
+export const functions: FunctionTable = runningIn('daemon', {
   info: defineFunction({
     summary: 'Describe a user, or give an empty mapping if there is none.',
     params: { name: anyName, root },
@@ -126,4 +126,4 @@ export const functions: FunctionTable = {
     run: (a, ctx) => change(ctx, a.name, '-G', a.groups.join(','), ...flag('-a', a.append)),
   }),
   ...Object.fromEntries(DETAILS.map((detail) => [`ch${detail}`, detailSetter(detail)])),
-};
+});

@@ -2,24 +2,22 @@ import { loadGrains } from '../../builtin/grains/core/load.js';
 import { messageOf, SaltError } from '../../core/errors.js';
 import { JidSource } from '../../core/jid.js';
 import { compileTarget } from '../../languages/target/match.js';
-import type { Catalog } from '../../plugin/catalog.js';
 import type { Context } from '../../plugin/context.js';
 import { DEADLINE_FIELD, KEPT_FIELD, OWN_JOB_FIELD } from '../../protocol/extensions.js';
-import { createCatalog } from '../../runtime/catalog.js';
 import type { Host } from '../../runtime/local.js';
-import { mayBeCustom } from '../../tree/extensions/overlay.js';
+import { controlsJobs, placeOfJob, runsStates } from '../../runtime/placement.js';
+import type { FunctionCall } from '../../runtime/run-function.js';
 import { str } from '../../value/repr.js';
 import { type Dict, dict, sequenceOf, truthy } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';
 import { type DaemonControl, jobContext } from './execute.js';
-import { type FunctionCall, failureOf, type Job, readJob, runsStates } from './job.js';
+import { failureOf, type Job, readJob } from './job.js';
 import { JobRunner } from './job-runner.js';
 import type { Beginning, Journal } from './journal.js';
 import type { Outbox } from './outbox.js';
 
 /** Jobs that are running or whose result is not acknowledged. Past this, only those that find or end jobs start. */
 const MAX_UNFINISHED = 1000;
-const JOB_CONTROL = /^saltutil\.(find_job|running|is_running|(kill|term|signal)_(job|all_jobs))$/;
 
 /** The master that a job came from. */
 export interface JobSource {
@@ -38,7 +36,6 @@ interface OwnJob extends FunctionCall {
 /** Decides which jobs this minion runs, and runs none twice. */
 export class Dispatcher {
   readonly #runner: JobRunner;
-  #catalog: Catalog;
   readonly #jids = new JidSource();
   #lastStateRun = Number.NEGATIVE_INFINITY;
   #closed = false;
@@ -50,7 +47,6 @@ export class Dispatcher {
     private readonly outbox: Outbox,
   ) {
     this.#runner = new JobRunner(host, outbox);
-    this.#catalog = createCatalog(grains);
   }
 
   /** Accounts for the jobs that the daemon before this one left without a result. */
@@ -92,7 +88,7 @@ export class Dispatcher {
     if (!job || this.#closed) return false;
     if (this.journal.has(job.jid)) return this.journal.unfinished.has(job.jid);
     if (!this.matches(load, source)) return false;
-    if (this.journal.unfinished.size < MAX_UNFINISHED || job.calls.every(({ fun }) => JOB_CONTROL.test(fun))) {
+    if (this.journal.unfinished.size < MAX_UNFINISHED || job.calls.every(controlsJobs)) {
       void this.#start(job, source, objection);
     } else this.#turnAway(job, source);
     return true;
@@ -153,11 +149,7 @@ export class Dispatcher {
 
   async #launch(job: Job, source: JobSource, owed: boolean): Promise<void> {
     const { channel, pillar } = source;
-    // Job control stays in the daemon whatever a tree provides, so that a job can always be ended.
-    const replaceable = job.calls.map(({ fun }) => fun).filter((fun) => !JOB_CONTROL.test(fun));
-    const light =
-      job.calls.every(({ fun, arg }) => this.#catalog.functions.isLight(fun, arg)) &&
-      !mayBeCustom(replaceable, this.host);
+    const light = placeOfJob(job.calls, this.host) === 'daemon';
     const control = (signal: AbortSignal): DaemonControl => this.control(source, signal);
     await this.#runner.run({ job, light, owed, grains: this.grains, pillar, channel, control });
     if (job.calls.some(runsStates)) this.noteStateRun();
@@ -205,7 +197,6 @@ export class Dispatcher {
       refreshPillar: () => source.refreshPillar(signal),
       refreshGrains: async () => {
         this.grains = await loadGrains(this.host.opts, this.host.log);
-        this.#catalog = createCatalog(this.grains);
       },
       setEnvironment: async (changes) => {
         for (const [name, value] of changes) {

@@ -1,13 +1,8 @@
 import { isPathComponent } from '../../core/confine.js';
 import { INTERRUPTED_FIELD, OWN_JOB_FIELD } from '../../protocol/extensions.js';
-import type { FunctionResult } from '../../runtime/run-function.js';
+import type { FunctionCall, FunctionResult } from '../../runtime/run-function.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-
-export interface FunctionCall {
-  readonly fun: string;
-  readonly arg: readonly Value[];
-}
 
 export interface Job {
   readonly jid: string;
@@ -25,10 +20,6 @@ export function readJob(load: Dict): Job | undefined {
   if (typeof fun === 'string') return { jid: id, calls: [{ fun, arg }], load };
   const calls = sequenceOf(fun)?.map((name, at) => ({ fun: str(name), arg: sequenceOf(arg[at]) ?? [] }));
   return calls && { jid: id, calls, load };
-}
-
-export function runsStates({ fun }: FunctionCall): boolean {
-  return fun.startsWith('state.');
 }
 
 /** The fields of a `_return`. */

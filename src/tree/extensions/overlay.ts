@@ -4,7 +4,6 @@ import { didYouMean } from '../../core/suggest.js';
 import { type Catalog, moduleOf, type Namespace } from '../../plugin/catalog.js';
 import type { Context } from '../../plugin/context.js';
 import type { StateSpec } from '../../plugin/state.js';
-import type { Value } from '../../value/value.js';
 import { functionsBypassedBy, warningOfBypass } from './bypassed.js';
 import { type Kind, type ModuleFile, moduleFiles, possibleNames } from './contract/files.js';
 import type { Loaded, Loader } from './contract/language.js';
@@ -128,10 +127,6 @@ class Overlay<Spec> implements Namespace<Spec> {
   async members(module: string): Promise<Map<string, Spec>> {
     const all = new Map([...(await this.builtin.members(module)), ...membersIn(await this.#load(module), module)]);
     return new Map([...all].sort(([a], [b]) => (a < b ? -1 : 1)));
-  }
-
-  isLight(name: string, wireArg?: readonly Value[]): boolean {
-    return !this.#index().has(moduleOf(name)) && this.builtin.isLight(name, wireArg);
   }
 
   #index(): ReadonlyMap<string, readonly ModuleFile[]> {

@@ -3,7 +3,6 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { silentLogger } from '../../../src/core/logger.js';
 import { splitWords } from '../../../src/core/shell-words.js';
-import { toWireArgs } from '../../../src/plugin/wire-args.js';
 import { masterless } from '../../support/masterless.js';
 import { toDict } from '../../support/values.js';
 
@@ -101,17 +100,6 @@ test.each([
   const { call, work } = await masterless();
   await expect(call('cmd.run', ['touch ran'], { cwd: work, ...kwargs })).rejects.toThrow(message);
   expect(readdirSync(work)).toEqual([]);
-});
-
-test('only a command that renders nothing runs inside the daemon', async () => {
-  const { functions } = (await masterless()).ctx.catalog;
-  const isLight = (fun: string, kwargs: object) =>
-    functions.isLight(fun, toWireArgs({ args: ['x'], kwargs: toDict(kwargs) }));
-  expect([
-    isLight('cmd.run', { cwd: '/' }),
-    isLight('cmd.run', { template: 'jinja' }),
-    isLight('cmd.script', {}),
-  ]).toEqual([true, false, false]);
 });
 
 test('an unclosed quotation is an error, however long the line', () => {
