@@ -16,6 +16,9 @@ import { openBench } from '../jobs/bench.js';
 
 const forever = new AbortController().signal;
 
+const peerRoutesOf = ({ publisher, runs, targets, store }) =>
+  peerRoutes(publisher, runs, targets, store.jobs, new Refusals(silentLogger));
+
 test('a runner or wheel function runs apart from the master, as a job with its user and events', async () => {
   const { fleet, fired, ask } = await openBench(['web1']);
   const events = (await fleet.follow('shop/*', forever))[Symbol.asyncIterator]();
@@ -102,7 +105,9 @@ test('a flooded entry of the reactor drops what is past its limit, says so, and 
   const errors: string[] = [];
   const log = { ...silentLogger, error: (line: string) => void errors.push(line) };
   const [bus, stop] = [new EventBus(log), new AbortController()];
-  const serving = (await reactorService({ opts, log, bus, jobs: service, claim: async () => true }))(stop.signal);
+  const serving = (
+    await reactorService({ opts, log, bus, publisher: service.publisher, runs: service.runs, claim: async () => true })
+  )(stop.signal);
   onTestFinished(() => {
     stop.abort();
     return serving;
@@ -120,7 +125,7 @@ test('a flooded entry of the reactor drops what is past its limit, says so, and 
 
 async function peerBench() {
   const bench = await openBench(['web1', 'db1'], { peer: { '.*': ['test.*'] } });
-  const routes = peerRoutes(bench.service, new Refusals(silentLogger));
+  const routes = peerRoutesOf(bench.service);
   const ask = async (id: string, command: string, fields: object) =>
     toPlain((await routes[command]?.({ id } as MinionPrincipal, toDict(fields))) as Value);
   await bench.arrive('web1');
@@ -155,7 +160,7 @@ test("a peer cannot guess another minion's pillar piece by piece", async () => {
   const { service } = await openBench(['web1', 'db1'], { peer: { '.*': ['test.ping'] } });
   await service.store.minions.saveData('db1', { pillar: toDict({ password: 'hunter2' }) });
   await service.store.minions.saveData('web1', { pillar: toDict({}) });
-  const { minion_pub: publish } = peerRoutes(service, new Refusals(silentLogger));
+  const { minion_pub: publish } = peerRoutesOf(service);
   const reached = async (tgt: string, type: string) =>
     toPlain(await publish({ id: 'web1' }, toDict({ tgt, tgt_type: type, fun: 'test.ping' }))).minions;
   expect(await reached('password:hunter2', 'pillar')).toEqual(['db1']);
