@@ -1,6 +1,5 @@
 import { accessSync, constants, readFileSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
-import { operatorFiles } from '../client/location.js';
 import type { Login } from '../client/login.js';
 import { logIn, resumeSession, type SignedIn, whileLoggedIn } from '../client/sign-in.js';
 import type { Opts } from '../config/opts.js';
@@ -8,6 +7,7 @@ import { personalPath } from '../config/personal.js';
 import { writeAtomic } from '../core/atomic-write.js';
 import { DeniedError, errorCode } from '../core/errors.js';
 import type { Fleet } from '../plugin/fleet.js';
+import { operatorFiles } from '../protocol/operator/location.js';
 import { UsageError } from './flags/flags.js';
 import type { EauthLine } from './identity.js';
 import { prompt } from './prompt.js';

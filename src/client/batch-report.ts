@@ -1,7 +1,7 @@
 import { isJid } from '../core/jid.js';
+import { numberField, textField } from '../protocol/operator/messages.js';
 import { str } from '../value/repr.js';
 import { type Dict, dict, sequenceOf } from '../value/value.js';
-import { numberField, textField } from './messages.js';
 
 /** Each holds a connection to the master. Beyond this, a batch saves up free places for a larger wave. */
 export const MOST_OPEN_JOBS = 128;

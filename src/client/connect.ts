@@ -6,10 +6,7 @@ import { onAbort } from '../core/lifecycle.js';
 import { socketAddress } from '../core/socket-address.js';
 import type { CallResult, Fleet, FleetEvent, JobEvent, JobRequest, MasterCall } from '../plugin/fleet.js';
 import { pack } from '../protocol/codec.js';
-import { StreamDecoder } from '../protocol/stream-decoder.js';
-import { str } from '../value/repr.js';
-import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
-import { type OperatorFiles, operatorFiles } from './location.js';
+import { type OperatorFiles, operatorFiles } from '../protocol/operator/location.js';
 import {
   OPERATOR_PROTOCOL_VERSION,
   readCallResult,
@@ -17,7 +14,10 @@ import {
   readJobEvent,
   writeJobRequest,
   writeMasterCall,
-} from './messages.js';
+} from '../protocol/operator/messages.js';
+import { StreamDecoder } from '../protocol/stream-decoder.js';
+import { str } from '../value/repr.js';
+import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
 
 /** A first reply needs no minion, so a longer silence means that the master is stuck. */
 const FIRST_REPLY_MS = 60_000;

@@ -1,5 +1,5 @@
+import { numberField, textField } from '../protocol/operator/messages.js';
 import { Dict, dict, Float, sequenceOf, type Value } from '../value/value.js';
-import { numberField, textField } from './messages.js';
 
 export interface Login {
   /** A section of `external_auth`, such as `pam`. */

@@ -2,8 +2,8 @@ import { messageOf } from '../core/errors.js';
 import { newJid } from '../core/jid.js';
 import type { Context } from '../plugin/context.js';
 import type { CallOutcome, MasterCall } from '../plugin/fleet.js';
+import { writeCallResult, writeMasterCall } from '../protocol/operator/messages.js';
 import { str } from '../value/repr.js';
-import { writeCallResult, writeMasterCall } from './messages.js';
 
 /**
  * Has the master record and announce a runner or wheel function that runs in this process. It runs all the same

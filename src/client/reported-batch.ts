@@ -1,9 +1,9 @@
 import type { Fleet, JobRequest } from '../plugin/fleet.js';
+import { textField, writeJobRequest } from '../protocol/operator/messages.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, Float, sequenceOf, truthy } from '../value/value.js';
 import { type BatchEvent, type BatchSettings, isFailure, runBatch, type Window } from './batch.js';
 import { type BatchEnding, type BatchReport, writeBatchReport } from './batch-report.js';
-import { textField, writeJobRequest } from './messages.js';
 
 /** Results that come within this time are reported together. */
 const REPORT_DELAY_MS = 200;

@@ -1,9 +1,9 @@
-import { numberField } from '../../client/messages.js';
 import { ArgumentError } from '../../core/errors.js';
 import { localFields, strftime } from '../../languages/jinja/python/strftime.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { numberField } from '../../protocol/operator/messages.js';
 import { explicitTime, TIME_FORMAT } from '../../schedule/entry.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { askRunning, openBook } from './book.js';

@@ -11,8 +11,8 @@ import {
 } from '../../protocol/extensions.js';
 import { isMinionId } from '../../store/key-store.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import { Gate } from '../pools/gate.js';
 import type { Pool } from '../pools/pools.js';
+import { Gate } from '../pools/semaphore.js';
 import { Admission, type AdmissionParts, type Applicant, type Verdict } from './admission.js';
 import { type Algorithms, chosenAlgorithms } from './algorithms.js';
 import { BadLoad } from './identity.js';

@@ -23,7 +23,7 @@ import { Link } from './link.js';
 import type { Received } from './message.js';
 import { Once } from './once.js';
 import { hearOfJob, relayThrough, remindOfKeptJobs } from './relayed-jobs.js';
-import { Roster } from './roster.js';
+import { Roster } from './shared-presence.js';
 
 const REMIND_MS = 5000;
 

@@ -2,7 +2,7 @@ import type { Dict } from '../../value/value.js';
 import type { MasterCore } from '../auth/core.js';
 import type { Presence } from '../presence/presence.js';
 import type { Deliveries } from './deliveries.js';
-import type { KeptJobs } from './kept.js';
+import type { KeptJobs } from './waiting.js';
 
 interface HandOutParts extends Pick<MasterCore, 'log'> {
   readonly presence: Presence;

@@ -11,9 +11,9 @@ import { type Authorised, type Authoriser, type Caller, refusal } from './caller
 import { callsOf } from './calls.js';
 import type { Deliveries } from './deliveries.js';
 import { handOut } from './hand-out.js';
-import type { KeptJobs } from './kept.js';
 import { narrowed, targetFields } from './targets.js';
 import { Tracker, type TrackerParts } from './tracker.js';
+import type { KeptJobs } from './waiting.js';
 
 /** Fields of Salt's publish load that any caller may set, and those that change how a minion runs the function. */
 const PLAIN_EXTRAS = ['metadata', 'ret', 'ret_config', 'ret_kwargs', 'start_event', 'to'];

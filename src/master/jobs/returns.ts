@@ -13,12 +13,12 @@ import type { MasterCore } from '../auth/core.js';
 import type { MinionPrincipal } from '../auth/route.js';
 import type { Presence } from '../presence/presence.js';
 import type { Deliveries } from './deliveries.js';
-import type { KeptJobs } from './kept.js';
 import { FIND_JOB, type Probes } from './probes.js';
 import type { Relay } from './relay.js';
 import { readReturn } from './return-load.js';
 import type { Targets } from './targets.js';
 import type { Tracker } from './tracker.js';
+import type { KeptJobs } from './waiting.js';
 
 /** The `jid` of a job that the minion ran by itself, as with `salt-call`. */
 const OWN_JOB = 'req';

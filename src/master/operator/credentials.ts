@@ -1,11 +1,11 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { chmod, lstat, mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { OperatorFiles } from '../../client/location.js';
-import { textField } from '../../client/messages.js';
 import { writeAtomic } from '../../core/atomic-write.js';
 import { ConfigError, DeniedError, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
+import type { OperatorFiles } from '../../protocol/operator/location.js';
+import { textField } from '../../protocol/operator/messages.js';
 import { findUser } from '../../system/passwd.js';
 import type { Dict } from '../../value/value.js';
 import { administratorAs, type Caller, refusal } from '../jobs/caller.js';

@@ -1,5 +1,9 @@
 import { once } from 'node:events';
 import type { Socket } from 'node:net';
+import { ArgumentError, isExplained, RefusedError, SaltError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
+import { pack } from '../../protocol/codec.js';
 import {
   numberField,
   OPERATOR_PROTOCOL_VERSION,
@@ -7,11 +11,7 @@ import {
   textField,
   writeFailure,
   writeJobEvent,
-} from '../../client/messages.js';
-import { ArgumentError, isExplained, RefusedError, SaltError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
-import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
-import { pack } from '../../protocol/codec.js';
+} from '../../protocol/operator/messages.js';
 import { StreamDecoder } from '../../protocol/stream-decoder.js';
 import { Dict, dict } from '../../value/value.js';
 import type { Caller } from '../jobs/caller.js';

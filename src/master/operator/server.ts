@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { chmod } from 'node:fs/promises';
 import { connect, createServer, type Server, type Socket } from 'node:net';
-import { operatorFiles } from '../../client/location.js';
 import { ConfigError } from '../../core/errors.js';
 import { untilAborted } from '../../core/lifecycle.js';
 import { type SocketAddress, socketAddress } from '../../core/socket-address.js';
+import { operatorFiles } from '../../protocol/operator/location.js';
 import type { MasterCore } from '../auth/core.js';
 import type { Acl } from './acl/authorise.js';
 import type { EauthDesk } from './commands/eauth.js';

@@ -1,5 +1,5 @@
-import { Gate } from './gate.js';
 import { ANY_COMMAND, type PoolSpec } from './layout.js';
+import { Gate } from './semaphore.js';
 
 /** Most of a request's time is spent waiting for the disk or a thread, so each worker carries many. */
 const REQUESTS_PER_WORKER = 64;

@@ -1,10 +1,10 @@
 import { type ChildProcess, spawn } from 'node:child_process';
-import { readCallResult, writeMasterCall } from '../../client/messages.js';
 import type { Opts } from '../../config/opts.js';
 import { bundlePath } from '../../core/bundle.js';
 import { errorCode } from '../../core/errors.js';
 import type { CallOutcome, MasterCall } from '../../plugin/fleet.js';
 import { pack, unpack } from '../../protocol/codec.js';
+import { readCallResult, writeMasterCall } from '../../protocol/operator/messages.js';
 import type { Dict } from '../../value/value.js';
 import type { Caller } from '../jobs/caller.js';
 import type { RunOrder, RunReport } from './messages.js';

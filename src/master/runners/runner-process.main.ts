@@ -1,11 +1,11 @@
 import { connectToMaster } from '../../client/connect.js';
-import { readMasterCall, writeCallResult } from '../../client/messages.js';
 import { logSettings } from '../../config/log-settings.js';
 import { Opts } from '../../config/opts.js';
 import { messageOf } from '../../core/errors.js';
 import { openLog } from '../../core/log.js';
 import { Memo } from '../../plugin/context.js';
 import { pack, unpack } from '../../protocol/codec.js';
+import { readMasterCall, writeCallResult } from '../../protocol/operator/messages.js';
 import { type Host, runnerContext } from '../../runtime/local.js';
 import { runMasterCall } from '../../runtime/run-function.js';
 import type { Dict } from '../../value/value.js';

@@ -1,8 +1,8 @@
-import { numberField, textField } from '../../client/messages.js';
 import { ArgumentError, messageOf } from '../../core/errors.js';
 import { combinedSetting } from '../../plugin/settings.js';
 import { type BusEvent, EventBus } from '../../protocol/events/bus.js';
 import { serveEventSockets } from '../../protocol/events/sockets.js';
+import { numberField, textField } from '../../protocol/operator/messages.js';
 import type { Host } from '../../runtime/local.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';

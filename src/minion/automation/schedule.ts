@@ -1,5 +1,5 @@
-import { textField } from '../../client/messages.js';
 import { ArgumentError } from '../../core/errors.js';
+import { textField } from '../../protocol/operator/messages.js';
 import type { ScheduledJob } from '../../schedule/entry.js';
 import { readSavedSchedule, saveSchedule } from '../../schedule/saved.js';
 import { Scheduler } from '../../schedule/scheduler.js';

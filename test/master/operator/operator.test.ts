@@ -3,8 +3,8 @@ import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync,
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { operatorFiles } from '../../../src/client/location.js';
 import { pack } from '../../../src/protocol/codec.js';
+import { operatorFiles } from '../../../src/protocol/operator/location.js';
 import { StreamDecoder } from '../../../src/protocol/stream-decoder.js';
 import { tempFolder } from '../../support/folders.js';
 import { toDict, toPlain } from '../../support/values.js';

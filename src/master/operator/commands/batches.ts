@@ -1,5 +1,5 @@
 import { readBatchReport } from '../../../client/batch-report.js';
-import { numberField, readJobRequest, textField } from '../../../client/messages.js';
+import { numberField, readJobRequest, textField } from '../../../protocol/operator/messages.js';
 import { Dict, type Value } from '../../../value/value.js';
 import type { Caller } from '../../jobs/caller.js';
 import type { Batches } from '../../runners/batches.js';

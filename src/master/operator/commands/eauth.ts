@@ -1,6 +1,6 @@
 import { readLogin, writeSession } from '../../../client/login.js';
-import { textField } from '../../../client/messages.js';
 import { ArgumentError } from '../../../core/errors.js';
+import { textField } from '../../../protocol/operator/messages.js';
 import type { TokenStore } from '../../../store/store.js';
 import { Dict, type Value } from '../../../value/value.js';
 import type { MasterCore } from '../../auth/core.js';

@@ -1,7 +1,7 @@
-import { numberField, textField } from '../../../client/messages.js';
 import { ArgumentError } from '../../../core/errors.js';
 import { isJid, jidAt } from '../../../core/jid.js';
 import { parseWireArgs } from '../../../plugin/wire-args.js';
+import { numberField, textField } from '../../../protocol/operator/messages.js';
 import type { JobSummary, Store, WaitingFilter, WaitingJob } from '../../../store/store.js';
 import { equal } from '../../../value/compare.js';
 import { fnmatch } from '../../../value/glob.js';

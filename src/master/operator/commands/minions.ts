@@ -1,6 +1,7 @@
 /** The operator's commands for what the master stores of each minion. */
-import { textField } from '../../../client/messages.js';
+
 import { ArgumentError } from '../../../core/errors.js';
+import { textField } from '../../../protocol/operator/messages.js';
 import type { MinionDataKind, Store } from '../../../store/store.js';
 import { Dict, type Value } from '../../../value/value.js';
 import type { Caller } from '../../jobs/caller.js';

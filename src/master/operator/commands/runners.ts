@@ -1,10 +1,16 @@
-import { numberField, readCallResult, readMasterCall, textField, writeCallResult } from '../../../client/messages.js';
 import { BoundedQueue } from '../../../core/bounded-queue.js';
 import { ArgumentError, SaltError } from '../../../core/errors.js';
 import { isJid } from '../../../core/jid.js';
 import { onAbort } from '../../../core/lifecycle.js';
 import { pack } from '../../../protocol/codec.js';
 import type { BusEvent, EventBus } from '../../../protocol/events/bus.js';
+import {
+  numberField,
+  readCallResult,
+  readMasterCall,
+  textField,
+  writeCallResult,
+} from '../../../protocol/operator/messages.js';
 import { fnmatch } from '../../../value/glob.js';
 import { Dict, type Value } from '../../../value/value.js';
 import type { Caller } from '../../jobs/caller.js';

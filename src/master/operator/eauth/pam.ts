@@ -3,7 +3,7 @@ import { ConfigError, SaltError } from '../../../core/errors.js';
 import { runProgram } from '../../../core/process.js';
 import { findGroup, findUser, groupIdsOf } from '../../../system/passwd.js';
 import { which } from '../../../system/which.js';
-import { Gate } from '../../pools/gate.js';
+import { Gate } from '../../pools/semaphore.js';
 import type { Backend } from './backend.js';
 
 const CHECKS_AT_ONCE = 8;

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import type { Login, Session } from '../../../client/login.js';
-import { numberField, textField } from '../../../client/messages.js';
 import type { Opts } from '../../../config/opts.js';
 import { ArgumentError, DeniedError } from '../../../core/errors.js';
 import { onAbort } from '../../../core/lifecycle.js';
 import type { Logger } from '../../../core/logger.js';
+import { numberField, textField } from '../../../protocol/operator/messages.js';
 import type { TokenStore } from '../../../store/store.js';
 import { repr, str } from '../../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../../value/value.js';

@@ -10,11 +10,11 @@ import {
   RefusedError,
   SaltError,
   ThrottledError,
-} from '../core/errors.js';
-import type { CallResult, JobEvent, JobRequest, MasterCall, SilenceCause } from '../plugin/fleet.js';
-import { readProgress, writeProgress } from '../protocol/extensions.js';
-import { str } from '../value/repr.js';
-import { Dict, dict, Float, numberOf, sequenceOf, type Value } from '../value/value.js';
+} from '../../core/errors.js';
+import type { CallResult, JobEvent, JobRequest, MasterCall, SilenceCause } from '../../plugin/fleet.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict, Float, numberOf, sequenceOf, type Value } from '../../value/value.js';
+import { readProgress, writeProgress } from '../extensions.js';
 
 export const OPERATOR_PROTOCOL_VERSION = 1;
 

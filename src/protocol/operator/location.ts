@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { Opts } from '../config/opts.js';
+import type { Opts } from '../../config/opts.js';
 
 /** Where the master meets its operators. Only the master's own user can write to the folder. */
 export interface OperatorFiles {
