@@ -3,8 +3,8 @@ import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plu
 import { p } from '../../plugin/params.js';
 import { equal } from '../../value/compare.js';
 import { Dict, dict } from '../../value/value.js';
-import { openBeacons } from './book.js';
 import { changeBetween, faultIn, switchedTo } from './config.js';
+import { openBeacons } from './current.js';
 import { BEACON_NAMES } from './kinds/beacon.js';
 
 const name = p.str("The beacon's name");

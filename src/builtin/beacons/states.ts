@@ -11,8 +11,8 @@ import {
 } from '../../plugin/state.js';
 import { equal } from '../../value/compare.js';
 import { Dict, type Value } from '../../value/value.js';
-import { type BeaconBook, openBeacons } from './book.js';
 import { changeBetween, faultIn, isEnabled, switchedTo } from './config.js';
+import { type BeaconBook, openBeacons } from './current.js';
 
 const name = p.str("The beacon's name");
 const save = p.bool("Also write the minion's beacons to its config").default(false);

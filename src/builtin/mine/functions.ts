@@ -5,7 +5,7 @@ import { p } from '../../plugin/params.js';
 import { combinedSetting } from '../../plugin/settings.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, truthy, type Value } from '../../value/value.js';
-import { ACL_DATA, ACL_MARK, mineOf } from './places.js';
+import { ACL_DATA, ACL_MARK, mineOf } from './storage.js';
 
 const OWN_KEYWORDS: readonly Value[] = ['mine_function', 'allow_tgt', 'allow_tgt_type'];
 

@@ -14,7 +14,7 @@ import { GLOBAL_ARGUMENTS } from '../../tree/state/keywords.js';
 import { compareText } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import type { Value } from '../../value/value.js';
-import { inboxOf } from '../state/inbox.js';
+import { inboxOf } from '../state/event-buffer.js';
 import { names } from '../state/request.js';
 
 const NO_RETURNERS = "Results are kept in the master's store.";

@@ -4,7 +4,7 @@ import { defineState, failed, pending, type Report, type StateSpec, succeeded } 
 import { compileGlob } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-import { INBOX_CAPACITY, Inbox, inboxOf } from '../state/inbox.js';
+import { INBOX_CAPACITY, Inbox, inboxOf } from '../state/event-buffer.js';
 
 const params = {
   name: p.str('A glob for the tag'),

@@ -10,7 +10,7 @@ import { runSteps } from '../../tree/state/run.js';
 import { matchesExpression } from '../../value/expression-match.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import { whileListening } from './inbox.js';
+import { whileListening } from './event-buffer.js';
 import { pauseFunctions } from './pause.js';
 import { loadNamed, NAMED_FILES, names, prepared, renderParams, splitInput } from './request.js';
 
