@@ -21,6 +21,8 @@ const common = {
   bundle: true,
   format: 'cjs',
   platform: 'node',
+  // A library's ES modules let esbuild leave out what is not used.
+  alias: { '@msgpack/msgpack': '@msgpack/msgpack/dist.esm/index.mjs' },
   target: 'node20.19',
   logLevel: 'warning',
   metafile: true,

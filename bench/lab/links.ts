@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { bytesOf, pack, unpack } from '../../src/protocol/codec.js';
-import { frameOf, readFrames } from '../../src/protocol/transports/tcp/frames.js';
-import { dict, type Value } from '../../src/value/value.js';
+import { packFrame, readFrames } from '../../src/protocol/transports/tcp/frames.js';
+import type { Value } from '../../src/value/value.js';
 
 /** One connection of a simulated minion. They are plain sockets, because libzmq needs several descriptors for each. */
 export interface Link {
@@ -30,14 +30,14 @@ export async function openLink(
 }
 
 function overTcp(socket: Socket, role: Role, receive: (value: Value) => void): Link {
-  readFrames(socket, LARGEST_MESSAGE, ({ body }) => {
+  readFrames(socket, { maxBytes: LARGEST_MESSAGE }, ({ body }) => {
     const packed = role === 'SUB' ? bytesOf(body) : undefined;
     receive(packed ? unpack(packed) : body);
   });
   let sent = 0;
   return {
     socket,
-    send: (value) => socket.write(pack(frameOf(dict(role === 'REQ' ? { mid: String(++sent) } : {}), value))),
+    send: (value) => socket.write(packFrame(role === 'REQ' ? { mid: String(++sent) } : {}, value)),
   };
 }
 

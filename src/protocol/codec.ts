@@ -1,10 +1,12 @@
+/** MessagePack for users' data. @msgpack/msgpack would lose `1.0`, the order of keys and their types. */
+
 import { isUtf8 } from 'node:buffer';
 import { SaltError } from '../core/errors.js';
 import { asBuffer, textOrBytes } from '../core/text.js';
 import { DateTime } from '../value/datetime.js';
 import { Dict, Float, integer, Tuple, type Value } from '../value/value.js';
 
-/** Bytes that are not a well-formed message, or a message past a limit. */
+/** The bytes are not a well-formed message, or the message is past a limit. */
 export class CodecError extends SaltError {
   override name = 'CodecError';
 }
@@ -27,7 +29,7 @@ export interface UnpackOptions {
   readonly onlyKeys?: ReadonlySet<string> | undefined;
 }
 
-/** MessagePack as Salt reads it. Tuples become lists, and integers beyond 64 bits become decimal text. */
+/** Writes MessagePack as Salt reads it. Tuples become lists, and integers beyond 64 bits become decimal text. */
 export function pack(value: Value): Buffer {
   const writer = new Writer();
   writer.value(value, 0);
@@ -50,6 +52,10 @@ export function bytesOf(field: Value | undefined): Buffer | undefined {
 
 export function tooDeep(limit: number): CodecError {
   return new CodecError(`The message nests more than ${limit} levels deep.`);
+}
+
+export function tooManyItems(limit: number): CodecError {
+  return new CodecError(`The message holds more than ${limit} items.`);
 }
 
 class Writer {
@@ -234,7 +240,7 @@ class Reader {
     if (size > this.#bytes.length - this.#at) throw new CodecError('The message is cut short.');
   }
 
-  /** Steps over `size` bytes and gives where they start. */
+  /** Steps over `size` bytes and returns where they start. */
   #advance(size: number): number {
     this.#expectBytes(size);
     this.#at += size;
@@ -272,7 +278,7 @@ class Reader {
     if (depth >= this.#maxDepth) throw tooDeep(this.#maxDepth);
     this.#expectBytes(items);
     this.#items += items;
-    if (this.#items > this.#maxItems) throw new CodecError(`The message holds more than ${this.#maxItems} items.`);
+    if (this.#items > this.#maxItems) throw tooManyItems(this.#maxItems);
   }
 
   #list(size: number, depth: number): Value[] {

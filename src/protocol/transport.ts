@@ -2,7 +2,6 @@ import type { Awaitable } from '../core/awaitable.js';
 import { ConfigError, errorCode, messageOf, RefusedError, SaltError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { Value } from '../value/value.js';
-import { pack, type UnpackOptions } from './codec.js';
 
 /** A peer could not be reached, went away or did not answer in time. Trying again may help. */
 export class LinkError extends SaltError {
@@ -30,18 +29,14 @@ export function listenFailure(at: Endpoint, cause: unknown): ConfigError {
   return new ConfigError(`Cannot listen on ${formatEndpoint(at)}: ${reason}`, { cause });
 }
 
-/** Refuses here what the peer would hang up on without a word. */
-export function packWithin(maxBytes: number, value: Value): Buffer {
-  const bytes = pack(value);
+/** Refuses a message that is too large, as the peer would close the connection without saying why. */
+export function withinLimit(maxBytes: number, bytes: Buffer): Buffer {
   if (bytes.length <= maxBytes) return bytes;
   throw new RefusedError(`A message of ${bytes.length} bytes is larger than 'max_message_size' allows (${maxBytes}).`);
 }
 
 /** Heartbeats that may go unanswered before a link is given up. */
 export const MISSED_HEARTBEATS = 3;
-
-/** Bounds what decoding may allocate for a sender who has proved nothing. Users' data is inside the sealed load. */
-export const ENVELOPE_LIMITS: UnpackOptions = Object.freeze({ maxDepth: 16, maxItems: 4096 });
 
 export interface LinkSettings {
   readonly maxMessageBytes: number;

@@ -9,9 +9,8 @@ import { Cipher, newNonce } from '../../src/protocol/crypto/cipher.js';
 import { parseKeyPair } from '../../src/protocol/crypto/keys.js';
 import { decrypt, verify } from '../../src/protocol/crypto/rsa.js';
 import { signX931 } from '../../src/protocol/crypto/x931.js';
-import { decodeEvent, eventSocketPaths } from '../../src/protocol/events/framing.js';
+import { decodeEvent, eventSocketPaths, eventStream } from '../../src/protocol/events/framing.js';
 import { linkSettings } from '../../src/protocol/settings.js';
-import { StreamDecoder } from '../../src/protocol/stream-decoder.js';
 import { loadTransport } from '../../src/protocol/transports/load.js';
 import { Dict, dict, Float, type Value } from '../../src/value/value.js';
 import { freePort } from '../support/fleet.js';
@@ -119,10 +118,10 @@ export async function serveSite(site: Awaited<ReturnType<typeof masterSite>>) {
     /** What a listener on the event socket reads from now on. */
     async events() {
       const events: { tag: string; data }[] = [];
-      const decoder = new StreamDecoder({ maxBytes: 1 << 24 });
+      const stream = eventStream(1 << 24);
       const socket = connect(eventSocketPaths(opts.get('sock_dir')).pub).on('data', (chunk) => {
-        for (const { value } of decoder.push(chunk)) {
-          const { tag, data } = decodeEvent(value);
+        for (const message of stream.push(chunk)) {
+          const { tag, data } = decodeEvent(message);
           events.push({ tag, data: fromWire(data) });
         }
       });

@@ -1,12 +1,15 @@
 import { isUtf8 } from 'node:buffer';
+import { EventEmitter } from 'node:events';
 import { decode, encode } from '@msgpack/msgpack';
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { bytesOf, CodecError, pack, unpack } from '../../src/protocol/codec.js';
-import { StreamDecoder } from '../../src/protocol/stream-decoder.js';
+import { packEnvelope, unpackEnvelope } from '../../src/protocol/envelope.js';
+import { MessageStream } from '../../src/protocol/messages.js';
+import { packFrame, readFrames } from '../../src/protocol/transports/tcp/frames.js';
 import { DateTime } from '../../src/value/datetime.js';
 import { repr } from '../../src/value/repr.js';
-import { Dict, Float, integer, Tuple, type Value } from '../../src/value/value.js';
+import { Dict, dict, Float, integer, Tuple, type Value } from '../../src/value/value.js';
 import { toPlain, toValue } from '../support/values.js';
 
 const seeded = { seed: 4505, numRuns: 200 };
@@ -116,7 +119,7 @@ describe('pack and unpack', () => {
   test('arbitrary bytes give a value or a CodecError', () => {
     fc.assert(
       fc.property(fc.uint8Array({ maxLength: 40 }), (bytes) => {
-        for (const read of [() => unpack(bytes), () => new StreamDecoder({ maxBytes: 100 }).push(bytes)]) {
+        for (const read of [() => unpack(bytes), () => new MessageStream({ maxBytes: 100 }).push(Buffer.from(bytes))]) {
           try {
             read();
           } catch (error) {
@@ -129,16 +132,18 @@ describe('pack and unpack', () => {
   });
 });
 
-describe('the stream decoder', () => {
+describe('a stream of messages', () => {
   test('messages survive any split', () => {
     fc.assert(
       fc.property(fc.array(values, { maxLength: 4 }), fc.integer({ min: 1, max: 50 }), (messages, step) => {
-        const stream = Buffer.concat(messages.map((message) => pack(message)));
-        const decoder = new StreamDecoder({ maxBytes: 1 << 20, keepBinary: true });
+        const all = Buffer.concat(messages.map((message) => pack(message)));
+        const stream = new MessageStream({ maxBytes: 1 << 20 });
         const seen = [];
-        for (let at = 0; at < stream.length; at += step) seen.push(...decoder.push(stream.subarray(at, at + step)));
-        expect(seen.map(({ value }) => repr(value))).toEqual(messages.map((message) => repr(message)));
-        expect(decoder.buffered).toBe(0);
+        for (let at = 0; at < all.length; at += step) seen.push(...stream.push(all.subarray(at, at + step)));
+        expect(seen.map(({ bytes }) => repr(unpack(bytes, { keepBinary: true })))).toEqual(
+          messages.map((message) => repr(message)),
+        );
+        expect(stream.buffered).toBe(0);
       }),
       seeded,
     );
@@ -146,16 +151,98 @@ describe('the stream decoder', () => {
 
   test('a long message arrives a byte at a time', () => {
     const bytes = pack(new Array(50_000).fill(1));
-    const decoder = new StreamDecoder({ maxBytes: bytes.length });
-    const seen = Array.from(bytes).flatMap((_, at) => decoder.push(bytes.subarray(at, at + 1)));
-    expect(seen.map(({ size }) => size)).toEqual([bytes.length]);
+    const stream = new MessageStream({ maxBytes: bytes.length });
+    const seen = Array.from(bytes).flatMap((_, at) => stream.push(bytes.subarray(at, at + 1)));
+    expect(seen.map((message) => message.bytes.length)).toEqual([bytes.length]);
+  });
+
+  test('a long value in many chunks is not copied again for each', () => {
+    const bytes = pack(Buffer.alloc(4 << 20, 0xff));
+    const copies = [vi.spyOn(Buffer.prototype, 'copy'), vi.spyOn(Uint8Array.prototype, 'set')];
+    const stream = new MessageStream();
+    const seen = [];
+    for (let at = 0; at < bytes.length; at += 16_384) seen.push(...stream.push(bytes.subarray(at, at + 16_384)));
+    const sizes = [
+      ...copies[0].mock.results.map(({ value }) => value),
+      ...copies[1].mock.calls.map(([from]) => from.length),
+    ];
+    for (const spy of copies) spy.mockRestore();
+    expect(seen[0].bytes.equals(bytes)).toBe(true);
+    expect(sizes.reduce((sum, size) => sum + size)).toBeLessThan(bytes.length * 4);
   });
 
   test.each([
     ['db ffffffff', 'larger than the limit'],
+    ['c6 000003e9', 'larger than the limit'],
+    ['c9 ffffffff 01', 'larger than the limit'],
+    ['81 db ffffffff', 'larger than the limit'],
     ['df 00010000', 'larger than the limit'],
+    ['dd ffffffff', 'larger than the limit'],
+    ['dc 0190 dc 0190', 'more than 600 items'],
     ['91'.repeat(300), 'levels deep'],
+    ['81 00'.repeat(300), 'levels deep'],
   ])('what a header announces is refused before the body arrives (%#)', (input, cause) => {
-    expect(() => new StreamDecoder({ maxBytes: 1000 }).push(hex(input))).toThrow(cause);
+    expect(() => new MessageStream({ maxBytes: 1000, maxItems: 600 }).push(hex(input))).toThrow(cause);
   });
+
+  test('values that are each within the limit may not pass it together', () => {
+    const bytes = pack(new Array(5).fill('x'.repeat(400)));
+    expect(() => new MessageStream({ maxBytes: 1000 }).push(bytes)).toThrow('larger than the limit');
+    expect(() => new MessageStream({ maxBytes: 1000 }).push(bytes.subarray(0, 1001))).toThrow('larger than the limit');
+  });
+
+  test('nothing is allocated for a list that is only announced', () => {
+    const before = process.memoryUsage().heapUsed;
+    const streams = Array.from({ length: 20 }, () => new MessageStream());
+    for (const stream of streams) stream.push(hex('dd 003d0000'));
+    // The library alone would take 32 MB for each.
+    expect(process.memoryUsage().heapUsed - before).toBeLessThan(30e6);
+    expect(streams[0].buffered).toBeGreaterThan(0x3d0000);
+  });
+});
+
+describe('envelopes', () => {
+  const fields = fc
+    .array(fc.tuple(fc.oneof(fc.constantFrom('enc', 'load', 'id', 'sig'), key), values), { maxLength: 4 })
+    .map((entries) => new Dict(entries));
+
+  test('any value is packed and read as the Value codec does it', () => {
+    fc.assert(
+      fc.property(fc.oneof(values, fields), (value) => {
+        const bytes = pack(value);
+        fc.pre(bytes.length < 4096);
+        expect(packEnvelope(value)).toEqual(bytes);
+        expect(repr(unpackEnvelope(bytes))).toBe(repr(unpack(bytes)));
+        expect(packFrame({ mid: '7' }, value)).toEqual(pack(dict({ head: dict({ mid: '7' }), body: value })));
+      }),
+      seeded,
+    );
+  });
+
+  test('ciphertext that Salt sent as str keeps its bytes', () => {
+    const envelope = unpackEnvelope(hex('83 a3656e63 a3616573 a776657273696f6e 03 a46c6f6164 a4ff00c328'));
+    expect([envelope.get('enc'), envelope.get('version')]).toEqual(['aes', 3]);
+    expect(envelope.get('load')).toEqual(hex('ff00c328'));
+  });
+
+  test('a clear load in a frame stays exact, and no key reaches a prototype', () => {
+    const load = new Dict([
+      ['b', new Float(1)],
+      ['10', 1],
+      [2, hex('ff')],
+      [null, true],
+      ['__proto__', dict({ id: 'x' })],
+    ]);
+    const envelopes = [dict({ enc: 'clear', load }), new Dict([['__proto__', 'x']]), dict({ load: new Float(1) })];
+    const [socket, bodies] = [new EventEmitter(), []];
+    readFrames(socket, {}, ({ body }) => bodies.push(body));
+    for (const envelope of envelopes) socket.emit('data', packFrame({}, envelope));
+    expect(repr(bodies)).toBe(repr(envelopes));
+    expect({}.id).toBeUndefined();
+  });
+
+  test.each(['', 'c1', '01 02', 'dd ffffffff', 'dc 1001'.padEnd(8201, '0'), `${'91'.repeat(17)}00`])(
+    'a malformed, wide or deep envelope is refused (%#)',
+    (input) => expect(unpackEnvelope(hex(input))).toBeUndefined(),
+  );
 });

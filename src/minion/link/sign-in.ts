@@ -7,13 +7,13 @@ import { bytesOf, unpack } from '../../protocol/codec.js';
 import { fingerprint, normalisePem, parsePublicKey, readKeyFile } from '../../protocol/crypto/keys.js';
 import { decrypt, verify } from '../../protocol/crypto/rsa.js';
 import { keyDigest, verifyX931 } from '../../protocol/crypto/x931.js';
+import { ENVELOPE_LIMITS } from '../../protocol/envelope.js';
 import {
   announcesExtensions,
   EXTENSIONS_FIELD,
   EXTENSIONS_VERSION,
   MESSAGE_LIMIT_FIELD,
 } from '../../protocol/extensions.js';
-import { ENVELOPE_LIMITS } from '../../protocol/transport.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Identity } from './identity.js';
 

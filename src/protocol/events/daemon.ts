@@ -3,14 +3,15 @@ import type { Opts } from '../../config/opts.js';
 import { CommandError, errorCode } from '../../core/errors.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import { StreamDecoder } from '../stream-decoder.js';
+import { unpack } from '../codec.js';
+import { MessageStream } from '../messages.js';
 import { encodeEvent, eventSocketPaths, QUESTION_TAG } from './framing.js';
 
-const PATIENCE_MS = 240_000;
+const ANSWER_TIMEOUT_MS = 240_000;
 /** Our daemon acknowledges a question at once. Salt's own minion listens on the same socket, and never does. */
 const ACKNOWLEDGEMENT_MS = 3000;
-/** For a question that only informs. */
-const NOTICE_PATIENCE_MS = 1000;
+/** A question that only informs the daemon is not worth a longer wait. */
+const NOTICE_TIMEOUT_MS = 1000;
 const NO_DAEMON = ['ENOENT', 'ECONNREFUSED', 'EACCES', 'ENOTDIR', 'EINVAL'];
 
 /** What the running minion can be asked, over its event socket. */
@@ -23,21 +24,22 @@ export type DaemonQuestion =
   | `beacons.${'list' | 'set'}`
   | `schedule.${'list' | 'set' | 'save' | 'reload' | 'run' | 'times'}`;
 
-/** The answer of the daemon with this config, or undefined if none of ours is running. */
+/** Returns the answer of the daemon with this config, or undefined if none of ours is running. */
 export async function askDaemon(
   opts: Opts,
   question: DaemonQuestion,
   body: Dict = new Dict(),
 ): Promise<Value | undefined> {
   const socket = connect(eventSocketPaths(opts.get('sock_dir'), opts.get('id')).pull);
-  const decoder = new StreamDecoder({ maxBytes: Number.POSITIVE_INFINITY });
-  socket.setTimeout(question === 'statesRan' ? NOTICE_PATIENCE_MS : ACKNOWLEDGEMENT_MS);
+  const stream = new MessageStream();
+  socket.setTimeout(question === 'statesRan' ? NOTICE_TIMEOUT_MS : ACKNOWLEDGEMENT_MS);
   socket.on('timeout', () => socket.destroy(new CommandError('salt-minion does not answer.')));
   socket.write(encodeEvent({ tag: QUESTION_TAG, data: dict({ question, body }) }));
   try {
     for await (const chunk of socket) {
-      socket.setTimeout(PATIENCE_MS);
-      for (const { value } of decoder.push(chunk)) {
+      socket.setTimeout(ANSWER_TIMEOUT_MS);
+      for (const { bytes } of stream.push(chunk)) {
+        const value = unpack(bytes);
         if (!(value instanceof Dict)) continue;
         if (value.has('error')) throw new CommandError(str(value.get('error') ?? null));
         return value.get('value') ?? null;
@@ -51,7 +53,7 @@ export async function askDaemon(
   throw new CommandError('salt-minion stopped before it answered.');
 }
 
-/** Puts an event on the minion's own bus. False if the daemon is not running. */
+/** Puts an event on the minion's own bus. Returns false if the daemon is not running. */
 export async function fireOnMinion(opts: Opts, tag: string, data: Dict): Promise<boolean> {
   return (await askDaemon(opts, 'fire', dict({ tag, data }))) !== undefined;
 }

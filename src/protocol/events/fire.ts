@@ -2,9 +2,9 @@ import { connect } from 'node:net';
 import { type BusEvent, eventStamp } from './bus.js';
 import { encodeEvent, eventSocketPaths, LENGTH_PREFIX_BYTES } from './framing.js';
 
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 
-/** Fires events on the bus of the master on this host. False if it is down or does not take them. */
+/** Fires events on the bus of the master on this host. Returns false if it is down or does not take them. */
 export function fireOnMaster(sockDir: string, events: readonly BusEvent[]): Promise<boolean> {
   const messages = events.flatMap(({ tag, data }) => {
     const message = encodeEvent({ tag, data: data.set('_stamp', eventStamp()) });
@@ -13,7 +13,7 @@ export function fireOnMaster(sockDir: string, events: readonly BusEvent[]): Prom
     return [length, message];
   });
   return new Promise((resolve) => {
-    const socket = connect(eventSocketPaths(sockDir).pull).setTimeout(PATIENCE_MS);
+    const socket = connect(eventSocketPaths(sockDir).pull).setTimeout(TIMEOUT_MS);
     const finish = (delivered: boolean): void => {
       socket.destroy();
       resolve(delivered);

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
-import { Dict, dict, type Value } from '../../value/value.js';
-import { bytesOf, CodecError, pack, unpack } from '../codec.js';
+import { Dict } from '../../value/value.js';
+import { CodecError, pack, unpack } from '../codec.js';
+import { encodePlain } from '../envelope.js';
+import { isMap, type Message, MessageStream } from '../messages.js';
 import type { BusEvent } from './bus.js';
 
 const TAG_END = '\n\n';
@@ -10,7 +12,7 @@ const TRIMMED = 'VALUE_TRIMMED';
 const SMALL_BYTES = 256;
 
 export const LENGTH_PREFIX_BYTES = 4;
-/** Ours: a message with this tag is no event, and is answered on the connection that it came by. */
+/** This tag is our own. A message that has it is no event, and is answered on the connection that it came by. */
 export const QUESTION_TAG = 'saltpan/question';
 
 /** Listeners read from `pub`, and other programs fire events by writing to `pull`. */
@@ -20,22 +22,27 @@ export function eventSocketPaths(sockDir: string, minionId?: string): { readonly
   return { pub: `${stem}_pub.ipc`, pull: `${stem}_pull.ipc` };
 }
 
-/** One message in the format of Salt's event sockets. Data past `maxBytes` loses its largest values. */
+/** Returns one message in the format of Salt's event sockets. Data past `maxBytes` loses its largest values. */
 export function encodeEvent({ tag, data }: BusEvent, maxBytes = Number.POSITIVE_INFINITY): Buffer {
   let packed = pack(data);
   if (packed.length > maxBytes) packed = pack(trimmed(data, packed.length - maxBytes));
-  return pack(dict({ head: new Dict(), body: Buffer.concat([Buffer.from(tag + TAG_END), packed]) }));
+  return encodePlain({ head: {}, body: Buffer.concat([Buffer.from(tag + TAG_END), packed]) });
 }
 
-export function decodeEvent(message: Value): BusEvent {
-  const body = message instanceof Dict ? bytesOf(message.get('body')) : undefined;
+/** Returns a stream whose messages are for `decodeEvent`. */
+export function eventStream(maxBytes: number): MessageStream {
+  return new MessageStream({ maxBytes, fields: ['body'] });
+}
+
+export function decodeEvent({ decoded }: Message): BusEvent {
+  const body = isMap(decoded) && Buffer.isBuffer(decoded.body) ? decoded.body : undefined;
   const end = body?.indexOf(TAG_END) ?? -1;
   const data = body && end > 0 ? unpack(body.subarray(end + TAG_END.length)) : undefined;
   if (!body || !(data instanceof Dict)) throw new CodecError('The message is not a tag followed by a mapping.');
   return { tag: body.toString('utf8', 0, end), data };
 }
 
-/** A copy that is at least `excess` bytes smaller, if its large values allow that. */
+/** Returns a copy that is at least `excess` bytes smaller, if its large values allow that. */
 function trimmed(data: Dict, excess: number): Dict {
   const sizes = Array.from(data, ([key, value]) => ({ key, size: pack(value).length }));
   const copy = new Dict(data);

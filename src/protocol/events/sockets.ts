@@ -5,13 +5,19 @@ import type { Logger } from '../../core/logger.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { pack } from '../codec.js';
-import { StreamDecoder } from '../stream-decoder.js';
 import { type BusEvent, type EventBus, eventStamp } from './bus.js';
-import { decodeEvent, encodeEvent, eventSocketPaths, LENGTH_PREFIX_BYTES, QUESTION_TAG } from './framing.js';
+import {
+  decodeEvent,
+  encodeEvent,
+  eventSocketPaths,
+  eventStream,
+  LENGTH_PREFIX_BYTES,
+  QUESTION_TAG,
+} from './framing.js';
 
 export interface EventSocketSettings {
   readonly sockDir: string;
-  /** Set for a minion's sockets. */
+  /** Only a minion's sockets have an ID. */
   readonly minionId?: string;
   readonly answer?: (question: string, body: Dict) => Promise<Value>;
   readonly maxEventBytes: number;
@@ -77,13 +83,13 @@ class Readers {
 
 /** Salt 3008 writes each message's length before it, and earlier releases do not. A message starts with a map. */
 function readEvents(socket: Socket, bus: EventBus, { log, answer }: EventSocketSettings): void {
-  const decoder = new StreamDecoder({ maxBytes: LARGEST_INCOMING_BYTES });
+  const stream = eventStream(LARGEST_INCOMING_BYTES);
   let unprefix: ((chunk: Buffer) => Buffer[]) | undefined;
   socket.on('data', (chunk: Buffer) => {
     unprefix ??= (chunk[0] ?? 0) < 0x80 ? lengthPrefixRemover() : (whole) => [whole];
     try {
-      for (const { value } of unprefix(chunk).flatMap((part) => decoder.push(part))) {
-        const { tag, data } = decodeEvent(value);
+      for (const message of unprefix(chunk).flatMap((part) => stream.push(part))) {
+        const { tag, data } = decodeEvent(message);
         if (answer && tag === QUESTION_TAG) void reply(socket, data, answer);
         else bus.forward({ tag, data: data.has('_stamp') ? data : data.set('_stamp', eventStamp()) });
       }
@@ -96,7 +102,7 @@ function readEvents(socket: Socket, bus: EventBus, { log, answer }: EventSocketS
 
 async function reply(socket: Socket, asked: Dict, answer: NonNullable<EventSocketSettings['answer']>): Promise<void> {
   const body = asked.get('body');
-  // The acknowledgement, as an answer can take minutes.
+  // The question is acknowledged at once, as its answer can take minutes.
   socket.write(pack(null));
   try {
     socket.write(
@@ -128,7 +134,7 @@ function lengthPrefixRemover(): (chunk: Buffer) => Buffer[] {
   };
 }
 
-/** Gives the function that closes the socket and all its connections. */
+/** Returns the function that closes the socket and all its connections. */
 async function listenPrivately(
   path: string,
   log: Logger,

@@ -4,12 +4,10 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { silentLogger } from '../../../src/core/logger.js';
-import { unpack } from '../../../src/protocol/codec.js';
 import { EventBus } from '../../../src/protocol/events/bus.js';
 import { fireOnMaster } from '../../../src/protocol/events/fire.js';
-import { decodeEvent, encodeEvent, eventSocketPaths } from '../../../src/protocol/events/framing.js';
+import { decodeEvent, encodeEvent, eventSocketPaths, eventStream } from '../../../src/protocol/events/framing.js';
 import { serveEventSockets } from '../../../src/protocol/events/sockets.js';
-import { StreamDecoder } from '../../../src/protocol/stream-decoder.js';
 import { dict } from '../../../src/value/value.js';
 import { tempFolder } from '../../support/folders.js';
 import { toPlain } from '../../support/values.js';
@@ -26,9 +24,9 @@ async function served(sockDir = tempFolder()) {
 
 async function reader(path: string) {
   const tags: string[] = [];
-  const decoder = new StreamDecoder({ maxBytes: 1 << 21 });
+  const stream = eventStream(1 << 21);
   const socket = connect(path).on('data', (chunk) =>
-    tags.push(...decoder.push(chunk).map(({ value }) => decodeEvent(value).tag)),
+    tags.push(...stream.push(chunk).map((message) => decodeEvent(message).tag)),
   );
   await once(socket, 'connect');
   return { socket, tags };
@@ -41,7 +39,7 @@ test("an event is framed as Salt's listeners expect", () => {
 
 test('an event past max_event_size loses its largest values and keeps the rest', () => {
   const data = dict({ id: 'web1', return: 'x'.repeat(5000), note: 'y'.repeat(500) });
-  const trimmed = decodeEvent(unpack(encodeEvent({ tag: 't', data }, 1000))).data;
+  const trimmed = decodeEvent(eventStream(1000).push(encodeEvent({ tag: 't', data }, 1000))[0]).data;
   expect(toPlain(trimmed)).toEqual({ id: 'web1', return: 'VALUE_TRIMMED', note: 'y'.repeat(500) });
   expect(data.get('return')).toHaveLength(5000);
 });

@@ -1,27 +1,28 @@
 import { createConnection, type Socket } from 'node:net';
-import { SaltError } from '../../../core/errors.js';
 import { onAbort } from '../../../core/lifecycle.js';
-import { dict, type Value } from '../../../value/value.js';
-import { bytesOf, pack, unpack } from '../../codec.js';
+import type { Value } from '../../../value/value.js';
+import { bytesOf } from '../../codec.js';
+import { unpackEnvelope } from '../../envelope.js';
 import { PendingReplies } from '../../pending-replies.js';
 import {
   type Connection,
-  ENVELOPE_LIMITS,
   type Endpoint,
   LinkError,
   type LinkSettings,
   MISSED_HEARTBEATS,
-  packWithin,
   type RequestConnection,
   type Subscription,
+  withinLimit,
 } from '../../transport.js';
-import { frameOf, HEARTBEAT_FIELD, heartbeatFrame, readFrames } from './frames.js';
+import { heartbeatFrame, packFrame, readFrames } from './frames.js';
 
 export async function connect(to: Endpoint, settings: LinkSettings, signal: AbortSignal): Promise<RequestConnection> {
   const { socket, closed, close } = await dial(to, settings, signal);
   const pending = new PendingReplies();
   let sent = 0;
-  readFrames(socket, settings.maxMessageBytes, ({ head, body }) => pending.deliver(String(head.get('mid')), body));
+  readFrames(socket, { maxBytes: settings.maxMessageBytes }, ({ head, body }) =>
+    pending.deliver(String(head.mid), body),
+  );
   void closed.then((reason) => pending.fail(reason));
   return {
     closed,
@@ -29,7 +30,7 @@ export async function connect(to: Endpoint, settings: LinkSettings, signal: Abor
     multiplex: () => {},
     request: (envelope, timeoutMs, requestSignal) => {
       const mid = String(++sent);
-      const send = (): unknown => socket.write(packWithin(settings.maxMessageBytes, frameOf(dict({ mid }), envelope)));
+      const send = (): unknown => socket.write(withinLimit(settings.maxMessageBytes, packFrame({ mid }, envelope)));
       return pending.expect(mid, timeoutMs, requestSignal, send);
     },
   };
@@ -48,10 +49,10 @@ export async function subscribe(
     beating = true;
   };
   if (answersHeartbeats) beat();
-  readFrames(socket, settings.maxMessageBytes, ({ head, body }) =>
-    head.has(HEARTBEAT_FIELD) ? beat() : onPublish(envelopeIn(body)),
+  readFrames(socket, { maxBytes: settings.maxMessageBytes }, ({ head, body }) =>
+    'saltpan_heartbeat' in head ? beat() : onPublish(envelopeIn(body)),
   );
-  socket.write(pack(frameOf(dict({ [HEARTBEAT_FIELD]: settings.heartbeatMs }), proof)));
+  socket.write(packFrame({ saltpan_heartbeat: settings.heartbeatMs }, proof));
   // The first beat shows that publishes now come here. Until then the master may know only of a half-open link.
   if (beating && settings.heartbeatMs > 0) await reach(socket, 'data', closed, signal);
   return { closed, close };
@@ -60,12 +61,7 @@ export async function subscribe(
 /** Salt 3006 sends the envelope as a map, and later releases send it packed. */
 function envelopeIn(body: Value): Value {
   const bytes = bytesOf(body);
-  try {
-    return bytes ? unpack(bytes, ENVELOPE_LIMITS) : body;
-  } catch (error) {
-    if (error instanceof SaltError) return null;
-    throw error;
-  }
+  return bytes ? (unpackEnvelope(bytes) ?? null) : body;
 }
 
 function keepBeating(socket: Socket, intervalMs: number): void {

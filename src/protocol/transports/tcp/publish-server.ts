@@ -1,6 +1,4 @@
 import type { Socket } from 'node:net';
-import { Dict } from '../../../value/value.js';
-import { pack } from '../../codec.js';
 import {
   type Endpoint,
   MISSED_HEARTBEATS,
@@ -8,11 +6,11 @@ import {
   type PublishServer,
   type ServerSettings,
 } from '../../transport.js';
-import { type Frame, frameOf, HEARTBEAT_FIELD, heartbeatFrame, readFrames } from './frames.js';
+import { type Frame, heartbeatFrame, packFrame, readFrames } from './frames.js';
 import { Listener } from './listener.js';
 
 /** A subscriber sends only its proof of identity and heartbeats. */
-const MAX_SUBSCRIBER_FRAME = 16 * 1024;
+const SUBSCRIBER_LIMITS = { maxBytes: 16 * 1024, maxItems: 128 };
 const LONGEST_HEARTBEAT_MS = 3_600_000;
 
 export async function servePublishes(
@@ -42,7 +40,7 @@ class TcpPublishServer implements PublishServer {
   }
 
   publish(envelope: Buffer, ids?: readonly string[]): string[] {
-    const frame = pack(frameOf(new Dict(), envelope));
+    const frame = packFrame({}, envelope);
     const reached: string[] = [];
     for (const id of ids ? new Set(ids) : this.#subscribers.keys()) {
       let taken = false;
@@ -68,21 +66,21 @@ class TcpPublishServer implements PublishServer {
   }
 
   #serve(socket: Socket): void {
-    let introduced = false;
+    let greeted = false;
     let watchdog: NodeJS.Timeout | undefined;
     socket.on('close', () => clearTimeout(watchdog));
-    readFrames(socket, MAX_SUBSCRIBER_FRAME, async (frame) => {
-      if (!introduced) {
-        introduced = true;
-        if (await this.#enrol(socket, frame)) watchdog = this.#startHeartbeats(socket, frame);
-      } else if (watchdog && frame.head.has(HEARTBEAT_FIELD)) {
+    readFrames(socket, SUBSCRIBER_LIMITS, async (frame) => {
+      if (!greeted) {
+        greeted = true;
+        if (await this.#identify(socket, frame)) watchdog = this.#startHeartbeats(socket, frame);
+      } else if (watchdog && 'saltpan_heartbeat' in frame.head) {
         watchdog.refresh();
         this.#send(socket, heartbeatFrame());
       }
     });
   }
 
-  async #enrol(socket: Socket, { body }: Frame): Promise<boolean> {
+  async #identify(socket: Socket, { body }: Frame): Promise<boolean> {
     let id: string | undefined;
     try {
       id = await this.hooks.identify(body);
@@ -107,12 +105,12 @@ class TcpPublishServer implements PublishServer {
     if (sockets.size === 1) this.hooks.onSubscriber?.(id, true);
   }
 
-  /** Only for a subscriber that asked: a stock minion would not understand them. */
+  /** Heartbeats go only to a subscriber that asked, as a stock minion would not understand them. */
   #startHeartbeats(socket: Socket, { head }: Frame): NodeJS.Timeout | undefined {
-    const intervalMs = head.get(HEARTBEAT_FIELD);
+    const intervalMs = head.saltpan_heartbeat;
     if (typeof intervalMs !== 'number' || intervalMs <= 0 || socket.destroyed) return undefined;
     this.#send(socket, heartbeatFrame());
-    const patienceMs = Math.min(intervalMs, LONGEST_HEARTBEAT_MS) * MISSED_HEARTBEATS;
-    return setTimeout(() => this.listener.drop(socket, 'heartbeat'), patienceMs);
+    const timeoutMs = Math.min(intervalMs, LONGEST_HEARTBEAT_MS) * MISSED_HEARTBEATS;
+    return setTimeout(() => this.listener.drop(socket, 'heartbeat'), timeoutMs);
   }
 }

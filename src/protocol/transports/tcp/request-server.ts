@@ -1,8 +1,7 @@
 import type { Socket } from 'node:net';
-import { dict, type Value } from '../../../value/value.js';
-import { pack } from '../../codec.js';
+import type { Value } from '../../../value/value.js';
 import type { Endpoint, RequestHooks, Server, ServerSettings } from '../../transport.js';
-import { frameOf, readFrames } from './frames.js';
+import { type FrameHead, packFrame, readFrames } from './frames.js';
 import { Listener } from './listener.js';
 
 /** A connection is not read while it has this many requests unanswered, or has not taken its replies. */
@@ -12,10 +11,10 @@ export async function serveRequests(at: Endpoint, settings: ServerSettings, hook
   // A stock minion's first message on a new connection may be a large return, so strangers share a budget.
   const partial = new PartialMessages(settings.maxMessageBytes * 2);
   const listener: Listener = new Listener(settings, hooks, (socket) => {
-    const decoder = readFrames(socket, settings.maxMessageBytes, ({ head, body, size }) => {
+    const stream = readFrames(socket, { maxBytes: settings.maxMessageBytes }, ({ head, body, size }) => {
       unanswered++;
       regulate();
-      const reply = (value: Value): void => answer(head.get('mid'), value);
+      const reply = (value: Value): void => answer(head.mid, value);
       hooks.onRequest({ envelope: body, size, address: socket.remoteAddress, reply, trust });
     });
     let unanswered = 0;
@@ -24,10 +23,10 @@ export async function serveRequests(at: Endpoint, settings: ServerSettings, hook
       if (unanswered >= MAX_UNANSWERED || socket.writableNeedDrain) socket.pause();
       else socket.resume();
     };
-    const answer = (mid: Value | undefined, value: Value): void => {
+    const answer = (mid: FrameHead['mid'], value: Value): void => {
       unanswered--;
       if (!socket.writable) return;
-      socket.write(pack(frameOf(dict({ mid }), value)));
+      socket.write(packFrame({ mid }, value));
       listener.extend(socket);
       regulate();
     };
@@ -35,9 +34,9 @@ export async function serveRequests(at: Endpoint, settings: ServerSettings, hook
     socket.on('close', () => partial.note(socket, 0));
     socket.on('data', () => {
       listener.extend(socket);
-      partial.note(socket, listener.isStranger(socket) ? decoder.buffered : 0);
-      const greediest = partial.takeExcess();
-      if (greediest) listener.drop(greediest, 'too-many-strangers');
+      partial.note(socket, listener.isStranger(socket) ? stream.buffered : 0);
+      const largest = partial.takeExcess();
+      if (largest) listener.drop(largest, 'too-many-strangers');
     });
   });
   await listener.listen(at);
@@ -57,7 +56,7 @@ class PartialMessages {
     else this.#held.delete(socket);
   }
 
-  /** Over budget, forgets and gives the connection that holds most. */
+  /** When the budget is exceeded, this forgets and returns the connection that holds most. */
   takeExcess(): Socket | undefined {
     if (this.#total <= this.budget) return undefined;
     const [socket] = [...this.#held].reduce((most, entry) => (entry[1] > most[1] ? entry : most));

@@ -2,15 +2,16 @@ import { Dealer, Subscriber } from 'zeromq';
 import { messageOf } from '../../../core/errors.js';
 import { onAbort } from '../../../core/lifecycle.js';
 import type { Value } from '../../../value/value.js';
+import { packEnvelope } from '../../envelope.js';
 import { PendingReplies } from '../../pending-replies.js';
 import {
   type Connection,
   type Endpoint,
   LinkError,
   type LinkSettings,
-  packWithin,
   type RequestConnection,
   type Subscription,
+  withinLimit,
 } from '../../transport.js';
 import { BROADCAST_TOPIC, commonOptions, heartbeatOptions, NEVER_WAIT, payloadOf, topicOf, urlOf } from './sockets.js';
 
@@ -153,7 +154,7 @@ class Requests implements RequestConnection {
   }
 
   async request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
-    const payload = packWithin(this.settings.maxMessageBytes, envelope);
+    const payload = withinLimit(this.settings.maxMessageBytes, packEnvelope(envelope));
     while (!this.#failure && !this.#multiplexed && this.#idle.length === 0 && this.#sockets.size >= MAX_SOCKETS) {
       await new Promise<void>((resolve) => this.#waiting.push(resolve));
     }

@@ -1,6 +1,6 @@
 import { capability, type MessageLike, Router, XPublisher } from 'zeromq';
 import type { Value } from '../../../value/value.js';
-import { pack } from '../../codec.js';
+import { packEnvelope } from '../../envelope.js';
 import {
   type Endpoint,
   listenFailure,
@@ -36,7 +36,7 @@ export function serveRequests(at: Endpoint, settings: ServerSettings, hooks: Req
   });
   return serve(socket, at, hooks, (frames) => {
     const route = frames.slice(0, -1);
-    const reply = (value: Value): void => send(socket, [...route, pack(value)], hooks);
+    const reply = (value: Value): void => send(socket, [...route, packEnvelope(value)], hooks);
     const envelope = frames.length <= MAX_REQUEST_FRAMES ? payloadOf(frames) : undefined;
     if (envelope !== undefined) {
       hooks.onRequest({ envelope, size: frames.at(-1)?.length ?? 0, address: undefined, reply, trust: () => {} });

@@ -1,14 +1,7 @@
 import { createHash } from 'node:crypto';
-import { SaltError } from '../../../core/errors.js';
 import type { Value } from '../../../value/value.js';
-import { unpack } from '../../codec.js';
-import {
-  ENVELOPE_LIMITS,
-  type Endpoint,
-  formatEndpoint,
-  type LinkSettings,
-  MISSED_HEARTBEATS,
-} from '../../transport.js';
+import { unpackEnvelope } from '../../envelope.js';
+import { type Endpoint, formatEndpoint, type LinkSettings, MISSED_HEARTBEATS } from '../../transport.js';
 
 /** Under `zmq_filtering`, the topic of publishes for every minion. */
 export const BROADCAST_TOPIC = 'broadcast';
@@ -40,17 +33,12 @@ export function commonOptions({ host }: Endpoint, settings: LinkSettings): Socke
  */
 export const NEVER_WAIT: SocketOptions = Object.freeze({ sendTimeout: 0 });
 
-/** Only for the publish link: a heartbeat would queue behind a large request on a slow line, and cut it off. */
+/** Only the publish link has heartbeats: a heartbeat would queue behind a large request on a slow line, and cut it off. */
 export function heartbeatOptions({ heartbeatMs }: LinkSettings): SocketOptions {
   return { heartbeatInterval: heartbeatMs, heartbeatTimeout: heartbeatMs * (MISSED_HEARTBEATS - 1) };
 }
 
-/** The value in a message's last frame, or undefined if that is malformed. */
+/** Returns the envelope in a message's last frame, or undefined if that is malformed. */
 export function payloadOf(frames: readonly Buffer[]): Value | undefined {
-  try {
-    return unpack(frames.at(-1) ?? Buffer.alloc(0), ENVELOPE_LIMITS);
-  } catch (error) {
-    if (error instanceof SaltError) return undefined;
-    throw error;
-  }
+  return unpackEnvelope(frames.at(-1) ?? Buffer.alloc(0));
 }

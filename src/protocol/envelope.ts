@@ -1,0 +1,70 @@
+/**
+ * An envelope is what a transport carries: ciphertext, or a map of the protocol's own fields around it. Those go through
+ * @msgpack/msgpack. Anything more, such as a clear load, is users' data, which only `codec.ts` keeps exact.
+ */
+
+import { encode } from '@msgpack/msgpack';
+import { SaltError } from '../core/errors.js';
+import { asBuffer, textOrBytes } from '../core/text.js';
+import { Dict, type Value } from '../value/value.js';
+import { pack, unpack } from './codec.js';
+import { decodeMessage, isMap, OTHER_KEY } from './messages.js';
+
+/** These bound what decoding may allocate for a sender who has proved nothing. A sealed load counts as one item. */
+export const ENVELOPE_LIMITS = Object.freeze({ maxDepth: 16, maxItems: 4096 });
+export const ENVELOPE_FIELDS = ['enc', 'load', 'version', 'id', 'enc_algo', 'sig_algo', 'sig', 'key', 'pillar'];
+const ENVELOPE_OPTIONS = { ...ENVELOPE_LIMITS, fields: ENVELOPE_FIELDS };
+
+type Field = string | Uint8Array | boolean | number | null;
+
+/** Whether the library reads and writes this field's value without loss. It cannot tell `1.0` from `1`. */
+function isField(value: unknown, name?: string): value is Field {
+  if (typeof value === 'number') return name === 'version' && Number.isSafeInteger(value);
+  return value instanceof Uint8Array || typeof value === 'string' || typeof value === 'boolean' || value === null;
+}
+
+/** Returns the envelope as the library writes it, or undefined if it holds users' data. */
+export function plainEnvelope(envelope: Value): Field | Record<string, Field> | undefined {
+  if (!(envelope instanceof Dict)) return isField(envelope) ? envelope : undefined;
+  const plain: Record<string, Field> = {};
+  for (const [name, value] of envelope) {
+    if (typeof name !== 'string' || !ENVELOPE_FIELDS.includes(name) || !isField(value, name)) return undefined;
+    plain[name] = value;
+  }
+  return plain;
+}
+
+/** Returns the envelope that the library decoded, or undefined if it holds users' data. */
+export function envelopeFrom(decoded: unknown): Value | undefined {
+  if (!isMap(decoded)) return isField(decoded) ? fieldValue(decoded) : undefined;
+  const envelope = new Dict();
+  for (const name in decoded) {
+    const value = decoded[name];
+    if (name === OTHER_KEY || !isField(value, name)) return undefined;
+    envelope.set(name, fieldValue(value));
+  }
+  return envelope;
+}
+
+function fieldValue(field: Field): Value {
+  return field instanceof Uint8Array ? textOrBytes(field) : field;
+}
+
+export function encodePlain(plain: unknown): Buffer {
+  return asBuffer(encode(plain));
+}
+
+export function packEnvelope(envelope: Value): Buffer {
+  const plain = plainEnvelope(envelope);
+  return plain === undefined ? pack(envelope) : encodePlain(plain);
+}
+
+/** Returns undefined if the bytes are malformed or past the limits. */
+export function unpackEnvelope(bytes: Uint8Array): Value | undefined {
+  try {
+    return envelopeFrom(decodeMessage(bytes, ENVELOPE_OPTIONS).decoded) ?? unpack(bytes, ENVELOPE_LIMITS);
+  } catch (error) {
+    if (error instanceof SaltError) return undefined;
+    throw error;
+  }
+}
