@@ -6,6 +6,7 @@ import { onAbort } from '../core/lifecycle.js';
 import { socketAddress } from '../core/socket-address.js';
 import type { CallResult, Fleet, FleetEvent, JobEvent, JobRequest, MasterCall } from '../plugin/fleet.js';
 import { pack } from '../protocol/codec.js';
+import { MessageStream } from '../protocol/messages.js';
 import { type OperatorFiles, operatorFiles } from '../protocol/operator/location.js';
 import {
   OPERATOR_PROTOCOL_VERSION,
@@ -15,7 +16,6 @@ import {
   writeJobRequest,
   writeMasterCall,
 } from '../protocol/operator/messages.js';
-import { StreamDecoder } from '../protocol/stream-decoder.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
 
@@ -159,11 +159,11 @@ async function* eventsIn(items: AsyncIterable<Value>): AsyncGenerator<FleetEvent
 
 /** Never just ends: the caller stops at the last reply, so an end before that is a lost master. */
 async function* repliesFrom(socket: Socket, signal: AbortSignal | undefined): AsyncGenerator<Dict> {
-  const decoder = new StreamDecoder({ maxBytes: Number.POSITIVE_INFINITY });
+  const decoder = new MessageStream();
   let reason = 'it stopped or was restarted';
   try {
     for await (const chunk of socket) {
-      for (const { value } of decoder.push(chunk)) if (value instanceof Dict) yield value;
+      for (const value of decoder.pushValues(chunk)) if (value instanceof Dict) yield value;
     }
   } catch (error) {
     if (error instanceof SaltError) reason = error.message;

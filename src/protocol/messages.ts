@@ -2,7 +2,8 @@
 
 import { DecodeError, Decoder, type DecoderOptions } from '@msgpack/msgpack';
 import { asBuffer } from '../core/text.js';
-import { CodecError, MAX_DEPTH, MAX_ITEMS, tooDeep, tooManyItems, type UnpackOptions } from './codec.js';
+import type { Value } from '../value/value.js';
+import { CodecError, MAX_DEPTH, MAX_ITEMS, tooDeep, tooManyItems, type UnpackOptions, unpack } from './codec.js';
 
 /** Every key that is not one of the fields asked for reads as this, so no key of a peer's becomes a property. */
 export const OTHER_KEY = '';
@@ -139,6 +140,11 @@ export class MessageStream {
       [this.#decoder, this.#held, this.#heldSize] = [undefined, NOTHING, 0];
     }
     return messages;
+  }
+
+  /** This is `push` for a stream whose messages are users' data throughout. */
+  pushValues(chunk: Buffer): Value[] {
+    return this.push(chunk).map(({ bytes }) => unpack(bytes, this.options));
   }
 
   /** Returns all that is held. The room grows with what has arrived, never with what a header announces. */

@@ -4,6 +4,7 @@ import { ArgumentError, isExplained, RefusedError, SaltError } from '../../core/
 import type { Logger } from '../../core/logger.js';
 import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
+import { MessageStream } from '../../protocol/messages.js';
 import {
   numberField,
   OPERATOR_PROTOCOL_VERSION,
@@ -12,7 +13,6 @@ import {
   writeFailure,
   writeJobEvent,
 } from '../../protocol/operator/messages.js';
-import { StreamDecoder } from '../../protocol/stream-decoder.js';
 import { Dict, dict } from '../../value/value.js';
 import type { Caller } from '../jobs/caller.js';
 import { callerOf, type EauthDesk } from './commands/eauth.js';
@@ -104,7 +104,7 @@ export class Exchange {
   /** The greeting is checked as soon as it is whole, so only a proved caller can make the master hold much. */
   #read(): Promise<[greeting: Dict, request: Dict]> {
     const { socket } = this;
-    const decoder = new StreamDecoder({ maxBytes: this.parts.maxBytes });
+    const decoder = new MessageStream({ maxBytes: this.parts.maxBytes });
     const messages: Dict[] = [];
     const patience = setTimeout(() => socket.destroy(), PATIENCE_MS);
     let greeted: Promise<void> | undefined;
@@ -112,7 +112,7 @@ export class Exchange {
     return new Promise<[Dict, Dict]>((resolve, reject) => {
       onData = (chunk): void => {
         try {
-          for (const { value } of decoder.push(chunk)) {
+          for (const value of decoder.pushValues(chunk)) {
             if (!(value instanceof Dict)) throw new ArgumentError('The message is not a mapping.');
             if (messages.push(value) === 1) greeted = this.#greet(value).catch(reject);
           }

@@ -3,7 +3,6 @@ import type { Opts } from '../../config/opts.js';
 import { CommandError, errorCode } from '../../core/errors.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import { unpack } from '../codec.js';
 import { MessageStream } from '../messages.js';
 import { encodeEvent, eventSocketPaths, QUESTION_TAG } from './framing.js';
 
@@ -38,8 +37,7 @@ export async function askDaemon(
   try {
     for await (const chunk of socket) {
       socket.setTimeout(ANSWER_TIMEOUT_MS);
-      for (const { bytes } of stream.push(chunk)) {
-        const value = unpack(bytes);
+      for (const value of stream.pushValues(chunk)) {
         if (!(value instanceof Dict)) continue;
         if (value.has('error')) throw new CommandError(str(value.get('error') ?? null));
         return value.get('value') ?? null;

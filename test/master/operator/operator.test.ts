@@ -4,8 +4,8 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { pack } from '../../../src/protocol/codec.js';
+import { MessageStream } from '../../../src/protocol/messages.js';
 import { operatorFiles } from '../../../src/protocol/operator/location.js';
-import { StreamDecoder } from '../../../src/protocol/stream-decoder.js';
 import { tempFolder } from '../../support/folders.js';
 import { toDict, toPlain } from '../../support/values.js';
 import { type Bench, openBench } from '../jobs/bench.js';
@@ -16,8 +16,8 @@ const PING = { tgt: '*', tgt_type: 'glob', fun: 'test.ping', timeout: 5, detach:
 /** Talks to the socket without the client, and gives the replies. */
 async function exchange(bench: Bench, ...messages: (object | Buffer)[]) {
   const socket = connect(operatorFiles(bench.opts).socket);
-  const [decoder, replies] = [new StreamDecoder({ maxBytes: 1e6 }), [] as ReturnType<typeof toPlain>[]];
-  socket.on('data', (chunk) => replies.push(...decoder.push(chunk).map(({ value }) => toPlain(value))));
+  const [decoder, replies] = [new MessageStream({ maxBytes: 1e6 }), [] as ReturnType<typeof toPlain>[]];
+  socket.on('data', (chunk) => replies.push(...decoder.pushValues(chunk).map((value) => toPlain(value))));
   socket.write(Buffer.concat(messages.map((message) => (Buffer.isBuffer(message) ? message : pack(toDict(message))))));
   await once(socket, 'close');
   return replies;

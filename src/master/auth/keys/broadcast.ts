@@ -1,9 +1,9 @@
 import type { Opts } from '../../../config/opts.js';
 import { ConfigError } from '../../../core/errors.js';
-import { pack } from '../../../protocol/codec.js';
 import { Cipher, newKeyString } from '../../../protocol/crypto/cipher.js';
 import { isSigAlgorithm, type SigAlgorithm, signSync } from '../../../protocol/crypto/rsa.js';
 import { keyDigest, signX931 } from '../../../protocol/crypto/x931.js';
+import { packEnvelope } from '../../../protocol/envelope.js';
 import { Dict, dict, type Value } from '../../../value/value.js';
 import type { LazyMasterKeys } from './master-keys.js';
 
@@ -45,7 +45,7 @@ export class BroadcastKey implements PublishSealer {
   seal(load: Dict): Buffer {
     const sealed = this.#current.cipher.seal(new Dict(load).set('serial', ++this.#current.serial));
     const sig = this.algorithm && signSync(this.keys().pair.privateKey, sealed, this.algorithm);
-    return pack(dict({ enc: 'aes', load: sealed, sig, sig_algo: this.algorithm }));
+    return packEnvelope(dict({ enc: 'aes', load: sealed, sig, sig_algo: this.algorithm }));
   }
 
   /** The key and the master's signature of it, for a minion that has signed in. */
