@@ -1,70 +1,130 @@
 import { isUtf8 } from 'node:buffer';
-import { CommandError } from '../core/errors.js';
+import { StringDecoder } from 'node:string_decoder';
+import type { Iconv } from 'iconv-lite';
+import { ValueError } from '../core/errors.js';
 import { codePointEscape } from './repr.js';
 
 /** What to do with a character that the encoding lacks, by Python's names. */
 export const ENCODING_ERRORS = ['strict', 'ignore', 'replace', 'xmlcharrefreplace', 'backslashreplace'] as const;
-export type EncodingErrors = (typeof ENCODING_ERRORS)[number];
 
-export interface Encoding {
-  /** Written at the start of a new file. */
+/** Converts between a file's bytes and text that can be edited and written back. */
+export interface FileEncoding {
+  /** The byte order mark that the file starts with. `decode` and `encode` deal with what follows it. */
   readonly mark: Buffer;
   decode(bytes: Buffer): string;
-  encode(text: string, errors?: EncodingErrors): Buffer;
+  encode(text: string): Buffer;
 }
 
 const NO_MARK = Buffer.alloc(0);
 
+/** UTF-32 comes first, because its little-endian mark starts with that of UTF-16. */
+const MARKS = Object.entries({
+  utf32le: 'fffe0000',
+  utf32be: '0000feff',
+  utf16le: 'fffe',
+  utf16be: 'feff',
+  utf8: 'efbbbf',
+}).map(([codec, hex]) => ({ codec, mark: Buffer.from(hex, 'hex') }));
+
+/** iconv-lite lacks these names of Python's, or reads them as browsers do, to which Latin-1 means Windows-1252. */
+const PYTHON_NAMES: readonly (readonly [names: RegExp, codec: string])[] = [
+  [/^(utf8sig|utf|u8)$/, 'utf8'],
+  [/^(ascii|usascii|us|646|ansix341968)$/, 'cp20127'],
+  [/^(latin1?|l1|iso8859|iso88591|8859|cp819)$/, 'cp28591'],
+  [/^(latin5|l5|iso88599)$/, 'cp28599'],
+  [/^(iso885911|tis620|thai)$/, 'cp28601'],
+  [/^koi8u$/, 'cp21866'],
+];
+
 /** As in Python's `surrogateescape`, a byte that cannot be decoded becomes the lone surrogate this far above it. */
 const STRAY_BYTE_BASE = 0xdc00;
 
-export const utf8: Encoding = {
-  mark: NO_MARK,
-  decode(bytes): string {
-    if (isUtf8(bytes)) return bytes.toString('utf8');
-    const sequences = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[\x80-\xff]/g;
-    return bytes.toString('latin1').replace(sequences, (sequence) => {
-      const raw = Buffer.from(sequence, 'latin1');
-      return isUtf8(raw)
-        ? raw.toString('utf8')
-        : String.fromCharCode(...[...raw].map((byte) => STRAY_BYTE_BASE + byte));
-    });
-  },
-  encode(text): Buffer {
-    const parts = text.split(/([\udc80-\udcff])/u);
-    return Buffer.concat(
-      parts.map((part, at) => (at % 2 ? Buffer.of(part.charCodeAt(0) - STRAY_BYTE_BASE) : Buffer.from(part))),
-    );
-  },
-};
-
-const utf16le: Encoding = {
-  mark: NO_MARK,
-  decode: (bytes) => wholeUnits(bytes).toString('utf16le'),
-  encode: (text) => Buffer.from(text, 'utf16le'),
-};
-
-const utf16be: Encoding = {
-  mark: NO_MARK,
-  decode: (bytes) => Buffer.from(wholeUnits(bytes)).swap16().toString('utf16le'),
-  encode: (text) => Buffer.from(text, 'utf16le').swap16(),
-};
-
-const MARKED_UTF8: Encoding = { ...utf8, mark: Buffer.of(0xef, 0xbb, 0xbf) };
-const MARKED_UTF16LE: Encoding = { ...utf16le, mark: Buffer.of(0xff, 0xfe) };
-const MARKED_UTF16BE: Encoding = { ...utf16be, mark: Buffer.of(0xfe, 0xff) };
-
-function wholeUnits(bytes: Buffer): Buffer {
-  if (bytes.length % 2 !== 0) throw new CommandError('The file is not UTF-16 text: it has an odd number of bytes');
-  return bytes;
+/** The library is loaded on first use, so work in UTF-8 never pays for its tables. */
+function iconv(): Iconv {
+  return require('iconv-lite').default;
 }
 
-/** The encoding of an existing file: what its byte order mark says, or else the named one, or else UTF-8. */
-export function encodingOf(bytes: Buffer, name: string | null): Encoding {
-  const marked = [MARKED_UTF8, MARKED_UTF16LE, MARKED_UTF16BE].find(({ mark }) =>
-    mark.equals(bytes.subarray(0, mark.length)),
+function normalize(encoding: string): string {
+  return encoding.toLowerCase().replace(/[-_ .]/g, '');
+}
+
+/** Gives iconv-lite's name for one of Python's. The library's hex, Base64 and binary are not text encodings. */
+function codecOf(encoding: string): string {
+  const name = normalize(encoding);
+  const codec = PYTHON_NAMES.find(([names]) => names.test(name))?.[1] ?? name;
+  if (codec === 'utf8' || (!/^(hex|base64|binary)$/.test(codec) && iconv().encodingExists(codec))) return codec;
+  throw new ValueError(`The encoding '${encoding}' is not known`);
+}
+
+/** Refuses an unknown name before any work is done with it. */
+export function checkEncoding(encoding: string): void {
+  codecOf(encoding);
+}
+
+/** Whether this encoding writes a byte order mark, and drops one when it reads. */
+function hasMark(encoding: string): boolean {
+  return /^utf(8sig|16|32)$/.test(normalize(encoding));
+}
+
+function findMark(bytes: Buffer, family: string): (typeof MARKS)[number] | undefined {
+  return MARKS.find(({ codec, mark }) => codec.startsWith(family) && mark.equals(bytes.subarray(0, mark.length)));
+}
+
+/** Python's `str.encode`. With no encoding named, it writes UTF-8. */
+export function encodeText(text: string, encoding: string | null, errors = 'strict'): Buffer {
+  if (encoding === null) return Buffer.from(text);
+  const codec = codecOf(encoding);
+  if (codec === 'utf8') return Buffer.from(hasMark(encoding) ? `\ufeff${text}` : text);
+  return encodeWith(codec, text, encoding, errors);
+}
+
+function encodeWith(codec: string, text: string, encoding: string, errors: string): Buffer {
+  const invalidCharHandler = (character: string): string => {
+    const code = character.codePointAt(0) ?? 0;
+    if (errors === 'ignore') return '';
+    if (errors === 'replace') return '?';
+    if (errors === 'xmlcharrefreplace') return `&#${code};`;
+    if (errors === 'backslashreplace') return codePointEscape(code);
+    throw new ValueError(`'${encoding}' codec can't encode character '${codePointEscape(code)}'`);
+  };
+  return iconv().encode(text, codec, { invalidCharHandler, encodeLegacyChars: true }) ?? NO_MARK;
+}
+
+/** Python's `bytes.decode`. Any `errors` but `replace` and `ignore` is strict. */
+export function decodeText(bytes: Buffer, encoding: string, errors = 'strict'): string {
+  const named = codecOf(encoding);
+  const { codec, mark } = (hasMark(encoding) && findMark(bytes, named)) || { codec: named, mark: NO_MARK };
+  const text = decodeWith(codec, bytes.subarray(mark.length), errors !== 'replace' && errors !== 'ignore');
+  if (text === undefined) throw new ValueError(`'${encoding}' codec can't decode these bytes`);
+  return errors === 'ignore' ? text.replaceAll('\ufffd', '') : text;
+}
+
+function decodeWith(codec: string, bytes: Buffer, fatal: boolean): string | undefined {
+  if (codec === 'utf8') return fatal && !isUtf8(bytes) ? undefined : bytes.toString();
+  try {
+    return iconv().decode(bytes, codec, { fatal, stripBOM: false });
+  } catch (error) {
+    if (error instanceof TypeError) return undefined;
+    throw error;
+  }
+}
+
+/** Decodes a stream whose chunks may end in the middle of a character. Bytes that are not valid become U+FFFD. */
+export function chunkDecoder(encoding: string): (chunk: Buffer) => string {
+  const codec = codecOf(encoding);
+  const decoder = codec === 'utf8' ? new StringDecoder() : iconv().getDecoder(codec);
+  return (chunk) => decoder.write(chunk);
+}
+
+function strayByte(byte: number): string {
+  return String.fromCharCode(STRAY_BYTE_BASE + byte);
+}
+
+function encodeAroundStrayBytes(text: string, encode: (part: string) => Buffer): Buffer {
+  const parts = text.split(/([\udc80-\udcff])/u);
+  return Buffer.concat(
+    parts.map((part, at) => (at % 2 ? Buffer.of(part.charCodeAt(0) - STRAY_BYTE_BASE) : encode(part))),
   );
-  return marked ?? (name === null ? utf8 : { ...findEncoding(name), mark: NO_MARK });
 }
 
 /** Shows the bytes that could not be decoded as Latin-1. */
@@ -72,68 +132,37 @@ export function printable(text: string): string {
   return text.replace(/[\udc80-\udcff]/gu, (stray) => String.fromCharCode(stray.charCodeAt(0) - STRAY_BYTE_BASE));
 }
 
-/** The bytes of a new file, in UTF-8 unless another encoding is named. */
-export function encodeText(text: string, name: string | null, errors: EncodingErrors): Buffer {
-  if (name === null) return Buffer.from(text);
-  const encoding = findEncoding(name);
-  return Buffer.concat([encoding.mark, encoding.encode(text, errors)]);
-}
+/** UTF-8 in which any bytes survive being decoded and encoded again. */
+export const utf8: FileEncoding = {
+  mark: NO_MARK,
+  decode(bytes): string {
+    if (isUtf8(bytes)) return bytes.toString('utf8');
+    const sequences = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[\x80-\xff]/g;
+    return bytes.toString('latin1').replace(sequences, (sequence) => {
+      const raw = Buffer.from(sequence, 'latin1');
+      return isUtf8(raw) ? raw.toString('utf8') : Array.from(raw, strayByte).join('');
+    });
+  },
+  encode: (text) => encodeAroundStrayBytes(text, Buffer.from),
+};
 
-function findEncoding(name: string): Encoding {
-  switch (name.toLowerCase().replace(/[-_ ]/g, '')) {
-    case 'utf8':
-      return utf8;
-    case 'utf8sig':
-      return MARKED_UTF8;
-    case 'utf16':
-      return MARKED_UTF16LE;
-    case 'utf16le':
-      return utf16le;
-    case 'utf16be':
-      return utf16be;
-    case 'ascii':
-    case 'usascii':
-      return singleByte(name, everyByte().toString('latin1', 0, 128));
-    case 'latin1':
-    case 'iso88591':
-      return singleByte(name, everyByte().toString('latin1'));
-    default:
-      return singleByte(name, codePage(name));
-  }
-}
-
-function everyByte(): Buffer {
-  return Buffer.from(Array.from({ length: 256 }, (_, byte) => byte));
-}
-
-function codePage(name: string): string {
-  const label = name.toLowerCase().replaceAll('_', '-');
-  if (/^(cp125\d|windows-125\d|cp866|iso-?8859-\d+|koi8-[ru]|latin[2-6])$/.test(label)) {
-    // Without `stream`, some releases of Node read windows-1252 as Latin-1.
-    return new TextDecoder(label).decode(everyByte(), { stream: true });
-  }
-  throw new CommandError(`The encoding '${name}' is not supported. Use UTF-8, UTF-16 or a single-byte encoding.`);
-}
-
-/** `alphabet` holds the character for each byte. */
-function singleByte(name: string, alphabet: string): Encoding {
-  const characters = Array.from({ length: 256 }, (_, byte) => {
-    const character = alphabet[byte] ?? '\ufffd';
-    return character === '\ufffd' ? String.fromCharCode(STRAY_BYTE_BASE + byte) : character;
-  });
-  const byteFor = new Map(characters.map((character, byte) => [character, byte]));
-  return {
-    mark: NO_MARK,
-    decode: (bytes) => Array.from(bytes, (byte) => characters[byte]).join(''),
-    encode: (text, errors = 'strict') =>
-      Buffer.from([...text].flatMap((char) => byteFor.get(char) ?? [...Buffer.from(standIn(char, name, errors))])),
+/** The encoding of an existing file: what its byte order mark says, or else the named one, or else UTF-8. */
+export function encodingOf(content: Buffer, named: string | null): FileEncoding {
+  const marked = findMark(content, '');
+  const encoding = marked?.codec ?? named ?? 'utf8';
+  const mark = marked?.mark ?? NO_MARK;
+  // A file that has no mark must not gain one.
+  const codec = codecOf(encoding).replace(/^utf(16|32)$/, '$&le');
+  if (codec === 'utf8') return { ...utf8, mark };
+  const encode = (text: string): Buffer =>
+    encodeAroundStrayBytes(text, (part) => encodeWith(codec, part, encoding, 'strict'));
+  const decode = (bytes: Buffer): string => {
+    const lenient = decodeWith(codec, bytes, false) ?? '';
+    // Only with one character for each byte is it known which byte a U+FFFD stands for.
+    const oneByteEach = lenient.length === bytes.length;
+    const text = oneByteEach ? lenient.replace(/\ufffd/g, (_, at) => strayByte(bytes[at] ?? 0)) : lenient;
+    if (encodeAroundStrayBytes(text, (part) => encodeWith(codec, part, encoding, 'ignore')).equals(bytes)) return text;
+    throw new ValueError(`The file is not ${encoding} text that can be written back unchanged`);
   };
-}
-
-function standIn(character: string, encoding: string, errors: EncodingErrors): string {
-  const code = character.codePointAt(0) ?? 0;
-  if (errors === 'strict') {
-    throw new CommandError(`'${encoding}' codec can't encode character '${codePointEscape(code)}'`);
-  }
-  return { ignore: '', replace: '?', xmlcharrefreplace: `&#${code};`, backslashreplace: codePointEscape(code) }[errors];
+  return { mark, decode, encode };
 }

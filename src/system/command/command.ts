@@ -11,6 +11,7 @@ import {
 } from '../../core/process.js';
 import { splitWords } from '../../core/shell-words.js';
 import type { Context } from '../../plugin/context.js';
+import { checkEncoding, chunkDecoder, decodeText } from '../../value/encodings.js';
 import { repr } from '../../value/repr.js';
 import { isExecutable, which } from '../which.js';
 import { type Environment, type Identity, launchAs, loginEnvironment, resolveIdentity } from './identity.js';
@@ -32,7 +33,8 @@ const LOCALE_CATEGORIES =
 
 /** Runs a user's command. Neither its arguments, input, environment nor output are logged. */
 export async function runCommand(ctx: Context, command: Command, settings: CommandSettings): Promise<CommandResult> {
-  const decode = decoderFor(settings.output_encoding);
+  const encoding = settings.output_encoding || 'utf-8';
+  checkEncoding(encoding);
   const { argv, name, ...launch } = await prepare(ctx, command, settings);
   const timeoutMs = settings.timeout ? settings.timeout * 1000 : undefined;
   const log = settings.output_loglevel === 'quiet' ? undefined : ctx.log;
@@ -41,7 +43,7 @@ export async function runCommand(ctx: Context, command: Command, settings: Comma
 
   const stdin = (settings.stdin_raw_newlines ? settings.stdin : settings.stdin?.replaceAll('\\n', '\n')) ?? undefined;
   const mergeStderr = settings.redirect_stderr;
-  const onOutput = liveOutput(ctx, settings);
+  const onOutput = liveOutput(ctx, settings, encoding);
   const ended = await runProgram(argv, {
     ...launch,
     stdin,
@@ -56,7 +58,8 @@ export async function runCommand(ctx: Context, command: Command, settings: Comma
   }
   const text = (bytes: Buffer): string => {
     const cut = ended.truncated && bytes.length === OUTPUT_LIMIT;
-    const whole = decode(bytes) + (cut ? `\n[Output past ${OUTPUT_LIMIT} bytes was dropped]` : '');
+    const whole =
+      decodeText(bytes, encoding, 'replace') + (cut ? `\n[Output past ${OUTPUT_LIMIT} bytes was dropped]` : '');
     return settings.rstrip ? whole.trimEnd() : whole;
   };
   const [stdout, stderr] = [text(ended.stdout), text(ended.stderr)];
@@ -147,23 +150,12 @@ async function environment(
   return env;
 }
 
-function decoderFor(encoding: string | null): (bytes: Buffer) => string {
-  if (!encoding || /^utf[-_]?8$/i.test(encoding)) return (bytes) => bytes.toString('utf8');
-  // The web's "latin1" is really Windows-1252.
-  if (/^(latin[-_]?1|iso[-_]?8859[-_]1)$/i.test(encoding)) return (bytes) => bytes.toString('latin1');
-  for (const label of [encoding, encoding.replaceAll('_', '-'), encoding.replace(/[-_](le|be)$/i, '$1')]) {
-    try {
-      const decoder = new TextDecoder(label);
-      return (bytes) => decoder.decode(bytes);
-    } catch {
-      // Python spells some names differently; try the next spelling.
-    }
-  }
-  throw new CommandError(`The output encoding '${encoding}' is not known`);
-}
-
-function liveOutput({ job: { progress } }: Context, settings: CommandSettings): ProgramOptions['onOutput'] {
+function liveOutput(
+  { job: { progress } }: Context,
+  settings: CommandSettings,
+  encoding: string,
+): ProgramOptions['onOutput'] {
   if (!progress || settings.hide_output || settings.output_loglevel === 'quiet') return undefined;
-  const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
-  return (chunk, stream) => progress({ kind: 'output', text: decoders[stream].decode(chunk, { stream: true }) });
+  const decoders = { stdout: chunkDecoder(encoding), stderr: chunkDecoder(encoding) };
+  return (chunk, stream) => progress({ kind: 'output', text: decoders[stream](chunk) });
 }

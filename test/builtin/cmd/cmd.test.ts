@@ -90,6 +90,16 @@ test('arguments, environment, input and output stay out of the log and of errors
 });
 
 test.each([
+  ['cp1252', '\\200', '€'],
+  ['latin_1', '\\200', '\x80'],
+  ['shift_jis', '\\223\\372\\223', '日\ufffd'],
+  ['utf-16', '\\376\\377\\000a', 'a'],
+])('output in %s is decoded as Salt decodes it', async (output_encoding, octal, text) => {
+  const { call } = await masterless();
+  expect(await call('cmd.run', [['printf', octal]], { output_encoding })).toBe(text);
+});
+
+test.each([
   [{ umask: 99 }, 'octal'],
   [{ shell: '/no/shell' }, 'The shell /no/shell is not available'],
   [{ group: 'no-such-group' }, "Group 'no-such-group' is not available"],

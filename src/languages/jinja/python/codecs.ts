@@ -1,6 +1,6 @@
-import { isUtf8 } from 'node:buffer';
 import { ValueError } from '../../../core/errors.js';
 import { asBuffer } from '../../../core/text.js';
+import { decodeText, encodeText } from '../../../value/encodings.js';
 import { codePointEscape } from '../../../value/repr.js';
 import { entryOf } from '../runtime/native.js';
 
@@ -31,67 +31,18 @@ export function decodeEscapes(text: string): string {
   });
 }
 
-type Codec = 'utf-8' | 'ascii' | 'latin-1' | 'utf-16' | 'utf-16-le' | 'utf-16-be' | 'unicode-escape';
+const UNICODE_ESCAPE = /^unicode[-_ ]?escape$/i;
 
-const CODECS: Readonly<Record<string, Codec>> = {
-  utf8: 'utf-8',
-  ascii: 'ascii',
-  usascii: 'ascii',
-  latin1: 'latin-1',
-  iso88591: 'latin-1',
-  utf16: 'utf-16',
-  utf16le: 'utf-16-le',
-  utf16be: 'utf-16-be',
-  unicodeescape: 'unicode-escape',
-};
-
-function codecNamed(name: string): Codec {
-  const codec = entryOf(CODECS, name.toLowerCase().replace(/[-_ ]/g, ''));
-  if (codec) return codec;
-  throw new ValueError(`unknown encoding: ${name}. Templates have ${[...new Set(Object.values(CODECS))].join(', ')}.`);
+/** Templates have every text encoding, and Python's `unicode_escape` as well. */
+export function encode(text: string, encoding: string, errors: string): Uint8Array {
+  if (!UNICODE_ESCAPE.test(encoding)) return encodeText(text, encoding, errors);
+  const escaped = (char: string): string =>
+    '\\\n\r\t'.includes(char) ? JSON.stringify(char).slice(1, -1) : codePointEscape(char.codePointAt(0) ?? 0);
+  return Buffer.from(text.replace(/[^ -[\]-~]/gu, escaped));
 }
 
-export function encode(text: string, encoding = 'utf-8', errors = 'strict'): Uint8Array {
-  const codec = codecNamed(encoding);
-  if (codec === 'utf-8') return Buffer.from(text);
-  if (codec === 'utf-16') return Buffer.from(`\ufeff${text}`, 'utf16le');
-  if (codec === 'utf-16-le') return Buffer.from(text, 'utf16le');
-  if (codec === 'utf-16-be') return Buffer.from(text, 'utf16le').swap16();
-  if (codec === 'unicode-escape') {
-    const escaped = (char: string): string =>
-      '\\\n\r\t'.includes(char) ? JSON.stringify(char).slice(1, -1) : codePointEscape(char.codePointAt(0) ?? 0);
-    return Buffer.from(text.replace(/[^ -[\]-~]/gu, escaped));
-  }
-  const fitting = text.replace(codec === 'ascii' ? /\P{ASCII}/gu : /[\u0100-\u{10ffff}]/gu, (char) => {
-    const code = char.codePointAt(0) ?? 0;
-    const substitutes = {
-      ignore: '',
-      replace: '?',
-      backslashreplace: codePointEscape(code),
-      xmlcharrefreplace: `&#${code};`,
-    };
-    const substitute = entryOf(substitutes, errors);
-    if (substitute !== undefined) return substitute;
-    throw new ValueError(`'${codec}' codec can't encode character '${codePointEscape(code)}'`);
-  });
-  return Buffer.from(fitting, 'latin1');
-}
-
-export function decode(bytes: Uint8Array, encoding = 'utf-8', errors = 'strict'): string {
-  const codec = codecNamed(encoding);
+export function decode(bytes: Uint8Array, encoding: string, errors: string): string {
   const buffer = asBuffer(bytes);
-  if (codec === 'latin-1') return buffer.toString('latin1');
-  if (codec === 'unicode-escape') return decodeEscapes(buffer.toString('latin1'));
-  if (codec === 'utf-8' && isUtf8(buffer)) return buffer.toString();
-  const text = decodeLeniently(buffer, codec);
-  if (errors === 'replace' || !text.includes('\ufffd')) return text;
-  if (errors === 'ignore') return text.replaceAll('\ufffd', '');
-  throw new ValueError(`'${codec}' codec can't decode these bytes`);
-}
-
-function decodeLeniently(buffer: Buffer, codec: Codec): string {
-  if (codec === 'utf-8') return buffer.toString();
-  if (codec === 'ascii') return buffer.toString('latin1').replace(/\P{ASCII}/gu, '\ufffd');
-  const bigEndian = codec === 'utf-16-be' || (codec === 'utf-16' && buffer[0] === 0xfe && buffer[1] === 0xff);
-  return new TextDecoder(bigEndian ? 'utf-16be' : 'utf-16le', { ignoreBOM: codec !== 'utf-16' }).decode(buffer);
+  if (UNICODE_ESCAPE.test(encoding)) return decodeEscapes(buffer.toString('latin1'));
+  return decodeText(buffer, encoding, errors);
 }
