@@ -1,15 +1,15 @@
 import { buffer } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { CommandError } from '../../core/errors.js';
 import { decodeSource, textOrBytes } from '../../core/text.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
-import { exchange, type HttpRequest, type HttpResponse } from '../../tree/fileserver/http.js';
+import type { HttpRequest, HttpResponse } from '../../tree/fileserver/http.js';
 import { bytesParam } from '../../tree/render/digests.js';
 import { deserialize } from '../../tree/render/serializers.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf } from '../../value/value.js';
+import { retry } from './retry.js';
 
 const params = {
   url: p.str('An HTTP or HTTPS URL'),
@@ -72,7 +72,7 @@ function present(a: Query, { status, reason, headers }: HttpResponse, bytes: Buf
   }
   const detected = /json|yaml/.exec(headers['content-type'] ?? 'json')?.[0] ?? 'plain';
   const format = a.decode ? (a.decode_type === 'auto' ? detected : a.decode_type) : undefined;
-  const named = Object.entries(headers).map(([name, value]): [string, string] => [capitalised(name), String(value)]);
+  const named = Object.entries(headers).map(([name, value]): [string, string] => [capitalised(name), value]);
   const answer = dict({
     body,
     status: a.status ? status : undefined,
@@ -85,6 +85,7 @@ function present(a: Query, { status, reason, headers }: HttpResponse, bytes: Buf
 }
 
 async function query(a: Query, ctx: Context): Promise<Outcome> {
+  const { exchange } = await import('../../tree/fileserver/http.js');
   try {
     const [response, bytes] = await exchange(
       ctx,
@@ -115,13 +116,12 @@ export const functions: FunctionTable = {
       request_interval: p.number('Seconds between tries').default(0.2),
       ...requestParams,
     },
-    run: async (a, ctx) => {
-      const deadline = performance.now() + a.wait_for * 1000;
-      for (;;) {
-        const outcome = await query(a, ctx);
-        if (outcome.retcode === 0 || performance.now() >= deadline) return outcome;
-        await sleep(a.request_interval * 1000, undefined, { signal: ctx.signal });
-      }
-    },
+    run: (a, ctx) =>
+      retry(
+        a,
+        ctx.signal,
+        () => query(a, ctx),
+        ({ retcode }) => retcode === 0,
+      ),
   }),
 };

@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
 import { defineState, impossible, type Plan, pending, type Report, type StateTable } from '../../plugin/state.js';
 import { compileRegex } from '../../value/regex.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
+import { retry } from './retry.js';
 
 const params = {
   name: p.str('An HTTP or HTTPS URL'),
@@ -54,14 +54,10 @@ function planQuery(a: QueryArgs, ctx: Context): Plan {
     return impossible(' Either match text (match) or a status code (status) is required.');
   }
   const request = new Dict(a.kwargs).set('text', true).set('status', true);
-  return pending(`${judge(a, new Dict()).comment} (TEST MODE)`, new Dict(), async () => {
-    const deadline = performance.now() + (a.wait_for ?? 0) * 1000;
-    for (;;) {
-      const report = judge(a, p.dict('').coerce(await ctx.call('http.query', [a.name], request)));
-      if (report.result || performance.now() >= deadline) return report;
-      await sleep(a.request_interval * 1000, undefined, { signal: ctx.signal });
-    }
-  });
+  const ask = async (): Promise<Report> => judge(a, p.dict('').coerce(await ctx.call('http.query', [a.name], request)));
+  return pending(`${judge(a, new Dict()).comment} (TEST MODE)`, new Dict(), () =>
+    retry(a, ctx.signal, ask, ({ result }) => result === true),
+  );
 }
 
 export const states: StateTable = {

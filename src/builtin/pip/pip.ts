@@ -1,4 +1,5 @@
 import { basename, join } from 'node:path';
+import { proxyUrl } from '../../config/proxy.js';
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, Param, p } from '../../plugin/params.js';
@@ -62,7 +63,7 @@ export const installParams = {
   index_url: safe.line('The package index').optional(),
   extra_index_url: safe.list(safe.line('More indexes'), ',').default(null),
   no_index: p.bool('Use no index').default(false),
-  proxy: p.any('The proxy').default(null),
+  proxy: p.any('The proxy, in place of `proxy_host`, or False for none').default(null),
   timeout: p.number('Seconds to wait for a server').optional(),
   trusted_host: safe.list(safe.line('Hosts that need no valid certificate'), ',').default(null),
   cert: fileParam.path('The certificate authorities').optional(),
@@ -129,11 +130,11 @@ function commandOf(binEnv: string | null): string[] | undefined {
 }
 
 /** URLs may hold passwords, so they reach pip in its environment. */
-function indexVariables(a: Partial<Installation>): Record<string, string> {
+function indexVariables({ opts }: Context, a: Partial<Installation>): Record<string, string> {
   const variables = {
     PIP_INDEX_URL: a.index_url,
     PIP_EXTRA_INDEX_URL: a.extra_index_url?.join(' '),
-    PIP_PROXY: typeof a.proxy === 'string' ? a.proxy : undefined,
+    PIP_PROXY: a.proxy === false ? undefined : (typeof a.proxy === 'string' && a.proxy) || proxyUrl(opts)?.href,
   };
   return Object.fromEntries(Object.entries(variables).flatMap(([name, value]) => (value ? [[name, value]] : [])));
 }
@@ -185,7 +186,7 @@ export class Pip {
       PIP_DISABLE_PIP_VERSION_CHECK: '1',
       PIP_NO_INPUT: '1',
       PYTHONUTF8: '1',
-      ...indexVariables(place),
+      ...indexVariables(this.ctx, place),
       ...place.env_vars,
     };
     return tryTool(this.ctx, [...this.command, ...args], { cwd: place.cwd ?? '/', env, login });

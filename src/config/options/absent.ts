@@ -131,9 +131,6 @@ export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [
       thin_saltext_blocklist: [],
     },
     minion: {
-      proxy_password: '',
-      proxy_port: 0,
-      proxy_username: '',
       resource_pillar_key: 'resources',
       saltpip_allow_find_links: true,
       saltpip_disable_pip_version_check: false,
@@ -155,7 +152,6 @@ export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [
       'add_proxymodule_to_opts',
       'bootstrap_delay',
       'event_return_queue_max_seconds',
-      'no_proxy',
       'proxy_always_alive',
       'proxy_deep_merge_pillar_in_opts',
       'proxy_keep_alive',

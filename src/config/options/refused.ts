@@ -56,7 +56,6 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
     reason: 'Connections would take another route than the one it sets.',
     minion: {
       master_uri_format: 'default',
-      proxy_host: '',
       source_address: '',
       source_interface_name: '',
       source_publish_port: 0,

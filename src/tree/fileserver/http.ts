@@ -1,8 +1,11 @@
+import { setMaxListeners } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
-import { type IncomingHttpHeaders, type IncomingMessage, request as plainRequest } from 'node:http';
-import { request as secureRequest } from 'node:https';
+import { unescape as percentDecode } from 'node:querystring';
+import { Client, type Dispatcher, Pool, ProxyAgent } from 'undici';
+import type { Opts } from '../../config/opts.js';
+import { proxyUrl } from '../../config/proxy.js';
 import { CommandError, errorCode, messageOf, SaltError } from '../../core/errors.js';
-import { onAbort } from '../../core/lifecycle.js';
+import { LONGEST_TIMER_MS, onAbort } from '../../core/lifecycle.js';
 import { redactUrl } from '../../core/redact.js';
 import { SALTPAN_VERSION } from '../../core/version.js';
 import type { Context } from '../../plugin/context.js';
@@ -20,19 +23,16 @@ export interface HttpRequest {
 export interface HttpResponse {
   readonly status: number;
   readonly reason: string;
-  readonly headers: IncomingHttpHeaders;
-  /** Throws if it is cut short or passes `http_max_body`. */
+  readonly headers: Readonly<Record<string, string>>;
+  /** Reading it throws if it is cut short or passes `http_max_body`. */
   readonly body: AsyncIterable<Buffer>;
-}
-
-interface Connection {
-  readonly timeoutMs: number;
-  readonly signal: AbortSignal;
-  readonly giveUp: (why: string) => void;
 }
 
 const MOST_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
+const MOST_HEADER_BYTES = 1024 * 1024;
+/** undici frames each request itself, and refuses these headers from a caller. */
+const FRAMING_HEADERS = ['content-length', 'expect', 'keep-alive', 'transfer-encoding'];
 
 /**
  * Makes an HTTP or HTTPS request within the configured limits, follows redirects, and hands the final response to
@@ -44,18 +44,17 @@ export async function exchange<T>(
   consume: (response: HttpResponse) => Promise<T>,
 ): Promise<T> {
   const stop = new AbortController();
-  const giveUp = (reason: string): void => stop.abort(new SaltError(reason));
-  const limit = Math.min(opts.get('http_request_timeout') * 1000, 2 ** 31 - 1);
-  const deadline = setTimeout(giveUp, limit, `it took more than ${limit / 1000} seconds (http_request_timeout)`);
+  // Each redirect adds listeners.
+  setMaxListeners(0, stop.signal);
+  const limit = Math.min(opts.get('http_request_timeout') * 1000, LONGEST_TIMER_MS);
+  const tooSlow = `it took more than ${limit / 1000} seconds (http_request_timeout)`;
+  const deadline = setTimeout(() => stop.abort(new SaltError(tooSlow)), limit);
   const release = onAbort(signal, () => stop.abort(signal.reason));
   try {
-    const timeoutMs = opts.get('http_connect_timeout') * 1000;
-    const response = await follow(request, { timeoutMs, signal: stop.signal, giveUp });
-    const { statusCode: status = 0, statusMessage: reason = '', headers } = response;
-    return await consume({ status, reason, headers, body: limited(response, opts.get('http_max_body')) });
+    return await consume(await follow(opts, request, stop.signal));
   } catch (error) {
     signal.throwIfAborted();
-    throw new CommandError(`Unable to fetch ${redactUrl(request.url)}: ${explain(stop.signal.reason ?? error)}`);
+    throw new CommandError(`Unable to fetch ${redactUrl(request.url)}: ${explain(opts, stop.signal.reason ?? error)}`);
   } finally {
     clearTimeout(deadline);
     release();
@@ -70,47 +69,112 @@ function parse(url: string, base?: URL): URL {
 }
 
 /** Credentials and the caller's headers go no further than the first server. */
-async function follow(first: HttpRequest, connection: Connection): Promise<IncomingMessage> {
+async function follow(opts: Opts, first: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
   let [url, request] = [parse(first.url), first];
   for (let hops = 0; hops <= MOST_REDIRECTS; hops++) {
-    const response = await send(url, request, connection);
-    const { statusCode = 0, headers } = response;
-    if (headers.location === undefined || !REDIRECTS.includes(statusCode)) return response;
-    response.destroy();
+    const response = await send(opts, url, request, signal);
+    const { status, headers } = response;
+    if (headers.location === undefined || !REDIRECTS.includes(status)) return response;
     const next = parse(headers.location, url);
     if (url.protocol === 'https:' && next.protocol === 'http:' && request.verifyTls) {
       throw new SaltError('it redirects from HTTPS to plain HTTP');
     }
     if (next.origin !== url.origin) request = { ...request, headers: {} };
     else if (!next.username) [next.username, next.password] = [url.username, url.password];
-    const becomesGet = statusCode === 303 ? request.method !== 'HEAD' : statusCode < 303 && request.method === 'POST';
+    const becomesGet = status === 303 ? request.method !== 'HEAD' : status < 303 && request.method === 'POST';
     if (becomesGet) request = { ...request, method: 'GET', body: undefined };
     url = next;
   }
   throw new SaltError(`it redirects more than ${MOST_REDIRECTS} times`);
 }
 
-function send(
-  url: URL,
-  request: HttpRequest,
-  { timeoutMs: timeout, signal, giveUp }: Connection,
-): Promise<IncomingMessage> {
-  const { method, body, verifyTls, caBundle } = request;
+/** Makes one request on a connection of its own, which `signal` closes. */
+async function send(opts: Opts, url: URL, request: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
+  const proxy = opts.get('no_proxy').includes(url.hostname.replace(/^\[|\]$/g, '')) ? undefined : proxyUrl(opts);
+  // Proxies tunnel only to HTTPS ports, so a plain request is handed to the proxy with its whole URL.
+  const relay = url.protocol === 'http:' ? proxy : undefined;
+  const given = Object.entries(request.headers ?? {}).filter(([name]) => !FRAMING_HEADERS.includes(name));
   const headers = {
+    host: url.host,
     'user-agent': `Saltpan/${SALTPAN_VERSION}`,
-    ...request.headers,
-    ...(body && { 'content-length': body.length }),
+    authorization: basicAuthorization(url),
+    ...(relay && { 'proxy-authorization': basicAuthorization(relay) }),
+    ...Object.fromEntries(given),
   };
-  const secure = url.protocol === 'https:';
-  const trust = secure ? { rejectUnauthorized: verifyTls, ca: trustedAuthorities(caBundle) } : {};
-  return new Promise((resolve, reject) => {
-    (secure ? secureRequest : plainRequest)(url, { method, headers, timeout, signal, agent: false, ...trust })
-      .on('response', resolve)
-      .on('socket', (socket) => socket.once('connect', () => socket.setTimeout(0)))
-      .on('timeout', () => giveUp(`no connection within ${timeout / 1000} seconds (http_connect_timeout)`))
-      .on('error', reject)
-      .end(body);
+  const dispatcher = dispatcherFor(opts, url, proxy, request, signal);
+  onAbort(signal, () => void dispatcher.destroy());
+  let reason = '';
+  const response = await dispatcher.compose(onStatusText((text) => (reason = text))).request({
+    origin: (relay ?? url).origin,
+    path: (relay ? url.origin : '') + url.pathname + url.search,
+    method: (request.method ?? 'GET') as Dispatcher.HttpMethod,
+    headers,
+    body: request.body,
+    reset: true,
   });
+  // The body of a redirect is never read, and closing the connection fails it.
+  response.body.on('error', () => {});
+  return {
+    status: response.statusCode,
+    reason,
+    headers: Object.fromEntries(Object.entries(response.headers).map(([name, value]) => [name, joined(name, value)])),
+    body: limited(response, opts.get('http_max_body')),
+  };
+}
+
+function dispatcherFor(
+  opts: Opts,
+  url: URL,
+  proxy: URL | undefined,
+  request: HttpRequest,
+  signal: AbortSignal,
+): Dispatcher {
+  const timeout = Math.ceil(opts.get('http_connect_timeout') * 1000);
+  // Node gives up on each of a host's addresses but the last after this long. Its own 250 ms fails a distant host.
+  const autoSelectFamilyAttemptTimeout = Math.max(250, Math.ceil(timeout / 10));
+  const tcp = { timeout, autoSelectFamilyAttemptTimeout, signal };
+  // `http_request_timeout` is the only limit on an answer that is slow.
+  const limits = { maxHeaderSize: MOST_HEADER_BYTES, headersTimeout: 0, bodyTimeout: 0 };
+  if (url.protocol === 'http:') return new Client((proxy ?? url).origin, { ...limits, connect: tcp });
+  const tls = { ...tcp, rejectUnauthorized: request.verifyTls, ca: trustedAuthorities(request.caBundle) };
+  if (!proxy) return new Client(url.origin, { ...limits, connect: tls });
+  return new ProxyAgent({
+    ...limits,
+    uri: proxy.origin,
+    token: basicAuthorization(proxy),
+    proxyTls: tcp,
+    requestTls: tls,
+    clientFactory: (origin, options) => new Pool(origin, { ...options, headersTimeout: timeout }),
+    factory(origin, options): Client {
+      const client = new Client(origin, options);
+      // Left alone, undici would ask without pause or end when a proxy hangs up instead of opening a tunnel.
+      return client.on('connectionError', (_origin, _targets, error) => void client.destroy(error));
+    },
+  });
+}
+
+/** undici's `request` leaves out the text of the status line, which Salt's results quote. */
+function onStatusText(report: (text: string) => void): Dispatcher.DispatcherComposeInterceptor {
+  return (dispatch) => (options, handler) => {
+    const onHeaders = handler.onHeaders?.bind(handler);
+    handler.onHeaders = (status, headers, resume, text): boolean => {
+      report(text);
+      return onHeaders?.(status, headers, resume, text) ?? true;
+    };
+    return dispatch(options, handler);
+  };
+}
+
+function basicAuthorization({ username, password }: URL): string | undefined {
+  if (!username && !password) return undefined;
+  return `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString('base64')}`;
+}
+
+/** Joins the values of a repeated header. One that can have only one value keeps its first. */
+function joined(name: string, value: string | string[] = []): string {
+  const values = [value].flat();
+  if (['content-type', 'etag', 'location'].includes(name)) return values[0] ?? '';
+  return values.join(name === 'set-cookie' ? ',' : ', ');
 }
 
 const SYSTEM_BUNDLES = [
@@ -120,24 +184,32 @@ const SYSTEM_BUNDLES = [
   '/etc/ssl/cert.pem',
 ];
 
-/** The machine's own bundle, which is where a site installs its private authority. Without one, Node's. */
+/** A site installs its private authority in the machine's own bundle. Node's authorities apply only without one. */
 function trustedAuthorities(chosen: string | undefined): Buffer | undefined {
   const path = chosen || process.env.SSL_CERT_FILE || SYSTEM_BUNDLES.find((bundle) => existsSync(bundle));
   return path === undefined ? undefined : readFileSync(path);
 }
 
-async function* limited(response: IncomingMessage, maxBytes: number): AsyncGenerator<Buffer> {
+async function* limited(response: Dispatcher.ResponseData, maxBytes: number): AsyncGenerator<Buffer> {
   const tooLarge = new SaltError(`it is larger than ${maxBytes} bytes (http_max_body)`);
   if (Number(response.headers['content-length']) > maxBytes) throw tooLarge;
   let size = 0;
-  for await (const chunk of response as AsyncIterable<Buffer>) {
+  for await (const chunk of response.body as AsyncIterable<Buffer>) {
     size += chunk.length;
     if (size > maxBytes) throw tooLarge;
     yield chunk;
   }
 }
 
-function explain(error: unknown): string {
-  if (errorCode(error) === 'ECONNRESET') return 'the connection closed before the answer was complete';
-  return messageOf(error) || (errorCode(error) ?? 'the connection failed');
+function explain(opts: Opts, error: unknown): string {
+  const code = errorCode(error) ?? '';
+  if (['UND_ERR_CONNECT_TIMEOUT', 'UND_ERR_HEADERS_TIMEOUT'].includes(code)) {
+    return `no connection within ${opts.get('http_connect_timeout')} seconds (http_connect_timeout)`;
+  }
+  if (['ECONNRESET', 'UND_ERR_SOCKET', 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH', 'HPE_INVALID_EOF_STATE'].includes(code)) {
+    return 'the connection closed before the answer was complete';
+  }
+  const refusal = /^Proxy response \((\d+)\)/.exec(messageOf(error))?.[1];
+  if (refusal) return `the proxy refused the connection with HTTP ${refusal}`;
+  return messageOf(error) || code || 'the connection failed';
 }

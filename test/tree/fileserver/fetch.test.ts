@@ -1,26 +1,13 @@
-import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
-import { createServer, type RequestListener, type Server } from 'node:http';
+import type { RequestListener } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
-import type { AddressInfo } from 'node:net';
-import { dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { cacheSource } from '../../../src/tree/fileserver/fetch.js';
-import { tempFolder } from '../../support/folders.js';
+import { certificate, listen, serve } from '../../support/http-servers.js';
 import { masterless } from '../../support/masterless.js';
-
-async function listen(server: Server) {
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => {
-    server.close().closeAllConnections();
-  });
-  return `127.0.0.1:${(server.address() as AddressInfo).port}`;
-}
-
-const serve = (handler: RequestListener) => listen(createServer(handler));
 
 test('credentials follow a redirect on the same server, and never to another', async () => {
   const { call } = await masterless();
@@ -40,6 +27,7 @@ test.each<[string, RequestListener]>([
   ['larger than 100 bytes', (_, response) => void response.write('x'.repeat(101))],
   ['http_request_timeout', (_, response) => void response.write('x')],
   ['before the answer was complete', (_, response) => void response.write('x', () => response.destroy())],
+  ['the connection closed', (request, response) => void response.write('x', () => request.socket.resetAndDestroy())],
 ])('a failure says "%s", shows no secret and keeps the earlier copy', async (cause, handler) => {
   const { ctx } = await masterless({ config: { http_max_body: 100, http_request_timeout: 2 } });
   let served = 0;
@@ -54,13 +42,7 @@ test.each<[string, RequestListener]>([
 
 test('a certificate must come from a trusted authority unless verify_ssl is off', async () => {
   const { call } = await masterless();
-  const folder = tempFolder();
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=test';
-  execFileSync('openssl', [...request.split(' '), '-addext', 'subjectAltName=IP:127.0.0.1'], {
-    cwd: folder,
-    stdio: 'ignore',
-  });
-  const [key, cert] = ['key', 'cert'].map((name) => readFileSync(join(folder, name)));
+  const { key, cert, file } = certificate();
   const plain = await serve((_, response) => response.end('plain'));
   const host = await listen(
     createSecureServer({ key, cert }, ({ url }, response) => {
@@ -70,7 +52,7 @@ test('a certificate must come from a trusted authority unless verify_ssl is off'
   );
   await expect(call('cp.cache_file', [`https://${host}/`])).rejects.toThrow(/self.signed certificate/);
   expect(readFileSync(await call('cp.cache_file', [`https://${host}/`], { verify_ssl: false }), 'utf8')).toBe('secure');
-  vi.stubEnv('SSL_CERT_FILE', join(folder, 'cert'));
+  vi.stubEnv('SSL_CERT_FILE', file);
   onTestFinished(() => void vi.unstubAllEnvs());
   expect(await call('cp.get_file_str', [`https://${host}/`])).toBe('secure');
   await expect(call('cp.get_file_str', [`https://${host}/down`])).rejects.toThrow('from HTTPS to plain HTTP');
