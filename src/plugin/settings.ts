@@ -11,7 +11,7 @@ export interface Omissions {
 }
 
 /** Where a setting can come from, strongest first: the config, grains, pillar, the master's config, and defaults. */
-export function settingSources(ctx: Context, omit: Omissions = {}): Dict[] {
+export function settingSources(ctx: Pick<Context, 'opts' | 'grains' | 'pillar'>, omit: Omissions = {}): Dict[] {
   const master = ctx.pillar.get('master');
   return [
     !omit.omit_opts && ctx.opts.data,

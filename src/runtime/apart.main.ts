@@ -1,20 +1,16 @@
 import { Opts } from '../config/opts.js';
 import { messageOf } from '../core/errors.js';
-import { loggerTo } from '../core/logger.js';
+import { serveTasks } from '../core/serve-tasks.js';
 import { Memo } from '../plugin/context.js';
 import { Outcome } from '../plugin/function.js';
-import type { FromApart, Task } from '../tree/extensions/apart.js';
+import type { ModuleTask } from '../tree/extensions/apart.js';
 import { moduleFiles } from '../tree/extensions/contract/files.js';
 import { loadFunctions } from '../tree/extensions/loaded.js';
-import { fromWire, toWire } from '../tree/extensions/python/wire.js';
+import { fromWire, toWire, type Wire } from '../tree/extensions/python/wire.js';
 import { Dict, type Value } from '../value/value.js';
 import { compilePillarFor, grainsContext, type Host } from './local.js';
 
-function tell(message: FromApart): void {
-  process.send?.(message);
-}
-
-/** What each of a module's functions returns. One that takes `grains` is given those that are known so far. */
+/** Returns each of a module's functions' results. A function that takes `grains` is given those known so far. */
 async function grainsOf(input: Dict, host: Host, memo: Memo): Promise<Value[]> {
   const grains = input.get('grains') as Dict;
   const ctx = grainsContext(host, grains).derive({ memo });
@@ -28,7 +24,7 @@ async function grainsOf(input: Dict, host: Host, memo: Memo): Promise<Value[]> {
       const result = await spec.run({ args: [], kwargs }, ctx);
       const part = result instanceof Outcome ? result.value : result;
       parts.push(part);
-      // For the module's next function.
+      // The module's next function sees these grains.
       if (part instanceof Dict) grains.update(part);
     } catch (error) {
       host.log.error(`The function '${name}' in ${file.label} gave no grains: ${messageOf(error)}`);
@@ -46,19 +42,10 @@ function pillarOf(input: Dict, host: Host): Promise<Dict> {
   });
 }
 
-function serve(): void {
-  const log = loggerTo(tell);
-  const memo = new Memo();
-  process.on('disconnect', () => process.exit());
-  process.on('message', async (task: Task) => {
-    const host = { opts: Opts.fromValue(fromWire(task.opts)), log, signal: new AbortController().signal };
+serveTasks((wireOpts: Wire, { log, signal }) => {
+  const [host, memo] = [{ opts: Opts.fromValue(fromWire(wireOpts)), log, signal }, new Memo()];
+  return async (task: ModuleTask) => {
     const input = fromWire(task.input) as Dict;
-    try {
-      tell({ result: toWire(await (task.name === 'grains' ? grainsOf(input, host, memo) : pillarOf(input, host))) });
-    } catch (error) {
-      tell({ failure: messageOf(error) });
-    }
-  });
-}
-
-serve();
+    return toWire(await (task.name === 'grains' ? grainsOf(input, host, memo) : pillarOf(input, host)));
+  };
+});

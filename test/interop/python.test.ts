@@ -2,7 +2,7 @@ import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { ArgumentError, CommandError } from '../../src/core/errors.js';
-import { birthmarkOf } from '../../src/minion/jobs/process-tree.js';
+import { startOf } from '../../src/core/live-process.js';
 import { repr } from '../../src/value/repr.js';
 import { dict } from '../../src/value/value.js';
 import { Fleet, type Node, OUR_TOOLS, saltTools, until } from '../support/fleet.js';
@@ -95,7 +95,7 @@ def fine(n=1): return n`;
     const impatient = ctx.derive({ opts: ctx.opts.with(dict({ python_timeout: 3 })) });
     await expect(impatient.call('a.hang')).rejects.toThrow('a.hang was stopped after 3 seconds (python_timeout)');
     await expect(call('a.fine', [1, 2])).rejects.toBeInstanceOf(ArgumentError);
-    await expect.poll(() => birthmarkOf(Number(readFileSync(join(work, 'pid'), 'utf8')))).toBeUndefined();
+    await expect.poll(() => startOf(Number(readFileSync(join(work, 'pid'), 'utf8')))).toBeUndefined();
   });
 
   test("names a missing import, and finds it in Salt's own Python, which fills no gap of ours", async () => {
@@ -233,7 +233,7 @@ def hang(path):
 
   test('grains can be targeted, and Python ends with its job', async () => {
     const [pid, fun] = await salt('-G', 'rack:r12', 'a.pid');
-    expect([birthmarkOf(pid), fun]).toEqual([undefined, 'a.pid']);
+    expect([startOf(pid), fun]).toEqual([undefined, 'a.pid']);
   });
 
   test('kill_job ends a hang', async () => {
@@ -241,7 +241,7 @@ def hang(path):
     const { stdout } = await master.run('salt', '--async', 'web1', 'a.hang', path);
     const pid = Number(await until(() => existsSync(path) && readFileSync(path, 'utf8')));
     expect(await salt('web1', 'saltutil.kill_job', /\d{20}/.exec(stdout)?.[0] ?? '')).toContain('Signal 9');
-    await expect.poll(() => birthmarkOf(pid)).toBeUndefined();
+    await expect.poll(() => startOf(pid)).toBeUndefined();
   });
 
   test('the master runs Python runners and pillar', async () => {

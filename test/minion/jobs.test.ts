@@ -1,9 +1,9 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { startOf } from '../../src/core/live-process.js';
 import { callThroughMaster } from '../../src/minion/caller.js';
 import { Journal, REMEMBERED_JOBS } from '../../src/minion/jobs/journal.js';
-import { birthmarkOf } from '../../src/minion/jobs/process-tree.js';
 import { configuredMasters } from '../../src/minion/link/masters.js';
 import { until } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
@@ -89,7 +89,7 @@ describe('running jobs', () => {
     expect(toPlain(seenByCaller.value)).toMatchObject([{ jid }]);
     expect((await master.run('saltutil.kill_job', [jid])).return).toMatch(`Signal 9 sent to job ${jid} at pid`);
     expect(await master.returnOf(jid)).toMatchObject({ retcode: 1, return: 'The job was ended by signal 9.' });
-    await expect.poll(() => birthmarkOf(pid)).toBeUndefined();
+    await expect.poll(() => startOf(pid)).toBeUndefined();
     expect((await master.run('saltutil.running')).return).toEqual([]);
     expect((await master.run('saltutil.kill_job', [jid])).return).toBe('');
   });
@@ -112,7 +112,7 @@ describe('running jobs', () => {
     expect(crashed).toMatchObject({ interrupted: true, return: expect.stringContaining('killed by SIGKILL') });
     const replacement = Number((await parent()).return);
     expect(replacement).toBeGreaterThan(0);
-    await expect.poll(() => birthmarkOf(replacement)).toBeUndefined();
+    await expect.poll(() => startOf(replacement)).toBeUndefined();
   });
 });
 

@@ -8,6 +8,7 @@ import { ArgumentError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { stateLockFolder } from '../../tree/state/lock.js';
 import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import { Dict } from '../../value/value.js';
@@ -53,7 +54,7 @@ function signalAll(verb: string, signal: 'SIGKILL' | 'SIGTERM'): FunctionSpec {
 
 async function clearCache({ opts }: Context): Promise<true> {
   const cachedir = opts.get('cachedir');
-  const kept = [jobFolder(opts), opts.get('pki_dir'), opts.get('sock_dir')];
+  const kept = [jobFolder(opts), stateLockFolder(opts), opts.get('pki_dir'), opts.get('sock_dir')];
   const empty = async (folder: string): Promise<void> => {
     for (const entry of await readdir(folder, { withFileTypes: true })) {
       const path = join(folder, entry.name);

@@ -22,7 +22,16 @@ import { selectFromTop } from '../../tree/state/top.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
 import { withSyncedModules } from './autoload.js';
-import { inTurn, loadNamed, NAMED_FILES, names, RETCODE, type RunArgs, runParams, splitInput } from './request.js';
+import {
+  loadNamed,
+  NAMED_FILES,
+  names,
+  RETCODE,
+  type RunArgs,
+  runParams,
+  splitInput,
+  withStateLock,
+} from './request.js';
 
 type Answer = Promise<Value | Outcome>;
 
@@ -85,20 +94,20 @@ export const applyFunctions: FunctionTable = runningIn('state run', {
   high: defineFunction({
     summary: 'Apply states given as high data, which is what `state.show_sls` prints.',
     params: { data: p.dict('The states by ID'), ...runParams },
-    run: (a, ctx) => inTurn(a, ctx, (setup) => applyHigh(new High(a.data), a, setup)),
+    run: (a, ctx) => withStateLock(a, ctx, (setup) => applyHigh(new High(a.data), a, setup)),
   }),
   template: defineFunction({
     summary: "Apply an SLS file from the minion's own disk.",
     params: { tem: p.str("The file's path"), ...{ queue }, ...runParams },
     run: (a, ctx) => {
       const path = a.tem.endsWith('.sls') ? a.tem : `${a.tem}.sls`;
-      return inTurn(a, ctx, async (setup) => applyText(path, await readLocalSls(path), a, setup));
+      return withStateLock(a, ctx, async (setup) => applyText(path, await readLocalSls(path), a, setup));
     },
   }),
   template_str: defineFunction({
     summary: 'Apply the text of an SLS file.',
     params: { tem: p.str('The text'), ...{ queue }, ...runParams },
-    run: (a, ctx) => inTurn(a, ctx, (setup) => applyText('<template-str>', a.tem, a, setup)),
+    run: (a, ctx) => withStateLock(a, ctx, (setup) => applyText('<template-str>', a.tem, a, setup)),
   }),
   single: defineFunction({
     summary: 'Apply one state function.',
@@ -137,7 +146,7 @@ function apply(a: Args<typeof applyParams>, ctx: Context): Answer {
 async function sls(a: RunArgs & { mods: string[]; exclude: Value }, base: Context): Answer {
   const disabled = a.mods.flatMap((name) => whyFileDisabled(name, base));
   if (disabled.length > 0) return new Outcome(disabled, RETCODE.compileError, 'highstate');
-  return inTurn({ ...a, ...NAMED_FILES }, base, async (first) => {
+  return withStateLock({ ...a, ...NAMED_FILES }, base, async (first) => {
     const kinds = a.sync_mods.some((kind) => kind === 'all' || kind === 'True') ? undefined : a.sync_mods;
     const setup = kinds?.length === 0 ? first : await withSyncedModules(first, [defaultSaltenv(first.ctx)], kinds);
     const high = await loadNamed(a.mods, setup.ctx);
@@ -147,7 +156,7 @@ async function sls(a: RunArgs & { mods: string[]; exclude: Value }, base: Contex
 }
 
 function slsId(id: string, a: RunArgs & { mods: string[] }, base: Context): Answer {
-  return inTurn({ ...a, ...NAMED_FILES }, base, async (setup) => {
+  return withStateLock({ ...a, ...NAMED_FILES }, base, async (setup) => {
     const high = await loadNamed(a.mods, setup.ctx);
     const steps = await compile(high, setup.ctx);
     const wanted = steps.filter(({ chunk }) => chunk.id === id);
@@ -163,7 +172,7 @@ async function highstate(a: Args<typeof highstateParams>, base: Context, topFile
     const name = 'Salt highstate run is disabled. To re-enable, run state.enable highstate';
     return new Outcome(dict({ name, result: 'False', comment: 'Disabled' }), RETCODE.compileError);
   }
-  return inTurn(a, base, async (first) => {
+  return withStateLock(a, base, async (first) => {
     const topTree = new SlsTree(first.ctx.derive({ opts: first.ctx.opts.with(dict({ state_top: topFile })) }));
     const selection = await selectFromTop(topTree);
     if (selection.size === 0) {
@@ -207,7 +216,7 @@ async function applyHigh(high: High, a: RunArgs, setup: Setup): Answer {
 }
 
 function applyLow(low: Dict, a: RunArgs, base: Context): Answer {
-  return inTurn(a, base, async (setup) => {
+  return withStateLock(a, base, async (setup) => {
     const missing = ['state', 'fun', 'name'].filter((key) => !low.has(key));
     if (missing.length > 0) throw new CompileError(missing.map((key) => `Missing "${key}" data`));
     const chunk = chunkOf(low);

@@ -5,7 +5,7 @@ import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { namesIn } from '../../system/files/inspect.js';
 import { DISABLED_GRAIN, disabledPatterns } from '../../tree/state/disabled.js';
-import { describeRuns } from '../../tree/state/lock.js';
+import { describeRun, isOwnTicket, stateLock } from '../../tree/state/lock.js';
 import { type Dict, dict } from '../../value/value.js';
 import { applyFunctions } from './apply.js';
 import { pauseFunctions } from './pause.js';
@@ -24,7 +24,10 @@ export const functions: FunctionTable = {
     summary: 'Describe the state runs that are in progress or queued on this minion.',
     params: { concurrent: p.bool('Give an empty list').default(false) },
     runsIn: 'shared process',
-    run: (a, ctx) => (a.concurrent ? [] : describeRuns(ctx)),
+    run(a, ctx) {
+      const tickets = a.concurrent ? [] : stateLock(ctx.opts).tickets();
+      return tickets.filter((ticket) => !isOwnTicket(ticket, ctx)).map(describeRun);
+    },
   }),
   clear_cache: defineFunction({
     summary: 'Remove and list the compiled runs that Salt left in the cache. Ours are never kept.',

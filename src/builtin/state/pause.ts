@@ -1,6 +1,6 @@
 import { defineFunction, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { runningJids } from '../../tree/state/lock.js';
+import { stateLock } from '../../tree/state/lock.js';
 import { Pauses } from '../../tree/state/pauses.js';
 import { Dict, dict } from '../../value/value.js';
 
@@ -37,7 +37,10 @@ export const pauseFunctions: FunctionTable = runningIn('shared process', {
     summary: 'Show where the state runs in progress are to wait or end.',
     params: { jid: p.strings('Only these job IDs').optional() },
     async run(a, ctx) {
-      const [running, shown] = [runningJids(ctx), new Dict()];
+      const running = stateLock(ctx.opts)
+        .tickets()
+        .map(({ holder }) => holder.jid);
+      const shown = new Dict();
       for (const pauses of Pauses.ofEveryJob(ctx.opts)) {
         if (a.jid && !a.jid.includes(pauses.jid)) continue;
         if (!running.includes(pauses.jid)) await pauses.lift(null);

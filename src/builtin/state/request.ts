@@ -3,15 +3,14 @@ import { didYouMean } from '../../core/suggest.js';
 import type { Context } from '../../plugin/context.js';
 import { Outcome } from '../../plugin/function.js';
 import { type Args, mustBe, Param, p } from '../../plugin/params.js';
-import { findSetting, settingSources } from '../../plugin/settings.js';
 import { defaultSaltenv } from '../../tree/render/templates.js';
 import { CompileError, type High } from '../../tree/state/high.js';
 import { loadSelection } from '../../tree/state/load.js';
-import { takeTurn } from '../../tree/state/lock.js';
+import { describeRun, isOwnTicket, mostRunsAhead, noteOf, stateLock } from '../../tree/state/lock.js';
 import { pillarFaults, type RunRequest, type Setup, setUp } from '../../tree/state/setup.js';
 import { SlsTree } from '../../tree/state/sls-tree.js';
 import { str } from '../../value/repr.js';
-import { Dict, sequenceOf, truthy, type Value } from '../../value/value.js';
+import { Dict, sequenceOf, type Value } from '../../value/value.js';
 
 /** Salt's exit statuses for state functions. */
 export const RETCODE = { compileError: 1, stateFailure: 2, pillarFailure: 5 } as const;
@@ -80,16 +79,36 @@ function checkUnknown(a: Args<typeof renderParams>, ctx: Context): void {
   }
 }
 
-/** As `prepared`, once no other state run is in progress. */
-export function inTurn(
+function jobsLockStatus(): { held: boolean } {
+  return { held: false };
+}
+
+/** Does as `prepared` does, once every earlier state run on this minion has ended. */
+export function withStateLock(
   a: RunArgs & RunRequest,
-  base: Context,
+  ctx: Context,
   work: (setup: Setup) => Promise<Value | Outcome>,
 ): Promise<Value | Outcome> {
-  const queue = a.queue ?? findSetting(settingSources(base), 'state_queue') ?? false;
-  const isLimit = typeof queue === 'number' && queue > 0;
-  const mostAhead = isLimit ? queue - 1 : queue === 0 || truthy(queue) ? Number.POSITIVE_INFINITY : 0;
-  return listingFaults(() => takeTurn(base, { mostAhead, concurrent: a.concurrent }, () => prepared(a, base, work)));
+  const [lock, status] = [stateLock(ctx.opts), ctx.memo.of(jobsLockStatus)];
+  const mostAhead = mostRunsAhead(a.queue, ctx);
+  return listingFaults(async () => {
+    // A state that starts a run of its own would otherwise wait for itself.
+    if (status.held) return prepared(a, ctx, work);
+    // The daemon draws the ticket of a job that it knows to be a state run.
+    const ticket = lock.tickets().find((one) => isOwnTicket(one, ctx)) ?? lock.draw(noteOf(ctx.job));
+    try {
+      const ahead = a.concurrent ? [] : lock.tickets(ticket);
+      if (ahead.length > mostAhead) throw new CompileError(ahead.map(describeRun));
+      if (ahead.length > 0) {
+        await lock.wait(ticket, ctx.signal);
+      }
+      status.held = true;
+      return await prepared(a, ctx, work);
+    } finally {
+      status.held = false;
+      lock.release(ticket);
+    }
+  });
 }
 
 async function listingFaults(work: () => Promise<Value | Outcome>): Promise<Value | Outcome> {

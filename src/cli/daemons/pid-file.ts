@@ -1,20 +1,17 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { SaltError } from '../../core/errors.js';
+import { commandLineOf } from '../../core/live-process.js';
 
-/** Writes this process's ID, unless the file names a daemon that still runs. Gives the function that removes it. */
+/** Writes this process's ID, unless the file names a daemon that still runs. Returns the function that removes it. */
 export function claimPidFile(path: string, daemon: string): () => void {
-  const holder = readIfPossible(path)?.trim() ?? '';
-  // After a crash the number may belong to something else, so the command line is checked too.
-  if (
-    /^\d+$/.test(holder) &&
-    Number(holder) !== process.pid &&
-    readIfPossible(`/proc/${holder}/cmdline`)?.includes(daemon)
-  ) {
+  const holder = Number(readIfPossible(path));
+  // The file holds only a number, which after a crash may belong to something else, so the command line decides.
+  if (holder !== process.pid && commandLineOf(holder).includes(daemon)) {
     throw new SaltError(`An instance is already running as process ${holder}, according to ${path}.`);
   }
   mkdirSync(dirname(path), { recursive: true });
-  // Made afresh, so that a link left in its place is not followed.
+  // The file is made afresh, so that a link left in its place is not followed.
   rmSync(path, { force: true });
   writeFileSync(path, String(process.pid), { flag: 'wx', mode: 0o644 });
   return () => {

@@ -1,7 +1,7 @@
 import { pack, unpack } from '../../protocol/codec.js';
 import { compilePillarFor, type Host } from '../../runtime/local.js';
 import { type Dict, dict } from '../../value/value.js';
-import { serveTasks } from '../pools/thread-host.js';
+import { serveRenders } from '../pools/thread-host.js';
 import { type PillarTask, RENDER_FAILED } from './task.js';
 
 async function render(host: Host, { id, grains, override, saltenv, pillarenv }: PillarTask): Promise<Uint8Array> {
@@ -19,4 +19,4 @@ async function render(host: Host, { id, grains, override, saltenv, pillarenv }: 
   }
 }
 
-serveTasks(render);
+serveRenders(render);

@@ -1,9 +1,10 @@
 import type { Opts } from '../../config/opts.js';
 import { bundlePath } from '../../core/bundle.js';
 import type { Logger } from '../../core/logger.js';
+import { WorkerLost } from '../../core/worker.js';
 import { pack } from '../../protocol/codec.js';
 import { dict } from '../../value/value.js';
-import { standalone, ThreadError, Threads } from '../pools/threads.js';
+import { standalone, ThreadOverran, Threads } from '../pools/threads.js';
 import { type PillarTask, RENDER_FAILED } from './task.js';
 
 const IDLE_MS = 30_000;
@@ -19,7 +20,7 @@ export class PillarRenderer {
   ) {
     this.#threads = new Threads({
       script: bundlePath('pillar-worker'),
-      workerData: standalone(pack(opts.toValue())),
+      setup: standalone(pack(opts.toValue())),
       most: workers,
       taskTimeoutMs: opts.get('pillar_render_timeout') * 1000,
       idleMs: IDLE_MS,
@@ -31,13 +32,13 @@ export class PillarRenderer {
     return this.#threads.size;
   }
 
-  /** The packed pillar. A render that crashes or overruns gives one with `_errors`, which stops a state run. */
+  /** Returns the packed pillar. A render that crashes or overruns gives one with `_errors`, which stops a state run. */
   async render(task: PillarTask): Promise<Uint8Array> {
     try {
       return await this.#threads.run(task);
     } catch (error) {
-      if (!(error instanceof ThreadError)) throw error;
-      const hint = error.overran ? " ('pillar_render_timeout')" : '';
+      if (!(error instanceof WorkerLost)) throw error;
+      const hint = error instanceof ThreadOverran ? " ('pillar_render_timeout')" : '';
       this.log.error(`The pillar of ${task.id} was not rendered, because ${error.message}${hint}.`);
       return pack(dict({ _errors: [RENDER_FAILED] }));
     }

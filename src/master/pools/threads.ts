@@ -1,99 +1,74 @@
 import { availableParallelism } from 'node:os';
-import { Worker } from 'node:worker_threads';
-import { errorCode, messageOf, SaltError } from '../../core/errors.js';
-import { type LogEntry, type Logger, writeEntry } from '../../core/logger.js';
+import { SaltError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { startThread, type Worker, WorkerLost } from '../../core/worker.js';
+import { WorkerPool } from '../../core/worker-pool.js';
 
-/** What a thread posts: lines for the log, and one result for each task. */
-export type ThreadMessage<Result> = { readonly result: Result } | LogEntry;
-
-/** What a thread receives: a task, or null when it is about to be ended and should kill what it started. */
-export type ThreadOrder<Task> = Task | null;
-
-export interface ThreadSettings {
+interface ThreadSettings {
   readonly script: string;
-  readonly workerData: unknown;
+  readonly setup: unknown;
   readonly most: number;
   readonly taskTimeoutMs: number;
   readonly idleMs: number;
   readonly log: Logger;
 }
 
-/** The thread crashed or overran, and so gave no result. */
-export class ThreadError extends SaltError {
-  override name = 'ThreadError';
-
-  constructor(
-    message: string,
-    readonly overran = false,
-  ) {
-    super(message);
-  }
+export class ThreadOverran extends WorkerLost {
+  override name = 'ThreadOverran';
 }
 
 const REVIEW_MS = 100;
 const REVIEWS_BEFORE_GROWING = 6;
 /** A thread's first task includes its start, which on a busy machine is slow without the task being so. */
 const REVIEWS_TO_START = 15;
-/** A thread that finishes fewer tasks than this in that time has slow ones. */
+/** A thread that finishes fewer tasks than this between two decisions to grow has slow ones. */
 const QUICK_TASKS = 10;
-const CLEAN_UP_MS = 200;
-const HEAP_LIMITS = Object.freeze({ maxOldGenerationSizeMb: 1024, maxYoungGenerationSizeMb: 12 });
 
-interface Job<Task, Result> {
-  readonly task: Task;
-  readonly resolve: (result: Result) => void;
-  readonly reject: (error: Error) => void;
-}
-
-interface Thread<Task, Result> {
-  readonly worker: Worker;
-  job?: Job<Task, Result> | undefined;
-  /** Reviews that it may still take over its first task before they count. */
-  starting: number;
-  /** The task's deadline while it has one, and otherwise the end of its idle time. */
-  timer?: NodeJS.Timeout;
-}
-
-/** Threads that take one task at a time. They start on demand, end when idle, and are replaced when they fail. */
+/** Threads that take one task at a time. There is one at first, and more only while that helps a backlog. */
 export class Threads<Task, Result> {
-  readonly #threads = new Set<Thread<Task, Result>>();
-  /** Bounded by the pool whose requests these are. */
-  readonly #queue: Job<Task, Result>[] = [];
-  /** Present while tasks wait. */
+  readonly #pool: WorkerPool<Task, Result>;
+  /** The newest thread, with the reviews that its first task may still take before they count. */
+  #starting: { readonly thread: Worker<Task, Result>; reviews: number } | undefined;
   #backlog: { readonly timer: NodeJS.Timeout; reviews: number; finished: number } | undefined;
-  #closed = false;
 
-  constructor(private readonly settings: ThreadSettings) {}
+  constructor(private readonly settings: ThreadSettings) {
+    const start = (): Worker<Task, Result> => {
+      this.#starting = {
+        thread: startThread(settings.script, settings.setup, settings.log),
+        reviews: REVIEWS_TO_START,
+      };
+      return this.#starting.thread;
+    };
+    this.#pool = new WorkerPool({ start, most: 1, whenFull: 'wait', idleMs: settings.idleMs });
+  }
 
   get size(): number {
-    return this.#threads.size;
+    return this.#pool.size;
   }
 
+  /** The caller bounds how many tasks wait. A thread that crashes or overruns fails its task with a WorkerLost. */
   run(task: Task): Promise<Result> {
-    return new Promise((resolve, reject) => {
-      if (this.#closed) return reject(stopping());
-      this.#queue.push({ task, resolve, reject });
-      this.#dispatch();
+    const seconds = this.settings.taskTimeoutMs / 1000;
+    const timeout = { seconds, overran: () => new ThreadOverran(`it took longer than ${seconds} s`) };
+    const result = this.#pool.use(async (thread) => {
+      if (this.#pool.waiting === 0) this.#endBacklog();
+      const answer = await thread.ask(task, { timeout });
+      if (this.#starting?.thread === thread) this.#starting = undefined;
+      if (this.#backlog) this.#backlog.finished++;
+      return answer;
     });
+    this.#watchBacklog();
+    return result;
   }
 
-  async close(): Promise<void> {
-    this.#closed = true;
+  close(): Promise<void> {
     this.#endBacklog();
-    for (const job of this.#queue.splice(0)) job.reject(stopping());
-    await Promise.all([...this.#threads].map((thread) => this.#end(thread, stopping())));
+    return this.#pool.close(new SaltError('the master is stopping'));
   }
 
-  #dispatch(): void {
-    for (let job = this.#queue[0]; job; job = this.#queue[0]) {
-      const thread = this.size === 0 ? this.#start() : this.#idleThread();
-      if (!thread) break;
-      this.#queue.shift();
-      this.#assign(thread, job);
-    }
-    if (this.#queue.length > 0 && !this.#backlog) {
-      this.#backlog = { timer: setInterval(() => this.#review(), REVIEW_MS), reviews: 0, finished: 0 };
-    } else if (this.#queue.length === 0) this.#endBacklog();
+  #watchBacklog(): void {
+    if (this.#pool.waiting === 0) return;
+    this.#backlog ??= { timer: setInterval(() => this.#review(), REVIEW_MS), reviews: 0, finished: 0 };
   }
 
   /**
@@ -102,86 +77,21 @@ export class Threads<Task, Result> {
    */
   #review(): void {
     const backlog = this.#backlog;
-    const starter = [...this.#threads].find((thread) => thread.starting > 0);
-    if (starter) return void starter.starting--;
+    if (this.#starting && this.#starting.reviews-- > 0) return;
     if (!backlog || ++backlog.reviews < REVIEWS_BEFORE_GROWING) return;
     const slow = backlog.finished < this.size * QUICK_TASKS;
     this.#endBacklog();
-    if (this.size < this.settings.most && (slow || this.size < availableParallelism() - 1)) this.#start();
-    this.#dispatch();
+    if (this.size < this.settings.most && (slow || this.size < availableParallelism() - 1)) this.#pool.grow();
+    this.#watchBacklog();
   }
 
   #endBacklog(): void {
     clearInterval(this.#backlog?.timer);
     this.#backlog = undefined;
   }
-
-  /** The oldest, so that the others run out their idle time. */
-  #idleThread(): Thread<Task, Result> | undefined {
-    for (const thread of this.#threads) if (!thread.job) return thread;
-    return undefined;
-  }
-
-  #start(): Thread<Task, Result> {
-    const { script, workerData, log } = this.settings;
-    // Node's tracking misses a descriptor that a stream closes, and at the end closes whatever has that number by then.
-    const worker = new Worker(script, { workerData, resourceLimits: HEAP_LIMITS, trackUnmanagedFds: false });
-    const thread: Thread<Task, Result> = { worker, starting: REVIEWS_TO_START };
-    worker.on('message', (message: ThreadMessage<Result>) => {
-      if ('result' in message) this.#finish(thread, message.result);
-      else writeEntry(log, message);
-    });
-    worker.on('error', (error) => this.#end(thread, crashed(error)));
-    worker.on('exit', (status) => this.#end(thread, new ThreadError(`its worker exited with status ${status}`)));
-    this.#threads.add(thread);
-    return thread;
-  }
-
-  #assign(thread: Thread<Task, Result>, job: Job<Task, Result>): void {
-    const { taskTimeoutMs } = this.settings;
-    thread.job = job;
-    clearTimeout(thread.timer);
-    thread.timer = setTimeout(
-      () => this.#end(thread, new ThreadError(`it took longer than ${taskTimeoutMs / 1000} s`, true)),
-      taskTimeoutMs,
-    );
-    thread.worker.postMessage(job.task);
-  }
-
-  #finish(thread: Thread<Task, Result>, result: Result): void {
-    if (!this.#threads.has(thread)) return;
-    thread.job?.resolve(result);
-    if (this.#backlog) this.#backlog.finished++;
-    thread.job = undefined;
-    thread.starting = 0;
-    clearTimeout(thread.timer);
-    thread.timer = setTimeout(() => this.#end(thread, stopping()), this.settings.idleMs);
-    this.#dispatch();
-  }
-
-  async #end(thread: Thread<Task, Result>, reason: Error): Promise<void> {
-    if (!this.#threads.delete(thread)) return;
-    clearTimeout(thread.timer);
-    thread.job?.reject(reason);
-    this.#dispatch();
-    if (thread.job) {
-      thread.worker.postMessage(null);
-      await new Promise((resolve) => setTimeout(resolve, CLEAN_UP_MS));
-    }
-    await thread.worker.terminate();
-  }
 }
 
-function stopping(): SaltError {
-  return new SaltError('the master is stopping');
-}
-
-function crashed(error: unknown): ThreadError {
-  const outOfMemory = errorCode(error) === 'ERR_WORKER_OUT_OF_MEMORY';
-  return new ThreadError(outOfMemory ? 'it ran out of memory' : `its worker crashed: ${messageOf(error)}`);
-}
-
-/** A buffer of exactly these bytes. Posting a view would copy all the memory behind it to the other thread. */
+/** Returns a buffer of exactly these bytes. Posting a view would copy all the memory behind it to the other thread. */
 export function standalone(bytes: Uint8Array): Uint8Array {
   return new Uint8Array(bytes);
 }

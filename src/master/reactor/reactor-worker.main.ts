@@ -3,7 +3,7 @@ import type { Context } from '../../plugin/context.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { type Host, runnerContext } from '../../runtime/local.js';
 import { type Dict, deepCopy } from '../../value/value.js';
-import { serveTasks } from '../pools/thread-host.js';
+import { serveRenders } from '../pools/thread-host.js';
 import { renderReactions } from './render.js';
 import { REACTOR_USER, type ReactorTask } from './task.js';
 
@@ -28,4 +28,4 @@ async function render(host: Host, { location, tag, data }: ReactorTask): Promise
   }
 }
 
-serveTasks(render);
+serveRenders(render);

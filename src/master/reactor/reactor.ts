@@ -73,7 +73,7 @@ class Reactor {
     }));
     this.#threads = new Threads({
       script: bundlePath('reactor-worker'),
-      workerData: standalone(pack(opts.toValue())),
+      setup: standalone(pack(opts.toValue())),
       most,
       taskTimeoutMs: opts.get('reactor_render_timeout') * 1000,
       idleMs: IDLE_MS,

@@ -5,6 +5,7 @@ import { BoundedCache } from '../../core/bounded-cache.js';
 import { RefusedError } from '../../core/errors.js';
 import type { JidSource } from '../../core/jid.js';
 import { isAbort } from '../../core/lifecycle.js';
+import { isAlive } from '../../core/live-process.js';
 import type { JobRequest } from '../../plugin/fleet.js';
 import type { Store } from '../../store/store.js';
 import { Dict, dict, Float, type Value } from '../../value/value.js';
@@ -13,7 +14,6 @@ import type { Authoriser, Caller } from '../jobs/caller.js';
 import { callsOf } from '../jobs/calls.js';
 import type { Publisher } from '../jobs/publisher.js';
 import { targetFields } from '../jobs/targets.js';
-import { isAlive } from './processes.js';
 
 const MOST_FOR_ONE_USER = 256;
 const REMEMBERED = 1000;

@@ -1,12 +1,13 @@
-import { messageOf, RefusedError } from '../../core/errors.js';
+import { RefusedError } from '../../core/errors.js';
 import type { JidSource } from '../../core/jid.js';
-import type { CallOutcome, CallResult, MasterCall } from '../../plugin/fleet.js';
+import { isAlive } from '../../core/live-process.js';
+import type { CallResult, MasterCall } from '../../plugin/fleet.js';
 import { parseWireArgs } from '../../plugin/wire-args.js';
 import type { Store } from '../../store/store.js';
 import { Dict, dict } from '../../value/value.js';
 import type { MasterCore } from '../auth/core.js';
 import type { Authoriser, Caller } from '../jobs/caller.js';
-import { isAlive, lost, RunnerProcesses } from './processes.js';
+import { RunnerProcesses } from './processes.js';
 import { withoutPrivateKeys } from './secrets.js';
 
 /**
@@ -47,7 +48,7 @@ export class Runs {
   readonly #running = new Set<Promise<unknown>>();
 
   constructor(private readonly parts: RunParts) {
-    this.#processes = new RunnerProcesses(parts.opts);
+    this.#processes = new RunnerProcesses(parts.opts, parts.log);
   }
 
   /** Throws a RefusedError if the caller may not run it, or too many are in progress. */
@@ -109,7 +110,7 @@ export class Runs {
   }
 
   async #run(caller: Caller, call: MasterCall, jid: string, awaited: boolean): Promise<CallResult> {
-    const outcome: CallOutcome = await this.#processes.run(jid, caller, call).catch((error) => lost(messageOf(error)));
+    const outcome = await this.#processes.run(jid, caller, call);
     const result = { ...outcome, jid };
     await this.end(caller, call, result, awaited).catch((error) =>
       this.parts.log.error(`The result of job ${jid} is not stored.`, error),

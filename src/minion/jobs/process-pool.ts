@@ -4,9 +4,9 @@ import type { Opts } from '../../config/opts.js';
 import { bundlePath } from '../../core/bundle.js';
 import { messageOf, SaltError } from '../../core/errors.js';
 import { onAbort } from '../../core/lifecycle.js';
+import { hasChildren } from '../../core/live-process.js';
 import type { DaemonControl } from './execute.js';
 import type { Assignment, Completion, Favour, FromJobProcess, ToJobProcess } from './messages.js';
-import { hasChildren } from './process-tree.js';
 
 /** Job processes at once, unless `process_count_max` says otherwise. Further jobs wait their turn. */
 const DEFAULT_PROCESS_LIMIT = 32;

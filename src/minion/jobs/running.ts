@@ -4,10 +4,12 @@ import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { isPathComponent } from '../../core/confine.js';
 import { CommandError, errorCode, isExplained, messageOf } from '../../core/errors.js';
+import { signalTree, startOf } from '../../core/live-process.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
-import { birthmarkOf, signalTree } from './process-tree.js';
+
+const birthmarkOf = (pid: number): string | undefined => startOf(pid)?.replace(' ', '/');
 
 const FORMAT_VERSION = 1;
 

@@ -1,7 +1,7 @@
 import { messageOf, SaltError } from '../../core/errors.js';
 import type { MasterLink, PillarRequest } from '../../plugin/context.js';
 import { compilePillarFor, type Host } from '../../runtime/local.js';
-import { Apart } from '../../tree/extensions/apart.js';
+import { ModuleProcess } from '../../tree/extensions/apart.js';
 import { moduleFiles } from '../../tree/extensions/contract/files.js';
 import { Dict, dict } from '../../value/value.js';
 
@@ -29,14 +29,14 @@ export async function fetchPillar(host: Host, master: MasterLink, request: Pilla
 async function compileLocally(host: Host, request: PillarRequest): Promise<Dict> {
   const { opts, log, signal } = host;
   if (moduleFiles(opts, 'modules', log).length === 0) return compilePillarFor(host, opts.get('id'), request);
-  const apart = new Apart(opts, log);
+  const modules = new ModuleProcess(opts, log);
   try {
-    return (await apart.run('pillar', dict({ ...request }), 0, signal)) as Dict;
+    return (await modules.run('pillar', dict({ ...request }), 0, signal)) as Dict;
   } catch (error) {
     signal.throwIfAborted();
     return dict({ _errors: [`Pillar could not be rendered: ${messageOf(error)}`] });
   } finally {
-    apart.close();
+    modules.close();
   }
 }
 

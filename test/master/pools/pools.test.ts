@@ -67,14 +67,16 @@ describe('threads', () => {
     writeFileSync(
       script,
       `import { parentPort, threadId } from 'node:worker_threads';
-      parentPort.on('message', (task) => {
+      parentPort.on('message', (message) => {
+        if (!message?.task) return;
+        const { id, task } = message;
         if (task === 'throw') throw new Error('boom');
         if (task === 'exit') process.exit(3);
         while (task === 'spin');
-        parentPort.postMessage({ result: threadId });
+        parentPort.postMessage({ id, result: threadId });
       });`,
     );
-    const defaults = { script, workerData: null, most: 1, taskTimeoutMs: 60_000, idleMs: 60_000, log: silentLogger };
+    const defaults = { script, setup: null, most: 1, taskTimeoutMs: 60_000, idleMs: 60_000, log: silentLogger };
     const pool = new Threads<string, number>({ ...defaults, ...settings });
     onTestFinished(() => pool.close());
     return pool;

@@ -1,7 +1,7 @@
 import type { Opts } from '../../../config/opts.js';
 import { messageOf } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
-import { Apart } from '../../../tree/extensions/apart.js';
+import { ModuleProcess } from '../../../tree/extensions/apart.js';
 import type { ModuleFile } from '../../../tree/extensions/contract/files.js';
 import { Dict, dict, sequenceOf } from '../../../value/value.js';
 
@@ -11,14 +11,14 @@ export async function addCustomGrains(
   grains: Dict,
   { opts, log, overlay }: { readonly opts: Opts; readonly log: Logger; readonly overlay: (part: Dict) => void },
 ): Promise<void> {
-  const apart = new Apart(opts, log);
+  const modules = new ModuleProcess(opts, log);
   for (const { path, label } of files) {
     try {
-      const parts = await apart.run('grains', dict({ path, grains }), opts.get('custom_grains_timeout'));
+      const parts = await modules.run('grains', dict({ path, grains }), opts.get('custom_grains_timeout'));
       for (const part of sequenceOf(parts) ?? []) if (part instanceof Dict) overlay(part);
     } catch (error) {
       log.error(`${label} gave no grains: ${messageOf(error)}`);
     }
   }
-  apart.close();
+  modules.close();
 }

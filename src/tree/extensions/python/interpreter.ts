@@ -1,16 +1,21 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { packagePath } from '../../../core/bundle.js';
 import { ArgumentError, CommandError, errorCode, messageOf } from '../../../core/errors.js';
-import { LONGEST_TIMER_MS, onAbort } from '../../../core/lifecycle.js';
-import type { Logger, LogLevel } from '../../../core/logger.js';
+import { LONGEST_TIMER_MS } from '../../../core/lifecycle.js';
+import type { LogLevel } from '../../../core/logger.js';
 import { killGroup } from '../../../core/process.js';
+import {
+  EXIT_GRACE_MS,
+  untilExit,
+  Worker,
+  type WorkerEvents,
+  type WorkerLink,
+  type WorkerRequest,
+} from '../../../core/worker.js';
 import type { Context } from '../../../plugin/context.js';
 import type { Wire } from './wire.js';
-
-/** How long a helper whose job has ended gets to run its exit handlers. */
-const EXIT_GRACE_MS = 1000;
 
 /** Something that Python asks of us in the middle of a call. */
 export type Callback =
@@ -44,10 +49,9 @@ export class PythonException extends Error {
   override stack: string = this.message;
 }
 
-interface Exchange {
+interface PythonRequest {
+  readonly message: object;
   readonly answer: (callback: Callback) => Promise<unknown>;
-  resolve(value: unknown): void;
-  reject(error: unknown): void;
 }
 
 /**
@@ -55,76 +59,93 @@ interface Exchange {
  * send another request, and Python returns from that one first.
  */
 export class Interpreter {
-  readonly #child: ChildProcess;
-  readonly #channel: Socket;
-  readonly #exchanges: Exchange[] = [];
-  /** The text of each piece of shared data as it was last sent. */
+  readonly #worker: Worker<PythonRequest, unknown>;
+  /** The requests in progress, outermost first. */
+  readonly #stack: WorkerRequest<PythonRequest>[] = [];
+  /** This map holds the text of each piece of shared data as it was last sent. */
   readonly #sent = new Map<string, string>();
-  readonly #ended = new AbortController();
-  readonly #exited: Promise<unknown>;
 
-  constructor({ opts, command, log }: Context) {
-    const program = opts.get('python_executable');
-    // What a runner prints is meant for the operator.
-    const stdout = command === 'salt-run' ? 'inherit' : 'pipe';
-    this.#child = spawn(program, ['-B', '-u', packagePath('python/helper.py')], {
-      stdio: ['ignore', stdout, 'pipe', 'pipe'],
-      detached: true,
-    });
-    this.#exited = new Promise((resolve) => this.#child.once('exit', resolve).once('error', resolve));
-    this.#child.on('error', (error) => {
-      const cause = errorCode(error) === 'ENOENT' ? 'it is not installed, or not on the PATH' : error.message;
-      this.#end(new CommandError(`Python is needed, but '${program}' cannot be run: ${cause}.`));
-    });
-    this.#child.on('exit', (status, signal) => {
-      this.#end(new CommandError(`Python ${signal ? `was killed by ${signal}` : `exited with status ${status}`}.`));
-    });
-    this.#channel = this.#child.stdio[3] as Socket;
-    readLines(this.#channel, (line) => this.#receive(line, log));
-    readLines(this.#child.stdout as Socket | null, (line) => log.info(`Python printed: ${line}`));
-    readLines(this.#child.stderr as Socket | null, (line) => log.warn(`Python printed: ${line}`));
-    this.#child.unref();
+  constructor(ctx: Context) {
+    this.#worker = new Worker((events) => this.#start(ctx, events));
   }
 
-  /** Aborts when the process has ended or been killed. */
+  /** This signal aborts when the process has ended or been killed. */
   get ended(): AbortSignal {
-    return this.#ended.signal;
+    return this.#worker.ended;
   }
 
-  /** How many requests are in progress, one within the other. */
+  /** The number of requests in progress, one within the other. */
   get depth(): number {
-    return this.#exchanges.length;
+    return this.ended.aborted ? 0 : this.#stack.length;
   }
 
   /** `shared` is data that rarely changes; Python keeps it between requests. */
   async request(
     message: object,
     shared: Readonly<Record<string, unknown>>,
-    { ctx, label, answer }: { readonly ctx: Context; readonly label: string; readonly answer: Exchange['answer'] },
+    { ctx, label, answer }: { readonly ctx: Context; readonly label: string } & Pick<PythonRequest, 'answer'>,
   ): Promise<unknown> {
-    this.ended.throwIfAborted();
     const seconds = ctx.opts.get('python_timeout');
-    const expire = (): void =>
-      this.#kill(new CommandError(`${label} was stopped after ${seconds} seconds (python_timeout).`));
-    // The timer also keeps this process alive for as long as the request lasts.
-    const timer = seconds > 0 ? setTimeout(expire, Math.min(seconds * 1000, LONGEST_TIMER_MS)) : keepAlive();
-    const reply = new Promise((resolve, reject) => this.#exchanges.push({ answer, resolve, reject }));
-    const release = onAbort(ctx.signal, () => this.#kill(ctx.signal.reason));
+    const overran = (): Error => new CommandError(`${label} was stopped after ${seconds} seconds (python_timeout).`);
+    // An idle Python does not keep this process alive, so a request must.
+    const keepAlive = setInterval(() => {}, LONGEST_TIMER_MS);
     try {
-      this.#send({ ...message, changed: this.#changesIn(shared) });
-      return await reply;
+      const request = { message: { ...message, changed: this.#changesIn(shared) }, answer };
+      return await this.#worker.ask(request, { timeout: { seconds, overran }, signal: ctx.signal });
     } finally {
-      clearTimeout(timer);
-      release();
+      clearInterval(keepAlive);
     }
   }
 
-  async close(): Promise<void> {
-    this.#channel.end();
-    this.#child.ref();
-    const timer = setTimeout(() => this.#child.kill('SIGKILL'), EXIT_GRACE_MS);
-    await this.#exited;
-    clearTimeout(timer);
+  close(): Promise<void> {
+    return this.#worker.stop();
+  }
+
+  #start({ opts, command, log }: Context, events: WorkerEvents<unknown>): WorkerLink<PythonRequest> {
+    const program = opts.get('python_executable');
+    // What a runner prints is meant for the operator.
+    const stdout = command === 'salt-run' ? 'inherit' : 'pipe';
+    const child = spawn(program, ['-B', '-u', packagePath('python/helper.py')], {
+      stdio: ['ignore', stdout, 'pipe', 'pipe'],
+      detached: true,
+    });
+    const channel = child.stdio[3] as Socket;
+    const exited = new Promise((resolve) => child.once('exit', resolve).once('error', resolve));
+    void exited.then(() => channel.destroy());
+    child.on('error', (error) => {
+      const cause = errorCode(error) === 'ENOENT' ? 'it is not installed, or not on the PATH' : error.message;
+      events.exit(new CommandError(`Python is needed, but '${program}' cannot be run: ${cause}.`));
+    });
+    child.on('exit', (status, signal) => {
+      events.exit(new CommandError(`Python ${signal ? `was killed by ${signal}` : `exited with status ${status}`}.`));
+    });
+    const write = (message: object): void => void (this.ended.aborted || channel.write(`${JSON.stringify(message)}\n`));
+    readLines(channel, (line) => {
+      try {
+        const message: FromPython = JSON.parse(line);
+        if (message.op === 'log') log[message.level](message.message);
+        else if (message.op === 'return') events.reply({ id: this.#stack.pop()?.id ?? 0, result: message.value });
+        else if (message.op === 'raise') events.reply({ id: this.#stack.pop()?.id ?? 0, failure: errorOf(message) });
+        else void this.#answer(message, write);
+      } catch {
+        this.#worker.kill(new CommandError('Python sent a message that cannot be read.'));
+      }
+    });
+    readLines(child.stdout as Socket | null, (line) => log.info(`Python printed: ${line}`));
+    readLines(child.stderr as Socket | null, (line) => log.warn(`Python printed: ${line}`));
+    child.unref();
+    return {
+      send: (request) => {
+        write(request.task.message);
+        this.#stack.push(request);
+      },
+      close: () => {
+        channel.end();
+        child.ref();
+        return untilExit(exited, EXIT_GRACE_MS, () => child.kill('SIGKILL'));
+      },
+      kill: () => killGroup(child.pid),
+    };
   }
 
   #changesIn(shared: Readonly<Record<string, unknown>>): Record<string, unknown> {
@@ -136,50 +157,15 @@ export class Interpreter {
     return Object.fromEntries(changed);
   }
 
-  #send(message: object): void {
-    if (!this.ended.aborted) this.#channel.write(`${JSON.stringify(message)}\n`);
-  }
-
-  #receive(line: string, log: Logger): void {
+  async #answer(callback: Callback, write: (message: object) => void): Promise<void> {
     try {
-      const message: FromPython = JSON.parse(line);
-      if (message.op === 'log') log[message.level](message.message);
-      else if (message.op === 'return') this.#exchanges.pop()?.resolve(message.value);
-      else if (message.op === 'raise') this.#exchanges.pop()?.reject(errorOf(message));
-      else void this.#answer(message);
-    } catch {
-      this.#kill(new CommandError('Python sent a message that cannot be read.'));
-    }
-  }
-
-  async #answer(callback: Callback): Promise<void> {
-    try {
-      const exchange = this.#exchanges.at(-1);
-      if (!exchange) throw new CommandError('The call that started this thread has returned.');
-      this.#send({ op: 'return', value: await exchange.answer(callback) });
+      const request = this.#stack.at(-1);
+      if (!request) throw new CommandError('The call that started this thread has returned.');
+      write({ op: 'return', value: await request.task.answer(callback) });
     } catch (error) {
-      this.#send({
-        op: 'raise',
-        kind: error instanceof ArgumentError ? 'arguments' : 'command',
-        message: messageOf(error),
-      });
+      write({ op: 'raise', kind: error instanceof ArgumentError ? 'arguments' : 'command', message: messageOf(error) });
     }
   }
-
-  #kill(reason: unknown): void {
-    if (!this.ended.aborted) killGroup(this.#child.pid);
-    this.#end(reason);
-  }
-
-  #end(reason: unknown): void {
-    this.#ended.abort(reason);
-    this.#channel.destroy();
-    for (const exchange of this.#exchanges.splice(0)) exchange.reject(reason);
-  }
-}
-
-function keepAlive(): NodeJS.Timeout {
-  return setInterval(() => {}, LONGEST_TIMER_MS);
 }
 
 /** A stream that breaks means that the process has ended, which its exit event reports. */

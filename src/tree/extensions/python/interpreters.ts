@@ -27,7 +27,7 @@ export class Interpreters {
     this.#generation++;
   }
 
-  /** The interpreter whose callback this is part of, else an idle one, else a new one. Use it without waiting. */
+  /** Returns the interpreter whose callback this is part of, else an idle one, else a new one. Use it without waiting. */
   take({ memo }: Context, start: () => Interpreter): Interpreter {
     const frame = this.#frames.getStore();
     if (frame && frame.interpreter.depth === frame.depth) return frame.interpreter;

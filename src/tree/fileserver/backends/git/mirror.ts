@@ -7,9 +7,9 @@ import type { Opts } from '../../../../config/opts.js';
 import { writeAtomic } from '../../../../core/atomic-write.js';
 import { BoundedCache } from '../../../../core/bounded-cache.js';
 import { CommandError, isExplained } from '../../../../core/errors.js';
+import { Lock } from '../../../../core/lock.js';
 import type { FileHost } from '../source.js';
 import { Blobs } from './blobs.js';
-import { removeIfAbandoned, withLock } from './lock.js';
 import { type Origin, shownUrl } from './origin.js';
 import type { RefType } from './remotes.js';
 import { Repository } from './repository.js';
@@ -113,7 +113,7 @@ export class Mirror {
         return 'failed';
       }
       await this.#makeFolder();
-      const changed = await withLock(join(this.folder, 'lock'), signal, () => this.#fetch(signal, afresh));
+      const changed = await this.#fetchLock.hold({}, signal, () => this.#fetch(signal, afresh));
       if (changed) log.info(`Fetched changes from the git remote ${url}.`);
       return changed ? 'changed' : 'unchanged';
     } catch (error) {
@@ -137,7 +137,11 @@ export class Mirror {
   async clearLock(): Promise<boolean> {
     const held = existsSync(this.#holdPath);
     await rm(this.#holdPath, { force: true });
-    return (await removeIfAbandoned(join(this.folder, 'lock'))) || held;
+    return this.#fetchLock.clearDead({}) || held;
+  }
+
+  get #fetchLock(): Lock {
+    return new Lock(join(this.folder, 'lock'));
   }
 
   async #makeFolder(): Promise<void> {

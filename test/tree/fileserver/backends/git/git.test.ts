@@ -1,5 +1,5 @@
-import { execFile } from 'node:child_process';
-import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync, utimesSync } from 'node:fs';
+import { execFile, spawnSync } from 'node:child_process';
+import { chmodSync, readdirSync, readFileSync, renameSync, statSync } from 'node:fs';
 import { createServer, type RequestListener } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
@@ -8,6 +8,7 @@ import { promisify } from 'node:util';
 import { afterAll, afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { connectToMaster } from '../../../../../src/client/connect.js';
 import { loadConfig } from '../../../../../src/config/load.js';
+import { Lock } from '../../../../../src/core/lock.js';
 import { silentLogger } from '../../../../../src/core/logger.js';
 import { Memo } from '../../../../../src/plugin/context.js';
 import { compilePillarFor, runnerContext } from '../../../../../src/runtime/local.js';
@@ -121,8 +122,8 @@ describe('gitfs', () => {
     vi.stubEnv('GIT_OBJECT_DIRECTORY', join(repository.path, 'as in a hook'));
     expect((await Promise.all([update(), update()])).sort()).toEqual(['changed', 'unchanged']);
     writeTree(mirror().folder, { 'repository/refs/remotes/origin/master.lock': '' });
-    mkdirSync(join(mirror().folder, 'lock'));
-    utimesSync(join(mirror().folder, 'lock'), 1, 1);
+    const lock = new Lock(join(mirror().folder, 'lock'));
+    lock.transfer(lock.draw({}), spawnSync('true').pid);
     repository.git('branch', '-D', 'gone');
     for (const version of [1, 2, 3]) {
       repository.commit({ f: `v${version}` });
@@ -193,9 +194,10 @@ describe('gitfs', () => {
     renameSync(repository.path, `${repository.path}.down`);
     expect(await run('fileserver.clear_cache')).toEqual([{ errors: [expect.stringContaining('was kept')] }, 1]);
     expect(await read('f')).toBe('v0');
-    mkdirSync(join(mirror().folder, 'lock'));
+    const lock = new Lock(join(mirror().folder, 'lock'));
+    const ticket = lock.draw({});
     expect(await run('fileserver.clear_lock')).toEqual(['No locks were removed', 0]);
-    utimesSync(join(mirror().folder, 'lock'), 1, 1);
+    lock.transfer(ticket, spawnSync('true').pid);
     expect(await run('cache.clear_git_lock', 'gitfs')).toEqual([{ cleared: [expect.stringContaining('Removed')] }, 0]);
     renameSync(`${repository.path}.down`, repository.path);
     repository.commit({ f: 'v1' });

@@ -1,0 +1,51 @@
+import { parentPort } from 'node:worker_threads';
+import type { Awaitable } from './awaitable.js';
+import { messageOf } from './errors.js';
+import { type LogEntry, type Logger, loggerTo } from './logger.js';
+import { CLEAN_UP_MS, type WorkerReply, type WorkerRequest } from './worker.js';
+
+export interface Owner {
+  /** This logger writes to the owner's log. */
+  readonly log: Logger;
+  /** This signal aborts when the owner stops the worker, or dies. */
+  readonly signal: AbortSignal;
+}
+
+/**
+ * Makes this thread or process the inside of a `Worker`. `open` gets the owner's setup, and returns the function that
+ * does each task. Once the owner has gone the worker exits, after its last task if it `outlivesOwner`.
+ */
+export function serveTasks<Setup, Task, Result>(
+  open: (setup: Setup, owner: Owner) => Awaitable<(task: Task) => Promise<Result>>,
+  { outlivesOwner = false } = {},
+): void {
+  const post = (message: WorkerReply<Result> | LogEntry): void => {
+    if (parentPort) parentPort.postMessage(message);
+    // A failure to send means that the owner has gone, which the disconnect event reports.
+    else process.send?.(message, undefined, undefined, () => {});
+  };
+  const gone = new AbortController();
+  let opened: ReturnType<typeof open>;
+  let inProgress = 0;
+  const answer = async ({ id, task }: WorkerRequest<Task>): Promise<void> => {
+    inProgress++;
+    try {
+      post({ id, result: await (await opened)(task) });
+    } catch (error) {
+      post({ id, failure: messageOf(error) });
+    }
+    if (--inProgress === 0 && gone.signal.aborted) process.exit();
+  };
+  const leave = (): void => {
+    if (inProgress === 0) process.exit();
+    gone.abort();
+    if (!outlivesOwner) setTimeout(() => process.exit(), CLEAN_UP_MS);
+  };
+  const receive = (message: { readonly setup: Setup } | WorkerRequest<Task> | null): void => {
+    if (message === null) leave();
+    else if ('setup' in message) opened = open(message.setup, { log: loggerTo(post), signal: gone.signal });
+    else void answer(message);
+  };
+  if (parentPort) parentPort.on('message', receive);
+  else process.on('message', receive).on('disconnect', leave);
+}

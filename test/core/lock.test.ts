@@ -1,0 +1,69 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readdirSync } from 'node:fs';
+import { basename } from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { expect, onTestFinished, test } from 'vitest';
+import { isAlive, startOf } from '../../src/core/live-process.js';
+import { Lock } from '../../src/core/lock.js';
+import { tempFolder } from '../support/folders.js';
+
+const never = new AbortController().signal;
+const namesOf = (tickets) => tickets.map(({ holder }) => holder.name);
+
+test('holders get the lock one at a time, in the order that they asked', async () => {
+  const [folder, steps] = [tempFolder(), []];
+  const work = (name) =>
+    new Lock(folder).hold({ name }, never, async () => {
+      steps.push(`${name} starts`);
+      await new Promise(setImmediate);
+      steps.push(`${name} ends`);
+    });
+  await Promise.all(['a', 'b', 'c'].map(work));
+  expect(steps).toEqual(['a starts', 'a ends', 'b starts', 'b ends', 'c starts', 'c ends']);
+  expect(readdirSync(folder)).toEqual([]);
+});
+
+test('a ticket keeps its place when it passes to a process, and is freed when that process is killed', async () => {
+  const lock = new Lock(tempFolder());
+  const child = spawn('sleep', ['60']);
+  onTestFinished(() => void child.kill());
+  const [first, second] = [lock.draw({ name: 'first' }), lock.draw({ name: 'second' })];
+  lock.transfer(first, child.pid);
+  lock.release(first);
+  expect(lock.tickets(second)).toMatchObject([{ holder: { name: 'first', pid: child.pid } }]);
+  child.kill('SIGKILL');
+  await lock.wait(second, never);
+  expect(namesOf(lock.tickets())).toEqual(['second']);
+});
+
+test('a thread that is ended frees its ticket, though its process lives', async () => {
+  const source = `require('node:worker_threads').parentPort.postMessage(require('node:fs').readlinkSync('/proc/thread-self'));
+    setInterval(() => {}, 1000)`;
+  const thread = new Worker(source, { eval: true });
+  const lock = new Lock(tempFolder());
+  lock.transfer(lock.draw({ name: 'thread' }), Number(basename((await once(thread, 'message'))[0])));
+  expect(namesOf(lock.tickets())).toEqual(['thread']);
+  await thread.terminate();
+  await expect.poll(() => lock.tickets()).toEqual([]);
+});
+
+test("a ticket of format 1 counts for its process, and not for a later one with the process's ID", () => {
+  const [boot, ticks] = startOf(process.pid).split(' ');
+  const ticket = (name, birth) => JSON.stringify({ version: 1, pid: process.pid, birth, name });
+  const folder = tempFolder({
+    1: ticket('earlier process', `${boot} ${ticks - 1}`),
+    2: ticket('earlier boot', `another ${ticks}`),
+    3: '',
+    4: ticket('live', `${boot} ${ticks}`),
+  });
+  expect(namesOf(new Lock(folder).tickets())).toEqual(['live']);
+});
+
+test('a process that has exited is not alive, even before its parent collects it', async () => {
+  const parent = spawn('sh', ['-c', 'sleep 0 & echo $!; exec sleep 60']);
+  onTestFinished(() => void parent.kill());
+  const pid = Number((await once(parent.stdout, 'data'))[0]);
+  await expect.poll(() => isAlive(pid)).toBe(false);
+  expect([isAlive(parent.pid), isAlive(0)]).toEqual([true, false]);
+});
