@@ -1,8 +1,8 @@
 import { messageOf, SaltError } from '../../core/errors.js';
 import type { MasterLink, PillarRequest } from '../../plugin/context.js';
 import { compilePillarFor, type Host } from '../../runtime/local.js';
-import { ModuleProcess } from '../../tree/extensions/apart.js';
 import { moduleFiles } from '../../tree/extensions/contract/files.js';
+import { ModuleProcess } from '../../tree/extensions/module-process.js';
 import { Dict, dict } from '../../value/value.js';
 
 /** With `file_client: local`, a minion takes jobs from its master but files and pillar from its own roots. */

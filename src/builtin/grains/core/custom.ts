@@ -1,8 +1,8 @@
 import type { Opts } from '../../../config/opts.js';
 import { messageOf } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
-import { ModuleProcess } from '../../../tree/extensions/apart.js';
 import type { ModuleFile } from '../../../tree/extensions/contract/files.js';
+import { ModuleProcess } from '../../../tree/extensions/module-process.js';
 import { Dict, dict, sequenceOf } from '../../../value/value.js';
 
 /** Adds what each grain module gives, so that the next sees it. One that fails, crashes or hangs is logged and left out. */

@@ -26,7 +26,11 @@ export class ModuleProcess {
   async run(name: ModuleTask['name'], input: Dict, seconds: number, signal?: AbortSignal): Promise<Value> {
     const { opts, log } = this;
     if (!this.#worker || this.#worker.ended.aborted) {
-      this.#worker = startProcess('apart', { setup: toWire(opts.toValue()), log, label: opts.get('cachedir') });
+      this.#worker = startProcess('module-process', {
+        setup: toWire(opts.toValue()),
+        log,
+        label: opts.get('cachedir'),
+      });
     }
     const timeout = { seconds, overran: () => new CommandError(`it took over ${seconds} seconds`) };
     try {
