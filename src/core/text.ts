@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { SaltError } from './errors.js';
 
-/** A Buffer over the same memory. */
+/** Gives a Buffer over the same memory, without a copy. */
 export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
@@ -26,7 +26,7 @@ export function decodeSource(bytes: Uint8Array, file: string): string {
   return text.startsWith('\ufeff') ? text.slice(1) : text;
 }
 
-/** Shows control characters as escapes, so that text from elsewhere cannot drive a terminal. Keeps tabs and line ends. */
+/** Shows control characters other than tabs and line ends as escapes, so that others' text cannot drive a terminal. */
 export function escapeControls(text: string): string {
   return text.replace(
     /\r(?!\n)|[^\P{Cc}\t\n\r]/gu,

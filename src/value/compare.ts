@@ -32,7 +32,7 @@ export function includes(items: readonly Value[], wanted: Value): boolean {
   return items.some((item) => equal(item, wanted));
 }
 
-/** Python's ordering: negative, zero or positive, or NaN when either is NaN. Throws for types with no order. */
+/** Python's ordering: negative, zero or positive, or NaN when either is NaN. Types with no order are an error. */
 export function compare(a: Value, b: Value): number {
   const order = tryCompare(a, b);
   if (order !== undefined) return order;

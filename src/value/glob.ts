@@ -1,4 +1,4 @@
-/** `*`, or a test of one code point. */
+/** A step is `*`, or a test of one code point. */
 type Step = '*' | ((code: number) => boolean);
 
 /** Whether the text holds a character that is special in a shell pattern. */
@@ -11,7 +11,7 @@ export function fnmatch(name: string, pattern: string): boolean {
   return compileGlob(pattern)(name);
 }
 
-/** As `fnmatch`, for testing many names. A test takes at most (name length × pattern length) steps. */
+/** Compiles a pattern of `fnmatch` for many names. A test takes at most (name length × pattern length) steps. */
 export function compileGlob(pattern: string): (name: string) => boolean {
   if (pattern === '*') return () => true;
   if (!isGlob(pattern)) return (name) => name === pattern;

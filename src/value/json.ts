@@ -7,7 +7,10 @@ import { Dict, Float, integer, Opaque, sequenceOf, typeName, type Value } from '
 
 const DEEPEST_NESTING = 500;
 
-/** Python's `json.loads`: keeps key order, big integers and `1.0`, and reads `NaN` and `Infinity`. Throws a SourceError. */
+/**
+ * Python's `json.loads`, which keeps key order, big integers and `1.0`, and reads `NaN` and `Infinity`. A fault is a
+ * SourceError.
+ */
 export function parseJson(text: string, file = '<json>'): Value {
   return new JsonReader(text, file).document();
 }
@@ -21,7 +24,7 @@ const CONSTANTS: readonly (readonly [string, Value])[] = [
   ['-Infinity', new Float(Number.NEGATIVE_INFINITY)],
 ];
 
-/** What may stand where the reader gave up, after a comma or else a space, and what to say of it. */
+/** Common mistakes: the text where the reader stopped, after a comma or else a space, and the advice for it. */
 const SLIPS: readonly (readonly [RegExp, string])[] = [
   [/^,[\]}]/, 'JSON allows no comma before a closing bracket'],
   [/^.(\/[/*]|#)/, 'JSON has no comments'],
@@ -144,15 +147,15 @@ export interface JsonOptions {
   /** Spaces, or the text, for each level. Without it everything is on one line. */
   readonly indent?: number | string | null;
   readonly sortKeys?: boolean;
-  /** Escape everything outside ASCII. True unless set. */
+  /** Whether everything outside ASCII is escaped, as it is by default. */
   readonly ensureAscii?: boolean;
-  /** Between items, and after a key. */
+  /** The text between items, and the text after a key. */
   readonly separators?: readonly [string, string];
   /** The text that stands for bytes, which are otherwise refused. */
   readonly bytesAs?: (bytes: Uint8Array) => string;
 }
 
-/** Python's `json.dumps`. Throws a ValueError for what JSON cannot hold. */
+/** Python's `json.dumps`. A value that JSON cannot hold is a ValueError. */
 export function dumpJson(value: Value, options: JsonOptions = {}): string {
   const { indent = null, sortKeys, ensureAscii = true, bytesAs } = options;
   const step = typeof indent === 'number' ? ' '.repeat(Math.max(0, indent)) : indent;

@@ -2,7 +2,7 @@ import { includes } from './compare.js';
 import { Dict, deepCopy, type Value } from './value.js';
 
 export interface UpdateOptions {
-  /** Append the new items of a list instead of replacing it. */
+  /** Whether a list gains the new items instead of being replaced. */
   readonly mergeLists?: boolean;
 }
 

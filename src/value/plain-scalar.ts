@@ -10,7 +10,7 @@ export const LONGEST_INTEGER = 4300;
 
 /**
  * What an unquoted word means in Salt's YAML. Command-line arguments and the parts of a key path follow the same rules.
- * Undefined for text that has the form of an integer and is not one, such as `0x_`.
+ * The result is undefined for text that has the form of an integer and is not one, such as `0x_`.
  */
 export function readPlainScalar(text: string): Value | undefined {
   const word = text.length <= 5 ? WORD.exec(text) : null;

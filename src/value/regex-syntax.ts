@@ -35,14 +35,14 @@ const DEEPEST_NESTING = 200;
 const LAST_CASED_CHARACTER = 0x1e943;
 
 export interface Translation {
-  /** For a JavaScript RegExp. Python's group 1 is the group named `g1`. */
+  /** The pattern for a JavaScript RegExp, in which Python's group 1 is the group named `g1`. */
   readonly source: string;
   readonly jsFlags: string;
   readonly groupCount: number;
   readonly groupNames: ReadonlyMap<string, number>;
 }
 
-/** Rewrites a Python pattern for JavaScript's engine. Throws a ValueError for one that is invalid or has no equivalent. */
+/** Rewrites a Python pattern for JavaScript's engine. One that is invalid or has no equivalent is a ValueError. */
 export function translateRegex(pattern: string, flags: number): Translation {
   return new Translator(pattern, flags).translate();
 }
@@ -232,7 +232,7 @@ class Translator {
     return `(?:(?${negated ? '!' : '='}[${body}]|${complements.join('|')})[^])`;
   }
 
-  /** One character, as its code point, or a category. */
+  /** Reads one member of a character class: a code point or a category. */
   #member(): number | Category {
     const start = this.#at;
     if (!this.#read(/\\/y)) return this.#nextCode();

@@ -5,7 +5,7 @@ import { Dict, Tuple, type Value } from './value.js';
 
 export { RegexFlag };
 
-/** Python's `re.compile`, with `RegexFlag` values. Throws a ValueError that quotes the pattern and names the fault. */
+/** Python's `re.compile`, with `RegexFlag` values. Its ValueError quotes the pattern and names the fault. */
 export function compileRegex(pattern: string, flags = 0): Regex {
   return new Regex(pattern, translateRegex(pattern, flags));
 }
@@ -22,7 +22,7 @@ export class RegexMatch {
   constructor(
     readonly text: string,
     readonly start: number,
-    /** Group 1 comes first. Null for a group that took no part. */
+    /** Group 1 comes first. A group that took no part is null. */
     readonly groups: readonly (string | null)[],
     private readonly names: ReadonlyMap<string, number>,
   ) {
@@ -44,7 +44,7 @@ export class RegexMatch {
 /** A template with `\1` and `\g<name>`, or a function whose result is used as it is. */
 export type Replacement = string | ((match: RegexMatch) => string);
 
-/** The text before a position that a retried match can look behind at. */
+/** How many characters before its position a retried match can look behind at. */
 const LOOKBEHIND_CONTEXT = 64;
 
 export class Regex {
@@ -122,7 +122,7 @@ export class Regex {
     return (match) => parts.map((part) => (typeof part === 'string' ? part : (match.group(part) ?? ''))).join('');
   }
 
-  /** Literal text, or a group's number. */
+  /** Reads one escape of a replacement template, as literal text or a group's number. */
   #templateEscape(body: string, template: string): string | number {
     const fault = (reason: string): ValueError => new ValueError(`Invalid replacement ${repr(template)}: ${reason}`);
     if (/^(?:0[0-7]*|[1-3][0-7]{2})$/.test(body)) return String.fromCharCode(Number.parseInt(body, 8));

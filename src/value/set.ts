@@ -6,7 +6,7 @@ export class ValueSet extends Opaque implements Iterable<Value> {
   readonly typeName = 'set';
   readonly #members = new Dict();
 
-  /** Throws a ValueError for a list or mapping, which cannot be a member. */
+  /** A list or mapping cannot be a member, and is a ValueError. */
   constructor(members: Iterable<Value> = []) {
     super();
     for (const member of members) this.add(member);
@@ -75,7 +75,7 @@ export class ValueSet extends Opaque implements Iterable<Value> {
     return this.compare(other) === 0;
   }
 
-  /** By inclusion: NaN when neither set holds the other. */
+  /** Sets are ordered by inclusion, so the result is NaN when neither holds the other. */
   override compare(other: Value): number | undefined {
     if (!(other instanceof ValueSet)) return undefined;
     return this.isSubsetOf(other) || other.isSubsetOf(this) ? this.size - other.size : Number.NaN;

@@ -38,7 +38,7 @@ export abstract class Opaque {
     return this === other;
   }
 
-  /** Negative, zero or positive; undefined when the two have no order. */
+  /** The result is negative, zero or positive, or undefined when the two have no order. */
   compare(_other: Value): number | undefined {
     return undefined;
   }
@@ -47,7 +47,7 @@ export abstract class Opaque {
 /** An ordered mapping with Python's key equality: `1`, `1.0` and `True` are one key, and `'1'` is another. */
 export class Dict implements Iterable<[Value, Value]> {
   readonly #entries = new Map<Value, Value>();
-  /** For keys other than text: the stored key that each hash stands for. */
+  /** The stored key that each hash stands for. Keys that are text need no entry. */
   #storedKeys: Map<string, Value> | undefined;
 
   constructor(entries?: Iterable<readonly [Value, Value]>) {

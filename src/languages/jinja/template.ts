@@ -14,7 +14,7 @@ import { type ParsedTemplate, Parser, type TagParser } from './syntax/parser.js'
 import { JINJA_TAGS } from './syntax/tags.js';
 import { TokenStream } from './syntax/token-stream.js';
 
-/** In characters of source. */
+/** The capacity is counted in characters of source. */
 const CACHE_CAPACITY = 2 * 1024 * 1024;
 const SMALLEST_WEIGHT = 512;
 const CACHED_SYNTAXES = 16;

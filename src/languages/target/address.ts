@@ -3,7 +3,7 @@ import { type Matcher, TargetError } from './matcher.js';
 
 /** Matches a minion that has this address, or one in this network. */
 export function addressMatcher(expression: string): Matcher {
-  // Loaded here because most commands never need it.
+  // The module is loaded here because most commands never need it.
   const { BlockList, isIP } = process.getBuiltinModule('node:net');
   const [address = '', mask, ...surplus] = expression.split('/');
   const version = isIP(address);
@@ -19,7 +19,7 @@ export function addressMatcher(expression: string): Matcher {
     (sequenceOf(grains.get(family)) ?? []).some((own) => typeof own === 'string' && network.check(own, family));
 }
 
-/** Reads `24` or `255.255.255.0`. */
+/** Reads a mask that is written as `24` or as `255.255.255.0`. */
 function prefixLength(mask: string): number | undefined {
   if (/^\d+$/.test(mask)) return Number(mask);
   if (!/^\d+(?:\.\d+){3}$/.test(mask)) return undefined;

@@ -56,7 +56,7 @@ export function parseCompound(words: readonly string[], term: (word: string) => 
   return matcher;
 }
 
-/** One `decisive` answer settles it; failing that, one unknown answer leaves it unknown. */
+/** One `decisive` answer settles the result. Failing that, one unknown answer leaves the result unknown. */
 function decidedBy(decisive: boolean, matchers: readonly Matcher[]): Matcher {
   return (candidate) => {
     let result: boolean | undefined = !decisive;

@@ -12,10 +12,10 @@ import { type Matcher, TargetError } from './matcher.js';
 import { expandNodegroups, wordsOf } from './nodegroups.js';
 
 export interface TargetOptions {
-  /** Separates the keys of a grain or pillar target. */
+  /** The text that separates the keys of a grain or pillar target. */
   readonly delimiter?: string | undefined;
   readonly nodegroups?: Dict | undefined;
-  /** Told, while compiling, of each top-level key of grains or pillar that the target reads; `*` stands for all. */
+  /** The compiler calls this with each top-level key of grains or pillar that the target reads; `*` stands for all. */
   readonly onKey?: ((key: string) => void) | undefined;
 }
 
@@ -56,7 +56,7 @@ const TYPES_BY_PREFIX: Readonly<Record<string, string>> = {
   S: 'ipcidr',
 };
 
-/** Checks a target once and gives its test. `type` is Salt's `tgt_type`. Throws a TargetError. */
+/** Checks a target once and gives its matcher, or throws a TargetError. `type` is Salt's `tgt_type`. */
 export function compileTarget(expression: Value, type: string, options: TargetOptions = {}): Matcher {
   const compile = COMPILERS.get(type);
   if (!compile) throw new TargetError(`There is no target type '${type}'.${didYouMean(type, COMPILERS.keys())}`);

@@ -8,7 +8,7 @@ export interface Candidate {
   readonly pillar?: Dict | undefined;
 }
 
-/** Undefined when the answer depends on grains or pillar that the candidate lacks. */
+/** A matcher gives undefined when the answer depends on grains or pillar that the candidate lacks. */
 export type Matcher = (candidate: Candidate) => boolean | undefined;
 
 /** A target that cannot be understood. */

@@ -20,17 +20,17 @@ import { conversionFor } from './tags.js';
 const LARGEST_EXPANSION = 1_000_000;
 const CHARACTERS_PER_VALUE = 64;
 
-/** For each list and mapping, the offset of each item or key. */
+/** The offset of each item or key, for each list and mapping. */
 export type Offsets = Map<Value[] | Dict, Dict>;
 
 export interface BuildOptions {
-  /** Build each mapping as an OrderedDict. */
+  /** Whether each mapping is built as an OrderedDict. */
   readonly ordered?: boolean;
-  /** Filled in, if it is given. */
+  /** The builder records offsets in this map, if it is given. */
   readonly offsets?: Offsets;
 }
 
-/** Reads one document. Throws a YamlFault. */
+/** Reads one document, or throws a YamlFault. */
 export function buildDocument(text: string, { ordered, offsets }: BuildOptions = {}): Value {
   return new Builder(text, readEvents(text), ordered ? OrderedDict : Dict, offsets).document();
 }
@@ -50,7 +50,7 @@ class Builder {
   #expansion = 0;
   /** The greatest depth reached within the innermost anchored node. */
   #deepest = 0;
-  /** Undefined while the anchored node is still being read. */
+  /** An anchor maps to undefined while its node is still being read. */
   readonly #anchors = new Map<string, Anchored | undefined>();
 
   constructor(
@@ -232,7 +232,7 @@ class Builder {
 
 function scalarText(source: string, event: ScalarEvent): string {
   const text = getScalarValue(source, event);
-  // The parser saw the stand-in, in which a scalar of several lines may be on one.
+  // The parser saw the relaxed text, in which a scalar of several lines may be on one.
   if (event.fast) return /[\n\r]/.test(text) ? getScalarValue(source, { ...event, fast: false }) : text;
   // libyaml adds no line end to a block that ends the file without one.
   const isBlock = event.style === SCALAR_STYLE.LITERAL_BLOCK || event.style === SCALAR_STYLE.FOLDED_BLOCK;

@@ -5,9 +5,9 @@ import { chooseStyle, hasLineBreak, type ScalarStyle } from './scalar-style.js';
 
 /** PyYAML's arguments, with the defaults of Salt's `safe_dump`. */
 export interface DumpOptions extends RepresentOptions {
-  /** Brackets always, never, or (null, the default) around collections that hold only scalars. */
+  /** Whether collections get brackets. With null, the default, those that hold only scalars do. */
   readonly flowStyle?: boolean | null;
-  /** From 2, the default, to 9. */
+  /** The spaces for each level, from 2, the default, to 9. */
   readonly indent?: number | null;
   /** The column after which lines fold: 80 unless set, and never if negative. */
   readonly width?: number | null;
@@ -15,9 +15,9 @@ export interface DumpOptions extends RepresentOptions {
   readonly allowUnicode?: boolean;
   /** PyYAML's `default_style`, for every scalar. */
   readonly scalarStyle?: ScalarStyle | null;
-  /** Begin with `---`. */
+  /** Whether the document begins with `---`. */
   readonly explicitStart?: boolean;
-  /** End with `...`. */
+  /** Whether the document ends with `...`. */
   readonly explicitEnd?: boolean;
 }
 
@@ -31,7 +31,7 @@ export function dumpYaml(value: Value, options: DumpOptions = {}): string {
 
 /** Where a node stands. */
 interface Site {
-  /** The indentation of the collection that holds it; undefined for the root. */
+  /** The indentation of the collection that holds the node. The root has none. */
   readonly margin: number | undefined;
   readonly inFlow: boolean;
   readonly role: 'item' | 'entry' | 'simple-key';

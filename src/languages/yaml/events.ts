@@ -20,7 +20,7 @@ const PLAIN_REASONS: readonly (readonly [string, string])[] = [
   ['missed comma', "Expected a ',' or a closing bracket."],
 ];
 
-/** The text as a flat list of the starts and ends of its nodes, which refer to it by offset. Throws a YamlFault. */
+/** Parses the text into a flat list of the starts and ends of its nodes, each with offsets. A fault is a YamlFault. */
 export function readEvents(text: string): Event[] {
   const control = /[^\t\n\r -~\x85\xa0-\ud7ff\ue000-\ufffd\u{10000}-\u{10ffff}]/u.exec(text);
   if (control) {

@@ -3,7 +3,7 @@ import { Dict, type Value } from '../../value/value.js';
 import { type BuildOptions, buildDocument, type Offsets } from './build.js';
 import { YamlFault } from './fault.js';
 
-/** Reads YAML as Salt does. Empty text is null, and aliases share one object. Throws a SourceError. */
+/** Reads YAML as Salt does, or throws a SourceError. Empty text is null, and aliases share one object. */
 export function loadYaml(text: string, file: string, options: Pick<BuildOptions, 'ordered'> = {}): Value {
   try {
     return buildDocument(text, options);
@@ -14,19 +14,22 @@ export function loadYaml(text: string, file: string, options: Pick<BuildOptions,
   }
 }
 
-/** Text pasted from a web page may hold these, and they look like spaces. The fault often shows a line late. */
+/** Text pasted from a web page may hold no-break spaces, which look like spaces. The fault often shows a line late. */
 function noBreakSpaceHint(text: string, line: number): string {
   const lines = text.split('\n', line);
   const guilty = [line, line - 1].find((number) => lines[number - 1]?.includes('\xa0'));
   return guilty ? ` Line ${guilty} has a no-break space (U+00A0), which does not count as a space.` : '';
 }
 
-/** The offset of the key or item at a path of keys and indexes, or of its nearest parent. Parses anew: for errors only. */
+/**
+ * The offset of the key or item at a path of keys and indexes, or of its nearest parent. Each call parses the text
+ * again, so only errors should use it.
+ */
 export function locateInYaml(text: string, path: readonly Value[]): number | undefined {
   return yamlLocator(text)(path);
 }
 
-/** As `locateInYaml`, parsing once for any number of paths. */
+/** Gives a `locateInYaml` that parses the text once for any number of paths. */
 export function yamlLocator(text: string): (path: readonly Value[]) => number | undefined {
   const offsets: Offsets = new Map();
   let root: Value = null;

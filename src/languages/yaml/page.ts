@@ -20,7 +20,7 @@ export class Page {
 
   constructor(private readonly layout: PageLayout) {}
 
-  /** A token, with a space before it if it needs one. */
+  /** Writes a token, with a space before it if it needs one. */
   word(text: string): void {
     this.attach(this.#spaced ? text : ` ${text}`);
   }
@@ -57,7 +57,7 @@ export class Page {
     if (this.#isFull()) this.startLine(margin);
   }
 
-  /** Further lines start at `margin`. Without one, the scalar stays on one line. */
+  /** Writes a scalar whose further lines start at `margin`. Without a margin, the scalar stays on one line. */
   scalar(text: string, style: ScalarStyle, margin: number | undefined): void {
     if (style === '|' || style === '>') {
       this.#block(text, style, margin ?? 0);

@@ -11,7 +11,7 @@ export function relax(text: string): string {
   return new Scanner(text).standIn();
 }
 
-/** Stands in for a character that is plain text to libyaml and an indicator to a strict parser. */
+/** This replaces a character that is plain text to libyaml and an indicator to a strict parser. */
 const FILLER = 'x';
 
 const NO_KEY = "There is no key before this ':'. Quote the value if it is text.";
@@ -175,7 +175,8 @@ class Scanner {
       const meaning = sign === '*' ? 'an alias' : 'an anchor';
       throw new YamlFault(`A leading '${sign}' starts ${meaning}, and no valid name follows. Quote the value.`, start);
     }
-    // The standard lets a name hold a colon. One that a colon ends passes as plain text, and is told by its sign.
+    // The standard lets an anchor's name hold a colon. A name that a colon ends is masked to pass as plain text, and
+    // the builder knows it by its `&` or `*`.
     if (this.text[this.#at] === ':') this.#mask(start, start + 1, FILLER);
   }
 

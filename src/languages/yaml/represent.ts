@@ -23,16 +23,16 @@ export interface CollectionNode {
   readonly kind: 'list' | 'mapping' | 'set';
   /** A mapping's keys and values alternate. */
   readonly children: YamlNode[];
-  /** Set when the same object occurs more than once. */
+  /** A node has an anchor when the same object occurs more than once. */
   anchor?: string;
 }
 
 export type YamlNode = ScalarNode | CollectionNode;
 
 export interface RepresentOptions {
-  /** Sort each mapping's keys, where they can be compared. Unless this is set, all but an OrderedDict are sorted. */
+  /** Whether each mapping's keys are sorted, where they can be compared. By default all but an OrderedDict's are. */
   readonly sortKeys?: boolean;
-  /** Write an object that occurs twice once, with an anchor. True unless set. */
+  /** Whether an object that occurs twice is written once, with an anchor, as it is by default. */
   readonly aliases?: boolean;
 }
 

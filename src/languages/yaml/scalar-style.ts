@@ -1,9 +1,9 @@
-/** Plain, single-quoted, double-quoted, or a literal or folded block. */
+/** A scalar is plain, single-quoted, double-quoted, or a literal or folded block. */
 export type ScalarStyle = '' | "'" | '"' | '|' | '>';
 
 export interface ScalarSite {
   readonly inFlow: boolean;
-  /** A key that is written without `?`, which must stay on one line. */
+  /** Whether the scalar is a key that is written without `?`, which must stay on one line. */
   readonly isSimpleKey: boolean;
   readonly allowUnicode: boolean;
 }
@@ -18,7 +18,7 @@ export function hasLineBreak(text: string): boolean {
   return /[\n\r\x85\u2028\u2029]/.test(text);
 }
 
-/** The wanted style if it can hold the text here, and otherwise the next that can, as libyaml chooses. */
+/** Chooses as libyaml does: the wanted style if it can hold the text here, and otherwise the next that can. */
 export function chooseStyle(text: string, wanted: ScalarStyle, site: ScalarSite): ScalarStyle {
   const multiline = hasLineBreak(text);
   if (wanted === '"' || (site.allowUnicode ? UNPRINTABLE : NOT_ASCII).test(text)) return '"';

@@ -2,13 +2,13 @@ import type { Awaitable } from '../../core/awaitable.js';
 import { readPlainScalar } from '../../value/plain-scalar.js';
 import type { Value } from '../../value/value.js';
 
-/** As `parseArgument`, for the start-up path: the YAML parser is loaded only for an argument that needs it. */
+/** Reads an argument as `parseArgument` does, but loads the YAML parser only if the argument needs it. */
 export function readArgument(text: string): Awaitable<Value> {
   const value = parseSimpleArgument(text);
   return value === undefined ? import('./argument.js').then(({ parseArgument }) => parseArgument(text)) : value;
 }
 
-/** The meaning of a word, number, path or command line. Undefined where it takes a parser to tell. */
+/** The meaning of a word, number, path or command line, or undefined where it takes a parser to tell. */
 export function parseSimpleArgument(text: string): Value | undefined {
   const bare = text.trim();
   if (text === 'None') return null;

@@ -2,7 +2,7 @@ import { readFloat, readInteger, readPlainScalar } from '../../value/plain-scala
 import { ValueSet } from '../../value/set.js';
 import { Dict, Tuple, type Value } from '../../value/value.js';
 
-/** Gives undefined when the node does not fit the tag. */
+/** A conversion gives undefined when the node does not fit its tag. */
 type Conversion = (node: string | Value[] | Dict) => Value | undefined;
 
 function ofText(convert: (text: string) => Value | undefined): Conversion {
@@ -46,7 +46,7 @@ const CONVERSIONS: ReadonlyMap<string, Conversion> = new Map<string, Conversion>
   ['!!set', (node) => (node instanceof Dict ? new ValueSet(node.keys()) : undefined)],
 ]);
 
-/** What a tag, as written, does to its node. Undefined for a tag that Salt's safe loader does not know. */
+/** What a tag, as written, does to its node, or undefined for a tag that Salt's safe loader does not know. */
 export function conversionFor(tag: string): Conversion | undefined {
   return CONVERSIONS.get(tag.replace(/^!<tag:yaml\.org,2002:(.*)>$/, '!!$1'));
 }

@@ -11,7 +11,7 @@ import { parseSaltUrl } from './url.js';
 export interface FetchOptions {
   /** False accepts any certificate. */
   readonly verifySsl?: boolean;
-  /** Lets the server say that the cached copy is still current. */
+  /** Whether the server may answer that the cached copy is still current. */
   readonly useEtag?: boolean;
   /** Says whether a copy that was downloaded earlier will do, for example because it has the expected hash. */
   readonly isCurrent?: (cachedPath: string) => Promise<boolean>;
@@ -24,8 +24,8 @@ export function isHttpUrl(url: string): boolean {
 }
 
 /**
- * A local file, for reading only, with the content of a `salt://`, `file://` or HTTP(S) URL or of a path.
- * Undefined if a `salt://` or local file does not exist. A download that fails throws a CommandError.
+ * Gives a local file, for reading only, with the content of a `salt://`, `file://` or HTTP(S) URL or of a path. The
+ * result is undefined if a `salt://` or local file does not exist. A download that fails throws a CommandError.
  */
 export async function cacheSource(
   ctx: FetchContext,

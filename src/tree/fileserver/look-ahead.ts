@@ -30,7 +30,7 @@ export class LookAhead {
     this.#batch = FIRST_BATCH;
   }
 
-  /** Undefined for a file that was not expected, or has had its turn. */
+  /** Gives the master's answer about a file, or undefined if the file was not expected or was already taken. */
   async take(file: SaltLocation): Promise<Value | undefined> {
     const key = keyOf(file);
     const position = this.#positions.get(key);

@@ -30,7 +30,7 @@ interface RemoteSetup {
 }
 
 interface RemoteFile extends ServedFile {
-  /** Not every backend of Salt's file server gives it. */
+  /** Not every backend of Salt's file server gives the size. */
   readonly size: number | undefined;
 }
 

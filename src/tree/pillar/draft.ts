@@ -25,7 +25,7 @@ export class PillarDraft {
   mergeInto(target: Dict, layer: Dict): void {
     const strategy = this.opts.get('pillar_source_merging_strategy');
     const mergeLists = strategy !== 'none' && this.opts.get('pillar_merge_lists');
-    // In place where possible, since copying the whole pillar for each file takes quadratic time.
+    // The merge is in place where possible, since copying the whole pillar for each file takes quadratic time.
     if (RECURSIVE_STRATEGIES.includes(strategy)) updateInPlace(target, deepCopy(layer), { mergeLists });
     else target.update(merge(target, deepCopy(layer), { strategy, mergeLists }));
   }
@@ -37,7 +37,7 @@ export class PillarDraft {
     this.#errors.add(hidden ? summary : detail);
   }
 
-  /** Records that `subject`, such as `SLS 'users'`, could not be rendered. A bug is thrown on. */
+  /** Records that `subject`, such as `SLS 'users'`, could not be rendered. An error that is a bug is rethrown. */
   failToRender(subject: string, error: unknown): void {
     if (!isExplained(error)) throw error;
     const summary = `Rendering ${subject} failed. Please see master log for details.`;
@@ -48,7 +48,7 @@ export class PillarDraft {
   finish(override: Dict = new Dict()): Dict {
     const configured = this.opts.get('pillar');
     const compiled = configured.size > 0 ? this.#stacked(configured, this.data) : this.data;
-    // Merged in first as well as last, since Salt puts its keys and list items in front.
+    // The override is merged first as well as last, since Salt puts its keys and list items in front.
     const pillar = override.size > 0 ? this.#stacked(override, compiled, override) : compiled;
     return this.#errors.size > 0 ? pillar.set('_errors', [...this.#errors]) : pillar;
   }

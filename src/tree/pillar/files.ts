@@ -4,7 +4,10 @@ import { Roots } from '../fileserver/backends/roots.js';
 import { localFileClient } from '../fileserver/local-client.js';
 import { SlsTree } from '../state/sls-tree.js';
 
-/** Pillar files, which import from one another. To the functions that they call, `salt://` is still the state tree. */
+/**
+ * Gives the pillar files, which import from one another. To the functions that they call, `salt://` is still the state
+ * tree.
+ */
 export function pillarFiles(
   ctx: Context,
   files: FileClient = localFileClient(new Roots(ctx.opts, 'pillar_roots')),

@@ -13,7 +13,7 @@ import type { PillarDraft } from './draft.js';
 import { pillarFiles } from './files.js';
 import { addPillarTree } from './tree.js';
 
-/** In place of a branch or an environment: whichever the minion asks for. */
+/** In place of a branch or an environment, this name means whichever the minion asks for. */
 const REQUESTED = '__env__';
 
 interface Checkout {

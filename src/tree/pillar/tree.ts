@@ -17,7 +17,7 @@ export async function addPillarTree(tree: SlsTree, draft: PillarDraft, only?: st
   } catch (error) {
     return draft.failToRender('Primary Top file', error);
   }
-  // Kept apart until the end: in Salt, `pillar.get` in one file does not find what another file of the tree sets.
+  // The data is kept apart until the end: in Salt, `pillar.get` in one file does not find what another file sets.
   const merged = new Dict();
   for (const saltenv of new Set(selected.map((entry) => entry.saltenv))) {
     const entries = selected.filter((entry) => entry.saltenv === saltenv);

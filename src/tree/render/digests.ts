@@ -44,7 +44,7 @@ export function sameSecret(expected: string, given: Uint8Array): boolean {
   return expected.length === given.length && timingSafeEqual(Buffer.from(expected), given);
 }
 
-/** As Python does, this skips foreign characters but insists on the padding. */
+/** Like Python's, this decoder skips characters outside the alphabet but insists on the padding. */
 export function decodeBase64(encoded: Uint8Array): Buffer {
   const text = asBuffer(encoded)
     .toString('latin1')

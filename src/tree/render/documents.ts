@@ -5,7 +5,7 @@ import { loadYaml } from '../../languages/yaml/load.js';
 import type { Context } from '../../plugin/context.js';
 import { deepCopy, type Value } from '../../value/value.js';
 
-/** In characters of YAML. */
+/** The capacity is counted in characters of YAML. */
 const CACHE_CAPACITY = 1024 * 1024;
 const SMALLEST_WEIGHT = 256;
 

@@ -26,7 +26,7 @@ export class IpNetwork {
     return prefix !== undefined && prefix <= bits ? new IpNetwork(version, BigInt(`0x${hex}`), prefix) : undefined;
   }
 
-  /** As `parse`, but throws a ValueError. */
+  /** Reads text as `parse` does, but throws a ValueError if it is not valid. */
   static of(text: string): IpNetwork {
     const network = IpNetwork.parse(text);
     if (!network) throw new ValueError(`'${text}' does not appear to be an IPv4 or IPv6 address or network`);

@@ -11,7 +11,7 @@ import { Dict, type Value } from '../../value/value.js';
 export class SaltFunctions extends Directory {
   readonly typeName = 'salt';
 
-  /** With a module's name, this is `salt.cmd`. */
+  /** With a module's name, the object stands for that module, as `salt.cmd` does. */
   constructor(
     private readonly ctx: Context,
     private readonly module?: string,

@@ -97,7 +97,7 @@ function requireTemplate(names: Value, run: Run): Awaitable<Template> {
   );
 }
 
-/** With context a template runs afresh. Without, it runs once in a render, and sees only the globals. */
+/** With context, a template runs at every import. Without, it runs once in a render, and sees only the globals. */
 function moduleOf(template: Template, scope: Scope, withContext: boolean): Awaitable<Module> {
   const { run } = scope;
   const known = withContext ? undefined : run.modules.get(template);

@@ -22,7 +22,7 @@ interface MacroCode {
   readonly takes: { readonly varargs: boolean; readonly kwargs: boolean; readonly caller: boolean };
 }
 
-/** Gives what defines the macro within a scope. */
+/** Compiles a macro into a function that defines it within a scope. */
 export function compileMacro({ name, params, reads }: MacroDefinition, body: Execute): (scope: Scope) => Value {
   const takes = (special: string): boolean => reads.has(special) && !params.some((param) => param.name === special);
   const code: MacroCode = {

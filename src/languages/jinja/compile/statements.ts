@@ -81,7 +81,7 @@ function compileStatement(node: Statement): Execute {
 
 function print(value: Value, { run, autoescape }: Scope, site: Site): undefined {
   const { screen } = run.environment;
-  // What a macro gives has been through this already, piece by piece.
+  // A macro's output has been screened already, piece by piece.
   const shown = screen && !(typeof value === 'string' && run.traceOf(value)) ? screen(value) : value;
   const text = typeof shown === 'string' ? shown : run.environment.print(shown);
   run.write(autoescape && !(value instanceof Markup) ? escapeHtml(text) : text, site);

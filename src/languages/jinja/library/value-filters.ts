@@ -23,7 +23,7 @@ import type { Run } from '../runtime/run.js';
 
 const TITLE_WORD = new RegExp(`[^-({[<${SPACE_CLASS}]+`, 'g');
 
-/** Works on the value's text, and keeps markup as markup. */
+/** Makes a filter that converts the value's text, and keeps markup as markup. */
 function onText(signature: string, convert: (text: string, ...args: Value[]) => string): Native<unknown> {
   return pure(`s ${signature}`, (value, ...args) => textLike(value, convert(toText(value), ...args)));
 }

@@ -114,7 +114,7 @@ function realDigits(n: number, { type, precision, alternate }: Spec): string {
   if (type === '%') return `${floatDigits(n * 100, 'f', precision ?? 6, alternate)}%`;
   if (type !== '') return floatDigits(n, type === 'n' ? 'g' : type.toLowerCase(), precision ?? 6, alternate);
   if (precision === undefined || !Number.isFinite(n)) return floatRepr(n);
-  // As `g`, but fixed notation always has a digit after the point, and so gives way to an exponent sooner.
+  // This is like `g`, but fixed notation always has a digit after the point, and so gives way to an exponent sooner.
   const count = Math.max(precision, 1);
   const general = floatDigits(n, 'g', count, alternate);
   if (significantDigits(n, count).exponent === count - 1)

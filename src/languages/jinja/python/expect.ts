@@ -22,7 +22,7 @@ export function wholeOf(value: Value): number | bigint | undefined {
   return value instanceof Float ? undefined : numberOf(value);
 }
 
-/** An index, count or width. */
+/** Reads an argument that is an index, count or width. */
 export function expectInteger(value: Value): number {
   return Number(wholeOf(value) ?? reject(`'${typeName(value)}' object cannot be interpreted as an integer`, value));
 }
@@ -37,7 +37,7 @@ export function expectDict(value: Value): Dict {
   return value instanceof Dict ? value : reject(`expected a mapping, not '${typeName(value)}'`, value);
 }
 
-/** Text as UTF-8, or bytes as they are. */
+/** Reads an argument as bytes, encoding text as UTF-8. */
 export function expectBytes(value: Value): Uint8Array {
   if (value instanceof Uint8Array) return value;
   return Buffer.from(textOf(value) ?? reject(`expected str or bytes, not '${typeName(value)}'`, value));

@@ -40,7 +40,7 @@ function unsupported(operator: string, a: Value, b: Value): never {
   return reject(`unsupported operand type(s) for ${operator}: '${typeName(a)}' and '${typeName(b)}'${hint}`, a, b);
 }
 
-/** Undefined unless both are numbers. */
+/** The result is undefined unless both operands are numbers. */
 function arithmetic(
   a: Value,
   b: Value,

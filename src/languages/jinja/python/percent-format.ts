@@ -53,7 +53,7 @@ function named(operand: Value, key: string): Value {
   return value === undefined ? reject(`the format names the key ${repr(key)}, which is missing`) : value;
 }
 
-/** A value as text by `s`, `r` or `a`, as both kinds of format have them. */
+/** Converts a value to text by `s`, `r` or `a`, which both `%` and `str.format` have. */
 export function convertToText(value: Value, type: string): string {
   checkExpansion(value);
   if (type === 's') return str(value);

@@ -9,7 +9,7 @@ const LINE_END_CLASS = '\\n-\\r\\x1c-\\x1e\\x85\\u2028\\u2029';
 const LINE_END = new RegExp(`(\\r\\n|[${LINE_END_CLASS}])`);
 const SURROGATE = /[\ud800-\udfff]/;
 
-/** Something that indexes the text by code point, as Python does. */
+/** The text in a form that is indexed by code point, as in Python. */
 export function characters(text: string): string | string[] {
   return SURROGATE.test(text) ? [...text] : text;
 }
@@ -50,7 +50,7 @@ export function strip(text: string, chars?: string): string {
   return stripEnd(stripStart(text, chars), chars);
 }
 
-/** With no separator, at runs of white space. A negative limit is none. */
+/** Python's `str.split`. With no separator it splits at runs of white space, and a negative limit is no limit. */
 export function split(text: string, separator?: string, limit = -1): string[] {
   if (separator === '') throw new ValueError('empty separator');
   if (separator === undefined) {

@@ -7,7 +7,7 @@ export interface WrapOptions {
 }
 
 const BLANKS = /([\t-\r ]+)/;
-/** After a hyphen that joins words, and on both sides of a dash. */
+/** A word may break after a hyphen that joins words, and on both sides of a dash. */
 const HYPHEN_BREAK =
   /(?<=(?:[\p{L}_]{2}|[\p{L}_]-[\p{L}_])-)(?=[\p{L}_]-?[\p{L}_])|(?<=[\p{L}\p{N}_!"'&.,?])(?=-{2,}[\p{L}\p{N}_])|(?<=[\p{L}\p{N}_!"'&.,?]-{2,})(?=[\p{L}\p{N}_])/u;
 
@@ -16,7 +16,7 @@ export function wrapText(text: string, width: number, options: WrapOptions = {})
   const { breakLongWords = true, breakOnHyphens = true } = options;
   if (width <= 0) throw new ValueError(`invalid width ${width} (must be > 0)`);
   const words = text.split(BLANKS).filter(Boolean);
-  // The next piece is the last, so that taking it is cheap.
+  // The pieces are reversed, so that taking the next one is cheap.
   const pieces = (breakOnHyphens ? words.flatMap((word) => word.split(HYPHEN_BREAK)) : words).reverse();
   const isBlank = (piece: string | undefined): boolean => piece?.trim() === '';
   const size = (piece: string | undefined): number => characters(piece ?? '').length;

@@ -1,10 +1,10 @@
 import { entryOf } from './native.js';
 
 const RAW = 'If this is not meant as Jinja, put it between {% raw %} and {% endraw %}.';
-/** Enough of a line to know a slip by. */
+/** This many characters of a line are enough to recognise a mistake. */
 const CONTEXT = 200;
 
-/** Habits from other languages, known by the text of the line before a syntax error and from it on. */
+/** Habits from other languages. Each is known by the text of the line before a syntax error and from it on. */
 const SLIPS: readonly (readonly [before: RegExp, from: RegExp, advice: string])[] = [
   [/\belse\s+$/, /^if\b/, "Write 'elif'."],
   [/$/, /^&&/, "Write 'and'."],
@@ -41,7 +41,7 @@ const OLD_DICT_METHODS: Readonly<Record<string, string>> = {
   itervalues: 'values()',
 };
 
-/** Each of these gives a sentence with a space before it, as `didYouMean` does, or nothing. */
+/** Each `adviceOn` function gives a sentence with a space before it, as `didYouMean` does, or nothing. */
 export function adviceOnSyntax(text: string, offset: number): string {
   const before = text.slice(Math.max(0, offset - CONTEXT), offset).replace(/^.*\n/s, '');
   const from = text.slice(offset, offset + CONTEXT);

@@ -2,19 +2,19 @@ import { RefusedError } from '../../../core/errors.js';
 import { str } from '../../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../../value/value.js';
 
-/** Items in one `range()`: the limit of Jinja's own sandbox. */
+/** The most items in one `range()`, which is the limit of Jinja's own sandbox. */
 export const MAX_RANGE = 100_000;
-/** Characters in one string, or in a template's output. */
+/** The most characters in one string, or in a template's output. */
 const MAX_TEXT = 64 * 1024 * 1024;
 const MAX_ITEMS = 5_000_000;
 const MAX_INTEGER_BITS = 65_536;
-/** Macro calls, includes and imports within one another. Python's own stack gives out sooner. */
+/** How deep macro calls, includes and imports may nest. Python's own stack gives out sooner. */
 export const MAX_DEPTH = 400;
-/** Turns of a loop and macro calls in one render. */
+/** The most turns of loops and macro calls in one render. */
 export const MAX_STEPS = 20_000_000;
-/** For one filter's regular expression. */
+/** How long one filter's regular expression may search. */
 export const MAX_SEARCH_SECONDS = 5;
-/** Brackets or tags within one another. */
+/** How deep brackets or tags may nest. */
 export const MAX_NESTING = 150;
 
 export function checkTextLength(length: number): void {
@@ -53,7 +53,7 @@ function leastWrittenLength(value: Value, known: Map<Value, number>): number {
   if (!items) return typeof value === 'string' ? value.length : 1;
   let length = known.get(value);
   if (length !== undefined) return length;
-  // Set first, for a list that contains itself.
+  // The length is recorded before the items are measured, since a list may contain itself.
   known.set(value, 1);
   length = 1;
   for (const item of items) length += 1 + leastWrittenLength(item, known);

@@ -29,7 +29,7 @@ export function native<Host, Result extends Awaitable<Value>>(
   };
 }
 
-/** As `native`, for a body that needs only its arguments. */
+/** Works as `native` does, for a body that needs only its arguments. */
 export function pure<Result extends Awaitable<Value>>(
   signature: string,
   body: (...args: Value[]) => Result,

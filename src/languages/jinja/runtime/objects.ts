@@ -10,7 +10,7 @@ import type { Site } from './site.js';
 /** A value that lives only in templates. These members are all that a template can do with it. */
 export abstract class TemplateObject extends Opaque {
   attribute?(name: string): Value | undefined;
-  /** For suggestions. */
+  /** The names to suggest when an attribute is not found. */
   attributeNames?(): Iterable<string>;
   item?(key: Value): Value | undefined;
   iterate?(): Iterable<Value>;

@@ -14,7 +14,7 @@ const STEPS_BETWEEN_PAUSES = 1024;
 const SLOW_SEARCH = `the regular expression took longer than the limit of ${MAX_SEARCH_SECONDS} seconds. Look for a repeat within a repeat, such as (a+)+`;
 
 export interface Library {
-  /** A promise when the code has yet to be loaded. */
+  /** The result is a promise when the code has yet to be loaded. */
   find(name: string): Awaitable<Native<Run>> | undefined;
   has(name: string): boolean;
   names(): Iterable<string>;
@@ -36,7 +36,7 @@ export interface Environment {
   print(value: Value): string;
   /** Gives what is to be printed in place of a value. */
   readonly screen?: (value: Value) => Value;
-  /** Lets the rest of the process have a turn. Rejects if the render is to stop. */
+  /** Lets the rest of the process have a turn. The promise rejects if the render is to stop. */
   pause(): Promise<void>;
 }
 

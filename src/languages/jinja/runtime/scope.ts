@@ -29,7 +29,7 @@ export class Activation {
   readonly blocks = new Map<string, Block[]>();
   /** Top-level names that came from an import, and so are not exported again. */
   readonly imported = new Set<string>();
-  /** Set by `extends`, and run once the current template's body has ended. */
+  /** `extends` sets the parent, which runs once the current template's body has ended. */
   parent: { readonly template: Template; readonly site: Site; readonly out: Run['out'] } | undefined;
 
   constructor(

@@ -111,7 +111,7 @@ export type Statement = { readonly site: Site } & (
   | { readonly type: 'print' | 'do' | 'extends'; readonly value: Expression }
   | { readonly type: 'if'; readonly test: Expression; readonly body: Body; readonly otherwise: Body }
   | { readonly type: 'set'; readonly target: Target; readonly value: Expression }
-  /** Filters the body's output, then assigns it or, with no target, prints it. */
+  /** This statement filters its body's output, then assigns it or, with no target, prints it. */
   | {
       readonly type: 'capture';
       readonly target?: Target;

@@ -15,7 +15,7 @@ export const CONSTANTS: ReadonlyMap<string, Value> = new Map([
   ['None', null],
 ]);
 
-/** From the loosest to the tightest. All group to the left, even `**`. */
+/** The operators, from the loosest to the tightest. All group to the left, even `**`. */
 const PRECEDENCE: readonly (readonly BinaryOperator[])[] = [['+', '-'], ['~'], ['*', '/', '//', '%'], ['**']];
 const COMPARISONS: readonly Comparison[] = ['==', '!=', '<', '<=', '>', '>=', 'in'];
 
@@ -34,12 +34,12 @@ export class ExpressionParser {
     return this.tokens.nested(() => this.#choice());
   }
 
-  /** An expression that stops before `if`. */
+  /** Reads an expression that stops before `if`. */
   unconditional(): Expression {
     return this.#logical('or');
   }
 
-  /** One expression, or several with commas as a tuple. */
+  /** Reads one expression, or several with commas as a tuple. */
   tuple(item: () => Expression = () => this.expression()): Expression {
     const { tokens } = this;
     const first = item();
@@ -49,7 +49,7 @@ export class ExpressionParser {
     return { type: 'tuple', items, site: first.site };
   }
 
-  /** A filter's name and arguments, after its bar. */
+  /** Reads a filter's name and arguments, after its bar. */
   filter(): Application {
     const { name, site } = this.#dottedName();
     return this.#application('filter', name, this.tokens.sees('(') ? this.#arguments() : NO_ARGUMENTS, site);
@@ -169,7 +169,7 @@ export class ExpressionParser {
     return [key, this.expression()];
   }
 
-  /** Items with commas between them, and perhaps after them, up to a closing bracket. */
+  /** Reads items with commas between them, and perhaps after them, up to a closing bracket. */
   commaList<T>(closer: string, item: () => T): T[] {
     const items: T[] = [];
     while (!this.tokens.accept(closer)) {

@@ -24,7 +24,7 @@ const CLOSERS = ')]}';
 
 /** The patterns that find the edges of tags under one set of options. */
 export class Delimiters {
-  /** One group for each of `kinds`, then the `-` or `+` that follows. */
+  /** This pattern has one group for each of `kinds`, then one for the `-` or `+` that follows. */
   readonly opening: RegExp;
   readonly kinds: readonly string[];
   readonly rawStart: RegExp;

@@ -6,7 +6,7 @@ export interface SyntaxOptions {
   readonly variable_end_string: string;
   readonly comment_start_string: string;
   readonly comment_end_string: string;
-  /** Empty when there are no line statements. */
+  /** The prefix is empty when there are no line statements. */
   readonly line_statement_prefix: string;
   readonly line_comment_prefix: string;
   readonly trim_blocks: boolean;

@@ -53,7 +53,7 @@ export class Parser {
     return body;
   }
 
-  /** A name that can be assigned to. */
+  /** Reads a name that can be assigned to. */
   variable(): string {
     if (CONSTANTS.has(this.tokens.peek().text)) this.tokens.fail(`can't assign to '${this.tokens.describe()}'`);
     return this.tokens.expectKind('name');
@@ -79,7 +79,7 @@ export class Parser {
     return { type: 'field', namespace: name, name: this.tokens.expectKind('name') };
   }
 
-  /** `with context` or `without context`, if either comes next. */
+  /** Reads `with context` or `without context`, if either comes next. */
   contextChoice(): boolean | undefined {
     const { tokens } = this;
     if (!(tokens.sees('with') || tokens.sees('without')) || !tokens.sees('context', 1)) return undefined;
@@ -88,7 +88,7 @@ export class Parser {
     return choice;
   }
 
-  /** `TEMPLATE as NAME [with context]`. */
+  /** Reads `TEMPLATE as NAME [with context]`. */
   moduleImport(site: Site): ImportStatement & { readonly alias: string } {
     const template = this.expressions.expression();
     this.tokens.expect('as');

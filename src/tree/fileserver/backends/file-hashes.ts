@@ -5,7 +5,7 @@ import { BoundedCache } from '../../../core/bounded-cache.js';
 const REMEMBERED_FILES = 50_000;
 const READ_AT_ONCE = 256 * 1024;
 
-/** Timestamps are coarse, so a file this fresh could change again without showing it. */
+/** Timestamps are coarse, so a file that is younger than this could change again without showing it. */
 const SETTLING_MS = 2000;
 
 /** Hashes of files, each remembered until its file changes. */

@@ -5,7 +5,7 @@ import { isWithin } from '../../../core/confine.js';
 import { errorCode } from '../../../core/errors.js';
 import { compareText } from '../../../value/compare.js';
 
-/** Relative paths, sorted. */
+/** The paths of a listing are relative and sorted. */
 export interface Listing {
   readonly files: string[];
   readonly dirs: string[];

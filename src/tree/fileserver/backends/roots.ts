@@ -11,7 +11,7 @@ import { FileHashes } from './file-hashes.js';
 import { isAbsence, type Listing, type ListingPolicy, listRoots } from './listing.js';
 
 export interface FoundFile {
-  /** Absolute, on this machine. */
+  /** The absolute path on this machine. */
   readonly path: string;
   readonly stats: Stats;
 }
@@ -74,7 +74,7 @@ export class Roots {
     return this.#hashes.of(path, stats);
   }
 
-  /** Up to `length` bytes from `offset`; empty at the end of the file. */
+  /** Reads up to `length` bytes from `offset`. At the end of the file the result is empty. */
   async readChunk({ path, stats }: FoundFile, offset: number, length: number): Promise<Buffer> {
     const chunk = Buffer.allocUnsafe(Math.max(0, Math.min(length, stats.size - offset)));
     if (chunk.length === 0) return chunk;

@@ -165,7 +165,7 @@ function namedEntry(entry: Value): [Value, Value][] {
   return key === undefined ? [] : [[key, fields.get('value') ?? null]];
 }
 
-/** All text as bytes. */
+/** Encodes all the text within a value as bytes. */
 function encoded(value: Value): Value {
   if (value instanceof Dict) return new Dict(Array.from(value, ([key, item]) => [encoded(key), encoded(item)]));
   const text = textOf(value);

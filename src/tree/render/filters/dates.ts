@@ -53,7 +53,7 @@ function fieldsOf(date: Value): DateTimeFields {
   };
 }
 
-/** A starting point, then any offsets such as `+1 week` or `3 days ago`. */
+/** Reads a starting point, then any offsets such as `+1 week` or `3 days ago`. */
 function readDate(text: string): Date {
   const moment = new Date(readStart(text.replace(OFFSET, '').trim().toLowerCase()));
   for (const [, digits, word = '', ago] of text.matchAll(OFFSET)) {

@@ -101,7 +101,7 @@ function traitNamed(name: string): Trait {
   return trait;
 }
 
-/** One address for text. For a list, its IPv4 addresses and then its IPv6 ones. */
+/** Text gives one address. A list gives its IPv4 addresses and then its IPv6 ones. */
 function addresses(value: Value, options: Value, version: Value): string | string[] | null {
   const versions = [4, 6].filter((each) => !truthy(version) || each === version);
   const among = (items: readonly Value[]): string[] =>

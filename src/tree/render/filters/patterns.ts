@@ -10,7 +10,7 @@ import { Tuple, truthy, type Value } from '../../../value/value.js';
 /** A search that cannot take more steps than this is not worth the cost of timing it. */
 const FEW_STEPS = 10_000_000;
 
-/** An upper bound: each repeat can stop anywhere in the text, and a repeated group can do so on every turn. */
+/** Gives an upper bound: each repeat can stop anywhere in the text, and a repeated group can do so on every turn. */
 function mostSteps(pattern: string, text: string): number {
   if (/\)\s*[*+{#]/.test(pattern)) return Number.POSITIVE_INFINITY;
   const count = (marks: RegExp): number => pattern.match(marks)?.length ?? 0;
@@ -36,7 +36,7 @@ function applying(extra: string, apply: (regex: Regex, text: string, ...rest: Va
   });
 }
 
-/** Gives the groups, or the whole match if there are none. */
+/** Makes a filter that gives a match's groups, or the whole match if there are none. */
 function finding(method: 'search' | 'match'): Native<Run> {
   return applying('', (regex, text) => {
     const match = regex[method](text);

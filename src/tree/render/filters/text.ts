@@ -63,7 +63,7 @@ export function toNumber(value: Value): Value {
   return real === undefined ? value : new Float(real);
 }
 
-/** Zero for anything that is not a size. */
+/** Reads a size such as `2G`. Anything that is not a size gives zero. */
 function humanToBytes(size: string, defaultUnit: string, metric: boolean): Value {
   const [, digits = '', given = ''] = /^([\d.]*)\s*(.*)$/s.exec(size.trim()) ?? [];
   const unit = (given || defaultUnit).toLowerCase();

@@ -14,7 +14,7 @@ import { parseGenerated } from '../documents.js';
 /** What one renderer hands to the next. */
 interface Stage {
   readonly data: Value;
-  /** Present while `data` is a template's output. */
+  /** The output is present while `data` is the text that a template rendered. */
   readonly output?: Output;
   readonly locate?: Rendered['locate'];
 }
@@ -107,7 +107,7 @@ export function stepsOf(pipe: string): string[][] {
   return modern.split('|').map((step) => step.trim().split(/\s+/));
 }
 
-/** Why each renderer of the pipe that cannot be run cannot be. */
+/** Gives the reason for each renderer of the pipe that cannot be run. */
 export function pipeFaults(pipe: string): string[] {
   return stepsOf(pipe).flatMap(([name = '']) => (entryOf(RENDERERS, name) ? [] : [unavailable(name)]));
 }

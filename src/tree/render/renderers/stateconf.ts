@@ -44,7 +44,7 @@ export async function renderStateconf(
 /** Adds the generated states and requisites, and turns each `.id` into `sls::id`. */
 export function qualify({ data, locate }: Rendered, request: StateconfRequest, ctx: Context): Rendered {
   if (!(data instanceof Dict)) return { data, locate };
-  // A copy, since YAML's aliases share their lists.
+  // The data is copied, since YAML's aliases share their lists.
   const high = deepCopy(data);
   resolveFileNames(high, request);
   addOrdering(high, request.flags);

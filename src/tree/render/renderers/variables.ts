@@ -26,7 +26,7 @@ export function templateVariables(request: RenderRequest, ctx: Context): Map<str
     opts: visibleOpts(ctx),
     proxy: new Dict(),
     saltenv: request.saltenv,
-    // A managed file's template has none of these.
+    // A managed file's template has none of these variables.
     ...(request.sls !== undefined || request.honourShebang ? slsVariables(request.sls ?? '', request) : {}),
   };
   for (const [name, value] of Object.entries(usual)) variables.set(name, value);
@@ -42,7 +42,7 @@ function createOptsCopies(): WeakMap<Dict, Dict> {
   return new WeakMap();
 }
 
-/** A copy for each job, since templates can change it. As in Salt, it also holds the grains and pillar. */
+/** Each job gets a copy of the options, since templates can change it. As in Salt, it also holds grains and pillar. */
 function visibleOpts({ opts, memo, grains, pillar }: Context): Dict {
   const copies = memo.of(createOptsCopies);
   const copy = copies.get(opts.data) ?? deepCopy(opts.data);

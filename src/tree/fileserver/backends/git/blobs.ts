@@ -25,7 +25,7 @@ export class Blobs {
     this.#folder = join(home, 'files');
   }
 
-  /** If the file has to be unpacked, so are its `companions`, which costs hardly more. */
+  /** If the file has to be unpacked, so are those that `companions` lists, which costs hardly more. */
   async open(blob: Blob, companions: () => Iterable<Blob>): Promise<FoundFile> {
     const found = this.#whole(blob);
     if (found) return found;

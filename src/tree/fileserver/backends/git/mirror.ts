@@ -28,7 +28,7 @@ export interface Refs {
   readonly commits: BoundedCache<string, Promise<string | undefined>>;
 }
 
-/** Stands in the list of refs until a fetch has succeeded, so that readers do not wait for one. */
+/** This text stands in the list of refs until a fetch has succeeded, so that readers do not wait for one. */
 const NEVER_FETCHED = 'never fetched\n';
 
 export function isCommitName(name: string): boolean {
@@ -56,7 +56,7 @@ export function mirrorOf({ opts, caches }: FileHost, origin: Origin): Mirror {
   return mirror;
 }
 
-/** Bounded by the number of remotes in the config. */
+/** The map is bounded by the number of remotes in the config. */
 function openMirrors(): Map<string, Mirror> {
   return new Map();
 }
@@ -85,7 +85,7 @@ export class Mirror {
     this.#holdPath = join(folder, 'hold');
   }
 
-  /** Undefined if no fetch has ever succeeded. A master fetches in the background; anything else does so here. */
+  /** The refs, or undefined if no fetch has ever succeeded. A master fetches in the background; others fetch here. */
   async refs(host: FileHost): Promise<Refs | undefined> {
     if (host.opts.role === 'master') await this.#awaitFirstFetch(host.signal);
     else if (performance.now() - this.#fetchedAt >= this.origin.intervalMs) await this.update(host);
@@ -104,7 +104,7 @@ export class Mirror {
     return undefined;
   }
 
-  /** A failure is logged, and leaves the last good copy in service. `afresh` takes nothing from that copy. */
+  /** Fetches the remote. A failure is logged, and leaves the last good copy in service. `afresh` reuses none of it. */
   async update({ log, signal }: FileHost, { afresh = false } = {}): Promise<'changed' | 'unchanged' | 'failed'> {
     const url = shownUrl(this.origin.url);
     try {
@@ -133,7 +133,7 @@ export class Mirror {
     await writeAtomic(this.#holdPath, '', { mode: 0o600 });
   }
 
-  /** False if there is no lock, or only that of a fetch that is still at work. */
+  /** Removes the lock. The result is false if there is none, or only that of a fetch that is still at work. */
   async clearLock(): Promise<boolean> {
     const held = existsSync(this.#holdPath);
     await rm(this.#holdPath, { force: true });

@@ -5,7 +5,7 @@ import type { RemoteSettings } from './remotes.js';
 
 /** How a repository is reached. */
 export interface Origin {
-  /** Without a password, as git hands it to other programs as an argument. */
+  /** The URL has no password, because git hands it to other programs as an argument. */
   readonly url: string;
   readonly refspecs: readonly string[];
   /** How many commits of each ref are fetched. 0 is all. */

@@ -18,7 +18,7 @@ export interface Placement {
 }
 
 export interface Remote extends Placement {
-  /** As in the config, without credentials. */
+  /** The remote as the config names it, without credentials. */
   readonly id: string;
   readonly name: string;
   readonly origin: Origin;

@@ -85,7 +85,7 @@ export class Repository {
     if (origin.proxy) settings.push(['http.proxy', origin.proxy]);
     if (origin.login) {
       const answer = `!f() { printf 'username=%s\\npassword=%s\\n' "$SALTPAN_USER" "$SALTPAN_PASSWORD"; }; f`;
-      // For this site alone, so that a redirect to another gets nothing.
+      // The helper is set for this site alone, so that a redirect to another gets no password.
       settings.push(['credential.helper', ''], [`credential.${origin.login.site}.helper`, answer]);
       Object.assign(env, { SALTPAN_USER: origin.login.user, SALTPAN_PASSWORD: origin.login.password });
     }
