@@ -1,8 +1,8 @@
 import { ArgumentError } from '../../core/errors.js';
-import { center } from '../../languages/jinja/python/text.js';
-import { wrapText } from '../../languages/jinja/python/textwrap.js';
 import { defineFunction, type FunctionSpec } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { center } from '../../value/strings.js';
+import { wrapText } from '../../value/textwrap.js';
 
 // These end up in managed files, so any other wording would change every one of them.
 const TITLE = 'THIS FILE IS MANAGED BY SALT - DO NOT EDIT';

@@ -31,10 +31,7 @@ export const OUTPUTTERS: ReadonlyMap<string, Outputter> = new Map<string, Output
   ['yaml', yaml],
   ['txt', txt],
   ['text', txt],
-  [
-    'pprint',
-    async (data, { style }) => style.plain((await import('../../languages/jinja/python/pprint.js')).prettyPrint(data)),
-  ],
+  ['pprint', async (data, { style }) => style.plain((await import('../../value/pprint.js')).prettyPrint(data))],
   ['raw', (data, { style }) => style.plain(str(data))],
   ['newline_values_only', valuesOnly],
   ['quiet', () => ''],

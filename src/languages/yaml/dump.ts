@@ -1,5 +1,5 @@
 import type { Value } from '../../value/value.js';
-import { Page } from './page.js';
+import { Page } from './emitter.js';
 import { type CollectionNode, type RepresentOptions, represent, type ScalarNode, type YamlNode } from './represent.js';
 import { chooseStyle, hasLineBreak, type ScalarStyle } from './scalar-style.js';
 

@@ -1,9 +1,9 @@
 import { ValueError } from '../../../core/errors.js';
+import { capitalize } from '../../../value/strings.js';
 import { Dict, Tuple, truthy, type Value } from '../../../value/value.js';
 import { fillDict, fromkeys } from '../python/collection-methods.js';
 import { expectInteger } from '../python/expect.js';
 import { Range } from '../python/sequences.js';
-import { capitalize } from '../python/text.js';
 import { checkItemCount } from '../runtime/limits.js';
 import { pure, type Table } from '../runtime/native.js';
 import { Markup, Namespace, NativeFunction, TemplateObject } from '../runtime/objects.js';

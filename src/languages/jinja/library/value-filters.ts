@@ -1,11 +1,5 @@
 import { ArgumentError, ValueError } from '../../../core/errors.js';
 import { str } from '../../../value/repr.js';
-import { Float, numberOf, Tuple, truthy, typeName, type Value } from '../../../value/value.js';
-import { missingMember, ownAttribute } from '../python/access.js';
-import { expectInteger, expectReal, expectText, optionalText, reject, wholeOf } from '../python/expect.js';
-import { floatDigits, parseInteger, parseReal, roundFloat, roundInteger, truncate } from '../python/numbers.js';
-import { add, modulo, negate, unaryPlus } from '../python/operators.js';
-import { lengthOf } from '../python/sequences.js';
 import {
   capitalize,
   center,
@@ -15,7 +9,13 @@ import {
   splitLines,
   strip,
   substring,
-} from '../python/text.js';
+} from '../../../value/strings.js';
+import { Float, numberOf, Tuple, truthy, typeName, type Value } from '../../../value/value.js';
+import { missingMember, ownAttribute } from '../python/access.js';
+import { expectInteger, expectReal, expectText, optionalText, reject, wholeOf } from '../python/expect.js';
+import { floatDigits, parseInteger, parseReal, roundFloat, roundInteger, truncate } from '../python/numbers.js';
+import { add, modulo, negate, unaryPlus } from '../python/operators.js';
+import { lengthOf } from '../python/sequences.js';
 import { joinText, repeatText, toText } from '../runtime/limits.js';
 import { type Native, native, pure, type Table } from '../runtime/native.js';
 import { escapeHtml, Markup, textLike, textOf, Undefined } from '../runtime/objects.js';

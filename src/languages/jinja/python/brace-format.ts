@@ -1,5 +1,6 @@
 import { ValueError } from '../../../core/errors.js';
 import { floatRepr, repr } from '../../../value/repr.js';
+import { type Alignment, pad, substring } from '../../../value/strings.js';
 import { type Dict, Float, typeName, type Value } from '../../../value/value.js';
 import { checkTextLength, toText } from '../runtime/limits.js';
 import { escapeHtml, Markup, textOf } from '../runtime/objects.js';
@@ -7,7 +8,6 @@ import { expectReal, reject, wholeOf } from './expect.js';
 import { floatDigits, significantDigits, withoutTrailingZeros } from './numbers.js';
 import { characterOf, convertToText } from './percent-format.js';
 import { elementOf } from './sequences.js';
-import { type Alignment, pad, substring } from './text.js';
 
 const FIELD = /\{\{|\}\}|\{((?:[^{}]|\{[^{}]*\})*)\}|[{}]/g;
 const FIELD_PARTS = /^([^.[!:]*)((?:\.[^.[!:]+|\[[^\]]+\])*)(?:!([sra]))?(?::(.*))?$/s;

@@ -1,8 +1,8 @@
 import { ValueError } from '../../../core/errors.js';
 import { LONGEST_INTEGER } from '../../../value/plain-scalar.js';
 import { floatRepr } from '../../../value/repr.js';
+import { strip } from '../../../value/strings.js';
 import { integer } from '../../../value/value.js';
-import { strip } from './text.js';
 
 const PREFIX_BASES: Readonly<Record<string, number>> = { '0b': 2, '0o': 8, '0x': 16 };
 

@@ -3,11 +3,11 @@ import { asBuffer } from '../../../core/text.js';
 import { compare, equal } from '../../../value/compare.js';
 import { repr } from '../../../value/repr.js';
 import { ValueSet } from '../../../value/set.js';
+import { characters } from '../../../value/strings.js';
 import { Dict, sequenceOf, Tuple, typeName, type Value } from '../../../value/value.js';
 import { checkItemCount, MAX_RANGE } from '../runtime/limits.js';
 import { NativeFunction, TemplateObject, textLike, textOf, Undefined } from '../runtime/objects.js';
 import { expectInteger, reject, wholeOf } from './expect.js';
-import { characters } from './text.js';
 
 export class Range extends TemplateObject {
   readonly typeName = 'range';

@@ -1,14 +1,5 @@
 import { ValueError } from '../../../core/errors.js';
 import { asBuffer } from '../../../core/text.js';
-import { Dict, sequenceOf, Tuple, truthy, typeName, type Value } from '../../../value/value.js';
-import { joinText, repeatText } from '../runtime/limits.js';
-import { entryOf, type Native, native, type Table } from '../runtime/native.js';
-import { escapeHtml, Markup, textOf } from '../runtime/objects.js';
-import { braceFormat } from './brace-format.js';
-import { decode, encode } from './codecs.js';
-import { expectDict, expectInteger, expectText, optionalText, reject } from './expect.js';
-import { characterOf } from './percent-format.js';
-import { elementOf, listOf, sliceOf } from './sequences.js';
 import {
   capitalize,
   center,
@@ -23,7 +14,16 @@ import {
   stripEnd,
   stripStart,
   titleCase,
-} from './text.js';
+} from '../../../value/strings.js';
+import { Dict, sequenceOf, Tuple, truthy, typeName, type Value } from '../../../value/value.js';
+import { joinText, repeatText } from '../runtime/limits.js';
+import { entryOf, type Native, native, type Table } from '../runtime/native.js';
+import { escapeHtml, Markup, textOf } from '../runtime/objects.js';
+import { braceFormat } from './brace-format.js';
+import { decode, encode } from './codecs.js';
+import { expectDict, expectInteger, expectText, optionalText, reject } from './expect.js';
+import { characterOf } from './percent-format.js';
+import { elementOf, listOf, sliceOf } from './sequences.js';
 
 type Method = Native<string, Value>;
 

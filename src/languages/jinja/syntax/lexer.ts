@@ -1,4 +1,4 @@
-import { stripEnd } from '../python/text.js';
+import { stripEnd } from '../../../value/strings.js';
 import { type Source, syntaxError } from '../runtime/site.js';
 import type { SyntaxOptions } from './options.js';
 

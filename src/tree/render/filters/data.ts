@@ -14,7 +14,6 @@ import {
   setOf,
   sortedBy,
 } from '../../../languages/jinja/python/sequences.js';
-import { split } from '../../../languages/jinja/python/text.js';
 import { checkItemCount } from '../../../languages/jinja/runtime/limits.js';
 import { type Native, pure, type Table } from '../../../languages/jinja/runtime/native.js';
 import { textOf } from '../../../languages/jinja/runtime/objects.js';
@@ -23,6 +22,7 @@ import { compare, equal, includes } from '../../../value/compare.js';
 import { traverse } from '../../../value/lookup.js';
 import { str } from '../../../value/repr.js';
 import { ValueSet } from '../../../value/set.js';
+import { split } from '../../../value/strings.js';
 import { Dict, dict, Float, OrderedDict, sequenceOf, truthy, typeName, type Value } from '../../../value/value.js';
 import { toNumber } from './text.js';
 

@@ -19,13 +19,13 @@ interface Shelf {
 const SHELVES: readonly Shelf[] = [
   {
     names: 'pprint striptags urlencode urlize wordwrap xmlattr',
-    load: async () => (await import('../../../languages/jinja/library/page-filters.js')).PAGE_FILTERS,
+    load: async () => (await import('../../../languages/jinja/library/html-filters.js')).PAGE_FILTERS,
   },
   {
     names: 'combinations combinations_with_replacement compress permutations product zip zip_longest',
     load: async () => (await import('./combinations.js')).COMBINATION_FILTERS,
   },
-  { names: 'python xml', load: async () => (await import('./notations.js')).NOTATION_FILTERS },
+  { names: 'python xml', load: async () => (await import('./python-xml.js')).NOTATION_FILTERS },
   { names: 'json_query', load: async () => (await import('./query.js')).QUERY_FILTERS },
   { names: 'date_format strftime', load: async () => (await import('./dates.js')).DATE_FILTERS },
   {

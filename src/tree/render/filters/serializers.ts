@@ -11,8 +11,8 @@ import type { Context } from '../../../plugin/context.js';
 import { dumpJson, parseJson } from '../../../value/json.js';
 import { floatRepr, str } from '../../../value/repr.js';
 import { Dict, Float, sequenceOf, truthy, typeName, type Value } from '../../../value/value.js';
-import { loadRepeatedYaml, parseGenerated } from '../documents.js';
 import { doubleQuoted } from '../print.js';
+import { loadRepeatedYaml, parseGenerated } from '../rendered-data.js';
 
 /** The widest indentation that JSON is written with. */
 const MAX_INDENT = 1024;

@@ -3,11 +3,11 @@ import { encode } from '../../../languages/jinja/python/codecs.js';
 import { expectText, wholeOf } from '../../../languages/jinja/python/expect.js';
 import { parseInteger, parseReal, truncate } from '../../../languages/jinja/python/numbers.js';
 import { BINARY_OPERATORS } from '../../../languages/jinja/python/operators.js';
-import { capitalize, hasSpace, stripEnd } from '../../../languages/jinja/python/text.js';
 import { pure, type Table } from '../../../languages/jinja/runtime/native.js';
 import { textOf } from '../../../languages/jinja/runtime/objects.js';
 import { str } from '../../../value/repr.js';
 import { ValueSet } from '../../../value/set.js';
+import { capitalize, hasSpace, stripEnd } from '../../../value/strings.js';
 import { Dict, Float, truthy, type Value } from '../../../value/value.js';
 
 const toNumberFilter = pure('text', toNumber);

@@ -9,7 +9,7 @@ import type { Context } from '../../../plugin/context.js';
 import type { Rendered, RenderRequest } from '../../../plugin/render.js';
 import { parseJson } from '../../../value/json.js';
 import { Dict, truthy, typeName, type Value } from '../../../value/value.js';
-import { parseGenerated } from '../documents.js';
+import { parseGenerated } from '../rendered-data.js';
 
 /** What one renderer hands to the next. */
 interface Stage {

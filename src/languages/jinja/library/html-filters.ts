@@ -1,12 +1,12 @@
 import { isIPv4 } from 'node:net';
 import { ValueError } from '../../../core/errors.js';
+import { prettyPrint } from '../../../value/pprint.js';
 import { repr, str } from '../../../value/repr.js';
+import { split, splitLines } from '../../../value/strings.js';
+import { wrapText } from '../../../value/textwrap.js';
 import { truthy, type Value } from '../../../value/value.js';
 import { expectDict, expectInteger, expectText } from '../python/expect.js';
-import { prettyPrint } from '../python/pprint.js';
 import { entriesOf, iterableOf, listOf } from '../python/sequences.js';
-import { split, splitLines } from '../python/text.js';
-import { wrapText } from '../python/textwrap.js';
 import { joinText } from '../runtime/limits.js';
 import { entryOf, native, pure, type Table } from '../runtime/native.js';
 import { escapeHtml, Markup, textOf, Undefined } from '../runtime/objects.js';

@@ -1,8 +1,8 @@
-import { compare, compareText } from '../../../value/compare.js';
-import { repr } from '../../../value/repr.js';
-import { Dict, numberOf, sequenceOf, Tuple, typeName, type Value } from '../../../value/value.js';
-import { checkExpansion } from '../runtime/limits.js';
-import { splitLines } from './text.js';
+import { checkExpansion } from '../languages/jinja/runtime/limits.js';
+import { compare, compareText } from './compare.js';
+import { repr } from './repr.js';
+import { splitLines } from './strings.js';
+import { Dict, numberOf, sequenceOf, Tuple, typeName, type Value } from './value.js';
 
 const WIDTH = 80;
 

@@ -1,9 +1,9 @@
 import { ValueError } from '../../../core/errors.js';
 import { expectText } from '../../../languages/jinja/python/expect.js';
-import { prettyPrint } from '../../../languages/jinja/python/pprint.js';
 import { pure, type Table } from '../../../languages/jinja/runtime/native.js';
 import { Markup } from '../../../languages/jinja/runtime/objects.js';
 import type { Run } from '../../../languages/jinja/runtime/run.js';
+import { prettyPrint } from '../../../value/pprint.js';
 import { str } from '../../../value/repr.js';
 import { Dict, type Value } from '../../../value/value.js';
 import { unlessUndefined } from './serializers.js';

@@ -1,5 +1,5 @@
-import { ValueError } from '../../../core/errors.js';
-import { characters, substring } from './text.js';
+import { ValueError } from '../core/errors.js';
+import { characters, substring } from './strings.js';
 
 export interface WrapOptions {
   readonly breakLongWords?: boolean;
