@@ -1,7 +1,7 @@
-import { checkExpansion } from '../languages/jinja/runtime/limits.js';
 import { compare, compareText } from './compare.js';
 import { repr } from './repr.js';
 import { splitLines } from './strings.js';
+import { checkExpansion } from './text-limit.js';
 import { Dict, numberOf, sequenceOf, Tuple, typeName, type Value } from './value.js';
 
 const WIDTH = 80;

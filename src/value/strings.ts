@@ -1,5 +1,5 @@
 import { ValueError } from '../core/errors.js';
-import { joinText, repeatText } from '../languages/jinja/runtime/limits.js';
+import { joinText, repeatText } from './text-limit.js';
 
 /** Python's white space, as the inside of a character class. It is not quite JavaScript's `\s`. */
 export const SPACE_CLASS = '\\t-\\r\\x1c-\\x20\\x85\\xa0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000';

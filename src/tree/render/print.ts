@@ -1,7 +1,7 @@
-import { checkExpansion } from '../../languages/jinja/runtime/limits.js';
 import { textOf } from '../../languages/jinja/runtime/objects.js';
 import { YAML_ESCAPES } from '../../languages/yaml/scalar-style.js';
 import { codePointEscape, repr, str } from '../../value/repr.js';
+import { checkExpansion } from '../../value/text-limit.js';
 import { Dict, Tuple, type Value } from '../../value/value.js';
 
 /** A YAML string in double quotes, on one line. `special` finds the characters to escape. */

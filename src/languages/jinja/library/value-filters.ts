@@ -10,13 +10,13 @@ import {
   strip,
   substring,
 } from '../../../value/strings.js';
+import { joinText, repeatText, toText } from '../../../value/text-limit.js';
 import { Float, numberOf, Tuple, truthy, typeName, type Value } from '../../../value/value.js';
 import { missingMember, ownAttribute } from '../python/access.js';
 import { expectInteger, expectReal, expectText, optionalText, reject, wholeOf } from '../python/expect.js';
 import { floatDigits, parseInteger, parseReal, roundFloat, roundInteger, truncate } from '../python/numbers.js';
 import { add, modulo, negate, unaryPlus } from '../python/operators.js';
 import { lengthOf } from '../python/sequences.js';
-import { joinText, repeatText, toText } from '../runtime/limits.js';
 import { type Native, native, pure, type Table } from '../runtime/native.js';
 import { escapeHtml, Markup, textLike, textOf, Undefined } from '../runtime/objects.js';
 import type { Run } from '../runtime/run.js';

@@ -1,8 +1,8 @@
 import { ValueError } from '../../../core/errors.js';
 import { floatRepr, repr } from '../../../value/repr.js';
 import { type Alignment, pad, substring } from '../../../value/strings.js';
+import { checkTextLength, toText } from '../../../value/text-limit.js';
 import { type Dict, Float, typeName, type Value } from '../../../value/value.js';
-import { checkTextLength, toText } from '../runtime/limits.js';
 import { escapeHtml, Markup, textOf } from '../runtime/objects.js';
 import { expectReal, reject, wholeOf } from './expect.js';
 import { floatDigits, significantDigits, withoutTrailingZeros } from './numbers.js';

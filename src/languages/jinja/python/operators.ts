@@ -1,8 +1,9 @@
 import { ValueError } from '../../../core/errors.js';
 import { compare, equal } from '../../../value/compare.js';
 import { ValueSet } from '../../../value/set.js';
+import { checkTextLength, repeatText, toText } from '../../../value/text-limit.js';
 import { Float, integer, numberOf, sequenceOf, Tuple, typeName, type Value } from '../../../value/value.js';
-import { checkIntegerBits, checkItemCount, checkTextLength, repeatText, toText } from '../runtime/limits.js';
+import { checkIntegerBits, checkItemCount } from '../runtime/limits.js';
 import { escapeHtml, Markup, textLike, textOf } from '../runtime/objects.js';
 import { expectReal, reject, wholeOf } from './expect.js';
 import { percentFormat } from './percent-format.js';

@@ -1,8 +1,8 @@
 import { ValueError } from '../../../core/errors.js';
 import { codePointEscape, repr, str } from '../../../value/repr.js';
 import { characters, pad, substring } from '../../../value/strings.js';
+import { checkExpansion, checkTextLength } from '../../../value/text-limit.js';
 import { Dict, Float, Tuple, typeName, type Value } from '../../../value/value.js';
-import { checkExpansion, checkTextLength } from '../runtime/limits.js';
 import { escapeHtml, Markup, textOf, Undefined } from '../runtime/objects.js';
 import { expectInteger, expectReal, reject, wholeOf } from './expect.js';
 import { floatDigits, truncate } from './numbers.js';

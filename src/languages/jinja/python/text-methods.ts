@@ -15,8 +15,8 @@ import {
   stripStart,
   titleCase,
 } from '../../../value/strings.js';
+import { joinText, repeatText } from '../../../value/text-limit.js';
 import { Dict, sequenceOf, Tuple, truthy, typeName, type Value } from '../../../value/value.js';
-import { joinText, repeatText } from '../runtime/limits.js';
 import { entryOf, type Native, native, type Table } from '../runtime/native.js';
 import { escapeHtml, Markup, textOf } from '../runtime/objects.js';
 import { braceFormat } from './brace-format.js';

@@ -1,5 +1,5 @@
 import type { SourcePlace } from '../../../core/source-error.js';
-import { checkTextLength } from './limits.js';
+import { checkTextLength } from '../../../value/text-limit.js';
 import { type Callers, chainOf, placeOf, type Site } from './site.js';
 
 /** Pieces past this many are not traced, which bounds the memory that a huge output takes. */
