@@ -1,5 +1,5 @@
 /** A step is `*`, or a test of one code point. */
-type Step = '*' | ((code: number) => boolean);
+type GlobStep = '*' | ((code: number) => boolean);
 
 /** Whether the text holds a character that is special in a shell pattern. */
 export function isGlob(text: string): boolean {
@@ -19,8 +19,8 @@ export function compileGlob(pattern: string): (name: string) => boolean {
   return (name) => matchSteps(steps, name);
 }
 
-function parseSteps(chars: readonly string[]): Step[] {
-  const steps: Step[] = [];
+function parseSteps(chars: readonly string[]): GlobStep[] {
+  const steps: GlobStep[] = [];
   const lastBracket = chars.lastIndexOf(']');
   for (let at = 0; at < chars.length; at++) {
     const char = chars[at];
@@ -39,7 +39,7 @@ function parseSteps(chars: readonly string[]): Step[] {
   return steps;
 }
 
-function characterClass(members: readonly string[], negated: boolean): Step {
+function characterClass(members: readonly string[], negated: boolean): GlobStep {
   const ranges: [number, number][] = [];
   for (let at = 0; at < members.length; at++) {
     const low = codeOf(members[at]);
@@ -53,7 +53,7 @@ function codeOf(char: string | undefined): number {
   return char?.codePointAt(0) ?? 0;
 }
 
-function matchSteps(steps: readonly Step[], name: string): boolean {
+function matchSteps(steps: readonly GlobStep[], name: string): boolean {
   const after = (at: number): number => at + ((name.codePointAt(at) ?? 0) > 0xffff ? 2 : 1);
   let [step, at] = [0, 0];
   // Only the latest star ever needs to take more text.

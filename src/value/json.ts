@@ -25,7 +25,7 @@ const CONSTANTS: readonly (readonly [string, Value])[] = [
 ];
 
 /** Common mistakes: the text where the reader stopped, after a comma or else a space, and the advice for it. */
-const SLIPS: readonly (readonly [RegExp, string])[] = [
+const COMMON_MISTAKES: readonly (readonly [RegExp, string])[] = [
   [/^,[\]}]/, 'JSON allows no comma before a closing bracket'],
   [/^.(\/[/*]|#)/, 'JSON has no comments'],
   [/^.('|True|False|None)/, "That is Python's spelling; in a template, use the filter 'json'"],
@@ -133,7 +133,7 @@ class JsonReader {
   #unexpected(wanted: string): SourceError {
     const isAfterComma = this.text.slice(0, this.#at).trimEnd().endsWith(',');
     const around = `${isAfterComma ? ',' : ' '}${this.text.slice(this.#at, this.#at + 5)}`;
-    const advice = SLIPS.find(([slip]) => slip.test(around))?.[1];
+    const advice = COMMON_MISTAKES.find(([slip]) => slip.test(around))?.[1];
     return this.#fault(`Expecting ${wanted}${advice ? `. ${advice}` : ''}`);
   }
 

@@ -5,9 +5,9 @@ import { activate } from './compile/composition.js';
 import { compileBody } from './compile/statements.js';
 import { UndefinedError } from './runtime/objects.js';
 import type { Output } from './runtime/output.js';
-import { type Environment, Run } from './runtime/run.js';
+import { type JinjaEnvironment, TemplateRun } from './runtime/run.js';
 import type { Template } from './runtime/scope.js';
-import { chainOf, placeOf, type Source, syntaxError } from './runtime/site.js';
+import { chainOf, placeOf, syntaxError, type TemplateSource } from './runtime/site.js';
 import { Delimiters, tokenize } from './syntax/lexer.js';
 import type { SyntaxOptions } from './syntax/options.js';
 import { type ParsedTemplate, Parser, type TagParser } from './syntax/parser.js';
@@ -20,7 +20,7 @@ const SMALLEST_WEIGHT = 512;
 const CACHED_SYNTAXES = 16;
 
 /** Compiles templates, and remembers the most recent ones by their content. */
-export class Compiler {
+export class TemplateCompiler {
   readonly #templates = new BoundedCache<string, Template>(CACHE_CAPACITY);
   readonly #delimiters = new BoundedCache<string, Delimiters>(CACHED_SYNTAXES);
   readonly #tags: ReadonlyMap<string, TagParser>;
@@ -42,7 +42,7 @@ export class Compiler {
     return template;
   }
 
-  #build(source: Source, delimiters: Delimiters, skippedLine: number): Template {
+  #build(source: TemplateSource, delimiters: Delimiters, skippedLine: number): Template {
     return withinStack(source, () => {
       const { body, blocks, required } = parse(source, delimiters, this.#tags, skippedLine);
       return {
@@ -57,7 +57,7 @@ export class Compiler {
 
 /** A template's syntax tree, for reading it without running it. Its text has `\n` for every line end. */
 export function parseTemplate(
-  source: Source,
+  source: TemplateSource,
   options: SyntaxOptions,
   extraTags: Readonly<Record<string, TagParser>>,
   skippedLine: number,
@@ -71,7 +71,7 @@ function withJinjaTags(extraTags: Readonly<Record<string, TagParser>>): Readonly
 }
 
 function parse(
-  source: Source,
+  source: TemplateSource,
   delimiters: Delimiters,
   tags: ReadonlyMap<string, TagParser>,
   skippedLine: number,
@@ -80,7 +80,7 @@ function parse(
   return new Parser(tokens, delimiters.options.newline_sequence, tags).template();
 }
 
-function withinStack<T>(source: Source, work: () => T): T {
+function withinStack<T>(source: TemplateSource, work: () => T): T {
   try {
     return work();
   } catch (error) {
@@ -90,8 +90,8 @@ function withinStack<T>(source: Source, work: () => T): T {
 }
 
 /** Any failure that the template is to blame for is a SourceError. */
-export async function renderTemplate(template: Template, environment: Environment): Promise<Output> {
-  const run = new Run(environment, { source: template.source, offset: 0 });
+export async function renderTemplate(template: Template, environment: JinjaEnvironment): Promise<Output> {
+  const run = new TemplateRun(environment, { source: template.source, offset: 0 });
   try {
     return await run.capture(() => activate(template, run, environment.globals()));
   } catch (error) {
@@ -99,7 +99,7 @@ export async function renderTemplate(template: Template, environment: Environmen
   }
 }
 
-function located(error: unknown, run: Run): unknown {
+function located(error: unknown, run: TemplateRun): unknown {
   const [place, chain] = [placeOf(run.at), chainOf(run.callers)];
   if (error instanceof SourceError) {
     const inner = error.details.chain ?? [];
@@ -121,7 +121,7 @@ function onSameLine(a: SourcePlace, b: SourcePlace): boolean {
   return a.file === b.file && a.line === b.line;
 }
 
-function reasonFor(error: unknown, { at }: Run): string | undefined {
+function reasonFor(error: unknown, { at }: TemplateRun): string | undefined {
   if (error instanceof RangeError) {
     const tooDeep = error.message.includes('call stack');
     return `Jinja error: ${tooDeep ? 'maximum recursion depth exceeded' : `a value is too large (${error.message})`}`;

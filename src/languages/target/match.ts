@@ -19,13 +19,13 @@ export interface TargetOptions {
   readonly onKey?: ((key: string) => void) | undefined;
 }
 
-type Compiler = (expression: Value, options: TargetOptions) => Matcher;
+type TargetCompiler = (expression: Value, options: TargetOptions) => Matcher;
 type PatternCompiler = (pattern: string) => (text: string) => boolean;
 
 const PATTERNS_KEPT = 64;
 const MOST_PATH_PARTS = 64;
 
-const COMPILERS: ReadonlyMap<string, Compiler> = new Map<string, Compiler>([
+const COMPILERS: ReadonlyMap<string, TargetCompiler> = new Map<string, TargetCompiler>([
   ['glob', globMatcher],
   ['list', listMatcher],
   ['pcre', regexMatcher],
@@ -98,7 +98,7 @@ function regexPattern(pattern: string): (text: string) => boolean {
   }
 }
 
-function dataMatcher(source: 'grains' | 'pillar', compile: PatternCompiler): Compiler {
+function dataMatcher(source: 'grains' | 'pillar', compile: PatternCompiler): TargetCompiler {
   return (expression, options) => {
     const [path, delimiter] = [str(expression), options.delimiter || ':'];
     if (!path.includes(delimiter)) {

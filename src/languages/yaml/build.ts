@@ -32,7 +32,7 @@ export interface BuildOptions {
 
 /** Reads one document, or throws a YamlFault. */
 export function buildDocument(text: string, { ordered, offsets }: BuildOptions = {}): Value {
-  return new Builder(text, readEvents(text), ordered ? OrderedDict : Dict, offsets).document();
+  return new DocumentBuilder(text, readEvents(text), ordered ? OrderedDict : Dict, offsets).document();
 }
 
 type NodeEvent = ScalarEvent | SequenceEvent | MappingEvent;
@@ -43,7 +43,7 @@ interface Anchored {
   readonly height: number;
 }
 
-class Builder {
+class DocumentBuilder {
   #next = 1;
   /** The size so far, with aliases expanded, and the part of it that they account for. */
   #weight = 0;

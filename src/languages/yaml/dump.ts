@@ -1,5 +1,5 @@
 import type { Value } from '../../value/value.js';
-import { Page } from './emitter.js';
+import { Emitter } from './emitter.js';
 import { type CollectionNode, type RepresentOptions, represent, type ScalarNode, type YamlNode } from './represent.js';
 import { chooseStyle, hasLineBreak, type ScalarStyle } from './scalar-style.js';
 
@@ -26,19 +26,19 @@ const BINARY_TAG = '!!binary';
 
 /** Writes YAML exactly as Salt does through libyaml, ending in a newline. */
 export function dumpYaml(value: Value, options: DumpOptions = {}): string {
-  return new Writer(options).document(represent(value, options));
+  return new Dumper(options).document(represent(value, options));
 }
 
 /** Where a node stands. */
-interface Site {
+interface NodeContext {
   /** The indentation of the collection that holds the node. The root has none. */
   readonly margin: number | undefined;
   readonly inFlow: boolean;
   readonly role: 'item' | 'entry' | 'simple-key';
 }
 
-class Writer {
-  readonly #page: Page;
+class Dumper {
+  readonly #emitter: Emitter;
   readonly #indent: number;
   readonly #allowUnicode: boolean;
   readonly #anchored = new Set<YamlNode>();
@@ -48,7 +48,7 @@ class Writer {
     this.#indent = indent >= 2 && indent <= 9 ? indent : 2;
     this.#allowUnicode = options.allowUnicode ?? true;
     const usableWidth = width > this.#indent * 2 ? width : 80;
-    this.#page = new Page({
+    this.#emitter = new Emitter({
       indent: this.#indent,
       width: width < 0 ? Number.POSITIVE_INFINITY : usableWidth,
       allowUnicode: this.#allowUnicode,
@@ -56,23 +56,23 @@ class Writer {
   }
 
   document(root: YamlNode): string {
-    if (this.options.explicitStart) this.#page.word('---');
+    if (this.options.explicitStart) this.#emitter.word('---');
     this.#node(root, { margin: undefined, inFlow: false, role: 'item' });
-    return this.#page.finish(this.options.explicitEnd ?? false);
+    return this.#emitter.finish(this.options.explicitEnd ?? false);
   }
 
-  #node(node: YamlNode, site: Site): void {
-    if ('text' in node) this.#scalar(node, site);
-    else if (this.#anchored.has(node)) this.#page.word(`*${node.anchor}`);
+  #node(node: YamlNode, context: NodeContext): void {
+    if ('text' in node) this.#scalar(node, context);
+    else if (this.#anchored.has(node)) this.#emitter.word(`*${node.anchor}`);
     else {
       if (node.anchor) {
         this.#anchored.add(node);
-        this.#page.word(`&${node.anchor}`);
+        this.#emitter.word(`&${node.anchor}`);
       }
-      if (node.kind === 'set') this.#page.word('!!set');
-      if (site.inFlow || this.#wantsFlow(node)) this.#flow(node, (site.margin ?? 0) + this.#indent);
-      else if (node.kind === 'list') this.#blockList(node, site);
-      else this.#blockMapping(node, site.margin === undefined ? 0 : site.margin + this.#indent);
+      if (node.kind === 'set') this.#emitter.word('!!set');
+      if (context.inFlow || this.#wantsFlow(node)) this.#flow(node, (context.margin ?? 0) + this.#indent);
+      else if (node.kind === 'list') this.#blockList(node, context);
+      else this.#blockMapping(node, context.margin === undefined ? 0 : context.margin + this.#indent);
     }
   }
 
@@ -82,40 +82,40 @@ class Writer {
     return children.length === 0 || (this.options.flowStyle ?? children.every(isBare));
   }
 
-  #scalar({ kind, text }: ScalarNode, { margin, inFlow, role }: Site): void {
+  #scalar({ kind, text }: ScalarNode, { margin, inFlow, role }: NodeContext): void {
     const isSimpleKey = role === 'simple-key';
     const wanted = kind === 'binary' ? '|' : this.options.scalarStyle || (kind === 'ambiguous' ? "'" : '');
     const style = chooseStyle(text, wanted, { inFlow, isSimpleKey, allowUnicode: this.#allowUnicode });
-    if (kind === 'binary') this.#page.word(BINARY_TAG);
+    if (kind === 'binary') this.#emitter.word(BINARY_TAG);
     // The bare tag tells a reader to work out the type in spite of the quotes.
-    if (kind === 'word' && style !== '') this.#page.word('!');
-    this.#page.scalar(text, style, isSimpleKey ? undefined : (margin ?? 0) + this.#indent);
+    if (kind === 'word' && style !== '') this.#emitter.word('!');
+    this.#emitter.scalar(text, style, isSimpleKey ? undefined : (margin ?? 0) + this.#indent);
   }
 
   #flow(node: CollectionNode, margin: number): void {
     const isList = node.kind === 'list';
     let simpleKey = false;
-    this.#page.openBracket(isList ? '[' : '{');
+    this.#emitter.openBracket(isList ? '[' : '{');
     for (const [at, child] of node.children.entries()) {
       const isValue = !isList && at % 2 === 1;
-      if (isValue && simpleKey) this.#page.attach(':');
+      if (isValue && simpleKey) this.#emitter.attach(':');
       else {
-        if (at > 0 && !isValue) this.#page.attach(',');
-        this.#page.foldIfFull(margin);
+        if (at > 0 && !isValue) this.#emitter.attach(',');
+        this.#emitter.foldIfFull(margin);
         simpleKey = !isList && !isValue && isSimpleKey(child);
-        if (!isList && !simpleKey) this.#page.word(isValue ? ':' : '?');
+        if (!isList && !simpleKey) this.#emitter.word(isValue ? ':' : '?');
       }
       this.#node(child, { margin, inFlow: true, role: simpleKey && !isValue ? 'simple-key' : 'item' });
     }
-    this.#page.attach(isList ? ']' : '}');
+    this.#emitter.attach(isList ? ']' : '}');
   }
 
   /** A list under a key is not indented. */
-  #blockList({ children }: CollectionNode, site: Site): void {
-    const step = site.role === 'entry' && !this.#page.inMargin ? 0 : this.#indent;
-    const margin = site.margin === undefined ? 0 : site.margin + step;
+  #blockList({ children }: CollectionNode, context: NodeContext): void {
+    const step = context.role === 'entry' && !this.#emitter.inMargin ? 0 : this.#indent;
+    const margin = context.margin === undefined ? 0 : context.margin + step;
     for (const child of children) {
-      this.#page.mark('-', margin);
+      this.#emitter.mark('-', margin);
       this.#node(child, { margin, inFlow: false, role: 'item' });
     }
   }
@@ -125,9 +125,9 @@ class Writer {
     for (const [at, child] of children.entries()) {
       const isKey = at % 2 === 0;
       if (isKey) simpleKey = isSimpleKey(child);
-      if (!simpleKey) this.#page.mark(isKey ? '?' : ':', margin);
-      else if (isKey) this.#page.startLine(margin);
-      else this.#page.attach(':');
+      if (!simpleKey) this.#emitter.mark(isKey ? '?' : ':', margin);
+      else if (isKey) this.#emitter.startLine(margin);
+      else this.#emitter.attach(':');
       this.#node(child, { margin, inFlow: false, role: isKey && simpleKey ? 'simple-key' : 'entry' });
     }
   }

@@ -1,6 +1,6 @@
 import { escapeText, type ScalarStyle } from './scalar-style.js';
 
-export interface PageLayout {
+export interface EmitterLayout {
   readonly indent: number;
   /** A line is folded at the first chance after this column. */
   readonly width: number;
@@ -8,7 +8,7 @@ export interface PageLayout {
 }
 
 /** YAML text being written. It places spaces and line breaks where libyaml does. */
-export class Page {
+export class Emitter {
   #text = '';
   #column = 0;
   /** Whether the next token needs no space before it. */
@@ -18,7 +18,7 @@ export class Page {
   /** Whether the text ends in blank lines that belong to a block scalar. */
   #endsOpen = false;
 
-  constructor(private readonly layout: PageLayout) {}
+  constructor(private readonly layout: EmitterLayout) {}
 
   /** Writes a token, with a space before it if it needs one. */
   word(text: string): void {

@@ -17,8 +17,8 @@ export function loadYaml(text: string, file: string, options: Pick<BuildOptions,
 /** Text pasted from a web page may hold no-break spaces, which look like spaces. The fault often shows a line late. */
 function noBreakSpaceHint(text: string, line: number): string {
   const lines = text.split('\n', line);
-  const guilty = [line, line - 1].find((number) => lines[number - 1]?.includes('\xa0'));
-  return guilty ? ` Line ${guilty} has a no-break space (U+00A0), which does not count as a space.` : '';
+  const found = [line, line - 1].find((number) => lines[number - 1]?.includes('\xa0'));
+  return found ? ` Line ${found} has a no-break space (U+00A0), which does not count as a space.` : '';
 }
 
 /**

@@ -1,7 +1,7 @@
 /** A scalar is plain, single-quoted, double-quoted, or a literal or folded block. */
 export type ScalarStyle = '' | "'" | '"' | '|' | '>';
 
-export interface ScalarSite {
+export interface ScalarContext {
   readonly inFlow: boolean;
   /** Whether the scalar is a key that is written without `?`, which must stay on one line. */
   readonly isSimpleKey: boolean;
@@ -19,16 +19,16 @@ export function hasLineBreak(text: string): boolean {
 }
 
 /** Chooses as libyaml does: the wanted style if it can hold the text here, and otherwise the next that can. */
-export function chooseStyle(text: string, wanted: ScalarStyle, site: ScalarSite): ScalarStyle {
+export function chooseStyle(text: string, wanted: ScalarStyle, context: ScalarContext): ScalarStyle {
   const multiline = hasLineBreak(text);
-  if (wanted === '"' || (site.allowUnicode ? UNPRINTABLE : NOT_ASCII).test(text)) return '"';
+  if (wanted === '"' || (context.allowUnicode ? UNPRINTABLE : NOT_ASCII).test(text)) return '"';
   // A space before a line break would be lost, and so would the indentation after an unusual break.
-  if (multiline && (site.isSimpleKey || / \n|[\u2028\u2029]/.test(text))) return '"';
+  if (multiline && (context.isSimpleKey || / \n|[\u2028\u2029]/.test(text))) return '"';
   if (wanted === '|' || wanted === '>') {
-    return site.inFlow || site.isSimpleKey || text === '' || text.endsWith(' ') ? '"' : wanted;
+    return context.inFlow || context.isSimpleKey || text === '' || text.endsWith(' ') ? '"' : wanted;
   }
   if (multiline) return text.includes('\n ') ? '"' : "'";
-  const fitsPlain = !NEVER_PLAIN.test(text) && !(site.inFlow && NOT_PLAIN_IN_FLOW.test(text));
+  const fitsPlain = !NEVER_PLAIN.test(text) && !(context.inFlow && NOT_PLAIN_IN_FLOW.test(text));
   return wanted === '' && fitsPlain ? '' : "'";
 }
 

@@ -3,9 +3,9 @@ import { ValueSet } from '../../value/set.js';
 import { Dict, Tuple, type Value } from '../../value/value.js';
 
 /** A conversion gives undefined when the node does not fit its tag. */
-type Conversion = (node: string | Value[] | Dict) => Value | undefined;
+type TagConversion = (node: string | Value[] | Dict) => Value | undefined;
 
-function ofText(convert: (text: string) => Value | undefined): Conversion {
+function ofText(convert: (text: string) => Value | undefined): TagConversion {
   return (node) => (typeof node === 'string' ? convert(node) : undefined);
 }
 
@@ -29,7 +29,7 @@ function asPairs(node: Value): Tuple[] | undefined {
   return entries.length === node.length ? entries.map((entry) => new Tuple(entry)) : undefined;
 }
 
-const CONVERSIONS: ReadonlyMap<string, Conversion> = new Map<string, Conversion>([
+const CONVERSIONS: ReadonlyMap<string, TagConversion> = new Map<string, TagConversion>([
   ['!', (node) => (typeof node === 'string' && node !== '' ? readPlainScalar(node) : node)],
   ['!!str', asText],
   ['!!python/unicode', asText],
@@ -47,6 +47,6 @@ const CONVERSIONS: ReadonlyMap<string, Conversion> = new Map<string, Conversion>
 ]);
 
 /** What a tag, as written, does to its node, or undefined for a tag that Salt's safe loader does not know. */
-export function conversionFor(tag: string): Conversion | undefined {
+export function conversionFor(tag: string): TagConversion | undefined {
   return CONVERSIONS.get(tag.replace(/^!<tag:yaml\.org,2002:(.*)>$/, '!!$1'));
 }

@@ -34,7 +34,7 @@ interface RemoteFile extends ServedFile {
   readonly size: number | undefined;
 }
 
-class ChangedMeanwhile extends SaltError {}
+class FileChangedError extends SaltError {}
 
 /**
  * The master's file server. Copies are kept where Salt keeps them. Every use asks the master for the file's hash,
@@ -112,7 +112,7 @@ export class RemoteFileClient implements FileClient {
         await replaceAtomic(copy, (file) => this.#download(saltenv, path, served, file), { mode: 0o600 });
         return copy;
       } catch (error) {
-        if (!(error instanceof ChangedMeanwhile) || tries === DOWNLOAD_TRIES) throw error;
+        if (!(error instanceof FileChangedError) || tries === DOWNLOAD_TRIES) throw error;
       }
     }
   }
@@ -143,7 +143,7 @@ export class RemoteFileClient implements FileClient {
     }
     await writing;
     if (digest.digest('hex') === served.hash) return;
-    throw new ChangedMeanwhile(`salt://${path} does not match its hash: it keeps changing on the master.`);
+    throw new FileChangedError(`salt://${path} does not match its hash: it keeps changing on the master.`);
   }
 
   #ask(command: string, fields: Dict): Promise<Value> {

@@ -12,7 +12,7 @@ import { Dict, sequenceOf, type Value } from '../../value/value.js';
  * `ssh host lookup %s` hands its words to a second shell.
  */
 const PLAIN_ID = /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.@:+-]*$/u;
-const LONGEST_COMPLAINT = 1000;
+const LONGEST_ERROR_TEXT = 1000;
 const OUTPUT = "the command's output";
 
 /** The pillar that a command prints. As in Salt, `cmd_yaml` runs it in a shell and `cmd_json` does not. */
@@ -30,8 +30,8 @@ export async function commandPillar({ opts, signal }: Context, kind: string, set
   if (result.timedOut) throw new CommandError("the command took too long ('pillar_render_timeout')");
   if (result.truncated) throw new CommandError('the command printed too much');
   if (result.retcode !== 0) {
-    const complaint = escapeControls(result.stderr.toString().trim().slice(-LONGEST_COMPLAINT));
-    throw new CommandError(`the command exited with status ${result.retcode}${complaint && `: ${complaint}`}`);
+    const errorText = escapeControls(result.stderr.toString().trim().slice(-LONGEST_ERROR_TEXT));
+    throw new CommandError(`the command exited with status ${result.retcode}${errorText && `: ${errorText}`}`);
   }
   const text = decodeSource(result.stdout, OUTPUT);
   const data = text.trim() === '' ? null : (kind === 'cmd_yaml' ? loadYaml : parseJson)(text, OUTPUT);

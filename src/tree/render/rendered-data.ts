@@ -35,9 +35,9 @@ export function parseGenerated(output: Output | undefined, parse: () => Value): 
     const origin = output.originOf(offset);
     if (!origin) throw error;
     const { place, chain } = origin;
-    const spill = output.spillAt(offset);
-    const hint = spill
-      ? `\n  The value printed by ${spill.file}, line ${spill.line}, has several lines. Pass it through '| json' or '| indent'.`
+    const multiline = output.multilineValueAt(offset);
+    const hint = multiline
+      ? `\n  The value printed by ${multiline.file}, line ${multiline.line}, has several lines. Pass it through '| json' or '| indent'.`
       : '';
     throw new SourceError(reason + hint, place, {
       chain,

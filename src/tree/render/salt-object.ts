@@ -1,14 +1,14 @@
 import { type Awaitable, andThen } from '../../core/awaitable.js';
 import { messageOf, UnavailableError } from '../../core/errors.js';
 import { didYouMean } from '../../core/suggest.js';
-import { Directory, NativeFunction, TemplateObject, Undefined } from '../../languages/jinja/runtime/objects.js';
-import type { Run } from '../../languages/jinja/runtime/run.js';
+import { LookupObject, NativeFunction, TemplateObject, Undefined } from '../../languages/jinja/runtime/objects.js';
+import type { TemplateRun } from '../../languages/jinja/runtime/run.js';
 import type { Context } from '../../plugin/context.js';
 import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
 
 /** The `salt` variable: `salt['cmd.run']`, `salt.cmd.run` and `'cmd.run' in salt`. */
-export class SaltFunctions extends Directory {
+export class SaltFunctions extends LookupObject {
   readonly typeName = 'salt';
 
   /** With a module's name, the object stands for that module, as `salt.cmd` does. */
@@ -19,7 +19,7 @@ export class SaltFunctions extends Directory {
     super();
   }
 
-  lookup(key: string, run: Run): Awaitable<Value> {
+  lookup(key: string, run: TemplateRun): Awaitable<Value> {
     if (this.module !== undefined) return this.#function(`${this.module}.${key}`, run);
     if (key.includes('.')) return this.#function(key, run);
     if (key === 'get')
@@ -33,13 +33,13 @@ export class SaltFunctions extends Directory {
     return andThen(this.ctx.catalog.functions.find(name), (found) => (found ? callable(name, this.ctx) : fallback));
   }
 
-  #function(name: string, run: Run): Awaitable<Value> {
+  #function(name: string, run: TemplateRun): Awaitable<Value> {
     return andThen(this.ctx.catalog.functions.find(name), (found) =>
       found ? callable(name, this.ctx) : this.#missing(name, run),
     );
   }
 
-  async #missing(name: string, run: Run): Promise<Value> {
+  async #missing(name: string, run: TemplateRun): Promise<Value> {
     try {
       await this.ctx.catalog.functions.get(name);
       return callable(name, this.ctx);

@@ -3,9 +3,9 @@ import type { Value } from '../../../value/value.js';
 import { listOf } from '../python/sequences.js';
 import { Namespace } from '../runtime/objects.js';
 import type { Scope } from '../runtime/scope.js';
-import type { Target } from '../syntax/ast.js';
+import type { AssignmentTarget } from '../syntax/ast.js';
 
-export function assign(target: Target, value: Value, scope: Scope): void {
+export function assign(target: AssignmentTarget, value: Value, scope: Scope): void {
   if (target.type === 'name') scope.set(target.name, value);
   else if (target.type === 'unpack') unpack(target.targets, value, scope);
   else {
@@ -17,7 +17,7 @@ export function assign(target: Target, value: Value, scope: Scope): void {
   }
 }
 
-function unpack(targets: readonly Target[], value: Value, scope: Scope): void {
+function unpack(targets: readonly AssignmentTarget[], value: Value, scope: Scope): void {
   const items = listOf(value);
   if (items.length !== targets.length) {
     const amount = items.length > targets.length ? 'too many' : 'not enough';

@@ -5,7 +5,7 @@ import { str } from '../../../value/repr.js';
 import { sequenceOf, type Value } from '../../../value/value.js';
 import { Markup, TemplateObject, Undefined } from '../runtime/objects.js';
 import { Output } from '../runtime/output.js';
-import type { Run } from '../runtime/run.js';
+import type { TemplateRun } from '../runtime/run.js';
 import type { Template } from '../runtime/scope.js';
 import { Activation, type Block, type Execute, type Scope } from '../runtime/scope.js';
 import type { Site } from '../runtime/site.js';
@@ -14,7 +14,7 @@ import type { BlockStatement, Expression, ImportStatement, IncludeStatement } fr
 import { withValue } from './expressions.js';
 
 /** What `import` gives: a template's top-level names, and its output as text. */
-export class Module extends TemplateObject {
+export class ImportedTemplate extends TemplateObject {
   readonly typeName = 'TemplateModule';
 
   constructor(
@@ -47,7 +47,11 @@ export class Module extends TemplateObject {
 }
 
 /** Runs a template, and then each that it extends, writing to the current output. */
-export function activate(template: Template, run: Run, context: ReadonlyMap<string, Value>): Awaitable<Activation> {
+export function activate(
+  template: Template,
+  run: TemplateRun,
+  context: ReadonlyMap<string, Value>,
+): Awaitable<Activation> {
   const activation = new Activation(run, context);
   return andThen(runLayer(template, activation), () => activation);
 }
@@ -75,7 +79,7 @@ function runLayer(template: Template, activation: Activation): Awaitable<unknown
 }
 
 /** The first of the named templates that exists. */
-function findTemplate(names: Value, run: Run): Awaitable<Template | null> {
+function findTemplate(names: Value, run: TemplateRun): Awaitable<Template | null> {
   const choices = sequenceOf(names)?.filter((name) => !(name instanceof Undefined)) ?? [names];
   let at = 0;
   return until(() => {
@@ -85,7 +89,7 @@ function findTemplate(names: Value, run: Run): Awaitable<Template | null> {
   });
 }
 
-function requireTemplate(names: Value, run: Run): Awaitable<Template> {
+function requireTemplate(names: Value, run: TemplateRun): Awaitable<Template> {
   const wanted = (sequenceOf(names) ?? [names]).map((name) => (name instanceof Undefined ? '' : str(name)));
   return andThen(
     findTemplate(names, run),
@@ -98,15 +102,15 @@ function requireTemplate(names: Value, run: Run): Awaitable<Template> {
 }
 
 /** With context, a template runs at every import. Without, it runs once in a render, and sees only the globals. */
-function moduleOf(template: Template, scope: Scope, withContext: boolean): Awaitable<Module> {
+function moduleOf(template: Template, scope: Scope, withContext: boolean): Awaitable<ImportedTemplate> {
   const { run } = scope;
   const known = withContext ? undefined : run.modules.get(template);
-  if (known instanceof Module) return known;
+  if (known instanceof ImportedTemplate) return known;
   const activation = new Activation(run, withContext ? scope.snapshot() : run.environment.globals());
   return andThen(
     run.enter(() => run.capture(() => runLayer(template, activation))),
     (output) => {
-      const module = new Module(template.source.file, output, activation);
+      const module = new ImportedTemplate(template.source.file, output, activation);
       if (!withContext) run.modules.set(template, module);
       return module;
     },
@@ -114,7 +118,7 @@ function moduleOf(template: Template, scope: Scope, withContext: boolean): Await
 }
 
 export function compileImport({ template, withContext, bindings, site }: ImportStatement): Execute {
-  const bind = (module: Module, scope: Scope): undefined => {
+  const bind = (module: ImportedTemplate, scope: Scope): undefined => {
     for (const { name, alias, site: nameSite } of bindings) {
       scope.run.at = nameSite;
       scope.set(alias, name === undefined ? module : exported(module, name, scope.run));
@@ -128,7 +132,7 @@ export function compileImport({ template, withContext, bindings, site }: ImportS
   );
 }
 
-function exported(module: Module, name: string, run: Run): Value {
+function exported(module: ImportedTemplate, name: string, run: TemplateRun): Value {
   const value = module.attribute(name);
   if (value !== undefined) return value;
   return run.undefined(
@@ -178,8 +182,8 @@ export function compileBlock({ name, scoped, site }: BlockStatement): Execute {
 function runBlock([block, ...inherited]: readonly Block[], outer: Scope): Awaitable<unknown> {
   const { run } = outer;
   const scope = outer.inner();
-  const orphan = (): string => `there is no parent block called '${block?.name}'.`;
-  scope.set('super', inherited.length > 0 ? new BlockReference(inherited, outer) : run.undefined(orphan));
+  const noParent = (): string => `there is no parent block called '${block?.name}'.`;
+  scope.set('super', inherited.length > 0 ? new BlockReference(inherited, outer) : run.undefined(noParent));
   return run.enter(() => block?.body(scope));
 }
 
@@ -199,7 +203,7 @@ class BlockReference extends TemplateObject {
       : undefined;
   }
 
-  override call(run: Run): Awaitable<Value> {
+  override call(run: TemplateRun): Awaitable<Value> {
     const autoescape = run.callingScope?.autoescape;
     const output = run.capture(() => runBlock(this.layers, this.scope));
     return andThen(output, ({ text }) => (autoescape ? new Markup(text) : text));

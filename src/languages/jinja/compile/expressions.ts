@@ -7,14 +7,14 @@ import { attributeOf, call, itemOf, missingMember } from '../python/access.js';
 import { BINARY_OPERATORS, COMPARISONS, negate, unaryPlus } from '../python/operators.js';
 import { listOf, sliceOf } from '../python/sequences.js';
 import { adviceOnVariable, advised } from '../runtime/advice.js';
-import { Directory, escapeHtml, Markup, textOf, Undefined } from '../runtime/objects.js';
-import type { Run } from '../runtime/run.js';
+import { escapeHtml, LookupObject, Markup, textOf, Undefined } from '../runtime/objects.js';
+import type { TemplateRun } from '../runtime/run.js';
 import type { Evaluate, Scope } from '../runtime/scope.js';
 import type { Site } from '../runtime/site.js';
 import { mapInTurn } from '../runtime/waiting.js';
 import type { Application, Arguments, CallExpression, ComparisonLink, Expression } from '../syntax/ast.js';
 
-type Of<Type extends Expression['type']> = Expression & { readonly type: Type };
+type ExpressionOf<Type extends Expression['type']> = Expression & { readonly type: Type };
 
 /** Turns an expression into a closure, which gives a promise only when something within it had to wait. */
 export function compileExpression(node: Expression): Evaluate {
@@ -144,9 +144,9 @@ function member<Key extends Value>(
   owner: Value,
   key: Key,
   read: (owner: Value, key: Key) => Value | undefined,
-  run: Run,
+  run: TemplateRun,
 ): Awaitable<Value> {
-  if (owner instanceof Directory) {
+  if (owner instanceof LookupObject) {
     return andThen(owner.lookup(str(key), run), (found) =>
       found === undefined ? missingMember(owner, key, run) : found,
     );
@@ -171,7 +171,7 @@ function compileComparisons([link, ...others]: readonly ComparisonLink[]): (
   const { operator, operand, site } = link;
   const [holds, rest] = [COMPARISONS[operator], compileComparisons(others)];
   return withOperand(operand, site, (left, right, scope) => {
-    if (!(right instanceof Directory && operator.endsWith('in'))) return holds(left, right) && rest(right, scope);
+    if (!(right instanceof LookupObject && operator.endsWith('in'))) return holds(left, right) && rest(right, scope);
     return andThen(right.lookup(str(left), scope.run), (found) => {
       const present = found !== undefined && !(found instanceof Undefined);
       return present === (operator === 'in') && rest(right, scope);
@@ -179,7 +179,7 @@ function compileComparisons([link, ...others]: readonly ComparisonLink[]): (
   });
 }
 
-function compileChoice({ test, yes, no, site }: Of<'choice'>): Evaluate {
+function compileChoice({ test, yes, no, site }: ExpressionOf<'choice'>): Evaluate {
   const explain = (): string => 'the inline if-expression evaluated to false and no else section was defined';
   const whenTrue = compileExpression(yes);
   const whenFalse: Evaluate = no ? compileExpression(no) : () => new Undefined(explain, site, false);

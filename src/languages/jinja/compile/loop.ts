@@ -3,9 +3,9 @@ import { ArgumentError, ValueError } from '../../../core/errors.js';
 import { equal } from '../../../value/compare.js';
 import { truthy, type Value } from '../../../value/value.js';
 import { iterate } from '../python/sequences.js';
-import { Directory, Markup, NativeFunction } from '../runtime/objects.js';
-import type { Run } from '../runtime/run.js';
-import type { Execute, Flow, Scope } from '../runtime/scope.js';
+import { LookupObject, Markup, NativeFunction } from '../runtime/objects.js';
+import type { TemplateRun } from '../runtime/run.js';
+import type { Execute, LoopExit, Scope } from '../runtime/scope.js';
 import { until } from '../runtime/waiting.js';
 import type { ForStatement } from '../syntax/ast.js';
 import { assign } from './assignment.js';
@@ -17,7 +17,7 @@ type Next = Value | typeof END;
 const MEMBERS = 'index index0 revindex revindex0 first last length depth depth0 previtem nextitem cycle changed';
 
 /** The `loop` variable. It reads ahead only when asked, as a loop's condition can depend on what its body does. */
-class Loop extends Directory {
+class Loop extends LookupObject {
   readonly typeName = 'LoopContext';
   #index = -1;
   #current: Next = END;
@@ -45,7 +45,7 @@ class Loop extends Directory {
     this.#current = item;
   }
 
-  lookup(name: string, run: Run): Awaitable<Value | undefined> {
+  lookup(name: string, run: TemplateRun): Awaitable<Value | undefined> {
     switch (name) {
       case 'last':
         return andThen(this.#peek(), (next) => next === END);
@@ -78,7 +78,7 @@ class Loop extends Directory {
     return MEMBERS.split(' ');
   }
 
-  override call(_run: Run, [items, ...surplus]: readonly Value[]): Awaitable<Value> {
+  override call(_run: TemplateRun, [items, ...surplus]: readonly Value[]): Awaitable<Value> {
     if (!this.recurse) throw new ValueError("The loop must have the 'recursive' marker to be called recursively.");
     if (items === undefined || surplus.length > 0) throw new ArgumentError('takes exactly one argument');
     return this.recurse(items);
@@ -136,12 +136,12 @@ export function compileFor(node: ForStatement, body: Execute, otherwise: Execute
       return scope.run.step()?.then(take) ?? take();
     };
     if (!accepts) return pull;
-    const sift = (item: Next): Awaitable<Next | undefined> =>
+    const keepIfTrue = (item: Next): Awaitable<Next | undefined> =>
       item === END ? END : andThen(accepts(bound(item, scope)), (accepted) => (accepted ? item : undefined));
-    return () => until<Next>(() => andThen(pull(), sift));
+    return () => until<Next>(() => andThen(pull(), keepIfTrue));
   };
 
-  const runLoop = (items: Value, scope: Scope, depth: number): Awaitable<Flow> => {
+  const runLoop = (items: Value, scope: Scope, depth: number): Awaitable<LoopExit> => {
     const { run } = scope;
     const recurse = (inner: Value): Awaitable<Value> =>
       andThen(
@@ -151,7 +151,7 @@ export function compileFor(node: ForStatement, body: Execute, otherwise: Execute
     const loop = new Loop(source(items, scope), depth, node.recursive ? recurse : undefined);
     // Jinja runs `else` unless some turn reached the end of the body, so `break` and `continue` can lead to it.
     let completedTurn = false;
-    const endsLoop = (flow: Flow): true | undefined => {
+    const endsLoop = (flow: LoopExit): true | undefined => {
       completedTurn ||= flow === undefined;
       return flow === 'break' || undefined;
     };

@@ -4,20 +4,20 @@ import { didYouMean } from '../../../core/suggest.js';
 import { str } from '../../../value/repr.js';
 import { Dict, Tuple, type Value } from '../../../value/value.js';
 import { Markup, TemplateObject } from '../runtime/objects.js';
-import type { Run } from '../runtime/run.js';
+import type { TemplateRun } from '../runtime/run.js';
 import type { Evaluate, Execute, Scope } from '../runtime/scope.js';
 import { mapInTurn } from '../runtime/waiting.js';
 import type { MacroDefinition } from '../syntax/ast.js';
 import { compileExpression } from './expressions.js';
 
-interface Parameter {
+interface MacroParameter {
   readonly name: string;
   readonly fallback: Evaluate | undefined;
 }
 
 interface MacroCode {
   readonly name: string;
-  readonly params: readonly Parameter[];
+  readonly params: readonly MacroParameter[];
   readonly body: Execute;
   readonly takes: { readonly varargs: boolean; readonly kwargs: boolean; readonly caller: boolean };
 }
@@ -60,7 +60,7 @@ class Macro extends TemplateObject {
     return name === 'caller' ? takes.caller : undefined;
   }
 
-  override call(run: Run, args: readonly Value[], kwargs?: Dict): Awaitable<Value> {
+  override call(run: TemplateRun, args: readonly Value[], kwargs?: Dict): Awaitable<Value> {
     const autoescape = run.callingScope?.autoescape;
     const scope = this.home.inner();
     const omitted = this.#bind(scope, args, kwargs && new Dict(kwargs));
@@ -75,7 +75,7 @@ class Macro extends TemplateObject {
   }
 
   /** Sets the parameters, using up `named`, and lists those that were not given. */
-  #bind(scope: Scope, args: readonly Value[], named: Dict | undefined): Parameter[] {
+  #bind(scope: Scope, args: readonly Value[], named: Dict | undefined): MacroParameter[] {
     const { name, params, takes } = this.code;
     const take = (key: string): Value | undefined => {
       const value = named?.get(key);

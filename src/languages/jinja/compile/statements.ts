@@ -2,7 +2,7 @@ import { type Awaitable, andThen } from '../../../core/awaitable.js';
 import { str } from '../../../value/repr.js';
 import { truthy, type Value } from '../../../value/value.js';
 import { escapeHtml, Markup } from '../runtime/objects.js';
-import type { Execute, Flow, Scope } from '../runtime/scope.js';
+import type { Execute, LoopExit, Scope } from '../runtime/scope.js';
 import type { Site } from '../runtime/site.js';
 import { mapInTurn } from '../runtime/waiting.js';
 import type { Body, Statement } from '../syntax/ast.js';
@@ -12,13 +12,13 @@ import { compileAll, compileApplication, compileCall, withValue } from './expres
 import { compileFor } from './loop.js';
 import { compileMacro } from './macro.js';
 
-type Of<Type extends Statement['type']> = Statement & { readonly type: Type };
+type StatementOf<Type extends Statement['type']> = Statement & { readonly type: Type };
 
 export function compileBody(body: Body): Execute {
   const steps = body.map(compileStatement);
   const [only] = steps;
   if (only && steps.length === 1) return only;
-  const runFrom = (start: number, scope: Scope): Awaitable<Flow> => {
+  const runFrom = (start: number, scope: Scope): Awaitable<LoopExit> => {
     for (let at = start; at < steps.length; at++) {
       const flow = steps[at]?.(scope);
       if (flow instanceof Promise) return flow.then((ended) => ended ?? runFrom(at + 1, scope));
@@ -87,11 +87,11 @@ function print(value: Value, { run, autoescape }: Scope, site: Site): undefined 
   run.write(autoescape && !(value instanceof Markup) ? escapeHtml(text) : text, site);
 }
 
-function compileCapture(node: Of<'capture'>): Execute {
+function compileCapture(node: StatementOf<'capture'>): Execute {
   const { target, site } = node;
   const body = compileBody(node.body);
   const filters = node.filters.map(compileApplication);
-  const finish = (text: string, scope: Scope, inner: Scope): Awaitable<Flow> => {
+  const finish = (text: string, scope: Scope, inner: Scope): Awaitable<LoopExit> => {
     let value: Value = scope.autoescape ? new Markup(text) : text;
     const filtered = mapInTurn(filters, (filter) =>
       andThen(filter(value, inner), (result) => {
@@ -102,7 +102,7 @@ function compileCapture(node: Of<'capture'>): Execute {
   };
   return (scope) => {
     const inner = scope.inner();
-    let flow: Flow;
+    let flow: LoopExit;
     const captured = scope.run.capture(() =>
       andThen(body(inner), (ended) => {
         flow = ended;
@@ -112,7 +112,7 @@ function compileCapture(node: Of<'capture'>): Execute {
   };
 }
 
-function compileWith(node: Of<'with'>): Execute {
+function compileWith(node: StatementOf<'with'>): Execute {
   const [evaluate, body] = [compileAll(node.values), compileBody(node.body)];
   return (scope) =>
     andThen(evaluate(scope), (values) => {

@@ -5,9 +5,9 @@ import { fillDict, fromkeys } from '../python/collection-methods.js';
 import { expectInteger } from '../python/expect.js';
 import { Range } from '../python/sequences.js';
 import { checkItemCount } from '../runtime/limits.js';
-import { pure, type Table } from '../runtime/native.js';
+import { type NativeTable, pure } from '../runtime/native.js';
 import { Markup, Namespace, NativeFunction, TemplateObject } from '../runtime/objects.js';
-import type { Run } from '../runtime/run.js';
+import type { TemplateRun } from '../runtime/run.js';
 
 export function jinjaGlobals(): Map<string, Value> {
   return new Map(
@@ -18,7 +18,7 @@ export function jinjaGlobals(): Map<string, Value> {
   );
 }
 
-const GLOBALS: Table<Run> = {
+const GLOBALS: NativeTable<TemplateRun> = {
   dict: (_, args, kwargs) => fillDict(new Dict(), args, kwargs),
   cycler: (_, items) => new Cycler(items),
   joiner: pure('sep?', (separator = ', ') => {

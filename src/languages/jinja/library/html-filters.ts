@@ -8,12 +8,12 @@ import { wrapText } from '../../../value/textwrap.js';
 import { truthy, type Value } from '../../../value/value.js';
 import { expectDict, expectInteger, expectText } from '../python/expect.js';
 import { entriesOf, iterableOf, listOf } from '../python/sequences.js';
-import { entryOf, native, pure, type Table } from '../runtime/native.js';
+import { entryOf, type NativeTable, native, pure } from '../runtime/native.js';
 import { escapeHtml, Markup, textOf, Undefined } from '../runtime/objects.js';
-import type { Run } from '../runtime/run.js';
+import type { TemplateRun } from '../runtime/run.js';
 
 /** Jinja's filters for prose, HTML and URLs, which state trees seldom use. */
-export const PAGE_FILTERS: Table<Run> = {
+export const HTML_FILTERS: NativeTable<TemplateRun> = {
   pprint: pure('value', prettyPrint),
   striptags: pure('value', (value) => unescapeHtml(split(str(value).replace(/<!--.*?-->|<[^<>]*>/gs, '')).join(' '))),
   urlencode: pure('value', (value) => {

@@ -10,15 +10,15 @@ import { expectDict, expectInteger, reject } from '../python/expect.js';
 import { add } from '../python/operators.js';
 import { DictView, iterate, lengthOf, listOf, sortedBy } from '../python/sequences.js';
 import { checkItemCount } from '../runtime/limits.js';
-import { type Native, native, pure, type Table } from '../runtime/native.js';
+import { type Native, type NativeTable, native, pure } from '../runtime/native.js';
 import { escapeHtml, LazyItems, Markup, textLike, textOf, Undefined } from '../runtime/objects.js';
-import type { Run } from '../runtime/run.js';
+import type { TemplateRun } from '../runtime/run.js';
 import { mapInTurn } from '../runtime/waiting.js';
 
 const length = pure('obj', lengthOf);
 
 /** Jinja's filters for lists and mappings. Salt replaces its `min`, `max` and `unique`. */
-export const SEQUENCE_FILTERS: Table<Run> = {
+export const SEQUENCE_FILTERS: NativeTable<TemplateRun> = {
   batch: pure(
     'value linecount fill_with?',
     (items, size, fill = null) => new LazyItems(batches(items, expectInteger(size), fill)),
@@ -98,7 +98,7 @@ function caseFolder(caseSensitive: Value): (value: Value) => Value {
 }
 
 /** Reads a dotted path, such as `address.0.city`, from an item. */
-function getter(run: Run, attribute: Value, fallback: Value = null): (item: Value) => Value {
+function getter(run: TemplateRun, attribute: Value, fallback: Value = null): (item: Value) => Value {
   const parts = textOf(attribute)
     ?.split('.')
     .map((part) => (/^\d{1,15}$/.test(part) ? Number(part) : part));
@@ -115,7 +115,7 @@ function* mapped(items: Value, convert: (item: Value) => Value): Generator<Value
   if (truthy(items)) for (const item of iterate(items)) yield convert(item);
 }
 
-function map(run: Run, [items = null, name, ...args]: readonly Value[], kwargs?: Dict): Awaitable<Value> {
+function map(run: TemplateRun, [items = null, name, ...args]: readonly Value[], kwargs?: Dict): Awaitable<Value> {
   if (name === undefined) {
     const byAttribute = pure(
       'attribute default?',
@@ -131,15 +131,15 @@ function map(run: Run, [items = null, name, ...args]: readonly Value[], kwargs?:
   return andThen(results, (ready) => new LazyItems(ready));
 }
 
-function selecting(keep: boolean, byAttribute: boolean): Native<Run> {
+function selecting(keep: boolean, byAttribute: boolean): Native<TemplateRun> {
   return (run, [items = null, ...rest], kwargs) => {
     const [attribute, name, ...args] = byAttribute ? rest : [null, ...rest];
     if (attribute === undefined) throw new ArgumentError('is missing the name of the attribute');
     const get = getter(run, attribute);
-    function* select(test: Native<Run> | undefined): Generator<Value> {
+    function* select(test: Native<TemplateRun> | undefined): Generator<Value> {
       for (const item of mapped(items, (each) => each)) {
-        const verdict = test ? test(run, [get(item), ...args], kwargs) : get(item);
-        if (truthy(verdict instanceof Promise ? reject('a test that waits cannot select items') : verdict) === keep)
+        const passed = test ? test(run, [get(item), ...args], kwargs) : get(item);
+        if (truthy(passed instanceof Promise ? reject('a test that waits cannot select items') : passed) === keep)
           yield item;
       }
     }

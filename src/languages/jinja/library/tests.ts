@@ -5,14 +5,14 @@ import type { Comparison } from '../python/operators.js';
 import { COMPARISONS, modulo } from '../python/operators.js';
 import { iterableOf, Range } from '../python/sequences.js';
 import { isLower, isUpper } from '../python/text-methods.js';
-import { type Native, native, pure, type Table } from '../runtime/native.js';
+import { type Native, type NativeTable, native, pure } from '../runtime/native.js';
 import { Markup, TemplateObject, textOf, Undefined } from '../runtime/objects.js';
-import type { Run } from '../runtime/run.js';
+import type { TemplateRun } from '../runtime/run.js';
 
 const unary = (holds: (value: Value) => boolean): Native<unknown> => pure('value', holds);
 const comparing = (operator: Comparison): Native<unknown> => pure('value other', COMPARISONS[operator]);
 
-export const JINJA_TESTS: Table<Run> = {
+export const JINJA_TESTS: NativeTable<TemplateRun> = {
   boolean: unary((value) => typeof value === 'boolean'),
   callable: unary((value) => value instanceof TemplateObject && value.call !== undefined),
   defined: unary((value) => !(value instanceof Undefined)),

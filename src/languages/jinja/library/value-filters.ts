@@ -17,9 +17,9 @@ import { expectInteger, expectReal, expectText, optionalText, reject, wholeOf } 
 import { floatDigits, parseInteger, parseReal, roundFloat, roundInteger, truncate } from '../python/numbers.js';
 import { add, modulo, negate, unaryPlus } from '../python/operators.js';
 import { lengthOf } from '../python/sequences.js';
-import { type Native, native, pure, type Table } from '../runtime/native.js';
+import { type Native, type NativeTable, native, pure } from '../runtime/native.js';
 import { escapeHtml, Markup, textLike, textOf, Undefined } from '../runtime/objects.js';
-import type { Run } from '../runtime/run.js';
+import type { TemplateRun } from '../runtime/run.js';
 
 const TITLE_WORD = new RegExp(`[^-({[<${SPACE_CLASS}]+`, 'g');
 
@@ -35,7 +35,7 @@ const orDefault = pure('value default_value? boolean?', (value, fallback = '', w
 const escaped = pure('s', (value) => new Markup(escapeHtml(value)));
 
 /** Jinja's filters for text and numbers. */
-export const VALUE_FILTERS: Table<Run> = {
+export const VALUE_FILTERS: NativeTable<TemplateRun> = {
   abs: pure('x', (value) => {
     if (value instanceof Float) return new Float(Math.abs(value.n));
     return (wholeOf(value) ?? reject(`bad operand type for abs(): '${typeName(value)}'`, value)) < 0

@@ -5,9 +5,9 @@ import { repr } from '../../../value/repr.js';
 import { ValueSet } from '../../../value/set.js';
 import { Dict, Float, integer, Tuple, typeName, type Value } from '../../../value/value.js';
 import { adviceOnKey, advised } from '../runtime/advice.js';
-import { entryOf, type Native, native, type Table } from '../runtime/native.js';
+import { entryOf, type Native, type NativeTable, native } from '../runtime/native.js';
 import { Markup, NativeFunction, TemplateObject, textOf, type Undefined } from '../runtime/objects.js';
-import type { Run } from '../runtime/run.js';
+import type { TemplateRun } from '../runtime/run.js';
 import { DICT_METHODS, LIST_METHODS, SEQUENCE_METHODS, SET_METHODS } from './collection-methods.js';
 import { expectText, reject } from './expect.js';
 import { fractionOf } from './numbers.js';
@@ -16,16 +16,16 @@ import { elementOf } from './sequences.js';
 import { strftime } from './strftime.js';
 import { bytesMethod, markupMethod, STRING_METHODS } from './text-methods.js';
 
-const INTEGER_METHODS: Table<number | bigint, Value> = { bit_length: native('', bitLength) };
+const INTEGER_METHODS: NativeTable<number | bigint, Value> = { bit_length: native('', bitLength) };
 
-const FLOAT_METHODS: Table<number, Value> = {
+const FLOAT_METHODS: NativeTable<number, Value> = {
   is_integer: native('', (n) => Number.isInteger(n)),
   as_integer_ratio: native('', (n) =>
     Number.isFinite(n) ? new Tuple(fractionOf(n).map(integer)) : reject('the float has no ratio'),
   ),
 };
 
-const DATETIME_METHODS: Table<DateTime, Value> = {
+const DATETIME_METHODS: NativeTable<DateTime, Value> = {
   isoformat: native('sep?', (time, sep = 'T') => time.isoformat(expectText(sep))),
   strftime: native('format', (time, format) => strftime(time.fields, expectText(format))),
 };
@@ -41,7 +41,7 @@ function bound<Owner>(owner: Owner, name: string, method: Native<Owner, Value> |
   return method && new NativeFunction(name, (_run, args, kwargs) => method(owner, args, kwargs));
 }
 
-function method<Owner>(owner: Owner, name: string, table: Table<Owner, Value>): Value | undefined {
+function method<Owner>(owner: Owner, name: string, table: NativeTable<Owner, Value>): Value | undefined {
   return bound(owner, name, entryOf(table, name));
 }
 
@@ -74,7 +74,7 @@ export function itemOf(owner: Value, key: Value): Value | undefined {
   return item === undefined && name !== undefined ? ownAttribute(owner, name) : item;
 }
 
-export function missingMember(owner: Value, key: Value, run: Run): Undefined {
+export function missingMember(owner: Value, key: Value, run: TemplateRun): Undefined {
   return run.undefined(() => {
     const subject = owner === null ? 'None' : `${typeName(owner)} object`;
     const name = textOf(key);
@@ -98,7 +98,7 @@ function memberNames(owner: Value): Iterable<string> {
   return (owner instanceof TemplateObject && owner.attributeNames?.()) || [];
 }
 
-export function call(target: Value, run: Run, args: readonly Value[], kwargs?: Dict): Awaitable<Value> {
+export function call(target: Value, run: TemplateRun, args: readonly Value[], kwargs?: Dict): Awaitable<Value> {
   if (target instanceof TemplateObject && target.call) return target.call(run, args, kwargs);
   return reject(`'${typeName(target)}' object is not callable`);
 }

@@ -4,7 +4,7 @@ import { repr } from '../../../value/repr.js';
 import { ValueSet } from '../../../value/set.js';
 import { Dict, OrderedDict, Tuple, truthy, type Value } from '../../../value/value.js';
 import { checkItemCount } from '../runtime/limits.js';
-import { type Native, native, type Table } from '../runtime/native.js';
+import { type Native, type NativeTable, native } from '../runtime/native.js';
 import { expectInteger, reject } from './expect.js';
 import { DictView, entriesOf, iterate, listOf, position, sortedBy } from './sequences.js';
 
@@ -16,7 +16,7 @@ function action<Owner>(signature: string, act: (owner: Owner, ...args: Value[]) 
   });
 }
 
-export const SEQUENCE_METHODS: Table<readonly Value[], Value> = {
+export const SEQUENCE_METHODS: NativeTable<readonly Value[], Value> = {
   count: native('value', (items, wanted) => items.filter((item) => equal(item, wanted)).length),
   index: native('value start? stop?', (items, wanted, start = 0, stop = items.length) => {
     const [from = 0, to = 0] = [start, stop].map(expectInteger).map((n) => (n < 0 ? n + items.length : n));
@@ -35,7 +35,7 @@ export function extend(list: Value[], more: Value): void {
   for (const item of items) list.push(item);
 }
 
-export const LIST_METHODS: Table<Value[], Value> = {
+export const LIST_METHODS: NativeTable<Value[], Value> = {
   ...SEQUENCE_METHODS,
   append: action('object', (list, item) => checkItemCount(list.push(item))),
   clear: action('', (list) => list.splice(0)),
@@ -66,7 +66,7 @@ export const fromkeys: Native<unknown, Value> = native(
   (_, keys, value = null) => new Dict(listOf(keys).map((key) => [key, value])),
 );
 
-export const DICT_METHODS: Table<Dict, Value> = {
+export const DICT_METHODS: NativeTable<Dict, Value> = {
   clear: action('', (owner) => owner.clear()),
   copy: native('', (owner) => (owner instanceof OrderedDict ? new OrderedDict(owner) : new Dict(owner))),
   fromkeys,
@@ -117,7 +117,7 @@ const updating =
     return null;
   };
 
-export const SET_METHODS: Table<ValueSet, Value> = {
+export const SET_METHODS: NativeTable<ValueSet, Value> = {
   add: action('element', (owner, member) => owner.add(member)),
   clear: action('', (owner) => owner.clear()),
   copy: native('', (owner) => new ValueSet(owner)),

@@ -9,7 +9,7 @@ import { floatDigits, truncate } from './numbers.js';
 
 const CONVERSION = /%(?:\(([^)]*)\))?([-+ #0]*)(\*|\d+)?(?:\.(\*|\d*))?[hlL]?(.?)/gs;
 
-interface Conversion {
+interface PercentSpec {
   readonly flags: string;
   readonly width: number;
   readonly precision: number | undefined;
@@ -66,7 +66,7 @@ export function characterOf(code: number): string {
   return code >= 0 && code <= 0x10ffff ? String.fromCodePoint(code) : reject('%c arg not in range(0x110000)');
 }
 
-function convert(value: Value, conversion: Conversion, escapes: boolean): string {
+function convert(value: Value, conversion: PercentSpec, escapes: boolean): string {
   const { flags, precision, type } = conversion;
   const width = Math.abs(conversion.width);
   const alignment = flags.includes('-') || conversion.width < 0 ? '<' : '>';
@@ -88,7 +88,7 @@ function convert(value: Value, conversion: Conversion, escapes: boolean): string
 
 function numberParts(
   value: Value,
-  { flags, precision, type }: Conversion,
+  { flags, precision, type }: PercentSpec,
 ): { negative: boolean; prefix: string; digits: string } {
   const style = type.toLowerCase();
   if ('efg'.includes(style)) {

@@ -17,7 +17,7 @@ import {
 } from '../../../value/strings.js';
 import { joinText, repeatText } from '../../../value/text-limit.js';
 import { Dict, sequenceOf, Tuple, truthy, typeName, type Value } from '../../../value/value.js';
-import { entryOf, type Native, native, type Table } from '../runtime/native.js';
+import { entryOf, type Native, type NativeTable, native } from '../runtime/native.js';
 import { escapeHtml, Markup, textOf } from '../runtime/objects.js';
 import { braceFormat } from './brace-format.js';
 import { decode, encode } from './codecs.js';
@@ -57,7 +57,7 @@ const searching = (method: 'indexOf' | 'lastIndexOf', absent: () => Value): Meth
 
 const notFound = (): never => reject('substring not found');
 
-export const STRING_METHODS: Table<string, Value> = {
+export const STRING_METHODS: NativeTable<string, Value> = {
   capitalize: plain(capitalize),
   casefold: plain((text) => text.toUpperCase().toLowerCase()),
   center: padding(center),
@@ -199,7 +199,7 @@ export function markupMethod(name: string): Native<Markup, Value> | undefined {
   };
 }
 
-const BYTES_ONLY: Table<Uint8Array, Value> = {
+const BYTES_ONLY: NativeTable<Uint8Array, Value> = {
   decode: native('encoding? errors?', (bytes, encoding = 'utf-8', errors = 'strict') =>
     decode(bytes, expectText(encoding), expectText(errors)),
   ),

@@ -5,7 +5,7 @@ const RAW = 'If this is not meant as Jinja, put it between {% raw %} and {% endr
 const CONTEXT = 200;
 
 /** Habits from other languages. Each is known by the text of the line before a syntax error and from it on. */
-const SLIPS: readonly (readonly [before: RegExp, from: RegExp, advice: string])[] = [
+const COMMON_MISTAKES: readonly (readonly [before: RegExp, from: RegExp, advice: string])[] = [
   [/\belse\s+$/, /^if\b/, "Write 'elif'."],
   [/$/, /^&&/, "Write 'and'."],
   [/\|$/, /^\|/, "Write 'or'."],
@@ -45,7 +45,7 @@ const OLD_DICT_METHODS: Readonly<Record<string, string>> = {
 export function adviceOnSyntax(text: string, offset: number): string {
   const before = text.slice(Math.max(0, offset - CONTEXT), offset).replace(/^.*\n/s, '');
   const from = text.slice(offset, offset + CONTEXT);
-  const slip = SLIPS.find(([lead, rest]) => rest.test(from) && lead.test(before));
+  const slip = COMMON_MISTAKES.find(([lead, rest]) => rest.test(from) && lead.test(before));
   return slip ? ` ${slip[2]}` : '';
 }
 

@@ -7,7 +7,7 @@ import type { Dict, Value } from '../../../value/value.js';
 /** A filter, test, method or global function. `Host` is what it works within: the render, or a method's owner. */
 export type Native<Host, Result = Awaitable<Value>> = (host: Host, args: readonly Value[], kwargs?: Dict) => Result;
 
-export type Table<Host, Result = Awaitable<Value>> = Readonly<Record<string, Native<Host, Result>>>;
+export type NativeTable<Host, Result = Awaitable<Value>> = Readonly<Record<string, Native<Host, Result>>>;
 
 /** Looks in a table without reaching what every JavaScript object inherits. */
 export function entryOf<T>(table: Readonly<Record<string, T>>, name: string): T | undefined {

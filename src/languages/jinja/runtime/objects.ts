@@ -3,8 +3,8 @@ import { SaltError } from '../../../core/errors.js';
 import { compareText } from '../../../value/compare.js';
 import { repr, str } from '../../../value/repr.js';
 import { Dict, Opaque, type Value } from '../../../value/value.js';
-import { entryOf, type Native, type Table } from './native.js';
-import type { Run } from './run.js';
+import { entryOf, type Native, type NativeTable } from './native.js';
+import type { TemplateRun } from './run.js';
 import type { Site } from './site.js';
 
 /** A value that lives only in templates. These members are all that a template can do with it. */
@@ -15,7 +15,7 @@ export abstract class TemplateObject extends Opaque {
   item?(key: Value): Value | undefined;
   iterate?(): Iterable<Value>;
   length?(): number;
-  call?(run: Run, args: readonly Value[], kwargs?: Dict): Awaitable<Value>;
+  call?(run: TemplateRun, args: readonly Value[], kwargs?: Dict): Awaitable<Value>;
 
   repr(): string {
     return `<${this.typeName}>`;
@@ -27,8 +27,8 @@ export abstract class TemplateObject extends Opaque {
 }
 
 /** An object whose members may have to be waited for. `.name`, `['name']` and `in` all ask `lookup`. */
-export abstract class Directory extends TemplateObject {
-  abstract lookup(name: string, run: Run): Awaitable<Value | undefined>;
+export abstract class LookupObject extends TemplateObject {
+  abstract lookup(name: string, run: TemplateRun): Awaitable<Value | undefined>;
 }
 
 export class UndefinedError extends SaltError {
@@ -188,8 +188,8 @@ export class NativeFunction extends TemplateObject {
 
   constructor(
     private readonly name: string,
-    private readonly body: Native<Run>,
-    private readonly members: Table<Run> = {},
+    private readonly body: Native<TemplateRun>,
+    private readonly members: NativeTable<TemplateRun> = {},
   ) {
     super();
   }
@@ -199,7 +199,7 @@ export class NativeFunction extends TemplateObject {
     return member && new NativeFunction(name, member);
   }
 
-  override call(run: Run, args: readonly Value[], kwargs?: Dict): Awaitable<Value> {
+  override call(run: TemplateRun, args: readonly Value[], kwargs?: Dict): Awaitable<Value> {
     return this.body(run, args, kwargs);
   }
 

@@ -13,7 +13,7 @@ interface Piece {
   readonly origin: 'literal' | 'computed' | Output;
 }
 
-export interface Origin {
+export interface OutputOrigin {
   readonly place: SourcePlace;
   readonly chain: readonly SourcePlace[];
 }
@@ -32,19 +32,19 @@ export class Output {
   }
 
   /** Where a value of several lines was printed, if the offset is on one of its further lines or on the line after them. */
-  spillAt(offset: number): SourcePlace | undefined {
+  multilineValueAt(offset: number): SourcePlace | undefined {
     const lineStart = this.text.lastIndexOf('\n', offset - 1) + 1;
     const above = this.text.slice(0, lineStart).trimEnd().length - 1;
     for (const at of [lineStart, above]) {
       const piece = this.#pieces.findLast(({ start }) => start <= at);
-      const spilt = piece?.origin === 'computed' ? this.text.slice(piece.start, at + 1) : '';
-      if (piece && /\n\S[^\n]*$/.test(spilt)) return placeOf(piece.site);
+      const printed = piece?.origin === 'computed' ? this.text.slice(piece.start, at + 1) : '';
+      if (piece && /\n\S[^\n]*$/.test(printed)) return placeOf(piece.site);
     }
     return undefined;
   }
 
   /** Where the character at this offset came from. */
-  originOf(offset: number): Origin | undefined {
+  originOf(offset: number): OutputOrigin | undefined {
     const piece = this.#pieces.findLast(({ start }) => start <= offset);
     if (!piece || (this.#pieces.length === MAX_PIECES && piece === this.#pieces.at(-1))) return undefined;
     const { start, site, callers, origin } = piece;

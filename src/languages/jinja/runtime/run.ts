@@ -15,13 +15,13 @@ const SLOW_SEARCH = `the regular expression took longer than the limit of ${MAX_
 
 export interface Library {
   /** The result is a promise when the code has yet to be loaded. */
-  find(name: string): Awaitable<Native<Run>> | undefined;
+  find(name: string): Awaitable<Native<TemplateRun>> | undefined;
   has(name: string): boolean;
   names(): Iterable<string>;
 }
 
 /** All that a render needs from the program around it. */
-export interface Environment {
+export interface JinjaEnvironment {
   readonly filter: Library;
   readonly test: Library;
   /** Whether any use of an undefined value is an error. */
@@ -44,7 +44,7 @@ export interface Environment {
  * One render in progress. A render does one thing at a time and any error ends it, so its position is plain state
  * that is read once, when an error arrives. No node needs a handler of its own.
  */
-export class Run {
+export class TemplateRun {
   out = new Output();
   callers: Callers | undefined;
   /** Whether the filter that is being applied stands within `{% autoescape true %}`. */
@@ -58,7 +58,7 @@ export class Run {
   #steps = 0;
 
   constructor(
-    readonly environment: Environment,
+    readonly environment: JinjaEnvironment,
     public at: Site,
   ) {}
 
@@ -66,7 +66,7 @@ export class Run {
     return new Undefined(explain, this.at, this.environment.strict);
   }
 
-  find(kind: 'filter' | 'test', name: string): Awaitable<Native<Run>> {
+  find(kind: 'filter' | 'test', name: string): Awaitable<Native<TemplateRun>> {
     const library = this.environment[kind];
     const found = library.find(name);
     if (found) return found;

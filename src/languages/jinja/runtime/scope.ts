@@ -1,11 +1,11 @@
 import type { Awaitable } from '../../../core/awaitable.js';
 import type { Value } from '../../../value/value.js';
-import type { Run } from './run.js';
-import type { Site, Source } from './site.js';
+import type { TemplateRun } from './run.js';
+import type { Site, TemplateSource } from './site.js';
 
 export type Evaluate = (scope: Scope) => Awaitable<Value>;
-export type Flow = 'break' | 'continue' | undefined;
-export type Execute = (scope: Scope) => Awaitable<Flow>;
+export type LoopExit = 'break' | 'continue' | undefined;
+export type Execute = (scope: Scope) => Awaitable<LoopExit>;
 
 export interface Block {
   readonly name: string;
@@ -15,7 +15,7 @@ export interface Block {
 
 /** A compiled template. It holds nothing of any one render, so renders can share it. */
 export interface Template {
-  readonly source: Source;
+  readonly source: TemplateSource;
   readonly body: Execute;
   readonly blocks: readonly Block[];
   /** The filters and tests that must exist before it runs. */
@@ -30,10 +30,10 @@ export class Activation {
   /** Top-level names that came from an import, and so are not exported again. */
   readonly imported = new Set<string>();
   /** `extends` sets the parent, which runs once the current template's body has ended. */
-  parent: { readonly template: Template; readonly site: Site; readonly out: Run['out'] } | undefined;
+  parent: { readonly template: Template; readonly site: Site; readonly out: TemplateRun['out'] } | undefined;
 
   constructor(
-    run: Run,
+    run: TemplateRun,
     readonly context: ReadonlyMap<string, Value>,
   ) {
     this.top = new Scope(run, this, undefined, false);
@@ -45,7 +45,7 @@ export class Scope {
   readonly variables = new Map<string, Value>();
 
   constructor(
-    readonly run: Run,
+    readonly run: TemplateRun,
     readonly activation: Activation,
     private readonly outer: Scope | undefined,
     readonly autoescape: boolean,

@@ -2,14 +2,14 @@ import { placeAt, SourceError, type SourcePlace } from '../../../core/source-err
 import { adviceOnSyntax, advised } from './advice.js';
 
 /** A template's text, with `\n` for every line end. */
-export interface Source {
+export interface TemplateSource {
   readonly file: string;
   readonly text: string;
 }
 
 /** A point in a template. It becomes a line and column only when an error needs one. */
 export interface Site {
-  readonly source: Source;
+  readonly source: TemplateSource;
   readonly offset: number;
   /** The function or filter that is called here. */
   readonly callee?: string;

@@ -54,10 +54,10 @@ export interface ComparisonLink {
 }
 
 /** The left side of an assignment. */
-export type Target =
+export type AssignmentTarget =
   | { readonly type: 'name'; readonly name: string }
   | { readonly type: 'field'; readonly namespace: string; readonly name: string }
-  | { readonly type: 'unpack'; readonly targets: readonly Target[] };
+  | { readonly type: 'unpack'; readonly targets: readonly AssignmentTarget[] };
 
 export type Body = readonly Statement[];
 
@@ -71,7 +71,7 @@ export interface MacroDefinition {
 
 export interface ForStatement {
   readonly type: 'for';
-  readonly target: Target;
+  readonly target: AssignmentTarget;
   readonly items: Expression;
   readonly condition?: Expression;
   readonly recursive: boolean;
@@ -110,17 +110,17 @@ export type Statement = { readonly site: Site } & (
   | { readonly type: 'text'; readonly text: string }
   | { readonly type: 'print' | 'do' | 'extends'; readonly value: Expression }
   | { readonly type: 'if'; readonly test: Expression; readonly body: Body; readonly otherwise: Body }
-  | { readonly type: 'set'; readonly target: Target; readonly value: Expression }
+  | { readonly type: 'set'; readonly target: AssignmentTarget; readonly value: Expression }
   /** This statement filters its body's output, then assigns it or, with no target, prints it. */
   | {
       readonly type: 'capture';
-      readonly target?: Target;
+      readonly target?: AssignmentTarget;
       readonly filters: readonly Application[];
       readonly body: Body;
     }
   | {
       readonly type: 'with';
-      readonly targets: readonly Target[];
+      readonly targets: readonly AssignmentTarget[];
       readonly values: readonly Expression[];
       readonly body: Body;
     }

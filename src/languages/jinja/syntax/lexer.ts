@@ -1,5 +1,5 @@
 import { stripEnd } from '../../../value/strings.js';
-import { type Source, syntaxError } from '../runtime/site.js';
+import { syntaxError, type TemplateSource } from '../runtime/site.js';
 import type { SyntaxOptions } from './options.js';
 
 export type TokenKind =
@@ -65,7 +65,7 @@ function literal(text: string): string {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 }
 
-export function tokenize(source: Source, delimiters: Delimiters, skippedLine: number): Token[] {
+export function tokenize(source: TemplateSource, delimiters: Delimiters, skippedLine: number): Token[] {
   return new Lexer(source, delimiters).run(skippedLine);
 }
 
@@ -75,7 +75,7 @@ class Lexer {
   #at = 0;
 
   constructor(
-    private readonly source: Source,
+    private readonly source: TemplateSource,
     private readonly delimiters: Delimiters,
   ) {
     const dropsNewline = !delimiters.options.keep_trailing_newline && source.text.endsWith('\n');

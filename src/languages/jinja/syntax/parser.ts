@@ -2,13 +2,13 @@ import { didYouMean } from '../../../core/suggest.js';
 import type { Site } from '../runtime/site.js';
 import type {
   Application,
+  AssignmentTarget,
   BlockStatement,
   Body,
   Expression,
   ImportStatement,
   MacroDefinition,
   Statement,
-  Target,
 } from './ast.js';
 import { CONSTANTS, ExpressionParser } from './expression-parser.js';
 import type { TokenStream } from './token-stream.js';
@@ -59,7 +59,7 @@ export class Parser {
     return this.tokens.expectKind('name');
   }
 
-  target(allowFields = false): Target {
+  target(allowFields = false): AssignmentTarget {
     const { tokens } = this;
     const first = this.#singleTarget(allowFields);
     if (!tokens.sees(',')) return first;
@@ -68,7 +68,7 @@ export class Parser {
     return { type: 'unpack', targets };
   }
 
-  #singleTarget(allowFields: boolean): Target {
+  #singleTarget(allowFields: boolean): AssignmentTarget {
     if (this.tokens.accept('(')) {
       const inner = this.tokens.nested(() => this.target());
       this.tokens.expect(')');

@@ -1,5 +1,5 @@
 import type { Site } from '../runtime/site.js';
-import type { Application, BlockStatement, Expression, ImportStatement, Statement, Target } from './ast.js';
+import type { Application, AssignmentTarget, BlockStatement, Expression, ImportStatement, Statement } from './ast.js';
 import type { Parser, TagParser } from './parser.js';
 
 /** Jinja's tags, with those of its `do` and `loopcontrols` extensions. */
@@ -70,7 +70,7 @@ function parseFor(parser: Parser, site: Site): Statement {
   return { type: 'for', target, items, condition, recursive, body, otherwise, site };
 }
 
-function assigns(target: Target, name: string): boolean {
+function assigns(target: AssignmentTarget, name: string): boolean {
   return target.type === 'unpack' ? target.targets.some((inner) => assigns(inner, name)) : target.name === name;
 }
 
@@ -93,7 +93,7 @@ function furtherFilters({ tokens, expressions }: Parser): Application[] {
 }
 
 function parseWith(parser: Parser, site: Site): Statement {
-  const targets: Target[] = [];
+  const targets: AssignmentTarget[] = [];
   const values: Expression[] = [];
   while (parser.tokens.peek().kind !== 'endtag') {
     if (targets.length > 0) parser.tokens.expect(',');

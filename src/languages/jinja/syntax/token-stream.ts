@@ -1,5 +1,5 @@
 import { MAX_NESTING } from '../runtime/limits.js';
-import { type Site, type Source, syntaxError } from '../runtime/site.js';
+import { type Site, syntaxError, type TemplateSource } from '../runtime/site.js';
 import type { Token, TokenKind } from './lexer.js';
 
 const DESCRIPTIONS: Partial<Record<TokenKind, string>> = {
@@ -17,7 +17,7 @@ export class TokenStream {
   #nesting = 0;
 
   constructor(
-    private readonly source: Source,
+    private readonly source: TemplateSource,
     private readonly tokens: readonly Token[],
   ) {}
 

@@ -6,7 +6,7 @@ const REMEMBERED_FILES = 50_000;
 const READ_AT_ONCE = 256 * 1024;
 
 /** Timestamps are coarse, so a file that is younger than this could change again without showing it. */
-const SETTLING_MS = 2000;
+const RECENT_CHANGE_MS = 2000;
 
 /** Hashes of files, each remembered until its file changes. */
 export class FileHashes {
@@ -18,7 +18,7 @@ export class FileHashes {
     const version = [stats.dev, stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join();
     const known = this.#known.get(path);
     if (known?.version === version) return known.hash;
-    const settled = Date.now() - stats.ctimeMs > SETTLING_MS;
+    const settled = Date.now() - stats.ctimeMs > RECENT_CHANGE_MS;
     const digest = createHash(this.hashType);
     if (stats.size <= READ_AT_ONCE) digest.update(readFileSync(path));
     else for await (const chunk of createReadStream(path, { highWaterMark: READ_AT_ONCE })) digest.update(chunk);

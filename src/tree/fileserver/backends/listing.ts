@@ -27,7 +27,7 @@ export interface ListingPolicy {
 
 /** Everything under the roots whose path starts with `prefix`. Only folders that can hold a match are read. */
 export async function listRoots(roots: readonly string[], prefix: string, policy: ListingPolicy): Promise<Listing> {
-  const walk = new Walk(prefix.replace(/^\/+|\/+$/g, ''), policy);
+  const walk = new RootLister(prefix.replace(/^\/+|\/+$/g, ''), policy);
   for (const root of roots) {
     const real = await unlessAbsent(realpath(root));
     if (real !== undefined) await walk.folder(real, '', [real]);
@@ -41,7 +41,7 @@ export async function listRoots(roots: readonly string[], prefix: string, policy
   };
 }
 
-class Walk {
+class RootLister {
   readonly files = new Set<string>();
   readonly dirs = new Set<string>();
   readonly emptyDirs = new Set<string>();

@@ -2,14 +2,14 @@ import { ArgumentError } from '../../../core/errors.js';
 import { expectInteger } from '../../../languages/jinja/python/expect.js';
 import { listOf } from '../../../languages/jinja/python/sequences.js';
 import { checkItemCount } from '../../../languages/jinja/runtime/limits.js';
-import { type Native, pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { type Native, type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
 import { LazyItems } from '../../../languages/jinja/runtime/objects.js';
-import type { Run } from '../../../languages/jinja/runtime/run.js';
+import type { TemplateRun } from '../../../languages/jinja/runtime/run.js';
 import { type Dict, Tuple, truthy, type Value } from '../../../value/value.js';
 import { unlessUndefined } from './serializers.js';
 
 /** Python's `zip` and the parts of `itertools` that Salt offers as filters. */
-export const COMBINATION_FILTERS: Table<Run> = {
+export const COMBINATION_FILTERS: NativeTable<TemplateRun> = {
   combinations: choosing(
     'iterable r',
     (chosen, at, spare) => at > (chosen.at(-1) ?? -1) && at <= spare + chosen.length,
@@ -64,7 +64,7 @@ function rows(columns: readonly Value[][], length: number, fill: Value): LazyIte
 function choosing(
   signature: string,
   allows: (chosen: readonly number[], at: number, spare: number) => boolean,
-): Native<Run> {
+): Native<TemplateRun> {
   return unlessUndefined(
     pure(signature, (value, size = null) => {
       const items = listOf(value);

@@ -15,9 +15,9 @@ import {
   sortedBy,
 } from '../../../languages/jinja/python/sequences.js';
 import { checkItemCount } from '../../../languages/jinja/runtime/limits.js';
-import { type Native, pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { type Native, type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
 import { textOf } from '../../../languages/jinja/runtime/objects.js';
-import type { Run } from '../../../languages/jinja/runtime/run.js';
+import type { TemplateRun } from '../../../languages/jinja/runtime/run.js';
 import { compare, equal, includes } from '../../../value/compare.js';
 import { traverse } from '../../../value/lookup.js';
 import { str } from '../../../value/repr.js';
@@ -30,7 +30,7 @@ const encodeDict = pure('data', (data) => encoded(expectDict(data)));
 const encodeList = pure('data', (data) => encoded(listOf(data)));
 
 /** Salt's filters for lists and mappings. */
-export const DATA_FILTERS: Table<Run> = {
+export const DATA_FILTERS: NativeTable<TemplateRun> = {
   avg: pure('lst', (items) =>
     iterableOf(items) ? divide(listOf(items).reduce(add, 0), lengthOf(items)) : new Float(expectReal(items)),
   ),

@@ -1,7 +1,7 @@
 import { expectReal, expectText, reject } from '../../../languages/jinja/python/expect.js';
 import { parseReal } from '../../../languages/jinja/python/numbers.js';
 import { localFields, strftime } from '../../../languages/jinja/python/strftime.js';
-import { pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
 import { textOf } from '../../../languages/jinja/runtime/objects.js';
 import { DateTime, type DateTimeFields } from '../../../value/datetime.js';
 import { repr } from '../../../value/repr.js';
@@ -11,7 +11,7 @@ const formatDate = pure('date? format?', (date = null, format = '%Y-%m-%d') =>
   strftime(fieldsOf(date), expectText(format)),
 );
 
-export const DATE_FILTERS: Table<unknown> = { date_format: formatDate, strftime: formatDate };
+export const DATE_FILTERS: NativeTable<unknown> = { date_format: formatDate, strftime: formatDate };
 
 const NUMERIC_DATE =
   /^(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)?)?\s*(?:Z|UTC|GMT|[-+]\d\d:?\d\d)?$/i;

@@ -2,7 +2,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { asBuffer, textOrBytes } from '../../../core/text.js';
 import { expectBytes, expectInteger, expectText } from '../../../languages/jinja/python/expect.js';
 import { listOf } from '../../../languages/jinja/python/sequences.js';
-import { type Native, pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { type Native, type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
 import { checkTextLength } from '../../../value/text-limit.js';
 import { truthy, type Value } from '../../../value/value.js';
 import { decodeBase64, hexDigest, hmacSha256, randomDigest, sameSecret } from '../digests.js';
@@ -21,7 +21,7 @@ const randomHash = pure('size? hash_type?', (size = 9_999_999_999, algorithm = n
 const sign = (message: Value, secret: Value): Buffer => hmacSha256(expectBytes(message), expectBytes(secret));
 
 /** Salt's filters for digests, base64 and random values. */
-export const HASHING_FILTERS: Table<unknown> = {
+export const HASHING_FILTERS: NativeTable<unknown> = {
   base64_decode: pure('instr', (value) => textOrBytes(decodeBase64(expectBytes(value)))),
   base64_encode: pure('instr', (value) => asBuffer(expectBytes(value)).toString('base64')),
   hmac: pure('string shared_secret challenge_hmac', (message, secret, challenge) =>

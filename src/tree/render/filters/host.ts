@@ -4,15 +4,15 @@ import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { andThen } from '../../../core/awaitable.js';
 import { expectText } from '../../../languages/jinja/python/expect.js';
-import { pure, type Table } from '../../../languages/jinja/runtime/native.js';
-import type { Run } from '../../../languages/jinja/runtime/run.js';
+import { type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
+import type { TemplateRun } from '../../../languages/jinja/runtime/run.js';
 import type { Context } from '../../../plugin/context.js';
 import { Dict, truthy } from '../../../value/value.js';
 import { startHash } from '../digests.js';
 import { callable } from '../salt-object.js';
 
 /** Salt's filters that look at the machine which renders the template. */
-export function hostFilters(ctx: Context): Table<Run> {
+export function hostFilters(ctx: Context): NativeTable<TemplateRun> {
   return {
     file_hashsum: pure('path form? chunk_size?', async (path, algorithm = 'sha256') => {
       const hash = startHash(expectText(algorithm));

@@ -2,8 +2,8 @@ import type { Awaitable } from '../../../core/awaitable.js';
 import { SEQUENCE_FILTERS } from '../../../languages/jinja/library/sequence-filters.js';
 import { JINJA_TESTS } from '../../../languages/jinja/library/tests.js';
 import { VALUE_FILTERS } from '../../../languages/jinja/library/value-filters.js';
-import { entryOf, type Native, pure, type Table } from '../../../languages/jinja/runtime/native.js';
-import type { Library, Run } from '../../../languages/jinja/runtime/run.js';
+import { entryOf, type Native, type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
+import type { Library, TemplateRun } from '../../../languages/jinja/runtime/run.js';
 import type { Context } from '../../../plugin/context.js';
 import { DATA_FILTERS } from './data.js';
 import { matchesPattern, PATTERN_FILTERS } from './patterns.js';
@@ -11,21 +11,21 @@ import { serializerFilters } from './serializers.js';
 import { TEXT_FILTERS } from './text.js';
 
 /** Filters whose code is loaded when a template first uses one of them. */
-interface Shelf {
+interface LazyFilters {
   readonly names: string;
-  readonly load: (ctx: Context) => Promise<Table<Run>>;
+  readonly load: (ctx: Context) => Promise<NativeTable<TemplateRun>>;
 }
 
-const SHELVES: readonly Shelf[] = [
+const LAZY_FILTERS: readonly LazyFilters[] = [
   {
     names: 'pprint striptags urlencode urlize wordwrap xmlattr',
-    load: async () => (await import('../../../languages/jinja/library/html-filters.js')).PAGE_FILTERS,
+    load: async () => (await import('../../../languages/jinja/library/html-filters.js')).HTML_FILTERS,
   },
   {
     names: 'combinations combinations_with_replacement compress permutations product zip zip_longest',
     load: async () => (await import('./combinations.js')).COMBINATION_FILTERS,
   },
-  { names: 'python xml', load: async () => (await import('./python-xml.js')).NOTATION_FILTERS },
+  { names: 'python xml', load: async () => (await import('./python-xml.js')).PYTHON_XML_FILTERS },
   { names: 'json_query', load: async () => (await import('./query.js')).QUERY_FILTERS },
   { names: 'date_format strftime', load: async () => (await import('./dates.js')).DATE_FILTERS },
   {
@@ -44,57 +44,60 @@ const SHELVES: readonly Shelf[] = [
   },
 ];
 
-const SALT_TESTS: Table<Run> = {
+const SALT_TESTS: NativeTable<TemplateRun> = {
   list: pure('value', (value) => Array.isArray(value)),
   match: matchesPattern,
 };
 
 export function testLibrary(): Library {
-  return new Tables([JINJA_TESTS, SALT_TESTS], []);
+  return new TableLibrary([JINJA_TESTS, SALT_TESTS], []);
 }
 
 export function filterLibrary(ctx: Context): Library {
-  const shelves = SHELVES.map(({ names, load }) => ({ names, load: () => load(ctx) }));
+  const lazy = LAZY_FILTERS.map(({ names, load }) => ({ names, load: () => load(ctx) }));
   const salts = [serializerFilters(ctx), DATA_FILTERS, TEXT_FILTERS, PATTERN_FILTERS];
-  return new Tables([VALUE_FILTERS, SEQUENCE_FILTERS, ...salts], shelves);
+  return new TableLibrary([VALUE_FILTERS, SEQUENCE_FILTERS, ...salts], lazy);
 }
 
-class Tables implements Library {
+class TableLibrary implements Library {
   constructor(
-    private readonly loaded: Table<Run>[],
-    private readonly shelves: readonly { readonly names: string; readonly load: () => Promise<Table<Run>> }[],
+    private readonly loaded: NativeTable<TemplateRun>[],
+    private readonly lazy: readonly {
+      readonly names: string;
+      readonly load: () => Promise<NativeTable<TemplateRun>>;
+    }[],
   ) {}
 
-  find(name: string): Awaitable<Native<Run>> | undefined {
+  find(name: string): Awaitable<Native<TemplateRun>> | undefined {
     return (
       this.#ready(name) ??
-      this.#shelfOf(name)
+      this.#lazyGroupOf(name)
         ?.load()
         .then((table) => this.#add(table, name))
     );
   }
 
   has(name: string): boolean {
-    return (this.#ready(name) ?? this.#shelfOf(name)) !== undefined;
+    return (this.#ready(name) ?? this.#lazyGroupOf(name)) !== undefined;
   }
 
   names(): Iterable<string> {
-    return [...this.loaded.flatMap(Object.keys), ...this.shelves.flatMap(({ names }) => names.split(' '))];
+    return [...this.loaded.flatMap(Object.keys), ...this.lazy.flatMap(({ names }) => names.split(' '))];
   }
 
-  #ready(name: string): Native<Run> | undefined {
+  #ready(name: string): Native<TemplateRun> | undefined {
     for (const table of this.loaded) if (Object.hasOwn(table, name)) return table[name];
     return undefined;
   }
 
-  #shelfOf(name: string): Tables['shelves'][number] | undefined {
-    return this.shelves.find(({ names }) => names.split(' ').includes(name));
+  #lazyGroupOf(name: string): TableLibrary['lazy'][number] | undefined {
+    return this.lazy.find(({ names }) => names.split(' ').includes(name));
   }
 
-  #add(table: Table<Run>, name: string): Native<Run> {
+  #add(table: NativeTable<TemplateRun>, name: string): Native<TemplateRun> {
     this.loaded.push(table);
     const found = entryOf(table, name);
-    if (!found) throw new Error(`the filter '${name}' is listed on a shelf that does not hold it`);
+    if (!found) throw new Error(`the filter '${name}' is listed for a file that does not define it`);
     return found;
   }
 }

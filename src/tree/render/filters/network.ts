@@ -5,7 +5,7 @@ import { ArgumentError, CommandError, RefusedError, ValueError } from '../../../
 import { didYouMean } from '../../../core/suggest.js';
 import { expectText, wholeOf } from '../../../languages/jinja/python/expect.js';
 import { listOf } from '../../../languages/jinja/python/sequences.js';
-import { entryOf, type Native, pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { entryOf, type Native, type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
 import { LazyItems, textOf } from '../../../languages/jinja/runtime/objects.js';
 import { str } from '../../../value/repr.js';
 import { Dict, integer, sequenceOf, truthy, type Value } from '../../../value/value.js';
@@ -44,7 +44,7 @@ const TRAITS: Readonly<Record<string, Trait>> = {
 };
 
 /** Salt's filters for IP and MAC addresses. */
-export const NETWORK_FILTERS: Table<unknown> = {
+export const NETWORK_FILTERS: NativeTable<unknown> = {
   is_ip: pure('ip_addr options?', (value, options = null) => normalised(value, options) !== undefined),
   is_ipv4: pure('ip_addr options?', (value, options = null) => normalised(value, options, 4) !== undefined),
   is_ipv6: pure('ip_addr options?', (value, options = null) => normalised(value, options, 6) !== undefined),

@@ -1,8 +1,8 @@
 import { expectText } from '../../../languages/jinja/python/expect.js';
 import { listOf } from '../../../languages/jinja/python/sequences.js';
-import { type Native, native, pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { type Native, type NativeTable, native, pure } from '../../../languages/jinja/runtime/native.js';
 import { textOf } from '../../../languages/jinja/runtime/objects.js';
-import type { Run } from '../../../languages/jinja/runtime/run.js';
+import type { TemplateRun } from '../../../languages/jinja/runtime/run.js';
 import { matchesExpression } from '../../../value/expression-match.js';
 import { compileRegex, escapeRegex, type Regex, RegexFlag } from '../../../value/regex.js';
 import { Tuple, truthy, type Value } from '../../../value/value.js';
@@ -18,7 +18,7 @@ function mostSteps(pattern: string, text: string): number {
 }
 
 /** Nothing else can interrupt a search, and some patterns backtrack for years. */
-function timed<T>(run: Run, pattern: string, text: string, search: () => T): T {
+function timed<T>(run: TemplateRun, pattern: string, text: string, search: () => T): T {
   if (mostSteps(pattern, text) <= FEW_STEPS) return search();
   let found: T | undefined;
   run.searchLimit.run(() => {
@@ -27,7 +27,7 @@ function timed<T>(run: Run, pattern: string, text: string, search: () => T): T {
   return found as T;
 }
 
-function applying(extra: string, apply: (regex: Regex, text: string, ...rest: Value[]) => Value): Native<Run> {
+function applying(extra: string, apply: (regex: Regex, text: string, ...rest: Value[]) => Value): Native<TemplateRun> {
   return native(`txt rgx ${extra} ignorecase? multiline?`, (run, txt, rgx, ...rest) => {
     const [ignoreCase, multiline] = rest.slice(extra === '' ? 0 : 1);
     const flags = (truthy(ignoreCase) ? RegexFlag.IGNORECASE : 0) | (truthy(multiline) ? RegexFlag.MULTILINE : 0);
@@ -37,17 +37,17 @@ function applying(extra: string, apply: (regex: Regex, text: string, ...rest: Va
 }
 
 /** Makes a filter that gives a match's groups, or the whole match if there are none. */
-function finding(method: 'search' | 'match'): Native<Run> {
+function finding(method: 'search' | 'match'): Native<TemplateRun> {
   return applying('', (regex, text) => {
     const match = regex[method](text);
     return match ? new Tuple(match.groups.length > 0 ? match.groups : [match.text]) : null;
   });
 }
 
-export const matchesPattern: Native<Run> = applying('', (regex, text) => regex.match(text) !== undefined);
+export const matchesPattern: Native<TemplateRun> = applying('', (regex, text) => regex.match(text) !== undefined);
 
 /** Salt's filters that take a regular expression. */
-export const PATTERN_FILTERS: Table<Run> = {
+export const PATTERN_FILTERS: NativeTable<TemplateRun> = {
   check_whitelist_blacklist: native('value whitelist? blacklist?', (run, value, allowed = null, denied = null) => {
     const isListed = (list: Value): boolean =>
       (textOf(list) === undefined ? listOf(list) : [list]).some((entry) => {

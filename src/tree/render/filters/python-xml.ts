@@ -1,15 +1,15 @@
 import { ValueError } from '../../../core/errors.js';
 import { expectText } from '../../../languages/jinja/python/expect.js';
-import { pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
 import { Markup } from '../../../languages/jinja/runtime/objects.js';
-import type { Run } from '../../../languages/jinja/runtime/run.js';
+import type { TemplateRun } from '../../../languages/jinja/runtime/run.js';
 import { prettyPrint } from '../../../value/pprint.js';
 import { str } from '../../../value/repr.js';
 import { Dict, type Value } from '../../../value/value.js';
 import { unlessUndefined } from './serializers.js';
 
 /** Salt's filters that write data as Python or XML. */
-export const NOTATION_FILTERS: Table<Run> = {
+export const PYTHON_XML_FILTERS: NativeTable<TemplateRun> = {
   python: unlessUndefined(pure('value', (value) => new Markup(prettyPrint(value)))),
   xml: unlessUndefined(
     pure('value', (value) => {

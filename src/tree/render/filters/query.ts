@@ -1,11 +1,11 @@
 import jmespath from 'jmespath';
 import { messageOf, ValueError } from '../../../core/errors.js';
 import { expectText } from '../../../languages/jinja/python/expect.js';
-import { pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
 import { str } from '../../../value/repr.js';
 import { Dict, Float, numberOf, Opaque, sequenceOf, type Value } from '../../../value/value.js';
 
-export const QUERY_FILTERS: Table<unknown> = {
+export const QUERY_FILTERS: NativeTable<unknown> = {
   json_query: pure('data expr', (data, expression) => {
     // A list or mapping that the query hands back whole is the original, with its key order and types.
     const originals = new Map<unknown, Value>();

@@ -1,10 +1,10 @@
 import { ArgumentError } from '../../../core/errors.js';
-import { Module } from '../../../languages/jinja/compile/composition.js';
+import { ImportedTemplate } from '../../../languages/jinja/compile/composition.js';
 import { expectDict, expectInteger, expectText, reject } from '../../../languages/jinja/python/expect.js';
 import { listOf } from '../../../languages/jinja/python/sequences.js';
-import { type Native, native, pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { type Native, type NativeTable, native, pure } from '../../../languages/jinja/runtime/native.js';
 import { Markup, textOf, Undefined } from '../../../languages/jinja/runtime/objects.js';
-import type { Run } from '../../../languages/jinja/runtime/run.js';
+import type { TemplateRun } from '../../../languages/jinja/runtime/run.js';
 import { dumpYaml } from '../../../languages/yaml/dump.js';
 import type { Context } from '../../../plugin/context.js';
 import { dumpJson, parseJson } from '../../../value/json.js';
@@ -18,19 +18,19 @@ import { loadRepeatedYaml, parseGenerated } from '../rendered-data.js';
 const MAX_INDENT = 1024;
 
 /** Salt's filters that write and read YAML and JSON. */
-export function serializerFilters(ctx: Context): Table<Run> {
+export function serializerFilters(ctx: Context): NativeTable<TemplateRun> {
   return {
     ...WRITERS,
     load_yaml: reader((text, file) => loadRepeatedYaml(text, file, ctx)),
     load_json: reader(parseJson),
-    load_text: pure('value', (value) => (value instanceof Module ? value.str() : value)),
+    load_text: pure('value', (value) => (value instanceof ImportedTemplate ? value.str() : value)),
   };
 }
 
-function reader(parse: (text: string, file: string) => Value): Native<Run> {
+function reader(parse: (text: string, file: string) => Value): Native<TemplateRun> {
   return unlessUndefined(
     native('value', (run, value) => {
-      if (value instanceof Module) return parseGenerated(value.output, () => parse(value.str(), value.file));
+      if (value instanceof ImportedTemplate) return parseGenerated(value.output, () => parse(value.str(), value.file));
       const text = value instanceof Uint8Array ? Buffer.from(value).toString() : expectText(value);
       return parseGenerated(run.traceOf(text), () => parse(text, 'the text given to the filter'));
     }),
@@ -38,7 +38,7 @@ function reader(parse: (text: string, file: string) => Value): Native<Run> {
 }
 
 /** Data that holds an undefined value gives that value, so a later `default` can still replace it. */
-export function unlessUndefined(filter: Native<Run>): Native<Run> {
+export function unlessUndefined(filter: Native<TemplateRun>): Native<TemplateRun> {
   return (run, args, kwargs) => {
     const [subject = null] = args;
     checkExpansion(subject);
@@ -58,7 +58,7 @@ function firstUndefined(value: Value, seen: Set<Value>): Undefined | undefined {
   return undefined;
 }
 
-const WRITERS: Table<Run> = {
+const WRITERS: NativeTable<TemplateRun> = {
   json: unlessUndefined(
     pure(
       'value sort_keys? indent?',

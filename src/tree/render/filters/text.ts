@@ -3,7 +3,7 @@ import { encode } from '../../../languages/jinja/python/codecs.js';
 import { expectText, wholeOf } from '../../../languages/jinja/python/expect.js';
 import { parseInteger, parseReal, truncate } from '../../../languages/jinja/python/numbers.js';
 import { BINARY_OPERATORS } from '../../../languages/jinja/python/operators.js';
-import { pure, type Table } from '../../../languages/jinja/runtime/native.js';
+import { type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
 import { textOf } from '../../../languages/jinja/runtime/objects.js';
 import { str } from '../../../value/repr.js';
 import { ValueSet } from '../../../value/set.js';
@@ -13,7 +13,7 @@ import { Dict, Float, truthy, type Value } from '../../../value/value.js';
 const toNumberFilter = pure('text', toNumber);
 
 /** Salt's filters for text. */
-export const TEXT_FILTERS: Table<unknown> = {
+export const TEXT_FILTERS: NativeTable<unknown> = {
   contains_whitespace: pure('text', (text) => hasSpace(expectText(text))),
   human_to_bytes: pure('size default_unit? handle_metric?', (size, unit = 'B', metric = false) =>
     humanToBytes(str(size), expectText(unit), truthy(metric)),

@@ -5,11 +5,11 @@ import { RefusedError } from '../../../core/errors.js';
 import { didYouMean } from '../../../core/suggest.js';
 import { decodeSource } from '../../../core/text.js';
 import type { Output } from '../../../languages/jinja/runtime/output.js';
-import type { Environment, Library } from '../../../languages/jinja/runtime/run.js';
+import type { JinjaEnvironment, Library } from '../../../languages/jinja/runtime/run.js';
 import type { Template } from '../../../languages/jinja/runtime/scope.js';
-import type { Site, Source } from '../../../languages/jinja/runtime/site.js';
+import type { Site, TemplateSource } from '../../../languages/jinja/runtime/site.js';
 import type { SyntaxOptions } from '../../../languages/jinja/syntax/options.js';
-import { Compiler, renderTemplate } from '../../../languages/jinja/template.js';
+import { renderTemplate, TemplateCompiler } from '../../../languages/jinja/template.js';
 import type { Context } from '../../../plugin/context.js';
 import type { FileClient } from '../../../plugin/files.js';
 import type { RenderRequest } from '../../../plugin/render.js';
@@ -23,8 +23,8 @@ import { locationVariables, templateVariables } from './variables.js';
 
 const MAX_RENDER_DEPTH = 50;
 
-function createCompiler(): Compiler {
-  return new Compiler(SALT_TAGS);
+function createCompiler(): TemplateCompiler {
+  return new TemplateCompiler(SALT_TAGS);
 }
 
 /** Renders one template as Salt's `jinja` renderer does. */
@@ -47,7 +47,7 @@ export async function renderJinja(text: string, request: RenderRequest, ctx: Con
 }
 
 /** Imports come from the same environment of the file server as the template. */
-class SaltEnvironment implements Environment {
+class SaltEnvironment implements JinjaEnvironment {
   readonly filter: Library;
   readonly test: Library = testLibrary();
   readonly strict: boolean;
@@ -56,10 +56,10 @@ class SaltEnvironment implements Environment {
   readonly #files: FileClient;
   #globals: ReadonlyMap<string, Value>;
   readonly #templates = new Map<string, Template>();
-  readonly #paths = new Map<Source, string | undefined>();
+  readonly #paths = new Map<TemplateSource, string | undefined>();
 
   constructor(
-    root: Source,
+    root: TemplateSource,
     private readonly options: SyntaxOptions,
     private readonly request: RenderRequest,
     private readonly ctx: Context,

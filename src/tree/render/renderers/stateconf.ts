@@ -6,8 +6,8 @@ import { str } from '../../../value/repr.js';
 import { Dict, deepCopy, dict, type Value } from '../../../value/value.js';
 
 const END_OF_SETTINGS = /#\s*-+\s*end of state config\s*-+/;
-const NEEDS = ['require', 'watch', 'listen', 'onchanges', 'onfail'];
-const REQUISITES = [...NEEDS, 'use'].flatMap((name) => [name, `${name}_in`]);
+const FORWARD_REQUISITES = ['require', 'watch', 'listen', 'onchanges', 'onfail'];
+const REQUISITES = [...FORWARD_REQUISITES, 'use'].flatMap((name) => [name, `${name}_in`]);
 
 export interface StateconfRequest {
   readonly sls: string;
@@ -60,14 +60,14 @@ export function qualify({ data, locate }: Rendered, request: StateconfRequest, c
   return { data: high, locate: (path) => locate(path.map((step) => originalIds.get(step) ?? step)) };
 }
 
-interface Declaration {
+interface StateDeclaration {
   readonly id: string;
   readonly module: string;
   readonly args: Value[];
 }
 
 /** Whatever is malformed is left for the state compiler to explain. */
-function declarations(high: Dict): Declaration[] {
+function declarations(high: Dict): StateDeclaration[] {
   return [...high].flatMap(([key, written]) => {
     const id = str(key);
     if (['include', 'exclude', 'extend'].includes(id) || id.startsWith('__')) return [];
@@ -80,7 +80,7 @@ function declarations(high: Dict): Declaration[] {
   });
 }
 
-function argument({ args }: Declaration, name: string): Value | undefined {
+function argument({ args }: StateDeclaration, name: string): Value | undefined {
   return args.find((arg): arg is Dict => arg instanceof Dict && arg.has(name))?.get(name);
 }
 
@@ -88,7 +88,7 @@ function listAt(value: Value | undefined): Value[] {
   return Array.isArray(value) ? value : [];
 }
 
-function reference({ module, id }: Declaration): Dict {
+function reference({ module, id }: StateDeclaration): Dict {
   return new Dict([[module, id]]);
 }
 
@@ -117,7 +117,7 @@ function resolveFileNames(high: Dict, { sls, saltenv }: StateconfRequest): void 
 }
 
 function addOrdering(high: Dict, flags: string): void {
-  const generate = (id: string, requisite: string, targets: readonly Declaration[]): void => {
+  const generate = (id: string, requisite: string, targets: readonly StateDeclaration[]): void => {
     if (high.has(id)) throw new ValueError(`The state '${id}' cannot be generated, as the file already has that ID.`);
     high.set(id, dict({ 'stateconf.set': [dict({ [requisite]: targets.map(reference) })] }));
   };
@@ -127,7 +127,7 @@ function addOrdering(high: Dict, flags: string): void {
   if (!flags.includes('G')) generate('.goal', 'require', declarations(high));
 }
 
-function chain(states: readonly Declaration[]): void {
+function chain(states: readonly StateDeclaration[]): void {
   for (const [at, state] of states.entries()) {
     if (argument(state, 'names') !== undefined) {
       throw new ValueError(`'names' in the state '${state.id}' cannot be used with stateconf -o. Use a loop instead.`);

@@ -3,7 +3,7 @@ import { emptyListing, type Listing } from '../listing.js';
 import type { FoundFile } from '../roots.js';
 import { type FileHost, type FileSource, layered } from '../source.js';
 import { isCommitName, type Mirror, mirrorOf, type Refs } from './mirror.js';
-import { type FileRemote, fileRemotes, type Placement } from './remotes.js';
+import { type FileRemote, fileRemotes, type RemoteMount } from './remotes.js';
 import type { Tree } from './tree.js';
 
 /** The `gitfs` backend: the first of `gitfs_remotes` that has a file serves it. */
@@ -49,12 +49,12 @@ class RemoteFiles implements FileSource {
   }
 
   async listing(saltenv: string, prefix = ''): Promise<Listing> {
-    const listing = (await this.#tree(saltenv))?.listing(this.#placement(saltenv), prefix);
+    const listing = (await this.#tree(saltenv))?.listing(this.#mount(saltenv), prefix);
     return listing ?? emptyListing();
   }
 
   async find(saltenv: string, path: string): Promise<FoundFile | undefined> {
-    return (await this.#tree(saltenv))?.find(this.#placement(saltenv), path);
+    return (await this.#tree(saltenv))?.find(this.#mount(saltenv), path);
   }
 
   /** A master serves the latest fetch. A masterless job keeps to the one that it began with. */
@@ -80,7 +80,7 @@ class RemoteFiles implements FileSource {
     return saltenvs.get(saltenv)?.ref ?? (mapsRefs ? saltenv : undefined);
   }
 
-  #placement(saltenv: string): Placement {
+  #mount(saltenv: string): RemoteMount {
     const { root, mountpoint, saltenvs } = this.remote;
     return { root, mountpoint, ...saltenvs.get(saltenv) };
   }

@@ -10,7 +10,7 @@ import { CommandError, isExplained } from '../../../../core/errors.js';
 import { Lock } from '../../../../core/lock.js';
 import type { FileHost } from '../source.js';
 import { Blobs } from './blobs.js';
-import { type Origin, shownUrl } from './origin.js';
+import { type GitOrigin, shownUrl } from './origin.js';
 import type { RefType } from './remotes.js';
 import { Repository } from './repository.js';
 import { Tree } from './tree.js';
@@ -40,7 +40,7 @@ export function mirrorsFolder(opts: Opts): string {
 }
 
 /** This process's one view of a remote's copy. */
-export function mirrorOf({ opts, caches }: FileHost, origin: Origin): Mirror {
+export function mirrorOf({ opts, caches }: FileHost, origin: GitOrigin): Mirror {
   const identity = JSON.stringify([
     origin.url,
     origin.refspecs,
@@ -77,7 +77,7 @@ export class Mirror {
 
   constructor(
     readonly folder: string,
-    private readonly origin: Origin,
+    private readonly origin: GitOrigin,
   ) {
     this.#repository = new Repository(join(folder, 'repository'));
     this.#blobs = new Blobs(folder, this.#repository);

@@ -4,7 +4,7 @@ import { str } from '../../../../value/repr.js';
 import type { RemoteSettings } from './remotes.js';
 
 /** How a repository is reached. */
-export interface Origin {
+export interface GitOrigin {
   /** The URL has no password, because git hands it to other programs as an argument. */
   readonly url: string;
   readonly refspecs: readonly string[];
@@ -20,7 +20,7 @@ export interface Origin {
 
 const WEB_URL = /^(https?:\/\/)(?:(.*)@)?([^/]*)(.*)$/is;
 
-export function originOf(settings: RemoteSettings, given: string): Origin {
+export function originOf(settings: RemoteSettings, given: string): GitOrigin {
   if (/^-|^[\w+.-]+::|\p{Cc}/u.test(given)) settings.refuse('it is not a path, or a file, git, SSH or HTTP URL');
   if (/^(?!https?:)[\w+]+:\/\/[^/@]*:[^/@]*@/i.test(given)) settings.refuse('only an HTTP URL can hold a password');
   const depth = Number(str(settings.own.get('depth') ?? 0));
@@ -44,7 +44,7 @@ export function shownUrl(heading: string): string {
   return heading.replace(/https?:\/\/.*|[a-z]+:\/\/[^/@]*:[^/@]*@.*/is, redactUrl);
 }
 
-function loginOf(settings: RemoteSettings, site: string, userinfo: string | undefined): Origin['login'] {
+function loginOf(settings: RemoteSettings, site: string, userinfo: string | undefined): GitOrigin['login'] {
   const [urlUser, ...urlPassword] = userinfo?.split(':').map((part) => decodePercent(part)) ?? [];
   const user = urlUser ?? settings.text('user');
   const password = urlPassword.length > 0 ? urlPassword.join(':') : settings.text('password');

@@ -4,31 +4,31 @@ import { OPTIONS, type OptionName } from '../../../../config/table.js';
 import { ConfigError } from '../../../../core/errors.js';
 import { str } from '../../../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../../../value/value.js';
-import { type Origin, originOf, shownUrl } from './origin.js';
+import { type GitOrigin, originOf, shownUrl } from './origin.js';
 
 const REF_TYPES = ['branch', 'tag', 'sha'] as const;
 export type RefType = (typeof REF_TYPES)[number];
 
-type Role = 'gitfs' | 'git_pillar';
+type RemoteKind = 'gitfs' | 'git_pillar';
 
 /** Which part of a repository is served, and where. Neither has a slash at either end. */
-export interface Placement {
+export interface RemoteMount {
   readonly root: string;
   readonly mountpoint: string;
 }
 
-export interface Remote extends Placement {
+export interface Remote extends RemoteMount {
   /** The remote as the config names it, without credentials. */
   readonly id: string;
   readonly name: string;
-  readonly origin: Origin;
+  readonly origin: GitOrigin;
   readonly base: string;
   readonly fallback: string;
   readonly allSaltenvs: string;
   readonly refTypes: readonly RefType[];
 }
 
-type EnvSettings = Partial<Placement & { readonly ref: string }>;
+type EnvSettings = Partial<RemoteMount & { readonly ref: string }>;
 
 export interface FileRemote extends Remote {
   readonly saltenvs: ReadonlyMap<string, EnvSettings>;
@@ -70,7 +70,7 @@ export class RemoteSettings {
 
   constructor(
     private readonly opts: Opts,
-    private readonly role: Role,
+    private readonly role: RemoteKind,
     entry: Value,
   ) {
     const [heading, settings] = entry instanceof Dict && entry.size === 1 ? ([...entry][0] ?? []) : [entry];

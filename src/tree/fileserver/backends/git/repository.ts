@@ -5,18 +5,18 @@ import { temporaryBeside } from '../../../../core/atomic-write.js';
 import { CommandError } from '../../../../core/errors.js';
 import { runProgram } from '../../../../core/process.js';
 import { escapeControls } from '../../../../core/text.js';
-import type { Origin } from './origin.js';
+import type { GitOrigin } from './origin.js';
 
 const TIMEOUT_MINUTES = 10;
-const LONGEST_COMPLAINT = 1000;
+const LONGEST_ERROR_TEXT = 1000;
 
 /** Git's other variables, as in a hook that runs `salt-run`, would point it elsewhere or overrule `ssl_verify`. */
 const INHERITED = /^(?!GIT_)|^GIT_(?:SSH|SSL_(?!NO_VERIFY)|EXEC_PATH$|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM)$)/;
 
-type Setting = readonly [name: string, value: string];
+type GitSetting = readonly [name: string, value: string];
 
 /** Files come out byte for byte, no hook runs, and nothing is left running, whatever this machine's git config says. */
-const FIXED_SETTINGS: readonly Setting[] = [
+const FIXED_SETTINGS: readonly GitSetting[] = [
   ['core.autocrlf', 'false'],
   ['core.attributesFile', '/dev/null'],
   ['core.hooksPath', '/dev/null'],
@@ -35,9 +35,9 @@ const SSH_OPTIONS: readonly string[] = [
   'ServerAliveInterval=20',
 ];
 
-interface Invocation {
+interface GitInvocation {
   readonly stdin?: string;
-  readonly settings?: readonly Setting[];
+  readonly settings?: readonly GitSetting[];
   readonly env?: NodeJS.ProcessEnv;
   readonly signal?: AbortSignal;
 }
@@ -46,7 +46,7 @@ interface Invocation {
 export class Repository {
   constructor(private readonly path: string) {}
 
-  async run(args: readonly string[], { stdin, settings = [], env, signal }: Invocation = {}): Promise<string> {
+  async run(args: readonly string[], { stdin, settings = [], env, signal }: GitInvocation = {}): Promise<string> {
     const all = [...FIXED_SETTINGS, ...settings];
     const result = await runProgram(['git', ...args], {
       stdin,
@@ -69,16 +69,16 @@ export class Repository {
     if (result.timedOut) throw new CommandError(`git ${args[0]} took more than ${TIMEOUT_MINUTES} minutes`);
     if (result.truncated) throw new CommandError(`git ${args[0]} printed more than can be read`);
     if (result.retcode === 0) return result.stdout.toString();
-    const complaint = withoutSecrets(result.stderr.toString(), env).trim().replace(/\s+/g, ' ');
-    throw new CommandError(escapeControls(complaint.slice(0, LONGEST_COMPLAINT)) || `git ${args[0]} failed`);
+    const errorText = withoutSecrets(result.stderr.toString(), env).trim().replace(/\s+/g, ' ');
+    throw new CommandError(escapeControls(errorText.slice(0, LONGEST_ERROR_TEXT)) || `git ${args[0]} failed`);
   }
 
   /** The caller holds the mirror's lock. */
-  async fetch(origin: Origin, signal: AbortSignal): Promise<void> {
+  async fetch(origin: GitOrigin, signal: AbortSignal): Promise<void> {
     await this.#prepare(signal);
-    const settings: Setting[] = [
+    const settings: GitSetting[] = [
       ['remote.origin.url', origin.url],
-      ...origin.refspecs.map((refspec): Setting => ['remote.origin.fetch', refspec]),
+      ...origin.refspecs.map((refspec): GitSetting => ['remote.origin.fetch', refspec]),
       ['http.sslVerify', String(origin.sslVerify)],
     ];
     const env = await this.#sshEnvironment(origin);
@@ -95,7 +95,7 @@ export class Repository {
   }
 
   /** Replaces the repository with a new copy, once that is whole. The caller holds the mirror's lock. */
-  async fetchAfresh(origin: Origin, signal: AbortSignal): Promise<void> {
+  async fetchAfresh(origin: GitOrigin, signal: AbortSignal): Promise<void> {
     const [fresh, old] = [`${this.path}.fresh`, `${this.path}.old`];
     const tidy = (): Promise<unknown> =>
       Promise.all([fresh, old].map((path) => rm(path, { recursive: true, force: true })));
@@ -126,7 +126,7 @@ export class Repository {
     for (const lock of locks) await rm(join(this.path, lock), { force: true });
   }
 
-  async #sshEnvironment({ privkey, passphrase }: Origin): Promise<NodeJS.ProcessEnv> {
+  async #sshEnvironment({ privkey, passphrase }: GitOrigin): Promise<NodeJS.ProcessEnv> {
     if (!privkey) return {};
     const ssh = `ssh -i "$SALTPAN_KEY" ${SSH_OPTIONS.map((option) => `-o ${option}`).join(' ')}`;
     if (!passphrase) return { SALTPAN_KEY: privkey, GIT_SSH_COMMAND: `${ssh} -o BatchMode=yes` };

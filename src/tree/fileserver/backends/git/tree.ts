@@ -4,7 +4,7 @@ import { compareText } from '../../../../value/compare.js';
 import type { Listing } from '../listing.js';
 import type { FoundFile } from '../roots.js';
 import type { Blob, Blobs } from './blobs.js';
-import type { Placement } from './remotes.js';
+import type { RemoteMount } from './remotes.js';
 import type { Repository } from './repository.js';
 
 const MOST_LINKS = 40;
@@ -40,7 +40,7 @@ export class Tree {
     return this.#files.size + this.#folders.size + this.#links.size;
   }
 
-  async find({ root, mountpoint }: Placement, path: string): Promise<FoundFile | undefined> {
+  async find({ root, mountpoint }: RemoteMount, path: string): Promise<FoundFile | undefined> {
     if (path.length > LONGEST_PATH || path.startsWith('/')) return undefined;
     const inside = below(mountpoint, posix.normalize(path));
     if (inside === undefined || inside.split('/')[0] === '..') return undefined;
@@ -49,7 +49,7 @@ export class Tree {
     return blob && this.blobs.open(blob, companions);
   }
 
-  listing({ root, mountpoint }: Placement, prefix: string): Listing {
+  listing({ root, mountpoint }: RemoteMount, prefix: string): Listing {
     const start = prefix.replace(/^\/+|\/+$/g, '');
     const served = (paths: Iterable<string>): (readonly [shown: string, path: string])[] =>
       [...paths].flatMap((path) => {
