@@ -14,6 +14,26 @@ const programs = readdirSync(join(root, 'src'), { recursive: true })
   .filter((path) => path.endsWith('.main.ts'))
   .map((path) => ({ source: join('src', path), name: basename(path, '.main.ts') }));
 
+// Every command starts yargs, so these edits keep it from doing at start-up what parsing does not need.
+const YARGS_EDITS = [
+  // Only help needs these two, and loading them takes longer than all the rest of yargs.
+  ["import cliui from 'cliui'", "const cliui = (...args) => require('cliui').default(...args)"],
+  ["import stringWidth from 'string-width'", "const stringWidth = (text) => require('string-width').default(text)"],
+  ['const require = createRequire(import.meta.url);', ''],
+  // yargs would read a package.json at or above the working folder, which may be another user's or may be gone.
+  ["import escalade from 'escalade/sync'", 'const escalade = () => undefined'],
+  ['mainFilename || process.cwd()', "'/'"],
+];
+
+function editYargs({ path }) {
+  let contents = readFileSync(path, 'utf8');
+  for (const [before, after] of YARGS_EDITS) {
+    if (!contents.includes(before)) throw new Error(`${path} no longer has: ${before}`);
+    contents = contents.replace(before, after);
+  }
+  return { contents };
+}
+
 // CommonJS, because Node 20 can reuse compiled code only for scripts.
 const common = {
   absWorkingDir: root,
@@ -21,7 +41,7 @@ const common = {
   bundle: true,
   format: 'cjs',
   platform: 'node',
-  // A library's ES modules let esbuild leave out what is not used.
+  // Its ES modules, unlike its default CommonJS ones, let esbuild leave out what is not used.
   alias: { '@msgpack/msgpack': '@msgpack/msgpack/dist.esm/index.mjs' },
   target: 'node20.19',
   logLevel: 'warning',
@@ -37,6 +57,9 @@ const built = await Promise.all([
     entryPoints: programs.map(({ source, name }) => ({ in: source, out: `${name}.bundle` })),
     // What is installed at run time holds a native binary or finds its own files; the rest is inlined.
     external: Object.keys(manifest.dependencies),
+    plugins: [
+      { name: 'yargs', setup: ({ onLoad }) => onLoad({ filter: /yargs\/lib\/platform-shims\/esm/ }, editYargs) },
+    ],
     supported: { 'dynamic-import': false },
     minifyWhitespace: true,
     minifySyntax: true,

@@ -100,3 +100,10 @@ test.each(['master', 'minion'])('a %s key that cannot be read is named', async (
   writeTree(node.root, { [`pki/${role}.pem/a-folder`]: '' });
   expectOneMessage(await node.run(`salt-${role}`), `${role}.pem`);
 });
+
+test.each(['salt', 'salt-call', 'salt-key', 'salt-master'])('%s lays out its help', async (command) => {
+  const { status, stdout } = await (await Fleet.forTest().master()).run(command, '--help');
+  expect(stdout).toMatch(/^ {2}-c, --config-dir +DIR\. The folder of config files/m);
+  expect(stdout).not.toContain('--hard-crash');
+  expect(status).toBe(0);
+});

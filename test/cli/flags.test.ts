@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { COMMON_FLAGS } from '../../src/cli/command/command.js';
-import { parseCommandLine } from '../../src/cli/flags/flags.js';
+import { parseCommandLine } from '../../src/cli/flags/parse.js';
 import { SALT_FLAGS } from '../../src/cli/salt/flags.js';
 import { jobRequest } from '../../src/cli/salt/request.js';
 import { loadConfig } from '../../src/config/load.js';
@@ -24,6 +24,44 @@ test('flags stand anywhere, may be bundled or abbreviated, and end at --', () =>
   ]).toEqual([true, 30, true, 'json', -1]);
   expect(line.words).toEqual(['*', 'test.arg', '-x']);
 });
+
+test('words and values keep their exact text', () => {
+  const words = ['007', '1e3', '0x10', 'false', 'help', '', '-', '"a"', '__proto__'];
+  const line = parse(
+    '--async',
+    'true',
+    '-vc',
+    '--sum',
+    '--out="1.0"',
+    '-l=x',
+    '--return',
+    '--',
+    '--log-file=',
+    ...words,
+  );
+  expect(line.words).toEqual(['true', ...words]);
+  expect(['config-dir', 'out', 'log-level', 'return', 'log-file'].map((name) => line.text(name))).toEqual([
+    '--sum',
+    '"1.0"',
+    '=x',
+    '--',
+    '',
+  ]);
+  expect(parse('-cb', '--config-dir', '1e3', '--config=a').all('config-dir')).toEqual(['b', '1e3', 'a']);
+});
+
+test.each([
+  '--no-async',
+  '--outIndent=1',
+  '--out.x=1',
+  '--__proto__',
+  '--constructor',
+  '--_',
+  '--get-yargs-completions',
+  '-1',
+  '-v5',
+  '---',
+])('%s is no flag', (word) => expect(() => parse(word)).toThrow('No such option'));
 
 test.each([
   [['--sumary'], "No such option: --sumary. Did you mean '--summary'?"],

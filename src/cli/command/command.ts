@@ -4,7 +4,8 @@ import { homeFolder } from '../../config/personal.js';
 import { errorCode, isExplained, messageOf } from '../../core/errors.js';
 import { escapeControls } from '../../core/text.js';
 import { SALT_VERSION, SALTPAN_VERSION } from '../../core/version.js';
-import { type CommandLine, type Flag, type FlagTable, parseCommandLine, UsageError } from '../flags/flags.js';
+import { type CommandLine, type Flag, type FlagTable, UsageError } from '../flags/flags.js';
+import { declareFlags, parseCommandLine } from '../flags/parse.js';
 
 export const COMMON_FLAGS = {
   help: { short: 'h', summary: 'Show this help.' },
@@ -34,6 +35,7 @@ export interface Command<Name extends string> {
   readonly run: (line: CommandLine<Name | CommonFlag>, signal: AbortSignal) => Promise<number>;
 }
 
+const HELP_COLUMNS = 110;
 const USAGE_STATUS = 2;
 export const INTERRUPTED_STATUS = 130;
 
@@ -81,7 +83,7 @@ async function dispatch<Name extends string>(
   if (argv[0] === '--complete') return (await import('./complete.js')).complete({ ...command, flags }, argv);
   const typed = parseCommandLine(flags, argv);
   if (typed.has('version')) return show(`${command.name} ${SALT_VERSION} (Saltpan ${SALTPAN_VERSION})`);
-  if (typed.has('help')) return show(await (await import('../flags/help.js')).helpText({ ...command, flags }));
+  if (typed.has('help')) return show(await helpText(command, flags));
   if (typed.has('versions-report')) return show((await import('../../core/versions-report.js')).versionsReport());
   const line = await withSaltfile(typed, command.name, flags);
   for (const [name, { lacking, summary }] of Object.entries<Flag>(flags)) {
@@ -102,6 +104,13 @@ async function withSaltfile<Name extends string>(
   if (!path) return line;
   const { saltfileFlags } = await import('../flags/saltfile.js');
   return line.withDefaults(saltfileFlags({ path, named: named !== undefined }, command, flags, printError));
+}
+
+function helpText({ name, usage, summary }: Omit<Command<string>, 'run'>, flags: FlagTable): Promise<string> {
+  return declareFlags(flags)
+    .wrap(Math.min(process.stdout.columns || HELP_COLUMNS, HELP_COLUMNS))
+    .usage(`Usage: ${name} [options] ${usage}\n\n${summary}`)
+    .getHelp();
 }
 
 function show(text: string): number {
