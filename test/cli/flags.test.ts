@@ -47,7 +47,7 @@ test('words and values keep their exact text', () => {
     '--',
     '',
   ]);
-  expect(parse('-cb', '--config-dir', '1e3', '--config=a').all('config-dir')).toEqual(['b', '1e3', 'a']);
+  expect(parse('-cb', '--config-dir', '1e3', '--config-di=a').all('config-dir')).toEqual(['b', '1e3', 'a']);
 });
 
 test.each([
