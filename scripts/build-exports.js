@@ -27,7 +27,7 @@ export async function buildExports(root, manifest) {
       logLevel: 'warning',
       metafile: true,
       external: Object.keys(manifest.dependencies),
-      // Inlined CommonJS libraries need it.
+      // Inlined CommonJS libraries need `require`.
       banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
     }),
   ]);

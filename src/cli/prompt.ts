@@ -28,7 +28,7 @@ function fromTerminal(question: string, echo: 'shown' | 'hidden', signal: AbortS
   });
 }
 
-/** A byte at a time, so that the rest is left for the next question. */
+/** Input is read a byte at a time, so that the rest is left for the next question. */
 function nextLine(): string | undefined {
   const [byte, bytes]: [Buffer, number[]] = [Buffer.alloc(1), []];
   while (bytes.at(-1) !== NEWLINE && readSync(0, byte) > 0) bytes.push(byte.readUInt8());

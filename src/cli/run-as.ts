@@ -23,7 +23,7 @@ export async function runAsConfiguredUser(
   await become(user);
 }
 
-/** For an account that is named for one run. It is handed nothing: it would keep the keys, and code that root runs. */
+/** Becomes an account for one run, and hands it nothing: it would keep the keys, and code that root runs. */
 export async function runOnceAsUser(opts: Opts): Promise<void> {
   const user = await userToBecome(opts);
   if (user) await become(user);

@@ -23,22 +23,22 @@ export interface SettingsRequest {
   /** Options that the command's own flags set. */
   readonly overrides?: Readonly<Record<string, Value | undefined>>;
   /**
-   * Whether it writes to the configured log file. The others are the operator's commands, which write to a file only
-   * when `--log-file` names one, and also read `~/.saltrc`.
+   * Whether the command writes to the configured log file. The others are the operator's commands, which write to a
+   * file only when `--log-file` names one, and also read `~/.saltrc`.
    */
   readonly ownsLogFile?: boolean;
-  /** For the command that reports the config's faults, and so must run despite them. */
+  /** The command that reports the config's faults sets this, as it must run despite them. */
   readonly despiteFaults?: boolean;
-  /** Options that stand in for these two, unless a flag sets them. */
+  /** These options replace `pidfile` and `log_file`, unless a flag sets them. */
   readonly files?: Readonly<Record<'pidfile' | 'log_file', OptionOf<string>>>;
 }
 
-/** The host of a command that runs a job itself. Templates look for the command's name in `opts`, as under Salt. */
+/** Returns the host of a command that runs a job itself. Templates look for its name in `opts`, as under Salt. */
 export function commandHost(command: NonNullable<Host['command']>, host: Host): Host {
   return { ...host, command, opts: host.opts.with(dict({ __cli: command })) };
 }
 
-/** The config files with the command line laid over them, and the log that they describe. */
+/** Loads the config files with the command line laid over them, and opens the log that they describe. */
 export async function loadSettings(line: CommandLine<CommonFlag>, request: SettingsRequest): Promise<Settings> {
   const overrides = dict({
     log_level: levelFrom(line, 'log-level'),

@@ -23,9 +23,9 @@ export interface UnpackOptions {
   readonly maxDepth?: number;
   /** How many list items, keys and values there may be in all. This is what bounds the memory used. */
   readonly maxItems?: number;
-  /** Leave `bin` values as bytes. Otherwise Salt's rule holds for them as for `str`: valid UTF-8 is text. */
+  /** Whether `bin` values stay bytes. Otherwise Salt's rule holds for them as for `str`: valid UTF-8 is text. */
   readonly keepBinary?: boolean;
-  /** Of the outermost map's text keys, keep only these. Stepping over the rest is several times quicker. */
+  /** Only these of the outermost map's text keys are kept. Stepping over the rest is several times quicker. */
   readonly onlyKeys?: ReadonlySet<string> | undefined;
 }
 
@@ -44,7 +44,7 @@ export function unpack(bytes: Uint8Array, options: UnpackOptions = {}): Value {
   return value;
 }
 
-/** The exact bytes that were sent for a field that is binary by meaning, even if they happened to read as text. */
+/** Returns the exact bytes of a field that is binary by meaning, even if they happened to read as text. */
 export function bytesOf(field: Value | undefined): Buffer | undefined {
   if (typeof field === 'string') return Buffer.from(field);
   return field instanceof Uint8Array ? asBuffer(field) : undefined;

@@ -29,9 +29,9 @@ export interface Command<Name extends string> {
   readonly usage: string;
   readonly summary: string;
   readonly flags: FlagTable<Name>;
-  /** What its first arguments are, for the shell's completion. */
+  /** What the command's first arguments are, for the shell's completion. */
   readonly words?: readonly WordKind[];
-  /** Gives the exit status. The signal aborts, with the signal's name as its reason, on SIGINT or SIGTERM. */
+  /** Returns the exit status. The signal aborts, with the signal's name as its reason, on SIGINT or SIGTERM. */
   readonly run: (line: CommandLine<Name | CommonFlag>, signal: AbortSignal) => Promise<number>;
 }
 
@@ -61,7 +61,7 @@ function flushed(stream: NodeJS.WriteStream): Promise<void> {
   return new Promise((done) => stream.write('', () => setImmediate(done)));
 }
 
-/** Gives the exit status, having printed any failure. */
+/** Returns the exit status, having printed any failure. */
 export async function execute<Name extends string>(
   command: Command<Name>,
   argv: readonly string[],

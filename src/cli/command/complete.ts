@@ -9,7 +9,7 @@ import type { Command, WordKind } from './command.js';
 import { bashReplacement, readTyped } from './typed-line.js';
 
 const PATIENCE_MS = 30_000;
-/** After these the target is not made of IDs. */
+/** After these flags the target is not made of IDs. */
 const OTHER_TARGETS = ['grain', 'grain-pcre', 'pillar', 'pillar-pcre', 'ipcidr', 'nodegroup', 'pcre'];
 
 type Completable = Pick<Command<string>, 'flags' | 'words'>;
@@ -51,7 +51,7 @@ function candidatesFor(command: Completable, before: readonly string[], current:
     : lookUp(line, last, line.words[kinds.length - 1] ?? '', 'keywords');
 }
 
-/** Undefined if the words are not a whole command line, as when the last still needs its value. */
+/** Returns undefined if the words are not a whole command line, as when the last still needs its value. */
 function parsed({ flags }: Completable, words: readonly string[]): CommandLine<string> | undefined {
   try {
     return parseCommandLine(flags, words);
@@ -68,7 +68,7 @@ function flagNamed({ flags }: Completable, typed: string | undefined): Flag | un
   )?.[1];
 }
 
-/** Goes by what the flag's value is called in the help. */
+/** A flag's candidates follow from what its value is called in the help. */
 function valuesOf(flag: Flag | undefined, line: CommandLine<string> | undefined): string[] {
   if (flag?.value === 'FORMAT') return [...OUTPUTTERS.keys()];
   if (flag?.value === 'LEVEL') return [...LOG_LEVELS];

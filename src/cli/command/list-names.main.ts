@@ -30,7 +30,7 @@ async function ids(configDir: string | undefined, states: readonly KeyState[]): 
   return [...new Set([...found.values()].flat())].filter((id) => !isGlob(id) && !/^-|,/.test(id));
 }
 
-/** Modules until the text settles on one, and then its functions. */
+/** Returns modules until the text matches only one, and then that module's functions. */
 async function functionNames(namespace: Namespace<FunctionSpec>, typed: string): Promise<string[]> {
   const modules = namespace.modules().filter((module) => `${module}.`.startsWith(typed.replace(/\..*/s, '.')));
   const [only] = modules;

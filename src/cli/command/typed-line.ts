@@ -30,7 +30,7 @@ export function readTyped(line: string): TypedLine {
   return { words, current: current ?? '', quote };
 }
 
-/** Text that bash reads back unchanged when it is typed at a place where this quote is open. */
+/** Returns text that bash reads back unchanged when it is typed at a place where this quote is open. */
 export function quoteFor(quote: Quote, text: string): string {
   if (quote === '') return text.replace(/[^\w.,=:@%+/\u0080-\uffff-]/g, '\\$&');
   if (quote === "'") return text.replaceAll("'", "'\\''");
@@ -39,7 +39,7 @@ export function quoteFor(quote: Quote, text: string): string {
 }
 
 /**
- * What bash should put in place of `typed` to add `rest` to the word. Readline takes a quote at either end of it for the
+ * Returns what replaces `typed` to add `rest` to the word. Readline takes a quote at either end of the result for the
  * word's own, so one that is part of the text gets another beside it.
  */
 export function bashReplacement(quote: Quote, typed: string, rest: string): string {

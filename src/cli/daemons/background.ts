@@ -9,7 +9,7 @@ export function isBackgroundCopy(): boolean {
   return marked;
 }
 
-/** Starts the daemon in a session of its own and relays its messages until it is up. Gives the exit status. */
+/** Starts the daemon in a session of its own and relays its messages until it is up. Returns the exit status. */
 export function startInBackground(): Promise<number> {
   const daemon = spawn(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {
     detached: true,

@@ -17,14 +17,14 @@ const DAEMON_FLAGS = {
 export interface Daemon {
   readonly name: string;
   readonly role: 'master' | 'minion';
-  /** For a daemon that shares another's config: the options that name its own files. */
+  /** A daemon that shares another's config names its own files with these options. */
   readonly files?: SettingsRequest['files'];
   readonly summary: string;
-  /** Runs until the signal aborts. Calls `ready` once it has started. */
+  /** The daemon runs until the signal aborts, and calls `ready` once it has started. */
   readonly serve: (opts: Opts, log: Logger, signal: AbortSignal, ready: () => void) => Promise<void>;
 }
 
-/** The command that runs a daemon: its config, log, pid file and user, in the foreground or not. */
+/** Returns the command that runs a daemon: its config, log, pid file and user, in the foreground or not. */
 export function daemonCommand({ name, role, files, summary, serve }: Daemon): Command<keyof typeof DAEMON_FLAGS> {
   return {
     name,

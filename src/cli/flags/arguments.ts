@@ -11,7 +11,7 @@ export const ARGUMENT_FLAGS = {
 
 type Line = CommandLine<keyof typeof ARGUMENT_FLAGS>;
 
-/** The words after the flags, and then those from standard input if it was asked for. */
+/** Returns the words after the flags, and then those from standard input under `--args-stdin`. */
 export function allWords(line: Line): readonly string[] {
   if (!line.has('args-stdin')) return line.words;
   return [

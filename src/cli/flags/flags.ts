@@ -8,9 +8,9 @@ export interface Flag {
   readonly summary: string;
   readonly short?: string;
   readonly aliases?: readonly string[];
-  /** What its value is called in the help. Without one the flag is a switch. */
+  /** What the flag's value is called in the help. Without one the flag is a switch. */
   readonly value?: string;
-  /** For flags of Salt's that we lack: `refused` stops the command, and `ignored` warns. The summary says why. */
+  /** A flag of Salt's that we lack stops the command if `refused`, and warns if `ignored`. Its summary says why. */
   readonly lacking?: 'refused' | 'ignored';
 }
 
@@ -24,7 +24,7 @@ export class CommandLine<Name extends string> {
     readonly words: readonly string[],
   ) {}
 
-  /** The same line, with these values for the flags that it lacks. */
+  /** Returns the same line, with these values for the flags that it lacks. */
   withDefaults(defaults: ReadonlyMap<string, readonly string[]>): CommandLine<Name> {
     return new CommandLine(new Map([...defaults, ...this.given]), this.words);
   }
@@ -37,7 +37,7 @@ export class CommandLine<Name extends string> {
     return this.all(name).at(-1);
   }
 
-  /** Each value of a flag that may be repeated. */
+  /** Returns each value of a flag that may be repeated. */
   all(name: Name): readonly string[] {
     return this.given.get(name) ?? [];
   }
@@ -49,7 +49,7 @@ export class CommandLine<Name extends string> {
     return Number(text);
   }
 
-  /** Which one of these flags was given, where they exclude each other. */
+  /** Returns the one of these flags that was given. They exclude each other. */
   oneOf<Choice extends Name>(names: readonly Choice[]): Choice | undefined {
     const chosen = names.filter((name) => this.has(name));
     if (chosen.length > 1) throw new UsageError(`--${chosen[0]} and --${chosen[1]} cannot be used together.`);

@@ -21,11 +21,11 @@ const FLAG_FOR_OPTION: ReadonlyMap<string, string> = new Map([
 
 export interface Saltfile {
   readonly path: string;
-  /** The operator named it, so it need not prove whose it is. */
+  /** Whether the operator named the file, in which case its owner is not checked. */
   readonly named: boolean;
 }
 
-/** The values that a Saltfile gives a command's flags. What it leaves out goes to `warn`. */
+/** Returns the values that a Saltfile gives a command's flags. What it leaves out goes to `warn`. */
 export function saltfileFlags(
   { path, named }: Saltfile,
   command: string,
@@ -48,7 +48,7 @@ export function saltfileFlags(
 }
 
 /**
- * It can name a config folder, so whoever writes it could run code as this user. So could one who links to another's
+ * A Saltfile can name a config folder, so its writer could run code as this user. So could one who links to another's
  * Saltfile, as `config_dir` is often relative.
  */
 function isTrusted(path: string): boolean {

@@ -7,7 +7,7 @@ export interface SummaryOptions {
   readonly percentages: boolean;
 }
 
-/** The counts that end a minion's state run. */
+/** Draws the counts that end a minion's state run. */
 export function summaryLines(
   host: string,
   states: readonly StateResult[],

@@ -33,7 +33,7 @@ export class Highstate {
     return [...hosts].flatMap(([host, run]) => this.#host(str(host), run).lines);
   }
 
-  /** One state on one line. */
+  /** Draws one state on one line. */
   terse(state: StateResult): string {
     const { module, fun, started, duration } = state;
     const timed = started !== undefined && this.opts.get('state_output_profile');

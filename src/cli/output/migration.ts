@@ -8,7 +8,7 @@ const SECTIONS = [
   ['unjudged', 'Not judged'],
 ] as const;
 
-/** The report of `migrate.check`: each message once, over its places. Undefined for any other data. */
+/** Draws the report of `migrate.check`, with each message once over its places. Other data gives undefined. */
 export function migrationReport(data: Value, style: Style): string | undefined {
   if (!(data instanceof Dict) || data.size !== SECTIONS.length + 1) return undefined;
   const [lines, totals] = [[] as string[], [] as string[]];

@@ -6,11 +6,11 @@ import { linesOf, type Style } from './style.js';
 
 export interface NestedLayout {
   readonly indent?: number;
-  /** Draws the structure in red. */
+  /** Whether the structure is drawn in red. */
   readonly failed?: boolean;
 }
 
-/** Salt's default output: an indented tree with sorted keys. */
+/** Draws Salt's default output, an indented tree with sorted keys. */
 export function nestedLines(data: Value, style: Style, { indent = 0, failed = false }: NestedLayout = {}): string[] {
   const lines: string[] = [];
   const draw = (value: Value, depth: number, bullet: string): void => {

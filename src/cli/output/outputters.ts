@@ -13,7 +13,7 @@ export interface OutputRequest {
   readonly failed: boolean;
 }
 
-/** Gives the text to print, without a final newline, and with no control character from the data. */
+/** An outputter returns the text to print, without a final newline, and with no control character from the data. */
 export type Outputter = (data: Value, request: OutputRequest) => Awaitable<string>;
 
 export const OUTPUTTERS: ReadonlyMap<string, Outputter> = new Map<string, Outputter>([

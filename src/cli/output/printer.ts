@@ -36,7 +36,7 @@ export const OUTPUT_FLAGS = {
 
 type Line = CommandLine<keyof typeof OUTPUT_FLAGS>;
 
-/** The options that the output flags set. */
+/** Returns the options that the output flags set. */
 export function outputOverrides(line: Line): Record<string, Value | undefined> {
   const mode = line.text('state-output');
   if (mode !== undefined && !/^(full|terse|mixed|changes|filter)(_id)?$/i.test(mode)) {

@@ -40,7 +40,7 @@ export function readStateResult(key: Value, entry: Dict): StateResult {
   };
 }
 
-/** A run's states in the order that they ran, or undefined if the data is something else. */
+/** Returns a run's states in the order that they ran, or undefined if the data is something else. */
 export function readStateRun(data: Dict): StateResult[] | undefined {
   const states: StateResult[] = [];
   for (const [key, entry] of data) {

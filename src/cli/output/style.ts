@@ -21,7 +21,7 @@ const ESCAPE = '\u001b';
 export class Style {
   constructor(
     private readonly coloured: boolean,
-    /** Lets colour codes in the data through, and nothing else: `strip_colors: False`. */
+    /** Under `strip_colors: False`, the data's colour codes are let through, and no other control. */
     private readonly keepsColours = false,
   ) {}
 
@@ -35,7 +35,7 @@ export class Style {
   }
 }
 
-/** The lines of a text, without a last empty one. */
+/** Returns the lines of a text, without a last empty one. */
 export function linesOf(text: string): string[] {
   const lines = text.split(/\r\n|[\n\r\f\v\u0085\u2028\u2029]/);
   if (lines.at(-1) === '') lines.pop();

@@ -4,7 +4,7 @@ import { basename, join } from 'node:path';
 import { SaltError } from '../../core/errors.js';
 import { Dict } from '../../value/value.js';
 
-/** One job holds it all, and every minion of a zeromq master receives that job. */
+/** One job holds all the files, and every minion of a zeromq master receives that job. */
 const MOST_TEXT_BYTES = 32 * 1024 * 1024;
 
 /** A file to copy or, without `file`, an empty folder to make. */
@@ -13,7 +13,7 @@ export interface Entry {
   readonly file?: { readonly path: string; readonly mode: number };
 }
 
-/** Each file's text by its path. */
+/** Returns each file's text by its path. */
 export function readTexts(paths: readonly string[]): Dict {
   refuseClashes(paths.map((path) => basename(path)));
   let bytes = 0;
@@ -33,7 +33,7 @@ export function readTexts(paths: readonly string[]): Dict {
   );
 }
 
-/** All that lies below the sources, found before anything is sent. A folder with a final slash stands for its contents. */
+/** Lists all below the sources before anything is sent. A folder with a final slash stands for its contents. */
 export function listEntries(sources: readonly string[], destination: string): Entry[] {
   const intoFolder = sources.length > 1 || destination.endsWith('/');
   const entries = sources.flatMap((path) => {

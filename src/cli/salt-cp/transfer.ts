@@ -15,10 +15,10 @@ const UNFINISHED = 'The copy was not finished.';
 
 /** Copies files with jobs that Salt's own minions understand too. */
 export class Transfer {
-  /** For each minion, True or the reason for the failure under each destination. */
+  /** Each minion has, under each destination, True or the reason for the failure. */
   readonly results: Dict = new Dict();
   failed = false;
-  /** Those that answered the latest job that they were sent. Undefined before the first. */
+  /** The minions that answered the latest job that they were sent. It is undefined before the first job. */
   #answering: Set<string> | undefined;
 
   constructor(
@@ -84,7 +84,7 @@ export class Transfer {
   }
 }
 
-/** Base64 text. An empty file has one piece. */
+/** Each piece is base64 text. An empty file has one piece. */
 async function* piecesOf(path: string, { bytes, compressed }: Pieces): AsyncGenerator<string> {
   const encode = (piece: Buffer): string => (compressed ? gzipSync(piece) : piece).toString('base64');
   const stream = createReadStream(path, { highWaterMark: bytes });

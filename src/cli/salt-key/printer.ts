@@ -7,10 +7,10 @@ import { Printer } from '../output/printer.js';
 import type { Colour } from '../output/style.js';
 import type { KeyLine } from './flags.js';
 
-/** For each group, either IDs alone or a text for each ID. */
+/** Each group has either IDs alone or a text for each ID. */
 export type KeyReport = ReadonlyMap<KeyGroup, readonly string[] | ReadonlyMap<string, string>>;
 
-/** In the order of Salt's output. */
+/** The groups are in the order of Salt's output. */
 const SECTIONS: readonly (readonly [KeyGroup, string, Colour, Colour])[] = [
   ['local', 'Local Keys:', 'lightMagenta', 'magenta'],
   ['accepted', 'Accepted Keys:', 'lightGreen', 'green'],
@@ -19,7 +19,7 @@ const SECTIONS: readonly (readonly [KeyGroup, string, Colour, Colour])[] = [
   ['rejected', 'Rejected Keys:', 'lightBlue', 'blue'],
 ];
 
-/** Salt's `key` outputter, or whichever other was asked for. */
+/** Prints keys with Salt's `key` outputter, or whichever other was asked for. */
 export class KeyPrinter {
   readonly #printer: Printer;
   readonly #ownFormat: boolean;
@@ -41,7 +41,7 @@ export class KeyPrinter {
     return this.#printer.print(new Dict(groups));
   }
 
-  /** A sentence for the operator. It goes to standard error where standard output is for a program. */
+  /** Prints a sentence for the operator, to standard error if standard output is for a program. */
   say(text: string): void {
     if (this.#quiet) return;
     (this.#printer.forPeople ? process.stdout : process.stderr).write(`${this.#printer.style.plain(text)}\n`);

@@ -54,7 +54,7 @@ export class JobView {
     printError(this.whatRemains().join('\n'));
   }
 
-  /** Gives the exit status. */
+  /** Returns the exit status. */
   async finish(): Promise<number> {
     if (this.jid === undefined && !this.matched) {
       await this.note('No minions matched the target. No command was sent, no jid was assigned.');

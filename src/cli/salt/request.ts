@@ -15,7 +15,7 @@ const SECONDS_IN: ReadonlyMap<string, number> = new Map([
   ['d', 86_400],
 ]);
 
-/** The job that a `salt` command line asks for. */
+/** Returns the job that a `salt` command line asks for. */
 export async function jobRequest(line: SaltLine, opts: Opts): Promise<JobRequest> {
   const [target, fun, ...words] = wordsOf(line);
   if (target === undefined || fun === undefined)

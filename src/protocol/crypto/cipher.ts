@@ -8,12 +8,12 @@ const AES_KEY_SIZE = 24;
 const MAC_SIZE = 32;
 const BLOCK_SIZE = 16;
 
-/** A fresh symmetric key in the form that the protocol carries: base64 of an AES key and an HMAC key. */
+/** Returns a fresh symmetric key as the protocol carries it: base64 of an AES key and an HMAC key. */
 export function newKeyString(): string {
   return randomBytes(AES_KEY_SIZE + MAC_SIZE).toString('base64');
 }
 
-/** 32 hex characters that bind a reply to its request. */
+/** Returns 32 hex characters that bind a reply to its request. */
 export function newNonce(): string {
   return randomUUID().replaceAll('-', '');
 }
@@ -40,7 +40,7 @@ export class Cipher {
     return Buffer.concat([...parts, mac.digest()]);
   }
 
-  /** Undefined unless this key sealed it, with this nonce. Throws a CodecError if what it holds is malformed. */
+  /** Returns undefined unless this key sealed the bytes with this nonce. A malformed content throws a CodecError. */
   open(sealed: Uint8Array, nonce = '', options?: UnpackOptions): Value | undefined {
     const plain = this.#decrypt(sealed);
     const prefix = Buffer.from(MARKER + nonce);

@@ -8,22 +8,22 @@ import { newNonce } from './cipher.js';
 
 const SMALLEST_KEY_BITS = 2048;
 const LARGEST_KEY_BITS = 16384;
-/** In base64: the 24 bytes that wrap a 2048-bit RSA key as SubjectPublicKeyInfo. */
+/** These 24 bytes, in base64, wrap a 2048-bit RSA key as SubjectPublicKeyInfo. */
 const SPKI_2048_HEADER = 'MIIBIjANBgkqhkiG9w0BAQEFAAOCAQ8A';
 
 export interface KeyPair {
   readonly privateKey: KeyObject;
   readonly publicKey: KeyObject;
-  /** SPKI, with no final newline: the form that the protocol carries. */
+  /** The protocol carries the public key as SPKI, with no final newline. */
   readonly publicPem: string;
 }
 
-/** The form in which keys are sent and compared: trimmed, with Unix line ends. */
+/** Returns the form in which keys are sent and compared: trimmed, with Unix line ends. */
 export function normalisePem(pem: string): string {
   return pem.replace(/\r\n?/g, '\n').trim();
 }
 
-/** Undefined unless the text is an RSA public key of 2048 to 16384 bits. */
+/** Returns undefined unless the text is an RSA public key of 2048 to 16384 bits. */
 export function parsePublicKey(pem: string): KeyObject | undefined {
   const text = normalisePem(pem);
   if (!/^-----BEGIN (RSA )?PUBLIC KEY-----\n/.test(text)) return undefined;
@@ -49,7 +49,7 @@ function importUsualKey(pem: string): KeyObject | undefined {
   });
 }
 
-/** Colon-separated hex of the hash of the PEM's base64 lines, as `key.finger` and `master_finger` have it. */
+/** Returns the hash of the PEM's base64 lines in colon-separated hex, as `key.finger` and `master_finger` have it. */
 export function fingerprint(pem: string, hashType = 'sha256'): string {
   const lines = normalisePem(pem).split('\n').slice(1, -1);
   const hash = createHash(hashType);
@@ -81,7 +81,7 @@ export function parseKeyPair(privatePem: string, path: string): KeyPair {
   return { privateKey, publicKey, publicPem: String(publicKey.export({ type: 'spki', format: 'pem' })).trim() };
 }
 
-/** Undefined if there is no such file. */
+/** Returns undefined if there is no such file. */
 export async function readKeyFile(path: string): Promise<string | undefined> {
   try {
     return normalisePem(await readFile(path, 'utf8'));

@@ -7,7 +7,7 @@ const SIGNATURE_HASHES = { 'PKCS1v15-SHA1': 'sha1', 'PKCS1v15-SHA224': 'sha224' 
 export type EncAlgorithm = keyof typeof OAEP_HASHES;
 export type SigAlgorithm = keyof typeof SIGNATURE_HASHES;
 
-/** What a message means when it names no algorithm. */
+/** A message that names no algorithm means these. */
 export const DEFAULT_ENC_ALGORITHM: EncAlgorithm = 'OAEP-SHA1';
 export const DEFAULT_SIG_ALGORITHM: SigAlgorithm = 'PKCS1v15-SHA1';
 
@@ -23,7 +23,7 @@ export function encrypt(publicKey: crypto.KeyObject, plain: string | Uint8Array,
   return crypto.publicEncrypt({ key: publicKey, oaepHash: OAEP_HASHES[algorithm] }, Buffer.from(plain));
 }
 
-/** Undefined if the block was not encrypted to this key with this algorithm. */
+/** Returns undefined if the block was not encrypted to this key with this algorithm. */
 export function decrypt(privateKey: crypto.KeyObject, block: Uint8Array, algorithm: EncAlgorithm): Buffer | undefined {
   try {
     return crypto.privateDecrypt({ key: privateKey, oaepHash: OAEP_HASHES[algorithm] }, block);
@@ -34,7 +34,7 @@ export function decrypt(privateKey: crypto.KeyObject, block: Uint8Array, algorit
 
 export type Decrypter = (block: Uint8Array, algorithm: EncAlgorithm) => Promise<Buffer | undefined>;
 
-/** `decrypt` on libuv's pool. Only Web Crypto offers that, and it lacks SHA-224, which stays on this thread. */
+/** This is `decrypt` on libuv's pool. Only Web Crypto offers that, and it lacks SHA-224, which stays on this thread. */
 export async function pooledDecrypter(privateKey: crypto.KeyObject): Promise<Decrypter> {
   const { subtle } = crypto.webcrypto;
   const oaep = { name: 'RSA-OAEP', hash: 'SHA-1' };
@@ -49,12 +49,12 @@ export async function pooledDecrypter(privateKey: crypto.KeyObject): Promise<Dec
   };
 }
 
-/** Runs on libuv's pool. */
+/** The signature is made on libuv's pool. */
 export function sign(privateKey: crypto.KeyObject, data: Uint8Array, algorithm: SigAlgorithm): Promise<Buffer> {
   return promisify(crypto.sign)(SIGNATURE_HASHES[algorithm], data, privateKey);
 }
 
-/** For where waiting would reorder messages. It holds the thread for about a millisecond. */
+/** This serves where waiting would reorder messages. It holds the thread for about a millisecond. */
 export function signSync(privateKey: crypto.KeyObject, data: Uint8Array, algorithm: SigAlgorithm): Buffer {
   return crypto.sign(SIGNATURE_HASHES[algorithm], data, privateKey);
 }

@@ -3,12 +3,12 @@ import { constants, createHash, type KeyObject, privateEncrypt, publicDecrypt } 
 /** A minion's `tok` is its X9.31 signature of this. */
 export const TOKEN_MESSAGE = 'salt';
 
-/** What the inner `sig` of a sign-in reply signs. */
+/** Returns what the inner `sig` of a sign-in reply signs. */
 export function keyDigest(keyString: string): string {
   return createHash('sha256').update(keyString).digest('hex');
 }
 
-/** ANSI X9.31 over an unhashed message. Node's own padding mode insists on a hash ID, so the block is built here. */
+/** Signs an unhashed message with ANSI X9.31. Node's own padding insists on a hash ID, so the block is built here. */
 export function signX931(privateKey: KeyObject, message: string): Buffer {
   const modulus = modulusOf(privateKey);
   const block = padded(message, modulus.length);

@@ -3,13 +3,13 @@ import type { Dict } from '../../value/value.js';
 
 export interface BusEvent {
   readonly tag: string;
-  /** Shared by all listeners, so none may change it. */
+  /** All listeners share the data, so none may change it. */
   readonly data: Dict;
-  /** The reactions that led to it, by which the reactor sees a loop. It never leaves the daemon. */
+  /** The reactions that led to the event, by which the reactor sees a loop. It never leaves the daemon. */
   readonly cause?: string;
 }
 
-/** Called as the event is fired, so it must be quick. One that has work to do queues it, within a bound. */
+/** A listener is called as the event is fired, so it must be quick. It queues any work, within a bound. */
 export type EventListener = (event: BusEvent) => void;
 
 /** A daemon's tagged events. They are data: firing one starts nothing but its listeners. */
@@ -18,7 +18,7 @@ export class EventBus {
 
   constructor(private readonly log: Logger) {}
 
-  /** False while nobody listens, when a busy path need not build its event. */
+  /** Whether anyone listens. If nobody does, a busy path need not build its event. */
   get observed(): boolean {
     return this.#listeners.size > 0;
   }
@@ -46,7 +46,7 @@ export class EventBus {
   }
 }
 
-/** Now, as Salt writes an event's `_stamp`. */
+/** Returns the present time as Salt writes an event's `_stamp`. */
 export function eventStamp(): string {
   return new Date().toISOString().replace('Z', '000+00:00');
 }

@@ -4,7 +4,7 @@ import { repr } from '../../value/repr.js';
 import { type Dict, dict, type Value } from '../../value/value.js';
 
 /**
- * An event's data as JSON, within `frame`. Any minion can send data that JSON cannot hold, which must not end
+ * Returns an event's data as JSON, within `frame`. Any minion can send data that JSON cannot hold, which must not end
  * everyone's stream, so that is given as text under `unprintable`.
  */
 export function eventJson(data: Dict, options: JsonOptions, frame = (shown: Dict): Value => shown): string {

@@ -21,7 +21,7 @@ export interface EventSocketSettings {
   readonly minionId?: string;
   readonly answer?: (question: string, body: Dict) => Promise<Value>;
   readonly maxEventBytes: number;
-  /** Events queued for one reader, past which it is disconnected. */
+  /** A reader is disconnected when more than this is queued for it. */
   readonly readerBytes: number;
   readonly log: Logger;
   readonly onSlowReader: () => void;
@@ -29,7 +29,7 @@ export interface EventSocketSettings {
 
 const MOST_CONNECTIONS = 256;
 const LARGEST_INCOMING_BYTES = 16 * 1024 * 1024;
-/** The kernel's limit. Node would silently bind a shorter path instead. */
+/** This is the kernel's limit. Node would silently bind a shorter path instead. */
 const LONGEST_SOCKET_PATH = 107;
 
 /** Opens the bus to programs of the daemon's own user, on the two sockets where Salt's listeners look for it. */

@@ -53,7 +53,7 @@ export async function subscribe(
     'saltpan_heartbeat' in head ? beat() : onPublish(envelopeIn(body)),
   );
   socket.write(packFrame({ saltpan_heartbeat: settings.heartbeatMs }, proof));
-  // The first beat shows that publishes now come here. Until then the master may know only of a half-open link.
+  // The first heartbeat shows that publishes now come here. Until then the master may know only of a half-open link.
   if (beating && settings.heartbeatMs > 0) await reach(socket, 'data', closed, signal);
   return { closed, close };
 }
@@ -93,7 +93,7 @@ async function dial(
   return { socket, closed, close };
 }
 
-/** Waits for the socket's event. Throws why it closed, if that comes first. */
+/** Waits for the socket's event. If the socket closes first, the reason is thrown. */
 async function reach(socket: Socket, event: string, closed: Promise<LinkError>, signal: AbortSignal): Promise<void> {
   const release = onAbort(signal, () => socket.destroy());
   const reached = new Promise<undefined>((resolve) => socket.once(event, () => resolve(undefined)));

@@ -10,10 +10,10 @@ import {
   type ServerSettings,
 } from '../../transport.js';
 
-/** A listening port and its connections. Each is a stranger, within a count and a deadline, until it is trusted. */
+/** A listening port and its connections. Until one is trusted, it counts towards a limit and has a deadline. */
 export class Listener implements Server {
   readonly #sockets = new Set<Socket>();
-  /** Oldest first, each with its deadline. */
+  /** The oldest connection comes first, and each has its deadline. */
   readonly #strangers = new Map<Socket, NodeJS.Timeout>();
   readonly #server: ReturnType<typeof createServer>;
 
@@ -47,7 +47,7 @@ export class Listener implements Server {
     return this.#strangers.has(socket);
   }
 
-  /** Restarts a stranger's deadline. */
+  /** Restarts the deadline of an unauthenticated connection. */
   extend(socket: Socket): void {
     this.#strangers.get(socket)?.refresh();
   }
@@ -72,7 +72,7 @@ export class Listener implements Server {
   }
 
   #admit(socket: Socket): void {
-    // The oldest makes way, so that connections which only sit there cannot lock real minions out.
+    // The oldest is closed, so that idle connections cannot lock real minions out.
     for (const oldest of this.#strangers.keys()) {
       if (this.#strangers.size < this.settings.maxStrangers) break;
       this.drop(oldest, 'too-many-strangers');

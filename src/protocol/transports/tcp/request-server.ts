@@ -8,7 +8,7 @@ import { Listener } from './listener.js';
 const MAX_UNANSWERED = 64;
 
 export async function serveRequests(at: Endpoint, settings: ServerSettings, hooks: RequestHooks): Promise<Server> {
-  // A stock minion's first message on a new connection may be a large return, so strangers share a budget.
+  // A stock minion's first message on a new connection may be a large return, so unauthenticated ones share a budget.
   const partial = new PartialMessages(settings.maxMessageBytes * 2);
   const listener: Listener = new Listener(settings, hooks, (socket) => {
     const stream = readFrames(socket, { maxBytes: settings.maxMessageBytes }, ({ head, body, size }) => {
@@ -43,7 +43,7 @@ export async function serveRequests(at: Endpoint, settings: ServerSettings, hook
   return listener;
 }
 
-/** How many bytes of unfinished messages each stranger has made us hold. */
+/** How many bytes of unfinished messages each unauthenticated connection has made us hold. */
 class PartialMessages {
   readonly #held = new Map<Socket, number>();
   #total = 0;

@@ -15,7 +15,7 @@ import {
 } from '../../transport.js';
 import { BROADCAST_TOPIC, commonOptions, heartbeatOptions, NEVER_WAIT, payloadOf, topicOf, urlOf } from './sockets.js';
 
-/** Sockets to a stock master, which takes one request at a time on each. Further requests wait their turn. */
+/** A stock master takes one request at a time on each socket. Requests beyond this many sockets wait. */
 const MAX_SOCKETS = 8;
 const SPARE_LANE_MS = 10_000;
 
@@ -34,14 +34,14 @@ export async function subscribe(
   const socket = new Subscriber({ ...clientOptions(to, settings), ...heartbeatOptions(settings) });
   const link = new Link(socket, to, (frames) => onPublish(payloadOf(frames) ?? null));
   await link.established(signal);
-  // Only now, because libzmq replays earlier subscriptions in its own order, and presence has to come last.
+  // Presence has to be the last subscription, and libzmq replays those made before connecting in its own order.
   socket.subscribe(...(settings.filtering ? [BROADCAST_TOPIC, topicOf(id)] : ['']));
   if (presenceTopic !== undefined) socket.subscribe(presenceTopic);
   return link;
 }
 
 function clientOptions(to: Endpoint, settings: LinkSettings): Readonly<Record<string, number | boolean>> {
-  // libzmq would reconnect without a word, and hide that publishes were missed.
+  // libzmq would reconnect silently, and hide that publishes were missed.
   return { ...commonOptions(to, settings), reconnectInterval: -1, connectTimeout: settings.handshakeMs };
 }
 
@@ -90,7 +90,7 @@ class Link implements Connection {
       if (type === 'handshake') onHandshake();
       else if (type === 'close') this.close('nothing accepts connections there');
       else if (type.startsWith('handshake:error')) this.close("the peer does not speak zeromq. Check 'transport'");
-      // One more turn of the event loop first, so that what arrived before the end is read.
+      // The event loop turns once more first, so that what arrived before the end is read.
       else if (type === 'disconnect') setImmediate(() => this.close('the connection was lost'));
     }
   }

@@ -3,10 +3,10 @@ import type { Value } from '../../../value/value.js';
 import { unpackEnvelope } from '../../envelope.js';
 import { type Endpoint, formatEndpoint, type LinkSettings, MISSED_HEARTBEATS } from '../../transport.js';
 
-/** Under `zmq_filtering`, the topic of publishes for every minion. */
+/** Under `zmq_filtering`, publishes for every minion have this topic. */
 export const BROADCAST_TOPIC = 'broadcast';
 
-/** Under `zmq_filtering`, the topic of publishes for one minion. */
+/** Returns the topic of publishes for one minion under `zmq_filtering`. */
 export function topicOf(id: string): string {
   return createHash('sha1').update(id).digest('hex');
 }
