@@ -9,6 +9,7 @@ import { runTool } from '../system/command/tool.js';
 import { HostFiles } from '../system/host-files.js';
 import { which } from '../system/which.js';
 import { fnmatch } from '../value/glob.js';
+import { compileRegex } from '../value/regex.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, Float, integer, type Value } from '../value/value.js';
 
@@ -138,13 +139,20 @@ export const functions: FunctionTable = runningIn('daemon', {
     run: (a) => strftime(localFields(new Date()), a.format),
   }),
   pid: defineFunction({
-    summary: 'Give the IDs of the processes whose command holds a text, one on each line.',
-    params: { sig: p.str('The text') },
-    run: async (a, ctx) =>
-      (await processes(ctx))
-        .filter(({ cmd }) => cmd.includes(a.sig) && !cmd.includes('status.pid'))
-        .map(({ pid }) => pid)
-        .join('\n'),
+    summary: 'Give the IDs of the processes that match a regular expression, one on each line.',
+    params: { sig: p.str("What to search for in each process's line of `ps -efH`, which starts with its user") },
+    examples: ["salt '*' status.pid 'nginx: (master|worker)'"],
+    // A careless pattern can hold the CPU for a long time.
+    runsIn: 'job process',
+    run: async (a, ctx) => {
+      const regex = compileRegex(a.sig);
+      const [, ...lines] = await printedLines(['ps', '-efHww'], ctx);
+      return lines
+        .filter((line) => regex.search(line) && !/ status\.pid | ps -efHww$/.test(line))
+        .map((line) => line.trim().split(/\s+/)[1])
+        .filter((pid) => pid !== String(process.pid))
+        .join('\n');
+    },
   }),
   diskusage: defineFunction({
     summary: 'Give the total and available bytes of file systems.',
