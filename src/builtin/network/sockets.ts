@@ -1,6 +1,7 @@
-import { readdir, readFile, readlink } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import ipaddr from 'ipaddr.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { openFilesByProcess } from '../../system/open-files.js';
 import { Dict, dict } from '../../value/value.js';
 
 /** In the order of the kernel's numbers, from 1. */
@@ -46,15 +47,12 @@ async function readSockets(...protocols: string[]): Promise<OpenSocket[]> {
   return (await Promise.all(tables)).flat();
 }
 
-/** `pid/name` by what each open file links to. A process may end, or be another user's, and is then left out. */
-async function holders(): Promise<Map<string, string>> {
+/** The first process that holds each socket, as `pid/name`, under the socket's name in /proc. */
+async function socketPrograms(): Promise<Map<string, string>> {
   const found = new Map<string, string>();
-  for (const pid of (await readdir('/proc')).filter((name) => /^\d+$/.test(name))) {
+  for (const [pid, targets] of await openFilesByProcess()) {
     const name = await readFile(`/proc/${pid}/comm`, 'utf8').catch(() => '');
-    const files = await readdir(`/proc/${pid}/fd`).catch(() => []);
-    for (const link of await Promise.all(files.map((fd) => readlink(`/proc/${pid}/fd/${fd}`).catch(() => '')))) {
-      if (!found.has(link)) found.set(link, `${pid}/${name.trim()}`);
-    }
+    for (const target of targets) if (!found.has(target)) found.set(target, `${pid}/${name.trim()}`);
   }
   return found;
 }
@@ -82,7 +80,7 @@ export const socketFunctions: FunctionTable = {
     summary: 'List the TCP and UDP sockets, with the programs that hold them.',
     params: {},
     run: async () => {
-      const [sockets, programs] = await Promise.all([readSockets('tcp', 'tcp6', 'udp', 'udp6'), holders()]);
+      const [sockets, programs] = await Promise.all([readSockets('tcp', 'tcp6', 'udp', 'udp6'), socketPrograms()]);
       const shown = ({ address, port }: End): string => `${address}:${port || '*'}`;
       return sockets.map(({ proto, local, remote, state, queues, user, inode }) =>
         dict({

@@ -1,4 +1,3 @@
-import { readdirSync, readlinkSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { ArgumentError, CommandError } from '../../../core/errors.js';
@@ -9,6 +8,7 @@ import { option, runTool } from '../../../system/command/tool.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { lstatOf, statOf } from '../../../system/files/inspect.js';
 import { Permissions } from '../../../system/files/permissions.js';
+import { openFilesByProcess } from '../../../system/open-files.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, Tuple, type Value } from '../../../value/value.js';
 import { attributeLetters } from '../operations/attributes.js';
@@ -38,21 +38,6 @@ function deviceMaker(summary: string, ntype: 'b' | 'c'): FunctionSpec {
     params: { name, major: p.int(major.doc), minor: p.int(minor.doc), ...access },
     run: (a, ctx) => mknod({ ...a, ntype }, ctx),
   });
-}
-
-/** Gives nothing for what has gone meanwhile, or belongs to another user. */
-function glance<T>(look: () => T[]): T[] {
-  try {
-    return look();
-  } catch {
-    return [];
-  }
-}
-
-function filesHeldBy(pid: string): string[] {
-  const links = ['exe', ...glance(() => readdirSync(`/proc/${pid}/fd`)).map((descriptor) => `fd/${descriptor}`)];
-  const targets = new Set(links.flatMap((link) => glance(() => [readlinkSync(`/proc/${pid}/${link}`)])));
-  return [...targets].filter((target) => target.startsWith('/') && !target.endsWith(' (deleted)')).sort();
 }
 
 /** Devices, pipes, attributes, and access by offset. */
@@ -123,9 +108,12 @@ export const specialFunctions: FunctionTable = {
   open_files: defineFunction({
     summary: 'Give each open file, with the IDs of the processes that hold it.',
     params: { by_pid: p.bool('Give each process ID with its files instead').default(false) },
-    run(a) {
-      const pids = readdirSync('/proc').filter((entry) => /^\d+$/.test(entry));
-      const held = pids.map((pid): [number, string[]] => [Number(pid), filesHeldBy(pid)]).sort(([x], [y]) => x - y);
+    async run(a) {
+      const isFile = (target: string): boolean => target.startsWith('/') && !target.endsWith(' (deleted)');
+      const held = Array.from(
+        await openFilesByProcess(),
+        ([pid, all]) => [pid, [...all].filter(isFile).sort()] as const,
+      );
       if (a.by_pid) return new Dict(held);
       const holders = new Map<string, number[]>();
       for (const [pid, files] of held) for (const file of files) holders.set(file, [...(holders.get(file) ?? []), pid]);
