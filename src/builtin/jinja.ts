@@ -8,7 +8,7 @@ import type { Value } from '../value/value.js';
 
 const path = p.str('The file, as a template would import it');
 
-/** What a tag that sets `imported` gives. */
+/** Renders a Jinja tag that sets `imported`, and returns that variable. */
 async function importing(ctx: Context, tag: string): Promise<Value> {
   const source = `{% ${tag} %}{{ imported | tojson }}`;
   return (await ctx.render({ source, file: '<import>', pipe: 'jinja|json', saltenv: defaultSaltenv(ctx) })).data;

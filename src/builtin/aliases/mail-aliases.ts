@@ -52,7 +52,7 @@ export class MailAliases {
     );
   }
 
-  /** With no target, the alias is removed. */
+  /** An undefined `target` removes the alias. */
   async set(name: string, target: string | undefined): Promise<void> {
     if (this.targets.get(name) === target) return;
     const old = this.#entries.find((entry) => entry.name === name);

@@ -76,7 +76,7 @@ async function expanded(ctx: Context, patterns: readonly string[], a: Invocation
   return paths;
 }
 
-/** Gives the lines that a program prints, with its exit status. */
+/** Runs a program and returns the lines that it prints, with its exit status. */
 async function runTool(
   ctx: Context,
   words: readonly string[],

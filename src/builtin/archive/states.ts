@@ -41,8 +41,9 @@ export const states: StateTable = {
         return isFile(source.localPath) ? inspect() : impossible(`Source file '${source.localPath}' does not exist`);
       }
       // A dry run looks into the archive only if that takes no download.
-      const isAtHand = !source.isRemote || a.skip_files_list_verify || isFile(downloadPath(ctx.opts, source.url));
-      if (isDirectory(a.name) && isAtHand) return inspect();
+      const needsNoDownload =
+        !source.isRemote || a.skip_files_list_verify || isFile(downloadPath(ctx.opts, source.url));
+      if (isDirectory(a.name) && needsNoDownload) return inspect();
       const comment = `Archive ${source.shown} would be cached (if necessary) and checked to discover if extraction is needed`;
       return pending(comment, new Dict(), async () => (await inspect()).apply());
     },

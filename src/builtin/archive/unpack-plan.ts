@@ -6,7 +6,7 @@ import { withoutTrailingSlashes } from '../../system/files/paths.js';
 import { makeFolders, Permissions } from '../../system/files/permissions.js';
 import { removeTree } from '../../system/files/trees.js';
 import { Dict, dict } from '../../value/value.js';
-import { chosenMembers, Enclosure, extractArchive } from './formats/extract.js';
+import { chosenMembers, ExtractionRoot, extractArchive } from './formats/extract.js';
 import type { Archive, Member, Sink } from './formats/member.js';
 import type { ExtractOptions } from './formats/options.js';
 import { type Contents, contentsOf, foldersAbove, readArchive, trimmed } from './formats/read.js';
@@ -14,7 +14,7 @@ import type { ExtractedArgs } from './params.js';
 
 const DISCARD: Sink = { write: (): void => {}, end: (): void => {} };
 
-/** An archive that is at hand and has been listed. */
+/** An archive that is on this machine and has been listed. */
 interface Unpacking {
   readonly archive: Archive;
   readonly members: readonly Member[];
@@ -22,7 +22,7 @@ interface Unpacking {
   /** The destination, with a slash at the end. */
   readonly folder: string;
   readonly ownership: Permissions;
-  /** Whether it is not the archive that was extracted last time. */
+  /** Whether the archive differs from the one that was extracted last time. */
   readonly isUpdate: boolean;
   readonly signal: AbortSignal;
 }
@@ -37,40 +37,41 @@ export function planUnpacking(a: ExtractedArgs, job: Unpacking): Plan {
       `Archive does not have a single top-level directory. To allow this archive to be extracted, set 'enforce_toplevel' to False. To avoid a '${archive.format}-bomb' it may also be advisable to set a top-level directory by adding it to the 'name' value (for example, setting 'name' to ${folder}some_dir instead of ${folder}).`,
     );
   }
-  const { missing, misfits } = compareWithDisk(contents, new Enclosure(folder));
-  if (misfits.length > 0 && !(a.force || a.clean || a.clean_parent)) {
+  const { missing, wrongType } = compareWithDisk(contents, new ExtractionRoot(folder));
+  if (wrongType.length > 0 && !(a.force || a.clean || a.clean_parent)) {
     return impossible(
-      `The below paths (relative to ${folder}) exist, but are the incorrect type (file instead of directory, symlink instead of file, etc.). To proceed with extraction, set 'force' to True. Note that this will remove these paths before extracting.\n\n${misfits.map((name) => `- ${name}`).join('\n')}`,
+      `The below paths (relative to ${folder}) exist, but are the incorrect type (file instead of directory, symlink instead of file, etc.). To proceed with extraction, set 'force' to True. Note that this will remove these paths before extracting.\n\n${wrongType.map((name) => `- ${name}`).join('\n')}`,
     );
   }
-  const isNeeded = missing || misfits.length > 0 || a.overwrite;
+  const isNeeded = missing || wrongType.length > 0 || a.overwrite;
   if (!isNeeded && !job.isUpdate) return planOwnership(a, job, chosen);
   const absence = missing ? ', due to absence of one or more files/dirs' : '';
   const reason = isNeeded ? absence : ', due to source_hash update';
   const cleaning = a.clean ? ', after cleaning destination path(s)' : '';
   return pending(`Archive ${archive.shown} would be extracted to ${folder}${cleaning}${reason}`, new Dict(), () =>
-    unpack(a, job, chosen, misfits, reason),
+    unpack(a, job, chosen, wrongType, reason),
   );
 }
 
 function compareWithDisk(
   { dirs, files, links }: Contents,
-  enclosure: Enclosure,
-): { missing: boolean; misfits: string[] } {
+  root: ExtractionRoot,
+): { missing: boolean; wrongType: string[] } {
   // An archive need not list its folders, but a file in the place of one is still in the way.
   const listed = new Set(dirs);
   const implied = new Set([...dirs, ...files, ...links].flatMap(foldersAbove).filter((name) => !listed.has(name)));
-  const misfits = [...implied].filter((name) => lstatOf(enclosure.place(name))?.isFile());
+  const wrongType = [...implied].filter((name) => lstatOf(root.pathOf(name))?.isFile());
   let missing = false;
   for (const [kind, names] of Object.entries({ dirs, files, links })) {
     for (const name of names) {
-      const path = enclosure.place(name);
+      const path = root.pathOf(name);
       const stats = lstatOf(path);
-      if (!stats) missing ||= !misfits.some((misfit) => name.startsWith(misfit));
-      else if (kind !== (stats.isDirectory() ? 'dirs' : stats.isSymbolicLink() ? 'links' : 'files')) misfits.push(name);
+      if (!stats) missing ||= !wrongType.some((wrong) => name.startsWith(wrong));
+      else if (kind !== (stats.isDirectory() ? 'dirs' : stats.isSymbolicLink() ? 'links' : 'files'))
+        wrongType.push(name);
     }
   }
-  return { missing, misfits };
+  return { missing, wrongType };
 }
 
 /** What the archive puts directly in the folder. For one made of `./`, that is what is in it. */
@@ -81,18 +82,16 @@ function topLevel(chosen: readonly Member[]): string[] {
 
 function pathsToOwn(a: ExtractedArgs, { folder, ownership }: Unpacking, chosen: readonly Member[]): string[] {
   if (!ownership.user && !ownership.group) return [];
-  const enclosure = new Enclosure(folder);
+  const root = new ExtractionRoot(folder);
   const ownsFolder = chosen.some(({ name }) => name.startsWith('./'));
-  const roots = a.enforce_ownership_on
-    ? [a.enforce_ownership_on]
-    : topLevel(chosen).map((name) => enclosure.place(name));
-  const paths = roots.map(withoutTrailingSlashes).flatMap((root) => {
-    const stats = lstatOf(root);
-    if (!stats) throw new CommandError(`Unable to enforce user/group ownership: ${root} is missing`);
-    return [{ path: root, stats }, ...(stats.isDirectory() ? walk(root) : [])];
+  const owned = a.enforce_ownership_on ? [a.enforce_ownership_on] : topLevel(chosen).map((name) => root.pathOf(name));
+  const paths = owned.map(withoutTrailingSlashes).flatMap((top) => {
+    const stats = lstatOf(top);
+    if (!stats) throw new CommandError(`Unable to enforce user/group ownership: ${top} is missing`);
+    return [{ path: top, stats }, ...(stats.isDirectory() ? walk(top) : [])];
   });
-  const own = ownsFolder && !a.enforce_ownership_on ? lstatOf(enclosure.root) : undefined;
-  if (own) paths.push({ path: enclosure.root, stats: own });
+  const own = ownsFolder && !a.enforce_ownership_on ? lstatOf(root.path) : undefined;
+  if (own) paths.push({ path: root.path, stats: own });
   return paths.filter(({ stats }) => ownership.drift(stats).size > 0).map(({ path }) => path);
 }
 
@@ -107,12 +106,17 @@ function planOwnership(a: ExtractedArgs, job: Unpacking, chosen: readonly Member
   });
 }
 
-function clearTheWay(a: ExtractedArgs, folder: string, chosen: readonly Member[], misfits: readonly string[]): Dict {
+function removeBeforeExtracting(
+  a: ExtractedArgs,
+  folder: string,
+  chosen: readonly Member[],
+  wrongType: readonly string[],
+): Dict {
   if (a.clean_parent) {
     return dict(removeTree(folder) ? { removed: `Directory ${folder} was removed prior to the extraction` } : {});
   }
-  const enclosure = new Enclosure(folder);
-  const removed = (a.clean ? topLevel(chosen) : misfits).filter((name) => removeTree(enclosure.place(name)));
+  const root = new ExtractionRoot(folder);
+  const removed = (a.clean ? topLevel(chosen) : wrongType).filter((name) => removeTree(root.pathOf(name)));
   return dict(removed.length > 0 ? { removed: removed.map((name) => join(folder, name)) } : {});
 }
 
@@ -120,17 +124,17 @@ async function unpack(
   a: ExtractedArgs,
   job: Unpacking,
   chosen: readonly Member[],
-  misfits: readonly string[],
+  wrongType: readonly string[],
   reason: string,
 ): Promise<Report> {
   const { archive, members, options, folder, ownership } = job;
   const limit = a.trim_output;
   ownership.access();
   // Listing a zip archive does not read its files, so damage or a wrong password would show only after the cleaning.
-  if (archive.format === 'zip' && (a.password || a.clean || a.clean_parent || misfits.length > 0)) {
+  if (archive.format === 'zip' && (a.password || a.clean || a.clean_parent || wrongType.length > 0)) {
     await readArchive(archive, () => DISCARD, job.signal);
   }
-  const changes = clearTheWay(a, folder, chosen, misfits);
+  const changes = removeBeforeExtracting(a, folder, chosen, wrongType);
   if (!isDirectory(folder)) changes.set('directories_created', [folder]);
   makeFolders(folder, new Permissions(ownership.user));
   await extractArchive(archive, members, folder, options, job.signal);

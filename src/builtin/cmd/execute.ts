@@ -49,11 +49,11 @@ export async function execute(ctx: Context, given: Value, settings: CommandSetti
 }
 
 function checkPermitted(ctx: Context, line: string): void {
-  const verdict = (list: string): boolean | undefined => {
+  const matchesList = (list: string): boolean | undefined => {
     const globs = findSetting(settingSources(ctx), list) ?? null;
     return truthy(globs) ? (sequenceOf(globs) ?? [globs]).some((glob) => fnmatch(line, str(glob))) : undefined;
   };
-  if (verdict('cmd_blacklist_glob') === true || verdict('cmd_whitelist_glob') === false) {
+  if (matchesList('cmd_blacklist_glob') === true || matchesList('cmd_whitelist_glob') === false) {
     throw new CommandError(`The shell command "${line}" is not permitted`);
   }
 }
@@ -66,6 +66,6 @@ export function answer(value: Value, result: CommandResult, settings: CommandSet
   return new Outcome(value, exitStatus(result, settings));
 }
 
-export function everything(result: CommandResult): Dict {
+export function resultAsDict(result: CommandResult): Dict {
   return dict({ ...result });
 }

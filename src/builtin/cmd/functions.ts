@@ -7,7 +7,7 @@ import { HostFiles } from '../../system/host-files.js';
 import { which } from '../../system/which.js';
 import { str } from '../../value/repr.js';
 import { dict, type Value } from '../../value/value.js';
-import { answer, everything, execute, settingsInOrder } from './execute.js';
+import { answer, execute, resultAsDict, settingsInOrder } from './execute.js';
 import { scriptFunctions } from './script.js';
 
 const HEAD = 'cwd stdin runas group shell python_shell env clean_env template rstrip umask';
@@ -75,7 +75,7 @@ export const functions: FunctionTable = {
   run_all: runner(
     'Run a command and give its process ID, exit status, standard output and standard error.',
     settingsInOrder(`${HEAD} ${MIDDLE} redirect_stderr password encoded_cmd prepend_path ${SUCCESS}`),
-    everything,
+    resultAsDict,
     ["salt '*' cmd.run_all 'nginx -t'"],
   ),
   retcode: runner(

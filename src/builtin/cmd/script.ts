@@ -16,7 +16,7 @@ import { parseSaltUrl } from '../../tree/fileserver/url.js';
 import { defaultSaltenv, renderText } from '../../tree/render/templates.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, truthy, type Value } from '../../value/value.js';
-import { answer, everything, execute, settingsInOrder, templateContext } from './execute.js';
+import { answer, execute, resultAsDict, settingsInOrder, templateContext } from './execute.js';
 
 const source = p.str('The script: a `salt://`, HTTP(S) or `file://` URL, or a path');
 const args = p.any("The script's arguments, as a list or as one line").default(null);
@@ -49,7 +49,7 @@ export const scriptFunctions: FunctionTable = {
     examples: ["salt '*' cmd.script salt://scripts/rotate.sh 'one \"two words\"'"],
     run: async (a, ctx) => {
       const result = await runScript(ctx, a);
-      if (result) return answer(everything(result), result, a);
+      if (result) return answer(resultAsDict(result), result, a);
       return new Outcome(missingScript(), 1);
     },
   }),
@@ -78,7 +78,7 @@ export const scriptFunctions: FunctionTable = {
   exec_code_all: defineFunction({
     summary: 'Run program text with an interpreter and give its process ID, exit status and output.',
     params: codeParams,
-    run: (a, ctx) => runCode(ctx, a).then((result) => answer(everything(result), result, a)),
+    run: (a, ctx) => runCode(ctx, a).then((result) => answer(resultAsDict(result), result, a)),
   }),
 };
 

@@ -5,7 +5,7 @@ import { parseJson } from '../../value/json.js';
 import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
 
-/** Lets a command's output, which is JSON or ends in a line of `name=value` pairs, say whether it changed anything. */
+/** A stateful command says whether it changed anything, in JSON or in a last line of `name=value` pairs. */
 export function interpretOutput({ result, changes }: Report): Report {
   const stdout = str(changes.get('stdout') ?? '');
   if (stdout === '') return { result, comment: str(changes.get('stderr') ?? ''), changes: new Dict() };

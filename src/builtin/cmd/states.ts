@@ -17,7 +17,7 @@ import { commandParams } from '../../system/command/params.js';
 import { GLOBAL_ARGUMENTS } from '../../tree/state/keywords.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, truthy } from '../../value/value.js';
-import { everything, execute } from './execute.js';
+import { execute, resultAsDict } from './execute.js';
 import { missingScript, runScript, scriptParams } from './script.js';
 import { interpretOutput } from './stateful.js';
 
@@ -75,7 +75,7 @@ function withShell<A extends Shared>(a: A, ctx: Context, site: StateSite): A {
 
 function planRun(a: Args<typeof runParams>, ctx: Context, site: StateSite): Plan {
   return planCommand(a, `Command "${a.name}" would have been executed`, dict({ cmd: a.name }), async (name) => {
-    return reportOf(everything(await execute(ctx, name, withShell(a, ctx, site))), `Command "${name}" run`, a);
+    return reportOf(resultAsDict(await execute(ctx, name, withShell(a, ctx, site))), `Command "${name}" run`, a);
   });
 }
 
@@ -88,7 +88,7 @@ function planScript(a: Args<typeof scriptStateParams>, ctx: Context, site: State
     const [first = '', ...words] = name.split(' ');
     const [source, args] = [a.source ?? first, truthy(a.args) ? a.args : words.join(' ')];
     const result = await runScript(ctx, { ...withShell(a, ctx, site), source, args });
-    if (result) return reportOf(everything(result), `Command '${name}' run`, a);
+    if (result) return reportOf(resultAsDict(result), `Command '${name}' run`, a);
     return failed(`Unable to cache script ${redactUrl(source)} from saltenv '${site.saltenv}'`, missingScript());
   });
 }

@@ -39,7 +39,7 @@ function textsOf(name: string, server: string | null): Promise<string[][]> {
   return ask(name, server, (dns) => dns.resolveTxt(name));
 }
 
-/** As `dig` prints it. */
+/** A TXT record in the form that `dig` prints. */
 function quoted(parts: readonly string[]): string {
   return parts.map((part) => `"${part.replace(/["\\]/g, '\\$&')}"`).join(' ');
 }
@@ -66,7 +66,7 @@ function byHost(type: string, find: (host: string, server: string | null) => Pro
   });
 }
 
-/** Those that `dnsutil` has too. */
+/** The functions that `dig` and `dnsutil` both have. */
 export const domainFunctions: FunctionTable = {
   NS: defineFunction({
     summary: "List a domain's name servers.",

@@ -10,7 +10,7 @@ import { writingFunctions } from './write.js';
 
 const sanitize = p.bool("Hide the machine's names and serial number").default(false);
 
-const STAND_INS: ReadonlyMap<Value, string> = new Map([
+const SANITIZED: ReadonlyMap<Value, string> = new Map([
   ['domain', 'DOMAINNAME'],
   ['fqdn', 'MINION.DOMAINNAME'],
   ['id', 'MINION.DOMAINNAME'],
@@ -20,12 +20,12 @@ const STAND_INS: ReadonlyMap<Value, string> = new Map([
 ]);
 
 function shown(grains: Dict, hide: boolean): Dict {
-  const disguise = (name: Value, value: Value): Value => {
-    if (name !== 'serialnumber') return STAND_INS.get(name) ?? value;
+  const sanitized = (name: Value, value: Value): Value => {
+    if (name !== 'serialnumber') return SANITIZED.get(name) ?? value;
     const serial = str(value);
     return serial.slice(0, Math.floor(serial.length * 0.75)).padEnd(serial.length, 'X');
   };
-  return new Dict(hide ? Array.from(grains, ([name, value]) => [name, disguise(name, value)]) : grains);
+  return new Dict(hide ? Array.from(grains, ([name, value]) => [name, sanitized(name, value)]) : grains);
 }
 
 const get = defineFunction({

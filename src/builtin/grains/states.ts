@@ -21,7 +21,7 @@ const delimiter = p.str('The separator within the path').default(':');
 const force = p.bool('Also replace a list or a mapping, or put one in place of a plain value').default(false);
 
 interface Grain {
-  /** With colons, whatever the state's delimiter. */
+  /** The path always uses colons, whatever the state's delimiter. */
   readonly path: string;
   readonly current: Value | undefined;
 }

@@ -14,7 +14,7 @@ const destructive = p.bool('Make a value of None remove the grain').default(fals
 const force = p.bool('Allow a mapping or list to be replaced, or to replace a value').default(false);
 const refresh_pillar = p.bool('Fetch pillar again, since it may depend on grains').default(true);
 
-interface Place {
+interface Assignment {
   readonly key: string;
   readonly delimiter: string;
   readonly force: boolean;
@@ -47,20 +47,20 @@ async function store(
 }
 
 /** The top-level grain as it would be with `value` at the path, or why that cannot be. */
-function rebuild(grains: Dict, place: Place, value: Value): Dict | string {
-  const path = place.key.split(place.delimiter);
-  const removing = value === null && place.destructive;
+function rebuild(grains: Dict, assignment: Assignment, value: Value): Dict | string {
+  const path = assignment.key.split(assignment.delimiter);
+  const removing = value === null && assignment.destructive;
   let inner = value;
   for (let depth = path.length - 1; depth > 0; depth--) {
-    const [parentKey, name] = [path.slice(0, depth).join(place.delimiter), path[depth] ?? ''];
-    const parent = deepCopy(lookUp(grains, parentKey, { default: new Dict(), delimiter: place.delimiter }));
+    const [parentKey, name] = [path.slice(0, depth).join(assignment.delimiter), path[depth] ?? ''];
+    const parent = deepCopy(lookUp(grains, parentKey, { default: new Dict(), delimiter: assignment.delimiter }));
     const entry = new Dict([[name, inner]]);
     if (parent instanceof Dict) {
       if (removing && inner === null) parent.delete(name);
       else parent.update(entry);
       inner = parent;
     } else if (Array.isArray(parent)) inner = withEntry(parent, name, entry);
-    else if (parent === name || place.force) inner = entry;
+    else if (parent === name || assignment.force) inner = entry;
     else {
       return `The key '${parentKey}' value is '${str(parent)}', which is different from the provided key '${name}'. Use 'force=True' to overwrite.`;
     }
@@ -78,22 +78,29 @@ function isCollection(value: Value | undefined): boolean {
   return value instanceof Dict || Array.isArray(value);
 }
 
-async function assign(ctx: Context, place: Place, value: Value): Promise<Dict> {
+async function assign(ctx: Context, assignment: Assignment, value: Value): Promise<Dict> {
   const report = (result: boolean, comment: string, changes = new Dict()): Dict => dict({ comment, changes, result });
-  const current = traverse(ctx.grains, place.key, place.delimiter);
-  if (current !== undefined && equal(current, value) && !(value === null && place.destructive)) {
+  const current = traverse(ctx.grains, assignment.key, assignment.delimiter);
+  if (current !== undefined && equal(current, value) && !(value === null && assignment.destructive)) {
     return report(true, 'Grain is already set');
   }
-  if (!place.force && (current ?? null) !== null && (isCollection(current) || isCollection(value))) {
+  if (!assignment.force && (current ?? null) !== null && (isCollection(current) || isCollection(value))) {
     const obstacle = isCollection(current) ? 'but is' : 'and the given value is';
-    return report(false, `The key '${place.key}' exists ${obstacle} a dict or a list. Use 'force=True' to overwrite.`);
+    return report(
+      false,
+      `The key '${assignment.key}' exists ${obstacle} a dict or a list. Use 'force=True' to overwrite.`,
+    );
   }
-  const changes = rebuild(ctx.grains, place, value);
+  const changes = rebuild(ctx.grains, assignment, value);
   if (typeof changes === 'string') return report(false, changes);
-  return report(true, '', await store(ctx, changes, { destructive: place.destructive, refresh_pillar: true }));
+  return report(true, '', await store(ctx, changes, { destructive: assignment.destructive, refresh_pillar: true }));
 }
 
-async function replaceList(ctx: Context, a: Pick<Place, 'key' | 'delimiter'>, list: Value[]): Promise<Value | Outcome> {
+async function replaceList(
+  ctx: Context,
+  a: Pick<Assignment, 'key' | 'delimiter'>,
+  list: Value[],
+): Promise<Value | Outcome> {
   const changes = rebuild(ctx.grains, { ...a, force: false, destructive: false }, list);
   return typeof changes === 'string' ? new Outcome(changes, 1) : store(ctx, changes);
 }

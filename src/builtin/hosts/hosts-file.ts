@@ -15,7 +15,7 @@ export const hostParams = {
 
 export interface HostLine {
   readonly text: string;
-  /** Absent on a line that is blank or only a comment. */
+  /** A line that is blank or only a comment has no address. */
   readonly ip?: string;
   readonly names: readonly string[];
   readonly comment: string;

@@ -28,9 +28,9 @@ interface Item {
 }
 
 interface Block {
-  /** Null for what comes before the first section. */
+  /** The lines before the first section have a null name. */
   readonly name: string | null;
-  /** The header is the first. */
+  /** The section's header is the first item. */
   items: Item[];
 }
 
@@ -104,14 +104,14 @@ export class IniFile {
     return changes;
   }
 
-  /** Gives the value that it had. */
+  /** Removes an option and returns its old value. */
   removeOption(section: string | null, key: string): Value | undefined {
     const old = this.options(section).get(key);
     for (const block of this.#named(section)) block.items = block.items.filter((item) => item.key !== key);
     return old;
   }
 
-  /** Gives the options that it had. */
+  /** Removes a section and returns its old options. */
   removeSection(name: string): Dict | undefined {
     if (!this.sections.includes(name)) return undefined;
     const old = this.options(name);
@@ -151,7 +151,7 @@ export class IniFile {
     return changes;
   }
 
-  /** Refuses whatever would not be read back as this one option. */
+  /** A key or value that would not be read back as this one option is an error. */
   #itemFor(key: string, value: Value): Item {
     const { separator, no_spaces } = this.format;
     const mark = separator.trim();

@@ -22,7 +22,7 @@ async function accepts(address: string, port: number, seconds: number, signal: A
   }
 }
 
-/** Whether, and by which way, other machines can be reached. */
+/** These functions tell whether, and by which route, other machines can be reached. */
 export const reachFunctions: FunctionTable = {
   connect: defineFunction({
     summary: 'Say whether a TCP port accepts a connection.',

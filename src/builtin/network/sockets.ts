@@ -4,20 +4,20 @@ import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { openFilesByProcess } from '../../system/open-files.js';
 import { Dict, dict } from '../../value/value.js';
 
-/** In the order of the kernel's numbers, from 1. */
+/** The kernel numbers these states in this order, from 1. */
 const TCP_STATES =
   'ESTABLISHED SYN_SENT SYN_RECV FIN_WAIT1 FIN_WAIT2 TIME_WAIT CLOSE CLOSE_WAIT LAST_ACK LISTEN CLOSING'.split(' ');
 
-interface End {
+interface Endpoint {
   readonly address: string;
   readonly port: number;
 }
 
 interface OpenSocket {
   readonly proto: string;
-  readonly local: End;
-  readonly remote: End;
-  /** UDP has none. */
+  readonly local: Endpoint;
+  readonly remote: Endpoint;
+  /** A UDP socket has no state. */
   readonly state: string | undefined;
   readonly queues: readonly [sending: string, received: string];
   readonly user: string;
@@ -25,7 +25,7 @@ interface OpenSocket {
 }
 
 /** The kernel prints an address as 32-bit numbers in the machine's byte order. */
-function endOf(field: string): End {
+function parseEndpoint(field: string): Endpoint {
   const [hex = '', port] = field.split(':');
   const words = Uint32Array.from(hex.match(/.{8}/g) ?? [], (word) => Number(`0x${word}`));
   const address = ipaddr.fromByteArray([...new Uint8Array(words.buffer)]);
@@ -41,7 +41,15 @@ async function readSockets(...protocols: string[]): Promise<OpenSocket[]> {
       const [, local = '', remote = '', code, sizes = '', , , user = '', , inode = ''] = line.trim().split(/\s+/);
       const [sending = '', received = ''] = sizes.split(':').map((size) => String(Number(`0x${size}`)));
       const state = proto.startsWith('tcp') ? TCP_STATES[Number(`0x${code}`) - 1] : undefined;
-      return { proto, local: endOf(local), remote: endOf(remote), state, queues: [sending, received], user, inode };
+      return {
+        proto,
+        local: parseEndpoint(local),
+        remote: parseEndpoint(remote),
+        state,
+        queues: [sending, received],
+        user,
+        inode,
+      };
     });
   });
   return (await Promise.all(tables)).flat();
@@ -81,7 +89,7 @@ export const socketFunctions: FunctionTable = {
     params: {},
     run: async () => {
       const [sockets, programs] = await Promise.all([readSockets('tcp', 'tcp6', 'udp', 'udp6'), socketPrograms()]);
-      const shown = ({ address, port }: End): string => `${address}:${port || '*'}`;
+      const shown = ({ address, port }: Endpoint): string => `${address}:${port || '*'}`;
       return sockets.map(({ proto, local, remote, state, queues, user, inode }) =>
         dict({
           proto,

@@ -15,9 +15,9 @@ export function shaCrypt(password: Buffer, fullSalt: string, algorithm: 'sha256'
   for (let bits = password.length; bits > 0; bits >>= 1) byBit.push(bits & 1 ? alternate : password);
   let result = digest([password, salt, Buffer.alloc(password.length, alternate), ...byBit]);
   const key = Buffer.alloc(password.length, digest(repeated(password, password.length)));
-  const pepper = Buffer.alloc(salt.length, digest(repeated(salt, 16 + result.readUInt8(0))));
+  const saltSequence = Buffer.alloc(salt.length, digest(repeated(salt, 16 + result.readUInt8(0))));
   for (let round = 0; round < ROUNDS; round++) {
-    const middle = [...(round % 3 ? [pepper] : []), ...(round % 7 ? [key] : [])];
+    const middle = [...(round % 3 ? [saltSequence] : []), ...(round % 7 ? [key] : [])];
     result = digest(round % 2 ? [key, ...middle, result] : [result, ...middle, key]);
   }
   return `$${algorithm === 'sha256' ? 5 : 6}$${salt}$${encode(result)}`;

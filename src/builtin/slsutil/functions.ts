@@ -28,7 +28,7 @@ type Existence = (ctx: Context, env: string, path: string) => Promise<boolean>;
 
 const isFile: Existence = async (ctx, env, path) => (await ctx.files.files(env, path)).includes(path);
 const isFolder: Existence = async (ctx, env, path) => (await ctx.files.dirs(env, path)).includes(path);
-const exists: Existence = async (...place) => (await isFile(...place)) || isFolder(...place);
+const exists: Existence = async (...args) => (await isFile(...args)) || isFolder(...args);
 
 function existence(what: string, test: Existence): FunctionSpec {
   return defineFunction({

@@ -52,7 +52,7 @@ export function isKeyData(key: string): boolean {
   return key.length % 4 === 0 && /^[A-Za-z\d+/]+={0,2}$/.test(key);
 }
 
-/** Salt's form: pairs of hex digits. */
+/** Salt writes a fingerprint as pairs of hex digits. */
 export function fingerprintOf(key: string, hashType: string | null): string {
   return hashOf(Buffer.from(key, 'base64'), hashType?.toLowerCase() || 'sha256').replace(/..(?!$)/g, '$&:');
 }
@@ -127,7 +127,7 @@ export class AuthorizedKeys {
     return present.length > 0 ? 'update' : 'add';
   }
 
-  /** Whether it was there. */
+  /** Removes a key, and tells whether the file had it. */
   remove(key: string): boolean {
     const count = this.lines.length;
     this.lines = this.lines.filter((line) => parseKeyLine(line)?.key !== key);

@@ -34,7 +34,7 @@ const host = knownHostParams;
 
 const USUAL_KEYS = ['id_rsa', 'id_dsa', 'id_ecdsa', 'id_ed25519'];
 
-type Place = { readonly user: string; readonly config: string };
+type KeysLocation = { readonly user: string; readonly config: string };
 
 async function namesOf(given: Value): Promise<string[]> {
   return truthy(given) ? p.strings('').coerce(given) : (await allUsers()).map(({ name }) => name).sort();
@@ -55,7 +55,7 @@ function keyOf(a: Omit<PublicKey, 'comment'> & { readonly comment: string | null
   return { ...a, enc: fullKeyType(a.enc), comment: a.comment ?? '' };
 }
 
-async function setKeys(a: Place, keys: readonly PublicKey[]): Promise<string> {
+async function setKeys(a: KeysLocation, keys: readonly PublicKey[]): Promise<string> {
   const file = await AuthorizedKeys.of(a.user, a.config);
   const statuses = keys.map((each) => file.set(each));
   if (statuses.every((status) => status === 'exists')) return 'no change';
@@ -63,7 +63,7 @@ async function setKeys(a: Place, keys: readonly PublicKey[]): Promise<string> {
   return statuses.includes('update') ? 'replace' : 'new';
 }
 
-async function removeKeys(a: Place, keys: readonly { readonly key: string }[]): Promise<string> {
+async function removeKeys(a: KeysLocation, keys: readonly { readonly key: string }[]): Promise<string> {
   const file = await AuthorizedKeys.of(a.user, a.config);
   if (keys.filter((each) => file.remove(each.key)).length === 0) return 'Key not present';
   await file.save();

@@ -24,11 +24,11 @@ function inside(folder: number, name: string): string {
 export class KeyFile {
   constructor(
     readonly path: string,
-    /** Who gets a new file, and new folders within their home. */
+    /** This user owns a new file, and new folders within their home. */
     private readonly owner: User | undefined,
   ) {}
 
-  /** Undefined if there is no file. */
+  /** The file's lines, or undefined if there is no file. */
   async read(): Promise<string[] | undefined> {
     try {
       return await this.#inFolder(false, (path) => {

@@ -25,21 +25,21 @@ export const knownHostParams = {
   fingerprint_hash_type: keyParams.fingerprint_hash_type,
 };
 export type WantedHost = Args<typeof knownHostParams>;
-type Place = Pick<WantedHost, 'user' | 'config'>;
+type ListLocation = Pick<WantedHost, 'user' | 'config'>;
 type Host = Pick<WantedHost, 'hostname' | 'port'>;
 
 export interface HostKey {
-  /** As the file has it: a list of names, or a hash. */
+  /** The file's own text for the host: a list of names, or a hash. */
   readonly hostname: string;
   readonly enc: string;
   readonly key: string;
 }
 
-export function configOf({ user, config }: Place): string {
+export function configOf({ user, config }: ListLocation): string {
   return config || (user ? '.ssh/known_hosts' : '/etc/ssh/ssh_known_hosts');
 }
 
-/** Salt's form, in which no keys are None. */
+/** The keys as Salt reports them, which is None for an empty list. */
 export function describeHostKeys(keys: readonly HostKey[], hashType: string | null): Value {
   if (keys.length === 0) return null;
   return keys.map(({ hostname, key, enc }) => dict({ hostname, key, enc, fingerprint: fingerprintOf(key, hashType) }));
@@ -90,8 +90,8 @@ function named({ enc, key }: Omit<HostKey, 'hostname'>, a: Host & { readonly has
   return { hostname: a.hash_known_hosts ? hashed(nameOf(a)) : nameOf(a), enc, key };
 }
 
-async function fileOf(place: Place): Promise<KeyFile> {
-  const [config, user] = [configOf(place), place.user ? await requireUser(place.user) : undefined];
+async function fileOf(location: ListLocation): Promise<KeyFile> {
+  const [config, user] = [configOf(location), location.user ? await requireUser(location.user) : undefined];
   if (!user && !isAbsolute(config)) throw new CommandError('If not specifying a "user", specify an absolute "config".');
   return new KeyFile(resolve(user?.home ?? '/', config), user);
 }
@@ -99,16 +99,16 @@ async function fileOf(place: Place): Promise<KeyFile> {
 /** A list of known hosts. A user who does not exist yet knows none. */
 export class KnownHosts {
   private constructor(
-    private readonly place: Place,
+    private readonly location: ListLocation,
     private lines: readonly string[],
   ) {}
 
-  static async of(place: Place): Promise<KnownHosts> {
-    const missing = place.user && !(await findUser(place.user));
-    return new KnownHosts(place, (missing ? undefined : await (await fileOf(place)).read()) ?? []);
+  static async of(location: ListLocation): Promise<KnownHosts> {
+    const missing = location.user && !(await findUser(location.user));
+    return new KnownHosts(location, (missing ? undefined : await (await fileOf(location)).read()) ?? []);
   }
 
-  /** With `enc`, only the keys of that type. */
+  /** A host's keys. `enc` keeps only those of one type. */
   keysOf(host: Host, enc: string | null = null): HostKey[] {
     const type = enc && fullKeyType(enc);
     return this.lines
@@ -124,7 +124,7 @@ export class KnownHosts {
     return this.keysOf(a, a.enc).some(({ key }) => isWanted(key, a));
   }
 
-  /** Gives the keys that were written, or nothing if the list was right. */
+  /** Stores the host's wanted keys and returns them, or undefined if the list was already right. */
   async ensure(ctx: Context, a: WantedHost): Promise<HostKey[] | undefined> {
     if ((a.key || a.fingerprint) && this.has(a)) return undefined;
     const keys = await wantedKeys(ctx, a);
@@ -134,7 +134,7 @@ export class KnownHosts {
     return keys;
   }
 
-  /** Other hosts that share a line with this one keep it. Gives the file's path. */
+  /** Replaces a host's keys and returns the file's path. Other hosts that share a line with it keep that line. */
   async replace(host: Host, enc: string | null, keys: readonly HostKey[]): Promise<string> {
     const kept = this.lines.flatMap((line) => {
       const found = parseLine(line);
@@ -143,7 +143,7 @@ export class KnownHosts {
       return others.length > 0 ? line.replace(found.hostname, () => others.join(',')) : [];
     });
     this.lines = [...kept, ...keys.map((key) => `${key.hostname} ${key.enc} ${key.key}`)];
-    const file = await fileOf(this.place);
+    const file = await fileOf(this.location);
     await file.write(this.lines);
     return file.path;
   }

@@ -24,31 +24,31 @@ import type { Archive, Member, Sink } from './member.js';
 import type { ExtractOptions } from './options.js';
 import { readArchive } from './read.js';
 
-/** A folder that nothing from an archive can leave. */
-export class Enclosure {
-  readonly root: string;
+/** The folder to extract into, which nothing from an archive can leave. */
+export class ExtractionRoot {
+  readonly path: string;
 
   constructor(folder: string) {
-    this.root = followLinks(folder);
+    this.path = followLinks(folder);
   }
 
   /**
    * Where a name from an archive belongs. The folders on the way are resolved and must be inside. The last part may
    * be a link to anywhere, so it must be replaced, never opened.
    */
-  place(name: string): string {
+  pathOf(name: string): string {
     const parts = name.split('/').filter((part) => part !== '' && part !== '.');
-    if (parts.length === 0) return this.root;
-    const path = join(this.root, ...parts);
+    if (parts.length === 0) return this.path;
+    const path = join(this.path, ...parts);
     const parent = parts.includes('..') || name.includes('\0') ? undefined : nearestReal(dirname(path));
-    if (parent === undefined || !isWithin(this.root, parent)) {
-      throw new CommandError(`Refusing to extract '${name}': it would land outside ${this.root}`);
+    if (parent === undefined || !isWithin(this.path, parent)) {
+      throw new CommandError(`Refusing to extract '${name}': it would land outside ${this.path}`);
     }
     return join(parent, basename(path));
   }
 }
 
-/** As `followLinks`, even if a file stands where one of the folders should. */
+/** Resolves links like `followLinks`, but also works when a file stands where one of the folders should. */
 function nearestReal(folder: string): string {
   if (lstatOf(folder)) return followLinks(folder);
   return join(nearestReal(dirname(folder)), basename(folder));
@@ -73,14 +73,14 @@ export async function extractArchive(
   options: ExtractOptions,
   signal: AbortSignal,
 ): Promise<void> {
-  const enclosure = new Enclosure(folder);
+  const root = new ExtractionRoot(folder);
   for (const { name, kind, target } of chosenMembers(members, options)) {
-    enclosure.place(name);
-    if (kind === 'hardlink') enclosure.place(target);
+    root.pathOf(name);
+    if (kind === 'hardlink') root.pathOf(target);
   }
   const keepsOwners = options.keepOwners && process.geteuid?.() === 0;
   const owners = keepsOwners ? await localIds(options.numericOwners ? [] : members) : undefined;
-  const extraction = new Extraction(enclosure, options, owners);
+  const extraction = new Extraction(root, options, owners);
   try {
     await readArchive(archive, (member) => extraction.take(member), signal);
   } finally {
@@ -108,7 +108,7 @@ class Extraction {
   #abandonFile: (() => void) | undefined;
 
   constructor(
-    private readonly enclosure: Enclosure,
+    private readonly root: ExtractionRoot,
     private readonly options: ExtractOptions,
     private readonly owners: LocalIds | undefined,
   ) {}
@@ -117,18 +117,18 @@ class Extraction {
     const member = renamed(original, this.options);
     if (!member) return undefined;
     // Links from earlier members are on disk by now, so each place is worked out afresh.
-    const path = this.enclosure.place(member.name);
+    const path = this.root.pathOf(member.name);
     const present = lstatOf(path);
-    if (present && this.#spares(present, member)) return undefined;
+    if (present && this.#keepsExisting(present, member)) return undefined;
     if (member.kind !== 'folder' && present?.isDirectory()) {
       throw new CommandError(`Unable to extract '${member.name}': ${path} is a directory`);
     }
     mkdirSync(dirname(path), { recursive: true });
     if (member.kind === 'file') return this.#receive(member, path);
-    if (member.kind === 'hardlink') swapInLink(path, (link) => linkSync(this.enclosure.place(member.target), link));
+    if (member.kind === 'hardlink') swapInLink(path, (link) => linkSync(this.root.pathOf(member.target), link));
     else if (member.kind === 'symlink') {
       swapInLink(path, (link) => symlinkSync(member.target, link));
-      this.#describe(member, path);
+      this.#setMetadata(member, path);
     } else {
       if (present && !present.isDirectory()) rmSync(path);
       mkdirSync(path, { recursive: true, mode: 0o700 });
@@ -140,10 +140,10 @@ class Extraction {
   /** Folders get their modes and times last, since they may be read-only and writing in one changes its time. */
   finish(): void {
     this.#abandonFile?.();
-    for (const folder of this.#folders.reverse()) this.#describe(folder, folder.name);
+    for (const folder of this.#folders.reverse()) this.#setMetadata(folder, folder.name);
   }
 
-  #spares(present: Stats, { kind, mtime }: Member): boolean {
+  #keepsExisting(present: Stats, { kind, mtime }: Member): boolean {
     const { overwrite, resetFolders } = this.options;
     if (overwrite === 'none') return true;
     if (kind === 'folder' && present.isDirectory()) return !resetFolders;
@@ -166,13 +166,13 @@ class Extraction {
       write: (chunk) => writeFileSync(descriptor, chunk),
       end: () => {
         close();
-        this.#describe(member, temporaryPath);
+        this.#setMetadata(member, temporaryPath);
         renameSync(temporaryPath, path);
       },
     };
   }
 
-  #describe({ kind, owner, mode, mtime }: Member, path: string): void {
+  #setMetadata({ kind, owner, mode, mtime }: Member, path: string): void {
     const { owners, options } = this;
     if (owners && owner) {
       lchownSync(

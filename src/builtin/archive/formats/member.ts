@@ -1,6 +1,6 @@
 /** One entry of an archive, as the archive describes it. None of it can be trusted. */
 export interface Member {
-  /** A folder's ends in a slash. */
+  /** A folder's name ends in a slash. */
   readonly name: string;
   readonly kind: 'file' | 'folder' | 'symlink' | 'hardlink';
   /** What a link leads to. For a hard link that is another member's name. */
@@ -10,13 +10,13 @@ export interface Member {
   readonly owner?: { readonly uid?: number; readonly gid?: number; readonly user?: string; readonly group?: string };
 }
 
-/** Takes a file's content. `end` is called only if all of it arrived. */
+/** A sink receives a file's content. `end` is called only if all of it arrived. */
 export interface Sink {
   write(chunk: Buffer): void;
   end(): void;
 }
 
-/** Sees each member in turn, and gives a sink for those whose content it wants. */
+/** A visitor is called for each member, and returns a sink if it wants the content. */
 export type Visitor = (member: Member) => Sink | undefined;
 
 export const ARCHIVE_FORMATS = ['tar', 'zip'] as const;

@@ -26,7 +26,7 @@ const KINDS: Readonly<Partial<Record<ReadEntry['type'], Member['kind']>>> = {
   Link: 'hardlink',
 };
 
-/** Streams a tar archive, however it is compressed, past the visitor. Devices and pipes are passed over. */
+/** Hands each member of a tar archive to the visitor, however it is compressed. Devices and pipes are skipped. */
 export async function readTar(path: string, visit: Visitor, signal: AbortSignal): Promise<void> {
   const failures: unknown[] = [];
   const guarded = (action: () => void): void => {
@@ -95,10 +95,10 @@ async function* throughProgram(name: string, path: string): AsyncGenerator<Buffe
     throw new CommandError(`Unable to decompress the archive: the ${name} program is not installed`);
   const input = openSync(path, 'r');
   const child = await startProgram([program, '-dc'], { stdin: input }).finally(() => closeSync(input));
-  const complaint = child.stderr && text(child.stderr);
+  const stderr = child.stderr && text(child.stderr);
   try {
     yield* child.stdout;
-    if ((await child.ended) !== 0) throw new Error((await complaint)?.slice(0, 500).trim() || `${name} failed`);
+    if ((await child.ended) !== 0) throw new Error((await stderr)?.slice(0, 500).trim() || `${name} failed`);
   } finally {
     // A reader that stops early ends the program at its next write.
     child.stdout.destroy();

@@ -32,13 +32,13 @@ export function readZip({ path, password = null }: Archive, visit: Visitor, sign
       const member = memberOf(entry);
       if (member.kind !== 'symlink') {
         const sink = visit(member);
-        if (sink) await pour(zip, entry, password, sink);
+        if (sink) await readContent(zip, entry, password, sink);
       } else if (entry.isEncrypted() && password === null) visit(member);
       else {
         if (entry.uncompressedSize > LONGEST_LINK) throw new Error(`its link ${member.name} is too long`);
         const parts: Buffer[] = [];
         const end = (): void => void visit({ ...member, target: Buffer.concat(parts).toString() });
-        await pour(zip, entry, password, { write: (chunk) => parts.push(chunk), end });
+        await readContent(zip, entry, password, { write: (chunk) => parts.push(chunk), end });
       }
     }
   });
@@ -58,7 +58,7 @@ function memberOf(entry: Entry): Member {
   return { name, kind, target: '', mode: unixMode === 0 ? undefined : unixMode & 0o7777 };
 }
 
-async function pour(zip: ZipFile, entry: Entry, password: string | null, sink: Sink): Promise<void> {
+async function readContent(zip: ZipFile, entry: Entry, password: string | null, sink: Sink): Promise<void> {
   const { compressionMethod: method } = entry;
   if (method !== STORED && method !== DEFLATED) {
     throw new Error(`${nameOf(entry)} is compressed or encrypted by a method (${method}) that is not supported`);

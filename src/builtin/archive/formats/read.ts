@@ -5,7 +5,7 @@ import { truthy, type Value } from '../../../value/value.js';
 import type { Archive, Member, Visitor } from './member.js';
 
 /** The libraries that read archives say what is wrong, but not with what. */
-async function explaining<T>(archive: Archive, read: () => Promise<T>): Promise<T> {
+async function namingArchive<T>(archive: Archive, read: () => Promise<T>): Promise<T> {
   try {
     return await read();
   } catch (error) {
@@ -18,14 +18,14 @@ async function explaining<T>(archive: Archive, read: () => Promise<T>): Promise<
 }
 
 export function readArchive(archive: Archive, visit: Visitor, signal: AbortSignal): Promise<void> {
-  return explaining(archive, async () => {
+  return namingArchive(archive, async () => {
     if (archive.format === 'zip') await (await import('./read-zip.js')).readZip(archive, visit, signal);
     else await (await import('./read-tar.js')).readTar(archive.path, visit, signal);
   });
 }
 
 export function isEncrypted(zip: Archive): Promise<boolean> {
-  return explaining(zip, async () => (await import('./read-zip.js')).isEncryptedZip(zip.path));
+  return namingArchive(zip, async () => (await import('./read-zip.js')).isEncryptedZip(zip.path));
 }
 
 export async function listMembers(archive: Archive, signal: AbortSignal): Promise<Member[]> {

@@ -22,7 +22,7 @@ export function parseTransform(expression: string): Transform {
   return { name, linkTarget: flags.includes('S') ? (target) => target : name };
 }
 
-/** Whether each backslash in it comes before a sign, or the number of one of the pattern's groups. */
+/** Whether each backslash in the replacement comes before a sign, or the number of one of the pattern's groups. */
 function fits(replacement: string, { source }: RegExp): boolean {
   const groups = new RegExp(`${source}|`).exec('')?.length ?? 0;
   return [...replacement.matchAll(/\\(.)/g)].every(

@@ -21,12 +21,12 @@ export class Commenter {
     this.#matches = (text) => regex.match(`${withoutEnding(text)}\n`) !== undefined;
   }
 
-  /** Whether it is the line in force, however it is indented. */
+  /** Whether the line matches and is not commented out, however it is indented. */
   isActive(line: string): boolean {
     return !line.trimStart().startsWith(this.mark) && this.#matchesIndented(line);
   }
 
-  /** Whether it follows a comment mark anywhere in the line. */
+  /** Whether a match follows a comment mark anywhere in the line. */
   isCommented(line: string): boolean {
     for (let at = line.indexOf(this.mark); at !== -1 && at < line.length; at = line.indexOf(this.mark, at + 1)) {
       if (this.#matchesIndented(line.slice(at + this.mark.length))) return true;

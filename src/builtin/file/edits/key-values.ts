@@ -20,7 +20,7 @@ type KeyValueArgs = Args<typeof keyValueParams>;
 
 interface KeyValueEdit {
   readonly text: string;
-  /** In the form that Salt gives this state's diff. */
+  /** The diff has the form that Salt gives it for this state. */
   readonly diff: readonly string[];
   readonly modified: number;
   readonly pruned: number;
@@ -29,15 +29,16 @@ interface KeyValueEdit {
 interface Setting {
   readonly key: string;
   readonly value: Value;
-  /** How many more lines may hold it; negative for any number. */
-  room: number;
+  /** How many more lines may hold the key. A negative number means any. */
+  remaining: number;
   seen: boolean;
 }
 
 export function setKeyValues(text: string, wanted: Dict, a: KeyValueArgs): KeyValueEdit {
   const fold = (key: string): string => (a.key_ignore_case ? key.toLowerCase() : key);
   const settings = new Map<string, Setting>();
-  for (const [key, value] of wanted) settings.set(fold(str(key)), { key: str(key), value, room: a.count, seen: false });
+  for (const [key, value] of wanted)
+    settings.set(fold(str(key)), { key: str(key), value, remaining: a.count, seen: false });
   const [kept, diff, pruned]: [string[], string[], string[]] = [[], [], []];
   let modified = 0;
   for (const line of linesOf(text)) {
@@ -54,7 +55,7 @@ export function setKeyValues(text: string, wanted: Dict, a: KeyValueArgs): KeyVa
     modified++;
     diff.push(`- ${line}`, ...(setting && revised ? [shownAddition(revised, setting.value)] : []));
   }
-  const missing = [...settings.values()].filter(({ room, seen }) => room !== 0 && !seen);
+  const missing = [...settings.values()].filter(({ remaining, seen }) => remaining !== 0 && !seen);
   const edit = withMissing(kept.join(''), diff, missing, a);
   for (const line of pruned) edit.diff.splice(1, 0, line);
   return { ...edit, modified: modified + edit.added, pruned: pruned.length };
@@ -62,12 +63,12 @@ export function setKeyValues(text: string, wanted: Dict, a: KeyValueArgs): KeyVa
 
 /** What becomes of a line that holds a managed key. */
 function revise(line: string, bare: string, split: number, setting: Setting, a: KeyValueArgs): string {
-  const { room, value } = setting;
+  const { remaining, value } = setting;
   const wasCommented = bare !== line;
-  if (wasCommented && room <= 0) return line;
-  if (room === 0) return '';
+  if (wasCommented && remaining <= 0) return line;
+  if (remaining === 0) return '';
   setting.seen = true;
-  if (room > 0) setting.room--;
+  if (remaining > 0) setting.remaining--;
   const fold = (text: string): string => (a.value_ignore_case ? text.trim().toLowerCase() : text.trim());
   const head = bare.slice(0, split + a.separator.length);
   if (!wasCommented && fold(bare.slice(head.length)) === fold(str(value))) return line;

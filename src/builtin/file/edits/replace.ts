@@ -47,7 +47,7 @@ export const replaceTextParams = {
 
 type ReplaceArgs = Args<typeof replaceParams & typeof replaceTextParams>;
 
-/** A pattern that speaks of carriage returns is shown them. Any other sees a CRLF file as if it had plain newlines. */
+/** A pattern that names a carriage return sees the file's own line endings. Any other sees CRLF as a plain newline. */
 export function readForPattern(path: string, pattern: string, encoding: string | null = null): TextFile {
   return readTextFile(path, { encoding, rawEndings: /\r|\\r|\\x0d|\\015/i.test(pattern) });
 }

@@ -37,8 +37,13 @@ const mode = fileParam.mode('The mode');
 const src = fileParam.absolutePath('The absolute path of the original');
 const dst = fileParam.path('The new path');
 
-async function setOwner(file: string, owner: Account | null, team: Account | null, follow: boolean): Promise<null> {
-  const { uid = -1, gid = -1 } = (await Permissions.of(owner, team)).access();
+async function setOwner(
+  file: string,
+  owner: Account | null,
+  ownerGroup: Account | null,
+  follow: boolean,
+): Promise<null> {
+  const { uid = -1, gid = -1 } = (await Permissions.of(owner, ownerGroup)).access();
   if (!lstatOf(file)) throw new CommandError(`${file}: File not found`);
   (follow && statOf(file) ? chownSync : lchownSync)(file, uid, gid);
   return null;

@@ -49,7 +49,7 @@ async function commit(file: TextFile, edited: string, a: Commit): Promise<Value>
   return a.show_changes ? file.diff(edited) : edited !== file.text;
 }
 
-/** Gives the diff of just the lines that changed, or False. */
+/** Comments or uncomments the matching lines. The result is the diff of those lines alone, or False. */
 async function toggle(
   a: { path: string; regex: string; char: string; backup: string | null },
   on: boolean,

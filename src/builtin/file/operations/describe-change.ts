@@ -26,22 +26,22 @@ function textLines(content: Content): string[] {
 }
 
 /** The kinds of difference that should not set off the states that watch a file. */
-interface Trivia {
+interface IgnoredDifferences {
   readonly ignore_ordering: boolean;
   readonly ignore_whitespace: boolean;
   readonly ignore_comment_characters: readonly string[];
 }
 
-export function differOnlyInTrivia(before: Content, after: Content, trivia: Trivia): boolean {
-  const { ignore_ordering, ignore_whitespace, ignore_comment_characters: commentMarks } = trivia;
+export function differOnlyInIgnored(before: Content, after: Content, ignored: IgnoredDifferences): boolean {
+  const { ignore_ordering, ignore_whitespace, ignore_comment_characters: commentMarks } = ignored;
   if (!ignore_ordering && !ignore_whitespace && commentMarks.length === 0) return false;
   if (looksBinary(before) || looksBinary(after)) return false;
-  const essence = (content: Content): string => {
+  const normalised = (content: Content): string => {
     const lines = textLines(content)
       .map((line) => commentMarks.reduce((rest, mark) => rest.split(mark, 1)[0] ?? '', line))
       .map((line) => (ignore_whitespace ? line.trim() : line.replace(/\n$/, '')))
       .filter((line) => line !== '');
     return (ignore_ordering ? lines.sort() : lines).join('\n');
   };
-  return essence(before) === essence(after);
+  return normalised(before) === normalised(after);
 }

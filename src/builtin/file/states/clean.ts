@@ -9,13 +9,13 @@ import { pathFilter } from '../../../system/files/patterns.js';
 import { fnmatch } from '../../../value/glob.js';
 import { str } from '../../../value/repr.js';
 import { Dict, sequenceOf } from '../../../value/value.js';
-import { lineageOf, listServedTree, treeParams } from './served-tree.js';
+import { listServedTree, treeParams, withAncestors } from './served-tree.js';
 
 export const CLEAN_DOC =
   'Remove whatever else is in the folder, except what the file states that this one requires manage';
 
 /** What `clean` would remove from a folder, each folder before its contents. */
-export async function findStrays(
+export async function findUnmanaged(
   ctx: Context,
   site: StateSite,
   folder: string,
@@ -23,17 +23,17 @@ export async function findStrays(
 ): Promise<string[]> {
   const root = resolve(folder);
   const present = Array.from(walk(root), ({ path }) => path);
-  const isFairGame = pathFilter(null, exclude);
-  const excluded = present.filter((path) => !isFairGame(relative(root, path)));
+  const mayRemove = pathFilter(null, exclude);
+  const excluded = present.filter((path) => !mayRemove(relative(root, path)));
   const required = await requiredPaths(ctx, site, root);
-  const kept = new Set([...managed, ...excluded, ...required].flatMap(lineageOf));
+  const kept = new Set([...managed, ...excluded, ...required].flatMap(withAncestors));
   return present.filter((path) => !kept.has(path));
 }
 
-/** Those of the strays that are not inside another. */
-export function outermost(strays: readonly string[]): string[] {
-  const all = new Set(strays);
-  return strays.filter((path) => !all.has(dirname(path)));
+/** The paths that are not inside another of the list. */
+export function outermost(unmanaged: readonly string[]): string[] {
+  const all = new Set(unmanaged);
+  return unmanaged.filter((path) => !all.has(dirname(path)));
 }
 
 async function requiredPaths(ctx: Context, site: StateSite, root: string): Promise<string[]> {

@@ -20,7 +20,7 @@ import { makeFolders, Permissions } from '../../../system/files/permissions.js';
 import { makeWayFor, removeTree } from '../../../system/files/trees.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../../value/value.js';
-import { CLEAN_DOC, findStrays, outermost } from './clean.js';
+import { CLEAN_DOC, findUnmanaged, outermost } from './clean.js';
 import { olderOwnerParam, ownerParams, windowsParams } from './shared-params.js';
 
 const RECURSE_WORDS = ['user', 'group', 'mode', 'ignore_files', 'ignore_dirs', 'silent'];
@@ -71,10 +71,10 @@ export async function planDirectory(given: DirectoryArgs, ctx: Context, site: St
   const stats = lstatOf(a.name);
   if (!stats) return planCreation(a, permissions);
   if (!isDirectory(a.name) || (stats.isSymbolicLink() && (a.force || !a.allow_symlink))) {
-    return planDisplacement(a, stats, permissions);
+    return planInPlaceOfFile(a, stats, permissions);
   }
-  const strays = a.clean ? await findStrays(ctx, site, a.name, { managed: [], exclude: a.exclude_pat }) : [];
-  return planUpdate(a, findDrift(a, permissions), strays);
+  const unmanaged = a.clean ? await findUnmanaged(ctx, site, a.name, { managed: [], exclude: a.exclude_pat }) : [];
+  return planUpdate(a, findDrift(a, permissions), unmanaged);
 }
 
 function checkRecursion({ recurse, max_depth, clean }: DirectoryArgs): void {
@@ -105,7 +105,7 @@ function planCreation({ name, makedirs }: DirectoryArgs, permissions: Permission
 }
 
 /** Something that is not a folder has the name. */
-function planDisplacement(a: DirectoryArgs, stats: Stats, permissions: Permissions): Plan {
+function planInPlaceOfFile(a: DirectoryArgs, stats: Stats, permissions: Permissions): Plan {
   const { name, backupname } = a;
   const kind = stats.isSymbolicLink() && !isFile(name) ? 'Symlink' : 'File';
   const creation = planCreation(a, permissions);
@@ -176,10 +176,10 @@ function inSaltOrder(entries: Iterable<TreeEntry>): TreeEntry[] {
   return [...byFolder.values()].flat(2);
 }
 
-function planUpdate(a: DirectoryArgs, drift: readonly Drift[], strays: readonly string[]): Plan {
+function planUpdate(a: DirectoryArgs, drift: readonly Drift[], unmanaged: readonly string[]): Plan {
   const { name } = a;
   const found = new Map(drift.map(({ path, changes }) => [path, changes]));
-  for (const path of strays) found.set(path, dict({ removed: 'Removed due to clean' }));
+  for (const path of unmanaged) found.set(path, dict({ removed: 'Removed due to clean' }));
   if (found.size === 0) return settled(`The directory ${name} is in the correct state`);
   return pending(describe(found), new Dict(found), () => {
     const changes = a.recurse.includes('silent') ? dict({ recursion: 'Changes silenced' }) : new Dict(found);
@@ -188,7 +188,7 @@ function planUpdate(a: DirectoryArgs, drift: readonly Drift[], strays: readonly 
     for (const { path, permissions } of ordered) {
       changes.update(permissions.enforce(a.follow_symlinks && statOf(path) ? followLinks(path) : path));
     }
-    const removed = outermost(strays);
+    const removed = outermost(unmanaged);
     for (const path of removed) removeTree(path);
     if (removed.length > 0) return succeeded(`Files cleaned from directory ${name}`, changes.set('removed', removed));
     return succeeded(`Directory ${name}${a.children_only ? '/*' : ''} updated`, changes);

@@ -41,7 +41,7 @@ export function planEdit(
   });
 }
 
-/** For the states that can take their text from other files. */
+/** The parameters of the states that can take their text from other files. */
 export const textSourceParams = {
   source: p.any('A salt://, HTTP(S) or local file that holds the text').default(null),
   source_hash: fileParam.text('Its checksum'),

@@ -70,7 +70,7 @@ function untidyPaths(a: Args<typeof tidyParams>): string[] {
   return entries.sort((x, y) => y.depth - x.depth).map(({ path }) => path);
 }
 
-/** Those of the folders, which come deepest first, that hold nothing but others of them. */
+/** The folders that would be empty once the empty ones inside them are gone. `folders` must list the deepest first. */
 function emptyAmong(folders: readonly string[]): string[] {
   const empty = new Set<string>();
   for (const folder of folders)

@@ -24,7 +24,7 @@ import { renderText } from '../../../tree/render/templates.js';
 import { encodeText } from '../../../value/encodings.js';
 import { Dict, dict, truthy } from '../../../value/value.js';
 import { accumulatorsFor } from '../operations/accumulators.js';
-import { differOnlyInTrivia } from '../operations/describe-change.js';
+import { differOnlyInIgnored } from '../operations/describe-change.js';
 import { countInlineContents, encodingParams, inlineContents, inlineParams } from '../operations/inline-contents.js';
 import { attributesParam, withAttributes } from './attributes-plan.js';
 import {
@@ -191,7 +191,7 @@ function planContent(a: ManagedArgs, ctx: Context, target: Destination, wanted: 
   const plan = planWrite(ctx, target, wanted, a);
   const { changes } = plan.predicted;
   const onlyContent = changes.size === 1 && changes.has('diff') && target.stats?.isFile();
-  if (!onlyContent || !wanted.content || !differOnlyInTrivia(target, wanted.content, a)) return plan;
-  const unnoticed = (report: Report): Report => ({ extra: dict({ skip_req: true }), ...report });
-  return { predicted: unnoticed(plan.predicted), apply: async () => unnoticed(await plan.apply()) };
+  if (!onlyContent || !wanted.content || !differOnlyInIgnored(target, wanted.content, a)) return plan;
+  const skippingRequisites = (report: Report): Report => ({ extra: dict({ skip_req: true }), ...report });
+  return { predicted: skippingRequisites(plan.predicted), apply: async () => skippingRequisites(await plan.apply()) };
 }

@@ -20,7 +20,7 @@ import { makeFolders, Permissions } from '../../../system/files/permissions.js';
 import { templateVariableParams } from '../../../system/files/templates.js';
 import { removeTree } from '../../../system/files/trees.js';
 import { Dict, dict } from '../../../value/value.js';
-import { CLEAN_DOC, findStrays, outermost } from './clean.js';
+import { CLEAN_DOC, findUnmanaged, outermost } from './clean.js';
 import { directoryParams, planDirectory } from './directory.js';
 import { planSymlink, symlinkParams } from './links.js';
 import { managedParams, planManaged } from './managed.js';
@@ -64,25 +64,27 @@ export const recurse: StateSpec = defineState({
     const tree = await listServedTree(ctx, a, site.saltenv);
     if (statOf(a.name) && !isDirectory(a.name)) return impossible(`The path ${a.name} exists and is not a directory`);
     const steps = stepsFor(a, tree, ctx, site);
-    const strays = async (): Promise<string[]> =>
-      a.clean ? outermost(await findStrays(ctx, site, a.name, { managed: tree.paths(), exclude: a.exclude_pat })) : [];
-    // Each step is planned only when its turn comes, so that one file at a time is in memory and sees those before it.
+    const unmanaged = async (): Promise<string[]> =>
+      a.clean
+        ? outermost(await findUnmanaged(ctx, site, a.name, { managed: tree.paths(), exclude: a.exclude_pat }))
+        : [];
+    // Each step is planned just before it runs, so that it sees the earlier ones and only one file is in memory.
     return {
       predicted: { result: null, comment: `The directory ${a.name} would be checked`, changes: new Dict() },
       async predict() {
-        const tally = await runSteps(steps, ctx, ({ predicted }) => predicted);
-        const removed = await strays();
+        const results = await runSteps(steps, ctx, ({ predicted }) => predicted);
+        const removed = await unmanaged();
         if (removed.length > 0)
-          tally.add('removed', { result: null, comment: removed.join('\n'), changes: new Dict() });
-        return tally.report(a.name);
+          results.add('removed', { result: null, comment: removed.join('\n'), changes: new Dict() });
+        return results.report(a.name);
       },
       async apply() {
         makeFolders(a.name, await Permissions.of(a.user ?? a.owner, a.group, a.dir_mode));
-        const tally = await runSteps(steps, ctx, (plan) => plan.apply());
-        const removed = await strays();
+        const results = await runSteps(steps, ctx, (plan) => plan.apply());
+        const removed = await unmanaged();
         for (const path of removed) removeTree(path);
-        if (removed.length > 0) tally.changes.set('removed', removed);
-        return tally.report(a.name);
+        if (removed.length > 0) results.changes.set('removed', removed);
+        return results.report(a.name);
       },
     };
   },
@@ -133,7 +135,7 @@ function planReplacement(path: string, what: string, plan: Step['plan']): Plan {
 }
 
 /** The results of a tree's steps, as one state's. */
-class Tally {
+class StepResults {
   readonly changes = new Dict();
   readonly #notes: string[] = [];
   #result: boolean | null = true;
@@ -155,16 +157,16 @@ async function runSteps(
   steps: readonly Step[],
   ctx: Context,
   settle: (plan: Plan) => Awaitable<Report>,
-): Promise<Tally> {
-  const tally = new Tally();
+): Promise<StepResults> {
+  const results = new StepResults();
   for (const { path, plan } of steps) {
     ctx.signal.throwIfAborted();
     try {
-      tally.add(path, await settle(await plan()));
+      results.add(path, await settle(await plan()));
     } catch (error) {
       if (!isExplained(error)) throw error;
-      tally.add(path, failed(error.message));
+      results.add(path, failed(error.message));
     }
   }
-  return tally;
+  return results;
 }

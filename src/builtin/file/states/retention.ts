@@ -11,7 +11,7 @@ import { compareText } from '../../../value/compare.js';
 import { str } from '../../../value/repr.js';
 import { dict, type Value } from '../../../value/value.js';
 
-/** Gives the same number for all times in one period. */
+/** A period maps all the times within it to one number. */
 type Period = (time: Date) => number;
 
 const PERIODS: ReadonlyMap<string, Period> = new Map<string, Period>([

@@ -30,12 +30,12 @@ export class ServedTree {
   readonly folders = new Set<string>();
   readonly #ancestors = new Set<string>();
 
-  /** Takes a path unless an earlier source has put a file, link or folder in its way. */
+  /** Reserves a path, unless an earlier source has put a file, link or folder in its way. */
   claim(path: string): boolean {
     if (this.#ancestors.has(path)) return false;
-    const lineage = lineageOf(path);
-    if (lineage.some((step) => this.files.has(step) || this.links.has(step))) return false;
-    for (const ancestor of lineage.slice(1)) this.#ancestors.add(ancestor);
+    const paths = withAncestors(path);
+    if (paths.some((step) => this.files.has(step) || this.links.has(step))) return false;
+    for (const ancestor of paths.slice(1)) this.#ancestors.add(ancestor);
     return true;
   }
 
@@ -45,8 +45,8 @@ export class ServedTree {
 }
 
 /** A path and each of the folders that lead to it. */
-export function lineageOf(path: string): string[] {
-  return dirname(path) === path ? [path] : [path, ...lineageOf(dirname(path))];
+export function withAncestors(path: string): string[] {
+  return dirname(path) === path ? [path] : [path, ...withAncestors(dirname(path))];
 }
 
 export async function listServedTree(ctx: Context, a: TreeArgs, saltenv: string): Promise<ServedTree> {
@@ -78,7 +78,9 @@ async function addSource(
     const relative = served.slice(prefix.length);
     const isTooDeep = a.maxdepth !== null && relative.split('/').length > a.maxdepth + 1;
     if (!served.startsWith(prefix) || isTooDeep || !isWanted(relative)) return undefined;
-    const path = lineageOf(dirname(served)).some((folder) => links.has(folder)) ? undefined : confine(a.name, relative);
+    const path = withAncestors(dirname(served)).some((folder) => links.has(folder))
+      ? undefined
+      : confine(a.name, relative);
     return path !== undefined && tree.claim(path) ? path : undefined;
   };
   for (const [served, target] of links) {

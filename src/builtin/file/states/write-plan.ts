@@ -27,9 +27,9 @@ export const writeParams = {
 
 /** A file to manage, and what is there now. */
 export interface Destination {
-  /** As the state names it. */
+  /** The path as the state names it. */
   readonly name: string;
-  /** Where that leads, if it is a link to follow. */
+  /** The file to write, which differs from `name` when a link is followed. */
   readonly path: string;
   readonly stats: Stats | undefined;
 }

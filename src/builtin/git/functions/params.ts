@@ -22,7 +22,7 @@ export const options = { opts: words("More options for git's command"), git_opts
 /** The last parameters of a function that reaches no remote, and of one that may. */
 export const local = { user, password, ignore_retcode, output_encoding };
 export const networked = { user, password, identity, ignore_retcode, saltenv, output_encoding };
-/** For a function that is given a remote's URL. */
+/** The parameters of a function that is given a remote's URL. */
 export const credentials = { user, password, identity, https_user, https_pass };
 
 export function given(operand: string | null): string[] {

@@ -41,7 +41,7 @@ export class GitConfig {
     return new GitConfig(await Git.in(ctx, folder, a), ['config', a.global ? '--global' : '--local']);
   }
 
-  /** Null if the key is not set. */
+  /** The result is null if the key is not set. */
   async values(key: string): Promise<string[] | null> {
     return (await this.git.ask(...this.command, '--null', '--get-all', '--', key))?.split('\0').slice(0, -1) ?? null;
   }

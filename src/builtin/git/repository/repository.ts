@@ -32,7 +32,7 @@ export interface GitAccess {
 }
 
 interface Remote {
-  /** Without any password. */
+  /** The URL with its password taken out. */
   readonly url: string;
   readonly secret?: { readonly origin: string; readonly user: string; readonly password: string };
 }
@@ -77,7 +77,7 @@ export class Git {
     return this.remote.url;
   }
 
-  /** The same, for commands that need no repository. */
+  /** A copy that runs in `/`, for commands that need no repository. */
   get outside(): Git {
     return new Git(this.ctx, '/', this.access, this.login, this.remote);
   }
@@ -122,7 +122,7 @@ export class Git {
     await perform(this.ctx, 'git.clone', [this.folder, url], kwargs);
   }
 
-  /** What git printed on both streams, if it succeeded. */
+  /** Runs git and returns both of its streams. A failure throws. */
   async report(...args: readonly string[]): Promise<ToolResult> {
     const result = await this.attempt(...args);
     if (result.retcode === 0) return result;
@@ -148,7 +148,7 @@ export class Git {
     return this.ask('rev-parse', '--quiet', '--verify', `${rev}^{commit}`);
   }
 
-  /** Undefined when HEAD is detached. */
+  /** The current branch, or undefined when HEAD is detached. */
   async branch(): Promise<string | undefined> {
     return (await this.ask('symbolic-ref', '--quiet', 'HEAD'))?.replace(/^refs\/heads\//, '');
   }

@@ -111,11 +111,11 @@ function planClone(git: Git, a: Detached): Plan {
 
 async function planUpdate(git: Git, a: Detached): Promise<Plan> {
   const [head, stored, local] = await Promise.all([git.commitOf('HEAD'), remoteUrl(git, a), localCommit(git, a)]);
-  const mustPoint = !git.isOwnUrl(stored);
+  const mustSetUrl = !git.isOwnUrl(stored);
   const mustFetch = a.fetch_remote && !(isCommitId(a.rev) && local?.startsWith(a.rev.toLowerCase()));
   const apply = (): Promise<Report> =>
     Progress.of(async (progress) => {
-      if (mustPoint) {
+      if (mustSetUrl) {
         await git.run('remote', stored === undefined ? 'add' : 'set-url', '--', a.remote, git.url);
         progress.notes.push(`Remote ${a.remote} updated from '${shownUrl(stored ?? 'None')}' to '${shownUrl(a.name)}'`);
       }
@@ -127,7 +127,7 @@ async function planUpdate(git: Git, a: Detached): Promise<Plan> {
       return checkOut(git, a, head, progress);
     });
   const predict = async (): Promise<Plan> => {
-    if (mustPoint) return pending(`Remote ${a.remote} would be set to ${shownUrl(a.name)}`, dict(), apply);
+    if (mustSetUrl) return pending(`Remote ${a.remote} would be set to ${shownUrl(a.name)}`, dict(), apply);
     if (mustFetch && (local === undefined || (await remoteCommit(git, a)) !== local)) {
       return pending(`Repository remote ${a.remote} would be fetched`, dict(), apply);
     }

@@ -39,11 +39,11 @@ export const latestParams = {
 export type Latest = Args<typeof latestParams>;
 
 /** The commit that `rev` stands for. */
-export interface Goal {
-  /** Abbreviated only if `rev` is. */
+export interface Revision {
+  /** The ID is abbreviated only if `rev` is. */
   readonly commit: string;
   readonly kind: 'head' | 'branch' | 'tag' | 'commit';
-  /** How comments speak of it. */
+  /** The revision's name in a state's comment. */
   readonly label: string;
 }
 
@@ -51,28 +51,29 @@ export function short(commit: string | undefined): string {
   return commit?.slice(0, 7) ?? 'None';
 }
 
-/** Undefined for the HEAD of an empty repository. */
-export function goalOf({ rev, remote, depth }: Latest, refs: ReadonlyMap<string, string>): Goal | undefined {
-  const found = (kind: Goal['kind'], name: string, commit: string | undefined): Goal | undefined =>
+/** Finds `rev` among the remote's refs. The HEAD of an empty repository is undefined. */
+export function findRevision({ rev, remote, depth }: Latest, refs: ReadonlyMap<string, string>): Revision | undefined {
+  const found = (kind: Revision['kind'], name: string, commit: string | undefined): Revision | undefined =>
     commit === undefined ? undefined : { kind, commit, label: `${name} (${short(commit)})` };
   const commit = /^[\da-f]{4,64}$/i.test(rev) ? rev.toLowerCase() : undefined;
-  const goal: Goal | undefined =
+  const revision: Revision | undefined =
     rev === 'HEAD'
       ? found('head', 'remote HEAD', refs.get(rev))
       : (found('branch', `${remote}/${rev}`, refs.get(`refs/heads/${rev}`)) ??
         found('tag', rev, refs.get(`refs/tags/${rev}^{}`) ?? refs.get(`refs/tags/${rev}`)) ??
         (commit === undefined ? undefined : { kind: 'commit', commit, label: short(commit) }));
-  if (!goal && rev !== 'HEAD') throw new CommandError(`No revision matching '${rev}' exists in the remote repository`);
-  if (depth !== null && goal?.kind === 'commit') {
+  if (!revision && rev !== 'HEAD')
+    throw new CommandError(`No revision matching '${rev}' exists in the remote repository`);
+  if (depth !== null && revision?.kind === 'commit') {
     throw new CommandError(
       "When 'depth' is used, 'rev' must be set to the name of a branch or tag on the remote repository",
     );
   }
-  return goal;
+  return revision;
 }
 
 export interface TrackingChange {
-  /** Completes "Tracking branch was …". */
+  /** These words complete "Tracking branch was …". */
   readonly words: string;
   readonly apply: () => Promise<void>;
 }
@@ -81,13 +82,13 @@ export interface TrackingChange {
 export async function trackingChange(
   git: Git,
   a: Latest,
-  goal: Goal,
+  revision: Revision,
   branch: string | undefined,
 ): Promise<TrackingChange | undefined> {
-  if (branch === undefined || goal.kind === 'head') return undefined;
+  if (branch === undefined || revision.kind === 'head') return undefined;
   const [remoteKey, mergeKey, ref] = [`branch.${branch}.remote`, `branch.${branch}.merge`, `refs/heads/${a.rev}`];
   const merge = await git.ask('config', '--local', '--', mergeKey);
-  if (goal.kind !== 'branch') {
+  if (revision.kind !== 'branch') {
     return merge === undefined
       ? undefined
       : { words: 'unset', apply: async () => void (await git.run('branch', '--unset-upstream', branch)) };
@@ -106,11 +107,11 @@ export async function trackingChange(
 export async function finishCheckout(
   git: Git,
   a: Latest,
-  goal: Goal,
+  revision: Revision,
   progress: Progress,
   isNewBranch: boolean,
 ): Promise<void> {
-  const tracking = await trackingChange(git, a, goal, await git.branch());
+  const tracking = await trackingChange(git, a, revision, await git.branch());
   await tracking?.apply();
   if (tracking && !isNewBranch) progress.notes.push(`Tracking branch was ${tracking.words}`);
   if (a.submodules)

@@ -12,7 +12,7 @@ import {
 import { flag, option } from '../../../system/command/tool.js';
 import { dict } from '../../../value/value.js';
 import { Git, shownUrl } from '../repository/repository.js';
-import { finishCheckout, type Goal, goalOf, type Latest, latestParams } from './goal.js';
+import { findRevision, finishCheckout, type Latest, latestParams, type Revision } from './goal.js';
 import {
   cloneInto,
   clonePrediction,
@@ -23,21 +23,21 @@ import {
   Progress,
   sentences,
 } from './progress.js';
-import { fetchInto, planUpdate, pointRemote, remoteUrl, upToDate } from './update.js';
+import { fetchInto, planUpdate, remoteUrl, setRemoteUrl, upToDate } from './update.js';
 
-async function checkOutClone(git: Git, a: Latest, goal: Goal, progress: Progress): Promise<void> {
+async function checkOutClone(git: Git, a: Latest, revision: Revision, progress: Progress): Promise<void> {
   const isNewBranch = a.branch !== null && a.branch !== (await git.branch());
   if (a.branch !== null && isNewBranch) {
-    await git.run('checkout', '-b', a.branch, goal.commit, '--');
-    progress.notes.push(`Branch '${a.branch}' checked out, with ${goal.label} as a starting point`);
-  } else if (!(await git.commitOf('HEAD'))?.startsWith(goal.commit)) {
-    await git.run('reset', '--hard', goal.commit, '--');
-    progress.notes.push(`Repository was reset to ${goal.label}`);
+    await git.run('checkout', '-b', a.branch, revision.commit, '--');
+    progress.notes.push(`Branch '${a.branch}' checked out, with ${revision.label} as a starting point`);
+  } else if (!(await git.commitOf('HEAD'))?.startsWith(revision.commit)) {
+    await git.run('reset', '--hard', revision.commit, '--');
+    progress.notes.push(`Repository was reset to ${revision.label}`);
   }
-  await finishCheckout(git, a, goal, progress, isNewBranch);
+  await finishCheckout(git, a, revision, progress, isNewBranch);
 }
 
-function planClone(git: Git, a: Latest, goal: Goal | undefined): Plan {
+function planClone(git: Git, a: Latest, revision: Revision | undefined): Plan {
   const [url, { target }] = [shownUrl(a.name), a];
   const mustEmpty = isOccupied(a);
   const predicted = clonePrediction(url, target, mustEmpty);
@@ -57,7 +57,7 @@ function planClone(git: Git, a: Latest, goal: Goal | undefined): Plan {
       await cloneInto(git, options);
       changes.set('new', `${url} => ${target}`);
       notes.push(`${url} cloned to ${target}${a.bare ? ` as ${a.mirror ? 'mirror' : 'bare repository'}` : ''}`);
-      if (goal && !a.bare) await checkOutClone(git, a, goal, progress);
+      if (revision && !a.bare) await checkOutClone(git, a, revision, progress);
       const head = await git.commitOf('HEAD');
       if (head) changes.set('revision', dict({ old: null, new: head }));
       return succeeded(sentences(notes), changes);
@@ -74,7 +74,7 @@ async function planBareUpdate(git: Git, a: Latest, refs: ReadonlyMap<string, str
   if (!isBehind && git.isOwnUrl(url)) return settled(upToDate(a.target));
   return pending(`Bare repository at ${a.target} would be fetched`, dict(), () =>
     Progress.of(async (progress) => {
-      await pointRemote(git, a, url, progress);
+      await setRemoteUrl(git, a, url, progress);
       const moved = await fetchInto(
         git,
         a,
@@ -92,10 +92,10 @@ async function plan(ctx: Context, a: Latest, saltenv: string): Promise<Plan> {
   if (a.bare && a.rev !== 'HEAD') return impossible("'rev' is not compatible with the 'mirror' and 'bare' arguments");
   const git = await Git.in(ctx, a.target, { ...a, url: a.name, saltenv });
   const refs = await explained('Failed to check remote refs: ', git.outside.remoteRefs());
-  const goal = goalOf(a, refs);
-  if (!isRepository(a.target, a.bare)) return planClone(git, a, goal);
+  const revision = findRevision(a, refs);
+  if (!isRepository(a.target, a.bare)) return planClone(git, a, revision);
   if (a.bare) return planBareUpdate(git, a, refs);
-  if (goal) return planUpdate(git, a, goal, refs);
+  if (revision) return planUpdate(git, a, revision, refs);
   if (await git.commitOf('HEAD'))
     return impossible('Remote repository is empty, cannot update from a non-empty to an empty repository');
   return settled(upToDate(a.target));

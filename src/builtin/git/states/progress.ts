@@ -48,7 +48,7 @@ export function isRepository(folder: string, bare: boolean): boolean {
   return statOf(join(folder, bare ? 'refs' : '.git')) !== undefined;
 }
 
-/** Whether a clone must first empty its target. Throws if the state does not allow that. */
+/** Whether a clone must first empty its target. That is an error without `force_clone`. */
 export function isOccupied({ target, force_clone }: { target: string; force_clone: boolean }): boolean {
   if (isFile(target)) throw new CommandError(`Target '${target}' exists and is a regular file, cannot proceed`);
   if (namesIn(target).length === 0) return false;

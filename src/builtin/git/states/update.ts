@@ -5,7 +5,7 @@ import { flag } from '../../../system/command/tool.js';
 import { fnmatch } from '../../../value/glob.js';
 import { dict } from '../../../value/value.js';
 import { type Git, shownUrl } from '../repository/repository.js';
-import { finishCheckout, type Goal, type Latest, short, trackingChange } from './goal.js';
+import { finishCheckout, type Latest, type Revision, short, trackingChange } from './goal.js';
 import { Progress, sentences } from './progress.js';
 
 const FETCH_FAILED =
@@ -13,13 +13,13 @@ const FETCH_FAILED =
   'fast-forward. Output of the fetch command follows:\n\n';
 
 /** An existing working copy, as it was found. */
-interface Found {
+interface WorkingCopy {
   readonly head: string | undefined;
   readonly branch: string | undefined;
   /** The branch to change to, if that is not the present one, and whether it must be made. */
   readonly switchTo: string | undefined;
   readonly isNewBranch: boolean;
-  /** Where the branch that must end at the goal is now. */
+  /** The present commit of the branch that must end at the revision. */
   readonly base: string | undefined;
   readonly dirty: boolean;
   readonly url: string | undefined;
@@ -41,7 +41,7 @@ export function remoteUrl(git: Git, a: Pick<Latest, 'remote'>): Promise<string |
   return git.ask('config', '--local', '--', `remote.${a.remote}.url`);
 }
 
-export async function pointRemote(
+export async function setRemoteUrl(
   git: Git,
   a: Latest,
   url: string | undefined,
@@ -54,7 +54,12 @@ export async function pointRemote(
   notes.push(`Remote '${a.remote}' ${url === undefined ? 'set' : `changed from ${shownUrl(url)}`} to ${shown}`);
 }
 
-async function inspect(git: Git, a: Latest, goal: Goal, refs: ReadonlyMap<string, string>): Promise<Found> {
+async function inspect(
+  git: Git,
+  a: Latest,
+  revision: Revision,
+  refs: ReadonlyMap<string, string>,
+): Promise<WorkingCopy> {
   const [head, branch, url, tags] = await Promise.all([
     git.commitOf('HEAD'),
     git.branch(),
@@ -63,16 +68,16 @@ async function inspect(git: Git, a: Latest, goal: Goal, refs: ReadonlyMap<string
   ]);
   const switchTo = a.branch !== null && a.branch !== branch ? a.branch : undefined;
   const base = switchTo ? await git.commitOf(`refs/heads/${switchTo}`) : head;
-  const copyOfGoal = {
+  const localRef = {
     branch: `refs/remotes/${a.remote}/${a.rev}`,
     tag: `refs/tags/${a.rev}`,
-    head: goal.commit,
-    commit: goal.commit,
+    head: revision.commit,
+    commit: revision.commit,
   };
-  const copy = await git.commitOf(copyOfGoal[goal.kind]);
-  if (goal.kind === 'tag' && copy !== undefined && copy !== goal.commit && !a.force_reset) {
+  const copy = await git.commitOf(localRef[revision.kind]);
+  if (revision.kind === 'tag' && copy !== undefined && copy !== revision.commit && !a.force_reset) {
     throw new CommandError(
-      `'${a.rev}' is a tag, but the remote SHA1 for this tag (${short(goal.commit)}) doesn't match the local SHA1 ` +
+      `'${a.rev}' is a tag, but the remote SHA1 for this tag (${short(revision.commit)}) doesn't match the local SHA1 ` +
         `(${short(copy)}). Set 'force_reset' to True to force this update.`,
     );
   }
@@ -96,21 +101,21 @@ async function inspect(git: Git, a: Latest, goal: Goal, refs: ReadonlyMap<string
         '--untracked-files=no',
         '--ignore-submodules=untracked',
       )) !== '',
-    mustFetch: !copy?.startsWith(goal.commit) || newTags.length > 0,
+    mustFetch: !copy?.startsWith(revision.commit) || newTags.length > 0,
     staleTags: tags.filter((tag) => a.sync_tags && !remoteTags.includes(tag)),
   };
 }
 
-async function isFastForward(git: Git, { base }: Found, goal: Goal): Promise<boolean> {
-  return base === undefined || (await git.ask('merge-base', '--is-ancestor', base, goal.commit)) !== undefined;
+async function isFastForward(git: Git, { base }: WorkingCopy, revision: Revision): Promise<boolean> {
+  return base === undefined || (await git.ask('merge-base', '--is-ancestor', base, revision.commit)) !== undefined;
 }
 
-/** Throws unless the state allows what would be lost. */
-function requireConsent(a: Latest, found: Found, goal: Goal, fastForward: boolean): void {
+/** An update that would lose local work fails unless the state forces it. */
+function requireForce(a: Latest, found: WorkingCopy, revision: Revision, fastForward: boolean): void {
   const after = found.switchTo ? ` (after checking out local branch '${found.switchTo}')` : '';
   if (found.dirty && !a.force_reset) {
     throw new CommandError(
-      `Repository would be updated from ${short(found.base)} to ${short(goal.commit)}${after}, but there are uncommitted ` +
+      `Repository would be updated from ${short(found.base)} to ${short(revision.commit)}${after}, but there are uncommitted ` +
         "changes. Set 'force_reset' to True (or 'remote-changes') to force this update and discard these changes.",
     );
   }
@@ -121,85 +126,104 @@ function requireConsent(a: Latest, found: Found, goal: Goal, fastForward: boolea
   }
   if (fastForward || a.force_reset) return;
   const hint =
-    a.branch === null && goal.kind === 'branch' && found.branch !== a.rev
+    a.branch === null && revision.kind === 'branch' && found.branch !== a.rev
       ? ` Setting 'branch' to '${a.rev}' may avoid the need.`
       : '';
   throw new CommandError(
-    `Repository would be updated to ${short(goal.commit)}${after}, but this is not a fast-forward merge. ` +
+    `Repository would be updated to ${short(revision.commit)}${after}, but this is not a fast-forward merge. ` +
       `Set 'force_reset' to True to force this update.${hint}`,
   );
 }
 
-function refspecsFor(a: Latest, goal: Goal): string[] {
+function refspecsFor(a: Latest, revision: Revision): string[] {
   const [branches, tags] =
-    a.depth === null || goal.kind === 'head' ? [a.refspec_branch, a.refspec_tag] : [a.rev, a.rev];
+    a.depth === null || revision.kind === 'head' ? [a.refspec_branch, a.refspec_tag] : [a.rev, a.rev];
   const isShallow = a.depth !== null;
   return [
-    ...flag(`refs/heads/${branches}:refs/remotes/${a.remote}/${branches}`, !isShallow || goal.kind !== 'tag'),
-    ...flag(`+refs/tags/${tags}:refs/tags/${tags}`, goal.kind === 'tag' || (a.fetch_tags && !isShallow)),
+    ...flag(`refs/heads/${branches}:refs/remotes/${a.remote}/${branches}`, !isShallow || revision.kind !== 'tag'),
+    ...flag(`+refs/tags/${tags}:refs/tags/${tags}`, revision.kind === 'tag' || (a.fetch_tags && !isShallow)),
   ];
 }
 
-async function download(git: Git, a: Latest, found: Found, goal: Goal, progress: Progress): Promise<void> {
+async function download(
+  git: Git,
+  a: Latest,
+  found: WorkingCopy,
+  revision: Revision,
+  progress: Progress,
+): Promise<void> {
   const { notes, changes } = progress;
-  await pointRemote(git, a, found.url, progress);
+  await setRemoteUrl(git, a, found.url, progress);
   if (found.staleTags.length > 0) {
     await git.run('tag', '--delete', '--', ...found.staleTags);
     changes.set('deleted_tags', found.staleTags);
     notes.push(`The following tags were removed from the local checkout: ${found.staleTags.join(', ')}`);
   }
   if (!found.mustFetch) return;
-  if (await fetchInto(git, a, refspecsFor(a, goal)))
+  if (await fetchInto(git, a, refspecsFor(a, revision)))
     notes.push(`${shownUrl(a.name)} was fetched, resulting in updated refs`);
   if (found.newTags.length > 0) changes.set('new_tags', found.newTags);
-  if (!(await git.commitOf(goal.commit))) {
+  if (!(await git.commitOf(revision.commit))) {
     throw new CommandError(`Fetch did not successfully retrieve rev '${a.rev}' from ${shownUrl(a.name)}`);
   }
 }
 
-async function moveHead(git: Git, a: Latest, found: Found, goal: Goal, progress: Progress): Promise<void> {
+async function moveHead(
+  git: Git,
+  a: Latest,
+  found: WorkingCopy,
+  revision: Revision,
+  progress: Progress,
+): Promise<void> {
   const { notes, changes } = progress;
-  const fastForward = await isFastForward(git, found, goal);
-  requireConsent(a, found, goal, fastForward);
+  const fastForward = await isFastForward(git, found, revision);
+  requireForce(a, found, revision, fastForward);
   if (found.switchTo) {
-    const where = found.isNewBranch ? ['-b', found.switchTo, goal.commit] : [found.switchTo];
+    const where = found.isNewBranch ? ['-b', found.switchTo, revision.commit] : [found.switchTo];
     await git.run('checkout', ...flag('--force', a.force_checkout), ...where, '--');
     notes.push(
       found.isNewBranch
-        ? `New branch '${found.switchTo}' was checked out, with ${goal.label} as a starting point`
+        ? `New branch '${found.switchTo}' was checked out, with ${revision.label} as a starting point`
         : `'${found.switchTo}' was checked out`,
     );
   }
   const isForced = !fastForward || (found.dirty && a.force_reset === true && !found.mustFetch);
-  if (isForced || found.dirty) await git.run('reset', '--hard', isForced ? goal.commit : 'HEAD', '--');
+  if (isForced || found.dirty) await git.run('reset', '--hard', isForced ? revision.commit : 'HEAD', '--');
   if (found.dirty) notes.push('Uncommitted changes were discarded');
   if (isForced) {
     changes.set('forced update', true);
-    notes.push(`Repository was hard-reset to ${goal.label}`);
-  } else if (!found.isNewBranch && !found.base?.startsWith(goal.commit)) {
-    await git.run('merge', '--ff-only', goal.commit);
-    const follows = goal.kind === 'branch' || goal.kind === 'head';
+    notes.push(`Repository was hard-reset to ${revision.label}`);
+  } else if (!found.isNewBranch && !found.base?.startsWith(revision.commit)) {
+    await git.run('merge', '--ff-only', revision.commit);
+    const follows = revision.kind === 'branch' || revision.kind === 'head';
     notes.push(
-      follows ? `Repository was fast-forwarded to ${goal.label}` : `Repository was reset to ${a.rev} (fast-forward)`,
+      follows
+        ? `Repository was fast-forwarded to ${revision.label}`
+        : `Repository was reset to ${a.rev} (fast-forward)`,
     );
   }
   const now = await git.commitOf('HEAD');
   if (now !== found.head) changes.set('revision', dict({ old: found.head ?? null, new: now }));
-  await finishCheckout(git, a, goal, progress, found.isNewBranch);
+  await finishCheckout(git, a, revision, progress, found.isNewBranch);
 }
 
-function headStays(found: Found, goal: Goal): string {
-  return `${goal.label} is already present and local HEAD (${short(found.head)}) does not match, but update_head=False. HEAD has not been updated locally.`;
+function headNotUpdated(found: WorkingCopy, revision: Revision): string {
+  return `${revision.label} is already present and local HEAD (${short(found.head)}) does not match, but update_head=False. HEAD has not been updated locally.`;
 }
 
-/** `fastForward` is unknown until the goal has been fetched. */
-function movePrediction(a: Latest, found: Found, goal: Goal, fastForward: boolean | undefined): string | undefined {
+/** `fastForward` is unknown until the revision has been fetched. */
+function movePrediction(
+  a: Latest,
+  found: WorkingCopy,
+  revision: Revision,
+  fastForward: boolean | undefined,
+): string | undefined {
   const how = fastForward === undefined ? 'updated' : fastForward ? 'fast-forwarded' : 'hard-reset';
   if (found.isNewBranch)
-    return `New branch '${found.switchTo}' would be checked out, with ${goal.label} as a starting point`;
-  if (found.switchTo) return `Branch '${found.switchTo}' would be checked out and ${how} to ${short(goal.commit)}`;
-  if (!found.head?.startsWith(goal.commit))
-    return `Repository would be ${how} from ${short(found.head)} to ${short(goal.commit)}`;
+    return `New branch '${found.switchTo}' would be checked out, with ${revision.label} as a starting point`;
+  if (found.switchTo) return `Branch '${found.switchTo}' would be checked out and ${how} to ${short(revision.commit)}`;
+  if (!found.head?.startsWith(revision.commit))
+    return `Repository would be ${how} from ${short(found.head)} to ${short(revision.commit)}`;
   if (!found.dirty) return undefined;
   return (
     `${a.target} is up-to-date, but with uncommitted changes. Since 'force_reset' is set to True, these local changes would ` +
@@ -207,41 +231,47 @@ function movePrediction(a: Latest, found: Found, goal: Goal, fastForward: boolea
   );
 }
 
-export async function planUpdate(git: Git, a: Latest, goal: Goal, refs: ReadonlyMap<string, string>): Promise<Plan> {
-  const found = await inspect(git, a, goal, refs);
-  const isThere = found.head?.startsWith(goal.commit) === true;
+export async function planUpdate(
+  git: Git,
+  a: Latest,
+  revision: Revision,
+  refs: ReadonlyMap<string, string>,
+): Promise<Plan> {
+  const found = await inspect(git, a, revision, refs);
+  const isThere = found.head?.startsWith(revision.commit) === true;
   if (isThere && found.dirty && a.force_reset !== true) {
     return settled(
       `${upToDate(a.target)}, but with uncommitted changes. Set 'force_reset' to True to purge uncommitted changes.`,
     );
   }
   const moves = a.update_head || isThere || found.switchTo !== undefined;
-  const fastForward = found.mustFetch ? undefined : await isFastForward(git, found, goal);
-  if (moves) requireConsent(a, found, goal, fastForward ?? true);
-  const tracking = moves ? await trackingChange(git, a, goal, a.branch ?? found.branch) : undefined;
+  const fastForward = found.mustFetch ? undefined : await isFastForward(git, found, revision);
+  if (moves) requireForce(a, found, revision, fastForward ?? true);
+  const tracking = moves ? await trackingChange(git, a, revision, a.branch ?? found.branch) : undefined;
   const actions = [
     !git.isOwnUrl(found.url) &&
       `Remote '${a.remote}' would be changed from ${shownUrl(found.url ?? 'None')} to ${shownUrl(a.name)}`,
     found.mustFetch && `Remote '${a.remote}' would be fetched`,
     found.staleTags.length > 0 &&
       `The following tags would be removed from the local checkout: ${found.staleTags.join(', ')}`,
-    moves && movePrediction(a, found, goal, fastForward),
+    moves && movePrediction(a, found, revision, fastForward),
     tracking && `Tracking branch would be ${tracking.words}`,
   ].filter((action) => typeof action === 'string');
   // Submodules are brought up to date even when the repository itself is.
   const isSettled = actions.length === 0;
-  if (isSettled && !(moves && a.submodules)) return settled(moves ? upToDate(a.target) : headStays(found, goal));
+  if (isSettled && !(moves && a.submodules))
+    return settled(moves ? upToDate(a.target) : headNotUpdated(found, revision));
   const apply = async (progress: Progress): Promise<Report> => {
-    await download(git, a, found, goal, progress);
-    if (!moves) return succeeded(headStays(found, goal), progress.changes);
-    await moveHead(git, a, found, goal, progress);
+    await download(git, a, found, revision, progress);
+    if (!moves) return succeeded(headNotUpdated(found, revision), progress.changes);
+    await moveHead(git, a, found, revision, progress);
     const { notes, changes } = progress;
     return succeeded(changes.has('revision') ? sentences(notes) : upToDate(a.target, notes), changes);
   };
-  const revision = moves && !isThere ? dict({ old: found.head ?? null, new: goal.commit }) : undefined;
+  const change = moves && !isThere ? dict({ old: found.head ?? null, new: revision.commit }) : undefined;
   const plan = pending(
     sentences(actions),
-    dict({ revision, 'forced update': (isThere && found.dirty) || undefined }),
+    dict({ revision: change, 'forced update': (isThere && found.dirty) || undefined }),
     () => Progress.of(apply),
   );
   return isSettled ? { ...plan, predicted: succeeded(upToDate(a.target)) } : plan;

@@ -42,8 +42,8 @@ export function distributionGrains(host: HostFiles): Dict {
   const lsb = readSettings(host, '/etc/lsb-release');
   const id = release.get('ID') ?? 'linux';
   const name = release.get('NAME') ?? lsb.get('DISTRIB_ID') ?? 'Linux';
-  const kin = [id, ...(release.get('ID_LIKE') ?? '').split(' ')];
-  const family = FAMILIES.find(([pattern]) => kin.some((relative) => pattern.test(relative)))?.[1];
+  const ids = [id, ...(release.get('ID_LIKE') ?? '').split(' ')];
+  const family = FAMILIES.find(([pattern]) => ids.some((one) => pattern.test(one)))?.[1];
   const os = family === 'Suse' ? 'SUSE' : (OS_BY_ID.get(id) ?? name.replace(/\W(GNU\/)?Linux/i, '').trim());
   const fullName = name === 'openSUSE Leap' ? 'Leap' : name;
   const version = versionOf(host, release, lsb);

@@ -44,7 +44,7 @@ function workingFolder(): string {
   try {
     return process.cwd();
   } catch {
-    // It has been deleted.
+    // The folder has been deleted.
     return '';
   }
 }
