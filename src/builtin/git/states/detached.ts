@@ -14,7 +14,6 @@ import {
 import { flag, option, safe, type ToolResult } from '../../../system/command/tool.js';
 import { dict } from '../../../value/value.js';
 import { Git, gitParams, shownUrl } from '../repository/repository.js';
-import { latestParams } from './goal.js';
 import {
   cloneInto,
   clonePrediction,
@@ -25,6 +24,7 @@ import {
   Progress,
   sentences,
 } from './progress.js';
+import { latestParams } from './revision.js';
 import { remoteUrl } from './update.js';
 
 const { url, cwd: _, ...access } = gitParams;

@@ -12,7 +12,6 @@ import {
 import { flag, option } from '../../../system/command/tool.js';
 import { dict } from '../../../value/value.js';
 import { Git, shownUrl } from '../repository/repository.js';
-import { findRevision, finishCheckout, type Latest, latestParams, type Revision } from './goal.js';
 import {
   cloneInto,
   clonePrediction,
@@ -23,6 +22,7 @@ import {
   Progress,
   sentences,
 } from './progress.js';
+import { findRevision, finishCheckout, type Latest, latestParams, type Revision } from './revision.js';
 import { fetchInto, planUpdate, remoteUrl, setRemoteUrl, upToDate } from './update.js';
 
 async function checkOutClone(git: Git, a: Latest, revision: Revision, progress: Progress): Promise<void> {

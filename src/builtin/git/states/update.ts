@@ -5,8 +5,8 @@ import { flag } from '../../../system/command/tool.js';
 import { fnmatch } from '../../../value/glob.js';
 import { dict } from '../../../value/value.js';
 import { type Git, shownUrl } from '../repository/repository.js';
-import { finishCheckout, type Latest, type Revision, short, trackingChange } from './goal.js';
 import { Progress, sentences } from './progress.js';
+import { finishCheckout, type Latest, type Revision, short, trackingChange } from './revision.js';
 
 const FETCH_FAILED =
   "Fetch failed. Set 'force_fetch' to True to force the fetch if the failure was due to not being able to " +
