@@ -108,6 +108,9 @@ export class IniFile {
   removeOption(section: string | null, key: string): Value | undefined {
     const old = this.options(section).get(key);
     for (const block of this.#named(section)) block.items = block.items.filter((item) => item.key !== key);
+    // The file should not start with the blank line that followed its only options outside a section.
+    const [top] = this.#blocks;
+    if (section === null && old !== undefined && top?.items.every(({ text }) => text === '')) top.items = [];
     return old;
   }
 

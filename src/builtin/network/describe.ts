@@ -1,3 +1,4 @@
+import { HostFiles } from '../../system/host-files.js';
 import type { Address, NetworkInterface, Route } from '../../system/interfaces.js';
 import { IpNetwork } from '../../tree/render/ip.js';
 import { type Dict, dict } from '../../value/value.js';
@@ -17,19 +18,35 @@ function describeAddress(entry: Address): Dict {
   return dict({ address, netmask: network.netmask, broadcast, label });
 }
 
-/** An interface as `network.interfaces` shows it. A further IPv4 address in the same network is "secondary". */
-export function describeInterface({ up, hwaddr, addresses }: NetworkInterface): Dict {
+/** An interface's IPv4 addresses, without the "secondary" ones that are in the same network as an earlier one. */
+export function primaryAddresses({ addresses }: NetworkInterface): Address[] {
   const four = addresses.filter(({ family }) => family === 4);
   const networks = four.map((entry) => networkOf(entry).cidr);
-  const isPrimary = (_: Address, at: number): boolean => networks.indexOf(networks[at] ?? '') === at;
+  return four.filter((_, at) => networks.indexOf(networks[at] ?? '') === at);
+}
+
+/** The interface that a VLAN or the like is on, by the name that `ip` prints after an `@`. */
+function parentOf(name: string): string | undefined {
+  const host = new HostFiles();
+  const indexOf = (device: string): string => host.text(`/sys/class/net/${device}/ifindex`);
+  const link = host.text(`/sys/class/net/${name}/iflink`);
+  if (link === indexOf(name)) return undefined;
+  return link === '0' ? 'NONE' : (host.list('/sys/class/net').find((other) => indexOf(other) === link) ?? `if${link}`);
+}
+
+/** An interface as `network.interfaces` shows it. */
+export function describeInterface(device: NetworkInterface): Dict {
+  const { name, up, hwaddr, addresses } = device;
+  const primary = primaryAddresses(device);
   const unlessEmpty = (items: Dict[]): Dict[] | undefined => (items.length > 0 ? items : undefined);
   return dict({
     up,
+    parent: parentOf(name),
     hwaddr: hwaddr || undefined,
-    inet: unlessEmpty(four.filter(isPrimary).map(describeAddress)),
+    inet: unlessEmpty(primary.map(describeAddress)),
     secondary: unlessEmpty(
-      four
-        .filter((entry, at) => !isPrimary(entry, at))
+      addresses
+        .filter((entry) => entry.family === 4 && !primary.includes(entry))
         .map((entry) => dict({ type: 'inet' }).update(describeAddress(entry))),
     ),
     inet6: unlessEmpty(addresses.filter(({ family }) => family === 6).map(describeAddress)),

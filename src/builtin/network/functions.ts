@@ -9,7 +9,7 @@ import type { IpNetwork } from '../../tree/render/ip.js';
 import { fnmatch } from '../../value/glob.js';
 import { Dict, dict, integer, type Value } from '../../value/value.js';
 import { addressFunctions, cidr, inSubnet } from './addresses.js';
-import { describeInterface, describeRoute, networkOf } from './describe.js';
+import { describeInterface, describeRoute, networkOf, primaryAddresses } from './describe.js';
 import { reachFunctions } from './reach.js';
 import { socketFunctions } from './sockets.js';
 
@@ -168,8 +168,8 @@ export const functions: FunctionTable = runningIn('daemon', {
     params: { cidr: p.str('The start of an address, such as `10.0`') },
     run: (a) =>
       readInterfaces(new HostFiles())
-        .flatMap(({ addresses }) => addresses)
-        .filter(({ family, address }) => family === 4 && address.startsWith(a.cidr))
+        .flatMap(primaryAddresses)
+        .filter(({ address }) => address.startsWith(a.cidr))
         .map(({ label }) => label),
   }),
   get_hostname: defineFunction({ summary: "Give the machine's name.", params: {}, run: () => hostname() }),

@@ -124,7 +124,10 @@ const authorizedKeyFunctions: FunctionTable = {
       fingerprint_hash_type,
     },
     examples: ["salt '*' ssh.set_auth_key deploy AAAAC3Nz... enc=ed25519 comment=laptop"],
-    run: (a) => (isKeyData(a.key) ? setKeys(a, [keyOf(a)]) : new Outcome('Invalid public key', 1)),
+    run: (a) =>
+      isKeyData(a.key)
+        ? setKeys(a, [keyOf(a)])
+        : new Outcome(/\S\s+\S/.test(a.key) ? 'invalid' : 'Invalid public key', 1),
   }),
   set_auth_key_from_file: defineFunction({
     summary: "Add every key of a file to a user's authorized keys.",

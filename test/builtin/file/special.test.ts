@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import {
   closeSync,
   mkdirSync,
@@ -22,6 +23,23 @@ test('file.mknod keeps a pipe and its mode, and leaves any other file alone', as
   expect((await apply('file.mknod', { name: '/dev/null', ntype: 'c', major: 1, minor: 5 }, true)).comment).toContain(
     'different major/minor 1/3',
   );
+});
+
+test('file.mknod_chrdev and file.mknod_blkdev make devices, where the machine allows that', async ({ skip }) => {
+  const { call, work } = await stateRunner();
+  const [char, block] = [join(work, 'null'), join(work, 'disk')];
+  skip(spawnSync('mknod', [join(work, 'trial'), 'c', '1', '3']).status !== 0, 'making a device needs root');
+  const made = (name: string, kind: string) => ({
+    name,
+    result: true,
+    comment: '',
+    changes: { new: `${kind} device ${name} created.` },
+  });
+  expect(await call('file.mknod_chrdev', [char, 1, 3], { mode: 600 })).toEqual(made(char, 'Character'));
+  // Major number 60 is set aside for experiments.
+  expect(await call('file.mknod_blkdev', [block, 60, 300])).toEqual(made(block, 'Block'));
+  expect([statSync(char).mode, statSync(block).mode]).toEqual([0o20600, 0o60660]);
+  expect([await call('file.is_blkdev', [block]), await call('file.get_devmm', [block])]).toEqual([true, [60, 300]]);
 });
 
 test('file.retention_schedule goes by modification times, and removes nothing if a rule is wrong', async () => {

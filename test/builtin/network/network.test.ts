@@ -46,6 +46,7 @@ test('dig reads each kind of record, and tells a missing name from a failing ser
   expect(await ask('dig.MX', 'site.test')).toEqual([['10', 'web.test.']]);
   expect(await ask('dig.MX', 'site.test', true)).toEqual([['10', '192.0.2.7']]);
   expect(await ask('dig.TXT', 'relay.test')).toEqual(['"v=spf1 ip6:2001:db8::/32"']);
+  expect(await ask('dig.txt', 'relay.test')).toEqual(['"v=spf1 ip6:2001:db8::/32"']);
   expect(await ask('dig.SPF', 'site.test')).toEqual(['192.0.2.0/24', '2001:db8::/32']);
   await expect(ask('dig.SPF', 'loop.test')).rejects.toThrow('more than 10 look-ups');
   await expect(ask('dig.A', 'broken.test')).rejects.toThrow('could not be looked up');

@@ -2,10 +2,12 @@ import { accessSync, constants, readFileSync, readlinkSync, type Stats, statfsSy
 import { resolve } from 'node:path';
 import { expandGlob } from '../../../config/expand-glob.js';
 import type { Awaitable } from '../../../core/awaitable.js';
+import { isWithin } from '../../../core/confine.js';
 import { ArgumentError, CommandError } from '../../../core/errors.js';
 import { textOrBytes } from '../../../core/text.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../../plugin/function.js';
 import { p } from '../../../plugin/params.js';
+import { runTool } from '../../../system/command/tool.js';
 import { type Account, fileParam, showMode } from '../../../system/files/arguments.js';
 import { hashOf } from '../../../system/files/content.js';
 import {
@@ -23,6 +25,7 @@ import { groupId, groupName, userId, userName } from '../../../system/files/perm
 import { compare } from '../../../value/compare.js';
 import { str } from '../../../value/repr.js';
 import { dict, Float, type Value } from '../../../value/value.js';
+import { activeMounts } from '../../mount/active.js';
 import { findFiles, findParams, kindLetter } from '../operations/find.js';
 
 const path = fileParam.path('The path');
@@ -45,6 +48,10 @@ const ACCESS_MODES: ReadonlyMap<Value, number> = new Map([
   ['w', constants.W_OK],
   ['x', constants.X_OK],
 ]);
+
+const MOUNT_FLAGS: ReadonlyMap<string, number> = new Map(
+  Object.entries({ ro: 1, nosuid: 2, nodev: 4, noexec: 8, sync: 16, noatime: 1024, nodiratime: 2048, relatime: 4096 }),
+);
 
 function ofText(summary: string, run: (path: string) => Value): FunctionSpec {
   return defineFunction({ summary, params: { path: p.str('The path') }, run: (a) => run(a.path) });
@@ -78,6 +85,17 @@ function found(path: string, followSymlinks: boolean): Stats {
   const stats = statOf(path, followSymlinks) ?? lstatOf(path);
   if (!stats) throw new CommandError(`Path not found: ${path}`);
   return stats;
+}
+
+/** The `ST_` flags of the mount that holds a path. The deepest mount on the way to it counts. */
+function mountFlags(path: string): number {
+  const mount = activeMounts()
+    .sort((a, b) => a.name.length - b.name.length)
+    .findLast(({ name }) => isWithin(name, path));
+  return [...(mount?.opts ?? []), ...(mount?.superopts ?? [])].reduce(
+    (all, name) => all | (MOUNT_FLAGS.get(name) ?? 0),
+    0,
+  );
 }
 
 function seconds(milliseconds: number): Float {
@@ -182,10 +200,13 @@ export const queryFunctions: FunctionTable = {
   statvfs: defineFunction({
     summary: 'Give the size and free space, in blocks and inodes, of the file system that holds a path.',
     params: { path: absolutePath },
-    run(a) {
+    async run(a, ctx) {
       const { bavail, bfree, blocks, bsize, ffree, files } = statfsSync(a.path);
       const space = { f_bavail: bavail, f_bfree: bfree, f_blocks: blocks, f_bsize: bsize };
-      return dict({ ...space, f_favail: ffree, f_ffree: ffree, f_files: files, f_frsize: bsize });
+      // Node's `statfs` leaves out the last three.
+      const [f_frsize, f_namemax] = (await runTool(ctx, ['stat', '-fc', '%S %l', a.path])).split(' ').map(Number);
+      const inodes = { f_favail: ffree, f_ffree: ffree, f_files: files };
+      return dict({ ...space, ...inodes, f_flag: mountFlags(followLinks(a.path)), f_frsize, f_namemax });
     },
   }),
   access: defineFunction({

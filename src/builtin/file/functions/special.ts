@@ -1,9 +1,10 @@
 import { open } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { ArgumentError, CommandError } from '../../../core/errors.js';
+import { ArgumentError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
-import { defineFunction, type FunctionSpec, type FunctionTable } from '../../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../../plugin/function.js';
 import { type Args, Param, p } from '../../../plugin/params.js';
+import { failed } from '../../../plugin/state.js';
 import { option, runTool } from '../../../system/command/tool.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { lstatOf, statOf } from '../../../system/files/inspect.js';
@@ -26,10 +27,11 @@ function toCount(value: Value): number {
   return count;
 }
 
-async function mknod(a: Args<typeof nodeParams>, ctx: Context): Promise<Dict> {
-  if (lstatOf(a.name)) throw new CommandError(`File ${a.name} exists and cannot be overwritten`);
-  const { changes, comment, result } = await makeNode(ctx, a, await Permissions.of(a.user, a.group, a.mode));
-  return dict({ name: a.name, changes, comment, result });
+async function mknod(a: Args<typeof nodeParams>, ctx: Context): Promise<Outcome> {
+  const { changes, comment, result } = lstatOf(a.name)
+    ? failed(`File ${a.name} exists and cannot be overwritten`)
+    : await makeNode(ctx, a, await Permissions.of(a.user, a.group, a.mode));
+  return new Outcome(dict({ name: a.name, changes, comment, result }), Number(!result));
 }
 
 function deviceMaker(summary: string, ntype: 'b' | 'c'): FunctionSpec {

@@ -1,10 +1,10 @@
 import { readFileSync, rmSync, statSync } from 'node:fs';
-import { CommandError } from '../../../core/errors.js';
+import type { Awaitable } from '../../../core/awaitable.js';
 import type { Context } from '../../../plugin/context.js';
-import { defineFunction, type FunctionSpec, type FunctionTable } from '../../../plugin/function.js';
+import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../../plugin/function.js';
 import { p } from '../../../plugin/params.js';
 import { fileParam } from '../../../system/files/arguments.js';
-import { type Backup, backUpToCache, cachedBackups } from '../../../system/files/backups.js';
+import { backUpToCache, cachedBackups } from '../../../system/files/backups.js';
 import { type Checksum, findChecksum, parseChecksum, resolveChecksum } from '../../../system/files/checksums.js';
 import { hashOf, holds } from '../../../system/files/content.js';
 import { isFile } from '../../../system/files/inspect.js';
@@ -24,16 +24,28 @@ const listedAs = {
   source: p.str('The URL of the file').default(''),
 };
 const source_hash_name = fileParam.text('The name to look for in a list of checksums');
-const backupParams = { path, backup_id: p.int('Its number in file.list_backups; 0 is the newest') };
 
 function shown({ type, digest }: Checksum): Dict {
   return dict({ hash_type: type, hsum: digest });
 }
 
-function backupOf(ctx: Context, a: { path: string; backup_id: number }): Backup {
-  const backup = cachedBackups(ctx.opts, a.path)[a.backup_id];
-  if (!backup) throw new CommandError(`backup_id '${a.backup_id}' does not exist for ${a.path}`);
-  return backup;
+/** Declares a function that acts on one backup. `act` returns its comment. */
+function onBackup(
+  summary: string,
+  act: (backup: string, file: string, ctx: Context) => Awaitable<string>,
+): FunctionSpec {
+  return defineFunction({
+    summary,
+    params: { path, backup_id: p.int('Its number in file.list_backups; 0 is the newest') },
+    async run(a, ctx) {
+      const backup = cachedBackups(ctx.opts, a.path)[a.backup_id];
+      if (backup) return dict({ result: true, comment: await act(backup.location, a.path, ctx) });
+      return new Outcome(
+        dict({ result: false, comment: `backup_id '${a.backup_id}' does not exist for ${a.path}` }),
+        1,
+      );
+    },
+  });
 }
 
 const listBackups: FunctionSpec = defineFunction({
@@ -50,14 +62,9 @@ const listBackups: FunctionSpec = defineFunction({
     ),
 });
 
-const deleteBackup: FunctionSpec = defineFunction({
-  summary: 'Remove one of the kept copies of a file.',
-  params: backupParams,
-  run(a, ctx) {
-    const { location } = backupOf(ctx, a);
-    rmSync(location);
-    return dict({ result: true, comment: `Successfully removed ${location}` });
-  },
+const deleteBackup = onBackup('Remove one of the kept copies of a file.', (backup) => {
+  rmSync(backup);
+  return `Successfully removed ${backup}`;
 });
 
 export const verifyFunctions: FunctionTable = {
@@ -158,14 +165,12 @@ export const verifyFunctions: FunctionTable = {
   list_backup: listBackups,
   delete_backup: deleteBackup,
   remove_backup: deleteBackup,
-  restore_backup: defineFunction({
-    summary: 'Put back one of the kept copies of a file, after keeping a copy of the present one.',
-    params: backupParams,
-    async run(a, ctx) {
-      const { location } = backupOf(ctx, a);
-      if (isFile(a.path)) await backUpToCache(ctx.opts, a.path);
-      await replaceFile(followLinks(a.path), { path: location }, isFile(a.path) ? {} : accessOf(statSync(location)));
-      return dict({ result: true, comment: `Successfully restored ${location} to ${a.path}` });
+  restore_backup: onBackup(
+    'Put back one of the kept copies of a file, after keeping a copy of the present one.',
+    async (backup, file, ctx) => {
+      if (isFile(file)) await backUpToCache(ctx.opts, file);
+      await replaceFile(followLinks(file), { path: backup }, isFile(file) ? {} : accessOf(statSync(backup)));
+      return `Successfully restored ${backup} to ${file}`;
     },
-  }),
+  ),
 };

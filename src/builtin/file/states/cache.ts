@@ -1,3 +1,5 @@
+import { rmSync } from 'node:fs';
+import type { Context } from '../../../plugin/context.js';
 import { p } from '../../../plugin/params.js';
 import {
   defineState,
@@ -14,6 +16,7 @@ import { isFile } from '../../../system/files/inspect.js';
 import { signatureParams } from '../../../system/files/signatures.js';
 import { Source } from '../../../system/files/sources.js';
 import { downloadPath } from '../../../tree/fileserver/fetch.js';
+import { str } from '../../../value/repr.js';
 import { Dict, dict } from '../../../value/value.js';
 import { verificationParams } from './shared-params.js';
 
@@ -31,6 +34,12 @@ function checkLocal(path: string, checksum: Checksum | undefined): Plan {
   return impossible(`${present}, but the hash (${actual}) does not match the specified hash (${checksum.digest})`);
 }
 
+/** The path of the minion's copy of a download or a served file, if it has one. */
+async function cachedCopy(ctx: Context, { url, saltenv, served }: Source): Promise<string | undefined> {
+  const path = served ? str(await ctx.call('cp.is_cached', [url, saltenv])) : downloadPath(ctx.opts, url);
+  return isFile(path) ? path : undefined;
+}
+
 export const cacheStates: StateTable = {
   cached: defineState({
     summary: "Keep a copy of a file in the minion's cache.",
@@ -41,32 +50,32 @@ export const cacheStates: StateTable = {
       const checksum = await source.expectedChecksum(a);
       if (source.localPath !== undefined) return checkLocal(source.localPath, checksum);
       const type = checksum?.type ?? 'sha256';
-      const kept = source.isRemote ? downloadPath(ctx.opts, a.name) : undefined;
-      const old = kept !== undefined && isFile(kept) ? hashOf({ path: kept }, type) : null;
-      if (old === checksum?.digest) {
+      const kept = await cachedCopy(ctx, source);
+      const old = kept === undefined ? null : hashOf({ path: kept }, type);
+      if (source.isRemote && old === checksum?.digest) {
         return settled(`File is already cached to ${kept} with hash ${old}`, `File already cached: ${source.shown}`);
       }
       return pending(`File will be cached: ${source.shown}`, new Dict(), async () => {
-        const path = await source.fetch({ checksum, useEtag: a.use_etag });
+        const fetched = await source.fetch({ checksum, useEtag: a.use_etag });
+        // Without a master, `fetch` returns a served file's original.
+        const path = source.served ? str(await ctx.call('cp.cache_file', [a.name, a.saltenv])) : fetched;
         const hash = hashOf({ path }, type);
-        const isNew = source.isRemote && hash !== old;
-        return succeeded(`File is cached to ${path}`, isNew ? dict({ hash: dict({ old, new: hash }) }) : new Dict());
+        const comment = checksum ? `File is already cached to ${path} with hash ${hash}` : `File is cached to ${path}`;
+        return succeeded(comment, dict({ hash: hash === old ? undefined : dict({ old, new: hash }) }));
       });
     },
   }),
 
   not_cached: defineState({
-    summary: "Remove a download from the minion's cache.",
+    summary: "Remove a file from the minion's cache.",
     params: { name, saltenv },
-    plan(a, ctx) {
+    async plan(a, ctx) {
       const source = new Source(ctx, a.name, a.saltenv);
       if (source.localPath !== undefined) return settled(`File ${source.localPath} is a local path, no action taken`);
-      if (source.served)
-        return impossible('Only HTTP(S) downloads can be removed. Use keep_source: False for salt:// files.');
-      const path = downloadPath(ctx.opts, a.name);
-      if (!isFile(path)) return settled(`${source.shown} is not cached`);
+      const path = await cachedCopy(ctx, source);
+      if (path === undefined) return settled(`${source.shown} is not cached`);
       return pending(`${path} would be deleted`, dict({ deleted: true }), () => {
-        source.forget();
+        rmSync(path, { force: true });
         return succeeded(`${path} was deleted`, dict({ deleted: true }));
       });
     },

@@ -24,10 +24,18 @@ export const configFunctions: FunctionTable = {
   }),
   config_set: defineFunction({
     summary: 'Set a configuration key, and give its values.',
-    params: { key, value: gitConfigParams.value, multivar: gitConfigParams.multivar, cwd: repo, ...local, global },
+    params: {
+      key,
+      value: gitConfigParams.value,
+      multivar: gitConfigParams.multivar,
+      cwd: repo,
+      ...local,
+      global,
+      add: p.bool('Add `value` to those that the key has').default(false),
+    },
     run: async (a, ctx) => {
       const config = await GitConfig.of(ctx, a.cwd, a);
-      await config.set(a.key, wantedValues(a));
+      await config.set(a.key, wantedValues(a), a.add && a.multivar === null);
       return config.values(a.key);
     },
   }),

@@ -153,9 +153,13 @@ export const queryFunctions: FunctionTable = {
       ignore_retcode,
       output_encoding,
       saltenv,
+      filter: p.str('Only refs that match this glob').optional(),
     },
-    run: async (a, ctx) =>
-      new Dict(await (await Git.in(ctx, '/', a)).remoteRefs([...flag('--heads', a.heads), ...flag('--tags', a.tags)])),
+    run: async (a, ctx) => {
+      const git = await Git.in(ctx, '/', a);
+      const kinds = [...flag('--heads', a.heads), ...flag('--tags', a.tags)];
+      return new Dict(await git.remoteRefs(kinds, git.url, ...given(a.filter)));
+    },
   }),
   ls_remote: defineFunction({
     summary: 'Run `git ls-remote`, and give the commit of each ref.',

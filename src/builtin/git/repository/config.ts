@@ -62,9 +62,9 @@ export class GitConfig {
     return found;
   }
 
-  async set(key: string, values: readonly string[]): Promise<void> {
+  async set(key: string, values: readonly string[], keepsOld = false): Promise<void> {
     for (const [at, value] of values.entries())
-      await this.git.run(...this.command, at === 0 ? '--replace-all' : '--add', '--', key, value);
+      await this.git.run(...this.command, at === 0 && !keepsOld ? '--replace-all' : '--add', '--', key, value);
   }
 
   async unset(key: string, valuePattern: string | null, all: boolean): Promise<void> {
