@@ -1,4 +1,3 @@
-import { spawnSync } from 'node:child_process';
 import {
   closeSync,
   mkdirSync,
@@ -10,7 +9,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { stateRunner } from '../../support/state-runner.js';
 
 test('file.mknod keeps a pipe and its mode, and leaves any other file alone', async () => {
@@ -25,21 +24,24 @@ test('file.mknod keeps a pipe and its mode, and leaves any other file alone', as
   );
 });
 
-test('file.mknod_chrdev and file.mknod_blkdev make devices, where the machine allows that', async ({ skip }) => {
+// No test may make a real device, so a stand-in for `mknod` writes what it was asked for into a plain file.
+test('file.mknod_chrdev and file.mknod_blkdev ask for a private device, and then set its mode', async () => {
   const { call, work } = await stateRunner();
-  const [char, block] = [join(work, 'null'), join(work, 'disk')];
-  skip(spawnSync('mknod', [join(work, 'trial'), 'c', '1', '3']).status !== 0, 'making a device needs root');
-  const made = (name: string, kind: string) => ({
-    name,
-    result: true,
-    comment: '',
-    changes: { new: `${kind} device ${name} created.` },
-  });
-  expect(await call('file.mknod_chrdev', [char, 1, 3], { mode: 600 })).toEqual(made(char, 'Character'));
-  // Major number 60 is set aside for experiments.
-  expect(await call('file.mknod_blkdev', [block, 60, 300])).toEqual(made(block, 'Block'));
-  expect([statSync(char).mode, statSync(block).mode]).toEqual([0o20600, 0o60660]);
-  expect([await call('file.is_blkdev', [block]), await call('file.get_devmm', [block])]).toEqual([true, [60, 300]]);
+  writeFileSync(join(work, 'mknod'), '#!/bin/sh\necho "$@" >"$3"\n', { mode: 0o755 });
+  vi.stubEnv('PATH', `${work}:${process.env.PATH}`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  for (const [fun, letter, kind] of [
+    ['file.mknod_chrdev', 'c', 'Character'],
+    ['file.mknod_blkdev', 'b', 'Block'],
+  ]) {
+    const name = join(work, 'dev', kind);
+    const changes = { new: `${kind} device ${name} created.` };
+    expect(await call(fun, [name, 60, 300])).toEqual({ name, result: true, comment: '', changes });
+    expect([readFileSync(name, 'utf8'), statSync(name).mode & 0o777]).toEqual([
+      `-m 600 ${name} ${letter} 60 300\n`,
+      0o660,
+    ]);
+  }
 });
 
 test('file.retention_schedule goes by modification times, and removes nothing if a rule is wrong', async () => {
