@@ -29,8 +29,10 @@ export function serveTasks<Setup, Task, Result>(
   let inProgress = 0;
   const answer = async ({ id, task }: WorkerRequest<Task>): Promise<void> => {
     inProgress++;
+    // A failure to open is left to crash the worker, so that its owner starts another for the next task.
+    const work = await opened;
     try {
-      post({ id, result: await (await opened)(task) });
+      post({ id, result: await work(task) });
     } catch (error) {
       post({ id, failure: messageOf(error) });
     }

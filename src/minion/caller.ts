@@ -1,6 +1,7 @@
 import { loadGrains } from '../builtin/grains/core/load.js';
 import { messageOf, SaltError } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
+import type { AskDaemon } from '../plugin/context.js';
 import { askDaemon } from '../protocol/events/daemon.js';
 import { readAcknowledgement } from '../protocol/extensions.js';
 import { LinkError } from '../protocol/transport.js';
@@ -31,18 +32,11 @@ export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }:
   try {
     const pillar = await fetchDefaultPillar(host, channel, grains);
     const load = dict({ jid, fun, arg: [...arg], tgt: 'salt-call', metadata });
-    running.add(jid, load, process.pid, 'process');
-    const control = {
-      refreshPillar: async () => void (await askDaemon(opts, 'refreshPillar')),
-      refreshGrains: async () => void (await askDaemon(opts, 'refreshGrains')),
-      signalJob: async (other: string, number: number) => {
-        const pid = await askDaemon(opts, 'signalJob', dict({ jid: other, signal: number }));
-        return typeof pid === 'number' ? pid : running.signal(other, number);
-      },
-    };
-    const ctx = jobContext({ host, grains, pillar, master: channel, running, control }, jid);
+    running.add(jid, { load, pid: process.pid, stage: 'process' });
+    const ask: AskDaemon = (question, body) => askDaemon(opts, question, body);
+    const ctx = jobContext({ host, grains, pillar, master: channel, running, askDaemon: ask }, jid);
     const result = await runFunction(ctx.derive({ job: { ...ctx.job, fun } }), fun, arg);
-    if (runsStates({ fun, arg })) await askDaemon(opts, 'statesRan').catch(() => {});
+    if (runsStates({ fun, arg })) await ask('statesRan').catch(() => {});
     if (!result.failure && !opts.get('no_return_event')) {
       await report(host, channel, resultOf(load, result).set('jid', 'req'));
     }

@@ -29,17 +29,22 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
   ]);
   const journal = await Journal.open(opts, log);
   const outbox = await Outbox.open(opts, log, (jid) => journal.finish(jid));
-  const dispatcher = new Dispatcher(host, firstGrains, journal, outbox);
+  const dispatcher: Dispatcher = new Dispatcher(host, firstGrains, journal, outbox, (...asked) =>
+    automation.answer(...asked),
+  );
   const grains = (): Dict => dispatcher.grains;
   const failover = opts.get('master_type') === 'failover';
-  const onPillar = (session: Session): void => automation.onPillar(session);
   const sessions = masters.map((master) => {
     const standsIn = (name: string): boolean =>
       failover || name === master.name || !masters.some((other) => other.name === name);
+    const onPillar = (session: Session): void => {
+      dispatcher.resume(session, standsIn);
+      automation.onPillar(session);
+    };
     const channel = new Channel({ opts, identity, master, grains });
     return new Session(channel, { host, grains, dispatcher, outbox, standsIn, onPillar });
   });
-  const automation: Automation = new Automation(host, dispatcher, sessions[0] as Session);
+  const automation: Automation = new Automation(host, dispatcher, sessions);
   const hangUp = (): void => {
     for (const { channel } of sessions) channel.close();
   };

@@ -220,7 +220,7 @@ export class Session implements JobSource {
     while (intervalMs > 0) {
       await sleep(intervalMs, undefined, { signal });
       try {
-        await dispatcher.control(this, signal).refreshGrains();
+        await dispatcher.refreshGrains();
         if (!equal(grains(), this.#reportedGrains)) await this.refreshPillar(signal);
       } catch (error) {
         if (!(error instanceof SaltError) || signal.aborted) throw error;

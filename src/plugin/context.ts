@@ -26,7 +26,20 @@ export interface PillarRequest {
   readonly override?: Dict;
 }
 
-export type EnvironmentChanges = readonly (readonly [name: string, value: string | null])[];
+/** What a job can ask of the running minion. The names travel over its event socket, so they stay as they are. */
+export type DaemonQuestion =
+  | 'fire'
+  | 'refreshPillar'
+  | 'refreshGrains'
+  | 'setEnvironment'
+  | 'signalJob'
+  | 'stateRunWaits'
+  | 'statesRan'
+  | `beacons.${'list' | 'set'}`
+  | `schedule.${'list' | 'set' | 'save' | 'reload' | 'run' | 'times'}`;
+
+/** Returns the daemon's answer, or undefined if no daemon is running. */
+export type AskDaemon = (question: DaemonQuestion, body?: Dict) => Promise<Value | undefined>;
 
 /** The minion that a function runs on, whether it is a daemon, a job process or `salt-call`. */
 export interface NodeControl {
@@ -34,12 +47,8 @@ export interface NodeControl {
   compilePillar(request: PillarRequest): Promise<Dict>;
   /** Fresh grains, with the static ones read again. */
   loadGrains(): Promise<Dict>;
-  /** Makes later jobs see fresh pillar. */
-  refreshPillar(): Promise<void>;
-  /** Makes later jobs see fresh grains. */
-  refreshGrains(): Promise<void>;
-  /** Makes later jobs see these variables; null removes one. Absent outside the daemon's jobs. */
-  setEnvironment?(changes: EnvironmentChanges): Promise<void>;
+  /** This is the one way for a job to reach its daemon, wherever the job runs. */
+  readonly askDaemon: AskDaemon;
   /** The jobs in progress, as `saltutil.running` lists them. */
   runningJobs(): Promise<Dict[]>;
   /** Sends a signal, by number, to a job and all that it started. Gives its process ID, or undefined if it is not running. */

@@ -1,6 +1,13 @@
 import type { Opts } from '../config/opts.js';
 import type { Logger } from '../core/logger.js';
-import { type Context, type ContextData, Memo, type NodeControl, type PillarRequest } from '../plugin/context.js';
+import {
+  type AskDaemon,
+  type Context,
+  type ContextData,
+  Memo,
+  type NodeControl,
+  type PillarRequest,
+} from '../plugin/context.js';
 import { withCustomModules } from '../tree/extensions/overlay.js';
 import { localFileClient } from '../tree/fileserver/local-client.js';
 import { openFileServer } from '../tree/fileserver/server.js';
@@ -18,7 +25,7 @@ export interface Host {
   readonly caches?: Memo;
 }
 
-/** A masterless minion's context, with its grains loaded and its pillar compiled from local roots. */
+/** Returns a masterless minion's context, with its grains loaded and its pillar compiled from local roots. */
 export async function localContext(host: Host): Promise<Context> {
   const { opts } = host;
   const node = standaloneNode(host);
@@ -31,16 +38,16 @@ export async function localContext(host: Host): Promise<Context> {
   return withCustomModules(createContext({ ...contextData(host, grains), pillar }));
 }
 
-/** The context of a runner: the master's own grains and state tree, and no pillar. */
+/** Returns the context of a runner: the master's own grains and state tree, and no pillar. */
 export async function runnerContext(host: Host, knownGrains?: Dict): Promise<Context> {
   const grains = knownGrains ?? (await standaloneNode(host).loadGrains());
   return withCustomModules(createContext(contextData(host, grains)));
 }
 
-/** The context of a grain module: the grains so far, the built-in functions, and no pillar. */
+/** Returns the context of a grain module: the grains so far, the built-in functions, and no pillar. */
 export function grainsContext(host: Host, grains: Dict): Context {
   const data = contextData(host, grains);
-  // Loading them again would run the module again.
+  // Loading the grains again would run the module again.
   return createContext({ ...data, node: { ...data.node, loadGrains: async () => grains } });
 }
 
@@ -71,16 +78,20 @@ function contextData(host: Host, grains: Dict): ContextData {
   };
 }
 
-/** A process that runs one job and ends. Only for `salt-call` may there be a daemon with later jobs to refresh for. */
+/** Returns the node of a process that the daemon did not start for a job, such as `salt-call --local` or a runner. */
 function standaloneNode(host: Host): NodeControl {
-  const daemon = async (): Promise<typeof import('../protocol/events/daemon.js') | undefined> =>
-    host.command === 'salt-call' ? import('../protocol/events/daemon.js') : undefined;
+  const ask: AskDaemon = async (question, body) =>
+    (await import('../protocol/events/daemon.js')).askDaemon(host.opts, question, body);
   return {
     compilePillar: (request) => compilePillarFor(host, request.id ?? host.opts.get('id'), request),
     loadGrains: async () => (await import('../builtin/grains/core/load.js')).loadGrains(host.opts, host.log),
-    // Not waited for, as the daemon's master may be away.
-    refreshPillar: async () => void (await (await daemon())?.fireOnMinion(host.opts, 'pillar_refresh', new Dict())),
-    refreshGrains: async () => void (await (await daemon())?.askDaemon(host.opts, 'refreshGrains')),
+    askDaemon: async (question, body) => {
+      // Any other process may be doing the daemon's own refresh, which must not start another.
+      if (host.command !== 'salt-call' && (question === 'refreshPillar' || question === 'refreshGrains'))
+        return undefined;
+      // An event is not waited for, which matters as the daemon's master may be away.
+      return question === 'refreshPillar' ? ask('fire', dict({ tag: 'pillar_refresh' })) : ask(question, body);
+    },
     runningJobs: async () => [],
     signalJob: async () => undefined,
   };

@@ -74,13 +74,14 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     await expect.poll(outbox).toEqual([]);
   });
 
-  test('a crash interrupts a command but not a state run, and kept jobs then run in order', async () => {
+  test('a crash interrupts a job in the daemon but no command or state run, and kept jobs then run in order', async () => {
     writeTree(fleet.states, {
       'late.sh': 'echo fetched after the crash',
       'crash.sls': `wait: {cmd.run: [name: '${gate('state')}']}\nlate: {cmd.script: [source: 'salt://late.sh']}`,
     });
-    const [command, state] = [
-      await detach(master, 'cmd.run', [gate('command')]),
+    const [task, command, state] = [
+      await detach(master, 'test.sleep', [100]),
+      await detach(master, 'cmd.run', [`${gate('command')}; echo done`]),
       await detach(master, 'state.apply', ['crash']),
     ];
     await Promise.all([appears('command'), appears('state')]);
@@ -90,7 +91,8 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
       await detach(master, 'cmd.run', [`echo ${word} >> ${path('kept')}`], { deliverWithin: 600 });
     }
     await minion.start();
-    expect(await stored(master, command)).toContain('The job was interrupted');
+    expect(await stored(master, task)).toContain('The job was interrupted');
+    expect(await stored(master, command)).toBe('done');
     expect(toPlain((await publish(master, 'saltutil.find_job', [state])).at(-1).value)).toMatchObject({ jid: state });
     open('state');
     expect(Object.values(await stored(master, state))).toMatchObject([
@@ -110,12 +112,12 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
   });
 
   test('a bare command that restarts the minion runs to its end, and delivers its result', async () => {
-    const jid = await detach(master, 'cmd.run', [`kill ${minion.process.pid}; ${gate('bare')}; echo salt-minion`]);
+    const jid = await detach(master, 'cmd.run', [`kill ${minion.process.pid}; ${gate('bare')}; echo done`]);
     await expect.poll(() => minion.process.exitCode).toBe(0);
     await minion.start();
     await appears('bare');
     open('bare');
-    expect(await stored(master, jid)).toBe('salt-minion');
+    expect(await stored(master, jid)).toBe('done');
   });
 
   test('a result that is too large for the master becomes a failure that says so', async () => {

@@ -1,10 +1,15 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
 import { appendFileSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { bundlePath } from '../../src/core/bundle.js';
 import { startOf } from '../../src/core/live-process.js';
 import { callThroughMaster } from '../../src/minion/caller.js';
 import { Journal, REMEMBERED_JOBS } from '../../src/minion/jobs/journal.js';
+import { decodeResult } from '../../src/minion/jobs/result-files.js';
 import { configuredMasters } from '../../src/minion/link/masters.js';
+import { pack } from '../../src/protocol/codec.js';
 import { until } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
 import { toDict, toPlain } from '../support/values.js';
@@ -14,8 +19,8 @@ const folderOf = (master) => join(master.node.root, 'cache/saltpan-jobs');
 const outboxOf = (master) => readdirSync(join(folderOf(master), 'outbox'));
 const refuseReturns = (load) => (load.get('cmd') === '_return' ? 'try later' : undefined);
 
-/** A template is what sends a command to a job process. */
-const PLACES = { daemon: {}, 'job process': { template: 'jinja' } };
+/** A template is what gets a command a process of its own. */
+const PLACES = { 'shared process': {}, 'job process': { template: 'jinja' } };
 const command = (text, place) => [text, { __kwarg__: true, ...PLACES[place] }];
 
 async function started(config = {}) {
@@ -94,11 +99,54 @@ describe('running jobs', () => {
     expect((await master.run('saltutil.kill_job', [jid])).return).toBe('');
   });
 
+  test('a job in the daemon is found and ended, and takes no other signal', async () => {
+    const master = await started();
+    const jid = master.publish('test.sleep', [100]);
+    expect((await master.run('saltutil.find_job', [jid])).return).toMatchObject({ jid, pid: process.pid });
+    expect((await master.run('saltutil.signal_job', [jid, 19])).return).toContain('a signal can only end it');
+    await master.run('saltutil.term_job', [jid]);
+    expect(await master.returnOf(jid)).toMatchObject({ retcode: 1, return: 'The job was ended by signal 15.' });
+  });
+
+  test('commands share one process beyond process_count_max, and each is ended alone, also after a restart', async () => {
+    const master = await started({ process_count_max: 1 });
+    const sleepers = [];
+    for (const _ of 'abc') {
+      sleepers.push(await startSleeper(master, 'shared process'));
+      await master.run('test.ping');
+    }
+    const running = (await master.run('saltutil.running')).return;
+    expect([running.length, new Set(running.map(({ pid }) => pid)).size]).toEqual([3, 1]);
+    expect((await master.run('file.file_exists', ['/etc/passwd'])).return).toBe(true);
+    for (const [at, { jid, pid }] of sleepers.entries()) {
+      if (at === 1) await master.minion.stop().then(() => master.joined());
+      await master.run('saltutil.kill_job', [jid]);
+      expect(await master.returnOf(jid)).toMatchObject({ return: 'The job was ended by signal 9.' });
+      await expect.poll(() => startOf(pid)).toBeUndefined();
+      expect(sleepers.filter((one) => startOf(one.pid))).toEqual(sleepers.slice(at + 1));
+    }
+    await expect.poll(() => startOf(running[0].pid)).toBeUndefined();
+  });
+
+  test("a job process serves an earlier release's daemon, which an upgrade has not restarted yet", async () => {
+    const master = await ScriptedMaster.start();
+    const { opts } = await master.host();
+    const child = fork(bundlePath('job-process'), { execArgv: [], serialization: 'advanced' });
+    const load = toDict({ jid: '7', fun: 'cmd.run', arg: ['echo restart'] });
+    const data = pack([opts.toValue(), load, toDict({}), toDict({})]);
+    child.send({ kind: 'job', data, environment: { ...process.env }, master: configuredMasters(opts)[0], owed: true });
+    const [done] = await once(child, 'message');
+    expect(done).toMatchObject({ kind: 'done', saved: true });
+    expect(decodeResult(Buffer.from(done.encoded)).fields.get('return')).toBe('restart');
+    child.disconnect();
+    expect((await once(child, 'exit'))[0]).toBe(0);
+  });
+
   test('term_job lets a command clean up', async () => {
     const master = await started();
     const cleaned = join(master.fleet.dir, 'cleaned');
     await master.run('saltutil.term_job', [
-      (await startSleeper(master, 'daemon', `trap 'touch ${cleaned}' TERM;`)).jid,
+      (await startSleeper(master, 'shared process', `trap 'touch ${cleaned}' TERM;`)).jid,
     ]);
     await expect.poll(() => existsSync(cleaned)).toBe(true);
   });

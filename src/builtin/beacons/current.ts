@@ -2,7 +2,6 @@ import { readSavedSetting, saveSetting } from '../../config/saved.js';
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { combinedSetting, type Omissions } from '../../plugin/settings.js';
-import { askDaemon } from '../../protocol/events/daemon.js';
 import { equal } from '../../value/compare.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 
@@ -31,7 +30,7 @@ export async function openBeacons(ctx: Context): Promise<BeaconBook> {
     return found instanceof Dict ? found : new Dict();
   };
   const current = async (): Promise<Dict> => {
-    const live = await askDaemon(opts, 'beacons.list');
+    const live = await ctx.node.askDaemon('beacons.list');
     return live instanceof Dict ? live : configured({ omit_master: true, omit_pillar: true });
   };
   const [own, fromPillar] = [await current(), configured({ omit_opts: true })];
@@ -42,7 +41,7 @@ export async function openBeacons(ctx: Context): Promise<BeaconBook> {
         ? `Cannot ${verb} beacon item ${name}, it is configured in pillar.`
         : undefined,
     set: async (name, config) => {
-      if ((await askDaemon(opts, 'beacons.set', dict({ name, config }))) !== undefined) return;
+      if ((await ctx.node.askDaemon('beacons.set', dict({ name, config }))) !== undefined) return;
       throw new CommandError('salt-minion is not running.');
     },
     isSaved: async () => equal((await readSavedSetting(opts, SAVED)) ?? new Dict(), own),

@@ -2,7 +2,7 @@ import { defineFunction, type FunctionTable, Outcome } from '../../plugin/functi
 import { fallback } from '../../plugin/key-path.js';
 import { p } from '../../plugin/params.js';
 import { str } from '../../value/repr.js';
-import { Dict, type Value } from '../../value/value.js';
+import { Dict, dict, type Value } from '../../value/value.js';
 
 const key = p.str("The variable's name");
 const false_unsets = p.bool('Make False remove a variable instead of emptying it').default(false);
@@ -65,8 +65,12 @@ export const functions: FunctionTable = {
         wanted,
         ([name, value]) => [str(name), assign(str(name), value, a.false_unsets)] as const,
       );
-      if (a.update_minion && ctx.node.setEnvironment) await ctx.node.setEnvironment(changes);
-      else if (a.update_minion) ctx.log.warn("'update_minion' has no effect here, as salt-minion is not running this.");
+      const shared = a.update_minion && !ctx.command;
+      const answer = shared
+        ? await ctx.node.askDaemon('setEnvironment', dict({ changes: new Dict(changes) }))
+        : undefined;
+      if (a.update_minion && answer === undefined)
+        ctx.log.warn("'update_minion' has no effect here, as salt-minion is not running this.");
       return new Dict(changes);
     },
   }),

@@ -32,7 +32,7 @@ export const functions: FunctionTable = runningIn('daemon', {
     params: { data: p.dict("The event's data"), tag },
     examples: ["salt-call event.fire '{release: 42}' shop/deployed"],
     run: async (a, ctx) => {
-      if (await (await import('../../protocol/events/daemon.js')).fireOnMinion(ctx.opts, a.tag, a.data)) return true;
+      if ((await ctx.node.askDaemon('fire', dict({ tag: a.tag, data: a.data }))) !== undefined) return true;
       ctx.log.warn(`salt-minion is not running, so the event '${a.tag}' was not fired.`);
       return new Outcome(false, 1);
     },

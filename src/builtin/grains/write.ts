@@ -41,8 +41,8 @@ async function store(
   const text = dumpYaml(apply(await readGrainsFile(ctx.opts)), { flowStyle: false, allowUnicode: true });
   await replaceFile(grainsFilePath(ctx.opts), Buffer.from(text));
   apply(ctx.grains);
-  await ctx.node.refreshGrains();
-  if (options.refresh_pillar && ctx.master) await ctx.node.refreshPillar();
+  await ctx.node.askDaemon('refreshGrains');
+  if (options.refresh_pillar && ctx.master) await ctx.node.askDaemon('refreshPillar');
   return changes;
 }
 

@@ -76,7 +76,7 @@ const refreshPillar = defineFunction({
   examples: ["salt '*' saltutil.refresh_pillar"],
   runsIn: 'daemon',
   run: async (_, ctx) => {
-    await ctx.node.refreshPillar();
+    await ctx.node.askDaemon('refreshPillar');
     return true;
   },
 });
@@ -117,8 +117,8 @@ export const functions: FunctionTable = {
     examples: ["salt '*' saltutil.refresh_grains"],
     runsIn: 'daemon',
     run: async (a, ctx) => {
-      await ctx.node.refreshGrains();
-      if (a.refresh_pillar) await ctx.node.refreshPillar();
+      await ctx.node.askDaemon('refreshGrains');
+      if (a.refresh_pillar) await ctx.node.askDaemon('refreshPillar');
       return true;
     },
   }),
@@ -129,7 +129,7 @@ export const functions: FunctionTable = {
     runsIn: 'daemon',
     run: async (_, ctx) => {
       ctx.reloadModules?.(ctx);
-      await ctx.node.refreshGrains();
+      await ctx.node.askDaemon('refreshGrains');
       return true;
     },
   }),

@@ -37,8 +37,8 @@ function syncing(summary: string, kindsFor: (ctx: Context) => readonly string[])
       const [kinds, saltenvs] = [kindsFor(ctx), named.length > 0 ? named : await environmentsInTop(ctx)];
       const synced = await sync(ctx, { kinds, saltenvs, ...filtersOf(a) });
       const refreshes = a.refresh && kinds.includes('grains');
-      if (refreshes || synced.touched.has('grains')) await ctx.node.refreshGrains();
-      if (refreshes) await ctx.node.refreshPillar();
+      if (refreshes || synced.touched.has('grains')) await ctx.node.askDaemon('refreshGrains');
+      if (refreshes) await ctx.node.askDaemon('refreshPillar');
       return shownResult(synced);
     },
   });

@@ -1,6 +1,5 @@
 import { CommandError } from '../../core/errors.js';
-import type { Context } from '../../plugin/context.js';
-import { askDaemon, type DaemonQuestion } from '../../protocol/events/daemon.js';
+import type { Context, DaemonQuestion } from '../../plugin/context.js';
 import { readSavedSchedule, saveSchedule } from '../../schedule/saved.js';
 import { Dict, deepCopy, dict, type Value } from '../../value/value.js';
 
@@ -15,20 +14,20 @@ export interface Book {
   set(name: string, entry: Value, persist: boolean): Promise<void>;
 }
 
-export async function askRunning({ opts }: Context, question: DaemonQuestion, body?: Dict): Promise<Value> {
-  const answer = await askDaemon(opts, question, body);
+export async function askRunning({ node }: Context, question: DaemonQuestion, body?: Dict): Promise<Value> {
+  const answer = await node.askDaemon(question, body);
   if (answer === undefined) throw new CommandError('salt-minion is not running.');
   return answer;
 }
 
 /** That of the running daemon or, if there is none or `offline` is set, the one that it will start with. */
-export async function openBook({ opts }: Context, offline: boolean): Promise<Book> {
-  const live = offline ? undefined : await askDaemon(opts, 'schedule.list');
+export async function openBook({ opts, node }: Context, offline: boolean): Promise<Book> {
+  const live = offline ? undefined : await node.askDaemon('schedule.list');
   if (live instanceof Dict) {
     const [own, fromPillar] = [live.get('opts') as Dict, live.get('pillar') as Dict];
     return {
       ...{ own, fromPillar, all: new Dict(fromPillar).update(own) },
-      set: async (name, entry, persist) => void (await askDaemon(opts, 'schedule.set', dict({ name, entry, persist }))),
+      set: async (name, entry, persist) => void (await node.askDaemon('schedule.set', dict({ name, entry, persist }))),
     };
   }
   const own = (await readSavedSchedule(opts)) ?? deepCopy(opts.get('schedule'));

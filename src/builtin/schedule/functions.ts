@@ -192,7 +192,7 @@ export const functions: FunctionTable = {
     summary: 'Read the saved schedule and pillar again.',
     params: {},
     run: async (_, ctx) => {
-      await ctx.node.refreshPillar();
+      await ctx.node.askDaemon('refreshPillar');
       await askRunning(ctx, 'schedule.reload');
       return dict({ result: true, comment: ['Reloaded schedule from pillar on minion.'] });
     },

@@ -10,7 +10,7 @@ export async function withSyncedModules(
   const { ctx } = setup;
   const { touched } = await sync(ctx, { kinds, saltenvs, whitelist: null, blacklist: null });
   if (!touched.has('grains')) return setup;
-  await ctx.node.refreshGrains();
-  await ctx.node.refreshPillar();
+  await ctx.node.askDaemon('refreshGrains');
+  await ctx.node.askDaemon('refreshPillar');
   return { ...setup, ctx: await reload(ctx, { grains: true, pillar: true }, setup) };
 }

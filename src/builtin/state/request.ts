@@ -10,7 +10,7 @@ import { describeRun, isOwnTicket, mostRunsAhead, noteOf, stateLock } from '../.
 import { pillarFaults, type RunRequest, type Setup, setUp } from '../../tree/state/setup.js';
 import { SlsTree } from '../../tree/state/sls-tree.js';
 import { str } from '../../value/repr.js';
-import { Dict, sequenceOf, type Value } from '../../value/value.js';
+import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 
 /** Salt's exit statuses for state functions. */
 export const RETCODE = { compileError: 1, stateFailure: 2, pillarFailure: 5 } as const;
@@ -100,6 +100,8 @@ export function withStateLock(
       const ahead = a.concurrent ? [] : lock.tickets(ticket);
       if (ahead.length > mostAhead) throw new CompileError(ahead.map(describeRun));
       if (ahead.length > 0) {
+        // The run goes on without a daemon, or with one that is too old to know this question.
+        if (!ctx.command) await ctx.node.askDaemon('stateRunWaits', dict({ jid: ctx.job.jid })).catch(() => {});
         await lock.wait(ticket, ctx.signal);
       }
       status.held = true;

@@ -32,8 +32,12 @@ export class Automation {
   #beacons: Promise<Beacons> | undefined;
   #closeSockets: (() => Promise<void>) | undefined;
 
-  constructor(host: Host, dispatcher: Dispatcher, first: JobSource) {
-    this.#source = first;
+  constructor(
+    host: Host,
+    dispatcher: Dispatcher,
+    private readonly sources: readonly JobSource[],
+  ) {
+    this.#source = sources[0] as JobSource;
     this.#ownBeacons = new Dict(host.opts.get('beacons'));
     this.#parts = { host, dispatcher, source: () => this.#source };
     this.#bus = new EventBus(host.log);
@@ -42,7 +46,7 @@ export class Automation {
 
   /** A minion whose sockets cannot be made still serves its master. */
   async open(): Promise<void> {
-    const { opts, log } = this.#parts.host;
+    const { opts, log, signal } = this.#parts.host;
     try {
       this.#closeSockets = await serveEventSockets(this.#bus, {
         log,
@@ -51,10 +55,13 @@ export class Automation {
         maxEventBytes: opts.get('max_event_size'),
         readerBytes: READER_BYTES,
         onSlowReader: () => log.warn('A reader of the event bus fell behind and was dropped.'),
-        answer: (question, body) => this.#answer(question, body),
+        answer: (question, body) => {
+          const source = this.sources.find(({ channel }) => channel.master.name === body.get('master'));
+          return this.answer(question, body, source ?? this.#source, signal);
+        },
       });
     } catch (error) {
-      log.warn(`There is no event bus, so salt-call and schedule.* cannot reach this daemon: ${messageOf(error)}`);
+      log.warn(`There is no event bus, so salt-call and job processes cannot reach this daemon: ${messageOf(error)}`);
     }
     this.#inBackground('Starting the schedule and beacons', this.#configure());
   }
@@ -64,6 +71,42 @@ export class Automation {
     if (!this.#connected) this.#runStartupStates(source);
     [this.#source, this.#connected] = [source, true];
     this.#inBackground('Updating the schedule and beacons', this.#configure());
+  }
+
+  /** Answers a job's question, whether the job runs in the daemon or asks over the event socket. */
+  async answer(question: string, body: Dict, source: JobSource, signal: AbortSignal): Promise<Value> {
+    const { dispatcher } = this.#parts;
+    const jid = textField(body, 'jid') ?? '';
+    if (question.startsWith('schedule.')) return (await this.#loadSchedule()).answer(question, body);
+    switch (question) {
+      case 'beacons.list':
+        return this.#ownBeacons;
+      case 'beacons.set':
+        return this.#setBeacon(textField(body, 'name') ?? '', body.get('config') ?? null);
+      case 'signalJob':
+        return dispatcher.runner.signal(jid, numberField(body, 'signal') ?? 0) ?? null;
+      case 'fire':
+        this.#bus.fire(textField(body, 'tag') ?? '', mappingAt(body, 'data'));
+        break;
+      case 'refreshGrains':
+        await dispatcher.refreshGrains();
+        break;
+      case 'refreshPillar':
+        if (this.#connected) await source.refreshPillar(signal);
+        break;
+      case 'setEnvironment':
+        setEnvironment(mappingAt(body, 'changes'));
+        break;
+      case 'stateRunWaits':
+        dispatcher.runner.exemptFromLimit(jid);
+        break;
+      case 'statesRan':
+        dispatcher.noteStateRun();
+        break;
+      default:
+        throw new ArgumentError(`salt-minion does not know '${question}'. Restart it.`);
+    }
+    return null;
   }
 
   async close(): Promise<void> {
@@ -118,32 +161,12 @@ export class Automation {
   /** The events by which Salt's tools control a minion. */
   async #obey({ tag, data }: BusEvent): Promise<void> {
     const { host, dispatcher } = this.#parts;
-    const control = (): ReturnType<Dispatcher['control']> => dispatcher.control(this.#source, host.signal);
-    if (tag === 'grains_refresh' || tag === 'module_refresh') await control().refreshGrains();
+    if (tag === 'grains_refresh' || tag === 'module_refresh') await dispatcher.refreshGrains();
     if (!this.#connected) return;
-    if (tag === 'pillar_refresh' || tag === 'grains_refresh') await control().refreshPillar();
+    if (tag === 'pillar_refresh' || tag === 'grains_refresh') await this.#source.refreshPillar(host.signal);
     if (tag !== 'fire_master') return;
     const fields = dict({ tag: data.get('tag'), data: data.get('data'), events: data.get('events') ?? undefined });
     await this.#source.channel.attempt('_minion_event', fields, host.signal);
-  }
-
-  async #answer(question: string, body: Dict): Promise<Value> {
-    const { host, dispatcher } = this.#parts;
-    const control = dispatcher.control(this.#source, host.signal);
-    const data = body.get('data');
-    if (question.startsWith('schedule.')) return (await this.#loadSchedule()).answer(question, body);
-    if (question === 'beacons.list') return this.#ownBeacons;
-    if (question === 'beacons.set') return this.#setBeacon(textField(body, 'name') ?? '', body.get('config') ?? null);
-    if (question === 'signalJob') {
-      return (await control.signalJob(textField(body, 'jid') ?? '', numberField(body, 'signal') ?? 0)) ?? null;
-    }
-    if (question === 'fire') this.#bus.fire(textField(body, 'tag') ?? '', data instanceof Dict ? data : new Dict());
-    else if (question === 'statesRan') dispatcher.noteStateRun();
-    else if (question === 'refreshGrains') await control.refreshGrains();
-    else if (question !== 'refreshPillar')
-      throw new ArgumentError(`salt-minion does not know '${question}'. Restart it.`);
-    else if (this.#connected) await control.refreshPillar();
-    return null;
   }
 
   async #setBeacon(name: string, config: Value): Promise<null> {
@@ -156,6 +179,19 @@ export class Automation {
   #inBackground(what: string, work: Promise<void>): void {
     const { log, signal } = this.#parts.host;
     work.catch((error) => signal.aborted || log.error(`${what} failed`, error));
+  }
+}
+
+export function mappingAt(data: Dict, key: string): Dict {
+  const value = data.get(key);
+  return value instanceof Dict ? value : new Dict();
+}
+
+/** Later jobs see these variables. A value of None removes one. */
+function setEnvironment(changes: Dict): void {
+  for (const [name, value] of changes) {
+    if (value === null) delete process.env[str(name)];
+    else process.env[str(name)] = str(value);
   }
 }
 

@@ -5,12 +5,7 @@ import { readSavedSchedule, saveSchedule } from '../../schedule/saved.js';
 import { Scheduler } from '../../schedule/scheduler.js';
 import { equal } from '../../value/compare.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import type { AutomationParts } from './automation.js';
-
-function mappingAt(data: Dict, key: string): Dict {
-  const value = data.get(key);
-  return value instanceof Dict ? value : new Dict();
-}
+import { type AutomationParts, mappingAt } from './automation.js';
 
 /** The schedule of a running minion: the config's jobs over those of pillar, as `schedule.*` has changed them. */
 export class MinionSchedule {

@@ -2,21 +2,22 @@ import { loadGrains } from '../../builtin/grains/core/load.js';
 import { messageOf, SaltError } from '../../core/errors.js';
 import { JidSource } from '../../core/jid.js';
 import { compileTarget } from '../../languages/target/match.js';
-import type { Context } from '../../plugin/context.js';
+import type { AskDaemon, Context, DaemonQuestion } from '../../plugin/context.js';
 import { DEADLINE_FIELD, KEPT_FIELD, OWN_JOB_FIELD } from '../../protocol/extensions.js';
 import type { Host } from '../../runtime/local.js';
 import { controlsJobs, placeOfJob, runsStates } from '../../runtime/placement.js';
 import type { FunctionCall } from '../../runtime/run-function.js';
 import { str } from '../../value/repr.js';
-import { type Dict, dict, sequenceOf, truthy } from '../../value/value.js';
+import { type Dict, dict, sequenceOf, truthy, type Value } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';
-import { type DaemonControl, jobContext } from './execute.js';
+import { jobContext } from './execute.js';
 import { failureOf, type Job, readJob } from './job.js';
 import { JobRunner } from './job-runner.js';
 import type { Beginning, Journal } from './journal.js';
 import type { Outbox } from './outbox.js';
+import type { RunningJob } from './running.js';
 
-/** Jobs that are running or whose result is not acknowledged. Past this, only those that find or end jobs start. */
+/** Past this many jobs that are running or whose result is not acknowledged, only those that find or end jobs start. */
 const MAX_UNFINISHED = 1000;
 
 /** The master that a job came from. */
@@ -27,15 +28,20 @@ export interface JobSource {
 }
 
 interface OwnJob extends FunctionCall {
-  /** Whether the master gets its result. */
+  /** This says whether the master gets the result. */
   readonly reported: boolean;
-  /** For its load. */
+  /** These fields are added to the job's load. */
   readonly fields?: Dict;
 }
 
+/** Answers a question that a job of this source asks. */
+type Answer = (question: DaemonQuestion, body: Dict, source: JobSource, signal: AbortSignal) => Promise<Value>;
+
 /** Decides which jobs this minion runs, and runs none twice. */
 export class Dispatcher {
-  readonly #runner: JobRunner;
+  readonly runner: JobRunner;
+  /** The last daemon accepted these jobs, and stopped before they started. */
+  readonly #inherited = new Map<string, RunningJob>();
   readonly #jids = new JidSource();
   #lastStateRun = Number.NEGATIVE_INFINITY;
   #closed = false;
@@ -45,17 +51,36 @@ export class Dispatcher {
     public grains: Dict,
     private readonly journal: Journal,
     private readonly outbox: Outbox,
+    private readonly answer: Answer,
   ) {
-    this.#runner = new JobRunner(host, outbox);
+    this.runner = new JobRunner(host, outbox);
   }
 
   /** Accounts for the jobs that the daemon before this one left without a result. */
   recover(): void {
-    for (const [jid, { master, fun, user }] of this.journal.unfinished) {
-      if (this.outbox.has(jid)) continue;
-      this.#runner
-        .recover(jid, master, dict({ jid, fun, user }))
+    const recover = (jid: string, master: string, load: Dict): void => {
+      if (this.outbox.has(jid) || this.#inherited.has(jid)) return;
+      this.runner
+        .recover(jid, master, load)
         .catch((error) => this.host.log.error(`Cannot find out what became of job ${jid}`, error));
+    };
+    for (const [jid, job] of this.runner.running.sweep()) {
+      if (job.stage === 'waiting') this.#inherited.set(jid, job);
+      // The minion's own jobs, such as scheduled ones, are not in the journal.
+      else if (job.owed && !this.journal.has(jid)) recover(jid, job.master ?? '', job.load);
+    }
+    for (const [jid, { master, fun, user }] of this.journal.unfinished) recover(jid, master, dict({ jid, fun, user }));
+  }
+
+  /** Starts the last daemon's waiting jobs that a master serves, now that its pillar has arrived. */
+  resume(source: JobSource, serves: (master: string) => boolean): void {
+    for (const [jid, { load, master = '', owed = false }] of this.#inherited) {
+      if (!serves(master)) continue;
+      this.#inherited.delete(jid);
+      const job = readJob(load);
+      const answered = this.outbox.has(jid) || (this.journal.has(jid) && !this.journal.unfinished.has(jid));
+      if (job && !answered) void this.#launch(job, source, owed);
+      else this.runner.running.remove(jid);
     }
   }
 
@@ -79,7 +104,7 @@ export class Dispatcher {
 
   /**
    * Starts the job if it is for this minion and is new, or returns `objection` as its failure.
-   * Says whether the master will get a result for it.
+   * The answer says whether the master will get a result for it.
    */
   offer(load: Dict, source: JobSource, objection?: string): boolean {
     load.delete(DEADLINE_FIELD);
@@ -90,7 +115,7 @@ export class Dispatcher {
     if (!this.matches(load, source)) return false;
     if (this.journal.unfinished.size < MAX_UNFINISHED || job.calls.every(controlsJobs)) {
       void this.#start(job, source, objection);
-    } else this.#turnAway(job, source);
+    } else this.#refuse(job, source);
     return true;
   }
 
@@ -105,20 +130,20 @@ export class Dispatcher {
     await this.#launch({ jid, calls: [{ fun, arg }], load }, source, owed);
   }
 
-  /** For light calls that are no job, such as those of beacons. */
+  /** Returns a context for calls in the daemon that are no job, such as those of beacons. */
   contextFor(source: JobSource, signal: AbortSignal): Context {
     const own = { host: { ...this.host, signal }, grains: this.grains, pillar: source.pillar, master: source.channel };
     return jobContext(
-      { ...own, running: this.#runner.running, control: this.control(source, signal), inDaemon: true },
+      { ...own, running: this.runner.running, askDaemon: this.#askerFor(source, signal), inDaemon: true },
       '',
     );
   }
 
   runningJobs(): Dict[] {
-    return this.#runner.running.list();
+    return this.runner.running.list();
   }
 
-  /** For a state run that has just ended, which may have been too brief to be seen running. */
+  /** Notes that a state run has just ended, as it may have been too brief to be seen running. */
   noteStateRun(): void {
     this.#lastStateRun = performance.now();
   }
@@ -129,33 +154,42 @@ export class Dispatcher {
 
   close(): Promise<void> {
     this.#closed = true;
-    return this.#runner.close();
+    return this.runner.close();
   }
 
   async #start(job: Job, source: JobSource, objection: string | undefined): Promise<void> {
     const { jid, load, calls } = job;
     const { channel } = source;
     const master = channel.master.name;
+    const log = this.host.log.child({ jid });
     const refusal = (await this.#record(job, master)) ?? objection ?? unsupportedIn(load);
     if (refusal !== undefined) {
-      this.host.log.warn(`${refusal} (${jid})`);
+      log.warn(`${refusal} (${jid})`);
       return this.outbox.add(jid, { master, fields: failureOf(load, refusal) });
     }
-    this.host.log.info(`Starting job ${jid}: ${calls.map(({ fun }) => fun).join(', ')}`);
-    if (truthy(load.get('ret'))) this.host.log.warn(`Job ${jid} names a returner. Only the master gets its result.`);
+    log.info(`Starting job ${jid}: ${calls.map(({ fun }) => fun).join(', ')}`);
+    if (truthy(load.get('ret'))) log.warn(`Job ${jid} names a returner. Only the master gets its result.`);
     if (truthy(load.get('start_event'))) this.#announce(job, channel);
     await this.#launch(job, source, true);
   }
 
   async #launch(job: Job, source: JobSource, owed: boolean): Promise<void> {
-    const { channel, pillar } = source;
-    const light = placeOfJob(job.calls, this.host) === 'daemon';
-    const control = (signal: AbortSignal): DaemonControl => this.control(source, signal);
-    await this.#runner.run({ job, light, owed, grains: this.grains, pillar, channel, control });
+    await this.runner.run({
+      job,
+      place: placeOfJob(job.calls, this.host),
+      owed,
+      channel: source.channel,
+      data: () => ({ grains: this.grains, pillar: source.pillar }),
+      askDaemon: (signal) => this.#askerFor(source, signal),
+    });
     if (job.calls.some(runsStates)) this.noteStateRun();
   }
 
-  /** Gives the reason not to run the job, if there is one. */
+  #askerFor(source: JobSource, signal: AbortSignal): AskDaemon {
+    return (question, body = dict()) => this.answer(question, body, source, signal);
+  }
+
+  /** Records the job in the journal, and returns the reason not to run it, if there is one. */
   async #record({ jid, load, calls }: Job, master: string): Promise<string | undefined> {
     const [fun, user] = [load.get('fun'), load.get('user')];
     const beginning: Beginning = {
@@ -166,7 +200,7 @@ export class Dispatcher {
     try {
       await this.journal.begin(jid, beginning);
     } catch (error) {
-      this.host.log.error(`Cannot record job ${jid} in the journal`, error);
+      this.host.log.child({ jid }).error(`Cannot record job ${jid} in the journal`, error);
       // Other jobs still run, since a job is how an operator frees a full disk. A kept job would be offered again.
       if (load.get(KEPT_FIELD) === true)
         return `The job was not run: the minion cannot record it (${messageOf(error)}).`;
@@ -175,9 +209,9 @@ export class Dispatcher {
   }
 
   /** The answer goes past the outbox, which is what is full. */
-  #turnAway({ jid, load }: Job, { channel }: JobSource): void {
+  #refuse({ jid, load }: Job, { channel }: JobSource): void {
     const message = `The job was not run: the minion has ${MAX_UNFINISHED} jobs running or not yet delivered.`;
-    this.host.log.warn(`${message} (${jid})`);
+    this.host.log.child({ jid }).warn(`${message} (${jid})`);
     this.#tell(channel, '_return', failureOf(load, message));
   }
 
@@ -192,20 +226,8 @@ export class Dispatcher {
     channel.attempt(command, fields).catch((error) => this.host.log.debug(`${command} failed: ${messageOf(error)}`));
   }
 
-  control(source: JobSource, signal: AbortSignal): DaemonControl {
-    return {
-      refreshPillar: () => source.refreshPillar(signal),
-      refreshGrains: async () => {
-        this.grains = await loadGrains(this.host.opts, this.host.log);
-      },
-      setEnvironment: async (changes) => {
-        for (const [name, value] of changes) {
-          if (value === null) delete process.env[name];
-          else process.env[name] = value;
-        }
-      },
-      signalJob: async (jid, number) => this.#runner.signal(jid, number),
-    };
+  async refreshGrains(): Promise<void> {
+    this.grains = await loadGrains(this.host.opts, this.host.log);
   }
 }
 

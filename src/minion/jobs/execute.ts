@@ -1,5 +1,7 @@
 import { loadGrains } from '../../builtin/grains/core/load.js';
-import { type Context, type MasterLink, Memo, type NodeControl } from '../../plugin/context.js';
+import { messageOf } from '../../core/errors.js';
+import { onAbort } from '../../core/lifecycle.js';
+import { type AskDaemon, type Context, type MasterLink, Memo, type NodeControl } from '../../plugin/context.js';
 import { LIVE_FIELD } from '../../protocol/extensions.js';
 import { createCatalog } from '../../runtime/catalog.js';
 import { createContext } from '../../runtime/context.js';
@@ -10,25 +12,22 @@ import { localFileClient } from '../../tree/fileserver/local-client.js';
 import { RemoteFileClient } from '../../tree/fileserver/remote-client.js';
 import { openFileServer } from '../../tree/fileserver/server.js';
 import { str } from '../../value/repr.js';
-import { Dict, sequenceOf, truthy } from '../../value/value.js';
+import { Dict, dict, sequenceOf, truthy } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';
 import { fetchPillar, usesLocalRoots } from '../link/pillar.js';
-import { combinedResultOf, type Job, resultOf } from './job.js';
+import { combinedResultOf, failureOf, type Job, resultOf } from './job.js';
 import { ProgressSender } from './progress.js';
 import type { RunningJobs } from './running.js';
 
-/** What only the daemon can do for a job. */
-export type DaemonControl = Pick<NodeControl, 'refreshPillar' | 'refreshGrains' | 'signalJob' | 'setEnvironment'>;
-
 interface JobSetting<Link extends MasterLink = Channel> {
-  /** Its signal ends the job. */
+  /** The host's signal ends the job. */
   readonly host: Host;
-  /** The job's own copies. */
+  /** The grains and pillar are the job's own copies. */
   readonly grains: Dict;
   readonly pillar: Dict;
   readonly master: Link;
   readonly running: RunningJobs;
-  readonly control: DaemonControl;
+  readonly askDaemon: AskDaemon;
   /** A tree's own modules are kept out of the daemon. */
   readonly inDaemon?: boolean;
 }
@@ -42,15 +41,20 @@ const BLACKOUT: FunctionResult = Object.freeze({
   outputter: 'nested',
 });
 
-/** The same for a job in the daemon, in a job process and in `salt-call`. */
+/** Returns a job's context, which is the same in the daemon, in a job process and in `salt-call`. */
 export function jobContext(setting: JobSetting<MasterLink>, jid: string): Context {
-  const { host, grains, pillar, master, running, control } = setting;
-  const { opts, log, signal, caches = new Memo() } = host;
+  const { host, grains, pillar, master, running, askDaemon } = setting;
+  const { opts, signal, caches = new Memo() } = host;
+  const log = jid ? host.log.child({ jid }) : host.log;
   const files = usesLocalRoots(host)
     ? localFileClient(openFileServer({ opts, log, signal, caches }))
     : new RemoteFileClient({ master, cachedir: opts.get('cachedir'), caches, signal });
   const node: NodeControl = {
-    ...control,
+    askDaemon,
+    signalJob: async (other, number) => {
+      const pid = await askDaemon('signalJob', dict({ jid: other, signal: number }));
+      return typeof pid === 'number' ? pid : running.signal(other, number);
+    },
     compilePillar: (request) => fetchPillar(host, master, request),
     loadGrains: () => loadGrains(opts, log),
     runningJobs: async () => running.list().filter((job) => str(job.get('jid') ?? null) !== jid),
@@ -75,7 +79,7 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
   return setting.inDaemon ? ctx : withCustomModules(ctx);
 }
 
-/** Runs a published job's functions in order, and gives the fields of its return. */
+/** Runs a published job's functions in order, and returns the fields of its return. */
 export async function executeJob(job: Job, setting: JobSetting): Promise<Dict> {
   const { jid, load, calls } = job;
   const ctx = jobContext(setting, jid);
@@ -94,6 +98,14 @@ export async function executeJob(job: Job, setting: JobSetting): Promise<Dict> {
   const [only] = results;
   if (only && typeof load.get('fun') === 'string') return resultOf(load, only);
   return combinedResultOf(job, results, ctx.opts.get('multifunc_ordered'));
+}
+
+/** Returns the job's return or, as soon as the signal ends the job, a failure that says so. */
+export function untilEnded({ load }: Job, work: Promise<Dict>, signal: AbortSignal): Promise<Dict> {
+  const ended = new Promise<Dict>((resolve) =>
+    onAbort(signal, () => resolve(failureOf(load, messageOf(signal.reason)))),
+  );
+  return Promise.race([ended, work]);
 }
 
 function isBlackedOut(fun: string, { pillar, grains }: Context): boolean {

@@ -1,108 +1,151 @@
-import { constants } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CommandError, messageOf } from '../../core/errors.js';
+import { jobFolder } from '../../config/job-folder.js';
+import { messageOf, SaltError } from '../../core/errors.js';
 import { onAbort } from '../../core/lifecycle.js';
+import { hasChildren } from '../../core/live-process.js';
 import { Signalled } from '../../core/process.js';
 import { asBuffer } from '../../core/text.js';
+import { startProcess, type Worker, WorkerLost } from '../../core/worker.js';
+import { WorkerPool } from '../../core/worker-pool.js';
+import type { AskDaemon } from '../../plugin/context.js';
+import type { Place } from '../../plugin/function.js';
 import { pack } from '../../protocol/codec.js';
 import type { Host } from '../../runtime/local.js';
+import { stateLock } from '../../tree/state/lock.js';
 import { type Dict, deepCopy } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';
-import { type DaemonControl, executeJob } from './execute.js';
+import { executeJob, untilEnded } from './execute.js';
 import { failureOf, interruptionOf, type Job } from './job.js';
+import type { JobCompletion, JobProcessTask } from './job-process.js';
 import type { Outbox } from './outbox.js';
-import { ProcessLost, ProcessPool } from './process-pool.js';
-import { RunningJobs } from './running.js';
+import { endsJob, endsJobWithoutProcess, RunningJobs } from './running.js';
+import { StateQueue } from './state-queue.js';
 
-/** How long a daemon that is stopping waits for the jobs that run inside it. */
+/** A daemon that is stopping waits this long for the jobs that run inside it. */
 const DRAIN_MS = 2000;
 const SURVIVOR_POLL_MS = 200;
+/** This many jobs have a process to themselves at once, unless `process_count_max` says otherwise. */
+const DEFAULT_PROCESS_LIMIT = 32;
+const MOST_IDLE_PROCESSES = 2;
+/** The shared process takes nearly as much memory as the daemon, so it stays only for a burst of commands. */
+const SHARED_IDLE_MS = 3000;
+
+type JobProcess = Worker<JobProcessTask, JobCompletion | undefined>;
+type JobProcesses = WorkerPool<JobProcessTask, JobCompletion | undefined>;
 
 export interface Launch {
   readonly job: Job;
-  readonly light: boolean;
-  /** False for the minion's own chores, whose result nobody waits for. */
+  readonly place: Place;
+  /** The minion's own chores are not owed a result, as nobody waits for them. */
   readonly owed: boolean;
-  readonly grains: Dict;
-  readonly pillar: Dict;
   readonly channel: Channel;
-  readonly control: (signal: AbortSignal) => DaemonControl;
+  /** A job that has waited gets the grains and pillar of the time when it starts. */
+  readonly data: () => { readonly grains: Dict; readonly pillar: Dict };
+  readonly askDaemon: (signal: AbortSignal) => AskDaemon;
 }
 
-/** Runs jobs, in the daemon or in a job process, and sees to it that each one that is owed a result gets exactly one. */
+/** Runs each job in its place, and sees to it that each one that is owed a result gets exactly one. */
 export class JobRunner {
   readonly running: RunningJobs;
-  readonly #pool: ProcessPool;
-  /** Jobs that are tasks here, or are waiting for a process. */
-  readonly #inDaemon = new Map<string, AbortController>();
+  readonly #jobProcesses: JobProcesses;
+  readonly #sharedProcess: JobProcesses;
+  readonly #stateQueue: StateQueue;
+  readonly #controllers = new Map<string, AbortController>();
+  /** The jobs that run inside the daemon. */
   readonly #tasks = new Set<Promise<void>>();
-  /** The last signal sent to each job that has a process. */
-  readonly #signalled = new Map<string, Signalled | undefined>();
-  readonly #closing = new AbortController();
+  /** The jobs that have a process to themselves, and those that an earlier daemon started. */
+  readonly #inProcess = new Map<string, { readonly worker?: JobProcess; signalled?: Signalled }>();
+  readonly #stopping = new SaltError('the minion is stopping');
+  #closed = false;
 
   constructor(
     private readonly host: Host,
     private readonly outbox: Outbox,
   ) {
-    this.running = new RunningJobs(host.opts, host.log);
-    this.running.sweep();
-    this.#pool = new ProcessPool(host.opts);
+    const { opts, log } = host;
+    const start = (): JobProcess =>
+      startProcess('job-process', {
+        setup: pack(opts.toValue()),
+        log,
+        label: jobFolder(opts),
+        cwd: '/',
+        outlivesOwner: true,
+      });
+    const [limit, idleMs] = [opts.get('process_count_max'), opts.get('job_process_idle_timeout') * 1000];
+    const most = limit > 0 ? limit : DEFAULT_PROCESS_LIMIT;
+    this.running = new RunningJobs(opts, log);
+    this.#jobProcesses = new WorkerPool({ start, most, whenFull: 'wait', idleMs, mostIdle: MOST_IDLE_PROCESSES });
+    this.#sharedProcess = new WorkerPool({
+      start,
+      most: 1,
+      whenFull: 'share',
+      idleMs: Math.min(idleMs, SHARED_IDLE_MS),
+    });
+    this.#stateQueue = new StateQueue(stateLock(opts));
   }
 
-  /** Never rejects. */
+  /** This never rejects. */
   run(launch: Launch): Promise<void> {
     const task = this.#run(launch).finally(() => this.#tasks.delete(task));
-    if (launch.light) this.#tasks.add(task);
+    if (launch.place === 'daemon') this.#tasks.add(task);
     return task;
   }
 
-  /** For a job that an earlier daemon began: waits for its process, if that lives, and takes what it leaves. */
+  /** Waits for the process of a job that an earlier daemon began, if that lives, and takes the result that it leaves. */
   async recover(jid: string, master: string, load: Dict): Promise<void> {
     const survived = this.running.find(jid) !== undefined;
-    this.#signalled.set(jid, undefined);
+    this.#inProcess.set(jid, {});
     while (this.running.find(jid)) {
       await sleep(SURVIVOR_POLL_MS, undefined, { ref: false });
-      if (this.#closing.signal.aborted) return;
+      if (this.#closed) return;
     }
     await this.#collectOrExplain(jid, master, load, survived ? 'its process ended' : 'the minion stopped while it ran');
-    this.#signalled.delete(jid);
+    this.#inProcess.delete(jid);
     this.running.remove(jid);
   }
 
+  /** Returns the ID of the job's process, or undefined if the job is not running. */
   signal(jid: string, signal: number): number | undefined {
-    const controller = this.#inDaemon.get(jid);
-    if (!controller) {
-      if (this.#signalled.has(jid) && endsJob(signal)) this.#signalled.set(jid, new Signalled(signal));
-      return this.running.signal(jid, signal);
-    }
-    if (endsJob(signal)) controller.abort(new Signalled(signal));
-    else if (signal !== 0) throw new CommandError(`Job ${jid} runs inside salt-minion, so a signal can only end it.`);
-    return process.pid;
+    const [controller, inProcess] = [this.#controllers.get(jid), this.#inProcess.get(jid)];
+    if (inProcess && endsJob(signal)) inProcess.signalled = new Signalled(signal);
+    if (inProcess || !controller) return this.running.signal(jid, signal);
+    if (endsJobWithoutProcess(jid, signal)) controller.abort(new Signalled(signal));
+    return this.running.find(jid)?.pid;
   }
 
-  /** Job processes carry on. So do the commands of tasks that outlast the wait: killing one halfway does more harm. */
+  /** Stops counting a job's process against the limit, as the state run that it waits for may need a process too. */
+  exemptFromLimit(jid: string): void {
+    const worker = this.#inProcess.get(jid)?.worker;
+    if (worker) this.#jobProcesses.retire(worker);
+  }
+
+  /** Jobs in processes carry on, and those that wait are left for the next daemon. */
   async close(): Promise<void> {
-    this.#pool.close();
-    const patience = sleep(DRAIN_MS, undefined, { signal: this.#closing.signal }).catch(() => {});
-    await Promise.race([Promise.all(this.#tasks), patience]);
-    this.#closing.abort();
+    this.#closed = true;
+    for (const [jid, controller] of this.#controllers) {
+      if (this.running.find(jid)?.stage !== 'daemon') controller.abort(this.#stopping);
+    }
+    const drained = Promise.race([Promise.all(this.#tasks), sleep(DRAIN_MS, undefined, { ref: false })]);
+    await Promise.all([drained, this.#jobProcesses.close(this.#stopping), this.#sharedProcess.close(this.#stopping)]);
   }
 
   async #run(launch: Launch): Promise<void> {
     const { jid, load } = launch.job;
     const controller = new AbortController();
-    this.#inDaemon.set(jid, controller);
-    this.running.add(jid, load, process.pid, 'daemon');
+    const { signal } = controller;
+    this.#controllers.set(jid, controller);
     try {
-      await (launch.light ? this.#runHere(launch, controller.signal) : this.#runInProcess(launch, controller.signal));
-    } catch (error) {
-      if (!(error instanceof Signalled)) this.host.log.error(`Job ${jid} failed`, error);
+      await (launch.place === 'daemon' ? this.#runHere(launch, signal) : this.#runInProcess(launch, signal));
+    } catch (thrown) {
+      const error = signal.aborted ? signal.reason : thrown;
+      // The job's record stays, as that is how the next daemon finds it.
+      if (error === this.#stopping) return;
+      if (!(error instanceof Signalled)) this.host.log.child({ jid }).error(`Job ${jid} failed`, error);
       this.#report(launch, failureOf(load, messageOf(error)));
-    } finally {
-      this.#inDaemon.delete(jid);
-      this.#signalled.delete(jid);
-      this.running.remove(jid);
     }
+    this.#controllers.delete(jid);
+    this.#inProcess.delete(jid);
+    this.running.remove(jid);
   }
 
   #report({ job, channel, owed }: Launch, fields: Dict): void {
@@ -110,55 +153,95 @@ export class JobRunner {
   }
 
   async #runHere(launch: Launch, signal: AbortSignal): Promise<void> {
-    const { job, grains, pillar, channel, control } = launch;
-    const killed = new Promise<never>((_, reject) => onAbort(signal, () => reject(signal.reason)));
+    const { job, channel, data, askDaemon } = launch;
+    const { grains, pillar } = data();
+    this.running.add(job.jid, { load: job.load, pid: process.pid, stage: 'daemon' });
     const work = executeJob(job, {
       host: { ...this.host, signal },
       grains: deepCopy(grains),
       pillar: deepCopy(pillar),
       master: channel,
       running: this.running,
-      control: control(signal),
+      askDaemon: askDaemon(signal),
       inDaemon: true,
     });
-    this.#report(launch, await Promise.race([killed, work]));
+    this.#report(launch, await untilEnded(job, work, signal));
   }
 
-  async #runInProcess({ job, owed, grains, pillar, channel, control }: Launch, signal: AbortSignal): Promise<void> {
+  async #runInProcess(launch: Launch, signal: AbortSignal): Promise<void> {
+    const { job, place, owed, channel } = launch;
+    this.running.add(job.jid, {
+      load: job.load,
+      pid: process.pid,
+      stage: 'waiting',
+      master: channel.master.name,
+      owed,
+    });
+    if (this.#closed) throw this.#stopping;
+    if (place === 'shared process') return this.#sharedProcess.use((worker) => this.#share(launch, worker, signal));
+    const start = (handTo?: (pid: number) => void): Promise<void> =>
+      this.#jobProcesses.use((worker) => this.#dedicate(launch, worker, signal, handTo), signal);
+    if (place === 'job process') return start();
+    return this.#stateQueue.run(job, { opts: this.host.opts, ...launch.data() }, signal, start);
+  }
+
+  async #share(launch: Launch, worker: JobProcess, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    const release = onAbort(signal, () => {
+      if (!(signal.reason instanceof Signalled)) return;
+      const task = { end: launch.job.jid, signal: signal.reason.signal };
+      // The loss of the process is reported through the job's own task.
+      this.#sharedProcess.use((shared) => shared.ask(task)).catch(() => {});
+    });
+    await this.#assign(launch, worker, 'shared').finally(release);
+  }
+
+  async #dedicate(
+    launch: Launch,
+    worker: JobProcess,
+    signal: AbortSignal,
+    handTo?: (pid: number) => void,
+  ): Promise<void> {
+    const { jid } = launch.job;
+    signal.throwIfAborted();
+    this.#inProcess.set(jid, { worker });
+    try {
+      if (worker.pid) handTo?.(worker.pid);
+      await this.#assign(launch, worker, 'process');
+    } finally {
+      // What a job left running in the background must not be killed along with a later job.
+      if (!worker.pid || this.#inProcess.get(jid)?.signalled || hasChildren(worker.pid))
+        this.#jobProcesses.retire(worker);
+    }
+  }
+
+  async #assign({ job, owed, channel, data }: Launch, worker: JobProcess, stage: 'shared' | 'process'): Promise<void> {
     const { jid, load } = job;
     const { master, grant } = channel;
-    const data = pack([this.host.opts.toValue(), load, grains, pillar]);
-    const worker = await this.#pool.borrow(signal);
+    const { grains, pillar } = data();
+    const task = { data: pack([load, grains, pillar]), environment: { ...process.env }, master, grant, owed };
+    // The record is on disk before the job starts, which is how the next daemon finds the process.
+    this.running.add(jid, {
+      load,
+      pid: worker.pid ?? process.pid,
+      stage: worker.pid ? stage : 'daemon',
+      master: master.name,
+      owed,
+    });
     try {
-      this.#inDaemon.delete(jid);
-      this.#signalled.set(jid, undefined);
-      // On disk before the job starts, which is how the next daemon finds the process.
-      if (worker.pid) this.running.add(jid, load, worker.pid, 'process');
-      const { encoded, saved } = await worker.run(
-        { kind: 'job', data, environment: { ...process.env }, master, grant, owed },
-        control(signal),
-      );
-      if (owed) this.outbox.addEncoded(jid, master.name, asBuffer(encoded), saved);
+      const done = await worker.ask(task);
+      if (owed && done) this.outbox.addEncoded(jid, master.name, asBuffer(done.encoded), done.saved);
     } catch (error) {
-      if (!(error instanceof ProcessLost) || !owed) throw error;
+      if (!(error instanceof WorkerLost) || !owed) throw error;
       await this.#collectOrExplain(jid, master.name, load, error.message);
-    } finally {
-      this.#pool.giveBack(worker, this.#signalled.get(jid) === undefined);
     }
   }
 
   async #collectOrExplain(jid: string, master: string, load: Dict, cause: string): Promise<void> {
     if (await this.outbox.collect(jid)) return;
-    const signalled = this.#signalled.get(jid);
-    if (!signalled) this.host.log.warn(`Job ${jid} was interrupted: ${cause}.`);
-    this.outbox.add(jid, {
-      master,
-      fields: signalled ? failureOf(load, signalled.message) : interruptionOf(load, cause),
-    });
+    const signalled = this.#inProcess.get(jid)?.signalled;
+    if (!signalled) this.host.log.child({ jid }).warn(`Job ${jid} was interrupted: ${cause}.`);
+    const fields = signalled ? failureOf(load, signalled.message) : interruptionOf(load, cause);
+    this.outbox.add(jid, { master, fields });
   }
-}
-
-function endsJob(signal: number): boolean {
-  const { SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGTERM } = constants.signals;
-  return [SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGTERM].includes(signal);
 }

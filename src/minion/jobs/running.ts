@@ -1,33 +1,38 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { constants } from 'node:os';
 import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { isPathComponent } from '../../core/confine.js';
 import { CommandError, errorCode, isExplained, messageOf } from '../../core/errors.js';
-import { signalTree, startOf } from '../../core/live-process.js';
+import { currentBoot, isAlive, sendSignal, signalTree, startOf } from '../../core/live-process.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
 
-const birthmarkOf = (pid: number): string | undefined => startOf(pid)?.replace(' ', '/');
-
 const FORMAT_VERSION = 1;
+/** The stored format has this name for the start of the job's process, and a slash in place of its space. */
+const START_FIELD = 'birthmark';
+/** This signal tells a shared job process that one of its jobs has a signal to take. */
+export const CHECK_SIGNALS = 'SIGUSR2';
 
-/** Whether a job is a task in the daemon, or has a process to itself. */
-type Place = 'daemon' | 'process';
+/** A job waits in the daemon, runs in it, runs in the shared job process, or has a process to itself. */
+const STAGES = ['waiting', 'daemon', 'shared', 'process'] as const;
 
-interface RunningJob {
+export interface RunningJob {
   readonly load: Dict;
   readonly pid: number;
-  readonly place: Place;
+  readonly stage: (typeof STAGES)[number];
+  /** With the name of the job's master, and whether that is owed a result, the next daemon can take the job over. */
+  readonly master?: string;
+  readonly owed?: boolean;
 }
 
 /** The jobs in progress on this minion: a file each, so that the daemon, job processes and `salt-call` all see them. */
 export class RunningJobs {
   readonly #folder: string;
-  /** Those added here, which are then known even when the disk is full. */
+  /** The jobs that were added here are known even when the disk is full. */
   readonly #own = new Map<string, RunningJob>();
-  #ownBirthmark: string | undefined;
 
   constructor(
     opts: Opts,
@@ -36,16 +41,21 @@ export class RunningJobs {
     this.#folder = join(jobFolder(opts), 'running');
   }
 
-  add(jid: string, load: Dict, pid: number, place: Place): void {
-    this.#own.set(jid, { load, pid, place });
+  /** Throws only if an earlier record of the job stays in place, as the next daemon might then start the job again. */
+  add(jid: string, job: RunningJob): void {
+    const { load, pid, stage, master, owed } = job;
+    const path = join(this.#folder, jid);
+    this.#own.set(jid, job);
     try {
-      this.#ownBirthmark ??= birthmarkOf(process.pid);
-      const birthmark = pid === process.pid ? this.#ownBirthmark : birthmarkOf(pid);
-      const record = pack(dict({ version: FORMAT_VERSION, pid, birthmark, place, load }));
+      const start = startOf(pid)?.replace(' ', '/');
+      const record = pack(
+        dict({ version: FORMAT_VERSION, pid, [START_FIELD]: start, place: stage, load, master, owed }),
+      );
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-      writeFileSync(join(this.#folder, jid), record, { mode: 0o600 });
+      writeFileSync(path, record, { mode: 0o600 });
     } catch (error) {
       this.log.warn(`Other processes will not see that job ${jid} is running: ${messageOf(error)}`);
+      if (existsSync(path)) rmSync(path);
     }
   }
 
@@ -58,30 +68,60 @@ export class RunningJobs {
     }
   }
 
-  /** Undefined once its process has ended. */
+  /** Returns undefined once the job's process has ended. */
   find(jid: string): RunningJob | undefined {
-    return this.#own.get(jid) ?? (isPathComponent(jid) ? this.#read(jid) : undefined);
+    const own = this.#own.get(jid);
+    if (own || !isPathComponent(jid)) return own;
+    const record = this.#read(jid);
+    return record && isAlive(record.pid, record.start) ? record : undefined;
   }
 
-  /** Each job's publish load, with its `pid`. */
+  /** Lists each job's publish load, with its `pid`. */
   list(): Dict[] {
     const jobs = [...new Set([...this.#recorded(), ...this.#own.keys()])].sort().flatMap((jid) => this.find(jid) ?? []);
     return jobs.map(({ load, pid }) => dict({ pid }).update(load));
   }
 
-  /** Signals a job that has a process to itself, and gives that process's ID. */
+  /** Signals a job without the help of the daemon that started it, and returns the ID of the job's process. */
   signal(jid: string, signal: number): number | undefined {
     const job = this.find(jid);
-    if (job?.place === 'daemon') {
+    if (!job) return undefined;
+    if (job.stage === 'process') signalTree(job.pid, signal);
+    else if (job.stage !== 'shared')
       throw new CommandError(`Job ${jid} runs inside salt-minion, which cannot be reached.`);
+    else if (endsJobWithoutProcess(jid, signal)) {
+      writeFileSync(this.#signalPath(jid), String(signal), { mode: 0o600 });
+      sendSignal(job.pid, constants.signals[CHECK_SIGNALS]);
     }
-    if (job) signalTree(job.pid, signal);
-    return job?.pid;
+    return job.pid;
   }
 
-  /** For a daemon that is starting: forgets what died, or was a task of the daemon before it. */
-  sweep(): void {
-    for (const jid of this.#recorded()) if (this.find(jid)?.place !== 'process') this.remove(jid);
+  /** Returns the signal that `signal` left for a job in the shared process, if there is one, and removes its file. */
+  takeSignal(jid: string): number | undefined {
+    const path = this.#signalPath(jid);
+    const signal = existsSync(path) ? Number(readFileSync(path, 'latin1')) : 0;
+    if (signal) rmSync(path);
+    return signal || undefined;
+  }
+
+  /**
+   * A daemon that is starting calls this to forget the jobs that died with the last one, and gets back the rest.
+   * Jobs that waited are forgotten after a reboot, since a power cut may have lost the record that one did start.
+   */
+  sweep(): Map<string, RunningJob> {
+    const [kept, boot] = [new Map<string, RunningJob>(), currentBoot()];
+    for (const jid of this.#recorded().sort()) {
+      const job = this.#read(jid);
+      const lives =
+        job?.stage === 'waiting' ? job.start.startsWith(`${boot} `) : job?.stage !== 'daemon' && this.find(jid);
+      if (job && lives) kept.set(jid, job);
+      else this.remove(jid);
+    }
+    return kept;
+  }
+
+  #signalPath(jid: string): string {
+    return join(this.#folder, `.signal-${jid}`);
   }
 
   #recorded(): string[] {
@@ -93,19 +133,37 @@ export class RunningJobs {
     }
   }
 
-  #read(jid: string): RunningJob | undefined {
+  #read(jid: string): (RunningJob & { readonly start: string }) | undefined {
     let record: unknown;
     try {
-      record = unpack(readFileSync(join(this.#folder, jid)));
+      record = unpack(readFileSync(join(this.#folder, jid)), { keepBinary: true });
     } catch (error) {
-      // It has just been removed, or is still being written.
+      // The file has just been removed, or is still being written.
       if (!isExplained(error)) throw error;
     }
     if (!(record instanceof Dict) || record.get('version') !== FORMAT_VERSION) return undefined;
-    const [pid, load, place] = [record.get('pid'), record.get('load'), record.get('place')];
-    if (typeof pid !== 'number' || pid < 1 || !(load instanceof Dict)) return undefined;
-    const birthmark = birthmarkOf(pid);
-    if (birthmark === undefined || birthmark !== record.get('birthmark')) return undefined;
-    return { load, pid, place: place === 'process' ? place : 'daemon' };
+    const [pid, load, start, place, master] = ['pid', 'load', START_FIELD, 'place', 'master'].map((key) =>
+      record.get(key),
+    );
+    if (typeof pid !== 'number' || typeof start !== 'string' || !(load instanceof Dict)) return undefined;
+    return {
+      load,
+      pid,
+      start: start.replace('/', ' '),
+      stage: STAGES.find((stage) => stage === place) ?? 'daemon',
+      master: typeof master === 'string' ? master : undefined,
+      owed: record.get('owed') === true,
+    };
   }
+}
+
+export function endsJob(signal: number): boolean {
+  const { SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGTERM } = constants.signals;
+  return [SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGTERM].includes(signal);
+}
+
+/** A job that has no process to itself can only be ended, or tested with signal 0. Any other signal is refused. */
+export function endsJobWithoutProcess(jid: string, signal: number): boolean {
+  if (signal === 0 || endsJob(signal)) return signal !== 0;
+  throw new CommandError(`Job ${jid} runs inside salt-minion, so a signal can only end it.`);
 }

@@ -1,6 +1,7 @@
 import { connect } from 'node:net';
 import type { Opts } from '../../config/opts.js';
 import { CommandError, errorCode } from '../../core/errors.js';
+import type { DaemonQuestion } from '../../plugin/context.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { MessageStream } from '../messages.js';
@@ -12,16 +13,6 @@ const ACKNOWLEDGEMENT_MS = 3000;
 /** A question that only informs the daemon is not worth a longer wait. */
 const NOTICE_TIMEOUT_MS = 1000;
 const NO_DAEMON = ['ENOENT', 'ECONNREFUSED', 'EACCES', 'ENOTDIR', 'EINVAL'];
-
-/** What the running minion can be asked, over its event socket. */
-export type DaemonQuestion =
-  | 'fire'
-  | 'refreshPillar'
-  | 'refreshGrains'
-  | 'signalJob'
-  | 'statesRan'
-  | `beacons.${'list' | 'set'}`
-  | `schedule.${'list' | 'set' | 'save' | 'reload' | 'run' | 'times'}`;
 
 /** Returns the answer of the daemon with this config, or undefined if none of ours is running. */
 export async function askDaemon(
@@ -49,9 +40,4 @@ export async function askDaemon(
     throw error;
   }
   throw new CommandError('salt-minion stopped before it answered.');
-}
-
-/** Puts an event on the minion's own bus. Returns false if the daemon is not running. */
-export async function fireOnMinion(opts: Opts, tag: string, data: Dict): Promise<boolean> {
-  return (await askDaemon(opts, 'fire', dict({ tag, data }))) !== undefined;
 }
