@@ -41,28 +41,34 @@ export function parseCommandLine<Name extends string>(
   table: FlagTable<Name>,
   argv: readonly string[],
 ): CommandLine<Name> {
-  const parsed = declareFlags(table).parseSync(spellOut(table, argv));
-  const given = Object.entries<Flag>(table).flatMap(([name, flag]) =>
-    parsed[name] === undefined ? [] : [[name, flag.value ? [parsed[name]].flat().map(String) : ['']] as const],
-  );
+  const { words, named } = spellOut(table, argv);
+  // Declaring all of a command's flags would take longer than parsing.
+  const flags = Object.entries<Flag>(table).filter(([name]) => named.includes(name));
+  const parsed = declareFlags(Object.fromEntries(flags)).parseSync(words);
+  const given = flags.map(([name, flag]) => [name, flag.value ? [parsed[name]].flat().map(String) : ['']] as const);
   return new CommandLine(new Map(given), parsed._.map(String));
 }
 
 /** yargs knows neither `--sum` for `--summary` nor `-ldebug` for `-l=debug`, so flags reach it spelled out. */
-function spellOut(table: FlagTable, argv: readonly string[]): string[] {
+function spellOut(table: FlagTable, argv: readonly string[]): { words: string[]; named: string[] } {
   const words = [...argv];
+  const named: string[] = [];
   for (let at = 0; at < words.length && words[at] !== '--'; at++) {
     const word = words[at] ?? '';
     if (!/^-./s.test(word)) continue;
-    const [typed, flag, value] = word.startsWith('--') ? longFlag(table, word) : shortFlags(table, word);
-    words[at] = typed + value;
-    if (flag?.value && value === '') at++;
+    const { text, names } = word.startsWith('--') ? longFlag(table, word) : shortFlags(table, word);
+    words[at] = text;
+    named.push(...names);
+    if (table[names.at(-1) ?? '']?.value && !text.includes('=')) at++;
   }
-  return words;
+  return { words, named };
 }
 
-/** A word's flags in full, the last of them, and `=value` if it has one. */
-type SpelledOut = [flags: string, last: Flag | undefined, value: string];
+/** One word as yargs reads it, and the long names of its flags. */
+interface SpelledOut {
+  readonly text: string;
+  readonly names: readonly string[];
+}
 
 function longFlag(table: FlagTable, word: string): SpelledOut {
   const [, typed = '', value = ''] = /^--(.[^=]*)(.*)$/s.exec(word) ?? [];
@@ -73,16 +79,19 @@ function longFlag(table: FlagTable, word: string): SpelledOut {
   const matching = exact.length > 0 ? exact : spellings.filter(({ spelling }) => spelling.startsWith(typed));
   const [name, ...others] = new Set(matching.map(({ name }) => name));
   if (others.length > 0) throw new UsageError(`--${typed} could mean --${[name, ...others].join(' or --')}.`);
-  if (name !== undefined) return [`--${name}`, table[name], value];
+  if (name !== undefined) return { text: `--${name}${value}`, names: [name] };
   const known = spellings.map(({ spelling }) => `--${spelling}`);
   throw new UsageError(`No such option: --${typed}.${didYouMean(`--${typed}`, known)}`);
 }
 
 function shortFlags(table: FlagTable, word: string): SpelledOut {
-  for (let at = 1; at < word.length; at++) {
-    const flag = Object.values(table).find(({ short }) => short === word[at]);
-    if (!flag) throw new UsageError(`No such option: -${word[at]}. Put -- before arguments that start with a dash.`);
-    if (flag.value) return [word.slice(0, at + 1), flag, word.slice(at + 1).replace(/^(?=.)/s, '=')];
+  const names: string[] = [];
+  for (let end = 2; end <= word.length; end++) {
+    const letter = word[end - 1];
+    const [name, flag] = Object.entries(table).find(([, { short }]) => short === letter) ?? [];
+    if (!name) throw new UsageError(`No such option: -${letter}. Put -- before arguments that start with a dash.`);
+    names.push(name);
+    if (flag?.value && end < word.length) return { text: `${word.slice(0, end)}=${word.slice(end)}`, names };
   }
-  return [word, undefined, ''];
+  return { text: word, names };
 }
