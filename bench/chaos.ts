@@ -1,13 +1,15 @@
 // Runs jobs on real daemons while killing them and breaking their links, then checks that no result was lost and
 // no job ran twice: npm run chaos [-- --short --seed=N --transport=NAME]
+
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { SaltError } from '../src/core/errors.js';
 import type { Fleet as Operator } from '../src/plugin/fleet.js';
+import { GET_RETURNS } from '../src/protocol/operator/commands.js';
 import { dumpJson } from '../src/value/json.js';
-import { type Dict, dict } from '../src/value/value.js';
+import { dict } from '../src/value/value.js';
 import { Fleet, killProcessesOf, type Node, TRANSPORTS, until } from '../test/support/fleet.js';
 import { writeTree } from '../test/support/folders.js';
 import { Cable } from './lab/cable.js';
@@ -134,7 +136,7 @@ class Chaos {
     const stored = new Map<string, string>();
     for (const [jid, job] of Object.entries(await this.#master.json('salt-run', 'jobs.list_jobs'))) {
       const name = /echo (job\d+)/.exec(JSON.stringify(job))?.[1];
-      for (const [id, result] of (await this.#operator.ask('jobs.returns', dict({ jid }))) as [string, Dict][]) {
+      for (const [id, result] of await this.#operator.ask(GET_RETURNS, { jid })) {
         const text = dumpJson(result.get('return') ?? null);
         const whole = new RegExp(`(^|"stdout": )"done-${name}"`).test(text);
         stored.set(`${name} ${id}`, whole ? 'result' : text.includes('interrupted') ? 'interrupted' : text);

@@ -1,6 +1,7 @@
 // Checks that the master's memory and open files stay flat: npm run soak [-- --count=N --transport=NAME]
+
 import { parseArgs } from 'node:util';
-import { Dict } from '../src/value/value.js';
+import { LIST_PRESENCE } from '../src/protocol/operator/commands.js';
 import { Fleet, type Node, TRANSPORTS } from '../test/support/fleet.js';
 import { operatorOf } from './lab/operator.js';
 import { inParallel, SimulatedMinion, sharedIdentity } from './lab/simulator.js';
@@ -45,7 +46,7 @@ async function soak(master: Node, count: number) {
       inParallel(rounds, JOBS_AT_ONCE, publish),
       inParallel(rounds, 1, () => Promise.all(minions.map((minion) => minion.signInAgain()))),
     ]);
-    await operator.ask('minions.presence', new Dict());
+    await operator.ask(LIST_PRESENCE, {});
     readings.push({ memory: memoryMib(master, 'Rss'), files: openFiles(master) });
   }
   for (const minion of [...minions, stalled]) minion.leave();

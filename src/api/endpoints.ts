@@ -4,6 +4,7 @@ import { ArgumentError } from '../core/errors.js';
 import { isJid } from '../core/jid.js';
 import type { MasterCall } from '../plugin/fleet.js';
 import { toWireArgs } from '../plugin/wire-args.js';
+import { FIRE_HOOK } from '../protocol/operator/commands.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, Float, truthy, type Value } from '../value/value.js';
 import { clientNames, enabledClient } from './clients.js';
@@ -188,7 +189,7 @@ async function fireHook(visit: Visit): Promise<Value> {
     : (await visit.user()).fleet;
   const { text, data } = visit.body();
   const event = dict({ body: text, post: truthy(data) ? data : new Dict(), headers: publicHeaders(visit) });
-  await fleet.ask('hook.fire', dict({ path: visit.tail, data: event }));
+  await fleet.ask(FIRE_HOOK, { path: visit.tail, data: event });
   return dict({ success: true });
 }
 

@@ -1,11 +1,11 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import ipaddr from 'ipaddr.js';
-import type { Login } from '../client/login.js';
 import { resumeSession, type SignedIn, whileLoggedIn } from '../client/sign-in.js';
 import type { Opts } from '../config/opts.js';
 import { ArgumentError, DeniedError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { TimeLimit } from '../core/time-limit.js';
+import type { Login } from '../protocol/operator/commands.js';
 import { str } from '../value/repr.js';
 import { Dict, type Value } from '../value/value.js';
 import type { CommandScope } from './command.js';

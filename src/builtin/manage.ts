@@ -3,6 +3,7 @@ import { SALT_VERSION } from '../core/version.js';
 import type { Context } from '../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../plugin/function.js';
 import { type Args, p } from '../plugin/params.js';
+import { LIST_PRESENCE, REMOVE_KEYS } from '../protocol/operator/commands.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, Float, sequenceOf } from '../value/value.js';
 
@@ -26,14 +27,6 @@ async function ping(args: Args<typeof pingParams>, ctx: Context): Promise<{ up: 
   return { up: returns.map(({ id }) => id), down: [...silent] };
 }
 
-/** Each accepted minion's `whereabouts` and `last_seen`. */
-async function sightings(ctx: Context): Promise<[string, Dict][]> {
-  const answer = await fleetOf(ctx).ask('minions.presence', new Dict());
-  return [...(answer instanceof Dict ? answer : [])].flatMap(([id, fields]) =>
-    fields instanceof Dict ? [[str(id), fields]] : [],
-  );
-}
-
 /** Salt has several names for each of the two lists. */
 function presenceList(wanted: boolean): FunctionSpec {
   return defineFunction({
@@ -46,12 +39,12 @@ function presenceList(wanted: boolean): FunctionSpec {
     },
     examples: [`salt-run manage.${wanted ? '' : 'not_'}present`],
     run: async ({ subset, show_ip }, ctx) => {
-      const minions = (await sightings(ctx)).filter(([id]) => subset?.includes(id) ?? true);
-      const unseen = minions.filter(([, fields]) => fields.get('whereabouts') === 'unknown').map(([id]) => id);
+      const minions = [...(await fleetOf(ctx).ask(LIST_PRESENCE, {}))].filter(([id]) => subset?.includes(id) ?? true);
+      const unseen = minions.filter(([, { status }]) => status === 'unknown').map(([id]) => id);
       const args = { tgt: unseen, tgt_type: 'list', timeout: null, gather_job_timeout: 1 };
       const answered = new Set(unseen.length > 0 ? (await ping(args, ctx)).up : []);
       const ids = minions
-        .filter(([id, fields]) => (fields.get('whereabouts') === 'connected' || answered.has(id)) === wanted)
+        .filter(([id, { status }]) => (status === 'connected' || answered.has(id)) === wanted)
         .map(([id]) => id);
       return wanted && show_ip ? addressesOf(ids, ctx) : ids;
     },
@@ -101,7 +94,7 @@ export const runners: FunctionTable = {
     examples: ['salt-run manage.down', 'salt-run manage.down removekeys=True'],
     run: async (args, ctx) => {
       const { down } = await ping(args, ctx);
-      if (args.removekeys) await fleetOf(ctx).ask('minions.remove', dict({ ids: down }));
+      if (args.removekeys) await fleetOf(ctx).ask(REMOVE_KEYS, { ids: down });
       return down;
     },
   }),
@@ -111,10 +104,9 @@ export const runners: FunctionTable = {
     examples: ['salt-run manage.last_seen'],
     run: async (_, ctx) =>
       new Dict(
-        (await sightings(ctx)).map(([id, fields]) => {
-          const time = fields.get('last_seen');
-          if (fields.get('whereabouts') === 'connected') return [id, 'connected'];
-          return [id, typeof time === 'number' ? new Date(time).toISOString() : null];
+        Array.from(await fleetOf(ctx).ask(LIST_PRESENCE, {}), ([id, { status, lastSeen }]) => {
+          if (status === 'connected') return [id, status];
+          return [id, lastSeen === undefined ? null : new Date(lastSeen).toISOString()];
         }),
       ),
   }),

@@ -1,12 +1,12 @@
 import { accessSync, constants, readFileSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
-import type { Login } from '../client/login.js';
 import { logIn, resumeSession, type SignedIn, whileLoggedIn } from '../client/sign-in.js';
 import type { Opts } from '../config/opts.js';
 import { personalPath } from '../config/personal.js';
 import { writeAtomic } from '../core/atomic-write.js';
 import { DeniedError, errorCode } from '../core/errors.js';
 import type { Fleet } from '../plugin/fleet.js';
+import type { Login } from '../protocol/operator/commands.js';
 import { operatorFiles } from '../protocol/operator/location.js';
 import { UsageError } from './flags/flags.js';
 import type { EauthLine } from './identity.js';

@@ -5,9 +5,9 @@ import { BoundedQueue } from '../core/bounded-queue.js';
 import { ArgumentError } from '../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort } from '../core/lifecycle.js';
 import type { Fleet, JobEvent, JobRequest, Silence } from '../plugin/fleet.js';
+import { MOST_OPEN_JOBS } from '../protocol/operator/commands.js';
 import { compareText } from '../value/compare.js';
 import { dict } from '../value/value.js';
-import { MOST_OPEN_JOBS } from './batch-report.js';
 
 /** How long the first wave waits for the whole roll call. Minions that answer later join the end of the line. */
 const ROLL_CALL_MS = 1000;

@@ -4,23 +4,34 @@ import type { Opts } from '../config/opts.js';
 import { DeniedError, errorCode, messageOf, OutageError, SaltError } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
 import { socketAddress } from '../core/socket-address.js';
-import type { CallResult, Fleet, FleetEvent, JobEvent, JobRequest, MasterCall } from '../plugin/fleet.js';
+import type {
+  CallResult,
+  Fleet,
+  FleetEvent,
+  JobEvent,
+  JobRequest,
+  MasterCall,
+  OperatorCommand,
+  OperatorStream,
+} from '../plugin/fleet.js';
 import { pack } from '../protocol/codec.js';
 import { MessageStream } from '../protocol/messages.js';
+import { CALL_ON_MASTER, FIRE_EVENT, FOLLOW_EVENTS } from '../protocol/operator/commands.js';
 import { type OperatorFiles, operatorFiles } from '../protocol/operator/location.js';
 import {
+  GREETING,
+  type Greeting,
   OPERATOR_PROTOCOL_VERSION,
-  readCallResult,
+  type OperatorRequest,
+  REQUEST,
   readFailure,
   readJobEvent,
-  writeJobRequest,
-  writeMasterCall,
 } from '../protocol/operator/messages.js';
-import { str } from '../value/repr.js';
-import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
+import { Dict, type Value } from '../value/value.js';
 
 /** A first reply needs no minion, so a longer silence means that the master is stuck. */
 const FIRST_REPLY_MS = 60_000;
+const REPLY = "The master's reply";
 
 export interface ConnectOptions {
   /** For the administrator only: the user that jobs are recorded under. */
@@ -49,49 +60,53 @@ class MasterClient implements Fleet {
   ) {}
 
   async *run(request: JobRequest, signal: AbortSignal): AsyncGenerator<JobEvent> {
-    for await (const reply of this.#exchange(await this.#greeting(), dict({ run: writeJobRequest(request) }), signal)) {
+    for await (const reply of this.#exchange(await this.#greeting(), { run: request }, signal)) {
       const event = readJobEvent(reply);
       if (event) yield event;
     }
   }
 
-  async ask(command: string, body: Dict): Promise<Value> {
-    return this.#answer(await this.#greeting(), dict({ ask: command, body }));
+  async ask<Request, Reply>(command: OperatorCommand<Request, Reply>, request: Request): Promise<Reply> {
+    return command.reply.read(await this.#answer(await this.#greeting(), requestFor(command, request)), REPLY);
   }
 
   async call(call: MasterCall, signal: AbortSignal): Promise<CallResult> {
-    for await (const item of this.#items('runs.call', writeMasterCall(call), signal)) {
-      if (item instanceof Dict) return readCallResult(item);
-    }
+    for await (const item of this.#items(CALL_ON_MASTER, { call }, signal)) if (typeof item !== 'string') return item;
     throw new SaltError('The master gave no result.');
   }
 
   async start(call: MasterCall): Promise<string> {
-    return str(sequenceOf(await this.ask('runs.call', writeMasterCall(call).set('detach', true)))?.[0] ?? null);
+    const [jid] = await this.ask(CALL_ON_MASTER, { call, detach: true });
+    if (typeof jid === 'string') return jid;
+    throw new SaltError('The master gave no job ID.');
   }
 
   async follow(tag: string, signal: AbortSignal): Promise<AsyncIterable<FleetEvent>> {
-    const items = this.#items('events.follow', dict({ tag }), signal);
+    const items = this.#items(FOLLOW_EVENTS, { tag }, signal);
     await items.next();
     return eventsIn(items);
   }
 
-  async fire(tag: string, data: Dict): Promise<void> {
-    await this.ask('events.fire', dict({ tag, data }));
+  fire(tag: string, data: Dict): Promise<void> {
+    return this.ask(FIRE_EVENT, { tag, data });
   }
 
   close(): void {
     for (const socket of this.#sockets) socket.destroy();
   }
 
-  async *#items(command: string, body: Dict, signal: AbortSignal): AsyncGenerator<Value> {
-    for await (const reply of this.#exchange(await this.#greeting(), dict({ ask: command, body }), signal)) {
-      yield reply.get('item') ?? null;
+  async *#items<Request, Item>(
+    command: OperatorStream<Request, Item>,
+    request: NoInfer<Request>,
+    signal: AbortSignal,
+  ): AsyncGenerator<Item> {
+    for await (const reply of this.#exchange(await this.#greeting(), requestFor(command, request), signal)) {
+      yield command.item.read(reply.get('item'), REPLY);
     }
   }
 
-  /** A long list arrives an item at a time. */
-  async #answer(greeting: Dict, request: Dict): Promise<Value> {
+  /** Returns the one value of the reply, or the list of its items. */
+  async #answer(greeting: Greeting, request: OperatorRequest): Promise<Value> {
     const items: Value[] = [];
     let whole: Value | undefined;
     for await (const reply of this.#exchange(greeting, request)) {
@@ -101,28 +116,29 @@ class MasterClient implements Fleet {
     return whole === undefined ? items : whole;
   }
 
-  async #greeting(): Promise<Dict> {
+  async #greeting(): Promise<Greeting> {
     const { token, guest } = this.options;
-    if (token !== undefined || guest) return dict({ token, guest });
+    if (token !== undefined || guest) return { token, guest };
     const uid = process.geteuid?.() ?? 0;
     const own = this.files.secretOf(uid);
     let secret = readSecret(this.files.adminSecret) ?? readSecret(own);
     if (secret === undefined) {
-      await this.#answer(dict({ enrol: uid }), dict());
+      await this.#answer({ enrol: uid }, {});
       secret = readSecret(own);
     }
     const sudo = this.#root ? process.env.SUDO_USER || undefined : undefined;
-    return dict({ secret, root: this.#root, sudo, behalf: this.options.onBehalfOf, cause: this.options.cause });
+    return { secret, root: this.#root, sudo, behalf: this.options.onBehalfOf, cause: this.options.cause };
   }
 
-  async *#exchange(greeting: Dict, request: Dict, signal?: AbortSignal): AsyncGenerator<Dict> {
+  async *#exchange(greeting: Greeting, request: OperatorRequest, signal?: AbortSignal): AsyncGenerator<Dict> {
     signal?.throwIfAborted();
     const socket = await this.#connect();
     const release = onAbort(signal, () => socket.destroy());
     const stuck = setTimeout(() => socket.destroy(new SaltError('it does not answer')), FIRST_REPLY_MS);
     this.#sockets.add(socket);
     try {
-      socket.write(Buffer.concat([pack(greeting.set('version', OPERATOR_PROTOCOL_VERSION)), pack(request)]));
+      const messages = [GREETING.write(greeting).set('version', OPERATOR_PROTOCOL_VERSION), REQUEST.write(request)];
+      socket.write(Buffer.concat(messages.map((message) => pack(message))));
       for await (const reply of repliesFrom(socket, signal)) {
         clearTimeout(stuck);
         const failure = readFailure(reply);
@@ -150,11 +166,12 @@ class MasterClient implements Fleet {
   }
 }
 
-async function* eventsIn(items: AsyncIterable<Value>): AsyncGenerator<FleetEvent> {
-  for await (const item of items) {
-    const [tag, data] = sequenceOf(item) ?? [];
-    if (typeof tag === 'string' && data instanceof Dict) yield { tag, data };
-  }
+function requestFor<Request, Reply>(command: OperatorCommand<Request, Reply>, request: Request): OperatorRequest {
+  return { ask: command.name, body: command.request.write(request) };
+}
+
+async function* eventsIn(items: AsyncIterable<readonly [string, Dict] | undefined>): AsyncGenerator<FleetEvent> {
+  for await (const item of items) if (item) yield { tag: item[0], data: item[1] };
 }
 
 /** Never just ends: the caller stops at the last reply, so an end before that is a lost master. */
@@ -175,8 +192,8 @@ async function* repliesFrom(socket: Socket, signal: AbortSignal | undefined): As
 function readSecret(path: string): string | undefined {
   try {
     // The master's user owns the folder, and must not get root to send it another file by a link.
-    const text = readFileSync(path, 'utf8');
-    return /^[0-9a-f]{64}$/.test(text) ? text : undefined;
+    const secret = readFileSync(path, 'utf8');
+    return /^[0-9a-f]{64}$/.test(secret) ? secret : undefined;
   } catch (error) {
     if (errorCode(error) === 'ENOENT' || errorCode(error) === 'EACCES') return undefined;
     throw error;

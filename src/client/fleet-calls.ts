@@ -3,13 +3,11 @@ import type { Context } from '../plugin/context.js';
 import type { Fleet, JobRequest, JobReturn, Target } from '../plugin/fleet.js';
 import { Outcome } from '../plugin/function.js';
 import { type Param, p } from '../plugin/params.js';
-import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
+import { READ_MINION_DATA, type StoredKind } from '../protocol/operator/commands.js';
+import { Dict, type Value } from '../value/value.js';
 
 export const tgt: Param<Value> = p.any('Which minions.');
 export const tgt_type: Param<string> = p.str('The kind of target.').default('glob');
-
-export const STORED_KINDS = ['grains', 'pillar', 'mine'] as const;
-export type StoredKind = (typeof STORED_KINDS)[number];
 
 export function fleetOf(ctx: Context): Fleet {
   if (!ctx.fleet) throw new CommandError('This function needs a master. Run it there, with salt-run.');
@@ -53,17 +51,6 @@ export async function resultsOf(
 }
 
 /** What the master has stored for each matching minion; None where it has nothing. */
-export async function storedData(ctx: Context, kind: StoredKind, { expression, type }: Target): Promise<Dict> {
-  const pairs = await fleetOf(ctx).ask('minions.data', dict({ kind, tgt: expression, tgt_type: type }));
-  return pairsToDict(pairs);
-}
-
-/** The master gives a long mapping as a list of pairs. */
-export function pairsToDict(pairs: Value): Dict {
-  return new Dict(
-    sequenceOf(pairs)?.map((pair) => {
-      const [key = null, value = null] = sequenceOf(pair) ?? [];
-      return [key, value];
-    }),
-  );
+export async function storedData(ctx: Context, kind: StoredKind, target: Target): Promise<Dict> {
+  return new Dict(await fleetOf(ctx).ask(READ_MINION_DATA, { target, kind }));
 }

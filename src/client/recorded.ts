@@ -2,8 +2,7 @@ import { messageOf } from '../core/errors.js';
 import { newJid } from '../core/jid.js';
 import type { Context } from '../plugin/context.js';
 import type { CallOutcome, MasterCall } from '../plugin/fleet.js';
-import { writeCallResult, writeMasterCall } from '../protocol/operator/messages.js';
-import { str } from '../value/repr.js';
+import { BEGIN_RUN, END_RUN } from '../protocol/operator/commands.js';
 
 /**
  * Has the master record and announce a runner or wheel function that runs in this process. It runs all the same
@@ -15,14 +14,14 @@ export async function runRecorded<T extends CallOutcome>(
   run: (ctx: Context) => Promise<T>,
 ): Promise<T & { readonly jid: string }> {
   const { fleet, log } = ctx;
-  const recorded = await fleet?.ask('runs.begin', writeMasterCall(call).set('pid', process.pid)).then(str, (error) => {
+  const recorded = await fleet?.ask(BEGIN_RUN, { call, pid: process.pid }).catch((error) => {
     log.debug(`${call.fun} is not recorded as a job: ${messageOf(error)}`);
   });
   const jid = recorded ?? newJid();
   const result = { ...(await run(ctx.derive({ job: { ...ctx.job, jid, fun: call.fun } }))), jid };
   if (recorded) {
-    await fleet?.ask('runs.end', writeMasterCall(call).update(writeCallResult(result))).catch((error) => {
-      log.warn(`The result of job ${jid} is not stored: ${messageOf(error)}`);
+    await fleet?.ask(END_RUN, { call, result }).catch((error) => {
+      log.child({ jid }).warn(`The result of job ${jid} is not stored: ${messageOf(error)}`);
     });
   }
   return result;

@@ -1,15 +1,12 @@
 import type { Fleet, JobRequest } from '../plugin/fleet.js';
-import { textField, writeJobRequest } from '../protocol/operator/messages.js';
-import { str } from '../value/repr.js';
-import { Dict, dict, Float, sequenceOf, truthy } from '../value/value.js';
+import { type BatchEnding, type BatchReport, BEGIN_BATCH, REPORT_BATCH } from '../protocol/operator/commands.js';
 import { type BatchEvent, type BatchSettings, isFailure, runBatch, type Window } from './batch.js';
-import { type BatchEnding, type BatchReport, writeBatchReport } from './batch-report.js';
 
 /** Results that come within this time are reported together. */
 const REPORT_DELAY_MS = 200;
 
 /** The master's record of one batch. */
-export interface BatchDesk {
+export interface BatchRecorder {
   begin(report: BatchReport): Promise<void>;
   /** True once an operator has asked the batch to stop. */
   report(report: BatchReport): Promise<boolean>;
@@ -24,26 +21,13 @@ export function runReportedBatch(
 ): AsyncIterable<BatchEvent> {
   if (settings.size === undefined) return runBatch(fleet, request, settings, signal);
   let jid = '';
-  const desk: BatchDesk = {
+  const recorder: BatchRecorder = {
     begin: async (report) => {
-      const body = dict({ job: writeJobRequest(request), report: writeBatchReport(report), pid: process.pid });
-      jid = str(await fleet.ask('batches.begin', body));
+      jid = await fleet.ask(BEGIN_BATCH, { job: request, report, pid: process.pid });
     },
-    report: async (report) => truthy(await fleet.ask('batches.report', writeBatchReport(report).set('jid', jid))),
+    report: (report) => fleet.ask(REPORT_BATCH, { jid, report }),
   };
-  return new Reporter(desk).run(fleet, request, settings, signal);
-}
-
-/** Has the master drive the batch. There is no `jid` if no minion answered. */
-export async function startBatch(
-  fleet: Pick<Fleet, 'ask'>,
-  request: JobRequest,
-  { size, wait = 0, subset, failhard }: BatchSettings,
-): Promise<{ readonly jid: string | undefined; readonly absent: readonly string[] }> {
-  const job = writeJobRequest(request);
-  const answer = await fleet.ask('batches.start', dict({ job, size, wait: new Float(wait), subset, failhard }));
-  const fields = answer instanceof Dict ? answer : new Dict();
-  return { jid: textField(fields, 'jid'), absent: sequenceOf(fields.get('absent'))?.map(str) ?? [] };
+  return new Reporter(recorder).run(fleet, request, settings, signal);
 }
 
 /** Follows a batch's events, and keeps the master's record up to date. */
@@ -59,7 +43,7 @@ export class Reporter {
   #timer: NodeJS.Timeout | undefined;
   #lastReport: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly desk: BatchDesk) {}
+  constructor(private readonly recorder: BatchRecorder) {}
 
   run(
     fleet: Pick<Fleet, 'run'>,
@@ -110,7 +94,7 @@ export class Reporter {
 
   async #mayStart(window: Window): Promise<boolean> {
     this.#window = window;
-    await (this.#begun ? this.#report() : this.desk.begin(this.#snapshot()));
+    await (this.#begun ? this.#report() : this.recorder.begin(this.#snapshot()));
     this.#begun = true;
     return !this.#stopped;
   }
@@ -120,7 +104,7 @@ export class Reporter {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     const sent = this.#lastReport.then(async () => {
-      if (await this.desk.report({ ...this.#snapshot(), ending })) this.#stopped = true;
+      if (await this.recorder.report({ ...this.#snapshot(), ending })) this.#stopped = true;
     });
     this.#lastReport = sent.catch(() => {});
     return sent;

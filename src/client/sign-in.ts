@@ -1,22 +1,27 @@
 import type { Opts } from '../config/opts.js';
 import { DeniedError } from '../core/errors.js';
 import type { Fleet } from '../plugin/fleet.js';
-import { dict } from '../value/value.js';
+import {
+  CLOSE_SESSION,
+  GET_SESSION,
+  type Login,
+  type LoginSession,
+  OPEN_SESSION,
+} from '../protocol/operator/commands.js';
 import { connectToMaster } from './connect.js';
-import { type Login, readSession, type Session, writeLogin } from './login.js';
 
 const LONGEST_FIELD = 1024;
 
 /** The master as the holder of a token sees it. The rights of this process's own account play no part. */
 export interface SignedIn {
-  readonly session: Session;
+  readonly session: LoginSession;
   readonly fleet: Fleet & { close(): void };
 }
 
 export async function logIn(opts: Opts, login: Login): Promise<SignedIn> {
   checkLengths(login.eauth, login.username, login.password);
   const guest = await connectToMaster(opts, { guest: true });
-  const session = readSession(await guest.ask('session.open', writeLogin(login)));
+  const session = await guest.ask(OPEN_SESSION, login);
   return { session, fleet: await connectToMaster(opts, { token: session.token }) };
 }
 
@@ -24,12 +29,12 @@ export async function logIn(opts: Opts, login: Login): Promise<SignedIn> {
 export async function resumeSession(opts: Opts, token: string): Promise<SignedIn> {
   checkLengths(token);
   const fleet = await connectToMaster(opts, { token });
-  return { session: readSession(await fleet.ask('session.get', dict())), fleet };
+  return { session: await fleet.ask(GET_SESSION, {}), fleet };
 }
 
 /** Revokes the token. */
 export async function logOut({ fleet }: SignedIn): Promise<void> {
-  await fleet.ask('session.close', dict());
+  await fleet.ask(CLOSE_SESSION, {});
 }
 
 /** Logs in for one piece of work. */

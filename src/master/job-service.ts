@@ -18,8 +18,10 @@ import { type ReturnParts, Returns } from './jobs/returns.js';
 import { Targets } from './jobs/targets.js';
 import { KeptJobs } from './jobs/waiting.js';
 import { Acl } from './operator/acl/authorise.js';
-import { EauthDesk } from './operator/commands/eauth.js';
-import { answer } from './operator/commands/jobs.js';
+import { eventHandlers } from './operator/commands/events.js';
+import { jobHandlers } from './operator/commands/jobs.js';
+import { minionDataHandlers, minionHandlers } from './operator/commands/minions.js';
+import { batchHandlers, runnerHandlers } from './operator/commands/runners.js';
 import { OperatorServer } from './operator/server.js';
 import { Presence, type Visibility } from './presence/presence.js';
 import { jobRoutes } from './routes/jobs.js';
@@ -39,8 +41,19 @@ export async function openJobService(core: MasterCore, cluster?: Cluster): Promi
   const store = cluster?.store ?? (await openSqliteStore(sqlitePath(core.opts.get('cachedir')), { pack, unpack }));
   try {
     const parts = await assemble(core, store, cluster);
-    const eauth = new EauthDesk(core, parts.authoriser, store.tokens);
-    return new JobService(parts, await OperatorServer.listen(core, parts.authoriser, eauth));
+    const { opts, log, bus, accepted, keyStore, presence, targets, authoriser: acl } = parts;
+    const [publisher, runs] = [new Publisher(parts), new Runs(parts)];
+    const batches = new Batches(parts, publisher);
+    const handlers = [
+      ...jobHandlers(store.jobs, store.waiting, log),
+      ...minionHandlers(accepted, keyStore, presence, targets, bus),
+      ...minionDataHandlers(store.minions, store.mine, targets),
+      ...runnerHandlers(runs),
+      ...batchHandlers(batches),
+      ...eventHandlers(bus),
+    ];
+    const operators = await OperatorServer.listen({ opts, log, bus, acl, tokens: store.tokens, publisher, handlers });
+    return new JobService(parts, operators, publisher, runs, batches);
   } catch (error) {
     if (!cluster) await store.close();
     throw error;
@@ -85,12 +98,15 @@ export class JobService {
   constructor(
     private readonly parts: Parts,
     private readonly operators: OperatorServer,
+    publisher: Publisher,
+    runs: Runs,
+    batches: Batches,
   ) {
     this.store = parts.store;
     this.targets = parts.targets;
-    this.publisher = new Publisher(parts);
-    this.runs = new Runs(parts);
-    this.#batches = new Batches(parts, this.publisher);
+    this.publisher = publisher;
+    this.runs = runs;
+    this.#batches = batches;
     this.#returns = new Returns(parts);
     this.routes = jobRoutes(parts, this.#returns);
     this.publishHooks = {
@@ -114,8 +130,8 @@ export class JobService {
   connected(): string[] {
     const { accepted, presence } = this.parts;
     return accepted.ids().filter((id) => {
-      const whereabouts = presence.here(id);
-      return whereabouts === 'connected' || (whereabouts === 'unknown' && presence.signIns(id) > 0);
+      const status = presence.here(id);
+      return status === 'connected' || (status === 'unknown' && presence.signIns(id) > 0);
     });
   }
 
@@ -132,18 +148,10 @@ export class JobService {
   }
 
   async serve(server: PublishServer, signal: AbortSignal): Promise<void> {
-    const { parts, publisher, runs } = this;
+    const { parts } = this;
     parts.deliveries.attach(server);
     await runTogether(signal, [
-      (stop) =>
-        this.operators.serve(
-          {
-            run: (caller, request, cancelled) => publisher.run(caller, request, cancelled),
-            ask: (caller, command, body, cancelled) =>
-              answer({ ...parts, runs, batches: this.#batches }, caller, command, body, cancelled),
-          },
-          stop,
-        ),
+      (stop) => this.operators.serve(stop),
       async (stop) => parts.cluster?.serve(parts, stop),
       this.#every(REPEAT_MS, 'Publishing again', () => parts.deliveries.repeatForUnseen()),
       this.#every(UPKEEP_MS, 'Checking kept jobs', (stop) => parts.kept.unblock(stop)),

@@ -1,3 +1,4 @@
+import type { RecordShape, Shape } from '../value/shape.js';
 import type { Dict, Value } from '../value/value.js';
 import type { JobProgress } from './context.js';
 
@@ -35,16 +36,18 @@ export interface JobReturn {
   readonly outputter?: string;
 }
 
-export type SilenceCause =
-  | 'not-connected'
-  | 'no-response'
-  | 'key-not-accepted'
-  | 'still-running'
-  | 'died'
-  /** The master keeps the job for it. */
-  | 'waiting'
-  /** It is offline, and the master cannot safely keep a job for this kind of minion. */
-  | 'cannot-wait';
+export const SILENCE_CAUSES = [
+  'not-connected',
+  'no-response',
+  'key-not-accepted',
+  'still-running',
+  'died',
+  // The job waits on the master until the minion connects.
+  'waiting',
+  // The minion is offline, and a job cannot safely wait for its kind.
+  'cannot-wait',
+] as const;
+export type SilenceCause = (typeof SILENCE_CAUSES)[number];
 
 export interface Silence {
   readonly id: string;
@@ -86,11 +89,22 @@ export interface FleetEvent {
   readonly data: Dict;
 }
 
+/** One command of the operator socket. `protocol/operator/commands.ts` declares them all. */
+export interface OperatorCommand<Request, Reply> {
+  readonly name: string;
+  readonly request: RecordShape<Request>;
+  readonly reply: Shape<Reply>;
+}
+
+/** A command whose reply can be long, and so is sent an item at a time. */
+export interface OperatorStream<Request, Item> extends OperatorCommand<Request, readonly Item[]> {
+  readonly item: Shape<Item>;
+}
+
 /** The master as an operator's command or a runner sees it. A refusal or a lost master throws a SaltError. */
 export interface Fleet {
   run(request: JobRequest, signal: AbortSignal): AsyncIterable<JobEvent>;
-  /** One of the master's fixed table of operator commands, such as a query of the job store. */
-  ask(command: string, body: Dict): Promise<Value>;
+  ask<Request, Reply>(command: OperatorCommand<Request, Reply>, request: NoInfer<Request>): Promise<Reply>;
   /** Has the master run a runner or wheel function. Aborting ends the wait, not the function. */
   call(call: MasterCall, signal: AbortSignal): Promise<CallResult>;
   /** As `call`, but gives the job ID at once. */

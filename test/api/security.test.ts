@@ -4,7 +4,8 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { connectToMaster } from '../../src/client/connect.js';
 import { resumeSession } from '../../src/client/sign-in.js';
 import { dumpJson } from '../../src/value/json.js';
-import { toDict, toPlain } from '../support/values.js';
+import { askUnchecked } from '../master/jobs/bench.js';
+import { toPlain } from '../support/values.js';
 import { ALL_CLIENTS, credentials, openApi, SECRET } from './support.js';
 
 const PING = { client: 'local_async', tgt: 'web1', fun: 'test.ping' };
@@ -68,13 +69,13 @@ test("a token has none of the administrator's commands, nor the jobs of a local 
   const { jid } = await bench.start({ detach: true });
   const { user } = await bench.ask('jobs.get', { jid });
   const { fleet } = await resumeSession(bench.opts, (await login(credentials(user)))['X-Auth-Token']);
-  expect(await fleet.ask('jobs.get', toDict({ jid }))).toBeNull();
+  expect(await askUnchecked(fleet, 'jobs.get', { jid })).toBeNull();
   const guest = await connectToMaster(bench.opts, { guest: true });
   for (const command of ['events.fire', 'minions.remove', 'runs.begin']) {
     for (const who of [fleet, guest])
-      await expect(who.ask(command, toDict({ tag: 'a' }))).rejects.toThrow('Authorization');
+      await expect(askUnchecked(who, command, { tag: 'a' })).rejects.toThrow('Authorization');
   }
-  await expect(guest.ask('hook.fire', toDict({}))).rejects.toThrow('no credentials');
+  await expect(askUnchecked(guest, 'hook.fire', {})).rejects.toThrow('no credentials');
 });
 
 test("a job that waits is delivered under its user's rules, after the token has gone", async () => {

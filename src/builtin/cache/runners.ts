@@ -1,8 +1,10 @@
-import { fleetOf, STORED_KINDS, type StoredKind, storedData, tgt, tgt_type } from '../../client/fleet-calls.js';
+import { fleetOf, storedData, tgt, tgt_type } from '../../client/fleet-calls.js';
 import { ArgumentError } from '../../core/errors.js';
+import type { Target } from '../../plugin/fleet.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { Dict, dict, truthy } from '../../value/value.js';
+import { CLEAR_MINION_DATA, STORED_KINDS, type StoredKind } from '../../protocol/operator/commands.js';
+import { Dict, truthy } from '../../value/value.js';
 import { Bank } from './banks.js';
 
 const bank = p.str('`grains`, `pillar`, `mine`, or a bank of your own.');
@@ -33,9 +35,9 @@ function clearing(kinds: readonly StoredKind[]): FunctionSpec {
     run: async (a, ctx) => {
       if (a.tgt === null) return new Outcome(false, 1);
       // The target may depend on the data, so it is resolved once.
-      let target = dict({ tgt: a.tgt, tgt_type: a.tgt_type });
+      let target: Target = { expression: a.tgt, type: a.tgt_type };
       for (const kind of kinds) {
-        target = dict({ tgt: await fleetOf(ctx).ask('minions.clear', target.set('kind', kind)), tgt_type: 'list' });
+        target = { expression: [...(await fleetOf(ctx).ask(CLEAR_MINION_DATA, { target, kind }))], type: 'list' };
       }
       return true;
     },
@@ -54,8 +56,8 @@ export const runners: FunctionTable = {
     summary: "Drop one entry of the minions' mine.",
     params: { tgt, tgt_type, clear_mine_func_flag: p.str("The entry's name.") },
     examples: ["salt-run cache.clear_mine_func '*' clear_mine_func_flag=network.ip_addrs"],
-    run: async ({ clear_mine_func_flag: fun, ...target }, ctx) => {
-      await fleetOf(ctx).ask('minions.clear', dict({ ...target, kind: 'mine', fun }));
+    run: async ({ clear_mine_func_flag: fun, tgt: expression, tgt_type: type }, ctx) => {
+      await fleetOf(ctx).ask(CLEAR_MINION_DATA, { target: { expression, type }, kind: 'mine', fun });
       return true;
     },
   }),
@@ -104,8 +106,8 @@ export const runners: FunctionTable = {
     params: { bank, key: key.optional(), cachedir },
     run: async (a, ctx) => {
       if (!isStoredKind(a.bank)) return new Bank(ctx.opts, a.bank).flush(a.key);
-      const target = a.key === null ? { tgt: '*' } : { tgt: [a.key], tgt_type: 'list' };
-      return truthy(await fleetOf(ctx).ask('minions.clear', dict({ ...target, kind: a.bank })));
+      const target = a.key === null ? { expression: '*', type: 'glob' } : { expression: [a.key], type: 'list' };
+      return (await fleetOf(ctx).ask(CLEAR_MINION_DATA, { target, kind: a.bank })).length > 0;
     },
   }),
 };

@@ -1,7 +1,8 @@
-import { fleetOf, pairsToDict } from '../../client/fleet-calls.js';
+import { fleetOf } from '../../client/fleet-calls.js';
 import { ArgumentError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { mustBe, Param } from '../../plugin/params.js';
+import { GET_JOB, GET_RETURNS } from '../../protocol/operator/commands.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 
@@ -16,16 +17,8 @@ export interface JobRecord {
 
 export async function readJob(ctx: Context, jid: string): Promise<JobRecord> {
   const fleet = fleetOf(ctx);
-  const [job, returns] = await Promise.all([
-    fleet.ask('jobs.get', dict({ jid })),
-    fleet.ask('jobs.returns', dict({ jid })),
-  ]);
-  return { job: job instanceof Dict ? job : undefined, results: pairsToDict(returns) };
-}
-
-/** For the master's commands that answer with publish loads. */
-export async function askForJobs(ctx: Context, command: string, body: Dict): Promise<Dict[]> {
-  return (sequenceOf(await fleetOf(ctx).ask(command, body)) ?? []).filter((job) => job instanceof Dict);
+  const [job, returns] = await Promise.all([fleet.ask(GET_JOB, { jid }), fleet.ask(GET_RETURNS, { jid })]);
+  return { job, results: new Dict(returns) };
 }
 
 export function jidOf(job: Dict): string {

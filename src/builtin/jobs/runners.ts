@@ -4,9 +4,10 @@ import { isJid } from '../../core/jid.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { CANCEL_WAITING, FIND_JOBS, LIST_RUNS, LIST_WAITING } from '../../protocol/operator/commands.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, truthy, type Value } from '../../value/value.js';
-import { askForJobs, describeJob, type JobRecord, jidOf, readJob, timeParam } from './records.js';
+import { describeJob, type JobRecord, jidOf, readJob, timeParam } from './records.js';
 
 const jid = p.str('The job ID.');
 const ext_source = p.unsupported("Jobs are read from the master's own store.");
@@ -147,18 +148,17 @@ export const runners: FunctionTable = {
       'salt-run jobs.list_jobs search_minion=web1 failed=True',
     ],
     run: async (args, ctx) => {
-      const search = dict({
+      const newestFirst = await fleetOf(ctx).ask(FIND_JOBS, {
         metadata: args.search_metadata?.size ? args.search_metadata : undefined,
         functions: patterns(args.search_function),
         targets: patterns(args.search_target),
-        since: args.start_time,
-        until: args.end_time,
-        minion: args.search_minion,
-        user: args.search_user,
-        failed: args.failed,
+        since: args.start_time ?? undefined,
+        until: args.end_time ?? undefined,
+        minion: args.search_minion ?? undefined,
+        user: args.search_user ?? undefined,
+        failed: args.failed ?? undefined,
       });
-      const jobs = (await askForJobs(ctx, 'jobs.find', search)).reverse();
-      const listed = new Dict(jobs.map((job) => [jidOf(job), describeJob(jidOf(job), job)]));
+      const listed = new Dict(newestFirst.toReversed().map((job) => [jidOf(job), describeJob(jidOf(job), job)]));
       return new Outcome(listed, 0, args.outputter ?? undefined);
     },
   }),
@@ -173,12 +173,8 @@ export const runners: FunctionTable = {
     },
     examples: ['salt-run jobs.list_jobs_filter 50'],
     run: async (args, ctx) => {
-      const jobs = await askForJobs(
-        ctx,
-        'jobs.find',
-        dict({ limit: args.count, without_find_job: args.filter_find_job }),
-      );
-      const listed = jobs.reverse().map((job) => describeJob(jidOf(job), job).set('JID', jidOf(job)));
+      const jobs = await fleetOf(ctx).ask(FIND_JOBS, { limit: args.count, withoutFindJob: args.filter_find_job });
+      const listed = jobs.toReversed().map((job) => describeJob(jidOf(job), job).set('JID', jidOf(job)));
       return new Outcome(listed, 0, args.outputter ?? undefined);
     },
   }),
@@ -195,8 +191,8 @@ export const runners: FunctionTable = {
     examples: ["salt-run jobs.last_run function='state.*'"],
     run: async (args, ctx) => {
       const metadata = args.metadata?.size ? args.metadata : undefined;
-      const search = dict({ limit: 1, metadata, functions: patterns(args.function), targets: patterns(args.target) });
-      const [last] = (await askForJobs(ctx, 'jobs.find', search)).map(jidOf);
+      const search = { limit: 1, metadata, functions: patterns(args.function), targets: patterns(args.target) };
+      const [last] = (await fleetOf(ctx).ask(FIND_JOBS, search)).map(jidOf);
       if (last === undefined) return false;
       return new Outcome(
         new Dict([[last, withResults(last, await readJob(ctx, last))]]),
@@ -215,7 +211,7 @@ export const runners: FunctionTable = {
     summary: 'List the runners and wheel functions that are in progress, such as orchestrations.',
     params: {},
     examples: ['salt-run jobs.master'],
-    run: (_, ctx) => fleetOf(ctx).ask('runs.list', new Dict()),
+    run: async (_, ctx) => [...(await fleetOf(ctx).ask(LIST_RUNS, {}))],
   }),
   list_waiting: defineFunction({
     summary: 'List the jobs that the master keeps for minions which have not been handed them yet.',
@@ -223,11 +219,8 @@ export const runners: FunctionTable = {
     examples: ['salt-run jobs.list_waiting', 'salt-run jobs.list_waiting minion=web1'],
     run: async ({ minion }, ctx) =>
       new Dict(
-        (await askForJobs(ctx, 'waiting.list', dict({ minion }))).map((job) => {
-          const wait = dict({
-            Waiting: job.get('waiting'),
-            Expires: new Date(Number(job.get('expires'))).toISOString(),
-          });
+        (await fleetOf(ctx).ask(LIST_WAITING, { id: minion ?? undefined })).map(({ load: job, waiting, expires }) => {
+          const wait = dict({ Waiting: [...waiting], Expires: new Date(expires).toISOString() });
           return [jidOf(job), describeJob(jidOf(job), job).update(wait)];
         }),
       ),
@@ -238,10 +231,8 @@ export const runners: FunctionTable = {
     examples: ['salt-run jobs.cancel_waiting 20260316190000123456', 'salt-run jobs.cancel_waiting minion=web1'],
     run: async (args, ctx) => {
       if (args.jid === null && args.minion === null) throw new ArgumentError('Give a job ID, a minion or both.');
-      const cancelled = await fleetOf(ctx).ask(
-        'waiting.cancel',
-        dict({ jid: args.jid ?? undefined, minion: args.minion }),
-      );
+      const filter = { jid: args.jid ?? undefined, id: args.minion ?? undefined };
+      const cancelled = await fleetOf(ctx).ask(CANCEL_WAITING, filter);
       if (truthy(cancelled)) return cancelled;
       throw new CommandError(
         'Nothing was cancelled: no such job is waiting. It may have been delivered, or have expired.',

@@ -2,6 +2,7 @@ import { fleetOf, storedData } from '../../client/fleet-calls.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { CLEAR_MINION_DATA } from '../../protocol/operator/commands.js';
 import { pillarFiles } from '../../tree/pillar/files.js';
 import { readPillarTop } from '../../tree/pillar/top.js';
 import { Dict, dict, truthy } from '../../value/value.js';
@@ -42,7 +43,7 @@ export const runners: FunctionTable = {
       'Drop the pillar that the master has stored for targeting. Minions get theirs compiled afresh in any case.',
     params: cacheParams,
     run: async (a, ctx) => {
-      await fleetOf(ctx).ask('minions.clear', dict({ kind: 'pillar', tgt: a.minion }));
+      await fleetOf(ctx).ask(CLEAR_MINION_DATA, { target: { expression: a.minion, type: 'glob' }, kind: 'pillar' });
       return true;
     },
   }),

@@ -3,8 +3,8 @@ import { localFields, strftime } from '../../languages/jinja/python/strftime.js'
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { numberField } from '../../protocol/operator/messages.js';
 import { explicitTime, TIME_FORMAT } from '../../schedule/entry.js';
+import { numberField } from '../../value/shape.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { askRunning, openBook } from './book.js';
 

@@ -1,8 +1,9 @@
 import { type BatchEvent, type BatchSettings, checkBatch } from '../../client/batch.js';
-import { runReportedBatch, startBatch } from '../../client/reported-batch.js';
+import { runReportedBatch } from '../../client/reported-batch.js';
 import { describeAbsence } from '../../client/silence.js';
 import { ArgumentError } from '../../core/errors.js';
 import type { Fleet, JobReturn, Silence } from '../../plugin/fleet.js';
+import { START_BATCH } from '../../protocol/operator/commands.js';
 import { repr } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { printError } from '../command/command.js';
@@ -80,7 +81,7 @@ export class BatchView extends JobView {
   }
 
   async #handOver(fleet: Fleet, settings: BatchSettings): Promise<void> {
-    const { jid, absent } = await startBatch(fleet, this.request, settings);
+    const { jid, absent } = await fleet.ask(START_BATCH, { job: this.request, settings });
     this.matched = jid !== undefined || absent.length > 0;
     this.#worstRetcode = Number(absent.length > 0);
     for (const id of absent) await this.note(`Minion ${id} did not respond. No job will be sent.`);

@@ -1,5 +1,5 @@
 import type { Fleet, JobRequest } from '../../plugin/fleet.js';
-import { dict } from '../../value/value.js';
+import { MATCH_MINIONS } from '../../protocol/operator/commands.js';
 import { INTERRUPTED_STATUS, runCommand } from '../command/command.js';
 import { UsageError } from '../flags/flags.js';
 import { targetFrom } from '../flags/target-flags.js';
@@ -40,8 +40,7 @@ async function show(view: JobView, fleet: Fleet, signal: AbortSignal): Promise<n
 async function previewTarget(line: SaltLine, fleet: Fleet, printer: Printer): Promise<number> {
   const [text] = line.words;
   if (text === undefined) throw new UsageError('--preview-target needs a target.');
-  const { expression, type, delimiter } = targetFrom(line, text);
-  await printer.print(await fleet.ask('minions.match', dict({ tgt: expression, tgt_type: type, delimiter })));
+  await printer.print([...(await fleet.ask(MATCH_MINIONS, targetFrom(line, text)))]);
   return 0;
 }
 

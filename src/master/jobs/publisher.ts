@@ -178,7 +178,7 @@ export class Publisher {
     const window = { windowMs: timeoutMs, graceMs: request.detach ? 0 : gatherMs };
     const sent = handOut(this.parts, jid, load, minions, keptFor, timeoutMs);
     const reached = new Set(relay ? [...sent, ...minions.filter((id) => presence.isElsewhere(id))] : sent);
-    const gone = new Set(minions.filter((id) => presence.whereabouts(id) === 'gone'));
+    const gone = new Set(minions.filter((id) => presence.status(id) === 'gone'));
     // One that is reported as gone must not then run the job behind the operator's back.
     const reportedGone = presence.inGrace ? new Set<string>() : gone;
     deliveries.open(
@@ -193,7 +193,7 @@ export class Publisher {
       keptFor.has(id) ? 'waiting' : keeping ? 'cannot-wait' : 'not-connected';
     for (const id of reportedGone) tracker.silent(id, causeFor(id));
     const absent = minions
-      .filter((id) => presence.whereabouts(id) !== 'connected')
+      .filter((id) => presence.status(id) !== 'connected')
       .map((id) => ({ type: 'silent' as const, id, cause: causeFor(id), lastSeen: presence.lastSeen(id) }));
     const relayed = relay?.offer({ ...job, keptFor: [...keptFor], gone: [...reportedGone], sent, ...window });
     return { tracker, absent, relayed };

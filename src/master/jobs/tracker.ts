@@ -122,7 +122,7 @@ export class Tracker {
     for (let pauseMs = this.job.timeoutMs; await this.#pause(pauseMs); pauseMs = Math.max(pauseMs, SHORTEST_PAUSE_MS)) {
       // One that went during the job gets the next round to come back, as a job may restart its own minion.
       for (const id of [...this.#pending]) {
-        if (presence.whereabouts(id) === 'gone' && !this.job.reached.has(id)) await this.#explain(id, undefined);
+        if (presence.status(id) === 'gone' && !this.job.reached.has(id)) await this.#explain(id, undefined);
       }
       await this.#askWhoIsRunning();
     }
@@ -159,18 +159,18 @@ export class Tracker {
   async #causeOfSilence(id: string, running: boolean | undefined): Promise<SilenceCause | undefined> {
     const { accepted, store, presence } = this.parts;
     const { jid, kept, unkeepable, reached } = this.job;
-    const [whereabouts, ran] = [presence.whereabouts(id), this.#seenRunning.has(id)];
+    const [status, ran] = [presence.status(id), this.#seenRunning.has(id)];
     if (!accepted.has(id)) return 'key-not-accepted';
     const line = kept ? await store.waiting.list({ id }) : [];
     const place = line.find((one) => one.jid === jid);
-    const busy = whereabouts === 'connected' && line.some(({ delivered }) => delivered);
+    const busy = status === 'connected' && line.some(({ delivered }) => delivered);
     if (place && !place.delivered) return busy ? undefined : 'waiting';
     // Its turn came during the round.
     if (place && !ran && running === false) return undefined;
     if (unkeepable.has(id) && !ran && running === undefined) return 'cannot-wait';
-    if (whereabouts === 'gone') return ran || place || reached.has(id) ? 'died' : 'not-connected';
+    if (status === 'gone') return ran || place || reached.has(id) ? 'died' : 'not-connected';
     if (ran && running === false) return 'died';
-    return ran && whereabouts === 'connected' ? 'still-running' : 'no-response';
+    return ran && status === 'connected' ? 'still-running' : 'no-response';
   }
 
   #settle(id: string, queued: Queued): void {

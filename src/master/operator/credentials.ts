@@ -5,9 +5,8 @@ import { writeAtomic } from '../../core/atomic-write.js';
 import { ConfigError, DeniedError, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import type { OperatorFiles } from '../../protocol/operator/location.js';
-import { textField } from '../../protocol/operator/messages.js';
+import type { Greeting } from '../../protocol/operator/messages.js';
 import { findUser } from '../../system/passwd.js';
-import type { Dict } from '../../value/value.js';
 import { administratorAs, type Caller, refusal } from '../jobs/caller.js';
 import type { Acl } from './acl/authorise.js';
 
@@ -70,7 +69,7 @@ export class Credentials {
 
   constructor(
     private readonly files: OperatorFiles,
-    private readonly authoriser: Acl,
+    private readonly acl: Acl,
   ) {}
 
   /** Removes what an earlier master left. */
@@ -88,19 +87,18 @@ export class Credentials {
   }
 
   /** The administrator's word is taken for being root, or acting for another user: neither can add to their rights. */
-  identify(greeting: Dict): Caller {
-    const holder = this.#holders.get(digestOf(textField(greeting, 'secret') ?? ''));
+  identify({ secret = '', root, sudo, behalf, cause }: Greeting): Caller {
+    const holder = this.#holders.get(digestOf(secret));
     if (!holder) throw new DeniedError("Authentication error occurred. The master does not know this user's secret.");
     const { name, admin } = holder;
     if (!admin) return { user: name, via: 'publisher_acl', name };
-    const behalf = textField(greeting, 'behalf');
-    if (behalf !== undefined) return { ...administratorAs(behalf), cause: textField(greeting, 'cause') };
-    return this.authoriser.administrator(greeting.get('root') === true ? 'root' : name, textField(greeting, 'sudo'));
+    if (behalf !== undefined) return { ...administratorAs(behalf), cause };
+    return this.acl.administrator(root ? 'root' : name, sudo);
   }
 
   async #enrol(uid: number): Promise<void> {
     const user = Number.isSafeInteger(uid) && uid >= 0 ? await findUser(uid) : undefined;
-    if (!user || !this.authoriser.lists(user.name)) throw refusal(`user ${user?.name ?? uid} is not in publisher_acl`);
+    if (!user || !this.acl.lists(user.name)) throw refusal(`user ${user?.name ?? uid} is not in publisher_acl`);
     if (ownUid() !== 0) throw new RefusedError(NOT_ROOT);
     const path = this.files.secretOf(uid);
     // Replacing it would let anyone spoil a command that has just read it.

@@ -2,67 +2,75 @@ import { once } from 'node:events';
 import type { Socket } from 'node:net';
 import { ArgumentError, isExplained, RefusedError, SaltError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
-import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
 import { MessageStream } from '../../protocol/messages.js';
+import { CLOSE_SESSION } from '../../protocol/operator/commands.js';
 import {
-  numberField,
+  GREETING,
+  type Greeting,
   OPERATOR_PROTOCOL_VERSION,
-  readJobRequest,
-  textField,
+  REQUEST,
   writeFailure,
   writeJobEvent,
 } from '../../protocol/operator/messages.js';
 import { Dict, dict } from '../../value/value.js';
-import type { Caller } from '../jobs/caller.js';
-import { callerOf, type EauthDesk } from './commands/eauth.js';
-import type { Answer } from './commands/jobs.js';
+import { type Caller, refusal } from '../jobs/caller.js';
+import type { Publisher } from '../jobs/publisher.js';
+import type { Acl } from './acl/authorise.js';
+import type { Handler } from './commands/handler.js';
 import type { Credentials } from './credentials.js';
-import type { OpenSession } from './eauth/sessions.js';
+import { callerOf, type LoginSessions, type VerifiedLogin } from './eauth/sessions.js';
 
 const GREETING_BYTES = 4096;
 /** For sending the request, and again for closing the connection after the last reply has been read. */
-const PATIENCE_MS = 30_000;
-const MAX_STRANGERS = 256;
+const TIMEOUT_MS = 30_000;
+const MAX_UNIDENTIFIED = 256;
 const MAX_COMMANDS_PER_USER = 1024;
 
-/** What a proved caller can ask for. */
-export interface OperatorDesk {
-  run(caller: Caller, request: JobRequest, signal: AbortSignal): AsyncIterable<JobEvent>;
-  ask(caller: Caller, command: string, body: Dict, signal: AbortSignal): Answer;
+/** The commands of each kind of caller. */
+export interface Handlers {
+  readonly guest: readonly Handler<unknown>[];
+  /** These come before `common` for the holder of a token. */
+  readonly token: readonly Handler<VerifiedLogin>[];
+  readonly common: readonly Handler[];
 }
 
 export interface ExchangeParts {
   readonly log: Logger;
+  readonly acl: Acl;
   readonly credentials: Credentials;
-  readonly eauth: EauthDesk;
-  readonly desk: Promise<OperatorDesk>;
-  readonly seats: Seats;
+  readonly sessions: LoginSessions;
+  readonly publisher: Publisher;
+  readonly handlers: Handlers;
+  readonly limits: ConnectionLimits;
+  /** Resolves once the master can publish. Requests wait for it. */
+  readonly serving: Promise<void>;
   readonly maxBytes: number;
+  readonly guestBytes: number;
 }
 
 /** Bounds the connections of each user, and of those who have proved nothing, so that none can crowd out another. */
-export class Seats {
-  readonly #strangers = new Set<Socket>();
+export class ConnectionLimits {
+  readonly #unidentified = new Set<Socket>();
   readonly #commands = new Map<string, number>();
 
-  arrive(socket: Socket): void {
-    this.#strangers.add(socket);
-    socket.once('close', () => this.#strangers.delete(socket));
-    const [oldest] = this.#strangers;
-    if (!oldest || this.#strangers.size <= MAX_STRANGERS) return;
-    this.#strangers.delete(oldest);
+  add(socket: Socket): void {
+    this.#unidentified.add(socket);
+    socket.once('close', () => this.#unidentified.delete(socket));
+    const [oldest] = this.#unidentified;
+    if (!oldest || this.#unidentified.size <= MAX_UNIDENTIFIED) return;
+    this.#unidentified.delete(oldest);
     oldest.destroy();
   }
 
-  take(socket: Socket, { user: name, via }: Caller): void {
-    // A name that external_auth vouches for must not use up the seats of a local account.
+  assign(socket: Socket, { user: name, via }: Caller): void {
+    // A name that external_auth vouches for must not use up the share of a local account.
     const user = `${via} ${name}`;
     const running = (): number => this.#commands.get(user) ?? 0;
     if (running() >= MAX_COMMANDS_PER_USER) {
       throw new RefusedError(`The user '${name}' already has ${MAX_COMMANDS_PER_USER} commands in progress.`);
     }
-    this.#strangers.delete(socket);
+    this.#unidentified.delete(socket);
     this.#commands.set(user, running() + 1);
     socket.once('close', () => (running() > 1 ? this.#commands.set(user, running() - 1) : this.#commands.delete(user)));
   }
@@ -72,7 +80,7 @@ export class Seats {
 export class Exchange {
   readonly #cancelled = new AbortController();
   #caller: Caller | undefined;
-  #session: OpenSession | undefined;
+  #session: VerifiedLogin | undefined;
   #allowedBytes: number = GREETING_BYTES;
 
   constructor(
@@ -87,7 +95,7 @@ export class Exchange {
     // An error closes the socket, which is all that matters here.
     socket.on('error', () => {});
     for (const event of ['end', 'close']) socket.once(event, () => this.#cancelled.abort());
-    parts.seats.arrive(socket);
+    parts.limits.add(socket);
     let last = dict({ end: true });
     try {
       await this.#serve(...(await this.#read()), signal);
@@ -98,72 +106,85 @@ export class Exchange {
       else if (!isExplained(error)) parts.log.error("An operator's command failed.", error);
       last = writeFailure(error);
     }
-    socket.end(pack(last), () => socket.setTimeout(PATIENCE_MS, () => socket.destroy()));
+    socket.end(pack(last), () => socket.setTimeout(TIMEOUT_MS, () => socket.destroy()));
   }
 
   /** The greeting is checked as soon as it is whole, so only a proved caller can make the master hold much. */
-  #read(): Promise<[greeting: Dict, request: Dict]> {
+  #read(): Promise<[greeting: Greeting, request: Dict]> {
     const { socket } = this;
     const decoder = new MessageStream({ maxBytes: this.parts.maxBytes });
     const messages: Dict[] = [];
-    const patience = setTimeout(() => socket.destroy(), PATIENCE_MS);
-    let greeted: Promise<void> | undefined;
+    const timeout = setTimeout(() => socket.destroy(), TIMEOUT_MS);
+    let greeted: Promise<Greeting> | undefined;
     let onData: (chunk: Buffer) => void;
-    return new Promise<[Dict, Dict]>((resolve, reject) => {
+    return new Promise<[Greeting, Dict]>((resolve, reject) => {
       onData = (chunk): void => {
         try {
           for (const value of decoder.pushValues(chunk)) {
             if (!(value instanceof Dict)) throw new ArgumentError('The message is not a mapping.');
-            if (messages.push(value) === 1) greeted = this.#greet(value).catch(reject);
+            if (messages.push(value) > 1) continue;
+            greeted = this.#greet(value);
+            greeted.catch(reject);
           }
           if (socket.bytesRead > this.#allowedBytes) throw new RefusedError('The greeting is too long.');
-          const [greeting, request] = messages;
-          if (greeting && request) void greeted?.then(() => resolve([greeting, request]));
+          const [, request] = messages;
+          if (request) greeted?.then((greeting) => resolve([greeting, request]), reject);
         } catch (error) {
           reject(error);
         }
       };
       socket.on('data', onData).once('close', reject);
     }).finally(() => {
-      clearTimeout(patience);
+      clearTimeout(timeout);
       // The socket keeps flowing, so that its closing is seen.
       socket.off('data', onData).resume();
     });
   }
 
-  async #greet(greeting: Dict): Promise<void> {
-    if (greeting.get('version') !== OPERATOR_PROTOCOL_VERSION) {
+  async #greet(message: Dict): Promise<Greeting> {
+    if (message.get('version') !== OPERATOR_PROTOCOL_VERSION) {
       throw new SaltError('This command and the running master are from different releases. Restart the master.');
     }
     const { socket, parts } = this;
-    if (greeting.has('guest')) this.#allowedBytes = parts.eauth.guestBytes;
-    if (greeting.has('enrol') || greeting.has('guest')) return;
-    const token = textField(greeting, 'token');
+    const greeting = GREETING.read(message, 'The greeting');
+    if (greeting.guest) this.#allowedBytes = parts.guestBytes;
+    if (greeting.guest || greeting.enrol !== undefined) return greeting;
     // Nothing more is read until the caller is known.
     socket.pause();
     this.#allowedBytes = Number.POSITIVE_INFINITY;
-    if (token !== undefined) this.#session = await parts.eauth.sessions.resume(token);
+    if (greeting.token !== undefined) this.#session = await parts.sessions.resume(greeting.token);
     const caller = this.#session ? callerOf(this.#session) : parts.credentials.identify(greeting);
     this.#cancelled.signal.throwIfAborted();
-    parts.seats.take(socket, caller);
+    parts.limits.assign(socket, caller);
     this.#caller = caller;
     socket.resume();
+    return greeting;
   }
 
-  async #serve(greeting: Dict, request: Dict, signal: AbortSignal): Promise<void> {
-    const [caller, session, { credentials, eauth }] = [this.#caller, this.#session, this.parts];
-    if (greeting.has('enrol')) return credentials.enrol(numberField(greeting, 'enrol') ?? -1, signal);
-    const desk = await this.parts.desk;
-    const [job, given, command = ''] = [request.get('run'), request.get('body'), textField(request, 'ask')];
-    const body = given instanceof Dict ? given : new Dict();
-    if (!caller) return this.#send(dict({ value: await eauth.askAsGuest(command, body) }));
-    if (job instanceof Dict) {
-      for await (const event of desk.run(caller, readJobRequest(job), signal)) await this.#send(writeJobEvent(event));
-      return;
+  async #serve({ enrol }: Greeting, request: Dict, signal: AbortSignal): Promise<void> {
+    const [caller, { credentials, publisher, serving }] = [this.#caller, this.parts];
+    if (enrol !== undefined) return credentials.enrol(enrol, signal);
+    await serving;
+    const { run, ask = '', body = new Dict() } = REQUEST.read(request, 'The request');
+    if (caller && run)
+      for await (const event of publisher.run(caller, run, signal)) await this.#send(writeJobEvent(event));
+    else for await (const reply of this.#answer(ask, body, signal)) await this.#send(reply);
+  }
+
+  #answer(command: string, body: Dict, signal: AbortSignal): AsyncIterable<Dict> {
+    const [caller, session, { acl, handlers }] = [this.#caller, this.#session, this.parts];
+    const answerFrom = <Who>(table: readonly Handler<Who>[], who: Who): AsyncIterable<Dict> | undefined =>
+      table.find(({ name }) => name === command)?.answer(who, body, signal);
+    if (!caller) {
+      const replies = answerFrom(handlers.guest, undefined);
+      if (replies) return replies;
+      throw refusal('the master was given no credentials');
     }
-    const answer = (session && eauth.ask(session, command, body, signal)) ?? desk.ask(caller, command, body, signal);
-    if (answer instanceof Promise) await this.#send(dict({ value: await answer }));
-    else for await (const item of answer) await this.#send(dict({ item }));
+    // A user who has lost every right may still log out.
+    if (command !== CLOSE_SESSION.name) acl.admit(caller);
+    const replies = (session && answerFrom(handlers.token, session)) ?? answerFrom(handlers.common, caller);
+    if (replies) return replies;
+    throw new ArgumentError(`The master has no command '${command}'. Is it an older release?`);
   }
 
   async #send(reply: Dict): Promise<void> {

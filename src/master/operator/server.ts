@@ -1,60 +1,89 @@
 import { once } from 'node:events';
 import { chmod } from 'node:fs/promises';
 import { connect, createServer, type Server, type Socket } from 'node:net';
+import type { Opts } from '../../config/opts.js';
 import { ConfigError } from '../../core/errors.js';
 import { untilAborted } from '../../core/lifecycle.js';
+import type { Logger } from '../../core/logger.js';
 import { type SocketAddress, socketAddress } from '../../core/socket-address.js';
+import type { EventBus } from '../../protocol/events/bus.js';
 import { operatorFiles } from '../../protocol/operator/location.js';
-import type { MasterCore } from '../auth/core.js';
+import type { TokenStore } from '../../store/store.js';
+import type { Publisher } from '../jobs/publisher.js';
 import type { Acl } from './acl/authorise.js';
-import type { EauthDesk } from './commands/eauth.js';
+import { guestHandlers, tokenHandlers } from './commands/eauth.js';
+import type { Handler } from './commands/handler.js';
 import { Credentials, prepareFolder, warnUnlessRoot } from './credentials.js';
-import { Exchange, type ExchangeParts, type OperatorDesk, Seats } from './exchange.js';
+import { LoginSessions } from './eauth/sessions.js';
+import { ConnectionLimits, Exchange, type ExchangeParts } from './exchange.js';
 
-type Core = Pick<MasterCore, 'opts' | 'log'>;
+const MIB = 1024 * 1024;
+const LOGIN_BYTES = 8192;
+const OPEN_HOOK_BYTES = 16 * MIB;
+
+interface OperatorParts {
+  readonly opts: Opts;
+  readonly log: Logger;
+  readonly bus: EventBus;
+  readonly acl: Acl;
+  readonly tokens: TokenStore;
+  readonly publisher: Publisher;
+  /** The commands that every identified caller may send. */
+  readonly handlers: readonly Handler[];
+}
 
 /** The local socket on which `salt` and `salt-run` reach the master. */
 export class OperatorServer {
   readonly #sockets = new Set<Socket>();
   readonly #server: Server = createServer((socket) => this.#accept(socket));
   readonly #parts: ExchangeParts;
-  #open: (desk: OperatorDesk) => void = () => {};
+  #startServing: () => void = () => {};
   #closed: Promise<void> | undefined;
 
   private constructor(
-    { opts, log }: Core,
+    { opts, log, bus, acl, tokens, publisher, handlers }: OperatorParts,
     credentials: Credentials,
-    eauth: EauthDesk,
     private readonly address: SocketAddress,
   ) {
-    const desk = new Promise<OperatorDesk>((resolve) => {
-      this.#open = resolve;
-    });
+    const sessions = new LoginSessions(opts, acl.grants, tokens, log);
+    const hookIsOpen = opts.get('rest_cherrypy').get('webhook_disable_auth') === true;
     this.#parts = {
       log,
+      acl,
       credentials,
-      eauth,
-      desk,
-      seats: new Seats(),
-      maxBytes: opts.get('max_message_size') * 1024 * 1024,
+      sessions,
+      publisher,
+      handlers: {
+        guest: guestHandlers(sessions, bus, hookIsOpen),
+        token: tokenHandlers(sessions, acl.grants, bus),
+        common: handlers,
+      },
+      limits: new ConnectionLimits(),
+      serving: new Promise((resolve) => {
+        this.#startServing = resolve;
+      }),
+      maxBytes: opts.get('max_message_size') * MIB,
+      guestBytes: hookIsOpen ? OPEN_HOOK_BYTES : LOGIN_BYTES,
     };
   }
 
-  static async listen(core: Core, authoriser: Acl, eauth: EauthDesk): Promise<OperatorServer> {
-    const files = operatorFiles(core.opts);
-    const shared = authoriser.hasAcl || core.opts.get('external_auth').size > 0;
-    await prepareFolder(files.folder, shared, core.log);
-    if (authoriser.hasAcl) warnUnlessRoot(core.log);
-    const credentials = new Credentials(files, authoriser);
+  /** Requests that arrive before `serve` wait for it. */
+  static async listen(parts: OperatorParts): Promise<OperatorServer> {
+    const { opts, log, acl } = parts;
+    const files = operatorFiles(opts);
+    const shared = acl.hasAcl || opts.get('external_auth').size > 0;
+    await prepareFolder(files.folder, shared, log);
+    if (acl.hasAcl) warnUnlessRoot(log);
+    const credentials = new Credentials(files, acl);
     const address = socketAddress(files.socket);
-    const operators = new OperatorServer(core, credentials, eauth, address);
+    const operators = new OperatorServer(parts, credentials, address);
     try {
       if (await isListening(address.path)) {
         throw new ConfigError(`Another master is already running: its socket ${files.socket} is in use.`);
       }
       await credentials.reset();
       await once(operators.#server.listen(address.path), 'listening');
-      operators.#server.on('error', (error) => core.log.error('The operator socket failed.', error));
+      operators.#server.on('error', (error) => log.error('The operator socket failed.', error));
       await chmod(files.socket, shared ? 0o666 : 0o600);
       return operators;
     } catch (error) {
@@ -63,8 +92,8 @@ export class OperatorServer {
     }
   }
 
-  async serve(desk: OperatorDesk, signal: AbortSignal): Promise<void> {
-    this.#open(desk);
+  async serve(signal: AbortSignal): Promise<void> {
+    this.#startServing();
     await untilAborted(signal);
     await this.close();
   }

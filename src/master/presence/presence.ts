@@ -3,7 +3,7 @@ import { PRESENCE_TOPIC_PREFIX } from '../../protocol/extensions.js';
 import type { Sighting } from '../../store/store.js';
 
 /** `unknown` is a stock minion on zeromq, whose subscription has no name. */
-export type Whereabouts = 'connected' | 'gone' | 'unknown';
+export type PresenceStatus = 'connected' | 'gone' | 'unknown';
 
 /** What tells one subscriber from another: tcp's handshake, `zmq_filtering`'s topics, or only our own extension. */
 export type Visibility = 'tcp' | 'filtered' | 'anonymous';
@@ -63,7 +63,7 @@ export class Presence {
     return this.uptimeMs < GRACE_MS || (this.elsewhere?.settling ?? false);
   }
 
-  whereabouts(id: string): Whereabouts {
+  status(id: string): PresenceStatus {
     const attendance = this.elsewhere?.attendance(id);
     return attendance === 'ours' || attendance === 'stock' ? 'connected' : this.here(id);
   }
@@ -88,7 +88,7 @@ export class Presence {
   }
 
   /** As far as this master's own connections show. */
-  here(id: string): Whereabouts {
+  here(id: string): PresenceStatus {
     if (this.visibility === 'tcp') return this.#subscribers.has(id) ? 'connected' : 'gone';
     const minion = this.#minions.get(id);
     if (minion?.topics?.some((topic) => this.#topics.has(topic))) return 'connected';
@@ -118,7 +118,7 @@ export class Presence {
   /** A request may come from `salt-call`, so it never makes a minion count as extended. */
   seen(id: string, announced: boolean): void {
     this.#touch(id).announced = announced;
-    if (!announced && this.whereabouts(id) !== 'connected') this.provedStock(id);
+    if (!announced && this.status(id) !== 'connected') this.provedStock(id);
   }
 
   /** Anyone who has the public key can sign in, so this says nothing of what the minion is. */

@@ -7,10 +7,11 @@ import { type Service, untilAborted } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import type { BusEvent, EventBus } from '../../protocol/events/bus.js';
-import { readMasterCall, textField } from '../../protocol/operator/messages.js';
+import { MASTER_CALL } from '../../protocol/operator/messages.js';
 import { fnmatch } from '../../value/glob.js';
 import { traverse } from '../../value/lookup.js';
 import { str } from '../../value/repr.js';
+import { textField } from '../../value/shape.js';
 import { Dict, dict, sequenceOf } from '../../value/value.js';
 import { administratorAs, type Caller } from '../jobs/caller.js';
 import type { Publisher } from '../jobs/publisher.js';
@@ -173,7 +174,7 @@ class Reactor {
 
   async #run(caller: Caller, reaction: Dict, label: string): Promise<void> {
     this.signal.throwIfAborted();
-    const { result } = await this.parts.runs.start(caller, readMasterCall(reaction));
+    const { result } = await this.parts.runs.start(caller, MASTER_CALL.read(reaction, 'The reaction'));
     const { jid, success, threw, value } = await result;
     if (!success) this.parts.log.error(`${label} failed as job ${jid}${threw ? `: ${str(value)}` : '.'}`);
   }

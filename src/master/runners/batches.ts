@@ -1,12 +1,17 @@
 import type { BatchSettings } from '../../client/batch.js';
-import type { BatchEnding, BatchReport } from '../../client/batch-report.js';
-import type { BatchDesk } from '../../client/reported-batch.js';
+import type { BatchRecorder } from '../../client/reported-batch.js';
 import { BoundedCache } from '../../core/bounded-cache.js';
 import { RefusedError } from '../../core/errors.js';
-import type { JidSource } from '../../core/jid.js';
+import { isJid, type JidSource } from '../../core/jid.js';
 import { isAbort } from '../../core/lifecycle.js';
 import { isAlive } from '../../core/live-process.js';
 import type { JobRequest } from '../../plugin/fleet.js';
+import {
+  type BatchEnding,
+  type BatchReport,
+  MOST_OPEN_JOBS,
+  type StartedBatch,
+} from '../../protocol/operator/commands.js';
 import type { Store } from '../../store/store.js';
 import { Dict, dict, Float, type Value } from '../../value/value.js';
 import type { MasterCore } from '../auth/core.js';
@@ -71,7 +76,7 @@ export class Batches {
       created: now,
       lastProgress: now,
       reports: 0,
-      report,
+      report: bounded(report),
       haltedBy: undefined,
     };
     this.#active.set(jid, entry);
@@ -86,7 +91,7 @@ export class Batches {
     const entry = this.#active.get(jid);
     if (!entry || !isOwner(caller, entry)) return false;
     const moved = (['completed', 'failed', 'active'] as const).some((count) => entry.report[count] !== report[count]);
-    entry.report = { ...report, ending: undefined };
+    entry.report = bounded(report);
     if (moved) {
       entry.lastProgress = Date.now();
       this.#fire(entry, 'progress', { ...countsOf(entry), iter: ++entry.reports, last_progress: seconds(Date.now()) });
@@ -96,7 +101,7 @@ export class Batches {
   }
 
   /** Starts a batch that goes on without its caller. Gives its ID, if it began, and those that were found absent so far. */
-  start(caller: Caller, request: JobRequest, settings: BatchSettings): Promise<Dict> {
+  start(caller: Caller, request: JobRequest, settings: BatchSettings): Promise<StartedBatch> {
     return new Promise((started, failed) => {
       const driven = this.#drive(caller, request, settings, started).catch(failed);
       this.#driven.add(driven);
@@ -109,17 +114,17 @@ export class Batches {
     return [...this.#active.values()].filter((entry) => maySee(caller, entry)).map(summaryOf);
   }
 
-  status(caller: Caller, jid: string): Dict | null {
+  status(caller: Caller, jid: string): Dict | undefined {
     this.#sweep();
     const entry = this.#active.get(jid) ?? this.#ended.get(jid);
-    return entry && maySee(caller, entry) ? summaryOf(entry) : null;
+    return entry && maySee(caller, entry) ? summaryOf(entry) : undefined;
   }
 
   /** Gives the jobs of the waves in progress, or None if there is no such batch to stop. */
-  async stop(caller: Caller, jid: string): Promise<string[] | null> {
+  async stop(caller: Caller, jid: string): Promise<string[] | undefined> {
     this.#sweep();
     const entry = this.#active.get(jid);
-    if (!entry || !maySee(caller, entry)) return null;
+    if (!entry || !maySee(caller, entry)) return undefined;
     entry.haltedBy = 'stop';
     this.parts.log.info(`User ${caller.user} stopped the batch ${jid}`);
     // Its driver names these jobs, and must not get another user's killed.
@@ -138,13 +143,13 @@ export class Batches {
     caller: Caller,
     request: JobRequest,
     settings: BatchSettings,
-    started: (answer: Dict) => void,
+    started: (answer: StartedBatch) => void,
   ): Promise<void> {
     const [{ store, log }, { signal }] = [this.parts, this.#closing];
     const { Reporter } = await import('../../client/reported-batch.js');
     const absent: string[] = [];
     let [jid, minions]: [string, readonly string[]] = ['', []];
-    const desk: BatchDesk = {
+    const recorder: BatchRecorder = {
       begin: async (report) => {
         jid = await this.begin(caller, request, report);
         const load = loadOf(caller, request).set('jid', jid);
@@ -158,10 +163,10 @@ export class Batches {
     };
     const fleet = { run: (job: JobRequest, stop: AbortSignal) => this.publisher.run(caller, job, stop) };
     try {
-      for await (const event of new Reporter(desk).run(fleet, request, settings, signal)) {
+      for await (const event of new Reporter(recorder).run(fleet, request, settings, signal)) {
         if (event.type === 'matched') minions = event.minions;
         else if (event.type === 'absent') absent.push(event.id);
-        else if (event.type === 'published') started(dict({ jid, absent: [...absent] }));
+        else if (event.type === 'published') started({ jid, absent: [...absent] });
         else if (event.type === 'return') {
           const { id, value, retcode, success, outputter: out } = event;
           const load = dict({ return: value, retcode, success, out });
@@ -174,7 +179,7 @@ export class Batches {
     }
     if (jid && absent.length > 0)
       log.warn(`The batch ${jid} was not run on ${absent.join(', ')}: no answer to a ping.`);
-    started(dict({ absent }));
+    started({ absent });
   }
 
   #end(entry: Entry, { reason, running, unstarted }: BatchEnding): void {
@@ -204,6 +209,11 @@ export class Batches {
   #fire({ jid, heading, caller }: Entry, stage: string, fields: Record<string, Value>): void {
     this.parts.bus.fire(`salt/batch/${jid}/${stage}`, new Dict(heading).update(dict(fields)), caller.cause);
   }
+}
+
+/** The master holds a report for as long as the batch, so a driver must not be able to make it large. */
+function bounded(report: BatchReport): BatchReport {
+  return { ...report, jobs: report.jobs.filter(isJid).slice(0, MOST_OPEN_JOBS), ending: undefined };
 }
 
 function loadOf({ user }: Caller, { fun, arg, target, extra }: JobRequest): Dict {

@@ -5,8 +5,7 @@ import { startProcess } from '../../core/worker.js';
 import { WorkerPool } from '../../core/worker-pool.js';
 import type { CallOutcome, MasterCall } from '../../plugin/fleet.js';
 import { pack, unpack } from '../../protocol/codec.js';
-import { readCallResult, writeMasterCall } from '../../protocol/operator/messages.js';
-import type { Dict } from '../../value/value.js';
+import { CALL_RESULT, MASTER_CALL } from '../../protocol/operator/messages.js';
 import type { Caller } from '../jobs/caller.js';
 
 const IDLE_MS = 30_000;
@@ -41,8 +40,11 @@ export class RunnerProcesses {
   /** This never rejects: the loss of a process is the call's failure. */
   async run(jid: string, { user, cause }: Caller, call: MasterCall): Promise<CallOutcome> {
     try {
-      const task = { jid, user, cause, packedCall: pack(writeMasterCall(call)) };
-      return readCallResult(unpack(await this.#pool.use((worker) => worker.ask(task)), { keepBinary: true }) as Dict);
+      const task = { jid, user, cause, packedCall: pack(MASTER_CALL.write(call)) };
+      return CALL_RESULT.read(
+        unpack(await this.#pool.use((worker) => worker.ask(task)), { keepBinary: true }),
+        'The result',
+      );
     } catch (error) {
       return lost(messageOf(error));
     }

@@ -6,10 +6,9 @@ import { openLog } from '../../core/log.js';
 import { serveTasks } from '../../core/serve-tasks.js';
 import { Memo } from '../../plugin/context.js';
 import { pack, unpack } from '../../protocol/codec.js';
-import { readMasterCall, writeCallResult } from '../../protocol/operator/messages.js';
+import { CALL_RESULT, MASTER_CALL } from '../../protocol/operator/messages.js';
 import { type Host, runnerContext } from '../../runtime/local.js';
 import { runMasterCall } from '../../runtime/run-function.js';
-import type { Dict } from '../../value/value.js';
 import { withoutIdleTargets } from './idle-targets.js';
 import type { RunnerTask } from './processes.js';
 
@@ -17,13 +16,15 @@ async function run(host: Host, { jid, user, cause, packedCall }: RunnerTask): Pr
   let fleet: Awaited<ReturnType<typeof connectToMaster>> | undefined;
   try {
     fleet = await connectToMaster(host.opts, { onBehalfOf: user, cause });
-    const call = readMasterCall(unpack(packedCall, { keepBinary: true }) as Dict);
+    const call = MASTER_CALL.read(unpack(packedCall, { keepBinary: true }), 'The call');
     const base = await runnerContext({ ...host, log: host.log.child({ jid }) });
     const ctx = base.derive({ fleet, job: { ...base.job, jid, fun: call.fun } });
     const result = await runMasterCall(ctx, await withoutIdleTargets(call, ctx)).finally(() => ctx.memo.release());
-    return pack(writeCallResult({ ...result, jid }));
+    return pack(CALL_RESULT.write({ ...result, jid }));
   } catch (error) {
-    return pack(writeCallResult({ jid, value: `ERROR: ${messageOf(error)}`, retcode: 1, success: false, threw: true }));
+    return pack(
+      CALL_RESULT.write({ jid, value: `ERROR: ${messageOf(error)}`, retcode: 1, success: false, threw: true }),
+    );
   } finally {
     fleet?.close();
   }

@@ -1,9 +1,9 @@
 import { ArgumentError } from '../../core/errors.js';
-import { textField } from '../../protocol/operator/messages.js';
 import type { ScheduledJob } from '../../schedule/entry.js';
 import { readSavedSchedule, saveSchedule } from '../../schedule/saved.js';
 import { Scheduler } from '../../schedule/scheduler.js';
 import { equal } from '../../value/compare.js';
+import { textField } from '../../value/shape.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { type AutomationParts, mappingAt } from './automation.js';
 

@@ -1,7 +1,8 @@
 /**
- * What passes over the operator socket, as back-to-back packed mappings. A connection carries one exchange: a greeting,
- * one request, and replies up to one that has `end` or `error`. Closing it early cancels the request.
+ * The operator socket carries back-to-back packed mappings. A connection holds one exchange: a greeting, one request,
+ * and replies up to one that has `end` or `error`. Closing it early cancels the request.
  */
+
 import {
   ArgumentError,
   DeniedError,
@@ -11,14 +12,116 @@ import {
   SaltError,
   ThrottledError,
 } from '../../core/errors.js';
-import type { CallResult, JobEvent, JobRequest, MasterCall, SilenceCause } from '../../plugin/fleet.js';
-import { str } from '../../value/repr.js';
-import { Dict, dict, Float, numberOf, sequenceOf, type Value } from '../../value/value.js';
+import { isJid } from '../../core/jid.js';
+import {
+  type CallResult,
+  type JobEvent,
+  type JobRequest,
+  type MasterCall,
+  SILENCE_CAUSES,
+} from '../../plugin/fleet.js';
+import {
+  anyValue,
+  checked,
+  flag,
+  inline,
+  list,
+  mapping,
+  number,
+  oneOf,
+  optional,
+  type RecordShape,
+  record,
+  type Shape,
+  storedAs,
+  type TypeOf,
+  text,
+  textField,
+  withDefault,
+} from '../../value/shape.js';
+import { type Dict, dict, sequenceOf } from '../../value/value.js';
 import { readProgress, writeProgress } from '../extensions.js';
 
 export const OPERATOR_PROTOCOL_VERSION = 1;
 
-/** The kinds of failure that a client can tell apart, each before those that it is a case of. */
+/** The first message, which also has `version`. It holds one of `enrol`, `guest`, `token` and `secret`. */
+export const GREETING = record({
+  /** The user ID whose secret the master is to write. */
+  enrol: optional(number),
+  guest: optional(flag),
+  token: optional(text),
+  secret: optional(text),
+  /** The remaining fields count only with the administrator's secret. */
+  root: optional(flag),
+  sudo: optional(text),
+  behalf: optional(text),
+  cause: optional(text),
+});
+export type Greeting = TypeOf<typeof GREETING>;
+
+export const JOB_ID: Shape<string> = {
+  ...text,
+  read: (value, where) => {
+    const jid = text.read(value, where);
+    if (isJid(jid)) return jid;
+    throw new ArgumentError(`'${jid}' is not a job ID, which has 20 digits.`);
+  },
+};
+
+const functionNames: Shape<string | readonly string[]> = {
+  read: (value, where) => (sequenceOf(value) ? list(text) : text).read(value, where),
+  write: (fun) => (typeof fun === 'string' ? fun : [...fun]),
+};
+const wireArgs = withDefault(list(anyValue), []);
+
+export const JOB_REQUEST: RecordShape<JobRequest> = record({
+  target: inline(
+    record({ expression: storedAs('tgt', anyValue), type: storedAs('tgt_type', text), delimiter: optional(text) }),
+  ),
+  fun: functionNames,
+  arg: wireArgs,
+  timeout: number,
+  deliverWithin: storedAs('deliver_within', optional(number)),
+  detach: optional(flag),
+  live: optional(flag),
+  extra: optional(mapping),
+});
+
+/** The second message. It has either a job to run, or the name and body of one of the declared commands. */
+export const REQUEST = record({ run: optional(JOB_REQUEST), ask: optional(text), body: optional(mapping) });
+export type OperatorRequest = TypeOf<typeof REQUEST>;
+
+export const MASTER_CALL: RecordShape<MasterCall> = record({
+  client: oneOf('runner', 'wheel'),
+  fun: checked('the name of a runner or wheel function', (fun): fun is string => typeof fun === 'string' && fun !== ''),
+  arg: wireArgs,
+});
+
+const result = { value: anyValue, retcode: number, success: flag, outputter: optional(text) };
+
+export const CALL_RESULT: RecordShape<CallResult> = record({ jid: JOB_ID, ...result, threw: optional(flag) });
+
+const PUBLISHED = record({ jid: optional(text), minions: list(text) });
+const RETURNED = record({ id: text, ...result });
+const SILENT = record({ id: text, cause: oneOf(...SILENCE_CAUSES), lastSeen: optional(number) });
+
+export function writeJobEvent(event: JobEvent): Dict {
+  if (event.type === 'published') return dict({ ...event, minions: [...event.minions] });
+  if (event.type === 'progress') return dict({ ...event, progress: writeProgress(event.progress) });
+  return dict({ ...event });
+}
+
+/** Returns undefined for a kind of event that this version does not know. */
+export function readJobEvent(fields: Dict): JobEvent | undefined {
+  const [type, where] = [fields.get('type'), "A job's event"];
+  if (type === 'published') return { type, jid: undefined, ...PUBLISHED.read(fields, where) };
+  if (type === 'silent') return { type, ...SILENT.read(fields, where) };
+  if (type === 'return') return { type, ...RETURNED.read(fields, where) };
+  const progress = readProgress(fields.get('progress'));
+  return progress && { type: 'progress', id: text.read(fields.get('id'), where), progress };
+}
+
+/** The kinds of failure that a client can tell apart. A subclass comes before its parent. */
 const FAILURES = [
   ['denied', DeniedError],
   ['throttled', ThrottledError],
@@ -38,96 +141,4 @@ export function readFailure(reply: Dict): SaltError | undefined {
   const message = textField(reply, 'error');
   if (message === undefined) return undefined;
   return new (FAILURES.find(([name]) => name === reply.get('kind'))?.[1] ?? SaltError)(message);
-}
-
-export function writeJobRequest(request: JobRequest): Dict {
-  const { target, fun, arg, timeout, detach, deliverWithin, live, extra } = request;
-  return dict({
-    tgt: target.expression,
-    tgt_type: target.type,
-    delimiter: target.delimiter,
-    fun: typeof fun === 'string' ? fun : [...fun],
-    arg: [...arg],
-    timeout: new Float(timeout),
-    deliver_within: deliverWithin === undefined ? undefined : new Float(deliverWithin),
-    detach,
-    live,
-    extra,
-  });
-}
-
-export function readJobRequest(fields: Dict): JobRequest {
-  const [fun, extra] = [fields.get('fun') ?? null, fields.get('extra')];
-  const timeout = numberField(fields, 'timeout');
-  const type = textField(fields, 'tgt_type');
-  if (timeout === undefined || type === undefined) throw new ArgumentError('A job needs a target and a timeout.');
-  return {
-    target: { expression: fields.get('tgt') ?? null, type, delimiter: textField(fields, 'delimiter') },
-    fun: sequenceOf(fun)?.map(str) ?? str(fun),
-    arg: sequenceOf(fields.get('arg')) ?? [],
-    timeout,
-    deliverWithin: numberField(fields, 'deliver_within'),
-    detach: fields.get('detach') === true,
-    live: fields.get('live') === true,
-    extra: extra instanceof Dict ? extra : undefined,
-  };
-}
-
-export function writeJobEvent(event: JobEvent): Dict {
-  if (event.type === 'published') return dict({ ...event, minions: [...event.minions] });
-  if (event.type === 'progress') return dict({ ...event, progress: writeProgress(event.progress) });
-  return dict({ ...event });
-}
-
-/** Undefined for a kind of event that this version does not know. */
-export function readJobEvent(fields: Dict): JobEvent | undefined {
-  const [type, id = ''] = [fields.get('type'), textField(fields, 'id')];
-  if (type === 'published') {
-    return { type, jid: textField(fields, 'jid'), minions: (sequenceOf(fields.get('minions')) ?? []).map(str) };
-  }
-  if (type === 'silent') {
-    return { type, id, cause: fields.get('cause') as SilenceCause, lastSeen: numberField(fields, 'lastSeen') };
-  }
-  if (type === 'return') {
-    const [value, retcode] = [fields.get('value') ?? null, numberField(fields, 'retcode') ?? 0];
-    const [success, outputter] = [fields.get('success') === true, textField(fields, 'outputter')];
-    return { type, id, value, retcode, success, outputter };
-  }
-  const progress = readProgress(fields.get('progress'));
-  return progress && { type: 'progress', id, progress };
-}
-
-export function writeMasterCall({ client, fun, arg }: MasterCall): Dict {
-  return dict({ client, fun, arg: [...arg] });
-}
-
-export function readMasterCall(fields: Dict): MasterCall {
-  const [client, fun] = [fields.get('client'), textField(fields, 'fun')];
-  if ((client !== 'runner' && client !== 'wheel') || !fun) throw new ArgumentError('Name a runner or wheel function.');
-  return { client, fun, arg: sequenceOf(fields.get('arg')) ?? [] };
-}
-
-export function writeCallResult({ jid, value, retcode, success, outputter, threw }: CallResult): Dict {
-  return dict({ jid, value, retcode, success, outputter, threw });
-}
-
-export function readCallResult(fields: Dict): CallResult {
-  return {
-    jid: textField(fields, 'jid') ?? '',
-    value: fields.get('value') ?? null,
-    retcode: numberField(fields, 'retcode') ?? 0,
-    success: fields.get('success') === true,
-    outputter: textField(fields, 'outputter'),
-    threw: fields.get('threw') === true,
-  };
-}
-
-export function textField(fields: Dict, name: string): string | undefined {
-  const value: Value | undefined = fields.get(name);
-  return typeof value === 'string' ? value : undefined;
-}
-
-export function numberField(fields: Dict, name: string): number | undefined {
-  const n = numberOf(fields.get(name));
-  return n === undefined ? undefined : Number(n);
 }

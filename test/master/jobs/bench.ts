@@ -6,11 +6,12 @@ import { silentLogger } from '../../../src/core/logger.js';
 import type { MinionPrincipal } from '../../../src/master/auth/route.js';
 import { openJobService } from '../../../src/master/job-service.js';
 import { GRACE_MS } from '../../../src/master/presence/presence.js';
-import type { JobEvent, JobRequest } from '../../../src/plugin/fleet.js';
+import type { Fleet, JobEvent, JobRequest } from '../../../src/plugin/fleet.js';
 import { pack, unpack } from '../../../src/protocol/codec.js';
 import { type BusEvent, EventBus } from '../../../src/protocol/events/bus.js';
 import { PULL_COMMAND } from '../../../src/protocol/extensions.js';
 import { KeyFiles } from '../../../src/store/keys/key-files.js';
+import { anyValue } from '../../../src/value/shape.js';
 import type { Value } from '../../../src/value/value.js';
 import { tempFolder, writeTree } from '../../support/folders.js';
 import { toDict, toPlain } from '../../support/values.js';
@@ -116,9 +117,14 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
       };
       return { jid: jid as string, minions: minions as string[], rest };
     },
-    ask: async (command: string, body: object = {}) => toPlain(await fleet.ask(command, toDict(body))),
+    ask: (command: string, body: object = {}) => askUnchecked(fleet, command, body),
     saveGrains: (id: string, grains: object) => service.store.minions.saveData(id, { grains: toDict(grains) }),
   };
+}
+
+/** Sends any body, and returns the reply as it is on the socket. */
+export async function askUnchecked(fleet: Fleet, name: string, body: object) {
+  return toPlain(await fleet.ask({ name, request: { read: () => body, write: toDict }, reply: anyValue }, body));
 }
 
 /** Moves the steady clock past the grace that minions get after the master starts. */

@@ -3,8 +3,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { silentLogger } from '../../../src/core/logger.js';
 import { Refusals } from '../../../src/master/auth/refusals.js';
 import type { MinionPrincipal } from '../../../src/master/auth/route.js';
-import { administratorAs, type Caller } from '../../../src/master/jobs/caller.js';
-import { followEvents } from '../../../src/master/operator/commands/runners.js';
+import type { Caller } from '../../../src/master/jobs/caller.js';
+import { followEvents } from '../../../src/master/operator/commands/events.js';
 import { reactorService } from '../../../src/master/reactor/reactor.js';
 import { peerRoutes } from '../../../src/master/routes/peers.js';
 import { EventBus } from '../../../src/protocol/events/bus.js';
@@ -78,7 +78,7 @@ test('the answer to a query is stored and announced only if nobody waits for it'
 
 test('a follower that stops reading is dropped once its events weigh too much', async () => {
   const bus = new EventBus(silentLogger);
-  const stream = followEvents({ bus }, administratorAs('root'), dict(), forever);
+  const stream = followEvents(bus, '*', forever);
   await stream.next();
   const blob = Buffer.alloc(8 * 1024 * 1024);
   for (let count = 0; count < 100; count++) bus.fire('shop/large', dict({ blob }));

@@ -1,51 +1,69 @@
-/** The operator's commands for what the master stores of each minion. */
-
-import { ArgumentError } from '../../../core/errors.js';
-import { textField } from '../../../protocol/operator/messages.js';
-import type { MinionDataKind, Store } from '../../../store/store.js';
-import { Dict, type Value } from '../../../value/value.js';
-import type { Caller } from '../../jobs/caller.js';
-import { type Targets, targetOf } from '../../jobs/targets.js';
+import type { EventBus } from '../../../protocol/events/bus.js';
+import {
+  CLEAR_MINION_DATA,
+  LIST_PRESENCE,
+  MATCH_MINIONS,
+  READ_MINE,
+  READ_MINION_DATA,
+  REMOVE_KEYS,
+} from '../../../protocol/operator/commands.js';
+import type { KeyStore } from '../../../store/key-store.js';
+import type { MineStore, MinionStore } from '../../../store/store.js';
+import { Dict, dict, type Value } from '../../../value/value.js';
+import type { AcceptedMinions } from '../../auth/keys/accepted-keys.js';
+import type { Targets } from '../../jobs/targets.js';
+import type { Presence } from '../../presence/presence.js';
 import { sharedWithAll } from '../../routes/mine.js';
+import { forAdministrator, type Handler, replyTo, streamTo } from './handler.js';
 
-interface Parts {
-  readonly store: Store;
-  readonly targets: Targets;
-}
-
-function kindIn(body: Dict): MinionDataKind | 'mine' {
-  const kind = body.get('kind');
-  if (kind === 'grains' || kind === 'pillar' || kind === 'mine') return kind;
-  throw new ArgumentError('The master stores grains, pillar and mine for each minion, and nothing else.');
-}
-
-/** Pairs of an ID and its data, which is None where there is none. */
-export async function* readMinionData({ store, targets }: Parts, _: Caller, body: Dict): AsyncGenerator<Value> {
-  const kind = kindIn(body);
-  for (const id of await targets.proven(targetOf(body))) {
-    yield [id, kind === 'mine' ? await store.mine.byMinion(id) : ((await store.minions.data(id))[kind] ?? null)];
-  }
-}
-
-/** With `fun`, only that entry of the mine goes. */
-export async function clearMinionData({ store, targets }: Parts, _: Caller, body: Dict): Promise<Value> {
-  const kind = kindIn(body);
-  const ids = await targets.proven(targetOf(body));
-  await Promise.all(
-    ids.map((id) =>
-      kind === 'mine' ? store.mine.remove(id, textField(body, 'fun')) : store.minions.clearData(id, kind),
+export function minionHandlers(
+  accepted: AcceptedMinions,
+  keyStore: KeyStore,
+  presence: Presence,
+  targets: Targets,
+  bus: EventBus,
+): Handler[] {
+  return forAdministrator(
+    'list or remove minions',
+    replyTo(MATCH_MINIONS, async (target) => (await targets.resolve(target)).minions),
+    replyTo(
+      LIST_PRESENCE,
+      () => new Map(accepted.ids().map((id) => [id, { status: presence.status(id), lastSeen: presence.lastSeen(id) }])),
     ),
+    replyTo(REMOVE_KEYS, async ({ ids }) => {
+      for (const id of ids) {
+        if (!accepted.has(id) || !(await keyStore.remove('accepted', id))) continue;
+        bus.fire('salt/key', dict({ result: true, act: 'delete', id }));
+      }
+    }),
   );
-  return ids;
 }
 
-/** Pillar templates call this, so an entry with an `allow_tgt` stays hidden. */
-export async function readMine({ store, targets }: Parts, _: Caller, body: Dict): Promise<Value> {
-  const owners = new Set(await targets.proven(targetOf(body)));
-  const found = new Dict();
-  for (const [id, entry] of await store.mine.byFunction(textField(body, 'fun') ?? '')) {
-    const data = owners.has(id) ? sharedWithAll(entry) : undefined;
-    if (data !== undefined) found.set(id, data);
-  }
-  return found;
+/** The commands for the grains, pillar and mine that the master stores for each minion. */
+export function minionDataHandlers(minions: MinionStore, mine: MineStore, targets: Targets): Handler[] {
+  const read = streamTo(READ_MINION_DATA, async function* ({ target, kind }): AsyncGenerator<[string, Value]> {
+    for (const id of await targets.proven(target)) {
+      yield [id, kind === 'mine' ? await mine.byMinion(id) : ((await minions.data(id))[kind] ?? null)];
+    }
+  });
+  const clear = replyTo(CLEAR_MINION_DATA, async ({ target, kind, fun }) => {
+    const ids = await targets.proven(target);
+    await Promise.all(ids.map((id) => (kind === 'mine' ? mine.remove(id, fun) : minions.clearData(id, kind))));
+    return ids;
+  });
+  const readMine = replyTo(READ_MINE, async ({ target, fun }) => {
+    const owners = new Set(await targets.proven(target));
+    const found = new Dict();
+    for (const [id, entry] of await mine.byFunction(fun)) {
+      // Pillar templates call this, so an entry with an `allow_tgt` stays hidden.
+      const data = owners.has(id) ? sharedWithAll(entry) : undefined;
+      if (data !== undefined) found.set(id, data);
+    }
+    return found;
+  });
+  return [
+    ...forAdministrator("read minions' data", read),
+    ...forAdministrator("clear minions' data", clear),
+    ...forAdministrator('read the mine', readMine),
+  ];
 }

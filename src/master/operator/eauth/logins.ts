@@ -1,7 +1,7 @@
-import type { Login } from '../../../client/login.js';
 import type { Opts } from '../../../config/opts.js';
 import { ConfigError, DeniedError, OutageError, ThrottledError } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
+import type { Login } from '../../../protocol/operator/commands.js';
 import { repr } from '../../../value/repr.js';
 import type { Dict } from '../../../value/value.js';
 import { eauthSections, type Grants, type Member } from '../acl/grants.js';

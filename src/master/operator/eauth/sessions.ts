@@ -1,14 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import type { Login, Session } from '../../../client/login.js';
 import type { Opts } from '../../../config/opts.js';
 import { ArgumentError, DeniedError } from '../../../core/errors.js';
 import { onAbort } from '../../../core/lifecycle.js';
 import type { Logger } from '../../../core/logger.js';
-import { numberField, textField } from '../../../protocol/operator/messages.js';
+import type { Login, LoginSession } from '../../../protocol/operator/commands.js';
 import type { TokenStore } from '../../../store/store.js';
-import { repr, str } from '../../../value/repr.js';
-import { Dict, dict, sequenceOf, type Value } from '../../../value/value.js';
+import { repr } from '../../../value/repr.js';
+import { list, number, record, type TypeOf, text } from '../../../value/shape.js';
+import { Dict, type Value } from '../../../value/value.js';
+import type { Caller } from '../../jobs/caller.js';
 import { listOf } from '../../jobs/calls.js';
 import type { Grants, Member } from '../acl/grants.js';
 import { Logins } from './logins.js';
@@ -18,10 +19,16 @@ const LONGEST_LIFE_SECONDS = 100 * 366 * 86_400;
 /** How soon a stream notices that another master sharing the store has revoked its token. */
 const RECHECK_MS = 5000;
 
-export interface OpenSession extends Session, Member {}
+const STORED_TOKEN = record({ eauth: text, name: text, groups: list(text), start: number, expires: number });
+
+export interface VerifiedLogin extends LoginSession, Member {}
+
+export function callerOf({ eauth, name, groups }: VerifiedLogin): Caller {
+  return { user: name, via: 'external_auth', name, eauth, groups };
+}
 
 /** Turns a password into a token, and a token into its holder. A token carries no rights: the config gives those. */
-export class Sessions {
+export class LoginSessions {
   readonly #logins: Logins;
   readonly #revocations = new EventEmitter().setMaxListeners(0);
 
@@ -34,30 +41,30 @@ export class Sessions {
     this.#logins = new Logins(opts, grants, log);
   }
 
-  async open(login: Login): Promise<OpenSession> {
+  async open(login: Login): Promise<VerifiedLogin> {
     const seconds = this.#lifeOf(login);
     const { eauth, name, groups } = await this.#logins.check(login);
     const [token, start] = [randomBytes(32).toString('hex'), Date.now()];
     const expires = start + Math.round(Math.min(seconds, LONGEST_LIFE_SECONDS) * 1000);
-    const record = dict({ version: FORMAT_VERSION, eauth, name, groups: [...groups], start, expires });
-    await this.tokens.add(token, record, expires);
-    return this.#sessionOf(token, record);
+    const stored = { eauth, name, groups, start, expires };
+    await this.tokens.add(token, STORED_TOKEN.write(stored).set('version', FORMAT_VERSION), expires);
+    return this.#sessionOf(token, stored);
   }
 
   /** Throws a DeniedError for a token that is unknown, expired or revoked. */
-  async resume(token: string): Promise<OpenSession> {
-    const record = await this.tokens.get(token, Date.now());
-    if (record?.get('version') !== FORMAT_VERSION) throw invalidToken();
-    return this.#sessionOf(token, record);
+  async resume(token: string): Promise<VerifiedLogin> {
+    const stored = await this.tokens.get(token, Date.now());
+    if (stored?.get('version') !== FORMAT_VERSION) throw invalidToken();
+    return this.#sessionOf(token, STORED_TOKEN.read(stored, 'A stored token'));
   }
 
-  async close({ token }: Session): Promise<void> {
+  async close({ token }: LoginSession): Promise<void> {
     await this.tokens.remove(token);
     this.#revocations.emit(token);
   }
 
   /** Calls `end` when the token expires or is revoked, unless the signal has aborted by then. */
-  watch({ token, expires }: Session, signal: AbortSignal, end: (reason: DeniedError) => void): void {
+  watch({ token, expires }: LoginSession, signal: AbortSignal, end: (reason: DeniedError) => void): void {
     let timer: NodeJS.Timeout | undefined;
     const ended = (): void => end(invalidToken());
     const recheck = (): void =>
@@ -80,15 +87,8 @@ export class Sessions {
     return expiresIn;
   }
 
-  #sessionOf(token: string, record: Dict): OpenSession {
-    const member = {
-      eauth: textField(record, 'eauth') ?? '',
-      name: textField(record, 'name') ?? '',
-      groups: (sequenceOf(record.get('groups')) ?? []).map(str),
-    };
-    const [start = 0, expires = 0] = [numberField(record, 'start'), numberField(record, 'expires')];
-    const perms = inSaltOrder(this.grants.of(member).flatMap(({ entries }) => entries));
-    return { ...member, token, start, expires, perms };
+  #sessionOf(token: string, stored: TypeOf<typeof STORED_TOKEN>): VerifiedLogin {
+    return { ...stored, token, perms: inSaltOrder(this.grants.of(stored).flatMap(({ entries }) => entries)) };
   }
 }
 
