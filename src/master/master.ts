@@ -1,91 +1,120 @@
 import { mkdir } from 'node:fs/promises';
 import type { Opts } from '../config/opts.js';
 import { collectWhenIdle } from '../core/idle-collection.js';
+import { JidSource } from '../core/jid.js';
 import { runTogether, type Service } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
 import { Memo } from '../plugin/context.js';
+import { pack, unpack } from '../protocol/codec.js';
 import { EventBus } from '../protocol/events/bus.js';
 import { serveEventSockets } from '../protocol/events/sockets.js';
 import { serverSettings } from '../protocol/settings.js';
-import type { Endpoint, PublishServer, ServerHooks } from '../protocol/transport.js';
+import type { Capabilities, DropCause, Endpoint, PublishHooks, Transport } from '../protocol/transport.js';
 import { loadTransport } from '../protocol/transports/load.js';
+import type { KeyStore } from '../store/key-store.js';
 import { KeyFiles } from '../store/keys/key-files.js';
+import { openSqliteStore, sqlitePath } from '../store/sqlite/open.js';
+import type { Store } from '../store/store.js';
 import type { FileHost } from '../tree/fileserver/backends/source.js';
 import { usesGitfs } from '../tree/fileserver/server.js';
 import { truthy } from '../value/value.js';
 import { assembleRouter } from './auth/assemble.js';
-import type { MasterCore } from './auth/core.js';
+import type { AcceptedMinions } from './auth/keys/accepted-keys.js';
 import { AcceptedKeys } from './auth/keys/accepted-keys.js';
+import type { PublishSealer } from './auth/keys/broadcast.js';
 import { BroadcastKey, publishSigningAlgorithm } from './auth/keys/broadcast.js';
 import { type LazyMasterKeys, lazily, loadMasterKeys, prepareMasterKeys } from './auth/keys/master-keys.js';
 import { Refusals } from './auth/refusals.js';
 import type { MinionRoutes } from './auth/route.js';
-import { automationServices } from './automation.js';
 import type { Cluster } from './cluster/cluster.js';
 import { watchDescriptorLimit } from './descriptors.js';
-import { type JobService, openJobService } from './job-service.js';
+import { JobService } from './jobs/service.js';
+import { Targets } from './jobs/targets.js';
+import { Acl } from './operator/acl/authorise.js';
+import { eventHandlers } from './operator/commands/events.js';
+import { jobHandlers } from './operator/commands/jobs.js';
+import { minionDataHandlers, minionHandlers } from './operator/commands/minions.js';
+import { batchHandlers, runnerHandlers } from './operator/commands/runners.js';
+import { OperatorServer } from './operator/server.js';
 import { PillarRenderer } from './pillar/renderer.js';
 import { poolLayout } from './pools/layout.js';
 import { Pools } from './pools/pools.js';
+import { presenceEvents } from './presence/events.js';
+import { Presence } from './presence/presence.js';
 import { eventRoutes } from './routes/events.js';
 import { fileRoutes } from './routes/files.js';
+import { jobRoutes } from './routes/jobs.js';
 import { mineRoutes } from './routes/mine.js';
 import { nodeRoutes } from './routes/node.js';
 import { peerRoutes } from './routes/peers.js';
 import { pillarRoutes } from './routes/pillar.js';
 import { uploadRoutes } from './routes/uploads/routes.js';
 import { Uploads } from './routes/uploads/uploads.js';
+import { Batches } from './runners/batches.js';
+import { Runs } from './runners/runs.js';
+import { upkeepServices } from './upkeep.js';
 
 const MIB = 1024 * 1024;
 /** How long requests in progress get to finish when the master stops. */
 const DRAIN_MS = 3000;
 
-interface Foundation extends MasterCore {
-  readonly accepted: AcceptedKeys;
-  readonly broadcast: BroadcastKey;
-  readonly keys: LazyMasterKeys;
-  readonly pools: Pools;
-  readonly refusals: Refusals;
+/** Registers what must be closed. The last to be opened is the first to be closed. */
+type Defer = (close: () => Promise<void>) => void;
+
+/** What jobs, runners and the operator socket are built on. */
+interface JobBasis {
+  readonly opts: Opts;
+  readonly log: Logger;
+  readonly bus: EventBus;
+  readonly store: Store;
+  readonly keyStore: KeyStore;
+  readonly accepted: AcceptedMinions;
+  readonly broadcast: PublishSealer;
+  readonly capabilities: Capabilities;
   readonly cluster: Cluster | undefined;
 }
 
-/** Registers what must be closed. The last to be opened is the first to be closed. */
-type Defer = (close: () => Promise<void>) => void;
+interface Basis extends JobBasis {
+  readonly accepted: AcceptedKeys;
+  readonly broadcast: BroadcastKey;
+  readonly keys: LazyMasterKeys;
+  readonly transport: Transport;
+  readonly pools: Pools;
+  readonly refusals: Refusals;
+}
+
+interface JobParts {
+  readonly presence: Presence;
+  readonly targets: Targets;
+  readonly jobs: JobService;
+  readonly runs: Runs;
+  readonly subscriptions: Required<Pick<PublishHooks, 'onSubscriber' | 'onTopic'>>;
+  /** These may start once `jobs.deliveries` has its publish server. */
+  readonly services: readonly Service[];
+}
 
 /** Runs a master until the signal aborts, and returns once it has fully stopped. Calls `ready` when it listens. */
 export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, ready?: () => void): Promise<void> {
   const closers: (() => Promise<void>)[] = [];
   const defer: Defer = (close) => closers.unshift(close);
   try {
-    const base = await layFoundation(opts, log, defer);
+    const basis = await openBasis(opts, log, defer);
     const files: FileHost = { opts, log, signal, caches: new Memo() };
     const gitUpdates = await gitServices(files);
-    const jobs = await openJobService(base, base.cluster);
-    defer(() => jobs.close());
+    const jobParts = await openJobParts(basis, defer);
     const uploads = new Uploads(opts, log);
     defer(() => uploads.close());
-    const renderer = new PillarRenderer(opts, log, base.pools.for('_pillar').spec.workers);
+    const renderer = new PillarRenderer(opts, log, basis.pools.for('_pillar').spec.workers);
     defer(() => renderer.close());
-    await openObservers(base, jobs, renderer, defer);
-    const automation = await automationServices({
-      ...base,
-      jobs,
-      claim: async (key) => base.cluster?.once.claim(key) ?? true,
-      takeTurn: (job, slot, run) => base.cluster?.once.takeTurn(job, slot, run) ?? run(),
-      leads: () => base.cluster?.leads ?? true,
-    });
-    const publisher = await listen(
-      base,
-      jobs,
-      { ...fileRoutes(files), ...otherRoutes(base, jobs, renderer, uploads) },
-      defer,
-    );
-    log.info(`Listening on ${opts.get('interface')}, ports ${publisher.port} and ${opts.get('ret_port')}.`);
+    await openObservers(basis, jobParts.presence, renderer, defer);
+    const automation = await automationServices(basis, jobParts);
+    const publishPort = await listen(basis, jobParts, minionRoutes(basis, jobParts, files, renderer, uploads), defer);
+    log.info(`Listening on ${opts.get('interface')}, ports ${publishPort} and ${opts.get('ret_port')}.`);
     ready?.();
     await runTogether(signal, [
-      (stop) => jobs.serve(publisher, stop),
-      (stop) => base.accepted.follow(stop),
-      (stop) => watchDescriptorLimit(base.accepted, log, stop),
+      ...jobParts.services,
+      (stop) => basis.accepted.follow(stop),
+      (stop) => watchDescriptorLimit(basis.accepted, log, stop),
       () => uploads.sweep(),
       collectWhenIdle,
       ...gitUpdates,
@@ -96,7 +125,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
   }
 }
 
-async function layFoundation(opts: Opts, log: Logger, defer: Defer): Promise<Foundation> {
+async function openBasis(opts: Opts, log: Logger, defer: Defer): Promise<Basis> {
   const limits = { requests: opts.get('worker_queue_length'), bytes: opts.get('worker_queue_size') * MIB };
   const pools = new Pools(poolLayout(opts), limits);
   const keyFiles = new KeyFiles(opts.get('pki_dir'));
@@ -105,22 +134,94 @@ async function layFoundation(opts: Opts, log: Logger, defer: Defer): Promise<Fou
   await mkdir(opts.get('cachedir'), { recursive: true });
   warnOfLaxSettings(opts, log);
   const keys = lazily(() => loadMasterKeys(opts));
+  const broadcast = new BroadcastKey(keys, opts.get('sign_pub_messages') ? publishSigningAlgorithm(opts) : undefined);
   const url = opts.get('store_url');
   const cluster = url ? await (await import('./cluster/cluster.js')).Cluster.join(opts, url, log) : undefined;
-  if (cluster) defer(() => cluster.close());
+  const store = cluster?.store ?? (await openSqliteStore(sqlitePath(opts.get('cachedir')), { pack, unpack }));
+  defer(() => (cluster ?? store).close());
   const keyStore = cluster?.keyStore ?? keyFiles;
+  const accepted = await AcceptedKeys.load(keyStore, log);
+  const transport = await loadTransport(opts.get('transport'));
+  const capabilities = transport.capabilities(serverSettings(opts));
+  const [bus, refusals] = [new EventBus(log), new Refusals(log)];
   return {
     opts,
     log,
-    cluster,
-    pools,
-    keys,
+    bus,
+    store,
     keyStore,
-    bus: new EventBus(log),
-    refusals: new Refusals(log),
-    accepted: await AcceptedKeys.load(keyStore, log),
-    broadcast: new BroadcastKey(keys, opts.get('sign_pub_messages') ? publishSigningAlgorithm(opts) : undefined),
+    accepted,
+    broadcast,
+    capabilities,
+    cluster,
+    keys,
+    transport,
+    pools,
+    refusals,
   };
+}
+
+/** Builds presence, jobs, runners and the operator socket. None of them opens a network port. */
+export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobParts> {
+  const { opts, log, bus, store, keyStore, accepted, broadcast, capabilities: transport, cluster } = basis;
+  const keepData = opts.get('preserve_minion_cache');
+  const presence = await Presence.load(transport, accepted, store.minions, keepData);
+  defer(() => {
+    presence.refresh();
+    return presence.save().catch((error) => log.error('Recording presence failed.', error));
+  });
+  accepted.onRevoked((id) => {
+    presence.forget(id);
+    store.minions
+      .forget(id, { keepData })
+      .catch((error) => log.child({ minion: id }).error(`Cannot remove the data of '${id}'.`, error));
+  });
+  const targets = new Targets(accepted, store.minions, opts.get('nodegroups'));
+  const acl = new Acl(opts, targets, store.jobs);
+  const [jids, relay] = [cluster?.jids ?? new JidSource(), cluster?.relay];
+  const jobs = new JobService({
+    opts,
+    log,
+    bus,
+    store,
+    keyStore,
+    accepted,
+    broadcast,
+    transport,
+    presence,
+    targets,
+    authoriser: acl,
+    jids,
+    relay,
+  });
+  const { publisher } = jobs;
+  const runs = new Runs({ opts, log, bus, store: store.jobs, authoriser: acl, jids });
+  defer(() => runs.close());
+  const batches = new Batches({ log, bus, store: store.jobs, authoriser: acl, jids, publisher });
+  defer(() => batches.close());
+  const handlers = [
+    ...jobHandlers(store.jobs, store.waiting, log),
+    ...minionHandlers(accepted, keyStore, presence, targets, bus),
+    ...minionDataHandlers(store.minions, store.mine, targets),
+    ...runnerHandlers(runs),
+    ...batchHandlers(batches),
+    ...eventHandlers(bus),
+  ];
+  const operators = await OperatorServer.listen({ opts, log, bus, acl, tokens: store.tokens, publisher, handlers });
+  defer(() => operators.close());
+  const subscriptions: JobParts['subscriptions'] = {
+    onSubscriber: (id, connected) => {
+      presence.onSubscriber(id, connected);
+      jobs.subscribed(id);
+    },
+    onTopic: (topic, subscribed) => presence.onTopic(topic, subscribed),
+  };
+  const services: Service[] = [
+    (stop) => operators.serve(stop),
+    async (stop) => cluster?.serve({ log, bus, accepted, transport, presence, jobs }, stop),
+    ...upkeepServices(opts, log, store, presence, jobs),
+  ];
+  return { presence, targets, jobs, runs, subscriptions, services };
 }
 
 async function gitServices(host: FileHost): Promise<Service[]> {
@@ -139,27 +240,59 @@ function warnOfLaxSettings(opts: Opts, log: Logger): void {
   }
 }
 
-function otherRoutes(base: Foundation, jobs: JobService, renderer: PillarRenderer, uploads: Uploads): MinionRoutes {
-  const { opts, bus, refusals } = base;
+/** What the master does of its own accord. Only what is configured is loaded, and a fault in it stops the start. */
+async function automationServices(
+  { opts, log, bus, cluster }: Basis,
+  { presence, jobs, runs }: JobParts,
+): Promise<Service[]> {
+  const services: Service[] = [];
+  if (truthy(opts.get('reactor'))) {
+    const { reactorService } = await import('./reactor/reactor.js');
+    const claim = async (key: string): Promise<boolean> => cluster?.once.claim(key) ?? true;
+    services.push(await reactorService({ opts, log, bus, publisher: jobs.publisher, runs, claim }));
+  }
+  if (opts.get('schedule').size > 0) {
+    const { scheduleService } = await import('./runners/schedule.js');
+    services.push(
+      scheduleService(
+        opts.get('schedule'),
+        runs,
+        log,
+        (job, slot, run) => cluster?.once.takeTurn(job, slot, run) ?? run(),
+      ),
+    );
+  }
+  if (opts.get('presence_events')) {
+    services.push(presenceEvents(presence, bus, opts.get('loop_interval') * 1000, () => cluster?.leads ?? true));
+  }
+  if (opts.get('fileserver_events') && opts.get('fileserver_backend').includes('roots')) {
+    services.push(async (signal) => (await import('./roots-events.js')).announceRoots(opts, log, bus, signal));
+  }
+  return services;
+}
+
+function minionRoutes(
+  { opts, log, bus, store, keyStore, accepted, refusals }: Basis,
+  { targets, jobs, runs }: JobParts,
+  files: FileHost,
+  renderer: PillarRenderer,
+  uploads: Uploads,
+): MinionRoutes {
   return {
-    ...nodeRoutes(base),
-    ...pillarRoutes(base, renderer, jobs.store.minions),
-    ...mineRoutes(opts, jobs.store.mine, (target) => jobs.match(target), refusals),
+    ...fileRoutes(files),
+    ...nodeRoutes(opts, log, bus, keyStore),
+    ...pillarRoutes({ opts, log, bus, accepted, renderer, minions: store.minions }),
+    ...mineRoutes(opts, store.mine, (target) => targets.proven(target), refusals),
     ...eventRoutes(bus, refusals),
     ...uploadRoutes(uploads, refusals),
-    ...peerRoutes(jobs.publisher, jobs.runs, jobs.targets, jobs.store.jobs, refusals),
-    ...jobs.routes,
+    ...peerRoutes(jobs.publisher, runs, targets, store.jobs, refusals),
+    ...jobRoutes(jobs),
   };
 }
 
-/** The event sockets, and the metrics endpoint if it is wanted. */
-async function openObservers(
-  base: Foundation,
-  jobs: JobService,
-  renderer: PillarRenderer,
-  defer: Defer,
-): Promise<void> {
-  const { opts, log, bus, pools, refusals, accepted } = base;
+/** Opens the event sockets, and the metrics endpoint if it is wanted. */
+async function openObservers(basis: Basis, presence: Presence, renderer: PillarRenderer, defer: Defer): Promise<void> {
+  const { opts, log, bus, store, pools, refusals, accepted } = basis;
   const closeEventSockets = await serveEventSockets(bus, {
     log,
     sockDir: opts.get('sock_dir'),
@@ -177,45 +310,61 @@ async function openObservers(
   const closeMetrics = await serveMetrics(opts, log, {
     pools,
     refusals,
-    connected: () => jobs.connected().length,
+    connected: () => presence.connected().length,
     accepted: () => accepted.ids().length,
     renderThreads: () => renderer.threads,
-    probeStore: () => jobs.store.minions.data(''),
+    probeStore: () => store.minions.data(''),
   });
   defer(closeMetrics);
 }
 
-async function listen(base: Foundation, jobs: JobService, routes: MinionRoutes, defer: Defer): Promise<PublishServer> {
-  const { opts, log, accepted, refusals } = base;
+/** Opens the two ports for minions, and returns the number of the one for publishes. */
+async function listen(
+  basis: Basis,
+  { presence, jobs, subscriptions }: JobParts,
+  routes: MinionRoutes,
+  defer: Defer,
+): Promise<number> {
+  const { opts, log, bus, keys, keyStore, accepted, broadcast, transport, pools, refusals, cluster } = basis;
+  const claimRevocation = async (id: string): Promise<boolean> => cluster?.once.claimRevocation(id) ?? true;
   const { router, identities } = assembleRouter({
-    ...base,
+    opts,
+    log,
+    bus,
+    keys,
+    keyStore,
+    accepted,
+    broadcast,
+    pools,
+    refusals,
     routes,
-    connected: () => jobs.connected(),
-    once: base.cluster?.once,
-    onAccepted: (id) => jobs.signedIn(id),
-    onSeen: (who) => jobs.seen(who),
+    presence,
+    claimRevocation,
   });
-  const transport = await loadTransport(opts.get('transport'));
   const settings = serverSettings(opts);
-  const hooks: ServerHooks = { log, onDrop: (cause) => refusals.noteDrop(cause) };
-  const publisher = await transport.servePublishes(endpoint(opts, 'publish_port'), settings, {
-    ...hooks,
-    ...jobs.publishHooks,
+  const onDrop = (cause: DropCause): void => refusals.noteDrop(cause);
+  const publishes = await transport.servePublishes(endpoint(opts, 'publish_port'), settings, {
+    log,
+    onDrop,
+    onSubscriber: subscriptions.onSubscriber,
+    onTopic: subscriptions.onTopic,
     identify: (envelope) => {
       const who = identities.subscriber(envelope);
-      if (who) jobs.seen(who);
+      if (who) presence.seen(who.id, who.extended);
       return who?.id;
     },
   });
-  defer(() => publisher.close());
-  accepted.onRevoked((id) => publisher.disconnect(id));
+  defer(() => publishes.close());
+  jobs.deliveries.attach(publishes);
+  accepted.onRevoked((id) => publishes.disconnect(id));
   const requests = await transport.serveRequests(endpoint(opts, 'ret_port'), settings, {
-    ...hooks,
+    log,
+    onDrop,
     onRequest: (request) => router.handle(request),
   });
   defer(() => requests.close());
   defer(() => router.drain(DRAIN_MS));
-  return publisher;
+  return publishes.port;
 }
 
 function endpoint(opts: Opts, option: 'publish_port' | 'ret_port'): Endpoint {

@@ -1,18 +1,17 @@
 import { stat } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Opts } from '../config/opts.js';
 import { LONGEST_TIMER_MS } from '../core/lifecycle.js';
+import type { Logger } from '../core/logger.js';
+import type { EventBus } from '../protocol/events/bus.js';
 import { Roots } from '../tree/fileserver/backends/roots.js';
 import { dict } from '../value/value.js';
-import type { MasterCore } from './auth/core.js';
 
 /** For each file, what changes when it does. */
 type Versions = ReadonlyMap<string, string>;
 
 /** Fires `salt/fileserver/roots/update` every `roots_update_interval`, with what has changed since the last. */
-export async function announceRoots(
-  { opts, log, bus }: Pick<MasterCore, 'opts' | 'log' | 'bus'>,
-  signal: AbortSignal,
-): Promise<void> {
+export async function announceRoots(opts: Opts, log: Logger, bus: EventBus, signal: AbortSignal): Promise<void> {
   const roots = new Roots(opts, 'file_roots');
   let before: Versions | undefined;
   for (;;) {

@@ -72,7 +72,8 @@ export class Session implements JobSource {
   /** Signs in and serves one subscription, calling `onServing` once jobs can run. Ends by throwing why it ended. */
   async serve(signal: AbortSignal, onServing: () => void): Promise<void> {
     const { host } = this.setup;
-    const presenceTopic = host.opts.get('transport') === 'zeromq' ? PRESENCE_TOPIC_PREFIX + newNonce() : undefined;
+    const { namesSubscribers } = await this.channel.capabilities();
+    const presenceTopic = namesSubscribers ? undefined : PRESENCE_TOPIC_PREFIX + newNonce();
     const envelopes = new BoundedQueue<Received>(MAX_WAITING_PUBLISHES);
     let serving = false;
     const onPublish = (envelope: Value): void => {
@@ -159,8 +160,8 @@ export class Session implements JobSource {
   }
 
   async #serveJobs(envelopes: BoundedQueue<Received>, puller: Puller, signal: AbortSignal): Promise<void> {
-    // As with Salt's minion, a reconnection fires the start events again on tcp and not on zeromq.
-    const announces = !this.#introduced || this.setup.host.opts.get('transport') === 'tcp';
+    // As with Salt's minion, a reconnection fires the start events again only where the minion names itself anew.
+    const announces = !this.#introduced || (await this.channel.capabilities()).namesSubscribers;
     await runTogether(signal, [
       (linked) => this.#keepMineFresh(linked),
       (linked) => this.#keepGrainsFresh(linked),

@@ -101,11 +101,9 @@ export interface Server {
 }
 
 export interface PublishServer extends Server {
-  /** Whether `publish` can leave minions out: always on tcp, and on zeromq under `zmq_filtering`. */
-  readonly targeted: boolean;
   /**
-   * Queues a packed envelope for the given minions, or for all. Publishes keep their order. On tcp it gives the
-   * minions whose connections took it, so the others certainly never got it; zeromq cannot tell.
+   * Queues a packed envelope for the given minions, or for all. Publishes keep their order. A transport that confirms
+   * delivery returns the minions whose connections took it.
    */
   publish(envelope: Buffer, ids?: readonly string[]): string[] | undefined;
   /** tcp: closes a minion's connections. libzmq cannot close one peer. */
@@ -138,8 +136,21 @@ export interface Subscription {
   readonly onPublish: (envelope: Value) => void;
 }
 
+/** What a transport can do. Code outside the transports asks this, and never which transport it is. */
+export interface Capabilities {
+  /** Each subscriber proves its ID as it connects, so `onSubscriber` reports every minion that comes or goes. */
+  readonly namesSubscribers: boolean;
+  /** `publish` returns the minions whose connections took a job, so the others certainly never got it. */
+  readonly confirmsDelivery: boolean;
+  /** `publish` can leave minions out. Otherwise every subscriber gets every job. */
+  readonly filtersByMinion: boolean;
+  /** Returns the topic that `onTopic` reports for a minion, if each subscribes to one of its own. */
+  readonly topicOf?: (id: string) => string;
+}
+
 /** Carries envelopes and knows nothing of keys. Listening throws a ConfigError, and connecting a LinkError. */
 export interface Transport {
+  capabilities(settings: LinkSettings): Capabilities;
   serveRequests(at: Endpoint, settings: ServerSettings, hooks: RequestHooks): Promise<Server>;
   servePublishes(at: Endpoint, settings: ServerSettings, hooks: PublishHooks): Promise<PublishServer>;
   connect(to: Endpoint, settings: LinkSettings, signal: AbortSignal): Promise<RequestConnection>;

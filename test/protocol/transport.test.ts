@@ -172,7 +172,22 @@ test('zeromq without filtering sends every publish to everyone', async () => {
   const db = await link.subscribe('db');
   link.server.publish(pack('for web'), ['web']);
   await expect.poll(() => db.received).toEqual(['for web']);
-  expect(link.server.targeted).toBe(false);
+});
+
+test.each([
+  ['tcp', false],
+  ['zeromq', false],
+  ['zeromq', true],
+])('%s with filtering %s does what its capabilities say', async (name, filtering) => {
+  const can = (await loadTransport(name)).capabilities({ ...defaults, filtering });
+  const link = await publishLink(name, { filtering });
+  const db = await link.subscribe('db');
+  const taken = link.server.publish(pack('for web'), ['web']);
+  link.server.publish(pack('for db'), ['db']);
+  await expect.poll(() => db.received).toEqual(can.filtersByMinion ? ['for db'] : ['for web', 'for db']);
+  expect(taken).toEqual(can.confirmsDelivery ? [] : undefined);
+  expect(can.namesSubscribers).toBe(name === 'tcp');
+  expect(link.present.has(can.topicOf?.('db'))).toBe(name === 'zeromq' && filtering);
 });
 
 describe('tcp limits', () => {

@@ -9,7 +9,7 @@ import type { AcceptedKeys } from './keys/accepted-keys.js';
 import type { Refusals } from './refusals.js';
 
 /** The `act` of a `salt/auth` event. */
-export type Verdict = 'accept' | 'pend' | 'reject' | 'denied' | 'full';
+export type AuthAct = 'accept' | 'pend' | 'reject' | 'denied' | 'full';
 
 export interface Applicant {
   readonly id: string;
@@ -19,7 +19,7 @@ export interface Applicant {
   readonly grains: Dict | undefined;
 }
 
-export interface AdmissionParts {
+interface AdmissionParts {
   readonly opts: Opts;
   readonly log: Logger;
   readonly keyStore: KeyStore;
@@ -38,22 +38,22 @@ export class Admission {
   readonly #autoSign: AutoSign;
   readonly #turns = new Turns();
   readonly #connecting = new Map<string, number>();
-  readonly #tallies = new Map<'pending' | 'rejected', { at: number; count: Promise<number>; added: number }>();
+  readonly #counts = new Map<'pending' | 'rejected', { at: number; count: Promise<number>; added: number }>();
 
   constructor(private readonly parts: AdmissionParts) {
     this.#autoSign = new AutoSign(parts.opts, parts.refusals);
   }
 
   /** One at a time for an ID, so that of two keys offered together only one can be accepted. */
-  decide(applicant: Applicant): Promise<Verdict> {
+  decide(applicant: Applicant): Promise<AuthAct> {
     return this.#turns.take(applicant.id, async () => {
-      if (!this.#hasSeat(applicant.id)) return 'full';
-      const verdict = await this.#decideKey(applicant);
-      return verdict === 'accept' && !this.#takeSeat(applicant.id) ? 'full' : verdict;
+      if (!this.#hasRoomFor(applicant.id)) return 'full';
+      const act = await this.#decideKey(applicant);
+      return act === 'accept' && !this.#countIn(applicant.id) ? 'full' : act;
     });
   }
 
-  async #decideKey(applicant: Applicant): Promise<Verdict> {
+  async #decideKey(applicant: Applicant): Promise<AuthAct> {
     const { opts, keyStore, accepted } = this.parts;
     const { id, pem } = applicant;
     const known = await accepted.read(id);
@@ -66,7 +66,7 @@ export class Admission {
     return this.#decideUnaccepted(applicant, await keyStore.read('pending', id));
   }
 
-  async #decideUnaccepted(applicant: Applicant, pending: string | undefined): Promise<Verdict> {
+  async #decideUnaccepted(applicant: Applicant, pending: string | undefined): Promise<AuthAct> {
     const { log, keyStore, accepted } = this.parts;
     const { id, pem, grains } = applicant;
     if (await this.#autoSign.rejects(id)) {
@@ -78,21 +78,21 @@ export class Admission {
     if (await this.#autoSign.accepts(id, grains)) {
       if (!(await accepted.acceptFirst(id, pem))) return this.#deny(applicant);
       if (pending !== undefined) await keyStore.remove('pending', id);
-      log.info(`The key of ${id} was accepted automatically.`);
+      log.child({ minion: id }).info(`The key of ${id} was accepted automatically.`);
       return 'accept';
     }
     if (pending !== undefined) return 'pend';
     if (!(await this.#file('pending', applicant))) return 'full';
-    log.info(`The key of ${id} is waiting to be accepted.`);
+    log.child({ minion: id }).info(`The key of ${id} is waiting to be accepted.`);
     return 'pend';
   }
 
-  #rejected(id: string): Verdict {
+  #rejected(id: string): AuthAct {
     this.parts.refusals.note('key-rejected', `${id} tried to sign in, but its key is rejected.`);
     return 'reject';
   }
 
-  async #deny({ id, pem }: Applicant): Promise<Verdict> {
+  async #deny({ id, pem }: Applicant): Promise<AuthAct> {
     const { keyStore, refusals } = this.parts;
     if ((await keyStore.read('denied', id)) !== pem) await keyStore.write('denied', id, pem);
     refusals.note(
@@ -105,34 +105,34 @@ export class Admission {
   /** Anyone can make the master write these files, so their number is bounded. */
   async #file(state: 'pending' | 'rejected', { id, pem }: Applicant): Promise<boolean> {
     const { opts, keyStore, refusals } = this.parts;
-    let tally = this.#tallies.get(state);
-    if (!tally || performance.now() - tally.at > RECOUNT_MS) {
-      tally = { at: performance.now(), count: keyStore.ids(state).then((ids) => ids.length), added: 0 };
-      this.#tallies.set(state, tally);
+    let known = this.#counts.get(state);
+    if (!known || performance.now() - known.at > RECOUNT_MS) {
+      known = { at: performance.now(), count: keyStore.ids(state).then((ids) => ids.length), added: 0 };
+      this.#counts.set(state, known);
     }
     const most = opts.get('max_pending_keys');
-    if ((await tally.count) + tally.added >= most && most > 0) {
+    if ((await known.count) + known.added >= most && most > 0) {
       refusals.note('too-many-keys', `The key of ${id} was not filed: ${most} are ${state} ('max_pending_keys').`);
       return false;
     }
-    tally.added++;
+    known.added++;
     return keyStore.writeFirst(state, id, pem);
   }
 
-  #hasSeat(id: string): boolean {
+  #hasRoomFor(id: string): boolean {
     const most = this.parts.opts.get('max_minions');
     if (most <= 0) return true;
     for (const [other, since] of this.#connecting) {
       if (performance.now() - since > CONNECTING_MS) this.#connecting.delete(other);
     }
-    const seated = new Set([...this.parts.connected(), ...this.#connecting.keys()]);
-    if (seated.has(id) || seated.size < most) return true;
+    const counted = new Set([...this.parts.connected(), ...this.#connecting.keys()]);
+    if (counted.has(id) || counted.size < most) return true;
     this.parts.refusals.note('too-many-minions', `${id} was turned away: ${most} minions are in ('max_minions').`);
     return false;
   }
 
-  #takeSeat(id: string): boolean {
-    if (!this.#hasSeat(id)) return false;
+  #countIn(id: string): boolean {
+    if (!this.#hasRoomFor(id)) return false;
     if (this.parts.opts.get('max_minions') > 0) this.#connecting.set(id, performance.now());
     return true;
   }

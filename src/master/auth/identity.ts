@@ -7,7 +7,7 @@ import { Dict, numberOf, type Value } from '../../value/value.js';
 import type { BroadcastKey } from './keys/broadcast.js';
 import type { RefusalReason } from './refusals.js';
 import type { MinionPrincipal } from './route.js';
-import type { Session, Sessions } from './sessions.js';
+import type { MinionSession, MinionSessions } from './sessions.js';
 
 /** A request that gets Salt's unsealed `bad load`, on which a minion signs in again. An empty message is routine. */
 export class BadLoad extends RefusedError {
@@ -23,7 +23,7 @@ export class BadLoad extends RefusedError {
 export interface Verified {
   readonly who: MinionPrincipal;
   /** Absent only for a protocol 2 file request, which names nobody. */
-  readonly session: Session | undefined;
+  readonly session: MinionSession | undefined;
   readonly command: string;
   readonly load: Dict;
   /** These two seal the reply. */
@@ -42,7 +42,7 @@ export class Identities {
 
   constructor(
     opts: Opts,
-    private readonly sessions: Sessions,
+    private readonly sessions: MinionSessions,
     private readonly broadcast: BroadcastKey,
   ) {
     this.#ttlSeconds = opts.get('request_server_ttl');
@@ -91,7 +91,7 @@ export class Identities {
     return session === undefined || this.sessions.find(session.id)?.pem === session.pem;
   }
 
-  #checkFresh(session: Session, nonce: string, ts: number): void {
+  #checkFresh(session: MinionSession, nonce: string, ts: number): void {
     if (!Number.isFinite(ts)) throw new BadLoad('malformed', `A request from ${session.id} had no time stamp.`);
     const age = Math.round(Date.now() / 1000 - ts);
     if (this.#ttlSeconds > 0 && Math.abs(age) > this.#ttlSeconds) {
@@ -115,11 +115,17 @@ function openLoad(cipher: Cipher, envelope: Dict): { load: Dict; command: string
   return { load, command, nonce };
 }
 
-function principal(session: Session | undefined, load: Dict): MinionPrincipal {
+function principal(session: MinionSession | undefined, load: Dict): MinionPrincipal {
   return { id: session?.id ?? '', extended: announcesExtensions(load) } as MinionPrincipal;
 }
 
-function verified(session: Session | undefined, command: string, load: Dict, cipher: Cipher, nonce: string): Verified {
+function verified(
+  session: MinionSession | undefined,
+  command: string,
+  load: Dict,
+  cipher: Cipher,
+  nonce: string,
+): Verified {
   const who = principal(session, load);
   for (const field of ['tok', 'nonce', 'ts', EXTENSIONS_FIELD]) load.delete(field);
   return { who, session, command, load, cipher, nonce };

@@ -12,7 +12,7 @@ import { BadLoad, type Identities, type Verified } from './identity.js';
 import type { LazyMasterKeys } from './keys/master-keys.js';
 import type { Refusals } from './refusals.js';
 import { type MinionPrincipal, type MinionRoute, SignedReply } from './route.js';
-import type { Sessions } from './sessions.js';
+import type { MinionSessions } from './sessions.js';
 import type { SignIn } from './sign-in.js';
 
 /** A stock minion takes any unsealed text as a cue to sign in and ask again. Ours only waits on `try later`. */
@@ -31,7 +31,7 @@ export interface RouterParts {
   readonly minimumVersion: number;
   readonly keys: LazyMasterKeys;
   readonly pools: Pools;
-  readonly sessions: Sessions;
+  readonly sessions: MinionSessions;
   readonly identities: Identities;
   readonly signIn: SignIn;
   readonly routes: ReadonlyMap<string, MinionRoute>;
@@ -58,9 +58,9 @@ export class RequestRouter {
   }
 
   /** Turns away new and waiting requests, and gives those in progress a while to finish. */
-  async drain(patienceMs: number): Promise<void> {
+  async drain(timeoutMs: number): Promise<void> {
     this.#stopping = true;
-    const deadline = performance.now() + patienceMs;
+    const deadline = performance.now() + timeoutMs;
     while (this.#unanswered > 0 && performance.now() < deadline) await sleep(DRAIN_POLL_MS);
   }
 

@@ -12,7 +12,7 @@ const MOST_SESSIONS = 100_000;
 const MOST_PARSED_KEYS = 1024;
 
 /** What the master shares with one minion that has signed in. It lives in memory, so a restart ends it. */
-export class Session {
+export class MinionSession {
   readonly keyString = newKeyString();
   readonly cipher = new Cipher(this.keyString);
   readonly replays = new ReplayWindow();
@@ -30,22 +30,22 @@ export class Session {
   ) {}
 }
 
-export class Sessions {
-  readonly #sessions = new BoundedCache<string, Session>(MOST_SESSIONS);
+export class MinionSessions {
+  readonly #sessions = new BoundedCache<string, MinionSession>(MOST_SESSIONS);
   readonly #parsedKeys = new BoundedCache<string, { pem: string; key: KeyObject }>(MOST_PARSED_KEYS);
 
   constructor(private readonly lifetimeMs: number) {}
 
-  find(id: string): Session | undefined {
+  find(id: string): MinionSession | undefined {
     const session = this.#sessions.get(id);
     return session && performance.now() - session.began < this.lifetimeMs ? session : undefined;
   }
 
   /** A minion's processes sign in separately, so they must all be given the same session. */
-  open(id: string, pem: string): Session {
+  open(id: string, pem: string): MinionSession {
     const known = this.find(id);
     if (known?.pem === pem && !known.spent) return known;
-    const session = new Session(id, pem);
+    const session = new MinionSession(id, pem);
     this.#sessions.set(id, session);
     return session;
   }
@@ -65,7 +65,7 @@ export class Sessions {
   }
 
   /** Whether `tok` was made with the session's accepted key. */
-  ownsToken(session: Session, tok: Value | undefined): boolean {
+  ownsToken(session: MinionSession, tok: Value | undefined): boolean {
     const token = bytesOf(tok);
     if (!token) return false;
     if (token.length === session.token?.length && timingSafeEqual(token, session.token)) return true;

@@ -1,4 +1,5 @@
 import type { KeyObject } from 'node:crypto';
+import type { Opts } from '../../config/opts.js';
 import { bytesOf, pack } from '../../protocol/codec.js';
 import { normalisePem } from '../../protocol/crypto/keys.js';
 import { type EncAlgorithm, encrypt, sign } from '../../protocol/crypto/rsa.js';
@@ -13,19 +14,25 @@ import { isMinionId } from '../../store/key-store.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Pool } from '../pools/pools.js';
 import { Gate } from '../pools/semaphore.js';
-import { Admission, type AdmissionParts, type Applicant, type Verdict } from './admission.js';
+import type { Admission, Applicant, AuthAct } from './admission.js';
 import { type Algorithms, chosenAlgorithms } from './algorithms.js';
 import { BadLoad } from './identity.js';
+import type { AcceptedKeys } from './keys/accepted-keys.js';
 import type { BroadcastKey } from './keys/broadcast.js';
 import type { LazyMasterKeys } from './keys/master-keys.js';
-import { Pacer } from './rate-limit.js';
-import type { Sessions } from './sessions.js';
+import { RateLimit } from './rate-limit.js';
+import type { Refusals } from './refusals.js';
+import type { MinionSessions } from './sessions.js';
 
-export interface SignInParts extends AdmissionParts {
+interface SignInParts {
+  readonly opts: Opts;
+  readonly accepted: AcceptedKeys;
+  readonly admission: Admission;
+  readonly refusals: Refusals;
   readonly bus: EventBus;
   readonly keys: LazyMasterKeys;
   readonly broadcast: BroadcastKey;
-  readonly sessions: Sessions;
+  readonly sessions: MinionSessions;
   readonly pool: Pool;
   readonly onAccepted: (id: string) => void;
 }
@@ -39,7 +46,7 @@ interface Attempt extends Applicant {
 }
 
 /** The `ret` of each answer but acceptance. */
-const ANSWERS: Readonly<Record<Exclude<Verdict, 'accept'>, Value>> = Object.freeze({
+const ANSWERS: Readonly<Record<Exclude<AuthAct, 'accept'>, Value>> = Object.freeze({
   pend: true,
   reject: false,
   denied: false,
@@ -56,14 +63,12 @@ const LONGEST_TOKEN = 190;
 
 /** Answers `_auth`. Every outcome is signed and holds the request's nonce. */
 export class SignIn {
-  readonly #admission: Admission;
-  readonly #pacer: Pacer;
+  readonly #rateLimit: RateLimit;
   readonly #refusing = new Gate(1);
   readonly #inProgress = new Map<string, { readonly answer: Promise<Value>; repeats: number }>();
 
   constructor(private readonly parts: SignInParts) {
-    this.#admission = new Admission(parts);
-    this.#pacer = new Pacer(parts.opts.get('max_auth_rate'));
+    this.#rateLimit = new RateLimit(parts.opts.get('max_auth_rate'));
   }
 
   answer(load: Dict, size: number): Promise<Value> | Value {
@@ -92,7 +97,7 @@ export class SignIn {
       return 'busy';
     }
     return pool.run(size, async () => {
-      await this.#pacer.turn();
+      await this.#rateLimit.wait();
       return pool.rsa.run(() => keys().decrypt(block, algorithm));
     });
   }
@@ -105,7 +110,7 @@ export class SignIn {
   }
 
   async #consider(attempt: Attempt): Promise<Value> {
-    await this.#pacer.turn();
+    await this.#rateLimit.wait();
     const load = await this.#outcome(attempt);
     return this.parts.pool.rsa.run(() => this.#signed(attempt, load));
   }
@@ -119,15 +124,15 @@ export class SignIn {
       refusals.note('bad-request', `The sign-in of ${JSON.stringify(id)} was refused: ${fault}.`);
       return dict({ ret: false });
     }
-    const verdict = await this.#admission.decide(attempt).catch((error: unknown): Verdict => {
+    const act = await this.parts.admission.decide(attempt).catch((error: unknown): AuthAct => {
       refusals.note('handler-failed', `The key of ${id} could not be checked or filed.`, error);
       return 'full';
     });
-    const token = verdict === 'accept' ? await this.#token(attempt) : undefined;
+    const token = act === 'accept' ? await this.#token(attempt) : undefined;
     // The key can go while the token is decrypted. Nothing is awaited between this check and the grant.
-    if (verdict === 'accept' && !accepted.holds(id, pem)) return dict({ ret: ANSWERS.full });
-    this.#announce(attempt, verdict);
-    return verdict === 'accept' ? this.#grant(attempt, publicKey, token) : dict({ ret: ANSWERS[verdict] });
+    if (act === 'accept' && !accepted.holds(id, pem)) return dict({ ret: ANSWERS.full });
+    this.#announce(attempt, act);
+    return act === 'accept' ? this.#grant(attempt, publicKey, token) : dict({ ret: ANSWERS[act] });
   }
 
   /** A token made for another master's key is left out, and the minion reports that the key has changed. */
@@ -154,7 +159,7 @@ export class SignIn {
     });
   }
 
-  #announce({ id, pem, grains }: Attempt, act: Verdict): void {
+  #announce({ id, pem, grains }: Attempt, act: AuthAct): void {
     const { opts, bus } = this.parts;
     if (!bus.observed || !opts.get('auth_events')) return;
     const shown = opts.get('auth_events_autosign_grains').includes(act) ? grains : undefined;

@@ -6,7 +6,7 @@ import { runTogether } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { fingerprint } from '../../protocol/crypto/keys.js';
-import type { BusEvent } from '../../protocol/events/bus.js';
+import type { BusEvent, EventBus } from '../../protocol/events/bus.js';
 import type { KeyStore } from '../../store/key-store.js';
 import { KeyFiles } from '../../store/keys/key-files.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
@@ -15,17 +15,21 @@ import { PostgresKeys } from '../../store/postgres/keys.js';
 import { openDatabase, type PostgresStore, postgresStore } from '../../store/postgres/open.js';
 import { StoreError } from '../../store/store-error.js';
 import { Dict } from '../../value/value.js';
-import type { MasterCore } from '../auth/core.js';
+import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import { readPair } from '../auth/keys/master-keys.js';
 import type { Relay } from '../jobs/relay.js';
-import type { ReturnParts } from '../jobs/returns.js';
 import { Link } from './link.js';
 import type { Received } from './message.js';
 import { Once } from './once.js';
-import { hearOfJob, relayThrough, remindOfKeptJobs } from './relayed-jobs.js';
-import { Roster } from './shared-presence.js';
+import { type RelayedJobParts, receiveJobMessage, relayThrough, remindOfWaitingJobs } from './relayed-jobs.js';
+import { SharedPresence } from './shared-presence.js';
 
 const REMIND_MS = 5000;
+
+interface ClusterParts extends Omit<RelayedJobParts, 'relay'> {
+  readonly bus: EventBus;
+  readonly accepted: AcceptedMinions;
+}
 
 /** Throws unless the database is new, or belongs to masters with this one's key pair. */
 export function openSharedDatabase(opts: Opts, url: string): Promise<Database> {
@@ -73,16 +77,16 @@ export class Cluster {
   }
 
   /** Joins this master's presence, events and jobs to the others', until the signal aborts. */
-  async serve(parts: ReturnParts & Pick<MasterCore, 'accepted'>, signal: AbortSignal): Promise<void> {
-    const { presence, accepted, bus } = parts;
+  async serve({ log, bus, accepted, transport, presence, jobs }: ClusterParts, signal: AbortSignal): Promise<void> {
+    const parts = { log, transport, presence, jobs, relay: this.relay };
     const { outbox } = this.#link;
-    const roster = new Roster(presence, accepted, outbox, signal);
-    presence.elsewhere = roster;
+    const shared = new SharedPresence(presence, accepted, outbox, signal);
+    presence.otherMasters = shared;
     const receive = (sender: string, received: Received): void => {
       const { message, payload, ageMs } = received;
-      if (message.kind === 'roll-call') roster.tellAll();
-      else if (message.kind === 'roster') roster.hear(sender, message.entries, message.whole, ageMs);
-      else if (message.kind !== 'event') hearOfJob(parts, received);
+      if (message.kind === 'roll-call') shared.sendAll();
+      else if (message.kind === 'roster') shared.receive(sender, message.entries, message.whole, ageMs);
+      else if (message.kind !== 'event') receiveJobMessage(parts, received);
       else if (payload instanceof Dict) {
         const event = { tag: message.tag, data: payload, cause: message.cause };
         this.#relayed.add(event);
@@ -95,7 +99,7 @@ export class Cluster {
         void outbox.send({ kind: 'event', tag: event.tag, cause: event.cause }, event.data);
     });
     await runTogether(signal, [
-      (stop) => this.#link.serve({ receive, beat: (living) => roster.review(living) }, stop),
+      (stop) => this.#link.serve({ receive, beat: (living) => shared.review(living) }, stop),
       (stop) => this.#remind(parts, stop),
     ]);
   }
@@ -106,12 +110,12 @@ export class Cluster {
     await this.store.close();
   }
 
-  async #remind(parts: ReturnParts, signal: AbortSignal): Promise<void> {
+  async #remind(parts: RelayedJobParts, signal: AbortSignal): Promise<void> {
     for (;;) {
       await sleep(REMIND_MS, undefined, { signal });
-      await remindOfKeptJobs(parts, this.store).catch((error) => {
+      await remindOfWaitingJobs(parts, this.store).catch((error) => {
         // The heartbeat logs an outage.
-        if (!(error instanceof StoreError)) parts.log.error('Checking kept jobs failed.', error);
+        if (!(error instanceof StoreError)) parts.log.error('Checking waiting jobs failed.', error);
       });
     }
   }

@@ -3,12 +3,12 @@ import { pack, unpack } from '../../protocol/codec.js';
 import { str } from '../../value/repr.js';
 import { numberOf, sequenceOf, type Value } from '../../value/value.js';
 import type { Offer } from '../jobs/relay.js';
-import type { Attendance } from '../presence/presence.js';
+import type { ConnectionKind } from '../presence/presence.js';
 
 const FORMAT_VERSION = 1;
 
 /** Null for a minion that has left. */
-export type RosterEntry = readonly [id: string, attendance: Attendance | null];
+export type PresenceEntry = readonly [id: string, kind: ConnectionKind | null];
 
 /** What one master says to all the others. Users' data goes beside it as `payload`, as JSON would change that. */
 export type Message =
@@ -19,7 +19,7 @@ export type Message =
   | { readonly kind: 'event'; readonly tag: string; readonly cause?: string | undefined }
   /** Asks each master for its whole roster. */
   | { readonly kind: 'roll-call' }
-  | { readonly kind: 'roster'; readonly whole: boolean; readonly entries: readonly RosterEntry[] };
+  | { readonly kind: 'roster'; readonly whole: boolean; readonly entries: readonly PresenceEntry[] };
 
 export interface Received {
   readonly message: Message;

@@ -1,14 +1,25 @@
 /** Both ends of the relay: what this master says of jobs, and what it does on hearing the others. */
+
+import type { Logger } from '../../core/logger.js';
 import type { BusEvent } from '../../protocol/events/bus.js';
+import type { Capabilities } from '../../protocol/transport.js';
 import type { PostgresStore } from '../../store/postgres/open.js';
 import { Dict, sequenceOf } from '../../value/value.js';
 import { SHORTEST_WINDOW_MS } from '../jobs/deliveries.js';
-import { handOut } from '../jobs/hand-out.js';
 import type { Offer, Relay } from '../jobs/relay.js';
-import type { ReturnParts } from '../jobs/returns.js';
+import type { JobService } from '../jobs/service.js';
 import { narrowed } from '../jobs/targets.js';
+import type { Presence } from '../presence/presence.js';
 import type { Received } from './message.js';
 import type { Outbox } from './outbox.js';
+
+export interface RelayedJobParts {
+  readonly log: Logger;
+  readonly transport: Capabilities;
+  readonly presence: Presence;
+  readonly jobs: JobService;
+  readonly relay: Relay;
+}
 
 /** `relayed` collects the events that the others get without the bus's help. */
 export function relayThrough(outbox: Outbox, { jobs }: PostgresStore, relayed: WeakSet<BusEvent>): Relay {
@@ -25,8 +36,8 @@ export function relayThrough(outbox: Outbox, { jobs }: PostgresStore, relayed: W
   };
 }
 
-export function hearOfJob(parts: ReturnParts, { message, payload, ageMs }: Received): void {
-  const { deliveries, probes, trackers, log } = parts;
+export function receiveJobMessage(parts: RelayedJobParts, { message, payload, ageMs }: Received): void {
+  const { deliveries, probes, trackers } = parts.jobs;
   switch (message.kind) {
     case 'offer': {
       const windowMs = Math.max(message.windowMs, SHORTEST_WINDOW_MS) - ageMs;
@@ -37,7 +48,7 @@ export function hearOfJob(parts: ReturnParts, { message, payload, ageMs }: Recei
       deliveries.close(message.jid);
       break;
     case 'reached':
-      deliveries.reachedElsewhere(message.jid, message.ids);
+      deliveries.reachedByOtherMaster(message.jid, message.ids);
       break;
     case 'answered':
       deliveries.returned(message.jid, message.id);
@@ -51,35 +62,38 @@ export function hearOfJob(parts: ReturnParts, { message, payload, ageMs }: Recei
       trackers
         .get(message.jid)
         ?.collect(message.id)
-        .catch((error) => log.error(`Cannot read a result of job ${message.jid}.`, error));
+        .catch((error) =>
+          parts.log
+            .child({ jid: message.jid, minion: message.id })
+            .error(`Cannot read a result of job ${message.jid}.`, error),
+        );
   }
 }
 
 /**
  * Tells our minions here of kept jobs that they have not fetched, as when the master that stored one died before it could
- * offer it. `KeptJobs.unblock` does as much for stock minions.
+ * offer it. `WaitingJobs.unblock` does as much for stock minions.
  */
-export async function remindOfKeptJobs(parts: ReturnParts, { jobs, waiting }: PostgresStore): Promise<void> {
-  for (const [jid, minions] of await waiting.unclaimed(Date.now())) {
-    const ids = minions.filter((id) => parts.presence.attendance(id) === 'ours');
-    const job = ids.length > 0 ? await jobs.get(jid) : undefined;
-    if (job) parts.deliveries.send(narrowed(job.load, ids), ids);
+export async function remindOfWaitingJobs({ presence, jobs }: RelayedJobParts, store: PostgresStore): Promise<void> {
+  for (const [jid, minions] of await store.waiting.unclaimed(Date.now())) {
+    const ids = minions.filter((id) => presence.connectionOf(id) === 'ours');
+    const job = ids.length > 0 ? await store.jobs.get(jid) : undefined;
+    if (job) jobs.deliveries.send(narrowed(job.load, ids), ids);
   }
 }
 
-function takeOffer(parts: ReturnParts, offer: Offer): void {
-  const { presence, deliveries, relay } = parts;
+function takeOffer({ transport, presence, jobs, relay }: RelayedJobParts, offer: Offer): void {
   const { jid, load, minions, windowMs } = offer;
-  const [keptFor, gone, sent] = [new Set(offer.keptFor), new Set(offer.gone), new Set(offer.sent)];
+  const [waitingFor, gone, sent] = [new Set(offer.keptFor), new Set(offer.gone), new Set(offer.sent)];
   // A kept job has a deadline of its own, which its line enforces.
-  const due = (id: string): boolean => keptFor.has(id) || (windowMs > 0 && !gone.has(id));
-  const targeted = presence.visibility === 'tcp';
-  const ids = minions.filter((id) => due(id) && !(targeted && sent.has(id)));
+  const due = (id: string): boolean => waitingFor.has(id) || (windowMs > 0 && !gone.has(id));
+  const exact = transport.confirmsDelivery;
+  const ids = minions.filter((id) => due(id) && !(exact && sent.has(id)));
   // A broadcast reaches every minion that is here, so it must name those that may run it.
-  const overheard = !targeted && (windowMs <= 0 || minions.some((id) => !due(id) && presence.here(id) !== 'gone'));
-  const sentHere = handOut(parts, jid, overheard ? narrowed(load, ids) : load, ids, keptFor, windowMs);
-  if (sentHere.length > 0) relay?.reached(jid, sentHere);
-  const reached = new Set([...sent, ...sentHere, ...minions.filter((id) => presence.isElsewhere(id))]);
-  const late = minions.filter((id) => due(id) && !keptFor.has(id));
-  deliveries.open(jid, load, late, reached, offer);
+  const overheard = !exact && (windowMs <= 0 || minions.some((id) => !due(id) && presence.localStatus(id) !== 'gone'));
+  const sentHere = jobs.publisher.sendLocally(overheard ? narrowed(load, ids) : load, ids, waitingFor, windowMs);
+  if (sentHere.length > 0) relay.reached(jid, sentHere);
+  const reached = new Set([...sent, ...sentHere, ...minions.filter((id) => presence.isOnOtherMaster(id))]);
+  const late = minions.filter((id) => due(id) && !waitingFor.has(id));
+  jobs.deliveries.open(jid, load, late, reached, offer);
 }

@@ -1,14 +1,14 @@
 import { DEAD_MS } from '../../store/postgres/members.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
-import { type Attendance, type Elsewhere, GRACE_MS, type Presence } from '../presence/presence.js';
-import type { RosterEntry } from './message.js';
+import { type ConnectionKind, GRACE_MS, type OtherMasters, type Presence } from '../presence/presence.js';
+import type { PresenceEntry } from './message.js';
 import type { Outbox } from './outbox.js';
 
 /** Tells the other masters which minions are with this one, and keeps what they say of theirs. */
-export class Roster implements Elsewhere {
-  readonly #theirs = new Map<string, Map<string, Attendance>>();
-  readonly #told = new Map<string, Attendance>();
-  readonly #touched = new Set<string>();
+export class SharedPresence implements OtherMasters {
+  readonly #theirs = new Map<string, Map<string, ConnectionKind>>();
+  readonly #sent = new Map<string, ConnectionKind>();
+  readonly #unsent = new Set<string>();
   #lastLoss = Number.NEGATIVE_INFINITY;
 
   constructor(
@@ -19,12 +19,12 @@ export class Roster implements Elsewhere {
     private readonly stopping: AbortSignal,
   ) {}
 
-  get settling(): boolean {
+  get failingOver(): boolean {
     return performance.now() - this.#lastLoss < GRACE_MS;
   }
 
-  attendance(id: string): Attendance | undefined {
-    let found: Attendance | undefined;
+  connectionOf(id: string): ConnectionKind | undefined {
+    let found: ConnectionKind | undefined;
     for (const minions of this.#theirs.values()) {
       found = minions.get(id) ?? found;
       if (found !== undefined && found !== 'unseen') break;
@@ -32,54 +32,55 @@ export class Roster implements Elsewhere {
     return found;
   }
 
-  touched(id: string): void {
-    if (this.#touched.size === 0) setImmediate(() => this.#tellChanges(this.#touched));
-    this.#touched.add(id);
+  changed(id: string): void {
+    if (this.#unsent.size === 0) setImmediate(() => this.#sendChanges(this.#unsent));
+    this.#unsent.add(id);
   }
 
-  /** Drops the minions of masters that have died, and finds changes here that touched no minion by name. */
+  /** Drops the minions of masters that have died, and finds changes here that unsent no minion by name. */
   review(living: ReadonlySet<string>): void {
     for (const [master, minions] of this.#theirs) {
       if (living.has(master)) continue;
       this.#theirs.delete(master);
       if (minions.size > 0) this.#lastLoss = performance.now();
-      for (const [id, attendance] of minions) {
-        if (attendance !== 'unseen') this.presence.heardOf(id, Date.now() - DEAD_MS, undefined);
+      for (const [id, kind] of minions) {
+        if (kind !== 'unseen') this.presence.seenByOtherMaster(id, Date.now() - DEAD_MS, undefined);
       }
     }
     for (const id of this.accepted.ids()) {
-      // A master that hears late of a replaced key forgets what it was told of the new minion.
-      if (this.presence.lastSeen(id) === undefined) this.presence.heardOf(id, Date.now(), this.attendance(id));
+      // A master that hears late of a replaced key forgets what it was sent of the new minion.
+      if (this.presence.lastSeen(id) === undefined)
+        this.presence.seenByOtherMaster(id, Date.now(), this.connectionOf(id));
     }
-    this.#tellChanges(new Set([...this.accepted.ids(), ...this.#told.keys()]));
+    this.#sendChanges(new Set([...this.accepted.ids(), ...this.#sent.keys()]));
   }
 
-  tellAll(): void {
-    void this.outbox.send({ kind: 'roster', whole: true, entries: [...this.#told] });
+  sendAll(): void {
+    void this.outbox.send({ kind: 'roster', whole: true, entries: [...this.#sent] });
   }
 
-  hear(master: string, entries: readonly RosterEntry[], whole: boolean, ageMs: number): void {
+  receive(master: string, entries: readonly PresenceEntry[], whole: boolean, ageMs: number): void {
     const before = this.#theirs.get(master);
-    const minions = (whole ? undefined : before) ?? new Map<string, Attendance>();
+    const minions = (whole ? undefined : before) ?? new Map<string, ConnectionKind>();
     this.#theirs.set(master, minions);
-    for (const [id, attendance] of entries) {
-      if ((before?.get(id) ?? null) !== attendance) {
-        this.presence.heardOf(id, Math.round(Date.now() - ageMs), attendance ?? undefined);
+    for (const [id, kind] of entries) {
+      if ((before?.get(id) ?? null) !== kind) {
+        this.presence.seenByOtherMaster(id, Math.round(Date.now() - ageMs), kind ?? undefined);
       }
-      if (attendance === null) minions.delete(id);
-      else minions.set(id, attendance);
+      if (kind === null) minions.delete(id);
+      else minions.set(id, kind);
     }
   }
 
   /** Empties the set. */
-  #tellChanges(ids: Set<string>): void {
-    const entries: RosterEntry[] = [];
+  #sendChanges(ids: Set<string>): void {
+    const entries: PresenceEntry[] = [];
     for (const id of ids) {
-      const attendance = this.presence.attendance(id);
-      if (attendance === this.#told.get(id)) continue;
-      entries.push([id, attendance ?? null]);
-      if (attendance === undefined) this.#told.delete(id);
-      else this.#told.set(id, attendance);
+      const kind = this.presence.connectionOf(id);
+      if (kind === this.#sent.get(id)) continue;
+      entries.push([id, kind ?? null]);
+      if (kind === undefined) this.#sent.delete(id);
+      else this.#sent.set(id, kind);
     }
     ids.clear();
     if (entries.length > 0 && !this.stopping.aborted) void this.outbox.send({ kind: 'roster', whole: false, entries });

@@ -1,6 +1,6 @@
 import { LONGEST_TIMER_MS } from '../../core/lifecycle.js';
 import { DEADLINE_FIELD } from '../../protocol/extensions.js';
-import type { PublishServer } from '../../protocol/transport.js';
+import type { Capabilities, PublishServer } from '../../protocol/transport.js';
 import { Dict } from '../../value/value.js';
 import type { PublishSealer } from '../auth/keys/broadcast.js';
 import type { Presence } from '../presence/presence.js';
@@ -17,7 +17,7 @@ const STOCK_JOB_MEMORY = 50;
 export const SHORTEST_WINDOW_MS = 1000;
 
 /** For how long a job may still be started. */
-export interface Window {
+export interface DeliveryWindow {
   /** By any minion that it names. */
   readonly windowMs: number;
   /** After that, by a slow minion that it was sent to in time, since its command still waits for that one. */
@@ -44,6 +44,7 @@ export class Deliveries {
 
   constructor(
     private readonly sealer: PublishSealer,
+    private readonly transport: Capabilities,
     private readonly presence: Presence,
     private readonly relay?: Relay,
   ) {}
@@ -65,7 +66,13 @@ export class Deliveries {
   }
 
   /** Within the window, hands the load to any of `ids` that turns up without it, and adds that one to `reached`. */
-  open(jid: string, load: Dict, ids: readonly string[], reached: Set<string>, { windowMs, graceMs }: Window): void {
+  open(
+    jid: string,
+    load: Dict,
+    ids: readonly string[],
+    reached: Set<string>,
+    { windowMs, graceMs }: DeliveryWindow,
+  ): void {
     if (ids.length === 0 || windowMs + graceMs <= 0) return;
     const timer = setTimeout(() => this.close(jid), Math.min(windowMs + graceMs, LONGEST_TIMER_MS)).unref();
     const deadline = performance.now() + windowMs;
@@ -84,7 +91,7 @@ export class Deliveries {
     if (outstanding?.delete(id) && outstanding.size === 0) this.close(jid);
   }
 
-  reachedElsewhere(jid: string, ids: readonly string[]): void {
+  reachedByOtherMaster(jid: string, ids: readonly string[]): void {
     for (const id of ids) this.#open.get(jid)?.reached.add(id);
   }
 
@@ -121,14 +128,14 @@ export class Deliveries {
    */
   repeatForUnseen(): void {
     const { presence } = this;
-    if (presence.visibility === 'tcp' || presence.uptimeMs > STOCK_RECONNECT_MS) return;
+    if (this.transport.namesSubscribers || presence.uptimeMs > STOCK_RECONNECT_MS) return;
     const safeSignIns = this.#jobsSent < STOCK_JOB_MEMORY ? 1 : 0;
     for (const { load, outstanding, reached } of this.#due()) {
       const unseen = [...outstanding].filter(
         (id) =>
           !reached.has(id) &&
           !presence.isExtended(id) &&
-          !presence.isElsewhere(id) &&
+          !presence.isOnOtherMaster(id) &&
           presence.signIns(id) <= safeSignIns,
       );
       if (unseen.length > 0) this.#publish(narrowed(load, unseen), unseen);
@@ -143,8 +150,8 @@ export class Deliveries {
   #publish(load: Dict, ids: readonly string[]): readonly string[] {
     const server = this.#server;
     if (!server || ids.length === 0) return [];
-    const taken = server.publish(this.sealer.seal(new Dict(load)), server.targeted ? ids : undefined);
-    return taken ?? ids.filter((id) => this.presence.here(id) === 'connected');
+    const taken = server.publish(this.sealer.seal(new Dict(load)), this.transport.filtersByMinion ? ids : undefined);
+    return taken ?? ids.filter((id) => this.presence.localStatus(id) === 'connected');
   }
 
   #due(): Delivery[] {

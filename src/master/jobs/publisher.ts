@@ -1,19 +1,27 @@
+import type { Opts } from '../../config/opts.js';
 import { ArgumentError, RefusedError } from '../../core/errors.js';
 import type { JidSource } from '../../core/jid.js';
+import type { Logger } from '../../core/logger.js';
 import type { JobEvent, JobRequest, SilenceCause } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
+import type { EventBus } from '../../protocol/events/bus.js';
 import { KEPT_FIELD, LIVE_FIELD } from '../../protocol/extensions.js';
+import type { Capabilities } from '../../protocol/transport.js';
+import type { KeyStore } from '../../store/key-store.js';
+import type { Store } from '../../store/store.js';
 import { StoreError } from '../../store/store-error.js';
 import { repr } from '../../value/repr.js';
 import { Dict, dict, numberOf } from '../../value/value.js';
-import type { MasterCore } from '../auth/core.js';
+import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
+import type { Presence } from '../presence/presence.js';
 import { type Authorised, type Authoriser, type Caller, refusal } from './caller.js';
 import { callsOf } from './calls.js';
 import type { Deliveries } from './deliveries.js';
-import { handOut } from './hand-out.js';
+import type { Probes } from './probes.js';
+import type { Relay } from './relay.js';
 import { narrowed, targetFields } from './targets.js';
-import { Tracker, type TrackerParts } from './tracker.js';
-import type { KeptJobs } from './waiting.js';
+import { Tracker } from './tracker.js';
+import type { WaitingJobs } from './waiting.js';
 
 /** Fields of Salt's publish load that any caller may set, and those that change how a minion runs the function. */
 const PLAIN_EXTRAS = ['metadata', 'ret', 'ret_config', 'ret_kwargs', 'start_event', 'to'];
@@ -23,12 +31,21 @@ const LONGEST_WAIT_SECONDS = 366 * 86_400;
 /** Room for the envelope around a load. */
 const ENVELOPE_BYTES = 4096;
 
-export interface PublisherParts extends TrackerParts, Pick<MasterCore, 'opts' | 'log' | 'bus' | 'keyStore'> {
+interface PublisherParts {
+  readonly opts: Opts;
+  readonly log: Logger;
+  readonly bus: EventBus;
+  readonly keyStore: KeyStore;
+  readonly accepted: AcceptedMinions;
+  readonly store: Pick<Store, 'jobs' | 'waiting'>;
+  readonly transport: Capabilities;
+  readonly presence: Presence;
+  readonly probes: Probes;
+  readonly relay: Relay | undefined;
   readonly authoriser: Authoriser;
   readonly deliveries: Deliveries;
-  readonly kept: KeptJobs;
+  readonly waiting: WaitingJobs;
   readonly jids: JidSource;
-  /** The jobs that someone is waiting for. */
   readonly trackers: Map<string, Tracker>;
 }
 
@@ -37,7 +54,7 @@ interface Recorded {
   /** As it goes on the wire. */
   readonly load: Dict;
   readonly minions: readonly string[];
-  readonly keptFor: ReadonlySet<string>;
+  readonly waitingFor: ReadonlySet<string>;
 }
 
 interface Sent {
@@ -54,25 +71,25 @@ export class Publisher {
   async *run(caller: Caller, request: JobRequest, signal: AbortSignal): AsyncGenerator<JobEvent> {
     const { authoriser, deliveries, trackers, relay } = this.parts;
     const load = this.#load(caller, request);
-    const audience = await authoriser.authorise(caller, callsOf(load), request.target);
-    const strangers = await this.#unaccepted(audience);
+    const targeted = await authoriser.authorise(caller, callsOf(load), request.target);
+    const unaccepted = await this.#unaccepted(targeted);
     signal.throwIfAborted();
-    if (audience.minions.length === 0) {
+    if (targeted.minions.length === 0) {
       yield { type: 'published', jid: undefined, minions: [] };
-      yield* strangers;
+      yield* unaccepted;
       return;
     }
-    const job = await this.#record(caller, request, load, audience);
+    const job = await this.#record(caller, request, load, targeted);
     // A master that was held up must not start a job whose operator has given up.
-    if (job.keptFor.size === 0) signal.throwIfAborted();
+    if (job.waitingFor.size === 0) signal.throwIfAborted();
     const { tracker, absent, relayed } = this.#send(job, request);
     if (!request.detach) trackers.set(job.jid, tracker);
     try {
       if (relayed && !(await relayed)) {
         throw new StoreError(`Job ${job.jid} may not reach the minions of other masters: the store cannot be written.`);
       }
-      yield { type: 'published', jid: job.jid, minions: [...job.minions, ...strangers.map(({ id }) => id)] };
-      if (!request.detach || request.deliverWithin !== undefined) yield* strangers;
+      yield { type: 'published', jid: job.jid, minions: [...job.minions, ...unaccepted.map(({ id }) => id)] };
+      if (!request.detach || request.deliverWithin !== undefined) yield* unaccepted;
       if (!request.detach) yield* tracker.events(signal);
       else yield* absent.filter(({ cause }) => cause !== 'not-connected');
     } finally {
@@ -82,6 +99,17 @@ export class Publisher {
         relay?.withdraw(job.jid);
       }
     }
+  }
+
+  /** Sends a job to its minions on this master, and returns those that are known to be connected. */
+  sendLocally(load: Dict, minions: readonly string[], waitingFor: ReadonlySet<string>, windowMs: number): string[] {
+    const { presence, deliveries, waiting } = this.parts;
+    // A stock minion would run a waiting job as it arrives, so it gets the job from its queue instead.
+    const queued = new Set([...waitingFor].filter((id) => presence.isStockSubscriber(id)));
+    const direct = minions.filter((id) => !queued.has(id));
+    const sent = deliveries.sendWithin(windowMs, load, direct);
+    for (const id of queued) waiting.pushSoon(id);
+    return [...sent, ...queued];
   }
 
   #load(caller: Caller, { fun, arg, timeout, deliverWithin, live, detach, extra }: JobRequest): Dict {
@@ -123,30 +151,25 @@ export class Publisher {
   }
 
   /** The job is on disk before any minion sees it, so every result has a record to join. */
-  async #record(caller: Caller, { deliverWithin }: JobRequest, base: Dict, audience: Authorised): Promise<Recorded> {
-    const { store, kept, jids, presence, log } = this.parts;
-    const { minions, restricted, readsData } = audience;
-    const load = new Dict(base).update(targetFields(audience.target));
+  async #record(caller: Caller, { deliverWithin }: JobRequest, base: Dict, targeted: Authorised): Promise<Recorded> {
+    const { store, waiting, jids, transport, log } = this.parts;
+    const { minions, restricted, readsData } = targeted;
+    const load = new Dict(base).update(targetFields(targeted.target));
     const wire = restricted ? narrowed(load, minions) : new Dict(load);
     this.#checkSize(wire);
-    const places = deliverWithin ? await kept.places(minions, caller, Date.now() + deliverWithin * 1000) : [];
+    const entries = deliverWithin ? await waiting.entriesFor(minions, caller, Date.now() + deliverWithin * 1000) : [];
     const fun = callsOf(load)
       .map((call) => call.fun)
       .join();
-    const openEnded = readsData && !restricted && presence.visibility === 'anonymous';
+    const openEnded = readsData && !restricted && !transport.filtersByMinion;
     for (;;) {
       const jid = jids.next();
       const job = { jid, fun, user: caller.user, load: load.set('jid', jid), minions, openEnded };
-      if (
-        !(await store.jobs.add(
-          job,
-          places.map((place) => ({ ...place, jid })),
-        ))
-      )
-        continue;
-      log.info(`User ${caller.user} Published command ${fun} with jid ${jid}`);
-      this.#announce(jid, load, audience, caller);
-      return { jid, load: wire.set('jid', jid), minions, keptFor: new Set(places.map(({ id }) => id)) };
+      const queued = entries.map((entry) => ({ ...entry, jid }));
+      if (!(await store.jobs.add(job, queued))) continue;
+      log.child({ jid }).info(`User ${caller.user} Published command ${fun} with jid ${jid}`);
+      this.#announce(jid, load, targeted, caller);
+      return { jid, load: wire.set('jid', jid), minions, waitingFor: new Set(entries.map(({ id }) => id)) };
     }
   }
 
@@ -169,33 +192,44 @@ export class Publisher {
 
   /** Nothing here waits, so no return can come before its tracker. */
   #send(job: Recorded, request: JobRequest): Sent {
-    const { presence, deliveries, relay, opts } = this.parts;
-    const { jid, load, minions, keptFor } = job;
-    const keeping = request.deliverWithin !== undefined;
-    const unkeepable = new Set(keeping ? minions.filter((id) => !keptFor.has(id)) : []);
+    const { accepted, store, presence, deliveries, probes, relay, opts } = this.parts;
+    const { jid, load, minions, waitingFor } = job;
+    const mayWait = request.deliverWithin !== undefined;
+    const cannotWait = new Set(mayWait ? minions.filter((id) => !waitingFor.has(id)) : []);
     const timeoutMs = request.timeout * 1000;
     const gatherMs = Number(numberOf(request.extra?.get(GATHER_TIMEOUT)) ?? opts.get(GATHER_TIMEOUT)) * 1000;
     const window = { windowMs: timeoutMs, graceMs: request.detach ? 0 : gatherMs };
-    const sent = handOut(this.parts, jid, load, minions, keptFor, timeoutMs);
-    const reached = new Set(relay ? [...sent, ...minions.filter((id) => presence.isElsewhere(id))] : sent);
+    const sent = this.sendLocally(load, minions, waitingFor, timeoutMs);
+    const reached = new Set(relay ? [...sent, ...minions.filter((id) => presence.isOnOtherMaster(id))] : sent);
     const gone = new Set(minions.filter((id) => presence.status(id) === 'gone'));
     // One that is reported as gone must not then run the job behind the operator's back.
     const reportedGone = presence.inGrace ? new Set<string>() : gone;
     deliveries.open(
       jid,
       load,
-      minions.filter((id) => !keptFor.has(id) && !reportedGone.has(id)),
+      minions.filter((id) => !waitingFor.has(id) && !reportedGone.has(id)),
       reached,
       window,
     );
-    const tracker = new Tracker(this.parts, { jid, minions, reached, kept: keeping, unkeepable, timeoutMs, gatherMs });
+    const tracker = new Tracker(
+      { accepted, store, presence, probes, clustered: relay !== undefined },
+      { jid, minions, reached, mayWait, cannotWait, timeoutMs, gatherMs },
+    );
     const causeFor = (id: string): SilenceCause =>
-      keptFor.has(id) ? 'waiting' : keeping ? 'cannot-wait' : 'not-connected';
+      waitingFor.has(id) ? 'waiting' : mayWait ? 'cannot-wait' : 'not-connected';
     for (const id of reportedGone) tracker.silent(id, causeFor(id));
     const absent = minions
       .filter((id) => presence.status(id) !== 'connected')
       .map((id) => ({ type: 'silent' as const, id, cause: causeFor(id), lastSeen: presence.lastSeen(id) }));
-    const relayed = relay?.offer({ ...job, keptFor: [...keptFor], gone: [...reportedGone], sent, ...window });
+    const relayed = relay?.offer({
+      jid,
+      load,
+      minions,
+      keptFor: [...waitingFor],
+      gone: [...reportedGone],
+      sent,
+      ...window,
+    });
     return { tracker, absent, relayed };
   }
 }

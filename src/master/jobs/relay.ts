@@ -1,10 +1,10 @@
 import type { BusEvent } from '../../protocol/events/bus.js';
 import type { StoredReturn } from '../../store/store.js';
 import type { Dict, Value } from '../../value/value.js';
-import type { Window } from './deliveries.js';
+import type { DeliveryWindow } from './deliveries.js';
 
 /** A job or probe, as one master hands it to the others. */
-export interface Offer extends Window {
+export interface Offer extends DeliveryWindow {
   readonly jid: string;
   /** As it goes on the wire. */
   readonly load: Dict;

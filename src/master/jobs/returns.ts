@@ -2,14 +2,17 @@ import { createHash } from 'node:crypto';
 import { BoundedCache } from '../../core/bounded-cache.js';
 import { RefusedError } from '../../core/errors.js';
 import { isJid, type JidSource, jidAt } from '../../core/jid.js';
+import type { Logger } from '../../core/logger.js';
 import { Turns } from '../../core/turns.js';
+import type { EventBus } from '../../protocol/events/bus.js';
 import { eventStamp } from '../../protocol/events/bus.js';
 import { INTERRUPTED_FIELD, OWN_JOB_FIELD, writeAcknowledgement } from '../../protocol/extensions.js';
-import type { Store, StoredJob } from '../../store/store.js';
+import type { Capabilities } from '../../protocol/transport.js';
+import type { JobStore, StoredJob } from '../../store/store.js';
 import { StoreError } from '../../store/store-error.js';
 import { str } from '../../value/repr.js';
+import { textField } from '../../value/shape.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-import type { MasterCore } from '../auth/core.js';
 import type { MinionPrincipal } from '../auth/route.js';
 import type { Presence } from '../presence/presence.js';
 import type { Deliveries } from './deliveries.js';
@@ -18,24 +21,27 @@ import type { Relay } from './relay.js';
 import { readReturn } from './return-load.js';
 import type { Targets } from './targets.js';
 import type { Tracker } from './tracker.js';
-import type { KeptJobs } from './waiting.js';
+import type { WaitingJobs } from './waiting.js';
 
 /** The `jid` of a job that the minion ran by itself, as with `salt-call`. */
 const OWN_JOB = 'req';
 const STORED_FIELDS = ['return', 'retcode', 'success', 'out', INTERRUPTED_FIELD];
-/** In minion IDs, over all the jobs whose audience is remembered. */
-const AUDIENCES_KEPT = 50_000;
+/** In minion IDs, over all the jobs whose minions is remembered. */
+const TARGETED_IDS_CACHED = 50_000;
 const LONGEST_FUNCTION_NAME = 1000;
 /** How far ahead of ours another master's clock may be. */
 const CLOCK_SKEW_MS = 3_600_000;
 
-export interface ReturnParts extends Pick<MasterCore, 'log' | 'bus'> {
-  readonly store: Store;
+interface ReturnParts {
+  readonly log: Logger;
+  readonly bus: EventBus;
+  readonly store: JobStore;
+  readonly transport: Capabilities;
   readonly targets: Targets;
   readonly presence: Presence;
   readonly deliveries: Deliveries;
   readonly probes: Probes;
-  readonly kept: KeptJobs;
+  readonly waiting: WaitingJobs;
   readonly jids: JidSource;
   readonly relay: Relay | undefined;
   readonly trackers: ReadonlyMap<string, Tracker>;
@@ -43,19 +49,19 @@ export interface ReturnParts extends Pick<MasterCore, 'log' | 'bus'> {
 
 /** Receives `_return`. A result is acknowledged only once it is on disk, and is stored and announced once. */
 export class Returns {
-  readonly #audiences = new BoundedCache<string, ReadonlySet<string>>(AUDIENCES_KEPT);
+  readonly #targeted = new BoundedCache<string, ReadonlySet<string>>(TARGETED_IDS_CACHED);
   /** Of many returns that arrive together, only the first reads the job. */
   readonly #lookups = new Turns();
 
   constructor(private readonly parts: ReturnParts) {}
 
   async receive({ id, extended }: MinionPrincipal, load: Dict): Promise<Value> {
-    const { kept, log } = this.parts;
+    const { waiting, log } = this.parts;
     try {
       await this.#take(id, load, extended);
     } catch (error) {
       if (!extended || !(error instanceof RefusedError || error instanceof StoreError)) throw error;
-      log.error(`A return from '${id}' was not stored.`, error);
+      log.child({ jid: textField(load, 'jid'), minion: id }).error(`A return from '${id}' was not stored.`, error);
       return error instanceof RefusedError
         ? writeAcknowledgement({ outcome: 'refused', reason: error.message })
         : writeAcknowledgement({
@@ -63,27 +69,27 @@ export class Returns {
             reason: "the master cannot write to its store; see the master's log",
           });
     }
-    if (extended) return writeAcknowledgement({ outcome: 'stored', more: await kept.hasAny(id) });
-    await kept.push(id);
+    if (extended) return writeAcknowledgement({ outcome: 'stored', more: await waiting.hasAny(id) });
+    await waiting.push(id);
     return null;
   }
 
-  /** Pruning can remove a job whose audience is remembered. */
+  /** Pruning can remove a job whose minions is remembered. */
   forgetJobs(): void {
-    this.#audiences.clear();
+    this.#targeted.clear();
   }
 
   async #take(id: string, load: Dict, extended: boolean): Promise<void> {
-    const { probes, deliveries, presence, relay } = this.parts;
+    const { probes, deliveries, transport, presence, relay } = this.parts;
     const jid = str(load.get('jid') ?? null);
     if (jid === OWN_JOB) return this.#store(await this.#recordOwnJob(id, load), id, load);
     if (!isJid(jid)) throw new RefusedError('The return has no valid job ID.');
     if (probes.answer(jid, id, load.get('return'))) return deliveries.returned(jid, id);
-    if (!this.#audiences.get(jid)?.has(id) && !(await this.#lookups.take(jid, () => this.#admit(jid, id, load)))) {
+    if (!this.#targeted.get(jid)?.has(id) && !(await this.#lookups.take(jid, () => this.#admit(jid, id, load)))) {
       deliveries.returned(jid, id);
       return relay?.answered(jid, id, load.get('return') ?? null);
     }
-    if (!extended && presence.visibility !== 'tcp') presence.provedStock(id);
+    if (!extended && !transport.namesSubscribers) presence.provedStock(id);
     deliveries.returned(jid, id);
     await this.#store(jid, id, load);
   }
@@ -99,7 +105,7 @@ export class Returns {
     };
     let first: boolean;
     try {
-      first = await (relay ? relay.addReturn(record, event) : store.jobs.addReturn(record));
+      first = await (relay ? relay.addReturn(record, event) : store.addReturn(record));
     } catch (error) {
       // The operator who is waiting can still be shown it.
       trackers.get(jid)?.returned(id, result, false);
@@ -115,23 +121,23 @@ export class Returns {
   /** False for an answer to a probe that has ended, or is another master's. Throws if the job was not aimed at this minion. */
   async #admit(jid: string, id: string, load: Dict): Promise<boolean> {
     const { store, targets } = this.parts;
-    if (this.#audiences.get(jid)?.has(id)) return true;
-    const job = await store.jobs.get(jid);
+    if (this.#targeted.get(jid)?.has(id)) return true;
+    const job = await store.get(jid);
     if (!job) {
       if (load.get('fun') === FIND_JOB) return false;
       await this.#adopt(jid, load);
       return true;
     }
-    const audience = new Set(job.minions);
-    this.#audiences.set(jid, audience, audience.size + 1);
-    if (audience.has(id) || (job.openEnded && targets.couldMatch(job.load, id))) return true;
+    const minions = new Set(job.minions);
+    this.#targeted.set(jid, minions, minions.size + 1);
+    if (minions.has(id) || (job.openEnded && targets.couldMatch(job.load, id))) return true;
     throw new RefusedError(`Job ${jid} was not sent to this minion.`);
   }
 
   /** A job of Salt's master before a swap, of another master before a failover, or one that was pruned. */
   async #adopt(jid: string, load: Dict): Promise<void> {
     if (jid > jidAt(Date.now() + CLOCK_SKEW_MS)) throw new RefusedError(`There is no job ${jid}.`);
-    await this.parts.store.jobs.add({ ...describedBy(jid, load), minions: [], openEnded: true });
+    await this.parts.store.add({ ...describedBy(jid, load), minions: [], openEnded: true });
   }
 
   /** Our minion names its own jobs, so a result that it sends again finds the record that the first try made. */
@@ -143,8 +149,8 @@ export class Returns {
     for (let attempt = 0; ; attempt++) {
       const job = describedBy(origin ? jidNear(origin, id, attempt) : jids.next(), load);
       job.load.update(dict({ tgt: id, tgt_type: 'glob', [OWN_JOB_FIELD]: origin }));
-      if (await store.jobs.add({ ...job, minions: [id], openEnded: false })) return job.jid;
-      const taken = origin ? (await store.jobs.get(job.jid))?.load : undefined;
+      if (await store.add({ ...job, minions: [id], openEnded: false })) return job.jid;
+      const taken = origin ? (await store.get(job.jid))?.load : undefined;
       if (taken?.get('tgt') === id && taken.get(OWN_JOB_FIELD) === origin) return job.jid;
     }
   }

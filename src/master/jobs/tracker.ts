@@ -10,7 +10,6 @@ import type { Dict, Value } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import type { Presence } from '../presence/presence.js';
 import type { Probes } from './probes.js';
-import type { Relay } from './relay.js';
 import { readReturn } from './return-load.js';
 
 /** While this many events are unread, a further result is remembered by its minion's ID and read back from the store. */
@@ -19,27 +18,28 @@ const RESULTS_IN_MEMORY = 8;
 const PROGRESS_BYTES = 1024 * 1024;
 const SHORTEST_PAUSE_MS = 1000;
 
-export interface TrackerParts {
+interface TrackerParts {
   readonly accepted: AcceptedMinions;
-  readonly store: Store;
+  readonly store: Pick<Store, 'jobs' | 'waiting'>;
   readonly presence: Presence;
   readonly probes: Probes;
-  readonly relay: Relay | undefined;
+  /** Another master may store this job's results. */
+  readonly clustered: boolean;
 }
 
-export interface Tracked {
+interface TrackedJob {
   readonly jid: string;
   readonly minions: readonly string[];
   /** Those that the job is known to have been sent to. It grows as late ones catch up. */
   readonly reached: ReadonlySet<string>;
-  readonly kept: boolean;
-  /** Those for which it should have been kept, but cannot be. */
-  readonly unkeepable: ReadonlySet<string>;
+  readonly mayWait: boolean;
+  /** Those for which it should have been mayWait, but cannot be. */
+  readonly cannotWait: ReadonlySet<string>;
   readonly timeoutMs: number;
   readonly gatherMs: number;
 }
 
-type Queued = { readonly event: JobEvent; readonly bytes?: number } | { readonly storedFor: string };
+type UnreadEvent = { readonly event: JobEvent; readonly bytes?: number } | { readonly storedFor: string };
 
 /** Follows one job until each minion has returned or its silence is explained. */
 export class Tracker {
@@ -47,14 +47,14 @@ export class Tracker {
   readonly #settled = new Set<string>();
   readonly #seenRunning = new Set<string>();
   /** It holds one entry for each minion and bounded progress, so it needs no capacity of its own. */
-  readonly #queue = new BoundedQueue<Queued>(Number.POSITIVE_INFINITY);
+  readonly #queue = new BoundedQueue<UnreadEvent>(Number.POSITIVE_INFINITY);
   #progressBytes = 0;
   #stopped = false;
   #wake: (() => void) | undefined;
 
   constructor(
     private readonly parts: TrackerParts,
-    private readonly job: Tracked,
+    private readonly job: TrackedJob,
   ) {
     this.#pending = new Set(job.minions);
   }
@@ -96,12 +96,12 @@ export class Tracker {
       (error) => this.#queue.close(error),
     );
     try {
-      for await (const queued of this.#queue) {
+      for await (const unread of this.#queue) {
         signal.throwIfAborted();
-        if ('storedFor' in queued) yield await this.#readBack(queued.storedFor);
+        if ('storedFor' in unread) yield await this.#readBack(unread.storedFor);
         else {
-          this.#progressBytes -= queued.bytes ?? 0;
-          yield queued.event;
+          this.#progressBytes -= unread.bytes ?? 0;
+          yield unread.event;
         }
       }
       signal.throwIfAborted();
@@ -150,7 +150,7 @@ export class Tracker {
     const abandon = (error: unknown): never => {
       throw new StoreError(`${messageOf(error)} The results will be in: salt-run jobs.lookup_jid ${this.job.jid}`);
     };
-    if (this.parts.relay && (await this.collect(id).catch(abandon))) return;
+    if (this.parts.clustered && (await this.collect(id).catch(abandon))) return;
     const cause = await this.#causeOfSilence(id, running);
     if (cause) this.silent(id, cause);
   }
@@ -158,26 +158,26 @@ export class Tracker {
   /** `running` is the minion's answer to the last probe. Undefined means to go on waiting. */
   async #causeOfSilence(id: string, running: boolean | undefined): Promise<SilenceCause | undefined> {
     const { accepted, store, presence } = this.parts;
-    const { jid, kept, unkeepable, reached } = this.job;
+    const { jid, mayWait, cannotWait, reached } = this.job;
     const [status, ran] = [presence.status(id), this.#seenRunning.has(id)];
     if (!accepted.has(id)) return 'key-not-accepted';
-    const line = kept ? await store.waiting.list({ id }) : [];
-    const place = line.find((one) => one.jid === jid);
-    const busy = status === 'connected' && line.some(({ delivered }) => delivered);
-    if (place && !place.delivered) return busy ? undefined : 'waiting';
+    const queue = mayWait ? await store.waiting.list({ id }) : [];
+    const entry = queue.find((one) => one.jid === jid);
+    const busy = status === 'connected' && queue.some(({ delivered }) => delivered);
+    if (entry && !entry.delivered) return busy ? undefined : 'waiting';
     // Its turn came during the round.
-    if (place && !ran && running === false) return undefined;
-    if (unkeepable.has(id) && !ran && running === undefined) return 'cannot-wait';
-    if (status === 'gone') return ran || place || reached.has(id) ? 'died' : 'not-connected';
+    if (entry && !ran && running === false) return undefined;
+    if (cannotWait.has(id) && !ran && running === undefined) return 'cannot-wait';
+    if (status === 'gone') return ran || entry || reached.has(id) ? 'died' : 'not-connected';
     if (ran && running === false) return 'died';
     return ran && status === 'connected' ? 'still-running' : 'no-response';
   }
 
-  #settle(id: string, queued: Queued): void {
+  #settle(id: string, unread: UnreadEvent): void {
     if (this.#settled.has(id)) return;
     this.#settled.add(id);
     this.#pending.delete(id);
-    this.#queue.offer(queued);
+    this.#queue.offer(unread);
     if (this.#pending.size === 0) this.#wake?.();
   }
 

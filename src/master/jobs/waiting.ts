@@ -1,11 +1,14 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RefusedError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
 import { KEPT_FIELD, type Pull } from '../../protocol/extensions.js';
+import type { Capabilities } from '../../protocol/transport.js';
+import type { KeyStore } from '../../store/key-store.js';
 import type { Store, WaitingJob } from '../../store/store.js';
 import { str } from '../../value/repr.js';
 import type { Dict } from '../../value/value.js';
-import type { MasterCore } from '../auth/core.js';
+import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import type { Presence } from '../presence/presence.js';
 import { type Authoriser, type Caller, readCaller, writeCaller } from './caller.js';
 import { callsOf } from './calls.js';
@@ -15,30 +18,39 @@ import type { Probes } from './probes.js';
 /** How long a stock minion has to start a kept job, and then to say whether it is still running it. */
 const STALL_CHECK_MS = 10_000;
 
-export interface KeptParts extends Pick<MasterCore, 'log' | 'keyStore' | 'accepted'> {
-  readonly store: Store;
+interface WaitingParts {
+  readonly log: Logger;
+  readonly keyStore: KeyStore;
+  readonly accepted: AcceptedMinions;
+  readonly store: Pick<Store, 'jobs' | 'waiting'>;
+  readonly transport: Capabilities;
   readonly presence: Presence;
   readonly deliveries: Deliveries;
   readonly probes: Probes;
   readonly authoriser: Authoriser;
 }
 
-/** Jobs sent with `deliverWithin`. Each minion has a line of them, and gets the next only when the last has returned. */
-export class KeptJobs {
-  constructor(private readonly parts: KeptParts) {}
+/** Jobs sent with `deliverWithin`. Each minion has a queue of them, and gets the next only when the last has returned. */
+export class WaitingJobs {
+  constructor(private readonly parts: WaitingParts) {}
 
   /** A stock minion forgets job IDs, so it needs a transport that shows what never reached it. */
-  canKeepFor(id: string): boolean {
-    return this.parts.presence.visibility === 'tcp' || this.parts.presence.isExtended(id);
+  canWaitFor(id: string): boolean {
+    return this.parts.transport.confirmsDelivery || this.parts.presence.isExtended(id);
   }
 
-  /** The places in line for a new job. Each is tied to the minion's present key. */
-  async places(ids: readonly string[], caller: Caller, expires: number): Promise<Omit<WaitingJob, 'jid'>[]> {
-    const places = [];
-    for (const id of ids.filter((candidate) => this.canKeepFor(candidate))) {
-      places.push({ id, expires, delivered: false, caller: writeCaller(caller).set('key', await this.#keyDigest(id)) });
+  /** The entries in queue for a new job. Each is tied to the minion's present key. */
+  async entriesFor(ids: readonly string[], caller: Caller, expires: number): Promise<Omit<WaitingJob, 'jid'>[]> {
+    const entries = [];
+    for (const id of ids.filter((candidate) => this.canWaitFor(candidate))) {
+      entries.push({
+        id,
+        expires,
+        delivered: false,
+        caller: writeCaller(caller).set('key', await this.#keyDigest(id)),
+      });
     }
-    return places;
+    return entries;
   }
 
   async hasAny(id: string): Promise<boolean> {
@@ -65,6 +77,13 @@ export class KeptJobs {
     await store.waiting.putBack(str(load.get('jid') ?? ''), id);
   }
 
+  /** Starts a `push`, and logs its failure. `unblock` tries again. */
+  pushSoon(id: string): void {
+    this.push(id).catch((error) =>
+      this.parts.log.child({ minion: id }).error(`Cannot send '${id}' its waiting job.`, error),
+    );
+  }
+
   /** Our minion has taken over from a stock one, so its journal says nothing about what that one was handed. */
   async dropDelivered(id: string): Promise<void> {
     const { waiting } = this.parts.store;
@@ -73,12 +92,12 @@ export class KeptJobs {
 
   /** Moves on the lines of stock minions whose current job will never return, as after their restart. */
   async unblock(signal: AbortSignal): Promise<void> {
-    const { store, presence, probes } = this.parts;
-    if (presence.visibility !== 'tcp') return;
-    const places = async (): Promise<WaitingJob[]> =>
+    const { store, transport, presence, probes } = this.parts;
+    if (!transport.confirmsDelivery) return;
+    const entries = async (): Promise<WaitingJob[]> =>
       (await store.waiting.list({})).filter(({ id }) => presence.isStockSubscriber(id));
     const byJob = new Map<string, string[]>();
-    for (const { jid, id, delivered } of await places()) {
+    for (const { jid, id, delivered } of await entries()) {
       // Pushing again makes up for one that failed, as on a full disk.
       if (!delivered) await this.push(id);
       else byJob.get(jid)?.push(id) ?? byJob.set(jid, [id]);
@@ -89,7 +108,7 @@ export class KeptJobs {
     await sleep(STALL_CHECK_MS, undefined, { signal }).finally(() => {
       for (const probe of asked.values()) probe.close();
     });
-    for (const { jid, id } of await places()) {
+    for (const { jid, id } of await entries()) {
       if (asked.get(jid)?.answers.get(id) !== false) continue;
       await this.#drop({ jid, id }, 'the minion is no longer running it');
       await this.push(id);
@@ -99,17 +118,17 @@ export class KeptJobs {
   async #takeNext(id: string, isRunning: (jid: string) => boolean): Promise<Dict | undefined> {
     const { waiting, jobs } = this.parts.store;
     for (;;) {
-      const line = await waiting.list({ id });
-      const head = line.find(({ delivered }) => delivered) ?? line[0];
+      const queue = await waiting.list({ id });
+      const head = queue.find(({ delivered }) => delivered) ?? queue[0];
       if (!head || (head.delivered && isRunning(head.jid))) return undefined;
       const load = (await jobs.get(head.jid))?.load;
-      const objection = load ? await this.#objection(head, load) : 'the job is no longer in the store';
-      if (objection !== undefined) await this.#drop(head, objection);
+      const obstacle = load ? await this.#obstacle(head, load) : 'the job is no longer in the store';
+      if (obstacle !== undefined) await this.#drop(head, obstacle);
       else if (head.delivered || (await waiting.markDelivered(head.jid, id))) return load;
     }
   }
 
-  async #objection({ id, expires, caller }: WaitingJob, load: Dict): Promise<string | undefined> {
+  async #obstacle({ id, expires, caller }: WaitingJob, load: Dict): Promise<string | undefined> {
     if (expires <= Date.now()) return 'its time has passed';
     if (!this.parts.accepted.has(id) || caller.get('key') !== (await this.#keyDigest(id))) {
       return "the minion's key has changed";
@@ -125,7 +144,7 @@ export class KeptJobs {
 
   async #drop({ jid, id }: Pick<WaitingJob, 'jid' | 'id'>, reason: string): Promise<void> {
     await this.parts.store.waiting.remove(jid, id);
-    this.parts.log.warn(`Job ${jid} no longer waits for '${id}': ${reason}`);
+    this.parts.log.child({ jid, minion: id }).warn(`Job ${jid} no longer waits for '${id}': ${reason}`);
   }
 
   async #keyDigest(id: string): Promise<string> {

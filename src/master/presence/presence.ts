@@ -1,26 +1,24 @@
-import { createHash } from 'node:crypto';
 import { PRESENCE_TOPIC_PREFIX } from '../../protocol/extensions.js';
-import type { Sighting } from '../../store/store.js';
+import type { Capabilities } from '../../protocol/transport.js';
+import type { MinionStore } from '../../store/store.js';
+import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 
-/** `unknown` is a stock minion on zeromq, whose subscription has no name. */
-export type PresenceStatus = 'connected' | 'gone' | 'unknown';
+/** `unknown` is a stock minion on a transport that shows nothing of its subscription. */
+type PresenceStatus = 'connected' | 'gone' | 'unknown';
 
-/** What tells one subscriber from another: tcp's handshake, `zmq_filtering`'s topics, or only our own extension. */
-export type Visibility = 'tcp' | 'filtered' | 'anonymous';
+/** How a minion is connected: as ours, as a stock one, or as a stock one that signed in and whose subscription is unseen. */
+export type ConnectionKind = 'ours' | 'stock' | 'unseen';
 
-/** How a minion is with a master: connected, as ours or a stock one, or signed in with a subscription that has no name. */
-export type Attendance = 'ours' | 'stock' | 'unseen';
-
-/** The other masters of a cluster. */
-export interface Elsewhere {
-  attendance(id: string): Attendance | undefined;
-  /** One has just died, so its minions may be on their way to another. */
-  readonly settling: boolean;
-  /** The minion's attendance here may have changed. */
-  touched(id: string): void;
+/** The presence that the other masters of a cluster report. */
+export interface OtherMasters {
+  connectionOf(id: string): ConnectionKind | undefined;
+  /** A master has just died, so its minions may be on their way to another. */
+  readonly failingOver: boolean;
+  /** Notes that the minion's connection to this master may have changed. */
+  changed(id: string): void;
 }
 
-interface Minion {
+interface KnownMinion {
   lastSeen: number;
   /** Its daemon has proved, by a sealed request, that it speaks our extensions. */
   extended: boolean;
@@ -39,8 +37,8 @@ const NAMING_TOPIC = new RegExp(`^(${PRESENCE_TOPIC_PREFIX}[0-9a-f]{32}|[0-9a-f]
 
 /** Who is connected, who is known to be gone, and when each was last seen. */
 export class Presence {
-  elsewhere: Elsewhere | undefined;
-  readonly #minions = new Map<string, Minion>();
+  otherMasters: OtherMasters | undefined;
+  readonly #minions = new Map<string, KnownMinion>();
   /** tcp: identified subscribers, and whether each is a stock minion. */
   readonly #subscribers = new Map<string, { readonly stock: boolean }>();
   /** zeromq: the topics that have a subscriber, and the minion that has claimed each. */
@@ -48,11 +46,28 @@ export class Presence {
   readonly #unsaved = new Set<string>();
   readonly #started = performance.now();
 
-  constructor(
-    readonly visibility: Visibility,
-    sightings: readonly Sighting[],
-  ) {
-    for (const { id, lastSeen, extended } of sightings) this.#minions.set(id, { lastSeen, extended });
+  private constructor(
+    private readonly transport: Capabilities,
+    private readonly accepted: AcceptedMinions,
+    private readonly store: MinionStore,
+  ) {}
+
+  /** Starts from the stored sightings. `keepData` is Salt's `preserve_minion_cache`. */
+  static async load(
+    transport: Capabilities,
+    accepted: AcceptedMinions,
+    store: MinionStore,
+    keepData: boolean,
+  ): Promise<Presence> {
+    const presence = new Presence(transport, accepted, store);
+    const revoked: string[] = [];
+    for (const { id, lastSeen, extended } of await store.sightings()) {
+      if (accepted.has(id)) presence.#minions.set(id, { lastSeen, extended });
+      else revoked.push(id);
+    }
+    // Keys can be deleted while the master is down.
+    if (!keepData) await Promise.all(revoked.map((id) => store.forget(id)));
+    return presence;
   }
 
   get uptimeMs(): number {
@@ -60,41 +75,52 @@ export class Presence {
   }
 
   get inGrace(): boolean {
-    return this.uptimeMs < GRACE_MS || (this.elsewhere?.settling ?? false);
+    return this.uptimeMs < GRACE_MS || (this.otherMasters?.failingOver ?? false);
+  }
+
+  /** The minions on this master. One whose status is unknown cannot be seen to leave, so it counts from its sign-in. */
+  connected(): string[] {
+    return this.accepted.ids().filter((id) => this.#countsAsConnected(id));
+  }
+
+  /** The minions on any master of the cluster. */
+  present(): string[] {
+    return this.accepted.ids().filter((id) => this.#countsAsConnected(id) || this.isOnOtherMaster(id));
   }
 
   status(id: string): PresenceStatus {
-    const attendance = this.elsewhere?.attendance(id);
-    return attendance === 'ours' || attendance === 'stock' ? 'connected' : this.here(id);
+    const kind = this.otherMasters?.connectionOf(id);
+    return kind === 'ours' || kind === 'stock' ? 'connected' : this.localStatus(id);
   }
 
-  isElsewhere(id: string): boolean {
-    return this.elsewhere?.attendance(id) !== undefined;
+  isOnOtherMaster(id: string): boolean {
+    return this.otherMasters?.connectionOf(id) !== undefined;
   }
 
-  attendance(id: string): Attendance | undefined {
-    const [here, minion] = [this.here(id), this.#minions.get(id)];
-    if (here === 'connected') return minion?.extended ? 'ours' : 'stock';
-    return here === 'unknown' && minion?.announced === false ? 'unseen' : undefined;
+  connectionOf(id: string): ConnectionKind | undefined {
+    const [status, minion] = [this.localStatus(id), this.#minions.get(id)];
+    if (status === 'connected') return minion?.extended ? 'ours' : 'stock';
+    return status === 'unknown' && minion?.announced === false ? 'unseen' : undefined;
   }
 
-  /** Another master saw the minion come, or without `attendance`, go. That one stores the sighting. */
-  heardOf(id: string, time: number, attendance: Attendance | undefined): void {
-    const minion = this.#minions.get(id) ?? (attendance && { lastSeen: 0, extended: false });
+  /** Another master saw the minion come, or without `kind`, go. That one stores the sighting. */
+  seenByOtherMaster(id: string, time: number, kind: ConnectionKind | undefined): void {
+    const minion = this.#minions.get(id) ?? (kind && { lastSeen: 0, extended: false });
     if (!minion) return;
     minion.lastSeen = Math.max(minion.lastSeen, time);
-    if (attendance && this.here(id) !== 'connected') minion.extended = attendance === 'ours';
+    if (kind && this.localStatus(id) !== 'connected') minion.extended = kind === 'ours';
     this.#minions.set(id, minion);
   }
 
   /** As far as this master's own connections show. */
-  here(id: string): PresenceStatus {
-    if (this.visibility === 'tcp') return this.#subscribers.has(id) ? 'connected' : 'gone';
+  localStatus(id: string): PresenceStatus {
+    if (this.transport.namesSubscribers) return this.#subscribers.has(id) ? 'connected' : 'gone';
     const minion = this.#minions.get(id);
     if (minion?.topics?.some((topic) => this.#topics.has(topic))) return 'connected';
     if (minion?.extended) return 'gone';
-    if (this.visibility === 'anonymous') return 'unknown';
-    return this.#topics.has(createHash('sha1').update(id).digest('hex')) ? 'connected' : 'gone';
+    const topic = this.transport.topicOf?.(id);
+    if (topic === undefined) return 'unknown';
+    return this.#topics.has(topic) ? 'connected' : 'gone';
   }
 
   lastSeen(id: string): number | undefined {
@@ -133,7 +159,7 @@ export class Presence {
 
   /** Our minion has named its subscription. False if the master does not see that yet. */
   claim(id: string, topic: string | undefined): boolean {
-    if (this.visibility === 'tcp') {
+    if (this.transport.namesSubscribers) {
       if (!this.#subscribers.has(id)) return false;
       this.#subscribers.set(id, { stock: false });
     } else {
@@ -169,22 +195,31 @@ export class Presence {
 
   /** Notes that every connected minion is here now, so that an idle one has a recent sighting too. */
   refresh(): void {
-    for (const id of this.#minions.keys()) if (this.here(id) === 'connected') this.#touch(id);
+    for (const id of this.#minions.keys()) if (this.localStatus(id) === 'connected') this.#touch(id);
   }
 
-  /** What has changed since the last call. */
-  takeUnsaved(): Sighting[] {
-    const ids = [...this.#unsaved];
+  /** Stores the sightings that have changed since the last call. */
+  async save(): Promise<void> {
+    const sightings = Array.from(this.#unsaved, (id) => ({
+      id,
+      lastSeen: this.lastSeen(id) ?? 0,
+      extended: this.isExtended(id),
+    }));
     this.#unsaved.clear();
-    return ids.map((id) => ({ id, lastSeen: this.lastSeen(id) ?? 0, extended: this.isExtended(id) }));
+    if (sightings.length > 0) await this.store.saveSightings(sightings);
   }
 
-  #touch(id: string): Minion {
+  #countsAsConnected(id: string): boolean {
+    const status = this.localStatus(id);
+    return status === 'connected' || (status === 'unknown' && this.signIns(id) > 0);
+  }
+
+  #touch(id: string): KnownMinion {
     const minion = this.#minions.get(id) ?? { lastSeen: 0, extended: false };
     minion.lastSeen = Date.now();
     this.#minions.set(id, minion);
     this.#unsaved.add(id);
-    this.elsewhere?.touched(id);
+    this.otherMasters?.changed(id);
     return minion;
   }
 }

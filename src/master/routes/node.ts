@@ -1,21 +1,21 @@
+import type { Opts } from '../../config/opts.js';
+import type { Logger } from '../../core/logger.js';
+import type { EventBus } from '../../protocol/events/bus.js';
+import type { KeyStore } from '../../store/key-store.js';
 import { dict } from '../../value/value.js';
-import type { MasterCore } from '../auth/core.js';
 import type { MinionRoutes } from '../auth/route.js';
 
 /** What a minion says about itself. */
-export function nodeRoutes({
-  opts,
-  log,
-  bus,
-  keyStore,
-}: Pick<MasterCore, 'opts' | 'log' | 'bus' | 'keyStore'>): MinionRoutes {
+export function nodeRoutes(opts: Opts, log: Logger, bus: EventBus, keyStore: KeyStore): MinionRoutes {
   return {
     ping: () => true,
     // Every Salt 3008 minion sends this as it starts. Resources cannot be targeted here, so there is nothing to keep.
     _register_resources: () => true,
     revoke_auth: async ({ id }) => {
       if (!opts.get('allow_minion_key_revoke')) {
-        log.warn(`${id} asked to have its key deleted, which 'allow_minion_key_revoke' does not allow.`);
+        log
+          .child({ minion: id })
+          .warn(`${id} asked to have its key deleted, which 'allow_minion_key_revoke' does not allow.`);
         return false;
       }
       if (await keyStore.remove('accepted', id)) bus.fire('salt/key', dict({ result: true, act: 'delete', id }));

@@ -1,18 +1,26 @@
+import type { Opts } from '../../config/opts.js';
+import type { Logger } from '../../core/logger.js';
 import { p } from '../../plugin/params.js';
 import { pack, unpack } from '../../protocol/codec.js';
+import type { EventBus } from '../../protocol/events/bus.js';
 import type { MinionStore } from '../../store/store.js';
 import { dict, truthy } from '../../value/value.js';
-import type { MasterCore } from '../auth/core.js';
+import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import { type MinionRoutes, minionRoute, SignedReply } from '../auth/route.js';
 import type { PillarRenderer } from '../pillar/renderer.js';
 import { standalone } from '../pools/threads.js';
 
+interface PillarParts {
+  readonly opts: Opts;
+  readonly log: Logger;
+  readonly bus: EventBus;
+  readonly accepted: AcceptedMinions;
+  readonly renderer: Pick<PillarRenderer, 'render'>;
+  readonly minions: MinionStore;
+}
+
 /** A minion's pillar, which is always that of the verified sender. This is also how the master learns its grains. */
-export function pillarRoutes(
-  { opts, log, bus, accepted }: Pick<MasterCore, 'opts' | 'log' | 'bus' | 'accepted'>,
-  renderer: Pick<PillarRenderer, 'render'>,
-  minions: MinionStore,
-): MinionRoutes {
+export function pillarRoutes({ opts, log, bus, accepted, renderer, minions }: PillarParts): MinionRoutes {
   const fields = {
     grains: p.dict("The minion's grains"),
     saltenv: p.str('The state environment').optional(),
@@ -27,7 +35,7 @@ export function pillarRoutes(
       await minions.saveData(id, { grains, pillar });
     } catch (error) {
       // A full disk must not also keep minions from starting.
-      return log.error(`The grains and pillar of ${id} could not be stored.`, error);
+      return log.child({ minion: id }).error(`The grains and pillar of ${id} could not be stored.`, error);
     }
     if (opts.get('minion_data_cache_events'))
       bus.fire(`minion/refresh/${id}`, dict({ 'Minion data cache refresh': id }));

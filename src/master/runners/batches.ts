@@ -5,16 +5,17 @@ import { RefusedError } from '../../core/errors.js';
 import { isJid, type JidSource } from '../../core/jid.js';
 import { isAbort } from '../../core/lifecycle.js';
 import { isAlive } from '../../core/live-process.js';
+import type { Logger } from '../../core/logger.js';
 import type { JobRequest } from '../../plugin/fleet.js';
+import type { EventBus } from '../../protocol/events/bus.js';
 import {
   type BatchEnding,
   type BatchReport,
   MOST_OPEN_JOBS,
   type StartedBatch,
 } from '../../protocol/operator/commands.js';
-import type { Store } from '../../store/store.js';
+import type { JobStore } from '../../store/store.js';
 import { Dict, dict, Float, type Value } from '../../value/value.js';
-import type { MasterCore } from '../auth/core.js';
 import type { Authoriser, Caller } from '../jobs/caller.js';
 import { callsOf } from '../jobs/calls.js';
 import type { Publisher } from '../jobs/publisher.js';
@@ -25,10 +26,13 @@ const REMEMBERED = 1000;
 /** How often the master looks for batches whose command was killed. */
 const SWEEP_MS = 5000;
 
-interface BatchParts extends Pick<MasterCore, 'log' | 'bus'> {
-  readonly store: Store;
+interface BatchParts {
+  readonly log: Logger;
+  readonly bus: EventBus;
+  readonly store: JobStore;
   readonly authoriser: Authoriser;
   readonly jids: JidSource;
+  readonly publisher: Publisher;
 }
 
 interface Entry {
@@ -53,10 +57,7 @@ export class Batches {
   readonly #closing = new AbortController();
   #sweeper: NodeJS.Timeout | undefined;
 
-  constructor(
-    private readonly parts: BatchParts,
-    private readonly publisher: Publisher,
-  ) {}
+  constructor(private readonly parts: BatchParts) {}
 
   /** Gives the batch's ID. Throws a RefusedError unless the caller may run the job on the whole target. */
   async begin(caller: Caller, request: JobRequest, report: BatchReport, pid?: number): Promise<string> {
@@ -128,7 +129,7 @@ export class Batches {
     entry.haltedBy = 'stop';
     this.parts.log.info(`User ${caller.user} stopped the batch ${jid}`);
     // Its driver names these jobs, and must not get another user's killed.
-    const jobs = await Promise.all(entry.report.jobs.map((wave) => this.parts.store.jobs.get(wave)));
+    const jobs = await Promise.all(entry.report.jobs.map((wave) => this.parts.store.get(wave)));
     return jobs.flatMap((job) => (job?.user === entry.caller.user ? [job.jid] : []));
   }
 
@@ -154,14 +155,14 @@ export class Batches {
         jid = await this.begin(caller, request, report);
         const load = loadOf(caller, request).set('jid', jid);
         const fun = [request.fun].flat().join();
-        await store.jobs.add({ jid, fun, user: caller.user, load, minions, openEnded: false }).catch((error) => {
+        await store.add({ jid, fun, user: caller.user, load, minions, openEnded: false }).catch((error) => {
           this.#active.delete(jid);
           throw error;
         });
       },
       report: async (report) => this.report(caller, jid, report),
     };
-    const fleet = { run: (job: JobRequest, stop: AbortSignal) => this.publisher.run(caller, job, stop) };
+    const fleet = { run: (job: JobRequest, stop: AbortSignal) => this.parts.publisher.run(caller, job, stop) };
     try {
       for await (const event of new Reporter(recorder).run(fleet, request, settings, signal)) {
         if (event.type === 'matched') minions = event.minions;
@@ -170,7 +171,7 @@ export class Batches {
         else if (event.type === 'return') {
           const { id, value, retcode, success, outputter: out } = event;
           const load = dict({ return: value, retcode, success, out });
-          await store.jobs.addReturn({ jid, id, failed: retcode !== 0 || !success, load });
+          await store.addReturn({ jid, id, failed: retcode !== 0 || !success, load });
         }
       }
     } catch (error) {

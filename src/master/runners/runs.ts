@@ -1,11 +1,13 @@
+import type { Opts } from '../../config/opts.js';
 import { RefusedError } from '../../core/errors.js';
 import type { JidSource } from '../../core/jid.js';
 import { isAlive } from '../../core/live-process.js';
+import type { Logger } from '../../core/logger.js';
 import type { CallResult, MasterCall } from '../../plugin/fleet.js';
 import { parseWireArgs } from '../../plugin/wire-args.js';
-import type { Store } from '../../store/store.js';
+import type { EventBus } from '../../protocol/events/bus.js';
+import type { JobStore } from '../../store/store.js';
 import { Dict, dict } from '../../value/value.js';
-import type { MasterCore } from '../auth/core.js';
 import type { Authoriser, Caller } from '../jobs/caller.js';
 import { RunnerProcesses } from './processes.js';
 import { withoutPrivateKeys } from './secrets.js';
@@ -28,8 +30,11 @@ const PRIVATE_QUERIES: readonly string[] = [
 ];
 const NOT_KEPT = 'The answer to this query is not kept.';
 
-interface RunParts extends Pick<MasterCore, 'opts' | 'log' | 'bus'> {
-  readonly store: Store;
+interface RunParts {
+  readonly opts: Opts;
+  readonly log: Logger;
+  readonly bus: EventBus;
+  readonly store: JobStore;
   readonly authoriser: Authoriser;
   readonly jids: JidSource;
 }
@@ -92,7 +97,7 @@ export class Runs {
       if (!opts.get('runner_returns')) return;
       await this.#addJob(caller, call, jid);
       const load = dict({ return: data, retcode, success });
-      await store.jobs.addReturn({ jid, id: opts.get('id'), failed: !success, load });
+      await store.addReturn({ jid, id: opts.get('id'), failed: !success, load });
     } finally {
       bus.fire(tagOf(call, jid, 'ret'), new Dict(data));
     }
@@ -129,7 +134,7 @@ export class Runs {
     if (!opts.get('runner_returns')) return true;
     const [fun, id] = [`${call.client}.${call.fun}`, opts.get('id')];
     const load = dict({ jid, fun, arg: [...call.arg], tgt: id, tgt_type: 'list', user });
-    return store.jobs.add({ jid, fun, user, load, minions: [], openEnded: false });
+    return store.add({ jid, fun, user, load, minions: [], openEnded: false });
   }
 }
 

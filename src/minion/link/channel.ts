@@ -8,6 +8,7 @@ import { decrypt, verify } from '../../protocol/crypto/rsa.js';
 import { EXTENSIONS_FIELD, EXTENSIONS_VERSION } from '../../protocol/extensions.js';
 import { linkSettings } from '../../protocol/settings.js';
 import {
+  type Capabilities,
   type Connection,
   LinkError,
   type LinkSettings,
@@ -86,6 +87,10 @@ export class Channel implements MasterLink {
       this.#signingIn = undefined;
     });
     return this.#signingIn;
+  }
+
+  async capabilities(): Promise<Capabilities> {
+    return (await loadTransport(this.setup.opts.get('transport'))).capabilities(this.#settings);
   }
 
   async subscribe(listener: Pick<Subscription, 'onPublish' | 'presenceTopic'>): Promise<Connection> {

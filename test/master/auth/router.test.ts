@@ -8,7 +8,7 @@ import { lazily, loadMasterKeys } from '../../../src/master/auth/keys/master-key
 import { Refusals } from '../../../src/master/auth/refusals.js';
 import { ReplayWindow } from '../../../src/master/auth/replay-window.js';
 import { RequestRouter } from '../../../src/master/auth/request-router.js';
-import { Sessions } from '../../../src/master/auth/sessions.js';
+import { MinionSessions } from '../../../src/master/auth/sessions.js';
 import { SignIn } from '../../../src/master/auth/sign-in.js';
 import { poolLayout } from '../../../src/master/pools/layout.js';
 import { Pools } from '../../../src/master/pools/pools.js';
@@ -43,9 +43,8 @@ async function routerNeeds(config = {}, routes = {}) {
     pools: new Pools(poolLayout(opts), limits),
     accepted: await AcceptedKeys.load(keyStore, log),
     broadcast: new BroadcastKey(keys, undefined),
-    connected: () => [],
-    onAccepted: () => {},
-    onSeen: () => {},
+    presence: { connected: () => [], signedIn() {}, seen() {} },
+    claimRevocation: async () => true,
   };
 }
 
@@ -99,11 +98,12 @@ describe("the master's keys", () => {
 
   test('are never loaded for AES returns alone', async () => {
     const needs = await routerNeeds();
-    const sessions = new Sessions(60_000);
+    const sessions = new MinionSessions(60_000);
     const router = new RequestRouter({
       ...needs,
       sessions,
       minimumVersion: 3,
+      onSeen() {},
       routes: new Map(Object.entries(needs.routes)),
       identities: new Identities(needs.opts, sessions, needs.broadcast),
       signIn: new SignIn({ ...needs, sessions, pool: needs.pools.for('_auth') }),

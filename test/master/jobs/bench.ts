@@ -2,15 +2,20 @@ import { join } from 'node:path';
 import { expect, onTestFinished, vi } from 'vitest';
 import { connectToMaster } from '../../../src/client/connect.js';
 import { loadConfig } from '../../../src/config/load.js';
+import { runTogether } from '../../../src/core/lifecycle.js';
 import { silentLogger } from '../../../src/core/logger.js';
 import type { MinionPrincipal } from '../../../src/master/auth/route.js';
-import { openJobService } from '../../../src/master/job-service.js';
+import { openJobParts } from '../../../src/master/master.js';
 import { GRACE_MS } from '../../../src/master/presence/presence.js';
+import { jobRoutes } from '../../../src/master/routes/jobs.js';
 import type { Fleet, JobEvent, JobRequest } from '../../../src/plugin/fleet.js';
 import { pack, unpack } from '../../../src/protocol/codec.js';
 import { type BusEvent, EventBus } from '../../../src/protocol/events/bus.js';
 import { PULL_COMMAND } from '../../../src/protocol/extensions.js';
+import { linkSettings } from '../../../src/protocol/settings.js';
+import { loadTransport } from '../../../src/protocol/transports/load.js';
 import { KeyFiles } from '../../../src/store/keys/key-files.js';
+import { openSqliteStore, sqlitePath } from '../../../src/store/sqlite/open.js';
 import { anyValue } from '../../../src/value/shape.js';
 import type { Value } from '../../../src/value/value.js';
 import { tempFolder, writeTree } from '../../support/folders.js';
@@ -40,21 +45,37 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
   };
   const bus = new EventBus(log);
   bus.subscribe((event) => fired.push(event));
-  const service = await openJobService({
-    ...{ opts, log, bus, keyStore },
-    accepted: { has: (id) => accepted.has(id), ids: () => [...accepted].sort(), onRevoked: (f) => revocations.push(f) },
-    broadcast: { seal: pack },
+  const store = await openSqliteStore(sqlitePath(opts.get('cachedir')), { pack, unpack });
+  const closers = [() => store.close()];
+  const close = async () => {
+    for (const next of closers.splice(0)) await next();
+  };
+  const capabilities = (await loadTransport(opts.get('transport'))).capabilities(linkSettings(opts));
+  const { presence, targets, jobs, runs, subscriptions, services } = await openJobParts(
+    {
+      ...{ opts, log, bus, store, keyStore, capabilities, cluster: undefined },
+      accepted: {
+        has: (id) => accepted.has(id),
+        ids: () => [...accepted].sort(),
+        onRevoked: (f) => revocations.push(f),
+      },
+      broadcast: { seal: pack },
+    },
+    (next) => closers.unshift(next),
+  ).catch(async (error) => {
+    await close();
+    throw error;
   });
-  const tcp = opts.get('transport') === 'tcp';
+  const routes = jobRoutes(jobs);
   const sent: { load: ReturnType<typeof toPlain>; to: readonly string[] | undefined }[] = [];
   const publish = (envelope: Buffer, to?: readonly string[]) => {
-    const taken = tcp ? to?.filter((id) => subscribers.has(id)) : undefined;
+    const taken = capabilities.confirmsDelivery ? to?.filter((id) => subscribers.has(id)) : undefined;
     sent.push({ load: toPlain(unpack(envelope)), to: taken ?? to });
     return taken;
   };
   const stopping = new AbortController();
-  const server = { port: 0, targeted: tcp || opts.get('zmq_filtering'), publish, disconnect() {}, async close() {} };
-  const stopped = service.serve(server, stopping.signal).then(() => service.close());
+  jobs.deliveries.attach({ port: 0, publish, disconnect() {}, async close() {} });
+  const stopped = runTogether(stopping.signal, services).then(close);
   const stop = () => {
     stopping.abort();
     return stopped;
@@ -65,30 +86,31 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
 
   async function request(id: string, command: string, { saltpan, ...fields }: Record<string, unknown>) {
     const who = { id, extended: saltpan === 1 } as MinionPrincipal;
-    service.seen(who);
-    return toPlain((await service.routes[command]?.(who, toDict({ ...fields, id }))) as Value);
+    presence.seen(id, who.extended);
+    return toPlain((await routes[command]?.(who, toDict({ ...fields, id }))) as Value);
   }
 
   function link(id: string, ours: boolean, up: boolean) {
-    if (up) service.seen({ id, extended: ours } as MinionPrincipal);
+    if (up) presence.seen(id, ours);
     subscribers[up ? 'add' : 'delete'](id);
-    if (tcp) service.publishHooks.onSubscriber?.(id, up);
-    else if (ours) service.publishHooks.onTopic?.(topicOf(id), up);
+    if (capabilities.namesSubscribers) subscriptions.onSubscriber(id, up);
+    else if (ours) subscriptions.onTopic(topicOf(id), up);
   }
 
   const pull = (id: string, fields: object = {}) =>
     request(id, PULL_COMMAND, { topic: topicOf(id), saltpan: 1, ...fields });
 
   return {
-    ...{ root, opts, service, fleet, keyStore, sent, logged, fired, stop, request, pull },
+    ...{ root, opts, store, presence, targets, jobs, runs, subscriptions },
+    ...{ fleet, keyStore, sent, logged, fired, stop, request, pull },
     /** Our minion comes online, and gives the jobs that it pulls. */
     async arrive(id: string) {
-      service.signedIn(id);
+      presence.signedIn(id);
       link(id, true, true);
       return (await pull(id)).jobs;
     },
     arriveAsStock(id: string) {
-      service.signedIn(id);
+      presence.signedIn(id);
       link(id, false, true);
     },
     leave: (id: string) => link(id, true, false),
@@ -118,7 +140,7 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
       return { jid: jid as string, minions: minions as string[], rest };
     },
     ask: (command: string, body: object = {}) => askUnchecked(fleet, command, body),
-    saveGrains: (id: string, grains: object) => service.store.minions.saveData(id, { grains: toDict(grains) }),
+    saveGrains: (id: string, grains: object) => store.minions.saveData(id, { grains: toDict(grains) }),
   };
 }
 

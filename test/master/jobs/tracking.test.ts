@@ -104,7 +104,7 @@ test('on zeromq an early job is repeated only for stock minions that cannot have
 test("our salt-call on a stock minion's machine does not make that minion look gone", async () => {
   const bench = await openBench(['m'], { transport: 'zeromq' });
   bench.arriveAsStock('m');
-  bench.service.signedIn('m');
+  bench.presence.signedIn('m');
   await bench.answer('m', 'req');
   expect(await bench.ask('minions.presence')).toMatchObject({ m: { whereabouts: 'unknown' } });
 });
@@ -114,7 +114,7 @@ test('only a sealed request, and no mere sign-in, makes our offline minion count
   await bench.arrive('m');
   bench.leave('m');
   const keep = async () => outcomes(await (await bench.start({ detach: true, deliverWithin: 60 })).rest());
-  bench.service.signedIn('m');
+  bench.presence.signedIn('m');
   expect(await keep()).toEqual({ m: 'waiting' });
   bench.arriveAsStock('m');
   expect(await keep()).toEqual({ m: 'cannot-wait' });
@@ -124,9 +124,9 @@ test('a minion stays connected when a second daemon with its ID comes and goes',
   const bench = await openBench(['m'], { transport: 'zeromq' });
   await bench.arrive('m');
   const topic = `saltpan/${'f'.repeat(32)}`;
-  bench.service.publishHooks.onTopic(topic, true);
+  bench.subscriptions.onTopic(topic, true);
   expect((await bench.pull('m', { topic })).heard).toBe(true);
-  bench.service.publishHooks.onTopic(topic, false);
+  bench.subscriptions.onTopic(topic, false);
   expect(await bench.ask('minions.presence')).toMatchObject({ m: { whereabouts: 'connected' } });
 });
 
@@ -167,7 +167,7 @@ test('a reader that stalls loses progress but no result', async () => {
   const job = await bench.start({ live: true });
   const text = 'x'.repeat(100_000);
   const progress = Array(100).fill({ kind: 'output', text });
-  const readBack = vi.spyOn(bench.service.store.jobs, 'getReturn');
+  const readBack = vi.spyOn(bench.store.jobs, 'getReturn');
   await bench.request('m0', '_saltpan_progress', { jid: job.jid, progress });
   await Promise.all(ids.map((id) => bench.answer(id, job.jid, { return: id + text })));
   const events = await job.rest();
@@ -203,7 +203,7 @@ describe('a return', () => {
   test('that cannot be stored is shown to the operator but not acknowledged', async () => {
     const bench = await openBench(['ours', 'stock']);
     const job = await bench.start();
-    const full = vi.spyOn(bench.service.store.jobs, 'addReturn').mockRejectedValue(new StoreError('the disk is full'));
+    const full = vi.spyOn(bench.store.jobs, 'addReturn').mockRejectedValue(new StoreError('the disk is full'));
     expect(await bench.answer('ours', job.jid)).toMatchObject({ outcome: 'failed' });
     await expect(bench.answer('stock', job.jid, { saltpan: undefined })).rejects.toThrow('the disk is full');
     expect(outcomes(await job.rest())).toEqual({ ours: 'return', stock: 'return' });
@@ -272,7 +272,7 @@ describe('a target', () => {
     const bench = await openBench(['web', 'new', ...others]);
     await Promise.all(['web', ...others].map((id) => bench.saveGrains(id, { role: id })));
     expect(await bench.ask('minions.match', { tgt: 'role:web', tgt_type: 'grain' })).toEqual(['new', 'web']);
-    expect(await bench.service.match({ expression: 'not G@role:db*', type: 'compound' })).toEqual(['web']);
+    expect(await bench.targets.proven({ expression: 'not G@role:db*', type: 'compound' })).toEqual(['web']);
   });
 
   test('names no nodegroup on the wire', async () => {

@@ -64,7 +64,7 @@ test("deleting a key drops the minion's jobs and data, also while the master is 
   await expect.poll(() => before.ask('waiting.list')).toMatchObject([{ waiting: ['b'] }]);
   await before.stop();
   const bench = await openBench([], {}, before.root);
-  expect([await bench.ask('waiting.list'), await bench.service.store.minions.data('b')]).toEqual([[], { id: 'b' }]);
+  expect([await bench.ask('waiting.list'), await bench.store.minions.data('b')]).toEqual([[], { id: 'b' }]);
 });
 
 test('the ACL is checked again at delivery', async () => {

@@ -24,7 +24,7 @@ const config = {
 async function openAcl(settings: object = config) {
   const bench = await openBench(IDS, settings);
   for (const id of ['db1', 'web1', 'web2']) await bench.saveGrains(id, { role: id.slice(0, -1) });
-  const { store } = bench.service;
+  const { store } = bench;
   const accepted = { has: (id: string) => IDS.includes(id), ids: () => IDS, onRevoked() {} };
   const authoriser = new Acl(bench.opts, new Targets(accepted, store.minions, new Dict()), store.jobs);
   const reach = async (name: string, expression: string, fun: string | string[], ...arg: unknown[]) => {
@@ -97,7 +97,7 @@ test('the blacklist outranks every permission, and binds root too', async () => 
 test("find_job needs no rule for one's own job on its own minions, and only there", async () => {
   const { bench, reach } = await openAcl();
   const jid = '20260101000000000000';
-  await bench.service.store.jobs.add({
+  await bench.store.jobs.add({
     jid,
     fun: 'x.y',
     user: 'bob',

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Opts } from '../../../src/config/opts.js';
 import { silentLogger } from '../../../src/core/logger.js';
-import { Pacer } from '../../../src/master/auth/rate-limit.js';
+import { RateLimit } from '../../../src/master/auth/rate-limit.js';
 import { descriptorWarning } from '../../../src/master/descriptors.js';
 import { poolLayout } from '../../../src/master/pools/layout.js';
 import { Threads } from '../../../src/master/pools/threads.js';
@@ -116,9 +116,9 @@ describe('threads', () => {
 test("the sign-in rate lets a second's worth through, and makes the next wait", async () => {
   vi.useFakeTimers({ toFake: ['performance'] });
   onTestFinished(() => void vi.useRealTimers());
-  const pacer = new Pacer(50);
+  const limit = new RateLimit(50);
   const order: number[] = [];
-  const turns = Array.from({ length: 52 }, (_, n) => pacer.turn().then(() => order.push(n)));
+  const turns = Array.from({ length: 52 }, (_, n) => limit.wait().then(() => order.push(n)));
   await turns[49];
   expect(order).toHaveLength(50);
   await Promise.all(turns);

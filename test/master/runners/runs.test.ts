@@ -16,8 +16,8 @@ import { openBench } from '../jobs/bench.js';
 
 const forever = new AbortController().signal;
 
-const peerRoutesOf = ({ publisher, runs, targets, store }) =>
-  peerRoutes(publisher, runs, targets, store.jobs, new Refusals(silentLogger));
+const peerRoutesOf = ({ jobs, runs, targets, store }) =>
+  peerRoutes(jobs.publisher, runs, targets, store.jobs, new Refusals(silentLogger));
 
 test('a runner or wheel function runs apart from the master, as a job with its user and events', async () => {
   const { fleet, fired, ask } = await openBench(['web1']);
@@ -46,10 +46,10 @@ test('@runner, @wheel and @module entries grant only what they name', async () =
     narrow: [{ '@jobs': ['list_jobs'] }, { '@wheel': [{ 'key.accept': { args: ['web.*'] } }] }],
   };
   // With no room, a call that is authorised meets the limit instead of starting a process.
-  const { service, opts } = await openBench([], { publisher_acl });
+  const { runs, opts } = await openBench([], { publisher_acl });
   opts.data.update(toDict({ runner_max_running: 0 }));
   const allowed = (name: string, client: 'runner' | 'wheel', fun: string, ...arg: string[]) =>
-    service.runs
+    runs
       .start({ user: name, name, via: 'publisher_acl' } as Caller, { client, fun, arg })
       .catch((error) => /runner_max_running/.test(error.message));
   expect(await allowed('all', 'runner', 'jobs.list_jobs')).toBe(false);
@@ -97,7 +97,7 @@ test('data that JSON cannot hold is given as text', () => {
 test('a flooded entry of the reactor drops what is past its limit, says so, and costs another entry nothing', async () => {
   const folder = tempFolder({ 'ping.sls': 'ping: {local.test.echo: [tgt: web1, arg: [{{ tag }}]]}' });
   const reactor = ['flood/*', 'calm/*'].map((tag) => ({ [tag]: join(folder, 'ping.sls') }));
-  const { service, opts, sent } = await openBench(['web1'], {
+  const { jobs, runs, opts, sent } = await openBench(['web1'], {
     reactor,
     reactor_worker_hwm: 3,
     reactor_worker_threads: 1,
@@ -105,9 +105,9 @@ test('a flooded entry of the reactor drops what is past its limit, says so, and 
   const errors: string[] = [];
   const log = { ...silentLogger, error: (line: string) => void errors.push(line) };
   const [bus, stop] = [new EventBus(log), new AbortController()];
-  const serving = (
-    await reactorService({ opts, log, bus, publisher: service.publisher, runs: service.runs, claim: async () => true })
-  )(stop.signal);
+  const serving = (await reactorService({ opts, log, bus, publisher: jobs.publisher, runs, claim: async () => true }))(
+    stop.signal,
+  );
   onTestFinished(() => {
     stop.abort();
     return serving;
@@ -125,7 +125,7 @@ test('a flooded entry of the reactor drops what is past its limit, says so, and 
 
 async function peerBench() {
   const bench = await openBench(['web1', 'db1'], { peer: { '.*': ['test.*'] } });
-  const routes = peerRoutesOf(bench.service);
+  const routes = peerRoutesOf(bench);
   const ask = async (id: string, command: string, fields: object) =>
     toPlain((await routes[command]?.({ id } as MinionPrincipal, toDict(fields))) as Value);
   await bench.arrive('web1');
@@ -157,10 +157,10 @@ test('a peer reads only the results of jobs that it started', async () => {
 });
 
 test("a peer cannot guess another minion's pillar piece by piece", async () => {
-  const { service } = await openBench(['web1', 'db1'], { peer: { '.*': ['test.ping'] } });
-  await service.store.minions.saveData('db1', { pillar: toDict({ password: 'hunter2' }) });
-  await service.store.minions.saveData('web1', { pillar: toDict({}) });
-  const { minion_pub: publish } = peerRoutesOf(service);
+  const bench = await openBench(['web1', 'db1'], { peer: { '.*': ['test.ping'] } });
+  await bench.store.minions.saveData('db1', { pillar: toDict({ password: 'hunter2' }) });
+  await bench.store.minions.saveData('web1', { pillar: toDict({}) });
+  const { minion_pub: publish } = peerRoutesOf(bench);
   const reached = async (tgt: string, type: string) =>
     toPlain(await publish({ id: 'web1' }, toDict({ tgt, tgt_type: type, fun: 'test.ping' }))).minions;
   expect(await reached('password:hunter2', 'pillar')).toEqual(['db1']);

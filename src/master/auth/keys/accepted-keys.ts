@@ -107,7 +107,7 @@ export class AcceptedKeys implements AcceptedMinions {
     if (this.has(id) && (pem === undefined || (known !== undefined && known !== pem))) {
       this.#keys.delete(id);
       this.#sorted = undefined;
-      this.log.info(`The key of ${id} is no longer accepted.`);
+      this.log.child({ minion: id }).info(`The key of ${id} is no longer accepted.`);
       for (const listener of this.#listeners) listener(id);
     }
     if (pem === undefined) return;

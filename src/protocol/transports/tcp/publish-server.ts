@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import {
+  type Capabilities,
   type Endpoint,
   MISSED_HEARTBEATS,
   type PublishHooks,
@@ -13,6 +14,10 @@ import { Listener } from './listener.js';
 const SUBSCRIBER_LIMITS = { maxBytes: 16 * 1024, maxItems: 128 };
 const LONGEST_HEARTBEAT_MS = 3_600_000;
 
+export function capabilities(): Capabilities {
+  return { namesSubscribers: true, confirmsDelivery: true, filtersByMinion: true };
+}
+
 export async function servePublishes(
   at: Endpoint,
   settings: ServerSettings,
@@ -24,7 +29,6 @@ export async function servePublishes(
 }
 
 class TcpPublishServer implements PublishServer {
-  readonly targeted = true;
   readonly listener: Listener;
   readonly #subscribers = new Map<string, Set<Socket>>();
 

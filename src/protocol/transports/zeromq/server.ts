@@ -2,7 +2,9 @@ import { capability, type MessageLike, Router, XPublisher } from 'zeromq';
 import type { Value } from '../../../value/value.js';
 import { packEnvelope } from '../../envelope.js';
 import {
+  type Capabilities,
   type Endpoint,
+  type LinkSettings,
   listenFailure,
   type PublishHooks,
   type PublishServer,
@@ -23,6 +25,15 @@ const MAX_SUBSCRIBER_FRAME = 4096;
 const MAX_REQUEST_FRAMES = 4;
 /** ZMQ_IN_BATCH_SIZE and ZMQ_OUT_BATCH_SIZE, for which the binding has no names. */
 const [READ_BUFFER, WRITE_BUFFER] = [101, 102];
+
+export function capabilities({ filtering }: LinkSettings): Capabilities {
+  return {
+    namesSubscribers: false,
+    confirmsDelivery: false,
+    filtersByMinion: filtering,
+    topicOf: filtering ? topicOf : undefined,
+  };
+}
 
 export function serveRequests(at: Endpoint, settings: ServerSettings, hooks: RequestHooks): Promise<Server> {
   const socket = new Router({
@@ -64,7 +75,6 @@ export async function servePublishes(
   });
   return {
     ...server,
-    targeted: settings.filtering,
     disconnect: () => {},
     publish: (envelope, ids) => {
       if (!settings.filtering) send(socket, [envelope], hooks);
