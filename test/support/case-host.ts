@@ -15,17 +15,19 @@ export async function prepareHost({ packages, debs, units, env = {}, before = []
   for (const { name, version, ...rest } of debs ?? []) buildDeb(DEBS, name, version, rest);
   if (debs) indexDebs(DEBS);
   const systemd = units && (await bootSystemd(...units));
+  const enter = systemd?.enter.split(' ') ?? [];
 
   /** Prepares for one case, and undoes that when its test ends. */
   function begin(stage: Stage) {
     const fill = (text: string) => text.replaceAll('@ROOT@', stage.fleet.dir);
+    const run = (lines: string[]) => sh(fill(lines.join('\n')), enter);
     onTestFinished(() => {
       vi.unstubAllEnvs();
-      sh(fill(after.join('\n')));
+      run(after);
     });
-    sh(fill(before.join('\n')));
+    run(before);
     for (const [name, value] of Object.entries(env)) vi.stubEnv(name, fill(value));
-    if (systemd) stage.under = [...systemd.enter.split(' '), `--wdns=${stage.work}`];
+    if (systemd) stage.under = [...enter, '-W', stage.work];
   }
 
   async function close() {

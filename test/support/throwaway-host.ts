@@ -8,9 +8,10 @@ if (!existsSync('/run/throwaway-host/layers') || !isolated) {
   throw new Error('System tests install packages and add users. Run them with `npm run test:system`.');
 }
 
-/** What a shell script prints, trimmed. Throws if any command of it fails. */
-export function sh(script: string) {
-  return execFileSync('bash', ['-ec', script], { encoding: 'utf8', stdio: 'pipe' }).trim();
+/** What a shell script prints, trimmed. Throws if any command of it fails. `under` is a command to run it with. */
+export function sh(script: string, under: string[] = []) {
+  const [program, ...words] = [...under, 'bash', '-ec', script];
+  return execFileSync(program, words, { encoding: 'utf8', stdio: 'pipe' }).trim();
 }
 
 /** Installs packages of test/host/packages.txt. They stay for the test files that follow. */
