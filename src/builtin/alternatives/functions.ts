@@ -27,7 +27,7 @@ export const functions: FunctionTable = {
   display: defineFunction({
     summary: "Give the system's description of an alternative and its choices.",
     params: { name },
-    run: async (a, ctx) => (await displayOf(ctx, a.name)) || `no alternatives for ${a.name}`,
+    run: (a, ctx) => displayOf(ctx, a.name),
   }),
   check_installed: defineFunction({
     summary: 'Say whether an alternative points to this program.',

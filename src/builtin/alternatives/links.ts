@@ -28,13 +28,13 @@ export async function currentChoice(name: string): Promise<string | false> {
   return link === undefined ? false : readlink(link).catch(() => false as const);
 }
 
-/** What `--display` prints, or '' if there is no such alternative. */
+/** Gives what `--display` prints. That there is no such alternative is an answer, not a failure. */
 export async function displayOf(ctx: Context, name: string): Promise<string> {
   const result = await tryTool(ctx, [programOf(ctx), '--display', name]);
   if (result.retcode !== 0 && result.stderr !== '' && !result.stderr.includes('no alternatives')) {
     throw toolFailure(programOf(ctx), result);
   }
-  return result.stdout;
+  return result.stdout || result.stderr;
 }
 
 export async function isRegistered(ctx: Context, name: string, path: string): Promise<boolean> {

@@ -1,6 +1,7 @@
 import { decodeSource } from '../../core/text.js';
 import type { Context } from '../../plugin/context.js';
 import { Param, p } from '../../plugin/params.js';
+import { explained } from '../../plugin/perform.js';
 import { defineState, failed, type Plan, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { readWhole } from '../../system/files/content.js';
 import { unifiedDiff } from '../../system/files/diff.js';
@@ -43,7 +44,8 @@ async function planEdit(
   }
   const done = { new: `added to ${a.user}'s crontab`, updated: 'updated', removed: `removed from ${a.user}'s crontab` };
   return pending(`${subject} is set to be ${edit === 'new' ? 'added' : edit}`, dict(), async () => {
-    await writeCrontab(ctx, a.user, table.text);
+    const lead = `${subject} for user ${a.user} failed to commit with error \n`;
+    await explained(lead, writeCrontab(ctx, a.user, table.text));
     return succeeded(`${subject} ${done[edit]}`, dict().set(a.user, name));
   });
 }

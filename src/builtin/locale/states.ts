@@ -1,4 +1,4 @@
-import { perform } from '../../plugin/perform.js';
+import { explained, perform } from '../../plugin/perform.js';
 import { defineState, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { dict, truthy } from '../../value/value.js';
 import { localeParam } from './locales.js';
@@ -10,7 +10,7 @@ export const states: StateTable = {
     plan: async ({ name }, ctx) => {
       if ((await ctx.call('locale.get_locale')) === name) return settled(`System locale ${name} already set`);
       return pending(`System locale ${name} needs to be set`, dict(), async () => {
-        await perform(ctx, 'locale.set_locale', [name]);
+        await explained('Failed to set system locale: ', perform(ctx, 'locale.set_locale', [name]));
         return succeeded(`Set system locale ${name}`, dict({ locale: name }));
       });
     },
@@ -21,7 +21,7 @@ export const states: StateTable = {
     plan: async ({ name }, ctx) => {
       if (truthy(await ctx.call('locale.avail', [name]))) return settled(`Locale ${name} is already present`);
       return pending(`Locale ${name} needs to be generated`, dict(), async () => {
-        await perform(ctx, 'locale.gen_locale', [name]);
+        await explained(`Failed to generate locale ${name}: `, perform(ctx, 'locale.gen_locale', [name]));
         return succeeded(`Generated locale ${name}`, dict({ locale: name }));
       });
     },

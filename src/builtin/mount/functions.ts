@@ -1,7 +1,8 @@
 import { CommandError } from '../../core/errors.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { option, runTool } from '../../system/command/tool.js';
+import { option, runTool, tryTool } from '../../system/command/tool.js';
+import { which } from '../../system/which.js';
 import { Dict, dict } from '../../value/value.js';
 import { type ActiveMount, activeMounts, activeSwaps, mount, mountAt, swapAt, unmount } from './active.js';
 import { Fstab, mountParams } from './fstab.js';
@@ -9,19 +10,35 @@ import { Fstab, mountParams } from './fstab.js';
 const { name, device, fstype, mkmnt, opts, dump, pass_num, config, match_on, not_change, user } = mountParams;
 const util = p.unsupported('Only `mount` is used.', 'mount');
 
-function describe({ name: _, opts, superopts, ...rest }: ActiveMount, extended: boolean): Dict {
-  if (extended) return dict({ ...rest, opts: [...opts], superopts: [...superopts], alt_device: rest.device });
+function describeFully({ name: _, opts, superopts, ...rest }: ActiveMount, blkid: string): Dict {
+  const line = blkid.split('\n').find((each) => each.startsWith(`${rest.device}: `)) ?? '';
+  return dict({
+    ...rest,
+    opts: [...opts],
+    superopts: [...superopts],
+    alt_device: rest.device,
+    device_uuid: / UUID="([^"]*)"/.exec(line)?.[1]?.toLowerCase() ?? null,
+    device_label: / LABEL="([^"]*)"/.exec(line)?.[1] ?? null,
+  });
+}
+
+function describe({ device, fstype, opts, superopts }: ActiveMount): Dict {
   const all = new Set([...opts, ...superopts.filter((opt) => opt !== 'rw' && opt !== 'ro')]);
-  return dict({ device: rest.device, alt_device: rest.device, fstype: rest.fstype, opts: [...all] });
+  return dict({ device, alt_device: device, fstype, opts: [...all] });
 }
 
 export const functions: FunctionTable = {
   active: defineFunction({
     summary: 'Describe everything that is mounted.',
     params: {
-      extended: p.bool("Include the kernel's IDs, and list each file system's own options apart").default(false),
+      extended: p.bool("Include IDs and labels, and list each file system's own options separately").default(false),
     },
-    run: (a) => new Dict(activeMounts().map((each) => [each.name, describe(each, a.extended)])),
+    run: async ({ extended }, ctx) => {
+      const blkid = extended && which('blkid') ? (await tryTool(ctx, ['blkid'])).stdout : '';
+      return new Dict(
+        activeMounts().map((each) => [each.name, extended ? describeFully(each, blkid) : describe(each)]),
+      );
+    },
   }),
   is_mounted: defineFunction({
     summary: 'Tell whether something is mounted here.',

@@ -1,14 +1,16 @@
 import { basename } from 'node:path';
+import { ArgumentError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
 import { findSetting, settingSources } from '../../plugin/settings.js';
 import { flag, loginOf, option, safe, type ToolResult, tryTool } from '../../system/command/tool.js';
 import { fileParam } from '../../system/files/arguments.js';
+import { lstatOf } from '../../system/files/inspect.js';
 import { which } from '../../system/which.js';
 
 export const virtualenvParams = {
   venv_bin: safe
-    .operand("The program that makes it, or `venv`; by default virtualenv, or else Python's venv")
+    .operand("The program that makes it, a Python, or `venv`; by default virtualenv, or else Python's venv")
     .optional(),
   system_site_packages: p.bool("Let it use the system's packages").default(false),
   distribute: p.ignored('setuptools has replaced distribute.', false),
@@ -28,18 +30,26 @@ export async function createVirtualenv(
 ): Promise<ToolResult> {
   const configured = findSetting(settingSources(ctx), 'venv_bin');
   const program = a.venv_bin ?? (typeof configured === 'string' ? configured : (which('virtualenv') ?? 'venv'));
-  const start = /^(py)?venv/.test(basename(program))
-    ? [a.python ?? 'python3', '-m', 'venv']
-    : [
-        program,
-        ...option('--python', a.python),
-        ...flag('--never-download', a.never_download),
-        ...a.extra_search_dir.flatMap((folder) => ['--extra-search-dir', folder]),
-      ];
+  const isPython = /^(python|pypy)[\d.]*$/.test(basename(program));
+  if (isPython && a.python !== null) throw new ArgumentError("Give the Python in 'venv_bin' or in 'python', not both");
+  const start =
+    isPython || /^(py)?venv/.test(basename(program))
+      ? [isPython ? program : (a.python ?? 'python3'), '-m', 'venv']
+      : [
+          program,
+          ...option('--python', a.python),
+          ...flag('--never-download', a.never_download),
+          ...a.extra_search_dir.flatMap((folder) => ['--extra-search-dir', folder]),
+        ];
   const options = [
     ...flag('--clear', a.clear),
     ...flag('--system-site-packages', a.system_site_packages),
     ...option('--prompt', a.prompt),
   ];
-  return tryTool(ctx, [...start, ...options, path], { login: await loginOf(ctx, a.user ?? ctx.runas) });
+  const login = await loginOf(ctx, a.user ?? ctx.runas);
+  const isNew = !lstatOf(path);
+  const result = await tryTool(ctx, [...start, ...options, path], { login });
+  // The next run would take a half-made virtualenv for a whole one. Its user removes it, so root follows no link.
+  if (result.retcode !== 0 && isNew) await tryTool(ctx, ['rm', '-rf', '--', path], { login });
+  return result;
 }
