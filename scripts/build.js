@@ -48,16 +48,36 @@ const common = {
   metafile: true,
 };
 
+// Few runs need these large libraries, so each is a file of its own, which is read only when it is first used.
+const SEPARATE = ['iconv-lite', 'undici'];
+const leaveSeparate = {
+  name: 'separate libraries',
+  setup: ({ onResolve }) =>
+    onResolve({ filter: new RegExp(`^(${SEPARATE.join('|')})$`) }, ({ path }) => ({
+      path: `./${path}.js`,
+      external: true,
+    })),
+};
+
 rmSync(join(root, 'dist'), { recursive: true, force: true });
 const built = await Promise.all([
   buildExports(root, manifest),
   build({ ...common, entryPoints: ['src/core/launcher.ts'] }),
   build({
     ...common,
+    entryPoints: SEPARATE.map((name) => ({ in: name, out: name })),
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 200,
+    legalComments: 'external',
+  }),
+  build({
+    ...common,
     entryPoints: programs.map(({ source, name }) => ({ in: source, out: `${name}.bundle` })),
     // What is installed at run time holds a native binary or finds its own files; the rest is inlined.
     external: Object.keys(manifest.dependencies),
     plugins: [
+      leaveSeparate,
       { name: 'yargs', setup: ({ onLoad }) => onLoad({ filter: /yargs\/lib\/platform-shims\/esm/ }, editYargs) },
     ],
     supported: { 'dynamic-import': false },
