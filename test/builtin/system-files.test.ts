@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { Crontab } from '../../src/builtin/cron/table.js';
+import { Crontab } from '../../src/builtin/cron/crontab.js';
 import { activeSwaps } from '../../src/builtin/mount/active.js';
 import { isMet, parseRequirement } from '../../src/builtin/pip/requirement.js';
 import { HostFiles } from '../../src/system/host-files.js';

@@ -4,8 +4,8 @@ import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { type Dict, dict } from '../../value/value.js';
+import { Crontab, type Edit, isSpecial, type Job, TIME_FIELDS } from './crontab.js';
 import { cronParams, readCrontab, scheduleOf, writeCrontab } from './spool.js';
-import { Crontab, type Edit, isSpecial, type Job, TIME_FIELDS } from './table.js';
 
 const { user, cmd, minute, hour, daymonth, month, dayweek, special, commented, comment, identifier } = cronParams;
 

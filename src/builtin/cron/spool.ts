@@ -4,7 +4,7 @@ import { accountParam } from '../../system/accounts/params.js';
 import { requireUser } from '../../system/accounts/users.js';
 import { runTool, safe, textWithout, toolFailure, tryTool } from '../../system/command/tool.js';
 import { utf8 } from '../../value/encodings.js';
-import { TIME_FIELDS } from './table.js';
+import { TIME_FIELDS } from './crontab.js';
 
 function timeField(doc: string): Param<string> {
   return textWithout(

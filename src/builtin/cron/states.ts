@@ -12,8 +12,8 @@ import { findUser } from '../../system/passwd.js';
 import { which } from '../../system/which.js';
 import { printable } from '../../value/encodings.js';
 import { dict } from '../../value/value.js';
+import { Crontab, type Edit, type Job } from './crontab.js';
 import { cronParams, readCrontab, scheduleOf, writeCrontab } from './spool.js';
-import { Crontab, type Edit, type Job } from './table.js';
 
 const user = cronParams.user.default('root');
 const special = cronParams.special.optional();
