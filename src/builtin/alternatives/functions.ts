@@ -5,7 +5,7 @@ import { alternativeParams, currentChoice, displayOf, isRegistered, runAlternati
 
 const { name, path } = alternativeParams;
 
-/** Where Debian, Red Hat and SUSE record each alternative. The second line of a record is its link. */
+/** Debian, Red Hat and SUSE record each alternative in these folders. The second line of a record is its link. */
 const RECORDS = ['/var/lib/dpkg/alternatives', '/var/lib/alternatives', '/var/lib/rpm/alternatives'];
 
 export const functions: FunctionTable = {

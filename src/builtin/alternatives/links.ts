@@ -28,7 +28,7 @@ export async function currentChoice(name: string): Promise<string | false> {
   return link === undefined ? false : readlink(link).catch(() => false as const);
 }
 
-/** Gives what `--display` prints. That there is no such alternative is an answer, not a failure. */
+/** The result is what `--display` prints. A missing alternative is an answer, not a failure. */
 export async function displayOf(ctx: Context, name: string): Promise<string> {
   const result = await tryTool(ctx, [programOf(ctx), '--display', name]);
   if (result.retcode !== 0 && result.stderr !== '' && !result.stderr.includes('no alternatives')) {

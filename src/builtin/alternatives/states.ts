@@ -69,7 +69,7 @@ export const states: StateTable = {
     params: choice,
     plan: async ({ name, path }, ctx) => {
       if ((await currentChoice(ctx, name)) === path) return settled(`Alternative for ${name} already set to ${path}`);
-      // In a dry run, an earlier state may not have registered it yet.
+      // In a dry run, an earlier state may not have registered the program yet.
       return pending(`Alternative for ${name} will be set to path ${path}`, new Dict(), async () => {
         if (!(await isRegistered(ctx, name, path))) return failed(`Alternative ${path} for ${name} doesn't exist`);
         await perform(ctx, 'alternatives.set', [name, path]);

@@ -7,11 +7,11 @@ const DISABLED = '#DISABLED#';
 
 export const TIME_FIELDS = ['minute', 'hour', 'daymonth', 'month', 'dayweek'] as const;
 
-/** What `random` chooses from in each field. Every month has these days. */
+/** `random` chooses from these ranges, one for each field. Every month has these days. */
 const RANDOM_RANGES = ['0:59', '0:23', '1:28', '1:12', '0:6'];
 
 export interface Job {
-  /** The five time fields, or one word such as `@daily`. */
+  /** A schedule is the five time fields, or one word such as `@daily`. */
   readonly schedule: readonly string[];
   readonly cmd: string;
   readonly identifier: string | null;
@@ -24,7 +24,7 @@ export interface Variable {
   readonly value: string;
 }
 
-/** Lines of the managed part, and what they mean if we know. */
+/** An entry is some lines below the marker, with the job or variable that they define, if any. */
 interface Entry {
   readonly lines: readonly string[];
   readonly job?: Job;
@@ -78,8 +78,8 @@ function jobLines({ schedule, cmd, identifier, comment, commented }: Job): strin
   return [...notes, `${commented ? DISABLED : ''}${schedule.join(' ')} ${cmd}`];
 }
 
-/** `random` and `low:high` choose a number once, and keep a present choice. */
-function settleField(wanted: string, at: number, present: string | undefined): string {
+/** `random` and `low:high` choose a number once, and keep the number that the crontab already has. */
+function chooseField(wanted: string, at: number, present: string | undefined): string {
   if (wanted === 'random' && present !== undefined && present !== '*') return present;
   const range = /^(\d{1,2}):(\d{1,2})$/.exec(wanted === 'random' ? String(RANDOM_RANGES[at]) : wanted);
   if (!range) return wanted;
@@ -96,7 +96,7 @@ function rank({ job, variable }: Entry): number {
   return variable ? 1 : 0;
 }
 
-/** A user's crontab. Only what is below Salt's marker is read or changed, and untouched lines stay as they are. */
+/** In a user's crontab, only what is below Salt's marker is read or changed, and untouched lines stay as they are. */
 export class Crontab {
   readonly unmanaged: readonly string[];
   #entries: Entry[];
@@ -124,7 +124,7 @@ export class Crontab {
   setJob(wanted: Job): Edit {
     const [old] = this.#matching(wanted.cmd, wanted.identifier);
     const times = old?.job && !isSpecial(old.job) ? old.job.schedule : [];
-    const schedule = wanted.schedule.map((field, at) => settleField(field, at, times[at]));
+    const schedule = wanted.schedule.map((field, at) => chooseField(field, at, times[at]));
     const lines = jobLines({ ...wanted, schedule, comment: wanted.comment ?? old?.job?.comment ?? null });
     const [entry = { lines }] = parseEntries(lines);
     const same = old?.job && entry.job && jobLines(old.job).join('\n') === jobLines(entry.job).join('\n');

@@ -35,7 +35,7 @@ export function scheduleOf(times: Readonly<Record<(typeof TIME_FIELDS)[number], 
   return TIME_FIELDS.map((field) => times[field].toLowerCase());
 }
 
-/** Only root may name a user, even itself. */
+/** crontab accepts `-u` only from root, so another user omits it for their own crontab. */
 async function crontabOf(user: string): Promise<string[]> {
   const { uid } = await requireUser(user);
   return uid !== 0 && uid === process.geteuid?.() ? ['crontab'] : ['crontab', '-u', user];

@@ -22,7 +22,7 @@ const identifier = new Param(`${cronParams.identifier.doc}; by default the comma
 ).default(false);
 
 /** An earlier state may yet add the user or install cron, so the lack of either is an error only in a real run. */
-async function presentText(ctx: Context, owner: string): Promise<string> {
+async function currentText(ctx: Context, owner: string): Promise<string> {
   return which('crontab') && (await findUser(owner)) ? readCrontab(ctx, owner) : '';
 }
 
@@ -33,7 +33,7 @@ async function planEdit(
   change: (table: Crontab, name: string) => Edit,
 ): Promise<Plan> {
   const name = a.name.trim();
-  const table = new Crontab(await presentText(ctx, a.user));
+  const table = new Crontab(await currentText(ctx, a.user));
   const edit = change(table, name);
   const subject = `${kind} ${name}`;
   if (edit === 'present') return settled(`${subject} already present`);
@@ -64,7 +64,7 @@ const file = defineState({
     backup: p.unsupported('Crontabs are not backed up; the old lines are in the diff.', ''),
   },
   plan: async (a, ctx, { saltenv }) => {
-    const before = await presentText(ctx, a.user);
+    const before = await currentText(ctx, a.user);
     if (!a.replace && before !== '') return settled(`User ${a.user} already has a crontab. No changes made`);
     const source = await Source.choose(ctx, a.name, saltenv, a.source_hash || null);
     const checksum = await source.expectedChecksum({ ...a, skip_verify: false, use_etag: false });

@@ -16,7 +16,7 @@ export function canReadAnswers(): boolean {
   return which('debconf-get-selections') !== undefined;
 }
 
-/** Each package's answers. */
+/** The answers are grouped by the package that owns them. */
 export async function readAnswers(ctx: Context): Promise<Map<string, Answer[]>> {
   if (!canReadAnswers())
     throw new CommandError("Command 'debconf-get-selections' cannot be found. Install debconf-utils.");
@@ -44,7 +44,7 @@ export function setAnswer(ctx: Context, owner: string, [question, type, value]: 
   return load(ctx, `${owner} ${question} ${type} ${value}\n`);
 }
 
-/** Loads a file in the format of debconf-set-selections(1), perhaps after rendering it. */
+/** The file, once rendered if it is a template, is in the format of debconf-set-selections(1). */
 export async function loadAnswers(
   ctx: Context,
   url: string,
@@ -55,11 +55,11 @@ export async function loadAnswers(
   if (path === undefined) throw new CommandError(`Unable to set debconf selections from file: ${file} was not found`);
   let text = decodeSource(await readFile(path), file);
   if (rendering?.template) {
-    const place = parseSaltUrl(url, saltenv) ?? { saltenv };
+    const location = parseSaltUrl(url, saltenv) ?? { saltenv };
     text = await renderText(ctx, {
       source: text,
       file,
-      ...place,
+      ...location,
       pipe: rendering.template,
       variables: variablesOf(rendering),
     });

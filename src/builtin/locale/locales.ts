@@ -7,7 +7,7 @@ import { bareLines, joinLines } from '../../system/files/lines.js';
 import { readTextFile } from '../../system/files/text-file.js';
 import { HostFiles } from '../../system/host-files.js';
 
-const WANTED_LOCALES = '/etc/locale.gen';
+const LOCALE_GEN = '/etc/locale.gen';
 const SUPPORTED_LOCALES = '/usr/share/i18n/SUPPORTED';
 
 export const localeParam: Param<string> = textWithout(
@@ -24,7 +24,7 @@ function settingsFile(ctx: Context): string {
   return isDebian(ctx) ? '/etc/default/locale' : '/etc/locale.conf';
 }
 
-/** The form that `locale -a` prints: `en_US.UTF-8 UTF-8` is `en_US.utf8`. */
+/** Names are compared as `locale -a` prints them: `en_US.UTF-8 UTF-8` is `en_US.utf8`. */
 function canonical(locale: string): string {
   return locale
     .trim()
@@ -32,7 +32,7 @@ function canonical(locale: string): string {
     .replace(/\.[^@]+/, (codeset) => codeset.toLowerCase().replaceAll('-', ''));
 }
 
-/** Replaces the last line that `isOld` picks, or adds one. */
+/** The line replaces the last one that `isOld` picks, or else goes at the end. */
 async function putLine(path: string, line: string, isOld: (line: string) => boolean): Promise<void> {
   const file = readTextFile(path);
   const lines = bareLines(file.text);
@@ -59,7 +59,7 @@ export async function isAvailable(ctx: Context, locale: string): Promise<boolean
 }
 
 export async function generateLocale(ctx: Context, locale: string): Promise<void> {
-  if (!isDebian(ctx) && !isFile(WANTED_LOCALES)) {
+  if (!isDebian(ctx) && !isFile(LOCALE_GEN)) {
     const [name = '', charmap] = locale.split(' ');
     const codeset = charmap ?? /\.([^@]+)/.exec(name)?.[1]?.replace(/^utf8$/i, 'UTF-8') ?? 'UTF-8';
     return void (await runTool(ctx, ['localedef', '-i', name.replace(/\.[^@]+/, ''), '-f', codeset, '--', name]));
@@ -71,6 +71,6 @@ export async function generateLocale(ctx: Context, locale: string): Promise<void
     throw new CommandError(`${SUPPORTED_LOCALES} is missing: install the locales package`);
   const entry = new HostFiles().lines(SUPPORTED_LOCALES).find(isWanted)?.trim();
   if (entry === undefined) throw new CommandError(`The locale ${locale} is not listed in ${SUPPORTED_LOCALES}`);
-  await putLine(WANTED_LOCALES, entry, (line) => line.replace(/^\s*#/, '').trim() === entry);
+  await putLine(LOCALE_GEN, entry, (line) => line.replace(/^\s*#/, '').trim() === entry);
   await runTool(ctx, ['locale-gen', ...flag('--keep-existing', isDebian(ctx))]);
 }

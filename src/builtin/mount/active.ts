@@ -13,7 +13,7 @@ export interface ActiveMount {
   readonly name: string;
   readonly device: string;
   readonly fstype: string;
-  /** Those of this mount, and those of its file system. */
+  /** `opts` belong to this mount, and `superopts` to its file system. */
   readonly opts: readonly string[];
   readonly superopts: readonly string[];
   readonly mountid: string;
@@ -25,7 +25,7 @@ export interface ActiveMount {
 
 export interface MountRequest {
   readonly name: string;
-  /** Without one, the fstab says what to mount and how. */
+  /** Without a device, the fstab says what to mount and how. */
   readonly device: string | null;
   readonly fstype: string;
   readonly opts: readonly string[];
@@ -56,7 +56,7 @@ export function activeMounts(): ActiveMount[] {
   });
 }
 
-/** The topmost, if several are in one place. */
+/** Of several mounts on one path, the topmost counts. */
 export function mountAt(path: string): ActiveMount | undefined {
   const mounts = activeMounts();
   // Looking at the path itself can hang on a dead network mount, so its links are followed only if need be.
@@ -68,7 +68,7 @@ export function isBind(opts: readonly string[]): boolean {
   return opts.includes('bind') || opts.includes('rbind');
 }
 
-/** The device that a path or a tag such as `UUID=…` leads to, or undefined if no device has the tag. */
+/** A path or a tag such as `UUID=…` leads to a device. The result is undefined if no device has the tag. */
 export async function resolveDevice(ctx: Context, device: string): Promise<string | undefined> {
   if (!TAG.test(device)) return device.startsWith('/') && !device.startsWith('//') ? followLinks(device) : device;
   const { stdout } = await tryTool(ctx, [
@@ -82,7 +82,7 @@ export async function resolveDevice(ctx: Context, device: string): Promise<strin
   return stdout === '' ? undefined : followLinks(stdout);
 }
 
-/** The same device named in another way: `device`, `uuid`, `label`, `partuuid` or `partlabel`. */
+/** `kind` says how to name the device: by `device`, `uuid`, `label`, `partuuid` or `partlabel`. */
 export async function nameDeviceBy(ctx: Context, device: string, kind: string | null): Promise<string> {
   const tag = kind?.toUpperCase();
   if (!tag || device.startsWith(tag === 'DEVICE' ? '/' : `${tag}=`)) return device;
@@ -93,7 +93,7 @@ export async function nameDeviceBy(ctx: Context, device: string, kind: string | 
   return `${tag}=${value}`;
 }
 
-/** Whether what is mounted is this device, under any of its names. */
+/** The device may be mounted under any of its names. */
 export async function isMountOf(
   ctx: Context,
   mount: ActiveMount,
@@ -106,7 +106,7 @@ export async function isMountOf(
     return source.dev === target?.dev && source.ino === target.ino;
   }
   const wanted = await resolveDevice(ctx, device.replace(/^\w+#/, ''));
-  // Unmounting would leave nothing there at all.
+  // A false answer would cause an unmount, with nothing to mount afterwards.
   if (wanted === undefined) throw new CommandError(`Unable to find device with ${device}.`);
   const backingFile = new HostFiles().text(`/sys/block/${basename(mount.device)}/loop/backing_file`);
   const names = [mount.device, (await resolveDevice(ctx, mount.device)) ?? '', backingFile].filter(Boolean);
@@ -130,7 +130,7 @@ export async function unmount(ctx: Context, name: string, user: string | null, l
   await runTool(ctx, ['umount', ...flag('-l', lazy), '--', name], { login: await loginOf(ctx, user) });
 }
 
-/** Each active swap area by its path, as Salt describes it. */
+/** The active swap areas are keyed by path, and have Salt's fields. */
 export function activeSwaps(host: HostFiles = new HostFiles()): Map<string, Dict> {
   const rows = host.rows('/proc/swaps').slice(1);
   return new Map(

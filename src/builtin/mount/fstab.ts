@@ -20,10 +20,11 @@ export interface FstabEntry {
 
 export type FstabEdit = 'new' | 'change' | 'present';
 
-/** One device of these kinds can be mounted in several places, so their entries are known by the place. */
-const KNOWN_BY_PLACE = 'none tmpfs sysfs proc fusectl debugfs securityfs devtmpfs cgroup nfs nfs4 glusterfs btrfs ceph';
+/** One device of these kinds can be mounted in several places, so their entries are matched by mount point. */
+const MATCHED_BY_NAME =
+  'none tmpfs sysfs proc fusectl debugfs securityfs devtmpfs cgroup nfs nfs4 glusterfs btrfs ceph';
 
-/** Reads fstab's and the kernel's `\040`, and the `\ ` that Salt accepts too. */
+/** fstab and the kernel write a space as `\040`, and Salt accepts `\ ` too. */
 export function unescaped(field: string): string {
   return field.replace(/\\([0-3][0-7]{2}| )/g, (_, code) =>
     code === ' ' ? code : String.fromCharCode(Number.parseInt(code, 8)),
@@ -76,7 +77,7 @@ function agree(a: FstabEntry, b: FstabEntry, fields: readonly Field[]): boolean 
   return fields.every((field) => text(a, field) === text(b, field));
 }
 
-/** An fstab, edited in memory. Only the entries that change are rewritten. */
+/** The fstab is edited in memory until `save`. Only the entries that change are rewritten. */
 export class Fstab {
   readonly #file: TextFile;
   #lines: string[];
@@ -94,9 +95,9 @@ export class Fstab {
     const line = lineOf(wanted);
     const entry = wanted.fstype === '' ? undefined : parseEntry(line);
     if (!entry) throw new CommandError('An fstab entry needs the type of its file system');
-    const byPlace = KNOWN_BY_PLACE.split(' ').includes(entry.fstype);
+    const byName = MATCHED_BY_NAME.split(' ').includes(entry.fstype);
     const key = FIELDS.filter((field) => matchOn.includes(field));
-    if (key.length === 0) key.push(byPlace ? 'name' : 'device');
+    if (key.length === 0) key.push(byName ? 'name' : 'device');
     const matching = this.#lines.flatMap((text, at) => {
       const old = parseEntry(text);
       return old && agree(old, entry, key) ? [{ at, isRight: keepExisting || agree(old, entry, FIELDS) }] : [];
@@ -107,7 +108,7 @@ export class Fstab {
     return 'new';
   }
 
-  /** Whether it was there. */
+  /** The result says whether there was such an entry. */
   remove(name: string, device: string | null): boolean {
     const count = this.#lines.length;
     this.#lines = this.#lines.filter((line) => {

@@ -21,9 +21,9 @@ const params = {
     .bool("A bind mount's entry has only the options given, whatever this says")
     .default(true),
 };
-type Wanted = Args<typeof params>;
+type MountedArgs = Args<typeof params>;
 
-/** Does what `first` does and then, if that went well, saves the fstab. */
+/** The plan applies `first` and then, if that succeeded, saves the fstab. */
 export function thenPersist(first: Plan, fstab: Fstab, edit: FstabEdit, predicted: string, unchanged = ''): Plan {
   const isSettled = first.predicted.result === true;
   return {
@@ -50,7 +50,7 @@ export function thenPersist(first: Plan, fstab: Fstab, edit: FstabEdit, predicte
   };
 }
 
-function planFolder({ name, mkmnt }: Wanted): Plan {
+function planFolder({ name, mkmnt }: MountedArgs): Plan {
   if (statOf(name)) return settled(`${name} not mounted`, `${name} would not be mounted`);
   if (!mkmnt)
     return settled(
@@ -63,7 +63,7 @@ function planFolder({ name, mkmnt }: Wanted): Plan {
   });
 }
 
-function planFirstMount(ctx: Context, a: Wanted): Plan {
+function planFirstMount(ctx: Context, a: MountedArgs): Plan {
   const exists = statOf(a.name) !== undefined;
   const missing = a.mkmnt ? 'would be created and mounted' : 'does not exist and would not be created';
   return pending(`${a.name} ${exists ? 'would be mounted' : missing}`, dict(), async () => {
@@ -73,8 +73,8 @@ function planFirstMount(ctx: Context, a: Wanted): Plan {
   });
 }
 
-/** Unmounts and mounts. `why` is the change that is reported, even if the mounting then fails. */
-function planFreshMount(ctx: Context, a: Wanted, predicted: string, why: string): Plan {
+/** The plan unmounts and then mounts. It reports `why` as a change even if the mounting then fails. */
+function planFreshMount(ctx: Context, a: MountedArgs, predicted: string, why: string): Plan {
   return pending(predicted, dict(), async () => {
     await unmount(ctx, a.name, a.user);
     try {
@@ -87,7 +87,12 @@ function planFreshMount(ctx: Context, a: Wanted, predicted: string, why: string)
   });
 }
 
-async function planRemount(ctx: Context, a: Wanted, active: ActiveMount, formerly: readonly string[]): Promise<Plan> {
+async function planRemount(
+  ctx: Context,
+  a: MountedArgs,
+  active: ActiveMount,
+  formerly: readonly string[],
+): Promise<Plan> {
   const isTolerated = a.device_name_regex.some((pattern) => compileRegex(pattern).match(active.device));
   const isSame = await isMountOf(ctx, active, a.device, a.opts);
   if (!isSame && !isTolerated) {
@@ -114,13 +119,13 @@ async function planRemount(ctx: Context, a: Wanted, active: ActiveMount, formerl
   });
 }
 
-async function planMount(ctx: Context, a: Wanted, formerly: readonly string[]): Promise<Plan> {
+async function planMount(ctx: Context, a: MountedArgs, formerly: readonly string[]): Promise<Plan> {
   const active = mountAt(a.name);
   if (!a.mount) return active ? settled(`${a.name} is left as it is mounted`) : planFolder(a);
   return active ? planRemount(ctx, a, active, formerly) : planFirstMount(ctx, a);
 }
 
-function fstabPrediction({ name, mount }: Wanted, edit: FstabEdit): string {
+function fstabPrediction({ name, mount }: MountedArgs, edit: FstabEdit): string {
   if (edit === 'change')
     return mount
       ? `${name} is mounted, but its fstab entry must be updated.`

@@ -15,14 +15,14 @@ export const comparisonParams = {
 };
 type Comparison = Args<typeof comparisonParams>;
 
-/** Options, or their keys, that are for `mount`, its helpers or the boot, and that the kernel never shows. */
-const UNSHOWN = new RegExp(
+/** The kernel never shows these options and keys, which are for `mount`, its helpers or the boot. */
+const INVISIBLE = new RegExp(
   '^(x-.*|X-.*|_netdev|actimeo|(no)?auto|backup-volfile-servers|[bf]g|r?bind|comment|credentials|defaults|delay_connect|' +
     'direct-io-mode|(no)?intr|loop|nobootwait|nofail|nonempty|(no)?users?|owner|pass(word)?|port|reconnect|remount|retry|' +
     'secretfile|soft|strictatime|transform_symlinks)$',
 );
 
-/** Defaults, which show only as the absence of their opposite. */
+/** These defaults show only as the absence of their opposite. */
 const OPPOSITES: ReadonlyMap<string, string> = new Map([
   ['exec', 'noexec'],
   ['suid', 'nosuid'],
@@ -35,7 +35,7 @@ const OPPOSITES: ReadonlyMap<string, string> = new Map([
 
 const TMPFS_DEFAULTS = ['mode=1777', 'uid=0', 'gid=0'];
 
-/** The option as the kernel would show it. */
+/** The kernel shows some options in another form than they are given in. */
 async function shownForm(option: string, fstype: string): Promise<string> {
   const [key = '', value = ''] = option.split('=');
   const size = key === 'size' ? /^(\d+)([kmgt]?)$/i.exec(value) : null;
@@ -47,7 +47,7 @@ async function shownForm(option: string, fstype: string): Promise<string> {
   return option === 'tcp' || option === 'udp' ? `proto=${option}` : option;
 }
 
-function isUnshown(a: Comparison, option: string, fstype: string): boolean {
+function isInvisible(a: Comparison, option: string, fstype: string): boolean {
   const [key = ''] = option.split('=');
   const keys = [
     ...a.extra_mount_invisible_keys,
@@ -56,15 +56,15 @@ function isUnshown(a: Comparison, option: string, fstype: string): boolean {
   const isSize = key === 'size' && (fstype === 'ramfs' || option.endsWith('%'));
   return (
     isSize ||
-    UNSHOWN.test(key) ||
+    INVISIBLE.test(key) ||
     keys.includes(key) ||
     [...a.hidden_opts, ...a.extra_mount_invisible_options].includes(option)
   );
 }
 
 /**
- * The options that call for a remount: those wanted that the mount lacks, and the flags that it has only because the
- * fstab used to ask for them.
+ * An option calls for a remount if it is wanted and the mount lacks it, or if the mount has it only because the fstab
+ * used to ask for it.
  */
 export async function changedOptions(
   a: Comparison & { readonly opts: readonly string[] },
@@ -85,7 +85,7 @@ export async function changedOptions(
     const isMet = opposite
       ? !shown.includes(opposite)
       : shown.some((other) => other === option || other.startsWith(`${option}.`));
-    if (!isMet && !isUnshown(a, option, fstype)) changed.push(given);
+    if (!isMet && !isInvisible(a, option, fstype)) changed.push(given);
   }
   return changed.sort();
 }

@@ -2,7 +2,7 @@ import { defineFunction, type FunctionTable, Outcome } from '../../plugin/functi
 import { p } from '../../plugin/params.js';
 import { safe, toolOutcome } from '../../system/command/tool.js';
 import { Dict, dict } from '../../value/value.js';
-import { installParams, normalName, Pip, pipParams } from './pip.js';
+import { installParams, normalizedName, Pip, pipParams } from './pip.js';
 
 const { bin_env, user, cwd, use_vt, env_vars } = pipParams;
 const { pkgs, requirements, log, proxy, timeout, extra_args } = installParams;
@@ -26,7 +26,9 @@ export const functions: FunctionTable = {
     params: { prefix: p.str('Only names that start with this').optional(), bin_env, user, cwd, env_vars },
     run: async (a, ctx) =>
       new Dict(
-        [...(await (await Pip.at(ctx, a)).installed())].filter(([each]) => each.startsWith(normalName(a.prefix ?? ''))),
+        [...(await (await Pip.at(ctx, a)).installed())].filter(([each]) =>
+          each.startsWith(normalizedName(a.prefix ?? '')),
+        ),
       ),
   }),
   freeze: defineFunction({
@@ -37,7 +39,7 @@ export const functions: FunctionTable = {
   is_installed: defineFunction({
     summary: 'Tell whether a Python package is installed.',
     params: { pkgname: name, bin_env, user, cwd },
-    run: async (a, ctx) => (await (await Pip.at(ctx, a)).installed()).has(normalName(a.pkgname)),
+    run: async (a, ctx) => (await (await Pip.at(ctx, a)).installed()).has(normalizedName(a.pkgname)),
   }),
   list_upgrades: defineFunction({
     summary: 'Give the newest version of each Python package that is behind it.',
@@ -53,7 +55,7 @@ export const functions: FunctionTable = {
     run: async (a, ctx) => {
       const pip = await Pip.at(ctx, a);
       const [before, behind] = [await pip.installed(), [...(await pip.outdated()).keys()]];
-      // Together, so that pip keeps them compatible with each other.
+      // One run of pip keeps the packages compatible with each other.
       const ended = behind.length > 0 ? await pip.attempt('install', '--upgrade', '--', ...behind) : undefined;
       const changed = [...(await pip.installed())].filter(([each, version]) => before.get(each) !== version);
       const changes = new Dict(
@@ -86,7 +88,7 @@ export const functions: FunctionTable = {
   upgrade_available: defineFunction({
     summary: 'Tell whether a Python package has a newer version.',
     params: { pkg: name, bin_env, user, cwd },
-    run: async (a, ctx) => (await (await Pip.at(ctx, a)).outdated()).has(normalName(a.pkg)),
+    run: async (a, ctx) => (await (await Pip.at(ctx, a)).outdated()).has(normalizedName(a.pkg)),
   }),
   version: defineFunction({
     summary: "Give pip's version.",
@@ -96,6 +98,6 @@ export const functions: FunctionTable = {
   normalize: defineFunction({
     summary: "Give the form in which Python compares a package's name.",
     params: { name },
-    run: (a) => normalName(a.name),
+    run: (a) => normalizedName(a.name),
   }),
 };

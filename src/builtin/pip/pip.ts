@@ -23,7 +23,7 @@ import { isExecutable, which } from '../../system/which.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 
-/** Which pip, run where and by whom. */
+/** These say which pip runs, in which folder and as whom. */
 export const pipParams = {
   bin_env: fileParam.path("A virtualenv, a pip or a Python; by default the system's python3").optional(),
   user: p.str('The user to run pip as').optional(),
@@ -31,7 +31,7 @@ export const pipParams = {
   env_vars: new Param('Environment variables', 'mapping', toEnvironment).default(null),
   use_vt: p.ignored("pip's output is returned at the end.", false),
 };
-type PipPlace = Omit<Args<typeof pipParams>, 'use_vt' | 'env_vars'> & { readonly env_vars?: Record<string, string> };
+type PipSettings = Omit<Args<typeof pipParams>, 'use_vt' | 'env_vars'> & { readonly env_vars?: Record<string, string> };
 
 const REMOVED = 'pip no longer has this option.';
 
@@ -42,7 +42,7 @@ function toArguments(value: Value): string[] {
     .flatMap((item) => (item instanceof Dict ? [...item].flat().map(str) : str(item)));
 }
 
-/** A comma separates packages, unless it is within one's versions or extras. */
+/** A comma separates packages, unless it is within a package's versions or extras. */
 function toPackages(value: Value): string[] {
   const items =
     typeof value === 'string'
@@ -63,7 +63,7 @@ export const installParams = {
   index_url: safe.line('The package index').optional(),
   extra_index_url: safe.list(safe.line('More indexes'), ',').default(null),
   no_index: p.bool('Use no index').default(false),
-  proxy: p.any('The proxy, in place of `proxy_host`, or False for none').default(null),
+  proxy: p.any('The proxy, in settings of `proxy_host`, or False for none').default(null),
   timeout: p.number('Seconds to wait for a server').optional(),
   trusted_host: safe.list(safe.line('Hosts that need no valid certificate'), ',').default(null),
   cert: fileParam.path('The certificate authorities').optional(),
@@ -100,24 +100,28 @@ export const installParams = {
 };
 export type Installation = Args<typeof installParams>;
 
-/** How a run of pip or virtualenv ended. */
-export type Ended = Pick<ToolResult, 'retcode' | 'stdout' | 'stderr'>;
+export type RunAllResult = Pick<ToolResult, 'retcode' | 'stdout' | 'stderr'>;
 
-/** Calls a function that answers as `cmd.run_all` does. */
-export async function runThrough(ctx: Context, name: string, args: readonly Value[], kwargs: Dict): Promise<Ended> {
+/** The named function must answer as `cmd.run_all` does. */
+export async function performRunAll(
+  ctx: Context,
+  name: string,
+  args: readonly Value[],
+  kwargs: Dict,
+): Promise<RunAllResult> {
   const answer = await performForDict(ctx, name, args, kwargs);
   const text = (key: string): string => str(answer.get(key) ?? '');
   return { retcode: Number(answer.get('retcode') ?? 1), stdout: text('stdout'), stderr: text('stderr') };
 }
 
-/** A state's installation, by way of `pip.install`. */
-export function installThrough(ctx: Context, a: Installation, saltenv: string): Promise<Ended> {
+/** States install through `pip.install`, so that a tree's own version of it serves too. */
+export function performInstall(ctx: Context, a: Installation, saltenv: string): Promise<RunAllResult> {
   const kwargs = keywordsFor(installParams, { ...a, env_vars: dict(a.env_vars) });
-  return runThrough(ctx, 'pip.install', [], kwargs.set('saltenv', saltenv));
+  return performRunAll(ctx, 'pip.install', [], kwargs.set('saltenv', saltenv));
 }
 
-/** The form in which Python compares the names of packages. */
-export function normalName(name: string): string {
+/** Python compares the names of packages in this form. */
+export function normalizedName(name: string): string {
   return name.toLowerCase().replace(/[-_.]+/g, '-');
 }
 
@@ -150,30 +154,30 @@ function indexOptions(a: Partial<Installation>): string[] {
   ];
 }
 
-/** An entry of `pip list`. It has the `latest_` fields only with `--outdated`. */
-type Listed = Readonly<Record<'name' | 'version' | 'latest_version' | 'latest_filetype', string>>;
+/** `pip list` gives the `latest_` fields only with `--outdated`. */
+type ListedPackage = Readonly<Record<'name' | 'version' | 'latest_version' | 'latest_filetype', string>>;
 
 export class Pip {
   private constructor(
     private readonly ctx: Context,
     private readonly command: readonly string[],
-    private readonly place: PipPlace & Partial<Installation>,
+    private readonly settings: PipSettings & Partial<Installation>,
     private readonly login: Login | undefined,
   ) {}
 
-  static async at(ctx: Context, place: PipPlace & Partial<Installation>): Promise<Pip> {
-    const command = commandOf(place.bin_env);
-    if (!command) throw new CommandError(`Could not find a pip binary in ${place.bin_env ?? 'python3'}`);
-    if (place.cwd && !isDirectory(place.cwd)) throw new CommandError(`${place.cwd} is not a directory`);
-    return new Pip(ctx, command, place, await loginOf(ctx, place.user ?? ctx.runas));
+  static async at(ctx: Context, settings: PipSettings & Partial<Installation>): Promise<Pip> {
+    const command = commandOf(settings.bin_env);
+    if (!command) throw new CommandError(`Could not find a pip binary in ${settings.bin_env ?? 'python3'}`);
+    if (settings.cwd && !isDirectory(settings.cwd)) throw new CommandError(`${settings.cwd} is not a directory`);
+    return new Pip(ctx, command, settings, await loginOf(ctx, settings.user ?? ctx.runas));
   }
 
-  /** What is installed. Nothing is where an earlier state has yet to provide the user, the virtualenv or pip. */
-  static async installedAt(ctx: Context, place: PipPlace & Partial<Installation>): Promise<Map<string, string>> {
-    const user = place.user ?? ctx.runas;
-    if (!commandOf(place.bin_env) || (user && !(await findUser(user)))) return new Map();
+  /** Nothing counts as installed while an earlier state has yet to provide the user, the virtualenv or pip. */
+  static async installedAt(ctx: Context, settings: PipSettings & Partial<Installation>): Promise<Map<string, string>> {
+    const user = settings.user ?? ctx.runas;
+    if (!commandOf(settings.bin_env) || (user && !(await findUser(user)))) return new Map();
     try {
-      return await (await Pip.at(ctx, { ...place, cwd: null })).installed();
+      return await (await Pip.at(ctx, { ...settings, cwd: null })).installed();
     } catch (error) {
       if (error instanceof CommandError && error.message.includes('No module named pip')) return new Map();
       throw error;
@@ -181,15 +185,15 @@ export class Pip {
   }
 
   attempt(...args: readonly string[]): Promise<ToolResult> {
-    const { place, login } = this;
+    const { settings, login } = this;
     const env = {
       PIP_DISABLE_PIP_VERSION_CHECK: '1',
       PIP_NO_INPUT: '1',
       PYTHONUTF8: '1',
-      ...indexVariables(this.ctx, place),
-      ...place.env_vars,
+      ...indexVariables(this.ctx, settings),
+      ...settings.env_vars,
     };
-    return tryTool(this.ctx, [...this.command, ...args], { cwd: place.cwd ?? '/', env, login });
+    return tryTool(this.ctx, [...this.command, ...args], { cwd: settings.cwd ?? '/', env, login });
   }
 
   async run(...args: readonly string[]): Promise<string> {
@@ -198,23 +202,22 @@ export class Pip {
     return result.stdout;
   }
 
-  /** The version of each package, by its normal name. */
+  /** The result maps each normalised name to its version. */
   async installed(): Promise<Map<string, string>> {
-    const listed = await this.#list(option('--path', this.place.target));
-    return new Map(listed.map(({ name, version }) => [normalName(name), version]));
+    const listed = await this.#list(option('--path', this.settings.target));
+    return new Map(listed.map(({ name, version }) => [normalizedName(name), version]));
   }
 
-  /** The packages that are behind their newest versions. */
-  upgrades(): Promise<Listed[]> {
-    return this.#list(['--outdated', ...indexOptions(this.place)]);
+  upgrades(): Promise<ListedPackage[]> {
+    return this.#list(['--outdated', ...indexOptions(this.settings)]);
   }
 
-  /** Their newest versions, by their normal names. */
+  /** The result maps the normalised name of each outdated package to its newest version. */
   async outdated(): Promise<Map<string, string>> {
-    return new Map((await this.upgrades()).map(({ name, latest_version }) => [normalName(name), latest_version]));
+    return new Map((await this.upgrades()).map(({ name, latest_version }) => [normalizedName(name), latest_version]));
   }
 
-  /** Oldest first, with pre-releases. */
+  /** The versions come oldest first, and include pre-releases. */
   async versionsOf(name: string): Promise<string[]> {
     const { stdout } = await this.attempt('index', 'versions', '--pre', '--', name);
     return /^Available versions: (.*)/m.exec(stdout)?.[1]?.split(', ').reverse() ?? [];
@@ -268,10 +271,10 @@ export class Pip {
     );
   }
 
-  async #list(options: readonly string[]): Promise<Listed[]> {
+  async #list(options: readonly string[]): Promise<ListedPackage[]> {
     const output = await this.run('list', '--format=json', ...options);
     const listing = output.split('\n').findLast((line) => /^\[(\{|\])/.test(line));
     if (listing === undefined) throw new CommandError(`pip did not list its packages: ${output}`);
-    return JSON.parse(listing) as Listed[];
+    return JSON.parse(listing) as ListedPackage[];
   }
 }

@@ -1,21 +1,21 @@
 import { satisfies, valid, validRange } from '@renovatebot/pep440';
 import { CommandError } from '../../core/errors.js';
-import { normalName } from './pip.js';
+import { normalizedName } from './pip.js';
 
-/** What can be told of something to install without asking pip. */
+/** A requirement holds what can be read from its text without asking pip. */
 export interface Requirement {
   readonly text: string;
-  /** Absent for a folder, an archive, or a requirement with a condition. */
+  /** A folder, an archive, or a requirement with a condition has no name. */
   readonly name?: string;
-  /** Such as `>=1,<2`; empty for any version. */
+  /** The range is text such as `>=1,<2`, and is empty for any version. */
   readonly versions: string;
 }
 
 export function parseRequirement(text: string): Requirement {
   const wheel = /(?:^|\/)([\w.]+)-([\w.!+]+)-[^/]+\.whl$/.exec(text);
-  if (wheel) return { text, name: normalName(String(wheel[1])), versions: `==${wheel[2]}` };
+  if (wheel) return { text, name: normalizedName(String(wheel[1])), versions: `==${wheel[2]}` };
   const linked = /^([\w.-]+)(?:\[[^\]]*\])?\s*@\s*\w[\w+]*:/.exec(text) ?? /[#&]egg=([\w.-]+)/.exec(text);
-  if (linked) return { text, name: normalName(String(linked[1])), versions: '' };
+  if (linked) return { text, name: normalizedName(String(linked[1])), versions: '' };
   const [, name, versions = ''] = /^([A-Za-z\d][\w.-]*)(?:\s*\[[^\]]*\])?\s*([<>=!~][^;/]*)?$/.exec(text.trim()) ?? [];
   if (name === undefined || /\.(zip|tar\.gz|tgz)$/.test(name)) return { text, versions: '' };
   if (/^=[^=]/.test(versions)) {
@@ -23,10 +23,10 @@ export function parseRequirement(text: string): Requirement {
   }
   const range = versions.replace(/\s/g, '');
   if (range !== '' && !validRange(range)) throw new CommandError(`Invalid version specification in package ${text}.`);
-  return { text, name: normalName(name), versions: range };
+  return { text, name: normalizedName(name), versions: range };
 }
 
-/** Whether these versions of packages include one that will do. */
+/** `packages` maps each normalised name to its version. */
 export function isMet({ name, versions }: Requirement, packages: ReadonlyMap<string, string>): boolean {
   const version = packages.get(name ?? '');
   if (version === undefined || versions === '') return version !== undefined;

@@ -16,28 +16,28 @@ import { flag, safe } from '../../system/command/tool.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy } from '../../value/value.js';
 import {
-  type Ended,
   type Installation,
   installParams,
-  installThrough,
-  normalName,
+  normalizedName,
   Pip,
+  performInstall,
+  performRunAll,
   pipParams,
-  runThrough,
+  type RunAllResult,
 } from './pip.js';
 import { isMet, parseRequirement, type Requirement } from './requirement.js';
 
 const { bin_env, user, cwd, use_vt } = pipParams;
 const name = safe.operand('The package, as pip takes it');
 
-function errorOf({ stdout, stderr }: Ended): string {
+function errorOf({ stdout, stderr }: RunAllResult): string {
   return `Error: ${stdout} ${stderr}`;
 }
 
-/** The normal name of each package that pip says it installed. */
-function installedBy({ stdout }: Ended): string[] {
+/** pip's last line names what it installed, each as `name-version`. */
+function installedBy({ stdout }: RunAllResult): string[] {
   const listed = /^Successfully installed (.*)/m.exec(stdout)?.[1]?.split(' ') ?? [];
-  return listed.map((word) => normalName(word.replace(/-[^-]*$/, '')));
+  return listed.map((word) => normalizedName(word.replace(/-[^-]*$/, '')));
 }
 
 /** Only pip knows whether files and projects need anything, so it always runs. */
@@ -52,7 +52,7 @@ function planProjects(ctx: Context, a: Installation, saltenv: string): Plan {
   return pending(predicted, dict(), async () => {
     const pip = await Pip.at(ctx, a);
     const before = await pip.freeze();
-    const result = await installThrough(ctx, { ...a, pkgs: [] }, saltenv);
+    const result = await performInstall(ctx, { ...a, pkgs: [] }, saltenv);
     if (result.retcode !== 0) {
       return failed(
         `${say(`Unable to process requirements file "${files}"`, `Unable to install from VCS checkout ${projects}.`)} ${errorOf(result)}`,
@@ -97,7 +97,7 @@ async function planPackages(ctx: Context, a: Installation, saltenv: string): Pro
       : `Python package ${shown[0]} is set to be installed`;
   const plan = pending(predicted, dict(), async () => {
     const pip = await Pip.at(ctx, a);
-    const result = await installThrough(ctx, { ...a, pkgs: todo.map(({ text }) => text) }, saltenv);
+    const result = await performInstall(ctx, { ...a, pkgs: todo.map(({ text }) => text) }, saltenv);
     const untouched = wanted.filter((each) => !todo.includes(each));
     if (result.retcode !== 0) {
       return failed(
@@ -142,13 +142,13 @@ export const states: StateTable = {
     summary: 'Upgrade every Python package that is behind its newest version.',
     params: { name: p.str('A label'), bin_env, user, cwd, use_vt },
     plan: async (a, ctx) => {
-      const place = dict({ bin_env: a.bin_env, user: a.user, cwd: a.cwd });
+      const options = dict({ bin_env: a.bin_env, user: a.user, cwd: a.cwd });
       // An earlier state may yet make the virtualenv.
       const isThere = (await Pip.installedAt(ctx, a)).size > 0;
       const upToDate = 'System is already up-to-date.';
-      if (isThere && !truthy(await ctx.call('pip.list_upgrades', [], place))) return settled(upToDate);
+      if (isThere && !truthy(await ctx.call('pip.list_upgrades', [], options))) return settled(upToDate);
       return pending('System update will be performed', dict(), async () => {
-        const answer = await performForDict(ctx, 'pip.upgrade', [], place);
+        const answer = await performForDict(ctx, 'pip.upgrade', [], options);
         const changes = p.dict('').coerce(answer.get('changes') ?? dict());
         if (answer.get('result') === false) return failed(str(answer.get('comment') ?? ''), changes);
         return changes.size > 0 ? succeeded('Upgrade successful.', answer) : succeeded(upToDate);
@@ -166,7 +166,7 @@ export const states: StateTable = {
       timeout: installParams.timeout,
     },
     plan: async (a, ctx, { saltenv }) => {
-      if (!(await Pip.installedAt(ctx, a)).has(normalName(a.name))) return settled('Package is not installed.');
+      if (!(await Pip.installedAt(ctx, a)).has(normalizedName(a.name))) return settled('Package is not installed.');
       return pending(`Package ${a.name} is set to be removed`, dict(), async () => {
         const pip = await Pip.at(ctx, a);
         const { name: pkgs, env_vars, use_vt: _, ...rest } = a;
@@ -176,9 +176,9 @@ export const states: StateTable = {
           saltenv,
           env_vars: Object.keys(env_vars).length > 0 ? dict(env_vars) : undefined,
         });
-        const result = await runThrough(ctx, 'pip.uninstall', [], kwargs);
+        const result = await performRunAll(ctx, 'pip.uninstall', [], kwargs);
         // pip exits with 0 when it leaves alone a package that is outside its environment.
-        if ((await pip.installed()).has(normalName(a.name)))
+        if ((await pip.installed()).has(normalizedName(a.name)))
           return failed(`Could not remove package. ${errorOf(result)}`);
         return succeeded('Package was successfully removed.', dict().set(a.name, 'Removed'));
       });

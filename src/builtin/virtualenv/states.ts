@@ -8,7 +8,7 @@ import { loginOf, runTool } from '../../system/command/tool.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { isFile } from '../../system/files/inspect.js';
 import { dict } from '../../value/value.js';
-import { type Installation, installParams, installThrough, Pip, runThrough } from '../pip/pip.js';
+import { type Installation, installParams, Pip, performInstall, performRunAll } from '../pip/pip.js';
 import { virtualenvParams } from './create.js';
 
 const { requirements, cwd, index_url, extra_index_url, pre_releases, no_deps, proxy, env_vars, no_binary } =
@@ -29,9 +29,9 @@ const params = {
   pip_download: installParams.download,
   pip_download_cache: installParams.download_cache,
 };
-type Wanted = Args<typeof params>;
+type ManagedArgs = Args<typeof params>;
 
-function installationOf(a: Wanted): Installation {
+function installationOf(a: ManagedArgs): Installation {
   return {
     ...bind(installParams, { args: [], kwargs: dict() }, { warn: () => {} }),
     ...a,
@@ -45,12 +45,17 @@ function installationOf(a: Wanted): Installation {
   };
 }
 
-async function withPackages(ctx: Context, a: Wanted, saltenv: string, { comment, changes }: Report): Promise<Report> {
+async function withPackages(
+  ctx: Context,
+  a: ManagedArgs,
+  saltenv: string,
+  { comment, changes }: Report,
+): Promise<Report> {
   if (a.requirements.length + a.pip_pkgs.length === 0) return succeeded(comment, changes);
   const installation = installationOf(a);
   const pip = await Pip.at(ctx, installation);
   const before = await pip.freeze();
-  const { retcode, stdout, stderr } = await installThrough(ctx, installation, saltenv);
+  const { retcode, stdout, stderr } = await performInstall(ctx, installation, saltenv);
   const after = await pip.freeze();
   const [added, gone] = [
     after.filter((line) => !before.includes(line)),
@@ -61,13 +66,13 @@ async function withPackages(ctx: Context, a: Wanted, saltenv: string, { comment,
   return retcode === 0 ? succeeded(comment, changes) : failed([comment, stdout, stderr].join('\n'), changes);
 }
 
-async function create(ctx: Context, a: Wanted, exists: boolean): Promise<Report> {
+async function create(ctx: Context, a: ManagedArgs, exists: boolean): Promise<Report> {
   const login = await loginOf(ctx, a.user ?? ctx.runas);
   const version = (): Promise<string> => runTool(ctx, [join(a.name, 'bin/python'), '-V'], { login });
   const changes = exists
     ? dict({ cleared_packages: await (await Pip.at(ctx, installationOf(a))).freeze(), old: await version() })
     : dict();
-  const { retcode, stdout, stderr } = await runThrough(
+  const { retcode, stdout, stderr } = await performRunAll(
     ctx,
     'virtualenv.create',
     [a.name],
