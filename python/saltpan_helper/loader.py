@@ -33,13 +33,13 @@ class Module:
         return found
 
     def describe(self):
-        if self.declined is not None:
-            return {"name": self.name, "functions": [], "declined": self.declined}
         outputters = getattr(self.python, "__outputter__", {})
         described = [
             {"name": name, "doc": inspect.getdoc(fn) or "", "params": parameters(fn), "outputter": outputters.get(name)}
             for name, fn in self.functions.items()
         ]
+        if self.declined is not None:
+            return {"name": self.name, "functions": described, "declined": self.declined}
         aliases = list(getattr(self.python, "__virtual_aliases__", ()))
         return {"name": self.name, "aliases": aliases, "functions": described}
 

@@ -51,8 +51,8 @@ export async function referencePages(): Promise<Map<string, string>> {
   ]);
 }
 
-async function referencePage(title: string, lookup: string, providers: LazyModules<Declaration>): Promise<string> {
-  const modules = [...providers.keys()].sort();
+async function referencePage(title: string, lookup: string, subjects: LazyModules<Declaration>): Promise<string> {
+  const modules = [...subjects.keys()].sort();
   const sections = [
     `# ${title}`,
     '<!-- Written by `npm run docs` from the declarations in src/builtin. -->',
@@ -60,9 +60,7 @@ async function referencePage(title: string, lookup: string, providers: LazyModul
     modules.map((module) => `[${module}](#${module})`).join(' · '),
   ];
   for (const module of modules) {
-    const tables = await Promise.all((providers.get(module) ?? []).map((provider) => provider.load()));
-    // Where a module has several providers, the first one's wording stands for all.
-    const members: Record<string, Declaration> = Object.assign({}, ...tables.reverse());
+    const members = (await subjects.get(module)?.load()) ?? {};
     const sorted = Object.entries(members).sort(([a], [b]) => (a < b ? -1 : 1));
     sections.push(`## ${module}`, ...sorted.flatMap(([name, member]) => entry(`${module}.${name}`, member)));
   }
@@ -114,8 +112,8 @@ const DECIDING_PARAMS: Partial<Record<Place, string[]>> = {
 /** Returns the source of the index that tells the daemon where functions run, so that it need not load them. */
 export async function placementIndex(): Promise<string> {
   const lines: string[] = [];
-  for (const [module, providers] of modulesOf(SUBJECTS, 'functions')) {
-    const members = Object.entries((await providers[0]?.load()) ?? {});
+  for (const [module, subject] of modulesOf(SUBJECTS, 'functions')) {
+    const members = Object.entries(await subject.load());
     const entries = members.flatMap(([name, { runsIn = 'job process', controlsJobs, params }]) => {
       if (runsIn === 'job process') return [];
       const firstVariadic = Object.values(params).findIndex(({ kind }) => kind === 'rest' || kind === 'extra');

@@ -1,16 +1,9 @@
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../plugin/function.js';
 import { p } from '../plugin/params.js';
 import { accountParam } from '../system/accounts/params.js';
-import {
-  AGEING,
-  AGES,
-  type Age,
-  allShadows,
-  findShadow,
-  setAges,
-  setPasswordHash,
-  setPasswordLock,
-} from '../system/accounts/shadow.js';
+import { SHADOW_PROVIDERS } from '../system/accounts/registry.js';
+import { AGEING, AGES, type Age, allShadows, findShadow } from '../system/accounts/shadow.js';
+import { loadDriver } from '../system/provider.js';
 import { dict } from '../value/value.js';
 
 const name = accountParam.name("The user's name");
@@ -23,7 +16,8 @@ function ageSetter(age: Age): FunctionSpec {
   return defineFunction({
     summary: `Set the \`${AGEING[age].field}\` field of a user's password, as \`chage ${AGEING[age].option}\` does.`,
     params: { name, [age]: days, root },
-    run: (a, ctx) => setAges(ctx, String(a.name), [[age, Number(a[age])]]).then(() => true),
+    run: async (a, ctx) =>
+      (await loadDriver(SHADOW_PROVIDERS, ctx)).setAges(ctx, String(a.name), [[age, Number(a[age])]]).then(() => true),
   });
 }
 
@@ -63,22 +57,22 @@ export const functions: FunctionTable = {
       use_usermod: p.ignored('The hash always goes to chpasswd, so that it is on no command line.', false),
       root,
     },
-    run: (a, ctx) => setPasswordHash(ctx, a.name, a.password).then(() => true),
+    run: async (a, ctx) => (await loadDriver(SHADOW_PROVIDERS, ctx)).setHash(ctx, a.name, a.password).then(() => true),
   }),
   del_password: defineFunction({
     summary: "Make a user's password empty.",
     params: { name, root },
-    run: (a, ctx) => setPasswordHash(ctx, a.name, '').then(() => true),
+    run: async (a, ctx) => (await loadDriver(SHADOW_PROVIDERS, ctx)).setHash(ctx, a.name, '').then(() => true),
   }),
   lock_password: defineFunction({
     summary: "Lock a user's password.",
     params: { name, root },
-    run: (a, ctx) => setPasswordLock(ctx, a.name, true).then(() => true),
+    run: async (a, ctx) => (await loadDriver(SHADOW_PROVIDERS, ctx)).setLock(ctx, a.name, true).then(() => true),
   }),
   unlock_password: defineFunction({
     summary: "Unlock a user's password.",
     params: { name, root },
-    run: (a, ctx) => setPasswordLock(ctx, a.name, false).then(() => true),
+    run: async (a, ctx) => (await loadDriver(SHADOW_PROVIDERS, ctx)).setLock(ctx, a.name, false).then(() => true),
   }),
   ...Object.fromEntries(AGES.map((age) => [`set_${age}`, ageSetter(age)])),
 };

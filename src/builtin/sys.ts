@@ -51,7 +51,7 @@ function signature({ params }: Declaration): Dict {
   });
 }
 
-type Kind = Exclude<keyof Catalog, 'wheel'>;
+type Kind = Exclude<keyof Catalog, 'wheel' | 'providers'>;
 const NOUNS: Readonly<Record<Kind, string>> = { functions: 'execution', states: 'state', runners: 'runner' };
 const selectors = { args: p.rest('Module names, function names or globs') };
 

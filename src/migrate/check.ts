@@ -7,6 +7,7 @@ import type { Opts } from '../config/opts.js';
 import { CommandError } from '../core/errors.js';
 import type { Context } from '../plugin/context.js';
 import { Outcome } from '../plugin/function.js';
+import { namedProviders } from '../plugin/providers.js';
 import { dict } from '../value/value.js';
 import { checkConfigured } from './automation.js';
 import { checkConfig } from './config.js';
@@ -31,6 +32,8 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
   const minion = hasMinion ? await checkConfig('minion', folder, findings) : undefined;
   const servers = [master, ...(minion?.opts.get('file_client') === 'local' ? [minion] : [])];
   const support = await loadSupport();
+  const providers = minion ? namedProviders(minion.opts.get('providers')) : [];
+  for (const [module, name] of providers) support.functions.addProvider(module, name);
   const read = new Set<string>();
   // Copies of git remotes go here, and not to the cache that Salt still uses.
   const cachedir = await mkdtemp(join(tmpdir(), 'saltpan-check-'));
@@ -47,6 +50,8 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
   if (read.size === 0)
     await master.noteOption(unjudged('file', 'The state and pillar trees have no files.'), 'file_roots');
   for (const config of minion ? [master, minion] : [master]) await checkConfigured(config, support);
+  for (const [module, name] of providers)
+    await minion?.noteOption(support.functions.judgeProvider(module, name), 'providers');
   const blockers = findings.list('blocker');
   const report = {
     files: read.size,
@@ -66,7 +71,7 @@ function withRoots(opts: Opts, { states, pillar }: CheckRequest): Opts {
   return opts.with(dict({ fileserver_backend, file_roots: roots(states), pillar_roots: roots(pillar) }));
 }
 
-/** Gives the files that it looked at. */
+/** The result is the files that were looked at. */
 async function checkTrees(sources: TreeSources, request: CheckRequest, inspection: Inspection): Promise<TreeFile[]> {
   const { signal } = inspection.ctx;
   const [served, pillar] = [await sources.states(request.saltenvs), await sources.pillar(request.pillar.length === 0)];

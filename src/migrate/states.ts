@@ -1,3 +1,4 @@
+import { moduleOf } from '../plugin/catalog.js';
 import { pipeFaults } from '../tree/render/renderers/pipeline.js';
 import { COMMAND_OPTIONS } from '../tree/state/conditions.js';
 import { GLOBAL_ARGUMENTS, LACKING_ARGUMENTS } from '../tree/state/keywords.js';
@@ -13,7 +14,7 @@ const DOTTED = /^\w+\.\w+$/;
 export interface StateReader {
   readonly support: Support;
   readonly note: NoteAt;
-  /** Told of the paths that states render as templates. They may hold COMPUTED, and end in `*` for a folder. */
+  /** A callback for the paths that states render as templates. They may hold COMPUTED, and end in `*` for a folder. */
   readonly onTemplate: (path: string) => void;
 }
 
@@ -68,6 +69,7 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
     entry.offset,
   );
   if (support.states.declarations(name).length === 0) return;
+  checkProvider(name, entry, reader);
   // The branches of a template may choose between two functions that share one list of arguments.
   const module = name.slice(0, name.indexOf('.') + 1);
   const alternatives = siblings.filter((other) => other.name.startsWith(module) && other.name !== name);
@@ -75,8 +77,10 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
     support.states.declarations(one).map((found) => (childNamed(entry, 'template') ? found : untemplated(found))),
   );
   const hasCondition = childNamed(entry, 'onlyif') ?? childNamed(entry, 'unless');
+  const passesUnknown = childNamed(entry, 'provider') || support.functions.hasOwnProvider(module.slice(0, -1));
   for (const { key, value, offset } of entry.children) {
     if (!key || key.text.includes(COMPUTED)) continue;
+    if (passesUnknown && declarations[0]?.toleratesUnknown && !declarations[0].params[key.text]) continue;
     if (declarations[0]?.params[key.text]?.type === 'text') note(changedToBoolean(value), offset);
     if (GLOBAL_ARGUMENTS.has(key.text) || (hasCondition && COMMAND_OPTIONS.includes(key.text))) continue;
     const isLacking = Object.hasOwn(LACKING_ARGUMENTS, key.text) && !declarations[0]?.params[key.text];
@@ -85,6 +89,15 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
   }
   checkCalls(name, entry, reader);
   checkTemplate(name, entry, reader);
+}
+
+/** A state's `provider` is a name, or a list of modules with a name for each. */
+function checkProvider(state: string, entry: Entry, { support, note }: StateReader): void {
+  const provider = childNamed(entry, 'provider');
+  for (const item of provider ? [provider, ...provider.children] : []) {
+    const [module, name] = [item === provider ? moduleOf(state) : item.key?.text, knownValue(item.value)];
+    if (module && name && typeof name === 'string') note(support.functions.judgeProvider(module, name), item.offset);
+  }
 }
 
 /** Further keywords are variables for a state's template, so with no template they are mistakes. */

@@ -1,8 +1,9 @@
 import { ArgumentError } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
 import { bind } from '../plugin/bind.js';
-import { type LazyModules, modulesOf } from '../plugin/catalog.js';
+import { type LazyModules, modulesOf, providerNames } from '../plugin/catalog.js';
 import type { Declaration } from '../plugin/function.js';
+import { unknownProvider } from '../plugin/providers.js';
 import { Dict, type Value } from '../value/value.js';
 import { blocker, softened, type Verdict, warning } from './findings.js';
 import { SUBJECTS } from './subjects.js';
@@ -15,24 +16,22 @@ const NOT_FOR_LINUX =
 
 /** The functions, states or runners that exist on any system that we support, and those that the tree brings. */
 export class Names {
-  /** By module. Undefined members are those of a module that would have to be run to list them. */
+  /** The members of each module. Undefined members are those of a module that would have to be run to list them. */
   readonly #own = new Map<string, ReadonlySet<string> | undefined>();
+  readonly #providers = new Map<string, string>();
 
   private constructor(
     private readonly noun: 'function' | 'state' | 'runner' | 'utility',
-    private readonly builtin: ReadonlyMap<string, readonly Callable[]>,
+    private readonly table: LazyModules<Callable>,
+    private readonly builtin: ReadonlyMap<string, Callable>,
   ) {}
 
   static async of(noun: Names['noun'], table: LazyModules<Callable>): Promise<Names> {
-    const builtin = new Map<string, Callable[]>();
-    for (const [module, providers] of table) {
-      for (const provider of providers) {
-        for (const [member, spec] of Object.entries(await provider.load())) {
-          builtin.set(`${module}.${member}`, [...(builtin.get(`${module}.${member}`) ?? []), spec]);
-        }
-      }
+    const builtin = new Map<string, Callable>();
+    for (const [module, subject] of table) {
+      for (const [member, spec] of Object.entries(await subject.load())) builtin.set(`${module}.${member}`, spec);
     }
-    return new Names(noun, builtin);
+    return new Names(noun, table, builtin);
   }
 
   addOwn(module: string, members: readonly string[] | undefined): void {
@@ -40,9 +39,25 @@ export class Names {
     this.#own.set(module, members && known && new Set([...known, ...members]));
   }
 
-  /** One declaration for each provider; none for a name that is missing or is the tree's own. */
+  /** Makes a module stand for the tree's file of this name too, as the `providers` option does. */
+  addProvider(module: string, name: string): void {
+    this.#providers.set(module, name);
+  }
+
+  /** Whether a tree's own module stands in for a registry's providers, and so may take any argument. */
+  hasOwnProvider(module: string): boolean {
+    return this.table.get(module)?.registry !== undefined && this.#ownModules(module).length > 0;
+  }
+
+  judgeProvider(module: string, name: string): Verdict | undefined {
+    const known = [...providerNames(this.table, module), ...this.#own.keys()];
+    return known.includes(name) ? undefined : blocker('function', unknownProvider(module, name, known));
+  }
+
+  /** The list is empty for a name that is missing or is the tree's own. */
   declarations(name: string): readonly Callable[] {
-    return this.#isOwn(name) ? [] : (this.builtin.get(name) ?? []);
+    const builtin = this.#isOwn(name) ? undefined : this.builtin.get(name);
+    return builtin ? [builtin] : [];
   }
 
   judge(name: string): Verdict | undefined {
@@ -58,7 +73,11 @@ export class Names {
 
   #isOwn(name: string): boolean {
     const [module = '', member = ''] = name.split('.');
-    return this.#own.has(module) && (this.#own.get(module)?.has(member) ?? true);
+    return this.#ownModules(module).some((own) => this.#own.get(own)?.has(member) ?? true);
+  }
+
+  #ownModules(module: string): string[] {
+    return [module, this.#providers.get(module) ?? module].filter((own) => this.#own.has(own));
   }
 }
 
@@ -85,7 +104,7 @@ export interface Keyword {
   readonly value: Value | undefined;
 }
 
-/** Finds fault only if every one of the declarations does. */
+/** This finds fault only if every one of the declarations does. */
 export function judgeKeyword(
   callee: string,
   declarations: readonly Callable[],

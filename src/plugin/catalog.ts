@@ -1,6 +1,7 @@
 import type { Awaitable } from '../core/awaitable.js';
 import type { Dict } from '../value/value.js';
 import type { FunctionSpec } from './function.js';
+import type { Providers, Registry } from './providers.js';
 import type { StateSpec } from './state.js';
 
 interface Specs {
@@ -19,28 +20,35 @@ type Imports = { readonly [K in Kind]?: () => Promise<Readonly<Record<K, Readonl
 export interface Subject extends Imports {
   /** Says why the subject does not suit the machine. Its code is then never loaded. */
   readonly unavailable?: (grains: Dict) => string | undefined;
+  /** Its providers, of which one must serve for it to be available. */
+  readonly registry?: Registry;
+  /** The name of Salt's file for it, where that differs and it has no registry. */
+  readonly saltName?: string;
 }
 
-/** Subjects by module name. Of several under one name, the first that is available serves. */
-export type Subjects = Readonly<Record<string, Subject | readonly Subject[]>>;
+/** Subjects by module name. */
+export type Subjects = Readonly<Record<string, Subject>>;
 
 /** One kind of a subject. */
-export interface LazyModule<Spec> extends Pick<Subject, 'unavailable'> {
+export interface LazyModule<Spec> extends Omit<Subject, Kind> {
   readonly load: () => Promise<Readonly<Record<string, Spec>>>;
 }
 
-export type LazyModules<Spec> = ReadonlyMap<string, readonly LazyModule<Spec>[]>;
+export type LazyModules<Spec> = ReadonlyMap<string, LazyModule<Spec>>;
 
 export function modulesOf<K extends Kind>(subjects: Subjects, kind: K): LazyModules<Specs[K]> {
-  const modules = new Map<string, LazyModule<Specs[K]>[]>();
-  for (const [name, entry] of Object.entries(subjects)) {
-    const found = [entry].flat().flatMap((subject) => {
-      const load: Imports[K] = subject[kind];
-      return load ? [{ ...subject, load: async () => (await load())[kind] }] : [];
-    });
-    if (found.length > 0) modules.set(name, found);
+  const modules = new Map<string, LazyModule<Specs[K]>>();
+  for (const [name, subject] of Object.entries(subjects)) {
+    const load: Imports[K] = subject[kind];
+    if (load) modules.set(name, { ...subject, load: async () => (await load())[kind] });
   }
   return modules;
+}
+
+/** Salt's names for the built-in providers of an execution module, whether or not they suit a machine. */
+export function providerNames(functions: LazyModules<unknown>, module: string): string[] {
+  const subject = functions.get(module);
+  return subject?.registry?.providers.map(({ name }) => name) ?? (subject ? [subject.saltName ?? module] : []);
 }
 
 /** Finds things by their dotted name, such as `file.managed`. */
@@ -52,8 +60,6 @@ export interface Namespace<Spec> {
   modules(): string[];
   /** Loads a tree's own modules. Until then `modules` also lists those that will turn out not to be available. */
   confirm?(): Promise<void>;
-  /** Whether one of a tree's own modules provides it. */
-  isOwn?(name: string): Promise<boolean>;
   /** A module's members by dotted name, sorted; empty if there is no such module. */
   members(module: string): Promise<Map<string, Spec>>;
 }
@@ -63,6 +69,7 @@ export interface Catalog {
   readonly states: Namespace<StateSpec>;
   readonly runners: Namespace<FunctionSpec>;
   readonly wheel: Namespace<FunctionSpec>;
+  readonly providers: Providers;
 }
 
 export function moduleOf(name: string): string {

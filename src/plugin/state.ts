@@ -32,6 +32,8 @@ export interface StateSite {
   readonly saltenv: string;
   /** The state's whole low chunk, with its requisites and global arguments. */
   readonly chunk: Dict;
+  /** The state's own arguments, known or not. They are present only where a tree's own provider serves it. */
+  readonly written?: Dict;
   /** Every low chunk of this run, in order. */
   readonly chunks: readonly Dict[];
   /** Adds to the `warnings` of this state's result. */

@@ -9,16 +9,51 @@ import {
   moduleOf,
   modulesOf,
   type Namespace,
+  providerNames,
 } from '../plugin/catalog.js';
+import { chooseProvider, type NamedProviders, NO_PROVIDER } from '../plugin/providers.js';
 import type { Dict } from '../value/value.js';
 
+/** The reason that a subject has nothing on this machine, or its members here if they are not all. */
+type Availability = { readonly reason?: string | undefined; readonly only?: readonly string[] | undefined };
+
 export function createCatalog(grains: Dict): Catalog {
-  return {
-    functions: new LazyNamespace(modulesOf(SUBJECTS, 'functions'), grains),
-    states: new LazyNamespace(modulesOf(SUBJECTS, 'states'), grains),
-    runners: new LazyNamespace(modulesOf(SUBJECTS, 'runners'), grains),
-    wheel: new LazyNamespace(modulesOf(SUBJECTS, 'wheel'), grains),
+  const [functions, states] = [modulesOf(SUBJECTS, 'functions'), modulesOf(SUBJECTS, 'states')];
+  const [runners, wheel] = [modulesOf(SUBJECTS, 'runners'), modulesOf(SUBJECTS, 'wheel')];
+  const catalogFor = (named: NamedProviders, inTree: (module: string) => boolean): Catalog => {
+    const availabilityOf = ({ registry, unavailable }: LazyModule<unknown>): Availability => {
+      if (!registry) return { reason: unavailable?.(grains) };
+      const provider = chooseProvider(registry, grains, named);
+      return provider ? { only: provider.only } : { reason: NO_PROVIDER };
+    };
+    // States work through any provider that is whole, the tree's own too.
+    const availabilityOfStates = (subject: LazyModule<unknown>): Availability => {
+      const served = subject.registry?.module;
+      if (served !== undefined && (named.has(served) || inTree(served))) return {};
+      const availability = availabilityOf(subject);
+      return availability.only ? { reason: NO_PROVIDER } : availability;
+    };
+    const serving = (module: string): string => {
+      const subject = functions.get(module);
+      if (!subject || availabilityOf(subject).reason !== undefined) return '';
+      return (subject.registry && chooseProvider(subject.registry, grains, named)?.name) ?? subject.saltName ?? module;
+    };
+    return {
+      functions: new LazyNamespace(functions, availabilityOf),
+      states: new LazyNamespace(states, availabilityOfStates),
+      runners: new LazyNamespace(runners, availabilityOf),
+      wheel: new LazyNamespace(wheel, availabilityOf),
+      providers: {
+        named,
+        serving,
+        builtin: (module) => providerNames(functions, module),
+        behind: (module) => states.get(module)?.registry?.module,
+        ownFunctions: () => new Map(),
+        choose: (more, own = inTree) => catalogFor(new Map([...named, ...more]), own),
+      },
+    };
   };
+  return catalogFor(new Map(), () => false);
 }
 
 type Members<Spec> = ReadonlyMap<string, Spec>;
@@ -28,7 +63,7 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
 
   constructor(
     private readonly all: LazyModules<Spec>,
-    private readonly grains: Dict,
+    private readonly availabilityOf: (subject: LazyModule<Spec>) => Availability,
   ) {}
 
   find(name: string): Awaitable<Spec | undefined> {
@@ -40,28 +75,26 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
   }
 
   modules(): string[] {
-    return [...this.all.keys()].filter((module) => this.#available(module)).sort();
+    return [...this.all].flatMap(([module, subject]) => (this.availabilityOf(subject).reason ? [] : [module])).sort();
   }
 
   async members(module: string): Promise<Map<string, Spec>> {
     return new Map(await this.#load(module));
   }
 
-  #available(module: string): LazyModule<Spec> | undefined {
-    return this.all.get(module)?.find((provider) => provider.unavailable?.(this.grains) === undefined);
-  }
-
   #load(module: string): Awaitable<Members<Spec> | undefined> {
     const known = this.#loaded.get(module);
     if (known) return known;
-    return this.#available(module)
-      ?.load()
-      .then((table) => {
-        const sorted = Object.entries(table).sort(([a], [b]) => (a < b ? -1 : 1));
-        const members = new Map(sorted.map(([member, spec]) => [`${module}.${member}`, spec]));
-        this.#loaded.set(module, members);
-        return members;
-      });
+    const subject = this.all.get(module);
+    const { reason, only } = subject ? this.availabilityOf(subject) : {};
+    if (reason) return undefined;
+    return subject?.load().then((table) => {
+      const offered = Object.entries(table).filter(([member]) => only?.includes(member) ?? true);
+      const sorted = offered.sort(([a], [b]) => (a < b ? -1 : 1));
+      const members = new Map(sorted.map(([member, spec]) => [`${module}.${member}`, spec]));
+      this.#loaded.set(module, members);
+      return members;
+    });
   }
 
   async #refuse(name: string): Promise<never> {
@@ -70,11 +103,10 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
 
   async #explain(name: string): Promise<string> {
     const module = moduleOf(name);
-    const providers = this.all.get(module);
-    if (providers && !this.#available(module)) {
-      return ` ${[...new Set(providers.map((provider) => provider.unavailable?.(this.grains)))].join(' ')}`;
-    }
-    const intended = providers ? module : nearestName(module, this.modules());
+    const subject = this.all.get(module);
+    const reason = subject && this.availabilityOf(subject).reason;
+    if (reason) return ` ${reason}`;
+    const intended = subject ? module : nearestName(module, this.modules());
     return intended === undefined ? '' : didYouMean(name, (await this.members(intended)).keys());
   }
 }

@@ -257,9 +257,31 @@ test("warns of a tree's own functions that the built-in states do not call", asy
     's/_modules/cron.js': 'export const set_job = 1;\n',
   };
   expect(await check(tree)).toEqual(
+    starting("warnings s/_modules/cron.js:null The cron states do not call the tree's own cron.set_job,"),
+  );
+});
+
+test('a provider must be built in or in the tree, and its functions and arguments count as supported', async () => {
+  const sls = `{% set v = salt['parcel.send']() %}
+a: {pkg.installed: [provider: aptpkg]}
+b: {pkg.installed: [provider: site, flavour: mint]}
+c: {pkg.installed: [provider: apt]}
+d:
+  cmd.run:
+    - provider:
+      - cmd: cmdmod
+      - service: runit
+`;
+  const tree = {
+    's/a.sls': sls,
+    's/_modules/site.py': 'def send(): pass\n',
+    'c/minion': 'id: web1\nproviders: {parcel: site, user: pw_user}\n',
+  };
+  expect(await check(tree)).toEqual(
     starting(
-      "warnings s/_modules/cron.js:null The cron states do not call the tree's own cron.set_job,",
-      "warnings s/_modules/myapt.py:null The pkg states do not call the tree's own pkg.list_pkgs,",
+      "blockers c/minion:2 There is no provider 'pw_user' for 'user'. The known ones are site, useradd.",
+      "blockers s/a.sls:4 There is no provider 'apt' for 'pkg'. The known ones are aptpkg, site, yumpkg, zypperpkg.",
+      "blockers s/a.sls:9 There is no provider 'runit' for 'service'.",
     ),
   );
 });

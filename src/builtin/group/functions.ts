@@ -1,8 +1,10 @@
 import { defineFunction, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { addGroup, changeMembers, deleteGroup, describeGroup, renumberGroup } from '../../system/accounts/groups.js';
+import { describeGroup } from '../../system/accounts/groups.js';
 import { accountParam } from '../../system/accounts/params.js';
+import { GROUP_PROVIDERS } from '../../system/accounts/registry.js';
 import { allGroups, findGroup } from '../../system/passwd.js';
+import { loadDriver } from '../../system/provider.js';
 
 const { root, local } = accountParam;
 const name = accountParam.name("The group's name");
@@ -30,35 +32,39 @@ export const functions: FunctionTable = runningIn('daemon', {
       non_unique,
       local,
     },
-    run: (a, ctx) => addGroup(ctx, a).then(() => true),
+    run: async (a, ctx) => (await loadDriver(GROUP_PROVIDERS, ctx)).add(ctx, a).then(() => true),
   }),
   delete: defineFunction({
     summary: 'Remove a group.',
     params: { name, root, local },
-    run: (a, ctx) => deleteGroup(ctx, a.name).then(() => true),
+    run: async (a, ctx) => (await loadDriver(GROUP_PROVIDERS, ctx)).delete(ctx, a.name).then(() => true),
   }),
   chgid: defineFunction({
     summary: "Change a group's ID.",
     params: { name, gid: p.int('The new ID'), root, non_unique },
-    run: (a, ctx) => renumberGroup(ctx, a).then(() => true),
+    run: async (a, ctx) => (await loadDriver(GROUP_PROVIDERS, ctx)).renumber(ctx, a).then(() => true),
   }),
   adduser: defineFunction({
     summary: 'Add a user to a group.',
     params: { name, username, root },
-    run: (a, ctx) => changeMembers(ctx, a.name, 'add', a.username).then(() => true),
+    run: async (a, ctx) =>
+      (await loadDriver(GROUP_PROVIDERS, ctx)).changeMembers(ctx, a.name, 'add', a.username).then(() => true),
   }),
   deluser: defineFunction({
     summary: 'Take a user out of a group.',
     params: { name, username, root },
     run: async (a, ctx) => {
       if ((await findGroup(a.name))?.members.includes(a.username))
-        await changeMembers(ctx, a.name, 'delete', a.username);
+        await (await loadDriver(GROUP_PROVIDERS, ctx)).changeMembers(ctx, a.name, 'delete', a.username);
       return true;
     },
   }),
   members: defineFunction({
     summary: "Replace a group's members.",
     params: { name, members_list: accountParam.names('The users'), root },
-    run: (a, ctx) => changeMembers(ctx, a.name, 'members', a.members_list.join(',')).then(() => true),
+    run: async (a, ctx) =>
+      (await loadDriver(GROUP_PROVIDERS, ctx))
+        .changeMembers(ctx, a.name, 'members', a.members_list.join(','))
+        .then(() => true),
   }),
 });

@@ -1,5 +1,4 @@
 import { isExplained } from '../../core/errors.js';
-import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
 import { explained, perform } from '../../plugin/perform.js';
 import {
@@ -13,9 +12,9 @@ import {
   settled,
   succeeded,
 } from '../../plugin/state.js';
-import { describeGroup } from '../../system/accounts/groups.js';
+import { Accounts } from '../../system/accounts/accounts.js';
 import { accountParam } from '../../system/accounts/params.js';
-import { findGroup, type Group } from '../../system/passwd.js';
+import type { Group } from '../../system/passwd.js';
 import { str } from '../../value/repr.js';
 import { dict } from '../../value/value.js';
 
@@ -48,8 +47,14 @@ function differences(a: Wanted, { gid, members }: Group): Differences {
   return found;
 }
 
-/** Gives the failure, if any of it cannot be done. */
-async function reconcile(ctx: Context, a: Wanted, todo: Differences, failure: string): Promise<Report | undefined> {
+/** The result is the failure, if any of it cannot be done. */
+async function reconcile(
+  accounts: Accounts,
+  a: Wanted,
+  todo: Differences,
+  failure: string,
+): Promise<Report | undefined> {
+  const { ctx } = accounts;
   try {
     if (todo.gid !== undefined)
       await perform(ctx, 'group.chgid', [a.name, todo.gid], dict({ non_unique: a.non_unique }));
@@ -59,23 +64,23 @@ async function reconcile(ctx: Context, a: Wanted, todo: Differences, failure: st
     return undefined;
   } catch (error) {
     if (!isExplained(error)) throw error;
-    const group = await findGroup(a.name);
+    const group = await accounts.group(a.name);
     return failed(`${failure}: ${error.message}`, dict({ Failed: dict({ ...(group && differences(a, group)) }) }));
   }
 }
 
-function planCreation(ctx: Context, a: Wanted): Plan {
+function planCreation(accounts: Accounts, a: Wanted): Plan {
   return pending(`Group ${a.name} set to be added`, dict(), async () => {
-    const holder = a.gid === null || a.non_unique ? undefined : await findGroup(a.gid);
+    const holder = a.gid === null || a.non_unique ? undefined : await accounts.groupWithId(a.gid);
     if (holder)
       return failed(`Group ${a.name} is not present but gid ${a.gid} is already taken by group ${holder.name}`);
-    const kwargs = dict({ gid: a.gid, system: a.system, non_unique: a.non_unique });
-    await explained(`Failed to create new group ${a.name}: `, perform(ctx, 'group.add', [a.name], kwargs));
+    const kwargs = dict({ gid: a.gid, system: a.system, non_unique: a.non_unique, local: false });
+    await explained(`Failed to create new group ${a.name}: `, accounts.groups.change('add', [a.name], kwargs));
     const members = a.members ?? a.addusers ?? [];
     const failure = `Group ${a.name} has been created but, some changes could not be applied`;
     return (
-      (await reconcile(ctx, a, members.length > 0 ? { members } : {}, failure)) ??
-      succeeded(`New group ${a.name} created`, describeGroup(await findGroup(a.name)))
+      (await reconcile(accounts, a, members.length > 0 ? { members } : {}, failure)) ??
+      succeeded(`New group ${a.name} created`, await accounts.groupInfo(a.name))
     );
   });
 }
@@ -93,8 +98,9 @@ export const states: StateTable = {
       if (a.addusers?.some((user) => a.delusers?.includes(user))) {
         return impossible('Error. Same user(s) can not be added and deleted simultaneously');
       }
-      const group = await findGroup(a.name);
-      if (!group) return planCreation(ctx, a);
+      const accounts = await Accounts.of(ctx);
+      const group = await accounts.group(a.name);
+      if (!group) return planCreation(accounts, a);
       const todo = differences(a, group);
       const lines = Object.entries(todo).map(([key, value]) => `${key}: ${str(value)}\n`);
       if (lines.length === 0) return settled(`Group ${a.name} is present and up to date`);
@@ -103,7 +109,7 @@ export const states: StateTable = {
         comment,
         dict(),
         async () =>
-          (await reconcile(ctx, a, todo, `${comment}Some changes could not be applied`)) ??
+          (await reconcile(accounts, a, todo, `${comment}Some changes could not be applied`)) ??
           succeeded(comment, dict({ Final: 'All changes applied successfully' })),
       );
     },
@@ -112,9 +118,13 @@ export const states: StateTable = {
     summary: 'Make sure that a group does not exist.',
     params: { name: presentParams.name, local: accountParam.local },
     plan: async ({ name }, ctx) => {
-      if (!(await findGroup(name))) return settled('Group not present');
+      const accounts = await Accounts.of(ctx);
+      if (!(await accounts.group(name))) return settled('Group not present');
       return pending(`Group ${name} is set for removal`, dict(), async () => {
-        await explained(`Failed to remove group ${name}: `, perform(ctx, 'group.delete', [name]));
+        await explained(
+          `Failed to remove group ${name}: `,
+          accounts.groups.change('delete', [name], dict({ local: false })),
+        );
         return succeeded(`Removed group ${name}`, dict().set(name, ''));
       });
     },

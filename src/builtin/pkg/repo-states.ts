@@ -1,8 +1,8 @@
 import { isExplained } from '../../core/errors.js';
 import { p } from '../../plugin/params.js';
 import { defineState, failed, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
-import { Packages } from '../../system/packages/packages.js';
-import { repoStore } from '../../system/repos/choose.js';
+import { reposChanged } from '../../system/packages/packages.js';
+import { StateRepos } from '../../system/repos/own-repos.js';
 import { removalParams, repoSettingParams } from '../../system/repos/store.js';
 import { Dict, dict } from '../../value/value.js';
 
@@ -15,9 +15,10 @@ export const states: StateTable = {
   managed: defineState({
     summary: 'Make sure that a package repository is configured, with its signing key.',
     params: { name, repo: p.unsupported("The 'name' argument is probably what was intended."), ...repoSettingParams },
-    plan: (a, ctx, { saltenv, warn }) => {
+    plan: async (a, ctx, site) => {
+      const { saltenv, warn } = site;
       const enabled = a.enabled ?? (a.disabled === null ? true : null);
-      const change = repoStore(ctx).planChange(ctx, a.name, { ...a, enabled, saltenv, warn });
+      const change = await (await StateRepos.of(ctx, site)).planChange(a.name, { ...a, enabled, saltenv, warn });
       if (!change) return settled(`Package repo '${a.name}' already configured`);
       const changes = change.differences ?? dict({ repo: a.ppa === null ? a.name : `ppa:${a.ppa}` });
       return pending(`Package repo '${a.name}' would be configured. ${DRY_RUN_CAVEAT}`, changes, async () => {
@@ -25,7 +26,7 @@ export const states: StateTable = {
         try {
           await change.write();
           done = changes;
-          new Packages(ctx).reposChanged();
+          reposChanged(ctx);
           await change.finish?.();
           return succeeded(`Configured package repo '${a.name}'`, done);
         } catch (error) {
@@ -39,9 +40,9 @@ export const states: StateTable = {
     summary: 'Make sure that a package repository is not configured.',
     params: { name, ...removalParams },
     toleratesUnknown: true,
-    plan: (a, ctx) => {
+    plan: async (a, ctx, site) => {
       const repo = a.ppa === null ? a.name : `ppa:${a.ppa.replace(/^ppa:/, '')}`;
-      const remove = repoStore(ctx).planRemoval(ctx, repo, a);
+      const remove = await (await StateRepos.of(ctx, site)).planRemoval(repo, a);
       if (!remove) return settled(`Package repo ${repo} is absent`);
       return pending(`Package repo '${repo}' will be removed. ${DRY_RUN_CAVEAT}`, new Dict(), async () => {
         await remove();

@@ -18,7 +18,7 @@ export const activityParams = {
   unmask_runtime: p.bool('systemd: lift a mask that lasts until the next boot first').default(false),
   reload: p.bool('When a watched state changes, reload it instead of restarting it').default(false),
   force: p.bool('With `reload`, restart it if it cannot reload').default(false),
-  full_restart: p.bool('Accepted for compatibility: a restart is always a stop and a start').default(false),
+  full_restart: p.bool("Restart it with the tree's own `service.full_restart`, if there is one").default(false),
   enabled: p.unsupported('Perhaps "enable" was intended?'),
   timeout: p.ignored('It is for Windows.'),
 };
@@ -27,7 +27,7 @@ type Request = Args<typeof activityParams>;
 
 const OFFLINE = 'Running in OFFLINE mode. Nothing to do';
 
-/** Only those that are set, since a tree's own provider may take none of them. */
+/** Only the options that are set are passed, as Salt's states do. */
 function controlOptions({ no_block, unmask, unmask_runtime }: Request): Dict {
   return new Dict(Object.entries({ no_block, unmask, unmask_runtime }).filter(([, wanted]) => wanted));
 }
@@ -58,7 +58,7 @@ async function toggle(service: Service, a: Request, running: boolean): Promise<R
 }
 
 /** The service already runs, or is already dead: what is left is its mask and whether it starts at boot. */
-async function planUpkeep(service: Service, a: Request, running: boolean): Promise<Plan> {
+async function planMaskAndBoot(service: Service, a: Request, running: boolean): Promise<Plan> {
   if (running && a.unmask && (await service.is('masked', a.unmask_runtime))) {
     const unmasking = await planMask(service, false, a.unmask_runtime);
     return {
@@ -66,7 +66,7 @@ async function planUpkeep(service: Service, a: Request, running: boolean): Promi
       apply: async () => {
         const first = await unmasking.apply();
         if (!first.result) return first;
-        const rest = await (await planUpkeep(service, { ...a, unmask: false }, running)).apply();
+        const rest = await (await planMaskAndBoot(service, { ...a, unmask: false }, running)).apply();
         return { ...rest, comment: `${rest.comment}\n${first.comment}`, changes: first.changes.update(rest.changes) };
       },
     };
@@ -85,21 +85,28 @@ export async function planActivity(service: Service, a: Request, running: boolea
       toggle(service, a, running),
     );
   }
-  const upkeep = await planUpkeep(service, a, running);
+  const remaining = await planMaskAndBoot(service, a, running);
   return {
-    ...upkeep,
+    ...remaining,
     apply: async () => {
       await loadChangedUnit(ctx, name);
-      const report = await upkeep.apply();
+      const report = await remaining.apply();
       // Enabling a running service does not make it read its changed config.
       return { ...report, stillReacts: running && report.result === true };
     },
   };
 }
 
-function reactionOf(a: Request, running: boolean, isUp: boolean): [verb: string, said: string, done: string] {
+function reactionOf(
+  { own }: Service,
+  a: Request,
+  running: boolean,
+  isUp: boolean,
+): [verb: string, said: string, done: string] {
   if (!running) return ['stop', 'stop', 'stopped'];
   if (!isUp) return ['start', 'start', 'started'];
+  if (!a.reload && a.full_restart && own.has('full_restart'))
+    return ['full_restart', 'fully restart', 'fully restarted'];
   if (!a.reload) return ['restart', 'restart', 'restarted'];
   return a.force ? ['force_reload', 'forcefully reload', 'forcefully reloaded'] : ['reload', 'reload', 'reloaded'];
 }
@@ -109,7 +116,7 @@ export async function planReaction(service: Service, a: Request, running: boolea
   if (await service.is('offline')) return settled(OFFLINE);
   const isUp = await service.is('status', a.sig);
   if (!running && !isUp) return settled('Service is already stopped');
-  const [verb, said, done] = reactionOf(a, running, isUp);
+  const [verb, said, done] = reactionOf(service, a, running, isUp);
   return pending(`Service is set to be ${done}`, new Dict(), async () => {
     const reason = await service.attempt(verb, controlOptions(a));
     const changes = new Dict([[service.name, reason === undefined]]);

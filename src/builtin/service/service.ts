@@ -1,28 +1,50 @@
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
-import { type Dict, truthy, type Value } from '../../value/value.js';
+import type { StateSite } from '../../plugin/state.js';
+import { OwnModule } from '../../system/provider.js';
+import { SERVICE_PROVIDERS } from '../../system/services/registry.js';
+import { Dict, truthy, type Value } from '../../value/value.js';
+
+/** Salt's `service` states keep these arguments, and pass the others to `enable`, `disable` and `enabled`. */
+const STATE_ARGUMENTS = ['name', 'enable', 'sig', 'init_delay'];
 
 /** One service, reached through the `service` functions so that a tree's own provider serves the states too. */
 export class Service {
-  constructor(
-    readonly ctx: Context,
-    readonly name: string,
-  ) {}
+  readonly ctx: Context;
 
-  async is(question: 'available' | 'enabled' | 'masked' | 'offline' | 'status', ...args: Value[]): Promise<boolean> {
-    const fun = `service.${question}`;
-    if (question === 'offline' && !(await this.ctx.catalog.functions.find(fun))) return false;
-    return truthy(await this.ctx.call(fun, [this.name, ...args]));
+  private constructor(
+    readonly own: OwnModule,
+    readonly name: string,
+  ) {
+    this.ctx = own.ctx;
   }
 
-  /** Gives undefined if it worked, and otherwise whatever is known of the reason. */
-  async attempt(verb: string, options?: Dict): Promise<string | undefined> {
+  static async of(name: string, ctx: Context, site: StateSite): Promise<Service> {
+    return new Service(await OwnModule.of(SERVICE_PROVIDERS, ctx, site), name);
+  }
+
+  async is(question: 'available' | 'enabled' | 'masked' | 'offline' | 'status', ...args: Value[]): Promise<boolean> {
+    const { own, name } = this;
+    // Salt's `offline` is about the whole machine.
+    if (question === 'offline' && own.has('offline')) return truthy(await own.ask('offline'));
+    if (question === 'enabled' && own.has('disabled') && !own.has('enabled'))
+      return !truthy(await own.ask('disabled', [name]));
+    return truthy(await own.ask(question, [name, ...args], this.#passedOn(question)));
+  }
+
+  /** The result is undefined if it worked, and otherwise whatever is known of the reason. */
+  async attempt(verb: string, options: Dict = this.#passedOn(verb)): Promise<string | undefined> {
     try {
-      return truthy(await this.ctx.call(`service.${verb}`, [this.name], options)) ? undefined : '';
+      return truthy(await this.own.ask(verb, [this.name], options)) ? undefined : '';
     } catch (error) {
       if (error instanceof CommandError) return error.message;
       throw error;
     }
+  }
+
+  #passedOn(member: string): Dict {
+    const takesRest = ['enable', 'disable', 'enabled'].includes(member) && this.own.has(member);
+    return takesRest ? this.own.written(...STATE_ARGUMENTS) : new Dict();
   }
 }
 

@@ -10,8 +10,8 @@ function activity(running: boolean, summary: string): StateSpec {
     summary,
     params: activityParams,
     toleratesUnknown: true,
-    plan: (a, ctx) => planActivity(new Service(ctx, a.name), a, running),
-    planWatch: (a, ctx) => planReaction(new Service(ctx, a.name), a, running),
+    plan: async (a, ctx, site) => planActivity(await Service.of(a.name, ctx, site), a, running),
+    planWatch: async (a, ctx, site) => planReaction(await Service.of(a.name, ctx, site), a, running),
   });
 }
 
@@ -20,8 +20,8 @@ function boot(enable: boolean, summary: string): StateSpec {
     summary,
     params: { name },
     toleratesUnknown: true,
-    plan: async (a, ctx) => {
-      const service = new Service(ctx, a.name);
+    plan: async (a, ctx, site) => {
+      const service = await Service.of(a.name, ctx, site);
       if (await service.is('available')) return planBoot(service, enable, 'in the desired state');
       return enable ? planMissing(a.name, 'enabled', false) : settled(`The named service ${a.name} is not available`);
     },
@@ -32,7 +32,7 @@ function mask(masked: boolean, summary: string): StateSpec {
   return defineState({
     summary,
     params: { name, runtime: p.bool('The mask that lasts only until the next boot').default(false) },
-    plan: (a, ctx) => planMask(new Service(ctx, a.name), masked, a.runtime),
+    plan: async (a, ctx, site) => planMask(await Service.of(a.name, ctx, site), masked, a.runtime),
   });
 }
 

@@ -8,7 +8,7 @@ import { bareLines, joinLines } from '../../system/files/lines.js';
 import { makeFolders } from '../../system/files/permissions.js';
 import { readTextFile } from '../../system/files/text-file.js';
 import { HostFiles } from '../../system/host-files.js';
-import { isSystemdRunning } from '../../system/services/systemd-scope.js';
+import { isSystemdRunning } from '../../system/services/registry.js';
 
 export const sysctlParams = {
   name: textWithout('The setting', /^(?!\w)|[./]{2}|[\s=\0]/, 'be the name of a kernel setting, such as vm.swappiness'),

@@ -6,7 +6,7 @@ import { defineFunction, type FunctionSpec, type FunctionTable, Outcome, running
 import { p } from '../../plugin/params.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, deepCopy, dict, Float, integer, Tuple, truthy, typeName, type Value } from '../../value/value.js';
-import { provider } from './provider.js';
+import { providerFunctions } from './provider.js';
 
 /** These run inside the daemon, so the arithmetic is kept to what takes a few milliseconds. */
 const LARGEST_FIBONACCI = 10_000;
@@ -191,7 +191,7 @@ export const functions: FunctionTable = runningIn('daemon', {
     params: {},
     run: (_, ctx) => ctx.call('config.option', ['test.foo']),
   }),
-  provider,
+  ...providerFunctions,
   cross_test: defineFunction({
     summary: 'Call another function.',
     params: { func: p.str('Its name'), args: p.list('Its arguments').default(null) },

@@ -9,7 +9,7 @@ import { bareLines, joinLines } from '../../system/files/lines.js';
 import { readTextFile } from '../../system/files/text-file.js';
 import { swapInLink } from '../../system/files/trees.js';
 import { HostFiles } from '../../system/host-files.js';
-import { isSystemdRunning } from '../../system/services/systemd-scope.js';
+import { isSystemdRunning } from '../../system/services/registry.js';
 
 const LOCALTIME = '/etc/localtime';
 const ZONES = '/usr/share/zoneinfo';

@@ -3,21 +3,19 @@ import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { accountParam } from '../../system/accounts/params.js';
+import { USER_PROVIDERS } from '../../system/accounts/registry.js';
 import {
-  addUser,
   DETAILS,
-  deleteUser,
   describeUser,
   groupNamesOf,
-  modifyUser,
   newUserParams,
   requireUser,
-  setDetail,
   userInfo,
 } from '../../system/accounts/users.js';
 import { flag } from '../../system/command/tool.js';
 import { groupName } from '../../system/files/permissions.js';
 import { allGroups, allUsers, findUser } from '../../system/passwd.js';
+import { loadDriver } from '../../system/provider.js';
 
 const anyName = p.str("The user's name");
 const { name } = newUserParams;
@@ -25,7 +23,7 @@ const { root, local } = accountParam;
 
 async function change(ctx: Context, user: string, ...options: string[]): Promise<true> {
   await requireUser(user);
-  await modifyUser(ctx, user, options);
+  await (await loadDriver(USER_PROVIDERS, ctx)).modify(ctx, user, options);
   return true;
 }
 
@@ -33,7 +31,10 @@ function detailSetter(detail: (typeof DETAILS)[number]): FunctionSpec {
   return defineFunction({
     summary: `Set the \`${detail}\` part of a user's comment field.`,
     params: { name, [detail]: newUserParams[detail], root },
-    run: (a, ctx) => setDetail(ctx, String(a.name), detail, String(a[detail] ?? '')).then(() => true),
+    run: async (a, ctx) =>
+      (await loadDriver(USER_PROVIDERS, ctx))
+        .setDetail(ctx, String(a.name), detail, String(a[detail] ?? ''))
+        .then(() => true),
   });
 }
 
@@ -74,7 +75,7 @@ export const functions: FunctionTable = runningIn('daemon', {
     summary: 'Add a user.',
     params: newUserParams,
     examples: ["salt '*' user.add deploy shell=/bin/bash groups=adm,www-data"],
-    run: (a, ctx) => addUser(ctx, a).then(() => true),
+    run: async (a, ctx) => (await loadDriver(USER_PROVIDERS, ctx)).add(ctx, a).then(() => true),
   }),
   delete: defineFunction({
     summary: 'Remove a user.',
@@ -85,7 +86,8 @@ export const functions: FunctionTable = runningIn('daemon', {
       root,
       local,
     },
-    run: (a, ctx) => deleteUser(ctx, a.name, a.remove, a.force).then(() => true),
+    run: async (a, ctx) =>
+      (await loadDriver(USER_PROVIDERS, ctx)).delete(ctx, a.name, a.remove, a.force).then(() => true),
   }),
   rename: defineFunction({
     summary: "Change a user's name.",

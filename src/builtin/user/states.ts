@@ -14,25 +14,20 @@ import {
   settled,
   succeeded,
 } from '../../plugin/state.js';
+import { Accounts } from '../../system/accounts/accounts.js';
 import { accountParam } from '../../system/accounts/params.js';
-import { findShadow } from '../../system/accounts/shadow.js';
-import {
-  DETAILS,
-  groupNamesOf,
-  modifyUser,
-  newUserParams,
-  requireUser,
-  userInfo,
-} from '../../system/accounts/users.js';
+import { USER_PROVIDERS } from '../../system/accounts/registry.js';
+import { DETAILS, newUserParams } from '../../system/accounts/users.js';
 import { isDirectory } from '../../system/files/inspect.js';
-import { findGroup, findUser, type User } from '../../system/passwd.js';
+import { findUser, type User } from '../../system/passwd.js';
+import { loadDriver } from '../../system/provider.js';
 import { equal } from '../../value/compare.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { differences, presentParams, REDACTED, type Wanted, wantedAges, wantedHash } from './wanted.js';
 
-async function missingGroups(names: readonly string[]): Promise<string[]> {
-  const found = await Promise.all(names.map(findGroup));
+async function missingGroups(accounts: Accounts, names: readonly string[]): Promise<string[]> {
+  const found = await Promise.all(names.map((name) => accounts.group(name)));
   return names.filter((_, at) => !found[at]);
 }
 
@@ -47,58 +42,63 @@ async function failureOf(work: () => Promise<unknown>): Promise<string | undefin
   }
 }
 
-async function setCredentials(ctx: Context, a: Wanted, hash: string | null): Promise<void> {
-  const { name, password_lock } = a;
+async function setCredentials(accounts: Accounts, a: Wanted, hash: string | null): Promise<void> {
+  const [{ ctx }, { name, password_lock }] = [accounts, a];
   if (hash) await perform(ctx, 'shadow.set_password', [name, hash]);
   if (hash === '') await perform(ctx, 'shadow.del_password', [name]);
   if (password_lock !== null) await perform(ctx, `shadow.${password_lock ? 'lock' : 'unlock'}_password`, [name]);
-  // Last, since setting a password also sets its date.
-  for (const [age, days] of wantedAges(a, findShadow(name))) await perform(ctx, `shadow.set_${age}`, [name, days]);
+  // The ages come last, since setting a password also sets its date.
+  for (const [age, days] of wantedAges(a, await accounts.shadow(name)))
+    await perform(ctx, `shadow.set_${age}`, [name, days]);
 }
 
-async function create(ctx: Context, a: Wanted, hash: string | null): Promise<Report> {
-  const refusal = await failureOf(() => perform(ctx, 'user.add', [], keywordsFor(newUserParams, a)));
+async function create(accounts: Accounts, a: Wanted, hash: string | null): Promise<Report> {
+  const kwargs = keywordsFor(newUserParams, a).update(dict({ loginclass: null, local: false }));
+  const refusal = await failureOf(() => accounts.users.change('add', [], kwargs));
   if (refusal) return failed(`Failed to create new user ${a.name}: ${refusal}`);
-  const changes = await userInfo(a.name);
+  const changes = await accounts.userInfo(a.name);
   if (!a.createhome) changes.set('home', '');
   // A new account without a password is locked, and `passwd` will not unlock it.
   const password_lock = hash ? a.password_lock : a.password_lock || null;
-  const failure = await failureOf(() => setCredentials(ctx, { ...a, password_lock }, hash));
+  const failure = await failureOf(() => setCredentials(accounts, { ...a, password_lock }, hash));
   if (failure) return failed(`User ${a.name} created but failed to set its password: ${failure}`, changes);
   if (hash !== null) changes.set('password', hash && REDACTED);
   changes.update(wantedAges(a, undefined).filter(([age, days]) => days !== 0 || age === 'date'));
   return succeeded(`New user ${a.name} created`, changes);
 }
 
-async function modify(ctx: Context, a: Wanted, hash: string | null, todo: Dict): Promise<void> {
-  // `user.chuid` cannot give one ID to two users.
-  const sharesUid = todo.has('uid') && !a.unique && a.uid !== null && (await findUser(a.uid)) !== undefined;
-  if (sharesUid) await modifyUser(ctx, a.name, ['-o', '-u', String(a.uid)]);
+async function modify(accounts: Accounts, a: Wanted, hash: string | null, todo: Dict): Promise<void> {
+  const { ctx, users } = accounts;
+  // The built-in `user.chuid` cannot give one ID to two users.
+  const sharesUid = todo.has('uid') && !a.unique && !users.has('chuid') && a.uid !== null && (await findUser(a.uid));
+  if (sharesUid) await (await loadDriver(USER_PROVIDERS, ctx)).modify(ctx, a.name, ['-o', '-u', String(a.uid)]);
   for (const key of ['home', ...(sharesUid ? [] : ['uid']), 'gid', 'shell', ...DETAILS, 'groups']) {
     if (!todo.has(key)) continue;
-    const more = key === 'home' ? [a.persist_home] : key === 'groups' ? [!a.remove_groups] : [];
+    const more = key === 'groups' ? [!a.remove_groups] : [];
     const wanted = todo.get(key) ?? null;
     // A function that was written for Salt checks its work against the group's number.
-    const value = key === 'gid' && typeof wanted === 'string' ? ((await findGroup(wanted))?.gid ?? wanted) : wanted;
-    await perform(ctx, `user.ch${key}`, [a.name, value, ...more]);
+    const value =
+      key === 'gid' && typeof wanted === 'string' ? ((await accounts.group(wanted))?.gid ?? wanted) : wanted;
+    await users.change(`ch${key}`, [a.name, value, ...more], dict(key === 'home' ? { persist: a.persist_home } : {}));
   }
-  const { home, uid, gid } = await requireUser(a.name);
+  const { home, uid, gid } = await accounts.existingUser(a.name);
   if (a.createhome && !isDirectory(home)) {
     mkdirSync(home, { recursive: true });
     chmodSync(home, 0o755);
     lchownSync(home, uid, gid);
   }
-  await setCredentials(ctx, a, todo.has('passwd') || todo.has('empty_password') ? hash : null);
+  await setCredentials(accounts, a, todo.has('passwd') || todo.has('empty_password') ? hash : null);
 }
 
-async function update(ctx: Context, a: Wanted, hash: string | null, todo: Dict): Promise<Report> {
-  const observe = async (): Promise<Dict> => (await userInfo(a.name)).update(dict(findShadow(a.name)));
+async function update(accounts: Accounts, a: Wanted, hash: string | null, todo: Dict): Promise<Report> {
+  const observe = async (): Promise<Dict> =>
+    (await accounts.userInfo(a.name)).update(dict(await accounts.shadow(a.name)));
   const before = await observe();
-  const failure = await failureOf(() => modify(ctx, a, hash, todo));
+  const failure = await failureOf(() => modify(accounts, a, hash, todo));
   const changes = new Dict([...(await observe())].filter(([key, value]) => !equal(value, before.get(key) ?? null)));
   if (changes.has('passwd')) changes.set('passwd', REDACTED);
-  const now = await requireUser(a.name);
-  const left = await differences(a, now, hash, findShadow(a.name));
+  const now = await accounts.existingUser(a.name);
+  const left = await differences(accounts, a, now, hash, await accounts.shadow(a.name));
   if (todo.has('homeDoesNotExist') && !left.has('homeDoesNotExist')) changes.set('home', now.home);
   if (left.size === 0 && !failure) return succeeded(`Updated user ${a.name}`, changes);
   return failed([`These values could not be changed: ${repr(left)}`, failure].filter(Boolean).join('\n'), changes);
@@ -115,11 +115,12 @@ function forbiddenChanges(a: Wanted, user: User, todo: Dict): string[] {
 }
 
 async function planPresent(given: Wanted, ctx: Context): Promise<Plan> {
-  const missing = (await missingGroups(given.groups ?? [])).join(',');
-  const skipped = await missingGroups(given.optional_groups);
+  const accounts = await Accounts.of(ctx);
+  const missing = (await missingGroups(accounts, given.groups ?? [])).join(',');
+  const skipped = await missingGroups(accounts, given.optional_groups);
   const optional = given.optional_groups.filter((name) => !skipped.includes(name));
   const a = optional.length > 0 ? { ...given, groups: [...(given.groups ?? []), ...optional] } : given;
-  const [user, shadow] = [await findUser(a.name), findShadow(a.name)];
+  const [user, shadow] = [await accounts.user(a.name), await accounts.shadow(a.name)];
   const hash = await wantedHash(ctx, a, shadow);
   if (hash && /[:\n\r\0]/.test(hash)) return impossible("The password must be a hash: a single line without ':'");
   const unlessMissing = (apply: () => Promise<Report>): Plan['apply'] =>
@@ -129,10 +130,10 @@ async function planPresent(given: Wanted, ctx: Context): Promise<Plan> {
     return pending(
       comment,
       dict(),
-      unlessMissing(() => create(ctx, a, hash)),
+      unlessMissing(() => create(accounts, a, hash)),
     );
   }
-  const todo = await differences(a, user, hash, shadow);
+  const todo = await differences(accounts, a, user, hash, shadow);
   const forbidden = forbiddenChanges(a, user, todo).map((reason) => `\n- ${reason}`);
   if (forbidden.length > 0) {
     return impossible(`Encountered error checking for needed changes. Additional info follows:\n${forbidden.join('')}`);
@@ -144,7 +145,7 @@ async function planPresent(given: Wanted, ctx: Context): Promise<Plan> {
   return pending(
     comment,
     dict(),
-    unlessMissing(() => update(ctx, a, hash, todo)),
+    unlessMissing(() => update(accounts, a, hash, todo)),
   );
 }
 
@@ -163,13 +164,18 @@ export const states: StateTable = {
       local: accountParam.local,
     },
     plan: async ({ name, purge, force }, ctx) => {
-      const user = await findUser(name);
+      const accounts = await Accounts.of(ctx);
+      const user = await accounts.user(name);
       if (!user) return settled(`User ${name} is not present`);
       return pending(`User ${name} set for removal`, dict(), async () => {
-        const groups = await groupNamesOf(user);
-        const failure = await failureOf(() => perform(ctx, 'user.delete', [name, purge, force]));
-        const changes = new Dict((await missingGroups(groups)).map((group) => [`${group} group`, 'removed']));
-        if (!(await findUser(name))) changes.set(name, 'removed');
+        const held = (await accounts.groupsOf(user)).map((group) => group.name).sort();
+        const unknown = await missingGroups(accounts, held);
+        const groups = held.filter((group) => !unknown.includes(group));
+        const failure = await failureOf(() =>
+          accounts.users.change('delete', [name, purge, force], dict({ local: false })),
+        );
+        const changes = new Dict((await missingGroups(accounts, groups)).map((group) => [`${group} group`, 'removed']));
+        if (!(await accounts.user(name))) changes.set(name, 'removed');
         return failure
           ? failed(`Failed to remove user ${name}: ${failure}`, changes)
           : succeeded(`Removed user ${name}`, changes);

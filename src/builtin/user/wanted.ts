@@ -1,11 +1,11 @@
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
+import type { Accounts } from '../../system/accounts/accounts.js';
 import { accountParam } from '../../system/accounts/params.js';
 import { AGEING, AGES, type Age, type Shadow } from '../../system/accounts/shadow.js';
 import { DETAILS, detailsOf, newUserParams } from '../../system/accounts/users.js';
 import { isDirectory } from '../../system/files/inspect.js';
-import { groupId, groupName } from '../../system/files/permissions.js';
-import { findGroup, groupIdsOf, type User } from '../../system/passwd.js';
+import type { User } from '../../system/passwd.js';
 import { str } from '../../value/repr.js';
 import { type Dict, dict } from '../../value/value.js';
 
@@ -57,16 +57,21 @@ export function wantedAges(a: Wanted, shadow: Shadow | undefined): [Age, number]
 }
 
 /** The user's other groups, if they must change. Groups are compared by ID, as two names may share one. */
-async function wantedGroups(a: Wanted, user: User, primary: number | undefined): Promise<string[] | undefined> {
+async function wantedGroups(
+  accounts: Accounts,
+  a: Wanted,
+  user: User,
+  primary: number | undefined,
+): Promise<string[] | undefined> {
   if (a.groups === null) return undefined;
-  const listed = (await Promise.all(a.groups.map(findGroup))).filter((group) => group !== undefined);
-  const wanted = listed.filter((group) => group.gid !== primary);
-  const held = await groupIdsOf(user);
-  const implied = [primary, user.gid, (await findGroup(user.name))?.gid];
-  const others = held.filter((gid) => !implied.includes(gid) && !wanted.some((group) => group.gid === gid));
-  if (wanted.every((group) => held.includes(group.gid)) && (!a.remove_groups || others.length === 0)) return undefined;
-  const kept = a.remove_groups ? [] : await Promise.all(others.map(groupName));
-  return [...new Set([...wanted.map((group) => group.name), ...kept.map(String)])].sort();
+  const listed = await Promise.all(a.groups.map((name) => accounts.group(name)));
+  const wanted = listed.filter((group) => group !== undefined).filter(({ gid }) => gid !== primary);
+  const held = await accounts.groupsOf(user);
+  const accounted = [primary, user.gid, (await accounts.group(user.name))?.gid, ...wanted.map(({ gid }) => gid)];
+  const others = held.filter(({ gid }) => gid === undefined || !accounted.includes(gid));
+  const hasAll = wanted.every((group) => held.some(({ gid }) => gid === group.gid));
+  if (hasAll && (!a.remove_groups || others.length === 0)) return undefined;
+  return [...new Set([...wanted, ...(a.remove_groups ? [] : others)].map(({ name }) => name))].sort();
 }
 
 function passwordDifferences(a: Wanted, hash: string | null, shadow: Shadow | undefined): Dict {
@@ -82,15 +87,21 @@ function passwordDifferences(a: Wanted, hash: string | null, shadow: Shadow | un
 }
 
 /** What must change about an existing user, under the names and in the order of Salt's dry run. */
-export async function differences(a: Wanted, user: User, hash: string | null, shadow?: Shadow): Promise<Dict> {
-  const group = a.gid ?? (a.usergroup && (await findGroup(a.name)) ? a.name : user.gid);
-  const primary = await groupId(group);
+export async function differences(
+  accounts: Accounts,
+  a: Wanted,
+  user: User,
+  hash: string | null,
+  shadow?: Shadow,
+): Promise<Dict> {
+  const group = a.gid ?? (a.usergroup && (await accounts.group(a.name)) ? a.name : user.gid);
+  const primary = await accounts.groupId(group);
   const home = a.home || user.home;
   const details = detailsOf(user.gecos);
   return dict({
     uid: a.uid !== null && a.uid !== user.uid ? a.uid : undefined,
     gid: primary === user.gid ? undefined : group,
-    groups: await wantedGroups(a, user, primary),
+    groups: await wantedGroups(accounts, a, user, primary),
     home: home === user.home ? undefined : home,
     homeDoesNotExist: a.createhome && !isDirectory(home) ? home : undefined,
     shell: a.shell && a.shell !== user.shell ? a.shell : undefined,

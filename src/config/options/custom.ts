@@ -25,6 +25,7 @@ export const CUSTOM_OPTIONS = {
   extmod_whitelist: both(orNone(mapping), {}, 'The only modules to sync, by kind, such as `modules: [site]`.'),
   extmod_blacklist: both(orNone(mapping), {}, 'Modules never to sync, by kind.'),
   module_dirs: both(texts, [], 'More folders of execution modules, or of folders such as `_states`.'),
+  providers: minion(mapping, {}, 'The provider of a module, such as `pkg: aptpkg`, in place of the one that suits.'),
   states_dirs: minion(texts, [], 'More folders of state modules.'),
   grains_dirs: minion(texts, [], 'More folders of grain modules.'),
   runner_dirs: master(texts, [], 'More folders of runners.'),

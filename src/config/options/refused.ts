@@ -70,7 +70,6 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
     reason: 'The minion would have another ID, or states another result.',
     minion: {
       id_function: {},
-      providers: {},
       snapper_states: false,
       use_master_when_local: false,
     },

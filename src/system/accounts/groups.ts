@@ -17,20 +17,20 @@ function numbering({ gid, non_unique }: GroupNumber): string[] {
   return [...option('-g', gid), ...flag('-o', non_unique && gid !== null)];
 }
 
-export async function addGroup(ctx: Context, a: GroupNumber & { readonly system: boolean }): Promise<void> {
+async function addGroup(ctx: Context, a: GroupNumber & { readonly system: boolean }): Promise<void> {
   await runTool(ctx, ['groupadd', ...numbering(a), ...flag('-r', a.system), '--', a.name]);
 }
 
-export async function renumberGroup(ctx: Context, a: GroupNumber): Promise<void> {
+async function renumberGroup(ctx: Context, a: GroupNumber): Promise<void> {
   await runTool(ctx, ['groupmod', ...numbering(a), '--', a.name]);
 }
 
-export async function deleteGroup(ctx: Context, name: string): Promise<void> {
+async function deleteGroup(ctx: Context, name: string): Promise<void> {
   await runTool(ctx, ['groupdel', '--', name]);
 }
 
 /** Adds one user, deletes one, or sets the comma-separated list of all. */
-export async function changeMembers(
+async function changeMembers(
   ctx: Context,
   name: string,
   how: 'add' | 'delete' | 'members',
@@ -38,3 +38,5 @@ export async function changeMembers(
 ): Promise<void> {
   await runTool(ctx, ['gpasswd', `--${how}`, users, '--', name]);
 }
+
+export const groupadd = { add: addGroup, renumber: renumberGroup, delete: deleteGroup, changeMembers };

@@ -19,7 +19,7 @@ export const AGES = Object.keys(AGEING) as readonly Age[];
 /** An age that is not set is -1. */
 export type Shadow = Readonly<{ name: string; passwd: string } & Record<(typeof AGEING)[Age]['field'], number>>;
 
-/** Empty where the file is missing or we may not read it. */
+/** The list is empty where the file is missing or we may not read it. */
 export function allShadows(): Shadow[] {
   let text = '';
   try {
@@ -42,18 +42,20 @@ export function findShadow(name: string): Shadow | undefined {
 }
 
 /** The hash goes through standard input, where other users cannot see it. An empty one removes the password. */
-export async function setPasswordHash(ctx: Context, name: string, hash: string): Promise<void> {
+async function setPasswordHash(ctx: Context, name: string, hash: string): Promise<void> {
   if (/[:\n\r\0]/.test(hash)) throw new CommandError("A password hash must be a single line without ':'");
   if (hash === '') await runTool(ctx, ['passwd', '-d', '--', name]);
   else await runTool(ctx, ['chpasswd', '-e'], { stdin: `${name}:${hash}\n` });
 }
 
-export async function setPasswordLock(ctx: Context, name: string, locked: boolean): Promise<void> {
+async function setPasswordLock(ctx: Context, name: string, locked: boolean): Promise<void> {
   if (findShadow(name)?.passwd.startsWith('!') === locked) return;
   await runTool(ctx, ['passwd', locked ? '-l' : '-u', '--', name]);
 }
 
-export async function setAges(ctx: Context, name: string, ages: readonly (readonly [Age, number])[]): Promise<void> {
+async function setAges(ctx: Context, name: string, ages: readonly (readonly [Age, number])[]): Promise<void> {
   const options = ages.flatMap(([age, days]) => [AGEING[age].option, String(days)]);
   if (options.length > 0) await runTool(ctx, ['chage', ...options, '--', name]);
 }
+
+export const linuxShadow = { setHash: setPasswordHash, setLock: setPasswordLock, setAges };

@@ -69,7 +69,7 @@ export async function requireUser(name: string): Promise<User> {
   return user;
 }
 
-export async function addUser(ctx: Context, a: Args<typeof newUserParams>): Promise<void> {
+async function addUser(ctx: Context, a: Args<typeof newUserParams>): Promise<void> {
   const groups = a.groups ?? [];
   const namesake = a.usergroup || groups.includes(a.name) ? await findGroup(a.name) : undefined;
   const primary = a.gid === null ? namesake?.gid : ((await groupId(a.gid)) ?? a.gid);
@@ -94,17 +94,19 @@ export async function addUser(ctx: Context, a: Args<typeof newUserParams>): Prom
   for (const detail of DETAILS.filter((each) => a[each])) await setDetail(ctx, a.name, detail, a[detail] ?? '');
 }
 
-export async function modifyUser(ctx: Context, name: string, options: readonly string[]): Promise<void> {
+async function modifyUser(ctx: Context, name: string, options: readonly string[]): Promise<void> {
   if (options.length > 0) await runTool(ctx, ['usermod', ...options, '--', name]);
 }
 
-export async function setDetail(ctx: Context, name: string, detail: keyof Details, text: string): Promise<void> {
+async function setDetail(ctx: Context, name: string, detail: keyof Details, text: string): Promise<void> {
   await modifyUser(ctx, name, ['-c', withDetails((await requireUser(name)).gecos, { [detail]: text })]);
 }
 
-export async function deleteUser(ctx: Context, name: string, purge: boolean, force: boolean): Promise<void> {
+async function deleteUser(ctx: Context, name: string, purge: boolean, force: boolean): Promise<void> {
   const result = await tryTool(ctx, ['userdel', ...flag('-r', purge), ...flag('-f', force), '--', name]);
   const onlyMailLeft =
     result.retcode === FILES_LEFT && result.stderr.split('\n').every((line) => line.includes('mail'));
   if (result.retcode !== 0 && !onlyMailLeft) throw toolFailure('userdel', result);
 }
+
+export const useradd = { add: addUser, modify: modifyUser, setDetail, delete: deleteUser };

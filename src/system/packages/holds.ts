@@ -1,7 +1,8 @@
 import { Dict, dict } from '../../value/value.js';
-import type { Packages } from './packages.js';
+import { mappingOf } from '../provider.js';
+import type { PackageProvider } from './provider.js';
 
-/** One package's way to being held or released. */
+/** What it takes to hold or release one package. */
 export interface HoldStep {
   readonly name: string;
   readonly held: boolean;
@@ -12,12 +13,16 @@ export interface HoldStep {
   readonly changes: Dict;
 }
 
-export async function holdSteps(packages: Packages, names: readonly string[], held: boolean): Promise<HoldStep[]> {
+export async function holdSteps(
+  packages: PackageProvider,
+  names: readonly string[],
+  held: boolean,
+): Promise<HoldStep[]> {
   const holds = await packages.holds();
-  const { notHeld } = packages.manager;
+  const { notHeld } = packages;
   const aim = held ? 'set to be held' : 'set not to be held';
   return names.map((name) => {
-    const needed = holds.includes(packages.normalized(name)) !== held;
+    const needed = holds?.includes(packages.normalized(name)) !== held;
     const predicted = `Package ${name} is ${needed ? '' : 'already '}${aim}.`;
     const comment = needed ? `Package ${name} is ${held ? 'now' : 'no longer'} being held.` : predicted;
     const changes = needed ? dict({ old: held ? notHeld : 'hold', new: held ? 'hold' : notHeld }) : new Dict();
@@ -25,20 +30,20 @@ export async function holdSteps(packages: Packages, names: readonly string[], he
   });
 }
 
-/** Gives Salt's record of each step, by package. A hold on a package that is not installed fails. */
-export async function takeHoldSteps(packages: Packages, steps: readonly HoldStep[]): Promise<Map<string, Dict>> {
+/** The result is Salt's record of each step, by package. A hold on a package that is not installed fails. */
+export async function takeHoldSteps(packages: PackageProvider, steps: readonly HoldStep[]): Promise<Map<string, Dict>> {
   const installed = await packages.versions();
   const isPossible = ({ name, held }: HoldStep): boolean => !held || installed.has(packages.normalized(name));
+  const own = new Dict();
   for (const held of [true, false]) {
     const due = steps.filter((step) => step.needed && step.held === held && isPossible(step));
-    await packages.setHolds(
-      due.map(({ name }) => packages.normalized(name)),
-      held,
-    );
+    const names = due.map(({ name }) => packages.normalized(name));
+    own.update((await packages.setHolds(names, held)) ?? []);
   }
   return new Map(
     steps.map((step) => {
       const { name, changes, comment } = step;
+      if (own.has(packages.normalized(name))) return [name, mappingOf(own.get(packages.normalized(name)))];
       const refusal = {
         changes: new Dict(),
         result: false,

@@ -9,13 +9,13 @@ import { Dict, dict } from '../../value/value.js';
 import type { Offer, Selection } from './manager.js';
 import { PackageError, type Packages } from './packages.js';
 import type { installParams, Target } from './params.js';
-import { satisfies, type VersionRules } from './versions.js';
+import { meeting, type VersionComparison, type VersionRules } from './versions.js';
 
 export interface InstallRequest extends Args<typeof installParams> {
   readonly saltenv: string;
 }
 
-export interface PackageFile extends Selection {
+interface PackageFile extends Selection {
   readonly version: string;
   readonly path: string;
 }
@@ -31,16 +31,14 @@ export async function fetchPackage(packages: Packages, source: string, request: 
 }
 
 /** The newest version on offer that meets the conditions. The candidate goes first, since it respects the machine's pins. */
-export function bestOf(
-  { manager }: Packages,
+export async function bestOf(
   offer: Offer | undefined,
   wanted: string | null,
+  compare: VersionComparison,
   { ignore_epoch }: VersionRules,
-): string | undefined {
+): Promise<string | undefined> {
   if (!offer || wanted === null || wanted === 'latest') return offer?.candidate;
-  return [offer.candidate, ...offer.versions].find((each) =>
-    satisfies(each, wanted, manager.compare, { ignore_epoch }),
-  );
+  return (await meeting([offer.candidate, ...offer.versions], wanted, compare, { ignore_epoch }))[0];
 }
 
 async function select(packages: Packages, targets: readonly Target[], request: InstallRequest): Promise<Selection[]> {
@@ -51,7 +49,7 @@ async function select(packages: Packages, targets: readonly Target[], request: I
   const selections: Selection[] = [];
   for (const target of targets) {
     const { name, version: wanted, source } = target;
-    const version = wanted === null ? null : bestOf(packages, offers.get(name), wanted, request);
+    const version = wanted === null ? null : await bestOf(offers.get(name), wanted, packages.manager.compare, request);
     if (version === undefined) {
       const available = offers.get(name)?.versions.join(', ') ?? 'None';
       const reason = `No version matching '${describe(target)}' could be found (available: ${available})`;
@@ -87,7 +85,7 @@ async function withSuffixes<T>(
   }
 }
 
-/** Installs in one transaction, with a second for what `reinstall` finds already there. Gives the changes. */
+/** Installs in one transaction, with a second for what `reinstall` finds already there. The result is the changes. */
 export async function install(packages: Packages, targets: readonly Target[], request: InstallRequest): Promise<Dict> {
   const { ctx, manager } = packages;
   if (request.debconf !== null) await ctx.call('debconf.set_file', [request.debconf, request.saltenv]);

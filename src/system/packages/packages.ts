@@ -1,13 +1,14 @@
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
+import { chooseProvider } from '../../plugin/providers.js';
 import { fnmatch } from '../../value/glob.js';
 import { Dict, dict } from '../../value/value.js';
 import { type ToolResult, toolFailure } from '../command/tool.js';
 import { statOf } from '../files/inspect.js';
-import { apt } from './apt.js';
-import { dnf } from './dnf.js';
+import { loadDriver } from '../provider.js';
 import type { Offer, Package, PackageManager } from './manager.js';
 import type { RepoOptions } from './params.js';
+import { PKG_PROVIDERS } from './registry.js';
 
 /** Each package's versions, oldest first. Only rpm installs several at once. */
 export type Versions = ReadonlyMap<string, readonly string[]>;
@@ -32,18 +33,30 @@ interface Reading {
   readonly byStatus: Map<Package['status'], Versions>;
 }
 
-function jobKnowledge(): { reading?: Reading; refreshed?: boolean } {
+/** What one job knows: its last reading of the database, and whether it has refreshed the repositories' lists. */
+export function jobKnowledge(): { reading?: Reading; refreshed?: boolean } {
   return {};
 }
 
 /** The machine's packages, as one job sees them. */
 export class Packages {
-  readonly manager: PackageManager;
   readonly #known: ReturnType<typeof jobKnowledge>;
 
-  constructor(readonly ctx: Context) {
-    this.manager = ctx.grains.get('os_family') === 'Debian' ? apt : dnf;
+  private constructor(
+    readonly ctx: Context,
+    readonly manager: PackageManager,
+  ) {
     this.#known = ctx.memo.of(jobKnowledge);
+  }
+
+  static async of(ctx: Context): Promise<Packages> {
+    return new Packages(ctx, await loadDriver(PKG_PROVIDERS, ctx));
+  }
+
+  /** Whether a built-in provider can serve the states here. */
+  static suit({ grains, catalog }: Context): boolean {
+    const provider = chooseProvider(PKG_PROVIDERS, grains, catalog.providers.named);
+    return provider !== undefined && !provider.only;
   }
 
   /** `installed` includes those that are marked for purging. */
@@ -88,11 +101,6 @@ export class Packages {
     if (!(wanted ?? !this.#known.refreshed)) return;
     await this.manager.refresh(this.ctx, options);
     this.#known.refreshed = true;
-  }
-
-  /** Makes the next state that installs something refresh first. */
-  reposChanged(): void {
-    this.#known.refreshed = false;
   }
 
   /** What the repositories have, under the names as they were given. */
@@ -146,6 +154,11 @@ export class Packages {
     this.#known.reading = reading;
     return reading;
   }
+}
+
+/** Makes the next state that installs something refresh first. */
+export function reposChanged(ctx: Context): void {
+  ctx.memo.of(jobKnowledge).refreshed = false;
 }
 
 /** apt explains a conflict or a failed script on standard output, and only sums it up on standard error. */

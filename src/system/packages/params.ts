@@ -100,18 +100,9 @@ export const sourcesParam: Param<[Value, Value][] | null> = new Param(
   pairsOf,
 ).optional();
 
-export interface Naming extends Partial<Args<typeof targetParams>> {
+interface Naming extends Partial<Args<typeof targetParams>> {
   readonly name: string | null;
   readonly sources?: readonly [Value, Value][] | null;
-}
-
-/** The `pkgs` or `sources` argument that names these targets. */
-export function keywordsNaming(targets: readonly Target[]): Dict {
-  const listed = targets.map(({ name, version, source }) => {
-    const wanted = source ?? version;
-    return wanted === null ? name : new Dict([[name, wanted]]);
-  });
-  return new Dict([[targets.some(({ source }) => source !== undefined) ? 'sources' : 'pkgs', listed]]);
 }
 
 export function targetsOf({ name, version = null, pkgs, sources }: Naming): Target[] {

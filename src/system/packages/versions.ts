@@ -1,8 +1,12 @@
+import type { Awaitable } from '../../core/awaitable.js';
 import { ArgumentError } from '../../core/errors.js';
 import { fnmatch, isGlob } from '../../value/glob.js';
 
 /** Negative, zero or positive, as the first version is older than, the same as or newer than the second. */
 export type VersionOrder = (a: string, b: string) => number;
+
+/** A tree's own order has to be waited for. */
+export type VersionComparison = (a: string, b: string) => Awaitable<number>;
 
 /** A version's epoch, its main part, and the revision or release after the last hyphen. */
 function partsOf(version: string): [epoch: string, main: string, revision: string] {
@@ -75,10 +79,26 @@ const OPERATORS: ReadonlyMap<string, readonly number[]> = new Map(
   Object.entries({ '': [0], '=': [0], '==': [0], '!=': [-1, 1], '<': [-1], '<=': [-1, 0], '>': [1], '>=': [0, 1] }),
 );
 
-/** Whether a version meets every condition of a list such as `>=1.2,!=1.4` or `1.2*`. */
-export function satisfies(version: string, wanted: string, compare: VersionOrder, rules: VersionRules): boolean {
+/** The versions that meet every condition of a list such as `>=1.2,!=1.4` or `1.2*`. */
+export async function meeting(
+  versions: readonly string[],
+  wanted: string,
+  compare: VersionComparison,
+  rules: VersionRules,
+): Promise<string[]> {
+  const met: string[] = [];
+  for (const version of versions) if (await satisfies(version, wanted, compare, rules)) met.push(version);
+  return met;
+}
+
+async function satisfies(
+  version: string,
+  wanted: string,
+  compare: VersionComparison,
+  rules: VersionRules,
+): Promise<boolean> {
   const conditions = wanted.split(',');
-  return conditions.every((condition) => {
+  for (const condition of conditions) {
     const [, operator = '', bound = ''] = /^\s*([<>=!]*)\s*([^<>=!\s]+)\s*$/.exec(condition) ?? [];
     const signs = OPERATORS.get(operator);
     if (!signs || !bound) throw new ArgumentError(`Invalid version specification '${wanted}'.`);
@@ -86,8 +106,9 @@ export function satisfies(version: string, wanted: string, compare: VersionOrder
     const orNewer = exact && rules.allow_updates === true && conditions.length === 1;
     const ignoreEpoch = rules.ignore_epoch ?? !(orNewer || /[<>]/.test(operator) || bound.includes(':'));
     const [have, want] = ignoreEpoch ? [withoutEpoch(version), withoutEpoch(bound)] : [version, bound];
-    if (exact && fnmatch(have, want)) return true;
-    const sign = Math.sign(compare(have, want));
-    return orNewer ? sign >= 0 : signs.includes(sign) && !(exact && isGlob(want));
-  });
+    if (exact && fnmatch(have, want)) continue;
+    const sign = Math.sign(await compare(have, want));
+    if (orNewer ? sign < 0 : !signs.includes(sign) || (exact && isGlob(want))) return false;
+  }
+  return true;
 }

@@ -1,12 +1,8 @@
 import type { Context } from '../../plugin/context.js';
 import { findSetting, settingSources } from '../../plugin/settings.js';
 import { isOn } from '../../plugin/switch-param.js';
-import { isDirectory } from '../files/inspect.js';
 import { which } from '../which.js';
-
-export function isSystemdRunning(): boolean {
-  return isDirectory('/run/systemd/system');
-}
+import { isSystemdRunning } from './registry.js';
 
 /** The command, moved out of the minion's own unit, so that it survives if it makes systemd restart the minion. */
 export function inOwnScope(ctx: Context, words: readonly string[]): readonly string[] {

@@ -3,7 +3,7 @@ import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { flag, runTool, tryTool } from '../command/tool.js';
 import type { InitSystem } from './init-system.js';
-import { isSystemdRunning } from './systemd-scope.js';
+import { isSystemdRunning } from './registry.js';
 
 const UNIT_SUFFIX = /\.(service|socket|device|mount|automount|swap|target|path|timer|slice|scope)$/;
 

@@ -11,7 +11,7 @@ function entriesOf(folder: string): string[] {
   return isDirectory(folder) ? namesIn(folder) : [];
 }
 
-export function hasInitScript(name: string): boolean {
+function hasInitScript(name: string): boolean {
   return isExecutable(`${SCRIPTS}/${name}`);
 }
 

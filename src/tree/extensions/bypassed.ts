@@ -24,26 +24,20 @@ const BYPASSED: Readonly<Record<string, Readonly<Record<string, string>>>> = {
       'discard_local_changes fetch init is_worktree list_branches list_tags ls_remote merge merge_base remote_refs ' +
       'remote_set remotes reset rev_parse revision status submodule symbolic_ref tag',
   },
-  group: { group: 'getent info' },
   host: { hosts: 'add_host get_alias has_pair list_hosts rm_host set_comment set_host' },
   ini: { ini: 'get_ini get_option get_section remove_option remove_section set_option' },
   mount: { mount: 'active fstab mount remount rm_fstab set_fstab swapon swaps umount' },
   pip: { pip: 'list list_all_versions' },
-  pkg: {
-    pkg: 'group_diff hold latest_version list_holds list_pkgs list_repo_pkgs list_upgrades normalize_name unhold version',
-  },
-  pkgrepo: { pkg: 'del_repo del_repo_key get_repo list_repos mod_repo' },
   schedule: { schedule: 'add build_schedule_item delete disable_job enable_job list modify' },
   ssh_auth: {
     ssh: 'auth_keys check_key check_key_file rm_auth_key rm_auth_key_from_file set_auth_key set_auth_key_from_file',
   },
   ssh_known_hosts: { ssh: 'check_known_host get_known_host_entries rm_known_host set_known_host' },
   sysctl: { sysctl: 'get show' },
-  user: { user: 'info', group: 'info', shadow: 'info' },
   virtualenv: { pip: 'freeze' },
 };
 
-/** By their dotted names. */
+/** The functions are given by their dotted names. */
 export function functionsBypassedBy(stateModule: string): string[] {
   const modules = Object.hasOwn(BYPASSED, stateModule) ? BYPASSED[stateModule] : undefined;
   return Object.entries(modules ?? {}).flatMap(([module, names]) => names.split(' ').map((one) => `${module}.${one}`));
@@ -65,7 +59,8 @@ function bypassWarning(stateModule: string, functions: readonly string[]): strin
 export function warningOfBypass(name: string, spec: StateSpec, candidates: readonly string[]): StateSpec {
   const check = async ({ catalog }: Context, { warn }: StateSite): Promise<void> => {
     const own: string[] = [];
-    for (const candidate of candidates) if (await catalog.functions.isOwn?.(candidate)) own.push(candidate);
+    for (const candidate of candidates)
+      if ((await catalog.providers.ownFunctions(moduleOf(candidate))).has(candidate)) own.push(candidate);
     if (own.length > 0) warn(bypassWarning(moduleOf(name), own));
   };
   return { ...spec, plan: (kwargs, ctx, site) => check(ctx, site).then(() => spec.plan(kwargs, ctx, site)) };

@@ -11,6 +11,7 @@ import { type Chunk, lowData } from './chunk.js';
 import { applyCheckCommands, checkConditions, servesConditions } from './conditions.js';
 import { whyFunctionDisabled } from './disabled.js';
 import { GLOBAL_ARGUMENTS, LACKING_ARGUMENTS } from './keywords.js';
+import { withProviders } from './provider.js';
 import { parseRetry, predictRetries, withRetries } from './retry.js';
 import { fillSlots } from './slots.js';
 
@@ -31,7 +32,7 @@ export interface CallSettings {
 /** Calls one chunk's state function, under its global arguments. Never throws: a failure is a report. */
 export class StateCall {
   readonly #warnings = new Set<string>();
-  readonly #ctx: Context;
+  #ctx: Context;
   readonly #fullName: string;
 
   constructor(
@@ -60,6 +61,7 @@ export class StateCall {
   }
 
   async #attempt(triggers: readonly string[] | undefined): Promise<Report> {
+    this.#ctx = await withProviders(this.chunk, this.#ctx);
     const [{ args }, ctx] = [this.chunk, this.#ctx];
     const spec = await findState(this.chunk, ctx);
     const kwargs = this.#argumentsFor(spec);
@@ -174,9 +176,10 @@ export async function findState(chunk: Chunk, ctx: Context): Promise<StateSpec> 
     const fault = `ID '${str(name)}' ${sls ? `in SLS '${sls}' ` : ''}is not formed as a string, but is a ${typeName(name)}`;
     throw new SaltError(args.originOf('names').explain(fault));
   }
+  const { catalog } = await withProviders(chunk, ctx);
   let spec: StateSpec;
   try {
-    spec = await ctx.catalog.states.get(fullName);
+    spec = await catalog.states.get(fullName);
   } catch (error) {
     throw error instanceof UnavailableError ? notFound(chunk, fullName, error.message) : error;
   }

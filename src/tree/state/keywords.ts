@@ -47,6 +47,7 @@ export const GLOBAL_ARGUMENTS: ReadonlySet<string> = new Set([
   'onlyif',
   'order',
   'parallel',
+  'provider',
   'reload_grains',
   'reload_modules',
   'reload_pillar',
@@ -62,5 +63,4 @@ export const GLOBAL_ARGUMENTS: ReadonlySet<string> = new Set([
 /** Salt's further global arguments, which are not implemented. A state may declare one of these names for itself. */
 export const LACKING_ARGUMENTS: Params = {
   aggregate: p.ignored('Each state runs by itself.', false),
-  provider: p.unsupported('The operating system decides which provider serves.'),
 };

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { targetsOf } from '../../../src/system/packages/params.js';
-import { compareDebianVersions, satisfies } from '../../../src/system/packages/versions.js';
+import { compareDebianVersions, meeting } from '../../../src/system/packages/versions.js';
 import { formatLine, parseLine, parseSources } from '../../../src/system/repos/apt-sources.js';
 import { masterless } from '../../support/masterless.js';
 
@@ -13,8 +13,8 @@ test.each([
   ['1:1.2-3', '<2', false],
   ['1.5', '>= 1.2, <2, !=1.4', true],
   ['1.4', '>=1.2,!=1.4', false],
-])('whether %s meets %s is %s', (version, wanted, met) => {
-  expect(satisfies(version, wanted, compareDebianVersions, {})).toBe(met);
+])('whether %s meets %s is %s', async (version, wanted, met) => {
+  expect(await meeting([version], wanted, compareDebianVersions, {})).toEqual(met ? [version] : []);
 });
 
 test.each(['--purge', 'nginx-', '?installed', '~i', 'a b', 'a;b', 'a\nb', ''])('%j is no package name', (name) => {

@@ -44,7 +44,7 @@ test('no keyword of the engine, nor a misspelling of one, passes as a variable f
       file('e', 'aggregate: False'),
   );
   expect(states.a).toMatchObject({ result: false, changes: {} });
-  expect(states.a.comment).toMatch(/'provider' is not supported.*line 7/s);
+  expect(states.a.comment).toMatch(/no provider 'other' for 'file'.*line 7/s);
   expect(states.b).toMatchObject({ result: true, warnings: [expect.stringContaining("'aggregate' has no effect")] });
   expect(states.c.warnings).toEqual([expect.stringContaining("Did you mean 'require'?")]);
   expect([states.d.warnings, states.e.warnings]).toEqual([undefined, undefined]);

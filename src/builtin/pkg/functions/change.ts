@@ -13,7 +13,8 @@ import {
   targetsOf,
   upgradeParams,
 } from '../../../system/packages/params.js';
-import { removable, remove } from '../../../system/packages/remove.js';
+import { builtinProvider } from '../../../system/packages/provider.js';
+import { removable } from '../../../system/packages/remove.js';
 import { defaultSaltenv } from '../../../tree/render/templates.js';
 import { Dict } from '../../../value/value.js';
 
@@ -30,8 +31,8 @@ function removal(summary: string, purge: boolean): FunctionSpec {
     summary,
     params: { name, pkgs, version, ignore_epoch },
     run: async (a, ctx) => {
-      const packages = new Packages(ctx);
-      return remove(packages, await removable(packages, targetsOf(a), purge, a), purge);
+      const packages = builtinProvider(await Packages.of(ctx));
+      return packages.remove(await removable(packages, targetsOf(a), purge, a), purge);
     },
   });
 }
@@ -41,7 +42,7 @@ function holding(summary: string, held: boolean): FunctionSpec {
     summary,
     params: { name, pkgs, sources: sourcesParam },
     run: async (a, ctx) => {
-      const [packages, names] = [new Packages(ctx), targetsOf(a).map((target) => target.name)];
+      const [packages, names] = [builtinProvider(await Packages.of(ctx)), targetsOf(a).map((target) => target.name)];
       if (names.length === 0) throw new ArgumentError('One of name, pkgs, or sources must be specified.');
       const records = await takeHoldSteps(packages, await holdSteps(packages, names, held));
       return new Outcome(new Dict(records), [...records.values()].every((record) => record.get('result')) ? 0 : 1);
@@ -57,7 +58,7 @@ export const changeFunctions: FunctionTable = {
       failhard: switchParam('apt: fail if any list could not be fetched').default(false),
       ...repoOptions,
     },
-    run: (a, ctx) => new Packages(ctx).manager.refresh(ctx, a),
+    run: async (a, ctx) => (await Packages.of(ctx)).manager.refresh(ctx, a),
   }),
   install: defineFunction({
     summary: 'Install or upgrade packages. Gives the old and new version of each package that changed.',
@@ -71,7 +72,7 @@ export const changeFunctions: FunctionTable = {
     },
     examples: ["salt '*' pkg.install nginx refresh=True", `salt '*' pkg.install pkgs='[curl, {nginx: "1.22*"}]'`],
     run: async (a, ctx) => {
-      const [packages, targets] = [new Packages(ctx), targetsOf(a)];
+      const [packages, targets] = [await Packages.of(ctx), targetsOf(a)];
       if (a.refresh) await packages.manager.refresh(ctx, a);
       return install(packages, targets, { ...a, saltenv: defaultSaltenv(ctx, a.saltenv) });
     },
@@ -84,8 +85,8 @@ export const changeFunctions: FunctionTable = {
       list_only: p.unsupported('The packages cannot be listed without removing them.', false),
       purge: switchParam('apt: also remove their config files').default(false),
     },
-    run: (a, ctx) => {
-      const packages = new Packages(ctx);
+    run: async (a, ctx) => {
+      const packages = await Packages.of(ctx);
       return packages.change('removing', () => packages.manager.autoremove(ctx, a.purge));
     },
   }),
@@ -94,10 +95,9 @@ export const changeFunctions: FunctionTable = {
     params: { refresh: refresh.default(true), dist_upgrade, ...upgradeOptions, name, pkgs },
     examples: ["salt '*' pkg.upgrade dist_upgrade=True"],
     run: async (a, ctx) => {
-      const [packages, names] = [new Packages(ctx), targetsOf(a).map((target) => target.name)];
+      const [packages, names] = [await Packages.of(ctx), targetsOf(a).map((target) => target.name)];
       if (a.refresh) await packages.manager.refresh(ctx, a);
-      const options = { ...a, downloadonly: a.downloadonly || a.download_only };
-      return packages.change('upgrading', () => packages.manager.upgrade(ctx, names, options));
+      return builtinProvider(packages).upgrade(names, a);
     },
   }),
   hold: holding('Keep packages at their installed versions.', true),

@@ -2,9 +2,12 @@ import type { Context } from '../../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../../plugin/function.js';
 import { type Args, p } from '../../../plugin/params.js';
 import { switchParam } from '../../../plugin/switch-param.js';
+import { versionsIn } from '../../../system/packages/own-packages.js';
 import { expandName, Packages, type Versions } from '../../../system/packages/packages.js';
 import { packageName, repoParams } from '../../../system/packages/params.js';
+import { PKG_PROVIDERS } from '../../../system/packages/registry.js';
 import { withoutEpoch } from '../../../system/packages/versions.js';
+import { OwnModule } from '../../../system/provider.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, type Value } from '../../../value/value.js';
 
@@ -19,8 +22,8 @@ const listing = {
 
 const refresh = switchParam("Refresh the repositories' lists first").default(true);
 
-function listed(ctx: Context, a: Args<typeof listing>): Promise<Versions> {
-  const packages = new Packages(ctx);
+async function listed(ctx: Context, a: Args<typeof listing>): Promise<Versions> {
+  const packages = await Packages.of(ctx);
   if (!a.use_context) packages.forget();
   return packages.versions(a.removed ? 'removed' : a.purge_desired ? 'purge_desired' : 'installed');
 }
@@ -37,7 +40,7 @@ function oneOrMany(answers: ReadonlyMap<string, string>): Value {
 const packageNames = p.rest("The packages' names; by default all");
 
 async function filesOf(ctx: Context, given: readonly Value[]): Promise<Map<string, string[]>> {
-  const packages = new Packages(ctx);
+  const packages = await Packages.of(ctx);
   const installed = await packages.versions();
   const names = (given.length > 0 ? given.map(packageName) : ['*']).flatMap((name) => expandName(name, installed));
   const files = new Map<string, string[]>();
@@ -45,8 +48,23 @@ async function filesOf(ctx: Context, given: readonly Value[]): Promise<Map<strin
   return files;
 }
 
-/** The functions that need only the database of installed packages. */
-export const databaseFunctions: FunctionTable = {
+const latestVersion = defineFunction({
+  summary: "Give the version that installing would bring, or '' if it is no newer. Several names give a mapping.",
+  params: {
+    names: p.rest("The packages' names"),
+    refresh,
+    show_installed: switchParam('Give the version even if it is installed').default(false),
+    ...repoParams,
+  },
+  examples: ["salt '*' pkg.latest_version nginx refresh=False"],
+  run: async (a, ctx) => {
+    const [packages, names] = [await Packages.of(ctx), a.names.map(packageName)];
+    if (a.refresh) await packages.manager.refresh(ctx, a);
+    return oneOrMany(await packages.newer(names, a));
+  },
+});
+
+export const queryFunctions: FunctionTable = {
   list_pkgs: defineFunction({
     summary: 'List the installed packages with their versions.',
     params: listing,
@@ -58,7 +76,11 @@ export const databaseFunctions: FunctionTable = {
     params: { names: p.rest("The packages' names"), ...listing },
     examples: ["salt '*' pkg.version openssl"],
     run: async (a, ctx) => {
-      const [installed, names] = [await listed(ctx, a), a.names.map(str)];
+      // As in Salt, this reads a tree's own list of packages.
+      const own = await OwnModule.of(PKG_PROVIDERS, ctx);
+      const asked = dict({ versions_as_list: true }).update(a.kwargs);
+      const installed = own.has('list_pkgs') ? versionsIn(await own.ask('list_pkgs', [], asked)) : await listed(ctx, a);
+      const names = a.names.map(str);
       const expanded = names.flatMap((name) => expandName(name, installed));
       const found = new Dict(expanded.map((name) => [name, present(installed.get(name), a.versions_as_list)]));
       return names.length === 1 && !names[0]?.includes('*') ? ([...found.values()][0] ?? '') : found;
@@ -72,15 +94,15 @@ export const databaseFunctions: FunctionTable = {
       ignore_epoch: p.bool('Leave out the epochs').default(false),
       kwargs: listing.kwargs,
     },
-    run: (a, ctx) => {
+    run: async (a, ctx) => {
       const compared = (version: string): string => (a.ignore_epoch ? withoutEpoch(version) : version);
-      return Math.sign(new Packages(ctx).manager.compare(compared(a.pkg1), compared(a.pkg2)));
+      return Math.sign((await Packages.of(ctx)).manager.compare(compared(a.pkg1), compared(a.pkg2)));
     },
   }),
   normalize_name: defineFunction({
     summary: "Give a package's name without the machine's own architecture.",
     params: { name: p.str('The name') },
-    run: (a, ctx) => new Packages(ctx).normalized(a.name),
+    run: async (a, ctx) => (await Packages.of(ctx)).normalized(a.name),
   }),
   file_list: defineFunction({
     summary: 'List the paths that packages have installed.',
@@ -100,37 +122,17 @@ export const databaseFunctions: FunctionTable = {
     params: { paths: p.rest('The files') },
     run: async (a, ctx) => {
       const owners = new Map<string, string>();
-      for (const path of a.paths.map(str)) owners.set(path, await new Packages(ctx).manager.owner(ctx, path));
+      for (const path of a.paths.map(str)) owners.set(path, await (await Packages.of(ctx)).manager.owner(ctx, path));
       return oneOrMany(owners);
     },
   }),
-};
-
-const latestVersion = defineFunction({
-  summary: "Give the version that installing would bring, or '' if it is no newer. Several names give a mapping.",
-  params: {
-    names: p.rest("The packages' names"),
-    refresh,
-    show_installed: switchParam('Give the version even if it is installed').default(false),
-    ...repoParams,
-  },
-  examples: ["salt '*' pkg.latest_version nginx refresh=False"],
-  run: async (a, ctx) => {
-    const [packages, names] = [new Packages(ctx), a.names.map(packageName)];
-    if (a.refresh) await packages.manager.refresh(ctx, a);
-    return oneOrMany(await packages.newer(names, a));
-  },
-});
-
-/** The functions that ask what the repositories have. */
-export const offerFunctions: FunctionTable = {
   latest_version: latestVersion,
   available_version: latestVersion,
   upgrade_available: defineFunction({
     summary: 'Say whether installing a package would bring a newer version.',
     params: { name: p.str("The package's name"), refresh, ...repoParams },
     run: async (a, ctx) => {
-      const [packages, name] = [new Packages(ctx), packageName(a.name)];
+      const [packages, name] = [await Packages.of(ctx), packageName(a.name)];
       if (a.refresh) await packages.manager.refresh(ctx, a);
       return (await packages.newer([name], a)).get(name) !== '';
     },
@@ -143,7 +145,7 @@ export const offerFunctions: FunctionTable = {
       ...repoParams,
     },
     run: async (a, ctx) => {
-      const { manager } = new Packages(ctx);
+      const { manager } = await Packages.of(ctx);
       if (a.refresh) await manager.refresh(ctx, a);
       return new Dict(await manager.upgrades(ctx, a));
     },
@@ -157,13 +159,13 @@ export const offerFunctions: FunctionTable = {
     },
     run: async (a, ctx) => {
       const names = a.args.length > 0 ? a.args.map(packageName) : ['*'];
-      const offers = await new Packages(ctx).manager.offers(ctx, names, a);
+      const offers = await (await Packages.of(ctx)).manager.offers(ctx, names, a);
       return new Dict(Array.from(offers, ([name, { versions }]) => [name, [...versions]]));
     },
   }),
   list_holds: defineFunction({
     summary: 'List the names of the held packages.',
     params: {},
-    run: (_a, ctx) => new Packages(ctx).holds(),
+    run: async (_a, ctx) => (await Packages.of(ctx)).holds(),
   }),
 };

@@ -1,8 +1,9 @@
 import { CommandError } from '../../../core/errors.js';
 import { defineFunction, type FunctionTable } from '../../../plugin/function.js';
 import { p } from '../../../plugin/params.js';
-import { Packages } from '../../../system/packages/packages.js';
-import { repoStore } from '../../../system/repos/choose.js';
+import { reposChanged } from '../../../system/packages/packages.js';
+import { loadDriver } from '../../../system/provider.js';
+import { PKGREPO_PROVIDERS } from '../../../system/repos/registry.js';
 import { removalParams, repoSettingParams } from '../../../system/repos/store.js';
 import { defaultSaltenv } from '../../../tree/render/templates.js';
 import { Dict } from '../../../value/value.js';
@@ -13,12 +14,12 @@ export const repoFunctions: FunctionTable = {
   list_repos: defineFunction({
     summary: 'List the repositories: by address with apt, and by ID with dnf.',
     params: removalParams,
-    run: (a, ctx) => repoStore(ctx).list(a),
+    run: async (a, ctx) => (await loadDriver(PKGREPO_PROVIDERS, ctx)).list(a),
   }),
   get_repo: defineFunction({
     summary: "Give a repository's settings, or an empty mapping.",
     params: { repo, ...removalParams },
-    run: (a, ctx) => repoStore(ctx).find(ctx, a.repo, a) ?? new Dict(),
+    run: async (a, ctx) => (await loadDriver(PKGREPO_PROVIDERS, ctx)).find(ctx, a.repo, a) ?? new Dict(),
   }),
   mod_repo: defineFunction({
     summary: 'Add a repository, or change its settings. Gives them.',
@@ -27,12 +28,12 @@ export const repoFunctions: FunctionTable = {
       "salt '*' pkg.mod_repo 'deb https://example.com/apt stable main' file=/etc/apt/sources.list.d/example.list",
     ],
     run: async (a, ctx) => {
-      const store = repoStore(ctx);
+      const store = await loadDriver(PKGREPO_PROVIDERS, ctx);
       const warn = (message: string): void => ctx.log.warn(message);
       const change = store.planChange(ctx, a.repo, { ...a, saltenv: defaultSaltenv(ctx, a.saltenv), warn });
       if (change) {
         await change.write();
-        new Packages(ctx).reposChanged();
+        reposChanged(ctx);
         await change.finish?.();
       }
       return new Dict([[a.repo, store.find(ctx, a.repo, a) ?? new Dict()]]);
@@ -41,8 +42,8 @@ export const repoFunctions: FunctionTable = {
   del_repo: defineFunction({
     summary: 'Remove a repository, and its file if it was the only one there.',
     params: { repo, ...removalParams },
-    run: (a, ctx) => {
-      const remove = repoStore(ctx).planRemoval(ctx, a.repo, a);
+    run: async (a, ctx) => {
+      const remove = (await loadDriver(PKGREPO_PROVIDERS, ctx)).planRemoval(ctx, a.repo, a);
       if (!remove) throw new CommandError(`Repo ${a.repo} doesn't exist`);
       return remove();
     },

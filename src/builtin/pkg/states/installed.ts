@@ -3,13 +3,16 @@ import { type Args, p } from '../../../plugin/params.js';
 import { defineState, type Plan, type Report, type StateSpec, settled } from '../../../plugin/state.js';
 import { switchParam } from '../../../plugin/switch-param.js';
 import { type HoldStep, holdSteps, takeHoldSteps } from '../../../system/packages/holds.js';
-import { bestOf, describe, fetchPackage, type InstallRequest } from '../../../system/packages/install.js';
-import { expandName, Packages } from '../../../system/packages/packages.js';
+import { describe, type InstallRequest } from '../../../system/packages/install.js';
+import { providerOfState } from '../../../system/packages/own-packages.js';
+import { expandName } from '../../../system/packages/packages.js';
 import { installParams, sourcesParam, type Target, targetParams, targetsOf } from '../../../system/packages/params.js';
-import { satisfies } from '../../../system/packages/versions.js';
+import type { PackageProvider } from '../../../system/packages/provider.js';
+import { meeting } from '../../../system/packages/versions.js';
+import { mappingOf } from '../../../system/provider.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict } from '../../../value/value.js';
-import { install, reporting } from './change.js';
+import { reporting } from './change.js';
 
 const params = {
   name: p.str("The package's name"),
@@ -46,7 +49,7 @@ class Installation {
   #refreshed = false;
 
   constructor(
-    private readonly packages: Packages,
+    private readonly packages: PackageProvider,
     private readonly request: Request,
   ) {}
 
@@ -54,13 +57,13 @@ class Installation {
     const targets = await this.#withLatestResolved(named);
     const unmet = await this.#unmet(targets);
     const again = this.request.reinstall ? targets.filter((target) => !unmet.includes(target)) : [];
-    const doomed = await this.packages.versions('purge_desired');
-    const spared = targets.filter(({ name }) => doomed.has(name));
-    if (unmet.length + again.length + spared.length === 0) return this.#planHolds(targets);
+    const markedForPurge = await this.packages.versions('purge_desired');
+    const unpurge = targets.filter(({ name }) => markedForPurge.has(name));
+    if (unmet.length + again.length + unpurge.length === 0) return this.#planHolds(targets);
     return {
       predicted: { result: null, comment: '', changes: new Dict() },
-      predict: () => this.#predict(unmet, again, spared),
-      apply: () => reporting('installing', () => this.#apply(targets, unmet, again, spared)),
+      predict: () => this.#predict(unmet, again, unpurge),
+      apply: () => reporting('installing', () => this.#apply(targets, unmet, again, unpurge)),
     };
   }
 
@@ -91,11 +94,13 @@ class Installation {
     const installed = await packages.versions();
     const have = expandName(packages.normalized(name), installed).flatMap((each) => installed.get(each) ?? []);
     if (have.length === 0) return version === null && source === undefined && this.#isVirtualAndProvided(name);
-    if (source !== undefined) return have.includes((await fetchPackage(packages, source, request)).version);
-    return version === null || have.some((each) => satisfies(each, version, packages.manager.compare, request));
+    if (source === undefined)
+      return version === null || (await meeting(have, version, packages.compare, request)).length > 0;
+    const inFile = await packages.versionInFile(source, request);
+    return inFile === undefined || have.includes(inFile);
   }
 
-  /** A provider is not enough where a real package has the name, as `vim-nox` provides `vim`. */
+  /** That `vim-nox` provides `vim` is not enough, since a real package has that name. */
   async #isVirtualAndProvided(name: string): Promise<boolean> {
     if (!(await this.packages.isProvided(name))) return false;
     await this.#refresh();
@@ -134,15 +139,15 @@ class Installation {
   /** Adds each hold to its package's entry in `changes`. */
   async #takeHolds(steps: readonly HoldStep[], changes: Dict): Promise<{ result: boolean; comments: string[] }> {
     const records = await takeHoldSteps(this.packages, steps);
-    for (const step of steps.filter(({ name, needed }) => needed && records.get(name)?.get('result'))) {
-      const earlier = changes.get(step.name);
-      const layers = earlier instanceof Dict ? [earlier, step.changes] : [step.changes];
+    for (const [name, record] of records) {
+      const layers = [changes.get(name), record.get('changes')].map(mappingOf);
+      if (!layers[1]?.size) continue;
       const side = (key: string): string =>
         layers
           .map((layer) => layer.get(key))
           .filter(Boolean)
           .join('\n');
-      changes.set(step.name, dict({ old: side('old'), new: side('new') }));
+      changes.set(name, dict({ old: side('old'), new: side('new') }));
     }
     const all = [...records.values()];
     return {
@@ -151,40 +156,34 @@ class Installation {
     };
   }
 
-  async #predict(unmet: readonly Target[], again: readonly Target[], spared: readonly Target[]): Promise<Report> {
+  async #predict(unmet: readonly Target[], again: readonly Target[], unpurge: readonly Target[]): Promise<Report> {
     const { packages, request } = this;
     // The repository that `fromrepo` names may be waiting for an earlier state to add it.
     const anywhere = { ...request, fromrepo: null, repo: null, enablerepo: [] };
     const named = unmet.filter(({ version, source }) => source === undefined && !/^[<>!]/.test(version ?? ''));
-    const offers = await packages.offers(
-      named.map(({ name }) => name),
-      anywhere,
-    );
-    const newer = new Map(
-      named.map(({ name, version }) => [name, bestOf(packages, offers.get(name), version, request)]),
-    );
-    const keys = [...unmet, ...spared].map(({ name }) => name).concat(again.map(describe));
+    const newer = await packages.installable(named, anywhere);
+    const keys = [...unmet, ...unpurge].map(({ name }) => name).concat(again.map(describe));
     const changes = new Dict(keys.map((key) => [key, dict({ new: newer.get(key) || 'installed', old: '' })]));
     const comments = [
       unmet.length > 0 && `The following packages would be installed/updated: ${namesOf(unmet)}`,
-      spared.length > 0 &&
-        `The following packages would have their selection status changed from 'purge' to 'install': ${namesOf(spared)}`,
+      unpurge.length > 0 &&
+        `The following packages would have their selection status changed from 'purge' to 'install': ${namesOf(unpurge)}`,
       again.length > 0 && `The following packages would be reinstalled: ${described(again)}`,
     ];
     return { result: null, comment: comments.filter(Boolean).join('\n'), changes };
   }
 
-  async #apply(targets: readonly Target[], unmet: Target[], again: Target[], spared: Target[]): Promise<Report> {
+  async #apply(targets: readonly Target[], unmet: Target[], again: Target[], unpurge: Target[]): Promise<Report> {
     const { packages, request } = this;
     const due = [...unmet, ...again];
     if (due.length > 0) await this.#refresh();
-    const changes = due.length > 0 ? await install(packages.ctx, due, request) : new Dict();
-    if (spared.length > 0) {
+    const changes = due.length > 0 ? await packages.install(due, request) : new Dict();
+    if (unpurge.length > 0) {
       await packages.setHolds(
-        spared.map(({ name }) => name),
+        unpurge.map(({ name }) => name),
         false,
       );
-      changes.set('purge_desired', new Dict(spared.map(({ name }) => [name, dict({ old: 'purge', new: 'install' })])));
+      changes.set('purge_desired', new Dict(unpurge.map(({ name }) => [name, dict({ old: 'purge', new: 'install' })])));
     }
     const missed = await this.#unmet(unmet.filter(({ name, source }) => source === undefined || !changes.has(name)));
     const done = unmet.filter((target) => !missed.includes(target));
@@ -216,12 +215,15 @@ export const installed: StateSpec = defineState({
   summary: 'Make sure that packages are installed, at the given versions if any.',
   params,
   toleratesUnknown: true,
-  plan: (a, ctx, { saltenv }) => {
-    const packages = new Packages(ctx);
-    const targets = targetsOf(a).map((target) =>
-      a.normalize ? { ...target, name: packages.normalized(target.name) } : target,
-    );
-    if (targets.length === 0) return settled('No packages to install provided');
-    return new Installation(packages, { ...a, saltenv }).plan(targets);
+  plan: async (a, ctx, site) => {
+    const named = targetsOf(a);
+    if (named.length === 0) return settled('No packages to install provided');
+    const packages = await providerOfState(ctx, site, named);
+    const targets = a.normalize
+      ? named.map((target) => ({ ...target, name: packages.normalized(target.name) }))
+      : named;
+    const cannotHold = a.hold !== null && !(await ctx.catalog.functions.find('pkg.hold'));
+    if (cannotHold) site.warn("The argument 'hold' has no effect, as the provider has no pkg.hold.");
+    return new Installation(packages, { ...a, hold: cannotHold ? null : a.hold, saltenv: site.saltenv }).plan(targets);
   },
 });

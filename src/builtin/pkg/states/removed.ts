@@ -1,9 +1,8 @@
 import { p } from '../../../plugin/params.js';
-import { performForDict } from '../../../plugin/perform.js';
 import { defineState, failed, pending, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
 import type { Selection } from '../../../system/packages/manager.js';
-import { Packages } from '../../../system/packages/packages.js';
-import { installParams, keywordsNaming, targetParams, targetsOf } from '../../../system/packages/params.js';
+import { providerOfState } from '../../../system/packages/own-packages.js';
+import { installParams, targetParams, targetsOf } from '../../../system/packages/params.js';
 import { removable } from '../../../system/packages/remove.js';
 import { Dict, dict } from '../../../value/value.js';
 import { reporting } from './change.js';
@@ -23,8 +22,9 @@ export function removal(action: 'remove' | 'purge', summary: string): StateSpec 
       ignore_epoch: installParams.ignore_epoch,
     },
     toleratesUnknown: true,
-    plan: async (a, ctx) => {
-      const [packages, targets] = [new Packages(ctx), targetsOf(a)];
+    plan: async (a, ctx, site) => {
+      const targets = targetsOf(a);
+      const packages = await providerOfState(ctx, site, targets);
       const present = await removable(packages, targets, purge, a);
       if (present.length === 0) {
         if (purge) return settled('None of the targeted packages are installed or partially installed');
@@ -38,13 +38,7 @@ export function removal(action: 'remove' | 'purge', summary: string): StateSpec 
       const predicted = new Dict(names.map((name) => [name, dict({ new: `${action}d`, old: '' })]));
       return pending(`The following packages will be ${action}d: ${names.join(', ')}.`, predicted, () =>
         reporting(purge ? 'purging' : 'removing', async () => {
-          const kwargs = a.pkgs ? keywordsNaming(targets) : dict({ version: a.version });
-          const changes = await performForDict(
-            ctx,
-            `pkg.${action}`,
-            [a.name],
-            kwargs.set('ignore_epoch', a.ignore_epoch),
-          );
+          const changes = await packages.remove(present, purge);
           const left = namesOf(await removable(packages, targets, purge, a));
           if (left.length > 0)
             return failed(`The following packages failed to ${action}: ${left.join(', ')}.`, changes);

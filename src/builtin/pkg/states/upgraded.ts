@@ -1,11 +1,11 @@
 import { p } from '../../../plugin/params.js';
-import { keywordsFor, performForDict } from '../../../plugin/perform.js';
 import { defineState, failed, impossible, pending, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
 import { switchParam } from '../../../plugin/switch-param.js';
-import { Packages, type Versions } from '../../../system/packages/packages.js';
+import { providerOfState } from '../../../system/packages/own-packages.js';
+import type { Versions } from '../../../system/packages/packages.js';
 import { installParams, targetParams, targetsOf, upgradeParams } from '../../../system/packages/params.js';
 import { Dict, dict } from '../../../value/value.js';
-import { install, reporting } from './change.js';
+import { reporting } from './change.js';
 
 /** Past this many packages, Salt's comments give a count in place of their names. */
 const LIST_LIMIT = 10;
@@ -43,12 +43,13 @@ export const latest: StateSpec = defineState({
     watch_flags: p.ignored('It is for Gentoo.', true),
   },
   toleratesUnknown: true,
-  plan: async (a, ctx, { saltenv }) => {
-    const packages = new Packages(ctx);
-    const names = targetsOf({ name: a.name, pkgs: a.pkgs }).map(({ name }) => packages.normalized(name));
+  plan: async (a, ctx, site) => {
+    const targets = targetsOf({ name: a.name, pkgs: a.pkgs });
+    const packages = await providerOfState(ctx, site, targets);
+    const names = targets.map(({ name }) => packages.normalized(name));
     if (names.length === 0) return settled('No packages to install provided');
     await packages.refresh(a.refresh, a);
-    const [newer, installed] = [await packages.newer(names, a), await packages.versions()];
+    const [newer, installed] = [await packages.newer(names, a), await packages.versionsOf(names)];
     const unknown = names.filter((name) => !newer.get(name) && !installed.has(name));
     if (unknown.length > 0) return impossible(unknown.map((name) => `No information found for '${name}'.`).join(' '));
     const due = [...newer].filter(([, version]) => version !== '');
@@ -63,11 +64,8 @@ export const latest: StateSpec = defineState({
     ];
     return pending(prediction.join('\n'), expected(due, installed), () =>
       reporting('installing', async () => {
-        const changes = await install(
-          ctx,
-          due.map(([name, version]) => ({ name, version })),
-          { ...a, saltenv },
-        );
+        const newest = due.map(([name, version]) => ({ name, version }));
+        const changes = await packages.installNewest(newest, { ...a, saltenv: site.saltenv });
         const [done, missed] = [stale.filter((name) => changes.has(name)), stale.filter((name) => !changes.has(name))];
         const comments = [
           missed.length > 0 && `The following packages failed to update: ${listOf(missed)}`,
@@ -89,18 +87,18 @@ export const uptodate: StateSpec = defineState({
     ...upgradeParams,
   },
   toleratesUnknown: true,
-  plan: async (a, ctx) => {
-    const packages = new Packages(ctx);
+  plan: async (a, ctx, site) => {
+    const packages = await providerOfState(ctx, site);
     const only = targetsOf({ name: null, pkgs: a.pkgs }).map(({ name }) => name);
     await packages.refresh(a.refresh, a);
-    const upgrades = await packages.manager.upgrades(ctx, { ...a, dist_upgrade: a.dist_upgrade || a.pkgs !== null });
+    const upgrades = await packages.upgrades({ ...a, dist_upgrade: a.dist_upgrade || a.pkgs !== null });
     const due = [...upgrades].filter(([name]) => (a.pkgs === null || only.includes(name)) && !a.exclude.includes(name));
     if (due.length === 0) return settled('System is already up-to-date');
     const names = a.pkgs === null ? [] : due.map(([name]) => name);
-    const kwargs = keywordsFor(upgradeParams, a).update(dict({ refresh: false, pkgs: a.pkgs ? names : undefined }));
-    return pending('System update will be performed', expected(due, await packages.versions()), () =>
+    const installed = await packages.versionsOf(due.map(([name]) => name));
+    return pending('System update will be performed', expected(due, installed), () =>
       reporting('updating', async () => {
-        const changes = await performForDict(ctx, 'pkg.upgrade', [], kwargs);
+        const changes = await packages.upgrade(names, a);
         const missed = names.filter((name) => !changes.has(name));
         if (missed.length === 0) return succeeded('Upgrade ran successfully', changes);
         return failed(`The following package(s) failed to update: ${missed.join(', ')}`, changes);

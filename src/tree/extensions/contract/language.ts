@@ -10,7 +10,8 @@ export type Loaded<Spec> =
       readonly aliases?: readonly string[] | undefined;
       readonly members: ReadonlyMap<string, Spec>;
     }
-  | { readonly unavailable: string };
+  /** A module that only declined keeps its members, since naming it as a provider overrules that. */
+  | { readonly unavailable: string; readonly members?: ReadonlyMap<string, Spec> };
 
 export type Loader<Spec> = (file: ModuleFile, ctx: Context) => Promise<Loaded<Spec>>;
 

@@ -54,9 +54,6 @@ async function load<Spec>(file: ModuleFile, ctx: Context, adapt: (member: Member
     },
   );
   const { name, aliases, functions, declined } = reply as Described;
-  if (declined !== undefined) {
-    return { unavailable: `'${stem}' __virtual__ returned False${declined && `: ${declined}`}` };
-  }
   const members = functions.map((description): [string, Spec] => {
     const target = { kind, path, stem, member: description.name };
     return [
@@ -64,7 +61,9 @@ async function load<Spec>(file: ModuleFile, ctx: Context, adapt: (member: Member
       adapt({ target, fullName: `${name}.${description.name}`, description, siblings: functions }),
     ];
   });
-  return { name, aliases, members: new Map(members) };
+  if (declined === undefined) return { name, aliases, members: new Map(members) };
+  const unavailable = `'${stem}' __virtual__ returned False${declined && `: ${declined}`}`;
+  return { unavailable, members: new Map(members) };
 }
 
 function declarationOf({ description, target }: Member): Declaration & { readonly target: Target } {
