@@ -85,9 +85,9 @@ export const functions: FunctionTable = runningIn('daemon', {
     },
   }),
   items: defineFunction({
-    summary: "Give the minion's whole config.",
+    summary: "Give the minion's whole config, with its grains.",
     params: {},
-    run: (_, ctx) => deepCopy(ctx.opts.data),
+    run: (_, ctx) => deepCopy(ctx.opts.data).set('grains', ctx.grains),
   }),
   backup_mode: defineFunction({
     summary: 'Give the argument, or else the `backup_mode` setting.',

@@ -1,4 +1,5 @@
-import { mkdir, readdir } from 'node:fs/promises';
+import { readdirSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { confine } from '../../core/confine.js';
 import { CommandError } from '../../core/errors.js';
@@ -35,6 +36,10 @@ export function within(folder: string, relative: string): string {
 
 function cachePath({ opts }: Context, { saltenv: env, path }: SaltLocation): string {
   return within(within(join(opts.get('cachedir'), 'files'), env), path);
+}
+
+function localCopies({ opts }: Context): string {
+  return join(opts.get('cachedir'), 'localfiles');
 }
 
 export interface ServedFolder {
@@ -145,7 +150,7 @@ export const cacheFunctions: FunctionTable = {
     params: { path: p.str('The file') },
     run: async (a, ctx) => {
       if (!isFile(a.path)) return missing(ctx, a.path, '');
-      const copy = join(ctx.opts.get('cachedir'), 'localfiles', resolve(a.path));
+      const copy = join(localCopies(ctx), resolve(a.path));
       await mkdir(dirname(copy), { recursive: true, mode: 0o700 });
       await replaceFile(copy, a, { mode: 0o600 });
       return copy;
@@ -172,13 +177,13 @@ export const cacheFunctions: FunctionTable = {
     },
   }),
   list_minion: defineFunction({
-    summary: "List an environment's files in the minion's cache.",
+    summary: "List an environment's files in the minion's cache, and the copies of its own files.",
     params: { saltenv },
-    run: async (a, ctx) => {
-      const folder = cachePath(ctx, { saltenv: defaultSaltenv(ctx, a.saltenv), path: '' });
-      const names = isDirectory(folder) ? await readdir(folder, { recursive: true }) : [];
-      return names
-        .map((name) => join(folder, name))
+    run: (a, ctx) => {
+      const served = cachePath(ctx, { saltenv: defaultSaltenv(ctx, a.saltenv), path: '' });
+      return [served, localCopies(ctx)]
+        .filter(isDirectory)
+        .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, String(name))))
         .filter(isFile)
         .sort();
     },

@@ -5,6 +5,7 @@ import { shownUrl } from '../../tree/fileserver/backends/git/origin.js';
 import { allPillarRemotes, fileRemotes } from '../../tree/fileserver/backends/git/remotes.js';
 import { usesGitfs } from '../../tree/fileserver/server.js';
 import { fnmatch } from '../../value/glob.js';
+import { str } from '../../value/repr.js';
 import { dict, type Value } from '../../value/value.js';
 
 type Role = 'gitfs' | 'git_pillar';
@@ -29,11 +30,15 @@ export async function replaceCopies(ctx: Context): Promise<Outcome> {
   return new Outcome(answer.size > 0 ? answer : 'No cache was cleared', Number(errors.length > 0));
 }
 
+function describeLock({ grains }: Context, role: Role, url: string): string {
+  return `update lock for ${role} remote '${url}' on machine_id '${str(grains.get('machine_id') ?? 'no_machine_id_available')}'`;
+}
+
 export async function setLocks(ctx: Context, remote: string | null): Promise<Value> {
   const locked: string[] = [];
   for (const [mirror, url] of copiesOf(ctx, 'gitfs', remote ?? undefined)) {
     await mirror.lock();
-    locked.push(`Set update lock for gitfs remote '${url}'`);
+    locked.push(`Set ${describeLock(ctx, 'gitfs', url)}`);
   }
   return locked.length > 0 ? dict({ locked }) : 'No locks were set';
 }
@@ -41,7 +46,7 @@ export async function setLocks(ctx: Context, remote: string | null): Promise<Val
 export async function clearLocks(ctx: Context, role: Role, remote: string | null): Promise<Value> {
   const cleared: string[] = [];
   for (const [mirror, url] of copiesOf(ctx, role, remote ?? undefined)) {
-    if (await mirror.clearLock()) cleared.push(`Removed update lock for ${role} remote '${url}'`);
+    if (await mirror.clearLock()) cleared.push(`Removed ${describeLock(ctx, role, url)}`);
   }
   return cleared.length > 0 ? dict({ cleared }) : 'No locks were removed';
 }

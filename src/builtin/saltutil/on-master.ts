@@ -3,7 +3,8 @@ import type { Context } from '../../plugin/context.js';
 import type { CallResult, MasterCall } from '../../plugin/fleet.js';
 import { defineFunction, type FunctionTable, Outcome, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { toWireArgs } from '../../plugin/wire-args.js';
+import { parseWireArgs, toWireArgs } from '../../plugin/wire-args.js';
+import { eventStamp } from '../../protocol/events/bus.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 
@@ -15,6 +16,20 @@ async function call(ctx: Context, request: MasterCall): Promise<CallResult> {
 function resultOf({ value, threw }: CallResult): CallResult['value'] {
   if (threw) throw new CommandError(str(value).replace(/^ERROR: /, ''));
   return value;
+}
+
+/** The result with the fields that Salt gives it in the event `salt/run/<jid>/ret`. */
+function fullReturn(ctx: Context, request: MasterCall, { jid, value, success }: CallResult): Dict {
+  const { args, kwargs } = parseWireArgs(request.arg);
+  return dict({
+    fun: `${request.client}.${request.fun}`,
+    jid,
+    user: ctx.job.published.get('__pub_user') ?? ctx.opts.get('user'),
+    fun_args: kwargs.size > 0 ? [...args, kwargs] : [...args],
+    _stamp: eventStamp(),
+    return: value,
+    success,
+  });
 }
 
 export const onMasterFunctions: FunctionTable = runningIn('daemon', {
@@ -33,9 +48,10 @@ export const onMasterFunctions: FunctionTable = runningIn('daemon', {
     run: async (a, ctx) => {
       const kwargs = dict({ saltenv: a.saltenv === 'base' ? undefined : a.saltenv });
       kwargs.update(a.kwarg ?? new Dict()).update(a.kwargs);
-      const result = await call(ctx, { client: 'runner', fun: a.name, arg: toWireArgs({ args: a.arg, kwargs }) });
+      const request: MasterCall = { client: 'runner', fun: a.name, arg: toWireArgs({ args: a.arg, kwargs }) };
+      const result = await call(ctx, request);
       if (!a.full_return) return new Outcome(resultOf(result), result.retcode, result.outputter);
-      return dict({ fun: `runner.${a.name}`, jid: result.jid, return: result.value, success: result.success });
+      return fullReturn(ctx, request, result);
     },
   }),
   wheel: defineFunction({
@@ -43,8 +59,9 @@ export const onMasterFunctions: FunctionTable = runningIn('daemon', {
     params: { name: p.str('The function'), args: p.rest('Its arguments'), kwargs: p.extra('Its keyword arguments') },
     examples: ['salt-call saltutil.wheel key.list_all'],
     run: async (a, ctx) => {
-      const result = await call(ctx, { client: 'wheel', fun: a.name, arg: toWireArgs(a) });
-      return dict({ fun: `wheel.${a.name}`, jid: result.jid, return: resultOf(result), success: result.success });
+      const request: MasterCall = { client: 'wheel', fun: a.name, arg: toWireArgs(a) };
+      const result = await call(ctx, request);
+      return fullReturn(ctx, request, { ...result, value: resultOf(result) });
     },
   }),
 });

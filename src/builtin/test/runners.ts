@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fleetOf } from '../../client/fleet-calls.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { str } from '../../value/repr.js';
 import { Dict, deepCopy, dict, Tuple } from '../../value/value.js';
 
 const STREAM_STEPS = 100;
@@ -31,9 +32,12 @@ export const runners: FunctionTable = {
       Object.hasOwn(PLACEHOLDERS, locality) ? (PLACEHOLDERS[locality]?.split(' ') ?? null) : null,
   }),
   sleep: defineFunction({
-    summary: 'Wait, then answer True.',
+    summary: 'Print the number of seconds, wait, then answer True.',
     params: { s_time: p.any('Seconds.').default(10) },
-    run: (a, ctx) => ctx.call('test.sleep', [a.s_time]),
+    run: async (a, ctx) => {
+      await ctx.job.print?.(str(a.s_time));
+      return ctx.call('test.sleep', [a.s_time]);
+    },
   }),
   stdout_print: defineFunction({
     summary: 'Print `foo` and answer `bar`.',

@@ -15,6 +15,7 @@ export function openLoad(given: Dict, host: BeaconHost, read: () => number[] = l
     if (averages.has(period)) throw new ConfigError(`'${period}' must be a list of the least and the most load.`);
     return undefined;
   });
+  if (!ranges.some(Boolean)) throw new ConfigError(`'averages' needs one of ${PERIODS.join(', ')}.`);
   /** For each period: below, within or above its range. */
   let before: number[] | undefined;
   return {
