@@ -59,7 +59,7 @@ test('a key that is not a key is named, and the others are accepted', async () =
   expect(await call('list', 'accepted')).toEqual({ minions: ['web1'] });
 });
 
-test('gen_keys writes a pair once, and gives its fingerprint', async () => {
+test('key.gen_keys writes a pair once, and gives its fingerprint', async () => {
   const { call, pki } = await wheelOver();
   const finger = await call('gen_keys', 'keyname=web9');
   expect(finger).toBe(fingerprint(readFileSync(join(pki, 'web9.pub'), 'utf8')));
