@@ -5,7 +5,7 @@ import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
 import { beaconSettings, durationAt, openBeacon } from './kinds/beacon.js';
 
-/** Why the beacon would not run with these settings, if so. */
+/** The reason why the beacon would not run with these settings, if there is one. */
 export async function faultIn(name: string, config: readonly Value[], ctx: Context): Promise<string | undefined> {
   try {
     const { common, own } = beaconSettings([...config]);

@@ -37,14 +37,14 @@ export class Bank {
     return bytes && unpack(bytes, { keepBinary: true });
   }
 
-  /** Its keys, and the banks inside it. */
+  /** The bank's keys, and the banks inside it. */
   async list(): Promise<string[]> {
     const names = (await readdir(this.#folder).catch(undefinedIfMissing)) ?? [];
     const kept = names.filter((name) => !name.startsWith('.'));
     return kept.map((name) => decodeURIComponent(name.replace(/\.p$/, ''))).sort(compareText);
   }
 
-  /** False if there was nothing to drop. */
+  /** The result is False if there was nothing to drop. */
   async flush(key: string | null): Promise<boolean> {
     const path = key === null ? this.#folder : this.#pathOf(key);
     const existed = existsSync(path);

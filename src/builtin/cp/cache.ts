@@ -22,7 +22,7 @@ export const saltenv = p.str('The environment; by default the `saltenv` option, 
 export const source = p.str('A `salt://`, HTTP(S) or `file://` URL, or a path');
 export const source_hash = p.str('The expected digest of a download; a cached copy that has it is reused').optional();
 
-/** Logs a missing source, and gives Salt's answer for it with a failing status. */
+/** A missing source is logged, and gets Salt's answer with a failing status. */
 export function missing(ctx: Context, url: string, answer: Value): Outcome {
   ctx.log.error(`${redactUrl(url)} does not exist`);
   return new Outcome(answer, 1);
@@ -49,7 +49,7 @@ export interface ServedFolder {
   readonly emptyDirs: string[];
 }
 
-/** What lies below the folder that a `salt://` URL names. */
+/** The files and empty folders below the folder that a `salt://` URL names. */
 export async function servedFolder(ctx: Context, url: string, givenEnv: string | null): Promise<ServedFolder> {
   const location = parseSaltUrl(url, defaultSaltenv(ctx, givenEnv));
   if (!location) throw new CommandError(`Unsupported path: ${redactUrl(url)} is not a salt:// URL`);

@@ -43,8 +43,8 @@ async function renderNames(
   ];
 }
 
-/** Writes a fetched file. A folder as the destination takes the file under its own name. */
-async function place(
+/** If the destination is a folder, the file is written into it under its own name. */
+async function writeFetched(
   url: string,
   content: Content,
   destination: string,
@@ -86,7 +86,7 @@ export const functions: FunctionTable = {
       const [url, destination] = await renderNames(ctx, a);
       const path = await (destination ? cacheSource(ctx, url, defaultSaltenv(ctx, a.saltenv)) : cacheCopy(ctx, url, a));
       if (path === undefined) return missing(ctx, url, '');
-      return destination ? place(url, { path }, destination, a.makedirs) : path;
+      return destination ? writeFetched(url, { path }, destination, a.makedirs) : path;
     },
   }),
   get_dir: defineFunction({
@@ -102,7 +102,7 @@ export const functions: FunctionTable = {
       for (const path of written) await mkdir(path, { recursive: true });
       for (const name of files) {
         const path = await ctx.files.cache(env, name);
-        if (path !== undefined) written.push(await place(name, { path }, target(name), true));
+        if (path !== undefined) written.push(await writeFetched(name, { path }, target(name), true));
       }
       return written.length > 0 ? written.sort(compareText) : missing(ctx, url, []);
     },
@@ -121,7 +121,7 @@ export const functions: FunctionTable = {
       const path = await cacheCopy(ctx, a.path, a);
       if (path === undefined) return missing(ctx, a.path, false);
       if (a.dest === null) return textOrBytes(await readFile(path));
-      return a.dest === '' ? path : place(a.path, { path }, a.dest, a.makedirs);
+      return a.dest === '' ? path : writeFetched(a.path, { path }, a.dest, a.makedirs);
     },
   }),
   get_template: defineFunction({
@@ -145,10 +145,10 @@ export const functions: FunctionTable = {
         source: await readFile(path),
         variables: a.kwargs.update(a.context ?? []),
       });
-      if (a.dest) return place(a.path, Buffer.from(text), a.dest, a.makedirs, 0o600);
+      if (a.dest) return writeFetched(a.path, Buffer.from(text), a.dest, a.makedirs, 0o600);
       const cached = downloadPath(ctx.opts, `rendered ${env} ${a.path}`);
       await mkdir(dirname(cached), { recursive: true, mode: 0o700 });
-      return place(a.path, Buffer.from(text), cached, false);
+      return writeFetched(a.path, Buffer.from(text), cached, false);
     },
   }),
   get_file_str: defineFunction({

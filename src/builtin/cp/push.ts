@@ -28,7 +28,7 @@ class Push {
     this.#path = normalize(destination).split(sep).filter(Boolean);
   }
 
-  /** Gives how many bytes the master now holds. */
+  /** The result is the number of bytes that the master now holds. */
   async send(): Promise<number> {
     const stats = await stat(this.source);
     if (!stats.isFile())
@@ -55,7 +55,7 @@ class Push {
         return loc + data.length;
       }
       const sent = this.#sendChunk({ loc, data, size, upload });
-      // Its failure is reported when its turn comes to be awaited.
+      // A chunk's failure is reported later, where it is awaited.
       sent.catch(() => {});
       if (inFlight.push(sent) >= CHUNKS_IN_FLIGHT) await inFlight.shift();
       loc += data.length;
@@ -88,7 +88,7 @@ class Push {
   }
 }
 
-/** A full chunk, unless the file ends. Files under /proc give less than was asked for before they do. */
+/** Only the last chunk may be short, but files under /proc give short reads before their end. */
 async function readChunk(file: FileHandle): Promise<Buffer> {
   const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
   let filled = 0;
@@ -112,7 +112,7 @@ async function resolveSource(path: string): Promise<string> {
   });
 }
 
-/** Files and links to files. Links to folders are not entered. */
+/** Links to files count as files, and links to folders are not entered. */
 async function* filesBelow(folder: string): AsyncGenerator<{ path: string; name: string }> {
   for (const entry of await readdir(folder, { withFileTypes: true })) {
     const path = join(folder, entry.name);

@@ -10,7 +10,7 @@ import { dict, type Value } from '../../value/value.js';
 
 type Role = 'gitfs' | 'git_pillar';
 
-/** Each copy with its URL; all of them, or those that `part` names, as a remote's name, a piece of its URL or a glob. */
+/** Each copy with its URL. `part` chooses remotes by name, by a piece of the URL or by a glob. */
 function copiesOf(ctx: Context, role: Role, part = ''): Map<Mirror, string> {
   const remotes = role === 'git_pillar' ? allPillarRemotes(ctx.opts) : usesGitfs(ctx.opts) ? fileRemotes(ctx.opts) : [];
   const chosen = remotes.filter(

@@ -61,7 +61,7 @@ function openedKeys(): { store?: OpenKeyStore } {
   return {};
 }
 
-/** Opened once for a job. */
+/** The key store is opened once for each job. */
 async function keysOf({ opts, memo }: Context): Promise<OpenKeyStore> {
   const opened = memo.of(openedKeys);
   if (opened.store) return opened.store;
@@ -106,7 +106,7 @@ interface Choice {
   readonly include_denied?: boolean;
 }
 
-/** Gives the matching keys as they stand afterwards, as Salt does. */
+/** As in Salt, the result lists the matching keys as they stand afterwards. */
 async function change(kind: KeyChange, { match, ...included }: Choice, ctx: Context): Promise<Dict> {
   const store = await keysOf(ctx);
   const [events, faults]: [BusEvent[], string[]] = [[], []];

@@ -14,7 +14,7 @@ export const ACL_DATA = '__data__';
 
 const FORMAT_VERSION = 1;
 
-/** Where the mine is kept: on the master, or in a file when there is none. */
+/** The mine is kept on the master, or in a file on a masterless minion. */
 export interface Mine {
   get(target: Value, targetType: string, functions: Value): Promise<Value>;
   store(entries: Dict, clear: boolean): Promise<unknown>;

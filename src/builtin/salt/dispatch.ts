@@ -14,12 +14,12 @@ import { GLOBAL_ARGUMENTS } from '../../tree/state/keywords.js';
 import { compareText } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import type { Value } from '../../value/value.js';
-import { inboxOf } from '../state/event-buffer.js';
+import { eventBufferOf } from '../state/event-buffer.js';
 import { names } from '../state/request.js';
 
 const NO_RETURNERS = "Results are kept in the master's store.";
 
-/** What `salt.state` and `salt.function` share. */
+/** The parameters that `salt.state` and `salt.function` share. */
 export const dispatchParams = {
   tgt: p.any('Which minions'),
   tgt_type: p.str('The kind of target').default('glob'),
@@ -41,7 +41,7 @@ export const dispatchParams = {
 
 type DispatchArgs = Args<typeof dispatchParams>;
 
-export interface Order extends Call {
+export interface MinionCall extends Call {
   readonly fun: string;
   readonly isFailure: (result: JobReturn) => boolean | Promise<boolean>;
 }
@@ -56,9 +56,9 @@ export function checkUnknown(a: DispatchArgs, site: StateSite): void {
   }
 }
 
-/** How a step's job went. */
+/** The job of one step, and its results. */
 export class Dispatch {
-  /** The first job. A batch has several. */
+  /** A batch has several jobs, and this is the ID of its first. */
   jid: string | undefined;
   readonly #results = new Map<string, Value>();
   readonly #failures = new Set<string>();
@@ -78,8 +78,8 @@ export class Dispatch {
     return [...this.#failures].filter((id) => !this.a.fail_minions.includes(id)).sort(compareText);
   }
 
-  /** Those that the step's failure names: also the ones that `batch.stop` kept from running. */
-  get blamed(): string[] {
+  /** A failed step also names the minions that `batch.stop` kept from running. */
+  get failedOrStopped(): string[] {
     return [...this.failed, ...(this.#stopped ? this.#skipped : [])];
   }
 
@@ -87,7 +87,7 @@ export class Dispatch {
     return !this.#stopped && this.failed.length <= this.a.allow_fail;
   }
 
-  /** Whether it failed or was silent, forgiven or not. */
+  /** A minion that failed or was silent counts here even if `fail_minions` lists it. */
   hasFailed(id: string): boolean {
     return this.#failures.has(id);
   }
@@ -104,14 +104,14 @@ export class Dispatch {
     return [...silences.map(([id, text]) => `${id}: ${text.replaceAll('\n', ' ')}`), ...skipped];
   }
 
-  async run(order: Order, ctx: Context): Promise<this> {
-    for await (const event of this.#events(order, ctx)) {
+  async run(call: MinionCall, ctx: Context): Promise<this> {
+    for await (const event of this.#events(call, ctx)) {
       if (event.type === 'published') {
         this.jid ??= event.jid;
-        inboxOf(ctx)?.forgetStarts(event.minions);
+        eventBufferOf(ctx)?.forgetStarts(event.minions);
       } else if (event.type === 'return') {
         this.#results.set(event.id, event.value);
-        if (await order.isFailure(event)) this.#failures.add(event.id);
+        if (await call.isFailure(event)) this.#failures.add(event.id);
       } else if (event.type === 'silent') {
         this.#silent(event.id, describeSilence(event, ('jid' in event ? event.jid : this.jid) ?? ''));
       } else if (event.type === 'absent') this.#silent(event.id, describeAbsence(event));
@@ -123,12 +123,12 @@ export class Dispatch {
     return this;
   }
 
-  #events(order: Order, ctx: Context): AsyncIterable<JobEvent | BatchEvent> {
+  #events(call: MinionCall, ctx: Context): AsyncIterable<JobEvent | BatchEvent> {
     const { tgt, tgt_type, timeout, batch, batch_wait, subset, failhard } = this.a;
     const request: JobRequest = {
       target: { expression: tgt, type: tgt_type },
-      fun: order.fun,
-      arg: toWireArgs(order),
+      fun: call.fun,
+      arg: toWireArgs(call),
       timeout: timeout || ctx.opts.get('timeout'),
     };
     if (batch === null && subset === null) return fleetOf(ctx).run(request, ctx.signal);

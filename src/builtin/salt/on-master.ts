@@ -75,7 +75,7 @@ function callsIn(runners: Value): [string, MasterCall][] {
   });
 }
 
-/** When all went well and all are orchestrations, only their changes are shown. */
+/** If every runner is an orchestration that succeeded, only their changes are shown. */
 function summarise(outcomes: readonly (readonly [string, CallResult])[]): Report {
   const failures = outcomes.flatMap(([label, outcome]) => (hasSucceeded(outcome) ? [] : [label]));
   const whole = dict({ ret: new Dict(outcomes.map(([label, { value }]) => [label, value])) });

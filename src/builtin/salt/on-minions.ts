@@ -74,7 +74,7 @@ async function applyStates(a: Args<typeof stateParams>, ctx: Context): Promise<R
   const changes = dict(changed.size > 0 ? { out: 'highstate', ret: new Dict(changed) } : {});
   if (!job.succeeded) {
     const faults = job.failed.flatMap((id) => (job.isSilent(id) ? [] : whyNoRun(id, changed.get(id) ?? null)));
-    return reportOn(job, false, [`Run failed on minions: ${job.blamed.join(', ')}`, ...faults], changes);
+    return reportOn(job, false, [`Run failed on minions: ${job.failedOrStopped.join(', ')}`, ...faults], changes);
   }
   const unchanged = job.results.flatMap(([id]) => (changed.has(id) ? [] : [id]));
   const sentences = [
@@ -108,20 +108,20 @@ async function callFunction(a: Args<typeof functionParams>, ctx: Context): Promi
     retcode !== 0 || value === false || (fail_function !== null && !(await approves(fail_function, value, ctx)));
   const job = await new Dispatch(a).run({ fun, args, kwargs: a.kwarg ?? new Dict(), isFailure }, ctx);
   if (job.results.length === 0) return reportOn(job, false, ['No minions responded'], new Dict());
-  const verdict = job.succeeded
+  const summary = job.succeeded
     ? 'Function ran successfully.'
-    : `Running function ${fun} failed on minions: ${job.blamed.join(', ')}`;
-  const heard = job.results.flatMap(([id]) => (job.isSilent(id) ? [] : [id]));
-  const where = heard.length > 0 ? ` Function ${fun} ran on ${heard.join(', ')}.` : '';
-  return reportOn(job, job.succeeded, [verdict + where], dict({ ret: new Dict(job.results) }));
+    : `Running function ${fun} failed on minions: ${job.failedOrStopped.join(', ')}`;
+  const answered = job.results.flatMap(([id]) => (job.isSilent(id) ? [] : [id]));
+  const where = answered.length > 0 ? ` Function ${fun} ran on ${answered.join(', ')}.` : '';
+  return reportOn(job, job.succeeded, [summary + where], dict({ ret: new Dict(job.results) }));
 }
 
-/** A judge that fails on one minion's result must not lose those of the others. */
-async function approves(judge: string, value: Value, ctx: Context): Promise<boolean> {
+/** A `fail_function` that throws for one minion must not lose the results of the others. */
+async function approves(failFunction: string, value: Value, ctx: Context): Promise<boolean> {
   try {
-    return truthy(await ctx.call(judge, [value]));
+    return truthy(await ctx.call(failFunction, [value]));
   } catch (error) {
-    ctx.log.error(`The fail_function ${judge} failed: ${messageOf(error)}`);
+    ctx.log.error(`The fail_function ${failFunction} failed: ${messageOf(error)}`);
     return false;
   }
 }

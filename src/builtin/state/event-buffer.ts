@@ -7,12 +7,12 @@ import type { Chunk } from '../../tree/state/chunk.js';
 import { compileGlob } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 
-/** Past this the oldest unclaimed event goes. */
-export const INBOX_CAPACITY = 20_000;
+/** Past this number, the oldest unclaimed event is dropped. */
+export const MAX_BUFFERED_EVENTS = 20_000;
 const START_TAG = /^(salt\/minion\/.*\/start|minion_start)$/s;
 
-/** Keeps the events that an orchestration's waits are for, from its start until one of them is claimed. */
-export class Inbox {
+/** An orchestration keeps the events that its steps wait for, from its start until a step claims them. */
+export class EventBuffer {
   overflowed = false;
   readonly #unclaimed = new Set<FleetEvent>();
   readonly #readers = new Set<BoundedQueue<FleetEvent>>();
@@ -20,7 +20,7 @@ export class Inbox {
 
   constructor(readonly tags: ReadonlySet<string>) {}
 
-  /** Listens while `work` runs. */
+  /** Events are collected while `work` runs. */
   async during<T>(ctx: Context, work: () => Promise<T>): Promise<T> {
     const stop = new AbortController();
     const release = onAbort(ctx.signal, () => stop.abort(ctx.signal.reason));
@@ -33,7 +33,7 @@ export class Inbox {
     }
   }
 
-  /** The unclaimed events and then each new one, until the signal aborts. Throws if the master is lost. */
+  /** A reader gets the unclaimed events and then each new one, until the signal aborts. It throws if the master is lost. */
   async *read(until: AbortSignal): AsyncGenerator<FleetEvent> {
     const reader = new BoundedQueue<FleetEvent>(Number.POSITIVE_INFINITY);
     for (const event of this.#unclaimed) reader.offer(event);
@@ -48,7 +48,7 @@ export class Inbox {
     }
   }
 
-  /** Waits that begin later do not see it. */
+  /** Waits that begin later do not see a claimed event. */
   claim(event: FleetEvent): void {
     this.#unclaimed.delete(event);
   }
@@ -67,7 +67,7 @@ export class Inbox {
       for await (const event of events) {
         if (!tests.some((matches) => matches(event.tag))) continue;
         const [oldest] = this.#unclaimed.add(event);
-        if (oldest && this.#unclaimed.size > INBOX_CAPACITY) this.overflowed = this.#unclaimed.delete(oldest);
+        if (oldest && this.#unclaimed.size > MAX_BUFFERED_EVENTS) this.overflowed = this.#unclaimed.delete(oldest);
         for (const reader of this.#readers) reader.offer(event);
       }
     } catch (error) {
@@ -85,19 +85,19 @@ function commonStart(globs: readonly string[]): string {
 }
 
 /** An orchestration within another shares its memo, and has a job ID of its own. */
-function inboxesByJob(): Map<string, Inbox> {
+function buffersByJob(): Map<string, EventBuffer> {
   return new Map();
 }
 
-export function inboxOf(ctx: Context): Inbox | undefined {
-  return ctx.memo.of(inboxesByJob).get(ctx.job.jid);
+export function eventBufferOf(ctx: Context): EventBuffer | undefined {
+  return ctx.memo.of(buffersByJob).get(ctx.job.jid);
 }
 
-/** Runs an orchestration's steps, having subscribed first to all that they will wait for. */
+/** The subscription comes before the first step, so that no awaited event is missed. */
 export function whileListening<T>(ctx: Context, chunks: readonly Chunk[], work: () => Promise<T>): Promise<T> {
   const waits = chunks.filter(({ module, fun }) => module === 'salt' && fun === 'wait_for_event');
   if (waits.length === 0) return work();
-  const inbox = new Inbox(new Set(waits.map(({ name }) => str(name))));
-  ctx.memo.of(inboxesByJob).set(ctx.job.jid, inbox);
-  return inbox.during(ctx, work);
+  const buffer = new EventBuffer(new Set(waits.map(({ name }) => str(name))));
+  ctx.memo.of(buffersByJob).set(ctx.job.jid, buffer);
+  return buffer.during(ctx, work);
 }

@@ -5,15 +5,15 @@ import { repr, str } from '../../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../../value/value.js';
 
 export interface BeaconEvent {
-  /** What follows the beacon's name in the tag. */
+  /** This text follows the beacon's name in the event's tag. */
   readonly tag?: string;
   readonly data: Dict;
 }
 
 export interface Beacon {
-  /** What there is to report since the last call. */
+  /** A poll gives the events since the poll before. */
   poll(): Awaitable<BeaconEvent[]>;
-  /** Forgets what it has noticed since then. */
+  /** The beacon forgets what it has noticed since the last poll. */
   discard?(): void;
   close?(): void;
 }
@@ -23,7 +23,7 @@ export interface BeaconHost {
   call(fun: string, args: readonly Value[]): Promise<Value>;
 }
 
-/** Throws a ConfigError if the settings are faulty. */
+/** An opener throws a ConfigError if the settings are faulty. */
 export type BeaconOpener = (settings: Dict, host: BeaconHost) => Beacon;
 
 const COMMON_KEYS: readonly Value[] = ['enabled', 'interval', 'disable_during_state_run', 'beacon_module', 'run_once'];
@@ -53,7 +53,7 @@ export async function openBeacon(module: string, settings: Dict, host: BeaconHos
   return (await load())(settings, host);
 }
 
-/** A mapping of settings, which may be absent. Any but the known ones get a warning. */
+/** A mapping of settings, which may be absent. An unknown setting gets a warning. */
 export function knownSettings(given: Value | undefined, known: readonly string[], host: BeaconHost): Dict {
   const settings = given ?? new Dict();
   if (!(settings instanceof Dict)) throw new ConfigError(`Expected a mapping of settings, not ${repr(settings)}.`);
@@ -63,7 +63,7 @@ export function knownSettings(given: Value | undefined, known: readonly string[]
   return settings;
 }
 
-/** Milliseconds, or 0 if it is not set. A template may have made text of the number. */
+/** The duration is in milliseconds, and 0 if it is not set. A template may have made text of the number. */
 export function durationAt(settings: Dict, key: string): number {
   const given = settings.get(key) ?? 0;
   const seconds = Number(str(given));

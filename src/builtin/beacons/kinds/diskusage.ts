@@ -5,7 +5,7 @@ import { repr, str } from '../../../value/repr.js';
 import { type Dict, dict, Float } from '../../../value/value.js';
 import type { Beacon, BeaconEvent } from './beacon.js';
 
-/** Reports each mount point that matches a pattern, while it is at least as full as that pattern's limit. */
+/** This beacon reports each mount point that matches a pattern, while its use reaches that pattern's limit. */
 export function openDiskUsage(settings: Dict): Beacon {
   const limits = Array.from(settings, ([mounts, limit]) => {
     const percent = Number(str(limit).replace('%', ''));
@@ -35,7 +35,7 @@ async function mountPoints(): Promise<Set<string>> {
   return new Set(lines.map((line) => unescaped(line.split(' ')[1] ?? '')));
 }
 
-/** Of the space that an ordinary user can have, as `df` counts it. Undefined if it cannot be read. */
+/** As in `df`, the share is of the space that an ordinary user can have. It is undefined if it cannot be read. */
 async function percentUsed(mount: string): Promise<number | undefined> {
   const blocks = await statfs(mount).catch(() => undefined);
   if (!blocks) return undefined;

@@ -10,7 +10,7 @@ import { WatchedTree } from './watched-tree.js';
 const DEFAULT_MASK = ['create', 'delete', 'modify'];
 const VISIBLE = [...DEFAULT_MASK, 'attrib', 'close_write', 'delete_self', 'moved_from', 'moved_to'];
 
-/** Reports changes to files and folders. */
+/** This beacon reports changes to files and folders. */
 export function openInotify(given: Dict, host: BeaconHost): Beacon {
   const watches: { tree: WatchedTree; mask: readonly string[] }[] = [];
   const close = (): void => {
@@ -47,7 +47,7 @@ export function openInotify(given: Dict, host: BeaconHost): Beacon {
   return { poll, close, discard: () => void poll() };
 }
 
-/** The start of a path, a glob, or a pattern marked `regex: True`. */
+/** An exclusion is the start of a path, a glob, or a pattern marked `regex: True`. */
 function exclusion(item: Value): (path: string) => boolean {
   const [[key, options] = [item, null]] = item instanceof Dict ? item : [];
   const text = str(key);

@@ -5,7 +5,7 @@ import { type Beacon, type BeaconHost, knownSettings, requiredMapping } from './
 
 const PERIODS = ['1m', '5m', '15m'];
 
-/** Reports the load averages while one is outside its range or, with `onchangeonly`, as one leaves it. */
+/** This beacon reports the load averages while one is outside its range or, with `onchangeonly`, as one leaves it. */
 export function openLoad(given: Dict, host: BeaconHost, read: () => number[] = loadavg): Beacon {
   const settings = knownSettings(given, ['averages', 'emitatstartup', 'onchangeonly'], host);
   const averages = knownSettings(requiredMapping(settings, 'averages'), PERIODS, host);
@@ -16,7 +16,7 @@ export function openLoad(given: Dict, host: BeaconHost, read: () => number[] = l
     return undefined;
   });
   if (!ranges.some(Boolean)) throw new ConfigError(`'averages' needs one of ${PERIODS.join(', ')}.`);
-  /** For each period: below, within or above its range. */
+  /** At the last poll, each average was below (-1), within (0) or above (1) its range. */
   let before: number[] | undefined;
   return {
     poll: () => {

@@ -12,19 +12,23 @@ import {
 
 const SETTINGS = ['onchangeonly', 'emitatstartup', 'delay', 'uncleanshutdown', 'is_running_state'];
 
-/** Reports whether services run: at each look or, with `onchangeonly`, once a change has lasted for `delay`. */
+/** This beacon reports whether services run: at each poll or, with `onchangeonly`, once a change has lasted for `delay`. */
 export function openService(given: Dict, host: BeaconHost): Beacon {
   const services = Array.from(requiredMapping(knownSettings(given, ['services'], host), 'services'), ([key, own]) => {
     const settings = knownSettings(own, SETTINGS, host);
-    return { name: str(key), settings, isNews: truthy(settings.get('onchangeonly')) ? changes(settings) : () => true };
+    return {
+      name: str(key),
+      settings,
+      isReported: truthy(settings.get('onchangeonly')) ? changes(settings) : () => true,
+    };
   });
   return {
     poll: async () => {
       const events: BeaconEvent[] = [];
-      for (const { name, settings, isNews } of services) {
+      for (const { name, settings, isReported } of services) {
         const running = truthy(await host.call('service.status', [name]));
         const [wanted, marker] = [settings.get('is_running_state'), settings.get('uncleanshutdown')];
-        if (!isNews(running) || wanted === !running) continue;
+        if (!isReported(running) || wanted === !running) continue;
         const status = dict({ running, uncleanshutdown: marker && !running ? existsSync(str(marker)) : undefined });
         events.push({ tag: name, data: new Dict([[name, status]]).set('service_name', name) });
       }

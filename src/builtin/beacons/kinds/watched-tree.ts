@@ -13,14 +13,14 @@ export interface Change {
 
 export interface TreeSettings {
   readonly recurse: boolean;
-  /** Also watch folders that appear later. */
+  /** Folders that appear later are watched too. */
   readonly autoAdd: boolean;
   readonly excludes: (path: string) => boolean;
 }
 
-/** What is kept of each file, which is much less than its `Stats`. */
-interface Seen {
-  /** Its inode, and when that was made, since inodes are used again at once. */
+/** Only these fields are kept of each file, because a whole `Stats` is large. */
+interface Snapshot {
+  /** The inode goes with its time of creation, because inode numbers are used again at once. */
   readonly identity: string;
   readonly content: string;
   readonly changed: bigint;
@@ -28,7 +28,7 @@ interface Seen {
   readonly isEmpty: boolean;
 }
 
-function look(path: string, stat: typeof statSync): Seen | undefined {
+function snapshotOf(path: string, stat: typeof statSync): Snapshot | undefined {
   let found: BigIntStats | undefined;
   try {
     found = stat(path, { bigint: true, throwIfNoEntry: false });
@@ -41,8 +41,8 @@ function look(path: string, stat: typeof statSync): Seen | undefined {
   return { identity: `${ino} ${birthtimeNs}`, content: `${size} ${mtimeNs}`, changed: ctimeNs, ...shape };
 }
 
-/** The kinds of change between two looks at a path. */
-function kindsOf(before: Seen | undefined, after: Seen | undefined): string[] {
+/** The kinds of change between two snapshots of a path. */
+function kindsOf(before: Snapshot | undefined, after: Snapshot | undefined): string[] {
   if (!after) return before ? ['delete'] : ['create', 'delete'];
   const written = after.isFolder ? [] : ['modify', 'close_write'];
   if (!before) return ['create', ...(after.isEmpty ? written.slice(1) : written)];
@@ -57,28 +57,30 @@ function kindsOf(before: Seen | undefined, after: Seen | undefined): string[] {
  * by comparing it with how it was before.
  */
 export class WatchedTree {
-  readonly #folders = new Map<string, { readonly watcher: FSWatcher; readonly entries: Map<string, Seen> }>();
+  readonly #folders = new Map<string, { readonly watcher: FSWatcher; readonly entries: Map<string, Snapshot> }>();
   readonly #touched = new Set<string>();
-  #root: Seen | undefined;
+  #root: Snapshot | undefined;
 
   constructor(
     private readonly path: string,
     private readonly settings: TreeSettings,
   ) {
-    this.#root = look(path, statSync);
+    this.#root = snapshotOf(path, statSync);
     if (this.#root?.isFolder) this.#watch(path);
   }
 
-  /** Those since the last call. */
+  /** The changes since the last call. */
   changes(): Change[] {
     const changes = this.#rootChanges();
-    const looks = Array.from(this.#touched, (path) => {
+    const compared = Array.from(this.#touched, (path) => {
       this.#touched.delete(path);
-      return { path, before: this.#folders.get(dirname(path))?.entries.get(path), after: look(path, lstatSync) };
+      return { path, before: this.#folders.get(dirname(path))?.entries.get(path), after: snapshotOf(path, lstatSync) };
     });
-    const arrived = new Set(looks.map(({ before, after }) => after?.identity !== before?.identity && after?.identity));
-    const left = new Set(looks.map(({ before, after }) => !after && before?.identity));
-    for (const { path, before, after } of looks) {
+    const arrived = new Set(
+      compared.map(({ before, after }) => after?.identity !== before?.identity && after?.identity),
+    );
+    const left = new Set(compared.map(({ before, after }) => !after && before?.identity));
+    for (const { path, before, after } of compared) {
       const [watched, isFolder] = [dirname(path), (after ?? before)?.isFolder === true];
       let kinds = kindsOf(before, after);
       if (before && !after && arrived.has(before.identity)) kinds = ['moved_from'];
@@ -95,7 +97,7 @@ export class WatchedTree {
 
   #rootChanges(): Change[] {
     const { path } = this;
-    const [before, after] = [this.#root, look(path, statSync)];
+    const [before, after] = [this.#root, snapshotOf(path, statSync)];
     const isFolder = (after ?? before)?.isFolder === true;
     const replaced = before?.identity !== after?.identity;
     this.#root = after;
@@ -105,7 +107,7 @@ export class WatchedTree {
     return (after ? kindsOf(before, after) : ['delete_self']).map((kind) => ({ watched: path, path, kind, isFolder }));
   }
 
-  #remember(path: string, before: Seen | undefined, after: Seen | undefined): void {
+  #remember(path: string, before: Snapshot | undefined, after: Snapshot | undefined): void {
     const entries = this.#folders.get(dirname(path))?.entries;
     if (after) entries?.set(path, after);
     else entries?.delete(path);
@@ -118,7 +120,7 @@ export class WatchedTree {
   #watch(folder: string, isNew = false): void {
     const { recurse, excludes } = this.settings;
     const touch = (path: string): unknown => excludes(path) || this.#touched.add(path);
-    const entries = new Map<string, Seen>();
+    const entries = new Map<string, Snapshot>();
     try {
       const watcher = watch(folder, (_, name) => {
         // An event about the folder itself comes under its own name.
@@ -128,13 +130,13 @@ export class WatchedTree {
       });
       this.#folders.set(folder, { watcher: watcher.on('error', () => watcher.close()), entries });
       for (const path of readdirSync(folder).map((name) => join(folder, name))) {
-        const seen = isNew || excludes(path) ? undefined : look(path, lstatSync);
+        const snapshot = isNew || excludes(path) ? undefined : snapshotOf(path, lstatSync);
         if (isNew) touch(path);
-        if (seen) entries.set(path, seen);
-        if (seen?.isFolder && recurse) this.#watch(path);
+        if (snapshot) entries.set(path, snapshot);
+        if (snapshot?.isFolder && recurse) this.#watch(path);
       }
     } catch (error) {
-      // One that has gone again is reported by its parent.
+      // A folder that has gone again is reported by its parent.
       if (errorCode(error) === 'ENOENT') return;
       this.#unwatch(folder);
       throw error;
