@@ -12,5 +12,5 @@ export interface CommandScope {
   readonly signal: AbortSignal;
 }
 
-/** Takes a command's fields, less `client` and credentials, and gives the items that it adds to `return`. */
+/** Takes a command's fields, less `client` and credentials, and returns the items that it adds to `return`. */
 export type ApiClient = (fields: Dict, scope: CommandScope) => Promise<Value[]>;

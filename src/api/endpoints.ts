@@ -15,7 +15,7 @@ import { awaitCall } from './master-clients.js';
 import type { ApiSettings } from './settings.js';
 import { addressOf, type Visit } from './visit.js';
 
-/** They say who runs a command and how, so they never reach a function, a job's record or an event. */
+/** These fields say who runs a command and how, so they never reach a function, a job's record or an event. */
 const ENVELOPE_FIELDS = ['client', 'eauth', 'username', 'password', 'token', 'token_expire'];
 const SECRET_HEADERS = ['x-auth-token', 'cookie'];
 
@@ -64,7 +64,9 @@ function withoutEnvelope(command: Dict): Dict {
   return new Dict([...command].filter(([name, value]) => isKept(str(name), value)));
 }
 
-/** In order, and none unless all of their clients are enabled. Without a `user`, each names its own. */
+/**
+ * Runs the commands in order, and none unless all of their clients are enabled. Without a `user`, each names its own.
+ */
 async function runCommands(visit: Visit, commands: readonly Dict[], user?: SignedIn): Promise<Value[]> {
   const tasks = commands.map((command) => {
     const client = enabledClient(str(command.get('client') ?? null), visit.parts.opts);
@@ -76,7 +78,7 @@ async function runCommands(visit: Visit, commands: readonly Dict[], user?: Signe
   return answers.flat();
 }
 
-/** For endpoints that stand for one function on the master, whose failure is the request's. */
+/** Calls the one function on the master that an endpoint stands for. Its failure is the request's. */
 async function callFor(visit: Visit, user: SignedIn, call: Omit<MasterCall, 'arg'>, kwargs: Dict): Promise<Dict> {
   enabledClient(call.client, visit.parts.opts);
   const { value } = await awaitCall({ ...call, arg: toWireArgs({ args: [], kwargs }) }, visit.scope(user));
@@ -193,7 +195,10 @@ async function fireHook(visit: Visit): Promise<Value> {
   return dict({ success: true });
 }
 
-/** Spelt as CherryPy spells them, since reactors look them up by name. Anyone who can log in may read the event. */
+/**
+ * Headers are spelt as CherryPy spells them, since reactors look them up by name. Anyone who can log in may read the
+ * event.
+ */
 function publicHeaders({ request }: Visit): Dict {
   const headers = Object.entries(request.headers)
     .filter(([name]) => !SECRET_HEADERS.includes(name))

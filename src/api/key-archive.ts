@@ -2,7 +2,7 @@ import { Header } from 'tar/header';
 
 const BLOCK = 512;
 
-/** A tar file of a minion's key pair, to unpack in its `pki_dir`. */
+/** Returns a tar file of a minion's key pair, to unpack in its `pki_dir`. */
 export function keyArchive(pub: string, priv: string): Buffer {
   const entries = [entry('minion.pub', pub, 0o644), entry('minion.pem', priv, 0o600)];
   return Buffer.concat([...entries, Buffer.alloc(2 * BLOCK)]);

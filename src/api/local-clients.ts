@@ -84,7 +84,7 @@ function resultOf(event: Ending, jid: string, { full_return, expect_minions }: S
   return full_return ? dict({ out: 'no_return', ret, retcode: 1 }) : ret;
 }
 
-/** Each minion's result as it ends. One that a batch left out gets a reason instead. */
+/** Yields each minion's result as it ends. A minion that the batch left out gets a reason instead. */
 async function* batchResults(
   request: JobRequest,
   settings: BatchSettings,

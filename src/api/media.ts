@@ -12,7 +12,7 @@ const BODY = 'The request body';
 
 export interface Body {
   readonly text: string;
-  /** Null for an empty body. */
+  /** The data is null for an empty body. */
   readonly data: Value;
 }
 
@@ -95,7 +95,7 @@ export function readBody(bytes: Uint8Array | undefined, contentType: string | un
   }
 }
 
-/** The format that an Accept header likes best; undefined if it takes none of ours. */
+/** Returns the format that an Accept header likes best, or undefined if it takes none of ours. */
 export function negotiate(accept: string | undefined): Format | undefined {
   const ranges = (accept || '*/*').split(',').map((range) => ({
     type: mediaType(range),

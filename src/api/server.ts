@@ -19,7 +19,7 @@ import { type ApiParts, addressOf, Visit } from './visit.js';
 
 const PARSING_MS = 2000;
 const MAX_CONNECTIONS = 4096;
-/** For receiving a request. An answer takes as long as its job. */
+/** These limits are for receiving a request. An answer takes as long as its job. */
 const SERVER_LIMITS = { headersTimeout: 30_000, requestTimeout: 60_000, keepAliveTimeout: 72_000, keepAlive: true };
 
 /** Serves HTTP until the signal aborts. It holds no rights of its own: the master checks every request's user. */
@@ -108,7 +108,7 @@ function buildApp(parts: ApiParts, tls: SecureContextOptions | undefined): Fasti
   return app;
 }
 
-/** Without the query, in which a careless client may have put a secret. */
+/** The query is left out, as a careless client may have put a secret in it. */
 function describe(request: FastifyRequest): string {
   return `${addressOf(request)} ${request.method} ${request.url.replace(/\?.*/s, '')}`;
 }
@@ -130,13 +130,13 @@ function admit({ authorized_ips, cors_origin }: ApiSettings, request: FastifyReq
 
 async function serve(endpoint: Endpoint, visit: Visit): Promise<FastifyReply | undefined> {
   if ('respond' in endpoint) return endpoint.respond(visit);
-  // Settled first, so that no job runs whose result cannot be sent.
+  // The format is chosen first, so that no job runs whose result cannot be sent.
   const format = negotiate(visit.request.headers.accept);
   if (!format) throw new HttpError(406, 'Accept application/json or application/x-yaml.');
   return send(visit.reply, format, await endpoint.answer(visit));
 }
 
-/** As bytes, to which Fastify adds no charset: some clients compare the whole Content-Type. */
+/** The body goes as bytes, to which Fastify adds no charset: some clients compare the whole Content-Type. */
 function send(reply: FastifyReply, format: Format, value: Value): FastifyReply {
   return reply.type(format.type).send(Buffer.from(format.write(value)));
 }

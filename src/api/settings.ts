@@ -64,7 +64,7 @@ const SETTINGS = {
 
 export type ApiSettings = Args<typeof SETTINGS>;
 
-/** The `rest_cherrypy` section. An unknown key is a fault, as it may be a misspelt protection. */
+/** Reads the `rest_cherrypy` section. An unknown key is a fault, as it may be a misspelt protection. */
 export function apiSettings(opts: Opts, log: Logger): ApiSettings {
   const given = opts.get('rest_cherrypy');
   if (!given.has('port')) throw new ConfigError("salt-api needs 'rest_cherrypy', with a 'port', in the master config.");

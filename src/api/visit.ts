@@ -23,7 +23,7 @@ export interface ApiParts {
   readonly signal: AbortSignal;
 }
 
-/** The peer's own address; no header can change it. */
+/** Returns the peer's own address, which no header can change. */
 export function addressOf(request: FastifyRequest): string {
   const address = request.socket.remoteAddress?.replace(/%.*/, '') ?? '';
   return ipaddr.isValid(address) ? ipaddr.process(address).toString() : address;
@@ -52,7 +52,7 @@ export class Visit {
     return readBody(body instanceof Uint8Array ? body : undefined, headers['content-type'], this.parts.parsing);
   }
 
-  /** The body as Salt's "lowstate": one mapping, or a list of them. */
+  /** Returns the body as Salt's "lowstate": one mapping, or a list of them. */
   commands(): Dict[] {
     const { data } = this.body();
     const commands: Value[] = Array.isArray(data) ? data : [data];
@@ -60,7 +60,7 @@ export class Visit {
     throw new ArgumentError('Lowstates must be a list of mappings.');
   }
 
-  /** The holder of the request's X-Auth-Token or session cookie, as the master confirms it. */
+  /** Returns the holder of the request's X-Auth-Token or session cookie, as the master confirms it. */
   async user(): Promise<SignedIn> {
     const header = this.request.headers['x-auth-token'];
     const token = (typeof header === 'string' && header) || this.#cookie();

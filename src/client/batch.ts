@@ -9,7 +9,7 @@ import { MOST_OPEN_JOBS } from '../protocol/operator/commands.js';
 import { compareText } from '../value/compare.js';
 import { dict } from '../value/value.js';
 
-/** How long the first wave waits for the whole roll call. Minions that answer later join the end of the line. */
+/** How long the first wave waits for every answer to the ping. Minions that answer later join the end of the queue. */
 const ROLL_CALL_MS = 1000;
 
 type Ending = Extract<JobEvent, { type: 'return' | 'silent' }>;
@@ -23,15 +23,15 @@ export interface Window {
 export interface BatchSettings {
   /** How many minions run the job at once: a count, or a share of those that answer, such as `10%`. Default: all. */
   readonly size?: string;
-  /** Seconds for which a minion's place stays empty after it has finished. */
+  /** Seconds for which a minion's slot stays empty after it has finished. */
   readonly wait?: number;
-  /** Start no further minion once one has failed or gone silent. Those that are running are still heard. */
+  /** No further minion starts once one has failed or gone silent. The results of running minions are still read. */
   readonly failhard?: boolean;
-  /** The same on the reader's own terms. It is asked before each wave, when every event so far has been read. */
+  /** This halts the batch as `failhard` does. It is called before each wave, when every event so far has been read. */
   readonly halts?: () => boolean;
-  /** Asked just before each wave. False halts the batch. */
+  /** This is called just before each wave, and halts the batch by returning false. */
   readonly mayStart?: (window: Window) => Promise<boolean>;
-  /** Run on only this many of the minions, chosen at random among those that answer. */
+  /** The job runs on only this many minions, chosen at random among those that answer. */
   readonly subset?: number;
 }
 
@@ -42,9 +42,9 @@ export interface BatchSettings {
 export type BatchEvent =
   | { readonly type: 'matched'; readonly minions: readonly string[] }
   | (JobEvent & { readonly jid: string | undefined })
-  /** It did not answer the roll call, and was not sent the job. */
+  /** The minion did not answer the ping, and was not sent the job. */
   | ({ readonly type: 'absent' } & Silence)
-  /** It was not sent the job because the batch was halted. */
+  /** The minion was not sent the job because the batch was halted. */
   | { readonly type: 'skipped'; readonly id: string; readonly because: 'failhard' | 'batch.stop' };
 
 /** Pings the target, and runs the job through a sliding window over the minions that answer. */
@@ -75,7 +75,7 @@ export function isFailure(ending: Ending): boolean {
   return ending.type === 'silent' || ending.retcode !== 0;
 }
 
-/** The size of the window for a number of minions. */
+/** Returns a function that gives the size of the window for a number of minions. */
 function windowOf(size: string): (minions: number) => number {
   const [, count, before, after] = /^(?:(\d+)|(\d*\.?\d+)%|%(\d*\.?\d+))$/.exec(size.trim()) ?? [];
   const amount = Number(count ?? before ?? after);
@@ -87,7 +87,7 @@ function windowOf(size: string): (minions: number) => number {
 type Turn = () => Iterable<BatchEvent>;
 
 class Batch {
-  /** Each source has one turn in it at most, so a slow reader holds the sources back. */
+  /** Each source has at most one step in this queue, so a slow reader holds the sources back. */
   readonly #turns = new BoundedQueue<Turn>(Number.POSITIVE_INFINITY);
   readonly #stop = new AbortController();
   readonly #answered = new Set<string>();
@@ -117,7 +117,7 @@ class Batch {
       for await (const turn of this.#turns) {
         yield* turn();
         signal.throwIfAborted();
-        // What has already arrived is taken first: it may halt the batch, or free more places for one wave.
+        // What has already arrived is taken first: it may halt the batch, or free more slots for one wave.
         if (this.#turns.size > 0) continue;
         if (this.#failure) throw this.#failure.error;
         yield* this.#advance(signal);
@@ -199,7 +199,7 @@ class Batch {
       },
       () => {
         this.#openJobs--;
-        // The master says nothing of a minion whose key has been deleted since the roll call.
+        // The master says nothing of a minion whose key has been deleted since the ping.
         const lost = wave
           .filter((id) => !this.request.detach && this.#running.has(id))
           .map((id) => ({ type: 'silent', id, cause: 'key-not-accepted', jid }) as const);

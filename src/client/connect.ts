@@ -34,24 +34,27 @@ const FIRST_REPLY_MS = 60_000;
 const REPLY = "The master's reply";
 
 export interface ConnectOptions {
-  /** For the administrator only: the user that jobs are recorded under. */
+  /** The user that jobs are recorded under. Only the administrator may set it. */
   readonly onBehalfOf?: string;
-  /** With that, the reactions that led to this connection. */
+  /** The reactions that led to this connection. It counts only with `onBehalfOf`. */
   readonly cause?: string;
-  /** Act as the holder of this token, and not as this process's account. */
+  /** The client acts as the holder of this token, and not as this process's account. */
   readonly token?: string;
-  /** Act as nobody, which is enough to log in. */
+  /** The client acts as nobody, which is enough to log in. */
   readonly guest?: boolean;
 }
 
-/** The master on this machine. Each request makes its own connection, and fails by itself if the master is down. */
+/**
+ * Returns a client of the master on this machine. Each request makes its own connection, and fails if the master is
+ * down.
+ */
 export async function connectToMaster(opts: Opts, options: ConnectOptions = {}): Promise<Fleet & { close(): void }> {
   return new MasterClient(operatorFiles(opts), options);
 }
 
 class MasterClient implements Fleet {
   readonly #sockets = new Set<Socket>();
-  /** Noted now, as a command may then become the master's user, and is still root's or a `sudo` user's. */
+  /** This is noted now, as a command may then become the master's user, and is still root's or a `sudo` user's. */
   readonly #root = (process.geteuid?.() ?? 0) === 0;
 
   constructor(
@@ -174,7 +177,7 @@ async function* eventsIn(items: AsyncIterable<readonly [string, Dict] | undefine
   for await (const item of items) if (item) yield { tag: item[0], data: item[1] };
 }
 
-/** Never just ends: the caller stops at the last reply, so an end before that is a lost master. */
+/** This never just ends: the caller stops at the last reply, so an end before that is a lost master. */
 async function* repliesFrom(socket: Socket, signal: AbortSignal | undefined): AsyncGenerator<Dict> {
   const decoder = new MessageStream();
   let reason = 'it stopped or was restarted';

@@ -15,7 +15,7 @@ export function fleetOf(ctx: Context): Fleet {
 }
 
 export interface Gathered {
-  /** In order of ID. */
+  /** The results, in order of minion ID. */
   readonly returns: readonly JobReturn[];
   /** Sorted IDs of the accepted minions that gave no result. */
   readonly silent: readonly string[];
@@ -36,7 +36,9 @@ export function gatherFromAll(ctx: Context, fun: string): Promise<Gathered> {
   return gather(ctx, { target: { expression: '*', type: 'glob' }, fun, arg: [], timeout: ctx.opts.get('timeout') });
 }
 
-/** Each minion's result, and False for one that gave none. It fails unless there were minions and all succeeded. */
+/**
+ * Returns each minion's result, and False for one that gave none. It fails unless there were minions and all succeeded.
+ */
 export async function resultsOf(
   ctx: Context,
   request: JobRequest,
@@ -50,7 +52,7 @@ export async function resultsOf(
   );
 }
 
-/** What the master has stored for each matching minion; None where it has nothing. */
+/** Returns what the master has stored for each matching minion, or None where it has nothing. */
 export async function storedData(ctx: Context, kind: StoredKind, target: Target): Promise<Dict> {
   return new Dict(await fleetOf(ctx).ask(READ_MINION_DATA, { target, kind }));
 }

@@ -25,7 +25,7 @@ const STATES_BY_PREFIX: readonly (readonly [string, readonly KeyState[]])[] = [
   ['all', ALL_STATES],
 ];
 
-/** The IDs in the states that a word such as `accepted` or `all` names; undefined if it names none. */
+/** Returns the IDs in the states that a word such as `accepted` or `all` names, or undefined if it names none. */
 export async function keysInState(store: KeyStore, word: string): Promise<Map<KeyGroup, string[]> | undefined> {
   const states = STATES_BY_PREFIX.find(([prefix]) => word.startsWith(prefix))?.[1];
   const report = new Map<KeyGroup, string[]>();
@@ -50,7 +50,7 @@ export async function describeKeys(
   return report;
 }
 
-/** The names of the master's own key files. */
+/** Returns the names of the master's own key files. */
 export async function localKeyNames(pkiDir: string, glob?: string): Promise<string[]> {
   const names = await readdir(pkiDir).catch((error: unknown) => {
     if (errorCode(error) === 'ENOENT') return [];
@@ -59,7 +59,7 @@ export async function localKeyNames(pkiDir: string, glob?: string): Promise<stri
   return matching(names, glob).filter((name) => /\.(pem|pub)$/.test(name));
 }
 
-/** As `describeKeys`, with the master's own files first. `describe` sees private keys too. */
+/** Does what `describeKeys` does, with the master's own files first. `describe` sees private keys too. */
 export async function describeAllKeys(
   store: KeyStore,
   pkiDir: string,
@@ -75,7 +75,7 @@ export async function describeAllKeys(
   return local.size > 0 ? new Map([['local', local], ...minions]) : minions;
 }
 
-/** Gives the reason if it could not be done. */
+/** Returns the reason if the key could not be changed. */
 export async function changeKey(
   store: KeyStore,
   change: KeyChange,

@@ -8,7 +8,7 @@ const REPORT_DELAY_MS = 200;
 /** The master's record of one batch. */
 export interface BatchRecorder {
   begin(report: BatchReport): Promise<void>;
-  /** True once an operator has asked the batch to stop. */
+  /** Returns true once an operator has asked the batch to stop. */
   report(report: BatchReport): Promise<boolean>;
 }
 
@@ -99,7 +99,7 @@ export class Reporter {
     return !this.#stopped;
   }
 
-  /** One at a time, so that the master's record never goes back. */
+  /** Reports go one at a time, so that the master's record never goes back. */
   #report(ending?: BatchEnding): Promise<void> {
     clearTimeout(this.#timer);
     this.#timer = undefined;

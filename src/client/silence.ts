@@ -1,11 +1,14 @@
 import type { Silence } from '../plugin/fleet.js';
 
-/** What stands in for a minion's result. Scripts match its first line, which is Salt's for the causes that Salt names. */
+/**
+ * Returns the text that stands in for a minion's result. Scripts match its first line, which is Salt's where Salt has
+ * one.
+ */
 export function describeSilence(silence: Silence, jid: string): string {
   return `Minion did not return. ${explain(silence, `salt-run jobs.lookup_jid ${jid}`).join('\n')}`;
 }
 
-/** The same for a minion that did not answer a batch's ping. */
+/** Returns the text for a minion that did not answer a batch's ping. */
 export function describeAbsence(silence: Silence): string {
   const cause = silence.cause === 'not-connected' || silence.cause === 'key-not-accepted' ? explain(silence, '') : [];
   return `Minion did not return. ${[cause[0] ?? '[No response]', ...cause.slice(1), 'It was not sent the job.'].join('\n')}`;

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../core/logger.js';
 import type { AcceptedMinions } from './auth/keys/accepted-keys.js';
 
-/** One connection to each port. Jobs on a stock minion briefly open more. */
+/** A minion holds one connection to each port. Jobs on a stock minion briefly open more. */
 const PER_MINION = 2;
 const HEADROOM = 1.25;
 const FOR_THE_MASTER = 200;

@@ -9,7 +9,7 @@ import type { FileHost } from '../tree/fileserver/backends/source.js';
 import { usesGitfs } from '../tree/fileserver/server.js';
 import { announceFetch } from '../tree/fileserver/update-event.js';
 
-/** Checks the remotes' settings, and gives the service that fetches each on its own clock. */
+/** Checks the remotes' settings, and returns the service that fetches each at its own interval. */
 export async function prepareGitUpdates(host: FileHost): Promise<Service> {
   const { opts, log } = host;
   const intervals = new Map<Mirror, number>();

@@ -25,7 +25,10 @@ const LATENCY_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
 const MOST_CONNECTIONS = 32;
 const IDLE_MS = 10_000;
 
-/** Serves `/metrics` and `/health`, which hold counts and nothing about any one minion. Gives what stops it. */
+/**
+ * Serves `/metrics` and `/health`, which hold counts and nothing about any one minion. Returns a function that stops
+ * it.
+ */
 export async function serveMetrics(opts: Opts, log: Logger, vitals: Vitals): Promise<() => Promise<void>> {
   const at = endpointOf(opts.get('metrics'), log);
   const registry = registryOf(vitals);

@@ -7,7 +7,7 @@ import type { EventBus } from '../protocol/events/bus.js';
 import { Roots } from '../tree/fileserver/backends/roots.js';
 import { dict } from '../value/value.js';
 
-/** For each file, what changes when it does. */
+/** Each file's time and size, by its path. */
 type Versions = ReadonlyMap<string, string>;
 
 /** Fires `salt/fileserver/roots/update` every `roots_update_interval`, with what has changed since the last. */

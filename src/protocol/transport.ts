@@ -14,7 +14,7 @@ export interface Endpoint {
   readonly port: number;
 }
 
-/** `host:port`, with an IPv6 address in brackets. */
+/** Returns `host:port`, with an IPv6 address in brackets. */
 export function formatEndpoint({ host, port }: Endpoint): string {
   return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
 }
@@ -46,17 +46,17 @@ export interface LinkSettings {
   readonly keepaliveMs: number;
   /** How long a new connection has to finish its handshake or, on tcp, to prove whose it is. */
   readonly handshakeMs: number;
-  /** `zmq_filtering`; tcp always filters. */
+  /** The option `zmq_filtering`. The tcp transport always filters. */
   readonly filtering: boolean;
 }
 
 export interface ServerSettings extends LinkSettings {
   readonly backlog: number;
-  /** zeromq: publishes queued for one subscriber, past which it misses them. */
+  /** zeromq queues this many publishes for one subscriber, which misses any more. */
   readonly subscriberMessages: number;
-  /** tcp: bytes queued for one subscriber, past which it is dropped. */
+  /** tcp queues this many bytes for one subscriber, and then drops it. */
   readonly subscriberBytes: number;
-  /** tcp: connections to one port that have not signed in, past which the oldest is closed. */
+  /** tcp allows this many connections to one port that have not signed in, and then closes the oldest. */
   readonly maxStrangers: number;
 }
 
@@ -69,24 +69,26 @@ export interface ServerHooks {
 }
 
 export interface IncomingRequest {
-  /** Untrusted. Read its binary fields with `bytesOf`. */
+  /** The envelope is untrusted. Read its binary fields with `bytesOf`. */
   readonly envelope: Value;
   readonly size: number;
   /** The sender's address, which only tcp knows. */
   readonly address: string | undefined;
   /** Call it exactly once, for failures too. It never throws, and does nothing if the sender has gone. */
   reply(value: Value): void;
-  /** Says that the request proved a minion's identity, which frees its connection from the limits on strangers. */
+  /**
+   * Says that the request proved a minion's identity, which frees its connection from the limits on unidentified ones.
+   */
   trust(): void;
 }
 
 export interface RequestHooks extends ServerHooks {
-  /** Must neither throw nor block. */
+  /** The hook must neither throw nor block. */
   readonly onRequest: (request: IncomingRequest) => void;
 }
 
 export interface PublishHooks extends ServerHooks {
-  /** tcp: the minion that a subscriber's first message proves it to be. Undefined closes the connection. */
+  /** Returns the minion that a subscriber's first message proves it to be, or undefined to close the connection. */
   readonly identify: (envelope: Value) => Awaitable<string | undefined>;
   /** tcp: a minion's first connection was identified, or its last one closed. */
   readonly onSubscriber?: (id: string, connected: boolean) => void;

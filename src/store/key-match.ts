@@ -4,7 +4,7 @@ import type { KeyState, KeyStore } from './key-store.js';
 
 export const ALL_STATES: readonly KeyState[] = ['accepted', 'pending', 'rejected', 'denied'];
 
-/** The names that match any of the comma-separated globs, sorted as Salt sorts them. No glob matches all. */
+/** Returns the names that match any of the comma-separated globs, in Salt's order. Without a glob, all match. */
 export function matching(names: readonly string[], globs = '*'): string[] {
   const tests = globs.split(',').map(compileGlob);
   return names
@@ -12,7 +12,7 @@ export function matching(names: readonly string[], globs = '*'): string[] {
     .sort((a, b) => compareText(a.toLowerCase(), b.toLowerCase()) || compareText(a, b));
 }
 
-/** The matching IDs in each of the states that has any. */
+/** Returns the matching IDs in each of the states that has any. */
 export async function matchKeys(
   store: KeyStore,
   states: readonly KeyState[],

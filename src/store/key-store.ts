@@ -24,11 +24,14 @@ export function checkedId(id: string): string {
 
 /** Minions' public keys, as PEM text. Other processes may change them at any time. */
 export interface KeyStore {
-  /** In no particular order. */
+  /** Returns the IDs in no particular order. */
   ids(state: KeyState): Promise<string[]>;
   read(state: KeyState, id: string): Promise<string | undefined>;
   write(state: KeyState, id: string, pem: string): Promise<void>;
-  /** For an ID that was just seen to have no other key. False, with nothing written, if another master was quicker. */
+  /**
+   * Files the key of an ID that was just seen to have none. Returns false, with nothing written, if another master was
+   * quicker.
+   */
   writeFirst(state: KeyState, id: string, pem: string): Promise<boolean>;
   /** False if there is no such key. */
   move(id: string, from: KeyState, to: KeyState): Promise<boolean>;

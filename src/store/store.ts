@@ -23,11 +23,11 @@ export interface Codec {
   unpack(bytes: Uint8Array, options?: { readonly onlyKeys?: ReadonlySet<string> | undefined }): Value;
 }
 
-/** Zero means no limit. */
+/** A limit of zero means no limit. */
 export interface Retention {
-  /** Counted from a job's last return, so that one which waited long for its minion is still there to be read. */
+  /** The time counts from a job's last return, so that a job which waited long for its minion can still be read. */
   readonly keepSeconds: number;
-  /** Of jobs and returns together. */
+  /** The size counts jobs and returns together. */
   readonly maxBytes: number;
 }
 
@@ -41,9 +41,9 @@ export interface JobSummary {
 }
 
 export interface StoredJob extends JobSummary {
-  /** Those that the master expected to run it. */
+  /** The minions that the master expected to run the job. */
   readonly minions: readonly string[];
-  /** Others may have run it too, as it went to all and they match its target against their own data. */
+  /** Other minions may have run the job too, as it went to all and they match its target against their own data. */
   readonly openEnded: boolean;
 }
 
@@ -57,26 +57,29 @@ export interface StoredReturn {
 
 /** Every field that is given must hold. */
 export interface JobQuery {
-  /** It was expected to run the job, or returned it. */
+  /** This minion was expected to run the job, or returned it. */
   readonly minion?: string;
   readonly user?: string;
   /** Some return failed (or, if false, none did). With `minion`, only that minion's return counts. */
   readonly failed?: boolean;
-  /** Inclusive bounds. Job IDs sort by time. */
+  /** Both bounds are inclusive. Job IDs sort by time. */
   readonly fromJid?: string;
   readonly toJid?: string;
 }
 
 export interface JobStore {
-  /** Records the job and its waiting copies together. False, with nothing recorded, if the ID is taken. */
+  /** Records the job and its waiting copies together. Returns false, with nothing recorded, if the ID is taken. */
   add(job: StoredJob, waiting?: readonly WaitingJob[]): Promise<boolean>;
   get(jid: string): Promise<StoredJob | undefined>;
-  /** Newest first, read a page at a time. */
+  /** Yields the newest job first, and reads a page at a time. */
   find(query: JobQuery): AsyncIterable<JobSummary>;
-  /** Also ends the job's wait for that minion. False if it had already returned, in which case the first is kept. */
+  /**
+   * Stores a result and ends the job's wait for that minion. Returns false for a repeat, which leaves the first in
+   * place.
+   */
   addReturn(result: StoredReturn): Promise<boolean>;
   getReturn(jid: string, id: string): Promise<StoredReturn | undefined>;
-  /** In order of minion ID, read a page at a time. */
+  /** Yields the results in order of minion ID, and reads a page at a time. */
   returns(jid: string): AsyncIterable<StoredReturn>;
 }
 
@@ -84,9 +87,9 @@ export interface WaitingJob {
   readonly jid: string;
   readonly id: string;
   readonly expires: number;
-  /** Who asked, in the form that lets the master check their rights again. */
+  /** The caller, in the form that lets the master check their rights again. */
   readonly caller: Dict;
-  /** The minion was handed the job and has not returned it yet. */
+  /** The minion was sent the job and has not returned it yet. */
   readonly delivered: boolean;
 }
 
@@ -96,13 +99,13 @@ export interface WaitingFilter {
 }
 
 export interface WaitingStore {
-  /** Oldest job first, expired ones included. */
+  /** Returns the oldest job first, and includes expired ones. */
   list(filter: WaitingFilter): Promise<WaitingJob[]>;
-  /** True for exactly one caller; false if it was delivered before, or no longer waits. */
+  /** Returns true for exactly one caller, and false if the job was delivered before or no longer waits. */
   markDelivered(jid: string, id: string): Promise<boolean>;
-  /** Undoes that, for a job that certainly never left the master. */
+  /** Undoes `markDelivered`, for a job that certainly never left the master. */
   putBack(jid: string, id: string): Promise<void>;
-  /** Removes those that have not been delivered, and gives them. */
+  /** Removes the entries that have not been delivered, and returns them. */
   cancel(filter: WaitingFilter): Promise<WaitingJob[]>;
   remove(jid: string, id: string): Promise<void>;
 }
@@ -119,7 +122,7 @@ export interface MinionData {
 export interface Sighting {
   readonly id: string;
   readonly lastSeen: number;
-  /** It speaks our extensions to the protocol. */
+  /** The minion speaks our extensions to the protocol. */
   readonly extended: boolean;
 }
 
@@ -127,14 +130,18 @@ export interface MinionStore {
   /** Replaces the kinds that are given, and keeps the other. Bytes are a mapping that is already packed. */
   saveData(id: string, data: Partial<Record<MinionDataKind, Dict | Uint8Array>>): Promise<void>;
   data(id: string): Promise<MinionData>;
-  /** Every minion that has one of the kinds, in order of ID, read a page at a time. Text keys not in `onlyKeys` are left out. */
+  /**
+   * Yields every minion that has one of the kinds, in order of ID, a page at a time. Text keys not in `onlyKeys` are
+   * left out.
+   */
   allData(kinds: readonly MinionDataKind[], onlyKeys?: ReadonlySet<string>): AsyncIterable<MinionData>;
   clearData(id: string, kind: MinionDataKind): Promise<void>;
   saveSightings(sightings: readonly Sighting[]): Promise<void>;
   sightings(): Promise<Sighting[]>;
   /**
-   * For a minion whose key has gone: drops its waiting jobs and, unless `keepData`, its grains, pillar, mine and sighting.
-   * Its returns stay. A store that holds the keys too does that with the key, and here spares an ID that has a new one.
+   * Drops the waiting jobs of a minion whose key has gone and, unless `keepData`, its grains, pillar, mine and
+   * sighting. Its returns stay. A store that holds the keys too does that with the key, and here spares an ID that has
+   * a new one.
    */
   forget(id: string, options?: { readonly keepData: boolean }): Promise<void>;
 }
@@ -142,18 +149,18 @@ export interface MinionStore {
 export interface MineStore {
   /** Sets each function's entry. With `replace`, the minion's other entries go. */
   update(id: string, entries: Dict, options: { readonly replace: boolean }): Promise<void>;
-  /** One function's entry, or all of the minion's. */
+  /** Removes one function's entry, or all of the minion's. */
   remove(id: string, fun?: string): Promise<void>;
-  /** Entries by minion ID, in order of ID. */
+  /** Returns the entries by minion ID, in order of ID. */
   byFunction(fun: string): Promise<Map<string, Value>>;
-  /** Entries by function. */
+  /** Returns the entries by function. */
   byMinion(id: string): Promise<Dict>;
 }
 
-/** Only a hash of each token is kept. */
+/** The store holds only a hash of each token. */
 export interface TokenStore {
   add(token: string, data: Dict, expires: number): Promise<void>;
-  /** Undefined once it has expired. */
+  /** Returns undefined once the token has expired. */
   get(token: string, now: number): Promise<Dict | undefined>;
   remove(token: string): Promise<void>;
 }

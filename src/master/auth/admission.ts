@@ -13,9 +13,9 @@ export type AuthAct = 'accept' | 'pend' | 'reject' | 'denied' | 'full';
 
 export interface Applicant {
   readonly id: string;
-  /** Normalised. */
+  /** The key's text, already normalised. */
   readonly pem: string;
-  /** What it claims for `autosign_grains_dir`. */
+  /** The grains that the minion claims, for `autosign_grains_dir`. */
   readonly grains: Dict | undefined;
 }
 
@@ -44,7 +44,7 @@ export class Admission {
     this.#autoSign = new AutoSign(parts.opts, parts.refusals);
   }
 
-  /** One at a time for an ID, so that of two keys offered together only one can be accepted. */
+  /** Decides for one ID at a time, so that of two keys offered together only one can be accepted. */
   decide(applicant: Applicant): Promise<AuthAct> {
     return this.#turns.take(applicant.id, async () => {
       if (!this.#hasRoomFor(applicant.id)) return 'full';

@@ -13,7 +13,7 @@ export interface Algorithms {
   readonly sig: SigAlgorithm;
 }
 
-/** The minion chooses, request by request. A choice that we lack gives Salt's word for that. */
+/** The minion chooses anew in each request. For an algorithm that we lack, this returns Salt's word for the fault. */
 export function chosenAlgorithms(fields: Dict): Algorithms | 'bad enc algo' | 'bad sig algo' {
   const enc = fields.get('enc_algo') ?? DEFAULT_ENC_ALGORITHM;
   const sig = fields.get('sig_algo') ?? DEFAULT_SIG_ALGORITHM;

@@ -22,7 +22,7 @@ export class BadLoad extends RefusedError {
 /** A sealed request, opened and traced to its sender. */
 export interface Verified {
   readonly who: MinionPrincipal;
-  /** Absent only for a protocol 2 file request, which names nobody. */
+  /** The session is absent only for a protocol 2 file request, which names nobody. */
   readonly session: MinionSession | undefined;
   readonly command: string;
   readonly load: Dict;
@@ -48,7 +48,7 @@ export class Identities {
     this.#ttlSeconds = opts.get('request_server_ttl');
   }
 
-  /** Protocol 3: sealed with the minion's own session key, and carrying its token. */
+  /** Opens a protocol 3 request, which is sealed with the minion's own session key and carries its token. */
   openRequest(envelope: Dict): Verified {
     const id = envelope.get('id');
     const session = typeof id === 'string' ? this.sessions.find(id) : undefined;
@@ -62,7 +62,7 @@ export class Identities {
     return verified(session, command, load, session.cipher, nonce);
   }
 
-  /** Protocol 2, where allowed: sealed with the key that every minion holds, so some of it is taken on trust. */
+  /** Opens a protocol 2 request. It is sealed with the key that every minion holds, so some of it is taken on trust. */
   openOldRequest(envelope: Dict): Verified {
     const { cipher } = this.broadcast;
     const { load, command, nonce } = openLoad(cipher, envelope);
@@ -76,7 +76,7 @@ export class Identities {
     return verified(session, command, load, cipher, nonce);
   }
 
-  /** The minion that a tcp subscriber's first message proves it to be. */
+  /** Returns the minion that a subscriber's first message proves it to be. */
   subscriber(envelope: Value): MinionPrincipal | undefined {
     const sealed = envelope instanceof Dict ? bytesOf(envelope.get('load')) : undefined;
     const greeting = sealed && this.broadcast.openGreeting(sealed);

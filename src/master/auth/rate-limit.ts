@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 export class RateLimit {
   #busyUntil = 0;
 
-  /** Zero means no limit. */
+  /** A rate of zero means no limit. */
   constructor(private readonly perSecond: number) {}
 
   async wait(): Promise<void> {

@@ -13,7 +13,7 @@ export class ReplayWindow {
   readonly #seen = new Map<string, number>();
   #floor = Number.NEGATIVE_INFINITY;
 
-  /** True the first time, and false for a replay or a request too old to tell. */
+  /** Returns true the first time, and false for a replay or a request that is too old to tell. */
   admit(nonce: string, ts: number): boolean {
     if (ts <= this.#floor || this.#seen.has(nonce)) return false;
     this.#seen.set(nonce, ts);

@@ -36,7 +36,7 @@ export interface RouterParts {
   readonly signIn: SignIn;
   readonly routes: ReadonlyMap<string, MinionRoute>;
   readonly refusals: Refusals;
-  /** Told of each minion that proves who it is. */
+  /** The router calls this for each minion that proves who it is. */
   readonly onSeen: (who: MinionPrincipal) => void;
 }
 

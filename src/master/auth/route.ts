@@ -13,7 +13,7 @@ export interface MinionPrincipal {
   readonly [verified]: true;
 }
 
-/** A reply that goes signed, under a key made for it alone, instead of under the session key: pillar. */
+/** A reply that is signed and sealed under a key made for it alone, as pillar is. */
 export class SignedReply {
   constructor(readonly value: Value) {}
 }

@@ -21,7 +21,7 @@ export class MinionSession {
   spent = false;
   /** The minion has used the session key, so nobody may speak for it in the older protocol. */
   used = false;
-  /** Its `tok`, once verified. That is constant for a key. */
+  /** The minion's `tok`, once verified. It is constant for a key. */
   token: Buffer | undefined;
 
   constructor(
@@ -71,7 +71,7 @@ export class MinionSessions {
     if (token.length === session.token?.length && timingSafeEqual(token, session.token)) return true;
     const key = this.publicKey(session.id, session.pem);
     if (!key || !verifyX931(key, TOKEN_MESSAGE, token)) return false;
-    // A copy of its own, since a slice would keep the whole request in memory.
+    // The token is copied, since a slice would keep the whole request in memory.
     session.token = Buffer.alloc(token.length, token);
     return true;
   }

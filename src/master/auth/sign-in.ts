@@ -89,7 +89,10 @@ export class SignIn {
     return answer;
   }
 
-  /** Decrypts for a stranger, out of the same queue and rate as sign-ins. Undefined if the block is not ours. */
+  /**
+   * Decrypts an anonymous request, within the queue and rate of sign-ins. Returns undefined if the block is not for our
+   * key.
+   */
   async decrypt(block: Uint8Array, algorithm: EncAlgorithm, size: number): Promise<Buffer | undefined | 'busy'> {
     const { pool, keys, refusals } = this.parts;
     if (!pool.hasRoom(size)) {

@@ -93,7 +93,7 @@ export class Cluster {
         bus.forward(event);
       }
     };
-    // Never ended, as requests that finish while the master stops still fire events.
+    // This subscription is never ended, as requests that finish while the master stops still fire events.
     bus.subscribe((event) => {
       if (!this.#relayed.has(event))
         void outbox.send({ kind: 'event', tag: event.tag, cause: event.cause }, event.data);

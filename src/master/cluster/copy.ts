@@ -10,7 +10,7 @@ import { copyIntoPostgres } from '../../store/postgres/copy.js';
 import { sqlitePath } from '../../store/sqlite/open.js';
 import { openSharedDatabase } from './cluster.js';
 
-/** Copies this master's own keys and store to `store_url`. Gives a report, and the IDs whose keys were left out. */
+/** Copies this master's own keys and store to `store_url`. Returns a report, and the IDs whose keys were left out. */
 export async function copyToCluster(
   opts: Opts,
   signal: AbortSignal,
@@ -21,7 +21,7 @@ export async function copyToCluster(
     throw new ConfigError(`There is nothing to copy: ${pkiDir} holds no master's key.`);
   }
   const db = await openSharedDatabase(opts, url);
-  // Its next write then fails.
+  // Closing the database makes the copy's next write fail.
   onAbort(signal, () => void db.close());
   try {
     const { counts, conflicts } = await copyIntoPostgres(db, new KeyFiles(pkiDir), sqlitePath(opts.get('cachedir')), {

@@ -15,11 +15,11 @@ const PRUNE_MS = 30_000;
 
 export interface LinkListener {
   receive(sender: string, received: Received): void;
-  /** After each heartbeat, with the other masters that are alive. */
+  /** The link calls this after each heartbeat, with the other masters that are alive. */
   beat(living: ReadonlySet<string>): void;
 }
 
-/** This master's place among the others: its heartbeat, who else is alive, and the messages between them. */
+/** This master's link to the others: its heartbeat, who else is alive, and the messages between them. */
 export class Link {
   readonly jids: JidSource = new JidSource();
   readonly outbox: Outbox;
@@ -28,7 +28,7 @@ export class Link {
   readonly #messages: Messages;
   #living: ReadonlySet<string> = new Set();
   #lastBeat = Number.NEGATIVE_INFINITY;
-  /** Since then this master has been able to write its own heartbeats on time. */
+  /** The time since which this master has written its own heartbeats on time. */
   #steadySince = 0;
   #lastPrune = 0;
   #away = false;
@@ -45,7 +45,7 @@ export class Link {
     this.outbox = new Outbox(this.#messages, log);
   }
 
-  /** True for the oldest of the living masters, give or take a heartbeat. */
+  /** The oldest of the living masters leads, give or take a heartbeat. */
   get leads(): boolean {
     return !this.#away && [...this.#living].every((other) => this.#members.instance < other);
   }
@@ -75,7 +75,7 @@ export class Link {
 
   async close(): Promise<void> {
     await this.outbox.close();
-    // Otherwise the others notice by its silence.
+    // If this fails, the others notice that the heartbeats have stopped.
     await this.#members.leave().catch(() => {});
     await this.#messages.close();
   }

@@ -7,7 +7,7 @@ import type { ConnectionKind } from '../presence/presence.js';
 
 const FORMAT_VERSION = 1;
 
-/** Null for a minion that has left. */
+/** The kind is null for a minion that has left. */
 export type PresenceEntry = readonly [id: string, kind: ConnectionKind | null];
 
 /** What one master says to all the others. Users' data goes beside it as `payload`, as JSON would change that. */
@@ -17,14 +17,14 @@ export type Message =
   | { readonly kind: 'reached'; readonly jid: string; readonly ids: readonly string[] }
   | { readonly kind: 'returned' | 'answered' | 'progressed'; readonly jid: string; readonly id: string }
   | { readonly kind: 'event'; readonly tag: string; readonly cause?: string | undefined }
-  /** Asks each master for its whole roster. */
+  /** `roll-call` asks each master for all of its minions, and `roster` lists them or their changes. */
   | { readonly kind: 'roll-call' }
   | { readonly kind: 'roster'; readonly whole: boolean; readonly entries: readonly PresenceEntry[] };
 
 export interface Received {
   readonly message: Message;
   readonly payload: Value;
-  /** Since it was said. */
+  /** How long ago the message was sent. */
   readonly ageMs: number;
 }
 
@@ -32,7 +32,7 @@ export function writeMessage(message: Message, payload: Value): Buffer {
   return pack([JSON.stringify(message), payload]);
 }
 
-/** The messages that share a row, each with how long it has already waited. */
+/** Packs the messages that share a row, each with how long it has already waited. */
 export function writeBundle(messages: readonly (readonly [bytes: Buffer, waitedMs: number])[]): Buffer {
   return pack([FORMAT_VERSION, ...messages.map(([bytes, waitedMs]) => [bytes, Math.round(waitedMs)])]);
 }

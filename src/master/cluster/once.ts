@@ -40,7 +40,7 @@ export class Once {
       else
         log.info(`The scheduled job '${job.name}' is skipped, as another master is still running it ('maxrunning').`);
     } finally {
-      // Until this is written the run counts, so it is not given up.
+      // The run counts against `maxrunning` until this is written, so the write is never given up.
       await this.#patiently(() => claims.finish(turn), Number.POSITIVE_INFINITY).catch(() => {});
     }
   }

@@ -31,7 +31,7 @@ export class Outbox {
     private readonly log: Logger,
   ) {}
 
-  /** Gives false if the first attempt fails, though it is tried again. Never rejects. */
+  /** Returns false if the first attempt fails, though the message is tried again. It never rejects. */
   send(message: Message, payload: Value = null): Promise<boolean> {
     if (this.#bytes >= MOST_BYTES || this.#queue.length >= MOST_MESSAGES) {
       if (!this.#dropping) this.log.error('Too many messages wait for the other masters, so new ones are dropped.');
@@ -45,14 +45,14 @@ export class Outbox {
     return this.#lastSent;
   }
 
-  /** The statement that posts a result's event in the result's own commit. It waits for earlier messages to go first. */
+  /** Returns the statement that posts a result's event in the result's own commit, once earlier messages have gone. */
   async announcement(jid: string, id: string, { tag, data }: BusEvent): Promise<Statement> {
     const messages = [writeMessage({ kind: 'returned', jid, id }, null), writeMessage({ kind: 'event', tag }, data)];
     await this.#lastSent;
     return this.messages.announcement(jid, id, writeBundle(messages.map((bytes) => [bytes, 0])));
   }
 
-  /** What is queued gets one more try. */
+  /** The queued messages get one more try. */
   async close(): Promise<void> {
     this.#closing = true;
     await this.#posting;

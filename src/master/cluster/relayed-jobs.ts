@@ -1,4 +1,4 @@
-/** Both ends of the relay: what this master says of jobs, and what it does on hearing the others. */
+/** Both ends of the relay: the messages about jobs that this master sends, and what it does with the others'. */
 
 import type { Logger } from '../../core/logger.js';
 import type { BusEvent } from '../../protocol/events/bus.js';
@@ -71,8 +71,8 @@ export function receiveJobMessage(parts: RelayedJobParts, { message, payload, ag
 }
 
 /**
- * Tells our minions here of kept jobs that they have not fetched, as when the master that stored one died before it could
- * offer it. `WaitingJobs.unblock` does as much for stock minions.
+ * Tells our minions on this master of waiting jobs that they have not fetched, as when the master that stored one died
+ * before it could offer it. `WaitingJobs.unblock` does as much for stock minions.
  */
 export async function remindOfWaitingJobs({ presence, jobs }: RelayedJobParts, store: PostgresStore): Promise<void> {
   for (const [jid, minions] of await store.waiting.unclaimed(Date.now())) {
@@ -85,7 +85,7 @@ export async function remindOfWaitingJobs({ presence, jobs }: RelayedJobParts, s
 function takeOffer({ transport, presence, jobs, relay }: RelayedJobParts, offer: Offer): void {
   const { jid, load, minions, windowMs } = offer;
   const [waitingFor, gone, sent] = [new Set(offer.keptFor), new Set(offer.gone), new Set(offer.sent)];
-  // A kept job has a deadline of its own, which its line enforces.
+  // A waiting job has a deadline of its own, which its queue enforces.
   const due = (id: string): boolean => waitingFor.has(id) || (windowMs > 0 && !gone.has(id));
   const exact = transport.confirmsDelivery;
   const ids = minions.filter((id) => due(id) && !(exact && sent.has(id)));

@@ -4,7 +4,7 @@ import { type ConnectionKind, GRACE_MS, type OtherMasters, type Presence } from 
 import type { PresenceEntry } from './message.js';
 import type { Outbox } from './outbox.js';
 
-/** Tells the other masters which minions are with this one, and keeps what they say of theirs. */
+/** Tells the other masters which minions are connected to this one, and records what they report of theirs. */
 export class SharedPresence implements OtherMasters {
   readonly #theirs = new Map<string, Map<string, ConnectionKind>>();
   readonly #sent = new Map<string, ConnectionKind>();
@@ -37,7 +37,7 @@ export class SharedPresence implements OtherMasters {
     this.#unsent.add(id);
   }
 
-  /** Drops the minions of masters that have died, and finds changes here that unsent no minion by name. */
+  /** Drops the minions of masters that have died, and finds the changes here that `changed` was not told of. */
   review(living: ReadonlySet<string>): void {
     for (const [master, minions] of this.#theirs) {
       if (living.has(master)) continue;
@@ -48,7 +48,7 @@ export class SharedPresence implements OtherMasters {
       }
     }
     for (const id of this.accepted.ids()) {
-      // A master that hears late of a replaced key forgets what it was sent of the new minion.
+      // A master that learns late of a replaced key forgets what it was told of the new minion.
       if (this.presence.lastSeen(id) === undefined)
         this.presence.seenByOtherMaster(id, Date.now(), this.connectionOf(id));
     }
@@ -72,7 +72,7 @@ export class SharedPresence implements OtherMasters {
     }
   }
 
-  /** Empties the set. */
+  /** Sends the changes of these minions, and empties the set. */
   #sendChanges(ids: Set<string>): void {
     const entries: PresenceEntry[] = [];
     for (const id of ids) {

@@ -5,22 +5,22 @@ import { type Dict, dict } from '../../value/value.js';
 import { type FunctionCall, listOf } from './calls.js';
 import type { Resolved } from './targets.js';
 
-/** Someone whose identity is proved. A new way to sign in adds a `via`, and its rules in `#rulesOf`. */
+/** Someone whose identity is proved. A new way to log in adds a `via`, and its rules in `Acl`. */
 export interface Caller {
-  /** As jobs record it, such as `alice` or `sudo_alice`. */
+  /** The name that jobs record, such as `alice` or `sudo_alice`. */
   readonly user: string;
-  /** Where their rights come from. */
+  /** The source of the caller's rights. */
   readonly via: 'admin' | 'publisher_acl' | 'external_auth' | 'peer' | 'peer_run';
-  /** The name to look up there. */
+  /** The name to look up in that source. */
   readonly name: string;
-  /** The section of `external_auth` that vouched for them, and the groups that it gave. */
+  /** The section of `external_auth` that accepted the login, and the groups that it gave. */
   readonly eauth?: string;
   readonly groups?: readonly string[];
   /** The reactions that led to what this caller does, if any. */
   readonly cause?: string;
 }
 
-/** The master acting with its own rights, for a user whom it has already authorised or by its own config. */
+/** Returns a caller with the master's own rights, for a user who is already authorised or for the master's config. */
 export function administratorAs(user: string): Caller {
   return { user, via: 'admin', name: user };
 }
@@ -48,7 +48,7 @@ export interface Authoriser {
   authoriseOnMaster(caller: Caller, call: MasterCall): void;
 }
 
-/** It starts with Salt's own words, which scripts look for. */
+/** The message starts with Salt's own words, which scripts look for. */
 export function refusal(reason: string): DeniedError {
   return new DeniedError(`Authorization error occurred. Reason: ${reason}.`);
 }

@@ -8,7 +8,7 @@ export interface FunctionCall {
   readonly arg: readonly Value[];
 }
 
-/** The calls in a publish load. */
+/** Returns the calls in a publish load. */
 export function callsOf(load: Dict): FunctionCall[] {
   const [fun, arg] = [load.get('fun') ?? null, sequenceOf(load.get('arg')) ?? []];
   const names = sequenceOf(fun);

@@ -7,7 +7,7 @@ import type { Presence } from '../presence/presence.js';
 import type { Relay } from './relay.js';
 import { narrowed } from './targets.js';
 
-/** Jobs that can still be caught up with. Past it the oldest closes early, as if its timeout had passed. */
+/** How many jobs a late minion can catch up with. Past this the oldest closes early, as if its timeout had passed. */
 const MAX_OPEN = 10_000;
 /** With Salt's defaults, a stock minion has reconnected well within this time. */
 const STOCK_RECONNECT_MS = 20_000;
@@ -16,20 +16,20 @@ const STOCK_JOB_MEMORY = 50;
 /** A job with no timeout at all still needs time to arrive. */
 export const SHORTEST_WINDOW_MS = 1000;
 
-/** For how long a job may still be started. */
+/** How long a job may still be started. */
 export interface DeliveryWindow {
-  /** By any minion that it names. */
+  /** Any minion that the job names may start it within this time. */
   readonly windowMs: number;
-  /** After that, by a slow minion that it was sent to in time, since its command still waits for that one. */
+  /** A slow minion that was sent the job in time has this much longer, since the command still waits for it. */
   readonly graceMs: number;
 }
 
 interface Delivery {
   readonly jid: string;
   readonly load: Dict;
-  /** Those that have not returned it. */
+  /** The minions that have not returned the job. */
   readonly outstanding: Set<string>;
-  /** Those that had a connection to get it on, or pulled it. Shared with the caller of `open`. */
+  /** The minions that were connected when it was sent, or pulled it. The caller of `open` shares this set. */
   readonly reached: Set<string>;
   readonly deadline: number;
   readonly graceMs: number;
@@ -53,19 +53,19 @@ export class Deliveries {
     this.#server = server;
   }
 
-  /** Seals the load once. Gives the minions that are known to have had a connection for it. */
+  /** Seals the load once, and returns the minions that are known to have had a connection for it. */
   send(load: Dict, ids: readonly string[]): readonly string[] {
     this.#jobsSent++;
     return this.#publish(load, ids);
   }
 
-  /** Our minion does not start such a load late without asking. Stock minions alone would have no use for that. */
+  /** Adds a deadline, past which our minion does not start the job without asking. Stock minions have no use for it. */
   sendWithin(windowMs: number, load: Dict, ids: readonly string[]): readonly string[] {
     const understood = ids.some((id) => this.presence.isExtended(id));
     return this.send(understood ? dated(load, performance.now() + Math.max(windowMs, SHORTEST_WINDOW_MS)) : load, ids);
   }
 
-  /** Within the window, hands the load to any of `ids` that turns up without it, and adds that one to `reached`. */
+  /** Within the window, sends the load to any of `ids` that connects without it, and adds that one to `reached`. */
   open(
     jid: string,
     load: Dict,
@@ -99,7 +99,7 @@ export class Deliveries {
     for (const jid of this.#open.keys()) this.returned(jid, id);
   }
 
-  /** For our minion: all that it may have missed, even on a link that looked alive. Its journal drops repeats. */
+  /** Returns all that our minion may have missed, even on a link that looked alive. Its journal drops repeats. */
   pull(id: string): Dict[] {
     const now = performance.now();
     return [...this.#open.values()]
@@ -113,7 +113,7 @@ export class Deliveries {
       });
   }
 
-  /** For a stock minion that has just subscribed over tcp: only what certainly never reached it. */
+  /** Sends a stock minion that has just subscribed only the jobs that certainly never reached it. */
   catchUp(id: string): void {
     for (const delivery of this.#due()) {
       const { load, outstanding, reached } = delivery;
@@ -122,9 +122,9 @@ export class Deliveries {
   }
 
   /**
-   * For stock minions on zeromq, which reconnect unseen after the master starts. The broadcast key is new, so one that
-   * has not signed in cannot have run a job. One that has signed in once has not restarted since, so it still drops
-   * a job ID that it has seen. Naming just those again never runs a job twice.
+   * Publishes again for stock minions that reconnect unseen after the master starts. The broadcast key is new, so one
+   * that has not signed in cannot have run a job. One that has signed in once has not restarted since, so it still
+   * drops a job ID that it has seen. Naming just those again never runs a job twice.
    */
   repeatForUnseen(): void {
     const { presence } = this;

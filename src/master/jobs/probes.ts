@@ -41,7 +41,7 @@ export class Probes {
     return { answers, close };
   }
 
-  /** False if the job is no open probe. */
+  /** Returns false if the job is not an open probe. */
   answer(jid: string, id: string, value: Value | undefined): boolean {
     const record = this.#open.get(jid);
     record?.(id, value instanceof Dict && value.size > 0);

@@ -51,7 +51,7 @@ interface PublisherParts {
 
 interface Recorded {
   readonly jid: string;
-  /** As it goes on the wire. */
+  /** The load as it goes on the wire. */
   readonly load: Dict;
   readonly minions: readonly string[];
   readonly waitingFor: ReadonlySet<string>;
@@ -60,11 +60,11 @@ interface Recorded {
 interface Sent {
   readonly tracker: Tracker;
   readonly absent: Extract<JobEvent, { type: 'silent' }>[];
-  /** In a cluster, whether the other masters can read it. */
+  /** In a cluster, this resolves to whether the other masters can read the job. */
   readonly relayed: Promise<boolean> | undefined;
 }
 
-/** Takes a job from any caller through authorisation, the store and the wire, and gives its one stream of events. */
+/** Takes a job from any caller through authorisation, the store and the wire, and yields its events. */
 export class Publisher {
   constructor(private readonly parts: PublisherParts) {}
 
@@ -139,7 +139,10 @@ export class Publisher {
     return load;
   }
 
-  /** IDs that the target spells out and that have no accepted key. A mere typing mistake stays "no minions matched". */
+  /**
+   * Reports the IDs that the target spells out and that have no accepted key. A mere typing mistake stays "no minions
+   * matched".
+   */
   async #unaccepted({ missing, minions }: Authorised): Promise<Extract<JobEvent, { type: 'silent' }>[]> {
     let ids = missing;
     if (minions.length === 0 && missing.length > 0) {
@@ -202,7 +205,7 @@ export class Publisher {
     const sent = this.sendLocally(load, minions, waitingFor, timeoutMs);
     const reached = new Set(relay ? [...sent, ...minions.filter((id) => presence.isOnOtherMaster(id))] : sent);
     const gone = new Set(minions.filter((id) => presence.status(id) === 'gone'));
-    // One that is reported as gone must not then run the job behind the operator's back.
+    // A minion that is reported as gone must not then run the job without the operator knowing.
     const reportedGone = presence.inGrace ? new Set<string>() : gone;
     deliveries.open(
       jid,

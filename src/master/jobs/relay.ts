@@ -3,30 +3,33 @@ import type { StoredReturn } from '../../store/store.js';
 import type { Dict, Value } from '../../value/value.js';
 import type { DeliveryWindow } from './deliveries.js';
 
-/** A job or probe, as one master hands it to the others. */
+/** A job or probe, as one master sends it to the others. The names of its fields are on the wire. */
 export interface Offer extends DeliveryWindow {
   readonly jid: string;
-  /** As it goes on the wire. */
+  /** The load as it goes to minions. */
   readonly load: Dict;
   readonly minions: readonly string[];
-  /** Those for which it waits in the store. */
+  /** The minions for which the job waits in the store. */
   readonly keptFor: readonly string[];
-  /** Those that were reported as not connected, and so must not run it now. */
+  /** The minions that were reported as not connected, and so must not run it now. */
   readonly gone: readonly string[];
-  /** Those that the first master has sent it to. */
+  /** The minions that the first master has sent it to. */
   readonly sent: readonly string[];
 }
 
-/** What the job side tells the other masters of a cluster. A single master has none. */
+/** What the job service tells the other masters of a cluster. A single master has no relay. */
 export interface Relay {
-  /** Gives whether it is committed for them to read. Never rejects. */
+  /** Returns whether the offer is committed for them to read. It never rejects. */
   offer(offer: Offer): Promise<boolean>;
   withdraw(jid: string): void;
-  /** These minions were handed the job after it was first sent. */
+  /** Reports minions that got the job after it was first sent. */
   reached(jid: string, ids: readonly string[]): void;
-  /** As the store's own. The first result of a minion reaches the others, with its event, by the same commit. */
+  /**
+   * Stores a result as `JobStore.addReturn` does. A minion's first one reaches the others, with its event, in that
+   * commit.
+   */
   addReturn(result: StoredReturn, event: BusEvent): Promise<boolean>;
-  /** To a probe that is not this master's. */
+  /** Reports an answer to a probe that is not this master's. */
   answered(jid: string, id: string, value: Value): void;
   progressed(jid: string, id: string, steps: readonly Value[]): void;
 }

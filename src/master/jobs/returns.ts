@@ -26,7 +26,7 @@ import type { WaitingJobs } from './waiting.js';
 /** The `jid` of a job that the minion ran by itself, as with `salt-call`. */
 const OWN_JOB = 'req';
 const STORED_FIELDS = ['return', 'retcode', 'success', 'out', INTERRUPTED_FIELD];
-/** In minion IDs, over all the jobs whose minions is remembered. */
+/** The cache of each job's targeted minions holds this many IDs in all. */
 const TARGETED_IDS_CACHED = 50_000;
 const LONGEST_FUNCTION_NAME = 1000;
 /** How far ahead of ours another master's clock may be. */
@@ -74,7 +74,7 @@ export class Returns {
     return null;
   }
 
-  /** Pruning can remove a job whose minions is remembered. */
+  /** Pruning can remove a job whose targeted minions are cached. */
   forgetJobs(): void {
     this.#targeted.clear();
   }
@@ -107,7 +107,7 @@ export class Returns {
     try {
       first = await (relay ? relay.addReturn(record, event) : store.addReturn(record));
     } catch (error) {
-      // The operator who is waiting can still be shown it.
+      // The operator who is waiting can still be shown the result.
       trackers.get(jid)?.returned(id, result, false);
       throw error;
     }
@@ -118,7 +118,10 @@ export class Returns {
     bus.forward(event);
   }
 
-  /** False for an answer to a probe that has ended, or is another master's. Throws if the job was not aimed at this minion. */
+  /**
+   * Returns false for an answer to a probe that has ended or is another master's. Throws if the job did not target this
+   * minion.
+   */
   async #admit(jid: string, id: string, load: Dict): Promise<boolean> {
     const { store, targets } = this.parts;
     if (this.#targeted.get(jid)?.has(id)) return true;
@@ -134,7 +137,10 @@ export class Returns {
     throw new RefusedError(`Job ${jid} was not sent to this minion.`);
   }
 
-  /** A job of Salt's master before a swap, of another master before a failover, or one that was pruned. */
+  /**
+   * Records an unknown job: one of Salt's master before a swap, of another master before a failover, or one that was
+   * pruned.
+   */
   async #adopt(jid: string, load: Dict): Promise<void> {
     if (jid > jidAt(Date.now() + CLOCK_SKEW_MS)) throw new RefusedError(`There is no job ${jid}.`);
     await this.parts.store.add({ ...describedBy(jid, load), minions: [], openEnded: true });
@@ -156,7 +162,7 @@ export class Returns {
   }
 }
 
-/** The minion's own ID for its job and then, as minions share a schedule, others in that second. Always the same ones. */
+/** Returns the minion's own job ID and then, as minions share a schedule, a fixed series of others in that second. */
 function jidNear(origin: string, id: string, attempt: number): string {
   if (attempt === 0) return origin;
   const microseconds = createHash('sha256').update(`${origin} ${attempt} ${id}`).digest().readUInt32BE() % 1e6;

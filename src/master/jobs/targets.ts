@@ -26,15 +26,15 @@ const COMPOUND_PREFIXES: ReadonlyMap<string, string> = new Map([
 ]);
 
 export interface Resolved {
-  /** In the form that any minion can match. */
+  /** The target in the form that any minion can match. */
   readonly target: Target;
   /** The accepted minions that match or might, sorted. */
   readonly minions: readonly string[];
-  /** Those among them for which the master lacks the grains or pillar to tell. */
+  /** The minions among them for which the master lacks the grains or pillar to tell. */
   readonly unproven: ReadonlySet<string>;
   /** IDs that the target spells out and that have no accepted key. */
   readonly missing: readonly string[];
-  /** For some minion the answer depends on its data. */
+  /** The match depends on the grains or pillar of some minion. */
   readonly readsData: boolean;
 }
 
@@ -93,7 +93,7 @@ export class Targets {
     const matches = this.#compile(target, (key) => keys.add(key));
     const limited = (work: () => void): void => (isPlain(target) ? work() : this.#limit.run(work));
     const kinds = new Set<MinionDataKind>();
-    // A minion of which nothing is known, and which notes what the target asks of it.
+    // This minion has no data, and notes which kinds the target asks for.
     const blank = {
       id: '',
       get grains(): undefined {
@@ -137,7 +137,7 @@ export class Targets {
   }
 }
 
-/** Whether matching it is certain to be quick. */
+/** Returns whether matching the target is certain to be quick. */
 function isPlain({ expression, type }: Target): boolean {
   return type === 'list' || (type === 'glob' && str(expression).length <= LONGEST_PLAIN_GLOB);
 }
@@ -148,7 +148,7 @@ function spelledOut({ expression, type }: Target): string[] {
   return [...new Set(sequenceOf(expression)?.map(str) ?? str(expression).split(','))].filter(Boolean);
 }
 
-/** The target as fields of a publish load. */
+/** Returns the target as fields of a publish load. */
 export function targetFields({ expression, type, delimiter }: Target): Dict {
   return dict({ tgt: expression, tgt_type: type, delimiter: delimiter === DEFAULT_DELIMITER ? undefined : delimiter });
 }
@@ -162,7 +162,7 @@ export function targetOf(load: Dict): Target {
   };
 }
 
-/** A copy of a publish load that only these minions will run, and only if they match its own target too. */
+/** Returns a copy of a publish load that only these minions will run, and only if they match its own target too. */
 export function narrowed(load: Dict, ids: readonly string[]): Dict {
   const target = targetOf(load);
   if (TYPES_BY_ID.includes(target.type)) return new Dict(load).set('tgt', [...ids]).set('tgt_type', 'list');

@@ -30,10 +30,10 @@ interface TrackerParts {
 interface TrackedJob {
   readonly jid: string;
   readonly minions: readonly string[];
-  /** Those that the job is known to have been sent to. It grows as late ones catch up. */
+  /** The minions that the job is known to have been sent to. The set grows as late ones catch up. */
   readonly reached: ReadonlySet<string>;
   readonly mayWait: boolean;
-  /** Those for which it should have been mayWait, but cannot be. */
+  /** The minions for which the job should wait, but cannot. */
   readonly cannotWait: ReadonlySet<string>;
   readonly timeoutMs: number;
   readonly gatherMs: number;
@@ -46,7 +46,7 @@ export class Tracker {
   readonly #pending: Set<string>;
   readonly #settled = new Set<string>();
   readonly #seenRunning = new Set<string>();
-  /** It holds one entry for each minion and bounded progress, so it needs no capacity of its own. */
+  /** The queue holds one entry for each minion and bounded progress, so it needs no capacity of its own. */
   readonly #queue = new BoundedQueue<UnreadEvent>(Number.POSITIVE_INFINITY);
   #progressBytes = 0;
   #stopped = false;
@@ -70,7 +70,7 @@ export class Tracker {
     this.#settle(id, { event: { type: 'silent', id, cause, lastSeen: this.parts.presence.lastSeen(id) } });
   }
 
-  /** For a result that another master may have stored. Gives whether there is one. */
+  /** Looks for a result that another master may have stored, and returns whether there is one. */
   async collect(id: string): Promise<boolean> {
     const result = await this.parts.store.jobs.getReturn(this.job.jid, id);
     if (result) this.returned(id, result.load, true);
@@ -120,7 +120,7 @@ export class Tracker {
   async #watch(): Promise<void> {
     const { presence } = this.parts;
     for (let pauseMs = this.job.timeoutMs; await this.#pause(pauseMs); pauseMs = Math.max(pauseMs, SHORTEST_PAUSE_MS)) {
-      // One that went during the job gets the next round to come back, as a job may restart its own minion.
+      // A minion that left during the job gets the next round to come back, as a job may restart its own minion.
       for (const id of [...this.#pending]) {
         if (presence.status(id) === 'gone' && !this.job.reached.has(id)) await this.#explain(id, undefined);
       }
@@ -137,7 +137,7 @@ export class Tracker {
       this.#seenRunning.add(id);
       if (unconfirmed.size === 0) this.#wake?.();
     });
-    // One that says it is not running gets the whole round too: its result may be on its way.
+    // A minion that says it is not running the job gets the whole round too: its result may be on its way.
     const unfinished = await this.#pause(gatherMs);
     probe.close();
     for (const id of unfinished ? unconfirmed : []) {
@@ -155,7 +155,7 @@ export class Tracker {
     if (cause) this.silent(id, cause);
   }
 
-  /** `running` is the minion's answer to the last probe. Undefined means to go on waiting. */
+  /** `running` is the minion's answer to the last probe. Returns undefined to go on waiting. */
   async #causeOfSilence(id: string, running: boolean | undefined): Promise<SilenceCause | undefined> {
     const { accepted, store, presence } = this.parts;
     const { jid, mayWait, cannotWait, reached } = this.job;
@@ -165,7 +165,7 @@ export class Tracker {
     const entry = queue.find((one) => one.jid === jid);
     const busy = status === 'connected' && queue.some(({ delivered }) => delivered);
     if (entry && !entry.delivered) return busy ? undefined : 'waiting';
-    // Its turn came during the round.
+    // The job reached the head of the minion's queue during the round.
     if (entry && !ran && running === false) return undefined;
     if (cannotWait.has(id) && !ran && running === undefined) return 'cannot-wait';
     if (status === 'gone') return ran || entry || reached.has(id) ? 'died' : 'not-connected';
@@ -186,7 +186,7 @@ export class Tracker {
     this.#wake?.();
   }
 
-  /** Ends early when woken. Gives whether there is still anyone to wait for. */
+  /** Waits for that long or until woken, and returns whether there is still a minion to wait for. */
   async #pause(ms: number): Promise<boolean> {
     const unfinished = (): boolean => !this.#stopped && this.#pending.size > 0;
     if (!unfinished()) return false;

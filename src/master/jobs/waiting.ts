@@ -15,7 +15,7 @@ import { callsOf } from './calls.js';
 import type { Deliveries } from './deliveries.js';
 import type { Probes } from './probes.js';
 
-/** How long a stock minion has to start a kept job, and then to say whether it is still running it. */
+/** How long a stock minion has to start a waiting job, and then to say whether it is still running it. */
 const STALL_CHECK_MS = 10_000;
 
 interface WaitingParts {
@@ -39,7 +39,7 @@ export class WaitingJobs {
     return this.parts.transport.confirmsDelivery || this.parts.presence.isExtended(id);
   }
 
-  /** The entries in queue for a new job. Each is tied to the minion's present key. */
+  /** Returns the queue entries for a new job. Each is tied to the minion's present key. */
   async entriesFor(ids: readonly string[], caller: Caller, expires: number): Promise<Omit<WaitingJob, 'jid'>[]> {
     const entries = [];
     for (const id of ids.filter((candidate) => this.canWaitFor(candidate))) {
@@ -57,7 +57,10 @@ export class WaitingJobs {
     return (await this.parts.store.waiting.list({ id })).length > 0;
   }
 
-  /** The job that our minion should run now, if any. One that it was handed before and does not know is handed again. */
+  /**
+   * Returns the job that our minion should run now, if any. A job that it was sent before and does not know is sent
+   * again.
+   */
   async pull(id: string, { unfinished, passed }: Pull): Promise<Dict | undefined> {
     const { waiting } = this.parts.store;
     for (const { jid, delivered } of await waiting.list({ id })) {
@@ -84,13 +87,15 @@ export class WaitingJobs {
     );
   }
 
-  /** Our minion has taken over from a stock one, so its journal says nothing about what that one was handed. */
+  /**
+   * Our minion has taken over from a stock one, so its journal says nothing about the jobs that were sent to that one.
+   */
   async dropDelivered(id: string): Promise<void> {
     const { waiting } = this.parts.store;
     for (const { jid, delivered } of await waiting.list({ id })) if (delivered) await waiting.remove(jid, id);
   }
 
-  /** Moves on the lines of stock minions whose current job will never return, as after their restart. */
+  /** Advances the queues of stock minions whose current job will never return, as after their restart. */
   async unblock(signal: AbortSignal): Promise<void> {
     const { store, transport, presence, probes } = this.parts;
     if (!transport.confirmsDelivery) return;

@@ -62,7 +62,7 @@ export async function prepareFolder(folder: string, shared: boolean, log: Logger
 
 /** Proof of who a local caller is: a secret, new at each start, in a file that only that user can read. */
 export class Credentials {
-  /** By digest, so that looking one up reveals nothing of the others. */
+  /** The keys are digests of the secrets, so that looking one up reveals nothing of the others. */
   readonly #holders = new Map<string, Holder>();
   readonly #digests = new Map<string, string>();
   #lastEnrolment: Promise<unknown> = Promise.resolve();
@@ -79,7 +79,7 @@ export class Credentials {
     await this.#issue(adminSecret, { name: (await findUser(ownUid()))?.name ?? String(ownUid()), admin: true });
   }
 
-  /** Anyone may ask for any user's secret to be written, as only that user can then read it. One at a time. */
+  /** Writes a user's secret, one at a time. Anyone may ask for that, as only that user can then read it. */
   enrol(uid: number, signal: AbortSignal): Promise<void> {
     const enrolment = this.#lastEnrolment.then(() => (signal.aborted ? undefined : this.#enrol(uid)));
     this.#lastEnrolment = enrolment.catch(() => {});
@@ -101,7 +101,7 @@ export class Credentials {
     if (!user || !this.acl.lists(user.name)) throw refusal(`user ${user?.name ?? uid} is not in publisher_acl`);
     if (ownUid() !== 0) throw new RefusedError(NOT_ROOT);
     const path = this.files.secretOf(uid);
-    // Replacing it would let anyone spoil a command that has just read it.
+    // Replacing the secret would let anyone spoil a command that has just read it.
     if (this.#digests.has(path) && (await lstat(path).catch(() => undefined))) return;
     await this.#issue(path, { name: user.name, admin: false }, user);
   }

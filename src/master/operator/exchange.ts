@@ -22,7 +22,7 @@ import type { Credentials } from './credentials.js';
 import { callerOf, type LoginSessions, type VerifiedLogin } from './eauth/sessions.js';
 
 const GREETING_BYTES = 4096;
-/** For sending the request, and again for closing the connection after the last reply has been read. */
+/** A client has this long to send its request, and again to close the connection after the last reply. */
 const TIMEOUT_MS = 30_000;
 const MAX_UNIDENTIFIED = 256;
 const MAX_COMMANDS_PER_USER = 1024;
@@ -88,7 +88,7 @@ export class Exchange {
     private readonly parts: ExchangeParts,
   ) {}
 
-  /** Never throws. */
+  /** Serves the connection to its end. It never throws. */
   async run(): Promise<void> {
     const { socket, parts } = this;
     const { signal } = this.#cancelled;

@@ -3,7 +3,7 @@ import { ConfigError } from '../../core/errors.js';
 import { repr } from '../../value/repr.js';
 import { Dict, truthy, type Value } from '../../value/value.js';
 
-/** Stands for every command that no pool names. */
+/** This name stands for every command that no pool lists. */
 export const ANY_COMMAND = '*';
 
 export interface PoolSpec {
@@ -14,7 +14,7 @@ export interface PoolSpec {
 
 const SIGN_IN_WORKERS = 2;
 
-/** The pools that `worker_pools` and `worker_threads` ask for. Throws one error that lists every fault. */
+/** Returns the pools that `worker_pools` and `worker_threads` ask for. Throws one error that lists every fault. */
 export function poolLayout(opts: Opts): PoolSpec[] {
   const faults: string[] = [];
   const workers = workerCount(opts.value('worker_threads'), 'worker_threads', faults);
@@ -23,7 +23,7 @@ export function poolLayout(opts: Opts): PoolSpec[] {
   let pools: PoolSpec[] = [
     { name: 'auth', workers: SIGN_IN_WORKERS, commands: ['_auth'] },
     { name: 'pillar', workers, commands: ['_pillar'] },
-    // These wait for returns, so they must not take the workers that receive them.
+    // These commands wait for returns, so they must not take the workers that receive them.
     ...(opts.get('peer').size > 0 || opts.get('peer_run').size > 0
       ? [{ name: 'peer', workers, commands: ['minion_runner', 'minion_publish'] }]
       : []),

@@ -19,7 +19,7 @@ interface Holding {
 export class Pool {
   /** Private-key operations run outside the thread that owns the sockets, one for each worker at most. */
   readonly rsa: Gate;
-  /** Told how long each request took, with its wait. */
+  /** The pool calls this with how long each request took, including its wait. */
   onAnswered: ((seconds: number) => void) | undefined;
   readonly #requests: Gate;
   readonly #total: Holding = { requests: 0, bytes: 0 };
@@ -46,7 +46,7 @@ export class Pool {
     return !this.#requests.open;
   }
 
-  /** One minion may fill only half of the queue, so that there is room for the others. Strangers have no name. */
+  /** One minion may fill only half of the queue, so that there is room for the others. A sign-in has no `sender`. */
   hasRoom(bytes: number, sender?: string): boolean {
     const own = sender === undefined ? undefined : this.#senders.get(sender);
     return this.#fits(this.#total, bytes, 1) && (own === undefined || this.#fits(own, bytes, 0.5));

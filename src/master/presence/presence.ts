@@ -20,12 +20,12 @@ export interface OtherMasters {
 
 interface KnownMinion {
   lastSeen: number;
-  /** Its daemon has proved, by a sealed request, that it speaks our extensions. */
+  /** The minion's daemon has proved, by a sealed request, that it speaks our extensions. */
   extended: boolean;
-  /** Whether its last sealed request, which may have been `salt-call`'s, was ours. */
+  /** Its last sealed request, which may have been `salt-call`'s, announced our extensions. */
   announced?: boolean;
   signIns?: number;
-  /** Several while a clone or a successor of its machine is connected too. */
+  /** A minion has several topics while a clone or a successor of its machine is connected too. */
   topics?: readonly string[];
 }
 
@@ -39,9 +39,9 @@ const NAMING_TOPIC = new RegExp(`^(${PRESENCE_TOPIC_PREFIX}[0-9a-f]{32}|[0-9a-f]
 export class Presence {
   otherMasters: OtherMasters | undefined;
   readonly #minions = new Map<string, KnownMinion>();
-  /** tcp: identified subscribers, and whether each is a stock minion. */
+  /** The subscribers that the transport has named, and whether each is a stock minion. */
   readonly #subscribers = new Map<string, { readonly stock: boolean }>();
-  /** zeromq: the topics that have a subscriber, and the minion that has claimed each. */
+  /** The topics that have a subscriber, and the minion that has claimed each. */
   readonly #topics = new Map<string, string | undefined>();
   readonly #unsaved = new Set<string>();
   readonly #started = performance.now();
@@ -78,12 +78,15 @@ export class Presence {
     return this.uptimeMs < GRACE_MS || (this.otherMasters?.failingOver ?? false);
   }
 
-  /** The minions on this master. One whose status is unknown cannot be seen to leave, so it counts from its sign-in. */
+  /**
+   * Returns the minions on this master. One whose status is unknown cannot be seen to leave, so it counts from its
+   * sign-in.
+   */
   connected(): string[] {
     return this.accepted.ids().filter((id) => this.#countsAsConnected(id));
   }
 
-  /** The minions on any master of the cluster. */
+  /** Returns the minions on any master of the cluster. */
   present(): string[] {
     return this.accepted.ids().filter((id) => this.#countsAsConnected(id) || this.isOnOtherMaster(id));
   }
@@ -103,7 +106,7 @@ export class Presence {
     return status === 'unknown' && minion?.announced === false ? 'unseen' : undefined;
   }
 
-  /** Another master saw the minion come, or without `kind`, go. That one stores the sighting. */
+  /** Another master saw the minion come or, without `kind`, go. That master stores the sighting. */
   seenByOtherMaster(id: string, time: number, kind: ConnectionKind | undefined): void {
     const minion = this.#minions.get(id) ?? (kind && { lastSeen: 0, extended: false });
     if (!minion) return;
@@ -112,7 +115,7 @@ export class Presence {
     this.#minions.set(id, minion);
   }
 
-  /** As far as this master's own connections show. */
+  /** Returns the status that this master's own connections show. */
   localStatus(id: string): PresenceStatus {
     if (this.transport.namesSubscribers) return this.#subscribers.has(id) ? 'connected' : 'gone';
     const minion = this.#minions.get(id);
@@ -131,12 +134,12 @@ export class Presence {
     return this.#minions.get(id)?.extended ?? false;
   }
 
-  /** It is connected over tcp and will not pull, so what it missed must be sent to it. */
+  /** Such a minion is named by the transport and will not pull, so what it missed must be sent to it. */
   isStockSubscriber(id: string): boolean {
     return this.#subscribers.get(id)?.stock ?? false;
   }
 
-  /** Since the master started. */
+  /** Returns how often the minion has signed in since the master started. */
   signIns(id: string): number {
     return this.#minions.get(id)?.signIns ?? 0;
   }
@@ -157,7 +160,7 @@ export class Presence {
     if (this.isExtended(id)) this.#touch(id).extended = false;
   }
 
-  /** Our minion has named its subscription. False if the master does not see that yet. */
+  /** Records the topic that our minion says it subscribed to. Returns false if the master does not see it yet. */
   claim(id: string, topic: string | undefined): boolean {
     if (this.transport.namesSubscribers) {
       if (!this.#subscribers.has(id)) return false;

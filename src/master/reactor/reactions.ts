@@ -16,8 +16,8 @@ const REQUISITE = /^(?:require|watch|onchanges|onfail)(?:_in|_any)?$/;
 const LOCAL_KEYS: readonly Value[] = ['tgt', 'tgt_type', 'delimiter', 'ret', 'metadata', 'timeout', 'name'];
 
 /**
- * The reactions in a rendered file, in order. Each has `id`, `client`, `fun` and `arg` in wire form, and a `local` one
- * has its target too. A fault in any throws, so that half a file never runs.
+ * Returns the reactions in a rendered file, in order. Each has `id`, `client`, `fun` and `arg` in wire form, and a
+ * `local` one has its target too. A fault in any throws, so that half a file never runs.
  */
 export function readReactions({ data, locate }: Rendered, warn: (message: string) => void): Dict[] {
   if (!(data instanceof Dict)) throw new ArgumentError('A reactor file must hold a mapping of IDs to reactions.');
@@ -82,7 +82,7 @@ function readReaction(name: string, items: Value, warn: (text: string) => void):
   return reaction.set('arg', toWireArgs({ args, kwargs }));
 }
 
-/** A mapping, or a list of mappings, as one. */
+/** Merges a mapping, or a list of mappings, into one. */
 function mappingOf(value: Value, what: string): Dict {
   const merged = new Dict();
   for (const item of sequenceOf(value) ?? [value]) {

@@ -22,7 +22,7 @@ import { type ReactorEntry, reactorTable } from './table.js';
 import { REACTOR_USER, type ReactorTask } from './task.js';
 
 const IDLE_MS = 60_000;
-/** Of the events that wait for one file. */
+/** The events that wait for one file may take this many bytes. */
 const MOST_WAITING_BYTES = 64 * 1024 * 1024;
 const RUNNERS_PER_FILE = 32;
 const JOBS_REMEMBERED = 20_000;
@@ -102,7 +102,9 @@ class Reactor {
     }
   }
 
-  /** Also notes what caused a new job, for when its results and its minions' events arrive. */
+  /**
+   * Returns the reactions that led to an event. For a new job it notes them, for when its results and events arrive.
+   */
   #causeOf({ tag, data, cause }: BusEvent): string | undefined {
     const jid = /^salt\/job\/(\d+)\//.exec(tag)?.[1] ?? traverse(data, 'data:__pub_jid', ':');
     if (typeof jid !== 'string') return cause;

@@ -10,7 +10,9 @@ import { Shield } from './shield.js';
 
 type ReactorFile = Pick<RenderRequest, 'source' | 'file' | 'path' | 'saltenv'>;
 
-/** What the files at a path or `salt://` URL, which may be a glob, do about an event. Faults go to the log. */
+/**
+ * Returns the reactions to an event of the files at a path or `salt://` URL, which may be a glob. Faults go to the log.
+ */
 export async function renderReactions(ctx: Context, location: string, tag: string, data: Dict): Promise<Dict[]> {
   const { log, opts } = ctx;
   const files = await filesAt(ctx, location);

@@ -9,7 +9,7 @@ import { Dict, sequenceOf, Tuple, type Value } from '../../value/value.js';
 const YAML_SYNTAX = /[\p{Cc}\u2028\u2029"'\\,[\]{}#]|:(?: |$)|^[?:&*!|>%@` ]|^-(?:[- ]|$)|^<<$/u;
 const LINE_BREAK = /[\n\r\x85\u2028\u2029]/;
 const WIDEST_INDENT = 80;
-/** What filters such as `yaml_encode` give. */
+/** Filters such as `yaml_encode` return text of this form. */
 const QUOTED = /^"(?:[^"\\\n\r]|\\.)*"$|^'(?:[^'\n\r]|'')*'$/;
 
 /**
@@ -20,7 +20,7 @@ export class Shield {
   readonly #suspect = new Set<string>();
   /** The event's lists and mappings. */
   readonly #collections: Value[] = [];
-  /** What each JSON text that is held back stands for, by its word. */
+  /** The data of each JSON text that was replaced, by its placeholder. */
   readonly #documents = new Map<string, Value>();
   readonly #folded: readonly string[];
   readonly #hasLineBreaks: boolean;
@@ -35,7 +35,7 @@ export class Shield {
     this.#hasLineBreaks = this.#folded.some((text) => LINE_BREAK.test(text));
   }
 
-  /** What to print for a value. */
+  /** Returns what the template prints for a value. */
   screen(value: Value): Value {
     if (typeof value !== 'string' || !this.#comesFromEvent(value)) return this.#screen(value);
     const document = this.#documentIn(value);
@@ -80,8 +80,8 @@ export class Shield {
   }
 
   /**
-   * The list or mapping that `tojson` made this text of. JSON that the event brought as text stays text, unless the
-   * event also holds it as data, as a webhook's does.
+   * Returns the list or mapping that `tojson` made this text of. JSON that the event brought as text stays text, unless
+   * the event also holds it as data, as a webhook's does.
    */
   #documentIn(text: string): Value | undefined {
     if (!/^[[{]/.test(text)) return undefined;
@@ -108,7 +108,7 @@ export class Shield {
     return text;
   }
 
-  /** It may have been cut, joined to other text or changed in case on the way. */
+  /** The event's text may have been cut, joined to other text or changed in case on the way. */
   #comesFromEvent(text: string): boolean {
     if (this.#suspect.has(text)) return true;
     if (!YAML_SYNTAX.test(text)) return false;

@@ -7,12 +7,12 @@ import { Dict, type Value } from '../../value/value.js';
 import { listOf } from '../jobs/calls.js';
 
 export interface ReactorEntry {
-  /** A glob. */
+  /** A glob for the tags of events. */
   readonly tag: string;
   readonly location: string;
 }
 
-/** The `reactor` option, or the file that it names. */
+/** Reads the `reactor` option, or the file that it names. */
 export async function reactorTable(opts: Opts): Promise<ReactorEntry[]> {
   let table: Value = opts.value('reactor');
   if (typeof table === 'string') {

@@ -1,10 +1,10 @@
-/** Whom the jobs of reactions are recorded under. */
+/** The jobs of reactions are recorded under this user. */
 export const REACTOR_USER = 'Reactor';
 
 /** One event for one entry of the `reactor` option, as it crosses to a thread. */
 export interface ReactorTask {
   readonly location: string;
   readonly tag: string;
-  /** Packed. */
+  /** The event's data, packed. */
   readonly data: Uint8Array;
 }

@@ -7,8 +7,8 @@ const EXACT_TYPES: ReadonlyMap<string, string> = new Map([
 ]);
 
 /**
- * The form in which a minion may use a target that can read pillar, or undefined for any other target.
- * With patterns, it could spell out a secret in another's pillar one character at a time.
+ * Returns the form in which a minion may use a target that can read pillar, or undefined for any other target. With
+ * patterns, a minion could spell out a secret in another's pillar one character at a time.
  */
 export function withExactPillar(target: Target): Target | undefined {
   const type = EXACT_TYPES.get(target.type);

@@ -100,7 +100,7 @@ function relativePath(path: string): string {
   return posix.normalize(path.replace(/^\|/, ''));
 }
 
-/** Python's `os.stat` as a list. */
+/** Returns Python's `os.stat` as a list. */
 function statList({ mode, ino, dev, nlink, uid, gid, size, atimeMs, mtimeMs, ctimeMs }: Stats): Value[] {
   const seconds = [atimeMs, mtimeMs, ctimeMs].map((ms) => Math.floor(ms / 1000));
   return [mode, ino, dev, nlink, uid, gid, size, ...seconds].map((n) => (Number.isSafeInteger(n) ? n : BigInt(n)));

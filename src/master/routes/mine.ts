@@ -13,14 +13,17 @@ import type { Refusals } from '../auth/refusals.js';
 import { type MinionRoutes, minionRoute } from '../auth/route.js';
 import { withExactPillar } from './exact-pillar.js';
 
-/** The accepted minions that are known to match. */
+/** Returns the accepted minions that are known to match. */
 type Match = (target: Target) => Promise<readonly string[]>;
 
 /** Salt's wrapping of an entry that its minion shares only with some others. */
 const ACL_MARK = '__saltmine_acl__';
 const ACL_DATA = '__data__';
 const MOST_FUNCTIONS = 256;
-/** For one minion. The store's size cap covers only jobs, and a query holds every minion's entry in memory. */
+/**
+ * These limits are for one minion. The store's size cap covers only jobs, and a query holds every minion's entry in
+ * memory.
+ */
 const MOST_ENTRIES = 1000;
 const MOST_MIB = 16;
 
@@ -68,7 +71,7 @@ async function updateWithinQuota(mine: MineStore, id: string, entries: Dict, rep
   await mine.update(id, entries, { replace });
 }
 
-/** An entry's data, or undefined if its minion shares it only with some others. */
+/** Returns an entry's data, or undefined if its minion shares it only with some others. */
 export function sharedWithAll(entry: Value): Value | undefined {
   if (!(entry instanceof Dict && entry.has(ACL_MARK))) return entry;
   return truthy(entry.get('allow_tgt')) ? undefined : (entry.get(ACL_DATA) ?? null);

@@ -5,7 +5,7 @@ import type { KeyStore } from '../../store/key-store.js';
 import { dict } from '../../value/value.js';
 import type { MinionRoutes } from '../auth/route.js';
 
-/** What a minion says about itself. */
+/** The commands by which a minion checks its link or gives up its key. */
 export function nodeRoutes(opts: Opts, log: Logger, bus: EventBus, keyStore: KeyStore): MinionRoutes {
   return {
     ping: () => true,

@@ -38,9 +38,9 @@ interface BatchParts {
 interface Entry {
   readonly jid: string;
   readonly caller: Caller;
-  /** What every event and summary starts with. */
+  /** The fields that every event and summary starts with. */
   readonly heading: Dict;
-  /** Of the command that drives it. Undefined when the master does. */
+  /** The process of the command that drives the batch. There is none when the master does. */
   readonly pid: number | undefined;
   readonly created: number;
   lastProgress: number;
@@ -59,7 +59,7 @@ export class Batches {
 
   constructor(private readonly parts: BatchParts) {}
 
-  /** Gives the batch's ID. Throws a RefusedError unless the caller may run the job on the whole target. */
+  /** Returns the batch's ID. Throws a RefusedError unless the caller may run the job on the whole target. */
   async begin(caller: Caller, request: JobRequest, report: BatchReport, pid?: number): Promise<string> {
     const { authoriser, jids } = this.parts;
     const load = loadOf(caller, request);
@@ -87,7 +87,7 @@ export class Batches {
     return jid;
   }
 
-  /** True if the batch is to stop. One that this master does not know, as after a restart, goes on. */
+  /** Returns true if the batch is to stop. A batch that this master does not know, as after a restart, goes on. */
   report(caller: Caller, jid: string, report: BatchReport): boolean {
     const entry = this.#active.get(jid);
     if (!entry || !isOwner(caller, entry)) return false;
@@ -101,7 +101,9 @@ export class Batches {
     return entry.haltedBy !== undefined;
   }
 
-  /** Starts a batch that goes on without its caller. Gives its ID, if it began, and those that were found absent so far. */
+  /**
+   * Starts a batch that goes on without its caller. Returns its ID, if it began, and the minions found absent so far.
+   */
   start(caller: Caller, request: JobRequest, settings: BatchSettings): Promise<StartedBatch> {
     return new Promise((started, failed) => {
       const driven = this.#drive(caller, request, settings, started).catch(failed);
@@ -121,14 +123,14 @@ export class Batches {
     return entry && maySee(caller, entry) ? summaryOf(entry) : undefined;
   }
 
-  /** Gives the jobs of the waves in progress, or None if there is no such batch to stop. */
+  /** Returns the jobs of the waves in progress, or undefined if there is no such batch to stop. */
   async stop(caller: Caller, jid: string): Promise<string[] | undefined> {
     this.#sweep();
     const entry = this.#active.get(jid);
     if (!entry || !maySee(caller, entry)) return undefined;
     entry.haltedBy = 'stop';
     this.parts.log.info(`User ${caller.user} stopped the batch ${jid}`);
-    // Its driver names these jobs, and must not get another user's killed.
+    // The batch's driver names these jobs, and must not get another user's killed.
     const jobs = await Promise.all(entry.report.jobs.map((wave) => this.parts.store.get(wave)));
     return jobs.flatMap((job) => (job?.user === entry.caller.user ? [job.jid] : []));
   }

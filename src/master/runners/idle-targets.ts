@@ -3,7 +3,7 @@ import type { MasterCall } from '../../plugin/fleet.js';
 import { parseWireArgs, toWireArgs } from '../../plugin/wire-args.js';
 import { truthy } from '../../value/value.js';
 
-/** Each with the value by which it limits nothing. */
+/** Each field has the value by which it limits nothing. */
 const TARGET_FIELDS = { tgt: '*', match: '*', tgt_type: 'glob', expr_form: 'glob' } as const;
 
 /** Many clients of salt-api send a target with every command. One that limits nothing is dropped where it is not taken. */

@@ -13,8 +13,8 @@ import { RunnerProcesses } from './processes.js';
 import { withoutPrivateKeys } from './secrets.js';
 
 /**
- * Queries whose answer is for the one who waits for it. Copies of stored jobs would fill the disk under a dashboard's
- * polling, and pillar and the master's config would reach everyone who may read events.
+ * The answers to these queries are only for the caller who waits. Copies of stored jobs would fill the disk under a
+ * dashboard's polling, and pillar and the master's config would reach everyone who may read events.
  */
 const PRIVATE_QUERIES: readonly string[] = [
   ...['jobs.list_job', 'jobs.list_jobs', 'jobs.list_jobs_filter', 'jobs.lookup_jid', 'jobs.print_job', 'jobs.last_run'],
@@ -48,7 +48,7 @@ export interface StartedRun {
 /** The one way in which the master runs a runner or wheel function for someone, and the record of all such jobs. */
 export class Runs {
   readonly #processes: RunnerProcesses;
-  /** Every call that has begun and not ended, with the process that answers for it. */
+  /** Every call that has begun and not ended, with the process that runs it. */
   readonly #begun = new Map<string, { readonly pid: number; readonly summary: Dict }>();
   readonly #running = new Set<Promise<unknown>>();
 
@@ -72,7 +72,7 @@ export class Runs {
     return { jid: await begun, result };
   }
 
-  /** Records and announces the start of a call, wherever it runs, and gives its job ID. */
+  /** Records and announces the start of a call, wherever it runs, and returns its job ID. */
   async begin(caller: Caller, call: MasterCall, pid: number = process.pid): Promise<string> {
     const { jids, log, bus } = this.parts;
     // A query of the jobs is stored only at its end, so that it does not find itself.

@@ -8,7 +8,7 @@ export interface OpenKeyStore extends KeyStore {
   close(): Promise<void>;
 }
 
-/** The master's keys for a command, which needs no running master: in `pki_dir`, or under `store_url`. */
+/** Opens the minions' keys, in `pki_dir` or under `store_url`, for a command that needs no running master. */
 export async function openKeyStore(opts: Opts): Promise<OpenKeyStore> {
   const url = opts.get('store_url');
   if (url === undefined) {

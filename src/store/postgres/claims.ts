@@ -1,7 +1,7 @@
 import type { Database } from './database.js';
 import { LIVING } from './members.js';
 
-/** A century, which keeps any claim's end within PostgreSQL's dates. */
+/** A century keeps any claim's end within PostgreSQL's dates. */
 const LONGEST_SPREAD_MS = 100 * 365 * 86_400_000;
 
 export interface Claim {
@@ -13,16 +13,16 @@ export interface Claim {
 /** One turn of a scheduled job. */
 export interface TurnClaim extends Claim {
   readonly job: string;
-  /** Runs of that job at once, on all the living masters together. */
+  /** How many runs of that job there may be at once, on all the living masters together. */
   readonly most: number;
 }
 
-/** For the removal of a minion's key. The trigger on the keys lets go of it at each removal. */
+/** Returns the claim for the removal of a minion's key. The trigger on the keys releases it at each removal. */
 export function revocationOf(id: string): Claim {
   return { key: `revocation/${id}` };
 }
 
-/** For what is done once as the cluster starts. It holds until `reset`. */
+/** Returns the claim for what is done once as the cluster starts. It holds until `reset`. */
 export function startOf(job: string): Claim {
   return { key: `start/${job}`, spreadMs: LONGEST_SPREAD_MS };
 }
@@ -48,7 +48,9 @@ export class Claims {
     return won.length > 0;
   }
 
-  /** For a turn that this master has taken. False if the job has too many runs; otherwise this counts until `finish`. */
+  /**
+   * Begins a turn that this master has taken, which counts until `finish`. Returns false if the job has too many runs.
+   */
   async begin({ key, job, most }: TurnClaim): Promise<boolean> {
     const sql = `
       UPDATE claims SET running = $2 WHERE key = $1
@@ -61,7 +63,7 @@ export class Claims {
     await this.db.write(['UPDATE claims SET running = NULL WHERE key = $1', key]);
   }
 
-  /** For a master that is about to join. If no other is alive, the cluster is starting. */
+  /** A master calls this before it joins. If no other is alive, the cluster is starting. */
   async reset(): Promise<void> {
     await this.db.write([`DELETE FROM claims WHERE key LIKE 'start/%' AND NOT EXISTS (${LIVING})`]);
   }

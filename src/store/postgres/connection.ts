@@ -34,10 +34,10 @@ export interface Listener {
 
 /** One session, opened on demand and again after it is lost. Statements are sent without waiting for earlier ones. */
 export class Connection {
-  /** The database, without the URL's password. */
+  /** The database's URL, without its password. */
   readonly name: string;
   #session: Promise<pg.Client> | undefined;
-  /** What ended the session. A statement that comes later is told only that it cannot be run. */
+  /** The error that ended the session. A statement that comes later is told only that it cannot be run. */
   #loss: Error | undefined;
   #owed = 0;
   #stopWatching: (() => void) | undefined;
@@ -51,7 +51,7 @@ export class Connection {
     this.name = `(PostgreSQL at ${host}:${port}, database ${database})`;
   }
 
-  /** Runs the statements in order, on one session, and gives each one's rows. */
+  /** Runs the statements in order, on one session, and returns each one's rows. */
   async run(verb: 'read' | 'write', statements: readonly Statement[]): Promise<unknown[][]> {
     try {
       if (this.#closed) throw new Error('it is closed');

@@ -21,10 +21,10 @@ interface Table {
   readonly name: string;
   /** The type of each column. Both schemas have them in this order. */
   readonly types: readonly string[];
-  /** How many of the first columns name a row. Zero for rows that are harmless to bring back. */
+  /** How many of the first columns name a row. It is zero for rows that are harmless to bring back. */
   readonly identity: number;
   readonly condition?: string;
-  /** Its first column names a minion, and the row is good only for that minion's key. */
+  /** The first column names a minion, and the row is good only for that minion's key. */
   readonly ofKey?: true;
 }
 
@@ -92,7 +92,7 @@ async function copyKeys(db: Database, keys: KeyStore, copied: Copied): Promise<v
       if (pem !== undefined) rows.push([id, state, pem]);
     }
   }
-  // One that is left out is not noted as copied, so it goes in once its rival has been deleted.
+  // A key that is left out is not noted as copied, so it goes in once the conflicting one has been deleted.
   await insert(db, KEYS, rows, copied, await rivalled(db));
   copied.conflicts.push(...rows.filter(await rivalled(db)).map(([id]) => id));
 }

@@ -9,7 +9,7 @@ interface Write {
 }
 
 const WRITES_PER_COMMIT = 500;
-/** "saltpan" in ASCII. Advisory locks are per database. */
+/** The number is "saltpan" in ASCII. Advisory locks are per database. */
 const WRITE_LOCK = "x'73616c7470616e'::bigint";
 
 /**
@@ -78,7 +78,10 @@ export class Database {
     return (await this.#reader.run('read', [[sql, ...parameters]]))[0] as Row[];
   }
 
-  /** The rows of a query that is ordered by its first column, takes the last one seen as `$1`, and ends in a LIMIT. */
+  /**
+   * Yields the rows of a query that is ordered by its first column, takes the last one seen as `$1`, and ends in a
+   * LIMIT.
+   */
   async *paged<Row extends [string, ...unknown[]]>(
     sql: string,
     start: string,
@@ -99,7 +102,10 @@ export class Database {
     });
   }
 
-  /** A session of the caller's own. It hears the channel only while it is open, and each statement opens it again. */
+  /**
+   * Opens a session for the caller alone. It gets notifications only while it is open, and each statement opens it
+   * again.
+   */
   listen(listener: Listener): Connection {
     return new Connection(this.url, listener);
   }

@@ -13,7 +13,7 @@ import type {
 import type { Statement } from './connection.js';
 import type { Database } from './database.js';
 
-/** Above every job ID. */
+/** This text sorts after every job ID. */
 const END_OF_JIDS = ':';
 
 export class PostgresJobs implements JobStore {
@@ -90,7 +90,7 @@ export class PostgresJobs implements JobStore {
     }
   }
 
-  /** A few jobs at a time, so that a large deletion never holds up the masters. */
+  /** Deletes a few jobs at a time, so that a large deletion never holds up the masters. */
   async prune({ keepSeconds, maxBytes }: Retention, now: number): Promise<void> {
     await this.db.write(['DELETE FROM waiting WHERE expires <= $1 AND NOT delivered', now]);
     const aged = 'stored < $2 AND NOT EXISTS (SELECT FROM returns WHERE jid = jobs.jid AND stored >= $2)';
@@ -130,7 +130,7 @@ export class PostgresWaiting implements WaitingStore {
     return (await this.db.rows<WaitingRow>(sql, jid ?? null, id ?? null)).map((row) => this.#read(row));
   }
 
-  /** By job, the minions for which it is next in line, and which have been handed nothing. */
+  /** Returns, by job, the minions that have it at the head of their queue and have been sent nothing. */
   async unclaimed(now: number): Promise<Map<string, string[]>> {
     const sql = `
       SELECT jid, json_agg(id ORDER BY id) FROM (

@@ -6,7 +6,7 @@ import type { Database } from './database.js';
 
 const CHECK_MS = 1000;
 
-/** Holds where the ID `$1` has no accepted, pending or rejected key other than `$3`, white space aside. */
+/** This condition holds if the ID `$1` has no accepted, pending or rejected key other than `$3`, white space aside. */
 const NO_RIVAL = "NOT EXISTS (SELECT FROM keys WHERE id = $1 AND state <> 'denied' AND bare(pem) <> bare($3))";
 const REPLACING = 'ON CONFLICT (id, state) DO UPDATE SET pem = excluded.pem RETURNING 1';
 
@@ -14,7 +14,7 @@ const REPLACING = 'ON CONFLICT (id, state) DO UPDATE SET pem = excluded.pem RETU
 export class PostgresKeys implements KeyStore {
   constructor(
     private readonly db: Database,
-    /** As for `MinionStore.forget`. */
+    /** This has the meaning that it has in `MinionStore.forget`. */
     private readonly keepData: boolean = false,
   ) {}
 
@@ -75,7 +75,7 @@ export class PostgresKeys implements KeyStore {
     }
   }
 
-  /** True if it changed a key. The table's trigger reads the setting. */
+  /** Returns true if the statement changed a key. The table's trigger reads the setting. */
   async #change(statement: Statement): Promise<boolean> {
     const setting: Statement = ["SELECT set_config('saltpan.keep_data', $1, true)", String(this.keepData)];
     return (await this.db.write(setting, statement)).length > 0;

@@ -5,17 +5,17 @@ import type { Database } from './database.js';
 
 /** A master that has not written its heartbeat for this long counts as dead. */
 export const DEAD_MS = 5000;
-/** The masters that do not, in SQL. */
+/** The query for the masters that are alive. */
 export const LIVING: string = `SELECT instance FROM masters WHERE beat >= clock_timestamp() - interval '${DEAD_MS} ms'`;
 
 export interface Member {
   readonly instance: string;
   readonly slot: number;
-  /** By the database's clock, so that the masters' own need not agree. */
+  /** The time is by the database's clock, so that the masters' own need not agree. */
   readonly silentMs: number;
 }
 
-/** Gives the instance `$1` a slot if it has none: a free one, or else that of the master longest dead. */
+/** Assigns the instance `$1` a slot if it has none: a free one, or else that of the master longest dead. */
 const TAKE_SLOT = `
   INSERT INTO masters
     SELECT slot, $1::text, clock_timestamp() FROM generate_series(0, ${JID_SLOTS - 1}) AS slot LEFT JOIN masters USING (slot)
@@ -24,14 +24,14 @@ const TAKE_SLOT = `
     ORDER BY beat NULLS FIRST, slot LIMIT 1
   ON CONFLICT (slot) DO UPDATE SET instance = excluded.instance`;
 
-/** The roll of running masters. */
+/** The table of running masters. */
 export class Members {
-  /** This run of this master. Those that started earlier sort first. */
+  /** The name of this run of this master. The names of masters that started earlier sort first. */
   readonly instance: string = `${new Date().toISOString()} ${randomUUID()}`;
 
   constructor(private readonly db: Database) {}
 
-  /** Says that this master is alive, and gives every master on the roll. */
+  /** Records that this master is alive, and returns every master in the table. */
   async beat(): Promise<{ self: Member; others: Member[] }> {
     const rows = await this.db.write<[string, number, number]>(
       [TAKE_SLOT, this.instance],

@@ -11,7 +11,7 @@ export interface Letter {
 }
 
 /**
- * What masters tell one another, in one order for all. Messages are rows and a notification only rings the bell, so
+ * What masters tell one another, in one order for all. Messages are rows and a notification only wakes the reader, so
  * they have no size limit, and a master that was cut off reads on from where it was.
  */
 export class Messages {
@@ -34,7 +34,9 @@ export class Messages {
     await this.db.write([sql, this.self, number, ageMs, body]);
   }
 
-  /** To precede the storing of a result, in its commit. It posts nothing if the result is a repeat. */
+  /**
+   * Returns the statement that precedes the storing of a result, in its commit. It posts nothing for a repeated result.
+   */
   announcement(jid: string, id: string, body: Buffer): Statement {
     const sql = `
       INSERT INTO messages (sender, sent, body) SELECT $1::text, now(), $2::bytea
@@ -49,7 +51,7 @@ export class Messages {
     this.#cursor = Math.min(last, this.#cursor ?? last);
   }
 
-  /** The others' messages since the last call. */
+  /** Yields the other masters' messages since the last call. */
   async *unread(): AsyncGenerator<Letter> {
     const sql = `
       SELECT serial, sender, (extract(epoch FROM clock_timestamp() - sent) * 1000)::bigint, body FROM (
@@ -67,7 +69,7 @@ export class Messages {
     }
   }
 
-  /** The newest stays, as it marks the end. */
+  /** The newest message stays, as it marks the end. */
   async prune(): Promise<void> {
     await this.db.write([
       "DELETE FROM messages WHERE sent < now() - interval '5 minutes' AND serial < (SELECT max(serial) FROM messages)",

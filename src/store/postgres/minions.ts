@@ -51,7 +51,7 @@ export class PostgresMinions implements MinionStore {
     return rows.map(([id, lastSeen, extended]) => ({ id, lastSeen, extended }));
   }
 
-  /** Only what was written between the key's deletion and a master's hearing of it is left to drop. */
+  /** Only what was written between the key's deletion and this master's learning of it is left to drop. */
   async forget(id: string, { keepData } = { keepData: false }): Promise<void> {
     const sql = "SELECT forget_minion($1, $2) WHERE NOT EXISTS (SELECT FROM keys WHERE id = $1 AND state = 'accepted')";
     await this.db.write([sql, id, keepData]);

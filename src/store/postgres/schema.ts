@@ -1,4 +1,4 @@
-/** Sorted by code point, whatever the database's locale. */
+/** Names sort by code point, whatever the database's locale. */
 const NAME = 'text COLLATE "C" NOT NULL';
 
 /** The step at index n takes a database from version n to n + 1. A released step is never edited: add another. */

@@ -1,6 +1,6 @@
 import { StoreError } from '../store-error.js';
 
-/** The driver ignores any other, so a misspelt `sslmode` would mean no TLS. */
+/** The driver ignores any other parameter, so a misspelt `sslmode` would mean no TLS. */
 const PARAMETERS: readonly string[] = [
   ...['host', 'port', 'user', 'password', 'application_name', 'options'],
   ...['sslmode', 'sslrootcert', 'sslcert', 'sslkey', 'sslnegotiation'],
@@ -8,7 +8,9 @@ const PARAMETERS: readonly string[] = [
 /** The driver cannot fall back from TLS or to it, as `prefer` and `allow` would. */
 const SSL_MODES: readonly string[] = ['disable', 'require', 'verify-ca', 'verify-full'];
 
-/** `store_url` in the form in which the driver reads it as `psql` does. Throws for what it would read otherwise. */
+/**
+ * Returns `store_url` in the form in which the driver reads it as `psql` does. Throws for what it would read otherwise.
+ */
 export function driverUrl(url: string): string {
   const query = new URLSearchParams(/\?(.*)/s.exec(url)?.[1]);
   for (const name of query.keys()) {

@@ -57,7 +57,9 @@ export class Database extends Records {
     return this.#attempt('read', () => this.#statement(sql, true).all(parameters) as Row[]);
   }
 
-  /** The rows of a query that is ordered by its first column and ends in a LIMIT. Other work runs between pages. */
+  /**
+   * Yields the rows of a query that is ordered by its first column and ends in a LIMIT. Other work runs between pages.
+   */
   async *paged<Row extends [string, ...unknown[]]>(page: (after: string | undefined) => Row[]): AsyncGenerator<Row> {
     for (let rows = page(undefined); rows.length > 0; rows = page(rows.at(-1)?.[0])) {
       yield* rows;
@@ -65,7 +67,7 @@ export class Database extends Records {
     }
   }
 
-  /** For use inside `write`. Gives the number of rows that changed. */
+  /** Runs a statement inside `write`, and returns the number of rows that changed. */
   change(sql: string, ...parameters: Parameter[]): number {
     return this.#statement(sql, false).run(parameters).changes;
   }

@@ -11,10 +11,10 @@ import type {
 } from '../store.js';
 import type { Database, Parameter } from './database.js';
 
-/** Above every job ID. */
+/** This text sorts after every job ID. */
 const END_OF_JIDS = ':';
 
-/** The pairs of SQL and parameters whose first parameter is given, joined into one condition. */
+/** Joins the pairs of SQL and parameters whose first parameter is given into one condition. */
 function allOf(conditions: readonly [string, ...(Parameter | undefined)[]][]): [string, Parameter[]] {
   const given = conditions.filter(([, first]) => first !== undefined);
   return [
@@ -87,7 +87,7 @@ export class SqliteJobs implements JobStore {
     }
   }
 
-  /** One job at a time, so that a large deletion never holds up the master. */
+  /** Deletes one job at a time, so that a large deletion never holds up the master. */
   async prune({ keepSeconds, maxBytes }: Retention, now: number): Promise<void> {
     const { db } = this;
     await db.write(() => db.change('DELETE FROM waiting WHERE expires <= ? AND NOT delivered', now));

@@ -4,10 +4,10 @@ import { normalisePem } from '../../../protocol/crypto/keys.js';
 import type { KeyStore } from '../../../store/key-store.js';
 import { compareText } from '../../../value/compare.js';
 
-/** Whose keys are accepted right now. It follows the key store, whoever changes that. */
+/** The minions whose keys are accepted right now. The set follows the key store, whoever changes that. */
 export interface AcceptedMinions {
   has(id: string): boolean;
-  /** Sorted. The same array is returned until something changes. */
+  /** Returns the IDs sorted, in the same array until something changes. */
   ids(): readonly string[];
   /** Calls back once a minion's key is deleted, rejected or replaced. */
   onRevoked(listener: (id: string) => void): void;
@@ -50,7 +50,7 @@ export class AcceptedKeys implements AcceptedMinions {
     return this.#keys.get(id) === pem;
   }
 
-  /** The accepted key as the store has it now. */
+  /** Returns the accepted key as the store has it now. */
   read(id: string): Promise<string | undefined> {
     return this.#turns.take(id, async () => {
       const pem = await this.#stored(id);

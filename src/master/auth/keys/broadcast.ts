@@ -10,8 +10,8 @@ import type { LazyMasterKeys } from './master-keys.js';
 /** The holder of the broadcast key and its serial. */
 export interface PublishSealer {
   /**
-   * The packed and signed envelope of a publish load, which gets the next `serial`.
-   * Minions drop a serial that does not rise, so send envelopes in the order they were sealed.
+   * Returns the packed and signed envelope of a publish load, which gets the next `serial`. Minions drop a serial that
+   * does not rise, so send envelopes in the order they were sealed.
    */
   seal(load: Dict): Buffer;
 }
@@ -38,7 +38,7 @@ export class BroadcastKey implements PublishSealer {
 
   constructor(
     private readonly keys: LazyMasterKeys,
-    /** Undefined leaves publishes unsigned. */
+    /** Without an algorithm, publishes are not signed. */
     private readonly algorithm: SigAlgorithm | undefined,
   ) {}
 
@@ -48,7 +48,7 @@ export class BroadcastKey implements PublishSealer {
     return packEnvelope(dict({ enc: 'aes', load: sealed, sig, sig_algo: this.algorithm }));
   }
 
-  /** The key and the master's signature of it, for a minion that has signed in. */
+  /** Returns the key and the master's signature of it, for a minion that has signed in. */
   grant(): { readonly keyString: string; readonly signature: Buffer } {
     const epoch = this.#current;
     epoch.signature ??= signX931(this.keys().pair.privateKey, keyDigest(epoch.keyString));

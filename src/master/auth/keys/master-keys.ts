@@ -13,7 +13,7 @@ import {
 } from '../../../protocol/crypto/rsa.js';
 import { masterKeyName } from '../../../store/keys/master-key-name.js';
 
-/** What vouches for the master's key under `master_sign_pubkey`: a second key, or a signature made with it elsewhere. */
+/** The source of `pub_sig` under `master_sign_pubkey`: a second key, or a signature made with it elsewhere. */
 type Voucher = KeyObject | string | undefined;
 
 /** The master's parsed private keys. */
@@ -31,7 +31,7 @@ export class MasterKeys {
     return (await this.#decrypter)(block, algorithm);
   }
 
-  /** The `pub_sig` of a sign-in reply, if the master is set to send one. */
+  /** Returns the `pub_sig` of a sign-in reply, if the master is set to send one. */
   publicKeySignature(algorithm: SigAlgorithm): string | undefined {
     if (typeof this.voucher !== 'object') return this.voucher;
     const signature = this.#vouched.get(algorithm) ?? signPublicKey(this.voucher, this.pair.publicPem, algorithm);

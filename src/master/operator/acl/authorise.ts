@@ -12,7 +12,7 @@ import { Grants } from './grants.js';
 import { PeerRules } from './peer-rules.js';
 import { matchesName, parseRules, permitsCall, permitsOnMaster, type Rule } from './rules.js';
 
-/** The one step between any caller and the publish path. A fault in the lists stops the master from starting. */
+/** The rights that the config gives each caller. A fault in its lists stops the master from starting. */
 export class Acl implements Authoriser {
   readonly grants: Grants;
   readonly #acl: readonly (readonly [users: string, rules: readonly Rule[]])[];
@@ -56,7 +56,7 @@ export class Acl implements Authoriser {
     return this.#rulesOf({ user: name, via: 'publisher_acl', name }).length > 0;
   }
 
-  /** Root or the master's own user, perhaps acting through sudo for someone else. */
+  /** Returns the caller for root or the master's own user, who may be acting through sudo for someone else. */
   administrator(name: string, sudoUser: string | undefined): Caller {
     if (sudoUser === undefined) return { user: name, via: 'admin', name };
     return { user: `sudo_${sudoUser}`, via: this.#sudoAcl ? 'publisher_acl' : 'admin', name: sudoUser };
@@ -69,7 +69,9 @@ export class Acl implements Authoriser {
     if (this.#rulesOf(caller).length === 0) throw refusal(`${caller.via} gives '${caller.name}' no rights`);
   }
 
-  /** The minions that the job goes to. Throws a RefusedError unless every call is allowed on every one of them. */
+  /**
+   * Returns the minions that the job goes to. Throws a RefusedError unless every call is allowed on every one of them.
+   */
   async authorise(caller: Caller, calls: readonly FunctionCall[], target: Target): Promise<Authorised> {
     this.#checkBlacklist(caller, calls);
     if (caller.via === 'admin') return { ...(await this.targets.resolve(target)), restricted: false };

@@ -8,7 +8,7 @@ import type { Rule } from './rules.js';
 
 const EVERYONE = '*';
 
-/** Someone whom a backend has vouched for. */
+/** A user whose password a backend has accepted. */
 export interface Member {
   readonly eauth: string;
   readonly name: string;
@@ -19,12 +19,12 @@ export interface Member {
 export interface Grant {
   /** A name, a glob, or a group's name followed by `%`. */
   readonly holder: string;
-  /** As the config has them. */
+  /** The entries as the config has them. */
   readonly entries: readonly Value[];
   readonly rules: readonly Rule[];
 }
 
-/** Each section of `external_auth`, with its `^` settings apart from its users. */
+/** Returns each section of `external_auth`, with its `^` settings separated from its users. */
 export function eauthSections(opts: Opts): { eauth: string; settings: Dict; holders: [string, Value][] }[] {
   return Array.from(opts.get('external_auth'), ([eauth, section]) => {
     if (section !== null && !(section instanceof Dict)) {
@@ -39,7 +39,7 @@ export function eauthSections(opts: Opts): { eauth: string; settings: Dict; hold
   });
 }
 
-/** Who is given what by `external_auth`. */
+/** The rights that `external_auth` gives each user and group. */
 export class Grants {
   readonly #byBackend = new Map<string, readonly Grant[]>();
   readonly #permissive: boolean;

@@ -15,12 +15,12 @@ interface ArgumentPatterns {
 
 /** One permission from a list in the form that `publisher_acl` and `external_auth` share. */
 export interface Rule {
-  /** For functions on the master: `runner`, `wheel`, or the name of a module of either. */
+  /** A rule for functions on the master names `runner`, `wheel`, or a module of either. */
   readonly on?: string;
-  /** A compound target. Undefined covers every minion. */
+  /** A compound target. Without one, the rule covers every minion. */
   readonly target?: string;
   readonly fun: Regex;
-  /** Alternatives. Undefined allows any arguments. */
+  /** A call must fit one of these. Without them, any arguments are allowed. */
   readonly arguments?: readonly ArgumentPatterns[];
 }
 
@@ -122,7 +122,7 @@ function permitsArguments({ args, kwargs }: ArgumentPatterns, arg: readonly Valu
   );
 }
 
-/** Salt's rule for naming users, and blacklisted functions: a glob, or a regular expression for the whole name. */
+/** Salt matches users and blacklisted functions by a glob, or by a regular expression for the whole name. */
 export function matchesName(name: string, expression: string): boolean {
   if (fnmatch(name, expression)) return true;
   try {

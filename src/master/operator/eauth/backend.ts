@@ -1,6 +1,6 @@
 import { hexDigest, sameSecret } from '../../../tree/render/digests.js';
 
-/** Checks a password. Gives the user's groups, or undefined if it is wrong. Throws if it cannot tell. */
+/** Checks a password. Returns the user's groups, or undefined if it is wrong. Throws if it cannot tell. */
 export type Backend = (username: string, password: string) => Promise<readonly string[] | undefined>;
 
 /** Takes the same time wherever the two differ, and whatever their lengths. */

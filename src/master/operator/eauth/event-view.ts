@@ -6,7 +6,7 @@ import { permitsOnMaster } from '../acl/rules.js';
 const JOB_TAG = /^salt\/(job|run|wheel|batch|state_result)\/([^/]+)/;
 const REMEMBERED_JOBS = 10_000;
 
-/** Which events a user may read: those of other users' jobs only if their rules already reach that far. */
+/** Returns the test of which events a user may read. Other users' jobs pass only if the user's rules reach that far. */
 export function eventView(grants: Grants, member: Member): (event: BusEvent) => boolean {
   const held = grants.of(member);
   const looksUp = (fun: string): boolean =>

@@ -83,7 +83,7 @@ function openBackend(eauth: string, settings: Dict, opts: Opts): Backend | undef
   return async (_, password) => (sameText(secret, password) ? [] : undefined);
 }
 
-/** It starts with Salt's own words, which scripts look for. */
+/** The message starts with Salt's own words, which scripts look for. */
 function failure(detail: string): DeniedError {
   return new DeniedError(`Authentication failure of type "eauth" occurred${detail}.`);
 }

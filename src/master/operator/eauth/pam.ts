@@ -50,7 +50,7 @@ pam.pam_end(handle, status)
 sys.exit(${DENIED} if status else 0)
 `;
 
-/** The machine's own accounts. One that is expired or locked is refused, whatever its password. */
+/** Checks the machine's own accounts. An expired or locked one is refused, whatever its password. */
 export function pam(opts: Opts): Backend {
   const [program, service] = [opts.get('auth.pam.python'), opts.get('auth.pam.service')];
   const gate = new Gate(CHECKS_AT_ONCE);

@@ -92,7 +92,7 @@ export class LoginSessions {
   }
 }
 
-/** Without repeats, and plain patterns before mappings. */
+/** Salt drops repeats, and puts plain patterns before mappings. */
 function inSaltOrder(entries: readonly Value[]): Value[] {
   const keyed = new Map(entries.map((entry) => [typeof entry === 'string' ? `0${entry}` : `1${repr(entry)}`, entry]));
   return [...keyed].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);

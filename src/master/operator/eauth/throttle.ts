@@ -15,7 +15,7 @@ export class Throttle {
     private readonly intervalMs: number,
   ) {}
 
-  /** An attempt fails by giving undefined. A key's attempts take turns, so sending many at once gains nothing. */
+  /** An attempt fails by returning undefined. A key's attempts take turns, so sending many at once gains nothing. */
   attempt<T>(key: string, work: () => Promise<T | undefined>): Promise<T | undefined> {
     return this.#turns.take(key, async () => {
       const now = performance.now();

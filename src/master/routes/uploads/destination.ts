@@ -10,10 +10,10 @@ const MOST_COMPONENTS = 100;
 
 /** Where one minion's pushed file goes. */
 export interface Destination {
-  /** `<cachedir>/minions/<id>/files`. */
+  /** The folder `<cachedir>/minions/<id>/files`. */
   readonly root: string;
   readonly path: string;
-  /** Beside `root`: where the file grows until it is whole. */
+  /** The folder beside `root` in which the file grows until it is whole. */
   readonly incoming: string;
 }
 

@@ -35,7 +35,7 @@ export class PartialFile {
     this.#length = Math.max(this.#length, offset + data.length);
   }
 
-  /** As `write`, for a file that `digest` will check. What the hash already covers is never written again. */
+  /** Writes a chunk of a file that `digest` will check. What the hash already covers is never written again. */
   async writeHashed(offset: number, data: Uint8Array): Promise<void> {
     const start = Math.max(offset, this.#hashed);
     const fresh = data.subarray(start - offset);
@@ -48,7 +48,7 @@ export class PartialFile {
     await written;
   }
 
-  /** The SHA-256 of the content. Only what arrived out of order is read back. */
+  /** Returns the SHA-256 of the content. Only what arrived out of order is read back. */
   async digest(): Promise<string> {
     if (this.#hashed < this.#length) {
       for await (const chunk of createReadStream(this.path, { start: this.#hashed })) this.#hash.update(chunk);

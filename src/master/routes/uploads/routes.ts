@@ -19,7 +19,10 @@ function toUploadName(value: Value): string {
   throw mustBe('a short name', value);
 }
 
-/** `cp.push`. A stock minion takes anything but False for success, so only ours is told the cause of a refusal. */
+/**
+ * The route of `cp.push`. A stock minion takes anything but False for success, so only ours is told the cause of a
+ * refusal.
+ */
 export function uploadRoutes(uploads: Uploads, refusals: Refusals): MinionRoutes {
   const fields = {
     path: p.any("The file's path, as a list of components"),
