@@ -1,4 +1,4 @@
-import type { SignedIn } from '../client/sign-in.js';
+import type { SignedIn } from '../client/login.js';
 import type { Opts } from '../config/opts.js';
 import type { Logger } from '../core/logger.js';
 import type { Dict, Value } from '../value/value.js';

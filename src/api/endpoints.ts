@@ -1,5 +1,5 @@
 import { connectToMaster } from '../client/connect.js';
-import { logIn, logOut, type SignedIn } from '../client/sign-in.js';
+import { logIn, logOut, type SignedIn } from '../client/login.js';
 import { ArgumentError } from '../core/errors.js';
 import { isJid } from '../core/jid.js';
 import type { MasterCall } from '../plugin/fleet.js';
@@ -12,8 +12,8 @@ import { streamEvents } from './events.js';
 import { HttpError } from './http-error.js';
 import { keyArchive } from './key-archive.js';
 import { awaitCall } from './master-clients.js';
+import { addressOf, type Visit } from './request.js';
 import type { ApiSettings } from './settings.js';
-import { addressOf, type Visit } from './visit.js';
 
 /** These fields say who runs a command and how, so they never reach a function, a job's record or an event. */
 const ENVELOPE_FIELDS = ['client', 'eauth', 'username', 'password', 'token', 'token_expire'];

@@ -6,7 +6,7 @@ import { eventJson } from '../protocol/events/json.js';
 import { dict } from '../value/value.js';
 import { HttpError } from './http-error.js';
 import { JSON_STYLE } from './media.js';
-import type { Visit } from './visit.js';
+import type { Visit } from './request.js';
 
 /** A reader that takes nothing for this long is dropped. Until then, its events wait in the master's bounded queue. */
 const STALL_MS = 30_000;

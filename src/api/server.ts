@@ -14,8 +14,8 @@ import { clientNames } from './clients.js';
 import { type Endpoint, endpoints } from './endpoints.js';
 import { HttpError } from './http-error.js';
 import { type Format, JSON_FORMAT, negotiate } from './media.js';
+import { type ApiParts, addressOf, Visit } from './request.js';
 import { type ApiSettings, apiSettings } from './settings.js';
-import { type ApiParts, addressOf, Visit } from './visit.js';
 
 const PARSING_MS = 2000;
 const MAX_CONNECTIONS = 4096;

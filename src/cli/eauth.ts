@@ -1,6 +1,6 @@
 import { accessSync, constants, readFileSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
-import { logIn, resumeSession, type SignedIn, whileLoggedIn } from '../client/sign-in.js';
+import { logIn, resumeSession, type SignedIn, whileLoggedIn } from '../client/login.js';
 import type { Opts } from '../config/opts.js';
 import { personalPath } from '../config/personal.js';
 import { writeAtomic } from '../core/atomic-write.js';

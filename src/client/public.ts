@@ -9,6 +9,7 @@ import { plain, toValue } from '../tree/extensions/javascript/data.js';
 import { str } from '../value/repr.js';
 import { Dict, type Value } from '../value/value.js';
 import { connectToMaster } from './connect.js';
+import { logIn, logOut, resumeSession } from './login.js';
 import type {
   CallOptions,
   Client,
@@ -19,7 +20,6 @@ import type {
   RunOptions,
   SaltEvent,
 } from './public-types.js';
-import { logIn, logOut, resumeSession } from './sign-in.js';
 import { describeSilence } from './silence.js';
 
 export type * from './public-types.js';

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { connectToMaster } from '../../src/client/connect.js';
-import { resumeSession } from '../../src/client/sign-in.js';
+import { resumeSession } from '../../src/client/login.js';
 import { dumpJson } from '../../src/value/json.js';
 import { askUnchecked } from '../master/jobs/bench.js';
 import { toPlain } from '../support/values.js';

@@ -5,8 +5,8 @@ import type { RenderRequest } from '../../plugin/render.js';
 import { parseSaltUrl } from '../../tree/fileserver/url.js';
 import { fnmatch, isGlob } from '../../value/glob.js';
 import { type Dict, deepCopy, dict } from '../../value/value.js';
+import { Shield } from './placeholders.js';
 import { readReactions } from './reactions.js';
-import { Shield } from './shield.js';
 
 type ReactorFile = Pick<RenderRequest, 'source' | 'file' | 'path' | 'saltenv'>;
 

@@ -1,6 +1,6 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import ipaddr from 'ipaddr.js';
-import { resumeSession, type SignedIn, whileLoggedIn } from '../client/sign-in.js';
+import { resumeSession, type SignedIn, whileLoggedIn } from '../client/login.js';
 import type { Opts } from '../config/opts.js';
 import { ArgumentError, DeniedError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
