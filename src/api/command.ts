@@ -1,4 +1,4 @@
-import type { SignedIn } from '../client/login.js';
+import type { LoggedIn } from '../client/login.js';
 import type { Opts } from '../config/opts.js';
 import type { Logger } from '../core/logger.js';
 import type { Dict, Value } from '../value/value.js';
@@ -7,7 +7,7 @@ import type { Dict, Value } from '../value/value.js';
 export interface CommandScope {
   readonly opts: Opts;
   readonly log: Logger;
-  readonly user: SignedIn;
+  readonly user: LoggedIn;
   /** Aborts when salt-api stops. A caller who hangs up stops nothing, so no batch is left half done. */
   readonly signal: AbortSignal;
 }

@@ -1,5 +1,5 @@
 import { connectToMaster } from '../client/connect.js';
-import { logIn, logOut, type SignedIn } from '../client/login.js';
+import { type LoggedIn, logIn, logOut } from '../client/login.js';
 import { ArgumentError } from '../core/errors.js';
 import { isJid } from '../core/jid.js';
 import type { MasterCall } from '../plugin/fleet.js';
@@ -12,7 +12,7 @@ import { streamEvents } from './events.js';
 import { HttpError } from './http-error.js';
 import { keyArchive } from './key-archive.js';
 import { awaitCall } from './master-clients.js';
-import { addressOf, type Visit } from './request.js';
+import { type ApiRequest, addressOf } from './request.js';
 import type { ApiSettings } from './settings.js';
 
 /** These fields say who runs a command and how, so they never reach a function, a job's record or an event. */
@@ -25,8 +25,10 @@ export type Endpoint = {
   /** Whether the path may go on, as in `/jobs/<jid>`. */
   readonly tail?: boolean;
 } & (
-  | { /** Gives data, to be sent as the Accept header asks. */ readonly answer: (visit: Visit) => Promise<Value> }
-  | { /** Sends its own kind of response. */ readonly respond: (visit: Visit) => Promise<undefined> }
+  | {
+      /** Gives data, to be sent as the Accept header asks. */ readonly answer: (request: ApiRequest) => Promise<Value>;
+    }
+  | { /** Sends its own kind of response. */ readonly respond: (request: ApiRequest) => Promise<undefined> }
 );
 
 export function endpoints({ enable_sessions, webhook_url }: ApiSettings): Endpoint[] {
@@ -59,19 +61,19 @@ function inSeconds(milliseconds: number): Float {
 
 function withoutEnvelope(command: Dict): Dict {
   // Some languages write an empty mapping as a list.
-  const isKept = (name: string, value: Value): boolean =>
+  const isPassedOn = (name: string, value: Value): boolean =>
     !ENVELOPE_FIELDS.includes(name) && (name !== 'kwarg' || truthy(value));
-  return new Dict([...command].filter(([name, value]) => isKept(str(name), value)));
+  return new Dict([...command].filter(([name, value]) => isPassedOn(str(name), value)));
 }
 
 /**
  * Runs the commands in order, and none unless all of their clients are enabled. Without a `user`, each names its own.
  */
-async function runCommands(visit: Visit, commands: readonly Dict[], user?: SignedIn): Promise<Value[]> {
+async function runCommands(request: ApiRequest, commands: readonly Dict[], user?: LoggedIn): Promise<Value[]> {
   const tasks = commands.map((command) => {
-    const client = enabledClient(str(command.get('client') ?? null), visit.parts.opts);
-    const run = (who: SignedIn): Promise<Value[]> => client(withoutEnvelope(command), visit.scope(who));
-    return () => (user ? run(user) : visit.asUserIn(command, run));
+    const client = enabledClient(str(command.get('client') ?? null), request.parts.opts);
+    const run = (who: LoggedIn): Promise<Value[]> => client(withoutEnvelope(command), request.scope(who));
+    return () => (user ? run(user) : request.asUserIn(command, run));
   });
   const answers: Value[][] = [];
   for (const task of tasks) answers.push(await task());
@@ -79,9 +81,14 @@ async function runCommands(visit: Visit, commands: readonly Dict[], user?: Signe
 }
 
 /** Calls the one function on the master that an endpoint stands for. Its failure is the request's. */
-async function callFor(visit: Visit, user: SignedIn, call: Omit<MasterCall, 'arg'>, kwargs: Dict): Promise<Dict> {
-  enabledClient(call.client, visit.parts.opts);
-  const { value } = await awaitCall({ ...call, arg: toWireArgs({ args: [], kwargs }) }, visit.scope(user));
+async function callFor(
+  request: ApiRequest,
+  user: LoggedIn,
+  call: Omit<MasterCall, 'arg'>,
+  kwargs: Dict,
+): Promise<Dict> {
+  enabledClient(call.client, request.parts.opts);
+  const { value } = await awaitCall({ ...call, arg: toWireArgs({ args: [], kwargs }) }, request.scope(user));
   if (value instanceof Dict) return value;
   throw new ArgumentError(str(value));
 }
@@ -90,66 +97,67 @@ async function welcome(): Promise<Value> {
   return dict({ return: 'Welcome', clients: clientNames() });
 }
 
-async function askToLogIn({ reply }: Visit): Promise<Value> {
+async function askToLogIn({ reply }: ApiRequest): Promise<Value> {
   reply.header('WWW-Authenticate', 'Session');
   return dict({ status: null, return: 'Please log in' });
 }
 
-async function login(visit: Visit): Promise<Value> {
-  const { data } = visit.body();
+async function login(request: ApiRequest): Promise<Value> {
+  const { data } = request.body();
   const fields = Array.isArray(data) ? data[0] : data;
-  const { session } = await logIn(visit.parts.opts, visit.loginIn(fields instanceof Dict ? fields : undefined));
+  const { session } = await logIn(request.parts.opts, request.loginIn(fields instanceof Dict ? fields : undefined));
   const { token, name, eauth, start, expires, perms } = session;
-  visit.reply.header('X-Auth-Token', token);
-  visit.setCookie(token, (expires - start) / 1000);
+  request.reply.header('X-Auth-Token', token);
+  request.setCookie(token, (expires - start) / 1000);
   const times = { expire: inSeconds(expires), start: inSeconds(start) };
   return dict({ return: [dict({ token, ...times, user: name, eauth, perms: [...perms] })] });
 }
 
-async function logout(visit: Visit): Promise<Value> {
-  await logOut(await visit.user());
-  visit.setCookie('', 0);
+async function logout(request: ApiRequest): Promise<Value> {
+  await logOut(await request.user());
+  request.setCookie('', 0);
   return dict({ return: 'Your token has been cleared' });
 }
 
-async function makeTokens(visit: Visit): Promise<Value> {
+async function makeTokens(request: ApiRequest): Promise<Value> {
   const tokens: Value[] = [];
-  for (const fields of visit.commands()) {
-    const { start, expires, name, eauth, token } = (await logIn(visit.parts.opts, visit.loginIn(fields))).session;
+  for (const fields of request.commands()) {
+    const { start, expires, name, eauth, token } = (await logIn(request.parts.opts, request.loginIn(fields))).session;
     tokens.push(dict({ start: inSeconds(start), expire: inSeconds(expires), name, eauth, token }));
   }
   return tokens;
 }
 
-async function runInSession(visit: Visit): Promise<Value> {
-  const user = await visit.user();
-  return dict({ return: await runCommands(visit, visit.commands(), user) });
+async function runInSession(request: ApiRequest): Promise<Value> {
+  const user = await request.user();
+  return dict({ return: await runCommands(request, request.commands(), user) });
 }
 
-async function runWithCredentials(visit: Visit): Promise<Value> {
-  return dict({ return: await runCommands(visit, visit.commands()) });
+async function runWithCredentials(request: ApiRequest): Promise<Value> {
+  return dict({ return: await runCommands(request, request.commands()) });
 }
 
-async function listMinions(visit: Visit): Promise<Value> {
-  const command = dict({ client: 'local', tgt: visit.tail || '*', fun: 'grains.items' });
-  return dict({ return: await runCommands(visit, [command], await visit.user()) });
+async function listMinions(request: ApiRequest): Promise<Value> {
+  const command = dict({ client: 'local', tgt: request.tail || '*', fun: 'grains.items' });
+  return dict({ return: await runCommands(request, [command], await request.user()) });
 }
 
-async function startJobs(visit: Visit): Promise<Value> {
-  const user = await visit.user();
-  const commands = visit.commands().map((command) => command.set('client', 'local_async'));
-  const started = await runCommands(visit, commands, user);
+async function startJobs(request: ApiRequest): Promise<Value> {
+  const user = await request.user();
+  const commands = request.commands().map((command) => command.set('client', 'local_async'));
+  const started = await runCommands(request, commands, user);
   const jids = started.flatMap((job) => (job instanceof Dict && job.has('jid') ? [str(job.get('jid') ?? '')] : []));
-  const jobs = jids.map((jid) => dict({ href: `${visit.parts.settings.root_prefix}/jobs/${jid}` }));
-  visit.reply.status(202);
+  const jobs = jids.map((jid) => dict({ href: `${request.parts.settings.root_prefix}/jobs/${jid}` }));
+  request.reply.status(202);
   return dict({ return: started, _links: dict({ jobs }) });
 }
 
-async function lookUpJobs(visit: Visit): Promise<Value> {
-  const [user, jid] = [await visit.user(), visit.tail];
-  if (!jid) return dict({ return: [await callFor(visit, user, { client: 'runner', fun: 'jobs.list_jobs' }, dict())] });
+async function lookUpJobs(request: ApiRequest): Promise<Value> {
+  const [user, jid] = [await request.user(), request.tail];
+  if (!jid)
+    return dict({ return: [await callFor(request, user, { client: 'runner', fun: 'jobs.list_jobs' }, dict())] });
   if (!isJid(jid)) throw new ArgumentError('A job ID has 20 digits.');
-  const info = await callFor(visit, user, { client: 'runner', fun: 'jobs.list_job' }, dict({ jid }));
+  const info = await callFor(request, user, { client: 'runner', fun: 'jobs.list_job' }, dict({ jid }));
   const results = info.get('Result');
   const returns = Array.from(results instanceof Dict ? results : [], ([id, result]): [Value, Value] => [
     id,
@@ -158,40 +166,40 @@ async function lookUpJobs(visit: Visit): Promise<Value> {
   return dict({ info: [info], return: [new Dict(returns)] });
 }
 
-async function listKeys(visit: Visit): Promise<Value> {
-  const [fun, kwargs] = visit.tail ? ['key.finger', dict({ match: visit.tail })] : ['key.list_all', dict()];
-  return dict({ return: await callFor(visit, await visit.user(), { client: 'wheel', fun }, kwargs) });
+async function listKeys(request: ApiRequest): Promise<Value> {
+  const [fun, kwargs] = request.tail ? ['key.finger', dict({ match: request.tail })] : ['key.list_all', dict()];
+  return dict({ return: await callFor(request, await request.user(), { client: 'wheel', fun }, kwargs) });
 }
 
-async function makeKeys(visit: Visit): Promise<undefined> {
-  const [command = new Dict()] = visit.commands();
+async function makeKeys(request: ApiRequest): Promise<undefined> {
+  const [command = new Dict()] = request.commands();
   const [kwargs, id] = [withoutEnvelope(command), command.get('mid') ?? command.get('id_')];
   kwargs.delete('mid');
-  const generate = (user: SignedIn): Promise<Dict> => {
+  const generate = (user: LoggedIn): Promise<Dict> => {
     if (id === undefined) throw new ArgumentError("Give the minion's ID as 'mid'.");
     // A form can only send text, and 'False' is true to Python.
     if (/^(false|no|0)$/i.test(str(kwargs.get('force') ?? null))) kwargs.delete('force');
-    return callFor(visit, user, { client: 'wheel', fun: 'key.gen_accept' }, kwargs.set('id_', id));
+    return callFor(request, user, { client: 'wheel', fun: 'key.gen_accept' }, kwargs.set('id_', id));
   };
   const namesUser = command.has('token') || command.has('eauth');
-  const pair = await (namesUser ? visit.asUserIn(command, generate) : generate(await visit.user()));
+  const pair = await (namesUser ? request.asUserIn(command, generate) : generate(await request.user()));
   if (pair.size === 0) throw new HttpError(409, "That minion already has a key. Set 'force' to replace it.");
   const name = str(id ?? '').replace(/[^\w.-]/g, '_');
-  await visit.reply
+  await request.reply
     .type('application/x-tar')
     .header('Content-Disposition', `attachment; filename="saltkeys-${name}.tar"`)
     .send(keyArchive(str(pair.get('pub') ?? ''), str(pair.get('priv') ?? '')));
   return undefined;
 }
 
-async function fireHook(visit: Visit): Promise<Value> {
-  const { opts, settings } = visit.parts;
+async function fireHook(request: ApiRequest): Promise<Value> {
+  const { opts, settings } = request.parts;
   const fleet = settings.webhook_disable_auth
     ? await connectToMaster(opts, { guest: true })
-    : (await visit.user()).fleet;
-  const { text, data } = visit.body();
-  const event = dict({ body: text, post: truthy(data) ? data : new Dict(), headers: publicHeaders(visit) });
-  await fleet.ask(FIRE_HOOK, { path: visit.tail, data: event });
+    : (await request.user()).fleet;
+  const { text, data } = request.body();
+  const event = dict({ body: text, post: truthy(data) ? data : new Dict(), headers: publicHeaders(request) });
+  await fleet.ask(FIRE_HOOK, { path: request.tail, data: event });
   return dict({ success: true });
 }
 
@@ -199,12 +207,12 @@ async function fireHook(visit: Visit): Promise<Value> {
  * Headers are spelt as CherryPy spells them, since reactors look them up by name. Anyone who can log in may read the
  * event.
  */
-function publicHeaders({ request }: Visit): Dict {
-  const headers = Object.entries(request.headers)
+function publicHeaders({ raw }: ApiRequest): Dict {
+  const headers = Object.entries(raw.headers)
     .filter(([name]) => !SECRET_HEADERS.includes(name))
     .map(([name, value = '']): [string, string] => [
       name.replace(/(?<![a-z])[a-z]/g, (letter) => letter.toUpperCase()),
       String(value),
     ]);
-  return new Dict(headers).set('Remote-Addr', addressOf(request));
+  return new Dict(headers).set('Remote-Addr', addressOf(raw));
 }

@@ -6,21 +6,21 @@ import { eventJson } from '../protocol/events/json.js';
 import { dict } from '../value/value.js';
 import { HttpError } from './http-error.js';
 import { JSON_STYLE } from './media.js';
-import type { Visit } from './request.js';
+import type { ApiRequest } from './request.js';
 
 /** A reader that takes nothing for this long is dropped. Until then, its events wait in the master's bounded queue. */
 const STALL_MS = 30_000;
 
 /** Sends the master's events until the reader leaves, its token ends or salt-api stops. */
-export async function streamEvents(visit: Visit): Promise<undefined> {
-  const { request, reply, parts } = visit;
-  if (/\?./.test(request.url)) {
+export async function streamEvents(request: ApiRequest): Promise<undefined> {
+  const { raw, reply, parts } = request;
+  if (/\?./.test(raw.url)) {
     throw new HttpError(400, 'The /events endpoint takes no query parameters. Send X-Auth-Token or the cookie.');
   }
   const response = reply.raw;
   const reading = new AbortController();
   response.once('close', () => reading.abort());
-  const { fleet, session } = await visit.user();
+  const { fleet, session } = await request.user();
   const events = await fleet.follow('*', reading.signal);
   const release = onAbort(parts.signal, () => reading.abort());
   reply.hijack();

@@ -44,9 +44,9 @@ const BATCH = {
 
 const SUBSET = { ...JOB, subset: p.int('How many minions run it').default(3), sub: p.int('Its older name').optional() };
 
-type Job = Args<Omit<typeof JOB, 'batch'>>;
-type Shape = Partial<Pick<Job, 'full_return' | 'expect_minions'>>;
-type Ending = Extract<JobEvent, { type: 'return' | 'silent' }>;
+type JobArgs = Args<Omit<typeof JOB, 'batch'>>;
+type ResultFormat = Partial<Pick<JobArgs, 'full_return' | 'expect_minions'>>;
+type MinionOutcome = Extract<JobEvent, { type: 'return' | 'silent' }>;
 
 function fieldsOf<P extends Params>(params: P, fields: Dict, { log }: CommandScope): Args<P> {
   // Clients that also serve old releases of Salt send the kind of target under both names.
@@ -61,7 +61,7 @@ export function keepingJobIds(value: Value): Value {
   return typeof value === 'bigint' && /^\d{20}$/.test(String(value)) ? String(value) : value;
 }
 
-function requestOf(job: Job, fields: Dict, { opts }: CommandScope): JobRequest {
+function requestOf(job: JobArgs, fields: Dict, { opts }: CommandScope): JobRequest {
   const { tgt, tgt_type, delimiter, gather_job_timeout: gather, metadata } = job;
   return {
     target: { expression: tgt, type: tgt_type, delimiter: delimiter ?? undefined },
@@ -75,7 +75,7 @@ function requestOf(job: Job, fields: Dict, { opts }: CommandScope): JobRequest {
   };
 }
 
-function resultOf(event: Ending, jid: string, { full_return, expect_minions }: Shape): Value {
+function resultOf(event: MinionOutcome, jid: string, { full_return, expect_minions }: ResultFormat): Value {
   if (event.type === 'return') {
     return full_return ? dict({ ret: event.value, out: event.outputter, retcode: event.retcode, jid }) : event.value;
   }
@@ -88,11 +88,11 @@ function resultOf(event: Ending, jid: string, { full_return, expect_minions }: S
 async function* batchResults(
   request: JobRequest,
   settings: BatchSettings,
-  shape: Shape,
+  format: ResultFormat,
   { user, signal }: CommandScope,
 ): AsyncGenerator<[id: string, result: Value]> {
   for await (const event of runReportedBatch(user.fleet, request, settings, signal)) {
-    if (event.type === 'return' || event.type === 'silent') yield [event.id, resultOf(event, event.jid ?? '', shape)];
+    if (event.type === 'return' || event.type === 'silent') yield [event.id, resultOf(event, event.jid ?? '', format)];
     else if (event.type === 'absent')
       yield [event.id, 'Minion did not return. It did not answer a ping, so it was not sent the job.'];
     else if (event.type === 'skipped')

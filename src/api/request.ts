@@ -1,6 +1,6 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import ipaddr from 'ipaddr.js';
-import { resumeSession, type SignedIn, whileLoggedIn } from '../client/login.js';
+import { type LoggedIn, resumeSession, whileLoggedIn } from '../client/login.js';
 import type { Opts } from '../config/opts.js';
 import { ArgumentError, DeniedError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
@@ -35,20 +35,20 @@ function networkOf(address: string): string {
 }
 
 /** One HTTP request: what it holds, and who sent it. */
-export class Visit {
+export class ApiRequest {
   constructor(
     readonly parts: ApiParts,
-    readonly request: FastifyRequest,
+    readonly raw: FastifyRequest,
     readonly reply: FastifyReply,
   ) {}
 
   /** What follows the endpoint's own path, decoded. */
   get tail(): string {
-    return (this.request.params as { '*'?: string })['*']?.replace(/\/+$/, '') ?? '';
+    return (this.raw.params as { '*'?: string })['*']?.replace(/\/+$/, '') ?? '';
   }
 
   body(): Body {
-    const { body, headers } = this.request;
+    const { body, headers } = this.raw;
     return readBody(body instanceof Uint8Array ? body : undefined, headers['content-type'], this.parts.parsing);
   }
 
@@ -61,15 +61,15 @@ export class Visit {
   }
 
   /** Returns the holder of the request's X-Auth-Token or session cookie, as the master confirms it. */
-  async user(): Promise<SignedIn> {
-    const header = this.request.headers['x-auth-token'];
+  async user(): Promise<LoggedIn> {
+    const header = this.raw.headers['x-auth-token'];
     const token = (typeof header === 'string' && header) || this.#cookie();
     if (!token) throw new DeniedError('No authentication credentials given. Log in, and send X-Auth-Token.');
     return resumeSession(this.parts.opts, token);
   }
 
   /** Does the work as the user whose token or password is among a command's own fields. */
-  async asUserIn<T>(fields: Dict, work: (user: SignedIn) => Promise<T>): Promise<T> {
+  async asUserIn<T>(fields: Dict, work: (user: LoggedIn) => Promise<T>): Promise<T> {
     const { opts } = this.parts;
     if (fields.has('token')) return work(await resumeSession(opts, str(fields.get('token') ?? '')));
     return whileLoggedIn(opts, this.loginIn(fields), work);
@@ -83,7 +83,7 @@ export class Visit {
       throw new DeniedError(`No authentication credentials given: '${name}' is missing, or is not text.`);
     };
     const [eauth, username, password] = [field('eauth'), field('username'), field('password')];
-    const [address, acl] = [addressOf(this.request), this.parts.settings.api_acl];
+    const [address, acl] = [addressOf(this.raw), this.parts.settings.api_acl];
     if (acl && !(acl.get(username) ?? acl.get('*'))?.some((allowed) => allowed === '*' || allowed === address)) {
       throw new DeniedError('api_acl does not let this user log in from this address.');
     }
@@ -92,7 +92,7 @@ export class Visit {
     return { eauth, username, password, expiresIn, source: networkOf(address) };
   }
 
-  scope(user: SignedIn): CommandScope {
+  scope(user: LoggedIn): CommandScope {
     const { opts, log, signal } = this.parts;
     return { opts, log, signal, user };
   }
@@ -105,7 +105,7 @@ export class Visit {
 
   /** A browser also sends the cookie for pages on this site's other hosts and ports, which must not act with it. */
   #cookie(): string | undefined {
-    const { cookie, origin, host, 'sec-fetch-site': site } = this.request.headers;
+    const { cookie, origin, host, 'sec-fetch-site': site } = this.raw.headers;
     const ownPage = site
       ? site === 'same-origin' || site === 'none'
       : origin === undefined || origin.replace(/^https?:\/\//, '') === host;

@@ -14,7 +14,7 @@ import { clientNames } from './clients.js';
 import { type Endpoint, endpoints } from './endpoints.js';
 import { HttpError } from './http-error.js';
 import { type Format, JSON_FORMAT, negotiate } from './media.js';
-import { type ApiParts, addressOf, Visit } from './request.js';
+import { type ApiParts, ApiRequest, addressOf } from './request.js';
 import { type ApiSettings, apiSettings } from './settings.js';
 
 const PARSING_MS = 2000;
@@ -102,7 +102,7 @@ function buildApp(parts: ApiParts, tls: SecureContextOptions | undefined): Fasti
     for (const url of endpoint.tail ? [path, `${path}/*`] : [path || '/']) {
       const { method } = endpoint;
       if (app.hasRoute({ method, url })) throw new ConfigError(`rest_cherrypy: 'webhook_url' cannot be ${path}.`);
-      app.route({ method, url, handler: (request, reply) => serve(endpoint, new Visit(parts, request, reply)) });
+      app.route({ method, url, handler: (request, reply) => serve(endpoint, new ApiRequest(parts, request, reply)) });
     }
   }
   return app;
@@ -128,12 +128,12 @@ function admit({ authorized_ips, cors_origin }: ApiSettings, request: FastifyReq
   });
 }
 
-async function serve(endpoint: Endpoint, visit: Visit): Promise<FastifyReply | undefined> {
-  if ('respond' in endpoint) return endpoint.respond(visit);
+async function serve(endpoint: Endpoint, request: ApiRequest): Promise<FastifyReply | undefined> {
+  if ('respond' in endpoint) return endpoint.respond(request);
   // The format is chosen first, so that no job runs whose result cannot be sent.
-  const format = negotiate(visit.request.headers.accept);
+  const format = negotiate(request.raw.headers.accept);
   if (!format) throw new HttpError(406, 'Accept application/json or application/x-yaml.');
-  return send(visit.reply, format, await endpoint.answer(visit));
+  return send(request.reply, format, await endpoint.answer(request));
 }
 
 /** The body goes as bytes, to which Fastify adds no charset: some clients compare the whole Content-Type. */

@@ -1,6 +1,6 @@
 import { accessSync, constants, readFileSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
-import { logIn, resumeSession, type SignedIn, whileLoggedIn } from '../client/login.js';
+import { type LoggedIn, logIn, resumeSession, whileLoggedIn } from '../client/login.js';
 import type { Opts } from '../config/opts.js';
 import { personalPath } from '../config/personal.js';
 import { writeAtomic } from '../core/atomic-write.js';
@@ -57,7 +57,7 @@ function tokenFile(opts: Opts): string {
   return named?.replace(/^~(?=\/)/, homedir) ?? personalPath('salt_token');
 }
 
-async function savedSession(opts: Opts): Promise<SignedIn | undefined> {
+async function savedSession(opts: Opts): Promise<LoggedIn | undefined> {
   try {
     return await resumeSession(opts, readFileSync(tokenFile(opts), 'utf8').trim());
   } catch (error) {

@@ -10,11 +10,11 @@ import { compareText } from '../value/compare.js';
 import { dict } from '../value/value.js';
 
 /** How long the first wave waits for every answer to the ping. Minions that answer later join the end of the queue. */
-const ROLL_CALL_MS = 1000;
+const FIRST_WAVE_MS = 1000;
 
 type Ending = Extract<JobEvent, { type: 'return' | 'silent' }>;
 
-export interface Window {
+export interface BatchWindow {
   /** The minions that are to run the job, as far as they have answered. */
   readonly total: number;
   readonly size: number;
@@ -30,7 +30,7 @@ export interface BatchSettings {
   /** This halts the batch as `failhard` does. It is called before each wave, when every event so far has been read. */
   readonly halts?: () => boolean;
   /** This is called just before each wave, and halts the batch by returning false. */
-  readonly mayStart?: (window: Window) => Promise<boolean>;
+  readonly mayStart?: (window: BatchWindow) => Promise<boolean>;
   /** The job runs on only this many minions, chosen at random among those that answer. */
   readonly subset?: number;
 }
@@ -84,11 +84,11 @@ function windowOf(size: string): (minions: number) => number {
 }
 
 /** Something that happened, to be dealt with in the batch's own loop. */
-type Turn = () => Iterable<BatchEvent>;
+type Step = () => Iterable<BatchEvent>;
 
 class Batch {
   /** Each source has at most one step in this queue, so a slow reader holds the sources back. */
-  readonly #turns = new BoundedQueue<Turn>(Number.POSITIVE_INFINITY);
+  readonly #steps = new BoundedQueue<Step>(Number.POSITIVE_INFINITY);
   readonly #stop = new AbortController();
   readonly #answered = new Set<string>();
   readonly #absent: BatchEvent[] = [];
@@ -109,16 +109,16 @@ class Batch {
   ) {}
 
   async *events(signal: AbortSignal): AsyncGenerator<BatchEvent> {
-    const release = onAbort(signal, () => this.#turns.close(signal.reason));
+    const release = onAbort(signal, () => this.#steps.close(signal.reason));
     setMaxListeners(0, this.#stop.signal);
     try {
       signal.throwIfAborted();
       this.#callRoll();
-      for await (const turn of this.#turns) {
+      for await (const turn of this.#steps) {
         yield* turn();
         signal.throwIfAborted();
         // What has already arrived is taken first: it may halt the batch, or free more slots for one wave.
-        if (this.#turns.size > 0) continue;
+        if (this.#steps.size > 0) continue;
         if (this.#failure) throw this.#failure.error;
         yield* this.#advance(signal);
         if (this.#finished) return;
@@ -136,9 +136,9 @@ class Batch {
 
   #callRoll(): void {
     const { target, timeout, extra } = this.request;
-    const patience = dict({ gather_job_timeout: extra?.get('gather_job_timeout') });
+    const pingExtra = dict({ gather_job_timeout: extra?.get('gather_job_timeout') });
     this.#follow(
-      { target, fun: 'test.ping', arg: [], timeout, extra: patience },
+      { target, fun: 'test.ping', arg: [], timeout, extra: pingExtra },
       (event) => this.#onRollCall(event),
       () => {
         this.#phase = 'complete';
@@ -150,7 +150,7 @@ class Batch {
   *#onRollCall(event: JobEvent): Generator<BatchEvent> {
     const sampling = this.settings.subset !== undefined;
     if (event.type === 'published') {
-      this.#after(ROLL_CALL_MS, () => {
+      this.#after(FIRST_WAVE_MS, () => {
         if (this.#phase === 'gathering') this.#phase = 'overdue';
       });
       yield { type: 'matched', minions: event.minions };
@@ -218,34 +218,34 @@ class Batch {
     this.#after(wait * 1000, () => this.#resting--);
   }
 
-  #follow(request: JobRequest, take: (event: JobEvent) => Iterable<BatchEvent>, end: Turn): void {
+  #follow(request: JobRequest, take: (event: JobEvent) => Iterable<BatchEvent>, end: Step): void {
     const pump = async (): Promise<void> => {
       for await (const event of this.fleet.run(request, this.#stop.signal)) {
         let release = (): void => {};
         await new Promise<void>((taken) => {
           release = onAbort(this.#stop.signal, taken);
-          this.#turns.offer(() => {
+          this.#steps.offer(() => {
             taken();
             return take(event);
           });
         });
         release();
       }
-      this.#turns.offer(end);
+      this.#steps.offer(end);
     };
     pump().catch((error: unknown) => {
       this.#failure ??= { error };
-      this.#turns.close(error);
+      this.#steps.close(error);
     });
   }
 
   #after(ms: number, change: () => void): void {
-    const turn: Turn = () => {
+    const turn: Step = () => {
       change();
       return [];
     };
     sleep(ms, undefined, { signal: this.#stop.signal }).then(
-      () => this.#turns.offer(turn),
+      () => this.#steps.offer(turn),
       () => {},
     );
   }

@@ -13,12 +13,12 @@ import { connectToMaster } from './connect.js';
 const LONGEST_FIELD = 1024;
 
 /** The master as the holder of a token sees it. The rights of this process's own account play no part. */
-export interface SignedIn {
+export interface LoggedIn {
   readonly session: LoginSession;
   readonly fleet: Fleet & { close(): void };
 }
 
-export async function logIn(opts: Opts, login: Login): Promise<SignedIn> {
+export async function logIn(opts: Opts, login: Login): Promise<LoggedIn> {
   checkLengths(login.eauth, login.username, login.password);
   const guest = await connectToMaster(opts, { guest: true });
   const session = await guest.ask(OPEN_SESSION, login);
@@ -26,19 +26,19 @@ export async function logIn(opts: Opts, login: Login): Promise<SignedIn> {
 }
 
 /** Throws a DeniedError unless the master takes the token. */
-export async function resumeSession(opts: Opts, token: string): Promise<SignedIn> {
+export async function resumeSession(opts: Opts, token: string): Promise<LoggedIn> {
   checkLengths(token);
   const fleet = await connectToMaster(opts, { token });
   return { session: await fleet.ask(GET_SESSION, {}), fleet };
 }
 
 /** Revokes the token. */
-export async function logOut({ fleet }: SignedIn): Promise<void> {
+export async function logOut({ fleet }: LoggedIn): Promise<void> {
   await fleet.ask(CLOSE_SESSION, {});
 }
 
 /** Logs in for one piece of work. */
-export async function whileLoggedIn<T>(opts: Opts, login: Login, work: (user: SignedIn) => Promise<T>): Promise<T> {
+export async function whileLoggedIn<T>(opts: Opts, login: Login, work: (user: LoggedIn) => Promise<T>): Promise<T> {
   const user = await logIn(opts, login);
   try {
     return await work(user);

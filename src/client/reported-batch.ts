@@ -1,6 +1,6 @@
 import type { Fleet, JobRequest } from '../plugin/fleet.js';
 import { type BatchEnding, type BatchReport, BEGIN_BATCH, REPORT_BATCH } from '../protocol/operator/commands.js';
-import { type BatchEvent, type BatchSettings, isFailure, runBatch, type Window } from './batch.js';
+import { type BatchEvent, type BatchSettings, type BatchWindow, isFailure, runBatch } from './batch.js';
 
 /** Results that come within this time are reported together. */
 const REPORT_DELAY_MS = 200;
@@ -27,16 +27,16 @@ export function runReportedBatch(
     },
     report: (report) => fleet.ask(REPORT_BATCH, { jid, report }),
   };
-  return new Reporter(recorder).run(fleet, request, settings, signal);
+  return new BatchReporter(recorder).run(fleet, request, settings, signal);
 }
 
 /** Follows a batch's events, and keeps the master's record up to date. */
-export class Reporter {
+export class BatchReporter {
   /** Each running minion's job. */
   readonly #running = new Map<string, string>();
   readonly #unstarted = new Set<string>();
   readonly #ended = { completed: 0, failed: 0 };
-  #window: Window = { total: 0, size: 0 };
+  #window: BatchWindow = { total: 0, size: 0 };
   #begun = false;
   #stopped = false;
   #hasFailure = false;
@@ -51,7 +51,7 @@ export class Reporter {
     settings: BatchSettings,
     signal: AbortSignal,
   ): AsyncIterable<BatchEvent> {
-    const mayStart = (window: Window): Promise<boolean> => this.#mayStart(window);
+    const mayStart = (window: BatchWindow): Promise<boolean> => this.#mayStart(window);
     return this.#follow(runBatch(fleet, request, { ...settings, mayStart }, signal), settings);
   }
 
@@ -92,7 +92,7 @@ export class Reporter {
     }
   }
 
-  async #mayStart(window: Window): Promise<boolean> {
+  async #mayStart(window: BatchWindow): Promise<boolean> {
     this.#window = window;
     await (this.#begun ? this.#report() : this.recorder.begin(this.#snapshot()));
     this.#begun = true;

@@ -9,7 +9,7 @@ const HEADROOM = 1.25;
 const FOR_THE_MASTER = 200;
 const REVIEW_MS = 60_000;
 
-/** Undefined when the limit is enough for that many minions. */
+/** Returns undefined when the limit is enough for that many minions. */
 export function descriptorWarning(limit: number, minions: number): string | undefined {
   const needed = Math.ceil(minions * PER_MINION * HEADROOM) + FOR_THE_MASTER;
   if (limit >= needed) return undefined;

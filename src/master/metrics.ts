@@ -10,7 +10,7 @@ import type { Dict } from '../value/value.js';
 import type { Refusals } from './auth/refusals.js';
 import type { Pools } from './pools/pools.js';
 
-export interface Vitals {
+export interface MetricSources {
   readonly pools: Pools;
   readonly refusals: Refusals;
   readonly connected: () => number;
@@ -29,12 +29,12 @@ const IDLE_MS = 10_000;
  * Serves `/metrics` and `/health`, which hold counts and nothing about any one minion. Returns a function that stops
  * it.
  */
-export async function serveMetrics(opts: Opts, log: Logger, vitals: Vitals): Promise<() => Promise<void>> {
+export async function serveMetrics(opts: Opts, log: Logger, sources: MetricSources): Promise<() => Promise<void>> {
   const at = endpointOf(opts.get('metrics'), log);
-  const registry = registryOf(vitals);
+  const registry = registryOf(sources);
   const server = createServer((request, response) => {
     const path = request.method === 'GET' || request.method === 'HEAD' ? request.url?.split('?')[0] : undefined;
-    answer(path, response, registry, vitals).catch(() => response.destroy());
+    answer(path, response, registry, sources).catch(() => response.destroy());
   });
   server.maxConnections = MOST_CONNECTIONS;
   server.timeout = IDLE_MS;
@@ -63,20 +63,20 @@ async function answer(
   path: string | undefined,
   response: ServerResponse,
   registry: Registry,
-  vitals: Vitals,
+  sources: MetricSources,
 ): Promise<void> {
   if (path === '/metrics') {
     const text = await registry.metrics();
     response.writeHead(200, { 'content-type': registry.contentType }).end(text);
   } else if (path === '/health') {
-    const problems = await problemsOf(vitals);
+    const problems = await problemsOf(sources);
     const body = JSON.stringify({ status: problems.length > 0 ? 'failing' : 'ok', problems });
     response.writeHead(problems.length > 0 ? 503 : 200, { 'content-type': 'application/json' }).end(`${body}\n`);
   } else
     response.writeHead(404, { 'content-type': 'text/plain' }).end('Only GET /metrics and GET /health are served.\n');
 }
 
-async function problemsOf({ pools, probeStore }: Vitals): Promise<string[]> {
+async function problemsOf({ pools, probeStore }: MetricSources): Promise<string[]> {
   const full = pools.all.filter((pool) => !pool.hasRoom(0)).map((pool) => `The pool '${pool.spec.name}' is full.`);
   return probeStore().then(
     () => full,
@@ -84,14 +84,14 @@ async function problemsOf({ pools, probeStore }: Vitals): Promise<string[]> {
   );
 }
 
-function registryOf(vitals: Vitals): Registry {
+function registryOf(sources: MetricSources): Registry {
   const registry = new Registry();
   const registers = [registry];
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
   for (const [name, help, read] of [
-    ['saltpan_minions_connected', 'Minions known to be connected.', vitals.connected],
-    ['saltpan_minions_accepted', 'Accepted keys.', vitals.accepted],
-    ['saltpan_render_threads', 'Threads that are rendering pillar or waiting to.', vitals.renderThreads],
+    ['saltpan_minions_connected', 'Minions known to be connected.', sources.connected],
+    ['saltpan_minions_accepted', 'Accepted keys.', sources.accepted],
+    ['saltpan_render_threads', 'Threads that are rendering pillar or waiting to.', sources.renderThreads],
   ] as const) {
     const gauge: Gauge = new Gauge({ name, help, registers, collect: () => gauge.set(read()) });
   }
@@ -102,10 +102,10 @@ function registryOf(vitals: Vitals): Registry {
     registers,
     collect: () => {
       refused.reset();
-      for (const [reason, count] of vitals.refusals.counts) refused.inc({ reason }, count);
+      for (const [reason, count] of sources.refusals.counts) refused.inc({ reason }, count);
     },
   });
-  measurePools(vitals.pools, registry);
+  measurePools(sources.pools, registry);
   return registry;
 }
 

@@ -90,9 +90,9 @@ export interface RequestHooks extends ServerHooks {
 export interface PublishHooks extends ServerHooks {
   /** Returns the minion that a subscriber's first message proves it to be, or undefined to close the connection. */
   readonly identify: (envelope: Value) => Awaitable<string | undefined>;
-  /** tcp: a minion's first connection was identified, or its last one closed. */
+  /** A transport that names subscribers calls this for a minion's first connection, and when its last one closes. */
   readonly onSubscriber?: (id: string, connected: boolean) => void;
-  /** zeromq: a topic gained its first subscriber or lost its last. Anyone can subscribe to anything. */
+  /** Any other calls this when a topic gains its first subscriber or loses its last. Anyone can subscribe to anything. */
   readonly onTopic?: (topic: string, subscribed: boolean) => void;
 }
 
@@ -108,7 +108,7 @@ export interface PublishServer extends Server {
    * delivery returns the minions whose connections took it.
    */
   publish(envelope: Buffer, ids?: readonly string[]): string[] | undefined;
-  /** tcp: closes a minion's connections. libzmq cannot close one peer. */
+  /** Closes a minion's connections, if the transport names its subscribers. libzmq cannot close one peer. */
   disconnect(id: string): void;
 }
 
@@ -128,13 +128,13 @@ export interface RequestConnection extends Connection {
 
 export interface Subscription {
   readonly id: string;
-  /** tcp: the envelope that proves the ID. */
+  /** The envelope that proves the ID, for a transport that names its subscribers. */
   readonly proof: Value;
-  /** tcp: the master is known to answer heartbeats, so silence is a fault from the start. */
+  /** The master is known to answer tcp's heartbeats, so silence is a fault from the start. */
   readonly answersHeartbeats?: boolean;
-  /** zeromq: a further topic to subscribe to, by which the master can see this minion come and go. */
+  /** A further topic to subscribe to, by which the master sees an unnamed subscriber come and go. */
   readonly presenceTopic?: string;
-  /** Gets each untrusted envelope, in order. Must not throw. */
+  /** The transport calls this with each untrusted envelope, in order. It must not throw. */
   readonly onPublish: (envelope: Value) => void;
 }
 

@@ -12,7 +12,7 @@ export const KEY_FOLDERS: Readonly<Record<KeyState, string>> = Object.freeze({
   denied: 'minions_denied',
 });
 
-/** Whether a key can be filed under this ID, and the ID shown safely. Hidden files are never keys. */
+/** Returns whether a key can be filed under this ID, and the ID shown safely. Hidden files are never keys. */
 export function isMinionId(id: string): boolean {
   return isPathComponent(id) && !/^\.|\p{Cc}/u.test(id);
 }
@@ -33,9 +33,9 @@ export interface KeyStore {
    * quicker.
    */
   writeFirst(state: KeyState, id: string, pem: string): Promise<boolean>;
-  /** False if there is no such key. */
+  /** Returns false if there is no such key. */
   move(id: string, from: KeyState, to: KeyState): Promise<boolean>;
-  /** False if there is no such key. */
+  /** Returns false if there is no such key. */
   remove(state: KeyState, id: string): Promise<boolean>;
   /** Reports each ID whose accepted key may have changed, or no ID when any may have, until the signal aborts. */
   watchAccepted(changed: (id?: string) => void, signal: AbortSignal): Promise<void>;

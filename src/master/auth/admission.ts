@@ -11,7 +11,7 @@ import type { Refusals } from './refusals.js';
 /** The `act` of a `salt/auth` event. */
 export type AuthAct = 'accept' | 'pend' | 'reject' | 'denied' | 'full';
 
-export interface Applicant {
+export interface OfferedKey {
   readonly id: string;
   /** The key's text, already normalised. */
   readonly pem: string;
@@ -45,44 +45,44 @@ export class Admission {
   }
 
   /** Decides for one ID at a time, so that of two keys offered together only one can be accepted. */
-  decide(applicant: Applicant): Promise<AuthAct> {
-    return this.#turns.take(applicant.id, async () => {
-      if (!this.#hasRoomFor(applicant.id)) return 'full';
-      const act = await this.#decideKey(applicant);
-      return act === 'accept' && !this.#countIn(applicant.id) ? 'full' : act;
+  decide(offered: OfferedKey): Promise<AuthAct> {
+    return this.#turns.take(offered.id, async () => {
+      if (!this.#hasRoomFor(offered.id)) return 'full';
+      const act = await this.#decideKey(offered);
+      return act === 'accept' && !this.#countIn(offered.id) ? 'full' : act;
     });
   }
 
-  async #decideKey(applicant: Applicant): Promise<AuthAct> {
+  async #decideKey(offered: OfferedKey): Promise<AuthAct> {
     const { opts, keyStore, accepted } = this.parts;
-    const { id, pem } = applicant;
+    const { id, pem } = offered;
     const known = await accepted.read(id);
     if (opts.get('open_mode')) {
       if (known !== pem) await accepted.accept(id, pem);
       return 'accept';
     }
     if ((await keyStore.read('rejected', id)) !== undefined) return this.#rejected(id);
-    if (known !== undefined) return known === pem ? 'accept' : this.#deny(applicant);
-    return this.#decideUnaccepted(applicant, await keyStore.read('pending', id));
+    if (known !== undefined) return known === pem ? 'accept' : this.#deny(offered);
+    return this.#decideUnaccepted(offered, await keyStore.read('pending', id));
   }
 
-  async #decideUnaccepted(applicant: Applicant, pending: string | undefined): Promise<AuthAct> {
+  async #decideUnaccepted(offered: OfferedKey, pending: string | undefined): Promise<AuthAct> {
     const { log, keyStore, accepted } = this.parts;
-    const { id, pem, grains } = applicant;
+    const { id, pem, grains } = offered;
     if (await this.#autoSign.rejects(id)) {
       if (pending !== undefined) await keyStore.move(id, 'pending', 'rejected');
-      else await this.#file('rejected', applicant);
+      else await this.#file('rejected', offered);
       return this.#rejected(id);
     }
-    if (pending !== undefined && normalisePem(pending) !== pem) return this.#deny(applicant);
+    if (pending !== undefined && normalisePem(pending) !== pem) return this.#deny(offered);
     if (await this.#autoSign.accepts(id, grains)) {
-      if (!(await accepted.acceptFirst(id, pem))) return this.#deny(applicant);
+      if (!(await accepted.acceptFirst(id, pem))) return this.#deny(offered);
       if (pending !== undefined) await keyStore.remove('pending', id);
       log.child({ minion: id }).info(`The key of ${id} was accepted automatically.`);
       return 'accept';
     }
     if (pending !== undefined) return 'pend';
-    if (!(await this.#file('pending', applicant))) return 'full';
+    if (!(await this.#file('pending', offered))) return 'full';
     log.child({ minion: id }).info(`The key of ${id} is waiting to be accepted.`);
     return 'pend';
   }
@@ -92,7 +92,7 @@ export class Admission {
     return 'reject';
   }
 
-  async #deny({ id, pem }: Applicant): Promise<AuthAct> {
+  async #deny({ id, pem }: OfferedKey): Promise<AuthAct> {
     const { keyStore, refusals } = this.parts;
     if ((await keyStore.read('denied', id)) !== pem) await keyStore.write('denied', id, pem);
     refusals.note(
@@ -103,7 +103,7 @@ export class Admission {
   }
 
   /** Anyone can make the master write these files, so their number is bounded. */
-  async #file(state: 'pending' | 'rejected', { id, pem }: Applicant): Promise<boolean> {
+  async #file(state: 'pending' | 'rejected', { id, pem }: OfferedKey): Promise<boolean> {
     const { opts, keyStore, refusals } = this.parts;
     let known = this.#counts.get(state);
     if (!known || performance.now() - known.at > RECOUNT_MS) {

@@ -29,17 +29,17 @@ export class AutoSign {
     if (this.opts.get('auto_accept')) return true;
     const path = this.opts.get('autosign_file');
     if (path !== undefined && (await this.#trustedEntries(path)).some((entry) => names(entry, id))) return true;
-    return (await this.#takeTicket(id)) || (grains !== undefined && (await this.#knowsGrain(grains)));
+    return (await this.#useAutosignFile(id)) || (grains !== undefined && (await this.#knowsGrain(grains)));
   }
 
   /** An empty file in `minions_autosign` admits that ID once, for `autosign_timeout` minutes. */
-  async #takeTicket(id: string): Promise<boolean> {
+  async #useAutosignFile(id: string): Promise<boolean> {
     const path = join(this.opts.get('pki_dir'), 'minions_autosign', id);
-    const ticket = await stat(path).catch(undefinedIfMissing);
-    if (!ticket?.isFile()) return false;
+    const file = await stat(path).catch(undefinedIfMissing);
+    if (!file?.isFile()) return false;
     await rm(path);
     const minutes = this.opts.get('autosign_timeout');
-    return minutes <= 0 || Date.now() - ticket.mtimeMs < minutes * 60_000;
+    return minutes <= 0 || Date.now() - file.mtimeMs < minutes * 60_000;
   }
 
   async #knowsGrain(grains: Dict): Promise<boolean> {

@@ -86,7 +86,7 @@ export class Identities {
     return session && this.sessions.ownsToken(session, greeting.get('tok')) ? principal(session, greeting) : undefined;
   }
 
-  /** Whether the sender's key is still accepted, after its request has waited. */
+  /** Returns whether the sender's key is still accepted, after its request has waited. */
   stillValid({ session }: Verified): boolean {
     return session === undefined || this.sessions.find(session.id)?.pem === session.pem;
   }

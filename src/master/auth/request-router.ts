@@ -23,7 +23,7 @@ const CURRENT_PROTOCOL = 3;
 /** Sign-in replies were not signed before this one. */
 const OLDEST_PROTOCOL = 2;
 /** All clear pings count as one sender, under a name that no minion can have. */
-const STRANGERS = '/';
+const CLEAR_SENDER = '/';
 const DRAIN_POLL_MS = 10;
 const LARGEST_UNSEALED_BYTES = 64 * 1024;
 
@@ -99,7 +99,7 @@ export class RequestRouter {
       // Waiting in a queue would make a busy master look like a dead link.
       if (announcesExtensions(load)) return true;
       const pool = this.parts.pools.for(command);
-      return pool.hasRoom(size, STRANGERS) ? pool.run(size, () => load, STRANGERS) : this.#noRoom(pool, 'a ping');
+      return pool.hasRoom(size, CLEAR_SENDER) ? pool.run(size, () => load, CLEAR_SENDER) : this.#noRoom(pool, 'a ping');
     }
     const message = "This master takes commands only from Saltpan's own salt and salt-run, on its own host.";
     this.parts.refusals.note('unknown-command', `A clear request was neither a sign-in nor a ping. ${message}`);
@@ -134,7 +134,7 @@ export class RequestRouter {
     if (typeof algorithms === 'string') throw new BadLoad('malformed', `${who.id} chose an unknown algorithm.`);
     const pool = pools.for(command);
     if (!pool.hasRoom(request.size, who.id)) return this.#noRoom(pool, who.id);
-    const task = this.#task(route, pool.busy ? parked(verified) : () => verified, algorithms);
+    const task = this.#task(route, pool.busy ? packedWhileWaiting(verified) : () => verified, algorithms);
     return pool.run(request.size, task, who.id);
   }
 
@@ -150,7 +150,7 @@ export class RequestRouter {
     };
   }
 
-  /** Undefined when the handler failed in a way that a later try may not. */
+  /** Returns undefined when the handler failed in a way that a later try may not. */
   async #call(route: MinionRoute, { who, command, load }: Verified): Promise<Value | SignedReply | undefined> {
     try {
       return await route(who, load);
@@ -195,7 +195,7 @@ export class RequestRouter {
 }
 
 /** A request waits packed, because a decoded load takes several times the memory that the queue counts. */
-function parked({ load, ...sender }: Verified): () => Verified {
+function packedWhileWaiting({ load, ...sender }: Verified): () => Verified {
   const packed = pack(load);
   return () => ({ ...sender, load: unpack(packed) as Dict });
 }

@@ -55,7 +55,7 @@ export class MinionSessions {
     this.#parsedKeys.delete(id);
   }
 
-  /** Undefined if the text is not a usable key. */
+  /** Returns undefined if the text is not a usable key. */
   publicKey(id: string, pem: string): KeyObject | undefined {
     const parsed = this.#parsedKeys.get(id);
     if (parsed?.pem === pem) return parsed.key;
@@ -64,7 +64,7 @@ export class MinionSessions {
     return key;
   }
 
-  /** Whether `tok` was made with the session's accepted key. */
+  /** Returns whether `tok` was made with the session's accepted key. */
   ownsToken(session: MinionSession, tok: Value | undefined): boolean {
     const token = bytesOf(tok);
     if (!token) return false;

@@ -13,8 +13,8 @@ import {
 import { isMinionId } from '../../store/key-store.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Pool } from '../pools/pools.js';
-import { Gate } from '../pools/semaphore.js';
-import type { Admission, Applicant, AuthAct } from './admission.js';
+import { Semaphore } from '../pools/semaphore.js';
+import type { Admission, AuthAct, OfferedKey } from './admission.js';
 import { type Algorithms, chosenAlgorithms } from './algorithms.js';
 import { BadLoad } from './identity.js';
 import type { AcceptedKeys } from './keys/accepted-keys.js';
@@ -37,7 +37,7 @@ interface SignInParts {
   readonly onAccepted: (id: string) => void;
 }
 
-interface Attempt extends Applicant {
+interface Attempt extends OfferedKey {
   readonly nonce: string;
   readonly algorithms: Algorithms;
   /** A secret of the minion's, encrypted to the master, which the master proves its key by returning. */
@@ -64,7 +64,7 @@ const LONGEST_TOKEN = 190;
 /** Answers `_auth`. Every outcome is signed and holds the request's nonce. */
 export class SignIn {
   readonly #rateLimit: RateLimit;
-  readonly #refusing = new Gate(1);
+  readonly #refusing = new Semaphore(1);
   readonly #inProgress = new Map<string, { readonly answer: Promise<Value>; repeats: number }>();
 
   constructor(private readonly parts: SignInParts) {

@@ -18,8 +18,8 @@ import { Dict } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import { readPair } from '../auth/keys/master-keys.js';
 import type { Relay } from '../jobs/relay.js';
-import { Link } from './link.js';
-import type { Received } from './message.js';
+import { ClusterLink } from './link.js';
+import type { ReceivedMessage } from './message.js';
 import { Once } from './once.js';
 import { type RelayedJobParts, receiveJobMessage, relayThrough, remindOfWaitingJobs } from './relayed-jobs.js';
 import { SharedPresence } from './shared-presence.js';
@@ -44,12 +44,12 @@ export class Cluster {
   readonly relay: Relay;
   readonly jids: JidSource;
   readonly once: Once;
-  readonly #link: Link;
+  readonly #link: ClusterLink;
   /** Events that the other masters already have. */
   readonly #relayed = new WeakSet<BusEvent>();
 
   private constructor(db: Database, opts: Opts, log: Logger) {
-    this.#link = new Link(db, log);
+    this.#link = new ClusterLink(db, log);
     this.store = postgresStore(db, { pack, unpack });
     this.keyStore = new PostgresKeys(db, opts.get('preserve_minion_cache'));
     this.relay = relayThrough(this.#link.outbox, this.store, this.#relayed);
@@ -82,7 +82,7 @@ export class Cluster {
     const { outbox } = this.#link;
     const shared = new SharedPresence(presence, accepted, outbox, signal);
     presence.otherMasters = shared;
-    const receive = (sender: string, received: Received): void => {
+    const receive = (sender: string, received: ReceivedMessage): void => {
       const { message, payload, ageMs } = received;
       if (message.kind === 'roll-call') shared.sendAll();
       else if (message.kind === 'roster') shared.receive(sender, message.entries, message.whole, ageMs);

@@ -5,24 +5,24 @@ import type { Logger } from '../../core/logger.js';
 import { Claims } from '../../store/postgres/claims.js';
 import type { Database } from '../../store/postgres/database.js';
 import { DEAD_MS, Members } from '../../store/postgres/members.js';
-import { type Letter, Messages } from '../../store/postgres/messages.js';
+import { Messages, type StoredMessage } from '../../store/postgres/messages.js';
 import { StoreError } from '../../store/store-error.js';
-import { type Received, readBundle } from './message.js';
-import { Outbox } from './outbox.js';
+import { type ReceivedMessage, readBundle } from './message.js';
+import { ClusterOutbox } from './outbox.js';
 
 const BEAT_MS = 1000;
 const PRUNE_MS = 30_000;
 
 export interface LinkListener {
-  receive(sender: string, received: Received): void;
+  receive(sender: string, received: ReceivedMessage): void;
   /** The link calls this after each heartbeat, with the other masters that are alive. */
   beat(living: ReadonlySet<string>): void;
 }
 
 /** This master's link to the others: its heartbeat, who else is alive, and the messages between them. */
-export class Link {
+export class ClusterLink {
   readonly jids: JidSource = new JidSource();
-  readonly outbox: Outbox;
+  readonly outbox: ClusterOutbox;
   readonly claims: Claims;
   readonly #members: Members;
   readonly #messages: Messages;
@@ -32,7 +32,7 @@ export class Link {
   #steadySince = 0;
   #lastPrune = 0;
   #away = false;
-  #rung = false;
+  #woken = false;
   #wake: (() => void) | undefined;
 
   constructor(
@@ -41,8 +41,8 @@ export class Link {
   ) {
     this.#members = new Members(db);
     this.claims = new Claims(db, this.#members.instance);
-    this.#messages = new Messages(db, this.#members.instance, () => this.#ring());
-    this.outbox = new Outbox(this.#messages, log);
+    this.#messages = new Messages(db, this.#members.instance, () => this.#wakeUp());
+    this.outbox = new ClusterOutbox(this.#messages, log);
   }
 
   /** The oldest of the living masters leads, give or take a heartbeat. */
@@ -57,9 +57,9 @@ export class Link {
   }
 
   async serve(listener: LinkListener, signal: AbortSignal): Promise<void> {
-    onAbort(signal, () => this.#ring());
+    onAbort(signal, () => this.#wakeUp());
     while (!signal.aborted) {
-      this.#rung = false;
+      this.#woken = false;
       try {
         await this.#round(listener);
         if (this.#away) this.log.warn(`The store ${this.db.name} is back.`);
@@ -86,10 +86,10 @@ export class Link {
       await this.#beat();
       listener.beat(this.#living);
     }
-    for await (const letter of this.#messages.unread()) {
-      this.#deliver(letter, listener);
+    for await (const stored of this.#messages.unread()) {
+      this.#deliver(stored, listener);
       // A flood must not make this master look dead.
-      if (performance.now() - this.#lastBeat >= BEAT_MS) return this.#ring();
+      if (performance.now() - this.#lastBeat >= BEAT_MS) return this.#wakeUp();
     }
     if (performance.now() - this.#lastPrune < PRUNE_MS) return;
     this.#lastPrune = performance.now();
@@ -113,7 +113,7 @@ export class Link {
     this.#living = new Set(living.map(({ instance }) => instance));
   }
 
-  #deliver({ sender, ageMs, body }: Letter, listener: LinkListener): void {
+  #deliver({ sender, ageMs, body }: StoredMessage, listener: LinkListener): void {
     try {
       for (const received of readBundle(body, ageMs)) listener.receive(sender, received);
     } catch (error) {
@@ -121,13 +121,13 @@ export class Link {
     }
   }
 
-  #ring(): void {
-    this.#rung = true;
+  #wakeUp(): void {
+    this.#woken = true;
     this.#wake?.();
   }
 
   async #pause(ms: number): Promise<void> {
-    if (this.#rung) return;
+    if (this.#woken) return;
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
       this.#wake = resolve;

@@ -21,7 +21,7 @@ export type Message =
   | { readonly kind: 'roll-call' }
   | { readonly kind: 'roster'; readonly whole: boolean; readonly entries: readonly PresenceEntry[] };
 
-export interface Received {
+export interface ReceivedMessage {
   readonly message: Message;
   readonly payload: Value;
   /** How long ago the message was sent. */
@@ -38,7 +38,7 @@ export function writeBundle(messages: readonly (readonly [bytes: Buffer, waitedM
 }
 
 /** Throws for a bundle in another format. */
-export function* readBundle(body: Buffer, ageMs: number): Generator<Received> {
+export function* readBundle(body: Buffer, ageMs: number): Generator<ReceivedMessage> {
   const [version, ...entries] = listIn(body);
   if (version !== FORMAT_VERSION) throw new Error('It is from another release. Upgrade all the masters.');
   for (const entry of entries) {

@@ -5,7 +5,7 @@ import { type Claims, revocationOf, startOf } from '../../store/postgres/claims.
 import { hashOf } from '../../store/records.js';
 
 const RETRY_MS = 1000;
-const PATIENCE_MS = 300_000;
+const RETRY_LIMIT_MS = 300_000;
 
 /** Picks the one master that does what all of them are due to do. Each method waits out a short outage. */
 export class Once {
@@ -16,14 +16,14 @@ export class Once {
     private readonly log: Logger,
   ) {}
 
-  /** True for only one of the masters that ask with this key. */
+  /** Returns true for only one of the masters that ask with this key. */
   claim(key: string): Promise<boolean> {
-    return this.#patiently(() => this.claims.take({ key }));
+    return this.#withRetries(() => this.claims.take({ key }));
   }
 
-  /** True for only one of the masters that see this minion's key go. */
+  /** Returns true for only one of the masters that see this minion's key go. */
   claimRevocation(id: string): Promise<boolean> {
-    return this.#patiently(() => this.claims.take(revocationOf(id)));
+    return this.#withRetries(() => this.claims.take(revocationOf(id)));
   }
 
   /** Runs a turn of a job, unless another master has it or the masters together are at its `maxrunning`. */
@@ -34,14 +34,14 @@ export class Once {
     // Each master counts an interval from its own start.
     const timed = { key: `schedule/${name}/${slot}`, spreadMs: interval + splaySeconds[1] * 1000 };
     const turn = { ...(slot === 'start' ? startOf(name) : timed), job: name, most: maxRunning };
-    if (!(await this.#patiently(() => claims.take(turn)))) return;
+    if (!(await this.#withRetries(() => claims.take(turn)))) return;
     try {
-      if (await this.#patiently(() => claims.begin(turn))) await run();
+      if (await this.#withRetries(() => claims.begin(turn))) await run();
       else
         log.info(`The scheduled job '${job.name}' is skipped, as another master is still running it ('maxrunning').`);
     } finally {
       // The run counts against `maxrunning` until this is written, so the write is never given up.
-      await this.#patiently(() => claims.finish(turn), Number.POSITIVE_INFINITY).catch(() => {});
+      await this.#withRetries(() => claims.finish(turn), Number.POSITIVE_INFINITY).catch(() => {});
     }
   }
 
@@ -49,8 +49,8 @@ export class Once {
     this.#closing.abort();
   }
 
-  async #patiently<T>(attempt: () => Promise<T>, patienceMs: number = PATIENCE_MS): Promise<T> {
-    const deadline = performance.now() + patienceMs;
+  async #withRetries<T>(attempt: () => Promise<T>, limitMs: number = RETRY_LIMIT_MS): Promise<T> {
+    const deadline = performance.now() + limitMs;
     for (;;) {
       try {
         return await attempt();

@@ -10,15 +10,15 @@ const MOST_BYTES = 64 * 1024 * 1024;
 const MOST_MESSAGES = 100_000;
 const RETRY_MS = 500;
 
-interface Queued {
+interface QueuedMessage {
   readonly bytes: Buffer;
   readonly at: number;
   readonly settle: (posted: boolean) => void;
 }
 
 /** Posts this master's messages in order, and holds them, within a bound, while the database is away. */
-export class Outbox {
-  #queue: Queued[] = [];
+export class ClusterOutbox {
+  #queue: QueuedMessage[] = [];
   #bytes = 0;
   #bundles = 0;
   #dropping = false;
@@ -68,7 +68,7 @@ export class Outbox {
     this.#posting = undefined;
   }
 
-  async #post(bundle: readonly Queued[]): Promise<void> {
+  async #post(bundle: readonly QueuedMessage[]): Promise<void> {
     const [number, made] = [++this.#bundles, performance.now()];
     const body = writeBundle(bundle.map(({ bytes, at }) => [bytes, made - at]));
     for (;;) {

@@ -10,8 +10,8 @@ import type { Offer, Relay } from '../jobs/relay.js';
 import type { JobService } from '../jobs/service.js';
 import { narrowed } from '../jobs/targets.js';
 import type { Presence } from '../presence/presence.js';
-import type { Received } from './message.js';
-import type { Outbox } from './outbox.js';
+import type { ReceivedMessage } from './message.js';
+import type { ClusterOutbox } from './outbox.js';
 
 export interface RelayedJobParts {
   readonly log: Logger;
@@ -22,7 +22,7 @@ export interface RelayedJobParts {
 }
 
 /** `relayed` collects the events that the others get without the bus's help. */
-export function relayThrough(outbox: Outbox, { jobs }: PostgresStore, relayed: WeakSet<BusEvent>): Relay {
+export function relayThrough(outbox: ClusterOutbox, { jobs }: PostgresStore, relayed: WeakSet<BusEvent>): Relay {
   return {
     offer: ({ load, ...offer }) => outbox.send({ kind: 'offer', ...offer }, load),
     withdraw: (jid) => void outbox.send({ kind: 'withdraw', jid }),
@@ -36,7 +36,7 @@ export function relayThrough(outbox: Outbox, { jobs }: PostgresStore, relayed: W
   };
 }
 
-export function receiveJobMessage(parts: RelayedJobParts, { message, payload, ageMs }: Received): void {
+export function receiveJobMessage(parts: RelayedJobParts, { message, payload, ageMs }: ReceivedMessage): void {
   const { deliveries, probes, trackers } = parts.jobs;
   switch (message.kind) {
     case 'offer': {

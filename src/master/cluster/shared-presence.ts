@@ -2,7 +2,7 @@ import { DEAD_MS } from '../../store/postgres/members.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import { type ConnectionKind, GRACE_MS, type OtherMasters, type Presence } from '../presence/presence.js';
 import type { PresenceEntry } from './message.js';
-import type { Outbox } from './outbox.js';
+import type { ClusterOutbox } from './outbox.js';
 
 /** Tells the other masters which minions are connected to this one, and records what they report of theirs. */
 export class SharedPresence implements OtherMasters {
@@ -14,7 +14,7 @@ export class SharedPresence implements OtherMasters {
   constructor(
     private readonly presence: Presence,
     private readonly accepted: AcceptedMinions,
-    private readonly outbox: Outbox,
+    private readonly outbox: ClusterOutbox,
     /** A master that is stopping says nothing of the minions that it drops, so that the others expect them. */
     private readonly stopping: AbortSignal,
   ) {}

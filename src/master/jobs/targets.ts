@@ -64,7 +64,7 @@ export class Targets {
     return { target, missing, ...(await this.#match(target)) };
   }
 
-  /** Whether the minion would match the target of a publish load for some grains and pillar. */
+  /** Returns whether the minion would match the target of a publish load for some grains and pillar. */
   couldMatch(load: Dict, id: string): boolean {
     return this.#compile(targetOf(load))({ id }) !== false;
   }

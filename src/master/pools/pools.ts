@@ -1,5 +1,5 @@
 import { ANY_COMMAND, type PoolSpec } from './layout.js';
-import { Gate } from './semaphore.js';
+import { Semaphore } from './semaphore.js';
 
 /** Most of a request's time is spent waiting for the disk or a thread, so each worker carries many. */
 const REQUESTS_PER_WORKER = 64;
@@ -10,7 +10,7 @@ export interface QueueLimits {
 }
 
 /** Requests that wait or are in progress. */
-interface Holding {
+interface Usage {
   requests: number;
   bytes: number;
 }
@@ -18,19 +18,19 @@ interface Holding {
 /** A share of the master for some commands: a bounded queue, and a bounded amount of work in progress. */
 export class Pool {
   /** Private-key operations run outside the thread that owns the sockets, one for each worker at most. */
-  readonly rsa: Gate;
+  readonly rsa: Semaphore;
   /** The pool calls this with how long each request took, including its wait. */
   onAnswered: ((seconds: number) => void) | undefined;
-  readonly #requests: Gate;
-  readonly #total: Holding = { requests: 0, bytes: 0 };
-  readonly #senders = new Map<string, Holding>();
+  readonly #requests: Semaphore;
+  readonly #total: Usage = { requests: 0, bytes: 0 };
+  readonly #senders = new Map<string, Usage>();
 
   constructor(
     readonly spec: PoolSpec,
     private readonly limits: QueueLimits,
   ) {
-    this.rsa = new Gate(spec.workers);
-    this.#requests = new Gate(spec.workers * REQUESTS_PER_WORKER);
+    this.rsa = new Semaphore(spec.workers);
+    this.#requests = new Semaphore(spec.workers * REQUESTS_PER_WORKER);
   }
 
   get running(): number {
@@ -41,7 +41,7 @@ export class Pool {
     return this.#requests.waiting;
   }
 
-  /** Whether a new request would have to wait. */
+  /** Returns whether a new request would have to wait. */
   get busy(): boolean {
     return !this.#requests.open;
   }
@@ -64,7 +64,7 @@ export class Pool {
     }
   }
 
-  #fits(held: Holding, bytes: number, share: number): boolean {
+  #fits(held: Usage, bytes: number, share: number): boolean {
     if (held.bytes > 0 && held.bytes + bytes > this.limits.bytes * share) return false;
     return held.requests < this.spec.workers * REQUESTS_PER_WORKER + this.limits.requests * share;
   }

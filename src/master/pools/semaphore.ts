@@ -4,7 +4,7 @@ interface Waiter {
 }
 
 /** Lets a fixed number of tasks run at once. The rest wait in order; whoever adds them bounds how many. */
-export class Gate {
+export class Semaphore {
   #running = 0;
   #waiting = 0;
   #first: Waiter | undefined;
@@ -20,7 +20,7 @@ export class Gate {
     return this.#waiting;
   }
 
-  /** Whether a task would start at once. */
+  /** Returns whether a task would start at once. */
   get open(): boolean {
     return this.#running < this.width;
   }

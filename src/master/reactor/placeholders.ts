@@ -16,7 +16,7 @@ const QUOTED = /^"(?:[^"\\\n\r]|\\.)*"$|^'(?:[^'\n\r]|'')*'$/;
  * Keeps an event's text from being read as YAML. Where a template prints such text, a harmless word is printed
  * instead, and the text is put back into the data that was parsed.
  */
-export class Shield {
+export class Placeholders {
   readonly #suspect = new Set<string>();
   /** The event's lists and mappings. */
   readonly #collections: Value[] = [];

@@ -15,7 +15,7 @@ import { textField } from '../../value/shape.js';
 import { Dict, dict, sequenceOf } from '../../value/value.js';
 import { administratorAs, type Caller } from '../jobs/caller.js';
 import type { Publisher } from '../jobs/publisher.js';
-import { Gate } from '../pools/semaphore.js';
+import { Semaphore } from '../pools/semaphore.js';
 import { standalone, Threads } from '../pools/threads.js';
 import type { Runs } from '../runners/runs.js';
 import { type ReactorEntry, reactorTable } from './table.js';
@@ -29,9 +29,9 @@ const JOBS_REMEMBERED = 20_000;
 const LONGEST_CHAIN = 16;
 
 /** One file's share of the reactor, so that a slow or flooded one holds up no other. */
-interface Lane extends ReactorEntry {
-  readonly rendering: Gate;
-  readonly runners: Gate;
+interface EntryQueue extends ReactorEntry {
+  readonly rendering: Semaphore;
+  readonly runners: Semaphore;
   events: number;
   bytes: number;
   dropped: number;
@@ -54,7 +54,7 @@ export async function reactorService(parts: ReactorParts): Promise<Service> {
 
 /** Renders reactor files for events, in threads, and starts what they ask for. */
 class Reactor {
-  readonly #lanes: readonly Lane[];
+  readonly #entries: readonly EntryQueue[];
   readonly #threads: Threads<ReactorTask, Uint8Array>;
   /** By job ID, the reactions that led to the job. */
   readonly #causes = new BoundedCache<string, string>(JOBS_REMEMBERED);
@@ -66,10 +66,10 @@ class Reactor {
   ) {
     const { opts, log } = parts;
     const most = opts.get('reactor_worker_threads');
-    this.#lanes = table.map((entry) => ({
+    this.#entries = table.map((entry) => ({
       ...entry,
-      rendering: new Gate(Math.ceil(most / 2)),
-      runners: new Gate(RUNNERS_PER_FILE),
+      rendering: new Semaphore(Math.ceil(most / 2)),
+      runners: new Semaphore(RUNNERS_PER_FILE),
       ...{ events: 0, bytes: 0, dropped: 0 },
     }));
     this.#threads = new Threads({
@@ -95,10 +95,10 @@ class Reactor {
     if (/^salt\/(?:run|wheel)\//.test(tag) && data.get('user') === REACTOR_USER) return;
     const cause = this.#causeOf(event);
     let packed: Uint8Array | undefined;
-    for (const lane of this.#lanes) {
-      if (!fnmatch(tag, lane.tag)) continue;
+    for (const entry of this.#entries) {
+      if (!fnmatch(tag, entry.tag)) continue;
       packed ??= standalone(pack(data));
-      void this.#queue(lane, { location: lane.location, tag, data: packed }, cause);
+      void this.#queue(entry, { location: entry.location, tag, data: packed }, cause);
     }
   }
 
@@ -112,30 +112,30 @@ class Reactor {
     return this.#causes.get(jid);
   }
 
-  async #queue(lane: Lane, task: ReactorTask, cause: string | undefined): Promise<void> {
+  async #queue(entry: EntryQueue, task: ReactorTask, cause: string | undefined): Promise<void> {
     const { opts, log } = this.parts;
-    if (lane.events >= opts.get('reactor_worker_hwm') || lane.bytes >= MOST_WAITING_BYTES) {
-      if (lane.dropped++ === 0)
-        log.error(`Too many events wait for ${lane.location}, so new ones are dropped ('reactor_worker_hwm').`);
+    if (entry.events >= opts.get('reactor_worker_hwm') || entry.bytes >= MOST_WAITING_BYTES) {
+      if (entry.dropped++ === 0)
+        log.error(`Too many events wait for ${entry.location}, so new ones are dropped ('reactor_worker_hwm').`);
       return;
     }
-    lane.events++;
-    lane.bytes += task.data.length;
+    entry.events++;
+    entry.bytes += task.data.length;
     try {
-      await this.#react(lane, task, cause);
+      await this.#react(entry, task, cause);
     } catch (error) {
-      if (!this.signal.aborted) log.error(`${lane.location} did not react to '${task.tag}': ${messageOf(error)}.`);
+      if (!this.signal.aborted) log.error(`${entry.location} did not react to '${task.tag}': ${messageOf(error)}.`);
     }
-    lane.bytes -= task.data.length;
-    if (--lane.events > 0 || lane.dropped === 0) return;
-    log.error(`${lane.location} has caught up, after ${lane.dropped} events were dropped.`);
-    lane.dropped = 0;
+    entry.bytes -= task.data.length;
+    if (--entry.events > 0 || entry.dropped === 0) return;
+    log.error(`${entry.location} has caught up, after ${entry.dropped} events were dropped.`);
+    entry.dropped = 0;
   }
 
-  async #react(lane: Lane, task: ReactorTask, cause: string | undefined): Promise<void> {
+  async #react(entry: EntryQueue, task: ReactorTask, cause: string | undefined): Promise<void> {
     const { log, claim } = this.parts;
-    if (!(await claim(`reaction/${digest(lane.tag, lane.location, task.tag, task.data)}`))) return;
-    const rendered = unpack(await lane.rendering.run(() => this.#threads.run(task)), { keepBinary: true });
+    if (!(await claim(`reaction/${digest(entry.tag, entry.location, task.tag, task.data)}`))) return;
+    const rendered = unpack(await entry.rendering.run(() => this.#threads.run(task)), { keepBinary: true });
     const runners: Promise<void>[] = [];
     for (const reaction of sequenceOf(rendered) ?? []) {
       if (!(reaction instanceof Dict)) continue;
@@ -149,7 +149,7 @@ class Reactor {
       const caller = { ...administratorAs(REACTOR_USER), cause: [...chain, link].join(' ') };
       const report = (error: unknown): void => void (this.signal.aborted || log.error(`${label} failed`, error));
       if (reaction.get('client') === 'local') await this.#publish(caller, reaction, label).catch(report);
-      else runners.push(lane.runners.run(() => this.#run(caller, reaction, label)).catch(report));
+      else runners.push(entry.runners.run(() => this.#run(caller, reaction, label)).catch(report));
     }
     await Promise.all(runners);
   }
@@ -178,7 +178,8 @@ class Reactor {
     this.signal.throwIfAborted();
     const { result } = await this.parts.runs.start(caller, MASTER_CALL.read(reaction, 'The reaction'));
     const { jid, success, threw, value } = await result;
-    if (!success) this.parts.log.error(`${label} failed as job ${jid}${threw ? `: ${str(value)}` : '.'}`);
+    if (!success)
+      this.parts.log.child({ jid }).error(`${label} failed as job ${jid}${threw ? `: ${str(value)}` : '.'}`);
   }
 }
 

@@ -5,7 +5,7 @@ import type { RenderRequest } from '../../plugin/render.js';
 import { parseSaltUrl } from '../../tree/fileserver/url.js';
 import { fnmatch, isGlob } from '../../value/glob.js';
 import { type Dict, deepCopy, dict } from '../../value/value.js';
-import { Shield } from './placeholders.js';
+import { Placeholders } from './placeholders.js';
 import { readReactions } from './reactions.js';
 
 type ReactorFile = Pick<RenderRequest, 'source' | 'file' | 'path' | 'saltenv'>;
@@ -19,16 +19,16 @@ export async function renderReactions(ctx: Context, location: string, tag: strin
   if (files.length === 0) log.error(`The reactor file ${location}, for the event '${tag}', does not exist.`);
   const reactions: Dict[] = [];
   for (const file of files) {
-    const shield = new Shield([tag, data]);
+    const placeholders = new Placeholders([tag, data]);
     try {
       const rendered = await ctx.render({
         ...file,
         pipe: opts.get('renderer'),
         honourShebang: true,
         variables: dict({ tag, data: deepCopy(data) }),
-        screen: (value) => shield.screen(value),
+        screen: (value) => placeholders.screen(value),
       });
-      const restored = { ...rendered, data: shield.restore(rendered.data) };
+      const restored = { ...rendered, data: placeholders.restore(rendered.data) };
       for (const reaction of readReactions(restored, (message) => log.warn(`${file.file}: ${message}`))) {
         reactions.push(reaction.set('file', file.file));
       }

@@ -29,7 +29,7 @@ const MOST_MIB = 16;
 
 /** The mine: data that each minion writes under its own ID, for the others to read. */
 export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: Refusals): MinionRoutes {
-  const kept = opts.get('minion_data_cache') || opts.get('enforce_mine_cache');
+  const enabled = opts.get('minion_data_cache') || opts.get('enforce_mine_cache');
   const permitted = mineGetRules(opts);
   const turns = new Turns();
   const update = { data: p.dict('Entries by function'), clear: p.bool('Drop the other entries').default(false) };
@@ -40,7 +40,7 @@ export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: 
   };
   return {
     _mine: minionRoute(update, async (who, { data, clear }) => {
-      if (kept) await turns.take(who.id, () => updateWithinQuota(mine, who.id, data, clear));
+      if (enabled) await turns.take(who.id, () => updateWithinQuota(mine, who.id, data, clear));
       return true;
     }),
     _mine_delete: minionRoute({ fun: p.str('The function') }, (who, { fun }) =>

@@ -35,7 +35,7 @@ interface BatchParts {
   readonly publisher: Publisher;
 }
 
-interface Entry {
+interface BatchRecord {
   readonly jid: string;
   readonly caller: Caller;
   /** The fields that every event and summary starts with. */
@@ -51,8 +51,8 @@ interface Entry {
 
 /** The batches in progress on this master: their events, their status, and those that it drives itself. */
 export class Batches {
-  readonly #active = new Map<string, Entry>();
-  readonly #ended = new BoundedCache<string, Entry>(REMEMBERED);
+  readonly #active = new Map<string, BatchRecord>();
+  readonly #ended = new BoundedCache<string, BatchRecord>(REMEMBERED);
   readonly #driven = new Set<Promise<void>>();
   readonly #closing = new AbortController();
   #sweeper: NodeJS.Timeout | undefined;
@@ -129,7 +129,7 @@ export class Batches {
     const entry = this.#active.get(jid);
     if (!entry || !maySee(caller, entry)) return undefined;
     entry.haltedBy = 'stop';
-    this.parts.log.info(`User ${caller.user} stopped the batch ${jid}`);
+    this.parts.log.child({ jid }).info(`User ${caller.user} stopped the batch ${jid}`);
     // The batch's driver names these jobs, and must not get another user's killed.
     const jobs = await Promise.all(entry.report.jobs.map((wave) => this.parts.store.get(wave)));
     return jobs.flatMap((job) => (job?.user === entry.caller.user ? [job.jid] : []));
@@ -149,7 +149,7 @@ export class Batches {
     started: (answer: StartedBatch) => void,
   ): Promise<void> {
     const [{ store, log }, { signal }] = [this.parts, this.#closing];
-    const { Reporter } = await import('../../client/reported-batch.js');
+    const { BatchReporter } = await import('../../client/reported-batch.js');
     const absent: string[] = [];
     let [jid, minions]: [string, readonly string[]] = ['', []];
     const recorder: BatchRecorder = {
@@ -166,7 +166,7 @@ export class Batches {
     };
     const fleet = { run: (job: JobRequest, stop: AbortSignal) => this.parts.publisher.run(caller, job, stop) };
     try {
-      for await (const event of new Reporter(recorder).run(fleet, request, settings, signal)) {
+      for await (const event of new BatchReporter(recorder).run(fleet, request, settings, signal)) {
         if (event.type === 'matched') minions = event.minions;
         else if (event.type === 'absent') absent.push(event.id);
         else if (event.type === 'published') started({ jid, absent: [...absent] });
@@ -177,15 +177,15 @@ export class Batches {
         }
       }
     } catch (error) {
-      if (jid && !isAbort(error, signal)) log.error(`The batch ${jid} failed.`, error);
+      if (jid && !isAbort(error, signal)) log.child({ jid }).error(`The batch ${jid} failed.`, error);
       throw error;
     }
     if (jid && absent.length > 0)
-      log.warn(`The batch ${jid} was not run on ${absent.join(', ')}: no answer to a ping.`);
+      log.child({ jid }).warn(`The batch ${jid} was not run on ${absent.join(', ')}: no answer to a ping.`);
     started({ absent });
   }
 
-  #end(entry: Entry, { reason, running, unstarted }: BatchEnding): void {
+  #end(entry: BatchRecord, { reason, running, unstarted }: BatchEnding): void {
     const { total, completed, failed } = entry.report;
     const outcome = { completed, failed, duration: seconds(Date.now() - entry.created) };
     entry.haltedBy ??= reason;
@@ -196,7 +196,8 @@ export class Batches {
       return;
     }
     const left = unstarted.length > 0 ? ` Not run on: ${unstarted.join(', ')}` : '';
-    if (entry.pid === undefined) this.parts.log.warn(`The batch ${entry.jid} was halted (${entry.haltedBy}).${left}`);
+    if (entry.pid === undefined)
+      this.parts.log.child({ jid: entry.jid }).warn(`The batch ${entry.jid} was halted (${entry.haltedBy}).${left}`);
     const abandoned = { abandoned_active: [...running], abandoned_pending: [...unstarted] };
     this.#fire(entry, 'halted', { reason: entry.haltedBy, ...outcome, ...abandoned });
   }
@@ -209,7 +210,7 @@ export class Batches {
     }
   }
 
-  #fire({ jid, heading, caller }: Entry, stage: string, fields: Record<string, Value>): void {
+  #fire({ jid, heading, caller }: BatchRecord, stage: string, fields: Record<string, Value>): void {
     this.parts.bus.fire(`salt/batch/${jid}/${stage}`, new Dict(heading).update(dict(fields)), caller.cause);
   }
 }
@@ -224,15 +225,15 @@ function loadOf({ user }: Caller, { fun, arg, target, extra }: JobRequest): Dict
   return load.update(dict({ metadata: extra?.get('metadata') })).update(targetFields(target));
 }
 
-function isOwner({ user, via, eauth }: Caller, { caller }: Entry): boolean {
+function isOwner({ user, via, eauth }: Caller, { caller }: BatchRecord): boolean {
   return caller.user === user && caller.via === via && caller.eauth === eauth;
 }
 
-function maySee(caller: Caller, entry: Entry): boolean {
+function maySee(caller: Caller, entry: BatchRecord): boolean {
   return caller.via === 'admin' || isOwner(caller, entry);
 }
 
-function driverOf({ pid }: Entry): string {
+function driverOf({ pid }: BatchRecord): string {
   return pid === undefined ? 'master' : 'cli';
 }
 
@@ -240,11 +241,11 @@ function seconds(milliseconds: number): Float {
   return new Float(milliseconds / 1000);
 }
 
-function countsOf({ report: { total, completed, active, failed } }: Entry): Record<string, number> {
+function countsOf({ report: { total, completed, active, failed } }: BatchRecord): Record<string, number> {
   return { total, completed, active, pending: Math.max(0, total - completed - active - failed), failed };
 }
 
-function summaryOf(entry: Entry): Dict {
+function summaryOf(entry: BatchRecord): Dict {
   const { heading, report, haltedBy, created, lastProgress } = entry;
   return new Dict(heading).update(
     dict({

@@ -28,7 +28,7 @@ const PRIVATE_QUERIES: readonly string[] = [
     'config.values',
   ],
 ];
-const NOT_KEPT = 'The answer to this query is not kept.';
+const NOT_STORED = 'The answer to this query is not kept.';
 
 interface RunParts {
   readonly opts: Opts;
@@ -79,7 +79,7 @@ export class Runs {
     const storesNow = !call.fun.startsWith('jobs.');
     let jid = jids.next();
     while (storesNow && !(await this.#addJob(caller, call, jid))) jid = jids.next();
-    log.info(`User ${caller.user} started ${call.client} ${call.fun} with jid ${jid}`);
+    log.child({ jid }).info(`User ${caller.user} started ${call.client} ${call.fun} with jid ${jid}`);
     this.#forgetDead();
     if (storesNow) this.#begun.set(jid, { pid, summary: describe(caller, call, jid).set('pid', pid) });
     bus.fire(tagOf(call, jid, 'new'), describe(caller, call, jid));
@@ -90,8 +90,9 @@ export class Runs {
   async end(caller: Caller, call: MasterCall, result: CallResult, awaited: boolean): Promise<void> {
     const { jid, value, retcode, success } = result;
     const { store, opts, bus } = this.parts;
-    const kept = awaited && !result.threw && PRIVATE_QUERIES.includes(call.fun) ? NOT_KEPT : withoutPrivateKeys(value);
-    const data = describe(caller, call, jid).update(dict({ return: kept, success, retcode }));
+    const stored =
+      awaited && !result.threw && PRIVATE_QUERIES.includes(call.fun) ? NOT_STORED : withoutPrivateKeys(value);
+    const data = describe(caller, call, jid).update(dict({ return: stored, success, retcode }));
     this.#begun.delete(jid);
     try {
       if (!opts.get('runner_returns')) return;
@@ -118,7 +119,7 @@ export class Runs {
     const outcome = await this.#processes.run(jid, caller, call);
     const result = { ...outcome, jid };
     await this.end(caller, call, result, awaited).catch((error) =>
-      this.parts.log.error(`The result of job ${jid} is not stored.`, error),
+      this.parts.log.child({ jid }).error(`The result of job ${jid} is not stored.`, error),
     );
     return result;
   }
@@ -128,7 +129,7 @@ export class Runs {
     for (const [jid, { pid }] of this.#begun) if (pid !== process.pid && !isAlive(pid)) this.#begun.delete(jid);
   }
 
-  /** False if the ID is taken. */
+  /** Returns false if the ID is taken. */
   async #addJob({ user }: Caller, call: MasterCall, jid: string): Promise<boolean> {
     const { store, opts } = this.parts;
     if (!opts.get('runner_returns')) return true;

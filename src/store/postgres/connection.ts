@@ -27,9 +27,9 @@ const READ_ONLY = '25006';
 /** The server was reached, and refused a statement. The transaction is certainly undone. */
 export class StatementError extends StoreError {}
 
-export interface Listener {
+export interface ChannelListener {
   readonly channel: string;
-  readonly hear: (payload: string) => void;
+  readonly onNotification: (payload: string) => void;
 }
 
 /** One session, opened on demand and again after it is lost. Statements are sent without waiting for earlier ones. */
@@ -45,7 +45,7 @@ export class Connection {
 
   constructor(
     private readonly url: string,
-    private readonly listener?: Listener,
+    private readonly listener?: ChannelListener,
   ) {
     const { host, port, database } = this.#client();
     this.name = `(PostgreSQL at ${host}:${port}, database ${database})`;
@@ -70,8 +70,8 @@ export class Connection {
     this.#closed = true;
     const client = await this.#session?.catch(() => undefined);
     if (!client) return;
-    const patience = setTimeout(() => client.connection.stream.destroy(), CONNECT_MS);
-    await client.end().finally(() => clearTimeout(patience));
+    const timeout = setTimeout(() => client.connection.stream.destroy(), CONNECT_MS);
+    await client.end().finally(() => clearTimeout(timeout));
   }
 
   #client(): pg.Client {
@@ -102,7 +102,7 @@ export class Connection {
         this.#loss ??= error;
         client?.connection.stream.destroy();
       });
-      client.on('notification', ({ payload }) => listener?.hear(payload ?? ''));
+      client.on('notification', ({ payload }) => listener?.onNotification(payload ?? ''));
       await client.connect();
       this.#loss = undefined;
       await this.#exchange(client, [[listener ? `${SESSION}; LISTEN ${listener.channel}` : SESSION]]);

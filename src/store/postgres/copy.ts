@@ -93,12 +93,12 @@ async function copyKeys(db: Database, keys: KeyStore, copied: Copied): Promise<v
     }
   }
   // A key that is left out is not noted as copied, so it goes in once the conflicting one has been deleted.
-  await insert(db, KEYS, rows, copied, await rivalled(db));
-  copied.conflicts.push(...rows.filter(await rivalled(db)).map(([id]) => id));
+  await insert(db, KEYS, rows, copied, await conflictTest(db));
+  copied.conflicts.push(...rows.filter(await conflictTest(db)).map(([id]) => id));
 }
 
-/** Gives the test of whether the database now has a key's ID with another key, or in another state. */
-async function rivalled(db: Database): Promise<(key: readonly Parameter[]) => boolean> {
+/** Returns the test of whether the database now has a key's ID with another key, or in another state. */
+async function conflictTest(db: Database): Promise<(key: readonly Parameter[]) => boolean> {
   const essence = (key: readonly Parameter[]): string => key.join().replace(/\s/g, '');
   const rows = await db.rows<string[]>("SELECT * FROM keys WHERE state <> 'denied'");
   const held = new Map<unknown, string>(rows.map((key) => [key[0], essence(key)]));

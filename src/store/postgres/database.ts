@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { StoreError } from '../store-error.js';
-import { Connection, type Listener, type Parameter, type Statement, StatementError } from './connection.js';
+import { type ChannelListener, Connection, type Parameter, type Statement, StatementError } from './connection.js';
 
 interface Write {
   readonly statements: readonly Statement[];
@@ -106,7 +106,7 @@ export class Database {
    * Opens a session for the caller alone. It gets notifications only while it is open, and each statement opens it
    * again.
    */
-  listen(listener: Listener): Connection {
+  listen(listener: ChannelListener): Connection {
     return new Connection(this.url, listener);
   }
 

@@ -7,7 +7,7 @@ import type { Database } from './database.js';
 const CHECK_MS = 1000;
 
 /** This condition holds if the ID `$1` has no accepted, pending or rejected key other than `$3`, white space aside. */
-const NO_RIVAL = "NOT EXISTS (SELECT FROM keys WHERE id = $1 AND state <> 'denied' AND bare(pem) <> bare($3))";
+const NO_OTHER_KEY = "NOT EXISTS (SELECT FROM keys WHERE id = $1 AND state <> 'denied' AND bare(pem) <> bare($3))";
 const REPLACING = 'ON CONFLICT (id, state) DO UPDATE SET pem = excluded.pem RETURNING 1';
 
 /** Minions' keys, for every master of a database. What is stored for a minion goes in the same commit as its key. */
@@ -32,7 +32,7 @@ export class PostgresKeys implements KeyStore {
   }
 
   async writeFirst(state: KeyState, id: string, pem: string): Promise<boolean> {
-    const sql = `INSERT INTO keys SELECT $1::text, $2::text, $3::text WHERE ${NO_RIVAL} ${REPLACING}`;
+    const sql = `INSERT INTO keys SELECT $1::text, $2::text, $3::text WHERE ${NO_OTHER_KEY} ${REPLACING}`;
     return this.#change([sql, checkedId(id), state, pem]);
   }
 
@@ -51,7 +51,7 @@ export class PostgresKeys implements KeyStore {
 
   /** Notifications are lost while a session is down, and so may be the read that one led to. Comparing makes up for both. */
   async watchAccepted(changed: (id?: string) => void, signal: AbortSignal): Promise<void> {
-    const session = this.db.listen({ channel: 'saltpan_keys', hear: changed });
+    const session = this.db.listen({ channel: 'saltpan_keys', onNotification: changed });
     let known: { readonly digest: string; readonly keys: ReadonlyMap<string, string> } | undefined;
     try {
       for (;;) {

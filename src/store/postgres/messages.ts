@@ -4,7 +4,7 @@ import type { Database } from './database.js';
 const CHANNEL = 'saltpan_messages';
 const PAGE_BYTES = 16 * 1024 * 1024;
 
-export interface Letter {
+export interface StoredMessage {
   readonly sender: string;
   readonly ageMs: number;
   readonly body: Buffer;
@@ -21,9 +21,9 @@ export class Messages {
   constructor(
     private readonly db: Database,
     private readonly self: string,
-    ring: () => void,
+    wake: () => void,
   ) {
-    this.#session = db.listen({ channel: CHANNEL, hear: (sender) => sender !== self && ring() });
+    this.#session = db.listen({ channel: CHANNEL, onNotification: (sender) => sender !== self && wake() });
   }
 
   /** A `number` that this master has already posted is ignored, so a post whose answer was lost can be repeated. */
@@ -52,7 +52,7 @@ export class Messages {
   }
 
   /** Yields the other masters' messages since the last call. */
-  async *unread(): AsyncGenerator<Letter> {
+  async *unread(): AsyncGenerator<StoredMessage> {
     const sql = `
       SELECT serial, sender, (extract(epoch FROM clock_timestamp() - sent) * 1000)::bigint, body FROM (
         SELECT *, sum(length(body)) OVER (ORDER BY serial) - length(body) AS before FROM messages

@@ -45,7 +45,7 @@ export class AcceptedKeys implements AcceptedMinions {
     this.#listeners.push(listener);
   }
 
-  /** Whether this key, once given by `read` or `accept`, is still the accepted one. */
+  /** Returns whether this key, once given by `read` or `accept`, is still the accepted one. */
   holds(id: string, pem: string): boolean {
     return this.#keys.get(id) === pem;
   }
@@ -59,7 +59,7 @@ export class AcceptedKeys implements AcceptedMinions {
     });
   }
 
-  /** False if another master has meanwhile filed another key for this ID. */
+  /** Returns false if another master has meanwhile filed another key for this ID. */
   acceptFirst(id: string, pem: string): Promise<boolean> {
     return this.#turns.take(id, async () => {
       const first = await this.store.writeFirst('accepted', id, pem);

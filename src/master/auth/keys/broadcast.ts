@@ -17,7 +17,7 @@ export interface PublishSealer {
 }
 
 /** One broadcast key. Its serial starts afresh with it, and neither outlives the process. */
-class Epoch {
+class Generation {
   readonly keyString = newKeyString();
   readonly cipher = new Cipher(this.keyString);
   serial = 0;
@@ -32,9 +32,9 @@ export function publishSigningAlgorithm(opts: Opts): SigAlgorithm {
 
 /** The key that all minions share, for publishes. */
 export class BroadcastKey implements PublishSealer {
-  #current = new Epoch();
+  #current = new Generation();
   /** The last key that any minion was given before the current one. */
-  #previous: Epoch | undefined;
+  #previous: Generation | undefined;
 
   constructor(
     private readonly keys: LazyMasterKeys,
@@ -50,9 +50,9 @@ export class BroadcastKey implements PublishSealer {
 
   /** Returns the key and the master's signature of it, for a minion that has signed in. */
   grant(): { readonly keyString: string; readonly signature: Buffer } {
-    const epoch = this.#current;
-    epoch.signature ??= signX931(this.keys().pair.privateKey, keyDigest(epoch.keyString));
-    return { keyString: epoch.keyString, signature: epoch.signature };
+    const generation = this.#current;
+    generation.signature ??= signX931(this.keys().pair.privateKey, keyDigest(generation.keyString));
+    return { keyString: generation.keyString, signature: generation.signature };
   }
 
   get cipher(): Cipher {
@@ -67,6 +67,6 @@ export class BroadcastKey implements PublishSealer {
   /** Nothing is announced: a minion signs in again when it cannot open the next publish. */
   rotate(): void {
     if (this.#current.signature) this.#previous = this.#current;
-    this.#current = new Epoch();
+    this.#current = new Generation();
   }
 }

@@ -14,7 +14,7 @@ import {
 import { masterKeyName } from '../../../store/keys/master-key-name.js';
 
 /** The source of `pub_sig` under `master_sign_pubkey`: a second key, or a signature made with it elsewhere. */
-type Voucher = KeyObject | string | undefined;
+type KeySigner = KeyObject | string | undefined;
 
 /** The master's parsed private keys. */
 export class MasterKeys {
@@ -23,7 +23,7 @@ export class MasterKeys {
 
   constructor(
     readonly pair: KeyPair,
-    private readonly voucher: Voucher,
+    private readonly keySigner: KeySigner,
   ) {}
 
   async decrypt(block: Uint8Array, algorithm: EncAlgorithm): Promise<Buffer | undefined> {
@@ -33,14 +33,14 @@ export class MasterKeys {
 
   /** Returns the `pub_sig` of a sign-in reply, if the master is set to send one. */
   publicKeySignature(algorithm: SigAlgorithm): string | undefined {
-    if (typeof this.voucher !== 'object') return this.voucher;
-    const signature = this.#vouched.get(algorithm) ?? signPublicKey(this.voucher, this.pair.publicPem, algorithm);
+    if (typeof this.keySigner !== 'object') return this.keySigner;
+    const signature = this.#vouched.get(algorithm) ?? signPublicKey(this.keySigner, this.pair.publicPem, algorithm);
     this.#vouched.set(algorithm, signature);
     return signature;
   }
 }
 
-/** Gives the keys, which are read and parsed on the first call and never again. */
+/** Returns the keys, which are read and parsed on the first call and never again. */
 export type LazyMasterKeys = () => MasterKeys;
 
 export function lazily(load: () => MasterKeys): LazyMasterKeys {
@@ -77,7 +77,7 @@ export function readPair(path: string): KeyPair {
   return parseKeyPair(readFileSync(path, 'utf8'), path);
 }
 
-function readVoucher(opts: Opts): Voucher {
+function readVoucher(opts: Opts): KeySigner {
   if (!opts.get('master_sign_pubkey')) return undefined;
   const folder = opts.get('pki_dir');
   if (!opts.get('master_use_pubkey_signature')) {

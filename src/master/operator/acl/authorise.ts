@@ -51,7 +51,7 @@ export class Acl implements Authoriser {
     return this.#acl.length > 0;
   }
 
-  /** Whether `publisher_acl` gives the local user any right. */
+  /** Returns whether `publisher_acl` gives the local user any right. */
   lists(name: string): boolean {
     return this.#rulesOf({ user: name, via: 'publisher_acl', name }).length > 0;
   }

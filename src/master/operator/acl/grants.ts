@@ -9,7 +9,7 @@ import type { Rule } from './rules.js';
 const EVERYONE = '*';
 
 /** A user whose password a backend has accepted. */
-export interface Member {
+export interface EauthUser {
   readonly eauth: string;
   readonly name: string;
   readonly groups: readonly string[];
@@ -57,7 +57,7 @@ export class Grants {
   }
 
   /** As in Salt, `*` covers only those whom no other entry names, unless `permissive_acl` is set. */
-  of({ eauth, name, groups }: Member): Grant[] {
+  of({ eauth, name, groups }: EauthUser): Grant[] {
     const grants = this.#byBackend.get(eauth) ?? [];
     const names = (holder: string): boolean =>
       holder !== EVERYONE && !holder.endsWith('%') && (holder === name || fnmatch(name, holder));

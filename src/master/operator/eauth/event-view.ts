@@ -1,13 +1,13 @@
 import { BoundedCache } from '../../../core/bounded-cache.js';
 import type { BusEvent } from '../../../protocol/events/bus.js';
-import type { Grants, Member } from '../acl/grants.js';
+import type { EauthUser, Grants } from '../acl/grants.js';
 import { permitsOnMaster } from '../acl/rules.js';
 
 const JOB_TAG = /^salt\/(job|run|wheel|batch|state_result)\/([^/]+)/;
 const REMEMBERED_JOBS = 10_000;
 
 /** Returns the test of which events a user may read. Other users' jobs pass only if the user's rules reach that far. */
-export function eventView(grants: Grants, member: Member): (event: BusEvent) => boolean {
+export function eventView(grants: Grants, member: EauthUser): (event: BusEvent) => boolean {
   const held = grants.of(member);
   const looksUp = (fun: string): boolean =>
     held.some(({ rules }) => rules.some((rule) => permitsOnMaster(rule, { client: 'runner', fun, arg: [] })));

@@ -7,7 +7,7 @@ const MD5_CRYPT_ROUNDS = 1000;
 /** The format writes its digest's bytes in these groups. */
 const MD5_CRYPT_GROUPS = [[0, 6, 12], [1, 7, 13], [2, 8, 14], [3, 9, 15], [4, 10, 5], [11]];
 
-/** Whether the password fits a hash that Apache's `htpasswd` wrote. */
+/** Returns whether the password fits a hash that Apache's `htpasswd` wrote. */
 export async function fitsHtpasswd(password: string, hash: string): Promise<boolean> {
   if (/^\$2[aby]\$/.test(hash)) return (await import('bcryptjs')).compare(password, hash);
   if (hash.startsWith('{SHA}')) return sameText(hash, `{SHA}${createHash('sha1').update(password).digest('base64')}`);

@@ -4,7 +4,7 @@ import type { Logger } from '../../../core/logger.js';
 import type { Login } from '../../../protocol/operator/commands.js';
 import { repr } from '../../../value/repr.js';
 import type { Dict } from '../../../value/value.js';
-import { eauthSections, type Grants, type Member } from '../acl/grants.js';
+import { type EauthUser, eauthSections, type Grants } from '../acl/grants.js';
 import { type Backend, sameText } from './backend.js';
 import { pam } from './pam.js';
 import { passwordFile } from './password-file.js';
@@ -37,7 +37,7 @@ export class Logins {
   }
 
   /** A wrong password, an unknown user and a user without rights get the same refusal. */
-  async check(login: Login): Promise<Member> {
+  async check(login: Login): Promise<EauthUser> {
     const { eauth, username, password } = login;
     const source = ADDRESS.exec(login.source ?? '')?.[0] ?? 'this machine';
     const backend = this.#backends.get(eauth);
@@ -61,7 +61,7 @@ export class Logins {
     }
   }
 
-  async #ask(backend: Backend, { eauth, username, password }: Login): Promise<Member | undefined> {
+  async #ask(backend: Backend, { eauth, username, password }: Login): Promise<EauthUser | undefined> {
     const groups = await backend(username, password).catch((error) => {
       this.log.error(`Cannot check the ${eauth} password of '${username}'`, error);
       throw new OutageError(`The master cannot check ${eauth} passwords. Its log says why.`);

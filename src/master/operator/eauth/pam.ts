@@ -3,7 +3,7 @@ import { ConfigError, SaltError } from '../../../core/errors.js';
 import { runProgram } from '../../../core/process.js';
 import { findGroup, findUser, groupIdsOf } from '../../../system/passwd.js';
 import { which } from '../../../system/which.js';
-import { Gate } from '../../pools/semaphore.js';
+import { Semaphore } from '../../pools/semaphore.js';
 import type { Backend } from './backend.js';
 
 const CHECKS_AT_ONCE = 8;
@@ -53,7 +53,7 @@ sys.exit(${DENIED} if status else 0)
 /** Checks the machine's own accounts. An expired or locked one is refused, whatever its password. */
 export function pam(opts: Opts): Backend {
   const [program, service] = [opts.get('auth.pam.python'), opts.get('auth.pam.service')];
-  const gate = new Gate(CHECKS_AT_ONCE);
+  const gate = new Semaphore(CHECKS_AT_ONCE);
   return async (username, password) => {
     const python = which(program);
     if (!python) throw new ConfigError(`PAM is called through '${program}'. Install it, or set auth.pam.python.`);

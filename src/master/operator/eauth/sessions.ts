@@ -11,7 +11,7 @@ import { list, number, record, type TypeOf, text } from '../../../value/shape.js
 import { Dict, type Value } from '../../../value/value.js';
 import type { Caller } from '../../jobs/caller.js';
 import { listOf } from '../../jobs/calls.js';
-import type { Grants, Member } from '../acl/grants.js';
+import type { EauthUser, Grants } from '../acl/grants.js';
 import { Logins } from './logins.js';
 
 const FORMAT_VERSION = 1;
@@ -21,7 +21,7 @@ const RECHECK_MS = 5000;
 
 const STORED_TOKEN = record({ eauth: text, name: text, groups: list(text), start: number, expires: number });
 
-export interface VerifiedLogin extends LoginSession, Member {}
+export interface VerifiedLogin extends LoginSession, EauthUser {}
 
 export function callerOf({ eauth, name, groups }: VerifiedLogin): Caller {
   return { user: name, via: 'external_auth', name, eauth, groups };
