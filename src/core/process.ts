@@ -35,7 +35,7 @@ export class Signalled extends CommandError {
 interface StreamOptions extends LaunchOptions {
   /** The input itself, or the descriptor of a file that holds it. */
   readonly stdin?: string | Uint8Array | number;
-  /** Collect standard error with standard output. */
+  /** Whether standard error is collected with standard output. */
   readonly mergeStderr?: boolean;
 }
 
@@ -59,9 +59,9 @@ export interface ProgramResult {
 interface RunningProgram {
   readonly pid: number;
   readonly stdout: Readable;
-  /** Absent where it shares the pipe of standard output. */
+  /** There is none where it shares the pipe of standard output. */
   readonly stderr: Readable | undefined;
-  /** Gives the `retcode`. */
+  /** This resolves to the `retcode`. */
   readonly ended: Promise<number>;
 }
 
@@ -85,7 +85,7 @@ export async function runProgram(argv: readonly string[], options: ProgramOption
   try {
     const retcode = await child.ended;
     clearTimeout(timers.pop());
-    // One more turn of the event loop first, so that what is already in the pipes is read.
+    // The event loop takes one more turn first, so that what is already in the pipes is read.
     const stopReading = (): unknown => setImmediate(() => [child.stdout.destroy(), child.stderr?.destroy()]);
     timers.push(setTimeout(stopReading, STRAGGLER_GRACE_MS));
     await Promise.all(drained);

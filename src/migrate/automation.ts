@@ -5,12 +5,12 @@ import { SCHEDULE_SETTINGS } from '../schedule/saved.js';
 import { str } from '../value/repr.js';
 import { Dict, type Value } from '../value/value.js';
 import type { CheckedConfig } from './config.js';
-import { blocker, type Verdict, warning } from './findings.js';
-import { childNamed, type Entry } from './outline.js';
+import { blocker, type MigrationFinding, warning } from './findings.js';
+import { childNamed, type OutlineEntry } from './outline.js';
 import type { Names, Support } from './support.js';
 import type { NoteAt } from './values.js';
 
-export function judgeBeacon(name: string | undefined): Verdict | undefined {
+export function judgeBeacon(name: string | undefined): MigrationFinding | undefined {
   if (name === undefined || !/^[\w-]+$/.test(name) || name === 'enabled' || BEACON_NAMES.includes(name))
     return undefined;
   return blocker('beacon', `The beacon '${name}' is not supported. The beacons are ${BEACON_NAMES.join(', ')}.`);
@@ -22,7 +22,7 @@ function settingOf(written: Value, key: string): Value | undefined {
   return holder instanceof Dict ? holder.get(key) : undefined;
 }
 
-function judgeJob(name: string, entry: Value, callable: Names, whens: Dict): (Verdict | undefined)[] {
+function judgeJob(name: string, entry: Value, callable: Names, whens: Dict): (MigrationFinding | undefined)[] {
   const about = (text: string): string => `The scheduled job '${name}': ${text}`;
   try {
     const { fun, warnings } = readEntry(name, entry, whens);
@@ -45,8 +45,8 @@ export async function checkConfigured({ opts, noteOption }: CheckedConfig, suppo
   for (const [name, entry] of entriesOf('schedule')) {
     if (SCHEDULE_SETTINGS.includes(name) || name.startsWith('__')) continue;
     const callable = isMaster ? support.runners : support.functions;
-    for (const verdict of judgeJob(name, entry, callable, new Dict(entriesOf('whens'))))
-      await noteOption(verdict, 'schedule');
+    for (const finding of judgeJob(name, entry, callable, new Dict(entriesOf('whens'))))
+      await noteOption(finding, 'schedule');
   }
   if (isMaster) return;
   for (const [name, settings] of entriesOf('beacons')) {
@@ -58,10 +58,11 @@ export async function checkConfigured({ opts, noteOption }: CheckedConfig, suppo
 }
 
 /** The same three, as a pillar file gives them to minions. */
-export function checkPillarSettings(entries: readonly Entry[], { functions }: Support, note: NoteAt): void {
-  const under = (name: string): Entry[] =>
+export function checkPillarSettings(entries: readonly OutlineEntry[], { functions }: Support, note: NoteAt): void {
+  const under = (name: string): OutlineEntry[] =>
     entries.filter(({ key }) => key?.text === name).flatMap(({ children }) => children);
-  const judge = (name = ''): Verdict | undefined => (/^\w+\.\w+$/.test(name) ? functions.judge(name) : undefined);
+  const judge = (name = ''): MigrationFinding | undefined =>
+    /^\w+\.\w+$/.test(name) ? functions.judge(name) : undefined;
   for (const entry of under('mine_functions')) {
     note(judge((childNamed(entry, 'mine_function')?.value ?? entry.key)?.text), entry.offset);
   }

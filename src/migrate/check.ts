@@ -11,7 +11,7 @@ import { namedProviders } from '../plugin/providers.js';
 import { dict } from '../value/value.js';
 import { checkConfigured } from './automation.js';
 import { checkConfig } from './config.js';
-import { Findings, unjudged } from './findings.js';
+import { MigrationFindings, unjudged } from './findings.js';
 import { checkOwnModules, declareOwnModules } from './own-modules.js';
 import { TreeSources } from './sources.js';
 import { loadSupport } from './support.js';
@@ -25,7 +25,7 @@ export interface CheckRequest {
 }
 
 export async function checkInstallation(request: CheckRequest, ctx: Context): Promise<Outcome> {
-  const findings = new Findings();
+  const findings = new MigrationFindings();
   const folder = dirname(ctx.opts.get('conf_file'));
   const master = await checkConfig('master', folder, findings);
   const hasMinion = ['minion', 'minion.d'].some((name) => existsSync(join(folder, name)));

@@ -12,10 +12,10 @@ export interface Scalar {
 }
 
 /** A mapping's entry or, with no key, a list's item or a lone value. A mapping in a list gives its entries directly. */
-export interface Entry {
+export interface OutlineEntry {
   readonly key?: Scalar | undefined;
   value?: Scalar | undefined;
-  readonly children: Entry[];
+  readonly children: OutlineEntry[];
   readonly offset: number;
 }
 
@@ -25,20 +25,20 @@ const KEY = /^("(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|[^\s"'[{#](?:(?! #).)*?) *:(?:[ 
 const LONGEST_LINE = 2000;
 const LONGEST_FLOW = 5000;
 
-/** Undefined where a template, or a slot, has a say in it. */
+/** A value is not known if a template or a slot computes any of it. */
 export function knownValue(scalar: Scalar | undefined): Value | undefined {
   if (!scalar || scalar.text.includes(COMPUTED) || scalar.text.startsWith('__slot__:')) return undefined;
   return scalar.plain ? readPlainScalar(scalar.text) : scalar.text;
 }
 
-export function childNamed(entry: Entry, name: string): Entry | undefined {
+export function childNamed(entry: OutlineEntry, name: string): OutlineEntry | undefined {
   return entry.children.find(({ key }) => key?.text === name);
 }
 
 /** The structure of a sketch, by its indentation. A YAML parser would refuse most: they repeat keys and have holes. */
-export function outline(lines: readonly SketchLine[]): Entry[] {
-  const root: Entry = { children: [], offset: 0 };
-  const open: { column: number; entry: Entry }[] = [];
+export function outline(lines: readonly SketchLine[]): OutlineEntry[] {
+  const root: OutlineEntry = { children: [], offset: 0 };
+  const open: { column: number; entry: OutlineEntry }[] = [];
   for (let at = 0; at < lines.length; at++) {
     const { text, offset } = lines[at] ?? { text: '', offset: 0 };
     if (/^[\s\ue000]*(?:#|$)|^---/.test(text)) continue;
@@ -52,7 +52,7 @@ export function outline(lines: readonly SketchLine[]): Entry[] {
     }
     const [keyed = '', key] = KEY.exec(text.slice(column, LONGEST_LINE)) ?? [];
     const rest = text.slice(column + keyed.length).replace(/^&[\w-]+\s*/, '');
-    const entry: Entry = { key: key === undefined ? undefined : scalarOf(key), children: [], offset };
+    const entry: OutlineEntry = { key: key === undefined ? undefined : scalarOf(key), children: [], offset };
     const isFlow = /^[[{]/.test(rest);
     if (isFlow) at += readFlow(rest, lines, at, key === undefined ? parent : entry);
     else entry.value = scalarOf(rest);
@@ -73,7 +73,7 @@ function scalarOf(written: string): Scalar | undefined {
 }
 
 /** Adds what is between brackets to `into`, and gives the number of further lines that it took. */
-function readFlow(first: string, lines: readonly SketchLine[], start: number, into: Entry): number {
+function readFlow(first: string, lines: readonly SketchLine[], start: number, into: OutlineEntry): number {
   const taken = [first];
   let depth = bracketsOpened(first);
   while (depth > 0 && taken.length < LONGEST_FLOW && start + taken.length < lines.length) {
@@ -103,7 +103,7 @@ interface Flow {
 }
 
 /** Takes one node's events from the end of `pending`. A collection's contents go to `into`, and a scalar is returned. */
-function readNode(pending: Event[], into: Entry, flow: Flow): Scalar | undefined {
+function readNode(pending: Event[], into: OutlineEntry, flow: Flow): Scalar | undefined {
   const event = pending.pop();
   if (event?.type === EVENT_ID.SCALAR) {
     const plain = event.style === SCALAR_STYLE.PLAIN && event.tagStart < 0;
@@ -113,7 +113,7 @@ function readNode(pending: Event[], into: Entry, flow: Flow): Scalar | undefined
   while (pending.length > 0 && pending.at(-1)?.type !== EVENT_ID.POP) {
     const offset = flow.placeOf(offsetOf(pending.at(-1)));
     const first = readNode(pending, into, flow);
-    const entry: Entry = { key: event.type === EVENT_ID.MAPPING ? first : undefined, children: [], offset };
+    const entry: OutlineEntry = { key: event.type === EVENT_ID.MAPPING ? first : undefined, children: [], offset };
     entry.value = event.type === EVENT_ID.MAPPING ? readNode(pending, entry, flow) : first;
     if (first) into.children.push(entry);
   }

@@ -1,5 +1,5 @@
 import { virtualNames } from '../tree/extensions/contract/files.js';
-import { blocker, type Note, softened, type Verdict, warning } from './findings.js';
+import { blocker, type MigrationFinding, type Note, softened, warning } from './findings.js';
 import type { Support } from './support.js';
 
 /** Libraries that Salt's packages carry in a Python of their own, so that nobody had to install them. */
@@ -45,8 +45,8 @@ export function checkPython(source: string, support: Support, saltInstalled: boo
     if (column !== -1 && tryColumn !== undefined && column <= tryColumn) tryColumn = undefined;
     if (/^\s*try:/.test(line)) tryColumn ??= column;
     for (const module of importsOn(line)) {
-      const verdict = judgeImport(module, saltInstalled);
-      note(tryColumn === undefined ? verdict : softened(verdict, 'The import is under a `try`.'), at + 1);
+      const finding = judgeImport(module, saltInstalled);
+      note(tryColumn === undefined ? finding : softened(finding, 'The import is under a `try`.'), at + 1);
     }
     for (const [, table, name = ''] of line.matchAll(/__(salt|states|utils)__\[["'](\w+\.\w+)["']\]/g)) {
       if (table === 'utils' && saltInstalled) continue;
@@ -68,7 +68,7 @@ function importsOn(line: string): string[] {
   return from === 'salt' && names.length > 0 ? names.map((name) => `salt.${name}`) : [from];
 }
 
-function judgeImport(module: string, saltInstalled: boolean): Verdict | undefined {
+function judgeImport(module: string, saltInstalled: boolean): MigrationFinding | undefined {
   const [top = ''] = module.split('.');
   if (saltInstalled || module === 'salt' || module === 'salt.exceptions') return undefined;
   if (top === 'salt')

@@ -19,12 +19,12 @@ export function spelling(expression: Expression): string {
 
 /** The lines that a template could write, without running it: every branch is taken and every loop goes round once. */
 export function sketch(body: Body): SketchLine[] {
-  const page = new Page();
+  const page = new SketchWriter();
   page.draw(body);
   return page.lines;
 }
 
-class Page {
+class SketchWriter {
   #current = { text: '', offset: 0 };
   readonly lines: SketchLine[] = [this.#current];
 

@@ -70,7 +70,7 @@ export class TreeSources {
     return environments;
   }
 
-  /** Those that the `reactor` option names by their paths on this machine. */
+  /** The files that the `reactor` option names by their paths on this machine. */
   reactors(): TreeFile[] {
     const routes = [this.host.opts.data.get('reactor') ?? []].flat();
     const written = routes.flatMap((route) => (route instanceof Dict ? [...route.values()].flat().map(str) : []));

@@ -3,8 +3,8 @@ import { pipeFaults } from '../tree/render/renderers/pipeline.js';
 import { COMMAND_OPTIONS } from '../tree/state/conditions.js';
 import { GLOBAL_ARGUMENTS, LACKING_ARGUMENTS } from '../tree/state/keywords.js';
 import { judgeBeacon } from './automation.js';
-import { blocker, unjudged, type Verdict } from './findings.js';
-import { childNamed, type Entry, knownValue } from './outline.js';
+import { blocker, type MigrationFinding, unjudged } from './findings.js';
+import { childNamed, knownValue, type OutlineEntry } from './outline.js';
 import { COMPUTED } from './sketch.js';
 import { type Callable, judgeKeyword, type Names, type Support } from './support.js';
 import { changedToBoolean, type NoteAt } from './values.js';
@@ -20,11 +20,11 @@ export interface StateReader {
 
 interface Declared {
   readonly name: string;
-  readonly entry: Entry;
+  readonly entry: OutlineEntry;
 }
 
 /** Checks the states of an SLS file. In a macro, which may write anything, only what is plainly a state counts. */
-export function checkStates(entries: readonly Entry[], reader: StateReader, inMacro = false): void {
+export function checkStates(entries: readonly OutlineEntry[], reader: StateReader, inMacro = false): void {
   for (const entry of entries) {
     const id = entry.key?.text;
     if (id === undefined || id === 'include' || id === 'exclude' || id.startsWith('__')) continue;
@@ -41,13 +41,13 @@ export function checkStates(entries: readonly Entry[], reader: StateReader, inMa
   }
 }
 
-function plainlyDeclared(entry: Entry): Declared[] {
+function plainlyDeclared(entry: OutlineEntry): Declared[] {
   const name = entry.key?.text ?? '';
   return DOTTED.test(name) && entry.children.length > 0 ? [{ name, entry }] : [];
 }
 
 /** `pkg.installed:`, `pkg.installed` alone, or `pkg:` with `- installed` among its arguments. */
-function declaredUnder(id: Entry): Declared[] {
+function declaredUnder(id: OutlineEntry): Declared[] {
   if (id.value && DOTTED.test(id.value.text)) return [{ name: id.value.text, entry: id }];
   return id.children.flatMap((entry) => {
     const name = (entry.key ?? entry.value)?.text ?? '';
@@ -92,7 +92,7 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
 }
 
 /** A state's `provider` is a name, or a list of modules with a name for each. */
-function checkProvider(state: string, entry: Entry, { support, note }: StateReader): void {
+function checkProvider(state: string, entry: OutlineEntry, { support, note }: StateReader): void {
   const provider = childNamed(entry, 'provider');
   for (const item of provider ? [provider, ...provider.children] : []) {
     const [module, name] = [item === provider ? moduleOf(state) : item.key?.text, knownValue(item.value)];
@@ -109,13 +109,13 @@ function untemplated(declaration: Callable): Callable {
 }
 
 /** A reactor's file has the form of states, with names such as `local.state.apply`. */
-function judgeReaction(name: string, { functions, runners }: Support): Verdict | undefined {
+function judgeReaction(name: string, { functions, runners }: Support): MigrationFinding | undefined {
   const [, client, fun = ''] = /^(local|cmd|caller|runner)\.(\w+\.\w+)$/.exec(name) ?? [];
   return client === undefined ? undefined : (client === 'runner' ? runners : functions).judge(fun);
 }
 
 /** The execution functions and runners that a state names. */
-function checkCalls(name: string, entry: Entry, { support: { functions, runners }, note }: StateReader): void {
+function checkCalls(name: string, entry: OutlineEntry, { support: { functions, runners }, note }: StateReader): void {
   const check = (names: Names, fun: string | undefined, offset: number): void => {
     if (fun?.includes(COMPUTED)) note(unjudged('function', `A template computes what ${name} calls.`), offset);
     else if (fun !== undefined && DOTTED.test(fun)) note(names.judge(fun), offset);
@@ -135,7 +135,7 @@ function checkCalls(name: string, entry: Entry, { support: { functions, runners 
   }
 }
 
-function checkTemplate(name: string, entry: Entry, { note, onTemplate }: StateReader): void {
+function checkTemplate(name: string, entry: OutlineEntry, { note, onTemplate }: StateReader): void {
   const template = childNamed(entry, 'template');
   const engine = knownValue(template?.value);
   if (!template || typeof engine !== 'string' || engine === '') return;

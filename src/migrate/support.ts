@@ -5,7 +5,7 @@ import { type LazyModules, modulesOf, providerNames } from '../plugin/catalog.js
 import type { Declaration } from '../plugin/function.js';
 import { unknownProvider } from '../plugin/providers.js';
 import { Dict, type Value } from '../value/value.js';
-import { blocker, softened, type Verdict, warning } from './findings.js';
+import { blocker, type MigrationFinding, softened, warning } from './findings.js';
 import { SUBJECTS } from './subjects.js';
 
 export type Callable = Declaration & { readonly toleratesUnknown?: boolean };
@@ -49,7 +49,7 @@ export class Names {
     return this.table.get(module)?.registry !== undefined && this.#ownModules(module).length > 0;
   }
 
-  judgeProvider(module: string, name: string): Verdict | undefined {
+  judgeProvider(module: string, name: string): MigrationFinding | undefined {
     const known = [...providerNames(this.table, module), ...this.#own.keys()];
     return known.includes(name) ? undefined : blocker('function', unknownProvider(module, name, known));
   }
@@ -60,15 +60,15 @@ export class Names {
     return builtin ? [builtin] : [];
   }
 
-  judge(name: string): Verdict | undefined {
+  judge(name: string): MigrationFinding | undefined {
     if (this.builtin.has(name) || this.#isOwn(name)) return undefined;
     const [module = '', member = ''] = name.split('.');
     // A near name in another module is more often another feature than a misspelling.
     const siblings = [...this.builtin.keys()].filter((known) => known.startsWith(`${module}.`));
     const members = [...siblings.map((known) => known.slice(module.length + 1)), ...(this.#own.get(module) ?? [])];
     const message = `The ${this.noun} '${name}' is not supported.${didYouMean(member, members)}`;
-    const verdict = blocker(this.noun === 'state' ? 'state' : 'function', message);
-    return NOT_FOR_LINUX.test(name) ? softened(verdict, 'It is not for Linux; keep such minions on Salt.') : verdict;
+    const finding = blocker(this.noun === 'state' ? 'state' : 'function', message);
+    return NOT_FOR_LINUX.test(name) ? softened(finding, 'It is not for Linux; keep such minions on Salt.') : finding;
   }
 
   #isOwn(name: string): boolean {
@@ -110,9 +110,9 @@ export function judgeKeyword(
   declarations: readonly Callable[],
   keyword: Keyword,
   alsoKnown: Iterable<string> = [],
-): Verdict | undefined {
-  const verdicts = declarations.map((declaration) => judgeAgainst(callee, declaration, keyword, alsoKnown));
-  return verdicts.includes(undefined) ? undefined : verdicts[0];
+): MigrationFinding | undefined {
+  const findings = declarations.map((declaration) => judgeAgainst(callee, declaration, keyword, alsoKnown));
+  return findings.includes(undefined) ? undefined : findings[0];
 }
 
 function judgeAgainst(
@@ -120,7 +120,7 @@ function judgeAgainst(
   { params, toleratesUnknown }: Callable,
   { name, value }: Keyword,
   alsoKnown: Iterable<string>,
-): Verdict | undefined {
+): MigrationFinding | undefined {
   const param = Object.hasOwn(params, name) ? params[name] : undefined;
   if (!param || param.kind === 'extra') {
     if (Object.values(params).some(({ kind }) => kind === 'extra')) return undefined;
@@ -131,9 +131,9 @@ function judgeAgainst(
   }
   const isLacking = param.kind === 'unsupported' || param.kind === 'ignored';
   if (!isLacking && (value === undefined || value === null || param.kind === 'rest')) return undefined;
-  let verdict: Verdict | undefined;
+  let finding: MigrationFinding | undefined;
   const warn = (message: string): void => {
-    verdict = warning('argument', `${callee}: ${message}`);
+    finding = warning('argument', `${callee}: ${message}`);
   };
   try {
     bind({ [name]: param }, { args: [], kwargs: new Dict([[name, value === undefined ? name : value]]) }, { warn });
@@ -141,5 +141,5 @@ function judgeAgainst(
     if (!(error instanceof ArgumentError)) throw error;
     return blocker('argument', `${callee}: ${error.message}`);
   }
-  return verdict;
+  return finding;
 }

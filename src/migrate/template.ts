@@ -23,7 +23,7 @@ export interface TemplateParts {
 
 /** Checks every function, filter and test that a template names, in all of its branches. */
 export function checkTemplate(body: Body, reader: TemplateReader): TemplateParts {
-  const walk = new Walk(reader);
+  const walk = new TemplateWalk(reader);
   walk.body(body);
   return walk.parts;
 }
@@ -97,7 +97,7 @@ function contentsOf(statement: Statement): [readonly Expression[], Body] {
   }
 }
 
-class Walk {
+class TemplateWalk {
   readonly parts: TemplateParts = { imports: [], macros: [], documents: [] };
   /** The functions whose existence the template has asked about so far. */
   readonly #probed = new Set<string>();
@@ -141,8 +141,8 @@ class Walk {
     const { functions, note } = this.reader;
     if (name?.includes(COMPUTED)) note(unjudged('function', "A template computes a function's name."), offset);
     else if (name?.includes('.')) {
-      const verdict = functions.judge(name);
-      note(this.#probed.has(name) ? softened(verdict, 'The template asks first whether it exists.') : verdict, offset);
+      const finding = functions.judge(name);
+      note(this.#probed.has(name) ? softened(finding, 'The template asks first whether it exists.') : finding, offset);
     }
   }
 

@@ -13,7 +13,7 @@ import { syntaxFor } from '../tree/render/renderers/syntax-options.js';
 import { SALT_TAGS } from '../tree/render/renderers/tags.js';
 import { compileGlob } from '../value/glob.js';
 import { checkPillarSettings } from './automation.js';
-import { blocker, type Findings, type Note, softened, unjudged } from './findings.js';
+import { blocker, type MigrationFindings, type Note, softened, unjudged } from './findings.js';
 import { outline } from './outline.js';
 import { checkPython } from './python.js';
 import { COMPUTED, sketch } from './sketch.js';
@@ -27,7 +27,7 @@ const LARGEST_GUESSED = 1024 * 1024;
 export interface TreeFile {
   /** Within its environment. */
   readonly name: string;
-  /** On this machine. */
+  /** The file's path on this machine. */
   readonly path: string;
   /** What findings call it, which for a file from git is not its path. */
   readonly shown: string;
@@ -37,7 +37,7 @@ export interface TreeFile {
 export interface Inspection {
   readonly ctx: Context;
   readonly support: Support;
-  readonly findings: Findings;
+  readonly findings: MigrationFindings;
   readonly saltInstalled: boolean;
 }
 
@@ -112,7 +112,7 @@ export class TreeCheck {
       : [{ type: 'text', text, site: { source: { file: file.path, text }, offset: 0 } }];
     if (!body) return;
     if (steps.includes('yaml') && body.every(({ type }) => type === 'text')) checkSyntax(body, text, note);
-    this.#read(body, file, use, (verdict, offset) => verdict && note(verdict, placeAt('', text, offset).line));
+    this.#read(body, file, use, (finding, offset) => finding && note(finding, placeAt('', text, offset).line));
   }
 
   #parse(text: string, { path }: TreeFile, use: Use, note: Note): Body | undefined {
@@ -150,8 +150,8 @@ export class TreeCheck {
 }
 
 function doubtful(note: Note): Note {
-  return (verdict, line) => {
-    if (verdict?.level !== 'unjudged') note(softened(verdict, 'This matters if the file is used as a template.'), line);
+  return (finding, line) => {
+    if (finding?.level !== 'unjudged') note(softened(finding, 'This matters if the file is used as a template.'), line);
   };
 }
 

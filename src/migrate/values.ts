@@ -1,15 +1,15 @@
 import { str } from '../value/repr.js';
-import { type Verdict, warning } from './findings.js';
-import { type Entry, knownValue, type Scalar } from './outline.js';
+import { type MigrationFinding, warning } from './findings.js';
+import { knownValue, type OutlineEntry, type Scalar } from './outline.js';
 
 /** Keys whose value is octal digits, which Salt's states read back from the decimal number. */
 const MODE_KEY = /mode|mask|perm/i;
 const BOOLEAN_WORD = /^(?:yes|no|on|off)$/i;
 
-export type NoteAt = (verdict: Verdict | undefined, offset: number) => void;
+export type NoteAt = (finding: MigrationFinding | undefined, offset: number) => void;
 
 /** Warns of unquoted values that YAML turns into something else, where that is unlikely to be meant. */
-export function checkValues(entries: readonly Entry[], note: NoteAt, parentKey = ''): void {
+export function checkValues(entries: readonly OutlineEntry[], note: NoteAt, parentKey = ''): void {
   for (const { key, value, children, offset } of entries) {
     if (key && (BOOLEAN_WORD.test(key.text) || isChangedNumber(key, ''))) note(changed(key), offset);
     const name = key?.text ?? parentKey;
@@ -30,12 +30,12 @@ function isChangedWord({ text }: Scalar, isItem: boolean): boolean {
   return text === 'NO' || text === 'ON' || (isItem && BOOLEAN_WORD.test(text));
 }
 
-/** For a place that takes text. */
-export function changedToBoolean(scalar: Scalar | undefined): Verdict | undefined {
+/** Finds a word that YAML reads as a boolean where text is wanted. */
+export function changedToBoolean(scalar: Scalar | undefined): MigrationFinding | undefined {
   return scalar && BOOLEAN_WORD.test(scalar.text) ? changed(scalar) : undefined;
 }
 
-function changed(scalar: Scalar): Verdict | undefined {
+function changed(scalar: Scalar): MigrationFinding | undefined {
   const value = knownValue(scalar);
   if (value === undefined || typeof value === 'string' || str(value) === scalar.text) return undefined;
   return warning('yaml', `${scalar.text} is read as ${str(value)}, as it is by Salt. Quote it if it is text.`);

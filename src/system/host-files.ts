@@ -13,7 +13,7 @@ export class HostFiles {
     return existsSync(join(this.root, path));
   }
 
-  /** Without white space at either end. */
+  /** The text has no white space at either end. */
   text(path: string): string {
     return this.bytes(path).toString('utf8').trim();
   }

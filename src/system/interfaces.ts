@@ -24,7 +24,7 @@ export interface Route {
   readonly family: Family;
   readonly destination: string;
   readonly prefix: number;
-  /** Undefined for a route that is directly on the link. */
+  /** A route that is directly on the link has no gateway. */
   readonly gateway: string | undefined;
   readonly device: string;
 }

@@ -79,7 +79,7 @@ async function allRows(database: Database): Promise<Row[]> {
   return rows.length > 0 ? rows : localRows(database);
 }
 
-/** Read at once: every file state with an owner comes here, and the thread pool costs far more than the read. */
+/** The read is synchronous, as every file state with an owner comes here and the thread pool would cost far more. */
 function localRows(database: Database): Row[] {
   try {
     return parseRows(readFileSync(`/etc/${database}`, 'utf8'));

@@ -6,7 +6,7 @@ import { serviceName } from '../../system/services/choose.js';
 import { loadChangedUnit } from '../../system/services/systemd.js';
 import { Dict, dict } from '../../value/value.js';
 import { planBoot, planMask } from './boot.js';
-import { type Service, withReason } from './service.js';
+import { type ManagedService, withReason } from './service.js';
 
 export const activityParams = {
   name: serviceName,
@@ -32,7 +32,7 @@ function controlOptions({ no_block, unmask, unmask_runtime }: Request): Dict {
   return new Dict(Object.entries({ no_block, unmask, unmask_runtime }).filter(([, wanted]) => wanted));
 }
 
-async function delay(service: Service, { init_delay }: Request): Promise<void> {
+async function delay(service: ManagedService, { init_delay }: Request): Promise<void> {
   if (init_delay) await sleep(init_delay * 1000, undefined, { signal: service.ctx.signal });
 }
 
@@ -44,7 +44,7 @@ export function planMissing(name: string, done: string, acceptable: boolean): Pl
   );
 }
 
-async function toggle(service: Service, a: Request, running: boolean): Promise<Report> {
+async function toggle(service: ManagedService, a: Request, running: boolean): Promise<Report> {
   const { name } = service;
   const failure = `Service ${name} failed to ${running ? 'start' : 'die'}`;
   const reason = await service.attempt(running ? 'start' : 'stop', controlOptions(a));
@@ -58,7 +58,7 @@ async function toggle(service: Service, a: Request, running: boolean): Promise<R
 }
 
 /** The service already runs, or is already dead: what is left is its mask and whether it starts at boot. */
-async function planMaskAndBoot(service: Service, a: Request, running: boolean): Promise<Plan> {
+async function planMaskAndBoot(service: ManagedService, a: Request, running: boolean): Promise<Plan> {
   if (running && a.unmask && (await service.is('masked', a.unmask_runtime))) {
     const unmasking = await planMask(service, false, a.unmask_runtime);
     return {
@@ -76,7 +76,7 @@ async function planMaskAndBoot(service: Service, a: Request, running: boolean): 
   return settled(`The service ${service.name} is already ${running ? 'running' : 'dead'}`);
 }
 
-export async function planActivity(service: Service, a: Request, running: boolean): Promise<Plan> {
+export async function planActivity(service: ManagedService, a: Request, running: boolean): Promise<Plan> {
   const { ctx, name } = service;
   if (await service.is('offline')) return settled(OFFLINE);
   if (!(await service.is('available'))) return planMissing(name, running ? 'started' : 'stopped', !running);
@@ -98,7 +98,7 @@ export async function planActivity(service: Service, a: Request, running: boolea
 }
 
 function reactionOf(
-  { own }: Service,
+  { own }: ManagedService,
   a: Request,
   running: boolean,
   isUp: boolean,
@@ -112,7 +112,7 @@ function reactionOf(
 }
 
 /** What a change in a watched state does to the service. */
-export async function planReaction(service: Service, a: Request, running: boolean): Promise<Plan> {
+export async function planReaction(service: ManagedService, a: Request, running: boolean): Promise<Plan> {
   if (await service.is('offline')) return settled(OFFLINE);
   const isUp = await service.is('status', a.sig);
   if (!running && !isUp) return settled('Service is already stopped');

@@ -1,12 +1,12 @@
 import { failed, type Plan, pending, settled, succeeded } from '../../plugin/state.js';
 import { Dict, dict } from '../../value/value.js';
-import { type Service, withReason } from './service.js';
+import { type ManagedService, withReason } from './service.js';
 
 /** How the comment ends: the service was left as it is, or the same state has just started or stopped it. */
 export type Condition = 'in the desired state' | 'running' | 'dead';
 
 /** Whether a service starts at boot. */
-export async function planBoot(service: Service, enable: boolean, condition: Condition): Promise<Plan> {
+export async function planBoot(service: ManagedService, enable: boolean, condition: Condition): Promise<Plan> {
   const { name } = service;
   const verb = enable ? 'enable' : 'disable';
   if ((await service.is('enabled')) === enable)
@@ -22,7 +22,7 @@ export async function planBoot(service: Service, enable: boolean, condition: Con
   });
 }
 
-export async function planMask(service: Service, masked: boolean, runtime: boolean): Promise<Plan> {
+export async function planMask(service: ManagedService, masked: boolean, runtime: boolean): Promise<Plan> {
   const { name } = service;
   const [verb, kind] = [masked ? 'mask' : 'unmask', runtime ? 'runtime ' : ''];
   if ((await service.is('masked', runtime)) === masked) {

@@ -9,7 +9,7 @@ import { Dict, truthy, type Value } from '../../value/value.js';
 const STATE_ARGUMENTS = ['name', 'enable', 'sig', 'init_delay'];
 
 /** One service, reached through the `service` functions so that a tree's own provider serves the states too. */
-export class Service {
+export class ManagedService {
   readonly ctx: Context;
 
   private constructor(
@@ -19,8 +19,8 @@ export class Service {
     this.ctx = own.ctx;
   }
 
-  static async of(name: string, ctx: Context, site: StateSite): Promise<Service> {
-    return new Service(await OwnModule.of(SERVICE_PROVIDERS, ctx, site), name);
+  static async of(name: string, ctx: Context, site: StateSite): Promise<ManagedService> {
+    return new ManagedService(await OwnModule.of(SERVICE_PROVIDERS, ctx, site), name);
   }
 
   async is(question: 'available' | 'enabled' | 'masked' | 'offline' | 'status', ...args: Value[]): Promise<boolean> {

@@ -3,15 +3,15 @@ import { defineState, type StateSpec, type StateTable, settled } from '../../plu
 import { serviceName as name } from '../../system/services/choose.js';
 import { activityParams, planActivity, planMissing, planReaction } from './activity.js';
 import { planBoot, planMask } from './boot.js';
-import { Service } from './service.js';
+import { ManagedService } from './service.js';
 
 function activity(running: boolean, summary: string): StateSpec {
   return defineState({
     summary,
     params: activityParams,
     toleratesUnknown: true,
-    plan: async (a, ctx, site) => planActivity(await Service.of(a.name, ctx, site), a, running),
-    planWatch: async (a, ctx, site) => planReaction(await Service.of(a.name, ctx, site), a, running),
+    plan: async (a, ctx, site) => planActivity(await ManagedService.of(a.name, ctx, site), a, running),
+    planWatch: async (a, ctx, site) => planReaction(await ManagedService.of(a.name, ctx, site), a, running),
   });
 }
 
@@ -21,7 +21,7 @@ function boot(enable: boolean, summary: string): StateSpec {
     params: { name },
     toleratesUnknown: true,
     plan: async (a, ctx, site) => {
-      const service = await Service.of(a.name, ctx, site);
+      const service = await ManagedService.of(a.name, ctx, site);
       if (await service.is('available')) return planBoot(service, enable, 'in the desired state');
       return enable ? planMissing(a.name, 'enabled', false) : settled(`The named service ${a.name} is not available`);
     },
@@ -32,7 +32,7 @@ function mask(masked: boolean, summary: string): StateSpec {
   return defineState({
     summary,
     params: { name, runtime: p.bool('The mask that lasts only until the next boot').default(false) },
-    plan: async (a, ctx, site) => planMask(await Service.of(a.name, ctx, site), masked, a.runtime),
+    plan: async (a, ctx, site) => planMask(await ManagedService.of(a.name, ctx, site), masked, a.runtime),
   });
 }
 

@@ -76,7 +76,7 @@ const pillarParams = {
   verbose: p.bool('Also list the keys that pass').default(false),
 };
 
-/** For each list of keys: the types that pass, and how Salt prints the wanted type. */
+/** Each list of keys has the types that pass, and Salt's way to print the wanted type. */
 const PILLAR_CHECKS = [
   ['present', undefined, 'None'],
   ['boolean', ['bool'], "<class 'bool'>"],

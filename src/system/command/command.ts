@@ -14,7 +14,7 @@ import type { Context } from '../../plugin/context.js';
 import { checkEncoding, chunkDecoder, decodeText } from '../../value/encodings.js';
 import { repr } from '../../value/repr.js';
 import { isExecutable, which } from '../which.js';
-import { type Environment, type Identity, launchAs, loginEnvironment, resolveIdentity } from './identity.js';
+import { type Environment, launchAs, loginEnvironment, type RunAs, resolveIdentity } from './identity.js';
 import type { CommandSettings } from './params.js';
 
 /** A line of text, or a program and its arguments, which no shell ever sees. */
@@ -22,7 +22,7 @@ export type Command = string | readonly string[];
 
 export interface CommandResult {
   readonly pid: number;
-  /** Null for a command left in the background. */
+  /** A command that was left in the background has no status. */
   readonly retcode: number | null;
   readonly stdout: string;
   readonly stderr: string;
@@ -122,7 +122,7 @@ function isFolder(path: string): boolean {
   }
 }
 
-function workingFolder(wanted: string | null, identity: Identity | undefined): string {
+function workingFolder(wanted: string | null, identity: RunAs | undefined): string {
   if (!wanted) {
     const home = identity?.user.home ?? homedir();
     return isFolder(home) ? home : '/';
@@ -134,7 +134,7 @@ function workingFolder(wanted: string | null, identity: Identity | undefined): s
 async function environment(
   ctx: Context,
   settings: CommandSettings,
-  identity: Identity | undefined,
+  identity: RunAs | undefined,
   shell: string,
 ): Promise<Environment> {
   // With the service manager's socket, a command could report on the minion's own health.

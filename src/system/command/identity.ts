@@ -9,13 +9,13 @@ import { which } from '../which.js';
 export type Environment = Record<string, string>;
 
 /** Who a command runs as. */
-export interface Identity {
+export interface RunAs {
   readonly user: User;
   readonly gid: number;
   readonly groups: number[];
 }
 
-export interface Launch {
+export interface RunAsRequest {
   readonly argv: readonly string[];
   readonly env: Environment;
   readonly uid: number;
@@ -30,7 +30,7 @@ function isRoot(): boolean {
   return process.geteuid?.() === 0;
 }
 
-export async function resolveIdentity(runas: string | null, groupName: string | null): Promise<Identity | undefined> {
+export async function resolveIdentity(runas: string | null, groupName: string | null): Promise<RunAs | undefined> {
   if (!runas && !groupName) return undefined;
   const user = await findUser(runas || (process.geteuid?.() ?? 0));
   if (!user) throw new CommandError(`User '${runas}' is not available`);
@@ -44,19 +44,19 @@ export async function resolveIdentity(runas: string | null, groupName: string | 
 
 /** What to start so that `argv` runs with this identity. */
 export function launchAs(
-  identity: Identity | undefined,
+  identity: RunAs | undefined,
   argv: readonly string[],
   env: Environment,
 ): { readonly argv: readonly string[] } & LaunchOptions {
   if (!identity || !isRoot()) return { argv, env };
   const { user, gid, groups } = identity;
   if (groups.every((group) => group === gid)) return { argv, env, uid: user.uid, gid };
-  const launch: Launch = { argv, env, uid: user.uid, gid, groups };
+  const launch: RunAsRequest = { argv, env, uid: user.uid, gid, groups };
   return { argv: [process.execPath, bundlePath('run-as')], env: { SALTPAN_LAUNCH: JSON.stringify(launch) } };
 }
 
 /** The variables that the user has after logging in, their profile included. */
-export async function loginEnvironment(ctx: Context, identity: Identity, shell: string): Promise<Environment> {
+export async function loginEnvironment(ctx: Context, identity: RunAs, shell: string): Promise<Environment> {
   const { name, home } = identity.user;
   const account = { HOME: home, USER: name, LOGNAME: name };
   const initial = { ...account, SHELL: shell, PATH: LOGIN_PATH };

@@ -2,9 +2,9 @@
 // inside one variable, so that nothing in it (LD_PRELOAD, NODE_OPTIONS) can act while this process is still root.
 import { spawnSync } from 'node:child_process';
 import { errorCode } from '../../core/errors.js';
-import type { Launch } from './identity.js';
+import type { RunAsRequest } from './identity.js';
 
-const { argv, env, uid, gid, groups } = JSON.parse(process.env.SALTPAN_LAUNCH ?? '') as Launch;
+const { argv, env, uid, gid, groups } = JSON.parse(process.env.SALTPAN_LAUNCH ?? '') as RunAsRequest;
 const [program = '', ...args] = argv;
 if (!process.setgroups || !process.setgid || !process.setuid) throw new Error('this system cannot change users');
 process.setgroups(groups);

@@ -6,18 +6,18 @@ import { Outcome } from '../../plugin/function.js';
 import { Param, p } from '../../plugin/params.js';
 import { dict } from '../../value/value.js';
 import { which } from '../which.js';
-import { type Environment, type Identity, launchAs, loginEnvironment, resolveIdentity } from './identity.js';
+import { type Environment, launchAs, loginEnvironment, type RunAs, resolveIdentity } from './identity.js';
 
 /** Another user to run programs as. Reading their environment takes a login, so it is done once. */
 export interface Login {
-  readonly identity: Identity;
+  readonly identity: RunAs;
   readonly env: Environment;
 }
 
 export interface ToolOptions {
   readonly stdin?: string | Uint8Array;
   readonly cwd?: string;
-  /** Added to the usual environment. */
+  /** These variables are added to the usual environment. */
   readonly env?: Environment;
   readonly login?: Login;
   readonly timeoutMs?: number;
@@ -52,7 +52,7 @@ export async function tryTool(ctx: Context, words: readonly string[], options: T
   return { pid: ended.pid, retcode: ended.retcode, stdout, stderr, bytes: ended.stdout };
 }
 
-/** As `tryTool`, for a program that must succeed. Gives its output. */
+/** Runs a program that must succeed, and returns its output. */
 export async function runTool(ctx: Context, words: readonly string[], options: ToolOptions = {}): Promise<string> {
   const result = await tryTool(ctx, words, options);
   if (result.retcode !== 0) throw toolFailure(words[0] ?? '', result);
@@ -85,7 +85,7 @@ export function textWithout(doc: string, forbidden: RegExp, rule: string): Param
 /** Kinds of text that are safe to put in a system file or on a command line. */
 export const safe = Object.freeze({
   line: (doc: string): Param<string> => textWithout(doc, /[\n\r\0]/, 'be a single line'),
-  /** Cannot be read as an option. */
+  /** An operand cannot be mistaken for an option. */
   operand: (doc: string): Param<string> =>
     textWithout(doc, /^$|^-|[\n\r\0]/, "be a single line that is not empty and does not start with '-'"),
   word: (doc: string): Param<string> =>

@@ -28,7 +28,7 @@ export async function backUpToCache(opts: Opts, path: string): Promise<void> {
 
 export interface Backup {
   readonly location: string;
-  /** As `Mon Jan 05 2026 09:30:00.123456`. */
+  /** The time is written as `Mon Jan 05 2026 09:30:00.123456`. */
   readonly time: string;
 }
 

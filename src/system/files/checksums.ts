@@ -10,7 +10,7 @@ import { type SignatureArgs, verifySignature } from './signatures.js';
 
 export interface Checksum {
   readonly type: string;
-  /** In lower case. */
+  /** The digest is in lower case. */
   readonly digest: string;
 }
 

@@ -9,7 +9,7 @@ export function systemPath(path: string): string | Buffer {
   return /[\udc80-\udcff]/u.test(path) ? utf8.encode(path) : path;
 }
 
-/** Undefined when nothing is there. A path that we may not look at throws, rather than passing for absent. */
+/** The result is undefined when nothing is there. A path that we may not look at throws, rather than passing for absent. */
 export function statOf(path: string, followSymlinks = true): Stats | undefined {
   try {
     return (followSymlinks ? statSync : lstatSync)(systemPath(path), { throwIfNoEntry: false });

@@ -62,7 +62,7 @@ export class Permissions {
     ];
   }
 
-  /** Throws if an account does not exist, so call it before changing anything. */
+  /** An account that does not exist is an error here, so call this before changing anything. */
   access(): FileAccess {
     const missing = this.missingAccounts().map((who) => `${who} is not available${who.startsWith('User') ? ' ' : ''}`);
     if (missing.length > 0) throw new CommandError(missing.join(''));
@@ -81,7 +81,7 @@ export class Permissions {
     return changes;
   }
 
-  /** Gives what it changed. It acts on a symbolic link itself, and does nothing if the path has gone. */
+  /** The result is what changed. A symbolic link is itself changed, and a path that has gone is no error. */
   enforce(path: string): Dict {
     const { uid = -1, gid = -1, mode } = this.access();
     const stats = lstatOf(path);

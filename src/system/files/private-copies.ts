@@ -7,7 +7,7 @@ import { expandHome } from './arguments.js';
 import { readWhole } from './content.js';
 import { Source } from './sources.js';
 
-/** Gives `use` a path for each file. One from `salt://` is a copy that only this login can read, until `use` ends. */
+/** `use` gets a path for each file. A file from `salt://` is a copy that only this login can read, until `use` ends. */
 export async function withPrivateCopies<T>(
   ctx: Context,
   files: readonly string[],

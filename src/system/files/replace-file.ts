@@ -31,7 +31,7 @@ export function defaultFileMode(): number {
 }
 
 /**
- * Gives `path` new content in one step, keeping its owner and mode. Nobody else can read the content before it has
+ * Replaces the content of `path` in one step, keeping its owner and mode. Nobody else can read the content before it has
  * both. A symbolic link at `path` is replaced, not followed.
  */
 export async function replaceFile(path: string, content: Content, access: FileAccess = {}): Promise<void> {

@@ -66,7 +66,7 @@ export interface Signed {
   readonly verifySsl: boolean | undefined;
 }
 
-/** Throws unless the right keys signed the file. For a signature within it, gives the part that is signed. */
+/** Checks that the right keys signed the file. If the signature is within it, the result is the signed part. */
 export async function verifySignature(ctx: Context, file: Signed, a: SignatureArgs): Promise<Buffer | undefined> {
   const gpg = ['gpg', '--batch', '--no-tty', '--no-auto-key-retrieve', '--status-fd', '2', '--log-file', '/dev/null'];
   const { signature } = file;
@@ -82,7 +82,7 @@ function unverified(reason: string): CommandError {
 }
 
 /**
- * Gives `use` the options that choose gpg's keys. A keyring gets an empty home: settings in the real one can add other
+ * `use` gets the options that choose gpg's keys. A keyring gets an empty home: settings in the real one can add other
  * keyrings, and `use-keyboxd`, the default since GnuPG 2.4, makes gpg ignore this one and trust every key that it has.
  */
 async function withKeys<T>({ keyring, gnupghome }: SignatureArgs, use: (options: string[]) => Promise<T>): Promise<T> {

@@ -36,7 +36,7 @@ interface FetchPolicy {
   readonly checksum?: Checksum;
   /** What a failed check is said to be about, if not the source. */
   readonly subject?: string;
-  /** Without a checksum, trust an earlier download. */
+  /** Whether an earlier download is trusted when there is no checksum. */
   readonly skipVerify?: boolean;
   readonly verifySsl?: boolean;
   readonly useEtag?: boolean;
@@ -165,7 +165,7 @@ export class Source {
     }
   }
 
-  /** As `fetch`, for content that is about to be read whole. */
+  /** Fetches content that is about to be read whole. */
   async read(policy: FetchPolicy = {}): Promise<Content> {
     if (!this.served || policy.checksum || this.#signed?.signature) return { path: await this.fetch(policy) };
     return this.#found(await this.ctx.files.read(this.served.saltenv, this.served.path));

@@ -11,9 +11,9 @@ import { type FileAccess, overwriteFile, replaceFile } from './replace-file.js';
 const LARGEST_EDITED_MIB = 256;
 
 export interface ReadOptions {
-  /** For a file with no byte order mark. The default is UTF-8, and bytes that are not valid in it are kept. */
+  /** The encoding of a file with no byte order mark. The default is UTF-8, and bytes that are not valid in it are kept. */
   readonly encoding?: string | null;
-  /** Show CRLF line endings as they are. */
+  /** Whether CRLF line endings are shown as they are. */
   readonly rawEndings?: boolean;
 }
 

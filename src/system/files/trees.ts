@@ -20,7 +20,7 @@ import { isDirectory, lstatOf, namesIn, permissionBits, statOf, systemPath, walk
 import { followLinks, withoutTrailingSlashes } from './paths.js';
 import { accessOf, type FileAccess, replaceFile } from './replace-file.js';
 
-/** Removes a file, a link (never what it leads to) or a whole folder. False if there was nothing. */
+/** Removes a file, a link (never what it leads to) or a whole folder. The result is false if nothing was there. */
 export function removeTree(path: string): boolean {
   const target = withoutTrailingSlashes(path);
   const stats = lstatOf(target || '/');

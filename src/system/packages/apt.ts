@@ -5,7 +5,7 @@ import { Dict } from '../../value/value.js';
 import { flag, option, runTool, type ToolResult, toolFailure, tryTool } from '../command/tool.js';
 import { statOf } from '../files/inspect.js';
 import { inOwnScope } from '../services/systemd-scope.js';
-import type { Offer, Package, PackageManager, Selection } from './manager.js';
+import type { AvailableVersions, Package, PackageChoice, PackageManager } from './manager.js';
 import type { ChangeOptions, RepoOptions } from './params.js';
 import { environmentOf, rowsOf } from './programs.js';
 import { compareDebianVersions } from './versions.js';
@@ -82,13 +82,13 @@ function changeFlags(options: ChangeOptions): string[] {
   ];
 }
 
-function operandOf({ name, version, path }: Selection): string {
+function operandOf({ name, version, path }: PackageChoice): string {
   return path ?? (version === null ? name : `${name}=${version}`);
 }
 
 /** Reads `apt-cache policy`. A virtual package has no candidate, and so no offer. */
-function parsePolicy(output: string): Map<string, Offer> {
-  const offers = new Map<string, Offer>();
+function parsePolicy(output: string): Map<string, AvailableVersions> {
+  const offers = new Map<string, AvailableVersions>();
   for (const block of output.split(/^(?=\S)/m)) {
     const [, name, candidate] = /^(\S+):\n.*\n {2}Candidate: ([^(\s]+)/.exec(block) ?? [];
     const versions = Array.from(block.matchAll(/^ (?:\*{3}| {3}) (\S+) -?\d+$/gm), ([, version = '']) => version);

@@ -3,7 +3,7 @@ import type { Context } from '../../plugin/context.js';
 import type { Dict } from '../../value/value.js';
 import { flag, runTool, type ToolResult, toolFailure, tryTool } from '../command/tool.js';
 import { inOwnScope } from '../services/systemd-scope.js';
-import type { Offer, Package, PackageManager, Selection } from './manager.js';
+import type { AvailableVersions, Package, PackageChoice, PackageManager } from './manager.js';
 import type { ChangeOptions, RepoOptions } from './params.js';
 import { environmentOf, rowsOf } from './programs.js';
 import { compareRpmVersions } from './versions.js';
@@ -47,17 +47,21 @@ function dnfChange(ctx: Context, args: readonly string[], env: Dict | null = nul
 }
 
 /** dnf wants the architecture after the version. */
-function operandOf({ name, version, path }: Selection): string {
+function operandOf({ name, version, path }: PackageChoice): string {
   if (path !== undefined || version === null) return path ?? name;
   const [, base = name, architecture = ''] =
     /^(.*)(\.(?:i[3-6]86|x86_64|aarch64|ppc64le|s390x|noarch))$/.exec(name) ?? [];
   return `${base}-${version}${architecture}`;
 }
 
-async function query(ctx: Context, args: readonly string[], options: RepoOptions): Promise<Map<string, Offer>> {
+async function query(
+  ctx: Context,
+  args: readonly string[],
+  options: RepoOptions,
+): Promise<Map<string, AvailableVersions>> {
   const rows = await rowsOf(ctx, [...DNF, 'repoquery', ...repoFlags(options), ...FORMAT, ...args]);
   const packages = rows.filter((row) => row[3] !== 'src').map((row) => packageOf(ctx, row));
-  const offers = new Map<string, Offer>();
+  const offers = new Map<string, AvailableVersions>();
   for (const { name, version } of packages.sort((a, b) => compareRpmVersions(a.version, b.version))) {
     offers.set(name, { candidate: version, versions: [...new Set([version, ...(offers.get(name)?.versions ?? [])])] });
   }

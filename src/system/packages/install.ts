@@ -6,7 +6,7 @@ import { redactUrl } from '../../core/redact.js';
 import type { Args } from '../../plugin/params.js';
 import { cacheSource } from '../../tree/fileserver/fetch.js';
 import { Dict, dict } from '../../value/value.js';
-import type { Offer, Selection } from './manager.js';
+import type { AvailableVersions, PackageChoice } from './manager.js';
 import { PackageError, type Packages } from './packages.js';
 import type { installParams, Target } from './params.js';
 import { meeting, type VersionComparison, type VersionRules } from './versions.js';
@@ -15,7 +15,7 @@ export interface InstallRequest extends Args<typeof installParams> {
   readonly saltenv: string;
 }
 
-interface PackageFile extends Selection {
+interface PackageFile extends PackageChoice {
   readonly version: string;
   readonly path: string;
 }
@@ -32,7 +32,7 @@ export async function fetchPackage(packages: Packages, source: string, request: 
 
 /** The newest version on offer that meets the conditions. The candidate goes first, since it respects the machine's pins. */
 export async function bestOf(
-  offer: Offer | undefined,
+  offer: AvailableVersions | undefined,
   wanted: string | null,
   compare: VersionComparison,
   { ignore_epoch }: VersionRules,
@@ -41,12 +41,16 @@ export async function bestOf(
   return (await meeting([offer.candidate, ...offer.versions], wanted, compare, { ignore_epoch }))[0];
 }
 
-async function select(packages: Packages, targets: readonly Target[], request: InstallRequest): Promise<Selection[]> {
+async function select(
+  packages: Packages,
+  targets: readonly Target[],
+  request: InstallRequest,
+): Promise<PackageChoice[]> {
   const offers = await packages.offers(
     targets.filter(({ version }) => version !== null).map(({ name }) => name),
     request,
   );
-  const selections: Selection[] = [];
+  const selections: PackageChoice[] = [];
   for (const target of targets) {
     const { name, version: wanted, source } = target;
     const version = wanted === null ? null : await bestOf(offers.get(name), wanted, packages.manager.compare, request);
@@ -67,8 +71,8 @@ export function describe({ name, version }: Target): string {
 /** Package managers know a file by its suffix, which a cached download lacks. */
 async function withSuffixes<T>(
   suffix: string,
-  selections: readonly Selection[],
-  use: (renamed: readonly Selection[]) => Promise<T>,
+  selections: readonly PackageChoice[],
+  use: (renamed: readonly PackageChoice[]) => Promise<T>,
 ): Promise<T> {
   if (selections.every(({ path }) => path === undefined)) return use(selections);
   const folder = await mkdtemp(join(tmpdir(), 'saltpan-packages-'));
@@ -92,7 +96,8 @@ export async function install(packages: Packages, targets: readonly Target[], re
   const selections = await select(packages, targets, request);
   const installed = await packages.versions();
   const current = (name: string): readonly string[] => installed.get(packages.normalized(name)) ?? [];
-  const isThere = ({ name, version }: Selection): boolean => current(name).some((have) => (version ?? have) === have);
+  const isThere = ({ name, version }: PackageChoice): boolean =>
+    current(name).some((have) => (version ?? have) === have);
   const again = request.reinstall ? selections.filter(isThere) : [];
   const fresh = selections.filter((selection) => !again.includes(selection));
   const downgrade = fresh.some(({ name, version }) =>
@@ -105,7 +110,7 @@ export async function install(packages: Packages, targets: readonly Target[], re
   try {
     for (const batch of [fresh, again].filter(({ length }) => length > 0)) {
       const options = { ...request, downgrade, reinstall: batch === again };
-      const run = (named: readonly Selection[]): Promise<Dict> =>
+      const run = (named: readonly PackageChoice[]): Promise<Dict> =>
         packages.change('installing', () => manager.install(ctx, named, options));
       changes.update(await withSuffixes(manager.fileSuffix, batch, run));
     }

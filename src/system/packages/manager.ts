@@ -5,7 +5,7 @@ import type { ChangeOptions, RepoOptions, UpgradeOptions } from './params.js';
 import type { VersionOrder } from './versions.js';
 
 export interface Package {
-  /** With its architecture where that is not the machine's own. */
+  /** The name includes the architecture where that is not the machine's own. */
   readonly name: string;
   readonly version: string;
   /** `removed` keeps only its config files; `purge_desired` is installed but marked for purging. */
@@ -16,7 +16,7 @@ export interface Package {
 }
 
 /** A package, at one exact version or at any. */
-export interface Selection {
+export interface PackageChoice {
   readonly name: string;
   readonly version: string | null;
   /** A package file to install in place of the repositories' copy. */
@@ -24,10 +24,10 @@ export interface Selection {
 }
 
 /** What the repositories have of one package. */
-export interface Offer {
+export interface AvailableVersions {
   /** The version that installing it would choose. */
   readonly candidate: string;
-  /** Newest first. */
+  /** The newest version comes first. */
   readonly versions: readonly string[];
 }
 
@@ -61,11 +61,11 @@ export interface PackageManager {
   /** What the program says of a group of packages, where there are groups. */
   describeGroup?(ctx: Context, name: string, options: RepoOptions): Promise<string>;
   refresh(ctx: Context, options: RepoOptions & { readonly failhard?: boolean }): Promise<Value>;
-  offers(ctx: Context, names: readonly string[], options: RepoOptions): Promise<Map<string, Offer>>;
+  offers(ctx: Context, names: readonly string[], options: RepoOptions): Promise<Map<string, AvailableVersions>>;
   /** The new version of each package that `upgrade` would change. */
   upgrades(ctx: Context, options: RepoOptions & { readonly dist_upgrade: boolean }): Promise<Map<string, string>>;
-  install(ctx: Context, packages: readonly Selection[], options: InstallOptions): Promise<ToolResult>;
-  remove(ctx: Context, packages: readonly Selection[], purge: boolean): Promise<ToolResult>;
+  install(ctx: Context, packages: readonly PackageChoice[], options: InstallOptions): Promise<ToolResult>;
+  remove(ctx: Context, packages: readonly PackageChoice[], purge: boolean): Promise<ToolResult>;
   autoremove(ctx: Context, purge: boolean): Promise<ToolResult>;
   /** No names means every package. */
   upgrade(ctx: Context, names: readonly string[], options: UpgradeOptions): Promise<ToolResult>;

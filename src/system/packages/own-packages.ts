@@ -6,8 +6,8 @@ import { Dict, dict, truthy, type Value } from '../../value/value.js';
 import { mappingOf, OwnModule } from '../provider.js';
 import type { GroupMembers } from './groups.js';
 import { bestOf, describe, type InstallRequest } from './install.js';
-import type { Package, Selection } from './manager.js';
-import { jobKnowledge, Packages, type Versions } from './packages.js';
+import type { Package, PackageChoice } from './manager.js';
+import { jobKnowledge, Packages, type PackageVersions } from './packages.js';
 import type { RepoOptions, Target, UpgradeOptions } from './params.js';
 import { builtinProvider, type PackageProvider } from './provider.js';
 import { PKG_PROVIDERS } from './registry.js';
@@ -39,7 +39,7 @@ export async function providerOfState(
 class OwnPackages implements PackageProvider {
   readonly ctx: Context;
   readonly notHeld: string;
-  readonly #listed = new Map<Package['status'], Versions>();
+  readonly #listed = new Map<Package['status'], PackageVersions>();
   /** Salt's states ask for a refresh along with the next call that needs the lists. */
   #refresh: RepoOptions | undefined;
 
@@ -62,7 +62,7 @@ class OwnPackages implements PackageProvider {
     return (this.own.has('normalize_name') ? this.normal.get(name) : this.builtin?.normalized(name)) ?? name;
   }
 
-  async versions(status: Package['status'] = 'installed'): Promise<Versions> {
+  async versions(status: Package['status'] = 'installed'): Promise<PackageVersions> {
     if (!this.own.has('list_pkgs')) return (await this.#builtinFor('list_pkgs')).versions(status);
     // Only dpkg marks packages for purging, and a module that ignored the question would list them all.
     if (status === 'purge_desired') return new Map();
@@ -72,7 +72,7 @@ class OwnPackages implements PackageProvider {
     return versions;
   }
 
-  async versionsOf(names: readonly string[]): Promise<Versions> {
+  async versionsOf(names: readonly string[]): Promise<PackageVersions> {
     return this.own.has('version') ? versionsIn(await this.#askEach('version', names, {})) : this.versions();
   }
 
@@ -146,8 +146,8 @@ class OwnPackages implements PackageProvider {
   async install(targets: readonly Target[], request: InstallRequest): Promise<Dict> {
     if (!this.own.has('install')) return this.#changed((await this.#refreshedFor('install')).install(targets, request));
     const { fromrepo, skip_verify, reinstall, normalize, update_holds, ignore_epoch } = request;
-    // A module that only replaces this step of a built-in provider has always had fresh lists and plain names.
-    const isWhole = this.own.has('list_pkgs');
+    // A module that only replaces this step of a built-in provider relies on it to refresh, and gets plain names.
+    const isWhole = this.own.has('list_pkgs') || !this.builtin;
     if (!isWhole) await this.#refreshedFor('list_pkgs');
     const listed = targets.map(({ name, version, source = version }) =>
       isWhole || source !== null ? new Dict([[name, source]]) : name,
@@ -165,7 +165,7 @@ class OwnPackages implements PackageProvider {
     return this.#change('install', [], this.#keywords(keywords));
   }
 
-  async remove(selections: readonly Selection[], purge: boolean): Promise<Dict> {
+  async remove(selections: readonly PackageChoice[], purge: boolean): Promise<Dict> {
     const member = purge ? 'purge' : 'remove';
     if (!this.own.has(member)) return this.#changed((await this.#builtinFor(member)).remove(selections, purge));
     const [name = null, pkgs = null, version = null] = ['name', 'pkgs', 'version'].map((key) =>
@@ -180,7 +180,7 @@ class OwnPackages implements PackageProvider {
     return this.#change('upgrade', [], kwargs.update(this.own.written(...STATE_ARGUMENTS)));
   }
 
-  /** Throws the catalog's own error where no provider has the function. */
+  /** Where no provider has the function, the catalog's own error says so. */
   async #builtinFor(member: string): Promise<PackageProvider> {
     if (this.builtin) return this.builtin;
     await this.ctx.catalog.functions.get(`pkg.${member}`);
@@ -226,7 +226,7 @@ function listOf(answer: Value = null): string[] {
   return typeof answer === 'string' ? answer.split(',') : p.list('').coerce(answer).map(str);
 }
 
-export function versionsIn(answer: Value): Versions {
+export function versionsIn(answer: Value): PackageVersions {
   const entries = Array.from(mappingOf(answer), ([name, versions]) => [str(name), listOf(versions)] as const);
   return new Map(entries.filter(([, versions]) => versions.length > 0));
 }

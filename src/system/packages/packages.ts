@@ -6,12 +6,12 @@ import { Dict, dict } from '../../value/value.js';
 import { type ToolResult, toolFailure } from '../command/tool.js';
 import { statOf } from '../files/inspect.js';
 import { loadDriver } from '../provider.js';
-import type { Offer, Package, PackageManager } from './manager.js';
+import type { AvailableVersions, Package, PackageManager } from './manager.js';
 import type { RepoOptions } from './params.js';
 import { PKG_PROVIDERS } from './registry.js';
 
 /** Each package's versions, oldest first. Only rpm installs several at once. */
-export type Versions = ReadonlyMap<string, readonly string[]>;
+export type PackageVersions = ReadonlyMap<string, readonly string[]>;
 
 /** The package manager failed, perhaps after changing something. */
 export class PackageError extends CommandError {
@@ -30,7 +30,7 @@ export class PackageError extends CommandError {
 interface Reading {
   readonly stamp: string;
   readonly packages: readonly Package[];
-  readonly byStatus: Map<Package['status'], Versions>;
+  readonly byStatus: Map<Package['status'], PackageVersions>;
 }
 
 /** What one job knows: its last reading of the database, and whether it has refreshed the repositories' lists. */
@@ -60,7 +60,7 @@ export class Packages {
   }
 
   /** `installed` includes those that are marked for purging. */
-  async versions(wanted: Package['status'] = 'installed'): Promise<Versions> {
+  async versions(wanted: Package['status'] = 'installed'): Promise<PackageVersions> {
     const { packages, byStatus } = await this.#read();
     const known = byStatus.get(wanted);
     if (known) return known;
@@ -104,7 +104,7 @@ export class Packages {
   }
 
   /** What the repositories have, under the names as they were given. */
-  async offers(names: readonly string[], options: RepoOptions): Promise<Map<string, Offer | undefined>> {
+  async offers(names: readonly string[], options: RepoOptions): Promise<Map<string, AvailableVersions | undefined>> {
     if (names.length === 0) return new Map();
     const offers = await this.manager.offers(
       this.ctx,
@@ -168,7 +168,7 @@ function reasonOf(result: ToolResult): string {
   return [unmet ?? failedScript, toolFailure('The package manager', result).message].filter(Boolean).join('\n');
 }
 
-export function differences(before: Versions, after: Versions): Dict {
+export function differences(before: PackageVersions, after: PackageVersions): Dict {
   const changes = new Dict();
   for (const name of new Set([...after.keys(), ...before.keys()])) {
     const [old = '', now = ''] = [before.get(name)?.join(), after.get(name)?.join()];
@@ -178,6 +178,6 @@ export function differences(before: Versions, after: Versions): Dict {
 }
 
 /** The listed packages that a name with `*` stands for; any other name stands for itself. */
-export function expandName(name: string, listed: Versions): string[] {
+export function expandName(name: string, listed: PackageVersions): string[] {
   return name.includes('*') ? [...listed.keys()].filter((other) => fnmatch(other, name)) : [name];
 }

@@ -74,7 +74,7 @@ export function packageName(value: Value): string {
   return name;
 }
 
-/** Also reads apt's own `name=version`. */
+/** A name may be written in apt's own form, `name=version`. */
 function targetOf(written: Value, wanted: Value): Target {
   const [, name, inline] = /^([^=]+)=(.+)$/.exec(str(written)) ?? [];
   const version = wanted === null ? (inline ?? '') : str(wanted).trim();

@@ -2,8 +2,8 @@ import type { Context } from '../../plugin/context.js';
 import type { Dict } from '../../value/value.js';
 import { type GroupMembers, groupMembers } from './groups.js';
 import { bestOf, fetchPackage, type InstallRequest, install } from './install.js';
-import type { Package, Selection } from './manager.js';
-import type { Packages, Versions } from './packages.js';
+import type { Package, PackageChoice } from './manager.js';
+import type { Packages, PackageVersions } from './packages.js';
 import type { RepoOptions, Target, UpgradeOptions } from './params.js';
 import { remove } from './remove.js';
 import type { VersionComparison } from './versions.js';
@@ -15,9 +15,9 @@ export interface PackageProvider {
   /** How changes show a package that is not held. */
   readonly notHeld: string;
   normalized(name: string): string;
-  versions(status?: Package['status']): Promise<Versions>;
+  versions(status?: Package['status']): Promise<PackageVersions>;
   /** The installed versions of at least these packages. */
-  versionsOf(names: readonly string[]): Promise<Versions>;
+  versionsOf(names: readonly string[]): Promise<PackageVersions>;
   isProvided(name: string): Promise<boolean>;
   /** The version in a package file, if the provider can read one. */
   versionInFile(source: string, request: InstallRequest): Promise<string | undefined>;
@@ -34,7 +34,7 @@ export interface PackageProvider {
   install(targets: readonly Target[], request: InstallRequest): Promise<Dict>;
   /** Installs targets whose version, if they have one, is the newest. */
   installNewest(targets: readonly Target[], request: InstallRequest): Promise<Dict>;
-  remove(selections: readonly Selection[], purge: boolean): Promise<Dict>;
+  remove(selections: readonly PackageChoice[], purge: boolean): Promise<Dict>;
   /** No names means every package. */
   upgrade(names: readonly string[], options: UpgradeOptions): Promise<Dict>;
 }

@@ -1,5 +1,5 @@
 import { Dict, dict } from '../../value/value.js';
-import type { Selection } from './manager.js';
+import type { PackageChoice } from './manager.js';
 import { differences, expandName, type Packages } from './packages.js';
 import type { Target } from './params.js';
 import type { PackageProvider } from './provider.js';
@@ -11,9 +11,9 @@ export async function removable(
   targets: readonly Target[],
   purge: boolean,
   rules: VersionRules,
-): Promise<Selection[]> {
+): Promise<PackageChoice[]> {
   const listed = new Map([...(purge ? await packages.versions('removed') : []), ...(await packages.versions())]);
-  const found: Selection[] = [];
+  const found: PackageChoice[] = [];
   for (const { name: pattern, version: wanted } of targets) {
     for (const name of expandName(packages.normalized(pattern), listed)) {
       const have = listed.get(name);
@@ -25,7 +25,7 @@ export async function removable(
 }
 
 /** For a purge with apt, the changes list installed packages and leftover config files apart. */
-export async function remove(packages: Packages, selections: readonly Selection[], purge: boolean): Promise<Dict> {
+export async function remove(packages: Packages, selections: readonly PackageChoice[], purge: boolean): Promise<Dict> {
   const { ctx, manager } = packages;
   if (selections.length === 0) return new Dict();
   const leftovers = await packages.versions('removed');

@@ -2,7 +2,7 @@ import type { Awaitable } from '../../core/awaitable.js';
 import { ArgumentError } from '../../core/errors.js';
 import { fnmatch, isGlob } from '../../value/glob.js';
 
-/** Negative, zero or positive, as the first version is older than, the same as or newer than the second. */
+/** The result is negative, zero or positive as the first version is older than, the same as or newer than the second. */
 export type VersionOrder = (a: string, b: string) => number;
 
 /** A tree's own order has to be waited for. */
@@ -44,7 +44,7 @@ export function compareDebianVersions(a: string, b: string): number {
   return firstDifference(partsOf(a), partsOf(b), '', compareDebianPart);
 }
 
-/** From oldest to newest: a tilde, the end of the text, a caret, letters, digits. */
+/** The order, from oldest to newest, is a tilde, the end of the text, a caret, letters and digits. */
 function rpmRank(segment: string): number {
   return [/^~/, /^$/, /^\^/, /^[a-z]/i, /^\d/].findIndex((kind) => kind.test(segment));
 }

@@ -71,7 +71,7 @@ function globalKeyring(label: string): string {
   return `/etc/apt/trusted.gpg.d/salt-${label}.gpg`;
 }
 
-/** Whether the request brings a key. Throws if it does so in two ways, or in half of one. */
+/** Whether the request brings a key. A key that is given in two ways, or only in part, is an error. */
 export function bringsKey({ key_url, key_text, keyid, keyserver, allow_insecure_key }: RepoRequest): boolean {
   const given = [key_url !== null, key_text !== null, keyid.length > 0].filter(Boolean).length;
   if (given > 1) throw new ArgumentError('You may use only one of "key_url", "key_text" and "keyid"/"keyserver".');

@@ -94,7 +94,7 @@ function ppaOf(ctx: Context, repo: string, { ppa }: RemovalRequest): string | un
   return name;
 }
 
-/** Those that are in use come first. */
+/** The sources that are in use come first. */
 function matches(ctx: Context, repo: string, request: RemovalRequest): Found[] {
   const ppa = ppaOf(ctx, repo, request);
   const wanted = ppa === undefined ? parsed(repo) : undefined;
@@ -202,7 +202,7 @@ function planSource(ctx: Context, repo: string, request: RepoRequest): RepoChang
   };
 }
 
-/** Takes out the named components, and a source with none left. Says what it did. */
+/** Takes out the named components, and a source with none left. The result says what was done. */
 async function removeSource(found: Found, comps: readonly string[], repo: string): Promise<string> {
   const kept = comps.length === 0 ? [] : found.comps.filter((comp) => !comps.includes(comp));
   const text = found.rewrite(kept.length > 0 ? { ...found, comps: kept } : undefined);

@@ -6,7 +6,7 @@ export interface AptSource {
   readonly uri: string;
   readonly dist: string;
   readonly comps: readonly string[];
-  /** By their one-line names, such as `arch` and `signed-by`, with commas between values. */
+  /** Options go by their one-line names, such as `arch` and `signed-by`, with commas between values. */
   readonly options: ReadonlyMap<string, string>;
   readonly disabled: boolean;
   readonly comment: string;

@@ -65,16 +65,16 @@ export interface RepoChange {
   finish?(): Promise<unknown>;
 }
 
-/** Says what it did. */
+/** The result of a removal says what was done. */
 export type Removal = () => Promise<string>;
 
 /** The files that define one package manager's repositories. Only what a plan returns changes anything. */
 export interface RepoStore {
   list(request: RemovalRequest): Dict;
   find(ctx: Context, repo: string, request: RemovalRequest): Dict | undefined;
-  /** Undefined if the repository is as asked. */
+  /** There is no change if the repository is as asked. */
   planChange(ctx: Context, repo: string, request: RepoRequest): RepoChange | undefined;
-  /** Undefined if there is no such repository. */
+  /** There is no removal if there is no such repository. */
   planRemoval(ctx: Context, repo: string, request: RemovalRequest): Removal | undefined;
 }
 

@@ -3,7 +3,7 @@ import type { Context } from '../../plugin/context.js';
 import type { StateSite, StateSpec } from '../../plugin/state.js';
 
 /**
- * For each state module, the execution functions that Salt's states call and ours do not, mostly because they plan
+ * Each state module lists the execution functions that Salt's states call and ours do not, mostly because they plan
  * from the machine's own files. A tree that replaces one is told that its version is not used.
  */
 const BYPASSED: Readonly<Record<string, Readonly<Record<string, string>>>> = {

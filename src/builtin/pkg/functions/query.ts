@@ -3,7 +3,7 @@ import { defineFunction, type FunctionTable } from '../../../plugin/function.js'
 import { type Args, p } from '../../../plugin/params.js';
 import { switchParam } from '../../../plugin/switch-param.js';
 import { versionsIn } from '../../../system/packages/own-packages.js';
-import { expandName, Packages, type Versions } from '../../../system/packages/packages.js';
+import { expandName, Packages, type PackageVersions } from '../../../system/packages/packages.js';
 import { packageName, repoParams } from '../../../system/packages/params.js';
 import { PKG_PROVIDERS } from '../../../system/packages/registry.js';
 import { withoutEpoch } from '../../../system/packages/versions.js';
@@ -22,7 +22,7 @@ const listing = {
 
 const refresh = switchParam("Refresh the repositories' lists first").default(true);
 
-async function listed(ctx: Context, a: Args<typeof listing>): Promise<Versions> {
+async function listed(ctx: Context, a: Args<typeof listing>): Promise<PackageVersions> {
   const packages = await Packages.of(ctx);
   if (!a.use_context) packages.forget();
   return packages.versions(a.removed ? 'removed' : a.purge_desired ? 'purge_desired' : 'installed');

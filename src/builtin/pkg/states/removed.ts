@@ -1,13 +1,13 @@
 import { p } from '../../../plugin/params.js';
 import { defineState, failed, pending, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
-import type { Selection } from '../../../system/packages/manager.js';
+import type { PackageChoice } from '../../../system/packages/manager.js';
 import { providerOfState } from '../../../system/packages/own-packages.js';
 import { installParams, targetParams, targetsOf } from '../../../system/packages/params.js';
 import { removable } from '../../../system/packages/remove.js';
 import { Dict, dict } from '../../../value/value.js';
 import { reporting } from './change.js';
 
-function namesOf(selections: readonly Selection[]): string[] {
+function namesOf(selections: readonly PackageChoice[]): string[] {
   return [...new Set(selections.map(({ name }) => name))].sort();
 }
 

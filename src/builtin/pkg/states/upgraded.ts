@@ -2,7 +2,7 @@ import { p } from '../../../plugin/params.js';
 import { defineState, failed, impossible, pending, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
 import { switchParam } from '../../../plugin/switch-param.js';
 import { providerOfState } from '../../../system/packages/own-packages.js';
-import type { Versions } from '../../../system/packages/packages.js';
+import type { PackageVersions } from '../../../system/packages/packages.js';
 import { installParams, targetParams, targetsOf, upgradeParams } from '../../../system/packages/params.js';
 import { Dict, dict } from '../../../value/value.js';
 import { reporting } from './change.js';
@@ -14,7 +14,7 @@ function listOf(names: readonly string[]): string {
   return [...names].sort().join(', ');
 }
 
-function expected(upgrades: Iterable<readonly [string, string]>, installed: Versions): Dict {
+function expected(upgrades: Iterable<readonly [string, string]>, installed: PackageVersions): Dict {
   return new Dict(
     Array.from(upgrades, ([name, version]) => [name, dict({ new: version, old: installed.get(name)?.join() ?? '' })]),
   );
