@@ -170,6 +170,9 @@ export class JobRunner {
 
   async #runInProcess(launch: Launch, signal: AbortSignal): Promise<void> {
     const { job, place, owed, channel } = launch;
+    if (place === 'shared process' && !this.#closed) {
+      return this.#sharedProcess.use((worker) => this.#share(launch, worker, signal));
+    }
     this.running.add(job.jid, {
       load: job.load,
       pid: process.pid,
@@ -178,7 +181,6 @@ export class JobRunner {
       owed,
     });
     if (this.#closed) throw this.#stopping;
-    if (place === 'shared process') return this.#sharedProcess.use((worker) => this.#share(launch, worker, signal));
     const start = (handTo?: (pid: number) => void): Promise<void> =>
       this.#jobProcesses.use((worker) => this.#dedicate(launch, worker, signal, handTo), signal);
     if (place === 'job process') return start();

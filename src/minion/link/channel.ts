@@ -43,12 +43,17 @@ interface ChannelSetup {
 export class Credentials {
   readonly session: Cipher;
   readonly broadcast: Cipher;
-  readonly masterKey: KeyObject;
+  #masterKey: KeyObject | undefined;
 
   constructor(readonly grant: Grant) {
     this.session = new Cipher(grant.sessionKey);
     this.broadcast = new Cipher(grant.broadcastKey);
-    this.masterKey = createPublicKey(grant.masterPem);
+  }
+
+  /** The key is parsed on first use, as that is slow and most jobs in a job process never need it. */
+  get masterKey(): KeyObject {
+    this.#masterKey ??= createPublicKey(this.grant.masterPem);
+    return this.#masterKey;
   }
 }
 
