@@ -15,7 +15,7 @@ import { Channel } from './link/channel.js';
 import { loadIdentity } from './link/identity.js';
 import { configuredMasters } from './link/masters.js';
 import { stayConnected } from './reconnect.js';
-import { Session } from './session.js';
+import { MasterSession } from './session.js';
 
 /** Serves until the signal aborts, or every master has rejected this minion's key. */
 export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, ready: () => void): Promise<void> {
@@ -35,27 +35,27 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
   const grains = (): Dict => dispatcher.grains;
   const failover = opts.get('master_type') === 'failover';
   const sessions = masters.map((master) => {
-    const standsIn = (name: string): boolean =>
+    const takesResultsOf = (name: string): boolean =>
       failover || name === master.name || !masters.some((other) => other.name === name);
-    const onPillar = (session: Session): void => {
-      dispatcher.resume(session, standsIn);
+    const onPillar = (session: MasterSession): void => {
+      dispatcher.resume(session, takesResultsOf);
       automation.onPillar(session);
     };
     const channel = new Channel({ opts, identity, master, grains });
-    return new Session(channel, { host, grains, dispatcher, outbox, standsIn, onPillar });
+    return new MasterSession(channel, { host, grains, dispatcher, outbox, takesResultsOf, onPillar });
   });
   const automation: Automation = new Automation(host, dispatcher, sessions);
-  const hangUp = (): void => {
+  const closeChannels = (): void => {
     for (const { channel } of sessions) channel.close();
   };
-  onAbort(signal, hangUp);
+  onAbort(signal, closeChannels);
   try {
     dispatcher.recover();
     await automation.open();
     ready();
     await serveAll(host, failover ? [sessions] : sessions.map((session) => [session]));
   } finally {
-    hangUp();
+    closeChannels();
     await automation.close();
     await dispatcher.close();
     await outbox.close();
@@ -64,7 +64,7 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
 }
 
 /** One master's rejection does not take the minion away from the others. */
-async function serveAll(host: Host, groups: readonly (readonly Session[])[]): Promise<void> {
+async function serveAll(host: Host, groups: readonly (readonly MasterSession[])[]): Promise<void> {
   const { opts, signal } = host;
   await sleep(Math.random() * opts.get('random_startup_delay') * 1000, undefined, { signal }).catch(() => {});
   const endings = await Promise.allSettled(groups.map((sessions) => stayConnected(host, sessions)));

@@ -5,10 +5,10 @@ import { LinkError } from '../protocol/transport.js';
 import type { Host } from '../runtime/local.js';
 import { Backoff } from './link/backoff.js';
 import { SignInError } from './link/sign-in.js';
-import type { Session } from './session.js';
+import type { MasterSession } from './session.js';
 
 const FIRST_RETRY_MS = 250;
-/** Short enough that a minion is back within the default timeout of a command given just after its master starts. */
+/** With this pause a minion is back within the default timeout of a command given just after its master starts. */
 const LONGEST_RETRY_MS = 3000;
 /** A link that lasted this long was a good one, so the pauses start from the shortest again. */
 const STEADY_MS = 2000;
@@ -18,7 +18,7 @@ const FAILBACK_MS = 60_000;
  * Keeps one of the sessions serving, moving on to the next whenever it is lost or refused.
  * Returns when the host's signal aborts, and throws once every master has rejected this minion.
  */
-export async function stayConnected(host: Host, sessions: readonly Session[]): Promise<void> {
+export async function stayConnected(host: Host, sessions: readonly MasterSession[]): Promise<void> {
   const { opts, signal } = host;
   const candidates = new Set(sessions.map((session) => new Candidate(host, session)));
   const unreachable = new Backoff(FIRST_RETRY_MS, LONGEST_RETRY_MS);
@@ -32,7 +32,7 @@ export async function stayConnected(host: Host, sessions: readonly Session[]): P
       const [first] = candidates;
       const preferred = first !== candidate && opts.get('master_failback') ? first?.session : undefined;
       const { cause, servedMs } = await candidate.serve(preferred, () => {
-        for (const other of sessions) if (other !== candidate.session) other.forgetIntroduction();
+        for (const other of sessions) if (other !== candidate.session) other.forgetStart();
       });
       if (signal.aborted) return;
       if (cause instanceof Failback) {
@@ -56,7 +56,7 @@ class Failback extends SaltError {
 }
 
 /** Throws a Failback once that master accepts a sign-in. */
-async function watchForReturn({ opts }: Host, { channel }: Session, signal: AbortSignal): Promise<void> {
+async function watchForReturn({ opts }: Host, { channel }: MasterSession, signal: AbortSignal): Promise<void> {
   const intervalMs = Math.min(opts.get('master_failback_interval') * 1000 || FAILBACK_MS, LONGEST_TIMER_MS);
   for (;;) {
     await sleep(intervalMs, undefined, { signal });
@@ -78,11 +78,14 @@ class Candidate {
 
   constructor(
     private readonly host: Host,
-    readonly session: Session,
+    readonly session: MasterSession,
   ) {}
 
   /** Serves until this master is lost, or `preferred` is back. */
-  async serve(preferred: Session | undefined, onServing: () => void): Promise<{ cause: unknown; servedMs: number }> {
+  async serve(
+    preferred: MasterSession | undefined,
+    onServing: () => void,
+  ): Promise<{ cause: unknown; servedMs: number }> {
     const { log, signal } = this.host;
     let since: number | undefined;
     const began = (): void => {

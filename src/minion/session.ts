@@ -25,7 +25,7 @@ import { fetchDefaultPillar } from './link/pillar.js';
 import { PublishReader } from './link/publish-reader.js';
 import { Puller } from './link/puller.js';
 
-/** Publishes that wait for a sign-in or the first pillar. Further ones are dropped, with a warning. */
+/** This many publishes may wait for a sign-in or the first pillar. Further ones are dropped, with a warning. */
 const MAX_WAITING_PUBLISHES = 1000;
 const TOO_LATE = 'The job was not run: it reached the minion after its timeout.';
 
@@ -34,23 +34,23 @@ interface Received {
   readonly arrival: Arrival | undefined;
 }
 
-/** What a daemon's sessions share. */
-interface SessionSetup {
+/** The parts of the daemon that a session uses. */
+interface MasterSessionSetup {
   readonly host: Host;
   readonly grains: () => Dict;
   readonly dispatcher: Dispatcher;
   readonly outbox: Outbox;
-  /** Whether this master takes a result meant for the named one. */
-  readonly standsIn: (master: string) => boolean;
-  readonly onPillar: (session: Session) => void;
+  /** Says whether this master takes a result meant for the named one. */
+  readonly takesResultsOf: (master: string) => boolean;
+  readonly onPillar: (session: MasterSession) => void;
 }
 
 /** The daemon's dealings with one master: its publishes, its pillar, and the results that it is owed. */
-export class Session implements JobSource {
+export class MasterSession implements JobSource {
   pillar: Dict = new Dict();
   readonly #publishes: PublishReader;
   #puller: Puller | undefined;
-  #introduced = false;
+  #startAnnounced = false;
   #pillarRefreshes = 0;
   #pillarVersion = 0;
   #reportedGrains = new Dict();
@@ -59,7 +59,7 @@ export class Session implements JobSource {
 
   constructor(
     readonly channel: Channel,
-    private readonly setup: SessionSetup,
+    private readonly setup: MasterSessionSetup,
   ) {
     const { opts, log } = setup.host;
     this.#publishes = new PublishReader(opts.get('sign_pub_messages'), log, () => channel.signIn());
@@ -69,7 +69,7 @@ export class Session implements JobSource {
     };
   }
 
-  /** Signs in and serves one subscription, calling `onServing` once jobs can run. Ends by throwing why it ended. */
+  /** Signs in and serves one subscription, calling `onServing` once jobs can run. It throws why it ended. */
   async serve(signal: AbortSignal, onServing: () => void): Promise<void> {
     const { host } = this.setup;
     const { namesSubscribers } = await this.channel.capabilities();
@@ -106,8 +106,8 @@ export class Session implements JobSource {
   }
 
   /** Another master has served since this one did, so pillar, the start events and the mine are due again. */
-  forgetIntroduction(): void {
-    this.#introduced = false;
+  forgetStart(): void {
+    this.#startAnnounced = false;
     this.#mineDue = 0;
   }
 
@@ -132,8 +132,8 @@ export class Session implements JobSource {
     signal: AbortSignal,
     onServing: () => void,
   ): Promise<void> {
-    const { host, dispatcher, outbox, standsIn } = this.setup;
-    let starting = !this.#introduced;
+    const { host, dispatcher, outbox, takesResultsOf } = this.setup;
+    let starting = !this.#startAnnounced;
     const puller = new Puller({
       channel: this.channel,
       log: host.log,
@@ -143,9 +143,9 @@ export class Session implements JobSource {
       offer: (load) => dispatcher.offer(load, this),
     });
     this.#puller = puller;
-    onAbort(signal, outbox.attach({ serves: standsIn, send: (result) => this.#sendResult(result) }));
+    onAbort(signal, outbox.attach({ serves: takesResultsOf, send: (result) => this.#sendResult(result) }));
     await runTogether(signal, [
-      // At once, as that is how the master learns that this minion is connected.
+      // The first pull goes at once, as that is how the master learns that this minion is connected.
       (linked) => puller.run(linked),
       async (linked) => {
         if (starting) {
@@ -161,14 +161,14 @@ export class Session implements JobSource {
 
   async #serveJobs(envelopes: BoundedQueue<Received>, puller: Puller, signal: AbortSignal): Promise<void> {
     // As with Salt's minion, a reconnection fires the start events again only where the minion names itself anew.
-    const announces = !this.#introduced || (await this.channel.capabilities()).namesSubscribers;
+    const announces = !this.#startAnnounced || (await this.channel.capabilities()).namesSubscribers;
     await runTogether(signal, [
       (linked) => this.#keepMineFresh(linked),
       (linked) => this.#keepGrainsFresh(linked),
       (linked) => this.#readPublishes(envelopes, puller, linked),
       async (linked) => {
         if (announces) await this.#fireStartEvents(linked);
-        this.#introduced = true;
+        this.#startAnnounced = true;
       },
     ]);
   }
@@ -192,7 +192,7 @@ export class Session implements JobSource {
     const { dispatcher } = this.setup;
     const kept = load.get(KEPT_FIELD) === true && this.channel.extended;
     if (!kept && arrival && arrivedInTime(load, arrival)) return void dispatcher.offer(load, this);
-    // The rest may ask the master, which only a job for this minion is worth.
+    // The next steps may ask the master, which is worth doing only for a job that is for this minion.
     if (!dispatcher.matches(load, this)) return;
     if (kept) puller.wake();
     else if (await puller.isInTime(load, signal)) dispatcher.offer(load, this);
@@ -249,7 +249,7 @@ export class Session implements JobSource {
     try {
       return await this.#sendReturn(result);
     } catch (error) {
-      // Sending it again could never succeed.
+      // Sending a refused result again could never succeed.
       if (!(error instanceof RefusedError)) throw error;
       return this.#sendReturn(unsendable(result, error.message));
     }
@@ -271,7 +271,7 @@ export class Session implements JobSource {
   }
 }
 
-/** Python's `time.asctime`. */
+/** Formats a date as Python's `time.asctime` does. */
 function asctime(date: Date): string {
   const [weekday, month] = date.toDateString().split(' ');
   return `${weekday} ${month} ${String(date.getDate()).padStart(2)} ${date.toTimeString().slice(0, 8)} ${date.getFullYear()}`;

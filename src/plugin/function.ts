@@ -4,20 +4,20 @@ import { bind, type Call } from './bind.js';
 import type { Context } from './context.js';
 import type { Args, Params } from './params.js';
 
-/** A function's result together with its exit status, for those that can fail and still have something to show. */
+/** A function's result together with its exit status, for functions that can fail and still have something to show. */
 export class Outcome {
   constructor(
     readonly value: Value,
     readonly retcode: number = 0,
-    /** The outputter that shows this value best, where that is not `nested`. */
+    /** This outputter shows the value best, where that is not `nested`. */
     readonly outputter: string | undefined = undefined,
   ) {}
 }
 
-/** What `sys.doc`, completion and the reference pages are made from. */
+/** `sys.doc`, completion and the reference pages are made from declarations. */
 export interface Declaration<P extends Params = Params> {
   readonly summary: string;
-  /** In positional order. */
+  /** The parameters are in positional order. */
   readonly params: P;
   readonly examples?: readonly string[];
 }

@@ -3,7 +3,7 @@ import type { Context, ContextData } from '../plugin/context.js';
 import { Outcome } from '../plugin/function.js';
 import { Dict } from '../value/value.js';
 
-/** The one place where functions, states and the renderer, which all call each other, are joined. */
+/** This is the one place where functions, states and the renderer, which all call each other, are joined. */
 export function createContext(data: ContextData): Context {
   const ctx: Context = {
     ...data,

@@ -19,7 +19,7 @@ export interface FunctionResult {
   readonly retcode: number;
   readonly success: boolean;
   readonly outputter?: string;
-  /** Set when the function threw, and `value` is only the message. */
+  /** This is set when the function threw, and `value` is only the message. */
   readonly failure?: 'unavailable' | 'arguments' | 'error';
 }
 

@@ -12,7 +12,7 @@ const KNOWN_KEYS: readonly string[] = (
   'skip_during_range after until run_on_start maxrunning jid_include return_job metadata saved run ' +
   'run_explicit skip_explicit run_after_skip_range'
 ).split(' ');
-/** What `schedule.skip_job` and `postpone_job` add to a job, which leaves it the same job. */
+/** `schedule.skip_job` and `postpone_job` add these keys to a job, which stays the same job. */
 export const EXPLICIT_KEYS: readonly string[] = ['run_explicit', 'skip_explicit'];
 export const TIME_FORMAT = '%Y-%m-%dT%H:%M:%S';
 
@@ -22,19 +22,19 @@ export interface ScheduledJob {
   readonly fun: string;
   readonly arg: readonly Value[];
   readonly enabled: boolean;
-  /** Set for a job that runs every so many milliseconds. */
+  /** A job that runs every so many milliseconds has an interval. */
   readonly interval: number | undefined;
-  /** Undefined once it will not run again. */
+  /** Returns the next time, or undefined once the job will not run again. */
   readonly next: (after: number) => number | undefined;
-  /** Whether its `range`, `after` and the like let it run at this time. */
+  /** Says whether the job's `range`, `after` and the like let it run at this time. */
   readonly permits: (now: number) => boolean;
-  /** When a turn that is skipped at this time is made up for, with `run_after_skip_range`. */
+  /** Returns when an occurrence that is skipped at this time is made up for, with `run_after_skip_range`. */
   readonly madeUpAt: (now: number) => number | undefined;
-  /** The seconds in which a turn is left out. */
+  /** An occurrence in one of these seconds is left out. */
   readonly skips: readonly number[];
-  /** Runs outside its turns. */
+  /** The job also runs at these times. */
   readonly extraRuns: readonly number[];
-  /** Undefined leaves it to the kind of job. */
+  /** When this is undefined, the kind of job decides. */
   readonly runOnStart: boolean | undefined;
   readonly splaySeconds: readonly [least: number, most: number];
   readonly maxRunning: number;
@@ -43,7 +43,7 @@ export interface ScheduledJob {
   readonly warnings: readonly string[];
 }
 
-/** `whens` gives names to times. Throws an ArgumentError that says what is wrong. */
+/** Reads a job, or throws an ArgumentError that says what is wrong. `whens` gives names to times. */
 export function readEntry(name: string, entry: Value, whens: Dict = new Dict()): ScheduledJob {
   if (!(entry instanceof Dict)) throw new ArgumentError(`It must be a mapping, not ${repr(entry)}.`);
   const fun = entry.get('function') ?? entry.get('func') ?? entry.get('fun');

@@ -2,13 +2,13 @@ import type { Opts } from '../config/opts.js';
 import { readSavedSetting, saveSetting } from '../config/saved.js';
 import type { Dict } from '../value/value.js';
 
-/** The keys of a schedule that are not jobs. */
+/** These keys of a schedule are not jobs. */
 export const SCHEDULE_SETTINGS: readonly string[] = ['enabled', 'splay', 'skip_during_range', 'skip_function'];
 
-/** Where Salt keeps the schedule. */
+/** Salt keeps the schedule in the same place. */
 const SAVED = { file: '_schedule.conf', key: 'schedule' };
 
-/** Undefined if none has been saved. */
+/** Returns undefined if no schedule has been saved. */
 export function readSavedSchedule(opts: Opts): Promise<Dict | undefined> {
   return readSavedSetting(opts, SAVED);
 }

@@ -8,13 +8,13 @@ import { SCHEDULE_SETTINGS } from './saved.js';
 
 /** Timers do not follow the wall clock when it is set, or the machine sleeps, so it is read at least this often. */
 const LONGEST_SLEEP_MS = 30_000;
-/** Runs of one job at once, whatever its `maxrunning`. */
+/** One job has at most this many runs at once, whatever its `maxrunning`. */
 const MOST_RUNNING = 100;
 
 export interface Clock {
   now(): number;
   random(): number;
-  /** Gives the function that cancels the call. */
+  /** Returns the function that cancels the call. */
   after(ms: number, call: () => void): () => void;
 }
 
@@ -29,29 +29,29 @@ const SYSTEM_CLOCK: Clock = Object.freeze({
 
 export interface SchedulerHost {
   readonly log: Logger;
-  /** Runs the job to its end. Daemons with the same schedule give the same `slot` for the same turn of a job. */
+  /** Runs the job to its end. Daemons with the same schedule give the same `slot` for the same occurrence of a job. */
   readonly run: (job: ScheduledJob, slot: number) => Promise<void>;
-  /** Its runs in progress, where some may have been started by an earlier daemon. */
+  /** Counts a job's runs in progress, including those that an earlier daemon started. */
   readonly running?: (name: string) => number;
 }
 
-interface Turn {
-  /** Before the splay. */
+interface Occurrence {
+  /** This time does not include the splay. */
   readonly due: number;
   readonly at: number;
-  /** It runs even outside the job's range. */
+  /** A forced occurrence runs even outside the job's range. */
   readonly forced?: boolean;
 }
 
 interface Planned {
-  /** What the job was read from. */
+  /** The job was read from this entry. */
   readonly source: Value;
-  /** The same without its explicit runs and skips. */
-  readonly essence: Value;
-  /** Undefined if that is faulty. */
+  /** This is the entry without its explicit runs and skips. */
+  readonly baseEntry: Value;
+  /** A faulty entry has no job. */
   readonly job: ScheduledJob | undefined;
-  turn: Turn | undefined;
-  /** Its explicit runs up to this time are behind it. */
+  occurrence: Occurrence | undefined;
+  /** The job's explicit runs up to this time have been dealt with. */
   lookedAt: number;
   madeUpAt?: number;
   lastRun?: number;
@@ -62,7 +62,7 @@ export interface JobTimes {
   readonly last: number | undefined;
 }
 
-/** Starts a schedule's jobs when they are due. Turns that were missed, as while the machine slept, run as one. */
+/** Starts a schedule's jobs when they are due. Occurrences missed, as while the machine slept, run as one. */
 export class Scheduler {
   #planned = new Map<string, Planned>();
   readonly #running = new Map<string, number>();
@@ -75,7 +75,7 @@ export class Scheduler {
     private readonly clock: Clock = SYSTEM_CLOCK,
   ) {}
 
-  /** Jobs that have not changed keep their next turn. A faulty one is logged and left out. */
+  /** Jobs that have not changed keep their next occurrence. A faulty one is logged and left out. */
   configure(schedule: Dict, whens: Dict = new Dict()): void {
     const shared = [...schedule].filter(([key]) => key === 'splay' || key === 'skip_during_range');
     const planned = new Map<string, Planned>();
@@ -97,7 +97,7 @@ export class Scheduler {
     return { next: planned && nextTime(planned), last: planned?.lastRun };
   }
 
-  /** Out of turn. False if the job is faulty, or has as many runs in progress as it may. */
+  /** Starts a job at once. Returns false if the job is faulty, or has as many runs in progress as it may. */
   runNow(name: string): boolean {
     const job = this.#planned.get(name)?.job;
     return job !== undefined && this.#start(job, this.clock.now());
@@ -113,32 +113,35 @@ export class Scheduler {
     const named = entry instanceof Dict && entry.has('when') ? whens : null;
     const bare =
       entry instanceof Dict ? new Dict([...entry].filter(([key]) => !EXPLICIT_KEYS.includes(str(key)))) : entry;
-    const [source, essence] = [
+    const [source, baseEntry] = [
       [entry, named],
       [bare, named],
     ];
     if (known && equal(known.source, source)) return known;
-    const { job, turn } = this.#plan(name, entry, whens);
-    if (job && known?.job && equal(known.essence, essence)) return { ...known, source, job };
-    return { source, essence, job, turn, lookedAt: this.clock.now(), lastRun: known?.lastRun };
+    const { job, occurrence } = this.#plan(name, entry, whens);
+    if (job && known?.job && equal(known.baseEntry, baseEntry)) return { ...known, source, job };
+    return { source, baseEntry, job, occurrence, lookedAt: this.clock.now(), lastRun: known?.lastRun };
   }
 
-  #plan(name: string, entry: Value, whens: Dict): Pick<Planned, 'job' | 'turn'> {
+  #plan(name: string, entry: Value, whens: Dict): Pick<Planned, 'job' | 'occurrence'> {
     const { log } = this.host;
     try {
       const job = readEntry(name, entry, whens);
       const now = this.clock.now();
       for (const warning of job.warnings) log.warn(`In the scheduled job '${name}', ${warning}`);
       const atOnce = job.runOnStart ?? job.interval !== undefined;
-      return { job, turn: atOnce ? { due: now, at: now, forced: job.runOnStart } : this.#turnAfter(job, now) };
+      return {
+        job,
+        occurrence: atOnce ? { due: now, at: now, forced: job.runOnStart } : this.#occurrenceAfter(job, now),
+      };
     } catch (error) {
       if (!(error instanceof ArgumentError)) throw error;
       log.error(`The scheduled job '${name}' will not run. ${error.message}`);
-      return { job: undefined, turn: undefined };
+      return { job: undefined, occurrence: undefined };
     }
   }
 
-  #turnAfter({ next, splaySeconds: [least, most] }: ScheduledJob, time: number): Turn | undefined {
+  #occurrenceAfter({ next, splaySeconds: [least, most] }: ScheduledJob, time: number): Occurrence | undefined {
     const due = next(time);
     if (due === undefined) return undefined;
     return { due, at: due + Math.round((least + this.clock.random() * (most - least)) * 1000) };
@@ -157,27 +160,27 @@ export class Scheduler {
       this.#cancel = this.clock.after(Math.min(wake - now, LONGEST_SLEEP_MS), () => this.#tick());
   }
 
-  /** Starts the job, once, if its turn or a run out of turn has come. */
+  /** Starts the job, once, if its next occurrence or an explicit run is due. */
   #advance(planned: Planned, job: ScheduledJob, now: number): void {
     const extra = extraTimes(planned).find((time) => time <= now);
     planned.lookedAt = now;
-    const slot = this.#takeTurn(planned, job, now) ?? extra;
+    const slot = this.#takeOccurrence(planned, job, now) ?? extra;
     if (slot !== undefined && this.#enabled && job.enabled) this.#start(job, slot);
   }
 
-  /** Moves on to the next turn if this one has come, and gives its slot unless it is left out. */
-  #takeTurn(planned: Planned, job: ScheduledJob, now: number): number | undefined {
-    const [{ turn }, { interval }] = [planned, job];
-    if (!turn) return undefined;
-    if (turn.at > now) {
-      const clockWentBack = interval !== undefined && turn.due - now > interval;
-      if (clockWentBack) planned.turn = this.#turnAfter(job, now);
+  /** Moves on to the next occurrence if this one is due, and returns its slot unless it is left out. */
+  #takeOccurrence(planned: Planned, job: ScheduledJob, now: number): number | undefined {
+    const [{ occurrence }, { interval }] = [planned, job];
+    if (!occurrence) return undefined;
+    if (occurrence.at > now) {
+      const clockWentBack = interval !== undefined && occurrence.due - now > interval;
+      if (clockWentBack) planned.occurrence = this.#occurrenceAfter(job, now);
       return undefined;
     }
     // Counting from when it was meant to start keeps an interval from drifting.
-    planned.turn = this.#turnAfter(job, interval && now - turn.at < interval ? turn.at : now);
-    if (isSkipped(job, turn)) return undefined;
-    if (turn.forced || job.permits(now)) return interval ? Math.floor(turn.due / interval) : turn.due;
+    planned.occurrence = this.#occurrenceAfter(job, interval && now - occurrence.at < interval ? occurrence.at : now);
+    if (isSkipped(job, occurrence)) return undefined;
+    if (occurrence.forced || job.permits(now)) return interval ? Math.floor(occurrence.due / interval) : occurrence.due;
     planned.madeUpAt = job.madeUpAt(now) ?? planned.madeUpAt;
     return undefined;
   }
@@ -201,7 +204,7 @@ export class Scheduler {
 }
 
 /** A skip may name the time before the splay, or after it. */
-function isSkipped({ skips }: ScheduledJob, { due, at }: Turn): boolean {
+function isSkipped({ skips }: ScheduledJob, { due, at }: Occurrence): boolean {
   return skips.some((second) => [due, at].some((time) => time >= second && time < second + 1000));
 }
 
@@ -210,6 +213,6 @@ function extraTimes({ job, madeUpAt, lookedAt }: Planned): number[] {
 }
 
 function nextTime(planned: Planned): number | undefined {
-  const time = Math.min(planned.turn?.at ?? Number.POSITIVE_INFINITY, ...extraTimes(planned));
+  const time = Math.min(planned.occurrence?.at ?? Number.POSITIVE_INFINITY, ...extraTimes(planned));
   return Number.isFinite(time) ? time : undefined;
 }

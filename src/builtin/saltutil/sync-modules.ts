@@ -4,7 +4,7 @@ import { type Args, p } from '../../plugin/params.js';
 import { type Synced, type SyncRequest, syncModules } from '../../tree/extensions/sync.js';
 import { Dict } from '../../value/value.js';
 
-/** What Salt's `saltutil.sync_all` reports on a minion. Only those in `SYNCED_KINDS` can run here. */
+/** Salt's `saltutil.sync_all` reports these kinds on a minion. Only those in `SYNCED_KINDS` can run here. */
 const MINION_KINDS: readonly string[] = (
   'clouds beacons modules states sdb grains renderers returners output utils log_handlers executors proxymodules ' +
   'engines thorium serializers matchers resources'
@@ -42,7 +42,7 @@ export async function sync(ctx: Context, request: SyncRequest): Promise<Synced> 
   return synced;
 }
 
-/** One kind's list, or each kind's under its name. */
+/** Returns one kind's list, or each kind's under its name. */
 export function shownResult({ copied }: Synced): Dict | string[] {
   return copied.size === 1 ? [...copied.values()].flat() : new Dict(copied);
 }

@@ -82,7 +82,7 @@ export const applyFunctions: FunctionTable = runningIn('state run', {
   orchestrate: defineFunction({
     summary: 'Apply the named SLS files, and give the result as an orchestration does. It is for masterless minions.',
     params: { mods, ...{ saltenv, test, exclude, pillar, pillarenv }, ...runParams },
-    // It never waits for another run.
+    // An orchestration never waits for another run.
     runsIn: 'job process',
     async run(a, ctx) {
       const result = await sls({ ...a, concurrent: true }, ctx);

@@ -77,7 +77,7 @@ export class EventBuffer {
   }
 }
 
-/** The plain text that all the globs start with. */
+/** Returns the plain text that all the globs start with. */
 function commonStart(globs: readonly string[]): string {
   let start = globs[0]?.replace(/[*?[].*/s, '') ?? '';
   for (const glob of globs) while (!glob.startsWith(start)) start = start.slice(0, -1);

@@ -15,7 +15,7 @@ import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 /** Salt's exit statuses for state functions. */
 export const RETCODE = { compileError: 1, stateFailure: 2, pillarFailure: 5 } as const;
 
-/** A list, or text with commas. */
+/** Reads a list, or text with commas. */
 export function splitInput(value: Value): readonly Value[] {
   if (value instanceof Dict) return [value];
   const items = str(value ?? '').split(',');
@@ -29,7 +29,7 @@ export function names(doc: string): Param<string[]> {
   });
 }
 
-/** What every function that renders states takes. */
+/** Every function that renders states takes these parameters. */
 export const renderParams = {
   test: p.bool('Report what would change, and change nothing').optional(),
   queue: p.any('Wait for other state runs instead of failing; a number is the length of a full queue').default(null),
@@ -44,7 +44,7 @@ export const renderParams = {
   kwargs: p.extra('Accepted with a warning, unless it looks like a misspelling'),
 } as const;
 
-/** What every function that runs states takes. */
+/** Every function that runs states takes these parameters. */
 export const runParams = {
   ...renderParams,
   mock: p.bool('Compile and order the states, but call none').default(false),

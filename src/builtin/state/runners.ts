@@ -73,7 +73,7 @@ const showSls = defineFunction({
   },
 });
 
-/** The minion's functions of these names, which work on any state run of this machine. */
+/** These runners are the minion's functions of the same names, which work on any state run of this machine. */
 function pausing(): FunctionTable {
   const aliases: Record<string, string[]> = { pause: ['set_pause'], resume: ['rm_pause'], soft_kill: [] };
   return Object.fromEntries(

@@ -46,7 +46,7 @@ export const JOB_OPTIONS = {
   master_id: unlisted(master(optional(text), null, 'A name for this master, sent with each job.')),
   keep_jobs_seconds: master(amount, 86400, 'How long jobs and their results are stored; 0 is for ever.'),
   minion_data_cache: master(flag, true, "Store each minion's grains and pillar, to tell which minions a target means."),
-  process_count_max: minion(integerFrom(-1), -1, 'The most job processes at once; -1 leaves the built-in limit of 32.'),
+  process_count_max: minion(integerFrom(-1), -1, 'The most jobs with a process of their own at once; -1 means 32.'),
   job_process_idle_timeout: own(minion(amount, 60, 'Seconds for which an idle job process is kept for the next job.')),
   outbox_max_size: own(minion(amount, 256, 'MiB of results that are kept until the master acknowledges them.')),
   multifunc_ordered: minion(flag, false, 'Give the results of a job of several functions as a list, not by name.'),

@@ -7,5 +7,5 @@ export interface PillarTask {
   readonly pillarenv: string | null;
 }
 
-/** What a minion is told when its pillar could not be made. The cause may quote secrets, so it stays in the log. */
+/** A minion is told this when its pillar could not be made. The cause may quote secrets, so it stays in the log. */
 export const RENDER_FAILED = 'Rendering the pillar failed. Please see master log for details.';

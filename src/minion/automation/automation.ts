@@ -15,7 +15,7 @@ const READER_BYTES = 4 * 1024 * 1024;
 export interface AutomationParts {
   readonly host: Host;
   readonly dispatcher: Dispatcher;
-  /** The master whose pillar came last, which gets the events and results. */
+  /** Returns the master whose pillar came last, which gets the events and results. */
   readonly source: () => JobSource;
 }
 
@@ -23,7 +23,7 @@ export interface AutomationParts {
 export class Automation {
   readonly #bus: EventBus;
   readonly #parts: AutomationParts;
-  /** The config's beacons, as `beacons.*` has changed them. */
+  /** These are the config's beacons, as `beacons.*` has changed them. */
   readonly #ownBeacons: Dict;
   #source: JobSource;
   #pillarBeacons: Value = null;
@@ -66,7 +66,7 @@ export class Automation {
     this.#inBackground('Starting the schedule and beacons', this.#configure());
   }
 
-  /** For each pillar that arrives. */
+  /** The daemon calls this for each pillar that arrives. */
   onPillar(source: JobSource): void {
     if (!this.#connected) this.#runStartupStates(source);
     [this.#source, this.#connected] = [source, true];
@@ -158,7 +158,7 @@ export class Automation {
     void dispatcher.runOwn({ fun: `state.${kind}`, arg, reported: true }, source);
   }
 
-  /** The events by which Salt's tools control a minion. */
+  /** Acts on the events by which Salt's tools control a minion. */
   async #obey({ tag, data }: BusEvent): Promise<void> {
     const { host, dispatcher } = this.#parts;
     if (tag === 'grains_refresh' || tag === 'module_refresh') await dispatcher.refreshGrains();

@@ -6,7 +6,7 @@ import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
 import type { AutomationParts } from './automation.js';
 
-/** Events that wait for the master. Past this the oldest are dropped. */
+/** When more events than this wait for the master, the oldest are dropped. */
 const MOST_UNSENT = 10_000;
 const EVENTS_PER_REQUEST = 500;
 const SHORTEST_LOOP_MS = 50;
@@ -80,7 +80,7 @@ export class Beacons {
     }
   }
 
-  /** `failures` holds the last one, so that the log has it once. */
+  /** `failures` holds the last failure, so that the log has it once. */
   async #poll(name: string, beacon: Beacon, failures: Set<string>, signal: AbortSignal): Promise<void> {
     const { opts, log } = this.parts.host;
     const id = opts.get('id');

@@ -12,7 +12,7 @@ export class MinionSchedule {
   readonly #scheduler: Scheduler;
   #own: Dict;
   #fromPillar = new Dict();
-  /** As pillar last gave them. Changes to its jobs last until that differs. */
+  /** These are the jobs as pillar last gave them. Changes to them last until pillar gives others. */
   #pillarGave = new Dict();
   #lastChange: Promise<unknown> = Promise.resolve();
 
@@ -37,7 +37,7 @@ export class MinionSchedule {
     this.#apply();
   }
 
-  /** One at a time, so that the file holds the last change. */
+  /** Answers one question at a time, so that the file holds the last change. */
   answer(question: string, body: Dict): Promise<Value> {
     const answer = this.#lastChange.then(() => this.#answer(question, body));
     this.#lastChange = answer.catch(() => {});
@@ -66,7 +66,7 @@ export class MinionSchedule {
     return null;
   }
 
-  /** None deletes. A change that cannot be saved is not made. */
+  /** An entry of None deletes the job. A change that cannot be saved is not made. */
   async #set(name: string, entry: Value, persist: boolean): Promise<void> {
     const inPillar = !this.#own.has(name) && this.#fromPillar.has(name) && name !== 'enabled';
     const changed = inPillar ? this.#fromPillar : new Dict(this.#own);

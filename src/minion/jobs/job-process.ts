@@ -103,7 +103,7 @@ export class JobExecutor {
     }
   }
 
-  /** Ends one job. It resolves only when the job's commands have ended, so that this process stays while they clean up. */
+  /** Ends one job. It resolves once the job's commands have ended, so this process stays while they clean up. */
   async end(jid: string, signal: number): Promise<undefined> {
     const job = this.#jobs.get(jid);
     job?.controller.abort(new Signalled(signal));

@@ -91,7 +91,7 @@ export class JobRunner {
     return task;
   }
 
-  /** Waits for the process of a job that an earlier daemon began, if that lives, and takes the result that it leaves. */
+  /** Waits for the process of a job that an earlier daemon began, and takes the result that it leaves. */
   async recover(jid: string, master: string, load: Dict): Promise<void> {
     const survived = this.running.find(jid) !== undefined;
     this.#inProcess.set(jid, {});

@@ -6,13 +6,13 @@ import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 
 export interface Job {
   readonly jid: string;
-  /** One, unless the load's `fun` is a list. */
+  /** A job has one call, unless the load's `fun` is a list. */
   readonly calls: readonly FunctionCall[];
-  /** The publish load. */
+  /** This is the load that the master published. */
   readonly load: Dict;
 }
 
-/** Undefined unless the load is a well-formed job whose ID can name a file. */
+/** Returns undefined unless the load is a well-formed job whose ID can name a file. */
 export function readJob(load: Dict): Job | undefined {
   const [jid, fun, arg] = [load.get('jid'), load.get('fun'), sequenceOf(load.get('arg'))];
   const id = typeof jid === 'string' || typeof jid === 'number' || typeof jid === 'bigint' ? String(jid) : '';
@@ -22,12 +22,12 @@ export function readJob(load: Dict): Job | undefined {
   return calls && { jid: id, calls, load };
 }
 
-/** The fields of a `_return`. */
+/** Returns the fields of a `_return`. */
 export function resultOf(load: Dict, { value, retcode, success, outputter }: FunctionResult): Dict {
   return returnFor(load, dict({ success, return: value, retcode, out: outputter }));
 }
 
-/** For a job of several functions: each field maps their names, or under `multifunc_ordered` lists them in order. */
+/** In the return of several functions each field maps their names, or under `multifunc_ordered` lists them in order. */
 export function combinedResultOf({ load, calls }: Job, results: readonly FunctionResult[], ordered: boolean): Dict {
   const gather = (field: 'value' | 'retcode' | 'success'): Value => {
     const values = results.map((result) => result[field]);
@@ -36,12 +36,12 @@ export function combinedResultOf({ load, calls }: Job, results: readonly Functio
   return returnFor(load, dict({ success: gather('success'), return: gather('value'), retcode: gather('retcode') }));
 }
 
-/** Stands in for a result that the job did not, or could not, give. */
+/** Returns a failure in place of a result that the job did not, or could not, give. */
 export function failureOf(load: Dict, message: string): Dict {
   return resultOf(load, { value: message, retcode: 1, success: false, outputter: 'nested' });
 }
 
-/** Stands in for a result that is too large for the wire. */
+/** Returns a failure in place of a result that is too large for the wire. */
 export function unsendable(result: Dict, reason: string): Dict {
   return failureOf(result, `The job ran, but its result cannot be sent. ${reason}`);
 }

@@ -7,10 +7,10 @@ import { errorCode, SaltError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 
 const FORMAT_VERSION = 1;
-/** How many finished jobs are remembered, at least. */
+/** The journal remembers at least this many finished jobs. */
 export const REMEMBERED_JOBS = 5000;
 
-/** Enough to report a job as interrupted. Its arguments may be secret, and are left out. */
+/** These facts are enough to report a job as interrupted. Its arguments may be secret, and are left out. */
 export interface Beginning {
   readonly master: string;
   readonly fun: string | string[];
@@ -19,10 +19,10 @@ export interface Beginning {
 
 type Line = { readonly version: number } | ({ readonly begin: string } & Beginning) | { readonly end: string };
 
-/** Which jobs this minion has begun, and which of those still owe their master a result. One JSON object a line. */
+/** Records which jobs this minion has begun, and which still owe their master a result, as a JSON object a line. */
 export class Journal {
   readonly #unfinished = new Map<string, Beginning>();
-  /** Oldest first. */
+  /** The oldest job comes first. */
   readonly #finished = new Set<string>();
   #file: FileHandle | undefined;
   #linesAppended = 0;
@@ -62,7 +62,7 @@ export class Journal {
     return this.#append({ begin: jid, ...beginning });
   }
 
-  /** The master has the job's result. */
+  /** Records that the master has the job's result. */
   async finish(jid: string): Promise<void> {
     this.#markFinished(jid);
     await this.#append({ end: jid }).catch((error) => this.log.error(`Cannot write ${this.path}`, error));
@@ -141,7 +141,7 @@ function textOf(lines: readonly Line[]): string {
   return lines.map((line) => `${JSON.stringify(line)}\n`).join('');
 }
 
-/** Undefined for a line that a crash cut short. No job had started on the strength of it. */
+/** Returns undefined for a line that a crash cut short. No job had started on the strength of it. */
 function parseLine(text: string): Line | undefined {
   try {
     return text.startsWith('{') ? (JSON.parse(text) as Line) : undefined;

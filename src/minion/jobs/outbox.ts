@@ -7,12 +7,12 @@ import { Backoff } from '../link/backoff.js';
 import { decodeResult, encodeNotice, type Result, ResultFiles } from './result-files.js';
 
 const MIB = 1024 * 1024;
-/** Results in flight to one master. */
+/** At most this many results are in flight to one master. */
 const MAX_SENDING = 8;
 
 /** A connected master. */
-interface Courier {
-  /** Whether it takes results meant for the named master. */
+interface Recipient {
+  /** Says whether this master takes results meant for the named master. */
   serves(master: string): boolean;
   send(fields: Dict): Promise<Acknowledgement>;
 }
@@ -20,21 +20,21 @@ interface Courier {
 interface Entry {
   readonly master: string;
   readonly size: number;
-  /** What to send on the first try, which need not wait for the disk. */
+  /** These bytes are sent on the first try, which need not wait for the disk. */
   fresh?: Buffer;
-  /** What the file should hold, until it does. */
+  /** These bytes stay in memory until the file holds them. */
   unsaved?: Buffer;
   saving?: Promise<void>;
   sending?: Promise<void>;
-  resting?: NodeJS.Timeout;
+  retryTimer?: NodeJS.Timeout;
   backoff?: Backoff;
 }
 
 /** Results that their master has not acknowledged yet. Each is kept on disk and sent until it is. */
 export class Outbox {
   readonly #entries = new Map<string, Entry>();
-  /** With the number of results that each has in flight. */
-  readonly #couriers = new Map<Courier, { sending: number }>();
+  /** Each connected master has a count of the results in flight to it. */
+  readonly #recipients = new Map<Recipient, { sending: number }>();
   readonly #files: ResultFiles;
   readonly #capacity: number;
   #size = 0;
@@ -76,7 +76,7 @@ export class Outbox {
     if (!saved || kept !== encoded) this.#save(jid, entry, kept);
     this.#entries.set(jid, entry);
     this.#size += entry.size;
-    this.#pump();
+    this.#sendDue();
     // What cannot go at once is read back from the disk when it can.
     entry.fresh = undefined;
   }
@@ -91,18 +91,18 @@ export class Outbox {
   }
 
   /** Sends this master what it is owed, now and until the returned function is called. */
-  attach(courier: Courier): () => void {
-    this.#couriers.set(courier, { sending: 0 });
-    for (const entry of this.#entries.values()) this.#rouse(entry);
-    this.#pump();
-    return () => this.#couriers.delete(courier);
+  attach(recipient: Recipient): () => void {
+    this.#recipients.set(recipient, { sending: 0 });
+    for (const entry of this.#entries.values()) this.#cancelPause(entry);
+    this.#sendDue();
+    return () => this.#recipients.delete(recipient);
   }
 
   async close(): Promise<void> {
     this.#closed = true;
     const entries = [...this.#entries.values()];
     await Promise.all(entries.flatMap(({ saving, sending }) => [saving, sending]));
-    for (const entry of entries) this.#rouse(entry);
+    for (const entry of entries) this.#cancelPause(entry);
   }
 
   #noticeFor(jid: string, encoded: Buffer): Buffer {
@@ -122,33 +122,33 @@ export class Outbox {
     );
   }
 
-  #rouse(entry: Entry): void {
-    clearTimeout(entry.resting);
-    entry.resting = undefined;
+  #cancelPause(entry: Entry): void {
+    clearTimeout(entry.retryTimer);
+    entry.retryTimer = undefined;
   }
 
-  #pump(): void {
+  #sendDue(): void {
     if (this.#closed) return;
-    for (const [courier, load] of this.#couriers) {
+    for (const [recipient, load] of this.#recipients) {
       for (const [jid, entry] of this.#entries) {
         if (load.sending >= MAX_SENDING) break;
-        if (entry.sending || entry.resting || !courier.serves(entry.master)) continue;
+        if (entry.sending || entry.retryTimer || !recipient.serves(entry.master)) continue;
         load.sending++;
-        entry.sending = this.#deliver(jid, entry, courier).finally(() => {
+        entry.sending = this.#deliver(jid, entry, recipient).finally(() => {
           load.sending--;
           entry.sending = undefined;
-          this.#pump();
+          this.#sendDue();
         });
       }
     }
   }
 
-  async #deliver(jid: string, entry: Entry, courier: Courier): Promise<void> {
+  async #deliver(jid: string, entry: Entry, recipient: Recipient): Promise<void> {
     try {
       const encoded = entry.fresh ?? entry.unsaved ?? (await this.#files.read(jid));
       const result = encoded && decodeResult(encoded);
       const { outcome, reason = 'it gave no reason' } = result
-        ? await courier.send(result.fields)
+        ? await recipient.send(result.fields)
         : { outcome: 'refused', reason: 'its file was removed or damaged' };
       if (outcome === 'failed') return this.#postpone(jid, entry, reason);
       if (outcome === 'refused') this.log.error(`The result of job ${jid} cannot be delivered: ${reason}`);
@@ -166,9 +166,9 @@ export class Outbox {
     if (entry.backoff || this.#closed) this.log.debug(message);
     else this.log.warn(message);
     entry.backoff ??= new Backoff(250, 30_000);
-    entry.resting = setTimeout(() => {
-      entry.resting = undefined;
-      this.#pump();
+    entry.retryTimer = setTimeout(() => {
+      entry.retryTimer = undefined;
+      this.#sendDue();
     }, entry.backoff.next());
   }
 }

@@ -5,10 +5,10 @@ import { PROGRESS_COMMAND, writeProgress } from '../../protocol/extensions.js';
 import { type Dict, dict } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';
 
-/** Progress that has not been sent yet. Past this it is left out; the result is still whole. */
+/** Progress is left out while more than this waits to be sent; the result is still whole. */
 const MAX_WAITING_BYTES = 1024 * 1024;
-/** How long a finished job's result waits for its last progress to go first. */
-const LAST_CALL_MS = 1000;
+/** A finished job's result waits this long for its last progress to go first. */
+const LAST_PROGRESS_MS = 1000;
 
 /** Sends a live job's progress in order, one batch at a time, without ever holding up the job. */
 export class ProgressSender {
@@ -30,7 +30,7 @@ export class ProgressSender {
   }
 
   async finish(): Promise<void> {
-    if (this.#sending) await Promise.race([this.#sending, sleep(LAST_CALL_MS, undefined, { ref: false })]);
+    if (this.#sending) await Promise.race([this.#sending, sleep(LAST_PROGRESS_MS, undefined, { ref: false })]);
     this.#waiting = [];
   }
 
@@ -38,7 +38,7 @@ export class ProgressSender {
     while (this.#waiting.length > 0) {
       const progress = this.#waiting;
       [this.#waiting, this.#waitingBytes] = [[], 0];
-      // Progress is a courtesy: what is lost here is in the result.
+      // Progress is not sent again, as what is lost here is also in the result.
       await this.channel.attempt(PROGRESS_COMMAND, dict({ jid: this.jid, progress })).catch(() => {});
     }
     this.#sending = undefined;

@@ -10,15 +10,15 @@ import { failureOf, unsendable } from './job.js';
 
 const FORMAT_VERSION = 1;
 const MIB = 1024 * 1024;
-/** Room for what sealing and the envelope add. */
+/** Sealing and the envelope add at most this much. */
 const ENVELOPE_BYTES = 8192;
 const MOST_ITEMS = MAX_ITEMS - 100;
 const ABANDONED_MS = 3_600_000;
 
 export interface Result {
-  /** The name of the master that is owed it. */
+  /** The master of this name is owed the result. */
   readonly master: string;
-  /** The fields of the `_return`. */
+  /** These are the fields of the `_return`. */
   readonly fields: Dict;
 }
 
@@ -53,7 +53,7 @@ export class ResultFiles {
     await writeAtomic(join(this.#folder, jid), encoded, { mode: 0o600, durable: true });
   }
 
-  /** Undefined if there is none. */
+  /** Returns undefined if the job has no file. */
   read(jid: string): Promise<Buffer | undefined> {
     return readFile(join(this.#folder, jid)).catch(undefinedIfMissing);
   }
@@ -62,14 +62,14 @@ export class ResultFiles {
     return rm(join(this.#folder, jid), { force: true });
   }
 
-  /** Moves a file that cannot be read out of the way, and gives its new path. */
+  /** Moves a file that cannot be read out of the way, and returns its new path. */
   async setAside(jid: string): Promise<string> {
     const path = join(this.#folder, `.unreadable-${jid}`);
     await rename(join(this.#folder, jid), path);
     return path;
   }
 
-  /** The jobs that have a file, oldest first. Also clears away what a crash left half written. */
+  /** Lists the jobs that have a file, oldest first, and clears away what a crash left half written. */
   async list(): Promise<string[]> {
     const names = (await readdir(this.#folder).catch(undefinedIfMissing)) ?? [];
     for (const name of names.filter((one) => one.endsWith('.tmp') && one.startsWith('.'))) {
@@ -80,12 +80,12 @@ export class ResultFiles {
   }
 }
 
-/** A short failure in place of the result. */
+/** Encodes a short failure in place of the result. */
 export function encodeNotice({ master, fields }: Result, message: string): Buffer {
   return packResult({ master, fields: failureOf(fields, message) });
 }
 
-/** Undefined if the bytes are damaged or in a later format. */
+/** Returns undefined if the bytes are damaged or in a later format. */
 export function decodeResult(encoded: Buffer): Result | undefined {
   try {
     const record = unpack(encoded, { keepBinary: true });

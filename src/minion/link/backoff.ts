@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-/** Between half of the time and all of it, so that minions which failed together do not retry together. */
+/** Returns between half of the time and all of it, so that minions which failed together do not retry together. */
 function jittered(ms: number): number {
   return (ms * (1 + Math.random())) / 2;
 }

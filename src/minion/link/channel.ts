@@ -21,21 +21,21 @@ import { Backoff } from './backoff.js';
 import type { Identity } from './identity.js';
 import { type MasterAddress, resolveHost } from './masters.js';
 import { type Grant, PROTOCOL_VERSION, SignIn, SignInError } from './sign-in.js';
-import { Patience, WatchedConnection } from './watched-connection.js';
+import { SilenceLimit, WatchedConnection } from './watched-connection.js';
 
-/** Room for the envelope and the frame around a sealed load. */
+/** The envelope and the frame around a sealed load take at most this much. */
 const FRAMING_BYTES = 1024;
 const LONGEST_SIGN_IN_MS = 120_000;
-/** Values of `publish_port` that Salt's own defaults have had, and so do not override what the master says. */
+/** Salt's own defaults have had these values of `publish_port`, so they do not override what the master says. */
 const DEFAULT_PUBLISH_PORTS: readonly number[] = [4505, 4506];
 
 interface ChannelSetup {
   readonly opts: Opts;
   readonly identity: Identity;
   readonly master: MasterAddress;
-  /** For `autosign_grains`. */
+  /** A sign-in sends those of the grains that `autosign_grains` names. */
   readonly grains: () => Dict;
-  /** From an earlier sign-in, to save making one. */
+  /** A grant from an earlier sign-in saves making another. */
   readonly grant?: Grant;
 }
 
@@ -59,11 +59,11 @@ export class Credentials {
 
 /** The sealed conversation with one master. It connects and signs in when it has to. */
 export class Channel implements MasterLink {
-  /** Told of each accepted sign-in. */
+  /** This function is called for each accepted sign-in. */
   onSignIn: (credentials: Credentials) => void = () => {};
   readonly master: MasterAddress;
   readonly #settings: LinkSettings;
-  readonly #patience: Patience;
+  readonly #silenceLimit: SilenceLimit;
   readonly #closing = new AbortController();
   #connection: Promise<RequestConnection> | undefined;
   #signingIn: Promise<Credentials> | undefined;
@@ -74,7 +74,7 @@ export class Channel implements MasterLink {
     this.master = setup.master;
     this.#signInTimeoutMs = setup.opts.get('auth_timeout') * 1000;
     this.#settings = { ...linkSettings(setup.opts), handshakeMs: this.#signInTimeoutMs };
-    this.#patience = new Patience(this.#settings.heartbeatMs);
+    this.#silenceLimit = new SilenceLimit(this.#settings.heartbeatMs);
     this.#credentials = setup.grant && new Credentials(setup.grant);
   }
 
@@ -86,7 +86,7 @@ export class Channel implements MasterLink {
     return this.#credentials?.grant;
   }
 
-  /** One try, shared by everyone who asks while it lasts. Throws a LinkError or a SignInError. */
+  /** Makes one try, which all who ask meanwhile share. It throws a LinkError or a SignInError. */
   signIn(): Promise<Credentials> {
     this.#signingIn ??= this.#signIn().finally(() => {
       this.#signingIn = undefined;
@@ -116,7 +116,7 @@ export class Channel implements MasterLink {
   /** Keeps trying while the master is away or busy, so that a job rides out its restart. */
   async request(command: string, fields: Dict, signal?: AbortSignal): Promise<Value> {
     const { opts } = this.setup;
-    const patienceMs = opts.get('request_channel_timeout') * opts.get('request_channel_tries') * 1000;
+    const retryMs = opts.get('request_channel_timeout') * opts.get('request_channel_tries') * 1000;
     const [start, backoff] = [performance.now(), new Backoff(100, 3000)];
     for (;;) {
       try {
@@ -124,7 +124,7 @@ export class Channel implements MasterLink {
       } catch (error) {
         const passing = error instanceof LinkError || (error instanceof SignInError && error.refusal === 'full');
         if (!passing) throw error;
-        if (performance.now() - start >= patienceMs || this.#closing.signal.aborted) {
+        if (performance.now() - start >= retryMs || this.#closing.signal.aborted) {
           throw new LinkError(`The master at ${this.master.name} did not answer ${command}: ${error.message}`);
         }
       }
@@ -132,7 +132,7 @@ export class Channel implements MasterLink {
     }
   }
 
-  /** One try, and one more after signing in if the master no longer knows our session. */
+  /** Makes one try, and one more after signing in if the master no longer knows our session. */
   async attempt(command: string, fields: Dict, signal?: AbortSignal): Promise<Value> {
     const known = this.#credentials ?? (await this.signIn());
     let reply = await this.#exchange(known, command, fields, signal);
@@ -195,7 +195,7 @@ export class Channel implements MasterLink {
     const { opts } = this.setup;
     const transport = await loadTransport(opts.get('transport'));
     const to = { host: await resolveHost(this.master.host, opts), port: this.master.port };
-    return new WatchedConnection(await transport.connect(to, this.#settings, this.#closing.signal), this.#patience);
+    return new WatchedConnection(await transport.connect(to, this.#settings, this.#closing.signal), this.#silenceLimit);
   }
 
   async #send(connection: RequestConnection, envelope: Dict, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
@@ -208,7 +208,7 @@ export class Channel implements MasterLink {
     }
   }
 
-  /** Undefined if the master did not take the request as ours. */
+  /** Returns undefined if the master did not take the request as ours. */
   async #exchange(keys: Credentials, command: string, fields: Dict, signal?: AbortSignal): Promise<Value | undefined> {
     const { id, token, encAlgorithm, sigAlgorithm } = this.setup.identity;
     const connection = await this.#connect();

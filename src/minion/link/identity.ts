@@ -4,7 +4,7 @@ import { ensureKeyPair, type KeyPair, readKeyPair } from '../../protocol/crypto/
 import { type EncAlgorithm, isEncAlgorithm, isSigAlgorithm, type SigAlgorithm } from '../../protocol/crypto/rsa.js';
 import { signX931, TOKEN_MESSAGE } from '../../protocol/crypto/x931.js';
 
-/** Who this minion is, and how it proves that. */
+/** This minion's ID, and the means to prove it. */
 export interface Identity {
   readonly id: string;
   readonly keys: KeyPair;
@@ -13,7 +13,7 @@ export interface Identity {
   readonly sigAlgorithm: SigAlgorithm;
 }
 
-/** Makes the key pair on first use. */
+/** Loads the identity, and makes the key pair on first use. */
 export async function loadIdentity(opts: Opts): Promise<Identity> {
   const [encAlgorithm, sigAlgorithm] = [opts.get('encryption_algorithm'), opts.get('signing_algorithm')];
   if (!isEncAlgorithm(encAlgorithm)) {

@@ -1,7 +1,7 @@
 import { DEADLINE_FIELD } from '../../protocol/extensions.js';
 import type { Dict } from '../../value/value.js';
 
-/** How much faster than ours the master's clock may run. Quartz is off by half of this at worst. */
+/** The master's clock may run this much faster than ours. Quartz is off by half of this at worst. */
 const DRIFT = 1e-4;
 /** After a key rotation each minion signs in before it can read a publish, which takes a large fleet about a minute. */
 const LONGEST_HOLD_MS = 120_000;
@@ -16,14 +16,14 @@ export class Stopwatch {
   }
 }
 
-/** When a publish came off the wire. */
+/** The moment at which a publish came off the wire. */
 export interface Arrival {
-  /** The latest that the master's clock can have shown. */
+  /** The master's clock can have shown no later time than this. */
   readonly latest: number;
   readonly since: Stopwatch;
 }
 
-/** Whether the job was certainly delivered in time, and has not waited long in the minion since. */
+/** Says whether the job was certainly delivered in time, and has not waited long in the minion since. */
 export function arrivedInTime(load: Dict, { latest, since }: Arrival): boolean {
   return !isPast(load, latest) && since.elapsedMs < LONGEST_HOLD_MS;
 }
@@ -33,7 +33,7 @@ function isPast(load: Dict, time: number): boolean {
   return typeof deadline === 'number' && time > deadline;
 }
 
-/** The latest that the master's clock can show now. It never compares that clock's time with ours. */
+/** Tracks the latest time that the master's clock can show now. It never compares that clock's time with ours. */
 export class MasterClock {
   #reading: { readonly shown: number; readonly asked: Stopwatch } | undefined;
 
@@ -50,7 +50,7 @@ export class MasterClock {
     return isPast(load, this.latest);
   }
 
-  /** Whether the job's time had already passed when the master last showed its clock. */
+  /** Says whether the job's time had already passed when the master last showed its clock. */
   wasLate(load: Dict): boolean {
     return this.#reading !== undefined && isPast(load, this.#reading.shown);
   }

@@ -5,11 +5,11 @@ import { type Endpoint, formatEndpoint, LinkError } from '../../protocol/transpo
 
 /** A master as the config names it, so `host` may be a DNS name. */
 export interface MasterAddress extends Endpoint {
-  /** `host:port`: what the log and the outbox call it. */
+  /** The log and the outbox call the master by this name, which is `host:port`. */
   readonly name: string;
 }
 
-/** The masters in the order to try them. */
+/** Returns the masters in the order to try them. */
 export function configuredMasters(opts: Opts): MasterAddress[] {
   const type = opts.get('master_type');
   if (type !== 'str' && type !== 'failover') {
@@ -33,7 +33,7 @@ function parseMaster(text: string, defaultPort: number): MasterAddress {
   return { host, port, name: formatEndpoint({ host, port }) };
 }
 
-/** Looked up for every connection, so that a master which moves is followed. */
+/** The name is looked up for every connection, so that a master which moves is followed. */
 export async function resolveHost(host: string, opts: Opts): Promise<string> {
   if (isIP(host)) return host;
   const { lookup } = await import('node:dns/promises');

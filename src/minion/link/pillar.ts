@@ -40,7 +40,7 @@ async function compileLocally(host: Host, request: PillarRequest): Promise<Dict>
   }
 }
 
-/** The pillar that jobs start with. */
+/** Returns the pillar that jobs start with. */
 export function fetchDefaultPillar(host: Host, master: MasterLink, grains: Dict): Promise<Dict> {
   const { opts } = host;
   const [saltenv = null, pillarenv = null] = [opts.get('saltenv'), opts.get('pillarenv')];

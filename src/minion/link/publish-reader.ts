@@ -15,14 +15,14 @@ interface BroadcastKey {
 
 /** Turns one master's publish envelopes into loads that it really sent, and sent now. */
 export class PublishReader {
-  /** Newest first. The one before it is kept for publishes that were already on their way. */
+  /** The newest key comes first. The one before it is kept for publishes that were already on their way. */
   #keys: BroadcastKey[] = [];
   #nextRenewal = 0;
 
   constructor(
     private readonly requireSignature: boolean,
     private readonly log: Logger,
-    /** Signs in, which leads to a call of `adopt`. */
+    /** This function signs in, which leads to a call of `adopt`. */
     private readonly renew: () => Promise<unknown>,
   ) {}
 
@@ -32,7 +32,7 @@ export class PublishReader {
     this.#keys = [{ credentials, counter: same?.counter ?? { lastSerial: -1 } }, ...others];
   }
 
-  /** Undefined for what must be ignored. Throws if it had to sign in and could not. */
+  /** Returns undefined for what must be ignored, and throws if it had to sign in and could not. */
   async read(envelope: Value, signal: AbortSignal): Promise<Dict | undefined> {
     const sealed = envelope instanceof Dict && envelope.get('enc') === 'aes' && bytesOf(envelope.get('load'));
     if (!sealed) return this.#ignore('is malformed');

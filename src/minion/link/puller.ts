@@ -26,11 +26,11 @@ interface PullSetup {
   readonly topic: string | undefined;
   readonly starting: () => boolean;
   readonly unfinished: () => string[];
-  /** Takes a job. False if no result will ever be sent for it. */
+  /** Takes a job, and returns false if no result will ever be sent for it. */
   readonly offer: (load: Dict) => boolean;
 }
 
-/** Asks our own master for the jobs that did not arrive by publish, or not in time, for as long as one subscription lasts. */
+/** Asks our own master for the jobs that did not arrive by publish, or not in time, while one subscription lasts. */
 export class Puller {
   /** Any number of reasons to pull need only one more pull. */
   readonly #wanted = new BoundedQueue<true>(1);
@@ -48,7 +48,7 @@ export class Puller {
     return { latest: this.#clock.latest, since: new Stopwatch() };
   }
 
-  /** Asks the master in case of doubt. By the time that this gives false, a job that is still wanted has been pulled. */
+  /** Asks the master in case of doubt. When this returns false, a job that is still wanted has been pulled. */
   async isInTime(load: Dict, signal: AbortSignal): Promise<boolean> {
     while (this.setup.channel.extended && this.#clock.mayBeLate(load)) {
       if (this.#clock.wasLate(load)) return false;

@@ -19,14 +19,14 @@ import type { Identity } from './identity.js';
 
 export const PROTOCOL_VERSION = 3;
 
-/** What an accepted sign-in gives. It is plain data, so that a job process can use the daemon's. */
+/** A grant is what an accepted sign-in gives. It is plain data, so that a job process can use the daemon's. */
 export interface Grant {
   readonly masterPem: string;
   readonly broadcastKey: string;
   readonly sessionKey: string;
   readonly publishPort: number;
   readonly extended: boolean;
-  /** In bytes. Only our master states one. */
+  /** The limit is in bytes. Only our master states one. */
   readonly messageLimit?: number;
 }
 

@@ -9,8 +9,8 @@ import { PROTOCOL_VERSION } from './sign-in.js';
 const SLOWEST_BYTES_PER_MS = 50;
 const SLOW_LINE_MEMORY_MS = 600_000;
 
-/** How long one master's connections may be silent. A large reply on a slow line looks like silence, so it can grow. */
-export class Patience {
+/** The time that a master's connections may be silent. It grows, as a large reply on a slow line looks like silence. */
+export class SilenceLimit {
   #grownMs = 0;
   #grownUntil = 0;
 
@@ -37,7 +37,7 @@ export class WatchedConnection implements RequestConnection {
 
   constructor(
     private readonly connection: RequestConnection,
-    private readonly patience: Patience,
+    private readonly silenceLimit: SilenceLimit,
   ) {
     this.closed = connection.closed;
   }
@@ -47,7 +47,7 @@ export class WatchedConnection implements RequestConnection {
     this.#ours = true;
     this.connection.multiplex();
     // Other requests may have been made before this was known.
-    this.#probeAfter(this.patience.heartbeatMs / 4);
+    this.#probeAfter(this.silenceLimit.heartbeatMs / 4);
   }
 
   close(): void {
@@ -57,7 +57,7 @@ export class WatchedConnection implements RequestConnection {
   async request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
     const bytes = (envelope instanceof Dict && bytesOf(envelope.get('load'))?.length) || 0;
     this.#bytesInFlight += bytes;
-    if (this.#inFlight++ === 0) this.#probeAfter(this.patience.heartbeatMs / 4);
+    if (this.#inFlight++ === 0) this.#probeAfter(this.silenceLimit.heartbeatMs / 4);
     try {
       const reply = await this.connection.request(envelope, timeoutMs, signal);
       this.#replies++;
@@ -76,7 +76,7 @@ export class WatchedConnection implements RequestConnection {
 
   async #probe(): Promise<void> {
     const load = dict({ cmd: PROBE_COMMAND, [EXTENSIONS_FIELD]: EXTENSIONS_VERSION });
-    const waitMs = Math.min(this.patience.ms + this.#bytesInFlight / SLOWEST_BYTES_PER_MS, LONGEST_TIMER_MS);
+    const waitMs = Math.min(this.silenceLimit.ms + this.#bytesInFlight / SLOWEST_BYTES_PER_MS, LONGEST_TIMER_MS);
     const before = this.#replies;
     const answered = await this.connection
       .request(dict({ enc: 'clear', load, version: PROTOCOL_VERSION }), waitMs)
@@ -84,9 +84,9 @@ export class WatchedConnection implements RequestConnection {
         () => true,
         () => false,
       );
-    if (answered || this.#replies > before) this.#probeAfter(this.patience.heartbeatMs);
+    if (answered || this.#replies > before) this.#probeAfter(this.silenceLimit.heartbeatMs);
     else if (this.#inFlight > 0) {
-      this.patience.ranOut();
+      this.silenceLimit.ranOut();
       this.close();
     }
   }

@@ -10,7 +10,7 @@ const FORMAT_VERSION = 1;
 const POLL_MS = 100;
 const EVERY_STATE = '__all__';
 
-/** What a run does on reaching a state. With neither field, it waits to be resumed. */
+/** A hold says what a run does on reaching a state. With neither field, the run waits to be resumed. */
 type Hold = { readonly duration?: number; readonly kill?: true };
 
 type Stored = { readonly version: number; readonly holds: [id: string, hold: Hold][] };
@@ -19,7 +19,7 @@ function folderOf(opts: Opts): string {
   return join(opts.get('cachedir'), 'state_holds');
 }
 
-/** Where an operator has told one job's state run to wait or stop. It is a file, as the run is in another process. */
+/** The states at which one job's run is to wait or stop. They are kept in a file, as the run is in another process. */
 export class Pauses {
   readonly #path: string;
 
@@ -36,7 +36,7 @@ export class Pauses {
     return names.filter((name) => name.endsWith('.json')).map((name) => new Pauses(opts, name.replace(/\.json$/, '')));
   }
 
-  /** By state ID, or `__all__` for whichever state is next. */
+  /** Returns the holds by state ID, with `__all__` for whichever state is next. */
   read(): Map<string, Hold> {
     try {
       // Every state of every run asks, and an exception costs far more than this.
@@ -59,7 +59,7 @@ export class Pauses {
     await this.#write(new Map([...this.read()].filter(([held]) => id !== null && held !== id)));
   }
 
-  /** Waits while the state is held, or until the job is stopped. False if the run is to end before it. */
+  /** Waits while the state is held, or until the job is stopped. Returns false if the run is to end here. */
   async pass(id: string, signal: AbortSignal): Promise<boolean> {
     for (const started = performance.now(); !signal.aborted; await sleep(POLL_MS)) {
       const holds = [...this.read()].filter(([held]) => held === id || held === EVERY_STATE);

@@ -60,7 +60,7 @@ interface PythonRequest {
  */
 export class Interpreter {
   readonly #worker: Worker<PythonRequest, unknown>;
-  /** The requests in progress, outermost first. */
+  /** These requests are in progress, outermost first. */
   readonly #stack: WorkerRequest<PythonRequest>[] = [];
   /** This map holds the text of each piece of shared data as it was last sent. */
   readonly #sent = new Map<string, string>();
@@ -74,7 +74,7 @@ export class Interpreter {
     return this.#worker.ended;
   }
 
-  /** The number of requests in progress, one within the other. */
+  /** This many requests are in progress, one within the other. */
   get depth(): number {
     return this.ended.aborted ? 0 : this.#stack.length;
   }
