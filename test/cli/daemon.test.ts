@@ -107,3 +107,25 @@ test.each(['salt', 'salt-call', 'salt-key', 'salt-master'])('%s lays out its hel
   expect(stdout).not.toContain('--hard-crash');
   expect(status).toBe(0);
 });
+
+test("the daemons' JSON lines name the job and the minion", async () => {
+  const fleet = Fleet.forTest({
+    states: { 'note.sls': '{% do salt.log.warning("in a state run") %}' },
+    pillar: { 'top.sls': "base: {'*': [note]}", 'note.sls': '{% do salt.log.warning("in a pillar") %}' },
+  });
+  const config = { log_format: 'json', log_level: 'quiet', log_level_logfile: 'info' };
+  const { master, minions } = await fleet.running(['web1'], config, config);
+  const entry = (node, text) => () =>
+    readFileSync(join(node.root, 'log'), 'utf8')
+      .trimEnd()
+      .split('\n')
+      .map((line) => JSON.parse(line))
+      .find(({ msg }) => msg.includes(text));
+  const start = async (...words) => /\d{20}/.exec((await master.run('salt', '--async', 'web1', ...words)).stdout)[0];
+  const [inDaemon, inProcess] = [await start('log.warning', 'in the daemon'), await start('state.apply', 'note')];
+  await expect.poll(entry(minions[0], 'in the daemon')).toMatchObject({ level: 'warn', jid: inDaemon });
+  await expect.poll(entry(minions[0], 'in a state run')).toMatchObject({ jid: inProcess });
+  await expect.poll(entry(master, 'in a pillar')).toMatchObject({ minion: 'web1' });
+  await expect.poll(entry(master, 'accepted automatically')).toMatchObject({ minion: 'web1' });
+  await expect.poll(entry(master, 'command state.apply')).toMatchObject({ jid: inProcess });
+});

@@ -5,6 +5,7 @@ import { serveRenders } from '../pools/thread-host.js';
 import { type PillarTask, RENDER_FAILED } from './task.js';
 
 async function render(host: Host, { id, grains, override, saltenv, pillarenv }: PillarTask): Promise<Uint8Array> {
+  const log = host.log.child({ minion: id });
   try {
     const request = {
       grains: unpack(grains) as Dict,
@@ -12,9 +13,9 @@ async function render(host: Host, { id, grains, override, saltenv, pillarenv }: 
       saltenv,
       pillarenv,
     };
-    return pack(await compilePillarFor(host, id, request));
+    return pack(await compilePillarFor({ ...host, log }, id, request));
   } catch (error) {
-    if (!host.signal.aborted) host.log.error(`The pillar of ${id} could not be rendered`, error);
+    if (!host.signal.aborted) log.error(`The pillar of ${id} could not be rendered`, error);
     return pack(dict({ _errors: [RENDER_FAILED] }));
   }
 }

@@ -39,7 +39,9 @@ export class PillarRenderer {
     } catch (error) {
       if (!(error instanceof WorkerLost)) throw error;
       const hint = error instanceof ThreadOverran ? " ('pillar_render_timeout')" : '';
-      this.log.error(`The pillar of ${task.id} was not rendered, because ${error.message}${hint}.`);
+      this.log
+        .child({ minion: task.id })
+        .error(`The pillar of ${task.id} was not rendered, because ${error.message}${hint}.`);
       return pack(dict({ _errors: [RENDER_FAILED] }));
     }
   }

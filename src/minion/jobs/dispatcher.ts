@@ -62,7 +62,7 @@ export class Dispatcher {
       if (this.outbox.has(jid) || this.#inherited.has(jid)) return;
       this.runner
         .recover(jid, master, load)
-        .catch((error) => this.host.log.error(`Cannot find out what became of job ${jid}`, error));
+        .catch((error) => this.host.log.child({ jid }).error(`Cannot find out what became of job ${jid}`, error));
     };
     for (const [jid, job] of this.runner.running.sweep()) {
       if (job.stage === 'waiting') this.#inherited.set(jid, job);

@@ -86,7 +86,8 @@ export class Outbox {
     const encoded = await this.#files.read(jid);
     const result = encoded && decodeResult(encoded);
     if (encoded && result) this.addEncoded(jid, result.master, encoded, true);
-    else if (encoded) this.log.error(`A result cannot be read, and was moved to ${await this.#files.setAside(jid)}`);
+    else if (encoded)
+      this.log.child({ jid }).error(`A result cannot be read, and was moved to ${await this.#files.setAside(jid)}`);
     return result !== undefined;
   }
 
@@ -107,7 +108,7 @@ export class Outbox {
 
   #noticeFor(jid: string, encoded: Buffer): Buffer {
     const result = decodeResult(encoded);
-    this.log.warn(`The outbox has no room for the result of job ${jid}, so it gets only one try.`);
+    this.log.child({ jid }).warn(`The outbox has no room for the result of job ${jid}, so it gets only one try.`);
     const message = `The job ran, but the master was away and its result did not fit in the minion's 'outbox_max_size'.`;
     return result ? encodeNotice(result, message) : encoded;
   }
@@ -118,7 +119,7 @@ export class Outbox {
       () => {
         entry.unsaved = undefined;
       },
-      (error) => this.log.error(`The result of job ${jid} is held only in memory`, error),
+      (error) => this.log.child({ jid }).error(`The result of job ${jid} is held only in memory`, error),
     );
   }
 
@@ -151,20 +152,23 @@ export class Outbox {
         ? await recipient.send(result.fields)
         : { outcome: 'refused', reason: 'its file was removed or damaged' };
       if (outcome === 'failed') return this.#postpone(jid, entry, reason);
-      if (outcome === 'refused') this.log.error(`The result of job ${jid} cannot be delivered: ${reason}`);
+      if (outcome === 'refused')
+        this.log.child({ jid }).error(`The result of job ${jid} cannot be delivered: ${reason}`);
     } catch (error) {
       return this.#postpone(jid, entry, messageOf(error));
     }
     await Promise.all([entry.saving, this.onSettled(jid)]);
-    await this.#files.remove(jid).catch((error) => this.log.error(`Cannot remove the result of job ${jid}`, error));
+    await this.#files
+      .remove(jid)
+      .catch((error) => this.log.child({ jid }).error(`Cannot remove the result of job ${jid}`, error));
     this.#entries.delete(jid);
     this.#size -= entry.size;
   }
 
   #postpone(jid: string, entry: Entry, reason: string): void {
     const message = `The master has not taken the result of job ${jid}, so it will be sent again: ${reason}`;
-    if (entry.backoff || this.#closed) this.log.debug(message);
-    else this.log.warn(message);
+    if (entry.backoff || this.#closed) this.log.child({ jid }).debug(message);
+    else this.log.child({ jid }).warn(message);
     entry.backoff ??= new Backoff(250, 30_000);
     entry.retryTimer = setTimeout(() => {
       entry.retryTimer = undefined;

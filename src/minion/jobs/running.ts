@@ -54,7 +54,7 @@ export class RunningJobs {
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
       writeFileSync(path, record, { mode: 0o600 });
     } catch (error) {
-      this.log.warn(`Other processes will not see that job ${jid} is running: ${messageOf(error)}`);
+      this.log.child({ jid }).warn(`Other processes will not see that job ${jid} is running: ${messageOf(error)}`);
       if (existsSync(path)) rmSync(path);
     }
   }
@@ -64,7 +64,7 @@ export class RunningJobs {
     try {
       rmSync(join(this.#folder, jid), { force: true });
     } catch (error) {
-      this.log.warn(`Could not remove the record of job ${jid}: ${messageOf(error)}`);
+      this.log.child({ jid }).warn(`Could not remove the record of job ${jid}: ${messageOf(error)}`);
     }
   }
 

@@ -133,7 +133,9 @@ export class Uploads {
       throw error;
     });
     const expiry = setTimeout(() => {
-      this.log.warn(`${id} stopped partway through pushing ${JSON.stringify(destination.path)}. Nothing was kept.`);
+      this.log
+        .child({ minion: id })
+        .warn(`${id} stopped partway through pushing ${JSON.stringify(destination.path)}. Nothing was kept.`);
       void this.#abandon(key);
     }, ABANDONED_AFTER_MS).unref();
     const upload = { id, file, size: chunk.size, firstLength: chunk.data.length, expiry };
