@@ -34,7 +34,7 @@ function editYargs({ path }) {
   return { contents };
 }
 
-// CommonJS, because Node 20 can reuse compiled code only for scripts.
+// The bundles are CommonJS, because Node 20 can reuse compiled code only for scripts.
 const common = {
   absWorkingDir: root,
   outdir,

@@ -12,7 +12,7 @@ import { UsageError } from './flags/flags.js';
 import type { EauthLine } from './identity.js';
 import { prompt } from './prompt.js';
 
-/** Does the work as whoever the flags or a saved token name. Undefined, with nothing done, where they name nobody. */
+/** Does the work as whoever the flags or a saved token name. If they name nobody, it returns undefined. */
 export async function asExternalUser(
   line: EauthLine,
   opts: Opts,
@@ -51,7 +51,7 @@ function isAdministrator(opts: Opts): boolean {
   }
 }
 
-/** Where Salt's commands keep it. */
+/** The token is kept where Salt's commands keep it. */
 function tokenFile(opts: Opts): string {
   const named = opts.get('token_file');
   return named?.replace(/^~(?=\/)/, homedir) ?? personalPath('salt_token');

@@ -11,7 +11,7 @@ import { Dict, dict, type Value } from '../value/value.js';
 import type { CommonFlag } from './command/command.js';
 import { type CommandLine, UsageError } from './flags/flags.js';
 
-export interface Settings {
+export interface LoadedSettings {
   readonly opts: Opts;
   readonly log: Logger;
   /** Faults in the config that do not stop the command. */
@@ -39,7 +39,7 @@ export function commandHost(command: NonNullable<Host['command']>, host: Host): 
 }
 
 /** Loads the config files with the command line laid over them, and opens the log that they describe. */
-export async function loadSettings(line: CommandLine<CommonFlag>, request: SettingsRequest): Promise<Settings> {
+export async function loadSettings(line: CommandLine<CommonFlag>, request: SettingsRequest): Promise<LoadedSettings> {
   const overrides = dict({
     log_level: levelFrom(line, 'log-level'),
     log_level_logfile: levelFrom(line, 'log-file-level'),

@@ -40,7 +40,7 @@ export interface LogSettings {
   readonly json?: boolean;
 }
 
-interface Destination {
+interface LogDestination {
   /** The name of its threshold in Salt's config. */
   readonly level: string;
   /** Whether a text line starts with the time and the process ID. */
@@ -57,7 +57,7 @@ interface PinoLine {
 }
 
 export async function openLog({ consoleLevel, file, json = false }: LogSettings): Promise<Logger> {
-  const destinations: Destination[] = [{ level: consoleLevel, stamped: false, write: writeToConsole }];
+  const destinations: LogDestination[] = [{ level: consoleLevel, stamped: false, write: writeToConsole }];
   if (file) destinations.push(await fileDestination(file.path, file.level));
   const streams = destinations.flatMap((destination) => {
     const level = THRESHOLDS.get(destination.level.toLowerCase()) ?? 'warn';
@@ -85,7 +85,7 @@ function startPino(streams: StreamEntry[]): Pino {
 }
 
 /** Returns a function that writes one of pino's lines to the destination, as JSON or as Salt's text. */
-function lineWriter({ stamped, write }: Destination, json: boolean): (line: string) => void {
+function lineWriter({ stamped, write }: LogDestination, json: boolean): (line: string) => void {
   return (line) => {
     const { level, time, pid, msg }: PinoLine = JSON.parse(line);
     const { label, severity } = LEVELS[level];
@@ -101,7 +101,7 @@ function lineWriter({ stamped, write }: Destination, json: boolean): (line: stri
   };
 }
 
-async function fileDestination(path: string, level: string): Promise<Destination> {
+async function fileDestination(path: string, level: string): Promise<LogDestination> {
   if (!isLogUrl(path)) return { level, stamped: true, write: fileWriter(path) };
   const { syslogWriter } = await import('./syslog.js');
   return { level, stamped: false, write: syslogWriter(path, warnOnConsole) };

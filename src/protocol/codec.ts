@@ -31,14 +31,14 @@ export interface UnpackOptions {
 
 /** Writes MessagePack as Salt reads it. Tuples become lists, and integers beyond 64 bits become decimal text. */
 export function pack(value: Value): Buffer {
-  const writer = new Writer();
+  const writer = new ValueWriter();
   writer.value(value, 0);
   return writer.finish();
 }
 
 /** Reads exactly one value. Bytes in the result share memory with the input. */
 export function unpack(bytes: Uint8Array, options: UnpackOptions = {}): Value {
-  const reader = new Reader(asBuffer(bytes), options);
+  const reader = new ValueReader(asBuffer(bytes), options);
   const value = reader.value(0);
   reader.expectEnd();
   return value;
@@ -58,7 +58,7 @@ export function tooManyItems(limit: number): CodecError {
   return new CodecError(`The message holds more than ${limit} items.`);
 }
 
-class Writer {
+class ValueWriter {
   #buffer = Buffer.allocUnsafe(1024);
   #at = 0;
 
@@ -188,7 +188,7 @@ class Writer {
   }
 }
 
-class Reader {
+class ValueReader {
   readonly #bytes: Buffer;
   readonly #maxDepth: number;
   readonly #maxItems: number;

@@ -15,18 +15,18 @@ export const ENVELOPE_LIMITS = Object.freeze({ maxDepth: 16, maxItems: 4096 });
 export const ENVELOPE_FIELDS = ['enc', 'load', 'version', 'id', 'enc_algo', 'sig_algo', 'sig', 'key', 'pillar'];
 const ENVELOPE_OPTIONS = { ...ENVELOPE_LIMITS, fields: ENVELOPE_FIELDS };
 
-type Field = string | Uint8Array | boolean | number | null;
+type EnvelopeField = string | Uint8Array | boolean | number | null;
 
 /** Whether the library reads and writes this field's value without loss. It cannot tell `1.0` from `1`. */
-function isField(value: unknown, name?: string): value is Field {
+function isField(value: unknown, name?: string): value is EnvelopeField {
   if (typeof value === 'number') return name === 'version' && Number.isSafeInteger(value);
   return value instanceof Uint8Array || typeof value === 'string' || typeof value === 'boolean' || value === null;
 }
 
 /** Returns the envelope as the library writes it, or undefined if it holds users' data. */
-export function plainEnvelope(envelope: Value): Field | Record<string, Field> | undefined {
+export function plainEnvelope(envelope: Value): EnvelopeField | Record<string, EnvelopeField> | undefined {
   if (!(envelope instanceof Dict)) return isField(envelope) ? envelope : undefined;
-  const plain: Record<string, Field> = {};
+  const plain: Record<string, EnvelopeField> = {};
   for (const [name, value] of envelope) {
     if (typeof name !== 'string' || !ENVELOPE_FIELDS.includes(name) || !isField(value, name)) return undefined;
     plain[name] = value;
@@ -46,7 +46,7 @@ export function envelopeFrom(decoded: unknown): Value | undefined {
   return envelope;
 }
 
-function fieldValue(field: Field): Value {
+function fieldValue(field: EnvelopeField): Value {
   return field instanceof Uint8Array ? textOrBytes(field) : field;
 }
 

@@ -22,6 +22,6 @@ export function serverSettings(opts: Opts): ServerSettings {
     backlog: opts.get('zmq_backlog'),
     subscriberMessages: opts.get('pub_hwm'),
     subscriberBytes: opts.get('subscriber_buffer_size') * MIB,
-    maxStrangers: opts.get('max_unauthenticated_connections'),
+    maxUnauthenticated: opts.get('max_unauthenticated_connections'),
   };
 }

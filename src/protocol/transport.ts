@@ -35,14 +35,14 @@ export function withinLimit(maxBytes: number, bytes: Buffer): Buffer {
   throw new RefusedError(`A message of ${bytes.length} bytes is larger than 'max_message_size' allows (${maxBytes}).`);
 }
 
-/** Heartbeats that may go unanswered before a link is given up. */
+/** A link is given up when this many heartbeats go unanswered. */
 export const MISSED_HEARTBEATS = 3;
 
 export interface LinkSettings {
   readonly maxMessageBytes: number;
   /** The publish link is probed this often, and given up after three times as long. Zero turns that off. */
   readonly heartbeatMs: number;
-  /** Idle time before TCP keepalive probes. Zero turns them off. */
+  /** TCP keepalive probes start after this idle time. Zero turns them off. */
   readonly keepaliveMs: number;
   /** How long a new connection has to finish its handshake or, on tcp, to prove whose it is. */
   readonly handshakeMs: number;
@@ -57,7 +57,7 @@ export interface ServerSettings extends LinkSettings {
   /** tcp queues this many bytes for one subscriber, and then drops it. */
   readonly subscriberBytes: number;
   /** tcp allows this many connections to one port that have not signed in, and then closes the oldest. */
-  readonly maxStrangers: number;
+  readonly maxUnauthenticated: number;
 }
 
 /** Why the transport itself discarded a message or closed a connection. */
@@ -120,7 +120,7 @@ export interface Connection {
 }
 
 export interface RequestConnection extends Connection {
-  /** Any number may be in flight. Throws a LinkError on a timeout or when the connection is lost. */
+  /** Any number of requests may be in flight. A timeout or a lost connection throws a LinkError. */
   request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value>;
   /** Says that the master is ours. On zeromq, overlapping requests then share a socket instead of taking one each. */
   multiplex(): void;
@@ -150,7 +150,7 @@ export interface Capabilities {
   readonly topicOf?: (id: string) => string;
 }
 
-/** Carries envelopes and knows nothing of keys. Listening throws a ConfigError, and connecting a LinkError. */
+/** A transport carries envelopes and knows no keys. Listening throws a ConfigError, and connecting a LinkError. */
 export interface Transport {
   capabilities(settings: LinkSettings): Capabilities;
   serveRequests(at: Endpoint, settings: ServerSettings, hooks: RequestHooks): Promise<Server>;

@@ -18,7 +18,7 @@ const defaults = {
   backlog: 128,
   subscriberMessages: 10_000,
   subscriberBytes: 1 << 20,
-  maxStrangers: 100,
+  maxUnauthenticated: 100,
 };
 const PATIENT = 60_000;
 const never = new AbortController().signal;
@@ -214,7 +214,7 @@ describe('tcp limits', () => {
       request.trust();
       request.reply(true);
     };
-    const link = await requestLink('tcp', trusting, { maxStrangers: 2 });
+    const link = await requestLink('tcp', trusting, { maxUnauthenticated: 2 });
     const minion = await link.connect();
     await minion.request(1, PATIENT);
     const [oldest] = [await link.connect(), await link.connect(), await link.connect()];

@@ -8,7 +8,7 @@ import { OUTPUTTERS } from '../output/outputters.js';
 import type { Command, WordKind } from './command.js';
 import { bashReplacement, readTyped } from './typed-line.js';
 
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 /** After these flags the target is not made of IDs. */
 const OTHER_TARGETS = ['grain', 'grain-pcre', 'pillar', 'pillar-pcre', 'ipcidr', 'nodegroup', 'pcre'];
 
@@ -81,7 +81,7 @@ function lookUp(line: CommandLine<string>, kind: WordKind | 'key', ...rest: stri
   const configDir = line.text('config-dir')?.replace(/^~(?=\/|$)/, () => homedir()) ?? '';
   const output = execFileSync(process.execPath, [bundlePath('list-names'), configDir, kind, ...rest], {
     encoding: 'utf8',
-    timeout: PATIENCE_MS,
+    timeout: TIMEOUT_MS,
     maxBuffer: Number.POSITIVE_INFINITY,
   });
   return output.split('\n').filter(Boolean);

@@ -9,10 +9,10 @@ export const ARGUMENT_FLAGS = {
   'args-stdin': { summary: 'Read further arguments from standard input, one a line.' },
 } as const satisfies FlagTable;
 
-type Line = CommandLine<keyof typeof ARGUMENT_FLAGS>;
+type ArgumentLine = CommandLine<keyof typeof ARGUMENT_FLAGS>;
 
 /** Returns the words after the flags, and then those from standard input under `--args-stdin`. */
-export function allWords(line: Line): readonly string[] {
+export function allWords(line: ArgumentLine): readonly string[] {
   if (!line.has('args-stdin')) return line.words;
   return [
     ...line.words,
@@ -23,7 +23,7 @@ export function allWords(line: Line): readonly string[] {
 }
 
 /** Turns `word` and `name=value` arguments into a job's `arg` list. */
-export async function wireArguments(words: readonly string[], line: Line): Promise<Value[]> {
+export async function wireArguments(words: readonly string[], line: ArgumentLine): Promise<Value[]> {
   const verbatim =
     line
       .text('no-parse')

@@ -10,7 +10,7 @@ import { type Colour, linesOf, type Style } from './style.js';
 const VALUE_COLUMN = 14;
 const WARNING_WIDTH = 80 - VALUE_COLUMN;
 
-interface Block {
+interface StateBlock {
   readonly lines: string[];
   readonly changed: boolean;
 }
@@ -44,7 +44,7 @@ export class Highstate {
     return this.style.paint(colourOf(state, truthy(state.changes)), text);
   }
 
-  #host(host: string, run: Value): Block {
+  #host(host: string, run: Value): StateBlock {
     const { style } = this;
     const states = run instanceof Dict ? readStateRun(run) : undefined;
     if (states) return this.#run(host, states);
@@ -57,7 +57,7 @@ export class Highstate {
     return { lines: [style.paint('cyan', `${host}:`), ...nestedLines(run, style, { indent: 4 })], changed: true };
   }
 
-  #run(host: string, states: readonly StateResult[]): Block {
+  #run(host: string, states: readonly StateResult[]): StateBlock {
     const { opts, style } = this;
     const hidesClean = opts.get('state_output_diff') || !opts.get('state_verbose');
     let changed = 0;
@@ -102,7 +102,7 @@ export class Highstate {
     }
   }
 
-  #full(state: StateResult, changes: Block): string[] {
+  #full(state: StateResult, changes: StateBlock): string[] {
     const { style } = this;
     const colour = colourOf(state, changes.changed);
     const name = this.#shownName(state);
@@ -127,7 +127,7 @@ export class Highstate {
   }
 
   /** An orchestration's step holds whole runs of other minions, and has changed only if one of them did. */
-  #changes(changes: Value): Block {
+  #changes(changes: Value): StateBlock {
     if (!truthy(changes)) return { lines: [], changed: false };
     const runs = changes instanceof Dict && changes.get('out') === 'highstate' ? changes.get('ret') : undefined;
     if (!(runs instanceof Dict))

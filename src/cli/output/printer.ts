@@ -34,10 +34,10 @@ export const OUTPUT_FLAGS = {
   'output-diff': { summary: 'Show only states that changed or failed.' },
 } as const satisfies FlagTable;
 
-type Line = CommandLine<keyof typeof OUTPUT_FLAGS>;
+type OutputLine = CommandLine<keyof typeof OUTPUT_FLAGS>;
 
 /** Returns the options that the output flags set. */
-export function outputOverrides(line: Line): Record<string, Value | undefined> {
+export function outputOverrides(line: OutputLine): Record<string, Value | undefined> {
   const mode = line.text('state-output');
   if (mode !== undefined && !/^(full|terse|mixed|changes|filter)(_id)?$/i.test(mode)) {
     throw new UsageError(`--state-output takes ${OUTPUT_FLAGS['state-output'].summary}`);
@@ -68,7 +68,7 @@ export class Printer {
 
   constructor(
     readonly opts: Opts,
-    line: Line,
+    line: OutputLine,
   ) {
     this.#format = opts.get('output');
     if (this.#format !== undefined && !OUTPUTTERS.has(this.#format)) {

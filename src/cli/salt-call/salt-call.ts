@@ -44,11 +44,11 @@ const FLAGS = {
   resources: { short: 'r', lacking: 'refused', summary: 'Resources are not supported.' },
 } as const satisfies FlagTable;
 
-type Line = CommandLine<keyof typeof FLAGS | CommonFlag>;
+type CallLine = CommandLine<keyof typeof FLAGS | CommonFlag>;
 
 const UNAVAILABLE_STATUS = 255;
 
-async function saltCall(line: Line, signal: AbortSignal): Promise<number> {
+async function saltCall(line: CallLine, signal: AbortSignal): Promise<number> {
   const shortcut = line.oneOf(['grains', 'doc']);
   const [fun, ...words] = [...(shortcut ? [shortcut === 'doc' ? 'sys.doc' : 'grains.items'] : []), ...allWords(line)];
   if (fun === undefined) throw new UsageError('Give a function, as in: salt-call test.ping');
@@ -83,7 +83,7 @@ async function saltCall(line: Line, signal: AbortSignal): Promise<number> {
   return line.has('retcode-passthrough') ? retcode & 0xff || Number(retcode !== 0) : Number(retcode !== 0);
 }
 
-function minionOverrides(line: Line): Record<string, Value | undefined> {
+function minionOverrides(line: CallLine): Record<string, Value | undefined> {
   const roots = (folders: readonly string[]): Dict | undefined =>
     folders.length > 0 ? dict({ base: folders.map((folder) => resolve(folder)) }) : undefined;
   return {

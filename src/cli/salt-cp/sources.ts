@@ -8,7 +8,7 @@ import { Dict } from '../../value/value.js';
 const MOST_TEXT_BYTES = 32 * 1024 * 1024;
 
 /** A file to copy or, without `file`, an empty folder to make. */
-export interface Entry {
+export interface CopyEntry {
   readonly destination: string;
   readonly file?: { readonly path: string; readonly mode: number };
 }
@@ -34,7 +34,7 @@ export function readTexts(paths: readonly string[]): Dict {
 }
 
 /** Lists all below the sources before anything is sent. A folder with a final slash stands for its contents. */
-export function listEntries(sources: readonly string[], destination: string): Entry[] {
+export function listEntries(sources: readonly string[], destination: string): CopyEntry[] {
   const intoFolder = sources.length > 1 || destination.endsWith('/');
   const entries = sources.flatMap((path) => {
     const named = inspect(path).isDirectory() ? !/(\/|(^|\/)\.\.?)$/.test(path) : intoFolder;
@@ -45,7 +45,7 @@ export function listEntries(sources: readonly string[], destination: string): En
 }
 
 /** Symbolic links are followed. */
-function* entriesAt(path: string, destination: string, ancestors: readonly string[]): Generator<Entry> {
+function* entriesAt(path: string, destination: string, ancestors: readonly string[]): Generator<CopyEntry> {
   const stats = inspect(path);
   if (stats.isFile()) return yield { destination, file: { path, mode: stats.mode & 0o7777 } };
   const real = realpathSync(path);

@@ -4,7 +4,7 @@ import { describeSilence } from '../../client/silence.js';
 import type { Fleet, Target } from '../../plugin/fleet.js';
 import { toWireArgs } from '../../plugin/wire-args.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import type { Entry } from './sources.js';
+import type { CopyEntry } from './sources.js';
 
 interface Pieces {
   readonly bytes: number;
@@ -35,12 +35,12 @@ export class Transfer {
     }
   }
 
-  async sendInPieces(entries: readonly Entry[], pieces: Pieces): Promise<void> {
+  async sendInPieces(entries: readonly CopyEntry[], pieces: Pieces): Promise<void> {
     for (const entry of entries) await this.#sendEntry(entry, pieces);
   }
 
   /** A minion that has missed a piece gets no later one, so that its file never has a gap. */
-  async #sendEntry({ destination: dest, file }: Entry, pieces: Pieces): Promise<void> {
+  async #sendEntry({ destination: dest, file }: CopyEntry, pieces: Pieces): Promise<void> {
     let receivers = this.#answering && [...this.#answering];
     let append = false;
     for await (const chunk of file ? piecesOf(file.path, pieces) : [null]) {

@@ -14,7 +14,7 @@ import { ProgressBar } from './progress-bar.js';
 const SAFE_SIZE = '8';
 const HIGHEST_STATUS = 255;
 
-/** The `salt` command with any of the batch flags. A subset without a batch size looks like a plain job. */
+/** Shows a `salt` command that has any of the batch flags. A subset without a batch size looks like a plain job. */
 export class BatchView extends JobView {
   #size: string | undefined;
   #worstRetcode = 0;
@@ -114,10 +114,10 @@ export class BatchView extends JobView {
   }
 
   async #absent(silence: Silence): Promise<void> {
-    this.tally.addSilence(silence);
+    this.counts.addSilence(silence);
     await this.#announce(`Minion ${silence.id} did not respond. No job will be sent.`);
     if (this.showsSilence) await this.result(silence.id, describeAbsence(silence), true);
-    this.bar?.draw(this.tally.settled);
+    this.bar?.draw(this.counts.settled);
   }
 
   /** `--static` prints one document and nothing else. */

@@ -9,13 +9,13 @@ import type { Printer } from '../output/printer.js';
 import type { SaltLine } from './flags.js';
 import type { LiveView } from './live.js';
 import { ProgressBar } from './progress-bar.js';
-import { Tally } from './tally.js';
+import { ReturnCounts } from './tally.js';
 
 export const NO_MATCH_STATUS = 2;
 
 /** Turns a job's events into the `salt` command's output and exit status. */
 export class JobView {
-  protected readonly tally: Tally = new Tally();
+  protected readonly counts: ReturnCounts = new ReturnCounts();
   /** The job that has been published, or the latest one of a batch. */
   protected jid: string | undefined;
   /** A batch can match minions and yet publish nothing. */
@@ -44,7 +44,7 @@ export class JobView {
     const results = new Dict([...this.#held].sort(([a], [b]) => compareText(str(a), str(b))));
     const docs = [...results.values()].filter((result) => result instanceof Dict);
     if (this.#showsDocs && docs.length > 0) await printDocs(new Dict(docs.flatMap((some) => [...some])), this.printer);
-    else await this.printer.print(results, { outputter: this.#heldOutputter, failed: !this.tally.succeeded });
+    else await this.printer.print(results, { outputter: this.#heldOutputter, failed: !this.counts.succeeded });
   }
 
   /** Says how to find the results of a job that is left early. */
@@ -62,10 +62,10 @@ export class JobView {
       printError('ERROR: No return received');
       return NO_MATCH_STATUS;
     }
-    if (this.request.detach && this.jid !== undefined) return Number(!this.tally.allWait);
+    if (this.request.detach && this.jid !== undefined) return Number(!this.counts.allWait);
     if (this.line.has('summary') || this.printer.opts.get('cli_summary'))
-      await this.note(this.tally.summary(this.line.has('verbose')));
-    if (this.tally.succeeded) return 0;
+      await this.note(this.counts.summary(this.line.has('verbose')));
+    if (this.counts.succeeded) return 0;
     printError('ERROR: Minions returned with non-zero exit code');
     return 1;
   }
@@ -84,10 +84,10 @@ export class JobView {
     if (event.type === 'published') await this.#published(event.jid, event.minions.length);
     else if (event.type === 'progress') this.#live?.show(event.id, event.progress);
     else if (event.type === 'return') {
-      this.tally.addReturn(event);
+      this.counts.addReturn(event);
       await this.result(event.id, event.value, event.retcode !== 0, event.outputter, this.beside(event, jid));
     } else await this.#silent(event, jid ?? '');
-    this.bar?.draw(this.tally.settled);
+    this.bar?.draw(this.counts.settled);
   }
 
   /** What is printed next to a minion's result. */
@@ -132,7 +132,7 @@ export class JobView {
 
   async #silent(silence: Silence, jid: string): Promise<void> {
     const text = describeSilence(silence, jid);
-    this.tally.addSilence(silence);
+    this.counts.addSilence(silence);
     if (this.request.detach) printError(`${silence.id}: ${text.replace(/^.*\n/, '').replaceAll('\n', ' ')}`);
     else if (this.showsSilence) await this.result(silence.id, text, true);
   }

@@ -1,7 +1,7 @@
 import type { JobReturn, Silence } from '../../plugin/fleet.js';
 
 /** How a job went, minion by minion. */
-export class Tally {
+export class ReturnCounts {
   readonly #returned: string[] = [];
   readonly #failed: string[] = [];
   readonly #silent: Silence[] = [];

@@ -43,18 +43,18 @@ export async function subscribe(
   signal: AbortSignal,
 ): Promise<Connection> {
   const { socket, closed, close } = await dial(to, settings, signal);
-  let beating = false;
-  const beat = (): void => {
-    if (!beating && settings.heartbeatMs > 0) keepBeating(socket, settings.heartbeatMs);
-    beating = true;
+  let heartbeatsStarted = false;
+  const startHeartbeats = (): void => {
+    if (!heartbeatsStarted && settings.heartbeatMs > 0) sendHeartbeats(socket, settings.heartbeatMs);
+    heartbeatsStarted = true;
   };
-  if (answersHeartbeats) beat();
+  if (answersHeartbeats) startHeartbeats();
   readFrames(socket, { maxBytes: settings.maxMessageBytes }, ({ head, body }) =>
-    'saltpan_heartbeat' in head ? beat() : onPublish(envelopeIn(body)),
+    'saltpan_heartbeat' in head ? startHeartbeats() : onPublish(envelopeIn(body)),
   );
   socket.write(packFrame({ saltpan_heartbeat: settings.heartbeatMs }, proof));
   // The first heartbeat shows that publishes now come here. Until then the master may know only of a half-open link.
-  if (beating && settings.heartbeatMs > 0) await reach(socket, 'data', closed, signal);
+  if (heartbeatsStarted && settings.heartbeatMs > 0) await waitFor(socket, 'data', closed, signal);
   return { closed, close };
 }
 
@@ -64,7 +64,7 @@ function envelopeIn(body: Value): Value {
   return bytes ? (unpackEnvelope(bytes) ?? null) : body;
 }
 
-function keepBeating(socket: Socket, intervalMs: number): void {
+function sendHeartbeats(socket: Socket, intervalMs: number): void {
   let unanswered = 0;
   const timer = setInterval(() => {
     if (++unanswered >= MISSED_HEARTBEATS) socket.destroy(new Error('heartbeats went unanswered'));
@@ -89,12 +89,12 @@ async function dial(
   });
   const close = (): void => void socket.destroy();
   const timer = setTimeout(() => socket.destroy(new Error('the connection timed out')), handshakeMs);
-  await reach(socket, 'connect', closed, signal).finally(() => clearTimeout(timer));
+  await waitFor(socket, 'connect', closed, signal).finally(() => clearTimeout(timer));
   return { socket, closed, close };
 }
 
 /** Waits for the socket's event. If the socket closes first, the reason is thrown. */
-async function reach(socket: Socket, event: string, closed: Promise<LinkError>, signal: AbortSignal): Promise<void> {
+async function waitFor(socket: Socket, event: string, closed: Promise<LinkError>, signal: AbortSignal): Promise<void> {
   const release = onAbort(signal, () => socket.destroy());
   const reached = new Promise<undefined>((resolve) => socket.once(event, () => resolve(undefined)));
   const failure = await Promise.race([closed, reached]);

@@ -16,7 +16,7 @@ export interface FrameHead {
   readonly saltpan_heartbeat?: unknown;
 }
 
-export interface Frame {
+export interface TcpFrame {
   readonly head: FrameHead;
   readonly body: Value;
   readonly size: number;
@@ -36,10 +36,10 @@ export function heartbeatFrame(): Buffer {
 }
 
 /** Hands over the socket's frames in order. One that is malformed or too large destroys it with a CodecError. */
-export function readFrames(socket: Socket, limits: MessageOptions, onFrame: (frame: Frame) => void): MessageStream {
+export function readFrames(socket: Socket, limits: MessageOptions, onFrame: (frame: TcpFrame) => void): MessageStream {
   const stream = new MessageStream({ ...ENVELOPE_LIMITS, ...limits, fields: FRAME_FIELDS });
   socket.on('data', (chunk: Buffer) => {
-    let frames: Frame[] = [];
+    let frames: TcpFrame[] = [];
     try {
       frames = stream.push(chunk).map(toFrame);
     } catch (error) {
@@ -56,7 +56,7 @@ function midOf(mid: unknown): FrameHead['mid'] {
   return typeof mid === 'number' ? mid : null;
 }
 
-function toFrame({ decoded, bytes }: Message): Frame {
+function toFrame({ decoded, bytes }: Message): TcpFrame {
   const { head, body } = isMap(decoded) ? decoded : { head: undefined, body: undefined };
   if (!isMap(head) || body === undefined) throw new CodecError('The message is not a frame.');
   const exactBody = (): Value => (unpack(bytes, { ...ENVELOPE_LIMITS, keepBinary: true }) as Dict).get('body') ?? null;

@@ -11,10 +11,10 @@ import {
 } from '../../transport.js';
 
 /** A listening port and its connections. Until one is trusted, it counts towards a limit and has a deadline. */
-export class Listener implements Server {
+export class TcpListener implements Server {
   readonly #sockets = new Set<Socket>();
   /** The oldest connection comes first, and each has its deadline. */
-  readonly #strangers = new Map<Socket, NodeJS.Timeout>();
+  readonly #unauthenticated = new Map<Socket, NodeJS.Timeout>();
   readonly #server: ReturnType<typeof createServer>;
 
   constructor(
@@ -43,18 +43,18 @@ export class Listener implements Server {
     this.#server.on('error', (error) => this.hooks.log.error(`Cannot accept a connection on port ${at.port}`, error));
   }
 
-  isStranger(socket: Socket): boolean {
-    return this.#strangers.has(socket);
+  isUnauthenticated(socket: Socket): boolean {
+    return this.#unauthenticated.has(socket);
   }
 
   /** Restarts the deadline of an unauthenticated connection. */
   extend(socket: Socket): void {
-    this.#strangers.get(socket)?.refresh();
+    this.#unauthenticated.get(socket)?.refresh();
   }
 
   trust(socket: Socket): void {
-    clearTimeout(this.#strangers.get(socket));
-    this.#strangers.delete(socket);
+    clearTimeout(this.#unauthenticated.get(socket));
+    this.#unauthenticated.delete(socket);
   }
 
   drop(socket: Socket, cause: DropCause): void {
@@ -73,13 +73,13 @@ export class Listener implements Server {
 
   #admit(socket: Socket): void {
     // The oldest is closed, so that idle connections cannot lock real minions out.
-    for (const oldest of this.#strangers.keys()) {
-      if (this.#strangers.size < this.settings.maxStrangers) break;
+    for (const oldest of this.#unauthenticated.keys()) {
+      if (this.#unauthenticated.size < this.settings.maxUnauthenticated) break;
       this.drop(oldest, 'too-many-strangers');
       this.trust(oldest);
     }
     this.#sockets.add(socket);
-    this.#strangers.set(
+    this.#unauthenticated.set(
       socket,
       setTimeout(() => this.drop(socket, 'not-signed-in'), this.settings.handshakeMs),
     );

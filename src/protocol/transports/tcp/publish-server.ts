@@ -7,8 +7,8 @@ import {
   type PublishServer,
   type ServerSettings,
 } from '../../transport.js';
-import { type Frame, heartbeatFrame, packFrame, readFrames } from './frames.js';
-import { Listener } from './listener.js';
+import { heartbeatFrame, packFrame, readFrames, type TcpFrame } from './frames.js';
+import { TcpListener } from './listener.js';
 
 /** A subscriber sends only its proof of identity and heartbeats. */
 const SUBSCRIBER_LIMITS = { maxBytes: 16 * 1024, maxItems: 128 };
@@ -29,14 +29,14 @@ export async function servePublishes(
 }
 
 class TcpPublishServer implements PublishServer {
-  readonly listener: Listener;
+  readonly listener: TcpListener;
   readonly #subscribers = new Map<string, Set<Socket>>();
 
   constructor(
     private readonly settings: ServerSettings,
     private readonly hooks: PublishHooks,
   ) {
-    this.listener = new Listener(settings, hooks, (socket) => this.#serve(socket));
+    this.listener = new TcpListener(settings, hooks, (socket) => this.#serve(socket));
   }
 
   get port(): number {
@@ -84,7 +84,7 @@ class TcpPublishServer implements PublishServer {
     });
   }
 
-  async #identify(socket: Socket, { body }: Frame): Promise<boolean> {
+  async #identify(socket: Socket, { body }: TcpFrame): Promise<boolean> {
     let id: string | undefined;
     try {
       id = await this.hooks.identify(body);
@@ -110,7 +110,7 @@ class TcpPublishServer implements PublishServer {
   }
 
   /** Heartbeats go only to a subscriber that asked, as a stock minion would not understand them. */
-  #startHeartbeats(socket: Socket, { head }: Frame): NodeJS.Timeout | undefined {
+  #startHeartbeats(socket: Socket, { head }: TcpFrame): NodeJS.Timeout | undefined {
     const intervalMs = head.saltpan_heartbeat;
     if (typeof intervalMs !== 'number' || intervalMs <= 0 || socket.destroyed) return undefined;
     this.#send(socket, heartbeatFrame());

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { Value } from '../../../value/value.js';
 import type { Endpoint, RequestHooks, Server, ServerSettings } from '../../transport.js';
 import { type FrameHead, packFrame, readFrames } from './frames.js';
-import { Listener } from './listener.js';
+import { TcpListener } from './listener.js';
 
 /** A connection is not read while it has this many requests unanswered, or has not taken its replies. */
 const MAX_UNANSWERED = 64;
@@ -10,7 +10,7 @@ const MAX_UNANSWERED = 64;
 export async function serveRequests(at: Endpoint, settings: ServerSettings, hooks: RequestHooks): Promise<Server> {
   // A stock minion's first message on a new connection may be a large return, so unauthenticated ones share a budget.
   const partial = new PartialMessages(settings.maxMessageBytes * 2);
-  const listener: Listener = new Listener(settings, hooks, (socket) => {
+  const listener: TcpListener = new TcpListener(settings, hooks, (socket) => {
     const stream = readFrames(socket, { maxBytes: settings.maxMessageBytes }, ({ head, body, size }) => {
       unanswered++;
       regulate();
@@ -34,7 +34,7 @@ export async function serveRequests(at: Endpoint, settings: ServerSettings, hook
     socket.on('close', () => partial.note(socket, 0));
     socket.on('data', () => {
       listener.extend(socket);
-      partial.note(socket, listener.isStranger(socket) ? stream.buffered : 0);
+      partial.note(socket, listener.isUnauthenticated(socket) ? stream.buffered : 0);
       const largest = partial.takeExcess();
       if (largest) listener.drop(largest, 'too-many-strangers');
     });

@@ -32,7 +32,7 @@ export async function subscribe(
   signal: AbortSignal,
 ): Promise<Connection> {
   const socket = new Subscriber({ ...clientOptions(to, settings), ...heartbeatOptions(settings) });
-  const link = new Link(socket, to, (frames) => onPublish(payloadOf(frames) ?? null));
+  const link = new ZmqConnection(socket, to, (frames) => onPublish(payloadOf(frames) ?? null));
   await link.established(signal);
   // Presence has to be the last subscription, and libzmq replays those made before connecting in its own order.
   socket.subscribe(...(settings.filtering ? [BROADCAST_TOPIC, topicOf(id)] : ['']));
@@ -46,7 +46,7 @@ function clientOptions(to: Endpoint, settings: LinkSettings): Readonly<Record<st
 }
 
 /** A socket with one connection, which ends when that does. */
-class Link implements Connection {
+class ZmqConnection implements Connection {
   readonly closed: Promise<LinkError>;
   readonly #handshake: Promise<undefined>;
   #end: (reason: LinkError) => void = () => {};
@@ -98,13 +98,13 @@ class Link implements Connection {
 
 /** One socket for requests. An untagged request must have it to itself. */
 class RequestSocket {
-  readonly link: Link;
+  readonly link: ZmqConnection;
   readonly #socket: Dealer;
   readonly #pending = new PendingReplies();
 
   constructor(to: Endpoint, settings: LinkSettings) {
     this.#socket = new Dealer({ ...clientOptions(to, settings), ...NEVER_WAIT });
-    this.link = new Link(this.#socket, to, (frames) => {
+    this.link = new ZmqConnection(this.#socket, to, (frames) => {
       this.#pending.deliver(String(frames[0]), payloadOf(frames) ?? null);
     });
     void this.link.closed.then((reason) => this.#pending.fail(reason));

@@ -15,15 +15,15 @@ import {
 } from '../../transport.js';
 import { BROADCAST_TOPIC, commonOptions, heartbeatOptions, NEVER_WAIT, payloadOf, topicOf, urlOf } from './sockets.js';
 
-/** Replies queued for one peer that does not read them; further ones are dropped. */
+/** This many replies are queued for a peer that does not read them, and further ones are dropped. */
 const MAX_QUEUED_REPLIES = 256;
-/** Requests read ahead from one peer; then it has to wait. */
+/** This many requests are read ahead from one peer, which then has to wait. */
 const MAX_QUEUED_REQUESTS = 16;
 /** A subscriber sends only its handshake and topics. */
 const MAX_SUBSCRIBER_FRAME = 4096;
-/** The peer's routing ID, our minion's tag for the request, the delimiter and the envelope. */
+/** A request has the peer's routing ID, our minion's tag for the request, the delimiter and the envelope. */
 const MAX_REQUEST_FRAMES = 4;
-/** ZMQ_IN_BATCH_SIZE and ZMQ_OUT_BATCH_SIZE, for which the binding has no names. */
+/** These are ZMQ_IN_BATCH_SIZE and ZMQ_OUT_BATCH_SIZE, for which the binding has no names. */
 const [READ_BUFFER, WRITE_BUFFER] = [101, 102];
 
 export function capabilities({ filtering }: LinkSettings): Capabilities {
