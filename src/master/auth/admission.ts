@@ -88,7 +88,7 @@ export class Admission {
   }
 
   #rejected(id: string): AuthAct {
-    this.parts.refusals.note('key-rejected', `${id} tried to sign in, but its key is rejected.`);
+    this.parts.refusals.note('key-rejected', `${id} tried to sign in, but its key is rejected.`, { minion: id });
     return 'reject';
   }
 
@@ -112,7 +112,9 @@ export class Admission {
     }
     const most = opts.get('max_pending_keys');
     if ((await known.count) + known.added >= most && most > 0) {
-      refusals.note('too-many-keys', `The key of ${id} was not filed: ${most} are ${state} ('max_pending_keys').`);
+      refusals.note('too-many-keys', `The key of ${id} was not filed: ${most} are ${state} ('max_pending_keys').`, {
+        minion: id,
+      });
       return false;
     }
     known.added++;
@@ -127,7 +129,9 @@ export class Admission {
     }
     const counted = new Set([...this.parts.connected(), ...this.#connecting.keys()]);
     if (counted.has(id) || counted.size < most) return true;
-    this.parts.refusals.note('too-many-minions', `${id} was turned away: ${most} minions are in ('max_minions').`);
+    this.parts.refusals.note('too-many-minions', `${id} was turned away: ${most} minions are in ('max_minions').`, {
+      minion: id,
+    });
     return false;
   }
 

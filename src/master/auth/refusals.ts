@@ -47,7 +47,7 @@ export class Refusals {
   }
 
   /** The message may quote a peer. Without one, the refusal is routine and is only counted. */
-  note(reason: RefusalReason, message?: string, cause?: unknown): void {
+  note(reason: RefusalReason, message?: string, { minion, cause }: { minion?: string; cause?: unknown } = {}): void {
     const count = (this.#counts.get(reason) ?? 0) + 1;
     this.#counts.set(reason, count);
     const last = this.#logged.get(reason);
@@ -57,7 +57,8 @@ export class Refusals {
     const skipped = last ? count - last.count - 1 : 0;
     const line = escapeControls(message.slice(0, LONGEST_MESSAGE).replace(/\r?\n/g, ' '));
     const text = skipped > 0 ? `${line} (${skipped} more like this were not logged.)` : line;
-    if (cause === undefined) this.log.warn(text);
-    else this.log.error(text, cause);
+    const log = this.log.child({ minion });
+    if (cause === undefined) log.warn(text);
+    else log.error(text, cause);
   }
 }

@@ -127,7 +127,9 @@ export class RequestRouter {
     if (verified.session) onSeen(who);
     const route = routes.get(command);
     if (!route) {
-      refusals.note('unknown-command', `${who.id} sent the command '${command}', which this master does not have.`);
+      refusals.note('unknown-command', `${who.id} sent the command '${command}', which this master does not have.`, {
+        minion: who.id,
+      });
       return cipher.seal(new Dict(), nonce);
     }
     const algorithms = chosenAlgorithms(envelope);
@@ -156,10 +158,15 @@ export class RequestRouter {
       return await route(who, load);
     } catch (error) {
       if (error instanceof RefusedError || error instanceof ArgumentError) {
-        this.parts.refusals.note('bad-request', `The ${command} of ${who.id} was refused: ${error.message}`);
+        this.parts.refusals.note('bad-request', `The ${command} of ${who.id} was refused: ${error.message}`, {
+          minion: who.id,
+        });
         return '';
       }
-      this.parts.refusals.note('handler-failed', `The ${command} of ${who.id} failed.`, error);
+      this.parts.refusals.note('handler-failed', `The ${command} of ${who.id} failed.`, {
+        minion: who.id,
+        cause: error,
+      });
       return undefined;
     }
   }
@@ -187,7 +194,7 @@ export class RequestRouter {
     if (error instanceof BadLoad) refusals.note(error.reason, error.message || undefined);
     else if (error instanceof CodecError) refusals.note('malformed', `A request was refused: ${messageOf(error)}`);
     else {
-      refusals.note('handler-failed', 'A request could not be answered.', error);
+      refusals.note('handler-failed', 'A request could not be answered.', { cause: error });
       return TRY_LATER;
     }
     return BAD_LOAD;

@@ -128,7 +128,7 @@ export class SignIn {
       return dict({ ret: false });
     }
     const act = await this.parts.admission.decide(attempt).catch((error: unknown): AuthAct => {
-      refusals.note('handler-failed', `The key of ${id} could not be checked or filed.`, error);
+      refusals.note('handler-failed', `The key of ${id} could not be checked or filed.`, { minion: id, cause: error });
       return 'full';
     });
     const token = act === 'accept' ? await this.#token(attempt) : undefined;

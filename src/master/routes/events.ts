@@ -32,7 +32,9 @@ export function eventRoutes(bus: EventBus, refusals: Refusals): MinionRoutes {
   function fire(who: MinionPrincipal, tag: Value | undefined, data: Dict): void {
     if (typeof tag === 'string' && mayFire(who.id, tag)) bus.fire(tag, data.set('id', who.id));
     else
-      refusals.note('reserved-tag', `${who.id} may not fire the event ${typeof tag === 'string' ? tag : 'untagged'}.`);
+      refusals.note('reserved-tag', `${who.id} may not fire the event ${typeof tag === 'string' ? tag : 'untagged'}.`, {
+        minion: who.id,
+      });
   }
 
   return {

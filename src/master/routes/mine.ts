@@ -124,7 +124,9 @@ class MineReader {
 
   #nobody(error: unknown, expected: boolean): ReadonlySet<string> {
     if (!expected) throw error;
-    this.refusals.note('bad-request', `A target in a mine query of ${this.id} matched nobody: ${messageOf(error)}`);
+    this.refusals.note('bad-request', `A target in a mine query of ${this.id} matched nobody: ${messageOf(error)}`, {
+      minion: this.id,
+    });
     return new Set();
   }
 }

@@ -103,7 +103,7 @@ export function peerRoutes(
         return await route(who, load);
       } catch (error) {
         if (!(error instanceof RefusedError || error instanceof TargetError)) throw error;
-        refusals.note('bad-request', `The ${command} of ${who.id} was refused: ${error.message}`);
+        refusals.note('bad-request', `The ${command} of ${who.id} was refused: ${error.message}`, { minion: who.id });
         return new Dict();
       }
     };

@@ -39,7 +39,7 @@ export function uploadRoutes(uploads: Uploads, refusals: Refusals): MinionRoutes
         return true;
       } catch (error) {
         if (!isExplained(error)) throw error;
-        refusals.note('upload', `A file pushed by ${who.id} was refused: ${error.message}.`);
+        refusals.note('upload', `A file pushed by ${who.id} was refused: ${error.message}.`, { minion: who.id });
         return chunk.upload === null ? false : dict({ error: describe(error) });
       }
     }),
