@@ -1,7 +1,6 @@
 import { statfs } from 'node:fs/promises';
 import { cpus, loadavg, uptime } from 'node:os';
 import { CommandError } from '../core/errors.js';
-import { localFields, strftime } from '../languages/jinja/python/strftime.js';
 import type { Context } from '../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, runningIn } from '../plugin/function.js';
 import { p } from '../plugin/params.js';
@@ -11,6 +10,7 @@ import { which } from '../system/which.js';
 import { fnmatch } from '../value/glob.js';
 import { compileRegex } from '../value/regex.js';
 import { str } from '../value/repr.js';
+import { localFields, strftime } from '../value/strftime.js';
 import { Dict, dict, Float, integer, type Value } from '../value/value.js';
 
 const CPU_TIMES = 'user nice system idle iowait irq softirq steal';

@@ -15,6 +15,7 @@ import {
 import type { Host } from '../runtime/local.js';
 import { equal } from '../value/compare.js';
 import { str } from '../value/repr.js';
+import { localFields, strftime } from '../value/strftime.js';
 import { Dict, dict, sequenceOf, truthy, type Value } from '../value/value.js';
 import type { Dispatcher, JobSource } from './jobs/dispatcher.js';
 import { unsendable } from './jobs/job.js';
@@ -236,7 +237,7 @@ export class MasterSession implements JobSource {
     const wanted = opts.get('start_event_grains');
     const chosen = [...this.setup.grains()].filter(([name]) => wanted.includes(str(name)));
     const grains = wanted.length > 0 ? new Dict(chosen) : undefined;
-    const data = `Minion ${id} started at ${asctime(new Date())}`;
+    const data = `Minion ${id} started at ${strftime(localFields(new Date()), '%c')}`;
     for (const tag of [
       ...(opts.get('enable_legacy_startup_events') ? ['minion_start'] : []),
       `salt/minion/${id}/start`,
@@ -269,10 +270,4 @@ export class MasterSession implements JobSource {
     if (acknowledgement.more) this.#puller?.wake();
     return acknowledgement;
   }
-}
-
-/** Formats a date as Python's `time.asctime` does. */
-function asctime(date: Date): string {
-  const [weekday, month] = date.toDateString().split(' ');
-  return `${weekday} ${month} ${String(date.getDate()).padStart(2)} ${date.toTimeString().slice(0, 8)} ${date.getFullYear()}`;
 }

@@ -1,12 +1,13 @@
 import { ArgumentError } from '../core/errors.js';
 import { repr, str } from '../value/repr.js';
+import { SHORT_MONTHS } from '../value/strftime.js';
 import type { Value } from '../value/value.js';
 
 /** A time as a schedule writes it. One without a date recurs: this gives it on, or next after, the day of `now`. */
 export type Moment = (now: number) => number;
 
 const WEEKDAYS = ['sun', 'mon', 'tue', 'wed', 'thu', 'fri', 'sat'];
-const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
+const MONTHS = SHORT_MONTHS.map((name) => name.toLowerCase());
 const WEEKDAY = /\b(sun|mon|tue|wed|thu|fri|sat)(?:day|sday|nesday|rsday|urday)?\b/;
 const TIME = /\b(\d\d?)(?::(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([ap]m)?| ?([ap]m))\b/;
 const WITH_ZONE = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)$/;

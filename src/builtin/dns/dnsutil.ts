@@ -1,8 +1,8 @@
 import { lookup } from 'node:dns/promises';
-import { localFields, strftime } from '../../languages/jinja/python/strftime.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { str } from '../../value/repr.js';
+import { localFields, strftime } from '../../value/strftime.js';
 import { truthy } from '../../value/value.js';
 import { addressesOf, domainFunctions, nameserver, orNone } from './dig.js';
 

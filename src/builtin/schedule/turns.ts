@@ -1,10 +1,10 @@
 import { ArgumentError } from '../../core/errors.js';
-import { localFields, strftime } from '../../languages/jinja/python/strftime.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { explicitTime, TIME_FORMAT } from '../../schedule/entry.js';
 import { numberField } from '../../value/shape.js';
+import { localFields, strftime } from '../../value/strftime.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { askRunning, openBook } from './book.js';
 

@@ -3,6 +3,7 @@ import type { Opts } from '../../config/opts.js';
 import { Lock, type Ticket } from '../../core/lock.js';
 import type { Context } from '../../plugin/context.js';
 import { findSetting, settingSources } from '../../plugin/settings.js';
+import { strftime, utcFields } from '../../value/strftime.js';
 import { truthy, type Value } from '../../value/value.js';
 
 /** A state run's ticket carries what the message about a conflict says of it. */
@@ -23,9 +24,7 @@ export function stateLock(opts: Opts): Lock<StateRunNote> {
 
 /** The time is as Salt prints a job's: `2026, Dec 25 03:45:50.123000`, in UTC. */
 export function noteOf({ fun, jid }: Pick<StateRunNote, 'fun' | 'jid'>): StateRunNote {
-  const now = new Date();
-  const [, day, month, year] = now.toUTCString().split(' ');
-  return { fun, jid, started: `${year}, ${month} ${day} ${now.toISOString().slice(11, 23)}000` };
+  return { fun, jid, started: strftime(utcFields(new Date()), '%Y, %b %d %H:%M:%S.%f') };
 }
 
 /** Returns how many runs may be ahead of one with this `queue` argument, for it to wait instead of being refused. */

@@ -2,6 +2,7 @@ import { messageOf } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import type { Report } from '../../plugin/state.js';
 import { str } from '../../value/repr.js';
+import { localFields, strftime } from '../../value/strftime.js';
 import { Dict, dict, Float, sequenceOf, truthy, type Value } from '../../value/value.js';
 import type { Chunk } from './chunk.js';
 
@@ -14,9 +15,8 @@ export class Stopwatch {
 
   /** Salt's `start_time`, in local time, and `duration`, in milliseconds. */
   read(): Dict {
-    const micros = String(this.#started.getMilliseconds() * 1000).padStart(6, '0');
     return dict({
-      start_time: `${this.#started.toTimeString().slice(0, 8)}.${micros}`,
+      start_time: strftime(localFields(this.#started), '%H:%M:%S.%f'),
       duration: new Float(Math.round((performance.now() - this.#origin) * 1000) / 1000),
     });
   }

@@ -3,6 +3,7 @@ import { type Args, p } from '../../../plugin/params.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { bareLines, endingOf, linesOf, terminated, withoutEnding } from '../../../system/files/lines.js';
 import { compileRegex, RegexFlag } from '../../../value/regex.js';
+import { localFields, strftime } from '../../../value/strftime.js';
 
 export const lineParams = {
   content: p.str('The line').optional(),
@@ -22,9 +23,7 @@ type Matcher = (line: string) => boolean;
 
 /** The ending that `backup` adds to the old file's name, or null. */
 export function datedBackup({ backup }: LineArgs): string | null {
-  const now = new Date();
-  const local = new Date(now.getTime() - now.getTimezoneOffset() * 60_000);
-  return backup ? `.${local.toISOString().slice(0, 19).replace(/\D/g, '-')}` : null;
+  return backup ? strftime(localFields(new Date()), '.%Y-%m-%d-%H-%M-%S') : null;
 }
 
 export function editLine(text: string, a: LineArgs): string {

@@ -3,6 +3,7 @@ import { didYouMean } from '../../../core/suggest.js';
 import { DateTime } from '../../../value/datetime.js';
 import { repr } from '../../../value/repr.js';
 import { ValueSet } from '../../../value/set.js';
+import { strftime } from '../../../value/strftime.js';
 import { Dict, Float, integer, Tuple, typeName, type Value } from '../../../value/value.js';
 import { adviceOnKey, advised } from '../runtime/advice.js';
 import { entryOf, type Native, type NativeTable, native } from '../runtime/native.js';
@@ -13,7 +14,6 @@ import { expectText, reject } from './expect.js';
 import { fractionOf } from './numbers.js';
 import { bitLength } from './operators.js';
 import { elementOf } from './sequences.js';
-import { strftime } from './strftime.js';
 import { bytesMethod, markupMethod, STRING_METHODS } from './text-methods.js';
 
 const INTEGER_METHODS: NativeTable<number | bigint, Value> = { bit_length: native('', bitLength) };

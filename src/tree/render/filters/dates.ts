@@ -1,10 +1,10 @@
 import { expectReal, expectText, reject } from '../../../languages/jinja/python/expect.js';
 import { parseReal } from '../../../languages/jinja/python/numbers.js';
-import { localFields, strftime } from '../../../languages/jinja/python/strftime.js';
 import { type NativeTable, pure } from '../../../languages/jinja/runtime/native.js';
 import { textOf } from '../../../languages/jinja/runtime/objects.js';
 import { DateTime, type DateTimeFields } from '../../../value/datetime.js';
 import { repr } from '../../../value/repr.js';
+import { localFields, strftime, utcFields } from '../../../value/strftime.js';
 import type { Value } from '../../../value/value.js';
 
 const formatDate = pure('date? format?', (date = null, format = '%Y-%m-%d') =>
@@ -41,16 +41,7 @@ function fieldsOf(date: Value): DateTimeFields {
   if (Number.isNaN(moment.getTime())) return reject(`Unable to parse the date ${repr(date)}`);
   if (seconds !== undefined)
     return localFields(moment, Math.min(999_999, Math.round((seconds - Math.floor(seconds)) * 1e6)));
-  const [year, month, day] = [moment.getUTCFullYear(), moment.getUTCMonth() + 1, moment.getUTCDate()];
-  return {
-    year,
-    month,
-    day,
-    hour: moment.getUTCHours(),
-    minute: moment.getUTCMinutes(),
-    second: moment.getUTCSeconds(),
-    microsecond: 0,
-  };
+  return { ...utcFields(moment), microsecond: 0 };
 }
 
 /** Reads a starting point, then any offsets such as `+1 week` or `3 days ago`. */

@@ -1,9 +1,9 @@
-import type { DateTimeFields } from '../../../value/datetime.js';
-import { entryOf } from '../runtime/native.js';
+import type { DateTimeFields } from './datetime.js';
 
-const DAYS = ['Sunday', 'Monday', 'Tuesday', 'Wednesday', 'Thursday', 'Friday', 'Saturday'];
-export const MONTHS: readonly string[] =
+const DAYS: readonly string[] = ['Sunday', 'Monday', 'Tuesday', 'Wednesday', 'Thursday', 'Friday', 'Saturday'];
+const MONTHS: readonly string[] =
   'January February March April May June July August September October November December'.split(' ');
+export const SHORT_MONTHS: readonly string[] = MONTHS.map((name) => name.slice(0, 3));
 const DAY_MS = 86_400_000;
 
 const SHORTHANDS: Readonly<Record<string, string>> = {
@@ -23,12 +23,18 @@ export function localFields(date: Date, microsecond: number = date.getMillisecon
   return { year, month, day, hour: date.getHours(), minute: date.getMinutes(), second: date.getSeconds(), microsecond };
 }
 
+export function utcFields(date: Date): DateTimeFields {
+  const [year, month, day] = [date.getUTCFullYear(), date.getUTCMonth() + 1, date.getUTCDate()];
+  const [hour, minute, second] = [date.getUTCHours(), date.getUTCMinutes(), date.getUTCSeconds()];
+  return { year, month, day, hour, minute, second, microsecond: date.getUTCMilliseconds() * 1000 };
+}
+
 /** Python's `datetime.strftime` on glibc in the C locale, for a time with no zone. */
 export function strftime(time: DateTimeFields, format: string): string {
   const fields = fieldsOf(time);
   return format.replace(/%([-_0^]?)(.)/gs, (whole, flag: string, code: string) => {
-    const shorthand = entryOf(SHORTHANDS, code);
-    const field = shorthand ? strftime(time, shorthand) : (entryOf(fields, code) ?? whole);
+    const shorthand = SHORTHANDS[code];
+    const field = shorthand ? strftime(time, shorthand) : (fields[code] ?? whole);
     if (typeof field === 'string') return flag === '^' ? field.toUpperCase() : field;
     const [n, width, fill = '0'] = field;
     return String(n).padStart(flag === '-' ? 0 : width, { _: ' ', 0: '0' }[flag] ?? fill);
