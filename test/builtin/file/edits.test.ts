@@ -35,6 +35,17 @@ test.each(EDITS)('%s %j keeps the bytes that it does not touch', async (fun, arg
   }
 });
 
+test('a file is written and edited in Shift JIS', async () => {
+  const { state, read } = await minion();
+  const hex = () => Buffer.from(read('jp'), 'latin1').toString('hex');
+  await state('file.managed', 'jp', { contents: '日本€', encoding: 'shift_jis', encoding_errors: 'replace' });
+  expect(hex()).toBe('93fa967b3f0a');
+  const replace = (repl: string) => state('file.replace', 'jp', { pattern: '本|語', repl, encoding: 'shift_jis' });
+  expect(await replace('語')).toMatchObject({ result: true });
+  expect(await replace('€')).toMatchObject({ result: false, comment: expect.stringContaining("can't encode") });
+  expect(hex()).toBe('93fa8cea3f0a');
+});
+
 test('any bytes survive being read as text and written back', () => {
   const byte = fc.oneof(fc.nat(255), fc.constantFrom(0xed, 0xb2, 0x80, 0xf0, 0x9f, 0x92));
   const property = fc.property(fc.array(byte), (bytes) => {

@@ -1,11 +1,14 @@
-import { spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import dns from 'node:dns';
 import { once } from 'node:events';
-import { statSync } from 'node:fs';
+import { chmodSync, statSync } from 'node:fs';
 import { createServer, request as forward } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
 import { connect, type Socket } from 'node:net';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { OUR_TOOLS } from '../../support/fleet.js';
 import { certificate, listen, serve } from '../../support/http-servers.js';
 import { masterless } from '../../support/masterless.js';
 
@@ -170,4 +173,26 @@ test('a dead address is given up for the next, or else at http_connect_timeout',
   await expect(hasty.call('cp.get_file_str', [`http://127.0.0.1:${port}/`])).rejects.toThrow('within 0.2 seconds');
   resolveToTwoAddresses();
   expect(await patient.call('cp.get_file_str', [`http://localhost:${port}/`])).toBe('second');
+});
+
+test('pip is given the configured proxy, unless it has its own or False', async () => {
+  const { call, work } = await masterless({
+    files: { pip: '#!/bin/sh\necho "[$PIP_PROXY]"\n' },
+    config: { proxy_host: '::1', proxy_port: 3128, proxy_username: 'bob', proxy_password: 'p@ss' },
+  });
+  const bin_env = join(work, 'pip');
+  chmodSync(bin_env, 0o755);
+  const seen = async (proxy: unknown) => (await call('pip.install', ['a'], { bin_env, proxy })).stdout.trim();
+  expect(await seen(null)).toBe('[http://bob:p%40ss@[::1]:3128/]');
+  expect(await seen('http://127.0.0.1:1')).toBe('[http://127.0.0.1:1]');
+  expect(await seen(false)).toBe('[]');
+});
+
+test('the built salt-call finds undici and iconv-lite, which are not in its bundle', async () => {
+  const { node } = await masterless();
+  const host = await serve((_, response) => response.end(Buffer.from('93fa967b', 'hex')));
+  const template = `string={{ salt.http.query('http://${host}/').body.decode('shift_jis') }}`;
+  const args = ['-c', node.configDir, '--out=json', 'slsutil.renderer', 'default_renderer=jinja', template];
+  const { stdout } = await promisify(execFile)(join(OUR_TOOLS, 'salt-call'), args);
+  expect(JSON.parse(stdout)).toEqual({ local: '日本' });
 });
