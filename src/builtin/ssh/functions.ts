@@ -23,6 +23,8 @@ import { describeChange, describeHostKeys, KnownHosts, knownHostParams, scanHost
 const { user, enc, comment, options, config, fingerprint_hash_type } = keyParams;
 const key = p.str('The key alone');
 const users = p.any('A user or a list of users; by default all').default(null);
+const cache_keys = p.ignored('Nothing is cached.');
+const oneKey = { user, key, enc, comment, options, config, cache_keys, fingerprint_hash_type };
 const fromFile = {
   user,
   source: p.str('A file of keys'),
@@ -91,16 +93,7 @@ const authorizedKeyFunctions: FunctionTable = {
   }),
   check_key: defineFunction({
     summary: 'Tell what setting a key would do: `add`, `update` or `exists`.',
-    params: {
-      user,
-      key,
-      enc,
-      comment,
-      options,
-      config,
-      cache_keys: p.ignored('Nothing is cached.'),
-      fingerprint_hash_type,
-    },
+    params: oneKey,
     run: async (a) => (await AuthorizedKeys.of(a.user, a.config)).set(keyOf(a)),
   }),
   check_key_file: defineFunction({
@@ -113,16 +106,7 @@ const authorizedKeyFunctions: FunctionTable = {
   }),
   set_auth_key: defineFunction({
     summary: "Add a key to a user's authorized keys. Gives `new`, `replace` or `no change`.",
-    params: {
-      user,
-      key,
-      enc,
-      comment,
-      options,
-      config,
-      cache_keys: p.ignored('Nothing is cached.'),
-      fingerprint_hash_type,
-    },
+    params: oneKey,
     examples: ["salt '*' ssh.set_auth_key deploy AAAAC3Nz... enc=ed25519 comment=laptop"],
     run: (a) =>
       isKeyData(a.key)
