@@ -12,7 +12,7 @@ const WEEKDAY = /\b(sun|mon|tue|wed|thu|fri|sat)(?:day|sday|nesday|rsday|urday)?
 const TIME = /\b(\d\d?)(?::(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([ap]m)?| ?([ap]m))\b/;
 const WITH_ZONE = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)$/;
 
-/** Reads such as `5:00pm`, `Monday 17:00`, `2026-03-16 19:00` and `12/31/2026 11:59pm`, in local time. */
+/** Reads a time such as `5:00pm`, `Monday 17:00`, `2026-03-16 19:00` and `12/31/2026 11:59pm`, in local time. */
 export function readMoment(value: Value): Moment {
   const given = str(value).trim();
   const zoned = WITH_ZONE.test(given) ? Date.parse(given) : Number.NaN;
@@ -39,7 +39,7 @@ export function readMoment(value: Value): Moment {
   };
 }
 
-/** The first time after `now` that the moment comes. */
+/** Returns the first time after `now` that the moment comes. */
 export function nextOccurrence(moment: Moment, now: number): number | undefined {
   const today = new Date(now);
   const tomorrow = new Date(today.getFullYear(), today.getMonth(), today.getDate() + 1, 12).getTime();
@@ -67,7 +67,7 @@ function calendarDate(text: string): [year: number, month: number, day: number] 
   return parts.length === 3 && real ? [year, month - 1, day] : undefined;
 }
 
-/** The letters after `%` that `readFormatted` knows. */
+/** `readFormatted` knows these letters after `%`. */
 export const FORMAT_CODES = 'YmbBdHIMSp';
 
 /** Reads a time by a `strptime` format of the codes Y, m, b, B, d, H, I, M, S and p. */

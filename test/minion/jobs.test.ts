@@ -133,7 +133,7 @@ describe('running jobs', () => {
     const { opts } = await master.host();
     const child = fork(bundlePath('job-process'), { execArgv: [], serialization: 'advanced' });
     const load = toDict({ jid: '7', fun: 'cmd.run', arg: ['echo restart'] });
-    const data = pack([opts.toValue(), load, toDict({}), toDict({})]);
+    const data = pack([opts.data, load, toDict({}), toDict({})]);
     child.send({ kind: 'job', data, environment: { ...process.env }, master: configuredMasters(opts)[0], owed: true });
     const [done] = await once(child, 'message');
     expect(done).toMatchObject({ kind: 'done', saved: true });

@@ -1,7 +1,7 @@
 import { Opts } from '../../config/opts.js';
 import { serveTasks } from '../../core/serve-tasks.js';
 import { unpack } from '../../protocol/codec.js';
-import { sequenceOf } from '../../value/value.js';
+import type { Dict } from '../../value/value.js';
 import { type JobAssignment, JobExecutor, type JobProcessTask } from './job-process.js';
 
 function serveDaemon(): void {
@@ -22,7 +22,8 @@ function serveEarlierDaemon(): void {
   let executor: JobExecutor | undefined;
   let job: Promise<unknown> | undefined;
   const run = async (assignment: JobAssignment): Promise<void> => {
-    executor ??= await JobExecutor.open(Opts.fromValue(sequenceOf(unpack(assignment.data))?.[0] ?? null));
+    const [settings] = unpack(assignment.data) as [Dict];
+    executor ??= await JobExecutor.open(new Opts('minion', settings));
     process.send?.({ kind: 'done', ...(await executor.run(assignment)) }, undefined, undefined, () => {});
   };
   process.on('message', (assignment: JobAssignment) => {
