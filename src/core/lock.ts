@@ -88,7 +88,8 @@ export class Lock<Note extends object = object> {
 
   /** Leaves the queue. A ticket that was released already is left alone, as its number may be another's by now. */
   release({ number, holder }: Ticket<Note>): void {
-    if (JSON.stringify(this.#liveHolder(number)) === JSON.stringify(holder)) rmSync(this.#pathOf(number));
+    if (JSON.stringify(this.#liveHolder(number)) === JSON.stringify(holder))
+      rmSync(this.#pathOf(number), { force: true });
   }
 
   /** Removes the files of holders that were killed, and says whether there were any. */
