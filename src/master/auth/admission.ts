@@ -1,6 +1,6 @@
 import type { Opts } from '../../config/opts.js';
+import { Turns } from '../../core/keyed-queue.js';
 import type { Logger } from '../../core/logger.js';
-import { Turns } from '../../core/turns.js';
 import { normalisePem } from '../../protocol/crypto/keys.js';
 import type { KeyStore } from '../../store/key-store.js';
 import type { Dict } from '../../value/value.js';

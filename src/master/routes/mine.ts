@@ -1,6 +1,6 @@
 import type { Opts } from '../../config/opts.js';
 import { messageOf, RefusedError } from '../../core/errors.js';
-import { Turns } from '../../core/turns.js';
+import { Turns } from '../../core/keyed-queue.js';
 import { TargetError } from '../../languages/target/matcher.js';
 import type { Target } from '../../plugin/fleet.js';
 import { p } from '../../plugin/params.js';

@@ -1,5 +1,5 @@
+import { Turns } from '../../../core/keyed-queue.js';
 import type { Logger } from '../../../core/logger.js';
-import { Turns } from '../../../core/turns.js';
 import { normalisePem } from '../../../protocol/crypto/keys.js';
 import type { KeyStore } from '../../../store/key-store.js';
 import { compareText } from '../../../value/compare.js';

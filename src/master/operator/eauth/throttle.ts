@@ -1,6 +1,6 @@
 import { BoundedCache } from '../../../core/bounded-cache.js';
 import { ThrottledError } from '../../../core/errors.js';
-import { Turns } from '../../../core/turns.js';
+import { Turns } from '../../../core/keyed-queue.js';
 
 const KEYS_REMEMBERED = 100_000;
 

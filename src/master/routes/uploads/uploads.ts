@@ -1,8 +1,8 @@
 import type { Opts } from '../../../config/opts.js';
 import { BoundedCache } from '../../../core/bounded-cache.js';
 import { RefusedError } from '../../../core/errors.js';
+import { Turns } from '../../../core/keyed-queue.js';
 import type { Logger } from '../../../core/logger.js';
-import { Turns } from '../../../core/turns.js';
 import type { Value } from '../../../value/value.js';
 import { type Destination, destinationOf, sweepIncoming } from './destination.js';
 import { extendFile, PartialFile } from './partial-file.js';
