@@ -1,14 +1,14 @@
 /** Runs the tasks for one key one after another, in the order given. Tasks for different keys overlap. */
-export class Turns {
+export class KeyedQueue {
   readonly #last = new Map<string, Promise<void>>();
 
-  take<T>(key: string, task: () => Promise<T>): Promise<T> {
+  run<T>(key: string, task: () => Promise<T>): Promise<T> {
     const result = this.#last.get(key)?.then(task) ?? task();
     const finish = (): void => {
-      if (this.#last.get(key) === turn) this.#last.delete(key);
+      if (this.#last.get(key) === settled) this.#last.delete(key);
     };
-    const turn = result.then(finish, finish);
-    this.#last.set(key, turn);
+    const settled = result.then(finish, finish);
+    this.#last.set(key, settled);
     return result;
   }
 }

@@ -1,5 +1,5 @@
 import type { Opts } from '../../config/opts.js';
-import { Turns } from '../../core/keyed-queue.js';
+import { KeyedQueue } from '../../core/keyed-queue.js';
 import type { Logger } from '../../core/logger.js';
 import { normalisePem } from '../../protocol/crypto/keys.js';
 import type { KeyStore } from '../../store/key-store.js';
@@ -36,7 +36,7 @@ const CONNECTING_MS = 10_000;
 /** Decides what becomes of a key that a minion offers, and files it accordingly. */
 export class Admission {
   readonly #autoSign: AutoSign;
-  readonly #turns = new Turns();
+  readonly #keyedQueue = new KeyedQueue();
   readonly #connecting = new Map<string, number>();
   readonly #counts = new Map<'pending' | 'rejected', { at: number; count: Promise<number>; added: number }>();
 
@@ -46,7 +46,7 @@ export class Admission {
 
   /** Decides for one ID at a time, so that of two keys offered together only one can be accepted. */
   decide(offered: OfferedKey): Promise<AuthAct> {
-    return this.#turns.take(offered.id, async () => {
+    return this.#keyedQueue.run(offered.id, async () => {
       if (!this.#hasRoomFor(offered.id)) return 'full';
       const act = await this.#decideKey(offered);
       return act === 'accept' && !this.#countIn(offered.id) ? 'full' : act;

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { BoundedCache } from '../../core/bounded-cache.js';
 import { RefusedError } from '../../core/errors.js';
 import { isJid, type JidSource, jidAt } from '../../core/jid.js';
-import { Turns } from '../../core/keyed-queue.js';
+import { KeyedQueue } from '../../core/keyed-queue.js';
 import type { Logger } from '../../core/logger.js';
 import type { EventBus } from '../../protocol/events/bus.js';
 import { eventStamp } from '../../protocol/events/bus.js';
@@ -51,7 +51,7 @@ interface ReturnParts {
 export class Returns {
   readonly #targeted = new BoundedCache<string, ReadonlySet<string>>(TARGETED_IDS_CACHED);
   /** Of many returns that arrive together, only the first reads the job. */
-  readonly #lookups = new Turns();
+  readonly #lookups = new KeyedQueue();
 
   constructor(private readonly parts: ReturnParts) {}
 
@@ -85,7 +85,7 @@ export class Returns {
     if (jid === OWN_JOB) return this.#store(await this.#recordOwnJob(id, load), id, load);
     if (!isJid(jid)) throw new RefusedError('The return has no valid job ID.');
     if (probes.answer(jid, id, load.get('return'))) return deliveries.returned(jid, id);
-    if (!this.#targeted.get(jid)?.has(id) && !(await this.#lookups.take(jid, () => this.#admit(jid, id, load)))) {
+    if (!this.#targeted.get(jid)?.has(id) && !(await this.#lookups.run(jid, () => this.#admit(jid, id, load)))) {
       deliveries.returned(jid, id);
       return relay?.answered(jid, id, load.get('return') ?? null);
     }

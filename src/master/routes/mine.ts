@@ -1,6 +1,6 @@
 import type { Opts } from '../../config/opts.js';
 import { messageOf, RefusedError } from '../../core/errors.js';
-import { Turns } from '../../core/keyed-queue.js';
+import { KeyedQueue } from '../../core/keyed-queue.js';
 import { TargetError } from '../../languages/target/matcher.js';
 import type { Target } from '../../plugin/fleet.js';
 import { p } from '../../plugin/params.js';
@@ -31,7 +31,7 @@ const MOST_MIB = 16;
 export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: Refusals): MinionRoutes {
   const enabled = opts.get('minion_data_cache') || opts.get('enforce_mine_cache');
   const permitted = mineGetRules(opts);
-  const turns = new Turns();
+  const keyedQueue = new KeyedQueue();
   const update = { data: p.dict('Entries by function'), clear: p.bool('Drop the other entries').default(false) };
   const query = {
     tgt: p.any('Whose entries'),
@@ -40,7 +40,7 @@ export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: 
   };
   return {
     _mine: minionRoute(update, async (who, { data, clear }) => {
-      if (enabled) await turns.take(who.id, () => updateWithinQuota(mine, who.id, data, clear));
+      if (enabled) await keyedQueue.run(who.id, () => updateWithinQuota(mine, who.id, data, clear));
       return true;
     }),
     _mine_delete: minionRoute({ fun: p.str('The function') }, (who, { fun }) =>

@@ -1,4 +1,4 @@
-import { Turns } from '../../../core/keyed-queue.js';
+import { KeyedQueue } from '../../../core/keyed-queue.js';
 import type { Logger } from '../../../core/logger.js';
 import { normalisePem } from '../../../protocol/crypto/keys.js';
 import type { KeyStore } from '../../../store/key-store.js';
@@ -18,7 +18,7 @@ export class AcceptedKeys implements AcceptedMinions {
   /** A key's text is here once its minion has signed in, which is when a change to it starts to matter. */
   readonly #keys = new Map<string, string | undefined>();
   readonly #listeners: ((id: string) => void)[] = [];
-  readonly #turns = new Turns();
+  readonly #keyedQueue = new KeyedQueue();
   #sorted: readonly string[] | undefined;
 
   private constructor(
@@ -52,7 +52,7 @@ export class AcceptedKeys implements AcceptedMinions {
 
   /** Returns the accepted key as the store has it now. */
   read(id: string): Promise<string | undefined> {
-    return this.#turns.take(id, async () => {
+    return this.#keyedQueue.run(id, async () => {
       const pem = await this.#stored(id);
       this.#record(id, pem);
       return pem;
@@ -61,7 +61,7 @@ export class AcceptedKeys implements AcceptedMinions {
 
   /** Returns false if another master has meanwhile filed another key for this ID. */
   acceptFirst(id: string, pem: string): Promise<boolean> {
-    return this.#turns.take(id, async () => {
+    return this.#keyedQueue.run(id, async () => {
       const first = await this.store.writeFirst('accepted', id, pem);
       if (first) this.#record(id, pem);
       return first;
@@ -69,7 +69,7 @@ export class AcceptedKeys implements AcceptedMinions {
   }
 
   accept(id: string, pem: string): Promise<void> {
-    return this.#turns.take(id, async () => {
+    return this.#keyedQueue.run(id, async () => {
       await this.store.write('accepted', id, pem);
       this.#record(id, pem);
     });
@@ -88,7 +88,7 @@ export class AcceptedKeys implements AcceptedMinions {
   }
 
   #review(id: string): Promise<void> {
-    return this.#turns.take(id, async () => {
+    return this.#keyedQueue.run(id, async () => {
       const pem = await this.#stored(id);
       if (pem === undefined || this.#keys.get(id) !== undefined) return this.#record(id, pem);
       // The file may be only half written, so its text is not remembered yet.

@@ -1,6 +1,6 @@
 import { BoundedCache } from '../../../core/bounded-cache.js';
 import { ThrottledError } from '../../../core/errors.js';
-import { Turns } from '../../../core/keyed-queue.js';
+import { KeyedQueue } from '../../../core/keyed-queue.js';
 
 const KEYS_REMEMBERED = 100_000;
 
@@ -8,7 +8,7 @@ const KEYS_REMEMBERED = 100_000;
 export class Throttle {
   /** When each key's failures will all have been forgiven. */
   readonly #clearAt = new BoundedCache<string, number>(KEYS_REMEMBERED);
-  readonly #turns = new Turns();
+  readonly #keyedQueue = new KeyedQueue();
 
   constructor(
     private readonly burst: number,
@@ -17,7 +17,7 @@ export class Throttle {
 
   /** An attempt fails by returning undefined. A key's attempts take turns, so sending many at once gains nothing. */
   attempt<T>(key: string, work: () => Promise<T | undefined>): Promise<T | undefined> {
-    return this.#turns.take(key, async () => {
+    return this.#keyedQueue.run(key, async () => {
       const now = performance.now();
       const owedMs = Math.max(0, (this.#clearAt.get(key) ?? 0) - now);
       const waitMs = owedMs - (this.burst - 1) * this.intervalMs;

@@ -1,7 +1,7 @@
 import type { Opts } from '../../../config/opts.js';
 import { BoundedCache } from '../../../core/bounded-cache.js';
 import { RefusedError } from '../../../core/errors.js';
-import { Turns } from '../../../core/keyed-queue.js';
+import { KeyedQueue } from '../../../core/keyed-queue.js';
 import type { Logger } from '../../../core/logger.js';
 import type { Value } from '../../../value/value.js';
 import { type Destination, destinationOf, sweepIncoming } from './destination.js';
@@ -39,7 +39,7 @@ export class Uploads {
   readonly #counts = new Map<string, number>();
   /** How recent uploads ended: the file's length, or the failure. Chunks that come later are answered from it. */
   readonly #outcomes = new BoundedCache<string, number | Error>(OUTCOMES_KEPT);
-  readonly #turns = new Turns();
+  readonly #keyedQueue = new KeyedQueue();
   #swept: Promise<void> | undefined;
 
   constructor(
@@ -59,7 +59,7 @@ export class Uploads {
     if (!this.opts.get('file_recv')) throw new RefusedError("'file_recv' is not True in the master's config");
     const destination = destinationOf(this.opts.get('cachedir'), id, chunk.path);
     const key = `${destination.path}\0${chunk.upload ?? ''}`;
-    await this.#turns.take(key, async () => {
+    await this.#keyedQueue.run(key, async () => {
       try {
         await this.sweep();
         this.#checkBounds(chunk);
@@ -151,8 +151,8 @@ export class Uploads {
   }
 
   #abandon(key: string): Promise<void> {
-    return this.#turns
-      .take(key, async () => this.#close(key)?.file.discard())
+    return this.#keyedQueue
+      .run(key, async () => this.#close(key)?.file.discard())
       .catch((error: unknown) => this.log.error('A partial upload could not be removed.', error));
   }
 
