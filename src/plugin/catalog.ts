@@ -17,7 +17,7 @@ export type Kind = keyof Specs;
 type Imports = { readonly [K in Kind]?: () => Promise<Readonly<Record<K, Readonly<Record<string, Specs[K]>>>>> };
 
 /** All that goes by one module name, such as the functions and the states of `cron`. */
-export interface Subject extends Imports {
+interface Subject extends Imports {
   /** Says why the subject does not suit the machine. Its code is then never loaded. */
   readonly unavailable?: (grains: Dict) => string | undefined;
   /** Its providers, of which one must serve for it to be available. */

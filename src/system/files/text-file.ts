@@ -17,7 +17,7 @@ export interface ReadOptions {
   readonly rawEndings?: boolean;
 }
 
-export interface SaveOptions extends FileAccess {
+interface SaveOptions extends FileAccess {
   /** Keep the old file under its name with this added. */
   readonly backup?: string | null;
 }

@@ -31,7 +31,7 @@ export interface AvailableVersions {
   readonly versions: readonly string[];
 }
 
-export interface InstallOptions extends ChangeOptions {
+interface InstallOptions extends ChangeOptions {
   readonly reinstall: boolean;
   /** A version was asked for that is older than the installed one. */
   readonly downgrade: boolean;

@@ -30,7 +30,7 @@ export const repoParams = {
   setopt: safe.list(safe.line('dnf: settings, each as `key=value`'), ',').default([]),
 };
 
-export const changeParams = {
+const changeParams = {
   ...repoParams,
   skip_verify: switchParam('Accept packages that are not signed').default(false),
   install_recommends: switchParam('Whether recommended packages come too').optional(),
