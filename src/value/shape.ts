@@ -25,7 +25,7 @@ type RecordOf<F extends Fields> = { readonly [K in Exclude<keyof F, OptionalName
 };
 
 /** A shape whose `parse` returns undefined for a value that is not `wanted`. */
-export function shape<T>(
+function shape<T>(
   wanted: string,
   parse: (value: Value, where: string) => T | undefined,
   write: (given: T) => Value,

@@ -47,23 +47,9 @@ export class JobService {
   readonly trackers = new Map<string, Tracker>();
 
   constructor(private readonly parts: JobServiceParts) {
-    const {
-      opts,
-      log,
-      bus,
-      store,
-      keyStore,
-      accepted,
-      broadcast,
-      transport,
-      presence,
-      targets,
-      authoriser,
-      jids,
-      relay,
-    } = parts;
+    const { opts, log, bus, store, keyStore, accepted, transport, presence, authoriser, jids, relay } = parts;
     const { trackers } = this;
-    const deliveries = new Deliveries(broadcast, transport, presence, relay);
+    const deliveries = new Deliveries(parts.broadcast, transport, presence, relay);
     const probes = new Probes(deliveries, jids, relay);
     const waiting = new WaitingJobs({
       log,
@@ -99,7 +85,7 @@ export class JobService {
       store: store.jobs,
       transport,
       presence,
-      targets,
+      targets: parts.targets,
       jids,
       relay,
       deliveries,

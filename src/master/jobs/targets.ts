@@ -153,7 +153,7 @@ export function targetFields({ expression, type, delimiter }: Target): Dict {
   return dict({ tgt: expression, tgt_type: type, delimiter: delimiter === DEFAULT_DELIMITER ? undefined : delimiter });
 }
 
-export function targetOf(load: Dict): Target {
+function targetOf(load: Dict): Target {
   const delimiter = load.get('delimiter');
   return {
     expression: load.get('tgt') ?? '*',

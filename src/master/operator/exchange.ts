@@ -28,7 +28,7 @@ const MAX_UNIDENTIFIED = 256;
 const MAX_COMMANDS_PER_USER = 1024;
 
 /** The commands of each kind of caller. */
-export interface Handlers {
+interface Handlers {
   readonly guest: readonly Handler<unknown>[];
   /** These come before `common` for the holder of a token. */
   readonly token: readonly Handler<VerifiedLogin>[];

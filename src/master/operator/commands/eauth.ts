@@ -1,12 +1,6 @@
 import { ArgumentError } from '../../../core/errors.js';
 import type { EventBus } from '../../../protocol/events/bus.js';
-import {
-  CLOSE_SESSION,
-  FIRE_HOOK,
-  FOLLOW_EVENTS,
-  GET_SESSION,
-  OPEN_SESSION,
-} from '../../../protocol/operator/commands.js';
+import * as commands from '../../../protocol/operator/commands.js';
 import { Dict } from '../../../value/value.js';
 import type { Grants } from '../acl/grants.js';
 import { eventView } from '../eauth/event-view.js';
@@ -19,7 +13,7 @@ const HOOK_TAG = 'salt/netapi/hook';
 /** The commands of a guest, who has proved nothing. */
 export function guestHandlers(sessions: LoginSessions, bus: EventBus, hookIsOpen: boolean): Handler<unknown>[] {
   return [
-    replyTo(OPEN_SESSION, (login, _: unknown) => sessions.open(login)),
+    replyTo(commands.OPEN_SESSION, (login, _: unknown) => sessions.open(login)),
     ...(hookIsOpen ? [hookHandler(bus)] : []),
   ];
 }
@@ -27,10 +21,10 @@ export function guestHandlers(sessions: LoginSessions, bus: EventBus, hookIsOpen
 /** The commands that the holder of a token has beside, or in place of, those of every caller. */
 export function tokenHandlers(sessions: LoginSessions, grants: Grants, bus: EventBus): Handler<VerifiedLogin>[] {
   return [
-    replyTo(GET_SESSION, (_, session: VerifiedLogin) => session),
-    replyTo(CLOSE_SESSION, (_, session: VerifiedLogin) => sessions.close(session)),
+    replyTo(commands.GET_SESSION, (_, session: VerifiedLogin) => session),
+    replyTo(commands.CLOSE_SESSION, (_, session: VerifiedLogin) => sessions.close(session)),
     hookHandler(bus),
-    streamTo(FOLLOW_EVENTS, async function* ({ tag }, session: VerifiedLogin, signal) {
+    streamTo(commands.FOLLOW_EVENTS, async function* ({ tag }, session: VerifiedLogin, signal) {
       const ended = new AbortController();
       const either = AbortSignal.any([signal, ended.signal]);
       sessions.watch(session, either, (reason) => ended.abort(reason));
@@ -49,7 +43,7 @@ export function tokenHandlers(sessions: LoginSessions, grants: Grants, bus: Even
 
 /** The master adds the start of the tag, so no caller can forge another kind of event. */
 function hookHandler(bus: EventBus): Handler<unknown> {
-  return replyTo(FIRE_HOOK, ({ path = '', data = new Dict() }) => {
+  return replyTo(commands.FIRE_HOOK, ({ path = '', data = new Dict() }) => {
     const parts = path.split('/').filter(Boolean);
     if (parts.some((part) => part === '..' || /\p{Cc}/u.test(part))) {
       throw new ArgumentError("A webhook's path cannot hold '..' or control characters.");

@@ -1,14 +1,7 @@
 import { jidAt } from '../../../core/jid.js';
 import type { Logger } from '../../../core/logger.js';
 import { parseWireArgs } from '../../../plugin/wire-args.js';
-import {
-  CANCEL_WAITING,
-  FIND_JOBS,
-  GET_JOB,
-  GET_RETURNS,
-  type JobSearch,
-  LIST_WAITING,
-} from '../../../protocol/operator/commands.js';
+import * as commands from '../../../protocol/operator/commands.js';
 import type { JobStore, JobSummary, WaitingFilter, WaitingJob, WaitingStore } from '../../../store/store.js';
 import { equal } from '../../../value/compare.js';
 import { fnmatch } from '../../../value/glob.js';
@@ -34,21 +27,21 @@ export function jobHandlers(jobs: JobStore, waiting: WaitingStore, log: Logger):
   }
 
   return [
-    replyTo(GET_JOB, async ({ jid }, caller) => {
+    replyTo(commands.GET_JOB, async ({ jid }, caller) => {
       const job = await jobs.get(jid);
       return job && maySee(caller, job) ? withMetadata(job.load).set('minions', [...job.minions]) : undefined;
     }),
-    streamTo(GET_RETURNS, async function* ({ jid }, caller): AsyncGenerator<[string, Dict]> {
+    streamTo(commands.GET_RETURNS, async function* ({ jid }, caller): AsyncGenerator<[string, Dict]> {
       if (!maySee(caller, await jobs.get(jid))) return;
       for await (const { id, load } of jobs.returns(jid)) yield [id, load];
     }),
-    streamTo(FIND_JOBS, (search, caller) => findJobs(jobs, search, caller)),
-    streamTo(LIST_WAITING, async function* (filter, caller) {
+    streamTo(commands.FIND_JOBS, (search, caller) => findJobs(jobs, search, caller)),
+    streamTo(commands.LIST_WAITING, async function* (filter, caller) {
       for await (const [{ load }, entries] of waitingByJob(filter, caller)) {
         yield { load: withMetadata(load), waiting: entries.map(({ id }) => id), expires: entries[0]?.expires ?? 0 };
       }
     }),
-    replyTo(CANCEL_WAITING, async (filter, caller) => {
+    replyTo(commands.CANCEL_WAITING, async (filter, caller) => {
       const cancelled = new Dict();
       for await (const [{ jid }] of waitingByJob(filter, caller)) {
         const ids = (await waiting.cancel({ ...filter, jid })).map(({ id }) => id);
@@ -66,7 +59,7 @@ function maySee(caller: Caller, job: JobSummary | undefined): job is JobSummary 
   return job !== undefined && (caller.via === 'admin' || (caller.via === 'publisher_acl' && job.user === caller.user));
 }
 
-async function* findJobs(jobs: JobStore, search: JobSearch, caller: Caller): AsyncGenerator<Dict> {
+async function* findJobs(jobs: JobStore, search: commands.JobSearch, caller: Caller): AsyncGenerator<Dict> {
   const { minion, user, failed, since, until } = search;
   const fromJid = since === undefined ? undefined : jidAt(since);
   const toJid = until === undefined ? undefined : `${jidAt(until).slice(0, -3)}999`;
@@ -79,7 +72,7 @@ async function* findJobs(jobs: JobStore, search: JobSearch, caller: Caller): Asy
   }
 }
 
-function fitsSearch({ fun, load }: JobSummary, search: JobSearch): boolean {
+function fitsSearch({ fun, load }: JobSummary, search: commands.JobSearch): boolean {
   const anyFits = (patterns: readonly string[] | undefined, names: readonly Value[]): boolean =>
     patterns?.some((pattern) => names.some((name) => fnmatch(str(name), pattern))) ?? true;
   if (fun === FIND_JOB && search.withoutFindJob) return false;

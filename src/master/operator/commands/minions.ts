@@ -1,12 +1,5 @@
 import type { EventBus } from '../../../protocol/events/bus.js';
-import {
-  CLEAR_MINION_DATA,
-  LIST_PRESENCE,
-  MATCH_MINIONS,
-  READ_MINE,
-  READ_MINION_DATA,
-  REMOVE_KEYS,
-} from '../../../protocol/operator/commands.js';
+import * as commands from '../../../protocol/operator/commands.js';
 import type { KeyStore } from '../../../store/key-store.js';
 import type { MineStore, MinionStore } from '../../../store/store.js';
 import { Dict, dict, type Value } from '../../../value/value.js';
@@ -25,12 +18,12 @@ export function minionHandlers(
 ): Handler[] {
   return forAdministrator(
     'list or remove minions',
-    replyTo(MATCH_MINIONS, async (target) => (await targets.resolve(target)).minions),
+    replyTo(commands.MATCH_MINIONS, async (target) => (await targets.resolve(target)).minions),
     replyTo(
-      LIST_PRESENCE,
+      commands.LIST_PRESENCE,
       () => new Map(accepted.ids().map((id) => [id, { status: presence.status(id), lastSeen: presence.lastSeen(id) }])),
     ),
-    replyTo(REMOVE_KEYS, async ({ ids }) => {
+    replyTo(commands.REMOVE_KEYS, async ({ ids }) => {
       for (const id of ids) {
         if (!accepted.has(id) || !(await keyStore.remove('accepted', id))) continue;
         bus.fire('salt/key', dict({ result: true, act: 'delete', id }));
@@ -41,17 +34,17 @@ export function minionHandlers(
 
 /** The commands for the grains, pillar and mine that the master stores for each minion. */
 export function minionDataHandlers(minions: MinionStore, mine: MineStore, targets: Targets): Handler[] {
-  const read = streamTo(READ_MINION_DATA, async function* ({ target, kind }): AsyncGenerator<[string, Value]> {
+  const read = streamTo(commands.READ_MINION_DATA, async function* ({ target, kind }): AsyncGenerator<[string, Value]> {
     for (const id of await targets.proven(target)) {
       yield [id, kind === 'mine' ? await mine.byMinion(id) : ((await minions.data(id))[kind] ?? null)];
     }
   });
-  const clear = replyTo(CLEAR_MINION_DATA, async ({ target, kind, fun }) => {
+  const clear = replyTo(commands.CLEAR_MINION_DATA, async ({ target, kind, fun }) => {
     const ids = await targets.proven(target);
     await Promise.all(ids.map((id) => (kind === 'mine' ? mine.remove(id, fun) : minions.clearData(id, kind))));
     return ids;
   });
-  const readMine = replyTo(READ_MINE, async ({ target, fun }) => {
+  const readMine = replyTo(commands.READ_MINE, async ({ target, fun }) => {
     const owners = new Set(await targets.proven(target));
     const found = new Dict();
     for (const [id, entry] of await mine.byFunction(fun)) {
