@@ -16,7 +16,7 @@ export type Kind = keyof Specs;
 /** Each kind is imported on first use, from a file that exports a table under the kind's name. */
 type Imports = { readonly [K in Kind]?: () => Promise<Readonly<Record<K, Readonly<Record<string, Specs[K]>>>>> };
 
-/** All that goes by one module name, such as the functions and the states of `cron`. */
+/** A subject is all that goes by one module name, such as the functions and the states of `cron`. */
 interface Subject extends Imports {
   /** Says why the subject does not suit the machine. Its code is then never loaded. */
   readonly unavailable?: (grains: Dict) => string | undefined;
@@ -56,11 +56,11 @@ export interface Namespace<Spec> {
   find(name: string): Awaitable<Spec | undefined>;
   /** Throws an UnavailableError that gives the reason or the nearest name. */
   get(name: string): Awaitable<Spec>;
-  /** The modules that are available here, sorted. */
+  /** Lists the modules that are available here, sorted. */
   modules(): string[];
   /** Loads a tree's own modules. Until then `modules` also lists those that will turn out not to be available. */
   confirm?(): Promise<void>;
-  /** A module's members by dotted name, sorted; empty if there is no such module. */
+  /** Returns a module's members by dotted name, sorted. A module that does not exist has none. */
   members(module: string): Promise<Map<string, Spec>>;
 }
 
