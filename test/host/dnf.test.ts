@@ -95,6 +95,6 @@ nothing: pkg.group_installed
 `;
   const first = await apply(sls);
   expect(Object.keys(first['Test Tools'].changes).sort(), JSON.stringify(first)).toEqual(['sp-must', 'sp-usual']);
-  expect(first.nothing).toMatchObject({ result: false, comment: "Group 'nothing' not found" });
+  expect(first.nothing).toMatchObject({ result: false, comment: expect.stringContaining("Group 'nothing' not found") });
   expect((await apply(sls))['Test Tools'].comment).toBe("Group 'Test Tools' is already installed");
 });

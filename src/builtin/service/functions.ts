@@ -2,10 +2,10 @@ import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
 import { initSystemFor, isOffline, serviceName as name } from '../../system/services/choose.js';
-import type { Action, InitSystem } from '../../system/services/init-system.js';
+import type { Action, InitSystem, ServiceFilter } from '../../system/services/init-system.js';
 import { isMasked, propertiesOf, reloadUnits, setMasked } from '../../system/services/systemd.js';
 import { fnmatch, isGlob } from '../../value/glob.js';
-import { Dict } from '../../value/value.js';
+import { Dict, type Value } from '../../value/value.js';
 
 const root = p.unsupported('Only the running system is managed.');
 const runtime = p.bool('Only until the next boot').default(false);
@@ -67,21 +67,20 @@ function question(summary: string, ask: Question): FunctionSpec {
   });
 }
 
-function listing(summary: string, keep: Question): FunctionSpec {
+function listing(summary: string, filter: ServiceFilter): FunctionSpec {
   return defineFunction({
     summary,
     params: { root },
-    run: async (_a, ctx) => {
-      const init = await initSystemFor(ctx, null);
-      const kept: string[] = [];
-      for (const service of await init.all(ctx)) if (await keep(init, ctx, service)) kept.push(service);
-      return kept.sort();
-    },
+    run: async (_a, ctx) => (await (await initSystemFor(ctx, null)).list(ctx, filter)).sort(),
   });
 }
 
-const isEnabled: Question = (init, ctx, service) => init.isEnabled(ctx, service);
-const isDisabled: Question = async (init, ctx, service) => !(await init.isEnabled(ctx, service));
+/** Salt gives three of the lists of units as lists, and a command as a mapping of its fields. */
+function propertyValue(key: string, text: string): Value {
+  if (['Before', 'After', 'Wants'].includes(key)) return text.split(' ').filter(Boolean);
+  const fields = /^\{ (.*) \}$/.exec(text)?.[1]?.split(/ ; (?=[\w[\]]+=)/);
+  return fields ? new Dict(fields.map((field) => [field.replace(/=.*/, ''), field.replace(/^.*?=/, '')])) : text;
+}
 
 export const functions: FunctionTable = {
   start: action('start', 'Start a service.'),
@@ -98,14 +97,15 @@ export const functions: FunctionTable = {
     'Say whether a service does not exist.',
     async (init, ctx, service) => !(await init.isAvailable(ctx, service)),
   ),
-  enabled: question('Say whether a service starts at boot.', isEnabled),
-  disabled: question('Say whether a service does not start at boot.', isDisabled),
-  get_all: listing('List the services.', async () => true),
-  get_enabled: listing('List the services that start at boot.', isEnabled),
-  get_disabled: listing('List the services that do not start at boot.', isDisabled),
-  get_running: listing('List the services that are running.', (init, ctx, service) =>
-    init.isRunning(ctx, service, null),
+  enabled: question('Say whether a service starts at boot.', (init, ctx, service) => init.isEnabled(ctx, service)),
+  disabled: question(
+    'Say whether a service does not start at boot.',
+    async (init, ctx, service) => !(await init.isEnabled(ctx, service)),
   ),
+  get_all: listing('List the services.', 'all'),
+  get_enabled: listing('List the services that start at boot.', 'enabled'),
+  get_disabled: listing('List the services that do not start at boot.', 'disabled'),
+  get_running: listing('List the services that are running.', 'running'),
   status: defineFunction({
     summary: 'Say whether a service is running. A glob gives a mapping.',
     params: {
@@ -117,7 +117,7 @@ export const functions: FunctionTable = {
       const init = await initSystemFor(ctx, isGlob(a.name) ? null : a.name);
       if (!isGlob(a.name)) return init.isRunning(ctx, a.name, a.sig);
       const states = new Dict();
-      for (const service of (await init.all(ctx)).filter((each) => fnmatch(each, a.name)).sort()) {
+      for (const service of (await init.list(ctx, 'all')).filter((each) => fnmatch(each, a.name)).sort()) {
         states.set(service, await init.isRunning(ctx, service, null));
       }
       return states;
@@ -129,9 +129,10 @@ export const functions: FunctionTable = {
     run: (a) => isMasked(a.name, a.runtime),
   }),
   show: defineFunction({
-    summary: "systemd: give a unit's properties, as text.",
+    summary: "systemd: give a unit's properties.",
     params: { name, root },
-    run: async (a, ctx) => new Dict(await propertiesOf(ctx, a.name)),
+    run: async (a, ctx) =>
+      new Dict(Array.from(await propertiesOf(ctx, a.name), ([key, text]) => [key, propertyValue(key, text)])),
   }),
   systemctl_reload: defineFunction({
     summary: 'Have systemd read its unit files again.',

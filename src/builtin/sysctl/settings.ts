@@ -30,7 +30,7 @@ export function isSameSetting(a: string | undefined, b: string): boolean {
   return a?.trim().replace(/\s+/g, ' ') === b.trim().replace(/\s+/g, ' ');
 }
 
-/** Undefined if the kernel has no such setting. */
+/** The value is undefined if the kernel has no such setting. */
 export function kernelValue(name: string): string | undefined {
   return isFile(pathOf(name)) ? new HostFiles().text(pathOf(name)) : undefined;
 }
@@ -59,7 +59,7 @@ export function settingsIn(text: string): Map<string, string> {
   );
 }
 
-/** Tells whether anything changed. A value that the kernel refuses is not written to the file. */
+/** The result says whether anything changed. A value that the kernel refuses is not written to the file. */
 export async function persistKernelValue(name: string, value: string, config: string): Promise<boolean> {
   const file = readTextFile(config);
   const saved = settingsIn(file.text).get(name);

@@ -24,7 +24,7 @@ export const zoneParam: Param<string> = textWithout(
   'be the name of a time zone',
 );
 
-/** Undefined if /etc/localtime is a copy of a zone that nothing names. */
+/** The zone is undefined if /etc/localtime is a copy of a zone that nothing names. */
 export function currentZone(): string | undefined {
   if (isLink(LOCALTIME)) return /zoneinfo\/(.+)$/.exec(readlinkSync(LOCALTIME))?.[1];
   if (!isFile(LOCALTIME)) return 'UTC';

@@ -116,12 +116,12 @@ export const dnf: PackageManager = {
     const limits = [...flag('--security', options.security), ...options.exclude.map((name) => `--exclude=${name}`)];
     return dnfChange(ctx, ['upgrade', ...changeFlags(options), ...limits, ...names], options.env);
   },
-  async holds(ctx): Promise<string[]> {
+  async holds(ctx, _installed, full): Promise<string[]> {
     const result = await tryTool(ctx, [...DNF, 'versionlock', 'list']);
     if (result.retcode !== 0 && !NO_SUCH_COMMAND.test(result.stderr)) throw toolFailure('dnf', result);
     // dnf 4 prints `name-epoch:version-release.*`, and dnf 5 `Package name: name`.
     const locks = result.stdout.matchAll(/^(?:Package name: (\S+)|([^!\s]+)-\d+:\S+)$/gm);
-    return Array.from(locks, ([, five, four = '']) => five ?? four);
+    return Array.from(locks, ([lock, five, four = '']) => five ?? (full ? lock : four));
   },
   async setHolds(ctx, names, held): Promise<void> {
     const result = await tryTool(ctx, [...DNF, 'versionlock', held ? 'add' : 'delete', ...names]);

@@ -9,7 +9,7 @@ export async function groupMembers(packages: Packages, name: string, options: Re
   const { ctx, manager } = packages;
   if (!manager.describeGroup) throw new CommandError('pkg.group_install not available for this platform');
   const lists = readGroup(await manager.describeGroup(ctx, name, options));
-  if (lists.size === 0) throw new CommandError(`Group '${name}' not found`);
+  if (lists.size === 0) throw new CommandError(`Group '${name}' not found.`);
   const listed = (kind: string): string[] => lists.get(`${kind} packages`) ?? [];
   const members = { mandatory: listed('mandatory'), default: listed('default'), optional: listed('optional') };
   for (const inner of (lists.get('mandatory groups') ?? []).filter((other) => other !== name)) {

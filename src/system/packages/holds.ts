@@ -13,6 +13,13 @@ export interface HoldStep {
   readonly changes: Dict;
 }
 
+/** Salt words a release in one way for apt, which marks the package `install`, and in another for dnf's locks. */
+const WORDS = {
+  hold: { due: 'set to be held', done: 'now being held', already: 'already set to be held' },
+  unhold: { due: 'set not to be held', done: 'no longer being held', already: 'already set not to be held' },
+  unlock: { due: 'set to be unheld', done: 'no longer held', already: 'not being held' },
+};
+
 export async function holdSteps(
   packages: PackageProvider,
   names: readonly string[],
@@ -20,11 +27,11 @@ export async function holdSteps(
 ): Promise<HoldStep[]> {
   const holds = await packages.holds();
   const { notHeld } = packages;
-  const aim = held ? 'set to be held' : 'set not to be held';
+  const words = held ? WORDS.hold : notHeld === '' ? WORDS.unlock : WORDS.unhold;
   return names.map((name) => {
     const needed = holds?.includes(packages.normalized(name)) !== held;
-    const predicted = `Package ${name} is ${needed ? '' : 'already '}${aim}.`;
-    const comment = needed ? `Package ${name} is ${held ? 'now' : 'no longer'} being held.` : predicted;
+    const predicted = `Package ${name} is ${needed ? words.due : words.already}.`;
+    const comment = needed ? `Package ${name} is ${words.done}.` : predicted;
     const changes = needed ? dict({ old: held ? notHeld : 'hold', new: held ? 'hold' : notHeld }) : new Dict();
     return { name, held, needed, predicted, comment, changes };
   });

@@ -69,6 +69,7 @@ export interface PackageManager {
   autoremove(ctx: Context, purge: boolean): Promise<ToolResult>;
   /** No names means every package. */
   upgrade(ctx: Context, names: readonly string[], options: UpgradeOptions): Promise<ToolResult>;
-  holds(ctx: Context, installed: readonly Package[]): Promise<string[]>;
+  /** With `full`, a hold that names a version is given whole. */
+  holds(ctx: Context, installed: readonly Package[], full?: boolean): Promise<string[]>;
   setHolds(ctx: Context, names: readonly string[], held: boolean): Promise<void>;
 }

@@ -73,8 +73,8 @@ export class Packages {
     return versions;
   }
 
-  async holds(): Promise<string[]> {
-    return this.manager.holds(this.ctx, (await this.#read()).packages);
+  async holds(full = false): Promise<string[]> {
+    return this.manager.holds(this.ctx, (await this.#read()).packages, full);
   }
 
   async setHolds(names: readonly string[], held: boolean): Promise<void> {

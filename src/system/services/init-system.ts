@@ -1,10 +1,11 @@
 import type { Context } from '../../plugin/context.js';
 
 export type Action = 'start' | 'stop' | 'restart' | 'reload' | 'force-reload';
+export type ServiceFilter = 'all' | 'enabled' | 'disabled' | 'running';
 
 /** One way to run services. What changes something throws a CommandError with the program's own words if it fails. */
 export interface InitSystem {
-  all(ctx: Context): Promise<string[]>;
+  list(ctx: Context, filter: ServiceFilter): Promise<string[]>;
   isAvailable(ctx: Context, name: string): Promise<boolean>;
   isRunning(ctx: Context, name: string, signature: string | null): Promise<boolean>;
   isEnabled(ctx: Context, name: string): Promise<boolean>;

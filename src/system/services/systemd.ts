@@ -4,6 +4,7 @@ import type { Context } from '../../plugin/context.js';
 import { flag, runTool, tryTool } from '../command/tool.js';
 import type { InitSystem } from './init-system.js';
 import { isSystemdRunning } from './registry.js';
+import { sysv } from './sysv.js';
 
 const UNIT_SUFFIX = /\.(service|socket|device|mount|automount|swap|target|path|timer|slice|scope)$/;
 
@@ -54,9 +55,17 @@ export async function setMasked(ctx: Context, name: string, masked: boolean, run
 }
 
 export const systemd: InitSystem = {
-  async all(ctx): Promise<string[]> {
-    const files = await systemctl(ctx, 'list-unit-files', '--no-legend', '--full');
-    return Array.from(files.matchAll(/^\S+/gm), ([unit]) => unit.replace(/\.service$/, ''));
+  async list(ctx, filter): Promise<string[]> {
+    if (filter === 'running' && !isSystemdRunning()) return [];
+    const [command, column] = filter === 'running' ? ['list-units', 3] : ['list-unit-files', 1];
+    const table = await systemctl(ctx, command, '--no-legend', '--full', '--plain');
+    const rows = Array.from(table.matchAll(/^\S.*/gm), ([line]) => line.split(/\s+/));
+    // An init script's unit is generated, and only the script's links say whether it starts at boot.
+    const scripts = filter === 'enabled' || filter === 'disabled' ? await sysv.list(ctx, filter) : [];
+    return rows.flatMap((row) => {
+      const [name, state] = [String(row[0]).replace(/\.service$/, ''), row[column]];
+      return filter === 'all' || state === filter || (state === 'generated' && scripts.includes(name)) ? [name] : [];
+    });
   },
   async isAvailable(ctx, name): Promise<boolean> {
     if (await hasUnitFile(ctx, name)) return true;

@@ -21,7 +21,14 @@ function scriptCommand(name: string, action: string): string[] {
 }
 
 export const sysv: InitSystem = {
-  all: async () => entriesOf(SCRIPTS).filter(hasInitScript),
+  async list(ctx, filter): Promise<string[]> {
+    const kept: string[] = [];
+    for (const name of entriesOf(SCRIPTS).filter(hasInitScript)) {
+      const isOn = await (filter === 'running' ? sysv.isRunning(ctx, name, null) : sysv.isEnabled(ctx, name));
+      if (filter === 'all' || isOn === (filter !== 'disabled')) kept.push(name);
+    }
+    return kept;
+  },
   isAvailable: async (_ctx, name) => hasInitScript(name),
   async isRunning(ctx, name, signature): Promise<boolean> {
     if (signature) return (await ctx.call('status.pid', [signature])) !== '';

@@ -164,8 +164,8 @@ export const queryFunctions: FunctionTable = {
     },
   }),
   list_holds: defineFunction({
-    summary: 'List the names of the held packages.',
-    params: {},
-    run: async (_a, ctx) => (await Packages.of(ctx)).holds(),
+    summary: 'List the held packages.',
+    params: { full: p.bool('dnf: give each lock with its version, not only the name').default(true) },
+    run: async (a, ctx) => (await Packages.of(ctx)).holds(a.full),
   }),
 };

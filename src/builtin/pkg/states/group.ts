@@ -1,4 +1,5 @@
 import { p } from '../../../plugin/params.js';
+import { explained } from '../../../plugin/perform.js';
 import { defineState, failed, impossible, pending, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
 import { safe } from '../../../system/command/tool.js';
 import { providerOfState } from '../../../system/packages/own-packages.js';
@@ -17,7 +18,8 @@ export const group_installed: StateSpec = defineState({
   toleratesUnknown: true,
   plan: async (a, ctx, site) => {
     const [packages, request] = [await providerOfState(ctx, site), { ...a, saltenv: site.saltenv }];
-    const [members, installed] = [await packages.groupMembers(a.name, a), await packages.versions()];
+    const lead = `An error was encountered while installing/updating group '${a.name}': `;
+    const [members, installed] = [await explained(lead, packages.groupMembers(a.name, a)), await packages.versions()];
     const needed = members.mandatory.filter((name) => a.skip.includes(name));
     if (needed.length > 0)
       return impossible(`The following mandatory packages cannot be skipped: ${needed.join(', ')}`);
