@@ -59,7 +59,8 @@ export const systemd: InitSystem = {
     if (filter === 'running' && !isSystemdRunning()) return [];
     const [command, column] = filter === 'running' ? ['list-units', 3] : ['list-unit-files', 1];
     const table = await systemctl(ctx, command, '--no-legend', '--full', '--plain');
-    const rows = Array.from(table.matchAll(/^\S.*/gm), ([line]) => line.split(/\s+/));
+    // Scopes and slices only group processes, and Salt lists neither.
+    const rows = Array.from(table.matchAll(/^(?!\S+\.(?:scope|slice)\s)\S.*/gm), ([line]) => line.split(/\s+/));
     // An init script's unit is generated, and only the script's links say whether it starts at boot.
     const scripts = filter === 'enabled' || filter === 'disabled' ? await sysv.list(ctx, filter) : [];
     return rows.flatMap((row) => {
