@@ -19,6 +19,6 @@ export const functions: FunctionTable = runningIn('daemon', {
   info: logAt('info'),
   warning: logAt('warn'),
   error: logAt('error'),
-  critical: logAt('error'),
+  critical: logAt('critical'),
   exception: logAt('error'),
 });

@@ -14,9 +14,10 @@ const LEVELS: Readonly<
   info: { value: 30, label: '[INFO    ]', severity: 6 },
   warn: { value: 40, label: '[WARNING ]', severity: 4 },
   error: { value: 50, label: '[ERROR   ]', severity: 3 },
+  critical: { value: 60, label: '[CRITICAL]', severity: 2 },
 };
 
-/** Salt's level names, each with the least severe level that it lets through. No entry is above `error`. */
+/** Salt's level names, each with the least severe level that it lets through. */
 const THRESHOLDS: ReadonlyMap<string, LogLevel | 'silent'> = new Map([
   ['all', 'debug'],
   ['garbage', 'debug'],
@@ -27,7 +28,7 @@ const THRESHOLDS: ReadonlyMap<string, LogLevel | 'silent'> = new Map([
   ['warning', 'warn'],
   ['warn', 'warn'],
   ['error', 'error'],
-  ['critical', 'silent'],
+  ['critical', 'critical'],
   ['quiet', 'silent'],
 ]);
 export const LOG_LEVELS: readonly string[] = [...THRESHOLDS.keys()];
@@ -64,8 +65,8 @@ export async function openLog({ consoleLevel, file, json = false }: LogSettings)
     return level === 'silent' ? [] : [{ level, stream: { write: lineWriter(destination, json) } }];
   });
   const threshold = Math.min(...streams.map(({ level }) => LEVELS[level].value));
-  let root: Pino | undefined;
-  const children = new WeakMap<LogFields, Pino>();
+  let root: Pino<'critical'> | undefined;
+  const children = new WeakMap<LogFields, Pino<'critical'>>();
   return loggerTo(({ level, message, fields }) => {
     if (LEVELS[level].value < threshold) return;
     root ??= startPino(streams);
@@ -76,11 +77,17 @@ export async function openLog({ consoleLevel, file, json = false }: LogSettings)
 }
 
 /** Most commands log nothing, so pino is loaded by the first entry. `import()` would lose an entry made just before exit. */
-function startPino(streams: StreamEntry[]): Pino {
+function startPino(streams: StreamEntry<LogLevel>[]): Pino<'critical'> {
   const pino: typeof import('pino') = require('pino');
+  const customLevels = { critical: LEVELS.critical.value };
   return pino(
-    { level: 'debug', timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
-    pino.multistream(streams),
+    {
+      level: 'debug',
+      customLevels,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+    },
+    pino.multistream(streams, { levels: customLevels }),
   );
 }
 

@@ -1,6 +1,6 @@
 import { isExplained, messageOf } from './errors.js';
 
-export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error' | 'critical';
 
 /** What an entry is about. JSON lines show these fields, and text lines do not. */
 export interface LogFields {
@@ -15,6 +15,7 @@ export interface Logger {
   warn(message: string): void;
   /** The cause's stack is logged when it is a bug rather than an explained failure. */
   error(message: string, cause?: unknown): void;
+  critical(message: string): void;
   /** Returns a logger that adds these fields to every entry. It costs next to nothing until it writes. */
   child(fields: LogFields): Logger;
 }
@@ -33,6 +34,7 @@ export function loggerTo(write: (entry: LogEntry) => void, fields?: LogFields): 
     info: (message) => write({ level: 'info', message, fields }),
     warn: (message) => write({ level: 'warn', message, fields }),
     error: (message, cause) => write({ level: 'error', message: withCause(message, cause), fields }),
+    critical: (message) => write({ level: 'critical', message, fields }),
     child: (added) => loggerTo(write, { ...fields, ...added }),
   };
 }

@@ -29,6 +29,13 @@ test('text from a peer cannot forge a log entry or drive a terminal', async () =
   expect(text()).toMatch(/^\S+Z \[\d+\] \[WARNING \] id\n {4}\[ERROR {3}\] forged \\x1b\[2J\n$/);
 });
 
+test('the critical level lets only critical entries through', async () => {
+  const { log, text } = await logFile('critical');
+  log.error('below the level');
+  log.child({ jid: '1' }).critical('last words');
+  expect(text()).toMatch(/^\S+Z \[\d+\] \[CRITICAL\] last words\n$/);
+});
+
 test('a JSON line has the level, time, process, host and message', async () => {
   const { log, entries } = await logFile('info', true);
   log.info('100%s up');
