@@ -51,7 +51,7 @@ function presenceList(wanted: boolean): FunctionSpec {
   });
 }
 
-/** As the minions report them. None for one that reports no address. */
+/** The addresses come from grains, so a minion that reports none gets None. */
 async function addressesOf(ids: string[], ctx: Context): Promise<Dict> {
   const stored = await storedData(ctx, 'grains', { expression: ids, type: 'list' });
   return new Dict(

@@ -111,7 +111,7 @@ export const functions: FunctionTable = {
     params: {},
     run: (_, ctx) => {
       ctx.reloadModules?.(ctx);
-      return true;
+      return null;
     },
   }),
   list_runners: moduleList('runners'),

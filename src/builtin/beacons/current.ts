@@ -8,22 +8,22 @@ import { Dict, dict, type Value } from '../../value/value.js';
 const SAVED = { file: 'beacons.conf', key: 'beacons' };
 
 /** A minion's beacons, to read and to change. */
-export interface BeaconBook {
-  /** From the config, and added since. These win over pillar's. */
+export interface CurrentBeacons {
+  /** These beacons are from the config or were added since. They win over pillar's. */
   readonly own: Dict;
   readonly fromPillar: Dict;
   readonly all: Dict;
-  /** Why this beacon cannot be changed, if so. */
+  /** The reason why this beacon cannot be changed, if there is one. */
   refusal(verb: string, name: string): string | undefined;
-  /** In the running daemon. None deletes. */
+  /** The change is made in the running daemon. A config of None deletes the beacon. */
   set(name: Value, config: Value): Promise<void>;
   isSaved(): Promise<boolean>;
-  /** Gives the file's path. */
+  /** The result is the path of the saved file. */
   save(): Promise<string>;
 }
 
-/** Those of the running daemon or, if there is none, those that it will start with. */
-export async function openBeacons(ctx: Context): Promise<BeaconBook> {
+/** The beacons of the running daemon or, if there is none, those that it will start with. */
+export async function openBeacons(ctx: Context): Promise<CurrentBeacons> {
   const { opts } = ctx;
   const configured = (omit: Omissions): Dict => {
     const found = combinedSetting(ctx, 'beacons', omit);

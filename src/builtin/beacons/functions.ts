@@ -26,13 +26,13 @@ function switchOne(verb: 'Enable' | 'Disable'): FunctionSpec {
     summary: `${verb} a beacon in the running minion.`,
     params: { name, test, timeout },
     run: async (a, ctx) => {
-      const book = await openBeacons(ctx);
-      const config = book.all.get(a.name);
+      const beacons = await openBeacons(ctx);
+      const config = beacons.all.get(a.name);
       if (config === undefined) return answer(false, `Beacon ${a.name} is not currently configured.`);
-      const refusal = book.refusal(verb.toLowerCase(), a.name);
+      const refusal = beacons.refusal(verb.toLowerCase(), a.name);
       if (refusal) return answer(false, refusal);
       if (a.test) return answer(true, `Beacon ${a.name} would be ${verb.toLowerCase()}d.`);
-      await book.set(a.name, switchedTo(verb === 'Enable', config));
+      await beacons.set(a.name, switchedTo(verb === 'Enable', config));
       return answer(true, `${verb}d beacon ${a.name} on minion.`);
     },
   });
@@ -75,12 +75,12 @@ export const functions: FunctionTable = {
     params: { name, beacon_data, test, timeout },
     examples: [`salt '*' beacons.add diskusage '[{/: 90%}, {interval: 120}]'`],
     run: async (a, ctx) => {
-      const book = await openBeacons(ctx);
-      if (book.all.has(a.name)) return answer(true, `Beacon ${a.name} is already configured.`);
+      const beacons = await openBeacons(ctx);
+      if (beacons.all.has(a.name)) return answer(true, `Beacon ${a.name} is already configured.`);
       const fault = await faultIn(a.name, a.beacon_data, ctx);
       if (fault) return answer(false, fault);
       if (a.test) return answer(true, `Beacon: ${a.name} would be added.`);
-      await book.set(a.name, [...a.beacon_data]);
+      await beacons.set(a.name, [...a.beacon_data]);
       return answer(true, `Added beacon: ${a.name}.`);
     },
   }),
@@ -88,14 +88,14 @@ export const functions: FunctionTable = {
     summary: "Replace a beacon's settings in the running minion.",
     params: { name, beacon_data, test, timeout },
     run: async (a, ctx) => {
-      const [book, config] = [await openBeacons(ctx), [...a.beacon_data]];
-      const old = book.all.get(a.name);
+      const [beacons, config] = [await openBeacons(ctx), [...a.beacon_data]];
+      const old = beacons.all.get(a.name);
       if (old === undefined) return answer(false, `Beacon ${a.name} is not configured.`);
       if (equal(old, config)) return answer(true, `Job ${a.name} in correct state`);
-      const fault = book.refusal('modify', a.name) ?? (await faultIn(a.name, config, ctx));
+      const fault = beacons.refusal('modify', a.name) ?? (await faultIn(a.name, config, ctx));
       if (fault) return answer(false, fault);
       if (a.test) return answer(true, `Beacon: ${a.name} would be modified.`);
-      await book.set(a.name, config);
+      await beacons.set(a.name, config);
       return answer(true, `Modified beacon: ${a.name}.`).set('changes', changeBetween(old, config));
     },
   }),
@@ -103,11 +103,11 @@ export const functions: FunctionTable = {
     summary: 'End a beacon in the running minion.',
     params: { name, test, timeout },
     run: async (a, ctx) => {
-      const book = await openBeacons(ctx);
-      const refusal = book.refusal('delete', a.name);
+      const beacons = await openBeacons(ctx);
+      const refusal = beacons.refusal('delete', a.name);
       if (refusal) return answer(false, refusal);
       if (a.test) return answer(true, `Beacon: ${a.name} would be deleted.`);
-      await book.set(a.name, null);
+      await beacons.set(a.name, null);
       return answer(true, `Deleted beacon: ${a.name}.`);
     },
   }),
@@ -116,8 +116,8 @@ export const functions: FunctionTable = {
     params: { test, timeout },
     run: async (a, ctx) => {
       if (a.test) return answer(true, 'Beacons would be reset.');
-      const book = await openBeacons(ctx);
-      for (const each of book.own.keys()) await book.set(each, null);
+      const beacons = await openBeacons(ctx);
+      for (const each of beacons.own.keys()) await beacons.set(each, null);
       return answer(true, 'Beacon configuration reset.');
     },
   }),

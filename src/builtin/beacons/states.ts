@@ -12,12 +12,12 @@ import {
 import { equal } from '../../value/compare.js';
 import { Dict, type Value } from '../../value/value.js';
 import { changeBetween, faultIn, isEnabled, switchedTo } from './config.js';
-import { type BeaconBook, openBeacons } from './current.js';
+import { type CurrentBeacons, openBeacons } from './current.js';
 
 const name = p.str("The beacon's name");
 const save = p.bool("Also write the minion's beacons to its config").default(false);
 
-interface Goal {
+interface BeaconArgs {
   readonly name: string;
   readonly save?: boolean;
 }
@@ -29,23 +29,23 @@ interface Change {
   readonly done: string;
 }
 
-function changing(book: BeaconBook, goal: Goal, { config, changes, predicted, done }: Change): Plan {
-  const note = (words: string): string => (goal.save ? `\nBeacon ${goal.name} ${words}` : '');
+function changing(beacons: CurrentBeacons, a: BeaconArgs, { config, changes, predicted, done }: Change): Plan {
+  const note = (words: string): string => (a.save ? `\nBeacon ${a.name} ${words}` : '');
   return pending(predicted + note('would be saved'), changes, async () => {
-    await book.set(goal.name, config);
-    if (goal.save) await book.save();
+    await beacons.set(a.name, config);
+    if (a.save) await beacons.save();
     return succeeded(done + note('saved'), changes);
   });
 }
 
 /** The running minion is as it should be, but its config may not be. */
-async function inPlace(book: BeaconBook, goal: Goal, comment: string): Promise<Plan> {
-  if (!goal.save) return settled(comment);
-  const saved = `${comment}\nBeacon ${goal.name} saved`;
-  if (await book.isSaved()) return settled(saved);
-  const changes = new Dict([[goal.name, 'saved']]);
-  return pending(`${comment}\nBeacon ${goal.name} would be saved`, changes, async () => {
-    await book.save();
+async function savedIfAsked(beacons: CurrentBeacons, a: BeaconArgs, comment: string): Promise<Plan> {
+  if (!a.save) return settled(comment);
+  const saved = `${comment}\nBeacon ${a.name} saved`;
+  if (await beacons.isSaved()) return settled(saved);
+  const changes = new Dict([[a.name, 'saved']]);
+  return pending(`${comment}\nBeacon ${a.name} would be saved`, changes, async () => {
+    await beacons.save();
     return succeeded(saved, changes);
   });
 }
@@ -57,16 +57,16 @@ function switched(enabled: boolean): StateSpec {
     params: { name },
     toleratesUnknown: true,
     plan: async (a, ctx) => {
-      const book = await openBeacons(ctx);
-      const old = book.all.get(a.name);
+      const beacons = await openBeacons(ctx);
+      const old = beacons.all.get(a.name);
       if (old === undefined)
         return settled(enabled ? `${a.name} not a configured beacon` : `Job ${a.name} is not configured.`);
       const done = enabled ? `Enabled ${a.name} from beacons` : `Disabled beacon ${a.name}.`;
       if (isEnabled(old) === enabled) return settled(done);
-      const refusal = book.refusal(verb, a.name);
+      const refusal = beacons.refusal(verb, a.name);
       if (refusal) return impossible(refusal);
       const [changes, predicted] = [new Dict([[a.name, `${verb}d`]]), `Beacon ${a.name} would be ${verb}d.`];
-      return changing(book, a, { config: switchedTo(enabled, old), changes, predicted, done });
+      return changing(beacons, a, { config: switchedTo(enabled, old), changes, predicted, done });
     },
   });
 }
@@ -76,12 +76,12 @@ export const states: StateTable = {
     summary: 'Make sure that the minion runs a beacon, with these settings.',
     params: { name, save, settings: p.extra("The beacon's settings") },
     plan: async (a, ctx) => {
-      const [book, config] = [await openBeacons(ctx), Array.from(a.settings, (setting) => new Dict([setting]))];
-      const old = book.all.get(a.name);
-      if (equal(old ?? null, config)) return inPlace(book, a, `Job ${a.name} in correct state`);
-      const fault = book.refusal('modify', a.name) ?? (await faultIn(a.name, config, ctx));
+      const [beacons, config] = [await openBeacons(ctx), Array.from(a.settings, (setting) => new Dict([setting]))];
+      const old = beacons.all.get(a.name);
+      if (equal(old ?? null, config)) return savedIfAsked(beacons, a, `Job ${a.name} in correct state`);
+      const fault = beacons.refusal('modify', a.name) ?? (await faultIn(a.name, config, ctx));
       if (fault) return impossible(fault);
-      return changing(book, a, {
+      return changing(beacons, a, {
         config,
         changes: old === undefined ? new Dict([[a.name, 'added']]) : changeBetween(old, config),
         predicted: `Beacon: ${a.name} would be ${old === undefined ? 'added' : 'modified'}.`,
@@ -94,11 +94,11 @@ export const states: StateTable = {
     params: { name, save },
     toleratesUnknown: true,
     plan: async (a, ctx) => {
-      const book = await openBeacons(ctx);
-      if (!book.all.has(a.name)) return inPlace(book, a, `${a.name} not configured in beacons`);
-      if (book.fromPillar.has(a.name))
+      const beacons = await openBeacons(ctx);
+      if (!beacons.all.has(a.name)) return savedIfAsked(beacons, a, `${a.name} not configured in beacons`);
+      if (beacons.fromPillar.has(a.name))
         return impossible(`Cannot delete beacon item ${a.name}, it is configured in pillar.`);
-      return changing(book, a, {
+      return changing(beacons, a, {
         config: null,
         changes: new Dict([[a.name, 'removed']]),
         predicted: `Beacon: ${a.name} would be deleted.`,

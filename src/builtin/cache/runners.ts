@@ -22,8 +22,7 @@ function showing(kind: StoredKind): FunctionSpec {
     examples: [`salt-run cache.${kind} 'web*'`],
     run: async (a, ctx) => {
       const stored = await storedData(ctx, kind, { expression: a.tgt, type: a.tgt_type });
-      if (kind === 'mine') return stored;
-      return new Dict([...stored].filter(([, data]) => data !== null));
+      return new Dict(Array.from(stored, ([id, data]) => [id, data ?? new Dict()]));
     },
   });
 }

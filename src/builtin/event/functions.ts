@@ -16,11 +16,15 @@ async function fire(ctx: Context, name: string, data: Value, extra: Dict | null)
     ctx.log.warn(`There is no master, so the event '${name}' was not sent.`);
     return false;
   }
-  await ctx.master.request('_minion_event', new Dict(extra ?? []).update(dict({ tag: name, data })), ctx.signal);
+  await ctx.master.request(
+    '_minion_event',
+    new Dict(extra ?? []).update(dict({ tag: name, data, pretag: null })),
+    ctx.signal,
+  );
   return true;
 }
 
-/** All of the data for True, and the listed keys for a list. */
+/** True selects all of the data, and a list selects those keys. */
 function part(wanted: Value, data: Dict): Dict | undefined {
   if (!truthy(wanted)) return undefined;
   return Array.isArray(wanted) ? new Dict([...data].filter(([key]) => includes(wanted, key))) : data;
@@ -63,7 +67,7 @@ export const functions: FunctionTable = runningIn('daemon', {
         ...(a.with_env_opts && { saltenv: ctx.opts.value('saltenv'), pillarenv: ctx.opts.value('pillarenv') }),
       });
       if (ctx.job.fun === 'event.send') gathered.update(ctx.job.published);
-      // By this the reactor knows an event that one of its own jobs sent.
+      // The job ID lets the reactor recognise an event that one of its own jobs sent.
       if (ctx.job.published.get('__pub_user') === 'Reactor') gathered.set('__pub_jid', ctx.job.jid);
       gathered.update(a.kwargs);
       if (a.data instanceof Dict) gathered.update(a.data);

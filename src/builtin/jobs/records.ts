@@ -11,7 +11,7 @@ const MONTHS = ['Jan', 'Feb', 'Mar', 'Apr', 'May', 'Jun', 'Jul', 'Aug', 'Sep', '
 export interface JobRecord {
   /** The publish load with `minions`; undefined if the store has no such job, or it is another user's. */
   readonly job: Dict | undefined;
-  /** Return loads by minion. */
+  /** Each minion's return load, under its ID. */
   readonly results: Dict;
 }
 
@@ -47,7 +47,7 @@ function startTime(jid: string): string {
   return year ? `${year}, ${MONTHS[Number(month) - 1]} ${day} ${hour}:${minute}:${second}.${micro}` : '';
 }
 
-/** Milliseconds since the epoch. A time without a zone is UTC, as job IDs are. */
+/** The value is in milliseconds since the epoch. A time without a zone is UTC, as job IDs are. */
 export function timeParam(doc: string): Param<number | null> {
   return new Param(doc, 'time', (value: Value) => {
     if (typeof value === 'boolean' || value instanceof Dict || sequenceOf(value)) throw mustBe('a time', value);

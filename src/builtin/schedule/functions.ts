@@ -194,7 +194,8 @@ export const functions: FunctionTable = {
     run: async (_, ctx) => {
       await ctx.node.askDaemon('refreshPillar');
       await askRunning(ctx, 'schedule.reload');
-      return dict({ result: true, comment: ['Reloaded schedule from pillar on minion.'] });
+      const comment = ctx.pillar.has('schedule') ? ['Reloaded schedule from pillar on minion.'] : [];
+      return dict({ result: true, comment });
     },
   }),
 };

@@ -59,6 +59,12 @@ const versionsReport = defineFunction({
   run: async () => (await import('../../core/versions-report.js')).versionsReport(),
 });
 
+const options = defineFunction({
+  summary: "Give the minion's options, with its grains.",
+  params: {},
+  run: (_, ctx) => deepCopy(ctx.opts.data).set('grains', ctx.grains),
+});
+
 const randomHash = defineFunction({
   summary: 'Give the digest of a random number.',
   params: {
@@ -176,16 +182,8 @@ export const functions: FunctionTable = runningIn('daemon', {
       throw new CommandError(`${a.name}: ${a.args.map(str).join(', ')}`);
     },
   }),
-  get_opts: defineFunction({
-    summary: "Give the minion's options.",
-    params: {},
-    run: (_, ctx) => deepCopy(ctx.opts.data),
-  }),
-  opts_pkg: defineFunction({
-    summary: "Give the minion's options, with its grains.",
-    params: {},
-    run: (_, ctx) => deepCopy(ctx.opts.data).set('grains', ctx.grains),
-  }),
+  get_opts: options,
+  opts_pkg: options,
   conf_test: defineFunction({
     summary: 'Give the option `test.foo`.',
     params: {},

@@ -340,7 +340,10 @@ describe('runners', () => {
     await runner('pillar.clear_pillar_cache', 'web2');
     expect(await runner('pillar.show_pillar_cache', 'web2')).toEqual({});
     expect(await runner('cache.clear_all', 'id:gone', 'grain')).toBe(true);
-    expect([await runner('cache.grains', 'gone'), await runner('cache.pillar', 'gone')]).toEqual([{}, {}]);
+    expect([await runner('cache.grains', 'gone'), await runner('cache.pillar', 'gone')]).toEqual([
+      { gone: {} },
+      { gone: {} },
+    ]);
   });
 
   test.runIf(process.geteuid?.() === 0)(
