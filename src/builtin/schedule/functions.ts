@@ -5,10 +5,10 @@ import { readSavedSchedule, SCHEDULE_SETTINGS } from '../../schedule/saved.js';
 import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
-import { askRunning, openBook } from './book.js';
+import { askRunning, openBook } from './current.js';
+import { turnFunctions } from './fire-times.js';
 import { buildItem, ITEM_PARAMS, PLACE_PARAMS, shownItem } from './items.js';
 import { transferFunctions } from './transfer.js';
-import { turnFunctions } from './turns.js';
 
 const name = p.str("The job's name");
 const test = p.bool('Only say what would be done').default(false);

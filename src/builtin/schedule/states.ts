@@ -10,7 +10,7 @@ import {
 } from '../../plugin/state.js';
 import { equal } from '../../value/compare.js';
 import { Dict, dict, truthy } from '../../value/value.js';
-import { openBook } from './book.js';
+import { openBook } from './current.js';
 import { buildItem, ITEM_PARAMS, PLACE_PARAMS, shownItem } from './items.js';
 
 const name = p.str("The job's name");

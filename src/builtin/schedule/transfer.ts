@@ -3,7 +3,7 @@ import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plu
 import { p } from '../../plugin/params.js';
 import { toWireArgs } from '../../plugin/wire-args.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import { openBook } from './book.js';
+import { openBook } from './current.js';
 import { ITEM_PARAMS, shownItem } from './items.js';
 
 /** Each answering minion's result of `schedule.add`. */

@@ -6,7 +6,7 @@ import { explicitTime, TIME_FORMAT } from '../../schedule/entry.js';
 import { numberField } from '../../value/shape.js';
 import { localFields, strftime } from '../../value/strftime.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-import { askRunning, openBook } from './book.js';
+import { askRunning, openBook } from './current.js';
 
 const name = p.str("The job's name");
 const time_fmt = p.str('The format of the times').default(TIME_FORMAT);
