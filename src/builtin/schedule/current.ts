@@ -4,13 +4,12 @@ import { readSavedSchedule, saveSchedule } from '../../schedule/saved.js';
 import { Dict, deepCopy, dict, type Value } from '../../value/value.js';
 
 /** A minion's schedule, to read and to change. */
-export interface Book {
-  /** From the config, and added since. These win over pillar's. */
+export interface CurrentSchedule {
+  /** These jobs are from the config or were added since. They win over pillar's. */
   readonly own: Dict;
   readonly fromPillar: Dict;
-  /** Both together. */
   readonly all: Dict;
-  /** None deletes. */
+  /** An entry of None deletes the job. */
   set(name: string, entry: Value, persist: boolean): Promise<void>;
 }
 
@@ -20,8 +19,8 @@ export async function askRunning({ node }: Context, question: DaemonQuestion, bo
   return answer;
 }
 
-/** That of the running daemon or, if there is none or `offline` is set, the one that it will start with. */
-export async function openBook({ opts, node }: Context, offline: boolean): Promise<Book> {
+/** The schedule of the running daemon or, if there is none or `offline` is set, the one that it will start with. */
+export async function openSchedule({ opts, node }: Context, offline: boolean): Promise<CurrentSchedule> {
   const live = offline ? undefined : await node.askDaemon('schedule.list');
   if (live instanceof Dict) {
     const [own, fromPillar] = [live.get('opts') as Dict, live.get('pillar') as Dict];

@@ -6,11 +6,11 @@ import { explicitTime, TIME_FORMAT } from '../../schedule/entry.js';
 import { numberField } from '../../value/shape.js';
 import { localFields, strftime } from '../../value/strftime.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-import { askRunning, openBook } from './current.js';
+import { askRunning, openSchedule } from './current.js';
 
 const name = p.str("The job's name");
 const time_fmt = p.str('The format of the times').default(TIME_FORMAT);
-const current_time = p.any('The turn, as `schedule.show_next_fire_time` gives it');
+const current_time = p.any('The time of the run, as `schedule.show_next_fire_time` gives it');
 const test = p.bool('Only say what would be done').default(false);
 
 async function timesOf(
@@ -26,22 +26,22 @@ async function timesOf(
   return { next: shown('next'), last: shown('last') };
 }
 
-interface Amendment {
+interface ExplicitTimeArgs {
   readonly name: string;
   readonly time_fmt: string;
   readonly test: boolean;
 }
 
-/** Adds a time to each of the job's named lists, and drops those that have passed. */
-async function amend(
-  a: Amendment,
+/** Each of the job's named lists gains a time, and loses the times that have passed. */
+async function addExplicitTimes(
+  a: ExplicitTimeArgs,
   times: Record<string, Value>,
   words: [done: string, predicted: string],
   ctx: Context,
 ): Promise<Dict> {
   const say = (result: boolean, comment: string): Dict => dict({ comment, result });
-  const book = await openBook(ctx, false);
-  const entry = book.all.get(a.name);
+  const schedule = await openSchedule(ctx, false);
+  const entry = schedule.all.get(a.name);
   const added = Object.entries(times).map(([key, time]) => [key, dict({ time, time_fmt: a.time_fmt })] as const);
   const isAhead = (item: Value): boolean => explicitTime(item) + 1000 > Date.now();
   let passed: boolean;
@@ -56,11 +56,11 @@ async function amend(
   if (a.test || ctx.opts.get('test')) return say(true, `Job: ${a.name} would be ${words[1]} in schedule.`);
   const changed = new Dict(entry);
   for (const [key, item] of added) changed.set(key, [...(sequenceOf(entry.get(key))?.filter(isAhead) ?? []), item]);
-  await book.set(a.name, changed, false);
+  await schedule.set(a.name, changed, false);
   return say(true, `${words[0]} Job ${a.name} in schedule.`);
 }
 
-export const turnFunctions: FunctionTable = {
+export const fireTimeFunctions: FunctionTable = {
   show_next_fire_time: defineFunction({
     summary: "Say when a job is next due, in the minion's local time.",
     params: { name },
@@ -72,7 +72,7 @@ export const turnFunctions: FunctionTable = {
     params: { name, time_fmt },
     run: async (a, ctx) => {
       const { next, last } = await timesOf(a.name, a.time_fmt, ctx);
-      const entry = (await openBook(ctx, false)).all.get(a.name);
+      const entry = (await openSchedule(ctx, false)).all.get(a.name);
       if (!(entry instanceof Dict)) return new Dict();
       // Notes that Salt's scheduler saved are out of date.
       const settings = [...entry].filter(([key]) => typeof key !== 'string' || !key.startsWith('_'));
@@ -80,16 +80,16 @@ export const turnFunctions: FunctionTable = {
     },
   }),
   skip_job: defineFunction({
-    summary: 'Leave out one turn of a job.',
+    summary: 'Leave out one run of a job.',
     params: { name, current_time, time_fmt, test },
     examples: ["salt 'db1' schedule.skip_job backup 2026-03-17T02:30:00"],
-    run: (a, ctx) => amend(a, { skip_explicit: a.current_time }, ['Added Skip', 'skipped'], ctx),
+    run: (a, ctx) => addExplicitTimes(a, { skip_explicit: a.current_time }, ['Added Skip', 'skipped'], ctx),
   }),
   postpone_job: defineFunction({
-    summary: 'Run one turn of a job at another time.',
+    summary: 'Move one run of a job to another time.',
     params: { name, current_time, new_time: p.any('When to run it instead'), time_fmt, test },
     examples: ["salt 'db1' schedule.postpone_job backup 2026-03-17T02:30:00 2026-03-17T05:00:00"],
     run: (a, ctx) =>
-      amend(a, { skip_explicit: a.current_time, run_explicit: a.new_time }, ['Postponed', 'postponed'], ctx),
+      addExplicitTimes(a, { skip_explicit: a.current_time, run_explicit: a.new_time }, ['Postponed', 'postponed'], ctx),
   }),
 };

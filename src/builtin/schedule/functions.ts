@@ -5,14 +5,14 @@ import { readSavedSchedule, SCHEDULE_SETTINGS } from '../../schedule/saved.js';
 import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
-import { askRunning, openBook } from './current.js';
-import { turnFunctions } from './fire-times.js';
-import { buildItem, ITEM_PARAMS, PLACE_PARAMS, shownItem } from './items.js';
+import { askRunning, openSchedule } from './current.js';
+import { fireTimeFunctions } from './fire-times.js';
+import { buildItem, ITEM_PARAMS, SAVE_PARAMS, shownItem } from './items.js';
 import { transferFunctions } from './transfer.js';
 
 const name = p.str("The job's name");
 const test = p.bool('Only say what would be done').default(false);
-const CHANGE_PARAMS = { ...PLACE_PARAMS, test };
+const CHANGE_PARAMS = { ...SAVE_PARAMS, test };
 
 function done(comment: Value, changes: Dict = new Dict()): Dict {
   return dict({ result: true, comment, changes });
@@ -32,11 +32,11 @@ function switchJob(verb: 'Enable' | 'Disable'): FunctionSpec {
     summary: `${verb} a scheduled job.`,
     params: { name, ...CHANGE_PARAMS },
     run: async (a, ctx) => {
-      const book = await openBook(ctx, a.offline);
-      const entry = book.all.get(a.name);
+      const schedule = await openSchedule(ctx, a.offline);
+      const entry = schedule.all.get(a.name);
       if (!(entry instanceof Dict)) return notDone(`Job ${a.name} does not exist.`);
       if (a.test) return done(`Job: ${a.name} would be ${state} in schedule.`);
-      await book.set(a.name, new Dict(entry).set('enabled', verb === 'Enable'), a.persist);
+      await schedule.set(a.name, new Dict(entry).set('enabled', verb === 'Enable'), a.persist);
       return done(`${verb}d Job ${a.name} in schedule.`, change(a.name, state));
     },
   });
@@ -49,7 +49,7 @@ function switchAll(verb: 'Enable' | 'Disable'): FunctionSpec {
     params: CHANGE_PARAMS,
     run: async (a, ctx) => {
       if (a.test) return done(`Schedule would be ${state}.`);
-      await (await openBook(ctx, a.offline)).set('enabled', verb === 'Enable', a.persist);
+      await (await openSchedule(ctx, a.offline)).set('enabled', verb === 'Enable', a.persist);
       return done(`${verb}d schedule on minion.`, change('schedule', state));
     },
   });
@@ -63,28 +63,28 @@ export const functions: FunctionTable = {
       show_disabled: p.bool('Include disabled jobs').default(true),
       where: p.oneOf('Only the jobs from the config, or from pillar', ['opts', 'pillar']).optional(),
       return_yaml: p.bool('Give YAML text rather than data').default(true),
-      offline: PLACE_PARAMS.offline,
+      offline: SAVE_PARAMS.offline,
     },
     examples: ["salt '*' schedule.list"],
     run: async (a, ctx) => {
-      const { own, fromPillar, all } = await openBook(ctx, a.offline);
+      const { own, fromPillar, all } = await openSchedule(ctx, a.offline);
       const saved = a.return_yaml ? await readSavedSchedule(ctx.opts) : undefined;
-      const schedule = new Dict();
+      const listed = new Dict();
       for (const [job, entry] of a.where === null ? all : a.where === 'opts' ? own : fromPillar) {
         const item = shownItem(job, entry);
         const isJob = item instanceof Dict && !SCHEDULE_SETTINGS.includes(str(job));
         if ((str(job).startsWith('__') && !a.show_all) || (isJob && !a.show_disabled && !truthy(item.get('enabled'))))
           continue;
-        schedule.set(job, isJob && a.return_yaml ? item.set('saved', saved?.has(job) === true) : item);
+        listed.set(job, isJob && a.return_yaml ? item.set('saved', saved?.has(job) === true) : item);
       }
-      return a.return_yaml ? dumpYaml(dict({ schedule }), { flowStyle: false, sortKeys: true }) : schedule;
+      return a.return_yaml ? dumpYaml(dict({ schedule: listed }), { flowStyle: false, sortKeys: true }) : listed;
     },
   }),
   is_enabled: defineFunction({
     summary: 'Say whether the schedule is enabled, or describe one job.',
     params: { name: name.optional() },
     run: async (a, ctx) => {
-      const { all } = await openBook(ctx, false);
+      const { all } = await openSchedule(ctx, false);
       if (a.name === null) return all.get('enabled') ?? true;
       return all.has(a.name) ? shownItem(a.name, all.get(a.name) ?? null) : new Dict();
     },
@@ -102,11 +102,11 @@ export const functions: FunctionTable = {
     params: { name, ...ITEM_PARAMS, ...CHANGE_PARAMS },
     examples: ["salt '*' schedule.add converge function=state.apply hours=1 splay=300"],
     run: async (a, ctx) => {
-      const [book, item] = [await openBook(ctx, a.offline), buildItem(a.name, a, ctx)];
-      if (book.all.has(a.name)) return notDone(`Job ${a.name} already exists in schedule.`);
+      const [schedule, item] = [await openSchedule(ctx, a.offline), buildItem(a.name, a, ctx)];
+      if (schedule.all.has(a.name)) return notDone(`Job ${a.name} already exists in schedule.`);
       if (typeof item === 'string') return notDone(item);
       if (a.test) return done(`Job: ${a.name} would be added to schedule.`);
-      await book.set(a.name, item, a.persist);
+      await schedule.set(a.name, item, a.persist);
       return done(`Added job: ${a.name} to schedule.`, change(a.name, 'added'));
     },
   }),
@@ -114,15 +114,15 @@ export const functions: FunctionTable = {
     summary: "Replace a job's settings. Only its function is kept if none is given.",
     params: { name, ...ITEM_PARAMS, ...CHANGE_PARAMS },
     run: async (a, ctx) => {
-      const book = await openBook(ctx, a.offline);
-      const old = shownItem(a.name, book.all.get(a.name) ?? null);
+      const schedule = await openSchedule(ctx, a.offline);
+      const old = shownItem(a.name, schedule.all.get(a.name) ?? null);
       if (!(old instanceof Dict)) return notDone(`Job ${a.name} does not exist in schedule.`);
       const item = buildItem(a.name, { ...a, function: a.function ?? str(old.get('function') ?? null) }, ctx);
       if (typeof item === 'string') return notDone(item);
       if (equal(item, old)) return done(`Job ${a.name} in correct state`);
       const changes = change(a.name, dict({ old, new: item }));
       if (a.test) return done(`Job: ${a.name} would be modified in schedule.`, changes);
-      await book.set(a.name, item, a.persist);
+      await schedule.set(a.name, item, a.persist);
       return done(`Modified job: ${a.name} in schedule.`, changes);
     },
   }),
@@ -130,10 +130,10 @@ export const functions: FunctionTable = {
     summary: 'Remove a job from the schedule.',
     params: { name, ...CHANGE_PARAMS },
     run: async (a, ctx) => {
-      const book = await openBook(ctx, a.offline);
-      if (!book.all.has(a.name)) return notDone(`Job ${a.name} does not exist.`);
+      const schedule = await openSchedule(ctx, a.offline);
+      if (!schedule.all.has(a.name)) return notDone(`Job ${a.name} does not exist.`);
       if (a.test) return done(`Job: ${a.name} would be deleted from schedule.`);
-      await book.set(a.name, null, a.persist);
+      await schedule.set(a.name, null, a.persist);
       return done(`Deleted Job ${a.name} from schedule.`, change(a.name, 'removed'));
     },
   }),
@@ -141,13 +141,13 @@ export const functions: FunctionTable = {
     summary: 'Remove every job from the schedule.',
     params: CHANGE_PARAMS,
     run: async (a, ctx) => {
-      const book = await openBook(ctx, a.offline);
+      const schedule = await openSchedule(ctx, a.offline);
       const isJob = (job: string): boolean => !SCHEDULE_SETTINGS.includes(job) && !job.startsWith('__');
-      const jobs = Array.from(book.all.keys(), str).filter(isJob);
+      const jobs = Array.from(schedule.all.keys(), str).filter(isJob);
       if (a.test) return done(jobs.map((job) => `Job: ${job} would be deleted from schedule.`));
-      // A job that is in both is deleted from each in turn.
-      for (const job of [...book.own.keys(), ...book.fromPillar.keys()].map(str).filter(isJob)) {
-        await book.set(job, null, a.persist);
+      // A job that is in both the config and pillar must be deleted twice.
+      for (const job of [...schedule.own.keys(), ...schedule.fromPillar.keys()].map(str).filter(isJob)) {
+        await schedule.set(job, null, a.persist);
       }
       return done(
         jobs.map((job) => `Deleted job: ${job} from schedule.`),
@@ -163,7 +163,7 @@ export const functions: FunctionTable = {
     summary: 'Start a scheduled job now.',
     params: { name, force: p.bool('Even if it is disabled').default(false) },
     run: async (a, ctx) => {
-      const item = shownItem(a.name, (await openBook(ctx, false)).all.get(a.name) ?? null);
+      const item = shownItem(a.name, (await openSchedule(ctx, false)).all.get(a.name) ?? null);
       const say = (result: boolean, comment: string): Dict => dict({ comment, result });
       if (!(item instanceof Dict)) return say(false, `Job ${a.name} does not exist.`);
       if (!a.force && !truthy(item.get('enabled'))) return say(true, `Job ${a.name} is disabled.`);
@@ -175,7 +175,7 @@ export const functions: FunctionTable = {
       );
     },
   }),
-  ...turnFunctions,
+  ...fireTimeFunctions,
   ...transferFunctions,
   save: defineFunction({
     summary: "Save the running schedule, without pillar's jobs, for the next start.",

@@ -35,10 +35,10 @@ export const ITEM_PARAMS = {
   returner: p.ignored('Only the master gets results.'),
   return_config: p.ignored('Only the master gets results.'),
   return_kwargs: p.ignored('Only the master gets results.'),
-  run_after_skip_range: setting('Run once after `skip_during_range`, if that left a turn out'),
+  run_after_skip_range: setting('Run once after `skip_during_range`, if that left a run out'),
 };
 
-export const PLACE_PARAMS = {
+export const SAVE_PARAMS = {
   persist: p.bool('Save the change for the next start').default(true),
   offline: p.bool('Change only the saved schedule, not the running minion').default(false),
 };

@@ -3,7 +3,7 @@ import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plu
 import { p } from '../../plugin/params.js';
 import { toWireArgs } from '../../plugin/wire-args.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import { openBook } from './current.js';
+import { openSchedule } from './current.js';
 import { ITEM_PARAMS, shownItem } from './items.js';
 
 /** Each answering minion's result of `schedule.add`. */
@@ -24,8 +24,8 @@ function transfer(moves: boolean): FunctionSpec {
     },
     run: async ({ name, target, test }, ctx) => {
       const say = (result: boolean, comment: string, minions?: Value[]): Dict => dict({ comment, result, minions });
-      const book = await openBook(ctx, false);
-      const item = shownItem(name, book.all.get(name) ?? null);
+      const schedule = await openSchedule(ctx, false);
+      const item = shownItem(name, schedule.all.get(name) ?? null);
       if (!(item instanceof Dict)) return say(false, `Job ${name} does not exist.`);
       if (test) return say(true, `Job: ${name} would be ${moves ? 'moved' : 'copied'} from schedule.`);
       const answers = await addOn(target, name, item, ctx);
@@ -37,7 +37,7 @@ function transfer(moves: boolean): FunctionSpec {
           'the following minions return False',
           refusing.map(([id]) => id),
         );
-      if (moves) await book.set(name, null, true);
+      if (moves) await schedule.set(name, null, true);
       const comment = moves ? `Moved Job ${name} from schedule.` : `Copied Job ${name} from schedule to minion(s).`;
       return say(true, comment, [...answers.keys()]);
     },
