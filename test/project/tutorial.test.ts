@@ -34,7 +34,9 @@ test("the tutorial's commands work, and print what it shows", async () => {
     new Promise((resolve) => shell.on('exit', resolve)),
   ]);
 
-  expect({ status, stderr }, stdout).toEqual({ status: 0, stderr: '' });
+  // A quick minion logs that its key is waiting before `-d` has let go of the terminal.
+  const complaints = stderr.replace(/^.*has not accepted this minion's key yet.*\n/m, '');
+  expect({ status, complaints }, stdout).toEqual({ status: 0, complaints: '' });
   const printed = stdout.split(SEPARATOR);
   expect(printed).toHaveLength(blocks.length);
   for (const [at, [, commands, shown = '']] of blocks.entries())
