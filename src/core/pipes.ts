@@ -75,7 +75,10 @@ function endsOf({ fd }: FileHandle): Pipe {
   }
 }
 
-/** Descriptors belong to the process and not to a job, so each thread has one supply. */
+/**
+ * This global is an exception to the rule. Descriptors belong to the thread and not to a job, no job can tell which
+ * pipe it got, and without spares each program would take nearly twice the time to start.
+ */
 const SUPPLY = new PipeSupply();
 
 /** The result is undefined where no pipe can be made, since programs must run there too. */

@@ -3,7 +3,6 @@ import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { constants } from 'node:os';
-import type { Readable } from 'node:stream';
 import { CommandError, errorCode, messageOf } from './errors.js';
 import { LONGEST_TIMER_MS, onAbort } from './lifecycle.js';
 import { openPipe } from './pipes.js';
@@ -39,6 +38,13 @@ interface StreamOptions extends LaunchOptions {
   readonly mergeStderr?: boolean;
 }
 
+interface StartOptions extends StreamOptions {
+  /** Whether the program writes to this process's own standard output. */
+  readonly inheritStdout?: boolean;
+  /** Whether the program gets a socket as descriptor 3. */
+  readonly channel?: boolean;
+}
+
 export interface ProgramOptions extends StreamOptions {
   readonly timeoutMs?: number;
   readonly signal?: AbortSignal;
@@ -57,10 +63,11 @@ export interface ProgramResult {
 
 /** A program that has started. Its caller must read or destroy both streams. */
 interface RunningProgram {
-  readonly pid: number;
-  readonly stdout: Readable;
+  readonly process: ChildProcess;
+  /** There is none where it is inherited. */
+  readonly stdout: Socket | undefined;
   /** There is none where it shares the pipe of standard output. */
-  readonly stderr: Readable | undefined;
+  readonly stderr: Socket | undefined;
   /** This resolves to the `retcode`. */
   readonly ended: Promise<number>;
 }
@@ -70,28 +77,29 @@ export async function runProgram(argv: readonly string[], options: ProgramOption
   const { timeoutMs, signal, onOutput } = options;
   signal?.throwIfAborted();
   const child = await startProgram(argv, options);
+  const { pid = 0 } = child.process;
   const stdout = new Capture((chunk) => onOutput?.(chunk, 'stdout'));
   const stderr = new Capture((chunk) => onOutput?.(chunk, 'stderr'));
   const drained = [stdout.drain(child.stdout), (options.mergeStderr ? stdout : stderr).drain(child.stderr)];
   let timedOut = false;
   const expire = (): void => {
     timedOut = true;
-    killGroup(child.pid);
+    killGroup(pid);
   };
   const timers = timeoutMs === undefined ? [] : [setTimeout(expire, Math.min(timeoutMs, LONGEST_TIMER_MS))];
   const release = onAbort(signal, () =>
-    killGroup(child.pid, signal?.reason instanceof Signalled ? signal.reason.signal : 'SIGKILL'),
+    killGroup(pid, signal?.reason instanceof Signalled ? signal.reason.signal : 'SIGKILL'),
   );
   try {
     const retcode = await child.ended;
     clearTimeout(timers.pop());
     // The event loop takes one more turn first, so that what is already in the pipes is read.
-    const stopReading = (): unknown => setImmediate(() => [child.stdout.destroy(), child.stderr?.destroy()]);
+    const stopReading = (): unknown => setImmediate(() => [child.stdout?.destroy(), child.stderr?.destroy()]);
     timers.push(setTimeout(stopReading, STRAGGLER_GRACE_MS));
     await Promise.all(drained);
     signal?.throwIfAborted();
     return {
-      pid: child.pid,
+      pid,
       retcode,
       stdout: Buffer.concat(stdout.chunks),
       stderr: Buffer.concat(stderr.chunks),
@@ -112,19 +120,20 @@ export async function startDetached(argv: readonly string[], options: LaunchOpti
 }
 
 /** Starts a program on real pipes, for a caller that streams its output. Others use `runProgram`. */
-export async function startProgram(argv: readonly string[], options: StreamOptions): Promise<RunningProgram> {
-  const { stdin, mergeStderr } = options;
+export async function startProgram(argv: readonly string[], options: StartOptions): Promise<RunningProgram> {
+  const { stdin, mergeStderr, inheritStdout, channel } = options;
   const [file, text] = typeof stdin === 'number' ? [stdin] : [undefined, stdin];
   const input = text === undefined ? undefined : await openPipe();
-  const output = await openPipe();
+  const output = inheritStdout ? undefined : await openPipe();
   const errors = mergeStderr ? undefined : await openPipe();
   const theirs = [input?.[0], output?.[1], errors?.[1]];
   const ours = [input?.[1], output?.[0], errors?.[0]];
   try {
     const child = await launch(argv, options, [
       text === undefined ? (file ?? 'ignore') : (input?.[0] ?? 'pipe'),
-      output?.[1] ?? 'pipe',
+      inheritStdout ? 'inherit' : (output?.[1] ?? 'pipe'),
       (mergeStderr ? output : errors)?.[1] ?? 'pipe',
+      channel ? 'pipe' : 'ignore',
     ]);
     // Where no pipe could be made, Node's own socket serves.
     const [writer, stdout, stderr] = ours.map((fd, at) =>
@@ -138,7 +147,7 @@ export async function startProgram(argv: readonly string[], options: StreamOptio
         resolve(code ?? -constants.signals[signalName ?? 'SIGKILL']);
       }),
     );
-    return { pid: child.pid ?? 0, stdout: stdout as Socket, stderr: stderr ?? undefined, ended };
+    return { process: child, stdout: stdout ?? undefined, stderr: stderr ?? undefined, ended };
   } catch (error) {
     closeAll(ours);
     throw error;
@@ -158,7 +167,7 @@ async function launch(argv: readonly string[], options: LaunchOptions, stdio: St
     await once(child, 'spawn');
     return child;
   } catch (error) {
-    throw startFailure(program, error);
+    throw new StartFailure(program, START_FAILURES.get(errorCode(error)) ?? messageOf(error));
   }
 }
 
@@ -168,7 +177,7 @@ class Capture {
 
   constructor(private readonly onChunk: (chunk: Buffer) => void) {}
 
-  async drain(stream: Readable | undefined): Promise<void> {
+  async drain(stream: Socket | undefined): Promise<void> {
     if (!stream) return;
     stream.on('data', (chunk: Buffer) => {
       if (this.size < OUTPUT_LIMIT) this.chunks.push(chunk.subarray(0, OUTPUT_LIMIT - this.size));
@@ -196,6 +205,11 @@ const START_FAILURES: ReadonlyMap<string | undefined, string> = new Map([
   ['ERR_INVALID_ARG_VALUE', 'its name is empty, or an argument or variable holds a NUL character'],
 ]);
 
-function startFailure(program: string, error: unknown): CommandError {
-  return new CommandError(`Unable to run '${program}': ${START_FAILURES.get(errorCode(error)) ?? messageOf(error)}`);
+export class StartFailure extends CommandError {
+  constructor(
+    program: string,
+    readonly reason: string,
+  ) {
+    super(`Unable to run '${program}': ${reason}`);
+  }
 }

@@ -70,6 +70,13 @@ def trip():
     expect(repr(await ctx.call('a.trip'))).toBe("[True, 1.0, 1180591620717411303424, b'\\xff', {80: (1,)}]");
   });
 
+  test("a module's own subprocess can open its output streams by name", async () => {
+    const source = `
+import subprocess
+def f(): return subprocess.call('echo out >/dev/stdout && echo error >/dev/stderr', shell=True)`;
+    expect(await (await synced({ '_modules/a.py': source })).call('a.f')).toBe(0);
+  });
+
   test('a crash, an exit or a hang fails only that call', async () => {
     const source = `
 import os, sys, time

@@ -97,10 +97,10 @@ async function* throughProgram(name: string, path: string): AsyncGenerator<Buffe
   const child = await startProgram([program, '-dc'], { stdin: input }).finally(() => closeSync(input));
   const stderr = child.stderr && text(child.stderr);
   try {
-    yield* child.stdout;
+    yield* child.stdout ?? [];
     if ((await child.ended) !== 0) throw new Error((await stderr)?.slice(0, 500).trim() || `${name} failed`);
   } finally {
     // A reader that stops early ends the program at its next write.
-    child.stdout.destroy();
+    child.stdout?.destroy();
   }
 }

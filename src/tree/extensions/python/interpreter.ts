@@ -1,11 +1,11 @@
-import { spawn } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { packagePath } from '../../../core/bundle.js';
-import { ArgumentError, CommandError, errorCode, messageOf } from '../../../core/errors.js';
+import { ArgumentError, CommandError, messageOf } from '../../../core/errors.js';
 import { LONGEST_TIMER_MS } from '../../../core/lifecycle.js';
 import type { LogLevel } from '../../../core/logger.js';
-import { killGroup } from '../../../core/process.js';
+import { killGroup, StartFailure, startProgram } from '../../../core/process.js';
 import {
   EXIT_GRACE_MS,
   untilExit,
@@ -47,6 +47,12 @@ export class PythonException extends Error {
   override name = 'PythonException';
   // The frames that matter are Python's.
   override stack: string = this.message;
+}
+
+interface PythonProcess {
+  readonly child: ChildProcess;
+  readonly channel: Socket;
+  readonly ended: Promise<unknown>;
 }
 
 interface PythonRequest {
@@ -101,51 +107,59 @@ export class Interpreter {
     return this.#worker.stop();
   }
 
-  #start({ opts, command, log }: Context, events: WorkerEvents<unknown>): WorkerLink<PythonRequest> {
-    const program = opts.get('python_executable');
+  /** Whatever is asked of the link waits, in order, until the process has started. */
+  #start(ctx: Context, events: WorkerEvents<unknown>): WorkerLink<PythonRequest> {
+    const started = this.#launch(ctx, events).catch((error: Error) => {
+      const lead = `Python is needed, but '${ctx.opts.get('python_executable')}' cannot be run`;
+      events.exit(error instanceof StartFailure ? new CommandError(`${lead}: ${error.reason}.`) : error);
+      return undefined;
+    });
+    return {
+      send: (request) => {
+        const line = JSON.stringify(request.task.message);
+        this.#stack.push(request);
+        void started.then((python) => python && this.#write(python.channel, line));
+      },
+      close: async () => {
+        const python = await started;
+        if (!python) return;
+        python.channel.end();
+        python.child.ref();
+        await untilExit(python.ended, EXIT_GRACE_MS, () => python.child.kill('SIGKILL'));
+      },
+      kill: () => void started.then((python) => killGroup(python?.child.pid)),
+    };
+  }
+
+  async #launch({ opts, command, log }: Context, events: WorkerEvents<unknown>): Promise<PythonProcess> {
+    const argv = [opts.get('python_executable'), '-B', '-u', packagePath('python/helper.py')];
     // What a runner prints is meant for the operator.
-    const stdout = command === 'salt-run' ? 'inherit' : 'pipe';
-    const child = spawn(program, ['-B', '-u', packagePath('python/helper.py')], {
-      stdio: ['ignore', stdout, 'pipe', 'pipe'],
-      detached: true,
-    });
+    const inheritStdout = command === 'salt-run';
+    const { process: child, stdout, stderr, ended } = await startProgram(argv, { inheritStdout, channel: true });
     const channel = child.stdio[3] as Socket;
-    const exited = new Promise((resolve) => child.once('exit', resolve).once('error', resolve));
-    void exited.then(() => channel.destroy());
-    child.on('error', (error) => {
-      const cause = errorCode(error) === 'ENOENT' ? 'it is not installed, or not on the PATH' : error.message;
-      events.exit(new CommandError(`Python is needed, but '${program}' cannot be run: ${cause}.`));
-    });
-    child.on('exit', (status, signal) => {
+    child.on('error', events.exit).on('exit', (status, signal) => {
+      channel.destroy();
       events.exit(new CommandError(`Python ${signal ? `was killed by ${signal}` : `exited with status ${status}`}.`));
     });
-    const write = (message: object): void => void (this.ended.aborted || channel.write(`${JSON.stringify(message)}\n`));
     readLines(channel, (line) => {
       try {
         const message: FromPython = JSON.parse(line);
         if (message.op === 'log') log[message.level](message.message);
         else if (message.op === 'return') events.reply({ id: this.#stack.pop()?.id ?? 0, result: message.value });
         else if (message.op === 'raise') events.reply({ id: this.#stack.pop()?.id ?? 0, failure: errorOf(message) });
-        else void this.#answer(message, write);
+        else void this.#answer(message, (reply) => this.#write(channel, JSON.stringify(reply)));
       } catch {
         this.#worker.kill(new CommandError('Python sent a message that cannot be read.'));
       }
     });
-    readLines(child.stdout as Socket | null, (line) => log.info(`Python printed: ${line}`));
-    readLines(child.stderr as Socket | null, (line) => log.warn(`Python printed: ${line}`));
+    readLines(stdout, (line) => log.info(`Python printed: ${line}`));
+    readLines(stderr, (line) => log.warn(`Python printed: ${line}`));
     child.unref();
-    return {
-      send: (request) => {
-        write(request.task.message);
-        this.#stack.push(request);
-      },
-      close: () => {
-        channel.end();
-        child.ref();
-        return untilExit(exited, EXIT_GRACE_MS, () => child.kill('SIGKILL'));
-      },
-      kill: () => killGroup(child.pid),
-    };
+    return { child, channel, ended };
+  }
+
+  #write(channel: Socket, line: string): void {
+    if (!this.ended.aborted) channel.write(`${line}\n`);
   }
 
   #changesIn(shared: Readonly<Record<string, unknown>>): Record<string, unknown> {
@@ -169,7 +183,7 @@ export class Interpreter {
 }
 
 /** A stream that breaks means that the process has ended, which its exit event reports. */
-function readLines(input: Socket | null, onLine: (line: string) => void): void {
+function readLines(input: Socket | undefined, onLine: (line: string) => void): void {
   if (!input) return;
   input.on('error', () => {}).unref();
   createInterface({ input })
