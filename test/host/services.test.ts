@@ -5,6 +5,7 @@ import { writeTree } from '../support/folders.js';
 import { hostMinion } from '../support/host-states.js';
 import { bootSystemd } from '../support/private-systemd.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
+import { jsModule } from '../tree/extensions/sources.js';
 
 const UNIT = `[Service]
 ExecStart=/bin/sleep 1000
@@ -114,6 +115,15 @@ test('with systemd installed but not running, units are enabled and nothing is s
   expect(results['sp-idle'].comment).toBe('Running in OFFLINE mode. Nothing to do');
   expect(results.boot.changes).toEqual({ 'sp-idle': true });
   expect(sh('systemctl is-enabled sp-idle')).toBe('enabled');
+});
+
+test("a tree's own provider starts a service that has only a unit file, with no systemd running", async () => {
+  installPackages('systemd');
+  writeTree('/lib/systemd/system', { 'sp-own.service': UNIT });
+  const module = jsModule({ start: '() => (running = true)', status: '() => running' }, 'let running = false;');
+  const { call, apply } = hostMinion({ files: { '_modules/service.js': module } });
+  await call('saltutil.sync_modules');
+  expect((await apply('sp-own: service.running'))['sp-own'].comment).toBe('Started service sp-own');
 });
 
 test('an init script is started, enabled, reloaded and stopped, and a failure gives its words', async () => {

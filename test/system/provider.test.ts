@@ -98,3 +98,8 @@ export const up = defineState({ summary: 'Up.', params: { name: p.str(''), provi
   await call('saltutil.sync_states');
   expect(await single('vm.up', { provider: 'ec2' })).toMatchObject({ result: true, comment: 'ec2' });
 });
+
+test('a provider that only reads packages installs none, even where it is named', async () => {
+  const { single } = await minion('Suse', {}, { providers: { pkg: 'zypperpkg' } });
+  expect((await single('pkg.uptodate', {})).comment).toContain("'pkg.list_upgrades' is not available");
+});

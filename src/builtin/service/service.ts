@@ -25,8 +25,8 @@ export class ManagedService {
 
   async is(question: 'available' | 'enabled' | 'masked' | 'offline' | 'status', ...args: Value[]): Promise<boolean> {
     const { own, name } = this;
-    // Salt's `offline` is about the whole machine.
-    if (question === 'offline' && own.has('offline')) return truthy(await own.ask('offline'));
+    // Salt's `offline` is about the whole machine. A module that starts services itself has no use for their unit files.
+    if (question === 'offline' && (own.has('offline') || own.has('start'))) return truthy(await own.ask('offline'));
     if (question === 'enabled' && own.has('disabled') && !own.has('enabled'))
       return !truthy(await own.ask('disabled', [name]));
     return truthy(await own.ask(question, [name, ...args], this.#passedOn(question)));

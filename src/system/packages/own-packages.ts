@@ -26,12 +26,12 @@ export async function providerOfState(
   targets: readonly Target[] = [],
 ): Promise<PackageProvider> {
   const own = await OwnModule.of(PKG_PROVIDERS, ctx, site);
-  if (own.isEmpty) return builtinProvider(await Packages.of(ctx));
+  const builtin = Packages.suit(ctx) ? builtinProvider(await Packages.of(ctx)) : undefined;
+  if (own.isEmpty && builtin) return builtin;
   const normal = new Map<string, string>();
   for (const { name } of own.has('normalize_name') ? targets : []) {
     normal.set(name, str(await own.ask('normalize_name', [name])));
   }
-  const builtin = Packages.suit(ctx) ? builtinProvider(await Packages.of(ctx)) : undefined;
   return new OwnPackages(own, builtin, normal, site.saltenv);
 }
 
