@@ -7,13 +7,13 @@ import { keywordsFor, performForDict } from '../../plugin/perform.js';
 import { toEnvironment } from '../../system/command/params.js';
 import {
   flag,
-  type Login,
   loginOf,
   option,
   safe,
   type ToolResult,
   toolFailure,
   tryTool,
+  type UserLogin,
 } from '../../system/command/tool.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { isDirectory } from '../../system/files/inspect.js';
@@ -162,7 +162,7 @@ export class Pip {
     private readonly ctx: Context,
     private readonly command: readonly string[],
     private readonly settings: PipSettings & Partial<Installation>,
-    private readonly login: Login | undefined,
+    private readonly login: UserLogin | undefined,
   ) {}
 
   static async at(ctx: Context, settings: PipSettings & Partial<Installation>): Promise<Pip> {

@@ -9,7 +9,7 @@ import { which } from '../which.js';
 import { type Environment, launchAs, loginEnvironment, type RunAs, resolveIdentity } from './identity.js';
 
 /** Another user to run programs as. Reading their environment takes a login, so it is done once. */
-export interface Login {
+export interface UserLogin {
   readonly identity: RunAs;
   readonly env: Environment;
 }
@@ -19,7 +19,7 @@ export interface ToolOptions {
   readonly cwd?: string;
   /** These variables are added to the usual environment. */
   readonly env?: Environment;
-  readonly login?: Login;
+  readonly login?: UserLogin;
   readonly timeoutMs?: number;
 }
 
@@ -32,7 +32,7 @@ export interface ToolResult {
   readonly bytes: Buffer;
 }
 
-export async function loginOf(ctx: Context, user: string | null | undefined): Promise<Login | undefined> {
+export async function loginOf(ctx: Context, user: string | null | undefined): Promise<UserLogin | undefined> {
   const identity = await resolveIdentity(user ?? null, null);
   return identity && { identity, env: await loginEnvironment(ctx, identity, '/bin/sh') };
 }

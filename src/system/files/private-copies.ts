@@ -2,7 +2,7 @@ import { chmodSync, chownSync, mkdtempSync, rmSync, writeFileSync } from 'node:f
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Context } from '../../plugin/context.js';
-import type { Login } from '../command/tool.js';
+import type { UserLogin } from '../command/tool.js';
 import { expandHome } from './arguments.js';
 import { readWhole } from './content.js';
 import { Source } from './sources.js';
@@ -11,7 +11,7 @@ import { Source } from './sources.js';
 export async function withPrivateCopies<T>(
   ctx: Context,
   files: readonly string[],
-  { saltenv, login }: { readonly saltenv: string; readonly login: Login | undefined },
+  { saltenv, login }: { readonly saltenv: string; readonly login: UserLogin | undefined },
   use: (paths: string[]) => Promise<T>,
 ): Promise<T> {
   if (!files.some((file) => file.startsWith('salt://'))) return use(files.map(expandHome));

@@ -4,7 +4,7 @@ import { redactUrl } from '../../../core/redact.js';
 import type { Context } from '../../../plugin/context.js';
 import { p } from '../../../plugin/params.js';
 import { perform } from '../../../plugin/perform.js';
-import { type Login, loginOf, safe, type ToolResult, toolFailure, tryTool } from '../../../system/command/tool.js';
+import { loginOf, safe, type ToolResult, toolFailure, tryTool, type UserLogin } from '../../../system/command/tool.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { isDirectory } from '../../../system/files/inspect.js';
 import { withPrivateCopies } from '../../../system/files/private-copies.js';
@@ -64,7 +64,7 @@ export class Git {
     private readonly ctx: Context,
     readonly folder: string,
     private readonly access: GitAccess,
-    private readonly login: Login | undefined,
+    private readonly login: UserLogin | undefined,
     private readonly remote: Remote,
   ) {}
 
