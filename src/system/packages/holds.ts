@@ -1,6 +1,6 @@
 import { Dict, dict } from '../../value/value.js';
 import { mappingOf } from '../provider.js';
-import type { PackageProvider } from './provider.js';
+import type { PackageProvider } from './packages.js';
 
 /** What it takes to hold or release one package. */
 export interface HoldStep {
@@ -45,21 +45,14 @@ export async function takeHoldSteps(packages: PackageProvider, steps: readonly H
   for (const held of [true, false]) {
     const due = steps.filter((step) => step.needed && step.held === held && isPossible(step));
     const names = due.map(({ name }) => packages.normalized(name));
-    own.update((await packages.setHolds(names, held)) ?? []);
+    own.update(await packages.setHolds(names, held));
   }
-  return new Map(
-    steps.map((step) => {
-      const { name, changes, comment } = step;
-      if (own.has(packages.normalized(name))) return [name, mappingOf(own.get(packages.normalized(name)))];
-      const refusal = {
-        changes: new Dict(),
-        result: false,
-        comment: `Package ${name} is not installed, so it cannot be held.`,
-      };
-      return [
-        name,
-        dict({ name, ...(!step.needed || isPossible(step) ? { changes, result: true, comment } : refusal) }),
-      ];
-    }),
-  );
+  const recordOf = (step: HoldStep): Dict => {
+    const { name, changes, comment } = step;
+    if (own.has(packages.normalized(name))) return mappingOf(own.get(packages.normalized(name)));
+    if (!step.needed || isPossible(step)) return dict({ name, changes, result: true, comment });
+    const refusal = `Package ${name} is not installed, so it cannot be held.`;
+    return dict({ name, changes: new Dict(), result: false, comment: refusal });
+  };
+  return new Map(steps.map((step) => [step.name, recordOf(step)]));
 }

@@ -6,8 +6,8 @@ import { redactUrl } from '../../core/redact.js';
 import type { Args } from '../../plugin/params.js';
 import { cacheSource } from '../../tree/fileserver/fetch.js';
 import { Dict, dict } from '../../value/value.js';
-import type { AvailableVersions, PackageChoice } from './manager.js';
-import { PackageError, type Packages } from './packages.js';
+import { type AvailableVersions, type PackageChoice, PackageError } from './manager.js';
+import type { Packages } from './packages.js';
 import type { installParams, Target } from './params.js';
 import { meeting, type VersionComparison, type VersionRules } from './versions.js';
 

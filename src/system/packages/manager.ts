@@ -1,5 +1,6 @@
+import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
-import type { Value } from '../../value/value.js';
+import type { Dict, Value } from '../../value/value.js';
 import type { ToolResult } from '../command/tool.js';
 import type { ChangeOptions, RepoOptions, UpgradeOptions } from './params.js';
 import type { VersionOrder } from './versions.js';
@@ -29,6 +30,20 @@ export interface AvailableVersions {
   readonly candidate: string;
   /** The newest version comes first. */
   readonly versions: readonly string[];
+}
+
+/** The package manager failed, perhaps after changing something. */
+export class PackageError extends CommandError {
+  override name = 'PackageError';
+
+  constructor(
+    doing: string,
+    reason: string,
+    readonly changes: Dict,
+  ) {
+    const errors = `errors:\n    - ${reason.replaceAll('\n', '\n      ')}`;
+    super(`Problem encountered ${doing} package(s). Additional info follows:\n\n${errors}`);
+  }
 }
 
 interface InstallOptions extends ChangeOptions {

@@ -7,9 +7,8 @@ import { mappingOf, OwnModule } from '../provider.js';
 import type { GroupMembers } from './groups.js';
 import { bestOf, describe, type InstallRequest } from './install.js';
 import type { Package, PackageChoice } from './manager.js';
-import { jobKnowledge, Packages, type PackageVersions } from './packages.js';
+import { jobKnowledge, type PackageProvider, Packages, type PackageVersions } from './packages.js';
 import type { RepoOptions, Target, UpgradeOptions } from './params.js';
-import { builtinProvider, type PackageProvider } from './provider.js';
 import { PKG_PROVIDERS } from './registry.js';
 import { compareRpmVersions } from './versions.js';
 
@@ -26,7 +25,7 @@ export async function providerOfState(
   targets: readonly Target[] = [],
 ): Promise<PackageProvider> {
   const own = await OwnModule.of(PKG_PROVIDERS, ctx, site);
-  const builtin = Packages.suit(ctx) ? builtinProvider(await Packages.of(ctx)) : undefined;
+  const builtin = Packages.suit(ctx) ? await Packages.of(ctx) : undefined;
   if (own.isEmpty && builtin) return builtin;
   const normal = new Map<string, string>();
   for (const { name } of own.has('normalize_name') ? targets : []) {
@@ -45,7 +44,7 @@ class OwnPackages implements PackageProvider {
 
   constructor(
     private readonly own: OwnModule,
-    private readonly builtin: PackageProvider | undefined,
+    private readonly builtin: Packages | undefined,
     private readonly normal: ReadonlyMap<string, string>,
     private readonly saltenv: string,
   ) {
@@ -136,9 +135,9 @@ class OwnPackages implements PackageProvider {
     return listOf(mappingOf(await own.ask('get_selections', [], dict({ state: 'hold' }))).get('hold'));
   }
 
-  async setHolds(names: readonly string[], held: boolean): Promise<Dict | undefined> {
+  async setHolds(names: readonly string[], held: boolean): Promise<Dict> {
     const member = held ? 'hold' : 'unhold';
-    if (names.length === 0) return undefined;
+    if (names.length === 0) return new Dict();
     if (!this.own.has(member)) return (await this.#builtinFor(member)).setHolds(names, held);
     return this.#change(member, [], dict({ name: this.own.written().get('name'), pkgs: [...names] }));
   }
@@ -168,10 +167,9 @@ class OwnPackages implements PackageProvider {
   async remove(selections: readonly PackageChoice[], purge: boolean): Promise<Dict> {
     const member = purge ? 'purge' : 'remove';
     if (!this.own.has(member)) return this.#changed((await this.#builtinFor(member)).remove(selections, purge));
-    const [name = null, pkgs = null, version = null] = ['name', 'pkgs', 'version'].map((key) =>
-      this.own.written().get(key),
-    );
-    return this.#change(member, [name], this.#keywords({ pkgs, version, split_arch: false }));
+    const written = (key: string): Value => this.own.written().get(key) ?? null;
+    const keywords = this.#keywords({ pkgs: written('pkgs'), version: written('version'), split_arch: false });
+    return this.#change(member, [written('name')], keywords);
   }
 
   async upgrade(names: readonly string[], options: UpgradeOptions): Promise<Dict> {
@@ -181,13 +179,13 @@ class OwnPackages implements PackageProvider {
   }
 
   /** Where no provider has the function, the catalog's own error says so. */
-  async #builtinFor(member: string): Promise<PackageProvider> {
+  async #builtinFor(member: string): Promise<Packages> {
     if (this.builtin) return this.builtin;
     await this.ctx.catalog.functions.get(`pkg.${member}`);
-    return builtinProvider(await Packages.of(this.ctx));
+    return Packages.of(this.ctx);
   }
 
-  async #refreshedFor(member: string): Promise<PackageProvider> {
+  async #refreshedFor(member: string): Promise<Packages> {
     const [builtin, options] = [await this.#builtinFor(member), this.#refresh];
     this.#refresh = undefined;
     if (options) await builtin.refresh(true, options);

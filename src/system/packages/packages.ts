@@ -1,4 +1,3 @@
-import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { chooseProvider } from '../../plugin/providers.js';
 import { fnmatch } from '../../value/glob.js';
@@ -6,26 +5,21 @@ import { Dict, dict } from '../../value/value.js';
 import { type ToolResult, toolFailure } from '../command/tool.js';
 import { statOf } from '../files/inspect.js';
 import { loadDriver } from '../provider.js';
-import type { AvailableVersions, Package, PackageManager } from './manager.js';
-import type { RepoOptions } from './params.js';
+import { type GroupMembers, groupMembers } from './groups.js';
+import { bestOf, fetchPackage, type InstallRequest, install } from './install.js';
+import {
+  type AvailableVersions,
+  type Package,
+  type PackageChoice,
+  PackageError,
+  type PackageManager,
+} from './manager.js';
+import type { RepoOptions, Target, UpgradeOptions } from './params.js';
 import { PKG_PROVIDERS } from './registry.js';
+import { meeting, type VersionComparison, type VersionRules } from './versions.js';
 
 /** Each package's versions, oldest first. Only rpm installs several at once. */
 export type PackageVersions = ReadonlyMap<string, readonly string[]>;
-
-/** The package manager failed, perhaps after changing something. */
-export class PackageError extends CommandError {
-  override name = 'PackageError';
-
-  constructor(
-    doing: string,
-    reason: string,
-    readonly changes: Dict,
-  ) {
-    const errors = `errors:\n    - ${reason.replaceAll('\n', '\n      ')}`;
-    super(`Problem encountered ${doing} package(s). Additional info follows:\n\n${errors}`);
-  }
-}
 
 interface Reading {
   readonly stamp: string;
@@ -38,14 +32,23 @@ export function jobKnowledge(): { reading?: Reading; refreshed?: boolean } {
   return {};
 }
 
-/** The machine's packages, as one job sees them. */
+/** What the `pkg` states need of a provider. A tree's own may be unable to list its holds. */
+export interface PackageProvider extends Omit<Packages, 'manager' | 'holds' | 'offers' | 'change' | 'forget'> {
+  holds(): Promise<string[] | undefined>;
+}
+
+/** The built-in provider: the machine's packages, as one job sees them. A method that changes them gives the changes. */
 export class Packages {
+  readonly compare: VersionComparison;
+  readonly notHeld: string;
   readonly #known: ReturnType<typeof jobKnowledge>;
 
   private constructor(
     readonly ctx: Context,
     readonly manager: PackageManager,
   ) {
+    this.compare = manager.compare;
+    this.notHeld = manager.notHeld;
     this.#known = ctx.memo.of(jobKnowledge);
   }
 
@@ -73,14 +76,26 @@ export class Packages {
     return versions;
   }
 
+  /** The result has the installed versions of at least these packages. */
+  versionsOf(_names: readonly string[]): Promise<PackageVersions> {
+    return this.versions();
+  }
+
+  /** The result is undefined where a tree's own provider cannot read package files. */
+  async versionInFile(source: string, request: InstallRequest): Promise<string | undefined> {
+    return (await fetchPackage(this, source, request)).version;
+  }
+
   async holds(full = false): Promise<string[]> {
     return this.manager.holds(this.ctx, (await this.#read()).packages, full);
   }
 
-  async setHolds(names: readonly string[], held: boolean): Promise<void> {
-    if (names.length === 0) return;
+  /** The result is a tree's own record of each package, and so is empty here. */
+  async setHolds(names: readonly string[], held: boolean): Promise<Dict> {
+    if (names.length === 0) return new Dict();
     await this.manager.setHolds(this.ctx, names, held);
     this.forget();
+    return new Dict();
   }
 
   async isProvided(name: string): Promise<boolean> {
@@ -106,11 +121,8 @@ export class Packages {
   /** What the repositories have, under the names as they were given. */
   async offers(names: readonly string[], options: RepoOptions): Promise<Map<string, AvailableVersions | undefined>> {
     if (names.length === 0) return new Map();
-    const offers = await this.manager.offers(
-      this.ctx,
-      names.map((name) => this.normalized(name)),
-      options,
-    );
+    const normal = names.map((name) => this.normalized(name));
+    const offers = await this.manager.offers(this.ctx, normal, options);
     return new Map(names.map((name) => [name, offers.get(this.normalized(name))]));
   }
 
@@ -128,6 +140,48 @@ export class Packages {
         return [name, current === undefined || this.manager.compare(candidate, current) > 0 ? candidate : ''];
       }),
     );
+  }
+
+  /** The version that installing each target would bring: '' if that cannot be told, and none if it is not on offer. */
+  async installable(targets: readonly Target[], request: InstallRequest): Promise<Map<string, string | undefined>> {
+    const names = targets.map(({ name }) => name);
+    const offers = await this.offers(names, request);
+    const best = new Map<string, string | undefined>();
+    for (const { name, version } of targets)
+      best.set(name, await bestOf(offers.get(name), version, this.compare, request));
+    return best;
+  }
+
+  upgrades(options: UpgradeOptions): Promise<Map<string, string>> {
+    return this.manager.upgrades(this.ctx, options);
+  }
+
+  groupMembers(name: string, options: RepoOptions): Promise<GroupMembers> {
+    return groupMembers(this, name, options);
+  }
+
+  install(targets: readonly Target[], request: InstallRequest): Promise<Dict> {
+    return install(this, targets, request);
+  }
+
+  /** Installs targets whose version, if they have one, is the newest. */
+  installNewest(targets: readonly Target[], request: InstallRequest): Promise<Dict> {
+    return this.install(targets, request);
+  }
+
+  /** For a purge with apt, the changes list installed packages and leftover config files apart. */
+  async remove(selections: readonly PackageChoice[], purge: boolean): Promise<Dict> {
+    if (selections.length === 0) return new Dict();
+    const leftovers = await this.versions('removed');
+    const installed = await this.change('removing', () => this.manager.remove(this.ctx, selections, purge));
+    if (!purge || !this.manager.keepsConfig) return installed;
+    return dict({ removed: differences(leftovers, await this.versions('removed')), installed });
+  }
+
+  /** No names means every package. */
+  upgrade(names: readonly string[], options: UpgradeOptions): Promise<Dict> {
+    const downloadonly = options.downloadonly || options.download_only;
+    return this.change('upgrading', () => this.manager.upgrade(this.ctx, names, { ...options, downloadonly }));
   }
 
   /** Runs the package manager, and gives the old and new version of every package that changed. */
@@ -168,7 +222,7 @@ function reasonOf(result: ToolResult): string {
   return [unmet ?? failedScript, toolFailure('The package manager', result).message].filter(Boolean).join('\n');
 }
 
-export function differences(before: PackageVersions, after: PackageVersions): Dict {
+function differences(before: PackageVersions, after: PackageVersions): Dict {
   const changes = new Dict();
   for (const name of new Set([...after.keys(), ...before.keys()])) {
     const [old = '', now = ''] = [before.get(name)?.join(), after.get(name)?.join()];
@@ -180,4 +234,23 @@ export function differences(before: PackageVersions, after: PackageVersions): Di
 /** The listed packages that a name with `*` stands for; any other name stands for itself. */
 export function expandName(name: string, listed: PackageVersions): string[] {
   return name.includes('*') ? [...listed.keys()].filter((other) => fnmatch(other, name)) : [name];
+}
+
+/** What is there of the targets: installed packages and, for a purge, the config files of removed ones. */
+export async function removable(
+  packages: PackageProvider,
+  targets: readonly Target[],
+  purge: boolean,
+  rules: VersionRules,
+): Promise<PackageChoice[]> {
+  const listed = new Map([...(purge ? await packages.versions('removed') : []), ...(await packages.versions())]);
+  const found: PackageChoice[] = [];
+  for (const { name: pattern, version: wanted } of targets) {
+    for (const name of expandName(packages.normalized(pattern), listed)) {
+      const have = listed.get(name);
+      const versions = have && (wanted === null ? [null] : await meeting(have, wanted, packages.compare, rules));
+      found.push(...(versions ?? []).map((version) => ({ name, version })));
+    }
+  }
+  return found;
 }

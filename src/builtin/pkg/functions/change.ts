@@ -3,8 +3,7 @@ import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '
 import { p } from '../../../plugin/params.js';
 import { switchParam } from '../../../plugin/switch-param.js';
 import { holdSteps, takeHoldSteps } from '../../../system/packages/holds.js';
-import { install } from '../../../system/packages/install.js';
-import { Packages } from '../../../system/packages/packages.js';
+import { Packages, removable } from '../../../system/packages/packages.js';
 import {
   installParams,
   repoParams,
@@ -13,8 +12,6 @@ import {
   targetsOf,
   upgradeParams,
 } from '../../../system/packages/params.js';
-import { builtinProvider } from '../../../system/packages/provider.js';
-import { removable } from '../../../system/packages/remove.js';
 import { defaultSaltenv } from '../../../tree/render/templates.js';
 import { Dict } from '../../../value/value.js';
 
@@ -31,7 +28,7 @@ function removal(summary: string, purge: boolean): FunctionSpec {
     summary,
     params: { name, pkgs, version, ignore_epoch },
     run: async (a, ctx) => {
-      const packages = builtinProvider(await Packages.of(ctx));
+      const packages = await Packages.of(ctx);
       return packages.remove(await removable(packages, targetsOf(a), purge, a), purge);
     },
   });
@@ -42,7 +39,7 @@ function holding(summary: string, held: boolean): FunctionSpec {
     summary,
     params: { name, pkgs, sources: sourcesParam },
     run: async (a, ctx) => {
-      const [packages, names] = [builtinProvider(await Packages.of(ctx)), targetsOf(a).map((target) => target.name)];
+      const [packages, names] = [await Packages.of(ctx), targetsOf(a).map((target) => target.name)];
       if (names.length === 0) throw new ArgumentError('One of name, pkgs, or sources must be specified.');
       const records = await takeHoldSteps(packages, await holdSteps(packages, names, held));
       return new Outcome(new Dict(records), [...records.values()].every((record) => record.get('result')) ? 0 : 1);
@@ -74,7 +71,7 @@ export const changeFunctions: FunctionTable = {
     run: async (a, ctx) => {
       const [packages, targets] = [await Packages.of(ctx), targetsOf(a)];
       if (a.refresh) await packages.manager.refresh(ctx, a);
-      return install(packages, targets, { ...a, saltenv: defaultSaltenv(ctx, a.saltenv) });
+      return packages.install(targets, { ...a, saltenv: defaultSaltenv(ctx, a.saltenv) });
     },
   }),
   remove: removal('Remove packages. Gives the old and new version of each package that changed.', false),
@@ -97,7 +94,7 @@ export const changeFunctions: FunctionTable = {
     run: async (a, ctx) => {
       const [packages, names] = [await Packages.of(ctx), targetsOf(a).map((target) => target.name)];
       if (a.refresh) await packages.manager.refresh(ctx, a);
-      return builtinProvider(packages).upgrade(names, a);
+      return packages.upgrade(names, a);
     },
   }),
   hold: holding('Keep packages at their installed versions.', true),

@@ -1,6 +1,6 @@
 import { CommandError } from '../../../core/errors.js';
 import { failed, type Report } from '../../../plugin/state.js';
-import { PackageError } from '../../../system/packages/packages.js';
+import { PackageError } from '../../../system/packages/manager.js';
 
 /** Turns a failure of the package manager into a report that keeps what did change. */
 export async function reporting(doing: string, work: () => Promise<Report>): Promise<Report> {

@@ -3,8 +3,8 @@ import { p } from '../../../plugin/params.js';
 import { defineState, type Plan, pending, type StateSpec, settled } from '../../../plugin/state.js';
 import { holdSteps, takeHoldSteps } from '../../../system/packages/holds.js';
 import { providerOfState } from '../../../system/packages/own-packages.js';
+import type { PackageProvider } from '../../../system/packages/packages.js';
 import { targetParams, targetsOf } from '../../../system/packages/params.js';
-import type { PackageProvider } from '../../../system/packages/provider.js';
 import { str } from '../../../value/repr.js';
 import { Dict } from '../../../value/value.js';
 

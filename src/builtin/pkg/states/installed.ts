@@ -1,13 +1,12 @@
-import { CommandError, messageOf } from '../../../core/errors.js';
+import { CommandError } from '../../../core/errors.js';
 import { type Args, p } from '../../../plugin/params.js';
 import { defineState, type Plan, type Report, type StateSpec, settled } from '../../../plugin/state.js';
 import { switchParam } from '../../../plugin/switch-param.js';
 import { type HoldStep, holdSteps, takeHoldSteps } from '../../../system/packages/holds.js';
 import { describe, type InstallRequest } from '../../../system/packages/install.js';
 import { providerOfState } from '../../../system/packages/own-packages.js';
-import { expandName } from '../../../system/packages/packages.js';
+import { expandName, type PackageProvider } from '../../../system/packages/packages.js';
 import { installParams, sourcesParam, type Target, targetParams, targetsOf } from '../../../system/packages/params.js';
-import type { PackageProvider } from '../../../system/packages/provider.js';
 import { meeting } from '../../../system/packages/versions.js';
 import { mappingOf } from '../../../system/provider.js';
 import { str } from '../../../value/repr.js';
@@ -109,14 +108,9 @@ class Installation {
 
   async #holdSteps(targets: readonly Target[]): Promise<HoldStep[]> {
     const { hold } = this.request;
-    const steps =
-      hold === null
-        ? []
-        : await holdSteps(
-            this.packages,
-            targets.map(({ name }) => name),
-            hold,
-          );
+    if (hold === null) return [];
+    const names = targets.map(({ name }) => name);
+    const steps = await holdSteps(this.packages, names, hold);
     return steps.sort((a, b) => Number(b.needed) - Number(a.needed));
   }
 
@@ -192,7 +186,7 @@ class Installation {
       .then((steps) => this.#takeHolds(steps, changes))
       .catch((error: unknown) => {
         if (!(error instanceof CommandError)) throw error;
-        return { result: false, comments: [messageOf(error)] };
+        return { result: false, comments: [error.message] };
       });
     const comments = [
       missed.length > 0 && `The following packages failed to install/update: ${described(missed)}`,

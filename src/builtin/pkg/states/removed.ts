@@ -2,8 +2,8 @@ import { p } from '../../../plugin/params.js';
 import { defineState, failed, pending, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
 import type { PackageChoice } from '../../../system/packages/manager.js';
 import { providerOfState } from '../../../system/packages/own-packages.js';
+import { removable } from '../../../system/packages/packages.js';
 import { installParams, targetParams, targetsOf } from '../../../system/packages/params.js';
-import { removable } from '../../../system/packages/remove.js';
 import { Dict, dict } from '../../../value/value.js';
 import { reporting } from './change.js';
 
