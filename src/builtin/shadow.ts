@@ -17,7 +17,7 @@ function ageSetter(age: Age): FunctionSpec {
     summary: `Set the \`${AGEING[age].field}\` field of a user's password, as \`chage ${AGEING[age].option}\` does.`,
     params: { name, [age]: days, root },
     run: async (a, ctx) =>
-      (await loadDriver(SHADOW_PROVIDERS, ctx)).setAges(ctx, String(a.name), [[age, Number(a[age])]]).then(() => true),
+      (await loadDriver(SHADOW_PROVIDERS, ctx)).setAge(ctx, String(a.name), age, Number(a[age])).then(() => true),
   });
 }
 

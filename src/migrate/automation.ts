@@ -35,7 +35,7 @@ function judgeJob(name: string, entry: Value, callable: Names, whens: Dict): (Mi
   }
 }
 
-/** The schedule of a config and, in a minion's, its beacons and mine. */
+/** Checks the schedule of a config and, in a minion's, its beacons and mine. */
 export async function checkConfigured({ opts, noteOption }: CheckedConfig, support: Support): Promise<void> {
   const isMaster = opts.role === 'master';
   const entriesOf = (option: string): [string, Value][] => {
@@ -57,7 +57,7 @@ export async function checkConfigured({ opts, noteOption }: CheckedConfig, suppo
   }
 }
 
-/** The same three, as a pillar file gives them to minions. */
+/** Checks the schedule, beacons and mine that a pillar file gives to minions. */
 export function checkPillarSettings(entries: readonly OutlineEntry[], { functions }: Support, note: NoteAt): void {
   const under = (name: string): OutlineEntry[] =>
     entries.filter(({ key }) => key?.text === name).flatMap(({ children }) => children);

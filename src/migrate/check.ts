@@ -1,14 +1,13 @@
 import { existsSync } from 'node:fs';
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import type { Opts } from '../config/opts.js';
 import { CommandError } from '../core/errors.js';
+import { withTemporaryFolder } from '../core/temporary-folder.js';
 import type { Context } from '../plugin/context.js';
 import { Outcome } from '../plugin/function.js';
 import { namedProviders } from '../plugin/providers.js';
-import { dict } from '../value/value.js';
+import { type Dict, dict } from '../value/value.js';
 import { checkConfigured } from './automation.js';
 import { checkConfig } from './config.js';
 import { MigrationFindings, unjudged } from './findings.js';
@@ -36,17 +35,14 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
   for (const [module, name] of providers) support.functions.addProvider(module, name);
   const read = new Set<string>();
   // Copies of git remotes go here, and not to the cache that Salt still uses.
-  const cachedir = await mkdtemp(join(tmpdir(), 'saltpan-check-'));
-  try {
+  await withTemporaryFolder('check', async (cachedir) => {
     for (const served of servers) {
       const host = ctx.derive({ opts: withRoots(served.opts, request).with(dict({ cachedir })) });
       const inspection = { ctx: host, support, findings, saltInstalled: request.salt_installed };
       const sources = new TreeSources(host, served.noteOption);
       for (const { shown } of await checkTrees(sources, request, inspection)) read.add(shown);
     }
-  } finally {
-    await rm(cachedir, { recursive: true, force: true });
-  }
+  });
   if (read.size === 0)
     await master.noteOption(unjudged('file', 'The state and pillar trees have no files.'), 'file_roots');
   for (const config of minion ? [master, minion] : [master]) await checkConfigured(config, support);
@@ -65,7 +61,7 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
 function withRoots(opts: Opts, { states, pillar }: CheckRequest): Opts {
   const missing = [...states, ...pillar].find((folder) => !existsSync(folder));
   if (missing !== undefined) throw new CommandError(`There is no folder ${missing}.`);
-  const roots = (folders: readonly string[]): ReturnType<typeof dict> | undefined =>
+  const roots = (folders: readonly string[]): Dict | undefined =>
     folders.length > 0 ? dict({ base: folders.map((folder) => resolve(folder)) }) : undefined;
   const fileserver_backend = states.length > 0 ? ['roots'] : undefined;
   return opts.with(dict({ fileserver_backend, file_roots: roots(states), pillar_roots: roots(pillar) }));
@@ -79,16 +75,10 @@ async function checkTrees(sources: TreeSources, request: CheckRequest, inspectio
   const states = [...served, sources.reactors().filter(({ path }) => !servedPaths.has(path))];
   for (const files of states) declareOwnModules(files, inspection);
   const pillarPaths = new Set(pillar.flat().map(({ shown }) => shown));
+  // A pillar folder is often kept inside the state tree.
+  const withoutPillar = states.map((files) => files.filter(({ shown }) => !pillarPaths.has(shown)));
   const checks = [
-    // A pillar folder is often kept inside the state tree.
-    ...states.map(
-      (files) =>
-        new TreeCheck(
-          files.filter(({ shown }) => !pillarPaths.has(shown)),
-          'states',
-          inspection,
-        ),
-    ),
+    ...withoutPillar.map((files) => new TreeCheck(files, 'states', inspection)),
     ...pillar.map((files) => new TreeCheck(files, 'pillar', inspection)),
   ];
   for (const check of checks) {

@@ -7,7 +7,7 @@ import { COMPUTED, type SketchLine } from './sketch.js';
 
 export interface Scalar {
   readonly text: string;
-  /** Unquoted, so that YAML decides its type. */
+  /** A plain scalar is unquoted, so that YAML decides its type. */
   readonly plain: boolean;
 }
 

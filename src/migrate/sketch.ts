@@ -1,7 +1,7 @@
 import type { Site } from '../languages/jinja/runtime/site.js';
 import type { Body, Expression, Statement } from '../languages/jinja/syntax/ast.js';
 
-/** Stands for text that a template computes. It is a private-use character, which YAML reads as a letter. */
+/** This private-use character, which YAML reads as a letter, stands for text that a template computes. */
 export const COMPUTED = '\ue000';
 
 export interface SketchLine {
@@ -19,16 +19,16 @@ export function spelling(expression: Expression): string {
 
 /** The lines that a template could write, without running it: every branch is taken and every loop goes round once. */
 export function sketch(body: Body): SketchLine[] {
-  const page = new SketchWriter();
-  page.draw(body);
-  return page.lines;
+  const writer = new SketchWriter();
+  writer.add(body);
+  return writer.lines;
 }
 
 class SketchWriter {
   #current = { text: '', offset: 0 };
   readonly lines: SketchLine[] = [this.#current];
 
-  draw(body: Body): void {
+  add(body: Body): void {
     for (const statement of body) this.#statement(statement);
   }
 
@@ -47,12 +47,12 @@ class SketchWriter {
         this.#alternatives(statement.body, statement.otherwise);
         break;
       case 'capture':
-        this.draw(statement.target ? [] : statement.body);
+        this.add(statement.target ? [] : statement.body);
         break;
       case 'with':
       case 'autoescape':
       case 'block':
-        this.draw(statement.body);
+        this.add(statement.body);
         break;
     }
   }
@@ -60,11 +60,11 @@ class SketchWriter {
   /** Each alternative continues the line as it was before the first. */
   #alternatives(first: Body, second: Body): void {
     const before = { ...this.#current };
-    this.draw(first);
+    this.add(first);
     if (second.length === 0) return;
     const opensLine = second[0]?.type === 'text' && /^[ \t]*\n/.test(second[0].text);
     this.#startLine(opensLine ? '' : before.text, before.offset);
-    this.draw(second);
+    this.add(second);
   }
 
   #write(text: string, site: Site): void {

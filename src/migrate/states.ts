@@ -114,7 +114,7 @@ function judgeReaction(name: string, { functions, runners }: Support): Migration
   return client === undefined ? undefined : (client === 'runner' ? runners : functions).judge(fun);
 }
 
-/** The execution functions and runners that a state names. */
+/** Checks the execution functions and runners that a state names. */
 function checkCalls(name: string, entry: OutlineEntry, { support: { functions, runners }, note }: StateReader): void {
   const check = (names: Names, fun: string | undefined, offset: number): void => {
     if (fun?.includes(COMPUTED)) note(unjudged('function', `A template computes what ${name} calls.`), offset);

@@ -25,7 +25,7 @@ import { checkValues, type NoteAt } from './values.js';
 const LARGEST_GUESSED = 1024 * 1024;
 
 export interface TreeFile {
-  /** Within its environment. */
+  /** The name is the file's path within its environment. */
   readonly name: string;
   /** The file's path on this machine. */
   readonly path: string;

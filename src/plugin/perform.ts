@@ -13,10 +13,20 @@ export async function perform(ctx: Context, name: string, args: readonly Value[]
   return answer;
 }
 
-/** Calls `perform` for a function that gives a mapping. Any other result counts as an empty mapping. */
-export async function performForDict(ctx: Context, name: string, args: readonly Value[], kwargs: Dict): Promise<Dict> {
-  const answer = await perform(ctx, name, args, kwargs);
+/** What a tree's function gave as a mapping. Anything else counts as an empty one. */
+export function mappingOf(answer: Value | undefined): Dict {
   return answer instanceof Dict ? answer : new Dict();
+}
+
+/** The result is the reason that the work failed, or undefined if it did not. A bug is still thrown. */
+export async function whyFailed(work: () => unknown): Promise<string | undefined> {
+  try {
+    await work();
+    return undefined;
+  } catch (error) {
+    if (isExplained(error)) return error.message;
+    throw error;
+  }
 }
 
 /** Puts `lead` before the reason if the work fails. */

@@ -61,8 +61,3 @@ export class OwnModule {
     return new Dict([...kwargs].filter(([key]) => Object.hasOwn(params, str(key))));
   }
 }
-
-/** What a tree's function gave as a mapping. Anything else counts as an empty one. */
-export function mappingOf(answer: Value | undefined): Dict {
-  return answer instanceof Dict ? answer : new Dict();
-}

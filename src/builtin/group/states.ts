@@ -1,6 +1,5 @@
-import { isExplained } from '../../core/errors.js';
 import { type Args, p } from '../../plugin/params.js';
-import { explained, perform } from '../../plugin/perform.js';
+import { explained, perform, whyFailed } from '../../plugin/perform.js';
 import {
   defineState,
   failed,
@@ -55,18 +54,16 @@ async function reconcile(
   failure: string,
 ): Promise<Report | undefined> {
   const { ctx } = accounts;
-  try {
+  const reason = await whyFailed(async () => {
     if (todo.gid !== undefined)
       await perform(ctx, 'group.chgid', [a.name, todo.gid], dict({ non_unique: a.non_unique }));
     if (todo.members) await perform(ctx, 'group.members', [a.name, todo.members.join(',')]);
     for (const user of todo.addusers ?? []) await perform(ctx, 'group.adduser', [a.name, user]);
     for (const user of todo.delusers ?? []) await perform(ctx, 'group.deluser', [a.name, user]);
-    return undefined;
-  } catch (error) {
-    if (!isExplained(error)) throw error;
-    const group = await accounts.group(a.name);
-    return failed(`${failure}: ${error.message}`, dict({ Failed: dict({ ...(group && differences(a, group)) }) }));
-  }
+  });
+  if (reason === undefined) return undefined;
+  const group = await accounts.group(a.name);
+  return failed(`${failure}: ${reason}`, dict({ Failed: dict({ ...(group && differences(a, group)) }) }));
 }
 
 function planCreation(accounts: Accounts, a: Wanted): Plan {

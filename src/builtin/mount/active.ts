@@ -64,21 +64,11 @@ export function mountAt(path: string): ActiveMount | undefined {
   return find(path) ?? find(followLinks(path));
 }
 
-export function isBind(opts: readonly string[]): boolean {
-  return opts.includes('bind') || opts.includes('rbind');
-}
-
 /** A path or a tag such as `UUID=…` leads to a device. The result is undefined if no device has the tag. */
-export async function resolveDevice(ctx: Context, device: string): Promise<string | undefined> {
+async function resolveDevice(ctx: Context, device: string): Promise<string | undefined> {
   if (!TAG.test(device)) return device.startsWith('/') && !device.startsWith('//') ? followLinks(device) : device;
-  const { stdout } = await tryTool(ctx, [
-    'blkid',
-    '-l',
-    '-o',
-    'device',
-    '-t',
-    device.replace(TAG, (tag) => tag.toUpperCase()),
-  ]);
+  const token = device.replace(TAG, (tag) => tag.toUpperCase());
+  const { stdout } = await tryTool(ctx, ['blkid', '-l', '-o', 'device', '-t', token]);
   return stdout === '' ? undefined : followLinks(stdout);
 }
 
@@ -100,7 +90,7 @@ export async function isMountOf(
   device: string,
   opts: readonly string[],
 ): Promise<boolean> {
-  if (isBind(opts)) {
+  if (opts.includes('bind') || opts.includes('rbind')) {
     const [source, target] = [statOf(device), statOf(mount.name)];
     if (!source) throw new CommandError(`${device} does not exist`);
     return source.dev === target?.dev && source.ino === target.ino;

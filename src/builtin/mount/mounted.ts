@@ -1,11 +1,11 @@
-import { isExplained } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
+import { whyFailed } from '../../plugin/perform.js';
 import { defineState, failed, type Plan, pending, type StateSpec, settled, succeeded } from '../../plugin/state.js';
 import { statOf } from '../../system/files/inspect.js';
 import { makeFolders } from '../../system/files/permissions.js';
 import { compileRegex } from '../../value/regex.js';
-import { dict } from '../../value/value.js';
+import { Dict, dict } from '../../value/value.js';
 import { type ActiveMount, isMountOf, mount, mountAt, unmount } from './active.js';
 import { Fstab, type FstabEdit, mountParams } from './fstab.js';
 import { changedOptions, comparisonParams } from './options.js';
@@ -33,19 +33,11 @@ export function thenPersist(first: Plan, fstab: Fstab, edit: FstabEdit, predicte
       const report = await first.apply();
       if (!report.result) return report;
       if (edit === 'present') return { ...report, comment: report.comment + unchanged };
-      try {
-        await fstab.save();
-      } catch (error) {
-        if (isExplained(error)) return failed(`${report.comment}. However, ${error.message}`, report.changes);
-        throw error;
-      }
+      const reason = await whyFailed(() => fstab.save());
+      if (reason !== undefined) return failed(`${report.comment}. However, ${reason}`, report.changes);
       const done = edit === 'new' ? 'Added new entry to the fstab.' : 'Updated the entry in the fstab.';
-      return succeeded(
-        `${report.comment}. ${done}`,
-        dict()
-          .update(report.changes)
-          .set('persist', edit === 'new' ? 'new' : 'update'),
-      );
+      const changes = new Dict(report.changes).set('persist', edit === 'new' ? 'new' : 'update');
+      return succeeded(`${report.comment}. ${done}`, changes);
     },
   };
 }
@@ -77,12 +69,8 @@ function planFirstMount(ctx: Context, a: MountedArgs): Plan {
 function planFreshMount(ctx: Context, a: MountedArgs, predicted: string, why: string): Plan {
   return pending(predicted, dict(), async () => {
     await unmount(ctx, a.name, a.user);
-    try {
-      await mount(ctx, a);
-    } catch (error) {
-      if (isExplained(error)) return failed(error.message, dict({ umount: why }));
-      throw error;
-    }
+    const reason = await whyFailed(() => mount(ctx, a));
+    if (reason !== undefined) return failed(reason, dict({ umount: why }));
     return succeeded('Target was successfully mounted', dict({ umount: why, mount: true }));
   });
 }
@@ -97,12 +85,8 @@ async function planRemount(
   const isSame = await isMountOf(ctx, active, a.device, a.opts);
   if (!isSame && !isTolerated) {
     const predicted = `An umount would have been forced because devices do not match.  Watched: ${a.device}`;
-    return planFreshMount(
-      ctx,
-      a,
-      predicted,
-      `Forced unmount because devices don't match. Wanted: ${a.device}, current: ${active.device}`,
-    );
+    const why = `Forced unmount because devices don't match. Wanted: ${a.device}, current: ${active.device}`;
+    return planFreshMount(ctx, a, predicted, why);
   }
   const comment = isSame
     ? 'Target was already mounted'

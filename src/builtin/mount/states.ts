@@ -1,6 +1,6 @@
-import { isExplained } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { p } from '../../plugin/params.js';
+import { whyFailed } from '../../plugin/perform.js';
 import { defineState, failed, type Plan, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { runTool } from '../../system/command/tool.js';
 import { dict } from '../../value/value.js';
@@ -85,12 +85,8 @@ const fstab_present = defineState({
     return pending(mounts ? `${predicted}\nWill mount ${a.name} on ${a.fs_file}` : predicted, dict(), async () => {
       await fstab.save();
       if (!mounts) return succeeded(done, changes);
-      try {
-        await mount(ctx, { ...entry, mkmnt: false, user: null });
-      } catch (error) {
-        if (isExplained(error)) return failed(`${done}\nError while mounting ${error.message}`, changes);
-        throw error;
-      }
+      const reason = await whyFailed(() => mount(ctx, { ...entry, mkmnt: false, user: null }));
+      if (reason !== undefined) return failed(`${done}\nError while mounting ${reason}`, changes);
       return succeeded(`${done}\nMounted ${a.name} on ${a.fs_file}`, changes);
     });
   },

@@ -3,7 +3,7 @@ import { proxyUrl } from '../../config/proxy.js';
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, Param, p } from '../../plugin/params.js';
-import { keywordsFor, performForDict } from '../../plugin/perform.js';
+import { keywordsFor, mappingOf, perform } from '../../plugin/perform.js';
 import { toEnvironment } from '../../system/command/params.js';
 import {
   flag,
@@ -44,13 +44,8 @@ function toArguments(value: Value): string[] {
 
 /** A comma separates packages, unless it is within a package's versions or extras. */
 function toPackages(value: Value): string[] {
-  const items =
-    typeof value === 'string'
-      ? value
-          .split(/,(?!\s*[<>=!~]|[^[\]]*\])/)
-          .map((item) => item.trim())
-          .filter(Boolean)
-      : value;
+  const split = (text: string): string[] => text.split(/,(?!\s*[<>=!~]|[^[\]]*\])/).map((item) => item.trim());
+  const items = typeof value === 'string' ? split(value).filter(Boolean) : value;
   return safe.list(safe.operand('')).coerce(items);
 }
 
@@ -109,7 +104,7 @@ export async function performRunAll(
   args: readonly Value[],
   kwargs: Dict,
 ): Promise<RunAllResult> {
-  const answer = await performForDict(ctx, name, args, kwargs);
+  const answer = mappingOf(await perform(ctx, name, args, kwargs));
   const text = (key: string): string => str(answer.get(key) ?? '');
   return { retcode: Number(answer.get('retcode') ?? 1), stdout: text('stdout'), stderr: text('stderr') };
 }

@@ -1,7 +1,7 @@
 import { redactUrl } from '../../core/redact.js';
 import type { Context } from '../../plugin/context.js';
 import { p } from '../../plugin/params.js';
-import { performForDict } from '../../plugin/perform.js';
+import { mappingOf, perform } from '../../plugin/perform.js';
 import {
   defineState,
   failed,
@@ -100,12 +100,8 @@ async function planPackages(ctx: Context, a: Installation, saltenv: string): Pro
     const result = await performInstall(ctx, { ...a, pkgs: todo.map(({ text }) => text) }, saltenv);
     const untouched = wanted.filter((each) => !todo.includes(each));
     if (result.retcode !== 0) {
-      return failed(
-        wereInstalled(
-          untouched,
-          `Failed to install packages: ${todo.map(({ text }) => redactUrl(text)).join(', ')}. ${errorOf(result)}`,
-        ),
-      );
+      const names = todo.map(({ text }) => redactUrl(text)).join(', ');
+      return failed(wereInstalled(untouched, `Failed to install packages: ${names}. ${errorOf(result)}`));
     }
     const fresh = [...(await pip.installed())].filter(
       ([each, version]) => before.get(each) !== version || (isForced && installedBy(result).includes(each)),
@@ -148,7 +144,7 @@ export const states: StateTable = {
       const upToDate = 'System is already up-to-date.';
       if (isThere && !truthy(await ctx.call('pip.list_upgrades', [], options))) return settled(upToDate);
       return pending('System update will be performed', dict(), async () => {
-        const answer = await performForDict(ctx, 'pip.upgrade', [], options);
+        const answer = mappingOf(await perform(ctx, 'pip.upgrade', [], options));
         const changes = p.dict('').coerce(answer.get('changes') ?? dict());
         if (answer.get('result') === false) return failed(str(answer.get('comment') ?? ''), changes);
         return changes.size > 0 ? succeeded('Upgrade successful.', answer) : succeeded(upToDate);

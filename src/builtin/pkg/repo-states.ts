@@ -1,5 +1,5 @@
-import { isExplained } from '../../core/errors.js';
 import { p } from '../../plugin/params.js';
+import { whyFailed } from '../../plugin/perform.js';
 import { defineState, failed, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { reposChanged } from '../../system/packages/packages.js';
 import { StateRepos } from '../../system/repos/own-repos.js';
@@ -23,16 +23,14 @@ export const states: StateTable = {
       const changes = change.differences ?? dict({ repo: a.ppa === null ? a.name : `ppa:${a.ppa}` });
       return pending(`Package repo '${a.name}' would be configured. ${DRY_RUN_CAVEAT}`, changes, async () => {
         let done = new Dict();
-        try {
+        const reason = await whyFailed(async () => {
           await change.write();
           done = changes;
           reposChanged(ctx);
           await change.finish?.();
-          return succeeded(`Configured package repo '${a.name}'`, done);
-        } catch (error) {
-          if (!isExplained(error)) throw error;
-          return failed(`Failed to configure repo '${a.name}': ${error.message}`, done);
-        }
+        });
+        if (reason !== undefined) return failed(`Failed to configure repo '${a.name}': ${reason}`, done);
+        return succeeded(`Configured package repo '${a.name}'`, done);
       });
     },
   }),

@@ -5,7 +5,7 @@ import { type ManagedService, withReason } from './service.js';
 /** How the comment ends: the service was left as it is, or the same state has just started or stopped it. */
 export type Condition = 'in the desired state' | 'running' | 'dead';
 
-/** Whether a service starts at boot. */
+/** Plans whether a service starts at boot. */
 export async function planBoot(service: ManagedService, enable: boolean, condition: Condition): Promise<Plan> {
   const { name } = service;
   const verb = enable ? 'enable' : 'disable';

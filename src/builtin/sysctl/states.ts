@@ -1,5 +1,4 @@
-import { isExplained } from '../../core/errors.js';
-import { perform } from '../../plugin/perform.js';
+import { perform, whyFailed } from '../../plugin/perform.js';
 import { defineState, failed, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { readTextFile } from '../../system/files/text-file.js';
 import { str } from '../../value/repr.js';
@@ -29,12 +28,8 @@ export const states: StateTable = {
       if (isSameSetting(live, value) && isSameSetting(saved, value))
         return settled(`Sysctl value ${name} = ${value} is already set`);
       return pending(prediction(name, value, live, saved), dict(), async () => {
-        try {
-          await perform(ctx, 'sysctl.persist', [name, value, path]);
-        } catch (error) {
-          if (isExplained(error)) return failed(`Failed to set ${name} to ${value}: ${error.message}`);
-          throw error;
-        }
+        const reason = await whyFailed(() => perform(ctx, 'sysctl.persist', [name, value, path]));
+        if (reason !== undefined) return failed(`Failed to set ${name} to ${value}: ${reason}`);
         return succeeded(`Updated sysctl value ${name} = ${value}`, dict().set(name, chunk.get('value') ?? value));
       });
     },

@@ -1,8 +1,7 @@
 import { chmodSync, lchownSync, mkdirSync } from 'node:fs';
-import { isExplained } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { p } from '../../plugin/params.js';
-import { keywordsFor, perform } from '../../plugin/perform.js';
+import { keywordsFor, perform, whyFailed } from '../../plugin/perform.js';
 import {
   defineState,
   failed,
@@ -31,17 +30,6 @@ async function missingGroups(accounts: Accounts, names: readonly string[]): Prom
   return names.filter((_, at) => !found[at]);
 }
 
-/** Why the work failed, if it did. */
-async function failureOf(work: () => Promise<unknown>): Promise<string | undefined> {
-  try {
-    await work();
-    return undefined;
-  } catch (error) {
-    if (isExplained(error)) return error.message;
-    throw error;
-  }
-}
-
 async function setCredentials(accounts: Accounts, a: Wanted, hash: string | null): Promise<void> {
   const [{ ctx }, { name, password_lock }] = [accounts, a];
   if (hash) await perform(ctx, 'shadow.set_password', [name, hash]);
@@ -54,13 +42,13 @@ async function setCredentials(accounts: Accounts, a: Wanted, hash: string | null
 
 async function create(accounts: Accounts, a: Wanted, hash: string | null): Promise<Report> {
   const kwargs = keywordsFor(newUserParams, a).update(dict({ loginclass: null, local: false }));
-  const refusal = await failureOf(() => accounts.users.change('add', [], kwargs));
+  const refusal = await whyFailed(() => accounts.users.change('add', [], kwargs));
   if (refusal) return failed(`Failed to create new user ${a.name}: ${refusal}`);
   const changes = await accounts.userInfo(a.name);
   if (!a.createhome) changes.set('home', '');
   // A new account without a password is locked, and `passwd` will not unlock it.
   const password_lock = hash ? a.password_lock : a.password_lock || null;
-  const failure = await failureOf(() => setCredentials(accounts, { ...a, password_lock }, hash));
+  const failure = await whyFailed(() => setCredentials(accounts, { ...a, password_lock }, hash));
   if (failure) return failed(`User ${a.name} created but failed to set its password: ${failure}`, changes);
   if (hash !== null) changes.set('password', hash && REDACTED);
   changes.update(wantedAges(a, undefined).filter(([age, days]) => days !== 0 || age === 'date'));
@@ -94,7 +82,7 @@ async function update(accounts: Accounts, a: Wanted, hash: string | null, todo: 
   const observe = async (): Promise<Dict> =>
     (await accounts.userInfo(a.name)).update(dict(await accounts.shadow(a.name)));
   const before = await observe();
-  const failure = await failureOf(() => modify(accounts, a, hash, todo));
+  const failure = await whyFailed(() => modify(accounts, a, hash, todo));
   const changes = new Dict([...(await observe())].filter(([key, value]) => !equal(value, before.get(key) ?? null)));
   if (changes.has('passwd')) changes.set('passwd', REDACTED);
   const now = await accounts.existingUser(a.name);
@@ -123,15 +111,11 @@ async function planPresent(given: Wanted, ctx: Context): Promise<Plan> {
   const [user, shadow] = [await accounts.user(a.name), await accounts.shadow(a.name)];
   const hash = await wantedHash(ctx, a, shadow);
   if (hash && /[:\n\r\0]/.test(hash)) return impossible("The password must be a hash: a single line without ':'");
-  const unlessMissing = (apply: () => Promise<Report>): Plan['apply'] =>
-    missing ? () => failed(`The following group(s) are not present: ${missing}`) : apply;
+  const plan = (comment: string, apply: Plan['apply']): Plan =>
+    pending(comment, dict(), missing ? () => failed(`The following group(s) are not present: ${missing}`) : apply);
   if (!user) {
     const comment = `User ${a.name} set to be added${missing && ` (pending groups: ${missing})`}`;
-    return pending(
-      comment,
-      dict(),
-      unlessMissing(() => create(accounts, a, hash)),
-    );
+    return plan(comment, () => create(accounts, a, hash));
   }
   const todo = await differences(accounts, a, user, hash, shadow);
   const forbidden = forbiddenChanges(a, user, todo).map((reason) => `\n- ${reason}`);
@@ -142,11 +126,7 @@ async function planPresent(given: Wanted, ctx: Context): Promise<Plan> {
   const lines = [...todo].map(([key, value]) => `${key}: ${str(value)}\n`);
   if (missing) lines.push(`groups (pending creation): ${missing}\n`);
   const comment = `The following user attributes are set to be changed:\n${lines.join('')}`;
-  return pending(
-    comment,
-    dict(),
-    unlessMissing(() => update(accounts, a, hash, todo)),
-  );
+  return plan(comment, () => update(accounts, a, hash, todo));
 }
 
 export const states: StateTable = {
@@ -171,7 +151,7 @@ export const states: StateTable = {
         const held = (await accounts.groupsOf(user)).map((group) => group.name).sort();
         const unknown = await missingGroups(accounts, held);
         const groups = held.filter((group) => !unknown.includes(group));
-        const failure = await failureOf(() =>
+        const failure = await whyFailed(() =>
           accounts.users.change('delete', [name, purge, force], dict({ local: false })),
         );
         const changes = new Dict((await missingGroups(accounts, groups)).map((group) => [`${group} group`, 'removed']));

@@ -1,11 +1,12 @@
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { p } from '../../plugin/params.js';
+import { mappingOf } from '../../plugin/perform.js';
 import { str } from '../../value/repr.js';
 import { type Dict, numberOf, type Value } from '../../value/value.js';
 import { groupId, groupName } from '../files/permissions.js';
 import { findGroup, findUser, type Group, groupIdsOf, type User } from '../passwd.js';
-import { mappingOf, OwnModule } from '../provider.js';
+import { OwnModule } from '../provider.js';
 import { describeGroup } from './groups.js';
 import { GROUP_PROVIDERS, SHADOW_PROVIDERS, USER_PROVIDERS } from './registry.js';
 import { findShadow, type Shadow } from './shadow.js';

@@ -17,26 +17,13 @@ function numbering({ gid, non_unique }: GroupNumber): string[] {
   return [...option('-g', gid), ...flag('-o', non_unique && gid !== null)];
 }
 
-async function addGroup(ctx: Context, a: GroupNumber & { readonly system: boolean }): Promise<void> {
-  await runTool(ctx, ['groupadd', ...numbering(a), ...flag('-r', a.system), '--', a.name]);
-}
-
-async function renumberGroup(ctx: Context, a: GroupNumber): Promise<void> {
-  await runTool(ctx, ['groupmod', ...numbering(a), '--', a.name]);
-}
-
-async function deleteGroup(ctx: Context, name: string): Promise<void> {
-  await runTool(ctx, ['groupdel', '--', name]);
-}
-
-/** Adds one user, deletes one, or sets the comma-separated list of all. */
-async function changeMembers(
-  ctx: Context,
-  name: string,
-  how: 'add' | 'delete' | 'members',
-  users: string,
-): Promise<void> {
-  await runTool(ctx, ['gpasswd', `--${how}`, users, '--', name]);
-}
-
-export const groupadd = { add: addGroup, renumber: renumberGroup, delete: deleteGroup, changeMembers };
+export const groupadd = {
+  add: (ctx: Context, a: GroupNumber & { readonly system: boolean }): Promise<string> =>
+    runTool(ctx, ['groupadd', ...numbering(a), ...flag('-r', a.system), '--', a.name]),
+  renumber: (ctx: Context, a: GroupNumber): Promise<string> =>
+    runTool(ctx, ['groupmod', ...numbering(a), '--', a.name]),
+  delete: (ctx: Context, name: string): Promise<string> => runTool(ctx, ['groupdel', '--', name]),
+  /** Adds one user, deletes one, or sets the comma-separated list of all. */
+  changeMembers: (ctx: Context, name: string, how: 'add' | 'delete' | 'members', users: string): Promise<string> =>
+    runTool(ctx, ['gpasswd', `--${how}`, users, '--', name]),
+};

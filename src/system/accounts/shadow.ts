@@ -53,9 +53,8 @@ async function setPasswordLock(ctx: Context, name: string, locked: boolean): Pro
   await runTool(ctx, ['passwd', locked ? '-l' : '-u', '--', name]);
 }
 
-async function setAges(ctx: Context, name: string, ages: readonly (readonly [Age, number])[]): Promise<void> {
-  const options = ages.flatMap(([age, days]) => [AGEING[age].option, String(days)]);
-  if (options.length > 0) await runTool(ctx, ['chage', ...options, '--', name]);
+async function setAge(ctx: Context, name: string, age: Age, days: number): Promise<void> {
+  await runTool(ctx, ['chage', AGEING[age].option, String(days), '--', name]);
 }
 
-export const linuxShadow = { setHash: setPasswordHash, setLock: setPasswordLock, setAges };
+export const linuxShadow = { setHash: setPasswordHash, setLock: setPasswordLock, setAge };

@@ -9,7 +9,7 @@ import { accountParam } from './params.js';
 
 /** The parts of an account's comment field, in order. */
 export const DETAILS = ['fullname', 'roomnumber', 'workphone', 'homephone', 'other'] as const;
-export type Details = Readonly<Record<(typeof DETAILS)[number], string | null>>;
+type Details = Readonly<Record<(typeof DETAILS)[number], string>>;
 
 /** The exit status with which `userdel` says that the account is gone but its home or mail is not. */
 const FILES_LEFT = 12;
@@ -39,14 +39,6 @@ export const newUserParams = {
 export function detailsOf(gecos: string): Details {
   const [fullname = '', roomnumber = '', workphone = '', homephone = '', ...rest] = gecos.split(',');
   return { fullname, roomnumber, workphone, homephone, other: rest.join(',') };
-}
-
-/** The comment field with each detail that is given replaced. */
-function withDetails(gecos: string, wanted: Partial<Details>): string {
-  const present = detailsOf(gecos);
-  return DETAILS.map((key) => wanted[key] ?? present[key])
-    .join(',')
-    .replace(/(?<!,),+$/, '');
 }
 
 export async function groupNamesOf(user: User): Promise<string[]> {
@@ -95,11 +87,13 @@ async function addUser(ctx: Context, a: Args<typeof newUserParams>): Promise<voi
 }
 
 async function modifyUser(ctx: Context, name: string, options: readonly string[]): Promise<void> {
-  if (options.length > 0) await runTool(ctx, ['usermod', ...options, '--', name]);
+  await runTool(ctx, ['usermod', ...options, '--', name]);
 }
 
 async function setDetail(ctx: Context, name: string, detail: keyof Details, text: string): Promise<void> {
-  await modifyUser(ctx, name, ['-c', withDetails((await requireUser(name)).gecos, { [detail]: text })]);
+  const present = detailsOf((await requireUser(name)).gecos);
+  const gecos = DETAILS.map((key) => (key === detail ? text : present[key])).join(',');
+  await modifyUser(ctx, name, ['-c', gecos.replace(/(?<!,),+$/, '')]);
 }
 
 async function deleteUser(ctx: Context, name: string, purge: boolean, force: boolean): Promise<void> {

@@ -1,8 +1,7 @@
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { ArgumentError, CommandError } from '../../core/errors.js';
 import { redactUrl } from '../../core/redact.js';
+import { withTemporaryFolder } from '../../core/temporary-folder.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, Param, p } from '../../plugin/params.js';
 import { cacheSource } from '../../tree/fileserver/fetch.js';
@@ -90,12 +89,9 @@ async function withKeys<T>({ keyring, gnupghome }: SignatureArgs, use: (options:
   const usualHome = gnupghome ?? (process.env.GNUPGHOME || expandHome('~/.gnupg'));
   const path = keyring.includes('/') ? resolve(expandHome(keyring)) : resolve(usualHome, keyring);
   if (!isFile(path)) throw unverified(`There is no keyring ${path}`);
-  const home = await mkdtemp(join(tmpdir(), 'saltpan-gpg-'));
-  try {
-    return await use(['--homedir', home, '--no-autostart', '--no-default-keyring', '--keyring', path]);
-  } finally {
-    await rm(home, { recursive: true, force: true });
-  }
+  return withTemporaryFolder('gpg', (home) =>
+    use(['--homedir', home, '--no-autostart', '--no-default-keyring', '--keyring', path]),
+  );
 }
 
 async function fetch(ctx: Context, url: string, { saltenv, verifySsl }: Signed): Promise<string> {

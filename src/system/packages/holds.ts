@@ -1,5 +1,5 @@
+import { mappingOf } from '../../plugin/perform.js';
 import { Dict, dict } from '../../value/value.js';
-import { mappingOf } from '../provider.js';
 import type { PackageProvider } from './packages.js';
 
 /** What it takes to hold or release one package. */

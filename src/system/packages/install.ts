@@ -1,8 +1,8 @@
-import { mkdtemp, rm, symlink } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
+import { symlink } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { CommandError } from '../../core/errors.js';
 import { redactUrl } from '../../core/redact.js';
+import { withTemporaryFolder } from '../../core/temporary-folder.js';
 import type { Args } from '../../plugin/params.js';
 import { cacheSource } from '../../tree/fileserver/fetch.js';
 import { Dict, dict } from '../../value/value.js';
@@ -46,10 +46,8 @@ async function select(
   targets: readonly Target[],
   request: InstallRequest,
 ): Promise<PackageChoice[]> {
-  const offers = await packages.offers(
-    targets.filter(({ version }) => version !== null).map(({ name }) => name),
-    request,
-  );
+  const pinned = targets.filter(({ version }) => version !== null).map(({ name }) => name);
+  const offers = await packages.offers(pinned, request);
   const selections: PackageChoice[] = [];
   for (const target of targets) {
     const { name, version: wanted, source } = target;
@@ -75,18 +73,15 @@ async function withSuffixes<T>(
   use: (renamed: readonly PackageChoice[]) => Promise<T>,
 ): Promise<T> {
   if (selections.every(({ path }) => path === undefined)) return use(selections);
-  const folder = await mkdtemp(join(tmpdir(), 'saltpan-packages-'));
-  try {
+  return withTemporaryFolder('packages', async (folder) => {
     const renamed = selections.map(async (selection, at) => {
       if (selection.path === undefined) return selection;
       const path = join(folder, at + suffix);
       await symlink(selection.path, path);
       return { ...selection, path };
     });
-    return await use(await Promise.all(renamed));
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+    return use(await Promise.all(renamed));
+  });
 }
 
 /** Installs in one transaction, with a second for what `reinstall` finds already there. The result is the changes. */

@@ -1,9 +1,10 @@
 import type { Context } from '../../plugin/context.js';
 import { p } from '../../plugin/params.js';
+import { mappingOf } from '../../plugin/perform.js';
 import type { StateSite } from '../../plugin/state.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
-import { mappingOf, OwnModule } from '../provider.js';
+import { OwnModule } from '../provider.js';
 import type { GroupMembers } from './groups.js';
 import { bestOf, describe, type InstallRequest } from './install.js';
 import type { Package, PackageChoice } from './manager.js';

@@ -8,7 +8,7 @@ import { safe } from '../command/tool.js';
 /** A package as a state or function names it. */
 export interface Target {
   readonly name: string;
-  /** Exact, a wildcard, comparisons such as `>=1.2,<2`, or `latest`. */
+  /** The version is exact, a wildcard, comparisons such as `>=1.2,<2`, or `latest`. */
   readonly version: string | null;
   /** The URL of a package file. */
   readonly source?: string;

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
-import { mkdir, mkdtemp, readFile, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { mkdir, readFile, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { ArgumentError, CommandError } from '../../core/errors.js';
 import { redactUrl } from '../../core/redact.js';
+import { withTemporaryFolder } from '../../core/temporary-folder.js';
 import type { Context } from '../../plugin/context.js';
 import { cacheSource } from '../../tree/fileserver/fetch.js';
 import { runTool, tryTool } from '../command/tool.js';
@@ -54,17 +54,14 @@ function lookupUrl(keyserver: string, id: string): string {
 /** A key server may answer with any keys, so gpg picks out the one that was asked for. */
 async function fromKeyserver(ctx: Context, keyserver: string, id: string): Promise<Buffer> {
   const stdin = await download(ctx, lookupUrl(keyserver, id), 'base');
-  const home = await mkdtemp(join(tmpdir(), 'saltpan-gpg-'));
-  try {
+  return withTemporaryFolder('gpg', async (home) => {
     const gpg = ['gpg', '--batch', '--no-autostart', '--homedir', home];
     await tryTool(ctx, [...gpg, '--import'], { stdin });
     const { bytes } = await tryTool(ctx, [...gpg, '--export', `0x${id}`]);
     if (bytes.length === 0)
       throw new CommandError(`Error: key retrieval failed: ${keyserver} did not give the key ${id}`);
     return bytes;
-  } finally {
-    await rm(home, { recursive: true, force: true });
-  }
+  });
 }
 
 function globalKeyring(label: string): string {
@@ -90,13 +87,8 @@ export async function installKeys(ctx: Context, request: RepoRequest, keyring: s
   if (keyid.length === 0) {
     const bytes = key_url === null ? Buffer.from(key_text ?? '') : await download(ctx, key_url, saltenv);
     const key = binaryKeys(bytes, key_url === null ? 'key_text' : redactUrl(key_url));
-    keys.set(
-      createHash('sha256')
-        .update(key_url ?? key)
-        .digest('hex')
-        .slice(0, 12),
-      key,
-    );
+    const hash = createHash('sha256').update(key_url ?? key);
+    keys.set(hash.digest('hex').slice(0, 12), key);
   }
   if (keyring !== undefined) return saveKeyring(keyring, Buffer.concat([...keys.values()]));
   for (const [label, key] of keys) await saveKeyring(globalKeyring(label), key);

@@ -7,7 +7,7 @@ import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { runTool } from '../command/tool.js';
-import { isDirectory, isFile, namesIn } from '../files/inspect.js';
+import { isFile, namesIn } from '../files/inspect.js';
 import { readTextFile } from '../files/text-file.js';
 import { apt } from '../packages/apt.js';
 import { repoParams } from '../packages/params.js';
@@ -42,8 +42,8 @@ function sourcesIn(file: string): Found[] {
 }
 
 function allSources(also: string | null = null): Found[] {
-  const parts = isDirectory(PARTS) ? namesIn(PARTS).filter((name) => /\.(list|sources)$/.test(name)) : [];
-  const files = new Set([MAIN_LIST, ...parts.sort().map((name) => join(PARTS, name)), also ?? MAIN_LIST]);
+  const parts = namesIn(PARTS).filter((name) => /\.(list|sources)$/.test(name));
+  const files = new Set([MAIN_LIST, ...parts.map((name) => join(PARTS, name)), also ?? MAIN_LIST]);
   return [...files].filter(isFile).flatMap(sourcesIn);
 }
 

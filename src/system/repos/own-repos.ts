@@ -1,11 +1,12 @@
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
+import { mappingOf } from '../../plugin/perform.js';
 import type { StateSite } from '../../plugin/state.js';
 import { isOn } from '../../plugin/switch-param.js';
 import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-import { loadDriver, mappingOf, OwnModule } from '../provider.js';
+import { loadDriver, OwnModule } from '../provider.js';
 import { PKGREPO_PROVIDERS } from './registry.js';
 import { isEnabled, type Removal, type RemovalRequest, type RepoChange, type RepoRequest } from './store.js';
 

@@ -42,7 +42,7 @@ function sectionsIn(file: string): Section[] {
 }
 
 function allSections({ basedir }: RemovalRequest): Section[] {
-  const paths = basedir.filter(isDirectory).flatMap((folder) => namesIn(folder).map((name) => join(folder, name)));
+  const paths = basedir.flatMap((folder) => namesIn(folder).map((name) => join(folder, name)));
   return paths
     .filter((path) => path.endsWith('.repo') && isFile(path))
     .sort()

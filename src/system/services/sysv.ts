@@ -1,15 +1,11 @@
 import { CommandError } from '../../core/errors.js';
 import { runTool, tryTool } from '../command/tool.js';
-import { isDirectory, namesIn } from '../files/inspect.js';
+import { namesIn } from '../files/inspect.js';
 import { isExecutable, which } from '../which.js';
 import type { InitSystem } from './init-system.js';
 
 const SCRIPTS = '/etc/init.d';
 const BOOT_RUNLEVELS = ['S', '2', '3', '4', '5'];
-
-function entriesOf(folder: string): string[] {
-  return isDirectory(folder) ? namesIn(folder) : [];
-}
 
 function hasInitScript(name: string): boolean {
   return isExecutable(`${SCRIPTS}/${name}`);
@@ -23,7 +19,7 @@ function scriptCommand(name: string, action: string): string[] {
 export const sysv: InitSystem = {
   async list(ctx, filter): Promise<string[]> {
     const kept: string[] = [];
-    for (const name of entriesOf(SCRIPTS).filter(hasInitScript)) {
+    for (const name of namesIn(SCRIPTS).filter(hasInitScript)) {
       const isOn = await (filter === 'running' ? sysv.isRunning(ctx, name, null) : sysv.isEnabled(ctx, name));
       if (filter === 'all' || isOn === (filter !== 'disabled')) kept.push(name);
     }
@@ -35,7 +31,7 @@ export const sysv: InitSystem = {
     return hasInitScript(name) && (await tryTool(ctx, scriptCommand(name, 'status'))).retcode === 0;
   },
   isEnabled: async (_ctx, name) =>
-    BOOT_RUNLEVELS.flatMap((level) => entriesOf(`/etc/rc${level}.d`)).some(
+    BOOT_RUNLEVELS.flatMap((level) => namesIn(`/etc/rc${level}.d`)).some(
       (link) => /^S\d\d(.*)/.exec(link)?.[1] === name,
     ),
   async setEnabled(ctx, name, enabled): Promise<void> {

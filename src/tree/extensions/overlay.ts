@@ -196,10 +196,7 @@ class Overlay<Spec> implements Namespace<Spec> {
   async #withProvider(own: OwnMembers<Spec>, module: string, name: string): Promise<OwnMembers<Spec>> {
     const { providers } = this.view;
     const refusal = (fault: string): OwnMembers<Spec> => ({ ...own, members: new Map(), fault });
-    const files =
-      this.#index()
-        .get(name)
-        ?.filter(({ stem }) => stem === name) ?? [];
+    const files = (this.#index().get(name) ?? []).filter(({ stem }) => stem === name);
     for (const [, loaded] of (await this.#load(files)).toReversed()) {
       if ('unavailable' in loaded && !loaded.members) return refusal(loaded.unavailable);
       for (const [member, spec] of loaded.members ?? []) own.members.set(`${module}.${member}`, spec);
@@ -215,14 +212,12 @@ class Overlay<Spec> implements Namespace<Spec> {
   }
 
   #load(candidates: readonly ModuleFile[]): Awaitable<[ModuleFile, Loaded<Spec>][]> {
-    const { tree, view } = this;
-    const files = candidates.filter((file) => !view.loading.includes(file));
-    const loaded = (): [ModuleFile, Loaded<Spec>][] =>
-      files.flatMap((file) => {
-        const module = tree.loaded.get(file);
-        return module ? [[file, module]] : [];
-      });
-    return files.every((file) => tree.loaded.has(file)) ? loaded() : this.#loadEach(files);
+    const files = candidates.filter((file) => !this.view.loading.includes(file));
+    const known = files.flatMap((file): [ModuleFile, Loaded<Spec>][] => {
+      const loaded = this.tree.loaded.get(file);
+      return loaded ? [[file, loaded]] : [];
+    });
+    return known.length === files.length ? known : this.#loadEach(files);
   }
 
   async #loadEach(files: readonly ModuleFile[]): Promise<[ModuleFile, Loaded<Spec>][]> {

@@ -1,5 +1,6 @@
 import { CommandError } from '../../../core/errors.js';
 import { type Args, p } from '../../../plugin/params.js';
+import { mappingOf } from '../../../plugin/perform.js';
 import { defineState, type Plan, type Report, type StateSpec, settled } from '../../../plugin/state.js';
 import { switchParam } from '../../../plugin/switch-param.js';
 import { type HoldStep, holdSteps, takeHoldSteps } from '../../../system/packages/holds.js';
@@ -8,7 +9,6 @@ import { providerOfState } from '../../../system/packages/own-packages.js';
 import { expandName, type PackageProvider } from '../../../system/packages/packages.js';
 import { installParams, sourcesParam, type Target, targetParams, targetsOf } from '../../../system/packages/params.js';
 import { meeting } from '../../../system/packages/versions.js';
-import { mappingOf } from '../../../system/provider.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict } from '../../../value/value.js';
 import { reporting } from './change.js';

@@ -14,7 +14,7 @@ import { fromWire, toWire, type Wire } from './wire.js';
 interface Parameter {
   readonly name: string;
   readonly kind: 'named' | 'rest' | 'extra';
-  /** Absent if the parameter is required. */
+  /** A required parameter has no default. */
   readonly default?: Wire;
 }
 
@@ -56,10 +56,8 @@ async function load<Spec>(file: ModuleFile, ctx: Context, adapt: (member: Member
   const { name, aliases, functions, declined } = reply as Described;
   const members = functions.map((description): [string, Spec] => {
     const target = { kind, path, stem, member: description.name };
-    return [
-      description.name,
-      adapt({ target, fullName: `${name}.${description.name}`, description, siblings: functions }),
-    ];
+    const fullName = `${name}.${description.name}`;
+    return [description.name, adapt({ target, fullName, description, siblings: functions })];
   });
   if (declined === undefined) return { name, aliases, members: new Map(members) };
   const unavailable = `'${stem}' __virtual__ returned False${declined && `: ${declined}`}`;
