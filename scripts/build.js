@@ -20,6 +20,12 @@ const YARGS_EDITS = [
   ["import cliui from 'cliui'", "const cliui = (...args) => require('cliui').default(...args)"],
   ["import stringWidth from 'string-width'", "const stringWidth = (text) => require('string-width').default(text)"],
   ['const require = createRequire(import.meta.url);', ''],
+  // yargs fails one assertion on purpose at each start, and Node's own are slow to load and to describe.
+  [
+    "import { notStrictEqual, strictEqual } from 'assert'",
+    `const strictEqual = (a, b) => { if (!Object.is(a, b)) throw new Error('An assertion of yargs failed.') };
+     const notStrictEqual = (a, b) => strictEqual(Object.is(a, b), false)`,
+  ],
   // yargs would read a package.json at or above the working folder, which may be another user's or may be gone.
   ["import escalade from 'escalade/sync'", 'const escalade = () => undefined'],
   ['mainFilename || process.cwd()', "'/'"],
@@ -49,7 +55,7 @@ const common = {
 };
 
 // Few runs need these large libraries, so each is a file of its own, which is read only when it is first used.
-const SEPARATE = ['iconv-lite', 'undici'];
+const SEPARATE = ['iconv-lite', 'node-forge', 'pg', 'sucrase', 'undici'];
 const leaveSeparate = {
   name: 'separate libraries',
   setup: ({ onResolve }) =>
