@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { pack, unpack } from '../../src/protocol/codec.js';
 import { Database } from '../../src/store/sqlite/database.js';
-import { SqliteJobs } from '../../src/store/sqlite/jobs.js';
 import { openSqliteStore } from '../../src/store/sqlite/open.js';
 import { MIGRATIONS } from '../../src/store/sqlite/schema.js';
+import { SqliteJobs } from '../../src/store/sqlite/tables.js';
+import { Records } from '../../src/store/tables/records.js';
 import { dict } from '../../src/value/value.js';
 import { jid, job, result, storeContract } from './contract.js';
 
@@ -40,7 +41,7 @@ test('a later release migrates the data, and this one then refuses the file', as
   const store = await openSqliteStore(path, codec);
   await store.jobs.add(job(1));
   await store.close();
-  const later = new Database(path, codec);
+  const later = new Database(path);
   expect(() => later.migrate([...MIGRATIONS, 'DELETE FROM jobs; NONSENSE'])).toThrow(/syntax error/);
   later.migrate([...MIGRATIONS, 'ALTER TABLE jobs ADD note TEXT']);
   expect(later.rows('SELECT jid, note FROM jobs')).toEqual([[jid(1), null]]);
@@ -58,9 +59,9 @@ test('a file that is no database is named and left alone', async () => {
 });
 
 test('with no room a write fails by itself, leaves nothing, and works once there is room', async () => {
-  const db = new Database(newPath(), codec);
+  const db = new Database(newPath());
   db.migrate(MIGRATIONS);
-  const jobs = new SqliteJobs(db);
+  const jobs = new SqliteJobs(db, new Records('store', codec));
   db.rows('PRAGMA max_page_count = 60');
   const large = result(1, 'large', 'x'.repeat(1_000_000));
   const outcomes = await Promise.allSettled([result(1, 'a'), large, result(1, 'b')].map((one) => jobs.addReturn(one)));
@@ -76,10 +77,10 @@ test('with no room a write fails by itself, leaves nothing, and works once there
 });
 
 test('commits are flushed to disk, and pruning gives the space back', async () => {
-  const db = new Database(newPath(), codec);
+  const db = new Database(newPath());
   db.migrate(MIGRATIONS);
   expect(db.rows('PRAGMA synchronous')).toEqual([[2]]);
-  const jobs = new SqliteJobs(db);
+  const jobs = new SqliteJobs(db, new Records('store', codec));
   await jobs.add(job(1));
   await jobs.addReturn(result(1, 'a', 'x'.repeat(10_000_000)));
   await jobs.prune({ keepSeconds: 0, maxBytes: 1 }, Date.now());

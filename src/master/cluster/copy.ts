@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { ConfigError } from '../../core/errors.js';
 import { onAbort } from '../../core/lifecycle.js';
-import { pack, unpack } from '../../protocol/codec.js';
+
 import { KeyFiles } from '../../store/keys/key-files.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
 import { copyIntoPostgres } from '../../store/postgres/copy.js';
@@ -24,10 +24,7 @@ export async function copyToCluster(
   // Closing the database makes the copy's next write fail.
   onAbort(signal, () => void db.close());
   try {
-    const { counts, conflicts } = await copyIntoPostgres(db, new KeyFiles(pkiDir), sqlitePath(opts.get('cachedir')), {
-      pack,
-      unpack,
-    });
+    const { counts, conflicts } = await copyIntoPostgres(db, new KeyFiles(pkiDir), sqlitePath(opts.get('cachedir')));
     const report = Array.from(counts, ([kind, { found, added }]) => `${kind}: ${added} of ${found} copied`);
     return { report, conflicts };
   } finally {

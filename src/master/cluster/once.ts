@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../../core/logger.js';
 import type { ScheduledJob } from '../../schedule/entry.js';
 import { type Claims, revocationOf, startOf } from '../../store/postgres/claims.js';
-import { hashOf } from '../../store/records.js';
+import { hashOf } from '../../store/tables/records.js';
 
 const RETRY_MS = 1000;
 const RETRY_LIMIT_MS = 300_000;

@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../../core/logger.js';
 import type { BusEvent } from '../../protocol/events/bus.js';
-import type { Statement } from '../../store/postgres/connection.js';
 import type { Messages } from '../../store/postgres/messages.js';
+import type { Statement } from '../../store/tables/table.js';
 import type { Value } from '../../value/value.js';
 import { type Message, writeBundle, writeMessage } from './message.js';
 

@@ -1,5 +1,5 @@
 import type { BusEvent } from '../../protocol/events/bus.js';
-import type { StoredReturn } from '../../store/store.js';
+import type { StoredReturn } from '../../store/tables/jobs.js';
 import type { Dict, Value } from '../../value/value.js';
 import type { DeliveryWindow } from './deliveries.js';
 

@@ -3,7 +3,7 @@ import { compileTarget } from '../../languages/target/match.js';
 import { type Matcher, TargetError } from '../../languages/target/matcher.js';
 import { expandNodegroups, wordsOf } from '../../languages/target/nodegroups.js';
 import type { Target } from '../../plugin/fleet.js';
-import type { MinionData, MinionDataKind, MinionStore } from '../../store/store.js';
+import type { MinionData, MinionDataKind, MinionStore } from '../../store/tables/minions.js';
 import { isGlob } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf } from '../../value/value.js';

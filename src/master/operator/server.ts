@@ -8,7 +8,7 @@ import type { Logger } from '../../core/logger.js';
 import { type SocketAddress, socketAddress } from '../../core/socket-address.js';
 import type { EventBus } from '../../protocol/events/bus.js';
 import { operatorFiles } from '../../protocol/operator/location.js';
-import type { TokenStore } from '../../store/store.js';
+import type { TokenStore } from '../../store/tables/tokens.js';
 import type { Publisher } from '../jobs/publisher.js';
 import type { Acl } from './acl/authorise.js';
 import { guestHandlers, tokenHandlers } from './commands/eauth.js';

@@ -1,6 +1,6 @@
 import { PRESENCE_TOPIC_PREFIX } from '../../protocol/extensions.js';
 import type { Capabilities } from '../../protocol/transport.js';
-import type { MinionStore } from '../../store/store.js';
+import type { MinionStore } from '../../store/tables/minions.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 
 /** `unknown` is a stock minion on a transport that shows nothing of its subscription. */

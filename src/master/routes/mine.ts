@@ -5,7 +5,7 @@ import { TargetError } from '../../languages/target/matcher.js';
 import type { Target } from '../../plugin/fleet.js';
 import { p } from '../../plugin/params.js';
 import { pack } from '../../protocol/codec.js';
-import type { MineStore } from '../../store/store.js';
+import type { MineStore } from '../../store/tables/mine.js';
 import { compileRegex } from '../../value/regex.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, sequenceOf, truthy, type Value } from '../../value/value.js';

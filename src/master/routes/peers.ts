@@ -3,7 +3,7 @@ import { isJid } from '../../core/jid.js';
 import { TargetError } from '../../languages/target/matcher.js';
 import type { JobEvent, JobRequest } from '../../plugin/fleet.js';
 import { type Args, p } from '../../plugin/params.js';
-import type { JobStore } from '../../store/store.js';
+import type { JobStore } from '../../store/tables/jobs.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Refusals } from '../auth/refusals.js';

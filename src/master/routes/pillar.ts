@@ -3,7 +3,7 @@ import type { Logger } from '../../core/logger.js';
 import { p } from '../../plugin/params.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import type { EventBus } from '../../protocol/events/bus.js';
-import type { MinionStore } from '../../store/store.js';
+import type { MinionStore } from '../../store/tables/minions.js';
 import { dict, truthy } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import { type MinionRoutes, minionRoute, SignedReply } from '../auth/route.js';

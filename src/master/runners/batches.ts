@@ -14,7 +14,7 @@ import {
   MOST_OPEN_JOBS,
   type StartedBatch,
 } from '../../protocol/operator/commands.js';
-import type { JobStore } from '../../store/store.js';
+import type { JobStore } from '../../store/tables/jobs.js';
 import { Dict, dict, Float, type Value } from '../../value/value.js';
 import type { Authoriser, Caller } from '../jobs/caller.js';
 import { callsOf } from '../jobs/calls.js';

@@ -6,7 +6,7 @@ import type { Logger } from '../../core/logger.js';
 import type { CallResult, MasterCall } from '../../plugin/fleet.js';
 import { parseWireArgs } from '../../plugin/wire-args.js';
 import type { EventBus } from '../../protocol/events/bus.js';
-import type { JobStore } from '../../store/store.js';
+import type { JobStore } from '../../store/tables/jobs.js';
 import { Dict, dict } from '../../value/value.js';
 import type { Authoriser, Caller } from '../jobs/caller.js';
 import { RunnerProcesses } from './processes.js';

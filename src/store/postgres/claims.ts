@@ -54,9 +54,8 @@ export class Claims {
   async begin({ key, job, most }: TurnClaim): Promise<boolean> {
     const sql = `
       UPDATE claims SET running = $2 WHERE key = $1
-        AND (SELECT count(*) FROM claims WHERE running = $2 AND key <> $1 AND instance IN (${LIVING})) < $3::float8
-      RETURNING 1`;
-    return (await this.db.write([sql, key, job, most])).length > 0;
+        AND (SELECT count(*) FROM claims WHERE running = $2 AND key <> $1 AND instance IN (${LIVING})) < $3::float8`;
+    return this.db.change([sql, key, job, most]);
   }
 
   async finish({ key }: TurnClaim): Promise<void> {

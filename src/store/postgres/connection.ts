@@ -1,10 +1,8 @@
 import pg from 'pg';
 import { errorCode, messageOf } from '../../core/errors.js';
 import { StoreError } from '../store-error.js';
+import type { Parameter, Statement } from '../tables/table.js';
 import { driverUrl, unusable } from './url.js';
-
-export type Parameter = string | number | boolean | Buffer | null | readonly string[];
-export type Statement = readonly [sql: string, ...parameters: Parameter[]];
 
 const CONNECT_MS = 5000;
 /** A server that sends nothing for this long, while it owes an answer, counts as gone. */

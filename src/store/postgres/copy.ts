@@ -3,11 +3,11 @@ import { copyFile, mkdtemp, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ALL_STATES } from '../key-match.js';
 import type { KeyStore } from '../key-store.js';
-import { hashOf } from '../records.js';
 import { Database as SqliteDatabase } from '../sqlite/database.js';
 import { MIGRATIONS } from '../sqlite/schema.js';
-import type { Codec } from '../store.js';
-import type { Parameter } from './connection.js';
+import { hashOf } from '../tables/records.js';
+
+import type { Parameter } from '../tables/table.js';
 import type { Database } from './database.js';
 
 export interface Copied {
@@ -54,12 +54,7 @@ const KEYS: Table = {
 const ROWS_AT_ONCE = 100;
 
 /** Adds a single master's keys and store to the database. It replaces nothing there, and copies nothing twice. */
-export async function copyIntoPostgres(
-  db: Database,
-  keys: KeyStore,
-  sqlitePath: string,
-  codec: Codec,
-): Promise<Copied> {
+export async function copyIntoPostgres(db: Database, keys: KeyStore, sqlitePath: string): Promise<Copied> {
   const copied: Copied = { counts: new Map(), conflicts: [] };
   await copyKeys(db, keys, copied);
   if (!existsSync(sqlitePath)) return copied;
@@ -70,7 +65,7 @@ export async function copyIntoPostgres(
     for (const suffix of ['', '-wal']) {
       if (existsSync(sqlitePath + suffix)) await copyFile(sqlitePath + suffix, path + suffix);
     }
-    const source = new SqliteDatabase(path, codec);
+    const source = new SqliteDatabase(path);
     try {
       source.migrate(MIGRATIONS);
       for (const table of TABLES) await copyTable(db, source, table, copied);
@@ -99,14 +94,14 @@ async function copyKeys(db: Database, keys: KeyStore, copied: Copied): Promise<v
 
 /** Returns the test of whether the database now has a key's ID with another key, or in another state. */
 async function conflictTest(db: Database): Promise<(key: readonly Parameter[]) => boolean> {
-  const essence = (key: readonly Parameter[]): string => key.join().replace(/\s/g, '');
+  const withoutSpaces = (key: readonly Parameter[]): string => key.join().replace(/\s/g, '');
   const rows = await db.rows<string[]>("SELECT * FROM keys WHERE state <> 'denied'");
-  const held = new Map<unknown, string>(rows.map((key) => [key[0], essence(key)]));
-  return (key) => key[1] !== 'denied' && held.has(key[0]) && held.get(key[0]) !== essence(key);
+  const held = new Map<unknown, string>(rows.map((key) => [key[0], withoutSpaces(key)]));
+  return (key) => key[1] !== 'denied' && held.has(key[0]) && held.get(key[0]) !== withoutSpaces(key);
 }
 
 async function copyTable(db: Database, source: SqliteDatabase, table: Table, copied: Copied): Promise<void> {
-  const sql = `SELECT rowid, * FROM ${table.name} WHERE rowid > ? ORDER BY rowid LIMIT ${ROWS_AT_ONCE}`;
+  const sql = `SELECT rowid, * FROM ${table.name} WHERE rowid > $1 ORDER BY rowid LIMIT ${ROWS_AT_ONCE}`;
   for (let after: number | undefined = 0; after !== undefined; ) {
     const page: [number, ...Parameter[]][] = source.rows(sql, after);
     const rows = page.map(([, ...row]) => row);

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { StoreError } from '../store-error.js';
-import { type ChannelListener, Connection, type Parameter, type Statement, StatementError } from './connection.js';
+import type { Parameter, SqlDatabase, Statement } from '../tables/table.js';
+import { type ChannelListener, Connection, StatementError } from './connection.js';
 
 interface Write {
   readonly statements: readonly Statement[];
@@ -33,7 +34,7 @@ const EVICT_STALLED = `
 const STALL_CHECK_MS = 1000;
 
 /** One PostgreSQL database. The writes that gather during one commit share the next. */
-export class Database {
+export class Database implements SqlDatabase {
   readonly #reader: Connection;
   readonly #writer: Connection;
   readonly #writes: Write[] = [];
@@ -78,28 +79,17 @@ export class Database {
     return (await this.#reader.run('read', [[sql, ...parameters]]))[0] as Row[];
   }
 
-  /**
-   * Yields the rows of a query that is ordered by its first column, takes the last one seen as `$1`, and ends in a
-   * LIMIT.
-   */
-  async *paged<Row extends [string, ...unknown[]]>(
-    sql: string,
-    start: string,
-    ...parameters: Parameter[]
-  ): AsyncGenerator<Row> {
-    for (let after: string | undefined = start; after !== undefined; ) {
-      const rows: Row[] = await this.rows<Row>(sql, after, ...parameters);
-      yield* rows;
-      after = rows.at(-1)?.[0];
-    }
-  }
-
   /** Resolves once all the statements are committed, with the rows of the last. */
   write<Row>(...statements: Statement[]): Promise<Row[]> {
     return new Promise((resolve, reject) => {
       this.#writes.push({ statements, resolve: (rows) => resolve(rows as Row[]), reject });
       this.#flushing ??= this.#flush();
     });
+  }
+
+  async change(...statements: Statement[]): Promise<boolean> {
+    const [sql, ...parameters] = statements.at(-1) ?? [];
+    return (await this.write(...statements.slice(0, -1), [`${sql} RETURNING 1`, ...parameters])).length > 0;
   }
 
   /**

@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { checkedId, type KeyState, type KeyStore } from '../key-store.js';
 import { StoreError } from '../store-error.js';
-import type { Connection, Statement } from './connection.js';
+import type { Statement } from '../tables/table.js';
+import type { Connection } from './connection.js';
 import type { Database } from './database.js';
 
 const CHECK_MS = 1000;
 
 /** This condition holds if the ID `$1` has no accepted, pending or rejected key other than `$3`, white space aside. */
 const NO_OTHER_KEY = "NOT EXISTS (SELECT FROM keys WHERE id = $1 AND state <> 'denied' AND bare(pem) <> bare($3))";
-const REPLACING = 'ON CONFLICT (id, state) DO UPDATE SET pem = excluded.pem RETURNING 1';
+const REPLACING = 'ON CONFLICT (id, state) DO UPDATE SET pem = excluded.pem';
 
 /** Minions' keys, for every master of a database. What is stored for a minion goes in the same commit as its key. */
 export class PostgresKeys implements KeyStore {
@@ -45,7 +46,7 @@ export class PostgresKeys implements KeyStore {
   }
 
   async remove(state: KeyState, id: string): Promise<boolean> {
-    const sql = 'DELETE FROM keys WHERE id = $1 AND state = $2 RETURNING 1';
+    const sql = 'DELETE FROM keys WHERE id = $1 AND state = $2';
     return this.#change([sql, checkedId(id), state]);
   }
 
@@ -76,9 +77,9 @@ export class PostgresKeys implements KeyStore {
   }
 
   /** Returns true if the statement changed a key. The table's trigger reads the setting. */
-  async #change(statement: Statement): Promise<boolean> {
+  #change(statement: Statement): Promise<boolean> {
     const setting: Statement = ["SELECT set_config('saltpan.keep_data', $1, true)", String(this.keepData)];
-    return (await this.db.write(setting, statement)).length > 0;
+    return this.db.change(setting, statement);
   }
 }
 

@@ -1,4 +1,5 @@
-import type { Connection, Statement } from './connection.js';
+import type { Statement } from '../tables/table.js';
+import type { Connection } from './connection.js';
 import type { Database } from './database.js';
 
 const CHANNEL = 'saltpan_messages';

@@ -1,11 +1,11 @@
 import { ConfigError } from '../../core/errors.js';
-import { Records } from '../records.js';
-import type { Codec, Store } from '../store.js';
+import type { Store } from '../store.js';
+import { MineStore } from '../tables/mine.js';
+import { type Codec, Records } from '../tables/records.js';
+import { TokenStore } from '../tables/tokens.js';
 import { Database } from './database.js';
-import { PostgresJobs, PostgresWaiting } from './jobs.js';
-import { PostgresMine, PostgresMinions } from './minions.js';
 import { MIGRATIONS } from './schema.js';
-import { PostgresTokens } from './tokens.js';
+import { PostgresJobs, PostgresMinions, PostgresWaiting } from './tables.js';
 
 /** With the fingerprint of a master's key, refuses a database that belongs to another. The first master sets it. */
 export async function openDatabase(url: string, fingerprint?: string): Promise<Database> {
@@ -33,20 +33,19 @@ async function checkKeyPair(db: Database, ours: string): Promise<void> {
 }
 
 export interface PostgresStore extends Store {
-  readonly jobs: PostgresJobs;
   readonly waiting: PostgresWaiting;
 }
 
 /** Closing the store closes the database. */
 export function postgresStore(db: Database, codec: Codec): PostgresStore {
   const records = new Records(db.name, codec);
-  const [jobs, tokens] = [new PostgresJobs(db, records), new PostgresTokens(db, records)];
+  const [jobs, tokens] = [new PostgresJobs(db, records), new TokenStore(db, records)];
   return {
     jobs,
     tokens,
     waiting: new PostgresWaiting(db, records),
     minions: new PostgresMinions(db, records),
-    mine: new PostgresMine(db, records),
+    mine: new MineStore(db, records),
     async prune(limits, now): Promise<void> {
       await jobs.prune(limits, now);
       await tokens.prune(now);

@@ -1,12 +1,7 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import Libsql from 'libsql';
 import { errorCode, messageOf } from '../../core/errors.js';
-import { Records } from '../records.js';
-import type { Codec } from '../store.js';
 import { StoreError } from '../store-error.js';
-
-/** There is no boolean here because binding one aborts the process. */
-export type Parameter = string | number | Buffer | null;
+import type { Parameter, SqlDatabase, Statement } from '../tables/table.js';
 
 interface Write {
   readonly apply: () => unknown;
@@ -23,16 +18,12 @@ const SETTINGS = `
 `;
 
 /** One SQLite file. The writes of one turn of the event loop share a transaction, and so one flush to disk. */
-export class Database extends Records {
+export class Database implements SqlDatabase {
   readonly #connection: Libsql.Database;
   readonly #statements = new Map<string, Libsql.Statement<[Parameter[]]>>();
   #writes: Write[] = [];
 
-  constructor(
-    private readonly path: string,
-    codec: Codec,
-  ) {
-    super(path, codec);
+  constructor(private readonly path: string) {
     this.#connection = this.#attempt('open', () => new Libsql(path));
   }
 
@@ -54,26 +45,24 @@ export class Database extends Records {
   }
 
   rows<Row>(sql: string, ...parameters: Parameter[]): Row[] {
-    return this.#attempt('read', () => this.#statement(sql, true).all(parameters) as Row[]);
+    return this.#attempt('read', () => this.#all<Row>([sql, ...parameters]));
   }
 
-  /**
-   * Yields the rows of a query that is ordered by its first column and ends in a LIMIT. Other work runs between pages.
-   */
-  async *paged<Row extends [string, ...unknown[]]>(page: (after: string | undefined) => Row[]): AsyncGenerator<Row> {
-    for (let rows = page(undefined); rows.length > 0; rows = page(rows.at(-1)?.[0])) {
-      yield* rows;
-      await nextTurn();
-    }
+  write<Row>(statement: Statement): Promise<Row[]> {
+    return this.transact(() => this.#all<Row>(statement));
   }
 
-  /** Runs a statement inside `write`, and returns the number of rows that changed. */
-  change(sql: string, ...parameters: Parameter[]): number {
-    return this.#statement(sql, false).run(parameters).changes;
+  change(...statements: Statement[]): Promise<boolean> {
+    return this.transact(() => statements.map((statement) => this.run(statement)).at(-1) ?? false);
+  }
+
+  /** Runs a statement inside `transact`, and returns whether it changed a row. */
+  run([sql, ...parameters]: Statement): boolean {
+    return this.#statement(sql).run(parameters.map(bindable)).changes > 0;
   }
 
   /** Resolves once `apply` is committed. It may be run again after a rollback, so it must only touch the database. */
-  write<T>(apply: () => T): Promise<T> {
+  transact<T>(apply: () => T): Promise<T> {
     return new Promise((resolve, reject) => {
       if (this.#writes.length === 0) setImmediate(() => this.#flush());
       this.#writes.push({ apply, resolve: (result) => resolve(result as T), reject });
@@ -83,8 +72,8 @@ export class Database extends Records {
   /** Hands the pages that deletions freed back to the file system. */
   async shrink(): Promise<void> {
     while ((this.rows<[number]>('PRAGMA freelist_count')[0]?.[0] ?? 0) > 0) {
-      const freed = await this.write(() => this.rows('PRAGMA incremental_vacuum(2000)').length);
-      if (freed === 0) return;
+      const freed = await this.write(['PRAGMA incremental_vacuum(2000)']);
+      if (freed.length === 0) return;
     }
   }
 
@@ -127,11 +116,16 @@ export class Database extends Records {
     }
   }
 
-  #statement(sql: string, givesRows: boolean): Libsql.Statement<[Parameter[]]> {
+  #all<Row>([sql, ...parameters]: Statement): Row[] {
+    return this.#statement(sql).all(parameters.map(bindable)) as Row[];
+  }
+
+  #statement(sql: string): Libsql.Statement<[Parameter[]]> {
     let statement = this.#statements.get(sql);
     if (!statement) {
-      statement = this.#connection.prepare<[Parameter[]]>(sql);
-      if (givesRows && statement.reader) statement.raw();
+      // To SQLite, `$1` is a name and `?1` a position.
+      statement = this.#connection.prepare<[Parameter[]]>(sql.replace(/\$(?=\d)/g, '?'));
+      if (statement.reader) statement.raw();
       this.#statements.set(sql, statement);
     }
     return statement;
@@ -148,4 +142,9 @@ export class Database extends Records {
       throw new StoreError(`The master cannot ${verb} its store ${this.path}: ${reason}.`, { cause: error });
     }
   }
+}
+
+/** Binding a boolean would abort the process. */
+function bindable(parameter: Parameter): Parameter {
+  return typeof parameter === 'boolean' ? Number(parameter) : parameter;
 }

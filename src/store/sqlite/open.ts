@@ -1,30 +1,32 @@
 import { appendFile, chmod, mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { messageOf } from '../../core/errors.js';
-import type { Codec, Store } from '../store.js';
+import type { Store } from '../store.js';
 import { StoreError } from '../store-error.js';
+import { MineStore } from '../tables/mine.js';
+import { type Codec, Records } from '../tables/records.js';
+import { TokenStore } from '../tables/tokens.js';
+import { WaitingStore } from '../tables/waiting.js';
 import { Database } from './database.js';
-import { SqliteJobs, SqliteWaiting } from './jobs.js';
-import { SqliteMine, SqliteMinions } from './minions.js';
 import { MIGRATIONS } from './schema.js';
-import { SqliteTokens } from './tokens.js';
+import { SqliteJobs, SqliteMinions } from './tables.js';
 
 export async function openSqliteStore(path: string, codec: Codec): Promise<Store> {
   await createPrivately(path);
-  const db = new Database(path, codec);
+  const [db, records] = [new Database(path), new Records(path, codec)];
   try {
     db.migrate(MIGRATIONS);
   } catch (error) {
     db.close();
     throw error;
   }
-  const [jobs, tokens] = [new SqliteJobs(db), new SqliteTokens(db)];
+  const [jobs, tokens] = [new SqliteJobs(db, records), new TokenStore(db, records)];
   return {
     jobs,
     tokens,
-    waiting: new SqliteWaiting(db),
-    minions: new SqliteMinions(db),
-    mine: new SqliteMine(db),
+    waiting: new WaitingStore(db, records),
+    minions: new SqliteMinions(db, records),
+    mine: new MineStore(db, records),
     async prune(limits, now): Promise<void> {
       await jobs.prune(limits, now);
       await tokens.prune(now);

@@ -1,7 +1,7 @@
 import type { Opts } from '../../../config/opts.js';
 import { ConfigError, messageOf } from '../../../core/errors.js';
 import type { MasterCall, Target } from '../../../plugin/fleet.js';
-import type { JobStore } from '../../../store/store.js';
+import type { JobStore } from '../../../store/tables/jobs.js';
 import { repr, str } from '../../../value/repr.js';
 import type { Value } from '../../../value/value.js';
 import { type Authorised, type Authoriser, type Caller, refusal } from '../../jobs/caller.js';

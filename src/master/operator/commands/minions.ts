@@ -1,7 +1,8 @@
 import type { EventBus } from '../../../protocol/events/bus.js';
 import * as commands from '../../../protocol/operator/commands.js';
 import type { KeyStore } from '../../../store/key-store.js';
-import type { MineStore, MinionStore } from '../../../store/store.js';
+import type { MineStore } from '../../../store/tables/mine.js';
+import type { MinionStore } from '../../../store/tables/minions.js';
 import { Dict, dict, type Value } from '../../../value/value.js';
 import type { AcceptedMinions } from '../../auth/keys/accepted-keys.js';
 import type { Targets } from '../../jobs/targets.js';

@@ -5,7 +5,7 @@ import { ArgumentError, DeniedError } from '../../../core/errors.js';
 import { onAbort } from '../../../core/lifecycle.js';
 import type { Logger } from '../../../core/logger.js';
 import type { Login, LoginSession } from '../../../protocol/operator/commands.js';
-import type { TokenStore } from '../../../store/store.js';
+import type { TokenStore } from '../../../store/tables/tokens.js';
 import { repr } from '../../../value/repr.js';
 import { list, number, record, type TypeOf, text } from '../../../value/shape.js';
 import { Dict, type Value } from '../../../value/value.js';

@@ -1,8 +1,13 @@
 import { createHash } from 'node:crypto';
-import { asBuffer } from '../core/text.js';
-import { Dict, type Value } from '../value/value.js';
-import type { Codec } from './store.js';
-import { StoreError } from './store-error.js';
+import { asBuffer } from '../../core/text.js';
+import { Dict, type Value } from '../../value/value.js';
+import { StoreError } from '../store-error.js';
+
+/** How values become bytes. The wire's codec is handed in, as this layer lies above the protocol. */
+export interface Codec {
+  pack(value: Value): Uint8Array;
+  unpack(bytes: Uint8Array, options?: { readonly onlyKeys?: ReadonlySet<string> | undefined }): Value;
+}
 
 /** Values as the bytes of a column. Both stores write the same, so a row can be copied from one to the other. */
 export class Records {

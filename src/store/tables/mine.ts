@@ -1,0 +1,33 @@
+import { str } from '../../value/repr.js';
+import { Dict, type Value } from '../../value/value.js';
+import { type Statement, Table } from './table.js';
+
+export class MineStore extends Table {
+  /** Sets each function's entry. With `replace`, the minion's other entries go. */
+  async update(id: string, entries: Dict, { replace }: { readonly replace: boolean }): Promise<void> {
+    const sql = 'INSERT INTO mine VALUES ($1, $2, $3) ON CONFLICT (id, fun) DO UPDATE SET entry = $3';
+    await this.db.change(
+      ['DELETE FROM mine WHERE id = $1 AND $2', id, replace],
+      ...Array.from(entries, ([fun, entry]): Statement => [sql, id, str(fun), this.records.pack(entry)]),
+    );
+  }
+
+  /** Removes one function's entry, or all of the minion's. */
+  async remove(id: string, fun?: string): Promise<void> {
+    await this.db.change(['DELETE FROM mine WHERE id = $1 AND fun = coalesce($2, fun)', id, fun ?? null]);
+  }
+
+  /** Returns the entries by minion ID, in order of ID. */
+  async byFunction(fun: string): Promise<Map<string, Value>> {
+    return new Map(await this.#entries('SELECT id, entry FROM mine WHERE fun = $1 ORDER BY id', fun));
+  }
+
+  /** Returns the entries by function. */
+  async byMinion(id: string): Promise<Dict> {
+    return new Dict(await this.#entries('SELECT fun, entry FROM mine WHERE id = $1 ORDER BY fun', id));
+  }
+
+  async #entries(sql: string, key: string): Promise<[string, Value][]> {
+    return (await this.db.rows<[string, Buffer]>(sql, key)).map(([name, entry]) => [name, this.records.unpack(entry)]);
+  }
+}
