@@ -14,7 +14,7 @@ import { loadTransport } from '../protocol/transports/load.js';
 import type { KeyStore } from '../store/key-store.js';
 import { KeyFiles } from '../store/keys/key-files.js';
 import { openSqliteStore, sqlitePath } from '../store/sqlite/open.js';
-import type { Store } from '../store/store.js';
+import type { Store } from '../store/tables/store.js';
 import type { FileHost } from '../tree/fileserver/backends/source.js';
 import { usesGitfs } from '../tree/fileserver/server.js';
 import { truthy } from '../value/value.js';

@@ -3,7 +3,7 @@ import type { Opts } from '../config/opts.js';
 import type { Awaitable } from '../core/awaitable.js';
 import { isAbort, type Service } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
-import type { Store } from '../store/store.js';
+import type { Store } from '../store/tables/store.js';
 import type { JobService } from './jobs/service.js';
 import type { Presence } from './presence/presence.js';
 

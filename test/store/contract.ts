@@ -1,6 +1,6 @@
 import { beforeEach, expect, test } from 'vitest';
-import type { Store } from '../../src/store/store.js';
 import type { JobQuery, StoredJob } from '../../src/store/tables/jobs.js';
+import type { Store } from '../../src/store/tables/store.js';
 import { Dict, dict, Float } from '../../src/value/value.js';
 
 export const jid = (n: number) => `2026010100000000${String(n).padStart(4, '0')}`;

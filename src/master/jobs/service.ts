@@ -5,7 +5,7 @@ import type { EventBus } from '../../protocol/events/bus.js';
 import { NOT_HEARD, type Pull, type PullReply } from '../../protocol/extensions.js';
 import type { Capabilities } from '../../protocol/transport.js';
 import type { KeyStore } from '../../store/key-store.js';
-import type { Store } from '../../store/store.js';
+import type { Store } from '../../store/tables/store.js';
 import type { Value } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import type { PublishSealer } from '../auth/keys/broadcast.js';

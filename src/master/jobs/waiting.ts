@@ -5,7 +5,7 @@ import type { Logger } from '../../core/logger.js';
 import { KEPT_FIELD, type Pull } from '../../protocol/extensions.js';
 import type { Capabilities } from '../../protocol/transport.js';
 import type { KeyStore } from '../../store/key-store.js';
-import type { Store } from '../../store/store.js';
+import type { Store } from '../../store/tables/store.js';
 import type { WaitingJob } from '../../store/tables/waiting.js';
 import { str } from '../../value/repr.js';
 import type { Dict } from '../../value/value.js';

@@ -1,7 +1,7 @@
 import { ConfigError } from '../../core/errors.js';
-import type { Store } from '../store.js';
 import { MineStore } from '../tables/mine.js';
 import { type Codec, Records } from '../tables/records.js';
+import type { Store } from '../tables/store.js';
 import { TokenStore } from '../tables/tokens.js';
 import { Database } from './database.js';
 import { MIGRATIONS } from './schema.js';

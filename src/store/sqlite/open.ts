@@ -1,10 +1,10 @@
 import { appendFile, chmod, mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { messageOf } from '../../core/errors.js';
-import type { Store } from '../store.js';
 import { StoreError } from '../store-error.js';
 import { MineStore } from '../tables/mine.js';
 import { type Codec, Records } from '../tables/records.js';
+import type { Store } from '../tables/store.js';
 import { TokenStore } from '../tables/tokens.js';
 import { WaitingStore } from '../tables/waiting.js';
 import { Database } from './database.js';

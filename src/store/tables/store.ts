@@ -1,8 +1,8 @@
-import type { JobStore, Retention } from './tables/jobs.js';
-import type { MineStore } from './tables/mine.js';
-import type { MinionStore } from './tables/minions.js';
-import type { TokenStore } from './tables/tokens.js';
-import type { WaitingStore } from './tables/waiting.js';
+import type { JobStore, Retention } from './jobs.js';
+import type { MineStore } from './mine.js';
+import type { MinionStore } from './minions.js';
+import type { TokenStore } from './tokens.js';
+import type { WaitingStore } from './waiting.js';
 
 /**
  * All that a master keeps, apart from keys and pushed files. A write resolves once it would survive a power cut, and
