@@ -29,10 +29,10 @@ const MARKS = Object.entries({
 /** iconv-lite lacks these names of Python's, or reads them as browsers do, to which Latin-1 means Windows-1252. */
 const PYTHON_NAMES: readonly (readonly [names: RegExp, codec: string])[] = [
   [/^(utf8sig|utf|u8)$/, 'utf8'],
-  [/^(ascii|usascii|us|646|ansix341968)$/, 'cp20127'],
-  [/^(latin1?|l1|iso8859|iso88591|8859|cp819)$/, 'cp28591'],
-  [/^(latin5|l5|iso88599)$/, 'cp28599'],
-  [/^(iso885911|tis620|thai)$/, 'cp28601'],
+  [/^(ascii|usascii|us|646|ansix3419(68|86)|csascii|iso646us|isoir6)$/, 'cp20127'],
+  [/^(latin1?|l1|iso8859|iso88591|8859|cp819|ibm819|csisolatin1|isoir100)$/, 'cp28591'],
+  [/^(latin5|l5|iso88599|csisolatin5|isoir148)$/, 'cp28599'],
+  [/^(iso885911|tis620(0|25291)?|thai|isoir166)$/, 'cp28601'],
   [/^koi8u$/, 'cp21866'],
 ];
 
@@ -45,7 +45,7 @@ function iconv(): Iconv {
 }
 
 function normalize(encoding: string): string {
-  return encoding.toLowerCase().replace(/[-_ .]/g, '');
+  return encoding.toLowerCase().replace(/[^a-z\d]/g, '');
 }
 
 /** Gives iconv-lite's name for one of Python's. The library's hex, Base64 and binary are not text encodings. */

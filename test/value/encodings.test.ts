@@ -52,13 +52,16 @@ test.each([
   if (!/sig|^utf-32$/.test(encoding)) expect(streamed).toBe(text);
 });
 
-test.each(['ascii', 'latin-1', 'iso8859_9', 'koi8_u', 'shift_jis'])('%s has no euro sign', (encoding) => {
-  expect(() => encodeText('a€', encoding)).toThrow(`'${encoding}' codec can't encode character '\\u20ac'`);
-  const written = ['ignore', 'replace', 'xmlcharrefreplace', 'backslashreplace'].map((errors) =>
-    encodeText('a€😀', encoding, errors).toString(),
-  );
-  expect(written).toEqual(['a', 'a??', 'a&#8364;&#128512;', 'a\\u20ac\\U0001f600']);
-});
+test.each(['ascii', 'iso646_us', 'latin-1', 'ibm819', 'iso_ir_148', 'iso8859_9', 'koi8_u', 'shift_jis'])(
+  '%s has no euro sign',
+  (encoding) => {
+    expect(() => encodeText('a€', encoding)).toThrow(`'${encoding}' codec can't encode character '\\u20ac'`);
+    const written = ['ignore', 'replace', 'xmlcharrefreplace', 'backslashreplace'].map((errors) =>
+      encodeText('a€😀', encoding, errors).toString(),
+    );
+    expect(written).toEqual(['a', 'a??', 'a&#8364;&#128512;', 'a\\u20ac\\U0001f600']);
+  },
+);
 
 test.each([
   ['utf-8', '61ff'],
@@ -84,7 +87,7 @@ test.each([
   expect(decodeText(bytes(hex), encoding)).toBe(text);
 });
 
-test.each(['klingon', 'hex', 'base64', 'constructor', ''])('"%s" is not an encoding', (encoding) => {
+test.each(['klingon', 'hex', 'hex!', 'base64', 'constructor', ''])('"%s" is not an encoding', (encoding) => {
   expect(() => encodeText('a', encoding)).toThrow(`The encoding '${encoding}' is not known`);
 });
 
