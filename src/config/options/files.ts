@@ -13,6 +13,7 @@ import {
   type OptionType,
   oneOf,
   optional,
+  orEmpty,
   own,
   perRole,
   port,
@@ -21,6 +22,8 @@ import {
   texts,
   unlisted,
 } from './option.js';
+
+const proxyText = orEmpty(text, '');
 
 const roots: OptionType<Dict> = {
   ...mapping,
@@ -66,11 +69,13 @@ export const FILE_OPTIONS = {
   http_connect_timeout: both(amount, 20, 'Seconds to wait for a connection to an HTTP source.'),
   http_request_timeout: both(amount, 3600, 'Seconds allowed for a whole download.'),
   http_max_body: both(count, 107374182400, 'The largest download, in bytes.'),
-  proxy_host: both(text, '', 'The HTTP proxy for downloads, `http.query` and pip. It needs `proxy_port` too.'),
-  proxy_port: both(port, 0, "The HTTP proxy's port."),
-  proxy_username: both(text, '', 'The user for the HTTP proxy. It needs `proxy_password` too.'),
-  proxy_password: both(text, '', "That user's password."),
-  no_proxy: unlisted(both(texts, [], 'The hosts that are reached without the HTTP proxy, each by its exact name.')),
+  proxy_host: both(proxyText, '', 'The HTTP proxy for downloads, `http.query` and pip. It needs `proxy_port` too.'),
+  proxy_port: both(orEmpty(port, 0), 0, "The HTTP proxy's port."),
+  proxy_username: both(proxyText, '', 'The user for the HTTP proxy. It needs `proxy_password` too.'),
+  proxy_password: both(proxyText, '', "That user's password."),
+  no_proxy: unlisted(
+    both(orEmpty(texts, []), [], 'The hosts that are reached without the HTTP proxy, each by its exact name.'),
+  ),
   pillar_roots: both(
     roots,
     { base: ['/srv/pillar', '/srv/spm/pillar'] },

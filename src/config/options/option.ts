@@ -128,6 +128,11 @@ export function optional<T>(type: OptionType<T>): OptionType<T | undefined> {
   };
 }
 
+/** A type for which None, False and every other empty value mean `empty`. */
+export function orEmpty<T>(type: OptionType<T>, empty: Literal): OptionType<T> {
+  return { ...type, read: (value) => (truthy(value) ? type.read(value) : fromLiteral(empty)) };
+}
+
 /** None is an empty list, and a single value a list of one. */
 function itemsOf(value: Value): readonly Value[] {
   return sequenceOf(value) ?? (truthy(value) ? [value] : []);
