@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { unescape as percentDecode } from 'node:querystring';
+import { Readable } from 'node:stream';
 import { Client, type Dispatcher, Pool, ProxyAgent } from 'undici';
 import type { Opts } from '../../config/opts.js';
 import { proxyUrl } from '../../config/proxy.js';
@@ -30,9 +31,12 @@ export interface HttpResponse {
 
 const MOST_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
+/** These answers have no body, even with a Content-Length, which undici would wait to see fulfilled. */
+const BODILESS = [204, 304];
 const MOST_HEADER_BYTES = 1024 * 1024;
+const SINGLE_HEADERS = ['content-type', 'etag', 'location'];
 /** undici frames each request itself, and refuses these headers from a caller. */
-const FRAMING_HEADERS = ['content-length', 'expect', 'keep-alive', 'transfer-encoding'];
+const FRAMING_HEADERS = ['connection', 'content-length', 'expect', 'keep-alive', 'transfer-encoding'];
 
 /**
  * Makes an HTTP or HTTPS request within the configured limits, follows redirects, and hands the final response to
@@ -89,7 +93,7 @@ async function follow(opts: Opts, first: HttpRequest, signal: AbortSignal): Prom
 }
 
 /** Makes one request on a connection of its own, which `signal` closes. */
-async function send(opts: Opts, url: URL, request: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
+function send(opts: Opts, url: URL, request: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
   const proxy = opts.get('no_proxy').includes(url.hostname.replace(/^\[|\]$/g, '')) ? undefined : proxyUrl(opts);
   // Proxies tunnel only to HTTPS ports, so a plain request is handed to the proxy with its whole URL.
   const relay = url.protocol === 'http:' ? proxy : undefined;
@@ -103,23 +107,34 @@ async function send(opts: Opts, url: URL, request: HttpRequest, signal: AbortSig
   };
   const dispatcher = dispatcherFor(opts, url, proxy, request, signal);
   onAbort(signal, () => void dispatcher.destroy());
-  let reason = '';
-  const response = await dispatcher.compose(onStatusText((text) => (reason = text))).request({
+  const target = {
     origin: (relay ?? url).origin,
     path: (relay ? url.origin : '') + url.pathname + url.search,
     method: (request.method ?? 'GET') as Dispatcher.HttpMethod,
-    headers,
-    body: request.body,
-    reset: true,
-  });
-  // The body of a redirect is never read, and closing the connection fails it.
-  response.body.on('error', () => {});
-  return {
-    status: response.statusCode,
-    reason,
-    headers: Object.fromEntries(Object.entries(response.headers).map(([name, value]) => [name, joined(name, value)])),
-    body: limited(response, opts.get('http_max_body')),
   };
+  return receive(dispatcher, { ...target, headers, body: request.body, reset: true }, opts.get('http_max_body'));
+}
+
+/** undici's own `request` would leave out the text of the status line, which Salt's results quote. */
+function receive(dispatcher: Dispatcher, request: Dispatcher.DispatchOptions, maxBytes: number): Promise<HttpResponse> {
+  let body: Readable | undefined;
+  return new Promise((resolve, reject) => {
+    dispatcher.dispatch(request, {
+      onConnect: () => {},
+      onHeaders(status, lines, resume, reason): boolean {
+        if (status < 200) return true;
+        const headers = headersOf(lines);
+        // The body of a redirect is never read, and closing the connection fails it.
+        body = new Readable({ highWaterMark: 64 * 1024, read: resume }).on('error', () => {});
+        const chunks = BODILESS.includes(status) ? Readable.from([]) : limited(body, headers, maxBytes);
+        resolve({ status, reason, headers, body: chunks });
+        return true;
+      },
+      onData: (chunk) => body?.push(chunk) ?? true,
+      onComplete: () => body?.push(null),
+      onError: (error) => (body ? body.destroy(error) : reject(error)),
+    });
+  });
 }
 
 function dispatcherFor(
@@ -153,28 +168,22 @@ function dispatcherFor(
   });
 }
 
-/** undici's `request` leaves out the text of the status line, which Salt's results quote. */
-function onStatusText(report: (text: string) => void): Dispatcher.DispatcherComposeInterceptor {
-  return (dispatch) => (options, handler) => {
-    const onHeaders = handler.onHeaders?.bind(handler);
-    handler.onHeaders = (status, headers, resume, text): boolean => {
-      report(text);
-      return onHeaders?.(status, headers, resume, text) ?? true;
-    };
-    return dispatch(options, handler);
-  };
-}
-
 function basicAuthorization({ username, password }: URL): string | undefined {
   if (!username && !password) return undefined;
   return `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString('base64')}`;
 }
 
-/** Joins the values of a repeated header. One that can have only one value keeps its first. */
-function joined(name: string, value: string | string[] = []): string {
-  const values = [value].flat();
-  if (['content-type', 'etag', 'location'].includes(name)) return values[0] ?? '';
-  return values.join(name === 'set-cookie' ? ',' : ', ');
+/** Names and values alternate in `lines`. A repeated header is joined, unless it can have only one value. */
+function headersOf(lines: readonly Buffer[]): HttpResponse['headers'] {
+  const headers = new Map<string, string>();
+  for (let at = 0; at < lines.length; at += 2) {
+    const name = String(lines[at]).toLowerCase();
+    const value = lines[at + 1]?.toString(name === 'location' ? 'utf8' : 'latin1') ?? '';
+    const earlier = headers.get(name);
+    if (earlier === undefined) headers.set(name, value);
+    else if (!SINGLE_HEADERS.includes(name)) headers.set(name, earlier + (name === 'set-cookie' ? ',' : ', ') + value);
+  }
+  return Object.fromEntries(headers);
 }
 
 const SYSTEM_BUNDLES = [
@@ -190,11 +199,11 @@ function trustedAuthorities(chosen: string | undefined): Buffer | undefined {
   return path === undefined ? undefined : readFileSync(path);
 }
 
-async function* limited(response: Dispatcher.ResponseData, maxBytes: number): AsyncGenerator<Buffer> {
+async function* limited(body: Readable, headers: HttpResponse['headers'], maxBytes: number): AsyncGenerator<Buffer> {
   const tooLarge = new SaltError(`it is larger than ${maxBytes} bytes (http_max_body)`);
-  if (Number(response.headers['content-length']) > maxBytes) throw tooLarge;
+  if (Number(headers['content-length']) > maxBytes) throw tooLarge;
   let size = 0;
-  for await (const chunk of response.body as AsyncIterable<Buffer>) {
+  for await (const chunk of body as AsyncIterable<Buffer>) {
     size += chunk.length;
     if (size > maxBytes) throw tooLarge;
     yield chunk;
@@ -206,6 +215,7 @@ function explain(opts: Opts, error: unknown): string {
   if (['UND_ERR_CONNECT_TIMEOUT', 'UND_ERR_HEADERS_TIMEOUT'].includes(code)) {
     return `no connection within ${opts.get('http_connect_timeout')} seconds (http_connect_timeout)`;
   }
+  if (messageOf(error) === 'bad response') return 'the server sent a response that was not asked for, such as HTTP 100';
   if (['ECONNRESET', 'UND_ERR_SOCKET', 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH', 'HPE_INVALID_EOF_STATE'].includes(code)) {
     return 'the connection closed before the answer was complete';
   }

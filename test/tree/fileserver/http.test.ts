@@ -93,6 +93,13 @@ test.each<[string, (socket: Socket) => void]>([
   expect(sockets.map((socket) => socket.destroy())).toHaveLength(1);
 });
 
+test.each([null, '', false])('options that are set to %j ask for nothing', async (empty) => {
+  const names = ['proxy_host', 'proxy_port', 'proxy_username', 'proxy_password', 'no_proxy', 'providers'];
+  const { call } = await masterless({ config: Object.fromEntries(names.map((name) => [name, empty])) });
+  const host = await serve((_, response) => response.end('direct'));
+  expect(await call('http.query', [`http://${host}/`])).toEqual({ body: 'direct' });
+});
+
 test('the environment names no proxy, and a proxy_host that is a URL is refused', async () => {
   const host = await serve(({ url }, response) => response.end(url));
   vi.stubEnv('http_proxy', `http://${host}`);
@@ -114,6 +121,19 @@ test("large and repeated headers are read, and so is the server's own status tex
     'X-Twice': 'a, b',
   });
   expect((await call('http.query', [`http://${host}/a`])).error).toBe('HTTP 404: Not Here');
+});
+
+test.each([
+  ['204 No Content\r\nContent-Length: 5\r\n\r\n', { status: 204, body: '' }],
+  ['304 Not Modified\r\nContent-Length: 5\r\n\r\n', { status: 304, body: '' }],
+  ['103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\n\r\nhi', { status: 200, body: 'hi' }],
+  ['200 OK\r\nConstructor: a\r\nX-Name: \xe9\r\n\r\n', { headers: { Constructor: 'a', 'X-Name': 'é' } }],
+  ['100 Continue\r\n\r\n', { error: expect.stringContaining('such as HTTP 100') }],
+])('the unusual answer %j is understood', async (answer, wanted) => {
+  const { call } = await masterless();
+  const host = await serve(({ socket }) => socket.end(`HTTP/1.1 ${answer}`, 'latin1'));
+  const request = { status: true, headers: true, raise_error: false, header_dict: { Connection: 'TE, close' } };
+  expect(await call('http.query', [`http://${host}/`], request)).toMatchObject(wanted);
 });
 
 test('a large body that ends with the connection arrives whole, and one cut short is an error', async () => {
