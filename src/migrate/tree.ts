@@ -4,7 +4,7 @@ import { isExplained } from '../core/errors.js';
 import { placeAt, SourceError } from '../core/source-error.js';
 import { decodeSource } from '../core/text.js';
 import type { Body } from '../languages/jinja/syntax/ast.js';
-import { parseTemplate } from '../languages/jinja/template.js';
+import { TemplateCompiler } from '../languages/jinja/template.js';
 import { loadYaml } from '../languages/yaml/load.js';
 import type { Context } from '../plugin/context.js';
 import { filterLibrary, testLibrary } from '../tree/render/filters/library.js';
@@ -118,7 +118,7 @@ export class TreeCheck {
   #parse(text: string, { path }: TreeFile, use: Use, note: Note): Body | undefined {
     try {
       const { options, headerLine } = syntaxFor(text, path, use === 'sls', this.inspection.ctx);
-      return parseTemplate({ file: path, text }, options, SALT_TAGS, headerLine).body;
+      return new TemplateCompiler(SALT_TAGS).syntaxTree({ file: path, text }, options, headerLine).body;
     } catch (error) {
       if (!isExplained(error)) throw error;
       const [reason, line] = error instanceof SourceError ? [error.reason, error.place.line] : [error.message];

@@ -133,7 +133,7 @@ class JsonReader {
   #unexpected(wanted: string): SourceError {
     const isAfterComma = this.text.slice(0, this.#at).trimEnd().endsWith(',');
     const around = `${isAfterComma ? ',' : ' '}${this.text.slice(this.#at, this.#at + 5)}`;
-    const advice = COMMON_MISTAKES.find(([slip]) => slip.test(around))?.[1];
+    const advice = COMMON_MISTAKES.find(([mistake]) => mistake.test(around))?.[1];
     return this.#fault(`Expecting ${wanted}${advice ? `. ${advice}` : ''}`);
   }
 

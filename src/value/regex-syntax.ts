@@ -1,5 +1,6 @@
 import { ValueError } from '../core/errors.js';
 import { repr } from './repr.js';
+import { SPACE_CLASS } from './strings.js';
 
 /** Python's flags, with its numbers. Combine them with `|`. */
 export const RegexFlag = Object.freeze({
@@ -25,11 +26,7 @@ const FLAG_LETTERS: Readonly<Record<string, number>> = {
 export const CONTROL_ESCAPES: Readonly<Record<string, number>> = { a: 7, b: 8, t: 9, n: 10, v: 11, f: 12, r: 13 };
 
 const ASCII_CLASSES: Readonly<Record<string, string>> = { d: '0-9', s: '\\t-\\r ', w: 'A-Za-z0-9_' };
-const UNICODE_CLASSES: Readonly<Record<string, string>> = {
-  d: '\\p{Nd}',
-  s: '\\t-\\r\\x1c-\\x20\\x85\\xa0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000',
-  w: '\\p{L}\\p{N}_',
-};
+const UNICODE_CLASSES: Readonly<Record<string, string>> = { d: '\\p{Nd}', s: SPACE_CLASS, w: '\\p{L}\\p{N}_' };
 
 const DEEPEST_NESTING = 200;
 const LAST_CASED_CHARACTER = 0x1e943;

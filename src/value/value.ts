@@ -128,7 +128,7 @@ function textOf(key: Value): string | undefined {
 }
 
 /** Text that is the same for exactly those keys that Python treats as equal. */
-export function hashKey(key: Value): string {
+function hashKey(key: Value): string {
   if (typeof key === 'string') return JSON.stringify(key);
   if (key === null) return 'None';
   if (typeof key === 'boolean') return key ? '1' : '0';

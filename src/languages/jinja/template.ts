@@ -26,7 +26,7 @@ export class TemplateCompiler {
   readonly #tags: ReadonlyMap<string, TagParser>;
 
   constructor(extraTags: Readonly<Record<string, TagParser>>) {
-    this.#tags = withJinjaTags(extraTags);
+    this.#tags = new Map(Object.entries({ ...JINJA_TAGS, ...extraTags }));
   }
 
   /** `skippedLine` is the index of a line, such as a header, that is no part of the template. */
@@ -37,47 +37,26 @@ export class TemplateCompiler {
     if (known) return known;
     const delimiters = this.#delimiters.get(syntax) ?? new Delimiters(options);
     this.#delimiters.set(syntax, delimiters);
-    const template = this.#build({ file, text: text.replace(/\r\n?/g, '\n') }, delimiters, skippedLine);
+    const source = { file, text: text.replace(/\r\n?/g, '\n') };
+    const template = withinStack(source, () => {
+      const { body, blocks, required } = this.#parse(source, delimiters, skippedLine);
+      const compiled = blocks.map((block) => ({ ...block, body: compileBody(block.body) }));
+      return { source, body: compileBody(body), blocks: compiled, required };
+    });
     this.#templates.set(key, template, Math.max(key.length, SMALLEST_WEIGHT));
     return template;
   }
 
-  #build(source: TemplateSource, delimiters: Delimiters, skippedLine: number): Template {
-    return withinStack(source, () => {
-      const { body, blocks, required } = parse(source, delimiters, this.#tags, skippedLine);
-      return {
-        source,
-        body: compileBody(body),
-        blocks: blocks.map((block) => ({ ...block, body: compileBody(block.body) })),
-        required,
-      };
-    });
+  /** A template's syntax tree, for reading it without running it. Its text has `\n` for every line end. */
+  syntaxTree(source: TemplateSource, options: SyntaxOptions, skippedLine: number): ParsedTemplate {
+    const delimiters = new Delimiters({ ...options, newline_sequence: '\n' });
+    return withinStack(source, () => this.#parse(source, delimiters, skippedLine));
   }
-}
 
-/** A template's syntax tree, for reading it without running it. Its text has `\n` for every line end. */
-export function parseTemplate(
-  source: TemplateSource,
-  options: SyntaxOptions,
-  extraTags: Readonly<Record<string, TagParser>>,
-  skippedLine: number,
-): ParsedTemplate {
-  const delimiters = new Delimiters({ ...options, newline_sequence: '\n' });
-  return withinStack(source, () => parse(source, delimiters, withJinjaTags(extraTags), skippedLine));
-}
-
-function withJinjaTags(extraTags: Readonly<Record<string, TagParser>>): ReadonlyMap<string, TagParser> {
-  return new Map(Object.entries({ ...JINJA_TAGS, ...extraTags }));
-}
-
-function parse(
-  source: TemplateSource,
-  delimiters: Delimiters,
-  tags: ReadonlyMap<string, TagParser>,
-  skippedLine: number,
-): ParsedTemplate {
-  const tokens = new TokenStream(source, tokenize(source, delimiters, skippedLine));
-  return new Parser(tokens, delimiters.options.newline_sequence, tags).template();
+  #parse(source: TemplateSource, delimiters: Delimiters, skippedLine: number): ParsedTemplate {
+    const tokens = new TokenStream(source, tokenize(source, delimiters, skippedLine));
+    return new Parser(tokens, delimiters.options.newline_sequence, this.#tags).template();
+  }
 }
 
 function withinStack<T>(source: TemplateSource, work: () => T): T {

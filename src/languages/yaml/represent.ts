@@ -72,7 +72,7 @@ function entriesOf(value: Value, sortKeys = !(value instanceof OrderedDict)): [V
   }
 }
 
-function scalarNode(value: Value): ScalarNode | undefined {
+export function scalarNode(value: Value): ScalarNode | undefined {
   if (typeof value === 'string') {
     const ambiguous = readPlainScalar(value) !== value || value === '<<' || value === '=' || TIMESTAMP.test(value);
     return { kind: ambiguous ? 'ambiguous' : 'text', text: value };

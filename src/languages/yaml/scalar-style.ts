@@ -1,3 +1,5 @@
+import { codePointEscape } from '../../value/repr.js';
+
 /** A scalar is plain, single-quoted, double-quoted, or a literal or folded block. */
 export type ScalarStyle = '' | "'" | '"' | '|' | '>';
 
@@ -32,7 +34,7 @@ export function chooseStyle(text: string, wanted: ScalarStyle, context: ScalarCo
   return wanted === '' && fitsPlain ? '' : "'";
 }
 
-export const YAML_ESCAPES: Readonly<Record<string, string>> = {
+const ESCAPES: Readonly<Record<string, string>> = {
   '\0': '0',
   '\x07': 'a',
   '\b': 'b',
@@ -50,12 +52,15 @@ export const YAML_ESCAPES: Readonly<Record<string, string>> = {
   '\u2029': 'P',
 };
 
+/** How a character is written between double quotes when it cannot stand for itself. */
+export function escapeCharacter(char: string): string {
+  const code = codePointEscape(char.codePointAt(0) ?? 0);
+  return `\\${ESCAPES[char] ?? code.charAt(1) + code.slice(2).toUpperCase()}`;
+}
+
 /** The text as it stands between double quotes. */
 export function escapeText(text: string, allowUnicode: boolean): string {
-  return text.replace(/["\\]|[^ -~]/gu, (char) => {
-    if (allowUnicode && char > '~' && !UNPRINTABLE.test(char) && !hasLineBreak(char)) return char;
-    const hex = (char.codePointAt(0) ?? 0).toString(16).toUpperCase();
-    const [letter, width] = hex.length <= 2 ? ['x', 2] : hex.length <= 4 ? ['u', 4] : ['U', 8];
-    return `\\${YAML_ESCAPES[char] ?? letter + hex.padStart(width, '0')}`;
-  });
+  return text.replace(/["\\]|[^ -~]/gu, (char) =>
+    allowUnicode && char > '~' && !UNPRINTABLE.test(char) && !hasLineBreak(char) ? char : escapeCharacter(char),
+  );
 }

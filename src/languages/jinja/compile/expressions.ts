@@ -16,6 +16,9 @@ import type { Application, Arguments, CallExpression, ComparisonLink, Expression
 
 type ExpressionOf<Type extends Expression['type']> = Expression & { readonly type: Type };
 
+/** The rest of an operation whose left side is known. */
+type Continuation = (left: Value, scope: Scope) => Awaitable<Value>;
+
 /** Turns an expression into a closure, which gives a promise only when something within it had to wait. */
 export function compileExpression(node: Expression): Evaluate {
   const { site } = node;
@@ -97,18 +100,15 @@ function withBoth(
   site: Site,
   combine: (left: Value, right: Value, scope: Scope) => Awaitable<Value>,
 ): Evaluate {
-  const finish = withOperand(right, site, combine);
-  return withValue(left, site, finish);
+  return withValue(left, site, withOperand(compileExpression(right), site, combine));
 }
 
-/** The rest of an operation whose left side is known. */
-function withOperand(
-  right: Expression,
+function withOperand<Right>(
+  evaluate: (scope: Scope) => Awaitable<Right>,
   site: Site,
-  combine: (left: Value, right: Value, scope: Scope) => Awaitable<Value>,
-): (left: Value, scope: Scope) => Awaitable<Value> {
-  const evaluate = compileExpression(right);
-  const proceed = (a: Value, b: Value, scope: Scope): Awaitable<Value> => {
+  combine: (left: Value, right: Right, scope: Scope) => Awaitable<Value>,
+): Continuation {
+  const proceed = (a: Value, b: Right, scope: Scope): Awaitable<Value> => {
     scope.run.at = site;
     return combine(a, b, scope);
   };
@@ -163,14 +163,11 @@ function concatenate(left: Value, right: Value, scope: Scope): Value {
 }
 
 /** `a < b < c` evaluates `b` once, and `c` only if it is needed. */
-function compileComparisons([link, ...others]: readonly ComparisonLink[]): (
-  left: Value,
-  scope: Scope,
-) => Awaitable<Value> {
+function compileComparisons([link, ...others]: readonly ComparisonLink[]): Continuation {
   if (!link) return () => true;
   const { operator, operand, site } = link;
   const [holds, rest] = [COMPARISONS[operator], compileComparisons(others)];
-  return withOperand(operand, site, (left, right, scope) => {
+  return withOperand(compileExpression(operand), site, (left, right, scope) => {
     if (!(right instanceof LookupObject && operator.endsWith('in'))) return holds(left, right) && rest(right, scope);
     return andThen(right.lookup(str(left), scope.run), (found) => {
       const present = found !== undefined && !(found instanceof Undefined);
@@ -193,24 +190,17 @@ function withArguments(
   { positional, named, spread, spreadNamed }: Arguments,
   site: Site,
   invoke: Invoke,
-): (subject: Value, scope: Scope) => Awaitable<Value> {
+): Continuation {
   const spreads = [spread, spreadNamed].filter((node) => node !== undefined);
   const evaluate = compileAll([...positional, ...named.map(([, node]) => node), ...spreads]);
   const isSimple = named.length + spreads.length === 0;
-  const proceed = (subject: Value, values: Value[], scope: Scope): Awaitable<Value> => {
-    scope.run.at = site;
+  return withOperand(evaluate, site, (subject, values, scope) => {
     if (isSimple) return invoke(subject, values, undefined, scope);
     const kwargs = new Dict(named.map(([name], at) => [name, values[positional.length + at] ?? null]));
     if (spreadNamed) addNamed(kwargs, values.pop() ?? null);
     const args = values.slice(0, positional.length).concat(spread ? listOf(values.pop() ?? null) : []);
     return invoke(subject, args, kwargs.size > 0 ? kwargs : undefined, scope);
-  };
-  return (subject, scope) => {
-    const values = evaluate(scope);
-    return values instanceof Promise
-      ? values.then((ready) => proceed(subject, ready, scope))
-      : proceed(subject, values, scope);
-  };
+  });
 }
 
 function addNamed(kwargs: Dict, more: Value): void {
@@ -224,12 +214,7 @@ function addNamed(kwargs: Dict, more: Value): void {
   }
 }
 
-export function compileApplication({
-  kind,
-  name,
-  args,
-  site,
-}: Application): (subject: Value, scope: Scope) => Awaitable<Value> {
+export function compileApplication({ kind, name, args, site }: Application): Continuation {
   return withArguments(args, site, (subject, values, kwargs, { run, autoescape }) => {
     const found = run.find(kind, name);
     run.autoescape = autoescape;

@@ -1,8 +1,7 @@
 import { equal } from '../../../value/compare.js';
 import { str } from '../../../value/repr.js';
 import { Dict, Float, numberOf, sequenceOf, type Value } from '../../../value/value.js';
-import type { Comparison } from '../python/operators.js';
-import { COMPARISONS, modulo } from '../python/operators.js';
+import { COMPARISONS, type Comparison, modulo } from '../python/operators.js';
 import { iterableOf, Range } from '../python/sequences.js';
 import { isLower, isUpper } from '../python/text-methods.js';
 import { type Native, type NativeTable, native, pure } from '../runtime/native.js';

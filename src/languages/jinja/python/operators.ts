@@ -17,9 +17,9 @@ type Operation = (a: Value, b: Value) => Value;
 export const BINARY_OPERATORS: Readonly<Record<BinaryOperator, Operation>> = {
   '+': add,
   '-': subtract,
-  '*': multiply,
+  '*': (a, b) => arithmetic('*', a, b) ?? repeat(a, b) ?? repeat(b, a) ?? unsupported('*', a, b),
   '/': divide,
-  '//': (a, b) => arithmetic(a, b, floorDivide, floorDivideReals) ?? unsupported('//', a, b),
+  '//': (a, b) => arithmetic('//', a, b) ?? unsupported('//', a, b),
   '%': modulo,
   '**': power,
   '~': (a, b) => concatenate(toText(a), toText(b)),
@@ -41,13 +41,23 @@ function unsupported(operator: string, a: Value, b: Value): never {
   return reject(`unsupported operand type(s) for ${operator}: '${typeName(a)}' and '${typeName(b)}'${hint}`, a, b);
 }
 
+interface NumberOperation {
+  readonly onIntegers: (x: bigint, y: bigint) => bigint;
+  readonly onReals: (x: number, y: number) => number;
+}
+
+const ARITHMETIC: Readonly<Record<Exclude<BinaryOperator, '/' | '~'>, NumberOperation>> = {
+  '+': { onIntegers: (x, y) => x + y, onReals: (x, y) => x + y },
+  '-': { onIntegers: (x, y) => x - y, onReals: (x, y) => x - y },
+  '*': { onIntegers: (x, y) => x * y, onReals: (x, y) => x * y },
+  '//': { onIntegers: floorDivide, onReals: floorDivideReals },
+  '%': { onIntegers: remainder, onReals: remainderOfReals },
+  '**': { onIntegers: integerPower, onReals: realPower },
+};
+
 /** The result is undefined unless both operands are numbers. */
-function arithmetic(
-  a: Value,
-  b: Value,
-  onIntegers: (x: bigint, y: bigint) => bigint,
-  onReals: (x: number, y: number) => number,
-): Value | undefined {
+function arithmetic(operator: keyof typeof ARITHMETIC, a: Value, b: Value): Value | undefined {
+  const { onIntegers, onReals } = ARITHMETIC[operator];
   const [x, y] = [numberOf(a), numberOf(b)];
   if (x === undefined || y === undefined) return undefined;
   if (a instanceof Float || b instanceof Float) return new Float(onReals(expectReal(a), expectReal(b)));
@@ -78,14 +88,7 @@ export function add(a: Value, b: Value): Value {
     checkTextLength(a.length + b.length);
     return Buffer.concat([a, b]);
   }
-  return (
-    arithmetic(
-      a,
-      b,
-      (x, y) => x + y,
-      (x, y) => x + y,
-    ) ?? unsupported('+', a, b)
-  );
+  return arithmetic('+', a, b) ?? unsupported('+', a, b);
 }
 
 function subtract(a: Value, b: Value): Value {
@@ -93,28 +96,7 @@ function subtract(a: Value, b: Value): Value {
   const hasView = [a, b].some((side) => side instanceof DictView && setOf(side));
   if (hasView || (a instanceof ValueSet && b instanceof ValueSet))
     return new ValueSet(iterate(a)).difference(iterate(b));
-  return (
-    arithmetic(
-      a,
-      b,
-      (x, y) => x - y,
-      (x, y) => x - y,
-    ) ?? unsupported('-', a, b)
-  );
-}
-
-function multiply(a: Value, b: Value): Value {
-  return (
-    arithmetic(
-      a,
-      b,
-      (x, y) => x * y,
-      (x, y) => x * y,
-    ) ??
-    repeat(a, b) ??
-    repeat(b, a) ??
-    unsupported('*', a, b)
-  );
+  return arithmetic('-', a, b) ?? unsupported('-', a, b);
 }
 
 function repeat(sequence: Value, times: Value): Value | undefined {
@@ -165,12 +147,12 @@ function floorDivideReals(x: number, y: number): number {
 export function modulo(a: Value, b: Value): Value {
   const format = textOf(a);
   if (format !== undefined) return textLike(a, percentFormat(format, b, a instanceof Markup));
-  return arithmetic(a, b, remainder, remainderOfReals) ?? unsupported('%', a, b);
+  return arithmetic('%', a, b) ?? unsupported('%', a, b);
 }
 
 function power(a: Value, b: Value): Value {
   const exponent = typeof b === 'number' || typeof b === 'bigint' ? (b < 0 ? new Float(Number(b)) : b) : b;
-  return arithmetic(a, exponent, integerPower, realPower) ?? unsupported('**', a, b);
+  return arithmetic('**', a, exponent) ?? unsupported('**', a, b);
 }
 
 function integerPower(x: bigint, y: bigint): bigint {

@@ -124,7 +124,7 @@ export function listOf(value: Value): Value[] {
   return items;
 }
 
-export function sizeOf(value: Value): number | undefined {
+function sizeOf(value: Value): number | undefined {
   if (value instanceof Dict || value instanceof ValueSet) return value.size;
   return indexable(value)?.length ?? (value instanceof TemplateObject ? value.length?.() : undefined);
 }

@@ -45,8 +45,8 @@ const OLD_DICT_METHODS: Readonly<Record<string, string>> = {
 export function adviceOnSyntax(text: string, offset: number): string {
   const before = text.slice(Math.max(0, offset - CONTEXT), offset).replace(/^.*\n/s, '');
   const from = text.slice(offset, offset + CONTEXT);
-  const slip = COMMON_MISTAKES.find(([lead, rest]) => rest.test(from) && lead.test(before));
-  return slip ? ` ${slip[2]}` : '';
+  const mistake = COMMON_MISTAKES.find(([lead, rest]) => rest.test(from) && lead.test(before));
+  return mistake ? ` ${mistake[2]}` : '';
 }
 
 export function adviceOnVariable(name: string): string {

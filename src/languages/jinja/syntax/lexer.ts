@@ -1,3 +1,4 @@
+import { escapeRegex } from '../../../value/regex.js';
 import { stripEnd } from '../../../value/strings.js';
 import { syntaxError, type TemplateSource } from '../runtime/site.js';
 import type { SyntaxOptions } from './options.js';
@@ -45,12 +46,12 @@ export class Delimiters {
       .filter(({ mark }) => mark !== '')
       .sort((a, b) => b.mark.length - a.mark.length);
     const closing = (mark: string): string =>
-      `(?:\\+${literal(mark)}|-${literal(mark)}\\s*|${literal(mark)}${options.trim_blocks ? '\\n?' : ''})`;
-    const [tagStart, tagEnd] = [literal(options.block_start_string), literal(options.block_end_string)];
-    const printEnd = literal(options.variable_end_string);
+      `(?:\\+${escapeRegex(mark)}|-${escapeRegex(mark)}\\s*|${escapeRegex(mark)}${options.trim_blocks ? '\\n?' : ''})`;
+    const [tagStart, tagEnd] = [escapeRegex(options.block_start_string), escapeRegex(options.block_end_string)];
+    const printEnd = escapeRegex(options.variable_end_string);
     this.kinds = starts.map(({ kind }) => kind);
     this.opening = new RegExp(
-      `(?:${starts.map(({ mark, lead }) => `(${lead}${literal(mark)})`).join('|')})([-+]?)`,
+      `(?:${starts.map(({ mark, lead }) => `(${lead}${escapeRegex(mark)})`).join('|')})([-+]?)`,
       'g',
     );
     this.rawStart = new RegExp(`\\s*raw\\s*(?:-${tagEnd}\\s*|${tagEnd})`, 'y');
@@ -59,10 +60,6 @@ export class Delimiters {
     this.tagEnd = new RegExp(closing(options.block_end_string), 'y');
     this.printEnd = new RegExp(`-${printEnd}\\s*|${printEnd}`, 'y');
   }
-}
-
-function literal(text: string): string {
-  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 }
 
 export function tokenize(source: TemplateSource, delimiters: Delimiters, skippedLine: number): Token[] {

@@ -31,8 +31,8 @@ export class TokenStream {
     return token;
   }
 
-  site(callee?: string): Site {
-    return { source: this.source, offset: this.peek().offset, callee };
+  site(): Site {
+    return { source: this.source, offset: this.peek().offset };
   }
 
   /** Whether a token is this keyword or operator. */

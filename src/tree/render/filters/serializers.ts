@@ -6,12 +6,13 @@ import { type Native, type NativeTable, native, pure } from '../../../languages/
 import { Markup, textOf, Undefined } from '../../../languages/jinja/runtime/objects.js';
 import type { TemplateRun } from '../../../languages/jinja/runtime/run.js';
 import { dumpYaml } from '../../../languages/yaml/dump.js';
+import { scalarNode } from '../../../languages/yaml/represent.js';
+import { escapeText } from '../../../languages/yaml/scalar-style.js';
 import type { Context } from '../../../plugin/context.js';
 import { dumpJson, parseJson } from '../../../value/json.js';
-import { floatRepr, str } from '../../../value/repr.js';
+import { str } from '../../../value/repr.js';
 import { checkExpansion } from '../../../value/text-limit.js';
-import { Dict, Float, sequenceOf, truthy, typeName, type Value } from '../../../value/value.js';
-import { doubleQuoted } from '../print.js';
+import { Dict, Opaque, sequenceOf, truthy, typeName, type Value } from '../../../value/value.js';
 import { loadRepeatedYaml, parseGenerated } from '../rendered-data.js';
 
 /** The widest indentation that JSON is written with. */
@@ -113,17 +114,13 @@ function toYaml(value: Value, flowStyle: Value): Markup {
   return new Markup(text.endsWith('\n...') ? text.slice(0, -4) : text);
 }
 
+function doubleQuoted(text: string): string {
+  return `"${escapeText(text, false)}"`;
+}
+
 function yamlScalar(value: Value): string {
   const text = textOf(value);
   if (text !== undefined) return doubleQuoted(text);
-  if (value instanceof Float)
-    return floatRepr(value.n)
-      .replace(/^(-?\d+)e/, '$1.0e')
-      .replace(/inf|nan/, '.$&');
-  if (value instanceof Uint8Array)
-    return Buffer.from(value)
-      .toString('base64')
-      .replace(/.{1,76}/g, '$&\n');
-  if (value === null || typeof value !== 'object') return String(value);
-  return reject(`yaml_encode() only works with YAML scalar data; failed for ${typeName(value)}`, value);
+  const node = value instanceof Opaque ? undefined : scalarNode(value);
+  return node?.text ?? reject(`yaml_encode() only works with YAML scalar data; failed for ${typeName(value)}`, value);
 }

@@ -18,11 +18,11 @@ export interface Syntax {
 
 /** The options from `jinja_env` or `jinja_sls_env`, and then from the template's own `#jinja2: {...}` line. */
 export function syntaxFor(text: string, file: string, isSls: boolean, ctx: Context): Syntax {
-  const { data } = ctx.opts;
+  const { opts } = ctx;
   const optionName = isSls ? 'jinja_sls_env' : 'jinja_env';
-  const configured = data.get(optionName);
-  const settings = new Dict(configured instanceof Dict ? configured : []);
-  for (const name of ['trim_blocks', 'lstrip_blocks']) if (truthy(data.get(`jinja_${name}`))) settings.set(name, true);
+  const settings = new Dict(opts.get(optionName));
+  if (opts.get('jinja_trim_blocks')) settings.set('trim_blocks', true);
+  if (opts.get('jinja_lstrip_blocks')) settings.set('lstrip_blocks', true);
   const options = overlay(DEFAULT_SYNTAX, settings, optionName, ctx);
   const [, shebang, payload = ''] = HEADER.exec(text) ?? [];
   const header = payload.trim() === '' ? undefined : readHeader(payload, file, ctx);
@@ -46,7 +46,7 @@ function overlay(base: SyntaxOptions, settings: Dict, origin: string, ctx: Conte
   const changes: Record<string, string | boolean> = {};
   for (const [key, value] of settings) {
     const name = str(key).toLowerCase();
-    const usual = entryOf({ ...DEFAULT_SYNTAX }, name);
+    const usual = entryOf(DEFAULT_SYNTAX, name);
     if (usual === undefined) {
       ctx.log.warn(`The Jinja option '${name}' in ${origin} is not recognized.${didYouMean(name, Object.keys(base))}`);
     } else if (typeof usual === 'boolean') changes[name] = truthy(value);
