@@ -3,8 +3,7 @@ import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { CLEAR_MINION_DATA } from '../../protocol/operator/commands.js';
-import { pillarFiles } from '../../tree/pillar/files.js';
-import { readPillarTop } from '../../tree/pillar/top.js';
+import { pillarFiles, readPillarTop } from '../../tree/pillar/tree.js';
 import { Dict, dict, truthy } from '../../value/value.js';
 
 const saltenv = p.str('The state environment that the pillar is for.').default('base');

@@ -1,9 +1,9 @@
+import { isExplained } from '../../core/errors.js';
 import type { Context, PillarRequest } from '../../plugin/context.js';
-import { type Dict, dict } from '../../value/value.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict } from '../../value/value.js';
 import { PillarDraft } from './draft.js';
-import { addExternalPillars } from './external.js';
-import { pillarFiles } from './files.js';
-import { addPillarTree } from './tree.js';
+import { addPillarTree, pillarFiles } from './tree.js';
 
 /** The pillar of the minion `ctx.opts.id`, from `pillar_roots` and `ext_pillar`. Failures are under `_errors`. */
 export async function compilePillar(base: Context, request: PillarRequest): Promise<Dict> {
@@ -16,4 +16,22 @@ export async function compilePillar(base: Context, request: PillarRequest): Prom
   const sources = [() => addPillarTree(pillarFiles(ctx), draft), () => addExternalPillars(ctx, draft)];
   for (const add of opts.get('ext_pillar_first') ? sources.reverse() : sources) await add();
   return draft.finish(request.override);
+}
+
+/** Adds each source of `ext_pillar` in turn. One that fails is an error of the pillar, so that no state runs without it. */
+async function addExternalPillars(ctx: Context, draft: PillarDraft): Promise<void> {
+  const sources = ctx.opts.get('ext_pillar').flatMap((entry) => (entry instanceof Dict ? [...entry] : []));
+  for (const [name, settings] of sources) {
+    const kind = str(name);
+    if (ctx.opts.get('exclude_ext_pillar').includes(kind)) continue;
+    try {
+      if (kind === 'git') await (await import('./git.js')).addGitPillar(ctx, draft, settings);
+      else draft.add(await (await import('./command.js')).commandPillar(ctx, kind, settings));
+    } catch (error) {
+      ctx.signal.throwIfAborted();
+      if (!isExplained(error)) throw error;
+      const failure = `Failed to load ext_pillar ${kind}`;
+      draft.fail(`${failure}. Please see master log for details.`, `${failure}: ${error.message}`);
+    }
+  }
 }

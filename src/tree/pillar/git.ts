@@ -10,8 +10,7 @@ import { type FileSource, layered } from '../fileserver/backends/source.js';
 import { localFileClient } from '../fileserver/local-client.js';
 import { serving } from '../fileserver/server.js';
 import type { PillarDraft } from './draft.js';
-import { pillarFiles } from './files.js';
-import { addPillarTree } from './tree.js';
+import { addPillarTree, pillarFiles } from './tree.js';
 
 /** In place of a branch or an environment, this name means whichever the minion asks for. */
 const REQUESTED = '__env__';
