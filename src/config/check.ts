@@ -79,10 +79,10 @@ function checkUnread(key: string, value: Value, role: Role, { faults, warnings }
     const message = isSdbReference(value) ? `The sdb:// reference in '${key}' is not looked up.` : misspelling(key);
     if (message) warnings.push({ key, message });
   } else if (!group.implied && !asksForNothing(value, saltDefault(group, key, role) ?? null)) {
-    const [list, verdict] = REFUSED_OPTIONS.includes(group)
+    const [list, outcome] = REFUSED_OPTIONS.includes(group)
       ? [faults, 'is not supported']
       : [warnings, 'has no effect'];
-    list.push({ key, message: `The option '${key}' ${verdict}. ${group.reason}` });
+    list.push({ key, message: `The option '${key}' ${outcome}. ${group.reason}` });
   }
 }
 

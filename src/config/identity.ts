@@ -7,14 +7,14 @@ import { unlessMissing } from './expand-glob.js';
 import type { Role } from './options/option.js';
 import type { Opts } from './opts.js';
 
-const DNS_PATIENCE_MS = 5000;
+const DNS_TIMEOUT_MS = 5000;
 const LOCAL_NAME = /^(?:$|localhost|ip6-|ipv6-|127\.\d|0\.0\.0\.0|::1)/;
 const IPV4_ADDRESS = /^\d+(?:\.\d+){3}$/;
 
 /** The `id` option, or else the ID that an earlier run kept, or else this machine's full name. */
-export async function identify(opts: Opts, role: Role, warn: (message: string) => void): Promise<string> {
-  const given = opts.get('id') || undefined;
-  if (given !== undefined) return withDomain(given, opts);
+export async function identify(opts: Opts, warn: (message: string) => void): Promise<string> {
+  const { role } = opts;
+  if (opts.get('id')) return withDomain(opts.get('id'), opts);
   const path = join(opts.get('root_dir'), 'etc/salt/minion_id');
   const caching = opts.get('minion_id_caching');
   let id = caching ? keptId(path, role) : undefined;
@@ -59,8 +59,8 @@ function tidied(name: string, opts: Opts): string {
 }
 
 function withDomain(id: string, opts: Opts): string {
-  const domain = opts.get('append_domain') || undefined;
-  return domain === undefined || id.endsWith(domain) || id.endsWith('.') ? id : `${id}.${domain}`;
+  const domain = opts.get('append_domain');
+  return domain === '' || id.endsWith(domain) || id.endsWith('.') ? id : `${id}.${domain}`;
 }
 
 /** The master's commands never wait for DNS. */
@@ -85,7 +85,7 @@ async function nameInDns(host: string): Promise<string | undefined> {
     .lookup(host)
     .then(async ({ address }) => (await dns.lookupService(address, 0)).hostname)
     .catch(() => undefined);
-  return Promise.race([found, timers.setTimeout(DNS_PATIENCE_MS, undefined, { ref: false })]);
+  return Promise.race([found, timers.setTimeout(DNS_TIMEOUT_MS, undefined, { ref: false })]);
 }
 
 function outwardAddress(): string | undefined {

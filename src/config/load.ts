@@ -45,10 +45,9 @@ export async function loadConfig(
   if (faults[0] !== undefined) throw new ConfigError(faults[0]);
   const warnings = await describe('warnings');
 
-  const data = overDefaults(given, role, path);
-  const opts = new Opts(role, data, takeSecrets(data));
-  data.set('id', await identify(opts, role, (message) => warnings.push(message)));
-  data.update(resolvePaths(opts, given));
+  const opts = overDefaults(given, role, path);
+  opts.data.set('id', await identify(opts, (message) => warnings.push(message)));
+  opts.data.update(resolvePaths(opts, given));
   return { opts, warnings };
 }
 
@@ -65,9 +64,8 @@ export async function reviewConfig(
 ): Promise<ReviewedConfig> {
   const { path, findings, reader, given } = await readSettings(role, configDir);
   for (const { key } of findings.faults) if (key !== undefined) given.delete(key);
-  const data = overDefaults(given.update(overrides), role, path);
-  const opts = new Opts(role, data, takeSecrets(data));
-  data.update(resolvePaths(opts, given));
+  const opts = overDefaults(given.update(overrides), role, path);
+  opts.data.update(resolvePaths(opts, given));
   return { ...findings, opts, placeOf: (key) => reader.placeOf(key) };
 }
 
@@ -85,15 +83,12 @@ async function readSettings(
 }
 
 /** `__role` is there for templates, which read it under Salt. */
-function overDefaults(given: Dict, role: Role, path: string): Dict {
+function overDefaults(given: Dict, role: Role, path: string): Opts {
   const data = listedDefaults(role).set('user', currentUser()).update(given);
-  return data.update(dict({ __role: role, conf_file: path, config_dir: dirname(path), saltversion: SALT_VERSION }));
-}
-
-function takeSecrets(data: Dict): Dict {
+  data.update(dict({ __role: role, conf_file: path, config_dir: dirname(path), saltversion: SALT_VERSION }));
   const secrets = new Dict(SECRET_OPTIONS.map((name) => [name, data.get(name) ?? null]));
   for (const name of SECRET_OPTIONS) data.delete(name);
-  return secrets;
+  return new Opts(role, data, secrets);
 }
 
 function configFile(role: Role, configDir: string | undefined): string {

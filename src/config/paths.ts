@@ -59,7 +59,7 @@ function relocations(opts: Opts, given: Dict): Dict {
   if (opts.get('sock_dir').length > cachedir.length + LONGEST_SOCK_DIR_EXCESS) {
     moved.set('sock_dir', join(cachedir, '.salt-unix'));
   }
-  const [logDir, logFile] = [opts.get('log_dir') || undefined, opts.get('log_file')];
+  const [logDir, logFile] = [opts.get('log_dir'), opts.get('log_file')];
   if (logDir && logFile && !isLogUrl(logFile)) {
     if (!given.has('log_file')) moved.set('log_file', join(logDir, basename(logFile)));
     else if (!logFile.startsWith('/')) moved.set('log_file', join(logDir, logFile));

@@ -12,7 +12,7 @@ const RECENT_CHANGE_MS = 2000;
 export class FileHashes {
   readonly #known = new BoundedCache<string, { readonly version: string; readonly hash: string }>(REMEMBERED_FILES);
 
-  constructor(readonly hashType: string) {}
+  constructor(private readonly hashType: string) {}
 
   async of(path: string, stats: Stats): Promise<string> {
     const version = [stats.dev, stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join();

@@ -24,12 +24,14 @@ export class Roots {
   readonly #folders: ReadonlyMap<string, readonly string[]>;
   readonly #policy: ListingPolicy;
   readonly #hashes: FileHashes;
+  readonly hashType: string;
 
   constructor(opts: Opts, option: 'file_roots' | 'pillar_roots') {
     this.#folders = new Map(
       Array.from(opts.get(option), ([name, folders]) => [str(name), (sequenceOf(folders) ?? [folders]).map(str)]),
     );
-    this.#hashes = new FileHashes(opts.get('hash_type'));
+    this.hashType = opts.get('hash_type');
+    this.#hashes = new FileHashes(this.hashType);
     const patterns = opts.get('file_ignore_regex').map((pattern) => compileRegex(pattern));
     const globs = opts.get('file_ignore_glob').map(compileGlob);
     this.#policy = {
@@ -37,10 +39,6 @@ export class Roots {
       ignoreSymlinks: opts.get('fileserver_ignoresymlinks'),
       isIgnored: (path) => patterns.some((pattern) => pattern.search(path)) || globs.some((glob) => glob(path)),
     };
-  }
-
-  get hashType(): string {
-    return this.#hashes.hashType;
   }
 
   envs(): string[] {

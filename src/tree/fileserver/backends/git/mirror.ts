@@ -41,14 +41,8 @@ export function mirrorsFolder(opts: Opts): string {
 
 /** This process's one view of a remote's copy. */
 export function mirrorOf({ opts, caches }: FileHost, origin: GitOrigin): Mirror {
-  const identity = JSON.stringify([
-    origin.url,
-    origin.refspecs,
-    origin.login?.user,
-    origin.privkey,
-    origin.sslVerify,
-    origin.depth,
-  ]);
+  const { url, refspecs, login, privkey, sslVerify, depth } = origin;
+  const identity = JSON.stringify([url, refspecs, login?.user, privkey, sslVerify, depth]);
   const folder = join(mirrorsFolder(opts), createHash('sha256').update(identity).digest('hex'));
   const mirrors = caches.of(openMirrors);
   const mirror = mirrors.get(folder) ?? new Mirror(folder, origin);

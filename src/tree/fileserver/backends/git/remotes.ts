@@ -42,21 +42,10 @@ export interface PillarRemote extends Remote {
   readonly env: string;
 }
 
-const SHARED_SETTINGS = [
-  ...[
-    'all_saltenvs',
-    'base',
-    'depth',
-    'fallback',
-    'mountpoint',
-    'name',
-    'ref_types',
-    'refspecs',
-    'root',
-    'update_interval',
-  ],
-  ...['insecure_auth', 'passphrase', 'password', 'privkey', 'proxy', 'pubkey', 'ssl_verify', 'user'],
-];
+const CONTENT_SETTINGS = ['all_saltenvs', 'base', 'fallback', 'mountpoint', 'name', 'ref_types', 'root'];
+const FETCH_SETTINGS = ['depth', 'proxy', 'refspecs', 'ssl_verify', 'update_interval'];
+const LOGIN_SETTINGS = ['insecure_auth', 'passphrase', 'password', 'privkey', 'pubkey', 'user'];
+const SHARED_SETTINGS = [...CONTENT_SETTINGS, ...FETCH_SETTINGS, ...LOGIN_SETTINGS];
 const OWN_SETTINGS = {
   gitfs: ['disable_saltenv_mapping', 'saltenv', 'saltenv_blacklist', 'saltenv_whitelist'],
   git_pillar: ['env'],
