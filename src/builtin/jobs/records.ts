@@ -4,9 +4,8 @@ import type { Context } from '../../plugin/context.js';
 import { mustBe, Param } from '../../plugin/params.js';
 import { GET_JOB, GET_RETURNS } from '../../protocol/operator/commands.js';
 import { str } from '../../value/repr.js';
+import { SHORT_MONTHS } from '../../value/strftime.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-
-const MONTHS = ['Jan', 'Feb', 'Mar', 'Apr', 'May', 'Jun', 'Jul', 'Aug', 'Sep', 'Oct', 'Nov', 'Dec'];
 
 export interface JobRecord {
   /** The publish load with `minions`; undefined if the store has no such job, or it is another user's. */
@@ -44,7 +43,7 @@ export function describeJob(jid: string, job: Dict | undefined): Dict {
 function startTime(jid: string): string {
   const [, year, month, day, hour, minute, second, micro] =
     /^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d{6})/.exec(jid) ?? [];
-  return year ? `${year}, ${MONTHS[Number(month) - 1]} ${day} ${hour}:${minute}:${second}.${micro}` : '';
+  return year ? `${year}, ${SHORT_MONTHS[Number(month) - 1]} ${day} ${hour}:${minute}:${second}.${micro}` : '';
 }
 
 /** The value is in milliseconds since the epoch. A time without a zone is UTC, as job IDs are. */
