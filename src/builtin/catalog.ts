@@ -7,8 +7,8 @@ import { SERVICE_PROVIDERS } from '../system/services/registry.js';
 
 // biome-ignore format: each subject keeps to one line.
 export const BUILTIN_SUBJECTS: Subjects = {
-  alias: { states: () => import('./aliases/states.js') },
-  aliases: { functions: () => import('./aliases/functions.js') },
+  alias: { states: () => import('./aliases.js') },
+  aliases: { functions: () => import('./aliases.js') },
   alternatives: { functions: () => import('./alternatives/functions.js'), states: () => import('./alternatives/states.js') },
   archive: { functions: () => import('./archive/functions.js'), states: () => import('./archive/states.js') },
   batch: { runners: () => import('./batch.js') },
@@ -24,11 +24,11 @@ export const BUILTIN_SUBJECTS: Subjects = {
   dig: { functions: () => import('./dns/dig.js') },
   disk: { functions: () => import('./disk.js') },
   dnsutil: { functions: () => import('./dns/dnsutil.js') },
-  environ: { functions: () => import('./environ/functions.js'), states: () => import('./environ/states.js') },
+  environ: { functions: () => import('./environ.js'), states: () => import('./environ.js') },
   event: { functions: () => import('./event/functions.js'), states: () => import('./event/states.js'), runners: () => import('./event/runners.js') },
   file: { functions: () => import('./file/functions/table.js'), states: () => import('./file/states/table.js') },
   fileserver: { runners: () => import('./fileserver/runners.js') },
-  git: { functions: () => import('./git/functions/table.js'), states: () => import('./git/states/table.js') },
+  git: { functions: () => import('./git/functions.js'), states: () => import('./git/states/table.js') },
   git_pillar: { runners: () => import('./git-pillar.js') },
   grains: { functions: () => import('./grains/functions.js'), states: () => import('./grains/states.js') },
   group: { functions: () => import('./group/functions.js'), states: () => import('./group/states.js'), registry: GROUP_PROVIDERS },

@@ -1,8 +1,8 @@
 import { CommandError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
-import { p } from '../../../plugin/params.js';
+import { type Args, p } from '../../../plugin/params.js';
 import { safe } from '../../../system/command/tool.js';
-import { Git } from './repository.js';
+import { Git, type GitAccess, given } from './repository.js';
 
 export const gitConfigParams = {
   key: safe.operand('The key, such as user.email'),
@@ -12,13 +12,7 @@ export const gitConfigParams = {
   global: p.bool("Use the user's own configuration and not a repository's").default(false),
 };
 
-export function wantedValues({
-  value,
-  multivar,
-}: {
-  value: string | null;
-  multivar: readonly string[] | null;
-}): string[] {
+export function wantedValues({ value, multivar }: Pick<Args<typeof gitConfigParams>, 'value' | 'multivar'>): string[] {
   if (value !== null && multivar !== null) throw new CommandError("Only one of 'value' and 'multivar' is permitted");
   if (value === null && !multivar?.length) throw new CommandError("One of 'value' and 'multivar' is required");
   return value === null ? [...(multivar ?? [])] : [value];
@@ -31,11 +25,7 @@ export class GitConfig {
     private readonly command: readonly string[],
   ) {}
 
-  static async of(
-    ctx: Context,
-    repo: string | null,
-    a: { readonly global: boolean; readonly user: string | null },
-  ): Promise<GitConfig> {
+  static async of(ctx: Context, repo: string | null, a: GitAccess & { readonly global: boolean }): Promise<GitConfig> {
     const folder = a.global ? '/' : repo;
     if (!folder) throw new CommandError("Non-global config options require the 'repo' argument to be set");
     return new GitConfig(await Git.in(ctx, folder, a), ['config', a.global ? '--global' : '--local']);
@@ -43,20 +33,13 @@ export class GitConfig {
 
   /** The result is null if the key is not set. */
   async values(key: string): Promise<string[] | null> {
-    return (await this.git.ask(...this.command, '--null', '--get-all', '--', key))?.split('\0').slice(0, -1) ?? null;
+    return (await this.#entries('--get-all', key)) ?? null;
   }
 
   async matching(keyPattern: string, valuePattern: string | null): Promise<Map<string, string[]>> {
-    const listing = await this.git.ask(
-      ...this.command,
-      '--null',
-      '--get-regexp',
-      '--',
-      keyPattern,
-      ...(valuePattern === null ? [] : [valuePattern]),
-    );
+    const entries = (await this.#entries('--get-regexp', keyPattern, ...given(valuePattern))) ?? [];
     const found = new Map<string, string[]>();
-    for (const [key = '', ...lines] of (listing?.split('\0').slice(0, -1) ?? []).map((entry) => entry.split('\n'))) {
+    for (const [key = '', ...lines] of entries.map((entry) => entry.split('\n'))) {
       found.set(key, [...(found.get(key) ?? []), lines.join('\n')]);
     }
     return found;
@@ -68,12 +51,10 @@ export class GitConfig {
   }
 
   async unset(key: string, valuePattern: string | null, all: boolean): Promise<void> {
-    await this.git.run(
-      ...this.command,
-      all ? '--unset-all' : '--unset',
-      '--',
-      key,
-      ...(valuePattern === null ? [] : [valuePattern]),
-    );
+    await this.git.run(...this.command, all ? '--unset-all' : '--unset', '--', key, ...given(valuePattern));
+  }
+
+  async #entries(action: string, ...operands: string[]): Promise<string[] | undefined> {
+    return (await this.git.ask(...this.command, '--null', action, '--', ...operands))?.split('\0').slice(0, -1);
   }
 }

@@ -1,5 +1,4 @@
 import { CommandError } from '../../../core/errors.js';
-import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
 import { explained } from '../../../plugin/perform.js';
 import {
@@ -13,21 +12,20 @@ import {
 } from '../../../plugin/state.js';
 import { flag, option, safe, type ToolResult } from '../../../system/command/tool.js';
 import { dict } from '../../../value/value.js';
-import { Git, gitParams, shownUrl } from '../repository/repository.js';
+import { accessParams, Git, shownUrl, url } from '../repository/repository.js';
 import {
-  cloneInto,
   clonePrediction,
   emptyFolder,
   isOccupied,
   isRepository,
   onceGitCanRun,
-  Progress,
+  type Progress,
   sentences,
+  withProgress,
 } from './progress.js';
-import { latestParams } from './revision.js';
+import { isCommitId, latestParams } from './revision.js';
 import { remoteUrl } from './update.js';
 
-const { url, cwd: _, ...access } = gitParams;
 const { target, remote, force_clone, submodules } = latestParams;
 
 const params = {
@@ -40,15 +38,11 @@ const params = {
   fetch_remote: p.bool('Fetch first, unless `rev` is a commit that is already here').default(true),
   hard_reset: p.bool('Discard all local changes').default(false),
   submodules,
-  ...access,
+  ...accessParams,
 };
 type Detached = Args<typeof params>;
 
 const ALREADY = 'Already checked out at correct revision';
-
-function isCommitId(rev: string): boolean {
-  return /^[\da-f]{4,64}$/i.test(rev);
-}
 
 /** A branch or tag goes first, since a name such as `2024` also looks like a commit. */
 async function localCommit(git: Git, a: Detached): Promise<string | undefined> {
@@ -59,12 +53,8 @@ async function localCommit(git: Git, a: Detached): Promise<string | undefined> {
   );
 }
 
-function remoteRefs(git: Git): Promise<ReadonlyMap<string, string>> {
-  return explained('Failed to check remote refs: ', git.outside.remoteRefs());
-}
-
 async function remoteCommit(git: Git, { rev }: Detached): Promise<string | undefined> {
-  const refs = await remoteRefs(git);
+  const refs = await git.remoteRefs();
   return (
     refs.get(`refs/heads/${rev}`) ?? refs.get(`refs/tags/${rev}^{}`) ?? refs.get(`refs/tags/${rev}`) ?? refs.get(rev)
   );
@@ -93,39 +83,37 @@ async function checkOut(git: Git, a: Detached, old: string | undefined, { notes,
 
 function planClone(git: Git, a: Detached): Plan {
   const [shown, mustEmpty] = [shownUrl(a.name), isOccupied(a)];
-  return pending(clonePrediction(shown, a.target, mustEmpty), dict(), () =>
-    Progress.of(async (progress) => {
-      if (mustEmpty) {
-        // Nothing is deleted for a remote that cannot be reached.
-        await remoteRefs(git);
-        emptyFolder(a.target);
-        progress.changes.set('forced clone', true);
-      }
-      // With files checked out, a wrong `rev` leaves a clone that a later run can still move.
-      await cloneInto(git, option('--origin', a.remote === 'origin' ? null : a.remote));
-      progress.notes.push(`${shown} cloned to ${a.target}`);
-      return checkOut(git, a, undefined, progress);
-    }),
-  );
+  const clone = withProgress(async (progress) => {
+    if (mustEmpty) {
+      // Nothing is deleted for a remote that cannot be reached.
+      await git.remoteRefs();
+      emptyFolder(a.target);
+      progress.changes.set('forced clone', true);
+    }
+    // With files checked out, a wrong `rev` leaves a clone that a later run can still move.
+    await git.clone(option('--origin', a.remote === 'origin' ? null : a.remote));
+    progress.notes.push(`${shown} cloned to ${a.target}`);
+    return checkOut(git, a, undefined, progress);
+  });
+  return pending(clonePrediction(shown, a.target, mustEmpty), dict(), clone);
 }
 
 async function planUpdate(git: Git, a: Detached): Promise<Plan> {
   const [head, stored, local] = await Promise.all([git.commitOf('HEAD'), remoteUrl(git, a), localCommit(git, a)]);
   const mustSetUrl = !git.isOwnUrl(stored);
   const mustFetch = a.fetch_remote && !(isCommitId(a.rev) && local?.startsWith(a.rev.toLowerCase()));
-  const apply = (): Promise<Report> =>
-    Progress.of(async (progress) => {
-      if (mustSetUrl) {
-        await git.run('remote', stored === undefined ? 'add' : 'set-url', '--', a.remote, git.url);
-        progress.notes.push(`Remote ${a.remote} updated from '${shownUrl(stored ?? 'None')}' to '${shownUrl(a.name)}'`);
-      }
-      const refspecs = [`+refs/heads/*:refs/remotes/${a.remote}/*`, '+refs/tags/*:refs/tags/*'];
-      const fetch = (): Promise<ToolResult> => git.report('fetch', '--', a.remote, ...refspecs);
-      if (mustFetch && (await explained('Fetch failed:\n\n', fetch())).stderr.includes(' -> ')) {
-        progress.notes.push(`Remote ${a.remote} was fetched, resulting in updated refs`);
-      }
-      return checkOut(git, a, head, progress);
-    });
+  const apply = withProgress(async (progress) => {
+    if (mustSetUrl) {
+      await git.run('remote', stored === undefined ? 'add' : 'set-url', '--', a.remote, git.url);
+      progress.notes.push(`Remote ${a.remote} updated from '${shownUrl(stored ?? 'None')}' to '${shownUrl(a.name)}'`);
+    }
+    const refspecs = [`+refs/heads/*:refs/remotes/${a.remote}/*`, '+refs/tags/*:refs/tags/*'];
+    const fetch = (): Promise<ToolResult> => git.report('fetch', '--', a.remote, ...refspecs);
+    if (mustFetch && (await explained('Fetch failed:\n\n', fetch())).stderr.includes(' -> ')) {
+      progress.notes.push(`Remote ${a.remote} was fetched, resulting in updated refs`);
+    }
+    return checkOut(git, a, head, progress);
+  });
   const predict = async (): Promise<Plan> => {
     if (mustSetUrl) return pending(`Remote ${a.remote} would be set to ${shownUrl(a.name)}`, dict(), apply);
     if (mustFetch && (local === undefined || (await remoteCommit(git, a)) !== local)) {
@@ -140,16 +128,12 @@ async function planUpdate(git: Git, a: Detached): Promise<Plan> {
   return { predicted: succeeded(''), predict: async () => (await predict()).predicted, apply };
 }
 
-async function plan(ctx: Context, a: Detached, saltenv: string): Promise<Plan> {
-  const git = await Git.in(ctx, a.target, { ...a, url: a.name, saltenv });
-  return isRepository(a.target, false) ? planUpdate(git, a) : planClone(git, a);
-}
-
 export const detached: StateSpec = defineState({
   summary: 'Make sure that a clone is at a commit, tag or branch, with no local branch to follow it.',
   params,
   plan: (a, ctx, { saltenv }) =>
-    onceGitCanRun(ctx, a.user, [clonePrediction(shownUrl(a.name), a.target, false), dict()], () =>
-      plan(ctx, a, saltenv),
-    ),
+    onceGitCanRun(ctx, a.user, [clonePrediction(shownUrl(a.name), a.target, false), dict()], async () => {
+      const git = await Git.in(ctx, a.target, { ...a, url: a.name, saltenv });
+      return isRepository(a.target, false) ? planUpdate(git, a) : planClone(git, a);
+    }),
 });

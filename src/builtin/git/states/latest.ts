@@ -1,5 +1,4 @@
 import type { Context } from '../../../plugin/context.js';
-import { explained } from '../../../plugin/perform.js';
 import {
   defineState,
   impossible,
@@ -13,19 +12,20 @@ import { flag, option } from '../../../system/command/tool.js';
 import { dict } from '../../../value/value.js';
 import { Git, shownUrl } from '../repository/repository.js';
 import {
-  cloneInto,
   clonePrediction,
   emptyFolder,
   isOccupied,
   isRepository,
   onceGitCanRun,
-  Progress,
+  type Progress,
   sentences,
+  withProgress,
 } from './progress.js';
-import { findRevision, finishCheckout, type Latest, latestParams, type Revision } from './revision.js';
+import { type Checkout, findRevision, finishCheckout, type Latest, latestParams, type Revision } from './revision.js';
 import { fetchInto, planUpdate, remoteUrl, setRemoteUrl, upToDate } from './update.js';
 
-async function checkOutClone(git: Git, a: Latest, revision: Revision, progress: Progress): Promise<void> {
+async function checkOutClone(checkout: Checkout, progress: Progress): Promise<void> {
+  const { git, a, revision } = checkout;
   const isNewBranch = a.branch !== null && a.branch !== (await git.branch());
   if (a.branch !== null && isNewBranch) {
     await git.run('checkout', '-b', a.branch, revision.commit, '--');
@@ -34,68 +34,63 @@ async function checkOutClone(git: Git, a: Latest, revision: Revision, progress: 
     await git.run('reset', '--hard', revision.commit, '--');
     progress.notes.push(`Repository was reset to ${revision.label}`);
   }
-  await finishCheckout(git, a, revision, progress, isNewBranch);
+  await finishCheckout(checkout, progress, isNewBranch);
 }
 
 function planClone(git: Git, a: Latest, revision: Revision | undefined): Plan {
   const [url, { target }] = [shownUrl(a.name), a];
   const mustEmpty = isOccupied(a);
-  const predicted = clonePrediction(url, target, mustEmpty);
   const options = [
     ...flag(a.mirror ? '--mirror' : '--bare', a.bare),
     ...option('--origin', a.remote === 'origin' ? null : a.remote),
     ...option('--depth', a.depth),
     ...option('--branch', a.depth === null || a.rev === 'HEAD' ? null : a.rev),
   ];
-  return pending(predicted, dict({ 'forced clone': mustEmpty || undefined, new: `${url} => ${target}` }), () =>
-    Progress.of(async (progress) => {
-      const { notes, changes } = progress;
-      if (mustEmpty) {
-        emptyFolder(target);
-        changes.set('forced clone', true);
-      }
-      await cloneInto(git, options);
-      changes.set('new', `${url} => ${target}`);
-      notes.push(`${url} cloned to ${target}${a.bare ? ` as ${a.mirror ? 'mirror' : 'bare repository'}` : ''}`);
-      if (revision && !a.bare) await checkOutClone(git, a, revision, progress);
-      const head = await git.commitOf('HEAD');
-      if (head) changes.set('revision', dict({ old: null, new: head }));
-      return succeeded(sentences(notes), changes);
-    }),
-  );
+  const clone = withProgress(async (progress) => {
+    const { notes, changes } = progress;
+    if (mustEmpty) {
+      emptyFolder(target);
+      changes.set('forced clone', true);
+    }
+    await git.clone(options);
+    changes.set('new', `${url} => ${target}`);
+    notes.push(`${url} cloned to ${target}${a.bare ? ` as ${a.mirror ? 'mirror' : 'bare repository'}` : ''}`);
+    if (revision && !a.bare) await checkOutClone({ git, a, revision }, progress);
+    const head = await git.commitOf('HEAD');
+    if (head) changes.set('revision', dict({ old: null, new: head }));
+    return succeeded(sentences(notes), changes);
+  });
+  const predicted = dict({ 'forced clone': mustEmpty || undefined, new: `${url} => ${target}` });
+  return pending(clonePrediction(url, target, mustEmpty), predicted, clone);
 }
 
 async function planBareUpdate(git: Git, a: Latest, refs: ReadonlyMap<string, string>): Promise<Plan> {
-  const [own, url] = [await git.remoteRefs([], '.'), await remoteUrl(git, a)];
+  const [own, url] = [await git.listRefs([], '.'), await remoteUrl(git, a)];
   const kinds = a.mirror ? ['refs/'] : ['refs/heads/', ...flag('refs/tags/', a.fetch_tags)];
   const isBehind = [...refs].some(
     ([ref, commit]) => kinds.some((kind) => ref.startsWith(kind)) && own.get(ref) !== commit,
   );
   if (!isBehind && git.isOwnUrl(url)) return settled(upToDate(a.target));
-  return pending(`Bare repository at ${a.target} would be fetched`, dict(), () =>
-    Progress.of(async (progress) => {
-      await setRemoteUrl(git, a, url, progress);
-      const moved = await fetchInto(
-        git,
-        a,
-        kinds.map((kind) => `${kind === 'refs/heads/' ? '' : '+'}${kind}*:${kind}*`),
-      );
-      progress.notes.push(`Bare repository at ${a.target} was fetched${moved ? ', resulting in updated refs' : ''}`);
-      const [old = null, head = null] = [own.get('HEAD'), await git.commitOf('HEAD')];
-      if (old === head) return succeeded(upToDate(a.target, progress.notes), progress.changes);
-      return succeeded(sentences(progress.notes), progress.changes.set('revision', dict({ old, new: head })));
-    }),
-  );
+  const refspecs = kinds.map((kind) => `${kind === 'refs/heads/' ? '' : '+'}${kind}*:${kind}*`);
+  const fetch = withProgress(async (progress) => {
+    await setRemoteUrl(git, a, url, progress);
+    const moved = await fetchInto(git, a, refspecs);
+    progress.notes.push(`Bare repository at ${a.target} was fetched${moved ? ', resulting in updated refs' : ''}`);
+    const [old = null, head = null] = [own.get('HEAD'), await git.commitOf('HEAD')];
+    if (old === head) return succeeded(upToDate(a.target, progress.notes), progress.changes);
+    return succeeded(sentences(progress.notes), progress.changes.set('revision', dict({ old, new: head })));
+  });
+  return pending(`Bare repository at ${a.target} would be fetched`, dict(), fetch);
 }
 
 async function plan(ctx: Context, a: Latest, saltenv: string): Promise<Plan> {
   if (a.bare && a.rev !== 'HEAD') return impossible("'rev' is not compatible with the 'mirror' and 'bare' arguments");
   const git = await Git.in(ctx, a.target, { ...a, url: a.name, saltenv });
-  const refs = await explained('Failed to check remote refs: ', git.outside.remoteRefs());
+  const refs = await git.remoteRefs();
   const revision = findRevision(a, refs);
   if (!isRepository(a.target, a.bare)) return planClone(git, a, revision);
   if (a.bare) return planBareUpdate(git, a, refs);
-  if (revision) return planUpdate(git, a, revision, refs);
+  if (revision) return planUpdate({ git, a, revision }, refs);
   if (await git.commitOf('HEAD'))
     return impossible('Remote repository is empty, cannot update from a non-empty to an empty repository');
   return settled(upToDate(a.target));

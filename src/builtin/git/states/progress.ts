@@ -1,7 +1,6 @@
 import { join, resolve } from 'node:path';
 import { CommandError, isExplained } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
-import { explained } from '../../../plugin/perform.js';
 import { failed, type Plan, pending, type Report } from '../../../plugin/state.js';
 import { isFile, namesIn, statOf } from '../../../system/files/inspect.js';
 import { trustedPath } from '../../../system/files/paths.js';
@@ -9,19 +8,21 @@ import { removeTree } from '../../../system/files/trees.js';
 import { findUser } from '../../../system/passwd.js';
 import { which } from '../../../system/which.js';
 import { Dict } from '../../../value/value.js';
-import type { Git } from '../repository/repository.js';
 
 export function sentences(parts: readonly string[]): string {
   return parts.join('. ') + (parts.length > 1 ? '.' : '');
 }
 
 /** What a git state has done so far, which is reported even if a later step fails. */
-export class Progress {
-  readonly notes: string[] = [];
-  readonly changes: Dict = new Dict();
+export interface Progress {
+  readonly notes: string[];
+  readonly changes: Dict;
+}
 
-  static async of(work: (progress: Progress) => Promise<Report>): Promise<Report> {
-    const progress = new Progress();
+/** Makes a plan's `apply` from work that notes its steps. */
+export function withProgress(work: (progress: Progress) => Promise<Report>): () => Promise<Report> {
+  return async () => {
+    const progress: Progress = { notes: [], changes: new Dict() };
     try {
       return await work(progress);
     } catch (error) {
@@ -29,7 +30,7 @@ export class Progress {
       const made = progress.notes.length > 0 ? `\n\nChanges already made: ${sentences(progress.notes)}` : '';
       return failed(error.message + made, progress.changes);
     }
-  }
+  };
 }
 
 /** An earlier state may yet install git or add the user. Until then a dry run can only guess, and a real run fails. */
@@ -70,8 +71,4 @@ export function clonePrediction(url: string, target: string, mustEmpty: boolean)
 export function emptyFolder(path: string): void {
   const folder = trustedPath(resolve(path));
   for (const name of namesIn(folder)) removeTree(join(folder, name));
-}
-
-export async function cloneInto(git: Git, options: readonly string[]): Promise<void> {
-  await explained('Clone failed: ', git.clone(options));
 }

@@ -3,10 +3,8 @@ import { type Args, Param, p } from '../../../plugin/params.js';
 import { explained } from '../../../plugin/perform.js';
 import { safe } from '../../../system/command/tool.js';
 import { fileParam } from '../../../system/files/arguments.js';
-import { type Git, gitParams } from '../repository/repository.js';
+import { accessParams, type Git, url } from '../repository/repository.js';
 import type { Progress } from './progress.js';
-
-const { url, cwd: _, ...access } = gitParams;
 
 export const latestParams = {
   name: url,
@@ -34,7 +32,7 @@ export const latestParams = {
   depth: p.int('Clone only this many commits').optional(),
   refspec_branch: safe.operand('The branches to fetch').default('*'),
   refspec_tag: safe.operand('The tags to fetch').default('*'),
-  ...access,
+  ...accessParams,
 };
 export type Latest = Args<typeof latestParams>;
 
@@ -47,6 +45,10 @@ export interface Revision {
   readonly label: string;
 }
 
+export function isCommitId(rev: string): boolean {
+  return /^[\da-f]{4,64}$/i.test(rev);
+}
+
 export function short(commit: string | undefined): string {
   return commit?.slice(0, 7) ?? 'None';
 }
@@ -55,7 +57,7 @@ export function short(commit: string | undefined): string {
 export function findRevision({ rev, remote, depth }: Latest, refs: ReadonlyMap<string, string>): Revision | undefined {
   const found = (kind: Revision['kind'], name: string, commit: string | undefined): Revision | undefined =>
     commit === undefined ? undefined : { kind, commit, label: `${name} (${short(commit)})` };
-  const commit = /^[\da-f]{4,64}$/i.test(rev) ? rev.toLowerCase() : undefined;
+  const commit = isCommitId(rev) ? rev.toLowerCase() : undefined;
   const revision: Revision | undefined =
     rev === 'HEAD'
       ? found('head', 'remote HEAD', refs.get(rev))
@@ -72,7 +74,14 @@ export function findRevision({ rev, remote, depth }: Latest, refs: ReadonlyMap<s
   return revision;
 }
 
-export interface TrackingChange {
+/** One run of `git.latest` on a working copy: its repository, its arguments and the commit that it must reach. */
+export interface Checkout {
+  readonly git: Git;
+  readonly a: Latest;
+  readonly revision: Revision;
+}
+
+interface TrackingChange {
   /** These words complete "Tracking branch was …". */
   readonly words: string;
   readonly apply: () => Promise<void>;
@@ -80,20 +89,18 @@ export interface TrackingChange {
 
 /** A branch tracks a `rev` that is a branch, and nothing if it is a tag or a commit. */
 export async function trackingChange(
-  git: Git,
-  a: Latest,
-  revision: Revision,
-  branch: string | undefined,
+  { git, a, revision }: Checkout,
+  branch?: string,
 ): Promise<TrackingChange | undefined> {
   if (branch === undefined || revision.kind === 'head') return undefined;
   const [remoteKey, mergeKey, ref] = [`branch.${branch}.remote`, `branch.${branch}.merge`, `refs/heads/${a.rev}`];
-  const merge = await git.ask('config', '--local', '--', mergeKey);
+  const merge = await git.setting(mergeKey);
   if (revision.kind !== 'branch') {
     return merge === undefined
       ? undefined
       : { words: 'unset', apply: async () => void (await git.run('branch', '--unset-upstream', branch)) };
   }
-  if (merge === ref && (await git.ask('config', '--local', '--', remoteKey)) === a.remote) return undefined;
+  if (merge === ref && (await git.setting(remoteKey)) === a.remote) return undefined;
   return {
     words: `${merge === undefined ? 'set' : 'updated'} to ${a.remote}/${a.rev}`,
     apply: async () => {
@@ -104,14 +111,9 @@ export async function trackingChange(
 }
 
 /** The last steps of both a clone and an update. A new branch is made to track silently, as git itself would do. */
-export async function finishCheckout(
-  git: Git,
-  a: Latest,
-  revision: Revision,
-  progress: Progress,
-  isNewBranch: boolean,
-): Promise<void> {
-  const tracking = await trackingChange(git, a, revision, await git.branch());
+export async function finishCheckout(checkout: Checkout, progress: Progress, isNewBranch: boolean): Promise<void> {
+  const { git, a } = checkout;
+  const tracking = await trackingChange(checkout, await git.branch());
   await tracking?.apply();
   if (tracking && !isNewBranch) progress.notes.push(`Tracking branch was ${tracking.words}`);
   if (a.submodules)

@@ -9,19 +9,17 @@ import { equal } from '../../../value/compare.js';
 import { repr } from '../../../value/repr.js';
 import { Dict, dict } from '../../../value/value.js';
 import { GitConfig, gitConfigParams, wantedValues } from '../repository/config.js';
-import { initOptions, initParams } from '../repository/init.js';
-import { Git, gitParams, shownUrl } from '../repository/repository.js';
+import { accessParams, cwd, Git, initOptions, initParams, shownUrl, url } from '../repository/repository.js';
 import { detached } from './detached.js';
 import { latest } from './latest.js';
-import { cloneInto, emptyFolder, isRepository, onceGitCanRun, sentences } from './progress.js';
+import { emptyFolder, isRepository, onceGitCanRun, sentences } from './progress.js';
 
-const { url, cwd, ...access } = gitParams;
-const { user, password, output_encoding } = access;
+const { user, password, output_encoding } = accessParams;
 const scope = { repo: cwd.optional(), global: gitConfigParams.global, user, password, output_encoding };
 
 const cloned = defineState({
   summary: 'Make sure that a repository has been cloned, without ever updating it.',
-  params: { name: url, target: cwd, branch: safe.operand('The branch to be on').optional(), ...access },
+  params: { name: url, target: cwd, branch: safe.operand('The branch to be on').optional(), ...accessParams },
   plan: (a, ctx, { saltenv }) => {
     const open = (): Promise<Git> => Git.in(ctx, a.target, { ...a, url: a.name, saltenv });
     const where = `cloned to ${a.target}${a.branch ? ` with branch '${a.branch}'` : ''}`;
@@ -29,7 +27,7 @@ const cloned = defineState({
     const isNew = dict({ new: `${shown} => ${a.target}` });
     if (namesIn(a.target).length === 0) {
       return pending(`${shown} would be ${where}`, isNew, async () => {
-        await cloneInto(await open(), option('--branch', branch));
+        await (await open()).clone(option('--branch', branch));
         return succeeded(`${shown} ${where}`, isNew);
       });
     }
@@ -101,21 +99,17 @@ const config_set = defineState({
     const values = wantedValues(a);
     const key = `${a.global ? 'Global key ' : ''}'${a.name}'`;
     const shown = a.value === null ? repr(values) : `'${a.value}'`;
-    return onceGitCanRun(
-      ctx,
-      a.user,
-      [`${key} would be added as ${shown}`, dict({ old: null, new: values })],
-      async () => {
-        const config = await GitConfig.of(ctx, a.repo, a);
-        const old = a.global || isDirectory(a.repo ?? '') ? await config.values(a.name) : null;
-        if (equal(old, values)) return settled(`${key} is already set to ${shown}`);
-        const [verb, change] = [old === null ? 'added as' : 'set to', dict({ old, new: values })];
-        return pending(`${key} would be ${verb} ${shown}`, change, async () => {
-          await config.set(a.name, values);
-          return succeeded(`${key} was ${verb} ${shown}`, dict().set(a.name, change));
-        });
-      },
-    );
+    const guess = `${key} would be added as ${shown}`;
+    return onceGitCanRun(ctx, a.user, [guess, dict({ old: null, new: values })], async () => {
+      const config = await GitConfig.of(ctx, a.repo, a);
+      const old = a.global || isDirectory(a.repo ?? '') ? await config.values(a.name) : null;
+      if (equal(old, values)) return settled(`${key} is already set to ${shown}`);
+      const [verb, change] = [old === null ? 'added as' : 'set to', dict({ old, new: values })];
+      return pending(`${key} would be ${verb} ${shown}`, change, async () => {
+        await config.set(a.name, values);
+        return succeeded(`${key} was ${verb} ${shown}`, dict().set(a.name, change));
+      });
+    });
   },
 });
 

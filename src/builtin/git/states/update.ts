@@ -1,19 +1,21 @@
 import { CommandError } from '../../../core/errors.js';
 import { explained } from '../../../plugin/perform.js';
-import { type Plan, pending, type Report, settled, succeeded } from '../../../plugin/state.js';
+import { type Plan, pending, settled, succeeded } from '../../../plugin/state.js';
 import { flag } from '../../../system/command/tool.js';
 import { fnmatch } from '../../../value/glob.js';
 import { dict } from '../../../value/value.js';
 import { type Git, shownUrl } from '../repository/repository.js';
-import { Progress, sentences } from './progress.js';
-import { finishCheckout, type Latest, type Revision, short, trackingChange } from './revision.js';
+import { type Progress, sentences, withProgress } from './progress.js';
+import { type Checkout, finishCheckout, type Latest, short, trackingChange } from './revision.js';
 
 const FETCH_FAILED =
   "Fetch failed. Set 'force_fetch' to True to force the fetch if the failure was due to not being able to " +
   'fast-forward. Output of the fetch command follows:\n\n';
 
+const TRACKED_CHANGES = ['--porcelain', '--untracked-files=no', '--ignore-submodules=untracked'];
+
 /** An existing working copy, as it was found. */
-interface WorkingCopy {
+interface WorkingCopy extends Checkout {
   readonly head: string | undefined;
   readonly branch: string | undefined;
   /** The branch to change to, if that is not the present one, and whether it must be made. */
@@ -38,28 +40,21 @@ export async function fetchInto(git: Git, a: Latest, refspecs: readonly string[]
 }
 
 export function remoteUrl(git: Git, a: Pick<Latest, 'remote'>): Promise<string | undefined> {
-  return git.ask('config', '--local', '--', `remote.${a.remote}.url`);
+  return git.setting(`remote.${a.remote}.url`);
 }
 
-export async function setRemoteUrl(
-  git: Git,
-  a: Latest,
-  url: string | undefined,
-  { notes, changes }: Progress,
-): Promise<void> {
+export async function setRemoteUrl(git: Git, a: Latest, url: string | undefined, progress: Progress): Promise<void> {
   if (git.isOwnUrl(url)) return;
   await git.run('remote', url === undefined ? 'add' : 'set-url', '--', a.remote, git.url);
   const shown = shownUrl(a.name);
-  if (url === undefined) changes.set('new', `${shown} => ${a.remote}`);
-  notes.push(`Remote '${a.remote}' ${url === undefined ? 'set' : `changed from ${shownUrl(url)}`} to ${shown}`);
+  if (url === undefined) progress.changes.set('new', `${shown} => ${a.remote}`);
+  progress.notes.push(
+    `Remote '${a.remote}' ${url === undefined ? 'set' : `changed from ${shownUrl(url)}`} to ${shown}`,
+  );
 }
 
-async function inspect(
-  git: Git,
-  a: Latest,
-  revision: Revision,
-  refs: ReadonlyMap<string, string>,
-): Promise<WorkingCopy> {
+async function inspect(checkout: Checkout, refs: ReadonlyMap<string, string>): Promise<WorkingCopy> {
+  const { git, a, revision } = checkout;
   const [head, branch, url, tags] = await Promise.all([
     git.commitOf('HEAD'),
     git.branch(),
@@ -86,6 +81,7 @@ async function inspect(
     (tag) => a.fetch_tags && a.depth === null && fnmatch(tag, a.refspec_tag) && !tags.includes(tag),
   );
   return {
+    ...checkout,
     head,
     branch,
     switchTo,
@@ -93,25 +89,19 @@ async function inspect(
     url,
     newTags,
     isNewBranch: switchTo !== undefined && base === undefined,
-    dirty:
-      (await git.run(
-        '--no-optional-locks',
-        'status',
-        '--porcelain',
-        '--untracked-files=no',
-        '--ignore-submodules=untracked',
-      )) !== '',
+    dirty: (await git.run('--no-optional-locks', 'status', ...TRACKED_CHANGES)) !== '',
     mustFetch: !copy?.startsWith(revision.commit) || newTags.length > 0,
     staleTags: tags.filter((tag) => a.sync_tags && !remoteTags.includes(tag)),
   };
 }
 
-async function isFastForward(git: Git, { base }: WorkingCopy, revision: Revision): Promise<boolean> {
+async function isFastForward({ git, base, revision }: WorkingCopy): Promise<boolean> {
   return base === undefined || (await git.ask('merge-base', '--is-ancestor', base, revision.commit)) !== undefined;
 }
 
 /** An update that would lose local work fails unless the state forces it. */
-function requireForce(a: Latest, found: WorkingCopy, revision: Revision, fastForward: boolean): void {
+function requireForce(found: WorkingCopy, fastForward: boolean): void {
+  const { a, revision } = found;
   const after = found.switchTo ? ` (after checking out local branch '${found.switchTo}')` : '';
   if (found.dirty && !a.force_reset) {
     throw new CommandError(
@@ -135,7 +125,7 @@ function requireForce(a: Latest, found: WorkingCopy, revision: Revision, fastFor
   );
 }
 
-function refspecsFor(a: Latest, revision: Revision): string[] {
+function refspecsFor({ a, revision }: Checkout): string[] {
   const [branches, tags] =
     a.depth === null || revision.kind === 'head' ? [a.refspec_branch, a.refspec_tag] : [a.rev, a.rev];
   const isShallow = a.depth !== null;
@@ -145,13 +135,8 @@ function refspecsFor(a: Latest, revision: Revision): string[] {
   ];
 }
 
-async function download(
-  git: Git,
-  a: Latest,
-  found: WorkingCopy,
-  revision: Revision,
-  progress: Progress,
-): Promise<void> {
+async function download(found: WorkingCopy, progress: Progress): Promise<void> {
+  const { git, a, revision } = found;
   const { notes, changes } = progress;
   await setRemoteUrl(git, a, found.url, progress);
   if (found.staleTags.length > 0) {
@@ -160,7 +145,7 @@ async function download(
     notes.push(`The following tags were removed from the local checkout: ${found.staleTags.join(', ')}`);
   }
   if (!found.mustFetch) return;
-  if (await fetchInto(git, a, refspecsFor(a, revision)))
+  if (await fetchInto(git, a, refspecsFor(found)))
     notes.push(`${shownUrl(a.name)} was fetched, resulting in updated refs`);
   if (found.newTags.length > 0) changes.set('new_tags', found.newTags);
   if (!(await git.commitOf(revision.commit))) {
@@ -168,16 +153,11 @@ async function download(
   }
 }
 
-async function moveHead(
-  git: Git,
-  a: Latest,
-  found: WorkingCopy,
-  revision: Revision,
-  progress: Progress,
-): Promise<void> {
+async function moveHead(found: WorkingCopy, progress: Progress): Promise<void> {
+  const { git, a, revision } = found;
   const { notes, changes } = progress;
-  const fastForward = await isFastForward(git, found, revision);
-  requireForce(a, found, revision, fastForward);
+  const fastForward = await isFastForward(found);
+  requireForce(found, fastForward);
   if (found.switchTo) {
     const where = found.isNewBranch ? ['-b', found.switchTo, revision.commit] : [found.switchTo];
     await git.run('checkout', ...flag('--force', a.force_checkout), ...where, '--');
@@ -204,20 +184,16 @@ async function moveHead(
   }
   const now = await git.commitOf('HEAD');
   if (now !== found.head) changes.set('revision', dict({ old: found.head ?? null, new: now }));
-  await finishCheckout(git, a, revision, progress, found.isNewBranch);
+  await finishCheckout(found, progress, found.isNewBranch);
 }
 
-function headNotUpdated(found: WorkingCopy, revision: Revision): string {
-  return `${revision.label} is already present and local HEAD (${short(found.head)}) does not match, but update_head=False. HEAD has not been updated locally.`;
+function headNotUpdated({ revision, head }: WorkingCopy): string {
+  return `${revision.label} is already present and local HEAD (${short(head)}) does not match, but update_head=False. HEAD has not been updated locally.`;
 }
 
 /** `fastForward` is unknown until the revision has been fetched. */
-function movePrediction(
-  a: Latest,
-  found: WorkingCopy,
-  revision: Revision,
-  fastForward: boolean | undefined,
-): string | undefined {
+function movePrediction(found: WorkingCopy, fastForward: boolean | undefined): string | undefined {
+  const { a, revision } = found;
   const how = fastForward === undefined ? 'updated' : fastForward ? 'fast-forwarded' : 'hard-reset';
   if (found.isNewBranch)
     return `New branch '${found.switchTo}' would be checked out, with ${revision.label} as a starting point`;
@@ -231,13 +207,9 @@ function movePrediction(
   );
 }
 
-export async function planUpdate(
-  git: Git,
-  a: Latest,
-  revision: Revision,
-  refs: ReadonlyMap<string, string>,
-): Promise<Plan> {
-  const found = await inspect(git, a, revision, refs);
+export async function planUpdate(checkout: Checkout, refs: ReadonlyMap<string, string>): Promise<Plan> {
+  const { git, a, revision } = checkout;
+  const found = await inspect(checkout, refs);
   const isThere = found.head?.startsWith(revision.commit) === true;
   if (isThere && found.dirty && a.force_reset !== true) {
     return settled(
@@ -245,34 +217,30 @@ export async function planUpdate(
     );
   }
   const moves = a.update_head || isThere || found.switchTo !== undefined;
-  const fastForward = found.mustFetch ? undefined : await isFastForward(git, found, revision);
-  if (moves) requireForce(a, found, revision, fastForward ?? true);
-  const tracking = moves ? await trackingChange(git, a, revision, a.branch ?? found.branch) : undefined;
+  const fastForward = found.mustFetch ? undefined : await isFastForward(found);
+  if (moves) requireForce(found, fastForward ?? true);
+  const tracking = moves ? await trackingChange(found, a.branch ?? found.branch) : undefined;
   const actions = [
     !git.isOwnUrl(found.url) &&
       `Remote '${a.remote}' would be changed from ${shownUrl(found.url ?? 'None')} to ${shownUrl(a.name)}`,
     found.mustFetch && `Remote '${a.remote}' would be fetched`,
     found.staleTags.length > 0 &&
       `The following tags would be removed from the local checkout: ${found.staleTags.join(', ')}`,
-    moves && movePrediction(a, found, revision, fastForward),
+    moves && movePrediction(found, fastForward),
     tracking && `Tracking branch would be ${tracking.words}`,
   ].filter((action) => typeof action === 'string');
   // Submodules are brought up to date even when the repository itself is.
   const isSettled = actions.length === 0;
-  if (isSettled && !(moves && a.submodules))
-    return settled(moves ? upToDate(a.target) : headNotUpdated(found, revision));
-  const apply = async (progress: Progress): Promise<Report> => {
-    await download(git, a, found, revision, progress);
-    if (!moves) return succeeded(headNotUpdated(found, revision), progress.changes);
-    await moveHead(git, a, found, revision, progress);
+  if (isSettled && !(moves && a.submodules)) return settled(moves ? upToDate(a.target) : headNotUpdated(found));
+  const apply = withProgress(async (progress) => {
+    await download(found, progress);
+    if (!moves) return succeeded(headNotUpdated(found), progress.changes);
+    await moveHead(found, progress);
     const { notes, changes } = progress;
     return succeeded(changes.has('revision') ? sentences(notes) : upToDate(a.target, notes), changes);
-  };
+  });
   const change = moves && !isThere ? dict({ old: found.head ?? null, new: revision.commit }) : undefined;
-  const plan = pending(
-    sentences(actions),
-    dict({ revision: change, 'forced update': (isThere && found.dirty) || undefined }),
-    () => Progress.of(apply),
-  );
+  const changes = dict({ revision: change, 'forced update': (isThere && found.dirty) || undefined });
+  const plan = pending(sentences(actions), changes, apply);
   return isSettled ? { ...plan, predicted: succeeded(upToDate(a.target)) } : plan;
 }
