@@ -32,6 +32,11 @@ function reading(summary: string, read: (host: HostFiles, ctx: Context) => Value
   return defineFunction({ summary, params: {}, run: (_, ctx) => read(new HostFiles(), ctx) });
 }
 
+/** A reading that maps a name from each line of a kernel table to that line's figures. */
+function table(summary: string, read: (host: HostFiles) => [Value, Value][]): FunctionSpec {
+  return reading(summary, (host) => new Dict(read(host)));
+}
+
 async function printedLines(words: readonly string[], ctx: Context): Promise<string[]> {
   // In the C locale, `ps` would print other scripts as question marks.
   return (await runTool(ctx, words, { env: { LC_ALL: 'C.UTF-8' } })).split('\n').filter(Boolean);
@@ -70,58 +75,41 @@ function cpuStatistic([name = '', ...values]: readonly string[]): [Value, Value]
 }
 
 /** The tables in /proc/net/netstat: a line of names, then a line of values. */
-function networkStatistics(host: HostFiles): Dict {
+function networkStatistics(host: HostFiles): [Value, Value][] {
   const tables = host.fields('/proc/net/netstat');
-  const pairs = tables.flatMap(([name, names], at): [Value, Value][] =>
+  return tables.flatMap(([name, names], at): [Value, Value][] =>
     at % 2 === 0 ? [[name, counters(names, tables[at + 1]?.[1].split(' ') ?? [])]] : [],
   );
-  return new Dict(pairs);
 }
 
 export const functions: FunctionTable = runningIn('daemon', {
   uptime: reading('Say how long the machine has been up.', (_, ctx) => describeUptime(ctx)),
-  loadavg: reading(
-    'Give the load averages.',
-    () => new Dict(loadavg().map((load, at) => [`${[1, 5, 15][at]}-min`, new Float(load)])),
+  loadavg: table('Give the load averages.', () =>
+    loadavg().map((load, at) => [`${[1, 5, 15][at]}-min`, new Float(load)]),
   ),
   nproc: reading('Give the number of processors.', (_, ctx) => ctx.grains.get('num_cpus') ?? cpus().length),
   version: reading("Give the kernel's description of itself.", (host) => host.text('/proc/version')),
-  meminfo: reading(
-    'Give the memory figures.',
-    (host) =>
-      new Dict(
-        host
-          .fields('/proc/meminfo')
-          .map(([name, text]) => [name, dict({ value: text.split(' ')[0], unit: text.split(' ')[1] })]),
-      ),
+  meminfo: table('Give the memory figures.', (host) =>
+    host
+      .fields('/proc/meminfo')
+      .map(([name, text]) => [name, dict({ value: text.split(' ')[0], unit: text.split(' ')[1] })]),
   ),
-  cpuinfo: reading(
-    'Describe the processor.',
-    (host) =>
-      new Dict(host.fields('/proc/cpuinfo').map(([name, text]) => [name, name === 'flags' ? text.split(' ') : text])),
+  cpuinfo: table('Describe the processor.', (host) =>
+    host.fields('/proc/cpuinfo').map(([name, text]) => [name, name === 'flags' ? text.split(' ') : text]),
   ),
-  cpustats: reading("Give the processor's counters.", (host) => new Dict(host.rows('/proc/stat').map(cpuStatistic))),
-  vmstats: reading(
-    "Give the virtual memory's counters.",
-    (host) => new Dict(host.rows('/proc/vmstat').map(([name = '', value]) => [name, counter(value)])),
+  cpustats: table("Give the processor's counters.", (host) => host.rows('/proc/stat').map(cpuStatistic)),
+  vmstats: table("Give the virtual memory's counters.", (host) =>
+    host.rows('/proc/vmstat').map(([name = '', value]) => [name, counter(value)]),
   ),
-  diskstats: reading(
-    "Give each disk's counters.",
-    (host) =>
-      new Dict(
-        host.rows('/proc/diskstats').map((row) => [row[2] ?? '', counters(`major minor device ${DISK_COUNTERS}`, row)]),
-      ),
+  diskstats: table("Give each disk's counters.", (host) =>
+    host.rows('/proc/diskstats').map((row) => [row[2] ?? '', counters(`major minor device ${DISK_COUNTERS}`, row)]),
   ),
-  netdev: reading(
-    "Give each interface's counters.",
-    (host) =>
-      new Dict(
-        host
-          .fields('/proc/net/dev')
-          .map(([iface, text]) => [iface, dict({ iface }).update(counters(NETWORK_COUNTERS, text.split(/\s+/)))]),
-      ),
+  netdev: table("Give each interface's counters.", (host) =>
+    host
+      .fields('/proc/net/dev')
+      .map(([iface, text]) => [iface, dict({ iface }).update(counters(NETWORK_COUNTERS, text.split(/\s+/)))]),
   ),
-  netstats: reading("Give the network protocols' counters.", networkStatistics),
+  netstats: table("Give the network protocols' counters.", networkStatistics),
   procs: reading(
     "Give each process's user and command, by its ID.",
     async (_, ctx) => new Dict((await processes(ctx)).map(({ pid, user, cmd }) => [pid, dict({ user, cmd })])),
@@ -167,12 +155,10 @@ export const functions: FunctionTable = runningIn('daemon', {
       const usage = new Dict();
       for (const path of [...paths, ...mounts]) {
         const space = await statfs(path, { bigint: true }).catch(() => undefined);
-        if (space)
-          usage.set(
-            path,
-            dict({ available: integer(space.bavail * space.bsize), total: integer(space.blocks * space.bsize) }),
-          );
-        else if (paths.includes(path)) throw new CommandError(`The file system of '${path}' cannot be read`);
+        if (!space && paths.includes(path)) throw new CommandError(`The file system of '${path}' cannot be read`);
+        if (!space) continue;
+        const { bavail, blocks, bsize } = space;
+        usage.set(path, dict({ available: integer(bavail * bsize), total: integer(blocks * bsize) }));
       }
       return usage;
     },

@@ -93,9 +93,9 @@ export function settled(comment: string, dryRunComment: string = comment): Plan 
   return { predicted: succeeded(dryRunComment), apply: () => succeeded(comment) };
 }
 
-/** The state cannot be reached, and a dry run says so too. */
-export function impossible(comment: string): Plan {
-  return { predicted: failed(comment), apply: () => failed(comment) };
+/** The state cannot be reached, and a dry run says so too, perhaps in other words. */
+export function impossible(comment: string, dryRunComment: string = comment): Plan {
+  return { predicted: failed(dryRunComment), apply: () => failed(comment) };
 }
 
 /** The plan of a state that has work to do. The comment and changes are the dry run's. */

@@ -6,8 +6,9 @@ import { splitWords } from '../../core/shell-words.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { Param, p } from '../../plugin/params.js';
+import { toItems } from '../../system/command/params.js';
 import { fileParam } from '../../system/files/arguments.js';
-import { isDirectory, isFile, walk } from '../../system/files/inspect.js';
+import { isDirectory, isFile, pathsBelow } from '../../system/files/inspect.js';
 import { bareLines } from '../../system/files/lines.js';
 import { makeFolders } from '../../system/files/permissions.js';
 import { Source } from '../../system/files/sources.js';
@@ -29,18 +30,8 @@ import {
   trimParam,
 } from './formats/read.js';
 
-function toNames(value: Value): string[] {
-  if (value === null) return [];
-  return (
-    sequenceOf(value)?.map(str) ??
-    str(value)
-      .split(',')
-      .map((name) => name.trim())
-  );
-}
-
-const sources = new Param('Paths or globs: a list, or text with commas', 'list', toNames);
-const excludes = new Param('Members to leave out: a list, or text with commas', 'list', toNames).default(null);
+const sources = new Param('Paths or globs: a list, or text with commas', 'list', toItems);
+const excludes = new Param('Members to leave out: a list, or text with commas', 'list', toItems).default(null);
 const template = fileParam.text('The engine that renders the paths: jinja');
 const runas = fileParam.text('The user to run it as');
 const cwd = fileParam.text('The folder to run it in');
@@ -57,7 +48,7 @@ const clean = p.bool("Remove it from the minion's cache afterwards").default(fal
 
 interface Invocation {
   readonly template: string | null;
-  readonly runas?: string | null;
+  readonly runas?: Value;
   readonly cwd?: string | null;
 }
 
@@ -77,7 +68,7 @@ async function expanded(ctx: Context, patterns: readonly string[], a: Invocation
 }
 
 /** Runs a program and returns the lines that it prints, with its exit status. */
-async function runTool(
+async function runArchiver(
   ctx: Context,
   words: readonly string[],
   paths: readonly string[],
@@ -101,7 +92,8 @@ function compressor(program: string, summary: string, key: 'sourcefile' | 'gzipf
       runas,
       options: p.str('More options').optional(),
     },
-    run: async (a, ctx) => runTool(ctx, [program, ...splitWords(a.options ?? '')], [await rendered(ctx, a[key], a)], a),
+    run: async (a, ctx) =>
+      runArchiver(ctx, [program, ...splitWords(a.options ?? '')], [await rendered(ctx, a[key], a)], a),
   });
 }
 
@@ -112,12 +104,9 @@ async function withArchive(
   use: (archive: Archive) => Promise<Value>,
 ): Promise<Value> {
   const source = new Source(ctx, a.name, a.saltenv, a.source_hash);
-  const checksum = await source.expectedChecksum({ ...a, source_hash_name: null, skip_verify: a.source_hash === null });
-  const result = await use({
-    path: await source.fetch({ checksum, useEtag: a.use_etag }),
-    format,
-    shown: source.shown,
-  });
+  const checksum = await source.expectedChecksum({ skip_verify: a.source_hash === null });
+  const path = await source.fetch({ checksum, use_etag: a.use_etag });
+  const result = await use({ path, format, shown: source.shown });
   if (a.clean) source.forget();
   return result;
 }
@@ -135,7 +124,7 @@ function zipEntries(paths: readonly string[], base: string | null): Map<string, 
     if (base === null && !given.startsWith('/')) throw new ArgumentError("Relative paths require the 'cwd' parameter");
     const root = resolve(base ?? '/', given);
     if (!isFile(root) && !isDirectory(root)) throw new CommandError(`${root} is not a file or folder`);
-    for (const path of [root, ...Array.from(walk(root), (entry) => entry.path)]) {
+    for (const path of [root, ...pathsBelow(root)]) {
       const member = relative(base !== null && isWithin(resolve(base), path) ? base : '/', path) || '.';
       if (isFile(path) || isDirectory(path)) entries.set(isFile(path) ? member : `${member}/`, path);
     }
@@ -188,23 +177,15 @@ export const functions: FunctionTable = {
       extract_perms: p.bool('Use the modes in the archive').default(true),
     },
     async run(a, ctx) {
-      const how = { template: a.template };
-      const [path, folder] = [await rendered(ctx, a.zip_file, how), resolve(await rendered(ctx, a.dest, how))];
+      const [path, folder] = [await rendered(ctx, a.zip_file, a), resolve(await rendered(ctx, a.dest, a))];
       const archive: Archive = { path, format: 'zip', shown: path, password: a.password };
       const members = await listMembers(archive, ctx.signal);
       const select = (member: Member): boolean => !a.excludes.includes(member.name);
+      const options = { ...PLAIN_EXTRACTION, select, keepModes: a.extract_perms };
       makeFolders(folder);
-      await extractArchive(
-        archive,
-        members,
-        folder,
-        { ...PLAIN_EXTRACTION, select, keepModes: a.extract_perms },
-        ctx.signal,
-      );
-      return trimmed(
-        members.filter(select).map((member) => member.name),
-        a.trim_output,
-      );
+      await extractArchive({ archive, members, folder, options, signal: ctx.signal });
+      const names = members.filter(select).map((member) => member.name);
+      return trimmed(names, a.trim_output);
     },
   }),
   zip: defineFunction({
@@ -218,10 +199,9 @@ export const functions: FunctionTable = {
       zip64: p.ignored('Use archive.cmd_zip for an archive over 2 GiB.', false),
     },
     async run(a, ctx) {
-      const how = { template: a.template, cwd: a.cwd };
-      const entries = zipEntries(await expanded(ctx, a.sources, how), a.cwd);
+      const entries = zipEntries(await expanded(ctx, a.sources, a), a.cwd);
       const { writeZip } = await import('./formats/write-zip.js');
-      await writeZip(await rendered(ctx, a.zip_file, how), entries);
+      await writeZip(await rendered(ctx, a.zip_file, a), entries);
       return [...entries.keys()];
     },
   }),
@@ -239,7 +219,7 @@ export const functions: FunctionTable = {
     examples: ["salt '*' archive.tar czf /tmp/logs.tgz '/var/log/*.log'"],
     async run(a, ctx) {
       const words = ['tar', ...splitWords(a.options), a.tarfile, ...(a.dest === null ? [] : ['-C', a.dest])];
-      return runTool(ctx, words, await expanded(ctx, a.sources, a), a);
+      return runArchiver(ctx, words, await expanded(ctx, a.sources, a), a);
     },
   }),
   gzip: compressor('gzip', 'Compress a file with gzip.', 'sourcefile'),
@@ -247,7 +227,7 @@ export const functions: FunctionTable = {
   cmd_zip: defineFunction({
     summary: 'Make a zip archive with the zip program.',
     params: { zip_file, sources, template, cwd, runas },
-    run: async (a, ctx) => runTool(ctx, ['zip', '-r', a.zip_file], await expanded(ctx, a.sources, a), a),
+    run: async (a, ctx) => runArchiver(ctx, ['zip', '-r', a.zip_file], await expanded(ctx, a.sources, a), a),
   }),
   cmd_unzip: defineFunction({
     summary: 'Extract a zip archive with the unzip program. Other users can see a password on its command line.',
@@ -264,7 +244,7 @@ export const functions: FunctionTable = {
     async run(a, ctx) {
       const options = [...(a.password ? ['-P', a.password] : []), ...splitWords(a.options ?? '')];
       const words = ['unzip', ...options, a.zip_file, '-d', a.dest, ...(a.excludes.length > 0 ? ['-x'] : [])];
-      const { value, retcode } = await runTool(ctx, words, a.excludes, a);
+      const { value, retcode } = await runArchiver(ctx, words, a.excludes, a);
       const lines = (sequenceOf(value) ?? []).map(str);
       if (retcode !== 0) throw new CommandError(lines.join('\n'));
       return trimmed(lines, a.trim_output);

@@ -1,4 +1,7 @@
-import { resolve } from 'node:path';
+import { mkdirSync, readFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import type { Opts } from '../../config/opts.js';
+import { writeAtomic } from '../../core/atomic-write.js';
 import { isWithin } from '../../core/confine.js';
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
@@ -12,6 +15,7 @@ import {
   type StateTable,
   settled,
 } from '../../plugin/state.js';
+import type { Checksum } from '../../system/files/checksums.js';
 import { hashOf } from '../../system/files/content.js';
 import { isDirectory, isFile, statOf } from '../../system/files/inspect.js';
 import { followLinks, withoutTrailingSlashes } from '../../system/files/paths.js';
@@ -22,9 +26,30 @@ import { Dict } from '../../value/value.js';
 import { ARCHIVE_FORMATS, type ArchiveFormat, guessFormat } from './formats/member.js';
 import { parseOptions } from './formats/options.js';
 import { isEncrypted, listMembers } from './formats/read.js';
-import { ExtractionHistory } from './history.js';
 import { type ExtractedArgs, extractedParams } from './params.js';
 import { planUnpacking } from './unpack-plan.js';
+
+const HISTORY_FORMAT = 'v1';
+
+/** Remembers which archive a state last extracted into a folder. */
+class ExtractionHistory {
+  readonly #path: string;
+
+  constructor(opts: Opts, stateId: string, folder: string) {
+    this.#path = join(opts.get('cachedir'), 'archive_hash', hashOf(Buffer.from(`${stateId}\0${resolve(folder)}`)));
+  }
+
+  last(): Checksum | undefined {
+    const [format, type, digest] = isFile(this.#path) ? readFileSync(this.#path, 'utf8').trim().split(' ') : [];
+    return format === HISTORY_FORMAT && type && digest ? { type, digest } : undefined;
+  }
+
+  async record({ type, digest }: Checksum): Promise<void> {
+    if (this.last()?.digest === digest) return;
+    mkdirSync(dirname(this.#path), { recursive: true, mode: 0o700 });
+    await writeAtomic(this.#path, `${HISTORY_FORMAT} ${type} ${digest}\n`, { mode: 0o600 });
+  }
+}
 
 export const states: StateTable = {
   extracted: defineState({
@@ -99,12 +124,10 @@ async function planExtraction(a: ExtractedArgs, ctx: Context, site: StateSite, s
     );
   }
   const shown = source.localPath === undefined ? source.shown : followLinks(source.localPath);
-  const path = await source
-    .fetch({ checksum, skipVerify: a.skip_verify, useEtag: a.use_etag })
-    .catch((error: unknown) => {
-      if (!(error instanceof ChecksumError) || source.localPath === undefined) throw error;
-      throw new CommandError(`${shown} does not match the desired source_hash ${error.expected.digest}`);
-    });
+  const path = await source.fetch({ ...a, checksum }).catch((error: unknown) => {
+    if (!(error instanceof ChecksumError) || source.localPath === undefined) throw error;
+    throw new CommandError(`${shown} does not match the desired source_hash ${error.expected.digest}`);
+  });
   if (format === 'zip' && !a.password && (await isEncrypted({ path, format, shown }))) {
     return impossible(
       `Archive ${shown} is password-protected, but no password was specified. Please set the 'password' argument.`,

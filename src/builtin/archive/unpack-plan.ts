@@ -6,25 +6,24 @@ import { withoutTrailingSlashes } from '../../system/files/paths.js';
 import { makeFolders, Permissions } from '../../system/files/permissions.js';
 import { removeTree } from '../../system/files/trees.js';
 import { Dict, dict } from '../../value/value.js';
-import { chosenMembers, ExtractionRoot, extractArchive } from './formats/extract.js';
-import type { Archive, Member, Sink } from './formats/member.js';
-import type { ExtractOptions } from './formats/options.js';
+import { chosenMembers, ExtractionRoot, extractArchive, type ListedArchive } from './formats/extract.js';
+import type { Member, Sink } from './formats/member.js';
 import { type Contents, contentsOf, foldersAbove, readArchive, trimmed } from './formats/read.js';
 import type { ExtractedArgs } from './params.js';
 
 const DISCARD: Sink = { write: (): void => {}, end: (): void => {} };
 
-/** An archive that is on this machine and has been listed. */
-interface Unpacking {
-  readonly archive: Archive;
-  readonly members: readonly Member[];
-  readonly options: ExtractOptions;
-  /** The destination, with a slash at the end. */
-  readonly folder: string;
+/** The `folder` has a slash at the end. */
+interface Unpacking extends ListedArchive {
   readonly ownership: Permissions;
   /** Whether the archive differs from the one that was extracted last time. */
   readonly isUpdate: boolean;
-  readonly signal: AbortSignal;
+}
+
+/** What the state found on comparing the archive with the folder. */
+interface Comparison extends Unpacking {
+  readonly chosen: readonly Member[];
+  readonly wrongType: readonly string[];
 }
 
 export function planUnpacking(a: ExtractedArgs, job: Unpacking): Plan {
@@ -44,19 +43,17 @@ export function planUnpacking(a: ExtractedArgs, job: Unpacking): Plan {
     );
   }
   const isNeeded = missing || wrongType.length > 0 || a.overwrite;
-  if (!isNeeded && !job.isUpdate) return planOwnership(a, job, chosen);
+  const found = { ...job, chosen, wrongType };
+  if (!isNeeded && !job.isUpdate) return planOwnership(a, found);
   const absence = missing ? ', due to absence of one or more files/dirs' : '';
   const reason = isNeeded ? absence : ', due to source_hash update';
   const cleaning = a.clean ? ', after cleaning destination path(s)' : '';
-  return pending(`Archive ${archive.shown} would be extracted to ${folder}${cleaning}${reason}`, new Dict(), () =>
-    unpack(a, job, chosen, wrongType, reason),
-  );
+  const comment = `Archive ${archive.shown} would be extracted to ${folder}${cleaning}${reason}`;
+  return pending(comment, new Dict(), () => unpack(a, found, reason));
 }
 
-function compareWithDisk(
-  { dirs, files, links }: Contents,
-  root: ExtractionRoot,
-): { missing: boolean; wrongType: string[] } {
+function compareWithDisk(contents: Contents, root: ExtractionRoot): { missing: boolean; wrongType: string[] } {
+  const { dirs, files, links } = contents;
   // An archive need not list its folders, but a file in the place of one is still in the way.
   const listed = new Set(dirs);
   const implied = new Set([...dirs, ...files, ...links].flatMap(foldersAbove).filter((name) => !listed.has(name)));
@@ -80,7 +77,7 @@ function topLevel(chosen: readonly Member[]): string[] {
   return [...contents.top_level_dirs, ...contents.top_level_files, ...contents.top_level_links];
 }
 
-function pathsToOwn(a: ExtractedArgs, { folder, ownership }: Unpacking, chosen: readonly Member[]): string[] {
+function pathsToOwn(a: ExtractedArgs, { folder, ownership, chosen }: Comparison): string[] {
   if (!ownership.user && !ownership.group) return [];
   const root = new ExtractionRoot(folder);
   const ownsFolder = chosen.some(({ name }) => name.startsWith('./'));
@@ -95,9 +92,9 @@ function pathsToOwn(a: ExtractedArgs, { folder, ownership }: Unpacking, chosen: 
   return paths.filter(({ stats }) => ownership.drift(stats).size > 0).map(({ path }) => path);
 }
 
-function planOwnership(a: ExtractedArgs, job: Unpacking, chosen: readonly Member[]): Plan {
+function planOwnership(a: ExtractedArgs, job: Comparison): Plan {
   const present = 'All files in archive are already present';
-  const paths = pathsToOwn(a, job, chosen);
+  const paths = pathsToOwn(a, job);
   if (paths.length === 0) return settled(present);
   const changes = dict({ 'updated ownership': true });
   return pending(`${present}. Ownership would be updated on one or more files/directories.`, changes, () => {
@@ -106,12 +103,7 @@ function planOwnership(a: ExtractedArgs, job: Unpacking, chosen: readonly Member
   });
 }
 
-function removeBeforeExtracting(
-  a: ExtractedArgs,
-  folder: string,
-  chosen: readonly Member[],
-  wrongType: readonly string[],
-): Dict {
+function removeBeforeExtracting(a: ExtractedArgs, { folder, chosen, wrongType }: Comparison): Dict {
   if (a.clean_parent) {
     return dict(removeTree(folder) ? { removed: `Directory ${folder} was removed prior to the extraction` } : {});
   }
@@ -120,25 +112,19 @@ function removeBeforeExtracting(
   return dict(removed.length > 0 ? { removed: removed.map((name) => join(folder, name)) } : {});
 }
 
-async function unpack(
-  a: ExtractedArgs,
-  job: Unpacking,
-  chosen: readonly Member[],
-  wrongType: readonly string[],
-  reason: string,
-): Promise<Report> {
-  const { archive, members, options, folder, ownership } = job;
+async function unpack(a: ExtractedArgs, job: Comparison, reason: string): Promise<Report> {
+  const { archive, members, options, folder, ownership, wrongType } = job;
   const limit = a.trim_output;
   ownership.access();
   // Listing a zip archive does not read its files, so damage or a wrong password would show only after the cleaning.
   if (archive.format === 'zip' && (a.password || a.clean || a.clean_parent || wrongType.length > 0)) {
     await readArchive(archive, () => DISCARD, job.signal);
   }
-  const changes = removeBeforeExtracting(a, folder, chosen, wrongType);
+  const changes = removeBeforeExtracting(a, job);
   if (!isDirectory(folder)) changes.set('directories_created', [folder]);
   makeFolders(folder, new Permissions(ownership.user));
-  await extractArchive(archive, members, folder, options, job.signal);
-  const unowned = pathsToOwn(a, job, chosen);
+  await extractArchive(job);
+  const unowned = pathsToOwn(a, job);
   for (const path of unowned) ownership.enforce(path);
   if (unowned.length > 0) changes.set('updated ownership', true);
   const names = members

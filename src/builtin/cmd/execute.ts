@@ -19,7 +19,7 @@ export function settingsInOrder(positional: string): CommandParams {
 }
 
 /** Whether the operator called the function, as opposed to a template or a state. */
-export function isCalledDirectly(ctx: Context): boolean {
+function isCalledDirectly(ctx: Context): boolean {
   return ctx.job.fun.startsWith('cmd.');
 }
 

@@ -1,6 +1,5 @@
 import { statSync } from 'node:fs';
 import { redactUrl } from '../../core/redact.js';
-import { didYouMean } from '../../core/suggest.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
 import {
@@ -14,9 +13,9 @@ import {
   settled,
 } from '../../plugin/state.js';
 import { commandParams } from '../../system/command/params.js';
-import { GLOBAL_ARGUMENTS } from '../../tree/state/keywords.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, truthy } from '../../value/value.js';
+import { warnOfUnused } from '../file/states/shared-params.js';
 import { execute, resultAsDict } from './execute.js';
 import { missingScript, runScript, scriptParams } from './script.js';
 import { interpretOutput } from './stateful.js';
@@ -80,10 +79,7 @@ function planRun(a: Args<typeof runParams>, ctx: Context, site: StateSite): Plan
 }
 
 function planScript(a: Args<typeof scriptStateParams>, ctx: Context, site: StateSite): Plan {
-  for (const key of a.template ? [] : Array.from(a.kwargs.keys(), str)) {
-    const hint = didYouMean(key, [...Object.keys(scriptStateParams), ...GLOBAL_ARGUMENTS]);
-    site.warn(`The argument '${key}' is unknown and has no effect.${hint}`);
-  }
+  if (!a.template) warnOfUnused(a.kwargs, scriptStateParams, site);
   return planCommand(a, `Command '${a.name}' would have been executed`, new Dict(), async (name) => {
     const [first = '', ...words] = name.split(' ');
     const [source, args] = [a.source ?? first, truthy(a.args) ? a.args : words.join(' ')];

@@ -55,10 +55,8 @@ function notAList(path: string): Plan {
 function planListPresent({ path, current = '' }: Grain, value: Value, ctx: Context): Plan {
   if (truthy(current) && !Array.isArray(current)) return notAList(path);
   const [held, wanted] = [sequenceOf(current) ?? [], sequenceOf(value) ?? [value]];
-  const [known, added] = [true, false].map((isHeld) => wanted.filter((item) => includes(held, item) === isHeld)) as [
-    Value[],
-    Value[],
-  ];
+  const known = wanted.filter((item) => includes(held, item));
+  const added = wanted.filter((item) => !includes(held, item));
   if (added.length === 0) return settled(`Value ${str(value)} is already in grain ${path} (or pending)`);
   const shown = str(Array.isArray(value) ? added : value);
   const prediction =

@@ -36,13 +36,8 @@ function addressList(family: Family): FunctionSpec {
     run: (a) => {
       const wanted = (address: IpNetwork): boolean =>
         a.cidr ? inSubnet(a.cidr, [address]) : a.type === null || address.isPrivate === (a.type === 'private');
-      return [
-        ...new Set(
-          ownAddresses(family, a.interface, a.include_loopback)
-            .filter(wanted)
-            .map(({ address }) => address),
-        ),
-      ];
+      const addresses = ownAddresses(family, a.interface, a.include_loopback).filter(wanted);
+      return [...new Set(addresses.map(({ address }) => address))];
     },
   });
 }
@@ -81,10 +76,8 @@ function aboutInterface(summary: string, answer: (device: NetworkInterface) => V
       const all = readInterfaces(new HostFiles());
       const device = all.find(({ name }) => name === a.iface);
       if (device) return answer(device);
-      return new Outcome(
-        `Interface "${a.iface}" not in available interfaces: "${all.map(({ name }) => name).join('", "')}"`,
-        1,
-      );
+      const names = all.map(({ name }) => name).join('", "');
+      return new Outcome(`Interface "${a.iface}" not in available interfaces: "${names}"`, 1);
     },
   });
 }
@@ -183,13 +176,8 @@ export const functions: FunctionTable = runningIn('daemon', {
     params: {},
     run: async (_, ctx) => {
       const host = new HostFiles();
-      return dict({
-        fqdns: await reverseNames(
-          host,
-          readInterfaces(host).flatMap(({ addresses }) => addresses),
-          ctx.log,
-        ),
-      });
+      const addresses = readInterfaces(host).flatMap((device) => device.addresses);
+      return dict({ fqdns: await reverseNames(host, addresses, ctx.log) });
     },
   }),
 });

@@ -41,15 +41,8 @@ async function readSockets(...protocols: string[]): Promise<OpenSocket[]> {
       const [, local = '', remote = '', code, sizes = '', , , user = '', , inode = ''] = line.trim().split(/\s+/);
       const [sending = '', received = ''] = sizes.split(':').map((size) => String(Number(`0x${size}`)));
       const state = proto.startsWith('tcp') ? TCP_STATES[Number(`0x${code}`) - 1] : undefined;
-      return {
-        proto,
-        local: parseEndpoint(local),
-        remote: parseEndpoint(remote),
-        state,
-        queues: [sending, received],
-        user,
-        inode,
-      };
+      const queues = [sending, received] as const;
+      return { proto, local: parseEndpoint(local), remote: parseEndpoint(remote), state, queues, user, inode };
     });
   });
   return (await Promise.all(tables)).flat();

@@ -22,6 +22,8 @@ const params = {
 };
 type Given = Args<typeof params>;
 
+const WORDS = { add: { verb: 'added', change: 'New' }, update: { verb: 'updated', change: 'Updated' } };
+
 /** What a whole line says comes before the state's other arguments. */
 function keyFrom(text: string, a: Given): PublicKey {
   const line = parseKeyLine(text);
@@ -66,18 +68,12 @@ export const states: StateTable = {
         const comment = alreadyPresent(name, a.user);
         return settled(comment, a.source ? `All host keys in file ${a.source} are already present` : comment);
       }
-      const [verb, change] = edits.some(({ status }) => status === 'update')
-        ? ['updated', 'Updated']
-        : ['added', 'New'];
+      const { verb, change } = WORDS[edits.some(({ status }) => status === 'update') ? 'update' : 'add'];
       const predicted = a.source
         ? edits.map(({ status, key }) => `Set to ${status}: ${key}\n`).join('')
         : `Key ${name} for user ${a.user} is set to be ${verb}`;
-      return saving(
-        file,
-        predicted,
-        `The authorized host key ${name} for user ${a.user} was ${verb}`,
-        dict().set(name, change),
-      );
+      const comment = `The authorized host key ${name} for user ${a.user} was ${verb}`;
+      return saving(file, predicted, comment, dict().set(name, change));
     },
   }),
   absent: defineState({
@@ -120,14 +116,13 @@ export const states: StateTable = {
       const kept: string[] = [];
       for (const key of keys) {
         const status = file.set(key);
-        if (status === 'exists') kept.push(alreadyPresent(key.key, a.user));
-        else changes.set(key.key, status === 'add' ? 'New' : 'Updated');
-        const verb = status === 'add' ? 'added' : 'updated';
-        predicted.push(
-          status === 'exists'
-            ? alreadyPresent(key.key, a.user)
-            : `Key ${key.key} for user ${a.user} is set to be ${verb}`,
-        );
+        if (status === 'exists') {
+          kept.push(alreadyPresent(key.key, a.user));
+          predicted.push(alreadyPresent(key.key, a.user));
+        } else {
+          changes.set(key.key, WORDS[status].change);
+          predicted.push(`Key ${key.key} for user ${a.user} is set to be ${WORDS[status].verb}`);
+        }
       }
       return changes.size === 0
         ? settled(kept.join('\n'))

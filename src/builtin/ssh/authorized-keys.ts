@@ -18,7 +18,7 @@ export interface PublicKey {
   readonly options: readonly string[];
 }
 
-export type KeyStatus = 'add' | 'update' | 'exists';
+type KeyStatus = 'add' | 'update' | 'exists';
 
 export const keyParams = {
   user: p.str('Whose keys'),
@@ -63,7 +63,7 @@ export function parseKeyLine(line: string): PublicKey | undefined {
   return { enc, key, comment, options: options.match(new RegExp(`(?:[^,"]|${QUOTED})+`, 'g')) ?? [] };
 }
 
-export function keysIn(lines: readonly string[]): PublicKey[] {
+function keysIn(lines: readonly string[]): PublicKey[] {
   return lines.flatMap((line) => parseKeyLine(line) ?? []);
 }
 

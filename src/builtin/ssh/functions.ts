@@ -32,7 +32,9 @@ const fromFile = {
   saltenv: p.str('The environment of a `salt://` source').default('base'),
   fingerprint_hash_type,
 };
-const host = knownHostParams;
+const { user: listOwner, hostname, config: listFile, port, fingerprint, ...host } = knownHostParams;
+const { hash_known_hosts, timeout } = host;
+const oneHost = { user: listOwner, hostname, config: listFile, port };
 
 const USUAL_KEYS = ['id_rsa', 'id_dsa', 'id_ecdsa', 'id_ed25519'];
 
@@ -133,32 +135,17 @@ const authorizedKeyFunctions: FunctionTable = {
 const knownHostFunctions: FunctionTable = {
   get_known_host_entries: defineFunction({
     summary: "List a host's keys in a list of known hosts, or give None.",
-    params: { user: host.user, hostname: host.hostname, config: host.config, port: host.port, fingerprint_hash_type },
+    params: { ...oneHost, fingerprint_hash_type },
     run: async (a) => describeHostKeys((await KnownHosts.of(a)).keysOf(a), a.fingerprint_hash_type),
   }),
   recv_known_host_entries: defineFunction({
     summary: 'Ask a host for its keys.',
-    params: {
-      hostname: host.hostname,
-      enc: host.enc,
-      port: host.port,
-      hash_known_hosts: host.hash_known_hosts,
-      timeout: host.timeout,
-      fingerprint_hash_type,
-    },
+    params: { hostname, enc: host.enc, port, hash_known_hosts, timeout, fingerprint_hash_type },
     run: async (a, ctx) => describeHostKeys(await scanHost(ctx, a), a.fingerprint_hash_type),
   }),
   check_known_host: defineFunction({
     summary: 'Tell what setting a known host would do: `add`, `update` or `exists`.',
-    params: {
-      user: host.user,
-      hostname: host.hostname,
-      key: host.key,
-      fingerprint: host.fingerprint,
-      config: host.config,
-      port: host.port,
-      fingerprint_hash_type,
-    },
+    params: { user: listOwner, hostname, key: host.key, fingerprint, config: listFile, port, fingerprint_hash_type },
     run: async (a) => {
       const hosts = await KnownHosts.of(a);
       if (hosts.has({ ...a, enc: null })) return 'exists';
@@ -167,7 +154,7 @@ const knownHostFunctions: FunctionTable = {
   }),
   set_known_host: defineFunction({
     summary: "Put a host's key in a list of known hosts.",
-    params: host,
+    params: knownHostParams,
     run: async (a, ctx) => {
       const hosts = await KnownHosts.of(a);
       const old = hosts.keysOf(a);
@@ -178,7 +165,7 @@ const knownHostFunctions: FunctionTable = {
   }),
   rm_known_host: defineFunction({
     summary: 'Take a host out of a list of known hosts.',
-    params: { user: host.user, hostname: host.hostname, config: host.config, port: host.port },
+    params: oneHost,
     run: async (a) => {
       const hosts = await KnownHosts.of(a);
       const known = hosts.keysOf(a).length > 0;

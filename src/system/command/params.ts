@@ -18,7 +18,8 @@ function toUmask(value: Value): string {
   return str(value).padStart(3, '0').slice(-3);
 }
 
-function toItems(value: Value): string[] {
+/** A list, or text with commas between its items. */
+export function toItems(value: Value): string[] {
   if (typeof value === 'string') return value.split(',').map((item) => item.trim());
   return (sequenceOf(value) ?? (value === null ? [] : [value])).map(str);
 }

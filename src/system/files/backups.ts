@@ -23,7 +23,7 @@ export async function backUpToCache(opts: Opts, path: string): Promise<void> {
   await copyWithAccess(path, join(folder, basename(path) + strftime(now, '_%a_%b_%d_%H:%M:%S_%f_%Y')));
 }
 
-export interface Backup {
+interface Backup {
   readonly location: string;
   /** The time is written as `Mon Jan 05 2026 09:30:00.123456`. */
   readonly time: string;

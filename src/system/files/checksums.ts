@@ -6,7 +6,7 @@ import type { Context } from '../../plugin/context.js';
 import { cacheSource } from '../../tree/fileserver/fetch.js';
 import { isFile } from './inspect.js';
 import { lastPartOf } from './paths.js';
-import { type SignatureArgs, verifySignature } from './signatures.js';
+import { type Retrieval, type SignatureArgs, verifySignature } from './signatures.js';
 
 export interface Checksum {
   readonly type: string;
@@ -39,11 +39,7 @@ export async function resolveChecksum(
   ctx: Context,
   sourceHash: string,
   names: ListedAs,
-  {
-    saltenv,
-    verifySsl,
-    signed,
-  }: { readonly saltenv: string; readonly verifySsl?: boolean; readonly signed?: SignatureArgs },
+  { saltenv, verifySsl, signed }: Retrieval & { readonly signed?: SignatureArgs },
 ): Promise<Checksum> {
   if (!isChecksumList(sourceHash)) return parseChecksum(sourceHash);
   const path = await cacheSource(ctx, sourceHash, saltenv, { verifySsl });

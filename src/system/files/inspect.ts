@@ -42,9 +42,9 @@ export function permissionBits(stats: Pick<Stats, 'mode'>): number {
 
 export interface TreeEntry {
   readonly path: string;
-  /** Of the entry itself, if it is a symbolic link. */
+  /** These describe a symbolic link itself. */
   readonly stats: Stats;
-  /** 1 for what is directly in the root. */
+  /** The depth is 1 for what is directly in the root. */
   readonly depth: number;
 }
 
@@ -60,7 +60,11 @@ export function* walk(root: string, maxDepth: number = Number.POSITIVE_INFINITY,
   }
 }
 
-/** Sorted, and empty if there is no such folder. */
+export function pathsBelow(root: string): string[] {
+  return Array.from(walk(root), ({ path }) => path);
+}
+
+/** The names are sorted, and there are none if there is no such folder. */
 export function namesIn(folder: string): string[] {
   try {
     return readdirSync(systemPath(folder), 'buffer')

@@ -1,6 +1,7 @@
 import { readlinkSync, realpathSync } from 'node:fs';
 import { posix } from 'node:path';
 import { CommandError, errorCode } from '../../core/errors.js';
+import { stripEnd } from '../../value/strings.js';
 import { isLink, lstatOf } from './inspect.js';
 
 const MOST_LINKS = 40;
@@ -31,9 +32,7 @@ export function normalise(path: string): string {
 }
 
 export function withoutTrailingSlashes(path: string): string {
-  let end = path.length;
-  while (path[end - 1] === '/') end--;
-  return path.slice(0, end);
+  return stripEnd(path, '/');
 }
 
 /** Where a write to `path` would land. Links are followed even if what they lead to does not exist yet. */

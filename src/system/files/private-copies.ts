@@ -16,15 +16,15 @@ export async function withPrivateCopies<T>(
 ): Promise<T> {
   if (!files.some((file) => file.startsWith('salt://'))) return use(files.map(expandHome));
   const folder = mkdtempSync(join(tmpdir(), 'saltpan-'));
-  const handOver = (path: string): void => login && chownSync(path, login.identity.user.uid, -1);
   try {
     const paths: string[] = [];
     for (const [at, file] of files.entries()) {
-      const copy = file.startsWith('salt://') ? join(folder, String(at)) : undefined;
-      paths.push(copy ?? expandHome(file));
-      if (!copy) continue;
-      writeFileSync(copy, readWhole(await new Source(ctx, file, saltenv).read()), { mode: 0o600, flag: 'wx' });
-      handOver(copy);
+      const isServed = file.startsWith('salt://');
+      const path = isServed ? join(folder, String(at)) : expandHome(file);
+      paths.push(path);
+      if (!isServed) continue;
+      writeFileSync(path, readWhole(await new Source(ctx, file, saltenv).read()), { mode: 0o600, flag: 'wx' });
+      if (login) chownSync(path, login.identity.user.uid, -1);
     }
     // The folder stays ours, so that the user can put nothing in it.
     chmodSync(folder, 0o711);

@@ -57,12 +57,16 @@ export function checkSignatureArguments(a: SignatureArgs, has: { source: boolean
   }
 }
 
-export interface Signed {
+/** How to fetch the files that vouch for a source. */
+export interface Retrieval {
+  readonly saltenv: string;
+  readonly verifySsl?: boolean;
+}
+
+interface Signed extends Retrieval {
   readonly path: string;
   /** The URL of a detached signature, or True for one within the file. */
   readonly signature: string | true;
-  readonly saltenv: string;
-  readonly verifySsl: boolean | undefined;
 }
 
 /** Checks that the right keys signed the file. If the signature is within it, the result is the signed part. */
@@ -94,7 +98,7 @@ async function withKeys<T>({ keyring, gnupghome }: SignatureArgs, use: (options:
   );
 }
 
-async function fetch(ctx: Context, url: string, { saltenv, verifySsl }: Signed): Promise<string> {
+async function fetch(ctx: Context, url: string, { saltenv, verifySsl }: Retrieval): Promise<string> {
   const path = await cacheSource(ctx, url, saltenv, { verifySsl });
   if (path === undefined) throw new CommandError(`Detached signature file ${redactUrl(url)} not found`);
   return path;

@@ -31,23 +31,20 @@ export class ChecksumError extends CommandError {
   }
 }
 
-interface FetchPolicy {
+/** The arguments by which a state says how far to trust a source. */
+interface Verification {
+  readonly source_hash_name?: string | null;
+  /** Whether an earlier download is trusted when there is no checksum. */
+  readonly skip_verify?: boolean;
+  readonly use_etag?: boolean;
+  readonly verify_ssl?: boolean;
+}
+
+interface FetchPolicy extends Verification {
   /** What the content must hash to. */
   readonly checksum?: Checksum;
   /** What a failed check is said to be about, if not the source. */
   readonly subject?: string;
-  /** Whether an earlier download is trusted when there is no checksum. */
-  readonly skipVerify?: boolean;
-  readonly verifySsl?: boolean;
-  readonly useEtag?: boolean;
-}
-
-/** The arguments by which a state says how far to trust a source. */
-interface Verification {
-  readonly source_hash_name: string | null;
-  readonly skip_verify: boolean;
-  readonly use_etag: boolean;
-  readonly verify_ssl?: boolean;
 }
 
 /** Where a file's content comes from: `salt://`, HTTP(S) or this machine. */
@@ -113,11 +110,8 @@ export class Source {
     if (a.skip_verify) return undefined;
     if (this.hash !== null) {
       const names = { hashName: a.source_hash_name, fileName, source: this.url };
-      return resolveChecksum(this.ctx, this.hash, names, {
-        saltenv: this.saltenv,
-        verifySsl: a.verify_ssl,
-        signed: this.#signed,
-      });
+      const retrieval = { saltenv: this.saltenv, verifySsl: a.verify_ssl, signed: this.#signed };
+      return resolveChecksum(this.ctx, this.hash, names, retrieval);
     }
     if (!this.isRemote || a.use_etag) return undefined;
     throw new MissingSourceError(
@@ -135,34 +129,35 @@ export class Source {
   }
 
   /** The path of a copy on this machine, for reading only. */
-  async fetch({ checksum, subject, skipVerify = false, verifySsl, useEtag }: FetchPolicy = {}): Promise<string> {
+  async fetch(policy: FetchPolicy = {}): Promise<string> {
+    const { checksum, subject, skip_verify = false, verify_ssl: verifySsl, use_etag: useEtag } = policy;
     let verified = false;
     const isCurrent = async (cached: string): Promise<boolean> => {
       verified = checksum !== undefined && hashOf({ path: cached }, checksum.type) === checksum.digest;
-      return checksum ? verified : skipVerify && !useEtag;
+      return checksum ? verified : skip_verify && !useEtag;
     };
     const path = this.#found(
       await cacheSource(this.ctx, this.localPath ?? this.url, this.saltenv, { verifySsl, useEtag, isCurrent }),
     );
     this.#cachedAt = path;
     const actual = checksum && !verified ? hashOf({ path }, checksum.type) : undefined;
-    if (checksum && actual !== undefined && actual !== checksum.digest) {
-      this.forget();
-      throw new ChecksumError(subject ?? this.shown, checksum, actual);
-    }
-    await this.#verify(path, verifySsl);
-    return path;
-  }
-
-  async #verify(path: string, verifySsl: boolean | undefined): Promise<void> {
     const signed = this.#signed;
-    if (!signed?.signature) return;
     try {
-      await verifySignature(this.ctx, { path, signature: signed.signature, saltenv: this.saltenv, verifySsl }, signed);
+      if (checksum && actual !== undefined && actual !== checksum.digest) {
+        throw new ChecksumError(subject ?? this.shown, checksum, actual);
+      }
+      if (signed?.signature) {
+        await verifySignature(
+          this.ctx,
+          { path, signature: signed.signature, saltenv: this.saltenv, verifySsl },
+          signed,
+        );
+      }
     } catch (error) {
       this.forget();
       throw error;
     }
+    return path;
   }
 
   /** Fetches content that is about to be read whole. */

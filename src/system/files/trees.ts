@@ -101,7 +101,7 @@ export function touchFile(path: string, atime: number | null, mtime: number | nu
   utimesSync(path, atime ?? now, mtime ?? now);
 }
 
-export interface Pruning {
+interface Pruning {
   readonly deleted: string[];
   readonly errors: [path: string, reason: string][];
 }

@@ -65,14 +65,17 @@ function renamed(member: Member, { select, rename, retarget }: ExtractOptions): 
   return { ...member, name, target: (member.kind === 'hardlink' ? rename : retarget)(member.target) };
 }
 
-/** Extracts into a folder that exists. `members` is the archive's listing, whose names are all checked first. */
-export async function extractArchive(
-  archive: Archive,
-  members: readonly Member[],
-  folder: string,
-  options: ExtractOptions,
-  signal: AbortSignal,
-): Promise<void> {
+/** An archive that is on this machine and has been listed, with where and how to extract it. */
+export interface ListedArchive {
+  readonly archive: Archive;
+  readonly members: readonly Member[];
+  readonly folder: string;
+  readonly options: ExtractOptions;
+  readonly signal: AbortSignal;
+}
+
+/** Extracts into a folder that exists. The names of all members are checked first. */
+export async function extractArchive({ archive, members, folder, options, signal }: ListedArchive): Promise<void> {
   const root = new ExtractionRoot(folder);
   for (const { name, kind, target } of chosenMembers(members, options)) {
     root.pathOf(name);
@@ -175,11 +178,8 @@ class Extraction {
   #setMetadata({ kind, owner, mode, mtime }: Member, path: string): void {
     const { owners, options } = this;
     if (owners && owner) {
-      lchownSync(
-        path,
-        owners.users.get(owner.user) ?? owner.uid ?? -1,
-        owners.groups.get(owner.group) ?? owner.gid ?? -1,
-      );
+      const uid = owners.users.get(owner.user) ?? owner.uid ?? -1;
+      lchownSync(path, uid, owners.groups.get(owner.group) ?? owner.gid ?? -1);
     }
     if (kind !== 'symlink') {
       const usual = (kind === 'folder' ? 0o777 : 0o666) & ~process.umask();

@@ -39,20 +39,14 @@ export function stripped(name: string, count: number): string {
   return count === 0 ? name : name.replace(/^\/+/, '').split(/\/+/).slice(count).join('/');
 }
 
-/** `a/` and `a/b/` for `a/b/c`. */
+/** The folders above `a/b/c` are `a/` and `a/b/`. */
 export function foldersAbove(name: string): string[] {
   return Array.from(name.matchAll(/[^/]\/(?!$)/g), ({ index }) => name.slice(0, index + 2));
 }
 
 /** The names in an archive by kind, each list sorted. */
-export interface Contents {
-  readonly dirs: string[];
-  readonly files: string[];
-  readonly links: string[];
-  readonly top_level_dirs: string[];
-  readonly top_level_files: string[];
-  readonly top_level_links: string[];
-}
+export type Contents = Readonly<Record<NameKind | `top_level_${NameKind}`, string[]>>;
+type NameKind = 'dirs' | 'files' | 'links';
 
 export function contentsOf(members: readonly Pick<Member, 'name' | 'kind'>[]): Contents {
   const named = (...kinds: Member['kind'][]): string[] =>

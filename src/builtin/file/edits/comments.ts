@@ -1,6 +1,7 @@
 import { p } from '../../../plugin/params.js';
 import { withoutEnding } from '../../../system/files/lines.js';
 import { compileRegex } from '../../../value/regex.js';
+import { stripStart } from '../../../value/strings.js';
 import { backupParam } from './replace.js';
 
 export const commentParams = {
@@ -40,17 +41,10 @@ export class Commenter {
 
   uncomment(line: string): string {
     if (!line.startsWith(this.mark) || !this.#matchesIndented(line.slice(this.mark.length))) return line;
-    return withoutLeading(line, this.mark);
+    return stripStart(line, this.mark);
   }
 
   #matchesIndented(text: string): boolean {
     return this.#matches(text) || this.#matches(text.replace(/^[ \t]+/, ''));
   }
-}
-
-/** Python's `lstrip`: takes off any of these characters. */
-export function withoutLeading(text: string, characters: string): string {
-  let start = 0;
-  while (start < text.length && characters.includes(text.charAt(start))) start++;
-  return text.slice(start);
 }

@@ -2,8 +2,8 @@ import { type Args, p } from '../../../plugin/params.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { endingOf, linesOf, terminated } from '../../../system/files/lines.js';
 import { str } from '../../../value/repr.js';
+import { stripStart } from '../../../value/strings.js';
 import { type Dict, typeName, type Value } from '../../../value/value.js';
-import { withoutLeading } from './comments.js';
 
 export const keyValueParams = {
   separator: p.str('What stands between a key and its value').default('='),
@@ -42,7 +42,7 @@ export function setKeyValues(text: string, wanted: Dict, a: KeyValueArgs): KeyVa
   const [kept, diff, pruned]: [string[], string[], string[]] = [[], [], []];
   let modified = 0;
   for (const line of linesOf(text)) {
-    const bare = a.uncomment === null ? line.trimStart() : withoutLeading(line, a.uncomment);
+    const bare = a.uncomment === null ? line.trimStart() : stripStart(line, a.uncomment);
     const split = bare.indexOf(a.separator);
     const setting = split === -1 ? undefined : settings.get(fold(bare.slice(0, split)));
     if (a.prune && ![...settings.keys()].some((key) => fold(bare).startsWith(key))) {

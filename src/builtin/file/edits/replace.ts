@@ -47,9 +47,18 @@ export const replaceTextParams = {
 
 type ReplaceArgs = Args<typeof replaceParams & typeof replaceTextParams>;
 
-/** A pattern that names a carriage return sees the file's own line endings. Any other sees CRLF as a plain newline. */
+/**
+ * A pattern that names a carriage return sees the file's own line endings. Any other sees CRLF as a plain newline.
+ * The backup of a linked file is made beside that file, so saving also puts a link to the backup beside the link.
+ */
 export function readForPattern(path: string, pattern: string, encoding: string | null = null): TextFile {
-  return readTextFile(path, { encoding, rawEndings: /\r|\\r|\\x0d|\\015/i.test(pattern) });
+  const file = readTextFile(path, { encoding, rawEndings: /\r|\\r|\\x0d|\\015/i.test(pattern) });
+  const save: TextFile['save'] = async (edited, options = {}) => {
+    const { backup } = options;
+    await file.save(edited, options);
+    if (backup && isLink(path)) swapInLink(path + backup, (link) => symlinkSync(readlinkSync(path) + backup, link));
+  };
+  return { ...file, save };
 }
 
 /** Salt searches bytes unless it is told the encoding, and then classes such as `\w` hold only ASCII. */
@@ -67,9 +76,4 @@ export function replaceInText(text: string, a: ReplaceArgs): string {
   const line = a.not_found_content ?? a.repl;
   if (line === '' || compileRegex(`^${escapeRegex(line)}\r?$`, (a.flags & I) | M).search(text)) return text;
   return a.prepend_if_not_found ? `${line}\n${text}` : `${terminated(text)}${line}\n`;
-}
-
-/** The backup of a linked file is made beside that file. This puts a link to it beside the link. */
-export function linkToBackup(path: string, backup: string | null): void {
-  if (backup && isLink(path)) swapInLink(path + backup, (link) => symlinkSync(readlinkSync(path) + backup, link));
 }

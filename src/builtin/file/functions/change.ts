@@ -12,8 +12,8 @@ import {
 import { basename, join } from 'node:path';
 import { ArgumentError, CommandError } from '../../../core/errors.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../../plugin/function.js';
-import { Param, p } from '../../../plugin/params.js';
-import { type Account, fileParam, parseMode, showMode } from '../../../system/files/arguments.js';
+import { type Args, Param, p } from '../../../plugin/params.js';
+import { fileParam, parseMode, showMode } from '../../../system/files/arguments.js';
 import { isDirectory, isLink, lstatOf, permissionBits, statOf } from '../../../system/files/inspect.js';
 import { followLinks, normalise, parentOf } from '../../../system/files/paths.js';
 import { makeFolders, Permissions } from '../../../system/files/permissions.js';
@@ -29,32 +29,23 @@ import {
   touchFile,
 } from '../../../system/files/trees.js';
 import { dict } from '../../../value/value.js';
+import { ownerParams } from '../states/shared-params.js';
 
 const path = fileParam.path('The path');
-const user = fileParam.account('The owner');
-const group = fileParam.account('The group');
+const { user, group } = ownerParams;
 const mode = fileParam.mode('The mode');
 const src = fileParam.absolutePath('The absolute path of the original');
 const dst = fileParam.path('The new path');
 
-async function setOwner(
-  file: string,
-  owner: Account | null,
-  ownerGroup: Account | null,
-  follow: boolean,
-): Promise<null> {
-  const { uid = -1, gid = -1 } = (await Permissions.of(owner, ownerGroup)).access();
-  if (!lstatOf(file)) throw new CommandError(`${file}: File not found`);
-  (follow && statOf(file) ? chownSync : lchownSync)(file, uid, gid);
+async function setOwner(a: Args<typeof ownerParams> & { readonly path: string }, follow: boolean): Promise<null> {
+  const { uid = -1, gid = -1 } = (await Permissions.of(a.user, a.group)).access();
+  if (!lstatOf(a.path)) throw new CommandError(`${a.path}: File not found`);
+  (follow && statOf(a.path) ? chownSync : lchownSync)(a.path, uid, gid);
   return null;
 }
 
 function ownerFunction(summary: string, follow: boolean): FunctionSpec {
-  return defineFunction({
-    summary,
-    params: { path, user, group },
-    run: (a) => setOwner(a.path, a.user, a.group, follow),
-  });
+  return defineFunction({ summary, params: { path, user, group }, run: (a) => setOwner(a, follow) });
 }
 
 export const changeFunctions: FunctionTable = {
@@ -63,7 +54,7 @@ export const changeFunctions: FunctionTable = {
   chgrp: defineFunction({
     summary: "Set a file's group.",
     params: { path, group },
-    run: (a) => setOwner(a.path, null, a.group, true),
+    run: (a) => setOwner({ ...a, user: null }, true),
   }),
   set_mode: defineFunction({
     summary: "Set a file's mode.",
@@ -213,11 +204,8 @@ export const changeFunctions: FunctionTable = {
       }
       const access: FileAccess = process.geteuid?.() === 0 ? accessOf(stats) : { mode: permissionBits(stats) };
       if (!stats.isDirectory()) {
-        await replaceFile(
-          followLinks(isDirectory(a.dst) ? join(a.dst, basename(a.src)) : a.dst),
-          { path: a.src },
-          access,
-        );
+        const target = isDirectory(a.dst) ? join(a.dst, basename(a.src)) : a.dst;
+        await replaceFile(followLinks(target), { path: a.src }, access);
         return true;
       }
       if (a.remove_existing) makeWayFor(a.src, a.dst);

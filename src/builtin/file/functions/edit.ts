@@ -3,7 +3,7 @@ import { expandGlob } from '../../../config/expand-glob.js';
 import { ArgumentError, CommandError } from '../../../core/errors.js';
 import { splitWords } from '../../../core/shell-words.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../../plugin/function.js';
-import { p } from '../../../plugin/params.js';
+import { type Args, p } from '../../../plugin/params.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { unifiedDiff } from '../../../system/files/diff.js';
 import { isFile } from '../../../system/files/inspect.js';
@@ -13,25 +13,27 @@ import { printable } from '../../../value/encodings.js';
 import { fnmatch } from '../../../value/glob.js';
 import { compileRegex, RegexFlag } from '../../../value/regex.js';
 import { str } from '../../../value/repr.js';
+import { stripStart } from '../../../value/strings.js';
 import type { Value } from '../../../value/value.js';
 import { blockAnchorParams, blockParams, replaceBlock } from '../edits/block.js';
-import { Commenter, commentParams, withoutLeading } from '../edits/comments.js';
+import { Commenter, commentParams } from '../edits/comments.js';
 import { datedBackup, editLine, lineParams } from '../edits/line.js';
 import {
   compileSearch,
-  linkToBackup,
   readForPattern,
   replaceInText,
   replaceParams,
   replaceTextParams,
   searchParams,
 } from '../edits/replace.js';
-import { patchCommand } from '../operations/patch.js';
+import { patchCommand } from '../states/patch.js';
 
 const path = fileParam.path('The file');
 const dry_run = p.bool('Only report what would change').default(false);
 const show_changes = p.bool('Give the diff, instead of whether there is one').default(true);
 const ignore_if_missing = p.bool('Answer False for a missing file instead of failing').default(false);
+const { regex, char, backup } = commentParams;
+const toggleParams = { path, ...commentParams };
 
 function existing(file: TextFile, name: string): TextFile {
   if (!file.exists) throw new ArgumentError(`File not found: ${name}`);
@@ -50,10 +52,7 @@ async function commit(file: TextFile, edited: string, a: Commit): Promise<Value>
 }
 
 /** Comments or uncomments the matching lines. The result is the diff of those lines alone, or False. */
-async function toggle(
-  a: { path: string; regex: string; char: string; backup: string | null },
-  on: boolean,
-): Promise<Value> {
+async function toggle(a: Args<typeof toggleParams>, on: boolean): Promise<Value> {
   const file = existing(readTextFile(a.path), a.path);
   const commenter = new Commenter(a.regex, a.char);
   const before = linesOf(file.text);
@@ -64,11 +63,7 @@ async function toggle(
   return printable(unifiedDiff(before.filter(differs), after.filter(differs)).join(''));
 }
 
-function lineWriter(
-  summary: string,
-  verb: string,
-  write: (path: string, lines: string[]) => Promise<void> | void,
-): FunctionSpec {
+function lineWriter(summary: string, verb: string, write: (path: string, lines: string[]) => unknown): FunctionSpec {
   return defineFunction({
     summary,
     params: {
@@ -115,10 +110,7 @@ export const editFunctions: FunctionTable = {
       if (!file.exists && a.ignore_if_missing) return false;
       const { text } = existing(file, a.path);
       if (a.search_only) return compileSearch(a.pattern, a.flags, a.encoding).search(text) !== undefined;
-      const edited = replaceInText(text, a);
-      const result = await commit(file, edited, a);
-      if (edited !== text && !a.dry_run) linkToBackup(a.path, a.backup);
-      return result;
+      return commit(file, replaceInText(text, a), a);
     },
   }),
   blockreplace: defineFunction({
@@ -148,23 +140,17 @@ export const editFunctions: FunctionTable = {
   }),
   comment: defineFunction({
     summary: 'Comment out the lines of a file that match.',
-    params: { path, ...commentParams },
+    params: toggleParams,
     run: (a) => toggle(a, true),
   }),
   uncomment: defineFunction({
     summary: 'Uncomment the lines of a file that match.',
-    params: { path, ...commentParams },
+    params: toggleParams,
     run: (a) => toggle(a, false),
   }),
   comment_line: defineFunction({
     summary: 'Comment or uncomment the lines of a file that match.',
-    params: {
-      path,
-      regex: commentParams.regex,
-      char: commentParams.char,
-      cmnt: p.bool('False uncomments').default(true),
-      backup: commentParams.backup,
-    },
+    params: { path, regex, char, cmnt: p.bool('False uncomments').default(true), backup },
     run: (a) => toggle(a, a.cmnt),
   }),
   search: defineFunction({
@@ -206,7 +192,7 @@ export const editFunctions: FunctionTable = {
     run(a) {
       const regex = compileRegex(a.regex);
       const lines = linesOf(textOf(a.path)?.replaceAll('\r\n', '\n') ?? '');
-      return lines.some((line) => regex.search(withoutLeading(line, a.lchar)));
+      return lines.some((line) => regex.search(stripStart(line, a.lchar)));
     },
   }),
   sed: defineFunction({
@@ -216,7 +202,7 @@ export const editFunctions: FunctionTable = {
       before: p.str('An extended regular expression'),
       after: p.str('Its replacement'),
       limit: p.str('Only in lines that match this').default(''),
-      backup: commentParams.backup,
+      backup,
       options: p.str('Options for sed, ending with -e').default('-r -e'),
       flags: p.str("The flags of sed's s command").default('g'),
       escape_all: p.bool('Take the three texts literally').default(false),

@@ -7,12 +7,13 @@ import { bind } from '../../../plugin/bind.js';
 import type { Context } from '../../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../../plugin/function.js';
 import { type Args, p } from '../../../plugin/params.js';
-import { failed, type Plan, type Report } from '../../../plugin/state.js';
+import { failed, impossible, type Plan, type Report } from '../../../plugin/state.js';
 import { fileParam, showMode } from '../../../system/files/arguments.js';
 import type { Checksum } from '../../../system/files/checksums.js';
 import { type Content, hashOf, readWhole } from '../../../system/files/content.js';
 import { isFile, permissionBits } from '../../../system/files/inspect.js';
 import { groupName, Permissions, userName } from '../../../system/files/permissions.js';
+import { signatureParams } from '../../../system/files/signatures.js';
 import { Source } from '../../../system/files/sources.js';
 import { renderSource, templateVariableParams, variablesOf } from '../../../system/files/templates.js';
 import { encodeText } from '../../../value/encodings.js';
@@ -20,51 +21,36 @@ import { str } from '../../../value/repr.js';
 import { Dict, dict, Tuple, truthy, type Value } from '../../../value/value.js';
 import { encodingParams } from '../operations/inline-contents.js';
 import { managedParams, planManaged } from '../states/managed.js';
-import { ownerParams, verificationParams } from '../states/shared-params.js';
+import { ownerParams, verificationParams, verify_ssl } from '../states/shared-params.js';
 import { inspectDestination, planWrite, writeParams } from '../states/write-plan.js';
+import { sumOf } from './verify.js';
 
 const name = fileParam.path('The file');
 const ret = p.any("A state's result, to add to").default(null);
 const saltenv = p.str('The environment of a salt:// source').default('base');
-const verify_ssl = p.bool("Check an HTTPS server's certificate").default(true);
-const accessParams = {
-  ...ownerParams,
-  mode: fileParam.mode('The mode'),
-  attrs: p.unsupported('Use the state file.managed.'),
-};
-const NO_LABELS = "Files get the label that the machine's SELinux policy has for them.";
-const labelParams = {
-  seuser: p.unsupported(NO_LABELS),
-  serole: p.unsupported(NO_LABELS),
-  setype: p.unsupported(NO_LABELS),
-  serange: p.unsupported(NO_LABELS),
-};
+const { source_hash, source_hash_name, skip_verify, use_etag } = verificationParams;
+const USE_THE_STATE = 'Use the state file.managed.';
+const accessParams = { ...ownerParams, mode: fileParam.mode('The mode'), attrs: p.unsupported(USE_THE_STATE) };
+const { selinux } = managedParams;
+const labelParams = { seuser: selinux, serole: selinux, setype: selinux, serange: selinux };
 
-const NO_SIGNATURES = 'Use the state file.managed.';
-
-const signatureParams = {
-  signature: p.unsupported(NO_SIGNATURES),
-  source_hash_sig: p.unsupported(NO_SIGNATURES),
-  signed_by_any: p.unsupported(NO_SIGNATURES),
-  signed_by_all: p.unsupported(NO_SIGNATURES),
-  keyring: p.unsupported(NO_SIGNATURES),
-  gnupghome: p.unsupported(NO_SIGNATURES),
-  sig_backend: p.unsupported(NO_SIGNATURES, 'gpg'),
-};
+const unsupportedSignatures = Object.fromEntries(
+  Object.entries(signatureParams).map(([key, { fallback }]) => [key, p.unsupported(USE_THE_STATE, fallback)]),
+);
 
 const getParams = {
   name,
   template: fileParam.text('The engine that renders the source'),
   source: p.any('A salt://, HTTP(S) or local file').default(null),
-  source_hash: verificationParams.source_hash,
-  source_hash_name: verificationParams.source_hash_name,
+  source_hash,
+  source_hash_name,
   ...accessParams,
   saltenv,
   ...templateVariableParams,
-  skip_verify: verificationParams.skip_verify,
+  skip_verify,
   verify_ssl,
-  use_etag: verificationParams.use_etag,
-  ...signatureParams,
+  use_etag,
+  ...unsupportedSignatures,
   kwargs: p.extra('Further variables for the template'),
 };
 
@@ -85,27 +71,27 @@ const manageParams = {
   contents: p.any('The content itself').default(null),
   dir_mode,
   follow_symlinks,
-  skip_verify: verificationParams.skip_verify,
+  skip_verify,
   keep_mode: p.unsupported('Give the mode.', false),
   ...encodingParams,
   ...labelParams,
   verify_ssl,
-  use_etag: verificationParams.use_etag,
-  ...signatureParams,
+  use_etag,
+  ...unsupportedSignatures,
   ...laterWriteParams,
 };
 
 const checkParams = {
   name,
   source: getParams.source,
-  source_hash: verificationParams.source_hash,
-  source_hash_name: verificationParams.source_hash_name,
+  source_hash,
+  source_hash_name,
   ...accessParams,
   template: getParams.template,
   ...templateVariableParams,
   saltenv,
   contents: manageParams.contents,
-  skip_verify: verificationParams.skip_verify,
+  skip_verify,
   kwargs: p.extra('Further arguments of file.managed, and variables for the template'),
 };
 
@@ -177,14 +163,8 @@ export const manageFunctions: FunctionTable = {
 
 /** Unlike the state, these functions take `contents` exactly as given. */
 async function predictManaged({ kwargs, saltenv, ...a }: Args<typeof checkParams>, ctx: Context): Promise<Report> {
-  const site = {
-    id: a.name,
-    sls: '',
-    saltenv,
-    chunk: new Dict(),
-    chunks: [],
-    warn: (text: string) => ctx.log.warn(text),
-  };
+  const warn = (text: string): void => ctx.log.warn(text);
+  const site = { id: a.name, sls: '', saltenv, chunk: new Dict(), chunks: [], warn };
   const defaults = bind(managedParams, { args: [], kwargs: dict({ name: a.name }).update(kwargs) }, site);
   try {
     if (a.contents === null) return (await planManaged({ ...defaults, ...a, attrs: null }, ctx, site)).predicted;
@@ -210,11 +190,10 @@ async function prepare(a: Args<typeof getParams>, ctx: Context): Promise<[copy: 
     const local = source.localPath === undefined ? undefined : checksumOf({ path: source.localPath }, ctx);
     return ['', sumOf(checksum ?? served ?? local)];
   }
-  const policy = { checksum, skipVerify: a.skip_verify, verifySsl: a.verify_ssl, useEtag: a.use_etag };
   const mode = a.mode === null ? null : showMode(a.mode);
   const variables = dict({ name: a.name, source: source.url, user: a.user, group: a.group, mode });
   variables.update(a.kwargs).update(variablesOf(a));
-  const content = await renderSource(ctx, source, await source.read(policy), a.template, variables);
+  const content = await renderSource(ctx, source, await source.read({ ...a, checksum }), a.template, variables);
   const copy = renderedPrefix() + randomBytes(8).toString('hex');
   writeFileSync(copy, readWhole(content), { flag: 'wx', mode: 0o600 });
   return [copy, sumOf(checksumOf(content, ctx))];
@@ -224,17 +203,12 @@ function checksumOf(content: Content, { opts }: Context): Checksum {
   return { type: opts.get('hash_type'), digest: hashOf(content, opts.get('hash_type')) };
 }
 
-function sumOf(checksum: Checksum | undefined): Dict {
-  return dict({ hash_type: checksum?.type, hsum: checksum?.digest });
-}
-
 async function planManaging(a: Args<typeof manageParams>, ctx: Context): Promise<Plan> {
   const target = inspectDestination(a.name, a.follow_symlinks);
   const permissions = await Permissions.of(a.user, a.group, a.mode);
   const wanted = { content: await contentOf(a, ctx), permissions, isFromSource: truthy(a.source) };
   if (!target.stats?.isDirectory()) return planWrite(ctx, target, wanted, a);
-  const refusal = failed(`Specified target ${a.name} is a directory`);
-  return { predicted: refusal, apply: () => refusal };
+  return impossible(`Specified target ${a.name} is a directory`);
 }
 
 async function contentOf(a: Args<typeof manageParams>, ctx: Context): Promise<Content | null> {
@@ -249,9 +223,8 @@ async function contentOf(a: Args<typeof manageParams>, ctx: Context): Promise<Co
   const checksum =
     digest && !a.skip_verify
       ? { type: str(type || ctx.opts.get('hash_type')), digest: str(digest).toLowerCase() }
-      : await source.expectedChecksum({ ...a, source_hash_name: null });
-  const policy = { checksum, subject: a.name, skipVerify: a.skip_verify, verifySsl: a.verify_ssl, useEtag: a.use_etag };
-  return { path: await source.fetch(policy) };
+      : await source.expectedChecksum(a);
+  return { path: await source.fetch({ ...a, checksum, subject: a.name }) };
 }
 
 /** The caller's result so far, with this report laid over it. */

@@ -16,9 +16,9 @@ import {
   isLink,
   lstatOf,
   namesIn,
+  pathsBelow,
   permissionBits,
   statOf,
-  walk,
 } from '../../../system/files/inspect.js';
 import { followLinks, joinParts, lastPartOf, normalise, parentOf } from '../../../system/files/paths.js';
 import { groupId, groupName, userId, userName } from '../../../system/files/permissions.js';
@@ -26,28 +26,13 @@ import { compare } from '../../../value/compare.js';
 import { str } from '../../../value/repr.js';
 import { dict, Float, type Value } from '../../../value/value.js';
 import { activeMounts } from '../../mount/active.js';
-import { findFiles, findParams, kindLetter } from '../operations/find.js';
+import { findFiles, findParams, kindLetter, kindName } from '../operations/find.js';
 
 const path = fileParam.path('The path');
 const absolutePath = fileParam.absolutePath('The absolute path');
 const follow_symlinks = p.bool('Describe what a symbolic link leads to').default(true);
 
-const TYPE_NAMES: Readonly<Record<string, string>> = {
-  f: 'file',
-  d: 'dir',
-  l: 'link',
-  c: 'char',
-  b: 'block',
-  p: 'pipe',
-  s: 'socket',
-};
-
-const ACCESS_MODES: ReadonlyMap<Value, number> = new Map([
-  ['f', constants.F_OK],
-  ['r', constants.R_OK],
-  ['w', constants.W_OK],
-  ['x', constants.X_OK],
-]);
+const ACCESS_MODES = { f: constants.F_OK, r: constants.R_OK, w: constants.W_OK, x: constants.X_OK };
 
 const MOUNT_FLAGS: ReadonlyMap<string, number> = new Map(
   Object.entries({ ro: 1, nosuid: 2, nodev: 4, noexec: 8, sync: 16, noatime: 1024, nodiratime: 2048, relatime: 4096 }),
@@ -92,10 +77,8 @@ function mountFlags(path: string): number {
   const mount = activeMounts()
     .sort((a, b) => a.name.length - b.name.length)
     .findLast(({ name }) => isWithin(name, path));
-  return [...(mount?.opts ?? []), ...(mount?.superopts ?? [])].reduce(
-    (all, name) => all | (MOUNT_FLAGS.get(name) ?? 0),
-    0,
-  );
+  const options = mount ? [...mount.opts, ...mount.superopts] : [];
+  return options.reduce((all, name) => all | (MOUNT_FLAGS.get(name) ?? 0), 0);
 }
 
 function seconds(milliseconds: number): Float {
@@ -174,7 +157,7 @@ export const queryFunctions: FunctionTable = {
         size: stats.size,
         mode: showMode(permissionBits(stats)),
         sum: a.hash_type === null ? undefined : hashOf(a, a.hash_type),
-        type: TYPE_NAMES[kindLetter(stats)],
+        type: kindName(stats),
         target: a.follow_symlinks ? followLinks(resolve(a.path)) : resolve(a.path),
       });
     },
@@ -214,7 +197,7 @@ export const queryFunctions: FunctionTable = {
     params: { path: absolutePath, mode: p.oneOf('To find it, read it, write it or run it', ['f', 'r', 'w', 'x']) },
     run(a) {
       try {
-        accessSync(a.path, ACCESS_MODES.get(a.mode));
+        accessSync(a.path, ACCESS_MODES[a.mode]);
         return true;
       } catch {
         return false;
@@ -243,7 +226,7 @@ export const queryFunctions: FunctionTable = {
     },
   }),
   diskusage: ofPath('Add up the sizes of the files at or below a path, in bytes.', (root) => {
-    const files = [root, ...Array.from(walk(root), (entry) => entry.path)].map((name) => statOf(name));
+    const files = [root, ...pathsBelow(root)].map((name) => statOf(name));
     const sizes = new Map(files.map((stats) => [`${stats?.dev}:${stats?.ino}`, stats?.isFile() ? stats.size : 0]));
     return [...sizes.values()].reduce((sum, size) => sum + size, 0);
   }),

@@ -13,7 +13,7 @@ import { openFilesByProcess } from '../../../system/open-files.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, Tuple, type Value } from '../../../value/value.js';
 import { attributeLetters } from '../operations/attributes.js';
-import { deviceNumbers, makeNode, nodeParams } from '../operations/nodes.js';
+import { deviceNumbers, makeNode, nodeParams } from '../states/mknod.js';
 
 const LARGEST_READ_MIB = 64;
 const path = fileParam.path('The file');

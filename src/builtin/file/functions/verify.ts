@@ -15,6 +15,7 @@ import { templateVariableParams, variablesOf } from '../../../system/files/templ
 import { renderText } from '../../../tree/render/templates.js';
 import { Dict, dict, Tuple, truthy } from '../../../value/value.js';
 import { describeChange, HIDDEN_CHANGES, HIDDEN_TEMPLATE } from '../operations/describe-change.js';
+import { verify_ssl } from '../states/shared-params.js';
 
 const path = fileParam.path('The file');
 const form = p.str('The kind of checksum').default('sha256');
@@ -25,8 +26,9 @@ const listedAs = {
 };
 const source_hash_name = fileParam.text('The name to look for in a list of checksums');
 
-function shown({ type, digest }: Checksum): Dict {
-  return dict({ hash_type: type, hsum: digest });
+/** A checksum as Salt's functions give one. */
+export function sumOf(checksum: Checksum | undefined): Dict {
+  return dict({ hash_type: checksum?.type, hsum: checksum?.digest });
 }
 
 /** Declares a function that acts on one backup. `act` returns its comment. */
@@ -40,10 +42,8 @@ function onBackup(
     async run(a, ctx) {
       const backup = cachedBackups(ctx.opts, a.path)[a.backup_id];
       if (backup) return dict({ result: true, comment: await act(backup.location, a.path, ctx) });
-      return new Outcome(
-        dict({ result: false, comment: `backup_id '${a.backup_id}' does not exist for ${a.path}` }),
-        1,
-      );
+      const comment = `backup_id '${a.backup_id}' does not exist for ${a.path}`;
+      return new Outcome(dict({ result: false, comment }), 1);
     },
   });
 }
@@ -93,11 +93,11 @@ export const verifyFunctions: FunctionTable = {
       source_hash: p.str('A digest, type=digest, or the path or URL of a list of checksums'),
       source_hash_name,
       saltenv,
-      verify_ssl: p.bool("Check an HTTPS server's certificate").default(true),
+      verify_ssl,
     },
     async run(a, ctx) {
       const names = { hashName: a.source_hash_name, fileName: a.file_name, source: a.source };
-      return shown(await resolveChecksum(ctx, a.source_hash, names, { saltenv: a.saltenv, verifySsl: a.verify_ssl }));
+      return sumOf(await resolveChecksum(ctx, a.source_hash, names, { saltenv: a.saltenv, verifySsl: a.verify_ssl }));
     },
   }),
   extract_hash: defineFunction({
@@ -111,7 +111,7 @@ export const verifyFunctions: FunctionTable = {
     run(a) {
       const names = { hashName: a.source_hash_name, fileName: a.file_name, source: a.source };
       const checksum = findChecksum(readFileSync(a.hash_fn, 'utf8'), names, a.hash_type ?? undefined);
-      return checksum ? shown(checksum) : null;
+      return checksum ? sumOf(checksum) : null;
     },
   }),
   source_list: defineFunction({
@@ -152,14 +152,8 @@ export const verifyFunctions: FunctionTable = {
   apply_template_on_contents: defineFunction({
     summary: 'Render text as a template.',
     params: { contents: p.str('The text'), template: p.str('The engine: jinja'), ...templateVariableParams, saltenv },
-    run: (a, ctx) =>
-      renderText(ctx, {
-        source: a.contents,
-        file: 'contents',
-        saltenv: a.saltenv,
-        pipe: a.template,
-        variables: variablesOf(a),
-      }),
+    run: ({ contents: source, template: pipe, saltenv, ...a }, ctx) =>
+      renderText(ctx, { source, file: 'contents', saltenv, pipe, variables: variablesOf(a) }),
   }),
   list_backups: listBackups,
   list_backup: listBackups,

@@ -34,21 +34,26 @@ export const findParams = {
 type FindArgs = Args<typeof findParams>;
 type Criterion = (path: string, stats: Stats) => boolean;
 
-const KINDS: ReadonlyMap<number, string> = new Map([
-  [0o01, 'p'],
-  [0o02, 'c'],
-  [0o04, 'd'],
-  [0o06, 'b'],
-  [0o10, 'f'],
-  [0o12, 'l'],
-  [0o14, 's'],
+/** Each kind of file, by the top bits of its mode. */
+const KINDS: ReadonlyMap<number, { readonly letter: string; readonly name: string }> = new Map([
+  [0o01, { letter: 'p', name: 'pipe' }],
+  [0o02, { letter: 'c', name: 'char' }],
+  [0o04, { letter: 'd', name: 'dir' }],
+  [0o06, { letter: 'b', name: 'block' }],
+  [0o10, { letter: 'f', name: 'file' }],
+  [0o12, { letter: 'l', name: 'link' }],
+  [0o14, { letter: 's', name: 'socket' }],
 ]);
 
 const SECONDS_IN: Readonly<Record<string, number>> = { w: 604_800, d: 86_400, '': 86_400, h: 3600, m: 60, s: 1 };
 
 /** The letter that `find` has for a kind of file. */
 export function kindLetter(stats: Stats): string {
-  return KINDS.get(stats.mode >> 12) ?? '?';
+  return KINDS.get(stats.mode >> 12)?.letter ?? '?';
+}
+
+export function kindName(stats: Stats): string | undefined {
+  return KINDS.get(stats.mode >> 12)?.name;
 }
 
 /** What matches every criterion at or below the paths that a glob matches. */

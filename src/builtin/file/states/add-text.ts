@@ -26,12 +26,12 @@ import { Dict, dict, sequenceOf, type Value } from '../../../value/value.js';
 import { accumulatorsFor } from '../operations/accumulators.js';
 import { HIDDEN_CHANGES } from '../operations/describe-change.js';
 import { editedFile, sourceTexts, textSourceParams } from './edit-plan.js';
-import { showChangesParam } from './shared-params.js';
+import { makedirs, showChangesParam } from './shared-params.js';
 
 const additionParams = {
   ...editedFile,
   text: p.list('The text, or a list of pieces that are each added if missing').optional(),
-  makedirs: p.bool('Create missing parent folders').default(false),
+  makedirs,
   ...textSourceParams,
   ...showChangesParam,
 };

@@ -56,7 +56,7 @@ export const cacheStates: StateTable = {
         return settled(`File is already cached to ${kept} with hash ${old}`, `File already cached: ${source.shown}`);
       }
       return pending(`File will be cached: ${source.shown}`, new Dict(), async () => {
-        const fetched = await source.fetch({ checksum, useEtag: a.use_etag });
+        const fetched = await source.fetch({ checksum, use_etag: a.use_etag });
         // Without a master, `fetch` returns a served file's original.
         const path = source.served ? str(await ctx.call('cp.cache_file', [a.name, a.saltenv])) : fetched;
         const hash = hashOf({ path }, type);

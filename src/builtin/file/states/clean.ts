@@ -4,7 +4,7 @@ import { bind } from '../../../plugin/bind.js';
 import type { Context } from '../../../plugin/context.js';
 import type { StateSite } from '../../../plugin/state.js';
 import { expandHome } from '../../../system/files/arguments.js';
-import { walk } from '../../../system/files/inspect.js';
+import { pathsBelow } from '../../../system/files/inspect.js';
 import { pathFilter } from '../../../system/files/patterns.js';
 import { fnmatch } from '../../../value/glob.js';
 import { str } from '../../../value/repr.js';
@@ -22,7 +22,7 @@ export async function findUnmanaged(
   { managed, exclude }: { readonly managed: readonly string[]; readonly exclude: readonly string[] },
 ): Promise<string[]> {
   const root = resolve(folder);
-  const present = Array.from(walk(root), ({ path }) => path);
+  const present = pathsBelow(root);
   const mayRemove = pathFilter(null, exclude);
   const excluded = present.filter((path) => !mayRemove(relative(root, path)));
   const required = await requiredPaths(ctx, site, root);
@@ -41,14 +41,11 @@ async function requiredPaths(ctx: Context, site: StateSite, root: string): Promi
   for (const chunk of requiredFileStates(site)) {
     const name = resolve(expandHome(str(chunk.get('name') ?? '')));
     if (!isWithin(root, name)) continue;
+    paths.push([name]);
     if (chunk.get('fun') === 'recurse') {
       const a = bind(treeParams, { args: [], kwargs: chunk }, { warn: () => {}, toleratesUnknown: true });
-      paths.push([name], (await listServedTree(ctx, a, str(chunk.get('__env__') ?? site.saltenv))).paths());
-    } else
-      paths.push(
-        [name],
-        Array.from(walk(name), ({ path }) => path),
-      );
+      paths.push((await listServedTree(ctx, a, str(chunk.get('__env__') ?? site.saltenv))).paths());
+    } else paths.push(pathsBelow(name));
   }
   return paths.flat();
 }

@@ -21,7 +21,7 @@ import { makeWayFor, removeTree } from '../../../system/files/trees.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../../value/value.js';
 import { CLEAN_DOC, findUnmanaged, outermost } from './clean.js';
-import { olderOwnerParam, ownerParams, windowsParams } from './shared-params.js';
+import { makedirs, olderOwnerParam, ownerParams, windowsParams } from './shared-params.js';
 
 const RECURSE_WORDS = ['user', 'group', 'mode', 'ignore_files', 'ignore_dirs', 'silent'];
 
@@ -44,7 +44,7 @@ export const directoryParams = {
   max_depth: p.int('How many levels recurse goes down').optional(),
   children_only: p.bool("With recurse, leave the folder's own owner and mode alone").default(false),
   follow_symlinks: p.bool('Set the owner and mode of what links lead to').default(false),
-  makedirs: p.bool('Create missing parent folders').default(false),
+  makedirs,
   clean: p.bool(CLEAN_DOC).default(false),
   exclude_pat: p.strings('Paths that clean leaves: globs, or regular expressions after E@').default(null),
   force: p.bool('Remove a file or link that is in its place').default(false),
@@ -123,16 +123,13 @@ function planInPlaceOfFile(a: DirectoryArgs, stats: Stats, permissions: Permissi
     });
   }
   if (!a.force) return impossible(`Specified location ${name} exists and is a ${kind.toLowerCase()}`);
-  return pending(
-    creation.predicted.comment,
-    dict({ forced: `${kind} would be forcibly replaced` }).update(made),
-    () => {
-      permissions.access();
-      rmSync(name);
-      makeFolders(name, permissions);
-      return succeeded('', dict({ forced: `${kind} was forcibly replaced` }).update(made));
-    },
-  );
+  const predicted = dict({ forced: `${kind} would be forcibly replaced` }).update(made);
+  return pending(creation.predicted.comment, predicted, () => {
+    permissions.access();
+    rmSync(name);
+    makeFolders(name, permissions);
+    return succeeded('', dict({ forced: `${kind} was forcibly replaced` }).update(made));
+  });
 }
 
 interface Drift {

@@ -2,44 +2,15 @@ import { CommandError } from '../../../core/errors.js';
 import { decodeSource } from '../../../core/text.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
-import { type Plan, pending, type StateSite, settled, succeeded } from '../../../plugin/state.js';
+import type { StateSite } from '../../../plugin/state.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { resolveChecksum } from '../../../system/files/checksums.js';
 import { readWhole } from '../../../system/files/content.js';
-import { statOf } from '../../../system/files/inspect.js';
-import { requireAbsolute } from '../../../system/files/paths.js';
 import { MissingSourceError, Source } from '../../../system/files/sources.js';
 import { renderSource, templateVariableParams, variablesOf } from '../../../system/files/templates.js';
-import type { TextFile } from '../../../system/files/text-file.js';
-import { dict, truthy } from '../../../value/value.js';
+import { truthy } from '../../../value/value.js';
 
 export const editedFile = { name: fileParam.path('The file') };
-
-export const NO_CHANGES = 'No changes needed to be made';
-
-export function requireExisting(path: string): void {
-  requireAbsolute(path);
-  if (!statOf(path)) throw new CommandError(`${path}: file not found`);
-}
-
-interface EditOptions {
-  readonly backup: string | null;
-  readonly show_changes: boolean;
-}
-
-export function planEdit(
-  file: TextFile,
-  edited: string,
-  a: EditOptions,
-  dryRunComment = 'Changes would be made',
-): Plan {
-  if (edited === file.text) return settled(NO_CHANGES);
-  const changes = dict({ diff: a.show_changes ? file.diff(edited) : true });
-  return pending(dryRunComment, changes, async () => {
-    await file.save(edited, { backup: a.backup });
-    return succeeded('Changes were made', changes);
-  });
-}
 
 /** The parameters of the states that can take their text from other files. */
 export const textSourceParams = {

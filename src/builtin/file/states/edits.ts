@@ -1,6 +1,6 @@
 import { CommandError, isExplained } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
-import { p } from '../../../plugin/params.js';
+import { type Args, p } from '../../../plugin/params.js';
 import {
   defineState,
   impossible,
@@ -24,13 +24,31 @@ import { blockAnchorParams, blockParams, replaceBlock } from '../edits/block.js'
 import { Commenter, commentParams } from '../edits/comments.js';
 import { keyValueParams, setKeyValues } from '../edits/key-values.js';
 import { datedBackup, editLine, lineParams } from '../edits/line.js';
-import { linkToBackup, readForPattern, replaceInText, replaceParams, replaceTextParams } from '../edits/replace.js';
+import { type backupParam, readForPattern, replaceInText, replaceParams, replaceTextParams } from '../edits/replace.js';
 import { accumulatorsFor } from '../operations/accumulators.js';
 import { HIDDEN_CHANGES } from '../operations/describe-change.js';
-import { editedFile, NO_CHANGES, planEdit, requireExisting, sourceTexts, textSourceParams } from './edit-plan.js';
+import { editedFile, sourceTexts, textSourceParams } from './edit-plan.js';
 import { ownerParams, showChangesParam } from './shared-params.js';
 
 const ignoreIfMissing = { ignore_if_missing: p.bool('Succeed if there is no such file').default(false) };
+
+const NO_CHANGES = 'No changes needed to be made';
+
+function requireExisting(path: string): void {
+  requireAbsolute(path);
+  if (!statOf(path)) throw new CommandError(`${path}: file not found`);
+}
+
+type EditOptions = Args<typeof backupParam & typeof showChangesParam>;
+
+function planEdit(file: TextFile, edited: string, a: EditOptions, dryRunComment = 'Changes would be made'): Plan {
+  if (edited === file.text) return settled(NO_CHANGES);
+  const changes = dict({ diff: a.show_changes ? file.diff(edited) : true });
+  return pending(dryRunComment, changes, async () => {
+    await file.save(edited, { backup: a.backup });
+    return succeeded('Changes were made', changes);
+  });
+}
 
 /** The accumulators that name this state, or all of the file's if none does. */
 function accumulatedLines(ctx: Context, path: string, { id }: StateSite): string[] {
@@ -65,15 +83,7 @@ export const editStates: StateTable = {
       if (a.ignore_if_missing && !statOf(a.name)) return settled(NO_CHANGES);
       requireExisting(a.name);
       const file = readForPattern(a.name, a.pattern, a.encoding);
-      const plan = planEdit(file, replaceInText(file.text, a), a, 'Changes would have been made');
-      return {
-        ...plan,
-        async apply() {
-          const report = await plan.apply();
-          if (report.changes.size > 0) linkToBackup(a.name, a.backup);
-          return report;
-        },
-      };
+      return planEdit(file, replaceInText(file.text, a), a, 'Changes would have been made');
     },
   }),
 

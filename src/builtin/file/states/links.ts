@@ -22,13 +22,13 @@ import { groupName, makeFolders, Permissions, userName } from '../../../system/f
 import { makeWayFor, moveTree, removeTree, swapInLink } from '../../../system/files/trees.js';
 import { findUser } from '../../../system/passwd.js';
 import { Dict, dict } from '../../../value/value.js';
-import { olderOwnerParam, ownerParams, windowsParams } from './shared-params.js';
+import { makedirs, olderOwnerParam, ownerParams, windowsParams } from './shared-params.js';
 
 const linkParams = {
   name: fileParam.path('The link'),
   target: p.str('What it leads to'),
   force: p.bool('Remove whatever else is in its place').default(false),
-  makedirs: p.bool('Create missing parent folders').default(false),
+  makedirs,
   ...ownerParams,
   ...olderOwnerParam,
 };
@@ -62,6 +62,11 @@ function requireAccounts(permissions: Permissions): void {
   if (missing.length > 0) throw new CommandError(missing.join('. ') + (missing.length > 1 ? '.' : ''));
 }
 
+function inTheWay(kind: string, link: string): Plan {
+  const where = `exists where the ${link} should be`;
+  return impossible(`${kind} ${where}`, `File or directory ${where}. Did you mean to use force?`);
+}
+
 export async function planSymlink(a: SymlinkArgs, ctx: Context): Promise<Plan> {
   const { name, target } = a;
   requireAbsolute(name);
@@ -69,12 +74,8 @@ export async function planSymlink(a: SymlinkArgs, ctx: Context): Promise<Plan> {
   const link = stats?.isSymbolicLink() ? stats : undefined;
   const inherited = a.inherit_user_and_group ? link : undefined;
   const user = a.user ?? a.owner ?? (inherited ? await userName(inherited.uid) : null);
-  const permissions = await ownershipOrDefault(
-    ctx,
-    user,
-    a.group ?? (inherited ? await groupName(inherited.gid) : null),
-    a.mode,
-  );
+  const group = a.group ?? (inherited ? await groupName(inherited.gid) : null);
+  const permissions = await ownershipOrDefault(ctx, user, group, a.mode);
   if (link && normalise(readlinkSync(name)) === normalise(target)) return planLinkOwner(name, link, permissions);
   const apply = (): Promise<Report> => createSymlink(a, link ? undefined : stats, permissions);
   if (link) return pending(`Link ${name} target is set to be changed to ${target}`, dict({ change: name }), apply);
@@ -86,17 +87,11 @@ export async function planSymlink(a: SymlinkArgs, ctx: Context): Promise<Plan> {
   }
   if (a.force || a.backupname !== null || (a.atomic && !stats.isDirectory())) {
     const fate = a.backupname === null ? 'for removal' : `to be renamed to ${a.backupname}`;
-    return pending(
-      `The file or directory ${name} is set ${fate} to make way for a new symlink targeting ${target}`,
-      new Dict(),
-      apply,
-    );
+    const comment = `The file or directory ${name} is set ${fate} to make way for a new symlink targeting ${target}`;
+    return pending(comment, new Dict(), apply);
   }
   const kind = stats.isFile() ? 'File' : stats.isDirectory() ? 'Directory' : 'File system entry';
-  return {
-    predicted: failed(`File or directory exists where the symlink ${name} should be. Did you mean to use force?`),
-    apply: () => failed(`${kind} exists where the symlink ${name} should be`),
-  };
+  return inTheWay(kind, `symlink ${name}`);
 }
 
 async function planLinkOwner(name: string, link: Stats, permissions: Permissions): Promise<Plan> {
@@ -181,19 +176,13 @@ export const hardlink: StateSpec = defineState({
     if (!stats)
       return pending(`Hard link ${name} to ${target} is set for creation`, dict({ new: name }), link('Created new'));
     if (stats.nlink > 1) {
-      return pending(
-        `Link ${name} target is set to be changed to ${target}`,
-        dict({ change: name }),
-        link('Set target of'),
-      );
+      const comment = `Link ${name} target is set to be changed to ${target}`;
+      return pending(comment, dict({ change: name }), link('Set target of'));
     }
     if (a.force) {
       const comment = `The file or directory ${name} is set for removal to make way for a new hard link targeting ${target}`;
       return pending(comment, new Dict(), link('Created new', 'File for hard link was forcibly replaced'));
     }
-    return {
-      predicted: failed(`File or directory exists where the hard link ${name} should be. Did you mean to use force?`),
-      apply: () => failed(`File exists where the hard link ${name} should be`),
-    };
+    return inTheWay('File', `hard link ${name}`);
   },
 });

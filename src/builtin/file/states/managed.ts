@@ -3,7 +3,6 @@ import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
 import {
   defineState,
-  failed,
   impossible,
   type Plan,
   type Report,
@@ -24,13 +23,14 @@ import { renderText } from '../../../tree/render/templates.js';
 import { encodeText } from '../../../value/encodings.js';
 import { Dict, dict, truthy } from '../../../value/value.js';
 import { accumulatorsFor } from '../operations/accumulators.js';
+import { attributeLetters, withAttributes } from '../operations/attributes.js';
 import { differOnlyInIgnored } from '../operations/describe-change.js';
 import { countInlineContents, encodingParams, inlineContents, inlineParams } from '../operations/inline-contents.js';
-import { attributesParam, withAttributes } from './attributes-plan.js';
 import {
   olderOwnerParam,
   ownerParams,
   verificationParams,
+  verify_ssl,
   warnOfMisspelt,
   warnOfUnused,
   windowsParams,
@@ -50,7 +50,7 @@ export const managedParams = {
     .any('A salt://, HTTP(S) or local file to copy, or a list of which the first that exists is used')
     .default(null),
   ...verificationParams,
-  verify_ssl: p.bool("Check an HTTPS server's certificate").default(true),
+  verify_ssl,
   keep_source: p.bool("Leave the source in the minion's cache").default(true),
   ...inlineParams,
   ...encodingParams,
@@ -58,7 +58,7 @@ export const managedParams = {
   ...templateVariableParams,
   ...ownerParams,
   mode: fileParam.modeOrKeep("The mode, or 'keep' for that of the source"),
-  attrs: attributesParam,
+  attrs: attributeLetters('The Linux attributes that it should have, and no others, as letters for chattr').optional(),
   replace: p.bool("Replace an existing file's content").default(true),
   create: p.bool('Create the file if it is missing').default(true),
   ...writeParams,
@@ -110,8 +110,8 @@ async function planFile(given: ManagedArgs, ctx: Context, site: StateSite): Prom
     return await planFromSource(a, ctx, site, target, permissions);
   } catch (error) {
     if (!isExplained(error) || error instanceof ChecksumError) throw error;
-    const failure = failed(`Unable to manage file: ${error.message}`);
-    return { predicted: error instanceof MissingSourceError ? failed(error.message) : failure, apply: () => failure };
+    const comment = `Unable to manage file: ${error.message}`;
+    return impossible(comment, error instanceof MissingSourceError ? error.message : comment);
   }
 }
 
@@ -146,11 +146,8 @@ function templateVariables(a: ManagedArgs, ctx: Context, source: string | null):
   const mode = typeof a.mode === 'number' ? showMode(a.mode) : null;
   const variables = dict({ name: a.name, source, user: a.user, group: a.group, mode, attrs: a.attrs });
   variables.update(a.kwargs).update(variablesOf(a));
-  const gathered = Array.from(
-    accumulatorsFor(ctx, a.name),
-    ([name, { items }]) => [name, [...items]] as [string, typeof items],
-  );
-  return gathered.length > 0 ? variables.set('accumulator', new Dict(gathered)) : variables;
+  const gathered = new Dict(Array.from(accumulatorsFor(ctx, a.name), ([name, { items }]) => [name, [...items]]));
+  return gathered.size > 0 ? variables.set('accumulator', gathered) : variables;
 }
 
 async function planFromSource(
@@ -167,7 +164,7 @@ async function planFromSource(
   // A template is read whatever its hash is, so asking for that would only cost a request.
   const known = a.template === null || a.mode === 'keep' ? await source.describe() : {};
   const permissions = a.mode === 'keep' ? asked.withMode(known.mode ?? null) : asked;
-  const policy = { checksum, subject: a.name, skipVerify: a.skip_verify, verifySsl: a.verify_ssl, useEtag: a.use_etag };
+  const policy = { ...a, checksum, subject: a.name };
   const isInPlace = (sum: Checksum | undefined): boolean =>
     sum !== undefined && a.template === null && !!target.stats?.isFile() && hashOf(target, sum.type) === sum.digest;
   if (target.stats && source.isRemote && isInPlace(checksum)) return planPermissions(target, target.stats, permissions);
@@ -178,13 +175,8 @@ async function planFromSource(
       : await renderSource(ctx, source, await source.read(policy), a.template, templateVariables(a, ctx, source.url));
   const plan = planContent(a, ctx, target, { content, permissions, isFromSource: true });
   if (a.keep_source) return plan;
-  return {
-    ...plan,
-    apply: () =>
-      Promise.resolve()
-        .then(plan.apply)
-        .finally(() => source.forget()),
-  };
+  const apply = async (): Promise<Report> => plan.apply();
+  return { ...plan, apply: () => apply().finally(() => source.forget()) };
 }
 
 function planContent(a: ManagedArgs, ctx: Context, target: Destination, wanted: WantedFile): Plan {

@@ -15,13 +15,25 @@ import {
 } from '../../../plugin/state.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { readWhole } from '../../../system/files/content.js';
-import { statOf } from '../../../system/files/inspect.js';
+import { isDirectory, statOf } from '../../../system/files/inspect.js';
 import { requireAbsolute } from '../../../system/files/paths.js';
 import { Source } from '../../../system/files/sources.js';
 import { renderSource, templateVariableParams, variablesOf } from '../../../system/files/templates.js';
 import { type Dict, dict } from '../../../value/value.js';
-import { patchCommand } from '../operations/patch.js';
 import { verificationParams } from './shared-params.js';
+
+/** The command that applies a patch to a file or folder without asking questions or leaving rejects behind. */
+export function patchCommand(target: string, patchFile: string, options: readonly string[]): string[] {
+  const has = (pattern: RegExp): boolean => options.some((option) => pattern.test(option));
+  return [
+    'patch',
+    '--forward',
+    ...options,
+    ...(has(/^(-r|--reject-file)/) ? [] : ['--reject-file=-']),
+    ...['-i', patchFile],
+    ...(isDirectory(target) ? ['-d', target, ...(has(/^(-p|--strip)/) ? [] : ['--strip=0'])] : ['--', target]),
+  ];
+}
 
 const patchParams = {
   name: fileParam.path('The file or folder to patch'),
@@ -40,7 +52,7 @@ type PatchArgs = Args<typeof patchParams>;
 async function readPatch(a: PatchArgs, ctx: Context, site: StateSite): Promise<Buffer> {
   const source = await Source.choose(ctx, a.source, a.saltenv ?? site.saltenv, a.source_hash);
   const checksum = await source.expectedChecksum(a);
-  const raw = await source.read({ checksum, skipVerify: a.skip_verify, useEtag: a.use_etag });
+  const raw = await source.read({ ...a, checksum });
   return readWhole(a.template === null ? raw : await renderSource(ctx, source, raw, a.template, variablesOf(a)));
 }
 
@@ -64,12 +76,9 @@ export const patch: StateSpec = defineState({
     if (!statOf(a.name)) return impossible(`${a.name} does not exist`);
     const options = optionsOf(a);
     const stdin = await readPatch(a, ctx, site);
+    const launch = { stdin, signal: ctx.signal, env: { ...process.env, LC_ALL: 'C' } };
     const run = (...more: string[]): Promise<ProgramResult> =>
-      runProgram(patchCommand(a.name, '-', [...options, ...more]), {
-        stdin,
-        signal: ctx.signal,
-        env: { ...process.env, LC_ALL: 'C' },
-      });
+      runProgram(patchCommand(a.name, '-', [...options, ...more]), launch);
     const trial = await run('--dry-run');
     if (trial.retcode === 0) {
       return pending('The patch would be applied', shown(trial), async () => {

@@ -1,4 +1,3 @@
-import { p } from '../../../plugin/params.js';
 import {
   defineState,
   failed,
@@ -14,6 +13,7 @@ import { normalise, parentOf, requireAbsolute, withoutTrailingSlashes } from '..
 import { makeFolders } from '../../../system/files/permissions.js';
 import { removeTree, touchFile } from '../../../system/files/trees.js';
 import { dict } from '../../../value/value.js';
+import { makedirs } from './shared-params.js';
 
 const name = fileParam.path('The path');
 
@@ -63,7 +63,7 @@ export const presenceStates: StateTable = {
       name,
       atime: fileParam.time('The time of last access'),
       mtime: fileParam.time('The time of last change'),
-      makedirs: p.bool('Create missing parent folders').default(false),
+      makedirs,
     },
     plan(a) {
       requireAbsolute(a.name);
@@ -72,17 +72,14 @@ export const presenceStates: StateTable = {
         return settled(`File ${a.name} exists and has the correct times`);
       }
       const changes = stats ? dict({ touched: a.name }) : dict({ new: a.name });
-      return pending(
-        stats ? `Times set to be updated on file ${a.name}` : `File ${a.name} is set to be created`,
-        changes,
-        () => {
-          if (a.makedirs) makeFolders(parentOf(a.name));
-          if (!isDirectory(parentOf(a.name))) return failed(`Directory not present to touch file ${a.name}`);
-          touchFile(a.name, a.atime, a.mtime);
-          const done = stats ? `Updated times on ${stats.isDirectory() ? 'directory' : 'file'}` : 'Created empty file';
-          return succeeded(`${done} ${a.name}`, changes);
-        },
-      );
+      const comment = stats ? `Times set to be updated on file ${a.name}` : `File ${a.name} is set to be created`;
+      return pending(comment, changes, () => {
+        if (a.makedirs) makeFolders(parentOf(a.name));
+        if (!isDirectory(parentOf(a.name))) return failed(`Directory not present to touch file ${a.name}`);
+        touchFile(a.name, a.atime, a.mtime);
+        const done = stats ? `Updated times on ${stats.isDirectory() ? 'directory' : 'file'}` : 'Created empty file';
+        return succeeded(`${done} ${a.name}`, changes);
+      });
     },
   }),
 };

@@ -99,31 +99,22 @@ function stepsFor(a: RecurseArgs, tree: ServedTree, ctx: Context, site: StateSit
   const passed = { template, context, defaults, replace, backup, keep_source, dir_mode, mode };
   const file = { ...defaultsOf(managedParams, dict({ name: a.name }).update(a.kwargs)), ...owner, ...passed };
   if (template === null) warnOfUnused(file.kwargs, recurseParams, site);
-  const step = (path: string, isObstructed: () => boolean, what: string, plan: Step['plan']): Step => ({
-    path,
-    plan: () => (a.clean && isObstructed() ? planReplacement(path, what, plan) : plan()),
-  });
+  const folderPlan = (name: string): Awaitable<Plan> => {
+    const plan = (): Promise<Plan> => planDirectory({ ...folder, name }, ctx, site);
+    const isObstructed = a.clean && lstatOf(name) && !isDirectory(name);
+    return isObstructed ? planReplacement(name, `${name} with a directory`, plan) : plan();
+  };
+  const filePlan = (name: string, source: string): Awaitable<Plan> => {
+    const plan = (): Promise<Plan> => planManaged({ ...file, name, source }, ctx, site);
+    const isObstructed = a.clean && replace && isDirectory(name);
+    return isObstructed ? planReplacement(name, `directory ${name} with a file`, plan) : plan();
+  };
+  const linkPlan = (name: string, target: string): Promise<Plan> =>
+    planSymlink({ ...link, name, target, force: a.force_symlinks }, ctx);
   return [
-    ...[...tree.folders].sort().map((name) =>
-      step(
-        name,
-        () => !!lstatOf(name) && !isDirectory(name),
-        `${name} with a directory`,
-        () => planDirectory({ ...folder, name }, ctx, site),
-      ),
-    ),
-    ...Array.from(tree.files, ([name, source]) =>
-      step(
-        name,
-        () => replace && isDirectory(name),
-        `directory ${name} with a file`,
-        () => planManaged({ ...file, name, source }, ctx, site),
-      ),
-    ),
-    ...Array.from(tree.links, ([name, target]) => ({
-      path: name,
-      plan: () => planSymlink({ ...link, name, target, force: a.force_symlinks }, ctx),
-    })),
+    ...[...tree.folders].sort().map((path) => ({ path, plan: () => folderPlan(path) })),
+    ...Array.from(tree.files, ([path, source]) => ({ path, plan: () => filePlan(path, source) })),
+    ...Array.from(tree.links, ([path, target]) => ({ path, plan: () => linkPlan(path, target) })),
   ];
 }
 

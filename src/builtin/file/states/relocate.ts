@@ -21,13 +21,13 @@ import { type FileAccess, replaceFile } from '../../../system/files/replace-file
 import { copyTree, makeWayFor, moveTree, removeTree } from '../../../system/files/trees.js';
 import { Dict } from '../../../value/value.js';
 import { ownershipOrDefault } from './links.js';
-import { olderOwnerParam, ownerParams } from './shared-params.js';
+import { makedirs, olderOwnerParam, ownerParams } from './shared-params.js';
 
 const relocationParams = {
   name: fileParam.path('The new path'),
   source: fileParam.path('The file or folder on the minion'),
   force: p.bool('Replace what is already there').default(false),
-  makedirs: p.bool('Create missing parent folders').default(false),
+  makedirs,
 };
 
 function occupied(name: string): Plan {

@@ -32,6 +32,9 @@ export const verificationParams = {
   use_etag: p.bool('Download without a checksum, whenever the server has a new ETag').default(false),
 };
 
+export const verify_ssl = p.bool("Check an HTTPS server's certificate").default(true);
+export const makedirs = p.bool('Create missing parent folders').default(false);
+
 export const showChangesParam = { show_changes: p.bool('Report the diff').default(true) };
 
 /** Keywords that a state does not know are variables for its template. With no template they are a mistake. */

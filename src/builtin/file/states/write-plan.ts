@@ -12,11 +12,11 @@ import { defaultFileMode, replaceFile } from '../../../system/files/replace-file
 import { Dict, dict, truthy } from '../../../value/value.js';
 import { checkCommandParams, checkContent } from '../operations/check-command.js';
 import { describeChange, HIDDEN_CHANGES, HIDDEN_TEMPLATE } from '../operations/describe-change.js';
-import { showChangesParam } from './shared-params.js';
+import { makedirs, showChangesParam } from './shared-params.js';
 
 /** What every state that writes a whole file accepts. */
 export const writeParams = {
-  makedirs: p.bool('Create missing parent folders').default(false),
+  makedirs,
   dir_mode: fileParam.mode('The mode of those folders; by default it follows from mode'),
   backup: fileParam.text("'minion' keeps the old file in the minion's cache", ''),
   ...showChangesParam,
@@ -76,12 +76,8 @@ export function planWrite(ctx: Context, target: Destination, wanted: WantedFile,
   return pending(comment, changes, async () => {
     const access = wanted.permissions.access();
     if (content) {
-      const refusal = await checkContent(
-        ctx,
-        content,
-        { ...access, mode: access.mode ?? permissionBits(stats) },
-        options,
-      );
+      const mode = access.mode ?? permissionBits(stats);
+      const refusal = await checkContent(ctx, content, { ...access, mode }, options);
       if (refusal) return refusal;
       const backup = options.backup ?? ctx.opts.get('backup_mode');
       if ((backup === 'minion' || backup === 'both') && stats.isFile()) await backUpToCache(ctx.opts, path);
