@@ -9,7 +9,7 @@ import type { Printer } from '../output/printer.js';
 import type { SaltLine } from './flags.js';
 import type { LiveView } from './live.js';
 import { ProgressBar } from './progress-bar.js';
-import { ReturnCounts } from './tally.js';
+import { ReturnCounts } from './return-counts.js';
 
 export const NO_MATCH_STATUS = 2;
 
