@@ -19,16 +19,15 @@ import type { ApiSettings } from './settings.js';
 const ENVELOPE_FIELDS = ['client', 'eauth', 'username', 'password', 'token', 'token_expire'];
 const SECRET_HEADERS = ['x-auth-token', 'cookie'];
 
+/** `answer` returns data, which is sent as the Accept header asks. `respond` sends its own kind of response. */
 export type Endpoint = {
   readonly method: 'GET' | 'HEAD' | 'POST';
   readonly path: string;
   /** Whether the path may go on, as in `/jobs/<jid>`. */
   readonly tail?: boolean;
 } & (
-  | {
-      /** Gives data, to be sent as the Accept header asks. */ readonly answer: (request: ApiRequest) => Promise<Value>;
-    }
-  | { /** Sends its own kind of response. */ readonly respond: (request: ApiRequest) => Promise<undefined> }
+  | { readonly answer: (request: ApiRequest) => Promise<Value> }
+  | { readonly respond: (request: ApiRequest) => Promise<undefined> }
 );
 
 export function endpoints({ enable_sessions, webhook_url }: ApiSettings): Endpoint[] {

@@ -93,11 +93,12 @@ class Batch {
   readonly #answered = new Set<string>();
   readonly #absent: BatchEvent[] = [];
   readonly #running = new Set<string>();
-  #line: string[] = [];
+  /** The minions that have answered the ping and wait for a slot. */
+  #ready: string[] = [];
   #phase: 'gathering' | 'overdue' | 'complete' = 'gathering';
   #chosen = false;
   #haltedBy: 'failhard' | 'batch.stop' | undefined;
-  #resting = 0;
+  #pausedSlots = 0;
   #openJobs = 0;
   #failure: { readonly error: unknown } | undefined;
 
@@ -113,9 +114,9 @@ class Batch {
     setMaxListeners(0, this.#stop.signal);
     try {
       signal.throwIfAborted();
-      this.#callRoll();
-      for await (const turn of this.#steps) {
-        yield* turn();
+      this.#ping();
+      for await (const step of this.#steps) {
+        yield* step();
         signal.throwIfAborted();
         // What has already arrived is taken first: it may halt the batch, or free more slots for one wave.
         if (this.#steps.size > 0) continue;
@@ -130,16 +131,16 @@ class Batch {
   }
 
   get #finished(): boolean {
-    const called = this.#phase === 'complete' || (this.#chosen && this.settings.subset !== undefined);
-    return called && this.#openJobs === 0 && this.#line.length === 0;
+    const pinged = this.#phase === 'complete' || (this.#chosen && this.settings.subset !== undefined);
+    return pinged && this.#openJobs === 0 && this.#ready.length === 0;
   }
 
-  #callRoll(): void {
+  #ping(): void {
     const { target, timeout, extra } = this.request;
     const pingExtra = dict({ gather_job_timeout: extra?.get('gather_job_timeout') });
     this.#follow(
       { target, fun: 'test.ping', arg: [], timeout, extra: pingExtra },
-      (event) => this.#onRollCall(event),
+      (event) => this.#onPingEvent(event),
       () => {
         this.#phase = 'complete';
         return [];
@@ -147,7 +148,7 @@ class Batch {
     );
   }
 
-  *#onRollCall(event: JobEvent): Generator<BatchEvent> {
+  *#onPingEvent(event: JobEvent): Generator<BatchEvent> {
     const sampling = this.settings.subset !== undefined;
     if (event.type === 'published') {
       this.#after(FIRST_WAVE_MS, () => {
@@ -159,31 +160,31 @@ class Batch {
       else yield { ...event, type: 'absent' };
     } else if (event.type === 'return' && !this.#answered.has(event.id) && !(sampling && this.#chosen)) {
       this.#answered.add(event.id);
-      this.#line.push(event.id);
+      this.#ready.push(event.id);
     }
   }
 
   async *#advance(signal: AbortSignal): AsyncGenerator<BatchEvent> {
     const { subset, halts, mayStart } = this.settings;
     if (!this.#chosen) {
-      const enough = this.#line.length >= (subset ?? 1);
+      const enough = this.#ready.length >= (subset ?? 1);
       if (this.#phase === 'gathering' || (this.#phase === 'overdue' && !enough)) return;
       this.#chosen = true;
-      this.#line = (subset === undefined ? this.#line : sample(this.#line, subset)).sort(compareText);
+      this.#ready = (subset === undefined ? this.#ready : sample(this.#ready, subset)).sort(compareText);
       // Absent minions matter to a subset only if it falls short without them.
       if (!enough) yield* this.#absent;
     }
     if (halts?.()) this.#haltedBy ??= 'failhard';
     const total = Math.min(this.#answered.size, subset ?? Number.POSITIVE_INFINITY);
     const size = this.window(total);
-    const room = this.#openJobs < MOST_OPEN_JOBS ? size - this.#running.size - this.#resting : 0;
-    if (!this.#haltedBy && room > 0 && this.#line.length > 0) {
+    const room = this.#openJobs < MOST_OPEN_JOBS ? size - this.#running.size - this.#pausedSlots : 0;
+    if (!this.#haltedBy && room > 0 && this.#ready.length > 0) {
       const allowed = (await mayStart?.({ total, size })) ?? true;
       signal.throwIfAborted();
-      if (allowed) this.#launch(this.#line.splice(0, room));
+      if (allowed) this.#launch(this.#ready.splice(0, room));
       else this.#haltedBy = 'batch.stop';
     }
-    if (this.#haltedBy) for (const id of this.#line.splice(0)) yield { type: 'skipped', id, because: this.#haltedBy };
+    if (this.#haltedBy) for (const id of this.#ready.splice(0)) yield { type: 'skipped', id, because: this.#haltedBy };
   }
 
   #launch(wave: readonly string[]): void {
@@ -214,8 +215,8 @@ class Batch {
     if (!this.#running.delete(ending.id)) return;
     if (failhard && isFailure(ending)) this.#haltedBy ??= 'failhard';
     if (!wait) return;
-    this.#resting++;
-    this.#after(wait * 1000, () => this.#resting--);
+    this.#pausedSlots++;
+    this.#after(wait * 1000, () => this.#pausedSlots--);
   }
 
   #follow(request: JobRequest, take: (event: JobEvent) => Iterable<BatchEvent>, end: Step): void {
@@ -240,12 +241,12 @@ class Batch {
   }
 
   #after(ms: number, change: () => void): void {
-    const turn: Step = () => {
+    const step: Step = () => {
       change();
       return [];
     };
     sleep(ms, undefined, { signal: this.#stop.signal }).then(
-      () => this.#steps.offer(turn),
+      () => this.#steps.offer(step),
       () => {},
     );
   }

@@ -39,9 +39,9 @@ export const PULL_COMMAND = '_saltpan_pull';
 export interface Pull {
   /** The presence topic, on zeromq. */
   readonly topic?: string;
-  /** It waits for its first pillar, so it only makes itself known, and pulls again when it can run jobs. */
+  /** The minion waits for its first pillar, so it only makes itself known, and pulls again when it can run jobs. */
   readonly starting: boolean;
-  /** The jobs that it has begun and whose result this master has not acknowledged yet. */
+  /** The jobs that the minion has begun and whose result this master has not acknowledged yet. */
   readonly unfinished: readonly string[];
   /**
    * Kept jobs from the last reply that it will send no result for, because the target does not match it or because
@@ -51,7 +51,7 @@ export interface Pull {
 }
 
 export interface PullReply {
-  /** False while the master does not see the minion's subscription yet; there are then no jobs. */
+  /** This is false while the master does not see the minion's subscription yet; there are then no jobs. */
   readonly heard: boolean;
   /**
    * Publish loads without `serial`, to be matched, journalled and run like any other. Some may be repeats. At most one
@@ -64,13 +64,13 @@ export interface PullReply {
 
 export const NOT_HEARD: PullReply = Object.freeze({ heard: false, jobs: [], clock: 0 });
 
-/** In a job's load: the time, by `PullReply.clock`, after which the minion may not start it without asking. */
+/** A job's load holds here the time, by `PullReply.clock`, after which the minion must ask before starting it. */
 export const DEADLINE_FIELD = 'saltpan_deadline';
 
-/** True in the load of a job that the master keeps for offline minions. Stock minions run it as it arrives. */
+/** This marks the load of a job that the master keeps for offline minions. Stock minions run it as it arrives. */
 export const KEPT_FIELD = 'saltpan_kept';
 
-/** In our master's acceptance: the bytes of the largest message that it takes. It would hang up on a larger one. */
+/** Our master's acceptance gives here the bytes of the largest message that it takes. It hangs up on a larger one. */
 export const MESSAGE_LIMIT_FIELD = 'saltpan_max_message';
 
 /**
@@ -82,10 +82,10 @@ export const OWN_JOB_FIELD = 'saltpan_own';
 /** Our master answers a clear `ping` that has `saltpan: 1` at once, so the minion can test a quiet request connection. */
 export const PROBE_COMMAND = 'ping';
 
-/** True in the load of a job whose operator is following it. */
+/** This marks the load of a job whose operator is following it. */
 export const LIVE_FIELD = 'saltpan_live';
 
-/** True in a `_return` that stands in for a job that a crash cut short. It has a non-zero `retcode` and says why. */
+/** This marks a `_return` that stands in for a job that a crash cut short. It has a non-zero `retcode` and says why. */
 export const INTERRUPTED_FIELD = 'interrupted';
 
 /**
@@ -101,7 +101,7 @@ export interface Acknowledgement {
   readonly more?: boolean;
 }
 
-/** `{jid, progress: [...]}`, for a live job, before its return. Best effort: never repeated, and the reply is empty. */
+/** A minion sends `{jid, progress: [...]}` for a live job, before its return. It never repeats it. The reply is empty. */
 export const PROGRESS_COMMAND = '_saltpan_progress';
 
 export function writePull({ topic, starting, unfinished, passed }: Pull): Dict {
@@ -148,7 +148,7 @@ export function writeProgress(progress: JobProgress): Dict {
   return dict({ ...progress });
 }
 
-/** Undefined for a kind that this version does not know. */
+/** Returns undefined for a kind that this version does not know. */
 export function readProgress(item: Value | undefined): JobProgress | undefined {
   if (!(item instanceof Dict)) return undefined;
   const [kind, key, result, text] = ['kind', 'key', 'result', 'text'].map((field) => item.get(field));
@@ -157,8 +157,9 @@ export function readProgress(item: Value | undefined): JobProgress | undefined {
 }
 
 /**
- * `{files: [[saltenv, path], …]}`. The reply has, for each in turn, what `_file_hash_and_stat` would give, or null where
- * the minion should ask that way: the master does not hash a large file, or report a fault, for a mere look ahead.
+ * The request is `{files: [[saltenv, path], …]}`. The reply has, for each in turn, what `_file_hash_and_stat` would
+ * give, or null where the minion should ask that way: the master does not hash a large file, or report a fault, for a
+ * mere look ahead.
  */
 export const FILE_STATS_COMMAND = '_saltpan_file_stats';
 export const MOST_FILES_AT_ONCE = 256;

@@ -39,8 +39,8 @@ export class Highstate {
     const timed = started !== undefined && this.opts.get('state_output_profile');
     const name = this.#shownName(state);
     const text = this.opts.get('state_tabular')
-      ? `${timed ? `${started} [${duration.padStart(7)} ms] ` : ''}${module.padStart(10)}.${fun.padEnd(10)} ${verdict(state).padEnd(7)}   Name: ${name}`
-      : `  Name: ${name} - Function: ${module}.${fun} - Result: ${verdict(state)}${timed ? ` - Started: ${started} - Duration: ${duration} ms` : ''}`;
+      ? `${timed ? `${started} [${duration.padStart(7)} ms] ` : ''}${module.padStart(10)}.${fun.padEnd(10)} ${resultWord(state).padEnd(7)}   Name: ${name}`
+      : `  Name: ${name} - Function: ${module}.${fun} - Result: ${resultWord(state)}${timed ? ` - Started: ${started} - Duration: ${duration} ms` : ''}`;
     return this.style.paint(colourOf(state, truthy(state.changes)), text);
   }
 
@@ -164,7 +164,7 @@ function colourOf({ result }: StateResult, changed: boolean): Colour {
   return changed ? 'cyan' : 'green';
 }
 
-function verdict({ result, changes }: StateResult): string {
+function resultWord({ result, changes }: StateResult): string {
   if (result === null) return 'Differs';
   if (!result) return 'Failed';
   return truthy(changes) ? 'Changed' : 'Clean';

@@ -27,31 +27,11 @@ async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
   return act({ ...local, store }, action, glob).finally(() => store.close());
 }
 
-function act(
-  command: KeyCommand,
-  action: Exclude<(typeof ACTIONS)[number], `gen-${string}`>,
-  glob?: string,
-): Promise<number> {
-  switch (action) {
-    case 'list':
-    case 'list-all':
-      return listKeys(command, glob);
-    case 'print':
-    case 'print-all':
-      return showKeys(command, glob);
-    case 'finger':
-    case 'finger-all':
-      return showFingerprints(command, glob);
-    case 'accept':
-    case 'accept-all':
-      return changeKeys(command, 'accept', glob);
-    case 'reject':
-    case 'reject-all':
-      return changeKeys(command, 'reject', glob);
-    case 'delete':
-    case 'delete-all':
-      return changeKeys(command, 'delete', glob);
-  }
+function act(command: KeyCommand, action: string, glob: string | undefined): Promise<number> {
+  const verb = action.replace(/-all$/, '');
+  if (verb === 'accept' || verb === 'reject' || verb === 'delete') return changeKeys(command, verb, glob);
+  if (verb === 'list') return listKeys(command, glob);
+  return verb === 'print' ? showKeys(command, glob) : showFingerprints(command, glob);
 }
 
 void runCommand({

@@ -40,7 +40,7 @@ export class BatchView extends JobView {
     }
     if (this.#size === undefined && settings.subset === undefined) return super.follow(fleet, signal);
     asUsage(() => checkBatch(this.request, settings));
-    if (this.#size !== undefined && this.request.detach) return this.#handOver(fleet, settings);
+    if (this.#size !== undefined && this.request.detach) return this.#startOnMaster(fleet, settings);
     for await (const event of runReportedBatch(fleet, this.request, settings, signal)) await this.#take(event);
   }
 
@@ -80,7 +80,7 @@ export class BatchView extends JobView {
     return this.line.text('batch-safe-size') ?? SAFE_SIZE;
   }
 
-  async #handOver(fleet: Fleet, settings: BatchSettings): Promise<void> {
+  async #startOnMaster(fleet: Fleet, settings: BatchSettings): Promise<void> {
     const { jid, absent } = await fleet.ask(START_BATCH, { job: this.request, settings });
     this.matched = jid !== undefined || absent.length > 0;
     this.#worstRetcode = Number(absent.length > 0);

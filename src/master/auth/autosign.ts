@@ -22,13 +22,13 @@ export class AutoSign {
   /** A list that others can write is still obeyed here, as ignoring it would let more minions in. */
   async rejects(id: string): Promise<boolean> {
     const path = this.opts.get('autoreject_file');
-    return path !== undefined && (await readEntries(path)).some((entry) => names(entry, id));
+    return path !== undefined && (await readEntries(path)).some((entry) => matchesName(id, entry));
   }
 
   async accepts(id: string, grains: Dict | undefined): Promise<boolean> {
     if (this.opts.get('auto_accept')) return true;
     const path = this.opts.get('autosign_file');
-    if (path !== undefined && (await this.#trustedEntries(path)).some((entry) => names(entry, id))) return true;
+    if (path !== undefined && (await this.#trustedEntries(path)).some((entry) => matchesName(id, entry))) return true;
     return (await this.#useAutosignFile(id)) || (grains !== undefined && (await this.#knowsGrain(grains)));
   }
 
@@ -68,12 +68,13 @@ async function readEntries(path: string): Promise<string[]> {
   return lines.map((line) => line.trim()).filter((line) => line !== '' && !line.startsWith('#'));
 }
 
-/** As in Salt, an entry is an ID, a glob or a regular expression. */
-function names(entry: string, id: string): boolean {
-  if (fnmatch(id, entry)) return true;
+/** Salt's lists of IDs, users and functions hold globs, and regular expressions for the whole name. */
+export function matchesName(name: string, entry: string): boolean {
+  if (fnmatch(name, entry)) return true;
   try {
-    return compileRegex(entry).fullmatch(id) !== undefined;
+    return compileRegex(entry).fullmatch(name) !== undefined;
   } catch (error) {
+    // A glob such as `*` is no regular expression.
     if (error instanceof ValueError) return false;
     throw error;
   }

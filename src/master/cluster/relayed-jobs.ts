@@ -90,8 +90,9 @@ function takeOffer({ transport, presence, jobs, relay }: RelayedJobParts, offer:
   const exact = transport.confirmsDelivery;
   const ids = minions.filter((id) => due(id) && !(exact && sent.has(id)));
   // A broadcast reaches every minion that is here, so it must name those that may run it.
-  const overheard = !exact && (windowMs <= 0 || minions.some((id) => !due(id) && presence.localStatus(id) !== 'gone'));
-  const sentHere = jobs.publisher.sendLocally(overheard ? narrowed(load, ids) : load, ids, waitingFor, windowMs);
+  const reachesOthers =
+    !exact && (windowMs <= 0 || minions.some((id) => !due(id) && presence.localStatus(id) !== 'gone'));
+  const sentHere = jobs.publisher.sendLocally(reachesOthers ? narrowed(load, ids) : load, ids, waitingFor, windowMs);
   if (sentHere.length > 0) relay.reached(jid, sentHere);
   const reached = new Set([...sent, ...sentHere, ...minions.filter((id) => presence.isOnOtherMaster(id))]);
   const late = minions.filter((id) => due(id) && !waitingFor.has(id));

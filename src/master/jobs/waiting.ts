@@ -1,10 +1,10 @@
-import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { KEPT_FIELD, type Pull } from '../../protocol/extensions.js';
 import type { Capabilities } from '../../protocol/transport.js';
 import type { KeyStore } from '../../store/key-store.js';
+import { hashOf } from '../../store/tables/records.js';
 import type { Store } from '../../store/tables/store.js';
 import type { WaitingJob } from '../../store/tables/waiting.js';
 import { str } from '../../value/repr.js';
@@ -155,6 +155,6 @@ export class WaitingJobs {
 
   async #keyDigest(id: string): Promise<string> {
     const pem = (await this.parts.keyStore.read('accepted', id)) ?? '';
-    return createHash('sha256').update(pem.replace(/\s/g, '')).digest('hex');
+    return hashOf(pem.replace(/\s/g, ''));
   }
 }

@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { chmod, lstat, mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { writeAtomic } from '../../core/atomic-write.js';
@@ -6,6 +6,7 @@ import { ConfigError, DeniedError, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import type { OperatorFiles } from '../../protocol/operator/location.js';
 import type { Greeting } from '../../protocol/operator/messages.js';
+import { hashOf } from '../../store/tables/records.js';
 import { findUser } from '../../system/passwd.js';
 import { administratorAs, type Caller, refusal } from '../jobs/caller.js';
 import type { Acl } from './acl/authorise.js';
@@ -25,10 +26,6 @@ interface Holder {
 
 function ownUid(): number {
   return process.geteuid?.() ?? 0;
-}
-
-function digestOf(secret: string): string {
-  return createHash('sha256').update(secret).digest('hex');
 }
 
 export function warnUnlessRoot(log: Logger): void {
@@ -88,7 +85,7 @@ export class Credentials {
 
   /** The administrator's word is taken for being root, or acting for another user: neither can add to their rights. */
   identify({ secret = '', root, sudo, behalf, cause }: Greeting): Caller {
-    const holder = this.#holders.get(digestOf(secret));
+    const holder = this.#holders.get(hashOf(secret));
     if (!holder) throw new DeniedError("Authentication error occurred. The master does not know this user's secret.");
     const { name, admin } = holder;
     if (!admin) return { user: name, via: 'publisher_acl', name };
@@ -109,8 +106,8 @@ export class Credentials {
   async #issue(path: string, holder: Holder, owner?: { uid: number; gid: number }): Promise<void> {
     const secret = randomBytes(32).toString('hex');
     this.#holders.delete(this.#digests.get(path) ?? '');
-    this.#holders.set(digestOf(secret), holder);
-    this.#digests.set(path, digestOf(secret));
+    this.#holders.set(hashOf(secret), holder);
+    this.#digests.set(path, hashOf(secret));
     await writeAtomic(path, secret, { mode: 0o400, owner });
   }
 }

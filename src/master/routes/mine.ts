@@ -90,7 +90,11 @@ class MineReader {
 
   /** A target that is not valid matches nobody, as in Salt. */
   async matching(target: Target): Promise<ReadonlySet<string>> {
-    return this.#resolve(target).catch((error: unknown) => this.#nobody(error, error instanceof TargetError));
+    try {
+      return new Set(await this.match(withExactPillar(target) ?? target));
+    } catch (error) {
+      return this.#nobody(error, error instanceof TargetError);
+    }
   }
 
   async visible(entries: ReadonlyMap<string, Value>, owners: ReadonlySet<string>): Promise<Dict> {
@@ -116,10 +120,6 @@ class MineReader {
       ).has(this.id);
     this.#allowed.set(key, allowed);
     return allowed;
-  }
-
-  async #resolve(target: Target): Promise<ReadonlySet<string>> {
-    return new Set(await this.match(withExactPillar(target) ?? target));
   }
 
   #nobody(error: unknown, expected: boolean): ReadonlySet<string> {

@@ -46,15 +46,12 @@ export class RunnerProcesses {
         'The result',
       );
     } catch (error) {
-      return lost(messageOf(error));
+      const value = `ERROR: The function did not finish, because ${messageOf(error)}.`;
+      return { value, retcode: 1, success: false, threw: true };
     }
   }
 
   close(): void {
     void this.#pool.close(new SaltError('the master stopped'));
   }
-}
-
-export function lost(cause: string): CallOutcome {
-  return { value: `ERROR: The function did not finish, because ${cause}.`, retcode: 1, success: false, threw: true };
 }

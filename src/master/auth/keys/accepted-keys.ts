@@ -5,16 +5,10 @@ import type { KeyStore } from '../../../store/key-store.js';
 import { compareText } from '../../../value/compare.js';
 
 /** The minions whose keys are accepted right now. The set follows the key store, whoever changes that. */
-export interface AcceptedMinions {
-  has(id: string): boolean;
-  /** Returns the IDs sorted, in the same array until something changes. */
-  ids(): readonly string[];
-  /** Calls back once a minion's key is deleted, rejected or replaced. */
-  onRevoked(listener: (id: string) => void): void;
-}
+export type AcceptedMinions = Pick<AcceptedKeys, 'has' | 'ids' | 'onRevoked'>;
 
 /** The master's view of the accepted keys. It notices when one goes, whoever removes it. */
-export class AcceptedKeys implements AcceptedMinions {
+export class AcceptedKeys {
   /** A key's text is here once its minion has signed in, which is when a change to it starts to matter. */
   readonly #keys = new Map<string, string | undefined>();
   readonly #listeners: ((id: string) => void)[] = [];
@@ -36,11 +30,13 @@ export class AcceptedKeys implements AcceptedMinions {
     return this.#keys.has(id);
   }
 
+  /** Returns the IDs sorted, in the same array until something changes. */
   ids(): readonly string[] {
     this.#sorted ??= [...this.#keys.keys()].sort(compareText);
     return this.#sorted;
   }
 
+  /** Calls back once a minion's key is deleted, rejected or replaced. */
   onRevoked(listener: (id: string) => void): void {
     this.#listeners.push(listener);
   }

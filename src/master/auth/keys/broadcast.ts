@@ -8,13 +8,7 @@ import { Dict, dict, type Value } from '../../../value/value.js';
 import type { LazyMasterKeys } from './master-keys.js';
 
 /** The holder of the broadcast key and its serial. */
-export interface PublishSealer {
-  /**
-   * Returns the packed and signed envelope of a publish load, which gets the next `serial`. Minions drop a serial that
-   * does not rise, so send envelopes in the order they were sealed.
-   */
-  seal(load: Dict): Buffer;
-}
+export type PublishSealer = Pick<BroadcastKey, 'seal'>;
 
 /** One broadcast key. Its serial starts afresh with it, and neither outlives the process. */
 class Generation {
@@ -31,7 +25,7 @@ export function publishSigningAlgorithm(opts: Opts): SigAlgorithm {
 }
 
 /** The key that all minions share, for publishes. */
-export class BroadcastKey implements PublishSealer {
+export class BroadcastKey {
   #current = new Generation();
   /** The last key that any minion was given before the current one. */
   #previous: Generation | undefined;
@@ -42,6 +36,10 @@ export class BroadcastKey implements PublishSealer {
     private readonly algorithm: SigAlgorithm | undefined,
   ) {}
 
+  /**
+   * Returns the packed and signed envelope of a publish load, which gets the next `serial`. Minions drop a serial that
+   * does not rise, so send envelopes in the order they were sealed.
+   */
   seal(load: Dict): Buffer {
     const sealed = this.#current.cipher.seal(new Dict(load).set('serial', ++this.#current.serial));
     const sig = this.algorithm && signSync(this.keys().pair.privateKey, sealed, this.algorithm);

@@ -18,7 +18,7 @@ type KeySigner = KeyObject | string | undefined;
 
 /** The master's parsed private keys. */
 export class MasterKeys {
-  readonly #vouched = new Map<SigAlgorithm, string>();
+  readonly #signatures = new Map<SigAlgorithm, string>();
   #decrypter: Promise<Decrypter> | undefined;
 
   constructor(
@@ -34,8 +34,8 @@ export class MasterKeys {
   /** Returns the `pub_sig` of a sign-in reply, if the master is set to send one. */
   publicKeySignature(algorithm: SigAlgorithm): string | undefined {
     if (typeof this.keySigner !== 'object') return this.keySigner;
-    const signature = this.#vouched.get(algorithm) ?? signPublicKey(this.keySigner, this.pair.publicPem, algorithm);
-    this.#vouched.set(algorithm, signature);
+    const signature = this.#signatures.get(algorithm) ?? signPublicKey(this.keySigner, this.pair.publicPem, algorithm);
+    this.#signatures.set(algorithm, signature);
     return signature;
   }
 }
@@ -52,7 +52,7 @@ export function lazily(load: () => MasterKeys): LazyMasterKeys {
 }
 
 export function loadMasterKeys(opts: Opts): MasterKeys {
-  return new MasterKeys(readPair(join(opts.get('pki_dir'), `${masterKeyName(opts)}.pem`)), readVoucher(opts));
+  return new MasterKeys(readPair(join(opts.get('pki_dir'), `${masterKeyName(opts)}.pem`)), readKeySigner(opts));
 }
 
 /** Makes the key files that are missing, and stops the master now if one is unusable. */
@@ -77,7 +77,7 @@ export function readPair(path: string): KeyPair {
   return parseKeyPair(readFileSync(path, 'utf8'), path);
 }
 
-function readVoucher(opts: Opts): KeySigner {
+function readKeySigner(opts: Opts): KeySigner {
   if (!opts.get('master_sign_pubkey')) return undefined;
   const folder = opts.get('pki_dir');
   if (!opts.get('master_use_pubkey_signature')) {

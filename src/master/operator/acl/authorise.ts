@@ -2,15 +2,17 @@ import type { Opts } from '../../../config/opts.js';
 import { ConfigError, messageOf } from '../../../core/errors.js';
 import type { MasterCall, Target } from '../../../plugin/fleet.js';
 import type { JobStore } from '../../../store/tables/jobs.js';
+import type { Regex } from '../../../value/regex.js';
 import { repr, str } from '../../../value/repr.js';
-import type { Value } from '../../../value/value.js';
+import { dict, type Value } from '../../../value/value.js';
+import { matchesName } from '../../auth/autosign.js';
 import { type Authorised, type Authoriser, type Caller, refusal } from '../../jobs/caller.js';
 import { type FunctionCall, listOf } from '../../jobs/calls.js';
 import { FIND_JOB } from '../../jobs/probes.js';
 import type { Targets } from '../../jobs/targets.js';
 import { Grants } from './grants.js';
-import { PeerRules } from './peer-rules.js';
-import { matchesName, parseRules, permitsCall, permitsOnMaster, type Rule } from './rules.js';
+
+import { parseRules, pattern, permitsCall, permitsOnMaster, type Rule } from './rules.js';
 
 /** The rights that the config gives each caller. A fault in its lists stops the master from starting. */
 export class Acl implements Authoriser {
@@ -19,7 +21,8 @@ export class Acl implements Authoriser {
   readonly #blacklistedUsers: readonly string[];
   readonly #blacklistedFunctions: readonly string[];
   readonly #sudoAcl: boolean;
-  readonly #peers: PeerRules;
+  /** As in Salt, a pattern of `peer` or `peer_run` need only match the start of a minion's ID. */
+  readonly #peers: { readonly via: Caller['via']; readonly ids: Regex; readonly rules: readonly Rule[] }[] = [];
 
   constructor(
     opts: Opts,
@@ -43,7 +46,13 @@ export class Acl implements Authoriser {
     }
     this.#blacklistedUsers = listOf(blacklist.get('users') ?? null).map(str);
     this.#blacklistedFunctions = listOf(blacklist.get('modules') ?? null).map(str);
-    this.#peers = new PeerRules(opts, (target, where) => this.#checkTarget(target, where));
+    for (const via of ['peer', 'peer_run'] as const) {
+      for (const [ids, entries] of opts.get(via)) {
+        const where = `${via} for ${repr(ids)}`;
+        const rules = parse(via === 'peer' ? entries : dict({ '@runner': entries }), where);
+        this.#peers.push({ via, ids: pattern(str(ids), where), rules });
+      }
+    }
     this.#sudoAcl = opts.get('sudo_acl') && this.hasAcl;
   }
 
@@ -130,7 +139,9 @@ export class Acl implements Authoriser {
 
   #rulesOf({ via, name, eauth = '', groups = [] }: Caller): Rule[] {
     if (via === 'external_auth') return this.grants.of({ eauth, name, groups }).flatMap(({ rules }) => rules);
-    if (via === 'peer' || via === 'peer_run') return this.#peers.rulesOf(via, name);
+    if (via === 'peer' || via === 'peer_run') {
+      return this.#peers.flatMap((peer) => (peer.via === via && peer.ids.match(name) ? peer.rules : []));
+    }
     return this.#acl.flatMap(([users, rules]) => (matchesName(name, users) ? rules : []));
   }
 

@@ -1,7 +1,6 @@
 import { ConfigError, messageOf } from '../../../core/errors.js';
 import type { MasterCall } from '../../../plugin/fleet.js';
 import { parseWireArgs, splitKeyword } from '../../../plugin/wire-args.js';
-import { fnmatch } from '../../../value/glob.js';
 import { compileRegex, type Regex } from '../../../value/regex.js';
 import { repr, str } from '../../../value/repr.js';
 import { Dict, type Value } from '../../../value/value.js';
@@ -120,15 +119,4 @@ function permitsArguments({ args, kwargs }: ArgumentPatterns, arg: readonly Valu
       return given.length > 0 && given.every(([, value]) => fits(wanted, value));
     })
   );
-}
-
-/** Salt matches users and blacklisted functions by a glob, or by a regular expression for the whole name. */
-export function matchesName(name: string, expression: string): boolean {
-  if (fnmatch(name, expression)) return true;
-  try {
-    return compileRegex(expression).fullmatch(name) !== undefined;
-  } catch {
-    // A glob such as `*` is no regular expression.
-    return false;
-  }
 }

@@ -17,7 +17,7 @@ import { BROADCAST_TOPIC, commonOptions, heartbeatOptions, NEVER_WAIT, payloadOf
 
 /** A stock master takes one request at a time on each socket. Requests beyond this many sockets wait. */
 const MAX_SOCKETS = 8;
-const SPARE_LANE_MS = 10_000;
+const SPARE_SOCKET_MS = 10_000;
 
 export async function connect(to: Endpoint, settings: LinkSettings, signal: AbortSignal): Promise<RequestConnection> {
   const requests = new Requests(to, settings);
@@ -127,7 +127,7 @@ class Requests implements RequestConnection {
   readonly #sockets = new Set<RequestSocket>();
   readonly #idle: RequestSocket[] = [];
   readonly #waiting: (() => void)[] = [];
-  readonly #trim: NodeJS.Timeout = setTimeout(() => this.#closeSpares(), SPARE_LANE_MS).unref();
+  readonly #trim: NodeJS.Timeout = setTimeout(() => this.#closeSpares(), SPARE_SOCKET_MS).unref();
   #end: (reason: LinkError) => void = () => {};
   #failure: LinkError | undefined;
   #multiplexed = false;
