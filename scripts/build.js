@@ -31,13 +31,20 @@ const YARGS_EDITS = [
   ['mainFilename || process.cwd()', "'/'"],
 ];
 
-function editYargs({ path }) {
-  let contents = readFileSync(path, 'utf8');
-  for (const [before, after] of YARGS_EDITS) {
-    if (!contents.includes(before)) throw new Error(`${path} no longer has: ${before}`);
-    contents = contents.replace(before, after);
-  }
-  return { contents };
+// If undici cannot start its parser, the request must fail, but the rejection must not end the process as well.
+const UNDICI_EDITS = [['llhttpPromise.catch()', 'llhttpPromise.catch(() => {})']];
+
+/** A plugin that edits the library file that `filter` matches, and fails if an upgrade has changed what it edits. */
+function editing(filter, edits) {
+  const edit = ({ path }) => {
+    let contents = readFileSync(path, 'utf8');
+    for (const [before, after] of edits) {
+      if (!contents.includes(before)) throw new Error(`${path} no longer has: ${before}`);
+      contents = contents.replace(before, after);
+    }
+    return { contents };
+  };
+  return { name: 'edit a library', setup: ({ onLoad }) => onLoad({ filter }, edit) };
 }
 
 // The bundles are CommonJS, because Node 20 can reuse compiled code only for scripts.
@@ -72,6 +79,7 @@ const built = await Promise.all([
   build({
     ...common,
     entryPoints: SEPARATE.map((name) => ({ in: name, out: name })),
+    plugins: [editing(/undici\/lib\/dispatcher\/client-h1/, UNDICI_EDITS)],
     minifyWhitespace: true,
     minifySyntax: true,
     lineLimit: 200,
@@ -82,10 +90,7 @@ const built = await Promise.all([
     entryPoints: programs.map(({ source, name }) => ({ in: source, out: `${name}.bundle` })),
     // What is installed at run time holds a native binary or finds its own files; the rest is inlined.
     external: Object.keys(manifest.dependencies),
-    plugins: [
-      leaveSeparate,
-      { name: 'yargs', setup: ({ onLoad }) => onLoad({ filter: /yargs\/lib\/platform-shims\/esm/ }, editYargs) },
-    ],
+    plugins: [leaveSeparate, editing(/yargs\/lib\/platform-shims\/esm/, YARGS_EDITS)],
     supported: { 'dynamic-import': false },
     minifyWhitespace: true,
     minifySyntax: true,

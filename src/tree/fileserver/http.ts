@@ -219,6 +219,9 @@ function explain(opts: Opts, error: unknown): string {
   if (['ECONNRESET', 'UND_ERR_SOCKET', 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH', 'HPE_INVALID_EOF_STATE'].includes(code)) {
     return 'the connection closed before the answer was complete';
   }
+  if (messageOf(error).includes('Cannot allocate Wasm memory')) {
+    return 'the limit on address space is too low. Lift it, or set NODE_OPTIONS=--disable-wasm-trap-handler';
+  }
   const refusal = /^Proxy response \((\d+)\)/.exec(messageOf(error))?.[1];
   if (refusal) return `the proxy refused the connection with HTTP ${refusal}`;
   return messageOf(error) || code || 'the connection failed';

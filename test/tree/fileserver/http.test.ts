@@ -216,3 +216,17 @@ test('the built salt-call finds undici and iconv-lite, which are not in its bund
   const { stdout } = await promisify(execFile)(join(OUR_TOOLS, 'salt-call'), args);
   expect(JSON.parse(stdout)).toEqual({ local: '日本' });
 });
+
+test('a limit on address space fails the request with a remedy that works, and does not end the process', async () => {
+  const { node } = await masterless();
+  const host = await serve((_, response) => response.end('hi'));
+  const command = [join(OUR_TOOLS, 'salt-call'), '-c', node.configDir, '--out=json', 'http.query', `http://${host}/`];
+  const query = (NODE_OPTIONS: string) =>
+    promisify(execFile)('sh', ['-c', 'ulimit -v 6000000 && exec "$@"', 'sh', ...command], {
+      env: { ...process.env, NODE_OPTIONS },
+    });
+  const { stdout, stderr } = await query('').catch((error) => error);
+  expect(stderr).not.toContain('RangeError');
+  const [, remedy] = /NODE_OPTIONS=([\w-]+)/.exec(stdout) ?? [];
+  expect(JSON.parse((await query(remedy)).stdout)).toEqual({ local: { body: 'hi' } });
+});
