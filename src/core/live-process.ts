@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { constants } from 'node:os';
 import { errorCode } from './errors.js';
 
@@ -29,6 +29,11 @@ export function isAlive(pid: number, start?: string): boolean {
 /** Returns an ID that changes each time the machine starts. */
 export function currentBoot(): string {
   return readProc('sys/kernel/random/boot_id')?.trim() ?? '';
+}
+
+/** Returns a name that two processes share only if a process ID means the same to both. */
+export function pidNamespace(): string {
+  return `${currentBoot()} ${statSync('/proc/self/ns/pid', { throwIfNoEntry: false })?.ino}`;
 }
 
 /** The command line is empty unless the process lives. */

@@ -6,15 +6,20 @@ import {
   readlinkSync,
   renameSync,
   rmSync,
+  statSync,
   writeFileSync,
 } from 'node:fs';
+import { utimes } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { temporaryBeside } from './atomic-write.js';
 import { errorCode } from './errors.js';
-import { isAlive, startOf } from './live-process.js';
+import { isAlive, pidNamespace, startOf } from './live-process.js';
 
 const FORMAT_VERSION = 1;
 const POLL_MS = 50;
+const HEARTBEAT_MS = 2000;
+const ABANDONED_MS = 15_000;
 
 /** What a ticket's file holds. The names of the fields are part of the stored format. */
 export type Holder<Note> = Note & {
@@ -22,6 +27,8 @@ export type Holder<Note> = Note & {
   readonly pid: number;
   /** This is what `startOf` returned for the holder. */
   readonly birth: string;
+  /** Only a holder that keeps touching its file names its PID namespace. */
+  readonly namespace?: string;
 };
 
 /** A place in a lock's queue. The lock belongs to the ticket that has none ahead of it. */
@@ -37,13 +44,19 @@ export interface Ticket<Note> {
 export class Lock<Note extends object = object> {
   constructor(private readonly folder: string) {}
 
-  /** Does the work once everyone who asked earlier has finished. */
+  /**
+   * Does the work once everyone who asked earlier has finished. A process in another container cannot tell whether
+   * this one lives, so it goes by how lately the ticket's file was touched.
+   */
   async hold<T>(note: Note, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
-    const ticket = this.draw(note);
+    const ticket = this.draw({ ...note, namespace: pidNamespace() });
+    const touch = (): Promise<void> => utimes(this.#pathOf(ticket.number), new Date(), new Date()).catch(() => {});
+    const heartbeat = setInterval(touch, HEARTBEAT_MS);
     try {
       await this.wait(ticket, signal);
       return await work();
     } finally {
+      clearInterval(heartbeat);
       this.release(ticket);
     }
   }
@@ -103,8 +116,7 @@ export class Lock<Note extends object = object> {
 
   /** A ticket is written under another name first, so that nobody sees it half written. */
   #withDraft<T>(holder: Holder<Note>, place: (draft: string) => T): T {
-    const draft = join(this.folder, `.${threadId()}`);
-    rmSync(draft, { force: true });
+    const draft = temporaryBeside(this.#pathOf(0));
     try {
       writeFileSync(draft, JSON.stringify(holder), { mode: 0o600 });
       return place(draft);
@@ -128,9 +140,14 @@ export class Lock<Note extends object = object> {
   }
 
   #liveHolder(number: number): Holder<Note> | undefined {
+    const path = this.#pathOf(number);
     try {
-      const holder = JSON.parse(readFileSync(this.#pathOf(number), 'utf8')) as Holder<Note>;
-      return isAlive(holder.pid, holder.birth) ? holder : undefined;
+      const holder = JSON.parse(readFileSync(path, 'utf8')) as Holder<Note>;
+      const lives =
+        holder.namespace && holder.namespace !== pidNamespace()
+          ? Math.abs(Date.now() - statSync(path).mtimeMs) <= ABANDONED_MS
+          : isAlive(holder.pid, holder.birth);
+      return lives ? holder : undefined;
     } catch (error) {
       // A power cut can leave the file empty.
       if (error instanceof SyntaxError || errorCode(error) === 'ENOENT') return undefined;

@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync } from 'node:fs';
-import { basename } from 'node:path';
+import { readdirSync, statSync, utimesSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { Worker } from 'node:worker_threads';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { isAlive, startOf } from '../../src/core/live-process.js';
 import { Lock } from '../../src/core/lock.js';
 import { tempFolder } from '../support/folders.js';
@@ -58,6 +58,22 @@ test("a ticket of format 1 counts for its process, and not for a later one with 
     4: ticket('live', `${boot} ${ticks}`),
   });
   expect(namesOf(new Lock(folder).tickets())).toEqual(['live']);
+});
+
+test("another container's ticket counts while its file is being touched, which a holder keeps doing", async () => {
+  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const folder = tempFolder({
+    1: JSON.stringify({ version: 1, pid: 0, birth: '', namespace: 'other', name: 'other' }),
+  });
+  const lock = new Lock(folder);
+  const held = lock.hold({ name: 'own' }, never, async () => namesOf(lock.tickets()));
+  expect(namesOf(lock.tickets())).toEqual(['other', 'own']);
+  utimesSync(join(folder, '2'), 0, 0);
+  vi.runOnlyPendingTimers();
+  await expect.poll(() => statSync(join(folder, '2')).mtimeMs).toBeGreaterThan(0);
+  utimesSync(join(folder, '1'), 0, 0);
+  expect(await held).toEqual(['own']);
 });
 
 test('a process that has exited is not alive, even before its parent collects it', async () => {
