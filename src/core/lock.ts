@@ -87,6 +87,13 @@ export class Lock<Note extends object = object> {
     });
   }
 
+  /** Says whether anyone holds the lock, or has drawn or released a ticket within this many milliseconds. */
+  wasUsedWithin(ms: number): boolean {
+    if (this.tickets().length > 0) return true;
+    const folder = statSync(this.folder, { throwIfNoEntry: false });
+    return folder !== undefined && Math.abs(Date.now() - folder.mtimeMs) <= ms;
+  }
+
   /** Resolves once the ticket has the lock. */
   async wait(ticket: Ticket<Note>, signal: AbortSignal): Promise<void> {
     while (this.tickets(ticket).length > 0) await sleep(POLL_MS, undefined, { signal });

@@ -6,7 +6,6 @@ import { askDaemon } from '../protocol/events/daemon.js';
 import { readAcknowledgement } from '../protocol/extensions.js';
 import { LinkError } from '../protocol/transport.js';
 import type { Host } from '../runtime/local.js';
-import { runsStates } from '../runtime/placement.js';
 import { type FunctionCall, type FunctionResult, runFunction } from '../runtime/run-function.js';
 import { type Dict, dict, type Value } from '../value/value.js';
 import { jobContext } from './jobs/execute.js';
@@ -36,7 +35,6 @@ export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }:
     const ask: AskDaemon = (question, body) => askDaemon(opts, question, body);
     const ctx = jobContext({ host, grains, pillar, master: channel, running, askDaemon: ask }, jid);
     const result = await runFunction(ctx.derive({ job: { ...ctx.job, fun } }), fun, arg);
-    if (runsStates({ fun, arg })) await ask('statesRan').catch(() => {});
     if (!result.failure && !opts.get('no_return_event')) {
       await report(host, channel, resultOf(load, result).set('jid', 'req'));
     }

@@ -34,7 +34,6 @@ export type DaemonQuestion =
   | 'setEnvironment'
   | 'signalJob'
   | 'stateRunWaits'
-  | 'statesRan'
   | `beacons.${'list' | 'set'}`
   | `schedule.${'list' | 'set' | 'save' | 'reload' | 'run' | 'times'}`;
 

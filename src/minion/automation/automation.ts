@@ -100,9 +100,6 @@ export class Automation {
       case 'stateRunWaits':
         dispatcher.runner.exemptFromLimit(jid);
         break;
-      case 'statesRan':
-        dispatcher.noteStateRun();
-        break;
       default:
         throw new ArgumentError(`salt-minion does not know '${question}'. Restart it.`);
     }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Beacon, beaconSettings, durationAt, openBeacon } from '../../builtin/beacons/kinds/beacon.js';
 import { messageOf } from '../../core/errors.js';
+import { stateLock } from '../../tree/state/lock.js';
 import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
@@ -68,7 +69,11 @@ export class Beacons {
       for (let due = performance.now() + intervalMs; ; ) {
         const since = performance.now() - SETTLING_MS;
         await sleep(loopMs, undefined, { signal });
-        if (truthy(common.get('disable_during_state_run')) && dispatcher.ranStatesSince(since)) beacon.discard?.();
+        if (
+          truthy(common.get('disable_during_state_run')) &&
+          stateLock(host.opts).wasUsedWithin(performance.now() - since)
+        )
+          beacon.discard?.();
         else if (performance.now() + loopMs / 2 >= due) {
           due = performance.now() + intervalMs;
           await this.#poll(name, beacon, failures, signal);

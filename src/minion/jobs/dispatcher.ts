@@ -5,7 +5,7 @@ import { compileTarget } from '../../languages/target/match.js';
 import type { AskDaemon, Context, DaemonQuestion } from '../../plugin/context.js';
 import { DEADLINE_FIELD, KEPT_FIELD, OWN_JOB_FIELD } from '../../protocol/extensions.js';
 import type { Host } from '../../runtime/local.js';
-import { controlsJobs, placeOfJob, runsStates } from '../../runtime/placement.js';
+import { controlsJobs, placeOfJob } from '../../runtime/placement.js';
 import type { FunctionCall } from '../../runtime/run-function.js';
 import { str } from '../../value/repr.js';
 import { type Dict, dict, sequenceOf, truthy, type Value } from '../../value/value.js';
@@ -43,7 +43,6 @@ export class Dispatcher {
   /** The last daemon accepted these jobs, and stopped before they started. */
   readonly #inherited = new Map<string, RunningJob>();
   readonly #jids = new JidSource();
-  #lastStateRun = Number.NEGATIVE_INFINITY;
   #closed = false;
 
   constructor(
@@ -143,15 +142,6 @@ export class Dispatcher {
     return this.runner.running.list();
   }
 
-  /** Notes that a state run has just ended, as it may have been too brief to be seen running. */
-  noteStateRun(): void {
-    this.#lastStateRun = performance.now();
-  }
-
-  ranStatesSince(time: number): boolean {
-    return this.#lastStateRun >= time || this.runningJobs().some((load) => readJob(load)?.calls.some(runsStates));
-  }
-
   close(): Promise<void> {
     this.#closed = true;
     return this.runner.close();
@@ -173,8 +163,8 @@ export class Dispatcher {
     await this.#launch(job, source, true);
   }
 
-  async #launch(job: Job, source: JobSource, owed: boolean): Promise<void> {
-    await this.runner.run({
+  #launch(job: Job, source: JobSource, owed: boolean): Promise<void> {
+    return this.runner.run({
       job,
       place: placeOfJob(job.calls, this.host),
       owed,
@@ -182,7 +172,6 @@ export class Dispatcher {
       data: () => ({ grains: this.grains, pillar: source.pillar }),
       askDaemon: (signal) => this.#askerFor(source, signal),
     });
-    if (job.calls.some(runsStates)) this.noteStateRun();
   }
 
   #askerFor(source: JobSource, signal: AbortSignal): AskDaemon {

@@ -10,8 +10,6 @@ import { encodeEvent, eventSocketPaths, QUESTION_TAG } from './framing.js';
 const ANSWER_TIMEOUT_MS = 240_000;
 /** Our daemon acknowledges a question at once. Salt's own minion listens on the same socket, and never does. */
 const ACKNOWLEDGEMENT_MS = 3000;
-/** A question that only informs the daemon is not worth a longer wait. */
-const NOTICE_TIMEOUT_MS = 1000;
 const NO_DAEMON = ['ENOENT', 'ECONNREFUSED', 'EACCES', 'ENOTDIR', 'EINVAL'];
 
 /** Returns the answer of the daemon with this config, or undefined if none of ours is running. */
@@ -22,7 +20,7 @@ export async function askDaemon(
 ): Promise<Value | undefined> {
   const socket = connect(eventSocketPaths(opts.get('sock_dir'), opts.get('id')).pull);
   const stream = new MessageStream();
-  socket.setTimeout(question === 'statesRan' ? NOTICE_TIMEOUT_MS : ACKNOWLEDGEMENT_MS);
+  socket.setTimeout(ACKNOWLEDGEMENT_MS);
   socket.on('timeout', () => socket.destroy(new CommandError('salt-minion does not answer.')));
   socket.write(encodeEvent({ tag: QUESTION_TAG, data: dict({ question, body }) }));
   try {

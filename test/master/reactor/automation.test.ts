@@ -13,6 +13,7 @@ const fleet = new Fleet({
     'boot.sls': 'shop/booted: {event.send: [data: {up: true}]}',
     'job.sls': 'nightly: {schedule.present: [function: test.echo, job_args: [hi], cron: "0 3 * * *"]}',
     'disk.sls': 'full: {beacon.present: [beacon_module: diskusage, /: 0%, run_once: true, save: true]}',
+    'watched.sls': '{{ pillar.watched }}: {file.managed: [contents: d]}',
     'react/echo.sls': 'echo: {local.test.echo: [tgt: web1, arg: [{{ data.text }}]]}',
     'react/slow.sls': "{% do salt['test.sleep'](600) %}",
     'react/again.sls': 'again: {runner.event.send: [tag: loop/master]}',
@@ -113,6 +114,11 @@ test.each(['master', 'minion'])('a reaction that sets itself off through the %s 
 test('a beacon reports a change, but not one that a state made', async () => {
   await seen(/ret\/web1$/, ({ fun }) => fun === 'state.sls');
   await on('web1', 'state.single', 'file.managed', watched, 'contents=b');
+  await on('web1', 'test.sleep', 0.5);
+  await on('web1', 'test.cross_test', 'state.template_str', [`${watched}: {file.managed: [contents: c]}`]);
+  await on('web1', 'test.sleep', 0.5);
+  await on('web1', 'state.orchestrate', 'watched', { __kwarg__: true, pillar: { watched } });
+  expect(readFileSync(watched, 'utf8')).toBe('d\n');
   await on('web1', 'test.sleep', 0.5);
   expect(events.filter(({ tag }) => tag.startsWith('salt/beacon'))).toEqual([]);
   writeFileSync(watched, 'by hand');
