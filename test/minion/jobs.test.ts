@@ -142,6 +142,18 @@ describe('running jobs', () => {
     expect((await once(child, 'exit'))[0]).toBe(0);
   });
 
+  test('a job that is refreshing pillar when the daemon stops still succeeds', async () => {
+    const master = await started();
+    const before = master.sent('_pillar').length;
+    master.onRequest = (load) => (load.get('cmd') === '_pillar' ? 'try later' : undefined);
+    const jid = master.publish('test.cross_test', ['saltutil.refresh_pillar']);
+    await until(() => master.sent('_pillar').length > before);
+    await master.minion.stop();
+    master.onRequest = () => undefined;
+    await master.joined();
+    expect(await master.returnOf(jid)).toMatchObject({ return: true, retcode: 0 });
+  });
+
   test('term_job lets a command clean up', async () => {
     const master = await started();
     const cleaned = join(master.fleet.dir, 'cleaned');

@@ -46,3 +46,11 @@ test("Salt's own minion, which takes a question and says nothing, counts as no d
   const ours = opts.with(dict({ id: 'ours' }));
   expect(await Promise.all([opts, ours].map((each) => askDaemon(each, 'refreshPillar')))).toEqual([undefined, 'late']);
 });
+
+test('a daemon that dies during a question fails a change, but not a refresh', async () => {
+  const root = tempFolder({ minion: 'id: web1' });
+  const opts = (await loadConfig('minion', root)).opts.with(dict({ sock_dir: root }));
+  (await listenSilently(eventSocketPaths(root, 'web1').pull)).on('connection', (socket) => socket.destroy());
+  expect(await askDaemon(opts, 'refreshGrains')).toBeUndefined();
+  await expect(askDaemon(opts, 'schedule.set')).rejects.toThrow('salt-minion stopped before it answered.');
+});

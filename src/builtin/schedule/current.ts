@@ -20,13 +20,14 @@ export async function askRunning({ node }: Context, question: DaemonQuestion, bo
 }
 
 /** The schedule of the running daemon or, if there is none or `offline` is set, the one that it will start with. */
-export async function openSchedule({ opts, node }: Context, offline: boolean): Promise<CurrentSchedule> {
+export async function openSchedule(ctx: Context, offline: boolean): Promise<CurrentSchedule> {
+  const { opts, node } = ctx;
   const live = offline ? undefined : await node.askDaemon('schedule.list');
   if (live instanceof Dict) {
     const [own, fromPillar] = [live.get('opts') as Dict, live.get('pillar') as Dict];
     return {
       ...{ own, fromPillar, all: new Dict(fromPillar).update(own) },
-      set: async (name, entry, persist) => void (await node.askDaemon('schedule.set', dict({ name, entry, persist }))),
+      set: async (name, entry, persist) => void (await askRunning(ctx, 'schedule.set', dict({ name, entry, persist }))),
     };
   }
   const own = (await readSavedSchedule(opts)) ?? deepCopy(opts.get('schedule'));

@@ -75,7 +75,7 @@ export class Automation {
 
   /** Answers a job's question, whether the job runs in the daemon or asks over the event socket. */
   async answer(question: string, body: Dict, source: JobSource, signal: AbortSignal): Promise<Value> {
-    const { dispatcher } = this.#parts;
+    const { host, dispatcher } = this.#parts;
     const jid = textField(body, 'jid') ?? '';
     if (question.startsWith('schedule.')) return (await this.#loadSchedule()).answer(question, body);
     switch (question) {
@@ -92,7 +92,9 @@ export class Automation {
         await dispatcher.refreshGrains();
         break;
       case 'refreshPillar':
-        if (this.#connected) await source.refreshPillar(signal);
+        // The next daemon fetches pillar anyway, so a job need not fail because this one is stopping.
+        if (this.#connected)
+          await source.refreshPillar(signal).catch((error) => host.signal.aborted || Promise.reject(error));
         break;
       case 'setEnvironment':
         setEnvironment(mappingAt(body, 'changes'));

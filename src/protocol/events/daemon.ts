@@ -11,6 +11,9 @@ const ANSWER_TIMEOUT_MS = 240_000;
 /** Our daemon acknowledges a question at once. Salt's own minion listens on the same socket, and never does. */
 const ACKNOWLEDGEMENT_MS = 3000;
 const NO_DAEMON = ['ENOENT', 'ECONNREFUSED', 'EACCES', 'ENOTDIR', 'EINVAL'];
+const DAEMON_STOPPED = ['ECONNRESET', 'EPIPE'];
+/** A job must not fail because the daemon stopped during one of these, as the next daemon starts afresh anyway. */
+const MOOT_AFTER_STOP: readonly DaemonQuestion[] = ['refreshPillar', 'refreshGrains', 'setEnvironment'];
 
 /** Returns the answer of the daemon with this config, or undefined if none of ours is running. */
 export async function askDaemon(
@@ -35,7 +38,8 @@ export async function askDaemon(
   } catch (error) {
     const unacknowledged = error instanceof CommandError && socket.bytesRead === 0;
     if (unacknowledged || NO_DAEMON.includes(errorCode(error) ?? '')) return undefined;
-    throw error;
+    if (!DAEMON_STOPPED.includes(errorCode(error) ?? '')) throw error;
   }
+  if (MOOT_AFTER_STOP.includes(question)) return undefined;
   throw new CommandError('salt-minion stopped before it answered.');
 }
