@@ -1,6 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { appendFileSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { bundlePath } from '../../src/core/bundle.js';
@@ -152,6 +152,14 @@ describe('running jobs', () => {
     master.onRequest = () => undefined;
     await master.joined();
     expect(await master.returnOf(jid)).toMatchObject({ return: true, retcode: 0 });
+  });
+
+  test("a command runs though the minion's key file has been damaged, so that it can mend the file", async () => {
+    const master = await started();
+    const folder = (await master.host()).opts.get('pki_dir');
+    rmSync(join(folder, 'minion.pem'));
+    writeTree(folder, { 'minion.pem': 'damaged' });
+    expect((await master.run('cmd.run', ['echo mended'])).return).toBe('mended');
   });
 
   test('term_job lets a command clean up', async () => {

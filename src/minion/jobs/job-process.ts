@@ -8,7 +8,7 @@ import { unpack } from '../../protocol/codec.js';
 import { askDaemon } from '../../protocol/events/daemon.js';
 import { Dict, dict, sequenceOf } from '../../value/value.js';
 import { Channel } from '../link/channel.js';
-import { type Identity, loadIdentity } from '../link/identity.js';
+import { type Identity, readIdentity } from '../link/identity.js';
 import type { MasterAddress } from '../link/masters.js';
 import type { Grant } from '../link/sign-in.js';
 import { executeJob, untilEnded } from './execute.js';
@@ -69,7 +69,7 @@ export class JobExecutor {
 
   static async open(opts: Opts): Promise<JobExecutor> {
     const log = await openLog(logSettings(opts));
-    return new JobExecutor(opts, log, await loadIdentity(opts));
+    return new JobExecutor(opts, log, await readIdentity(opts));
   }
 
   async run({ data, environment, master, grant, owed }: JobAssignment): Promise<JobCompletion> {
@@ -111,13 +111,18 @@ export class JobExecutor {
   }
 
   async #save(files: ResultFiles, jid: string, encoded: Buffer): Promise<boolean> {
-    try {
-      await files.write(jid, encoded);
-      return true;
-    } catch (error) {
+    const complain = (error: unknown): void =>
       this.log.child({ jid }).error(`Cannot save the result of job ${jid}`, error);
+    try {
+      files.writeUnflushed(jid, encoded);
+    } catch (error) {
+      complain(error);
       return false;
     }
+    // The daemon can send the result while the disk works. Without a daemon this process is about to exit.
+    const flushed = files.flush(jid).catch(complain);
+    if (!process.connected) await flushed;
+    return true;
   }
 
   /** Undoes whatever a job did to the process, so that the next job does not inherit it. */

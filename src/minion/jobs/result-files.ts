@@ -1,8 +1,9 @@
+import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { mkdir, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
-import { writeAtomic } from '../../core/atomic-write.js';
+import { syncFolder, temporaryBeside, writeAtomic } from '../../core/atomic-write.js';
 import { undefinedIfMissing } from '../../core/errors.js';
 import { CodecError, MAX_ITEMS, pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
@@ -51,6 +52,25 @@ export class ResultFiles {
   async write(jid: string, encoded: Buffer): Promise<void> {
     await mkdir(this.#folder, { recursive: true, mode: 0o700 });
     await writeAtomic(join(this.#folder, jid), encoded, { mode: 0o600, durable: true });
+  }
+
+  /** Writes the file so that it outlives any process. After `flush` it outlives a power cut too. */
+  writeUnflushed(jid: string, encoded: Buffer): void {
+    const path = join(this.#folder, jid);
+    const draft = temporaryBeside(path);
+    mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+    try {
+      writeFileSync(draft, encoded, { mode: 0o600 });
+      renameSync(draft, path);
+    } catch (error) {
+      rmSync(draft, { force: true });
+      throw error;
+    }
+  }
+
+  /** A file that is gone has been delivered meanwhile. */
+  async flush(jid: string): Promise<void> {
+    for (const path of [join(this.#folder, jid), this.#folder]) await syncFolder(path).catch(undefinedIfMissing);
   }
 
   /** Returns undefined if the job has no file. */

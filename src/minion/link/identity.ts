@@ -1,6 +1,8 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { ConfigError } from '../../core/errors.js';
-import { ensureKeyPair, type KeyPair, readKeyPair } from '../../protocol/crypto/keys.js';
+import { ensureKeyPair, type KeyPair, parseKeyPair } from '../../protocol/crypto/keys.js';
 import { type EncAlgorithm, isEncAlgorithm, isSigAlgorithm, type SigAlgorithm } from '../../protocol/crypto/rsa.js';
 import { signX931, TOKEN_MESSAGE } from '../../protocol/crypto/x931.js';
 
@@ -13,8 +15,14 @@ export interface Identity {
   readonly sigAlgorithm: SigAlgorithm;
 }
 
-/** Loads the identity, and makes the key pair on first use. */
+/** Loads the identity, makes the key pair on first use, and throws if the key is unusable. */
 export async function loadIdentity(opts: Opts): Promise<Identity> {
+  const identity = await readIdentity(opts);
+  return { ...identity, keys: identity.keys, token: identity.token };
+}
+
+/** Does as `loadIdentity` does, but parses the key only when it is needed. That is slow, and a command never needs it. */
+export async function readIdentity(opts: Opts): Promise<Identity> {
   const [encAlgorithm, sigAlgorithm] = [opts.get('encryption_algorithm'), opts.get('signing_algorithm')];
   if (!isEncAlgorithm(encAlgorithm)) {
     throw new ConfigError(`'encryption_algorithm' must be OAEP-SHA1 or OAEP-SHA224, not '${encAlgorithm}'.`);
@@ -23,6 +31,22 @@ export async function loadIdentity(opts: Opts): Promise<Identity> {
     throw new ConfigError(`'signing_algorithm' must be PKCS1v15-SHA1 or PKCS1v15-SHA224, not '${sigAlgorithm}'.`);
   }
   await ensureKeyPair(opts.get('pki_dir'), 'minion', opts.get('keysize'));
-  const keys = await readKeyPair(opts.get('pki_dir'), 'minion');
-  return { id: opts.get('id'), keys, token: signX931(keys.privateKey, TOKEN_MESSAGE), encAlgorithm, sigAlgorithm };
+  const path = join(opts.get('pki_dir'), 'minion.pem');
+  const pem = readFileSync(path, 'utf8');
+  let keys: KeyPair | undefined;
+  let token: Buffer | undefined;
+  const identity: Identity = {
+    id: opts.get('id'),
+    encAlgorithm,
+    sigAlgorithm,
+    get keys(): KeyPair {
+      keys ??= parseKeyPair(pem, path);
+      return keys;
+    },
+    get token(): Buffer {
+      token ??= signX931(identity.keys.privateKey, TOKEN_MESSAGE);
+      return token;
+    },
+  };
+  return identity;
 }
