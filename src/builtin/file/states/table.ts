@@ -4,7 +4,6 @@ import { cacheStates } from './cache.js';
 import { decode } from './decode.js';
 import { directory } from './directory.js';
 import { editStates } from './edits.js';
-import { housekeepingStates } from './housekeeping.js';
 import { hardlink, symlink } from './links.js';
 import { managed } from './managed.js';
 import { mknod } from './mknod.js';
@@ -14,6 +13,7 @@ import { recurse } from './recurse.js';
 import { relocationStates } from './relocate.js';
 import { retention_schedule } from './retention.js';
 import { serialize } from './serialize.js';
+import { housekeepingStates } from './tidy.js';
 
 export const states: StateTable = {
   managed,
