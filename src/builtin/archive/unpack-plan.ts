@@ -71,7 +71,7 @@ function compareWithDisk(contents: Contents, root: ExtractionRoot): { missing: b
   return { missing, wrongType };
 }
 
-/** What the archive puts directly in the folder. For one made of `./`, that is what is in it. */
+/** What the archive puts directly in the folder. A leading `./` does not count as a folder. */
 function topLevel(chosen: readonly Member[]): string[] {
   const contents = contentsOf(chosen.map(({ name, kind }) => ({ name: name.replace(/^(\.?\/)+/, ''), kind })));
   return [...contents.top_level_dirs, ...contents.top_level_files, ...contents.top_level_links];

@@ -41,6 +41,7 @@ const credentials = { user, password, identity, https_user, https_pass };
 const redact_auth = p.bool('Hide passwords').default(true);
 const listing = { user, password, redact_auth, ignore_retcode, output_encoding };
 
+const { key, value, multivar, value_regex, global } = gitConfigParams;
 const filename = p.str('A path within the working copy');
 const message = p.str('The message');
 
@@ -71,7 +72,7 @@ async function remotesOf(git: Git, redact: boolean): Promise<Dict> {
   return new Dict(remotes);
 }
 
-const queryFunctions: FunctionTable = {
+export const functions: FunctionTable = {
   version: defineFunction({
     summary: "Give git's version.",
     params: { versioninfo: p.bool('As a list of its parts').default(false) },
@@ -209,11 +210,6 @@ const queryFunctions: FunctionTable = {
       return new Dict(await git.listRefs(a.opts, git.url, ...given(a.ref)));
     },
   }),
-};
-
-const { key, value, multivar, value_regex, global } = gitConfigParams;
-
-const configFunctions: FunctionTable = {
   config_get: defineFunction({
     summary: 'Give the value of a configuration key, or None.',
     params: { key, cwd: repo, ...local, global, all: p.bool('List all its values').default(false) },
@@ -260,9 +256,6 @@ const configFunctions: FunctionTable = {
       return config.unset(a.key, a.value_regex, a.all).then(() => true);
     },
   }),
-};
-
-const changeFunctions: FunctionTable = {
   clone: defineFunction({
     summary: 'Clone a repository.',
     params: {
@@ -401,5 +394,3 @@ const changeFunctions: FunctionTable = {
     run: (a, ctx) => runCommand(ctx, a, ['reset']),
   }),
 };
-
-export const functions: FunctionTable = { ...queryFunctions, ...configFunctions, ...changeFunctions };

@@ -4,13 +4,13 @@ import { delimiter } from '../../plugin/key-path.js';
 import { p } from '../../plugin/params.js';
 import { matchesSelf } from '../../plugin/self-match.js';
 import { sequenceOf } from '../../value/value.js';
-import { mergedOver } from './filter-by.js';
+import { filterParams, mergedOver } from './filter-by.js';
 
 const tgt = p.any('The target');
 const minion_id = p.str("An ID to use in place of this minion's").optional();
 const choosing = { tgt_type: p.str('The kind of target').default('compound'), minion_id };
 const merging = {
-  merge: p.any('A mapping to merge over the choice').default(null),
+  merge: filterParams.merge,
   merge_lists: p.bool('Add to lists instead of replacing them').default(false),
 };
 
@@ -41,7 +41,7 @@ export const functions: FunctionTable = {
       lookup: p.dict('The choices, by target'),
       ...choosing,
       ...merging,
-      default: p.any('The key to choose when none matches').default('default'),
+      default: filterParams.default,
     },
     run: (a, ctx) => {
       const entry = [...a.lookup].find(([target]) => matchesSelf(ctx, target, a.tgt_type, a));

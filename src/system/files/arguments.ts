@@ -58,7 +58,7 @@ function toMode(value: Value): number | null {
   return value === '' || value === false ? null : parseMode(value);
 }
 
-/** The kinds of parameter that work on files share. */
+/** Functions and states that handle files share these kinds of parameter. */
 export const fileParam = Object.freeze({
   path: (doc: string): Param<string> => new Param(doc, 'path', toPath),
   absolutePath: (doc: string): Param<string> => new Param(doc, 'path', toAbsolutePath),
@@ -68,7 +68,7 @@ export const fileParam = Object.freeze({
     new Param(doc, 'octal mode', toMode).optional(fallback),
   modeOrKeep: (doc: string): Param<number | 'keep' | null> =>
     new Param(doc, 'octal mode | keep', toModeOrKeep).optional(),
-  /** Text, where None, False and '' all mean that there is none. */
+  /** None, False and '' all mean that there is no text. */
   text: (doc: string, fallback: Value = null): Param<string | null> =>
     new Param(doc, 'text', (value) => (truthy(value) ? p.str('').coerce(value) : null)).optional(fallback),
 });

@@ -75,7 +75,7 @@ export function parseChecksum(text: string): Checksum {
   return { type, digest };
 }
 
-/** The checksum on the line that names the file, in the GNU, BSD or name-first layout. Failing that, the first. */
+/** Finds the checksum on the line that names the file, in the GNU, BSD or name-first layout, or else the first one. */
 export function findChecksum(listing: string, names: ListedAs, onlyType?: string): Checksum | undefined {
   const entries = listing.split('\n').flatMap((line) => {
     const digests = line.match(/(?<![a-z\d])[a-f\d]{32,128}(?![a-z\d])/gi) ?? [];

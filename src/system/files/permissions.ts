@@ -25,7 +25,7 @@ function digitsOf(name: string): number | undefined {
   return /^\d{1,10}$/.test(name) ? Number(name) : undefined;
 }
 
-/** The number itself where it has no name. */
+/** An ID that has no name stays a number. */
 export async function userName(uid: number): Promise<Account> {
   return (await findUser(uid))?.name ?? uid;
 }
@@ -93,7 +93,7 @@ export class Permissions {
     return changes;
   }
 
-  /** The same owner for a file's folders, with the right to enter them wherever the file's mode grants anything. */
+  /** A file's folders get its owner, and the right to enter them wherever the file's mode grants anything. */
   forParents(dirMode: number | null): Permissions {
     if (dirMode !== null || this.mode === null) return this.withMode(dirMode);
     const bits = this.mode & 0o777;

@@ -72,7 +72,7 @@ async function carryAttributes(path: string, old: Stats, file: FileHandle): Prom
   }
 }
 
-/** Writes into the existing file, for those that must keep their identity. A reader may see it half written. */
+/** Writes into a file that must keep its inode. A reader may see it half written. */
 export async function overwriteFile(
   path: string,
   content: Content,

@@ -58,7 +58,7 @@ export class Source {
     private readonly ctx: Context,
     readonly url: string,
     readonly saltenv: string,
-    /** Its `source_hash`, unread. */
+    /** The `source_hash` is kept as the state wrote it. */
     readonly hash: string | null = null,
   ) {
     this.served = parseSaltUrl(url, saltenv);

@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
-import { p } from '../../plugin/params.js';
+import { type Args, p } from '../../plugin/params.js';
 import { renderText } from '../../tree/render/templates.js';
-import { Dict, deepCopy, truthy, type Value } from '../../value/value.js';
+import { Dict, deepCopy, truthy } from '../../value/value.js';
 import { type Content, looksBinary, readWhole } from './content.js';
 import type { Source } from './sources.js';
 
@@ -12,12 +12,9 @@ export const templateVariableParams = {
   defaults: p.any('Variables for the template').default(null),
 };
 
-export interface TemplateVariables {
-  readonly context: Value;
-  readonly defaults: Value;
-}
+export type TemplateVariables = Args<typeof templateVariableParams>;
 
-/** A copy, since a template may change its variables and a state may be planned more than once. */
+/** The result is a copy, since a template may change its variables and a state may be planned more than once. */
 export function variablesOf({ context, defaults }: TemplateVariables): Dict {
   if (truthy(context) && !(context instanceof Dict)) throw new CommandError('Context must be formed as a dict');
   if (truthy(defaults) && !(defaults instanceof Dict)) throw new CommandError('Defaults must be formed as a dict');

@@ -129,7 +129,7 @@ class LineEditor {
     });
   }
 
-  /** Puts the content in the place of `count` lines, indented like the line at `model`. Gives the new lines. */
+  /** Puts the content in the place of `count` lines, indented like the line at `model`, and returns the new lines. */
   #splice(at: number, count: number, model: number | undefined): string[] {
     const { lines } = this;
     const ending =

@@ -1,3 +1,4 @@
+import { type Args, p } from '../../../plugin/params.js';
 import { type Content, looksBinary, readWhole, sizeOf } from '../../../system/files/content.js';
 import { unifiedDiff } from '../../../system/files/diff.js';
 import { linesOf } from '../../../system/files/lines.js';
@@ -26,13 +27,13 @@ function textLines(content: Content): string[] {
 }
 
 /** The kinds of difference that should not set off the states that watch a file. */
-interface IgnoredDifferences {
-  readonly ignore_ordering: boolean;
-  readonly ignore_whitespace: boolean;
-  readonly ignore_comment_characters: readonly string[];
-}
+export const ignoreParams = {
+  ignore_ordering: p.bool('Do not set off watchers when lines have only moved').default(false),
+  ignore_whitespace: p.bool('Do not set off watchers when only the space around lines changes').default(false),
+  ignore_comment_characters: p.strings('Do not set off watchers when only what follows these changes').default(null),
+};
 
-export function differOnlyInIgnored(before: Content, after: Content, ignored: IgnoredDifferences): boolean {
+export function differOnlyInIgnored(before: Content, after: Content, ignored: Args<typeof ignoreParams>): boolean {
   const { ignore_ordering, ignore_whitespace, ignore_comment_characters: commentMarks } = ignored;
   if (!ignore_ordering && !ignore_whitespace && commentMarks.length === 0) return false;
   if (looksBinary(before) || looksBinary(after)) return false;

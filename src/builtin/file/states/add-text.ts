@@ -25,8 +25,8 @@ import { str } from '../../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../../value/value.js';
 import { accumulatorsFor } from '../operations/accumulators.js';
 import { HIDDEN_CHANGES } from '../operations/describe-change.js';
-import { makedirs, showChangesParam } from './shared-params.js';
-import { editedFile, sourceTexts, textSourceParams } from './source-texts.js';
+import { editedFile, makedirs, showChangesParam } from './shared-params.js';
+import { sourceTexts, textSourceParams } from './source-texts.js';
 
 const additionParams = {
   ...editedFile,

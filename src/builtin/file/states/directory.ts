@@ -162,7 +162,7 @@ function findDrift(a: DirectoryArgs, own: Permissions): Drift[] {
   return drift;
 }
 
-/** Folder by folder from the top, and in each the files before the folders. */
+/** Salt goes folder by folder from the top, and in each takes the files before the folders. */
 function inSaltOrder(entries: Iterable<TreeEntry>): TreeEntry[] {
   const byFolder = new Map<string, [files: TreeEntry[], folders: TreeEntry[]]>();
   for (const entry of entries) {

@@ -27,8 +27,8 @@ import { datedBackup, editLine, lineParams } from '../edits/line.js';
 import { type backupParam, readForPattern, replaceInText, replaceParams, replaceTextParams } from '../edits/replace.js';
 import { accumulatorsFor } from '../operations/accumulators.js';
 import { HIDDEN_CHANGES } from '../operations/describe-change.js';
-import { ownerParams, showChangesParam } from './shared-params.js';
-import { editedFile, sourceTexts, textSourceParams } from './source-texts.js';
+import { editedFile, ownerParams, showChangesParam } from './shared-params.js';
+import { sourceTexts, textSourceParams } from './source-texts.js';
 
 const ignoreIfMissing = { ignore_if_missing: p.bool('Succeed if there is no such file').default(false) };
 

@@ -24,7 +24,7 @@ import { encodeText } from '../../../value/encodings.js';
 import { Dict, dict, truthy } from '../../../value/value.js';
 import { accumulatorsFor } from '../operations/accumulators.js';
 import { attributeLetters, withAttributes } from '../operations/attributes.js';
-import { differOnlyInIgnored } from '../operations/describe-change.js';
+import { differOnlyInIgnored, ignoreParams } from '../operations/describe-change.js';
 import { countInlineContents, encodingParams, inlineContents, inlineParams } from '../operations/inline-contents.js';
 import {
   olderOwnerParam,
@@ -62,9 +62,7 @@ export const managedParams = {
   replace: p.bool("Replace an existing file's content").default(true),
   create: p.bool('Create the file if it is missing').default(true),
   ...writeParams,
-  ignore_ordering: p.bool('Do not set off watchers when lines have only moved').default(false),
-  ignore_whitespace: p.bool('Do not set off watchers when only the space around lines changes').default(false),
-  ignore_comment_characters: p.strings('Do not set off watchers when only what follows these changes').default(null),
+  ...ignoreParams,
   ...olderOwnerParam,
   show_diff: p.bool('An older name for show_changes').default(true),
   selinux: p.unsupported("Files get the label that the machine's SELinux policy has for them."),

@@ -6,6 +6,8 @@ import { GLOBAL_ARGUMENTS } from '../../../tree/state/keywords.js';
 import { str } from '../../../value/repr.js';
 import type { Dict } from '../../../value/value.js';
 
+export const editedFile = { name: fileParam.path('The file') };
+
 export const ownerParams = {
   user: fileParam.account('The owner'),
   group: fileParam.account('The group'),

@@ -10,8 +10,6 @@ import { MissingSourceError, Source } from '../../../system/files/sources.js';
 import { renderSource, templateVariableParams, variablesOf } from '../../../system/files/templates.js';
 import { truthy } from '../../../value/value.js';
 
-export const editedFile = { name: fileParam.path('The file') };
-
 /** The parameters of the states that can take their text from other files. */
 export const textSourceParams = {
   source: p.any('A salt://, HTTP(S) or local file that holds the text').default(null),

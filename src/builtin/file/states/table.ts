@@ -13,7 +13,7 @@ import { recurse } from './recurse.js';
 import { relocationStates } from './relocate.js';
 import { retention_schedule } from './retention.js';
 import { serialize } from './serialize.js';
-import { housekeepingStates } from './tidy.js';
+import { tidyStates } from './tidy.js';
 
 export const states: StateTable = {
   managed,
@@ -30,6 +30,6 @@ export const states: StateTable = {
   ...relocationStates,
   ...editStates,
   ...textStates,
-  ...housekeepingStates,
+  ...tidyStates,
   ...cacheStates,
 };

@@ -78,7 +78,7 @@ function emptyAmong(folders: readonly string[]): string[] {
   return [...empty];
 }
 
-export const housekeepingStates: StateTable = {
+export const tidyStates: StateTable = {
   tidied: defineState({
     summary: 'Remove old or large files from a folder.',
     params: tidyParams,

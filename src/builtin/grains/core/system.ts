@@ -4,7 +4,7 @@ import type { HostFiles } from '../../../system/host-files.js';
 import { localName } from '../../../system/passwd.js';
 import { type Dict, dict, Tuple } from '../../../value/value.js';
 
-/** The kernel and the service manager. */
+/** These grains describe the kernel and the service manager. */
 export function systemGrains(host: HostFiles): Dict {
   return dict({
     machine_id: host.text('/etc/machine-id') || host.text('/var/lib/dbus/machine-id') || undefined,
@@ -22,7 +22,7 @@ export function systemGrains(host: HostFiles): Dict {
   });
 }
 
-/** This process: who it runs as, and in what environment. */
+/** These grains say who this process runs as, and in what environment. */
 export async function processGrains(host: HostFiles): Promise<Dict> {
   const [uid, gid] = [process.geteuid?.() ?? 0, process.getegid?.() ?? 0];
   const path = process.env.PATH ?? '';
