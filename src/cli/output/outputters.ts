@@ -7,7 +7,7 @@ import { Dict, sequenceOf, type Value } from '../../value/value.js';
 import { nestedLines } from './nested.js';
 import { linesOf, type Style } from './style.js';
 
-export interface OutputRequest {
+interface OutputRequest {
   readonly opts: Opts;
   readonly style: Style;
   readonly failed: boolean;
