@@ -20,7 +20,7 @@ const ENVELOPE_FIELDS = ['client', 'eauth', 'username', 'password', 'token', 'to
 const SECRET_HEADERS = ['x-auth-token', 'cookie'];
 
 /** `answer` returns data, which is sent as the Accept header asks. `respond` sends its own kind of response. */
-export type Endpoint = {
+export type ApiEndpoint = {
   readonly method: 'GET' | 'HEAD' | 'POST';
   readonly path: string;
   /** Whether the path may go on, as in `/jobs/<jid>`. */
@@ -30,8 +30,8 @@ export type Endpoint = {
   | { readonly respond: (request: ApiRequest) => Promise<undefined> }
 );
 
-export function endpoints({ enable_sessions, webhook_url }: ApiSettings): Endpoint[] {
-  const withSessions: Endpoint[] = [
+export function endpoints({ enable_sessions, webhook_url }: ApiSettings): ApiEndpoint[] {
+  const withSessions: ApiEndpoint[] = [
     { method: 'GET', path: '/login', answer: askToLogIn },
     { method: 'POST', path: '/login', answer: login },
     { method: 'POST', path: '/logout', answer: logout },

@@ -10,7 +10,7 @@ import { HttpError } from './http-error.js';
 
 const BODY = 'The request body';
 
-export interface Body {
+export interface RequestBody {
   readonly text: string;
   /** The data is null for an empty body. */
   readonly data: Value;
@@ -79,7 +79,11 @@ function mediaType(header: string): string {
 }
 
 /** `limit` bounds the time, since some bodies are read for people who have proved nothing. */
-export function readBody(bytes: Uint8Array | undefined, contentType: string | undefined, limit: TimeLimit): Body {
+export function readBody(
+  bytes: Uint8Array | undefined,
+  contentType: string | undefined,
+  limit: TimeLimit,
+): RequestBody {
   if (!bytes?.length) return { text: '', data: null };
   const read = READERS.get(mediaType(contentType ?? ''));
   if (!read) throw new HttpError(406, `Content type not supported. Send one of ${[...READERS.keys()].join(', ')}.`);

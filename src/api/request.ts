@@ -9,7 +9,7 @@ import type { Login } from '../protocol/operator/commands.js';
 import { str } from '../value/repr.js';
 import { Dict, type Value } from '../value/value.js';
 import type { CommandScope } from './command.js';
-import { type Body, readBody } from './media.js';
+import { type RequestBody, readBody } from './media.js';
 import type { ApiSettings } from './settings.js';
 
 const COOKIE = 'session_id';
@@ -47,7 +47,7 @@ export class ApiRequest {
     return (this.raw.params as { '*'?: string })['*']?.replace(/\/+$/, '') ?? '';
   }
 
-  body(): Body {
+  body(): RequestBody {
     const { body, headers } = this.raw;
     return readBody(body instanceof Uint8Array ? body : undefined, headers['content-type'], this.parts.parsing);
   }

@@ -11,7 +11,7 @@ import type { Logger } from '../core/logger.js';
 import { TimeLimit } from '../core/time-limit.js';
 import { dict, type Value } from '../value/value.js';
 import { clientNames } from './clients.js';
-import { type Endpoint, endpoints } from './endpoints.js';
+import { type ApiEndpoint, endpoints } from './endpoints.js';
 import { HttpError } from './http-error.js';
 import { type Format, JSON_FORMAT, negotiate } from './media.js';
 import { type ApiParts, ApiRequest, addressOf } from './request.js';
@@ -128,7 +128,7 @@ function admit({ authorized_ips, cors_origin }: ApiSettings, request: FastifyReq
   });
 }
 
-async function serve(endpoint: Endpoint, request: ApiRequest): Promise<FastifyReply | undefined> {
+async function serve(endpoint: ApiEndpoint, request: ApiRequest): Promise<FastifyReply | undefined> {
   if ('respond' in endpoint) return endpoint.respond(request);
   // The format is chosen first, so that no job runs whose result cannot be sent.
   const format = negotiate(request.raw.headers.accept);

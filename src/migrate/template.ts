@@ -1,6 +1,6 @@
 import { didYouMean } from '../core/suggest.js';
 import type { Library } from '../languages/jinja/runtime/run.js';
-import type { Application, Arguments, Body, Expression, Statement } from '../languages/jinja/syntax/ast.js';
+import type { Application, Body, CallArguments, Expression, Statement } from '../languages/jinja/syntax/ast.js';
 import { blocker, softened, unjudged } from './findings.js';
 import { COMPUTED, spelling } from './sketch.js';
 import { judgeKeyword, type Names } from './support.js';
@@ -43,7 +43,7 @@ function present<T>(...items: readonly (T | undefined)[]): T[] {
   return items.filter((item) => item !== undefined);
 }
 
-function givenIn({ positional, named, spread, spreadNamed }: Arguments): Expression[] {
+function givenIn({ positional, named, spread, spreadNamed }: CallArguments): Expression[] {
   return [...positional, ...named.map(([, value]) => value), ...present(spread, spreadNamed)];
 }
 
@@ -146,7 +146,7 @@ class TemplateWalk {
     }
   }
 
-  #keywords(callee: string | undefined, { named }: Arguments): void {
+  #keywords(callee: string | undefined, { named }: CallArguments): void {
     if (callee === undefined) return;
     const { functions, note } = this.reader;
     for (const [name, given] of named) {

@@ -10,7 +10,7 @@ export const TIME_FIELDS = ['minute', 'hour', 'daymonth', 'month', 'dayweek'] as
 /** `random` chooses from these ranges, one for each field. Every month has these days. */
 const RANDOM_RANGES = ['0:59', '0:23', '1:28', '1:12', '0:6'];
 
-export interface Job {
+export interface CronJob {
   /** A schedule is the five time fields, or one word such as `@daily`. */
   readonly schedule: readonly string[];
   readonly cmd: string;
@@ -27,17 +27,17 @@ export interface Variable {
 /** An entry is some lines below the marker, with the job or variable that they define, if any. */
 interface Entry {
   readonly lines: readonly string[];
-  readonly job?: Job;
+  readonly job?: CronJob;
   readonly variable?: Variable;
 }
 
 export type Edit = 'new' | 'updated' | 'present' | 'removed' | 'absent';
 
-export function isSpecial(job: Job): boolean {
+export function isSpecial(job: CronJob): boolean {
   return job.schedule.length === 1;
 }
 
-function parseJob(line: string, comments: readonly string[]): Job | undefined {
+function parseJob(line: string, comments: readonly string[]): CronJob | undefined {
   const commented = line.startsWith(DISABLED);
   const [, when, cmd] =
     /^\s*(@\S+|[\d*~-]\S*(?:\s+\S+){4})\s+(\S.*)$/s.exec(line.slice(commented ? DISABLED.length : 0)) ?? [];
@@ -72,7 +72,7 @@ function parseEntries(lines: readonly string[]): Entry[] {
   return [...entries, { lines: comments }];
 }
 
-function jobLines({ schedule, cmd, identifier, comment, commented }: Job): string[] {
+function jobLines({ schedule, cmd, identifier, comment, commented }: CronJob): string[] {
   const note = [comment?.trimEnd(), identifier && `${IDENTIFIER}:${identifier}`].filter(Boolean).join(' ');
   const notes = note === '' ? [] : note.split(/\r\n?|\n/).map((line) => `# ${line}`);
   return [...notes, `${commented ? DISABLED : ''}${schedule.join(' ')} ${cmd}`];
@@ -112,7 +112,7 @@ export class Crontab {
     return joinLines([...this.unmanaged, MARKER, ...this.#entries.flatMap((entry) => entry.lines)]);
   }
 
-  get jobs(): Job[] {
+  get jobs(): CronJob[] {
     return this.#entries.flatMap((entry) => entry.job ?? []);
   }
 
@@ -121,7 +121,7 @@ export class Crontab {
   }
 
   /** A job without a comment keeps the one it has. */
-  setJob(wanted: Job): Edit {
+  setJob(wanted: CronJob): Edit {
     const [old] = this.#matching(wanted.cmd, wanted.identifier);
     const times = old?.job && !isSpecial(old.job) ? old.job.schedule : [];
     const schedule = wanted.schedule.map((field, at) => chooseField(field, at, times[at]));
@@ -131,7 +131,7 @@ export class Crontab {
     return same ? 'present' : this.#put(entry, old);
   }
 
-  removeJob(cmd: string, identifier: string | null, only: (job: Job) => boolean): Edit {
+  removeJob(cmd: string, identifier: string | null, only: (job: CronJob) => boolean): Edit {
     return this.#remove(this.#matching(cmd, identifier).filter(({ job }) => job && only(job)));
   }
 

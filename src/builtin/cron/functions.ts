@@ -4,12 +4,12 @@ import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { type Dict, dict } from '../../value/value.js';
-import { Crontab, type Edit, isSpecial, type Job, TIME_FIELDS } from './crontab.js';
+import { type CronJob, Crontab, type Edit, isSpecial, TIME_FIELDS } from './crontab.js';
 import { cronParams, readCrontab, scheduleOf, writeCrontab } from './spool.js';
 
 const { user, cmd, minute, hour, daymonth, month, dayweek, special, commented, comment, identifier } = cronParams;
 
-function describe({ schedule, ...job }: Job): Dict {
+function describe({ schedule, ...job }: CronJob): Dict {
   const names = schedule.length === 1 ? ['spec'] : TIME_FIELDS;
   return dict({ ...Object.fromEntries(names.map((name, at) => [name, schedule[at]])), ...job });
 }
@@ -51,7 +51,7 @@ const rm_job = defineFunction({
   run: (a, ctx) => {
     const fits = (time: string | undefined, wanted: string | null): boolean =>
       wanted === null || wanted === time || (wanted === 'random' && time !== '*');
-    const only = (job: Job): boolean =>
+    const only = (job: CronJob): boolean =>
       !isSpecial(job) && TIME_FIELDS.every((field, at) => fits(job.schedule[at], a[field]));
     return edit(ctx, a.user, (table) => table.removeJob(a.cmd.trim(), a.identifier, only));
   },
@@ -91,7 +91,7 @@ export const functions: FunctionTable = {
     summary: 'Remove a job with a schedule such as `@reboot`.',
     params: { user, cmd, special: special.optional(), identifier },
     run: (a, ctx) => {
-      const only = (job: Job): boolean => isSpecial(job) && (a.special === null || job.schedule[0] === a.special);
+      const only = (job: CronJob): boolean => isSpecial(job) && (a.special === null || job.schedule[0] === a.special);
       return edit(ctx, a.user, (table) => table.removeJob(a.cmd.trim(), a.identifier, only));
     },
   }),

@@ -12,7 +12,7 @@ import { findUser } from '../../system/passwd.js';
 import { which } from '../../system/which.js';
 import { printable } from '../../value/encodings.js';
 import { dict } from '../../value/value.js';
-import { Crontab, type Edit, type Job } from './crontab.js';
+import { type CronJob, Crontab, type Edit } from './crontab.js';
 import { cronParams, readCrontab, scheduleOf, writeCrontab } from './spool.js';
 
 const user = cronParams.user.default('root');
@@ -113,7 +113,7 @@ export const states: StateTable = {
       kwargs: p.extra("The job's other arguments, which play no part"),
     },
     plan: (a, ctx) => {
-      const only = (job: Job): boolean => a.special === null || job.schedule[0] === a.special;
+      const only = (job: CronJob): boolean => a.special === null || job.schedule[0] === a.special;
       return planEdit(ctx, 'Cron', a, (table, cmd) =>
         table.removeJob(cmd, a.identifier === undefined ? cmd : a.identifier, only),
       );

@@ -23,7 +23,7 @@ export type CommonFlag = keyof typeof COMMON_FLAGS;
 
 export type WordKind = 'minion' | 'function' | 'runner';
 
-export interface Command<Name extends string> {
+export interface CliCommand<Name extends string> {
   readonly name: string;
   /** What follows the flags, such as `'<target>' <function> [arguments]`. */
   readonly usage: string;
@@ -40,7 +40,7 @@ const USAGE_STATUS = 2;
 export const INTERRUPTED_STATUS = 130;
 
 /** Runs a command as this process: its flags, signals, error message and exit status. */
-export async function runCommand<Name extends string>(command: Command<Name>): Promise<void> {
+export async function runCommand<Name extends string>(command: CliCommand<Name>): Promise<void> {
   const interrupt = new AbortController();
   for (const name of ['SIGINT', 'SIGTERM'] as const) process.once(name, () => interrupt.abort(name));
   let unwritten: Error | undefined;
@@ -63,7 +63,7 @@ function flushed(stream: NodeJS.WriteStream): Promise<void> {
 
 /** Returns the exit status, having printed any failure. */
 export async function execute<Name extends string>(
-  command: Command<Name>,
+  command: CliCommand<Name>,
   argv: readonly string[],
   signal: AbortSignal,
 ): Promise<number> {
@@ -75,7 +75,7 @@ export async function execute<Name extends string>(
 }
 
 async function dispatch<Name extends string>(
-  command: Command<Name>,
+  command: CliCommand<Name>,
   argv: readonly string[],
   signal: AbortSignal,
 ): Promise<number> {
@@ -106,7 +106,7 @@ async function withSaltfile<Name extends string>(
   return line.withDefaults(saltfileFlags({ path, named: named !== undefined }, command, flags, printError));
 }
 
-function helpText({ name, usage, summary }: Omit<Command<string>, 'run'>, flags: FlagTable): Promise<string> {
+function helpText({ name, usage, summary }: Omit<CliCommand<string>, 'run'>, flags: FlagTable): Promise<string> {
   return declareFlags(flags)
     .wrap(Math.min(process.stdout.columns || HELP_COLUMNS, HELP_COLUMNS))
     .usage(`Usage: ${name} [options] ${usage}\n\n${summary}`)

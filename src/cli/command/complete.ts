@@ -5,14 +5,14 @@ import { LOG_LEVELS } from '../../core/log.js';
 import { type CommandLine, type Flag, UsageError } from '../flags/flags.js';
 import { parseCommandLine } from '../flags/parse.js';
 import { OUTPUTTERS } from '../output/outputters.js';
-import type { Command, WordKind } from './command.js';
+import type { CliCommand, WordKind } from './command.js';
 import { bashReplacement, readTyped } from './typed-line.js';
 
 const TIMEOUT_MS = 30_000;
 /** After these flags the target is not made of IDs. */
 const OTHER_TARGETS = ['grain', 'grain-pcre', 'pillar', 'pillar-pcre', 'ipcidr', 'nodegroup', 'pcre'];
 
-type Completable = Pick<Command<string>, 'flags' | 'words'>;
+type Completable = Pick<CliCommand<string>, 'flags' | 'words'>;
 
 /**
  * `--complete <shell> <line up to the cursor> [<the part of it that bash replaces>]` prints a candidate on each line.

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { SaltError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
-import type { Command } from '../command/command.js';
+import type { CliCommand } from '../command/command.js';
 import { type FlagTable, UsageError } from '../flags/flags.js';
 import { loadSettings, type SettingsRequest } from '../settings.js';
 import { claimPidFile } from './pid-file.js';
@@ -25,7 +25,7 @@ export interface Daemon {
 }
 
 /** Returns the command that runs a daemon: its config, log, pid file and user, in the foreground or not. */
-export function daemonCommand({ name, role, files, summary, serve }: Daemon): Command<keyof typeof DAEMON_FLAGS> {
+export function daemonCommand({ name, role, files, summary, serve }: Daemon): CliCommand<keyof typeof DAEMON_FLAGS> {
   return {
     name,
     summary,

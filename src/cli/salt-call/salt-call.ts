@@ -6,7 +6,7 @@ import type { OwnCall } from '../../minion/caller.js';
 import type { Host } from '../../runtime/local.js';
 import type { FunctionResult } from '../../runtime/run-function.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import { type Command, type CommonFlag, printError } from '../command/command.js';
+import { type CliCommand, type CommonFlag, printError } from '../command/command.js';
 import { ARGUMENT_FLAGS, allWords, wireArguments } from '../flags/arguments.js';
 import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
 import { printDocs } from '../output/docs.js';
@@ -123,7 +123,7 @@ async function callRemotely(host: Host, call: OwnCall): Promise<FunctionResult> 
   return (await import('../../minion/caller.js')).callThroughMaster(host, call);
 }
 
-export const saltCallCommand: Command<keyof typeof FLAGS> = {
+export const saltCallCommand: CliCommand<keyof typeof FLAGS> = {
   name: 'salt-call',
   usage: '<function> [arguments]',
   summary: 'Run a function on this machine, with or without a master.',

@@ -13,7 +13,7 @@ import type { Refusals } from './refusals.js';
 import { RequestRouter } from './request-router.js';
 import type { MinionRoutes } from './route.js';
 import { MinionSessions } from './sessions.js';
-import { SignIn } from './sign-in.js';
+import { SignInHandler } from './sign-in.js';
 
 interface AuthParts {
   readonly opts: Opts;
@@ -59,7 +59,18 @@ export function assembleRouter(parts: AuthParts): { router: RequestRouter; ident
     onSeen: ({ id, extended }) => presence.seen(id, extended),
     sessions,
     identities,
-    signIn: new SignIn({ opts, bus, keys, accepted, broadcast, refusals, sessions, admission, pool, onAccepted }),
+    signIn: new SignInHandler({
+      opts,
+      bus,
+      keys,
+      accepted,
+      broadcast,
+      refusals,
+      sessions,
+      admission,
+      pool,
+      onAccepted,
+    }),
     routes: new Map(Object.entries(parts.routes)),
     minimumVersion: opts.get('minimum_auth_version'),
   });

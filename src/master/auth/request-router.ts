@@ -13,7 +13,7 @@ import type { LazyMasterKeys } from './keys/master-keys.js';
 import type { Refusals } from './refusals.js';
 import { type MinionPrincipal, type MinionRoute, SignedReply } from './route.js';
 import type { MinionSessions } from './sessions.js';
-import type { SignIn } from './sign-in.js';
+import type { SignInHandler } from './sign-in.js';
 
 /** A stock minion takes any unsealed text as a cue to sign in and ask again. Ours only waits on `try later`. */
 const BAD_LOAD = 'bad load';
@@ -33,7 +33,7 @@ export interface RouterParts {
   readonly pools: Pools;
   readonly sessions: MinionSessions;
   readonly identities: Identities;
-  readonly signIn: SignIn;
+  readonly signIn: SignInHandler;
   readonly routes: ReadonlyMap<string, MinionRoute>;
   readonly refusals: Refusals;
   /** The router calls this for each minion that proves who it is. */

@@ -62,7 +62,7 @@ const MOST_REFUSALS_WAITING = 1000;
 const LONGEST_TOKEN = 190;
 
 /** Answers `_auth`. Every outcome is signed and holds the request's nonce. */
-export class SignIn {
+export class SignInHandler {
   readonly #rateLimit: RateLimit;
   readonly #refusing = new Semaphore(1);
   readonly #inProgress = new Map<string, { readonly answer: Promise<Value>; repeats: number }>();

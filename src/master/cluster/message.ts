@@ -11,7 +11,7 @@ const FORMAT_VERSION = 1;
 export type PresenceEntry = readonly [id: string, kind: ConnectionKind | null];
 
 /** What one master says to all the others. Users' data goes beside it as `payload`, as JSON would change that. */
-export type Message =
+export type ClusterMessage =
   | ({ readonly kind: 'offer' } & Omit<Offer, 'load'>)
   | { readonly kind: 'withdraw'; readonly jid: string }
   | { readonly kind: 'reached'; readonly jid: string; readonly ids: readonly string[] }
@@ -22,13 +22,13 @@ export type Message =
   | { readonly kind: 'roster'; readonly whole: boolean; readonly entries: readonly PresenceEntry[] };
 
 export interface ReceivedMessage {
-  readonly message: Message;
+  readonly message: ClusterMessage;
   readonly payload: Value;
   /** How long ago the message was sent. */
   readonly ageMs: number;
 }
 
-export function writeMessage(message: Message, payload: Value): Buffer {
+export function writeMessage(message: ClusterMessage, payload: Value): Buffer {
   return pack([JSON.stringify(message), payload]);
 }
 

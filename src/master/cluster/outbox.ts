@@ -4,7 +4,7 @@ import type { BusEvent } from '../../protocol/events/bus.js';
 import type { Messages } from '../../store/postgres/messages.js';
 import type { Statement } from '../../store/tables/table.js';
 import type { Value } from '../../value/value.js';
-import { type Message, writeBundle, writeMessage } from './message.js';
+import { type ClusterMessage, writeBundle, writeMessage } from './message.js';
 
 const MOST_BYTES = 64 * 1024 * 1024;
 const MOST_MESSAGES = 100_000;
@@ -32,7 +32,7 @@ export class ClusterOutbox {
   ) {}
 
   /** Returns false if the first attempt fails, though the message is tried again. It never rejects. */
-  send(message: Message, payload: Value = null): Promise<boolean> {
+  send(message: ClusterMessage, payload: Value = null): Promise<boolean> {
     if (this.#bytes >= MOST_BYTES || this.#queue.length >= MOST_MESSAGES) {
       if (!this.#dropping) this.log.error('Too many messages wait for the other masters, so new ones are dropped.');
       this.#dropping = true;

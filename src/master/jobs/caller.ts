@@ -2,7 +2,7 @@ import { DeniedError } from '../../core/errors.js';
 import type { MasterCall, Target } from '../../plugin/fleet.js';
 import { str } from '../../value/repr.js';
 import { type Dict, dict } from '../../value/value.js';
-import { type FunctionCall, listOf } from './calls.js';
+import { listOf, type PublishedCall } from './calls.js';
 import type { Resolved } from './targets.js';
 
 /** Someone whose identity is proved. A new way to log in adds a `via`, and its rules in `Acl`. */
@@ -44,7 +44,7 @@ export interface Authorised extends Resolved {
 /** The check that every job, runner and wheel function passes before it starts. Both methods throw a refusal. */
 export interface Authoriser {
   /** Returns the minions that the job goes to, if every call is allowed on every one of them. */
-  authorise(caller: Caller, calls: readonly FunctionCall[], target: Target): Promise<Authorised>;
+  authorise(caller: Caller, calls: readonly PublishedCall[], target: Target): Promise<Authorised>;
   authoriseOnMaster(caller: Caller, call: MasterCall): void;
 }
 

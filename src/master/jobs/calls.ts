@@ -3,13 +3,13 @@ import { str } from '../../value/repr.js';
 import { type Dict, sequenceOf, type Value } from '../../value/value.js';
 
 /** One function of a job, with its arguments in wire form. */
-export interface FunctionCall {
+export interface PublishedCall {
   readonly fun: string;
   readonly arg: readonly Value[];
 }
 
 /** Returns the calls in a publish load. */
-export function callsOf(load: Dict): FunctionCall[] {
+export function callsOf(load: Dict): PublishedCall[] {
   const [fun, arg] = [load.get('fun') ?? null, sequenceOf(load.get('arg')) ?? []];
   const names = sequenceOf(fun);
   if (!names) return [{ fun: str(fun), arg }];

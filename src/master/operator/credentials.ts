@@ -58,7 +58,7 @@ export async function prepareFolder(folder: string, shared: boolean, log: Logger
 }
 
 /** Proof of who a local caller is: a secret, new at each start, in a file that only that user can read. */
-export class Credentials {
+export class OperatorSecrets {
   /** The keys are digests of the secrets, so that looking one up reveals nothing of the others. */
   readonly #holders = new Map<string, Holder>();
   readonly #digests = new Map<string, string>();

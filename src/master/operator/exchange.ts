@@ -18,7 +18,7 @@ import { type Caller, refusal } from '../jobs/caller.js';
 import type { Publisher } from '../jobs/publisher.js';
 import type { Acl } from './acl/authorise.js';
 import type { Handler } from './commands/handler.js';
-import type { Credentials } from './credentials.js';
+import type { OperatorSecrets } from './credentials.js';
 import { callerOf, type LoginSessions, type VerifiedLogin } from './eauth/sessions.js';
 
 const GREETING_BYTES = 4096;
@@ -38,7 +38,7 @@ interface Handlers {
 export interface ExchangeParts {
   readonly log: Logger;
   readonly acl: Acl;
-  readonly credentials: Credentials;
+  readonly credentials: OperatorSecrets;
   readonly sessions: LoginSessions;
   readonly publisher: Publisher;
   readonly handlers: Handlers;

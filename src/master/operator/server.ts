@@ -13,7 +13,7 @@ import type { Publisher } from '../jobs/publisher.js';
 import type { Acl } from './acl/authorise.js';
 import { guestHandlers, tokenHandlers } from './commands/eauth.js';
 import type { Handler } from './commands/handler.js';
-import { Credentials, prepareFolder, warnUnlessRoot } from './credentials.js';
+import { OperatorSecrets, prepareFolder, warnUnlessRoot } from './credentials.js';
 import { LoginSessions } from './eauth/sessions.js';
 import { ConnectionLimits, Exchange, type ExchangeParts } from './exchange.js';
 
@@ -42,7 +42,7 @@ export class OperatorServer {
 
   private constructor(
     { opts, log, bus, acl, tokens, publisher, handlers }: OperatorParts,
-    credentials: Credentials,
+    credentials: OperatorSecrets,
     private readonly address: SocketAddress,
   ) {
     const sessions = new LoginSessions(opts, acl.grants, tokens, log);
@@ -74,7 +74,7 @@ export class OperatorServer {
     const shared = acl.hasAcl || opts.get('external_auth').size > 0;
     await prepareFolder(files.folder, shared, log);
     if (acl.hasAcl) warnUnlessRoot(log);
-    const credentials = new Credentials(files, acl);
+    const credentials = new OperatorSecrets(files, acl);
     const address = socketAddress(files.socket);
     const operators = new OperatorServer(parts, credentials, address);
     try {

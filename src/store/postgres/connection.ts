@@ -31,7 +31,7 @@ export interface ChannelListener {
 }
 
 /** One session, opened on demand and again after it is lost. Statements are sent without waiting for earlier ones. */
-export class Connection {
+export class PostgresConnection {
   /** The database's URL, without its password. */
   readonly name: string;
   #session: Promise<pg.Client> | undefined;

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { StoreError } from '../store-error.js';
 import type { Parameter, SqlDatabase, Statement } from '../tables/table.js';
-import { type ChannelListener, Connection, StatementError } from './connection.js';
+import { type ChannelListener, PostgresConnection, StatementError } from './connection.js';
 
 interface Write {
   readonly statements: readonly Statement[];
@@ -35,14 +35,14 @@ const STALL_CHECK_MS = 1000;
 
 /** One PostgreSQL database. The writes that gather during one commit share the next. */
 export class Database implements SqlDatabase {
-  readonly #reader: Connection;
-  readonly #writer: Connection;
+  readonly #reader: PostgresConnection;
+  readonly #writer: PostgresConnection;
   readonly #writes: Write[] = [];
   #flushing: Promise<void> | undefined;
 
   constructor(private readonly url: string) {
-    this.#reader = new Connection(url);
-    this.#writer = new Connection(url);
+    this.#reader = new PostgresConnection(url);
+    this.#writer = new PostgresConnection(url);
   }
 
   get name(): string {
@@ -96,8 +96,8 @@ export class Database implements SqlDatabase {
    * Opens a session for the caller alone. It gets notifications only while it is open, and each statement opens it
    * again.
    */
-  listen(listener: ChannelListener): Connection {
-    return new Connection(this.url, listener);
+  listen(listener: ChannelListener): PostgresConnection {
+    return new PostgresConnection(this.url, listener);
   }
 
   async close(): Promise<void> {

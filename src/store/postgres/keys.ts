@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { checkedId, type KeyState, type KeyStore } from '../key-store.js';
 import { StoreError } from '../store-error.js';
 import type { Statement } from '../tables/table.js';
-import type { Connection } from './connection.js';
+import type { PostgresConnection } from './connection.js';
 import type { Database } from './database.js';
 
 const CHECK_MS = 1000;
@@ -84,7 +84,7 @@ export class PostgresKeys implements KeyStore {
 }
 
 /** A row's `xmin` is the transaction that last wrote it. */
-async function digestOfAccepted(session: Connection): Promise<string> {
+async function digestOfAccepted(session: PostgresConnection): Promise<string> {
   const sql = "SELECT count(*), sum(xmin::text::bigint) FROM keys WHERE state = 'accepted'";
   return String(await session.run('read', [[sql]]));
 }

@@ -8,7 +8,7 @@ export const DEAD_MS = 5000;
 /** The query for the masters that are alive. */
 export const LIVING: string = `SELECT instance FROM masters WHERE beat >= clock_timestamp() - interval '${DEAD_MS} ms'`;
 
-export interface Member {
+export interface ClusterMember {
   readonly instance: string;
   readonly slot: number;
   /** The time is by the database's clock, so that the masters' own need not agree. */
@@ -32,7 +32,7 @@ export class Members {
   constructor(private readonly db: Database) {}
 
   /** Records that this master is alive, and returns every master in the table. */
-  async beat(): Promise<{ self: Member; others: Member[] }> {
+  async beat(): Promise<{ self: ClusterMember; others: ClusterMember[] }> {
     const rows = await this.db.write<[string, number, number]>(
       [TAKE_SLOT, this.instance],
       ['UPDATE masters SET beat = clock_timestamp() WHERE instance = $1', this.instance],

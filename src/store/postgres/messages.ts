@@ -1,5 +1,5 @@
 import type { Statement } from '../tables/table.js';
-import type { Connection } from './connection.js';
+import type { PostgresConnection } from './connection.js';
 import type { Database } from './database.js';
 
 const CHANNEL = 'saltpan_messages';
@@ -16,7 +16,7 @@ export interface StoredMessage {
  * they have no size limit, and a master that was cut off reads on from where it was.
  */
 export class Messages {
-  readonly #session: Connection;
+  readonly #session: PostgresConnection;
   #cursor: number | undefined;
 
   constructor(

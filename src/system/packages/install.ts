@@ -8,7 +8,7 @@ import { cacheSource } from '../../tree/fileserver/fetch.js';
 import { Dict, dict } from '../../value/value.js';
 import { type AvailableVersions, type PackageChoice, PackageError } from './manager.js';
 import type { Packages } from './packages.js';
-import type { installParams, Target } from './params.js';
+import type { installParams, PackageTarget } from './params.js';
 import { meeting, type VersionComparison, type VersionRules } from './versions.js';
 
 export interface InstallRequest extends Args<typeof installParams> {
@@ -43,7 +43,7 @@ export async function bestOf(
 
 async function select(
   packages: Packages,
-  targets: readonly Target[],
+  targets: readonly PackageTarget[],
   request: InstallRequest,
 ): Promise<PackageChoice[]> {
   const pinned = targets.filter(({ version }) => version !== null).map(({ name }) => name);
@@ -62,7 +62,7 @@ async function select(
   return selections;
 }
 
-export function describe({ name, version }: Target): string {
+export function describe({ name, version }: PackageTarget): string {
   return version === null ? name : `${name}${/^[<>=!]/.test(version) ? '' : '='}${version}`;
 }
 
@@ -85,7 +85,11 @@ async function withSuffixes<T>(
 }
 
 /** Installs in one transaction, with a second for what `reinstall` finds already there. The result is the changes. */
-export async function install(packages: Packages, targets: readonly Target[], request: InstallRequest): Promise<Dict> {
+export async function install(
+  packages: Packages,
+  targets: readonly PackageTarget[],
+  request: InstallRequest,
+): Promise<Dict> {
   const { ctx, manager } = packages;
   if (request.debconf !== null) await ctx.call('debconf.set_file', [request.debconf, request.saltenv]);
   const selections = await select(packages, targets, request);

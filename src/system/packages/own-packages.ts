@@ -9,7 +9,7 @@ import type { GroupMembers } from './groups.js';
 import { bestOf, describe, type InstallRequest } from './install.js';
 import type { Package, PackageChoice } from './manager.js';
 import { jobKnowledge, type PackageProvider, Packages, type PackageVersions } from './packages.js';
-import type { RepoOptions, Target, UpgradeOptions } from './params.js';
+import type { PackageTarget, RepoOptions, UpgradeOptions } from './params.js';
 import { PKG_PROVIDERS } from './registry.js';
 import { compareRpmVersions } from './versions.js';
 
@@ -23,7 +23,7 @@ const STATE_ARGUMENTS = [
 export async function providerOfState(
   ctx: Context,
   site: StateSite,
-  targets: readonly Target[] = [],
+  targets: readonly PackageTarget[] = [],
 ): Promise<PackageProvider> {
   const own = await OwnModule.of(PKG_PROVIDERS, ctx, site);
   const builtin = Packages.suit(ctx) ? await Packages.of(ctx) : undefined;
@@ -95,7 +95,10 @@ class OwnPackages implements PackageProvider {
     return new Map(names.map((name) => [name, str(latest.get(name) || '')]));
   }
 
-  async installable(targets: readonly Target[], request: InstallRequest): Promise<Map<string, string | undefined>> {
+  async installable(
+    targets: readonly PackageTarget[],
+    request: InstallRequest,
+  ): Promise<Map<string, string | undefined>> {
     const best = new Map<string, string | undefined>();
     for (const target of targets) {
       const { name, version } = target;
@@ -143,7 +146,7 @@ class OwnPackages implements PackageProvider {
     return this.#change(member, [], dict({ name: this.own.written().get('name'), pkgs: [...names] }));
   }
 
-  async install(targets: readonly Target[], request: InstallRequest): Promise<Dict> {
+  async install(targets: readonly PackageTarget[], request: InstallRequest): Promise<Dict> {
     if (!this.own.has('install')) return this.#changed((await this.#refreshedFor('install')).install(targets, request));
     const { fromrepo, skip_verify, reinstall, normalize, update_holds, ignore_epoch } = request;
     // A module that only replaces this step of a built-in provider relies on it to refresh, and gets plain names.
@@ -158,7 +161,7 @@ class OwnPackages implements PackageProvider {
     return this.#change('install', [], this.#keywords({ ...named, ...options }));
   }
 
-  async installNewest(targets: readonly Target[], request: InstallRequest): Promise<Dict> {
+  async installNewest(targets: readonly PackageTarget[], request: InstallRequest): Promise<Dict> {
     if (!this.own.has('install')) return this.install(targets, request);
     const [{ fromrepo, skip_verify }, pkgs] = [request, targets.map(({ name }) => name)];
     const keywords = { name: null, refresh: this.#takeRefresh(), fromrepo, skip_verify, pkgs };

@@ -14,7 +14,7 @@ import {
   PackageError,
   type PackageManager,
 } from './manager.js';
-import type { RepoOptions, Target, UpgradeOptions } from './params.js';
+import type { PackageTarget, RepoOptions, UpgradeOptions } from './params.js';
 import { PKG_PROVIDERS } from './registry.js';
 import { meeting, type VersionComparison, type VersionRules } from './versions.js';
 
@@ -143,7 +143,10 @@ export class Packages {
   }
 
   /** The version that installing each target would bring: '' if that cannot be told, and none if it is not on offer. */
-  async installable(targets: readonly Target[], request: InstallRequest): Promise<Map<string, string | undefined>> {
+  async installable(
+    targets: readonly PackageTarget[],
+    request: InstallRequest,
+  ): Promise<Map<string, string | undefined>> {
     const names = targets.map(({ name }) => name);
     const offers = await this.offers(names, request);
     const best = new Map<string, string | undefined>();
@@ -160,12 +163,12 @@ export class Packages {
     return groupMembers(this, name, options);
   }
 
-  install(targets: readonly Target[], request: InstallRequest): Promise<Dict> {
+  install(targets: readonly PackageTarget[], request: InstallRequest): Promise<Dict> {
     return install(this, targets, request);
   }
 
   /** Installs targets whose version, if they have one, is the newest. */
-  installNewest(targets: readonly Target[], request: InstallRequest): Promise<Dict> {
+  installNewest(targets: readonly PackageTarget[], request: InstallRequest): Promise<Dict> {
     return this.install(targets, request);
   }
 
@@ -239,7 +242,7 @@ export function expandName(name: string, listed: PackageVersions): string[] {
 /** What is there of the targets: installed packages and, for a purge, the config files of removed ones. */
 export async function removable(
   packages: PackageProvider,
-  targets: readonly Target[],
+  targets: readonly PackageTarget[],
   purge: boolean,
   rules: VersionRules,
 ): Promise<PackageChoice[]> {

@@ -6,7 +6,7 @@ import { Dict, truthy, type Value } from '../../value/value.js';
 import { safe } from '../command/tool.js';
 
 /** A package as a state or function names it. */
-export interface Target {
+export interface PackageTarget {
   readonly name: string;
   /** The version is exact, a wildcard, comparisons such as `>=1.2,<2`, or `latest`. */
   readonly version: string | null;
@@ -75,7 +75,7 @@ export function packageName(value: Value): string {
 }
 
 /** A name may be written in apt's own form, `name=version`. */
-function targetOf(written: Value, wanted: Value): Target {
+function targetOf(written: Value, wanted: Value): PackageTarget {
   const [, name, inline] = /^([^=]+)=(.+)$/.exec(str(written)) ?? [];
   const version = wanted === null ? (inline ?? '') : str(wanted).trim();
   if (!VERSION.test(version)) throw new ArgumentError(`${repr(version)} is not a package version`);
@@ -105,7 +105,7 @@ interface Naming extends Partial<Args<typeof targetParams>> {
   readonly sources?: readonly [Value, Value][] | null;
 }
 
-export function targetsOf({ name, version = null, pkgs, sources }: Naming): Target[] {
+export function targetsOf({ name, version = null, pkgs, sources }: Naming): PackageTarget[] {
   if (pkgs?.length && sources?.length) throw new ArgumentError('Only one of "pkgs" and "sources" is permitted.');
   if (sources?.length) {
     return sources.map(([key, source]) => {

@@ -9,7 +9,7 @@ import type { StateSite, StateSpec } from '../../plugin/state.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { functionsBypassedBy, warningOfBypass } from './bypassed.js';
-import { type Kind, type ModuleFile, moduleFiles, possibleNames } from './contract/files.js';
+import { type ModuleFile, type ModuleKind, moduleFiles, possibleNames } from './contract/files.js';
 import type { Loaded, Loader } from './contract/language.js';
 import { loadFunctions, loadStates } from './loaded.js';
 import { Interpreters } from './python/interpreters.js';
@@ -91,7 +91,7 @@ class TreeModules<Spec> {
   #index: Map<string, ModuleFile[]> | undefined;
 
   constructor(
-    private readonly kind: Kind,
+    private readonly kind: ModuleKind,
     readonly load: Loader<Spec>,
   ) {}
 

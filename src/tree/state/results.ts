@@ -9,7 +9,7 @@ import type { Chunk } from './chunk.js';
 const REDACTED = '**********';
 
 /** When a state started, by the wall clock and by the one that measures. */
-export class Stopwatch {
+export class StateTimer {
   readonly #started = new Date();
   readonly #origin = performance.now();
 

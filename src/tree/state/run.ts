@@ -11,7 +11,7 @@ import type { Step } from './graph.js';
 import { findListeners } from './listeners.js';
 import { Pauses } from './pauses.js';
 import { checkRequisites, type StepOutcome } from './requisites.js';
-import { announce, resultEntry, Stopwatch } from './results.js';
+import { announce, resultEntry, StateTimer } from './results.js';
 import { reload, type Setup } from './setup.js';
 
 /** States that never wait would otherwise keep signals and progress from getting through. */
@@ -110,7 +110,7 @@ class Run {
   /** Ends a state without calling it. What rules out a trial rules out the state too. */
   async #passOver(listed: Step, reason: Report): Promise<void> {
     const step = listed.trialOf ?? listed;
-    const details = new Stopwatch().read().set('__state_ran__', false);
+    const details = new StateTimer().read().set('__state_ran__', false);
     // For a state whose prerequisite failed, Salt shows the outcome of its trial.
     const trial = step.trial && reason.result === false ? this.#outcomes.get(step.trial)?.report : undefined;
     const shown = trial ? { ...trial, changes: new Dict() } : reason;
@@ -123,7 +123,7 @@ class Run {
   }
 
   async #call(chunk: Chunk, purpose: Purpose, triggers?: readonly string[]): Promise<Called> {
-    const stopwatch = new Stopwatch();
+    const stopwatch = new StateTimer();
     let runNumber = 0;
     const call = new StateCall(chunk, {
       ctx: this.#ctx,

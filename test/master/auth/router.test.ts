@@ -9,7 +9,7 @@ import { Refusals } from '../../../src/master/auth/refusals.js';
 import { ReplayWindow } from '../../../src/master/auth/replay-window.js';
 import { RequestRouter } from '../../../src/master/auth/request-router.js';
 import { MinionSessions } from '../../../src/master/auth/sessions.js';
-import { SignIn } from '../../../src/master/auth/sign-in.js';
+import { SignInHandler } from '../../../src/master/auth/sign-in.js';
 import { poolLayout } from '../../../src/master/pools/layout.js';
 import { Pools } from '../../../src/master/pools/pools.js';
 import { pack, unpack } from '../../../src/protocol/codec.js';
@@ -106,7 +106,7 @@ describe("the master's keys", () => {
       onSeen() {},
       routes: new Map(Object.entries(needs.routes)),
       identities: new Identities(needs.opts, sessions, needs.broadcast),
-      signIn: new SignIn({ ...needs, sessions, pool: needs.pools.for('_auth') }),
+      signIn: new SignInHandler({ ...needs, sessions, pool: needs.pools.for('_auth') }),
     });
     const minion = minionOf(router);
     minion.session = sessions.open('web1', minion.key.publicPem).cipher;

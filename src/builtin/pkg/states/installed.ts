@@ -7,7 +7,13 @@ import { type HoldStep, holdSteps, takeHoldSteps } from '../../../system/package
 import { describe, type InstallRequest } from '../../../system/packages/install.js';
 import { providerOfState } from '../../../system/packages/own-packages.js';
 import { expandName, type PackageProvider } from '../../../system/packages/packages.js';
-import { installParams, sourcesParam, type Target, targetParams, targetsOf } from '../../../system/packages/params.js';
+import {
+  installParams,
+  type PackageTarget,
+  sourcesParam,
+  targetParams,
+  targetsOf,
+} from '../../../system/packages/params.js';
 import { meeting } from '../../../system/packages/versions.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict } from '../../../value/value.js';
@@ -35,11 +41,11 @@ function counted(count: number): string {
   return count > 1 ? `${count} targeted packages were` : '1 targeted package was';
 }
 
-function namesOf(targets: readonly Target[]): string {
+function namesOf(targets: readonly PackageTarget[]): string {
   return targets.map(({ name }) => name).join(', ');
 }
 
-function described(targets: readonly Target[]): string {
+function described(targets: readonly PackageTarget[]): string {
   return targets.map(describe).join(', ');
 }
 
@@ -52,7 +58,7 @@ class Installation {
     private readonly request: Request,
   ) {}
 
-  async plan(named: readonly Target[]): Promise<Plan> {
+  async plan(named: readonly PackageTarget[]): Promise<Plan> {
     const targets = await this.#withLatestResolved(named);
     const unmet = await this.#unmet(targets);
     const again = this.request.reinstall ? targets.filter((target) => !unmet.includes(target)) : [];
@@ -71,7 +77,7 @@ class Installation {
     this.#refreshed = true;
   }
 
-  async #withLatestResolved(targets: readonly Target[]): Promise<readonly Target[]> {
+  async #withLatestResolved(targets: readonly PackageTarget[]): Promise<readonly PackageTarget[]> {
     const names = targets.filter(({ version }) => version === 'latest').map(({ name }) => name);
     if (names.length === 0) return targets;
     await this.#refresh();
@@ -82,13 +88,13 @@ class Installation {
     }));
   }
 
-  async #unmet(targets: readonly Target[]): Promise<Target[]> {
-    const unmet: Target[] = [];
+  async #unmet(targets: readonly PackageTarget[]): Promise<PackageTarget[]> {
+    const unmet: PackageTarget[] = [];
     for (const target of targets) if (!(await this.#isMet(target))) unmet.push(target);
     return unmet;
   }
 
-  async #isMet({ name, version, source }: Target): Promise<boolean> {
+  async #isMet({ name, version, source }: PackageTarget): Promise<boolean> {
     const { packages, request } = this;
     const installed = await packages.versions();
     const have = expandName(packages.normalized(name), installed).flatMap((each) => installed.get(each) ?? []);
@@ -106,7 +112,7 @@ class Installation {
     return (await this.packages.newer([name], this.request)).get(name) === '';
   }
 
-  async #holdSteps(targets: readonly Target[]): Promise<HoldStep[]> {
+  async #holdSteps(targets: readonly PackageTarget[]): Promise<HoldStep[]> {
     const { hold } = this.request;
     if (hold === null) return [];
     const names = targets.map(({ name }) => name);
@@ -114,7 +120,7 @@ class Installation {
     return steps.sort((a, b) => Number(b.needed) - Number(a.needed));
   }
 
-  async #planHolds(targets: readonly Target[]): Promise<Plan> {
+  async #planHolds(targets: readonly PackageTarget[]): Promise<Plan> {
     const pinned = targets.some(({ version }) => version !== null);
     const comment = `All specified packages are already installed${pinned ? ' and are at the desired version' : ''}`;
     const steps = await this.#holdSteps(targets);
@@ -150,7 +156,11 @@ class Installation {
     };
   }
 
-  async #predict(unmet: readonly Target[], again: readonly Target[], unpurge: readonly Target[]): Promise<Report> {
+  async #predict(
+    unmet: readonly PackageTarget[],
+    again: readonly PackageTarget[],
+    unpurge: readonly PackageTarget[],
+  ): Promise<Report> {
     const { packages, request } = this;
     // The repository that `fromrepo` names may be waiting for an earlier state to add it.
     const anywhere = { ...request, fromrepo: null, repo: null, enablerepo: [] };
@@ -167,7 +177,12 @@ class Installation {
     return { result: null, comment: comments.filter(Boolean).join('\n'), changes };
   }
 
-  async #apply(targets: readonly Target[], unmet: Target[], again: Target[], unpurge: Target[]): Promise<Report> {
+  async #apply(
+    targets: readonly PackageTarget[],
+    unmet: PackageTarget[],
+    again: PackageTarget[],
+    unpurge: PackageTarget[],
+  ): Promise<Report> {
     const { packages, request } = this;
     const due = [...unmet, ...again];
     if (due.length > 0) await this.#refresh();

@@ -1,7 +1,7 @@
 import { ValueError } from '../../../core/errors.js';
 import type { Value } from '../../../value/value.js';
 import { listOf } from '../python/sequences.js';
-import { Namespace } from '../runtime/objects.js';
+import { JinjaNamespace } from '../runtime/objects.js';
 import type { Scope } from '../runtime/scope.js';
 import type { AssignmentTarget } from '../syntax/ast.js';
 
@@ -10,7 +10,7 @@ export function assign(target: AssignmentTarget, value: Value, scope: Scope): vo
   else if (target.type === 'unpack') unpack(target.targets, value, scope);
   else {
     const owner = scope.get(target.namespace);
-    if (!(owner instanceof Namespace)) {
+    if (!(owner instanceof JinjaNamespace)) {
       throw new ValueError('cannot assign attribute on non-namespace object. To change a mapping, use its update()');
     }
     owner.fields.set(target.name, value);

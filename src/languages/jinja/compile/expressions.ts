@@ -12,7 +12,7 @@ import type { TemplateRun } from '../runtime/run.js';
 import type { Evaluate, Scope } from '../runtime/scope.js';
 import type { Site } from '../runtime/site.js';
 import { mapInTurn } from '../runtime/waiting.js';
-import type { Application, Arguments, CallExpression, ComparisonLink, Expression } from '../syntax/ast.js';
+import type { Application, CallArguments, CallExpression, ComparisonLink, Expression } from '../syntax/ast.js';
 
 type ExpressionOf<Type extends Expression['type']> = Expression & { readonly type: Type };
 
@@ -187,7 +187,7 @@ type Invoke = (subject: Value, args: Value[], kwargs: Dict | undefined, scope: S
 
 /** Evaluates a call's arguments, then hands them to `invoke`. */
 function withArguments(
-  { positional, named, spread, spreadNamed }: Arguments,
+  { positional, named, spread, spreadNamed }: CallArguments,
   site: Site,
   invoke: Invoke,
 ): Continuation {

@@ -6,7 +6,7 @@ import { expectInteger } from '../python/expect.js';
 import { Range } from '../python/sequences.js';
 import { checkItemCount } from '../runtime/limits.js';
 import { type NativeTable, pure } from '../runtime/native.js';
-import { Markup, Namespace, NativeFunction, TemplateObject } from '../runtime/objects.js';
+import { JinjaNamespace, Markup, NativeFunction, TemplateObject } from '../runtime/objects.js';
 import type { TemplateRun } from '../runtime/run.js';
 
 export function jinjaGlobals(): Map<string, Value> {
@@ -32,7 +32,7 @@ const GLOBALS: NativeTable<TemplateRun> = {
     const paragraphs = filler(expectInteger(count), expectInteger(fewest), expectInteger(most));
     return truthy(html) ? new Markup(paragraphs.map((text) => `<p>${text}</p>`).join('\n')) : paragraphs.join('\n\n');
   }),
-  namespace: (_, args, kwargs) => new Namespace(fillDict(new Dict(), args, kwargs)),
+  namespace: (_, args, kwargs) => new JinjaNamespace(fillDict(new Dict(), args, kwargs)),
   range: pure('start stop? step?', (start, stop?: Value, step = 1) =>
     stop === undefined
       ? new Range(0, expectInteger(start), 1)

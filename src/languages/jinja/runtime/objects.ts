@@ -209,7 +209,7 @@ export class NativeFunction extends TemplateObject {
 }
 
 /** What `namespace()` gives: the one kind of object whose attributes `set` can assign. */
-export class Namespace extends TemplateObject {
+export class JinjaNamespace extends TemplateObject {
   readonly typeName = 'Namespace';
 
   constructor(readonly fields: Dict = new Dict()) {

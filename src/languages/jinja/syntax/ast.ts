@@ -2,7 +2,7 @@ import type { Value } from '../../../value/value.js';
 import type { BinaryOperator, Comparison } from '../python/operators.js';
 import type { Site } from '../runtime/site.js';
 
-export interface Arguments {
+export interface CallArguments {
   readonly positional: readonly Expression[];
   readonly named: readonly (readonly [string, Expression])[];
   readonly spread?: Expression;
@@ -13,14 +13,14 @@ export interface Arguments {
 export interface Application {
   readonly kind: 'filter' | 'test';
   readonly name: string;
-  readonly args: Arguments;
+  readonly args: CallArguments;
   readonly site: Site;
 }
 
 export interface CallExpression {
   readonly type: 'call';
   readonly callee: Expression;
-  readonly args: Arguments;
+  readonly args: CallArguments;
   readonly site: Site;
 }
 
@@ -134,4 +134,4 @@ export type Statement = { readonly site: Site } & (
   | IncludeStatement
 );
 
-export const NO_ARGUMENTS: Arguments = { positional: [], named: [] };
+export const NO_ARGUMENTS: CallArguments = { positional: [], named: [] };

@@ -3,7 +3,7 @@ import { Float, integer, type Value } from '../../../value/value.js';
 import { decodeEscapes } from '../python/codecs.js';
 import type { BinaryOperator, Comparison } from '../python/operators.js';
 import type { Site } from '../runtime/site.js';
-import { type Application, type Arguments, type ComparisonLink, type Expression, NO_ARGUMENTS } from './ast.js';
+import { type Application, type CallArguments, type ComparisonLink, type Expression, NO_ARGUMENTS } from './ast.js';
 import type { TokenStream } from './token-stream.js';
 
 export const CONSTANTS: ReadonlyMap<string, Value> = new Map([
@@ -215,7 +215,7 @@ export class ExpressionParser {
     return { type: 'call', callee, args: this.#arguments(), site: { ...callee.site, callee: calleeName(callee) } };
   }
 
-  #arguments(): Arguments {
+  #arguments(): CallArguments {
     const { tokens } = this;
     const positional: Expression[] = [];
     const named: [string, Expression][] = [];
@@ -255,7 +255,7 @@ export class ExpressionParser {
   }
 
   /** A test's one argument needs no brackets: `is divisibleby 3`. */
-  #testArguments(): Arguments {
+  #testArguments(): CallArguments {
     const { tokens } = this;
     if (tokens.sees('(')) return this.#arguments();
     const startsValue =
@@ -272,7 +272,7 @@ export class ExpressionParser {
     return { name, site: { ...site, callee: name } };
   }
 
-  #application(kind: 'filter' | 'test', name: string, args: Arguments, site: Site): Application {
+  #application(kind: 'filter' | 'test', name: string, args: CallArguments, site: Site): Application {
     const application = { kind, name, args, site };
     this.required.push(application);
     return application;

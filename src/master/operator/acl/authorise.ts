@@ -7,7 +7,7 @@ import { repr, str } from '../../../value/repr.js';
 import { dict, type Value } from '../../../value/value.js';
 import { matchesName } from '../../auth/autosign.js';
 import { type Authorised, type Authoriser, type Caller, refusal } from '../../jobs/caller.js';
-import { type FunctionCall, listOf } from '../../jobs/calls.js';
+import { listOf, type PublishedCall } from '../../jobs/calls.js';
 import { FIND_JOB } from '../../jobs/probes.js';
 import type { Targets } from '../../jobs/targets.js';
 import { Grants } from './grants.js';
@@ -81,7 +81,7 @@ export class Acl implements Authoriser {
   /**
    * Returns the minions that the job goes to. Throws a RefusedError unless every call is allowed on every one of them.
    */
-  async authorise(caller: Caller, calls: readonly FunctionCall[], target: Target): Promise<Authorised> {
+  async authorise(caller: Caller, calls: readonly PublishedCall[], target: Target): Promise<Authorised> {
     this.#checkBlacklist(caller, calls);
     if (caller.via === 'admin') return { ...(await this.targets.resolve(target)), restricted: false };
     this.admit(caller);
@@ -113,7 +113,7 @@ export class Acl implements Authoriser {
     throw refusal(`${caller.via} does not let '${caller.name}' run the ${call.client} function ${call.fun} like this`);
   }
 
-  async #allowedMinions(caller: Caller, call: FunctionCall): Promise<ReadonlySet<string> | 'all'> {
+  async #allowedMinions(caller: Caller, call: PublishedCall): Promise<ReadonlySet<string> | 'all'> {
     const rules = this.#rulesOf(caller);
     const fitting = rules.filter((rule) => permitsCall(rule, call));
     const own = await this.#ownJobMinions(caller, call);
@@ -132,7 +132,7 @@ export class Acl implements Authoriser {
   }
 
   /** Anyone may ask after a job of their own, on the minions that it went to. */
-  async #ownJobMinions({ user, via }: Caller, { fun, arg }: FunctionCall): Promise<readonly string[] | undefined> {
+  async #ownJobMinions({ user, via }: Caller, { fun, arg }: PublishedCall): Promise<readonly string[] | undefined> {
     const job = fun === FIND_JOB && arg.length === 1 ? await this.jobs.get(str(arg[0] ?? null)) : undefined;
     return via === 'publisher_acl' && job?.user === user ? job.minions : undefined;
   }
@@ -145,7 +145,7 @@ export class Acl implements Authoriser {
     return this.#acl.flatMap(([users, rules]) => (matchesName(name, users) ? rules : []));
   }
 
-  #checkBlacklist({ user }: Caller, calls: readonly FunctionCall[]): void {
+  #checkBlacklist({ user }: Caller, calls: readonly PublishedCall[]): void {
     if (this.#blacklistedUsers.some((users) => matchesName(user, users))) {
       throw refusal(`the user '${user}' is in publisher_acl_blacklist`);
     }

@@ -16,7 +16,7 @@ export interface EauthUser {
 }
 
 /** One entry of `external_auth`. */
-export interface Grant {
+export interface AclGrant {
   /** A name, a glob, or a group's name followed by `%`. */
   readonly holder: string;
   /** The entries as the config has them. */
@@ -41,7 +41,7 @@ export function eauthSections(opts: Opts): { eauth: string; settings: Dict; hold
 
 /** The rights that `external_auth` gives each user and group. */
 export class Grants {
-  readonly #byBackend = new Map<string, readonly Grant[]>();
+  readonly #byBackend = new Map<string, readonly AclGrant[]>();
   readonly #permissive: boolean;
 
   constructor(opts: Opts, parse: (entries: Value, where: string) => readonly Rule[]) {
@@ -57,7 +57,7 @@ export class Grants {
   }
 
   /** As in Salt, `*` covers only those whom no other entry names, unless `permissive_acl` is set. */
-  of({ eauth, name, groups }: EauthUser): Grant[] {
+  of({ eauth, name, groups }: EauthUser): AclGrant[] {
     const grants = this.#byBackend.get(eauth) ?? [];
     const names = (holder: string): boolean =>
       holder !== EVERYONE && !holder.endsWith('%') && (holder === name || fnmatch(name, holder));

@@ -4,7 +4,7 @@ import { parseWireArgs, splitKeyword } from '../../../plugin/wire-args.js';
 import { compileRegex, type Regex } from '../../../value/regex.js';
 import { repr, str } from '../../../value/repr.js';
 import { Dict, type Value } from '../../../value/value.js';
-import { type FunctionCall, listOf } from '../../jobs/calls.js';
+import { listOf, type PublishedCall } from '../../jobs/calls.js';
 
 /** Null stands for any value, which must still be given. */
 interface ArgumentPatterns {
@@ -81,7 +81,7 @@ export function pattern(text: string, where: string): Regex {
 }
 
 /** As in Salt, a pattern need only match the start of a function's name or an argument. */
-export function permitsCall(rule: Rule, call: FunctionCall): boolean {
+export function permitsCall(rule: Rule, call: PublishedCall): boolean {
   return rule.on === undefined && fitsCall(rule, call);
 }
 
@@ -92,7 +92,7 @@ export function permitsOnMaster(rule: Rule, { client, fun, arg }: MasterCall): b
   return rule.on !== undefined && fun.startsWith(prefix) && fitsCall(rule, { fun: fun.slice(prefix.length), arg });
 }
 
-function fitsCall(rule: Rule, { fun, arg }: FunctionCall): boolean {
+function fitsCall(rule: Rule, { fun, arg }: PublishedCall): boolean {
   return (
     rule.fun.match(fun) !== undefined && (rule.arguments?.some((patterns) => permitsArguments(patterns, arg)) ?? true)
   );

@@ -9,7 +9,7 @@ export const FOLDER_MODE = 0o750;
 const MOST_COMPONENTS = 100;
 
 /** Where one minion's pushed file goes. */
-export interface Destination {
+export interface UploadDestination {
   /** The folder `<cachedir>/minions/<id>/files`. */
   readonly root: string;
   readonly path: string;
@@ -18,7 +18,7 @@ export interface Destination {
 }
 
 /** `components` is the path as the minion split it. */
-export function destinationOf(cachedir: string, id: string, components: Value): Destination {
+export function destinationOf(cachedir: string, id: string, components: Value): UploadDestination {
   const home = join(cachedir, 'minions', id);
   const root = join(home, 'files');
   const named = Array.isArray(components) && components.every((part) => typeof part === 'string');
@@ -32,7 +32,7 @@ export function destinationOf(cachedir: string, id: string, components: Value): 
 }
 
 /** Makes the folders above the file. None may be a link, which could lead out of the minion's folder. */
-export async function makeParents({ root, path }: Destination): Promise<void> {
+export async function makeParents({ root, path }: UploadDestination): Promise<void> {
   await mkdir(root, { recursive: true, mode: FOLDER_MODE });
   let folder = root;
   for (const name of relative(root, path).split(sep).slice(0, -1)) {

@@ -3,7 +3,7 @@ import { constants, createReadStream } from 'node:fs';
 import { type FileHandle, mkdir, open, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { syncFolder } from '../../../core/atomic-write.js';
-import { type Destination, FOLDER_MODE, makeParents } from './destination.js';
+import { FOLDER_MODE, makeParents, type UploadDestination } from './destination.js';
 
 const FILE_MODE = 0o644;
 
@@ -14,11 +14,11 @@ export class PartialFile {
   #length = 0;
 
   private constructor(
-    private readonly destination: Destination,
+    private readonly destination: UploadDestination,
     private readonly path: string,
   ) {}
 
-  static async create(destination: Destination): Promise<PartialFile> {
+  static async create(destination: UploadDestination): Promise<PartialFile> {
     await mkdir(destination.incoming, { recursive: true, mode: FOLDER_MODE });
     const path = join(destination.incoming, randomBytes(12).toString('hex'));
     await (await open(path, 'wx', FILE_MODE)).close();

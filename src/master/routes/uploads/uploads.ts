@@ -4,10 +4,10 @@ import { RefusedError } from '../../../core/errors.js';
 import { KeyedQueue } from '../../../core/keyed-queue.js';
 import type { Logger } from '../../../core/logger.js';
 import type { Value } from '../../../value/value.js';
-import { type Destination, destinationOf, sweepIncoming } from './destination.js';
+import { destinationOf, sweepIncoming, type UploadDestination } from './destination.js';
 import { extendFile, PartialFile } from './partial-file.js';
 
-export interface Chunk {
+export interface UploadChunk {
   readonly path: Value;
   readonly loc: number;
   readonly data: Uint8Array;
@@ -55,7 +55,7 @@ export class Uploads {
     return this.#swept;
   }
 
-  async receive(id: string, chunk: Chunk): Promise<void> {
+  async receive(id: string, chunk: UploadChunk): Promise<void> {
     if (!this.opts.get('file_recv')) throw new RefusedError("'file_recv' is not True in the master's config");
     const destination = destinationOf(this.opts.get('cachedir'), id, chunk.path);
     const key = `${destination.path}\0${chunk.upload ?? ''}`;
@@ -77,7 +77,7 @@ export class Uploads {
     await Promise.all([...this.#open.keys()].map((key) => this.#abandon(key)));
   }
 
-  #checkBounds({ loc, data, size }: Chunk): void {
+  #checkBounds({ loc, data, size }: UploadChunk): void {
     const mostMiB = this.opts.get('file_recv_max_size');
     if (loc < 0) throw new RefusedError('the offset is negative');
     if (Math.max(size, loc + data.length) > mostMiB * 2 ** 20) {
@@ -86,7 +86,7 @@ export class Uploads {
   }
 
   /** A stock minion sends chunks in order, and no mark of the end. */
-  async #receiveStock(key: string, id: string, destination: Destination, chunk: Chunk): Promise<void> {
+  async #receiveStock(key: string, id: string, destination: UploadDestination, chunk: UploadChunk): Promise<void> {
     const { loc, data, size } = chunk;
     if (loc === 0 && this.#open.get(key)?.size !== size) await this.#close(key)?.file.discard();
     if (loc > 0 && !this.#open.has(key)) return this.#receiveLate(key, destination, chunk);
@@ -99,7 +99,7 @@ export class Uploads {
   }
 
   /** After the file is in place comes either a repeated chunk or more of a file that has grown. */
-  async #receiveLate(key: string, destination: Destination, { loc, data }: Chunk): Promise<void> {
+  async #receiveLate(key: string, destination: UploadDestination, { loc, data }: UploadChunk): Promise<void> {
     const length = this.#outcomes.get(key);
     if (typeof length !== 'number' || loc > length) throw new RefusedError('an earlier part of the file is missing');
     if (loc + data.length <= length) return;
@@ -107,7 +107,7 @@ export class Uploads {
     this.#outcomes.set(key, loc + data.length);
   }
 
-  async #receiveConfirmed(key: string, id: string, destination: Destination, chunk: Chunk): Promise<void> {
+  async #receiveConfirmed(key: string, id: string, destination: UploadDestination, chunk: UploadChunk): Promise<void> {
     const outcome = this.#outcomes.get(key);
     if (outcome instanceof Error) throw outcome;
     if (outcome !== undefined) return;
@@ -120,7 +120,7 @@ export class Uploads {
     await this.#commit(key, file, file.length);
   }
 
-  async #upload(key: string, id: string, destination: Destination, chunk: Chunk): Promise<Upload> {
+  async #upload(key: string, id: string, destination: UploadDestination, chunk: UploadChunk): Promise<Upload> {
     const known = this.#open.get(key);
     known?.expiry.refresh();
     if (known) return known;

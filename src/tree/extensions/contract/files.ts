@@ -6,10 +6,10 @@ import { errorCode, messageOf } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
 
 /** A kind of module, named as its folder in a tree is, without the underscore. */
-export type Kind = 'modules' | 'states' | 'grains' | 'runners';
+export type ModuleKind = 'modules' | 'states' | 'grains' | 'runners';
 
 export interface ModuleFile {
-  readonly kind: Kind;
+  readonly kind: ModuleKind;
   readonly language: 'javascript' | 'python';
   readonly path: string;
   /** What errors call it, such as `_modules/site.py`. */
@@ -20,7 +20,7 @@ export interface ModuleFile {
 
 export const JAVASCRIPT_SUFFIXES: readonly string[] = ['.js', '.mjs', '.cjs'];
 
-const EXTRA_FOLDERS: Readonly<Record<Kind | 'utils', OptionOf<string[]>>> = {
+const EXTRA_FOLDERS: Readonly<Record<ModuleKind | 'utils', OptionOf<string[]>>> = {
   modules: 'module_dirs',
   states: 'states_dirs',
   grains: 'grains_dirs',
@@ -29,7 +29,7 @@ const EXTRA_FOLDERS: Readonly<Record<Kind | 'utils', OptionOf<string[]>>> = {
 };
 
 /** The existing folders that hold this kind. An earlier one takes precedence. */
-export function foldersOf(opts: Opts, kind: Kind | 'utils'): string[] {
+export function foldersOf(opts: Opts, kind: ModuleKind | 'utils'): string[] {
   const nested = opts.get('module_dirs').flatMap((folder) => [join(folder, kind), join(folder, `_${kind}`)]);
   return [...nested, ...opts.get(EXTRA_FOLDERS[kind]), join(opts.get('extension_modules'), kind)]
     .map((folder) => resolve(folder))
@@ -37,7 +37,7 @@ export function foldersOf(opts: Opts, kind: Kind | 'utils'): string[] {
 }
 
 /** The modules of one kind on this machine, in order of precedence. Nothing in them is run. */
-export function moduleFiles(opts: Opts, kind: Kind, log: Logger): ModuleFile[] {
+export function moduleFiles(opts: Opts, kind: ModuleKind, log: Logger): ModuleFile[] {
   return foldersOf(opts, kind).flatMap((folder) => {
     try {
       return readdirSync(folder, { withFileTypes: true })
@@ -50,7 +50,7 @@ export function moduleFiles(opts: Opts, kind: Kind, log: Logger): ModuleFile[] {
   });
 }
 
-function moduleAt(folder: string, entry: Dirent, kind: Kind): ModuleFile | undefined {
+function moduleAt(folder: string, entry: Dirent, kind: ModuleKind): ModuleFile | undefined {
   const { name: stem, ext } = parse(entry.name);
   if (/^_|\./.test(stem)) return undefined;
   const found = { kind, stem, path: join(folder, entry.name), label: `_${kind}/${entry.name}` };

@@ -4,7 +4,7 @@ import type { FunctionSpec } from '../../../plugin/function.js';
 import type { Plan, StateSite, StateSpec } from '../../../plugin/state.js';
 import { Dict } from '../../../value/value.js';
 import { callFrom } from '../contract/call-through.js';
-import type { Kind, ModuleFile } from '../contract/files.js';
+import type { ModuleFile, ModuleKind } from '../contract/files.js';
 import type { Language, Loaded } from '../contract/language.js';
 import { readReport } from '../contract/report.js';
 import { toValue } from './data.js';
@@ -53,7 +53,7 @@ function load<Spec>(
 }
 
 /** The context holds only what `public.ts` promises, so that no module comes to depend on more. */
-function narrowContext(kind: Kind, ctx: Context): Context {
+function narrowContext(kind: ModuleKind, ctx: Context): Context {
   const { grains, pillar, log, signal } = ctx;
   const narrow: saltpan.Context = {
     grains,

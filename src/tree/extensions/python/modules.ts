@@ -8,7 +8,7 @@ import type { ModuleFile } from '../contract/files.js';
 import type { Language, Loaded } from '../contract/language.js';
 import { readReport } from '../contract/report.js';
 import { PythonException } from './interpreter.js';
-import { askPython, type Target } from './request.js';
+import { askPython, type PythonTarget } from './request.js';
 import { fromWire, toWire, type Wire } from './wire.js';
 
 interface Parameter {
@@ -35,7 +35,7 @@ interface Described {
 
 /** One function of a loaded module. */
 interface Member {
-  readonly target: Target;
+  readonly target: PythonTarget;
   readonly fullName: string;
   readonly description: Description;
   readonly siblings: readonly Description[];
@@ -64,7 +64,7 @@ async function load<Spec>(file: ModuleFile, ctx: Context, adapt: (member: Member
   return { unavailable, members: new Map(members) };
 }
 
-function declarationOf({ description, target }: Member): Declaration & { readonly target: Target } {
+function declarationOf({ description, target }: Member): Declaration & { readonly target: PythonTarget } {
   const params = Object.fromEntries(description.params.map((parameter) => [parameter.name, paramOf(parameter)]));
   return { summary: description.doc, params, target };
 }

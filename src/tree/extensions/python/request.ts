@@ -8,29 +8,29 @@ import { equal } from '../../../value/compare.js';
 import { str } from '../../../value/repr.js';
 import { Dict, deepCopy, dict, type Value } from '../../../value/value.js';
 import { callableFrom, callFrom } from '../contract/call-through.js';
-import { foldersOf, type Kind } from '../contract/files.js';
+import { foldersOf, type ModuleKind } from '../contract/files.js';
 import { type Callback, Interpreter } from './interpreter.js';
 import { Interpreters } from './interpreters.js';
 import { fromWire, toWire } from './wire.js';
 
 /** Where Python finds one of a module's functions. */
-export interface Target {
-  readonly kind: Kind;
+export interface PythonTarget {
+  readonly kind: ModuleKind;
   readonly path: string;
   readonly stem: string;
   readonly member?: string;
 }
 
-export interface Caller {
+export interface PythonCaller {
   readonly ctx: Context;
-  readonly kind: Kind;
+  readonly kind: ModuleKind;
   /** What errors call the work. */
   readonly label: string;
   readonly site?: StateSite;
 }
 
 /** Runs one request in the job's Python process, which is started if need be, and serves its callbacks. */
-export function askPython(message: object, caller: Caller): Promise<unknown> {
+export function askPython(message: object, caller: PythonCaller): Promise<unknown> {
   const { ctx, label } = caller;
   ctx.signal.throwIfAborted();
   const interpreters = ctx.memo.of(Interpreters.create);
@@ -43,7 +43,7 @@ export function askPython(message: object, caller: Caller): Promise<unknown> {
     modules: { generation: interpreters.generation, utils: foldersOf(ctx.opts, 'utils') },
   };
   const interpreter = interpreters.take(ctx, () => new Interpreter(ctx));
-  let inner: Caller | undefined;
+  let inner: PythonCaller | undefined;
   const answer = (callback: Callback): Promise<unknown> => {
     // What Python started through us stops when Python does.
     inner ??= { ...caller, ctx: ctx.derive({ signal: AbortSignal.any([ctx.signal, interpreter.ended]) }) };
@@ -53,7 +53,7 @@ export function askPython(message: object, caller: Caller): Promise<unknown> {
   return interpreter.request(message, shared, { ctx, label, answer });
 }
 
-async function serve(callback: Callback, caller: Caller): Promise<unknown> {
+async function serve(callback: Callback, caller: PythonCaller): Promise<unknown> {
   const { ctx, kind } = caller;
   if (callback.op === 'find' || callback.op === 'list') {
     const table: Namespace<Declaration> = callback.table === 'states' ? ctx.catalog.states : callableFrom(kind, ctx);
@@ -66,7 +66,7 @@ async function serve(callback: Callback, caller: Caller): Promise<unknown> {
 }
 
 /** Also gives what the function changed in place, as `defaults.merge` does its argument and `grains.set` the grains. */
-async function callFunction(name: string, call: Call, { ctx, kind }: Caller): Promise<object> {
+async function callFunction(name: string, call: Call, { ctx, kind }: PythonCaller): Promise<object> {
   const given = [...call.args, ...call.kwargs.values()];
   const before = given.map((value) => (value instanceof Dict ? deepCopy(value) : value));
   const value = toWire(await callFrom(kind, ctx, name, call));
@@ -100,7 +100,13 @@ async function allNames(table: Namespace<Declaration>): Promise<string[]> {
   return names;
 }
 
-async function callState(name: string, args: Value[], kwargs: Dict, test: boolean, caller: Caller): Promise<Dict> {
+async function callState(
+  name: string,
+  args: Value[],
+  kwargs: Dict,
+  test: boolean,
+  caller: PythonCaller,
+): Promise<Dict> {
   const { site } = caller;
   if (!site) throw new CommandError('__states__ can be used only while a state runs.');
   const ctx = caller.ctx.derive({ opts: caller.ctx.opts.with(dict({ test })) });
