@@ -4,6 +4,7 @@ import { readArgument } from '../languages/yaml/simple-argument.js';
 import type { Context, MasterLink } from '../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome, runningIn } from '../plugin/function.js';
 import { type Args, p } from '../plugin/params.js';
+import { mappingOf } from '../plugin/perform.js';
 import { Dict, dict, Float, sequenceOf, type Value } from '../value/value.js';
 
 const FIRST_POLL_MS = 20;
@@ -43,8 +44,7 @@ async function publish(a: Args<typeof PUBLISH_PARAMS>, ctx: Context, shape: (res
   const [expected, deadline] = [sequenceOf(job.get('minions')) ?? [], performance.now() + a.timeout * 1000];
   for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 2, LONGEST_POLL_MS)) {
     await sleep(pause, undefined, { signal });
-    const reply = await master.request('pub_ret', dict({ jid: job.get('jid') }), signal);
-    const results = reply instanceof Dict ? reply : new Dict();
+    const results = mappingOf(await master.request('pub_ret', dict({ jid: job.get('jid') }), signal));
     if (expected.every((id) => results.has(id)) || performance.now() >= deadline) {
       return new Outcome(new Dict(Array.from(results, ([id, one]) => [id, one instanceof Dict ? shape(one) : one])));
     }

@@ -1,6 +1,6 @@
 import { CommandError, isExplained } from '../core/errors.js';
 import { Dict, type Value } from '../value/value.js';
-import type { Context } from './context.js';
+import type { Context, DaemonQuestion } from './context.js';
 import type { Params } from './params.js';
 
 /**
@@ -42,4 +42,11 @@ export async function explained<T>(lead: string, work: Promise<T>): Promise<T> {
 export function keywordsFor<P extends Params>(params: P, given: Readonly<Record<keyof P, Value>>): Dict {
   const names = Object.keys(params).filter((name) => params[name]?.kind === 'named');
   return new Dict(names.map((name) => [name, given[name] ?? null]));
+}
+
+/** Asks the daemon something that cannot be done without it. */
+export async function askRunning({ node }: Context, question: DaemonQuestion, body?: Dict): Promise<Value> {
+  const answer = await node.askDaemon(question, body);
+  if (answer === undefined) throw new CommandError('salt-minion is not running.');
+  return answer;
 }

@@ -162,6 +162,19 @@ describe('running jobs', () => {
     expect((await master.run('cmd.run', ['echo mended'])).return).toBe('mended');
   });
 
+  test('a crash of the shared process reports each of its commands as interrupted, and the next one runs', async () => {
+    const master = await started();
+    const sleepers = [await startSleeper(master, 'shared process')];
+    await master.run('test.ping');
+    sleepers.push(await startSleeper(master, 'shared process'));
+    onTestFinished(() => {
+      for (const { pid } of sleepers) process.kill(pid);
+    });
+    process.kill((await master.run('saltutil.find_job', [sleepers[0].jid])).return.pid, 'SIGKILL');
+    for (const { jid } of sleepers) expect((await master.returnOf(jid)).interrupted).toBe(true);
+    expect((await master.run('cmd.run', ['echo next'])).return).toBe('next');
+  });
+
   test('term_job lets a command clean up', async () => {
     const master = await started();
     const cleaned = join(master.fleet.dir, 'cleaned');

@@ -3,17 +3,12 @@ import type { Context } from '../../plugin/context.js';
 import { unifiedDiff } from '../../system/files/diff.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
-import { beaconSettings, durationAt, openBeacon } from './kinds/beacon.js';
+import { beaconSettings, openBeacon } from './kinds/beacon.js';
 
 /** The reason why the beacon would not run with these settings, if there is one. */
 export async function faultIn(name: string, config: readonly Value[], ctx: Context): Promise<string | undefined> {
   try {
-    const { common, own } = beaconSettings([...config]);
-    durationAt(common, 'interval');
-    const beacon = await openBeacon(str(common.get('beacon_module') ?? name), own, {
-      warn: (message) => ctx.log.warn(`The beacon '${name}': ${message}`),
-      call: async (fun, args) => ctx.call(fun, args),
-    });
+    const beacon = await openBeacon(name, [...config], ctx.log, ctx.call);
     beacon.close?.();
     return undefined;
   } catch (error) {

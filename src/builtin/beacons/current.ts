@@ -1,6 +1,6 @@
 import { readSavedSetting, saveSetting } from '../../config/saved.js';
-import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
+import { askRunning, mappingOf } from '../../plugin/perform.js';
 import { combinedSetting, type Omissions } from '../../plugin/settings.js';
 import { equal } from '../../value/compare.js';
 import { Dict, dict, type Value } from '../../value/value.js';
@@ -25,10 +25,7 @@ export interface CurrentBeacons {
 /** The beacons of the running daemon or, if there is none, those that it will start with. */
 export async function openBeacons(ctx: Context): Promise<CurrentBeacons> {
   const { opts } = ctx;
-  const configured = (omit: Omissions): Dict => {
-    const found = combinedSetting(ctx, 'beacons', omit);
-    return found instanceof Dict ? found : new Dict();
-  };
+  const configured = (omit: Omissions): Dict => mappingOf(combinedSetting(ctx, 'beacons', omit));
   const current = async (): Promise<Dict> => {
     const live = await ctx.node.askDaemon('beacons.list');
     return live instanceof Dict ? live : configured({ omit_master: true, omit_pillar: true });
@@ -40,10 +37,7 @@ export async function openBeacons(ctx: Context): Promise<CurrentBeacons> {
       fromPillar.has(name) && !own.has(name)
         ? `Cannot ${verb} beacon item ${name}, it is configured in pillar.`
         : undefined,
-    set: async (name, config) => {
-      if ((await ctx.node.askDaemon('beacons.set', dict({ name, config }))) !== undefined) return;
-      throw new CommandError('salt-minion is not running.');
-    },
+    set: async (name, config) => void (await askRunning(ctx, 'beacons.set', dict({ name, config }))),
     isSaved: async () => equal((await readSavedSetting(opts, SAVED)) ?? new Dict(), own),
     save: async () => saveSetting(opts, SAVED, await current()),
   };

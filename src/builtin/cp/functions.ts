@@ -202,9 +202,8 @@ export const functions: FunctionTable = {
     params: { saltenv },
     run: async (a, ctx) => {
       const paths = (await ctx.files.files(defaultSaltenv(ctx, a.saltenv))).filter((path) => path.endsWith('.sls'));
-      return [...new Set(paths.map((path) => path.replace(/(\/init)?\.sls$/, '').replaceAll('/', '.')))].sort(
-        compareText,
-      );
+      const names = paths.map((path) => path.replace(/(\/init)?\.sls$/, '').replaceAll('/', '.'));
+      return [...new Set(names)].sort(compareText);
     },
   }),
 };

@@ -7,6 +7,15 @@ import { Dict, dict, truthy, type Value } from '../../value/value.js';
 const tag = p.str("The event's tag");
 const preload = p.dict('Further fields for the request to the master').optional();
 
+/** The state `event.send` takes these parameters too. */
+export const sendParams = {
+  data: p.any("The event's data, as a mapping").default(null),
+  preload,
+  with_env: p.any('Include the environment, or the listed variables').default(false),
+  with_grains: p.any('Include all grains, or the listed ones').default(false),
+  with_pillar: p.any('Include all pillar, or the listed keys').default(false),
+};
+
 async function fire(ctx: Context, name: string, data: Value, extra: Dict | null): Promise<boolean> {
   if (ctx.fleet) {
     await ctx.fleet.fire(name, dict({ id: ctx.opts.get('id'), tag: name, data }));
@@ -16,11 +25,8 @@ async function fire(ctx: Context, name: string, data: Value, extra: Dict | null)
     ctx.log.warn(`There is no master, so the event '${name}' was not sent.`);
     return false;
   }
-  await ctx.master.request(
-    '_minion_event',
-    new Dict(extra ?? []).update(dict({ tag: name, data, pretag: null })),
-    ctx.signal,
-  );
+  const fields = new Dict(extra ?? []).update(dict({ tag: name, data, pretag: null }));
+  await ctx.master.request('_minion_event', fields, ctx.signal);
   return true;
 }
 
@@ -50,11 +56,7 @@ export const functions: FunctionTable = runningIn('daemon', {
     summary: "Put an event on the master's bus, with data gathered from the minion.",
     params: {
       tag,
-      data: p.any("The event's data, as a mapping").default(null),
-      preload,
-      with_env: p.any('Include the environment, or the listed variables').default(false),
-      with_grains: p.any('Include all grains, or the listed ones').default(false),
-      with_pillar: p.any('Include all pillar, or the listed keys').default(false),
+      ...sendParams,
       with_env_opts: p.bool('Include `saltenv` and `pillarenv`').default(false),
       kwargs: p.extra('Further data'),
     },

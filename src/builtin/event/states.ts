@@ -10,14 +10,11 @@ import {
   succeeded,
 } from '../../plugin/state.js';
 import { Dict, dict } from '../../value/value.js';
+import { sendParams } from './functions.js';
 
 const PARAMS = {
   name: p.str("The event's tag"),
-  data: p.any("The event's data, as a mapping").default(null),
-  preload: p.dict('Further fields for the request to the master').optional(),
-  with_env: p.any('Include the environment, or the listed variables').default(false),
-  with_grains: p.any('Include all grains, or the listed ones').default(false),
-  with_pillar: p.any('Include all pillar, or the listed keys').default(false),
+  ...sendParams,
   show_changed: p.bool('Report the event as a change').default(true),
   kwargs: p.extra('Further data'),
 };

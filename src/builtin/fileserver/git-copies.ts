@@ -6,7 +6,7 @@ import { allPillarRemotes, fileRemotes } from '../../tree/fileserver/backends/gi
 import { usesGitfs } from '../../tree/fileserver/server.js';
 import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
-import { dict, type Value } from '../../value/value.js';
+import { Dict, dict, type Value } from '../../value/value.js';
 
 type Role = 'gitfs' | 'git_pillar';
 
@@ -25,8 +25,7 @@ export async function replaceCopies(ctx: Context): Promise<Outcome> {
     if ((await mirror.update(ctx, { afresh: true })) !== 'failed') cleared.push(`The copy of ${url} was replaced.`);
     else errors.push(`${url} could not be fetched, so its copy was kept.`);
   }
-  const answer = dict({ cleared, errors });
-  for (const [key, lines] of Object.entries({ cleared, errors })) if (lines.length === 0) answer.delete(key);
+  const answer = new Dict(Object.entries({ cleared, errors }).filter(([, lines]) => lines.length > 0));
   return new Outcome(answer.size > 0 ? answer : 'No cache was cleared', Number(errors.length > 0));
 }
 

@@ -4,6 +4,7 @@ import { isJid } from '../../core/jid.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { mappingOf } from '../../plugin/perform.js';
 import { CANCEL_WAITING, FIND_JOBS, LIST_RUNS, LIST_WAITING } from '../../protocol/operator/commands.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, truthy, type Value } from '../../value/value.js';
@@ -33,20 +34,16 @@ function expectedMinions({ job }: JobRecord): readonly Value[] {
   return sequenceOf(job?.get('minions')) ?? [];
 }
 
-function field(load: Value | undefined, name: string): Value | undefined {
-  return load instanceof Dict ? load.get(name) : undefined;
-}
-
 function succeeded(load: Value | undefined): boolean {
   const each = (name: string): Value[] => {
-    const value = field(load, name) ?? null;
+    const value = mappingOf(load).get(name) ?? null;
     return value instanceof Dict ? [...value.values()] : [value];
   };
   return (
     load !== undefined &&
     !each('retcode').some(truthy) &&
     !each('success').includes(false) &&
-    field(load, 'return') !== false
+    mappingOf(load).get('return') !== false
   );
 }
 
@@ -63,12 +60,7 @@ async function activeJobs(ctx: Context): Promise<Dict> {
   const active = new Dict();
   for (const [id, { job, where }] of running) {
     const { results } = await readJob(ctx, id);
-    active.set(
-      id,
-      describeJob(id, job)
-        .set('Running', where)
-        .set('Returned', [...results.keys()]),
-    );
+    active.set(id, describeJob(id, job).update(dict({ Running: where, Returned: [...results.keys()] })));
   }
   return active;
 }
@@ -91,12 +83,12 @@ export const runners: FunctionTable = {
       const record = await readJob(ctx, args.jid);
       const { results } = record;
       const shown = new Dict(
-        args.returned ? [...results].map(([id, load]) => [id, field(load, 'return') ?? null]) : [],
+        args.returned ? [...results].map(([id, load]) => [id, mappingOf(load).get('return') ?? null]) : [],
       );
       for (const id of args.missing ? expectedMinions(record) : []) {
         if (!results.has(id)) shown.set(id, 'Minion did not return');
       }
-      const out = [...results.values()].map((load) => field(load, 'out')).find(truthy);
+      const out = [...results.values()].map((load) => mappingOf(load).get('out')).find(truthy);
       return about(args.jid, record, ctx, shown, out === undefined ? undefined : str(out));
     },
   }),
@@ -194,11 +186,8 @@ export const runners: FunctionTable = {
       const search = { limit: 1, metadata, functions: patterns(args.function), targets: patterns(args.target) };
       const [last] = (await fleetOf(ctx).ask(FIND_JOBS, search)).map(jidOf);
       if (last === undefined) return false;
-      return new Outcome(
-        new Dict([[last, withResults(last, await readJob(ctx, last))]]),
-        0,
-        args.outputter ?? undefined,
-      );
+      const shown = new Dict([[last, withResults(last, await readJob(ctx, last))]]);
+      return new Outcome(shown, 0, args.outputter ?? undefined);
     },
   }),
   active: defineFunction({

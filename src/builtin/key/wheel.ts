@@ -124,6 +124,15 @@ async function change(kind: KeyChange, { match, ...included }: Choice, ctx: Cont
   return byFolder(await find(match, ctx));
 }
 
+function changing(kind: KeyChange, summary: string, match: Param<string> | Param<Ids>): FunctionSpec {
+  const others = {
+    accept: { include_rejected, include_denied },
+    reject: { include_accepted, include_denied },
+    delete: {},
+  };
+  return defineFunction({ summary, params: { match, ...others[kind] }, run: (a, ctx) => change(kind, a, ctx) });
+}
+
 async function generate(bits: number): Promise<{ priv: string; pub: string }> {
   const priv = await newPrivatePem(bits);
   return { priv, pub: `${parseKeyPair(priv, 'The new key').publicPem}\n` };
@@ -155,36 +164,12 @@ export const wheel: FunctionTable = {
   }),
   glob_match: globMatch,
   name_match: globMatch,
-  accept: defineFunction({
-    summary: 'Accept the pending keys that match.',
-    params: { match: globs, include_rejected, include_denied },
-    run: (a, ctx) => change('accept', a, ctx),
-  }),
-  accept_dict: defineFunction({
-    summary: 'Accept the named pending keys.',
-    params: { match: idsByState, include_rejected, include_denied },
-    run: (a, ctx) => change('accept', a, ctx),
-  }),
-  reject: defineFunction({
-    summary: 'Reject the pending keys that match.',
-    params: { match: globs, include_accepted, include_denied },
-    run: (a, ctx) => change('reject', a, ctx),
-  }),
-  reject_dict: defineFunction({
-    summary: 'Reject the named pending keys.',
-    params: { match: idsByState, include_accepted, include_denied },
-    run: (a, ctx) => change('reject', a, ctx),
-  }),
-  delete: defineFunction({
-    summary: 'Delete the keys that match, in any state.',
-    params: { match: globs },
-    run: (a, ctx) => change('delete', a, ctx),
-  }),
-  delete_dict: defineFunction({
-    summary: 'Delete the named keys.',
-    params: { match: idsByState },
-    run: (a, ctx) => change('delete', a, ctx),
-  }),
+  accept: changing('accept', 'Accept the pending keys that match.', globs),
+  accept_dict: changing('accept', 'Accept the named pending keys.', idsByState),
+  reject: changing('reject', 'Reject the pending keys that match.', globs),
+  reject_dict: changing('reject', 'Reject the named pending keys.', idsByState),
+  delete: changing('delete', 'Delete the keys that match, in any state.', globs),
+  delete_dict: changing('delete', 'Delete the named keys.', idsByState),
   print: defineFunction({
     summary: 'Show the public keys that match.',
     params: { match: globs },

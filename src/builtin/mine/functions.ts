@@ -30,11 +30,8 @@ function sourceOf(name: string, args: Value[], keywords: Dict): Source {
 function parseDefinition(name: Value, definition: Value): Source {
   const items = sequenceOf(definition) ?? (definition instanceof Dict ? [definition] : []);
   const keywords = new Dict(items.flatMap((item) => (item instanceof Dict ? [...item] : [])));
-  return sourceOf(
-    str(name),
-    items.filter((item) => !(item instanceof Dict)),
-    keywords,
-  );
+  const args = items.filter((item) => !(item instanceof Dict));
+  return sourceOf(str(name), args, keywords);
 }
 
 function definitions(ctx: Context, given: Value): Dict {

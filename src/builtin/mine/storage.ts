@@ -1,7 +1,7 @@
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { writeAtomic } from '../../core/atomic-write.js';
-import { CommandError, errorCode } from '../../core/errors.js';
+import { CommandError, undefinedIfMissing } from '../../core/errors.js';
 import type { Context, MasterLink } from '../../plugin/context.js';
 import { matchesSelf } from '../../plugin/self-match.js';
 import { pack, unpack } from '../../protocol/codec.js';
@@ -68,13 +68,10 @@ function unwrap(entry: Value = null): Value {
 }
 
 async function load(path: string): Promise<Dict> {
-  try {
-    const stored = unpack(await readFile(path));
-    const entries = stored instanceof Dict && stored.get('version') === FORMAT_VERSION && stored.get('entries');
-    if (entries instanceof Dict) return entries;
-    throw new CommandError(`${path} is not a mine that this release can read. Run mine.flush, then mine.update.`);
-  } catch (error) {
-    if (errorCode(error) === 'ENOENT') return new Dict();
-    throw error;
-  }
+  const bytes = await readFile(path).catch(undefinedIfMissing);
+  if (!bytes) return new Dict();
+  const stored = unpack(bytes);
+  const entries = stored instanceof Dict && stored.get('version') === FORMAT_VERSION && stored.get('entries');
+  if (entries instanceof Dict) return entries;
+  throw new CommandError(`${path} is not a mine that this release can read. Run mine.flush, then mine.update.`);
 }

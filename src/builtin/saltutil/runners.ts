@@ -1,6 +1,5 @@
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { SYNCED_KINDS } from '../../tree/extensions/sync.js';
 import { filtersOf, MASTER_KINDS, shownResult, sync, syncFilters, syncSummary } from './sync-modules.js';
 
 function syncing(summary: string, kinds: readonly string[]): FunctionSpec {
@@ -18,7 +17,7 @@ export const runners: FunctionTable = {
   ...Object.fromEntries(
     MASTER_KINDS.map((kind) => [
       `sync_${kind === 'tokens' ? 'eauth_tokens' : kind}`,
-      syncing(syncSummary(kind, SYNCED_KINDS.includes(kind)), [kind]),
+      syncing(syncSummary(kind), [kind]),
     ]),
   ),
   sync_all: {

@@ -1,7 +1,7 @@
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
-import { type Synced, type SyncRequest, syncModules } from '../../tree/extensions/sync.js';
+import { SYNCED_KINDS, type Synced, type SyncRequest, syncModules } from '../../tree/extensions/sync.js';
 import { Dict } from '../../value/value.js';
 
 /** Salt's `saltutil.sync_all` reports these kinds on a minion. Only those in `SYNCED_KINDS` can run here. */
@@ -47,7 +47,7 @@ export function shownResult({ copied }: Synced): Dict | string[] {
   return copied.size === 1 ? [...copied.values()].flat() : new Dict(copied);
 }
 
-export function syncSummary(kind: string, runsHere: boolean): string {
-  if (runsHere) return `Bring over the tree's \`_${kind}\`, and list those that changed.`;
+export function syncSummary(kind: string): string {
+  if (SYNCED_KINDS.includes(kind)) return `Bring over the tree's \`_${kind}\`, and list those that changed.`;
   return `Give an empty list, or fail if the tree has custom ${kind}, which Saltpan cannot run.`;
 }

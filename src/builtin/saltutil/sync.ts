@@ -1,7 +1,7 @@
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { listSynced, SYNCED_KINDS } from '../../tree/extensions/sync.js';
+import { listSynced } from '../../tree/extensions/sync.js';
 import {
   filtersOf,
   MASTERLESS_KINDS,
@@ -45,12 +45,7 @@ function syncing(summary: string, kindsFor: (ctx: Context) => readonly string[])
 }
 
 export const syncFunctions: FunctionTable = {
-  ...Object.fromEntries(
-    MASTERLESS_KINDS.map((kind) => [
-      `sync_${kind}`,
-      syncing(syncSummary(kind, SYNCED_KINDS.includes(kind)), () => [kind]),
-    ]),
-  ),
+  ...Object.fromEntries(MASTERLESS_KINDS.map((kind) => [`sync_${kind}`, syncing(syncSummary(kind), () => [kind])])),
   sync_all: {
     ...syncing("Bring over all of the tree's own modules, and list those that changed.", minionKinds),
     examples: ["salt '*' saltutil.sync_all"],

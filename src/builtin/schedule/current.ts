@@ -1,5 +1,5 @@
-import { CommandError } from '../../core/errors.js';
-import type { Context, DaemonQuestion } from '../../plugin/context.js';
+import type { Context } from '../../plugin/context.js';
+import { askRunning } from '../../plugin/perform.js';
 import { readSavedSchedule, saveSchedule } from '../../schedule/saved.js';
 import { Dict, deepCopy, dict, type Value } from '../../value/value.js';
 
@@ -11,12 +11,6 @@ export interface CurrentSchedule {
   readonly all: Dict;
   /** An entry of None deletes the job. */
   set(name: string, entry: Value, persist: boolean): Promise<void>;
-}
-
-export async function askRunning({ node }: Context, question: DaemonQuestion, body?: Dict): Promise<Value> {
-  const answer = await node.askDaemon(question, body);
-  if (answer === undefined) throw new CommandError('salt-minion is not running.');
-  return answer;
 }
 
 /** The schedule of the running daemon or, if there is none or `offline` is set, the one that it will start with. */

@@ -1,17 +1,20 @@
 import { ArgumentError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
-import { p } from '../../plugin/params.js';
+import { type Args, p } from '../../plugin/params.js';
+import { askRunning, mappingOf } from '../../plugin/perform.js';
 import { explicitTime, TIME_FORMAT } from '../../schedule/entry.js';
 import { numberField } from '../../value/shape.js';
 import { localFields, strftime } from '../../value/strftime.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-import { askRunning, openSchedule } from './current.js';
+import { openSchedule } from './current.js';
+import { say } from './items.js';
 
 const name = p.str("The job's name");
 const time_fmt = p.str('The format of the times').default(TIME_FORMAT);
 const current_time = p.any('The time of the run, as `schedule.show_next_fire_time` gives it');
 const test = p.bool('Only say what would be done').default(false);
+const explicitParams = { name, current_time, time_fmt, test };
 
 async function timesOf(
   job: string,
@@ -20,26 +23,19 @@ async function timesOf(
 ): Promise<Record<'next' | 'last', string | undefined>> {
   const times = await askRunning(ctx, 'schedule.times', dict({ name: job }));
   const shown = (which: string): string | undefined => {
-    const time = times instanceof Dict ? numberField(times, which) : undefined;
+    const time = numberField(mappingOf(times), which);
     return time === undefined ? undefined : strftime(localFields(new Date(time)), format);
   };
   return { next: shown('next'), last: shown('last') };
 }
 
-interface ExplicitTimeArgs {
-  readonly name: string;
-  readonly time_fmt: string;
-  readonly test: boolean;
-}
-
 /** Each of the job's named lists gains a time, and loses the times that have passed. */
 async function addExplicitTimes(
-  a: ExplicitTimeArgs,
+  a: Args<typeof explicitParams>,
   times: Record<string, Value>,
   words: [done: string, predicted: string],
   ctx: Context,
 ): Promise<Dict> {
-  const say = (result: boolean, comment: string): Dict => dict({ comment, result });
   const schedule = await openSchedule(ctx, false);
   const entry = schedule.all.get(a.name);
   const added = Object.entries(times).map(([key, time]) => [key, dict({ time, time_fmt: a.time_fmt })] as const);
@@ -81,7 +77,7 @@ export const fireTimeFunctions: FunctionTable = {
   }),
   skip_job: defineFunction({
     summary: 'Leave out one run of a job.',
-    params: { name, current_time, time_fmt, test },
+    params: explicitParams,
     examples: ["salt 'db1' schedule.skip_job backup 2026-03-17T02:30:00"],
     run: (a, ctx) => addExplicitTimes(a, { skip_explicit: a.current_time }, ['Added Skip', 'skipped'], ctx),
   }),

@@ -1,13 +1,14 @@
 import { dumpYaml } from '../../languages/yaml/dump.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { askRunning } from '../../plugin/perform.js';
 import { readSavedSchedule, SCHEDULE_SETTINGS } from '../../schedule/saved.js';
 import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
-import { askRunning, openSchedule } from './current.js';
+import { openSchedule } from './current.js';
 import { fireTimeFunctions } from './fire-times.js';
-import { buildItem, ITEM_PARAMS, SAVE_PARAMS, shownItem } from './items.js';
+import { buildItem, ITEM_PARAMS, SAVE_PARAMS, say, shownItem } from './items.js';
 import { transferFunctions } from './transfer.js';
 
 const name = p.str("The job's name");
@@ -164,15 +165,12 @@ export const functions: FunctionTable = {
     params: { name, force: p.bool('Even if it is disabled').default(false) },
     run: async (a, ctx) => {
       const item = shownItem(a.name, (await openSchedule(ctx, false)).all.get(a.name) ?? null);
-      const say = (result: boolean, comment: string): Dict => dict({ comment, result });
       if (!(item instanceof Dict)) return say(false, `Job ${a.name} does not exist.`);
       if (!a.force && !truthy(item.get('enabled'))) return say(true, `Job ${a.name} is disabled.`);
-      if (await askRunning(ctx, 'schedule.run', dict({ name: a.name })))
-        return say(true, `Scheduling Job ${a.name} on minion.`);
-      return say(
-        false,
-        `Failed to run job ${a.name} on minion. It is still running or not valid: see the minion's log.`,
-      );
+      const started = await askRunning(ctx, 'schedule.run', dict({ name: a.name }));
+      if (started) return say(true, `Scheduling Job ${a.name} on minion.`);
+      const reason = "It is still running or not valid: see the minion's log.";
+      return say(false, `Failed to run job ${a.name} on minion. ${reason}`);
     },
   }),
   ...fireTimeFunctions,
@@ -182,10 +180,8 @@ export const functions: FunctionTable = {
     params: { test },
     run: async (a, ctx) => {
       if (!a.test) await askRunning(ctx, 'schedule.save');
-      return dict({
-        result: true,
-        comment: a.test ? 'Schedule would be saved.' : 'Schedule (non-pillar items) saved.',
-      });
+      const comment = a.test ? 'Schedule would be saved.' : 'Schedule (non-pillar items) saved.';
+      return dict({ result: true, comment });
     },
   }),
   reload: defineFunction({

@@ -43,6 +43,10 @@ export const SAVE_PARAMS = {
   offline: p.bool('Change only the saved schedule, not the running minion').default(false),
 };
 
+export function say(result: boolean, comment: Value): Dict {
+  return dict({ comment, result });
+}
+
 /** The entry for a schedule, or the reason why these settings make none. */
 export function buildItem(name: string, a: Args<typeof ITEM_PARAMS>, ctx: Context): Dict | string {
   const item = dict({ name });

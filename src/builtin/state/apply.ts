@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { ArgumentError, errorCode, SaltError } from '../../core/errors.js';
+import { ArgumentError, SaltError, undefinedIfMissing } from '../../core/errors.js';
 import { didYouMean } from '../../core/suggest.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome, runningIn } from '../../plugin/function.js';
@@ -16,12 +16,12 @@ import { CompileError, declared, High, splitFunction } from '../../tree/state/hi
 import { loadFile, loadSelection, type Selection } from '../../tree/state/load.js';
 import { Origin } from '../../tree/state/origin.js';
 import { runSteps } from '../../tree/state/run.js';
-import type { Setup } from '../../tree/state/setup.js';
+import { reload, type Setup } from '../../tree/state/setup.js';
 import { SlsTree } from '../../tree/state/sls-tree.js';
 import { selectFromTop } from '../../tree/state/top.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
-import { withSyncedModules } from './autoload.js';
+import { minionKinds, sync } from '../saltutil/sync-modules.js';
 import {
   loadNamed,
   NAMED_FILES,
@@ -188,6 +188,20 @@ async function highstate(a: Args<typeof highstateParams>, base: Context, topFile
   });
 }
 
+/** Syncs the tree's own modules, and gives the run the grains and pillar that follow from them. */
+async function withSyncedModules(
+  setup: Setup,
+  saltenvs: readonly string[],
+  kinds: readonly string[] = minionKinds(setup.ctx),
+): Promise<Setup> {
+  const { ctx } = setup;
+  const { touched } = await sync(ctx, { kinds, saltenvs, whitelist: null, blacklist: null });
+  if (!touched.has('grains')) return setup;
+  await ctx.node.askDaemon('refreshGrains');
+  await ctx.node.askDaemon('refreshPillar');
+  return { ...setup, ctx: await reload(ctx, { grains: true, pillar: true }, setup) };
+}
+
 function keepOnly(wanted: readonly string[], selection: Selection): Selection {
   return new Map(Array.from(selection, ([saltenv, all]) => [saltenv, all.filter((name) => wanted.includes(name))]));
 }
@@ -198,12 +212,9 @@ function noStates(comment: string): Outcome {
 }
 
 async function readLocalSls(path: string): Promise<Uint8Array> {
-  try {
-    return await readFile(path);
-  } catch (error) {
-    if (errorCode(error) !== 'ENOENT') throw error;
-    throw new CompileError([`Specified SLS ${path} on local filesystem cannot be found.`]);
-  }
+  const source = await readFile(path).catch(undefinedIfMissing);
+  if (!source) throw new CompileError([`Specified SLS ${path} on local filesystem cannot be found.`]);
+  return source;
 }
 
 async function applyText(label: string, source: string | Uint8Array, a: RunArgs, setup: Setup): Answer {

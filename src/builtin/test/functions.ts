@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CommandError, messageOf } from '../../core/errors.js';
+import { LONGEST_TIMER_MS } from '../../core/lifecycle.js';
 import { SALT_VERSION } from '../../core/version.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, Outcome, runningIn } from '../../plugin/function.js';
@@ -23,7 +24,7 @@ function withPublished(ctx: Context, fun: string, kwargs: Dict): Dict {
 }
 
 function pause(seconds: number, { signal }: Context): Promise<boolean> {
-  return sleep(Math.min(Math.max(seconds, 0) * 1000, 2 ** 31 - 1), true, { signal });
+  return sleep(Math.min(Math.max(seconds, 0) * 1000, LONGEST_TIMER_MS), true, { signal });
 }
 
 function timed(compute: () => Value): Tuple {

@@ -1,4 +1,5 @@
 import { ArgumentError, messageOf } from '../../core/errors.js';
+import { mappingOf } from '../../plugin/perform.js';
 import { combinedSetting } from '../../plugin/settings.js';
 import { type BusEvent, EventBus } from '../../protocol/events/bus.js';
 import { serveEventSockets } from '../../protocol/events/sockets.js';
@@ -86,7 +87,7 @@ export class Automation {
       case 'signalJob':
         return dispatcher.runner.signal(jid, numberField(body, 'signal') ?? 0) ?? null;
       case 'fire':
-        this.#bus.fire(textField(body, 'tag') ?? '', mappingAt(body, 'data'));
+        this.#bus.fire(textField(body, 'tag') ?? '', mappingOf(body.get('data')));
         break;
       case 'refreshGrains':
         await dispatcher.refreshGrains();
@@ -97,7 +98,7 @@ export class Automation {
           await source.refreshPillar(signal).catch((error) => host.signal.aborted || Promise.reject(error));
         break;
       case 'setEnvironment':
-        setEnvironment(mappingAt(body, 'changes'));
+        setEnvironment(mappingOf(body.get('changes')));
         break;
       case 'stateRunWaits':
         dispatcher.runner.exemptFromLimit(jid);
@@ -131,7 +132,7 @@ export class Automation {
     const given = this.#pillarBeacons;
     if (truthy(given) && !(given instanceof Dict))
       log.error("Pillar's 'beacons' must be a mapping, so they will not run.");
-    const beacons = new Dict(given instanceof Dict ? given : []).update(this.#ownBeacons);
+    const beacons = new Dict(mappingOf(given)).update(this.#ownBeacons);
     if (!(this.#connected || opts.get('beacons_before_connect')) || !(this.#beacons || truthy(beacons))) return;
     this.#beacons ??= import('./beacons.js').then(({ Beacons }) => new Beacons(this.#parts));
     (await this.#beacons).configure(beacons);
@@ -179,11 +180,6 @@ export class Automation {
     const { log, signal } = this.#parts.host;
     work.catch((error) => signal.aborted || log.error(`${what} failed`, error));
   }
-}
-
-export function mappingAt(data: Dict, key: string): Dict {
-  const value = data.get(key);
-  return value instanceof Dict ? value : new Dict();
 }
 
 /** Later jobs see these variables. A value of None removes one. */

@@ -56,14 +56,13 @@ export class Beacons {
 
   async #watch(name: string, config: Value, signal: AbortSignal): Promise<void> {
     const { host, dispatcher, source } = this.parts;
-    const { common, own } = beaconSettings(config);
+    const { common } = beaconSettings(config);
     if (!truthy(common.get('enabled') ?? true)) return;
     const loopMs = Math.max(host.opts.get('loop_interval') * 1000, SHORTEST_LOOP_MS);
     const intervalMs = durationAt(common, 'interval');
-    const beacon = await openBeacon(str(common.get('beacon_module') ?? name), own, {
-      warn: (message) => host.log.warn(`The beacon '${name}': ${message}`),
-      call: async (fun, args) => dispatcher.contextFor(source(), signal).call(fun, args),
-    });
+    const beacon = await openBeacon(name, config, host.log, (fun, args) =>
+      dispatcher.contextFor(source(), signal).call(fun, args),
+    );
     const failures = new Set<string>();
     try {
       for (let due = performance.now() + intervalMs; ; ) {

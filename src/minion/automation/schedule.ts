@@ -1,11 +1,12 @@
 import { ArgumentError } from '../../core/errors.js';
+import { mappingOf } from '../../plugin/perform.js';
 import type { ScheduledJob } from '../../schedule/entry.js';
 import { readSavedSchedule, saveSchedule } from '../../schedule/saved.js';
 import { Scheduler } from '../../schedule/scheduler.js';
 import { equal } from '../../value/compare.js';
 import { textField } from '../../value/shape.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import { type AutomationParts, mappingAt } from './automation.js';
+import type { AutomationParts } from './automation.js';
 
 /** The schedule of a running minion: the config's jobs over those of pillar, as `schedule.*` has changed them. */
 export class MinionSchedule {
@@ -25,14 +26,14 @@ export class MinionSchedule {
     this.#scheduler = new Scheduler({
       log: host.log,
       run: (job) => this.#run(job),
-      running: (name) => dispatcher.runningJobs().filter((job) => job.get('schedule') === name).length,
+      running: (name) => dispatcher.runner.running.list().filter((job) => job.get('schedule') === name).length,
     });
   }
 
   adoptPillar(): void {
     const { pillar } = this.parts.source();
     // Pillar that failed to render says nothing of what the schedule should be.
-    const given = pillar.has('_errors') ? this.#pillarGave : mappingAt(pillar, 'schedule');
+    const given = pillar.has('_errors') ? this.#pillarGave : mappingOf(pillar.get('schedule'));
     if (!equal(given, this.#pillarGave)) [this.#pillarGave, this.#fromPillar] = [given, new Dict(given)];
     this.#apply();
   }
@@ -79,7 +80,7 @@ export class MinionSchedule {
 
   #apply(): void {
     const { source, dispatcher } = this.parts;
-    const whens = new Dict(mappingAt(dispatcher.grains, 'whens')).update(mappingAt(source().pillar, 'whens'));
+    const whens = new Dict(mappingOf(dispatcher.grains.get('whens'))).update(mappingOf(source().pillar.get('whens')));
     if (this.mayRun()) this.#scheduler.configure(new Dict(this.#fromPillar).update(this.#own), whens);
   }
 

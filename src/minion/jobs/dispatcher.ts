@@ -138,10 +138,6 @@ export class Dispatcher {
     );
   }
 
-  runningJobs(): Dict[] {
-    return this.runner.running.list();
-  }
-
   close(): Promise<void> {
     this.#closed = true;
     return this.runner.close();

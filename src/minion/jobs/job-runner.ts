@@ -173,13 +173,8 @@ export class JobRunner {
     if (place === 'shared process' && !this.#closed) {
       return this.#sharedProcess.use((worker) => this.#share(launch, worker, signal));
     }
-    this.running.add(job.jid, {
-      load: job.load,
-      pid: process.pid,
-      stage: 'waiting',
-      master: channel.master.name,
-      owed,
-    });
+    const { jid, load } = job;
+    this.running.add(jid, { load, pid: process.pid, stage: 'waiting', master: channel.master.name, owed });
     if (this.#closed) throw this.#stopping;
     const start = (handTo?: (pid: number) => void): Promise<void> =>
       this.#jobProcesses.use((worker) => this.#dedicate(launch, worker, signal, handTo), signal);

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { writeAtomic } from '../../core/atomic-write.js';
-import { errorCode, SaltError } from '../../core/errors.js';
+import { SaltError, undefinedIfMissing } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 
 const FORMAT_VERSION = 1;
@@ -38,10 +38,7 @@ export class Journal {
   static async open(opts: Opts, log: Logger): Promise<Journal> {
     await mkdir(jobFolder(opts), { recursive: true, mode: 0o700 });
     const journal = new Journal(join(jobFolder(opts), 'journal'), log);
-    const text = await readFile(journal.path, 'utf8').catch((error) => {
-      if (errorCode(error) === 'ENOENT') return '';
-      throw error;
-    });
+    const text = (await readFile(journal.path, 'utf8').catch(undefinedIfMissing)) ?? '';
     for (const line of text.split('\n')) journal.#replay(line);
     // A full disk must not keep the minion down: it is how the operator frees space.
     await journal.#rewrite().catch((error) => log.error(`Cannot write ${journal.path}`, error));

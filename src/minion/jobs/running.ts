@@ -1,13 +1,14 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { isPathComponent } from '../../core/confine.js';
-import { CommandError, errorCode, isExplained, messageOf } from '../../core/errors.js';
+import { CommandError, isExplained, messageOf } from '../../core/errors.js';
 import { currentBoot, isAlive, sendSignal, signalTree, startOf } from '../../core/live-process.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
+import { namesIn } from '../../system/files/inspect.js';
 import { Dict, dict } from '../../value/value.js';
 
 const FORMAT_VERSION = 1;
@@ -78,7 +79,9 @@ export class RunningJobs {
 
   /** Lists each job's publish load, with its `pid`. */
   list(): Dict[] {
-    const jobs = [...new Set([...this.#recorded(), ...this.#own.keys()])].sort().flatMap((jid) => this.find(jid) ?? []);
+    const jobs = [...new Set([...namesIn(this.#folder), ...this.#own.keys()])]
+      .sort()
+      .flatMap((jid) => this.find(jid) ?? []);
     return jobs.map(({ load, pid }) => dict({ pid }).update(load));
   }
 
@@ -110,7 +113,7 @@ export class RunningJobs {
    */
   sweep(): Map<string, RunningJob> {
     const [kept, boot] = [new Map<string, RunningJob>(), currentBoot()];
-    for (const jid of this.#recorded().sort()) {
+    for (const jid of namesIn(this.#folder)) {
       const job = this.#read(jid);
       const lives =
         job?.stage === 'waiting' ? job.start.startsWith(`${boot} `) : job?.stage !== 'daemon' && this.find(jid);
@@ -122,15 +125,6 @@ export class RunningJobs {
 
   #signalPath(jid: string): string {
     return join(this.#folder, `.signal-${jid}`);
-  }
-
-  #recorded(): string[] {
-    try {
-      return readdirSync(this.#folder);
-    } catch (error) {
-      if (errorCode(error) === 'ENOENT') return [];
-      throw error;
-    }
   }
 
   #read(jid: string): (RunningJob & { readonly start: string }) | undefined {

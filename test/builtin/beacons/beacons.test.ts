@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { type Beacon, openBeacon } from '../../../src/builtin/beacons/kinds/beacon.js';
 import { openLoad } from '../../../src/builtin/beacons/kinds/load.js';
+import { silentLogger } from '../../../src/core/logger.js';
 import { tempFolder, writeTree } from '../../support/folders.js';
 import { toDict, toPlain } from '../../support/values.js';
 
@@ -15,7 +16,7 @@ test('inotify tells what happened to files, in new folders too', async () => {
   const [tree, single] = [join(dir, 'tree'), join(dir, 'single')];
   const mask = ['create', 'delete', 'modify', 'moved_from', 'moved_to'];
   const files = { [tree]: { mask, recurse: true, auto_add: true, exclude: ['*.swp'] }, [single]: null };
-  const beacon = await openBeacon('inotify', toDict({ files }), quiet);
+  const beacon = await openBeacon('inotify', toDict({ files }), silentLogger, quiet.call);
   onTestFinished(() => beacon.close?.());
   async function sees(change: () => void, ...expected: string[]) {
     const seen = new Set<string>();
@@ -42,11 +43,11 @@ test('inotify tells what happened to files, in new folders too', async () => {
 
 test('service reports changes only, if so asked', async () => {
   const status = [true, true, false, false];
-  const host = { ...quiet, call: async () => status.shift() ?? null };
   const beacon = await openBeacon(
     'service',
     toDict({ services: { web: { onchangeonly: true, uncleanshutdown: '/' } } }),
-    host,
+    silentLogger,
+    async () => status.shift() ?? null,
   );
   const event = (web: object) => [{ tag: 'web', service_name: 'web', web }];
   expect([await poll(beacon), await poll(beacon), await poll(beacon), await poll(beacon)]).toEqual([
@@ -72,7 +73,8 @@ test('load reports what is out of range', async () => {
 });
 
 test('diskusage reports mount points at or past their limit', async () => {
-  const usage = async (limit: string) => poll(await openBeacon('diskusage', toDict({ '/': limit }), quiet));
+  const usage = async (limit: string) =>
+    poll(await openBeacon('diskusage', toDict({ '/': limit }), silentLogger, quiet.call));
   expect(await usage('0%')).toEqual([{ mount: '/', diskusage: expect.any(Number) }]);
   expect(await usage('101%')).toEqual([]);
   await expect(usage('full')).rejects.toThrow('must be a percentage');

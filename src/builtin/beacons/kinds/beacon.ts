@@ -1,5 +1,6 @@
 import type { Awaitable } from '../../../core/awaitable.js';
 import { ConfigError, UnavailableError } from '../../../core/errors.js';
+import type { Logger } from '../../../core/logger.js';
 import { didYouMean } from '../../../core/suggest.js';
 import { repr, str } from '../../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../../value/value.js';
@@ -20,11 +21,11 @@ export interface Beacon {
 
 export interface BeaconHost {
   warn(message: string): void;
-  call(fun: string, args: readonly Value[]): Promise<Value>;
+  call(fun: string, args: readonly Value[]): Awaitable<Value>;
 }
 
 /** An opener throws a ConfigError if the settings are faulty. */
-export type BeaconOpener = (settings: Dict, host: BeaconHost) => Beacon;
+type BeaconOpener = (settings: Dict, host: BeaconHost) => Beacon;
 
 const COMMON_KEYS: readonly Value[] = ['enabled', 'interval', 'disable_during_state_run', 'beacon_module', 'run_once'];
 
@@ -47,10 +48,14 @@ export function beaconSettings(config: Value): { common: Dict; own: Dict } {
   return { common, own };
 }
 
-export async function openBeacon(module: string, settings: Dict, host: BeaconHost): Promise<Beacon> {
+/** Throws a SaltError if the beacon would not run with this config. */
+export async function openBeacon(name: string, config: Value, log: Logger, call: BeaconHost['call']): Promise<Beacon> {
+  const { common, own } = beaconSettings(config);
+  durationAt(common, 'interval');
+  const module = str(common.get('beacon_module') ?? name);
   const load = BEACONS.get(module);
   if (!load) throw new UnavailableError(`There is no beacon '${module}'. The beacons are ${BEACON_NAMES.join(', ')}.`);
-  return (await load())(settings, host);
+  return (await load())(own, { warn: (message) => log.warn(`The beacon '${name}': ${message}`), call });
 }
 
 /** A mapping of settings, which may be absent. An unknown setting gets a warning. */
