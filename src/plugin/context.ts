@@ -59,7 +59,7 @@ export type JobProgress =
   | { readonly kind: 'state'; readonly key: string; readonly result: Dict }
   | { readonly kind: 'output'; readonly text: string };
 
-export interface JobInfo {
+interface JobInfo {
   readonly jid: string;
   /** The function that the job itself calls. */
   readonly fun: string;

@@ -2,7 +2,7 @@ import { SaltError } from '../../core/errors.js';
 import type { Dict } from '../../value/value.js';
 
 /** What is known of a minion. */
-export interface Candidate {
+interface Candidate {
   readonly id: string;
   readonly grains?: Dict | undefined;
   readonly pillar?: Dict | undefined;
