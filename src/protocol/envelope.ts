@@ -14,6 +14,8 @@ import { decodeMessage, isMap, OTHER_KEY } from './messages.js';
 export const ENVELOPE_LIMITS = Object.freeze({ maxDepth: 16, maxItems: 4096 });
 export const ENVELOPE_FIELDS = ['enc', 'load', 'version', 'id', 'enc_algo', 'sig_algo', 'sig', 'key', 'pillar'];
 const ENVELOPE_OPTIONS = { ...ENVELOPE_LIMITS, fields: ENVELOPE_FIELDS };
+/** An envelope's keys and its fields of text nearly always fit in this many bytes. */
+const FIELDS_ROOM = 512;
 
 type EnvelopeField = string | Uint8Array | boolean | number | null;
 
@@ -51,7 +53,13 @@ function fieldValue(field: EnvelopeField): Value {
 }
 
 export function encodePlain(plain: unknown): Buffer {
-  return asBuffer(encode(plain));
+  // The library would otherwise outgrow its first buffer, and take twice the room that a large load needs.
+  return asBuffer(encode(plain, { initialBufferSize: bytesIn(plain) + FIELDS_ROOM }));
+}
+
+function bytesIn(plain: unknown): number {
+  if (plain instanceof Uint8Array) return plain.length;
+  return isMap(plain) ? Object.values(plain).reduce((sum: number, field) => sum + bytesIn(field), 0) : 0;
 }
 
 export function packEnvelope(envelope: Value): Buffer {
