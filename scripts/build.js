@@ -19,6 +19,7 @@ const YARGS_EDITS = [
   // Only help needs these two, and loading them takes longer than all the rest of yargs.
   ["import cliui from 'cliui'", "const cliui = (...args) => require('cliui').default(...args)"],
   ["import stringWidth from 'string-width'", "const stringWidth = (text) => require('string-width').default(text)"],
+  ["import { createRequire } from 'node:module';", ''],
   ['const require = createRequire(import.meta.url);', ''],
   // yargs fails one assertion on purpose at each start, and Node's own are slow to load and to describe.
   [
@@ -62,7 +63,7 @@ const common = {
 };
 
 // Few runs need these large libraries, so each is a file of its own, which is read only when it is first used.
-const SEPARATE = ['iconv-lite', 'node-forge', 'pg', 'sucrase', 'undici'];
+const SEPARATE = ['cliui', 'iconv-lite', 'node-forge', 'pg', 'string-width', 'sucrase', 'undici'];
 const leaveSeparate = {
   name: 'separate libraries',
   setup: ({ onResolve }) =>
