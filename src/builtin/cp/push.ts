@@ -46,8 +46,11 @@ class Push {
     const upload = randomUUID();
     const hash = createHash('sha256');
     const inFlight: Promise<void>[] = [];
+    // A buffer is used again once its chunk has been answered, as garbage of this size sets off full collections.
+    const buffers: Buffer[] = [];
     for (let loc = 0; ; ) {
-      const data = await readChunk(file);
+      const data = await readChunk(file, buffers.length === CHUNKS_IN_FLIGHT ? buffers.shift() : undefined);
+      buffers.push(data);
       hash.update(data);
       if (data.length < CHUNK_BYTES) {
         await Promise.all(inFlight);
@@ -89,8 +92,7 @@ class Push {
 }
 
 /** Only the last chunk may be short, but files under /proc give short reads before their end. */
-async function readChunk(file: FileHandle): Promise<Buffer> {
-  const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
+async function readChunk(file: FileHandle, chunk: Buffer = Buffer.allocUnsafe(CHUNK_BYTES)): Promise<Buffer> {
   let filled = 0;
   while (filled < CHUNK_BYTES) {
     const { bytesRead } = await file.read(chunk, filled, CHUNK_BYTES - filled, null);
