@@ -35,7 +35,9 @@ function runWith(mounts: string, command: string) {
 }
 
 test('pipes need no writable temporary folder', () => {
-  const mounts = 'mount -t tmpfs -o ro none /tmp && mount -t tmpfs -o ro none /dev/shm';
+  // The project itself may be under /tmp, so that stays visible.
+  const mounts =
+    'mount --rbind /tmp /tmp && mount -o remount,bind,ro /tmp && ! test -w /tmp && mount -t tmpfs -o ro none /dev/shm';
   expect(runWith(mounts, 'cat </dev/stdin >/dev/stderr')).toBe('given');
 });
 
