@@ -16,6 +16,8 @@ export const ENVELOPE_FIELDS = ['enc', 'load', 'version', 'id', 'enc_algo', 'sig
 const ENVELOPE_OPTIONS = { ...ENVELOPE_LIMITS, fields: ENVELOPE_FIELDS };
 /** An envelope's keys and its fields of text nearly always fit in this many bytes. */
 const FIELDS_ROOM = 512;
+/** A larger envelope is left to `codec.ts` too, as the library made a push of many such chunks a tenth slower. */
+const BULK_BYTES = 512 * 1024;
 
 type EnvelopeField = string | Uint8Array | boolean | number | null;
 
@@ -64,13 +66,14 @@ function bytesIn(plain: unknown): number {
 
 export function packEnvelope(envelope: Value): Buffer {
   const plain = plainEnvelope(envelope);
-  return plain === undefined ? pack(envelope) : encodePlain(plain);
+  return plain === undefined || bytesIn(plain) > BULK_BYTES ? pack(envelope) : encodePlain(plain);
 }
 
 /** Returns undefined if the bytes are malformed or past the limits. */
 export function unpackEnvelope(bytes: Uint8Array): Value | undefined {
   try {
-    return envelopeFrom(decodeMessage(bytes, ENVELOPE_OPTIONS).decoded) ?? unpack(bytes, ENVELOPE_LIMITS);
+    const plain = bytes.length > BULK_BYTES ? undefined : envelopeFrom(decodeMessage(bytes, ENVELOPE_OPTIONS).decoded);
+    return plain ?? unpack(bytes, ENVELOPE_LIMITS);
   } catch (error) {
     if (error instanceof SaltError) return undefined;
     throw error;

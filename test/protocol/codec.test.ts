@@ -202,6 +202,14 @@ describe('a stream of messages', () => {
 });
 
 describe('envelopes', () => {
+  test.each([1000, 1024 * 1024])('a load of %i bytes is packed as the library would, and read back whole', (size) => {
+    const load = Buffer.alloc(size, 0xff);
+    const bytes = packEnvelope(dict({ enc: 'aes', load, version: 3 }));
+    expect(bytes.equals(encode({ enc: 'aes', load, version: 3 }))).toBe(true);
+    expect(bytesOf((unpackEnvelope(bytes) as Dict).get('load'))?.equals(load)).toBe(true);
+    expect(unpackEnvelope(bytes.subarray(0, -1))).toBeUndefined();
+  });
+
   const fields = fc
     .array(fc.tuple(fc.oneof(fc.constantFrom('enc', 'load', 'id', 'sig'), key), values), { maxLength: 4 })
     .map((entries) => new Dict(entries));
