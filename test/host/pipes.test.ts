@@ -42,6 +42,7 @@ test('pipes need no writable temporary folder', () => {
 });
 
 test('a program still runs where no pipe can be made', () => {
-  const mounts = 'mount --bind /bin/false /bin/sh';
+  // Without SHELL the command itself would go to the broken /bin/sh.
+  const mounts = 'mount --bind /bin/false /bin/sh && export SHELL=/bin/bash';
   expect(runWith(mounts, 'cat; echo; stat -Lc %F /dev/stderr >&2')).toBe('given\nsocket');
 });
