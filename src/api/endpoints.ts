@@ -17,7 +17,7 @@ import type { ApiSettings } from './settings.js';
 
 /** These fields say who runs a command and how, so they never reach a function, a job's record or an event. */
 const ENVELOPE_FIELDS = ['client', 'eauth', 'username', 'password', 'token', 'token_expire'];
-const SECRET_HEADERS = ['x-auth-token', 'cookie'];
+const SECRET_HEADERS = ['x-auth-token', 'cookie', 'authorization', 'proxy-authorization'];
 
 /** `answer` returns data, which is sent as the Accept header asks. `respond` sends its own kind of response. */
 export type ApiEndpoint = {
@@ -202,10 +202,7 @@ async function fireHook(request: ApiRequest): Promise<Value> {
   return dict({ success: true });
 }
 
-/**
- * Headers are spelt as CherryPy spells them, since reactors look them up by name. Anyone who can log in may read the
- * event.
- */
+/** Headers are spelt as CherryPy spells them, since reactors look them up by name. Other users may read the event. */
 function publicHeaders({ raw }: ApiRequest): Dict {
   const headers = Object.entries(raw.headers)
     .filter(([name]) => !SECRET_HEADERS.includes(name))

@@ -65,6 +65,8 @@ interface JobInfo {
   readonly fun: string;
   /** The `__pub_*` fields of a job that the master published; empty otherwise. */
   readonly published: Dict;
+  /** True in a runner or wheel function that was started under `external_auth`, `publisher_acl` or `peer_run`. */
+  readonly underAcl?: boolean;
   /** Present only when the operator asked to follow the job live. */
   readonly progress?: (progress: JobProgress) => void;
   /** Present under `salt-run`: writes a line to the operator at once. Gives false when nobody reads any more. */

@@ -1,10 +1,11 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { connectToMaster } from '../../src/client/connect.js';
 import { resumeSession } from '../../src/client/login.js';
 import { dumpJson } from '../../src/value/json.js';
 import { askUnchecked } from '../master/jobs/bench.js';
+import { tempFolder } from '../support/folders.js';
 import { toPlain } from '../support/values.js';
 import { ALL_CLIENTS, credentials, openApi, SECRET } from './support.js';
 
@@ -172,17 +173,23 @@ test('YAML bodies give plain data only (CVE-2025-62348), and bodies are bounded'
   expect([large.status, large.json.return]).toEqual([413, expect.stringContaining('max_request_body_size')]);
 });
 
-test("a webhook's tag stays under salt/netapi/hook, and its event carries no session", async () => {
+test("a webhook's tag stays under salt/netapi/hook, and its event carries no credential", async () => {
   const { send, login, bench } = await openApi();
   const session = await login();
-  await send('/hook/ci/b%C3%BCild', '{"n": 1.0}', { ...session, Cookie: 'a=b', 'x-hub-signature-256': 'abc' });
+  const secrets = {
+    ...session,
+    Cookie: 'a=b',
+    AUTHORIZATION: 'Bearer hunter2',
+    'Proxy-Authorization': 'Basic hunter2',
+  };
+  await send('/hook/ci/b%C3%BCild', '{"n": 1.0}', { ...secrets, 'x-hub-signature-256': 'abc' });
   for (const path of ['..%2F..%2Fjob', 'a%0Adata:%20x'])
     expect((await send(`/hook/${path}`, {}, session)).status).toBe(400);
   expect(bench.fired.map(({ tag }) => tag)).toEqual(['salt/netapi/hook/ci/büild']);
   const [{ data }] = bench.fired;
   expect(dumpJson(data)).toContain('"post": {"n": 1.0}');
   expect(toPlain(data)).toMatchObject({ body: '{"n": 1.0}', headers: { 'X-Hub-Signature-256': 'abc' } });
-  expect(dumpJson(data)).not.toMatch(/Cookie|X-Auth-Token/);
+  expect(dumpJson(data)).not.toMatch(/Cookie|X-Auth-Token|Authorization|hunter2/i);
 });
 
 test("the cookie works for the API's own pages and listed origins only", async () => {
@@ -207,4 +214,90 @@ test('authorized_ips and api_acl go by the address of the connection', async () 
     const statusOf = async (name: string) => (await send(path, { ...PING, ...credentials(name) })).status;
     expect([await statusOf('ci'), await statusOf('ann')]).toEqual([401, 200]);
   }
+});
+
+test('no answer to another origin allows it, and a preflight logs nobody in', async () => {
+  const allowed = async (cors_origin: unknown, Origin: string) => {
+    const { url, send } = await openApi({}, cors_origin ? { cors_origin } : {});
+    const preflight = await fetch(url, {
+      method: 'OPTIONS',
+      headers: { Origin, 'Access-Control-Request-Method': 'POST' },
+    });
+    expect([preflight.headers.get('set-cookie'), preflight.headers.get('x-auth-token')]).toEqual([null, null]);
+    const answers = [preflight, await send('/login', credentials(), { Origin }), await send('/', PING, { Origin })];
+    const granted = answers.map(({ headers }) =>
+      ['origin', 'credentials']
+        .map((name) => headers.get(`access-control-allow-${name}`))
+        .join(' ')
+        .trim(),
+    );
+    return [...new Set(granted)].join();
+  };
+  const listed = 'https://ui.example';
+  expect(await allowed(listed, listed)).toBe(`${listed} true`);
+  expect(await allowed('*', listed)).toBe('*');
+  expect(await allowed(undefined, listed)).toBe('');
+  for (const origin of [`${listed}.org`, 'https://ui', 'null']) expect(await allowed(listed, origin)).toBe('');
+});
+
+test('rules for the arguments of runners and wheel functions hold however the arguments are given', async () => {
+  const rules = [
+    { '@runner': [{ 'test.arg': { args: ['web1$'] } }] },
+    { '@key': [{ finger: { kwargs: { match: 'web1$' } } }] },
+  ];
+  const { send, login } = await openApi({ external_auth: { sharedsecret: { ci: rules } } });
+  const session = await login();
+  const run = (command: object) => send('/', command, session);
+  const [runner, wheel] = [
+    { client: 'runner', fun: 'test.arg' },
+    { client: 'wheel', fun: 'key.finger' },
+  ];
+  expect((await run({ ...runner, arg: ['web1'] })).json.return).toMatchObject([{ args: ['web1'] }]);
+  expect((await run({ ...wheel, match: 'web1' })).json.return).toMatchObject([{ data: { success: true } }]);
+  const refused = [
+    ...[{}, { arg: ['db1'] }, { arg: ['db1', 'web1'] }, { arg: ['a=web1', 'db1'] }].map((given) => ({
+      ...runner,
+      ...given,
+    })),
+    ...[{ arg: ['*'] }, { arg: ['match=*'] }, { kwarg: { match: 'web1' }, match: '*' }].map((given) => ({
+      ...wheel,
+      ...given,
+    })),
+  ];
+  for (const command of refused) {
+    for (const client of [command.client, `${command.client}_async`]) {
+      expect((await run({ ...command, client })).status, JSON.stringify(command)).toBe(401);
+    }
+  }
+  expect((await run({ ...wheel, arg: ['*'], match: 'web1' })).json.return).toMatchObject([
+    { data: { success: false } },
+  ]);
+});
+
+test("key.gen_keys writes only inside pki_dir, except for the master's administrator", async () => {
+  const { send, login, bench } = await openApi({ external_auth: { sharedsecret: { ci: ['@key', '@salt'] } } });
+  const [session, pki, outside] = [await login(), bench.opts.get('pki_dir'), tempFolder()];
+  mkdirSync(pki, { recursive: true });
+  mkdirSync(join(outside, 'deep'));
+  symlinkSync(join(outside, 'deep'), join(pki, 'link'));
+  symlinkSync(join(outside, 'absent'), join(pki, 'dangling'));
+  const generate = async (keydir: string) =>
+    (await send('/', { client: 'wheel', fun: 'key.gen_keys', keydir, keyname: 'made' }, session)).json.return[0].data;
+  const leaving = ['-other', '/..', '/link', '/link/..', '/link/new', '/dangling', '/missing/../link'];
+  for (const keydir of [outside, '.', ...leaving.map((rest) => pki + rest)]) {
+    expect((await generate(keydir)).return, keydir).toContain('is outside the master pki_dir');
+  }
+  for (const name of ['minions', 'minions_autosign']) {
+    expect((await generate(join(pki, name))).return).toContain("is for minions' keys");
+  }
+  const nested = { client: 'runner', fun: 'salt.cmd', arg: ['saltutil.wheel', 'key.gen_keys', outside] };
+  expect((await send('/', nested, session)).text).toContain('is outside the master pki_dir');
+  expect(readdirSync(outside, { recursive: true })).toEqual(['deep']);
+
+  expect((await generate(join(pki, 'spare'))).success).toBe(true);
+  await bench.fleet.call(
+    { client: 'wheel', fun: 'key.gen_keys', arg: [outside, 'made'] },
+    new AbortController().signal,
+  );
+  expect([join(pki, 'spare'), outside].map((folder) => existsSync(join(folder, 'made.pem')))).toEqual([true, true]);
 });

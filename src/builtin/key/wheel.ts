@@ -1,4 +1,4 @@
-import { join } from 'node:path';
+import { join, relative, sep } from 'node:path';
 import {
   changeKey,
   DONE,
@@ -11,7 +11,7 @@ import {
   keysInState,
   localKeyNames,
 } from '../../client/keys.js';
-import { isPathComponent } from '../../core/confine.js';
+import { isPathComponent, isWithin } from '../../core/confine.js';
 import { ArgumentError, CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
@@ -30,6 +30,7 @@ import { ALL_STATES, matching, matchKeys } from '../../store/key-match.js';
 import { isMinionId, KEY_FOLDERS, type KeyState } from '../../store/key-store.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
 import { type OpenKeyStore, openKeyStore } from '../../store/keys/open.js';
+import { followLinks } from '../../system/files/paths.js';
 import { repr } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 
@@ -145,6 +146,17 @@ async function masterKey({ opts }: Context): Promise<{ name: string; pem: string
   return { name, pem };
 }
 
+/** A file in a folder of minions' keys would pass for a minion's key, and `key.print` would show a private one. */
+function folderInPki(keydir: string, { opts }: Context): string {
+  const [pki, folder] = [followLinks(opts.get('pki_dir')), followLinks(keydir)];
+  if (!isWithin(pki, folder)) throw new ArgumentError(`keydir '${keydir}' is outside the master pki_dir`);
+  const [top = ''] = relative(pki, folder).split(sep);
+  if ([...Object.values(KEY_FOLDERS), 'minions_autosign'].includes(top)) {
+    throw new ArgumentError(`keydir '${keydir}' is for minions' keys. Use key.gen_accept to make one.`);
+  }
+  return folder;
+}
+
 const globMatch: FunctionSpec = defineFunction({
   summary: 'List the keys that match, by state.',
   params: { match: globs },
@@ -207,14 +219,18 @@ export const wheel: FunctionTable = {
   gen_keys: defineFunction({
     summary: 'Write a key pair to `<keyname>.pem` and `.pub`, and give its fingerprint. A pair that exists is kept.',
     params: {
-      keydir: p.str("The folder; the default is the master's `pki_dir`.").optional(),
+      keydir: p
+        .str("The folder; the default is the master's `pki_dir`, which a caller under an ACL cannot leave.")
+        .optional(),
       keyname: p.str('The name of the files.').default('minion'),
       keysize: p.int("Bits; the default is the master's `keysize`.").optional(),
       user: p.unsupported("The files belong to the master's user."),
     },
-    run: async ({ keydir, keyname, keysize: bits }, { opts }) => {
+    run: async ({ keydir, keyname, keysize: bits }, ctx) => {
+      const { opts, job } = ctx;
       if (!isPathComponent(keyname)) throw new ArgumentError("'keyname' is a name. Give its folder as 'keydir'.");
-      const folder = keydir ?? opts.get('pki_dir');
+      const given = keydir ?? opts.get('pki_dir');
+      const folder = job.underAcl ? folderInPki(given, ctx) : given;
       await ensureKeyPair(folder, keyname, bits ?? opts.get('keysize'));
       return fingerprint((await readKeyPair(folder, keyname)).publicPem, opts.get('hash_type'));
     },

@@ -14,6 +14,11 @@ import {
 export const API_OPTIONS = {
   external_auth: master(mapping, {}, 'For each way to log in (`file`, `pam`, `sharedsecret`), who may run what.'),
   permissive_acl: master(flag, false, "Give the rules under `'*'` also to users who have rules of their own."),
+  events_insecure_auth: master(
+    flag,
+    false,
+    'Let users without `@events` read more events than those of their own jobs.',
+  ),
   sharedsecret: unlisted(master(optional(text), null, 'The password of every `sharedsecret` user.')),
   'auth.pam.service': unlisted(master(text, 'login', 'The PAM service that checks passwords.')),
   'auth.pam.python': unlisted(master(text, 'python3', 'The Python through which PAM is called.')),

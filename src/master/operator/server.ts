@@ -55,7 +55,7 @@ export class OperatorServer {
       publisher,
       handlers: {
         guest: guestHandlers(sessions, bus, hookIsOpen),
-        token: tokenHandlers(sessions, acl.grants, bus),
+        token: tokenHandlers(sessions, acl.grants, bus, opts.get('events_insecure_auth')),
         common: handlers,
       },
       limits: new ConnectionLimits(),

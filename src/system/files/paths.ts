@@ -43,8 +43,9 @@ export function followLinks(path: string, linksLeft: number = MOST_LINKS): strin
     if (errorCode(error) !== 'ENOENT' || linksLeft === 0) throw error;
   }
   const parent = followLinks(posix.dirname(path), linksLeft);
-  if (!isLink(path)) return posix.join(parent, posix.basename(path));
-  return followLinks(joinParts([parent, readlinkSync(path)]), linksLeft - 1);
+  // The system cannot find `missing/../link` as it is written, so the link is looked for in the resolved folder.
+  const here = posix.join(parent, posix.basename(path));
+  return isLink(here) ? followLinks(joinParts([parent, readlinkSync(here)]), linksLeft - 1) : here;
 }
 
 /** The path with its links resolved. Root follows only those that no other user could have put there. */

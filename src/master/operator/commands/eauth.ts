@@ -19,17 +19,23 @@ export function guestHandlers(sessions: LoginSessions, bus: EventBus, hookIsOpen
 }
 
 /** The commands that the holder of a token has beside, or in place of, those of every caller. */
-export function tokenHandlers(sessions: LoginSessions, grants: Grants, bus: EventBus): Handler<VerifiedLogin>[] {
+export function tokenHandlers(
+  sessions: LoginSessions,
+  grants: Grants,
+  bus: EventBus,
+  insecureEvents: boolean,
+): Handler<VerifiedLogin>[] {
   return [
     replyTo(commands.GET_SESSION, (_, session: VerifiedLogin) => session),
     replyTo(commands.CLOSE_SESSION, (_, session: VerifiedLogin) => sessions.close(session)),
     hookHandler(bus),
     streamTo(commands.FOLLOW_EVENTS, async function* ({ tag }, session: VerifiedLogin, signal) {
+      const maySee = eventView(session, grants.of(session), insecureEvents);
       const ended = new AbortController();
       const either = AbortSignal.any([signal, ended.signal]);
       sessions.watch(session, either, (reason) => ended.abort(reason));
       try {
-        for await (const item of followEvents(bus, tag, either, eventView(grants, session))) {
+        for await (const item of followEvents(bus, tag, either, maySee)) {
           if (either.aborted) break;
           yield item;
         }
