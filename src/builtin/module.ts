@@ -1,4 +1,4 @@
-import { isExplained } from '../core/errors.js';
+import { isExplained, messageOf } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
 import type { Call } from '../plugin/bind.js';
 import type { Context } from '../plugin/context.js';
@@ -74,7 +74,7 @@ async function callListed(calls: Dict, ctx: Context): Promise<Report> {
       } else failures.push(`'${label}'${value instanceof Dict ? ' failed' : ''}: ${remark('(error message N/A)')}`);
     } catch (error) {
       if (!isExplained(error)) throw error;
-      failures.push(`'${label}' failed: ${error.message}`);
+      failures.push(`'${label}' failed: ${messageOf(error)}`);
     }
   }
   return { result: failures.length === 0, comment: [...failures, ...successes].join(', '), changes };
@@ -100,7 +100,7 @@ async function planNamed(fun: string, written: Dict, ctx: Context, site: StateSi
       return { result: isSuccess(ret), comment: `Module function ${fun} executed`, changes: dict({ ret }) };
     } catch (error) {
       if (!isExplained(error)) throw error;
-      return failed(`Module function ${fun} threw an exception. Exception: ${error.message}`);
+      return failed(`Module function ${fun} threw an exception. Exception: ${messageOf(error)}`);
     }
   });
 }

@@ -46,7 +46,7 @@ async function keepId(path: string, id: string, opts: Opts, warn: (message: stri
     await (await import('../core/atomic-write.js')).writeAtomic(path, id, { mode: 0o644 });
   } catch (error) {
     if (!isExplained(error)) throw error;
-    warn(`Cannot keep the minion's ID in ${path}: ${error.message}`);
+    warn(`Cannot keep the minion's ID in ${path}: ${messageOf(error)}`);
   }
 }
 

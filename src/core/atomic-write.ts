@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { type FileHandle, open, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { locateNoRoom } from './full-disk.js';
 
 export interface AtomicWriteOptions {
   readonly mode: number;
@@ -23,7 +24,9 @@ export async function replaceAtomic(
   { mode, owner, durable, finish }: AtomicWriteOptions,
 ): Promise<void> {
   const temporaryPath = temporaryBeside(path);
-  const file = await open(temporaryPath, 'wx', 0o600);
+  const file = await open(temporaryPath, 'wx', 0o600).catch((error: unknown) => {
+    throw locateNoRoom(error, path);
+  });
   try {
     try {
       await fill(file, temporaryPath);
@@ -37,8 +40,9 @@ export async function replaceAtomic(
     }
     await rename(temporaryPath, path);
   } catch (error) {
-    await rm(temporaryPath, { force: true });
-    throw error;
+    // The first failure is the one to report. A file that stays is removed once this process has ended.
+    await rm(temporaryPath, { force: true }).catch(() => {});
+    throw locateNoRoom(error, path);
   }
   if (durable) await syncFolder(dirname(path));
 }

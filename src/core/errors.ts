@@ -1,3 +1,5 @@
+import { describeNoRoom, isNoRoom } from './full-disk.js';
+
 /** A failure whose message is written for the operator. Any other error is a bug and is logged with its stack. */
 export class SaltError extends Error {
   override name = 'SaltError';
@@ -48,6 +50,7 @@ export class OutageError extends SaltError {
 }
 
 export function messageOf(error: unknown): string {
+  if (isNoRoom(error)) return describeNoRoom(error);
   return error instanceof Error ? error.message : String(error);
 }
 

@@ -2,6 +2,7 @@ import { appendFileSync, mkdirSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Logger as Pino, StreamEntry } from 'pino';
 import { messageOf } from './errors.js';
+import { locateNoRoom } from './full-disk.js';
 import { type LogFields, type Logger, type LogLevel, loggerTo } from './logger.js';
 import { isLogUrl } from './syslog-address.js';
 import { escapeControls } from './text.js';
@@ -137,7 +138,7 @@ function fileWriter(path: string): (line: string) => void {
       appendFileSync(path, line, { mode: 0o640 });
       failing = false;
     } catch (error) {
-      if (!failing) warnOnConsole(`Cannot write to the log file: ${messageOf(error)}`);
+      if (!failing) warnOnConsole(`Cannot write to the log file: ${messageOf(locateNoRoom(error, path))}`);
       failing = true;
     }
   };

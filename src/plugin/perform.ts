@@ -1,4 +1,4 @@
-import { CommandError, isExplained } from '../core/errors.js';
+import { CommandError, isExplained, messageOf } from '../core/errors.js';
 import { Dict, type Value } from '../value/value.js';
 import type { Context, DaemonQuestion } from './context.js';
 import type { Params } from './params.js';
@@ -24,7 +24,7 @@ export async function whyFailed(work: () => unknown): Promise<string | undefined
     await work();
     return undefined;
   } catch (error) {
-    if (isExplained(error)) return error.message;
+    if (isExplained(error)) return messageOf(error);
     throw error;
   }
 }
@@ -34,7 +34,7 @@ export async function explained<T>(lead: string, work: Promise<T>): Promise<T> {
   try {
     return await work;
   } catch (error) {
-    throw isExplained(error) ? new CommandError(lead + error.message) : error;
+    throw isExplained(error) ? new CommandError(lead + messageOf(error)) : error;
   }
 }
 

@@ -30,7 +30,7 @@ export const receiveFunctions: FunctionTable = {
           written.set(path, true);
         } catch (error) {
           if (!isExplained(error)) throw error;
-          ctx.log.error(`cp.recv could not write ${path}: ${error.message}`);
+          ctx.log.error(`cp.recv could not write ${path}: ${messageOf(error)}`);
           written.set(path, false);
         }
       }

@@ -6,7 +6,7 @@ import { type Args, mustBe, Param, p } from '../../plugin/params.js';
 import { defaultSaltenv } from '../../tree/render/templates.js';
 import { CompileError, type High } from '../../tree/state/high.js';
 import { loadSelection } from '../../tree/state/load.js';
-import { describeRun, isOwnTicket, mostRunsAhead, noteOf, stateLock } from '../../tree/state/lock.js';
+import { mostRunsAhead, stateLock } from '../../tree/state/lock.js';
 import { pillarFaults, type RunRequest, type Setup, setUp } from '../../tree/state/setup.js';
 import { SlsTree } from '../../tree/state/sls-tree.js';
 import { str } from '../../value/repr.js';
@@ -94,22 +94,20 @@ export function withStateLock(
   return listingFaults(async () => {
     // A state that starts a run of its own would otherwise wait for itself.
     if (status.held) return prepared(a, ctx, work);
-    // The daemon draws the ticket of a job that it knows to be a state run.
-    const ticket = lock.tickets().find((one) => isOwnTicket(one, ctx)) ?? lock.draw(noteOf(ctx.job));
-    try {
-      const ahead = a.concurrent ? [] : lock.tickets(ticket);
-      if (ahead.length > mostAhead) throw new CompileError(ahead.map(describeRun));
-      if (ahead.length > 0) {
-        // The run goes on without a daemon, or with one that is too old to know this question.
-        if (!ctx.command) await ctx.node.askDaemon('stateRunWaits', dict({ jid: ctx.job.jid })).catch(() => {});
-        await lock.wait(ticket, ctx.signal);
-      }
+    let waits = false;
+    const beforeWaiting = async (ahead: readonly string[]): Promise<void> => {
+      if (waits) return;
+      if (ahead.length > mostAhead) throw new CompileError(ahead);
+      waits = true;
+      // The run goes on without a daemon, or with one that is too old to know this question.
+      if (!ctx.command) await ctx.node.askDaemon('stateRunWaits', dict({ jid: ctx.job.jid })).catch(() => {});
+    };
+    return lock.inTurn({ job: ctx.job, concurrent: a.concurrent, signal: ctx.signal, beforeWaiting }, () => {
       status.held = true;
-      return await prepared(a, ctx, work);
-    } finally {
-      status.held = false;
-      lock.release(ticket);
-    }
+      return prepared(a, ctx, work).finally(() => {
+        status.held = false;
+      });
+    });
   });
 }
 

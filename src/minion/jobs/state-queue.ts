@@ -1,13 +1,15 @@
 import { isExplained } from '../../core/errors.js';
+import { isNoRoom } from '../../core/full-disk.js';
 import { untilAborted } from '../../core/lifecycle.js';
-import type { Lock, Ticket } from '../../core/lock.js';
+import type { Ticket } from '../../core/lock.js';
 import type { Context } from '../../plugin/context.js';
 import { decidingArgument, runsStates } from '../../runtime/placement.js';
-import { mostRunsAhead, noteOf, type StateRunNote } from '../../tree/state/lock.js';
+import { mostRunsAhead, noteOf, type StateLock, type StateRunNote } from '../../tree/state/lock.js';
 import { truthy } from '../../value/value.js';
 import type { Job } from './job.js';
 
 type Settings = Pick<Context, 'opts' | 'grains' | 'pillar'>;
+type Start = (handTo?: (pid: number) => void) => Promise<void>;
 
 /**
  * Keeps state runs waiting in the daemon. Each has a ticket for the lock that `salt-call` also uses, and the ticket
@@ -16,33 +18,59 @@ type Settings = Pick<Context, 'opts' | 'grains' | 'pillar'>;
 export class StateQueue {
   /** This promise resolves when no earlier job waits any more, so that only the first of them polls the lock. */
   #earlierWaits: Promise<void> = Promise.resolve();
+  /** The runs that wait or are in progress. Each promise resolves when its run has ended. */
+  readonly #runs = new Set<Promise<unknown>>();
+  /** This many of them have no ticket, as the disk had no room for one. */
+  #withoutTicket = 0;
 
-  constructor(private readonly lock: Lock<StateRunNote>) {}
+  constructor(private readonly lock: StateLock) {}
 
   /** Calls `start` when the job need wait no longer. It must pass `handTo` the ID of the job's process. */
-  async run(
-    job: Job,
-    settings: Settings,
-    signal: AbortSignal,
-    start: (handTo?: (pid: number) => void) => Promise<void>,
-  ): Promise<void> {
+  run(job: Job, settings: Settings, signal: AbortSignal, start: Start): Promise<void> {
     const admitted = this.#admit(job, settings);
     if (!admitted) return start();
-    let { ticket } = admitted;
+    const { ticket, waits } = admitted;
+    const run = ticket
+      ? this.#runWithTicket(ticket, waits, signal, start)
+      : this.#runWithoutTicket(waits, signal, start);
+    const ended: Promise<unknown> = Promise.allSettled([run]).then(() => this.#runs.delete(ended));
+    this.#runs.add(ended);
+    return run;
+  }
+
+  async #runWithTicket(drawn: Ticket<StateRunNote>, waits: boolean, signal: AbortSignal, start: Start): Promise<void> {
+    let ticket = drawn;
     try {
-      if (admitted.waits) await this.#wait(ticket, signal);
+      if (waits) await this.#wait(ticket, signal);
       await start((pid) => {
-        ticket = this.lock.transfer(ticket, pid);
+        try {
+          ticket = this.lock.transfer(ticket, pid);
+        } catch (error) {
+          if (!isNoRoom(error)) throw error;
+        }
       });
     } finally {
       // A job that goes on after this daemon stops keeps its ticket.
-      if (ticket === admitted.ticket || !signal.aborted) this.lock.release(ticket);
+      if (ticket === drawn || !signal.aborted) this.lock.releaseWhenPossible(ticket);
     }
   }
 
-  /** A run that is to be refused, or whose ticket cannot be written, gets none. Its function then reports why. */
-  #admit({ jid, calls }: Job, settings: Settings): { ticket: Ticket<StateRunNote>; waits: boolean } | undefined {
+  /** The run keeps its place among this daemon's runs. Its function then takes the lock, as `salt-call` does. */
+  async #runWithoutTicket(waits: boolean, signal: AbortSignal, start: Start): Promise<void> {
+    this.#withoutTicket++;
+    try {
+      if (waits) await Promise.race([Promise.all(this.#runs), untilAborted(signal)]);
+      signal.throwIfAborted();
+      await start();
+    } finally {
+      this.#withoutTicket--;
+    }
+  }
+
+  /** A run that is to be refused is not queued. Its function then reports why. */
+  #admit({ jid, calls }: Job, settings: Settings): { ticket?: Ticket<StateRunNote>; waits: boolean } | undefined {
     const call = calls.find(runsStates);
+    let waits = false;
     try {
       if (!call) return undefined;
       const concurrent = truthy(decidingArgument(call, 'concurrent'));
@@ -50,8 +78,12 @@ export class StateQueue {
         ? Number.POSITIVE_INFINITY
         : mostRunsAhead(decidingArgument(call, 'queue'), settings);
       if (Number.isFinite(mostAhead) && this.lock.tickets().length > mostAhead) return undefined;
-      return { ticket: this.lock.draw(noteOf({ fun: call.fun, jid })), waits: !concurrent && mostAhead > 0 };
+      waits = !concurrent && mostAhead > 0;
+      // A ticket would put this run ahead of those that have none.
+      if (waits && this.#withoutTicket > 0) return { waits };
+      return { ticket: this.lock.draw(noteOf({ fun: call.fun, jid })), waits };
     } catch (error) {
+      if (isNoRoom(error)) return { waits };
       if (isExplained(error)) return undefined;
       throw error;
     }

@@ -7,6 +7,7 @@ import {
   ArgumentError,
   DeniedError,
   isExplained,
+  messageOf,
   OutageError,
   RefusedError,
   SaltError,
@@ -132,7 +133,7 @@ const FAILURES = [
 
 export function writeFailure(error: unknown): Dict {
   return dict({
-    error: isExplained(error) ? error.message : "The master failed unexpectedly. See the master's log.",
+    error: isExplained(error) ? messageOf(error) : "The master failed unexpectedly. See the master's log.",
     kind: FAILURES.find(([, kind]) => error instanceof kind)?.[0] ?? 'outage',
   });
 }

@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import { isWithin } from '../../core/confine.js';
 import { CommandError } from '../../core/errors.js';
+import { isNoRoom } from '../../core/full-disk.js';
 import { redactUrl } from '../../core/redact.js';
 import type { Context } from '../../plugin/context.js';
 import { cacheSource, downloadPath, isHttpUrl, isReachable } from '../../tree/fileserver/fetch.js';
@@ -158,6 +159,16 @@ export class Source {
       throw error;
     }
     return path;
+  }
+
+  /** Fetches content that is about to be copied. A `salt://` file is held in memory if the cache has no room. */
+  async content(policy: FetchPolicy): Promise<Content> {
+    try {
+      return { path: await this.fetch(policy) };
+    } catch (error) {
+      if (isNoRoom(error) && this.served) return this.read(policy);
+      throw error;
+    }
   }
 
   /** Fetches content that is about to be read whole. */

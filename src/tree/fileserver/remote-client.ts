@@ -5,6 +5,7 @@ import { dirname, join } from 'node:path';
 import { replaceAtomic } from '../../core/atomic-write.js';
 import { confine, isPathComponent } from '../../core/confine.js';
 import { SaltError } from '../../core/errors.js';
+import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
 import type { MasterLink, Memo } from '../../plugin/context.js';
 import type { FileClient, ServedFile } from '../../plugin/files.js';
 import { bytesOf } from '../../protocol/codec.js';
@@ -18,6 +19,8 @@ import { LookAhead } from './look-ahead.js';
 import type { SaltLocation } from './url.js';
 
 const DOWNLOAD_TRIES = 3;
+/** When the cache has no room, a file up to this size is read straight into memory. */
+const LARGEST_UNCACHED_BYTES = 64 * 1024 * 1024;
 /** Positions in the list of numbers that the master gives for a file. */
 const STAT_MODE = 0;
 const STAT_SIZE = 6;
@@ -93,8 +96,20 @@ export class RemoteFileClient implements FileClient {
   }
 
   async read(saltenv: string, path: string): Promise<Uint8Array | undefined> {
-    const copy = await this.cache(saltenv, path);
-    return copy === undefined ? undefined : readFileSync(copy);
+    try {
+      const copy = await this.cache(saltenv, path);
+      return copy === undefined ? undefined : readFileSync(copy);
+    } catch (error) {
+      if (!isNoRoom(error)) throw error;
+      return this.#withServed(saltenv, path, async (served) => {
+        const chunks: Uint8Array[] = [];
+        await this.#download(saltenv, path, served, async (chunk, loc) => {
+          if (Math.max(served.size ?? 0, loc + chunk.length) > LARGEST_UNCACHED_BYTES) throw error;
+          chunks.push(chunk);
+        });
+        return Buffer.concat(chunks);
+      });
+    }
   }
 
   async cache(saltenv: string, path: string): Promise<string | undefined> {
@@ -103,14 +118,30 @@ export class RemoteFileClient implements FileClient {
     const root = join(this.setup.cachedir, 'files', folder);
     const copy = confine(root, path);
     if (copy === undefined) return undefined;
-    for (let tries = 1; ; tries++) {
-      const served = await this.stat(saltenv, path);
-      if (!served) return undefined;
+    return this.#withServed(saltenv, path, async (served) => {
       if (await this.#isCurrent(copy, served)) return copy;
       try {
         makeRoomFor(copy, root);
-        await replaceAtomic(copy, (file) => this.#download(saltenv, path, served, file), { mode: 0o600 });
-        return copy;
+      } catch (error) {
+        throw locateNoRoom(error, copy);
+      }
+      const fill = (file: FileHandle): Promise<void> =>
+        this.#download(saltenv, path, served, (chunk) => file.appendFile(chunk));
+      await replaceAtomic(copy, fill, { mode: 0o600 });
+      return copy;
+    });
+  }
+
+  /** Calls `fetch` with what the master says of a file, and again if the file changed meanwhile. */
+  async #withServed<T>(
+    saltenv: string,
+    path: string,
+    fetch: (served: RemoteFile) => Promise<T>,
+  ): Promise<T | undefined> {
+    for (let tries = 1; ; tries++) {
+      const served = await this.stat(saltenv, path);
+      try {
+        return served && (await fetch(served));
       } catch (error) {
         if (!(error instanceof FileChangedError) || tries === DOWNLOAD_TRIES) throw error;
       }
@@ -130,7 +161,12 @@ export class RemoteFileClient implements FileClient {
     }
   }
 
-  async #download(saltenv: string, path: string, served: RemoteFile, file: FileHandle): Promise<void> {
+  async #download(
+    saltenv: string,
+    path: string,
+    served: RemoteFile,
+    write: (chunk: Uint8Array, loc: number) => Promise<void>,
+  ): Promise<void> {
     const digest = createHash(served.hashType);
     let writing: Promise<unknown> = Promise.resolve();
     for (let loc = 0; loc < (served.size ?? Number.POSITIVE_INFINITY); ) {
@@ -138,7 +174,7 @@ export class RemoteFileClient implements FileClient {
       const chunk = bytesOf(reply.get('data'));
       if (!chunk?.length) break;
       digest.update(chunk);
-      writing = file.appendFile(chunk);
+      writing = write(chunk, loc);
       loc += chunk.length;
     }
     await writing;

@@ -149,7 +149,7 @@ export class StateCall {
   #explain(error: unknown): string {
     if (isAbort(error, this.#ctx.signal)) return 'The job was stopped while this state was running.';
     if (error instanceof ArgumentError) return this.#locate(error.message);
-    if (isExplained(error)) return error.message;
+    if (isExplained(error)) return messageOf(error);
     this.#ctx.log.error(`The state function ${this.#fullName} crashed`, error);
     return `An exception occurred in this state: ${messageOf(error)}`;
   }

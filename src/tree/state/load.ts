@@ -1,4 +1,4 @@
-import { isExplained } from '../../core/errors.js';
+import { isExplained, messageOf } from '../../core/errors.js';
 import { didYouMean } from '../../core/suggest.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
@@ -93,7 +93,7 @@ class Loader {
       return await this.tree.render(file);
     } catch (error) {
       if (!isExplained(error)) throw error;
-      this.#errors.push(`Rendering SLS '${file.saltenv}:${file.sls}' failed: ${error.message}`);
+      this.#errors.push(`Rendering SLS '${file.saltenv}:${file.sls}' failed: ${messageOf(error)}`);
       return undefined;
     }
   }

@@ -1,10 +1,17 @@
+import { accessSync, constants } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../../config/opts.js';
+import { CommandError, messageOf } from '../../core/errors.js';
+import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
 import { Lock, type Ticket } from '../../core/lock.js';
 import type { Context } from '../../plugin/context.js';
 import { findSetting, settingSources } from '../../plugin/settings.js';
 import { strftime, utcFields } from '../../value/strftime.js';
 import { truthy, type Value } from '../../value/value.js';
+import { claimRunMark } from './run-mark.js';
+
+const POLL_MS = 50;
 
 /** A state run's ticket carries what the message about a conflict says of it. */
 export interface StateRunNote {
@@ -17,9 +24,85 @@ export function stateLockFolder(opts: Opts): string {
   return join(opts.get('cachedir'), 'state_runs');
 }
 
-/** Returns the lock that keeps a minion's state runs from overlapping, whichever process they are in. */
-export function stateLock(opts: Opts): Lock<StateRunNote> {
-  return new Lock(stateLockFolder(opts));
+export function stateLock(opts: Opts): StateLock {
+  return new StateLock(stateLockFolder(opts));
+}
+
+/** One run's request for the lock. */
+interface Turn {
+  readonly job: Context['job'];
+  readonly concurrent: boolean;
+  readonly signal: AbortSignal;
+  /** This is told of the runs ahead each time that there are any, and throws if the run is not to wait for them. */
+  readonly beforeWaiting: (ahead: readonly string[]) => Promise<void>;
+}
+
+/**
+ * Keeps a minion's state runs from overlapping, whichever process they are in. Tickets put the runs in order and
+ * describe them. A run also holds a mark in the kernel, which keeps runs apart when the disk has no room for tickets.
+ */
+export class StateLock extends Lock<StateRunNote> {
+  constructor(private readonly ticketFolder: string) {
+    super(ticketFolder);
+  }
+
+  /** On a read-only disk no ticket counts, since its holder could not have removed it. */
+  override tickets(aheadOf?: Ticket<StateRunNote>): Ticket<StateRunNote>[] {
+    try {
+      accessSync(this.ticketFolder, constants.W_OK);
+    } catch (error) {
+      if (isNoRoom(error)) return [];
+    }
+    return super.tickets(aheadOf);
+  }
+
+  /** Does the work when no other run is ahead. */
+  async inTurn<T>(turn: Turn, work: () => Promise<T>): Promise<T> {
+    let [ticket, noRoom]: [Ticket<StateRunNote> | undefined, unknown] = [undefined, undefined];
+    try {
+      // The daemon draws the ticket of a job that it knows to be a state run.
+      ticket = this.tickets().find((one) => isOwnTicket(one, turn)) ?? this.draw(noteOf(turn.job));
+    } catch (error) {
+      if (!isNoRoom(error)) throw error;
+      noRoom = locateNoRoom(error, this.ticketFolder);
+    }
+    let releaseMark: (() => void) | undefined;
+    try {
+      if (!turn.concurrent) releaseMark = await this.#awaitTurn(turn, ticket, noRoom);
+      return await work();
+    } finally {
+      releaseMark?.();
+      if (ticket) this.releaseWhenPossible(ticket);
+    }
+  }
+
+  /** A disk that has become read-only keeps the ticket, which must not count again once the disk is writable. */
+  releaseWhenPossible(ticket: Ticket<StateRunNote>): void {
+    try {
+      this.release(ticket);
+    } catch (error) {
+      if (!isNoRoom(error)) throw error;
+      setTimeout(() => this.releaseWhenPossible(ticket), 10 * POLL_MS).unref();
+    }
+  }
+
+  /** Returns the function that releases the mark. A run without a ticket comes after all that have one. */
+  async #awaitTurn(
+    turn: Turn,
+    ticket: Ticket<StateRunNote> | undefined,
+    noRoom: unknown,
+  ): Promise<(() => void) | undefined> {
+    for (; ; await sleep(POLL_MS, undefined, { signal: turn.signal })) {
+      const ahead = this.tickets(ticket).map(describeRun);
+      const mark = ahead.length === 0 ? await claimRunMark(this.ticketFolder) : undefined;
+      if (mark && 'release' in mark) return mark.release;
+      if (mark && 'unusable' in mark) {
+        if (ticket) return undefined;
+        throw new CommandError(`This run cannot be kept apart from others, as ${mark.unusable}. ${messageOf(noRoom)}`);
+      }
+      await turn.beforeWaiting(mark ? [`A state run is in progress as PID ${mark.holder}`] : ahead);
+    }
+  }
 }
 
 /** The time is as Salt prints a job's: `2026, Dec 25 03:45:50.123000`, in UTC. */
@@ -34,8 +117,9 @@ export function mostRunsAhead(queue: Value, settings: Pick<Context, 'opts' | 'gr
   return wanted === 0 || truthy(wanted) ? Number.POSITIVE_INFINITY : 0;
 }
 
-export function isOwnTicket({ holder }: Ticket<StateRunNote>, { job }: Context): boolean {
-  return holder.pid === process.pid && holder.jid === job.jid;
+/** The ticket stays in the daemon's name if the disk had no room to put it in that of the job's process. */
+export function isOwnTicket({ holder }: Ticket<StateRunNote>, { job }: Pick<Context, 'job'>): boolean {
+  return [process.pid, process.ppid].includes(holder.pid) && holder.jid === job.jid;
 }
 
 export function describeRun({ holder: { fun, pid, started, jid } }: Ticket<StateRunNote>): string {

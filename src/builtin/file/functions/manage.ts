@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { CommandError, isExplained } from '../../../core/errors.js';
+import { CommandError, isExplained, messageOf } from '../../../core/errors.js';
 import { bind } from '../../../plugin/bind.js';
 import type { Context } from '../../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../../plugin/function.js';
@@ -106,7 +106,7 @@ export const manageFunctions: FunctionTable = {
         return new Tuple([...(await prepare(a, ctx)), '']);
       } catch (error) {
         if (!isExplained(error)) throw error;
-        return new Tuple(['', new Dict(), error.message]);
+        return new Tuple(['', new Dict(), messageOf(error)]);
       }
     },
   }),
@@ -173,7 +173,7 @@ async function predictManaged({ kwargs, saltenv, ...a }: Args<typeof checkParams
     return planWrite(ctx, inspectDestination(a.name, defaults.follow_symlinks), wanted, defaults).predicted;
   } catch (error) {
     if (!isExplained(error)) throw error;
-    return failed(error.message);
+    return failed(messageOf(error));
   }
 }
 
@@ -224,7 +224,7 @@ async function contentOf(a: Args<typeof manageParams>, ctx: Context): Promise<Co
     digest && !a.skip_verify
       ? { type: str(type || ctx.opts.get('hash_type')), digest: str(digest).toLowerCase() }
       : await source.expectedChecksum(a);
-  return { path: await source.fetch({ ...a, checksum, subject: a.name }) };
+  return source.content({ ...a, checksum, subject: a.name });
 }
 
 /** The caller's result so far, with this report laid over it. */

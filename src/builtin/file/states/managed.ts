@@ -1,4 +1,4 @@
-import { CommandError, isExplained } from '../../../core/errors.js';
+import { CommandError, isExplained, messageOf } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
 import {
@@ -108,7 +108,7 @@ async function planFile(given: ManagedArgs, ctx: Context, site: StateSite): Prom
     return await planFromSource(a, ctx, site, target, permissions);
   } catch (error) {
     if (!isExplained(error) || error instanceof ChecksumError) throw error;
-    const comment = `Unable to manage file: ${error.message}`;
+    const comment = `Unable to manage file: ${messageOf(error)}`;
     return impossible(comment, error instanceof MissingSourceError ? error.message : comment);
   }
 }
@@ -169,7 +169,7 @@ async function planFromSource(
   if (isInPlace(known.checksum)) return planWrite(ctx, target, { content: null, permissions }, a);
   const content =
     a.template === null
-      ? { path: await source.fetch(policy) }
+      ? await source.content(policy)
       : await renderSource(ctx, source, await source.read(policy), a.template, templateVariables(a, ctx, source.url));
   const plan = planContent(a, ctx, target, { content, permissions, isFromSource: true });
   if (a.keep_source) return plan;

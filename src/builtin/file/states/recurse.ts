@@ -1,5 +1,5 @@
 import type { Awaitable } from '../../../core/awaitable.js';
-import { isExplained } from '../../../core/errors.js';
+import { isExplained, messageOf } from '../../../core/errors.js';
 import { bind } from '../../../plugin/bind.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, type Params, p } from '../../../plugin/params.js';
@@ -156,7 +156,7 @@ async function runSteps(
       results.add(path, await settle(await plan()));
     } catch (error) {
       if (!isExplained(error)) throw error;
-      results.add(path, failed(error.message));
+      results.add(path, failed(messageOf(error)));
     }
   }
   return results;

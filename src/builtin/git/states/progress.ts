@@ -1,5 +1,5 @@
 import { join, resolve } from 'node:path';
-import { CommandError, isExplained } from '../../../core/errors.js';
+import { CommandError, isExplained, messageOf } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { failed, type Plan, pending, type Report } from '../../../plugin/state.js';
 import { isFile, namesIn, statOf } from '../../../system/files/inspect.js';
@@ -28,7 +28,7 @@ export function withProgress(work: (progress: Progress) => Promise<Report>): () 
     } catch (error) {
       if (!isExplained(error)) throw error;
       const made = progress.notes.length > 0 ? `\n\nChanges already made: ${sentences(progress.notes)}` : '';
-      return failed(error.message + made, progress.changes);
+      return failed(messageOf(error) + made, progress.changes);
     }
   };
 }

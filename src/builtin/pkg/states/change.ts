@@ -1,4 +1,4 @@
-import { CommandError } from '../../../core/errors.js';
+import { CommandError, messageOf } from '../../../core/errors.js';
 import { failed, type Report } from '../../../plugin/state.js';
 import { PackageError } from '../../../system/packages/manager.js';
 
@@ -9,7 +9,7 @@ export async function reporting(doing: string, work: () => Promise<Report>): Pro
   } catch (error) {
     if (error instanceof PackageError) return failed(error.message, error.changes);
     if (error instanceof CommandError)
-      return failed(`An error was encountered while ${doing} package(s): ${error.message}`);
+      return failed(`An error was encountered while ${doing} package(s): ${messageOf(error)}`);
     throw error;
   }
 }

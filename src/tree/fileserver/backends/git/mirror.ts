@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../../../../config/opts.js';
 import { writeAtomic } from '../../../../core/atomic-write.js';
 import { BoundedCache } from '../../../../core/bounded-cache.js';
-import { CommandError, isExplained } from '../../../../core/errors.js';
+import { CommandError, isExplained, messageOf } from '../../../../core/errors.js';
 import { Lock } from '../../../../core/lock.js';
 import type { FileHost } from '../source.js';
 import { Blobs } from './blobs.js';
@@ -114,7 +114,7 @@ export class Mirror {
       signal.throwIfAborted();
       if (!isExplained(error)) throw error;
       const outcome = parseRefs(this.#readList()) ? 'The last good copy stays in service' : 'There is no copy to serve';
-      log.error(`The git remote ${url} could not be fetched. ${outcome}. The cause: ${error.message}`);
+      log.error(`The git remote ${url} could not be fetched. ${outcome}. The cause: ${messageOf(error)}`);
       return 'failed';
     } finally {
       this.#fetchedAt = performance.now();
