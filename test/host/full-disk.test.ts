@@ -1,0 +1,99 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { Fleet, type Node, until } from '../support/fleet.js';
+import { SmallDisk } from '../support/small-disk.js';
+
+const TROUBLES = {
+  'out of blocks': { cause: (disk: SmallDisk) => disk.fill(), said: 'is full (ENOSPC)' },
+  'out of inodes': { cause: (disk: SmallDisk) => disk.useUpInodes(), said: 'has no free inodes (ENOSPC)' },
+  'read-only': { cause: (disk: SmallDisk) => disk.remount('ro'), said: 'is read-only (EROFS)' },
+};
+
+/** A minion whose cache, sockets, pid file, log and temporary folder are all on one small disk. */
+async function minionOnSmallDisk(states = {}) {
+  const fleet = Fleet.forTest({ states });
+  const disk = new SmallDisk();
+  const master = await (await fleet.master()).start();
+  const paths = { cachedir: 'cache', sock_dir: 'sock', pidfile: 'run/pid', log_file: 'log' };
+  const config = Object.fromEntries(Object.entries(paths).map(([option, name]) => [option, join(disk.path, name)]));
+  const minion = fleet.minion(master, 'web1', config);
+  const start = async () => {
+    await minion.start({ TMPDIR: disk.path });
+    await master.untilAnswering('web1');
+  };
+  return { fleet, disk, master, minion, start };
+}
+
+async function startJob(master: Node, ...words: string[]) {
+  return (await master.run('salt', '--async', '-t', '60', 'web1', ...words)).stdout.match(/\d{20}/)?.[0] ?? '';
+}
+
+async function resultOf(master: Node, jid: string) {
+  return until(async () => (await master.json('salt-run', 'jobs.lookup_jid', jid)).web1);
+}
+
+function onlyState(results: object) {
+  return Object.values(results)[0];
+}
+
+for (const [trouble, { cause, said }] of Object.entries(TROUBLES)) {
+  test(`a minion starts and runs states on a disk that is ${trouble}`, async () => {
+    const { fleet, disk, master, minion, start } = await minionOnSmallDisk({
+      'copy.sls': "{{ pillar.to }}: {file.managed: [source: 'salt://text']}",
+      text: 'from the master\n',
+    });
+    cause(disk);
+    await start();
+    const copyTo = async (to: string) =>
+      onlyState((await master.json('salt', 'web1', 'state.apply', 'copy', `pillar={to: ${to}}`)).web1);
+
+    await copyTo(join(fleet.dir, 'copy'));
+    expect(readFileSync(join(fleet.dir, 'copy'), 'utf8')).toBe('from the master\n');
+    expect((await copyTo(`${disk.path}/copy`)).comment).toContain(
+      `Cannot change ${disk.path}/copy: the file system at ${disk.path} ${said}`,
+    );
+    expect(await master.json('salt', 'web1', 'cmd.run', 'echo ran')).toEqual({ web1: 'ran' });
+    const called = await minion.json('salt-call', 'state.single', 'file.absent', `name=${fleet.dir}/copy`);
+    expect(onlyState(called.local).changes).toEqual({ removed: `${fleet.dir}/copy` });
+  });
+
+  test(`state runs exclude each other and keep their order when the disk becomes ${trouble}`, async () => {
+    const { fleet, disk, master, minion, start } = await minionOnSmallDisk();
+    await start();
+    const log = join(fleet.dir, 'order');
+    const run = (name: string) => {
+      const command = `echo ${name} >>${log}; until test -e ${fleet.dir}/${name}; do sleep 0.05; done; echo end >>${log}`;
+      return startJob(master, 'state.single', 'cmd.run', `name=${command}`, 'queue=True');
+    };
+    const began = (name: string) => until(() => existsSync(log) && readFileSync(log, 'utf8').includes(name));
+    const end = (name: string) => writeFileSync(join(fleet.dir, name), '');
+    const another = async () => (await minion.json('salt-call', 'state.single', 'test.nop', 'name=x')).local;
+    const refusal = [expect.stringMatching(/(running|in progress) as PID \d+/)];
+
+    await run('first');
+    await began('first');
+    cause(disk);
+    await run('second');
+    await run('third');
+    expect(await another()).toEqual(refusal);
+    end('first');
+    await began('second');
+    expect(await another()).toEqual(refusal);
+    disk.restore();
+    const last = await run('fourth');
+    expect(await another()).toEqual(refusal);
+    for (const name of ['fourth', 'third', 'second']) end(name);
+    await resultOf(master, last);
+    expect(readFileSync(log, 'utf8')).toBe('first\nend\nsecond\nend\nthird\nend\nfourth\nend\n');
+    await until(() => readdirSync(join(disk.path, 'cache/state_runs')).length === 0);
+  });
+}
+
+test('an SLS from the master frees the disk', async () => {
+  const { disk, master, start } = await minionOnSmallDisk({ 'free.sls': '{{ pillar.path }}: file.absent' });
+  await start();
+  disk.fill();
+  await master.run('salt', 'web1', 'state.apply', 'free', `pillar={path: ${disk.filler}}`);
+  expect(existsSync(disk.filler)).toBe(false);
+});
