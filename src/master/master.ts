@@ -137,7 +137,7 @@ async function openBasis(opts: Opts, log: Logger, defer: Defer): Promise<Basis> 
   const broadcast = new BroadcastKey(keys, opts.get('sign_pub_messages') ? publishSigningAlgorithm(opts) : undefined);
   const url = opts.get('store_url');
   const cluster = url ? await (await import('./cluster/cluster.js')).Cluster.join(opts, url, log) : undefined;
-  const store = cluster?.store ?? (await openSqliteStore(sqlitePath(opts.get('cachedir')), { pack, unpack }));
+  const store = cluster?.store ?? (await openSqliteStore(sqlitePath(opts.get('cachedir')), { pack, unpack }, log));
   defer(() => (cluster ?? store).close());
   const keyStore = cluster?.keyStore ?? keyFiles;
   const accepted = await AcceptedKeys.load(keyStore, log);

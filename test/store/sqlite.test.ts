@@ -54,7 +54,7 @@ test('a later release migrates the data, and this one then refuses the file', as
 test('a file that is no database is named and left alone', async () => {
   const [path, text] = [newPath(), 'not a database\n'.repeat(100)];
   writeFileSync(path, text);
-  await expect(openSqliteStore(path, codec)).rejects.toThrow(`its store ${path}: file is not a database`);
+  await expect(openSqliteStore(path, codec)).rejects.toThrow(`The store ${path} is damaged: file is not a database`);
   expect(readFileSync(path, 'utf8')).toBe(text);
 });
 

@@ -1,7 +1,9 @@
 import Libsql from 'libsql';
 import { errorCode, messageOf } from '../../core/errors.js';
+import { type Logger, silentLogger } from '../../core/logger.js';
 import { StoreError } from '../store-error.js';
 import type { Parameter, SqlDatabase, Statement } from '../tables/table.js';
+import { damaged, OpenFiles } from './files.js';
 
 interface Write {
   readonly apply: () => unknown;
@@ -16,14 +18,25 @@ const SETTINGS = `
   PRAGMA synchronous = FULL;
   PRAGMA journal_size_limit = ${8 * 1024 * 1024};
 `;
+const DAMAGE = /^SQLITE_(?:CORRUPT|NOTADB)/;
+/** Mending reads the whole store, so after a failure the master works this many times as long before it tries again. */
+const MEND_PAUSE_FACTOR = 10;
 
-/** One SQLite file. The writes of one turn of the event loop share a transaction, and so one flush to disk. */
+/**
+ * One SQLite file. The writes of one turn of the event loop share a transaction, and so one flush to disk. A write
+ * resolves only once it is in the files that the next start will open.
+ */
 export class Database implements SqlDatabase {
-  readonly #connection: Libsql.Database;
+  #connection: Libsql.Database;
+  #files: OpenFiles | undefined;
+  #failedMend: { readonly error: unknown; readonly until: number } | undefined;
   readonly #statements = new Map<string, Libsql.Statement<[Parameter[]]>>();
   #writes: Write[] = [];
 
-  constructor(private readonly path: string) {
+  constructor(
+    private readonly path: string,
+    private readonly log: Logger = silentLogger,
+  ) {
     this.#connection = this.#attempt('open', () => new Libsql(path));
   }
 
@@ -36,12 +49,35 @@ export class Database implements SqlDatabase {
           'Run the newer release again, or move the file away to start with an empty store.',
       );
     }
+    if (version === 0 && this.rows('SELECT 1 FROM sqlite_schema').length > 0) {
+      throw damaged(this.path, "it has tables but no schema version, like another program's database");
+    }
     this.#attempt('open', () => {
       this.#connection.exec(SETTINGS);
-      if (version === steps.length) return;
-      const sql = `${steps.slice(version).join(';')}; PRAGMA user_version = ${steps.length}`;
-      this.#transaction(() => this.#connection.exec(sql));
+      if (version < steps.length) {
+        const sql = `${steps.slice(version).join(';')}; PRAGMA user_version = ${steps.length}`;
+        this.#transaction(() => this.#connection.exec(sql));
+      }
+      this.#files = new OpenFiles(this.path);
     });
+  }
+
+  /** Mends what another program did to the files. Throws if what is written now would not be found after a restart. */
+  checkFiles(): void {
+    const files = this.#files;
+    if (!files) return;
+    const lost = this.#attempt('write', () => files.lost());
+    if (lost === undefined && !files.overwritten) return;
+    const started = performance.now();
+    if (this.#failedMend && started < this.#failedMend.until) throw this.#failedMend.error;
+    try {
+      this.#attempt('write', () => (lost === undefined ? this.#verify(files) : this.#renew(files, lost)));
+      this.#failedMend = undefined;
+    } catch (error) {
+      if (!this.#failedMend) this.log.error(messageOf(error));
+      this.#failedMend = { error, until: started + (performance.now() - started) * MEND_PAUSE_FACTOR };
+      throw error;
+    }
   }
 
   rows<Row>(sql: string, ...parameters: Parameter[]): Row[] {
@@ -77,10 +113,75 @@ export class Database implements SqlDatabase {
     }
   }
 
+  /** Leaves everything in the one file. libsql really closes only at a garbage collection, so SQLite would not. */
   close(): void {
-    this.#flush();
+    if (!this.#connection.open) return;
+    try {
+      this.#flush();
+      this.#failedMend = undefined;
+      this.checkFiles();
+      if (this.#files) this.#attempt('write', () => this.#checkpoint());
+    } finally {
+      this.#disconnect();
+    }
+  }
+
+  #disconnect(): void {
     this.#statements.clear();
     this.#connection.close();
+  }
+
+  #checkpoint(): void {
+    const [[busy] = []] = this.#all<[number]>(['PRAGMA wal_checkpoint(TRUNCATE)']);
+    if (busy) throw new Error('another program is reading it, so its latest changes stay in its -wal file');
+  }
+
+  /** The connection can still read files that were removed, so it copies all that they hold into a new one. */
+  #renew(files: OpenFiles, lost: string): void {
+    const loss = `${lost} was removed or replaced while the master ran`;
+    let aside: string | undefined;
+    try {
+      aside = files.replace((draft) => {
+        this.#connection.prepare('VACUUM INTO ?').run([draft]);
+        // The old log is about to go, and the old file may still have a name.
+        this.#connection.exec('PRAGMA wal_checkpoint');
+      });
+    } catch (error) {
+      throw new Error(
+        `${loss}, and a new store cannot be made: ${reasonOf(error)}. ` +
+          'Mend that, or restart the master and lose what the store held',
+      );
+    }
+    const connection = new Libsql(this.path);
+    connection.exec(SETTINGS);
+    // SQLite makes an empty database in place of one that is missing.
+    if (connection.prepare('SELECT 1 FROM sqlite_schema').all().length === 0) {
+      connection.close();
+      throw new Error(`${loss}, and so was the new store`);
+    }
+    this.#disconnect();
+    this.#connection = connection;
+    this.#files = new OpenFiles(this.path);
+    const found = aside ? ` What was in its place is now ${aside}.` : '';
+    this.log.warn(
+      `${loss}. The master has made a new store with all that the old one held.${found} ` +
+        'To empty or restore the store, stop the master first.',
+    );
+  }
+
+  /** After a copy over the file, the log and the cached pages may belong to another database than the file does. */
+  #verify(files: OpenFiles): void {
+    const overwrite = 'another program wrote to it while the master ran';
+    try {
+      this.#connection.exec('PRAGMA shrink_memory');
+      const [[verdict] = []] = this.#all<[string]>(['PRAGMA integrity_check(1)']);
+      if (verdict !== 'ok') throw damaged(this.path, overwrite);
+    } catch (error) {
+      throw DAMAGE.test(errorCode(error) ?? '') ? damaged(this.path, overwrite, error) : error;
+    }
+    this.#checkpoint();
+    files.noteOwnWrite();
+    this.log.warn(`The store ${this.path} is sound, though ${overwrite}. To restore a backup, stop the master first.`);
   }
 
   #flush(): void {
@@ -90,12 +191,17 @@ export class Database implements SqlDatabase {
   }
 
   #commit(writes: readonly Write[]): void {
+    let committed = false;
     try {
+      this.checkFiles();
       const results = this.#attempt('write', () => this.#transaction(() => writes.map(({ apply }) => apply())));
+      committed = true;
+      // The files may have been removed during the commit.
+      this.checkFiles();
       for (const [index, write] of writes.entries()) write.resolve(results[index]);
     } catch (error) {
       // One write that does not fit must not fail its neighbours. A lock would only be waited for again by each.
-      const shared = error instanceof Error && errorCode(error.cause) === 'SQLITE_BUSY';
+      const shared = committed || (error instanceof Error && errorCode(error.cause) === 'SQLITE_BUSY');
       for (const write of writes) {
         if (writes.length === 1 || shared) write.reject(error);
         else this.#commit([write]);
@@ -113,6 +219,8 @@ export class Database implements SqlDatabase {
       // SQLite has already rolled back after some errors, such as a full disk.
       if (this.#connection.inTransaction) this.#connection.exec('ROLLBACK');
       throw error;
+    } finally {
+      this.#files?.noteOwnWrite();
     }
   }
 
@@ -138,10 +246,14 @@ export class Database implements SqlDatabase {
       return act();
     } catch (error) {
       if (error instanceof StoreError) throw error;
-      const reason = errorCode(error) === 'SQLITE_FULL' ? 'the disk is full' : messageOf(error);
-      throw new StoreError(`The master cannot ${verb} its store ${this.path}: ${reason}.`, { cause: error });
+      if (DAMAGE.test(errorCode(error) ?? '')) throw damaged(this.path, messageOf(error), error);
+      throw new StoreError(`The master cannot ${verb} its store ${this.path}: ${reasonOf(error)}.`, { cause: error });
     }
   }
+}
+
+function reasonOf(error: unknown): string {
+  return errorCode(error) === 'SQLITE_FULL' ? 'the disk is full' : messageOf(error);
 }
 
 /** Binding a boolean would abort the process. */
