@@ -1,175 +1,99 @@
-// Runs jobs on real daemons while killing them and breaking their links, then checks that no result was lost and
-// no job ran twice: npm run chaos [-- --short --seed=N --transport=NAME]
+// Runs jobs on real daemons while breaking them, their links and their disks, and then checks the guarantees:
+// npm run chaos [-- --short --seed=N --transport=NAME --masters=N]
 
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { SaltError } from '../src/core/errors.js';
-import type { Fleet as Operator } from '../src/plugin/fleet.js';
-import { GET_RETURNS } from '../src/protocol/operator/commands.js';
-import { dumpJson } from '../src/value/json.js';
-import { dict } from '../src/value/value.js';
-import { Fleet, killProcessesOf, type Node, TRANSPORTS, until } from '../test/support/fleet.js';
-import { writeTree } from '../test/support/folders.js';
-import { Cable } from './lab/cable.js';
-import { operatorOf } from './lab/operator.js';
+import { TRANSPORTS } from '../test/support/fleet.js';
+import { audit } from './chaos/audit.js';
+import { type Dice, dice } from './chaos/dice.js';
+import { FAULTS, type Fault, LARGE_RESULT_LINES, type Victims } from './chaos/faults.js';
+import { Jobs } from './chaos/jobs.js';
+import { type Form, Site } from './chaos/site.js';
 
 const { values: flags } = parseArgs({
-  options: { short: { type: 'boolean' }, seed: { type: 'string', default: '1' }, transport: { type: 'string' } },
+  options: {
+    short: { type: 'boolean' },
+    seed: { type: 'string', default: '1' },
+    transport: { type: 'string' },
+    masters: { type: 'string' },
+  },
 });
-const SIZE = flags.short ? { minions: 5, runs: 300, faults: 10 } : { minions: 20, runs: 5000, faults: 60 };
-const LONGEST_MS = 15 * 60_000;
-const SETTLING_MS = 180_000;
-const FAULTS = ['master killed', 'minion killed', 'minion and its jobs killed', 'link cut', 'link silenced'] as const;
+const SIZE = flags.short ? { minions: 5, runs: 300, faults: 14 } : { minions: 20, runs: 25_000, faults: 250 };
+const LONGEST_MS = 60 * 60_000;
+const FAULTS_AT_ONCE = 3;
 
-/** Gives whole numbers below a bound, the same ones for the same seed. */
-function dice(seed: number) {
-  let state = seed;
-  return (below: number) => {
-    state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;
-    return Math.floor((state / 2 ** 32) * below);
-  };
+/** Gives one of each fault first, so that a short run has them all, and then each as often as its weight says. */
+function* faultsInTurn(roll: Dice): Generator<Fault, never> {
+  const round = [...FAULTS];
+  for (;;) {
+    if (round.length === 0) round.push(...FAULTS.flatMap((fault) => Array<Fault>(fault.weight).fill(fault)));
+    yield* round.splice(roll(round.length), 1);
+  }
 }
 
-class Chaos {
-  readonly fleet = new Fleet();
-  readonly faults = new Map<string, number>();
-  /** Published with `--deliver-within`, so every minion must come to have a result. */
-  readonly #kept = new Set<string>();
-  readonly #ledger = join(this.fleet.dir, 'ledger');
-  readonly #members: { id: string; node: Node; cable: Cable }[] = [];
-  #master!: Node;
-  #operator!: Operator;
-
-  async start(transport: string) {
-    writeTree(this.fleet.dir, { ledger: '' });
-    this.#master = await (await this.fleet.master({ transport, heartbeat_interval: 1 })).start();
-    this.#operator = await operatorOf(this.#master);
-    for (let n = 0; n < SIZE.minions; n++) {
-      const [id, cable] = [`m${n}`, new Cable()];
-      const master_port = await cable.forward(Number(this.#master.config.ret_port));
-      const publish_port = await cable.forward(Number(this.#master.config.publish_port));
-      const node = this.fleet.minion(this.#master, id, { master_port, publish_port, heartbeat_interval: 1 });
-      this.#members.push({ id, cable, node: await node.start({ MINION: id }) });
+/** Gives the number of faults of each kind. */
+async function causeFaults(site: Site, jobs: Jobs, roll: Dice, signal: AbortSignal): Promise<Map<string, number>> {
+  const counts = new Map<string, number>();
+  const faults = faultsInTurn(roll);
+  const broken = new Set<object>();
+  const pick = <T>(items: readonly T[]): T => items[roll(items.length)];
+  let drawn = 0;
+  const lane = async (): Promise<void> => {
+    while (drawn < SIZE.faults || jobs.runs().length < SIZE.runs) {
+      const fault = faults.next().value;
+      const victims: Victims = { site, jobs, roll, master: pick(site.masters), minion: pick(site.minions) };
+      const part = fault.part(victims);
+      if (part || flags.short) drawn++;
+      if (!part) continue;
+      do await pause(200 + roll(1000), undefined, { signal });
+      while (broken.has(part));
+      broken.add(part);
+      await fault.run(victims);
+      broken.delete(part);
+      counts.set(fault.name, (counts.get(fault.name) ?? 0) + 1);
     }
-    await this.#master.untilAnswering(...this.#members.map(({ id }) => id));
-  }
+  };
+  await Promise.all(Array.from({ length: FAULTS_AT_ONCE }, lane));
+  return counts;
+}
 
-  async rage(seed: number) {
-    const signal = AbortSignal.timeout(LONGEST_MS);
-    const [jobDice, faultDice] = [dice(seed), dice(seed + 1)];
-    let raging = true;
-    const publishing = (async () => {
-      for (let job = 0; raging; job++) await this.#publish(`job${job}`, jobDice, signal);
-    })();
-    try {
-      for (let count = 0; count < SIZE.faults || this.runs().length < SIZE.runs; count++) {
-        await pause(200 + faultDice(1000), undefined, { signal });
-        await this.#strike(FAULTS[count % FAULTS.length], faultDice);
-      }
-    } finally {
-      raging = false;
-      await publishing;
-    }
-  }
-
-  /** Each run of a job on a minion, as the job itself wrote it down. */
-  runs() {
-    return readFileSync(this.#ledger, 'utf8').split('\n').slice(0, -1);
-  }
-
-  /** Waits for the fleet to deliver what it holds, and gives what is still wrong. */
-  async audit() {
-    let verdict = await this.#compare();
-    await until(async () => {
-      await pause(1000);
-      verdict = await this.#compare();
-      return verdict.lost.length === 0;
-    }, SETTLING_MS).catch(() => {});
-    return verdict;
-  }
-
-  async close() {
-    for (const { cable } of this.#members) cable.close();
-    await this.fleet.close();
-  }
-
-  /** Does not wait for results, so that faults find jobs at every stage. */
-  async #publish(name: string, roll: (below: number) => number, signal: AbortSignal) {
-    const command = `echo ${name} $MINION >> ${this.#ledger}; sleep 0.${roll(4)}; echo done-${name}`;
-    const call =
-      roll(4) === 0
-        ? { fun: 'state.single', arg: ['cmd.run', command, dict({ __kwarg__: true, concurrent: true })] }
-        : { fun: 'cmd.run', arg: [command] };
-    const deliverWithin = roll(4) === 0 ? 3600 : undefined;
-    try {
-      for await (const event of this.#operator.run(
-        { target: { type: 'glob', expression: '*' }, ...call, timeout: 5, detach: true, deliverWithin },
-        signal,
-      )) {
-        if (event.type === 'published' && deliverWithin) this.#kept.add(name);
-      }
-    } catch (error) {
-      // The master is down, and the command has said so.
-      if (!(error instanceof SaltError)) throw error;
-    }
+async function publishUntil(done: AbortSignal, site: Site, jobs: Jobs, roll: Dice): Promise<void> {
+  while (!done.aborted) {
+    const large = roll(20) === 0 && { minion: site.minions[roll(SIZE.minions)].id, lines: roll(LARGE_RESULT_LINES) };
+    await jobs.publish({ work: `sleep 0.${roll(4)}`, asState: roll(4) === 0, kept: roll(4) === 0, ...large });
     await pause(SIZE.minions * 20);
   }
-
-  async #strike(fault: (typeof FAULTS)[number], roll: (below: number) => number) {
-    const { id, node, cable } = this.#members[roll(this.#members.length)];
-    this.faults.set(fault, (this.faults.get(fault) ?? 0) + 1);
-    if (fault === 'master killed') await this.#master.kill();
-    else if (fault === 'link cut') cable.cut();
-    else if (fault === 'link silenced') cable.silence();
-    else await node.kill();
-    if (fault === 'minion and its jobs killed') killProcessesOf(node.root);
-    await pause(roll(1000));
-    cable.mend();
-    if (!this.#master.process) await this.#master.start();
-    if (!node.process) await node.start({ MINION: id });
-  }
-
-  async #compare() {
-    const runs = this.runs();
-    const stored = new Map<string, string>();
-    for (const [jid, job] of Object.entries(await this.#master.json('salt-run', 'jobs.list_jobs'))) {
-      const name = /echo (job\d+)/.exec(JSON.stringify(job))?.[1];
-      for (const [id, result] of await this.#operator.ask(GET_RETURNS, { jid })) {
-        const text = dumpJson(result.get('return') ?? null);
-        const whole = new RegExp(`(^|"stdout": )"done-${name}"`).test(text);
-        stored.set(`${name} ${id}`, whole ? 'result' : text.includes('interrupted') ? 'interrupted' : text);
-      }
-    }
-    const promised = [...this.#kept].flatMap((name) => this.#members.map(({ id }) => `${name} ${id}`));
-    const explained = (run: string) => stored.get(run) === 'result' || stored.get(run) === 'interrupted';
-    return {
-      runs: runs.length,
-      interrupted: runs.filter((run) => stored.get(run) === 'interrupted').length,
-      twice: runs.toSorted().filter((run, at, sorted) => run === sorted[at - 1]),
-      lost: [...new Set([...runs, ...promised])]
-        .filter((run) => !explained(run))
-        .map((run) => `${run}: ${stored.get(run) ?? 'nothing stored'}`),
-    };
-  }
 }
 
-for (const transport of flags.transport ? [flags.transport] : TRANSPORTS) {
-  const chaos = new Chaos();
+/** Prints what happened, and says whether every guarantee held. */
+async function run(form: Form, seed: number): Promise<boolean> {
+  const [site, signal, done] = [new Site(form), AbortSignal.timeout(LONGEST_MS), new AbortController()];
   try {
-    await chaos.start(transport);
-    await chaos.rage(Number(flags.seed));
-    const { runs, interrupted, twice, lost } = await chaos.audit();
-    console.log(
-      `${transport}, seed ${flags.seed}: ${runs} runs on ${SIZE.minions} minions; ${interrupted} interrupted, ${lost.length} lost, ${twice.length} ran twice`,
-    );
-    console.log(`  faults: ${Array.from(chaos.faults, ([fault, count]) => `${count} ${fault}`).join(', ')}`);
-    for (const problem of [...twice.map((run) => `${run}: ran twice`), ...lost].slice(0, 20))
-      console.log(`  ${problem}`);
-    if (twice.length + lost.length > 0) process.exitCode = 1;
+    await site.start();
+    const jobs = new Jobs(site, dice(seed), signal);
+    const [faults] = await Promise.all([
+      causeFaults(site, jobs, dice(seed + 1), signal).finally(() => done.abort()),
+      publishUntil(done.signal, site, jobs, dice(seed + 2)),
+    ]);
+    const { runs, interrupted, notRun, problems } = await audit(site, jobs);
+    const total = [...faults.values()].reduce((sum, count) => sum + count);
+    console.log(`${form.transport}, ${form.masters} master(s), seed ${seed}: ${runs} runs and ${total} faults`);
+    console.log(`  faults: ${Array.from(faults, ([name, count]) => `${count} ${name}`).join(', ')}`);
+    console.log(`  stored as interrupted: ${interrupted}; stored as not run: ${notRun}`);
+    for (const [kind, found] of Object.entries(problems)) {
+      console.log([`  ${kind}: ${found.length}`, ...found.slice(0, 20)].join('\n    '));
+    }
+    return Object.values(problems).every((found) => found.length === 0);
   } finally {
-    await chaos.close();
+    await site.close();
   }
 }
-console.log(process.exitCode ? 'The chaos run failed.' : 'Every job that ran is in the store, and none ran twice.');
+
+for (const masters of flags.masters ? [Number(flags.masters)] : [1, 3]) {
+  for (const transport of flags.transport ? [flags.transport] : TRANSPORTS) {
+    if (!(await run({ transport, masters, minions: SIZE.minions }, Number(flags.seed)))) process.exitCode = 1;
+  }
+}
+console.log(
+  process.exitCode ? 'The chaos run failed.' : 'No result was lost, no job ran twice, and no verdict was false.',
+);

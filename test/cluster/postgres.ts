@@ -28,10 +28,10 @@ export async function query(url: string, text: string) {
 type Run = (program: string, args: readonly string[]) => void;
 
 /**
- * A server on loopback for the tests of one file. It refuses to run as root. `prepare` can run programs as its user and in
- * its folder, and gives further settings.
+ * A server on loopback, which `create` makes and starts. It refuses to run as root. `prepare` can run programs as its user
+ * and in its folder, and gives further settings.
  */
-export function usePostgres(prepare: (run: Run) => string[] = () => []) {
+export function postgresServer(prepare: (run: Run) => string[] = () => []) {
   const folder = makeFolder();
   const owner = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
   let [port, databases] = [0, 0];
@@ -53,7 +53,7 @@ export function usePostgres(prepare: (run: Run) => string[] = () => []) {
     if (stopping?.kill('SIGQUIT')) await once(stopping, 'exit');
   }
 
-  beforeAll(async () => {
+  async function create() {
     port = await freePort();
     writeFileSync(join(folder, 'password'), PASSWORD);
     if (owner) for (const path of [folder, join(folder, 'password')]) chownSync(path, owner.uid, owner.gid);
@@ -62,15 +62,17 @@ export function usePostgres(prepare: (run: Run) => string[] = () => []) {
     run(program('initdb'), flags);
     settings = ['shared_buffers=16MB', ...prepare(run)].map((setting) => `--${setting}`);
     await start();
-  });
+  }
 
-  afterAll(async () => {
+  async function remove() {
     await stop();
     removeFolder(folder);
-  });
+  }
 
   return {
     folder,
+    create,
+    remove,
     start,
     stop,
     /** The URL of a new, empty database. By default it sorts as English does, which the store must not rely on. */
@@ -80,4 +82,12 @@ export function usePostgres(prepare: (run: Run) => string[] = () => []) {
       return urlOf(name);
     },
   };
+}
+
+/** A server for the tests of one file. */
+export function usePostgres(prepare?: (run: Run) => string[]) {
+  const server = postgresServer(prepare);
+  beforeAll(server.create);
+  afterAll(server.remove);
+  return server;
 }
