@@ -41,6 +41,12 @@ export function commandLineOf(pid: number): string {
   return readProc(`${pid}/cmdline`) ?? '';
 }
 
+/** Returns the user who started a process, which a set-user-ID program does not change. */
+export function userOf(pid: number): number | undefined {
+  const uid = /^Uid:\s+(\d+)/m.exec(readProc(`${pid}/status`) ?? '')?.[1];
+  return uid === undefined ? undefined : Number(uid);
+}
+
 export function hasChildren(pid: number): boolean {
   const listed = readProc(`${pid}/task/${pid}/children`);
   return listed === undefined ? descendantsOf(pid).length > 0 : listed.trim() !== '';

@@ -1,6 +1,9 @@
 import {
+  closeSync,
+  fstatSync,
   linkSync,
   mkdirSync,
+  openSync,
   readdirSync,
   readFileSync,
   readlinkSync,
@@ -14,12 +17,16 @@ import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { temporaryBeside } from './atomic-write.js';
 import { errorCode } from './errors.js';
-import { isAlive, pidNamespace, startOf } from './live-process.js';
+import { currentBoot, isAlive, pidNamespace, startOf } from './live-process.js';
 
 const FORMAT_VERSION = 1;
 const POLL_MS = 50;
-const HEARTBEAT_MS = 2000;
+export const HEARTBEAT_MS = 2000;
 const ABANDONED_MS = 15_000;
+/** A claim waits this long for a holder in another container to show that it lives. */
+const ANSWER_MS = 3 * HEARTBEAT_MS;
+/** A label's name begins with the inode of the empty ticket that it describes. */
+const LABEL = /^\d+\{/;
 
 /** What a ticket's file holds. The names of the fields are part of the stored format. */
 export type Holder<Note> = Note & {
@@ -27,7 +34,7 @@ export type Holder<Note> = Note & {
   readonly pid: number;
   /** This is what `startOf` returned for the holder. */
   readonly birth: string;
-  /** Only a holder that keeps touching its file names its PID namespace. */
+  /** Only a holder that touches its file names its PID namespace. */
   readonly namespace?: string;
 };
 
@@ -50,8 +57,7 @@ export class Lock<Note extends object = object> {
    */
   async hold<T>(note: Note, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
     const ticket = this.draw({ ...note, namespace: pidNamespace() });
-    const touch = (): Promise<void> => utimes(this.#pathOf(ticket.number), new Date(), new Date()).catch(() => {});
-    const heartbeat = setInterval(touch, HEARTBEAT_MS);
+    const heartbeat = setInterval(() => this.#touch(ticket), HEARTBEAT_MS);
     try {
       await this.wait(ticket, signal);
       return await work();
@@ -59,6 +65,33 @@ export class Lock<Note extends object = object> {
       clearInterval(heartbeat);
       this.release(ticket);
     }
+  }
+
+  /** Takes the lock without queueing, or returns its holder. Whoever gets a ticket calls `renew` every HEARTBEAT_MS. */
+  async claim(note: Note, signal: AbortSignal): Promise<Ticket<Note> | { readonly heldBy: Holder<Note> }> {
+    const ticket = this.draw({ ...note, namespace: pidNamespace() });
+    let won = false;
+    try {
+      for (const number of this.#numbers().filter((other) => other < ticket.number)) {
+        const holder = this.#holder(number);
+        if (holder && (await this.#provesAlive({ number, holder }, signal))) return { heldBy: holder };
+        this.#remove(number);
+      }
+      won = true;
+      return ticket;
+    } finally {
+      if (!won) this.release(ticket);
+    }
+  }
+
+  /**
+   * Answers anyone who has tried to claim the lock, and returns false if the ticket's file has been deleted. It writes
+   * nothing while nobody asks, so that an idle holder leaves the disk alone.
+   */
+  renew(ticket: Ticket<Note>): boolean {
+    if (!this.#isIntact(ticket)) return false;
+    if (this.#numbers().length > 1) this.#touch(ticket);
+    return true;
   }
 
   /** Joins the end of the queue. */
@@ -71,7 +104,7 @@ export class Lock<Note extends object = object> {
         if (!tryLink(draft, this.#pathOf(number))) continue;
         // A higher number means that ours came free meanwhile, and its holder may already have the lock.
         if (this.#numbers().at(-1) === number) return { number, holder };
-        rmSync(this.#pathOf(number), { force: true });
+        this.#remove(number);
       }
     });
   }
@@ -82,7 +115,7 @@ export class Lock<Note extends object = object> {
     return numbers.flatMap((number) => {
       const holder = this.#liveHolder(number);
       // Only a number below a live ticket's cannot be drawn again meanwhile, and so is safe to clear away.
-      if (!holder && aheadOf) rmSync(this.#pathOf(number), { force: true });
+      if (!holder && aheadOf) this.#remove(number);
       return holder ? [{ number, holder }] : [];
     });
   }
@@ -107,9 +140,8 @@ export class Lock<Note extends object = object> {
   }
 
   /** Leaves the queue. A ticket that was released already is left alone, as its number may be another's by now. */
-  release({ number, holder }: Ticket<Note>): void {
-    if (JSON.stringify(this.#liveHolder(number)) === JSON.stringify(holder))
-      rmSync(this.#pathOf(number), { force: true });
+  release(ticket: Ticket<Note>): void {
+    if (this.#isIntact(ticket)) this.#remove(ticket.number);
   }
 
   /** Removes the files of holders that were killed, and says whether there were any. */
@@ -125,11 +157,67 @@ export class Lock<Note extends object = object> {
   #withDraft<T>(holder: Holder<Note>, place: (draft: string) => T): T {
     const draft = temporaryBeside(this.#pathOf(0));
     try {
-      writeFileSync(draft, JSON.stringify(holder), { mode: 0o600 });
+      this.#write(draft, JSON.stringify(holder));
       return place(draft);
     } finally {
       rmSync(draft, { force: true });
     }
+  }
+
+  /** A full disk still has room for names. There the ticket is empty, and a second name, its label, has the text. */
+  #write(draft: string, text: string): void {
+    try {
+      writeFileSync(draft, text, { mode: 0o600 });
+    } catch (error) {
+      if (!['ENOSPC', 'EDQUOT'].includes(errorCode(error) ?? '')) throw error;
+      writeFileSync(draft, '', { mode: 0o600 });
+      const { ino } = statSync(draft, { bigint: true });
+      linkSync(draft, join(this.folder, `${ino}${text.replaceAll('/', '\\u002f')}`));
+    }
+  }
+
+  #read(number: number): string {
+    const file = openSync(this.#pathOf(number), 'r');
+    try {
+      const text = readFileSync(file, 'utf8');
+      if (text) return text;
+      const inode = String(fstatSync(file, { bigint: true }).ino);
+      const label = this.#names(LABEL).find((name) => name.startsWith(`${inode}{`));
+      return label?.slice(inode.length) ?? '';
+    } finally {
+      closeSync(file);
+    }
+  }
+
+  #remove(number: number): void {
+    rmSync(this.#pathOf(number), { force: true });
+    for (const label of this.#names(LABEL).map((name) => join(this.folder, name))) {
+      if (statSync(label, { throwIfNoEntry: false })?.nlink === 1) rmSync(label, { force: true });
+    }
+  }
+
+  #touch({ number }: Ticket<Note>): void {
+    utimes(this.#pathOf(number), new Date(), new Date()).catch(() => {});
+  }
+
+  #touchedAt(number: number): number | undefined {
+    return statSync(this.#pathOf(number), { throwIfNoEntry: false })?.mtimeMs;
+  }
+
+  #isIntact({ number, holder }: Ticket<Note>): boolean {
+    return JSON.stringify(this.#liveHolder(number)) === JSON.stringify(holder);
+  }
+
+  async #provesAlive({ number, holder }: Ticket<Note>, signal: AbortSignal): Promise<boolean> {
+    if (!isInOtherNamespace(holder)) return isAlive(holder.pid, holder.birth);
+    if (!holder.birth.startsWith(`${currentBoot()} `)) return false;
+    const [before, deadline] = [this.#touchedAt(number), performance.now() + ANSWER_MS];
+    while (performance.now() < deadline) {
+      await sleep(POLL_MS, undefined, { signal });
+      const touched = this.#touchedAt(number);
+      if (touched !== before) return touched !== undefined;
+    }
+    return false;
   }
 
   #pathOf(number: number): string {
@@ -137,9 +225,14 @@ export class Lock<Note extends object = object> {
   }
 
   #numbers(): number[] {
+    return this.#names(/^\d+$/)
+      .map(Number)
+      .sort((a, b) => a - b);
+  }
+
+  #names(pattern: RegExp): string[] {
     try {
-      const names = readdirSync(this.folder).filter((name) => /^\d+$/.test(name));
-      return names.map(Number).sort((a, b) => a - b);
+      return readdirSync(this.folder).filter((name) => pattern.test(name));
     } catch (error) {
       if (errorCode(error) === 'ENOENT') return [];
       throw error;
@@ -147,20 +240,27 @@ export class Lock<Note extends object = object> {
   }
 
   #liveHolder(number: number): Holder<Note> | undefined {
-    const path = this.#pathOf(number);
+    const holder = this.#holder(number);
+    if (!holder) return undefined;
+    const lives = isInOtherNamespace(holder)
+      ? Math.abs(Date.now() - (this.#touchedAt(number) ?? 0)) <= ABANDONED_MS
+      : isAlive(holder.pid, holder.birth);
+    return lives ? holder : undefined;
+  }
+
+  #holder(number: number): Holder<Note> | undefined {
     try {
-      const holder = JSON.parse(readFileSync(path, 'utf8')) as Holder<Note>;
-      const lives =
-        holder.namespace && holder.namespace !== pidNamespace()
-          ? Math.abs(Date.now() - statSync(path).mtimeMs) <= ABANDONED_MS
-          : isAlive(holder.pid, holder.birth);
-      return lives ? holder : undefined;
+      return JSON.parse(this.#read(number)) as Holder<Note>;
     } catch (error) {
       // A power cut can leave the file empty.
       if (error instanceof SyntaxError || errorCode(error) === 'ENOENT') return undefined;
       throw error;
     }
   }
+}
+
+export function isInOtherNamespace({ namespace }: Holder<object>): boolean {
+  return namespace !== undefined && namespace !== pidNamespace();
 }
 
 function holderOf<Note>(note: Note, pid: number): Holder<Note> {

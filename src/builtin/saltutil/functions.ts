@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { readdir, rm } from 'node:fs/promises';
 import { constants } from 'node:os';
 import { join } from 'node:path';
+import { daemonLockFolder } from '../../config/daemon-lock.js';
 import { jobFolder } from '../../config/job-folder.js';
 import { isWithin } from '../../core/confine.js';
 import { ArgumentError } from '../../core/errors.js';
@@ -54,7 +55,13 @@ function signalAll(verb: string, signal: 'SIGKILL' | 'SIGTERM'): FunctionSpec {
 
 async function clearCache({ opts }: Context): Promise<true> {
   const cachedir = opts.get('cachedir');
-  const kept = [jobFolder(opts), stateLockFolder(opts), opts.get('pki_dir'), opts.get('sock_dir')];
+  const kept = [
+    jobFolder(opts),
+    stateLockFolder(opts),
+    daemonLockFolder(opts),
+    opts.get('pki_dir'),
+    opts.get('sock_dir'),
+  ];
   const empty = async (folder: string): Promise<void> => {
     for (const entry of await readdir(folder, { withFileTypes: true })) {
       const path = join(folder, entry.name);

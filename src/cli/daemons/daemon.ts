@@ -1,11 +1,14 @@
 import { resolve } from 'node:path';
 import type { Opts } from '../../config/opts.js';
+import type { Awaitable } from '../../core/awaitable.js';
 import { SaltError } from '../../core/errors.js';
+import type { Service } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import type { CliCommand } from '../command/command.js';
 import { type FlagTable, UsageError } from '../flags/flags.js';
 import { loadSettings, type SettingsRequest } from '../settings.js';
 import { claimPidFile } from './pid-file.js';
+import { SoleDaemon } from './sole-daemon.js';
 
 const DAEMON_FLAGS = {
   daemon: { short: 'd', summary: 'Run in the background.' },
@@ -20,12 +23,15 @@ export interface Daemon {
   /** A daemon that shares another's config names its own files with these options. */
   readonly files?: SettingsRequest['files'];
   readonly summary: string;
+  /** Returns the folder, if any, that no other daemon of this role may use meanwhile. */
+  readonly ownFolder?: (opts: Opts) => Awaitable<string | undefined>;
   /** The daemon runs until the signal aborts, and calls `ready` once it has started. */
   readonly serve: (opts: Opts, log: Logger, signal: AbortSignal, ready: () => void) => Promise<void>;
 }
 
 /** Returns the command that runs a daemon: its config, log, pid file and user, in the foreground or not. */
-export function daemonCommand({ name, role, files, summary, serve }: Daemon): CliCommand<keyof typeof DAEMON_FLAGS> {
+export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FLAGS> {
+  const { name, role, files, summary, ownFolder, serve } = daemon;
   return {
     name,
     summary,
@@ -38,13 +44,15 @@ export function daemonCommand({ name, role, files, summary, serve }: Daemon): Cl
       const pidFlag = line.text('pid-file');
       const overrides = { user: line.text('user'), pidfile: pidFlag && resolve(pidFlag) };
       const { opts, log, warnings } = await loadSettings(line, { role, files, overrides, ownsLogFile: true });
-      const releasePidFile = claimPidFile(opts.get('pidfile'), name);
+      const releasePidFile = claimPidFile(opts, log, name);
       try {
         // The folders in a shared config hold the other daemon's keys, and stay with it.
         await (await import('../run-as.js')).runAsConfiguredUser(opts, files && []);
         for (const warning of warnings) log.warn(warning);
         logStrayFailures(log);
-        await serve(opts, log, signal, () => background?.reportStarted());
+        const service: Service = (stop) => serve(opts, log, stop, () => background?.reportStarted());
+        const folder = await ownFolder?.(opts);
+        await (folder ? new SoleDaemon(opts, log, folder).run(signal, service) : service(signal));
         return 0;
       } catch (error) {
         if (!(error instanceof SaltError)) throw error;

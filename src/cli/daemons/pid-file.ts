@@ -1,19 +1,28 @@
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { SaltError } from '../../core/errors.js';
-import { commandLineOf } from '../../core/live-process.js';
+import type { Opts } from '../../config/opts.js';
+import { errorCode, SaltError } from '../../core/errors.js';
+import { commandLineOf, userOf } from '../../core/live-process.js';
+import type { Logger } from '../../core/logger.js';
 
 /** Writes this process's ID, unless the file names a daemon that still runs. Returns the function that removes it. */
-export function claimPidFile(path: string, daemon: string): () => void {
+export function claimPidFile(opts: Opts, log: Logger, daemon: string): () => void {
+  const path = opts.get('pidfile');
   const holder = Number(readIfPossible(path));
   // The file holds only a number, which after a crash may belong to something else, so the command line decides.
-  if (holder !== process.pid && commandLineOf(holder).includes(daemon)) {
+  if (holder !== process.pid && commandLineOf(holder).includes(daemon) && mayRunDaemon(userOf(holder), opts)) {
     throw new SaltError(`An instance is already running as process ${holder}, according to ${path}.`);
   }
   mkdirSync(dirname(path), { recursive: true });
   // The file is made afresh, so that a link left in its place is not followed.
   rmSync(path, { force: true });
-  writeFileSync(path, String(process.pid), { flag: 'wx', mode: 0o644 });
+  try {
+    writeFileSync(path, String(process.pid), { flag: 'wx', mode: 0o644 });
+  } catch (error) {
+    if (errorCode(error) !== 'ENOSPC') throw error;
+    rmSync(path, { force: true });
+    log.warn(`There is no pid file, as the disk that holds ${path} is full.`);
+  }
   return () => {
     try {
       if (readIfPossible(path) === String(process.pid)) rmSync(path);
@@ -21,6 +30,13 @@ export function claimPidFile(path: string, daemon: string): () => void {
       // After changing user we may no longer be allowed to. The next start sees that the file is stale.
     }
   };
+}
+
+/** Anyone can give a process a daemon's name. The daemon's own user is the owner of its keys. */
+function mayRunDaemon(uid: number | undefined, opts: Opts): boolean {
+  return (
+    uid === 0 || uid === process.getuid?.() || uid === statSync(opts.get('pki_dir'), { throwIfNoEntry: false })?.uid
+  );
 }
 
 function readIfPossible(path: string): string | undefined {

@@ -1,17 +1,29 @@
+import { existsSync, realpathSync } from 'node:fs';
+import { dirname } from 'node:path';
+import type { Opts } from '../../config/opts.js';
 import { type CommonFlag, printError, runCommand } from '../command/command.js';
 import { type CommandLine, UsageError } from '../flags/flags.js';
 import { loadSettings } from '../settings.js';
 import { daemonCommand } from './daemon.js';
 import { claimPidFile } from './pid-file.js';
+import { SoleDaemon } from './sole-daemon.js';
+
+/** The store's file may be a link to another folder. */
+async function sqliteFolder(opts: Opts): Promise<string> {
+  const path = (await import('../../store/sqlite/open.js')).sqlitePath(opts.get('cachedir'));
+  return dirname(existsSync(path) ? realpathSync(path) : path);
+}
 
 async function copyToPostgres(line: CommandLine<CommonFlag>, signal: AbortSignal): Promise<number> {
   if (line.words.length > 0) throw new UsageError("--copy-to-postgres takes no argument: it reads 'store_url'.");
-  const { opts } = await loadSettings(line, { role: 'master' });
+  const { opts, log } = await loadSettings(line, { role: 'master' });
   // A running master would go on changing its store.
-  const releasePidFile = claimPidFile(opts.get('pidfile'), 'salt-master');
+  const releasePidFile = claimPidFile(opts, log, 'salt-master');
   await (await import('../run-as.js')).runOnceAsUser(opts);
   const { copyToCluster } = await import('../../master/cluster/copy.js');
-  const { report, conflicts } = await copyToCluster(opts, signal).finally(releasePidFile);
+  const { report, conflicts } = await new SoleDaemon(opts, log, await sqliteFolder(opts))
+    .run(signal, (stop) => copyToCluster(opts, stop))
+    .finally(releasePidFile);
   process.stdout.write(`${report.join('\n')}\n`);
   for (const id of conflicts) printError(`The key of ${id} was left out: PostgreSQL has another, or in another state.`);
   return conflicts.length > 0 ? 1 : 0;
@@ -22,6 +34,7 @@ function saltMaster(): Promise<void> {
     name: 'salt-master',
     role: 'master',
     summary: 'Serve minions their jobs, files and pillar, and keep their results.',
+    ownFolder: (opts) => (opts.get('store_url') ? undefined : sqliteFolder(opts)),
     serve: async (...args) => (await import('../../master/master.js')).runMaster(...args),
   });
   return runCommand({

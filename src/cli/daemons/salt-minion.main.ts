@@ -6,6 +6,7 @@ void runCommand(
     name: 'salt-minion',
     role: 'minion',
     summary: 'Connect to a master and run the jobs that it sends.',
+    ownFolder: (opts) => opts.get('cachedir'),
     serve: async (...args) => (await import('../../minion/minion.js')).runMinion(...args),
   }),
 );
