@@ -7,7 +7,7 @@ import { SmallDisk } from '../support/small-disk.js';
 const TROUBLES = {
   'out of blocks': { cause: (disk: SmallDisk) => disk.fill(), said: 'is full (ENOSPC)' },
   'out of inodes': { cause: (disk: SmallDisk) => disk.useUpInodes(), said: 'has no free inodes (ENOSPC)' },
-  'read-only': { cause: (disk: SmallDisk) => disk.remount('ro'), said: 'is read-only (EROFS)' },
+  'read-only': { cause: (disk: SmallDisk) => disk.makeReadOnly(), said: 'is read-only (EROFS)' },
 };
 
 /** A minion whose cache, sockets, pid file, log and temporary folder are all on one small disk. */
@@ -17,7 +17,7 @@ async function minionOnSmallDisk(states = {}) {
   const master = await (await fleet.master()).start();
   const paths = { cachedir: 'cache', sock_dir: 'sock', pidfile: 'run/pid', log_file: 'log' };
   const config = Object.fromEntries(Object.entries(paths).map(([option, name]) => [option, join(disk.path, name)]));
-  const minion = fleet.minion(master, 'web1', config);
+  const minion = fleet.minion(master, 'web1', { ...config, root_dir: '/' });
   const start = async () => {
     await minion.start({ TMPDIR: disk.path });
     await master.untilAnswering('web1');
@@ -97,3 +97,26 @@ test('an SLS from the master frees the disk', async () => {
   await master.run('salt', 'web1', 'state.apply', 'free', `pillar={path: ${disk.filler}}`);
   expect(existsSync(disk.filler)).toBe(false);
 });
+
+for (const trouble of ['out of blocks', 'out of inodes'] as const) {
+  test(`with a disk that is ${trouble}, a job runs once and its result outlives a crash`, async () => {
+    const { fleet, disk, master, minion, start } = await minionOnSmallDisk();
+    await start();
+    await minion.kill('SIGTERM');
+    TROUBLES[trouble].cause(disk);
+    await start();
+    const [runs, go] = [join(fleet.dir, 'runs'), join(fleet.dir, 'go')];
+    const command = `echo ran >>${runs}; until test -e ${go}; do sleep 0.05; done; seq 15000`;
+    const jid = await startJob(master, 'cmd.run', command);
+    await until(() => existsSync(runs));
+    await master.kill();
+    writeFileSync(go, '');
+    await until(() => existsSync(join(disk.path, 'cache/saltpan-jobs/outbox', jid)));
+    await minion.kill();
+    await master.start();
+    await start();
+    expect((await resultOf(master, jid)).split('\n')).toHaveLength(15_000);
+    expect(readFileSync(runs, 'utf8')).toBe('ran\n');
+    expect(readFileSync(join(disk.path, 'cache/saltpan-jobs/journal'), 'utf8')).toContain(jid);
+  });
+}

@@ -10,7 +10,7 @@ export class SmallDisk {
 
   constructor() {
     sh(`mount -t tmpfs -o size=8m,nr_inodes=500,mode=755 small ${this.path}`);
-    onTestFinished(() => void sh(`umount --lazy ${this.path}; rmdir ${this.path}`));
+    onTestFinished(() => void sh(`while umount --lazy ${this.path}; do :; done; rmdir ${this.path}`));
   }
 
   /** Takes all blocks but this many bytes. */
@@ -22,13 +22,12 @@ export class SmallDisk {
     sh(`mkdir -p ${this.filler}; for n in $(seq 500); do : >${this.filler}/$n || true; done`);
   }
 
-  /** As after an error of the disk, this works although files are open for writing. */
-  remount(mode: 'ro' | 'rw') {
-    sh(`mount -o remount,${mode} ${this.path}`);
+  /** The kernel refuses to remount a disk that has files open for writing, so a read-only view is laid over it. */
+  makeReadOnly() {
+    sh(`mount --bind -o ro ${this.path} ${this.path}`);
   }
 
   restore() {
-    this.remount('rw');
-    sh(`rm -rf ${this.filler}`);
+    sh(`test -w ${this.path} || umount --lazy ${this.path}; rm -rf ${this.filler}`);
   }
 }

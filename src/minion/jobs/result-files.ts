@@ -5,9 +5,11 @@ import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { syncFolder, temporaryBeside, writeAtomic } from '../../core/atomic-write.js';
 import { undefinedIfMissing } from '../../core/errors.js';
+import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
 import { CodecError, MAX_ITEMS, pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
 import { failureOf, unsendable } from './job.js';
+import { ResultReserve } from './result-reserve.js';
 
 const FORMAT_VERSION = 1;
 const MIB = 1024 * 1024;
@@ -27,9 +29,11 @@ export interface Result {
 export class ResultFiles {
   readonly #folder: string;
   readonly #largestBytes: number;
+  readonly #reserve: ResultReserve;
 
   constructor(opts: Opts) {
     this.#folder = join(jobFolder(opts), 'outbox');
+    this.#reserve = new ResultReserve(join(jobFolder(opts), 'reserve'));
     this.#largestBytes = opts.get('max_message_size') * MIB - ENVELOPE_BYTES;
   }
 
@@ -51,7 +55,11 @@ export class ResultFiles {
 
   async write(jid: string, encoded: Buffer): Promise<void> {
     await mkdir(this.#folder, { recursive: true, mode: 0o700 });
-    await writeAtomic(join(this.#folder, jid), encoded, { mode: 0o600, durable: true });
+    const path = join(this.#folder, jid);
+    await writeAtomic(path, encoded, { mode: 0o600, durable: true }).catch((error: unknown) => {
+      if (!isNoRoom(error) || !this.#reserve.write(path, encoded)) throw error;
+      return this.flush(jid);
+    });
   }
 
   /** Writes the file so that it outlives any process. After `flush` it outlives a power cut too. */
@@ -64,7 +72,7 @@ export class ResultFiles {
       renameSync(draft, path);
     } catch (error) {
       rmSync(draft, { force: true });
-      throw error;
+      if (!isNoRoom(error) || !this.#reserve.write(path, encoded)) throw locateNoRoom(error, path);
     }
   }
 
@@ -78,8 +86,9 @@ export class ResultFiles {
     return readFile(join(this.#folder, jid)).catch(undefinedIfMissing);
   }
 
-  remove(jid: string): Promise<void> {
-    return rm(join(this.#folder, jid), { force: true });
+  async remove(jid: string): Promise<void> {
+    await rm(join(this.#folder, jid), { force: true });
+    this.#reserve.refill();
   }
 
   /** Moves a file that cannot be read out of the way, and returns its new path. */
@@ -91,6 +100,7 @@ export class ResultFiles {
 
   /** Lists the jobs that have a file, oldest first, and clears away what a crash left half written. */
   async list(): Promise<string[]> {
+    this.#reserve.refill();
     const names = (await readdir(this.#folder).catch(undefinedIfMissing)) ?? [];
     for (const name of names.filter((one) => one.endsWith('.tmp') && one.startsWith('.'))) {
       const stats = await stat(join(this.#folder, name)).catch(undefinedIfMissing);
