@@ -7,7 +7,7 @@ import { CodecError } from '../protocol/codec.js';
 import { newNonce } from '../protocol/crypto/cipher.js';
 import {
   type Acknowledgement,
-  KEPT_FIELD,
+  NOT_RUN,
   OWN_JOB_FIELD,
   PRESENCE_TOPIC_PREFIX,
   readAcknowledgement,
@@ -28,7 +28,7 @@ import { Puller } from './link/puller.js';
 
 /** This many publishes may wait for a sign-in or the first pillar. Further ones are dropped, with a warning. */
 const MAX_WAITING_PUBLISHES = 1000;
-const TOO_LATE = 'The job was not run: it reached the minion after its timeout.';
+const TOO_LATE = `${NOT_RUN}it reached the minion after its timeout.`;
 
 interface Received {
   readonly envelope: Value;
@@ -81,8 +81,9 @@ export class MasterSession implements JobSource {
       // The first pillar can outlast a job's timeout. Our master hands over, on the next pull, what is still wanted.
       if (!serving && this.channel.extended) return;
       const arrival = this.#puller?.arrivalNow();
-      if (!envelopes.offer({ envelope, arrival }))
-        host.log.warn('Dropped a publish, because too many are waiting to be read.');
+      if (envelopes.offer({ envelope, arrival })) return;
+      host.log.warn('Dropped a publish, because too many are waiting to be read.');
+      this.pull();
     };
     try {
       await this.channel.signIn();
@@ -104,6 +105,10 @@ export class MasterSession implements JobSource {
       this.channel.disconnect();
       throw error;
     }
+  }
+
+  pull(): void {
+    this.#puller?.wake();
   }
 
   /** Another master has served since this one did, so pillar, the start events and the mine are due again. */
@@ -191,11 +196,11 @@ export class MasterSession implements JobSource {
   /** Later publishes wait for this, so that a `find_job` never overtakes the job that it asks about. */
   async #takePublish(load: Dict, arrival: Received['arrival'], puller: Puller, signal: AbortSignal): Promise<void> {
     const { dispatcher } = this.setup;
-    const kept = load.get(KEPT_FIELD) === true && this.channel.extended;
-    if (!kept && arrival && arrivedInTime(load, arrival)) return void dispatcher.offer(load, this);
+    const pulled = this.channel.extended && dispatcher.mustBePulled(load);
+    if (!pulled && arrival && arrivedInTime(load, arrival)) return void dispatcher.offer(load, this);
     // The next steps may ask the master, which is worth doing only for a job that is for this minion.
     if (!dispatcher.matches(load, this)) return;
-    if (kept) puller.wake();
+    if (pulled) puller.wake();
     else if (await puller.isInTime(load, signal)) dispatcher.offer(load, this);
     else if (load.get('fun') !== 'saltutil.find_job') dispatcher.offer(load, this, TOO_LATE);
   }

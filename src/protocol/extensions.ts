@@ -88,6 +88,12 @@ export const LIVE_FIELD = 'saltpan_live';
 /** This marks a `_return` that stands in for a job that a crash cut short. It has a non-zero `retcode` and says why. */
 export const INTERRUPTED_FIELD = 'interrupted';
 
+/** The failure that stands for a job that our minion turned away starts with these words, by which the master knows it. */
+export const NOT_RUN = 'The job was not run: ';
+
+/** The jobs of reactions are recorded under this user. Our minion makes a burst of them wait instead of refusing it. */
+export const REACTOR_USER = 'Reactor';
+
 /**
  * The reply to our minion's `_return`.
  * - `stored`: it is on the master's disk, from this request or an earlier one.

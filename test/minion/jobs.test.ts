@@ -2,7 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { bundlePath } from '../../src/core/bundle.js';
 import { startOf } from '../../src/core/live-process.js';
 import { callThroughMaster } from '../../src/minion/caller.js';
@@ -257,14 +257,6 @@ describe('the journal', () => {
     master.publish('test.ping', [], { jid });
     await master.run('test.ping');
     expect(master.sent('_return').filter((load) => load.jid === jid)).toHaveLength(1);
-  });
-
-  test('when it cannot be written, a kept job is refused and others still run', async () => {
-    const master = await started();
-    const failing = vi.spyOn(Journal.prototype, 'begin').mockRejectedValue(new Error('no space left on device'));
-    onTestFinished(() => failing.mockRestore());
-    expect((await master.run('test.ping', [], { saltpan_kept: true })).return).toMatch(/not run.*no space left/);
-    expect((await master.run('test.ping')).return).toBe(true);
   });
 
   test('it stays bounded, and never forgets an unfinished job', async () => {

@@ -27,6 +27,8 @@ export class ScriptedMaster {
   sessionKey = newKeyString();
   pillar = {};
   signIns = 0;
+  /** With a list here it is our master, and hands over these jobs at each pull. */
+  offered: object[] | undefined;
   /** The sealed loads that it has been sent, as plain data. */
   readonly requests = [];
   readonly log: string[] = [];
@@ -118,6 +120,7 @@ export class ScriptedMaster {
       aes,
       session,
       sig,
+      saltpan: this.offered && 1,
       ...changes,
     });
   }
@@ -162,6 +165,9 @@ export class ScriptedMaster {
     this.requests.push(toPlain(load));
     const scripted = this.onRequest(load);
     if (scripted !== undefined) return scripted;
+    if (this.offered && load.get('cmd') === '_saltpan_pull')
+      return this.sealedReply(load, toDict({ heard: true, clock: 0, jobs: load.get('starting') ? [] : this.offered }));
+    if (this.offered && load.get('cmd') === '_return') return this.sealedReply(load, dict({ outcome: 'stored' }));
     return load.get('cmd') === '_pillar' ? this.pillarReply(load.get('nonce')) : this.sealedReply(load, null);
   }
 }

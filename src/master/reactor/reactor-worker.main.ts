@@ -1,11 +1,12 @@
 import { connectToMaster } from '../../client/connect.js';
 import type { Context } from '../../plugin/context.js';
 import { pack, unpack } from '../../protocol/codec.js';
+import { REACTOR_USER } from '../../protocol/extensions.js';
 import { type Host, runnerContext } from '../../runtime/local.js';
 import { type Dict, deepCopy } from '../../value/value.js';
 import { serveRenders } from '../pools/thread-host.js';
 import { renderReactions } from './render.js';
-import { REACTOR_USER, type ReactorTask } from './task.js';
+import type { ReactorTask } from './task.js';
 
 /** Grains are too slow to load for each event. */
 function createGrainsCache(): { grains?: Dict } {

@@ -7,6 +7,7 @@ import { type Service, untilAborted } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import type { BusEvent, EventBus } from '../../protocol/events/bus.js';
+import { REACTOR_USER } from '../../protocol/extensions.js';
 import { MASTER_CALL } from '../../protocol/operator/messages.js';
 import { fnmatch } from '../../value/glob.js';
 import { traverse } from '../../value/lookup.js';
@@ -19,7 +20,7 @@ import { Semaphore } from '../pools/semaphore.js';
 import { standalone, Threads } from '../pools/threads.js';
 import type { Runs } from '../runners/runs.js';
 import { type ReactorEntry, reactorTable } from './table.js';
-import { REACTOR_USER, type ReactorTask } from './task.js';
+import type { ReactorTask } from './task.js';
 
 const IDLE_MS = 60_000;
 /** The events that wait for one file may take this many bytes. */

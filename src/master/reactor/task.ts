@@ -1,6 +1,3 @@
-/** The jobs of reactions are recorded under this user. */
-export const REACTOR_USER = 'Reactor';
-
 /** One event for one entry of the `reactor` option, as it crosses to a thread. */
 export interface ReactorTask {
   readonly location: string;

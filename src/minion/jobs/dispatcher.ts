@@ -1,9 +1,9 @@
 import { loadGrains } from '../../builtin/grains/core/load.js';
 import { messageOf, SaltError } from '../../core/errors.js';
-import { JidSource } from '../../core/jid.js';
+import { JID_SLOTS, JidSource } from '../../core/jid.js';
 import { compileTarget } from '../../languages/target/match.js';
 import type { AskDaemon, Context, DaemonQuestion } from '../../plugin/context.js';
-import { DEADLINE_FIELD, KEPT_FIELD, OWN_JOB_FIELD } from '../../protocol/extensions.js';
+import { DEADLINE_FIELD, KEPT_FIELD, NOT_RUN, OWN_JOB_FIELD } from '../../protocol/extensions.js';
 import type { Host } from '../../runtime/local.js';
 import { controlsJobs, placeOfJob } from '../../runtime/placement.js';
 import type { FunctionCall } from '../../runtime/run-function.js';
@@ -12,19 +12,22 @@ import { type Dict, dict, sequenceOf, truthy, type Value } from '../../value/val
 import type { Channel } from '../link/channel.js';
 import { jobContext } from './execute.js';
 import { failureOf, type Job, readJob } from './job.js';
+import { JobLimit, MAX_UNFINISHED, OVER_THE_LIMIT } from './job-limit.js';
 import { JobRunner } from './job-runner.js';
 import type { Beginning, Journal } from './journal.js';
 import type { Outbox } from './outbox.js';
 import type { RunningJob } from './running.js';
 
-/** Past this many jobs that are running or whose result is not acknowledged, only those that find or end jobs start. */
-const MAX_UNFINISHED = 1000;
+/** A job that could not be recorded is asked for again after this long. */
+const RETRY_MS = 5000;
 
 /** The master that a job came from. */
 export interface JobSource {
   readonly channel: Channel;
   readonly pillar: Dict;
   refreshPillar(signal: AbortSignal): Promise<void>;
+  /** Asks our own master for the jobs that it still has for this minion. */
+  pull(): void;
 }
 
 interface OwnJob extends FunctionCall {
@@ -43,6 +46,8 @@ export class Dispatcher {
   /** The last daemon accepted these jobs, and stopped before they started. */
   readonly #inherited = new Map<string, RunningJob>();
   readonly #jids = new JidSource();
+  readonly #limit = new JobLimit();
+  readonly #retries = new Map<JobSource, NodeJS.Timeout>();
   #closed = false;
 
   constructor(
@@ -53,6 +58,9 @@ export class Dispatcher {
     private readonly answer: Answer,
   ) {
     this.runner = new JobRunner(host, outbox);
+    journal.onFinish = (jid) => this.#limit.release(jid);
+    // Masters take the low slots, so a job of theirs in the same millisecond has another ID.
+    this.#jids.slot = JID_SLOTS - 1;
   }
 
   /** Accounts for the jobs that the daemon before this one left without a result. */
@@ -68,7 +76,20 @@ export class Dispatcher {
       // The minion's own jobs, such as scheduled ones, are not in the journal.
       else if (job.owed && !this.journal.has(jid)) recover(jid, job.master ?? '', job.load);
     }
-    for (const [jid, { master, fun, user }] of this.journal.unfinished) recover(jid, master, dict({ jid, fun, user }));
+    for (const [jid, { master, fun, user, refusal }] of this.journal.unfinished) {
+      const [load, inherited] = [dict({ jid, fun, user }), this.#inherited.get(jid)];
+      if (refusal !== undefined) {
+        this.#limit.refuse(jid);
+        this.outbox.add(jid, { master, fields: failureOf(load, refusal) });
+      } else if (inherited) {
+        // Waiting jobs resume in the journal's order, since their IDs come from their masters' clocks.
+        this.#inherited.delete(jid);
+        this.#inherited.set(jid, inherited);
+      } else {
+        this.#limit.force(jid);
+        recover(jid, master, load);
+      }
+    }
   }
 
   /** Starts the last daemon's waiting jobs that a master serves, now that its pillar has arrived. */
@@ -78,8 +99,14 @@ export class Dispatcher {
       this.#inherited.delete(jid);
       const job = readJob(load);
       const answered = this.outbox.has(jid) || (this.journal.has(jid) && !this.journal.unfinished.has(jid));
-      if (job && !answered) void this.#launch(job, source, owed);
-      else this.runner.running.remove(jid);
+      if (!job || answered) {
+        this.runner.running.remove(jid);
+        continue;
+      }
+      // A job that was accepted once is not refused now.
+      const admission = this.journal.has(jid) ? this.#limit.admit(job) : 'now';
+      if (admission === 'full') this.#limit.force(jid);
+      void this.#launch(job, source, owed, admission instanceof Promise ? admission : undefined);
     }
   }
 
@@ -101,6 +128,11 @@ export class Dispatcher {
     }
   }
 
+  /** Says whether only a pull can show that this job is due: it is a kept one, or it may have run already. */
+  mustBePulled(load: Dict): boolean {
+    return isKept(load) || this.journal.mayHaveForgotten(str(load.get('jid') ?? null));
+  }
+
   /**
    * Starts the job if it is for this minion and is new, or returns `objection` as its failure.
    * The answer says whether the master will get a result for it.
@@ -112,16 +144,21 @@ export class Dispatcher {
     if (!job || this.#closed) return false;
     if (this.journal.has(job.jid)) return this.journal.unfinished.has(job.jid);
     if (!this.matches(load, source)) return false;
-    if (this.journal.unfinished.size < MAX_UNFINISHED || job.calls.every(controlsJobs)) {
-      void this.#start(job, source, objection);
-    } else this.#refuse(job, source);
+    const refusal = objection ?? unsupportedIn(load);
+    // The master hands over one kept job at a time, so those are bounded without the limit.
+    const exempt = isKept(load) || job.calls.every(controlsJobs);
+    const admission = refusal !== undefined ? 'full' : exempt ? this.#limit.force(job.jid) : this.#limit.admit(job);
+    if (admission === 'full') void this.#refuse(job, source, refusal ?? OVER_THE_LIMIT);
+    else void this.#start(job, source, admission === 'now' ? undefined : admission);
     return true;
   }
 
   /** Runs a function of the minion's own accord. It is not journalled, and never rejects. */
   async runOwn({ fun, arg, reported, fields = dict() }: OwnJob, source: JobSource): Promise<void> {
     if (this.#closed) return;
-    const jid = this.#jids.next();
+    let jid = this.#jids.next();
+    // The clock may have been set back since the last daemon ran.
+    while (this.journal.has(jid) || this.outbox.has(jid)) jid = this.#jids.next();
     const load = dict({ jid, fun, arg: [...arg], [OWN_JOB_FIELD]: jid }).update(fields);
     const owed = reported && this.outbox.count < MAX_UNFINISHED;
     if (reported && !owed)
@@ -140,30 +177,28 @@ export class Dispatcher {
 
   close(): Promise<void> {
     this.#closed = true;
+    for (const timer of this.#retries.values()) clearTimeout(timer);
     return this.runner.close();
   }
 
-  async #start(job: Job, source: JobSource, objection: string | undefined): Promise<void> {
+  async #start(job: Job, source: JobSource, turn: Promise<void> | undefined): Promise<void> {
     const { jid, load, calls } = job;
     const { channel } = source;
-    const master = channel.master.name;
     const log = this.host.log.child({ jid });
-    const refusal = (await this.#record(job, master)) ?? objection ?? unsupportedIn(load);
-    if (refusal !== undefined) {
-      log.warn(`${refusal} (${jid})`);
-      return this.outbox.add(jid, { master, fields: failureOf(load, refusal) });
-    }
+    // Other jobs run unrecorded, since a job is how an operator frees a full disk.
+    if (!(await this.#record(job, source)) && isKept(load)) return this.#putOff(jid, source);
     log.info(`Starting job ${jid}: ${calls.map(({ fun }) => fun).join(', ')}`);
     if (truthy(load.get('ret'))) log.warn(`Job ${jid} names a returner. Only the master gets its result.`);
     if (truthy(load.get('start_event'))) this.#announce(job, channel);
-    await this.#launch(job, source, true);
+    await this.#launch(job, source, true, turn);
   }
 
-  #launch(job: Job, source: JobSource, owed: boolean): Promise<void> {
+  #launch(job: Job, source: JobSource, owed: boolean, turn?: Promise<void>): Promise<void> {
     return this.runner.run({
       job,
       place: placeOfJob(job.calls, this.host),
       owed,
+      turn,
       channel: source.channel,
       data: () => ({ grains: this.grains, pillar: source.pillar }),
       askDaemon: (signal) => this.#askerFor(source, signal),
@@ -174,41 +209,62 @@ export class Dispatcher {
     return (question, body = dict()) => this.answer(question, body, source, signal);
   }
 
-  /** Records the job in the journal, and returns the reason not to run it, if there is one. */
-  async #record({ jid, load, calls }: Job, master: string): Promise<string | undefined> {
+  /** Returns whether the journal has the job on disk. */
+  async #record({ jid, load, calls }: Job, { channel }: JobSource, refusal?: string): Promise<boolean> {
     const [fun, user] = [load.get('fun'), load.get('user')];
     const beginning: Beginning = {
-      master,
+      master: channel.master.name,
+      refusal,
       fun: typeof fun === 'string' ? fun : calls.map((call) => call.fun),
       user: typeof user === 'string' ? user : undefined,
     };
     try {
       await this.journal.begin(jid, beginning);
+      return true;
     } catch (error) {
       this.host.log.child({ jid }).error(`Cannot record job ${jid} in the journal`, error);
-      // Other jobs still run, since a job is how an operator frees a full disk. A kept job would be offered again.
-      if (load.get(KEPT_FIELD) === true)
-        return `The job was not run: the minion cannot record it (${messageOf(error)}).`;
+      return false;
     }
-    return undefined;
   }
 
-  /** The answer goes past the outbox, which is what is full. */
-  #refuse({ jid, load }: Job, { channel }: JobSource): void {
-    const message = `The job was not run: the minion has ${MAX_UNFINISHED} jobs running or not yet delivered.`;
-    this.host.log.child({ jid }).warn(`${message} (${jid})`);
-    this.#tell(channel, '_return', failureOf(load, message));
+  /** A refusal is journalled like a result, as the master may offer the job again until it has stored that. */
+  async #refuse(job: Job, source: JobSource, refusal: string): Promise<void> {
+    const { jid, load } = job;
+    const { channel } = source;
+    const log = this.host.log.child({ jid });
+    if (!this.#limit.refuse(jid)) {
+      log.warn(`Job ${jid} gets no answer for now, as too many refusals wait for the master.`);
+      return this.#pullLater(source);
+    }
+    // The next daemon would have room for the job, and nothing to tell it of this refusal.
+    if (!(await this.#record(job, source, refusal)) && refusal === OVER_THE_LIMIT && channel.extended)
+      return this.#putOff(jid, source);
+    log.warn(`${refusal} (${jid})`);
+    this.outbox.add(jid, { master: channel.master.name, fields: failureOf(load, refusal) });
+  }
+
+  /** Leaves the job with the master, which offers it again for as long as it is wanted. */
+  #putOff(jid: string, source: JobSource): void {
+    this.journal.withdraw(jid);
+    this.#pullLater(source);
+  }
+
+  #pullLater(source: JobSource): void {
+    if (this.#closed || this.#retries.has(source)) return;
+    const pull = (): void => {
+      this.#retries.delete(source);
+      source.pull();
+    };
+    this.#retries.set(source, setTimeout(pull, RETRY_MS));
   }
 
   #announce({ jid, load }: Job, channel: Channel): void {
     const id = this.host.opts.get('id');
     const fields = ['jid', 'fun', 'tgt', 'tgt_type', 'user', 'master_id', 'metadata'];
     const data = dict({ id }).update([...load].filter(([field]) => fields.includes(str(field))));
-    this.#tell(channel, '_minion_event', dict({ tag: `salt/job/${jid}/start/${id}`, data, pretag: null }));
-  }
-
-  #tell(channel: Channel, command: string, fields: Dict): void {
-    channel.attempt(command, fields).catch((error) => this.host.log.debug(`${command} failed: ${messageOf(error)}`));
+    channel
+      .attempt('_minion_event', dict({ tag: `salt/job/${jid}/start/${id}`, data, pretag: null }))
+      .catch((error) => this.host.log.debug(`_minion_event failed: ${messageOf(error)}`));
   }
 
   async refreshGrains(): Promise<void> {
@@ -216,10 +272,14 @@ export class Dispatcher {
   }
 }
 
+function isKept(load: Dict): boolean {
+  return load.get(KEPT_FIELD) === true;
+}
+
 /** An executor changes who runs a job, or when, so running the job without it would be wrong. */
 function unsupportedIn(load: Dict): string | undefined {
   const given = load.get('module_executors');
   const executors = sequenceOf(given) ?? (given ? [given] : []);
   const other = executors.find((name) => name !== 'direct_call');
-  return other === undefined ? undefined : `The job was not run: the executor '${str(other)}' is not supported.`;
+  return other === undefined ? undefined : `${NOT_RUN}the executor '${str(other)}' is not supported.`;
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { jobFolder } from '../../config/job-folder.js';
 import { messageOf, SaltError } from '../../core/errors.js';
-import { onAbort } from '../../core/lifecycle.js';
+import { onAbort, untilAborted } from '../../core/lifecycle.js';
 import { hasChildren } from '../../core/live-process.js';
 import { Signalled } from '../../core/process.js';
 import { asBuffer } from '../../core/text.js';
@@ -39,6 +39,8 @@ export interface Launch {
   /** The minion's own chores are not owed a result, as nobody waits for them. */
   readonly owed: boolean;
   readonly channel: Channel;
+  /** The job waits in the daemon until this resolves. */
+  readonly turn?: Promise<void>;
   /** A job that has waited gets the grains and pillar of the time when it starts. */
   readonly data: () => { readonly grains: Dict; readonly pillar: Dict };
   readonly askDaemon: (signal: AbortSignal) => AskDaemon;
@@ -135,6 +137,7 @@ export class JobRunner {
     const { signal } = controller;
     this.#controllers.set(jid, controller);
     try {
+      if (launch.turn) await this.#waitForTurn(launch, signal);
       await (launch.place === 'daemon' ? this.#runHere(launch, signal) : this.#runInProcess(launch, signal));
     } catch (thrown) {
       const error = signal.aborted ? signal.reason : thrown;
@@ -146,6 +149,19 @@ export class JobRunner {
     this.#controllers.delete(jid);
     this.#inProcess.delete(jid);
     this.running.remove(jid);
+  }
+
+  async #waitForTurn({ job, channel, owed, turn }: Launch, signal: AbortSignal): Promise<void> {
+    this.running.add(job.jid, {
+      load: job.load,
+      pid: process.pid,
+      stage: 'waiting',
+      master: channel.master.name,
+      owed,
+    });
+    if (this.#closed) throw this.#stopping;
+    await Promise.race([turn, untilAborted(signal)]);
+    signal.throwIfAborted();
   }
 
   #report({ job, channel, owed }: Launch, fields: Dict): void {

@@ -1,30 +1,40 @@
 import { type FileHandle, mkdir, open, readFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
-import { writeAtomic } from '../../core/atomic-write.js';
+import { syncFolder, writeAtomic } from '../../core/atomic-write.js';
 import { SaltError, undefinedIfMissing } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 
 const FORMAT_VERSION = 1;
 /** The journal remembers at least this many finished jobs. */
 export const REMEMBERED_JOBS = 5000;
+/** A second copy of a job may be on its way for this long after the job has finished. */
+const IN_TRANSIT_MS = 600_000;
+/** The file ends in up to this many spaces, and at least half as many, so that lines can be added on a full disk. */
+const RESERVE_BYTES = 256 * 1024;
 
 /** These facts are enough to report a job as interrupted. Its arguments may be secret, and are left out. */
 export interface Beginning {
   readonly master: string;
   readonly fun: string | string[];
   readonly user?: string;
+  /** A job that was turned away has here the failure that stands for its result. */
+  readonly refusal?: string;
 }
 
 type Line = { readonly version: number } | ({ readonly begin: string } & Beginning) | { readonly end: string };
 
 /** Records which jobs this minion has begun, and which still owe their master a result, as a JSON object a line. */
 export class Journal {
+  onFinish: (jid: string) => void = () => {};
   readonly #unfinished = new Map<string, Beginning>();
-  /** The oldest job comes first. */
-  readonly #finished = new Set<string>();
-  #file: FileHandle | undefined;
+  /** The oldest job comes first. Each that a master sent to this daemon has the time when it finished. */
+  readonly #finished = new Map<string, number | undefined>();
+  /** The highest ID of the jobs that were forgotten soon after they finished, and until when that matters. */
+  #forgotten = { jid: '', until: 0 };
+  /** The file's lines stop at `end`, and its reserve at `size`. */
+  #file: { readonly handle: FileHandle; end: number; size: number } | undefined;
   #linesAppended = 0;
   #batch: { readonly lines: Line[]; readonly written: Promise<void> } | undefined;
   #lastWrite: Promise<void> = Promise.resolve();
@@ -39,9 +49,13 @@ export class Journal {
     await mkdir(jobFolder(opts), { recursive: true, mode: 0o700 });
     const journal = new Journal(join(jobFolder(opts), 'journal'), log);
     const text = (await readFile(journal.path, 'utf8').catch(undefinedIfMissing)) ?? '';
-    for (const line of text.split('\n')) journal.#replay(line);
+    const lines = text.slice(0, text.lastIndexOf('\n') + 1);
+    for (const line of text.split('\n')) journal.#replay(line.trim());
     // A full disk must not keep the minion down: it is how the operator frees space.
-    await journal.#rewrite().catch((error) => log.error(`Cannot write ${journal.path}`, error));
+    await journal
+      .#rewrite()
+      .catch((error) => (lines ? journal.#openAfter(lines) : Promise.reject(error)))
+      .catch((error) => log.error(`Cannot write ${journal.path}`, error));
     return journal;
   }
 
@@ -53,30 +67,46 @@ export class Journal {
     return this.#unfinished.has(jid) || this.#finished.has(jid);
   }
 
+  /** Says whether a flood may have pushed this job out of the journal while a second copy of it was on its way. */
+  mayHaveForgotten(jid: string): boolean {
+    return jid <= this.#forgotten.jid && performance.now() < this.#forgotten.until && !this.has(jid);
+  }
+
   /** The job is known at once. The promise resolves when that would survive a power cut. */
   begin(jid: string, beginning: Beginning): Promise<void> {
     this.#unfinished.set(jid, beginning);
     return this.#append({ begin: jid, ...beginning });
   }
 
+  /** Forgets a job whose beginning could not be written, and that was neither run nor answered. */
+  withdraw(jid: string): void {
+    this.#unfinished.delete(jid);
+    this.onFinish(jid);
+  }
+
   /** Records that the master has the job's result. */
   async finish(jid: string): Promise<void> {
-    this.#markFinished(jid);
+    this.#markFinished(jid, this.#unfinished.has(jid) ? performance.now() : undefined);
+    this.onFinish(jid);
     await this.#append({ end: jid }).catch((error) => this.log.error(`Cannot write ${this.path}`, error));
   }
 
   async close(): Promise<void> {
     this.#closed = true;
     await this.#lastWrite;
-    await this.#file?.close();
+    await this.#closeFile();
   }
 
-  #markFinished(jid: string): void {
+  #markFinished(jid: string, at?: number): void {
     this.#unfinished.delete(jid);
-    this.#finished.add(jid);
-    for (const oldest of this.#finished) {
+    this.#finished.set(jid, at);
+    for (const [oldest, finishedAt] of this.#finished) {
       if (this.#finished.size <= REMEMBERED_JOBS) break;
       this.#finished.delete(oldest);
+      if (finishedAt === undefined) continue;
+      const { jid: highest, until } = this.#forgotten;
+      const stays = highest > oldest && performance.now() < until;
+      this.#forgotten = { jid: stays ? highest : oldest, until: finishedAt + IN_TRANSIT_MS };
     }
   }
 
@@ -84,8 +114,10 @@ export class Journal {
     const line = parseLine(text);
     if (!line) return;
     if ('end' in line) this.#markFinished(line.end);
-    else if ('begin' in line) this.#unfinished.set(line.begin, { master: line.master, fun: line.fun, user: line.user });
-    else if (line.version !== FORMAT_VERSION) {
+    else if ('begin' in line) {
+      const { begin, ...beginning } = line;
+      this.#unfinished.set(begin, beginning);
+    } else if (line.version !== FORMAT_VERSION) {
       throw new SaltError(`${this.path} was written by a later release. Use that release, or remove the file.`);
     }
   }
@@ -107,30 +139,66 @@ export class Journal {
   }
 
   async #write(lines: readonly Line[]): Promise<void> {
+    if (this.#file && this.#linesAppended > 2 * REMEMBERED_JOBS) {
+      try {
+        return await this.#rewrite();
+      } catch {
+        // A full disk has no room for a second copy, but the reserve can still take these lines.
+        this.#linesAppended = REMEMBERED_JOBS;
+      }
+    }
     const file = this.#file;
-    if (!file || this.#linesAppended > 2 * REMEMBERED_JOBS) return this.#rewrite();
+    if (!file) return this.#rewrite();
     try {
       this.#linesAppended += lines.length;
-      await file.appendFile(textOf(lines));
-      if (lines.some((line) => 'begin' in line)) await file.datasync();
+      for (let rest = Buffer.from(textOf(lines)); rest.length > 0; ) {
+        const { bytesWritten } = await file.handle.write(rest, 0, rest.length, file.end);
+        file.end += bytesWritten;
+        rest = rest.subarray(bytesWritten);
+      }
+      await this.#reserve();
+      if (lines.some((line) => 'begin' in line)) await file.handle.datasync();
     } catch (error) {
       // Half a line may have been written, so the next write starts the file afresh.
-      this.#linesAppended = Number.POSITIVE_INFINITY;
+      await this.#closeFile();
       throw error;
     }
   }
 
   async #rewrite(): Promise<void> {
-    const lines: Line[] = [
+    const text = textOf([
       { version: FORMAT_VERSION },
-      ...Array.from(this.#finished, (end) => ({ end })),
+      ...Array.from(this.#finished.keys(), (end) => ({ end })),
       ...Array.from(this.#unfinished, ([begin, beginning]) => ({ begin, ...beginning })),
-    ];
-    await writeAtomic(this.path, textOf(lines), { mode: 0o600, durable: true });
-    await this.#file?.close();
-    this.#file = undefined;
-    this.#file = await open(this.path, 'a');
+    ]);
+    await writeAtomic(this.path, text, { mode: 0o600 });
+    await this.#closeFile();
+    await syncFolder(dirname(this.path));
+    await this.#openAfter(text);
     this.#linesAppended = 0;
+  }
+
+  /** Opens the file to add lines after this text, which it starts with. */
+  async #openAfter(text: string): Promise<void> {
+    const handle = await open(this.path, 'r+');
+    this.#file = { handle, end: Buffer.byteLength(text), size: (await handle.stat()).size };
+    await this.#reserve();
+  }
+
+  /** Takes as much of the reserve as the disk has room for. */
+  async #reserve(): Promise<void> {
+    const file = this.#file;
+    if (!file || file.size - file.end >= RESERVE_BYTES / 2) return;
+    const from = Math.max(file.size, file.end);
+    const spaces = Buffer.alloc(file.end + RESERVE_BYTES - from, ' ');
+    const { bytesWritten } = await file.handle.write(spaces, 0, spaces.length, from).catch(() => ({ bytesWritten: 0 }));
+    file.size = from + bytesWritten;
+  }
+
+  async #closeFile(): Promise<void> {
+    const file = this.#file;
+    this.#file = undefined;
+    await file?.handle.close();
   }
 }
 

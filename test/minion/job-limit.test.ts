@@ -1,0 +1,157 @@
+import { readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { JobLimit, MAX_UNFINISHED, OVER_THE_LIMIT } from '../../src/minion/jobs/job-limit.js';
+import { Journal, REMEMBERED_JOBS } from '../../src/minion/jobs/journal.js';
+import { until } from '../support/fleet.js';
+import { writeTree } from '../support/folders.js';
+import { toDict } from '../support/values.js';
+import { ScriptedMaster } from './scripted-master.js';
+
+const job = (jid, changes = {}) => ({ jid, fun: 'test.echo', arg: [jid], tgt: '*', user: 'root', ...changes });
+const folderOf = (master) => join(master.node.root, 'cache/saltpan-jobs');
+const answersTo = (master, jid) => [
+  ...new Set(master.sent('_return').flatMap((load) => (load.jid === jid ? [load.return] : []))),
+];
+
+/** The minion behaves as if it had so many other jobs, until the returned function is called. */
+function occupy(count) {
+  const [admit, others] = [JobLimit.prototype.admit, Array.from({ length: count }, (_, n) => `other${n}`)];
+  let limit: JobLimit;
+  const spy = vi.spyOn(JobLimit.prototype, 'admit').mockImplementation(function (offered) {
+    if (limit !== this) for (const jid of others) this.force(jid);
+    limit = this;
+    return admit.call(this, offered);
+  });
+  onTestFinished(() => spy.mockRestore());
+  return () => {
+    spy.mockRestore();
+    for (const jid of others) limit.release(jid);
+  };
+}
+
+function breakJournal() {
+  const begin = Journal.prototype.begin;
+  const spy = vi.spyOn(Journal.prototype, 'begin').mockImplementation(async function (...args) {
+    await begin.apply(this, args);
+    throw new Error('no space left on device');
+  });
+  onTestFinished(() => spy.mockRestore());
+  return () => spy.mockRestore();
+}
+
+async function ourMaster() {
+  const master = await ScriptedMaster.start();
+  master.offered = [];
+  return Object.assign(master, {
+    minion: await master.joined(),
+    /** Returns once the minion has pulled these jobs, and finished one that came after them. */
+    async handOver(...jobs) {
+      const last = `last${master.requests.length}`;
+      master.offered = [...jobs, job(last, { fun: 'saltutil.find_job' })];
+      master.publish('test.ping', [], { saltpan_kept: true });
+      await master.returnOf(last);
+    },
+  });
+}
+
+test('a job that was refused at the limit does not run when a pull hands it over again', async () => {
+  const master = await ourMaster();
+  const free = occupy(MAX_UNFINISHED);
+  await master.handOver(job('a'));
+  free();
+  await master.handOver(job('a'), job('b'));
+  await Promise.all([master.returnOf('a'), master.returnOf('b')]);
+  expect([answersTo(master, 'a'), answersTo(master, 'b')]).toEqual([[OVER_THE_LIMIT], ['b']]);
+});
+
+test('a refusal that a crash kept from the outbox is sent by the next daemon, which does not run the job', async () => {
+  const master = await ScriptedMaster.start();
+  const line = { begin: 'a', master: 'salt:4506', fun: 'test.echo', refusal: OVER_THE_LIMIT };
+  writeTree(folderOf(master), { journal: `{"version":1}\n${JSON.stringify(line)}\n` });
+  master.offered = [job('a'), job('b')];
+  await master.joined();
+  await Promise.all([master.returnOf('a'), master.returnOf('b')]);
+  expect(answersTo(master, 'a')).toEqual([OVER_THE_LIMIT]);
+});
+
+test('a kept job runs past the limit', async () => {
+  const master = await ourMaster();
+  occupy(MAX_UNFINISHED);
+  await master.handOver(job('a'), job('kept', { saltpan_kept: true }));
+  expect([(await master.returnOf('a')).return, (await master.returnOf('kept')).return]).toEqual([
+    OVER_THE_LIMIT,
+    'kept',
+  ]);
+});
+
+test('without a journal, a kept job and one past the limit get no verdict, and run when they are offered again', async () => {
+  const master = await ourMaster();
+  const [mend, free] = [breakJournal(), occupy(MAX_UNFINISHED)];
+  const jobs = [job('a'), job('kept', { saltpan_kept: true })];
+  await master.handOver(...jobs);
+  free();
+  expect((await master.run('test.ping')).return).toBe(true);
+  expect([answersTo(master, 'a'), answersTo(master, 'kept')]).toEqual([[], []]);
+  mend();
+  await master.handOver(...jobs);
+  expect([(await master.returnOf('a')).return, (await master.returnOf('kept')).return]).toEqual(['a', 'kept']);
+  expect(master.sent('_saltpan_pull').flatMap(({ passed }) => passed)).toEqual([]);
+});
+
+test("reactions wait in order, across a restart, can be ended, and leave room for an operator's job", async () => {
+  const master = await ourMaster();
+  const free = occupy(MAX_UNFINISHED - 10);
+  await master.handOver(...['c', 'killed', 'a', 'b'].map((jid) => job(jid, { user: 'Reactor' })));
+  expect((await master.run('saltutil.find_job', ['c'])).return).toMatchObject({ jid: 'c' });
+  await master.run('saltutil.kill_job', ['killed']);
+  expect((await master.returnOf('killed')).return).toMatch(/signal 9/);
+  expect((await master.run('test.ping')).return).toBe(true);
+  const ran = () => master.sent('_return').filter(({ user, success }) => user === 'Reactor' && success);
+  await master.minion.stop();
+  expect(ran()).toEqual([]);
+  free();
+  await master.joined();
+  await until(() => ran().length === 3);
+  expect(ran().map(({ jid }) => jid)).toEqual(['c', 'a', 'b']);
+});
+
+test('the reactions that wait and the refusals are bounded, and each finished job lets one reaction start', async () => {
+  const limit = new JobLimit();
+  const load = toDict({ user: 'Reactor' });
+  const admissions = Array.from({ length: 10_901 }, (_, n) => limit.admit({ jid: `${n}`, calls: [], load }));
+  expect([admissions.lastIndexOf('now'), admissions.indexOf('full')]).toEqual([899, 10_900]);
+  limit.release('5');
+  expect(await Promise.race([admissions[901].then(() => 901), admissions[900].then(() => 900)])).toBe(900);
+  expect(Array.from({ length: 10_001 }, (_, n) => limit.refuse(`r${n}`)).indexOf(false)).toBe(10_000);
+});
+
+test('a published job that a flood may have pushed out of the journal runs only if the master still offers it', async () => {
+  const master = await ScriptedMaster.start();
+  master.offered = [];
+  const opening = vi.spyOn(Journal, 'open');
+  onTestFinished(() => opening.mockRestore());
+  await master.joined();
+  const journal = await opening.mock.results[0].value;
+  await master.run('test.echo', ['first'], { jid: '100002' });
+  await until(() => journal.unfinished.size === 0);
+  const flood = Array.from({ length: REMEMBERED_JOBS }, (_, n) => `${200_000 + n}`);
+  await Promise.all(flood.flatMap((jid) => [journal.begin(jid, { master: 'm', fun: 'f' }), journal.finish(jid)]));
+  expect(journal.has('100002')).toBe(false);
+  master.offered = [job('100001')];
+  master.publish('test.echo', ['second'], { jid: '100002' });
+  await master.returnOf('100001');
+  await master.run('test.ping', [], { jid: '300000' });
+  expect(answersTo(master, '100002')).toEqual(['first']);
+});
+
+test('the journal takes new lines without growing, so a full disk does not stop it', async () => {
+  const master = await ScriptedMaster.start();
+  const { opts, log } = await master.host();
+  const [journal, path] = [await Journal.open(opts, log), join(folderOf(master), 'journal')];
+  const { size } = statSync(path);
+  await Promise.all(Array.from({ length: 500 }, (_, n) => journal.begin(`job${n}`, { master: 'm', fun: 'f' })));
+  await journal.close();
+  expect(statSync(path).size).toBe(size);
+  expect(JSON.parse(readFileSync(path, 'utf8').trimEnd().split('\n').at(-1)).begin).toBe('job499');
+});
