@@ -11,7 +11,7 @@ const VERSIONS = '/usr/lib/postgresql';
 const NOBODY = 65534;
 export const PASSWORD = 'pa/ss@w0rd-of-the-tests';
 
-function program(name: string) {
+export function program(name: string) {
   const [newest] = (existsSync(VERSIONS) ? readdirSync(VERSIONS) : [])
     .filter((version) => existsSync(join(VERSIONS, version, 'bin/initdb')))
     .sort((a, b) => Number(b) - Number(a));
@@ -73,6 +73,7 @@ export function postgresServer(prepare: (run: Run) => string[] = () => []) {
     folder,
     create,
     remove,
+    address: () => `127.0.0.1:${port}`,
     start,
     stop,
     /** The URL of a new, empty database. By default it sorts as English does, which the store must not rely on. */

@@ -2,22 +2,21 @@ import pg from 'pg';
 import { errorCode, messageOf } from '../../core/errors.js';
 import { StoreError } from '../store-error.js';
 import type { Parameter, Statement } from '../tables/table.js';
-import { driverUrl, unusable } from './url.js';
+import type { Servers } from './servers.js';
 
-const CONNECT_MS = 5000;
+const CLOSE_MS = 5000;
 /** A server that sends nothing for this long, while it owes an answer, counts as gone. */
 const SILENCE_MS = 20_000;
 /** After a failed attempt to connect, callers get the same failure for this long. */
 const RETRY_MS = 200;
 /**
  * A master that freezes inside a transaction must not keep the others from writing, and a write that was given up
- * while it waited for its turn must not happen later. A standby gives stale answers.
+ * while it waited for its turn must not happen later.
  */
 const SESSION = `
   SET search_path = saltpan;
   SET idle_in_transaction_session_timeout = '10s';
-  SET lock_timeout = '15s';
-  DO $$ BEGIN IF pg_is_in_recovery() THEN RAISE 'it is a read-only standby'; END IF; END $$`;
+  SET lock_timeout = '15s'`;
 /** The SQLSTATE classes of a fault in one statement or its data. An error's severity is in the server's language. */
 const STATEMENT_FAULT = /^(?:2[123]|42|54)/;
 const READ_ONLY = '25006';
@@ -32,8 +31,6 @@ export interface ChannelListener {
 
 /** One session, opened on demand and again after it is lost. Statements are sent without waiting for earlier ones. */
 export class PostgresConnection {
-  /** The database's URL, without its password. */
-  readonly name: string;
   #session: Promise<pg.Client> | undefined;
   /** The error that ended the session. A statement that comes later is told only that it cannot be run. */
   #loss: Error | undefined;
@@ -42,12 +39,9 @@ export class PostgresConnection {
   #closed = false;
 
   constructor(
-    private readonly url: string,
+    private readonly servers: Servers,
     private readonly listener?: ChannelListener,
-  ) {
-    const { host, port, database } = this.#client();
-    this.name = `(PostgreSQL at ${host}:${port}, database ${database})`;
-  }
+  ) {}
 
   /** Runs the statements in order, on one session, and returns each one's rows. */
   async run(verb: 'read' | 'write', statements: readonly Statement[]): Promise<unknown[][]> {
@@ -60,53 +54,41 @@ export class PostgresConnection {
       const reason = messageOf(error) || errorCode(error);
       const refused = error instanceof pg.DatabaseError && STATEMENT_FAULT.test(error.code ?? '');
       const Failure = refused ? StatementError : StoreError;
-      throw new Failure(`The master cannot ${verb} its store ${this.name}: ${reason}.`);
+      throw new Failure(`The master cannot ${verb} its store ${this.servers.name}: ${reason}.`);
     }
+  }
+
+  /** Returns the server's process that answers. Through a pooler, it is not the one that was named at sign-in. */
+  async backend(): Promise<{ pid: unknown; direct: boolean }> {
+    const [[pid] = []] = (await this.run('read', [['SELECT pg_backend_pid()']]))[0] as unknown[][];
+    const client = await this.#session;
+    return { pid, direct: client !== undefined && 'processID' in client && client.processID === pid };
   }
 
   async close(): Promise<void> {
     this.#closed = true;
     const client = await this.#session?.catch(() => undefined);
     if (!client) return;
-    const timeout = setTimeout(() => client.connection.stream.destroy(), CONNECT_MS);
+    const timeout = setTimeout(() => client.connection.stream.destroy(), CLOSE_MS);
     await client.end().finally(() => clearTimeout(timeout));
-  }
-
-  #client(): pg.Client {
-    const connectionString = driverUrl(this.url);
-    const types = new pg.TypeOverrides();
-    types.setTypeParser(pg.types.builtins.INT8, Number);
-    try {
-      return new pg.Client({
-        connectionString,
-        fallback_application_name: 'saltpan',
-        connectionTimeoutMillis: CONNECT_MS,
-        keepAlive: true,
-        pipeline: true,
-        types,
-      });
-    } catch (error) {
-      // The parser's own message could quote the password.
-      throw unusable(error instanceof Error && 'syscall' in error ? error.message : undefined);
-    }
   }
 
   async #open(): Promise<pg.Client> {
     const { listener } = this;
-    let client: pg.Client | undefined;
+    const settings = listener ? `${SESSION}; LISTEN ${listener.channel}` : SESSION;
     try {
-      client = this.#client();
-      client.on('error', (error) => {
-        this.#loss ??= error;
-        client?.connection.stream.destroy();
+      const opened = await this.servers.connect(async (client, check) => {
+        client.on('error', (error) => {
+          this.#loss ??= error;
+          client.connection.stream.destroy();
+        });
+        client.on('notification', ({ payload }) => listener?.onNotification(payload ?? ''));
+        await client.connect();
+        this.#loss = undefined;
+        await this.#exchange(client, [[`${check}; ${settings}`]]);
       });
-      client.on('notification', ({ payload }) => listener?.onNotification(payload ?? ''));
-      await client.connect();
-      this.#loss = undefined;
-      await this.#exchange(client, [[listener ? `${SESSION}; LISTEN ${listener.channel}` : SESSION]]);
-      return client.once('end', () => this.#forget());
+      return opened.once('end', () => this.#forget());
     } catch (error) {
-      client?.connection.stream.destroy();
       setTimeout(() => this.#forget(), RETRY_MS).unref();
       throw error;
     }

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { StoreError } from '../store-error.js';
 import type { Parameter, SqlDatabase, Statement } from '../tables/table.js';
 import { type ChannelListener, PostgresConnection, StatementError } from './connection.js';
+import { Servers } from './servers.js';
 
 interface Write {
   readonly statements: readonly Statement[];
@@ -32,21 +33,42 @@ const EVICT_STALLED = `
   WHERE locktype = 'advisory' AND granted AND ((classid::bigint << 32) | objid::bigint) = ${WRITE_LOCK}
     AND datname = current_database() AND wait_event_type = 'Client' AND query_start < now() - interval '10 s'`;
 const STALL_CHECK_MS = 1000;
+/** Among a busy pooler's other clients, one look can miss the sharing. */
+const POOLER_ROUNDS = 10;
 
 /** One PostgreSQL database. The writes that gather during one commit share the next. */
 export class Database implements SqlDatabase {
+  readonly #servers: Servers;
   readonly #reader: PostgresConnection;
   readonly #writer: PostgresConnection;
   readonly #writes: Write[] = [];
   #flushing: Promise<void> | undefined;
 
-  constructor(private readonly url: string) {
-    this.#reader = new PostgresConnection(url);
-    this.#writer = new PostgresConnection(url);
+  constructor(url: string) {
+    this.#servers = new Servers(url);
+    this.#reader = new PostgresConnection(this.#servers);
+    this.#writer = new PostgresConnection(this.#servers);
   }
 
   get name(): string {
-    return this.#reader.name;
+    return this.#servers.name;
+  }
+
+  /**
+   * Refuses a pooler that lends the server's sessions by the transaction, as settings and notifications would be lost.
+   * Such a pooler either gives two idle clients the same session, or gives one client different ones in turn.
+   */
+  async requireOwnSessions(): Promise<void> {
+    const { pid, direct } = await this.#reader.backend();
+    if (direct) return;
+    for (let round = 0; round < POOLER_ROUNDS; round++) {
+      if ((await this.#reader.backend()).pid === pid && (await this.#writer.backend()).pid !== pid) continue;
+      throw new StoreError(
+        `The store ${this.name} is behind a pooler in transaction or statement mode, in which masters would miss ` +
+          "one another's messages. Set PgBouncer's pool_mode to session for this database, or point 'store_url' at " +
+          'PostgreSQL itself.',
+      );
+    }
   }
 
   /** Applies the steps that the database has not had yet. Any number of masters may do so at once. */
@@ -97,7 +119,7 @@ export class Database implements SqlDatabase {
    * again.
    */
   listen(listener: ChannelListener): PostgresConnection {
-    return new PostgresConnection(this.url, listener);
+    return new PostgresConnection(this.#servers, listener);
   }
 
   async close(): Promise<void> {

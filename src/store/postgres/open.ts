@@ -11,6 +11,7 @@ import { PostgresJobs, PostgresMinions, PostgresWaiting } from './tables.js';
 export async function openDatabase(url: string, fingerprint?: string): Promise<Database> {
   const db = new Database(url);
   try {
+    await db.requireOwnSessions();
     await db.migrate(MIGRATIONS);
     if (fingerprint !== undefined) await checkKeyPair(db, fingerprint);
     return db;
