@@ -219,6 +219,16 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
   const services: Service[] = [
     (stop) => operators.serve(stop),
     async (stop) => cluster?.serve({ log, bus, accepted, transport, presence, jobs }, stop),
+    (stop) =>
+      presence.clones.serve(
+        {
+          log,
+          bus,
+          probe: (ids, onAnswer) => jobs.probes.askForClones(ids, onAnswer),
+          share: (id, machines) => presence.otherMasters?.cloned(id, machines),
+        },
+        stop,
+      ),
     ...upkeepServices(opts, log, store, presence, jobs),
   ];
   return { presence, targets, jobs, runs, subscriptions, services };
@@ -273,7 +283,7 @@ async function automationServices(
 
 function minionRoutes(
   { opts, log, bus, store, keyStore, accepted, refusals }: Basis,
-  { targets, jobs, runs }: JobParts,
+  { presence, targets, jobs, runs }: JobParts,
   files: FileHost,
   renderer: PillarRenderer,
   uploads: Uploads,
@@ -283,7 +293,7 @@ function minionRoutes(
     ...nodeRoutes(opts, log, bus, keyStore),
     ...pillarRoutes({ opts, log, bus, accepted, renderer, minions: store.minions }),
     ...mineRoutes(opts, store.mine, (target) => targets.proven(target), refusals),
-    ...eventRoutes(bus, refusals),
+    ...eventRoutes(bus, refusals, (id) => presence.started(id)),
     ...uploadRoutes(uploads, refusals),
     ...peerRoutes(jobs.publisher, runs, targets, store.jobs, refusals),
     ...jobRoutes(jobs),

@@ -34,6 +34,8 @@ export interface JobReturn {
   readonly retcode: number;
   readonly success: boolean;
   readonly outputter?: string;
+  /** These machines all answer to the ID, and the result is that of only one of them. */
+  readonly clones?: readonly string[];
 }
 
 export const SILENCE_CAUSES = [

@@ -1,3 +1,4 @@
+import { describeClones } from '../../client/clones.js';
 import { describeSilence } from '../../client/silence.js';
 import type { Fleet, JobEvent, JobRequest, JobReturn, Silence } from '../../plugin/fleet.js';
 import { compareText } from '../../value/compare.js';
@@ -85,6 +86,7 @@ export class JobView {
     else if (event.type === 'progress') this.#live?.show(event.id, event.progress);
     else if (event.type === 'return') {
       this.counts.addReturn(event);
+      if (event.clones) printError(`WARNING: ${describeClones(event.id, event.clones)}`);
       await this.result(event.id, event.value, event.retcode !== 0, event.outputter, this.beside(event, jid));
     } else await this.#silent(event, jid ?? '');
     this.bar?.draw(this.counts.settled);

@@ -86,6 +86,7 @@ export class Cluster {
       const { message, payload, ageMs } = received;
       if (message.kind === 'roll-call') shared.sendAll();
       else if (message.kind === 'roster') shared.receive(sender, message.entries, message.whole, ageMs);
+      else if (message.kind === 'clones') presence.clones.record(message.id, message.machines);
       else if (message.kind !== 'event') receiveJobMessage(parts, received);
       else if (payload instanceof Dict) {
         const event = { tag: message.tag, data: payload, cause: message.cause };

@@ -17,6 +17,7 @@ export type ClusterMessage =
   | { readonly kind: 'reached'; readonly jid: string; readonly ids: readonly string[] }
   | { readonly kind: 'returned' | 'answered' | 'progressed'; readonly jid: string; readonly id: string }
   | { readonly kind: 'event'; readonly tag: string; readonly cause?: string | undefined }
+  | { readonly kind: 'clones'; readonly id: string; readonly machines: readonly string[] }
   /** `roll-call` asks each master for all of its minions, and `roster` lists them or their changes. */
   | { readonly kind: 'roll-call' }
   | { readonly kind: 'roster'; readonly whole: boolean; readonly entries: readonly PresenceEntry[] };

@@ -37,6 +37,10 @@ export class SharedPresence implements OtherMasters {
     this.#unsent.add(id);
   }
 
+  cloned(id: string, machines: readonly string[]): void {
+    void this.outbox.send({ kind: 'clones', id, machines });
+  }
+
   /** Drops the minions of masters that have died, and finds the changes here that `changed` was not told of. */
   review(living: ReadonlySet<string>): void {
     for (const [master, minions] of this.#theirs) {

@@ -16,7 +16,7 @@ import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import type { MinionPrincipal } from '../auth/route.js';
 import type { Presence } from '../presence/presence.js';
 import type { Deliveries } from './deliveries.js';
-import { FIND_JOB, type Probes } from './probes.js';
+import { isProbe, type Probes } from './probes.js';
 import type { Relay } from './relay.js';
 import { readReturn } from './return-load.js';
 import type { Targets } from './targets.js';
@@ -113,7 +113,7 @@ export class Returns {
     }
     // The answer to an earlier commit may have been lost.
     if (!first && relay) await trackers.get(jid)?.collect(id);
-    if (!first) return;
+    if (!first) return this.parts.presence.clones.suspect(id);
     trackers.get(jid)?.returned(id, result, true);
     bus.forward(event);
   }
@@ -127,7 +127,7 @@ export class Returns {
     if (this.#targeted.get(jid)?.has(id)) return true;
     const job = await store.get(jid);
     if (!job) {
-      if (load.get('fun') === FIND_JOB) return false;
+      if (isProbe(load.get('fun'))) return false;
       await this.#adopt(jid, load);
       return true;
     }

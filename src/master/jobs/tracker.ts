@@ -63,7 +63,7 @@ export class Tracker {
   returned(id: string, load: Dict, stored: boolean): void {
     if (load.get(INTERRUPTED_FIELD) === true) this.silent(id, 'died');
     else if (stored && this.#queue.size >= RESULTS_IN_MEMORY) this.#settle(id, { storedFor: id });
-    else this.#settle(id, { event: { type: 'return', ...readReturn(id, load) } });
+    else this.#settle(id, { event: this.#returnEvent(id, load) });
   }
 
   silent(id: string, cause: SilenceCause): void {
@@ -111,9 +111,14 @@ export class Tracker {
     }
   }
 
+  #returnEvent(id: string, load: Dict): JobEvent {
+    const clones = this.parts.presence.clones.machinesOf(id);
+    return { type: 'return', ...readReturn(id, load), ...(clones && { clones }) };
+  }
+
   async #readBack(id: string): Promise<JobEvent> {
     const result = await this.parts.store.jobs.getReturn(this.job.jid, id);
-    if (result) return { type: 'return', ...readReturn(id, result.load) };
+    if (result) return this.#returnEvent(id, result.load);
     throw new StoreError(`Job ${this.job.jid} left the store before it was read. Raise job_cache_max_size.`);
   }
 

@@ -2,6 +2,7 @@ import { PRESENCE_TOPIC_PREFIX } from '../../protocol/extensions.js';
 import type { Capabilities } from '../../protocol/transport.js';
 import type { MinionStore } from '../../store/tables/minions.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
+import { Clones } from './clones.js';
 
 /** `unknown` is a stock minion on a transport that shows nothing of its subscription. */
 type PresenceStatus = 'connected' | 'gone' | 'unknown';
@@ -16,6 +17,7 @@ export interface OtherMasters {
   readonly failingOver: boolean;
   /** Notes that the minion's connection to this master may have changed. */
   changed(id: string): void;
+  cloned(id: string, machines: readonly string[]): void;
 }
 
 interface KnownMinion {
@@ -25,6 +27,8 @@ interface KnownMinion {
   /** Its last sealed request, which may have been `salt-call`'s, announced our extensions. */
   announced?: boolean;
   signIns?: number;
+  /** A daemon has announced its start to this master, and has not been seen to leave. */
+  started?: boolean;
   /** A minion has several topics while a clone or a successor of its machine is connected too. */
   topics?: readonly string[];
 }
@@ -38,6 +42,7 @@ const NAMING_TOPIC = new RegExp(`^(${PRESENCE_TOPIC_PREFIX}[0-9a-f]{32}|[0-9a-f]
 /** Who is connected, who is known to be gone, and when each was last seen. */
 export class Presence {
   otherMasters: OtherMasters | undefined;
+  readonly clones: Clones = new Clones();
   readonly #minions = new Map<string, KnownMinion>();
   /** The subscribers that the transport has named, and whether each is a stock minion. */
   readonly #subscribers = new Map<string, { readonly stock: boolean }>();
@@ -156,6 +161,13 @@ export class Presence {
     minion.signIns = this.signIns(id) + 1;
   }
 
+  /** A daemon, and never `salt-call`, says that it has started. An earlier one that is still here may be its clone. */
+  started(id: string): void {
+    const minion = this.#touch(id);
+    if (minion.started || (minion.topics?.length ?? 0) > 1 || this.isOnOtherMaster(id)) this.clones.suspect(id);
+    minion.started = true;
+  }
+
   provedStock(id: string): void {
     if (this.isExtended(id)) this.#touch(id).extended = false;
   }
@@ -172,6 +184,9 @@ export class Presence {
     }
     const minion = this.#touch(id);
     const others = minion.topics?.filter((other) => other !== topic && this.#topics.has(other)) ?? [];
+    // On zeromq a daemon that reconnects does not announce a start.
+    const isNew = topic !== undefined && !minion.topics?.includes(topic);
+    if (isNew && (others.length > 0 || this.isOnOtherMaster(id))) this.clones.suspect(id);
     minion.topics = topic === undefined ? undefined : [topic, ...others].slice(0, MOST_TOPICS);
     minion.extended = true;
     return true;
@@ -182,18 +197,20 @@ export class Presence {
       const minion = this.#touch(id);
       if (!minion.announced) minion.extended = false;
       this.#subscribers.set(id, { stock: !minion.announced });
-    } else if (this.#subscribers.delete(id) && this.#minions.has(id)) this.#touch(id);
+    } else if (this.#subscribers.delete(id) && this.#minions.has(id)) this.#touch(id).started = false;
   }
 
   onTopic(topic: string, subscribed: boolean): void {
     const owner = this.#topics.get(topic);
     if (subscribed && NAMING_TOPIC.test(topic)) this.#topics.set(topic, owner);
-    else if (this.#topics.delete(topic) && owner !== undefined && this.#minions.has(owner)) this.#touch(owner);
+    else if (this.#topics.delete(topic) && owner !== undefined && this.#minions.has(owner))
+      this.#touch(owner).started = false;
   }
 
   forget(id: string): void {
     this.#minions.delete(id);
     this.#unsaved.delete(id);
+    this.clones.record(id, []);
   }
 
   /** Notes that every connected minion is here now, so that an idle one has a recent sighting too. */

@@ -28,8 +28,9 @@ function mayFire(id: string, tag: string): boolean {
 }
 
 /** Minions' own events. Each carries its sender's verified `id`. */
-export function eventRoutes(bus: EventBus, refusals: Refusals): MinionRoutes {
+export function eventRoutes(bus: EventBus, refusals: Refusals, onStart: (id: string) => void): MinionRoutes {
   function fire(who: MinionPrincipal, tag: Value | undefined, data: Dict): void {
+    if (tag === `salt/minion/${who.id}/start`) onStart(who.id);
     if (typeof tag === 'string' && mayFire(who.id, tag)) bus.fire(tag, data.set('id', who.id));
     else
       refusals.note('reserved-tag', `${who.id} may not fire the event ${typeof tag === 'string' ? tag : 'untagged'}.`, {

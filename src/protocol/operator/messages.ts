@@ -103,12 +103,13 @@ const result = { value: anyValue, retcode: number, success: flag, outputter: opt
 export const CALL_RESULT: RecordShape<CallResult> = record({ jid: JOB_ID, ...result, threw: optional(flag) });
 
 const PUBLISHED = record({ jid: optional(text), minions: list(text) });
-const RETURNED = record({ id: text, ...result });
+const RETURNED = record({ id: text, ...result, clones: optional(list(text)) });
 const SILENT = record({ id: text, cause: oneOf(...SILENCE_CAUSES), lastSeen: optional(number) });
 
 export function writeJobEvent(event: JobEvent): Dict {
   if (event.type === 'published') return dict({ ...event, minions: [...event.minions] });
   if (event.type === 'progress') return dict({ ...event, progress: writeProgress(event.progress) });
+  if (event.type === 'return') return dict({ ...event, clones: event.clones && [...event.clones] });
   return dict({ ...event });
 }
 

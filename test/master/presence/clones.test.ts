@@ -1,0 +1,61 @@
+import { cpSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Clones } from '../../../src/master/presence/clones.js';
+import { dict } from '../../../src/value/value.js';
+import { Fleet, TRANSPORTS, until } from '../../support/fleet.js';
+
+vi.mock('node:timers/promises', () => ({
+  setTimeout: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),
+}));
+
+test.each(TRANSPORTS)(
+  'a clone is named in the log, an event and the output, and a restart is not (%s)',
+  async (transport) => {
+    const fleet = Fleet.forTest();
+    const { master, minions } = await fleet.running(['web1'], { transport });
+    const events = master.launch('salt-run', ['state.event', 'saltpan/minion/*/clone', 'count=1']);
+    await minions[0].kill();
+    await minions[0].start();
+    await minions[0].run('salt-call', 'test.ping');
+    await master.untilAnswering('web1');
+    expect((await master.run('salt', 'web1', 'test.ping')).stderr + master.logs()).not.toContain('cloned');
+
+    const clone = fleet.minion(master, 'copy', { id: 'web1' });
+    cpSync(join(minions[0].root, 'pki'), join(clone.root, 'pki'), { recursive: true });
+    await clone.start();
+    await until(() => master.logs().includes("Minion 'web1' is cloned: 2 machines"));
+    const { status, stdout, stderr } = await master.run('salt', '--out=json', 'web1', 'test.ping');
+    expect([status, JSON.parse(stdout)]).toEqual([0, { web1: true }]);
+    for (const text of [stderr, (await events.done).stdout]) {
+      for (const { process } of [minions[0], clone]) expect(text).toContain(`(process ${process.pid}`);
+    }
+    expect(JSON.stringify(await master.json('salt-run', 'jobs.list_jobs'))).not.toContain('random_hash');
+  },
+);
+
+test('only two runs of a probe make a clone, which is announced once and forgotten when one machine is left', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const [clones, fired] = [new Clones(), []];
+  const log = { child: () => log, warn() {}, info() {} };
+  let runs = ['a', 'a'];
+  const probe = ([id], onAnswer) => {
+    for (const run of runs) onAnswer(id, [dict({ host: 'h', pid: 1, ipv4: ['127.0.0.1', '192.0.2.1'] }), run]);
+    onAnswer(id, 'The job was interrupted');
+    return () => {};
+  };
+  void clones.serve({ log, bus: { fire: (tag) => fired.push(tag) }, probe, share() {} }, new AbortController().signal);
+  const after = async (seconds) => {
+    await vi.advanceTimersByTimeAsync(seconds * 1000);
+    return clones.machinesOf('web1');
+  };
+  clones.suspect('web1');
+  expect(await after(1)).toBeUndefined();
+  runs = ['a', 'b'];
+  clones.suspect('web1');
+  expect(await after(300)).toEqual(['h (process 1, 192.0.2.1)', 'h (process 1, 192.0.2.1)']);
+  runs = ['c'];
+  expect(await after(45)).toBeUndefined();
+  expect(fired).toEqual(['saltpan/minion/web1/clone']);
+});
