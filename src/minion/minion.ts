@@ -23,7 +23,7 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
   const masters = configuredMasters(opts);
   const transport = opts.get('transport');
   const [identity, firstGrains] = await Promise.all([
-    loadIdentity(opts),
+    loadIdentity(opts, log),
     loadGrains(opts, log),
     loadTransport(transport),
   ]);

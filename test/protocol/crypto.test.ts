@@ -79,7 +79,7 @@ test('a key pair is made once, kept private, and never replaced', async () => {
   const folder = join(tempFolder(), 'pki');
   const [privatePath, publicPath] = [join(folder, 'minion.pem'), join(folder, 'minion.pub')];
   await Promise.all([ensureKeyPair(folder, 'minion', 2048), ensureKeyPair(folder, 'minion', 2048)]);
-  const { publicPem } = await readKeyPair(folder, 'minion');
+  const { publicPem } = readKeyPair(join(folder, 'minion.pem'));
   expect(readFileSync(privatePath, 'utf8')).toMatch(/^-----BEGIN RSA PRIVATE KEY-----/);
   expect([folder, privatePath].map((path) => statSync(path).mode & 0o777)).toEqual([0o700, 0o400]);
   expect(readFileSync(publicPath, 'utf8')).toBe(`${publicPem}\n`);
@@ -88,5 +88,5 @@ test('a key pair is made once, kept private, and never replaced', async () => {
   expect(readFileSync(publicPath, 'utf8')).toBe(`${publicPem}\n`);
   chmodSync(privatePath, 0o600);
   writeFileSync(privatePath, 'damaged');
-  await expect(readKeyPair(folder, 'minion')).rejects.toThrow(`${privatePath} is not an RSA private key`);
+  expect(() => readKeyPair(privatePath)).toThrow(`${privatePath} is not an RSA private key`);
 });

@@ -232,7 +232,7 @@ export const wheel: FunctionTable = {
       const given = keydir ?? opts.get('pki_dir');
       const folder = job.underAcl ? folderInPki(given, ctx) : given;
       await ensureKeyPair(folder, keyname, bits ?? opts.get('keysize'));
-      return fingerprint((await readKeyPair(folder, keyname)).publicPem, opts.get('hash_type'));
+      return fingerprint(readKeyPair(join(folder, `${keyname}.pem`)).publicPem, opts.get('hash_type'));
     },
   }),
   gen_accept: defineFunction({

@@ -5,8 +5,8 @@ import { writeAtomic } from '../../core/atomic-write.js';
 import { isPathComponent } from '../../core/confine.js';
 import { SaltError } from '../../core/errors.js';
 import { publishSigningAlgorithm } from '../../master/auth/keys/broadcast.js';
-import { readPair, signatureFileName, signPublicKey } from '../../master/auth/keys/master-keys.js';
-import { ensureKeyPair, fingerprint, parsePublicKey } from '../../protocol/crypto/keys.js';
+import { signatureFileName, signPublicKey } from '../../master/auth/keys/master-keys.js';
+import { ensureKeyPair, fingerprint, parsePublicKey, readKeyPair } from '../../protocol/crypto/keys.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
 import { UsageError } from '../flags/flags.js';
 import type { KeyCommand } from './flags.js';
@@ -18,7 +18,7 @@ export async function generateKeys({ line, opts, printer }: Omit<KeyCommand, 'st
   const path = join(folder, `${name}.pem`);
   const existed = existsSync(path);
   await ensureKeyPair(folder, name, line.number('keysize') ?? opts.get('keysize'));
-  const finger = fingerprint(readPair(path).publicPem, opts.get('hash_type'));
+  const finger = fingerprint(readKeyPair(path).publicPem, opts.get('hash_type'));
   printer.say(`${existed ? 'Kept the existing' : 'Wrote'} ${path} and ${name}.pub, with the fingerprint ${finger}`);
   return 0;
 }
@@ -37,7 +37,7 @@ export async function generateSignature({ line, opts, printer }: Omit<KeyCommand
   }
   const privatePath = line.text('priv') ?? join(pkiDir, `${signingName}.pem`);
   if (!existsSync(privatePath)) throw new SaltError(`${privatePath} does not exist. Use --priv or --auto-create.`);
-  const signature = signPublicKey(readPair(privatePath).privateKey, publicPem, publishSigningAlgorithm(opts));
+  const signature = signPublicKey(readKeyPair(privatePath).privateKey, publicPem, publishSigningAlgorithm(opts));
   await mkdir(folder, { recursive: true });
   await writeAtomic(path, signature, { mode: 0o644 });
   printer.say(`Wrote ${path}`);

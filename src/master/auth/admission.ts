@@ -1,7 +1,7 @@
 import type { Opts } from '../../config/opts.js';
 import { KeyedQueue } from '../../core/keyed-queue.js';
 import type { Logger } from '../../core/logger.js';
-import { normalisePem } from '../../protocol/crypto/keys.js';
+import { keyFault, normalisePem, parsePublicKey } from '../../protocol/crypto/keys.js';
 import type { KeyStore } from '../../store/key-store.js';
 import type { Dict } from '../../value/value.js';
 import { AutoSign } from './autosign.js';
@@ -62,7 +62,7 @@ export class Admission {
       return 'accept';
     }
     if ((await keyStore.read('rejected', id)) !== undefined) return this.#rejected(id);
-    if (known !== undefined) return known === pem ? 'accept' : this.#deny(offered);
+    if (known !== undefined) return known === pem ? 'accept' : this.#differs(offered, 'accepted', known);
     return this.#decideUnaccepted(offered, await keyStore.read('pending', id));
   }
 
@@ -74,7 +74,7 @@ export class Admission {
       else await this.#file('rejected', offered);
       return this.#rejected(id);
     }
-    if (pending !== undefined && normalisePem(pending) !== pem) return this.#deny(offered);
+    if (pending !== undefined && normalisePem(pending) !== pem) return this.#differs(offered, 'pending', pending);
     if (await this.#autoSign.accepts(id, grains)) {
       if (!(await accepted.acceptFirst(id, pem))) return this.#deny(offered);
       if (pending !== undefined) await keyStore.remove('pending', id);
@@ -90,6 +90,19 @@ export class Admission {
   #rejected(id: string): AuthAct {
     this.parts.refusals.note('key-rejected', `${id} tried to sign in, but its key is rejected.`, { minion: id });
     return 'reject';
+  }
+
+  /** A denied minion exits. One whose key is damaged here is kept waiting instead, so the master alone needs mending. */
+  async #differs(offered: OfferedKey, state: 'accepted' | 'pending', filed: string): Promise<AuthAct> {
+    if (parsePublicKey(filed)) return this.#deny(offered);
+    const { id } = offered;
+    this.parts.refusals.note(
+      'key-denied',
+      `${id} cannot sign in, as its ${state} key on this master is unusable: ${keyFault(normalisePem(filed))}. ` +
+        `Restore it from a backup, or run salt-key -d ${id} and accept the key again.`,
+      { minion: id },
+    );
+    return 'pend';
   }
 
   async #deny({ id, pem }: OfferedKey): Promise<AuthAct> {

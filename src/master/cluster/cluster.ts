@@ -5,7 +5,7 @@ import type { JidSource } from '../../core/jid.js';
 import { runTogether } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
-import { fingerprint } from '../../protocol/crypto/keys.js';
+import { fingerprint, readKeyPair } from '../../protocol/crypto/keys.js';
 import type { BusEvent, EventBus } from '../../protocol/events/bus.js';
 import type { KeyStore } from '../../store/key-store.js';
 import { KeyFiles } from '../../store/keys/key-files.js';
@@ -16,7 +16,6 @@ import { openDatabase, type PostgresStore, postgresStore } from '../../store/pos
 import { StoreError } from '../../store/store-error.js';
 import { Dict } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
-import { readPair } from '../auth/keys/master-keys.js';
 import type { Relay } from '../jobs/relay.js';
 import { ClusterLink } from './link.js';
 import type { ReceivedMessage } from './message.js';
@@ -33,7 +32,7 @@ interface ClusterParts extends Omit<RelayedJobParts, 'relay'> {
 
 /** Throws unless the database is new, or belongs to masters with this one's key pair. */
 export function openSharedDatabase(opts: Opts, url: string): Promise<Database> {
-  const { publicPem } = readPair(join(opts.get('pki_dir'), `${masterKeyName(opts)}.pem`));
+  const { publicPem } = readKeyPair(join(opts.get('pki_dir'), `${masterKeyName(opts)}.pem`));
   return openDatabase(url, fingerprint(publicPem, 'sha256'));
 }
 

@@ -1,15 +1,30 @@
-import { createHash, createPrivateKey, createPublicKey, generateKeyPair, type KeyObject } from 'node:crypto';
+import {
+  createHash,
+  createPrivateKey,
+  createPublicKey,
+  generateKeyPair,
+  type KeyObject,
+  sign,
+  verify,
+} from 'node:crypto';
+import { readFileSync, statSync } from 'node:fs';
 import { link, mkdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { syncFolder, writeAtomic } from '../../core/atomic-write.js';
-import { ConfigError, errorCode, messageOf } from '../../core/errors.js';
+import { ConfigError, errorCode } from '../../core/errors.js';
+import { type Logger, silentLogger } from '../../core/logger.js';
+import { asideName, explainFileError } from '../../core/own-files.js';
 import { newNonce } from './cipher.js';
 
 const SMALLEST_KEY_BITS = 2048;
 const LARGEST_KEY_BITS = 16384;
 /** These 24 bytes, in base64, wrap a 2048-bit RSA key as SubjectPublicKeyInfo. */
 const SPKI_2048_HEADER = 'MIIBIjANBgkqhkiG9w0BAQEFAAOCAQ8A';
+const OTHERS_MAY_READ = 0o004;
+const OTHERS_MAY_ENTER = 0o001;
+const NEW_KEY_ADVICE =
+  "A minion's new key needs salt-key -d and then -a on the master. A master's needs minion_master.pub removed on every minion.";
 
 export interface KeyPair {
   readonly privateKey: KeyObject;
@@ -18,7 +33,7 @@ export interface KeyPair {
   readonly publicPem: string;
 }
 
-/** Returns the form in which keys are sent and compared: trimmed, with Unix line ends. */
+/** Returns the form in which keys are sent and compared: trimmed, which drops a byte order mark, with Unix line ends. */
 export function normalisePem(pem: string): string {
   return pem.replace(/\r\n?/g, '\n').trim();
 }
@@ -57,28 +72,67 @@ export function fingerprint(pem: string, hashType = 'sha256'): string {
   return hash.digest('hex').replace(/..(?!$)/g, '$&:');
 }
 
-/** Makes `<name>.pem` and `<name>.pub` where they are missing. An existing private key is never replaced. */
-export async function ensureKeyPair(folder: string, name: string, bits: number): Promise<void> {
-  await mkdir(folder, { recursive: true, mode: 0o700 });
+/** Makes `<name>.pem` and `<name>.pub` where they are missing. No existing key is overwritten. */
+export async function ensureKeyPair(
+  folder: string,
+  name: string,
+  bits: number,
+  log: Logger = silentLogger,
+): Promise<void> {
   const [privatePath, publicPath] = [join(folder, `${name}.pem`), join(folder, `${name}.pub`)];
-  if ((await readKeyFile(privatePath)) === undefined) await createPrivateKeyFile(privatePath, bits);
-  else if ((await readKeyFile(publicPath)) !== undefined) return;
-  const { publicPem } = await readKeyPair(folder, name);
+  const [privatePem, oldPublicPem] = [await readKeyFile(privatePath), await readKeyFile(publicPath)];
+  if (privatePem !== undefined && oldPublicPem !== undefined) return;
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  if (privatePem === undefined) await createPrivateKeyFile(privatePath, bits);
+  const { publicPem } = readKeyPair(privatePath);
+  if (oldPublicPem !== undefined && oldPublicPem !== publicPem) {
+    const aside = asideName(publicPath);
+    await writeAtomic(aside, `${oldPublicPem}\n`, { mode: 0o644 });
+    log.warn(`${privatePath} was missing, so a new key was made. The old public key is in ${aside}. ${NEW_KEY_ADVICE}`);
+  }
   await writeAtomic(publicPath, `${publicPem}\n`, { mode: 0o644 });
   await syncFolder(folder);
 }
 
-/** Reads `<name>.pem`. The public half is derived from it, so the two cannot disagree. */
-export async function readKeyPair(folder: string, name: string): Promise<KeyPair> {
-  const path = join(folder, `${name}.pem`);
-  return parseKeyPair(await readFile(path, 'utf8'), path);
+/** Reads a private key's file. The public half is derived from it, so the two cannot disagree. */
+export function readKeyPair(path: string): KeyPair {
+  return parseKeyPair(readKeyText(path), path);
+}
+
+export function readKeyText(path: string): string {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch (error) {
+    throw unreadable(path, error);
+  }
 }
 
 /** `path` is where the private key's text came from, for the error. */
 export function parseKeyPair(privatePem: string, path: string): KeyPair {
-  const privateKey = parsePrivateKey(privatePem, path);
+  const privateKey = parsePrivateKey(normalisePem(privatePem), path);
   const publicKey = createPublicKey(privateKey);
-  return { privateKey, publicKey, publicPem: String(publicKey.export({ type: 'spki', format: 'pem' })).trim() };
+  return { privateKey, publicKey, publicPem: spkiOf(publicKey) };
+}
+
+/** A daemon calls this as it starts. It throws if the key cannot sign, and warns of what is wrong with its files. */
+export async function checkKeyPair(pair: KeyPair, folder: string, name: string, log: Logger): Promise<void> {
+  const [privatePath, publicPath] = [join(folder, `${name}.pem`), join(folder, `${name}.pub`)];
+  const publicPem = (await readKeyFile(publicPath)) ?? '';
+  if (publicPem !== pair.publicPem) {
+    // One changed character can leave a private key that parses, but has another public half.
+    if (!signsCorrectly(pair)) throw unusablePrivateKey(privatePath, 'its content is damaged');
+    const stated = parsePublicKey(publicPem);
+    if (!stated || spkiOf(stated) !== pair.publicPem) {
+      log.warn(
+        `${publicPath} is not the public half of ${privatePath}: ${stated ? 'it is another key' : keyFault(publicPem)}. ` +
+          'The private key is used, so the fingerprint shown for this one is wrong. ' +
+          `If the private key is the right one, move ${publicPath} away and restart. If not, restore it.`,
+      );
+    }
+  }
+  if (statSync(privatePath).mode & OTHERS_MAY_READ && statSync(folder).mode & OTHERS_MAY_ENTER) {
+    log.warn(`Every user can read the private key ${privatePath}. Run: chmod 400 ${privatePath}`);
+  }
 }
 
 /** Returns undefined if there is no such file. */
@@ -87,20 +141,53 @@ export async function readKeyFile(path: string): Promise<string | undefined> {
     return normalisePem(await readFile(path, 'utf8'));
   } catch (error) {
     if (errorCode(error) === 'ENOENT') return undefined;
-    throw new ConfigError(`Cannot read the key ${path}: ${messageOf(error)}`, { cause: error });
+    throw unreadable(path, error);
   }
 }
 
+/** Says what is wrong with a key that could not be parsed. It quotes nothing of the text. */
+export function keyFault(pem: string, wanted: 'PUBLIC' | 'PRIVATE' = 'PUBLIC'): string {
+  const kind = /^-----BEGIN (?:[A-Z]+ )?(PUBLIC|PRIVATE) KEY-----$/m.exec(pem)?.[1];
+  if (pem === '') return 'it is empty';
+  if (!kind) return 'it is not a key in PEM form';
+  if (kind !== wanted) return `it is a ${kind.toLowerCase()} key`;
+  if (!/^-----END .* KEY-----$/m.test(pem)) return 'it is cut short';
+  if (/^(?:-----BEGIN |Proc-Type: 4,)ENCRYPTED/m.test(pem)) return 'it has a passphrase';
+  return 'its content is damaged, or is another kind of key';
+}
+
+function unreadable(path: string, cause: unknown): ConfigError {
+  return new ConfigError(`Cannot read the key ${path}: ${explainFileError(path, cause)}`, { cause });
+}
+
+function unusablePrivateKey(path: string, fault: string): ConfigError {
+  return new ConfigError(
+    `${path} is not an RSA private key that can be used: ${fault}. ` +
+      `Restore it from a backup, or move it away to have a new key made. ${NEW_KEY_ADVICE}`,
+  );
+}
+
 function parsePrivateKey(pem: string, path: string): KeyObject {
-  const unusable = `${path} is not an RSA private key without a passphrase. Restore it, or remove it to make a new key.`;
-  let key: KeyObject;
   try {
-    key = createPrivateKey({ key: normalisePem(pem), passphrase: '' });
-  } catch (cause) {
-    throw new ConfigError(unusable, { cause });
+    const key = createPrivateKey({ key: pem, passphrase: '' });
+    if (key.asymmetricKeyType === 'rsa') return key;
+  } catch {
+    // OpenSSL's message names no cause that an operator could act on.
   }
-  if (key.asymmetricKeyType !== 'rsa') throw new ConfigError(unusable);
-  return key;
+  throw unusablePrivateKey(path, keyFault(pem, 'PRIVATE'));
+}
+
+function signsCorrectly({ privateKey, publicKey }: KeyPair): boolean {
+  const message = Buffer.from('test');
+  try {
+    return verify('sha256', message, publicKey, sign('sha256', message, privateKey));
+  } catch {
+    return false;
+  }
+}
+
+function spkiOf(publicKey: KeyObject): string {
+  return String(publicKey.export({ type: 'spki', format: 'pem' })).trim();
 }
 
 export async function newPrivatePem(bits: number): Promise<string> {

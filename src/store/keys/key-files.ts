@@ -4,7 +4,9 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { writeAtomic } from '../../core/atomic-write.js';
 import { errorCode } from '../../core/errors.js';
+import { explainFileError } from '../../core/own-files.js';
 import { checkedId, isMinionId, KEY_FOLDERS, type KeyState, type KeyStore } from '../key-store.js';
+import { StoreError } from '../store-error.js';
 
 /** The kernel's reports can be lost, and there are none for a network file system, so the folder is also listed. */
 const RELIST_MS = 5000;
@@ -32,7 +34,8 @@ export class KeyFiles implements KeyStore {
     try {
       return statSync(path, { throwIfNoEntry: false })?.isFile() ? readFileSync(path, 'utf8') : undefined;
     } catch (error) {
-      return ifAbsent(undefined)(error);
+      if (errorCode(error) === 'ENOENT') return undefined;
+      throw new StoreError(`Cannot read the key ${path}: ${explainFileError(path, error)}`, { cause: error });
     }
   }
 

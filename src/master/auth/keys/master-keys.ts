@@ -1,9 +1,17 @@
 import type { KeyObject } from 'node:crypto';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Opts } from '../../../config/opts.js';
 import { ConfigError } from '../../../core/errors.js';
-import { ensureKeyPair, type KeyPair, normalisePem, parseKeyPair } from '../../../protocol/crypto/keys.js';
+import { type Logger, silentLogger } from '../../../core/logger.js';
+import {
+  checkKeyPair,
+  ensureKeyPair,
+  type KeyPair,
+  normalisePem,
+  readKeyPair,
+  readKeyText,
+} from '../../../protocol/crypto/keys.js';
 import {
   type Decrypter,
   type EncAlgorithm,
@@ -12,6 +20,9 @@ import {
   signSync,
 } from '../../../protocol/crypto/rsa.js';
 import { masterKeyName } from '../../../store/keys/master-key-name.js';
+
+/** The smallest key's signature takes 344 characters of base64. */
+const SIGNATURE = /^[A-Za-z0-9+/=\s]{344,}$/;
 
 /** The source of `pub_sig` under `master_sign_pubkey`: a second key, or a signature made with it elsewhere. */
 type KeySigner = KeyObject | string | undefined;
@@ -52,17 +63,19 @@ export function lazily(load: () => MasterKeys): LazyMasterKeys {
 }
 
 export function loadMasterKeys(opts: Opts): MasterKeys {
-  return new MasterKeys(readPair(join(opts.get('pki_dir'), `${masterKeyName(opts)}.pem`)), readKeySigner(opts));
+  return new MasterKeys(readKeyPair(join(opts.get('pki_dir'), `${masterKeyName(opts)}.pem`)), readKeySigner(opts));
 }
 
 /** Makes the key files that are missing, and stops the master now if one is unusable. */
-export async function prepareMasterKeys(opts: Opts): Promise<void> {
+export async function prepareMasterKeys(opts: Opts, log: Logger = silentLogger): Promise<void> {
   const [folder, bits] = [opts.get('pki_dir'), opts.get('keysize')];
-  await ensureKeyPair(folder, masterKeyName(opts), bits);
+  await ensureKeyPair(folder, masterKeyName(opts), bits, log);
   if (opts.get('master_sign_pubkey') && !opts.get('master_use_pubkey_signature')) {
-    await ensureKeyPair(folder, opts.get('master_sign_key_name'), bits);
+    const name = opts.get('master_sign_key_name');
+    await ensureKeyPair(folder, name, bits, log);
+    await checkKeyPair(readKeyPair(join(folder, `${name}.pem`)), folder, name, log);
   }
-  loadMasterKeys(opts);
+  await checkKeyPair(loadMasterKeys(opts).pair, folder, masterKeyName(opts), log);
 }
 
 export function signPublicKey(signingKey: KeyObject, publicPem: string, algorithm: SigAlgorithm): string {
@@ -73,19 +86,15 @@ export function signatureFileName(opts: Opts): string {
   return opts.get('master_pubkey_signature') ?? 'master_pubkey_signature';
 }
 
-export function readPair(path: string): KeyPair {
-  return parseKeyPair(readFileSync(path, 'utf8'), path);
-}
-
 function readKeySigner(opts: Opts): KeySigner {
   if (!opts.get('master_sign_pubkey')) return undefined;
   const folder = opts.get('pki_dir');
   if (!opts.get('master_use_pubkey_signature')) {
-    return readPair(join(folder, `${opts.get('master_sign_key_name')}.pem`)).privateKey;
+    return readKeyPair(join(folder, `${opts.get('master_sign_key_name')}.pem`)).privateKey;
   }
   const path = join(folder, signatureFileName(opts));
-  if (existsSync(path)) return readFileSync(path, 'utf8').trim();
-  throw new ConfigError(
-    `'master_use_pubkey_signature' is set, but ${path} does not exist. Make it with 'salt-key --gen-signature'.`,
-  );
+  const signature = existsSync(path) ? readKeyText(path).trim() : undefined;
+  if (signature && SIGNATURE.test(signature)) return signature;
+  const fault = signature === undefined ? 'does not exist. Make it' : 'holds no signature. Move it away, and make it';
+  throw new ConfigError(`'master_use_pubkey_signature' is set, but ${path} ${fault} with 'salt-key --gen-signature'.`);
 }
