@@ -89,6 +89,16 @@ sp-b: pkg.installed
   expect([calls(/^dpkg-query/gm), calls(/^apt-get/gm)]).toEqual([1, 0]);
 });
 
+test("apt's pins choose among the versions that meet a state's conditions", async () => {
+  purgeAfterwards();
+  writeTree('/etc/apt/preferences.d', { 'sp-a': 'Package: sp-a\nPin: version 1.5-1\nPin-Priority: 50\n' });
+  onTestFinished(() => void sh('rm /etc/apt/preferences.d/sp-a'));
+  const { call } = hostMinion();
+  expect(await call('pkg.list_repo_pkgs', 'sp-a')).toEqual({ 'sp-a': ['1:2.0-1', '1.5-1', '1.0-1'] });
+  expect(await call('pkg.install', 'sp-a', 'version=<1.9')).toEqual({ 'sp-a': { old: '', new: '1.0-1' } });
+  expect(await call('pkg.install', 'sp-a', 'version=1.5-1')).toEqual({ 'sp-a': { old: '1.0-1', new: '1.5-1' } });
+});
+
 test('pkg.uptodate upgrades only the packages that it names', async () => {
   purgeAfterwards();
   sh(`dpkg -i ${REPO}/sp-a_1.0-1.deb ${REPO}/sp-b_1.0.deb`);

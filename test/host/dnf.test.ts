@@ -1,5 +1,5 @@
-import { readFileSync } from 'node:fs';
-import { beforeAll, expect, test } from 'vitest';
+import { copyFileSync, existsSync, readFileSync } from 'node:fs';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { writeTree } from '../support/folders.js';
 import { hostMinion } from '../support/host-states.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
@@ -7,14 +7,16 @@ import { installPackages, sh } from '../support/throwaway-host.js';
 const REPO = '/srv/rpms';
 const config = { grains: { os_family: 'RedHat', os: 'Rocky', osarch: sh('uname -m') } };
 
-function buildRpm(name: string, version: string, more = '') {
+function buildRpm(name: string, version: string, more = '', repo = REPO) {
   const spec = `Name: ${name}\nVersion: ${version}\nRelease: 1\nSummary: For tests\nLicense: MIT\nBuildArch: noarch\n${more}`;
-  writeTree('/tmp/specs', { 'test.spec': `${spec}\n%description\nFor tests\n%files\n` });
-  sh(`rpmbuild --quiet -bb --define '_rpmdir ${REPO}' /tmp/specs/test.spec`);
+  writeTree('/tmp/specs', {
+    'test.spec': `${spec}\n%description\nFor tests\n%files\n${name === 'sp-file' ? '%ghost %attr(644,-,-) /srv/50%%' : ''}`,
+  });
+  sh(`rpmbuild --quiet -bb --define '_rpmdir ${repo}' /tmp/specs/test.spec`);
 }
 
 beforeAll(() => {
-  installPackages('dnf', 'dnf-plugins-core', 'rpm', 'createrepo-c');
+  installPackages('dnf', 'dnf-plugins-core', 'rpm', 'createrepo-c', 'gnupg');
   // Debian's rpm keeps its database in the user's home, and has no release for dnf to find.
   writeTree('/etc', {
     'rpm/macros': '%_dbpath /var/lib/rpm\n',
@@ -37,7 +39,9 @@ beforeAll(() => {
     names.map((name) => `<packagereq type="${type}">${name}</packagereq>`),
   );
   const group = `<group><id>tools</id><name>Test Tools</name><packagelist>${list.join('')}</packagelist></group>`;
-  writeTree(REPO, { 'comps.xml': `<?xml version="1.0"?>\n<comps>${group}</comps>\n` });
+  const environment =
+    '<environment><id>desk</id><name>Desk</name><grouplist><groupid>tools</groupid></grouplist></environment>';
+  writeTree(REPO, { 'comps.xml': `<?xml version="1.0"?>\n<comps>${group}${environment}</comps>\n` });
   sh(
     `mkdir -p /etc/yum.repos.d; rpm --initdb; mv ${REPO}/noarch/sp-file* /srv/sp-file; createrepo_c --quiet -g comps.xml ${REPO}`,
   );
@@ -49,7 +53,7 @@ test('dnf installs, holds, upgrades and removes packages from a managed reposito
   const sls = `${repo}
 sp-a: {pkg.installed: [version: '1.0', hold: true]}
 sp-virtual: pkg.installed
-sp-file: {pkg.installed: [sources: [sp-file: /srv/sp-file]]}
+sp-file: {pkg.installed: [sources: [sp-file: /srv/sp-file], skip_verify: true]}
 `;
   const first = await apply(sls);
   expect(first, JSON.stringify(first)).toMatchObject({
@@ -97,4 +101,117 @@ nothing: pkg.group_installed
   expect(Object.keys(first['Test Tools'].changes).sort(), JSON.stringify(first)).toEqual(['sp-must', 'sp-usual']);
   expect(first.nothing).toMatchObject({ result: false, comment: expect.stringContaining("Group 'nothing' not found") });
   expect((await apply(sls))['Test Tools'].comment).toBe("Group 'Test Tools' is already installed");
+  sh('rpm --erase sp-must');
+  expect((await apply('Desk: {pkg.group_installed: [skip: [sp-skipped]]}')).Desk.changes).toEqual({
+    'sp-must': { old: '', new: '1.0-1' },
+  });
+});
+
+/** Adds a repository for the current test. Each package is a name, a version and perhaps more lines of its spec. */
+function addRepo(id: string, settings: string, ...packages: [string, string, string?][]) {
+  for (const [name, version, more] of packages) buildRpm(name, version, more, `/srv/${id}`);
+  sh(`createrepo_c --quiet /srv/${id}`);
+  writeTree('/etc/yum.repos.d', {
+    [`${id}.repo`]: `[${id}]\nname=${id}\nbaseurl=file:///srv/${id}\ngpgcheck=0\n${settings}\n`,
+  });
+  onTestFinished(() => void sh(`rm /etc/yum.repos.d/${id}.repo; rpm --query --all 'sp-*' | xargs -r rpm --erase`));
+}
+
+test("the repositories' priorities choose the newest version, and a named version overrides them", async () => {
+  const name = `sp-${'long-'.repeat(16)}name`;
+  addRepo('vetted', 'priority=10', [name, '1.0'], [name, '1.1']);
+  addRepo('newest', '', [name, '2.0'], ['sp-other', '1.0']);
+  const { apply, call } = hostMinion({ config });
+  expect(await call('pkg.latest_version', name, 'sp-other', 'sp-none', 'refresh=False')).toEqual({
+    [name]: '1.1-1',
+    'sp-other': '1.0-1',
+    'sp-none': '',
+  });
+  const steps = {
+    range: "installed: [version: '>=1'",
+    current: 'latest: [refresh: false',
+    older: "installed: [version: '1.0'",
+    latest: 'latest: [refresh: false',
+    again: "installed: [version: '1.0'",
+    upgraded: 'uptodate: [refresh: false',
+    settled: 'uptodate: [refresh: false',
+    named: "installed: [version: '2.0'",
+    kept: 'installed: [version: latest',
+  };
+  const results = await apply(
+    Object.entries(steps)
+      .map(([id, state]) => `${id}: {pkg.${state}, name: ${name}]}`)
+      .join('\n'),
+  );
+  const outcomes = Object.values(results).map(({ result, changes }) => result && Object(changes[name]).new);
+  expect(outcomes, JSON.stringify(results)).toEqual([
+    '1.1-1',
+    undefined,
+    '1.0-1',
+    '1.1-1',
+    '1.0-1',
+    '1.1-1',
+    undefined,
+    '2.0-1',
+    undefined,
+  ]);
+  expect(results.settled.comment).toBe('System is already up-to-date');
+});
+
+test('disableexcludes lifts the excludes that it names, and a dry run of pkg.uptodate has the limits of a real one', async () => {
+  addRepo('filtered', 'excludepkgs=sp-hidden', ['sp-hidden', '1.0'], ['sp-old', '1.0'], ['sp-old', '2.0', 'Epoch: 3']);
+  const { apply, call } = hostMinion({ config });
+  const newest = (which: string) =>
+    call('pkg.latest_version', 'sp-hidden', 'refresh=False', `disableexcludes=${which}`);
+  expect([await newest('main'), await newest('filtered'), await newest('all')]).toEqual(['', '1.0-1', '1.0-1']);
+  await call('pkg.install', 'pkgs=[sp-hidden, {sp-old: 1.0-1}]', 'disableexcludes=all');
+  const sls =
+    "all: pkg.uptodate\nsecurity: {pkg.uptodate: [security: true]}\nexcluded: {pkg.uptodate: [exclude: 'sp-o*']}";
+  expect(Object.values(await apply(sls, 'test=True')).map(({ changes }) => changes)).toEqual([
+    { 'sp-old': { old: '1.0-1', new: '3:2.0-1' } },
+    {},
+    {},
+  ]);
+});
+
+test('a version that versionlock bans is no hold', async () => {
+  addRepo('locked', '', ['sp-banned', '1.0']);
+  sh('dnf --quiet versionlock exclude sp-banned-1.0');
+  onTestFinished(() => void sh('dnf --quiet versionlock clear'));
+  expect(await hostMinion({ config }).call('pkg.list_holds')).toEqual([]);
+});
+
+test('an RPM in sources needs the signature of an imported key, unless skip_verify is set (CVE-2026-59325)', async () => {
+  addRepo('beside', '', ['sp-beside', '1.0']);
+  buildRpm('sp-signed', '1.0', '', '/srv/signing');
+  const gpg = 'gpg --homedir /srv/signing --batch --quiet';
+  sh(`cd /srv/signing; chmod 700 .; cp noarch/*.rpm no-signature.rpm; cp noarch/*.rpm signed.rpm
+    ${gpg} --passphrase '' --quick-generate-key Tests rsa2048 sign; ${gpg} --armor --export >key.asc
+    rpmsign --addsign --define '__gpg /usr/bin/gpg' --define '_gpg_path /srv/signing' --define '_gpg_name Tests' signed.rpm
+    gpgconf --homedir /srv/signing --kill all; head -c -1 signed.rpm >damaged.rpm; printf x >>damaged.rpm`);
+  const { apply } = hostMinion({ config });
+  const install = async (file: string) =>
+    (await apply(`it: {pkg.installed: [sources: [sp-signed: /srv/signing/${file}.rpm], refresh: false]}`)).it;
+  const refused = { result: false, changes: {}, comment: expect.stringMatching(/valid GPG signature.*'skip_verify'/) };
+  expect(await install('signed')).toEqual(refused);
+  sh('rpm --import /srv/signing/key.asc');
+  onTestFinished(() => void sh('rpm --erase gpg-pubkey'));
+  for (const file of ['no-signature', 'damaged']) expect(await install(file), file).toEqual(refused);
+  expect(await install('signed')).toMatchObject({ result: true, changes: { 'sp-signed': { new: '1.0-1' } } });
+});
+
+test("a file's path is never shell text or an rpm macro", async () => {
+  const path = '/srv/odd $(touch $TRACE); `touch $TRACE` %(touch $TRACE) [1].rpm';
+  copyFileSync('/srv/sp-file', path);
+  writeTree('/srv', { 'not-a-package': 'text' });
+  const { apply, call } = hostMinion({ config, under: 'env TRACE=/srv/shell-ran' });
+  const install = async (source: string, more = '') =>
+    (await apply(`sp-file: {pkg.installed: [sources: [sp-file: '${source}'], refresh: false, ${more}]}`))['sp-file'];
+  expect((await install('/srv/not-a-package')).comment).toContain('/srv/not-a-package');
+  expect((await install(path)).comment).toContain('valid GPG signature');
+  expect((await install(path, 'skip_verify: true')).changes).toEqual({ 'sp-file': { old: '', new: '3.0-1' } });
+  const owners = { [path]: '', 'a%(touch $TRACE)': '', '/srv/50%': 'sp-file' };
+  expect(await call('pkg.owner', ...Object.keys(owners))).toEqual(owners);
+  sh('rpm --erase sp-file');
+  expect(existsSync('/srv/shell-ran')).toBe(false);
 });

@@ -91,7 +91,8 @@ function parsePolicy(output: string): Map<string, AvailableVersions> {
   const offers = new Map<string, AvailableVersions>();
   for (const block of output.split(/^(?=\S)/m)) {
     const [, name, candidate] = /^(\S+):\n.*\n {2}Candidate: ([^(\s]+)/.exec(block) ?? [];
-    const versions = Array.from(block.matchAll(/^ (?:\*{3}| {3}) (\S+) -?\d+$/gm), ([, version = '']) => version);
+    const pins = [...block.matchAll(/^ (?:\*{3}| {3}) (\S+) (-?\d+)(?: \(phased \d+%\))?$/gm)];
+    const versions = pins.sort((a, b) => Number(b[2]) - Number(a[2])).map(([, version = '']) => version);
     if (name && candidate) offers.set(name, { candidate, versions });
   }
   return offers;

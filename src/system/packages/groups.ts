@@ -12,7 +12,8 @@ export async function groupMembers(packages: Packages, name: string, options: Re
   if (lists.size === 0) throw new CommandError(`Group '${name}' not found.`);
   const listed = (kind: string): string[] => lists.get(`${kind} packages`) ?? [];
   const members = { mandatory: listed('mandatory'), default: listed('default'), optional: listed('optional') };
-  for (const inner of (lists.get('mandatory groups') ?? []).filter((other) => other !== name)) {
+  const needed = lists.get('mandatory groups') ?? lists.get('required groups') ?? [];
+  for (const inner of needed.filter((other) => other !== name)) {
     const more = await groupMembers(packages, inner, options);
     for (const kind of ['mandatory', 'default', 'optional'] as const) members[kind].push(...more[kind]);
   }

@@ -30,7 +30,7 @@ export async function fetchPackage(packages: Packages, source: string, request: 
   return { name, version, path };
 }
 
-/** The newest version on offer that meets the conditions. The candidate goes first, since it respects the machine's pins. */
+/** The first version on offer that meets the conditions, in the order of the machine's pins and priorities. */
 export async function bestOf(
   offer: AvailableVersions | undefined,
   wanted: string | null,
@@ -57,9 +57,19 @@ async function select(
       const reason = `No version matching '${describe(target)}' could be found (available: ${available})`;
       throw new PackageError('installing', reason, new Dict());
     }
-    selections.push(source === undefined ? { name, version } : await fetchPackage(packages, source, request));
+    selections.push(source === undefined ? { name, version } : await verifiedPackage(packages, source, request));
   }
   return selections;
+}
+
+/** dnf's `gpgcheck` covers only what comes from a repository. */
+async function verifiedPackage(packages: Packages, source: string, request: InstallRequest): Promise<PackageFile> {
+  const file = await fetchPackage(packages, source, request);
+  if (request.skip_verify || ((await packages.manager.isSigned?.(packages.ctx, file.path)) ?? true)) return file;
+  const reason =
+    `The package ${redactUrl(source)} does not have a valid GPG signature and skip_verify is not enabled. ` +
+    "Import its key with rpm --import, or set 'skip_verify' to True to install it anyway.";
+  throw new PackageError('installing', reason, new Dict());
 }
 
 export function describe({ name, version }: PackageTarget): string {

@@ -28,7 +28,7 @@ export interface PackageChoice {
 export interface AvailableVersions {
   /** The version that installing it would choose. */
   readonly candidate: string;
-  /** The newest version comes first. */
+  /** The versions that the machine pins highest come first, and among those the newest. */
   readonly versions: readonly string[];
 }
 
@@ -70,6 +70,8 @@ export interface PackageManager {
   /** Whether an installed package provides this name. */
   isProvided(ctx: Context, name: string, installed: readonly Package[]): Promise<boolean>;
   inspect(ctx: Context, path: string): Promise<Package>;
+  /** Whether a key that the machine trusts has signed a package file. Absent where files bear no signature. */
+  isSigned?(ctx: Context, path: string): Promise<boolean>;
   owner(ctx: Context, path: string): Promise<string>;
   /** The paths that an installed package has. */
   files(ctx: Context, name: string): Promise<string[]>;
@@ -78,7 +80,7 @@ export interface PackageManager {
   refresh(ctx: Context, options: RepoOptions & { readonly failhard?: boolean }): Promise<Value>;
   offers(ctx: Context, names: readonly string[], options: RepoOptions): Promise<Map<string, AvailableVersions>>;
   /** The new version of each package that `upgrade` would change. */
-  upgrades(ctx: Context, options: RepoOptions & { readonly dist_upgrade: boolean }): Promise<Map<string, string>>;
+  upgrades(ctx: Context, options: RepoOptions & Partial<UpgradeOptions>): Promise<Map<string, string>>;
   install(ctx: Context, packages: readonly PackageChoice[], options: InstallOptions): Promise<ToolResult>;
   remove(ctx: Context, packages: readonly PackageChoice[], purge: boolean): Promise<ToolResult>;
   autoremove(ctx: Context, purge: boolean): Promise<ToolResult>;

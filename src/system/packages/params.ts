@@ -32,7 +32,9 @@ export const repoParams = {
 
 const changeParams = {
   ...repoParams,
-  skip_verify: switchParam('Accept packages that are not signed').default(false),
+  skip_verify: switchParam(
+    'Accept packages that are not signed, and RPM files in `sources` whose key rpm lacks',
+  ).default(false),
   install_recommends: switchParam('Whether recommended packages come too').optional(),
   only_upgrade: switchParam('apt: leave out packages that are not installed yet').default(false),
   force_yes: switchParam('apt: allow downgrades, and changes to held and essential packages').default(false),

@@ -159,8 +159,11 @@ export const queryFunctions: FunctionTable = {
     },
     run: async (a, ctx) => {
       const names = a.args.length > 0 ? a.args.map(packageName) : ['*'];
-      const offers = await (await Packages.of(ctx)).manager.offers(ctx, names, a);
-      return new Dict(Array.from(offers, ([name, { versions }]) => [name, [...versions]]));
+      const { manager } = await Packages.of(ctx);
+      const offers = await manager.offers(ctx, names, a);
+      return new Dict(
+        Array.from(offers, ([name, { versions }]) => [name, [...versions].sort(manager.compare).reverse()]),
+      );
     },
   }),
   list_holds: defineFunction({
