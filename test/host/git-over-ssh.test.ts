@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Fleet, freePort, until } from '../support/fleet.js';
+import { hostMinion } from '../support/host-states.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
 import { repositoryAt } from '../tree/fileserver/backends/git/repository.js';
 
@@ -57,6 +58,16 @@ test('a master serves files and pillar from a host that it knows, with a plain k
   expect(await minion.json('salt-call', 'cp.get_file_str', 'salt://motd')).toEqual({ local: 'by ssh' });
   expect(await minion.json('salt-call', 'pillar.get', 'n')).toEqual({ local: 1 });
   expect(master.logs()).not.toMatch(/WARNING|ERROR|esame/);
+});
+
+test("git's functions use their identity whatever git_opts holds", async () => {
+  trust('host');
+  sh(`git init -q ${HOME}/outer/sub; git -C ${HOME}/outer/sub remote add origin ${url()}`);
+  const { call } = hostMinion();
+  const identity = `identity=${key('plain')}`;
+  await call('git.fetch', `${HOME}/outer`, 'git_opts=-C sub', identity);
+  expect(sh(`git -C ${HOME}/outer/sub show origin/master:motd`)).toBe('by ssh');
+  expect(await call('git.clone', `${HOME}/outer/copy`, url(), 'git_opts=-C srv', identity)).toBe(true);
 });
 
 const plain = [{ privkey: key('plain') }];

@@ -38,7 +38,7 @@ describe('systemd', () => {
   const inside = (command: string) => sh(`${systemd.enter} bash -c "${command}"`);
 
   beforeAll(async () => {
-    systemd = await bootSystemd('sp-demo.service', 'sp-new.service');
+    systemd = await bootSystemd('sp-demo.service', 'sp-new.service', 'sp-many@one.service');
     writeTree('/run/systemd/system', { 'sp-demo.service': UNIT });
   });
   afterAll(() => systemd.halt());
@@ -94,6 +94,24 @@ sp-new: {service.running: [watch: [unit], ${more}]}
     const pid = inside('systemctl show --value --property=MainPID sp-new');
     expect(inside(`xargs -0 </proc/${pid}/cmdline`)).toBe('/bin/sleep 1002');
     expect(await call('service.status', 'sp-n*')).toEqual({ 'sp-new': true });
+  });
+
+  test('the lists of services have instances and no static units, and each takes one systemctl', async () => {
+    writeTree('/run/systemd/system', {
+      'sp-many@.service': UNIT,
+      'sp-listed.service': UNIT,
+      'sp-static.service': '[Service]\nExecStart=/bin/true\n',
+    });
+    inside('systemctl daemon-reload; systemctl enable sp-listed; systemctl start sp-many@one');
+    writeTree('/srv/counted', { systemctl: '#!/bin/sh\necho "$@" >>/srv/counted/runs\nexec /bin/systemctl "$@"\n' });
+    sh('chmod +x /srv/counted/systemctl');
+    const { call } = hostMinion({ under: `${systemd.enter} env PATH=/srv/counted:$PATH` });
+    expect(await call('service.get_running')).toContain('sp-many@one');
+    const enabled = inside('systemctl list-unit-files --no-legend --state=enabled').match(/^\S+/gm) ?? [];
+    expect(enabled).toContain('sp-listed.service');
+    expect(await call('service.get_enabled')).toEqual(enabled.map((unit) => unit.replace(/\.service$/, '')).sort());
+    expect(await call('service.get_disabled')).not.toContain('sp-static');
+    expect(sh('grep -cv -e --version /srv/counted/runs')).toBe('3');
   });
 
   test('the package manager is started through systemd-run, for which a script stands in', async () => {

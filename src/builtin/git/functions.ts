@@ -49,7 +49,7 @@ type CommandArgs = Args<typeof options> & GitAccess & { readonly cwd: string };
 
 /** The caller's own options go between the command and its operands. */
 async function report(ctx: Context, a: CommandArgs, command: string[], ...operands: string[]): Promise<ToolResult> {
-  return (await Git.in(ctx, a.cwd, a)).report(...a.git_opts, ...command, ...a.opts, ...operands);
+  return (await Git.in(ctx, a.cwd, a)).report(...command, ...a.opts, ...operands);
 }
 
 async function runCommand(ctx: Context, a: CommandArgs, command: string[], ...operands: string[]): Promise<string> {
@@ -206,7 +206,7 @@ export const functions: FunctionTable = {
       saltenv,
     },
     run: async (a, ctx) => {
-      const git = await Git.in(ctx, a.cwd ?? '/', { ...a, url: a.remote });
+      const git = await Git.in(ctx, a.cwd ?? '/', { ...a, url: a.remote, git_opts: [] });
       return new Dict(await git.listRefs(a.opts, git.url, ...given(a.ref)));
     },
   }),
@@ -270,7 +270,7 @@ export const functions: FunctionTable = {
     },
     run: async (a, ctx) => {
       const git = await Git.in(ctx, '/', a);
-      return git.run(...a.git_opts, 'clone', ...a.opts, '--', git.url, join(a.cwd, a.name ?? '')).then(() => true);
+      return git.run('clone', ...a.opts, '--', git.url, join(a.cwd, a.name ?? '')).then(() => true);
     },
   }),
   checkout: defineFunction({

@@ -33,6 +33,12 @@ export const pipParams = {
 };
 type PipSettings = Omit<Args<typeof pipParams>, 'use_vt' | 'env_vars'> & { readonly env_vars?: Record<string, string> };
 
+/** pip's own advice is for someone at a shell. */
+const EXTERNALLY_MANAGED =
+  "This Python belongs to the system's package manager (PEP 668). Set `bin_env` to a virtualenv, which " +
+  "virtualenv.managed can make, or use pkg.installed for the system's own package. To change this Python anyway, " +
+  "set `env_vars: {PIP_BREAK_SYSTEM_PACKAGES: '1'}`.";
+
 const REMOVED = 'pip no longer has this option.';
 
 function toArguments(value: Value): string[] {
@@ -179,7 +185,7 @@ export class Pip {
     }
   }
 
-  attempt(...args: readonly string[]): Promise<ToolResult> {
+  async attempt(...args: readonly string[]): Promise<ToolResult> {
     const { settings, login } = this;
     const env = {
       PIP_DISABLE_PIP_VERSION_CHECK: '1',
@@ -188,7 +194,9 @@ export class Pip {
       ...indexVariables(this.ctx, settings),
       ...settings.env_vars,
     };
-    return tryTool(this.ctx, [...this.command, ...args], { cwd: settings.cwd ?? '/', env, login });
+    const result = await tryTool(this.ctx, [...this.command, ...args], { cwd: settings.cwd ?? '/', env, login });
+    const isRefused = result.retcode !== 0 && result.stderr.includes('externally-managed-environment');
+    return isRefused ? { ...result, stderr: `${result.stderr}\n\n${EXTERNALLY_MANAGED}` } : result;
   }
 
   async run(...args: readonly string[]): Promise<string> {

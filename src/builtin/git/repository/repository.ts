@@ -45,6 +45,8 @@ export interface GitAccess {
   readonly https_user?: string | null;
   readonly https_pass?: string | null;
   readonly saltenv?: string;
+  /** These go before git's command. */
+  readonly git_opts?: readonly string[];
 }
 
 interface Remote {
@@ -106,7 +108,7 @@ export class Git {
     const { ctx, login, folder: cwd } = this;
     if (!isDirectory(cwd)) throw new CommandError(`${cwd} is not a directory`);
     const { secret } = this.remote;
-    const { identity = [], saltenv = 'base' } = this.access;
+    const { identity = [], saltenv = 'base', git_opts = [] } = this.access;
     const helper = secret
       ? ['-c', 'credential.helper=', '-c', `credential.${secret.origin}.helper=${CREDENTIAL_HELPER}`]
       : [];
@@ -119,7 +121,7 @@ export class Git {
         env[`SALTPAN_GIT_KEY_${at}`] = path;
         env.GIT_SSH_COMMAND = `${env.GIT_SSH_COMMAND ?? SSH_COMMAND} -i "$SALTPAN_GIT_KEY_${at}"`;
       }
-      return tryTool(ctx, ['git', ...helper, ...args], { cwd, env, login });
+      return tryTool(ctx, ['git', ...helper, ...git_opts, ...args], { cwd, env, login });
     });
   }
 
