@@ -98,7 +98,7 @@ sp-new: {service.running: [watch: [unit], ${more}]}
 
   test('the lists of services have instances and no static units, and each takes one systemctl', async () => {
     writeTree('/run/systemd/system', {
-      'sp-many@.service': UNIT,
+      'sp-many@.service': `${UNIT}[Service]\nSlice=system.slice\n`,
       'sp-listed.service': UNIT,
       'sp-static.service': '[Service]\nExecStart=/bin/true\n',
     });

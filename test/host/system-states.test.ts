@@ -51,12 +51,18 @@ describe('accounts', () => {
 
 describe('ssh', () => {
   test("root follows no link in a user's home", async () => {
-    const { apply } = await stateRunner();
+    const { apply, call } = await stateRunner();
     sh('useradd -m st-link; mkdir /srv/st-private; echo kept >/srv/st-private/authorized_keys');
-    for (const plant of ['ln -s /srv/st-private .ssh', 'mkdir .ssh; ln -s /srv/st-private/authorized_keys .ssh']) {
+    const dangling = 'mkdir .ssh; ln -s /srv/st-private/absent .ssh/authorized_keys';
+    for (const plant of [
+      'ln -s /srv/st-private .ssh',
+      'mkdir .ssh; ln -s /srv/st-private/authorized_keys .ssh',
+      dangling,
+    ]) {
       sh(`su st-link -c 'cd; rm -rf .ssh; ${plant}'`);
       const { comment } = await apply('ssh_auth.present', { name: KEY, user: 'st-link' });
       expect(comment).toContain('symbolic link that another user controls');
+      await expect(call('ssh.set_auth_key', ['st-link', KEY])).rejects.toThrow('another user controls');
     }
     expect(sh('cat /srv/st-private/*')).toBe('kept');
   });

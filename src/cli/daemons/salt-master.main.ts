@@ -11,7 +11,7 @@ import { SoleDaemon } from './sole-daemon.js';
 /** The store's file may be a link to another folder. */
 async function sqliteFolder(opts: Opts): Promise<string> {
   const path = (await import('../../store/sqlite/open.js')).sqlitePath(opts.get('cachedir'));
-  return dirname(existsSync(path) ? realpathSync(path) : path);
+  return dirname(existsSync(path) ? realpathSync.native(path) : path);
 }
 
 async function copyToPostgres(line: CommandLine<CommonFlag>, signal: AbortSignal): Promise<number> {

@@ -48,7 +48,7 @@ export function listEntries(sources: readonly string[], destination: string): Co
 function* entriesAt(path: string, destination: string, ancestors: readonly string[]): Generator<CopyEntry> {
   const stats = inspect(path);
   if (stats.isFile()) return yield { destination, file: { path, mode: stats.mode & 0o7777 } };
-  const real = realpathSync(path);
+  const real = realpathSync.native(path);
   if (ancestors.includes(real)) throw new SaltError(`${path} links to a folder that contains it.`);
   const names = readdirSync(path).sort();
   if (names.length === 0) yield { destination };

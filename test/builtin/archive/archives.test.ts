@@ -68,6 +68,21 @@ test('an absolute name lands inside, and a zip archive is held to the same rules
   expect([readdirSync(path('unzipped')), existsSync(path('escaped'))]).toEqual([[], false]);
 });
 
+test.each([
+  ['named outside', { '../outside/made': '/' }],
+  ['made through another link', { link: '../outside', 'link/made': '/' }],
+  ["with a '..' after a link", { here: '.', link: 'here/../outside', 'link/made': '/' }],
+])('a link in a zip archive cannot be %s', async (_, links) => {
+  const asLink = { os: 3, attrs: 0o120777 * 2 ** 16 };
+  const zip = zipSync(
+    Object.fromEntries(Object.entries(links).map(([name, target]) => [name, [Buffer.from(target), asLink]])),
+  );
+  const { call, state, path } = await minion({ files: { 'a.zip': zip, 'outside/file': '' } });
+  await expect(call('archive.unzip', [path('a.zip'), path('out')])).rejects.toThrow('would land outside');
+  const { comment } = await state('archive.extracted', 'other', { source: '@WORK@/a.zip', enforce_toplevel: false });
+  expect([comment, readdirSync(path('outside'))]).toEqual([expect.stringContaining('would land outside'), ['file']]);
+});
+
 test.each(['xz', 'bzip2', 'zstd'])(
   '%s is recognised by its content, or named if it is not installed',
   async (program) => {

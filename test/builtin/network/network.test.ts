@@ -1,7 +1,10 @@
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
+import { chmodSync, existsSync, readFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
-import { expect, onTestFinished, test } from 'vitest';
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { tempFolder } from '../../support/folders.js';
 import { masterless } from '../../support/masterless.js';
 
 const [A, NS, MX, TXT] = [1, 2, 15, 16];
@@ -93,4 +96,27 @@ test('network.connect, netstat and active_tcp find a listening port', async () =
     result: false,
     comment: `Unable to connect ${where}`,
   });
+});
+
+test('an address reaches ip and ping as one argument, with no shell', async () => {
+  const script = '#!/bin/sh\nprintf "%s\\n" "$@" >"$0.arguments"\n';
+  const folder = tempFolder({ ip: script, ping: script });
+  vi.stubEnv('PATH', `${folder}:${process.env.PATH}`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { call } = await masterless();
+  const address = `::1%lo;>${folder}/ran;$(>${folder}/ran)`;
+  for (const [fun, program] of [
+    ['get_route', 'ip'],
+    ['ping', 'ping'],
+  ]) {
+    chmodSync(join(folder, program), 0o755);
+    await call(`network.${fun}`, [address]);
+    expect(
+      readFileSync(join(folder, `${program}.arguments`), 'utf8')
+        .split('\n')
+        .at(-2),
+    ).toBe(address);
+    for (const bad of ['-batch', '::1 dev lo']) await expect(call(`network.${fun}`, [bad])).rejects.toThrow('one word');
+  }
+  expect(existsSync(join(folder, 'ran'))).toBe(false);
 });

@@ -63,6 +63,8 @@ describe('files', () => {
       '../secret',
       'app/../../secret',
       master.path('secret'),
+      `app/${master.path('secret')}`,
+      'app//..//../secret',
       '../pillar/db.sls',
       'link',
       'pipe',
@@ -75,6 +77,7 @@ describe('files', () => {
       expect(await web.request('_file_find', asked)).toEqual({ path: '', rel: '' });
     }
     expect(await web.request('_file_list', { saltenv: 'base', prefix: '../' })).toEqual([]);
+    expect(await web.request('_file_find', { ...file, path: 'app//init.sls' })).toMatchObject({ rel: 'app/init.sls' });
   });
 
   test("_master_opts holds what a state run needs, and none of the master's other settings", async () => {

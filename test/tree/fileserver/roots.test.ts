@@ -6,7 +6,7 @@ import { loadConfig } from '../../../src/config/load.js';
 import { Roots } from '../../../src/tree/fileserver/backends/roots.js';
 import { localFileClient } from '../../../src/tree/fileserver/local-client.js';
 import { parseSaltUrl } from '../../../src/tree/fileserver/url.js';
-import { tempFolder } from '../../support/folders.js';
+import { tempFolder, writeTree } from '../../support/folders.js';
 import { toDict } from '../../support/values.js';
 
 async function served(config = {}) {
@@ -55,6 +55,16 @@ test('links out of the root are not followed when that is turned off', async () 
   const { files } = await served({ fileserver_followsymlinks: false });
   expect(await files.read('base', 'outer/secret')).toBeUndefined();
   expect(await files.files('base')).toEqual(['inner', 'top.sls', 'web/init.sls', 'webmail.sls']);
+});
+
+test("a link is resolved before the '..' that follows it", async () => {
+  const { dir, files } = await served({ fileserver_followsymlinks: false });
+  // Read as text, the link leads to the file inside the root. The system follows it to the one outside.
+  writeTree(dir, { 'one/outside/secret': 'inside' });
+  symlinkSync('outer/../outside/secret', join(dir, 'one/detour'));
+  expect(await files.read('base', 'detour')).toBeUndefined();
+  expect(await files.files('base')).not.toContain('detour');
+  expect(String(await files.read('base', 'outer/../outside/secret'))).toBe('inside');
 });
 
 test('a hash follows a change that keeps the size and the modification time', async () => {

@@ -98,7 +98,8 @@ export class Roots {
       const parts = relative(root, path).split('/');
       if (parts.some((_, last) => isIgnored(parts.slice(0, last + 1).join('/')))) return undefined;
       if (ignoreSymlinks && lstatSync(path).isSymbolicLink()) return undefined;
-      return followSymlinks || isWithin(realpathSync(root), realpathSync(path)) ? stats : undefined;
+      // Only the native call resolves a link before the '..' that follows it in another link's target.
+      return followSymlinks || isWithin(realpathSync.native(root), realpathSync.native(path)) ? stats : undefined;
     } catch (error) {
       if (isAbsence(error)) return undefined;
       throw error;
