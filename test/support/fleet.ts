@@ -1,6 +1,6 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, existsSync, openSync, readdirSync, readFileSync } from 'node:fs';
+import { closeSync, cpSync, existsSync, openSync, readdirSync, readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
@@ -207,6 +207,13 @@ export class Fleet {
       random_reauth_delay: 1,
       ...config,
     });
+  }
+
+  /** Not yet started. It has the ID and key of a minion that has run. */
+  cloneOf(original: Node, master: Node, { tools = original.tools } = {}) {
+    const clone = this.minion(master, `clone${this.nodes.length}`, { id: original.config.id }, { tools });
+    cpSync(join(original.root, 'pki'), join(clone.root, 'pki'), { recursive: true });
+    return clone;
   }
 
   masterless(id: string, config: Config = {}, { tools = OUR_TOOLS } = {}) {

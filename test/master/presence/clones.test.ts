@@ -1,5 +1,3 @@
-import { cpSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Clones } from '../../../src/master/presence/clones.js';
 import { dict } from '../../../src/value/value.js';
@@ -21,9 +19,7 @@ test.each(TRANSPORTS)(
     await master.untilAnswering('web1');
     expect((await master.run('salt', 'web1', 'test.ping')).stderr + master.logs()).not.toContain('cloned');
 
-    const clone = fleet.minion(master, 'copy', { id: 'web1' });
-    cpSync(join(minions[0].root, 'pki'), join(clone.root, 'pki'), { recursive: true });
-    await clone.start();
+    const clone = await fleet.cloneOf(minions[0], master).start();
     await until(() => master.logs().includes("Minion 'web1' is cloned: 2 machines"));
     const { status, stdout, stderr } = await master.run('salt', '--out=json', 'web1', 'test.ping');
     expect([status, JSON.parse(stdout)]).toEqual([0, { web1: true }]);
