@@ -11,6 +11,7 @@ import { withCustomModules } from '../../tree/extensions/overlay.js';
 import { localFileClient } from '../../tree/fileserver/local-client.js';
 import { RemoteFileClient } from '../../tree/fileserver/remote-client.js';
 import { openFileServer } from '../../tree/fileserver/server.js';
+import { lazyCopy } from '../../value/lazy-dict.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, truthy } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';
@@ -22,7 +23,6 @@ import type { RunningJobs } from './running.js';
 interface JobSetting<Link extends MasterLink = Channel> {
   /** The host's signal ends the job. */
   readonly host: Host;
-  /** The grains and pillar are the job's own copies. */
   readonly grains: Dict;
   readonly pillar: Dict;
   readonly master: Link;
@@ -82,7 +82,8 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
 /** Runs a published job's functions in order, and returns the fields of its return. */
 export async function executeJob(job: Job, setting: JobSetting): Promise<Dict> {
   const { jid, load, calls } = job;
-  const ctx = jobContext(setting, jid);
+  // Other jobs share the grains and pillar, and a template may change them.
+  const ctx = jobContext({ ...setting, grains: lazyCopy(setting.grains), pillar: lazyCopy(setting.pillar) }, jid);
   const live = load.get(LIVE_FIELD) === true && setting.master.extended;
   const sender = live ? new ProgressSender(jid, setting.master) : undefined;
   const progress = sender?.add.bind(sender);

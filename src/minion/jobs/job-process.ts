@@ -6,19 +6,21 @@ import { Signalled } from '../../core/process.js';
 import { Memo } from '../../plugin/context.js';
 import { unpack } from '../../protocol/codec.js';
 import { askDaemon } from '../../protocol/events/daemon.js';
-import { Dict, dict, sequenceOf } from '../../value/value.js';
+import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { Channel } from '../link/channel.js';
 import { type Identity, readIdentity } from '../link/identity.js';
 import type { MasterAddress } from '../link/masters.js';
 import type { Grant } from '../link/sign-in.js';
 import { executeJob, untilEnded } from './execute.js';
 import { readJob } from './job.js';
+import { type JobData, JobDataReader, type PackedJobData } from './job-data.js';
 import { ResultFiles } from './result-files.js';
 import { CHECK_SIGNALS, RunningJobs } from './running.js';
 
 export interface JobAssignment {
-  /** The packed list ends with the job's load, grains and pillar. */
+  /** The packed list holds the job's load. An earlier release's daemon ends it with the load, grains and pillar. */
   readonly data: Uint8Array;
+  readonly shared?: PackedJobData;
   /** The daemon's environment may have changed since the process started. */
   readonly environment: NodeJS.ProcessEnv;
   readonly master: MasterAddress;
@@ -44,6 +46,7 @@ export interface JobCompletion {
 export class JobExecutor {
   readonly #jobs = new Map<string, { readonly controller: AbortController; readonly finished: Promise<unknown> }>();
   readonly #running: RunningJobs;
+  readonly #jobData = new JobDataReader();
   readonly #caches = new Memo();
   readonly #umask = process.umask(0o077);
 
@@ -72,11 +75,13 @@ export class JobExecutor {
     return new JobExecutor(opts, log, await readIdentity(opts));
   }
 
-  async run({ data, environment, master, grant, owed }: JobAssignment): Promise<JobCompletion> {
+  async run({ data, shared, environment, master, grant, owed }: JobAssignment): Promise<JobCompletion> {
     const { opts, identity } = this;
-    const [load, grains, pillar] = sequenceOf(unpack(data, { keepBinary: true }))?.slice(-3) ?? [];
+    const [load, ...rest] = sequenceOf(unpack(data, { keepBinary: true }))?.slice(-3) ?? [];
+    const given = shared ? this.#jobData.read(master.name, shared) : dataOfEarlierRelease(rest);
     const job = load instanceof Dict && readJob(load);
-    if (!(job && grains instanceof Dict && pillar instanceof Dict)) throw new Error('the daemon sent a malformed job');
+    if (!(job && given)) throw new Error('the daemon sent a malformed job');
+    const { grains, pillar } = given;
     adoptEnvironment(environment);
     const controller = new AbortController();
     const channel = new Channel({ opts, identity, master, grant, grains: () => grains });
@@ -86,7 +91,8 @@ export class JobExecutor {
       pillar,
       master: channel,
       running: this.#running,
-      askDaemon: (question, body = new Dict()) => askDaemon(opts, question, dict({ master: master.name }).update(body)),
+      askDaemon: (question, body = new Dict()) =>
+        askDaemon(opts, question, dict({ master: master.name }).update(body), controller.signal),
     });
     const finished = Promise.allSettled([work]).then(() => {
       this.#jobs.delete(job.jid);
@@ -130,6 +136,10 @@ export class JobExecutor {
     process.umask(this.#umask);
     process.chdir('/');
   }
+}
+
+function dataOfEarlierRelease([grains, pillar]: readonly Value[]): JobData | undefined {
+  return grains instanceof Dict && pillar instanceof Dict ? { grains, pillar } : undefined;
 }
 
 function adoptEnvironment(environment: NodeJS.ProcessEnv): void {

@@ -12,10 +12,11 @@ import type { Place } from '../../plugin/function.js';
 import { pack } from '../../protocol/codec.js';
 import type { Host } from '../../runtime/local.js';
 import { stateLock } from '../../tree/state/lock.js';
-import { type Dict, deepCopy } from '../../value/value.js';
+import type { Dict } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';
 import { executeJob, untilEnded } from './execute.js';
 import { failureOf, interruptionOf, type Job } from './job.js';
+import { type JobData, JobDataWriter } from './job-data.js';
 import type { JobCompletion, JobProcessTask } from './job-process.js';
 import type { Outbox } from './outbox.js';
 import { endsJob, endsJobWithoutProcess, RunningJobs } from './running.js';
@@ -42,7 +43,7 @@ export interface Launch {
   /** The job waits in the daemon until this resolves. */
   readonly turn?: Promise<void>;
   /** A job that has waited gets the grains and pillar of the time when it starts. */
-  readonly data: () => { readonly grains: Dict; readonly pillar: Dict };
+  readonly data: () => JobData;
   readonly askDaemon: (signal: AbortSignal) => AskDaemon;
 }
 
@@ -57,6 +58,7 @@ export class JobRunner {
   readonly #tasks = new Set<Promise<void>>();
   /** The jobs that have a process to themselves, and those that an earlier daemon started. */
   readonly #inProcess = new Map<string, { readonly worker?: JobProcess; signalled?: Signalled }>();
+  readonly #jobData = new JobDataWriter();
   readonly #stopping = new SaltError('the minion is stopping');
   #closed = false;
 
@@ -170,12 +172,10 @@ export class JobRunner {
 
   async #runHere(launch: Launch, signal: AbortSignal): Promise<void> {
     const { job, channel, data, askDaemon } = launch;
-    const { grains, pillar } = data();
     this.running.add(job.jid, { load: job.load, pid: process.pid, stage: 'daemon' });
     const work = executeJob(job, {
       host: { ...this.host, signal },
-      grains: deepCopy(grains),
-      pillar: deepCopy(pillar),
+      ...data(),
       master: channel,
       running: this.running,
       askDaemon: askDaemon(signal),
@@ -231,8 +231,7 @@ export class JobRunner {
   async #assign({ job, owed, channel, data }: Launch, worker: JobProcess, stage: 'shared' | 'process'): Promise<void> {
     const { jid, load } = job;
     const { master, grant } = channel;
-    const { grains, pillar } = data();
-    const task = { data: pack([load, grains, pillar]), environment: { ...process.env }, master, grant, owed };
+    const task = { data: pack([load]), environment: { ...process.env }, master, grant, owed };
     // The record is on disk before the job starts, which is how the next daemon finds the process.
     this.running.add(jid, {
       load,
@@ -242,7 +241,7 @@ export class JobRunner {
       owed,
     });
     try {
-      const done = await worker.ask(task);
+      const done = await worker.ask({ ...task, shared: this.#jobData.write(worker, master.name, data()) });
       if (owed && done) this.outbox.addEncoded(jid, master.name, asBuffer(done.encoded), done.saved);
     } catch (error) {
       if (!(error instanceof WorkerLost) || !owed) throw error;

@@ -1,6 +1,7 @@
 import { connect } from 'node:net';
 import type { Opts } from '../../config/opts.js';
 import { CommandError, errorCode } from '../../core/errors.js';
+import { onAbort } from '../../core/lifecycle.js';
 import type { DaemonQuestion } from '../../plugin/context.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
@@ -20,12 +21,15 @@ export async function askDaemon(
   opts: Opts,
   question: DaemonQuestion,
   body: Dict = new Dict(),
+  signal?: AbortSignal,
 ): Promise<Value | undefined> {
+  signal?.throwIfAborted();
   const socket = connect(eventSocketPaths(opts.get('sock_dir'), opts.get('id')).pull);
   const stream = new MessageStream();
   socket.setTimeout(ACKNOWLEDGEMENT_MS);
   socket.on('timeout', () => socket.destroy(new CommandError('salt-minion does not answer.')));
   socket.write(encodeEvent({ tag: QUESTION_TAG, data: dict({ question, body }) }));
+  const release = onAbort(signal, () => socket.destroy());
   try {
     for await (const chunk of socket) {
       socket.setTimeout(ANSWER_TIMEOUT_MS);
@@ -36,9 +40,12 @@ export async function askDaemon(
       }
     }
   } catch (error) {
+    signal?.throwIfAborted();
     const unacknowledged = error instanceof CommandError && socket.bytesRead === 0;
     if (unacknowledged || NO_DAEMON.includes(errorCode(error) ?? '')) return undefined;
     if (!DAEMON_STOPPED.includes(errorCode(error) ?? '')) throw error;
+  } finally {
+    release();
   }
   if (MOOT_AFTER_STOP.includes(question)) return undefined;
   throw new CommandError('salt-minion stopped before it answered.');
