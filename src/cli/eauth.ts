@@ -23,16 +23,16 @@ export async function asExternalUser(
   if (eauth === undefined) {
     const stray = (['make-token', 'username', 'password'] as const).find((flag) => line.has(flag));
     if (stray) throw new UsageError(`--${stray} needs --auth, as in: -a pam`);
-    const saved = isAdministrator(opts) ? undefined : await savedSession(opts);
+    const saved = isAdministrator(opts) ? undefined : await savedSession(opts, signal);
     return saved && work(saved.fleet);
   }
-  const saved = line.has('make-token') || line.has('password') ? undefined : await savedSession(opts);
+  const saved = line.has('make-token') || line.has('password') ? undefined : await savedSession(opts, signal);
   if (saved?.session.eauth === eauth && saved.session.name === (line.text('username') ?? saved.session.name)) {
     return work(saved.fleet);
   }
   const login = await askForLogin(eauth, line, signal);
-  if (!line.has('make-token')) return whileLoggedIn(opts, login, ({ fleet }) => work(fleet));
-  const { session, fleet } = await logIn(opts, login);
+  if (!line.has('make-token')) return whileLoggedIn(opts, login, ({ fleet }) => work(fleet), signal);
+  const { session, fleet } = await logIn(opts, login, signal);
   await writeAtomic(tokenFile(opts), session.token, { mode: 0o600 });
   return work(fleet);
 }
@@ -57,9 +57,9 @@ function tokenFile(opts: Opts): string {
   return named?.replace(/^~(?=\/)/, homedir) ?? personalPath('salt_token');
 }
 
-async function savedSession(opts: Opts): Promise<LoggedIn | undefined> {
+async function savedSession(opts: Opts, signal: AbortSignal): Promise<LoggedIn | undefined> {
   try {
-    return await resumeSession(opts, readFileSync(tokenFile(opts), 'utf8').trim());
+    return await resumeSession(opts, readFileSync(tokenFile(opts), 'utf8').trim(), signal);
   } catch (error) {
     if (error instanceof DeniedError || errorCode(error) === 'ENOENT' || errorCode(error) === 'EACCES')
       return undefined;

@@ -30,5 +30,5 @@ export async function withFleet(
     const status = await asExternalUser(line, opts, (fleet) => work(fleet, 'external_auth'), signal);
     if (status !== undefined) return status;
   }
-  return work(await connectToMaster(opts), 'account');
+  return work(await connectToMaster(opts, { signal }), 'account');
 }

@@ -31,6 +31,8 @@ import { Dict, type Value } from '../value/value.js';
 
 /** A first reply needs no minion, so a longer silence means that the master is stuck. */
 const FIRST_REPLY_MS = 60_000;
+/** After an interruption a request gets this long, which lets a working master record a result or end a login. */
+const INTERRUPTED_MS = 1000;
 const REPLY = "The master's reply";
 
 export interface ConnectOptions {
@@ -42,6 +44,8 @@ export interface ConnectOptions {
   readonly token?: string;
   /** The client acts as nobody, which is enough to log in. */
   readonly guest?: boolean;
+  /** This signal interrupts every request, including those that take no signal of their own. */
+  readonly signal?: AbortSignal | undefined;
 }
 
 /**
@@ -138,6 +142,10 @@ class MasterClient implements Fleet {
     const socket = await this.#connect();
     const release = onAbort(signal, () => socket.destroy());
     const stuck = setTimeout(() => socket.destroy(new SaltError('it does not answer')), FIRST_REPLY_MS);
+    let lastChance: NodeJS.Timeout | undefined;
+    const releaseOwner = onAbort(this.options.signal, () => {
+      lastChance = setTimeout(() => socket.destroy(new SaltError('it does not answer')), INTERRUPTED_MS);
+    });
     this.#sockets.add(socket);
     try {
       const messages = [GREETING.write(greeting).set('version', OPERATOR_PROTOCOL_VERSION), REQUEST.write(request)];
@@ -151,7 +159,9 @@ class MasterClient implements Fleet {
       }
     } finally {
       clearTimeout(stuck);
+      clearTimeout(lastChance);
       release();
+      releaseOwner();
       this.#sockets.delete(socket);
       socket.destroy();
     }

@@ -18,17 +18,17 @@ export interface LoggedIn {
   readonly fleet: Fleet & { close(): void };
 }
 
-export async function logIn(opts: Opts, login: Login): Promise<LoggedIn> {
+export async function logIn(opts: Opts, login: Login, signal?: AbortSignal): Promise<LoggedIn> {
   checkLengths(login.eauth, login.username, login.password);
-  const guest = await connectToMaster(opts, { guest: true });
+  const guest = await connectToMaster(opts, { guest: true, signal });
   const session = await guest.ask(OPEN_SESSION, login);
-  return { session, fleet: await connectToMaster(opts, { token: session.token }) };
+  return { session, fleet: await connectToMaster(opts, { token: session.token, signal }) };
 }
 
 /** Throws a DeniedError unless the master takes the token. */
-export async function resumeSession(opts: Opts, token: string): Promise<LoggedIn> {
+export async function resumeSession(opts: Opts, token: string, signal?: AbortSignal): Promise<LoggedIn> {
   checkLengths(token);
-  const fleet = await connectToMaster(opts, { token });
+  const fleet = await connectToMaster(opts, { token, signal });
   return { session: await fleet.ask(GET_SESSION, {}), fleet };
 }
 
@@ -38,8 +38,13 @@ export async function logOut({ fleet }: LoggedIn): Promise<void> {
 }
 
 /** Logs in for one piece of work. */
-export async function whileLoggedIn<T>(opts: Opts, login: Login, work: (user: LoggedIn) => Promise<T>): Promise<T> {
-  const user = await logIn(opts, login);
+export async function whileLoggedIn<T>(
+  opts: Opts,
+  login: Login,
+  work: (user: LoggedIn) => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
+  const user = await logIn(opts, login, signal);
   try {
     return await work(user);
   } finally {

@@ -17,6 +17,7 @@ export async function runRecorded<T extends CallOutcome>(
   const recorded = await fleet?.ask(BEGIN_RUN, { call, pid: process.pid }).catch((error) => {
     log.debug(`${call.fun} is not recorded as a job: ${messageOf(error)}`);
   });
+  ctx.signal.throwIfAborted();
   const jid = recorded ?? newJid();
   const result = { ...(await run(ctx.derive({ job: { ...ctx.job, jid, fun: call.fun } }))), jid };
   if (recorded) {

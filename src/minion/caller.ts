@@ -32,7 +32,7 @@ export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }:
     const pillar = await fetchDefaultPillar(host, channel, grains);
     const load = dict({ jid, fun, arg: [...arg], tgt: 'salt-call', metadata });
     running.add(jid, { load, pid: process.pid, stage: 'process' });
-    const ask: AskDaemon = (question, body) => askDaemon(opts, question, body);
+    const ask: AskDaemon = (question, body) => askDaemon(opts, question, body, signal);
     const ctx = jobContext({ host, grains, pillar, master: channel, running, askDaemon: ask }, jid);
     const result = await runFunction(ctx.derive({ job: { ...ctx.job, fun } }), fun, arg);
     if (!result.failure && !opts.get('no_return_event')) {

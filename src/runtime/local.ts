@@ -81,7 +81,7 @@ function contextData(host: Host, grains: Dict): ContextData {
 /** Returns the node of a process that the daemon did not start for a job, such as `salt-call --local` or a runner. */
 function standaloneNode(host: Host): NodeControl {
   const ask: AskDaemon = async (question, body) =>
-    (await import('../protocol/events/daemon.js')).askDaemon(host.opts, question, body);
+    (await import('../protocol/events/daemon.js')).askDaemon(host.opts, question, body, host.signal);
   return {
     compilePillar: (request) => compilePillarFor(host, request.id ?? host.opts.get('id'), request),
     loadGrains: async () => (await import('../builtin/grains/core/load.js')).loadGrains(host.opts, host.log),

@@ -29,7 +29,9 @@ test('tickets are drawn, passed on and released on a full disk', () => {
 test('a minion that starts on a full disk keeps a second one out', async () => {
   const [fleet, disk] = [Fleet.forTest(), fullDisk()];
   const master = await (await fleet.master()).start();
-  const minion = await fleet.minion(master, 'web1', { root_dir: '/', cachedir: disk, pidfile: join(disk, 'pid') }).start();
+  const minion = await fleet
+    .minion(master, 'web1', { root_dir: '/', cachedir: disk, pidfile: join(disk, 'pid') })
+    .start();
   await until(() => existsSync(join(disk, '.salt-minion.lock/1')));
   expect(await minion.run('salt-minion')).toMatchObject({
     status: 1,

@@ -25,11 +25,11 @@ export async function callOnMaster(ctx: Context, call: MasterCall): Promise<Call
   });
 }
 
-async function masterOnThisHost({ opts }: Context): Promise<Fleet> {
+async function masterOnThisHost({ opts, signal }: Context): Promise<Fleet> {
   const { connectToMaster } = await import('../../client/connect.js');
-  if (opts.role === 'master') return connectToMaster(opts);
+  if (opts.role === 'master') return connectToMaster(opts, { signal });
   const { loadConfig } = await import('../../config/load.js');
   const file = opts.get('conf_file');
   if (!file) throw new CommandError("This needs the master's config, beside the minion's.");
-  return connectToMaster((await loadConfig('master', dirname(file))).opts);
+  return connectToMaster((await loadConfig('master', dirname(file))).opts, { signal });
 }

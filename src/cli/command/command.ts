@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { homeFolder } from '../../config/personal.js';
@@ -42,6 +43,8 @@ export const INTERRUPTED_STATUS = 130;
 /** Runs a command as this process: its flags, signals, error message and exit status. */
 export async function runCommand<Name extends string>(command: CliCommand<Name>): Promise<void> {
   const interrupt = new AbortController();
+  // Each request in progress listens, and a batch has many.
+  setMaxListeners(0, interrupt.signal);
   for (const name of ['SIGINT', 'SIGTERM'] as const) process.once(name, () => interrupt.abort(name));
   let unwritten: Error | undefined;
   process.stderr.on('error', () => {});

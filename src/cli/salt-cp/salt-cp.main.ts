@@ -27,7 +27,8 @@ async function saltCp(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signal
   const overrides = { ...outputOverrides(line), timeout: line.number('timeout') };
   const { opts } = await loadSettings(line, { role: 'master', overrides });
   const printer = new Printer(opts, line);
-  const transfer = new Transfer(await connectToMaster(opts), targetFrom(line, target), opts.get('timeout'), signal);
+  const fleet = await connectToMaster(opts, { signal });
+  const transfer = new Transfer(fleet, targetFrom(line, target), opts.get('timeout'), signal);
   try {
     if (line.has('chunked')) {
       const pieces = { bytes: opts.get('salt_cp_chunk_size'), compressed: !line.has('no-compression') };
