@@ -1,10 +1,11 @@
 import { once } from 'node:events';
 import type { Socket } from 'node:net';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ArgumentError, isExplained, RefusedError, SaltError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { pack } from '../../protocol/codec.js';
 import { MessageStream } from '../../protocol/messages.js';
-import { CLOSE_SESSION } from '../../protocol/operator/commands.js';
+import { CLOSE_SESSION, END_RUN } from '../../protocol/operator/commands.js';
 import {
   GREETING,
   type Greeting,
@@ -166,6 +167,13 @@ export class Exchange {
     if (enrol !== undefined) return credentials.enrol(enrol, signal);
     await serving;
     const { run, ask = '', body = new Dict() } = REQUEST.read(request, 'The request');
+    if (ask !== END_RUN.name && ask !== CLOSE_SESSION.name) {
+      // A command that was interrupted while the master stood still has left its request, and then the socket's end.
+      // The event loop reads that end between these two turns.
+      await nextTurn();
+      await nextTurn();
+      signal.throwIfAborted();
+    }
     if (caller && run)
       for await (const event of publisher.run(caller, run, signal)) await this.#send(writeJobEvent(event));
     else for await (const reply of this.#answer(ask, body, signal)) await this.#send(reply);
