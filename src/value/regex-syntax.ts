@@ -44,10 +44,6 @@ export function translateRegex(pattern: string, flags: number): Translation {
   return new Translator(pattern, flags).translate();
 }
 
-export function invalidRegex(pattern: string, reason: string): ValueError {
-  return new ValueError(`Invalid regular expression ${repr(pattern)}: ${reason}`);
-}
-
 /** `\d` and its kin: the body of a character class, or everything outside it. */
 interface Category {
   readonly body: string;
@@ -282,7 +278,7 @@ class Translator {
   }
 
   #fault(reason: string, at = this.#at): ValueError {
-    return invalidRegex(this.pattern, `${reason} at position ${at}`);
+    return new ValueError(`Invalid regular expression ${repr(this.pattern)}: ${reason} at position ${at}`);
   }
 }
 

@@ -144,7 +144,10 @@ describe('a runaway template', () => {
     ["{{ salt['slsutil.renderer']('salt://app/init.sls') }}", 'maximum recursion depth'],
     ['{% set l = [] %}{% do l.append(l) %}{{ l }}', 'recursion depth'],
     ['{% for a in range(10 ** 5) %}{% for b in range(10 ** 5) %}{% endfor %}{% endfor %}', 'loop turns'],
-    ["{{ ('a' * 60 ~ '!') | regex_replace('^(a+)+$', '') }}", 'regular expression took longer than the limit'],
+    [
+      "{{ ('a' * 60 ~ '!') | regex_replace('^(a+)+$', '') }}",
+      "regular expression '^(a+)+$' took longer than the limit",
+    ],
     ['{{ range(10 ** 12) }}', 'Range too big'],
     ["{{ 'x' * 10 ** 12 }}", 'longer than the limit'],
     ["{{ '%9999999999s' % 1 }}", 'longer than the limit'],

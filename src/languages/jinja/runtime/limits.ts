@@ -8,8 +8,6 @@ const MAX_INTEGER_BITS = 65_536;
 export const MAX_DEPTH = 400;
 /** The most turns of loops and macro calls in one render. */
 export const MAX_STEPS = 20_000_000;
-/** How long one filter's regular expression may search. */
-export const MAX_SEARCH_SECONDS = 5;
 /** How deep brackets or tags may nest. */
 export const MAX_NESTING = 150;
 

@@ -1,9 +1,8 @@
 import { type Awaitable, andThen } from '../../../core/awaitable.js';
 import { RefusedError, ValueError } from '../../../core/errors.js';
 import { didYouMean } from '../../../core/suggest.js';
-import { TimeLimit } from '../../../core/time-limit.js';
 import type { Value } from '../../../value/value.js';
-import { MAX_DEPTH, MAX_SEARCH_SECONDS, MAX_STEPS } from './limits.js';
+import { MAX_DEPTH, MAX_STEPS } from './limits.js';
 import type { Native } from './native.js';
 import { Undefined } from './objects.js';
 import { Output } from './output.js';
@@ -11,7 +10,6 @@ import type { Scope, Template } from './scope.js';
 import type { Callers, Site } from './site.js';
 
 const STEPS_BETWEEN_PAUSES = 1024;
-const SLOW_SEARCH = `the regular expression took longer than the limit of ${MAX_SEARCH_SECONDS} seconds. Look for a repeat within a repeat, such as (a+)+`;
 
 export interface Library {
   /** The result is a promise when the code has yet to be loaded. */
@@ -53,7 +51,6 @@ export class TemplateRun {
   callingScope: Scope | undefined;
   /** The templates that have been imported without context. */
   readonly modules = new Map<Template, Value>();
-  readonly searchLimit: TimeLimit = new TimeLimit(MAX_SEARCH_SECONDS * 1000, SLOW_SEARCH);
   #captured: Output | undefined;
   #steps = 0;
 
