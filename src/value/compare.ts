@@ -29,7 +29,10 @@ function equalEntries(a: Dict, b: Dict): boolean {
 
 /** Python's `in` for a list. */
 export function includes(items: readonly Value[], wanted: Value): boolean {
-  return items.some((item) => equal(item, wanted));
+  if (typeof wanted === 'object' || typeof wanted === 'boolean') return items.some((item) => equal(item, wanted));
+  // Templates ask this in loops. Text or an integer can equal another of its type only by being the same.
+  for (const item of items) if (typeof item === typeof wanted ? item === wanted : equal(item, wanted)) return true;
+  return false;
 }
 
 /** Python's ordering: negative, zero or positive, or NaN when either is NaN. Types with no order are an error. */

@@ -1,4 +1,4 @@
-import { includes } from './compare.js';
+import { DistinctValues } from './set.js';
 import { Dict, deepCopy, type Value } from './value.js';
 
 export interface UpdateOptions {
@@ -17,7 +17,8 @@ export function updateInPlace(dest: Dict, update: Dict, options: UpdateOptions =
     const present = dest.get(key);
     if (present instanceof Dict && value instanceof Dict) updateInPlace(present, value, options);
     else if (options.mergeLists && Array.isArray(present) && Array.isArray(value)) {
-      dest.set(key, [...present.map((item) => deepCopy(item)), ...value.filter((item) => !includes(present, item))]);
+      const known = new DistinctValues(present);
+      dest.set(key, [...present.map((item) => deepCopy(item)), ...value.filter((item) => !known.has(item))]);
     } else dest.set(key, value);
   }
   return dest;

@@ -1,6 +1,6 @@
 import { RefusedError, ValueError } from '../../../core/errors.js';
 import { asBuffer } from '../../../core/text.js';
-import { compare, equal } from '../../../value/compare.js';
+import { compare, equal, includes } from '../../../value/compare.js';
 import { repr } from '../../../value/repr.js';
 import { ValueSet } from '../../../value/set.js';
 import { characters } from '../../../value/strings.js';
@@ -178,6 +178,7 @@ export function sliceOf(owner: Value, [first = null, last = null, stride = null]
 
 /** Python's `item in container`. */
 export function contains(container: Value, item: Value): boolean {
+  if (Array.isArray(container)) return includes(container, item);
   if (container instanceof Dict || container instanceof ValueSet) return container.has(item);
   if (container instanceof DictView && container.part === 'keys') return container.owner.has(item);
   if (container instanceof Uint8Array && item instanceof Uint8Array)

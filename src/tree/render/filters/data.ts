@@ -11,6 +11,7 @@ import {
   iterate,
   lengthOf,
   listOf,
+  Range,
   setOf,
   sortedBy,
 } from '../../../languages/jinja/python/sequences.js';
@@ -21,7 +22,7 @@ import type { TemplateRun } from '../../../languages/jinja/runtime/run.js';
 import { compare, equal, includes } from '../../../value/compare.js';
 import { traverse } from '../../../value/lookup.js';
 import { str } from '../../../value/repr.js';
-import { ValueSet } from '../../../value/set.js';
+import { DistinctValues, ValueSet } from '../../../value/set.js';
 import { split } from '../../../value/strings.js';
 import { Dict, dict, Float, OrderedDict, sequenceOf, truthy, typeName, type Value } from '../../../value/value.js';
 import { toNumber } from './text.js';
@@ -49,7 +50,7 @@ export const DATA_FILTERS: NativeTable<TemplateRun> = {
     flatten(items, levels === null ? Infinity : expectInteger(levels), truthy(keepNulls), []),
   ),
   from_entries: pure('entries', (entries) => new Dict(listOf(entries).flatMap(namedEntry))),
-  intersect: setFilter('intersection', (a, b) => listOf(a).filter((item) => contains(b, item))),
+  intersect: setFilter('intersection', (a, b) => selectIn(a, b, true)),
   is_iter: pure('thing', isCollection),
   is_list: pure('value', (value) => Array.isArray(value)),
   json_decode_dict: encodeDict,
@@ -108,18 +109,18 @@ function isCollection(value: Value): boolean {
 }
 
 function distinct(items: readonly Value[]): Value[] {
-  const [scalars, collections] = [new ValueSet(), [] as Value[]];
-  return items.filter((item) => {
-    const isScalar = typeof item !== 'object' || item instanceof Float || textOf(item) !== undefined;
-    if (isScalar ? scalars.has(item) : includes(collections, item)) return false;
-    if (isScalar) scalars.add(item);
-    else collections.push(item);
-    return true;
-  });
+  return new DistinctValues(items).items;
+}
+
+/** The items that are in the other collection, or with `wanted` false those that are not. */
+function selectIn(items: Value, other: Value, wanted: boolean): Value[] {
+  const isScanned = sequenceOf(other) || other instanceof Range || (other instanceof DictView && other.part !== 'keys');
+  const members = isScanned ? new DistinctValues(iterate(other)) : undefined;
+  return listOf(items).filter((item) => (members?.has(item) ?? contains(other, item)) === wanted);
 }
 
 function lacking(items: Value, other: Value): Value[] {
-  return listOf(items).filter((item) => !contains(other, item));
+  return selectIn(items, other, false);
 }
 
 function setFilter(
