@@ -67,7 +67,7 @@ function placeForNewBlock(lines: readonly string[], a: BlockArgs): number {
   if (a.append_if_not_found) return lines.length;
   const pattern = a.insert_before_match ?? a.insert_after_match;
   const regex = pattern === null ? undefined : compileRegex(pattern);
-  const at = lines.findIndex((line) => regex?.search(line));
+  const at = regex?.findLine(lines, (line) => regex.search(line)) ?? -1;
   if (at === -1) throw new CommandError('Cannot edit marked block. Markers were not found in file.');
   return a.insert_before_match === null ? at + 1 : at;
 }

@@ -1,6 +1,6 @@
 import { p } from '../../../plugin/params.js';
 import { withoutEnding } from '../../../system/files/lines.js';
-import { compileRegex } from '../../../value/regex.js';
+import { compileRegex, type Regex } from '../../../value/regex.js';
 import { stripStart } from '../../../value/strings.js';
 import { backupParam } from './replace.js';
 
@@ -12,36 +12,52 @@ export const commentParams = {
 
 /** Recognises, comments and uncomments the lines that a pattern describes. */
 export class Commenter {
-  readonly #matches: (text: string) => boolean;
+  readonly #regex: Regex;
 
   constructor(
     pattern: string,
     private readonly mark: string,
   ) {
-    const regex = compileRegex(pattern);
-    this.#matches = (text) => regex.match(`${withoutEnding(text)}\n`) !== undefined;
+    this.#regex = compileRegex(pattern);
+  }
+
+  comment(lines: readonly string[]): string[] {
+    return this.#regex.mapLines(lines, (line) =>
+      this.#isActive(line) && this.#matches(line) ? this.mark + line : line,
+    );
+  }
+
+  uncomment(lines: readonly string[]): string[] {
+    return this.#regex.mapLines(lines, (line) =>
+      line.startsWith(this.mark) && this.#matchesIndented(line.slice(this.mark.length))
+        ? stripStart(line, this.mark)
+        : line,
+    );
+  }
+
+  hasActive(lines: readonly string[]): boolean {
+    return this.#regex.findLine(lines, (line) => this.#isActive(line)) >= 0;
+  }
+
+  hasCommented(lines: readonly string[]): boolean {
+    return this.#regex.findLine(lines, (line) => this.#isCommented(line)) >= 0;
   }
 
   /** Whether the line matches and is not commented out, however it is indented. */
-  isActive(line: string): boolean {
+  #isActive(line: string): boolean {
     return !line.trimStart().startsWith(this.mark) && this.#matchesIndented(line);
   }
 
   /** Whether a match follows a comment mark anywhere in the line. */
-  isCommented(line: string): boolean {
+  #isCommented(line: string): boolean {
     for (let at = line.indexOf(this.mark); at !== -1 && at < line.length; at = line.indexOf(this.mark, at + 1)) {
       if (this.#matchesIndented(line.slice(at + this.mark.length))) return true;
     }
     return false;
   }
 
-  comment(line: string): string {
-    return this.isActive(line) && this.#matches(line) ? this.mark + line : line;
-  }
-
-  uncomment(line: string): string {
-    if (!line.startsWith(this.mark) || !this.#matchesIndented(line.slice(this.mark.length))) return line;
-    return stripStart(line, this.mark);
+  #matches(text: string): boolean {
+    return this.#regex.match(`${withoutEnding(text)}\n`) !== undefined;
   }
 
   #matchesIndented(text: string): boolean {

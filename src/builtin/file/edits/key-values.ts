@@ -40,12 +40,13 @@ export function setKeyValues(text: string, wanted: Dict, a: KeyValueArgs): KeyVa
   for (const [key, value] of wanted)
     settings.set(fold(str(key)), { key: str(key), value, remaining: a.count, seen: false });
   const [kept, diff, pruned]: [string[], string[], string[]] = [[], [], []];
+  const keyLengths = [...new Set(Array.from(settings.keys(), (key) => key.length))];
   let modified = 0;
   for (const line of linesOf(text)) {
     const bare = a.uncomment === null ? line.trimStart() : stripStart(line, a.uncomment);
     const split = bare.indexOf(a.separator);
     const setting = split === -1 ? undefined : settings.get(fold(bare.slice(0, split)));
-    if (a.prune && ![...settings.keys()].some((key) => fold(bare).startsWith(key))) {
+    if (a.prune && !keyLengths.some((length) => settings.has(fold(bare).slice(0, length)))) {
       pruned.push(`- ${line}`);
       continue;
     }
@@ -57,8 +58,15 @@ export function setKeyValues(text: string, wanted: Dict, a: KeyValueArgs): KeyVa
   }
   const missing = [...settings.values()].filter(({ remaining, seen }) => remaining !== 0 && !seen);
   const edit = withMissing(kept.join(''), diff, missing, a);
-  for (const line of pruned) edit.diff.splice(1, 0, line);
-  return { ...edit, modified: modified + edit.added, pruned: pruned.length };
+  // Salt puts each pruned line second in the diff.
+  const [first, ...rest] = edit.diff.length > 0 ? edit.diff : pruned.slice(0, 1);
+  const later = pruned.slice(edit.diff.length > 0 ? 0 : 1).reverse();
+  return {
+    text: edit.text,
+    diff: first === undefined ? [] : [first, ...later, ...rest],
+    modified: modified + edit.added,
+    pruned: pruned.length,
+  };
 }
 
 /** What becomes of a line that holds a managed key. */

@@ -19,7 +19,8 @@ export const lineParams = {
 };
 
 type LineArgs = Args<typeof lineParams>;
-type Matcher = (line: string) => boolean;
+/** Gives the indexes of the lines that match. */
+type Matcher = (lines: readonly string[]) => number[];
 
 /** The ending that `backup` adds to the old file's name, or null. */
 export function datedBackup({ backup }: LineArgs): string | null {
@@ -43,7 +44,8 @@ export function editLine(text: string, a: LineArgs): string {
 
 function matcher(pattern: string): Matcher {
   const regex = compileRegex(pattern, RegexFlag.DOTALL);
-  return (line) => line.includes(pattern) || regex.search(line.replace(/\r\n$/, '\n')) !== undefined;
+  const matches = (line: string): unknown => line.includes(pattern) || regex.search(line.replace(/\r\n$/, '\n'));
+  return (lines) => regex.mapLines(lines, matches).flatMap((found, at) => (found ? [at] : []));
 }
 
 function placeByAnchors(editor: LineEditor, ensuring: boolean, a: LineArgs): void {
@@ -80,23 +82,28 @@ class LineEditor {
 
   findOnly(pattern: string | null, role: string): number | undefined {
     if (pattern === null) return undefined;
-    const matches = matcher(pattern);
-    const found = this.lines.flatMap((line, at) => (matches(line) ? [at] : []));
+    const found = matcher(pattern)(this.lines);
     if (found.length > 1) throw new CommandError(`Found more than expected occurrences in "${role}" expression`);
     return found[0];
   }
 
-  delete(matches: Matcher): void {
-    this.lines = this.lines.filter((line) => !matches(line));
+  delete(matching: Matcher): void {
+    const found = new Set(matching(this.lines));
+    this.lines = this.lines.filter((_, at) => !found.has(at));
   }
 
   /** Replaces the first match, and goes on for as long as a later run would find another. */
-  replace(matches: Matcher): void {
-    for (let at = this.lines.findIndex(matches); at !== -1; at = this.lines.findIndex(matches)) {
-      const within = this.#wanted.findIndex((line) => matches(`${line}\n`));
+  replace(matching: Matcher): void {
+    const [within = -1] = matching(this.#wanted.map((line) => `${line}\n`));
+    const { length } = this.lines;
+    let done = -1;
+    for (const found of matching(this.lines)) {
+      const at = found + this.lines.length - length;
+      if (at <= done) continue;
       if (within > 0 && this.#standsAt(at - within)) return;
       const placed = this.#splice(at, within === 0 && this.#standsAt(at) ? this.#wanted.length : 1, at);
-      if (placed.some(matches)) return;
+      if (matching(placed).length > 0) return;
+      done = at;
     }
   }
 
@@ -143,7 +150,8 @@ class LineEditor {
       if (count === 0) lines[at - 1] += ending;
       if (!this.content.endsWith('\n')) placed.push(withoutEnding(placed.pop() ?? ''));
     }
-    lines.splice(at, count, ...placed);
+    // The content stays one item, so that replacing a line moves no other.
+    lines.splice(at, count, placed.join(''));
     return placed;
   }
 }

@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { expandGlob } from '../../../config/expand-glob.js';
 import { ArgumentError, CommandError } from '../../../core/errors.js';
 import { splitWords } from '../../../core/shell-words.js';
@@ -26,6 +25,7 @@ import {
   replaceTextParams,
   searchParams,
 } from '../edits/replace.js';
+import { anyLineMatches, fileContains, readLimited } from '../operations/search.js';
 import { patchCommand } from '../states/patch.js';
 
 const path = fileParam.path('The file');
@@ -56,7 +56,7 @@ async function toggle(a: Args<typeof toggleParams>, on: boolean): Promise<Value>
   const file = existing(readTextFile(a.path), a.path);
   const commenter = new Commenter(a.regex, a.char);
   const before = linesOf(file.text);
-  const after = before.map((line) => (on ? commenter.comment(line) : commenter.uncomment(line)));
+  const after = on ? commenter.comment(before) : commenter.uncomment(before);
   const differs = (_: string, at: number): boolean => before[at] !== after[at];
   if (!before.some(differs)) return false;
   await file.save(after.join(''), { backup: a.backup });
@@ -77,10 +77,6 @@ function lineWriter(summary: string, verb: string, write: (path: string, lines: 
       return `${verb} ${lines.length} lines to "${a.path}"`;
     },
   });
-}
-
-function textOf(name: string): string | undefined {
-  return isFile(name) ? readFileSync(name, 'utf8') : undefined;
 }
 
 export const editFunctions: FunctionTable = {
@@ -172,15 +168,12 @@ export const editFunctions: FunctionTable = {
   contains: defineFunction({
     summary: 'Tell whether a file holds some text.',
     params: { path, text: p.str('The text') },
-    run: (a) => textOf(a.path)?.includes(a.text.trim()) ?? false,
+    run: (a) => isFile(a.path) && fileContains(a.path, a.text.trim()),
   }),
   contains_glob: defineFunction({
     summary: "Tell whether a file's whole content matches a glob.",
     params: { path, glob_expr: p.str('The glob') },
-    run(a) {
-      const text = textOf(a.path);
-      return text !== undefined && fnmatch(text, a.glob_expr);
-    },
+    run: (a) => isFile(a.path) && fnmatch(readLimited(a.path).toString(), a.glob_expr),
   }),
   contains_regex: defineFunction({
     summary: 'Tell whether a regular expression is found in any line of a file.',
@@ -191,8 +184,8 @@ export const editFunctions: FunctionTable = {
     },
     run(a) {
       const regex = compileRegex(a.regex);
-      const lines = linesOf(textOf(a.path)?.replaceAll('\r\n', '\n') ?? '');
-      return lines.some((line) => regex.search(stripStart(line, a.lchar)));
+      const prepare = (line: string): string => stripStart(line.replace(/\r\n$/, '\n'), a.lchar);
+      return isFile(a.path) && anyLineMatches(a.path, regex, prepare);
     },
   }),
   sed: defineFunction({

@@ -1,4 +1,4 @@
-import { accessSync, constants, readFileSync, readlinkSync, type Stats, statfsSync } from 'node:fs';
+import { accessSync, constants, readlinkSync, type Stats, statfsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expandGlob } from '../../../config/expand-glob.js';
 import type { Awaitable } from '../../../core/awaitable.js';
@@ -27,6 +27,7 @@ import { str } from '../../../value/repr.js';
 import { dict, Float, type Value } from '../../../value/value.js';
 import { activeMounts } from '../../mount/active.js';
 import { findFiles, findParams, kindLetter, kindName } from '../operations/find.js';
+import { readLimited } from '../operations/search.js';
 
 const path = fileParam.path('The path');
 const absolutePath = fileParam.absolutePath('The absolute path');
@@ -207,7 +208,7 @@ export const queryFunctions: FunctionTable = {
   read: defineFunction({
     summary: "Give a file's content.",
     params: { path, binary: p.bool('Give bytes instead of text').default(false) },
-    run: (a) => (a.binary ? readFileSync(a.path) : readText(a.path)),
+    run: (a) => (a.binary ? readLimited(a.path) : readText(a.path)),
   }),
   readlink: defineFunction({
     summary: 'Give what a symbolic link leads to.',
@@ -246,7 +247,7 @@ export const queryFunctions: FunctionTable = {
 };
 
 function readText(path: string): string {
-  const text = textOrBytes(readFileSync(path));
+  const text = textOrBytes(readLimited(path));
   if (typeof text !== 'string') throw new CommandError(`${path} is not UTF-8 text. Pass binary=True for its bytes.`);
   return text;
 }

@@ -1,9 +1,10 @@
 import type { Context } from '../../../plugin/context.js';
+import type { DistinctValues } from '../../../value/set.js';
 import type { Value } from '../../../value/value.js';
 
 /** Text that `file.accumulated` states have gathered under one name, for one file. */
 export interface Accumulator {
-  readonly items: Value[];
+  readonly texts: DistinctValues;
   /** The states that it was declared to come before. */
   readonly readers: Set<Value>;
 }

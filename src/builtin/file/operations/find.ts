@@ -3,13 +3,14 @@ import { basename } from 'node:path';
 import { expandGlob } from '../../../config/expand-glob.js';
 import { ArgumentError } from '../../../core/errors.js';
 import { type Args, p } from '../../../plugin/params.js';
-import { hashOf, readWhole } from '../../../system/files/content.js';
+import { hashOf } from '../../../system/files/content.js';
 import { isDirectory, lstatOf, statOf, systemPath, walk } from '../../../system/files/inspect.js';
-import { bareLines } from '../../../system/files/lines.js';
+import { withoutEnding } from '../../../system/files/lines.js';
 import { groupId, groupName, userId, userName } from '../../../system/files/permissions.js';
 import { compileGlob } from '../../../value/glob.js';
 import { compileRegex, RegexFlag } from '../../../value/regex.js';
 import type { Value } from '../../../value/value.js';
+import { anyLineMatches } from './search.js';
 
 export const findParams = {
   name: p.str('A glob for the name').optional(),
@@ -150,8 +151,7 @@ function ageCriterion(text: string): Criterion {
 
 function contentCriterion(pattern: string): Criterion {
   const regex = compileRegex(pattern);
-  return (path, stats) =>
-    stats.isFile() && bareLines(readWhole({ path }).toString()).some((line) => regex.search(line));
+  return (path, stats) => stats.isFile() && anyLineMatches(path, regex, withoutEnding);
 }
 
 async function show(path: string, stats: Stats, fields: readonly string[]): Promise<Value> {

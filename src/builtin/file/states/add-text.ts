@@ -19,10 +19,11 @@ import { bareLines, joinLines, terminated } from '../../../system/files/lines.js
 import { parentOf, requireAbsolute } from '../../../system/files/paths.js';
 import { makeFolders } from '../../../system/files/permissions.js';
 import { readTextFile, type TextFile } from '../../../system/files/text-file.js';
-import { includes } from '../../../value/compare.js';
 import { printable } from '../../../value/encodings.js';
 import { str } from '../../../value/repr.js';
+import { DistinctValues } from '../../../value/set.js';
 import { Dict, dict, sequenceOf, type Value } from '../../../value/value.js';
+import { heldExactly, heldLoosely } from '../edits/held-text.js';
 import { accumulatorsFor } from '../operations/accumulators.js';
 import { HIDDEN_CHANGES } from '../operations/describe-change.js';
 import { editedFile, makedirs, showChangesParam } from './shared-params.js';
@@ -44,13 +45,6 @@ async function piecesToAdd(a: AdditionArgs, ctx: Context, site: StateSite): Prom
   if (fetched.length > 0) return fetched;
   if (a.text === null) throw new CommandError('No text found. Nothing added');
   return a.text.map(str);
-}
-
-/** Whether whole lines of the text say the same as the piece, whatever the spacing. */
-function holdsLoosely(text: string, piece: string): boolean {
-  const words = piece.split(/\s+/).filter(Boolean);
-  const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
-  return new RegExp(`^[^\\S\\r\\n]*${escaped.join('\\s*')}[^\\S\\r\\n]*$`, 'm').test(text);
 }
 
 interface Addition {
@@ -89,9 +83,8 @@ export const textStates: StateTable = {
     async plan(a, ctx, site) {
       const pieces = await piecesToAdd(a, ctx, site);
       const file = readTextFile(a.name);
-      const isThere = (piece: string): boolean =>
-        a.ignore_whitespace ? holdsLoosely(file.text, piece) : file.text.includes(piece.replaceAll('\r\n', '\n'));
-      const lines = pieces.filter((piece) => !isThere(piece)).flatMap(bareLines);
+      const held = (a.ignore_whitespace ? heldLoosely : heldExactly)(file.text, pieces);
+      const lines = pieces.filter((piece) => !held.has(piece)).flatMap(bareLines);
       const edited = lines.length === 0 ? file.text : terminated(file.text) + joinLines(lines);
       const diff = (): string => printable(unifiedDiff(bareLines(file.text), bareLines(edited)).join('\n'));
       return planAddition(a, { file, edited, diff, comment: `Appended ${lines.length} lines` });
@@ -104,7 +97,8 @@ export const textStates: StateTable = {
     async plan(a, ctx, site) {
       const pieces = await piecesToAdd(a, ctx, site);
       const file = readTextFile(a.name);
-      const lines = pieces.filter((piece) => a.header || !holdsLoosely(file.text, piece)).flatMap(bareLines);
+      const held = heldLoosely(file.text, a.header ? [] : pieces);
+      const lines = pieces.filter((piece) => !held.has(piece)).flatMap(bareLines);
       const isHeaded = a.header && joinLines(bareLines(file.text).slice(0, lines.length)) === joinLines(lines);
       const edited = isHeaded ? file.text : joinLines(lines) + file.text;
       return planAddition(a, {
@@ -130,14 +124,13 @@ export const textStates: StateTable = {
       const readers = laterStates(site.chunk);
       if (readers.length === 0) return impossible(`Orphaned accumulator ${name} in ${site.sls}:${site.id}`);
       const accumulators = accumulatorsFor(ctx, filename);
-      const accumulator = accumulators.get(name) ?? { items: [], readers: new Set() };
+      const accumulator = accumulators.get(name) ?? { texts: new DistinctValues(), readers: new Set() };
       accumulators.set(name, accumulator);
       for (const reader of readers) accumulator.readers.add(reader);
-      const known = accumulator.items.length;
-      for (const item of sequenceOf(text) ?? [text])
-        if (!includes(accumulator.items, item)) accumulator.items.push(item);
+      const known = accumulator.texts.items.length;
+      for (const item of sequenceOf(text) ?? [text]) accumulator.texts.add(item);
       return settled(
-        accumulator.items.length > known ? `Accumulator ${name} for file ${filename} was charged by text` : '',
+        accumulator.texts.items.length > known ? `Accumulator ${name} for file ${filename} was charged by text` : '',
       );
     },
   }),

@@ -54,7 +54,7 @@ function planEdit(file: TextFile, edited: string, a: EditOptions, dryRunComment 
 function accumulatedLines(ctx: Context, path: string, { id }: StateSite): string[] {
   const all = [...accumulatorsFor(ctx, path).values()];
   const own = all.filter(({ readers }) => readers.has(id));
-  return (own.length > 0 ? own : all).flatMap(({ items }) => items.map(str));
+  return (own.length > 0 ? own : all).flatMap(({ texts }) => texts.items.map(str));
 }
 
 function planComments(name: string, file: TextFile, edited: string, backup: string | null, done: string): Plan {
@@ -145,9 +145,9 @@ export const editStates: StateTable = {
       requireExisting(a.name);
       const file = readTextFile(a.name);
       const [commenter, lines] = [new Commenter(a.regex, a.char), linesOf(file.text)];
-      const edited = lines.map((line) => commenter.comment(line)).join('');
+      const edited = commenter.comment(lines).join('');
       if (edited !== file.text) return planComments(a.name, file, edited, a.backup, 'Commented lines successfully');
-      if (lines.some((line) => commenter.isCommented(line))) return settled('Pattern already commented');
+      if (commenter.hasCommented(lines)) return settled('Pattern already commented');
       if (a.ignore_missing) return settled('Pattern not found and ignore_missing set to True');
       return impossible(`${a.regex.replace(/^(\(\?[a-zL]\))?\^?|\$$/g, '')}: Pattern not found`);
     },
@@ -160,9 +160,9 @@ export const editStates: StateTable = {
       requireExisting(a.name);
       const file = readTextFile(a.name);
       const [commenter, lines] = [new Commenter(a.regex, a.char), linesOf(file.text)];
-      const edited = lines.map((line) => commenter.uncomment(line)).join('');
+      const edited = commenter.uncomment(lines).join('');
       if (edited !== file.text) return planComments(a.name, file, edited, a.backup, 'Uncommented lines successfully');
-      if (lines.some((line) => commenter.isActive(line))) return settled('Pattern already uncommented');
+      if (commenter.hasActive(lines)) return settled('Pattern already uncommented');
       return impossible(`${a.regex}: Pattern not found`);
     },
   }),

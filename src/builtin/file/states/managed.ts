@@ -144,7 +144,7 @@ function templateVariables(a: ManagedArgs, ctx: Context, source: string | null):
   const mode = typeof a.mode === 'number' ? showMode(a.mode) : null;
   const variables = dict({ name: a.name, source, user: a.user, group: a.group, mode, attrs: a.attrs });
   variables.update(a.kwargs).update(variablesOf(a));
-  const gathered = new Dict(Array.from(accumulatorsFor(ctx, a.name), ([name, { items }]) => [name, [...items]]));
+  const gathered = new Dict(Array.from(accumulatorsFor(ctx, a.name), ([name, { texts }]) => [name, [...texts.items]]));
   return gathered.size > 0 ? variables.set('accumulator', gathered) : variables;
 }
 
