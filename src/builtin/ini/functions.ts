@@ -48,7 +48,7 @@ export const functions: FunctionTable = {
     params: oneOption,
     run: async (a) => {
       const ini = new IniFile(a.file_name, a);
-      const old = ini.removeOption(a.section || null, a.option);
+      const old = ini.removeOptions(a.section || null, [a.option]).get(a.option);
       return old === undefined ? null : ini.save().then(() => old);
     },
   }),
@@ -57,7 +57,7 @@ export const functions: FunctionTable = {
     params: { file_name, section, separator, encoding },
     run: async (a) => {
       const ini = new IniFile(a.file_name, a);
-      const old = ini.removeSection(a.section);
+      const old = ini.removeSections([a.section]).get(a.section);
       return old === undefined ? null : ini.save().then(() => old);
     },
   }),

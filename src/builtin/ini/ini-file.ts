@@ -67,10 +67,61 @@ export function iniChange(before: Value, after: Value): Dict {
   return dict({ before, after });
 }
 
+interface Place {
+  readonly items: Item[];
+  readonly at: number;
+}
+
+/** Sets any number of options in one section, which it reads once. */
+class SectionEditor {
+  /** The last of a repeated option, or else the first line that has it commented out. */
+  readonly #places = new Map<string, Place>();
+  /** The index of each block's last option. */
+  readonly #lastOptions = new Map<Item[], number>();
+
+  constructor(
+    private readonly blocks: readonly Block[],
+    separator: string,
+    private readonly fileHasSections: boolean,
+  ) {
+    for (const { items } of blocks) {
+      for (const [at, { key, text }] of items.entries()) {
+        const commented = text.startsWith('#') ? parseOption(text.replace(/^#+/, ''), separator).key : undefined;
+        if (key !== undefined) this.#note(key, { items, at });
+        else if (commented !== undefined && !this.#places.has(commented)) this.#places.set(commented, { items, at });
+      }
+    }
+  }
+
+  get(key: string): string | undefined {
+    const place = this.#places.get(key);
+    return place?.items[place.at]?.value;
+  }
+
+  set(key: string, item: Item): void {
+    const place = this.#places.get(key);
+    const items = place?.items ?? this.blocks.at(-1)?.items ?? [];
+    const at = place?.at ?? items.findLastIndex(({ text }) => text.trim() !== '') + 1;
+    // An option that is indented less than the next would take it for its own continuation.
+    const neighbour = items[place && items[at]?.key ? at : (this.#lastOptions.get(items) ?? -1)];
+    const indent = /^[ \t]*/.exec(neighbour?.text ?? '')?.[0] ?? '';
+    if (items.length === 0 && this.fileHasSections) items.push({ text: '' });
+    items.splice(at, place ? 1 : 0, { ...item, text: indent + item.text });
+    this.#note(key, { items, at });
+  }
+
+  #note(key: string, place: Place): void {
+    this.#places.set(key, place);
+    this.#lastOptions.set(place.items, Math.max(place.at, this.#lastOptions.get(place.items) ?? 0));
+  }
+}
+
 /** An INI file, edited in memory. Only the lines of options that change are rewritten. */
 export class IniFile {
   readonly #file: TextFile;
   #blocks: Block[];
+  /** A section may be opened more than once. */
+  readonly #byName = new Map<string | null, Block[]>();
 
   constructor(
     path: string,
@@ -78,10 +129,19 @@ export class IniFile {
   ) {
     this.#file = readTextFile(path, format);
     this.#blocks = parseBlocks(bareLines(this.#file.text), format.separator);
+    for (const block of this.#blocks) {
+      const named = this.#named(block.name);
+      named.push(block);
+      this.#byName.set(block.name, named);
+    }
+  }
+
+  hasSection(name: string): boolean {
+    return this.#byName.has(name);
   }
 
   get sections(): string[] {
-    return [...new Set(this.#blocks.flatMap((block) => block.name ?? []))];
+    return [...this.#byName.keys()].filter((name) => name !== null);
   }
 
   /** The options of a section, or those before the first. Of a repeated key, the last counts. */
@@ -104,22 +164,23 @@ export class IniFile {
     return changes;
   }
 
-  /** Removes an option and returns its old value. */
-  removeOption(section: string | null, key: string): Value | undefined {
-    const old = this.options(section).get(key);
-    for (const block of this.#named(section)) block.items = block.items.filter((item) => item.key !== key);
+  /** Removes options, and gives the values of those that were there. */
+  removeOptions(section: string | null, keys: readonly string[]): Dict {
+    const unwanted = new Set<Value | undefined>(keys);
+    const old = new Dict([...this.options(section)].filter(([key]) => unwanted.has(key)));
+    for (const block of this.#named(section)) block.items = block.items.filter(({ key }) => !unwanted.has(key));
     // The file should not start with the blank line that followed its only options outside a section.
     const [top] = this.#blocks;
-    if (section === null && old !== undefined && top?.items.every(({ text }) => text === '')) top.items = [];
+    if (section === null && old.size > 0 && top?.items.every(({ text }) => text === '')) top.items = [];
     return old;
   }
 
-  /** Removes a section and returns its old options. */
-  removeSection(name: string): Dict | undefined {
-    if (!this.sections.includes(name)) return undefined;
-    const old = this.options(name);
-    const wasLast = this.#blocks.at(-1)?.name === name;
-    this.#blocks = this.#blocks.filter((block) => block.name !== name);
+  /** Removes sections, and gives the options of those that were there. */
+  removeSections(names: readonly string[]): Dict {
+    const old = new Dict(names.filter((name) => this.hasSection(name)).map((name) => [name, this.options(name)]));
+    const wasLast = old.has(this.#blocks.at(-1)?.name ?? null);
+    for (const name of names) this.#byName.delete(name);
+    this.#blocks = this.#blocks.filter(({ name }) => !old.has(name));
     const items = this.#blocks.at(-1)?.items;
     while (wasLast && items?.at(-1)?.text === '') items.pop();
     return old;
@@ -130,25 +191,28 @@ export class IniFile {
   }
 
   #named(section: string | null): Block[] {
-    return this.#blocks.filter((block) => block.name === section);
+    return this.#byName.get(section) ?? [];
   }
 
   #addSection(name: string): boolean {
-    if (this.sections.includes(name)) return false;
+    if (this.hasSection(name)) return false;
     if (!/^.+$/.test(name)) throw new CommandError("A section's name must be a single line");
     const before = this.#blocks.at(-1)?.items;
     if (before?.at(-1)?.text.trim()) before.push({ text: '' });
-    this.#blocks.push({ name, items: [{ text: `[${name}]` }] });
+    const block = { name, items: [{ text: `[${name}]` }] };
+    this.#blocks.push(block);
+    this.#byName.set(name, [block]);
     return true;
   }
 
   #setAll(section: string | null, options: Dict): Dict {
     const changes = new Dict();
+    const editor = new SectionEditor(this.#named(section), this.format.separator, this.#blocks.length > 1);
     for (const [key, value] of options) {
       const item = this.#itemFor(str(key), value);
-      const old = this.options(section).get(str(key));
+      const old = editor.get(str(key));
       if (old === item.value) continue;
-      this.#place(section, item);
+      editor.set(str(key), item);
       changes.set(str(key), iniChange(old ?? null, item.value ?? null));
     }
     return changes;
@@ -166,21 +230,5 @@ export class IniFile {
     throw new CommandError(
       `The option '${key}' cannot be written: its key must be plain, and its value one line or indented after the first`,
     );
-  }
-
-  #place(section: string | null, item: Item): void {
-    const blocks = this.#named(section);
-    const isCommentedOut = ({ text }: Item): boolean =>
-      text.startsWith('#') && parseOption(text.replace(/^#+/, ''), this.format.separator).key === item.key;
-    const all = blocks.flatMap((block) => block.items);
-    const old = all.findLast(({ key }) => key === item.key) ?? all.find(isCommentedOut);
-    const items = (blocks.find((block) => old && block.items.includes(old)) ?? blocks.at(-1))?.items ?? [];
-    // An option that is indented less than the next would take it for its own continuation.
-    const neighbour = old?.key ? old : items.findLast(({ key }) => key !== undefined);
-    const indent = /^[ \t]*/.exec(neighbour?.text ?? '')?.[0] ?? '';
-    const placed = { ...item, text: indent + item.text };
-    if (old) items[items.indexOf(old)] = placed;
-    else if (items.length === 0 && this.#blocks.length > 1) items.push(placed, { text: '' });
-    else items.splice(items.findLastIndex(({ text }) => text.trim() !== '') + 1, 0, placed);
   }
 }

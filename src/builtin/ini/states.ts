@@ -31,12 +31,12 @@ function within(changes: Dict, section: string | null): Dict {
 function planOptions(ini: IniFile, sections: Dict, strict: boolean): Plan {
   const loose = new Dict([...sections].filter(([, value]) => !(value instanceof Dict)));
   const groups = [...sections].flatMap(([key, value]) => (value instanceof Dict ? [[str(key), value] as const] : []));
-  const known = ini.sections;
+  const known = new Set(ini.sections);
   const changes = ini.update(sections);
   const notes: string[] = [];
   const noteKeys = (section: string | null, options: Dict, where: string): void => {
     const changed = section === null ? changes : changes.get(section);
-    const isNew = section !== null && !known.includes(section);
+    const isNew = section !== null && !known.has(section);
     for (const key of namesIn(options)) {
       notes.push(
         `${isNew || (changed instanceof Dict && changed.has(key)) ? 'Changed' : 'Unchanged'} key ${key}${where}.`,
@@ -44,17 +44,20 @@ function planOptions(ini: IniFile, sections: Dict, strict: boolean): Plan {
     }
   };
   const removeOthers = (section: string | null, options: Dict, note: (key: string) => string): void => {
-    const wanted = namesIn(options);
-    for (const key of strict ? namesIn(ini.options(section)).filter((other) => !wanted.includes(other)) : []) {
-      within(changes, section).set(key, iniChange(ini.removeOption(section, key) ?? null, null));
-      notes.push(note(key));
+    if (!strict) return;
+    const wanted = new Set(namesIn(options));
+    const others = namesIn(ini.options(section)).filter((key) => !wanted.has(key));
+    for (const [key, old] of ini.removeOptions(section, others)) {
+      within(changes, section).set(key, iniChange(old, null));
+      notes.push(note(str(key)));
     }
   };
   noteKeys(null, loose, '');
   removeOthers(null, loose, (key) => `Removed key ${key}.`);
-  for (const section of known.filter((other) => strict && !groups.some(([wanted]) => wanted === other))) {
-    changes.set(section, iniChange(ini.removeSection(section) ?? null, null));
-    notes.push(`Removed section ${section}.`);
+  const named = new Set(groups.map(([section]) => section));
+  for (const [section, old] of ini.removeSections([...known].filter((other) => strict && !named.has(other)))) {
+    changes.set(section, iniChange(old, null));
+    notes.push(`Removed section ${str(section)}.`);
   }
   for (const [section, options] of groups) {
     removeOthers(section, options, (key) => `Deleted key ${key} in section ${section}.`);
@@ -87,11 +90,20 @@ export const states: StateTable = {
     plan: (a) => {
       const ini = new IniFile(a.name, a);
       const changes = new Dict();
-      const notes = [...(a.sections ?? [])].flatMap(([given, keys]) => {
-        const isSection = keys instanceof Dict || sequenceOf(keys) || ini.sections.includes(str(given));
-        const section = isSection ? str(given) : null;
-        return (isSection ? namesIn(keys) : [str(given)]).map((key) => {
-          const old = ini.removeOption(section, key);
+      const isSection = ([given, keys]: [Value, Value]): boolean =>
+        keys instanceof Dict || sequenceOf(keys) !== undefined || ini.hasSection(str(given));
+      const entries = [...(a.sections ?? [])];
+      const loose = ini.removeOptions(
+        null,
+        entries.filter((entry) => !isSection(entry)).map(([key]) => str(key)),
+      );
+      const notes = entries.flatMap(([given, value]) => {
+        const section = isSection([given, value]) ? str(given) : null;
+        const keys = section === null ? [str(given)] : namesIn(value);
+        const removed = section === null ? loose : ini.removeOptions(section, keys);
+        return keys.map((key) => {
+          const old = removed.get(key);
+          removed.delete(key);
           if (old !== undefined) within(changes, section).set(key, old);
           const subject = section === null ? key : `${key} in section ${section}`;
           return old === undefined ? `Key ${subject} does not exist.` : `Deleted key ${subject}.`;
@@ -116,12 +128,11 @@ export const states: StateTable = {
     params: { name, sections: sectionNames, separator, encoding },
     plan: (a) => {
       const ini = new IniFile(a.name, a);
-      const changes = new Dict();
-      const notes = a.sections.map((section) => {
-        const old = ini.removeSection(section);
-        if (old) changes.set(section, old);
-        return old ? `Deleted section ${section}.` : `Section ${section} does not exist.`;
-      });
+      const changes = ini.removeSections(a.sections);
+      const untold = new Set(changes.keys());
+      const notes = a.sections.map((section) =>
+        untold.delete(section) ? `Deleted section ${section}.` : `Section ${section} does not exist.`,
+      );
       return planSave(ini, changes, notes);
     },
   }),
