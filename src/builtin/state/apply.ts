@@ -257,7 +257,13 @@ function chunkOf(low: Dict): Chunk {
 
 function withTheirNeeds(wanted: readonly Step[], steps: readonly Step[]): Step[] {
   const kept = new Set(wanted);
-  for (const step of kept) for (const needed of step.needs.keys()) kept.add(needed);
+  const groups = new Set(wanted.flatMap(({ needs }) => [...needs.keys()]));
+  for (const group of groups) {
+    for (const step of group.steps) {
+      kept.add(step);
+      for (const needed of step.needs.keys()) groups.add(needed);
+    }
+  }
   return steps.filter((step) => kept.has(step));
 }
 

@@ -83,9 +83,9 @@ function toDot(steps: readonly Step[]): string {
     const label = `${module}.${fun}\n${id}${name === id ? '' : `\n(${str(name)})`}`;
     return `  ${quoted(key)} [label=${quoted(label)}];`;
   });
-  const edges = states.flatMap(({ key, needs }) =>
-    [...needs].flatMap(([needed, links]) =>
-      links.map(({ kind }) => `  ${quoted(needed.key)} -> ${quoted(key)} [label="${kind}"];`),
+  const edges = states.flatMap((step) =>
+    [...step.neededSteps()].flatMap(([needed, links]) =>
+      links.map(({ kind }) => `  ${quoted(needed.key)} -> ${quoted(step.key)} [label="${kind}"];`),
     ),
   );
   return ['digraph G {', ...nodes, ...edges, '}'].join('\n');

@@ -16,7 +16,7 @@ export interface Reference {
 export class Arguments {
   readonly values = new Dict();
   readonly #origins = new Map<string, Origin>();
-  readonly #references = new Map<string, Reference[]>();
+  readonly #references = new Map<string, (readonly Reference[])[]>();
 
   constructor(
     /** Where the declaration as a whole was written. */
@@ -32,13 +32,18 @@ export class Arguments {
   }
 
   references(name: string): readonly Reference[] {
+    return this.referenceLists(name).flat();
+  }
+
+  /** The references, in the lists that they came in. States that were given the same list share it. */
+  referenceLists(name: string): readonly (readonly Reference[])[] {
     return this.#references.get(name) ?? [];
   }
 
   set(name: string, value: Value, origin: Origin): void {
     this.values.set(name, value);
     this.#origins.set(name, origin);
-    if (REFERENCE_LISTS.has(name)) this.#references.set(name, parseReferences(value, origin));
+    if (REFERENCE_LISTS.has(name)) this.#references.set(name, [parseReferences(value, origin)]);
   }
 
   /** Sets each argument in a list of mappings. */
@@ -55,7 +60,7 @@ export class Arguments {
 
   addReferences(name: string, references: readonly Reference[]): void {
     const all = this.#references.get(name) ?? [];
-    for (const reference of references) all.push(reference);
+    all.push(references);
     this.#references.set(name, all);
     if (!this.values.has(name)) this.values.set(name, []);
   }
@@ -63,7 +68,7 @@ export class Arguments {
   copyFrom(other: Arguments, name: string): void {
     this.values.set(name, other.get(name) ?? null);
     this.#origins.set(name, other.originOf(name));
-    if (other.#references.has(name)) this.#references.set(name, [...other.references(name)]);
+    if (other.#references.has(name)) this.#references.set(name, [...other.referenceLists(name)]);
   }
 
   copy(): Arguments {
@@ -79,9 +84,9 @@ export class Arguments {
   /** The arguments as a low chunk shows them, with the requisites that other states and `extend` have added. */
   toDict(): Dict {
     const data = new Dict(this.values);
-    for (const [name, references] of this.#references) {
+    for (const name of this.#references.keys()) {
       if (!Array.isArray(data.get(name))) continue;
-      const written = references.map((reference) => reference.written);
+      const written = this.references(name).map((reference) => reference.written);
       data.set(name, written);
     }
     return data;

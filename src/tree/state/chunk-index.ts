@@ -1,8 +1,9 @@
 import { didYouMean } from '../../core/suggest.js';
-import { fnmatch, isGlob } from '../../value/glob.js';
+import { isGlob } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import type { Reference } from './arguments.js';
 import type { Chunk, StateDeclaration } from './chunk.js';
+import { GlobIndex } from './glob-index.js';
 
 /** Each suggestion reads every name, so a run with thousands of bad references gets them only for the first. */
 export const MOST_SUGGESTIONS = 50;
@@ -10,7 +11,8 @@ export const MOST_SUGGESTIONS = 50;
 /** Finds the chunks that a requisite refers to, by ID, name, SLS or a glob of one. */
 export class ChunkIndex {
   readonly #byType = new Map<string, Map<string, Set<Chunk>>>();
-  readonly #globMatches = new Map<string, Chunk[]>();
+  readonly #found = new Map<string, readonly Chunk[]>();
+  readonly #globIndexes = new Map<string, GlobIndex>();
   #suggestions = 0;
 
   constructor(chunks: readonly Chunk[]) {
@@ -28,18 +30,27 @@ export class ChunkIndex {
     this.#byType.set(type, byKey.set(key, (byKey.get(key) ?? new Set<Chunk>()).add(chunk)));
   }
 
-  /** A name that exists as written is never read as a glob, so that IDs may hold `*` or `[`. */
-  find({ type, target }: Reference): Chunk[] {
+  /**
+   * References to the same thing get the same array. A name that exists as written is never read as a glob, so that IDs
+   * may hold `*` or `[`.
+   */
+  find({ type, target }: Reference): readonly Chunk[] {
     const key = str(target);
-    const exact = this.#byType.get(type)?.get(key);
-    if (exact || !isGlob(key)) return [...(exact ?? [])];
-    let matches = this.#globMatches.get(`${type}:${key}`);
-    if (!matches) {
-      const groups = [...(this.#byType.get(type) ?? [])].filter(([name]) => fnmatch(name, key));
-      matches = [...new Set(groups.flatMap(([, chunks]) => [...chunks]))];
-      this.#globMatches.set(`${type}:${key}`, matches);
+    const cacheKey = `${type} ${typeof target} ${key}`;
+    let found = this.#found.get(cacheKey);
+    if (!found) {
+      const byKey = this.#byType.get(type);
+      const names = byKey?.has(key) || !isGlob(key) ? [key] : this.#namesMatching(type, key);
+      found = [...new Set(names.flatMap((name) => [...(byKey?.get(name) ?? [])]))];
+      this.#found.set(cacheKey, found);
     }
-    return matches;
+    return found;
+  }
+
+  #namesMatching(type: string, glob: string): string[] {
+    const names = this.#globIndexes.get(type) ?? new GlobIndex(this.#byType.get(type)?.keys() ?? []);
+    this.#globIndexes.set(type, names);
+    return names.matching(glob);
   }
 
   /** A sentence that offers what a reference to nothing probably meant, or ''. */

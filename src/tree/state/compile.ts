@@ -37,7 +37,7 @@ async function link(chunks: readonly Chunk[], ctx: Context): Promise<Step[]> {
 /** A state that cannot react to a change has its `watch` turned into a `require`. */
 function demoteWatches({ args }: Chunk): void {
   for (const suffix of ['', '_any']) {
-    if (args.values.has(`watch${suffix}`)) args.addReferences(`require${suffix}`, args.references(`watch${suffix}`));
+    for (const list of args.referenceLists(`watch${suffix}`)) args.addReferences(`require${suffix}`, list);
     args.delete(`watch${suffix}`);
   }
 }
@@ -47,7 +47,7 @@ export function lowState(steps: readonly Step[]): Dict[] {
   return steps.map((listed) => {
     const step = listed.trialOf ?? listed;
     const low = lowData(step.chunk);
-    if ([...step.needs.keys()].some((needed) => needed.trialOf)) low.set('__prerequiring__', true);
+    if ([...step.needs.keys()].some(({ steps }) => steps[0]?.trialOf)) low.set('__prerequiring__', true);
     return step.trial ? low.set('__prereq__', true) : low;
   });
 }

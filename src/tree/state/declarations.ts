@@ -1,5 +1,5 @@
 import { didYouMean } from '../../core/suggest.js';
-import { fnmatch } from '../../value/glob.js';
+import { compileGlob, isGlob } from '../../value/glob.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../value/value.js';
 import { Arguments } from './arguments.js';
@@ -121,7 +121,12 @@ export function expandNames(declaration: StateDeclaration): Chunk[] {
 export function withoutExcluded(high: High, chunks: readonly Chunk[]): Chunk[] {
   const patterns = excludedSlsPatterns(high);
   const ids = new Set(high.list('__exclude__').map((item) => item instanceof Dict && item.get('id')));
-  return chunks.filter(({ id, sls }) => !ids.has(id) && !(sls && patterns.some((pattern) => fnmatch(sls, pattern))));
+  const [names, globs] = [
+    new Set(patterns.filter((pattern) => !isGlob(pattern))),
+    patterns.filter(isGlob).map(compileGlob),
+  ];
+  const isExcluded = (sls: string): boolean => names.has(sls) || globs.some((matches) => matches(sls));
+  return chunks.filter(({ id, sls }) => !ids.has(id) && !(sls && isExcluded(sls)));
 }
 
 function excludedSlsPatterns(high: High): string[] {

@@ -17,16 +17,24 @@ export interface Listeners {
 export function findListeners(chunks: readonly Chunk[], hasChanged: (chunk: Chunk) => boolean): Listeners {
   const listeners: Listeners = { triggered: new Set(), faults: new Map(), warnings: [] };
   let index: ChunkIndex | undefined;
-  const resolve = (reference: Reference): Chunk[] => {
+  const resolve = (reference: Reference): readonly Chunk[] => {
     index ??= new ChunkIndex(chunks);
     const found = index.find(reference);
     if (found.length === 0) noteMissing(listeners, reference, index.suggest(reference));
     return found;
   };
+  // Many states may name one large SLS, which is read only once.
+  const [changed, told] = [new Map<readonly Chunk[], boolean>(), new Set<readonly Chunk[]>()];
   for (const chunk of chunks) {
-    if (chunk.args.references('listen').flatMap(resolve).some(hasChanged)) listeners.triggered.add(chunk);
+    for (const found of chunk.args.references('listen').map(resolve)) {
+      changed.set(found, changed.get(found) ?? found.some(hasChanged));
+      if (changed.get(found)) listeners.triggered.add(chunk);
+    }
     if (!hasChanged(chunk)) continue;
-    for (const listener of chunk.args.references('listen_in').flatMap(resolve)) listeners.triggered.add(listener);
+    for (const found of chunk.args.references('listen_in').map(resolve)) {
+      if (!told.has(found)) for (const listener of found) listeners.triggered.add(listener);
+      told.add(found);
+    }
   }
   return listeners;
 }

@@ -3,7 +3,7 @@ import { compareText } from '../../value/compare.js';
 import { repr, str } from '../../value/repr.js';
 import { dict, Float, numberOf } from '../../value/value.js';
 import type { Chunk } from './chunk.js';
-import type { Step } from './graph.js';
+import type { Dependent, Step, StepGroup } from './graph.js';
 import { CompileError } from './high.js';
 import { ORDERING_REQUISITES } from './keywords.js';
 
@@ -34,39 +34,51 @@ export function orderSteps(steps: readonly Step[]): Step[] {
   const release = (step: Step): void => {
     const { module, name, fun } = step.chunk;
     const order = orders.settle(step.chunk);
-    ready.push({ step, order, urgency: Math.min(order, borrowedOrder(step, orders)), label: module + str(name) + fun });
+    ready.push({ step, order, urgency: Math.min(order, orders.borrowed(step)), label: module + str(name) + fun });
   };
   const waiting = new Map<Step, number>();
   for (const step of steps) {
     if (step.needs.size === 0) release(step);
-    else waiting.set(step, step.needs.size);
+    else waiting.set(step, [...step.needs.values()].flat().length);
   }
   const sorted: Step[] = [];
+  const unsorted = new Map<StepGroup, number>();
   for (let next = ready.pop(); next; next = ready.pop()) {
     sorted.push(next.step);
-    for (const dependent of next.step.neededBy) {
-      const remaining = (waiting.get(dependent) ?? 0) - 1;
-      if (remaining > 0) waiting.set(dependent, remaining);
-      else if (waiting.delete(dependent)) release(dependent);
+    const released: Dependent[] = [];
+    for (const group of next.step.groups) {
+      unsorted.set(group, (unsorted.get(group) ?? group.steps.length) - 1);
+      if (unsorted.get(group) !== 0) continue;
+      for (const dependent of group.neededBy) {
+        const remaining = (waiting.get(dependent.step) ?? 0) - 1;
+        waiting.set(dependent.step, remaining);
+        if (remaining === 0) released.push(dependent);
+      }
+    }
+    for (const { step } of released.sort((a, b) => a.number - b.number)) {
+      waiting.delete(step);
+      release(step);
     }
   }
   if (waiting.size > 0) throw new CompileError([describeCycle(findCycle(new Set(waiting.keys())))]);
   return sorted;
 }
 
-/** The lowest order among the states that need this one. Salt skips a requisite weaker than one it has already seen. */
-function borrowedOrder(step: Step, orders: Orders): number {
-  let lowest = Number.POSITIVE_INFINITY;
-  let strongest = 0;
-  for (const dependent of step.neededBy) {
-    for (const { kind } of dependent.needs.get(step) ?? []) {
-      const strength = ORDERING_REQUISITES.indexOf(kind);
-      if (strength < strongest) continue;
-      strongest = strength;
-      lowest = Math.min(lowest, orders.current(dependent.chunk));
-    }
+/** What a requisite does to the order of the state that it names. */
+interface Pull {
+  readonly number: number;
+  readonly strength: number;
+  readonly order: number;
+}
+
+/** Salt skips a requisite weaker than one it has already seen. One as strong counts only if its order is lower. */
+function decisive(pulls: readonly Pull[]): Pull[] {
+  const kept: Pull[] = [];
+  for (const pull of pulls) {
+    const last = kept.at(-1);
+    if (!last || (pull.strength - last.strength || last.order - pull.order) > 0) kept.push(pull);
   }
-  return lowest;
+  return kept;
 }
 
 /** Turns `first`, `last`, negative numbers and positions in `names` into numbers. */
@@ -74,6 +86,7 @@ class Orders {
   /** The order of states that have none, which is above the highest written order. */
   readonly #unordered: number;
   readonly #settled = new Set<Chunk>();
+  readonly #pulls = new Map<StepGroup, Pull[]>();
 
   constructor(steps: readonly Step[]) {
     this.#unordered = steps.reduce((cap, { chunk }) => {
@@ -86,6 +99,23 @@ class Orders {
     const order = args.get('order');
     if (order === 'first') return 0;
     return Number(numberOf(order) ?? this.#unordered + (order === 'last' ? LAST_OFFSET : 0));
+  }
+
+  /** The lowest order among the states that need this one. */
+  borrowed({ groups }: Step): number {
+    const pulls = groups.flatMap((group) => this.#pullsOn(group)).sort((a, b) => a.number - b.number);
+    return decisive(pulls).reduce((lowest, { order }) => Math.min(lowest, order), Number.POSITIVE_INFINITY);
+  }
+
+  #pullsOn(group: StepGroup): Pull[] {
+    const pull = ({ step, kind, number }: Dependent): Pull => ({
+      number,
+      strength: ORDERING_REQUISITES.indexOf(kind),
+      order: this.current(step.chunk),
+    });
+    const pulls = this.#pulls.get(group) ?? decisive(group.neededBy.map(pull));
+    this.#pulls.set(group, pulls);
+    return pulls;
   }
 
   settle(chunk: Chunk): number {
@@ -106,7 +136,7 @@ function findCycle(blocked: ReadonlySet<Step>): Step[] {
   let [step] = blocked;
   while (step && !path.has(step)) {
     path.add(step);
-    step = [...step.needs.keys()].find((needed) => blocked.has(needed));
+    step = [...step.neededSteps().keys()].find((needed) => blocked.has(needed));
   }
   const steps = [...path];
   return step ? steps.slice(steps.indexOf(step)) : steps;
@@ -115,7 +145,9 @@ function findCycle(blocked: ReadonlySet<Step>): Step[] {
 function describeCycle(cycle: readonly Step[]): string {
   const links = cycle.flatMap((step, at) => {
     const needed = cycle[(at + 1) % cycle.length] ?? step;
-    return (step.needs.get(needed) ?? []).slice(0, 1).map((link) => ({ ...link, from: step.chunk, to: needed.chunk }));
+    return (step.neededSteps().get(needed) ?? [])
+      .slice(0, 1)
+      .map((link) => ({ ...link, from: step.chunk, to: needed.chunk }));
   });
   const edges = links.map(({ from, kind, to }) => `(${identify(from)}, '${kind}', ${identify(to)})`);
   return [

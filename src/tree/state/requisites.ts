@@ -1,6 +1,6 @@
 import { failed, type Report, succeeded } from '../../plugin/state.js';
 import { truthy } from '../../value/value.js';
-import type { Step } from './graph.js';
+import type { Step, StepGroup } from './graph.js';
 import type { RequisiteKind } from './keywords.js';
 
 /** How a step ended. */
@@ -21,32 +21,85 @@ export interface RequisiteDecision {
 }
 
 interface Needed extends StepOutcome {
-  readonly step: Step;
   readonly kind: RequisiteKind;
 }
 
-export function checkRequisites(step: Step, outcomes: ReadonlyMap<Step, StepOutcome>): RequisiteDecision {
-  const all: Needed[] = [];
-  for (const [other, links] of step.needs) {
-    const outcome = outcomes.get(other);
-    if (outcome) for (const { kind } of links) all.push({ ...outcome, step: other, kind });
+/** How the steps of a group ended. */
+interface Summary {
+  /** One outcome of each sort that a requisite can tell apart. */
+  readonly sorts: readonly StepOutcome[];
+  readonly failures: ReadonlySet<string>;
+  /** The steps that changed, each with the name that a watcher is given for it. */
+  readonly changed: ReadonlyMap<Step, string>;
+  readonly triggers: readonly string[];
+}
+
+/** Decides from the outcomes so far. It reads each group once, however many states need it. */
+export class Requisites {
+  readonly #summaries = new Map<StepGroup, Summary>();
+
+  constructor(private readonly outcomes: ReadonlyMap<Step, StepOutcome>) {}
+
+  /** Every step that this one needs must have ended. */
+  check(step: Step): RequisiteDecision {
+    const needs = Array.from(step.needs, ([group, links]) => ({ summary: this.#summarise(group), links }));
+    const all = needs.flatMap(({ summary, links }) =>
+      links.flatMap(({ kind }) => summary.sorts.map((outcome): Needed => ({ ...outcome, kind }))),
+    );
+    if (all.length === 0) return {};
+    const of = (...kinds: RequisiteKind[]): Needed[] => all.filter(({ kind }) => kinds.includes(kind));
+    if (
+      of('require', 'watch', 'prereq').some(hasFailed) ||
+      allFailed(of('require_any')) ||
+      allFailed(of('watch_any'))
+    ) {
+      const names = new Set(needs.flatMap(({ summary }) => [...summary.failures]));
+      return { instead: failed(`One or more requisite failed: ${[...names].join(', ')}`) };
+    }
+    const skipped = all.some(asksToSkip);
+    const reason = reasonToSkip(of, skipped);
+    if (reason) return { instead: succeeded(reason) };
+    if (!of('watch', 'watch_any').some(hasChanged)) return {};
+    if (skipped) return { note: ' mod_watch was not run because requisites were skipped by another state' };
+    const watched = needs.filter(({ links }) => links.some(({ kind }) => kind === 'watch'));
+    return { triggers: triggersOf(watched.map(({ summary }) => summary)) };
   }
-  if (all.length === 0) return {};
-  const of = (...kinds: RequisiteKind[]): Needed[] => all.filter(({ kind }) => kinds.includes(kind));
-  if (of('require', 'watch', 'prereq').some(hasFailed) || allFailed(of('require_any')) || allFailed(of('watch_any'))) {
-    const names = new Set(all.filter(hasFailed).map(({ step: { chunk } }) => `${chunk.sls ?? 'None'}.${chunk.id}`));
-    return { instead: failed(`One or more requisite failed: ${[...names].join(', ')}`) };
+
+  #summarise(group: StepGroup): Summary {
+    const known = this.#summaries.get(group);
+    if (known) return known;
+    const [sorts, failures, changed] = [new Map<string, StepOutcome>(), new Set<string>(), new Map<Step, string>()];
+    for (const step of group.steps) {
+      const [outcome, { sls, id, module }] = [this.outcomes.get(step), step.chunk];
+      if (!outcome) continue;
+      sorts.set(`${outcome.report.result} ${outcome.ran} ${hasChanged(outcome)} ${asksToSkip(outcome)}`, outcome);
+      if (hasFailed(outcome)) failures.add(`${sls ?? 'None'}.${id}`);
+      if (hasChanged(outcome)) changed.set(step, `${module}: ${id}`);
+    }
+    const summary = { sorts: [...sorts.values()], failures, changed, triggers: [...changed.values()] };
+    if (group.neededBy.length > 1) this.#summaries.set(group, summary);
+    return summary;
   }
-  const skipped = all.some(({ report }) => truthy(report.extra?.get('skip_req')));
-  const reason = reasonToSkip(of, skipped);
-  if (reason) return { instead: succeeded(reason) };
-  if (!of('watch', 'watch_any').some(hasChanged)) return {};
-  if (skipped) return { note: ' mod_watch was not run because requisites were skipped by another state' };
-  return {
-    triggers: of('watch')
-      .filter(hasChanged)
-      .map(({ step: { chunk } }) => `${chunk.module}: ${chunk.id}`),
-  };
+}
+
+/** Each changed step is named once. The longest list is copied whole, as it may be that of a large SLS. */
+function triggersOf(watched: readonly Summary[]): readonly string[] {
+  const longest = watched.reduce<Summary | undefined>(
+    (most, next) => (most && most.changed.size >= next.changed.size ? most : next),
+    undefined,
+  );
+  const seen = new Set<Step>();
+  let triggers: string[] = [];
+  for (const summary of watched) {
+    if (summary === longest) triggers = triggers.concat(summary.triggers);
+    else {
+      for (const [step, name] of summary.changed) {
+        if (!seen.has(step) && !longest?.changed.has(step)) triggers.push(name);
+        seen.add(step);
+      }
+    }
+  }
+  return triggers;
 }
 
 function reasonToSkip(of: (...kinds: RequisiteKind[]) => Needed[], skipped: boolean): string | undefined {
@@ -61,6 +114,10 @@ function reasonToSkip(of: (...kinds: RequisiteKind[]) => Needed[], skipped: bool
   }
   if (observed.length > 0 && !changeSeen) return 'State was not run because none of the onchanges reqs changed';
   return undefined;
+}
+
+function asksToSkip({ report }: StepOutcome): boolean {
+  return truthy(report.extra?.get('skip_req'));
 }
 
 function hasFailed({ report }: StepOutcome): boolean {

@@ -7,10 +7,10 @@ import { parseSaltUrl, type SaltLocation } from '../fileserver/url.js';
 import { needsProcessAlone, StateCall } from './call.js';
 import { type Chunk, keyOf } from './chunk.js';
 import { lowState } from './compile.js';
-import type { Step } from './graph.js';
+import type { Step, StepGroup } from './graph.js';
 import { findListeners } from './listeners.js';
 import { Pauses } from './pauses.js';
-import { checkRequisites, type StepOutcome } from './requisites.js';
+import { Requisites, type StepOutcome } from './requisites.js';
 import { announce, resultEntry, StateTimer } from './results.js';
 import { reload, type Setup } from './setup.js';
 
@@ -41,8 +41,11 @@ interface Called {
 class Run {
   readonly #entries = new Dict();
   readonly #outcomes = new Map<Step, StepOutcome>();
+  readonly #requisites = new Requisites(this.#outcomes);
   /** The `parallel` states that have not ended. */
   readonly #background = new Map<Step, Promise<void>>();
+  /** What is left of each group in the background, once a step has asked. */
+  readonly #groupEnds = new Map<StepGroup, Promise<unknown>[]>();
   #ctx: Context;
   #lowChunks: Dict[] | undefined;
   #calls = 0;
@@ -93,11 +96,11 @@ class Run {
   }
 
   async #take(step: Step, parallel: boolean): Promise<void> {
-    const awaited = [...step.needs.keys()].flatMap((needed) => this.#background.get(needed) ?? []);
+    const awaited = [...step.needs.keys()].flatMap((group) => this.#endOf(group));
     if (awaited.length > 0) await Promise.all(awaited);
     if (this.#stopped || this.#outcomes.has(step)) return;
     if (this.#ctx.signal.aborted) return this.#passOver(step, failed('State was not run because the job was stopped'));
-    const { instead, triggers, note = '' } = checkRequisites(step, this.#outcomes);
+    const { instead, triggers, note = '' } = this.#requisites.check(step);
     if (instead) return this.#passOver(step, instead);
     const called = await this.#call(step.chunk, step.trialOf ? 'trial' : 'state', triggers);
     if (step.trialOf) return void this.#outcomes.set(step, { report: called.report, ran: true });
@@ -105,6 +108,17 @@ class Run {
     const report = await this.#reload(step.chunk, { ...called.report, comment: called.report.comment + note });
     this.#settle(step, { report, ran: true });
     await this.#publish(step.chunk, { ...called, report });
+  }
+
+  #endOf(group: StepGroup): Promise<unknown>[] {
+    if (this.#background.size === 0) return [];
+    let end = this.#groupEnds.get(group);
+    if (!end) {
+      const tasks = group.steps.flatMap((step) => this.#background.get(step) ?? []);
+      end = tasks.length > 0 ? [Promise.all(tasks).then(() => this.#groupEnds.set(group, []))] : [];
+      this.#groupEnds.set(group, end);
+    }
+    return end;
   }
 
   /** Ends a state without calling it. What rules out a trial rules out the state too. */
@@ -198,11 +212,11 @@ class Run {
   }
 
   #isHandled(step: Step): boolean {
-    const handlers = step.neededBy.filter(
-      (other) =>
-        other.chunk.args.get('onfail_stop') === false && other.needs.get(step)?.some(({ kind }) => kind === 'onfail'),
-    );
-    return handlers.length > 0 && handlers.every((handler) => this.#outcomes.get(handler)?.report.result === true);
+    if (this.#outcomes.get(step)?.report.result !== false) return false;
+    const handlers = step.groups
+      .flatMap(({ neededBy }) => neededBy)
+      .filter(({ step: { chunk }, kind }) => kind === 'onfail' && chunk.args.get('onfail_stop') === false);
+    return handlers.length > 0 && handlers.every((handler) => this.#outcomes.get(handler.step)?.report.result === true);
   }
 }
 
