@@ -54,7 +54,7 @@ test('a certificate from tls.create_self_signed_cert is verified by a client, an
 });
 
 test('events are sent as they happen', async () => {
-  const { login, events, bench } = await openApi();
+  const { login, events, bench } = await openApi({ external_auth: { sharedsecret: { ci: ['@events'] } } });
   const stream = await events(await login());
   await bench.fleet.fire('app/é', toDict({ line: 'a\nb' }));
   await expect.poll(() => stream.text).toMatch(/\n\n$/);
