@@ -65,6 +65,16 @@ export const FILE_OPTIONS = {
   ),
   file_recv: both(flag, false, 'Let minions upload files with `cp.push`.'),
   file_recv_max_size: both(amount, 100, 'The largest upload, in MiB.'),
+  file_recv_quota: master(
+    optional(amount),
+    null,
+    "The most that one minion's uploads may take together, in MiB. Unset, it is 100 times `file_recv_max_size`; 0 is no limit.",
+  ),
+  file_recv_quota_files: master(
+    count,
+    100_000,
+    'The most files and folders that one minion may upload. 0 is no limit.',
+  ),
   backup_mode: minion(text, '', '`minion` keeps a copy of each file that a state replaces.'),
   http_connect_timeout: both(amount, 20, 'Seconds to wait for a connection to an HTTP source.'),
   http_request_timeout: both(amount, 3600, 'Seconds allowed for a whole download.'),

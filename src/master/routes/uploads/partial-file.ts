@@ -3,6 +3,7 @@ import { constants, createReadStream } from 'node:fs';
 import { type FileHandle, mkdir, open, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { syncFolder } from '../../../core/atomic-write.js';
+import { writeAt } from '../../../system/files/in-place.js';
 import { FOLDER_MODE, makeParents, type UploadDestination } from './destination.js';
 
 const FILE_MODE = 0o644;
@@ -31,7 +32,7 @@ export class PartialFile {
   }
 
   async write(offset: number, data: Uint8Array): Promise<void> {
-    await withFile(this.path, (file) => writeAt(file, offset, data));
+    await withFile(this.path, (file) => writeAt(file, data, offset));
     this.#length = Math.max(this.#length, offset + data.length);
   }
 
@@ -75,7 +76,7 @@ export class PartialFile {
 /** Adds to a file that is already in place, and was still growing when the minion began to send it. */
 export async function extendFile(path: string, offset: number, data: Uint8Array): Promise<void> {
   await withFile(path, async (file) => {
-    await writeAt(file, offset, data);
+    await writeAt(file, data, offset);
     await file.datasync();
   });
 }
@@ -86,11 +87,5 @@ async function withFile(path: string, use: (file: FileHandle) => Promise<void>):
     await use(file);
   } finally {
     await file.close();
-  }
-}
-
-async function writeAt(file: FileHandle, offset: number, data: Uint8Array): Promise<void> {
-  for (let done = 0; done < data.length; ) {
-    done += (await file.write(data, done, data.length - done, offset + done)).bytesWritten;
   }
 }

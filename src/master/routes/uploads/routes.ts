@@ -1,4 +1,5 @@
 import { errorCode, isExplained } from '../../../core/errors.js';
+import { isNoRoom } from '../../../core/full-disk.js';
 import { mustBe, Param, p } from '../../../plugin/params.js';
 import { bytesOf } from '../../../protocol/codec.js';
 import { dict, type Value } from '../../../value/value.js';
@@ -50,6 +51,7 @@ export function uploadRoutes(uploads: Uploads, refusals: Refusals): MinionRoutes
 function describe(error: Error): string {
   const code = errorCode(error);
   if (code === undefined) return error.message;
-  if (code === 'ENOSPC' || code === 'EDQUOT') return "the master's disk is full";
+  if (isNoRoom(error))
+    return `the master's disk is ${code === 'ENOSPC' || code === 'EDQUOT' ? 'full' : 'read-only'}, where it has its cachedir`;
   return code === 'EISDIR' ? 'that path is a folder on the master' : `the master could not write the file (${code})`;
 }

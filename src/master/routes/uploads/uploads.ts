@@ -1,11 +1,13 @@
 import type { Opts } from '../../../config/opts.js';
 import { BoundedCache } from '../../../core/bounded-cache.js';
 import { RefusedError } from '../../../core/errors.js';
+import { locateNoRoom } from '../../../core/full-disk.js';
 import { KeyedQueue } from '../../../core/keyed-queue.js';
 import type { Logger } from '../../../core/logger.js';
 import type { Value } from '../../../value/value.js';
 import { destinationOf, sweepIncoming, type UploadDestination } from './destination.js';
 import { extendFile, PartialFile } from './partial-file.js';
+import { type Allowance, Quota } from './quota.js';
 
 export interface UploadChunk {
   readonly path: Value;
@@ -21,6 +23,7 @@ export interface UploadChunk {
 interface Upload {
   readonly id: string;
   readonly file: PartialFile;
+  readonly allowance: Allowance;
   readonly size: number;
   readonly firstLength: number;
   readonly expiry: NodeJS.Timeout;
@@ -37,6 +40,7 @@ const SYSFS_SIZE = 4096;
 export class Uploads {
   readonly #open = new Map<string, Upload>();
   readonly #counts = new Map<string, number>();
+  readonly #quotas = new Map<string, Quota>();
   /** How recent uploads ended: the file's length, or the failure. Chunks that come later are answered from it. */
   readonly #outcomes = new BoundedCache<string, number | Error>(OUTCOMES_KEPT);
   readonly #keyedQueue = new KeyedQueue();
@@ -66,6 +70,7 @@ export class Uploads {
         if (chunk.upload === null) await this.#receiveStock(key, id, destination, chunk);
         else await this.#receiveConfirmed(key, id, destination, chunk);
       } catch (error) {
+        locateNoRoom(error, destination.path);
         if (error instanceof Error) this.#outcomes.set(key, error);
         await this.#close(key)?.file.discard();
         throw error;
@@ -103,7 +108,8 @@ export class Uploads {
     const length = this.#outcomes.get(key);
     if (typeof length !== 'number' || loc > length) throw new RefusedError('an earlier part of the file is missing');
     if (loc + data.length <= length) return;
-    await extendFile(destination.path, loc, data);
+    const allowance = await this.#quotaOf(destination).allow(destination, loc + data.length);
+    await extendFile(destination.path, loc, data).finally(allowance.release);
     this.#outcomes.set(key, loc + data.length);
   }
 
@@ -123,22 +129,32 @@ export class Uploads {
   async #upload(key: string, id: string, destination: UploadDestination, chunk: UploadChunk): Promise<Upload> {
     const known = this.#open.get(key);
     known?.expiry.refresh();
+    await known?.allowance.growTo(chunk.loc + chunk.data.length);
     if (known) return known;
     if (this.#count(id, 1) > MOST_PER_MINION) {
       this.#count(id, -1);
       throw new RefusedError(`this minion already has ${MOST_PER_MINION} uploads in progress`);
     }
-    const file = await PartialFile.create(destination).catch((error: unknown) => {
+    let allowance: Allowance | undefined;
+    let file: PartialFile;
+    try {
+      allowance = await this.#quotaOf(destination).allow(
+        destination,
+        Math.max(chunk.size, chunk.loc + chunk.data.length),
+      );
+      file = await PartialFile.create(destination);
+    } catch (error) {
+      allowance?.release();
       this.#count(id, -1);
       throw error;
-    });
+    }
     const expiry = setTimeout(() => {
       this.log
         .child({ minion: id })
         .warn(`${id} stopped partway through pushing ${JSON.stringify(destination.path)}. Nothing was kept.`);
       void this.#abandon(key);
     }, ABANDONED_AFTER_MS).unref();
-    const upload = { id, file, size: chunk.size, firstLength: chunk.data.length, expiry };
+    const upload = { id, file, allowance, size: chunk.size, firstLength: chunk.data.length, expiry };
     this.#open.set(key, upload);
     this.#outcomes.delete(key);
     return upload;
@@ -161,8 +177,15 @@ export class Uploads {
     if (!upload) return undefined;
     this.#open.delete(key);
     clearTimeout(upload.expiry);
+    upload.allowance.release();
     this.#count(upload.id, -1);
     return upload;
+  }
+
+  #quotaOf({ root }: UploadDestination): Quota {
+    const quota = this.#quotas.get(root) ?? new Quota(this.opts, root);
+    this.#quotas.set(root, quota);
+    return quota;
   }
 
   #count(id: string, change: number): number {
