@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import type { Opts } from '../config/opts.js';
 import type { OptionOf } from '../config/table.js';
 import { ConfigError } from '../core/errors.js';
+import { isNoRoom } from '../core/full-disk.js';
 import { isLogUrl } from '../core/syslog-address.js';
 import { findUser, groupIdsOf, type User } from '../system/passwd.js';
 
@@ -16,10 +17,12 @@ export async function runAsConfiguredUser(
   const user = await userToBecome(opts);
   if (!user) return;
   for (const option of folders) {
-    mkdirSync(opts.get(option), { recursive: true });
-    handOver(opts.get(option), user);
+    unlessNoRoom(() => {
+      mkdirSync(opts.get(option), { recursive: true });
+      handOver(opts.get(option), user);
+    });
   }
-  handOverLogFile(opts.get('log_file'), user);
+  unlessNoRoom(() => handOverLogFile(opts.get('log_file'), user));
   await become(user);
 }
 
@@ -45,6 +48,15 @@ async function become(user: User): Promise<void> {
   process.setgid?.(user.gid);
   process.setuid?.(user.uid);
   Object.assign(process.env, { HOME: user.home, USER: user.name, LOGNAME: user.name });
+}
+
+/** A full disk must not keep a daemon down. Whatever needs the path reports it later. */
+function unlessNoRoom(work: () => void): void {
+  try {
+    work();
+  } catch (error) {
+    if (!isNoRoom(error)) throw error;
+  }
 }
 
 /** Only what root owns is entered, and from the inside out, so the user has had no chance to plant a link in it. */

@@ -1,7 +1,7 @@
-import { randomBytes } from 'node:crypto';
 import { type FileHandle, open, rename, rm } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 import { locateNoRoom } from './full-disk.js';
+import { removeAbandoned, temporaryIn } from './temporary-files.js';
 
 export interface AtomicWriteOptions {
   readonly mode: number;
@@ -20,7 +20,7 @@ export async function writeAtomic(path: string, data: string | Uint8Array, optio
 /** Replaces `path` with content that `fill` streams in or checks. If `fill` throws, `path` is untouched. */
 export async function replaceAtomic(
   path: string,
-  fill: (file: FileHandle, temporaryPath: string) => Promise<void>,
+  fill: (file: FileHandle, temporaryPath: string) => Promise<unknown>,
   { mode, owner, durable, finish }: AtomicWriteOptions,
 ): Promise<void> {
   const temporaryPath = temporaryBeside(path);
@@ -47,9 +47,10 @@ export async function replaceAtomic(
   if (durable) await syncFolder(dirname(path));
 }
 
-/** An unused name from which something can be renamed to `path`. */
+/** An unused name from which something can be renamed to `path`. Abandoned ones in that folder are removed first. */
 export function temporaryBeside(path: string): string {
-  return join(dirname(path), `.saltpan-${randomBytes(8).toString('hex')}.tmp`);
+  removeAbandoned(dirname(path));
+  return temporaryIn(dirname(path));
 }
 
 export async function syncFolder(path: string): Promise<void> {

@@ -1,15 +1,15 @@
 import { accessSync, constants, existsSync, readFileSync, realpathSync, statfsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 
-type SystemError = NodeJS.ErrnoException & { readonly dest?: string };
+type SystemError = NodeJS.ErrnoException & { readonly dest?: string; readonly address?: string };
+
+const LEAD = 'Cannot change ';
 
 /** Whether a write failed because its file system is full or read-only, or the user is over quota. */
 export function isNoRoom(error: unknown): error is SystemError {
-  return (
-    error instanceof Error &&
-    'syscall' in error &&
-    ['ENOSPC', 'EDQUOT', 'EROFS'].includes(trueCode(error as SystemError))
-  );
+  // The kernel also says ENOSPC when it has no more watches to give.
+  if (!(error instanceof Error && 'syscall' in error) || error.syscall === 'watch') return false;
+  return ['ENOSPC', 'EDQUOT', 'EROFS'].includes(trueCode(error as SystemError));
 }
 
 /**
@@ -22,20 +22,28 @@ export function locateNoRoom<T>(error: T, path: string): T {
 }
 
 /** Names the path, its file system and the cause, unless `locateNoRoom` has done so or the path is unknown. */
-export function describeNoRoom(error: SystemError, path = error.dest ?? error.path): string {
-  if (path === undefined || !error.message.startsWith(`${error.code}:`)) return error.message;
-  const code = trueCode(error);
-  return `Cannot change ${path}: ${causeAt(path, code)} (${code})`;
+export function describeNoRoom(error: SystemError, path = error.dest ?? error.path ?? error.address): string {
+  if (path === undefined || error.message.startsWith(LEAD)) return error.message;
+  return `${LEAD}${path}: ${whyNoRoom(error, path)}`;
 }
 
-/** Node's recursive `mkdir` gives ENOENT when the file system is read-only. */
+/** Such as "the file system at /var is full (ENOSPC)". */
+export function whyNoRoom(error: SystemError, path: string): string {
+  const code = trueCode(error);
+  return `${causeAt(path, code)} (${code})`;
+}
+
+/** Node's recursive `mkdir` gives ENOENT when it could not make a folder for want of room. */
 function trueCode({ code = '', syscall, path }: SystemError): string {
+  if (code !== 'ENOENT' || syscall !== 'mkdir' || !path) return code;
   try {
-    if (code === 'ENOENT' && syscall === 'mkdir' && path) accessSync(nearestExisting(path), constants.W_OK);
+    const parent = nearestExisting(path);
+    accessSync(parent, constants.W_OK);
+    const { blocks, bavail, files, ffree } = statfsSync(parent);
+    return (blocks > 0 && bavail === 0) || (files > 0 && ffree === 0) ? 'ENOSPC' : code;
   } catch (error) {
-    if ((error as SystemError).code === 'EROFS') return 'EROFS';
+    return (error as SystemError).code === 'EROFS' ? 'EROFS' : code;
   }
-  return code;
 }
 
 function causeAt(path: string, code: string): string {

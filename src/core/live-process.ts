@@ -47,6 +47,12 @@ export function userOf(pid: number): number | undefined {
   return uid === undefined ? undefined : Number(uid);
 }
 
+/** Says whether this text is in the command line or the environment of any process that we may look at. */
+export function isNamedByAProcess(text: string): boolean {
+  const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
+  return pids.some((pid) => ['cmdline', 'environ'].some((part) => readProc(`${pid}/${part}`)?.includes(text)));
+}
+
 export function hasChildren(pid: number): boolean {
   const listed = readProc(`${pid}/task/${pid}/children`);
   return listed === undefined ? descendantsOf(pid).length > 0 : listed.trim() !== '';

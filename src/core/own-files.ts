@@ -1,6 +1,7 @@
 import { existsSync, renameSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { errorCode, messageOf } from './errors.js';
+import { isNoRoom, whyNoRoom } from './full-disk.js';
 
 /** A daemon looks this often for files of its own that were removed, as by `rm -rf` of its cachedir. */
 export const LOSS_CHECK_MS = 1000;
@@ -35,7 +36,7 @@ export function moveAside(path: string): string {
 export function explainFileError(path: string, error: unknown): string {
   const code = errorCode(error);
   if (code === 'EISDIR') return 'it is a folder. Move that out of the way.';
-  if (code === 'ENOSPC') return 'the disk is full. Free some space.';
+  if (isNoRoom(error)) return `${whyNoRoom(error, path)}.`;
   if (code !== 'EACCES' && code !== 'EPERM') return `${messageOf(error)}.`;
   // A folder that cannot be entered hides what is in it, so the last path that can be seen is the one at fault.
   let barred = path;

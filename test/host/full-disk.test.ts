@@ -69,7 +69,7 @@ for (const [trouble, { cause, said }] of Object.entries(TROUBLES)) {
     const began = (name: string) => until(() => existsSync(log) && readFileSync(log, 'utf8').includes(name));
     const end = (name: string) => writeFileSync(join(fleet.dir, name), '');
     const another = async () => (await minion.json('salt-call', 'state.single', 'test.nop', 'name=x')).local;
-    const refusal = [expect.stringMatching(/(running|in progress) as PID \d+/)];
+    const refusal = expect.arrayContaining([expect.stringMatching(/(running|in progress) as PID \d+/)]);
 
     await run('first');
     await began('first');
@@ -120,3 +120,49 @@ for (const trouble of ['out of blocks', 'out of inodes'] as const) {
     expect(readFileSync(join(disk.path, 'cache/saltpan-jobs/journal'), 'utf8')).toContain(jid);
   });
 }
+
+for (const [trouble, { cause, said }] of Object.entries(TROUBLES)) {
+  test(`a master whose disk is ${trouble} says so, leaves no empty key, and recovers by itself`, async () => {
+    const fleet = Fleet.forTest();
+    const disk = new SmallDisk();
+    const paths = {
+      cachedir: join(disk.path, 'cache'),
+      pki_dir: join(disk.path, 'pki'),
+      sock_dir: join(disk.path, 'sock'),
+    };
+    const master = await fleet.master({ ...paths, root_dir: '/', file_recv: true });
+    const reason = `the file system at ${disk.path} ${said}`;
+    cause(disk);
+    const starting = master.start();
+    await until(() => master.logs().includes(reason));
+    disk.restore();
+    await starting;
+    const first = await fleet.minion(master, 'web1').start();
+    await master.untilAnswering('web1');
+
+    cause(disk);
+    await fleet.minion(master, 'web2').start();
+    await until(() => master.logs().includes(`${paths.pki_dir}/minions/web2: ${reason}`));
+    expect(readdirSync(join(paths.pki_dir, 'minions'))).toEqual(['web1']);
+    const pushed = await first.run('salt-call', 'cp.push', '/etc/passwd');
+    expect(pushed.stdout + pushed.stderr).toContain("the master's disk is");
+    disk.restore();
+    await master.untilAnswering('web1', 'web2');
+    expect(await master.json('salt', 'web1', 'cp.push', '/etc/passwd')).toEqual({ web1: true });
+  });
+}
+
+test('a master that has no room for a job names the file system, and takes jobs again when it has', async () => {
+  const fleet = Fleet.forTest();
+  const disk = new SmallDisk();
+  const { master } = await fleet.running(['web1'], { cachedir: disk.path, root_dir: '/' });
+  disk.fill();
+  const { stderr } = await master.run('salt', 'web1', 'test.echo', 'x'.repeat(100_000));
+  expect(stderr).toContain(`the file system at ${disk.path} is full`);
+  await master.kill('SIGTERM');
+  disk.fill();
+  const starting = master.start();
+  disk.restore();
+  await starting;
+  await master.untilAnswering('web1');
+});

@@ -1,10 +1,11 @@
-import { randomBytes } from 'node:crypto';
 import { open, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { extname, join } from 'node:path';
+import { extname } from 'node:path';
 import { CommandError } from '../../core/errors.js';
+import { locateNoRoom } from '../../core/full-disk.js';
 import { redactUrl } from '../../core/redact.js';
 import { splitWords } from '../../core/shell-words.js';
+import { temporaryForProgram } from '../../core/temporary-files.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
@@ -132,13 +133,15 @@ async function runTemporary(
   commandFor: (path: string) => string[],
 ): Promise<CommandResult> {
   const owner = await resolveIdentity(settings.runas ?? ctx.runas ?? null, null);
-  const path = join(folder, `__salt.tmp.${randomBytes(8).toString('hex')}${suffix}`);
+  const path = temporaryForProgram(folder, suffix);
   const file = await open(path, 'wx', 0o500);
   let detached = false;
   try {
     try {
       await file.writeFile(content);
       if (owner) await file.chown(owner.user.uid, -1);
+    } catch (error) {
+      throw locateNoRoom(error, path);
     } finally {
       await file.close();
     }

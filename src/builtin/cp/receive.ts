@@ -1,9 +1,10 @@
-import { appendFile, chmod, mkdir, realpath } from 'node:fs/promises';
+import { chmod, mkdir, open, realpath } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { CommandError, isExplained, messageOf } from '../../core/errors.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { appendWhole } from '../../system/files/in-place.js';
 import { isDirectory, isFile } from '../../system/files/inspect.js';
 import { replaceFile } from '../../system/files/replace-file.js';
 import { str } from '../../value/repr.js';
@@ -82,6 +83,11 @@ function decode(text: string, compressed: boolean): Buffer {
 async function appendPiece(path: string, piece: Buffer, mode: number | null): Promise<void> {
   // A minion that is not root could not add to a read-only file, and writing clears the set-ID bits.
   if (mode !== null && isFile(path)) await chmod(path, mode | OWNER_WRITES);
-  await appendFile(path, piece, { mode: mode ?? undefined });
+  const file = await open(path, 'a', mode ?? undefined);
+  try {
+    appendWhole(file.fd, path, piece);
+  } finally {
+    await file.close();
+  }
   if (mode !== null) await chmod(path, mode);
 }

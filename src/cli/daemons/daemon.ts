@@ -1,7 +1,9 @@
 import { resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../../config/opts.js';
 import type { Awaitable } from '../../core/awaitable.js';
-import { SaltError } from '../../core/errors.js';
+import { messageOf, SaltError } from '../../core/errors.js';
+import { isNoRoom } from '../../core/full-disk.js';
 import type { Service } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import type { CliCommand } from '../command/command.js';
@@ -9,6 +11,8 @@ import { type FlagTable, UsageError } from '../flags/flags.js';
 import { loadSettings, type SettingsRequest } from '../settings.js';
 import { claimPidFile } from './pid-file.js';
 import { SoleDaemon } from './sole-daemon.js';
+
+const ROOM_POLL_MS = 2000;
 
 const DAEMON_FLAGS = {
   daemon: { short: 'd', summary: 'Run in the background.' },
@@ -31,7 +35,7 @@ export interface Daemon {
 
 /** Returns the command that runs a daemon: its config, log, pid file and user, in the foreground or not. */
 export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FLAGS> {
-  const { name, role, files, summary, ownFolder, serve } = daemon;
+  const { name, role, files, summary, ownFolder } = daemon;
   return {
     name,
     summary,
@@ -50,7 +54,8 @@ export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FL
         await (await import('../run-as.js')).runAsConfiguredUser(opts, files && []);
         for (const warning of warnings) log.warn(warning);
         logStrayFailures(log);
-        const service: Service = (stop) => serve(opts, log, stop, () => background?.reportStarted());
+        const service: Service = (stop) =>
+          serveWhenThereIsRoom(daemon, opts, log, stop, () => background?.reportStarted());
         const folder = await ownFolder?.(opts);
         await (folder ? new SoleDaemon(opts, log, folder).run(signal, service) : service(signal));
         return 0;
@@ -63,6 +68,32 @@ export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FL
       }
     },
   };
+}
+
+/** A daemon that cannot write what it needs to start keeps trying, so that freeing some room is all that it takes. */
+async function serveWhenThereIsRoom(
+  { name, serve }: Daemon,
+  opts: Opts,
+  log: Logger,
+  signal: AbortSignal,
+  ready: () => void,
+): Promise<void> {
+  for (let said: string | undefined, started = false; !signal.aborted; ) {
+    try {
+      return await serve(opts, log, signal, () => {
+        started = true;
+        if (said) log.warn(`${name} has room now, and has started.`);
+        ready();
+      });
+    } catch (error) {
+      if (started || !(isNoRoom(error) || (error instanceof Error && isNoRoom(error.cause)))) throw error;
+      if (said !== messageOf(error)) log.error(`${name} will start when there is room`, error);
+      said = messageOf(error);
+      // The command that put the daemon in the background must not wait for that.
+      ready();
+      await sleep(ROOM_POLL_MS, undefined, { signal }).catch(() => {});
+    }
+  }
 }
 
 /** A forgotten promise costs one piece of work, so the daemon goes on. After a thrown error its state is unknown. */

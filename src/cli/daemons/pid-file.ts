@@ -1,7 +1,8 @@
 import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Opts } from '../../config/opts.js';
-import { errorCode, SaltError } from '../../core/errors.js';
+import { messageOf, SaltError } from '../../core/errors.js';
+import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
 import { commandLineOf, userOf } from '../../core/live-process.js';
 import type { Logger } from '../../core/logger.js';
 
@@ -13,15 +14,11 @@ export function claimPidFile(opts: Opts, log: Logger, daemon: string): () => voi
   if (holder !== process.pid && commandLineOf(holder).includes(daemon) && mayRunDaemon(userOf(holder), opts)) {
     throw new SaltError(`An instance is already running as process ${holder}, according to ${path}.`);
   }
-  mkdirSync(dirname(path), { recursive: true });
-  // The file is made afresh, so that a link left in its place is not followed.
-  rmSync(path, { force: true });
   try {
-    writeFileSync(path, String(process.pid), { flag: 'wx', mode: 0o644 });
+    write(path);
   } catch (error) {
-    if (errorCode(error) !== 'ENOSPC') throw error;
-    rmSync(path, { force: true });
-    log.warn(`There is no pid file, as the disk that holds ${path} is full.`);
+    if (!isNoRoom(error)) throw error;
+    log.warn(`There is no pid file. ${messageOf(locateNoRoom(error, path))}`);
   }
   return () => {
     try {
@@ -30,6 +27,18 @@ export function claimPidFile(opts: Opts, log: Logger, daemon: string): () => voi
       // After changing user we may no longer be allowed to. The next start sees that the file is stale.
     }
   };
+}
+
+function write(path: string): void {
+  mkdirSync(dirname(path), { recursive: true });
+  // The file is made afresh, so that a link left in its place is not followed.
+  rmSync(path, { force: true });
+  try {
+    writeFileSync(path, String(process.pid), { flag: 'wx', mode: 0o644 });
+  } catch (error) {
+    if (isNoRoom(error)) rmSync(path, { force: true });
+    throw error;
+  }
 }
 
 /** Anyone can give a process a daemon's name. The daemon's own user is the owner of its keys. */

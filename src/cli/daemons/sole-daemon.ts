@@ -2,7 +2,8 @@ import { mkdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { daemonLockFolder } from '../../config/daemon-lock.js';
 import type { Opts } from '../../config/opts.js';
-import { isExplained, SaltError } from '../../core/errors.js';
+import { isExplained, messageOf, SaltError } from '../../core/errors.js';
+import { locateNoRoom } from '../../core/full-disk.js';
 import { HEARTBEAT_MS, isInOtherNamespace, Lock, type Ticket } from '../../core/lock.js';
 import type { Logger } from '../../core/logger.js';
 
@@ -62,7 +63,10 @@ export class SoleDaemon {
     } catch (error) {
       if (error instanceof SaltError || !isExplained(error)) throw error;
       // A minion on a broken disk must still start, as a job is how an operator mends it.
-      if (!this.#warned) this.log.warn(`Cannot lock ${this.folder} against a second ${name}: ${error.message}`);
+      if (!this.#warned)
+        this.log.warn(
+          `Cannot lock ${this.folder} against a second ${name}: ${messageOf(locateNoRoom(error, this.folder))}`,
+        );
       this.#warned = true;
     }
   }

@@ -1,5 +1,6 @@
 import { openSync, writeFileSync } from 'node:fs';
 import type { Opts } from '../../config/opts.js';
+import { locateNoRoom } from '../../core/full-disk.js';
 import { didYouMean } from '../../core/suggest.js';
 import { truthy, type Value } from '../../value/value.js';
 import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
@@ -96,7 +97,11 @@ export class Printer {
 
   /** Writes text that is already safe, and waits while the reader is behind. */
   async write(text: string): Promise<void> {
-    if (this.#file !== undefined) return writeFileSync(this.#file, `${text}\n`);
+    try {
+      if (this.#file !== undefined) return writeFileSync(this.#file, `${text}\n`);
+    } catch (error) {
+      throw locateNoRoom(error, this.opts.get('output_file') ?? '');
+    }
     await new Promise((written) => process.stdout.write(`${text}\n`, written));
   }
 

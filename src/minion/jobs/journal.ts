@@ -4,6 +4,7 @@ import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { syncFolder, writeAtomic } from '../../core/atomic-write.js';
 import { SaltError, undefinedIfMissing } from '../../core/errors.js';
+import { locateNoRoom } from '../../core/full-disk.js';
 import type { Logger } from '../../core/logger.js';
 
 const FORMAT_VERSION = 1;
@@ -46,7 +47,6 @@ export class Journal {
   ) {}
 
   static async open(opts: Opts, log: Logger): Promise<Journal> {
-    await mkdir(jobFolder(opts), { recursive: true, mode: 0o700 });
     const journal = new Journal(join(jobFolder(opts), 'journal'), log);
     const text = (await readFile(journal.path, 'utf8').catch(undefinedIfMissing)) ?? '';
     const lines = text.slice(0, text.lastIndexOf('\n') + 1);
@@ -161,7 +161,7 @@ export class Journal {
     } catch (error) {
       // Half a line may have been written, so the next write starts the file afresh.
       await this.#closeFile();
-      throw error;
+      throw locateNoRoom(error, this.path);
     }
   }
 
@@ -171,6 +171,7 @@ export class Journal {
       ...Array.from(this.#finished.keys(), (end) => ({ end })),
       ...Array.from(this.#unfinished, ([begin, beginning]) => ({ begin, ...beginning })),
     ]);
+    await mkdir(dirname(this.path), { recursive: true, mode: 0o700 });
     await writeAtomic(this.path, text, { mode: 0o600 });
     await this.#closeFile();
     await syncFolder(dirname(this.path));

@@ -5,6 +5,7 @@ import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { isPathComponent } from '../../core/confine.js';
 import { CommandError, isExplained, messageOf } from '../../core/errors.js';
+import { locateNoRoom } from '../../core/full-disk.js';
 import { currentBoot, isAlive, sendSignal, signalTree, startOf } from '../../core/live-process.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
@@ -55,7 +56,9 @@ export class RunningJobs {
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
       writeFileSync(path, record, { mode: 0o600 });
     } catch (error) {
-      this.log.child({ jid }).warn(`Other processes will not see that job ${jid} is running: ${messageOf(error)}`);
+      this.log
+        .child({ jid })
+        .warn(`Other processes will not see that job ${jid} is running: ${messageOf(locateNoRoom(error, path))}`);
       if (existsSync(path)) rmSync(path);
     }
   }

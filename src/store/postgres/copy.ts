@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
-import { copyFile, mkdtemp, rm } from 'node:fs/promises';
+import { copyFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { withTemporaryFolder } from '../../core/temporary-folder.js';
 import { ALL_STATES } from '../key-match.js';
 import type { KeyStore } from '../key-store.js';
 import { Database as SqliteDatabase } from '../sqlite/database.js';
@@ -59,8 +60,7 @@ export async function copyIntoPostgres(db: Database, keys: KeyStore, sqlitePath:
   await copyKeys(db, keys, copied);
   if (!existsSync(sqlitePath)) return copied;
   // Even reading a SQLite file can change it, by applying its log.
-  const scratch = await mkdtemp(join(dirname(sqlitePath), 'copying-'));
-  try {
+  const copyStore = async (scratch: string): Promise<void> => {
     const path = join(scratch, 'store.db');
     for (const suffix of ['', '-wal']) {
       if (existsSync(sqlitePath + suffix)) await copyFile(sqlitePath + suffix, path + suffix);
@@ -72,9 +72,8 @@ export async function copyIntoPostgres(db: Database, keys: KeyStore, sqlitePath:
     } finally {
       source.close();
     }
-  } finally {
-    await rm(scratch, { recursive: true, force: true });
-  }
+  };
+  await withTemporaryFolder('store', copyStore, dirname(sqlitePath));
   return copied;
 }
 

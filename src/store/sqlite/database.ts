@@ -1,9 +1,10 @@
 import Libsql from 'libsql';
 import { errorCode, messageOf } from '../../core/errors.js';
+import { whyNoRoom } from '../../core/full-disk.js';
 import { type Logger, silentLogger } from '../../core/logger.js';
 import { StoreError } from '../store-error.js';
 import type { Parameter, SqlDatabase, Statement } from '../tables/table.js';
-import { damaged, OpenFiles } from './files.js';
+import { damaged, OpenFiles, probeRoom } from './files.js';
 
 interface Write {
   readonly apply: () => unknown;
@@ -18,6 +19,7 @@ const SETTINGS = `
   PRAGMA synchronous = FULL;
   PRAGMA journal_size_limit = ${8 * 1024 * 1024};
 `;
+const DISK_FAULT = /^SQLITE_(?:FULL|IOERR|CANTOPEN|READONLY)/;
 const DAMAGE = /^SQLITE_(?:CORRUPT|NOTADB)/;
 /** Mending reads the whole store, so after a failure the master works this many times as long before it tries again. */
 const MEND_PAUSE_FACTOR = 10;
@@ -247,7 +249,9 @@ export class Database implements SqlDatabase {
     } catch (error) {
       if (error instanceof StoreError) throw error;
       if (DAMAGE.test(errorCode(error) ?? '')) throw damaged(this.path, messageOf(error), error);
-      throw new StoreError(`The master cannot ${verb} its store ${this.path}: ${reasonOf(error)}.`, { cause: error });
+      const noRoom = DISK_FAULT.test(errorCode(error) ?? '') ? probeRoom(this.path) : undefined;
+      const reason = noRoom ? whyNoRoom(noRoom, this.path) : reasonOf(error);
+      throw new StoreError(`The master cannot ${verb} its store ${this.path}: ${reason}.`, { cause: noRoom ?? error });
     }
   }
 }

@@ -17,6 +17,7 @@ import {
 } from 'node:fs';
 import { dirname } from 'node:path';
 import { temporaryBeside } from '../../core/atomic-write.js';
+import { isNoRoom } from '../../core/full-disk.js';
 import type { Logger } from '../../core/logger.js';
 import { asideName, explainFileError, fileIdentity, moveAside } from '../../core/own-files.js';
 import { StoreError } from '../store-error.js';
@@ -25,6 +26,8 @@ import { StoreError } from '../store-error.js';
 const SUFFIXES = ['', '-wal', '-shm'] as const;
 /** A log starts with this number, or with the next. */
 const LOG_MAGIC = 0x377f0682;
+/** This is about what a new store takes. */
+const PROBE_BYTES = 256 * 1024;
 
 export function damaged(path: string, reason: string, cause?: unknown): StoreError {
   return new StoreError(
@@ -63,6 +66,19 @@ export function prepareFiles(path: string, log: Logger): void {
     throw new StoreError(`The master cannot open its store ${file}: ${explainFileError(file, error)}`, {
       cause: error,
     });
+  }
+}
+
+/** SQLite does not pass on the system's error, so this tries a write beside the store. It returns a lack of room. */
+export function probeRoom(path: string): NodeJS.ErrnoException | undefined {
+  const probe = temporaryBeside(resolved(path));
+  try {
+    writeFileSync(probe, Buffer.alloc(PROBE_BYTES), { mode: 0o600 });
+    return undefined;
+  } catch (error) {
+    return isNoRoom(error) ? error : undefined;
+  } finally {
+    if (existsSync(probe)) rmSync(probe);
   }
 }
 

@@ -1,6 +1,7 @@
-import { chmodSync, chownSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { chmodSync, chownSync } from 'node:fs';
 import { join } from 'node:path';
+import { writeAtomic } from '../../core/atomic-write.js';
+import { withTemporaryFolder } from '../../core/temporary-folder.js';
 import type { Context } from '../../plugin/context.js';
 import type { UserLogin } from '../command/tool.js';
 import { expandHome } from './arguments.js';
@@ -15,21 +16,18 @@ export async function withPrivateCopies<T>(
   use: (paths: string[]) => Promise<T>,
 ): Promise<T> {
   if (!files.some((file) => file.startsWith('salt://'))) return use(files.map(expandHome));
-  const folder = mkdtempSync(join(tmpdir(), 'saltpan-'));
-  try {
+  return withTemporaryFolder('copies', async (folder) => {
     const paths: string[] = [];
     for (const [at, file] of files.entries()) {
       const isServed = file.startsWith('salt://');
       const path = isServed ? join(folder, String(at)) : expandHome(file);
       paths.push(path);
       if (!isServed) continue;
-      writeFileSync(path, readWhole(await new Source(ctx, file, saltenv).read()), { mode: 0o600, flag: 'wx' });
+      await writeAtomic(path, readWhole(await new Source(ctx, file, saltenv).read()), { mode: 0o600 });
       if (login) chownSync(path, login.identity.user.uid, -1);
     }
     // The folder stays ours, so that the user can put nothing in it.
     chmodSync(folder, 0o711);
-    return await use(paths);
-  } finally {
-    rmSync(folder, { recursive: true, force: true });
-  }
+    return use(paths);
+  });
 }

@@ -2,8 +2,10 @@ import { constants, readFileSync, type Stats } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { replaceAtomic } from '../../core/atomic-write.js';
 import { CommandError, errorCode } from '../../core/errors.js';
+import { locateNoRoom } from '../../core/full-disk.js';
 import { runProgram } from '../../core/process.js';
-import { type Content, chunksOf } from './content.js';
+import { type Content, chunksOf, sizeOf } from './content.js';
+import { secureRoom } from './in-place.js';
 import { isFile, lstatOf, permissionBits } from './inspect.js';
 
 /** What is left out stays as it is, or for a new file is what the process would give it. */
@@ -72,7 +74,7 @@ async function carryAttributes(path: string, old: Stats, file: FileHandle): Prom
   }
 }
 
-/** Writes into a file that must keep its inode. A reader may see it half written. */
+/** Writes into a file that must keep its inode, once there is room. A reader may see it half written. */
 export async function overwriteFile(
   path: string,
   content: Content,
@@ -83,17 +85,26 @@ export async function overwriteFile(
     const stats = await file.stat();
     // Fails now, before anything is lost, if the new content cannot be read.
     const [_] = chunksOf(content);
+    await secureRoom(file, path, 0, sizeOf(content));
     if ((uid ?? stats.uid) !== stats.uid || (gid ?? stats.gid) !== stats.gid) await file.chown(uid ?? -1, gid ?? -1);
     if (mode !== undefined && mode !== permissionBits(await file.stat())) await file.chmod(mode);
-    if (stats.isFile()) await file.truncate();
-    await fill(file, content);
+    const length = await fill(file, content);
+    if (stats.isFile() && (await file.stat()).size > length) await file.truncate(length);
+  } catch (error) {
+    throw locateNoRoom(error, path);
   } finally {
     await file.close();
   }
 }
 
-export async function fill(file: FileHandle, content: Content): Promise<void> {
-  for (const chunk of chunksOf(content)) await file.writeFile(chunk);
+/** Returns the number of bytes written. */
+export async function fill(file: FileHandle, content: Content): Promise<number> {
+  let length = 0;
+  for (const chunk of chunksOf(content)) {
+    await file.writeFile(chunk);
+    length += chunk.length;
+  }
+  return length;
 }
 
 /** A new file takes its folder's SELinux label, which may not be the one that the policy has for its name. */

@@ -1,8 +1,9 @@
-import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, writeFileSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readFileSync, readSync } from 'node:fs';
 import { CommandError } from '../../core/errors.js';
 import { encodingOf, printable } from '../../value/encodings.js';
 import { copyWithAccess } from './backups.js';
 import { unifiedDiff } from './diff.js';
+import { appendWhole } from './in-place.js';
 import { statOf } from './inspect.js';
 import { joinLines, linesOf } from './lines.js';
 import { followLinks } from './paths.js';
@@ -83,7 +84,7 @@ export function appendLines(path: string, lines: readonly string[]): void {
     if (size > 0) readSync(descriptor, tail, 0, tail.length, size - tail.length);
     const ending = tail.toString() === '\r\n' ? '\r\n' : '\n';
     const gap = size === 0 || tail.toString().endsWith('\n') ? '' : '\n';
-    writeFileSync(descriptor, gap + joinLines(lines).replace(/\r?\n/g, ending));
+    appendWhole(descriptor, path, Buffer.from(gap + joinLines(lines).replace(/\r?\n/g, ending)));
   } finally {
     closeSync(descriptor);
   }

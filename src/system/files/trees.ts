@@ -73,25 +73,60 @@ export async function copyTree(source: string, destination: string, options: Cop
   lutimesSync(destination, stats.atimeMs / 1000, stats.mtimeMs / 1000);
 }
 
-/** Renames, or between file systems copies and then removes. */
-export async function moveTree(source: string, destination: string): Promise<void> {
+/**
+ * Puts a copy in the place of whatever is at `destination`. Half a copy would pass for a whole one in the next run, so
+ * the old content goes, and the copy takes its name, only when it is complete and `finish` has seen to it.
+ */
+export async function replaceWithCopy(
+  source: string,
+  destination: string,
+  options: CopyOptions,
+  finish?: (draft: string) => void,
+): Promise<void> {
+  refuseToLose(source, destination);
+  const draft = temporaryBeside(withoutTrailingSlashes(destination));
+  try {
+    await copyTree(source, draft, options);
+    finish?.(draft);
+    makeWayFor(source, destination);
+    renameSync(draft, destination);
+  } finally {
+    removeTree(draft);
+  }
+}
+
+/** Renames, or between file systems copies and then removes. With `force`, a folder at `destination` gives way too. */
+export async function moveTree(source: string, destination: string, force = false): Promise<void> {
+  if (force) refuseToLose(source, destination);
   try {
     renameSync(source, destination);
   } catch (error) {
-    if (errorCode(error) !== 'EXDEV') throw error;
-    await copyTree(source, destination, process.geteuid?.() === 0 ? { access: accessOf } : {});
-    removeTree(source);
+    if (errorCode(error) === 'EXDEV') return moveByCopying(source, destination, force);
+    if (!force || !['ENOTEMPTY', 'EEXIST', 'EISDIR', 'ENOTDIR'].includes(errorCode(error) ?? '')) throw error;
+    makeWayFor(source, destination);
+    renameSync(source, destination);
   }
+}
+
+async function moveByCopying(source: string, destination: string, force: boolean): Promise<void> {
+  const [isFolder, present] = [lstatOf(source)?.isDirectory(), lstatOf(destination)];
+  const copy = (isFolder || present?.isDirectory()) && (force || !present) ? replaceWithCopy : copyTree;
+  await copy(source, destination, process.geteuid?.() === 0 ? { access: accessOf } : {});
+  removeTree(source);
 }
 
 /** Clears the way for `source` to be put at `destination`, unless that would destroy the source itself. */
 export function makeWayFor(source: string, destination: string): void {
+  refuseToLose(source, destination);
+  // A file or link gives way to another in one step.
+  if (lstatOf(destination)?.isDirectory() || isDirectory(source)) removeTree(destination);
+}
+
+function refuseToLose(source: string, destination: string): void {
   const place = (path: string): string => join(followLinks(dirname(resolve(path))), basename(resolve(path)));
   if (isWithin(place(destination), place(source))) {
     throw new CommandError(`Unable to replace "${destination}": "${source}" would be lost with it`);
   }
-  // A file or link gives way to another in one step.
-  if (lstatOf(destination)?.isDirectory() || isDirectory(source)) removeTree(destination);
 }
 
 /** Creates the file if it is missing, and sets its times, in seconds. A time that is null is now. */

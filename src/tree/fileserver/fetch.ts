@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { mkdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
-import { replaceAtomic } from '../../core/atomic-write.js';
+import { replaceAtomic, writeAtomic } from '../../core/atomic-write.js';
 import { CommandError, errorCode } from '../../core/errors.js';
 import { redactUrl } from '../../core/redact.js';
 import type { Context } from '../../plugin/context.js';
@@ -67,7 +67,7 @@ async function cacheDownload({ opts, signal }: FetchContext, url: string, option
     if (!isSuccess(status)) throw new CommandError(`HTTP ${status} ${reason}`.trim());
     await rm(etagPath, { force: true });
     await replaceAtomic(path, (file) => writeFile(file, body), { mode: 0o600 });
-    if (etag !== undefined && options.useEtag) await writeFile(etagPath, etag, { mode: 0o600 });
+    if (etag !== undefined && options.useEtag) await writeAtomic(etagPath, etag, { mode: 0o600 });
   });
   return path;
 }

@@ -13,9 +13,10 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { temporaryBeside } from '../../../core/atomic-write.js';
 import { isWithin } from '../../../core/confine.js';
 import { CommandError } from '../../../core/errors.js';
+import { locateNoRoom } from '../../../core/full-disk.js';
+import { removeAbandoned, temporaryIn } from '../../../core/temporary-files.js';
 import { lstatOf } from '../../../system/files/inspect.js';
 import { followLinks } from '../../../system/files/paths.js';
 import { groupId, userId } from '../../../system/files/permissions.js';
@@ -108,6 +109,7 @@ async function localIds(members: readonly Member[]): Promise<LocalIds> {
 
 class Extraction {
   readonly #folders: Member[] = [];
+  readonly #cleared = new Set<string>();
   #abandonFile: (() => void) | undefined;
 
   constructor(
@@ -127,6 +129,8 @@ class Extraction {
       throw new CommandError(`Unable to extract '${member.name}': ${path} is a directory`);
     }
     mkdirSync(dirname(path), { recursive: true });
+    if (!this.#cleared.has(dirname(path))) removeAbandoned(dirname(path));
+    this.#cleared.add(dirname(path));
     if (member.kind === 'file') return this.#receive(member, path);
     if (member.kind === 'hardlink') swapInLink(path, (link) => linkSync(this.root.pathOf(member.target), link));
     else if (member.kind === 'symlink') {
@@ -154,7 +158,7 @@ class Extraction {
   }
 
   #receive(member: Member, path: string): Sink {
-    const temporaryPath = temporaryBeside(path);
+    const temporaryPath = temporaryIn(dirname(path));
     const descriptor = openSync(temporaryPath, 'wx', 0o600);
     let isOpen = true;
     const close = (): void => {
@@ -166,7 +170,13 @@ class Extraction {
       rmSync(temporaryPath, { force: true });
     };
     return {
-      write: (chunk) => writeFileSync(descriptor, chunk),
+      write: (chunk) => {
+        try {
+          writeFileSync(descriptor, chunk);
+        } catch (error) {
+          throw locateNoRoom(error, path);
+        }
+      },
       end: () => {
         close();
         this.#setMetadata(member, temporaryPath);

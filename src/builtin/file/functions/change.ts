@@ -21,10 +21,10 @@ import { accessOf, type FileAccess, replaceFile } from '../../../system/files/re
 import {
   copyTree,
   foldersToPrune,
-  makeWayFor,
   moveTree,
   removeEmptyFolders,
   removeTree,
+  replaceWithCopy,
   swapInLink,
   touchFile,
 } from '../../../system/files/trees.js';
@@ -208,9 +208,9 @@ export const changeFunctions: FunctionTable = {
         await replaceFile(followLinks(target), { path: a.src }, access);
         return true;
       }
-      if (a.remove_existing) makeWayFor(a.src, a.dst);
       makeFolders(parentOf(normalise(a.dst)));
-      await copyTree(a.src, a.dst, { followSymlinks: true });
+      const copy = a.remove_existing || !lstatOf(a.dst) ? replaceWithCopy : copyTree;
+      await copy(a.src, a.dst, { followSymlinks: true });
       chownSync(a.dst, access.uid ?? -1, access.gid ?? -1);
       chmodSync(a.dst, permissionBits(stats));
       return true;

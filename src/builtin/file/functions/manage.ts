@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { rmSync, writeFileSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
+import { replaceAtomic } from '../../../core/atomic-write.js';
 import { CommandError, isExplained, messageOf } from '../../../core/errors.js';
 import { bind } from '../../../plugin/bind.js';
 import type { Context } from '../../../plugin/context.js';
@@ -10,9 +11,10 @@ import { type Args, p } from '../../../plugin/params.js';
 import { failed, impossible, type Plan, type Report } from '../../../plugin/state.js';
 import { fileParam, showMode } from '../../../system/files/arguments.js';
 import type { Checksum } from '../../../system/files/checksums.js';
-import { type Content, hashOf, readWhole } from '../../../system/files/content.js';
+import { type Content, hashOf } from '../../../system/files/content.js';
 import { isFile, permissionBits } from '../../../system/files/inspect.js';
 import { groupName, Permissions, userName } from '../../../system/files/permissions.js';
+import { fill } from '../../../system/files/replace-file.js';
 import { signatureParams } from '../../../system/files/signatures.js';
 import { Source } from '../../../system/files/sources.js';
 import { renderSource, templateVariableParams, variablesOf } from '../../../system/files/templates.js';
@@ -195,7 +197,7 @@ async function prepare(a: Args<typeof getParams>, ctx: Context): Promise<[copy: 
   variables.update(a.kwargs).update(variablesOf(a));
   const content = await renderSource(ctx, source, await source.read({ ...a, checksum }), a.template, variables);
   const copy = renderedPrefix() + randomBytes(8).toString('hex');
-  writeFileSync(copy, readWhole(content), { flag: 'wx', mode: 0o600 });
+  await replaceAtomic(copy, (file) => fill(file, content), { mode: 0o600 });
   return [copy, sumOf(checksumOf(content, ctx))];
 }
 

@@ -7,6 +7,7 @@ import { type Args, Param, p } from '../../../plugin/params.js';
 import { failed } from '../../../plugin/state.js';
 import { option, runTool } from '../../../system/command/tool.js';
 import { fileParam } from '../../../system/files/arguments.js';
+import { secureRoom } from '../../../system/files/in-place.js';
 import { lstatOf, statOf } from '../../../system/files/inspect.js';
 import { Permissions } from '../../../system/files/permissions.js';
 import { openFilesByProcess } from '../../../system/open-files.js';
@@ -104,7 +105,12 @@ export const specialFunctions: FunctionTable = {
     async run(a) {
       const bytes = a.data instanceof Uint8Array ? a.data : Buffer.from(str(a.data));
       const file = await open(a.path, 'r+');
-      return (await file.write(bytes, 0, bytes.length, a.offset).finally(() => file.close())).bytesWritten;
+      try {
+        await secureRoom(file, a.path, a.offset, a.offset + bytes.length);
+        return (await file.write(bytes, 0, bytes.length, a.offset)).bytesWritten;
+      } finally {
+        await file.close();
+      }
     },
   }),
   open_files: defineFunction({

@@ -1,8 +1,8 @@
-import { randomBytes } from 'node:crypto';
 import { open, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { locateNoRoom } from '../../../core/full-disk.js';
 import { splitWords } from '../../../core/shell-words.js';
+import { temporaryForProgram } from '../../../core/temporary-files.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
 import { failed, type Report } from '../../../plugin/state.js';
@@ -29,7 +29,7 @@ export async function checkContent(
 ): Promise<Report | undefined> {
   const commands = check_cmd.filter(Boolean);
   if (commands.length === 0) return undefined;
-  const copy = join(tmp_dir ?? tmpdir(), `__salt.tmp.${randomBytes(8).toString('hex')}${tmp_ext ?? ''}`);
+  const copy = temporaryForProgram(tmp_dir ?? tmpdir(), tmp_ext ?? '');
   const file = await open(copy, 'wx', 0o600);
   try {
     try {
@@ -37,6 +37,8 @@ export async function checkContent(
       await file.chown(uid, gid);
       // The real file may rely on its folder to keep other users out.
       await file.chmod(mode & 0o770);
+    } catch (error) {
+      throw locateNoRoom(error, copy);
     } finally {
       await file.close();
     }

@@ -135,8 +135,9 @@ async function moveAside(a: SymlinkArgs, backupName: string): Promise<void> {
       `Symlink & backup dest exists and Force not set. ${a.name} -> ${a.target} - backup: ${backup}`,
     );
   }
+  if (!a.disallow_copy_and_unlink) return moveTree(a.name, backup, true);
   makeWayFor(a.name, backup);
-  await (a.disallow_copy_and_unlink ? renameSync : moveTree)(a.name, backup);
+  renameSync(a.name, backup);
 }
 
 export const symlink: StateSpec = defineState({

@@ -1,6 +1,5 @@
-import { renameSync, type Stats } from 'node:fs';
+import type { Stats } from 'node:fs';
 import { basename, join } from 'node:path';
-import { temporaryBeside } from '../../../core/atomic-write.js';
 import { p } from '../../../plugin/params.js';
 import {
   defineState,
@@ -18,7 +17,7 @@ import { isDirectory, isFile, lstatOf, permissionBits, statOf } from '../../../s
 import { followLinks, normalise, parentOf, requireAbsolute } from '../../../system/files/paths.js';
 import { makeFolders, Permissions } from '../../../system/files/permissions.js';
 import { type FileAccess, replaceFile } from '../../../system/files/replace-file.js';
-import { copyTree, makeWayFor, moveTree, removeTree } from '../../../system/files/trees.js';
+import { makeWayFor, moveTree, replaceWithCopy } from '../../../system/files/trees.js';
 import { Dict } from '../../../value/value.js';
 import { ownershipOrDefault } from './links.js';
 import { makedirs, olderOwnerParam, ownerParams } from './shared-params.js';
@@ -37,24 +36,6 @@ function occupied(name: string): Plan {
 /** Python's `os.path.expandvars`: a variable that is not set stays as written. */
 function expandVariables(path: string): string {
   return path.replace(/\$(?:(\w+)|\{(\w+)\})/g, (written, bare, braced) => process.env[bare ?? braced] ?? written);
-}
-
-/** Half a copy would pass for a whole one in the next run, so it takes its name only when complete. */
-async function copyFolder(
-  source: string,
-  name: string,
-  access: (original: Stats) => FileAccess,
-  permissions: Permissions,
-): Promise<void> {
-  const draft = temporaryBeside(name);
-  try {
-    await copyTree(followLinks(source), draft, { access });
-    permissions.enforce(draft);
-    makeWayFor(source, name);
-    renameSync(draft, name);
-  } finally {
-    removeTree(draft);
-  }
 }
 
 export const relocationStates: StateTable = {
@@ -90,7 +71,11 @@ export const relocationStates: StateTable = {
         if (original.isDirectory()) {
           const inherited = ({ uid, gid }: Stats): FileAccess =>
             a.preserve ? { uid, gid } : { ...access, mode: undefined };
-          await copyFolder(source, normalise(name), inherited, permissions);
+          await replaceWithCopy(followLinks(source), normalise(name), { access: inherited }, (draft) =>
+            permissions.enforce(draft),
+          );
+        } else if (lstatOf(name)?.isDirectory()) {
+          await replaceWithCopy(source, normalise(name), { access: () => access, followSymlinks: true });
         } else {
           makeWayFor(source, name);
           await replaceFile(name, { path: source }, access);
@@ -119,8 +104,7 @@ export const relocationStates: StateTable = {
         const parent = parentOf(normalise(name));
         if (!a.makedirs && !isDirectory(parent)) return failed(`The target directory ${parent} is not present`);
         makeFolders(parent);
-        makeWayFor(source, name);
-        await moveTree(source, name);
+        await moveTree(source, name, true);
         return succeeded(`Moved "${source}" to "${name}"`, new Dict([[name, source]]));
       });
     },

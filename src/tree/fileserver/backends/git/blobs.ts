@@ -1,7 +1,8 @@
 import { statSync } from 'node:fs';
-import { chmod, mkdir, readdir, rename, rm, stat } from 'node:fs/promises';
+import { chmod, mkdir, readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { temporaryBeside } from '../../../../core/atomic-write.js';
+import { removeAbandoned } from '../../../../core/temporary-files.js';
 import type { FoundFile } from '../roots.js';
 import type { Repository } from './repository.js';
 
@@ -10,8 +11,6 @@ export interface Blob {
   readonly size: number;
   readonly mode: '644' | '755' | 'link';
 }
-
-const ABANDONED_MS = 3_600_000;
 
 /** Files' contents on disk, each named by its hash. No name or link from a repository ever reaches the file system. */
 export class Blobs {
@@ -44,10 +43,7 @@ export class Blobs {
     for (const name of await readdir(this.#folder)) {
       if (!kept.has(name.slice(0, name.indexOf('.')))) await rm(join(this.#folder, name), { force: true });
     }
-    for (const name of (await readdir(this.home)).filter((entry) => entry.endsWith('.tmp'))) {
-      const stats = await stat(join(this.home, name)).catch(() => undefined);
-      if (stats && Date.now() - stats.mtimeMs > ABANDONED_MS) await rm(join(this.home, name), { recursive: true });
-    }
+    removeAbandoned(this.home);
   }
 
   /** A power cut can leave a file short. */
