@@ -10,7 +10,7 @@ export class SmallDisk {
 
   constructor() {
     sh(`mount -t tmpfs -o size=8m,nr_inodes=500,mode=755 small ${this.path}`);
-    onTestFinished(() => void sh(`while umount --lazy ${this.path}; do :; done; rmdir ${this.path}`));
+    onTestFinished(() => void sh(`while umount --lazy ${this.path}; do :; done`));
   }
 
   /** Takes all blocks but this many bytes. */
