@@ -48,6 +48,7 @@ import { mineRoutes } from './routes/mine.js';
 import { nodeRoutes } from './routes/node.js';
 import { peerRoutes } from './routes/peers.js';
 import { pillarRoutes } from './routes/pillar.js';
+import { ReturnParts } from './routes/return-parts.js';
 import { uploadRoutes } from './routes/uploads/routes.js';
 import { Uploads } from './routes/uploads/uploads.js';
 import { Batches } from './runners/batches.js';
@@ -108,7 +109,9 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
     defer(() => renderer.close());
     await openObservers(basis, jobParts.presence, renderer, defer);
     const automation = await automationServices(basis, jobParts);
-    const publishPort = await listen(basis, jobParts, minionRoutes(basis, jobParts, files, renderer, uploads), defer);
+    const returnParts = new ReturnParts(opts, log, (who, load) => jobParts.jobs.returns.receive(who, load));
+    const routes = { ...minionRoutes(basis, jobParts, files, renderer, uploads), ...returnParts.routes };
+    const publishPort = await listen(basis, jobParts, routes, defer);
     log.info(`Listening on ${opts.get('interface')}, ports ${publishPort} and ${opts.get('ret_port')}.`);
     ready?.();
     await runTogether(signal, [
@@ -116,6 +119,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
       (stop) => basis.accepted.follow(stop),
       (stop) => watchDescriptorLimit(basis.accepted, log, stop),
       () => uploads.sweep(),
+      (stop) => returnParts.sweep(stop),
       collectWhenIdle,
       ...gitUpdates,
       ...automation,

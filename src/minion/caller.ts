@@ -2,8 +2,8 @@ import { loadGrains } from '../builtin/grains/core/load.js';
 import { messageOf, SaltError } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
 import type { AskDaemon } from '../plugin/context.js';
+import { pack } from '../protocol/codec.js';
 import { askDaemon } from '../protocol/events/daemon.js';
-import { readAcknowledgement } from '../protocol/extensions.js';
 import { LinkError } from '../protocol/transport.js';
 import type { Host } from '../runtime/local.js';
 import { type FunctionCall, type FunctionResult, runFunction } from '../runtime/run-function.js';
@@ -15,6 +15,7 @@ import { Channel } from './link/channel.js';
 import { loadIdentity } from './link/identity.js';
 import { configuredMasters } from './link/masters.js';
 import { fetchDefaultPillar } from './link/pillar.js';
+import { ReturnSender } from './link/return-sender.js';
 
 export interface OwnCall extends FunctionCall {
   readonly jid: string;
@@ -36,7 +37,7 @@ export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }:
     const ctx = jobContext({ host, grains, pillar, master: channel, running, askDaemon: ask }, jid);
     const result = await runFunction(ctx.derive({ job: { ...ctx.job, fun } }), fun, arg);
     if (!result.failure && !opts.get('no_return_event')) {
-      await report(host, channel, resultOf(load, result).set('jid', 'req'));
+      await report(host, channel, jid, resultOf(load, result).set('jid', 'req'));
     }
     return result;
   } finally {
@@ -46,10 +47,10 @@ export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }:
   }
 }
 
-async function report({ log, signal }: Host, channel: Channel, fields: Dict): Promise<void> {
+async function report({ log, signal }: Host, channel: Channel, jid: string, fields: Dict): Promise<void> {
   try {
-    const { outcome, reason } = readAcknowledgement(await channel.attempt('_return', fields, signal));
-    if (channel.extended && outcome !== 'stored') log.warn(`The master did not store this result: ${reason}`);
+    const { outcome, reason } = await new ReturnSender(jid, pack(fields).length).send(channel, fields, signal);
+    if (outcome !== 'stored') log.warn(`The master did not store this result: ${reason}`);
   } catch (error) {
     log.warn(`The master was not told of this result: ${messageOf(error)}`);
   }

@@ -1,24 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BoundedQueue } from '../core/bounded-queue.js';
-import { RefusedError, SaltError } from '../core/errors.js';
+import { SaltError } from '../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort, runTogether } from '../core/lifecycle.js';
 import { combinedSetting } from '../plugin/settings.js';
 import { CodecError } from '../protocol/codec.js';
 import { newNonce } from '../protocol/crypto/cipher.js';
-import {
-  type Acknowledgement,
-  NOT_RUN,
-  OWN_JOB_FIELD,
-  PRESENCE_TOPIC_PREFIX,
-  readAcknowledgement,
-} from '../protocol/extensions.js';
+import { NOT_RUN, PRESENCE_TOPIC_PREFIX } from '../protocol/extensions.js';
 import type { Host } from '../runtime/local.js';
 import { equal } from '../value/compare.js';
 import { str } from '../value/repr.js';
 import { localFields, strftime } from '../value/strftime.js';
 import { Dict, dict, sequenceOf, truthy, type Value } from '../value/value.js';
 import type { Dispatcher, JobSource } from './jobs/dispatcher.js';
-import { unsendable } from './jobs/job.js';
 import type { Outbox } from './jobs/outbox.js';
 import type { Channel } from './link/channel.js';
 import { type Arrival, arrivedInTime } from './link/master-clock.js';
@@ -149,7 +142,7 @@ export class MasterSession implements JobSource {
       offer: (load) => dispatcher.offer(load, this),
     });
     this.#puller = puller;
-    onAbort(signal, outbox.attach({ serves: takesResultsOf, send: (result) => this.#sendResult(result) }));
+    onAbort(signal, outbox.attach({ serves: takesResultsOf, channel: this.channel, onMore: () => puller.wake() }));
     await runTogether(signal, [
       // The first pull goes at once, as that is how the master learns that this minion is connected.
       (linked) => puller.run(linked),
@@ -249,30 +242,5 @@ export class MasterSession implements JobSource {
     ]) {
       await this.channel.request('_minion_event', dict({ tag, data, pretag: null, grains }), signal);
     }
-  }
-
-  async #sendResult(result: Dict): Promise<Acknowledgement> {
-    try {
-      return await this.#sendReturn(result);
-    } catch (error) {
-      // Sending a refused result again could never succeed.
-      if (!(error instanceof RefusedError)) throw error;
-      return this.#sendReturn(unsendable(result, error.message));
-    }
-  }
-
-  async #sendReturn(result: Dict): Promise<Acknowledgement> {
-    const { channel } = this;
-    const fields = new Dict(result);
-    if (!channel.extended) fields.delete(OWN_JOB_FIELD);
-    const reply = await channel.attempt('_return', fields);
-    if (!channel.extended) {
-      // Salt's master has no acknowledgement, but answers with empty text when its handler fails.
-      if (reply === '') throw new SaltError('it failed to handle the result. See its log');
-      return { outcome: 'stored' };
-    }
-    const acknowledgement = readAcknowledgement(reply);
-    if (acknowledgement.more) this.#puller?.wake();
-    return acknowledgement;
   }
 }

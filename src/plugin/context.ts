@@ -31,6 +31,7 @@ export type DaemonQuestion =
   | 'fire'
   | 'refreshPillar'
   | 'refreshGrains'
+  | 'sendingResult'
   | 'setEnvironment'
   | 'signalJob'
   | 'stateRunWaits'

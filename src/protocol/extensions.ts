@@ -107,6 +107,18 @@ export interface Acknowledgement {
   readonly more?: boolean;
 }
 
+/** Our master's acceptance has `true` here if it knows RETURN_PART_COMMAND. */
+export const RETURN_PARTS_FIELD = 'saltpan_return_parts';
+
+/**
+ * Carries part of a large `_return`: `{jid, sha256, size, offset, data}`, where the hash and the size are those of its
+ * packed fields. The master adds `data` only if `offset` is where its copy ends. It replies with one of:
+ * - `{held: n}`: it has that many bytes, so the minion goes on from there;
+ * - `{held: null}`: it has no room for parts now, so the minion sends an ordinary `_return`;
+ * - an acknowledgement, once it has them all.
+ */
+export const RETURN_PART_COMMAND = '_saltpan_return_part';
+
 /** A minion sends `{jid, progress: [...]}` for a live job, before its return. It never repeats it. The reply is empty. */
 export const PROGRESS_COMMAND = '_saltpan_progress';
 

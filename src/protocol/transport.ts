@@ -8,6 +8,12 @@ export class LinkError extends SaltError {
   override name = 'LinkError';
 }
 
+/** Nothing moved on a connection for as long as a request could wait. */
+export class SilenceError extends LinkError {}
+
+/** A request of more bytes than this is kept out of the way of smaller ones. */
+export const LARGE_REQUEST_BYTES: number = 64 * 1024;
+
 export interface Endpoint {
   /** An IPv4 or IPv6 address, without brackets. */
   readonly host: string;
@@ -48,6 +54,11 @@ export interface LinkSettings {
   readonly handshakeMs: number;
   /** The option `zmq_filtering`. The tcp transport always filters. */
   readonly filtering: boolean;
+}
+
+export interface RequestSettings extends LinkSettings {
+  /** A message may take long, so its progress is followed even on zeromq, where that costs a copy of each byte. */
+  readonly slow?: boolean;
 }
 
 export interface ServerSettings extends LinkSettings {
@@ -120,7 +131,7 @@ export interface Connection {
 }
 
 export interface RequestConnection extends Connection {
-  /** Any number of requests may be in flight. A timeout or a lost connection throws a LinkError. */
+  /** Any number of requests may be in flight. A lost connection, or `timeoutMs` without progress, throws a LinkError. */
   request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value>;
   /** Says that the master is ours. On zeromq, overlapping requests then share a socket instead of taking one each. */
   multiplex(): void;
@@ -155,6 +166,6 @@ export interface Transport {
   capabilities(settings: LinkSettings): Capabilities;
   serveRequests(at: Endpoint, settings: ServerSettings, hooks: RequestHooks): Promise<Server>;
   servePublishes(at: Endpoint, settings: ServerSettings, hooks: PublishHooks): Promise<PublishServer>;
-  connect(to: Endpoint, settings: LinkSettings, signal: AbortSignal): Promise<RequestConnection>;
+  connect(to: Endpoint, settings: RequestSettings, signal: AbortSignal): Promise<RequestConnection>;
   subscribe(to: Endpoint, settings: LinkSettings, subscription: Subscription, signal: AbortSignal): Promise<Connection>;
 }

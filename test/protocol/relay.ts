@@ -1,24 +1,47 @@
 import { once } from 'node:events';
 import { createConnection, createServer, type Socket } from 'node:net';
+import { setTimeout as pause } from 'node:timers/promises';
 
-/** Forwards a loopback port, so that a test can make the connections through it half-open. */
+const SLICE = 8192;
+
+/** Forwards a loopback port, so that a test can make the connections through it slow, cut or half-open. */
 export async function startRelay(targetPort: number) {
   const sockets = new Set<Socket>();
   const frozen = new Set<Socket>();
-  const forward = (from: Socket, to: Socket) => {
+  /** `rate` is the bytes a second that each connection carries each way. `sent` counts those towards the target. */
+  const line = { rate: Number.POSITIVE_INFINITY, sent: 0, targetPort };
+  const forward = (from: Socket, to: Socket, towardsTarget: boolean) => {
     sockets.add(from);
-    from.on('data', (chunk) => frozen.has(from) || to.write(chunk));
+    const carry = async (chunk: Buffer) => {
+      from.pause();
+      for (let at = 0; at < chunk.length && !to.destroyed; at += SLICE) {
+        const slice = chunk.subarray(at, at + SLICE);
+        await pause((slice.length / line.rate) * 1000);
+        pass(slice);
+      }
+      from.resume();
+    };
+    const pass = (bytes: Buffer) => {
+      if (frozen.has(from)) return;
+      if (towardsTarget) line.sent += bytes.length;
+      to.write(bytes);
+    };
+    from.on('data', (chunk) => (Number.isFinite(line.rate) ? carry(chunk) : pass(chunk)));
     from.on('error', () => {});
     from.on('close', () => frozen.has(from) || to.destroy());
   };
   const server = createServer((near) => {
-    const far = createConnection({ host: '127.0.0.1', port: targetPort });
-    forward(near, far);
-    forward(far, near);
+    const far = createConnection({ host: '127.0.0.1', port: line.targetPort });
+    forward(near, far, true);
+    forward(far, near, false);
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
   return {
     port: server.address().port as number,
+    line,
+    cut() {
+      for (const socket of sockets) socket.destroy();
+    },
     /** The present connections stay open and carry nothing more. New ones work. */
     freeze() {
       for (const socket of sockets) frozen.add(socket);

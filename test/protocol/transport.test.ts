@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createConnection, createServer } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Router } from 'zeromq';
 import { silentLogger } from '../../src/core/logger.js';
 import { pack } from '../../src/protocol/codec.js';
 import { LinkError } from '../../src/protocol/transport.js';
@@ -155,6 +156,26 @@ describe.each(['zeromq', 'tcp'])('%s', (name) => {
     expect(await db.connection.closed).toBeInstanceOf(LinkError);
   });
 
+  test('a publish that takes longer than three heartbeats arrives', async () => {
+    const link = await publishLink(name, { heartbeatMs: 400 });
+    const relay = closing(await startRelay(link.server.port));
+    const { received } = await link.subscribe('web', relay.port);
+    relay.line.rate = 200_000;
+    link.server.publish(pack('x'.repeat(400_000)));
+    await expect.poll(() => received[0]?.length).toBe(400_000);
+  });
+
+  test('a request times out only when neither it nor its reply moves', async () => {
+    const relay = closing(await startRelay((await requestLink(name)).server.port));
+    const [transport, to] = [await loadTransport(name), { host: '127.0.0.1', port: relay.port }];
+    const client = closing(await transport.connect(to, { ...defaults, slow: true }, never));
+    relay.line.rate = 1_500_000;
+    const text = 'x'.repeat(2_000_000);
+    expect((await client.request(text, 1000)).length).toBe(text.length);
+    relay.freeze();
+    await expect(client.request(text, 100)).rejects.toThrow('no answer came in 0.1 s');
+  });
+
   test('heartbeats find a half-open link at both ends', async () => {
     const link = await publishLink(name, { heartbeatMs: 300 });
     const relay = closing(await startRelay(link.server.port));
@@ -165,6 +186,17 @@ describe.each(['zeromq', 'tcp'])('%s', (name) => {
     expect(await connection.closed).toBeInstanceOf(LinkError);
     await expect.poll(() => link.present.has('web')).toBe(false);
   });
+});
+
+test("on a slow line, the heartbeats of Salt's zeromq master do not cut off a long request", async () => {
+  const router = closing(new Router({ heartbeatInterval: 50, heartbeatTimeout: 100, linger: 0 }));
+  await router.bind('tcp://127.0.0.1:0');
+  const relay = closing(await startRelay(Number(router.lastEndpoint.split(':').at(-1))));
+  relay.line.rate = 400_000;
+  const [transport, to] = [await loadTransport('zeromq'), { host: '127.0.0.1', port: relay.port }];
+  const client = closing(await transport.connect(to, { ...defaults, slow: true }, never));
+  const answered = router.receive().then(([peer]) => router.send([peer, '', pack('taken')]));
+  expect((await Promise.all([client.request('x'.repeat(200_000), PATIENT), answered]))[0]).toBe('taken');
 });
 
 test('zeromq without filtering sends every publish to everyone', async () => {

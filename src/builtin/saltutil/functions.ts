@@ -12,7 +12,7 @@ import { p } from '../../plugin/params.js';
 import { stateLockFolder } from '../../tree/state/lock.js';
 import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
-import { Dict } from '../../value/value.js';
+import { Dict, dict } from '../../value/value.js';
 import { onMasterFunctions } from './on-master.js';
 import { syncFunctions } from './sync.js';
 
@@ -99,11 +99,17 @@ export const functions: FunctionTable = {
     run: (_, ctx) => clearCache(ctx),
   }),
   find_job: defineFunction({
-    summary: 'Describe a job if it is running, and give an empty mapping if it is not.',
+    summary: 'Describe a job if it is running or sending a large result, and otherwise give an empty mapping.',
     params: { jid },
     examples: ["salt '*' saltutil.find_job 20260101120000000000"],
     ...JOB_CONTROL,
-    run: async (a, ctx) => (await ctx.node.runningJobs()).find((job) => fieldOf(job, 'jid') === a.jid) ?? new Dict(),
+    run: async (a, ctx) => {
+      const running = (await ctx.node.runningJobs()).find((job) => fieldOf(job, 'jid') === a.jid);
+      if (running || ctx.job.published.size === 0) return running ?? new Dict();
+      // A master gives up on a job that is not found, though its result may be on its way.
+      const sending = await ctx.node.askDaemon('sendingResult', dict({ jid: a.jid }));
+      return sending === true ? dict({ jid: a.jid, pid: process.pid, sending }) : new Dict();
+    },
   }),
   is_running: defineFunction({
     summary: 'List the running jobs whose function matches a glob.',

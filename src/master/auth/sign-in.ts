@@ -9,6 +9,7 @@ import {
   EXTENSIONS_FIELD,
   EXTENSIONS_VERSION,
   MESSAGE_LIMIT_FIELD,
+  RETURN_PARTS_FIELD,
 } from '../../protocol/extensions.js';
 import { isMinionId } from '../../store/key-store.js';
 import { Dict, dict, type Value } from '../../value/value.js';
@@ -158,6 +159,7 @@ export class SignInHandler {
       session: encrypt(publicKey, sessions.open(id, pem).keyString, algorithms.enc),
       sig: signature,
       [EXTENSIONS_FIELD]: extended ? EXTENSIONS_VERSION : undefined,
+      [RETURN_PARTS_FIELD]: extended || undefined,
       [MESSAGE_LIMIT_FIELD]: extended ? Math.floor(opts.get('max_message_size') * 2 ** 20) : undefined,
     });
   }

@@ -86,6 +86,8 @@ export class Automation {
         return this.#setBeacon(textField(body, 'name') ?? '', body.get('config') ?? null);
       case 'signalJob':
         return dispatcher.runner.signal(jid, numberField(body, 'signal') ?? 0) ?? null;
+      case 'sendingResult':
+        return dispatcher.outbox.hasLarge(jid);
       case 'fire':
         this.#bus.fire(textField(body, 'tag') ?? '', mappingOf(body.get('data')));
         break;

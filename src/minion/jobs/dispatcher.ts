@@ -54,7 +54,7 @@ export class Dispatcher {
     private readonly host: Host,
     public grains: Dict,
     private readonly journal: Journal,
-    private readonly outbox: Outbox,
+    readonly outbox: Outbox,
     private readonly answer: Answer,
   ) {
     this.runner = new JobRunner(host, outbox);

@@ -41,11 +41,6 @@ export function failureOf(load: Dict, message: string): Dict {
   return resultOf(load, { value: message, retcode: 1, success: false, outputter: 'nested' });
 }
 
-/** Returns a failure in place of a result that is too large for the wire. */
-export function unsendable(result: Dict, reason: string): Dict {
-  return failureOf(result, `The job ran, but its result cannot be sent. ${reason}`);
-}
-
 export function interruptionOf(load: Dict, cause: string): Dict {
   const message = `The job was interrupted: ${cause}. It may have done part of its work, and it will not be run again.`;
   return failureOf(load, message).set(INTERRUPTED_FIELD, true);

@@ -1,25 +1,38 @@
 import type { Opts } from '../../config/opts.js';
-import { messageOf } from '../../core/errors.js';
+import { messageOf, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import type { Acknowledgement } from '../../protocol/extensions.js';
+import { LARGE_REQUEST_BYTES } from '../../protocol/transport.js';
+import { str } from '../../value/repr.js';
 import type { Dict } from '../../value/value.js';
 import { Backoff } from '../link/backoff.js';
+import type { Channel } from '../link/channel.js';
+import { ReturnSender } from '../link/return-sender.js';
 import { decodeResult, encodeNotice, type Result, ResultFiles } from './result-files.js';
+import { keepUnsent } from './unsent-results.js';
 
 const MIB = 1024 * 1024;
-/** At most this many results are in flight to one master. */
-const MAX_SENDING = 8;
+/** At most this many results are in flight to one master. Large ones are counted apart, so they hold up no small one. */
+const MAX_SENDING = Object.freeze({ small: 8, large: 4 });
+
+type SizeClass = keyof typeof MAX_SENDING;
 
 /** A connected master. */
 interface Recipient {
   /** Says whether this master takes results meant for the named master. */
   serves(master: string): boolean;
-  send(fields: Dict): Promise<Acknowledgement>;
+  readonly channel: Channel;
+  /** The outbox calls this when the master says that kept jobs wait. */
+  onMore(): void;
 }
 
 interface Entry {
   readonly master: string;
   readonly size: number;
+  readonly sizeClass: SizeClass;
+  readonly sender: ReturnSender;
+  /** This short failure is sent in place of a result that the master will never take. */
+  notice?: Dict;
   /** These bytes are sent on the first try, which need not wait for the disk. */
   fresh?: Buffer;
   /** These bytes stay in memory until the file holds them. */
@@ -34,14 +47,14 @@ interface Entry {
 export class Outbox {
   readonly #entries = new Map<string, Entry>();
   /** Each connected master has a count of the results in flight to it. */
-  readonly #recipients = new Map<Recipient, { sending: number }>();
+  readonly #recipients = new Map<Recipient, Record<SizeClass, number>>();
   readonly #files: ResultFiles;
   readonly #capacity: number;
   #size = 0;
   #closed = false;
 
   private constructor(
-    opts: Opts,
+    private readonly opts: Opts,
     private readonly log: Logger,
     private readonly onSettled: (jid: string) => Promise<void>,
   ) {
@@ -64,6 +77,11 @@ export class Outbox {
     return this.#entries.has(jid);
   }
 
+  /** Says whether the job has a result that may take long to reach its master. */
+  hasLarge(jid: string): boolean {
+    return this.#entries.get(jid)?.sizeClass === 'large';
+  }
+
   add(jid: string, result: Result): void {
     this.addEncoded(jid, result.master, this.#files.encode(result), false);
   }
@@ -72,7 +90,14 @@ export class Outbox {
   addEncoded(jid: string, master: string, encoded: Buffer, saved: boolean): void {
     if (this.#closed || this.#entries.has(jid)) return;
     const kept = this.#size + encoded.length <= this.#capacity ? encoded : this.#noticeFor(jid, encoded);
-    const entry: Entry = { master, size: kept.length, fresh: encoded };
+    const sizeClass = encoded.length > LARGE_REQUEST_BYTES ? 'large' : 'small';
+    const entry: Entry = {
+      master,
+      size: kept.length,
+      sizeClass,
+      sender: new ReturnSender(jid, encoded.length),
+      fresh: encoded,
+    };
     if (!saved || kept !== encoded) this.#save(jid, entry, kept);
     this.#entries.set(jid, entry);
     this.#size += entry.size;
@@ -93,7 +118,7 @@ export class Outbox {
 
   /** Sends this master what it is owed, now and until the returned function is called. */
   attach(recipient: Recipient): () => void {
-    this.#recipients.set(recipient, { sending: 0 });
+    this.#recipients.set(recipient, { small: 0, large: 0 });
     for (const entry of this.#entries.values()) this.#cancelPause(entry);
     this.#sendDue();
     return () => this.#recipients.delete(recipient);
@@ -132,11 +157,12 @@ export class Outbox {
     if (this.#closed) return;
     for (const [recipient, load] of this.#recipients) {
       for (const [jid, entry] of this.#entries) {
-        if (load.sending >= MAX_SENDING) break;
+        const { sizeClass } = entry;
+        if (load[sizeClass] >= MAX_SENDING[sizeClass]) continue;
         if (entry.sending || entry.retryTimer || !recipient.serves(entry.master)) continue;
-        load.sending++;
+        load[sizeClass]++;
         entry.sending = this.#deliver(jid, entry, recipient).finally(() => {
-          load.sending--;
+          load[sizeClass]--;
           entry.sending = undefined;
           this.#sendDue();
         });
@@ -146,11 +172,8 @@ export class Outbox {
 
   async #deliver(jid: string, entry: Entry, recipient: Recipient): Promise<void> {
     try {
-      const encoded = entry.fresh ?? entry.unsaved ?? (await this.#files.read(jid));
-      const result = encoded && decodeResult(encoded);
-      const { outcome, reason = 'it gave no reason' } = result
-        ? await recipient.send(result.fields)
-        : { outcome: 'refused', reason: 'its file was removed or damaged' };
+      const { outcome, reason = 'it gave no reason', more } = await this.#send(jid, entry, recipient.channel);
+      if (more) recipient.onMore();
       if (outcome === 'failed') return this.#postpone(jid, entry, reason);
       if (outcome === 'refused')
         this.log.child({ jid }).error(`The result of job ${jid} cannot be delivered: ${reason}`);
@@ -163,6 +186,21 @@ export class Outbox {
       .catch((error) => this.log.child({ jid }).error(`Cannot remove the result of job ${jid}`, error));
     this.#entries.delete(jid);
     this.#size -= entry.size;
+  }
+
+  async #send(jid: string, entry: Entry, channel: Channel): Promise<Acknowledgement> {
+    if (entry.notice) return new ReturnSender(jid, 0).send(channel, entry.notice);
+    const encoded = entry.fresh ?? entry.unsaved ?? (await this.#files.read(jid));
+    const result = encoded && decodeResult(encoded);
+    if (!result) return { outcome: 'refused', reason: 'its file was removed or damaged' };
+    try {
+      return await entry.sender.send(channel, result.fields);
+    } catch (error) {
+      if (!(error instanceof RefusedError)) throw error;
+      entry.notice = keepUnsent(this.opts, result.fields, error.message);
+      this.log.child({ jid }).error(`${str(entry.notice.get('return') ?? null)} (${jid})`);
+      return this.#send(jid, entry, channel);
+    }
   }
 
   #postpone(jid: string, entry: Entry, reason: string): void {

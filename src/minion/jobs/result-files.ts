@@ -8,8 +8,9 @@ import { undefinedIfMissing } from '../../core/errors.js';
 import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
 import { CodecError, MAX_ITEMS, pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
-import { failureOf, unsendable } from './job.js';
+import { failureOf } from './job.js';
 import { ResultReserve } from './result-reserve.js';
+import { keepUnsent } from './unsent-results.js';
 
 const FORMAT_VERSION = 1;
 const MIB = 1024 * 1024;
@@ -31,7 +32,7 @@ export class ResultFiles {
   readonly #largestBytes: number;
   readonly #reserve: ResultReserve;
 
-  constructor(opts: Opts) {
+  constructor(private readonly opts: Opts) {
     this.#folder = join(jobFolder(opts), 'outbox');
     this.#reserve = new ResultReserve(join(jobFolder(opts), 'reserve'));
     this.#largestBytes = opts.get('max_message_size') * MIB - ENVELOPE_BYTES;
@@ -50,7 +51,7 @@ export class ResultFiles {
       if (!(error instanceof CodecError)) throw error;
       reason = error.message;
     }
-    return packResult({ ...result, fields: unsendable(result.fields, reason) });
+    return packResult({ ...result, fields: keepUnsent(this.opts, result.fields, reason) });
   }
 
   async write(jid: string, encoded: Buffer): Promise<void> {

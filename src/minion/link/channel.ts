@@ -5,23 +5,20 @@ import type { MasterLink } from '../../plugin/context.js';
 import { bytesOf, unpack } from '../../protocol/codec.js';
 import { Cipher, newNonce } from '../../protocol/crypto/cipher.js';
 import { decrypt, verify } from '../../protocol/crypto/rsa.js';
-import { EXTENSIONS_FIELD, EXTENSIONS_VERSION } from '../../protocol/extensions.js';
-import { linkSettings } from '../../protocol/settings.js';
+import { EXTENSIONS_FIELD, EXTENSIONS_VERSION, PROBE_COMMAND } from '../../protocol/extensions.js';
 import {
   type Capabilities,
   type Connection,
   LinkError,
-  type LinkSettings,
   type RequestConnection,
   type Subscription,
 } from '../../protocol/transport.js';
-import { loadTransport } from '../../protocol/transports/load.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { Backoff } from './backoff.js';
+import { Connections } from './connections.js';
 import type { Identity } from './identity.js';
-import { type MasterAddress, resolveHost } from './masters.js';
+import type { MasterAddress } from './masters.js';
 import { type Grant, PROTOCOL_VERSION, SignIn, SignInError } from './sign-in.js';
-import { SilenceLimit, WatchedConnection } from './watched-connection.js';
 
 /** The envelope and the frame around a sealed load take at most this much. */
 const FRAMING_BYTES = 1024;
@@ -37,6 +34,21 @@ interface ChannelSetup {
   readonly grains: () => Dict;
   /** A grant from an earlier sign-in saves making another. */
   readonly grant?: Grant;
+}
+
+/** The master did not take this request, though it answered another on a connection that outlasted it. */
+export class NotTakenError extends LinkError {}
+
+class BusyError extends LinkError {}
+
+/** How one request travels. */
+interface Sending {
+  readonly signal?: AbortSignal;
+  readonly timeoutMs: number;
+  /** The request has a connection to itself, on which it may take as long as it keeps moving. */
+  readonly alone?: boolean;
+  /** The request is stamped this much later than now, which is about when it will have arrived. */
+  readonly lateMs?: number;
 }
 
 /** A grant, with its keys ready for use. */
@@ -62,10 +74,8 @@ export class Channel implements MasterLink {
   /** This function is called for each accepted sign-in. */
   onSignIn: (credentials: Credentials) => void = () => {};
   readonly master: MasterAddress;
-  readonly #settings: LinkSettings;
-  readonly #silenceLimit: SilenceLimit;
+  readonly #connections: Connections;
   readonly #closing = new AbortController();
-  #connection: Promise<RequestConnection> | undefined;
   #signingIn: Promise<Credentials> | undefined;
   #credentials: Credentials | undefined;
   #signInTimeoutMs: number;
@@ -73,8 +83,7 @@ export class Channel implements MasterLink {
   constructor(private readonly setup: ChannelSetup) {
     this.master = setup.master;
     this.#signInTimeoutMs = setup.opts.get('auth_timeout') * 1000;
-    this.#settings = { ...linkSettings(setup.opts), handshakeMs: this.#signInTimeoutMs };
-    this.#silenceLimit = new SilenceLimit(this.#settings.heartbeatMs);
+    this.#connections = new Connections(setup.opts, setup.master, this.#closing.signal, setup.grant?.address);
     this.#credentials = setup.grant && new Credentials(setup.grant);
   }
 
@@ -94,8 +103,8 @@ export class Channel implements MasterLink {
     return this.#signingIn;
   }
 
-  async capabilities(): Promise<Capabilities> {
-    return (await loadTransport(this.setup.opts.get('transport'))).capabilities(this.#settings);
+  capabilities(): Promise<Capabilities> {
+    return this.#connections.capabilities();
   }
 
   async subscribe(listener: Pick<Subscription, 'onPublish' | 'presenceTopic'>): Promise<Connection> {
@@ -105,26 +114,27 @@ export class Channel implements MasterLink {
     const port = DEFAULT_PUBLISH_PORTS.includes(configured) ? grant.publishPort : configured;
     const load = broadcast.seal(dict({ id: identity.id, tok: identity.token, ...marker(grant) }));
     const proof = dict({ enc: 'aes', version: PROTOCOL_VERSION, load });
-    const subscription = { ...listener, id: identity.id, proof, answersHeartbeats: grant.extended };
-    // Salt's tcp master has no heartbeats, so there the kernel's probes are what finds a half-open link.
-    const { heartbeatMs, keepaliveMs } = this.#settings;
-    const settings = { ...this.#settings, keepaliveMs: keepaliveMs && Math.max(1000, heartbeatMs || keepaliveMs) };
-    const to = { host: await resolveHost(this.master.host, opts), port };
-    return (await loadTransport(opts.get('transport'))).subscribe(to, settings, subscription, this.#closing.signal);
+    return this.#connections.subscribe(port, {
+      ...listener,
+      id: identity.id,
+      proof,
+      answersHeartbeats: grant.extended,
+    });
   }
 
   /** Keeps trying while the master is away or busy, so that a job rides out its restart. */
   async request(command: string, fields: Dict, signal?: AbortSignal): Promise<Value> {
-    const { opts } = this.setup;
-    const retryMs = opts.get('request_channel_timeout') * opts.get('request_channel_tries') * 1000;
-    const [start, backoff] = [performance.now(), new Backoff(100, 3000)];
-    for (;;) {
+    const mostTries = this.setup.opts.get('request_channel_tries');
+    const backoff = new Backoff(100, 3000);
+    const deadline = performance.now() + this.#timeoutMs * mostTries;
+    for (let tries = 1; ; tries++) {
       try {
         return await this.attempt(command, fields, signal);
       } catch (error) {
         const passing = error instanceof LinkError || (error instanceof SignInError && error.refusal === 'full');
         if (!passing) throw error;
-        if (performance.now() - start >= retryMs || this.#closing.signal.aborted) {
+        // One try can outlast the deadline on a slow line.
+        if ((performance.now() >= deadline && tries >= mostTries) || this.#closing.signal.aborted) {
           throw new LinkError(`The master at ${this.master.name} did not answer ${command}: ${error.message}`);
         }
       }
@@ -133,25 +143,32 @@ export class Channel implements MasterLink {
   }
 
   /** Makes one try, and one more after signing in if the master no longer knows our session. */
-  async attempt(command: string, fields: Dict, signal?: AbortSignal): Promise<Value> {
-    const known = this.#credentials ?? (await this.signIn());
-    let reply = await this.#exchange(known, command, fields, signal);
-    if (reply !== undefined) return reply;
-    const renewed = this.#credentials && this.#credentials !== known ? this.#credentials : await this.signIn();
-    reply = await this.#exchange(renewed, command, fields, signal);
-    if (reply !== undefined) return reply;
-    throw new LinkError(
-      "it refuses our requests even after a sign-in. If it sets 'request_server_ttl', check both clocks",
-    );
+  attempt(command: string, fields: Dict, signal?: AbortSignal): Promise<Value> {
+    return this.#attempt(command, fields, { signal, timeoutMs: this.#timeoutMs });
   }
 
-  /** Drops the request connection. What was in flight fails, and the next request makes a new one. */
+  /** This is `attempt` for a very large request, with `timeoutFactor` times the usual timeout. See `NotTakenError`. */
+  async attemptAlone(command: string, fields: Dict, timeoutFactor: number, signal?: AbortSignal): Promise<Value> {
+    const other = await this.#connections.shared();
+    try {
+      return await this.#attempt(command, fields, { signal, timeoutMs: this.#timeoutMs * timeoutFactor, alone: true });
+    } catch (error) {
+      if (!(error instanceof LinkError) || error instanceof BusyError) throw error;
+      const ping = dict({ enc: 'clear', load: dict({ cmd: PROBE_COMMAND }), version: PROTOCOL_VERSION });
+      await send(other, ping, this.#timeoutMs, signal);
+      throw new NotTakenError(error.message, { cause: error });
+    }
+  }
+
+  /** Refuses a load that the master has said it will not take. */
+  checkSize(bytes: number): void {
+    if (bytes + FRAMING_BYTES <= (this.grant?.messageLimit ?? Number.POSITIVE_INFINITY)) return;
+    throw new RefusedError(`A message of ${bytes} bytes is larger than the master's 'max_message_size' allows.`);
+  }
+
+  /** Drops the request connections. What was in flight fails, and the next request makes a new one. */
   disconnect(): void {
-    this.#connection?.then(
-      (connection) => connection.close(),
-      () => {},
-    );
-    this.#connection = undefined;
+    this.#connections.disconnect();
   }
 
   close(): void {
@@ -159,75 +176,76 @@ export class Channel implements MasterLink {
     this.disconnect();
   }
 
+  get #timeoutMs(): number {
+    return this.setup.opts.get('request_channel_timeout') * 1000;
+  }
+
+  async #attempt(command: string, fields: Dict, sending: Sending): Promise<Value> {
+    const known = this.#credentials ?? (await this.signIn());
+    const start = performance.now();
+    let reply = await this.#exchange(known, command, fields, sending);
+    if (reply !== undefined) return reply;
+    // A master takes a request for a replay, or for too old, if many later ones have overtaken it.
+    const lateMs = sending.alone ? performance.now() - start : 0;
+    const renewed = this.#credentials && this.#credentials !== known ? this.#credentials : await this.signIn();
+    reply = await this.#exchange(renewed, command, fields, { ...sending, lateMs });
+    if (reply !== undefined) return reply;
+    throw new LinkError(
+      sending.alone
+        ? "it answered 'bad load'"
+        : "it refuses our requests even after a sign-in. If it sets 'request_server_ttl', check both clocks",
+    );
+  }
+
+  /** An address that takes a connection may still not lead to a working master, so the others are tried too. */
   async #signIn(): Promise<Credentials> {
+    for (let tried = 1; ; tried++) {
+      const connection = await this.#connections.shared();
+      try {
+        return await this.#signInOn(connection);
+      } catch (error) {
+        const wrongPeer = error instanceof LinkError || (error instanceof SignInError && error.refusal === 'untrusted');
+        if (!wrongPeer || this.#connections.passOver() <= tried) throw error;
+      }
+    }
+  }
+
+  async #signInOn(connection: RequestConnection): Promise<Credentials> {
     const { opts, identity, grains } = this.setup;
     const signIn = new SignIn(opts, identity, newNonce());
-    const connection = await this.#connect();
+    const { address } = this.#connections;
     const start = performance.now();
     let reply: Value;
     try {
-      reply = await this.#send(connection, signIn.request(grains()), this.#signInTimeoutMs);
+      reply = await send(connection, signIn.request(grains()), this.#signInTimeoutMs);
     } catch (error) {
       // A master with a long queue of sign-ins is only slowed further by minions that give up and ask again.
       const timedOut = performance.now() - start > this.#signInTimeoutMs / 2;
       if (timedOut) this.#signInTimeoutMs = Math.min(this.#signInTimeoutMs * 2, LONGEST_SIGN_IN_MS);
       throw error;
     }
-    this.#signInTimeoutMs = this.#settings.handshakeMs;
-    const credentials = new Credentials(await signIn.conclude(reply));
+    this.#signInTimeoutMs = opts.get('auth_timeout') * 1000;
+    const credentials = new Credentials({ ...(await signIn.conclude(reply)), address });
     this.#credentials = credentials;
     this.onSignIn(credentials);
     return credentials;
   }
 
-  #connect(): Promise<RequestConnection> {
-    if (this.#connection) return this.#connection;
-    const connecting = this.#dial();
-    const forget = (): void => {
-      if (this.#connection === connecting) this.#connection = undefined;
-    };
-    connecting.then((connection) => connection.closed).then(forget, forget);
-    this.#connection = connecting;
-    return connecting;
-  }
-
-  async #dial(): Promise<RequestConnection> {
-    const { opts } = this.setup;
-    const transport = await loadTransport(opts.get('transport'));
-    const to = { host: await resolveHost(this.master.host, opts), port: this.master.port };
-    return new WatchedConnection(await transport.connect(to, this.#settings, this.#closing.signal), this.#silenceLimit);
-  }
-
-  async #send(connection: RequestConnection, envelope: Dict, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
-    try {
-      return await connection.request(envelope, timeoutMs, signal);
-    } catch (error) {
-      // A connection that gives no answer may be half-open.
-      if (error instanceof LinkError) connection.close();
-      throw error;
-    }
-  }
-
   /** Returns undefined if the master did not take the request as ours. */
-  async #exchange(keys: Credentials, command: string, fields: Dict, signal?: AbortSignal): Promise<Value | undefined> {
+  async #exchange(keys: Credentials, command: string, fields: Dict, sending: Sending): Promise<Value | undefined> {
     const { id, token, encAlgorithm, sigAlgorithm } = this.setup.identity;
-    const connection = await this.#connect();
+    const { signal, timeoutMs, alone, lateMs = 0 } = sending;
     const nonce = newNonce();
     const stamp = dict({
       cmd: command,
       id,
       nonce,
-      ts: Math.floor(Date.now() / 1000),
+      ts: Math.floor((Date.now() + lateMs) / 1000),
       tok: token,
       ...marker(keys.grant),
     });
     const load = keys.session.seal(new Dict(fields).update(stamp));
-    const { messageLimit = Number.POSITIVE_INFINITY } = keys.grant;
-    if (load.length + FRAMING_BYTES > messageLimit) {
-      throw new RefusedError(
-        `A message of ${load.length} bytes is larger than the master's 'max_message_size' allows.`,
-      );
-    }
+    this.checkSize(load.length);
     const envelope = dict({
       enc: 'aes',
       version: PROTOCOL_VERSION,
@@ -236,8 +254,19 @@ export class Channel implements MasterLink {
       sig_algo: sigAlgorithm,
       load,
     });
-    const reply = await this.#send(connection, envelope, this.setup.opts.get('request_channel_timeout') * 1000, signal);
-    if (reply === 'try later') throw new LinkError('it is busy, or failed to handle the request. See its log');
+    const exchange = async (connection: RequestConnection): Promise<Value | undefined> =>
+      this.#open(keys, command, nonce, connection, await send(connection, envelope, timeoutMs, signal));
+    return alone ? this.#connections.useAlone(exchange) : this.#connections.use(load.length, exchange);
+  }
+
+  #open(
+    keys: Credentials,
+    command: string,
+    nonce: string,
+    connection: RequestConnection,
+    reply: Value,
+  ): Value | undefined {
+    if (reply === 'try later') throw new BusyError('it is busy, or failed to handle the request. See its log');
     if (command === '_pillar' && reply instanceof Dict) return this.#openSigned(keys, reply, nonce);
     const sealed = bytesOf(reply);
     const opened = sealed && keys.session.open(sealed, nonce);
@@ -260,6 +289,21 @@ export class Channel implements MasterLink {
       if (bytesOf(content.get('key'))?.equals(wrappedKey)) return content.get('pillar') ?? null;
     }
     throw new SaltError('The pillar that arrived was not signed by the master for this request, so it was not used.');
+  }
+}
+
+async function send(
+  connection: RequestConnection,
+  envelope: Dict,
+  timeoutMs: number,
+  signal?: AbortSignal,
+): Promise<Value> {
+  try {
+    return await connection.request(envelope, timeoutMs, signal);
+  } catch (error) {
+    // A connection that gives no answer may be half-open.
+    if (error instanceof LinkError) connection.close();
+    throw error;
   }
 }
 

@@ -33,13 +33,13 @@ function parseMaster(text: string, defaultPort: number): MasterAddress {
   return { host, port, name: formatEndpoint({ host, port }) };
 }
 
-/** The name is looked up for every connection, so that a master which moves is followed. */
-export async function resolveHost(host: string, opts: Opts): Promise<string> {
-  if (isIP(host)) return host;
+/** Returns every address of the name, those of the family that the `ipv6` option prefers first. */
+export async function resolveHost(host: string, opts: Opts): Promise<string[]> {
+  if (isIP(host)) return [host];
   const { lookup } = await import('node:dns/promises');
   const found = await lookup(host, { all: true }).catch((cause) => {
     throw new LinkError(`its name was not found (${errorCode(cause)}). Check the 'master' option`, { cause });
   });
-  const preferred = opts.get('ipv6') ? 6 : 4;
-  return (found.find(({ family }) => family === preferred) ?? found[0])?.address ?? host;
+  const rank = (family: number): number => Number(family !== (opts.get('ipv6') ? 6 : 4));
+  return [...new Set(found.sort((a, b) => rank(a.family) - rank(b.family)).map(({ address }) => address))];
 }

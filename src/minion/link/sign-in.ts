@@ -13,6 +13,7 @@ import {
   EXTENSIONS_FIELD,
   EXTENSIONS_VERSION,
   MESSAGE_LIMIT_FIELD,
+  RETURN_PARTS_FIELD,
 } from '../../protocol/extensions.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Identity } from './identity.js';
@@ -28,6 +29,10 @@ export interface Grant {
   readonly extended: boolean;
   /** The limit is in bytes. Only our master states one. */
   readonly messageLimit?: number;
+  /** The master takes a result in parts. */
+  readonly takesParts?: boolean;
+  /** The address that gave this grant. The master's name may have others, which lead to other masters. */
+  readonly address?: string;
 }
 
 /** `rejected` is only for a refusal that the pinned key signed. The others are all worth another try. */
@@ -162,7 +167,8 @@ export class SignIn {
     const publishPort = Number(fields.get('publish_port'));
     const limit = fields.get(MESSAGE_LIMIT_FIELD);
     const messageLimit = typeof limit === 'number' ? limit : undefined;
-    return { masterPem, broadcastKey, sessionKey, publishPort, messageLimit, extended: announcesExtensions(fields) };
+    const [extended, takesParts] = [announcesExtensions(fields), fields.get(RETURN_PARTS_FIELD) === true];
+    return { masterPem, broadcastKey, sessionKey, publishPort, messageLimit, extended, takesParts };
   }
 }
 

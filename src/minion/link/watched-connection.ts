@@ -1,27 +1,37 @@
 import { LONGEST_TIMER_MS } from '../../core/lifecycle.js';
-import { bytesOf } from '../../protocol/codec.js';
 import { EXTENSIONS_FIELD, EXTENSIONS_VERSION, PROBE_COMMAND } from '../../protocol/extensions.js';
-import type { LinkError, RequestConnection } from '../../protocol/transport.js';
-import { Dict, dict, type Value } from '../../value/value.js';
+import { LinkError, type RequestConnection, SilenceError } from '../../protocol/transport.js';
+import { dict, type Value } from '../../value/value.js';
 import { PROTOCOL_VERSION } from './sign-in.js';
 
-/** A probe waits behind what is being sent, which is allowed a line as slow as this. */
-const SLOWEST_BYTES_PER_MS = 50;
 const SLOW_LINE_MEMORY_MS = 600_000;
+/** A master that hangs up after this long may have tired of waiting for a heartbeat. */
+const LONG_WAIT_MS = 2000;
 
-/** The time that a master's connections may be silent. It grows, as a large reply on a slow line looks like silence. */
+/** The time that a master's connections may be silent. It grows, as what a proxy still holds looks like silence. */
 export class SilenceLimit {
   #grownMs = 0;
   #grownUntil = 0;
+  #slowUntil = 0;
 
   constructor(readonly heartbeatMs: number) {}
+
+  /** A request has failed lately after a long wait, which may have been the line's slowness. */
+  get slow(): boolean {
+    return performance.now() < this.#slowUntil;
+  }
 
   get ms(): number {
     return performance.now() < this.#grownUntil ? this.#grownMs : this.heartbeatMs;
   }
 
+  suspectSlowness(): void {
+    this.#slowUntil = performance.now() + SLOW_LINE_MEMORY_MS;
+  }
+
   ranOut(): void {
-    this.#grownMs = this.ms * 2;
+    this.suspectSlowness();
+    this.#grownMs = Math.min(this.ms * 2, SLOW_LINE_MEMORY_MS);
     this.#grownUntil = performance.now() + SLOW_LINE_MEMORY_MS;
   }
 }
@@ -30,7 +40,6 @@ export class SilenceLimit {
 export class WatchedConnection implements RequestConnection {
   readonly closed: Promise<LinkError>;
   #ours = false;
-  #bytesInFlight = 0;
   #inFlight = 0;
   #replies = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -55,15 +64,17 @@ export class WatchedConnection implements RequestConnection {
   }
 
   async request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
-    const bytes = (envelope instanceof Dict && bytesOf(envelope.get('load'))?.length) || 0;
-    this.#bytesInFlight += bytes;
+    const start = performance.now();
     if (this.#inFlight++ === 0) this.#probeAfter(this.silenceLimit.heartbeatMs / 4);
     try {
       const reply = await this.connection.request(envelope, timeoutMs, signal);
       this.#replies++;
       return reply;
+    } catch (error) {
+      const waited = error instanceof SilenceError || performance.now() - start > LONG_WAIT_MS;
+      if (waited && error instanceof LinkError) this.silenceLimit.suspectSlowness();
+      throw error;
     } finally {
-      this.#bytesInFlight -= bytes;
       if (--this.#inFlight === 0) clearTimeout(this.#timer);
     }
   }
@@ -76,16 +87,15 @@ export class WatchedConnection implements RequestConnection {
 
   async #probe(): Promise<void> {
     const load = dict({ cmd: PROBE_COMMAND, [EXTENSIONS_FIELD]: EXTENSIONS_VERSION });
-    const waitMs = Math.min(this.silenceLimit.ms + this.#bytesInFlight / SLOWEST_BYTES_PER_MS, LONGEST_TIMER_MS);
     const before = this.#replies;
-    const answered = await this.connection
-      .request(dict({ enc: 'clear', load, version: PROTOCOL_VERSION }), waitMs)
+    const failure = await this.connection
+      .request(dict({ enc: 'clear', load, version: PROTOCOL_VERSION }), this.silenceLimit.ms)
       .then(
-        () => true,
-        () => false,
+        () => undefined,
+        (error: unknown) => error,
       );
-    if (answered || this.#replies > before) this.#probeAfter(this.silenceLimit.heartbeatMs);
-    else if (this.#inFlight > 0) {
+    if (!failure || this.#replies > before) this.#probeAfter(this.silenceLimit.heartbeatMs);
+    else if (failure instanceof SilenceError && this.#inFlight > 0) {
       this.silenceLimit.ranOut();
       this.close();
     }

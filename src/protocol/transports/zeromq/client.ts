@@ -9,17 +9,28 @@ import {
   type Endpoint,
   LinkError,
   type LinkSettings,
+  MISSED_HEARTBEATS,
   type RequestConnection,
+  type RequestSettings,
   type Subscription,
   withinLimit,
 } from '../../transport.js';
-import { BROADCAST_TOPIC, commonOptions, heartbeatOptions, NEVER_WAIT, payloadOf, topicOf, urlOf } from './sockets.js';
+import { expectHeartbeats } from '../socket.js';
+import { SocketProgress } from '../socket-progress.js';
+import { BROADCAST_TOPIC, commonOptions, NEVER_WAIT, payloadOf, topicOf, urlOf } from './sockets.js';
+import { openTunnel, type Tunnel } from './tunnel.js';
 
 /** A stock master takes one request at a time on each socket. Requests beyond this many sockets wait. */
 const MAX_SOCKETS = 8;
 const SPARE_SOCKET_MS = 10_000;
+/** Where progress cannot be seen, a request gets the time that its socket's requests take on a line as slow as this. */
+const SLOWEST_BYTES_PER_MS = 50;
 
-export async function connect(to: Endpoint, settings: LinkSettings, signal: AbortSignal): Promise<RequestConnection> {
+export async function connect(
+  to: Endpoint,
+  settings: RequestSettings,
+  signal: AbortSignal,
+): Promise<RequestConnection> {
   const requests = new Requests(to, settings);
   await requests.open(signal);
   return requests;
@@ -31,9 +42,18 @@ export async function subscribe(
   { id, presenceTopic, onPublish }: Subscription,
   signal: AbortSignal,
 ): Promise<Connection> {
-  const socket = new Subscriber({ ...clientOptions(to, settings), ...heartbeatOptions(settings) });
-  const link = new ZmqConnection(socket, to, (frames) => onPublish(payloadOf(frames) ?? null));
+  const { heartbeatMs } = settings;
+  const tunnel = heartbeatMs > 0 ? await openTunnel(to, settings, true, signal) : undefined;
+  // libzmq sends the heartbeats, but its own timeout would cut off a large job on a slow line.
+  const heartbeatTimeout = tunnel ? 0 : heartbeatMs * (MISSED_HEARTBEATS - 1);
+  const socket = new Subscriber({
+    ...clientOptions(to, settings),
+    heartbeatInterval: heartbeatMs,
+    heartbeatTimeout,
+  });
+  const link = new ZmqConnection(socket, tunnel ?? to, (frames) => onPublish(payloadOf(frames) ?? null));
   await link.established(signal);
+  if (tunnel) expectHeartbeats(tunnel.socket, heartbeatMs);
   // Presence has to be the last subscription, and libzmq replays those made before connecting in its own order.
   socket.subscribe(...(settings.filtering ? [BROADCAST_TOPIC, topicOf(id)] : ['']));
   if (presenceTopic !== undefined) socket.subscribe(presenceTopic);
@@ -53,14 +73,15 @@ class ZmqConnection implements Connection {
 
   constructor(
     private readonly socket: Dealer | Subscriber,
-    to: Endpoint,
+    private readonly to: Endpoint | Tunnel,
     onMessage: (frames: Buffer[]) => void,
   ) {
     this.closed = new Promise((resolve) => {
       this.#end = resolve;
     });
     this.#handshake = new Promise((resolve) => this.#guard(this.#watch(() => resolve(undefined))));
-    socket.connect(urlOf(to));
+    if ('url' in to) void to.closed.then((reason) => this.#tunnelClosed(reason));
+    socket.connect('url' in to ? to.url : urlOf(to));
     this.#guard(this.#read(onMessage));
   }
 
@@ -75,6 +96,12 @@ class ZmqConnection implements Connection {
   close(reason = 'the connection was closed'): void {
     this.#end(new LinkError(reason));
     if (!this.socket.closed) this.socket.close();
+    if ('url' in this.to) this.to.socket.destroy();
+  }
+
+  /** libzmq reports the end after what it has read, but knows nothing of a cause such as unanswered heartbeats. */
+  #tunnelClosed(reason: LinkError): void {
+    if (reason.cause) this.close(reason.message);
   }
 
   #guard(task: Promise<void>): void {
@@ -86,8 +113,9 @@ class ZmqConnection implements Connection {
   }
 
   async #watch(onHandshake: () => void): Promise<void> {
+    const ready = 'url' in this.to && !this.to.heartbeats ? 'connect' : 'handshake';
     for await (const { type } of this.socket.events) {
-      if (type === 'handshake') onHandshake();
+      if (type === ready) onHandshake();
       else if (type === 'close') this.close('nothing accepts connections there');
       else if (type.startsWith('handshake:error')) this.close("the peer does not speak zeromq. Check 'transport'");
       // The event loop turns once more first, so that what arrived before the end is read.
@@ -100,11 +128,16 @@ class ZmqConnection implements Connection {
 class RequestSocket {
   readonly link: ZmqConnection;
   readonly #socket: Dealer;
-  readonly #pending = new PendingReplies();
+  readonly #progress: SocketProgress | undefined;
+  readonly #pending: PendingReplies;
+  #bytesInFlight = 0;
 
-  constructor(to: Endpoint, settings: LinkSettings) {
+  constructor(to: Endpoint, settings: LinkSettings, tunnel: Tunnel | undefined) {
     this.#socket = new Dealer({ ...clientOptions(to, settings), ...NEVER_WAIT });
-    this.link = new ZmqConnection(this.#socket, to, (frames) => {
+    this.#progress = tunnel && new SocketProgress(tunnel.socket);
+    this.#pending = new PendingReplies(this.#progress);
+    this.link = new ZmqConnection(this.#socket, tunnel ?? to, (frames) => {
+      this.#progress?.messageEnded();
       this.#pending.deliver(String(frames[0]), payloadOf(frames) ?? null);
     });
     void this.link.closed.then((reason) => this.#pending.fail(reason));
@@ -112,9 +145,17 @@ class RequestSocket {
 
   async exchange(tag: string, payload: Buffer, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
     if (this.#socket.closed) throw await this.link.closed;
-    return this.#pending.expect(tag, timeoutMs, signal, () => {
-      this.#socket.send(tag ? [tag, '', payload] : ['', payload]).catch(() => this.link.close('it takes no requests'));
-    });
+    this.#bytesInFlight += payload.length;
+    const sendingMs = this.#progress ? 0 : Math.floor(this.#bytesInFlight / SLOWEST_BYTES_PER_MS);
+    try {
+      return await this.#pending.expect(tag, timeoutMs + sendingMs, signal, () => {
+        this.#socket
+          .send(tag ? [tag, '', payload] : ['', payload])
+          .catch(() => this.link.close('it takes no requests'));
+      });
+    } finally {
+      this.#bytesInFlight -= payload.length;
+    }
   }
 }
 
@@ -125,18 +166,20 @@ class RequestSocket {
 class Requests implements RequestConnection {
   readonly closed: Promise<LinkError>;
   readonly #sockets = new Set<RequestSocket>();
+  readonly #closing = new AbortController();
   readonly #idle: RequestSocket[] = [];
   readonly #waiting: (() => void)[] = [];
   readonly #trim: NodeJS.Timeout = setTimeout(() => this.#closeSpares(), SPARE_SOCKET_MS).unref();
   #end: (reason: LinkError) => void = () => {};
   #failure: LinkError | undefined;
   #multiplexed = false;
-  #shared: RequestSocket | undefined;
+  #shared: RequestSocket | Promise<RequestSocket> | undefined;
+  #opening = 0;
   #sent = 0;
 
   constructor(
     private readonly to: Endpoint,
-    private readonly settings: LinkSettings,
+    private readonly settings: RequestSettings,
   ) {
     this.closed = new Promise((resolve) => {
       this.#end = resolve;
@@ -144,7 +187,7 @@ class Requests implements RequestConnection {
   }
 
   async open(signal: AbortSignal): Promise<void> {
-    const connection = this.#addSocket();
+    const connection = await this.#addSocket(signal);
     await connection.link.established(signal);
     this.#idle.push(connection);
   }
@@ -155,25 +198,31 @@ class Requests implements RequestConnection {
 
   async request(envelope: Value, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
     const payload = withinLimit(this.settings.maxMessageBytes, packEnvelope(envelope));
-    while (!this.#failure && !this.#multiplexed && this.#idle.length === 0 && this.#sockets.size >= MAX_SOCKETS) {
+    while (
+      !this.#failure &&
+      !this.#multiplexed &&
+      this.#idle.length === 0 &&
+      this.#sockets.size + this.#opening >= MAX_SOCKETS
+    ) {
       await new Promise<void>((resolve) => this.#waiting.push(resolve));
     }
     if (this.#failure) throw this.#failure;
     if (!this.#multiplexed) return this.#requestAlone(payload, timeoutMs, signal);
     this.#shared ??= this.#idle.pop() ?? this.#addSocket();
-    return this.#shared.exchange(String(++this.#sent), payload, timeoutMs, signal);
+    return (await this.#shared).exchange(String(++this.#sent), payload, timeoutMs, signal);
   }
 
   close(reason = new LinkError('the connection was closed')): void {
     this.#failure ??= reason;
     this.#end(reason);
+    this.#closing.abort(reason);
     clearTimeout(this.#trim);
     for (const connection of this.#sockets) this.#retire(connection);
     for (const wake of this.#waiting.splice(0)) wake();
   }
 
   async #requestAlone(payload: Buffer, timeoutMs: number, signal?: AbortSignal): Promise<Value> {
-    const connection = this.#idle.pop() ?? this.#addSocket();
+    const connection = this.#idle.pop() ?? (await this.#addSocket());
     try {
       const reply = await connection.exchange('', payload, timeoutMs, signal);
       this.#idle.push(connection);
@@ -188,13 +237,26 @@ class Requests implements RequestConnection {
     }
   }
 
-  #addSocket(): RequestSocket {
-    const connection = new RequestSocket(this.to, this.settings);
+  async #addSocket(signal: AbortSignal = this.#closing.signal): Promise<RequestSocket> {
+    const tunnel = this.settings.slow ? await this.#openTunnel(signal) : undefined;
+    const connection = new RequestSocket(this.to, this.settings, tunnel);
     this.#sockets.add(connection);
     void connection.link.closed.then((reason) => {
       if (this.#sockets.has(connection)) this.close(reason);
     });
     return connection;
+  }
+
+  async #openTunnel(signal: AbortSignal): Promise<Tunnel | undefined> {
+    this.#opening++;
+    try {
+      return await openTunnel(this.to, this.settings, false, signal);
+    } catch (error) {
+      this.close(error instanceof LinkError ? error : undefined);
+      throw error;
+    } finally {
+      this.#opening--;
+    }
   }
 
   #retire(connection: RequestSocket): void {

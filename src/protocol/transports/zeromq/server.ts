@@ -6,6 +6,7 @@ import {
   type Endpoint,
   type LinkSettings,
   listenFailure,
+  MISSED_HEARTBEATS,
   type PublishHooks,
   type PublishServer,
   type RequestHooks,
@@ -13,7 +14,7 @@ import {
   type ServerHooks,
   type ServerSettings,
 } from '../../transport.js';
-import { BROADCAST_TOPIC, commonOptions, heartbeatOptions, NEVER_WAIT, payloadOf, topicOf, urlOf } from './sockets.js';
+import { BROADCAST_TOPIC, commonOptions, NEVER_WAIT, payloadOf, topicOf, urlOf } from './sockets.js';
 
 /** This many replies are queued for a peer that does not read them, and further ones are dropped. */
 const MAX_QUEUED_REPLIES = 256;
@@ -65,7 +66,9 @@ export async function servePublishes(
 ): Promise<PublishServer> {
   const socket = new XPublisher({
     ...commonOptions(at, { ...settings, maxMessageBytes: MAX_SUBSCRIBER_FRAME }),
-    ...heartbeatOptions(settings),
+    // Only this link has heartbeats, as one would queue behind a large request on a slow line and cut it off.
+    heartbeatInterval: settings.heartbeatMs,
+    heartbeatTimeout: settings.heartbeatMs * (MISSED_HEARTBEATS - 1),
     ...NEVER_WAIT,
     backlog: settings.backlog,
     sendHighWaterMark: settings.subscriberMessages,

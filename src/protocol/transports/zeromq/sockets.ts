@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Value } from '../../../value/value.js';
 import { unpackEnvelope } from '../../envelope.js';
-import { type Endpoint, formatEndpoint, type LinkSettings, MISSED_HEARTBEATS } from '../../transport.js';
+import { type Endpoint, formatEndpoint, type LinkSettings } from '../../transport.js';
 
 /** Under `zmq_filtering`, publishes for every minion have this topic. */
 export const BROADCAST_TOPIC = 'broadcast';
@@ -32,11 +32,6 @@ export function commonOptions({ host }: Endpoint, settings: LinkSettings): Socke
  * libzmq's own, for each peer, bounded by the high-water mark.
  */
 export const NEVER_WAIT: SocketOptions = Object.freeze({ sendTimeout: 0 });
-
-/** Only the publish link has heartbeats: a heartbeat would queue behind a large request on a slow line, and cut it off. */
-export function heartbeatOptions({ heartbeatMs }: LinkSettings): SocketOptions {
-  return { heartbeatInterval: heartbeatMs, heartbeatTimeout: heartbeatMs * (MISSED_HEARTBEATS - 1) };
-}
 
 /** Returns the envelope in a message's last frame, or undefined if that is malformed. */
 export function payloadOf(frames: readonly Buffer[]): Value | undefined {

@@ -1,0 +1,84 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { connectToMaster } from '../../src/client/connect.js';
+import { loadConfig } from '../../src/config/load.js';
+import { testKeys } from '../protocol/keys.js';
+import { startRelay } from '../protocol/relay.js';
+import { Fleet, type Node, TRANSPORTS, until } from '../support/fleet.js';
+import { writeTree } from '../support/folders.js';
+import { toValue } from '../support/values.js';
+import { ScriptedMaster } from './scripted-master.js';
+
+const SIZE = 3_000_000;
+const letters = (count) => [`head -c ${count} /dev/zero | tr '\\0' x`];
+
+/** The job's last event. */
+async function run(master, fun, arg = [], options = {}) {
+  const client = await connectToMaster((await loadConfig('master', master.configDir)).opts);
+  const request = { target: { expression: 'web1', type: 'glob' }, fun, arg: toValue(arg), timeout: 30, ...options };
+  let last: unknown;
+  try {
+    for await (const event of client.run(request, new AbortController().signal)) last = event;
+  } finally {
+    client.close();
+  }
+  return last;
+}
+
+describe.each(TRANSPORTS)('on %s', (transport) => {
+  const fleet = new Fleet();
+  let master: Node;
+  let minion: Node;
+  let relay: Awaited<ReturnType<typeof startRelay>>;
+  const parts = () => readdirSync(join(master.root, 'cache/saltpan-returns/v1'));
+  const carried = (bytes) => {
+    const goal = relay.line.sent + bytes;
+    return until(() => relay.line.sent > goal);
+  };
+
+  beforeAll(async () => {
+    master = await fleet.master({ transport, gather_job_timeout: 2 });
+    writeTree(master.root, { 'pki/master.pem': testKeys('master').privatePem });
+    await master.start();
+    relay = await startRelay(master.config.ret_port);
+    minion = fleet.minion(master, 'web1', { master_port: relay.port, request_channel_timeout: 2 });
+    writeTree(minion.root, { 'pki/minion.pem': testKeys('minion').privatePem });
+    await minion.start();
+    await master.untilAnswering('web1');
+  });
+  afterAll(() => fleet.close().then(() => relay.close()));
+
+  test('a large result holds up no small one, and resumes after a cut and a restart of each daemon', async () => {
+    Object.assign(relay.line, { rate: 500_000, sent: 0 });
+    const { jid } = await run(master, 'cmd.run', letters(2 * SIZE), { detach: true });
+    await carried(300_000);
+    const found = await run(master, 'saltutil.find_job', [jid]);
+    expect(found.value.get('sending')).toBe(true);
+    relay.line.rate = 1_500_000;
+    await carried(1_500_000);
+    relay.cut();
+    await carried(500_000);
+    await Promise.all([master.kill(), minion.kill()]);
+    expect(parts()).toHaveLength(1);
+    relay.line.rate = Number.POSITIVE_INFINITY;
+    await Promise.all([master.start(), minion.start()]);
+    await until(() => readdirSync(join(minion.root, 'cache/saltpan-jobs/outbox')).length === 0);
+    expect((await master.json('salt-run', 'jobs.lookup_jid', jid)).web1).toHaveLength(2 * SIZE);
+    expect(parts()).toEqual([]);
+    // Each interruption wastes at most one part, and a minion that starts sends its first part again.
+    expect(relay.line.sent).toBeLessThan(2 * SIZE + 2_500_000);
+  });
+});
+
+test("a result that Salt's master turns down is kept, and replaced by a failure that says where", async () => {
+  const master = await ScriptedMaster.start();
+  await master.joined();
+  master.onRequest = (load) => (load.get('return')?.length >= 300_000 ? 'bad load' : undefined);
+  const jid = master.publish('cmd.run', letters(300_000));
+  const notice = await until(() => master.sent('_return').find((load) => load.jid === jid && load.retcode === 1));
+  const path = join(master.node.root, `cache/saltpan-jobs/unsent/${jid}.json`);
+  expect(notice.return).toContain(path);
+  expect(JSON.parse(readFileSync(path, 'utf8')).return).toHaveLength(300_000);
+  await until(() => !existsSync(join(master.node.root, 'cache/saltpan-jobs/outbox', jid)));
+});
