@@ -50,12 +50,17 @@ export function bytesOf(field: Value | undefined): Buffer | undefined {
   return field instanceof Uint8Array ? asBuffer(field) : undefined;
 }
 
-export function tooDeep(limit: number): CodecError {
-  return new CodecError(`The message nests more than ${limit} levels deep.`);
+/** `offset` is how many bytes of the message had been read or written. */
+export function faultAt(offset: number, problem: string, options?: ErrorOptions): CodecError {
+  return new CodecError(`The message ${problem}, at byte ${offset}.`, options);
 }
 
-export function tooManyItems(limit: number): CodecError {
-  return new CodecError(`The message holds more than ${limit} items.`);
+export function tooDeep(offset: number, limit: number): CodecError {
+  return faultAt(offset, `nests more than ${limit} levels deep`);
+}
+
+export function tooManyItems(offset: number, limit: number): CodecError {
+  return faultAt(offset, `holds more than ${limit} items`);
 }
 
 class ValueWriter {
@@ -168,7 +173,7 @@ class ValueWriter {
   }
 
   #container(fixedTag: number, tag16: number, size: number, depth: number): void {
-    if (depth >= MAX_DEPTH) throw tooDeep(MAX_DEPTH);
+    if (depth >= MAX_DEPTH) throw tooDeep(this.#at, MAX_DEPTH);
     if (size < 16) this.#head(fixedTag + size);
     else if (size < 0x10000) this.#head(tag16, size, 2);
     else this.#head(tag16 + 1, size, 4);
@@ -209,7 +214,7 @@ class ValueReader {
   }
 
   expectEnd(): void {
-    if (this.#at < this.#bytes.length) throw new CodecError('The message has stray bytes after its end.');
+    if (this.#at < this.#bytes.length) throw faultAt(this.#at, 'has stray bytes after its end');
   }
 
   value(depth: number): Value {
@@ -219,7 +224,7 @@ class ValueReader {
     if (tag < 0xa0) return this.#list(tag - 0x90, depth);
     if (tag < 0xc0) return this.#text(tag - 0xa0);
     if (tag === 0xc0) return null;
-    if (tag === 0xc1) throw new CodecError('The message is not MessagePack.');
+    if (tag === 0xc1) throw faultAt(this.#at - 1, 'is not MessagePack');
     if (tag < 0xc4) return tag === 0xc3;
     if (tag < 0xc7) return this.#binary(this.#unsigned(1 << (tag - 0xc4)));
     if (tag < 0xca) return this.#extension(this.#unsigned(1 << (tag - 0xc7)), depth);
@@ -237,7 +242,7 @@ class ValueReader {
   }
 
   #expectBytes(size: number): void {
-    if (size > this.#bytes.length - this.#at) throw new CodecError('The message is cut short.');
+    if (size > this.#bytes.length - this.#at) throw faultAt(this.#bytes.length, 'is cut short');
   }
 
   /** Steps over `size` bytes and returns where they start. */
@@ -275,10 +280,10 @@ class ValueReader {
   }
 
   #admit(items: number, depth: number): void {
-    if (depth >= this.#maxDepth) throw tooDeep(this.#maxDepth);
+    if (depth >= this.#maxDepth) throw tooDeep(this.#at, this.#maxDepth);
     this.#expectBytes(items);
     this.#items += items;
-    if (this.#items > this.#maxItems) throw tooManyItems(this.#maxItems);
+    if (this.#items > this.#maxItems) throw tooManyItems(this.#at, this.#maxItems);
   }
 
   #list(size: number, depth: number): Value[] {
@@ -292,9 +297,10 @@ class ValueReader {
     this.#admit(size * 2, depth);
     const entries = new Dict();
     for (let i = 0; i < size; i++) {
+      const start = this.#at;
       const key = this.value(depth + 1);
       if (depth === 0 && typeof key === 'string' && this.#onlyKeys?.has(key) === false) this.#skip(depth + 1);
-      else entries.set(typeof key === 'string' ? key : hashable(key), this.value(depth + 1));
+      else entries.set(typeof key === 'string' ? key : hashable(key, start), this.value(depth + 1));
     }
     return entries;
   }
@@ -312,27 +318,30 @@ class ValueReader {
 
   #extension(size: number, depth: number): Value {
     const type = this.#signed(1);
-    if (type === EXT_DATETIME) return parseDateTime(this.#slice(size));
-    if (type !== EXT_CONSTANT) throw new CodecError(`The message uses the unknown extension type ${type}.`);
+    const start = this.#at;
+    if (type === EXT_DATETIME) return parseDateTime(this.#slice(size), start);
+    if (type !== EXT_CONSTANT) throw faultAt(start - 1, `uses the unknown extension type ${type}`);
     // A named constant is a packed `[name, value]`; Salt has one, "not set", which reads as its value.
     this.#admit(1, depth);
-    const end = this.#at + size;
     const constant = this.value(depth + 1);
-    if (this.#at !== end || !Array.isArray(constant)) throw new CodecError('The message has a malformed constant.');
+    if (this.#at !== start + size || !Array.isArray(constant)) throw faultAt(start, 'has a malformed constant');
     return constant[1] ?? null;
   }
 }
 
 /** A tuple that was a key is sent as a list. */
-function hashable(key: Value): Value {
-  if (key instanceof Dict) throw new CodecError('The message uses a map as a key.');
-  return Array.isArray(key) ? new Tuple(key.map(hashable)) : key;
+function hashable(key: Value, offset: number): Value {
+  if (key instanceof Dict) throw faultAt(offset, 'uses a map as a key');
+  return Array.isArray(key) ? new Tuple(key.map((item) => hashable(item, offset))) : key;
 }
 
-function parseDateTime(bytes: Buffer): DateTime {
+function parseDateTime(bytes: Buffer, offset: number): DateTime {
   const text = bytes.length < 32 && isUtf8(bytes) ? bytes.toString() : '';
-  const parts = /^(\d{1,4})(\d\d)(\d\d)T(\d\d):(\d\d):(\d\d)\.(\d{6})$/.exec(text);
-  if (!parts) throw new CodecError('The message has a malformed date.');
+  const parts = /^(\d{1,4})(\d\d)(\d\d)T(\d\d):(\d\d):(\d\d)\.(\d{6})$/.exec(text) ?? [];
   const [year = 0, month = 0, day = 0, hour = 0, minute = 0, second = 0, microsecond = 0] = parts.slice(1).map(Number);
+  const dayInMonth = new Date(new Date(0).setUTCFullYear(year, month - 1, day)).getUTCDate();
+  if (year < 1 || month < 1 || month > 12 || dayInMonth !== day || hour > 23 || minute > 59 || second > 59) {
+    throw faultAt(offset, 'has a malformed date');
+  }
   return new DateTime({ year, month, day, hour, minute, second, microsecond });
 }

@@ -3,7 +3,16 @@
 import { DecodeError, Decoder, type DecoderOptions } from '@msgpack/msgpack';
 import { asBuffer } from '../core/text.js';
 import type { Value } from '../value/value.js';
-import { CodecError, MAX_DEPTH, MAX_ITEMS, tooDeep, tooManyItems, type UnpackOptions, unpack } from './codec.js';
+import {
+  type CodecError,
+  faultAt,
+  MAX_DEPTH,
+  MAX_ITEMS,
+  tooDeep,
+  tooManyItems,
+  type UnpackOptions,
+  unpack,
+} from './codec.js';
 
 /** Every key that is not one of the fields asked for reads as this, so no key of a peer's becomes a property. */
 export const OTHER_KEY = '';
@@ -66,8 +75,8 @@ class BoundedDecoder extends (Decoder as unknown as new (options: DecoderOptions
     } catch (error) {
       if (error instanceof RangeError) return undefined;
       if (!(error instanceof DecodeError)) throw error;
-      if (error.message.startsWith('Max length')) throw tooLarge(this.options);
-      throw new CodecError('The message is not MessagePack.', { cause: error });
+      if (error.message.startsWith('Max length')) throw tooLarge(this.pos, this.options);
+      throw faultAt(this.pos, 'is not MessagePack', { cause: error });
     }
   }
 
@@ -86,9 +95,9 @@ class BoundedDecoder extends (Decoder as unknown as new (options: DecoderOptions
   #admit(items: number): void {
     const { maxDepth = MAX_DEPTH, maxItems = MAX_ITEMS, maxBytes = Number.POSITIVE_INFINITY } = this.options;
     this.items += items;
-    if (this.stack.length >= maxDepth) throw tooDeep(maxDepth);
-    if (this.pos + items > maxBytes) throw tooLarge(this.options);
-    if (this.items > maxItems) throw tooManyItems(maxItems);
+    if (this.stack.length >= maxDepth) throw tooDeep(this.pos, maxDepth);
+    if (this.pos + items > maxBytes) throw tooLarge(this.pos, this.options);
+    if (this.items > maxItems) throw tooManyItems(this.pos, maxItems);
   }
 }
 
@@ -97,15 +106,15 @@ function isAt(field: string, bytes: Uint8Array, at: number): boolean {
   return true;
 }
 
-function tooLarge({ maxBytes }: MessageOptions): CodecError {
-  return new CodecError(`The message is larger than the limit of ${maxBytes} bytes.`);
+function tooLarge(offset: number, { maxBytes }: MessageOptions): CodecError {
+  return faultAt(offset, `is larger than the limit of ${maxBytes} bytes`);
 }
 
 /** Decodes bytes that are exactly one message. */
 export function decodeMessage(bytes: Uint8Array, options: MessageOptions): Message {
   const message = new BoundedDecoder(options).resume(asBuffer(bytes));
   if (message?.bytes.length === bytes.length) return message;
-  throw new CodecError(message ? 'The message has stray bytes after its end.' : 'The message is cut short.');
+  throw faultAt((message?.bytes ?? bytes).length, message ? 'has stray bytes after its end' : 'is cut short');
 }
 
 /** Reads back-to-back messages that have no length prefix. The work is linear however the stream is split. */
@@ -130,7 +139,7 @@ export class MessageStream {
     while (rest.length > 0) {
       this.#decoder ??= new BoundedDecoder(this.options);
       const message = this.#decoder.resume(rest);
-      if ((message?.bytes ?? rest).length > maxBytes) throw tooLarge(this.options);
+      if ((message?.bytes ?? rest).length > maxBytes) throw tooLarge(maxBytes, this.options);
       if (!message) {
         if (this.#heldSize === 0) this.#hold(rest, maxBytes);
         break;

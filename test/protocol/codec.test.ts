@@ -98,11 +98,15 @@ describe('pack and unpack', () => {
   test.each([
     ['dd ffffffff', 'cut short'],
     ['db ffffffff', 'cut short'],
-    ['c1', 'not MessagePack'],
-    ['01 02', 'stray bytes'],
-    ['81 80 01', 'map as a key'],
-    ['d4 05 00', 'unknown extension'],
-    ['d4 4e 00', 'malformed date'],
+    ['92 01 cd 00', 'The message is cut short, at byte 4.'],
+    ['92 01 c1', 'not MessagePack, at byte 2'],
+    ['01 02', 'stray bytes after its end, at byte 1'],
+    ['81 80 01', 'map as a key, at byte 1'],
+    ['d4 05 00', 'unknown extension type 5, at byte 1'],
+    ['d4 4e 00', 'malformed date, at byte 2'],
+    ...['20261301T00:00:00', '20260229T00:00:00', '00000101T00:00:00', '20260101T24:00:00', '20260101T00:00:60'].map(
+      (moment) => [`c7 18 4e ${Buffer.from(`${moment}.000000`).toString('hex')}`, 'malformed date'],
+    ),
     ['91'.repeat(50_000), 'levels deep'],
     ['c7 ff 4f'.repeat(20_000), 'levels deep'],
   ])('malformed input %# is refused', (input, cause) => {
