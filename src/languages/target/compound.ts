@@ -11,7 +11,7 @@ export function parseCompound(words: readonly string[], term: (word: string) => 
   let at = 0;
 
   function fault(wanted: string): TargetError {
-    const found = at < words.length ? `found '${words[at]}'` : 'it ends';
+    const found = at < words.length ? `found '${words[at]}' at word ${at + 1}` : 'it ends';
     const hint = words.some((word) => /^\(.|.\)$/.test(word)) ? ' Put spaces around parentheses.' : '';
     return new TargetError(`Invalid compound target '${words.join(' ')}': expected ${wanted}, but ${found}.${hint}`);
   }
@@ -37,7 +37,7 @@ export function parseCompound(words: readonly string[], term: (word: string) => 
 
   function operand(depth: number): Matcher {
     if (depth > DEEPEST_NESTING)
-      throw new TargetError(`The target is nested more than ${DEEPEST_NESTING} levels deep.`);
+      throw new TargetError(`The target is nested more than ${DEEPEST_NESTING} levels deep, at word ${at + 1}.`);
     if (take('not')) return negation(operand(depth + 1));
     if (take('(')) {
       const inner = alternatives(depth + 1);

@@ -105,7 +105,7 @@ function dataMatcher(source: 'grains' | 'pillar', compile: PatternCompiler): Tar
       throw new TargetError(`The ${source} target '${path}' must have the form key${delimiter}value.`);
     }
     if (Math.max(path.split(delimiter).length, path.split(':').length) > MOST_PATH_PARTS) {
-      throw new TargetError(`A ${source} target may have at most ${MOST_PATH_PARTS} parts.`);
+      throw new TargetError(`The ${source} target '${path.slice(0, 40)}…' may have at most ${MOST_PATH_PARTS} parts.`);
     }
     options.onKey?.(path.slice(0, path.indexOf(delimiter)));
     const patterns = new BoundedCache<string, (text: string) => boolean>(PATTERNS_KEPT);

@@ -78,13 +78,13 @@ test.each([
 });
 
 test.each([
-  ['compound', 'web1 db1', "expected 'and' or 'or', but found 'db1'"],
+  ['compound', 'web1 db1', "expected 'and' or 'or', but found 'db1' at word 2"],
   ['compound', 'web1 and', 'expected a target, but it ends'],
   ['compound', '(web1 or db1)', 'Put spaces around parentheses'],
   ['compound', '( web1', "')'"],
   ['compound', '', 'expected a target'],
   ['compound', 'R@%web', "'R@' is not supported"],
-  ['compound', `${'not '.repeat(5000)}x`, 'nested more than'],
+  ['compound', `${'not '.repeat(5000)}x`, 'nested more than 100 levels deep, at word 102'],
   ['compound', 'not N@web', "There is no nodegroup 'web'. Did you mean 'webs'?"],
   ['nodegroup', 'loop', 'loop -> back -> loop'],
   ['pcre', '*', 'nothing to repeat'],
