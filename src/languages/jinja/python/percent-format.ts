@@ -33,7 +33,7 @@ export function percentFormat(format: string, operand: Value, escapes = false): 
       const conversion = {
         flags,
         width: size(width),
-        precision: precision === undefined ? undefined : size(precision),
+        precision: precision === undefined ? undefined : Math.max(0, size(precision)),
         type,
       };
       const text = convert(key === undefined ? next() : named(operand, key), conversion, escapes);
