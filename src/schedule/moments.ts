@@ -69,14 +69,19 @@ function calendarDate(text: string): [year: number, month: number, day: number] 
 
 /** `readFormatted` knows these letters after `%`. */
 export const FORMAT_CODES = 'YmbBdHIMSp';
+const LONGEST_FORMAT = 256;
 
 /** Reads a time by a `strptime` format of the codes Y, m, b, B, d, H, I, M, S and p. */
 export function readFormatted(text: string, format: string): Moment {
+  if (format.length > LONGEST_FORMAT) {
+    throw new ArgumentError(`The format of a time may have at most ${LONGEST_FORMAT} characters.`);
+  }
   const codes: string[] = [];
   const pattern = format.replace(/%(.)|[^\w\s]/g, (literal, code?: string) => {
     if (code === undefined) return `\\${literal}`;
     if (!FORMAT_CODES.includes(code))
       throw new ArgumentError(`The code %${code} is not supported in the format of a time.`);
+    if (format.split(literal).length > 2) throw new ArgumentError(`The format '${format}' has ${literal} twice.`);
     codes.push(code.replace(/[bB]/, 'm').replace('I', 'H'));
     return code === 'Y' ? '(\\d{4})' : 'bBp'.includes(code) ? '([A-Za-z]+)' : '(\\d\\d?)';
   });

@@ -151,6 +151,8 @@ test.each([
   [{ when: 'teatime' }, "'teatime' is not a time"],
   [{ when: 1020 }, 'put it in quotes'],
   [{ once: '2026-02-30T10:00:00' }, 'is not a time'],
+  [{ once: '2026 2026', once_fmt: '%Y %Y' }, 'has %Y twice'],
+  [{ once: '2026', once_fmt: '%Y'.padEnd(257, '-') }, 'at most 256 characters'],
   [{ seconds: 5, cron: '* * * * *' }, 'cannot be used together'],
   [{ seconds: 0 }, 'a second or more'],
   [{ seconds: 5, args: 'x' }, "'args' must be a list"],
