@@ -51,6 +51,8 @@ test('a backend that cannot work admits nobody, and the log says why', async () 
   const cases = [
     ['file', open({ file: { '^filename': '/no/such', ann: ['.*'] } }), 'ENOENT'],
     ['file', withFile('ann:plain', { '^filetype': 'htpasswd' }), 'htpasswd -B'],
+    ['file', withFile(`# Users\nann:$2y$99$${'a'.repeat(53)}`, { '^filetype': 'htpasswd' }), 'line 2, is not a bcrypt'],
+    ['file', withFile(`ann:$2y$05$${'!'.repeat(53)}`, { '^filetype': 'htpasswd' }), 'line 1, is not a bcrypt'],
     ['pam', open({ pam: { ann: ['.*'] } }, { 'auth.pam.python': '/no/python3' }), 'set auth.pam.python'],
   ] as const;
   for (const [eauth, { logins, logged }, cause] of cases) {

@@ -3,17 +3,20 @@ import { ConfigError } from '../../../core/errors.js';
 import { sameText } from './backend.js';
 
 const CRYPT_DIGITS = './0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz';
+const BCRYPT = /^\$2[aby]\$(0[4-9]|[12]\d|3[01])\$[./A-Za-z\d]{53}$/;
 const MD5_CRYPT_ROUNDS = 1000;
 /** The format writes its digest's bytes in these groups. */
 const MD5_CRYPT_GROUPS = [[0, 6, 12], [1, 7, 13], [2, 8, 14], [3, 9, 15], [4, 10, 5], [11]];
 
-/** Returns whether the password fits a hash that Apache's `htpasswd` wrote. */
-export async function fitsHtpasswd(password: string, hash: string): Promise<boolean> {
-  if (/^\$2[aby]\$/.test(hash)) return (await import('bcryptjs')).compare(password, hash);
+/** Returns whether the password fits a hash that Apache's `htpasswd` wrote. `place` names the hash's file and line. */
+export async function fitsHtpasswd(password: string, hash: string, place: string): Promise<boolean> {
+  if (BCRYPT.test(hash)) return (await import('bcryptjs')).compare(password, hash);
   if (hash.startsWith('{SHA}')) return sameText(hash, `{SHA}${createHash('sha1').update(password).digest('base64')}`);
   const salt = /^\$apr1\$([^$]{0,8})\$/.exec(hash)?.[1];
   if (salt !== undefined) return sameText(hash, `$apr1$${salt}$${apacheMd5(Buffer.from(password), salt)}`);
-  throw new ConfigError('The htpasswd entry is not a bcrypt, MD5 or SHA-1 hash. Write it again with `htpasswd -B`.');
+  throw new ConfigError(
+    `The entry in ${place} is not a bcrypt, MD5 or SHA-1 hash. Write it again with \`htpasswd -B\`.`,
+  );
 }
 
 function md5(...parts: readonly (string | Buffer)[]): Buffer {

@@ -26,10 +26,13 @@ export function passwordFile(given: Dict): Backend {
   const settings = readSettings(given);
   return async (username, password) => {
     const lines = decodeSource(await readFile(settings.filename), settings.filename).split('\n');
-    const entries = lines.map((line) => entryOf(line.trim(), settings)).filter(([, secret]) => secret);
-    const own = entries.find(([name]) => name === username)?.[1];
+    const entries = lines.flatMap((text, at) => {
+      const [name, secret] = entryOf(text.trim(), settings);
+      return secret ? [{ name, secret, line: at + 1 }] : [];
+    });
+    const own = entries.find(({ name }) => name === username);
     // An unknown user costs as much time as a known one, and gets the same answer.
-    const checked = fits(username, password, own ?? entries[0]?.[1] ?? '', settings);
+    const checked = fits(username, password, own ?? entries[0] ?? { secret: '', line: 0 }, settings);
     if (own === undefined) await checked.catch(() => {});
     return own !== undefined && (await checked) ? [] : undefined;
   };
@@ -57,9 +60,13 @@ function entryOf(line: string, settings: Settings): Entry {
   return [name, second === settings.realm ? third : undefined];
 }
 
-async function fits(username: string, password: string, secret: string, settings: Settings): Promise<boolean> {
-  const { filetype, hashtype, realm } = settings;
-  if (filetype === 'htpasswd') return fitsHtpasswd(password, secret);
+async function fits(
+  username: string,
+  password: string,
+  { secret, line }: { readonly secret: string; readonly line: number },
+  { filename, filetype, hashtype, realm }: Settings,
+): Promise<boolean> {
+  if (filetype === 'htpasswd') return fitsHtpasswd(password, secret, `${filename}, line ${line},`);
   if (filetype === 'htdigest') return sameText(secret, hexDigest(`${username}:${realm}:${password}`, 'md5'));
   return sameText(secret, hashtype === 'plaintext' ? password : hexDigest(password, hashtype));
 }
