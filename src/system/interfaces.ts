@@ -81,6 +81,7 @@ function idleAddresses(host: HostFiles, running: readonly Address[]): Address[] 
 export function readRoutes(host: HostFiles, family: Family): Route[] {
   const route = (device = '', destination = '', prefix = 0, gateway = '', flags = ''): Route[] => {
     if (!/^[0-9a-f]{4,}$/i.test(flags) || Number(`0x${flags}`) & ROUTE_REJECTS) return [];
+    if (![destination, gateway].every((hex) => /^(?:[0-9a-f]{8}|[0-9a-f]{32})$/i.test(hex))) return [];
     const via = /^0+$/.test(gateway) ? undefined : fromKernel(gateway);
     return [{ family, device, destination: fromKernel(destination), prefix, gateway: via }];
   };

@@ -66,7 +66,7 @@ async function findRow(database: Database, key: string | number): Promise<Row | 
   const local = localRows(database).find((row) => matches(row, key));
   if (local || key === '' || String(key).includes('\0')) return local;
   // A directory may spell the name differently, but getent also reads a name of digits as an ID.
-  const [remote] = parseRows(await getent(database, String(key)));
+  const [remote] = parseRows(database, await getent(database, String(key)));
   return remote && (matches(remote, key) || /\D/.test(String(key))) ? remote : undefined;
 }
 
@@ -75,14 +75,14 @@ function matches(row: Row, key: string | number): boolean {
 }
 
 async function allRows(database: Database): Promise<Row[]> {
-  const rows = parseRows(await getent(database));
+  const rows = parseRows(database, await getent(database));
   return rows.length > 0 ? rows : localRows(database);
 }
 
 /** The read is synchronous, as every file state with an owner comes here and the thread pool would cost far more. */
 function localRows(database: Database): Row[] {
   try {
-    return parseRows(readFileSync(`/etc/${database}`, 'utf8'));
+    return parseRows(database, readFileSync(`/etc/${database}`, 'utf8'));
   } catch (error) {
     if (errorCode(error) === 'ENOENT') return [];
     throw error;
@@ -98,11 +98,14 @@ async function getent(database: Database | 'initgroups', ...keys: string[]): Pro
   return retcode === 0 ? stdout.toString('utf8') : '';
 }
 
-function parseRows(text: string): Row[] {
+/** As in the C library, a line whose uid or gid is not a 32-bit number is no account. */
+export function parseRows(database: Database, text: string): Row[] {
+  const isId = (field = ''): boolean => /^\d+$/.test(field) && Number(field) < 2 ** 32;
   return text
     .split('\n')
     .filter((line) => /^[^#+\-:][^:]*:[^:]*:\d+:/.test(line))
-    .map((line) => line.split(':'));
+    .map((line) => line.split(':'))
+    .filter(([, , id, gid]) => isId(id) && (database === 'group' || isId(gid)));
 }
 
 function toUser([name = '', passwd = '', uid, gid, gecos = '', home = '', shell = '']: Row): User {

@@ -5,8 +5,10 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { Crontab } from '../../src/builtin/cron/crontab.js';
 import { activeSwaps } from '../../src/builtin/mount/active.js';
+import { Fstab } from '../../src/builtin/mount/fstab.js';
 import { isMet, parseRequirement } from '../../src/builtin/pip/requirement.js';
 import { HostFiles } from '../../src/system/host-files.js';
+import { parseRows } from '../../src/system/passwd.js';
 import { which } from '../../src/system/which.js';
 import { stateRunner } from '../support/state-runner.js';
 import { toPlain } from '../support/values.js';
@@ -63,6 +65,16 @@ describe('lines that are not managed stay as they are', () => {
     expect(read()).toBe('::1   six  # v6\n\n10.0.0.1\t\ta c\n10.0.0.1 b\n');
   });
 
+  test.each([
+    ['mount.rm_fstab', '/a /b xfs', (path) => [['/b'], { config: path }]],
+    ['hosts.rm_host', '10.0.0.1 b', () => [['10.0.0.1', 'b']]],
+    ['ssh.rm_auth_key', `ssh-ed25519 ${KEY}`, (path) => [[userInfo().username, KEY], { config: path }]],
+  ])('with their mixed line endings, after %s', async (fun, line, args) => {
+    const { call, path, read } = await withFile(`# one\r\n${line}\r\n# two\n# three\r\r\n`);
+    await call(fun, ...args(path));
+    expect(read()).toBe('# one\r\n# two\n# three\r\r\n');
+  });
+
   test("in a crontab, on both sides of Salt's marker", () => {
     const text =
       '* * * * * own\n# Lines below here are managed by Salt, do not edit\nA = b c d e f g\n# SALT_CRON_IDENTIFIER:x\n7\t1 * * *  a  b\n# end\n';
@@ -82,6 +94,17 @@ describe('lines that are not managed stay as they are', () => {
     expect(table.setJob({ ...job, schedule: ['@daily'] })).toBe('updated');
     expect(table.jobs.map(({ schedule }) => schedule)).toEqual([['@daily']]);
   });
+});
+
+test('a field of the fstab that is no whole number counts as 0', async () => {
+  const { path } = await withFile('/a /b xfs ro 1.5 1e999\n');
+  expect(new Fstab(path).entries).toMatchObject([{ dump: 0, pass_num: 0 }]);
+});
+
+test('a line without a valid uid and gid is no account, and above all not one in group 0', () => {
+  const text = 'a:x:1::::\nb:x:2:x:::\nc:x:4294967296:1:::\nd:x:4:4:::\n';
+  expect(parseRows('passwd', text).map(([name]) => name)).toEqual(['d']);
+  expect(parseRows('group', text).map(([name]) => name)).toEqual(['a', 'b', 'd']);
 });
 
 test('a known host is reported by name, though it is stored as a hash', async () => {

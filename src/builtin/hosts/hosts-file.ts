@@ -3,7 +3,7 @@ import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { findSetting, settingSources } from '../../plugin/settings.js';
 import { safe, textWithout } from '../../system/command/tool.js';
-import { bareLines, joinLines } from '../../system/files/lines.js';
+import { joinLines, storedLines } from '../../system/files/lines.js';
 import { readTextFile, type TextFile } from '../../system/files/text-file.js';
 import { str } from '../../value/repr.js';
 
@@ -39,7 +39,7 @@ export class HostsFile {
 
   constructor(ctx: Context) {
     this.#file = readTextFile(str(findSetting(settingSources(ctx), 'hosts.file') ?? null));
-    this.#lines = bareLines(this.#file.text).map(parseLine);
+    this.#lines = storedLines(this.#file.text).map(parseLine);
   }
 
   get lines(): readonly HostLine[] {

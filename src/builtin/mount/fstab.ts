@@ -2,7 +2,7 @@ import { CommandError } from '../../core/errors.js';
 import { Param, p } from '../../plugin/params.js';
 import { safe, textWithout } from '../../system/command/tool.js';
 import { fileParam } from '../../system/files/arguments.js';
-import { bareLines, joinLines } from '../../system/files/lines.js';
+import { joinLines, storedLines } from '../../system/files/lines.js';
 import { withoutTrailingSlashes } from '../../system/files/paths.js';
 import { readTextFile, type TextFile } from '../../system/files/text-file.js';
 
@@ -54,6 +54,10 @@ export const mountParams = {
   user: p.str('Who runs `mount`').optional(),
 };
 
+function numberIn(field = ''): number {
+  return /^[-+]?\d{1,15}$/.test(field) ? Number(field) : 0;
+}
+
 function parseEntry(line: string): FstabEntry | undefined {
   const [device = '', name = '', fstype, opts = 'defaults', dump, pass] = line.trim().split(/\s+/).map(unescaped);
   if (fstype === undefined || line.trimStart().startsWith('#')) return undefined;
@@ -62,8 +66,8 @@ function parseEntry(line: string): FstabEntry | undefined {
     name: withoutTrailingSlashes(name) || '/',
     fstype,
     opts: opts.split(','),
-    dump: Number(dump) || 0,
-    pass_num: Number(pass) || 0,
+    dump: numberIn(dump),
+    pass_num: numberIn(pass),
   };
 }
 
@@ -84,7 +88,7 @@ export class Fstab {
 
   constructor(path: string) {
     this.#file = readTextFile(path);
-    this.#lines = bareLines(this.#file.text);
+    this.#lines = storedLines(this.#file.text);
   }
 
   get entries(): FstabEntry[] {

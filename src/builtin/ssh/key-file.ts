@@ -4,7 +4,7 @@ import { writeAtomic } from '../../core/atomic-write.js';
 import { isWithin } from '../../core/confine.js';
 import { CommandError, errorCode } from '../../core/errors.js';
 import { isDirectory, lstatOf, permissionBits } from '../../system/files/inspect.js';
-import { bareLines, joinLines } from '../../system/files/lines.js';
+import { joinLines, storedLines } from '../../system/files/lines.js';
 import { trustedPath } from '../../system/files/paths.js';
 import type { User } from '../../system/passwd.js';
 import { utf8 } from '../../value/encodings.js';
@@ -35,7 +35,7 @@ export class KeyFile {
         const file = openSync(path, FILE);
         try {
           this.#requirePlain(fstatSync(file));
-          return bareLines(utf8.decode(readFileSync(file)));
+          return storedLines(utf8.decode(readFileSync(file)));
         } finally {
           closeSync(file);
         }

@@ -4,7 +4,7 @@ import { CommandError, messageOf } from '../../core/errors.js';
 import { safe, textWithout } from '../../system/command/tool.js';
 import { fileParam } from '../../system/files/arguments.js';
 import { isFile } from '../../system/files/inspect.js';
-import { bareLines, joinLines } from '../../system/files/lines.js';
+import { joinLines, storedLines } from '../../system/files/lines.js';
 import { makeFolders } from '../../system/files/permissions.js';
 import { readTextFile } from '../../system/files/text-file.js';
 import { HostFiles } from '../../system/host-files.js';
@@ -53,7 +53,7 @@ function settingIn(line: string): [name: string, value: string] | undefined {
 
 export function settingsIn(text: string): Map<string, string> {
   return new Map(
-    bareLines(text)
+    storedLines(text)
       .map(settingIn)
       .filter((setting) => setting !== undefined),
   );
@@ -66,7 +66,7 @@ export async function persistKernelValue(name: string, value: string, config: st
   const isLive = isSameSetting(kernelValue(name), value);
   if (!isLive) assignKernelValue(name, value);
   if (isSameSetting(saved, value)) return !isLive;
-  const lines = file.exists ? bareLines(file.text) : ['#', '# Kernel sysctl configuration', '#'];
+  const lines = file.exists ? storedLines(file.text) : ['#', '# Kernel sysctl configuration', '#'];
   const line = `${name} = ${value}`;
   makeFolders(dirname(config));
   await file.save(

@@ -18,6 +18,11 @@ export function bareLines(text: string): string[] {
   return linesOf(text).map(withoutEnding);
 }
 
+/** The lines of a file that is to be written back. One that ends in CRLF keeps its CR, so `joinLines` restores it. */
+export function storedLines(text: string): string[] {
+  return terminated(text).split('\n').slice(0, -1);
+}
+
 /** The text, ready to have a line put after it. */
 export function terminated(text: string): string {
   return text === '' || text.endsWith('\n') ? text : `${text}\n`;

@@ -74,6 +74,7 @@ test('a bridge with no carrier keeps its addresses', () => {
   const host = machine({
     'proc/net/dev': 'Inter-| Receive\n face |bytes\n  idle0: 0 0\n',
     'proc/net/route': [
+      'eth9 F 0 0001 0 0 0 0 0 0 0',
       'Iface Destination Gateway Flags RefCnt Use Metric Mask MTU Window IRTT',
       'wan9 00000000 016433C6 0003 0 0 0 00000000 0 0 0',
       'idle0 007100CB 00000000 0001 0 0 0 00FFFFFF 0 0 0',
