@@ -12,6 +12,8 @@ await build({
   format: 'esm',
   platform: 'node',
   packages: 'external',
+  // Seldom used libraries are loaded with `require`, which a module lacks.
+  banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
   logLevel: 'warning',
 });
 await import(program);
