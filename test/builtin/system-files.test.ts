@@ -67,6 +67,7 @@ describe('lines that are not managed stay as they are', () => {
 
   test.each([
     ['mount.rm_fstab', '/a /b xfs', (path) => [['/b'], { config: path }]],
+    ['ini.remove_option', 'a = 1', (path) => [[path, null, 'a']]],
     ['hosts.rm_host', '10.0.0.1 b', () => [['10.0.0.1', 'b']]],
     ['ssh.rm_auth_key', `ssh-ed25519 ${KEY}`, (path) => [[userInfo().username, KEY], { config: path }]],
   ])('with their mixed line endings, after %s', async (fun, line, args) => {

@@ -2,7 +2,7 @@ import { CommandError } from '../../core/errors.js';
 import { p } from '../../plugin/params.js';
 import { textWithout } from '../../system/command/tool.js';
 import { fileParam } from '../../system/files/arguments.js';
-import { bareLines, joinLines } from '../../system/files/lines.js';
+import { joinLines, storedLines } from '../../system/files/lines.js';
 import { readTextFile, type TextFile } from '../../system/files/text-file.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
@@ -57,7 +57,7 @@ function parseBlocks(lines: readonly string[], separator: string): Block[] {
       blocks.push(block);
     } else if (last?.key !== undefined && /^\s+[^\s#;]/.test(text) && indentOf(text) > indentOf(last.text)) {
       last.text += `\n${text}`;
-      last.value += `\n${text}`;
+      last.value += `\n${text.replace(/\r$/, '')}`;
     } else block.items.push(parseOption(text, separator));
   }
   return blocks;
@@ -128,7 +128,7 @@ export class IniFile {
     private readonly format: Format,
   ) {
     this.#file = readTextFile(path, format);
-    this.#blocks = parseBlocks(bareLines(this.#file.text), format.separator);
+    this.#blocks = parseBlocks(storedLines(this.#file.text), format.separator);
     for (const block of this.#blocks) {
       const named = this.#named(block.name);
       named.push(block);
