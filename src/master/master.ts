@@ -73,6 +73,7 @@ interface JobBasis {
   readonly broadcast: PublishSealer;
   readonly capabilities: Capabilities;
   readonly cluster: Cluster | undefined;
+  readonly refusals: Refusals;
 }
 
 interface Basis extends JobBasis {
@@ -81,7 +82,6 @@ interface Basis extends JobBasis {
   readonly keys: LazyMasterKeys;
   readonly transport: Transport;
   readonly pools: Pools;
-  readonly refusals: Refusals;
 }
 
 interface JobParts {
@@ -197,6 +197,7 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
     authoriser: acl,
     jids,
     relay,
+    refusals: basis.refusals,
   });
   const { publisher } = jobs;
   const runs = new Runs({ opts, log, bus, store: store.jobs, authoriser: acl, jids });
@@ -256,14 +257,14 @@ function warnOfLaxSettings(opts: Opts, log: Logger): void {
 
 /** What the master does of its own accord. Only what is configured is loaded, and a fault in it stops the start. */
 async function automationServices(
-  { opts, log, bus, cluster }: Basis,
+  { opts, log, bus, cluster, refusals }: Basis,
   { presence, jobs, runs }: JobParts,
 ): Promise<Service[]> {
   const services: Service[] = [];
   if (truthy(opts.get('reactor'))) {
     const { reactorService } = await import('./reactor/reactor.js');
     const claim = async (key: string): Promise<boolean> => cluster?.once.claim(key) ?? true;
-    services.push(await reactorService({ opts, log, bus, publisher: jobs.publisher, runs, claim }));
+    services.push(await reactorService({ opts, log, bus, publisher: jobs.publisher, runs, refusals, claim }));
   }
   if (opts.get('schedule').size > 0) {
     const { scheduleService } = await import('./runners/schedule.js');

@@ -20,6 +20,9 @@ export type RefusalReason =
   | 'unsafe-autosign'
   | 'reserved-tag'
   | 'upload'
+  | 'job-refused'
+  | 'job-interrupted'
+  | 'reaction-dropped'
   | 'slow-event-reader';
 
 /** Port scans, health checks and minions that lose power are routine, and only counted. */

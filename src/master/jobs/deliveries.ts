@@ -100,16 +100,16 @@ export class Deliveries {
   }
 
   /** Returns all that our minion may have missed, even on a link that looked alive. Its journal drops repeats. */
-  pull(id: string): Dict[] {
+  pull(id: string, unfinished: ReadonlySet<string>): Dict[] {
     const now = performance.now();
     return [...this.#open.values()]
       .filter(
         ({ outstanding, reached, deadline, graceMs }) =>
           outstanding.has(id) && now < deadline + (reached.has(id) ? graceMs : 0),
       )
-      .map((delivery) => {
+      .flatMap((delivery) => {
         this.#caughtUp(delivery, id);
-        return dated(delivery.load, delivery.deadline + delivery.graceMs);
+        return unfinished.has(delivery.jid) ? [] : [dated(delivery.load, delivery.deadline + delivery.graceMs)];
       });
   }
 

@@ -1,10 +1,18 @@
 import type { JobReturn } from '../../plugin/fleet.js';
+import { INTERRUPTED_FIELD, NOT_RUN } from '../../protocol/extensions.js';
 import { Dict, numberOf, type Value } from '../../value/value.js';
 
 /** A job of several functions reports its status for each. */
 function perFunction(field: Value | undefined): (Value | undefined)[] {
   if (field instanceof Dict) return [...field.values()];
   return Array.isArray(field) ? field : [field];
+}
+
+/** Says whether a return is our minion's word that the job was not run, or was cut short, in place of its result. */
+export function verdictOf(load: Dict): 'refused' | 'interrupted' | undefined {
+  if (load.get(INTERRUPTED_FIELD) === true) return 'interrupted';
+  const text = load.get('return');
+  return load.get('success') === false && typeof text === 'string' && text.startsWith(NOT_RUN) ? 'refused' : undefined;
 }
 
 /** Reads Salt's return load, whatever a minion has put in it. */

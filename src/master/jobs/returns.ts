@@ -9,16 +9,17 @@ import { eventStamp } from '../../protocol/events/bus.js';
 import { INTERRUPTED_FIELD, OWN_JOB_FIELD, writeAcknowledgement } from '../../protocol/extensions.js';
 import type { Capabilities } from '../../protocol/transport.js';
 import { StoreError } from '../../store/store-error.js';
-import type { JobStore, StoredJob } from '../../store/tables/jobs.js';
+import type { JobStore, StoredJob, StoredReturn } from '../../store/tables/jobs.js';
 import { str } from '../../value/repr.js';
 import { textField } from '../../value/shape.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
+import type { Refusals } from '../auth/refusals.js';
 import type { MinionPrincipal } from '../auth/route.js';
 import type { Presence } from '../presence/presence.js';
 import type { Deliveries } from './deliveries.js';
 import { isProbe, type Probes } from './probes.js';
 import type { Relay } from './relay.js';
-import { readReturn } from './return-load.js';
+import { readReturn, verdictOf } from './return-load.js';
 import type { Targets } from './targets.js';
 import type { Tracker } from './tracker.js';
 import type { WaitingJobs } from './waiting.js';
@@ -44,6 +45,7 @@ interface ReturnParts {
   readonly waiting: WaitingJobs;
   readonly jids: JidSource;
   readonly relay: Relay | undefined;
+  readonly refusals: Refusals;
   readonly trackers: ReadonlyMap<string, Tracker>;
 }
 
@@ -95,7 +97,7 @@ export class Returns {
   }
 
   async #store(jid: string, id: string, load: Dict): Promise<void> {
-    const { store, bus, trackers, relay } = this.parts;
+    const { store, bus, trackers, relay, refusals } = this.parts;
     const { retcode, success } = readReturn(id, load);
     const result = dict(Object.fromEntries(STORED_FIELDS.map((name) => [name, load.get(name)])));
     const record = { jid, id, failed: retcode !== 0 || !success, load: result };
@@ -103,9 +105,13 @@ export class Returns {
       tag: `salt/job/${jid}/ret/${id}`,
       data: load.set('jid', jid).set('id', id).set('_stamp', eventStamp()),
     };
+    const add = (replaces?: Dict): Promise<boolean> =>
+      relay ? relay.addReturn({ ...record, replaces }, event) : store.addReturn({ ...record, replaces });
     let first: boolean;
     try {
-      first = await (relay ? relay.addReturn(record, event) : store.addReturn(record));
+      first = await add();
+      const disproved = first ? undefined : await this.#verdictDisprovedBy(record);
+      if (disproved) first = await add(disproved);
     } catch (error) {
       // The operator who is waiting can still be shown the result.
       trackers.get(jid)?.returned(id, result, false);
@@ -116,6 +122,17 @@ export class Returns {
     if (!first) return this.parts.presence.clones.suspect(id);
     trackers.get(jid)?.returned(id, result, true);
     bus.forward(event);
+    const verdict = verdictOf(result);
+    if (verdict)
+      refusals.note(`job-${verdict}`, `Job ${jid} on '${id}': ${str(result.get('return') ?? null)}`, { minion: id });
+  }
+
+  /** A minion of an earlier release can run a job after it has refused it, and so can one that lost its journal. */
+  async #verdictDisprovedBy({ jid, id, load }: StoredReturn): Promise<Dict | undefined> {
+    const verdict = verdictOf(load);
+    const stored = verdict === 'refused' ? undefined : (await this.parts.store.getReturn(jid, id))?.load;
+    const earlier = stored && verdictOf(stored);
+    return earlier && earlier !== verdict ? stored : undefined;
   }
 
   /**

@@ -9,6 +9,7 @@ import type { Store } from '../../store/tables/store.js';
 import type { Value } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import type { PublishSealer } from '../auth/keys/broadcast.js';
+import type { Refusals } from '../auth/refusals.js';
 import type { Presence } from '../presence/presence.js';
 import type { Authoriser } from './caller.js';
 import { Deliveries } from './deliveries.js';
@@ -34,6 +35,7 @@ interface JobServiceParts {
   readonly authoriser: Authoriser;
   readonly jids: JidSource;
   readonly relay: Relay | undefined;
+  readonly refusals: Refusals;
 }
 
 /** Publishes jobs to minions, follows them, and takes their returns. */
@@ -86,6 +88,7 @@ export class JobService {
       transport,
       presence,
       targets: parts.targets,
+      refusals: parts.refusals,
       jids,
       relay,
       deliveries,
@@ -118,7 +121,7 @@ export class JobService {
     }
     const next = request.starting ? undefined : await this.waiting.pull(id, request);
     // A minion that is starting counts as reached by these jobs, so they wait for it as for any slow one.
-    const missed = this.deliveries.pull(id);
+    const missed = this.deliveries.pull(id, new Set(request.unfinished));
     const jobs = request.starting ? [] : [...(next ? [next] : []), ...missed];
     return { heard: true, jobs, clock: Math.ceil(performance.now()) };
   }

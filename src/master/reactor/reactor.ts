@@ -14,6 +14,7 @@ import { traverse } from '../../value/lookup.js';
 import { str } from '../../value/repr.js';
 import { textField } from '../../value/shape.js';
 import { Dict, dict, sequenceOf } from '../../value/value.js';
+import type { Refusals } from '../auth/refusals.js';
 import { administratorAs, type Caller } from '../jobs/caller.js';
 import type { Publisher } from '../jobs/publisher.js';
 import { Semaphore } from '../pools/semaphore.js';
@@ -44,6 +45,7 @@ interface ReactorParts {
   readonly bus: EventBus;
   readonly publisher: Publisher;
   readonly runs: Runs;
+  readonly refusals: Refusals;
   /** Returns true for only one of the masters of a cluster that ask with the same key. */
   readonly claim: (key: string) => Promise<boolean>;
 }
@@ -116,6 +118,7 @@ class Reactor {
   async #queue(entry: EntryQueue, task: ReactorTask, cause: string | undefined): Promise<void> {
     const { opts, log } = this.parts;
     if (entry.events >= opts.get('reactor_worker_hwm') || entry.bytes >= MOST_WAITING_BYTES) {
+      this.parts.refusals.note('reaction-dropped');
       if (entry.dropped++ === 0)
         log.error(`Too many events wait for ${entry.location}, so new ones are dropped ('reactor_worker_hwm').`);
       return;

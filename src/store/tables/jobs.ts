@@ -37,6 +37,11 @@ export interface StoredReturn {
   readonly load: Dict;
 }
 
+export interface NewReturn extends StoredReturn {
+  /** The result that is stored gives way to this one if it still has this load. */
+  readonly replaces?: Dict | undefined;
+}
+
 /** Every field that is given must hold. */
 export interface JobQuery {
   /** This minion was expected to run the job, or returned it. */
@@ -88,11 +93,13 @@ export abstract class JobStore<Database extends SqlDatabase = SqlDatabase> exten
 
   /**
    * Stores a result and ends the job's wait for that minion. Returns false for a repeat, which leaves the first in
-   * place. `alongside` runs first, in the same commit.
+   * place. `alongside` runs before the insertion, in the same commit.
    */
-  async addReturn({ jid, id, failed, load }: StoredReturn, ...alongside: Statement[]): Promise<boolean> {
+  async addReturn({ jid, id, failed, load, replaces }: NewReturn, ...alongside: Statement[]): Promise<boolean> {
     const sql = 'INSERT INTO returns VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING';
+    const removal = 'DELETE FROM returns WHERE jid = $1 AND id = $2 AND load = $3';
     return this.db.change(
+      ...(replaces ? [[removal, jid, id, this.records.pack(replaces)] as const] : []),
       ...alongside,
       ['DELETE FROM waiting WHERE jid = $1 AND id = $2', jid, id],
       [sql, jid, id, Date.now(), failed, this.records.pack(load)],

@@ -4,6 +4,7 @@ import { connectToMaster } from '../../../src/client/connect.js';
 import { loadConfig } from '../../../src/config/load.js';
 import { runTogether } from '../../../src/core/lifecycle.js';
 import { silentLogger } from '../../../src/core/logger.js';
+import { Refusals } from '../../../src/master/auth/refusals.js';
 import type { MinionPrincipal } from '../../../src/master/auth/route.js';
 import { openJobParts } from '../../../src/master/master.js';
 import { GRACE_MS } from '../../../src/master/presence/presence.js';
@@ -43,7 +44,7 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
     warn: (text: string) => logged.push(text),
     error: (text: string) => logged.push(text),
   };
-  const bus = new EventBus(log);
+  const [bus, refusals] = [new EventBus(log), new Refusals(log)];
   bus.subscribe((event) => fired.push(event));
   const store = await openSqliteStore(sqlitePath(opts.get('cachedir')), { pack, unpack });
   const closers = [() => store.close()];
@@ -53,7 +54,7 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
   const capabilities = (await loadTransport(opts.get('transport'))).capabilities(linkSettings(opts));
   const { presence, targets, jobs, runs, subscriptions, services } = await openJobParts(
     {
-      ...{ opts, log, bus, store, keyStore, capabilities, cluster: undefined },
+      ...{ opts, log, bus, store, keyStore, capabilities, refusals, cluster: undefined },
       accepted: {
         has: (id) => accepted.has(id),
         ids: () => [...accepted].sort(),
@@ -101,7 +102,7 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
     request(id, PULL_COMMAND, { topic: topicOf(id), saltpan: 1, ...fields });
 
   return {
-    ...{ root, opts, store, presence, targets, jobs, runs, subscriptions },
+    ...{ root, opts, store, presence, targets, jobs, runs, subscriptions, refusals },
     ...{ fleet, keyStore, sent, logged, fired, stop, request, pull },
     /** Our minion comes online, and gives the jobs that it pulls. */
     async arrive(id: string) {

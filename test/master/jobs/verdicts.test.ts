@@ -1,0 +1,48 @@
+import { expect, test } from 'vitest';
+import { OVER_THE_LIMIT } from '../../../src/minion/jobs/job-limit.js';
+import { openBench } from './bench.js';
+
+const REFUSED = { return: OVER_THE_LIMIT, success: false, retcode: 1 };
+const INTERRUPTED = { return: 'The job was interrupted', success: false, retcode: 1, interrupted: true };
+const RAN = { return: 'ran' };
+
+test('the jobs that minions refuse are counted once each, and a flood of them is one line in the log', async () => {
+  const bench = await openBench(['m']);
+  await bench.arrive('m');
+  const jids = [];
+  for (const answer of [REFUSED, REFUSED, INTERRUPTED, { return: OVER_THE_LIMIT }]) {
+    const { jid } = await bench.start({ detach: true });
+    for (const _ of ['sent', 'sent again']) await bench.answer('m', jid, answer);
+    jids.push(jid);
+  }
+  expect(Object.fromEntries(bench.refusals.counts)).toEqual({ 'job-refused': 2, 'job-interrupted': 1 });
+  expect(bench.logged).toEqual([
+    `Job ${jids[0]} on 'm': ${OVER_THE_LIMIT}`,
+    `Job ${jids[2]} on 'm': The job was interrupted`,
+  ]);
+});
+
+test.each([
+  ['a refusal gives way to a result', REFUSED, RAN, RAN],
+  ['a refusal gives way to an interruption', REFUSED, INTERRUPTED, INTERRUPTED],
+  ['an interruption gives way to a result', INTERRUPTED, RAN, RAN],
+  ['an interruption outlasts a refusal', INTERRUPTED, REFUSED, INTERRUPTED],
+  ['a result outlasts a refusal', RAN, REFUSED, RAN],
+  ['a result outlasts an interruption', RAN, INTERRUPTED, RAN],
+  ['a result outlasts another', RAN, { return: 'again' }, RAN],
+])('in the store, %s', async (_, first, second, kept) => {
+  const bench = await openBench(['m']);
+  await bench.arrive('m');
+  const { jid } = await bench.start({ detach: true });
+  for (const answer of [first, second, second]) await bench.answer('m', jid, answer);
+  expect((await bench.store.jobs.getReturn(jid, 'm')).load.get('return')).toBe(kept.return);
+  const announced = bench.fired.filter(({ tag }) => tag.endsWith('/ret/m')).map(({ data }) => data.get('return'));
+  expect(announced).toEqual([...new Set([first.return, kept.return])]);
+});
+
+test('a pull leaves out the jobs that the minion has begun', async () => {
+  const bench = await openBench(['m']);
+  await bench.arrive('m');
+  const [begun, missed] = [await bench.start({ detach: true }), await bench.start({ detach: true })];
+  expect((await bench.pull('m', { unfinished: [begun.jid] })).jobs).toMatchObject([{ jid: missed.jid }]);
+});
