@@ -23,6 +23,13 @@ export class JidSource {
   slot: number | undefined;
   #microseconds = 0;
 
+  /** Makes later IDs sort after this one. */
+  continueAfter(jid: string): void {
+    const time = Date.parse(jid.replace(/^(....)(..)(..)(..)(..)(..)(...).*/, '$1-$2-$3T$4:$5:$6.$7Z'));
+    const microseconds = time * 1000 + Number(jid.slice(17, 20));
+    if (microseconds > this.#microseconds) this.#microseconds = microseconds;
+  }
+
   next(): string {
     this.#microseconds = Math.max(this.#microseconds + 1, Date.now() * 1000);
     if (this.slot !== undefined) {

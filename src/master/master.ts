@@ -199,6 +199,7 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
     relay,
     refusals: basis.refusals,
   });
+  await jobs.continueJids();
   const { publisher } = jobs;
   const runs = new Runs({ opts, log, bus, store: store.jobs, authoriser: acl, jids });
   defer(() => runs.close());

@@ -4,6 +4,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { JidSource } from '../../src/core/jid.js';
 import { pack, unpack } from '../../src/protocol/codec.js';
 import { Claims, revocationOf, startOf } from '../../src/store/postgres/claims.js';
+import { Database } from '../../src/store/postgres/database.js';
 import { PostgresKeys } from '../../src/store/postgres/keys.js';
 import { Members } from '../../src/store/postgres/members.js';
 import { Messages } from '../../src/store/postgres/messages.js';
@@ -44,6 +45,23 @@ test('masters that start at once make one schema, and another key pair or a newe
   await expect(dbs[0].migrate([...MIGRATIONS, 'DROP TABLE jobs; TABLE nonsense;'])).rejects.toThrow();
   await dbs[0].migrate([...MIGRATIONS, 'ALTER TABLE jobs ADD note text;']);
   await expect(open(url)).rejects.toThrow('has schema version 2, but this release knows only up to 1');
+});
+
+test('a store of version 1 is revised in place, and a master of that release goes on using it', async () => {
+  const url = await server.database();
+  const earlier = new Database(url);
+  onTestFinished(() => earlier.close());
+  await earlier.migrate(MIGRATIONS.slice(0, 1));
+  const keepAsEarlier = (n: number) =>
+    earlier.write(["INSERT INTO waiting SELECT 'a', $1::text, 7258118400000, false, '\\x80'::bytea", jid(n)]);
+  for (const n of [8, 7]) await keepAsEarlier(n);
+  const [db] = await Promise.all([open(url), open(url)]);
+  const { jobs, waiting } = postgresStore(db, codec);
+  await jobs.add(job(5), [place(5, 'a')]);
+  await earlier.migrate(MIGRATIONS.slice(0, 1));
+  await keepAsEarlier(3);
+  expect((await waiting.list({ id: 'a' })).map((entry) => entry.jid)).toEqual([7, 8, 5, 3].map(jid));
+  expect([...(await waiting.unclaimed(Date.now()))]).toEqual([[jid(7), ['a']]]);
 });
 
 test('a database that cannot be used is named, and the password is not', async () => {

@@ -93,7 +93,7 @@ export function storeContract(create: () => Promise<() => Promise<Store>>) {
 
   test('a waiting job is delivered once, cancelled only before that, and ended by its return', async () => {
     for (const n of [2, 1]) await store.jobs.add(job(n), [place(n, 'a'), place(n, 'b')]);
-    expect((await store.waiting.list({ id: 'a' })).map((one) => one.jid)).toEqual([jid(1), jid(2)]);
+    expect((await store.waiting.list({ id: 'a' })).map((one) => one.jid)).toEqual([jid(2), jid(1)]);
     expect(await Promise.all([1, 1].map((n) => store.waiting.markDelivered(jid(n), 'a')))).toEqual([true, false]);
     await store.waiting.markDelivered(jid(1), 'b');
     await store.waiting.putBack(jid(1), 'b');
@@ -102,6 +102,28 @@ export function storeContract(create: () => Promise<() => Promise<Store>>) {
     await store.jobs.addReturn(result(1, 'a'));
     await store.waiting.remove(jid(2), 'b');
     expect(await store.waiting.list({})).toMatchObject([{ jid: jid(2), id: 'a' }]);
+  });
+
+  test('jobs wait in the order in which they were stored, whatever their IDs', async () => {
+    for (const n of [5, 9, 3]) await store.jobs.add(job(n), [place(n, 'b'), place(n, 'a')]);
+    await store.waiting.cancel({ jid: jid(9) });
+    await store.close();
+    store = await open();
+    for (const n of [4, 1]) await store.jobs.add(job(n), [place(n, 'a')]);
+    await store.waiting.markDelivered(jid(5), 'a');
+    await store.waiting.putBack(jid(5), 'a');
+    const listed = async (filter) => (await store.waiting.list(filter)).map((one) => `${+one.jid.slice(-4)}${one.id}`);
+    expect(await listed({ id: 'a' })).toEqual(['5a', '3a', '4a', '1a']);
+    expect(await listed({})).toEqual(['5a', '5b', '3a', '3b', '4a', '1a']);
+    expect([await store.waiting.hasAny('b'), await store.waiting.hasAny('c')]).toEqual([true, false]);
+  });
+
+  test('a result replaces only the one that it names', async () => {
+    await store.jobs.addReturn(result(1, 'a', 'verdict'));
+    const replace = (value) =>
+      store.jobs.addReturn({ ...result(1, 'a', value), replaces: dict({ return: 'verdict' }) });
+    expect([await replace('first'), await replace('second')]).toEqual([true, false]);
+    expect((await store.jobs.getReturn(jid(1), 'a'))?.load.get('return')).toBe('first');
   });
 
   test('old jobs are pruned, but not while they wait', async () => {

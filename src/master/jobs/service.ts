@@ -1,5 +1,5 @@
 import type { Opts } from '../../config/opts.js';
-import { isJid, type JidSource } from '../../core/jid.js';
+import { isJid, type JidSource, jidAt } from '../../core/jid.js';
 import type { Logger } from '../../core/logger.js';
 import type { EventBus } from '../../protocol/events/bus.js';
 import { NOT_HEARD, type Pull, type PullReply } from '../../protocol/extensions.js';
@@ -20,6 +20,9 @@ import { Returns } from './returns.js';
 import type { Targets } from './targets.js';
 import type { Tracker } from './tracker.js';
 import { WaitingJobs } from './waiting.js';
+
+/** A job ID also gives the job's time, so IDs do not follow a clock that was further ahead than this. */
+const LONGEST_STEP_BACK_MS = 86_400_000;
 
 interface JobServiceParts {
   readonly opts: Opts;
@@ -98,6 +101,13 @@ export class JobService {
     });
     [this.deliveries, this.probes, this.waiting] = [deliveries, probes, waiting];
     accepted.onRevoked((id) => deliveries.revoke(id));
+  }
+
+  /** Keeps job IDs rising across a restart before which the clock was set back. */
+  async continueJids(): Promise<void> {
+    const { store, jids } = this.parts;
+    const last = await store.jobs.lastJid(jidAt(Date.now()), jidAt(Date.now() + LONGEST_STEP_BACK_MS));
+    if (last !== undefined) jids.continueAfter(last);
   }
 
   /** Sends a stock minion that has just subscribed the jobs that it missed. Our minion pulls them instead. */

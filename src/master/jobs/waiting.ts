@@ -35,6 +35,10 @@ interface WaitingParts {
 export class WaitingJobs {
   constructor(private readonly parts: WaitingParts) {}
 
+  hasAny(id: string): Promise<boolean> {
+    return this.parts.store.waiting.hasAny(id);
+  }
+
   /** A stock minion forgets job IDs, so it needs a transport that shows what never reached it. */
   canWaitFor(id: string): boolean {
     return this.parts.transport.confirmsDelivery || this.parts.presence.isExtended(id);
@@ -52,10 +56,6 @@ export class WaitingJobs {
       });
     }
     return entries;
-  }
-
-  async hasAny(id: string): Promise<boolean> {
-    return (await this.parts.store.waiting.list({ id })).length > 0;
   }
 
   /**
@@ -114,9 +114,10 @@ export class WaitingJobs {
     await sleep(STALL_CHECK_MS, undefined, { signal }).finally(() => {
       for (const probe of asked.values()) probe.close();
     });
-    for (const { jid, id } of await entries()) {
+    for (const entry of await entries()) {
+      const { jid, id } = entry;
       if (asked.get(jid)?.answers.get(id) !== false) continue;
-      await this.#drop({ jid, id }, 'the minion is no longer running it');
+      await this.#drop(entry, 'the minion is no longer running it');
       await this.push(id);
     }
   }
@@ -148,8 +149,11 @@ export class WaitingJobs {
     }
   }
 
-  async #drop({ jid, id }: Pick<WaitingJob, 'jid' | 'id'>, reason: string): Promise<void> {
-    await this.parts.store.waiting.remove(jid, id);
+  async #drop({ jid, id, delivered }: WaitingJob, reason: string): Promise<void> {
+    const { waiting } = this.parts.store;
+    if (delivered) await waiting.remove(jid, id);
+    // Another master, whose clock or ACL differs, may have handed the job over meanwhile.
+    else if ((await waiting.cancel({ jid, id })).length === 0) return;
     this.parts.log.child({ jid, minion: id }).warn(`Job ${jid} no longer waits for '${id}': ${reason}`);
   }
 

@@ -4,7 +4,7 @@ import { type Codec, Records } from '../tables/records.js';
 import type { Store } from '../tables/store.js';
 import { TokenStore } from '../tables/tokens.js';
 import { Database } from './database.js';
-import { MIGRATIONS } from './schema.js';
+import { MIGRATIONS, revise } from './schema.js';
 import { PostgresJobs, PostgresMinions, PostgresWaiting } from './tables.js';
 
 /** With the fingerprint of a master's key, refuses a database that belongs to another. The first master sets it. */
@@ -14,6 +14,7 @@ export async function openDatabase(url: string, fingerprint?: string): Promise<D
     await db.requireOwnSessions();
     await db.migrate(MIGRATIONS);
     if (fingerprint !== undefined) await checkKeyPair(db, fingerprint);
+    await revise(db);
     return db;
   } catch (error) {
     await db.close();

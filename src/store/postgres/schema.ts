@@ -1,3 +1,5 @@
+import type { Database } from './database.js';
+
 /** Names sort by code point, whatever the database's locale. */
 const NAME = 'text COLLATE "C" NOT NULL';
 
@@ -70,3 +72,37 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE copied (hash text PRIMARY KEY);
   `,
 ];
+
+/**
+ * These steps add only what a master that does not know them can work beside. The table `revision` counts them apart
+ * from the version, so that such a master still starts during a rolling upgrade, or after one is undone.
+ */
+const REVISIONS: readonly string[] = [
+  `
+  -- The entries that are already there share a number, and keep the order of their job IDs.
+  ALTER TABLE waiting ADD serial bigint NOT NULL DEFAULT 0;
+  CREATE SEQUENCE waiting_serial OWNED BY waiting.serial;
+  ALTER TABLE waiting ALTER serial SET DEFAULT nextval('saltpan.waiting_serial');
+
+  CREATE TABLE reactions (
+    id text PRIMARY KEY, serial bigserial, claim text NOT NULL, instance text NOT NULL, entry text NOT NULL,
+    taken timestamptz NOT NULL, event bytea NOT NULL, plan bytea, done int[] NOT NULL DEFAULT '{}'
+  );
+  `,
+];
+
+/** Applies the revisions that the database has not had yet. Any number of masters may do so at once. */
+export async function revise(db: Database): Promise<void> {
+  const pending = REVISIONS.map(
+    (step, index) =>
+      `IF (SELECT number FROM revision) = ${index} THEN ${step} UPDATE revision SET number = ${index + 1}; END IF;`,
+  );
+  const [[exists] = []] = await db.rows<[boolean]>("SELECT to_regclass('saltpan.revision') NOTNULL");
+  if (exists && (await db.rows('SELECT FROM revision WHERE number >= $1', REVISIONS.length)).length > 0) return;
+  await db.write([
+    `DO $revision$ BEGIN
+       CREATE TABLE IF NOT EXISTS revision AS SELECT 0 AS number;
+       ${pending.join('\n')}
+     END $revision$`,
+  ]);
+}

@@ -56,11 +56,14 @@ function deletion(condition: string, most: number): string {
 }
 
 export class PostgresWaiting extends WaitingStore {
+  protected readonly serialColumn = 'serial';
+
   /** Returns, by job, the minions that have it at the head of their queue and have been sent nothing. */
   async unclaimed(now: number): Promise<Map<string, string[]>> {
     const sql = `
       SELECT jid, json_agg(id ORDER BY id) FROM (
-        SELECT id, min(jid) AS jid FROM waiting WHERE expires > $1 OR delivered GROUP BY id HAVING NOT bool_or(delivered)
+        SELECT id, (array_agg(jid ORDER BY serial, jid))[1] AS jid FROM waiting
+        WHERE expires > $1 OR delivered GROUP BY id HAVING NOT bool_or(delivered)
       ) AS heads GROUP BY jid`;
     return new Map(await this.db.rows<[string, string[]]>(sql, now));
   }

@@ -5,11 +5,10 @@ import { MineStore } from '../tables/mine.js';
 import { type Codec, Records } from '../tables/records.js';
 import type { Store } from '../tables/store.js';
 import { TokenStore } from '../tables/tokens.js';
-import { WaitingStore } from '../tables/waiting.js';
 import { Database } from './database.js';
 import { prepareFiles } from './files.js';
 import { MIGRATIONS } from './schema.js';
-import { SqliteJobs, SqliteMinions } from './tables.js';
+import { SqliteJobs, SqliteMinions, SqliteWaiting } from './tables.js';
 
 export async function openSqliteStore(path: string, codec: Codec, log: Logger = silentLogger): Promise<Store> {
   prepareFiles(path, log);
@@ -31,7 +30,7 @@ export async function openSqliteStore(path: string, codec: Codec, log: Logger = 
   return {
     jobs,
     tokens,
-    waiting: new WaitingStore(db, records),
+    waiting: new SqliteWaiting(db, records),
     minions: new SqliteMinions(db, records),
     mine: new MineStore(db, records),
     async prune(limits, now): Promise<void> {

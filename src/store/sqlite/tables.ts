@@ -1,7 +1,7 @@
 import { JobStore, type Retention, type StoredJob } from '../tables/jobs.js';
 import { MinionStore, type Sighting } from '../tables/minions.js';
 import type { Parameter, Statement } from '../tables/table.js';
-import type { WaitingJob } from '../tables/waiting.js';
+import { type WaitingJob, WaitingStore } from '../tables/waiting.js';
 import type { Database } from './database.js';
 
 export class SqliteJobs extends JobStore<Database> {
@@ -44,6 +44,11 @@ export class SqliteJobs extends JobStore<Database> {
       await db.change(...deletions(['returns', 'waiting', 'jobs'], 'jid', jid));
     }
   }
+}
+
+export class SqliteWaiting extends WaitingStore {
+  /** SQLite numbers a new row above all that the table has, and a vacuum or a dump keeps their order. */
+  protected readonly serialColumn = 'rowid';
 }
 
 export class SqliteMinions extends MinionStore<Database> {

@@ -76,6 +76,12 @@ export abstract class JobStore<Database extends SqlDatabase = SqlDatabase> exten
     return { jid, fun, user, openEnded: Boolean(openEnded), load, minions: JSON.parse(minions) };
   }
 
+  /** Returns the highest ID, in this range, that a master gave to a job. Jobs that minions name have no user. */
+  async lastJid(from: string, upTo: string): Promise<string | undefined> {
+    const sql = `SELECT jid FROM jobs WHERE jid <= $1 AND jid >= $2 AND ${this.userColumn} <> '' ORDER BY jid DESC LIMIT 1`;
+    return (await this.db.rows<[string]>(sql, upTo, from))[0]?.[0];
+  }
+
   /** Yields the newest job first, and reads a page at a time. */
   async *find({ minion, user, failed, fromJid = '', toJid = '' }: JobQuery): AsyncGenerator<JobSummary> {
     const returned = 'SELECT 1 FROM returns WHERE returns.jid = jobs.jid';

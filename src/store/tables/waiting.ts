@@ -20,12 +20,20 @@ export interface WaitingFilter {
 type WaitingRow = [jid: string, id: string, expires: number, delivered: Flag, caller: Buffer];
 const COLUMNS = 'jid, id, expires, delivered, caller';
 
-export class WaitingStore extends Table {
-  /** Returns the oldest job first, and includes expired ones. */
+export abstract class WaitingStore extends Table {
+  /** The name of the column that rises with each entry. Job IDs cannot order a queue, as they come from clocks. */
+  protected abstract readonly serialColumn: string;
+
+  /** Returns the jobs in the order in which they were stored, and includes expired ones. */
   async list(filter: WaitingFilter): Promise<WaitingJob[]> {
     const [condition, ...parameters] = conditionOf(filter);
-    const sql = `SELECT ${COLUMNS} FROM waiting WHERE ${condition} ORDER BY jid, id`;
+    const order = `min(${this.serialColumn}) OVER (PARTITION BY jid), jid, id`;
+    const sql = `SELECT ${COLUMNS} FROM waiting WHERE ${condition} ORDER BY ${order}`;
     return (await this.db.rows<WaitingRow>(sql, ...parameters)).map((row) => this.#read(row));
+  }
+
+  async hasAny(id: string): Promise<boolean> {
+    return (await this.db.rows('SELECT 1 FROM waiting WHERE id = $1 LIMIT 1', id)).length > 0;
   }
 
   /** Returns true for exactly one caller, and false if the job was delivered before or no longer waits. */
@@ -39,7 +47,7 @@ export class WaitingStore extends Table {
     await this.db.change(['UPDATE waiting SET delivered = false WHERE jid = $1 AND id = $2', jid, id]);
   }
 
-  /** Removes the entries that have not been delivered, and returns them in the order of `list`. */
+  /** Removes the entries that have not been delivered, and returns them by job ID and minion. */
   async cancel(filter: WaitingFilter): Promise<WaitingJob[]> {
     const [condition, ...parameters] = conditionOf(filter);
     const sql = `DELETE FROM waiting WHERE ${condition} AND NOT delivered RETURNING ${COLUMNS}`;

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { type Bench, endGrace, type Job, openBench, outcomes } from './bench.js';
 
 async function keep(bench: Bench, job: Job = {}) {
@@ -35,6 +35,25 @@ describe.each(['tcp', 'zeromq'])('for our minion on %s', (transport) => {
     endGrace();
     expect(outcomes(await (await bench.start({ deliverWithin: 60 })).rest())).toEqual({ m: 'waiting' });
   });
+});
+
+test.each([
+  ['an hour', 3_600_000, true],
+  ['a year', 365 * 86_400_000, false],
+])('jobs keep their order when the master restarts with its clock set back by %s', async (_, stepMs, idsRise) => {
+  const before = await withAbsentMinion({});
+  const first = await keep(before);
+  await before.stop();
+  const now = Date.now;
+  const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() - stepMs);
+  onTestFinished(() => clock.mockRestore());
+  const bench = await openBench(['m'], {}, before.root);
+  const second = await keep(bench);
+  expect(second.jid > first.jid).toBe(idsRise);
+  expect(await bench.ask('waiting.list')).toMatchObject([{ jid: first.jid }, { jid: second.jid }]);
+  expect(await bench.arrive('m')).toMatchObject([{ jid: first.jid }]);
+  await bench.answer('m', first.jid);
+  expect((await bench.pull('m')).jobs).toMatchObject([{ jid: second.jid }]);
 });
 
 test('an expired or cancelled job is passed over', async () => {
