@@ -264,8 +264,7 @@ async function automationServices(
   const services: Service[] = [];
   if (truthy(opts.get('reactor'))) {
     const { reactorService } = await import('./reactor/reactor.js');
-    const claim = async (key: string): Promise<boolean> => cluster?.once.claim(key) ?? true;
-    services.push(await reactorService({ opts, log, bus, publisher: jobs.publisher, runs, refusals, claim }));
+    services.push(await reactorService({ opts, log, bus, publisher: jobs.publisher, runs, refusals, cluster }));
   }
   if (opts.get('schedule').size > 0) {
     const { scheduleService } = await import('./runners/schedule.js');

@@ -22,6 +22,7 @@ import type { ReceivedMessage } from './message.js';
 import { Once } from './once.js';
 import { type RelayedJobParts, receiveJobMessage, relayThrough, remindOfWaitingJobs } from './relayed-jobs.js';
 import { SharedPresence } from './shared-presence.js';
+import { SharedReactions } from './shared-reactions.js';
 
 const REMIND_MS = 5000;
 
@@ -43,6 +44,7 @@ export class Cluster {
   readonly relay: Relay;
   readonly jids: JidSource;
   readonly once: Once;
+  readonly reactions: SharedReactions;
   readonly #link: ClusterLink;
   /** Events that the other masters already have. */
   readonly #relayed = new WeakSet<BusEvent>();
@@ -53,6 +55,7 @@ export class Cluster {
     this.keyStore = new PostgresKeys(db, opts.get('preserve_minion_cache'));
     this.relay = relayThrough(this.#link.outbox, this.store, this.#relayed);
     this.once = new Once(this.#link.claims, log);
+    this.reactions = new SharedReactions(this.#link, this.once);
     this.jids = this.#link.jids;
   }
 

@@ -6,6 +6,7 @@ import { Claims } from '../../store/postgres/claims.js';
 import type { Database } from '../../store/postgres/database.js';
 import { DEAD_MS, Members } from '../../store/postgres/members.js';
 import { Messages, type StoredMessage } from '../../store/postgres/messages.js';
+import { Reactions } from '../../store/postgres/reactions.js';
 import { StoreError } from '../../store/store-error.js';
 import { type ReceivedMessage, readBundle } from './message.js';
 import { ClusterOutbox } from './outbox.js';
@@ -24,6 +25,7 @@ export class ClusterLink {
   readonly jids: JidSource = new JidSource();
   readonly outbox: ClusterOutbox;
   readonly claims: Claims;
+  readonly reactions: Reactions;
   readonly #members: Members;
   readonly #messages: Messages;
   #living: ReadonlySet<string> = new Set();
@@ -41,8 +43,14 @@ export class ClusterLink {
   ) {
     this.#members = new Members(db);
     this.claims = new Claims(db, this.#members.instance);
+    this.reactions = new Reactions(db, this.#members.instance);
     this.#messages = new Messages(db, this.#members.instance, () => this.#wakeUp());
     this.outbox = new ClusterOutbox(this.#messages, log);
+  }
+
+  /** The other masters that are alive, or that an outage of the database may have kept from saying so. */
+  get living(): ReadonlySet<string> {
+    return this.#living;
   }
 
   /** The oldest of the living masters leads, give or take a heartbeat. */
@@ -93,7 +101,9 @@ export class ClusterLink {
     }
     if (performance.now() - this.#lastPrune < PRUNE_MS) return;
     this.#lastPrune = performance.now();
-    await Promise.all([this.#messages.prune(), this.claims.prune()]);
+    const [dropped] = await Promise.all([this.reactions.prune(), this.#messages.prune(), this.claims.prune()]);
+    if (dropped > 0)
+      this.log.error(`${dropped} reactions of a master that stopped were dropped, as they are an hour old.`);
   }
 
   async #beat(): Promise<void> {

@@ -9,6 +9,7 @@ import { KEPT_FIELD, LIVE_FIELD } from '../../protocol/extensions.js';
 import type { Capabilities } from '../../protocol/transport.js';
 import type { KeyStore } from '../../store/key-store.js';
 import { StoreError } from '../../store/store-error.js';
+import type { StoredJob } from '../../store/tables/jobs.js';
 import type { Store } from '../../store/tables/store.js';
 import { repr } from '../../value/repr.js';
 import { Dict, dict, numberOf } from '../../value/value.js';
@@ -68,7 +69,8 @@ interface Sent {
 export class Publisher {
   constructor(private readonly parts: PublisherParts) {}
 
-  async *run(caller: Caller, request: JobRequest, signal: AbortSignal): AsyncGenerator<JobEvent> {
+  /** `jid` is for a job that an earlier attempt may have stored, on any master. It then runs no second time. */
+  async *run(caller: Caller, request: JobRequest, signal: AbortSignal, jid?: string): AsyncGenerator<JobEvent> {
     const { authoriser, deliveries, trackers, relay } = this.parts;
     const load = this.#load(caller, request);
     const targeted = await authoriser.authorise(caller, callsOf(load), request.target);
@@ -79,7 +81,7 @@ export class Publisher {
       yield* unaccepted;
       return;
     }
-    const job = await this.#record(caller, request, load, targeted);
+    const job = await this.#record(caller, request, load, targeted, jid);
     // A master that was held up must not start a job whose operator has given up.
     if (job.waitingFor.size === 0) signal.throwIfAborted();
     const { tracker, absent, relayed } = this.#send(job, request);
@@ -154,7 +156,13 @@ export class Publisher {
   }
 
   /** The job is on disk before any minion sees it, so every result has a record to join. */
-  async #record(caller: Caller, { deliverWithin }: JobRequest, base: Dict, targeted: Authorised): Promise<Recorded> {
+  async #record(
+    caller: Caller,
+    { deliverWithin }: JobRequest,
+    base: Dict,
+    targeted: Authorised,
+    given?: string,
+  ): Promise<Recorded> {
     const { store, waiting, jids, transport, log } = this.parts;
     const { minions, restricted, readsData } = targeted;
     const load = new Dict(base).update(targetFields(targeted.target));
@@ -165,15 +173,26 @@ export class Publisher {
       .map((call) => call.fun)
       .join();
     const openEnded = readsData && !restricted && !transport.filtersByMinion;
-    for (;;) {
-      const jid = jids.next();
+    for (let jid = given ?? jids.next(); ; jid = jids.next()) {
       const job = { jid, fun, user: caller.user, load: load.set('jid', jid), minions, openEnded };
       const queued = entries.map((entry) => ({ ...entry, jid }));
-      if (!(await store.jobs.add(job, queued))) continue;
+      if (!(await store.jobs.add(job, queued))) {
+        const stored = jid === given ? await store.jobs.get(jid) : undefined;
+        if (stored?.user === caller.user) return this.#stillOwed(stored);
+        continue;
+      }
       log.child({ jid }).info(`User ${caller.user} Published command ${fun} with jid ${jid}`);
       this.#announce(jid, load, targeted, caller);
       return { jid, load: wire.set('jid', jid), minions, waitingFor: new Set(entries.map(({ id }) => id)) };
     }
+  }
+
+  /** The job may or may not have been sent. Only our minions are sure to know it again, so only they get it. */
+  async #stillOwed({ jid, load, minions }: StoredJob): Promise<Recorded> {
+    const { store, presence } = this.parts;
+    const owing = new Set(minions.filter((id) => presence.isExtended(id)));
+    for await (const { id } of store.jobs.returns(jid)) owing.delete(id);
+    return { jid, load: narrowed(load, [...owing]), minions: [...owing], waitingFor: new Set() };
   }
 
   #checkSize(load: Dict): void {

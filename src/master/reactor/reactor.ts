@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../../config/opts.js';
 import { BoundedCache } from '../../core/bounded-cache.js';
 import { bundlePath } from '../../core/bundle.js';
@@ -15,6 +16,8 @@ import { str } from '../../value/repr.js';
 import { textField } from '../../value/shape.js';
 import { Dict, dict, sequenceOf } from '../../value/value.js';
 import type { Refusals } from '../auth/refusals.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { ClaimedReaction, SharedReactions } from '../cluster/shared-reactions.js';
 import { administratorAs, type Caller } from '../jobs/caller.js';
 import type { Publisher } from '../jobs/publisher.js';
 import { Semaphore } from '../pools/semaphore.js';
@@ -29,9 +32,14 @@ const MOST_WAITING_BYTES = 64 * 1024 * 1024;
 const RUNNERS_PER_FILE = 32;
 const JOBS_REMEMBERED = 20_000;
 const LONGEST_CHAIN = 16;
+const TAKE_OVER_MS = 1000;
+/** The event and the plan that the masters of a cluster store for a reaction have this version. */
+const FORMAT_VERSION = 1;
 
 /** One file's share of the reactor, so that a slow or flooded one holds up no other. */
 interface EntryQueue extends ReactorEntry {
+  /** The masters of a cluster know the entry by this name. */
+  readonly name: string;
   readonly rendering: Semaphore;
   readonly runners: Semaphore;
   events: number;
@@ -46,8 +54,7 @@ interface ReactorParts {
   readonly publisher: Publisher;
   readonly runs: Runs;
   readonly refusals: Refusals;
-  /** Returns true for only one of the masters of a cluster that ask with the same key. */
-  readonly claim: (key: string) => Promise<boolean>;
+  readonly cluster: Pick<Cluster, 'reactions' | 'once' | 'jids'> | undefined;
 }
 
 export async function reactorService(parts: ReactorParts): Promise<Service> {
@@ -71,6 +78,7 @@ class Reactor {
     const most = opts.get('reactor_worker_threads');
     this.#entries = table.map((entry) => ({
       ...entry,
+      name: digest(`${FORMAT_VERSION}`, entry.tag, entry.location),
       rendering: new Semaphore(Math.ceil(most / 2)),
       runners: new Semaphore(RUNNERS_PER_FILE),
       ...{ events: 0, bytes: 0, dropped: 0 },
@@ -87,9 +95,36 @@ class Reactor {
 
   async serve(): Promise<void> {
     const unsubscribe = this.parts.bus.subscribe((event) => this.#onEvent(event));
+    const { cluster, log } = this.parts;
+    // The stop does not wait for this, as it may be waiting for the store.
+    if (cluster)
+      this.#keepTakingOver(cluster.reactions).catch(
+        (error) => this.signal.aborted || log.error("This master no longer takes over others' reactions.", error),
+      );
     await untilAborted(this.signal);
     unsubscribe();
     await this.#threads.close();
+  }
+
+  async #keepTakingOver(reactions: SharedReactions): Promise<void> {
+    for (let count = 0; ; ) {
+      const open = new Map(this.#entries.filter((entry) => this.#hasRoom(entry)).map((one) => [one.name, one]));
+      const taken = await reactions.takeOver([...open.keys()]);
+      this.signal.throwIfAborted();
+      for (const claimed of taken) this.#resume(open.get(claimed.entry), claimed);
+      count += taken.length;
+      if (taken.length > 0) continue;
+      if (count > 0) this.parts.log.warn(`Took over the reactions to ${count} events from a master that stopped.`);
+      count = 0;
+      await sleep(TAKE_OVER_MS, undefined, { signal: this.signal });
+    }
+  }
+
+  #resume(entry: EntryQueue | undefined, claimed: ClaimedReaction): void {
+    const [tag, data, cause] = sequenceOf(unpack(claimed.event, { keepBinary: true })) ?? [];
+    if (!entry || !(data instanceof Uint8Array)) return;
+    const task = { location: entry.location, tag: str(tag ?? null), data: standalone(data) };
+    void this.#queue(entry, task, typeof cause === 'string' ? cause : undefined, claimed);
   }
 
   #onEvent(event: BusEvent): void {
@@ -100,6 +135,10 @@ class Reactor {
     let packed: Uint8Array | undefined;
     for (const entry of this.#entries) {
       if (!fnmatch(tag, entry.tag)) continue;
+      if (!this.#hasRoom(entry)) {
+        this.#drop(entry);
+        continue;
+      }
       packed ??= standalone(pack(data));
       void this.#queue(entry, { location: entry.location, tag, data: packed }, cause);
     }
@@ -115,34 +154,65 @@ class Reactor {
     return this.#causes.get(jid);
   }
 
-  async #queue(entry: EntryQueue, task: ReactorTask, cause: string | undefined): Promise<void> {
-    const { opts, log } = this.parts;
-    if (entry.events >= opts.get('reactor_worker_hwm') || entry.bytes >= MOST_WAITING_BYTES) {
-      this.parts.refusals.note('reaction-dropped');
-      if (entry.dropped++ === 0)
-        log.error(`Too many events wait for ${entry.location}, so new ones are dropped ('reactor_worker_hwm').`);
-      return;
-    }
+  #hasRoom({ events, bytes }: EntryQueue): boolean {
+    return events < this.parts.opts.get('reactor_worker_hwm') && bytes < MOST_WAITING_BYTES;
+  }
+
+  #drop(entry: EntryQueue): void {
+    const { refusals, log } = this.parts;
+    refusals.note('reaction-dropped');
+    if (entry.dropped++ === 0)
+      log.error(`Too many events wait for ${entry.location}, so new ones are dropped ('reactor_worker_hwm').`);
+  }
+
+  async #queue(
+    entry: EntryQueue,
+    task: ReactorTask,
+    cause: string | undefined,
+    takenOver?: ClaimedReaction,
+  ): Promise<void> {
+    const { cluster, log } = this.parts;
+    let claimed = takenOver;
     entry.events++;
     entry.bytes += task.data.length;
     try {
-      await this.#react(entry, task, cause);
+      claimed ??= await cluster?.reactions.claim(`reaction/${digest(entry.tag, entry.location, task.tag, task.data)}`, {
+        entry: entry.name,
+        event: pack([task.tag, task.data, cause ?? null]),
+      });
+      if (claimed || !cluster) await this.#react(entry, task, cause, claimed);
     } catch (error) {
       if (!this.signal.aborted) log.error(`${entry.location} did not react to '${task.tag}': ${messageOf(error)}.`);
     }
+    // A master that is stopping leaves the reaction for another to finish.
+    if (!this.signal.aborted) await claimed?.finish();
     entry.bytes -= task.data.length;
     if (--entry.events > 0 || entry.dropped === 0) return;
     log.error(`${entry.location} has caught up, after ${entry.dropped} events were dropped.`);
     entry.dropped = 0;
   }
 
-  async #react(entry: EntryQueue, task: ReactorTask, cause: string | undefined): Promise<void> {
-    const { log, claim } = this.parts;
-    if (!(await claim(`reaction/${digest(entry.tag, entry.location, task.tag, task.data)}`))) return;
-    const rendered = unpack(await entry.rendering.run(() => this.#threads.run(task)), { keepBinary: true });
+  /** In a cluster the plan names each job and is stored, so that a master that takes over starts the same jobs. */
+  async #plan(entry: EntryQueue, task: ReactorTask, claimed: ClaimedReaction | undefined): Promise<Dict[]> {
+    const packed = claimed?.plan ?? (await entry.rendering.run(() => this.#threads.run(task)));
+    const plan = (sequenceOf(unpack(packed, { keepBinary: true })) ?? []).filter((step) => step instanceof Dict);
+    const { cluster } = this.parts;
+    if (!cluster || !claimed || claimed.plan || plan.length === 0) return plan;
+    for (const step of plan) if (step.get('client') === 'local') step.set('jid', cluster.jids.next());
+    return (await claimed.savePlan(pack(plan))) ? plan : [];
+  }
+
+  async #react(
+    entry: EntryQueue,
+    task: ReactorTask,
+    cause: string | undefined,
+    claimed: ClaimedReaction | undefined,
+  ): Promise<void> {
+    const { log } = this.parts;
+    const plan = await this.#plan(entry, task, claimed);
     const runners: Promise<void>[] = [];
-    for (const reaction of sequenceOf(rendered) ?? []) {
-      if (!(reaction instanceof Dict)) continue;
+    for (const [position, reaction] of plan.entries()) {
+      if (claimed?.done?.includes(position)) continue;
       const [id = '', file = '', fun = ''] = ['id', 'file', 'fun'].map((field) => textField(reaction, field));
       const label = `The reaction '${id}' in ${file}, for the event '${task.tag}',`;
       const [chain, link] = [cause?.split(' ') ?? [], digest(file, id, fun).slice(0, 8)];
@@ -152,14 +222,24 @@ class Reactor {
       }
       const caller = { ...administratorAs(REACTOR_USER), cause: [...chain, link].join(' ') };
       const report = (error: unknown): void => void (this.signal.aborted || log.error(`${label} failed`, error));
-      if (reaction.get('client') === 'local') await this.#publish(caller, reaction, label).catch(report);
-      else runners.push(entry.runners.run(() => this.#run(caller, reaction, label)).catch(report));
+      const markDone = async (): Promise<boolean> => {
+        this.signal.throwIfAborted();
+        return claimed?.markDone(position) ?? true;
+      };
+      if (reaction.get('client') === 'local') {
+        await this.#publish(caller, reaction, label).catch(report);
+        if (plan.length > 1 && !(await markDone())) break;
+      } else {
+        // A runner cannot be begun again safely, so it is marked before it starts.
+        const run = async (): Promise<void> => ((await markDone()) ? this.#run(caller, reaction, label) : undefined);
+        runners.push(entry.runners.run(run).catch(report));
+      }
     }
     await Promise.all(runners);
   }
 
   async #publish(caller: Caller, reaction: Dict, label: string): Promise<void> {
-    const { publisher, opts, log } = this.parts;
+    const { publisher, cluster, opts, log } = this.parts;
     const target = {
       expression: reaction.get('tgt') ?? null,
       type: textField(reaction, 'tgt_type') ?? 'glob',
@@ -173,9 +253,12 @@ class Reactor {
       detach: true,
       extra: dict({ ret: reaction.get('ret'), metadata: reaction.get('metadata') }),
     };
-    for await (const event of publisher.run(caller, request, this.signal)) {
-      if (event.type === 'published' && event.jid === undefined) log.warn(`${label} matched no minions.`);
-    }
+    const publish = async (): Promise<void> => {
+      for await (const event of publisher.run(caller, request, this.signal, textField(reaction, 'jid'))) {
+        if (event.type === 'published' && event.jid === undefined) log.warn(`${label} matched no minions.`);
+      }
+    };
+    await (cluster?.once.withRetries(publish) ?? publish());
   }
 
   async #run(caller: Caller, reaction: Dict, label: string): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Statement } from '../tables/table.js';
 import type { Database } from './database.js';
 import { LIVING } from './members.js';
 
@@ -27,8 +28,12 @@ export function startOf(job: string): Claim {
   return { key: `start/${job}`, spreadMs: LONGEST_SPREAD_MS };
 }
 
-const TAKE = `
-  INSERT INTO claims VALUES ($1, $2, now() + interval '1 day' + $3 * interval '1 ms') ON CONFLICT DO NOTHING`;
+/** Returns the statement that gives a claim to this master, unless another has it. */
+export function takingOf({ key, spreadMs = 0 }: Claim, instance: string): Statement {
+  const sql = `
+    INSERT INTO claims VALUES ($1, $2, now() + interval '1 day' + $3 * interval '1 ms') ON CONFLICT DO NOTHING`;
+  return [sql, key, instance, Math.min(spreadMs, LONGEST_SPREAD_MS)];
+}
 
 /**
  * The claims by which only one master does a thing. The first to ask gets one, and gets it again, so a call whose
@@ -40,11 +45,9 @@ export class Claims {
     private readonly instance: string,
   ) {}
 
-  async take({ key, spreadMs = 0 }: Claim): Promise<boolean> {
-    const won = await this.db.write(
-      [TAKE, key, this.instance, Math.min(spreadMs, LONGEST_SPREAD_MS)],
-      ['SELECT FROM claims WHERE key = $1 AND instance = $2', key, this.instance],
-    );
+  async take(claim: Claim): Promise<boolean> {
+    const sql = 'SELECT FROM claims WHERE key = $1 AND instance = $2';
+    const won = await this.db.write(takingOf(claim, this.instance), [sql, claim.key, this.instance]);
     return won.length > 0;
   }
 

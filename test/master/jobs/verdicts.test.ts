@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { administratorAs } from '../../../src/master/jobs/caller.js';
 import { OVER_THE_LIMIT } from '../../../src/minion/jobs/job-limit.js';
 import { openBench } from './bench.js';
 
@@ -45,4 +46,24 @@ test('a pull leaves out the jobs that the minion has begun', async () => {
   await bench.arrive('m');
   const [begun, missed] = [await bench.start({ detach: true }), await bench.start({ detach: true })];
   expect((await bench.pull('m', { unfinished: [begun.jid] })).jobs).toMatchObject([{ jid: missed.jid }]);
+});
+
+test('a job that is published again under its ID goes only to our minions that still owe it', async () => {
+  const bench = await openBench(['done', 'owing', 'stock']);
+  for (const id of ['done', 'owing']) await bench.arrive(id);
+  bench.arriveAsStock('stock');
+  const request = { target: { expression: '*', type: 'glob' }, fun: 'test.ping', arg: [], timeout: 5, detach: true };
+  const publish = async (user, jid) =>
+    (await bench.jobs.publisher.run(administratorAs(user), request, new AbortController().signal, jid).next()).value
+      .jid;
+  const jid = '20260101000000000001';
+  await publish('Reactor', jid);
+  await bench.answer('done', jid);
+  await publish('Reactor', jid);
+  expect(bench.sent.map(({ load, to }) => [load.jid, to])).toEqual([
+    [jid, ['done', 'owing', 'stock']],
+    [jid, ['owing']],
+  ]);
+  expect(bench.fired.filter(({ tag }) => tag.endsWith('/new'))).toHaveLength(1);
+  expect(await publish('another', jid)).not.toBe(jid);
 });
