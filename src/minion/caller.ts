@@ -4,6 +4,7 @@ import { onAbort } from '../core/lifecycle.js';
 import type { AskDaemon } from '../plugin/context.js';
 import { pack } from '../protocol/codec.js';
 import { askDaemon } from '../protocol/events/daemon.js';
+import type { Acknowledgement } from '../protocol/extensions.js';
 import { LinkError } from '../protocol/transport.js';
 import type { Host } from '../runtime/local.js';
 import { type FunctionCall, type FunctionResult, runFunction } from '../runtime/run-function.js';
@@ -11,6 +12,7 @@ import { type Dict, dict, type Value } from '../value/value.js';
 import { jobContext } from './jobs/execute.js';
 import { resultOf } from './jobs/job.js';
 import { RunningJobs } from './jobs/running.js';
+import { Backoff } from './link/backoff.js';
 import { Channel } from './link/channel.js';
 import { loadIdentity } from './link/identity.js';
 import { configuredMasters } from './link/masters.js';
@@ -47,9 +49,16 @@ export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }:
   }
 }
 
-async function report({ log, signal }: Host, channel: Channel, jid: string, fields: Dict): Promise<void> {
+async function report({ opts, log, signal }: Host, channel: Channel, jid: string, fields: Dict): Promise<void> {
+  const [sender, backoff] = [new ReturnSender(jid, pack(fields).length), new Backoff(500, 3000)];
+  const send = (triesLeft: number): Promise<Acknowledgement> =>
+    sender.send(channel, fields, signal).catch(async (error) => {
+      if (triesLeft <= 1 || !(error instanceof LinkError) || !sender.resumesWith(channel)) throw error;
+      await backoff.wait(signal);
+      return send(triesLeft - 1);
+    });
   try {
-    const { outcome, reason } = await new ReturnSender(jid, pack(fields).length).send(channel, fields, signal);
+    const { outcome, reason } = await send(opts.get('request_channel_tries'));
     if (outcome !== 'stored') log.warn(`The master did not store this result: ${reason}`);
   } catch (error) {
     log.warn(`The master was not told of this result: ${messageOf(error)}`);

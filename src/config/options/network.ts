@@ -39,7 +39,7 @@ export const NETWORK_OPTIONS = {
   auth_timeout: minion(amount, 5, 'Seconds to wait for an answer to a sign-in.'),
   rejected_retry: minion(flag, false, 'Keep trying when the master has rejected the key, instead of exiting.'),
   random_startup_delay: minion(amount, 0, 'Wait up to this many seconds before first connecting.'),
-  request_channel_timeout: minion(amount, 60, 'Seconds to wait for the master to answer a request.'),
+  request_channel_timeout: minion(amount, 60, 'Seconds that a request may go without an answer or progress.'),
   request_channel_tries: minion(integerFrom(1), 3, 'How many times a request is sent before it fails.'),
   tcp_keepalive: both(flag, true, 'Have the kernel probe idle connections.'),
   tcp_keepalive_idle: both(number, 300, 'Idle seconds before the first probe.'),

@@ -35,6 +35,11 @@ export class ReturnSender {
     private readonly size: number,
   ) {}
 
+  /** Says whether another try would go on from where the last one stopped, and never store the result twice. */
+  resumesWith(channel: Channel): boolean {
+    return this.size > ORDINARY_BYTES && channel.grant?.takesParts === true;
+  }
+
   /** Makes one try. A RefusedError says that this master will never take the result. */
   async send(channel: Channel, result: Dict, signal?: AbortSignal): Promise<Acknowledgement> {
     const fields = new Dict(result);
@@ -48,7 +53,7 @@ export class ReturnSender {
 
   async #exchange(channel: Channel, fields: Dict, signal?: AbortSignal): Promise<Value> {
     if (this.size <= ORDINARY_BYTES) return channel.attempt('_return', fields, signal);
-    const reply = channel.grant?.takesParts ? await this.#sendParts(channel, pack(fields), signal) : undefined;
+    const reply = this.resumesWith(channel) ? await this.#sendParts(channel, pack(fields), signal) : undefined;
     return reply === undefined ? this.#sendWhole(channel, fields, signal) : reply;
   }
 
