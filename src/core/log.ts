@@ -1,4 +1,4 @@
-import { appendFileSync, mkdirSync, writeSync } from 'node:fs';
+import { appendFileSync, existsSync, mkdirSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Logger as Pino, StreamEntry } from 'pino';
 import { messageOf } from './errors.js';
@@ -127,14 +127,12 @@ function writeToConsole(line: string): void {
   }
 }
 
-/** The file is opened for each entry, so that rotating it needs no signal. */
+/** The file is opened for each entry, so that rotating or removing it needs no signal. */
 function fileWriter(path: string): (line: string) => void {
   let failing = false;
-  let hasFolder = false;
   return (line) => {
     try {
-      if (!hasFolder) mkdirSync(dirname(path), { recursive: true });
-      hasFolder = true;
+      if (!existsSync(path)) mkdirSync(dirname(path), { recursive: true });
       appendFileSync(path, line, { mode: 0o640 });
       failing = false;
     } catch (error) {

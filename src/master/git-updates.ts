@@ -3,6 +3,7 @@ import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LONGEST_TIMER_MS, runTogether, type Service } from '../core/lifecycle.js';
+import { LOSS_CHECK_MS } from '../core/own-files.js';
 import { type Mirror, mirrorOf, mirrorsFolder } from '../tree/fileserver/backends/git/mirror.js';
 import { allPillarRemotes, fileRemotes } from '../tree/fileserver/backends/git/remotes.js';
 import type { FileHost } from '../tree/fileserver/backends/source.js';
@@ -26,7 +27,8 @@ export async function prepareGitUpdates(host: FileHost): Promise<Service> {
     for (;;) {
       const outcome = await mirror.update({ ...host, signal });
       if (isServed) await announceFetch(opts, outcome === 'changed');
-      await sleep(intervalMs, undefined, { signal });
+      if (await awaitNextFetch(mirror, intervalMs, signal)) continue;
+      log.warn(`The git copy ${mirror.folder} was removed while in use, and is fetched again.`);
     }
   };
   return (stop) =>
@@ -38,6 +40,18 @@ export async function prepareGitUpdates(host: FileHost): Promise<Service> {
       ),
       () => removeOthers(mirrorsFolder(opts), wanted).catch((error) => log.error('Old git copies remain.', error)),
     ]);
+}
+
+/** Returns false, and early, if the copy is removed meanwhile. */
+async function awaitNextFetch(mirror: Mirror, intervalMs: number, signal: AbortSignal): Promise<boolean> {
+  const existed = mirror.exists;
+  let left = intervalMs;
+  do {
+    await sleep(Math.min(left, LOSS_CHECK_MS), undefined, { signal });
+    if (existed && !mirror.exists) return false;
+    left -= LOSS_CHECK_MS;
+  } while (left > 0);
+  return true;
 }
 
 async function removeOthers(parent: string, wanted: readonly string[]): Promise<void> {

@@ -97,7 +97,7 @@ describe('while the master runs', () => {
       expect(await contentsOf(copyOf(path, ['']))).toEqual({ returned: ['a', 'b'], waiting: ['away'] });
       expect(logged).toEqual(Array(2).fill(expect.stringContaining('was removed or replaced while the master ran')));
       const modes = readdirSync(dirname(path)).map((name) => statSync(join(dirname(path), name)).mode & 0o777);
-      expect(modes).toEqual([0o600, 0o600, 0o600]);
+      expect(new Set(modes)).toEqual(new Set([0o600]));
     },
   );
 

@@ -3,8 +3,9 @@ import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { writeAtomic } from '../../core/atomic-write.js';
-import { ArgumentError, undefinedIfMissing } from '../../core/errors.js';
-import { pack, unpack } from '../../protocol/codec.js';
+import { ArgumentError, CommandError, undefinedIfMissing } from '../../core/errors.js';
+import { pack } from '../../protocol/codec.js';
+import { unpackStored } from '../../protocol/stored.js';
 import { compareText } from '../../value/compare.js';
 import { repr } from '../../value/repr.js';
 import type { Value } from '../../value/value.js';
@@ -33,8 +34,11 @@ export class Bank {
   }
 
   async fetch(key: string): Promise<Value | undefined> {
-    const bytes = await readFile(this.#pathOf(key)).catch(undefinedIfMissing);
-    return bytes && unpack(bytes, { keepBinary: true });
+    const path = this.#pathOf(key);
+    const bytes = await readFile(path).catch(undefinedIfMissing);
+    const data = bytes && unpackStored(bytes);
+    if (!bytes || data !== undefined) return data;
+    throw new CommandError(`${path} is damaged. Set the key again with cache.store, or drop it with cache.flush.`);
   }
 
   /** The bank's keys, and the banks inside it. */

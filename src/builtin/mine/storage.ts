@@ -4,7 +4,8 @@ import { writeAtomic } from '../../core/atomic-write.js';
 import { CommandError, undefinedIfMissing } from '../../core/errors.js';
 import type { Context, MasterLink } from '../../plugin/context.js';
 import { matchesSelf } from '../../plugin/self-match.js';
-import { pack, unpack } from '../../protocol/codec.js';
+import { pack } from '../../protocol/codec.js';
+import { unpackStored } from '../../protocol/stored.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 
@@ -70,7 +71,7 @@ function unwrap(entry: Value = null): Value {
 async function load(path: string): Promise<Dict> {
   const bytes = await readFile(path).catch(undefinedIfMissing);
   if (!bytes) return new Dict();
-  const stored = unpack(bytes);
+  const stored = unpackStored(bytes, false);
   const entries = stored instanceof Dict && stored.get('version') === FORMAT_VERSION && stored.get('entries');
   if (entries instanceof Dict) return entries;
   throw new CommandError(`${path} is not a mine that this release can read. Run mine.flush, then mine.update.`);

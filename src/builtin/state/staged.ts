@@ -6,7 +6,8 @@ import { didYouMean } from '../../core/suggest.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
-import { pack, unpack } from '../../protocol/codec.js';
+import { pack } from '../../protocol/codec.js';
+import { unpackStored } from '../../protocol/stored.js';
 import { isFile } from '../../system/files/inspect.js';
 import { testsByDefault } from '../../tree/state/setup.js';
 import { str } from '../../value/repr.js';
@@ -22,10 +23,12 @@ function pathOf({ opts }: Context): string {
 
 function readRequests(ctx: Context): Dict {
   if (!isFile(pathOf(ctx))) return new Dict();
-  const stored = unpack(readFileSync(pathOf(ctx)), { keepBinary: true });
+  const stored = unpackStored(readFileSync(pathOf(ctx)));
   const requests = stored instanceof Dict && stored.get('version') === FORMAT_VERSION && stored.get('requests');
   if (requests instanceof Dict) return requests;
-  throw new CommandError(`${pathOf(ctx)} is in the format of another release. state.clear_request removes it.`);
+  throw new CommandError(
+    `${pathOf(ctx)} is damaged, or in the format of another release. state.clear_request removes it.`,
+  );
 }
 
 async function writeRequests(ctx: Context, requests: Dict): Promise<void> {

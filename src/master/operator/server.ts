@@ -5,9 +5,10 @@ import type { Opts } from '../../config/opts.js';
 import { ConfigError } from '../../core/errors.js';
 import { untilAborted } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
+import { LossWatch } from '../../core/loss-watch.js';
 import { type SocketAddress, socketAddress } from '../../core/socket-address.js';
 import type { EventBus } from '../../protocol/events/bus.js';
-import { operatorFiles } from '../../protocol/operator/location.js';
+import { type OperatorFiles, operatorFiles } from '../../protocol/operator/location.js';
 import type { TokenStore } from '../../store/tables/tokens.js';
 import type { Publisher } from '../jobs/publisher.js';
 import type { Acl } from './acl/authorise.js';
@@ -37,14 +38,16 @@ export class OperatorServer {
   readonly #sockets = new Set<Socket>();
   readonly #server: Server = createServer((socket) => this.#accept(socket));
   readonly #parts: ExchangeParts;
+  readonly #losses: LossWatch;
+  #address: SocketAddress | undefined;
   #startServing: () => void = () => {};
   #closed: Promise<void> | undefined;
 
   private constructor(
     { opts, log, bus, acl, tokens, publisher, handlers }: OperatorParts,
-    credentials: OperatorSecrets,
-    private readonly address: SocketAddress,
+    private readonly credentials: OperatorSecrets,
   ) {
+    this.#losses = new LossWatch(log);
     const sessions = new LoginSessions(opts, acl.grants, tokens, log);
     const hookIsOpen = opts.get('rest_cherrypy').get('webhook_disable_auth') === true;
     this.#parts = {
@@ -72,24 +75,37 @@ export class OperatorServer {
     const { opts, log, acl } = parts;
     const files = operatorFiles(opts);
     const shared = acl.hasAcl || opts.get('external_auth').size > 0;
-    await prepareFolder(files.folder, shared, log);
     if (acl.hasAcl) warnUnlessRoot(log);
-    const credentials = new OperatorSecrets(files, acl);
-    const address = socketAddress(files.socket);
-    const operators = new OperatorServer(parts, credentials, address);
+    const operators = new OperatorServer(parts, new OperatorSecrets(files, acl));
+    const bind = (): Promise<void> => operators.#bind(files, shared);
     try {
-      if (await isListening(address.path)) {
-        throw new ConfigError(`Another master is already running: its socket ${files.socket} is in use.`);
-      }
-      await credentials.reset();
-      await once(operators.#server.listen(address.path), 'listening');
-      operators.#server.on('error', (error) => log.error('The operator socket failed.', error));
-      await chmod(files.socket, shared ? 0o666 : 0o600);
-      return operators;
+      await bind();
     } catch (error) {
       await operators.close();
       throw error;
     }
+    operators.#server.on('error', (error) => log.error('The operator socket failed.', error));
+    for (const path of [files.socket, files.adminSecret]) operators.#losses.watch(path, bind);
+    return operators;
+  }
+
+  /** Makes the folder, the socket and the secret. Commands that are already connected stay so. */
+  async #bind(files: OperatorFiles, shared: boolean): Promise<void> {
+    if (this.#server.listening) this.#server.close();
+    this.#releaseAddress();
+    await prepareFolder(files.folder, shared, this.#parts.log);
+    this.#address = socketAddress(files.socket);
+    if (await isListening(this.#address.path)) {
+      throw new ConfigError(`Another master is already running: its socket ${files.socket} is in use.`);
+    }
+    await this.credentials.reset();
+    await once(this.#server.listen(this.#address.path), 'listening');
+    await chmod(files.socket, shared ? 0o666 : 0o600);
+  }
+
+  #releaseAddress(): void {
+    this.#address?.release();
+    this.#address = undefined;
   }
 
   async serve(signal: AbortSignal): Promise<void> {
@@ -99,11 +115,15 @@ export class OperatorServer {
   }
 
   close(): Promise<void> {
-    this.#closed ??= new Promise<unknown>((resolve) => {
-      this.#server.close(resolve);
-      for (const socket of this.#sockets) socket.destroy();
-    }).then(this.address.release);
+    this.#closed ??= this.#close();
     return this.#closed;
+  }
+
+  async #close(): Promise<void> {
+    await this.#losses.close();
+    for (const socket of this.#sockets) socket.destroy();
+    await new Promise((resolve) => this.#server.close(resolve));
+    this.#releaseAddress();
   }
 
   #accept(socket: Socket): void {

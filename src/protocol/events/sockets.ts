@@ -1,7 +1,10 @@
+import { once } from 'node:events';
 import { chmod, mkdir, rm } from 'node:fs/promises';
 import { createServer, type Server, type Socket } from 'node:net';
+import { dirname } from 'node:path';
 import { ConfigError, messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
+import { LossWatch } from '../../core/loss-watch.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { pack } from '../codec.js';
@@ -36,7 +39,6 @@ const LONGEST_SOCKET_PATH = 107;
 export async function serveEventSockets(bus: EventBus, settings: EventSocketSettings): Promise<() => Promise<void>> {
   const paths = eventSocketPaths(settings.sockDir, settings.minionId);
   const readers = new Readers(bus, settings);
-  await mkdir(settings.sockDir, { recursive: true, mode: 0o755 });
   const closePull = await listenPrivately(paths.pull, settings.log, (socket) => readEvents(socket, bus, settings));
   try {
     const closePub = await listenPrivately(paths.pub, settings.log, (socket) => readers.add(socket));
@@ -152,24 +154,32 @@ async function listenPrivately(
     accept(socket);
   });
   server.maxConnections = MOST_CONNECTIONS;
-  await rm(path, { force: true });
-  await bindUnshared(server, path);
+  const bind = async (): Promise<void> => {
+    // Those who are connected stay so.
+    if (server.listening) server.close();
+    await mkdir(dirname(path), { recursive: true, mode: 0o755 });
+    await rm(path, { force: true });
+    await bindUnshared(server, path);
+    await chmod(path, 0o600);
+  };
+  await bind();
   server.on('error', (error) => log.error(`A connection to ${path} failed.`, error));
-  await chmod(path, 0o600);
+  const losses = new LossWatch(log);
+  losses.watch(path, bind);
   return async () => {
+    await losses.close();
     for (const socket of connections) socket.destroy();
     await new Promise((closed) => server.close(closed));
   };
 }
 
 /** The socket is made with no access for others, as a connection made before a `chmod` would outlive it. */
-function bindUnshared(server: Server, path: string): Promise<void> {
-  return new Promise((resolve, reject) => {
-    const umask = process.umask(0o077);
-    try {
-      server.once('error', reject).listen(path, resolve);
-    } finally {
-      process.umask(umask);
-    }
-  });
+function bindUnshared(server: Server, path: string): Promise<unknown> {
+  const umask = process.umask(0o077);
+  try {
+    server.listen(path);
+    return once(server, 'listening');
+  } finally {
+    process.umask(umask);
+  }
 }

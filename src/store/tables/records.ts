@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { SaltError } from '../../core/errors.js';
 import { asBuffer } from '../../core/text.js';
 import { Dict, type Value } from '../../value/value.js';
 import { StoreError } from '../store-error.js';
@@ -25,14 +26,24 @@ export class Records {
     return value instanceof Dict ? this.pack(value) : value ? asBuffer(value) : null;
   }
 
-  unpack(bytes: Uint8Array): Value {
-    return this.codec.unpack(bytes);
+  unpack(bytes: Uint8Array, onlyKeys?: ReadonlySet<string>): Value {
+    try {
+      return this.codec.unpack(bytes, { onlyKeys });
+    } catch (error) {
+      if (!(error instanceof SaltError)) throw error;
+      throw this.#damage(`a record cannot be read (${error.message})`);
+    }
   }
 
   unpackDict(bytes: Uint8Array, onlyKeys?: ReadonlySet<string>): Dict {
-    const value = this.codec.unpack(bytes, { onlyKeys });
+    const value = this.unpack(bytes, onlyKeys);
     if (value instanceof Dict) return value;
-    throw new StoreError(`The store ${this.storeName} is damaged: a record is not a mapping.`);
+    throw this.#damage('a record is not a mapping');
+  }
+
+  #damage(reason: string): StoreError {
+    const remedy = 'The others can still be used. To get this one back, restore the store from a backup.';
+    return new StoreError(`The store ${this.storeName} is damaged: ${reason}. ${remedy}`);
   }
 }
 

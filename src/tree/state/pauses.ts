@@ -41,13 +41,13 @@ export class Pauses {
     try {
       // Every state of every run asks, and an exception costs far more than this.
       if (!existsSync(this.#path)) return new Map();
-      const { version, holds } = JSON.parse(readFileSync(this.#path, 'utf8')) as Stored;
-      if (version === FORMAT_VERSION) return new Map(holds);
-      throw new CommandError(`${this.#path} is in the format of another release. Remove it.`);
+      const stored = JSON.parse(readFileSync(this.#path, 'utf8')) as Stored | null;
+      if (stored?.version === FORMAT_VERSION) return new Map(stored.holds);
     } catch (error) {
       if (errorCode(error) === 'ENOENT') return new Map();
-      throw error;
+      if (!(error instanceof SyntaxError)) throw error;
     }
+    throw new CommandError(`${this.#path} is damaged, or in the format of another release. Remove it.`);
   }
 
   async hold(id: string | null, hold: Hold): Promise<void> {

@@ -79,10 +79,16 @@ export class Mirror {
     this.#holdPath = join(folder, 'hold');
   }
 
+  /** Whether a fetch, even one that failed, has left its list of refs. */
+  get exists(): boolean {
+    return existsSync(this.#listPath);
+  }
+
   /** The refs, or undefined if no fetch has ever succeeded. A master fetches in the background; others fetch here. */
   async refs(host: FileHost): Promise<Refs | undefined> {
     if (host.opts.role === 'master') await this.#awaitFirstFetch(host.signal);
-    else if (performance.now() - this.#fetchedAt >= this.origin.intervalMs) await this.update(host);
+    else if (performance.now() - this.#fetchedAt >= this.origin.intervalMs || (this.#known?.refs && !this.exists))
+      await this.update(host);
     const stats = statSync(this.#listPath, { throwIfNoEntry: false });
     const version = [stats?.ino, stats?.size, stats?.ctimeMs].join();
     if (this.#known?.version !== version) this.#known = { version, refs: parseRefs(this.#readList()) };
@@ -164,12 +170,15 @@ export class Mirror {
     return existsSync(this.#listPath) ? readFileSync(this.#listPath, 'utf8') : undefined;
   }
 
+  /** A master fetches again at once when a copy that was in use is removed, so readers wait for that too. */
   async #awaitFirstFetch(signal: AbortSignal): Promise<void> {
-    while (!existsSync(this.#listPath) && existsSync(this.folder)) {
+    const wasInUse = this.#known?.refs !== undefined || Number.isFinite(this.#fetchedAt);
+    while (!this.exists && (wasInUse || existsSync(this.folder))) {
       this.#waitUntil ??= performance.now() + FIRST_FETCH_WAIT_MS;
       if (performance.now() > this.#waitUntil) return;
       await sleep(POLL_MS, undefined, { signal });
     }
+    this.#waitUntil = undefined;
   }
 
   /** Only hexadecimal digits ever reach git from a request. */
