@@ -21,6 +21,11 @@ import { Puller } from './link/puller.js';
 
 /** This many publishes may wait for a sign-in or the first pillar. Further ones are dropped, with a warning. */
 const MAX_WAITING_PUBLISHES = 1000;
+/**
+ * A zeromq master silently drops publishes for a minion that is at least this many behind. So a pull after each run of
+ * this many comes after every such loss.
+ */
+const PUBLISHES_BETWEEN_PULLS = 1000;
 const TOO_LATE = `${NOT_RUN}it reached the minion after its timeout.`;
 
 interface Received {
@@ -69,10 +74,11 @@ export class MasterSession implements JobSource {
     const { namesSubscribers } = await this.channel.capabilities();
     const presenceTopic = namesSubscribers ? undefined : PRESENCE_TOPIC_PREFIX + newNonce();
     const envelopes = new BoundedQueue<Received>(MAX_WAITING_PUBLISHES);
-    let serving = false;
+    let [serving, received] = [false, 0];
     const onPublish = (envelope: Value): void => {
       // The first pillar can outlast a job's timeout. Our master hands over, on the next pull, what is still wanted.
       if (!serving && this.channel.extended) return;
+      if (++received % PUBLISHES_BETWEEN_PULLS === 0) this.pull();
       const arrival = this.#puller?.arrivalNow();
       if (envelopes.offer({ envelope, arrival })) return;
       host.log.warn('Dropped a publish, because too many are waiting to be read.');

@@ -31,6 +31,7 @@ export const PRESENCE_TOPIC_PREFIX = 'saltpan/';
  * - each time its subscription is made or made again, and after each sign-in;
  * - on a publish marked KEPT_FIELD that matches it, instead of running that publish;
  * - on a publish that may have passed its DEADLINE_FIELD, before running that or any later one;
+ * - after a long run of publishes, or one that it dropped, and on one that its journal may have forgotten;
  * - on an acknowledgement with `more`, and each hour.
  * It has one pull in flight at a time, and repeats one that fails or is not `heard`, after a short and growing pause.
  */

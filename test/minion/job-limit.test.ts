@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { JidSource } from '../../src/core/jid.js';
 import { JobLimit, MAX_UNFINISHED, OVER_THE_LIMIT } from '../../src/minion/jobs/job-limit.js';
 import { Journal, REMEMBERED_JOBS } from '../../src/minion/jobs/journal.js';
 import { until } from '../support/fleet.js';
@@ -143,6 +144,27 @@ test('a published job that a flood may have pushed out of the journal runs only 
   await master.returnOf('100001');
   await master.run('test.ping', [], { jid: '300000' });
   expect(answersTo(master, '100002')).toEqual(['first']);
+});
+
+test('after a long run of publishes the minion asks for the jobs that the master may have dropped', async () => {
+  const master = await ourMaster();
+  await master.handOver();
+  master.offered = [job('dropped')];
+  for (let n = 0; n < 1000; n++) {
+    master.publish('test.ping', [], { tgt: 'another' });
+    if (n % 100 === 0) await master.run('test.ping');
+  }
+  expect((await master.returnOf('dropped')).return).toBe('dropped');
+});
+
+test('a scheduled job does not take the ID of one from before a restart, though the clock was set back', async () => {
+  const now = vi.spyOn(JidSource.prototype, 'next').mockReturnValueOnce('20260101000000000099');
+  onTestFinished(() => now.mockRestore());
+  const master = await ScriptedMaster.start({ schedule: { beat: { function: 'test.ping', hours: 1 } } });
+  writeTree(folderOf(master), { journal: '{"version":1}\n{"end":"20260101000000000099"}\n' });
+  master.offered = [];
+  await master.joined();
+  expect((await master.returnOf('req')).saltpan_own).toBe(now.mock.results[1].value);
 });
 
 test('the journal takes new lines without growing, so a full disk does not stop it', async () => {
