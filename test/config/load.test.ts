@@ -180,3 +180,13 @@ describe("the minion's ID", () => {
     expect(nameInHosts(hosts, 'web2')).toBeUndefined();
   });
 });
+
+test.each([
+  ['key_type', 'rsa', 'mldsa87'],
+  ['symmetric_algorithm', 'aes-192-cbc-hmac-sha256', 'aes-256-gcm-sha384'],
+  ['encryption_algorithm', 'OAEP-SHA1', 'MLKEM1024-HKDF-SHA384'],
+  ['signing_algorithm', 'PKCS1v15-SHA1', 'MLDSA87-NONE'],
+])('a stronger %s than ours is refused, not passed over', async (name, ours, stronger) => {
+  expect((await load('minion', { minion: `${name}: ${ours}` })).warnings).toEqual([]);
+  await expect(load('minion', { minion: `${name}: ${stronger}` })).rejects.toThrow(`The option '${name}'`);
+});

@@ -35,7 +35,7 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
   },
   {
     reason: 'The protection that it asks for would be missing.',
-    both: { fips_mode: false, ssl: null },
+    both: { fips_mode: false, key_type: 'rsa', ssl: null, symmetric_algorithm: 'aes-192-cbc-hmac-sha256' },
     master: {
       drop_messages_signature_fail: false,
       key_pass: null,
