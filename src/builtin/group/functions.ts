@@ -11,15 +11,18 @@ const name = accountParam.name("The group's name");
 const username = accountParam.name("The user's name");
 const non_unique = p.bool('Allow a gid that is taken').default(false);
 
-export const functions: FunctionTable = runningIn('daemon', {
+/** A change runs in a job process, so that a stop of the daemon cannot cut it short. */
+export const functions: FunctionTable = runningIn('shared process', {
   info: defineFunction({
     summary: 'Describe a group, or give an empty mapping if there is none.',
     params: { name: p.str("The group's name"), root },
+    runsIn: 'daemon',
     run: (a) => findGroup(a.name).then(describeGroup),
   }),
   getent: defineFunction({
     summary: 'Describe every group.',
     params: { refresh: p.bool('Groups are always read afresh').default(false), root },
+    runsIn: 'daemon',
     run: async () => (await allGroups()).map(describeGroup),
   }),
   add: defineFunction({

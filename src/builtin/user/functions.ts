@@ -38,16 +38,19 @@ function detailSetter(detail: (typeof DETAILS)[number]): FunctionSpec {
   });
 }
 
-export const functions: FunctionTable = runningIn('daemon', {
+/** A change runs in a job process, so that a stop of the daemon cannot cut it short. */
+export const functions: FunctionTable = runningIn('shared process', {
   info: defineFunction({
     summary: 'Describe a user, or give an empty mapping if there is none.',
     params: { name: anyName, root },
     examples: ["salt '*' user.info www-data"],
+    runsIn: 'daemon',
     run: (a) => userInfo(a.name),
   }),
   getent: defineFunction({
     summary: 'Describe every user.',
     params: { refresh: p.bool('Accounts are always read afresh').default(false), root },
+    runsIn: 'daemon',
     run: async () => {
       const [users, groups] = await Promise.all([allUsers(), allGroups()]);
       return users.map((user) => {
@@ -59,16 +62,19 @@ export const functions: FunctionTable = runningIn('daemon', {
   list_users: defineFunction({
     summary: "List the users' names.",
     params: { root },
+    runsIn: 'daemon',
     run: async () => (await allUsers()).map((user) => user.name).sort(),
   }),
   list_groups: defineFunction({
     summary: 'List the groups that a user belongs to.',
     params: { name: anyName },
+    runsIn: 'daemon',
     run: (a) => findUser(a.name).then((user) => (user ? groupNamesOf(user) : [])),
   }),
   primary_group: defineFunction({
     summary: "Give the name of a user's primary group.",
     params: { name: anyName },
+    runsIn: 'daemon',
     run: async (a) => String(await groupName((await requireUser(a.name)).gid)),
   }),
   add: defineFunction({
