@@ -7,6 +7,7 @@ import { DEADLINE_FIELD, KEPT_FIELD, NOT_RUN, OWN_JOB_FIELD } from '../../protoc
 import type { Host } from '../../runtime/local.js';
 import { controlsJobs, placeOfJob } from '../../runtime/placement.js';
 import type { FunctionCall } from '../../runtime/run-function.js';
+import { lazyCopy } from '../../value/lazy-dict.js';
 import { str } from '../../value/repr.js';
 import { type Dict, dict, sequenceOf, truthy, type Value } from '../../value/value.js';
 import type { Channel } from '../link/channel.js';
@@ -48,6 +49,8 @@ export class Dispatcher {
   readonly #jids = new JidSource();
   readonly #limit = new JobLimit();
   readonly #retries = new Map<JobSource, NodeJS.Timeout>();
+  #grainsRefreshes = 0;
+  #grainsVersion = 0;
   #closed = false;
 
   constructor(
@@ -168,7 +171,12 @@ export class Dispatcher {
 
   /** Returns a context for calls in the daemon that are no job, such as those of beacons. */
   contextFor(source: JobSource, signal: AbortSignal): Context {
-    const own = { host: { ...this.host, signal }, grains: this.grains, pillar: source.pillar, master: source.channel };
+    const own = {
+      host: { ...this.host, signal },
+      grains: lazyCopy(this.grains),
+      pillar: lazyCopy(source.pillar),
+      master: source.channel,
+    };
     return jobContext(
       { ...own, running: this.runner.running, askDaemon: this.#askerFor(source, signal), inDaemon: true },
       '',
@@ -268,7 +276,10 @@ export class Dispatcher {
   }
 
   async refreshGrains(): Promise<void> {
-    this.grains = await loadGrains(this.host.opts, this.host.log);
+    const version = ++this.#grainsRefreshes;
+    const grains = await loadGrains(this.host.opts, this.host.log);
+    // A slow refresh must not undo a later one.
+    if (version > this.#grainsVersion) [this.grains, this.#grainsVersion] = [grains, version];
   }
 }
 
