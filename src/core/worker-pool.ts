@@ -25,7 +25,7 @@ interface Waiter<Task, Result> {
 /** Starts workers on demand, lends them out in order, replaces those that end, and stops those that stay idle. */
 export class WorkerPool<Task, Result> {
   readonly #workers = new Map<Worker<Task, Result>, Usage>();
-  readonly #retired = new Set<Worker<Task, Result>>();
+  readonly #retired = new Map<Worker<Task, Result>, Usage>();
   readonly #waiters = new Set<Waiter<Task, Result>>();
   readonly #closed = new AbortController();
 
@@ -33,6 +33,10 @@ export class WorkerPool<Task, Result> {
 
   get size(): number {
     return this.#workers.size;
+  }
+
+  get retired(): number {
+    return this.#retired.size;
   }
 
   get waiting(): number {
@@ -61,9 +65,11 @@ export class WorkerPool<Task, Result> {
     this.#serveWaiters(this.size + 1);
   }
 
-  /** Takes a worker that is lent to one user out of the count. It is stopped when that user is done. */
+  /** Takes a worker that is lent out of the count, and lends it no more. It is stopped when its users are done. */
   retire(worker: Worker<Task, Result>): void {
-    if (this.#workers.delete(worker)) this.#retired.add(worker);
+    const usage = this.#workers.get(worker);
+    if (usage) this.#retired.set(worker, usage);
+    this.#workers.delete(worker);
     this.#serveWaiters();
   }
 
@@ -72,7 +78,7 @@ export class WorkerPool<Task, Result> {
     this.#closed.abort(reason);
     for (const { reject } of this.#waiters) reject(reason);
     this.#waiters.clear();
-    await Promise.all([...this.#workers.keys(), ...this.#retired].map((worker) => worker.stop(reason)));
+    await Promise.all([...this.#workers.keys(), ...this.#retired.keys()].map((worker) => worker.stop(reason)));
   }
 
   #serveWaiters(most = this.settings.most): void {
@@ -107,9 +113,9 @@ export class WorkerPool<Task, Result> {
   }
 
   #takeBack(worker: Worker<Task, Result>): void {
-    if (this.#retired.delete(worker)) void worker.stop();
-    const usage = this.#workers.get(worker);
+    const usage = this.#workers.get(worker) ?? this.#retired.get(worker);
     if (!usage || --usage.users > 0) return;
+    if (this.#retired.delete(worker)) return void worker.stop();
     this.#serveWaiters();
     if (usage.users > 0) return;
     const { idleMs, mostIdle = Number.POSITIVE_INFINITY } = this.settings;

@@ -41,6 +41,20 @@ test('grains_refresh_every tells the master of grains that have changed', async 
   await expect.poll(() => master.sent('_pillar').at(-1).grains.rack).toBe(7);
 });
 
+test('changes to grains that arrive together are all kept', async () => {
+  const master = await started({ skip_grains: false });
+  const names = [...'abcdef'];
+  const calls = names.flatMap((name) => [
+    ['grains.setval', [name, 1]],
+    ['grains.append', ['roles', name]],
+    ['grains.set', [`site:${name}`, 1]],
+  ]);
+  await Promise.all(calls.map(([fun, arg]) => master.run(fun, arg)));
+  const { roles, site, ...rest } = (await master.run('grains.item', ['roles', 'site', ...names])).return;
+  const each = Object.fromEntries(names.map((name) => [name, 1]));
+  expect([roles.sort(), site, rest]).toEqual([names, each, each]);
+});
+
 describe('running jobs', () => {
   test("the start events and a return have Salt's fields", async () => {
     const master = await started();
@@ -126,6 +140,23 @@ describe('running jobs', () => {
       expect(sleepers.filter((one) => startOf(one.pid))).toEqual(sleepers.slice(at + 1));
     }
     await expect.poll(() => startOf(running[0].pid)).toBeUndefined();
+  });
+
+  test('a shared process that is stuck is replaced, and its jobs go on when it does', async () => {
+    const master = await started();
+    const sleepers = [await startSleeper(master, 'shared process'), await startSleeper(master, 'shared process')];
+    const [{ pid }] = (await master.run('saltutil.running')).return;
+    process.kill(pid, 'SIGSTOP');
+    const held = master.publish('cmd.run', ['echo held']);
+    await expect.poll(() => master.log.join()).toContain(`Job process ${pid} does not answer`);
+    expect((await master.run('cmd.run', ['echo later'])).return).toBe('later');
+    process.kill(pid, 'SIGCONT');
+    expect(await master.returnOf(held)).toMatchObject({ return: 'held' });
+    for (const { jid } of sleepers) {
+      await master.run('saltutil.kill_job', [jid]);
+      expect(await master.returnOf(jid)).toMatchObject({ return: 'The job was ended by signal 9.' });
+    }
+    await expect.poll(() => startOf(pid)).toBeUndefined();
   });
 
   test("a job process serves an earlier release's daemon, which an upgrade has not restarted yet", async () => {

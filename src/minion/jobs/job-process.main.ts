@@ -1,3 +1,4 @@
+import { access } from 'node:fs/promises';
 import { Opts } from '../../config/opts.js';
 import { serveTasks } from '../../core/serve-tasks.js';
 import { unpack } from '../../protocol/codec.js';
@@ -8,7 +9,11 @@ function serveDaemon(): void {
   serveTasks(
     async (packedOpts: Uint8Array) => {
       const executor = await JobExecutor.open(Opts.fromValue(unpack(packedOpts)));
-      return async (task: JobProcessTask) => ('end' in task ? executor.end(task.end, task.signal) : executor.run(task));
+      return async (task: JobProcessTask) => {
+        // The threads that do the work on files can all be stuck while this one is not.
+        if ('ping' in task) return access('/');
+        return 'end' in task ? executor.end(task.end, task.signal) : executor.run(task);
+      };
     },
     { outlivesOwner: true },
   );

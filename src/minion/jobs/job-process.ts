@@ -29,8 +29,9 @@ export interface JobAssignment {
   readonly owed: boolean;
 }
 
-/** A job process is asked to run a job, or to end one of those that share it. */
-export type JobProcessTask = JobAssignment | { readonly end: string; readonly signal: number };
+/** A job process is asked to run a job, to end one of those that share it, or to show that it is not stuck. */
+export type JobProcessTask =
+  JobAssignment | { readonly end: string; readonly signal: number } | { readonly ping: true };
 
 export interface JobCompletion {
   /** The result is encoded as the outbox stores it. */

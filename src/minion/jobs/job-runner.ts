@@ -30,6 +30,10 @@ const DEFAULT_PROCESS_LIMIT = 32;
 const MOST_IDLE_PROCESSES = 2;
 /** The shared process takes nearly as much memory as the daemon, so it stays only for a burst of commands. */
 const SHARED_IDLE_MS = 3000;
+/** The shared process is pinged once a job has taken this long, and is stuck if its answer takes as long again. */
+const STUCK_MS = 2000;
+/** A machine that is merely overloaded must not get ever more processes. */
+const MOST_STUCK_PROCESSES = 4;
 
 type JobProcess = Worker<JobProcessTask, JobCompletion | undefined>;
 type JobProcesses = WorkerPool<JobProcessTask, JobCompletion | undefined>;
@@ -202,11 +206,27 @@ export class JobRunner {
     signal.throwIfAborted();
     const release = onAbort(signal, () => {
       if (!(signal.reason instanceof Signalled)) return;
-      const task = { end: launch.job.jid, signal: signal.reason.signal };
       // The loss of the process is reported through the job's own task.
-      this.#sharedProcess.use((shared) => shared.ask(task)).catch(() => {});
+      worker.ask({ end: launch.job.jid, signal: signal.reason.signal }).catch(() => {});
     });
-    await this.#assign(launch, worker, 'shared').finally(release);
+    const slow = setTimeout(() => this.#replaceIfStuck(worker), STUCK_MS);
+    try {
+      await this.#assign(launch, worker, 'shared');
+    } finally {
+      clearTimeout(slow);
+      release();
+    }
+  }
+
+  /** A call that blocks, as on a dead mount, holds up the jobs that the process has. Later ones get a new process. */
+  #replaceIfStuck(worker: JobProcess): void {
+    const stuck = setTimeout(() => {
+      const { retired } = this.#sharedProcess;
+      if (retired < MOST_STUCK_PROCESSES) this.#sharedProcess.retire(worker);
+      if (this.#sharedProcess.retired > retired)
+        this.host.log.warn(`Job process ${worker.pid} does not answer, so later commands run in another.`);
+    }, STUCK_MS);
+    void Promise.allSettled([worker.ask({ ping: true })]).then(() => clearTimeout(stuck));
   }
 
   async #dedicate(

@@ -1,4 +1,4 @@
-import { statSync } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, isAbsolute, resolve } from 'node:path';
 import { CommandError } from '../../core/errors.js';
@@ -81,7 +81,7 @@ interface Prepared extends LaunchOptions {
 async function prepare(ctx: Context, command: Command, settings: CommandSettings): Promise<Prepared> {
   const identity = await resolveIdentity(settings.runas ?? ctx.runas ?? null, settings.group);
   const shell = chooseShell(settings.shell);
-  const cwd = workingFolder(settings.cwd, identity);
+  const cwd = await workingFolder(settings.cwd, identity);
   const env = await environment(ctx, settings, identity, shell);
   const line = typeof command === 'string' ? command : undefined;
   let argv = line !== undefined && settings.python_shell ? [shell, '-c', line] : wordsOf(command);
@@ -114,20 +114,22 @@ function chooseShell(wanted: string | null): string {
   return isExecutable(own) && !/\/(nologin|false)$/.test(own) ? own : '/bin/sh';
 }
 
-function isFolder(path: string): boolean {
+/** On a dead mount this never ends, and must not hold up the other jobs of the process. */
+async function isFolder(path: string): Promise<boolean> {
   try {
-    return isAbsolute(path) && statSync(path).isDirectory();
+    return isAbsolute(path) && (await stat(path)).isDirectory();
   } catch {
     return false;
   }
 }
 
-function workingFolder(wanted: string | null, identity: RunAs | undefined): string {
+async function workingFolder(wanted: string | null, identity: RunAs | undefined): Promise<string> {
   if (!wanted) {
     const home = identity?.user.home ?? homedir();
-    return isFolder(home) ? home : '/';
+    return (await isFolder(home)) ? home : '/';
   }
-  if (!isFolder(wanted)) throw new CommandError(`Specified cwd '${wanted}' either not absolute or does not exist`);
+  if (!(await isFolder(wanted)))
+    throw new CommandError(`Specified cwd '${wanted}' either not absolute or does not exist`);
   return wanted;
 }
 
