@@ -26,7 +26,11 @@ test("one command copies a SQLite master's keys and data, leaves them as they we
 
   // After a crash, the latest writes are only in SQLite's log.
   await master.kill();
-  const source = () => ['pki', 'cache'].map((name) => contents(join(master.root, name)));
+  // The copy takes the master's lock, which is no part of its data.
+  const source = () =>
+    ['pki', 'cache'].map((name) =>
+      contents(join(master.root, name)).filter(([path]) => !path.includes('.salt-master.lock')),
+    );
   const before = source();
   expect(await copy()).toMatchObject({ status: 0, stdout: expect.stringMatching(/keys: 3 of 3.*waiting: 1 of 1/s) });
   expect(source()).toEqual(before);

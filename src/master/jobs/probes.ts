@@ -51,7 +51,9 @@ export class Probes {
     const window = { windowMs, graceMs: 0 };
     const sent = this.deliveries.send(load, ids);
     this.deliveries.open(jid, load, ids, new Set(sent), window);
-    void this.relay?.offer({ jid, load, minions: ids, keptFor: [], gone: [], sent, ...window });
+    // Another master leaves out the minions that are listed as sent, and a clone may be connected there.
+    const listed = call.get('fun') === FIND_JOB ? sent : [];
+    void this.relay?.offer({ jid, load, minions: ids, keptFor: [], gone: [], sent: listed, ...window });
     return () => {
       this.#open.delete(jid);
       this.deliveries.close(jid);
