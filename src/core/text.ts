@@ -1,5 +1,13 @@
 import { isUtf8 } from 'node:buffer';
-import { SaltError } from './errors.js';
+import { RefusedError, SaltError } from './errors.js';
+
+/** V8's longest string is just under 512 MiB. */
+const LARGEST_TEXT_MIB = 500;
+
+export function checkTextSize(bytes: number, subject: string): void {
+  if (bytes <= LARGEST_TEXT_MIB * 2 ** 20) return;
+  throw new RefusedError(`${subject} is too large to read at once: the limit is ${LARGEST_TEXT_MIB} MiB`);
+}
 
 /** Gives a Buffer over the same memory, without a copy. */
 export function asBuffer(bytes: Uint8Array): Buffer {
@@ -8,11 +16,14 @@ export function asBuffer(bytes: Uint8Array): Buffer {
 
 /** Salt's rule for data of unknown kind: valid UTF-8 is text, and anything else stays bytes. */
 export function textOrBytes(bytes: Uint8Array): string | Uint8Array {
-  return isUtf8(bytes) ? asBuffer(bytes).toString('utf8') : bytes;
+  if (!isUtf8(bytes)) return bytes;
+  checkTextSize(bytes.length, 'The text');
+  return asBuffer(bytes).toString('utf8');
 }
 
 /** Reads a config, state or template file as editors save it: UTF-8 or, with a byte order mark, UTF-16. */
 export function decodeSource(bytes: Uint8Array, file: string): string {
+  checkTextSize(bytes.length, file);
   const buffer = asBuffer(bytes);
   const mark = buffer.length >= 2 && buffer.length % 2 === 0 ? buffer.readUInt16BE(0) : 0;
   if (mark === 0xfffe) return buffer.toString('utf16le', 2);
@@ -24,6 +35,11 @@ export function decodeSource(bytes: Uint8Array, file: string): string {
   }
   const text = buffer.toString('utf8');
   return text.startsWith('\ufeff') ? text.slice(1) : text;
+}
+
+/** Whether a source starts with UTF-8's byte order mark, which `decodeSource` drops. */
+export function startsWithMark(source: string | Uint8Array): boolean {
+  return (typeof source === 'string' ? source : asBuffer(source).toString('utf8', 0, 3)).startsWith('\ufeff');
 }
 
 /** Shows control characters other than tabs and line ends as escapes, so that others' text cannot drive a terminal. */

@@ -103,6 +103,7 @@ export async function runScript(ctx: Context, a: Args<typeof scriptParams>): Pro
       saltenv,
       ...parseSaltUrl(a.source, saltenv),
       pipe: a.template,
+      keepsMark: false,
       variables: new Dict(a.kwargs).update(a.defaults ?? []).update(a.context ?? []),
     });
   }

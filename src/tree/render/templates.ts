@@ -14,7 +14,7 @@ export async function renderText(ctx: Context, request: RenderRequest): Promise<
   if (request.pipe !== 'jinja' && request.pipe !== 'py') {
     throw new CommandError(`The template engine '${request.pipe}' is not available; only jinja and py are`);
   }
-  return str((await ctx.render(request)).data);
+  return str((await ctx.render({ keepsMark: true, ...request })).data);
 }
 
 /** A context that sees another environment's pillar, or additions to it. */

@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Awaitable } from '../../../core/awaitable.js';
 import { RefusedError } from '../../../core/errors.js';
 import { didYouMean } from '../../../core/suggest.js';
-import { decodeSource } from '../../../core/text.js';
+import { decodeSource, startsWithMark } from '../../../core/text.js';
 import type { Output } from '../../../languages/jinja/runtime/output.js';
 import type { JinjaEnvironment, Library } from '../../../languages/jinja/runtime/run.js';
 import type { Template } from '../../../languages/jinja/runtime/scope.js';
@@ -27,8 +27,14 @@ function createCompiler(): TemplateCompiler {
   return new TemplateCompiler(SALT_TAGS);
 }
 
+interface JinjaResult {
+  readonly output: Output;
+  /** Whether the template had a byte order mark, or the one that it starts by including or extending did. */
+  readonly isMarked: boolean;
+}
+
 /** Renders one template as Salt's `jinja` renderer does. */
-export async function renderJinja(text: string, request: RenderRequest, ctx: Context): Promise<Output> {
+export async function renderJinja(text: string, request: RenderRequest, ctx: Context): Promise<JinjaResult> {
   const { options, headerLine } = syntaxFor(text, request.file, Boolean(request.sls), ctx);
   const template = ctx.caches.of(createCompiler).compile(request.file, text, options, headerLine);
   const renderDepth = (ctx.renderDepth ?? 0) + 1;
@@ -43,7 +49,10 @@ export async function renderJinja(text: string, request: RenderRequest, ctx: Con
   const { source } = template;
   if (text.endsWith('\n') || text.endsWith('\r'))
     output.write('\n', { source, offset: source.text.length - 1 }, undefined, 'literal');
-  return output;
+  const { markedFiles } = environment;
+  const first = markedFiles.size > 0 ? output.originOf(0)?.place : undefined;
+  const startsInMarkedFile = first?.line === 1 && first.column === 1 && markedFiles.has(first.file);
+  return { output, isMarked: startsWithMark(request.source) || startsInMarkedFile };
 }
 
 /** Imports come from the same environment of the file server as the template. */
@@ -53,6 +62,8 @@ class SaltEnvironment implements JinjaEnvironment {
   readonly strict: boolean;
   readonly print = print;
   readonly screen: RenderRequest['screen'];
+  /** The imported files that had a byte order mark. */
+  readonly markedFiles = new Set<string>();
   readonly #files: FileClient;
   #globals: ReadonlyMap<string, Value>;
   readonly #templates = new Map<string, Template>();
@@ -100,6 +111,7 @@ class SaltEnvironment implements JinjaEnvironment {
       const bytes = await this.#files.read(this.request.saltenv, path);
       if (!bytes) continue;
       const file = this.#shownName(path);
+      if (startsWithMark(bytes)) this.markedFiles.add(file);
       const template = this.ctx.caches.of(createCompiler).compile(file, decodeSource(bytes, file), this.options);
       this.#templates.set(name, template);
       this.#paths.set(template.source, path);

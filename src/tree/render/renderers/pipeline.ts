@@ -26,8 +26,8 @@ const RENDERERS: Readonly<Record<string, Renderer>> = {
   jinja: async (input, request, ctx, options) => {
     if (options !== '' && options !== '-s') throw new RefusedError(`Unknown renderer option: ${options}`);
     const { renderJinja } = await import('./jinja.js');
-    const output = await renderJinja(textFor('jinja', input, request), request, ctx);
-    return { data: output.text, output };
+    const { output, isMarked } = await renderJinja(textFor('jinja', input, request), request, ctx);
+    return request.keepsMark && isMarked ? { data: `\ufeff${output.text}` } : { data: output.text, output };
   },
   yaml: async (input, request) => {
     const text = textFor('yaml', input, request);
