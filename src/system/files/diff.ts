@@ -6,8 +6,11 @@
 
 const CONTEXT = 3;
 
-/** After this many line comparisons, what is still unmatched is shown as replaced: a longer diff, but a true one. */
+/** After this many line comparisons, the nearest common run is taken instead of the longest. The diff is still true. */
 const WORK_LIMIT = 1_000_000;
+
+/** A longer diff would make a result that is too large to send or print. */
+const LONGEST_DIFF_MIB = 32;
 
 /** Lines `[oldStart, oldEnd)` of the old text against `[newStart, newEnd)` of the new. */
 interface Span {
@@ -19,13 +22,17 @@ interface Span {
 
 class Aligner {
   readonly #places = new Map<string, number[]>();
+  readonly #differing: Span;
   #work = 0;
 
   constructor(
     private readonly before: readonly string[],
     private readonly after: readonly string[],
   ) {
-    for (const [at, line] of after.entries()) {
+    const whole = { oldStart: 0, oldEnd: before.length, newStart: 0, newEnd: after.length };
+    this.#differing = 2 * before.length > WORK_LIMIT ? this.#withoutCommonEnds(whole) : whole;
+    for (let at = this.#differing.newStart; at < this.#differing.newEnd; at++) {
+      const line = after[at] ?? '';
       const places = this.#places.get(line);
       if (places) places.push(at);
       else this.#places.set(line, [at]);
@@ -40,10 +47,12 @@ class Aligner {
   /** The spans that differ, in order. */
   edits(): Span[] {
     const edits: Span[] = [];
-    const open: Span[] = [{ oldStart: 0, oldEnd: this.before.length, newStart: 0, newEnd: this.after.length }];
+    const open: Span[] = [this.#differing];
     for (let span = open.pop(); span; span = open.pop()) {
       if (span.oldStart === span.oldEnd && span.newStart === span.newEnd) continue;
-      const run = this.#widen(this.#longestRun(span), span);
+      const longest = this.#longestRun(span);
+      const isCutShort = longest.oldStart === longest.oldEnd && this.#work >= WORK_LIMIT;
+      const run = this.#widen(isCutShort ? this.#nearestRun(span) : longest, span);
       if (run.oldStart === run.oldEnd) edits.push(span);
       else {
         open.push(
@@ -53,6 +62,26 @@ class Aligner {
       }
     }
     return edits;
+  }
+
+  #withoutCommonEnds(whole: Span): Span {
+    const head = this.#widen({ ...whole, oldEnd: 0, newEnd: 0 }, whole);
+    const rest = { ...whole, oldStart: head.oldEnd, newStart: head.newEnd };
+    const tail = this.#widen({ ...rest, oldStart: rest.oldEnd, newStart: rest.newEnd }, rest);
+    return { ...rest, oldEnd: tail.oldStart, newEnd: tail.newStart };
+  }
+
+  /** The common line that the fewest others come before. Finding it costs no more than those lines. */
+  #nearestRun(within: Span): Span {
+    let best = { ...within, oldEnd: within.oldStart, newEnd: within.newStart };
+    let fewest = Number.POSITIVE_INFINITY;
+    for (let oldAt = within.oldStart; oldAt < Math.min(within.oldEnd, within.oldStart + fewest); oldAt++) {
+      const newAt = firstFrom(this.#places.get(this.before[oldAt] ?? '') ?? [], within.newStart) ?? within.newEnd;
+      const skipped = oldAt - within.oldStart + newAt - within.newStart;
+      if (newAt >= within.newEnd || skipped >= fewest) continue;
+      [best, fewest] = [{ oldStart: oldAt, oldEnd: oldAt + 1, newStart: newAt, newEnd: newAt + 1 }, skipped];
+    }
+    return best;
   }
 
   #longestRun(within: Span): Span {
@@ -88,6 +117,21 @@ class Aligner {
   }
 }
 
+/** The first of the sorted numbers that is at least `least`. */
+function firstFrom(sorted: readonly number[], least: number): number | undefined {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((sorted[middle] ?? least) < least) low = middle + 1;
+    else high = middle;
+  }
+  return sorted[low];
+}
+
+function lengthOf(lines: readonly string[], start: number, end: number): number {
+  return lines.slice(start, end).reduce((sum, line) => sum + line.length + 1, 0);
+}
+
 /** The lines of the diff, or none if the texts are the same. Each line of text keeps whatever ending it came with. */
 export function unifiedDiff(
   before: readonly string[],
@@ -95,7 +139,10 @@ export function unifiedDiff(
   [oldName, newName]: readonly [string, string] = ['', ''],
 ): string[] {
   const hunks: Span[][] = [];
+  let length = 0;
   for (const edit of new Aligner(before, after).edits()) {
+    length += lengthOf(before, edit.oldStart, edit.oldEnd) + lengthOf(after, edit.newStart, edit.newEnd);
+    if (length > LONGEST_DIFF_MIB * 2 ** 20) return [`The diff is not shown, as it is over ${LONGEST_DIFF_MIB} MiB\n`];
     const hunk = hunks.at(-1);
     if (hunk && edit.oldStart - (hunk.at(-1)?.oldEnd ?? 0) <= 2 * CONTEXT) hunk.push(edit);
     else hunks.push([edit]);
