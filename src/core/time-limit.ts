@@ -1,6 +1,8 @@
 import { createContext, Script } from 'node:vm';
 import { RefusedError } from './errors.js';
 
+export class TimeLimitError extends RefusedError {}
+
 /** Stops synchronous work that runs too long, even inside one regular expression. Each use costs about 0.1 ms. */
 export class TimeLimit {
   /** A context takes a millisecond to make and holds nothing between uses, so a thread makes only one. */
@@ -12,11 +14,11 @@ export class TimeLimit {
   ) {}
 
   /**
-   * Throws a RefusedError past the limit. The work is abandoned where it stands, without its `finally` blocks.
+   * Throws a TimeLimitError past the limit. The work is abandoned where it stands, without its `finally` blocks.
    * Work that can go on from there is called again, with the same time, whenever `hasAdvanced` says that it should be.
    */
   run(work: () => void, hasAdvanced: () => boolean = () => false): void {
-    while (!this.#finishes(work)) if (!hasAdvanced()) throw new RefusedError(this.refusal);
+    while (!this.#finishes(work)) if (!hasAdvanced()) throw new TimeLimitError(this.refusal);
   }
 
   #finishes(work: () => void): boolean {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Beacon, beaconSettings, durationAt, openBeacon } from '../../builtin/beacons/kinds/beacon.js';
 import { messageOf } from '../../core/errors.js';
+import { TimeLimitError } from '../../core/time-limit.js';
 import { stateLock } from '../../tree/state/lock.js';
 import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
@@ -95,6 +96,8 @@ export class Beacons {
       failures.clear();
     } catch (error) {
       signal.throwIfAborted();
+      // A pattern that stalls would hold up the daemon at every poll.
+      if (error instanceof TimeLimitError) throw error;
       if (!failures.has(messageOf(error))) log.error(`The beacon '${name}' failed`, error);
       failures.clear();
       failures.add(messageOf(error));

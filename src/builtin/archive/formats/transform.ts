@@ -1,4 +1,7 @@
 import { CommandError } from '../../../core/errors.js';
+import { TimeLimit } from '../../../core/time-limit.js';
+
+const LIMIT_SECONDS = 5;
 
 /** What tar's `--transform` does to members' names, and to what their symbolic links lead to. */
 export interface Transform {
@@ -18,7 +21,18 @@ export function parseTransform(expression: string): Transform {
   }
   const substitute = (...groups: unknown[]): string =>
     replacement.replace(/&|\\(.)/g, (_, sign = '0') => (/\d/.test(sign) ? String(groups[Number(sign)] ?? '') : sign));
-  const name = (text: string): string => text.replace(regex, substitute);
+  const refusal = `The tar option --transform=${expression} took longer than the limit of ${LIMIT_SECONDS} seconds for one name`;
+  // Only a repeated group can stall on text as short as a name.
+  const limit = /\)[*+{]/.test(regex.source) ? new TimeLimit(LIMIT_SECONDS * 1000, refusal) : undefined;
+  const name = (text: string): string => {
+    let renamed = text;
+    const rename = (): void => {
+      renamed = text.replace(regex, substitute);
+    };
+    if (limit) limit.run(rename);
+    else rename();
+    return renamed;
+  };
   return { name, linkTarget: flags.includes('S') ? (target) => target : name };
 }
 
