@@ -65,7 +65,8 @@ export function undefinedIfMissing(error: unknown): undefined {
   throw error;
 }
 
-/** Whether the message alone explains the failure: one of ours, or one from the operating system. */
+/** Whether the message alone explains the failure: one of ours, one from the operating system, or a limit of Node's. */
 export function isExplained(error: unknown): error is Error {
-  return error instanceof SaltError || (error instanceof Error && 'syscall' in error);
+  if (error instanceof SaltError || (error instanceof Error && 'syscall' in error)) return true;
+  return errorCode(error) === 'ERR_STRING_TOO_LONG' || errorCode(error) === 'ERR_FS_FILE_TOO_LARGE';
 }

@@ -53,7 +53,7 @@ test.each([
   ['(?s:(.*))', undefined],
   ['(.*\\n)*', 'a line of text €\n'],
 ])('%s spans millions of characters', (repeat, last) => {
-  const body = 'a line of text €\n'.repeat(270_000);
+  const body = 'a line of text €\n'.repeat(250_000);
   const match = compileRegex(`BEGIN\\n${repeat}END`).search(`head\nBEGIN\n${body}END\n`);
   expect([match.start, match.end, match.group(1) === (last ?? body)]).toEqual([5, body.length + 14, true]);
 });

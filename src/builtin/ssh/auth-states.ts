@@ -110,7 +110,8 @@ export const states: StateTable = {
     plan: async (a, ctx, { saltenv }) => {
       const keys = a.source ? await wantedKeys(ctx, a, saltenv) : a.ssh_keys.map((text) => keyFrom(text, a));
       const file = await AuthorizedKeys.of(a.user, a.config);
-      const surplus = file.keys.filter(({ key }) => !keys.some((wanted) => wanted.key === key) && file.remove(key));
+      const wanted = new Set(keys.map(({ key }) => key));
+      const surplus = file.keys.filter(({ key }) => !wanted.has(key) && file.remove(key));
       const changes = new Dict(surplus.map(({ key }) => [key, 'Key removed']));
       const predicted = surplus.map(({ key }) => `${key} Key set for removal`);
       const kept: string[] = [];

@@ -98,12 +98,22 @@ async function fileOf(name: string, config: string): Promise<KeyFile> {
 
 /** A user's authorized keys, edited in memory. A user who does not exist yet has none. */
 export class AuthorizedKeys {
+  /** A line that has been removed is null, so that the others keep their places. */
+  readonly #lines: (string | null)[];
+  readonly #places = new Map<string, number[]>();
+
   private constructor(
     private readonly user: string,
     private readonly config: string,
     readonly exists: boolean,
-    private lines: readonly string[],
-  ) {}
+    lines: readonly string[],
+  ) {
+    this.#lines = [...lines];
+    for (const [at, line] of lines.entries()) {
+      const key = parseKeyLine(line)?.key;
+      if (key !== undefined) this.#places.set(key, [...(this.#places.get(key) ?? []), at]);
+    }
+  }
 
   static async of(user: string, config: string): Promise<AuthorizedKeys> {
     const lines = (await findUser(user)) && (await (await fileOf(user, config)).read());
@@ -111,7 +121,7 @@ export class AuthorizedKeys {
   }
 
   get keys(): PublicKey[] {
-    return keysIn(this.lines);
+    return keysIn(this.#lines.filter((line) => line !== null));
   }
 
   set(wanted: PublicKey): KeyStatus {
@@ -120,21 +130,23 @@ export class AuthorizedKeys {
       throw new CommandError("A key's options may hold white space only between double quotes");
     }
     const plain = (text: string): string => text.trim().replace(/\s+/g, ' ');
-    const holds = (text: string): boolean => text.includes(wanted.key) && parseKeyLine(text)?.key === wanted.key;
-    const present = this.lines.filter(holds);
-    if (present.length > 0 && present.every((text) => plain(text) === plain(line))) return 'exists';
-    this.lines = present.length > 0 ? this.lines.map((text) => (holds(text) ? line : text)) : [...this.lines, line];
-    return present.length > 0 ? 'update' : 'add';
+    const places = this.#places.get(wanted.key);
+    if (!places) {
+      this.#places.set(wanted.key, [this.#lines.push(line) - 1]);
+      return 'add';
+    }
+    if (places.every((at) => plain(this.#lines[at] ?? '') === plain(line))) return 'exists';
+    for (const at of places) this.#lines[at] = line;
+    return 'update';
   }
 
   /** Removes a key, and tells whether the file had it. */
   remove(key: string): boolean {
-    const count = this.lines.length;
-    this.lines = this.lines.filter((line) => parseKeyLine(line)?.key !== key);
-    return this.lines.length < count;
+    for (const at of this.#places.get(key) ?? []) this.#lines[at] = null;
+    return this.#places.delete(key);
   }
 
   async save(): Promise<void> {
-    await (await fileOf(this.user, this.config)).write(this.lines);
+    await (await fileOf(this.user, this.config)).write(this.#lines.filter((line) => line !== null));
   }
 }

@@ -27,6 +27,7 @@ export class PillarDraft {
     const mergeLists = strategy !== 'none' && this.opts.get('pillar_merge_lists');
     // The merge is in place where possible, since copying the whole pillar for each file takes quadratic time.
     if (RECURSIVE_STRATEGIES.includes(strategy)) updateInPlace(target, deepCopy(layer), { mergeLists });
+    else if (strategy === 'overwrite' || strategy === 'aggregate') target.update(deepCopy(layer));
     else target.update(merge(target, deepCopy(layer), { strategy, mergeLists }));
   }
 

@@ -1,9 +1,9 @@
 import { didYouMean } from '../../core/suggest.js';
 import { isGlob } from '../../value/glob.js';
+import { GlobIndex } from '../../value/glob-index.js';
 import { str } from '../../value/repr.js';
 import type { Reference } from './arguments.js';
 import type { Chunk, StateDeclaration } from './chunk.js';
-import { GlobIndex } from './glob-index.js';
 
 /** Each suggestion reads every name, so a run with thousands of bad references gets them only for the first. */
 export const MOST_SUGGESTIONS = 50;

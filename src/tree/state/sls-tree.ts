@@ -1,7 +1,8 @@
 import { didYouMean } from '../../core/suggest.js';
 import type { Context } from '../../plugin/context.js';
 import { compareText } from '../../value/compare.js';
-import { fnmatch, isGlob } from '../../value/glob.js';
+import { isGlob } from '../../value/glob.js';
+import { GlobIndex } from '../../value/glob-index.js';
 import type { Dict, Value } from '../../value/value.js';
 import { Origin } from './origin.js';
 
@@ -24,6 +25,7 @@ export interface SlsData {
 /** Finds and renders the SLS files that a context serves, whether they hold states or pillar. */
 export class SlsTree {
   readonly #names = new Map<string, string[]>();
+  readonly #globIndexes = new Map<string, GlobIndex>();
   #envs: string[] | undefined;
 
   constructor(
@@ -56,7 +58,10 @@ export class SlsTree {
 
   /** The names that a glob matches. Any other name, and a glob that matches nothing, stands for itself. */
   async expand(saltenv: string, pattern: string): Promise<string[]> {
-    const matches = isGlob(pattern) ? (await this.names(saltenv)).filter((name) => fnmatch(name, pattern)) : [];
+    if (!isGlob(pattern)) return [pattern];
+    const index = this.#globIndexes.get(saltenv) ?? new GlobIndex(await this.names(saltenv));
+    this.#globIndexes.set(saltenv, index);
+    const matches = index.matching(pattern);
     return matches.length > 0 ? matches : [pattern];
   }
 

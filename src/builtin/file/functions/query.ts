@@ -1,4 +1,4 @@
-import { accessSync, constants, readlinkSync, type Stats, statfsSync } from 'node:fs';
+import { accessSync, constants, readFileSync, readlinkSync, type Stats, statfsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expandGlob } from '../../../config/expand-glob.js';
 import type { Awaitable } from '../../../core/awaitable.js';
@@ -208,7 +208,7 @@ export const queryFunctions: FunctionTable = {
   read: defineFunction({
     summary: "Give a file's content.",
     params: { path, binary: p.bool('Give bytes instead of text').default(false) },
-    run: (a) => (a.binary ? readLimited(a.path) : readText(a.path)),
+    run: (a) => (a.binary ? readFileSync(a.path) : readText(a.path)),
   }),
   readlink: defineFunction({
     summary: 'Give what a symbolic link leads to.',

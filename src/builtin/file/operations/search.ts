@@ -1,16 +1,13 @@
 import { StringDecoder } from 'node:string_decoder';
-import { CommandError } from '../../../core/errors.js';
+import { checkTextSize } from '../../../core/text.js';
 import { chunksOf, readWhole, sizeOf } from '../../../system/files/content.js';
 import { linesOf } from '../../../system/files/lines.js';
 import type { Regex } from '../../../value/regex.js';
 
-/** The most that is held in memory as one text. */
-const LARGEST_MIB = 500;
-
 /** A whole file that is to become one text. */
 export function readLimited(path: string): Buffer {
-  if (sizeOf({ path }) <= LARGEST_MIB * 2 ** 20) return readWhole({ path });
-  throw new CommandError(`${path} is too large to read at once: the limit is ${LARGEST_MIB} MiB`);
+  checkTextSize(sizeOf({ path }), path);
+  return readWhole({ path });
 }
 
 /** Reads a piece at a time, so the file may be of any size. */
@@ -39,9 +36,7 @@ export function anyLineMatches(path: string, regex: Regex, prepare: (line: strin
     const end = text.lastIndexOf('\n') + 1;
     if (end > 0 && matches(unfinished + text.slice(0, end))) return true;
     unfinished = end > 0 ? text.slice(end) : unfinished + text;
-    if (unfinished.length > LARGEST_MIB * 2 ** 20) {
-      throw new CommandError(`${path} has a line that is too long to search: the limit is ${LARGEST_MIB} MiB`);
-    }
+    checkTextSize(unfinished.length, `A line of ${path}`);
   }
   return matches(unfinished + decoder.end());
 }

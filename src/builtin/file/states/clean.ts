@@ -6,7 +6,8 @@ import type { StateSite } from '../../../plugin/state.js';
 import { expandHome } from '../../../system/files/arguments.js';
 import { pathsBelow } from '../../../system/files/inspect.js';
 import { pathFilter } from '../../../system/files/patterns.js';
-import { fnmatch } from '../../../value/glob.js';
+import { isGlob } from '../../../value/glob.js';
+import { GlobIndex } from '../../../value/glob-index.js';
 import { str } from '../../../value/repr.js';
 import { Dict, sequenceOf } from '../../../value/value.js';
 import { listServedTree, treeParams, withAncestors } from './served-tree.js';
@@ -55,11 +56,9 @@ function requiredFileStates({ chunk, chunks }: StateSite): Dict[] {
     const reference = requisite instanceof Dict ? (requisite.get('file') ?? requisite.get('id')) : requisite;
     return reference === undefined ? [] : str(reference);
   });
-  const isNamed = (text: string): boolean => wanted.some((pattern) => pattern === text || fnmatch(text, pattern));
-  return chunks.filter(
-    (other) =>
-      other !== chunk &&
-      other.get('state') === 'file' &&
-      ['name', '__id__'].some((key) => isNamed(str(other.get(key) ?? ''))),
-  );
+  const files = chunks.filter((other) => other.get('state') === 'file');
+  const namesOf = (other: Dict): string[] => ['name', '__id__'].map((key) => str(other.get(key) ?? ''));
+  const index = new GlobIndex(files.flatMap(namesOf));
+  const named = new Set([...wanted, ...wanted.filter(isGlob).flatMap((glob) => index.matching(glob))]);
+  return files.filter((other) => other !== chunk && namesOf(other).some((name) => named.has(name)));
 }

@@ -1,4 +1,4 @@
-import { compileGlob } from '../../value/glob.js';
+import { compileGlob } from './glob.js';
 
 const PIECE_LENGTH = 3;
 /** Reading every name for this many globs costs less than building the index. */
