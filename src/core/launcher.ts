@@ -1,4 +1,5 @@
-import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { Script } from 'node:vm';
 
 /** A daemon may never exit cleanly, so it saves its code once it has had time to start. */
@@ -37,8 +38,17 @@ function saveCode(script: Script, digest: string, path: string): void {
     writeFileSync(partial, '', { flag: 'wx', mode: 0o644 });
     writeFileSync(partial, Buffer.concat([Buffer.from(digest), script.createCachedData()]), { flush: true });
     renameSync(partial, path);
+    removePartials(path);
   });
   attempt(() => rmSync(partial, { force: true }));
+}
+
+/** Removes what processes that were killed while saving left behind. */
+function removePartials(path: string): void {
+  for (const other of readdirSync(dirname(path)).map((name) => join(dirname(path), name))) {
+    const pid = other.startsWith(path) && /^\.(\d+)\.[\d.e-]+$/.exec(other.slice(path.length))?.[1];
+    if (pid && !existsSync(`/proc/${pid}`)) rmSync(other, { force: true });
+  }
 }
 
 /** The program runs the same without its saved code, so no failure here is worth reporting. */

@@ -29,6 +29,16 @@ test('code that was saved under other flags is replaced', () => {
   expect([odd === usual, usual === again]).toEqual([false, true]);
 });
 
+test('saving the code removes what a killed process left half saved', () => {
+  const folder = tempFolder();
+  const main = `require(${JSON.stringify(bundlePath('launcher'))}).launch(__dirname + '/bundle.js', require)`;
+  const saved = `bundle.js.${process.version}-${process.arch}.cache`;
+  const [dead, live] = [`${saved}.9999999.0.5`, `${saved}.${process.pid}.0.5`];
+  writeTree(folder, { 'main.cjs': main, 'bundle.js': `(() => {})\n// ${'1'.repeat(64)}`, [dead]: '', [live]: '' });
+  execFileSync(process.execPath, [join(folder, 'main.cjs')]);
+  expect(readdirSync(folder).sort()).toEqual(['bundle.js', saved, live, 'main.cjs']);
+});
+
 test('a built bundle ends with its digest', () => {
   expect(readFileSync(bundlePath('salt.bundle'), 'utf8').slice(-67)).toMatch(/^\/\/ [0-9a-f]{64}$/);
 });

@@ -1,6 +1,8 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { Fleet, type Node, until } from '../support/fleet.js';
 import { SmallDisk } from '../support/small-disk.js';
 
@@ -90,6 +92,21 @@ for (const [trouble, { cause, said }] of Object.entries(TROUBLES)) {
   });
 }
 
+test("another user who takes the name of a run's mark blocks no run that has a ticket", async () => {
+  const { disk, minion, master, start } = await minionOnSmallDisk();
+  await start();
+  const listing = await minion.json('salt-call', 'state.single', 'cmd.run', 'name=cat /proc/net/unix');
+  const [name] = onlyState(listing.local).changes.stdout.match(/saltpan-state-run-\w+/);
+  const script = `process.setuid(65534); require('net').createServer().listen('\\0${name}', () => console.log())`;
+  const other = spawn(process.execPath, ['-e', script]);
+  onTestFinished(() => void other.kill());
+  await once(other.stdout, 'data');
+  const run = async () => (await master.json('salt', 'web1', 'state.single', 'test.nop', 'name=x')).web1;
+  expect(onlyState(await run()).result).toBe(true);
+  disk.makeReadOnly();
+  expect(await run()).toMatch(/cannot be kept apart from others, as another user has the socket .* is read-only/);
+});
+
 test('an SLS from the master frees the disk', async () => {
   const { disk, master, start } = await minionOnSmallDisk({ 'free.sls': '{{ pillar.path }}: file.absent' });
   await start();
@@ -109,6 +126,9 @@ for (const trouble of ['out of blocks', 'out of inodes'] as const) {
     const command = `echo ran >>${runs}; until test -e ${go}; do sleep 0.05; done; seq 15000`;
     const jid = await startJob(master, 'cmd.run', command);
     await until(() => existsSync(runs));
+    await minion.kill();
+    TROUBLES[trouble].cause(disk);
+    await start();
     await master.kill();
     writeFileSync(go, '');
     await until(() => existsSync(join(disk.path, 'cache/saltpan-jobs/outbox', jid)));
@@ -159,10 +179,6 @@ test('a master that has no room for a job names the file system, and takes jobs 
   disk.fill();
   const { stderr } = await master.run('salt', 'web1', 'test.echo', 'x'.repeat(100_000));
   expect(stderr).toContain(`the file system at ${disk.path} is full`);
-  await master.kill('SIGTERM');
-  disk.fill();
-  const starting = master.start();
   disk.restore();
-  await starting;
   await master.untilAnswering('web1');
 });

@@ -1,7 +1,7 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { stateLock } from '../../src/tree/state/lock.js';
+import { stateLock, stateLockFolder } from '../../src/tree/state/lock.js';
 import { until } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
 import { ScriptedMaster } from './scripted-master.js';
@@ -88,4 +88,16 @@ test('a run that waited before a reboot is reported as interrupted', async () =>
   writeTree(master.node.root, { [path]: record });
   await master.joined();
   expect([(await master.returnOf(jid)).interrupted, ran()]).toEqual([true, []]);
+});
+
+test('a run keeps others out after its ticket has been deleted', async () => {
+  const { master, ran, publish, release } = await started({ process_count_max: 2 });
+  publish('a');
+  await until(() => ran().length === 1);
+  rmSync(stateLockFolder((await master.host()).opts), { recursive: true });
+  const refused = publish('b');
+  expect((await master.returnOf(refused)).return).toEqual([expect.stringMatching(/in progress as PID \d+/)]);
+  publish('c', { queue: true });
+  release();
+  await expect.poll(ran).toEqual(['a', 'c']);
 });

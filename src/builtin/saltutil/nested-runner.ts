@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
 import { runRecorded } from '../../client/recorded.js';
-import { CommandError, isExplained } from '../../core/errors.js';
+import { CommandError, isExplained, messageOf } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import type { CallResult, Fleet, MasterCall } from '../../plugin/fleet.js';
 import { Outcome } from '../../plugin/function.js';
@@ -20,7 +20,7 @@ export async function callOnMaster(ctx: Context, call: MasterCall): Promise<Call
       return { value, retcode, outputter, success: retcode === 0 };
     } catch (error) {
       if (!isExplained(error)) throw error;
-      return { value: `ERROR: ${error.message}`, retcode: 1, success: false, threw: true };
+      return { value: `ERROR: ${messageOf(error)}`, retcode: 1, success: false, threw: true };
     }
   });
 }

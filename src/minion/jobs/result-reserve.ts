@@ -2,13 +2,14 @@ import { closeSync, existsSync, ftruncateSync, mkdirSync, openSync, renameSync, 
 import { join } from 'node:path';
 import { temporaryBeside } from '../../core/atomic-write.js';
 import { errorCode, isExplained } from '../../core/errors.js';
+import { removeAbandoned, temporaryIn } from '../../core/temporary-files.js';
 
-const FILES = 32;
-const FILE_BYTES = 32 * 1024;
+const FILES = 64;
+const FILE_BYTES = 16 * 1024;
 
 /**
- * Files that were made while the disk had room. On a full disk a result is written over one of them, which needs no
- * new block or inode. The daemon makes them, and any process may take one.
+ * Files that were made while the disk had room. On a full disk a job's record or result is written over one of them,
+ * which needs no new block or inode. The daemon makes them, and any process may take one.
  */
 export class ResultReserve {
   constructor(private readonly folder: string) {}
@@ -19,9 +20,10 @@ export class ResultReserve {
     let draft: string | undefined;
     try {
       mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+      removeAbandoned(this.folder);
       for (let number = FILES - 1; number >= 0; number--) {
         if (existsSync(this.#pathOf(number))) continue;
-        draft = temporaryBeside(this.#pathOf(number));
+        draft = temporaryIn(this.folder);
         writeFileSync(draft, Buffer.alloc(FILE_BYTES), { mode: 0o600 });
         renameSync(draft, this.#pathOf(number));
       }

@@ -5,12 +5,13 @@ import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { isPathComponent } from '../../core/confine.js';
 import { CommandError, isExplained, messageOf } from '../../core/errors.js';
-import { locateNoRoom } from '../../core/full-disk.js';
+import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
 import { currentBoot, isAlive, sendSignal, signalTree, startOf } from '../../core/live-process.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { namesIn } from '../../system/files/inspect.js';
 import { Dict, dict } from '../../value/value.js';
+import { ResultReserve } from './result-reserve.js';
 
 const FORMAT_VERSION = 1;
 /** The stored format has this name for the start of the job's process, and a slash in place of its space. */
@@ -33,6 +34,7 @@ export interface RunningJob {
 /** The jobs in progress on this minion: a file each, so that the daemon, job processes and `salt-call` all see them. */
 export class RunningJobs {
   readonly #folder: string;
+  readonly #reserve: ResultReserve;
   /** The jobs that were added here are known even when the disk is full. */
   readonly #own = new Map<string, RunningJob>();
 
@@ -41,6 +43,7 @@ export class RunningJobs {
     private readonly log: Logger,
   ) {
     this.#folder = join(jobFolder(opts), 'running');
+    this.#reserve = new ResultReserve(join(jobFolder(opts), 'reserve'));
   }
 
   /** Throws only if an earlier record of the job stays in place, as the next daemon might then start the job again. */
@@ -54,7 +57,7 @@ export class RunningJobs {
         dict({ version: FORMAT_VERSION, pid, [START_FIELD]: start, place: stage, load, master, owed }),
       );
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-      writeFileSync(path, record, { mode: 0o600 });
+      this.#write(path, record, stage);
     } catch (error) {
       this.log
         .child({ jid })
@@ -124,6 +127,15 @@ export class RunningJobs {
       else this.remove(jid);
     }
     return kept;
+  }
+
+  /** The next daemon needs the record of a job that outlives this one, so that is worth room from the reserve. */
+  #write(path: string, record: Buffer, stage: RunningJob['stage']): void {
+    try {
+      writeFileSync(path, record, { mode: 0o600 });
+    } catch (error) {
+      if (stage === 'daemon' || !isNoRoom(error) || !this.#reserve.write(path, record)) throw error;
+    }
   }
 
   #signalPath(jid: string): string {

@@ -11,11 +11,10 @@ import { readFileSync, statSync } from 'node:fs';
 import { link, mkdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { syncFolder, writeAtomic } from '../../core/atomic-write.js';
+import { syncFolder, temporaryBeside, writeAtomic } from '../../core/atomic-write.js';
 import { ConfigError, errorCode } from '../../core/errors.js';
 import { type Logger, silentLogger } from '../../core/logger.js';
 import { asideName, explainFileError } from '../../core/own-files.js';
-import { newNonce } from './cipher.js';
 
 const SMALLEST_KEY_BITS = 2048;
 const LARGEST_KEY_BITS = 16384;
@@ -199,7 +198,7 @@ export async function newPrivatePem(bits: number): Promise<string> {
 }
 
 async function createPrivateKeyFile(path: string, bits: number): Promise<void> {
-  const candidate = `${path}.${newNonce()}`;
+  const candidate = temporaryBeside(path);
   await writeAtomic(candidate, await newPrivatePem(bits), { mode: 0o400 });
   try {
     // Unlike a rename, a link fails if a daemon and a command both make a key: the first one stands.
