@@ -9,7 +9,7 @@ import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
 import { CodecError, MAX_ITEMS, pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
 import { failureOf } from './job.js';
-import { ResultReserve } from './result-reserve.js';
+import { Reserve } from './reserve.js';
 import { keepUnsent } from './unsent-results.js';
 
 const FORMAT_VERSION = 1;
@@ -30,11 +30,11 @@ export interface Result {
 export class ResultFiles {
   readonly #folder: string;
   readonly #largestBytes: number;
-  readonly #reserve: ResultReserve;
+  readonly #reserve: Reserve;
 
   constructor(private readonly opts: Opts) {
     this.#folder = join(jobFolder(opts), 'outbox');
-    this.#reserve = new ResultReserve(join(jobFolder(opts), 'reserve'));
+    this.#reserve = new Reserve(join(jobFolder(opts), 'reserve'));
     this.#largestBytes = opts.get('max_message_size') * MIB - ENVELOPE_BYTES;
   }
 

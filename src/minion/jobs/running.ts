@@ -11,7 +11,7 @@ import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { namesIn } from '../../system/files/inspect.js';
 import { Dict, dict } from '../../value/value.js';
-import { ResultReserve } from './result-reserve.js';
+import { Reserve } from './reserve.js';
 
 const FORMAT_VERSION = 1;
 /** The stored format has this name for the start of the job's process, and a slash in place of its space. */
@@ -34,7 +34,7 @@ export interface RunningJob {
 /** The jobs in progress on this minion: a file each, so that the daemon, job processes and `salt-call` all see them. */
 export class RunningJobs {
   readonly #folder: string;
-  readonly #reserve: ResultReserve;
+  readonly #reserve: Reserve;
   /** The jobs that were added here are known even when the disk is full. */
   readonly #own = new Map<string, RunningJob>();
 
@@ -43,7 +43,7 @@ export class RunningJobs {
     private readonly log: Logger,
   ) {
     this.#folder = join(jobFolder(opts), 'running');
-    this.#reserve = new ResultReserve(join(jobFolder(opts), 'reserve'));
+    this.#reserve = new Reserve(join(jobFolder(opts), 'reserve'));
   }
 
   /** Throws only if an earlier record of the job stays in place, as the next daemon might then start the job again. */

@@ -11,7 +11,7 @@ const FILE_BYTES = 16 * 1024;
  * Files that were made while the disk had room. On a full disk a job's record or result is written over one of them,
  * which needs no new block or inode. The daemon makes them, and any process may take one.
  */
-export class ResultReserve {
+export class Reserve {
   constructor(private readonly folder: string) {}
 
   /** Makes those that are missing, as far as there is room. The first is made last, so it shows that all are there. */
