@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Fleet } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
 import { SmallDisk } from '../support/small-disk.js';
-import { sh } from '../support/throwaway-host.js';
+import { installPackages, sh } from '../support/throwaway-host.js';
 
 const OLD = 'line\n'.repeat(3000);
 const LONG = 'x'.repeat(60_000);
@@ -25,7 +25,7 @@ function nearlyFull() {
       .done;
     return (stdout + stderr).replace(/\s+/g, ' ');
   };
-  return { fleet, disk, call };
+  return { fleet, disk, minion, call };
 }
 
 const GROW = ['pattern=line', 'repl=a much longer line', 'backup=False'];
@@ -92,4 +92,36 @@ test('the holes of a file that is written in place need room too', async () => {
   const before = readFileSync(join(disk.path, 'conf'));
   expect(await call('file.seek_write', 'DISK/conf', LONG, '0')).toContain('is full');
   expect(readFileSync(join(disk.path, 'conf')).equals(before)).toBe(true);
+});
+
+test.each([
+  ['authorized_keys', 'ssh.set_auth_key', 'root', 'AAAAB3NzaC1yc2EAAAADAQAB', 'config=DISK/folder/old'],
+  ['hosts', 'hosts.add_host', '10.0.0.1', 'db'],
+  ['fstab', 'mount.set_fstab', '/mnt/a', '/dev/a', 'ext4', 'config=DISK/conf'],
+])('%s stays whole on a full disk', async (_, ...words) => {
+  const { disk, minion, call } = nearlyFull();
+  writeTree(disk.path, { conf: OLD.replaceAll('l', '#').padEnd(16_384, '\n') });
+  const contents = () => ['conf', 'folder/old'].map((name) => readFileSync(join(disk.path, name), 'utf8'));
+  const before = contents();
+  minion.configure({ 'hosts.file': join(disk.path, 'conf') });
+  disk.fill();
+  expect(await call(...words)).toMatch(
+    new RegExp(`Cannot change ${disk.path}/\\S+ the file system at ${disk.path} is full`),
+  );
+  expect(contents()).toEqual(before);
+});
+
+test('a crontab and the grains file stay whole on a full disk', async () => {
+  installPackages('cron');
+  const { disk, minion, call } = nearlyFull();
+  sh(`mkdir ${disk.path}/crontabs; mount --bind ${disk.path}/crontabs /var/spool/cron/crontabs`);
+  onTestFinished(() => void sh('umount /var/spool/cron/crontabs'));
+  sh(
+    `rm ${disk.filler}; echo '@daily old' | crontab -; cp ${minion.configDir}/minion ${disk.path}; echo 'a: b' >${disk.path}/grains`,
+  );
+  disk.fill();
+  expect(await call('cron.set_special', 'root', '@hourly', 'new')).toContain('No space left on device');
+  expect(sh('crontab -l')).toBe('@daily old');
+  expect(await call('-c', 'DISK', 'grains.setval', 'c', 'd')).toContain(`the file system at ${disk.path} is full`);
+  expect(readFileSync(join(disk.path, 'grains'), 'utf8')).toBe('a: b\n');
 });

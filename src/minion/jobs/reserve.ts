@@ -1,5 +1,7 @@
 import { closeSync, existsSync, ftruncateSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { jobFolder } from '../../config/job-folder.js';
+import type { Opts } from '../../config/opts.js';
 import { temporaryBeside } from '../../core/atomic-write.js';
 import { errorCode, isExplained } from '../../core/errors.js';
 import { removeAbandoned, temporaryIn } from '../../core/temporary-files.js';
@@ -12,18 +14,22 @@ const FILE_BYTES = 16 * 1024;
  * which needs no new block or inode. The daemon makes them, and any process may take one.
  */
 export class Reserve {
-  constructor(private readonly folder: string) {}
+  readonly #folder: string;
+
+  constructor(opts: Opts) {
+    this.#folder = join(jobFolder(opts), 'reserve');
+  }
 
   /** Makes those that are missing, as far as there is room. The first is made last, so it shows that all are there. */
   refill(): void {
     if (existsSync(this.#pathOf(0))) return;
     let draft: string | undefined;
     try {
-      mkdirSync(this.folder, { recursive: true, mode: 0o700 });
-      removeAbandoned(this.folder);
+      mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+      removeAbandoned(this.#folder);
       for (let number = FILES - 1; number >= 0; number--) {
         if (existsSync(this.#pathOf(number))) continue;
-        draft = temporaryIn(this.folder);
+        draft = temporaryIn(this.#folder);
         writeFileSync(draft, Buffer.alloc(FILE_BYTES), { mode: 0o600 });
         renameSync(draft, this.#pathOf(number));
       }
@@ -60,6 +66,6 @@ export class Reserve {
   }
 
   #pathOf(number: number): string {
-    return join(this.folder, String(number));
+    return join(this.#folder, String(number));
   }
 }

@@ -1,11 +1,12 @@
 import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { mkdir, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { syncFolder, temporaryBeside, writeAtomic } from '../../core/atomic-write.js';
 import { undefinedIfMissing } from '../../core/errors.js';
 import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
+import { removeAbandoned } from '../../core/temporary-files.js';
 import { CodecError, MAX_ITEMS, pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
 import { failureOf } from './job.js';
@@ -17,7 +18,6 @@ const MIB = 1024 * 1024;
 /** Sealing and the envelope add at most this much. */
 const ENVELOPE_BYTES = 8192;
 const MOST_ITEMS = MAX_ITEMS - 100;
-const ABANDONED_MS = 3_600_000;
 
 export interface Result {
   /** The master of this name is owed the result. */
@@ -34,7 +34,7 @@ export class ResultFiles {
 
   constructor(private readonly opts: Opts) {
     this.#folder = join(jobFolder(opts), 'outbox');
-    this.#reserve = new Reserve(join(jobFolder(opts), 'reserve'));
+    this.#reserve = new Reserve(opts);
     this.#largestBytes = opts.get('max_message_size') * MIB - ENVELOPE_BYTES;
   }
 
@@ -103,10 +103,7 @@ export class ResultFiles {
   async list(): Promise<string[]> {
     this.#reserve.refill();
     const names = (await readdir(this.#folder).catch(undefinedIfMissing)) ?? [];
-    for (const name of names.filter((one) => one.endsWith('.tmp') && one.startsWith('.'))) {
-      const stats = await stat(join(this.#folder, name)).catch(undefinedIfMissing);
-      if (stats && Date.now() - stats.mtimeMs > ABANDONED_MS) await this.remove(name);
-    }
+    removeAbandoned(this.#folder);
     return names.filter((name) => !name.startsWith('.')).sort();
   }
 }

@@ -43,7 +43,7 @@ export class RunningJobs {
     private readonly log: Logger,
   ) {
     this.#folder = join(jobFolder(opts), 'running');
-    this.#reserve = new Reserve(join(jobFolder(opts), 'reserve'));
+    this.#reserve = new Reserve(opts);
   }
 
   /** Throws only if an earlier record of the job stays in place, as the next daemon might then start the job again. */

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { isExplained, messageOf } from '../../core/errors.js';
+import { locateNoRoom } from '../../core/full-disk.js';
 import { OWN_JOB_FIELD } from '../../protocol/extensions.js';
 import { dumpJson } from '../../value/json.js';
 import { repr, str } from '../../value/repr.js';
@@ -39,7 +40,7 @@ function write(path: string, text: string): void {
     writeFileSync(path, text, { mode: 0o600, flush: true });
   } catch (error) {
     rmSync(path, { force: true });
-    throw error;
+    throw locateNoRoom(error, path);
   }
 }
 
