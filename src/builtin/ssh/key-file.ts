@@ -3,6 +3,7 @@ import { basename, dirname, resolve } from 'node:path';
 import { writeAtomic } from '../../core/atomic-write.js';
 import { isWithin } from '../../core/confine.js';
 import { CommandError, errorCode } from '../../core/errors.js';
+import { locateNoRoom } from '../../core/full-disk.js';
 import { isDirectory, lstatOf, permissionBits } from '../../system/files/inspect.js';
 import { joinLines, storedLines } from '../../system/files/lines.js';
 import { trustedPath } from '../../system/files/paths.js';
@@ -86,7 +87,8 @@ export class KeyFile {
       }
       return await use(inside(folder, basename(path)));
     } catch (error) {
-      if (error instanceof Error) error.message = error.message.replace(/\/proc\/self\/fd\/[^']*/g, () => this.path);
+      locateNoRoom(error, this.path);
+      if (error instanceof Error) error.message = error.message.replace(/\/proc\/self\/fd\/[^':]*/g, () => this.path);
       throw error;
     } finally {
       closeSync(folder);
