@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { fingerprint } from '../../src/protocol/crypto/keys.js';
+import { startRelay } from '../protocol/relay.js';
 import { Fleet, type Node, SALT_SERIES, saltTools, TRANSPORTS, until } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
 
@@ -115,3 +116,20 @@ test("startup states, the schedule and beacons report to Salt's master, and set 
   const [jid] = Object.keys(await master.json('salt-run', 'jobs.list_jobs', 'search_function=state.sls'));
   expect(JSON.stringify(await master.json('salt-run', 'jobs.lookup_jid', jid))).toContain('booted');
 }, 300_000);
+
+test.each(TRANSPORTS)(
+  "on %s, a result that outlasts the timeout and Salt's heartbeats is sent once",
+  async (transport) => {
+    const fleet = Fleet.forTest();
+    const heartbeats = { zmq_heartbeat_ivl: 1000, zmq_heartbeat_timeout: 3000 };
+    const master = await (await saltMaster(fleet, '3008', { transport, ...heartbeats })).start();
+    const relay = await startRelay(master.config.ret_port);
+    onTestFinished(() => relay.close());
+    await fleet.minion(master, 'web1', { master_port: relay.port, request_channel_timeout: 5 }).start();
+    await master.untilAnswering('web1');
+    Object.assign(relay.line, { rate: 100_000, sent: 0 });
+    const letters = "head -c 900000 /dev/zero | tr '\\0' x";
+    expect((await master.json('salt', '-t', '2', 'web1', 'cmd.run', letters)).web1).toHaveLength(900_000);
+    expect(relay.line.sent).toBeLessThan(1_000_000);
+  },
+);
