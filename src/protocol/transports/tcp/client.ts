@@ -1,7 +1,9 @@
 import type { Value } from '../../../value/value.js';
+import { dial, expectHeartbeats, waitFor } from '../../client-socket.js';
 import { bytesOf } from '../../codec.js';
 import { unpackEnvelope } from '../../envelope.js';
 import { PendingReplies } from '../../pending-replies.js';
+import { SocketProgress } from '../../socket-progress.js';
 import {
   type Connection,
   type Endpoint,
@@ -10,8 +12,6 @@ import {
   type Subscription,
   withinLimit,
 } from '../../transport.js';
-import { dial, expectHeartbeats, waitFor } from '../socket.js';
-import { SocketProgress } from '../socket-progress.js';
 import { heartbeatFrame, packFrame, readFrames } from './frames.js';
 
 export async function connect(to: Endpoint, settings: LinkSettings, signal: AbortSignal): Promise<RequestConnection> {

@@ -2,8 +2,10 @@ import { Dealer, Subscriber } from 'zeromq';
 import { messageOf } from '../../../core/errors.js';
 import { onAbort } from '../../../core/lifecycle.js';
 import type { Value } from '../../../value/value.js';
+import { expectHeartbeats } from '../../client-socket.js';
 import { packEnvelope } from '../../envelope.js';
 import { PendingReplies } from '../../pending-replies.js';
+import { SocketProgress } from '../../socket-progress.js';
 import {
   type Connection,
   type Endpoint,
@@ -15,8 +17,6 @@ import {
   type Subscription,
   withinLimit,
 } from '../../transport.js';
-import { expectHeartbeats } from '../socket.js';
-import { SocketProgress } from '../socket-progress.js';
 import { BROADCAST_TOPIC, commonOptions, NEVER_WAIT, payloadOf, topicOf, urlOf } from './sockets.js';
 import { openTunnel, type Tunnel } from './tunnel.js';
 

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { createServer, type Server, type Socket } from 'node:net';
 import { join } from 'node:path';
+import { type Dialled, dial } from '../../client-socket.js';
 import type { Endpoint, LinkSettings } from '../../transport.js';
-import { type Dialled, dial } from '../socket.js';
 
 /** This is in memory, so a full or read-only disk does not matter. libzmq cannot reach Node 20's abstract sockets. */
 const FOLDER_PREFIX = '/dev/shm/saltpan-';

@@ -1,8 +1,8 @@
 /** The minion's end of a TCP connection, on either transport. */
 
 import { createConnection, type Socket } from 'node:net';
-import { onAbort } from '../../core/lifecycle.js';
-import { type Endpoint, LinkError, type LinkSettings, MISSED_HEARTBEATS } from '../transport.js';
+import { onAbort } from '../core/lifecycle.js';
+import { type Endpoint, LinkError, type LinkSettings, MISSED_HEARTBEATS } from './transport.js';
 
 export interface Dialled {
   readonly socket: Socket;

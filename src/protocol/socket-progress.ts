@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
-import type { Progress } from '../pending-replies.js';
+import type { Progress } from './pending-replies.js';
 
 /** Fewer bytes than this may be the peer's heartbeats. */
 const LEAST_READ = 128;
