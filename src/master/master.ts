@@ -134,7 +134,7 @@ async function openBasis(opts: Opts, log: Logger, defer: Defer): Promise<Basis> 
   const pools = new Pools(poolLayout(opts), limits);
   const keyFiles = new KeyFiles(opts.get('pki_dir'));
   await keyFiles.createFolders();
-  await prepareMasterKeys(opts);
+  await prepareMasterKeys(opts, log);
   await mkdir(opts.get('cachedir'), { recursive: true });
   warnOfLaxSettings(opts, log);
   const keys = lazily(() => loadMasterKeys(opts));

@@ -45,6 +45,19 @@ test('waiting runs hold no process, can be ended, and run once and in order afte
   expect(ran()).toEqual(['a', 'b', 'c']);
 });
 
+test('waiting runs keep their order, and stay in the daemon, when the cachedir is removed', async () => {
+  const { master, ran, publish, release } = await started({ state_queue: true, process_count_max: 8 });
+  const jids = ['a', 'b', 'c', 'd'].map((name) => publish(name));
+  await until(() => ran().length > 0);
+  rmSync(join(master.node.root, 'cache'), { recursive: true, maxRetries: 3 });
+  await until(() => existsSync(join(master.node.root, 'cache/saltpan-jobs/journal')));
+  const pids = (await master.run('saltutil.running')).return.map(({ pid }) => pid);
+  expect(pids.map((pid) => pid === process.pid)).toEqual([false, true, true, true]);
+  release();
+  for (const jid of jids) expect(await master.returnOf(jid)).toMatchObject({ retcode: 0 });
+  expect(ran()).toEqual(['a', 'b', 'c', 'd']);
+});
+
 test("another process's run refuses a run, queues it up to its limit, and lets a concurrent one by", async () => {
   const { master, ran, publish, release, lock } = await started();
   release();

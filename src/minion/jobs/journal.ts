@@ -1,11 +1,13 @@
-import { type FileHandle, mkdir, open, readFile } from 'node:fs/promises';
+import { fstatSync } from 'node:fs';
+import { type FileHandle, link, mkdir, open, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { syncFolder, writeAtomic } from '../../core/atomic-write.js';
-import { SaltError, undefinedIfMissing } from '../../core/errors.js';
+import { errorCode, messageOf, SaltError } from '../../core/errors.js';
 import { locateNoRoom } from '../../core/full-disk.js';
 import type { Logger } from '../../core/logger.js';
+import { asideName, explainFileError, fileIdentity, LOSS_CHECK_MS, moveAside } from '../../core/own-files.js';
 
 const FORMAT_VERSION = 1;
 /** The journal remembers at least this many finished jobs. */
@@ -35,10 +37,11 @@ export class Journal {
   /** The highest ID of the jobs that were forgotten soon after they finished, and until when that matters. */
   #forgotten = { jid: '', until: 0 };
   /** The file's lines stop at `end`, and its reserve at `size`. */
-  #file: { readonly handle: FileHandle; end: number; size: number } | undefined;
+  #file: { readonly handle: FileHandle; readonly identity: string; end: number; size: number } | undefined;
   #linesAppended = 0;
   #batch: { readonly lines: Line[]; readonly written: Promise<void> } | undefined;
   #lastWrite: Promise<void> = Promise.resolve();
+  #checking: NodeJS.Timeout | undefined;
   #closed = false;
 
   private constructor(
@@ -48,14 +51,14 @@ export class Journal {
 
   static async open(opts: Opts, log: Logger): Promise<Journal> {
     const journal = new Journal(join(jobFolder(opts), 'journal'), log);
-    const text = (await readFile(journal.path, 'utf8').catch(undefinedIfMissing)) ?? '';
+    const text = await journal.#load();
     const lines = text.slice(0, text.lastIndexOf('\n') + 1);
-    for (const line of text.split('\n')) journal.#replay(line.trim());
     // A full disk must not keep the minion down: it is how the operator frees space.
     await journal
       .#rewrite()
       .catch((error) => (lines ? journal.#openAfter(lines) : Promise.reject(error)))
       .catch((error) => log.error(`Cannot write ${journal.path}`, error));
+    journal.#checking = setInterval(() => journal.#checkFile(), LOSS_CHECK_MS).unref();
     return journal;
   }
 
@@ -92,6 +95,8 @@ export class Journal {
   }
 
   async close(): Promise<void> {
+    clearInterval(this.#checking);
+    this.#checkFile();
     this.#closed = true;
     await this.#lastWrite;
     await this.#closeFile();
@@ -110,9 +115,58 @@ export class Journal {
     }
   }
 
-  #replay(text: string): void {
-    const line = parseLine(text);
-    if (!line) return;
+  /** Takes in every line that can be read, and returns the file's text. */
+  async #load(): Promise<string> {
+    let text: string;
+    try {
+      text = await readFile(this.path, 'utf8');
+    } catch (cause) {
+      if (errorCode(cause) === 'ENOENT') return '';
+      throw new SaltError(`Cannot read the journal ${this.path}: ${explainFileError(this.path, cause)}`, { cause });
+    }
+    const lines = text.split('\n').flatMap((line) => (line.trim() ? [parseLine(line.trim())] : []));
+    for (const line of lines) if (line) this.#replay(line);
+    const unreadable = lines.filter((line) => !line).length;
+    if (lines.length === 0) await this.#reportDamage('it is empty');
+    else if (unreadable > 0) await this.#reportDamage(`${unreadable} of its ${lines.length} lines cannot be read`);
+    return text;
+  }
+
+  /** The minion goes on, since one that stayed down could not be reached to be mended. */
+  async #reportDamage(fault: string): Promise<void> {
+    const aside = asideName(this.path);
+    const kept = await link(this.path, aside).then(
+      () => `The file is kept as ${aside}`,
+      (error) => `The file cannot be kept (${messageOf(error)})`,
+    );
+    this.log.error(
+      `The journal ${this.path} is damaged, as after a power cut or a disk fault: ${fault}. ${kept}. ` +
+        'A job that it has lost may run again if its master has no result for it. ' +
+        'See those with salt-run jobs.list_jobs on the master, and check this disk.',
+    );
+  }
+
+  /** Has the file written again if it is lost. A failure shows at the next job, which tries again. */
+  #checkFile(): void {
+    if (this.#file ? this.#isLost() : !fileIdentity(this.path)) this.#append().catch(() => {});
+  }
+
+  /** Says whether the open file has been removed, replaced or cut short. */
+  #isLost(): boolean {
+    const file = this.#file;
+    if (!file) return false;
+    return fileIdentity(this.path) !== file.identity || fstatSync(file.handle.fd).size < file.end;
+  }
+
+  async #replaceLost(): Promise<void> {
+    const foreign = ![undefined, this.#file?.identity].includes(fileIdentity(this.path));
+    const found = foreign ? ` What was in its place is now ${moveAside(this.path)}.` : '';
+    this.log.warn(`${this.path} was removed or replaced while in use, and is written again from memory.${found}`);
+    await this.#closeFile();
+    await this.#rewrite();
+  }
+
+  #replay(line: Line): void {
     if ('end' in line) this.#markFinished(line.end);
     else if ('begin' in line) {
       const { begin, ...beginning } = line;
@@ -123,19 +177,25 @@ export class Journal {
   }
 
   /** Lines that arrive during a write share the next one, and its flush. */
-  #append(line: Line): Promise<void> {
+  #append(...added: Line[]): Promise<void> {
     if (this.#closed) return Promise.reject(new SaltError('the minion is stopping'));
     if (!this.#batch) {
       const lines: Line[] = [];
       const written = this.#lastWrite.then(() => {
         this.#batch = undefined;
-        return this.#write(lines);
+        return this.#writeAndCheck(lines);
       });
       this.#batch = { lines, written };
       this.#lastWrite = written.catch(() => {});
     }
-    this.#batch.lines.push(line);
+    this.#batch.lines.push(...added);
     return this.#batch.written;
+  }
+
+  /** The file is looked at last, as it may be lost during the write. A new one has these lines too. */
+  async #writeAndCheck(lines: readonly Line[]): Promise<void> {
+    if (!this.#isLost()) await this.#write(lines);
+    while (this.#isLost()) await this.#replaceLost();
   }
 
   async #write(lines: readonly Line[]): Promise<void> {
@@ -182,7 +242,13 @@ export class Journal {
   /** Opens the file to add lines after this text, which it starts with. */
   async #openAfter(text: string): Promise<void> {
     const handle = await open(this.path, 'r+');
-    this.#file = { handle, end: Buffer.byteLength(text), size: (await handle.stat()).size };
+    const { size } = await handle.stat();
+    this.#file = {
+      handle,
+      identity: fileIdentity(this.path) ?? '',
+      end: Math.min(Buffer.byteLength(text), size),
+      size,
+    };
     await this.#reserve();
   }
 
@@ -207,10 +273,12 @@ function textOf(lines: readonly Line[]): string {
   return lines.map((line) => `${JSON.stringify(line)}\n`).join('');
 }
 
-/** Returns undefined for a line that a crash cut short. No job had started on the strength of it. */
+/** Returns undefined for a damaged line. If a crash cut it short, no job had started on the strength of it. */
 function parseLine(text: string): Line | undefined {
   try {
-    return text.startsWith('{') ? (JSON.parse(text) as Line) : undefined;
+    const line = JSON.parse(text);
+    const begins = typeof line.begin === 'string' && typeof line.master === 'string' && 'fun' in line;
+    return begins || typeof line.end === 'string' || typeof line.version === 'number' ? (line as Line) : undefined;
   } catch {
     return undefined;
   }

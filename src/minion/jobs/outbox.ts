@@ -4,10 +4,12 @@ import type { Logger } from '../../core/logger.js';
 import type { Acknowledgement } from '../../protocol/extensions.js';
 import { LARGE_REQUEST_BYTES } from '../../protocol/transport.js';
 import { str } from '../../value/repr.js';
-import type { Dict } from '../../value/value.js';
+import { type Dict, dict } from '../../value/value.js';
 import { Backoff } from '../link/backoff.js';
 import type { Channel } from '../link/channel.js';
 import { ReturnSender } from '../link/return-sender.js';
+import { HeldResults } from './held-results.js';
+import { failureOf } from './job.js';
 import { decodeResult, encodeNotice, type Result, ResultFiles } from './result-files.js';
 import { keepUnsent } from './unsent-results.js';
 
@@ -49,6 +51,7 @@ export class Outbox {
   /** Each connected master has a count of the results in flight to it. */
   readonly #recipients = new Map<Recipient, Record<SizeClass, number>>();
   readonly #files: ResultFiles;
+  readonly #held: HeldResults;
   readonly #capacity: number;
   #size = 0;
   #closed = false;
@@ -59,6 +62,7 @@ export class Outbox {
     private readonly onSettled: (jid: string) => Promise<void>,
   ) {
     this.#files = new ResultFiles(opts);
+    this.#held = new HeldResults(this.#files, log);
     this.#capacity = opts.get('outbox_max_size') * MIB;
   }
 
@@ -99,6 +103,7 @@ export class Outbox {
       fresh: encoded,
     };
     if (!saved || kept !== encoded) this.#save(jid, entry, kept);
+    else this.#held.hold(jid, kept);
     this.#entries.set(jid, entry);
     this.#size += entry.size;
     this.#sendDue();
@@ -111,8 +116,7 @@ export class Outbox {
     const encoded = await this.#files.read(jid);
     const result = encoded && decodeResult(encoded);
     if (encoded && result) this.addEncoded(jid, result.master, encoded, true);
-    else if (encoded)
-      this.log.child({ jid }).error(`A result cannot be read, and was moved to ${await this.#files.setAside(jid)}`);
+    else if (encoded) await this.#setAside(jid);
     return result !== undefined;
   }
 
@@ -129,6 +133,17 @@ export class Outbox {
     const entries = [...this.#entries.values()];
     await Promise.all(entries.flatMap(({ saving, sending }) => [saving, sending]));
     for (const entry of entries) this.#cancelPause(entry);
+    await this.#held.close();
+  }
+
+  async #setAside(jid: string): Promise<void> {
+    const path = await this.#files.setAside(jid);
+    this.log
+      .child({ jid })
+      .error(
+        `A result cannot be read, and was moved to ${path}. It is damaged, or from a later release. ` +
+          `Job ${jid} did run, and is not run again: check what it did, and then remove that file.`,
+      );
   }
 
   #noticeFor(jid: string, encoded: Buffer): Buffer {
@@ -142,6 +157,7 @@ export class Outbox {
     entry.unsaved = encoded;
     entry.saving = this.#files.write(jid, encoded).then(
       () => {
+        this.#held.hold(jid, encoded);
         entry.unsaved = undefined;
       },
       (error) => this.log.child({ jid }).error(`The result of job ${jid} is held only in memory`, error),
@@ -181,6 +197,7 @@ export class Outbox {
       return this.#postpone(jid, entry, messageOf(error));
     }
     await Promise.all([entry.saving, this.onSettled(jid)]);
+    await this.#held.release(jid);
     await this.#files
       .remove(jid)
       .catch((error) => this.log.child({ jid }).error(`Cannot remove the result of job ${jid}`, error));
@@ -190,9 +207,16 @@ export class Outbox {
 
   async #send(jid: string, entry: Entry, channel: Channel): Promise<Acknowledgement> {
     if (entry.notice) return new ReturnSender(jid, 0).send(channel, entry.notice);
-    const encoded = entry.fresh ?? entry.unsaved ?? (await this.#files.read(jid));
+    const encoded = entry.fresh ?? entry.unsaved ?? (await this.#files.read(jid)) ?? this.#held.read(jid);
     const result = encoded && decodeResult(encoded);
-    if (!result) return { outcome: 'refused', reason: 'its file was removed or damaged' };
+    if (!result) {
+      const loss = `The job ran, but the file with its result was ${encoded ? 'damaged' : 'removed'} on the minion.`;
+      entry.notice = failureOf(dict({ jid }), loss);
+      await this.#held.release(jid);
+      if (encoded) await this.#setAside(jid);
+      else this.log.child({ jid }).error(`${loss} (${jid})`);
+      return this.#send(jid, entry, channel);
+    }
     try {
       return await entry.sender.send(channel, result.fields);
     } catch (error) {

@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
 import { syncFolder, temporaryBeside, writeAtomic } from '../../core/atomic-write.js';
-import { undefinedIfMissing } from '../../core/errors.js';
+import { errorCode, SaltError, undefinedIfMissing } from '../../core/errors.js';
 import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
 import { removeAbandoned } from '../../core/temporary-files.js';
+import { explainFileError } from '../../core/own-files.js';
 import { CodecError, MAX_ITEMS, pack, unpack } from '../../protocol/codec.js';
 import { Dict, dict } from '../../value/value.js';
 import { failureOf } from './job.js';
@@ -84,7 +85,15 @@ export class ResultFiles {
 
   /** Returns undefined if the job has no file. */
   read(jid: string): Promise<Buffer | undefined> {
-    return readFile(join(this.#folder, jid)).catch(undefinedIfMissing);
+    const path = this.pathOf(jid);
+    return readFile(path).catch((cause: unknown) => {
+      if (errorCode(cause) === 'ENOENT') return undefined;
+      throw new SaltError(`Cannot read the result ${path}: ${explainFileError(path, cause)}`, { cause });
+    });
+  }
+
+  pathOf(jid: string): string {
+    return join(this.#folder, jid);
   }
 
   async remove(jid: string): Promise<void> {

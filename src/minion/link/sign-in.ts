@@ -4,7 +4,7 @@ import type { Opts } from '../../config/opts.js';
 import { writeAtomic } from '../../core/atomic-write.js';
 import { SaltError } from '../../core/errors.js';
 import { bytesOf, unpack } from '../../protocol/codec.js';
-import { fingerprint, normalisePem, parsePublicKey, readKeyFile } from '../../protocol/crypto/keys.js';
+import { fingerprint, keyFault, normalisePem, parsePublicKey, readKeyFile } from '../../protocol/crypto/keys.js';
 import { decrypt, verify } from '../../protocol/crypto/rsa.js';
 import { keyDigest, verifyX931 } from '../../protocol/crypto/x931.js';
 import { ENVELOPE_LIMITS } from '../../protocol/envelope.js';
@@ -97,7 +97,7 @@ export class SignIn {
     const masterPem = normalisePem(offered);
     this.#checkFingerprint(masterPem);
     if (this.opts.get('verify_master_pubkey_sign')) await this.#checkKeySignature(offered, reply.fields);
-    else if (pinned !== undefined && pinned !== masterPem) throw this.#differentKey();
+    else if (pinned !== undefined && pinned !== masterPem) throw this.#differentKey(pinned);
     const masterKey = parsePublicKey(masterPem);
     if (!masterKey || !this.#isSignedBy(masterKey, reply)) {
       throw untrusted('The reply to our sign-in was not signed for it by the key that it names.');
@@ -115,7 +115,8 @@ export class SignIn {
     const { id, keys } = this.identity;
     const verified = pinned !== undefined && this.#isSignedBy(parsePublicKey(pinned), reply);
     // Masters that share a signing key each have a key of their own, and a refusal does not carry it.
-    if (pinned !== undefined && !verified && !this.opts.get('verify_master_pubkey_sign')) return this.#differentKey();
+    if (pinned !== undefined && !verified && !this.opts.get('verify_master_pubkey_sign'))
+      return this.#differentKey(pinned);
     const answer = reply.fields.get('ret');
     if (answer === 'full') return new SignInError('full', "The master is busy, or has reached 'max_minions'.");
     if (answer === true) {
@@ -128,7 +129,11 @@ export class SignIn {
     return new SignInError(verified ? 'rejected' : 'untrusted', message);
   }
 
-  #differentKey(): SignInError {
+  #differentKey(pinned: string): SignInError {
+    if (!parsePublicKey(pinned)) {
+      const remedy = "Copy the master's master.pub there, or remove the file to trust the master that answers next.";
+      return untrusted(`The master's key in ${this.#pinPath} is unusable: ${keyFault(pinned)}. ${remedy}`);
+    }
     const advice = `If it really has a new key, remove ${this.#pinPath}. If not, something is posing as the master.`;
     return untrusted(`The master's key is not the one that this minion pinned. ${advice}`);
   }
@@ -142,8 +147,12 @@ export class SignIn {
 
   async #checkKeySignature(offeredPem: string, fields: Dict): Promise<void> {
     const path = join(this.opts.get('pki_dir'), `${this.opts.get('master_sign_key_name')}.pub`);
-    const signingKey = parsePublicKey((await readKeyFile(path)) ?? '');
-    if (!signingKey) throw untrusted(`'verify_master_pubkey_sign' needs the master's public signing key in ${path}.`);
+    const pem = await readKeyFile(path);
+    const signingKey = parsePublicKey(pem ?? '');
+    if (!signingKey) {
+      const fault = pem === undefined ? '' : ` The file is unusable: ${keyFault(pem)}. Copy it from the master again.`;
+      throw untrusted(`'verify_master_pubkey_sign' needs the master's public signing key in ${path}.${fault}`);
+    }
     const signature = fields.get('pub_sig');
     if (typeof signature !== 'string') {
       throw untrusted("'verify_master_pubkey_sign' is on, but the master does not have 'master_sign_pubkey' on.");

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Opts } from '../../../config/opts.js';
 import { ConfigError } from '../../../core/errors.js';
-import { type Logger, silentLogger } from '../../../core/logger.js';
+import type { Logger } from '../../../core/logger.js';
 import {
   checkKeyPair,
   ensureKeyPair,
@@ -67,7 +67,7 @@ export function loadMasterKeys(opts: Opts): MasterKeys {
 }
 
 /** Makes the key files that are missing, and stops the master now if one is unusable. */
-export async function prepareMasterKeys(opts: Opts, log: Logger = silentLogger): Promise<void> {
+export async function prepareMasterKeys(opts: Opts, log: Logger): Promise<void> {
   const [folder, bits] = [opts.get('pki_dir'), opts.get('keysize')];
   await ensureKeyPair(folder, masterKeyName(opts), bits, log);
   if (opts.get('master_sign_pubkey') && !opts.get('master_use_pubkey_signature')) {
