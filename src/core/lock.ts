@@ -1,5 +1,6 @@
 import {
   closeSync,
+  existsSync,
   fstatSync,
   linkSync,
   mkdirSync,
@@ -96,7 +97,6 @@ export class Lock<Note extends object = object> {
 
   /** Joins the end of the queue. */
   draw(note: Note): Ticket<Note> {
-    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
     const holder = holderOf(note, threadId());
     return this.#withDraft(holder, (draft) => {
       for (;;) {
@@ -128,8 +128,20 @@ export class Lock<Note extends object = object> {
   }
 
   /** Resolves once the ticket has the lock. */
-  async wait(ticket: Ticket<Note>, signal: AbortSignal): Promise<void> {
-    while (this.tickets(ticket).length > 0) await sleep(POLL_MS, undefined, { signal });
+  async wait(ticket: Ticket<Note>, signal: AbortSignal, beforeLooking?: () => void): Promise<void> {
+    for (; ; await sleep(POLL_MS, undefined, { signal })) {
+      beforeLooking?.();
+      if (this.tickets(ticket).length === 0) return;
+    }
+  }
+
+  hasFile({ number }: Ticket<Note>): boolean {
+    return existsSync(this.#pathOf(number));
+  }
+
+  /** Writes a removed ticket again, unless its number has been taken meanwhile. */
+  restore({ number, holder }: Ticket<Note>): void {
+    this.#withDraft(holder, (draft) => tryLink(draft, this.#pathOf(number)));
   }
 
   /** Makes another process the ticket's holder, at the same place in the queue. */
@@ -155,6 +167,7 @@ export class Lock<Note extends object = object> {
 
   /** A ticket is written under another name first, so that nobody sees it half written. */
   #withDraft<T>(holder: Holder<Note>, place: (draft: string) => T): T {
+    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
     const draft = temporaryBeside(this.#pathOf(0));
     try {
       this.#write(draft, JSON.stringify(holder));

@@ -26,7 +26,8 @@ export class LossWatch {
 
   /** This never rejects. A file that cannot be made is tried again at the next check. */
   check(): Promise<void> {
-    this.#checking ??= this.#restoreMissing().finally(() => {
+    if (this.#checking || [...this.#restorers.keys()].every(existsSync)) return this.#checking ?? Promise.resolve();
+    this.#checking = this.#restoreMissing().finally(() => {
       this.#checking = undefined;
     });
     return this.#checking;

@@ -94,6 +94,31 @@ describe('with its cachedir removed', () => {
       .poll(() => new Set(master.sent('_return').map((load) => load.return)))
       .toEqual(new Set(['one', 'two', 'last']));
   });
+
+  test('a command is followed across restarts, and is not reported as interrupted', async () => {
+    const master = await started();
+    const [began, go] = [join(master.fleet.dir, 'began'), join(master.fleet.dir, 'go')];
+    const jid = master.publish('cmd.run', [
+      `touch ${began}; while [ -e ${began} -a ! -e ${go} ]; do sleep 0.05; done; echo done`,
+    ]);
+    await until(() => existsSync(began));
+    removeCache(master);
+    await master.minion.stop();
+    await master.joined();
+    removeCache(master);
+    await until(() => existsSync(join(folderOf(master), 'running', jid)));
+    writeFileSync(go, '');
+    expect(await master.returnOf(jid)).toMatchObject({ return: 'done' });
+  });
+});
+
+test("a job's damaged record is named and kept", async () => {
+  const master = await ScriptedMaster.start();
+  writeTree(folderOf(master), { 'running/7': 'damaged' });
+  await (await master.joined()).stop();
+  await master.joined();
+  expect(master.log).toEqual([expect.stringContaining('The record of job 7 cannot be read')]);
+  expect(readFileSync(join(folderOf(master), 'running/.unreadable-7'), 'utf8')).toBe('damaged');
 });
 
 test('a result that is damaged while it waits is kept, and the master is told', async () => {

@@ -1,3 +1,4 @@
+import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
@@ -72,6 +73,7 @@ export class ScriptedMaster {
 
   writePki(files) {
     writeTree(join(this.node.root, 'pki'), files);
+    chmodSync(join(this.node.root, 'pki'), 0o700);
   }
 
   async host(signal = new AbortController().signal) {

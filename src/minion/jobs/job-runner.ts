@@ -135,6 +135,7 @@ export class JobRunner {
     }
     const drained = Promise.race([Promise.all(this.#tasks), sleep(DRAIN_MS, undefined, { ref: false })]);
     await Promise.all([drained, this.#jobProcesses.close(this.#stopping), this.#sharedProcess.close(this.#stopping)]);
+    await this.running.close();
   }
 
   async #run(launch: Launch): Promise<void> {

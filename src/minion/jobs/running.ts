@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
@@ -8,6 +8,7 @@ import { CommandError, isExplained, messageOf } from '../../core/errors.js';
 import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
 import { currentBoot, isAlive, sendSignal, signalTree, startOf } from '../../core/live-process.js';
 import type { Logger } from '../../core/logger.js';
+import { LossWatch } from '../../core/loss-watch.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { namesIn } from '../../system/files/inspect.js';
 import { Dict, dict } from '../../value/value.js';
@@ -18,6 +19,7 @@ const FORMAT_VERSION = 1;
 const START_FIELD = 'birthmark';
 /** This signal tells a shared job process that one of its jobs has a signal to take. */
 export const CHECK_SIGNALS = 'SIGUSR2';
+const UNREADABLE = '.unreadable-';
 
 /** A job waits in the daemon, runs in it, runs in the shared job process, or has a process to itself. */
 const STAGES = ['waiting', 'daemon', 'shared', 'process'] as const;
@@ -37,12 +39,16 @@ export class RunningJobs {
   readonly #reserve: Reserve;
   /** The jobs that were added here are known even when the disk is full. */
   readonly #own = new Map<string, RunningJob>();
+  /** These records are written again if the folder is removed: those added here, and those that a sweep kept. */
+  readonly #records = new Map<string, Buffer>();
+  readonly #losses: LossWatch;
 
   constructor(
     opts: Opts,
     private readonly log: Logger,
   ) {
     this.#folder = join(jobFolder(opts), 'running');
+    this.#losses = new LossWatch(log);
     this.#reserve = new Reserve(opts);
   }
 
@@ -56,7 +62,8 @@ export class RunningJobs {
       const record = pack(
         dict({ version: FORMAT_VERSION, pid, [START_FIELD]: start, place: stage, load, master, owed }),
       );
-      mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+      this.#keep(jid, record);
+      this.#makeFolder();
       this.#write(path, record, stage);
     } catch (error) {
       this.log
@@ -68,6 +75,8 @@ export class RunningJobs {
 
   remove(jid: string): void {
     this.#own.delete(jid);
+    this.#records.delete(jid);
+    if (this.#records.size === 0) this.#losses.forget(this.#folder);
     try {
       rmSync(join(this.#folder, jid), { force: true });
     } catch (error) {
@@ -79,6 +88,8 @@ export class RunningJobs {
   find(jid: string): RunningJob | undefined {
     const own = this.#own.get(jid);
     if (own || !isPathComponent(jid)) return own;
+    // A job that outlived the last daemon must not pass for ended because the folder is gone.
+    if (this.#records.has(jid)) void this.#losses.check();
     const record = this.#read(jid);
     return record && isAlive(record.pid, record.start) ? record : undefined;
   }
@@ -119,14 +130,50 @@ export class RunningJobs {
    */
   sweep(): Map<string, RunningJob> {
     const [kept, boot] = [new Map<string, RunningJob>(), currentBoot()];
-    for (const jid of namesIn(this.#folder)) {
+    for (const jid of namesIn(this.#folder).filter((name) => !name.startsWith(UNREADABLE))) {
       const job = this.#read(jid);
+      if (!job && !jid.startsWith('.')) this.#setAside(jid);
       const lives =
         job?.stage === 'waiting' ? job.start.startsWith(`${boot} `) : job?.stage !== 'daemon' && this.find(jid);
-      if (job && lives) kept.set(jid, job);
-      else this.remove(jid);
+      if (job && lives) {
+        kept.set(jid, job);
+        this.#keep(jid, job.bytes);
+      } else this.remove(jid);
     }
     return kept;
+  }
+
+  /** Leaves the records in place for the next daemon. */
+  async close(): Promise<void> {
+    await this.#losses.check();
+    await this.#losses.close();
+  }
+
+  #keep(jid: string, record: Buffer): void {
+    this.#records.set(jid, record);
+    this.#losses.watch(this.#folder, () => this.#makeFolder());
+  }
+
+  /** Only the folder's loss counts, since a job's process removes its own record. */
+  #makeFolder(): void {
+    if (mkdirSync(this.#folder, { recursive: true, mode: 0o700 }) === undefined) return;
+    for (const [jid, record] of this.#records) writeFileSync(join(this.#folder, jid), record, { mode: 0o600 });
+  }
+
+  #setAside(jid: string): void {
+    const [path, aside] = [join(this.#folder, jid), join(this.#folder, UNREADABLE + jid)];
+    try {
+      renameSync(path, aside);
+    } catch {
+      // The job's process has just removed it, or the disk is read-only.
+      return;
+    }
+    this.log
+      .child({ jid })
+      .warn(
+        `The record of job ${jid} cannot be read, as after a power cut, and was moved to ${aside}. ` +
+          'The job is not started again: check what it did, and then remove that file.',
+      );
   }
 
   /** The next daemon needs the record of a job that outlives this one, so that is worth room from the reserve. */
@@ -142,10 +189,11 @@ export class RunningJobs {
     return join(this.#folder, `.signal-${jid}`);
   }
 
-  #read(jid: string): (RunningJob & { readonly start: string }) | undefined {
-    let record: unknown;
+  #read(jid: string): (RunningJob & { readonly start: string; readonly bytes: Buffer }) | undefined {
+    let [record, bytes]: [unknown, Buffer] = [undefined, Buffer.alloc(0)];
     try {
-      record = unpack(readFileSync(join(this.#folder, jid)), { keepBinary: true });
+      bytes = readFileSync(join(this.#folder, jid));
+      record = unpack(bytes, { keepBinary: true });
     } catch (error) {
       // The file has just been removed, or is still being written.
       if (!isExplained(error)) throw error;
@@ -156,6 +204,7 @@ export class RunningJobs {
     );
     if (typeof pid !== 'number' || typeof start !== 'string' || !(load instanceof Dict)) return undefined;
     return {
+      bytes,
       load,
       pid,
       start: start.replace('/', ' '),

@@ -20,7 +20,9 @@ export class StateQueue {
   #earlierWaits: Promise<void> = Promise.resolve();
   /** The runs that wait or are in progress. Each promise resolves when its run has ended. */
   readonly #runs = new Set<Promise<unknown>>();
-  /** This many of them have no ticket, as the disk had no room for one. */
+  /** Each ticket that was drawn here, as it is now. The two are the same until its job has a process. */
+  readonly #tickets = new Map<Ticket<StateRunNote>, Ticket<StateRunNote>>();
+  /** This many runs have no ticket, as the disk had no room for one. */
   #withoutTicket = 0;
 
   constructor(private readonly lock: StateLock) {}
@@ -40,16 +42,19 @@ export class StateQueue {
 
   async #runWithTicket(drawn: Ticket<StateRunNote>, waits: boolean, signal: AbortSignal, start: Start): Promise<void> {
     let ticket = drawn;
+    this.#tickets.set(drawn, ticket);
     try {
       if (waits) await this.#wait(ticket, signal);
       await start((pid) => {
         try {
           ticket = this.lock.transfer(ticket, pid);
+          this.#tickets.set(drawn, ticket);
         } catch (error) {
           if (!isNoRoom(error)) throw error;
         }
       });
     } finally {
+      this.#tickets.delete(drawn);
       // A job that goes on after this daemon stops keeps its ticket.
       if (ticket === drawn || !signal.aborted) this.lock.releaseWhenPossible(ticket);
     }
@@ -73,6 +78,7 @@ export class StateQueue {
     let waits = false;
     try {
       if (!call) return undefined;
+      this.#restoreTickets();
       const concurrent = truthy(decidingArgument(call, 'concurrent'));
       const mostAhead = concurrent
         ? Number.POSITIVE_INFINITY
@@ -89,9 +95,22 @@ export class StateQueue {
     }
   }
 
+  /** A job's process releases its own ticket, so only the loss of a waiting one shows that the folder was cleared. */
+  #restoreTickets(): void {
+    if ([...this.#tickets].every(([drawn, ticket]) => drawn !== ticket || this.lock.hasFile(ticket))) return;
+    try {
+      for (const ticket of this.#tickets.values()) this.lock.restore(ticket);
+    } catch (error) {
+      // Runs without tickets may lose their order, but their marks still keep them apart.
+      if (!isExplained(error)) throw error;
+    }
+  }
+
   #wait(ticket: Ticket<StateRunNote>, signal: AbortSignal): Promise<void> {
     const earlier = this.#earlierWaits;
-    const own = Promise.race([earlier, untilAborted(signal)]).then(() => this.lock.wait(ticket, signal));
+    const own = Promise.race([earlier, untilAborted(signal)]).then(() =>
+      this.lock.wait(ticket, signal, () => this.#restoreTickets()),
+    );
     this.#earlierWaits = Promise.allSettled([earlier, own]).then(() => {});
     return own;
   }
