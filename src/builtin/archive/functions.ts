@@ -62,7 +62,8 @@ async function expanded(ctx: Context, patterns: readonly string[], a: Invocation
   for (const given of patterns) {
     const pattern = await rendered(ctx, given, a);
     const base = a.cwd && !pattern.startsWith('/') ? `${a.cwd}/` : '';
-    paths.push(...(isGlob(pattern) ? expandGlob(base + pattern).map((path) => path.slice(base.length)) : [pattern]));
+    if (!isGlob(pattern)) paths.push(pattern);
+    else for (const path of expandGlob(base + pattern)) paths.push(path.slice(base.length));
   }
   return paths;
 }
@@ -77,7 +78,7 @@ async function runArchiver(
   const argv: string[] = [];
   for (const word of words) argv.push(await rendered(ctx, word, a));
   // A file's name must not be read as an option.
-  argv.push(...paths.map((path) => (path.startsWith('-') ? `./${path}` : path)));
+  for (const path of paths) argv.push(path.startsWith('-') ? `./${path}` : path);
   const ran = await ctx.call('cmd.run_all', [argv], dict({ cwd: a.cwd, runas: a.runas, redirect_stderr: true }));
   const field = (key: string): Value => (ran instanceof Dict ? (ran.get(key) ?? null) : null);
   return new Outcome(bareLines(str(field('stdout'))), Number(field('retcode')));

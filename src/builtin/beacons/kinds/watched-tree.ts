@@ -72,6 +72,8 @@ export class WatchedTree {
   /** The changes since the last call. */
   changes(): Change[] {
     const changes = this.#rootChanges();
+    // An exclusion can throw, so it is tested here and not in a watcher's callback, where that would end the daemon.
+    for (const path of this.#touched) if (this.settings.excludes(path)) this.#touched.delete(path);
     const compared = Array.from(this.#touched, (path) => {
       this.#touched.delete(path);
       return { path, before: this.#folders.get(dirname(path))?.entries.get(path), after: snapshotOf(path, lstatSync) };
@@ -119,19 +121,18 @@ export class WatchedTree {
   /** What a new folder already holds is new too. */
   #watch(folder: string, isNew = false): void {
     const { recurse, excludes } = this.settings;
-    const touch = (path: string): unknown => excludes(path) || this.#touched.add(path);
     const entries = new Map<string, Snapshot>();
     try {
       const watcher = watch(folder, (_, name) => {
         // An event about the folder itself comes under its own name.
         const path = join(folder, name ?? '');
         const isOwn = folder.endsWith(`/${name}`) && !entries.has(path) && !lstatSync(path, { throwIfNoEntry: false });
-        if (name && !isOwn) touch(path);
+        if (name && !isOwn) this.#touched.add(path);
       });
       this.#folders.set(folder, { watcher: watcher.on('error', () => watcher.close()), entries });
       for (const path of readdirSync(folder).map((name) => join(folder, name))) {
         const snapshot = isNew || excludes(path) ? undefined : snapshotOf(path, lstatSync);
-        if (isNew) touch(path);
+        if (isNew) this.#touched.add(path);
         if (snapshot) entries.set(path, snapshot);
         if (snapshot?.isFolder && recurse) this.#watch(path);
       }
