@@ -1,3 +1,5 @@
+import { setMaxListeners } from 'node:events';
+
 /** A timer that is set for longer fires at once. */
 export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
 
@@ -7,6 +9,8 @@ export type Service = (signal: AbortSignal) => Promise<void>;
 /** Runs the services until `parent` aborts or one fails, which stops the rest. Throws the first failure. */
 export async function runTogether(parent: AbortSignal, services: readonly Service[]): Promise<void> {
   const group = new AbortController();
+  // Each service listens, and Node would warn of a leak past ten.
+  setMaxListeners(0, group.signal);
   const release = onAbort(parent, () => group.abort(parent.reason));
   const failures: unknown[] = [];
   await Promise.all(
