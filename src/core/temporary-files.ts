@@ -16,6 +16,8 @@ const NAMES = [
 const ABANDONED_MS = 24 * 3_600_000;
 /** A folder of this size has about 500 names. A larger one is listed only now and then, so a write costs no more there. */
 const SMALL_FOLDER_BYTES = 16 * 1024;
+/** In a burst of writes to one folder the first has listed it, so few of the others do. */
+const [BURST_MS, SHARE_IN_A_BURST] = [15, 0.05];
 const [STICKY, OTHERS_MAY_WRITE] = [0o1000, 0o022];
 
 /** Neither part changes while the process lives. */
@@ -42,7 +44,9 @@ export function temporaryFolderIn(parent: string, purpose: string): string {
 /** Removes the temporary files and folders whose maker has ended, unless a program that it started still has their name. */
 export function removeAbandoned(folder: string): void {
   ignoringFailure(() => {
-    if (Math.random() * statSync(folder).size > SMALL_FOLDER_BYTES) return;
+    const { size, mtimeMs } = statSync(folder);
+    const share = Math.abs(Date.now() - mtimeMs) < BURST_MS ? SHARE_IN_A_BURST : 1;
+    if (Math.random() > share * Math.min(1, SMALL_FOLDER_BYTES / size)) return;
     for (const name of readdirSync(folder)) {
       if (name.includes('.tmp')) ignoringFailure(() => removeIfAbandoned(folder, name));
     }
