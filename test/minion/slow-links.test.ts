@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { connectToMaster } from '../../src/client/connect.js';
@@ -68,6 +68,22 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     expect(parts()).toEqual([]);
     // Each interruption wastes at most one part, and a minion that starts sends its first part again.
     expect(relay.line.sent).toBeLessThan(2 * SIZE + 2_500_000);
+  });
+
+  test("salt-call's large result resumes after a cut", async () => {
+    relay.line.rate = 1_500_000;
+    const call = minion.run('salt-call', '--out=quiet', 'cmd.run', ...letters(SIZE / 2));
+    await carried(500_000);
+    relay.cut();
+    relay.line.rate = Number.POSITIVE_INFINITY;
+    expect((await call).stderr).not.toContain('this result');
+    expect((await master.json('salt-run', 'jobs.last_run')).Result.web1.return).toHaveLength(SIZE / 2);
+  });
+
+  test('a master that cannot keep parts gets the result whole', async () => {
+    rmSync(join(master.root, 'cache/saltpan-returns'), { recursive: true, force: true });
+    writeTree(master.root, { 'cache/saltpan-returns': '' });
+    expect((await run(master, 'cmd.run', letters(SIZE))).value).toHaveLength(SIZE);
   });
 });
 
