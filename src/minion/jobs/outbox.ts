@@ -217,9 +217,12 @@ export class Outbox {
       else this.log.child({ jid }).error(`${loss} (${jid})`);
       return this.#send(jid, entry, channel);
     }
+    const { held } = entry.sender;
     try {
       return await entry.sender.send(channel, result.fields);
     } catch (error) {
+      // A link that is often cut still carries the result, and long pauses would only slow it.
+      if (entry.sender.held > held) entry.backoff?.reset();
       if (!(error instanceof RefusedError)) throw error;
       entry.notice = keepUnsent(this.opts, result.fields, error.message);
       this.log.child({ jid }).error(`${str(entry.notice.get('return') ?? null)} (${jid})`);

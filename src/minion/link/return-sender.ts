@@ -25,6 +25,8 @@ const MOST_REFUSALS = 5;
 
 /** Sends one result, and remembers between tries how the earlier ones went. */
 export class ReturnSender {
+  /** The master last said that it holds this many bytes of the result. */
+  held = 0;
   #partBytes = ORDINARY_BYTES;
   #timeoutFactor = 1;
   #refusals = 0;
@@ -71,7 +73,7 @@ export class ReturnSender {
       if (typeof held !== 'number') break;
       this.#resize(data.length * Math.min(4, PART_MS / (performance.now() - start)));
       if (held <= offset) setbacks++;
-      offset = held;
+      [offset, this.held] = [held, held];
     }
     return undefined;
   }
