@@ -77,7 +77,10 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     relay.cut();
     relay.line.rate = Number.POSITIVE_INFINITY;
     expect((await call).stderr).not.toContain('this result');
-    expect((await master.json('salt-run', 'jobs.last_run')).Result.web1.return).toHaveLength(SIZE / 2);
+    const jid = Object.keys(await master.json('salt-run', 'jobs.list_jobs'))
+      .sort()
+      .at(-1);
+    expect((await master.json('salt-run', 'jobs.lookup_jid', jid)).web1).toHaveLength(SIZE / 2);
   });
 
   test('a master that cannot keep parts gets the result whole', async () => {
