@@ -1,0 +1,106 @@
+import { chmodSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { writeTree } from '../support/folders.js';
+import { masterless } from '../support/masterless.js';
+import { installPackages, sh } from '../support/throwaway-host.js';
+
+const BINS = '/usr/lib/postgresql/15/bin';
+const config = { 'postgres.port': 24394, 'postgres.bins_dir': BINS };
+const ODD = `o'd"d\\ :x; \\! é=`;
+
+beforeAll(() => {
+  installPackages('postgresql');
+  sh(`pg_createcluster 15 tests --port 24394 --locale C.UTF-8 -o fsync=off -o log_statement=all --start \\
+    -- --no-sync --auth-local=peer --auth-host=md5`);
+});
+afterAll(() => void sh('pg_dropcluster --stop 15 tests'));
+
+async function minion(settings: object = config) {
+  const { call, work } = await masterless({ config: settings });
+  const state = async (fun: string, name: string, kwargs: object = {}) =>
+    Object.values(await call('state.single', [fun, name], kwargs))[0];
+  return { call, state, work };
+}
+
+test('names and passwords with quotes stay text, and no password reaches a command line or the log', async () => {
+  const { call, state, work } = await minion();
+  writeTree(work, { psql: `#!/bin/sh\necho "$@" >>${work}/words\nexec ${BINS}/psql "$@"\n` });
+  chmodSync(join(work, 'psql'), 0o755);
+  const password = ` s3cret'"\\:\u00a0ﬁ`;
+  const user = { password, encrypted: 'scram-sha-256' };
+  expect(await state('postgres_user.present', ODD, user)).toMatchObject({ changes: { [ODD]: 'Present' } });
+  expect(await state('postgres_database.present', ODD, { owner: ODD })).toMatchObject({ result: true });
+  expect((await state('postgres_user.present', ODD, { password })).comment).toContain('already present');
+  expect((await state('postgres_database.present', ODD, { encoding: 'utf-8' })).comment).toContain('already present');
+
+  const watched = await minion({ ...config, 'postgres.bins_dir': work });
+  const login = { user: ODD, password, host: '127.0.0.1', maintenance_db: ODD };
+  const rows = await watched.call(
+    'postgres.psql_query',
+    ["select current_database() as db, ':x\n\\q' as t -- end"],
+    login,
+  );
+  expect(rows).toEqual([{ db: ODD, t: ':x\n\\q' }]);
+  expect(readFileSync(join(work, 'words'), 'utf8')).not.toContain('s3cret');
+  expect(readFileSync('/var/log/postgresql/postgresql-15-tests.log', 'utf8')).not.toContain('s3cret');
+
+  expect(await state('postgres_user.absent', ODD)).toMatchObject({
+    result: false,
+    comment: expect.stringContaining('objects depend on it'),
+  });
+  expect((await state('postgres_user.present', ODD, { password: false })).changes).toEqual({
+    [ODD]: { password: true },
+  });
+  expect(await call('postgres.role_get', [ODD], { return_password: true })).toMatchObject({
+    password: '',
+    connections: -1,
+  });
+});
+
+test('postgres.owner_to hands over what users made, and nothing of the system or an extension', async () => {
+  const { call } = await minion();
+  sh(`cd /; runuser -u postgres -- psql -p 24394 -v ON_ERROR_STOP=1 -c 'create role heir' -c 'create database estate' -c '\\c estate' -c '
+    create schema s; create table s.t (id serial, n int generated always as identity); create sequence s.q;
+    create view s.v as select 1; create function s.f() returns int return 1; create extension citext'`);
+  expect(await call('postgres.owner_to', ['estate', 'heir'])).toBe(true);
+  const owned = `select pg_describe_object(classid, objid, 0) as name from pg_shdepend where refobjid = 'heir'::regrole and deptype = 'o' order by 1`;
+  expect((await call('postgres.psql_query', [owned], { maintenance_db: 'estate' })).flatMap(Object.values)).toEqual([
+    ...['database estate', 'function s.f()', 'schema public', 'schema s'],
+    ...['sequence s.q', 'sequence s.t_id_seq', 'sequence s.t_n_seq', 'table s.t', 'view s.v'],
+  ]);
+});
+
+test('with no server, a dry run predicts and a real run fails with the cause', async () => {
+  const { call, state } = await minion({ ...config, 'postgres.host': '/run/no-postgres' });
+  expect(await state('postgres_user.present', 'ann', { test: true })).toMatchObject({
+    result: null,
+    warnings: [expect.stringContaining('/run/no-postgres')],
+  });
+  const failure = { result: false, comment: expect.stringContaining('/run/no-postgres') };
+  expect(await state('postgres_database.absent', 'shop', { test: false })).toMatchObject(failure);
+  expect(await call('postgres.db_exists', ['shop'])).toBe(false);
+  await expect(call('postgres.db_list')).rejects.toThrow('/run/no-postgres');
+});
+
+test('a missing database shows that its schema is absent, but not that a role is', async () => {
+  const { state } = await minion();
+  expect((await state('postgres_schema.absent', 's', { dbname: 'gone' })).result).toBe(true);
+  expect((await state('postgres_user.absent', 'postgres', { maintenance_db: 'gone' })).result).toBe(false);
+});
+
+test.each([
+  ['postgres_user.present', { password: 'x', encrypted: false }, "'encrypted' must be md5 or scram-sha-256"],
+  [
+    'postgres_privileges.present',
+    { object_name: 't', object_type: 'table', privileges: ['ALL; DROP'] },
+    'Invalid priv',
+  ],
+  ['postgres_privileges.present', { object_name: 't', object_type: 'table', privileges: ['ALL'] }, 'does not exist'],
+])('%s refuses %j', async (fun, kwargs, words) => {
+  const { state } = await minion();
+  expect(await state(fun, 'postgres', kwargs)).toMatchObject({
+    result: false,
+    comment: expect.stringContaining(words),
+  });
+});
