@@ -60,7 +60,7 @@ flow: {cmd.run: [{nmae: ls}]}
 extend:
   old:
     module.run:
-      - name: mysql.query
+      - name: mssql.tsql_query
   new:
     module.wait:
       - zfs.list: []
@@ -82,7 +82,7 @@ test.each([
       "blockers s/web.sls:12 The state 'file.shortcut'",
       "blockers s/web.sls:20 file.managed: The argument 'selinux' is not supported",
       "blockers s/web.sls:22 The function 'lvm.vgdisplay'",
-      "blockers s/web.sls:27 The function 'mysql.query'",
+      "blockers s/web.sls:27 The function 'mssql.tsql_query'",
       "blockers s/web.sls:30 The function 'zfs.list'",
       "warnings s/web.sls:19 file.managed: The argument 'mod' is unknown and has no effect. Did you mean 'mode'",
       "warnings s/web.sls:23 cmd.run: The argument 'nmae'",
