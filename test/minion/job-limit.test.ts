@@ -76,6 +76,17 @@ test('a refusal that a crash kept from the outbox is sent by the next daemon, wh
   expect(answersTo(master, 'a')).toEqual([OVER_THE_LIMIT]);
 });
 
+test('a refusal stays one when the outbox has no room and the master does not take it at first', async () => {
+  const master = await ScriptedMaster.start({ outbox_max_size: 1 });
+  await master.joined();
+  master.onRequest = (load) => (load.get('cmd') === '_return' ? 'try later' : undefined);
+  occupy(MAX_UNFINISHED);
+  const jid = master.publish('test.echo', ['x'.repeat(1_100_000)]);
+  await until(() => master.sent('_return').length >= 2);
+  expect(answersTo(master, jid)).toEqual([OVER_THE_LIMIT]);
+  expect(master.sent('_return')[0].fun_args).toBeUndefined();
+});
+
 test('a kept job runs past the limit', async () => {
   const master = await ourMaster();
   occupy(MAX_UNFINISHED);

@@ -3,6 +3,7 @@ import { messageOf, SaltError } from '../../core/errors.js';
 import { JID_SLOTS, JidSource } from '../../core/jid.js';
 import { compileTarget } from '../../languages/target/match.js';
 import type { AskDaemon, Context, DaemonQuestion } from '../../plugin/context.js';
+import { pack } from '../../protocol/codec.js';
 import { DEADLINE_FIELD, KEPT_FIELD, NOT_RUN, OWN_JOB_FIELD } from '../../protocol/extensions.js';
 import type { Host } from '../../runtime/local.js';
 import { controlsJobs, placeOfJob } from '../../runtime/placement.js';
@@ -21,6 +22,8 @@ import type { RunningJob } from './running.js';
 
 /** A job that could not be recorded is asked for again after this long. */
 const RETRY_MS = 5000;
+/** Refusals wait in memory, so a larger one does not repeat the job's arguments. */
+const LARGEST_REFUSAL_BYTES = 4096;
 
 /** The master that a job came from. */
 export interface JobSource {
@@ -83,7 +86,7 @@ export class Dispatcher {
       const [load, inherited] = [dict({ jid, fun, user }), this.#inherited.get(jid)];
       if (refusal !== undefined) {
         this.#limit.refuse(jid);
-        this.outbox.add(jid, { master, fields: failureOf(load, refusal) });
+        this.outbox.addRefusal(jid, { master, fields: failureOf(load, refusal) });
       } else if (inherited) {
         // Waiting jobs resume in the journal's order, since their IDs come from their masters' clocks.
         this.#inherited.delete(jid);
@@ -248,7 +251,9 @@ export class Dispatcher {
     if (!(await this.#record(job, source, refusal)) && refusal === OVER_THE_LIMIT && channel.extended)
       return this.#putOff(jid, source);
     log.warn(`${refusal} (${jid})`);
-    this.outbox.add(jid, { master: channel.master.name, fields: failureOf(load, refusal) });
+    const fields = failureOf(load, refusal);
+    if (pack(fields).length > LARGEST_REFUSAL_BYTES) for (const field of ['fun_args', 'metadata']) fields.delete(field);
+    this.outbox.addRefusal(jid, { master: channel.master.name, fields });
   }
 
   /** Leaves the job with the master, which offers it again for as long as it is wanted. */

@@ -90,6 +90,18 @@ export class Outbox {
     this.addEncoded(jid, result.master, this.#files.encode(result), false);
   }
 
+  /**
+   * Sends a refusal from memory, since the journal has it. A file for each would hold up real results during a flood,
+   * and no notice that the job ran may take its place.
+   */
+  addRefusal(jid: string, result: Result): void {
+    if (this.#closed || this.#entries.has(jid)) return;
+    const unsaved = this.#files.encode(result);
+    const sender = new ReturnSender(jid, unsaved.length);
+    this.#entries.set(jid, { master: result.master, size: 0, sizeClass: 'small', sender, unsaved });
+    this.#sendDue();
+  }
+
   /** `saved` says that a job process has already written the file. */
   addEncoded(jid: string, master: string, encoded: Buffer, saved: boolean): void {
     if (this.#closed || this.#entries.has(jid)) return;
