@@ -19,7 +19,7 @@ export interface PlacedSource extends AptSource {
 }
 
 const ONE_LINE =
-  /^\s*(#\s*)?(deb|deb-src)\s+(?:\[([^\]#]*)\]\s*)?([a-z][\w+.-]*:(?:\[[^\]]*\]|[^\s#])+)\s+([^\s#]+)([^#\n]*)(?:#(.*))?\s*$/i;
+  /^\s*(#\s*)?(deb|deb-src)\s+(?:\[([^\]#]*)\]\s*)?([a-z][\w+.-]*:(?:\[[^\]]*\]|[^\s#[])+)\s+([^\s#]+)([^#\n]*)(?:#(.*))?\s*$/i;
 
 /** The options whose deb822 field is not just their name. */
 const FIELD_NAMES: ReadonlyMap<string, string> = new Map([

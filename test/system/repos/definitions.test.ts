@@ -77,3 +77,9 @@ test('a .repo file keeps what is not managed, and a value cannot add an option',
   await call('pkg.del_repo', ['base'], { basedir: work });
   expect(text()).toBe(`# Ours\n${other}`);
 });
+
+test('a line with many brackets is read at once, even if it is no source', () => {
+  const uri = `cdrom:${'[a b]/'.repeat(60)}`;
+  expect(parseLine(`deb ${uri} stable main`)).toMatchObject({ uri, dist: 'stable' });
+  expect(parseLine(`deb http://${'[::1]/'.repeat(60)}`)).toBeUndefined();
+});
