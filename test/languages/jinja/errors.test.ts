@@ -36,6 +36,7 @@ describe('an error', () => {
     ['{{ grain.os }}', "'grain' is undefined. Did you mean 'grains'?", 1, 4],
     ['\n{{ 1 | tojsno }}', "No filter named 'tojsno'. Did you mean 'tojson'?", 2, 8],
     ["{{ 'a' | base64_encod }}", "Did you mean 'base64_encode'?", 1, 10],
+    ["{{ {} | json_query('a = b') }}", "Invalid JMESPath query 'a = b': it is not well formed", 1, 9],
     ['{{ 1 is defind }}', "No test named 'defind'. Did you mean 'defined'?", 1, 9],
     ['{{ [].apend(1) }}', "'list object' has no attribute 'apend'. Did you mean 'append'?", 1, 7],
     [
@@ -154,6 +155,8 @@ describe('a runaway template', () => {
     ["{{ '{:9999999999}'.format(1) }}", 'longer than the limit'],
     ["{{ 'a\nb' | indent(10 ** 10) }}", 'longer than the limit'],
     ['{{ [0] * 10 ** 10 }}', 'longer than the limit'],
+    ["{{ range(10 ** 5) | zip_longest(*'a' * 10 ** 5) }}", 'longer than the limit'],
+    ['{{ [0] | slice(10 ** 9) | first }}', 'longer than the limit'],
     ["{% set s = 'x' * 10 ** 6 %}{% for _ in range(100) %}{{ s }}{% endfor %}", 'longer than the limit'],
     [doubled("'x'", 'n.v ~ n.v'), 'longer than the limit'],
     ...['n.v', 'n.v | json', "n.v ~ ''", "'%s' % [n.v]"].map((use) => [

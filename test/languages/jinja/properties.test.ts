@@ -95,3 +95,10 @@ test('no property of a JavaScript object can be reached', async () => {
     {%- endfor %}{% endfor %}`;
   expect((await ctx.render(asSls(source, 'jinja'))).data).toBe('');
 });
+
+test('a filter takes more arguments than fit on the stack', async () => {
+  const { ctx } = await masterless();
+  const source = `{% set many = ['a'] * 150000 -%}
+    {{ 'a' | zip(*many) | first | length }} {{ 'a' | zip_longest(*many) | first | length }} {{ 'a' | path_join(*many) | length }}`;
+  expect((await ctx.render(asSls(source, 'jinja'))).data).toBe('150001 150001 300001');
+});

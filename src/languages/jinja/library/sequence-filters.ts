@@ -173,6 +173,7 @@ function* batches(items: Value, size: number, fill: Value): Generator<Value> {
 
 function* columns(items: readonly Value[], count: number, fill: Value): Generator<Value> {
   if (count === 0) throw new ValueError('division by zero');
+  checkItemCount(count);
   const [size, longer] = [Math.floor(items.length / count), items.length % count];
   for (let at = 0; at < count; at++) {
     const start = at * size + Math.min(at, longer);

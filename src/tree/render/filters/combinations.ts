@@ -39,11 +39,19 @@ export const COMBINATION_FILTERS: NativeTable<TemplateRun> = {
     const lengths = columns.map(({ length }) => length);
     if (truthy(onlyKeyword(kwargs, 'strict', false)) && new Set(lengths).size > 1)
       throw new ArgumentError('got lists of different lengths');
-    return rows(columns, Math.min(...lengths), null);
+    return rows(
+      columns,
+      lengths.reduce((a, b) => Math.min(a, b)),
+      null,
+    );
   }),
   zip_longest: unlessUndefined((_, lists, kwargs) => {
     const columns = lists.map(listOf);
-    return rows(columns, Math.max(...columns.map(({ length }) => length)), onlyKeyword(kwargs, 'fillvalue', null));
+    return rows(
+      columns,
+      columns.reduce((most, { length }) => Math.max(most, length), 0),
+      onlyKeyword(kwargs, 'fillvalue', null),
+    );
   }),
 };
 
@@ -52,6 +60,7 @@ function onlyKeyword(kwargs: Dict | undefined, name: string, fallback: Value): V
 }
 
 function rows(columns: readonly Value[][], length: number, fill: Value): LazyItems {
+  checkItemCount(length * columns.length);
   const row = (at: number): Tuple =>
     new Tuple(columns.map((column) => (at < column.length ? (column[at] ?? null) : fill)));
   return new LazyItems(

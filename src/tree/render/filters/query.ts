@@ -13,7 +13,10 @@ export const QUERY_FILTERS: NativeTable<unknown> = {
     try {
       return fromJavaScript(jmespath.search(subject, query), originals);
     } catch (error) {
-      throw new ValueError(`Invalid JMESPath query '${query}': ${messageOf(error)}`);
+      if (error instanceof RangeError) throw error;
+      // The library stumbles over some queries, such as `a = b`, and its message then names only its own code.
+      const reason = error instanceof TypeError ? 'it is not well formed, or does not suit the data' : messageOf(error);
+      throw new ValueError(`Invalid JMESPath query '${query}': ${reason}`);
     }
   }),
 };

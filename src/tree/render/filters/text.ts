@@ -20,7 +20,7 @@ export const TEXT_FILTERS: NativeTable<unknown> = {
   ),
   is_hex: pure('value', (value) => parseInteger(textOf(value) ?? '', 16) !== undefined),
   path_join: (_, parts) => {
-    const joined = posix.join(...parts.map((part) => posix.normalize(expectText(part))));
+    const joined = posix.normalize(parts.map((part) => posix.normalize(expectText(part))).join('/'));
     return stripEnd(joined, '/') || '/';
   },
   quote: pure('txt', (value) => {
