@@ -22,19 +22,22 @@ export class Inputs {
   readonly #rules: ReadonlyMap<string, readonly string[]>;
   readonly #pieces: readonly string[];
   readonly #samples: readonly string[];
+  readonly #damage: number;
 
-  constructor({ grammar, samples }: Parser, seed: number) {
+  constructor({ grammar, samples, damage = 0.6 }: Parser, seed: number) {
     [this.#numbers] = fc.sample(fc.noBias(fc.infiniteStream(fc.nat(), { noHistory: true })), { seed, numRuns: 1 });
     this.#rules = new Map(Object.entries(grammar).map(([name, rule]) => [name, rule.split(/ ¦(?:\n +| )/)]));
     const choices = [...this.#rules.values()].flat();
     this.#pieces = [...new Set(choices.flatMap((choice) => choice.split(/<[a-z]+>/)))];
     this.#samples = samples?.() ?? [];
+    this.#damage = damage;
   }
 
   next(): string {
-    const isSoup = this.#below(10) === 0;
+    if (this.#below(100) >= this.#damage * 100) return this.#valid();
+    const isSoup = this.#below(6) === 0;
     let input = isSoup ? Array.from({ length: this.#below(12) }, () => this.#piece()).join('') : this.#valid();
-    for (let left = this.#pick([0, 0, 0, 1, 1, 1, 2, 4]); left > 0; left--) {
+    for (let left = this.#pick([1, 1, 1, 2, 4]); left > 0; left--) {
       input = this.#damaged(input).slice(0, LONGEST_INPUT);
     }
     return input;

@@ -11,6 +11,8 @@ export interface Parser {
   readonly samples?: () => readonly string[];
   /** The part of the cases that a slow parser gets. */
   readonly share?: number;
+  /** The part of the inputs that are damaged, which is 0.6 unless set. */
+  readonly damage?: number;
   /** What shows that an error's message has a place. Without this, the error must be a SourceError. */
   readonly place?: RegExp;
   /** Parses the input and asserts what must hold for the result. It may keep files in the folder. */

@@ -25,9 +25,11 @@ interface Batch {
 /** The program that a Subprocess starts calls this. */
 export function serve(parsers: Parsers): void {
   process.on('message', async ({ name, inputs, folder }: Batch) => {
-    const outcomes: Outcome[] = [];
-    for (const input of inputs) outcomes.push(await check(parsers[name], input, folder));
-    process.send?.(outcomes);
+    for (const input of inputs) {
+      const outcome = await check(parsers[name], input, folder);
+      // The outcome must have left before the next input can hang the process.
+      await new Promise((sent) => process.send?.(outcome, sent));
+    }
   });
   process.send?.('ready');
 }
@@ -42,14 +44,39 @@ export class Subprocess {
     private readonly limits: Limits,
   ) {}
 
-  /** A batch that passes a limit is halved until one input is to blame. The outcomes then end with that input's. */
+  /** If an input passes a limit or ends the process, its outcome is the last. */
   async check(name: string, inputs: readonly string[]): Promise<Outcome[]> {
-    const answer = await this.#ask({ name, inputs, folder: this.#folder });
-    if (typeof answer !== 'string') return answer;
-    if (inputs.length === 1) return [{ kind: 'fault', detail: answer, ms: Number.POSITIVE_INFINITY }];
-    const half = inputs.length >> 1;
-    const first = await this.check(name, inputs.slice(0, half));
-    return wasStopped(first.at(-1)) ? first : [...first, ...(await this.check(name, inputs.slice(half)))];
+    this.#child ??= await this.#start();
+    const [child, outcomes] = [this.#child, [] as Outcome[]];
+    const { seconds, heapMib } = this.limits;
+    let since = { done: -1, time: 0, cpuSeconds: 0 };
+    let verdict: string | undefined;
+    const watch = setInterval(() => {
+      const { cpuSeconds, mib } = usageOf(child);
+      if (since.done < outcomes.length) since = { done: outcomes.length, time: Date.now(), cpuSeconds };
+      const waited = (Date.now() - since.time) / 1000 / WAITING_FACTOR;
+      if (mib > 2 * heapMib + 256) verdict ??= 'Runaway memory';
+      if (Math.max(cpuSeconds - since.cpuSeconds, waited) > seconds) verdict ??= 'A hang';
+      if (verdict) child.kill('SIGKILL');
+    }, POLL_MS);
+    await new Promise<void>((resolve) => {
+      child.on('message', (outcome: Outcome) => {
+        if (!verdict && outcomes.push(outcome) === inputs.length) resolve();
+      });
+      child.once('exit', () => clearInterval(watch));
+      child.once('close', (status, signal) => {
+        this.#child = undefined;
+        // V8 aborts when its heap is full.
+        const detail =
+          verdict ?? (signal === 'SIGABRT' ? 'Runaway memory' : `The process ended with ${signal ?? status}`);
+        outcomes.push({ kind: 'fault', detail, ms: Number.POSITIVE_INFINITY });
+        resolve();
+      });
+      child.send({ name, inputs, folder: this.#folder } satisfies Batch);
+    });
+    clearInterval(watch);
+    for (const event of ['message', 'exit', 'close']) child.removeAllListeners(event);
+    return outcomes;
   }
 
   /** An idle process ends by itself, and so writes its coverage if NODE_V8_COVERAGE asks for it. */
@@ -66,34 +93,6 @@ export class Subprocess {
     child.removeAllListeners('message');
     if (first !== 'ready') throw new Error(`${this.program} did not start`);
     return child;
-  }
-
-  /** Gives the outcomes, or why the process ended. */
-  async #ask(batch: Batch): Promise<Outcome[] | string> {
-    this.#child ??= await this.#start();
-    const child = this.#child;
-    const { seconds, heapMib } = this.limits;
-    const [started, before] = [Date.now(), usageOf(child)];
-    let verdict: string | undefined;
-    const watch = setInterval(() => {
-      const { cpuSeconds, mib } = usageOf(child);
-      const waited = (Date.now() - started) / 1000 / WAITING_FACTOR;
-      if (mib > 2 * heapMib + 256) verdict ??= 'Runaway memory';
-      if (Math.max(cpuSeconds - before.cpuSeconds, waited) > seconds) verdict ??= 'A hang';
-      if (verdict) child.kill('SIGKILL');
-    }, POLL_MS);
-    return new Promise<Outcome[] | string>((resolve) => {
-      child.once('message', (outcomes: Outcome[]) => verdict ?? resolve(outcomes));
-      child.once('exit', (status, signal) => {
-        this.#child = undefined;
-        // V8 aborts when its heap is full.
-        resolve(verdict ?? (signal === 'SIGABRT' ? 'Runaway memory' : `The process ended with ${signal ?? status}`));
-      });
-      child.send(batch);
-    }).finally(() => {
-      clearInterval(watch);
-      child.removeAllListeners('message').removeAllListeners('exit');
-    });
   }
 }
 

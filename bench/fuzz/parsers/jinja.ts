@@ -1,6 +1,7 @@
 import { Opts } from '../../../src/config/opts.js';
 import { RefusedError, UnavailableError } from '../../../src/core/errors.js';
 import { silentLogger } from '../../../src/core/logger.js';
+import { SourceError } from '../../../src/core/source-error.js';
 import { DICT_METHODS, LIST_METHODS, SET_METHODS } from '../../../src/languages/jinja/python/collection-methods.js';
 import { STRING_METHODS } from '../../../src/languages/jinja/python/text-methods.js';
 import type { Library } from '../../../src/languages/jinja/runtime/run.js';
@@ -18,6 +19,8 @@ import { pipeFaults, shebangOf } from '../../../src/tree/render/renderers/pipeli
 import { syntaxFor } from '../../../src/tree/render/renderers/syntax-options.js';
 import { SALT_TAGS } from '../../../src/tree/render/renderers/tags.js';
 import { templateVariables } from '../../../src/tree/render/renderers/variables.js';
+import { DateTime } from '../../../src/value/datetime.js';
+import { utcFields } from '../../../src/value/strftime.js';
 import { dict, type Value } from '../../../src/value/value.js';
 import { fixture, textsIn } from '../inputs.js';
 import type { Grammar, Parsers } from '../parser.js';
@@ -39,7 +42,7 @@ function isolatedContext(): Context {
   return {
     opts: new Opts('minion', dict()),
     grains: dict({ id: 'web1', os: 'Debian', roles: ['web'] }),
-    pillar: dict({ app: dict({ port: 80 }) }),
+    pillar: dict({ app: dict({ port: 80 }), when: new DateTime(utcFields(new Date(0))) }),
     log: silentLogger,
     memo: new Memo(),
     catalog: { functions },
@@ -104,21 +107,24 @@ const JINJA: Grammar = {
   operator: '+ ¦ - ¦ * ¦ / ¦ // ¦ % ¦ ** ¦ ~ ¦ < ¦ >= ¦ == ¦ != ¦ in ¦ not in ¦ and ¦ or',
   function: 'range ¦ dict ¦ odict ¦ namespace ¦ cycler ¦ joiner ¦ lipsum ¦ raise ¦ m ¦ show_full_context ¦ salt.get',
   call: '<filter> ¦ <filter>(<value>) ¦ <filter><arguments>',
-  method: `<text>.<textmethod><arguments> ¦ <text>.encode().<textmethod><arguments> ¦ (<text>|safe).<textmethod><arguments> ¦
+  method: `<text>.<textmethod><arguments> ¦ <text>.encode().<textmethod><arguments> ¦ <value>.<othermethod><arguments> ¦
+    (<text>|safe).<textmethod><arguments> ¦
     <list>.<listmethod><arguments> ¦ <mapping>.<dictmethod><arguments> ¦ ((1, 2)|unique).<setmethod><arguments>`,
-  arguments: `() ¦ (<value>) ¦ (<text>) ¦ (<number>) ¦ (<value>, <value>) ¦ (<text>, <value>) ¦ (<number>, <value>) ¦
+  arguments: `() ¦ () ¦ (<text>, <text>) ¦ (<number>, <number>) ¦ (<value>) ¦ (<text>) ¦ (<number>) ¦ (<value>, <value>) ¦ (<text>, <value>) ¦ (<number>, <value>) ¦
     (<value>, <value>, <value>) ¦ (<keyword>=<value>) ¦ (<value>, <keyword>=<value>) ¦ (*<sequence>, **<mapping>)`,
   keyword:
     'attribute ¦ default ¦ indent ¦ width ¦ reverse ¦ start ¦ sort_keys ¦ flow_style ¦ seed ¦ ignorecase ¦ key ¦ y',
   value: `<number> ¦ <number> ¦ <text> ¦ <text> ¦ <text> ¦ <sequence> ¦ <sequence> ¦ <mapping> ¦ none ¦ true ¦ x ¦ y ¦ range ¦
-    <text>.encode() ¦ (<text>|safe) ¦ namespace() ¦ salt`,
+    <text>.encode() ¦ (<text>|safe) ¦ namespace() ¦ salt ¦ pillar.when ¦ cycler(1, 2) ¦ range(<number>, <number>, 3)`,
   number: `1 ¦ 0 ¦ 2 ¦ 3 ¦ (-1) ¦ 40 ¦ 400 ¦ 0x1f ¦ 1_0 ¦ 0.5 ¦ (-2.5) ¦ 1e308 ¦ 5e-324 ¦ (1e308*10) ¦ (1e308*10*0) ¦ (10**9) ¦
     (2**53) ¦ (2**70) ¦ (-(10**400))`,
-  text: String.raw`'a' ¦ '' ¦ 'a b\nc' ¦ '12' ¦ '1.5' ¦ 'é😀' ¦ '<odd>' ¦ '\ud800' ¦ '\x00\N{DASH}\777' ¦ '%s' ¦ '{0}' ¦ '(a)|b*' ¦ '\\1' ¦ 'a:b' ¦ '::1' ¦ '10.0.0.0/30' ¦ '0.0.0.0/0' ¦ '<b>&amp;&#x110000;' ¦ 'http://a.b/?c=%ff' ¦ 'utf-16' ¦ 'upper' ¦ 'odd' ¦ '2026-01-02' ¦ '{"a": [1]}' ¦ 'a[0].b' ¦ 'aGk=' ¦ '__proto__' ¦ 'constructor'`,
+  text: String.raw`'a' ¦ '' ¦ 'a b\nc' ¦ '12' ¦ '1.5' ¦ 'é😀' ¦ '<odd>' ¦ '\ud800' ¦ '\x00\N{DASH}\777' ¦ '%s' ¦ '{0}' ¦ '(a)|b*' ¦ '\\1' ¦ 'a:b' ¦ '::1' ¦ '10.0.0.0/30' ¦ '0.0.0.0/0' ¦ '<b>&amp;&#x110000;' ¦ 'http://a.b/?c=%ff' ¦ 'utf-16' ¦ 'upper' ¦ 'odd' ¦ '2026-01-02' ¦ '{"a": [1]}' ¦ 'a[0].b' ¦ 'aGk=' ¦ '__proto__' ¦ 'constructor' ¦ '٣' ¦ '0x_1f' ¦ '-inf' ¦ 'a\tb' ¦ 'ceil' ¦ 'unicode_escape' ¦ '\\U00110000\\x' ¦ '(www.a.org).' ¦ 'a@b.co' ¦ 'fe80::1%a/127' ¦ '00:1a:2b:3c:4d:5e' ¦ 'md5' ¦ 'sort(@)' ¦ '[?a>1]|{b: a}' ¦ 'a=b'`,
   sequence:
     '<list> ¦ <list> ¦ () ¦ (<value>, <value>) ¦ range(3) ¦ <mapping>.items() ¦ (<list>|select) ¦ ((1,)|unique)',
   list: "[2, 1] ¦ [] ¦ [<value>] ¦ [<value>, <value>] ¦ ['b', 'a'] ¦ [[1, 2], [3, 4]] ¦ [{'a': 1}, {'a': <value>}]",
   mapping: "{'a': 1} ¦ {} ¦ {'a': <value>, 'b': <value>} ¦ {1: [], none: 2} ¦ grains ¦ pillar",
+  othermethod:
+    'decode ¦ hex ¦ strftime ¦ isoformat ¦ as_integer_ratio ¦ is_integer ¦ bit_length ¦ next ¦ count ¦ index',
   filter: choices(isolatedFilters(isolatedContext()).names()),
   test: choices(testLibrary().names()),
   textmethod: choices(Object.keys(STRING_METHODS)),
@@ -127,6 +133,15 @@ const JINJA: Grammar = {
   setmethod: choices(Object.keys(SET_METHODS)),
 };
 
+const USE_OF_X = `x|<filter> ¦ x|<call> ¦ x|<filter>(x) ¦ <value>|<filter>(x) ¦ x <operator> x ¦ x.<textmethod><arguments> ¦
+  x.<listmethod>(x) ¦ <text>.<textmethod>(x) ¦ <function>(*x) ¦ <sequence>|<filter>(*x) ¦ x is <test>(x)`;
+
+/** Python too runs out of stack on data that holds itself or nests deeply. Data that is only long is no excuse. */
+function allowRecursionError(error: unknown): never {
+  const isRecursion = error instanceof SourceError && error.reason.endsWith('maximum recursion depth exceeded');
+  throw isRecursion ? new SourceError(error.reason, error.place) : error;
+}
+
 const probes = (): string[] => textsIn('jinja/probes.json', /\{[{%#]/);
 
 export const JINJA_PARSERS: Parsers = {
@@ -134,7 +149,7 @@ export const JINJA_PARSERS: Parsers = {
     grammar: JINJA,
     samples: probes,
     async run(input) {
-      const output = await render(input);
+      const output = await render(input).catch(allowRecursionError);
       // A fault in the YAML must be traced back to the template. A long text would only be the YAML parser's case.
       if (output.text.length < 10_000) parseGenerated(output, () => loadYaml(output.text, FILE));
     },
@@ -142,9 +157,38 @@ export const JINJA_PARSERS: Parsers = {
   'jinja-library': {
     grammar: {
       ...JINJA,
-      start: '{{ <value>|<call> }} ¦ {{ <text>|<call> }} ¦ {{ <sequence>|<call>|list }} ¦ {{ <method> }}',
+      start: `{{ <value>|<call> }} ¦ {{ <text>|<call> }} ¦ {{ <sequence>|<call>|list }} ¦ {{ <method> }} ¦ {{ <method> }} ¦
+        {{ <value> <operator> <value> }} ¦ {{ <number> <operator> <number> }} ¦ {{ <number>|<call> }} ¦ {{ <function><arguments> }}`,
     },
+    share: 4,
+    damage: 0.05,
+    run: (input) => render(input).catch(allowRecursionError),
+  },
+  'jinja-large': {
+    grammar: {
+      ...JINJA,
+      start: '{% set x = <large> %}{% set y = <use> %}{{ y|list|length if y is iterable else y }}',
+      large: `[1] * 150000 ¦ ['a'] * 150000 ¦ [[1]] * 150000 ¦ 'a ' * 150000 ¦ 'a/\\n' * 150000 ¦ ('a' * 150000).encode() ¦
+        range(99999)|list + range(99999)|list`,
+      use: USE_OF_X,
+    },
+    share: 0.02,
+    damage: 0,
     run: (input) => render(input),
+  },
+  'jinja-deep': {
+    grammar: {
+      ...JINJA,
+      start: '<deep>{{ <use> }}',
+      deep: `{% set x = [] %}{% do x.append(x) %} ¦ {% set x = {} %}{% do x.update(a=x) %} ¦
+        {% set n = namespace(x=1) %}{% for _ in range(<levels>) %}{% set n.x = <level> %}{% endfor %}{% set x = n.x %}`,
+      levels: '100 ¦ 600 ¦ 20000',
+      level: "[n.x] ¦ (n.x,) ¦ {'a': n.x}",
+      use: USE_OF_X,
+    },
+    share: 0.1,
+    damage: 0,
+    run: (input) => render(input).catch(allowRecursionError),
   },
   'jinja-formats': {
     grammar: {
@@ -167,6 +211,7 @@ export const JINJA_PARSERS: Parsers = {
         [...'aAbBcCdDefFgGhHIjklmMnpPrRsStTuUVwWxXyYzZ%', '-d', '_H', '^a', '0e'].map((code) => `%${code}`),
       ),
     },
+    damage: 0.2,
     run: (input) => render(input),
   },
   'jinja-options': {
@@ -185,7 +230,7 @@ export const JINJA_PARSERS: Parsers = {
     run(input) {
       pipeFaults(shebangOf(input) ?? 'jinja');
       const { options, headerLine } = syntaxFor(input, FILE, true, isolatedContext());
-      return render(input, options, headerLine);
+      return render(input, options, headerLine).catch(allowRecursionError);
     },
   },
   outline: {
