@@ -55,6 +55,11 @@ describe('the journal', () => {
   test.each([
     ['it is empty', '', false],
     ['1 of its 1 lines cannot be read', '\0'.repeat(100), false],
+    [
+      '2 of its 3 lines cannot be read',
+      '{"end":"1"}\n{"begin":"2","master":"m","fun":{}}\n{"version":1,"end":7}\n',
+      true,
+    ],
     ['3 of its 5 lines cannot be read', '{"version":1}\n{}\nnull\n{"end":"1"}\n{"begin":"2","ma', true],
   ])('when %s, the minion says so, keeps the file and uses the rest', async (fault, text, remembers) => {
     const { master, path, open } = await setUp();

@@ -277,8 +277,11 @@ function textOf(lines: readonly Line[]): string {
 function parseLine(text: string): Line | undefined {
   try {
     const line = JSON.parse(text);
-    const begins = typeof line.begin === 'string' && typeof line.master === 'string' && 'fun' in line;
-    return begins || typeof line.end === 'string' || typeof line.version === 'number' ? (line as Line) : undefined;
+    const isText = (field: unknown): boolean => typeof field === 'string';
+    if ('end' in line) return isText(line.end) ? line : undefined;
+    if (!('begin' in line)) return typeof line.version === 'number' ? line : undefined;
+    const { begin, master, fun, user = '', refusal = '' } = line;
+    return [begin, master, user, refusal, ...[fun].flat()].every(isText) ? line : undefined;
   } catch {
     return undefined;
   }
