@@ -1,8 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { check, type Outcome, type Parsers } from './parser.js';
 
 const POLL_MS = 50;
@@ -36,7 +34,7 @@ export function serve(parsers: Parsers): void {
 
 /** Runs the parsers in another process, as only that can be stopped when it hangs or takes all its memory. */
 export class Subprocess {
-  readonly #folder = mkdtempSync(join(tmpdir(), 'saltpan-fuzz-'));
+  readonly #folder = folderInMemory();
   #child: ChildProcess | undefined;
 
   constructor(
@@ -94,6 +92,11 @@ export class Subprocess {
     if (first !== 'ready') throw new Error(`${this.program} did not start`);
     return child;
   }
+}
+
+/** The parsers that save a file also flush it, which on a disk would take most of the run's time. */
+export function folderInMemory(): string {
+  return mkdtempSync('/dev/shm/saltpan-fuzz-');
 }
 
 export function wasStopped(outcome: Outcome | undefined): boolean {

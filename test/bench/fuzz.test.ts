@@ -1,5 +1,4 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -8,9 +7,9 @@ import { Inputs } from '../../bench/fuzz/inputs.js';
 import { check } from '../../bench/fuzz/parser.js';
 import { PARSERS } from '../../bench/fuzz/parsers.js';
 import { fuzz } from '../../bench/fuzz/run.js';
-import { Subprocess } from '../../bench/fuzz/subprocess.js';
+import { folderInMemory, Subprocess } from '../../bench/fuzz/subprocess.js';
 
-const folder = mkdtempSync(join(tmpdir(), 'saltpan-fuzz-test-'));
+const folder = folderInMemory();
 afterAll(() => rmSync(folder, { recursive: true }));
 
 const firstInputs = (parser, seed: number) => {
