@@ -1,5 +1,5 @@
 import { defineState, type StateSpec, settled } from '../../plugin/state.js';
-import { nothingToRemove, planChange, planObject, removal } from '../../system/server-objects.js';
+import { nothingToRemove, planChange, planObject, removal } from '../../system/databases/objects.js';
 import { objectName, Psql, stateParams } from './psql.js';
 
 type Action = (psql: Psql, name: string) => Promise<unknown>;

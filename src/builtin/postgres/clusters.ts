@@ -18,7 +18,7 @@ import {
   planObject,
   removal,
   Unreachable,
-} from '../../system/server-objects.js';
+} from '../../system/databases/objects.js';
 import { which } from '../../system/which.js';
 import { Dict, dict } from '../../value/value.js';
 import { programAs } from './psql.js';

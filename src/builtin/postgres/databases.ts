@@ -1,7 +1,7 @@
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
 import { defineState, impossible, type StateTable, settled } from '../../plugin/state.js';
-import { changeIf, creation, existence, planChange, planObject } from '../../system/server-objects.js';
+import { changeIf, creation, existence, planChange, planObject } from '../../system/databases/objects.js';
 import { dict } from '../../value/value.js';
 import { absentState } from './absent.js';
 import {

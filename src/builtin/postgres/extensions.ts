@@ -1,8 +1,15 @@
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
 import { defineState, type StateTable, settled } from '../../plugin/state.js';
+import {
+  changeIf,
+  existence,
+  nothingToRemove,
+  planChange,
+  planObject,
+  removal,
+} from '../../system/databases/objects.js';
 import { compareDebianVersions } from '../../system/packages/versions.js';
-import { changeIf, existence, nothingToRemove, planChange, planObject, removal } from '../../system/server-objects.js';
 import { dict } from '../../value/value.js';
 import {
   clause,

@@ -1,6 +1,6 @@
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { defineState, type StateTable, settled } from '../../plugin/state.js';
-import { changeIf, creation, existence, planChange, planObject, removal } from '../../system/server-objects.js';
+import { changeIf, creation, existence, planChange, planObject, removal } from '../../system/databases/objects.js';
 import { Dict } from '../../value/value.js';
 import { identifier, literal, loginParams, objectName, Psql, type Row, stateLoginParams } from './psql.js';
 

@@ -3,7 +3,7 @@ import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { type Args, Param, p } from '../../plugin/params.js';
 import { defineState, type StateTable, settled } from '../../plugin/state.js';
 import { safe } from '../../system/command/tool.js';
-import { changeIf, existence, planChange, planObject } from '../../system/server-objects.js';
+import { changeIf, existence, planChange, planObject } from '../../system/databases/objects.js';
 import { Dict, dict } from '../../value/value.js';
 import { identifier, literal, loginParams, objectName, Psql, type Row, serverParams, stateParams } from './psql.js';
 

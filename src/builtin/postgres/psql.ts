@@ -3,8 +3,8 @@ import { ArgumentError, CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, Param, p } from '../../plugin/params.js';
 import { loginOf, option, type ToolOptions, tryTool, type UserLogin } from '../../system/command/tool.js';
+import { clientSetting, MissingContainer, Unreachable, wholeOutput } from '../../system/databases/objects.js';
 import { findUser } from '../../system/passwd.js';
-import { clientSetting, MissingContainer, Unreachable, wholeOutput } from '../../system/server-objects.js';
 import { which } from '../../system/which.js';
 import { Dict } from '../../value/value.js';
 

@@ -3,7 +3,7 @@ import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { type Args, Param, p } from '../../plugin/params.js';
 import { defineState, type Plan, type StateSite, type StateTable, settled } from '../../plugin/state.js';
 import { safe } from '../../system/command/tool.js';
-import { changeIf, creation, existence, planChange, planObject } from '../../system/server-objects.js';
+import { changeIf, creation, existence, planChange, planObject } from '../../system/databases/objects.js';
 import { DateTime } from '../../value/datetime.js';
 import { Dict, dict } from '../../value/value.js';
 import { absentState } from './absent.js';

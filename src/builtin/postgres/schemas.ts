@@ -1,7 +1,7 @@
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { defineState, type StateTable, settled } from '../../plugin/state.js';
-import { changeIf, creation, existence, planChange, planObject, removal } from '../../system/server-objects.js';
+import { changeIf, creation, existence, planChange, planObject, removal } from '../../system/databases/objects.js';
 import { dict } from '../../value/value.js';
 import { clause, identifier, objectName, Psql, type Row, rowsBy, stateLoginParams } from './psql.js';
 

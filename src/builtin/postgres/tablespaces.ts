@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
 import { defineState, impossible, type StateTable, settled } from '../../plugin/state.js';
-import { changeIf, creation, existence, planChange, planObject } from '../../system/server-objects.js';
+import { changeIf, creation, existence, planChange, planObject } from '../../system/databases/objects.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { absentState } from './absent.js';

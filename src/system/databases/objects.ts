@@ -1,13 +1,13 @@
 // The states of PostgreSQL, MySQL and RabbitMQ share one shape: ask the server for an object, and make one change.
-import { CommandError } from '../core/errors.js';
-import { OUTPUT_LIMIT } from '../core/process.js';
-import type { Context } from '../plugin/context.js';
-import { Outcome } from '../plugin/function.js';
-import { whyFailed } from '../plugin/perform.js';
-import { failed, type Plan, pending, type StateSite, succeeded } from '../plugin/state.js';
-import { str } from '../value/repr.js';
-import { Dict, dict } from '../value/value.js';
-import type { ToolResult } from './command/tool.js';
+import { CommandError } from '../../core/errors.js';
+import { OUTPUT_LIMIT } from '../../core/process.js';
+import type { Context } from '../../plugin/context.js';
+import { Outcome } from '../../plugin/function.js';
+import { whyFailed } from '../../plugin/perform.js';
+import { failed, type Plan, pending, type StateSite, succeeded } from '../../plugin/state.js';
+import { str } from '../../value/repr.js';
+import { Dict, dict } from '../../value/value.js';
+import type { ToolResult } from '../command/tool.js';
 
 /** The client is not installed, or it cannot sign in to its server. An earlier state may yet mend that. */
 export class Unreachable extends CommandError {}
