@@ -1,5 +1,5 @@
-import { execFileSync, spawn } from 'node:child_process';
-import { existsSync, mkdirSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { spawn, spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, renameSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { Fleet, until } from '../support/fleet.js';
@@ -13,16 +13,16 @@ test('a second minion is refused whatever is deleted and however the cachedir is
   const fleet = Fleet.forTest();
   const { master, minions } = await fleet.running(['web1']);
   const [first, cache] = [minions[0], join(minions[0].root, 'cache')];
+  expect(statSync(cache).mode).toBe(statSync(first.root).mode);
   const second = fleet.minion(master, 'web2', { cachedir: join(fleet.dir, 'web2/alias') });
   symlinkSync(cache, join(fleet.dir, 'web2/alias'));
   await master.run('salt', 'web1', 'saltutil.clear_cache');
-  execFileSync('sh', ['-c', 'rm -rf "$0"/cache/* "$0"/pid', first.root]);
+  spawnSync('sh', ['-c', 'rm -rf "$0"/cache/* "$0"/pid', first.root]);
   expect(await first.run('salt-minion')).toMatchObject(refusal(first));
 
-  const { mode } = statSync(cache);
-  rmSync(cache, { recursive: true });
+  // A rename takes the whole folder away at once, while the daemon is writing its journal anew.
+  renameSync(cache, join(fleet.dir, 'removed'));
   await until(() => existsSync(join(cache, '.salt-minion.lock/1')));
-  expect(statSync(cache).mode).toBe(mode);
   expect(await second.run('salt-minion')).toMatchObject(refusal(first));
 
   await master.run('salt', '--async', 'web1', 'cmd.run', `touch ${fleet.dir}/began; sleep 100`);
