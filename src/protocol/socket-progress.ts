@@ -1,10 +1,12 @@
-import { readFile } from 'node:fs/promises';
+import { open } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import type { Progress } from './pending-replies.js';
 
 /** Fewer bytes than this may be the peer's heartbeats. */
 const LEAST_READ = 128;
-/** Requests that ask within this time share one look, as the kernel's table is long on a busy machine. */
+/** Fewer bytes than this leave quickly on any line, so the kernel's table is not read for them. */
+const LEAST_WRITTEN = 4096;
+/** Requests that ask within this time share one look. */
 const SHARED_LOOK_MS = 50;
 
 /** Node has no public count of what the kernel has taken of one long write. Its own `setTimeout` reads this too. */
@@ -39,7 +41,8 @@ export class SocketProgress implements Progress {
   async #measure(): Promise<void> {
     const { socket } = this;
     const { bytesWritten = 0, writeQueueSize = 0 } = (socket as SocketInternals)._handle ?? {};
-    const queued = writeQueueSize + (await unacknowledgedBytes(socket));
+    const long = bytesWritten - this.#acknowledged >= LEAST_WRITTEN;
+    const queued = writeQueueSize + (long ? await unacknowledgedBytes(socket).catch(() => 0) : 0);
     const acknowledged = bytesWritten - queued;
     const sending = (this.#backlog || queued > 0) && acknowledged > this.#acknowledged;
     this.#lookedAt = performance.now();
@@ -48,10 +51,21 @@ export class SocketProgress implements Progress {
   }
 }
 
-/** The kernel takes megabytes at once, and only its table of connections shows them leave. Without one this is zero. */
+/**
+ * The kernel takes megabytes at once, and only its table of connections shows them leave. That table can have a million
+ * lines, so it is read in pieces. systemd's `ProcSubset=pid` hides `/proc/net`, but not `/proc/self/net`.
+ */
 async function unacknowledgedBytes({ localPort = 0, remotePort = 0, remoteFamily }: Socket): Promise<number> {
-  const table = await readFile(`/proc/net/${remoteFamily === 'IPv6' ? 'tcp6' : 'tcp'}`, 'latin1').catch(() => '');
   const [local, remote] = [localPort, remotePort].map((port) => port.toString(16).toUpperCase().padStart(4, '0'));
-  const queue = new RegExp(`:${local} \\w+:${remote} 01 (\\w+):`).exec(table)?.[1];
-  return Number.parseInt(queue ?? '0', 16);
+  const ours = new RegExp(`:${local} \\w+:${remote} 01 (\\w+):`);
+  const table = await open(`/proc/self/net/${remoteFamily === 'IPv6' ? 'tcp6' : 'tcp'}`);
+  try {
+    for await (const line of table.readLines()) {
+      const queue = ours.exec(line)?.[1];
+      if (queue) return Number.parseInt(queue, 16);
+    }
+    return 0;
+  } finally {
+    await table.close();
+  }
 }
