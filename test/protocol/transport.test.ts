@@ -1,7 +1,8 @@
 import { once } from 'node:events';
+import { mkdtemp } from 'node:fs/promises';
 import { createConnection, createServer } from 'node:net';
 import { networkInterfaces } from 'node:os';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Router } from 'zeromq';
 import { silentLogger } from '../../src/core/logger.js';
 import { pack } from '../../src/protocol/codec.js';
@@ -9,6 +10,8 @@ import { LinkError } from '../../src/protocol/transport.js';
 import { loadTransport } from '../../src/protocol/transports/load.js';
 import { dict } from '../../src/value/value.js';
 import { startRelay } from './relay.js';
+
+vi.mock('node:fs/promises', { spy: true });
 
 const defaults = {
   maxMessageBytes: 4 << 20,
@@ -197,6 +200,33 @@ test("on a slow line, the heartbeats of Salt's zeromq master do not cut off a lo
   const client = closing(await transport.connect(to, { ...defaults, slow: true }, never));
   const answered = router.receive().then(([peer]) => router.send([peer, '', pack('taken')]));
   expect((await Promise.all([client.request('x'.repeat(200_000), PATIENT), answered]))[0]).toBe('taken');
+});
+
+test('zeromq works directly where there is no /dev/shm', async () => {
+  vi.mocked(mkdtemp).mockRejectedValue(new Error('read-only file system'));
+  onTestFinished(() => void vi.mocked(mkdtemp).mockReset());
+  const client = await (await requestLink('zeromq')).connect({ slow: true });
+  expect(await client.request('hello', PATIENT)).toBe('hello');
+  const link = await publishLink('zeromq', { heartbeatMs: 300 });
+  const relay = closing(await startRelay(link.server.port));
+  const { received, connection } = await link.subscribe('web', relay.port);
+  link.server.publish(pack('job'));
+  await expect.poll(() => received).toEqual(['job']);
+  relay.freeze();
+  expect(await connection.closed).toBeInstanceOf(LinkError);
+});
+
+test('a zeromq connection that is closed while it adds a socket sends nothing more', async () => {
+  const requests = [];
+  const client = await (await requestLink('zeromq', (request) => requests.push(request))).connect({ slow: true });
+  const { mkdtemp: real } = await vi.importActual('node:fs/promises');
+  vi.mocked(mkdtemp).mockImplementationOnce((prefix) => {
+    client.close();
+    return real(prefix);
+  });
+  const outcomes = await Promise.allSettled([client.request('first', 5000), client.request('second', 5000)]);
+  expect(outcomes.map(({ reason }) => reason.message)).toEqual(Array(2).fill('the connection was closed'));
+  expect(requests.map(({ envelope }) => envelope)).not.toContain('second');
 });
 
 test('zeromq without filtering sends every publish to everyone', async () => {

@@ -239,6 +239,10 @@ class Requests implements RequestConnection {
 
   async #addSocket(signal: AbortSignal = this.#closing.signal): Promise<RequestSocket> {
     const tunnel = this.settings.slow ? await this.#openTunnel(signal) : undefined;
+    if (this.#failure) {
+      tunnel?.socket.destroy();
+      throw this.#failure;
+    }
     const connection = new RequestSocket(this.to, this.settings, tunnel);
     this.#sockets.add(connection);
     void connection.link.closed.then((reason) => {
