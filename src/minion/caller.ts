@@ -50,15 +50,16 @@ export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }:
 }
 
 async function report({ opts, log, signal }: Host, channel: Channel, jid: string, fields: Dict): Promise<void> {
-  const [sender, backoff] = [new ReturnSender(jid, pack(fields).length), new Backoff(500, 3000)];
-  const send = (triesLeft: number): Promise<Acknowledgement> =>
+  const backoff = new Backoff(500, 3000);
+  const send = (sender: ReturnSender, triesLeft: number): Promise<Acknowledgement> =>
     sender.send(channel, fields, signal).catch(async (error) => {
       if (triesLeft <= 1 || !(error instanceof LinkError) || !sender.resumesWith(channel)) throw error;
       await backoff.wait(signal);
-      return send(triesLeft - 1);
+      return send(sender, triesLeft - 1);
     });
   try {
-    const { outcome, reason } = await send(opts.get('request_channel_tries'));
+    const sender = new ReturnSender(jid, pack(fields).length);
+    const { outcome, reason } = await send(sender, opts.get('request_channel_tries'));
     if (outcome !== 'stored') log.warn(`The master did not store this result: ${reason}`);
   } catch (error) {
     log.warn(`The master was not told of this result: ${messageOf(error)}`);

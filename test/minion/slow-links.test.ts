@@ -1,8 +1,14 @@
-import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { connectToMaster } from '../../src/client/connect.js';
 import { loadConfig } from '../../src/config/load.js';
+import { decodeResult } from '../../src/minion/jobs/result-files.js';
+import { Channel } from '../../src/minion/link/channel.js';
+import { loadIdentity } from '../../src/minion/link/identity.js';
+import { ReturnSender } from '../../src/minion/link/return-sender.js';
+import { LinkError } from '../../src/protocol/transport.js';
+import { dict } from '../../src/value/value.js';
 import { testKeys } from '../protocol/keys.js';
 import { startRelay } from '../protocol/relay.js';
 import { Fleet, type Node, TRANSPORTS, until } from '../support/fleet.js';
@@ -83,6 +89,19 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     expect((await master.json('salt-run', 'jobs.lookup_jid', jid)).web1).toHaveLength(SIZE / 2);
   });
 
+  test('salt-call prints a result that cannot be packed', async () => {
+    const nested = `${'['.repeat(300)}${']'.repeat(300)}`;
+    const { stdout, stderr } = await minion.run(
+      'salt-call',
+      '--out=json',
+      'slsutil.deserialize',
+      'json',
+      JSON.stringify(nested),
+    );
+    expect(stderr).toContain('The master was not told of this result');
+    expect(stdout.replace(/\s/g, '')).toContain(nested);
+  });
+
   test('a master that cannot keep parts gets the result whole', async () => {
     rmSync(join(master.root, 'cache/saltpan-returns'), { recursive: true, force: true });
     writeTree(master.root, { 'cache/saltpan-returns': '' });
@@ -100,4 +119,32 @@ test("a result that Salt's master turns down is kept, and replaced by a failure 
   expect(notice.return).toContain(path);
   expect(JSON.parse(readFileSync(path, 'utf8')).return).toHaveLength(300_000);
   await until(() => !existsSync(join(master.node.root, 'cache/saltpan-jobs/outbox', jid)));
+});
+
+test('a result that is turned down is kept even if the disk has no room for a copy', async () => {
+  const master = await ScriptedMaster.start();
+  await master.joined();
+  master.onRequest = (load) => (load.get('return')?.length >= 300_000 ? 'bad load' : undefined);
+  const unsent = join(master.node.root, 'cache/saltpan-jobs/unsent');
+  mkdirSync(unsent, { recursive: true });
+  symlinkSync('/dev/full', join(unsent, '7.json'));
+  master.publish('cmd.run', letters(300_000), { jid: '7' });
+  const notice = await until(() => master.sent('_return').find((load) => load.retcode === 1));
+  expect(notice.return).toContain(join(unsent, '7.msgpack'));
+  await until(() => !existsSync(join(unsent, '../outbox/7')));
+  expect(decodeResult(readFileSync(join(unsent, '7.msgpack'))).fields.get('return')).toHaveLength(300_000);
+});
+
+test('a connection that cannot be made does not count as a result turned down', async () => {
+  const master = await ScriptedMaster.start();
+  const relay = await startRelay(master.node.config.master_port);
+  onTestFinished(() => relay.close());
+  const { opts } = await master.host();
+  const address = { host: '127.0.0.1', port: relay.port, name: 'master' };
+  const channel = new Channel({ opts, identity: await loadIdentity(opts), master: address, grains: dict });
+  onTestFinished(() => channel.close());
+  await channel.signIn();
+  relay.refuseMore();
+  const sender = new ReturnSender('7', 60 << 20);
+  await expect(sender.send(channel, dict({ jid: '7' }))).rejects.toBeInstanceOf(LinkError);
 });

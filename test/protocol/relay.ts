@@ -42,6 +42,10 @@ export async function startRelay(targetPort: number) {
     cut() {
       for (const socket of sockets) socket.destroy();
     },
+    /** The present connections go on working, and new ones are refused. */
+    refuseMore() {
+      server.close();
+    },
     /** The present connections stay open and carry nothing more. New ones work. */
     freeze() {
       for (const socket of sockets) frozen.add(socket);

@@ -14,7 +14,7 @@ import { decodeResult, encodeNotice, type Result, ResultFiles } from './result-f
 import { keepUnsent } from './unsent-results.js';
 
 const MIB = 1024 * 1024;
-/** At most this many results are in flight to one master. Large ones are counted apart, so they hold up no small one. */
+/** At most this many results are in flight to one master. Large ones have their own count, so they hold up no small one. */
 const MAX_SENDING = Object.freeze({ small: 8, large: 4 });
 
 type SizeClass = keyof typeof MAX_SENDING;
@@ -47,7 +47,8 @@ interface Entry {
 
 /** Results that their master has not acknowledged yet. Each is kept on disk and sent until it is. */
 export class Outbox {
-  readonly #entries = new Map<string, Entry>();
+  /** Each class is its own queue, so that finding a large result to send does not walk past every small one. */
+  readonly #entries: Record<SizeClass, Map<string, Entry>> = { small: new Map(), large: new Map() };
   /** Each connected master has a count of the results in flight to it. */
   readonly #recipients = new Map<Recipient, Record<SizeClass, number>>();
   readonly #files: ResultFiles;
@@ -74,16 +75,16 @@ export class Outbox {
   }
 
   get count(): number {
-    return this.#entries.size;
+    return this.#entries.small.size + this.#entries.large.size;
   }
 
   has(jid: string): boolean {
-    return this.#entries.has(jid);
+    return this.#entries.small.has(jid) || this.hasLarge(jid);
   }
 
   /** Says whether the job has a result that may take long to reach its master. */
   hasLarge(jid: string): boolean {
-    return this.#entries.get(jid)?.sizeClass === 'large';
+    return this.#entries.large.has(jid);
   }
 
   add(jid: string, result: Result): void {
@@ -95,16 +96,16 @@ export class Outbox {
    * and no notice that the job ran may take its place.
    */
   addRefusal(jid: string, result: Result): void {
-    if (this.#closed || this.#entries.has(jid)) return;
+    if (this.#closed || this.has(jid)) return;
     const unsaved = this.#files.encode(result);
     const sender = new ReturnSender(jid, unsaved.length);
-    this.#entries.set(jid, { master: result.master, size: 0, sizeClass: 'small', sender, unsaved });
+    this.#entries.small.set(jid, { master: result.master, size: 0, sizeClass: 'small', sender, unsaved });
     this.#sendDue();
   }
 
   /** `saved` says that a job process has already written the file. */
   addEncoded(jid: string, master: string, encoded: Buffer, saved: boolean): void {
-    if (this.#closed || this.#entries.has(jid)) return;
+    if (this.#closed || this.has(jid)) return;
     const kept = this.#size + encoded.length <= this.#capacity ? encoded : this.#noticeFor(jid, encoded);
     const sizeClass = encoded.length > LARGE_REQUEST_BYTES ? 'large' : 'small';
     const entry: Entry = {
@@ -116,7 +117,7 @@ export class Outbox {
     };
     if (!saved || kept !== encoded) this.#save(jid, entry, kept);
     else this.#held.hold(jid, kept);
-    this.#entries.set(jid, entry);
+    this.#entries[sizeClass].set(jid, entry);
     this.#size += entry.size;
     this.#sendDue();
     // What cannot go at once is read back from the disk when it can.
@@ -135,17 +136,21 @@ export class Outbox {
   /** Sends this master what it is owed, now and until the returned function is called. */
   attach(recipient: Recipient): () => void {
     this.#recipients.set(recipient, { small: 0, large: 0 });
-    for (const entry of this.#entries.values()) this.#cancelPause(entry);
+    for (const entry of this.#all()) this.#cancelPause(entry);
     this.#sendDue();
     return () => this.#recipients.delete(recipient);
   }
 
   async close(): Promise<void> {
     this.#closed = true;
-    const entries = [...this.#entries.values()];
+    const entries = this.#all();
     await Promise.all(entries.flatMap(({ saving, sending }) => [saving, sending]));
     for (const entry of entries) this.#cancelPause(entry);
     await this.#held.close();
+  }
+
+  #all(): Entry[] {
+    return [...this.#entries.small.values(), ...this.#entries.large.values()];
   }
 
   async #setAside(jid: string): Promise<void> {
@@ -184,16 +189,17 @@ export class Outbox {
   #sendDue(): void {
     if (this.#closed) return;
     for (const [recipient, load] of this.#recipients) {
-      for (const [jid, entry] of this.#entries) {
-        const { sizeClass } = entry;
-        if (load[sizeClass] >= MAX_SENDING[sizeClass]) continue;
-        if (entry.sending || entry.retryTimer || !recipient.serves(entry.master)) continue;
-        load[sizeClass]++;
-        entry.sending = this.#deliver(jid, entry, recipient).finally(() => {
-          load[sizeClass]--;
-          entry.sending = undefined;
-          this.#sendDue();
-        });
+      for (const sizeClass of ['small', 'large'] as const) {
+        for (const [jid, entry] of this.#entries[sizeClass]) {
+          if (load[sizeClass] >= MAX_SENDING[sizeClass]) break;
+          if (entry.sending || entry.retryTimer || !recipient.serves(entry.master)) continue;
+          load[sizeClass]++;
+          entry.sending = this.#deliver(jid, entry, recipient).finally(() => {
+            load[sizeClass]--;
+            entry.sending = undefined;
+            this.#sendDue();
+          });
+        }
       }
     }
   }
@@ -213,7 +219,7 @@ export class Outbox {
     await this.#files
       .remove(jid)
       .catch((error) => this.log.child({ jid }).error(`Cannot remove the result of job ${jid}`, error));
-    this.#entries.delete(jid);
+    this.#entries[entry.sizeClass].delete(jid);
     this.#size -= entry.size;
   }
 
@@ -236,7 +242,9 @@ export class Outbox {
       // A link that is often cut still carries the result, and long pauses would only slow it.
       if (entry.sender.held > held) entry.backoff?.reset();
       if (!(error instanceof RefusedError)) throw error;
-      entry.notice = keepUnsent(this.opts, result.fields, error.message);
+      await entry.saving;
+      const onDisk = !entry.unsaved && entry.size === encoded.length;
+      entry.notice = keepUnsent(this.opts, result.fields, error.message, onDisk ? this.#files.pathOf(jid) : undefined);
       this.log.child({ jid }).error(`${str(entry.notice.get('return') ?? null)} (${jid})`);
       return this.#send(jid, entry, channel);
     }

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, linkSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
@@ -15,17 +15,14 @@ const MIB = 1024 * 1024;
 /** Longer arguments are left out of the failure, as they may be what made the result too large. */
 const LONGEST_ARGUMENTS = 64 * 1024;
 
-/** Keeps a result that can never be sent in a file for the operator, and returns a short failure that names the file. */
-export function keepUnsent(opts: Opts, result: Dict, reason: string): Dict {
-  const folder = join(jobFolder(opts), 'unsent');
-  const name = `${str(result.get(OWN_JOB_FIELD) ?? result.get('jid') ?? null)}.json`;
-  let outcome = `The whole result is kept on the minion, in ${join(folder, name)}`;
+/**
+ * Keeps a result that can never be sent in a file for the operator, and returns a short failure that names the file.
+ * `outboxFile` already holds the result.
+ */
+export function keepUnsent(opts: Opts, result: Dict, reason: string, outboxFile?: string): Dict {
+  let outcome: string;
   try {
-    const bytesAs = (bytes: Uint8Array): string => repr(bytes);
-    const text = dumpJson(dict({ version: FORMAT_VERSION }).update(result), { ensureAscii: false, bytesAs });
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
-    removeOldest(folder, opts.get('outbox_max_size') * MIB - Buffer.byteLength(text));
-    write(join(folder, name), text);
+    outcome = `The whole result is kept on the minion, in ${keep(opts, result, outboxFile)}`;
   } catch (error) {
     if (!isExplained(error) && !(error instanceof RangeError)) throw error;
     outcome = `The minion could not keep it either: ${messageOf(error)}`;
@@ -35,13 +32,25 @@ export function keepUnsent(opts: Opts, result: Dict, reason: string): Dict {
   return failureOf(load, `The job ran, but its result cannot be sent. ${reason} ${outcome}`);
 }
 
-function write(path: string, text: string): void {
+/** Returns the path of the file. */
+function keep(opts: Opts, result: Dict, outboxFile: string | undefined): string {
+  const folder = join(jobFolder(opts), 'unsent');
+  const stem = join(folder, str(result.get(OWN_JOB_FIELD) ?? result.get('jid') ?? null));
+  const [json, packed] = [`${stem}.json`, `${stem}.msgpack`];
+  const bytesAs = (bytes: Uint8Array): string => repr(bytes);
+  const text = dumpJson(dict({ version: FORMAT_VERSION }).update(result), { ensureAscii: false, bytesAs });
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  removeOldest(folder, opts.get('outbox_max_size') * MIB - Buffer.byteLength(text));
   try {
-    writeFileSync(path, text, { mode: 0o600, flush: true });
+    writeFileSync(json, text, { mode: 0o600, flush: true });
+    return json;
   } catch (error) {
-    rmSync(path, { force: true });
-    throw locateNoRoom(error, path);
+    rmSync(json, { force: true });
+    if (!outboxFile) throw locateNoRoom(error, json);
   }
+  // A second name for the outbox's file needs no room on the disk.
+  if (!existsSync(packed)) linkSync(outboxFile, packed);
+  return packed;
 }
 
 /** Removes files, oldest job first, until the rest take no more than `mostBytes`. */

@@ -45,8 +45,8 @@ class BusyError extends LinkError {}
 interface Sending {
   readonly signal?: AbortSignal;
   readonly timeoutMs: number;
-  /** The request has a connection to itself, on which it may take as long as it keeps moving. */
-  readonly alone?: boolean;
+  /** The request has this connection to itself, on which it may take as long as it keeps moving. */
+  readonly alone?: RequestConnection;
   /** The request is stamped this much later than now, which is about when it will have arrived. */
   readonly lateMs?: number;
 }
@@ -150,14 +150,16 @@ export class Channel implements MasterLink {
   /** This is `attempt` for a very large request, with `timeoutFactor` times the usual timeout. See `NotTakenError`. */
   async attemptAlone(command: string, fields: Dict, timeoutFactor: number, signal?: AbortSignal): Promise<Value> {
     const other = await this.#connections.shared();
-    try {
-      return await this.#attempt(command, fields, { signal, timeoutMs: this.#timeoutMs * timeoutFactor, alone: true });
-    } catch (error) {
-      if (!(error instanceof LinkError) || error instanceof BusyError) throw error;
-      const ping = dict({ enc: 'clear', load: dict({ cmd: PROBE_COMMAND }), version: PROTOCOL_VERSION });
-      await send(other, ping, this.#timeoutMs, signal);
-      throw new NotTakenError(error.message, { cause: error });
-    }
+    return this.#connections.useAlone(async (alone) => {
+      try {
+        return await this.#attempt(command, fields, { signal, timeoutMs: this.#timeoutMs * timeoutFactor, alone });
+      } catch (error) {
+        if (!(error instanceof LinkError) || error instanceof BusyError) throw error;
+        const ping = dict({ enc: 'clear', load: dict({ cmd: PROBE_COMMAND }), version: PROTOCOL_VERSION });
+        await send(other, ping, this.#timeoutMs, signal);
+        throw new NotTakenError(error.message, { cause: error });
+      }
+    });
   }
 
   /** Refuses a load that the master has said it will not take. */
@@ -256,7 +258,7 @@ export class Channel implements MasterLink {
     });
     const exchange = async (connection: RequestConnection): Promise<Value | undefined> =>
       this.#open(keys, command, nonce, connection, await send(connection, envelope, timeoutMs, signal));
-    return alone ? this.#connections.useAlone(exchange) : this.#connections.use(load.length, exchange);
+    return alone ? exchange(alone) : this.#connections.use(load.length, exchange);
   }
 
   #open(

@@ -16,8 +16,8 @@ import { loadTransport } from '../../protocol/transports/load.js';
 import { type MasterAddress, resolveHost } from './masters.js';
 import { SilenceLimit, WatchedConnection } from './watched-connection.js';
 
-/** An address that has not answered in this time gets the next one as a rival. */
-const HEAD_START_MS = 1000;
+/** When an address has not connected in this time, the next one is tried beside it. */
+const NEXT_ADDRESS_MS = 1000;
 /** A second request connection is closed when it has been idle for this long. */
 const SPARE_CONNECTION_MS = 10_000;
 
@@ -181,29 +181,29 @@ function close(connecting: Promise<RequestConnection>): void {
   );
 }
 
-/** Starts on each address when the one before has failed or had its head start, and keeps the first that connects. */
+/** Starts on each address when the one before has failed or been slow, and keeps the first that connects. */
 async function firstToConnect(
   hosts: readonly string[],
   signal: AbortSignal,
   connect: (host: string, signal: AbortSignal) => Promise<RequestConnection>,
 ): Promise<{ host: string; connection: RequestConnection }> {
-  const rivals = new AbortController();
-  const release = onAbort(signal, () => rivals.abort(signal.reason));
+  const trying = new AbortController();
+  const release = onAbort(signal, () => trying.abort(signal.reason));
   let turn: Promise<unknown> = Promise.resolve();
   const tries = hosts.map((host) => {
     const begun = turn;
     const connecting = begun.then(async () => {
-      rivals.signal.throwIfAborted();
-      const connection = await connect(host, rivals.signal);
-      if (rivals.signal.aborted) connection.close();
-      rivals.signal.throwIfAborted();
-      rivals.abort();
+      trying.signal.throwIfAborted();
+      const connection = await connect(host, trying.signal);
+      if (trying.signal.aborted) connection.close();
+      trying.signal.throwIfAborted();
+      trying.abort();
       return { host, connection };
     });
     turn = begun.then(
       () =>
         new Promise<void>((next) => {
-          const timer = setTimeout(next, HEAD_START_MS);
+          const timer = setTimeout(next, NEXT_ADDRESS_MS);
           void Promise.allSettled([connecting]).then(() => next(clearTimeout(timer)));
         }),
     );

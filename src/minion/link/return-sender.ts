@@ -37,7 +37,7 @@ export class ReturnSender {
     private readonly size: number,
   ) {}
 
-  /** Says whether another try would go on from where the last one stopped, and never store the result twice. */
+  /** Says whether another try would go on from where the last one stopped, or get the acknowledgement that it missed. */
   resumesWith(channel: Channel): boolean {
     return this.size > ORDINARY_BYTES && channel.grant?.takesParts === true;
   }
