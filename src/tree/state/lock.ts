@@ -98,7 +98,7 @@ export class StateLock extends Lock<StateRunNote> {
       if (mark && 'release' in mark) return mark.release;
       if (mark && 'unusable' in mark) {
         if (ticket) return undefined;
-        throw new CommandError(`This run cannot be kept apart from others, as ${mark.unusable}. ${messageOf(noRoom)}`);
+        throw new CommandError(`${messageOf(noRoom)}. Nor can this run be locked without a file: ${mark.unusable}`);
       }
       await turn.beforeWaiting(mark ? [`A state run is in progress as PID ${mark.holder}`] : ahead);
     }
