@@ -120,7 +120,10 @@ export const RETURN_PARTS_FIELD = 'saltpan_return_parts';
  */
 export const RETURN_PART_COMMAND = '_saltpan_return_part';
 
-/** A minion sends `{jid, progress: [...]}` for a live job, before its return. It never repeats it. The reply is empty. */
+/**
+ * A minion sends `{jid, progress: [...]}` for a live job, before its return, and never repeats those steps. The reply is
+ * empty. The master then offers it that job no more, so one that cannot journal a job sends no steps before it starts.
+ */
 export const PROGRESS_COMMAND = '_saltpan_progress';
 
 export function writePull({ topic, starting, unfinished, passed }: Pull): Dict {

@@ -92,19 +92,23 @@ for (const [trouble, { cause, said }] of Object.entries(TROUBLES)) {
   });
 }
 
-test("another user who takes the name of a run's mark blocks no run that has a ticket", async () => {
+test("another user who takes the name of a run's mark blocks no run, even on a read-only disk", async () => {
   const { disk, minion, master, start } = await minionOnSmallDisk();
   await start();
-  const listing = await minion.json('salt-call', 'state.single', 'cmd.run', 'name=cat /proc/net/unix');
-  const [name] = onlyState(listing.local).changes.stdout.match(/saltpan-state-run-\w+/);
-  const script = `process.setuid(65534); require('net').createServer().listen('\\0${name}', () => console.log())`;
+  const listing = await minion.json('salt-call', 'state.single', 'cmd.run', 'name=grep -e -$PPID- /proc/net/unix');
+  const [name, prefix] = onlyState(listing.local).changes.stdout.match(/(saltpan-state-run-\w+)[-\w]+/);
+  const script = `
+    process.setuid(65534);
+    for (const name of ['${name}', '${prefix}-1-0', '${prefix}-' + process.pid + '-0'])
+      require('net').createServer().listen('\\0' + name);
+    console.log()`;
   const other = spawn(process.execPath, ['-e', script]);
   onTestFinished(() => void other.kill());
   await once(other.stdout, 'data');
   const run = async () => (await master.json('salt', 'web1', 'state.single', 'test.nop', 'name=x')).web1;
   expect(onlyState(await run()).result).toBe(true);
   disk.makeReadOnly();
-  expect(await run()).toMatch(/cannot be kept apart from others, as another user has the socket .* is read-only/);
+  expect(onlyState(await run()).result).toBe(true);
 });
 
 test('an SLS from the master frees the disk', async () => {
@@ -114,6 +118,24 @@ test('an SLS from the master frees the disk', async () => {
   await master.run('salt', 'web1', 'state.apply', 'free', `pillar={path: ${disk.filler}}`);
   expect(existsSync(disk.filler)).toBe(false);
 });
+
+for (const [trouble, { cause }] of Object.entries(TROUBLES)) {
+  test(`a job runs once across a crash, on a disk that was already ${trouble} at the first start`, async () => {
+    const { fleet, disk, master, minion, start } = await minionOnSmallDisk();
+    cause(disk);
+    await start();
+    const [runs, go] = [join(fleet.dir, 'runs'), join(fleet.dir, 'go')];
+    const command = `echo ran >>${runs}; until test -e ${go}; do sleep 0.05; done`;
+    const jid = await startJob(master, 'cmd.run', command);
+    await until(() => existsSync(runs));
+    await minion.kill();
+    disk.restore();
+    writeFileSync(go, '');
+    await start();
+    expect(await master.json('salt', 'web1', 'cmd.run', `cat ${runs}`)).toEqual({ web1: 'ran' });
+    expect(readFileSync(join(disk.path, 'cache/saltpan-jobs/journal'), 'utf8')).not.toContain(`"begin":"${jid}"`);
+  });
+}
 
 for (const trouble of ['out of blocks', 'out of inodes'] as const) {
   test(`with a disk that is ${trouble}, a job runs once and its result outlives a crash`, async () => {

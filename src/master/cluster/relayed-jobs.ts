@@ -55,6 +55,7 @@ export function receiveJobMessage(parts: RelayedJobParts, { message, payload, ag
       probes.answer(message.jid, message.id, payload);
       break;
     case 'progressed':
+      deliveries.returned(message.jid, message.id);
       trackers.get(message.jid)?.progressed(message.id, sequenceOf(payload) ?? []);
       break;
     case 'returned':

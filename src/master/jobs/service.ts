@@ -138,8 +138,10 @@ export class JobService {
 
   /** Passes a minion's progress to the caller who follows the job, on this master or another. */
   progressed(jid: string, id: string, steps: readonly Value[]): void {
+    this.deliveries.returned(jid, id);
     const tracker = this.trackers.get(jid);
-    if (tracker) tracker.progressed(id, steps);
-    else if (isJid(jid)) this.parts.relay?.progressed(jid, id, steps);
+    tracker?.progressed(id, steps);
+    // A report without steps is for every master, as the minion may pull from any of them after a restart.
+    if (isJid(jid) && (!tracker || steps.length === 0)) this.parts.relay?.progressed(jid, id, steps);
   }
 }

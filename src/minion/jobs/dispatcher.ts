@@ -4,7 +4,7 @@ import { JID_SLOTS, JidSource } from '../../core/jid.js';
 import { compileTarget } from '../../languages/target/match.js';
 import type { AskDaemon, Context, DaemonQuestion } from '../../plugin/context.js';
 import { pack } from '../../protocol/codec.js';
-import { DEADLINE_FIELD, KEPT_FIELD, NOT_RUN, OWN_JOB_FIELD } from '../../protocol/extensions.js';
+import { DEADLINE_FIELD, KEPT_FIELD, NOT_RUN, OWN_JOB_FIELD, PROGRESS_COMMAND } from '../../protocol/extensions.js';
 import type { Host } from '../../runtime/local.js';
 import { controlsJobs, placeOfJob } from '../../runtime/placement.js';
 import type { FunctionCall } from '../../runtime/run-function.js';
@@ -24,6 +24,7 @@ import type { RunningJob } from './running.js';
 const RETRY_MS = 5000;
 /** Refusals wait in memory, so a larger one does not repeat the job's arguments. */
 const LARGEST_REFUSAL_BYTES = 4096;
+const UNRECORDED = `${NOT_RUN}the minion could neither write its journal nor reach the master.`;
 
 /** The master that a job came from. */
 export interface JobSource {
@@ -52,6 +53,8 @@ export class Dispatcher {
   readonly #jids = new JidSource();
   readonly #limit = new JobLimit();
   readonly #retries = new Map<JobSource, NodeJS.Timeout>();
+  /** Whether each master's latest job may start. The next job waits for that answer, so jobs keep their order. */
+  readonly #lastStart = new WeakMap<JobSource, Promise<boolean>>();
   #grainsRefreshes = 0;
   #grainsVersion = 0;
   #closed = false;
@@ -196,8 +199,13 @@ export class Dispatcher {
     const { jid, load, calls } = job;
     const { channel } = source;
     const log = this.host.log.child({ jid });
+    const recorded = await this.#record(job, source);
+    if (!recorded && isKept(load)) return this.#putOff(jid, source);
     // Other jobs run unrecorded, since a job is how an operator frees a full disk.
-    if (!(await this.#record(job, source)) && isKept(load)) return this.#putOff(jid, source);
+    const neverRepeated = recorded || this.#endOffer(jid, channel);
+    const mayStart = Promise.resolve(this.#lastStart.get(source)).then(() => neverRepeated);
+    this.#lastStart.set(source, mayStart);
+    if (!(await mayStart)) return this.#refuse(job, source, UNRECORDED);
     log.info(`Starting job ${jid}: ${calls.map(({ fun }) => fun).join(', ')}`);
     if (truthy(load.get('ret'))) log.warn(`Job ${jid} names a returner. Only the master gets its result.`);
     if (truthy(load.get('start_event'))) this.#announce(job, channel);
@@ -238,6 +246,17 @@ export class Dispatcher {
     }
   }
 
+  /** Returns whether the master will not offer the job to the next daemon. A stock master never offers one again. */
+  async #endOffer(jid: string, channel: Channel): Promise<boolean> {
+    try {
+      if (channel.extended) await channel.request(PROGRESS_COMMAND, dict({ jid, progress: [] }));
+      return true;
+    } catch (error) {
+      this.host.log.child({ jid }).error(`Cannot tell the master that job ${jid} is starting`, error);
+      return false;
+    }
+  }
+
   /** A refusal is journalled like a result, as the master may offer the job again until it has stored that. */
   async #refuse(job: Job, source: JobSource, refusal: string): Promise<void> {
     const { jid, load } = job;
@@ -245,7 +264,7 @@ export class Dispatcher {
     const log = this.host.log.child({ jid });
     if (!this.#limit.refuse(jid)) {
       log.warn(`Job ${jid} gets no answer for now, as too many refusals wait for the master.`);
-      return this.#pullLater(source);
+      return this.#putOff(jid, source);
     }
     // The next daemon would have room for the job, and nothing to tell it of this refusal.
     if (!(await this.#record(job, source, refusal)) && refusal === OVER_THE_LIMIT && channel.extended)
@@ -259,10 +278,6 @@ export class Dispatcher {
   /** Leaves the job with the master, which offers it again for as long as it is wanted. */
   #putOff(jid: string, source: JobSource): void {
     this.journal.withdraw(jid);
-    this.#pullLater(source);
-  }
-
-  #pullLater(source: JobSource): void {
     if (this.#closed || this.#retries.has(source)) return;
     const pull = (): void => {
       this.#retries.delete(source);
