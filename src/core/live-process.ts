@@ -47,10 +47,10 @@ export function userOf(pid: number): number | undefined {
   return uid === undefined ? undefined : Number(uid);
 }
 
-/** Says whether this text is in the command line or the environment of any process that we may look at. */
-export function isNamedByAProcess(text: string): boolean {
+/** Returns the command lines and environments of all the processes that we may look at, as one text. */
+export function givenToProcesses(): string {
   const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
-  return pids.some((pid) => ['cmdline', 'environ'].some((part) => readProc(`${pid}/${part}`)?.includes(text)));
+  return pids.flatMap((pid) => ['cmdline', 'environ'].map((part) => readProc(`${pid}/${part}`) ?? '')).join('\0');
 }
 
 export function hasChildren(pid: number): boolean {

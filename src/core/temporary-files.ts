@@ -1,9 +1,9 @@
 // A temporary name says which process made it, so whoever next writes in that folder can remove what a kill left behind.
 import { randomBytes } from 'node:crypto';
-import { lstatSync, readdirSync, rmSync, statSync, unlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { lstatSync, readdirSync, realpathSync, rmSync, statSync, unlinkSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { isExplained } from './errors.js';
-import { isNamedByAProcess, pidNamespace, startOf } from './live-process.js';
+import { givenToProcesses, pidNamespace, startOf } from './live-process.js';
 
 /** The tag is the maker's boot and PID namespace, its ID, its start, and a random part. Earlier releases had only the last. */
 const TAG = '([0-9a-f]{8})([0-9a-f]{6})([0-9a-f]{6})[0-9a-f]{12}';
@@ -47,30 +47,37 @@ export function removeAbandoned(folder: string): void {
     const { size, mtimeMs } = statSync(folder);
     const share = Math.abs(Date.now() - mtimeMs) < BURST_MS ? SHARE_IN_A_BURST : 1;
     if (Math.random() > share * Math.min(1, SMALL_FOLDER_BYTES / size)) return;
-    for (const name of readdirSync(folder)) {
-      if (name.includes('.tmp')) ignoringFailure(() => removeIfAbandoned(folder, name));
-    }
+    const abandoned = readdirSync(folder).filter((name) => name.includes('.tmp') && isAbandoned(folder, name));
+    if (abandoned.length === 0) return;
+    const [given, realFolder] = [givenToProcesses(), realpathSync.native(folder)];
+    for (const name of abandoned) if (!given.includes(name)) ignoringFailure(() => remove(realFolder, name));
   });
 }
 
-function removeIfAbandoned(folder: string, name: string): void {
+function isAbandoned(folder: string, name: string): boolean {
   const [matched, namespace, pid = '', start] = NAMES.map((pattern) => pattern.exec(name)).find(Boolean) ?? [];
-  if (!matched) return;
-  const path = join(folder, name);
-  const stats = lstatSync(path);
-  if (namespace === OWN_NAMESPACE) {
-    const found = startOf(Number.parseInt(pid, 16));
-    if (found === '' || (found !== undefined && digest(found, 6) === start)) return;
-  } else if (Date.now() - stats.ctimeMs < ABANDONED_MS) return;
-  if (isNamedByAProcess(name)) return;
-  if (!stats.isDirectory()) unlinkSync(path);
-  else if (stats.uid === process.geteuid?.() && isClosedToOthers(folder)) rmSync(path, { recursive: true });
+  const stats = matched && lstatSync(join(folder, name), { throwIfNoEntry: false });
+  if (!stats || (stats.isDirectory() && stats.uid !== process.geteuid?.())) return false;
+  if (namespace !== OWN_NAMESPACE) return Date.now() - stats.ctimeMs >= ABANDONED_MS;
+  const found = startOf(Number.parseInt(pid, 16));
+  return found === undefined || (found !== '' && digest(found, 6) !== start);
 }
 
-/** Elsewhere another user could give one of our folders a temporary name, or swap it for a link, to have it emptied. */
-function isClosedToOthers(folder: string): boolean {
-  const { uid, mode } = statSync(folder);
-  return [0, process.geteuid?.()].includes(uid) && ((mode & OTHERS_MAY_WRITE) === 0 || (mode & STICKY) !== 0);
+function remove(realFolder: string, name: string): void {
+  const path = join(realFolder, name);
+  const stats = lstatSync(path);
+  if (!stats.isDirectory()) unlinkSync(path);
+  else if (stats.uid === process.geteuid?.() && isClosedToOthers(realFolder)) rmSync(path, { recursive: true });
+}
+
+/**
+ * Says whether no other user can rename anything on this path. One who could might give a folder of ours a temporary
+ * name, or swap a part of the path for a link, to have something else emptied.
+ */
+function isClosedToOthers(realFolder: string): boolean {
+  const { uid, mode } = lstatSync(realFolder);
+  const isClosed = [0, process.geteuid?.()].includes(uid) && ((mode & OTHERS_MAY_WRITE) === 0 || (mode & STICKY) !== 0);
+  return isClosed && (realFolder === '/' || isClosedToOthers(dirname(realFolder)));
 }
 
 /** What cannot be cleared away must not keep the caller from writing. */

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readdirSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { writeAtomic } from '../../src/core/atomic-write.js';
@@ -31,6 +31,18 @@ test("a write clears away what ended processes left, and neither a live one's fi
   await writeAtomic(join(idle(folder), 'new'), '', { mode: 0o600 });
   expect(readdirSync(folder).sort()).toEqual([...kept, 'new'].sort());
   expect(readdirSync(outside)).toEqual(['precious']);
+});
+
+test('a folder stays where another user could swap a part of its path for a link', () => {
+  const [top, name] = [tempFolder(), `saltpan-gpg-${endedTag()}.tmp`];
+  const folder = join(top, 'shared/ours');
+  mkdirSync(join(folder, name), { recursive: true, mode: 0o755 });
+  chmodSync(join(top, 'shared'), 0o777);
+  removeAbandoned(idle(folder));
+  expect(readdirSync(folder)).toEqual([name]);
+  chmodSync(join(top, 'shared'), 0o755);
+  removeAbandoned(idle(folder));
+  expect(readdirSync(folder)).toEqual([]);
 });
 
 test('a file of another boot, container or release goes after a day', () => {
