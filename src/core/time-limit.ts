@@ -1,6 +1,9 @@
 import { createContext, Script } from 'node:vm';
 import { RefusedError } from './errors.js';
 
+/** A process that was frozen used no time at all, which says nothing of how long its next try needs. */
+const MOST_GROWTH = 4;
+
 export class TimeLimitError extends RefusedError {}
 
 /** Stops synchronous work that runs too long, even inside one regular expression. Each use costs about 0.1 ms. */
@@ -13,20 +16,38 @@ export class TimeLimit {
     private readonly refusal: string,
   ) {}
 
-  /**
-   * Throws a TimeLimitError past the limit. The work is abandoned where it stands, without its `finally` blocks.
-   * Work that can go on from there is called again, with the same time, whenever `hasAdvanced` says that it should be.
-   */
-  run(work: () => void, hasAdvanced: () => boolean = () => false): void {
-    while (!this.#finishes(work)) if (!hasAdvanced()) throw new TimeLimitError(this.refusal);
+  /** Whether the caller is itself work under a limit, and so need not pay for another. */
+  static get isInForce(): boolean {
+    return TimeLimit.#runner?.globals.work !== undefined;
   }
 
-  #finishes(work: () => void): boolean {
+  /** Throws a TimeLimitError past the limit. The work is abandoned where it stands, without its `finally` blocks. */
+  run(work: () => void): void {
+    if (!TimeLimit.#finishes(work, this.limitMs)) throw new TimeLimitError(this.refusal);
+  }
+
+  /**
+   * This is `run` for work that can be called again once it has been abandoned. That is done if it has advanced, or if
+   * it had the processor for less than half the limit, as in a process that was frozen or on a very busy machine.
+   */
+  runRepeatable(work: () => void, hasAdvanced: () => boolean = () => false): void {
+    for (let timeoutMs = this.limitMs; ; ) {
+      const before = process.cpuUsage();
+      if (TimeLimit.#finishes(work, timeoutMs)) return;
+      if (hasAdvanced()) continue;
+      const { user, system } = process.cpuUsage(before);
+      const share = (user + system) / 1000 / this.limitMs;
+      if (share >= 0.5) throw new TimeLimitError(this.refusal);
+      timeoutMs = Math.ceil(timeoutMs * Math.min(1 / share, MOST_GROWTH));
+    }
+  }
+
+  static #finishes(work: () => void, timeout: number): boolean {
     TimeLimit.#runner ??= { script: new Script('work()'), globals: createContext({}) };
     const { script, globals } = TimeLimit.#runner;
     globals.work = work;
     try {
-      script.runInContext(globals, { timeout: this.limitMs });
+      script.runInContext(globals, { timeout });
       return true;
     } catch (error) {
       // This error belongs to the other context, so it is no instance of our Error.

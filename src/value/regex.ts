@@ -69,7 +69,6 @@ export class Regex {
   readonly #compiled = new Map<string, RegExp | Backtracker>();
   readonly #repeats: number;
   readonly #choices: number;
-  #isTimingLines = false;
 
   constructor(
     readonly pattern: string,
@@ -104,18 +103,13 @@ export class Regex {
     const longest = lines.reduce((most, line) => Math.max(most, line.length), 0);
     let at = 0;
     const scan = (progress: Progress): number => {
-      this.#isTimingLines = true;
       for (let line = lines[at]; line !== undefined; line = lines[++at]) {
         if (test(line, at)) return at;
         progress.at += line.length + 1;
       }
       return -1;
     };
-    try {
-      return this.#timed(longest, scan, lines.length);
-    } finally {
-      this.#isTimingLines = false;
-    }
+    return this.#timed(longest, scan, lines.length);
   }
 
   /** Converts each line, timed as `findLine` is. */
@@ -192,11 +186,11 @@ export class Regex {
     const progress = { at: 0 };
     // Each repeat can stop anywhere in the text, and a repeated group can do so on every turn.
     const mostSteps = texts * (length + 2) ** (1 + this.#repeats) * 2 ** this.#choices;
-    if (this.#isTimingLines || mostSteps <= FEW_STEPS) return work(progress);
+    if (TimeLimit.isInForce || mostSteps <= FEW_STEPS) return work(progress);
     const seconds = PERIOD_SECONDS + Math.floor(length / CHARACTERS_A_SECOND);
     const refusal = `took longer than the limit of ${seconds} seconds at one place in the text. Look for a repeat within a repeat, such as (a+)+`;
     let [result, checked]: [T | undefined, number] = [undefined, 0];
-    new TimeLimit(seconds * 1000, this.#explain(refusal)).run(
+    new TimeLimit(seconds * 1000, this.#explain(refusal)).runRepeatable(
       () => {
         result = work(progress);
       },

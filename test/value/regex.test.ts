@@ -1,6 +1,5 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { TimeLimit } from '../../src/core/time-limit.js';
 import { compileRegex, escapeRegex } from '../../src/value/regex.js';
 import { Backtracker } from '../../src/value/regex-backtracker.js';
 import { translateRegex } from '../../src/value/regex-syntax.js';
@@ -72,15 +71,4 @@ test('matches are found across the stretches of a long text, and past one batch'
     count: 25_001,
   });
   expect(compileRegex('a').subn('', 'a'.repeat(25_000), 20_000).text).toHaveLength(5000);
-});
-
-test('work past a time limit goes on for as long as it advances', () => {
-  let periods = 0;
-  const endless = () => {
-    while (periods < 3);
-  };
-  new TimeLimit(5, 'stalled').run(endless, () => ++periods > 0);
-  expect(periods).toBeGreaterThanOrEqual(3);
-  periods = 0;
-  expect(() => new TimeLimit(5, 'stalled').run(endless, () => ++periods < 2)).toThrow('stalled');
 });

@@ -29,7 +29,7 @@ export function parseTransform(expression: string): Transform {
     const rename = (): void => {
       renamed = text.replace(regex, substitute);
     };
-    if (limit) limit.run(rename);
+    if (limit) limit.runRepeatable(rename);
     else rename();
     return renamed;
   };
