@@ -5,7 +5,7 @@ import { Dict, truthy, typeName, type Value } from '../value/value.js';
 import { ABSENT_FEATURE_OPTIONS } from './options/absent.js';
 import { IGNORED_OPTIONS } from './options/ignored.js';
 import { fromLiteral, type Literal, type MissingOptions, type Option, type Role } from './options/option.js';
-import { REFUSED_OPTIONS } from './options/refused.js';
+import { REFUSED_ALGORITHMS, REFUSED_OPTIONS } from './options/refused.js';
 import type { Findings } from './read.js';
 import { defaultOf, OPTIONS } from './table.js';
 
@@ -75,7 +75,9 @@ function typeFault(name: string, { type }: Option, value: Value): string {
 /** Checks a key that the product does not read: one of Salt's, a misspelling, or the user's own. */
 function checkUnread(key: string, value: Value, role: Role, { faults, warnings }: Findings): void {
   const group = missingOptions().find((candidate) => saltDefault(candidate, key, role) !== undefined);
-  if (!group) {
+  if (typeof value === 'string' && REFUSED_ALGORITHMS.get(key)?.includes(value)) {
+    faults.push({ key, message: `The option '${key}' asks for ${value}, which is not supported.` });
+  } else if (!group) {
     const message = isSdbReference(value) ? `The sdb:// reference in '${key}' is not looked up.` : misspelling(key);
     if (message) warnings.push({ key, message });
   } else if (!group.implied && !asksForNothing(value, saltDefault(group, key, role) ?? null)) {

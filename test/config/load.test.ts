@@ -190,3 +190,12 @@ test.each([
   expect((await load('minion', { minion: `${name}: ${ours}` })).warnings).toEqual([]);
   await expect(load('minion', { minion: `${name}: ${stronger}` })).rejects.toThrow(`The option '${name}'`);
 });
+
+test.each(['minion', 'master'])("a %s's own key_type is kept, unless it comes with Salt's algorithm", async (role) => {
+  const { opts, warnings } = await load(role, { [role]: 'key_type: ed25519\nsymmetric_algorithm: AES256' });
+  expect([opts.data.get('key_type'), warnings]).toEqual(['ed25519', []]);
+  // A default would hide a grain or pillar value of that name from config.get.
+  expect((await load(role, { [role]: '' })).opts.data.has('key_type')).toBe(false);
+  const forSalt = 'key_type: ed25519\nsigning_algorithm: ED25519-NONE';
+  await expect(load(role, { [role]: forSalt })).rejects.toThrow("The option 'signing_algorithm'");
+});

@@ -35,7 +35,7 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
   },
   {
     reason: 'The protection that it asks for would be missing.',
-    both: { fips_mode: false, key_type: 'rsa', ssl: null, symmetric_algorithm: 'aes-192-cbc-hmac-sha256' },
+    both: { fips_mode: false, ssl: null },
     master: {
       drop_messages_signature_fail: false,
       key_pass: null,
@@ -76,3 +76,12 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
     unlisted: ['module_executors', 'use_yamlloader_old'],
   },
 ];
+
+/**
+ * The values by which Salt 3008.7 is asked for stronger algorithms than ours. With any other value the key may be the
+ * user's own. That includes `key_type: ed25519`, which Salt takes only with a `signing_algorithm` that is refused here.
+ */
+export const REFUSED_ALGORITHMS: ReadonlyMap<string, readonly string[]> = new Map([
+  ['key_type', ['mldsa44', 'mldsa65', 'mldsa87']],
+  ['symmetric_algorithm', ['aes-256-gcm-sha384']],
+]);
