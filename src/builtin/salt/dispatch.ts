@@ -1,4 +1,5 @@
 import type { BatchEvent } from '../../client/batch.js';
+import { describeClones } from '../../client/clones.js';
 import { fleetOf } from '../../client/fleet-calls.js';
 import { runReportedBatch } from '../../client/reported-batch.js';
 import { describeAbsence, describeSilence } from '../../client/silence.js';
@@ -63,6 +64,7 @@ export class Dispatch {
   readonly #results = new Map<string, Value>();
   readonly #failures = new Set<string>();
   readonly #silences = new Map<string, string>();
+  readonly #clones: string[] = [];
   readonly #skipped: string[] = [];
   #stopped = false;
 
@@ -96,12 +98,12 @@ export class Dispatch {
     return this.#silences.has(id);
   }
 
-  /** Lines for the step's comment, on the minions that gave no result. */
+  /** Lines for the step's comment, on the minions that gave no result or are cloned. */
   get notes(): string[] {
     const silences = [...this.#silences].sort(([a], [b]) => compareText(a, b));
     const cause = this.#stopped ? 'batch.stop' : 'failhard';
     const skipped = this.#skipped.length > 0 ? [`Not run on ${this.#skipped.join(', ')}, because of ${cause}.`] : [];
-    return [...silences.map(([id, text]) => `${id}: ${text.replaceAll('\n', ' ')}`), ...skipped];
+    return [...silences.map(([id, text]) => `${id}: ${text.replaceAll('\n', ' ')}`), ...skipped, ...this.#clones];
   }
 
   async run(call: MinionCall, ctx: Context): Promise<this> {
@@ -111,6 +113,7 @@ export class Dispatch {
         eventBufferOf(ctx)?.forgetStarts(event.minions);
       } else if (event.type === 'return') {
         this.#results.set(event.id, event.value);
+        if (event.clones) this.#clones.push(describeClones(event.id, event.clones));
         if (await call.isFailure(event)) this.#failures.add(event.id);
       } else if (event.type === 'silent') {
         this.#silent(event.id, describeSilence(event, ('jid' in event ? event.jid : this.jid) ?? ''));

@@ -1,3 +1,4 @@
+import { describeClones } from '../../client/clones.js';
 import { connectToMaster } from '../../client/connect.js';
 import { type CommonFlag, printError, runCommand } from '../command/command.js';
 import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
@@ -38,6 +39,7 @@ async function saltCp(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signal
       await transfer.sendTexts(readTexts(sources), sources.length > 1 ? destination.replace(/\/*$/, '/') : destination);
     }
   } finally {
+    for (const [id, machines] of transfer.clones) printError(`WARNING: ${describeClones(id, machines)}`);
     if (transfer.results.size > 0) await printer.print(transfer.results, { failed: transfer.failed });
   }
   if (transfer.results.size === 0) {

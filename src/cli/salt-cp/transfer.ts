@@ -17,6 +17,8 @@ const UNFINISHED = 'The copy was not finished.';
 export class Transfer {
   /** Each minion has, under each destination, True or the reason for the failure. */
   readonly results: Dict = new Dict();
+  /** The machines that answer for each minion that is cloned. */
+  readonly clones: Map<string, readonly string[]> = new Map();
   failed = false;
   /** The minions that answered the latest job that they were sent. It is undefined before the first job. */
   #answering: Set<string> | undefined;
@@ -68,6 +70,7 @@ export class Transfer {
       if (event.type === 'published') jid = event.jid ?? '';
       if (event.type !== 'return' && event.type !== 'silent') continue;
       unheard.delete(event.id);
+      if (event.type === 'return' && event.clones) this.clones.set(event.id, event.clones);
       if (event.type === 'return') this.#answering.add(event.id);
       else this.#answering.delete(event.id);
       yield [event.id, event.type === 'return' ? event.value : describeSilence(event, jid)];

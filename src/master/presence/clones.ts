@@ -19,6 +19,9 @@ const ANSWER_MS = 10_000;
 const RECHECK_MS = 20_000;
 /** A finding lapses if the master that made it has died, and so does not check it again. */
 const FINDING_MS = 3 * (ANSWER_MS + RECHECK_MS);
+/** More second connections than this in a minute mean that a fleet is reconnecting, as after a master's restart. */
+const MOST_SUSPECTED_CONNECTIONS = 100;
+const MINUTE_MS = 60_000;
 const MOST_MACHINES = 16;
 const LONGEST_TEXT = 200;
 
@@ -40,6 +43,14 @@ export class Clones {
   readonly #suspects = new Set<string>();
   readonly #wanted = new BoundedQueue<true>(1);
   readonly #found = new Map<string, { readonly machines: readonly string[]; readonly until: number }>();
+  #suspectedConnections = { count: 0, until: 0 };
+
+  /** A clone that is passed over here is still found when it returns a job that the original has returned. */
+  suspectConnection(id: string): void {
+    const now = performance.now();
+    if (now >= this.#suspectedConnections.until) this.#suspectedConnections = { count: 0, until: now + MINUTE_MS };
+    if (++this.#suspectedConnections.count <= MOST_SUSPECTED_CONNECTIONS) this.suspect(id);
+  }
 
   suspect(id: string): void {
     if (!this.machinesOf(id)) this.#enqueue(id);

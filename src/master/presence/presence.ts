@@ -164,7 +164,8 @@ export class Presence {
   /** A daemon, and never `salt-call`, says that it has started. An earlier one that is still here may be its clone. */
   started(id: string): void {
     const minion = this.#touch(id);
-    if (minion.started || (minion.topics?.length ?? 0) > 1 || this.isOnOtherMaster(id)) this.clones.suspect(id);
+    if (minion.started || (minion.topics?.length ?? 0) > 1 || this.isOnOtherMaster(id))
+      this.clones.suspectConnection(id);
     minion.started = true;
   }
 
@@ -186,7 +187,7 @@ export class Presence {
     const others = minion.topics?.filter((other) => other !== topic && this.#topics.has(other)) ?? [];
     // On zeromq a daemon that reconnects does not announce a start.
     const isNew = topic !== undefined && !minion.topics?.includes(topic);
-    if (isNew && (others.length > 0 || this.isOnOtherMaster(id))) this.clones.suspect(id);
+    if (isNew && (others.length > 0 || this.isOnOtherMaster(id))) this.clones.suspectConnection(id);
     minion.topics = topic === undefined ? undefined : [topic, ...others].slice(0, MOST_TOPICS);
     minion.extended = true;
     return true;

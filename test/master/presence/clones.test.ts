@@ -10,7 +10,7 @@ vi.mock('node:timers/promises', () => ({
 test.each(TRANSPORTS)(
   'a clone is named in the log, an event and the output, and a restart is not (%s)',
   async (transport) => {
-    const fleet = Fleet.forTest();
+    const fleet = Fleet.forTest({ states: { 'ping.sls': 'test.ping: {salt.function: [tgt: web1]}' } });
     const { master, minions } = await fleet.running(['web1'], { transport });
     const events = master.launch('salt-run', ['state.event', 'saltpan/minion/*/clone', 'count=1']);
     await minions[0].kill();
@@ -26,6 +26,12 @@ test.each(TRANSPORTS)(
     for (const text of [stderr, (await events.done).stdout]) {
       for (const { process } of [minions[0], clone]) expect(text).toContain(`(process ${process.pid}`);
     }
+    const others = await Promise.all([
+      master.run('salt-cp', 'web1', `${master.configDir}/master`, `${fleet.dir}/copy`),
+      master.run('salt-run', 'manage.up'),
+      master.run('salt-run', 'state.orchestrate', 'ping'),
+    ]);
+    for (const other of others) expect(other.stdout + other.stderr).toContain("Minion 'web1' is cloned");
     expect(JSON.stringify(await master.json('salt-run', 'jobs.list_jobs'))).not.toContain('random_hash');
   },
 );
@@ -54,4 +60,21 @@ test('only two runs of a probe make a clone, which is announced once and forgott
   runs = ['c'];
   expect(await after(45)).toBeUndefined();
   expect(fired).toEqual(['saltpan/minion/web1/clone']);
+});
+
+test('a fleet that reconnects is not probed whole, but a second result or a later connection is', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const [clones, probed] = [new Clones(), []];
+  const probe = (ids) => {
+    probed.push(...ids);
+    return () => {};
+  };
+  void clones.serve({ probe }, new AbortController().signal);
+  for (let at = 0; at < 10_000; at++) clones.suspectConnection(`web${at}`);
+  clones.suspect('returned');
+  await vi.advanceTimersByTimeAsync(61_000);
+  clones.suspectConnection('later');
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(probed.slice(99)).toEqual(['web99', 'returned', 'later']);
 });
