@@ -24,7 +24,7 @@ const FORMAT_VERSION = 1;
 const POLL_MS = 50;
 export const HEARTBEAT_MS = 2000;
 const ABANDONED_MS = 15_000;
-/** A claim waits this long for a holder in another container to show that it lives. */
+/** A claim waits this long for a holder to show that it still has the lock. */
 const ANSWER_MS = 3 * HEARTBEAT_MS;
 /** A label's name begins with the inode of the empty ticket that it describes. */
 const LABEL = /^\d+\{/;
@@ -37,6 +37,8 @@ export type Holder<Note> = Note & {
   readonly birth: string;
   /** Only a holder that touches its file names its PID namespace. */
   readonly namespace?: string;
+  /** A claim names the inode of the lock's folder, which tells its ticket from one in a copy of that folder. */
+  readonly inode?: string;
 };
 
 /** A place in a lock's queue. The lock belongs to the ticket that has none ahead of it. */
@@ -70,12 +72,14 @@ export class Lock<Note extends object = object> {
 
   /** Takes the lock without queueing, or returns its holder. Whoever gets a ticket calls `renew` every HEARTBEAT_MS. */
   async claim(note: Note, signal: AbortSignal): Promise<Ticket<Note> | { readonly heldBy: Holder<Note> }> {
-    const ticket = this.draw({ ...note, namespace: pidNamespace() });
+    this.#makeFolder();
+    const inode = String(statSync(this.folder, { bigint: true }).ino);
+    const ticket = this.draw({ ...note, namespace: pidNamespace(), inode });
     let won = false;
     try {
       for (const number of this.#numbers().filter((other) => other < ticket.number)) {
         const holder = this.#holder(number);
-        if (holder && (await this.#provesAlive({ number, holder }, signal))) return { heldBy: holder };
+        if (holder && (await this.#isStillHeld({ number, holder }, ticket.holder, signal))) return { heldBy: holder };
         this.#remove(number);
       }
       won = true;
@@ -165,9 +169,13 @@ export class Lock<Note extends object = object> {
     return true;
   }
 
+  #makeFolder(): void {
+    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+  }
+
   /** A ticket is written under another name first, so that nobody sees it half written. */
   #withDraft<T>(holder: Holder<Note>, place: (draft: string) => T): T {
-    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+    this.#makeFolder();
     const draft = temporaryBeside(this.#pathOf(0));
     try {
       this.#write(draft, JSON.stringify(holder));
@@ -221,9 +229,13 @@ export class Lock<Note extends object = object> {
     return JSON.stringify(this.#liveHolder(number)) === JSON.stringify(holder);
   }
 
-  async #provesAlive({ number, holder }: Ticket<Note>, signal: AbortSignal): Promise<boolean> {
-    if (!isInOtherNamespace(holder)) return isAlive(holder.pid, holder.birth);
-    if (!holder.birth.startsWith(`${currentBoot()} `)) return false;
+  /** A holder in another container, or one whose ticket may be a copy, must answer by touching the ticket's file. */
+  async #isStillHeld({ number, holder }: Ticket<Note>, claimant: Holder<Note>, signal: AbortSignal): Promise<boolean> {
+    if (!isInOtherNamespace(holder)) {
+      // A folder that was put back from a backup can have an earlier ticket of the claimant itself.
+      if (holder.pid === claimant.pid || !isAlive(holder.pid, holder.birth)) return false;
+      if (holder.inode === claimant.inode) return true;
+    } else if (!holder.birth.startsWith(`${currentBoot()} `)) return false;
     const [before, deadline] = [this.#touchedAt(number), performance.now() + ANSWER_MS];
     while (performance.now() < deadline) {
       await sleep(POLL_MS, undefined, { signal });

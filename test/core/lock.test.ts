@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, statSync, utimesSync } from 'node:fs';
+import { cpSync, readdirSync, statSync, utimesSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -82,4 +82,19 @@ test('a process that has exited is not alive, even before its parent collects it
   const pid = Number((await once(parent.stdout, 'data'))[0]);
   await expect.poll(() => isAlive(pid)).toBe(false);
   expect([isAlive(parent.pid), isAlive(0)]).toEqual([true, false]);
+});
+
+test('a claim fails on the ticket of a live process, but not on a copy of it, nor on an earlier one of its own', async () => {
+  const [original, copy] = [tempFolder(), tempFolder()];
+  const lock = new Lock(original);
+  await lock.claim({}, never);
+  lock.transfer(await lock.claim({}, never), process.ppid);
+  expect(await lock.claim({}, never)).toMatchObject({ heldBy: { pid: process.ppid } });
+
+  cpSync(original, copy, { recursive: true });
+  vi.useFakeTimers({ toFake: ['performance'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const claim = new Lock(copy).claim({}, never);
+  vi.advanceTimersByTime(60_000);
+  expect(await claim).toMatchObject({ number: 3 });
 });
