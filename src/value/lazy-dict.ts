@@ -74,6 +74,8 @@ export function lazyCopy(value: Value): Value {
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map((item) => lazyCopy(item));
   if (value instanceof Tuple) return new Tuple(value.items.map((item) => lazyCopy(item)));
+  // A tree's JavaScript can write to bytes.
+  if (value instanceof Uint8Array) return Buffer.from(value);
   if (value instanceof OrderedDict) return new OrderedDict(new LazyDict(value, lazyCopy));
   return value instanceof Dict ? new LazyDict(value, lazyCopy) : value;
 }

@@ -53,3 +53,9 @@ test('only the values that are read are made, and each once', () => {
   const lazy = new LazyDict(dict({ a: 1, b: 2 }), (stored) => [made.push(stored)]);
   expect([lazy.get('b'), lazy.get('b'), lazy.has('a'), lazy.size, made]).toEqual([[1], [1], true, 2, [2]]);
 });
+
+test('bytes are copied too', () => {
+  const original = dict({ keys: [Buffer.from('abc')] });
+  lazyCopy(original).get('keys')[0].fill(0);
+  expect(repr(original)).toBe("{'keys': [b'abc']}");
+});

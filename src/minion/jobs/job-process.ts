@@ -78,8 +78,10 @@ export class JobExecutor {
 
   async run({ data, shared, environment, master, grant, owed }: JobAssignment): Promise<JobCompletion> {
     const { opts, identity } = this;
+    // The daemon sends a new pillar only once, so it is taken in even if this job cannot be read.
+    const kept = shared && this.#jobData.read(master.name, shared);
     const [load, ...rest] = sequenceOf(unpack(data, { keepBinary: true }))?.slice(-3) ?? [];
-    const given = shared ? this.#jobData.read(master.name, shared) : dataOfEarlierRelease(rest);
+    const given = kept ?? dataOfEarlierRelease(rest);
     const job = load instanceof Dict && readJob(load);
     if (!(job && given)) throw new Error('the daemon sent a malformed job');
     const { grains, pillar } = given;
