@@ -66,7 +66,7 @@ function nearestExisting(path: string): string {
 }
 
 function mountPointOf(path: string): string {
-  let found = realpathSync(nearestExisting(path));
+  let found = realpathSync.native(nearestExisting(path));
   const mounted = new Set(readFileSync('/proc/self/mounts', 'utf8').split('\n').map(mountPointIn));
   while (!mounted.has(found) && found !== dirname(found)) found = dirname(found);
   return found;

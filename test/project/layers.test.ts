@@ -96,3 +96,7 @@ test('the salt command starts without the daemons, the functions or the template
     ),
   ).toEqual([]);
 });
+
+test("no file uses Node's plain realpathSync, which folds '..' before it follows a link", () => {
+  expect(files.filter((file) => readFileSync(join(SOURCE, file), 'utf8').includes('realpathSync('))).toEqual([]);
+});

@@ -154,7 +154,7 @@ export class OpenFiles {
 
 /** SQLite keeps the log beside the file that a symbolic link leads to. */
 function resolved(path: string): string {
-  return existsSync(path) ? realpathSync(path) : path;
+  return existsSync(path) ? realpathSync.native(path) : path;
 }
 
 function sizeOf(path: string): number | undefined {
