@@ -25,7 +25,9 @@ const params = {
   sources: sourcesParam,
   refresh: switchParam("Refresh the repositories' lists first; by default once in a run, if there is work").optional(),
   hold: switchParam('Hold the packages, or release them').optional(),
-  allow_updates: switchParam('Accept a newer version than the one given').default(false),
+  allow_updates: switchParam(
+    'Accept a newer version than the one given. As in Salt, it has no effect with `sources`',
+  ).default(false),
   ...installParams,
   skip_suggestions: p.bool('Accepted for compatibility: similar names are never looked up').default(false),
   resolve_capabilities: p.bool('Accepted for compatibility: virtual packages are always resolved').default(false),
