@@ -5,7 +5,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 const SLICE = 8192;
 
 /** Forwards a loopback port, so that a test can make the connections through it slow, cut or half-open. */
-export async function startRelay(targetPort: number) {
+export async function startRelay(targetPort: number, host = '127.0.0.1') {
   const sockets = new Set<Socket>();
   const frozen = new Set<Socket>();
   /** `rate` is the bytes a second that each connection carries each way. `sent` counts those towards the target. */
@@ -31,10 +31,10 @@ export async function startRelay(targetPort: number) {
     from.on('close', () => frozen.has(from) || to.destroy());
   };
   const server = createServer((near) => {
-    const far = createConnection({ host: '127.0.0.1', port: line.targetPort });
+    const far = createConnection({ host, port: line.targetPort });
     forward(near, far, true);
     forward(far, near, false);
-  }).listen(0, '127.0.0.1');
+  }).listen(0, host);
   await once(server, 'listening');
   return {
     port: server.address().port as number,
