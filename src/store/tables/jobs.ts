@@ -72,7 +72,7 @@ export abstract class JobStore<Database extends SqlDatabase = SqlDatabase> exten
     const [row] = await this.db.rows<[string, string, Flag, Buffer, string]>(sql, jid);
     if (!row) return undefined;
     const [fun, user, openEnded, packed, minions] = row;
-    const load = this.records.unpackDict(packed);
+    const load = this.records.unpackDict(packed, { what: `job ${jid}` });
     return { jid, fun, user, openEnded: Boolean(openEnded), load, minions: JSON.parse(minions) };
   }
 
@@ -93,7 +93,12 @@ export abstract class JobStore<Database extends SqlDatabase = SqlDatabase> exten
       ORDER BY jid DESC LIMIT 100`;
     const parameters = [fromJid, user, minion, failed].map((given) => given ?? null);
     for await (const row of this.paged<[string, string, string, Buffer]>(sql, toJid + AFTER_DIGITS, ...parameters)) {
-      yield { jid: row[0], fun: row[1], user: row[2], load: this.records.unpackDict(row[3]) };
+      yield {
+        jid: row[0],
+        fun: row[1],
+        user: row[2],
+        load: this.records.unpackDict(row[3], { what: `job ${row[0]}` }),
+      };
     }
   }
 
@@ -115,7 +120,7 @@ export abstract class JobStore<Database extends SqlDatabase = SqlDatabase> exten
   async getReturn(jid: string, id: string): Promise<StoredReturn | undefined> {
     const sql = 'SELECT failed, load FROM returns WHERE jid = $1 AND id = $2';
     const [row] = await this.db.rows<[Flag, Buffer]>(sql, jid, id);
-    return row && { jid, id, failed: Boolean(row[0]), load: this.records.unpackDict(row[1]) };
+    return row && this.#readReturn(jid, id, ...row);
   }
 
   /** Yields the results in order of minion ID. A page holds only the small ones, and each other is read by itself. */
@@ -124,10 +129,13 @@ export abstract class JobStore<Database extends SqlDatabase = SqlDatabase> exten
       SELECT id, failed, CASE WHEN length(load) < 65536 THEN load END FROM returns
       WHERE id > $1 AND jid = $2 ORDER BY id LIMIT 100`;
     for await (const [id, failed, load] of this.paged<[string, Flag, Buffer | null]>(sql, '', jid)) {
-      const result = load
-        ? { jid, id, failed: Boolean(failed), load: this.records.unpackDict(load) }
-        : await this.getReturn(jid, id);
+      const result = load ? this.#readReturn(jid, id, failed, load) : await this.getReturn(jid, id);
       if (result) yield result;
     }
+  }
+
+  #readReturn(jid: string, id: string, failed: Flag, packed: Buffer): StoredReturn {
+    const load = this.records.unpackDict(packed, { what: `the result of job ${jid} from ${id}` });
+    return { jid, id, failed: Boolean(failed), load };
   }
 }

@@ -19,15 +19,18 @@ export class MineStore extends Table {
 
   /** Returns the entries by minion ID, in order of ID. */
   async byFunction(fun: string): Promise<Map<string, Value>> {
-    return new Map(await this.#entries('SELECT id, entry FROM mine WHERE fun = $1 ORDER BY id', fun));
+    const rows = await this.db.rows<[string, Buffer]>('SELECT id, entry FROM mine WHERE fun = $1 ORDER BY id', fun);
+    return new Map(rows.map(([id, entry]) => [id, this.#read(id, fun, entry)]));
   }
 
   /** Returns the entries by function. */
   async byMinion(id: string): Promise<Dict> {
-    return new Dict(await this.#entries('SELECT fun, entry FROM mine WHERE id = $1 ORDER BY fun', id));
+    const rows = await this.db.rows<[string, Buffer]>('SELECT fun, entry FROM mine WHERE id = $1 ORDER BY fun', id);
+    return new Dict(rows.map(([fun, entry]): [string, Value] => [fun, this.#read(id, fun, entry)]));
   }
 
-  async #entries(sql: string, key: string): Promise<[string, Value][]> {
-    return (await this.db.rows<[string, Buffer]>(sql, key)).map(([name, entry]) => [name, this.records.unpack(entry)]);
+  #read(id: string, fun: string, entry: Buffer): Value {
+    const remedy = 'Run mine.flush and then mine.update on that minion.';
+    return this.records.unpack(entry, { what: `${fun} in the mine of ${id}`, remedy });
   }
 }

@@ -64,7 +64,10 @@ export abstract class MinionStore<Database extends SqlDatabase = SqlDatabase> ex
   }
 
   #read([id, ...packed]: DataRow, onlyKeys?: ReadonlySet<string>): MinionData {
-    const [grains, pillar] = packed.map((bytes) => (bytes ? this.records.unpackDict(bytes, onlyKeys) : undefined));
+    const name = { what: `the grains or pillar of ${id}`, remedy: 'Restart that minion, to have them stored again.' };
+    const [grains, pillar] = packed.map((bytes) =>
+      bytes ? this.records.unpackDict(bytes, name, onlyKeys) : undefined,
+    );
     return { id, grains, pillar };
   }
 }

@@ -10,6 +10,12 @@ export interface Codec {
   unpack(bytes: Uint8Array, options?: { readonly onlyKeys?: ReadonlySet<string> | undefined }): Value;
 }
 
+/** The error for a damaged record says which one it is, and what mends it if that needs no backup. */
+interface RecordName {
+  readonly what: string;
+  readonly remedy?: string;
+}
+
 /** Values as the bytes of a column. Both stores write the same, so a row can be copied from one to the other. */
 export class Records {
   constructor(
@@ -26,24 +32,23 @@ export class Records {
     return value instanceof Dict ? this.pack(value) : value ? asBuffer(value) : null;
   }
 
-  unpack(bytes: Uint8Array, onlyKeys?: ReadonlySet<string>): Value {
+  unpack(bytes: Uint8Array, name: RecordName, onlyKeys?: ReadonlySet<string>): Value {
     try {
       return this.codec.unpack(bytes, { onlyKeys });
     } catch (error) {
       if (!(error instanceof SaltError)) throw error;
-      throw this.#damage(`a record cannot be read (${error.message})`);
+      throw this.#damage(name, error.message);
     }
   }
 
-  unpackDict(bytes: Uint8Array, onlyKeys?: ReadonlySet<string>): Dict {
-    const value = this.unpack(bytes, onlyKeys);
+  unpackDict(bytes: Uint8Array, name: RecordName, onlyKeys?: ReadonlySet<string>): Dict {
+    const value = this.unpack(bytes, name, onlyKeys);
     if (value instanceof Dict) return value;
-    throw this.#damage('a record is not a mapping');
+    throw this.#damage(name, 'it is not a mapping');
   }
 
-  #damage(reason: string): StoreError {
-    const remedy = 'The others can still be used. To get this one back, restore the store from a backup.';
-    return new StoreError(`The store ${this.storeName} is damaged: ${reason}. ${remedy}`);
+  #damage({ what, remedy = 'To get it back, restore the store from a backup.' }: RecordName, why: string): StoreError {
+    return new StoreError(`The store ${this.storeName} is damaged: ${what} cannot be read (${why}). ${remedy}`);
   }
 }
 

@@ -13,7 +13,7 @@ export class TokenStore extends Table {
   async get(token: string, now: number): Promise<Dict | undefined> {
     const sql = 'SELECT data FROM tokens WHERE hash = $1 AND expires > $2';
     const [row] = await this.db.rows<[Buffer]>(sql, hashOf(token), now);
-    return row && this.records.unpackDict(row[0]);
+    return row && this.records.unpackDict(row[0], { what: 'this token', remedy: 'Log in again.' });
   }
 
   async remove(token: string): Promise<void> {

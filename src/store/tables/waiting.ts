@@ -60,7 +60,8 @@ export abstract class WaitingStore extends Table {
   }
 
   #read([jid, id, expires, delivered, caller]: WaitingRow): WaitingJob {
-    return { jid, id, expires, delivered: Boolean(delivered), caller: this.records.unpackDict(caller) };
+    const what = `the entry of job ${jid} in the queue of ${id}`;
+    return { jid, id, expires, delivered: Boolean(delivered), caller: this.records.unpackDict(caller, { what }) };
   }
 }
 
