@@ -13,10 +13,11 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import Libsql from 'libsql';
-import { afterAll, describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { loggerTo } from '../../src/core/logger.js';
 import { pack, unpack } from '../../src/protocol/codec.js';
 import { Database } from '../../src/store/sqlite/database.js';
+import { OpenFiles } from '../../src/store/sqlite/files.js';
 import { openSqliteStore } from '../../src/store/sqlite/open.js';
 import { dict } from '../../src/value/value.js';
 import { makeFolder, removeFolder } from '../support/folders.js';
@@ -77,6 +78,15 @@ test('after a stop the one file holds everything', async () => {
   expect(await contentsOf(await stopped())).toEqual({ returned: ['a'], waiting: ['away'] });
 });
 
+test('a store that has everything in its log, as earlier releases left it, opens whole', async () => {
+  const running = await filled();
+  const path = copyOf(running.path);
+  expect(statSync(path).size).toBe(PAGE);
+  expect(await contentsOf(path)).toEqual({ returned: ['a'], waiting: ['away'] });
+  expect(await contentsOf(copyOf(path, ['']))).toEqual({ returned: ['a'], waiting: ['away'] });
+  await running.store.close();
+});
+
 describe('while the master runs', () => {
   const losses: Record<string, (path: string) => void> = {
     'its folder': (path) => rmSync(dirname(path), { recursive: true }),
@@ -131,6 +141,45 @@ describe('while the master runs', () => {
     rmSync(dirname(path));
     await expect.poll(() => store.jobs.addReturn(result(1, 'b'))).toBe(true);
     expect(await contentsOf(copyOf(path))).toEqual({ returned: ['a', 'b'], waiting: ['away'] });
+    await store.close();
+  });
+
+  test('a removal that takes the copy too fails no write', async () => {
+    const { path, store, logged } = await filled();
+    const { replace } = OpenFiles.prototype;
+    const spy = vi.spyOn(OpenFiles.prototype, 'replace').mockImplementationOnce(function (fill) {
+      return replace.call(this, (draft) => {
+        fill(draft);
+        rmSync(dirname(path), { recursive: true });
+      });
+    });
+    onTestFinished(() => spy.mockRestore());
+    rmSync(path);
+    await store.jobs.addReturn(result(1, 'b'));
+    expect(await contentsOf(copyOf(path))).toEqual({ returned: ['a', 'b'], waiting: ['away'] });
+    expect(logged).toEqual([expect.stringContaining('has made a new store')]);
+    await store.close();
+  });
+
+  test('a copy that does not finish leaves the old file whole', async () => {
+    const { path, store } = await filled();
+    rmSync(`${path}-wal`);
+    const replace = vi.spyOn(OpenFiles.prototype, 'replace').mockImplementation(() => {
+      throw new Error('killed');
+    });
+    onTestFinished(() => replace.mockRestore());
+    await expect(store.close()).rejects.toThrow('killed');
+    expect(await contentsOf(copyOf(path, ['']))).toEqual({ returned: ['a'], waiting: ['away'] });
+  });
+
+  test('a file that is touched during a backup still takes writes', async () => {
+    const { path, store } = await filled();
+    const backup = new Libsql(path);
+    backup.exec('BEGIN; SELECT count(*) FROM jobs');
+    utimesSync(path, 1, 1);
+    expect(await store.jobs.addReturn(result(1, 'b'))).toBe(true);
+    backup.exec('COMMIT');
+    backup.close();
     await store.close();
   });
 
@@ -220,6 +269,30 @@ describe('damage', () => {
     expect(logged).toEqual([expect.stringContaining(message)]);
     expect(readFileSync(/moved to (\S+\d)/.exec(logged[0] ?? '')?.[1] ?? '').equals(bytes)).toBe(true);
     await Promise.all([store.close(), running.store.close()]);
+  });
+
+  test('a damaged record is named, and the others can be read', async () => {
+    const { path, store } = await filled();
+    await store.jobs.addReturn(result(1, 'b'));
+    await store.minions.saveData('a', { grains: dict() });
+    await store.mine.update('a', dict({ 'test.ping': true }), { replace: false });
+    const other = new Libsql(path);
+    other.exec(`
+      UPDATE returns SET load = x'c1' WHERE id = 'a'; UPDATE jobs SET load = x'01'; UPDATE waiting SET caller = x'';
+      UPDATE minion_data SET grains = x'81'; UPDATE mine SET entry = x'c1'`);
+    other.close();
+    const failures = {
+      [`the result of job ${jid(1)} from a cannot be read .* from a backup`]: () => store.jobs.getReturn(jid(1), 'a'),
+      [`job ${jid(1)} cannot be read .it is not a mapping`]: () => store.jobs.get(jid(1)),
+      [`the entry of job ${jid(1)} in the queue of away cannot be read`]: () => store.waiting.list({}),
+      'the grains or pillar of a cannot be read .* Restart that minion': () => store.minions.data('a'),
+      'test.ping in the mine of a cannot be read .* Run mine.flush': () => store.mine.byFunction('test.ping'),
+    };
+    for (const [message, read] of Object.entries(failures)) {
+      await expect(read()).rejects.toThrow(new RegExp(`is damaged: ${message}`));
+    }
+    expect(await store.jobs.getReturn(jid(1), 'b')).toMatchObject({ id: 'b' });
+    await store.close();
   });
 
   test('an empty file is started afresh, with a warning', async () => {

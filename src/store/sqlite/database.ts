@@ -23,6 +23,8 @@ const DISK_FAULT = /^SQLITE_(?:FULL|IOERR|CANTOPEN|READONLY)/;
 const DAMAGE = /^SQLITE_(?:CORRUPT|NOTADB)/;
 /** Mending reads the whole store, so after a failure the master works this many times as long before it tries again. */
 const MEND_PAUSE_FACTOR = 10;
+/** An `rm -rf` that is still going on can take the new store too, which is no reason to fail a write. */
+const RENEW_TRIES = 3;
 
 /**
  * One SQLite file. The writes of one turn of the event loop share a transaction, and so one flush to disk. A write
@@ -65,7 +67,7 @@ export class Database implements SqlDatabase {
   }
 
   /** Mends what another program did to the files. Throws if what is written now would not be found after a restart. */
-  checkFiles(): void {
+  checkFiles(tries: number = RENEW_TRIES): void {
     const files = this.#files;
     if (!files) return;
     const lost = this.#attempt('write', () => files.lost());
@@ -76,7 +78,13 @@ export class Database implements SqlDatabase {
       this.#attempt('write', () => (lost === undefined ? this.#verify(files) : this.#renew(files, lost)));
       this.#failedMend = undefined;
     } catch (error) {
-      if (!this.#failedMend) this.log.error(messageOf(error));
+      if (!this.#failedMend) {
+        if (lost !== undefined && tries > 1) {
+          this.checkFiles(tries - 1);
+          return;
+        }
+        this.log.error(messageOf(error));
+      }
       this.#failedMend = { error, until: started + (performance.now() - started) * MEND_PAUSE_FACTOR };
       throw error;
     }
@@ -122,7 +130,11 @@ export class Database implements SqlDatabase {
       this.#flush();
       this.#failedMend = undefined;
       this.checkFiles();
-      if (this.#files) this.#attempt('write', () => this.#checkpoint());
+      if (!this.#files) return;
+      this.#attempt('write', () => {
+        if (this.#checkpoint()) return;
+        throw new Error('another program is reading it, so its latest changes stay in its -wal file');
+      });
     } finally {
       this.#disconnect();
     }
@@ -133,9 +145,10 @@ export class Database implements SqlDatabase {
     this.#connection.close();
   }
 
-  #checkpoint(): void {
+  /** Folds the log into the file. Returns false if another program's reading kept some of it back. */
+  #checkpoint(): boolean {
     const [[busy] = []] = this.#all<[number]>(['PRAGMA wal_checkpoint(TRUNCATE)']);
-    if (busy) throw new Error('another program is reading it, so its latest changes stay in its -wal file');
+    return !busy;
   }
 
   /** The connection can still read files that were removed, so it copies all that they hold into a new one. */
@@ -143,15 +156,13 @@ export class Database implements SqlDatabase {
     const loss = `${lost} was removed or replaced while the master ran`;
     let aside: string | undefined;
     try {
-      aside = files.replace((draft) => {
-        this.#connection.prepare('VACUUM INTO ?').run([draft]);
-        // The old log is about to go, and the old file may still have a name.
-        this.#connection.exec('PRAGMA wal_checkpoint');
-      });
+      // After a kill during the copy, an old file that still has a name is then whole, and an old log is empty.
+      this.#checkpoint();
+      aside = files.replace((draft) => this.#connection.prepare('VACUUM INTO ?').run([draft]));
     } catch (error) {
       throw new Error(
         `${loss}, and a new store cannot be made: ${reasonOf(error)}. ` +
-          'Mend that, or restart the master and lose what the store held',
+          'The master keeps trying. A restart before it succeeds may lose what the store held',
       );
     }
     const connection = new Libsql(this.path);

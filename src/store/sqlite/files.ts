@@ -20,6 +20,7 @@ import { temporaryBeside } from '../../core/atomic-write.js';
 import { isNoRoom } from '../../core/full-disk.js';
 import type { Logger } from '../../core/logger.js';
 import { asideName, explainFileError, fileIdentity, moveAside } from '../../core/own-files.js';
+import { removeAbandoned } from '../../core/temporary-files.js';
 import { StoreError } from '../store-error.js';
 
 /** A database is its file, its log, and the log's index. */
@@ -44,6 +45,8 @@ export function prepareFiles(path: string, log: Logger): void {
     mkdirSync(dirname(path), { recursive: true });
     const size = sizeOf(path);
     const base = resolved(path);
+    // A kill during `replace` leaves a draft that may be as large as the store.
+    removeAbandoned(dirname(base));
     const wal = `${base}-wal`;
     for (file of SUFFIXES.map((suffix) => base + suffix).filter(existsSync)) {
       accessSync(file, constants.R_OK | constants.W_OK);
