@@ -2,7 +2,9 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync,
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { callThroughMaster } from '../../src/minion/caller.js';
+import { HeldResults } from '../../src/minion/jobs/held-results.js';
 import { Journal } from '../../src/minion/jobs/journal.js';
+import { ResultFiles } from '../../src/minion/jobs/result-files.js';
 import { testKeys } from '../protocol/keys.js';
 import { until } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
@@ -98,6 +100,24 @@ describe('with its cachedir removed', () => {
     await expect
       .poll(() => new Set(master.sent('_return').map((load) => load.return)))
       .toEqual(new Set(['one', 'two', 'last']));
+  });
+
+  test('a flood of results takes few descriptors, and small and large ones are still held', async () => {
+    const master = await ScriptedMaster.start();
+    const { opts, log } = await master.host();
+    const files = new ResultFiles(opts);
+    const held = new HeldResults(files, log);
+    const bytesOf = (jid: number) => Buffer.alloc(jid < 600 ? 5000 : 100, String(jid));
+    const before = readdirSync('/proc/self/fd').length;
+    mkdirSync(join(folderOf(master), 'outbox'), { recursive: true });
+    for (let jid = 0; jid < 1200; jid++) {
+      writeFileSync(files.pathOf(String(jid)), bytesOf(jid));
+      held.hold(String(jid), bytesOf(jid));
+    }
+    expect(readdirSync('/proc/self/fd').length - before).toBeLessThan(120);
+    for (const jid of ['0', '1199']) rmSync(files.pathOf(jid));
+    await held.close();
+    expect([await files.read('0'), await files.read('1199')]).toEqual([bytesOf(0), bytesOf(1199)]);
   });
 
   test('a command is followed across restarts, and is not reported as interrupted', async () => {
