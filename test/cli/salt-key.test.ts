@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { verify } from '../../src/protocol/crypto/rsa.js';
 import { keyPair, masterSite, serveSite } from '../master/wire.js';
@@ -79,6 +79,17 @@ test('a running master follows each change, and its bus announces it', async () 
   await expect
     .poll(() => events.filter(({ tag }) => tag === 'salt/key').map(({ data }) => `${data.act} ${data.id}`))
     .toEqual(['accept db1', 'reject db1', 'delete db1', 'delete old']);
+});
+
+test.each([
+  ['master_pubkey_signature', true, "holds no signature. Move it away, and make it with 'salt-key --gen-signature'"],
+  ['master_sign.pem', false, 'is not an RSA private key that can be used: it is not a key in PEM form'],
+])('a damaged %s stops the master, and is left alone', async (name, master_use_pubkey_signature, fault) => {
+  const made = await site({ master_sign_pubkey: true, master_use_pubkey_signature });
+  const path = made.path(`pki/${name}`);
+  writeFileSync(path, 'garbage');
+  await expect(serveSite(made)).rejects.toThrow(`${path} ${fault}`);
+  expect(readFileSync(path, 'utf8')).toBe('garbage');
 });
 
 test('makes a signing key, and a signature that the master then sends', async () => {

@@ -53,6 +53,13 @@ test.each([
   expect([privatePath, publicPath].map((path) => readFileSync(path, 'utf8'))).toEqual([text, pub]);
 });
 
+test('no public key is made from a damaged private key', async () => {
+  const { folder, publicPath, start } = pki(changed, pub);
+  rmSync(publicPath);
+  await expect(start()).rejects.toThrow('its content is damaged. Restore');
+  expect(readdirSync(folder)).toEqual(['minion.pem']);
+});
+
 test('a lost private key is replaced with a warning, and its public key is kept', async () => {
   const { folder, privatePath, publicPath, start } = pki(pem, pub);
   rmSync(privatePath);

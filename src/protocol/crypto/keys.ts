@@ -83,7 +83,10 @@ export async function ensureKeyPair(
   if (privatePem !== undefined && oldPublicPem !== undefined) return;
   await mkdir(folder, { recursive: true, mode: 0o700 });
   if (privatePem === undefined) await createPrivateKeyFile(privatePath, bits);
-  const { publicPem } = readKeyPair(privatePath);
+  const pair = readKeyPair(privatePath);
+  // The public half of a damaged key would match it from now on, and so hide the damage.
+  requireSound(pair, privatePath);
+  const { publicPem } = pair;
   if (oldPublicPem !== undefined && oldPublicPem !== publicPem) {
     const aside = asideName(publicPath);
     await writeAtomic(aside, `${oldPublicPem}\n`, { mode: 0o644 });
@@ -118,8 +121,7 @@ export async function checkKeyPair(pair: KeyPair, folder: string, name: string, 
   const [privatePath, publicPath] = [join(folder, `${name}.pem`), join(folder, `${name}.pub`)];
   const publicPem = (await readKeyFile(publicPath)) ?? '';
   if (publicPem !== pair.publicPem) {
-    // One changed character can leave a private key that parses, but has another public half.
-    if (!signsCorrectly(pair)) throw unusablePrivateKey(privatePath, 'its content is damaged');
+    requireSound(pair, privatePath);
     const stated = parsePublicKey(publicPem);
     if (!stated || spkiOf(stated) !== pair.publicPem) {
       log.warn(
@@ -176,13 +178,15 @@ function parsePrivateKey(pem: string, path: string): KeyObject {
   throw unusablePrivateKey(path, keyFault(pem, 'PRIVATE'));
 }
 
-function signsCorrectly({ privateKey, publicKey }: KeyPair): boolean {
+/** One changed character can leave a private key that parses, but has another public half and cannot sign. */
+function requireSound({ privateKey, publicKey }: KeyPair, path: string): void {
   const message = Buffer.from('test');
   try {
-    return verify('sha256', message, publicKey, sign('sha256', message, privateKey));
+    if (verify('sha256', message, publicKey, sign('sha256', message, privateKey))) return;
   } catch {
-    return false;
+    // OpenSSL refuses some damaged keys outright.
   }
+  throw unusablePrivateKey(path, 'its content is damaged');
 }
 
 function spkiOf(publicKey: KeyObject): string {

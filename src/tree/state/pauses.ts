@@ -42,7 +42,7 @@ export class Pauses {
       // Every state of every run asks, and an exception costs far more than this.
       if (!existsSync(this.#path)) return new Map();
       const stored = JSON.parse(readFileSync(this.#path, 'utf8')) as Stored | null;
-      if (stored?.version === FORMAT_VERSION) return new Map(stored.holds);
+      if (stored?.version === FORMAT_VERSION && Array.isArray(stored.holds)) return new Map(stored.holds);
     } catch (error) {
       if (errorCode(error) === 'ENOENT') return new Map();
       if (!(error instanceof SyntaxError)) throw error;

@@ -250,8 +250,10 @@ test('a job ID reaches no file outside the holds, and files of a later format ar
   for (const fun of ['pause', 'resume', 'soft_kill']) {
     await expect(call(`state.${fun}`, ['../private'])).rejects.toThrow('is not a job ID');
   }
-  writeFileSync(inCache('state_holds/42.json'), '{"version": 2}');
-  await expect(call('state.pause', [42])).rejects.toThrow('another release');
+  for (const text of ['{"version": 2}', '', '{"version": 1, "ho', 'null', '{"version": 1, "holds": 7}']) {
+    writeFileSync(inCache('state_holds/42.json'), text);
+    await expect(call('state.pause', [42])).rejects.toThrow('42.json is damaged, or in the format of another release');
+  }
   writeFileSync(inCache('state_requests.p'), pack(toDict({ version: 2 })));
   await expect(call('state.request', ['site'])).rejects.toThrow('another release');
   await call('state.clear_request');
