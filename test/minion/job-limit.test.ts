@@ -4,6 +4,8 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { JidSource } from '../../src/core/jid.js';
 import { JobLimit, MAX_UNFINISHED, OVER_THE_LIMIT } from '../../src/minion/jobs/job-limit.js';
 import { Journal, REMEMBERED_JOBS } from '../../src/minion/jobs/journal.js';
+import { ResultFiles } from '../../src/minion/jobs/result-files.js';
+import { namesIn } from '../../src/system/files/inspect.js';
 import { until } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
 import { toDict } from '../support/values.js';
@@ -187,4 +189,24 @@ test('the journal takes new lines without growing, so a full disk does not stop 
   await journal.close();
   expect(statSync(path).size).toBe(size);
   expect(JSON.parse(readFileSync(path, 'utf8').trimEnd().split('\n').at(-1)).begin).toBe('job499');
+});
+
+test('results are saved and delivered while the disk is slow to flush, and one flush runs at a time', async () => {
+  const master = await ourMaster();
+  let release: () => void;
+  const flushed = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  const flush = vi.spyOn(ResultFiles.prototype, 'flush').mockReturnValue(flushed);
+  onTestFinished(() => {
+    release();
+    flush.mockRestore();
+  });
+  master.onRequest = (load) => (load.get('cmd') === '_return' ? 'try later' : undefined);
+  for (let n = 0; n < 30; n++) master.publish('test.ping');
+  const waiting = () => namesIn(join(folderOf(master), 'outbox')).length;
+  await until(() => waiting() === 30);
+  master.onRequest = () => undefined;
+  await until(() => waiting() === 0);
+  expect(flush).toHaveBeenCalledTimes(1);
 });

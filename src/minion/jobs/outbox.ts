@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Opts } from '../../config/opts.js';
 import { messageOf, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
@@ -55,6 +56,8 @@ export class Outbox {
   readonly #held: HeldResults;
   readonly #capacity: number;
   #size = 0;
+  /** Files are flushed one at a time, since a flood of flushes would hold up the journal and the deliveries. */
+  #lastFlush: Promise<void> = Promise.resolve();
   #closed = false;
 
   private constructor(
@@ -115,7 +118,7 @@ export class Outbox {
       sender: new ReturnSender(jid, encoded.length),
       fresh: encoded,
     };
-    if (!saved || kept !== encoded) this.#save(jid, entry, kept);
+    if (!saved || kept !== encoded) entry.saving = this.#save(jid, entry, kept);
     else this.#held.hold(jid, kept);
     this.#entries[sizeClass].set(jid, entry);
     this.#size += entry.size;
@@ -146,6 +149,7 @@ export class Outbox {
     const entries = this.#all();
     await Promise.all(entries.flatMap(({ saving, sending }) => [saving, sending]));
     for (const entry of entries) this.#cancelPause(entry);
+    await this.#lastFlush;
     await this.#held.close();
   }
 
@@ -170,15 +174,20 @@ export class Outbox {
     return result ? encodeNotice(result, message) : encoded;
   }
 
-  #save(jid: string, entry: Entry, encoded: Buffer): void {
+  /** The file is written after the first try has left, so that the result does not wait for the disk. */
+  async #save(jid: string, entry: Entry, encoded: Buffer): Promise<void> {
     entry.unsaved = encoded;
-    entry.saving = this.#files.write(jid, encoded).then(
-      () => {
-        this.#held.hold(jid, encoded);
-        entry.unsaved = undefined;
-      },
-      (error) => this.log.child({ jid }).error(`The result of job ${jid} is held only in memory`, error),
-    );
+    await nextTurn();
+    try {
+      this.#files.writeUnflushed(jid, encoded);
+    } catch (error) {
+      return this.log.child({ jid }).error(`The result of job ${jid} is held only in memory`, error);
+    }
+    this.#held.hold(jid, encoded);
+    entry.unsaved = undefined;
+    this.#lastFlush = this.#lastFlush
+      .then(() => (this.has(jid) ? this.#files.flush(jid) : undefined))
+      .catch((error) => this.log.child({ jid }).error(`Cannot flush the result of job ${jid} to disk`, error));
   }
 
   #cancelPause(entry: Entry): void {

@@ -1,9 +1,9 @@
 import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { mkdir, readdir, readFile, rename, rm } from 'node:fs/promises';
+import { readdir, readFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { jobFolder } from '../../config/job-folder.js';
 import type { Opts } from '../../config/opts.js';
-import { syncFolder, temporaryBeside, writeAtomic } from '../../core/atomic-write.js';
+import { syncFolder, temporaryBeside } from '../../core/atomic-write.js';
 import { errorCode, SaltError, undefinedIfMissing } from '../../core/errors.js';
 import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
 import { explainFileError } from '../../core/own-files.js';
@@ -56,12 +56,8 @@ export class ResultFiles {
   }
 
   async write(jid: string, encoded: Buffer): Promise<void> {
-    await mkdir(this.#folder, { recursive: true, mode: 0o700 });
-    const path = join(this.#folder, jid);
-    await writeAtomic(path, encoded, { mode: 0o600, durable: true }).catch((error: unknown) => {
-      if (!isNoRoom(error) || !this.#reserve.write(path, encoded)) throw error;
-      return this.flush(jid);
-    });
+    this.writeUnflushed(jid, encoded);
+    await this.flush(jid);
   }
 
   /** Writes the file so that it outlives any process. After `flush` it outlives a power cut too. */
