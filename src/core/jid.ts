@@ -23,10 +23,13 @@ export class JidSource {
   slot: number | undefined;
   #microseconds = 0;
 
-  /** Makes later IDs sort after this one. */
+  /**
+   * Makes later IDs sort after this one, by a second or two. The IDs just after it may have gone to probes, which are
+   * not stored, and a minion would drop a job that had one of those.
+   */
   continueAfter(jid: string): void {
     const time = Date.parse(jid.replace(/^(....)(..)(..)(..)(..)(..)(...).*/, '$1-$2-$3T$4:$5:$6.$7Z'));
-    const microseconds = time * 1000 + Number(jid.slice(17, 20));
+    const microseconds = time * 1000 + Number(jid.slice(17, 20)) + Math.round((1 + Math.random()) * 1e6);
     if (microseconds > this.#microseconds) this.#microseconds = microseconds;
   }
 

@@ -56,6 +56,19 @@ test.each([
   expect((await bench.pull('m')).jobs).toMatchObject([{ jid: second.jid }]);
 });
 
+test("while the clock is behind, a job does not get the ID of a probe from before the master's restart", async () => {
+  const before = await withAbsentMinion({});
+  await keep(before);
+  const now = Date.now;
+  const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() - 3_600_000);
+  onTestFinished(() => clock.mockRestore());
+  before.jobs.probes.ask('1', ['m'], 0).close();
+  const probe = before.sent.at(-1).load.jid;
+  await before.stop();
+  const { jid } = await keep(await openBench(['m'], {}, before.root));
+  expect(jid > probe).toBe(true);
+});
+
 test('an expired or cancelled job is passed over', async () => {
   const bench = await withAbsentMinion({});
   await keep(bench, { deliverWithin: 0.001 });
