@@ -34,6 +34,7 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
   );
   const grains = (): Dict => dispatcher.grains;
   const failover = opts.get('master_type') === 'failover';
+  const sharedGap = { unreported: journal.hasGap };
   const sessions = masters.map((master) => {
     const takesResultsOf = (name: string): boolean =>
       failover || name === master.name || !masters.some((other) => other.name === name);
@@ -42,7 +43,8 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
       automation.onPillar(session);
     };
     const channel = new Channel({ opts, identity, master, grains });
-    return new MasterSession(channel, { host, grains, dispatcher, outbox, takesResultsOf, onPillar });
+    const gap = failover ? sharedGap : { ...sharedGap };
+    return new MasterSession(channel, { host, grains, dispatcher, journal, gap, outbox, takesResultsOf, onPillar });
   });
   const automation: Automation = new Automation(host, dispatcher, sessions);
   const closeChannels = (): void => {

@@ -12,12 +12,13 @@ import { str } from '../value/repr.js';
 import { localFields, strftime } from '../value/strftime.js';
 import { Dict, dict, sequenceOf, truthy, type Value } from '../value/value.js';
 import type { Dispatcher, JobSource } from './jobs/dispatcher.js';
+import type { Journal } from './jobs/journal.js';
 import type { Outbox } from './jobs/outbox.js';
 import type { Channel } from './link/channel.js';
 import { type Arrival, arrivedInTime } from './link/master-clock.js';
 import { fetchDefaultPillar } from './link/pillar.js';
 import { PublishReader } from './link/publish-reader.js';
-import { Puller } from './link/puller.js';
+import { type JournalGap, Puller } from './link/puller.js';
 
 /** This many publishes may wait for a sign-in or the first pillar. Further ones are dropped, with a warning. */
 const MAX_WAITING_PUBLISHES = 1000;
@@ -38,6 +39,8 @@ interface MasterSessionSetup {
   readonly host: Host;
   readonly grains: () => Dict;
   readonly dispatcher: Dispatcher;
+  readonly journal: Journal;
+  readonly gap: JournalGap;
   readonly outbox: Outbox;
   /** Says whether this master takes a result meant for the named one. */
   readonly takesResultsOf: (master: string) => boolean;
@@ -137,14 +140,16 @@ export class MasterSession implements JobSource {
     signal: AbortSignal,
     onServing: () => void,
   ): Promise<void> {
-    const { host, dispatcher, outbox, takesResultsOf } = this.setup;
+    const { host, dispatcher, journal, gap, outbox, takesResultsOf } = this.setup;
     let starting = !this.#startAnnounced;
     const puller = new Puller({
       channel: this.channel,
       log: host.log,
       topic,
+      gap,
       starting: () => starting,
       unfinished: () => dispatcher.unfinished(),
+      hasForgottenWithin: (ms) => journal.hasForgottenWithin(ms),
       offer: (load) => dispatcher.offer(load, this),
     });
     this.#puller = puller;

@@ -49,6 +49,11 @@ export interface Pull {
    * its journal has them and they are not unfinished. It pulls again at once to say so.
    */
   readonly passed: readonly string[];
+  /**
+   * The minion started with its journal missing or damaged. It may have run the jobs that it was sent before it signed
+   * in, so it must not get them again. It says this, with `starting`, until it is heard.
+   */
+  readonly gap?: true;
 }
 
 export interface PullReply {
@@ -126,8 +131,8 @@ export const RETURN_PART_COMMAND = '_saltpan_return_part';
  */
 export const PROGRESS_COMMAND = '_saltpan_progress';
 
-export function writePull({ topic, starting, unfinished, passed }: Pull): Dict {
-  return dict({ topic, starting, unfinished: [...unfinished], passed: [...passed] });
+export function writePull({ topic, starting, unfinished, passed, gap }: Pull): Dict {
+  return dict({ topic, starting, unfinished: [...unfinished], passed: [...passed], gap });
 }
 
 export function readPull(load: Dict): Pull {
@@ -138,6 +143,7 @@ export function readPull(load: Dict): Pull {
     starting: load.get('starting') === true,
     unfinished: jids('unfinished'),
     passed: jids('passed'),
+    gap: load.get('gap') === true ? true : undefined,
   };
 }
 

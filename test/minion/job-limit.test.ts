@@ -149,14 +149,30 @@ test('a published job that a flood may have pushed out of the journal runs only 
   const journal = await opening.mock.results[0].value;
   await master.run('test.echo', ['first'], { jid: '100002' });
   await until(() => journal.unfinished.size === 0);
+  expect(journal.hasForgottenWithin(60_000)).toBe(false);
   const flood = Array.from({ length: REMEMBERED_JOBS }, (_, n) => `${200_000 + n}`);
   await Promise.all(flood.flatMap((jid) => [journal.begin(jid, { master: 'm', fun: 'f' }), journal.finish(jid)]));
   expect(journal.has('100002')).toBe(false);
+  expect([journal.hasForgottenWithin(120_000), journal.hasForgottenWithin(0)]).toEqual([true, false]);
   master.offered = [job('100001')];
   master.publish('test.echo', ['second'], { jid: '100002' });
   await master.returnOf('100001');
   await master.run('test.ping', [], { jid: '300000' });
   expect(answersTo(master, '100002')).toEqual(['first']);
+});
+
+test('a reply to a pull is not used if a flood has turned the journal over since the minion asked', async () => {
+  const master = await ourMaster();
+  await master.handOver();
+  const forgot = vi.spyOn(Journal.prototype, 'hasForgottenWithin').mockImplementationOnce(() => {
+    master.offered = [job('fresh')];
+    return true;
+  });
+  onTestFinished(() => forgot.mockRestore());
+  master.offered = [job('stale')];
+  master.publish('test.ping', [], { saltpan_kept: true });
+  await master.returnOf('fresh');
+  expect(answersTo(master, 'stale')).toEqual([]);
 });
 
 test('after a long run of publishes the minion asks for the jobs that the master may have dropped', async () => {

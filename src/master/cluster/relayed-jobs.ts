@@ -31,6 +31,7 @@ export function relayThrough(outbox: ClusterOutbox, { jobs }: PostgresStore, rel
       relayed.add(event);
       return jobs.addReturn(result, await outbox.announcement(result.jid, result.id, event));
     },
+    returnedAmong: (id, jids) => jobs.returnedAmong(id, jids),
     answered: (jid, id, value) => void outbox.send({ kind: 'answered', jid, id }, value),
     progressed: (jid, id, steps) => void outbox.send({ kind: 'progressed', jid, id }, [...steps]),
   };

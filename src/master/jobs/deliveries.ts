@@ -31,6 +31,7 @@ interface Delivery {
   readonly outstanding: Set<string>;
   /** The minions that were connected when it was sent, or pulled it. The caller of `open` shares this set. */
   readonly reached: Set<string>;
+  readonly opened: number;
   readonly deadline: number;
   readonly graceMs: number;
   readonly timer: NodeJS.Timeout;
@@ -75,8 +76,9 @@ export class Deliveries {
   ): void {
     if (ids.length === 0 || windowMs + graceMs <= 0) return;
     const timer = setTimeout(() => this.close(jid), Math.min(windowMs + graceMs, LONGEST_TIMER_MS)).unref();
-    const deadline = performance.now() + windowMs;
-    this.#open.set(jid, { jid, load, outstanding: new Set(ids), reached, deadline, graceMs, timer });
+    const opened = performance.now();
+    const deadline = opened + windowMs;
+    this.#open.set(jid, { jid, load, outstanding: new Set(ids), reached, opened, deadline, graceMs, timer });
     const [oldest] = this.#open.keys();
     if (oldest !== undefined && this.#open.size > MAX_OPEN) this.close(oldest);
   }
@@ -97,6 +99,13 @@ export class Deliveries {
 
   revoke(id: string): void {
     for (const jid of this.#open.keys()) this.returned(jid, id);
+  }
+
+  /** Returns the jobs from before this time that the minion was sent and has not returned. */
+  sentBefore(time: number, id: string): string[] {
+    return [...this.#open.values()]
+      .filter(({ opened, outstanding, reached }) => opened < time && outstanding.has(id) && reached.has(id))
+      .map(({ jid }) => jid);
   }
 
   /** Returns all that our minion may have missed, even on a link that looked alive. Its journal drops repeats. */

@@ -1,5 +1,5 @@
 import type { BusEvent } from '../../protocol/events/bus.js';
-import type { NewReturn } from '../../store/tables/jobs.js';
+import type { StoredReturn } from '../../store/tables/jobs.js';
 import type { Dict, Value } from '../../value/value.js';
 import type { DeliveryWindow } from './deliveries.js';
 
@@ -28,7 +28,9 @@ export interface Relay {
    * Stores a result as `JobStore.addReturn` does. A minion's first one reaches the others, with its event, in that
    * commit.
    */
-  addReturn(result: NewReturn, event: BusEvent): Promise<boolean>;
+  addReturn(result: StoredReturn, event: BusEvent): Promise<boolean>;
+  /** Returns those of the jobs for which any master has stored this minion's result. */
+  returnedAmong(id: string, jids: readonly string[]): Promise<Set<string>>;
   /** Reports an answer to a probe that is not this master's. */
   answered(jid: string, id: string, value: Value): void;
   progressed(jid: string, id: string, steps: readonly Value[]): void;

@@ -105,13 +105,10 @@ export class Returns {
       tag: `salt/job/${jid}/ret/${id}`,
       data: load.set('jid', jid).set('id', id).set('_stamp', eventStamp()),
     };
-    const add = (replaces?: Dict): Promise<boolean> =>
-      relay ? relay.addReturn({ ...record, replaces }, event) : store.addReturn({ ...record, replaces });
     let first: boolean;
     try {
-      first = await add();
-      const disproved = first ? undefined : await this.#verdictDisprovedBy(record);
-      if (disproved) first = await add(disproved);
+      first = await (relay ? relay.addReturn(record, event) : store.addReturn(record));
+      if (!first) await this.#correctVerdict(record);
     } catch (error) {
       // The operator who is waiting can still be shown the result.
       trackers.get(jid)?.returned(id, result, false);
@@ -127,12 +124,20 @@ export class Returns {
       refusals.note(`job-${verdict}`, `Job ${jid} on '${id}': ${str(result.get('return') ?? null)}`, { minion: id });
   }
 
-  /** A minion of an earlier release can run a job after it has refused it, and so can one that lost its journal. */
-  async #verdictDisprovedBy({ jid, id, load }: StoredReturn): Promise<Dict | undefined> {
+  /**
+   * A clone, or a minion of an earlier release, can run a job that is stored as not run or interrupted. The store is
+   * put right, but no event is fired, since reactions to the first have already run.
+   */
+  async #correctVerdict(record: StoredReturn): Promise<void> {
+    const { store, log } = this.parts;
+    const { jid, id, load } = record;
     const verdict = verdictOf(load);
-    const stored = verdict === 'refused' ? undefined : (await this.parts.store.getReturn(jid, id))?.load;
+    const stored = verdict === 'refused' ? undefined : (await store.getReturn(jid, id))?.load;
     const earlier = stored && verdictOf(stored);
-    return earlier && earlier !== verdict ? stored : undefined;
+    if (!earlier || earlier === verdict || !(await store.addReturn({ ...record, replaces: stored }))) return;
+    log
+      .child({ jid, minion: id })
+      .warn(`Job ${jid} was stored as ${earlier} on '${id}'. A later result replaces that.`);
   }
 
   /**

@@ -6,7 +6,8 @@ import { NOT_HEARD, type Pull, type PullReply } from '../../protocol/extensions.
 import type { Capabilities } from '../../protocol/transport.js';
 import type { KeyStore } from '../../store/key-store.js';
 import type { Store } from '../../store/tables/store.js';
-import type { Value } from '../../value/value.js';
+import { str } from '../../value/repr.js';
+import type { Dict, Value } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import type { PublishSealer } from '../auth/keys/broadcast.js';
 import type { Refusals } from '../auth/refusals.js';
@@ -122,8 +123,12 @@ export class JobService {
     const { presence, store, log } = this.parts;
     const wasStock = !presence.isExtended(id);
     if (!presence.claim(id, request.topic)) return NOT_HEARD;
+    if (request.gap) {
+      // A job that may have run is treated as one that has started, which no master offers again.
+      for (const jid of this.deliveries.sentBefore(presence.lastSignIn(id), id)) this.progressed(jid, id, []);
+    }
+    if (wasStock || request.gap) await this.waiting.dropDelivered(id, request);
     if (wasStock) {
-      await this.waiting.dropDelivered(id);
       // This is saved at once, as it decides whether jobs can wait for this minion after a crash.
       store.minions
         .saveSightings([{ id, lastSeen: Date.now(), extended: true }])
@@ -132,8 +137,17 @@ export class JobService {
     const next = request.starting ? undefined : await this.waiting.pull(id, request);
     // A minion that is starting counts as reached by these jobs, so they wait for it as for any slow one.
     const missed = this.deliveries.pull(id, new Set(request.unfinished));
-    const jobs = request.starting ? [] : [...(next ? [next] : []), ...missed];
+    const jobs = request.starting ? [] : [...(next ? [next] : []), ...(await this.#withoutReturned(id, missed))];
     return { heard: true, jobs, clock: Math.ceil(performance.now()) };
+  }
+
+  /** This master may be behind with the others' news of results, and the minion may have forgotten those jobs. */
+  async #withoutReturned(id: string, loads: Dict[]): Promise<Dict[]> {
+    const { relay } = this.parts;
+    if (!relay || loads.length === 0) return loads;
+    const jidOf = (load: Dict): string => str(load.get('jid') ?? null);
+    const returned = await relay.returnedAmong(id, loads.map(jidOf));
+    return loads.filter((load) => !returned.has(jidOf(load)));
   }
 
   /** Passes a minion's progress to the caller who follows the job, on this master or another. */

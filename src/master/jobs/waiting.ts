@@ -88,12 +88,12 @@ export class WaitingJobs {
     );
   }
 
-  /**
-   * Our minion has taken over from a stock one, so its journal says nothing about the jobs that were sent to that one.
-   */
-  async dropDelivered(id: string): Promise<void> {
-    const { waiting } = this.parts.store;
-    for (const { jid, delivered } of await waiting.list({ id })) if (delivered) await waiting.remove(jid, id);
+  /** Drops the jobs that were handed to a minion whose journal cannot say whether it has run them. */
+  async dropDelivered(id: string, { unfinished }: Pull): Promise<void> {
+    for (const entry of await this.parts.store.waiting.list({ id })) {
+      if (entry.delivered && !unfinished.includes(entry.jid))
+        await this.#drop(entry, 'the minion was handed it and has no record of that, so it may have run');
+    }
   }
 
   /** Advances the queues of stock minions whose current job will never return, as after their restart. */

@@ -27,6 +27,7 @@ interface KnownMinion {
   /** Its last sealed request, which may have been `salt-call`'s, announced our extensions. */
   announced?: boolean;
   signIns?: number;
+  lastSignIn?: number;
   /** A daemon has announced its start to this master, and has not been seen to leave. */
   started?: boolean;
   /** A minion has several topics while a clone or a successor of its machine is connected too. */
@@ -149,6 +150,11 @@ export class Presence {
     return this.#minions.get(id)?.signIns ?? 0;
   }
 
+  /** Returns the time by the steady clock, or zero if the minion has not signed in since the master started. */
+  lastSignIn(id: string): number {
+    return this.#minions.get(id)?.lastSignIn ?? 0;
+  }
+
   /** A request may come from `salt-call`, so it never makes a minion count as extended. */
   seen(id: string, announced: boolean): void {
     this.#touch(id).announced = announced;
@@ -159,6 +165,7 @@ export class Presence {
   signedIn(id: string): void {
     const minion = this.#minions.get(id) ?? this.#touch(id);
     minion.signIns = this.signIns(id) + 1;
+    minion.lastSignIn = performance.now();
   }
 
   /** A daemon, and never `salt-call`, says that it has started. An earlier one that is still here may be its clone. */

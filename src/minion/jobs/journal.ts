@@ -43,6 +43,7 @@ export class Journal {
   #lastWrite: Promise<void> = Promise.resolve();
   #checking: NodeJS.Timeout | undefined;
   #closed = false;
+  #hasGap = false;
 
   private constructor(
     private readonly path: string,
@@ -66,6 +67,11 @@ export class Journal {
     return this.#unfinished;
   }
 
+  /** The file was missing or damaged at the start, so jobs from before then may have run without being listed. */
+  get hasGap(): boolean {
+    return this.#hasGap;
+  }
+
   has(jid: string): boolean {
     return this.#unfinished.has(jid) || this.#finished.has(jid);
   }
@@ -73,6 +79,11 @@ export class Journal {
   /** Says whether a flood may have pushed this job out of the journal while a second copy of it was on its way. */
   mayHaveForgotten(jid: string): boolean {
     return jid <= this.#forgotten.jid && performance.now() < this.#forgotten.until && !this.has(jid);
+  }
+
+  /** Says whether a job that finished no longer ago than this has been pushed out already. */
+  hasForgottenWithin(ms: number): boolean {
+    return this.#forgotten.until - IN_TRANSIT_MS >= performance.now() - ms;
   }
 
   /** The job is known at once. The promise resolves when that would survive a power cut. */
@@ -121,11 +132,15 @@ export class Journal {
     try {
       text = await readFile(this.path, 'utf8');
     } catch (cause) {
-      if (errorCode(cause) === 'ENOENT') return '';
-      throw new SaltError(`Cannot read the journal ${this.path}: ${explainFileError(this.path, cause)}`, { cause });
+      if (errorCode(cause) !== 'ENOENT')
+        throw new SaltError(`Cannot read the journal ${this.path}: ${explainFileError(this.path, cause)}`, { cause });
+      this.#hasGap = true;
+      return '';
     }
     const lines = text.split('\n').flatMap((line) => (line.trim() ? [parseLine(line.trim())] : []));
     for (const line of lines) if (line) this.#replay(line);
+    // A last line that was cut short hides no job that started.
+    this.#hasGap = !lines[0] || lines.slice(0, -1).includes(undefined);
     const unreadable = lines.filter((line) => !line).length;
     if (lines.length === 0) await this.#reportDamage('it is empty');
     else if (unreadable > 0) await this.#reportDamage(`${unreadable} of its ${lines.length} lines cannot be read`);
@@ -141,7 +156,7 @@ export class Journal {
     );
     this.log.error(
       `The journal ${this.path} is damaged, as after a power cut or a disk fault: ${fault}. ${kept}. ` +
-        'A job that it has lost may run again if its master has no result for it. ' +
+        'A job that it has lost may get no result. ' +
         'See those with salt-run jobs.list_jobs on the master, and check this disk.',
     );
   }

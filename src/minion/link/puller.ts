@@ -20,12 +20,20 @@ import { type Arrival, MasterClock, Stopwatch } from './master-clock.js';
 /** An idle minion pulls this often, so that what it knows of the master's clock stays good to under a second. */
 const REFRESH_MS = 3_600_000;
 
+/** Masters that stand in for each other share one of these, as only the first needs to be told. */
+export interface JournalGap {
+  unreported: boolean;
+}
+
 interface PullSetup {
   readonly channel: Channel;
   readonly log: Logger;
   readonly topic: string | undefined;
+  readonly gap: JournalGap;
   readonly starting: () => boolean;
   readonly unfinished: () => string[];
+  /** Says whether the journal has already forgotten a job that finished no longer ago than this. */
+  readonly hasForgottenWithin: (ms: number) => boolean;
   /** Takes a job, and returns false if no result will ever be sent for it. */
   readonly offer: (load: Dict) => boolean;
 }
@@ -59,6 +67,7 @@ export class Puller {
   }
 
   async run(signal: AbortSignal): Promise<void> {
+    const { gap, starting, hasForgottenWithin } = this.setup;
     const backoff = new Backoff(20, 3000);
     const refresh = setInterval(() => this.wake(), REFRESH_MS).unref();
     onAbort(signal, () => {
@@ -73,7 +82,11 @@ export class Puller {
       if (heard) {
         backoff.reset();
         this.#clock.note(clock, asked);
-        this.#take(jobs);
+        if (gap.unreported && !starting()) this.wake();
+        gap.unreported = false;
+        // The reply may hold a job that has finished since, and that the journal would now take for a new one.
+        if (hasForgottenWithin(asked.elapsedMs)) this.wake();
+        else this.#take(jobs);
         this.#answers.emit('answer');
       } else {
         await backoff.wait(signal);
@@ -91,9 +104,15 @@ export class Puller {
   }
 
   async #pull(signal: AbortSignal): Promise<PullReply> {
-    const { channel, log, topic, starting, unfinished } = this.setup;
+    const { channel, log, topic, gap, starting, unfinished } = this.setup;
     try {
-      const pull = writePull({ topic, starting: starting(), unfinished: unfinished(), passed: this.#passed });
+      const pull = writePull({
+        topic,
+        starting: starting() || gap.unreported,
+        unfinished: unfinished(),
+        passed: this.#passed,
+        gap: gap.unreported || undefined,
+      });
       return readPullReply(await channel.attempt(PULL_COMMAND, pull, signal));
     } catch (error) {
       if (!(error instanceof SaltError) || signal.aborted) throw error;

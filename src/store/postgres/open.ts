@@ -35,6 +35,7 @@ async function checkKeyPair(db: Database, ours: string): Promise<void> {
 }
 
 export interface PostgresStore extends Store {
+  readonly jobs: PostgresJobs;
   readonly waiting: PostgresWaiting;
 }
 

@@ -31,6 +31,12 @@ export class PostgresJobs extends JobStore<Database> {
     return (await this.db.write([sql, ...row, JSON.stringify(entries)])).length > 0;
   }
 
+  /** Returns those of the jobs that have a result from this minion. */
+  async returnedAmong(id: string, jids: readonly string[]): Promise<Set<string>> {
+    const sql = 'SELECT jid FROM returns WHERE id = $1 AND jid = ANY (ARRAY(SELECT json_array_elements_text($2)))';
+    return new Set((await this.db.rows<[string]>(sql, id, JSON.stringify(jids))).flat());
+  }
+
   /** Deletes a few jobs at a time, so that a large deletion never holds up the masters. */
   async prune({ keepSeconds, maxBytes }: Retention, now: number): Promise<void> {
     await this.db.write(['DELETE FROM waiting WHERE expires <= $1 AND NOT delivered', now]);

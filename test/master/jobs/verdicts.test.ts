@@ -38,7 +38,8 @@ test.each([
   for (const answer of [first, second, second]) await bench.answer('m', jid, answer);
   expect((await bench.store.jobs.getReturn(jid, 'm')).load.get('return')).toBe(kept.return);
   const announced = bench.fired.filter(({ tag }) => tag.endsWith('/ret/m')).map(({ data }) => data.get('return'));
-  expect(announced).toEqual([...new Set([first.return, kept.return])]);
+  expect(announced).toEqual([first.return]);
+  expect(bench.logged.filter((line) => line.includes('replaces'))).toHaveLength(first === kept ? 0 : 1);
 });
 
 test('a pull leaves out the jobs that the minion has begun', async () => {
@@ -46,6 +47,26 @@ test('a pull leaves out the jobs that the minion has begun', async () => {
   await bench.arrive('m');
   const [begun, missed] = [await bench.start({ detach: true }), await bench.start({ detach: true })];
   expect((await bench.pull('m', { unfinished: [begun.jid] })).jobs).toMatchObject([{ jid: missed.jid }]);
+});
+
+test('a minion without its journal is not given again what it was sent, and gets all else', async () => {
+  const bench = await openBench(['m']);
+  await bench.arrive('m');
+  const start = async (job = {}) => (await bench.start({ detach: true, ...job })).jid;
+  const [handed, next] = [await start({ deliverWithin: 60 }), await start({ deliverWithin: 60 })];
+  const sent = await start();
+  const pulled = async (fields = {}) => (await bench.pull('m', fields)).jobs.map(({ jid }) => jid);
+  expect(await pulled()).toEqual([handed, sent]);
+  await pulled({ starting: true, gap: true, unfinished: [handed] });
+  expect(await pulled()).toEqual([handed, sent]);
+  bench.leave('m');
+  const missed = await start();
+  bench.presence.signedIn('m');
+  bench.subscriptions.onSubscriber('m', true);
+  const later = await start();
+  await pulled({ starting: true, gap: true });
+  expect(await pulled()).toEqual([next, missed, later]);
+  expect(bench.logged).toEqual([expect.stringMatching(`Job ${handed} no longer waits .* may have run`)]);
 });
 
 test('a job that is published again under its ID goes only to our minions that still owe it', async () => {
