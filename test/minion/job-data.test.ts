@@ -33,3 +33,33 @@ test('a job that changes its pillar and grains affects no other, and a refresh r
   await call('saltutil.refresh_pillar');
   expect(await call('cmd.run', template, 'template=jinja')).toBe('bobxweby');
 });
+
+test("what a tree's JavaScript or Python does to pillar and grains lasts only for its job", async () => {
+  const states = {
+    '_modules/js.js': `import { defineFunction } from 'saltpan';
+      export const spoil = defineFunction({ summary: 'Spoil.', params: {}, run: (_, { pillar, grains }) => {
+        const site = pillar.get('site');
+        const seen = [site.get('users')[0][0], site.get('users').length, site.get('key')[0], grains.has('id')];
+        site.get('users')[0].sort();
+        site.get('users').pop();
+        site.get('key').fill(0);
+        grains.clear();
+        return seen;
+      } });`,
+    '_modules/py.py': [
+      'def spoil():',
+      "    users = __pillar__['site']['users']",
+      "    seen = [users[0][0], len(users), 'id' in __grains__]",
+      "    users[0].sort(); users.pop(); __pillar__.update(site=None); __grains__.pop('id')",
+      '    return seen',
+    ].join('\n'),
+  };
+  const pillar = { 'top.sls': "base: {'*': [site]}", 'site.sls': 'site: {users: [[b, a], [c]], key: !!binary /w==}' };
+  const { master } = await Fleet.forTest({ states, pillar }).running(['web1']);
+  const call = async (fun) => (await master.json('salt', 'web1', fun)).web1;
+  await call('saltutil.sync_modules');
+  for (const _ of [1, 2]) {
+    expect(await call('js.spoil')).toEqual(['b', 2, 255, true]);
+    expect(await call('py.spoil')).toEqual(['b', 2, true]);
+  }
+});
