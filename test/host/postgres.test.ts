@@ -2,7 +2,7 @@ import { chmodSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { writeTree } from '../support/folders.js';
-import { masterless } from '../support/masterless.js';
+import { stateRunner } from '../support/state-runner.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
 
 const BINS = '/usr/lib/postgresql/15/bin';
@@ -16,23 +16,20 @@ beforeAll(() => {
 });
 afterAll(() => void sh('pg_dropcluster --stop 15 tests'));
 
-async function minion(settings: object = config) {
-  const { call, work } = await masterless({ config: settings });
-  const state = async (fun: string, name: string, kwargs: object = {}) =>
-    Object.values(await call('state.single', [fun, name], kwargs))[0];
-  return { call, state, work };
-}
+const minion = (settings: object = config) => stateRunner({ config: settings });
 
 test('names and passwords with quotes stay text, and no password reaches a command line or the log', async () => {
-  const { call, state, work } = await minion();
+  const { call, apply, work } = await minion();
   writeTree(work, { psql: `#!/bin/sh\necho "$@" >>${work}/words\nexec ${BINS}/psql "$@"\n` });
   chmodSync(join(work, 'psql'), 0o755);
   const password = ` s3cret'"\\:\u00a0ﬁ`;
   const user = { password, encrypted: 'scram-sha-256' };
-  expect(await state('postgres_user.present', ODD, user)).toMatchObject({ changes: { [ODD]: 'Present' } });
-  expect(await state('postgres_database.present', ODD, { owner: ODD })).toMatchObject({ result: true });
-  expect((await state('postgres_user.present', ODD, { password })).comment).toContain('already present');
-  expect((await state('postgres_database.present', ODD, { encoding: 'utf-8' })).comment).toContain('already present');
+  expect(await apply('postgres_user.present', { name: ODD, ...user })).toMatchObject({ changes: { [ODD]: 'Present' } });
+  expect(await apply('postgres_database.present', { name: ODD, owner: ODD })).toMatchObject({ result: true });
+  expect((await apply('postgres_user.present', { name: ODD, password })).comment).toContain('already present');
+  expect((await apply('postgres_database.present', { name: ODD, encoding: 'utf-8' })).comment).toContain(
+    'already present',
+  );
 
   const watched = await minion({ ...config, 'postgres.bins_dir': work });
   const login = { user: ODD, password, host: '127.0.0.1', maintenance_db: ODD };
@@ -45,11 +42,11 @@ test('names and passwords with quotes stay text, and no password reaches a comma
   expect(readFileSync(join(work, 'words'), 'utf8')).not.toContain('s3cret');
   expect(readFileSync('/var/log/postgresql/postgresql-15-tests.log', 'utf8')).not.toContain('s3cret');
 
-  expect(await state('postgres_user.absent', ODD)).toMatchObject({
+  expect(await apply('postgres_user.absent', { name: ODD })).toMatchObject({
     result: false,
     comment: expect.stringContaining('objects depend on it'),
   });
-  expect((await state('postgres_user.present', ODD, { password: false })).changes).toEqual({
+  expect((await apply('postgres_user.present', { name: ODD, password: false })).changes).toEqual({
     [ODD]: { password: true },
   });
   expect(await call('postgres.role_get', [ODD], { return_password: true })).toMatchObject({
@@ -72,21 +69,21 @@ test('postgres.owner_to hands over what users made, and nothing of the system or
 });
 
 test('with no server, a dry run predicts and a real run fails with the cause', async () => {
-  const { call, state } = await minion({ ...config, 'postgres.host': '/run/no-postgres' });
-  expect(await state('postgres_user.present', 'ann', { test: true })).toMatchObject({
+  const { call, apply } = await minion({ ...config, 'postgres.host': '/run/no-postgres' });
+  expect(await apply('postgres_user.present', { name: 'ann' }, true)).toMatchObject({
     result: null,
     warnings: [expect.stringContaining('/run/no-postgres')],
   });
   const failure = { result: false, comment: expect.stringContaining('/run/no-postgres') };
-  expect(await state('postgres_database.absent', 'shop', { test: false })).toMatchObject(failure);
+  expect(await apply('postgres_database.absent', { name: 'shop' })).toMatchObject(failure);
   expect(await call('postgres.db_exists', ['shop'])).toBe(false);
   await expect(call('postgres.db_list')).rejects.toThrow('/run/no-postgres');
 });
 
 test('a missing database shows that its schema is absent, but not that a role is', async () => {
-  const { state } = await minion();
-  expect((await state('postgres_schema.absent', 's', { dbname: 'gone' })).result).toBe(true);
-  expect((await state('postgres_user.absent', 'postgres', { maintenance_db: 'gone' })).result).toBe(false);
+  const { apply } = await minion();
+  expect((await apply('postgres_schema.absent', { name: 's', dbname: 'gone' })).result).toBe(true);
+  expect((await apply('postgres_user.absent', { name: 'postgres', maintenance_db: 'gone' })).result).toBe(false);
 });
 
 test.each([
@@ -98,8 +95,8 @@ test.each([
   ],
   ['postgres_privileges.present', { object_name: 't', object_type: 'table', privileges: ['ALL'] }, 'does not exist'],
 ])('%s refuses %j', async (fun, kwargs, words) => {
-  const { state } = await minion();
-  expect(await state(fun, 'postgres', kwargs)).toMatchObject({
+  const { apply } = await minion();
+  expect(await apply(fun, { name: 'postgres', ...kwargs })).toMatchObject({
     result: false,
     comment: expect.stringContaining(words),
   });

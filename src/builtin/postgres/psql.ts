@@ -79,7 +79,12 @@ export async function programAs(
   const known = ctx.memo.of(logins);
   if (account && !known.has(account)) {
     if (!(await findUser(account))) throw new Unreachable(`User '${account}' is not available`);
-    known.set(account, await loginOf(ctx, account));
+    const login = await loginOf(ctx, account);
+    // Debian puts postgres in ssl-cert for the server's sake, and further groups cost a start of Node for each command.
+    known.set(
+      account,
+      login && account === 'postgres' ? { ...login, identity: { ...login.identity, groups: [] } } : login,
+    );
   }
   const timeoutMs = Number(await clientSetting(ctx, 'postgres.timeout')) * 1000 || undefined;
   return { program, login: account ? known.get(account) : undefined, timeoutMs };
