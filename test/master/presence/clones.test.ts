@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Clones } from '../../../src/master/presence/clones.js';
 import { dict } from '../../../src/value/value.js';
@@ -77,4 +79,31 @@ test('a fleet that reconnects is not probed whole, but a second result or a late
   clones.suspectConnection('later');
   await vi.advanceTimersByTimeAsync(1000);
   expect(probed.slice(99)).toEqual(['web99', 'returned', 'later']);
+});
+
+test.each(TRANSPORTS)('a minion whose old connection lingers, as behind NAT, is no clone (%s)', async (transport) => {
+  const fleet = Fleet.forTest();
+  const master = await (await fleet.master({ transport })).start();
+  const [inner, outer] = [[], []];
+  const nat = createServer((socket) => {
+    const onward = connect(master.config.publish_port, '127.0.0.1');
+    for (const end of [socket, onward]) end.on('error', () => {});
+    socket.pipe(onward, { end: false });
+    onward.pipe(socket);
+    inner.push(socket);
+    outer.push(onward);
+  });
+  onTestFinished(() => {
+    for (const socket of [...inner, ...outer]) socket.destroy();
+    nat.close();
+  });
+  await once(nat.listen(0, '127.0.0.1'), 'listening');
+  const minion = fleet.minion(master, 'web1', { publish_port: nat.address().port, log_level_logfile: 'info' });
+  await minion.start();
+  await master.untilAnswering('web1');
+
+  for (const socket of inner) socket.destroy();
+  await until(() => minion.logs().includes('grains.item, test.random_hash'));
+  const { status, stderr } = await master.run('salt', 'web1', 'test.ping');
+  expect([status, stderr + master.logs()]).toEqual([0, expect.not.stringContaining('cloned')]);
 });
