@@ -33,7 +33,7 @@ const LONGEST_FUNCTION_NAME = 1000;
 /** How far ahead of ours another master's clock may be. */
 const CLOCK_SKEW_MS = 3_600_000;
 
-interface ReturnParts {
+interface ReturnsParts {
   readonly log: Logger;
   readonly bus: EventBus;
   readonly store: JobStore;
@@ -55,7 +55,7 @@ export class Returns {
   /** Of many returns that arrive together, only the first reads the job. */
   readonly #lookups = new KeyedQueue();
 
-  constructor(private readonly parts: ReturnParts) {}
+  constructor(private readonly parts: ReturnsParts) {}
 
   async receive({ id, extended }: MinionPrincipal, load: Dict): Promise<Value> {
     const { waiting, log } = this.parts;
