@@ -43,8 +43,8 @@ function breakJournal() {
   return () => spy.mockRestore();
 }
 
-async function ourMaster() {
-  const master = await ScriptedMaster.start();
+async function ourMaster(config = {}) {
+  const master = await ScriptedMaster.start(config);
   master.offered = [];
   return Object.assign(master, {
     minion: await master.joined(),
@@ -111,6 +111,17 @@ test('without a journal, a kept job and one past the limit get no verdict, and r
   await master.handOver(...jobs);
   expect([(await master.returnOf('a')).return, (await master.returnOf('kept')).return]).toEqual(['a', 'kept']);
   expect(master.sent('_saltpan_pull').flatMap(({ passed }) => passed)).toEqual([]);
+});
+
+test('a job that cannot be journalled runs only once the master has heard of it', async () => {
+  const master = await ourMaster({ request_channel_timeout: 3, request_channel_tries: 1 });
+  breakJournal();
+  master.onRequest = (load) =>
+    load.get('cmd') === '_saltpan_progress' && load.get('jid') === 'unheard' ? 'try later' : undefined;
+  await master.handOver(job('unheard'), job('heard'));
+  expect((await master.returnOf('unheard')).return).toMatch(/^The job was not run: .* nor reach the master/);
+  expect((await master.returnOf('heard')).return).toBe('heard');
+  expect(master.requests.find(({ jid }) => jid === 'heard')).toMatchObject({ cmd: '_saltpan_progress', progress: [] });
 });
 
 test("reactions wait in order, across a restart, can be ended, and leave room for an operator's job", async () => {

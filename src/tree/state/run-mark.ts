@@ -31,6 +31,8 @@ export async function claimRunMark(folder: string): Promise<Claim> {
 
 async function tryClaim(prefix: string): Promise<Claim> {
   const server = createServer((socket) => socket.destroy()).unref();
+  // A connection that cannot be accepted does the mark no harm.
+  server.on('error', () => {});
   const release = (): void => void server.close();
   try {
     // Others look this process up in /proc, where a container may show it under another ID than its own.
