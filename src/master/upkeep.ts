@@ -28,7 +28,9 @@ export function upkeepServices(opts: Opts, log: Logger, store: Store, presence: 
 
   async function prune(): Promise<void> {
     const maxBytes = opts.get('job_cache_max_size') * 1024 * 1024;
-    await store.prune({ keepSeconds: opts.get('keep_jobs_seconds'), maxBytes }, Date.now());
+    const now = Date.now();
+    await jobs.waiting.dropExpired(now);
+    await store.prune({ keepSeconds: opts.get('keep_jobs_seconds'), maxBytes }, now);
     jobs.returns.forgetJobs();
   }
 

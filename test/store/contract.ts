@@ -133,6 +133,7 @@ export function storeContract(create: () => Promise<() => Promise<Store>>) {
     await store.jobs.addReturn(result(2, 'b'));
     await store.prune({ ...NO_LIMITS, keepSeconds: 3600 }, Date.now());
     expect(await found()).toEqual([2, 1]);
+    expect([...(await store.waiting.removeExpired(later))]).toEqual([[jid(2), ['a']]]);
     await store.prune(NO_LIMITS, later);
     expect(await found()).toEqual([2, 1]);
     expect(await store.waiting.list({})).toMatchObject([{ jid: jid(1) }]);

@@ -22,6 +22,7 @@ export type RefusalReason =
   | 'upload'
   | 'job-refused'
   | 'job-interrupted'
+  | 'kept-job-dropped'
   | 'reaction-dropped'
   | 'slow-event-reader';
 

@@ -67,6 +67,7 @@ export class JobService {
       deliveries,
       probes,
       authoriser,
+      refusals: parts.refusals,
     });
     this.publisher = new Publisher({
       opts,

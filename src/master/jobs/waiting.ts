@@ -10,6 +10,7 @@ import type { WaitingJob } from '../../store/tables/waiting.js';
 import { str } from '../../value/repr.js';
 import type { Dict } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
+import type { Refusals } from '../auth/refusals.js';
 import type { Presence } from '../presence/presence.js';
 import { type Authoriser, type Caller, readCaller, writeCaller } from './caller.js';
 import { callsOf } from './calls.js';
@@ -18,6 +19,8 @@ import type { Probes } from './probes.js';
 
 /** How long a stock minion has to start a waiting job, and then to say whether it is still running it. */
 const STALL_CHECK_MS = 10_000;
+const EXPIRED = 'its time has passed';
+const MOST_LOGGED_IDS = 10;
 
 interface WaitingParts {
   readonly log: Logger;
@@ -29,6 +32,7 @@ interface WaitingParts {
   readonly deliveries: Deliveries;
   readonly probes: Probes;
   readonly authoriser: Authoriser;
+  readonly refusals: Refusals;
 }
 
 /** Jobs sent with `deliverWithin`. Each minion has a queue of them, and gets the next only when the last has returned. */
@@ -96,6 +100,10 @@ export class WaitingJobs {
     }
   }
 
+  async dropExpired(now: number): Promise<void> {
+    for (const [jid, ids] of await this.parts.store.waiting.removeExpired(now)) this.#noteDropped(jid, ids, EXPIRED);
+  }
+
   /** Advances the queues of stock minions whose current job will never return, as after their restart. */
   async unblock(signal: AbortSignal): Promise<void> {
     const { store, transport, presence, probes } = this.parts;
@@ -136,7 +144,7 @@ export class WaitingJobs {
   }
 
   async #obstacle({ id, expires, caller }: WaitingJob, load: Dict): Promise<string | undefined> {
-    if (expires <= Date.now()) return 'its time has passed';
+    if (expires <= Date.now()) return EXPIRED;
     if (!this.parts.accepted.has(id) || caller.get('key') !== (await this.#keyDigest(id))) {
       return "the minion's key has changed";
     }
@@ -154,7 +162,17 @@ export class WaitingJobs {
     if (delivered) await waiting.remove(jid, id);
     // Another master, whose clock or ACL differs, may have handed the job over meanwhile.
     else if ((await waiting.cancel({ jid, id })).length === 0) return;
-    this.parts.log.child({ jid, minion: id }).warn(`Job ${jid} no longer waits for '${id}': ${reason}`);
+    this.#noteDropped(jid, [id], reason);
+  }
+
+  #noteDropped(jid: string, ids: readonly string[], reason: string): void {
+    const { log, refusals } = this.parts;
+    for (const _ of ids) refusals.note('kept-job-dropped');
+    const named = ids.slice(0, MOST_LOGGED_IDS).map((id) => `'${id}'`);
+    const others = ids.length > named.length ? ` and ${ids.length - named.length} more` : '';
+    log
+      .child({ jid, minion: ids.length === 1 ? ids[0] : undefined })
+      .warn(`Job ${jid} no longer waits for ${named.join(', ')}${others}: ${reason}`);
   }
 
   async #keyDigest(id: string): Promise<string> {

@@ -39,7 +39,6 @@ export class PostgresJobs extends JobStore<Database> {
 
   /** Deletes a few jobs at a time, so that a large deletion never holds up the masters. */
   async prune({ keepSeconds, maxBytes }: Retention, now: number): Promise<void> {
-    await this.db.write(['DELETE FROM waiting WHERE expires <= $1 AND NOT delivered', now]);
     const aged = 'stored < $2 AND NOT EXISTS (SELECT FROM returns WHERE jid = jobs.jid AND stored >= $2)';
     if (keepSeconds > 0) await this.#deleteAll([deletion(aged, 20), now, Math.round(now - keepSeconds * 1000)]);
     if (maxBytes > 0) await this.#deleteAll([deletion('(SELECT bytes FROM usage) > $2', 1), now, Math.round(maxBytes)]);

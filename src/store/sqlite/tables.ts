@@ -29,7 +29,6 @@ export class SqliteJobs extends JobStore<Database> {
   /** Deletes one job at a time, so that a large deletion never holds up the master. */
   async prune({ keepSeconds, maxBytes }: Retention, now: number): Promise<void> {
     const { db } = this;
-    await db.change(['DELETE FROM waiting WHERE expires <= $1 AND NOT delivered', now]);
     const cutoff = keepSeconds > 0 ? now - keepSeconds * 1000 : 0;
     const idle = 'NOT EXISTS (SELECT 1 FROM waiting WHERE waiting.jid = jobs.jid AND expires > $1)';
     const aged =

@@ -55,6 +55,16 @@ export abstract class WaitingStore extends Table {
     return cancelled.sort((a, b) => compareText(a.jid, b.jid) || compareText(a.id, b.id));
   }
 
+  /** Removes the entries whose time passed before they were delivered, and returns their minions by job. */
+  async removeExpired(now: number): Promise<Map<string, string[]>> {
+    const sql = 'DELETE FROM waiting WHERE expires <= $1 AND NOT delivered RETURNING jid, id';
+    const byJob = new Map<string, string[]>();
+    for (const [jid, id] of await this.db.write<[string, string]>([sql, now])) {
+      byJob.get(jid)?.push(id) ?? byJob.set(jid, [id]);
+    }
+    return byJob;
+  }
+
   async remove(jid: string, id: string): Promise<void> {
     await this.db.change(['DELETE FROM waiting WHERE jid = $1 AND id = $2', jid, id]);
   }

@@ -79,6 +79,18 @@ test('an expired or cancelled job is passed over', async () => {
   expect(await bench.ask('waiting.cancel', { minion: 'm' })).toEqual({});
 });
 
+test('a job that expires is logged once, and counted for each minion that never got it', async () => {
+  const ids = Array.from({ length: 13 }, (_, n) => `m${n}`);
+  const bench = await openBench(ids);
+  const [{ jid }] = [await keep(bench, { deliverWithin: 60 }), await keep(bench)];
+  await bench.arrive('m0');
+  for (const _ of ['expired', 'again']) await bench.jobs.waiting.dropExpired(Date.now() + 60_000);
+  expect(bench.logged).toEqual([
+    expect.stringMatching(`^Job ${jid} no longer waits for 'm.* and 2 more: its time has`),
+  ]);
+  expect(Object.fromEntries(bench.refusals.counts)).toEqual({ 'kept-job-dropped': 12 });
+});
+
 test('a job is not handed to another machine under the same ID', async () => {
   const bench = await withAbsentMinion({});
   await keep(bench);
