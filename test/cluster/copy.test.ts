@@ -1,7 +1,14 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { pack, unpack } from '../../src/protocol/codec.js';
+import { KeyFiles } from '../../src/store/keys/key-files.js';
+import { copyIntoPostgres } from '../../src/store/postgres/copy.js';
+import { openDatabase, postgresStore } from '../../src/store/postgres/open.js';
+import { openSqliteStore } from '../../src/store/sqlite/open.js';
+import { jid, job, place } from '../store/contract.js';
 import { Fleet } from '../support/fleet.js';
+import { tempFolder } from '../support/folders.js';
 import { query, usePostgres } from './postgres.js';
 
 const server = usePostgres();
@@ -71,4 +78,16 @@ test('a minion whose ID has another key in PostgreSQL is left out whole, until t
     status: 0,
     stdout: expect.stringMatching(/keys: 1 of 1.*minion_data: 1 of 1/s),
   });
+});
+
+test('waiting jobs are copied in their order, whatever their IDs', async () => {
+  const [folder, numbers] = [tempFolder(), Array.from({ length: 250 }, (_, n) => (n * 101) % 250)];
+  const source = await openSqliteStore(join(folder, 'saltpan.db'), { pack, unpack });
+  await Promise.all(numbers.map((n) => source.jobs.add(job(n), [place(n, 'a')])));
+  await source.close();
+  const db = await openDatabase(await server.database());
+  onTestFinished(() => db.close());
+  await copyIntoPostgres(db, new KeyFiles(folder), join(folder, 'saltpan.db'));
+  const copied = await postgresStore(db, { pack, unpack }).waiting.list({ id: 'a' });
+  expect(copied.map((entry) => entry.jid)).toEqual(numbers.map(jid));
 });

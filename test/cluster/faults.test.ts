@@ -107,3 +107,17 @@ test('a scheduled job that outlasts its interval does not start again on another
   await masters.find((master) => master !== idle)?.kill();
   await expect.poll(runs).toHaveLength(2);
 });
+
+test('a master that has not yet heard of a result does not hand that job over again', async () => {
+  const [fleet, store_url] = [Fleet.forTest(), await server.database()];
+  const { master, minions } = await fleet.running(['web1'], { store_url });
+  const start = async (command: string) =>
+    /\d{20}/.exec((await master.run('salt', '--async', '-t', '600', 'web1', 'cmd.run', command)).stdout)?.[0] ?? '';
+  minions[0].process?.kill('SIGSTOP');
+  const [returned, owed] = [await start('echo returned'), await start('echo owed')];
+  await minions[0].kill();
+  await query(store_url, `INSERT INTO saltpan.returns VALUES ('${returned}', 'web1', 0, false, '\\x80')`);
+  await minions[0].start();
+  await expect.poll(() => master.json('salt-run', 'jobs.lookup_jid', owed)).toEqual({ web1: 'owed' });
+  expect(readFileSync(join(minions[0].root, 'cache/saltpan-jobs/journal'), 'utf8')).not.toContain(returned);
+});

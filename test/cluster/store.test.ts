@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { JidSource } from '../../src/core/jid.js';
@@ -49,19 +50,18 @@ test('masters that start at once make one schema, and another key pair or a newe
 
 test('a store of version 1 is revised in place, and a master of that release goes on using it', async () => {
   const url = await server.database();
+  await query(url, readFileSync(new URL('../fixtures/stored/1/postgres.sql', import.meta.url), 'utf8'));
+  const [finished, ...kept] = ['20270102142537094000', '20270102142537438000', '20270102142537693000'];
+  const [db] = await Promise.all([open(url), open(url)]);
+  const { jobs, waiting } = postgresStore(db, codec);
+  expect((await jobs.getReturn(finished, 'web1'))?.load.get('return')).toBe('finished');
+  await jobs.add(job(5), [place(5, 'web1')]);
   const earlier = new Database(url);
   onTestFinished(() => earlier.close());
   await earlier.migrate(MIGRATIONS.slice(0, 1));
-  const keepAsEarlier = (n: number) =>
-    earlier.write(["INSERT INTO waiting SELECT 'a', $1::text, 7258118400000, false, '\\x80'::bytea", jid(n)]);
-  for (const n of [8, 7]) await keepAsEarlier(n);
-  const [db] = await Promise.all([open(url), open(url)]);
-  const { jobs, waiting } = postgresStore(db, codec);
-  await jobs.add(job(5), [place(5, 'a')]);
-  await earlier.migrate(MIGRATIONS.slice(0, 1));
-  await keepAsEarlier(3);
-  expect((await waiting.list({ id: 'a' })).map((entry) => entry.jid)).toEqual([7, 8, 5, 3].map(jid));
-  expect([...(await waiting.unclaimed(Date.now()))]).toEqual([[jid(7), ['a']]]);
+  await earlier.write(["INSERT INTO waiting SELECT 'web1', $1::text, 7258118400000, false, '\\x80'::bytea", jid(3)]);
+  expect((await waiting.list({ id: 'web1' })).map((entry) => entry.jid)).toEqual([...kept, jid(5), jid(3)]);
+  expect([...(await waiting.unclaimed(Date.now()))]).toEqual([[kept[0], ['web1']]]);
 });
 
 test('a database that cannot be used is named, and the password is not', async () => {

@@ -137,6 +137,22 @@ for (const [trouble, { cause }] of Object.entries(TROUBLES)) {
   });
 }
 
+test('a kept job waits while the journal cannot be written, and then runs once', async () => {
+  const { fleet, disk, master, minion, start } = await minionOnSmallDisk();
+  await start();
+  await minion.kill('SIGTERM');
+  disk.makeReadOnly();
+  await start();
+  const runs = join(fleet.dir, 'runs');
+  const jid = await startJob(master, '--deliver-within=1h', 'cmd.run', `echo ran >>${runs}; cat ${runs}`);
+  await until(() => minion.logs().includes(`Cannot record job ${jid}`));
+  await minion.kill();
+  expect(existsSync(runs)).toBe(false);
+  disk.restore();
+  await start();
+  expect(await resultOf(master, jid)).toBe('ran');
+});
+
 for (const trouble of ['out of blocks', 'out of inodes'] as const) {
   test(`with a disk that is ${trouble}, a job runs once and its result outlives a crash`, async () => {
     const { fleet, disk, master, minion, start } = await minionOnSmallDisk();

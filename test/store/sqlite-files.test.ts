@@ -21,7 +21,7 @@ import { OpenFiles } from '../../src/store/sqlite/files.js';
 import { openSqliteStore } from '../../src/store/sqlite/open.js';
 import { dict } from '../../src/value/value.js';
 import { makeFolder, removeFolder } from '../support/folders.js';
-import { jid, job, result } from './contract.js';
+import { jid, job, place, result } from './contract.js';
 
 const PAGE = 4096;
 const root = makeFolder();
@@ -302,4 +302,21 @@ describe('damage', () => {
     expect(logged).toEqual([`The store ${path} is empty, so the master starts with no jobs or results.`]);
     await store.close();
   });
+});
+
+test('waiting jobs keep their order through deletions, a store that is made again, and a vacuum', async () => {
+  const { path, store } = await open();
+  const keep = (n: number) => store.jobs.add(job(n), [place(n, 'a')]);
+  for (const n of [6, 9, 3, 8]) await keep(n);
+  for (const n of [6, 8]) await store.waiting.remove(jid(n), 'a');
+  await keep(1);
+  rmSync(dirname(path), { recursive: true });
+  await keep(5);
+  await store.close();
+  const copy = copyOf(path, ['']);
+  new Libsql(copy).exec('VACUUM');
+  const { store: vacuumed } = await open(copy);
+  onTestFinished(() => vacuumed.close());
+  await vacuumed.jobs.add(job(2), [place(2, 'a')]);
+  expect((await vacuumed.waiting.list({ id: 'a' })).map((entry) => entry.jid)).toEqual([9, 3, 1, 5, 2].map(jid));
 });
