@@ -220,7 +220,9 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
   test('a half-open link is found, and a job published into it still runs', async () => {
     await Promise.all([minion.kill(), master.kill()]);
     await master.start();
-    const relays = await Promise.all([master.config.ret_port, master.config.publish_port].map(startRelay));
+    const relays = await Promise.all(
+      [master.config.ret_port, master.config.publish_port].map((port) => startRelay(port)),
+    );
     onTestFinished(() => relays.forEach((relay) => void relay.close()));
     const ports = { master_port: relays[0].port, publish_port: relays[1].port };
     minion.configure({ master: '127.0.0.1', master_type: 'str', heartbeat_interval: 0.3, ...ports });
