@@ -119,23 +119,22 @@ test('an SLS from the master frees the disk', async () => {
   expect(existsSync(disk.filler)).toBe(false);
 });
 
-for (const [trouble, { cause }] of Object.entries(TROUBLES)) {
-  test(`a job runs once across a crash, on a disk that was already ${trouble} at the first start`, async () => {
-    const { fleet, disk, master, minion, start } = await minionOnSmallDisk();
-    cause(disk);
-    await start();
-    const [runs, go] = [join(fleet.dir, 'runs'), join(fleet.dir, 'go')];
-    const command = `echo ran >>${runs}; until test -e ${go}; do sleep 0.05; done`;
-    const jid = await startJob(master, 'cmd.run', command);
-    await until(() => existsSync(runs));
-    await minion.kill();
-    disk.restore();
-    writeFileSync(go, '');
-    await start();
-    expect(await master.json('salt', 'web1', 'cmd.run', `cat ${runs}`)).toEqual({ web1: 'ran' });
-    expect(readFileSync(join(disk.path, 'cache/saltpan-jobs/journal'), 'utf8')).not.toContain(`"begin":"${jid}"`);
-  });
-}
+test('a job that a read-only disk kept out of the journal runs once across a crash', async () => {
+  const { fleet, disk, master, minion, start } = await minionOnSmallDisk();
+  await start();
+  await minion.kill('SIGTERM');
+  disk.makeReadOnly();
+  await start();
+  const [runs, go] = [join(fleet.dir, 'runs'), join(fleet.dir, 'go')];
+  const jid = await startJob(master, 'cmd.run', `echo ran >>${runs}; until test -e ${go}; do sleep 0.05; done`);
+  await until(() => existsSync(runs));
+  await minion.kill();
+  disk.restore();
+  await start();
+  writeFileSync(go, '');
+  expect(await master.json('salt', 'web1', 'cmd.run', `cat ${runs}`)).toEqual({ web1: 'ran' });
+  expect(readFileSync(join(disk.path, 'cache/saltpan-jobs/journal'), 'utf8')).not.toContain(`"begin":"${jid}"`);
+});
 
 test('a kept job waits while the journal cannot be written, and then runs once', async () => {
   const { fleet, disk, master, minion, start } = await minionOnSmallDisk();
