@@ -90,4 +90,5 @@ export const BUILTIN_SUBJECTS: Subjects = {
   tls: { functions: () => import('./tls.js') },
   user: { functions: () => import('./user/functions.js'), states: () => import('./user/states.js'), registry: USER_PROVIDERS },
   virtualenv: { functions: () => import('./virtualenv/functions.js'), states: () => import('./virtualenv/states.js'), saltName: 'virtualenv_mod' },
+  x509: { functions: () => import('./x509/functions.js'), states: () => import('./x509/states.js'), saltName: 'x509_v2' },
 };
