@@ -1,12 +1,14 @@
 import { messageOf } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
+import { mappingOf } from '../../plugin/perform.js';
 import type { Report } from '../../plugin/state.js';
 import { str } from '../../value/repr.js';
 import { localFields, strftime } from '../../value/strftime.js';
 import { Dict, dict, Float, sequenceOf, truthy, type Value } from '../../value/value.js';
-import type { Chunk } from './chunk.js';
+import { type Chunk, keyOf } from './chunk.js';
 
 const REDACTED = '**********';
+const SUB_STATES = 'sub_state_run';
 
 /** When a state started, by the wall clock and by the one that measures. */
 export class StateTimer {
@@ -26,6 +28,7 @@ export class StateTimer {
 export function resultEntry(chunk: Chunk, report: Report, runNumber: number, details: Dict): Dict {
   const { changes, result, comment } = report;
   const entry = dict({ name: chunk.name, changes, result, comment }).update(report.extra ?? []);
+  entry.delete(SUB_STATES);
   entry.set('__sls__', chunk.sls).set('__run_num__', runNumber).update(details).set('__id__', chunk.id);
   if (truthy(chunk.args.get('no_log'))) {
     for (const key of ['name', 'comment', 'changes', 'warnings']) {
@@ -33,6 +36,23 @@ export function resultEntry(chunk: Chunk, report: Report, runNumber: number, det
     }
   }
   return entry;
+}
+
+/** The results that a state lists under `sub_state_run`. Each becomes an entry of its own, under the key of its `low`. */
+export function subStatesOf(chunk: Chunk, { extra }: Report): { key: string; report: Report }[] {
+  return (sequenceOf(extra?.get(SUB_STATES)) ?? []).map(mappingOf).map((sub) => {
+    const [low, result] = [mappingOf(sub.get('low')), sub.get('result') ?? null];
+    const field = (name: string, fallback: Value): string => str(low.get(name) ?? fallback);
+    const [module, fun] = [field('state', chunk.module), field('fun', chunk.fun)];
+    return {
+      key: keyOf({ module, fun, id: field('__id__', chunk.id), name: field('name', chunk.name) }),
+      report: {
+        result: result === null ? null : truthy(result),
+        comment: str(sub.get('comment') ?? ''),
+        changes: mappingOf(sub.get('changes')),
+      },
+    };
+  });
 }
 
 function redact(value: Value): Value {

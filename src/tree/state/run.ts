@@ -11,7 +11,7 @@ import type { Step, StepGroup } from './graph.js';
 import { findListeners } from './listeners.js';
 import { Pauses } from './pauses.js';
 import { Requisites, type StepOutcome } from './requisites.js';
-import { announce, resultEntry, StateTimer } from './results.js';
+import { announce, resultEntry, StateTimer, subStatesOf } from './results.js';
 import { reload, type Setup } from './setup.js';
 
 /** States that never wait would otherwise keep signals and progress from getting through. */
@@ -185,6 +185,12 @@ class Run {
   async #publish(chunk: Chunk, { report, runNumber, details }: Called): Promise<void> {
     const entry = resultEntry(chunk, report, runNumber, details);
     this.#record(keyOf(chunk), entry);
+    for (const sub of subStatesOf(chunk, report)) {
+      this.#record(
+        sub.key,
+        resultEntry(chunk, sub.report, this.#calls++, new StateTimer().read().set('__state_ran__', true)),
+      );
+    }
     await announce(chunk, entry, this.steps.length, this.#ctx);
   }
 
