@@ -43,7 +43,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   locale: { functions: () => import('./locale/functions.js'), states: () => import('./locale/states.js'), saltName: 'localemod' },
   log: { functions: () => import('./log.js'), saltName: 'logmod' },
   manage: { runners: () => import('./manage.js') },
-  match: { functions: () => import('./match/functions.js') },
+  match: { functions: () => import('./match/functions.js'), runners: () => import('./match/runners.js') },
   mine: { functions: () => import('./mine/functions.js'), runners: () => import('./mine/runners.js') },
   minions: { wheel: () => import('./minions.js') },
   module: { states: () => import('./module.js') },

@@ -125,6 +125,8 @@ export class Publisher {
       arg: [...arg],
       ret: '',
       user: caller.user,
+      // A CA minion decides by this ID whether to sign.
+      id: caller.via === 'peer' ? caller.name : undefined,
       master_id: opts.get('master_id'),
       [KEPT_FIELD]: deliverWithin === undefined ? undefined : true,
       [LIVE_FIELD]: live && !detach ? true : undefined,
