@@ -63,12 +63,17 @@ export function buildExtensions(names: readonly ExtensionName[], given: Dict, pa
   });
 }
 
-/** As `buildExtensions`, for a mapping that must hold nothing else. */
-export function buildListed(allowed: readonly ExtensionName[], given: Dict, parties: Parties): Extension[] {
-  const names = Array.from(given.keys(), (key) => {
+/** As `buildExtensions`, in the order of a mapping. Salt passes over other names in it, so they only get a warning. */
+export function buildListed(
+  allowed: readonly ExtensionName[],
+  given: Dict,
+  parties: Parties,
+  warn: (text: string) => void,
+): Extension[] {
+  const names = [...given.keys()].flatMap((key) => {
     const name = allowed.find((one) => one === key);
-    if (!name) throw new CommandError(`The extension '${str(key)}' cannot be used here. Valid: ${allowed.join(', ')}`);
-    return name;
+    if (!name) warn(`The extension '${str(key)}' has no effect here. Valid: ${allowed.join(', ')}`);
+    return name ?? [];
   });
   return buildExtensions(names, given, parties);
 }

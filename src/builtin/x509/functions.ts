@@ -272,7 +272,7 @@ export const functions: FunctionTable = {
   create_crl: defineFunction({
     summary: 'Make a certificate revocation list.',
     params: { ...crlParams, path, raw, text },
-    run: (a) => deliver('CRL', encodeCrl(draftCrl(a).sign(), a.encoding), a),
+    run: (a, ctx) => deliver('CRL', encodeCrl(draftCrl(a, (warning) => ctx.log.warn(warning)).sign(), a.encoding), a),
   }),
   encode_crl: defineFunction({
     summary: 'Give a revocation list in another format.',

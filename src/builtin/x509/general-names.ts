@@ -26,13 +26,14 @@ function domain(text: string): string {
 
 /** An address, or a network as its address and mask. */
 function address(text: string): Buffer {
-  const [host = '', prefix] = text.split('/');
-  if (!isIP(host) || (prefix !== undefined && !ipaddr.isValidCIDR(text))) {
+  const [, host = '', mask] = /^([^/]*)(?:\/(.*))?$/s.exec(text) ?? [];
+  const prefix = mask && isIP(mask) ? ipaddr.parse(mask).prefixLengthFromSubnetMask() : mask;
+  if (!isIP(host) || (prefix !== undefined && !ipaddr.isValidCIDR(`${host}/${prefix}`))) {
     throw new CommandError(`Provided value ${text} does not seem to be an IP address or network range.`);
   }
   const family = isIP(host) === 4 ? ipaddr.IPv4 : ipaddr.IPv6;
-  const mask = prefix === undefined ? [] : family.subnetMaskFromPrefixLength(Number(prefix)).toByteArray();
-  return Buffer.from([...ipaddr.parse(host).toByteArray(), ...mask]);
+  const maskBytes = prefix === undefined ? [] : family.subnetMaskFromPrefixLength(Number(prefix)).toByteArray();
+  return Buffer.from([...ipaddr.parse(host).toByteArray(), ...maskBytes]);
 }
 
 function showAddress(bytes: Buffer): string {

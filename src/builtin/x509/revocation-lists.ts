@@ -97,7 +97,11 @@ function entryOf(written: Value): Dict {
   return entry;
 }
 
-function revocationsOf(a: Args<typeof crlParams>, previous: Crl | undefined): Map<string, Revocation> {
+function revocationsOf(
+  a: Args<typeof crlParams>,
+  warn: (text: string) => void,
+  previous: Crl | undefined,
+): Map<string, Revocation> {
   const revoked = new Map<string, Revocation>();
   for (const entry of a.revoked.map(entryOf)) {
     const [given, number, end, date, listed, reason] = ENTRY_KEYS.map((key) => entry.get(key));
@@ -109,7 +113,7 @@ function revocationsOf(a: Args<typeof crlParams>, previous: Crl | undefined): Ma
     const extensions = new Dict(mappingOf(listed)).update(dict({ CRLReason: reason }));
     revoked.set(serial, {
       date: date ? parseTime(date) : (previous?.revoked.get(serial)?.date ?? new Date()),
-      extensions: buildListed(ENTRY_EXTENSIONS, extensions, {}),
+      extensions: buildListed(ENTRY_EXTENSIONS, extensions, {}, warn),
     });
   }
   return revoked;
@@ -126,7 +130,7 @@ interface CrlDraft extends CrlContent {
 }
 
 /** The list that these arguments describe. It keeps the dates of the one that it replaces, and `auto` counts on from that one's number. */
-export function draftCrl(a: Args<typeof crlParams>, previous?: Crl): CrlDraft {
+export function draftCrl(a: Args<typeof crlParams>, warn: (text: string) => void, previous?: Crl): CrlDraft {
   if (!a.signing_cert) throw new CommandError('A CRL needs a signing_cert, which gives its issuer.');
   const [certificate, key] = [
     loadCertificate(a.signing_cert),
@@ -136,8 +140,8 @@ export function draftCrl(a: Args<typeof crlParams>, previous?: Crl): CrlDraft {
   const asked = new Dict(a.extensions ?? []);
   if (asked.get('cRLNumber') === 'auto') asked.set('cRLNumber', integer(numberOfCrl(previous) + 1n));
   const [revoked, extensions] = [
-    revocationsOf(a, previous),
-    buildListed(LIST_EXTENSIONS, asked, { signer: asSigner(certificate) }),
+    revocationsOf(a, warn, previous),
+    buildListed(LIST_EXTENSIONS, asked, { signer: asSigner(certificate) }, warn),
   ];
   const body = (algorithm: Asn1): Asn1 => {
     const entries = Array.from(revoked, ([serial, entry]) =>

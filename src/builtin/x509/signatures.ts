@@ -3,7 +3,7 @@ import { CommandError } from '../../core/errors.js';
 import { type Asn1, attempt, bytesOf, der, encode, oidOf, partAt } from './der.js';
 
 // biome-ignore format: the names read best as a row.
-export const DIGESTS = ['sha1', 'sha224', 'sha256', 'sha384', 'sha512', 'sha512_224', 'sha512_256', 'sha3_224', 'sha3_256', 'sha3_384', 'sha3_512'] as const;
+export const DIGESTS = ['sha1', 'sha224', 'sha256', 'sha384', 'sha512', 'sha3_224', 'sha3_256', 'sha3_384', 'sha3_512'] as const;
 
 interface Algorithm {
   readonly keyType: string;
@@ -22,8 +22,6 @@ const ALGORITHMS: readonly Algorithm[] = [
     oid: `${PKCS1}.${arc}`,
     name: `${digest}WithRSAEncryption`,
   })),
-  { keyType: 'rsa', digest: 'sha512_224', oid: `${PKCS1}.15` },
-  { keyType: 'rsa', digest: 'sha512_256', oid: `${PKCS1}.16` },
   { keyType: 'pss', digest: null, oid: `${PKCS1}.10`, name: 'rsassaPss' },
   ...Object.entries({ sha1: '1', sha224: '3.1', sha256: '3.2', sha384: '3.3', sha512: '3.4' }).map(([digest, arc]) => ({
     keyType: 'ec',

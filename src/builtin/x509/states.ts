@@ -229,11 +229,15 @@ function withNumberOf(old: Crl, extensions: readonly Extension[]): Extension[] {
   return extensions.map((extension) => (extension.oid === number?.oid ? number : extension));
 }
 
-function compareCrl(a: Args<typeof crlStateParams>, stored: Buffer | undefined): Difference {
+function compareCrl(
+  a: Args<typeof crlStateParams>,
+  stored: Buffer | undefined,
+  warn: (text: string) => void,
+): Difference {
   const old = stored && attempt(() => parseCrl(stored));
-  const make = (): Buffer => encodeCrl(draftCrl(a, old).sign(), a.encoding);
+  const make = (): Buffer => encodeCrl(draftCrl(a, warn, old).sign(), a.encoding);
   if (!old) return { changes: newFile(a, stored), exists: false, make };
-  const [draft, days] = [draftCrl(a, old), a.days_remaining ?? CRL_DAYS_REMAINING];
+  const [draft, days] = [draftCrl(a, warn, old), a.days_remaining ?? CRL_DAYS_REMAINING];
   const wanted = a.extensions?.get('cRLNumber') === 'auto' ? withNumberOf(old, draft.extensions) : draft.extensions;
   const changes = dict({
     digest: digestChange(old.bytes, a.digest),
@@ -282,7 +286,8 @@ export const states: StateTable = {
   crl_managed: defineState({
     summary: 'Make sure that a file holds such a certificate revocation list, and renew it before it expires.',
     params: crlStateParams,
-    plan: (a, ctx, site) => planStored('certificate revocation list', a, ctx, site, (stored) => compareCrl(a, stored)),
+    plan: (a, ctx, site) =>
+      planStored('certificate revocation list', a, ctx, site, (stored) => compareCrl(a, stored, site.warn)),
   }),
   pem_managed: defineState({
     summary: 'Make sure that a file holds the first PEM block of some text, with its line ends restored.',
