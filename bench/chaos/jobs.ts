@@ -43,7 +43,7 @@ export class Jobs {
   async publish({ minion, work = 'true', lines = 0, asState, kept, timeout = 5 }: Job): Promise<boolean> {
     const name = `job${this.#lines.size}`;
     this.#lines.set(name, lines);
-    const command = `echo ${name} $MINION >> ${this.#ledger}; ${work}; seq ${lines}; echo done-${name}`;
+    const command = `echo ${name} $MINION >> ${this.#ledger}; ${work}; ${lines ? `seq ${lines}; ` : ''}echo done-${name}`;
     const call = asState
       ? { fun: 'state.single', arg: ['cmd.run', command, dict({ __kwarg__: true, concurrent: true })] }
       : { fun: 'cmd.run', arg: [command] };

@@ -79,7 +79,9 @@ export class Site {
       master_port: await cable.forward(Number(first.config.ret_port), hosts),
       publish_port: await cable.forward(Number(first.config.publish_port), hosts),
       heartbeat_interval: 1,
+      // A large result outlasts many timeouts, and a job still waits the default 180 s for a master that is away.
       request_channel_timeout: 3,
+      request_channel_tries: 60,
     });
     this.minions.push({ id, node, disk, cable });
     await node.start({ MINION: id });
