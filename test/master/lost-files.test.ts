@@ -1,14 +1,14 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Fleet, type Node, until } from '../support/fleet.js';
-import { writeTree } from '../support/folders.js';
+import { removeInUse, writeTree } from '../support/folders.js';
 
 const fleet = new Fleet();
 let master: Node;
 let minion: Node;
-const remove = (node: Node, name: string) => rmSync(join(node.root, name), { recursive: true, maxRetries: 3 });
+const remove = (node: Node, name: string) => removeInUse(join(node.root, name));
 const jidIn = ({ stdout }: { stdout: string }) => /\d{20}/.exec(stdout)?.[0] ?? '';
 
 beforeAll(async () => {

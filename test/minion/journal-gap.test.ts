@@ -2,7 +2,7 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { Fleet, until } from '../support/fleet.js';
-import { writeTree } from '../support/folders.js';
+import { removeInUse, writeTree } from '../support/folders.js';
 import { ScriptedMaster } from './scripted-master.js';
 
 test.each([
@@ -30,7 +30,7 @@ test.each([[[]], [['--deliver-within=1h']]])(
     await master.run('salt', '--async', '-t', '600', ...flags, 'web1', 'cmd.run', command);
     await until(() => existsSync(runs));
     await minions[0].kill('SIGTERM');
-    rmSync(join(minions[0].root, 'cache'), { recursive: true });
+    removeInUse(join(minions[0].root, 'cache'));
     await minions[0].start();
     const seen = await master.json('salt', '--deliver-within=1h', 'web1', 'saltutil.running');
     expect([seen, readFileSync(runs, 'utf8')]).toEqual([{ web1: [] }, 'ran\n']);

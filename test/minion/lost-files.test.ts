@@ -7,12 +7,12 @@ import { Journal } from '../../src/minion/jobs/journal.js';
 import { ResultFiles } from '../../src/minion/jobs/result-files.js';
 import { testKeys } from '../protocol/keys.js';
 import { until } from '../support/fleet.js';
-import { writeTree } from '../support/folders.js';
+import { removeInUse, writeTree } from '../support/folders.js';
 import { ScriptedMaster } from './scripted-master.js';
 
 const BEGINNING = { master: 'salt:4506', fun: 'test.ping' };
 const folderOf = (master) => join(master.node.root, 'cache/saltpan-jobs');
-const removeCache = (master) => rmSync(join(master.node.root, 'cache'), { recursive: true, maxRetries: 3 });
+const removeCache = (master) => removeInUse(join(master.node.root, 'cache'));
 const refuseReturns = (load) => (load.get('cmd') === '_return' ? 'try later' : undefined);
 const asideIn = (folder) =>
   readdirSync(folder).flatMap((name) => (name.includes('.aside-') ? readFileSync(join(folder, name), 'utf8') : []));

@@ -1,9 +1,9 @@
-import { existsSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { stateLock, stateLockFolder } from '../../src/tree/state/lock.js';
 import { until } from '../support/fleet.js';
-import { writeTree } from '../support/folders.js';
+import { removeInUse, writeTree } from '../support/folders.js';
 import { ScriptedMaster } from './scripted-master.js';
 
 const keywords = (given) => ({ __kwarg__: true, ...given });
@@ -49,7 +49,7 @@ test('waiting runs keep their order, and stay in the daemon, when the cachedir i
   const { master, ran, publish, release } = await started({ state_queue: true, process_count_max: 8 });
   const jids = ['a', 'b', 'c', 'd'].map((name) => publish(name));
   await until(() => ran().length > 0);
-  rmSync(join(master.node.root, 'cache'), { recursive: true, maxRetries: 3 });
+  removeInUse(join(master.node.root, 'cache'));
   await until(() => existsSync(join(master.node.root, 'cache/saltpan-jobs/journal')));
   const pids = (await master.run('saltutil.running')).return.map(({ pid }) => pid);
   expect(pids.map((pid) => pid === process.pid)).toEqual([false, true, true, true]);
@@ -107,7 +107,7 @@ test('a run keeps others out after its ticket has been deleted', async () => {
   const { master, ran, publish, release } = await started({ process_count_max: 2 });
   publish('a');
   await until(() => ran().length === 1);
-  rmSync(stateLockFolder((await master.host()).opts), { recursive: true });
+  removeInUse(stateLockFolder((await master.host()).opts));
   const refused = publish('b');
   expect((await master.returnOf(refused)).return).toEqual([expect.stringMatching(/in progress as PID \d+/)]);
   publish('c', { queue: true });

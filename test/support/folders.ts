@@ -16,6 +16,16 @@ export function removeFolder(folder: string) {
   rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
 }
 
+/** Removes a folder of a running daemon. It starts again if the daemon has put a file back meanwhile. */
+export function removeInUse(folder: string) {
+  try {
+    rmSync(folder, { recursive: true });
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ENOTEMPTY') throw error;
+    removeInUse(folder);
+  }
+}
+
 /** A folder that lasts for the current test. */
 export function tempFolder(tree: Tree = {}) {
   const folder = makeFolder();

@@ -105,9 +105,9 @@ test('a flooded entry of the reactor drops what is past its limit, says so, and 
   const errors: string[] = [];
   const log = { ...silentLogger, error: (line: string) => void errors.push(line) };
   const [bus, stop] = [new EventBus(log), new AbortController()];
-  const serving = (await reactorService({ opts, log, bus, publisher: jobs.publisher, runs, claim: async () => true }))(
-    stop.signal,
-  );
+  const refusals = new Refusals(log);
+  const parts = { opts, log, bus, publisher: jobs.publisher, runs, refusals, cluster: undefined };
+  const serving = (await reactorService(parts))(stop.signal);
   onTestFinished(() => {
     stop.abort();
     return serving;
@@ -119,6 +119,7 @@ test('a flooded entry of the reactor drops what is past its limit, says so, and 
   await expect
     .poll(() => errors)
     .toEqual([expect.stringContaining('reactor_worker_hwm'), expect.stringContaining('after 7 events')]);
+  expect(refusals.counts.get('reaction-dropped')).toBe(7);
   bus.fire('flood/later', dict());
   await expect.poll(echoed, { timeout: 30_000 }).toContain('flood/later');
 });
