@@ -30,6 +30,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   fileserver: { runners: () => import('./fileserver/runners.js') },
   git: { functions: () => import('./git/functions.js'), states: () => import('./git/states/table.js') },
   git_pillar: { runners: () => import('./git-pillar.js') },
+  gpg: { functions: () => import('./gpg/functions.js'), states: () => import('./gpg/states.js') },
   grains: { functions: () => import('./grains/functions.js'), states: () => import('./grains/states.js') },
   group: { functions: () => import('./group/functions.js'), states: () => import('./group/states.js'), registry: GROUP_PROVIDERS },
   hashutil: { functions: () => import('./hashutil.js') },

@@ -32,6 +32,8 @@ test.each([
     writeTree(fleet.states, {
       'site.sls': `
 {% set stem = '${fleet.dir}/' ~ grains.id %}
+{% set shared = salt['mine.get']('stock' if grains.id == 'ours' else 'ours', 'x509.get_pem_entries').values() | first %}
+authority: {x509.pem_managed: [name: {{ stem }}-ca.crt, text: "{{ shared['${signing_cert}'] | replace('\\n', '') }}"]}
 key: {x509.private_key_managed: [name: {{ stem }}.key, algo: ec]}
 certificate:
   x509.certificate_managed:
@@ -47,6 +49,7 @@ certificate:
     const web = { signing_private_key, signing_cert, basicConstraints: 'CA:false', authorityKeyIdentifier: 'keyid' };
     const config = {
       grains: { role: 'web' },
+      mine_functions: { 'x509.get_pem_entries': [signing_cert] },
       x509_signing_policies: { web: { ...web, minions: 'G@role:web' }, db: { ...web, minions: 'db*' } },
     };
     const peers = { peer: { '.*': ['x509.sign_remote_certificate'] }, peer_run: { '.*': ['match.compound_matches'] } };
@@ -54,6 +57,7 @@ certificate:
     await fleet.minion(master, 'ours', config).start();
     await fleet.minion(master, 'stock', config, { tools: saltTools() }).start();
     await master.untilAnswering('ours', 'stock');
+    await master.json('salt', '-t120', '*', 'mine.update');
 
     for (const id of ['ours', 'stock']) {
       const comment = async (...args: string[]) => {
@@ -65,7 +69,7 @@ certificate:
       const made = readFileSync(path(`${id}.crt`));
       expect(await comment()).toBe('The certificate is in the correct state');
       expect(readFileSync(path(`${id}.crt`))).toEqual(made);
-      openssl('verify', '-CAfile', signing_cert, '-verify_hostname', `${id}.example.com`, path(`${id}.crt`));
+      openssl('verify', '-CAfile', path(`${id}-ca.crt`), '-verify_hostname', `${id}.example.com`, path(`${id}.crt`));
       expect(openssl('x509', '-in', path(`${id}.crt`), '-noout', '-ext', 'basicConstraints')).toContain('CA:FALSE');
     }
   },
