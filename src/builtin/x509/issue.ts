@@ -93,8 +93,9 @@ function randomSerial(): bigint {
 }
 
 /** An order for a CA minion has a `signing_cert` and no key to go with it. */
-export function draftCertificate(order: Dict): Draft {
-  const a = bind(certificateParams, { args: [], kwargs: order }, { warn: () => {} });
+export function draftCertificate(order: Dict, warn: (text: string) => void): Draft {
+  const a = bind(certificateParams, { args: [], kwargs: order }, { warn });
+  const fields = fieldsAndExtensions(a.kwargs, [...CERTIFICATE_EXTENSIONS, 'minions'], warn);
   const signingKey = a.signing_private_key
     ? loadPrivateKey(a.signing_private_key, a.signing_private_key_passphrase)
     : undefined;
@@ -112,9 +113,9 @@ export function draftCertificate(order: Dict): Draft {
     );
   }
   const signer = signingCertificate ? asSigner(signingCertificate) : { keyId: keyIdentifier(publicKey) };
-  const own = buildExtensions(CERTIFICATE_EXTENSIONS, a.kwargs, { subjectKey: publicKey, signer });
-  const open = REQUEST_EXTENSIONS.filter((name) => !a.kwargs.has(name));
-  const subject = truthy(a.subject) ? parseName(a.subject) : nameFromFields(a.kwargs);
+  const own = buildExtensions(CERTIFICATE_EXTENSIONS, fields, { subjectKey: publicKey, signer });
+  const open = REQUEST_EXTENSIONS.filter((name) => !fields.has(name));
+  const subject = truthy(a.subject) ? parseName(a.subject) : nameFromFields(fields);
   return {
     terms: a,
     signingKey,

@@ -98,7 +98,7 @@ export async function draftFor(ctx: Context, choice: SignerChoice, order: Dict):
   const merged = underPolicy(order, policy);
   if (choice.ca_server) merged.delete('signing_private_key');
   else requireSigningKey(merged);
-  return draftCertificate(merged);
+  return draftCertificate(merged, (warning) => ctx.log.warn(warning));
 }
 
 interface Signing {
@@ -148,7 +148,7 @@ async function policyForPeer(ctx: Context, name: string): Promise<Dict> {
   return without(policy, ['minions']);
 }
 
-async function signForPeer(policy: Dict, asked: Dict): Promise<Buffer> {
+async function signForPeer(ctx: Context, policy: Dict, asked: Dict): Promise<Buffer> {
   const order = withCurrentNames(asked);
   const refused = POLICY_ONLY.find((name) => truthy(order.get(name)) && !policy.has(name));
   if (refused) throw new CommandError(`Only the signing policy may set ${refused}.`);
@@ -158,14 +158,14 @@ async function signForPeer(policy: Dict, asked: Dict): Promise<Buffer> {
   }
   const merged = underPolicy(order, policy);
   requireSigningKey(merged);
-  return (await issue(draftCertificate(merged))).bytes;
+  return (await issue(draftCertificate(merged, (warning) => ctx.log.warn(warning)))).bytes;
 }
 
 /** The CA minion's side. `order` is null when the other minion only wants to see the policy. */
 export async function answerPeer(ctx: Context, name: string, order: Dict | null): Promise<Dict> {
   try {
     const policy = await policyForPeer(ctx, name);
-    if (order) return dict({ data: await signForPeer(policy, order), errors: [] });
+    if (order) return dict({ data: await signForPeer(ctx, policy, order), errors: [] });
     const [shown, certificate] = [without(policy, SECRETS), policy.get('signing_cert')];
     return dict({
       data: certificate ? shown.set('signing_cert', loadCertificate(certificate).bytes) : shown,

@@ -148,6 +148,12 @@ describe('a CA minion', () => {
     expect([...(await ask('web1', {}, true)).data.keys()]).toEqual(['signing_cert']);
   });
 
+  test('warns of a misspelt setting in its policy', async () => {
+    const { ask, warnings } = await asCa({ basicConstraint: 'CA:false' });
+    await ask('web1', {});
+    expect(warnings).toEqual([expect.stringMatching(/'basicConstraint' is unknown.*basicConstraints/)]);
+  });
+
   test('lets no request choose its files', async () => {
     const { ask, path, work, ctx, web } = await asCa();
     for (const order of [{ copypath: work }, { private_key: path('ca.key') }, { csr: path('ca.crt') }]) {
