@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { CommandError } from '../../core/errors.js';
-import { OUTPUT_LIMIT } from '../../core/process.js';
 import { withTemporaryFolder } from '../../core/temporary-folder.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
@@ -39,8 +38,6 @@ interface GpgInput {
 }
 
 function withStatuses(result: ToolResult): GpgResult {
-  if (result.bytes.length >= OUTPUT_LIMIT)
-    throw new CommandError(`gpg's output is over the limit of ${OUTPUT_LIMIT >> 20} MiB.`);
   const lines = result.stderr.split('\n');
   const isStatus = (line: string): boolean => line.startsWith('[GNUPG:] ');
   const statuses = lines.filter(isStatus).map((line) => line.split(' ').slice(1));

@@ -7,7 +7,7 @@ import { withTemporaryFolder } from '../../core/temporary-folder.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
 import { flag, safe, tryTool } from '../../system/command/tool.js';
-import { clientSetting, Unreachable, wholeOutput } from '../../system/databases/objects.js';
+import { clientSetting, Unreachable } from '../../system/databases/objects.js';
 import { which } from '../../system/which.js';
 import { Dict } from '../../value/value.js';
 
@@ -148,7 +148,7 @@ export class Mysql {
       return tryTool(this.ctx, words, { stdin });
     });
     if (result.retcode !== 0) throw failureOf(result.stderr, result.retcode);
-    return parseAnswer(wholeOutput(result));
+    return parseAnswer(result.bytes.toString());
   }
 
   /** A user's script, which the client divides into statements. */

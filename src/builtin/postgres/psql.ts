@@ -3,7 +3,7 @@ import { ArgumentError, CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, Param, p } from '../../plugin/params.js';
 import { loginOf, option, type ToolOptions, tryTool, type UserLogin } from '../../system/command/tool.js';
-import { clientSetting, MissingContainer, Unreachable, wholeOutput } from '../../system/databases/objects.js';
+import { clientSetting, MissingContainer, Unreachable } from '../../system/databases/objects.js';
 import { findUser } from '../../system/passwd.js';
 import { which } from '../../system/which.js';
 import { Dict } from '../../value/value.js';
@@ -150,7 +150,7 @@ export class Psql {
     // `\gexec` hands the text to the server as it is, so psql finds no commands or variables of its own in it.
     const stdin = texts.map((text) => `SELECT ${literal(text)} \\gexec\n`).join('');
     const result = await tryTool(ctx, words, { ...options, env, stdin });
-    if (result.retcode === 0) return wholeOutput(result);
+    if (result.retcode === 0) return result.bytes.toString();
     const reason = result.stderr.replace(/^psql: error: /, '') || `psql failed with exit status ${result.retcode}`;
     if (result.retcode !== PSQL_CANNOT_CONNECT) throw new CommandError(reason);
     const isMissing = this.holdsObjects && /database ".*" does not exist/.test(reason);

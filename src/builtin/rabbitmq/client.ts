@@ -4,7 +4,7 @@ import { defineFunction, type FunctionSpec, type Outcome } from '../../plugin/fu
 import { type Args, type Params, p } from '../../plugin/params.js';
 import { type Plan, pending, succeeded } from '../../plugin/state.js';
 import { loginOf, type ToolResult, tryTool } from '../../system/command/tool.js';
-import { MissingContainer, Unreachable, wholeOutput } from '../../system/databases/objects.js';
+import { MissingContainer, Unreachable } from '../../system/databases/objects.js';
 import { findUser } from '../../system/passwd.js';
 import { which } from '../../system/which.js';
 import { parseJson } from '../../value/json.js';
@@ -54,7 +54,8 @@ export class Rabbit {
       timeoutMs: TIMEOUT_MS,
     });
     if (result.retcode !== 0) throw failureOf(result);
-    return wholeOutput(result)
+    return result.bytes
+      .toString()
       .replace(/^Password: *\n/m, '')
       .trimEnd();
   }

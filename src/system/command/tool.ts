@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import { ArgumentError, CommandError } from '../../core/errors.js';
-import { runProgram } from '../../core/process.js';
+import { OUTPUT_LIMIT, runProgram } from '../../core/process.js';
 import type { Context } from '../../plugin/context.js';
 import { Outcome } from '../../plugin/function.js';
 import { Param, p } from '../../plugin/params.js';
@@ -48,6 +48,9 @@ export async function tryTool(ctx: Context, words: readonly string[], options: T
   const { argv, ...launch } = launchAs(login?.identity, [program, ...args], env);
   const ended = await runProgram(argv, { ...launch, stdin, cwd, timeoutMs, signal: ctx.signal });
   if (ended.timedOut) throw new CommandError(`${basename(name)} did not finish in ${Number(timeoutMs) / 1000} seconds`);
+  // Part of a list or of a file would pass for the whole.
+  if (ended.stdout.length === OUTPUT_LIMIT)
+    throw new CommandError(`The output of ${basename(name)} reached the limit of ${OUTPUT_LIMIT / 2 ** 20} MiB`);
   const [stdout, stderr] = [ended.stdout.toString().trimEnd(), ended.stderr.toString().trimEnd()];
   return { pid: ended.pid, retcode: ended.retcode, stdout, stderr, bytes: ended.stdout };
 }

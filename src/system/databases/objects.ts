@@ -1,13 +1,11 @@
 // The states of PostgreSQL, MySQL and RabbitMQ share one shape: ask the server for an object, and make one change.
 import { CommandError } from '../../core/errors.js';
-import { OUTPUT_LIMIT } from '../../core/process.js';
 import type { Context } from '../../plugin/context.js';
 import { Outcome } from '../../plugin/function.js';
 import { whyFailed } from '../../plugin/perform.js';
 import { failed, type Plan, pending, type StateSite, succeeded } from '../../plugin/state.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
-import type { ToolResult } from '../command/tool.js';
 
 /** The client is not installed, or it cannot sign in to its server. An earlier state may yet mend that. */
 export class Unreachable extends CommandError {}
@@ -99,10 +97,4 @@ export async function changeIf(needed: unknown, make: () => Promise<unknown>): P
 /** A setting such as `postgres.host`, from the config, grains or pillar. */
 export async function clientSetting(ctx: Context, name: string): Promise<string | undefined> {
   return str((await ctx.call('config.option', [name])) ?? '') || undefined;
-}
-
-/** All that a client printed. Part of an answer would pass for fewer rows. */
-export function wholeOutput({ bytes }: ToolResult): string {
-  if (bytes.length >= OUTPUT_LIMIT) throw new CommandError(`The answer is over ${OUTPUT_LIMIT / 2 ** 20} MiB`);
-  return bytes.toString();
 }
