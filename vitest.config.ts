@@ -24,6 +24,8 @@ export default defineConfig({
           name: 'system',
           include: ['test/host/*.test.ts'],
           setupFiles: ['test/support/throwaway-host.ts'],
+          // RabbitMQ's cases run dozens of commands that each start Erlang.
+          testTimeout: 600_000,
           // The files share one host, with one package database.
           fileParallelism: false,
           sequence: { groupOrder: 1 },
