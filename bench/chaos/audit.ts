@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
 import { FIND_JOBS, GET_RETURNS } from '../../src/protocol/operator/commands.js';
 import { repr, str } from '../../src/value/repr.js';
@@ -9,7 +10,17 @@ const SETTLING_MS = 300_000;
 /** A job that wrongly runs late gets this long to show in the ledger. */
 const QUIET_MS = 3000;
 const NOTHING = 'nothing stored';
+/** A master puts a later result in the place of a false verdict, and then only its log shows that there was one. */
+const CORRECTION = /Job \d+ was stored as .* A later result replaces that/g;
 export const NOT_RUN = 'The job was not run';
+
+interface Records {
+  readonly stored: ReadonlyMap<string, string>;
+  /** This is what the masters logged. */
+  readonly log: string;
+  readonly runs: readonly string[];
+  readonly promised: readonly string[];
+}
 
 export interface Audit {
   readonly runs: number;
@@ -24,7 +35,8 @@ export async function audit(site: Site, jobs: Jobs): Promise<Audit> {
   await site.untilAnswering();
   const look = async (): Promise<Audit> => {
     await pause(QUIET_MS);
-    return compare(await storedResults(site, jobs), jobs);
+    const stored = await storedResults(site, jobs);
+    return compare({ stored, log: readFileSync(site.mastersLog, 'utf8'), runs: jobs.runs(), promised: jobs.promised });
   };
   const settled = async (): Promise<boolean> => !(await look()).problems.lost.some((run) => run.endsWith(NOTHING));
   await until(settled, SETTLING_MS).catch(() => {});
@@ -44,14 +56,13 @@ async function storedResults({ masters: [{ operator }] }: Site, jobs: Jobs): Pro
   return stored;
 }
 
-function compare(stored: ReadonlyMap<string, string>, jobs: Jobs): Audit {
-  const runs = jobs.runs();
+export function compare({ stored, log, runs, promised }: Records): Audit {
   const ran = new Set(runs);
   const storedAs = (start: string): string[] => [...stored.keys()].filter((run) => stored.get(run)?.startsWith(start));
   const [interrupted, notRun] = [storedAs('The job was interrupted'), storedAs(NOT_RUN)];
   const explained = new Set([...storedAs('result'), ...interrupted]);
   const refused = new Set(notRun);
-  const owed = new Set([...runs, ...jobs.promised, ...[...stored.keys()].filter((run) => !refused.has(run))]);
+  const owed = new Set([...runs, ...promised, ...[...stored.keys()].filter((run) => !refused.has(run))]);
   const described = (run: string): string => `${run}: ${stored.get(run) ?? NOTHING}`;
   return {
     runs: runs.length,
@@ -60,8 +71,8 @@ function compare(stored: ReadonlyMap<string, string>, jobs: Jobs): Audit {
     problems: {
       lost: [...owed].filter((run) => !explained.has(run)).map(described),
       'ran twice': runs.toSorted().filter((run, at, sorted) => run === sorted[at - 1]),
-      'false verdicts': notRun.filter((run) => ran.has(run)).map(described),
-      'out of order': outOfOrder(runs, jobs.promised),
+      'false verdicts': [...notRun.filter((run) => ran.has(run)).map(described), ...(log.match(CORRECTION) ?? [])],
+      'out of order': outOfOrder(runs, promised),
     },
   };
 }

@@ -30,6 +30,8 @@ export interface Minion {
 /** The real daemons of one chaos run, each on a disk of its own, with a cable between each minion and the masters. */
 export class Site {
   readonly fleet = new Fleet();
+  /** All masters log here. It is on no disk that gets filled, since the audit reads it. */
+  readonly mastersLog = join(this.fleet.dir, 'masters.log');
   readonly masters: Master[] = [];
   readonly minions: Minion[] = [];
   readonly postgres: ReturnType<typeof postgresServer> | undefined;
@@ -63,7 +65,7 @@ export class Site {
     const disks = Array.from({ length: masters }, (_, at) => this.#mount(`master${at + 1}`));
     const store_url = await this.postgres?.database();
     // The audit needs every result, so the store may drop none.
-    const config = { transport, store_url, heartbeat_interval: 1, job_cache_max_size: 0 };
+    const config = { transport, store_url, heartbeat_interval: 1, job_cache_max_size: 0, log_file: this.mastersLog };
     for (const [at, node] of (await startMasters(this.fleet, masters, config)).entries()) {
       this.masters.push({ node, disk: disks[at], operator: await operatorOf(node) });
     }
