@@ -11,7 +11,7 @@ const SETTLING_MS = 300_000;
 const QUIET_MS = 3000;
 const NOTHING = 'nothing stored';
 /** A master puts a later result in the place of a false verdict, and then only its log shows that there was one. */
-const CORRECTION = /Job \d+ was stored as .* A later result replaces that/g;
+export const CORRECTION = /Job \d+ was stored as .* A later result replaces that/g;
 export const NOT_RUN = 'The job was not run';
 
 interface Records {

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { CORRECTION } from '../../../bench/chaos/audit.js';
 import { administratorAs } from '../../../src/master/jobs/caller.js';
 import { OVER_THE_LIMIT } from '../../../src/minion/jobs/job-limit.js';
 import { openBench } from './bench.js';
@@ -39,7 +40,8 @@ test.each([
   expect((await bench.store.jobs.getReturn(jid, 'm')).load.get('return')).toBe(kept.return);
   const announced = bench.fired.filter(({ tag }) => tag.endsWith('/ret/m')).map(({ data }) => data.get('return'));
   expect(announced).toEqual([first.return]);
-  expect(bench.logged.filter((line) => line.includes('replaces'))).toHaveLength(first === kept ? 0 : 1);
+  // The chaos run finds false verdicts by this line.
+  expect(bench.logged.filter((line) => line.match(CORRECTION))).toHaveLength(first === kept ? 0 : 1);
 });
 
 test('a pull leaves out the jobs that the minion has begun', async () => {
