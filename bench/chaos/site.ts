@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Fleet as Operator } from '../../src/plugin/fleet.js';
 import { startMasters } from '../../test/cluster/masters.js';
@@ -42,6 +43,7 @@ export class Site {
   }
 
   async start(): Promise<void> {
+    writeFileSync(this.mastersLog, '');
     await this.#startMasters();
     for (let n = 0; n < this.form.minions; n++) await this.#startMinion(n);
     await this.untilAnswering();
@@ -64,8 +66,10 @@ export class Site {
     await this.postgres?.create();
     const disks = Array.from({ length: masters }, (_, at) => this.#mount(`master${at + 1}`));
     const store_url = await this.postgres?.database();
+    // A path outside root_dir would be moved into it.
+    const log = { root_dir: this.fleet.dir, log_file: this.mastersLog };
     // The audit needs every result, so the store may drop none.
-    const config = { transport, store_url, heartbeat_interval: 1, job_cache_max_size: 0, log_file: this.mastersLog };
+    const config = { transport, store_url, heartbeat_interval: 1, job_cache_max_size: 0, ...log };
     for (const [at, node] of (await startMasters(this.fleet, masters, config)).entries()) {
       this.masters.push({ node, disk: disks[at], operator: await operatorOf(node) });
     }
