@@ -1,7 +1,14 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { defineConfig } from 'vitest/config';
 
 // Timeouts only end a hung test. They are generous because tests start real daemons on small machines.
 const patient = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 45_000, interval: 50 } } };
+
+// The other files share the modules that they load, so a mock would miss a module that is loaded already, or outlast its file.
+const mocking = readdirSync('test', { recursive: true, encoding: 'utf8' })
+  .map((name) => `test/${name}`)
+  .filter((path) => path.endsWith('.test.ts') && readFileSync(path, 'utf8').includes('vi.mock('));
+const otherSuites = ['test/interop/**', 'test/host/**', 'test/cluster/**'];
 
 export default defineConfig({
   test: {
@@ -12,10 +19,11 @@ export default defineConfig({
           ...patient,
           name: 'default',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/interop/**', 'test/host/**', 'test/cluster/**'],
+          exclude: [...otherSuites, ...mocking],
           isolate: false,
         },
       },
+      { test: { ...patient, name: 'mocking', include: mocking, exclude: otherSuites } },
       { test: { ...patient, name: 'cluster', include: ['test/cluster/*.test.ts'] } },
       { test: { ...patient, name: 'interop', include: ['test/interop/**/*.test.ts'] } },
       {

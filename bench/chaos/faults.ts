@@ -32,11 +32,16 @@ export interface Fault {
 /** A result of this many lines is 2 MB. */
 export const LARGE_RESULT_LINES = 300_000;
 const LARGEST_FLOOD = 5000;
+const NO_DATABASE = /salt-master stopped: .*PostgreSQL.*\n$/;
 
 async function restart(node: Node, signal: NodeJS.Signals, downMs: number, environment = {}): Promise<void> {
   await node.kill(signal);
   await pause(downMs);
-  await node.start(environment);
+  // A master exits if PostgreSQL is away as it starts, and its service manager would then start it again.
+  await node.start(environment).catch((error) => {
+    if (!NO_DATABASE.test(error.message)) throw error;
+    return restart(node, signal, 500, environment);
+  });
 }
 
 /** The longer freezes outlast three heartbeats, and the cluster's wait for a silent master. */
