@@ -59,6 +59,22 @@ describe('lines that are not managed stay as they are', () => {
     expect(read()).toBe(`@revoked a ssh-ed25519 ${KEY}\nb ssh-ed25519 ${KEY} note\n`);
   });
 
+  test.each([
+    ['a,\u00a0b', `\u00a0b ssh-ed25519 ${KEY}\n`],
+    ['a,', ''],
+    ['\ufeffa', ''],
+  ])('in a known_hosts line for %j', async (hosts, left) => {
+    const { converge, path, read } = await withFile(`${hosts} ssh-ed25519 ${KEY}\n`);
+    await converge('ssh_known_hosts.absent', { name: 'a', config: path });
+    expect(read()).toBe(left);
+  });
+
+  test('in an INI file, where an indented line follows an option that was commented out', async () => {
+    const { call, path, read } = await withFile('[a]\n#k = old\n  bare\n');
+    await call('ini.set_option', [path, { a: { k: 'new' } }]);
+    expect(read()).toBe('[a]\nk = new\n\n  bare\n');
+  });
+
   test('in a hosts file', async () => {
     const { call, read } = await withFile('::1   six  # v6\n\n10.0.0.1 a\n10.0.0.1 b');
     await call('hosts.add_host', ['10.0.0.1', 'c']);

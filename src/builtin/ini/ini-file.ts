@@ -38,6 +38,10 @@ function indentOf(line: string): number {
   return line.slice(0, line.length - line.trimStart().length).replaceAll('\t', '    ').length;
 }
 
+function continues(option: string, line: string): boolean {
+  return /^\s+[^\s#;]/.test(line) && indentOf(line) > indentOf(option);
+}
+
 function parseOption(text: string, separator: string): Item {
   const line = text.trim();
   const mark = separator.trim();
@@ -55,7 +59,7 @@ function parseBlocks(lines: readonly string[], separator: string): Block[] {
     if (name !== undefined) {
       block = { name, items: [{ text }] };
       blocks.push(block);
-    } else if (last?.key !== undefined && /^\s+[^\s#;]/.test(text) && indentOf(text) > indentOf(last.text)) {
+    } else if (last?.key !== undefined && continues(last.text, text)) {
       last.text += `\n${text}`;
       last.value += `\n${text.replace(/\r$/, '')}`;
     } else block.items.push(parseOption(text, separator));
@@ -106,7 +110,9 @@ class SectionEditor {
     const neighbour = items[place && items[at]?.key ? at : (this.#lastOptions.get(items) ?? -1)];
     const indent = /^[ \t]*/.exec(neighbour?.text ?? '')?.[0] ?? '';
     if (items.length === 0 && this.fileHasSections) items.push({ text: '' });
-    items.splice(at, place ? 1 : 0, { ...item, text: indent + item.text });
+    // An indented line that followed a comment must not become part of the option that takes the comment's place.
+    const gap = place && continues(indent + item.text, items[at + 1]?.text ?? '') ? '\n' : '';
+    items.splice(at, place ? 1 : 0, { ...item, text: indent + item.text + gap });
     this.#note(key, { items, at });
   }
 

@@ -67,9 +67,9 @@ function isNameOf(written: string, name: string): boolean {
   return written.startsWith('|1|') ? hashed(name, written.split('|')[2]) === written : written.toLowerCase() === name;
 }
 
-/** Comments, revocations and certificate authorities are no host's key. */
+/** Comments, revocations and certificate authorities are no host's key. As in OpenSSH, a no-break space does not end a field. */
 function parseLine(line: string): HostKey | undefined {
-  const [hostname = '', enc = '', key = ''] = line.trim().split(/\s+/);
+  const [hostname = '', enc = '', key = ''] = line.match(/[^ \t\r\ufeff]+/g) ?? [];
   return /^[#@]/.test(hostname) || key === '' ? undefined : { hostname, enc, key };
 }
 
@@ -139,7 +139,7 @@ export class KnownHosts {
     const kept = this.lines.flatMap((line) => {
       const found = parseLine(line);
       if (!found || (enc && found.enc !== fullKeyType(enc))) return line;
-      const others = found.hostname.split(',').filter((name) => !isNameOf(name, nameOf(host)));
+      const others = found.hostname.split(',').filter((name) => name !== '' && !isNameOf(name, nameOf(host)));
       return others.length > 0 ? line.replace(found.hostname, () => others.join(',')) : [];
     });
     this.lines = [...kept, ...keys.map((key) => `${key.hostname} ${key.enc} ${key.key}`)];
