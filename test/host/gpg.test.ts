@@ -19,7 +19,7 @@ function gnupgHome() {
 
 /** A key made in 2020, in a folder of its own. */
 function vendor() {
-  const gpg = `gpg --homedir ${gnupgHome()} --batch --passphrase= --faked-system-time 20200101T120000!`;
+  const gpg = `gpg --homedir ${gnupgHome()} --batch --utf8-strings --passphrase= --faked-system-time 20200101T120000!`;
   sh(`${gpg} --quick-gen-key 'Åse <ase@example.com>' ed25519 default never`);
   const fingerprint = sh(`${gpg} --with-colons -k | awk -F: '/^fpr/ {print $10; exit}'`);
   return { gpg, fingerprint, exported: () => sh(`${gpg} --armor --export`) };
