@@ -38,24 +38,24 @@ const STATES = `include:
   - other.thing
 {% for site in pillar.sites %}
 {{ site }}:
-  docker_container.running:
+  lxd_container.running:
     - image: x
   file:
     - manged
 {%- endfor %}
-short: npm.installed
+short: bower.installed
 /etc/x:
   {% if grains.id %}file.exists{% else %}file.shortcut{% endif %}: []
 /etc/y:
   file.managed:
     - contents: |
-        gem.installed:
+        pecl.installed:
           - port: 22:22
 {{ more | indent(8) }}
     - mod: 600
     - selinux: {{ label }}
     - unless:
-      - fun: lvm.vgdisplay
+      - fun: zpool.status
 flow: {cmd.run: [{nmae: ls}]}
 extend:
   old:
@@ -76,12 +76,12 @@ test.each([
 ])('finds states and arguments in every form and branch, %s', async (_, text) => {
   expect(await check({ 's/web.sls': text })).toEqual(
     starting(
-      "blockers s/web.sls:5 The state 'docker_container.running' is not supported.$",
+      "blockers s/web.sls:5 The state 'lxd_container.running' is not supported.$",
       "blockers s/web.sls:7 The state 'file.manged' is not supported. Did you mean 'managed'",
-      "blockers s/web.sls:10 The state 'npm.installed'",
+      "blockers s/web.sls:10 The state 'bower.installed'",
       "blockers s/web.sls:12 The state 'file.shortcut'",
       "blockers s/web.sls:20 file.managed: The argument 'selinux' is not supported",
-      "blockers s/web.sls:22 The function 'lvm.vgdisplay'",
+      "blockers s/web.sls:22 The function 'zpool.status'",
       "blockers s/web.sls:27 The function 'mssql.tsql_query'",
       "blockers s/web.sls:30 The function 'zfs.list'",
       "warnings s/web.sls:19 file.managed: The argument 'mod' is unknown and has no effect. Did you mean 'mode'",
@@ -106,8 +106,8 @@ b:
   file.managed:
     - template: mako
 `,
-    's/web/lib.txt': '{% macro site(name) %}\n{{ name }}:\n  apache_site.enabled:\n    - name: x\n{% endmacro %}',
-    's/web/site.conf': `{{ salt.vault.read('x') }}
+    's/web/lib.txt': '{% macro site(name) %}\n{{ name }}:\n  tomcat.wait:\n    - name: x\n{% endmacro %}',
+    's/web/site.conf': `{{ salt.consul.get('x') }}
 {% if x is shiny %}{{ x | to_nice_json }}{% endif %}
 {% if 'ldap.search' in salt %}{{ salt['ldap.search']() }}{% endif %}
 {{ salt[name]() }} {{ salt['no.such'] is defined }}
@@ -123,8 +123,8 @@ b:
       "blockers s/objects.sls:1 The renderer 'pyobjects'",
       "blockers s/tag.sls:2 The Jinja tag 'trans'",
       "blockers s/web/init.sls:9 The renderer 'mako'",
-      "blockers s/web/lib.txt:3 The state 'apache_site.enabled'",
-      "blockers s/web/site.conf:1 The function 'vault.read'",
+      "blockers s/web/lib.txt:3 The state 'tomcat.wait'",
+      "blockers s/web/site.conf:1 The function 'consul.get'",
       "blockers s/web/site.conf:2 The Jinja test 'shiny'",
       "blockers s/web/site.conf:2 The Jinja filter 'to_nice_json'",
       "blockers s/web/site.conf:5 grains.get: The argument 'defualt' is unknown. Did you mean 'default'",
@@ -174,7 +174,7 @@ import yaml
 __virtualname__ = "acme"
 __func_alias__ = {"list_": "list"}
 def list_():
-    return __salt__["lvm.vgdisplay"]() + __salt__["cmd.run"]("ls")
+    return __salt__["zpool.status"]() + __salt__["cmd.run"]("ls")
 `,
   's/_utils/kit.py': 'def tool():\n    pass\n',
   's/_runners/r.py': 'def go():\n    __salt__["jobs.active"](__utils__["kit.tool"], __utils__["files.fopen"])\n',
@@ -187,7 +187,7 @@ test("knows a tree's own modules, and what they import", async () => {
   expect(await check(OWN)).toEqual(
     starting(
       "blockers s/_modules/acme_mod.py:4 The import 'salt.utils.files'",
-      "blockers s/_modules/acme_mod.py:14 The function 'lvm.vgdisplay'",
+      "blockers s/_modules/acme_mod.py:14 The function 'zpool.status'",
       "blockers s/_runners/r.py:2 The utility 'files.fopen'",
       "blockers s/a.sls:1 The function 'acme.lost' is not supported. Did you mean 'list'",
       "blockers s/p.sls:2 The import 'salt.client'",
@@ -206,21 +206,21 @@ test('judges the beacons and scheduled functions of configs, pillar and states, 
     'c/minion': [
       'master: 127.0.0.1',
       'beacons: {load: [], journald: [], watcher: [beacon_module: inotify]}',
-      'schedule: {enabled: true, a: {function: lvm.lvs, hours: 1}, b: {function: test.ping, cron: never}}',
+      'schedule: {enabled: true, a: {function: zpool.list, hours: 1}, b: {function: test.ping, cron: never}}',
     ].join('\n'),
-    'p/a.sls': 'beacons:\n  memusage: []\n  service: []\nschedule:\n  a:\n    function: zfs.list\n',
-    's/a.sls': 'ps:\n  beacon.present: []\nb:\n  schedule.present:\n    - function: zpool.scrub\n',
+    'p/a.sls': 'beacons:\n  smartos_vmadm: []\n  service: []\nschedule:\n  a:\n    function: zfs.list\n',
+    's/a.sls': 'adb:\n  beacon.present: []\nb:\n  schedule.present:\n    - function: zpool.scrub\n',
   };
   const found = await check(tree);
   expect(found.filter((line) => !line.includes('new.sls'))).toEqual(
     starting(
       "blockers c/master:4 The runner 'cloud.query'",
       "blockers c/minion:2 The beacon 'journald'",
-      "blockers c/minion:3 The function 'lvm.lvs'",
+      "blockers c/minion:3 The function 'zpool.list'",
       "blockers c/minion:3 The scheduled job 'b': 'never' is not a cron",
-      "blockers p/a.sls:2 The beacon 'memusage'",
+      "blockers p/a.sls:2 The beacon 'smartos_vmadm'",
       "blockers p/a.sls:6 The function 'zfs.list'",
-      "blockers s/a.sls:1 The beacon 'ps'",
+      "blockers s/a.sls:1 The beacon 'adb'",
       "blockers s/a.sls:5 The function 'zpool.scrub'",
     ),
   );
@@ -234,20 +234,20 @@ test('reads states and pillar from git, and says what it left out', async () => 
     const script = `git init -q && git checkout -qb ${branch} && git add *.sls && git -c user.name=a -c user.email=a@b commit -qm x`;
     expect(spawnSync('sh', ['-c', script], { cwd: repo }).status).toBe(0);
   };
-  commit('master', { 'a.sls': 'a: npm.installed\n' });
-  commit('dev', { 'a.sls': 'a: gem.installed\n' });
+  commit('master', { 'a.sls': 'a: bower.installed\n' });
+  commit('dev', { 'a.sls': 'a: pecl.installed\n' });
   commit('pillar', { 'a.sls': 'version: 1.10\n' });
   const config = `fileserver_backend: [gitfs]\ngitfs_remotes: [${repo}, ${repo}/gone]\next_pillar: [git: [absent ${repo}: [fallback: pillar]]]\n`;
   expect(await check({ 'c/master': config }, 'saltenvs=dev')).toEqual([
-    "blockers salt://a.sls?saltenv=base:1 The state 'npm.installed' is not supported.",
-    "blockers salt://a.sls?saltenv=dev:1 The state 'gem.installed' is not supported.",
+    "blockers salt://a.sls?saltenv=base:1 The state 'bower.installed' is not supported.",
+    "blockers salt://a.sls?saltenv=dev:1 The state 'pecl.installed' is not supported.",
     expect.stringMatching(`^warnings absent ${repo} a.sls:1 1.10 is read as 1.1`),
     `unjudged c/master:5 The remote ${repo}/gone could not be fetched.`,
     expect.stringContaining('Branches and tags that were not read: 1.'),
   ]);
   const faulty = `fileserver_backend: [roots, gitfs]\ngitfs_remotes: [${repo}: [bogus: 1]]\n`;
-  expect(await check({ 'c/master': faulty, 's/a.sls': 'a: npm.installed\n' })).toEqual(
-    starting("blockers c/master:5 The gitfs remote .* 'bogus'", "blockers s/a.sls:1 The state 'npm"),
+  expect(await check({ 'c/master': faulty, 's/a.sls': 'a: bower.installed\n' })).toEqual(
+    starting("blockers c/master:5 The gitfs remote .* 'bogus'", "blockers s/a.sls:1 The state 'bower"),
   );
 });
 
@@ -295,15 +295,15 @@ test('a tree that is supported has no findings, and an empty one is not passed i
 test('the command reports a config that stops every other, with no master, and writes nothing', async () => {
   const dir = installation({
     'c/master': 'order_masters: True\ntimeout: soon\n',
-    'c/minion.d/mine.conf': 'master: 127.0.0.1\nsudo_user: bob\nmine_functions:\n  lvm.vgdisplay: []\n',
-    's/a.sls': 'a: npm.installed\nb: npm.installed\n',
+    'c/minion.d/mine.conf': 'master: 127.0.0.1\nsudo_user: bob\nmine_functions:\n  zpool.status: []\n',
+    's/a.sls': 'a: bower.installed\nb: bower.installed\n',
   });
   const before = readdirSync(dir, { recursive: true });
   const run = (...args: string[]) =>
     spawnSync(join(import.meta.dirname, '../../bin/salt-run'), ['-c', join(dir, 'c'), ...args], { encoding: 'utf8' });
   const text = run('migrate.check');
   expect(text.status).toBe(1);
-  expect(text.stdout).toContain(`  The state 'npm.installed' is not supported.\n      ${dir}/s/a.sls:1, 2\n`);
+  expect(text.stdout).toContain(`  The state 'bower.installed' is not supported.\n      ${dir}/s/a.sls:1, 2\n`);
   expect(text.stdout).toContain('Files: 1. Blockers: 6. Warnings: 0. Not judged: 0.');
   const { blockers } = JSON.parse(run('migrate.check', '--out', 'json').stdout);
   expect(blockers.slice(0, 4)).toMatchObject([
