@@ -1,7 +1,7 @@
 import { moduleOf } from '../plugin/catalog.js';
 import { pipeFaults } from '../tree/render/renderers/pipeline.js';
 import { COMMAND_OPTIONS } from '../tree/state/conditions.js';
-import { GLOBAL_ARGUMENTS, LACKING_ARGUMENTS } from '../tree/state/keywords.js';
+import { GLOBAL_ARGUMENTS } from '../tree/state/keywords.js';
 import { judgeBeacon } from './automation.js';
 import { blocker, type MigrationFinding, unjudged } from './findings.js';
 import { childNamed, knownValue, type OutlineEntry } from './outline.js';
@@ -83,9 +83,7 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
     if (passesUnknown && declarations[0]?.toleratesUnknown && !declarations[0].params[key.text]) continue;
     if (declarations[0]?.params[key.text]?.type === 'text') note(changedToBoolean(value), offset);
     if (GLOBAL_ARGUMENTS.has(key.text) || (hasCondition && COMMAND_OPTIONS.includes(key.text))) continue;
-    const isLacking = Object.hasOwn(LACKING_ARGUMENTS, key.text) && !declarations[0]?.params[key.text];
-    const against = isLacking ? [{ summary: '', params: LACKING_ARGUMENTS }] : declarations;
-    note(judgeKeyword(name, against, { name: key.text, value: knownValue(value) }, GLOBAL_ARGUMENTS), offset);
+    note(judgeKeyword(name, declarations, { name: key.text, value: knownValue(value) }, GLOBAL_ARGUMENTS), offset);
   }
   checkCalls(name, entry, reader);
   checkTemplate(name, entry, reader);

@@ -49,11 +49,18 @@ type Planner<A> = (args: A, ctx: Context, site: StateSite) => Awaitable<Plan>;
  */
 type WatchPlanner<A> = (args: A, ctx: Context, site: StateSite, triggers: readonly string[]) => Awaitable<Plan>;
 
+/**
+ * Salt's `mod_aggregate`. It gets two states' arguments as they were written, and gives those of one call that does the
+ * work of both, or undefined if none can. The result comes back as `first` with each further state.
+ */
+type Aggregator = (first: Dict, other: Dict) => Dict | undefined;
+
 export interface StateDefinition<P extends Params> extends Declaration<P> {
   /** Unknown keywords get a warning, not a failure. Salt accepts any here, so real trees pass obsolete ones. */
   readonly toleratesUnknown?: boolean;
   readonly plan: Planner<Args<P>>;
   readonly planWatch?: WatchPlanner<Args<P>>;
+  readonly aggregate?: Aggregator;
 }
 
 /**
@@ -63,6 +70,7 @@ export interface StateSpec extends Declaration {
   readonly toleratesUnknown?: boolean;
   readonly plan: Planner<Dict>;
   readonly planWatch?: WatchPlanner<Dict>;
+  readonly aggregate?: Aggregator;
 }
 
 /** A state module's functions by name. */

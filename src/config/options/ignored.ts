@@ -59,7 +59,6 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
       pillar_cache_ttl: 3600,
       pillar_mask_output: true,
       sock_pool_size: 1,
-      state_aggregate: false,
       tcp_keepalive_cnt: -1,
       tcp_keepalive_intvl: -1,
       unique_jid: false,

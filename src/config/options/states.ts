@@ -39,6 +39,11 @@ export const STATE_OPTIONS = {
   test: both(flag, false, 'Make every state run a dry run.'),
   failhard: both(flag, false, 'Stop a state run at its first failure.'),
   state_auto_order: both(flag, true, 'Run states in the order in which they are written.'),
+  state_aggregate: both(
+    either(flag, textList),
+    false,
+    'Let states share one call: those of every module, or of these.',
+  ),
   state_events: both(flag, false, 'Fire an event as each state finishes.'),
   state_queue: minion(either(flag, count), false, 'Wait for a running state run to end instead of failing.'),
   state_max_parallel: both(count, 0, 'The most `parallel` states that run at once; 0 is no limit.'),

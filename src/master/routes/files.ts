@@ -21,6 +21,7 @@ const IMPOSED_OPTIONS = [
   'state_top',
   'state_top_saltenv',
   'nodegroups',
+  'state_aggregate',
   'state_auto_order',
   'state_events',
   'jinja_env',
@@ -47,7 +48,7 @@ export function fileRoutes(host: FileHost): MinionRoutes {
     _file_envs: () => server.envs(),
     _master_tops: () => new Dict(),
     _master_opts: async () =>
-      dict({ file_roots: new Dict((await server.envs()).map((name) => [name, []])), state_aggregate: false }).update(
+      dict({ file_roots: new Dict((await server.envs()).map((name) => [name, []])) }).update(
         IMPOSED_OPTIONS.map((name) => [name, opts.value(name)]),
       ),
   };

@@ -1,7 +1,6 @@
 import { ArgumentError, isExplained, messageOf, SaltError, UnavailableError } from '../../core/errors.js';
 import { isAbort } from '../../core/lifecycle.js';
 import { didYouMean } from '../../core/suggest.js';
-import { bind } from '../../plugin/bind.js';
 import type { Context } from '../../plugin/context.js';
 import { matchesSelf } from '../../plugin/self-match.js';
 import { failed, type Plan, type Report, type StateSite, type StateSpec, succeeded } from '../../plugin/state.js';
@@ -10,7 +9,7 @@ import { Dict, sequenceOf, truthy, typeName, type Value } from '../../value/valu
 import { type Chunk, lowData } from './chunk.js';
 import { applyCheckCommands, checkConditions, servesConditions } from './conditions.js';
 import { whyFunctionDisabled } from './disabled.js';
-import { GLOBAL_ARGUMENTS, LACKING_ARGUMENTS } from './keywords.js';
+import { GLOBAL_ARGUMENTS } from './keywords.js';
 import { withProviders } from './provider.js';
 import { parseRetry, predictRetries, withRetries } from './retry.js';
 import { fillSlots } from './slots.js';
@@ -76,9 +75,7 @@ export class StateCall {
     const kwargs = new Dict();
     for (const [key, value] of this.chunk.args.values) {
       const name = str(key);
-      if (Object.hasOwn(LACKING_ARGUMENTS, name) && !Object.hasOwn(params, name)) {
-        bind(LACKING_ARGUMENTS, { args: [], kwargs: new Dict([[name, value]]) }, { warn: (text) => this.#warn(text) });
-      } else if (Object.hasOwn(params, name) || (takesAny && !GLOBAL_ARGUMENTS.has(name))) kwargs.set(name, value);
+      if (Object.hasOwn(params, name) || (takesAny && !GLOBAL_ARGUMENTS.has(name))) kwargs.set(name, value);
       else if (!GLOBAL_ARGUMENTS.has(name) && !servesConditions(name, this.chunk.args)) {
         const hint = didYouMean(name, [...Object.keys(params), ...GLOBAL_ARGUMENTS]);
         if (toleratesUnknown) this.#warn(`The argument '${name}' is unknown and has no effect.${hint}`);

@@ -1,5 +1,3 @@
-import { type Params, p } from '../../plugin/params.js';
-
 /** The requisites that order states, from the weakest to the strongest pull on a state's place in the run. */
 export const ORDERING_REQUISITES = [
   'onfail',
@@ -34,6 +32,7 @@ export const REFERENCE_LISTS: ReadonlySet<string> = new Set([
 /** What any state accepts. The engine acts on these, and a state function gets only those it declares. */
 export const GLOBAL_ARGUMENTS: ReadonlySet<string> = new Set([
   ...REFERENCE_LISTS,
+  'aggregate',
   'check_cmd',
   'cmd_opts_exclude',
   'creates',
@@ -59,8 +58,3 @@ export const GLOBAL_ARGUMENTS: ReadonlySet<string> = new Set([
   'umask',
   'unless',
 ]);
-
-/** Salt's further global arguments, which are not implemented. A state may declare one of these names for itself. */
-export const LACKING_ARGUMENTS: Params = {
-  aggregate: p.ignored('Each state runs by itself.', false),
-};

@@ -4,6 +4,7 @@ import type { Context } from '../../plugin/context.js';
 import { failed, type Report } from '../../plugin/state.js';
 import { Dict, dict, truthy } from '../../value/value.js';
 import { parseSaltUrl, type SaltLocation } from '../fileserver/url.js';
+import { Aggregation } from './aggregate.js';
 import { needsProcessAlone, StateCall } from './call.js';
 import { type Chunk, keyOf } from './chunk.js';
 import { lowState } from './compile.js';
@@ -42,6 +43,7 @@ class Run {
   readonly #entries = new Dict();
   readonly #outcomes = new Map<Step, StepOutcome>();
   readonly #requisites = new Requisites(this.#outcomes);
+  readonly #aggregation: Aggregation;
   /** The `parallel` states that have not ended. */
   readonly #background = new Map<Step, Promise<void>>();
   /** What is left of each group in the background, once a step has asked. */
@@ -56,6 +58,7 @@ class Run {
     private readonly setup: Setup,
   ) {
     this.#ctx = setup.ctx;
+    this.#aggregation = new Aggregation(steps, this.#outcomes, this.#requisites);
   }
 
   async finish(): Promise<RunResult> {
@@ -102,11 +105,13 @@ class Run {
     if (this.#ctx.signal.aborted) return this.#passOver(step, failed('State was not run because the job was stopped'));
     const { instead, triggers, note = '' } = this.#requisites.check(step);
     if (instead) return this.#passOver(step, instead);
-    const called = await this.#call(step.chunk, step.trialOf ? 'trial' : 'state', triggers);
+    const aggregates = this.#aggregation.applies(step, this.#ctx);
+    const chunk = aggregates ? await this.#aggregation.chunkOf(step, this.#ctx) : step.chunk;
+    const called = await this.#call(chunk, step.trialOf ? 'trial' : 'state', triggers);
     if (step.trialOf) return void this.#outcomes.set(step, { report: called.report, ran: true });
     if (parallel) called.details.set('__parallel__', true);
     const report = await this.#reload(step.chunk, { ...called.report, comment: called.report.comment + note });
-    this.#settle(step, { report, ran: true });
+    this.#settle(step, { report: this.#aggregation.reportForRequisites(step, report), ran: true });
     await this.#publish(step.chunk, { ...called, report });
   }
 

@@ -49,10 +49,13 @@ export async function setUp(base: Context, request: RunRequest): Promise<Setup> 
   const test = request.test ?? testsByDefault(base);
   const imposed = await base.files.masterOpts();
   const events = request.state_events ?? base.opts.get('state_events');
+  const aggregate = [base.opts.value('state_aggregate'), imposed.get('state_aggregate') ?? false].find(truthy);
   const opts = base.opts
     .with(new Dict([...imposed].filter(([name]) => MASTER_OPTIONS.includes(str(name)))))
     .with(
-      environments(base, request).update(dict({ test, state_events: events || truthy(imposed.get('state_events')) })),
+      environments(base, request).update(
+        dict({ test, state_aggregate: aggregate, state_events: events || truthy(imposed.get('state_events')) }),
+      ),
     );
   const override = request.pillar ?? undefined;
   // salt-call has only just compiled its pillar; a daemon's may be days old.

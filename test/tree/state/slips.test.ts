@@ -45,9 +45,9 @@ test('no keyword of the engine, nor a misspelling of one, passes as a variable f
   );
   expect(states.a).toMatchObject({ result: false, changes: {} });
   expect(states.a.comment).toMatch(/no provider 'other' for 'file'.*line 7/s);
-  expect(states.b).toMatchObject({ result: true, warnings: [expect.stringContaining("'aggregate' has no effect")] });
+  expect(states.b).toMatchObject({ result: true });
   expect(states.c.warnings).toEqual([expect.stringContaining("Did you mean 'require'?")]);
-  expect([states.d.warnings, states.e.warnings]).toEqual([undefined, undefined]);
+  expect([states.b.warnings, states.d.warnings, states.e.warnings]).toEqual([undefined, undefined, undefined]);
 });
 
 test.each([

@@ -17,6 +17,7 @@ import {
 import { meeting } from '../../../system/packages/versions.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict } from '../../../value/value.js';
+import { aggregatePackages } from './aggregate.js';
 import { reporting } from './change.js';
 
 const params = {
@@ -226,6 +227,7 @@ export const installed: StateSpec = defineState({
   summary: 'Make sure that packages are installed, at the given versions if any.',
   params,
   toleratesUnknown: true,
+  aggregate: aggregatePackages,
   plan: async (a, ctx, site) => {
     const named = targetsOf(a);
     if (named.length === 0) return settled('No packages to install provided');

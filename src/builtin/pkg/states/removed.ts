@@ -5,6 +5,7 @@ import { providerOfState } from '../../../system/packages/own-packages.js';
 import { removable } from '../../../system/packages/packages.js';
 import { installParams, targetParams, targetsOf } from '../../../system/packages/params.js';
 import { Dict, dict } from '../../../value/value.js';
+import { aggregatePackages } from './aggregate.js';
 import { reporting } from './change.js';
 
 function namesOf(selections: readonly PackageChoice[]): string[] {
@@ -22,6 +23,7 @@ export function removal(action: 'remove' | 'purge', summary: string): StateSpec 
       ignore_epoch: installParams.ignore_epoch,
     },
     toleratesUnknown: true,
+    aggregate: aggregatePackages,
     plan: async (a, ctx, site) => {
       const targets = targetsOf(a);
       const packages = await providerOfState(ctx, site, targets);

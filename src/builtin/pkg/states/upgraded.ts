@@ -5,6 +5,7 @@ import { providerOfState } from '../../../system/packages/own-packages.js';
 import type { PackageVersions } from '../../../system/packages/packages.js';
 import { installParams, targetParams, targetsOf, upgradeParams } from '../../../system/packages/params.js';
 import { Dict, dict } from '../../../value/value.js';
+import { aggregatePackages } from './aggregate.js';
 import { reporting } from './change.js';
 
 /** Past this many packages, Salt's comments give a count in place of their names. */
@@ -43,6 +44,7 @@ export const latest: StateSpec = defineState({
     watch_flags: p.ignored('It is for Gentoo.', true),
   },
   toleratesUnknown: true,
+  aggregate: aggregatePackages,
   plan: async (a, ctx, site) => {
     const targets = targetsOf({ name: a.name, pkgs: a.pkgs });
     const packages = await providerOfState(ctx, site, targets);
