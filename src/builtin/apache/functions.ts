@@ -5,8 +5,8 @@ import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plu
 import { p } from '../../plugin/params.js';
 import { mappingOf } from '../../plugin/perform.js';
 import { runTool } from '../../system/command/tool.js';
+import { signalServer, statusPage } from '../../system/command/web-servers.js';
 import { onFamily } from '../../system/os-family.js';
-import { signalServer, statusPage } from '../../system/web-servers.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, Float, type Value } from '../../value/value.js';
 import { configFunction } from './config-file.js';

@@ -1,11 +1,11 @@
 // Apache and nginx are signalled, and asked for their status, in the same way.
 import { text } from 'node:stream/consumers';
-import { CommandError } from '../core/errors.js';
-import { redactUrl } from '../core/redact.js';
-import type { Context } from '../plugin/context.js';
-import { Outcome } from '../plugin/function.js';
-import type { HttpRequest } from '../tree/fileserver/http.js';
-import { tryTool } from './command/tool.js';
+import { CommandError } from '../../core/errors.js';
+import { redactUrl } from '../../core/redact.js';
+import type { Context } from '../../plugin/context.js';
+import { Outcome } from '../../plugin/function.js';
+import type { HttpRequest } from '../../tree/fileserver/http.js';
+import { tryTool } from './tool.js';
 
 /** The result is what the server's command printed, even if it failed. */
 export async function signalServer(ctx: Context, words: readonly string[]): Promise<Outcome> {
@@ -19,7 +19,7 @@ export async function statusPage(
   request: Pick<HttpRequest, 'url' | 'headers'>,
   seconds: number,
 ): Promise<string> {
-  const { exchange } = await import('../tree/fileserver/http.js');
+  const { exchange } = await import('../../tree/fileserver/http.js');
   const late = AbortSignal.timeout(Math.ceil(seconds * 1000));
   const limited = { opts: ctx.opts, signal: AbortSignal.any([ctx.signal, late]) };
   try {
