@@ -8,7 +8,7 @@ const patient = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { 
 const mocking = readdirSync('test', { recursive: true, encoding: 'utf8' })
   .map((name) => `test/${name}`)
   .filter((path) => path.endsWith('.test.ts') && readFileSync(path, 'utf8').includes('vi.mock('));
-const otherSuites = ['test/interop/**', 'test/host/**', 'test/cluster/**'];
+const otherSuites = ['test/interop/**', 'test/host/**', 'test/booted/**', 'test/cluster/**'];
 
 export default defineConfig({
   test: {
@@ -37,6 +37,19 @@ export default defineConfig({
           // The files share one host, with one package database.
           fileParallelism: false,
           sequence: { groupOrder: 1 },
+        },
+      },
+      {
+        test: {
+          ...patient,
+          name: 'booted',
+          include: ['test/booted/*.test.ts'],
+          setupFiles: ['test/support/booted-host.ts'],
+          // The kernel has one processor, and starting a program takes ten times as long under it.
+          testTimeout: 600_000,
+          fileParallelism: false,
+          isolate: false,
+          sequence: { groupOrder: 2 },
         },
       },
       {

@@ -37,7 +37,7 @@ export interface Case {
 export interface CaseFile {
   name: string;
   path: string;
-  mode: 'local' | 'fleet' | 'host';
+  mode: 'local' | 'fleet' | 'host' | 'booted';
   cases: Case[];
   master?: object;
   minion?: object;

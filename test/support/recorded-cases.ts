@@ -50,8 +50,10 @@ function forEachCase(file: CaseFile, tools: string, run: (stage: Stage, played: 
     let umask = 0;
     beforeAll(async () => {
       umask = process.umask(0o022);
-      // Importing this refuses any machine but a throwaway one.
-      if (file.mode === 'host') host = await (await import('./case-host.js')).prepareHost(file);
+      // Importing these refuses any other kind of machine.
+      if (file.mode === 'booted') await import('./booted-host.js');
+      if (file.mode === 'host' || file.mode === 'booted')
+        host = await (await import('./case-host.js')).prepareHost(file);
       if (file.mode === 'fleet') shared = await fleetStage(file, tools);
     });
     afterAll(async () => {

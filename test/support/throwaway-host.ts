@@ -4,7 +4,7 @@ import { networkInterfaces } from 'node:os';
 
 // This file is the system project's setup file, so no test of it can start anywhere else.
 const isolated = Object.keys(networkInterfaces()).every((name) => name === 'lo');
-if (!existsSync('/run/throwaway-host/layers') || !isolated) {
+if (!['/run/throwaway-host/layers', '/run/booted-host'].some(existsSync) || !isolated) {
   throw new Error('System tests install packages and add users. Run them with `npm run test:system`.');
 }
 
