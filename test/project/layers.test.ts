@@ -80,7 +80,7 @@ test('no folders at any depth import each other in a circle', () => {
 });
 
 test('every folder of tests mirrors one of the source, or holds a suite of its own', () => {
-  const suites = /^(cases|cluster|fixtures|host|interop|project|support)\//;
+  const suites = /^(booted|cases|cluster|fixtures|host|interop|project|support)\//;
   const tests = readdirSync(join(SOURCE, '../test'), { recursive: true, encoding: 'utf8' });
   const mirrored = tests.filter((path) => path.endsWith('.ts') && !suites.test(path));
   const strays = mirrored.filter((path) => !existsSync(join(SOURCE, dirname(path))));
