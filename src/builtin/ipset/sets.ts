@@ -2,7 +2,7 @@ import { ArgumentError, CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
 import { flag, option, safe, toolFailure } from '../../system/command/tool.js';
-import { runFirewall, tryFirewall } from '../../system/firewalls.js';
+import { runFirewall, tryFirewall } from '../../system/network/firewalls.js';
 import { type Entry, isRange, membersWithin, parseEntry, wordsOf } from './entries.js';
 
 export const setName = safe.operand('The set');

@@ -12,7 +12,7 @@ import {
   succeeded,
 } from '../../plugin/state.js';
 import { planObject } from '../../system/databases/objects.js';
-import { planEdit } from '../../system/firewalls.js';
+import { planEdit } from '../../system/network/firewalls.js';
 import { dict } from '../../value/value.js';
 import { type Entry, wordsOf } from './entries.js';
 import { createSet, creationParams, entryOf, entryParams, family, IpSet, ipset, setExists, setName } from './sets.js';

@@ -6,7 +6,7 @@ import { p } from '../../plugin/params.js';
 import { safe, toolFailure } from '../../system/command/tool.js';
 import { makeFolders } from '../../system/files/permissions.js';
 import { readTextFile, saveEdited } from '../../system/files/text-file.js';
-import { runFirewall, tryFirewall } from '../../system/firewalls.js';
+import { runFirewall, tryFirewall } from '../../system/network/firewalls.js';
 import { which } from '../../system/which.js';
 import { compileRegex } from '../../value/regex.js';
 import { str } from '../../value/repr.js';

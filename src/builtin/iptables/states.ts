@@ -16,7 +16,7 @@ import {
 } from '../../plugin/state.js';
 import { safe } from '../../system/command/tool.js';
 import { planObject } from '../../system/databases/objects.js';
-import { planEdit } from '../../system/firewalls.js';
+import { planEdit } from '../../system/network/firewalls.js';
 import { str } from '../../value/repr.js';
 import { dict, truthy } from '../../value/value.js';
 import { chain, family, Iptables, table } from './firewall.js';

@@ -6,7 +6,7 @@ import { mappingOf } from '../../plugin/perform.js';
 import { textWithout } from '../../system/command/tool.js';
 import { isDirectory } from '../../system/files/inspect.js';
 import { saveEdited } from '../../system/files/text-file.js';
-import { runFirewall } from '../../system/firewalls.js';
+import { runFirewall } from '../../system/network/firewalls.js';
 import { parseJson } from '../../value/json.js';
 import { str } from '../../value/repr.js';
 import { type Dict, sequenceOf } from '../../value/value.js';

@@ -3,7 +3,7 @@ import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plu
 import { type Args, type Params, p } from '../../plugin/params.js';
 import { linesOf } from '../../system/files/lines.js';
 import { readTextFile } from '../../system/files/text-file.js';
-import { runFirewall } from '../../system/firewalls.js';
+import { runFirewall } from '../../system/network/firewalls.js';
 import { type Dict, dict, type Value } from '../../value/value.js';
 import {
   chain,

@@ -11,7 +11,7 @@ import {
   succeeded,
 } from '../../plugin/state.js';
 import { planObject } from '../../system/databases/objects.js';
-import { type Edit, planEdit } from '../../system/firewalls.js';
+import { type Edit, planEdit } from '../../system/network/firewalls.js';
 import { dict } from '../../value/value.js';
 import {
   chain,

@@ -1,11 +1,11 @@
 // What the states of iptables, ipset and nftables share.
-import type { Context } from '../plugin/context.js';
-import { whyFailed } from '../plugin/perform.js';
-import { failed, type Plan, pending, succeeded } from '../plugin/state.js';
-import { dict } from '../value/value.js';
-import { type ToolResult, toolFailure, tryTool } from './command/tool.js';
-import { Unreachable } from './databases/objects.js';
-import { which } from './which.js';
+import type { Context } from '../../plugin/context.js';
+import { whyFailed } from '../../plugin/perform.js';
+import { failed, type Plan, pending, succeeded } from '../../plugin/state.js';
+import { dict } from '../../value/value.js';
+import { type ToolResult, toolFailure, tryTool } from '../command/tool.js';
+import { Unreachable } from '../databases/objects.js';
+import { which } from '../which.js';
 
 /** These programs wait for one another's locks. */
 const TIMEOUT_MS = 300_000;
