@@ -4,6 +4,7 @@ import type { Opts } from '../config/opts.js';
 import { underRoot } from '../config/paths.js';
 import { personalConfigFile } from '../config/personal.js';
 import type { OptionOf } from '../config/table.js';
+import type { Program } from '../config/unused.js';
 import { LOG_LEVELS, openLog } from '../core/log.js';
 import type { Logger } from '../core/logger.js';
 import type { Host } from '../runtime/local.js';
@@ -20,6 +21,7 @@ export interface LoadedSettings {
 
 export interface SettingsRequest {
   readonly role: 'master' | 'minion';
+  readonly program: Program;
   /** Options that the command's own flags set. */
   readonly overrides?: Readonly<Record<string, Value | undefined>>;
   /**
@@ -49,7 +51,10 @@ export async function loadSettings(line: CommandLine<CommonFlag>, request: Setti
   const folder = line.text('config-dir');
   const { opts: loaded, warnings } = request.despiteFaults
     ? { ...(await reviewConfig(request.role, folder, overrides)), warnings: [] }
-    : await loadConfig(request.role, folder, overrides, request.ownsLogFile ? undefined : personalConfigFile());
+    : await loadConfig(request.role, folder, overrides, {
+        program: request.program,
+        personalFile: request.ownsLogFile ? undefined : personalConfigFile(),
+      });
   const ownFiles = Object.entries(request.files ?? {})
     .filter(([name]) => !overrides.has(name))
     .map(([name, option]) => [name, underRoot(loaded.get('root_dir'), loaded.get(option))] as const);

@@ -38,7 +38,7 @@ export class ClientError extends Error {
 /** A client of the master on this machine. It keeps no connection open between calls, so the master may restart. */
 export async function connect({ configDir, auth }: ConnectOptions = {}): Promise<Client> {
   try {
-    const { opts } = await loadConfig('master', configDir);
+    const { opts } = await loadConfig('master', configDir, undefined, { program: 'client' });
     if (!auth) return new LocalClient(opts, await connectToMaster(opts));
     if ('token' in auth) return new LocalClient(opts, (await resumeSession(opts, auth.token)).fleet);
     const user = await logIn(opts, { eauth: auth.eauth, username: auth.username, password: auth.password });

@@ -11,7 +11,8 @@ import type { Role } from './options/option.js';
 import { Opts, SECRET_OPTIONS } from './opts.js';
 import { resolvePaths } from './paths.js';
 import { ConfigReader, type Findings } from './read.js';
-import { defaultOf } from './table.js';
+import { defaultOf, OPTIONS } from './table.js';
+import { type Program, unusedBy } from './unused.js';
 
 const DEFAULT_CONFIG_DIR = '/etc/salt';
 
@@ -29,11 +30,14 @@ export async function loadConfig(
   role: Role,
   configDir?: string,
   overrides: Dict = new Dict(),
-  personalFile?: string,
+  { program = 'daemon', personalFile }: { readonly program?: Program; readonly personalFile?: string } = {},
 ): Promise<LoadedConfig> {
   const { path, findings, reader, given } = await readSettings(role, configDir, personalFile);
   const flagFindings: Findings = { faults: [], warnings: [] };
   given.update(checkSettings(overrides, role, flagFindings));
+  // As in Salt, the option stands for the flag --local, and the daemon takes no notice of it.
+  if (program === 'salt-call' && given.get('local') === true) given.set('file_client', 'local');
+  if (findings.faults.length > 0) excuseFaults(findings, given, unusedBy(program, given));
 
   const describe = async (kind: keyof Findings): Promise<string[]> => [
     ...(await Promise.all(findings[kind].map((finding) => reader.describe(finding)))),
@@ -49,6 +53,18 @@ export async function loadConfig(
   opts.data.set('id', await identify(opts, (message) => warnings.push(message)));
   opts.data.update(resolvePaths(opts, given));
   return { opts, warnings };
+}
+
+/** Turns the faults of these options into warnings. */
+function excuseFaults({ faults, warnings }: Findings, given: Dict, unused: readonly string[]): void {
+  for (const fault of faults.splice(0)) {
+    const { key, message } = fault;
+    if (key === undefined || !unused.includes(key)) faults.push(fault);
+    else {
+      if (OPTIONS.has(key)) given.delete(key);
+      warnings.push({ ...fault, message: `${message} This command does not use it, but the daemon would not start.` });
+    }
+  }
 }
 
 export interface ReviewedConfig extends Findings {

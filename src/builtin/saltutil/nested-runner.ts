@@ -31,5 +31,6 @@ async function masterOnThisHost({ opts, signal }: Context): Promise<Fleet> {
   const { loadConfig } = await import('../../config/load.js');
   const file = opts.get('conf_file');
   if (!file) throw new CommandError("This needs the master's config, beside the minion's.");
-  return connectToMaster((await loadConfig('master', dirname(file))).opts, { signal });
+  const master = await loadConfig('master', dirname(file), undefined, { program: 'client' });
+  return connectToMaster(master.opts, { signal });
 }

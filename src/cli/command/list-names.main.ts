@@ -24,7 +24,7 @@ async function names([configDir, kind, name = '', keywords]: readonly string[]):
 
 /** A minion chooses its own ID. One that would be read as a flag, or as a target of several, is not offered. */
 async function ids(configDir: string | undefined, states: readonly KeyState[]): Promise<string[]> {
-  const { opts } = await loadConfig('master', configDir);
+  const { opts } = await loadConfig('master', configDir, undefined, { program: 'client' });
   const store = await openKeyStore(opts);
   const found = await matchKeys(store, states, undefined).finally(() => store.close());
   return [...new Set([...found.values()].flat())].filter((id) => !isGlob(id) && !/^-|,/.test(id));

@@ -47,7 +47,13 @@ export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FL
       if (background && !background.isBackgroundCopy()) return background.startInBackground();
       const pidFlag = line.text('pid-file');
       const overrides = { user: line.text('user'), pidfile: pidFlag && resolve(pidFlag) };
-      const { opts, log, warnings } = await loadSettings(line, { role, files, overrides, ownsLogFile: true });
+      const { opts, log, warnings } = await loadSettings(line, {
+        role,
+        program: 'daemon',
+        files,
+        overrides,
+        ownsLogFile: true,
+      });
       const releasePidFile = claimPidFile(opts, log, name);
       try {
         // The folders in a shared config hold the other daemon's keys, and stay with it.

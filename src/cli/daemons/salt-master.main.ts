@@ -16,7 +16,7 @@ async function sqliteFolder(opts: Opts): Promise<string> {
 
 async function copyToPostgres(line: CommandLine<CommonFlag>, signal: AbortSignal): Promise<number> {
   if (line.words.length > 0) throw new UsageError("--copy-to-postgres takes no argument: it reads 'store_url'.");
-  const { opts, log } = await loadSettings(line, { role: 'master' });
+  const { opts, log } = await loadSettings(line, { role: 'master', program: 'daemon' });
   // A running master would go on changing its store.
   const releasePidFile = claimPidFile(opts, log, 'salt-master');
   await (await import('../run-as.js')).runOnceAsUser(opts);

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import type { Opts } from '../../config/opts.js';
+import { isMasterless } from '../../config/unused.js';
 import { newJid } from '../../core/jid.js';
 import { readArgument } from '../../languages/yaml/simple-argument.js';
 import type { OwnCall } from '../../minion/caller.js';
@@ -36,7 +36,11 @@ const FLAGS = {
   'profiling-path': { value: 'DIR', lacking: 'ignored', summary: 'Run the command with node --cpu-prof.' },
   'set-metadata': { value: 'YAML', summary: 'Data to keep with the job on the master.' },
   return: { value: 'NAME', lacking: 'refused', summary: 'Returners are not supported.' },
-  'module-dirs': { short: 'm', value: 'DIR', summary: 'Also load modules from these folders, with commas.' },
+  'module-dirs': {
+    short: 'm',
+    value: 'DIR',
+    summary: 'Also load modules from these folders, with commas. May be repeated.',
+  },
   'states-dir': { value: 'DIR', summary: 'Also load state modules from this folder. May be repeated.' },
   'module-executors': { value: 'LIST', lacking: 'refused', summary: 'Executors are not supported.' },
   'executor-opts': { value: 'YAML', lacking: 'refused', summary: 'Executors are not supported.' },
@@ -53,10 +57,15 @@ async function saltCall(line: CallLine, signal: AbortSignal): Promise<number> {
   const [fun, ...words] = [...(shortcut ? [shortcut === 'doc' ? 'sys.doc' : 'grains.items'] : []), ...allWords(line)];
   if (fun === undefined) throw new UsageError('Give a function, as in: salt-call test.ping');
   const overrides = { ...outputOverrides(line), ...minionOverrides(line) };
-  const { opts, log, warnings } = await loadSettings(line, { role: 'minion', overrides, ownsLogFile: true });
+  const { opts, log, warnings } = await loadSettings(line, {
+    role: 'minion',
+    program: 'salt-call',
+    overrides,
+    ownsLogFile: true,
+  });
   await (line.has('priv') ? runOnceAsUser(opts) : runAsConfiguredUser(opts));
   for (const warning of warnings) log.warn(warning);
-  for (const flag of isMasterless(opts) ? [] : (['file-root', 'pillar-root'] as const)) {
+  for (const flag of isMasterless(opts.data) ? [] : (['file-root', 'pillar-root'] as const)) {
     if (line.has(flag)) printError(`--${flag} has no effect without --local: files and pillar come from the master.`);
   }
   const printer = new Printer(opts, line);
@@ -64,7 +73,7 @@ async function saltCall(line: CallLine, signal: AbortSignal): Promise<number> {
   const host = commandHost('salt-call', { opts, log, signal });
   const given = line.text('set-metadata');
   const call = { jid: newJid(), fun, arg, metadata: given === undefined ? undefined : await readArgument(given) };
-  const result = await (isMasterless(opts) ? callLocally(host, call) : callRemotely(host, call));
+  const result = await (isMasterless(opts.data) ? callLocally(host, call) : callRemotely(host, call));
   signal.throwIfAborted();
   const { value, retcode, outputter, failure } = result;
   if (failure) {
@@ -80,34 +89,28 @@ async function saltCall(line: CallLine, signal: AbortSignal): Promise<number> {
     );
   } else await printer.print(dict({ local: value }), { outputter, failed: retcode !== 0 });
   // A status is one byte, and a failure must not wrap around to 0.
-  return line.has('retcode-passthrough') ? retcode & 0xff || Number(retcode !== 0) : Number(retcode !== 0);
+  const passesThrough = line.has('retcode-passthrough') || opts.data.get('retcode_passthrough') === true;
+  return passesThrough ? retcode & 0xff || Number(retcode !== 0) : Number(retcode !== 0);
 }
 
 function minionOverrides(line: CallLine): Record<string, Value | undefined> {
   const roots = (folders: readonly string[]): Dict | undefined =>
     folders.length > 0 ? dict({ base: folders.map((folder) => resolve(folder)) }) : undefined;
+  const moduleFolders = line.all('module-dirs').flatMap((folders) => folders.split(','));
   return {
-    file_client: line.has('local') ? 'local' : undefined,
     local: line.has('local') || undefined,
     master: line.text('master'),
     id: line.text('id'),
     file_roots: roots(line.all('file-root')),
     pillar_roots: roots(line.all('pillar-root')),
     cachedir: line.text('cachedir'),
-    module_dirs: line
-      .text('module-dirs')
-      ?.split(',')
-      .map((folder) => resolve(folder)),
+    module_dirs: moduleFolders.length > 0 ? moduleFolders.map((folder) => resolve(folder)) : undefined,
     states_dirs: line.has('states-dir') ? line.all('states-dir').map((folder) => resolve(folder)) : undefined,
     skip_grains: line.has('skip-grains') || undefined,
     user: line.text('priv'),
     auth_timeout: line.number('timeout'),
     no_return_event: line.has('no-return-event') || undefined,
   };
-}
-
-function isMasterless(opts: Opts): boolean {
-  return opts.get('file_client') === 'local' || opts.get('master_type') === 'disable';
 }
 
 async function callLocally(host: Host, { jid, fun, arg }: OwnCall): Promise<FunctionResult> {

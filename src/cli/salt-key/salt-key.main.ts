@@ -14,7 +14,7 @@ async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
     throw new UsageError(`Unexpected argument '${line.words[0]}'. Quote a glob, and join several IDs with commas.`);
   }
   const action = line.oneOf(ACTIONS) ?? 'list-all';
-  const { opts } = await loadSettings(line, { role: 'master', overrides: outputOverrides(line) });
+  const { opts } = await loadSettings(line, { role: 'master', program: 'salt-key', overrides: outputOverrides(line) });
   checkFlags(line, opts);
   const local = { line, opts, printer: new KeyPrinter(opts, line), signal };
   const glob = action.endsWith('-all') ? undefined : line.text(action);

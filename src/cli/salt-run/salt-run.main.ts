@@ -28,7 +28,12 @@ const FLAGS = {
 async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signal: AbortSignal): Promise<number> {
   const overrides = { ...outputOverrides(line), timeout: line.number('timeout') };
   const [fun, ...words] = allWords(line);
-  const { opts, log } = await loadSettings(line, { role: 'master', overrides, despiteFaults: fun === 'migrate.check' });
+  const { opts, log } = await loadSettings(line, {
+    role: 'master',
+    program: 'salt-run',
+    overrides,
+    despiteFaults: fun === 'migrate.check',
+  });
   const printer = new Printer(opts, line);
   const openContext = async (): Promise<Context> => {
     // Runners load code from the master's cache and write there, so root runs them as the master's user.

@@ -11,7 +11,7 @@ import { JobView } from './job-view.js';
 import { jobRequest } from './request.js';
 
 async function salt(line: SaltLine, signal: AbortSignal): Promise<number> {
-  const { opts } = await loadSettings(line, { role: 'master', overrides: outputOverrides(line) });
+  const { opts } = await loadSettings(line, { role: 'master', program: 'client', overrides: outputOverrides(line) });
   const printer = new Printer(opts, line);
   if (line.has('config-dump')) {
     await printer.print(opts.data, { outputter: 'yaml' });

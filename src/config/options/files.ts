@@ -47,7 +47,12 @@ export const FILE_OPTIONS = {
     'remote',
     '`local` reads states and pillar from this machine instead of from a master.',
   ),
-  local: perRole(flag, true, false, 'Set by `salt-call --local`, for templates to read.'),
+  local: perRole(
+    flag,
+    true,
+    false,
+    'Make `salt-call` masterless, as `--local` does. The daemon takes no notice of it.',
+  ),
   file_roots: both(
     roots,
     { base: ['/srv/salt', '/srv/spm/salt'] },
