@@ -49,8 +49,9 @@ export class PillarDraft {
   finish(override: Dict = new Dict()): Dict {
     const configured = this.opts.get('pillar');
     const compiled = configured.size > 0 ? this.#stacked(configured, this.data) : this.data;
-    // The override is merged first as well as last, since Salt puts its keys and list items in front.
-    const pillar = override.size > 0 ? this.#stacked(override, compiled, override) : compiled;
+    // Salt's master puts the override's keys and list items in front. A masterless minion keeps the files' order.
+    const bottom = this.opts.role === 'master' ? override : new Dict();
+    const pillar = override.size > 0 ? this.#stacked(bottom, compiled, override) : compiled;
     return this.#errors.size > 0 ? pillar.set('_errors', [...this.#errors]) : pillar;
   }
 
