@@ -146,9 +146,13 @@ export const utf8: FileEncoding = {
   encode: (text) => encodeAroundStrayBytes(text, Buffer.from),
 };
 
-/** The encoding of an existing file: what its byte order mark says, or else the named one, or else UTF-8. */
+/**
+ * The encoding of a file: what its byte order mark says, or else the named one, or else UTF-8. A file with no content
+ * yet gets the mark that the named encoding writes.
+ */
 export function encodingOf(content: Buffer, named: string | null): FileEncoding {
-  const marked = findMark(content, '');
+  const startsAnew = content.length === 0 && named !== null && hasMark(named);
+  const marked = findMark(startsAnew ? encodeText(' ', named) : content, '');
   const encoding = marked?.codec ?? named ?? 'utf8';
   const mark = marked?.mark ?? NO_MARK;
   // A file that has no mark must not gain one.
