@@ -4,7 +4,7 @@ import { parseArgument } from '../../../src/languages/yaml/argument.js';
 import { type DumpOptions, dumpYaml } from '../../../src/languages/yaml/dump.js';
 import { loadYaml, locateInYaml } from '../../../src/languages/yaml/load.js';
 import { relax } from '../../../src/languages/yaml/relax.js';
-import { dumpSections, parseSections } from '../../../src/tree/render/config-parser.js';
+import { deserialize, serialize } from '../../../src/tree/render/serializers.js';
 import { decodeText, encodeText, encodingOf } from '../../../src/value/encodings.js';
 import { dumpJson, parseJson } from '../../../src/value/json.js';
 import { repr } from '../../../src/value/repr.js';
@@ -100,7 +100,7 @@ export const DATA_PARSERS: Parsers = {
       line: 'k = v ¦ K: <odd> ¦ [b] ¦ [DEFAULT] ¦   more ¦ # c ¦ ; c ¦  ¦ e = ¦ <odd> = %(k)s',
     },
     place: /^Line \d+ of/,
-    run: (input) => dumpSections(parseSections(input, 'fuzz.ini')),
+    run: (input) => serialize('configparser', deserialize('configparser', input, 'fuzz.ini')),
   },
   encodings: {
     grammar: {

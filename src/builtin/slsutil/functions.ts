@@ -2,7 +2,6 @@ import { readFile } from 'node:fs/promises';
 import { posix } from 'node:path';
 import { ArgumentError, CommandError } from '../../core/errors.js';
 import { redactUrl } from '../../core/redact.js';
-import { decodeSource } from '../../core/text.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
@@ -96,8 +95,8 @@ export const functions: FunctionTable = {
   }),
   deserialize: defineFunction({
     summary: 'Read data from text.',
-    params: { serializer, stream_or_string: bytesParam('The text') },
-    run: (a) => deserialize(a.serializer, decodeSource(a.stream_or_string, 'The text')),
+    params: { serializer, stream_or_string: bytesParam('The text'), mod_kwargs: p.extra("The serializer's options") },
+    run: (a) => deserialize(a.serializer, a.stream_or_string, undefined, a.mod_kwargs),
   }),
   banner,
   boolstr: defineFunction({

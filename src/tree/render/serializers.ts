@@ -1,16 +1,18 @@
 import { CommandError } from '../../core/errors.js';
+import { decodeSource } from '../../core/text.js';
 import { dumpYaml } from '../../languages/yaml/dump.js';
 import { loadYaml } from '../../languages/yaml/load.js';
 import { bind } from '../../plugin/bind.js';
 import { type Args, type Params, p } from '../../plugin/params.js';
+import { pack, unpack } from '../../protocol/codec.js';
 import { dumpJson, parseJson } from '../../value/json.js';
 import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
-import { dumpSections, parseSections } from './config-parser.js';
+import { dumpSections, parseSections, sectionOptions } from './config-parser.js';
 
 interface Serializer {
-  write(value: Value, options: Dict): string;
-  read(text: string, file: string): Value;
+  write(value: Value, options: Dict): string | Uint8Array;
+  read(data: string | Uint8Array, file: string, options: Dict): Value;
 }
 
 const yamlOptions = {
@@ -61,14 +63,34 @@ function writeJson(value: Value, options: Dict): string {
 }
 
 function writeSections(value: Value, options: Dict): string {
-  settings({}, options);
-  return dumpSections(value);
+  return dumpSections(value, settings(sectionOptions, options));
 }
 
+/** The reader of a text format that takes these options. */
+function textReader<P extends Params>(
+  params: P,
+  read: (text: string, file: string, options: Args<P>) => Value,
+): Serializer['read'] {
+  return (data, file, options) =>
+    read(typeof data === 'string' ? data : decodeSource(data, file), file, settings(params, options));
+}
+
+const messagePack: Serializer = {
+  write(value, options): Uint8Array {
+    settings({}, options);
+    return pack(value);
+  },
+  read(data, _file, options): Value {
+    settings({}, options);
+    return unpack(Buffer.from(data), { keepBinary: true });
+  },
+};
+
 const SERIALIZERS: ReadonlyMap<string, Serializer> = new Map([
-  ['yaml', { write: writeYaml, read: loadYaml }],
-  ['json', { write: writeJson, read: parseJson }],
-  ['configparser', { write: writeSections, read: parseSections }],
+  ['yaml', { write: writeYaml, read: textReader({}, (text, file) => loadYaml(text, file)) }],
+  ['json', { write: writeJson, read: textReader({}, (text, file) => parseJson(text, file)) }],
+  ['configparser', { write: writeSections, read: textReader(sectionOptions, parseSections) }],
+  ['msgpack', messagePack],
 ]);
 
 function serializer(name: string): Serializer {
@@ -77,11 +99,16 @@ function serializer(name: string): Serializer {
   throw new CommandError(`Serializer '${name}' not found. There are ${[...SERIALIZERS.keys()].join(', ')}.`);
 }
 
-/** Data as text, with no final newline. The options are those of Salt's serializer of that name. */
-export function serialize(name: string, value: Value, options: Dict = new Dict()): string {
+/** Data as text with no final newline, or as bytes in a binary format. The options are those of Salt's serializer of that name. */
+export function serialize(name: string, value: Value, options: Dict = new Dict()): string | Uint8Array {
   return serializer(name).write(value, options);
 }
 
-export function deserialize(name: string, text: string, file = `<${name}>`): Value {
-  return serializer(name).read(text, file);
+export function deserialize(
+  name: string,
+  data: string | Uint8Array,
+  file = `<${name}>`,
+  options: Dict = new Dict(),
+): Value {
+  return serializer(name).read(data, file, options);
 }

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { CommandError, isExplained } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
@@ -20,10 +21,10 @@ const serializeParams = {
   name: fileParam.path('The file'),
   dataset: p.any('The data').default(null),
   dataset_pillar: fileParam.text('The pillar key that holds the data'),
-  serializer: fileParam.text('The format: yaml, which is the default, json or configparser'),
+  serializer: fileParam.text('The format: yaml, which is the default, json, configparser or msgpack'),
   formatter: fileParam.text('An older name for serializer'),
   serializer_opts: p.list('Options for the serializer, as a list of mappings').default(null),
-  deserializer_opts: p.unsupported('An existing file is read with no options.'),
+  deserializer_opts: p.list('The same, for reading the file under merge_if_exists').default(null),
   merge_if_exists: p.bool("Merge the data into the file's own").default(false),
   create: p.bool('Create the file if it is missing').default(true),
   ...ownerParams,
@@ -56,8 +57,9 @@ export const serialize: StateSpec = defineState({
       const plan = planWrite(ctx, target, { content: null, permissions }, a);
       return plan.predicted.result ? settled(plan.predicted.comment) : plan;
     }
-    const text = `${serializers.serialize(format, data, optionsFor(format, a))}\n`;
-    const plan = planWrite(ctx, target, { content: encodeText(text, a.encoding, a.encoding_errors), permissions }, a);
+    const written = serializers.serialize(format, data, optionsFor(format, a));
+    const content = typeof written === 'string' ? encodeText(`${written}\n`, a.encoding, a.encoding_errors) : written;
+    const plan = planWrite(ctx, target, { content, permissions }, a);
     const diff = old instanceof Dict && data instanceof Dict && a.show_changes ? dataDiff(old, data) : undefined;
     return plan.predicted.result ? plan : reworded(plan, a.name, diff);
   },
@@ -83,11 +85,12 @@ function datasetOf({ dataset, dataset_pillar: key }: SerializeArgs, ctx: Context
 function readData(
   a: SerializeArgs,
   format: string,
-  read: (format: string, text: string, file: string) => Value,
+  read: (format: string, data: string | Uint8Array, file: string, options: Dict) => Value,
 ): Value {
   try {
-    const { text } = readTextFile(a.name, { encoding: a.encoding });
-    return text.trim() === '' ? null : read(format, text, a.name);
+    const data = format === 'msgpack' ? readFileSync(a.name) : readTextFile(a.name, { encoding: a.encoding }).text;
+    const isEmpty = (typeof data === 'string' ? data.trim() : data).length === 0;
+    return isEmpty ? null : read(format, data, a.name, joined(a.deserializer_opts, 'deserializer_opts'));
   } catch (error) {
     throw isExplained(error) ? new CommandError(`Failed to deserialize existing data: ${error.message}`) : error;
   }
@@ -97,8 +100,16 @@ function optionsFor(format: string, a: SerializeArgs): Dict {
   const options = new Dict();
   if (format === 'json') options.update(dict({ indent: 2, separators: [',', ': '], sort_keys: true }));
   if (format === 'yaml') options.update(dict({ default_flow_style: false, allow_unicode: a.encoding !== null }));
-  for (const item of a.serializer_opts) {
-    if (!(item instanceof Dict)) throw new CommandError('Each of serializer_opts must be a mapping');
+  // An option that was read without a value has to be written back.
+  const allow_no_value = joined(a.deserializer_opts, 'deserializer_opts').get('allow_no_value');
+  if (format === 'configparser') options.update(dict({ allow_no_value }));
+  return options.update(joined(a.serializer_opts, 'serializer_opts'));
+}
+
+function joined(items: readonly Value[], argument: string): Dict {
+  const options = new Dict();
+  for (const item of items) {
+    if (!(item instanceof Dict)) throw new CommandError(`Each of ${argument} must be a mapping`);
     options.update(item);
   }
   return options;
