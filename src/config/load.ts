@@ -59,7 +59,7 @@ export async function loadConfig(
 function excuseFaults({ faults, warnings }: Findings, given: Dict, unused: readonly string[]): void {
   for (const fault of faults.splice(0)) {
     const { key, message } = fault;
-    if (key === undefined || !unused.includes(key)) faults.push(fault);
+    if (typeof key !== 'string' || !unused.includes(key)) faults.push(fault);
     else {
       if (OPTIONS.has(key)) given.delete(key);
       warnings.push({ ...fault, message: `${message} This command does not use it, but the daemon would not start.` });

@@ -199,3 +199,20 @@ test.each(['minion', 'master'])("a %s's own key_type is kept, unless it comes wi
   const forSalt = 'key_type: ed25519\nsigning_algorithm: ED25519-NONE';
   await expect(load(role, { [role]: forSalt })).rejects.toThrow("The option 'signing_algorithm'");
 });
+
+test.each([
+  ['minion', 'engines: [a]\npub_ret: False', 'salt-call', false],
+  ['minion', 'engines: [a]', 'daemon', true],
+  ['minion', 'transport: ws\nssl: {a: b}\nlocal: True', 'salt-call', false],
+  ['minion', 'ssl: {a: b}', 'salt-call', true],
+  ['minion', 'whitelist_modules: [test]\nlocal: True', 'salt-call', true],
+  ['master', 'engines: [a]', 'salt-run', false],
+  ['master', 'decrypt_pillar: [a]', 'salt-run', true],
+  ['master', 'decrypt_pillar: [a]\next_pillar: [{mongo: {}}]\nkey_pass: a', 'client', false],
+  ['master', 'decrypt_pillar: [a]', 'salt-key', false],
+  ['master', 'key_pass: a', 'salt-key', true],
+] as const)('whether a %s config with %j stops a %s is %s', async (role, text, program, stops) => {
+  const loading = loadConfig(role, folderWith({ [role]: text }), dict({ id: 'node' }), { program });
+  if (stops) await expect(loading).rejects.toThrow('not supported');
+  else expect((await loading).warnings[0]).toContain('the daemon would not start');
+});
