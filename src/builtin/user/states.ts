@@ -62,7 +62,7 @@ async function modify(accounts: Accounts, a: Wanted, hash: string | null, todo: 
   if (sharesUid) await (await loadDriver(USER_PROVIDERS, ctx)).modify(ctx, a.name, ['-o', '-u', String(a.uid)]);
   for (const key of ['home', ...(sharesUid ? [] : ['uid']), 'gid', 'shell', ...DETAILS, 'groups']) {
     if (!todo.has(key)) continue;
-    const more = key === 'groups' ? [!a.remove_groups] : [];
+    const more = key === 'groups' ? [!a.remove_groups || a.groups === null] : [];
     const wanted = todo.get(key) ?? null;
     // A function that was written for Salt checks its work against the group's number.
     const value =

@@ -63,15 +63,21 @@ async function wantedGroups(
   user: User,
   primary: number | undefined,
 ): Promise<string[] | undefined> {
-  if (a.groups === null) return undefined;
-  const listed = await Promise.all(a.groups.map((name) => accounts.group(name)));
+  const isMoving = primary !== user.gid;
+  if (a.groups === null && !isMoving) return undefined;
+  const removes = a.remove_groups && a.groups !== null;
+  const memberships = await accounts.groupsOf(user);
+  // Where no groups are to be removed, the old primary group becomes a further one.
+  const former = memberships.filter(({ gid }) => isMoving && !removes && gid === user.gid);
+  const names = [...(a.groups ?? []), ...former.map(({ name }) => name)];
+  const listed = await Promise.all(names.map((name) => accounts.group(name)));
   const wanted = listed.filter((group) => group !== undefined).filter(({ gid }) => gid !== primary);
-  const held = await accounts.groupsOf(user);
+  const held = memberships.filter(({ gid }) => gid !== user.gid);
   const accounted = [primary, user.gid, (await accounts.group(user.name))?.gid, ...wanted.map(({ gid }) => gid)];
   const others = held.filter(({ gid }) => gid === undefined || !accounted.includes(gid));
   const hasAll = wanted.every((group) => held.some(({ gid }) => gid === group.gid));
-  if (hasAll && (!a.remove_groups || others.length === 0)) return undefined;
-  return [...new Set([...wanted, ...(a.remove_groups ? [] : others)].map(({ name }) => name))].sort();
+  if (hasAll && (!removes || others.length === 0)) return undefined;
+  return [...new Set([...wanted, ...(removes ? [] : others)].map(({ name }) => name))].sort();
 }
 
 function passwordDifferences(a: Wanted, hash: string | null, shadow: Shadow | undefined): Dict {
