@@ -4,7 +4,7 @@ import { didYouMean } from '../core/suggest.js';
 import { toWireArgs } from '../plugin/wire-args.js';
 import { repr, str } from '../value/repr.js';
 import { Dict, numberOf, sequenceOf, truthy, type Value } from '../value/value.js';
-import { type Moment, nextOccurrence, readFormatted, readMoment } from './moments.js';
+import { formatReader, type Moment, nextOccurrence, readMoment } from './moments.js';
 
 const UNITS = Object.freeze({ seconds: 1000, minutes: 60_000, hours: 3_600_000, days: 86_400_000 });
 const KNOWN_KEYS: readonly string[] = (
@@ -93,7 +93,7 @@ function timing(entry: Dict, whens: Dict): Pick<ScheduledJob, 'interval' | 'next
   if (kind === 'cron') return { interval: undefined, next: cron(str(given)) };
   const format = kind === 'once' && typeof given === 'string' ? entry.get('once_fmt') : undefined;
   const moments = (sequenceOf(given) ?? (kind ? [given] : [])).map((time) =>
-    format ? readFormatted(str(time), str(format)) : readMoment(whens.get(str(time)) ?? time),
+    format ? formatReader(str(format))(str(time)) : readMoment(whens.get(str(time)) ?? time),
   );
   const next = (after: number): number | undefined =>
     moments.flatMap((moment) => nextOccurrence(moment, after) ?? []).sort((a, b) => a - b)[0];
@@ -164,7 +164,7 @@ export function explicitTime(item: Value): number {
   if (!(item instanceof Dict)) throw new ArgumentError(`${repr(item)} must be a mapping with 'time' and 'time_fmt'.`);
   const time = item.get('time') ?? null;
   // YAML reads an unquoted date and time as such, and then it has no format of its own.
-  return (typeof time === 'string' ? readFormatted(time, str(item.get('time_fmt') ?? TIME_FORMAT)) : readMoment(time))(
+  return (typeof time === 'string' ? formatReader(str(item.get('time_fmt') ?? TIME_FORMAT))(time) : readMoment(time))(
     0,
   );
 }

@@ -67,29 +67,57 @@ function calendarDate(text: string): [year: number, month: number, day: number] 
   return parts.length === 3 && real ? [year, month - 1, day] : undefined;
 }
 
-/** `readFormatted` knows these letters after `%`. */
-export const FORMAT_CODES = 'YmbBdHIMSp';
+/** What each `strptime` code matches, and the field that it fills. */
+const FORMAT_CODES: ReadonlyMap<string, readonly [pattern: string, field: string]> = new Map([
+  ['Y', ['\\d{4}', 'year']],
+  ['y', ['\\d\\d', 'shortYear']],
+  ['m', ['1[0-2]|0?[1-9]', 'month']],
+  ['b', ['[A-Za-z]{3}', 'month']],
+  ['B', ['[A-Za-z]+', 'month']],
+  ['d', ['3[01]|[12]\\d|0?[1-9]', 'day']],
+  ['j', ['\\d{1,3}', 'dayOfYear']],
+  ['a', ['[A-Za-z]{3}', 'weekday']],
+  ['A', ['[A-Za-z]+', 'weekday']],
+  ['H', ['2[0-3]|[01]?\\d', 'hour']],
+  ['I', ['1[0-2]|0?[1-9]', 'hour']],
+  ['M', ['[0-5]?\\d', 'minute']],
+  ['S', ['[0-5]?\\d', 'second']],
+  ['f', ['\\d{1,6}', 'fraction']],
+  ['p', ['[AaPp][Mm]', 'half']],
+]);
 const LONGEST_FORMAT = 256;
+/** As in Python, a two-digit year below this is in the 2000s. */
+const CENTURY_PIVOT = 69;
 
-/** Reads a time by a `strptime` format of the codes Y, m, b, B, d, H, I, M, S and p. */
-export function readFormatted(text: string, format: string): Moment {
+/** Checks a `strptime` format, and gives the function that reads a time by it. */
+export function formatReader(format: string): (text: string) => Moment {
   if (format.length > LONGEST_FORMAT) {
     throw new ArgumentError(`The format of a time may have at most ${LONGEST_FORMAT} characters.`);
   }
-  const codes: string[] = [];
-  const pattern = format.replace(/%(.)|[^\w\s]/g, (literal, code?: string) => {
-    if (code === undefined) return `\\${literal}`;
-    if (!FORMAT_CODES.includes(code))
-      throw new ArgumentError(`The code %${code} is not supported in the format of a time.`);
-    if (format.split(literal).length > 2) throw new ArgumentError(`The format '${format}' has ${literal} twice.`);
-    codes.push(code.replace(/[bB]/, 'm').replace('I', 'H'));
-    return code === 'Y' ? '(\\d{4})' : 'bBp'.includes(code) ? '([A-Za-z]+)' : '(\\d\\d?)';
+  const fields = new Set<string>();
+  const source = format.replace(/%(.)|[^\w\s]/g, (literal, code?: string) => {
+    if (code === undefined || code === '%') return `\\${code ?? literal}`;
+    const [pattern, field] = FORMAT_CODES.get(code) ?? [];
+    if (field === undefined) throw new ArgumentError(`The code %${code} is not supported in the format of a time.`);
+    if (fields.has(field)) throw new ArgumentError(`The format '${format}' has ${literal} twice.`);
+    fields.add(field);
+    return `(?<${field}>${pattern})`;
   });
-  const found = new RegExp(`^${pattern}$`).exec(text);
-  if (!found) throw new ArgumentError(`'${text}' does not have the format '${format}'.`);
-  const field = (code: string, absent = '00'): string =>
-    codes.includes(code) ? (found[codes.indexOf(code) + 1] ?? '').padStart(2, '0') : absent;
-  return readMoment(
-    `${field('Y')}-${field('m')}-${field('d')} ${field('H')}:${field('M')}:${field('S')}${field('p', '')}`,
-  );
+  if (!fields.has('year') && !fields.has('shortYear')) throw new ArgumentError(`The format '${format}' has no year.`);
+  const pattern = new RegExp(`^${source}$`);
+  return (text) => {
+    const found = pattern.exec(text)?.groups;
+    if (!found) throw new ArgumentError(`'${text}' does not have the format '${format}'.`);
+    return momentOf(found);
+  };
+}
+
+function momentOf(found: Readonly<Record<string, string>>): Moment {
+  const { shortYear, month = '1', day = '1', dayOfYear = '1', hour = '0', minute = '0', second = '0' } = found;
+  const year = found.year ?? Number(shortYear) + (Number(shortYear) < CENTURY_PIVOT ? 2000 : 1900);
+  const time = `${hour}:${minute.padStart(2, '0')}:${second.padStart(2, '0')}${found.half ?? ''}`;
+  const date = new Date(readMoment(`${year}-${month}-${day} ${time}`)(0));
+  if (found.dayOfYear !== undefined) date.setMonth(0, Number(dayOfYear));
+  const at = date.getTime() + Number(`0.${found.fraction ?? 0}`) * 1000;
+  return () => at;
 }

@@ -17,7 +17,7 @@ import { parseRules } from '../../../src/master/operator/acl/rules.js';
 import { configuredMasters } from '../../../src/minion/link/masters.js';
 import type { Context } from '../../../src/plugin/context.js';
 import { readEntry } from '../../../src/schedule/entry.js';
-import { readFormatted, readMoment } from '../../../src/schedule/moments.js';
+import { formatReader, readMoment } from '../../../src/schedule/moments.js';
 import { parseMode } from '../../../src/system/files/arguments.js';
 import { findChecksum, parseChecksum } from '../../../src/system/files/checksums.js';
 import { compareDebianVersions, compareRpmVersions, meeting } from '../../../src/system/packages/versions.js';
@@ -95,7 +95,7 @@ export const SETTING_PARSERS: Parsers = {
     place: WHOLE_INPUT,
     run(input) {
       const [text, format] = twoParts(input);
-      assert.ok(Number.isFinite((format ? readFormatted(text, format) : readMoment(text))(NOW)));
+      assert.ok(Number.isFinite((format ? formatReader(format)(text) : readMoment(text))(NOW)));
     },
   },
   schedule: {

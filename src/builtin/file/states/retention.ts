@@ -3,7 +3,7 @@ import { ArgumentError } from '../../../core/errors.js';
 import { didYouMean } from '../../../core/suggest.js';
 import { Param, p } from '../../../plugin/params.js';
 import { defineState, impossible, pending, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
-import { FORMAT_CODES, readFormatted } from '../../../schedule/moments.js';
+import { formatReader } from '../../../schedule/moments.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { isDirectory, lstatOf, namesIn } from '../../../system/files/inspect.js';
 import { removeTree } from '../../../system/files/trees.js';
@@ -40,21 +40,19 @@ function toRules(value: Value): [Period, count: number][] {
   });
 }
 
-function toFormat(value: Value): string {
-  const format = p.str('').coerce(value);
-  const codes = format.match(/%./g) ?? [];
-  const isKnown = codes.every((code) => FORMAT_CODES.includes(code.slice(1)));
-  if (isKnown && [/%Y/, /%[mbB]/, /%d/].every((part) => part.test(format))) return format;
-  throw new ArgumentError('must have %Y, a month and %d, and no codes but %Y %m %b %B %d %H %I %M %S %p');
-}
+/** Gives the time in a name, or undefined for a name of another form. */
+type NameReader = (name: string) => number | undefined;
 
-function timeInName(name: string, format: string): number | undefined {
-  try {
-    return readFormatted(name, format)(0);
-  } catch (error) {
-    if (error instanceof ArgumentError) return undefined;
-    throw error;
-  }
+function toReader(value: Value): NameReader {
+  const read = formatReader(p.str('').coerce(value));
+  return (name): number | undefined => {
+    try {
+      return read(name)(0);
+    } catch (error) {
+      if (error instanceof ArgumentError) return undefined;
+      throw error;
+    }
+  };
 }
 
 /** The earliest name of each of the latest `count` periods. Names of the same instant are kept together. */
@@ -70,15 +68,15 @@ export const retention_schedule: StateSpec = defineState({
   params: {
     name: fileParam.absolutePath('The folder'),
     retain: new Param(`How many to keep, or 'all', for any of ${[...PERIODS.keys()].join(', ')}`, 'mapping', toRules),
-    strptime_format: new Param('Read times from the names, and ignore other names', 'text', toFormat).optional(),
+    strptime_format: new Param('Read times from the names, and ignore other names', 'text', toReader).optional(),
     timezone: p.unsupported("Periods are those of the minion's time zone."),
   },
-  plan({ name: folder, retain, strptime_format: format }) {
+  plan({ name: folder, retain, strptime_format: timeInName }) {
     if (!isDirectory(folder)) return impossible('Name provided to file.retention must be a directory');
     const names = namesIn(folder).sort((a, b) => compareText(b, a));
     const times = new Map<string, number>();
     for (const name of names) {
-      const time = format === null ? lstatOf(join(folder, name))?.mtimeMs : timeInName(name, format);
+      const time = timeInName ? timeInName(name) : lstatOf(join(folder, name))?.mtimeMs;
       if (time !== undefined) times.set(name, time);
     }
     const kept = new Set(retain.flatMap(([period, count]) => firstOfEach(times, period, count)));
