@@ -1,6 +1,7 @@
 /**
  * Runs a translated pattern where V8 cannot. V8 has a fixed 64 MiB for the places that it may go back to, which a
  * repeated group such as `(.|\n)*` fills in a few million characters, and it will not compile a very long pattern.
+ * Nor has it conditional groups.
  * This matcher is slower and gives the same answers. V8 still tests each character for it.
  */
 
@@ -10,7 +11,7 @@ export const MOST_BACKTRACKING_MIB = 1024;
 const RUN_CHUNK = 4096;
 
 /** The forms that `translateRegex` writes. */
-const TOKEN = /\(\?(?:<?[=!]|:|<\w+>)|\\k<\w+>|\[(?:[^\\\]]|\\.)*\]|\\u\{\w+\}|\\?./suy;
+const TOKEN = /\(\?(?:<?[=!]|:|<\w+>)|\\[kK]<\w+>|\[(?:[^\\\]]|\\.)*\]|\\u\{\w+\}|\\?./suy;
 const REPEAT = /(?:([*+?])|\{(\d+)(,?)(\d*)\})(\??)/y;
 
 interface Repeat {
@@ -28,7 +29,7 @@ type Shape =
   | { readonly kind: 'native' }
   | { readonly kind: 'sequence' | 'alternatives'; readonly parts: readonly Part[] }
   | { readonly kind: 'capture'; readonly name: string; readonly body: Part }
-  | { readonly kind: 'reference'; readonly name: string }
+  | { readonly kind: 'reference' | 'condition'; readonly name: string }
   | ({ readonly kind: 'lookaround'; readonly body: Part } & Lookaround)
   | ({ readonly kind: 'repeat'; readonly body: Part } & Repeat);
 
@@ -73,12 +74,13 @@ class Parser {
     const token = this.#read(TOKEN)?.[0] ?? '';
     const name = token.slice(3, -1);
     if (token.startsWith('\\k')) return this.#part({ kind: 'reference', name }, start, Number.NaN);
+    if (token.startsWith('\\K')) return this.#part({ kind: 'condition', name }, start, Number.NaN);
     if (!token.startsWith('(')) return this.#part({ kind: 'native' }, start, '^$'.includes(token) ? 0 : 1);
     const body = this.alternatives();
     this.#at++;
     if (token === '(?:') return body;
     if (token.endsWith('>')) return this.#part({ kind: 'capture', name, body }, start, body.width);
-    const width = body.source.includes('\\k') ? Number.NaN : 0;
+    const width = /\\k/i.test(body.source) ? Number.NaN : 0;
     return this.#part(
       { kind: 'lookaround', behind: token.includes('<'), negated: token.endsWith('!'), body },
       start,
@@ -164,6 +166,10 @@ export class Backtracker {
       }
       case 'reference':
         return this.#reference(this.#group(part.name), next);
+      case 'condition': {
+        const end = this.#group(part.name) + 1;
+        return this.#add(() => (this.#registers[end] === UNSET ? FAILED : next));
+      }
       case 'lookaround':
         return this.#lookaround(part.body, part, next);
       case 'repeat':

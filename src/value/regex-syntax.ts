@@ -63,6 +63,8 @@ class Translator {
   /** Node 20 can only ignore case in a whole pattern, and for all of Unicode. Otherwise both cases are spelt out. */
   #spellsOutCase = false;
   readonly #openGroups = new Set<number>();
+  /** The group that each conditional asks about, by its position. The group may come later. */
+  readonly #conditions = new Map<number, number>();
   readonly #groupNames = new Map<string, number>();
 
   constructor(
@@ -80,6 +82,9 @@ class Translator {
     this.#spellsOutCase = this.#has(ASCII) || /\(\?[-imsux]*[ia][-aimsux]*:/.test(this.pattern);
     const source = this.#alternatives();
     if (this.#at < this.pattern.length) throw this.#fault('unbalanced parenthesis');
+    for (const [start, group] of this.#conditions) {
+      if (group > this.#groupCount) throw this.#fault(`invalid group reference ${group}`, start);
+    }
     const jsFlags = this.#has(IGNORECASE) && !this.#spellsOutCase ? 'iu' : 'u';
     return { source, jsFlags, groupCount: this.#groupCount, groupNames: this.#groupNames };
   }
@@ -170,8 +175,23 @@ class Translator {
       return `(?:${body})`;
     }
     if (this.#read(/[aimsux]+\)/y)) throw this.#fault('global flags not at the start of the expression', start);
-    if (this.#read(/\(/y)) throw this.#fault('conditional groups, (?(1)yes|no), are not supported', start);
+    if (this.#read(/\(/y)) return this.#conditional(start);
     throw this.#fault(`unknown extension ${this.pattern.slice(start + 1, start + 3)}`, start + 1);
+  }
+
+  /** `\K<g1>` holds where group 1 has taken part. V8 refuses it, which leaves the pattern to the `Backtracker`. */
+  #conditional(start: number): string {
+    const name = this.#read(/([^)]*)\)/y)?.[1];
+    if (name === undefined) throw this.#fault('missing ), unterminated name', start);
+    const group = /^\d+$/.test(name) ? Number(name) : this.#groupNames.get(name);
+    if (!group) throw this.#fault(`unknown group name ${repr(name)}`, start);
+    this.#conditions.set(start, group);
+    const body = this.#body(start, () => {
+      const [yes, no] = [this.#sequence(), this.#read(/\|/y) ? this.#sequence() : ''];
+      if (this.#read(/\|/y)) throw this.#fault('conditional backref with more than two branches', start);
+      return `\\K<g${group}>${yes}|(?!\\K<g${group}>)${no}`;
+    });
+    return `(?:${body})`;
   }
 
   #capture(start: number, name?: string): string {
@@ -187,9 +207,9 @@ class Translator {
     return `(?<g${number}>${body})`;
   }
 
-  #body(start: number): string {
+  #body(start: number, read = (): string => this.#alternatives()): string {
     if (++this.#depth > DEEPEST_NESTING) throw this.#fault(`more than ${DEEPEST_NESTING} nested groups`, start);
-    const body = this.#alternatives();
+    const body = read();
     this.#depth--;
     if (!this.#read(/\)/y)) throw this.#fault('missing ), unterminated subpattern', start);
     return body;

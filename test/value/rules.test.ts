@@ -63,7 +63,8 @@ describe('regular expressions', () => {
     ['(a', 'missing ), unterminated subpattern at position 0'],
     ['*.conf', 'nothing to repeat at position 0'],
     ['C:\\config', 'bad escape \\c at position 2'],
-    ['(a)?(?(1)b|c)', 'conditional groups'],
+    ['(a)?(?(2)b|c)', 'invalid group reference 2'],
+    ['(a)?(?(1)b|c|d)', 'more than two branches'],
     ['\\N{DASH}', 'named characters'],
     ['('.repeat(1000), 'nested groups'],
   ])('refuses %#', (pattern, reason) => {

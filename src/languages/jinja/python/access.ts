@@ -4,12 +4,12 @@ import { DateTime } from '../../../value/datetime.js';
 import { repr } from '../../../value/repr.js';
 import { ValueSet } from '../../../value/set.js';
 import { strftime } from '../../../value/strftime.js';
-import { Dict, Float, integer, Tuple, typeName, type Value } from '../../../value/value.js';
+import { Dict, Float, integer, Tuple, truthy, typeName, type Value } from '../../../value/value.js';
 import { adviceOnKey, advised } from '../runtime/advice.js';
 import { entryOf, type Native, type NativeTable, native } from '../runtime/native.js';
 import { Markup, NativeFunction, TemplateObject, textOf, type Undefined } from '../runtime/objects.js';
 import type { TemplateRun } from '../runtime/run.js';
-import { DICT_METHODS, LIST_METHODS, SEQUENCE_METHODS, SET_METHODS } from './collection-methods.js';
+import { DICT_METHODS, LIST_METHODS, SEQUENCE_METHODS, SET_METHODS, sortList } from './collection-methods.js';
 import { expectText, reject } from './expect.js';
 import { fractionOf } from './numbers.js';
 import { bitLength } from './operators.js';
@@ -45,11 +45,18 @@ function method<Owner>(owner: Owner, name: string, table: NativeTable<Owner, Val
   return bound(owner, name, entryOf(table, name));
 }
 
+function sortMethod(list: Value[]): NativeFunction {
+  const sort = native('key? reverse?', (run: TemplateRun, key = null, reverse = false) =>
+    sortList(list, (item) => (key === null ? item : call(key, run, [item])), truthy(reverse)),
+  );
+  return new NativeFunction('sort', sort);
+}
+
 /** Python's `getattr`, over fixed tables: no property of a JavaScript object can be reached. */
 export function ownAttribute(owner: Value, name: string): Value | undefined {
   if (owner instanceof Dict) return method(owner, name, DICT_METHODS);
   if (typeof owner === 'string') return method(owner, name, STRING_METHODS);
-  if (Array.isArray(owner)) return method(owner, name, LIST_METHODS);
+  if (Array.isArray(owner)) return name === 'sort' ? sortMethod(owner) : method(owner, name, LIST_METHODS);
   if (owner instanceof Markup) return bound(owner, name, markupMethod(name));
   if (owner instanceof TemplateObject) return owner.attribute?.(name);
   if (owner instanceof NamedTuple && Object.hasOwn(owner.fields, name)) return owner.fields[name];
@@ -93,7 +100,7 @@ function adviceOnMember(owner: Value, name: string): string {
 function memberNames(owner: Value): Iterable<string> {
   if (owner instanceof Dict)
     return [...[...owner.keys()].filter((key) => typeof key === 'string'), ...Object.keys(DICT_METHODS)];
-  if (Array.isArray(owner)) return Object.keys(LIST_METHODS);
+  if (Array.isArray(owner)) return [...Object.keys(LIST_METHODS), 'sort'];
   if (textOf(owner) !== undefined) return Object.keys(STRING_METHODS);
   return (owner instanceof TemplateObject && owner.attributeNames?.()) || [];
 }

@@ -1,10 +1,12 @@
+import { type Awaitable, andThen } from '../../../core/awaitable.js';
 import { ArgumentError, ValueError } from '../../../core/errors.js';
 import { equal } from '../../../value/compare.js';
 import { repr } from '../../../value/repr.js';
 import { ValueSet } from '../../../value/set.js';
-import { Dict, OrderedDict, Tuple, truthy, type Value } from '../../../value/value.js';
+import { Dict, OrderedDict, Tuple, type Value } from '../../../value/value.js';
 import { checkItemCount } from '../runtime/limits.js';
 import { type Native, type NativeTable, native } from '../runtime/native.js';
+import { mapInTurn } from '../runtime/waiting.js';
 import { expectInteger, reject } from './expect.js';
 import { DictView, entriesOf, iterate, listOf, position, sortedBy } from './sequences.js';
 
@@ -49,11 +51,17 @@ export const LIST_METHODS: NativeTable<Value[], Value> = {
   }),
   remove: action('value', (list, item) => list.splice(indexOf(list, item), 1)),
   reverse: action('', (list) => list.reverse()),
-  sort: action('key? reverse?', (list, key = null, reverse = false) => {
-    if (key !== null) throw new ArgumentError('cannot take a key; use the sort filter with attribute=');
-    for (const [at, item] of sortedBy(list, (item) => item, truthy(reverse)).entries()) list[at] = item;
-  }),
 };
+
+/** `list.sort` stands apart from the other methods, since its key is a function that may have to wait. */
+export function sortList(list: Value[], keyOf: (item: Value) => Awaitable<Value>, reverse: boolean): Awaitable<null> {
+  const items = [...list];
+  return andThen(mapInTurn(items, keyOf), (keys) => {
+    const order = sortedBy([...items.keys()], (at) => keys[Number(at)] ?? null, reverse);
+    for (const [to, from] of order.entries()) list[to] = items[Number(from)] ?? null;
+    return null;
+  });
+}
 
 /** Adds what the arguments of Python's `dict()` describe. */
 export function fillDict(target: Dict, [source, ...surplus]: readonly Value[], kwargs?: Dict): Dict {

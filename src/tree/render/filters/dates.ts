@@ -4,7 +4,7 @@ import { type NativeTable, pure } from '../../../languages/jinja/runtime/native.
 import { textOf } from '../../../languages/jinja/runtime/objects.js';
 import { DateTime, type DateTimeFields } from '../../../value/datetime.js';
 import { repr } from '../../../value/repr.js';
-import { localFields, strftime, utcFields } from '../../../value/strftime.js';
+import { localFields, SHORT_MONTHS, strftime, utcFields } from '../../../value/strftime.js';
 import type { Value } from '../../../value/value.js';
 
 const formatDate = pure('date? format?', (date = null, format = '%Y-%m-%d') =>
@@ -27,6 +27,12 @@ const SECONDS: Readonly<Record<string, number>> = {
   day: DAY_SECONDS,
   week: 7 * DAY_SECONDS,
 };
+const TIME_OF_DAY = /(?:\bat )?\b(?:(\d\d?)(?:[:.](\d\d)(?:[:.](\d\d))?)? ?([ap])\.?m\b\.?|(noon)\b|midnight\b)/;
+const BARE_TIME = /(?:^| )(\d\d?):(\d\d)(?::(\d\d))?$/;
+const WEEKDAYS = ['sun', 'mon', 'tue', 'wed', 'thu', 'fri', 'sat'];
+const WEEKDAY = /^(?:(next|last|previous|this) )?(sun|mon|tue|wed|thu|fri|sat)(?:day|sday|nesday|rsday|urday)?$/;
+const NEARBY_PERIOD = /\b(next|last|previous|this) (?=(?:second|minute|hour|day|week|month|year)\b)/g;
+const DIRECTIONS: Readonly<Record<string, number>> = { next: 1, last: -1, previous: -1, this: 0 };
 const NEARBY_DAYS = ['yesterday', 'today', 'tomorrow'];
 
 /** Seconds since 1970, and None for now, are shown in this machine's zone. A written time is kept as it is. */
@@ -44,11 +50,12 @@ function fieldsOf(date: Value): DateTimeFields {
   return { ...utcFields(moment), microsecond: 0 };
 }
 
-/** Reads a starting point, then any offsets such as `+1 week` or `3 days ago`. */
-function readDate(text: string): Date {
-  const moment = new Date(readStart(text.replace(OFFSET, '').trim().toLowerCase()));
-  for (const [, digits, word = '', ago] of text.matchAll(OFFSET)) {
-    const [count, unit] = [Number(digits) * (ago ? -1 : 1), word.toLowerCase()];
+/** Reads a starting point, then any offsets such as `+1 week`, `next month` or `3 days ago`. */
+function readDate(written: string): Date {
+  const text = written.toLowerCase().replace(NEARBY_PERIOD, (_, word) => `${DIRECTIONS[word]} `);
+  const moment = new Date(readStart(text.replace(OFFSET, '').trim()));
+  for (const [, digits, unit = '', ago] of text.matchAll(OFFSET)) {
+    const count = Number(digits) * (ago ? -1 : 1);
     const seconds = SECONDS[unit];
     if (seconds) moment.setTime(moment.getTime() + count * seconds * 1000);
     else moment.setUTCMonth(moment.getUTCMonth() + count * (unit === 'year' ? 12 : 1));
@@ -56,12 +63,36 @@ function readDate(text: string): Date {
   return moment;
 }
 
+/** Reads a day, with any time of day that is written beside it. */
 function readStart(text: string): number {
+  const [words, hour = '0', minute = '0', second = '0', half, noon] =
+    TIME_OF_DAY.exec(text) ?? BARE_TIME.exec(text) ?? [];
+  if (words === undefined) return readDay(text);
+  if (Number(hour) > (half ? 12 : 23) || Number(minute) > 59 || Number(second) > 59) return Number.NaN;
+  const hours = half || noon ? (Number(hour) % 12) + (half === 'a' ? 0 : 12) : Number(hour);
+  const day = readDay(text.replace(words, ' ').replace(/^[\s,]+|[\s,]+$/g, ''));
+  return new Date(day).setUTCHours(hours, Number(minute), Number(second), 0);
+}
+
+function readDay(text: string): number {
   if (text === '' || text === 'now') return Date.now();
-  if (NEARBY_DAYS.includes(text)) return new Date().setUTCHours(24 * (NEARBY_DAYS.indexOf(text) - 1), 0, 0, 0);
+  const daysAhead = NEARBY_DAYS.includes(text) ? NEARBY_DAYS.indexOf(text) - 1 : daysToWeekday(text);
+  if (daysAhead !== undefined) return new Date().setUTCHours(24 * daysAhead, 0, 0, 0);
   if (/^@-?\d+$/.test(text)) return Number(text.slice(1)) * 1000;
   const [, year, month, day, hour = '0', minute = '0', second = '0'] = NUMERIC_DATE.exec(text) ?? [];
   if (year) return Date.parse(`${year}/${month}/${day} ${hour}:${minute}:${second} UTC`);
-  if (!WRITTEN_DATE.test(text) && !/^\d\d?\/\d\d?\/\d{4}\b/.test(text)) return Number.NaN;
-  return Date.parse(`${text.replace(/\s(utc|gmt|[-+]\d{4})$/, '')} UTC`);
+  const plain = text
+    .replace(/(?<=\d)(st|nd|rd|th)\b/, '')
+    .replace(/^(\d\d?)\.(\d\d?)\.(?=\d{4}\b)/, (_, dayOfMonth, number) => `${dayOfMonth} ${SHORT_MONTHS[number - 1]} `);
+  if (!WRITTEN_DATE.test(plain) && !/^\d\d?\/\d\d?\/\d{4}\b/.test(plain)) return Number.NaN;
+  return Date.parse(`${plain.replace(/\s(utc|gmt|[-+]\d{4})$/, '')} UTC`);
+}
+
+/** A bare weekday may be today. With `next` or `last` it never is. */
+function daysToWeekday(text: string): number | undefined {
+  const [, word = 'this', name] = WEEKDAY.exec(text) ?? [];
+  if (name === undefined) return undefined;
+  const ahead = (WEEKDAYS.indexOf(name) - new Date().getUTCDay() + 7) % 7;
+  if (word === 'this') return ahead;
+  return word === 'next' ? ahead || 7 : ahead - 7;
 }

@@ -1,7 +1,8 @@
+import { readFile } from 'node:fs/promises';
 import { posix } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Awaitable } from '../../../core/awaitable.js';
-import { RefusedError } from '../../../core/errors.js';
+import { RefusedError, undefinedIfMissing } from '../../../core/errors.js';
 import { didYouMean } from '../../../core/suggest.js';
 import { decodeSource, startsWithMark } from '../../../core/text.js';
 import type { Output } from '../../../languages/jinja/runtime/output.js';
@@ -19,7 +20,7 @@ import { filterLibrary, testLibrary } from '../filters/library.js';
 import { print } from '../print.js';
 import { syntaxFor } from './syntax-options.js';
 import { SALT_TAGS } from './tags.js';
-import { locationVariables, templateVariables } from './variables.js';
+import { diskPathOf, locationVariables, templateVariables } from './variables.js';
 
 const MAX_RENDER_DEPTH = 50;
 
@@ -44,6 +45,7 @@ export async function renderJinja(text: string, request: RenderRequest, ctx: Con
     );
   }
   const environment = new SaltEnvironment(template.source, options, request, ctx.derive({ renderDepth }));
+  await environment.prepareFor(text);
   const output = await renderTemplate(template, environment);
   // Jinja drops a template's last line end, and Salt puts one back.
   const { source } = template;
@@ -65,7 +67,8 @@ class SaltEnvironment implements JinjaEnvironment {
   /** The imported files that had a byte order mark. */
   readonly markedFiles = new Set<string>();
   readonly #files: FileClient;
-  #globals: ReadonlyMap<string, Value>;
+  readonly #ownGlobals: Map<string, Value>;
+  #globals: Map<string, Value>;
   readonly #templates = new Map<string, Template>();
   readonly #paths = new Map<TemplateSource, string | undefined>();
 
@@ -79,12 +82,20 @@ class SaltEnvironment implements JinjaEnvironment {
     this.#files = request.imports ?? ctx.files;
     this.filter = filterLibrary(ctx);
     this.strict = !ctx.opts.get('allow_undefined');
-    this.#globals = templateVariables(request, ctx);
+    this.#ownGlobals = templateVariables(request, ctx);
+    this.#globals = this.#ownGlobals;
     this.#paths.set(root, request.path);
   }
 
   globals(): ReadonlyMap<string, Value> {
     return this.#globals;
+  }
+
+  /** Sets `tplpath` once a template that may read it has come, as that can cost a download. */
+  async prepareFor(text: string): Promise<void> {
+    if (!this.#ownGlobals.has('tplpath') || !text.includes('tplpath') || this.request.variables?.has('tplpath')) return;
+    const path = await diskPathOf(this.request, this.ctx);
+    for (const globals of [this.#ownGlobals, this.#globals]) globals.set('tplpath', path);
   }
 
   async pause(): Promise<void> {
@@ -97,6 +108,9 @@ class SaltEnvironment implements JinjaEnvironment {
   }
 
   async explainMissing(name: string): Promise<string> {
+    if (posix.isAbsolute(name)) {
+      return this.#readsDisk ? 'There is no such file on this machine.' : 'Only a minion imports by an absolute path.';
+    }
     const { saltenv } = this.request;
     const hint = name.startsWith('salt://')
       ? " Leave out 'salt://'."
@@ -104,15 +118,26 @@ class SaltEnvironment implements JinjaEnvironment {
     return `There is no such file in the environment '${saltenv}'.${hint}`;
   }
 
+  /** On a master, a name that a template builds from a minion's grains must not reach outside the tree. */
+  get #readsDisk(): boolean {
+    return this.ctx.opts.role === 'minion';
+  }
+
+  async #read(path: string): Promise<Uint8Array | undefined> {
+    if (posix.isAbsolute(path) && this.#readsDisk) return readFile(path).catch(undefinedIfMissing);
+    return this.#files.read(this.request.saltenv, path);
+  }
+
   async #fetch(name: string, from: Site): Promise<Template | undefined> {
     const isRelative = /^\.\.?\//.test(name);
     for (const path of isRelative ? this.#relativePaths(name, from) : [posix.normalize(name)]) {
       if (path.startsWith('../')) continue;
-      const bytes = await this.#files.read(this.request.saltenv, path);
+      const bytes = await this.#read(path);
       if (!bytes) continue;
       const file = this.#shownName(path);
       if (startsWithMark(bytes)) this.markedFiles.add(file);
       const template = this.ctx.caches.of(createCompiler).compile(file, decodeSource(bytes, file), this.options);
+      await this.prepareFor(template.source.text);
       this.#templates.set(name, template);
       this.#paths.set(template.source, path);
       // What is imported without context sees the location of the file that was fetched last.
@@ -125,6 +150,7 @@ class SaltEnvironment implements JinjaEnvironment {
 
   /** In the style of the importing file's name: `salt://map.jinja?saltenv=dev`. */
   #shownName(path: string): string {
+    if (posix.isAbsolute(path)) return path;
     const { file, path: own } = this.request;
     const at = own ? file.lastIndexOf(own) : -1;
     return own && at !== -1 ? file.slice(0, at) + path + file.slice(at + own.length) : `salt://${path}`;

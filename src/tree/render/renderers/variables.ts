@@ -65,6 +65,11 @@ export function slsVariables(sls: string, { path, file }: RenderRequest): Record
   };
 }
 
+/** The value of `tplpath`: a copy of the rendered file on this machine, or its name if it has none. */
+export async function diskPathOf({ imports, saltenv, path, file }: RenderRequest, ctx: Context): Promise<string> {
+  return (path !== undefined && (await (imports ?? ctx.files).cache(saltenv, path))) || file;
+}
+
 /** `tplfile`, `tpldir` and `tpldot` for a template at this path. */
 export function locationVariables(path: string): Record<string, string> {
   const tpldir = posix.dirname(path);
