@@ -15,6 +15,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   apache_module: { states: async () => (await import('./apache/enabling.js')).enablingStates('mod'), unavailable: unlessFamily('Debian', 'Suse') },
   apache_site: { states: async () => (await import('./apache/enabling.js')).enablingStates('site'), unavailable: unlessFamily('Debian') },
   archive: { functions: () => import('./archive/functions.js'), states: () => import('./archive/states.js') },
+  asymmetric: { functions: () => import('./asymmetric.js') },
   batch: { runners: () => import('./batch.js') },
   beacon: { states: () => import('./beacons/states.js') },
   beacons: { functions: () => import('./beacons/functions.js') },

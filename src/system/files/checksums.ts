@@ -46,7 +46,9 @@ export async function resolveChecksum(
   if (path === undefined || !isFile(path))
     throw new CommandError(`Source hash file ${redactUrl(sourceHash)} not found`);
   const signature = signed?.source_hash_sig;
-  const covered = signature ? await verifySignature(ctx, { path, signature, saltenv, verifySsl }, signed) : undefined;
+  const covered = signature
+    ? await verifySignature(ctx, { path, url: sourceHash, signature, saltenv, verifySsl }, signed)
+    : undefined;
   const listed = findChecksum(decodeSource(covered ?? readFileSync(path), redactUrl(sourceHash)), names);
   if (!listed) throw new CommandError(`Source hash file ${redactUrl(sourceHash)} holds no checksum`);
   return listed;

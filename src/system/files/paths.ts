@@ -65,3 +65,9 @@ export function trustedPath(path: string, linksLeft: number = MOST_LINKS): strin
 export function requireAbsolute(path: string): void {
   if (!path.startsWith('/')) throw new CommandError(`Specified file ${path} is not an absolute path`);
 }
+
+/** A path and each of the folders that lead to it. */
+export function withAncestors(path: string): string[] {
+  const parent = posix.dirname(path);
+  return parent === path ? [path] : [path, ...withAncestors(parent)];
+}

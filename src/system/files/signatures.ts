@@ -1,45 +1,38 @@
+import { readFileSync, rmSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { ArgumentError, CommandError } from '../../core/errors.js';
 import { redactUrl } from '../../core/redact.js';
 import { withTemporaryFolder } from '../../core/temporary-folder.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, Param, p } from '../../plugin/params.js';
-import { cacheSource } from '../../tree/fileserver/fetch.js';
+import { mappingOf } from '../../plugin/perform.js';
+import { cacheSource, downloadPath, isHttpUrl } from '../../tree/fileserver/fetch.js';
 import { str } from '../../value/repr.js';
-import { truthy, type Value } from '../../value/value.js';
+import { dict, truthy, type Value } from '../../value/value.js';
 import { option, tryTool } from '../command/tool.js';
 import { expandHome, fileParam } from './arguments.js';
 import { isFile } from './inspect.js';
 
-function toSignature(value: Value): string | true | null {
-  return value === true ? value : truthy(value) ? p.str('').coerce(value) : null;
-}
-
-function toDetached(value: Value): string | null {
-  const signature = toSignature(value);
-  if (signature !== true) return signature;
-  throw new ArgumentError(
-    'is not supported as True: a signature within a file need not cover all of it. Name a detached one',
-  );
-}
-
-function fingerprints(doc: string): Param<string[]> {
-  const normalised = (one: Value): string => str(one).replaceAll(' ', '').toUpperCase();
-  return new Param(doc, 'list', (value) => p.list('').coerce(value).map(normalised)).default(null);
+function toSignature(value: Value): string[] | true | null {
+  return value === true ? value : truthy(value) ? p.strings('').coerce(value) : null;
 }
 
 export const signatureParams = {
-  signature: new Param('The path or URL of a detached GPG signature of the source', 'text', toDetached).optional(),
-  source_hash_sig: new Param(
-    'The same for the list of checksums in source_hash, or True if that is signed within',
-    'text | True',
+  signature: new Param(
+    'The path or URL of a detached signature of the source, or True if that is clear-signed',
+    'text | list | True',
     toSignature,
   ).optional(),
-  signed_by_any: fingerprints('Fingerprints of keys, of which one must have signed'),
-  signed_by_all: fingerprints('Fingerprints of keys that must all have signed'),
+  source_hash_sig: new Param(
+    'The same for the list of checksums in source_hash',
+    'text | list | True',
+    toSignature,
+  ).optional(),
+  signed_by_any: p.strings('Keys, of which one must have signed. For gpg, their fingerprints').default(null),
+  signed_by_all: p.strings('Keys that must all have signed').default(null),
   keyring: fileParam.text('The only keyring to use'),
   gnupghome: fileParam.path("GnuPG's folder; by default, that of the minion's user").optional(),
-  sig_backend: p.unsupported('Signatures are verified with gpg.', 'gpg'),
+  sig_backend: p.str('gpg, or another module with a `verify` function, such as asymmetric').default('gpg'),
 };
 
 export type SignatureArgs = Args<typeof signatureParams>;
@@ -65,19 +58,63 @@ export interface Retrieval {
 
 interface Signed extends Retrieval {
   readonly path: string;
-  /** The URL of a detached signature, or True for one within the file. */
-  readonly signature: string | true;
+  readonly url: string;
+  /** The URLs of detached signatures, or True for one within the file. */
+  readonly signature: readonly string[] | true;
 }
 
-/** Checks that the right keys signed the file. If the signature is within it, the result is the signed part. */
+/**
+ * Checks that the right keys signed the file. If the signature is within it, the result is the signed part. After a
+ * failure no download of the file or its signatures is kept.
+ */
 export async function verifySignature(ctx: Context, file: Signed, a: SignatureArgs): Promise<Buffer | undefined> {
+  try {
+    return await (a.sig_backend === 'gpg' ? verifyWithGpg : verifyWithModule)(ctx, file, a);
+  } catch (error) {
+    const urls = [file.url, ...(file.signature === true ? [] : file.signature)];
+    for (const url of urls.filter(isHttpUrl)) rmSync(downloadPath(ctx.opts, url), { force: true });
+    throw error;
+  }
+}
+
+async function verifyWithGpg(ctx: Context, file: Signed, a: SignatureArgs): Promise<Buffer | undefined> {
   const gpg = ['gpg', '--batch', '--no-tty', '--no-auto-key-retrieve', '--status-fd', '2', '--log-file', '/dev/null'];
-  const { signature } = file;
-  const check = signature === true ? ['--output', '-', '--verify'] : ['--verify', await fetch(ctx, signature, file)];
+  const [signature, ...surplus] = file.signature === true ? [] : file.signature;
+  if (surplus.length > 0) throw new ArgumentError('gpg takes one file of signatures, not a list of them.');
+  const check =
+    signature === undefined ? ['--output', '-', '--verify'] : ['--verify', await fetch(ctx, signature, file)];
   const { stderr: status, bytes } = await withKeys(a, (keys) => tryTool(ctx, [...gpg, ...keys, ...check, file.path]));
   const fault = faultOf(signersIn(status), a);
   if (fault) throw unverified(fault);
-  return signature === true ? bytes : undefined;
+  return signature === undefined ? bytes : undefined;
+}
+
+async function verifyWithModule(ctx: Context, file: Signed, a: SignatureArgs): Promise<undefined> {
+  if (file.signature === true) throw new ArgumentError('Only gpg can verify a signature within a file.');
+  const signature: string[] = [];
+  // What is neither a path nor a URL may be the signature itself.
+  for (const one of file.signature) signature.push(/^\w+:\/\//.test(one) ? await fetch(ctx, one, file) : one);
+  const { keyring, gnupghome, signed_by_any, signed_by_all } = a;
+  const kwargs = dict({ filename: file.path, signature, keyring, gnupghome, signed_by_any, signed_by_all });
+  const answer = mappingOf(await ctx.call(`${a.sig_backend}.verify`, [], kwargs));
+  if (answer.get('res') !== true) throw unverified(str(answer.get('message') ?? null));
+}
+
+const CLEAR_SIGNED =
+  /^-----BEGIN PGP SIGNED MESSAGE-----\n(?:Hash: [\w, ]+\n)*\n(.*?)\n-----BEGIN PGP SIGNATURE-----\n\n[\w+/=\n]+-----END PGP SIGNATURE-----\n*$/s;
+
+/** gpg passes over text around a clear-signed message, its comments and needless escapes, and all would be installed. */
+export function requireWhollySigned(path: string, covered: Buffer): void {
+  const plain = (bytes: Buffer): string => bytes.toString('latin1').replaceAll('\r\n', '\n');
+  const lines = (text: string): string =>
+    text
+      .split('\n')
+      .map((line) => line.trimEnd())
+      .join('\n')
+      .trimEnd();
+  const [, message] = CLEAR_SIGNED.exec(plain(readFileSync(path))) ?? [];
+  if (message !== undefined && lines(message) === lines(plain(covered).replace(/(?<=^|\n)(?=-|From )/g, '- '))) return;
+  throw unverified('The file holds more than one clear-signed message and its signature.');
 }
 
 function unverified(reason: string): CommandError {
@@ -112,7 +149,9 @@ function signersIn(status: string): string[] {
   return good.flatMap((report) => /^\[GNUPG:\] VALIDSIG .* (\w+)$/m.exec(report)?.[1] ?? []);
 }
 
-function faultOf(signers: readonly string[], { signed_by_any: any, signed_by_all: all }: SignatureArgs): string {
+function faultOf(signers: readonly string[], a: SignatureArgs): string {
+  const normalised = (key: string): string => key.replaceAll(' ', '').toUpperCase();
+  const [any, all] = [a.signed_by_any.map(normalised), a.signed_by_all.map(normalised)];
   if (any.length > 0 && !any.some((key) => signers.includes(key))) {
     return 'None of the public keys listed in signed_by_any provided a valid signature';
   }

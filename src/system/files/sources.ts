@@ -12,7 +12,7 @@ import { expandHome } from './arguments.js';
 import { type Checksum, isChecksumList, resolveChecksum } from './checksums.js';
 import { type Content, hashOf } from './content.js';
 import { isFile, permissionBits, statOf } from './inspect.js';
-import { checkSignatureArguments, type SignatureArgs, verifySignature } from './signatures.js';
+import { checkSignatureArguments, requireWhollySigned, type SignatureArgs, verifySignature } from './signatures.js';
 
 export class MissingSourceError extends CommandError {
   override name = 'MissingSourceError';
@@ -100,6 +100,14 @@ export class Source {
     return isHttpUrl(this.url) && isReachable(this.ctx, this.url, verifySsl);
   }
 
+  /** Refuses a template that is the file to be written, as the result would replace it. */
+  refuseAsTemplateOf(path: string): void {
+    const [own, other] = this.localPath === undefined ? [] : [statOf(this.localPath), statOf(path)];
+    if (own && own.dev === other?.dev && own.ino === other.ino) {
+      throw new CommandError('Source file cannot be the same as destination');
+    }
+  }
+
   /** Makes `expectedChecksum` and `fetch` verify the signatures that a state names. */
   requireSignatures(a: SignatureArgs, usesHash: boolean): void {
     checkSignatureArguments(a, { source: true, checksumList: usesHash && isChecksumList(this.hash ?? '') });
@@ -148,11 +156,9 @@ export class Source {
         throw new ChecksumError(subject ?? this.shown, checksum, actual);
       }
       if (signed?.signature) {
-        await verifySignature(
-          this.ctx,
-          { path, signature: signed.signature, saltenv: this.saltenv, verifySsl },
-          signed,
-        );
+        const file = { path, url: this.url, signature: signed.signature, saltenv: this.saltenv, verifySsl };
+        const covered = await verifySignature(this.ctx, file, signed);
+        if (covered) requireWhollySigned(path, covered);
       }
     } catch (error) {
       this.forget();

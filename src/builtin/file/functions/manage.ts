@@ -192,6 +192,7 @@ async function prepare(a: Args<typeof getParams>, ctx: Context): Promise<[copy: 
     const local = source.localPath === undefined ? undefined : checksumOf({ path: source.localPath }, ctx);
     return ['', sumOf(checksum ?? served ?? local)];
   }
+  source.refuseAsTemplateOf(a.name);
   const mode = a.mode === null ? null : showMode(a.mode);
   const variables = dict({ name: a.name, source: source.url, user: a.user, group: a.group, mode });
   variables.update(a.kwargs).update(variablesOf(a));

@@ -156,6 +156,7 @@ async function planFromSource(
   asked: Permissions,
 ): Promise<Plan> {
   const source = await Source.choose(ctx, a.source, site.saltenv, a.source_hash, a.verify_ssl);
+  if (a.template !== null && target.stats?.isFile()) source.refuseAsTemplateOf(target.path);
   source.requireSignatures(a, !source.served && !a.skip_verify);
   if (source.served && source.hash !== null) site.warn("The argument 'source_hash' has no effect on a salt:// source.");
   const checksum = source.served ? undefined : await source.expectedChecksum(a, a.name);
