@@ -26,6 +26,7 @@ const ESCAPES: [title: string, entries: Entry[], refused: boolean][] = [
   ['through a chain of links', [['a', 'SymbolicLink', '.'], ['a/b', 'SymbolicLink', '..'], ['b/outside/file']], true],
   ['through a link that leads nowhere yet', [['link', 'SymbolicLink', '../outside/new'], ['link/file']], true],
   ['through a link that was already there', [['old/file']], true],
+  ['through its own link to one that was there', [['link', 'SymbolicLink', 'old'], ['link/file']], true],
   ['by a hard link', [['hard', 'Link', '../outside/file'], ['hard']], true],
   [
     'by a hard link through a link',
@@ -56,6 +57,7 @@ test.each(ESCAPES)('an archive cannot leave its folder %s', async (_, entries, r
   const { result, comment } = await state('archive.extracted', 'out', args);
   expect({ result, refused: comment.includes('would land outside') }).toEqual({ result: !refused, refused });
   await state('archive.extracted', 'out', { ...args, clean: true });
+  await state('archive.extracted', 'out', { ...args, overwrite: true, options: '--xattrs' });
   expect(outside()).toEqual(before);
 });
 

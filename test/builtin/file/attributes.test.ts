@@ -19,3 +19,15 @@ test("new content keeps a file's extended attributes", async ({ skip }) => {
   expect(statSync(path).mode).toBe(before.mode);
   expect(hasNote()).toBe(true);
 });
+
+test('an archive gives its files their extended attributes under --xattrs', async ({ skip }) => {
+  const { call, work } = await masterless({ files: { 'app/run': 'x' } });
+  const tar = (...args: string[]) => execFileSync('tar', ['--xattrs', '-C', work, ...args]);
+  const hasNote = (name: string) => tar('-c', name).includes('user.note=kept');
+  const source = join(work, 'app.tar');
+  tar('--pax-option=SCHILY.xattr.user.note:=kept', '-cf', source, 'app');
+  tar('-xf', source);
+  skip(!hasNote('app/run'), 'this file system has no extended attributes');
+  await call('state.single', ['archive.extracted', join(work, 'out')], { source, options: '--xattrs' });
+  expect(hasNote('out/app/run')).toBe(true);
+});

@@ -12,13 +12,14 @@ import {
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { isWithin } from '../../../core/confine.js';
 import { CommandError } from '../../../core/errors.js';
 import { locateNoRoom } from '../../../core/full-disk.js';
+import { runProgram } from '../../../core/process.js';
 import { removeAbandoned, temporaryIn } from '../../../core/temporary-files.js';
 import { lstatOf } from '../../../system/files/inspect.js';
-import { followLinks } from '../../../system/files/paths.js';
+import { followLinks, withAncestors } from '../../../system/files/paths.js';
 import { groupId, userId } from '../../../system/files/permissions.js';
 import { swapInLink } from '../../../system/files/trees.js';
 import type { Archive, Member, Sink } from './member.js';
@@ -78,10 +79,13 @@ export interface ListedArchive {
 /** Extracts into a folder that exists. The names of all members are checked first. */
 export async function extractArchive({ archive, members, folder, options, signal }: ListedArchive): Promise<void> {
   const root = new ExtractionRoot(folder);
-  for (const { name, kind, target } of chosenMembers(members, options)) {
+  const chosen = chosenMembers(members, options);
+  for (const { name, kind, target } of chosen) {
     root.pathOf(name);
     if (kind === 'hardlink') root.pathOf(target);
   }
+  if (options.forTar) refuseOwnLinks(root, chosen);
+  if (options.forTar) return runTar([`--file=${resolve(archive.path)}`, ...options.forTar], root.path, signal);
   const keepsOwners = options.keepOwners && process.geteuid?.() === 0;
   const owners = keepsOwners ? await localIds(options.numericOwners ? [] : members) : undefined;
   const extraction = new Extraction(root, options, owners);
@@ -90,6 +94,25 @@ export async function extractArchive({ archive, members, folder, options, signal
   } finally {
     extraction.finish();
   }
+}
+
+/** tar makes links as it goes, so a path through one of them cannot be checked beforehand. */
+function refuseOwnLinks(root: ExtractionRoot, members: readonly Member[]): void {
+  const links = new Set(members.filter(({ kind }) => kind === 'symlink').map(({ name }) => root.pathOf(name)));
+  for (const { name, kind, target } of members) {
+    const paths = (kind === 'hardlink' ? [name, target] : [name]).map((one) => root.pathOf(one));
+    const passed = [...paths.slice(1), ...paths.flatMap((path) => withAncestors(dirname(path)))];
+    if (passed.some((path) => links.has(path))) {
+      throw new CommandError(
+        `Refusing to extract '${name}': through a link of the archive it could land outside ${root.path}`,
+      );
+    }
+  }
+}
+
+async function runTar(options: readonly string[], cwd: string, signal: AbortSignal): Promise<void> {
+  const { retcode, stderr } = await runProgram(['tar', '--extract', ...options], { cwd, signal });
+  if (retcode !== 0) throw new CommandError(`tar failed: ${stderr.toString().trim()}`);
 }
 
 interface LocalIds {

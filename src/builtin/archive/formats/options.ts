@@ -23,6 +23,8 @@ export interface ExtractOptions {
   readonly overwrite: 'all' | 'older' | 'none';
   /** Whether a folder that is there already gets the archive's owner, mode and time. */
   readonly resetFolders: boolean;
+  /** The options to run tar itself with, where they ask for attributes that Node cannot set. */
+  readonly forTar?: readonly string[];
 }
 
 export const PLAIN_EXTRACTION: ExtractOptions = {
@@ -40,13 +42,26 @@ export const PLAIN_EXTRACTION: ExtractOptions = {
 
 type Switches = readonly (readonly [option: RegExp, effect: Partial<ExtractOptions>])[];
 
-const TAR_SWITCHES: Switches = [
-  // The kind of compression is read from the archive itself.
-  [/^-[xvfzjJap]$|^--(extract|verbose|(gun|g|ung)?zip|bzip2|xz|lzma|zstd|auto-compress|wildcards|overwrite)$/, {}],
+/** These name the task or the kind of compression, which is read from the archive itself. */
+const IMPLIED =
+  /^-[xvfzjJa]$|^--(extract|get|verbose|(gun|g|ung)?zip|bzip2|xz|lzma|zstd|auto-compress|use-compress-program=(un|p|lb)?(i?gz|gzip|bzip2|xz|zstd)( -d)?)$/;
+const ATTRIBUTE_OPTIONS = /^--(xattrs(-(in|ex)clude=.*)?|acls|selinux)$/;
+
+/** The names that GNU tar leaves out under each of these options. It still extracts what is in such a folder. */
+const EXCLUDED_KINDS: ReadonlyMap<string, string> = new Map([
   [
-    /^--((same|preserve)-permissions|same-owner|warning=.*|use-compress-program=(un|p|lb)?(i?gz|gzip|bzip2|xz|zstd)( -d)?)$/,
-    {},
+    '--exclude-vcs',
+    'CVS RCS SCCS .cvsignore .svn .git .gitignore .gitattributes .gitmodules .arch-ids {arch} =RELEASE-ID ' +
+      '=meta-update =update .bzr .bzrignore .bzrtags .hg .hgignore .hgtags _darcs',
   ],
+  ['--exclude-backups', '.#* *~ #*#'],
+]);
+
+const TAR_SWITCHES: Switches = [
+  [IMPLIED, {}],
+  [ATTRIBUTE_OPTIONS, {}],
+  [/^-[pU]$|^--((same|preserve)-permissions|same-owner|wildcards|overwrite(-dir)?|unlink-first|force-local)$/, {}],
+  [/^--(no-(xattrs|acls|selinux)|delay-directory-restore|warning=.*|totals|checkpoint(=\d+)?)$/, {}],
   [/^(-o|--no-same-owner)$/, { keepOwners: false }],
   [/^--numeric-owner$/, { numericOwners: true }],
   [/^(-m|--touch)$/, { keepTimes: false }],
@@ -63,10 +78,11 @@ const ZIP_SWITCHES: Switches = [
   [/^-j$/, { rename: lastPartOf }],
 ];
 
-/** Reads the usual options of tar or unzip. Any other is refused, as the archive is not handed to those programs. */
+/** Reads the usual options of tar or unzip. Any other is refused, as a plan has to know what will be extracted. */
 export function parseOptions(text: string, format: ArchiveFormat): ExtractOptions {
   const words = separateOptions(splitWords(text), format);
   const [included, excluded, transforms]: [string[], string[], Transform[]] = [[], [], []];
+  const skipped: ((name: string) => boolean)[] = [];
   let [options, anchored, strip, topLevel] = [PLAIN_EXTRACTION, true, 0, ''];
   for (const word of words) {
     const value = word.slice(word.indexOf('=') + 1);
@@ -78,19 +94,26 @@ export function parseOptions(text: string, format: ArchiveFormat): ExtractOption
     else if (word.startsWith('--one-top-level=')) topLevel = withoutTrailingSlashes(value);
     else if (word === '--no-anchored') anchored = false;
     else if (word.startsWith('--exclude=')) excluded.push(value);
+    else if (format === 'tar' && EXCLUDED_KINDS.has(word))
+      skipped.push(...(EXCLUDED_KINDS.get(word) ?? '').split(' ').map((glob) => compileGlob(glob)));
     else if (word === '--no-same-permissions') options = { ...options, umask: process.umask() | 0o7000 };
     else if (!word.startsWith('-')) included.push(word);
     else
       throw new CommandError(`The ${format} option '${word}' is not supported. Run the program with cmd.run instead.`);
   }
   const [isIncluded, isExcluded] = [nameTest(included, anchored), nameTest(excluded, false)];
+  const isSkipped = (name: string): boolean =>
+    skipped.some((matches) => matches(lastPartOf(withoutTrailingSlashes(name))));
   // Whatever order they are written in, tar transforms a name, then strips it, then puts it in the top folder.
   const transformed = (name: string): string => transforms.reduce((text, one) => one.name(text), options.rename(name));
   return {
     ...options,
+    forTar: words.some((word) => ATTRIBUTE_OPTIONS.test(word))
+      ? words.filter((word) => !IMPLIED.test(word))
+      : undefined,
     rename: (name) => below(topLevel, stripped(transformed(name), strip)),
     retarget: (target) => transforms.reduce((text, one) => one.linkTarget(text), target),
-    select: ({ name }) => (included.length === 0 || isIncluded(name)) && !isExcluded(name),
+    select: ({ name }) => (included.length === 0 || isIncluded(name)) && !isExcluded(name) && !isSkipped(name),
   };
 }
 
@@ -107,7 +130,11 @@ function separateOptions(words: string[], format: ArchiveFormat): string[] {
     if (word === '-I') options.push(`--use-compress-program=${words.shift()}`);
     else if (isOldStyle || /^-[a-zA-Z]+$/.test(word))
       options.push(...Array.from(word.replace('-', ''), (letter) => `-${letter}`));
-    else if (/^--(strip(-components?)?|exclude|use-compress-program|transform|xform|owner|group)$/.test(word))
+    else if (
+      /^--(strip(-components?)?|exclude|use-compress-program|transform|xform|owner|group|xattrs-(in|ex)clude)$/.test(
+        word,
+      )
+    )
       options.push(`${word}=${words.shift()}`);
     else options.push(word);
   }
