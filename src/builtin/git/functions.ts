@@ -1,10 +1,11 @@
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { CommandError } from '../../core/errors.js';
 import { splitWords } from '../../core/shell-words.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
 import { type Args, Param, p } from '../../plugin/params.js';
-import { flag, option, runTool, safe, type ToolResult } from '../../system/command/tool.js';
+import { flag, option, runTool, safe, type ToolResult, toolFailure } from '../../system/command/tool.js';
+import { fileParam } from '../../system/files/arguments.js';
 import { Dict, dict, truthy } from '../../value/value.js';
 import { GitConfig, gitConfigParams, wantedValues } from './repository/config.js';
 import {
@@ -37,6 +38,10 @@ const local = { user, password, ignore_retcode, output_encoding };
 const networked = { user, password, identity, ignore_retcode, saltenv, output_encoding };
 /** The parameters of a function that is given a remote's URL. */
 const credentials = { user, password, identity, https_user, https_pass };
+
+const NOT_STORED =
+  "A password is never stored in a remote's URL. Give it to the state or function that reaches the remote.";
+const storedSecret = p.unsupported(NOT_STORED);
 
 const redact_auth = p.bool('Hide passwords').default(true);
 const listing = { user, password, redact_auth, ignore_retcode, output_encoding };
@@ -129,6 +134,33 @@ export const functions: FunctionTable = {
       const found = (await remotesOf(await Git.in(ctx, a.cwd, a), a.redact_auth)).get(a.remote);
       if (!found) throw new CommandError(`Remote '${a.remote}' not present in git checkout located at ${a.cwd}`);
       return found;
+    },
+  }),
+  remote_set: defineFunction({
+    summary: 'Add a remote or change its URLs, and give them.',
+    params: {
+      cwd,
+      url,
+      remote: safe.operand("The remote's name").default('origin'),
+      user,
+      password,
+      https_user: storedSecret,
+      https_pass: storedSecret,
+      push_url: safe.operand('The URL to push to, if it is another').optional(),
+      push_https_user: storedSecret,
+      push_https_pass: storedSecret,
+      ignore_retcode,
+      output_encoding,
+    },
+    run: async (a, ctx) => {
+      if ([a.url, a.push_url ?? ''].some((one) => /^https?:\/\/[^/@]*:[^/@]*@/i.test(one))) {
+        throw new CommandError(`The URL holds a password. ${NOT_STORED}`);
+      }
+      const git = await Git.in(ctx, a.cwd, { user: a.user });
+      if ((await remotesOf(git, true)).has(a.remote)) await git.run('remote', 'remove', '--', a.remote);
+      await git.run('remote', 'add', '--', a.remote, a.url);
+      if (a.push_url !== null) await git.run('remote', 'set-url', '--push', '--', a.remote, a.push_url);
+      return (await remotesOf(git, true)).get(a.remote) ?? null;
     },
   }),
   status: defineFunction({
@@ -367,6 +399,71 @@ export const functions: FunctionTable = {
     summary: 'Run `git merge`.',
     params: { cwd, rev: rev.optional(), ...options, user, password, identity, ignore_retcode, output_encoding },
     run: (a, ctx) => runCommand(ctx, a, ['merge'], ...given(a.rev)),
+  }),
+  rebase: defineFunction({
+    summary: 'Run `git rebase`.',
+    params: { cwd, rev: rev.default('master'), ...options, ...local },
+    run: (a, ctx) => {
+      if (a.opts.includes('-i') || a.opts.includes('--interactive')) {
+        throw new CommandError('Interactive rebases are not supported');
+      }
+      return runCommand(ctx, a, ['rebase'], '--', ...splitWords(a.rev));
+    },
+  }),
+  merge_base: defineFunction({
+    summary: 'Give the best common ancestor of commits, or say whether the first is an ancestor of the second.',
+    params: {
+      cwd,
+      refs: safe.list(rev, ',').default(null),
+      octopus: p.bool('The ancestor for a merge of them all at once').default(false),
+      is_ancestor: p.bool('Only say whether the first is an ancestor of the second').default(false),
+      independent: p.bool('Instead, those of them that no other can reach').default(false),
+      fork_point: safe.operand('Instead, where the commit forked from this branch').optional(),
+      ...options,
+      ...local,
+      all: p.bool('List every best ancestor').default(false),
+    },
+    run: async (a, ctx) => {
+      const modes = [
+        ...flag('--all', a.all),
+        ...flag('--octopus', a.octopus),
+        ...flag('--is-ancestor', a.is_ancestor),
+        ...flag('--independent', a.independent),
+        ...option('--fork-point', a.fork_point),
+      ];
+      const result = await (await Git.in(ctx, a.cwd, a)).attempt('merge-base', ...a.opts, ...modes, ...a.refs);
+      if (a.is_ancestor && result.retcode <= 1) return result.retcode === 0;
+      if (result.retcode !== 0) throw toolFailure('git', result);
+      const bases = result.stdout.split('\n');
+      return a.all ? bases : (bases[0] ?? null);
+    },
+  }),
+  symbolic_ref: defineFunction({
+    summary: 'Run `git symbolic-ref`.',
+    params: { cwd, ref: rev, value: safe.operand('The ref that it is to name').optional(), ...options, ...local },
+    run: (a, ctx) => runCommand(ctx, a, ['symbolic-ref'], a.ref, ...given(a.value)),
+  }),
+  discard_local_changes: defineFunction({
+    summary: 'Undo the changes that are not staged.',
+    params: { cwd, path: filename.default('.'), ...local },
+    run: async (a, ctx) => (await Git.in(ctx, a.cwd, a)).run('checkout', '--', a.path),
+  }),
+  archive: defineFunction({
+    summary: 'Write the files of a commit to a tar or zip archive.',
+    params: {
+      cwd,
+      output: fileParam.absolutePath('The archive'),
+      rev: rev.default('HEAD'),
+      prefix: p.str("What goes before each name; by default the working copy's own folder").optional(),
+      git_opts: options.git_opts,
+      ...local,
+      format: p.str("tar, tar.gz or zip; by default it follows from the archive's name").optional(),
+    },
+    run: async (a, ctx) => {
+      const layout = [`--prefix=${a.prefix ?? `${basename(a.cwd)}/`}`, ...option('--format', a.format)];
+      await (await Git.in(ctx, a.cwd, a)).run('archive', ...layout, '--output', a.output, a.rev);
+      return true;
+    },
   }),
   stash: defineFunction({
     summary: 'Run `git stash`.',
