@@ -67,7 +67,10 @@ function recordOf(source: AptSource, file: string): Dict {
 }
 
 function parsed(repo: string): AptSource {
-  const source = repo.trim().includes('\n') ? undefined : parseLine(repo);
+  // A name may be folded over lines, but must not hold a second source.
+  const source = /\n\s*(#|deb(-src)?\s)|#.*\n\s*\S/.test(repo.trim())
+    ? undefined
+    : parseLine(repo.replace(/\s*\n\s*/g, ' '));
   if (source) return source;
   throw new CommandError(`Name ${repo} is not valid. This must be the complete repo entry as seen in the sources file`);
 }
