@@ -74,7 +74,7 @@ test.each([
   ['file.append', 'conf', {}, 'No text'],
   ['file.managed', 'conf', { contents: 'x', mode: 'u+x' }, 'octal'],
   ['file.managed', 'conf', { contents: '✓', encoding: 'latin-1' }, '\\u2713'],
-  ['file.managed', 'conf', { contents: 'x', signature: true }, 'not supported'],
+  ['file.managed', 'conf', { contents: 'x', signature: true }, 'needs a source'],
   ['file.managed', 'conf', { contents: '{{ nope }}', template: 'jinja' }, 'nope'],
   ['file.serialize', 'conf', { dataset_pillar: 'nope' }, 'nope'],
   ['file.serialize', 'conf', { dataset: { a: 1 }, serializer: 'json', merge_if_exists: true }, 'deserialize'],
@@ -97,4 +97,19 @@ test('clean leaves excluded files however deep, and tidied with an age leaves ne
   await state('file.directory', 'a', { clean: true, exclude_pat: '*.keep' });
   await state('file.tidied', 'b', { age: 30 });
   expect(snapshot(work).map(({ name }) => name)).toEqual(['a', 'a/deep', 'a/deep/x.keep', 'b', 'b/new']);
+});
+
+test('file.tidied comes to an end among links in a circle, and never climbs above its folder', async () => {
+  const { state, path } = await minion({ files: { 'spool/a/x.tmp': '', 'above.tmp': '' } });
+  symlinkSync('..', path('spool/a/back'));
+  symlinkSync('..', path('spool/up'));
+  const { changes } = await state('file.tidied', 'spool', { matches: ['.*tmp$'], followlinks: true });
+  expect(changes).toEqual({ removed: [path('spool/a/x.tmp')] });
+});
+
+test('file.serialize writes back an INI option that has no value', async () => {
+  const { state, read } = await minion({ files: { 'my.cnf': '[mysqld]\nskip-networking\n' } });
+  const merge = { serializer: 'configparser', merge_if_exists: true, deserializer_opts: [{ allow_no_value: true }] };
+  await state('file.serialize', 'my.cnf', { ...merge, dataset: { mysqld: { port: '1' } } });
+  expect(read('my.cnf')).toBe('[mysqld]\nskip-networking\nport = 1\n\n\n');
 });

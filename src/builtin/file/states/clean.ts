@@ -5,12 +5,13 @@ import type { Context } from '../../../plugin/context.js';
 import type { StateSite } from '../../../plugin/state.js';
 import { expandHome } from '../../../system/files/arguments.js';
 import { pathsBelow } from '../../../system/files/inspect.js';
+import { withAncestors } from '../../../system/files/paths.js';
 import { pathFilter } from '../../../system/files/patterns.js';
 import { isGlob } from '../../../value/glob.js';
 import { GlobIndex } from '../../../value/glob-index.js';
 import { str } from '../../../value/repr.js';
 import { Dict, sequenceOf } from '../../../value/value.js';
-import { listServedTree, treeParams, withAncestors } from './served-tree.js';
+import { listServedTree, treeParams } from './served-tree.js';
 
 export const CLEAN_DOC =
   'Remove whatever else is in the folder, except what the file states that this one requires manage';

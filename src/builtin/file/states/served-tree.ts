@@ -1,10 +1,10 @@
-import { dirname } from 'node:path';
+import { dirname, isAbsolute, join } from 'node:path';
 import { confine } from '../../../core/confine.js';
 import { CommandError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
 import { fileParam } from '../../../system/files/arguments.js';
-import { withoutTrailingSlashes } from '../../../system/files/paths.js';
+import { withAncestors, withoutTrailingSlashes } from '../../../system/files/paths.js';
 import { pathFilter } from '../../../system/files/patterns.js';
 import { parseSaltUrl, type SaltLocation } from '../../../tree/fileserver/url.js';
 
@@ -39,14 +39,18 @@ export class ServedTree {
     return true;
   }
 
+  addFolder(path: string): void {
+    this.folders.add(path);
+    this.#ancestors.add(path);
+  }
+
+  hasFolder(path: string): boolean {
+    return this.#ancestors.has(path);
+  }
+
   paths(): string[] {
     return [...this.files.keys(), ...this.links.keys(), ...this.folders];
   }
-}
-
-/** A path and each of the folders that lead to it. */
-export function withAncestors(path: string): string[] {
-  return dirname(path) === path ? [path] : [path, ...withAncestors(dirname(path))];
 }
 
 export async function listServedTree(ctx: Context, a: TreeArgs, saltenv: string): Promise<ServedTree> {
@@ -74,6 +78,7 @@ async function addSource(
 ): Promise<void> {
   const isWanted = pathFilter(a.include_pat, a.exclude_pat);
   const links = a.keep_symlinks ? await ctx.files.symlinks(saltenv, prefix) : new Map<string, string>();
+  const files = await ctx.files.files(saltenv, prefix);
   const place = (served: string): string | undefined => {
     const relative = served.slice(prefix.length);
     const isTooDeep = a.maxdepth !== null && relative.split('/').length > a.maxdepth + 1;
@@ -83,18 +88,38 @@ async function addSource(
       : confine(a.name, relative);
     return path !== undefined && tree.claim(path) ? path : undefined;
   };
-  for (const [served, target] of links) {
+  const [isFolder, isFilled] = [new Set(folders), new Set(links.size > 0 ? files.flatMap(withAncestors) : [])];
+  // A link is left out if an earlier source has made its target another kind of thing, or if that is left out as empty.
+  const keepsMeaning = (served: string): boolean => {
+    const end = lastTarget(served, links);
+    if (!end.startsWith(prefix) || /^(\/|\.\.(\/|$))/.test(end)) return true;
+    const path = join(a.name, end.slice(prefix.length));
+    if (!isFolder.has(end)) return !tree.hasFolder(path);
+    return !tree.files.has(path) && (a.include_empty || isFilled.has(end) || tree.hasFolder(path));
+  };
+  for (const [served, target] of [...links].filter(([served]) => keepsMeaning(served))) {
     const path = place(served);
     if (path !== undefined) tree.links.set(path, target);
   }
-  for (const served of await ctx.files.files(saltenv, prefix)) {
-    const path = place(served);
+  for (const served of files) {
+    const path = links.has(served) ? undefined : place(served);
     if (path === undefined) continue;
     tree.files.set(path, `salt://${/^\||\?/.test(served) ? '|' : ''}${served}?saltenv=${saltenv}`);
     tree.folders.add(dirname(path));
   }
   for (const served of a.include_empty ? folders : []) {
-    const path = place(served);
-    if (path !== undefined) tree.folders.add(path);
+    const path = links.has(served) ? undefined : place(served);
+    if (path !== undefined) tree.addFolder(path);
   }
+}
+
+/** Where a served link leads, through any further links. */
+function lastTarget(served: string, links: ReadonlyMap<string, string>): string {
+  const passed = new Set<string>();
+  let path = served;
+  for (let target = links.get(path); target !== undefined && !passed.has(path); target = links.get(path)) {
+    passed.add(path);
+    path = withoutTrailingSlashes(isAbsolute(target) ? target : join(dirname(path), target));
+  }
+  return path;
 }

@@ -1,3 +1,4 @@
+import { realpathSync } from 'node:fs';
 import { basename } from 'node:path';
 import { ArgumentError } from '../../../core/errors.js';
 import { type Args, Param, p } from '../../../plugin/params.js';
@@ -12,7 +13,7 @@ import {
 } from '../../../plugin/state.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { isDirectory, namesIn, type TreeEntry, walk } from '../../../system/files/inspect.js';
-import { joinParts, requireAbsolute } from '../../../system/files/paths.js';
+import { joinParts, requireAbsolute, withAncestors } from '../../../system/files/paths.js';
 import { foldersToPrune, removeEmptyFolders, removeTree } from '../../../system/files/trees.js';
 import { compileRegex } from '../../../value/regex.js';
 import { str } from '../../../value/repr.js';
@@ -43,11 +44,26 @@ const tidyParams = {
   full_path_match: p.bool('Match those against whole paths').default(false),
   rmdirs: p.bool('Remove folders too, with all that is in them').default(false),
   rmlinks: p.bool('Remove symbolic links too').default(true),
-  followlinks: p.unsupported('Tidy the folder that a link leads to with a state of its own.', false),
+  followlinks: p.bool('Also tidy the folders that links lead to').default(false),
 };
 
 function calendarDay(milliseconds: number): number {
   return Math.floor((milliseconds - new Date(milliseconds).getTimezoneOffset() * 60_000) / 86_400_000);
+}
+
+/** Each folder is entered once, and one that holds the root never is, so that links in a circle come to an end. */
+function* walkThroughLinks(root: string): Generator<TreeEntry> {
+  const entered = new Set(withAncestors(realpathSync(root)));
+  const waiting = [{ path: root, depth: 0 }];
+  for (const folder of waiting) {
+    for (const entry of walk(folder.path, folder.depth + 1, folder.depth + 1)) {
+      yield entry;
+      const real = isDirectory(entry.path) ? realpathSync(entry.path) : undefined;
+      if (real === undefined || entered.has(real)) continue;
+      entered.add(real);
+      waiting.push(entry);
+    }
+  }
 }
 
 function untidyPaths(a: Args<typeof tidyParams>): string[] {
@@ -66,7 +82,9 @@ function untidyPaths(a: Args<typeof tidyParams>): string[] {
     if (stats.isDirectory() ? !a.rmdirs : stats.isSymbolicLink() && !a.rmlinks) return false;
     return !!wanted?.some((regex) => regex.match(name)) && !spared?.some((regex) => regex.match(name));
   };
-  const entries = [...walk(a.name)].filter((entry) => isEligible(entry) && isDue(entry));
+  const entries = [...(a.followlinks ? walkThroughLinks(a.name) : walk(a.name))].filter(
+    (entry) => isEligible(entry) && isDue(entry),
+  );
   return entries.sort((x, y) => y.depth - x.depth).map(({ path }) => path);
 }
 
