@@ -58,7 +58,7 @@ async function conditionHolds(
   args: Arguments,
   ctx: Context,
 ): Promise<boolean> {
-  if (condition instanceof Dict) return functionHolds(name, condition, ctx);
+  if (condition instanceof Dict && condition.size > 0) return functionHolds(name, condition, ctx);
   if (typeof condition !== 'string') {
     // Salt runs the state whatever such a value is, even for `onlyif: False`.
     ctx.log.warn(args.originOf(name).explain(`This ${name} is neither a command nor a function, so it has no effect.`));
