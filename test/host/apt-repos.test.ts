@@ -116,3 +116,13 @@ test('a PPA is added once by apt-add-repository, for which a script stands in', 
   await apply('gone: {pkgrepo.absent: [ppa: team/tools]}');
   expect(existsSync(`${PARTS}/sp.list`)).toBe(false);
 });
+
+test('a name may be folded over lines, but holds only one source', async () => {
+  const { apply } = hostMinion();
+  const manage = async (name: string) =>
+    (await apply(`repo: {pkgrepo.managed: [name: ${JSON.stringify(name)}, file: ${PARTS}/sp.list, refresh: false]}`))
+      .repo;
+  expect((await manage(`deb ${SITE}/a stable main\ndeb ${SITE}/b stable main`)).comment).toContain('is not valid');
+  await manage(`deb ${SITE}/a\n  stable main\n  extra\n`);
+  expect(readFileSync(`${PARTS}/sp.list`, 'utf8')).toBe(`deb ${SITE}/a stable main extra\n`);
+});

@@ -33,6 +33,13 @@ export function showMode(mode: number): string {
   return mode.toString(8).padStart(4, '0');
 }
 
+function toTime(value: Value): number {
+  if (typeof value === 'string' && Number.isNaN(Number(value))) {
+    throw new ArgumentError(`is ${repr(value)}, but atime and mtime must be integers`);
+  }
+  return p.number('').coerce(value);
+}
+
 function toPath(value: Value): string {
   const path = p.str('').coerce(value);
   if (path.includes('\0')) throw new ArgumentError('must not contain a NUL character');
@@ -62,7 +69,8 @@ function toMode(value: Value): number | null {
 export const fileParam = Object.freeze({
   path: (doc: string): Param<string> => new Param(doc, 'path', toPath),
   absolutePath: (doc: string): Param<string> => new Param(doc, 'path', toAbsolutePath),
-  time: (doc: string): Param<number | null> => p.number(`${doc}, in seconds since 1970; by default, now`).optional(),
+  time: (doc: string): Param<number | null> =>
+    new Param(`${doc}, in seconds since 1970; by default, now`, 'number', toTime).optional(),
   account: (doc: string): Param<Account | null> => new Param(doc, 'name or number', toAccount).optional(),
   mode: (doc: string, fallback: Value = null): Param<number | null> =>
     new Param(doc, 'octal mode', toMode).optional(fallback),

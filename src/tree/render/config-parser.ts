@@ -7,6 +7,7 @@ import { Dict, type Value } from '../../value/value.js';
 const DEFAULTS = 'DEFAULT';
 
 export const sectionOptions = {
+  defaults: p.dict('Options for the DEFAULT section, unless that has its own').optional(),
   strict: p.bool('Refuse a section or option that is there twice').default(true),
   allow_no_value: p.bool('Accept an option that has no value').default(false),
   delimiters: p.strings('What may stand between a name and its value. The first is written').default(['=', ':']),
@@ -20,10 +21,21 @@ type Dialect = Args<typeof sectionOptions>;
 /** Sections of options as Python's `configparser` writes them: names in lower case, and further lines indented. */
 export function dumpSections(sections: Value, dialect: Dialect): string {
   if (!(sections instanceof Dict)) throw new CommandError('configparser can only serialize a mapping of sections');
-  const ordered = [...sections].sort(([a], [b]) => Number(b === DEFAULTS) - Number(a === DEFAULTS));
+  const ordered = [...withDefaults(sections, dialect)].sort(
+    ([a], [b]) => Number(b === DEFAULTS) - Number(a === DEFAULTS),
+  );
   return ordered
     .map(([section, options]) => `[${str(section)}]\n${dumpOptions(str(section), options, dialect)}\n`)
     .join('');
+}
+
+function withDefaults(sections: Dict, { defaults }: Dialect): Dict {
+  if (!defaults?.size) return sections;
+  const own = sections.get(DEFAULTS);
+  const texts = new Dict(
+    Array.from(defaults, ([name, value]) => [str(name).toLowerCase(), value === null ? null : str(value)]),
+  );
+  return new Dict(sections).set(DEFAULTS, texts.update(own instanceof Dict ? own : []));
 }
 
 function dumpOptions(section: string, options: Value, { allow_no_value, delimiters }: Dialect): string {
@@ -63,7 +75,7 @@ export function parseSections(text: string, file: string, dialect: Dialect): Dic
     } else if (content !== '') throw fault('is neither a [section] nor an option within one');
     if (last) options?.set(last.name, last.text?.trimEnd() ?? null);
   }
-  return sections;
+  return withDefaults(sections, dialect);
 }
 
 function withoutComment(line: string, { comment_prefixes, inline_comment_prefixes }: Dialect): string {

@@ -113,3 +113,24 @@ test('file.serialize writes back an INI option that has no value', async () => {
   await state('file.serialize', 'my.cnf', { ...merge, dataset: { mysqld: { port: '1' } } });
   expect(read('my.cnf')).toBe('[mysqld]\nskip-networking\nport = 1\n\n\n');
 });
+
+test('file.serialize puts the defaults of either side in the DEFAULT section', async () => {
+  const { state, read } = await minion({ files: { conf: '[DEFAULT]\nuser = own\n' } });
+  const deserializer_opts = [{ defaults: { user: 'other', Home: '/srv' } }];
+  const args = { serializer: 'configparser', dataset: { app: { data: '%(home)s/data' } }, deserializer_opts };
+  await state('file.serialize', 'conf', {
+    ...args,
+    merge_if_exists: true,
+    serializer_opts: [{ defaults: { port: 1 } }],
+  });
+  expect(read('conf')).toBe('[DEFAULT]\nport = 1\nuser = own\nhome = /srv\n\n[app]\ndata = %(home)s/data\n\n\n');
+  expect((await state('file.serialize', 'new', args)).warnings).toEqual([expect.stringContaining('is ignored')]);
+});
+
+test.each([
+  ['file.readlink', ['near'], 'Path to link must be absolute'],
+  ['file.symlink', ['/far', 'near'], 'Link path must be absolute'],
+  ['file.touch', ['/nowhere/file', 'soon'], 'atime and mtime must be integers'],
+])("%s %j is refused in Salt's words", async (fun, args, words) => {
+  await expect((await minion()).call(fun, args)).rejects.toThrow(words);
+});

@@ -146,12 +146,13 @@ export const changeFunctions: FunctionTable = {
     summary: 'Make a symbolic link.',
     params: {
       src: p.str('What it leads to'),
-      path: fileParam.absolutePath('The absolute path of the link'),
+      path: fileParam.path('The absolute path of the link'),
       force: p.bool('Replace a file or link that is in the way').default(false),
       atomic: p.bool('The same as force, which is always atomic').default(false),
       follow_symlinks: p.bool('Makes no difference: a link that leads nowhere is in the way too').default(true),
     },
     run(a) {
+      if (!a.path.startsWith('/')) throw new ArgumentError(`Link path must be absolute: ${a.path}`);
       if (isLink(a.path) && normalise(readlinkSync(a.path)) === normalise(a.src)) return true;
       if (lstatOf(a.path) && !a.force && !a.atomic) {
         throw new CommandError(

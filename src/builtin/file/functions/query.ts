@@ -212,8 +212,12 @@ export const queryFunctions: FunctionTable = {
   }),
   readlink: defineFunction({
     summary: 'Give what a symbolic link leads to.',
-    params: { path: absolutePath, canonicalize: p.bool('Follow every link on the way').default(false) },
+    params: {
+      path: fileParam.path('The absolute path'),
+      canonicalize: p.bool('Follow every link on the way').default(false),
+    },
     run(a) {
+      if (!a.path.startsWith('/')) throw new ArgumentError(`Path to link must be absolute: ${a.path}`);
       if (!isLink(a.path)) throw new ArgumentError(`A valid link was not specified: ${a.path}`);
       return a.canonicalize ? followLinks(a.path) : readlinkSync(a.path);
     },

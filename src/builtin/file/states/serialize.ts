@@ -41,7 +41,10 @@ export const serialize: StateSpec = defineState({
   summary: 'Keep data in a file as YAML, JSON or INI sections.',
   params: serializeParams,
   toleratesUnknown: true,
-  async plan(a, ctx) {
+  async plan(a, ctx, site) {
+    if (a.deserializer_opts.length > 0 && !a.merge_if_exists) {
+      site.warn("The 'deserializer_opts' option is ignored unless merge_if_exists is set to True.");
+    }
     requireAbsolute(a.name);
     if (!a.create && !isFile(a.name)) return settled(`File ${a.name} is not present and is not set for creation`);
     if (a.serializer && a.formatter) return impossible('Only one of serializer and formatter are allowed');
