@@ -12,6 +12,16 @@ import {
   syncSummary,
 } from './sync-modules.js';
 
+/** Each kind has a function and a state `sync_<kind>`. Salt has a second name for `output`. */
+export const SYNC_NAMES: readonly string[] = [...MASTERLESS_KINDS, 'outputters'];
+
+export const syncParams = {
+  saltenv: p.strings('The environments, with commas; by default those that the top file assigns').default(null),
+  refresh: p.bool('After syncing grains, fetch pillar again').default(true),
+  ...syncFilters,
+  clean_pillar_cache: p.bool('Has no effect: pillar is always compiled afresh').default(false),
+};
+
 async function environmentsInTop(ctx: Context): Promise<string[]> {
   const [{ SlsTree }, { selectFromTop }, { setUp }] = await Promise.all([
     import('../../tree/state/sls-tree.js'),
@@ -26,12 +36,7 @@ async function environmentsInTop(ctx: Context): Promise<string[]> {
 function syncing(summary: string, kindsFor: (ctx: Context) => readonly string[]): FunctionSpec {
   return defineFunction({
     summary,
-    params: {
-      saltenv: p.strings('The environments, with commas; by default those that the top file assigns').default(null),
-      refresh: p.bool('After syncing grains, fetch pillar again').default(true),
-      ...syncFilters,
-      clean_pillar_cache: p.bool('Has no effect: pillar is always compiled afresh').default(false),
-    },
+    params: syncParams,
     run: async (a, ctx) => {
       const named = a.saltenv.flatMap((names) => names.split(','));
       const [kinds, saltenvs] = [kindsFor(ctx), named.length > 0 ? named : await environmentsInTop(ctx)];
@@ -46,6 +51,7 @@ function syncing(summary: string, kindsFor: (ctx: Context) => readonly string[])
 
 export const syncFunctions: FunctionTable = {
   ...Object.fromEntries(MASTERLESS_KINDS.map((kind) => [`sync_${kind}`, syncing(syncSummary(kind), () => [kind])])),
+  sync_outputters: syncing(syncSummary('output'), () => ['output']),
   sync_all: {
     ...syncing("Bring over all of the tree's own modules, and list those that changed.", minionKinds),
     examples: ["salt '*' saltutil.sync_all"],
