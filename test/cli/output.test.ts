@@ -56,3 +56,19 @@ test('a run that did not compile shows its errors', async () => {
     'web1:\n    Data failed to compile:\n----------\n    first\n----------\n    second',
   );
 });
+
+test('a table leaves nothing out: wrapped text, missing keys, and results that are no list', async () => {
+  const data = { db1: 'No such function', web1: [{ id: 1, note: 'one two three' }, { note: 'a\u0007' }] };
+  expect((await draw('table', data, { 'out.table.width': 8, 'out.table.separate_rows': false }))?.split('\n')).toEqual([
+    'db1:',
+    '----------',
+    '    No such function',
+    'web1:',
+    '----------',
+    '    | Id |   Note  |',
+    '    ----------------',
+    '    | 1  | one two |',
+    '    |    |  three  |',
+    '    |    |  a\\x07  |',
+  ]);
+});

@@ -40,7 +40,7 @@ export function nestedLines(data: Value, style: Style, { indent = 0, failed = fa
   return lines;
 }
 
-function sortedEntries(mapping: Dict): [Value, Value][] {
+export function sortedEntries(mapping: Dict): [Value, Value][] {
   const entries = [...mapping];
   const numeric = entries.every(([key]) => numberOf(key) !== undefined);
   return entries.sort(([a], [b]) => (numeric ? compare(a, b) : compareText(str(a), str(b))));

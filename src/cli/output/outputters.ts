@@ -27,6 +27,7 @@ export const OUTPUTTERS: ReadonlyMap<string, Outputter> = new Map<string, Output
     async (data, { style, failed }) =>
       (await import('./migration.js')).migrationReport(data, style) ?? nestedLines(data, style, { failed }).join('\n'),
   ],
+  ['table', async (data, { opts, style }) => (await import('./table.js')).tableLines(data, opts, style).join('\n')],
   ['json', json],
   ['yaml', yaml],
   ['txt', txt],

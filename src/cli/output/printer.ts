@@ -11,7 +11,7 @@ export const OUTPUT_FLAGS = {
   out: {
     aliases: ['output'],
     value: 'FORMAT',
-    summary: 'nested, highstate, json, yaml, txt, raw, pprint, newline_values_only or quiet.',
+    summary: 'nested, highstate, json, yaml, table, txt, raw, pprint, newline_values_only or quiet.',
   },
   'out-indent': {
     aliases: ['output-indent'],
