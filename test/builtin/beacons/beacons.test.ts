@@ -1,4 +1,6 @@
-import { appendFileSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { execFileSync, spawn } from 'node:child_process';
+import { X509Certificate } from 'node:crypto';
+import { appendFileSync, mkdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { type Beacon, openBeacon } from '../../../src/builtin/beacons/kinds/beacon.js';
@@ -78,4 +80,111 @@ test('diskusage reports mount points at or past their limit', async () => {
   expect(await usage('0%')).toEqual([{ mount: '/', diskusage: expect.any(Number) }]);
   expect(await usage('101%')).toEqual([]);
   await expect(usage('full')).rejects.toThrow('must be a percentage');
+});
+
+const open = async (name: string, settings: object, log = silentLogger) => {
+  const beacon = await openBeacon(name, toDict(settings), log, quiet.call);
+  onTestFinished(() => beacon.close?.());
+  return beacon;
+};
+
+test.each(['memusage', 'swapusage'])('%s reports a share at or past its limit', async (name) => {
+  expect(await poll(await open(name, { percent: '0%' }))).toEqual([{ [name]: expect.any(Number) }]);
+  expect(await poll(await open(name, { percent: 101 }))).toEqual([]);
+  await expect(open(name, {})).rejects.toThrow("needs a 'percent'");
+});
+
+test('ps reports a process while it is in the given state', async () => {
+  const name = `beacon-${process.pid}-of-a-long-name`;
+  const program = join(tempFolder(), name);
+  const beacons = await Promise.all(
+    ['running', 'stopped'].map((state) => open('ps', { processes: { [name]: state } })),
+  );
+  const events = () => Promise.all(beacons.map(poll));
+  expect(await events()).toEqual([[], [{ [name]: 'Stopped' }]]);
+  symlinkSync('/bin/sh', program);
+  const child = spawn(program, ['-c', 'read line']);
+  onTestFinished(() => void child.kill());
+  await expect.poll(events).toEqual([[{ [name]: 'Running' }], []]);
+  await expect(open('ps', { processes: { a: 'up' } })).rejects.toThrow("must be 'running' or 'stopped'");
+});
+
+test('log reports each new whole line once, through rotation and truncation', async () => {
+  const file = join(tempFolder({ log: 'error: old\n' }), 'log');
+  const warnings: string[] = [];
+  const log = { ...silentLogger, warn: (message: string) => void warnings.push(message) };
+  const beacon = await open('log', { file, tags: { bad: { regex: 'error' }, disk: { regex: '.*disk' } } }, log);
+  const after = async (text: string) => {
+    appendFileSync(file, text);
+    return (await poll(beacon)).map(({ tag, raw }) => `${tag} ${raw}`);
+  };
+  expect(await after('')).toEqual([]);
+  expect(await after('no error\nerror: disk\r\nerror: ha')).toEqual(['bad error: disk', 'disk error: disk']);
+  appendFileSync(file, 'lf\n');
+  expect(await poll(beacon)).toEqual([{ tag: 'bad', match: 'yes', raw: 'error: half', error: '' }]);
+  appendFileSync(file, 'error: last\n');
+  renameSync(file, `${file}.1`);
+  expect(await after('error: first\n')).toEqual(['bad error: last', 'bad error: first']);
+  writeFileSync(file, '');
+  expect(await after('error\n')).toEqual(['bad error']);
+  beacon.discard?.();
+  expect(await after('error: in a state run\n')).toEqual([]);
+  expect(await after(`error${'x'.repeat(9 * 2 ** 20)}\nerror: newest\n`)).toEqual(['bad error: newest']);
+  expect(warnings).toEqual([expect.stringContaining('lines were skipped')]);
+});
+
+test('log reads a file that appears later from its start, and refuses faulty settings', async () => {
+  const file = join(tempFolder(), 'log');
+  const beacon = await open('log', { file, tags: { any: { regex: '.' } } });
+  await expect(poll(beacon)).rejects.toThrow('ENOENT');
+  writeFileSync(file, 'a\n');
+  expect(await poll(beacon)).toMatchObject([{ raw: 'a' }]);
+  await expect(open('log', { file, tags: { any: { regex: '(' } } })).rejects.toThrow('(');
+  await expect(open('log', { file, tags: { any: {} } })).rejects.toThrow("needs a 'regex'");
+});
+
+test('cert_info describes the certificates that are due', async () => {
+  const dir = tempFolder({ config: '[req]\ndistinguished_name=dn\n[dn]\n', junk: 'junk' });
+  const path = join(dir, 'cert.pem');
+  const extensions = [
+    'basicConstraints=CA:TRUE,pathlen:1',
+    'keyUsage=keyCertSign,digitalSignature',
+    'extendedKeyUsage=serverAuth',
+    'subjectAltName=DNS:shop.example,IP:127.0.0.1',
+    '1.2.3.4=DER:05:00',
+  ].flatMap((extension) => ['-addext', extension]);
+  const request =
+    'req -x509 -config config -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 -set_serial 4660';
+  const words = [...request.split(' '), '-subj', '/C=NL/O=Shop, Inc./CN=shop', '-keyout', 'key', '-out', path];
+  execFileSync('openssl', [...words, ...extensions], { cwd: dir, stdio: 'pipe' });
+  const warnings: string[] = [];
+  const log = { ...silentLogger, warn: (message: string) => void warnings.push(message) };
+  const beacon = await open('cert_info', { files: [join(dir, 'junk'), path] }, log);
+  const expiry = new Date(new X509Certificate(readFileSync(path)).validTo).toISOString().slice(0, 19);
+  const [{ certificates }] = await poll(beacon);
+  expect(certificates).toMatchObject([
+    {
+      cert_path: path,
+      subject: 'C="NL",O="Shop, Inc.",CN="shop"',
+      issuer_dict: { C: 'NL', O: 'Shop, Inc.', CN: 'shop' },
+      notAfter: `${expiry.replace('T', ' ')}Z`,
+      notAfter_raw: `${expiry.replace(/\D/g, '')}Z`,
+      serial_number: 4660,
+      signature_algorithm: 'ecdsa-with-SHA256',
+      version: 2,
+      has_expired: false,
+    },
+  ]);
+  expect(certificates[0].extensions.slice(0, 5).map(Object.values)).toEqual([
+    ['basicConstraints', 'CA:TRUE, pathlen:1'],
+    ['keyUsage', 'Digital Signature, Certificate Sign'],
+    ['extendedKeyUsage', 'TLS Web Server Authentication'],
+    ['subjectAltName', 'DNS:shop.example, IP Address:127.0.0.1'],
+    ['1.2.3.4', '05:00'],
+  ]);
+  await poll(beacon);
+  expect(warnings).toEqual([expect.stringContaining(`Cannot load the certificate ${dir}/junk`)]);
+  const count = async (settings: object) => (await poll(await open('cert_info', settings))).length;
+  expect(await count({ files: [path], notify_days: 20 })).toBe(0);
+  expect(await count({ files: [{ [path]: { notify_days: -1 } }], notify_days: 20 })).toBe(1);
 });

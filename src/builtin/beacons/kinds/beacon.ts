@@ -30,10 +30,15 @@ type BeaconOpener = (settings: Dict, host: BeaconHost) => Beacon;
 const COMMON_KEYS: readonly Value[] = ['enabled', 'interval', 'disable_during_state_run', 'beacon_module', 'run_once'];
 
 const BEACONS: ReadonlyMap<string, () => Promise<BeaconOpener>> = new Map([
+  ['cert_info', async () => (await import('./cert-info.js')).openCertInfo],
   ['diskusage', async () => (await import('./diskusage.js')).openDiskUsage],
   ['inotify', async () => (await import('./inotify.js')).openInotify],
   ['load', async () => (await import('./load.js')).openLoad],
+  ['log', async () => (await import('./log.js')).openLog],
+  ['memusage', async () => (await import('./memory.js')).openMemUsage],
+  ['ps', async () => (await import('./ps.js')).openPs],
   ['service', async () => (await import('./service.js')).openService],
+  ['swapusage', async () => (await import('./memory.js')).openSwapUsage],
 ]);
 
 export const BEACON_NAMES: readonly string[] = [...BEACONS.keys()];

@@ -1,8 +1,8 @@
-import { readFile, statfs } from 'node:fs/promises';
 import { ConfigError } from '../../../core/errors.js';
 import { compileRegex } from '../../../value/regex.js';
 import { repr, str } from '../../../value/repr.js';
-import { type Dict, dict, Float } from '../../../value/value.js';
+import { type Dict, dict, numberOf } from '../../../value/value.js';
+import { diskUsage, partitions } from '../../ps/machine.js';
 import type { Beacon, BeaconEvent } from './beacon.js';
 
 /** This beacon reports each mount point that matches a pattern, while its use reaches that pattern's limit. */
@@ -16,29 +16,15 @@ export function openDiskUsage(settings: Dict): Beacon {
   return {
     poll: async () => {
       const events: BeaconEvent[] = [];
-      for (const mount of await mountPoints()) {
+      for (const mount of new Set(partitions(true).map((one) => str(one.get('mountpoint') ?? '')))) {
         const matching = limits.filter(({ mounts }) => mounts.match(mount));
-        const used = matching.length > 0 ? await percentUsed(mount) : undefined;
-        if (used !== undefined && matching.some(({ percent }) => used >= percent)) {
-          events.push({ data: dict({ diskusage: new Float(used), mount }) });
+        const usage = matching.length > 0 ? await diskUsage(mount).catch(() => undefined) : undefined;
+        const used = usage?.get('percent');
+        if (matching.some(({ percent }) => Number(numberOf(used)) >= percent)) {
+          events.push({ data: dict({ diskusage: used, mount }) });
         }
       }
       return events;
     },
   };
-}
-
-async function mountPoints(): Promise<Set<string>> {
-  const lines = (await readFile('/proc/self/mounts', 'utf8')).trim().split('\n');
-  const unescaped = (path: string): string =>
-    path.replace(/\\([0-7]{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
-  return new Set(lines.map((line) => unescaped(line.split(' ')[1] ?? '')));
-}
-
-/** As in `df`, the share is of the space that an ordinary user can have. It is undefined if it cannot be read. */
-async function percentUsed(mount: string): Promise<number | undefined> {
-  const blocks = await statfs(mount).catch(() => undefined);
-  if (!blocks) return undefined;
-  const used = blocks.blocks - blocks.bfree;
-  return used === 0 ? 0 : Math.round((used / (used + blocks.bavail)) * 1000) / 10;
 }
