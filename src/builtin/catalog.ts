@@ -1,5 +1,6 @@
 import type { Subjects } from '../plugin/catalog.js';
 import { GROUP_PROVIDERS, SHADOW_PROVIDERS, USER_PROVIDERS } from '../system/accounts/registry.js';
+import { IP_PROVIDERS } from '../system/network/registry.js';
 import { unlessFamily } from '../system/os-family.js';
 import { PKG_PROVIDERS } from '../system/packages/registry.js';
 import { PKGREPO_PROVIDERS } from '../system/repos/registry.js';
@@ -44,6 +45,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   hosts: { functions: () => import('./hosts/functions.js') },
   http: { functions: () => import('./http/functions.js'), states: () => import('./http/states.js') },
   ini: { functions: () => import('./ini/functions.js'), states: () => import('./ini/states.js'), saltName: 'ini_manage' },
+  ip: { functions: () => import('./network/ip.js'), registry: IP_PROVIDERS },
   ipset: { functions: () => import('./ipset/functions.js'), states: () => import('./ipset/states.js') },
   iptables: { functions: () => import('./iptables/functions.js'), states: () => import('./iptables/states.js') },
   jinja: { functions: () => import('./jinja.js') },
@@ -63,7 +65,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   mysql_grants: { states: () => import('./mysql/grants.js') },
   mysql_query: { states: () => import('./mysql/queries.js') },
   mysql_user: { states: () => import('./mysql/users.js') },
-  network: { functions: () => import('./network/functions.js') },
+  network: { functions: () => import('./network/functions.js'), states: () => import('./network/states.js') },
   nftables: { functions: () => import('./nftables/functions.js'), states: () => import('./nftables/states.js') },
   pillar: { functions: () => import('./pillar/functions.js'), runners: () => import('./pillar/runners.js') },
   pip: { functions: () => import('./pip/functions.js'), states: () => import('./pip/states.js') },

@@ -10,6 +10,7 @@ import { fnmatch } from '../../value/glob.js';
 import { Dict, dict, integer, type Value } from '../../value/value.js';
 import { addressFunctions, cidr, inSubnet } from './addresses.js';
 import { describeInterface, describeRoute, networkOf, primaryAddresses } from './describe.js';
+import { hostnameFunctions } from './hostname.js';
 import { reachFunctions } from './reach.js';
 import { socketFunctions } from './sockets.js';
 
@@ -119,6 +120,7 @@ const neighbours6 = defineFunction({
 
 export const functions: FunctionTable = runningIn('daemon', {
   ...addressFunctions,
+  ...hostnameFunctions,
   ...reachFunctions,
   ...socketFunctions,
   arp: neighbours,

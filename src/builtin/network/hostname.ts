@@ -1,0 +1,31 @@
+import { hostname } from 'node:os';
+import { defineFunction, type FunctionTable } from '../../plugin/function.js';
+import { runTool, textWithout } from '../../system/command/tool.js';
+import { readTextFile } from '../../system/files/text-file.js';
+import { isSystemdRunning } from '../../system/services/registry.js';
+import { which } from '../../system/which.js';
+
+async function edit(path: string, change: (text: string) => string): Promise<void> {
+  const file = readTextFile(path);
+  const text = change(file.text);
+  if (text !== file.text) await file.save(text);
+}
+
+export const hostnameFunctions: FunctionTable = {
+  mod_hostname: defineFunction({
+    summary: "Change the machine's name, now and in the files that hold it.",
+    params: { hostname: textWithout('The new name', /^(?!\w)|[^\w.-]/, 'be a host name') },
+    runsIn: 'job process',
+    run: async ({ hostname: name }, ctx) => {
+      const old = hostname();
+      const setter = isSystemdRunning() && which('hostnamectl') ? ['hostnamectl', 'set-hostname'] : ['hostname'];
+      await runTool(ctx, [...setter, name]);
+      await edit('/etc/hostname', () => `${name}\n`);
+      await edit('/etc/sysconfig/network', (text) => text.replace(/^HOSTNAME=(["']?).*/m, `HOSTNAME=$1${name}$1`));
+      // Loopback must keep its own names, even on a machine that went by one of them.
+      if (!old.startsWith('localhost'))
+        await edit('/etc/hosts', (text) => text.replace(/#.*|\S+/g, (word) => (word === old ? name : word)));
+      return true;
+    },
+  }),
+};
