@@ -134,3 +134,9 @@ test.each([
 ])("%s %j is refused in Salt's words", async (fun, args, words) => {
   await expect((await minion()).call(fun, args)).rejects.toThrow(words);
 });
+
+test.each(['onlyif', 'unless'])('an empty mapping in %s holds nothing back, and gets a warning', async (condition) => {
+  const { state, read, warnings } = await minion();
+  await state('file.managed', 'conf', { contents: 'x', [condition]: [{}] });
+  expect([read('conf'), warnings]).toEqual(['x\n', [expect.stringContaining('has no effect')]]);
+});

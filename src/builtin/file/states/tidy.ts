@@ -1,4 +1,3 @@
-import { realpathSync } from 'node:fs';
 import { basename } from 'node:path';
 import { ArgumentError } from '../../../core/errors.js';
 import { type Args, Param, p } from '../../../plugin/params.js';
@@ -13,7 +12,7 @@ import {
 } from '../../../plugin/state.js';
 import { fileParam } from '../../../system/files/arguments.js';
 import { isDirectory, namesIn, type TreeEntry, walk } from '../../../system/files/inspect.js';
-import { joinParts, requireAbsolute, withAncestors } from '../../../system/files/paths.js';
+import { followLinks, joinParts, requireAbsolute, withAncestors } from '../../../system/files/paths.js';
 import { foldersToPrune, removeEmptyFolders, removeTree } from '../../../system/files/trees.js';
 import { compileRegex } from '../../../value/regex.js';
 import { str } from '../../../value/repr.js';
@@ -53,12 +52,12 @@ function calendarDay(milliseconds: number): number {
 
 /** Each folder is entered once, and one that holds the root never is, so that links in a circle come to an end. */
 function* walkThroughLinks(root: string): Generator<TreeEntry> {
-  const entered = new Set(withAncestors(realpathSync(root)));
+  const entered = new Set(withAncestors(followLinks(root)));
   const waiting = [{ path: root, depth: 0 }];
   for (const folder of waiting) {
     for (const entry of walk(folder.path, folder.depth + 1, folder.depth + 1)) {
       yield entry;
-      const real = isDirectory(entry.path) ? realpathSync(entry.path) : undefined;
+      const real = isDirectory(entry.path) ? followLinks(entry.path) : undefined;
       if (real === undefined || entered.has(real)) continue;
       entered.add(real);
       waiting.push(entry);
