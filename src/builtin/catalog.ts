@@ -20,6 +20,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   batch: { runners: () => import('./batch.js') },
   beacon: { states: () => import('./beacons/states.js') },
   beacons: { functions: () => import('./beacons/functions.js') },
+  blockdev: { states: () => import('./blockdev/states.js') },
   cache: { runners: () => import('./cache/runners.js') },
   cmd: { functions: () => import('./cmd/functions.js'), states: () => import('./cmd/states.js'), saltName: 'cmdmod' },
   config: { functions: () => import('./config/functions.js'), runners: () => import('./config/runners.js'), wheel: () => import('./config/wheel.js') },

@@ -6,10 +6,10 @@ import { p } from '../plugin/params.js';
 import { option, runTool, safe, toolFailure, tryTool } from '../system/command/tool.js';
 import { which } from '../system/which.js';
 import { Dict, dict } from '../value/value.js';
+import { BLKID_FOUND_NOTHING, deviceFunctions } from './blockdev/devices.js';
 
 /** A dead network mount makes `df` hang. */
 const DF_TIMEOUT_MS = 60_000;
-const BLKID_FOUND_NOTHING = 2;
 
 const flags = p.str('Flags for `df`, from a, i, h, H, k, l, P, T and v').optional();
 
@@ -36,7 +36,7 @@ function parseTags(text: string): Dict {
   return new Dict(Array.from(tags, ([, name = '', value = '']) => [name, value.replace(/\\(.)/g, '$1')]));
 }
 
-export const functions: FunctionTable = runningIn('daemon', {
+const readings: FunctionTable = runningIn('daemon', {
   usage: defineFunction({
     summary: 'Give the space used on each mounted file system.',
     params: { args: flags },
@@ -84,3 +84,5 @@ export const functions: FunctionTable = runningIn('daemon', {
     },
   }),
 });
+
+export const functions: FunctionTable = { ...readings, ...deviceFunctions };

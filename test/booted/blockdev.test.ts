@@ -1,0 +1,25 @@
+import { expect, test } from 'vitest';
+import { loopDisks } from '../support/loop-disks.js';
+import { singleStates } from '../support/single-state.js';
+import { sh } from '../support/throwaway-host.js';
+
+test("a failure to format gives mkfs's reason, and leaves the old file system", async () => {
+  const { state } = await singleStates();
+  loopDisks(1);
+  sh('mkfs.ext2 -q /dev/loop0');
+  expect(await state('blockdev.formatted', '/dev/loop0', { fs_type: 'xfs' })).toEqual({
+    result: false,
+    comment: expect.stringMatching(/^Failed to format \/dev\/loop0: .*(existing filesystem|larger than)/),
+    changes: {},
+  });
+  expect((await state('blockdev.formatted', '/dev/loop0', { fs_type: 'ext2' })).comment).toContain('already formatted');
+});
+
+test('a dry run of tuned predicts only a real change, and False makes a device writable', async () => {
+  const { state } = await singleStates();
+  loopDisks(1, 'blockdev --setrw /dev/loop0');
+  sh('blockdev --setro /dev/loop0');
+  expect((await state('blockdev.tuned', '/dev/loop0', { 'read-only': true, test: true })).result).toBe(true);
+  const { changes } = await state('blockdev.tuned', '/dev/loop0', { 'read-only': false });
+  expect(changes).toEqual({ 'read-only': 'Changed from True to False' });
+});
