@@ -8,6 +8,7 @@ import { SERVICE_PROVIDERS } from '../system/services/registry.js';
 
 // biome-ignore format: each subject keeps to one line.
 export const BUILTIN_SUBJECTS: Subjects = {
+  acl: { functions: () => import('./acl/functions.js'), states: () => import('./acl/states.js'), saltName: 'linux_acl' },
   alias: { states: () => import('./aliases.js') },
   aliases: { functions: () => import('./aliases.js') },
   alternatives: { functions: () => import('./alternatives/functions.js'), states: () => import('./alternatives/states.js') },
