@@ -53,6 +53,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   jinja: { functions: () => import('./jinja.js') },
   jobs: { runners: () => import('./jobs/runners.js') },
   key: { functions: () => import('./key/functions.js'), wheel: () => import('./key/wheel.js') },
+  kmod: { functions: () => import('./kmod/functions.js'), states: () => import('./kmod/states.js') },
   locale: { functions: () => import('./locale/functions.js'), states: () => import('./locale/states.js'), saltName: 'localemod' },
   log: { functions: () => import('./log.js'), saltName: 'logmod' },
   loop: { states: () => import('./loop.js') },
