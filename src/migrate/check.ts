@@ -2,19 +2,25 @@ import { existsSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import type { Opts } from '../config/opts.js';
-import { CommandError } from '../core/errors.js';
+import { CommandError, isExplained } from '../core/errors.js';
 import { withTemporaryFolder } from '../core/temporary-folder.js';
 import type { Context } from '../plugin/context.js';
 import { Outcome } from '../plugin/function.js';
 import { namedProviders } from '../plugin/providers.js';
+import { str } from '../value/repr.js';
 import { type Dict, dict } from '../value/value.js';
 import { checkConfigured } from './automation.js';
-import { checkConfig } from './config.js';
-import { MigrationFindings, unjudged } from './findings.js';
+import { type CheckedConfig, checkConfig } from './config.js';
+import { Families } from './families.js';
+import { type MigrationFinding, MigrationFindings, unjudged } from './findings.js';
 import { checkOwnModules, declareOwnModules } from './own-modules.js';
+import { DeclaredStates } from './requisites.js';
+import { cachedGrains } from './salt-cache.js';
+import { checkRosters } from './salt-itself.js';
 import { TreeSources } from './sources.js';
 import { loadSupport } from './support.js';
-import { type Inspection, TreeCheck, type TreeFile } from './tree.js';
+import { type Inspection, TreeCheck } from './tree.js';
+import type { TreeFile } from './tree-file.js';
 
 export interface CheckRequest {
   readonly states: readonly string[];
@@ -31,18 +37,31 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
   const minion = hasMinion ? await checkConfig('minion', folder, findings) : undefined;
   const servers = [master, ...(minion?.opts.get('file_client') === 'local' ? [minion] : [])];
   const support = await loadSupport();
-  const providers = minion ? namedProviders(minion.opts.get('providers')) : [];
+  const providers = namedProviders(...(minion ? [minion.opts.get('providers')] : []));
   for (const [module, name] of providers) support.functions.addProvider(module, name);
-  const read = new Set<string>();
+  const [read, names] = [new Set<string>(), new Set<string>()];
+  const [declared, families] = [new DeclaredStates(), new Families()];
+  await learnFromCache(master, families, declared);
+  if (minion && !providers.has('pkg')) {
+    const family = str(minion.opts.get('grains').get('os_family') ?? ctx.grains.get('os_family') ?? null);
+    const note = (finding: MigrationFinding | undefined): Promise<void> => minion.noteOption(finding, 'grains');
+    families.add(family, { reason: 'This minion is of that family.', isCertain: true, note });
+  }
   // Copies of git remotes go here, and not to the cache that Salt still uses.
   await withTemporaryFolder('check', async (cachedir) => {
     for (const served of servers) {
       const host = ctx.derive({ opts: withRoots(served.opts, request).with(dict({ cachedir })) });
-      const inspection = { ctx: host, support, findings, saltInstalled: request.salt_installed };
+      const inspection = { ctx: host, support, findings, declared, families, saltInstalled: request.salt_installed };
       const sources = new TreeSources(host, served.noteOption);
-      for (const { shown } of await checkTrees(sources, request, inspection)) read.add(shown);
+      for (const { shown, name } of await checkTrees(sources, request, inspection)) {
+        read.add(shown);
+        names.add(name);
+      }
     }
   });
+  declared.check(names);
+  if (declared.uses('pkg')) await families.check(support.functions);
+  checkRosters(master.opts, findings);
   if (read.size === 0)
     await master.noteOption(unjudged('file', 'The state and pillar trees have no files.'), 'file_roots');
   for (const config of minion ? [master, minion] : [master]) await checkConfigured(config, support);
@@ -56,6 +75,24 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
     unjudged: findings.list('unjudged'),
   };
   return new Outcome(dict(report), Number(blockers.length > 0), 'migration');
+}
+
+async function learnFromCache(
+  { opts, noteOption }: CheckedConfig,
+  families: Families,
+  declared: DeclaredStates,
+): Promise<void> {
+  const note = (finding: MigrationFinding | undefined): Promise<void> => noteOption(finding, 'cachedir');
+  try {
+    for await (const [id, grains] of cachedGrains(opts.get('cachedir'))) {
+      const [family, version] = [grains.get('os_family'), grains.get('saltversion')];
+      if (family) families.add(str(family), { reason: `The minion '${id}' is of that family.`, isCertain: true, note });
+      if (version && Number.parseInt(str(version), 10) < 3008) declared.hasOlderMinions = true;
+    }
+  } catch (error) {
+    if (!isExplained(error)) throw error;
+    await note(unjudged('file', `The grains that Salt has cached were not read. ${error.message}`));
+  }
 }
 
 function withRoots(opts: Opts, { states, pillar }: CheckRequest): Opts {

@@ -16,6 +16,8 @@ export interface OutlineEntry {
   readonly key?: Scalar | undefined;
   value?: Scalar | undefined;
   readonly children: OutlineEntry[];
+  /** The further lines of a scalar, as they are written. */
+  readonly lines: string[];
   readonly offset: number;
 }
 
@@ -37,7 +39,7 @@ export function childNamed(entry: OutlineEntry, name: string): OutlineEntry | un
 
 /** The structure of a sketch, by its indentation. A YAML parser would refuse most: they repeat keys and have holes. */
 export function outline(lines: readonly SketchLine[]): OutlineEntry[] {
-  const root: OutlineEntry = { children: [], offset: 0 };
+  const root: OutlineEntry = { children: [], lines: [], offset: 0 };
   const open: { column: number; entry: OutlineEntry }[] = [];
   for (let at = 0; at < lines.length; at++) {
     const { text, offset } = lines[at] ?? { text: '', offset: 0 };
@@ -46,13 +48,14 @@ export function outline(lines: readonly SketchLine[]): OutlineEntry[] {
     while ((open.at(-1)?.column ?? -1) >= column) open.pop();
     const parent = open.at(-1)?.entry ?? root;
     if (parent.value) {
+      parent.lines.push(text.trim());
       // The scalar goes on, so its first line does not show its type.
       if (parent.value.plain) parent.value = { text: `${parent.value.text} ${COMPUTED}`, plain: false };
       continue;
     }
     const [keyed = '', key] = KEY.exec(text.slice(column, LONGEST_LINE)) ?? [];
     const rest = text.slice(column + keyed.length).replace(/^&[\w-]+\s*/, '');
-    const entry: OutlineEntry = { key: key === undefined ? undefined : scalarOf(key), children: [], offset };
+    const entry: OutlineEntry = { key: key === undefined ? undefined : scalarOf(key), children: [], lines: [], offset };
     const isFlow = /^[[{]/.test(rest);
     if (isFlow) at += readFlow(rest, lines, at, key === undefined ? parent : entry);
     else entry.value = scalarOf(rest);
@@ -113,7 +116,12 @@ function readNode(pending: Event[], into: OutlineEntry, flow: Flow): Scalar | un
   while (pending.length > 0 && pending.at(-1)?.type !== EVENT_ID.POP) {
     const offset = flow.placeOf(offsetOf(pending.at(-1)));
     const first = readNode(pending, into, flow);
-    const entry: OutlineEntry = { key: event.type === EVENT_ID.MAPPING ? first : undefined, children: [], offset };
+    const entry: OutlineEntry = {
+      key: event.type === EVENT_ID.MAPPING ? first : undefined,
+      children: [],
+      lines: [],
+      offset,
+    };
     entry.value = event.type === EVENT_ID.MAPPING ? readNode(pending, entry, flow) : first;
     if (first) into.children.push(entry);
   }

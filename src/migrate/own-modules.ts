@@ -3,7 +3,8 @@ import { SYNCED_KINDS } from '../tree/extensions/sync.js';
 import { blocker, warning } from './findings.js';
 import { checkPython, pythonExports } from './python.js';
 import type { Support } from './support.js';
-import { type Inspection, readText, type TreeFile } from './tree.js';
+import type { Inspection } from './tree.js';
+import { readText, type TreeFile } from './tree-file.js';
 
 const CALLABLE_FOLDERS: ReadonlyMap<string, keyof Support> = new Map([
   ['_modules', 'functions'],

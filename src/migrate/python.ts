@@ -8,6 +8,9 @@ const BUNDLED: readonly string[] =
     ' ',
   );
 
+/** These talk to Salt's own master or read its cache, so that having Salt installed is not enough. */
+const NEEDS_SALTS_MASTER = /^salt\.(?:cache|client|netapi|runner|wheel|utils\.master|utils\.minions)(?:\.|$)/;
+
 const TEXT_AND_COMMENTS = /("""|''')[\s\S]*?\1|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#.*/g;
 
 /** The source with its comments and docstrings blanked, and every line where it was. */
@@ -65,11 +68,13 @@ function importsOn(line: string): string[] {
   const [, from, listed] = /^\s*(?:from +([\w.]+) +)?import +(.+)/.exec(line) ?? [];
   const names = listed?.split(',').flatMap((item) => /[\w.]+/.exec(item)?.[0] ?? []) ?? [];
   if (from === undefined) return names;
-  return from === 'salt' && names.length > 0 ? names.map((name) => `salt.${name}`) : [from];
+  return /^salt(?:\.utils)?$/.test(from) && names.length > 0 ? names.map((name) => `${from}.${name}`) : [from];
 }
 
 function judgeImport(module: string, saltInstalled: boolean): MigrationFinding | undefined {
   const [top = ''] = module.split('.');
+  if (NEEDS_SALTS_MASTER.test(module))
+    return blocker('python', `The import '${module}' is for Salt's own master, and does not work with Saltpan's.`);
   if (saltInstalled || module === 'salt' || module === 'salt.exceptions') return undefined;
   if (top === 'salt')
     return blocker('python', `The import '${module}' works only where Salt's Python package is installed.`);

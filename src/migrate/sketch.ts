@@ -1,5 +1,6 @@
 import type { Site } from '../languages/jinja/runtime/site.js';
 import type { Body, Expression, Statement } from '../languages/jinja/syntax/ast.js';
+import { compileGlob } from '../value/glob.js';
 
 /** This private-use character, which YAML reads as a letter, stands for text that a template computes. */
 export const COMPUTED = '\ue000';
@@ -15,6 +16,16 @@ export function spelling(expression: Expression): string {
   if (expression.type === 'constant' && typeof expression.value === 'string') return expression.value;
   const joins = expression.type === 'binary' && (expression.operator === '~' || expression.operator === '+');
   return joins ? spelling(expression.left) + spelling(expression.right) : COMPUTED;
+}
+
+/** A text as findings show it. */
+export function shown(text: string): string {
+  return text.replaceAll(COMPUTED, '{{ }}');
+}
+
+/** Tests whether a text could come out as a name. Its own `*` matches anything too. */
+export function couldSpell(text: string): (name: string) => boolean {
+  return compileGlob(text.replace(/[?[]/g, '[$&]').replaceAll(COMPUTED, '*'));
 }
 
 /** The lines that a template could write, without running it: every branch is taken and every loop goes round once. */

@@ -13,7 +13,7 @@ import { str } from '../value/repr.js';
 import { Dict } from '../value/value.js';
 import type { CheckedConfig } from './config.js';
 import { blocker, unjudged } from './findings.js';
-import type { TreeFile } from './tree.js';
+import type { TreeFile } from './tree-file.js';
 
 /** Finds the files of one config's trees, as a list for each environment. Git remotes are fetched into `cachedir`. */
 export class TreeSources {

@@ -1,11 +1,13 @@
 import { moduleOf } from '../plugin/catalog.js';
 import { pipeFaults } from '../tree/render/renderers/pipeline.js';
 import { COMMAND_OPTIONS } from '../tree/state/conditions.js';
-import { GLOBAL_ARGUMENTS } from '../tree/state/keywords.js';
+import { GLOBAL_ARGUMENTS, REFERENCE_LISTS } from '../tree/state/keywords.js';
 import { judgeBeacon } from './automation.js';
 import { blocker, type MigrationFinding, unjudged } from './findings.js';
 import { childNamed, knownValue, type OutlineEntry } from './outline.js';
-import { COMPUTED } from './sketch.js';
+import type { DeclaredStates } from './requisites.js';
+import { checkUseOfSalt } from './salt-itself.js';
+import { COMPUTED, shown } from './sketch.js';
 import { type Callable, judgeKeyword, type Names, type Support } from './support.js';
 import { changedToBoolean, type NoteAt } from './values.js';
 
@@ -13,6 +15,7 @@ const DOTTED = /^\w+\.\w+$/;
 
 export interface StateReader {
   readonly support: Support;
+  readonly declared: DeclaredStates;
   readonly note: NoteAt;
   /** A callback for the paths that states render as templates. They may hold COMPUTED, and end in `*` for a folder. */
   readonly onTemplate: (path: string) => void;
@@ -27,13 +30,19 @@ interface Declared {
 export function checkStates(entries: readonly OutlineEntry[], reader: StateReader, inMacro = false): void {
   for (const entry of entries) {
     const id = entry.key?.text;
+    if (id === 'include') for (const { value } of entry.children) reader.declared.include(value?.text ?? COMPUTED);
     if (id === undefined || id === 'include' || id === 'exclude' || id.startsWith('__')) continue;
     if (id === 'extend') {
       checkStates(entry.children, reader, inMacro);
       continue;
     }
-    const declared = inMacro ? entry.children.flatMap(plainlyDeclared) : declaredUnder(entry);
-    for (const one of declared) checkState(one, declared, reader);
+    const declared = declaredUnder(entry).filter((one) => !inMacro || isPlainlyState(one, reader.support));
+    if (declared.length > 0) reader.declared.checkMisplaced(entry, reader.note);
+    for (const one of declared) {
+      checkState(one, declared, reader);
+      reader.declared.add(id, one.name, one.entry, reader.note);
+      checkUseOfSalt(id, one.name, one.entry, reader.note);
+    }
     for (const { entry: beacon } of declared.filter(({ name }) => name === 'beacon.present')) {
       const named = childNamed(beacon, 'beacon_module') ?? childNamed(beacon, 'name');
       reader.note(judgeBeacon(named ? named.value?.text : id), (named ?? entry).offset);
@@ -41,9 +50,14 @@ export function checkStates(entries: readonly OutlineEntry[], reader: StateReade
   }
 }
 
-function plainlyDeclared(entry: OutlineEntry): Declared[] {
-  const name = entry.key?.text ?? '';
-  return DOTTED.test(name) && entry.children.length > 0 ? [{ name, entry }] : [];
+/** A file that does not may be a top file or pillar data, whose lists look like states of unknown modules. */
+export function declaresKnownState(entries: readonly OutlineEntry[], { states }: Support): boolean {
+  const ids = entries.flatMap((entry) => (entry.key?.text === 'extend' ? entry.children : entry));
+  return ids.flatMap(declaredUnder).some(({ name }) => states.isKnown(name));
+}
+
+function isPlainlyState({ name, entry }: Declared, { states }: Support): boolean {
+  return states.isKnown(name) || (DOTTED.test(entry.key?.text ?? '') && entry.children.length > 0);
 }
 
 /** `pkg.installed:`, `pkg.installed` alone, or `pkg:` with `- installed` among its arguments. */
@@ -51,7 +65,7 @@ function declaredUnder(id: OutlineEntry): Declared[] {
   if (id.value && DOTTED.test(id.value.text)) return [{ name: id.value.text, entry: id }];
   return id.children.flatMap((entry) => {
     const name = (entry.key ?? entry.value)?.text ?? '';
-    if (!/^[\w\ue000]+(?:\.[\w\ue000]+)*$/.test(name)) return [];
+    if (!/^[\w\ue000]+(?:\.[\w\ue000]+)*$/.test(name) || REFERENCE_LISTS.has(name)) return [];
     if (name.includes('.') || name.includes(COMPUTED)) return [{ name, entry }];
     const functions = entry.children.flatMap(({ key, value }) => (!key && value ? [value.text] : []));
     return functions.map((fun) => ({ name: `${name}.${fun}`, entry }));
@@ -61,7 +75,9 @@ function declaredUnder(id: OutlineEntry): Declared[] {
 function checkState({ name, entry }: Declared, siblings: readonly Declared[], reader: StateReader): void {
   const { support, note } = reader;
   if (name.includes(COMPUTED)) {
-    note(unjudged('state', `A template computes the state '${name.replaceAll(COMPUTED, '{{ }}')}'.`), entry.offset);
+    const isReaction = /^(?:local|caller|runner|wheel|cmd\..*)\./.test(name);
+    const finding = isReaction ? undefined : support.states.judgeComputed(name);
+    note(finding ?? unjudged('state', `A template computes the state '${shown(name)}'.`), entry.offset);
     return;
   }
   note(
@@ -115,7 +131,8 @@ function judgeReaction(name: string, { functions, runners }: Support): Migration
 /** Checks the execution functions and runners that a state names. */
 function checkCalls(name: string, entry: OutlineEntry, { support: { functions, runners }, note }: StateReader): void {
   const check = (names: Names, fun: string | undefined, offset: number): void => {
-    if (fun?.includes(COMPUTED)) note(unjudged('function', `A template computes what ${name} calls.`), offset);
+    if (fun?.includes(COMPUTED))
+      note(names.judgeComputed(fun) ?? unjudged('function', `A template computes what ${name} calls.`), offset);
     else if (fun !== undefined && DOTTED.test(fun)) note(names.judge(fun), offset);
   };
   const listed = entry.children.filter(({ key }) => name.startsWith('module.') && key?.text.includes('.'));

@@ -1,11 +1,13 @@
 import { ArgumentError } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
 import { bind } from '../plugin/bind.js';
-import { type LazyModules, modulesOf, providerNames } from '../plugin/catalog.js';
+import { type LazyModules, moduleOf, modulesOf, providerNames } from '../plugin/catalog.js';
 import type { Declaration } from '../plugin/function.js';
-import { unknownProvider } from '../plugin/providers.js';
+import { chooseProvider, unknownProvider } from '../plugin/providers.js';
 import { Dict, type Value } from '../value/value.js';
 import { blocker, type MigrationFinding, softened, warning } from './findings.js';
+import SALT_NAMES from './salt-names.json' with { type: 'json' };
+import { couldSpell, shown } from './sketch.js';
 import { SUBJECTS } from './subjects.js';
 
 export type Callable = Declaration & { readonly toleratesUnknown?: boolean };
@@ -24,14 +26,20 @@ export class Names {
     private readonly noun: 'function' | 'state' | 'runner' | 'utility',
     private readonly table: LazyModules<Callable>,
     private readonly builtin: ReadonlyMap<string, Callable>,
+    private readonly inSalt: ReadonlyMap<string, string> | undefined,
   ) {}
 
-  static async of(noun: Names['noun'], table: LazyModules<Callable>): Promise<Names> {
+  /** `inSalt` has the members of each of Salt's modules, with spaces between them. */
+  static async of(
+    noun: Names['noun'],
+    table: LazyModules<Callable>,
+    inSalt?: Readonly<Record<string, string>>,
+  ): Promise<Names> {
     const builtin = new Map<string, Callable>();
     for (const [module, subject] of table) {
       for (const [member, spec] of Object.entries(await subject.load())) builtin.set(`${module}.${member}`, spec);
     }
-    return new Names(noun, table, builtin);
+    return new Names(noun, table, builtin, inSalt && new Map(Object.entries(inSalt)));
   }
 
   addOwn(module: string, members: readonly string[] | undefined): void {
@@ -60,14 +68,56 @@ export class Names {
     return builtin ? [builtin] : [];
   }
 
+  /** Whether it is ours, Salt's or the tree's. */
+  isKnown(name: string): boolean {
+    const [module = '', member = ''] = name.split('.');
+    return (
+      this.builtin.has(name) || this.#isOwn(name) || Boolean(this.inSalt?.get(module)?.split(' ').includes(member))
+    );
+  }
+
   judge(name: string): MigrationFinding | undefined {
     if (this.builtin.has(name) || this.#isOwn(name)) return undefined;
+    if (!this.inSalt || this.isKnown(name)) return this.#lacking(name, 'is not supported.');
+    return this.#lacking(name, `is not in Saltpan, in Salt or in the tree.${this.#suggest(name)}`);
+  }
+
+  /** A near name in another module is offered only if this module does not exist. */
+  #suggest(name: string): string {
     const [module = '', member = ''] = name.split('.');
-    // A near name in another module is more often another feature than a misspelling.
-    const siblings = [...this.builtin.keys()].filter((known) => known.startsWith(`${module}.`));
-    const members = [...siblings.map((known) => known.slice(module.length + 1)), ...(this.#own.get(module) ?? [])];
-    const message = `The ${this.noun} '${name}' is not supported.${didYouMean(member, members)}`;
-    const finding = blocker(this.noun === 'state' ? 'state' : 'function', message);
+    const siblings = [...this.builtin.keys()].filter((known) => moduleOf(known) === module);
+    const members = [
+      ...siblings.map((known) => known.slice(module.length + 1)),
+      ...(this.#own.get(module) ?? []),
+      ...(this.inSalt?.get(module)?.split(' ') ?? []),
+    ];
+    if (members.length > 0) return didYouMean(member, members);
+    const others = [...this.table.keys(), ...this.#own.keys()].map((other) => `${other}.${member}`);
+    return didYouMean(
+      name,
+      others.filter((other) => this.isKnown(other)),
+    );
+  }
+
+  /** A name that a template computes is at fault only if nothing that it could spell is supported. */
+  judgeComputed(written: string): MigrationFinding | undefined {
+    const [matches, matchesModule] = [couldSpell(written), couldSpell(moduleOf(written))];
+    const isMatch = (name: string): boolean => matches(name) || matches(moduleOf(name));
+    const isOwn = [...this.#own.keys(), ...this.#providers.keys()].some(matchesModule);
+    if (isOwn || [...this.builtin.keys()].some(isMatch)) return undefined;
+    return this.#lacking(shown(written), 'is not supported, whatever the template puts in.');
+  }
+
+  /** Whether the module's states need a provider, and none suits a machine with these grains. */
+  lacksProvider(module: string, grains: Dict): boolean {
+    const registry = this.table.get(module)?.registry;
+    if (!registry || this.#own.has(module)) return false;
+    const provider = chooseProvider(registry, grains, new Map());
+    return !provider || provider.only !== undefined;
+  }
+
+  #lacking(name: string, reason: string): MigrationFinding | undefined {
+    const finding = blocker(this.noun === 'state' ? 'state' : 'function', `The ${this.noun} '${name}' ${reason}`);
     return NOT_FOR_LINUX.test(name) ? softened(finding, 'It is not for Linux; keep such minions on Salt.') : finding;
   }
 
@@ -91,9 +141,9 @@ export interface Support {
 
 export async function loadSupport(): Promise<Support> {
   return {
-    functions: await Names.of('function', modulesOf(SUBJECTS, 'functions')),
-    states: await Names.of('state', modulesOf(SUBJECTS, 'states')),
-    runners: await Names.of('runner', modulesOf(SUBJECTS, 'runners')),
+    functions: await Names.of('function', modulesOf(SUBJECTS, 'functions'), SALT_NAMES.functions),
+    states: await Names.of('state', modulesOf(SUBJECTS, 'states'), SALT_NAMES.states),
+    runners: await Names.of('runner', modulesOf(SUBJECTS, 'runners'), SALT_NAMES.runners),
     utils: await Names.of('utility', new Map()),
   };
 }

@@ -4,6 +4,7 @@ import type { Application, Body, CallArguments, Expression, Statement } from '..
 import { blocker, softened, unjudged } from './findings.js';
 import { COMPUTED, spelling } from './sketch.js';
 import { judgeKeyword, type Names } from './support.js';
+import { assignedBy, contentsOf, functionNamed, grainNamed, isSalt, operandsOf } from './syntax.js';
 import type { NoteAt } from './values.js';
 
 export interface TemplateReader {
@@ -19,7 +20,12 @@ export interface TemplateParts {
   readonly macros: Body[];
   /** The bodies of `load_yaml` blocks. */
   readonly documents: Body[];
+  /** The values that it compares the `os_family` grain with. */
+  readonly families: { readonly family: string; readonly offset: number }[];
 }
+
+/** The variables of these statements last only for their own bodies. */
+const SCOPES: readonly Statement['type'][] = ['for', 'with', 'macro', 'call', 'block'];
 
 /** Checks every function, filter and test that a template names, in all of its branches. */
 export function checkTemplate(body: Body, reader: TemplateReader): TemplateParts {
@@ -28,79 +34,12 @@ export function checkTemplate(body: Body, reader: TemplateReader): TemplateParts
   return walk.parts;
 }
 
-/** The name in `salt['cmd.run']` or `salt.cmd.run`. */
-function functionNamed(expression: Expression): string | undefined {
-  if (expression.type === 'item' && isSalt(expression.owner)) return spelling(expression.key);
-  if (expression.type !== 'attribute' || expression.owner.type !== 'attribute') return undefined;
-  return isSalt(expression.owner.owner) ? `${expression.owner.name}.${expression.name}` : undefined;
-}
-
-function isSalt(expression: Expression): boolean {
-  return expression.type === 'name' && expression.name === 'salt';
-}
-
-function present<T>(...items: readonly (T | undefined)[]): T[] {
-  return items.filter((item) => item !== undefined);
-}
-
-function givenIn({ positional, named, spread, spreadNamed }: CallArguments): Expression[] {
-  return [...positional, ...named.map(([, value]) => value), ...present(spread, spreadNamed)];
-}
-
-function operandsOf(expression: Expression): readonly Expression[] {
-  switch (expression.type) {
-    case 'constant':
-    case 'name':
-      return [];
-    case 'list':
-    case 'tuple':
-    case 'dict':
-      return expression.items;
-    case 'attribute':
-      return [expression.owner];
-    case 'item':
-      return [expression.owner, expression.key];
-    case 'slice':
-      return [expression.owner, ...expression.bounds];
-    case 'compare':
-      return [expression.first, ...expression.links.map(({ operand }) => operand)];
-    case 'choice':
-      return present(expression.test, expression.yes, expression.no);
-    case 'apply':
-      return [expression.subject, ...givenIn(expression.application.args)];
-    case 'call':
-      return [expression.callee, ...givenIn(expression.args)];
-    default:
-      return 'operand' in expression ? [expression.operand] : [expression.left, expression.right];
-  }
-}
-
-function contentsOf(statement: Statement): [readonly Expression[], Body] {
-  switch (statement.type) {
-    case 'if':
-      return [[statement.test], [...statement.body, ...statement.otherwise]];
-    case 'for':
-      return [present(statement.items, statement.condition), [...statement.body, ...statement.otherwise]];
-    case 'capture':
-      return [statement.filters.flatMap(({ args }) => givenIn(args)), statement.body];
-    case 'with':
-      return [statement.values, statement.body];
-    case 'macro':
-      return [present(...statement.macro.params.map(({ fallback }) => fallback)), statement.macro.body];
-    case 'call':
-      return [[statement.call], statement.caller.body];
-    case 'import':
-    case 'include':
-      return [[statement.template], []];
-    default:
-      return ['value' in statement ? [statement.value] : [], 'body' in statement ? statement.body : []];
-  }
-}
-
 class TemplateWalk {
-  readonly parts: TemplateParts = { imports: [], macros: [], documents: [] };
+  readonly parts: TemplateParts = { imports: [], macros: [], documents: [], families: [] };
   /** The functions whose existence the template has asked about so far. */
   readonly #probed = new Set<string>();
+  /** Whether the template has given the name `salt` to a variable of its own. */
+  #ownsSalt = false;
 
   constructor(private readonly reader: TemplateReader) {}
 
@@ -109,7 +48,11 @@ class TemplateWalk {
       this.#collect(statement, body[at + 1]);
       const [expressions, inner] = contentsOf(statement);
       for (const expression of expressions) this.#expression(expression);
+      const [before, isScope] = [this.#ownsSalt, SCOPES.includes(statement.type)];
+      const setsSalt = assignedBy(statement).includes('salt');
+      this.#ownsSalt ||= isScope && setsSalt;
       this.body(inner);
+      this.#ownsSalt = isScope ? before : this.#ownsSalt || setsSalt;
     }
   }
 
@@ -126,21 +69,38 @@ class TemplateWalk {
   }
 
   #expression(expression: Expression): void {
-    if (expression.type === 'compare' && expression.links.some(({ operand }) => isSalt(operand))) {
-      this.#probed.add(spelling(expression.first));
+    if (expression.type === 'compare') {
+      this.#comparison([expression.first, ...expression.links.map(({ operand }) => operand)]);
     } else if (expression.type === 'apply') {
       this.#application(expression.application);
       const probed = /^(?:un)?defined$/.test(expression.application.name) && functionNamed(expression.subject);
       if (probed) return void this.#probed.add(probed);
-    } else if (expression.type === 'call') this.#keywords(functionNamed(expression.callee), expression.args);
-    else this.#function(functionNamed(expression), expression.site.offset);
+    } else if (!this.#ownsSalt) this.#use(expression);
     for (const operand of operandsOf(expression)) this.#expression(operand);
   }
 
-  #function(name: string | undefined, offset: number): void {
-    const { functions, note } = this.reader;
-    if (name?.includes(COMPUTED)) note(unjudged('function', "A template computes a function's name."), offset);
-    else if (name?.includes('.')) {
+  #comparison(sides: readonly Expression[]): void {
+    if (sides[0] && sides.some(isSalt)) this.#probed.add(spelling(sides[0]));
+    if (!sides.some((side) => grainNamed(side) === 'os_family')) return;
+    for (const side of sides.flatMap((one) => (one.type === 'list' || one.type === 'tuple' ? one.items : one))) {
+      if (side.type === 'constant') this.parts.families.push({ family: spelling(side), offset: side.site.offset });
+    }
+  }
+
+  /** `salt.a.b` names a function only where it is called, as a state may give its template a variable called `salt`. */
+  #use(expression: Expression): void {
+    if (expression.type === 'item') this.#function(expression);
+    if (expression.type !== 'call') return;
+    if (expression.callee.type === 'attribute') this.#function(expression.callee);
+    this.#keywords(functionNamed(expression.callee), expression.args);
+  }
+
+  #function(expression: Expression): void {
+    const [name, { functions, note }] = [functionNamed(expression) ?? '', this.reader];
+    const { offset } = expression.site;
+    if (name.includes(COMPUTED)) {
+      note(functions.judgeComputed(name) ?? unjudged('function', "A template computes a function's name."), offset);
+    } else if (name.includes('.')) {
       const finding = functions.judge(name);
       note(this.#probed.has(name) ? softened(finding, 'The template asks first whether it exists.') : finding, offset);
     }

@@ -1,8 +1,6 @@
-import { readFileSync } from 'node:fs';
 import { posix } from 'node:path';
 import { isExplained } from '../core/errors.js';
 import { placeAt, SourceError } from '../core/source-error.js';
-import { decodeSource } from '../core/text.js';
 import type { Body } from '../languages/jinja/syntax/ast.js';
 import { TemplateCompiler } from '../languages/jinja/template.js';
 import { loadYaml } from '../languages/yaml/load.js';
@@ -11,54 +9,41 @@ import { filterLibrary, testLibrary } from '../tree/render/filters/library.js';
 import { pipeFaults, shebangOf, stepsOf } from '../tree/render/renderers/pipeline.js';
 import { syntaxFor } from '../tree/render/renderers/syntax-options.js';
 import { SALT_TAGS } from '../tree/render/renderers/tags.js';
-import { compileGlob } from '../value/glob.js';
 import { checkPillarSettings } from './automation.js';
-import { blocker, type MigrationFindings, type Note, softened, unjudged } from './findings.js';
-import { outline } from './outline.js';
+import type { Families } from './families.js';
+import { blocker, type MigrationFinding, type MigrationFindings, type Note, softened, unjudged } from './findings.js';
+import { type OutlineEntry, outline } from './outline.js';
 import { checkPython } from './python.js';
-import { COMPUTED, sketch } from './sketch.js';
-import { checkStates } from './states.js';
+import type { DeclaredStates } from './requisites.js';
+import { checkCronFile } from './salt-itself.js';
+import { COMPUTED, couldSpell, sketch } from './sketch.js';
+import { checkStates, declaresKnownState, type StateReader } from './states.js';
 import type { Support } from './support.js';
 import { checkTemplate } from './template.js';
+import { readText, type TreeFile } from './tree-file.js';
 import { checkValues, type NoteAt } from './values.js';
+import { forThisVersion } from './versions.js';
 
 const LARGEST_GUESSED = 1024 * 1024;
-
-export interface TreeFile {
-  /** The name is the file's path within its environment. */
-  readonly name: string;
-  /** The file's path on this machine. */
-  readonly path: string;
-  /** What findings call it, which for a file from git is not its path. */
-  readonly shown: string;
-  readonly size: number;
-}
 
 export interface Inspection {
   readonly ctx: Context;
   readonly support: Support;
   readonly findings: MigrationFindings;
+  readonly declared: DeclaredStates;
+  readonly families: Families;
   readonly saltInstalled: boolean;
 }
 
 /** How a file is used. Nothing names a `guess`, but it looks like a template. */
 type Use = 'sls' | 'yaml' | 'template' | 'guess';
 
-/** A file's text with `\n` for every line end. A failure to read it is noted. */
-export function readText({ path, shown }: TreeFile, note: Note): string | undefined {
-  try {
-    return decodeSource(readFileSync(path), shown).replace(/\r\n?/g, '\n');
-  } catch (error) {
-    if (!isExplained(error)) throw error;
-    note(unjudged('file', error.message));
-    return undefined;
-  }
-}
-
 /** Checks one environment's SLS files, and the templates and data files that they lead to. */
 export class TreeCheck {
   readonly #queue = new Map<string, readonly [TreeFile, Use]>();
   readonly #sought = new Set<string>();
+  /** SLS files wait until it is known which of them are imported as data. */
+  readonly #outlines: { file: TreeFile; entries: OutlineEntry[]; note: NoteAt }[] = [];
 
   constructor(
     private readonly files: readonly TreeFile[],
@@ -73,6 +58,9 @@ export class TreeCheck {
     }
     // The queue grows while it is read.
     for (const [file, use] of this.#queue.values()) this.#check(file, use);
+    for (const { file, entries, note } of this.#outlines) {
+      if (!this.#queue.has(`yaml:${file.name}`)) checkStates(entries, this.#reader(file, note));
+    }
     const reached = new Set(Array.from(this.#queue.values(), ([file]) => file));
     for (const file of this.files) {
       if (!reached.has(file) && file.size <= LARGEST_GUESSED && !file.name.startsWith('_')) this.#check(file, 'guess');
@@ -90,7 +78,7 @@ export class TreeCheck {
     const isVague = posix.basename(path).includes(COMPUTED) && !(use === 'yaml' && /\.ya?ml$/.test(path));
     if (isVague || this.#sought.has(use + path)) return;
     this.#sought.add(use + path);
-    const matches = compileGlob(path.replace(/[?[]/g, '[$&]').replaceAll(COMPUTED, '*'));
+    const matches = couldSpell(path);
     for (const file of this.files) if (matches(file.name)) this.#enqueue(file, use);
   }
 
@@ -99,20 +87,26 @@ export class TreeCheck {
     const record = findings.about(file.shown);
     const note: Note = use === 'guess' ? doubtful(record) : record;
     const text = readText(file, note);
+    if (text !== undefined && use !== 'sls' && this.tree === 'states') checkCronFile(text, record);
     if (text === undefined || (use === 'guess' && !/\{%|\{\{/.test(text))) return;
     const pipe = use === 'sls' ? (shebangOf(text) ?? ctx.opts.get('renderer')) : 'jinja';
     const faults = pipeFaults(pipe);
     if (use === 'sls' && shebangOf(text) !== undefined) for (const fault of faults) note(blocker('renderer', fault), 1);
     const steps = stepsOf(pipe).map(([name]) => name);
     if (steps.includes('py')) checkPython(text, support, saltInstalled, note);
-    if (faults.length > 0 || steps.includes('py')) return;
+    const isReadable = faults.length === 0 && !steps.includes('py');
     const usesJinja = steps.includes('jinja') || steps.includes('stateconf');
-    const body: Body | undefined = usesJinja
-      ? this.#parse(text, file, use, note)
-      : [{ type: 'text', text, site: { source: { file: file.path, text }, offset: 0 } }];
+    const plain: Body = [{ type: 'text', text, site: { source: { file: file.path, text }, offset: 0 } }];
+    const body = isReadable && (usesJinja ? this.#parse(text, file, use, note) : plain);
+    if (!body && use === 'sls' && this.tree === 'states') this.inspection.declared.addUnread();
     if (!body) return;
     if (steps.includes('yaml') && body.every(({ type }) => type === 'text')) checkSyntax(body, text, note);
-    this.#read(body, file, use, (finding, offset) => finding && note(finding, placeAt('', text, offset).line));
+    this.#read(
+      forThisVersion(body),
+      file,
+      use,
+      (finding, offset) => finding && note(finding, placeAt('', text, offset).line),
+    );
   }
 
   #parse(text: string, { path }: TreeFile, use: Use, note: Note): Body | undefined {
@@ -131,21 +125,52 @@ export class TreeCheck {
   }
 
   #read(body: Body, file: TreeFile, use: Use, note: NoteAt): void {
-    const { ctx, support } = this.inspection;
+    const { ctx, support, families } = this.inspection;
     const libraries = { filter: filterLibrary(ctx), test: testLibrary() };
-    const { imports, macros, documents } = checkTemplate(body, { functions: support.functions, libraries, note });
+    const parts = checkTemplate(body, { functions: support.functions, libraries, note });
+    const { imports, macros, documents } = parts;
     if (use === 'guess') return;
+    for (const { family, offset } of parts.families) {
+      families.add(family, {
+        reason: 'The tree has a branch for it.',
+        isCertain: false,
+        note: (one) => note(one, offset),
+      });
+    }
     for (const { path, isYaml } of imports) this.#follow(path, file, isYaml ? 'yaml' : 'template');
     for (const document of documents) checkValues(outline(sketch(document)), note);
     const entries = use === 'template' ? [] : outline(sketch(body));
     checkValues(entries, note);
+    const isTop = use === 'sls' && file.name === posix.basename(ctx.opts.get('state_top'));
+    const mayBeData = use === 'sls' && !declaresKnownState(entries, support);
+    const isOtherTop = mayBeData && (/(?<![a-z])top(?![a-z])/i.test(file.name) || entries[0]?.key?.text === 'base');
+    if (isTop || isOtherTop) this.#readTop(entries, isTop, note);
     if (this.tree === 'pillar') {
       checkPillarSettings(entries, support, note);
       return;
     }
-    const reader = { support, note, onTemplate: (path: string) => this.#follow(path, file, 'template') };
-    if (use === 'sls' && file.name !== posix.basename(ctx.opts.get('state_top'))) checkStates(entries, reader);
-    for (const macro of macros) checkStates(outline(sketch(macro)), reader, true);
+    for (const macro of macros) checkStates(outline(sketch(macro)), this.#reader(file, note), true);
+    if (use !== 'sls' || isTop || isOtherTop) return;
+    if (!mayBeData) checkStates(entries, this.#reader(file, note));
+    else if (!/pillar/i.test(file.name)) this.#outlines.push({ file, entries, note });
+  }
+
+  #readTop(environments: readonly OutlineEntry[], isCertain: boolean, note: NoteAt): void {
+    for (const { key, offset } of environments.flatMap(({ children }) => children)) {
+      for (const [, family = ''] of key?.text.matchAll(/(?<!not\s+(?:G@)?)\bos_family:(\w+)(?![^\s)])/g) ?? []) {
+        const evidence = {
+          reason: 'A top file targets it.',
+          isCertain,
+          note: (one?: MigrationFinding) => note(one, offset),
+        };
+        this.inspection.families.add(family, evidence);
+      }
+    }
+  }
+
+  #reader(file: TreeFile, note: NoteAt): StateReader {
+    const { support, declared } = this.inspection;
+    return { support, declared, note, onTemplate: (path) => this.#follow(path, file, 'template') };
   }
 }
 

@@ -4,8 +4,10 @@ import { join, relative } from 'node:path';
 import { expect, test } from 'vitest';
 import { reviewConfig } from '../../src/config/load.js';
 import { silentLogger } from '../../src/core/logger.js';
+import { pack } from '../../src/protocol/codec.js';
 import { runnerContext } from '../../src/runtime/local.js';
 import { runFunction } from '../../src/runtime/run-function.js';
+import { dict } from '../../src/value/value.js';
 import { Fleet } from '../support/fleet.js';
 import { type Tree, writeTree } from '../support/folders.js';
 import { toPlain } from '../support/values.js';
@@ -77,7 +79,7 @@ test.each([
   expect(await check({ 's/web.sls': text })).toEqual(
     starting(
       "blockers s/web.sls:5 The state 'lxd_container.running' is not supported.$",
-      "blockers s/web.sls:7 The state 'file.manged' is not supported. Did you mean 'managed'",
+      "blockers s/web.sls:7 The state 'file.manged' is not in Saltpan, in Salt or in the tree. Did you mean 'managed'",
       "blockers s/web.sls:10 The state 'bower.installed'",
       "blockers s/web.sls:12 The state 'file.shortcut'",
       "blockers s/web.sls:20 file.managed: The argument 'selinux' is not supported",
@@ -189,13 +191,15 @@ test("knows a tree's own modules, and what they import", async () => {
       "blockers s/_modules/acme_mod.py:4 The import 'salt.utils.files'",
       "blockers s/_modules/acme_mod.py:14 The function 'zpool.status'",
       "blockers s/_runners/r.py:2 The utility 'files.fopen'",
-      "blockers s/a.sls:1 The function 'acme.lost' is not supported. Did you mean 'list'",
+      "blockers s/a.sls:1 The function 'acme.lost' is not in Saltpan, in Salt or in the tree. Did you mean 'list'",
       "blockers s/p.sls:2 The import 'salt.client'",
       "warnings s/_modules/acme_mod.py:7 The import 'salt.crypt'.* under a `try`",
       "warnings s/_modules/acme_mod.py:10 Salt's packages carry 'yaml'",
     ),
   );
-  expect((await check(OWN, 'salt_installed=True')).filter((line) => line.includes('import'))).toEqual([]);
+  expect((await check(OWN, 'salt_installed=True')).filter((line) => line.includes('import'))).toEqual(
+    starting("blockers s/p.sls:2 The import 'salt.client' is for Salt's own master"),
+  );
 });
 
 test('judges the beacons and scheduled functions of configs, pillar and states, and reactor files anywhere', async () => {
@@ -286,8 +290,180 @@ d:
   );
 });
 
+test("tells a slip from a name of Salt's that is lacking, and judges a computed name by what it could be", async () => {
+  const sls = `a: pgk.installed
+b: nonesuch.present
+c: zpool.present
+d:
+  postgres_{{ kind }}.present: []
+e:
+  mongodb_{{ kind }}.present: []
+f:
+  {{ kind }}_user:
+    - present
+{{ salt['zfs.' ~ what]() }} {{ salt['grains.' ~ what]() }}
+`;
+  expect(await check({ 's/a.sls': sls, 's/react.sls': 'a:\n  local.{{ fun }}: []\n' })).toEqual([
+    "blockers s/a.sls:1 The state 'pgk.installed' is not in Saltpan, in Salt or in the tree. Did you mean 'pkg.installed'?",
+    "blockers s/a.sls:2 The state 'nonesuch.present' is not in Saltpan, in Salt or in the tree.",
+    "blockers s/a.sls:3 The state 'zpool.present' is not supported.",
+    "blockers s/a.sls:7 The state 'mongodb_{{ }}.present' is not supported, whatever the template puts in.",
+    "blockers s/a.sls:11 The function 'zfs.{{ }}' is not supported, whatever the template puts in.",
+    ...starting('unjudged s/a.sls:5', 'unjudged s/a.sls:9', 'unjudged s/a.sls:11', 'unjudged s/react.sls:2'),
+  ]);
+});
+
+const REQUISITES = `a:
+  pkg.installed:
+    - name: nginx
+  require:
+    - file: b
+b:
+  file.exists:
+    - require:
+      - pkg: nginx
+      - pkg: a
+      - a
+      - user: anyone
+      - cmd: one
+      - file: /etc/*
+      - sls: other
+    - onchanges:
+      - service: nginx
+      - gone
+`;
+
+test('finds the requisites that Salt 3006 bears with and 3008 does not', async () => {
+  const other =
+    '{% macro one(x) %}\nany{{ x }}:\n  user.present\n{% endmacro %}\nc:\n  cmd.run:\n    - names: [one, two]\n';
+  const tree = { 's/a.sls': REQUISITES, 's/other.sls': other };
+  const on = (saltversion: string) => ({
+    'root/var/cache/salt/master/minions/web1/data.p': pack(dict({ grains: dict({ saltversion }) })),
+  });
+  const faults = [
+    "s/a.sls:4 The require is not among a state's arguments.",
+    "s/a.sls:17 The onchanges 'service: nginx' names no state",
+    "s/a.sls:18 The onchanges 'gone' names no state",
+  ];
+  expect(await check({ ...tree, ...on('3006.9') })).toEqual(starting(...faults.map((fault) => `blockers ${fault}`)));
+  expect(await check({ ...tree, ...on('3008.1') })).toEqual(starting(...faults.map((fault) => `warnings ${fault}`)));
+  for (const unread of [{ 's/py.sls': '#!py\n' }, { 's/b.sls': 'include:\n  - formula\n' }]) {
+    expect(await check({ ...tree, ...on('3006.9'), ...unread })).toEqual(
+      starting(`blockers ${faults[0]}`, 'warnings s/a.sls:17 .* not read', 'warnings s/a.sls:18 .* not read'),
+    );
+  }
+});
+
+test('names each family of the fleet that has no provider of packages', async () => {
+  const cached = {
+    'minions/old/data.p': pack(dict({ grains: dict({ os_family: 'Void' }), pillar: dict() })),
+    'minions/fine/data.p': pack(dict({ grains: dict({ os_family: 'Debian' }) })),
+    'minions/silent/mine.p': pack(dict()),
+    'grains/new.p': pack(dict({ os_family: 'NixOS' })),
+    'grains/desk.p': pack(dict({ os_family: 'Windows' })),
+  };
+  const tree = {
+    ...Object.fromEntries(Object.entries(cached).map(([name, data]) => [`root/var/cache/salt/master/${name}`, data])),
+    'c/minion': 'master: 127.0.0.1\ngrains: {os_family: Slackware}\n',
+    's/top.sls': "base:\n  'G@os_family:Gentoo and not G@os_family:Mandriva': [a]\n  'os_family:Red*': [a]\n",
+    's/a.sls': "{% if grains['os_family'] in ['RedHat', 'Solus'] %}\na: pkg.installed\n{% endif %}\n",
+  };
+  const lacking = (family: string) => `The pkg states have no provider for the family '${family}'.`;
+  expect(await check(tree)).toEqual([
+    `blockers c/master:null ${lacking('Void')} The minion 'old' is of that family.`,
+    `blockers c/master:null ${lacking('NixOS')} The minion 'new' is of that family.`,
+    `blockers c/minion:2 ${lacking('Slackware')} This minion is of that family.`,
+    `blockers s/top.sls:2 ${lacking('Gentoo')} A top file targets it.`,
+    ...starting(`warnings c/master:null ${lacking('Windows')}.* not Linux`, `warnings s/a.sls:1 ${lacking('Solus')}`),
+  ]);
+  expect(await check({ ...tree, 's/a.sls': 'a: file.exists\n' })).toEqual([]);
+  expect(await check({ ...tree, 's/_modules/xbps.py': "__virtualname__ = 'pkg'\n" })).toEqual([]);
+});
+
+test('finds rosters, and the states and cron jobs that install or run Salt itself', async () => {
+  const sls = `salt-minion: pkg.installed
+tools:
+  pkg.latest:
+    - pkgs:
+      - salt-lint
+      - salt-master: 3006.9
+nightly:
+  cron.present:
+    - name: /usr/bin/salt-call state.apply
+script:
+  cmd.run:
+    - name: |
+        cd /srv
+        salt '*' test.ping
+quiet:
+  cmd.run:
+    - name: chown salt /srv/salt && systemctl restart salt-minion
+`;
+  expect(
+    await check({
+      's/a.sls': sls,
+      's/files/cron': '# salt-call x\n*/5 * * * * root salt-run jobs.active\n',
+      'c/roster': '# web1:\n#   host: 192.0.2.1\n',
+      'c/roster.d/lab': '# Lab\nweb2: 192.0.2.2\n',
+    }),
+  ).toEqual(
+    starting(
+      'blockers c/roster.d/lab:2 There is no salt-ssh',
+      'warnings s/a.sls:1 pkg.installed installs Salt itself',
+      'warnings s/a.sls:6 pkg.latest installs Salt itself',
+      'warnings s/a.sls:9 cron.present runs salt-call',
+      'warnings s/a.sls:12 cmd.run runs salt\\.',
+      'warnings s/files/cron:2 A cron job runs salt-run',
+    ),
+  );
+});
+
+test('does not take other top files, example pillars and imported data for states', async () => {
+  const data = 'site:\n  users:\n    - alice\n';
+  const tree = {
+    's/prod-top.sls': 'prod:\n  web1:\n    - nginx\n',
+    's/lab.sls': 'base:\n  web1:\n    - nginx\n',
+    's/web/pillar.example.sls': data,
+    's/defaults.sls': data,
+    's/web/init.sls': "{% import_yaml 'defaults.sls' as defaults %}",
+    's/pillar/store.sls': 'a:\n  zpool:\n    - present\n',
+    's/slip.sls': data,
+  };
+  expect(await check(tree)).toEqual(
+    starting(
+      "blockers s/pillar/store.sls:2 The state 'zpool.present'",
+      "blockers s/slip.sls:2 The state 'users.alice'",
+    ),
+  );
+});
+
+test.each([
+  ["grains['saltversioninfo'] < [2017, 7]", [4]],
+  ["'2015.8.3' <= grains.saltversion < '2015.8.8'", [4]],
+  ["salt['grains.get']('saltversion').startswith('2016') and pillar.x", [4]],
+  ['not major < 3000', [2]],
+  ["grains.get('saltversioninfo')[0] >= 3000 or pillar.x", [2]],
+  ['grains.saltversioninfo >= [3000] and pillar.x', [2, 4]],
+  ['grains.saltversioninfo >= 3000', [2, 4]],
+  ['False', [2, 4]],
+])('reads only the branch that this version takes of %s', async (condition, lines) => {
+  const start = `{% set major = grains.saltversioninfo[0] %}{% if ${condition} %}`;
+  const sls = `${start}\na: zpool.present\n{% else %}\na: zpool.absent\n{% endif %}`;
+  expect(await check({ 's/a.sls': sls })).toEqual(starting(...lines.map((line) => `blockers s/a.sls:${line} `)));
+});
+
+test("leaves a template's own variable called salt alone, for as long as it lasts", async () => {
+  const template = `{{ salt.master.port }}
+{% for salt in salts %}{{ salt.value.strip() }}{% endfor %}
+{% macro hash(salt) %}{{ salt['a.b'] }}{% endmacro %}
+{% if x %}{% set salt = salt['zfs.list']() %}{% endif %}
+{{ salt.minion.get('id') }}`;
+  expect(await check({ 's/a.jinja': template })).toEqual(starting("blockers s/a.jinja:4 The function 'zfs.list'"));
+});
+
 test('a tree that is supported has no findings, and an empty one is not passed in silence', async () => {
-  const sls = "{% set v = salt['pkg.version']('x') %}\na:\n  cmd.run:\n    - name: ls\n    - require: [{file: b}]\n";
+  const sls =
+    "{% set v = salt['pkg.version']('x') %}\na:\n  cmd.run:\n    - name: ls\n    - require: [{file: b}]\nb: file.exists\n";
   expect(await check({ 's/a.sls': sls })).toEqual([]);
   expect(await check({})).toEqual(starting('unjudged c/master:2 The state and pillar trees have no files'));
 });
