@@ -1,4 +1,4 @@
-import { loadConfig, reviewConfig } from '../config/load.js';
+import { type ApplyPlugins, loadConfig, reviewConfig } from '../config/load.js';
 import { logSettings } from '../config/log-settings.js';
 import type { Opts } from '../config/opts.js';
 import { underRoot } from '../config/paths.js';
@@ -35,6 +35,9 @@ export interface SettingsRequest {
   readonly files?: Readonly<Record<'pidfile' | 'log_file', OptionOf<string>>>;
 }
 
+const applyPlugins: ApplyPlugins = async (...given) =>
+  (await import('../tree/config-plugins.js')).applyPlugins(...given);
+
 /** Returns the host of a command that runs a job itself. Templates look for its name in `opts`, as under Salt. */
 export function commandHost(command: NonNullable<Host['command']>, host: Host): Host {
   return { ...host, command, opts: host.opts.with(dict({ __cli: command })) };
@@ -50,9 +53,10 @@ export async function loadSettings(line: CommandLine<CommonFlag>, request: Setti
   });
   const folder = line.text('config-dir');
   const { opts: loaded, warnings } = request.despiteFaults
-    ? { ...(await reviewConfig(request.role, folder, overrides)), warnings: [] }
+    ? { ...(await reviewConfig(request.role, folder, overrides, applyPlugins)), warnings: [] }
     : await loadConfig(request.role, folder, overrides, {
         program: request.program,
+        applyPlugins,
         personalFile: request.ownsLogFile ? undefined : personalConfigFile(),
       });
   const ownFiles = Object.entries(request.files ?? {})

@@ -5,6 +5,7 @@ import type { Opts } from '../config/opts.js';
 import { DeniedError, OutageError, SaltError, ThrottledError } from '../core/errors.js';
 import type { Fleet, FleetEvent } from '../plugin/fleet.js';
 import { toWireArgs } from '../plugin/wire-args.js';
+import { applyPlugins } from '../tree/config-plugins.js';
 import { plain, toValue } from '../tree/extensions/javascript/data.js';
 import { str } from '../value/repr.js';
 import { Dict, type Value } from '../value/value.js';
@@ -38,7 +39,7 @@ export class ClientError extends Error {
 /** A client of the master on this machine. It keeps no connection open between calls, so the master may restart. */
 export async function connect({ configDir, auth }: ConnectOptions = {}): Promise<Client> {
   try {
-    const { opts } = await loadConfig('master', configDir, undefined, { program: 'client' });
+    const { opts } = await loadConfig('master', configDir, undefined, { program: 'client', applyPlugins });
     if (!auth) return new LocalClient(opts, await connectToMaster(opts));
     if ('token' in auth) return new LocalClient(opts, (await resumeSession(opts, auth.token)).fleet);
     const user = await logIn(opts, { eauth: auth.eauth, username: auth.username, password: auth.password });

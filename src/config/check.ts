@@ -1,6 +1,7 @@
 import { nearestName } from '../core/suggest.js';
 import { equal } from '../value/compare.js';
 import { repr } from '../value/repr.js';
+import { isSdbReference } from '../value/sdb-reference.js';
 import { Dict, truthy, typeName, type Value } from '../value/value.js';
 import { ABSENT_FEATURE_OPTIONS } from './options/absent.js';
 import { IGNORED_OPTIONS } from './options/ignored.js';
@@ -59,12 +60,8 @@ function readOption({ type }: Option, value: Value, fallback: Value): Value | un
   return read === undefined && isEmptied ? fallback : read;
 }
 
-function isSdbReference(value: Value): boolean {
-  return typeof value === 'string' && value.startsWith('sdb://');
-}
-
 function typeFault(name: string, { type }: Option, value: Value): string {
-  if (isSdbReference(value)) return `The option '${name}' is an sdb:// reference, which is not supported.`;
+  if (isSdbReference(value)) return `The option '${name}' is an sdb:// reference that names no profile.`;
   const explanation = type.explain?.(value);
   if (explanation) return `The option '${name}' ${explanation}`;
   // A collection is not shown, as it may hold secrets.
@@ -78,7 +75,7 @@ function checkUnread(key: string, value: Value, role: Role, { faults, warnings }
   if (typeof value === 'string' && REFUSED_ALGORITHMS.get(key)?.includes(value)) {
     faults.push({ key, message: `The option '${key}' asks for ${value}, which is not supported.` });
   } else if (!group) {
-    const message = isSdbReference(value) ? `The sdb:// reference in '${key}' is not looked up.` : misspelling(key);
+    const message = misspelling(key);
     if (message) warnings.push({ key, message });
   } else if (!group.implied && !asksForNothing(value, saltDefault(group, key, role) ?? null)) {
     const [list, outcome] = REFUSED_OPTIONS.includes(group)

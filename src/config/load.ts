@@ -3,11 +3,14 @@ import { userInfo } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { ConfigError } from '../core/errors.js';
 import { SALT_VERSION } from '../core/version.js';
-import { Dict, dict } from '../value/value.js';
+import { str } from '../value/repr.js';
+import { isSdbReference } from '../value/sdb-reference.js';
+import { Dict, dict, type Value } from '../value/value.js';
 import { checkSettings, listedDefaults } from './check.js';
 import { unlessMissing } from './expand-glob.js';
 import { identify } from './identity.js';
 import type { Role } from './options/option.js';
+import { PROCESS_OPTIONS } from './options/process.js';
 import { Opts, SECRET_OPTIONS } from './opts.js';
 import { resolvePaths } from './paths.js';
 import { ConfigReader, type Findings } from './read.js';
@@ -16,11 +19,23 @@ import { type Program, unusedBy } from './unused.js';
 
 const DEFAULT_CONFIG_DIR = '/etc/salt';
 
+interface Reading {
+  readonly program?: Program;
+  readonly personalFile?: string;
+  readonly applyPlugins?: ApplyPlugins;
+}
+
 export interface LoadedConfig {
   readonly opts: Opts;
   /** The caller logs these, once it has a log. */
   readonly warnings: string[];
 }
+
+/**
+ * Looks up the settings' `sdb://` references in place, and checks the plugins that they name. The plugins are built on
+ * this folder, so the caller supplies it. `opts` holds the settings so far.
+ */
+export type ApplyPlugins = (settings: Dict, opts: Opts, findings: Findings) => Promise<void>;
 
 /**
  * Reads a role's config file and its includes, then `personalFile`, then `overrides` from the command line. With no
@@ -30,14 +45,16 @@ export async function loadConfig(
   role: Role,
   configDir?: string,
   overrides: Dict = new Dict(),
-  { program = 'daemon', personalFile }: { readonly program?: Program; readonly personalFile?: string } = {},
+  { program = 'daemon', personalFile, applyPlugins }: Reading = {},
 ): Promise<LoadedConfig> {
-  const { path, findings, reader, given } = await readSettings(role, configDir, personalFile);
+  const { path, findings, reader, given, referring } = await readSettings(role, configDir, personalFile, applyPlugins);
   const flagFindings: Findings = { faults: [], warnings: [] };
   given.update(checkSettings(overrides, role, flagFindings));
   // As in Salt, the option stands for the flag --local, and the daemon takes no notice of it.
   if (program === 'salt-call' && given.get('local') === true) given.set('file_client', 'local');
-  if (findings.faults.length > 0) excuseFaults(findings, given, unusedBy(program, given));
+  // An operator must be able to reach the running master while a store of secrets is down.
+  const secrets = program === 'client' ? referring.filter((key) => !Object.hasOwn(PROCESS_OPTIONS, key)) : [];
+  if (findings.faults.length > 0) excuseFaults(findings, given, [...unusedBy(program, given), ...secrets]);
 
   const describe = async (kind: keyof Findings): Promise<string[]> => [
     ...(await Promise.all(findings[kind].map((finding) => reader.describe(finding)))),
@@ -77,8 +94,9 @@ export async function reviewConfig(
   role: Role,
   configDir?: string,
   overrides: Dict = new Dict(),
+  applyPlugins?: ApplyPlugins,
 ): Promise<ReviewedConfig> {
-  const { path, findings, reader, given } = await readSettings(role, configDir);
+  const { path, findings, reader, given } = await readSettings(role, configDir, undefined, applyPlugins);
   for (const { key } of findings.faults) if (key !== undefined) given.delete(key);
   const opts = overDefaults(given.update(overrides), role, path);
   opts.data.update(resolvePaths(opts, given));
@@ -88,14 +106,26 @@ export async function reviewConfig(
 async function readSettings(
   role: Role,
   configDir: string | undefined,
-  personalFile?: string,
-): Promise<{ path: string; findings: Findings; reader: ConfigReader; given: Dict }> {
+  personalFile: string | undefined,
+  applyPlugins: ApplyPlugins | undefined,
+): Promise<{ path: string; findings: Findings; reader: ConfigReader; given: Dict; referring: string[] }> {
   const path = configFile(role, configDir);
   const findings: Findings = { faults: [], warnings: [] };
   const reader = new ConfigReader(findings);
   const fromFiles = await reader.read(path, defaultOf('default_include', role));
   if (personalFile !== undefined) fromFiles.update(await reader.read(personalFile, null));
-  return { path, findings, reader, given: checkSettings(withCurrentNames(fromFiles), role, findings) };
+  const referring = [...fromFiles].filter(([, value]) => holdsSdbReference(value)).map(([key]) => str(key));
+  if (applyPlugins && referring.length > 0) {
+    const soFar = checkSettings(fromFiles, role, { faults: [], warnings: [] });
+    await applyPlugins(fromFiles, overDefaults(soFar, role, path), findings);
+  }
+  return { path, findings, reader, given: checkSettings(withCurrentNames(fromFiles), role, findings), referring };
+}
+
+function holdsSdbReference(value: Value): boolean {
+  return value instanceof Dict || Array.isArray(value)
+    ? [...value.values()].some(holdsSdbReference)
+    : isSdbReference(value);
 }
 
 /** `__role` is there for templates, which read it under Salt. */

@@ -137,3 +137,7 @@ export interface Context extends ContextData {
   render(request: RenderRequest): Promise<Rendered>;
   derive(changes: Partial<ContextData>): Context;
 }
+
+/** What a source of secrets can reach. While a config is being read there is no node and no master, and no pillar. */
+export type LookupContext = Pick<Context, 'opts' | 'grains' | 'pillar' | 'master' | 'memo' | 'log' | 'signal'> &
+  Partial<Pick<Context, 'node'>>;

@@ -1,5 +1,6 @@
 import { CommandError } from '../core/errors.js';
 import { traverse } from '../value/lookup.js';
+import { isSdbReference } from '../value/sdb-reference.js';
 import { Dict, deepCopy, dict, type Value } from '../value/value.js';
 import type { Context } from './context.js';
 
@@ -22,16 +23,21 @@ export function settingSources(ctx: Pick<Context, 'opts' | 'grains' | 'pillar'>,
   ].filter((source) => source instanceof Dict);
 }
 
-/** A copy of the first value at this path: what `config.get` gives. */
-export function findSetting(sources: readonly Dict[], path: Value, delimiter = ':'): Value | undefined {
+/** A copy of the first value at this path, which may be an `sdb://` reference. */
+export function storedSetting(sources: readonly Dict[], path: Value, delimiter = ':'): Value | undefined {
   for (const source of sources) {
     const found = traverse(source, path, delimiter);
-    if (typeof found === 'string' && found.startsWith('sdb://')) {
-      throw new CommandError(`The setting '${path}' is an sdb:// reference, which is not supported`);
-    }
     if (found !== undefined) return deepCopy(found);
   }
   return undefined;
+}
+
+/** A setting that the product itself reads, without waiting. The config's references have been looked up already. */
+export function findSetting(sources: readonly Dict[], path: string): Value | undefined {
+  const found = storedSetting(sources, path);
+  if (isSdbReference(found))
+    throw new CommandError(`The setting '${path}' can be an sdb:// reference only in the config`);
+  return found;
 }
 
 /** One top-level setting with the config's, the master's and the pillar's mappings or lists combined. */

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { nameInHosts } from '../../src/config/identity.js';
 import { loadConfig } from '../../src/config/load.js';
+import { applyPlugins } from '../../src/tree/config-plugins.js';
 import { repr } from '../../src/value/repr.js';
 import { dict } from '../../src/value/value.js';
 import { tempFolder, writeTree } from '../support/folders.js';
@@ -18,7 +19,7 @@ function folderWith(files) {
 
 async function load(role, files, overrides = {}) {
   const folder = folderWith(files);
-  const { opts, warnings } = await loadConfig(role, folder, dict({ id: 'node', ...overrides }));
+  const { opts, warnings } = await loadConfig(role, folder, dict({ id: 'node', ...overrides }), { applyPlugins });
   return { opts, folder, warnings: warnings.map((warning) => warning.replaceAll(`${folder}/`, '')) };
 }
 

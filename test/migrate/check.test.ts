@@ -491,3 +491,10 @@ test('the command reports a config that stops every other, with no master, and w
   expect(run('manage.up').stderr).toContain('order_masters');
   expect(readdirSync(dir, { recursive: true })).toEqual(before);
 });
+
+test('judges the plugins that a config names', async () => {
+  const master = 'kv: {driver: etcd}\nosenv: {driver: env}\ndocker: {driver: overlay2}\n';
+  expect(await check({ 'c/master': master, 's/a.sls': 'a: test.nop' })).toEqual(
+    starting("blockers c/master:4 The sdb profile 'kv' names 'etcd'"),
+  );
+});

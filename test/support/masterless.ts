@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { loadConfig } from '../../src/config/load.js';
 import { silentLogger } from '../../src/core/logger.js';
 import { localContext } from '../../src/runtime/local.js';
+import { applyPlugins } from '../../src/tree/config-plugins.js';
 import { Fleet } from './fleet.js';
 import { type Tree, writeTree } from './folders.js';
 import { toDict, toPlain, toValue } from './values.js';
@@ -39,7 +40,7 @@ export async function masterless({
   writeTree(fleet.pillar, placed(pillar));
   writeTree(work, files);
   const node = fleet.masterless('web1', { grains, ...config });
-  const { opts } = await loadConfig('minion', node.configDir);
+  const { opts } = await loadConfig('minion', node.configDir, undefined, { applyPlugins });
   const warnings: string[] = [];
   const log = { ...silentLogger, warn: (message: string) => void warnings.push(message) };
   const ctx = await localContext({ opts, command, log, signal: new AbortController().signal });

@@ -1,11 +1,15 @@
+import type { Awaitable } from '../../core/awaitable.js';
+import { CommandError } from '../../core/errors.js';
 import { defineFunction, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { delimiter, fallback, keyPath } from '../../plugin/key-path.js';
 import { p } from '../../plugin/params.js';
-import { combinedSetting, findSetting, settingSources } from '../../plugin/settings.js';
+import { combinedSetting, findSetting, settingSources, storedSetting } from '../../plugin/settings.js';
 import { compileGlob } from '../../value/glob.js';
 import { merge } from '../../value/merge.js';
 import { str } from '../../value/repr.js';
+import { isSdbReference } from '../../value/sdb-reference.js';
 import { Dict, deepCopy, truthy, type Value } from '../../value/value.js';
+import { settingOr } from './lookup.js';
 
 const omit_opts = p.bool("Leave out the minion's config").default(false);
 const omit_grains = p.bool('Leave out grains').default(false);
@@ -26,7 +30,8 @@ function orElse(found: Value | undefined, otherwise: Value): Value {
 
 export const functions: FunctionTable = runningIn('daemon', {
   get: defineFunction({
-    summary: "Read a setting from the minion's config, else from grains, pillar or the master's config.",
+    summary:
+      "Read a setting from the minion's config, else from grains, pillar or the master's config. An `sdb://` value is looked up.",
     params: {
       key: keyPath,
       default: fallback,
@@ -40,7 +45,18 @@ export const functions: FunctionTable = runningIn('daemon', {
     examples: ["salt '*' config.get nginx:port 80"],
     run: (a, ctx) => {
       const sources = settingSources(ctx, a);
-      if (a.merge === null) return orElse(findSetting(sources, a.key, a.delimiter), a.default);
+      const answer = (found: Value | undefined): Awaitable<Value> => {
+        // In pillar the grains are the minion's own word, and the profiles are the master's.
+        if (
+          ctx.opts.role === 'master' &&
+          isSdbReference(found) &&
+          found === storedSetting([ctx.grains], a.key, a.delimiter)
+        ) {
+          throw new CommandError(`The grain '${str(a.key)}' is an sdb:// reference, which a master does not look up`);
+        }
+        return settingOr(ctx, found, a.default);
+      };
+      if (a.merge === null) return answer(storedSetting(sources, a.key, a.delimiter));
       const options = {
         strategy: a.merge === 'overwrite' ? a.merge : 'recurse',
         mergeLists: ctx.opts.get('pillar_merge_lists'),
@@ -49,7 +65,7 @@ export const functions: FunctionTable = runningIn('daemon', {
       const [top] = str(a.key).split(a.delimiter);
       const branches = sources.map((source) => settingsNamed([source], (name) => name === top));
       const merged = branches.reduceRight((weaker, stronger) => merge(weaker, stronger, options));
-      return orElse(findSetting([merged], a.key, a.delimiter), a.default);
+      return answer(storedSetting([merged], a.key, a.delimiter));
     },
   }),
   option: defineFunction({
@@ -66,7 +82,7 @@ export const functions: FunctionTable = runningIn('daemon', {
     },
     run: (a, ctx) => {
       const sources = settingSources(ctx, a).slice(a.omit_all ? -1 : 0);
-      if (!a.wildcard) return orElse(findSetting(sources, [a.value]), a.default ?? '');
+      if (!a.wildcard) return orElse(storedSetting(sources, [a.value]), a.default ?? '');
       const found = settingsNamed(sources, compileGlob(a.value));
       return found.size > 0 ? found : (a.default ?? found);
     },

@@ -29,8 +29,9 @@ async function masterOnThisHost({ opts, signal }: Context): Promise<Fleet> {
   const { connectToMaster } = await import('../../client/connect.js');
   if (opts.role === 'master') return connectToMaster(opts, { signal });
   const { loadConfig } = await import('../../config/load.js');
+  const { applyPlugins } = await import('../../tree/config-plugins.js');
   const file = opts.get('conf_file');
   if (!file) throw new CommandError("This needs the master's config, beside the minion's.");
-  const master = await loadConfig('master', dirname(file), undefined, { program: 'client' });
+  const master = await loadConfig('master', dirname(file), undefined, { program: 'client', applyPlugins });
   return connectToMaster(master.opts, { signal });
 }

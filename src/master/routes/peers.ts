@@ -91,7 +91,7 @@ export function peerRoutes(
       return results;
     }),
     minion_runner: minionRoute(CALL_FIELDS, async (who, { fun, arg }) => {
-      const { result } = await runs.start(asPeer(who, 'peer_run'), { client: 'runner', fun, arg });
+      const { result } = await runs.start(asPeer(who, 'peer_run'), { client: 'runner', fun, arg }, { awaited: true });
       return (await result).value;
     }),
   };

@@ -26,6 +26,8 @@ const PRIVATE_QUERIES: readonly string[] = [
     'config.get',
     'test.get_opts',
     'config.values',
+    'sdb.get',
+    'sdb.get_or_set_hash',
   ],
 ];
 const NOT_STORED = 'The answer to this query is not kept.';
