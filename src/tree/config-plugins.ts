@@ -8,11 +8,19 @@ import { type LookupContext, Memo } from '../plugin/context.js';
 import { str } from '../value/repr.js';
 import { isSdbReference } from '../value/sdb-reference.js';
 import { Dict, type Value } from '../value/value.js';
+import { EXTERNAL_PILLARS } from './pillar/external.js';
 import { lookUp } from './sdb/reference.js';
 
 /** The part of reading a config that needs the tables of plugins. */
 export const applyPlugins: ApplyPlugins = async (settings, opts, findings) => {
   await lookUpSettings(settings, opts, findings);
+  for (const [key, table] of Object.entries({ ext_pillar: EXTERNAL_PILLARS })) {
+    const names = [settings.get(key)].flat().flatMap((entry) => (entry instanceof Dict ? [...entry.keys()] : []));
+    for (const name of new Set(names)) {
+      const fault = table.fault(str(name));
+      if (fault) findings.faults.push({ key, message: `The option '${key}' ${fault}` });
+    }
+  }
 };
 
 /**

@@ -14,32 +14,29 @@ import {
   unlisted,
 } from './option.js';
 
-/** A list whose items name parts of Salt, of which only some are built in. */
-function listOfParts(
-  wanted: string,
-  known: readonly Value[],
-  namesIn: (item: Value) => Value[] | undefined,
-): OptionType<readonly Value[]> {
-  const isKnown = (name: Value): boolean => known.includes(name);
-  const itemsOf = (value: Value): Value[] => (Array.isArray(value) ? value : [value]);
-  return {
-    ...list,
-    wanted,
-    read: (value) => (itemsOf(value).every((item) => namesIn(item)?.every(isKnown)) ? itemsOf(value) : undefined),
-    explain: (value) => {
-      const unknown = itemsOf(value).flatMap((item) => namesIn(item)?.filter((name) => !isKnown(name)) ?? []);
-      if (unknown.length === 0) return undefined;
-      return `names ${unknown.map(repr).join(', ')}, which is not supported. Only ${known.join(', ')} are built in.`;
-    },
-  };
+const BACKENDS: readonly Value[] = ['roots', 'gitfs', 'git'];
+
+function itemsOf(value: Value): Value[] {
+  return Array.isArray(value) ? value : [value];
 }
 
-const backends = listOfParts('a list of names', ['roots', 'gitfs', 'git'], (item) =>
-  typeof item === 'string' ? [item] : undefined,
-);
-const externalPillars = listOfParts("a list of 'name: settings' entries", ['git', 'cmd_json', 'cmd_yaml'], (item) =>
-  item instanceof Dict ? [...item.keys()] : undefined,
-);
+const backends: OptionType<string[]> = {
+  ...textList,
+  wanted: 'a list of names',
+  read: (value) => (itemsOf(value).every((item) => BACKENDS.includes(item)) ? itemsOf(value) : undefined),
+  explain: (value) => {
+    const unknown = itemsOf(value).filter((item) => typeof item === 'string' && !BACKENDS.includes(item));
+    if (unknown.length === 0) return undefined;
+    return `names ${unknown.map(repr).join(', ')}, which is not supported. Only ${BACKENDS.join(', ')} are built in.`;
+  },
+};
+
+/** The names are checked against their table, in `tree/config-plugins.ts`. */
+const externalPillars: OptionType<readonly Value[]> = {
+  ...list,
+  wanted: "a list of 'name: settings' entries",
+  read: (value) => (itemsOf(value).every((item) => item instanceof Dict) ? itemsOf(value) : undefined),
+};
 
 const SHARED = {
   base: both(text, 'master', 'The branch or tag that is the `base` environment.'),
@@ -65,11 +62,7 @@ function sharedBy<P extends string>(
 }
 
 export const GIT_OPTIONS = {
-  fileserver_backend: both(
-    { ...backends, typed: textList.typed },
-    ['roots'],
-    'Where `salt://` looks, in order: `roots`, `gitfs`.',
-  ),
+  fileserver_backend: both(backends, ['roots'], 'Where `salt://` looks, in order: `roots`, `gitfs`.'),
   gitfs_remotes: both(list, [], 'The repositories that `gitfs` serves, in order.'),
   gitfs_mountpoint: both(text, '', 'The path under `salt://` at which a repository appears.'),
   gitfs_saltenv: both(list, [], 'The `ref`, `root` and `mountpoint` of particular environments.'),
@@ -77,7 +70,11 @@ export const GIT_OPTIONS = {
   gitfs_saltenv_blacklist: both(texts, [], 'Do not serve the environments that match.'),
   gitfs_disable_saltenv_mapping: both(flag, false, 'Serve only `base` and the environments that are given a `ref`.'),
   ...sharedBy('gitfs'),
-  ext_pillar: master(externalPillars, [], 'More sources of pillar, in order: `git`, `cmd_json`, `cmd_yaml`.'),
+  ext_pillar: master(
+    externalPillars,
+    [],
+    'More sources of pillar, in order: `git`, `cmd_json`, `cmd_yaml`, `stack`, `file_tree`, `nodegroups`.',
+  ),
   ext_pillar_first: unlisted(both(flag, false, 'Read `ext_pillar` before `pillar_roots`, which then wins.')),
   exclude_ext_pillar: unlisted(both(texts, [], 'The kinds of `ext_pillar` to skip.')),
   git_pillar_branch: both(text, 'master', 'The branch of a remote that names none.'),

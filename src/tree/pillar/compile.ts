@@ -3,6 +3,7 @@ import type { Context, PillarRequest } from '../../plugin/context.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { PillarDraft } from './draft.js';
+import { EXTERNAL_PILLARS } from './external.js';
 import { addPillarTree, pillarFiles } from './tree.js';
 
 /** The pillar of the minion `ctx.opts.id`, from `pillar_roots` and `ext_pillar`. Failures are under `_errors`. */
@@ -25,8 +26,8 @@ async function addExternalPillars(ctx: Context, draft: PillarDraft): Promise<voi
     const kind = str(name);
     if (ctx.opts.get('exclude_ext_pillar').includes(kind)) continue;
     try {
-      if (kind === 'git') await (await import('./git.js')).addGitPillar(ctx, draft, settings);
-      else draft.add(await (await import('./command.js')).commandPillar(ctx, kind, settings));
+      const add = await EXTERNAL_PILLARS.load(kind, "The option 'ext_pillar'");
+      await add(ctx, draft, settings);
     } catch (error) {
       ctx.signal.throwIfAborted();
       if (!isExplained(error)) throw error;

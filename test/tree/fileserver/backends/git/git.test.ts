@@ -13,6 +13,7 @@ import { silentLogger } from '../../../../../src/core/logger.js';
 import { Memo } from '../../../../../src/plugin/context.js';
 import { compilePillarFor, runnerContext } from '../../../../../src/runtime/local.js';
 import { runMasterCall } from '../../../../../src/runtime/run-function.js';
+import { applyPlugins } from '../../../../../src/tree/config-plugins.js';
 import { mirrorOf, mirrorsFolder } from '../../../../../src/tree/fileserver/backends/git/mirror.js';
 import { fileRemotes } from '../../../../../src/tree/fileserver/backends/git/remotes.js';
 import { localFileClient } from '../../../../../src/tree/fileserver/local-client.js';
@@ -29,7 +30,8 @@ afterEach(() => void vi.unstubAllEnvs());
 
 /** A master's view of files and pillar, in this process. */
 async function masterWith(config: object, trees = {}) {
-  const { opts } = await loadConfig('master', (await Fleet.forTest(trees).master({ ...config })).configDir);
+  const { configDir } = await Fleet.forTest(trees).master({ ...config });
+  const { opts } = await loadConfig('master', configDir, undefined, { applyPlugins });
   const errors: string[] = [];
   const log = { ...silentLogger, error: (line: string) => void errors.push(line) };
   const host = { opts, log, signal: new AbortController().signal, caches: new Memo() };
