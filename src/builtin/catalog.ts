@@ -115,6 +115,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   timezone: { functions: () => import('./timezone/functions.js'), states: () => import('./timezone/states.js') },
   tls: { functions: () => import('./tls.js') },
   user: { functions: () => import('./user/functions.js'), states: () => import('./user/states.js'), registry: USER_PROVIDERS },
+  vault: { functions: () => import('./vault/functions.js'), runners: () => import('./vault/runners.js') },
   virtualenv: { functions: () => import('./virtualenv/functions.js'), states: () => import('./virtualenv/states.js'), saltName: 'virtualenv_mod' },
   x509: { functions: () => import('./x509/functions.js'), states: () => import('./x509/states.js'), saltName: 'x509_v2' },
 };

@@ -4,14 +4,13 @@ import type { Opts } from '../config/opts.js';
 import { applyPlugins } from '../tree/config-plugins.js';
 import { pipeFaults } from '../tree/render/renderers/pipeline.js';
 import { SDB_DRIVERS } from '../tree/sdb/drivers.js';
+import { VaultConfig } from '../tree/vault/config.js';
 import { str } from '../value/repr.js';
 import { Dict } from '../value/value.js';
 import { blocker, type MigrationFinding, type MigrationFindings, warning } from './findings.js';
 
 /** By these names a profile is told from another mapping that has a `driver`. */
-const SALT_SDB_DRIVERS = 'cache confidant consul couchdb etcd keyring memcached redis rest sqlite3 tism vault'.split(
-  ' ',
-);
+const SALT_SDB_DRIVERS = 'cache confidant consul couchdb etcd keyring memcached redis rest sqlite3 tism'.split(' ');
 
 export interface CheckedConfig {
   /** Options that are at fault have their defaults here. */
@@ -34,5 +33,7 @@ export async function checkConfig(role: Role, folder: string, findings: Migratio
     const fault = SALT_SDB_DRIVERS.includes(driver) && SDB_DRIVERS.fault(driver);
     if (fault) await noteOption(blocker('option', `The sdb profile '${str(name)}' ${fault}`), str(name));
   }
+  const lacking = VaultConfig.of(opts).unsupported();
+  if (lacking) await noteOption(blocker('option', `In the settings of Vault, ${lacking}.`), 'vault');
   return { opts, noteOption };
 }

@@ -24,6 +24,8 @@ export interface PillarRequest {
   readonly pillarenv: string | null;
   /** Merged over the result. Pillar files do not see it. */
   readonly override?: Dict;
+  /** The pillar is to choose the minion's policies in Vault, and so cannot use Vault. */
+  readonly withoutVault?: boolean;
 }
 
 /** What a job can ask of the running minion. The names travel over its event socket, so they stay as they are. */
@@ -68,6 +70,8 @@ interface JobInfo {
   readonly published: Dict;
   /** True in a runner or wheel function that was started under `external_auth`, `publisher_acl` or `peer_run`. */
   readonly underAcl?: boolean;
+  /** The verified ID of the minion that started this runner under `peer_run`. */
+  readonly peer?: string;
   /** Present only when the operator asked to follow the job live. */
   readonly progress?: (progress: JobProgress) => void;
   /** Present under `salt-run`: writes a line to the operator at once. Gives false when nobody reads any more. */

@@ -1,5 +1,5 @@
 import type { Opts } from '../config/opts.js';
-import type { Logger } from '../core/logger.js';
+import { type Logger, silentLogger } from '../core/logger.js';
 import {
   type AskDaemon,
   type Context,
@@ -54,9 +54,12 @@ export function grainsContext(host: Host, grains: Dict): Context {
 /** Compiles one minion's pillar in a context of its own, so that nothing of it is left for the next. */
 export async function compilePillarFor(host: Host, id: string, request: PillarRequest): Promise<Dict> {
   const { compilePillar } = await import('../tree/pillar/compile.js');
+  const { saltenv, pillarenv, withoutVault } = request;
   const grains = deepCopy(request.grains).set('id', id);
-  const opts = host.opts.with(dict({ id, saltenv: request.saltenv, pillarenv: request.pillarenv }));
-  const ctx = withCustomModules(createContext(contextData({ ...host, opts }, grains)));
+  const opts = host.opts.with(dict({ id, minion_id: id, saltenv, pillarenv, __without_vault: withoutVault }));
+  // The files that use Vault are expected to fail without it.
+  const log = withoutVault ? silentLogger : host.log;
+  const ctx = withCustomModules(createContext(contextData({ ...host, opts, log }, grains)));
   return compilePillar(ctx, { ...request, grains }).finally(() => ctx.memo.release());
 }
 

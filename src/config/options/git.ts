@@ -73,7 +73,7 @@ export const GIT_OPTIONS = {
   ext_pillar: master(
     externalPillars,
     [],
-    'More sources of pillar, in order: `git`, `cmd_json`, `cmd_yaml`, `stack`, `file_tree`, `nodegroups`.',
+    'More sources of pillar, in order: `git`, `cmd_json`, `cmd_yaml`, `stack`, `file_tree`, `nodegroups`, `vault`.',
   ),
   ext_pillar_first: unlisted(both(flag, false, 'Read `ext_pillar` before `pillar_roots`, which then wins.')),
   exclude_ext_pillar: unlisted(both(texts, [], 'The kinds of `ext_pillar` to skip.')),

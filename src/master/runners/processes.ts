@@ -16,6 +16,7 @@ export interface RunnerTask {
   /** The jobs that the function publishes carry this user's name. */
   readonly user: string;
   readonly underAcl: boolean;
+  readonly peer: string | undefined;
   readonly cause: string | undefined;
   readonly packedCall: Uint8Array;
 }
@@ -39,9 +40,10 @@ export class RunnerProcesses {
   }
 
   /** This never rejects: the loss of a process is the call's failure. */
-  async run(jid: string, { user, via, cause }: Caller, call: MasterCall): Promise<CallOutcome> {
+  async run(jid: string, { user, via, name, cause }: Caller, call: MasterCall): Promise<CallOutcome> {
     try {
-      const task = { jid, user, underAcl: via !== 'admin', cause, packedCall: pack(MASTER_CALL.write(call)) };
+      const peer = via === 'peer_run' ? name : undefined;
+      const task = { jid, user, underAcl: via !== 'admin', peer, cause, packedCall: pack(MASTER_CALL.write(call)) };
       return CALL_RESULT.read(
         unpack(await this.#pool.use((worker) => worker.ask(task)), { keepBinary: true }),
         'The result',

@@ -12,13 +12,13 @@ import { runMasterCall } from '../../runtime/run-function.js';
 import { withoutIdleTargets } from './idle-targets.js';
 import type { RunnerTask } from './processes.js';
 
-async function run(host: Host, { jid, user, underAcl, cause, packedCall }: RunnerTask): Promise<Uint8Array> {
+async function run(host: Host, { jid, user, underAcl, peer, cause, packedCall }: RunnerTask): Promise<Uint8Array> {
   let fleet: Awaited<ReturnType<typeof connectToMaster>> | undefined;
   try {
     fleet = await connectToMaster(host.opts, { onBehalfOf: user, cause });
     const call = MASTER_CALL.read(unpack(packedCall, { keepBinary: true }), 'The call');
     const base = await runnerContext({ ...host, log: host.log.child({ jid }) });
-    const ctx = base.derive({ fleet, job: { ...base.job, jid, fun: call.fun, underAcl } });
+    const ctx = base.derive({ fleet, job: { ...base.job, jid, fun: call.fun, underAcl, peer } });
     const result = await runMasterCall(ctx, await withoutIdleTargets(call, ctx)).finally(() => ctx.memo.release());
     return pack(CALL_RESULT.write({ ...result, jid }));
   } catch (error) {

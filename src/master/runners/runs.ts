@@ -28,6 +28,9 @@ const PRIVATE_QUERIES: readonly string[] = [
     'config.values',
     'sdb.get',
     'sdb.get_or_set_hash',
+    'vault.get_config',
+    'vault.generate_new_token',
+    'vault.generate_token',
   ],
 ];
 const NOT_STORED = 'The answer to this query is not kept.';

@@ -19,6 +19,8 @@ export interface HttpRequest {
   readonly verifyTls: boolean;
   /** A file of trusted authorities, in place of the machine's. */
   readonly caBundle?: string;
+  /** Their certificates, in place of a file. */
+  readonly authorities?: string;
 }
 
 export interface HttpResponse {
@@ -151,7 +153,11 @@ function dispatcherFor(
   // `http_request_timeout` is the only limit on an answer that is slow.
   const limits = { maxHeaderSize: MOST_HEADER_BYTES, headersTimeout: 0, bodyTimeout: 0 };
   if (url.protocol === 'http:') return new Client((proxy ?? url).origin, { ...limits, connect: tcp });
-  const tls = { ...tcp, rejectUnauthorized: request.verifyTls, ca: trustedAuthorities(request.caBundle) };
+  const tls = {
+    ...tcp,
+    rejectUnauthorized: request.verifyTls,
+    ca: request.authorities ?? trustedAuthorities(request.caBundle),
+  };
   if (!proxy) return new Client(url.origin, { ...limits, connect: tls });
   return new ProxyAgent({
     ...limits,

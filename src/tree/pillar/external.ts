@@ -19,4 +19,5 @@ export const EXTERNAL_PILLARS: PluginTable<ExternalPillar> = new PluginTable({
   git: async () => (await import('./git.js')).addGitPillar,
   nodegroups: async () => whole((await import('./nodegroups.js')).nodegroupsPillar),
   stack: async () => whole((await import('./stack.js')).stackPillar),
+  vault: async () => whole((await import('./vault.js')).vaultPillar),
 });

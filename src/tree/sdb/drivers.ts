@@ -19,5 +19,6 @@ export interface SdbDriver {
 
 export const SDB_DRIVERS: PluginTable<SdbDriver> = new PluginTable({
   env: async () => (await import('./env.js')).envDriver,
+  vault: async () => (await import('./vault.js')).vaultDriver,
   yaml: async () => (await import('./yaml.js')).yamlDriver,
 });
