@@ -115,7 +115,7 @@ async function readSettings(
   const fromFiles = await reader.read(path, defaultOf('default_include', role));
   if (personalFile !== undefined) fromFiles.update(await reader.read(personalFile, null));
   const referring = [...fromFiles].filter(([, value]) => holdsSdbReference(value)).map(([key]) => str(key));
-  if (applyPlugins && (referring.length > 0 || fromFiles.has('ext_pillar'))) {
+  if (applyPlugins && (referring.length > 0 || fromFiles.has('ext_pillar') || fromFiles.has('master_tops'))) {
     const soFar = checkSettings(fromFiles, role, { faults: [], warnings: [] });
     await applyPlugins(fromFiles, overDefaults(soFar, role, path), findings);
   }

@@ -191,3 +191,9 @@ export function readProgress(item: Value | undefined): JobProgress | undefined {
  */
 export const FILE_STATS_COMMAND = '_saltpan_file_stats';
 export const MOST_FILES_AT_ONCE = 256;
+
+/**
+ * Our master's `_master_opts` has `true` here if it has `master_tops`. Our minion otherwise saves itself the `_master_tops`
+ * request. If one of them fails the reply to that is text, which stops a stock minion's highstate too.
+ */
+export const MASTER_TOPS_FIELD = 'saltpan_master_tops';

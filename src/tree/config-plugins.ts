@@ -10,11 +10,12 @@ import { isSdbReference } from '../value/sdb-reference.js';
 import { Dict, type Value } from '../value/value.js';
 import { EXTERNAL_PILLARS } from './pillar/external.js';
 import { lookUp } from './sdb/reference.js';
+import { MASTER_TOPS } from './state/master-tops.js';
 
 /** The part of reading a config that needs the tables of plugins. */
 export const applyPlugins: ApplyPlugins = async (settings, opts, findings) => {
   await lookUpSettings(settings, opts, findings);
-  for (const [key, table] of Object.entries({ ext_pillar: EXTERNAL_PILLARS })) {
+  for (const [key, table] of Object.entries({ ext_pillar: EXTERNAL_PILLARS, master_tops: MASTER_TOPS })) {
     const names = [settings.get(key)].flat().flatMap((entry) => (entry instanceof Dict ? [...entry.keys()] : []));
     for (const name of new Set(names)) {
       const fault = table.fault(str(name));

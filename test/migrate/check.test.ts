@@ -494,11 +494,12 @@ test('the command reports a config that stops every other, with no master, and w
 
 test('judges the plugins that a config names', async () => {
   const master =
-    'kv: {driver: etcd}\nosenv: {driver: env}\ndocker: {driver: overlay2}\next_pillar: [stack: a, mongo: b]\n';
+    'kv: {driver: etcd}\nosenv: {driver: env}\ndocker: {driver: overlay2}\next_pillar: [stack: a, mongo: b]\nmaster_tops: {ext_nodes: a, cobbler: b}\n';
   expect(await check({ 'c/master': master, 's/a.sls': 'a: test.nop' })).toEqual(
     starting(
       "blockers c/master:4 The sdb profile 'kv' names 'etcd'",
       "blockers c/master:7 The option 'ext_pillar' names 'mongo'",
+      "blockers c/master:8 The option 'master_tops' names 'cobbler'",
     ),
   );
 });

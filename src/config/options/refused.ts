@@ -7,10 +7,6 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
     master: { hgfs_remotes: [], svnfs_remotes: [] },
   },
   {
-    reason: 'Only top files in the state tree are read.',
-    master: { master_tops: {} },
-  },
-  {
     reason: "Start each file that holds encrypted values with '#!jinja|yaml|gpg'.",
     both: { decrypt_pillar: [] },
   },

@@ -9,6 +9,7 @@ import {
   type OptionTable,
   oneOf,
   optional,
+  orEmpty,
   orNone,
   text,
   textList,
@@ -53,5 +54,6 @@ export const STATE_OPTIONS = {
     null,
     'Compound targets that the minion must match, by state function.',
   ),
-  master_tops_first: minion(flag, false, "Put what a Salt master's `master_tops` assign before the top file's."),
+  master_tops: master(orEmpty(mapping, {}), {}, 'More sources of the states that a minion gets: `ext_nodes`.'),
+  master_tops_first: minion(flag, false, "Put what `master_tops` assign before the top file's."),
 } satisfies OptionTable;

@@ -1,5 +1,6 @@
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
+import { MASTER_TOPS_FIELD } from '../../protocol/extensions.js';
 import { updateInPlace } from '../../value/merge.js';
 import { str } from '../../value/repr.js';
 import { Dict, deepCopy, dict, sequenceOf, truthy } from '../../value/value.js';
@@ -15,6 +16,7 @@ const MASTER_OPTIONS: readonly string[] = [
   'jinja_lstrip_blocks',
   'jinja_sls_env',
   'jinja_trim_blocks',
+  MASTER_TOPS_FIELD,
   'nodegroups',
   'renderer',
   'state_auto_order',

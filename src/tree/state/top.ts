@@ -1,8 +1,11 @@
 import { isExplained } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
+import { MASTER_TOPS_FIELD } from '../../protocol/extensions.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { CompileError } from './high.js';
 import type { Selection } from './load.js';
+import { assignedByMasterTops } from './master-tops.js';
 import type { SlsTree } from './sls-tree.js';
 import { entriesIn, mergeEntries, readTopFile, selects, type TopEntry } from './top-file.js';
 
@@ -72,11 +75,22 @@ async function select(entry: TopEntry, tree: SlsTree, selection: Map<string, str
   }
 }
 
-/** Adds what a Salt master's `master_tops` assign. Our own master has none. */
+async function fromMasterTops(ctx: Context): Promise<Value> {
+  const { master, opts } = ctx;
+  if (!master) {
+    return assignedByMasterTops(ctx).catch((error: unknown) => {
+      throw isExplained(error) ? new CompileError([error.message]) : error;
+    });
+  }
+  if (master.extended && !opts.data.has(MASTER_TOPS_FIELD)) return null;
+  const own = dict({ id: opts.value('id'), saltenv: opts.value('saltenv'), grains: ctx.grains });
+  const reply = await master.request('_master_tops', dict({ opts: own }), ctx.signal);
+  if (master.extended && !(reply instanceof Dict)) throw new CompileError([str(reply)]);
+  return reply;
+}
+
 async function addMasterTops({ ctx }: SlsTree, selection: Map<string, string[]>): Promise<void> {
-  if (!ctx.master || ctx.master.extended) return;
-  const opts = dict({ id: ctx.opts.value('id'), saltenv: ctx.opts.value('saltenv'), grains: ctx.grains });
-  const assigned = await ctx.master.request('_master_tops', dict({ opts }), ctx.signal);
+  const assigned = await fromMasterTops(ctx);
   for (const [saltenv, names] of assigned instanceof Dict ? assigned : []) {
     const lists = [selection.get(str(saltenv)) ?? [], (sequenceOf(names) ?? []).map(str)];
     if (ctx.opts.get('master_tops_first')) lists.reverse();
