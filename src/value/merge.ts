@@ -1,3 +1,4 @@
+import { aggregatedEntries } from './aggregate.js';
 import { DistinctValues } from './set.js';
 import { Dict, deepCopy, type Value } from './value.js';
 
@@ -29,8 +30,8 @@ export function merge(a: Dict, b: Dict, { strategy, mergeLists }: MergeOptions =
   switch (strategy) {
     case 'list':
       return new Dict(Array.from(a, ([key, value]) => [key, pairedWith(value, b.get(key))]));
-    // `aggregate` goes deeper only where the yamlex renderer has marked the data.
     case 'aggregate':
+      return deepCopy(a).update(aggregatedEntries(a, b));
     case 'overwrite':
       return deepCopy(a).update(b);
     default:

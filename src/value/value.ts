@@ -120,6 +120,9 @@ export class Dict implements Iterable<[Value, Value]> {
 /** What the YAML renderer builds. It differs only in that Salt writes it as YAML without sorting its keys. */
 export class OrderedDict extends Dict {}
 
+/** A mapping that yamlex's `!aggregate` has marked. */
+export class AggregatedDict extends OrderedDict {}
+
 /** The text that an object such as a template's markup is equal to. */
 function textOf(key: Value): string | undefined {
   if (!(key instanceof Opaque)) return undefined;
@@ -199,7 +202,11 @@ export function deepCopy(value: Value): Value {
   if (Array.isArray(value)) return value.map((item) => deepCopy(item));
   if (value instanceof Tuple) return new Tuple(value.items.map((item) => deepCopy(item)));
   if (!(value instanceof Dict)) return value;
-  const copy = value instanceof OrderedDict ? new OrderedDict() : new Dict();
+  const copy = value instanceof OrderedDict ? emptyLike(value) : new Dict();
   for (const [key, item] of value) copy.set(key, deepCopy(item));
   return copy;
+}
+
+function emptyLike(value: OrderedDict): OrderedDict {
+  return value instanceof AggregatedDict ? new AggregatedDict() : new OrderedDict();
 }

@@ -8,6 +8,7 @@ import {
   type SequenceEvent,
 } from 'js-yaml';
 import { didYouMean } from '../../core/suggest.js';
+import { aggregate, aggregated } from '../../value/aggregate.js';
 import { readPlainScalar } from '../../value/plain-scalar.js';
 import { str } from '../../value/repr.js';
 import { ValueSet } from '../../value/set.js';
@@ -26,13 +27,15 @@ export type Offsets = Map<Value[] | Dict, Dict>;
 export interface BuildOptions {
   /** Whether each mapping is built as an OrderedDict. */
   readonly ordered?: boolean;
+  /** Whether `!aggregate` and `!reset` are tags, and a key may be repeated. */
+  readonly yamlex?: boolean;
   /** The builder records offsets in this map, if it is given. */
   readonly offsets?: Offsets;
 }
 
 /** Reads one document, or throws a YamlFault. */
-export function buildDocument(text: string, { ordered, offsets }: BuildOptions = {}): Value {
-  return new DocumentBuilder(text, readEvents(text), ordered ? OrderedDict : Dict, offsets).document();
+export function buildDocument(text: string, { ordered, offsets, yamlex = false }: BuildOptions = {}): Value {
+  return new DocumentBuilder(text, readEvents(text), ordered ? OrderedDict : Dict, offsets, yamlex).document();
 }
 
 type NodeEvent = ScalarEvent | SequenceEvent | MappingEvent;
@@ -58,6 +61,7 @@ class DocumentBuilder {
     private readonly events: readonly Event[],
     private readonly Mapping: typeof Dict,
     private readonly offsets: Offsets | undefined,
+    private readonly yamlex: boolean,
   ) {}
 
   document(): Value {
@@ -120,7 +124,7 @@ class DocumentBuilder {
     }
     const text = scalarText(this.text, event);
     this.#weight += text.length / CHARACTERS_PER_VALUE;
-    if (event.style !== SCALAR_STYLE.PLAIN || event.tagStart >= 0) return this.#tagged(event, text);
+    if (event.style !== SCALAR_STYLE.PLAIN || event.tagStart >= 0) return this.#tagged(event, text, isKey);
     if (text[0] === '*') return this.#alias(event.valueStart + 1, event.valueEnd, depth);
     // `&name: value` has an empty key.
     if (text[0] === '&') return this.#anchor(event.valueStart + 1, event.valueEnd, depth, () => null);
@@ -132,9 +136,14 @@ class DocumentBuilder {
     return value;
   }
 
-  #tagged(event: NodeEvent, node: string | Value[] | Dict): Value {
+  #tagged(event: NodeEvent, node: string | Value[] | Dict, isKey = false): Value {
     if (event.tagStart < 0) return node;
     const tag = this.text.slice(event.tagStart, event.tagEnd);
+    if (this.yamlex && (tag === '!aggregate' || tag === '!reset')) {
+      const value = typeof node === 'string' ? readPlainScalar(node) : node;
+      if (value === undefined) throw new YamlFault('This is not a valid number.', event.tagStart);
+      return tag === '!aggregate' && !isKey ? aggregated(value) : value;
+    }
     const convert = conversionFor(tag);
     if (!convert) throw new YamlFault(`The tag '${tag}' is unknown. Quote the value if it is text.`, event.tagStart);
     const value = convert(node);
@@ -165,13 +174,22 @@ class DocumentBuilder {
         continue;
       }
       const key = this.#key(depth);
-      if (own.has(key)) throw this.#fault(`Found conflicting ID '${str(key)}': a key can appear only once.`, at);
+      if (own.has(key) && !this.yamlex)
+        throw this.#fault(`Found conflicting ID '${str(key)}': a key can appear only once.`, at);
       offsets?.set(key, this.#offset(at));
-      own.set(key, this.#node(depth));
+      const value = this.#node(depth);
+      own.set(key, this.yamlex ? this.#aggregated(at, own.get(key) ?? mergedValue(merges, key), value) : value);
     }
     const mapping = merges.length === 0 ? own : this.#merged(merges, own);
     if (offsets) this.offsets?.set(mapping, offsets);
     return mapping;
+  }
+
+  /** A tag on the key, whose event is at `keyAt`, says how its value meets the key's earlier one. */
+  #aggregated(keyAt: number, earlier: Value | undefined, value: Value): Value {
+    const event = this.events[keyAt];
+    const tag = event?.type === EVENT_ID.SCALAR && this.text.slice(event.tagStart, event.tagEnd);
+    return tag === '!reset' ? value : aggregate(earlier, tag === '!aggregate' ? aggregated(value) : value);
   }
 
   #key(depth: number): Value {
@@ -190,8 +208,9 @@ class DocumentBuilder {
     for (const { source, at } of merges) {
       if (!(source instanceof Dict)) throw this.#fault('Expected a mapping or a list of mappings to merge.', at);
       for (const [key, value] of source) {
-        if (mapping.has(key)) throw this.#fault(`Found conflicting ID '${str(key)}' in the merged mappings.`, at);
-        if (!own.has(key)) mapping.set(key, value);
+        if (this.yamlex) mapping.set(key, aggregate(mapping.get(key), value));
+        else if (mapping.has(key)) throw this.#fault(`Found conflicting ID '${str(key)}' in the merged mappings.`, at);
+        else if (!own.has(key)) mapping.set(key, value);
       }
     }
     return mapping.update(own);
@@ -228,6 +247,12 @@ class DocumentBuilder {
   #fault(reason: string, index: number): YamlFault {
     return new YamlFault(reason, this.#offset(index));
   }
+}
+
+/** What the mappings that `<<` has named so far give a key. */
+function mergedValue(merges: readonly { readonly source: Value }[], key: Value): Value | undefined {
+  const values = merges.map(({ source }) => (source instanceof Dict ? source.get(key) : undefined));
+  return values.reduce((earlier, later) => (later === undefined ? earlier : aggregate(earlier, later)), undefined);
 }
 
 function scalarText(source: string, event: ScalarEvent): string {

@@ -4,7 +4,7 @@ import { type BuildOptions, buildDocument, type Offsets } from './build.js';
 import { YamlFault } from './fault.js';
 
 /** Reads YAML as Salt does, or throws a SourceError. Empty text is null, and aliases share one object. */
-export function loadYaml(text: string, file: string, options: Pick<BuildOptions, 'ordered'> = {}): Value {
+export function loadYaml(text: string, file: string, options: Omit<BuildOptions, 'offsets'> = {}): Value {
   try {
     return buildDocument(text, options);
   } catch (error) {
@@ -30,11 +30,11 @@ export function locateInYaml(text: string, path: readonly Value[]): number | und
 }
 
 /** Gives a `locateInYaml` that parses the text once for any number of paths. */
-export function yamlLocator(text: string): (path: readonly Value[]) => number | undefined {
+export function yamlLocator(text: string, yamlex = false): (path: readonly Value[]) => number | undefined {
   const offsets: Offsets = new Map();
   let root: Value = null;
   try {
-    root = buildDocument(text, { offsets });
+    root = buildDocument(text, { offsets, yamlex });
   } catch (error) {
     if (!(error instanceof YamlFault)) throw error;
   }

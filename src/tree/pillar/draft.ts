@@ -1,6 +1,7 @@
 import type { Opts } from '../../config/opts.js';
 import { isExplained } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
+import { aggregatedEntries } from '../../value/aggregate.js';
 import { merge, updateInPlace } from '../../value/merge.js';
 import { Dict, deepCopy } from '../../value/value.js';
 
@@ -23,11 +24,14 @@ export class PillarDraft {
 
   /** Merges by the configured strategy. Afterwards `target` shares nothing with `layer`. */
   mergeInto(target: Dict, layer: Dict): void {
-    const strategy = this.opts.get('pillar_source_merging_strategy');
+    const configured = this.opts.get('pillar_source_merging_strategy');
+    const strategy =
+      configured === 'smart' && /\|\s*yamlex$|^yamlex($|_)/.test(this.opts.get('renderer')) ? 'aggregate' : configured;
     const mergeLists = strategy !== 'none' && this.opts.get('pillar_merge_lists');
     // The merge is in place where possible, since copying the whole pillar for each file takes quadratic time.
     if (RECURSIVE_STRATEGIES.includes(strategy)) updateInPlace(target, deepCopy(layer), { mergeLists });
-    else if (strategy === 'overwrite' || strategy === 'aggregate') target.update(deepCopy(layer));
+    else if (strategy === 'overwrite') target.update(deepCopy(layer));
+    else if (strategy === 'aggregate') target.update(aggregatedEntries(target, deepCopy(layer)));
     else target.update(merge(target, deepCopy(layer), { strategy, mergeLists }));
   }
 

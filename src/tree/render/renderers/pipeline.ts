@@ -29,10 +29,11 @@ const RENDERERS: Readonly<Record<string, Renderer>> = {
     const { output, isMarked } = await renderJinja(textFor('jinja', input, request), request, ctx);
     return request.keepsMark && isMarked ? { data: `\ufeff${output.text}` } : { data: output.text, output };
   },
-  yaml: async (input, request) => {
-    const text = textFor('yaml', input, request);
-    const data = parseGenerated(input.output, () => loadYaml(text, request.file, { ordered: true }));
-    return { data: truthy(data) ? data : new Dict(), locate: locator(text, input.output, request.file) };
+  yaml: yamlRenderer('yaml'),
+  yamlex: yamlRenderer('yamlex'),
+  toml: async (input, request) => {
+    const { loadToml } = await import('./toml.js');
+    return { data: parseGenerated(input.output, () => loadToml(textFor('toml', input, request), request.file)) };
   },
   json: async (input, request) => {
     // Blanks take the shebang's place, so that offsets stay as they were.
@@ -70,6 +71,15 @@ const RENDERERS: Readonly<Record<string, Renderer>> = {
   text: async (input) => input,
 };
 
+function yamlRenderer(name: 'yaml' | 'yamlex'): Renderer {
+  const yamlex = name === 'yamlex';
+  return async (input, request) => {
+    const text = textFor(name, input, request);
+    const data = parseGenerated(input.output, () => loadYaml(text, request.file, { ordered: true, yamlex }));
+    return { data: truthy(data) ? data : new Dict(), locate: locator(text, input.output, request.file, yamlex) };
+  };
+}
+
 const STATECONF_OPTIONS = /^((?:-[Gosp]+ )*)(?:(\w.*) \. (\w.*))? ?$/;
 
 function refuseStateconf(): never {
@@ -77,7 +87,7 @@ function refuseStateconf(): never {
 }
 
 const PYTHON_RENDERERS = 'cheetah genshi mako pydsl pyobjects wempy'.split(' ');
-const OTHER_SALT_RENDERERS = 'aws_kms dson hjson json5 msgpack nacl pass toml tomlmod yamlex'.split(' ');
+const OTHER_SALT_RENDERERS = 'aws_kms dson hjson json5 msgpack nacl pass tomlmod'.split(' ');
 
 /** Runs a file through its renderers, such as `jinja|yaml`. */
 export async function renderPipeline(request: RenderRequest, ctx: Context): Promise<Rendered> {
@@ -103,7 +113,7 @@ export function shebangOf(text: string): string | undefined {
 /** Each renderer's name, followed by its options. */
 export function stepsOf(pipe: string): string[][] {
   // `yaml_jinja` is the old spelling of `jinja|yaml`.
-  const modern = pipe.trim().replace(/^(yaml|json)_(jinja|mako|wempy)$/, '$2|$1');
+  const modern = pipe.trim().replace(/^(yaml|yamlex|json)_(jinja|mako|wempy)$/, '$2|$1');
   return modern.split('|').map((step) => step.trim().split(/\s+/));
 }
 
@@ -148,10 +158,10 @@ function textFor(renderer: string, { data }: Stage, { file }: RenderRequest): st
 }
 
 /** Nothing is parsed until a place is asked for. */
-function locator(text: string, output: Output | undefined, file: string): Rendered['locate'] {
+function locator(text: string, output: Output | undefined, file: string, yamlex = false): Rendered['locate'] {
   let find: ReturnType<typeof yamlLocator> | undefined;
   return (path): SourcePlace | undefined => {
-    find ??= yamlLocator(text);
+    find ??= yamlLocator(text, yamlex);
     const offset = find(path);
     if (offset === undefined) return undefined;
     return output ? output.originOf(offset)?.place : placeAt(file, text, offset);
