@@ -113,7 +113,7 @@ describe.skipIf(!existsSync(SALTEXT))('Vault, from scripts/install-vault', { tim
         "vault.read_secret(m ~ '/a', version=2, default='none')",
         "vault.wipe_secret(m ~ '/d/b c')",
         'vault.clear_cache()',
-        'vault.list_secrets(m)',
+        'vault.list_secrets(m, default=[])',
         "vault.query('GET', 'auth/token/lookup-self').data.policies",
         "vault.query('POST', 'sys/policy/unused', {'policy': '# empty'})",
       ];
@@ -176,7 +176,8 @@ describe.skipIf(!existsSync(SALTEXT))('Vault, from scripts/install-vault', { tim
     ['our', 'our', {}],
     ['our', "Salt's", {}],
     ['our', "Salt's", { issue: { wrap: false, token: { params: { num_uses: 2 } } } }],
-    ["Salt's", 'our', {}],
+    // saltext.vault would keep the policies that it chose before the minion had a pillar.
+    ["Salt's", 'our', { policies: { assign: READS.token.slice(1) } }],
   ])('%s master gives %s minion a token with its own policies, given %j', async (masterKind, minionKind, more) => {
     const [masterTools, tools] = [masterKind, minionKind].map((kind) => (kind === 'our' ? OUR_TOOLS : saltTools()));
     const fleet = Fleet.forTest(TREES);

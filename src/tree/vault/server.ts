@@ -125,7 +125,7 @@ export class VaultServer {
       { url, method, headers, body, ...tls },
       async (response) => ({ status: response.status, text: (await buffer(response.body)).toString() }),
     );
-    const answer = status === 204 ? new Dict() : mappingIn(text);
+    const answer = text === '' && (status === 204 || status === 404) ? new Dict() : mappingIn(text);
     if (answer && status < 300) return answer;
     const errors = answer ? (sequenceOf(answer.get('errors')) ?? []).map(str) : ["the answer is not Vault's JSON"];
     throw new VaultError(status, escapeControls(errors.join(', ').replace(/\s+/g, ' ').trim()));
