@@ -85,7 +85,7 @@ describe.skipIf(!existsSync(SALTEXT))('Vault, from scripts/install-vault', { tim
         "vault.patch_raw(m ~ '/a', {'r': [1]})",
         "vault.patch_secret(m ~ '/absent', n=2)",
         "vault.read_secret(m ~ '/a')",
-        "vault.read_secret('/' ~ m ~ '/d/b c', 'k')",
+        "vault.read_secret(m ~ '/d/b c', 'k')",
         "vault.read_secret(m ~ '/data/a', default='none')",
         "vault.read_secret(m ~ '/a', metadata=true)",
         "vault.read_secret(m ~ '/a', version=1, default='none')",
