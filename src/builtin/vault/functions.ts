@@ -138,11 +138,11 @@ export const functions: FunctionTable = {
     },
   }),
   clear_cache: defineFunction({
-    summary: "Forget this job's token. None outlives its job.",
+    summary: "Forget this job's token. The answer is False, as there is never one on disk to remove.",
     params: { connection: p.bool('Changes nothing').default(true), session: p.bool('Changes nothing').default(false) },
     run: (_, ctx) => {
       forgetVaultSession(ctx);
-      return true;
+      return false;
     },
   }),
 };
