@@ -98,7 +98,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   salt_version: { functions: () => import('./salt-version.js') },
   saltutil: { functions: () => import('./saltutil/functions.js'), states: () => import('./saltutil/states.js'), runners: () => import('./saltutil/runners.js') },
   schedule: { functions: () => import('./schedule/functions.js'), states: () => import('./schedule/states.js') },
-  sdb: { functions: () => import('./sdb.js'), runners: () => import('./sdb.js') },
+  sdb: { functions: () => import('./sdb.js'), runners: async () => ({ runners: (await import('./sdb.js')).functions }) },
   service: { functions: () => import('./service/functions.js'), states: () => import('./service/states.js'), registry: SERVICE_PROVIDERS },
   shadow: { functions: () => import('./shadow.js'), registry: SHADOW_PROVIDERS },
   slsutil: { functions: () => import('./slsutil/functions.js') },

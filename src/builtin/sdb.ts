@@ -76,5 +76,3 @@ export const functions: FunctionTable = {
       }),
   }),
 };
-
-export const runners: FunctionTable = functions;
