@@ -85,6 +85,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   postgres_schema: { states: () => import('./postgres/schemas.js') },
   postgres_tablespace: { states: () => import('./postgres/tablespaces.js') },
   postgres_user: { states: async () => ({ states: (await import('./postgres/roles.js')).userStates }) },
+  ps: { functions: () => import('./ps/functions.js') },
   publish: { functions: () => import('./publish.js') },
   rabbitmq: { functions: () => import('./rabbitmq/functions.js') },
   rabbitmq_cluster: { states: () => import('./rabbitmq/cluster.js') },

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { swapMemory, virtualMemory } from '../../../src/builtin/ps/machine.js';
+import { busyPercent, swapMemory, virtualMemory } from '../../../src/builtin/ps/machine.js';
 import { HostFiles } from '../../../src/system/host-files.js';
 import { tempFolder } from '../../support/folders.js';
 import { toPlain } from '../../support/values.js';
@@ -17,4 +17,8 @@ test("memory and swap come from the kernel's tables", () => {
     sin: 8192,
     sout: 12288,
   });
+});
+
+test('a processor that waits for a disk is idle, and guests count once', () => {
+  expect(busyPercent([10, 0, 0, 10, 0, 0, 0, 0, 0, 0], [30, 0, 5, 60, 25, 0, 0, 0, 20, 0]).n).toBe(25);
 });
