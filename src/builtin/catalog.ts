@@ -70,6 +70,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   mysql_user: { states: () => import('./mysql/users.js') },
   network: { functions: () => import('./network/functions.js'), states: () => import('./network/states.js') },
   nftables: { functions: () => import('./nftables/functions.js'), states: () => import('./nftables/states.js') },
+  npm: { functions: () => import('./npm/functions.js'), states: () => import('./npm/states.js') },
   pillar: { functions: () => import('./pillar/functions.js'), runners: () => import('./pillar/runners.js') },
   pip: { functions: () => import('./pip/functions.js'), states: () => import('./pip/states.js') },
   pkg: { functions: () => import('./pkg/functions/table.js'), states: () => import('./pkg/states/table.js'), registry: PKG_PROVIDERS },

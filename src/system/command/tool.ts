@@ -5,6 +5,7 @@ import type { Context } from '../../plugin/context.js';
 import { Outcome } from '../../plugin/function.js';
 import { Param, p } from '../../plugin/params.js';
 import { dict } from '../../value/value.js';
+import { findUser } from '../passwd.js';
 import { which } from '../which.js';
 import { type Environment, launchAs, loginEnvironment, type RunAs, resolveIdentity } from './identity.js';
 
@@ -35,6 +36,13 @@ export interface ToolResult {
 export async function loginOf(ctx: Context, user: string | null | undefined): Promise<UserLogin | undefined> {
   const identity = await resolveIdentity(user ?? null, null);
   return identity && { identity, env: await loginEnvironment(ctx, identity, '/bin/sh') };
+}
+
+/** Whether the user exists yet, and has the program on the PATH. */
+export async function canRun(ctx: Context, program: string, user: string | null, env?: Environment): Promise<boolean> {
+  const account = user ?? ctx.runas;
+  if (account && !(await findUser(account))) return false;
+  return which(program, env?.PATH ?? (await loginOf(ctx, account))?.env.PATH) !== undefined;
 }
 
 /** Runs one of the system's own programs, untranslated and with no shell. Its arguments are never logged. */
@@ -91,6 +99,13 @@ export const safe = Object.freeze({
   /** An operand cannot be mistaken for an option. */
   operand: (doc: string): Param<string> =>
     textWithout(doc, /^$|^-|[\n\r\0]/, "be a single line that is not empty and does not start with '-'"),
+  /** An operand that may be a URL. Any user of the machine could read a password in it. */
+  location: (doc: string): Param<string> =>
+    textWithout(
+      doc,
+      /^$|^-|[\n\r\0]|:\/\/[^/@:]*:[^/@]*@/,
+      "be a single line that is not empty, does not start with '-' and has no password",
+    ),
   word: (doc: string): Param<string> =>
     textWithout(doc, /^$|^[-#]|[\s\0]/, "be one word that does not start with '-' or '#'"),
   /** A list of such text. With a separator, text is split at it. */
