@@ -95,6 +95,10 @@ export const stagingFunctions: FunctionTable = {
     params: { name: name.default('default'), kwargs },
     runsIn: 'state run',
     async run(a, ctx) {
+      if (readRequests(ctx).size === 0) {
+        ctx.log.warn('No request is waiting to be run.');
+        return new Outcome(new Dict(), 1);
+      }
       const request = requestNamed(a.name, ctx);
       const options = p.dict('').coerce(request.get('kwargs') ?? null);
       options.delete('test');

@@ -228,6 +228,9 @@ function explain(opts: Opts, error: unknown): string {
   if (messageOf(error).includes('Cannot allocate Wasm memory')) {
     return 'the limit on address space is too low. Lift it, or set NODE_OPTIONS=--disable-wasm-trap-handler';
   }
+  // Scripts and searches know this failure by Python's words for it.
+  if (/CERT|^UNABLE_TO_VERIFY_/.test(code) && !code.startsWith('ERR_SSL_'))
+    return `[SSL: CERTIFICATE_VERIFY_FAILED] ${messageOf(error)}`;
   const refusal = /^Proxy response \((\d+)\)/.exec(messageOf(error))?.[1];
   if (refusal) return `the proxy refused the connection with HTTP ${refusal}`;
   return messageOf(error) || code || 'the connection failed';

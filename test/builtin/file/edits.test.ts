@@ -140,3 +140,15 @@ test.each(['onlyif', 'unless'])('an empty mapping in %s holds nothing back, and 
   await state('file.managed', 'conf', { contents: 'x', [condition]: [{}] });
   expect([read('conf'), warnings]).toEqual(['x\n', [expect.stringContaining('has no effect')]]);
 });
+
+test('file.patch says where it kept the hunks that failed, and names a missing patch as Salt does', async () => {
+  const { state, path, read } = await minion({
+    files: { conf: 'a\n', fix: '--- conf\n+++ conf\n@@ -1 +1 @@\n-b\n+c\n' },
+  });
+  const { comment } = await state('file.patch', 'conf', { source: '@WORK@/fix', reject_file: '@WORK@/left' });
+  expect(comment).toContain(`saving rejects to file ${path('left')}`);
+  expect([read('conf'), read('left')]).toEqual(['a\n', expect.stringContaining('-b\n+c\n')]);
+  expect((await state('file.patch', 'conf', { source: 'salt://none' })).comment).toMatch(
+    /^Unable to manage file: Source/,
+  );
+});

@@ -50,7 +50,9 @@ test('a certificate must come from a trusted authority unless verify_ssl is off'
       response.end('secure');
     }),
   );
-  await expect(call('cp.cache_file', [`https://${host}/`])).rejects.toThrow(/self.signed certificate/);
+  await expect(call('cp.cache_file', [`https://${host}/`])).rejects.toThrow(
+    /CERTIFICATE_VERIFY_FAILED. self.signed certificate/,
+  );
   expect(readFileSync(await call('cp.cache_file', [`https://${host}/`], { verify_ssl: false }), 'utf8')).toBe('secure');
   vi.stubEnv('SSL_CERT_FILE', file);
   onTestFinished(() => void vi.unstubAllEnvs());

@@ -280,6 +280,12 @@ test('running one request keeps the others, and one that does not compile', asyn
   await expect(call('state.run_request', ['secnod'])).rejects.toThrow("Did you mean 'second'?");
 });
 
+test("with no request waiting, run_request gives Salt's empty answer and fails", async () => {
+  const { ctx, warnings } = await masterless();
+  const { value, retcode } = await ctx.invoke('state.run_request', []);
+  expect([value.size, retcode, warnings]).toEqual([0, 1, ['No request is waiting to be run.']]);
+});
+
 test('a second word after state.apply is refused, not taken for test', async () => {
   const { call } = await masterless({ states: { 'site.sls': 'a: test.nop\n' } });
   await expect(call('state.apply', ['site', 'other'])).rejects.toThrow('but 2 were given');

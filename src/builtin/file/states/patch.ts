@@ -3,11 +3,13 @@ import { type ProgramResult, runProgram } from '../../../core/process.js';
 import { splitWords } from '../../../core/shell-words.js';
 import type { Context } from '../../../plugin/context.js';
 import { type Args, p } from '../../../plugin/params.js';
+import { explained } from '../../../plugin/perform.js';
 import {
   defineState,
   failed,
   impossible,
   pending,
+  type Report,
   type StateSite,
   type StateSpec,
   settled,
@@ -75,7 +77,7 @@ export const patch: StateSpec = defineState({
     requireAbsolute(a.name);
     if (!statOf(a.name)) return impossible(`${a.name} does not exist`);
     const options = optionsOf(a);
-    const stdin = await readPatch(a, ctx, site);
+    const stdin = await explained('Unable to manage file: ', readPatch(a, ctx, site));
     const launch = { stdin, signal: ctx.signal, env: { ...process.env, LC_ALL: 'C' } };
     const run = (...more: string[]): Promise<ProgramResult> =>
       runProgram(patchCommand(a.name, '-', [...options, ...more]), launch);
@@ -90,14 +92,14 @@ export const patch: StateSpec = defineState({
     }
     if (trial.retcode !== 1) return impossible(trial.stderr.toString().trimEnd());
     if ((await run('--dry-run', '--reverse', '--force')).retcode === 0) return settled('Patch was already applied');
-    const failure = failed(
-      `Patch would not apply cleanly, no changes made. Results of dry-run are below.\n\n${trial.stdout}`,
-    );
+    const failure = ({ stdout }: ProgramResult): Report =>
+      failed(`Patch would not apply cleanly, no changes made. Results of dry-run are below.\n\n${stdout}`);
     return {
-      predicted: failure,
+      predicted: failure(trial),
       async apply() {
-        if (a.reject_file !== null) await run('--output=/dev/null', `--reject-file=${a.reject_file}`);
-        return failure;
+        return failure(
+          a.reject_file === null ? trial : await run('--output=/dev/null', `--reject-file=${a.reject_file}`),
+        );
       },
     };
   },
