@@ -3,13 +3,13 @@ import { join } from 'node:path';
 import { writeAtomic } from '../core/atomic-write.js';
 import { CommandError, undefinedIfMissing } from '../core/errors.js';
 import { Lock } from '../core/lock.js';
+import { loadYaml } from '../languages/yaml/load.js';
 import type { Context } from '../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, runningIn } from '../plugin/function.js';
 import { mustBe, p } from '../plugin/params.js';
 import { pack } from '../protocol/codec.js';
 import { unpackStored } from '../protocol/stored.js';
 import { equal } from '../value/compare.js';
-import { parseJson } from '../value/json.js';
 import { Dict, sequenceOf, type Value } from '../value/value.js';
 
 const key = p.any('The key');
@@ -42,6 +42,17 @@ function reading(summary: string, show: (store: Dict) => Value): FunctionSpec {
 }
 
 const items = reading("Give all of the minion's stored data.", (store) => store);
+
+const PYTHON_TOKEN = /'((?:[^'\\]|\\.)*)'|"(?:[^"\\]|\\.)*"|\bNone\b/gs;
+
+/** Python's literals are YAML but for None and the escapes within single quotes. */
+function readLiteral(text: string): Value {
+  const yaml = text.replace(PYTHON_TOKEN, (token, quoted?: string) => {
+    if (quoted === undefined) return token === 'None' ? 'null' : token;
+    return `"${quoted.replace(/\\.|"/gs, (part) => (part === '"' ? '\\"' : part === "\\'" ? "'" : part))}"`;
+  });
+  return loadYaml(yaml, '<new_data>');
+}
 
 export const functions: FunctionTable = runningIn('daemon', {
   items,
@@ -94,9 +105,9 @@ export const functions: FunctionTable = runningIn('daemon', {
   }),
   dump: defineFunction({
     summary: 'Replace all of the stored data.',
-    params: { new_data: p.any('A mapping, or one written as JSON') },
+    params: { new_data: p.any('A mapping, or one written as JSON or as Python prints it') },
     run: ({ new_data }, ctx) => {
-      const store = typeof new_data === 'string' ? parseJson(new_data) : new_data;
+      const store = typeof new_data === 'string' ? readLiteral(new_data) : new_data;
       if (store instanceof Dict) return locked(ctx, () => save(ctx, store));
       throw new CommandError(`The data ${mustBe('a mapping', store).message}.`);
     },

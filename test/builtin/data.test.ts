@@ -23,3 +23,9 @@ test('the store is private, and a damaged one is named and kept', async () => {
   await expect(call('data.update', ['a', 2])).rejects.toThrow(`${path} is damaged`);
   expect(readFileSync(path, 'utf8')).toBe('junk');
 });
+
+test('data.dump reads a mapping as Python prints it', async () => {
+  const { call } = await masterless();
+  await call('data.dump', [String.raw`{'a': None, 'b': [True, 'None', 'it\'s "so"\n'], "c'": 1}`]);
+  expect(await call('data.items')).toEqual({ a: null, b: [true, 'None', 'it\'s "so"\n'], "c'": 1 });
+});
