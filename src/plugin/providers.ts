@@ -9,8 +9,8 @@ export interface Provider<Driver> {
   readonly name: string;
   readonly suits: (grains: Dict) => boolean;
   readonly load: () => Promise<Driver>;
-  /** The functions that it serves, if those are not all. It then serves no state. */
-  readonly only?: readonly string[];
+  /** The module's functions that it does not serve. */
+  readonly lacks?: readonly string[];
 }
 
 export interface Registry<Driver = unknown> {

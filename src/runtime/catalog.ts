@@ -14,8 +14,8 @@ import {
 import { chooseProvider, type NamedProviders, NO_PROVIDER } from '../plugin/providers.js';
 import type { Dict } from '../value/value.js';
 
-/** The reason that a subject has nothing on this machine, or its members here if they are not all. */
-type Availability = { readonly reason?: string | undefined; readonly only?: readonly string[] | undefined };
+/** The reason that a subject has nothing on this machine, or the members that it lacks here. */
+type Availability = { readonly reason?: string | undefined; readonly lacks?: readonly string[] | undefined };
 
 export function createCatalog(grains: Dict): Catalog {
   const [functions, states] = [modulesOf(SUBJECTS, 'functions'), modulesOf(SUBJECTS, 'states')];
@@ -24,14 +24,13 @@ export function createCatalog(grains: Dict): Catalog {
     const availabilityOf = ({ registry, unavailable }: LazyModule<unknown>): Availability => {
       if (!registry) return { reason: unavailable?.(grains) };
       const provider = chooseProvider(registry, grains, named);
-      return provider ? { only: provider.only } : { reason: NO_PROVIDER };
+      return provider ? { lacks: provider.lacks } : { reason: NO_PROVIDER };
     };
-    // States work through any provider that is whole, the tree's own too.
+    // States work through any provider, the tree's own too.
     const availabilityOfStates = (subject: LazyModule<unknown>): Availability => {
       const served = subject.registry?.module;
       if (served !== undefined && (named.has(served) || inTree(served))) return {};
-      const availability = availabilityOf(subject);
-      return availability.only ? { reason: NO_PROVIDER } : availability;
+      return { reason: availabilityOf(subject).reason };
     };
     const serving = (module: string): string => {
       const subject = functions.get(module);
@@ -86,10 +85,10 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
     const known = this.#loaded.get(module);
     if (known) return known;
     const subject = this.all.get(module);
-    const { reason, only } = subject ? this.availabilityOf(subject) : {};
+    const { reason, lacks } = subject ? this.availabilityOf(subject) : {};
     if (reason) return undefined;
     return subject?.load().then((table) => {
-      const offered = Object.entries(table).filter(([member]) => only?.includes(member) ?? true);
+      const offered = Object.entries(table).filter(([member]) => !lacks?.includes(member));
       const sorted = offered.sort(([a], [b]) => (a < b ? -1 : 1));
       const members = new Map(sorted.map(([member, spec]) => [`${module}.${member}`, spec]));
       this.#loaded.set(module, members);

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { createServer as createTlsServer } from 'node:https';
+import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { buildDeb, indexDebs } from '../support/deb-repository.js';
 import { writeTree } from '../support/folders.js';
 import { hostMinion } from '../support/host-states.js';
@@ -125,4 +126,48 @@ test('a name may be folded over lines, but holds only one source', async () => {
   expect((await manage(`deb ${SITE}/a stable main\ndeb ${SITE}/b stable main`)).comment).toContain('is not valid');
   await manage(`deb ${SITE}/a\n  stable main\n  extra\n`);
   expect(readFileSync(`${PARTS}/sp.list`, 'utf8')).toBe(`deb ${SITE}/a stable main extra\n`);
+});
+
+test('consolidate merges the one-line sources into the main list, and loses no component', async () => {
+  const before = readFileSync('/etc/apt/sources.list', 'utf8');
+  onTestFinished(() => writeTree('/etc/apt', { 'sources.list': before }));
+  writeTree('/etc/apt', {
+    'sources.list': `# Ours\ndeb ${SITE}/a stable main\n`,
+    'sources.list.d/sp.list': `deb ${SITE}/a/ stable main contrib\ndeb [arch=arm64] ${SITE}/a old main\n`,
+    'sources.list.d/sp.sources': `Types: deb\nURIs: ${SITE}/b\nSuites: stable\nComponents: main\n`,
+  });
+  const { apply } = hostMinion();
+  const sls = `it: {pkgrepo.managed: [name: 'deb ${SITE}/a stable main extra', consolidate: true, refresh: false]}`;
+  expect((await apply(sls, 'test=True')).it.result).toBe(null);
+  expect(existsSync(`${PARTS}/sp.list`)).toBe(true);
+  expect((await apply(sls)).it.result).toBe(true);
+  expect(sh(`cat /etc/apt/sources.list; cd ${PARTS}; ls sp*`)).toBe(
+    `# Ours\ndeb ${SITE}/a stable main contrib extra\ndeb [arch=arm64] ${SITE}/a old main\nsp.sources`,
+  );
+  expect((await apply(sls)).it.changes).toEqual({});
+});
+
+test('keyid_ppa removes the key that Launchpad names for a PPA', async () => {
+  const hosts = readFileSync('/etc/hosts', 'utf8');
+  sh(`cd ${REPO}; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout tls.key -out tls.crt \\
+      -subj /CN=launchpad.net -addext subjectAltName=DNS:launchpad.net
+    echo '127.0.0.1 launchpad.net' >>/etc/hosts; cp key.gpg /etc/apt/trusted.gpg.d/salt-ppa.gpg
+    echo '# deb https://ppa.launchpadcontent.net/team/tool/ubuntu noble main' >${PARTS}/sp.list`);
+  const tls = { key: readFileSync(`${REPO}/tls.key`), cert: readFileSync(`${REPO}/tls.crt`) };
+  const launchpad = createTlsServer(tls, ({ url }, response) =>
+    response.end(url === '/api/1.0/~team/+archive/tool' ? `{"signing_key_fingerprint": "${fingerprint}"}` : '{}'),
+  );
+  onTestFinished(() => {
+    launchpad.close();
+    writeTree('/etc', { hosts });
+  });
+  await once(launchpad.listen(443, '127.0.0.1'), 'listening');
+  const under = `env SSL_CERT_FILE=${REPO}/tls.crt no_proxy=launchpad.net NO_PROXY=launchpad.net`;
+  const { apply } = hostMinion({ config: { grains: { os: 'Ubuntu' } }, under });
+  const { it } = await apply('it: {pkgrepo.absent: [ppa: team/tool, keyid_ppa: true]}');
+  expect(it, it.comment).toMatchObject({
+    result: true,
+    changes: { repo: 'ppa:team/tool', keyid: fingerprint.slice(-8) },
+  });
+  expect(sh('apt-key adv --list-keys --with-colons')).not.toContain(fingerprint);
 });

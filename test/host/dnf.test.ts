@@ -2,18 +2,11 @@ import { copyFileSync, existsSync, readFileSync } from 'node:fs';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { writeTree } from '../support/folders.js';
 import { hostMinion } from '../support/host-states.js';
+import { buildRpm } from '../support/rpm-repository.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
 
 const REPO = '/srv/rpms';
 const config = { grains: { os_family: 'RedHat', os: 'Rocky', osarch: sh('uname -m') } };
-
-function buildRpm(name: string, version: string, more = '', repo = REPO) {
-  const spec = `Name: ${name}\nVersion: ${version}\nRelease: 1\nSummary: For tests\nLicense: MIT\nBuildArch: noarch\n${more}`;
-  writeTree('/tmp/specs', {
-    'test.spec': `${spec}\n%description\nFor tests\n%files\n${name === 'sp-file' ? '%ghost %attr(644,-,-) /srv/50%%' : ''}`,
-  });
-  sh(`rpmbuild --quiet -bb --define '_rpmdir ${repo}' /tmp/specs/test.spec`);
-}
 
 beforeAll(() => {
   installPackages('dnf', 'dnf-plugins-core', 'rpm', 'createrepo-c', 'gnupg');
@@ -25,11 +18,11 @@ beforeAll(() => {
     'dnf/plugins/versionlock.conf': '[main]\nenabled=1\nlocklist=/etc/dnf/plugins/versionlock.list\n',
     'dnf/plugins/versionlock.list': '',
   });
-  for (const version of ['1.0', '1.5']) buildRpm('sp-a', version);
-  buildRpm('sp-a', '2.0', 'Epoch: 1');
-  buildRpm('sp-mta', '1.0', 'Provides: sp-virtual');
-  buildRpm('sp-file', '3.0');
-  for (const name of ['sp-must', 'sp-usual', 'sp-skipped', 'sp-spare']) buildRpm(name, '1.0');
+  for (const version of ['1.0', '1.5']) buildRpm(REPO, 'sp-a', version);
+  buildRpm(REPO, 'sp-a', '2.0', 'Epoch: 1');
+  buildRpm(REPO, 'sp-mta', '1.0', 'Provides: sp-virtual');
+  buildRpm(REPO, 'sp-file', '3.0', '', '%ghost %attr(644,-,-) /srv/50%%');
+  for (const name of ['sp-must', 'sp-usual', 'sp-skipped', 'sp-spare']) buildRpm(REPO, name, '1.0');
   const members = {
     mandatory: ['sp-must'],
     default: ['sp-usual', 'sp-skipped', 'sp-elsewhere'],
@@ -109,7 +102,7 @@ nothing: pkg.group_installed
 
 /** Adds a repository for the current test. Each package is a name, a version and perhaps more lines of its spec. */
 function addRepo(id: string, settings: string, ...packages: [string, string, string?][]) {
-  for (const [name, version, more] of packages) buildRpm(name, version, more, `/srv/${id}`);
+  for (const [name, version, more] of packages) buildRpm(`/srv/${id}`, name, version, more);
   sh(`createrepo_c --quiet /srv/${id}`);
   writeTree('/etc/yum.repos.d', {
     [`${id}.repo`]: `[${id}]\nname=${id}\nbaseurl=file:///srv/${id}\ngpgcheck=0\n${settings}\n`,
@@ -183,7 +176,7 @@ test('a version that versionlock bans is no hold', async () => {
 
 test('an RPM in sources needs the signature of an imported key, unless skip_verify is set (CVE-2026-59325)', async () => {
   addRepo('beside', '', ['sp-beside', '1.0']);
-  buildRpm('sp-signed', '1.0', '', '/srv/signing');
+  buildRpm('/srv/signing', 'sp-signed', '1.0');
   const gpg = 'gpg --homedir /srv/signing --batch --quiet';
   sh(`cd /srv/signing; chmod 700 .; cp noarch/*.rpm no-signature.rpm; cp noarch/*.rpm signed.rpm
     ${gpg} --passphrase '' --quick-generate-key Tests rsa2048 sign; ${gpg} --armor --export >key.asc

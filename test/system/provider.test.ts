@@ -28,7 +28,9 @@ async function minion(os_family: string, states: Tree = {}, config = {}) {
 test.each([
   ['Debian', 'aptpkg', ['pkg', 'pkgrepo']],
   ['RedHat', 'yumpkg', ['pkg', 'pkgrepo']],
-  ['Suse', 'zypperpkg', []],
+  ['Suse', 'zypperpkg', ['pkg', 'pkgrepo']],
+  ['Arch', 'pacmanpkg', ['pkg']],
+  ['Alpine', 'apkpkg', ['pkg']],
   ['Site', '', []],
 ])('on %s, the provider of pkg is %j and its state modules are %j', async (family, provider, modules) => {
   const { call } = await minion(family);
@@ -36,9 +38,8 @@ test.each([
   expect(await call('sys.list_state_modules', ['pkg*'])).toEqual(modules);
 });
 
-test('SUSE has only the functions that read installed packages, and other families have a reason', async () => {
-  const readers = ['file_dict', 'file_list', 'list_pkgs', 'normalize_name', 'owner', 'version', 'version_cmp'];
-  expect(await (await minion('Suse')).call('sys.list_functions', ['pkg'])).toEqual(readers.map((one) => `pkg.${one}`));
+test('a provider has only the functions that it can serve, and a family with none has a reason', async () => {
+  expect(await (await minion('Arch')).call('sys.list_functions', ['pkg.*hold*', 'pkg.purge'])).toEqual(['pkg.purge']);
   await expect((await minion('Site')).call('pkg.version', ['a'])).rejects.toThrow('no provider for this operating');
 });
 
@@ -80,7 +81,8 @@ test("a built-in provider that is named goes before the tree's own module", asyn
 test('a provider that does not exist or does not load is an error, and no other one serves instead', async () => {
   const states = { '_modules/broken.js': 'throw new Error("no licence");' };
   const { call, single } = await minion('Debian', states, { providers: { pkg: 'apt', cloud: { driver: 'ec2' } } });
-  const known = "There is no provider 'apt' for 'pkg'. The known ones are aptpkg, broken, yumpkg, zypperpkg.";
+  const known =
+    "There is no provider 'apt' for 'pkg'. The known ones are apkpkg, aptpkg, broken, pacmanpkg, yumpkg, zypperpkg.";
   await expect(call('pkg.version', ['bash'])).rejects.toThrow(known);
   expect(await single('pkg.removed', {})).toMatchObject({ result: false, comment: known });
   expect(await call('sys.list_functions', ['pkg'])).toEqual([]);
@@ -97,9 +99,4 @@ export const up = defineState({ summary: 'Up.', params: { name: p.str(''), provi
   const { call, single } = await minion('Debian', { '_states/vm.js': state });
   await call('saltutil.sync_states');
   expect(await single('vm.up', { provider: 'ec2' })).toMatchObject({ result: true, comment: 'ec2' });
-});
-
-test('a provider that only reads packages installs none, even where it is named', async () => {
-  const { single } = await minion('Suse', {}, { providers: { pkg: 'zypperpkg' } });
-  expect((await single('pkg.uptodate', {})).comment).toContain("'pkg.list_upgrades' is not available");
 });

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Args, p } from '../../plugin/params.js';
 import { failed, type Plan, pending, type Report, settled, succeeded } from '../../plugin/state.js';
 import { switchParam } from '../../plugin/switch-param.js';
-import { serviceName } from '../../system/services/choose.js';
+import { runlevelsParam, serviceName } from '../../system/services/choose.js';
 import { loadChangedUnit } from '../../system/services/systemd.js';
 import { Dict, dict } from '../../value/value.js';
 import { planBoot, planMask } from './boot.js';
@@ -21,6 +21,7 @@ export const activityParams = {
   full_restart: p.bool("Restart it with the tree's own `service.full_restart`, if there is one").default(false),
   enabled: p.unsupported('Perhaps "enable" was intended?'),
   timeout: p.ignored('It is for Windows.'),
+  runlevels: runlevelsParam,
 };
 
 type Request = Args<typeof activityParams>;

@@ -1,7 +1,13 @@
+import { ArgumentError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { type Args, p } from '../../plugin/params.js';
-import { initSystemFor, isOffline, serviceName as name } from '../../system/services/choose.js';
+import {
+  initSystemFor,
+  isOffline,
+  serviceName as name,
+  runlevelsParam as runlevels,
+} from '../../system/services/choose.js';
 import type { Action, InitSystem, ServiceFilter } from '../../system/services/init-system.js';
 import { isMasked, propertiesOf, reloadUnits, setMasked } from '../../system/services/systemd.js';
 import { fnmatch, isGlob } from '../../value/glob.js';
@@ -35,12 +41,17 @@ function action(verb: Action, summary: string): FunctionSpec {
   });
 }
 
+function withRunlevels(init: InitSystem, { runlevels }: { readonly runlevels: readonly string[] }): InitSystem {
+  if (runlevels.length > 0 && !init.runlevelsOf) throw new ArgumentError("The argument 'runlevels' is for OpenRC.");
+  return init;
+}
+
 function enabling(enabled: boolean, summary: string): FunctionSpec {
   return defineFunction({
     summary,
-    params: { ...control, root },
+    params: { ...control, root, runlevels },
     run: async (a, ctx) => {
-      await (await prepared(a, ctx)).setEnabled(ctx, a.name, enabled);
+      await withRunlevels(await prepared(a, ctx), a).setEnabled(ctx, a.name, enabled, a.runlevels);
       return true;
     },
   });
@@ -71,7 +82,12 @@ function listing(summary: string, filter: ServiceFilter): FunctionSpec {
   return defineFunction({
     summary,
     params: { root },
-    run: async (_a, ctx) => (await (await initSystemFor(ctx, null)).list(ctx, filter)).sort(),
+    run: async (_a, ctx) => {
+      const { list, runlevelsOf } = await initSystemFor(ctx, null);
+      const names = (await list(ctx, filter)).sort();
+      const isMapping = runlevelsOf && (filter === 'all' || filter === 'enabled');
+      return isMapping ? new Dict(names.map((service) => [service, runlevelsOf(service)])) : names;
+    },
   });
 }
 
@@ -97,13 +113,17 @@ export const functions: FunctionTable = {
     'Say whether a service does not exist.',
     async (init, ctx, service) => !(await init.isAvailable(ctx, service)),
   ),
-  enabled: question('Say whether a service starts at boot.', (init, ctx, service) => init.isEnabled(ctx, service)),
+  enabled: defineFunction({
+    summary: 'Say whether a service starts at boot.',
+    params: { name, root, runlevels },
+    run: async (a, ctx) => withRunlevels(await initSystemFor(ctx, a.name), a).isEnabled(ctx, a.name, a.runlevels),
+  }),
   disabled: question(
     'Say whether a service does not start at boot.',
     async (init, ctx, service) => !(await init.isEnabled(ctx, service)),
   ),
-  get_all: listing('List the services.', 'all'),
-  get_enabled: listing('List the services that start at boot.', 'enabled'),
+  get_all: listing('List the services. OpenRC gives each with its runlevels.', 'all'),
+  get_enabled: listing('List the services that start at boot. OpenRC gives each with its runlevels.', 'enabled'),
   get_disabled: listing('List the services that do not start at boot.', 'disabled'),
   get_running: listing('List the services that are running.', 'running'),
   status: defineFunction({

@@ -2,11 +2,17 @@ import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import type { StateSite } from '../../plugin/state.js';
 import { OwnModule } from '../../system/provider.js';
+import { initSystemFor } from '../../system/services/choose.js';
 import { SERVICE_PROVIDERS } from '../../system/services/registry.js';
-import { Dict, truthy, type Value } from '../../value/value.js';
+import { Dict, dict, truthy, type Value } from '../../value/value.js';
 
 /** Salt's `service` states keep these arguments, and pass the others to `enable`, `disable` and `enabled`. */
 const STATE_ARGUMENTS = ['name', 'enable', 'sig', 'init_delay'];
+
+interface Naming {
+  readonly name: string;
+  readonly runlevels?: string[];
+}
 
 /** One service, reached through the `service` functions so that a tree's own provider serves the states too. */
 export class ManagedService {
@@ -15,12 +21,16 @@ export class ManagedService {
   private constructor(
     readonly own: OwnModule,
     readonly name: string,
+    private readonly runlevels: string[],
   ) {
     this.ctx = own.ctx;
   }
 
-  static async of(name: string, ctx: Context, site: StateSite): Promise<ManagedService> {
-    return new ManagedService(await OwnModule.of(SERVICE_PROVIDERS, ctx, site), name);
+  static async of({ name, runlevels = [] }: Naming, ctx: Context, site: StateSite): Promise<ManagedService> {
+    const own = await OwnModule.of(SERVICE_PROVIDERS, ctx, site);
+    const isIdle = runlevels.length > 0 && !(await initSystemFor(ctx, name)).runlevelsOf;
+    if (isIdle && !own.has('enable')) site.warn("The argument 'runlevels' has no effect without OpenRC.");
+    return new ManagedService(own, name, isIdle ? [] : runlevels);
   }
 
   async is(question: 'available' | 'enabled' | 'masked' | 'offline' | 'status', ...args: Value[]): Promise<boolean> {
@@ -43,8 +53,9 @@ export class ManagedService {
   }
 
   #passedOn(member: string): Dict {
-    const takesRest = ['enable', 'disable', 'enabled'].includes(member) && this.own.has(member);
-    return takesRest ? this.own.written(...STATE_ARGUMENTS) : new Dict();
+    if (!['enable', 'disable', 'enabled'].includes(member)) return new Dict();
+    if (this.own.has(member)) return this.own.written(...STATE_ARGUMENTS);
+    return dict({ runlevels: this.runlevels.length > 0 ? this.runlevels : undefined });
   }
 }
 

@@ -1,6 +1,6 @@
 import { p } from '../../plugin/params.js';
 import { defineState, type StateSpec, type StateTable, settled } from '../../plugin/state.js';
-import { serviceName as name } from '../../system/services/choose.js';
+import { serviceName as name, runlevelsParam as runlevels } from '../../system/services/choose.js';
 import { activityParams, planActivity, planMissing, planReaction } from './activity.js';
 import { planBoot, planMask } from './boot.js';
 import { ManagedService } from './service.js';
@@ -10,18 +10,18 @@ function activity(running: boolean, summary: string): StateSpec {
     summary,
     params: activityParams,
     toleratesUnknown: true,
-    plan: async (a, ctx, site) => planActivity(await ManagedService.of(a.name, ctx, site), a, running),
-    planWatch: async (a, ctx, site) => planReaction(await ManagedService.of(a.name, ctx, site), a, running),
+    plan: async (a, ctx, site) => planActivity(await ManagedService.of(a, ctx, site), a, running),
+    planWatch: async (a, ctx, site) => planReaction(await ManagedService.of(a, ctx, site), a, running),
   });
 }
 
 function boot(enable: boolean, summary: string): StateSpec {
   return defineState({
     summary,
-    params: { name },
+    params: { name, runlevels },
     toleratesUnknown: true,
     plan: async (a, ctx, site) => {
-      const service = await ManagedService.of(a.name, ctx, site);
+      const service = await ManagedService.of(a, ctx, site);
       if (await service.is('available')) return planBoot(service, enable, 'in the desired state');
       return enable ? planMissing(a.name, 'enabled', false) : settled(`The named service ${a.name} is not available`);
     },
@@ -32,7 +32,7 @@ function mask(masked: boolean, summary: string): StateSpec {
   return defineState({
     summary,
     params: { name, runtime: p.bool('The mask that lasts only until the next boot').default(false) },
-    plan: async (a, ctx, site) => planMask(await ManagedService.of(a.name, ctx, site), masked, a.runtime),
+    plan: async (a, ctx, site) => planMask(await ManagedService.of(a, ctx, site), masked, a.runtime),
   });
 }
 

@@ -5,7 +5,8 @@ import { Dict } from '../../value/value.js';
 import { flag, option, runTool, type ToolResult, toolFailure, tryTool } from '../command/tool.js';
 import { statOf } from '../files/inspect.js';
 import { inOwnScope } from '../services/systemd-scope.js';
-import type { AvailableVersions, Package, PackageChoice, PackageManager } from './manager.js';
+import { dpkgDetails } from './details.js';
+import type { AvailableVersions, Package, PackageChoice, PackageManager, RefreshOptions } from './manager.js';
 import type { ChangeOptions, RepoOptions } from './params.js';
 import { environmentOf, rowsOf } from './programs.js';
 import { compareDebianVersions } from './versions.js';
@@ -98,7 +99,7 @@ function parsePolicy(output: string): Map<string, AvailableVersions> {
   return offers;
 }
 
-async function refresh(ctx: Context, options: RepoOptions & { readonly failhard?: boolean }): Promise<Dict> {
+async function refresh(ctx: Context, options: RefreshOptions): Promise<Dict> {
   const age = Date.now() - (statOf('/var/lib/apt/lists')?.mtimeMs ?? 0);
   if (options.cache_valid_time && age < options.cache_valid_time * 1000) return new Dict();
   const result = await whenUnlocked(ctx, () => tryTool(ctx, ['apt-get', '-q', 'update']));
@@ -117,7 +118,9 @@ export const apt: PackageManager = {
   overridesHolds: true,
   notHeld: 'install',
   keepsConfig: true,
+  downloadFolders: ['/var/cache/apt'],
   refresh,
+  details: dpkgDetails,
   async read(ctx): Promise<Package[]> {
     return (await rowsOf(ctx, ['dpkg-query', '--show', FORMAT])).flatMap((row) => {
       const status = statusOf(row[3] ?? '');

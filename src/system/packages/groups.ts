@@ -7,8 +7,8 @@ export type GroupMembers = Record<'mandatory' | 'default' | 'optional', string[]
 /** The packages of a group or, for an environment, of the groups that it needs. */
 export async function groupMembers(packages: Packages, name: string, options: RepoOptions): Promise<GroupMembers> {
   const { ctx, manager } = packages;
-  if (!manager.describeGroup) throw new CommandError('pkg.group_install not available for this platform');
-  const lists = readGroup(await manager.describeGroup(ctx, name, options));
+  if (!manager.groupLists) throw new CommandError('pkg.group_install not available for this platform');
+  const lists = await manager.groupLists(ctx, name, options);
   if (lists.size === 0) throw new CommandError(`Group '${name}' not found.`);
   const listed = (kind: string): string[] => lists.get(`${kind} packages`) ?? [];
   const members = { mandatory: listed('mandatory'), default: listed('default'), optional: listed('optional') };
@@ -18,19 +18,4 @@ export async function groupMembers(packages: Packages, name: string, options: Re
     for (const kind of ['mandatory', 'default', 'optional'] as const) members[kind].push(...more[kind]);
   }
   return members;
-}
-
-/** dnf 4 indents a list's items under its heading. dnf 5 puts each after a colon, and the first beside the heading. */
-function readGroup(description: string): Map<string, string[]> {
-  const lists = new Map<string, string[]>();
-  let items: string[] | undefined;
-  for (const line of description.split('\n')) {
-    const [, heading = '', item = ''] = /^(?:([^:]*):)?(.*)$/.exec(line.trim()) ?? [];
-    if (heading !== '') {
-      items = /^\w+ (packages|groups)$/i.test(heading.trim()) ? [] : undefined;
-      if (items) lists.set(heading.trim().toLowerCase(), items);
-    }
-    if (item.trim() !== '') items?.push(item.trim());
-  }
-  return lists;
 }

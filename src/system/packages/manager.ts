@@ -2,6 +2,7 @@ import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import type { Dict, Value } from '../../value/value.js';
 import type { ToolResult } from '../command/tool.js';
+import type { DetailsRequest } from './details.js';
 import type { ChangeOptions, RepoOptions, UpgradeOptions } from './params.js';
 import type { VersionOrder } from './versions.js';
 
@@ -46,7 +47,14 @@ export class PackageError extends CommandError {
   }
 }
 
+export interface RefreshOptions extends RepoOptions {
+  readonly failhard?: boolean;
+  readonly force?: boolean;
+  readonly gpgautoimport?: boolean;
+}
+
 interface InstallOptions extends ChangeOptions {
+  readonly sysupgrade: boolean;
   readonly reinstall: boolean;
   /** A version was asked for that is older than the installed one. */
   readonly downgrade: boolean;
@@ -57,8 +65,8 @@ export interface PackageManager {
   readonly compare: VersionOrder;
   /** One of these changes whenever anything changes the installed packages. */
   readonly databaseFiles: readonly string[];
-  /** What comes between a name and an architecture. */
-  readonly archSeparator: string;
+  /** What comes between a name and an architecture, where a name can have one. */
+  readonly archSeparator?: string;
   readonly fileSuffix: string;
   /** Whether naming a held package installs it even without `update_holds`. */
   readonly overridesHolds: boolean;
@@ -66,6 +74,8 @@ export interface PackageManager {
   readonly notHeld: string;
   /** Whether a removed package can leave config files behind. */
   readonly keepsConfig: boolean;
+  /** Where downloaded packages are kept. */
+  readonly downloadFolders?: readonly string[];
   read(ctx: Context): Promise<Package[]>;
   /** Whether an installed package provides this name. */
   isProvided(ctx: Context, name: string, installed: readonly Package[]): Promise<boolean>;
@@ -75,18 +85,20 @@ export interface PackageManager {
   owner(ctx: Context, path: string): Promise<string>;
   /** The paths that an installed package has. */
   files(ctx: Context, name: string): Promise<string[]>;
-  /** What the program says of a group of packages, where there are groups. */
-  describeGroup?(ctx: Context, name: string, options: RepoOptions): Promise<string>;
-  refresh(ctx: Context, options: RepoOptions & { readonly failhard?: boolean }): Promise<Value>;
+  /** What the database records of installed packages, in the form of `pkg.info_installed`. */
+  details?(ctx: Context, request: DetailsRequest): Promise<Dict>;
+  /** A group's lists, by headings such as `default packages`, where there are groups. */
+  groupLists?(ctx: Context, name: string, options: RepoOptions): Promise<Map<string, string[]>>;
+  refresh(ctx: Context, options: RefreshOptions): Promise<Value>;
   offers(ctx: Context, names: readonly string[], options: RepoOptions): Promise<Map<string, AvailableVersions>>;
   /** The new version of each package that `upgrade` would change. */
   upgrades(ctx: Context, options: RepoOptions & Partial<UpgradeOptions>): Promise<Map<string, string>>;
   install(ctx: Context, packages: readonly PackageChoice[], options: InstallOptions): Promise<ToolResult>;
   remove(ctx: Context, packages: readonly PackageChoice[], purge: boolean): Promise<ToolResult>;
-  autoremove(ctx: Context, purge: boolean): Promise<ToolResult>;
+  autoremove?(ctx: Context, purge: boolean): Promise<ToolResult>;
   /** No names means every package. */
   upgrade(ctx: Context, names: readonly string[], options: UpgradeOptions): Promise<ToolResult>;
   /** With `full`, a hold that names a version is given whole. */
-  holds(ctx: Context, installed: readonly Package[], full?: boolean): Promise<string[]>;
-  setHolds(ctx: Context, names: readonly string[], held: boolean): Promise<void>;
+  holds?(ctx: Context, installed: readonly Package[], full?: boolean): Promise<string[]>;
+  setHolds?(ctx: Context, names: readonly string[], held: boolean): Promise<void>;
 }

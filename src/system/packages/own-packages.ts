@@ -157,8 +157,9 @@ class OwnPackages implements PackageProvider {
     );
     const [pkgs, sources] = targets.some(({ source }) => source) ? [null, listed] : [listed, null];
     const options = { fromrepo, skip_verify, reinstall, normalize, update_holds, ignore_epoch, allow_updates: false };
+    const downloadonly = request.downloadonly || undefined;
     const named = { name: null, version: null, pkgs, sources, split_arch: false, refresh: this.#takeRefresh() };
-    return this.#change('install', [], this.#keywords({ ...named, ...options }));
+    return this.#change('install', [], this.#keywords({ ...named, ...options, downloadonly }));
   }
 
   async installNewest(targets: readonly PackageTarget[], request: InstallRequest): Promise<Dict> {

@@ -1,3 +1,4 @@
+import { UnavailableError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { chooseProvider } from '../../plugin/providers.js';
 import { fnmatch } from '../../value/glob.js';
@@ -20,6 +21,8 @@ import { meeting, type VersionComparison, type VersionRules } from './versions.j
 
 /** Each package's versions, oldest first. Only rpm installs several at once. */
 export type PackageVersions = ReadonlyMap<string, readonly string[]>;
+
+const NO_HOLDS = 'This package manager cannot hold packages.';
 
 interface Reading {
   readonly stamp: string;
@@ -58,8 +61,7 @@ export class Packages {
 
   /** Whether a built-in provider can serve the states here. */
   static suit({ grains, catalog }: Context): boolean {
-    const provider = chooseProvider(PKG_PROVIDERS, grains, catalog.providers.named);
-    return provider !== undefined && !provider.only;
+    return chooseProvider(PKG_PROVIDERS, grains, catalog.providers.named) !== undefined;
   }
 
   /** `installed` includes those that are marked for purging. */
@@ -87,12 +89,14 @@ export class Packages {
   }
 
   async holds(full = false): Promise<string[]> {
+    if (!this.manager.holds) throw new UnavailableError(NO_HOLDS);
     return this.manager.holds(this.ctx, (await this.#read()).packages, full);
   }
 
   /** The result is a tree's own record of each package, and so is empty here. */
   async setHolds(names: readonly string[], held: boolean): Promise<Dict> {
     if (names.length === 0) return new Dict();
+    if (!this.manager.setHolds) throw new UnavailableError(NO_HOLDS);
     await this.manager.setHolds(this.ctx, names, held);
     this.forget();
     return new Dict();
@@ -105,9 +109,9 @@ export class Packages {
 
   /** The name as the database lists it. */
   normalized(name: string): string {
-    const own = [this.ctx.grains.get('osarch'), 'noarch', 'all', 'any'].map(
-      (arch) => this.manager.archSeparator + arch,
-    );
+    const { archSeparator } = this.manager;
+    if (archSeparator === undefined) return name;
+    const own = [this.ctx.grains.get('osarch'), 'noarch', 'all', 'any'].map((arch) => archSeparator + arch);
     return name.slice(0, name.length - (own.find((suffix) => name.endsWith(suffix))?.length ?? 0));
   }
 

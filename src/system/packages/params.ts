@@ -21,7 +21,7 @@ function origin(doc: string): Param<string | null> {
 }
 
 export const repoParams = {
-  fromrepo: origin('Use this release (apt) or only this repository (dnf)'),
+  fromrepo: origin('Use this release (apt) or only this repository (dnf, zypper and pacman)'),
   repo: origin('The old name of `fromrepo`'),
   cache_valid_time: p.int('apt: skip a refresh if the lists are younger than this many seconds').optional(),
   enablerepo: safe.list(safe.word('dnf: repositories to enable for this call'), ',').default([]),
@@ -41,25 +41,28 @@ const changeParams = {
   force_conf_new: switchParam("apt: replace edited config files with the package's").default(false),
   downloadonly: switchParam('Download without installing').default(false),
   env: p.dict("Variables for the package manager's environment").optional(),
+  no_recommends: switchParam('zypper: leave out recommended packages').default(false),
 };
 
 export const installParams = {
   ...changeParams,
   reinstall: switchParam('Install again what is already installed').default(false),
-  update_holds: switchParam('dnf: lift holds while installing, as is always done with apt').default(false),
+  update_holds: switchParam('dnf and zypper: lift holds while installing, as is always done with apt').default(false),
   ignore_epoch: switchParam('Compare versions without their epochs').optional(),
   normalize: switchParam("Drop the machine's own architecture from names").default(true),
   verify_ssl: switchParam("Check the certificate of a source's server").default(true),
   debconf: p.str('The URL of debconf answers to load first').optional(),
+  sysupgrade: switchParam('pacman: upgrade every package too').default(false),
 };
 
 export const upgradeParams = {
   ...changeParams,
-  dist_upgrade: switchParam('apt: also add and remove packages where an upgrade needs it').default(false),
+  dist_upgrade: switchParam('apt and zypper: also add and remove packages where an upgrade needs it').default(false),
   allow_downgrades: switchParam('apt: allow downgrades that pinning asks for').default(false),
   download_only: switchParam('The same as `downloadonly`').default(false),
-  exclude: safe.list(safe.word('dnf: packages to leave alone'), ',').default([]),
+  exclude: safe.list(safe.word('dnf and pacman: packages to leave alone'), ',').default([]),
   security: switchParam('dnf: only security updates').default(false),
+  novendorchange: switchParam('zypper: with `dist_upgrade`, keep each package with its vendor').default(false),
 };
 
 export type RepoOptions = Args<typeof repoParams>;

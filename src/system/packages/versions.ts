@@ -57,10 +57,45 @@ function compareRpmPart(a: string, b: string): number {
 }
 
 /** A version with no release stands for every release of it. */
-export function compareRpmVersions(a: string, b: string): number {
+function compareByParts(a: string, b: string, order: VersionOrder): number {
   const [first, second] = [partsOf(a), partsOf(b)];
   const compared = first[2] && second[2] ? 3 : 2;
-  return firstDifference(first.slice(0, compared), second.slice(0, compared), '', compareRpmPart);
+  return firstDifference(first.slice(0, compared), second.slice(0, compared), '', order);
+}
+
+export function compareRpmVersions(a: string, b: string): number {
+  return compareByParts(a, b, compareRpmPart);
+}
+
+/** vercmp(8): letters right after a number come before the end of the text, and a longer separator is newer. */
+function comparePacmanPart(a: string, b: string): number {
+  const segments = (text: string): string[] => text.match(/[^\da-z]*(?:\d+|[a-z]+)/gi) ?? [];
+  const rank = (segment: string): number =>
+    segment === '' ? 0.5 : 2 * segment.search(/[\da-z]/i) + Number(/\d/.test(segment));
+  return firstDifference(segments(a), segments(b), '', (x, y) => rank(x) - rank(y) || compareRpmPart(x, y));
+}
+
+export function comparePacmanVersions(a: string, b: string): number {
+  return compareByParts(a, b, comparePacmanPart);
+}
+
+/** What may follow a part of an apk version, from oldest to newest: apk-package(5). The empty one is the end. */
+const APK_PARTS = [
+  ...[/^_alpha/, /^_beta/, /^_pre/, /^_rc/, /^$/, /^-r/, /^~/],
+  ...[/^_cvs/, /^_svn/, /^_git/, /^_hg/, /^_p/, /^[a-z]/, /^\.?\d/],
+];
+
+export function compareApkVersions(a: string, b: string): number {
+  const bothHaveRelease = a.includes('-r') && b.includes('-r');
+  const parts = (version: string): string[] =>
+    (bothHaveRelease ? version : version.replace(/-r\d+$/, '')).match(/\.?\d+|_[a-z]+\d*|~[\da-f]+|-r\d+|[a-z]/g) ?? [];
+  const rank = (part: string): number => APK_PARTS.findIndex((kind) => kind.test(part));
+  return firstDifference(parts(a), parts(b), '', (x, y) => {
+    // Letters, hashes and later numbers with a leading zero are compared as text.
+    const asText = [x, y].some((part) => /^(?:[a-z~]|\.0)/.test(part));
+    const numberIn = (part: string): string => /\d+/.exec(part)?.[0] ?? '-1';
+    return rank(x) - rank(y) || (asText ? Number(x > y) - Number(x < y) : compareDigits(numberIn(x), numberIn(y)));
+  });
 }
 
 export function withoutEpoch(version: string): string {

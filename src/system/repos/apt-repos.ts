@@ -8,6 +8,7 @@ import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { runTool } from '../command/tool.js';
 import { isFile, namesIn } from '../files/inspect.js';
+import { joinLines, linesOf } from '../files/lines.js';
 import { readTextFile } from '../files/text-file.js';
 import { apt } from '../packages/apt.js';
 import { repoParams } from '../packages/params.js';
@@ -87,7 +88,8 @@ function meaningOf({ comps, options, disabled }: AptSource): string {
   return JSON.stringify([comps.toSorted(), settings.sort(), disabled]);
 }
 
-function ppaOf(ctx: Context, repo: string, { ppa }: RemovalRequest): string | undefined {
+function ppaOf(ctx: Context, repo: string, { ppa, copr }: RemovalRequest): string | undefined {
+  if (copr !== null) throw new ArgumentError("The argument 'copr' is not supported with apt.");
   if (ppa === null && !repo.startsWith('ppa:')) return undefined;
   const name = (ppa ?? repo).replace(/^ppa:/, '');
   if (!['Ubuntu', 'Mint', 'neon', 'Pop'].includes(str(ctx.grains.get('os') ?? ''))) {
@@ -171,10 +173,13 @@ function keyPlace(
 }
 
 function planSource(ctx: Context, repo: string, request: RepoRequest): RepoChange | undefined {
-  const wanted = desiredSource(repo, request);
+  const desired = desiredSource(repo, request);
   const file = request.file ?? MAIN_LIST;
   if (request.clean_file && request.file === null) throw new ArgumentError("'clean_file' needs 'file'");
-  const similar = allSources(file).filter((source) => isSameRepo(source, wanted));
+  const similar = allSources(file).filter((source) => isSameRepo(source, desired));
+  // A consolidated line also has the components that other states ask for.
+  const merged = request.consolidate ? similar.find(({ disabled }) => disabled === desired.disabled)?.comps : [];
+  const wanted = { ...desired, comps: [...new Set([...(merged ?? []), ...desired.comps])] };
   const commented = (source: Found): boolean =>
     request.comments === null || isDeb822(source.file) || source.comment === wanted.comment;
   const inUse = similar.find(({ disabled }) => !disabled);
@@ -205,6 +210,25 @@ function planSource(ctx: Context, repo: string, request: RepoRequest): RepoChang
   };
 }
 
+/** Moves every one-line source to the main list, where those that differ only in components become one line. */
+async function consolidate(): Promise<void> {
+  const sources = allSources().filter(({ file }) => !isDeb822(file));
+  const merged = new Map<string, AptSource>();
+  for (const source of sources) {
+    const key = [source.type, source.uri.replace(/\/+$/, ''), source.dist, meaningOf({ ...source, comps: [] })].join(
+      ' ',
+    );
+    const first = merged.get(key) ?? source;
+    merged.set(key, { ...first, comps: [...new Set([...first.comps, ...source.comps])] });
+  }
+  const comments = linesOf(readTextFile(MAIN_LIST).text).filter((line) => line.trim() !== '' && !parseLine(line));
+  await save(
+    MAIN_LIST,
+    joinLines([...comments.map((line) => line.trimEnd()), ...Array.from(merged.values(), formatLine)]),
+  );
+  for (const file of new Set(sources.map((source) => source.file))) if (file !== MAIN_LIST) await rm(file);
+}
+
 /** Takes out the named components, and a source with none left. The result says what was done. */
 async function removeSource(found: Found, comps: readonly string[], repo: string): Promise<string> {
   const kept = comps.length === 0 ? [] : found.comps.filter((comp) => !comps.includes(comp));
@@ -231,8 +255,15 @@ export const aptRepos: RepoStore = {
   planChange(ctx, repo, request): RepoChange | undefined {
     for (const key of request.kwargs.keys()) request.warn(`The argument '${str(key)}' has no effect with apt.`);
     const ppa = ppaOf(ctx, repo, request);
-    const change = ppa === undefined ? planSource(ctx, repo, request) : planPpa(ctx, ppa, request);
-    return change && (request.refresh_db ?? request.refresh) ? { ...change, finish: () => refreshLists(ctx) } : change;
+    const plan = (): RepoChange | undefined =>
+      ppa === undefined ? planSource(ctx, repo, request) : planPpa(ctx, ppa, request);
+    const planned = plan();
+    // Consolidating moves the source, so the change is planned again.
+    const write = (): Promise<void> => consolidate().then(() => plan()?.write());
+    const change = planned && request.consolidate ? { ...planned, write } : planned;
+    return change && (request.refresh_db ?? request.refresh ?? true)
+      ? { ...change, finish: () => refreshLists(ctx) }
+      : change;
   },
   planRemoval(ctx, repo, request): Removal | undefined {
     const wanted = ppaOf(ctx, repo, request) === undefined ? parsed(repo) : undefined;

@@ -25,7 +25,8 @@ export class StateRepos {
       (await loadDriver(PKGREPO_PROVIDERS, ctx)).planChange(ctx, name, request);
     if (!own.has('get_repo') && !own.has('mod_repo')) return builtin();
     const family = ctx.grains.get('os_family');
-    const repo = family === 'Debian' && request.ppa !== null ? `ppa:${request.ppa}` : name;
+    const hosted = family === 'Debian' ? request.ppa && `ppa:${request.ppa}` : request.copr && `copr:${request.copr}`;
+    const repo = hosted ?? name;
     const settings = this.#settings(name, family, isEnabled(request) ?? true);
     const write = async (): Promise<void> => {
       if (!own.has('mod_repo')) return (await builtin())?.write();
@@ -51,7 +52,7 @@ export class StateRepos {
     const builtin = async (): Promise<Removal | undefined> =>
       (await loadDriver(PKGREPO_PROVIDERS, own.ctx)).planRemoval(own.ctx, repo, request);
     if (!own.has('get_repo') && !own.has('del_repo')) return builtin();
-    const kwargs = own.written('name', 'ppa');
+    const kwargs = own.written('name', 'ppa', 'copr');
     const isThere = async (): Promise<boolean> => mappingOf(await own.ask('get_repo', [repo], kwargs)).size > 0;
     if (!(await isThere())) return undefined;
     return async () => {
@@ -64,7 +65,9 @@ export class StateRepos {
 
   /** The keywords of Salt's `pkgrepo.managed`, which differ by family. */
   #settings(name: string, family: Value | undefined, enabled: boolean): Dict {
-    const settings = this.own.written('ppa', 'aptkey', 'enabled', 'disabled', 'allow_insecure_key').set('name', name);
+    const settings = this.own
+      .written('ppa', 'copr', 'aptkey', 'enabled', 'disabled', 'allow_insecure_key')
+      .set('name', name);
     if (family === 'Debian') return settings.set('disabled', !enabled);
     if (family !== 'RedHat' && family !== 'Suse') return settings;
     settings.set('name', settings.get('humanname') ?? name).delete('humanname');

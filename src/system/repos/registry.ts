@@ -8,5 +8,6 @@ export const PKGREPO_PROVIDERS: Registry<RepoStore> = {
   providers: [
     { name: 'aptpkg', suits: onFamily('Debian'), load: async () => (await import('./apt-repos.js')).aptRepos },
     { name: 'yumpkg', suits: onFamily('RedHat'), load: async () => (await import('./yum-repos.js')).yumRepos },
+    { name: 'zypperpkg', suits: onFamily('Suse'), load: async () => (await import('./zypper-repos.js')).zypperRepos },
   ],
 };

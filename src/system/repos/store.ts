@@ -20,9 +20,11 @@ function keyIdsOf(value: Value): string[] {
 export const removalParams = {
   ppa: safe.word('Ubuntu: a personal package archive, as `owner/name`').optional(),
   keyid: new Param('apt: the IDs of the signing keys', 'list', keyIdsOf).default([]),
-  basedir: safe.list(safe.line('dnf: the folders of repository files'), ',').default(['/etc/yum.repos.d']),
-  copr: p.unsupported("Give the project's baseurl instead."),
-  keyid_ppa: p.unsupported("Give the key's ID in 'keyid'.", false),
+  basedir: safe.list(safe.line('dnf: the folders of repository files; by default `/etc/yum.repos.d`'), ',').default([]),
+  copr: safe.word('dnf: a Copr project, as `owner/project`').optional(),
+  keyid_ppa: switchParam("Ubuntu: when removing a PPA, ask Launchpad for its key's ID and remove that key too").default(
+    false,
+  ),
   ppa_auth: p.unsupported("Give the private archive's `deb` line instead."),
 };
 
@@ -30,7 +32,7 @@ export const repoSettingParams = {
   ...removalParams,
   enabled: switchParam('Whether the repository is used').optional(),
   disabled: switchParam('The opposite of `enabled`').optional(),
-  humanname: safe.line("dnf: the repository's description").optional(),
+  humanname: safe.line("dnf and zypper: the repository's description").optional(),
   comments: safe.list(safe.line('Comments to keep with it')).optional(),
   file: textWithout('The file for a new repository', /^(?!\/)|\0/, 'be an absolute path').optional(),
   clean_file: switchParam('apt: leave nothing else in `file`').default(false),
@@ -44,10 +46,14 @@ export const repoSettingParams = {
   keyserver: safe.word('apt: where to fetch `keyid` from').optional(),
   allow_insecure_key: switchParam('apt: accept a `key_url` on plain HTTP').default(true),
   aptkey: switchParam('apt: with no `signed-by`, trust the key for every repository').default(true),
-  refresh: switchParam("apt: refresh the repositories' lists after a change").default(true),
+  refresh: switchParam(
+    "apt: refresh the repositories' lists after a change, as by default. zypper: its `autorefresh`",
+  ).optional(),
   refresh_db: switchParam('The old name of `refresh`').optional(),
-  consolidate: p.unsupported('Repeated lines are not merged.', false),
-  kwargs: p.extra("dnf: the repository's options, such as `baseurl` and `gpgcheck`"),
+  consolidate: switchParam('apt: with a change, merge all one-line sources into `/etc/apt/sources.list`').default(
+    false,
+  ),
+  kwargs: p.extra("dnf and zypper: the repository's options, such as `baseurl` and `gpgcheck`"),
 };
 
 export type RemovalRequest = Args<typeof removalParams>;
@@ -66,10 +72,12 @@ export interface RepoChange {
 }
 
 /** The result of a removal says what was done. */
-export type Removal = () => Promise<string>;
+export type Removal = () => Promise<Value>;
 
 /** The files that define one package manager's repositories. Only what a plan returns changes anything. */
 export interface RepoStore {
+  /** Salt's `pkg.mod_repo` gives the settings themselves, not a mapping from the repository to them. */
+  readonly givesBareRecord?: boolean;
   list(request: RemovalRequest): Dict;
   find(ctx: Context, repo: string, request: RemovalRequest): Dict | undefined;
   /** There is no change if the repository is as asked. */

@@ -1,6 +1,6 @@
 import type { Context } from '../../plugin/context.js';
 import type { Param } from '../../plugin/params.js';
-import { textWithout } from '../command/tool.js';
+import { safe, textWithout } from '../command/tool.js';
 import { loadDriver } from '../provider.js';
 import { which } from '../which.js';
 import type { InitSystem } from './init-system.js';
@@ -12,6 +12,10 @@ export const serviceName: Param<string> = textWithout(
   /^$|^-|^\.\.?$|[\s/\0]/,
   "be one word, without '/', that does not start with '-'",
 );
+
+export const runlevelsParam: Param<string[]> = safe
+  .list(textWithout('OpenRC: the runlevels that it starts in', /^(?!\w[\w.-]*$)/, 'be the name of a runlevel'))
+  .default([]);
 
 /** Unless a provider is named, a service that has only a unit file is systemd's, whatever runs the machine. */
 export async function initSystemFor(ctx: Context, name: string | null): Promise<InitSystem> {

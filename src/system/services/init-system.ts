@@ -8,7 +8,9 @@ export interface InitSystem {
   list(ctx: Context, filter: ServiceFilter): Promise<string[]>;
   isAvailable(ctx: Context, name: string): Promise<boolean>;
   isRunning(ctx: Context, name: string, signature: string | null): Promise<boolean>;
-  isEnabled(ctx: Context, name: string): Promise<boolean>;
-  setEnabled(ctx: Context, name: string, enabled: boolean): Promise<void>;
+  /** Only OpenRC has this, and takes `runlevels` below. */
+  runlevelsOf?(name: string): string[];
+  isEnabled(ctx: Context, name: string, runlevels?: readonly string[]): Promise<boolean>;
+  setEnabled(ctx: Context, name: string, enabled: boolean, runlevels?: readonly string[]): Promise<void>;
   act(ctx: Context, name: string, action: Action, wait: boolean): Promise<void>;
 }

@@ -1,5 +1,6 @@
 import { errorCode } from '../../core/errors.js';
 import type { Registry } from '../../plugin/providers.js';
+import type { Dict } from '../../value/value.js';
 import { isDirectory, statOf } from '../files/inspect.js';
 import { onFamily } from '../os-family.js';
 import { which } from '../which.js';
@@ -11,6 +12,7 @@ export const SERVICE_PROVIDERS: Registry<InitSystem> = {
     { name: 'systemd_service', suits: usesSystemd, load: async () => (await import('./systemd.js')).systemd },
     { name: 'debian_service', suits: onFamily('Debian'), load: loadSysv },
     { name: 'rh_service', suits: onFamily('RedHat', 'Suse'), load: loadSysv },
+    { name: 'gentoo_service', suits: usesOpenrc, load: async () => (await import('./openrc.js')).openrc },
     { name: 'linux_service', suits: () => true, load: loadSysv },
   ],
 };
@@ -25,6 +27,10 @@ export function isSystemdRunning(): boolean {
 
 function usesSystemd(): boolean {
   return isSystemdRunning() || (isBuildingImage() && which('systemctl') !== undefined);
+}
+
+function usesOpenrc(grains: Dict): boolean {
+  return onFamily('Alpine', 'Gentoo')(grains) || isDirectory('/run/openrc');
 }
 
 /** While an image is being built, an init script would start its daemon on the machine that builds it. */

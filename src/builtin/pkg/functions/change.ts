@@ -1,4 +1,4 @@
-import { ArgumentError } from '../../../core/errors.js';
+import { ArgumentError, UnavailableError } from '../../../core/errors.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../../plugin/function.js';
 import { p } from '../../../plugin/params.js';
 import { switchParam } from '../../../plugin/switch-param.js';
@@ -19,8 +19,9 @@ const name = p.str("The package's name, or several with commas").optional();
 const refresh = switchParam("Refresh the repositories' lists first");
 const { pkgs, version } = targetParams;
 // These go where Salt's functions take them by position.
-const { fromrepo, skip_verify, debconf, reinstall, downloadonly, ignore_epoch, ...installOptions } = installParams;
-const { dist_upgrade, ...upgradeOptions } = upgradeParams;
+const { fromrepo, skip_verify, debconf, reinstall, downloadonly, ignore_epoch, ...moreOptions } = installParams;
+const { no_recommends, sysupgrade, ...installOptions } = moreOptions;
+const { dist_upgrade, no_recommends: _, novendorchange, ...upgradeOptions } = upgradeParams;
 const { cache_valid_time, ...repoOptions } = repoParams;
 
 function removal(summary: string, purge: boolean): FunctionSpec {
@@ -54,6 +55,8 @@ export const changeFunctions: FunctionTable = {
       cache_valid_time,
       failhard: switchParam('apt: fail if any list could not be fetched').default(false),
       ...repoOptions,
+      force: switchParam('zypper: fetch the lists even if they have not changed').default(true),
+      gpgautoimport: switchParam("zypper: trust the repositories' new keys").default(false),
     },
     run: async (a, ctx) => (await Packages.of(ctx)).manager.refresh(ctx, a),
   }),
@@ -66,6 +69,8 @@ export const changeFunctions: FunctionTable = {
       ...installOptions,
       version,
       saltenv: p.str('The environment of `salt://` sources').optional(),
+      no_recommends,
+      sysupgrade,
     },
     examples: ["salt '*' pkg.install nginx refresh=True", `salt '*' pkg.install pkgs='[curl, {nginx: "1.22*"}]'`],
     run: async (a, ctx) => {
@@ -84,12 +89,22 @@ export const changeFunctions: FunctionTable = {
     },
     run: async (a, ctx) => {
       const packages = await Packages.of(ctx);
-      return packages.change('removing', () => packages.manager.autoremove(ctx, a.purge));
+      const { autoremove } = packages.manager;
+      if (!autoremove) throw new UnavailableError('This package manager does not list unneeded packages.');
+      return packages.change('removing', () => autoremove(ctx, a.purge));
     },
   }),
   upgrade: defineFunction({
     summary: 'Upgrade every package, or only those named.',
-    params: { refresh: refresh.default(true), dist_upgrade, ...upgradeOptions, name, pkgs },
+    params: {
+      refresh: refresh.default(true),
+      dist_upgrade,
+      ...upgradeOptions,
+      name,
+      pkgs,
+      no_recommends,
+      novendorchange,
+    },
     examples: ["salt '*' pkg.upgrade dist_upgrade=True"],
     run: async (a, ctx) => {
       const [packages, names] = [await Packages.of(ctx), targetsOf(a).map((target) => target.name)];

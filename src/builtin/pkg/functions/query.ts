@@ -1,7 +1,10 @@
+import { UnavailableError } from '../../../core/errors.js';
 import type { Context } from '../../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../../plugin/function.js';
 import { type Args, p } from '../../../plugin/params.js';
 import { switchParam } from '../../../plugin/switch-param.js';
+import { safe } from '../../../system/command/tool.js';
+import { listDownloaded } from '../../../system/packages/downloads.js';
 import { versionsIn } from '../../../system/packages/own-packages.js';
 import { expandName, Packages, type PackageVersions } from '../../../system/packages/packages.js';
 import { packageName, repoParams } from '../../../system/packages/params.js';
@@ -164,6 +167,26 @@ export const queryFunctions: FunctionTable = {
       return new Dict(
         Array.from(offers, ([name, { versions }]) => [name, [...versions].sort(manager.compare).reverse()]),
       );
+    },
+  }),
+  list_downloaded: defineFunction({
+    summary: "List the package files in the package manager's cache, by name and version.",
+    params: {},
+    run: async (_a, ctx) => listDownloaded(await Packages.of(ctx)),
+  }),
+  info_installed: defineFunction({
+    summary: 'Give what the database records of installed packages, such as their descriptions and licences.',
+    params: {
+      names: packageNames,
+      failhard: p.bool('apt: fail if a package is unknown').default(true),
+      attr: safe.list(safe.word('rpm: the only attributes to give'), ',').default([]),
+      all_versions: p.bool('rpm: give a list with each installed version, not only the newest').default(false),
+    },
+    examples: ["salt '*' pkg.info_installed openssl"],
+    run: async (a, ctx) => {
+      const { details } = (await Packages.of(ctx)).manager;
+      if (!details) throw new UnavailableError('This package manager gives no details.');
+      return details(ctx, { ...a, names: a.names.map(packageName) });
     },
   }),
   list_holds: defineFunction({

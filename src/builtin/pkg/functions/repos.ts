@@ -3,16 +3,17 @@ import { defineFunction, type FunctionTable } from '../../../plugin/function.js'
 import { p } from '../../../plugin/params.js';
 import { reposChanged } from '../../../system/packages/packages.js';
 import { loadDriver } from '../../../system/provider.js';
+import { withPpaKey } from '../../../system/repos/ppa-key.js';
 import { PKGREPO_PROVIDERS } from '../../../system/repos/registry.js';
 import { removalParams, repoSettingParams } from '../../../system/repos/store.js';
 import { defaultSaltenv } from '../../../tree/render/templates.js';
 import { Dict } from '../../../value/value.js';
 
-const repo = p.str("The repository's `deb` line or `ppa:owner/name` (apt), or its ID (dnf)");
+const repo = p.str("The repository's `deb` line or `ppa:owner/name` (apt), or its ID (dnf and zypper)");
 
 export const repoFunctions: FunctionTable = {
   list_repos: defineFunction({
-    summary: 'List the repositories: by address with apt, and by ID with dnf.',
+    summary: 'List the repositories: by address with apt, and by ID with dnf and zypper.',
     params: removalParams,
     run: async (a, ctx) => (await loadDriver(PKGREPO_PROVIDERS, ctx)).list(a),
   }),
@@ -36,14 +37,16 @@ export const repoFunctions: FunctionTable = {
         reposChanged(ctx);
         await change.finish?.();
       }
-      return new Dict([[a.repo, store.find(ctx, a.repo, a) ?? new Dict()]]);
+      const record = store.find(ctx, a.repo, a) ?? new Dict();
+      return store.givesBareRecord ? record : new Dict([[a.repo, record]]);
     },
   }),
   del_repo: defineFunction({
     summary: 'Remove a repository, and its file if it was the only one there.',
     params: { repo, ...removalParams },
     run: async (a, ctx) => {
-      const remove = (await loadDriver(PKGREPO_PROVIDERS, ctx)).planRemoval(ctx, a.repo, a);
+      const store = await loadDriver(PKGREPO_PROVIDERS, ctx);
+      const remove = store.planRemoval(ctx, a.repo, await withPpaKey(ctx, a.repo, a));
       if (!remove) throw new CommandError(`Repo ${a.repo} doesn't exist`);
       return remove();
     },

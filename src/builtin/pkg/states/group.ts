@@ -8,7 +8,7 @@ import { dict } from '../../../value/value.js';
 import { reporting } from './change.js';
 
 export const group_installed: StateSpec = defineState({
-  summary: "dnf: make sure that a group's mandatory and default packages are installed.",
+  summary: "dnf and pacman: make sure that a group's mandatory and default packages are installed.",
   params: {
     name: safe.operand("The group's name or ID"),
     skip: p.strings('Default packages to leave out').default(null),

@@ -1,4 +1,5 @@
 import type { StateTable } from '../../../plugin/state.js';
+import { downloaded } from './downloaded.js';
 import { group_installed } from './group.js';
 import { held, unheld } from './held.js';
 import { installed } from './installed.js';
@@ -7,6 +8,7 @@ import { latest, uptodate } from './upgraded.js';
 
 export const states: StateTable = {
   installed,
+  downloaded,
   latest,
   removed: removal('remove', 'Make sure that packages are not installed.'),
   purged: removal('purge', 'Make sure that packages are not installed and, with apt, have left no config files.'),
