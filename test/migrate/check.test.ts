@@ -284,7 +284,7 @@ d:
   expect(await check(tree)).toEqual(
     starting(
       "blockers c/minion:2 There is no provider 'pw_user' for 'user'. The known ones are site, useradd.",
-      "blockers s/a.sls:4 There is no provider 'apt' for 'pkg'. The known ones are aptpkg, site, yumpkg, zypperpkg.",
+      "blockers s/a.sls:4 There is no provider 'apt' for 'pkg'. The known ones are apkpkg, aptpkg, pacmanpkg, site, yumpkg, zypperpkg.",
       "blockers s/a.sls:9 There is no provider 'runit' for 'service'.",
     ),
   );

@@ -20,7 +20,13 @@ import { readEntry } from '../../../src/schedule/entry.js';
 import { formatReader, readMoment } from '../../../src/schedule/moments.js';
 import { parseMode } from '../../../src/system/files/arguments.js';
 import { findChecksum, parseChecksum } from '../../../src/system/files/checksums.js';
-import { compareDebianVersions, compareRpmVersions, meeting } from '../../../src/system/packages/versions.js';
+import {
+  compareApkVersions,
+  compareDebianVersions,
+  comparePacmanVersions,
+  compareRpmVersions,
+  meeting,
+} from '../../../src/system/packages/versions.js';
 import { parseSaltUrl } from '../../../src/tree/fileserver/url.js';
 import { IpNetwork } from '../../../src/tree/render/ip.js';
 import { fillSlots } from '../../../src/tree/state/slots.js';
@@ -139,7 +145,7 @@ export const SETTING_PARSERS: Parsers = {
     place: WHOLE_INPUT,
     async run(input) {
       const [a, b] = twoParts(input);
-      for (const order of [compareDebianVersions, compareRpmVersions]) {
+      for (const order of [compareDebianVersions, compareRpmVersions, comparePacmanVersions, compareApkVersions]) {
         assert.equal(order(a, a), 0);
         assert.equal(Math.sign(order(a, b)) + Math.sign(order(b, a)), 0);
         await meeting([a.slice(0, 255)], b, order, { allow_updates: input.length % 2 === 0 });
