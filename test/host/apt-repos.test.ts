@@ -128,21 +128,23 @@ test('a name may be folded over lines, but holds only one source', async () => {
   expect(readFileSync(`${PARTS}/sp.list`, 'utf8')).toBe(`deb ${SITE}/a stable main extra\n`);
 });
 
-test('consolidate merges the one-line sources into the main list, and loses no component', async () => {
+test('consolidate merges the one-line sources into the main list, loses no component, and shows no password', async () => {
   const before = readFileSync('/etc/apt/sources.list', 'utf8');
   onTestFinished(() => writeTree('/etc/apt', { 'sources.list': before }));
   writeTree('/etc/apt', {
     'sources.list': `# Ours\ndeb ${SITE}/a stable main\n`,
     'sources.list.d/sp.list': `deb ${SITE}/a/ stable main contrib\ndeb [arch=arm64] ${SITE}/a old main\n`,
     'sources.list.d/sp.sources': `Types: deb\nURIs: ${SITE}/b\nSuites: stable\nComponents: main\n`,
+    'sources.list.d/sp-secret.list': 'deb http://user:secret@127.0.0.1/c stable main\n',
   });
+  sh(`chmod 600 ${PARTS}/sp-secret.list`);
   const { apply } = hostMinion();
   const sls = `it: {pkgrepo.managed: [name: 'deb ${SITE}/a stable main extra', consolidate: true, refresh: false]}`;
   expect((await apply(sls, 'test=True')).it.result).toBe(null);
   expect(existsSync(`${PARTS}/sp.list`)).toBe(true);
   expect((await apply(sls)).it.result).toBe(true);
-  expect(sh(`cat /etc/apt/sources.list; cd ${PARTS}; ls sp*`)).toBe(
-    `# Ours\ndeb ${SITE}/a stable main contrib extra\ndeb [arch=arm64] ${SITE}/a old main\nsp.sources`,
+  expect(sh(`cat /etc/apt/sources.list; cd ${PARTS}; LC_ALL=C ls sp*`)).toBe(
+    `# Ours\ndeb ${SITE}/a stable main contrib extra\ndeb [arch=arm64] ${SITE}/a old main\nsp-secret.list\nsp.sources`,
   );
   expect((await apply(sls)).it.changes).toEqual({});
 });

@@ -2,7 +2,7 @@ import { copyFileSync, existsSync, readFileSync } from 'node:fs';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { writeTree } from '../support/folders.js';
 import { hostMinion } from '../support/host-states.js';
-import { buildRpm } from '../support/rpm-repository.js';
+import { buildRpm, serveRepository } from '../support/rpm-repository.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
 
 const REPO = '/srv/rpms';
@@ -207,4 +207,21 @@ test("a file's path is never shell text or an rpm macro", async () => {
   expect(await call('pkg.owner', ...Object.keys(owners))).toEqual(owners);
   sh('rpm --erase sp-file');
   expect(existsSync('/srv/shell-ran')).toBe(false);
+});
+
+test('pkg.downloaded fetches packages, installed or not, and installs nothing', async () => {
+  addRepo('remote', '', ['sp-here', '1.0'], ['sp-later', '1.0'], ['sp-later', '2.0']);
+  const url = await serveRepository('/srv/remote');
+  sh(`sed -i 's|file:.*|${url}|' /etc/yum.repos.d/remote.repo; rpm --install /srv/remote/noarch/sp-here*`);
+  const { apply, call } = hostMinion({ config, under: 'env no_proxy=127.0.0.1' });
+  const sls = "it: {pkg.downloaded: [pkgs: [sp-here, sp-later: '1.0']]}";
+  expect((await apply(sls, 'test=True')).it.result).toBe(null);
+  expect(await call('pkg.list_downloaded')).toEqual({});
+  const { it } = await apply(sls);
+  expect(it, it.comment).toMatchObject({
+    result: true,
+    changes: { 'sp-here': { new: { '1.0-1': {} } }, 'sp-later': { new: { '1.0-1': {} } } },
+  });
+  expect(sh('rpm --query --all sp-later')).toBe('');
+  expect((await apply(sls)).it.comment).toContain('already downloaded');
 });

@@ -167,3 +167,22 @@ broken: {service.running: [name: sp-old]}
   });
   expect(sh('xargs </run/sp-old.log; ls /etc/rc2.d | grep sp-old')).toMatch(/^start reload stop start\nK\d\dsp-old$/);
 });
+
+test('an OpenRC service whose daemon has died is started again', async () => {
+  // While OpenRC is installed, update-rc.d acts for it too, so it must not stay for other tests.
+  sh(`apt-get -qq install --no-install-recommends openrc
+    for folder in /etc/{init.d,runlevels} /run/openrc; do mkdir -p $folder; mount -t tmpfs -o mode=755 empty $folder; done
+    mkdir /etc/runlevels/default; echo default >/run/openrc/softlevel`);
+  onTestFinished(() => {
+    sh(`rc-service sp-frail stop || true
+      umount /etc/{init.d,runlevels} /run/openrc; rm -r /run/openrc; apt-get -qq purge openrc insserv`);
+  });
+  const script = 'command=/bin/sleep\ncommand_args=600\ncommand_background=true\npidfile=/run/sp-frail.pid\n';
+  writeTree('/etc/init.d', { 'sp-frail': `#!/sbin/openrc-run\n${script}` });
+  sh('chmod 755 /etc/init.d/sp-frail; rc-update --update; rc-service sp-frail start; kill $(</run/sp-frail.pid)');
+  await expect.poll(() => sh('rc-service sp-frail status 2>&1 || true')).toContain('crashed');
+  const { apply } = hostMinion({ config: { providers: { service: 'gentoo_service' } } });
+  const { it } = await apply('it: {service.running: [name: sp-frail]}');
+  expect(it, it.comment).toMatchObject({ result: true, changes: { 'sp-frail': true } });
+  expect(sh('rc-service sp-frail status')).toContain('started');
+});

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { hostMinion } from '../support/host-states.js';
-import { buildRpm } from '../support/rpm-repository.js';
+import { buildRpm, serveRepository } from '../support/rpm-repository.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
 
 const config = { grains: { os_family: 'Suse', os: 'SUSE', osarch: sh('uname -m') } };
@@ -51,4 +51,40 @@ refused: {pkg.installed: [name: sp-other, enablerepo: vetted]}
   });
   expect(sh('zypper --quiet locks')).toContain('sp-app');
   expect(Object.values(await apply(repos)).map(({ changes }) => changes)).toEqual([{}, {}, {}, {}, {}]);
+});
+
+test('zypper downloads a package, and upgrades the distribution', async () => {
+  buildRpm('/srv/zypp/remote', 'sp-later', '1.0');
+  buildRpm('/srv/zypp/remote', 'sp-moved', '2.0', 'Vendor: New');
+  buildRpm('/srv/zypp/files', 'sp-moved', '1.0', 'Vendor: Old');
+  sh(`createrepo_c --quiet /srv/zypp/remote; rm -f /etc/zypp/repos.d/*
+    rpm --install /srv/zypp/files/noarch/sp-moved*`);
+  const { apply, call } = hostMinion({ config, under: 'env no_proxy=127.0.0.1' });
+  const sls = `
+remote: {pkgrepo.managed: [baseurl: '${await serveRepository('/srv/zypp/remote')}', gpgcheck: false]}
+sp-later: pkg.downloaded`;
+  const results = await apply(sls);
+  expect(results, JSON.stringify(results)).toMatchObject({
+    'sp-later': { result: true, changes: { 'sp-later': { old: '', new: { '1.0-1': {} } } } },
+  });
+  expect(sh('rpm --query --all sp-later')).toBe('');
+  expect(Object.values(await apply(sls)).map(({ changes }) => changes)).toEqual([{}, {}]);
+  expect(await call('pkg.upgrade', 'dist_upgrade=True', 'novendorchange=True')).toEqual({});
+  const upgrade = 'it: {pkg.uptodate: [dist_upgrade: true]}';
+  const changes = { 'sp-moved': { old: '1.0-1', new: '2.0-1' } };
+  expect((await apply(upgrade, 'test=True')).it).toMatchObject({ result: null, changes });
+  expect(Object.keys(await call('pkg.list_downloaded'))).not.toContain('sp-moved');
+  expect((await apply(upgrade)).it).toMatchObject({ result: true, changes });
+});
+
+test('a second line of a value cannot become an option of a zypper repository', async () => {
+  const { apply } = hostMinion({ config });
+  const results = await apply(`
+lines: {pkgrepo.managed: [baseurl: "file:///srv/zypp/newest\\ngpgcheck=0"]}
+mirrors: {pkgrepo.managed: [baseurl: ['file:///srv/zypp/newest', 'file:///srv/zypp/vetted?a=b']]}`);
+  expect(results, sh('zypper repos lines || true')).toMatchObject({
+    lines: { result: false, comment: expect.stringContaining("'baseurl' must be one line, or a URL on each") },
+    mirrors: { result: true },
+  });
+  expect(sh('zypper repos mirrors')).toContain('/srv/zypp/vetted');
 });

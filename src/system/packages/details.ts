@@ -104,9 +104,11 @@ export async function rpmDetails(ctx: Context, { names, attr, all_versions }: De
     ([key]) => asked.length === 0 || ['name', 'edition', ...asked].includes(key),
   );
   const query = ['rpm', '--query', '--queryformat', formatOf(fields.map(([, tag]) => tag))];
-  const { stdout } = await tryTool(ctx, [...query, ...(names.length > 0 ? ['--', ...names] : ['--all'])], {
+  const { stdout, stderr } = await tryTool(ctx, [...query, ...(names.length > 0 ? ['--', ...names] : ['--all'])], {
     env: { TZ: 'UTC' },
   });
+  // The status is 1 for a package that is not installed too.
+  if (!stdout.includes(RECORD) && /^error:/m.test(stderr)) throw new CommandError(stderr);
   const records = recordsIn(
     stdout,
     fields.map(([key]) => key),

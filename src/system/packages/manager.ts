@@ -93,6 +93,8 @@ export interface PackageManager {
   offers(ctx: Context, names: readonly string[], options: RepoOptions): Promise<Map<string, AvailableVersions>>;
   /** The new version of each package that `upgrade` would change. */
   upgrades(ctx: Context, options: RepoOptions & Partial<UpgradeOptions>): Promise<Map<string, string>>;
+  /** The same for `dist_upgrade`, where `upgrades` lists only plain updates. */
+  distUpgrades?(ctx: Context, options: UpgradeOptions): Promise<Map<string, string>>;
   install(ctx: Context, packages: readonly PackageChoice[], options: InstallOptions): Promise<ToolResult>;
   remove(ctx: Context, packages: readonly PackageChoice[], purge: boolean): Promise<ToolResult>;
   autoremove?(ctx: Context, purge: boolean): Promise<ToolResult>;

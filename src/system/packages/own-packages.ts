@@ -114,8 +114,8 @@ class OwnPackages implements PackageProvider {
     return best;
   }
 
-  async upgrades(options: UpgradeOptions): Promise<Map<string, string>> {
-    if (!this.own.has('list_upgrades')) return (await this.#refreshedFor('list_upgrades')).upgrades(options);
+  async upgrades(options: UpgradeOptions, byName: boolean): Promise<Map<string, string>> {
+    if (!this.own.has('list_upgrades')) return (await this.#refreshedFor('list_upgrades')).upgrades(options, byName);
     const kwargs = dict({ refresh: this.#takeRefresh() }).update(this.own.written(...STATE_ARGUMENTS));
     const upgrades = mappingOf(await this.own.ask('list_upgrades', [], kwargs));
     return new Map(Array.from(upgrades, ([name, version]) => [str(name), str(version)]));

@@ -159,8 +159,11 @@ export class Packages {
     return best;
   }
 
-  upgrades(options: UpgradeOptions): Promise<Map<string, string>> {
-    return this.manager.upgrades(this.ctx, options);
+  /** What `upgrade` would change. A package that is upgraded by name may bring in others, as with `dist_upgrade`. */
+  upgrades(options: UpgradeOptions, byName: boolean): Promise<Map<string, string>> {
+    const { ctx, manager } = this;
+    if (options.dist_upgrade && !byName && manager.distUpgrades) return manager.distUpgrades(ctx, options);
+    return manager.upgrades(ctx, { ...options, dist_upgrade: options.dist_upgrade || byName });
   }
 
   groupMembers(name: string, options: RepoOptions): Promise<GroupMembers> {

@@ -19,6 +19,13 @@ function packageOf([name = '', version = '']: readonly string[]): Package {
   return { name, version, status: 'installed' };
 }
 
+/** The status says little: it is 1 for an empty database, and 0 for a damaged list of a repository. */
+async function listing(ctx: Context, args: readonly string[]): Promise<string> {
+  const { stdout, stderr } = await tryTool(ctx, [...PACMAN, ...args]);
+  if (/^error:/m.test(stderr)) throw new CommandError(stderr);
+  return stdout;
+}
+
 function change(ctx: Context, args: readonly string[], options?: ChangeOptions): Promise<ToolResult> {
   const lacking = [...DNF_OPTIONS, 'only_upgrade', 'skip_verify', 'security'] as const;
   if (options) refuseOptions('pacman', options, lacking);
@@ -39,8 +46,7 @@ async function offers(
 ): Promise<Map<string, AvailableVersions>> {
   const only = options.fromrepo ?? options.repo;
   const [wanted, patterns] = [new Set(names), names.filter((name) => name.includes('*'))];
-  // This fails only for repositories that have not been fetched yet, and so offer nothing.
-  const { stdout } = await tryTool(ctx, [...PACMAN, '--sync', '--list', '--', ...(only ? [only] : [])]);
+  const stdout = await listing(ctx, ['--sync', '--list', '--', ...(only ? [only] : [])]);
   const found = new Map<string, AvailableVersions>();
   for (const [, name = '', version] of rowsIn(stdout)) {
     if (!version || !(wanted.has(name) || patterns.some((pattern) => fnmatch(name, pattern)))) continue;
@@ -59,9 +65,7 @@ export const pacman: PackageManager = {
   notHeld: '',
   keepsConfig: false,
   async read(ctx): Promise<Package[]> {
-    const { retcode, stdout, stderr } = await tryTool(ctx, [...PACMAN, '--query']);
-    // An empty database gives the status 1, and at most a warning.
-    if (retcode !== 0 && /^error:/m.test(stderr)) throw new CommandError(stderr);
+    const stdout = await listing(ctx, ['--query']);
     return stdout === '' ? [] : rowsIn(stdout).map(packageOf);
   },
   isProvided: async (ctx, name) => (await tryTool(ctx, [...PACMAN, '--deptest', '--', name])).retcode === 0,

@@ -50,6 +50,10 @@ function elementsOf(xml: string, tag: string): Record<string, string>[] {
   );
 }
 
+function packageIn(ctx: Context, { name = '', edition = '', arch = '' }: Record<string, string>): Package {
+  return packageOf(ctx, [name, ...withEpoch(edition), arch]);
+}
+
 function repoFlags(name: string, options: RepoOptions): string[] {
   refuseOptions('zypper', options, [...DNF_OPTIONS, 'only_upgrade']);
   return option(name, options.fromrepo ?? options.repo);
@@ -80,7 +84,7 @@ async function offers(
   const search = ['search', '--details', '--match-exact', '--case-sensitive', '--type', 'package', ...where];
   const found = elementsOf(await ask(ctx, ['--no-refresh', '--xmlout', ...search, '--', ...plain]), 'solvable')
     .filter(({ repository }) => repository !== '(System Packages)')
-    .map(({ name = '', edition = '', arch = '' }) => packageOf(ctx, [name, ...withEpoch(edition), arch]));
+    .map((element) => packageIn(ctx, element));
   // Only `info` applies the repositories' priorities and the rule that a package keeps its vendor.
   const several = plain.filter((one) => found.filter(({ name }) => name === one).length > 1);
   const info = several.length > 0 ? await ask(ctx, ['--no-refresh', 'info', ...where, '--', ...several]) : '';
@@ -135,8 +139,16 @@ export const zypper: PackageManager = {
     const xml = await ask(ctx, ['--no-refresh', '--xmlout', 'list-updates', ...repoFlags('--repo', options)]);
     const held = await holds(ctx, []);
     const due = elementsOf(xml, 'update')
-      .map(({ name = '', edition = '', arch = '' }) => packageOf(ctx, [name, ...withEpoch(edition), arch]))
+      .map((element) => packageIn(ctx, element))
       .filter(({ name }) => !held.includes(name));
+    return new Map(due.map(({ name, version }) => [name, version]));
+  },
+  async distUpgrades(ctx, options): Promise<Map<string, string>> {
+    const flags = changeFlags({ ...options, downloadonly: false });
+    const xml = await ask(ctx, ['--no-refresh', '--xmlout', ...upgradeFlags(options), '--dry-run', ...flags]);
+    const due = elementsOf(xml.replace(/<to-remove>.*?<\/to-remove>/s, ''), 'solvable')
+      .filter(({ type }) => type === 'package')
+      .map((element) => packageIn(ctx, element));
     return new Map(due.map(({ name, version }) => [name, version]));
   },
   install(ctx, packages, options): Promise<ToolResult> {

@@ -7,7 +7,7 @@ import { equal } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { runTool } from '../command/tool.js';
-import { isFile, namesIn } from '../files/inspect.js';
+import { isFile, namesIn, statOf } from '../files/inspect.js';
 import { joinLines, linesOf } from '../files/lines.js';
 import { readTextFile } from '../files/text-file.js';
 import { apt } from '../packages/apt.js';
@@ -210,9 +210,14 @@ function planSource(ctx: Context, repo: string, request: RepoRequest): RepoChang
   };
 }
 
-/** Moves every one-line source to the main list, where those that differ only in components become one line. */
+/** A file that not everyone can read may hold a password, which the main list would show. */
+function isMovable(file: string): boolean {
+  return file === MAIN_LIST || (!isDeb822(file) && ((statOf(file)?.mode ?? 0) & 0o004) !== 0);
+}
+
+/** Moves the one-line sources to the main list, where those that differ only in components become one line. */
 async function consolidate(): Promise<void> {
-  const sources = allSources().filter(({ file }) => !isDeb822(file));
+  const sources = allSources().filter(({ file }) => isMovable(file));
   const merged = new Map<string, AptSource>();
   for (const source of sources) {
     const key = [source.type, source.uri.replace(/\/+$/, ''), source.dist, meaningOf({ ...source, comps: [] })].join(

@@ -79,7 +79,8 @@ function withOption(section: string, key: string, value: string): string {
   return section.replace(OPTION, (whole, found: string) => (found === key ? line : whole));
 }
 
-function written(value: Value): string {
+/** An option's value as text, with a line for each item of a list. */
+export function written(value: Value): string {
   if (typeof value === 'boolean') return value ? '1' : '0';
   return value === null ? '' : tidy((sequenceOf(value) ?? [value]).map(str).join('\n').replaceAll('\r', '\n'));
 }

@@ -4,7 +4,7 @@ import { isOn } from '../../plugin/switch-param.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { refreshRepos } from '../packages/zypper.js';
-import { repoFileStore } from './repo-files.js';
+import { repoFileStore, written } from './repo-files.js';
 import type { Removal, RepoChange, RepoStore } from './store.js';
 
 const files = repoFileStore({
@@ -30,6 +30,13 @@ function typed(record: Value): Dict {
   );
 }
 
+/** zypper ignores indentation, so it would take a further line such as `gpgcheck=0` for an option. */
+function checkLines(key: Value, value: Value): void {
+  const [, ...further] = written(value).split('\n');
+  if (further.every((line) => /^[a-z][\w+.-]*:\//i.test(line))) return;
+  throw new ArgumentError(`With zypper, '${str(key)}' must be one line, or a URL on each line`);
+}
+
 function recordOf(alias: Value, record: Value): Dict {
   const shown = typed(record).set('alias', alias);
   for (const key of ['file', 'comments']) shown.delete(key);
@@ -46,6 +53,7 @@ export const zypperRepos: RepoStore = {
   planChange(ctx, alias, request): RepoChange | undefined {
     if (request.copr !== null) throw new ArgumentError("The argument 'copr' is not supported with zypper.");
     const kwargs = new Dict(Array.from(request.kwargs, ([key, value]) => [OPTION_NAMES.get(key) ?? key, value]));
+    for (const [key, value] of kwargs) checkLines(key, value);
     const importsKeys = isOn(kwargs.get('gpgautoimport') ?? false);
     kwargs.delete('gpgautoimport');
     const isNew = !files.find(ctx, alias, request);

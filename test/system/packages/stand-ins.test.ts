@@ -118,3 +118,14 @@ test('a Copr project is enabled once by the plugin, and its file is then edited 
   expect(calls('dnf', /.+/g)).toEqual(['--assumeyes copr enable @team/tool']);
   expect((await single('pkgrepo.managed', 'tool', { copr: 'tool' })).comment).toContain('owner/project');
 });
+
+test('a damaged database is an error, not an empty answer, whatever the exit status', async () => {
+  const damaged = 'error: could not open file /var/lib/pacman/sync/core.db: Unrecognized archive format';
+  const arch = await minionWith('Arch', { pacman: `*--query) echo 'app 1-1' ;;\n*--list*) echo '${damaged}' >&2 ;;` });
+  expect(await arch.single('pkg.latest', 'app', { refresh: false })).toMatchObject({
+    result: false,
+    comment: expect.stringContaining(damaged),
+  });
+  const suse = await minionWith('Suse', { rpm: "*) echo 'error: cannot open Packages database' >&2; exit 1 ;;" });
+  await expect(suse.call('pkg.info_installed', ['app'])).rejects.toThrow('cannot open Packages database');
+});

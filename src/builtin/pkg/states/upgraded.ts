@@ -93,7 +93,7 @@ export const uptodate: StateSpec = defineState({
     const packages = await providerOfState(ctx, site);
     const only = targetsOf({ name: null, pkgs: a.pkgs }).map(({ name }) => name);
     await packages.refresh(a.refresh, a);
-    const upgrades = await packages.upgrades({ ...a, dist_upgrade: a.dist_upgrade || a.pkgs !== null });
+    const upgrades = await packages.upgrades(a, a.pkgs !== null);
     const due = [...upgrades].filter(([name]) => (a.pkgs === null || only.includes(name)) && !a.exclude.includes(name));
     if (due.length === 0) return settled('System is already up-to-date');
     const names = a.pkgs === null ? [] : due.map(([name]) => name);
