@@ -180,9 +180,11 @@ test('an OpenRC service whose daemon has died is started again', async () => {
   const script = 'command=/bin/sleep\ncommand_args=600\ncommand_background=true\npidfile=/run/sp-frail.pid\n';
   writeTree('/etc/init.d', { 'sp-frail': `#!/sbin/openrc-run\n${script}` });
   sh('chmod 755 /etc/init.d/sp-frail; rc-update --update; rc-service sp-frail start; kill $(</run/sp-frail.pid)');
+  // OpenRC's own start-stop-daemon leaves this record, by which a crash is noticed. Debian's leaves none.
+  writeTree('/run/openrc/daemons', { 'sp-frail/001': 'exec=/bin/sleep\npidfile=/run/sp-frail.pid\n' });
   await expect.poll(() => sh('rc-service sp-frail status 2>&1 || true')).toContain('crashed');
   const { apply } = hostMinion({ config: { providers: { service: 'gentoo_service' } } });
   const { it } = await apply('it: {service.running: [name: sp-frail]}');
   expect(it, it.comment).toMatchObject({ result: true, changes: { 'sp-frail': true } });
-  expect(sh('rc-service sp-frail status')).toContain('started');
+  await expect.poll(() => sh('ps -o args= -p $(</run/sp-frail.pid)')).toBe('/bin/sleep 600');
 });

@@ -69,7 +69,8 @@ sp-later: pkg.downloaded`;
   });
   expect(sh('rpm --query --all sp-later')).toBe('');
   expect(Object.values(await apply(sls)).map(({ changes }) => changes)).toEqual([{}, {}]);
-  expect(await call('pkg.upgrade', 'dist_upgrade=True', 'novendorchange=True')).toEqual({});
+  const refused = await apply('it: {pkg.uptodate: [dist_upgrade: true, novendorchange: true]}');
+  expect(refused.it).toMatchObject({ result: false, changes: {}, comment: expect.stringContaining('vendor change') });
   const upgrade = 'it: {pkg.uptodate: [dist_upgrade: true]}';
   const changes = { 'sp-moved': { old: '1.0-1', new: '2.0-1' } };
   expect((await apply(upgrade, 'test=True')).it).toMatchObject({ result: null, changes });
@@ -81,10 +82,10 @@ test('a second line of a value cannot become an option of a zypper repository', 
   const { apply } = hostMinion({ config });
   const results = await apply(`
 lines: {pkgrepo.managed: [baseurl: "file:///srv/zypp/newest\\ngpgcheck=0"]}
-mirrors: {pkgrepo.managed: [baseurl: ['file:///srv/zypp/newest', 'file:///srv/zypp/vetted?a=b']]}`);
-  expect(results, sh('zypper repos lines || true')).toMatchObject({
+mirrors: {pkgrepo.managed: [baseurl: ['file:///srv/zypp/absent', 'file:///srv/zypp/newest?a=b'], gpgcheck: false]}`);
+  expect(results).toMatchObject({
     lines: { result: false, comment: expect.stringContaining("'baseurl' must be one line, or a URL on each") },
     mirrors: { result: true },
   });
-  expect(sh('zypper repos mirrors')).toContain('/srv/zypp/vetted');
+  expect(sh('zypper --non-interactive refresh mirrors')).toContain('have been refreshed');
 });

@@ -23,6 +23,12 @@ async function call(ctx: Context, words: readonly string[], env: Dict | null = n
   return ADVICE.includes(result.retcode) ? { ...result, retcode: 0 } : result;
 }
 
+/** zypper explains a conflict on standard output, where the report of a failure would miss it. */
+function withProblems(result: ToolResult): ToolResult {
+  const problems = /^Problem: .*?(?=\n*Choose from above)/ms.exec(result.stdout)?.[0];
+  return { ...result, stderr: [problems, result.stderr].filter(Boolean).join('\n') };
+}
+
 /** The output of a command that must succeed, though it may find nothing. */
 async function ask(ctx: Context, args: readonly string[]): Promise<string> {
   const result = await call(ctx, [...ZYPPER, ...args]);
@@ -30,12 +36,9 @@ async function ask(ctx: Context, args: readonly string[]): Promise<string> {
   return result.stdout;
 }
 
-/** zypper explains a conflict on standard output, where the report of a failure would miss it. */
 async function change(ctx: Context, args: readonly string[], options?: ChangeOptions): Promise<ToolResult> {
   const words = [...ZYPPER, '--no-refresh', ...flag('--no-gpg-checks', options?.skip_verify), ...args];
-  const result = await call(ctx, inOwnScope(ctx, words), options?.env);
-  const problems = /^Problem: .*?(?=\n*Choose from above)/ms.exec(result.stdout)?.[0];
-  return { ...result, stderr: [problems, result.stderr].filter(Boolean).join('\n') };
+  return withProblems(await call(ctx, inOwnScope(ctx, words), options?.env));
 }
 
 /** The attributes of each element with this tag in `--xmlout`'s answer. */
@@ -144,8 +147,10 @@ export const zypper: PackageManager = {
     return new Map(due.map(({ name, version }) => [name, version]));
   },
   async distUpgrades(ctx, options): Promise<Map<string, string>> {
-    const flags = changeFlags({ ...options, downloadonly: false });
-    const xml = await ask(ctx, ['--no-refresh', '--xmlout', ...upgradeFlags(options), '--dry-run', ...flags]);
+    const plan = [...upgradeFlags(options), '--dry-run', ...changeFlags({ ...options, downloadonly: false })];
+    const { retcode, stdout: xml } = await call(ctx, [...ZYPPER, '--no-refresh', '--xmlout', ...plan]);
+    // The same command without XML says what is wrong in a form that can be shown.
+    if (retcode !== 0) throw toolFailure('zypper', withProblems(await call(ctx, [...ZYPPER, '--no-refresh', ...plan])));
     const due = elementsOf(xml.replace(/<to-remove>.*?<\/to-remove>/s, ''), 'solvable')
       .filter(({ type }) => type === 'package')
       .map((element) => packageIn(ctx, element));
