@@ -112,8 +112,7 @@ export class Names {
   lacksProvider(module: string, grains: Dict): boolean {
     const registry = this.table.get(module)?.registry;
     if (!registry || this.#own.has(module)) return false;
-    const provider = chooseProvider(registry, grains, new Map());
-    return !provider || provider.only !== undefined;
+    return !chooseProvider(registry, grains, new Map());
   }
 
   #lacking(name: string, reason: string): MigrationFinding | undefined {
