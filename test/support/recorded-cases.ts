@@ -15,7 +15,7 @@ export function replayCases(file: CaseFile) {
     const left = await stage.play(played, async ({ seen, stderr }, at) => {
       const step = played.steps[at];
       const recorded = traverse(exact, `steps:${at}:${step.differs ? 'differs:expect' : 'expect'}`);
-      const wanted = step.live ? (await stage.run(step, saltTools())).seen : recorded;
+      const wanted = step.live ? (await stage.run(step, saltTools(file.salt))).seen : recorded;
       // The later steps run even after a difference, as they may undo what the case did to the machine.
       expect.soft(asText(seen), `${step.run.join(' ')}\n${stderr}`).toBe(asText(wanted ?? 'not recorded yet'));
     });
