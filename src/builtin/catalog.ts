@@ -9,6 +9,7 @@ import { SERVICE_PROVIDERS } from '../system/services/registry.js';
 // biome-ignore format: each subject keeps to one line.
 export const BUILTIN_SUBJECTS: Subjects = {
   acl: { functions: () => import('./acl/functions.js'), states: () => import('./acl/states.js'), saltName: 'linux_acl' },
+  acme: { functions: () => import('./acme/functions.js'), states: () => import('./acme/states.js') },
   alias: { states: () => import('./aliases.js') },
   aliases: { functions: () => import('./aliases.js') },
   alternatives: { functions: () => import('./alternatives/functions.js'), states: () => import('./alternatives/states.js') },
@@ -37,6 +38,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   event: { functions: () => import('./event/functions.js'), states: () => import('./event/states.js'), runners: () => import('./event/runners.js') },
   file: { functions: () => import('./file/functions/table.js'), states: () => import('./file/states/table.js') },
   fileserver: { runners: () => import('./fileserver/runners.js') },
+  gem: { functions: () => import('./gem/functions.js'), states: () => import('./gem/states.js') },
   git: { functions: () => import('./git/functions.js'), states: () => import('./git/states/table.js') },
   git_pillar: { runners: () => import('./git-pillar.js') },
   gpg: { functions: () => import('./gpg/functions.js'), states: () => import('./gpg/states.js') },
@@ -56,6 +58,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   kmod: { functions: () => import('./kmod/functions.js'), states: () => import('./kmod/states.js') },
   locale: { functions: () => import('./locale/functions.js'), states: () => import('./locale/states.js'), saltName: 'localemod' },
   log: { functions: () => import('./log.js'), saltName: 'logmod' },
+  logrotate: { functions: () => import('./logrotate/settings.js'), states: () => import('./logrotate/settings.js') },
   loop: { states: () => import('./loop.js') },
   manage: { runners: () => import('./manage.js') },
   match: { functions: () => import('./match/functions.js'), runners: () => import('./match/runners.js') },
@@ -70,6 +73,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   mysql_user: { states: () => import('./mysql/users.js') },
   network: { functions: () => import('./network/functions.js'), states: () => import('./network/states.js') },
   nftables: { functions: () => import('./nftables/functions.js'), states: () => import('./nftables/states.js') },
+  nginx: { functions: () => import('./nginx.js') },
   npm: { functions: () => import('./npm/functions.js'), states: () => import('./npm/states.js') },
   pillar: { functions: () => import('./pillar/functions.js'), runners: () => import('./pillar/runners.js') },
   pip: { functions: () => import('./pip/functions.js'), states: () => import('./pip/states.js') },
@@ -110,6 +114,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   state: { functions: () => import('./state/functions.js'), runners: () => import('./state/runners.js') },
   stateconf: { states: () => import('./stateconf.js') },
   status: { functions: () => import('./status.js') },
+  supervisord: { functions: () => import('./supervisord/functions.js'), states: () => import('./supervisord/states.js') },
   sys: { functions: () => import('./sys.js'), saltName: 'sysmod' },
   sysctl: { functions: () => import('./sysctl/functions.js'), states: () => import('./sysctl/states.js'), saltName: 'linux_sysctl' },
   temp: { functions: () => import('./temp.js') },
@@ -119,5 +124,6 @@ export const BUILTIN_SUBJECTS: Subjects = {
   user: { functions: () => import('./user/functions.js'), states: () => import('./user/states.js'), registry: USER_PROVIDERS },
   vault: { functions: () => import('./vault/functions.js'), runners: () => import('./vault/runners.js') },
   virtualenv: { functions: () => import('./virtualenv/functions.js'), states: () => import('./virtualenv/states.js'), saltName: 'virtualenv_mod' },
+  webutil: { functions: () => import('./webutil/htpasswd.js'), states: () => import('./webutil/htpasswd.js') },
   x509: { functions: () => import('./x509/functions.js'), states: () => import('./x509/states.js'), saltName: 'x509_v2' },
 };

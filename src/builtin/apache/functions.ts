@@ -9,6 +9,7 @@ import { signalServer, statusPage } from '../../system/command/web-servers.js';
 import { onFamily } from '../../system/os-family.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, Float, type Value } from '../../value/value.js';
+import { entryFunctions } from '../webutil/htpasswd.js';
 import { configFunction } from './config-file.js';
 import { enablingFunctions } from './enabling.js';
 
@@ -80,6 +81,7 @@ async function serverStatus(profile: string, ctx: Context): Promise<Dict> {
 
 export const functions: FunctionTable = {
   ...enablingFunctions,
+  ...entryFunctions,
   config: configFunction,
   version: listing("Give Apache's version.", '-v', (output) => fieldsIn(output)[0]?.[1] ?? null),
   fullversion: listing('Describe how Apache was built.', '-V', buildOf),
