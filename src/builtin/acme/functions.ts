@@ -82,7 +82,7 @@ async function obtain(a: CertArgs, ctx: Context): Promise<Dict | Outcome> {
   return dict({
     comment: isSame ? `Certificate ${certificatePath(certname)} unchanged` : issued,
     not_after: localTime(notAfter),
-    changes: permissions.enforce(realpathSync(`${LIVE}/${certname}/privkey.pem`)),
+    changes: permissions.enforce(realpathSync.native(`${LIVE}/${certname}/privkey.pem`)),
     result: isSame ? null : true,
   });
 }
