@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { quoteWord } from '../../../core/shell-words.js';
 import { encode } from '../../../languages/jinja/python/codecs.js';
 import { expectText, wholeOf } from '../../../languages/jinja/python/expect.js';
 import { parseInteger, parseReal, truncate } from '../../../languages/jinja/python/numbers.js';
@@ -23,10 +24,7 @@ export const TEXT_FILTERS: NativeTable<unknown> = {
     const joined = posix.normalize(parts.map((part) => posix.normalize(expectText(part))).join('/'));
     return stripEnd(joined, '/') || '/';
   },
-  quote: pure('txt', (value) => {
-    const text = truthy(value) ? expectText(value) : '';
-    return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`;
-  }),
+  quote: pure('txt', (value) => quoteWord(truthy(value) ? expectText(value) : '')),
   skip: pure('data', () => ''),
   str_to_num: toNumberFilter,
   to_bool: pure('val', (value) => {
