@@ -8,7 +8,7 @@ export const EAUTH_FLAGS = {
     short: 'a',
     aliases: ['eauth', 'external-auth'],
     value: 'NAME',
-    summary: 'Log in through external_auth: file, pam or sharedsecret.',
+    summary: 'Log in through external_auth: file, ldap, pam or sharedsecret.',
   },
   'make-token': { short: 'T', summary: 'Keep the login, so that later commands need no password.' },
   username: { value: 'NAME', summary: 'The user to log in as. Asked for if it is left out.' },

@@ -1,18 +1,26 @@
 import {
   amount,
+  count,
   either,
   flag,
   mapping,
   master,
   type OptionTable,
   optional,
+  orEmpty,
+  orNone,
+  port,
   text,
   textList,
   unlisted,
 } from './option.js';
 
 export const API_OPTIONS = {
-  external_auth: master(mapping, {}, 'For each way to log in (`file`, `pam`, `sharedsecret`), who may run what.'),
+  external_auth: master(
+    mapping,
+    {},
+    'For each way to log in (`file`, `ldap`, `pam`, `sharedsecret`), who may run what.',
+  ),
   permissive_acl: master(flag, false, "Give the rules under `'*'` also to users who have rules of their own."),
   events_insecure_auth: master(
     flag,
@@ -22,6 +30,54 @@ export const API_OPTIONS = {
   sharedsecret: unlisted(master(optional(text), null, 'The password of every `sharedsecret` user.')),
   'auth.pam.service': unlisted(master(text, 'login', 'The PAM service that checks passwords.')),
   'auth.pam.python': unlisted(master(text, 'python3', 'The Python through which PAM is called.')),
+  'auth.ldap.uri': unlisted(
+    master(
+      optional(text),
+      null,
+      'The LDAP servers, as `ldap://` or `ldaps://` URLs between spaces. They are tried in order.',
+    ),
+  ),
+  'auth.ldap.server': unlisted(master(text, 'localhost', 'The LDAP server, without `auth.ldap.uri`.')),
+  'auth.ldap.port': unlisted(master(port, 389, 'Its port.')),
+  'auth.ldap.tls': unlisted(master(orNone(flag), false, 'Speak TLS from the start.')),
+  'auth.ldap.starttls': unlisted(master(orNone(flag), false, 'Change to TLS with STARTTLS.')),
+  'auth.ldap.no_verify': unlisted(master(orNone(flag), false, 'Accept any certificate from the LDAP server.')),
+  'auth.ldap.basedn': unlisted(master(orEmpty(text, ''), '', 'Where users and groups are searched for.')),
+  'auth.ldap.scope': unlisted(
+    master(count, 2, 'How deep users are searched for: 0 is the base, 1 is one level and 2 is all.'),
+  ),
+  'auth.ldap.binddn': unlisted(
+    master(
+      optional(text),
+      null,
+      "With `auth.ldap.bindpw`, the account that searches. Without it, a user's DN, with `{{ username }}`.",
+    ),
+  ),
+  'auth.ldap.bindpw': unlisted(master(optional(text), null, 'The password of the account that searches.')),
+  'auth.ldap.filter': unlisted(master(optional(text), null, 'The search that finds a user, with `{{ username }}`.')),
+  'auth.ldap.anonymous': unlisted(
+    master(orNone(flag), false, 'Search without an account, if there is no `auth.ldap.binddn`.'),
+  ),
+  'auth.ldap.auth_by_group_membership_only': unlisted(
+    master(orNone(flag), false, 'With `auth.ldap.anonymous` it would skip the password, and so turns LDAP logins off.'),
+  ),
+  'auth.ldap.groupou': unlisted(
+    master(
+      orEmpty(text, ''),
+      'Groups',
+      'The unit below the base that holds groups. If it is empty, all of the base is searched.',
+    ),
+  ),
+  'auth.ldap.groupclass': unlisted(master(text, 'posixGroup', 'The object class of a group.')),
+  'auth.ldap.accountattributename': unlisted(master(text, 'memberUid', "The attribute that holds a user's name.")),
+  'auth.ldap.groupattribute': unlisted(master(text, 'memberOf', "The attribute that lists a user's groups.")),
+  'auth.ldap.activedirectory': unlisted(master(orNone(flag), false, "Find groups by the user's DN in their `member`.")),
+  'auth.ldap.persontype': unlisted(master(text, 'person', 'The object class of a user in Active Directory.')),
+  'auth.ldap.freeipa': unlisted(master(orNone(flag), false, 'Find groups with `auth.ldap.group_filter`.')),
+  'auth.ldap.group_basedn': unlisted(
+    master(optional(text), null, "Where FreeIPA's groups are, if not below `auth.ldap.basedn`."),
+  ),
+  'auth.ldap.group_filter': unlisted(master(optional(text), null, "The search that finds FreeIPA's groups.")),
   token_expire: master(amount, 43200, 'Seconds for which a token lasts.'),
   token_expire_user_override: master(
     either(flag, mapping),

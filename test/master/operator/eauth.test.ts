@@ -1,24 +1,11 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Opts } from '../../../src/config/opts.js';
-import { silentLogger } from '../../../src/core/logger.js';
-import { Grants } from '../../../src/master/operator/acl/grants.js';
-import { parseRules } from '../../../src/master/operator/acl/rules.js';
-import { Logins } from '../../../src/master/operator/eauth/logins.js';
 import { credentials, SECRET } from '../../api/support.js';
 import { tempFolder } from '../../support/folders.js';
-import { toDict } from '../../support/values.js';
+import { openLogins as open } from './logins.js';
 
 const PASSWORD = 'pässword, and a long one';
 const FAILURE = 'Authentication failure of type "eauth" occurred';
-
-function open(external_auth: object, config: object = {}) {
-  const opts = new Opts('master', toDict({ sharedsecret: SECRET, external_auth, ...config }));
-  const logged: string[] = [];
-  const keep = (text: string, cause?: unknown) => void logged.push(`${text} ${cause}`);
-  const grants = new Grants(opts, parseRules);
-  return { grants, logged, logins: new Logins(opts, grants, { ...silentLogger, warn: keep, error: keep }) };
-}
 
 function withFile(text: string, settings: object = {}) {
   return open({ file: { '^filename': join(tempFolder({ users: text }), 'users'), ...settings, '*': ['test.*'] } });

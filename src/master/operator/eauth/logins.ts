@@ -6,6 +6,7 @@ import { repr } from '../../../value/repr.js';
 import type { Dict } from '../../../value/value.js';
 import { type EauthUser, eauthSections, type Grants } from '../acl/grants.js';
 import { type Backend, sameText } from './backend.js';
+import { foldedName, ldap } from './ldap.js';
 import { pam } from './pam.js';
 import { passwordFile } from './password-file.js';
 import { Throttle } from './throttle.js';
@@ -30,9 +31,9 @@ export class Logins {
     private readonly log: Logger,
   ) {
     for (const { eauth, settings } of eauthSections(opts)) {
-      const backend = openBackend(eauth, settings, opts);
+      const backend = openBackend(eauth, settings, opts, log);
       if (backend) this.#backends.set(eauth, backend);
-      else log.warn(`Nobody can log in with '${eauth}': external_auth supports file, pam and sharedsecret.`);
+      else log.warn(`Nobody can log in with '${eauth}': external_auth supports file, ldap, pam and sharedsecret.`);
     }
   }
 
@@ -49,7 +50,8 @@ export class Logins {
     this.#inProgress++;
     try {
       // Every name is a guess at the same shared secret.
-      const account = eauth === 'sharedsecret' ? eauth : `${eauth}:${username}`;
+      const name = eauth === 'ldap' ? foldedName(username) : username;
+      const account = eauth === 'sharedsecret' ? eauth : `${eauth}:${name}`;
       const member = await this.#sources.attempt(source, () =>
         this.#accounts.attempt(account, () => this.#ask(backend, login)),
       );
@@ -74,8 +76,9 @@ export class Logins {
   }
 }
 
-function openBackend(eauth: string, settings: Dict, opts: Opts): Backend | undefined {
+function openBackend(eauth: string, settings: Dict, opts: Opts, log: Logger): Backend | undefined {
   if (eauth === 'file') return passwordFile(settings);
+  if (eauth === 'ldap') return ldap(opts, log);
   if (eauth === 'pam') return pam(opts);
   if (eauth !== 'sharedsecret') return undefined;
   const secret = opts.get('sharedsecret');
