@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
 import { unescape as percentDecode } from 'node:querystring';
 import { Readable } from 'node:stream';
 import { Client, type Dispatcher, Pool, ProxyAgent } from 'undici';
 import type { Opts } from '../../config/opts.js';
 import { proxyUrl } from '../../config/proxy.js';
+import { trustedAuthorities } from '../../core/authorities.js';
 import { CommandError, errorCode, messageOf, SaltError } from '../../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort } from '../../core/lifecycle.js';
 import { redactUrl } from '../../core/redact.js';
@@ -190,19 +190,6 @@ function headersOf(lines: readonly Buffer[]): HttpResponse['headers'] {
     else if (!SINGLE_HEADERS.includes(name)) headers.set(name, earlier + (name === 'set-cookie' ? ',' : ', ') + value);
   }
   return Object.fromEntries(headers);
-}
-
-const SYSTEM_BUNDLES = [
-  '/etc/ssl/certs/ca-certificates.crt',
-  '/etc/pki/tls/certs/ca-bundle.crt',
-  '/etc/ssl/ca-bundle.pem',
-  '/etc/ssl/cert.pem',
-];
-
-/** A site installs its private authority in the machine's own bundle. Node's authorities apply only without one. */
-function trustedAuthorities(chosen: string | undefined): Buffer | undefined {
-  const path = chosen || process.env.SSL_CERT_FILE || SYSTEM_BUNDLES.find((bundle) => existsSync(bundle));
-  return path === undefined ? undefined : readFileSync(path);
 }
 
 async function* limited(body: Readable, headers: HttpResponse['headers'], maxBytes: number): AsyncGenerator<Buffer> {
