@@ -68,6 +68,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   manage: { runners: () => import('./manage.js') },
   match: { functions: () => import('./match/functions.js'), runners: () => import('./match/runners.js') },
   mine: { functions: () => import('./mine/functions.js'), runners: () => import('./mine/runners.js') },
+  minion: { functions: () => import('./minion.js') },
   minions: { wheel: () => import('./minions.js') },
   module: { states: () => import('./module.js') },
   mount: { functions: () => import('./mount/functions.js'), states: () => import('./mount/states.js') },

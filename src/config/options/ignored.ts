@@ -118,7 +118,6 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
       master_tries: -1,
       mine_return_job: false,
       minion_jid_queue_hwm: 100,
-      minion_restart_command: [],
       multiprocessing: true,
       ping_interval: 0,
       random_reauth_delay: 10,

@@ -79,6 +79,7 @@ export const PROCESS_OPTIONS = {
     '/var/log/salt/minion',
     'The log file, or a syslog address.',
   ),
+  minion_restart_command: minion(textList, [], 'The command with which `minion.restart` starts the daemon again.'),
   log_dir: unlisted(both(text, '', 'The folder that a relative `log_file` is in.')),
   log_level: both(logLevel, 'warning', 'The least serious messages that reach the console.'),
   log_level_logfile: both(optional(logLevel), null, 'The same for the log file. The default is `log_level`.'),
