@@ -38,6 +38,10 @@ function manual({ summary, params, examples = [] }: Declaration): string {
   return `\n${text.replace(/^(?=.)/gm, '    ')}\n`;
 }
 
+export async function manuals(namespace: Namespace<Declaration>, selectors: readonly Value[]): Promise<Dict> {
+  return new Dict((await select(namespace, selectors)).map(([name, spec]) => [name, manual(spec)]));
+}
+
 function signature({ params }: Declaration): Dict {
   const all = Object.entries(params);
   const firstVariadic = all.findIndex(([, { kind }]) => kind === 'rest' || kind === 'extra');
@@ -59,8 +63,7 @@ function docs(kind: Kind): FunctionSpec {
   return defineFunction({
     summary: `Show the documentation of ${NOUNS[kind]} functions.`,
     params: selectors,
-    run: async (a, ctx) =>
-      new Dict((await select(ctx.catalog[kind], a.args)).map(([name, spec]) => [name, manual(spec)])),
+    run: (a, ctx) => manuals(ctx.catalog[kind], a.args),
   });
 }
 

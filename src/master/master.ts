@@ -34,6 +34,7 @@ import { Acl } from './operator/acl/authorise.js';
 import { eventHandlers } from './operator/commands/events.js';
 import { jobHandlers } from './operator/commands/jobs.js';
 import { minionDataHandlers, minionHandlers } from './operator/commands/minions.js';
+import { reactorHandlers } from './operator/commands/reactor.js';
 import { batchHandlers, runnerHandlers } from './operator/commands/runners.js';
 import { OperatorServer } from './operator/server.js';
 import { PillarRenderer } from './pillar/renderer.js';
@@ -41,6 +42,7 @@ import { poolLayout } from './pools/layout.js';
 import { Pools } from './pools/pools.js';
 import { presenceEvents } from './presence/events.js';
 import { Presence } from './presence/presence.js';
+import { ReactorTable } from './reactor/table.js';
 import { eventRoutes } from './routes/events.js';
 import { fileRoutes } from './routes/files.js';
 import { jobRoutes } from './routes/jobs.js';
@@ -89,6 +91,7 @@ interface JobParts {
   readonly targets: Targets;
   readonly jobs: JobService;
   readonly runs: Runs;
+  readonly reactorTable: ReactorTable | undefined;
   readonly subscriptions: Required<Pick<PublishHooks, 'onSubscriber' | 'onTopic'>>;
   /** These may start once `jobs.deliveries` has its publish server. */
   readonly services: readonly Service[];
@@ -205,6 +208,7 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
   defer(() => runs.close());
   const batches = new Batches({ log, bus, store: store.jobs, authoriser: acl, jids, publisher });
   defer(() => batches.close());
+  const reactorTable = truthy(opts.get('reactor')) ? await ReactorTable.load(opts) : undefined;
   const handlers = [
     ...jobHandlers(store.jobs, store.waiting, log),
     ...minionHandlers(accepted, keyStore, presence, targets, bus),
@@ -212,6 +216,7 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
     ...runnerHandlers(runs),
     ...batchHandlers(batches),
     ...eventHandlers(bus),
+    ...reactorHandlers(reactorTable, cluster !== undefined),
   ];
   const operators = await OperatorServer.listen({ opts, log, bus, acl, tokens: store.tokens, publisher, handlers });
   defer(() => operators.close());
@@ -237,7 +242,7 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
       ),
     ...upkeepServices(opts, log, store, presence, jobs),
   ];
-  return { presence, targets, jobs, runs, subscriptions, services };
+  return { presence, targets, jobs, runs, reactorTable, subscriptions, services };
 }
 
 async function gitServices(host: FileHost): Promise<Service[]> {
@@ -259,12 +264,12 @@ function warnOfLaxSettings(opts: Opts, log: Logger): void {
 /** What the master does of its own accord. Only what is configured is loaded, and a fault in it stops the start. */
 async function automationServices(
   { opts, log, bus, cluster, refusals }: Basis,
-  { presence, jobs, runs }: JobParts,
+  { presence, jobs, runs, reactorTable }: JobParts,
 ): Promise<Service[]> {
   const services: Service[] = [];
-  if (truthy(opts.get('reactor'))) {
+  if (reactorTable) {
     const { reactorService } = await import('./reactor/reactor.js');
-    services.push(await reactorService({ opts, log, bus, publisher: jobs.publisher, runs, refusals, cluster }));
+    services.push(reactorService({ opts, log, bus, publisher: jobs.publisher, runs, refusals, cluster }, reactorTable));
   }
   if (opts.get('schedule').size > 0) {
     const { scheduleService } = await import('./runners/schedule.js');

@@ -4,14 +4,15 @@ import type { FileClient } from '../../plugin/files.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { Param, p } from '../../plugin/params.js';
 import { localFileClient } from '../../tree/fileserver/local-client.js';
-import { openFileServer, usesGitfs } from '../../tree/fileserver/server.js';
+import { fullBackendName, openFileServer, usesGitfs } from '../../tree/fileserver/server.js';
 import { announceFetch } from '../../tree/fileserver/update-event.js';
 import { compareText } from '../../value/compare.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 
-type Backend = 'roots' | 'gitfs';
+const BACKENDS = ['roots', 'gitfs', 'minionfs'] as const;
+type Backend = (typeof BACKENDS)[number];
 
-const backendName = p.oneOf('', ['roots', 'gitfs', 'git']);
+const backendName = p.oneOf('', [...BACKENDS, 'git', 'minion']);
 const backend = new Param<readonly Backend[]>(
   'Only these backends, with commas. With a `-` before each, all but those.',
   'list',
@@ -20,20 +21,20 @@ const backend = new Param<readonly Backend[]>(
       .strings('')
       .coerce(value)
       .flatMap((names) => names.split(',').map((name) => name.trim()));
-    const named = words.map((word) => (backendName.coerce(word.replace(/^-/, '')) === 'roots' ? 'roots' : 'gitfs'));
+    const named = words.map((word) => fullBackendName(backendName.coerce(word.replace(/^-/, ''))));
     const excluding = words.every((word) => word.startsWith('-'));
-    return (['roots', 'gitfs'] as const).filter((name) => named.includes(name) !== excluding);
+    return BACKENDS.filter((name) => named.includes(name) !== excluding);
   },
 ).optional();
 const remote = p.str('Only the remotes with this name, or whose URL holds this text or fits this glob.').optional();
 
-function isRootsOnly(only: readonly Backend[] | null): boolean {
+function leavesOutGitfs(only: readonly Backend[] | null): boolean {
   return only?.includes('gitfs') === false;
 }
 
 function filesOf(ctx: Context, only: readonly Backend[] | null): FileClient {
   if (only === null) return ctx.files;
-  const chosen = ctx.opts.get('fileserver_backend').filter((name) => only.includes(name === 'roots' ? name : 'gitfs'));
+  const chosen = ctx.opts.get('fileserver_backend').filter((name) => only.some((one) => one === fullBackendName(name)));
   return localFileClient(openFileServer({ ...ctx, opts: ctx.opts.with(dict({ fileserver_backend: chosen })) }));
 }
 
@@ -70,7 +71,7 @@ export const runners: FunctionTable = {
     examples: ['salt-run fileserver.update', 'salt-run fileserver.update backend=gitfs remotes=states,formulas'],
     run: async (a, ctx) => {
       const names = a.remotes?.flatMap((list) => list.split(',')) ?? [];
-      const fetched = isRootsOnly(a.backend) || !usesGitfs(ctx.opts) || (await fetchRemotes(ctx, names));
+      const fetched = leavesOutGitfs(a.backend) || !usesGitfs(ctx.opts) || (await fetchRemotes(ctx, names));
       return new Outcome(fetched, Number(!fetched));
     },
   }),
@@ -79,7 +80,7 @@ export const runners: FunctionTable = {
       'Replace the copy of each gitfs remote with a new one. If a remote is down, its old copy stays in service.',
     params: { backend },
     run: async (a, ctx) =>
-      isRootsOnly(a.backend) ? 'No cache was cleared' : (await import('./git-copies.js')).replaceCopies(ctx),
+      leavesOutGitfs(a.backend) ? 'No cache was cleared' : (await import('./git-copies.js')).replaceCopies(ctx),
   }),
   clear_file_list_cache: defineFunction({
     summary: 'Give the caches of file lists that were dropped: none, as every list is read afresh.',
@@ -90,13 +91,13 @@ export const runners: FunctionTable = {
     summary: 'Fetch the gitfs remotes no more, until `fileserver.clear_lock`.',
     params: { backend, remote },
     run: async (a, ctx) =>
-      isRootsOnly(a.backend) ? 'No locks were set' : (await import('./git-copies.js')).setLocks(ctx, a.remote),
+      leavesOutGitfs(a.backend) ? 'No locks were set' : (await import('./git-copies.js')).setLocks(ctx, a.remote),
   }),
   clear_lock: defineFunction({
     summary: 'Undo `fileserver.lock`, and remove the locks that killed fetches have left.',
     params: { backend, remote },
     run: async (a, ctx) =>
-      isRootsOnly(a.backend)
+      leavesOutGitfs(a.backend)
         ? 'No locks were removed'
         : (await import('./git-copies.js')).clearLocks(ctx, 'gitfs', a.remote),
   }),

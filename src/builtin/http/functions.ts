@@ -125,3 +125,12 @@ export const functions: FunctionTable = {
       ),
   }),
 };
+
+export const runners: FunctionTable = {
+  query: defineFunction({
+    summary: 'Make an HTTP request from the master, as the function `http.query` does from a minion.',
+    params: { url, output: p.ignored('Use `--quiet`.', true), ...requestParams },
+    examples: ['salt-run http.query http://localhost:8080/health status=True'],
+    run: query,
+  }),
+};

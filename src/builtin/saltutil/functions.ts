@@ -14,6 +14,7 @@ import { fnmatch } from '../../value/glob.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { onMasterFunctions } from './on-master.js';
+import { onMinionsFunctions } from './on-minions.js';
 import { syncFunctions } from './sync.js';
 
 const HIGHEST_SIGNAL = 64;
@@ -91,6 +92,7 @@ const refreshPillar = defineFunction({
 export const functions: FunctionTable = {
   ...syncFunctions,
   ...onMasterFunctions,
+  ...onMinionsFunctions,
   clear_cache: defineFunction({
     summary: 'Remove every cached file. The job journal and results that are not yet delivered stay.',
     params: {},

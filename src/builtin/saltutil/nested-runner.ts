@@ -25,7 +25,7 @@ export async function callOnMaster(ctx: Context, call: MasterCall): Promise<Call
   });
 }
 
-async function masterOnThisHost({ opts, signal }: Context): Promise<Fleet> {
+export async function masterOnThisHost({ opts, signal }: Context): Promise<Fleet> {
   const { connectToMaster } = await import('../../client/connect.js');
   if (opts.role === 'master') return connectToMaster(opts, { signal });
   const { loadConfig } = await import('../../config/load.js');

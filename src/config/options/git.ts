@@ -14,7 +14,7 @@ import {
   unlisted,
 } from './option.js';
 
-const BACKENDS: readonly Value[] = ['roots', 'gitfs', 'git'];
+const BACKENDS: readonly Value[] = ['roots', 'gitfs', 'git', 'minionfs', 'minion'];
 
 function itemsOf(value: Value): Value[] {
   return Array.isArray(value) ? value : [value];
@@ -62,7 +62,11 @@ function sharedBy<P extends string>(
 }
 
 export const GIT_OPTIONS = {
-  fileserver_backend: both(backends, ['roots'], 'Where `salt://` looks, in order: `roots`, `gitfs`.'),
+  fileserver_backend: both(backends, ['roots'], 'Where `salt://` looks, in order: `roots`, `gitfs`, `minionfs`.'),
+  minionfs_env: master(text, 'base', 'The environment in which `minionfs` serves pushed files.'),
+  minionfs_mountpoint: master(text, '', "The path under `salt://` at which minions' pushed files appear."),
+  minionfs_whitelist: master(texts, [], 'Serve the files of only the minions that match.'),
+  minionfs_blacklist: master(texts, [], 'Do not serve the files of the minions that match.'),
   gitfs_remotes: both(list, [], 'The repositories that `gitfs` serves, in order.'),
   gitfs_mountpoint: both(text, '', 'The path under `salt://` at which a repository appears.'),
   gitfs_saltenv: both(list, [], 'The `ref`, `root` and `mountpoint` of particular environments.'),

@@ -23,7 +23,7 @@ import type { Publisher } from '../jobs/publisher.js';
 import { Semaphore } from '../pools/semaphore.js';
 import { standalone, Threads } from '../pools/threads.js';
 import type { Runs } from '../runners/runs.js';
-import { type ReactorEntry, reactorTable } from './table.js';
+import type { ReactorEntry, ReactorTable } from './table.js';
 import type { ReactorTask } from './task.js';
 
 const IDLE_MS = 60_000;
@@ -57,36 +57,27 @@ interface ReactorParts {
   readonly cluster: Pick<Cluster, 'reactions' | 'once' | 'jids'> | undefined;
 }
 
-export async function reactorService(parts: ReactorParts): Promise<Service> {
-  const table = await reactorTable(parts.opts);
+export function reactorService(parts: ReactorParts, table: ReactorTable): Service {
   return (signal) => new Reactor(parts, table, signal).serve();
 }
 
 /** Renders reactor files for events, in threads, and starts what they ask for. */
 class Reactor {
-  readonly #entries: readonly EntryQueue[];
+  readonly #queues = new WeakMap<ReactorEntry, EntryQueue>();
   readonly #threads: Threads<ReactorTask, Uint8Array>;
   /** By job ID, the reactions that led to the job. */
   readonly #causes = new BoundedCache<string, string>(JOBS_REMEMBERED);
 
   constructor(
     private readonly parts: ReactorParts,
-    table: readonly ReactorEntry[],
+    private readonly table: ReactorTable,
     private readonly signal: AbortSignal,
   ) {
     const { opts, log } = parts;
-    const most = opts.get('reactor_worker_threads');
-    this.#entries = table.map((entry) => ({
-      ...entry,
-      name: digest(`${FORMAT_VERSION}`, entry.tag, entry.location),
-      rendering: new Semaphore(Math.ceil(most / 2)),
-      runners: new Semaphore(RUNNERS_PER_FILE),
-      ...{ events: 0, bytes: 0, dropped: 0 },
-    }));
     this.#threads = new Threads({
       script: bundlePath('reactor-worker'),
       setup: standalone(pack(opts.toValue())),
-      most,
+      most: opts.get('reactor_worker_threads'),
       taskTimeoutMs: opts.get('reactor_render_timeout') * 1000,
       idleMs: IDLE_MS,
       log,
@@ -106,9 +97,22 @@ class Reactor {
     await this.#threads.close();
   }
 
+  #queueOf(entry: ReactorEntry): EntryQueue {
+    const queue = this.#queues.get(entry) ?? {
+      ...entry,
+      name: digest(`${FORMAT_VERSION}`, entry.tag, entry.location),
+      rendering: new Semaphore(Math.ceil(this.parts.opts.get('reactor_worker_threads') / 2)),
+      runners: new Semaphore(RUNNERS_PER_FILE),
+      ...{ events: 0, bytes: 0, dropped: 0 },
+    };
+    this.#queues.set(entry, queue);
+    return queue;
+  }
+
   async #keepTakingOver(reactions: SharedReactions): Promise<void> {
     for (let count = 0; ; ) {
-      const open = new Map(this.#entries.filter((entry) => this.#hasRoom(entry)).map((one) => [one.name, one]));
+      const queues = this.table.entries.map((entry) => this.#queueOf(entry));
+      const open = new Map(queues.filter((entry) => this.#hasRoom(entry)).map((one) => [one.name, one]));
       const taken = await reactions.takeOver([...open.keys()]);
       this.signal.throwIfAborted();
       for (const claimed of taken) this.#resume(open.get(claimed.entry), claimed);
@@ -133,8 +137,9 @@ class Reactor {
     if (/^salt\/(?:run|wheel)\//.test(tag) && data.get('user') === REACTOR_USER) return;
     const cause = this.#causeOf(event);
     let packed: Uint8Array | undefined;
-    for (const entry of this.#entries) {
-      if (!fnmatch(tag, entry.tag)) continue;
+    for (const listed of this.table.entries) {
+      if (!fnmatch(tag, listed.tag)) continue;
+      const entry = this.#queueOf(listed);
       if (!this.#hasRoom(entry)) {
         this.#drop(entry);
         continue;

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import type { Opts } from '../../config/opts.js';
-import { ConfigError } from '../../core/errors.js';
+import { ArgumentError, ConfigError } from '../../core/errors.js';
 import { decodeSource } from '../../core/text.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
@@ -12,21 +12,57 @@ export interface ReactorEntry {
   readonly location: string;
 }
 
-/** Reads the `reactor` option, or the file that it names. */
-export async function reactorTable(opts: Opts): Promise<ReactorEntry[]> {
-  let table: Value = opts.value('reactor');
-  if (typeof table === 'string') {
-    table = (await import('../../languages/yaml/load.js')).loadYaml(decodeSource(readFileSync(table), table), table);
+/** What the reactor reacts to: the `reactor` option, with the changes that the `reactor.*` runners have made since. */
+export class ReactorTable {
+  /** A master that is not the leader passes over every event. */
+  isLeader = true;
+
+  private constructor(private current: readonly ReactorEntry[]) {}
+
+  /** Reads the `reactor` option, or the file that it names. */
+  static async load(opts: Opts): Promise<ReactorTable> {
+    let table: Value = opts.value('reactor');
+    if (typeof table === 'string') {
+      table = (await import('../../languages/yaml/load.js')).loadYaml(decodeSource(readFileSync(table), table), table);
+    }
+    const entries = listOf(table).flatMap((item) => {
+      if (!(item instanceof Dict)) throw new ConfigError(`reactor: expected a tag and its files, not ${repr(item)}.`);
+      return [...item].flatMap(([tag, locations]) => entriesFor(tag, listOf(locations)));
+    });
+    return new ReactorTable(entries);
   }
-  return listOf(table).flatMap((item) => {
-    if (!(item instanceof Dict)) throw new ConfigError(`reactor: expected a tag and its files, not ${repr(item)}.`);
-    return [...item].flatMap(([tag, locations]) =>
-      listOf(locations).map((location) => {
-        if (typeof location === 'string' && /^(?:\/|salt:\/\/)/.test(location)) return { tag: str(tag), location };
-        throw new ConfigError(
-          `reactor: ${repr(location)}, for ${repr(tag)}, must be an absolute path or a salt:// URL.`,
-        );
-      }),
-    );
+
+  /** An entry stays the same object for as long as it is in the table. */
+  get entries(): readonly ReactorEntry[] {
+    return this.isLeader ? this.current : [];
+  }
+
+  /** Returns each tag with its files, as the option is written. */
+  list(): Dict[] {
+    const byTag = new Map<string, string[]>();
+    for (const { tag, location } of this.current) byTag.set(tag, [...(byTag.get(tag) ?? []), location]);
+    return Array.from(byTag, (item) => new Dict([item]));
+  }
+
+  /** Returns false if the tag has files already. */
+  add(tag: string, locations: readonly string[]): boolean {
+    if (locations.length === 0) throw new ArgumentError(`The tag ${repr(tag)} needs at least one reactor file.`);
+    if (this.current.some((entry) => entry.tag === tag)) return false;
+    this.current = [...this.current, ...entriesFor(tag, locations)];
+    return true;
+  }
+
+  /** Returns false if there is no such tag. Reactions that have begun go on. */
+  delete(tag: string): boolean {
+    const before = this.current.length;
+    this.current = this.current.filter((entry) => entry.tag !== tag);
+    return this.current.length < before;
+  }
+}
+
+function entriesFor(tag: Value, locations: readonly Value[]): ReactorEntry[] {
+  return locations.map((location) => {
+    if (typeof location === 'string' && /^(?:\/|salt:\/\/)/.test(location)) return { tag: str(tag), location };
+    throw new ConfigError(`reactor: ${repr(location)}, for ${repr(tag)}, must be an absolute path or a salt:// URL.`);
   });
 }

@@ -115,6 +115,14 @@ export const FOLLOW_EVENTS = stream('events.follow', record({ tag: withDefault(t
 export const FIRE_EVENT = command('events.fire', record({ tag: text, data: optional(mapping) }), noReply);
 export const FIRE_HOOK = command('hook.fire', record({ path: optional(text), data: optional(mapping) }), noReply);
 
+/** Each item maps one tag to its files. */
+export const LIST_REACTORS = command('reactor.list', noFields, list(mapping));
+/** These two reply with whether they changed anything. */
+export const ADD_REACTOR = command('reactor.add', record({ tag: text, locations: texts }), flag);
+export const DELETE_REACTOR = command('reactor.delete', record({ tag: text }), flag);
+/** The reply says whether this master reacts, after `value` has been set. */
+export const REACTOR_LEADER = command('reactor.leader', record({ value: optional(flag) }), flag);
+
 /** Each wave holds a connection to the master. Beyond this many, a batch saves up its free slots for a larger wave. */
 export const MOST_OPEN_JOBS = 128;
 

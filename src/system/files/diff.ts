@@ -137,6 +137,7 @@ export function unifiedDiff(
   before: readonly string[],
   after: readonly string[],
   [oldName, newName]: readonly [string, string] = ['', ''],
+  context: number = CONTEXT,
 ): string[] {
   const hunks: Span[][] = [];
   let length = 0;
@@ -144,18 +145,23 @@ export function unifiedDiff(
     length += lengthOf(before, edit.oldStart, edit.oldEnd) + lengthOf(after, edit.newStart, edit.newEnd);
     if (length > LONGEST_DIFF_MIB * 2 ** 20) return [`The diff is not shown, as it is over ${LONGEST_DIFF_MIB} MiB\n`];
     const hunk = hunks.at(-1);
-    if (hunk && edit.oldStart - (hunk.at(-1)?.oldEnd ?? 0) <= 2 * CONTEXT) hunk.push(edit);
+    if (hunk && edit.oldStart - (hunk.at(-1)?.oldEnd ?? 0) <= 2 * context) hunk.push(edit);
     else hunks.push([edit]);
   }
   if (hunks.length === 0) return [];
-  return [`--- ${oldName}\n`, `+++ ${newName}\n`, ...hunks.flatMap((hunk) => showHunk(hunk, before, after))];
+  return [`--- ${oldName}\n`, `+++ ${newName}\n`, ...hunks.flatMap((hunk) => showHunk(hunk, before, after, context))];
 }
 
-function showHunk(edits: readonly Span[], before: readonly string[], after: readonly string[]): string[] {
+function showHunk(
+  edits: readonly Span[],
+  before: readonly string[],
+  after: readonly string[],
+  context: number,
+): string[] {
   const [first, last] = [edits[0], edits.at(-1)];
   if (!first || !last) return [];
-  const lead = Math.min(CONTEXT, first.oldStart);
-  const trail = Math.min(CONTEXT, before.length - last.oldEnd);
+  const lead = Math.min(context, first.oldStart);
+  const trail = Math.min(context, before.length - last.oldEnd);
   const marked = (mark: string, lines: readonly string[], start: number, end: number): string[] =>
     lines.slice(start, end).map((line) => mark + line);
   const oldRange = showRange(first.oldStart - lead, last.oldEnd + trail);

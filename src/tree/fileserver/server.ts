@@ -4,17 +4,23 @@ import { type FileHost, type FileSource, layered } from './backends/source.js';
 
 export interface FileServer extends FileSource, Pick<Roots, 'hashType' | 'hash' | 'readChunk'> {}
 
+/** Salt also takes `git` for `gitfs`, and `minion` for `minionfs`. */
+export function fullBackendName(name: string): string {
+  return name === 'git' || name === 'minion' ? `${name}fs` : name;
+}
+
 export function usesGitfs(opts: Opts): boolean {
-  return opts.get('fileserver_backend').some((name) => name !== 'roots');
+  return opts.get('fileserver_backend').map(fullBackendName).includes('gitfs');
 }
 
 /** What `salt://` serves on this machine: the backends of `fileserver_backend`, in order. */
 export function openFileServer(host: FileHost): FileServer {
   const roots = new Roots(host.opts, 'file_roots');
-  const names = host.opts.get('fileserver_backend');
+  const names = host.opts.get('fileserver_backend').map(fullBackendName);
   if (names.join() === 'roots') return roots;
   const git = deferred(async () => (await import('./backends/git/gitfs.js')).gitfs(host));
-  return serving(layered(names.map((name) => (name === 'roots' ? roots : git))), roots);
+  const pushed = deferred(async () => (await import('./backends/minionfs.js')).minionfs(host.opts));
+  return serving(layered(names.map((name) => (name === 'roots' ? roots : name === 'gitfs' ? git : pushed))), roots);
 }
 
 /** Serves what the source finds. Every source finds plain files, which `Roots` can hash and read. */

@@ -6,6 +6,7 @@ import { loadConfig } from '../../../src/config/load.js';
 import type { Fleet as Master } from '../../../src/plugin/fleet.js';
 import { Fleet, type Node, until } from '../../support/fleet.js';
 import { writeTree } from '../../support/folders.js';
+import { serve } from '../../support/http-servers.js';
 import { toDict, toPlain, toValue } from '../../support/values.js';
 
 const fleet = new Fleet({
@@ -97,6 +98,35 @@ test('salt-run is recorded as a job, whether it or the master runs the runner', 
 test("event.send adds its job's fields, and sends the event even if its data is no mapping", async () => {
   expect(await on('db1', 'event.send', 'shop/plain', 'done')).toBe(true);
   expect((await seen(/^shop\/plain$/)).data).toMatchObject({ __pub_fun: 'event.send', __pub_tgt: 'db1' });
+});
+
+const runner = async (fun: string, ...arg: unknown[]) =>
+  toPlain((await client.call({ client: 'runner', fun, arg: arg.map(toValue) }, stop.signal)).value);
+
+test('a reaction that a runner adds runs until it is deleted, and only on the leader', async () => {
+  const fire = (text: string, tag = 'added/echo') => client.fire(tag, toDict({ text }));
+  expect(await runner('reactor.add', 'added/*', 'react/echo.sls')).toContain('must be an absolute path');
+  await runner('reactor.add', 'added/*', 'salt://react/echo.sls');
+  await runner('reactor.set_leader', false);
+  await fire('added: not leading');
+  await runner('reactor.set_leader', true);
+  await fire('added: leading');
+  await seen(/ret\/web1$/, (data) => data.return === 'added: leading');
+  await runner('reactor.delete', 'added/*');
+  await fire('added: deleted');
+  await fire('added: configured', 'shop/echo');
+  await seen(/ret\/web1$/, (data) => data.return === 'added: configured');
+  const echoed = events.map(({ data }) => String(data.return)).filter((text) => text.startsWith('added: '));
+  expect(echoed).toEqual(['added: leading', 'added: configured']);
+});
+
+test('the doc and http runners', async () => {
+  expect((await runner('doc.runner'))['manage.up']).toContain('answer a ping');
+  expect((await runner('doc.wheel'))['file_roots.write']).toContain('index=0');
+  expect((await runner('doc.execution'))['data.cas']).toContain('old_value');
+  const address = await serve((request, response) => response.end(`${request.method} ${request.url}`));
+  const answer = await runner('http.query', `http://${address}/a`, { __kwarg__: true, status: true });
+  expect(answer).toEqual({ body: 'GET /a', status: 200 });
 });
 
 test('a slow reaction delays no other', async () => {

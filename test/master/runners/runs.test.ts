@@ -6,6 +6,7 @@ import type { MinionPrincipal } from '../../../src/master/auth/route.js';
 import type { Caller } from '../../../src/master/jobs/caller.js';
 import { followEvents } from '../../../src/master/operator/commands/events.js';
 import { reactorService } from '../../../src/master/reactor/reactor.js';
+import { ReactorTable } from '../../../src/master/reactor/table.js';
 import { peerRoutes } from '../../../src/master/routes/peers.js';
 import { EventBus } from '../../../src/protocol/events/bus.js';
 import { eventJson } from '../../../src/protocol/events/json.js';
@@ -107,7 +108,7 @@ test('a flooded entry of the reactor drops what is past its limit, says so, and 
   const [bus, stop] = [new EventBus(log), new AbortController()];
   const refusals = new Refusals(log);
   const parts = { opts, log, bus, publisher: jobs.publisher, runs, refusals, cluster: undefined };
-  const serving = (await reactorService(parts))(stop.signal);
+  const serving = reactorService(parts, await ReactorTable.load(parts.opts))(stop.signal);
   onTestFinished(() => {
     stop.abort();
     return serving;
