@@ -18,15 +18,15 @@ const { values: flags } = parseArgs({
     masters: { type: 'string' },
   },
 });
-const SIZE = flags.short ? { minions: 5, runs: 300, faults: 14 } : { minions: 20, runs: 25_000, faults: 250 };
+const SIZE = flags.short ? { minions: 5, runs: 300, faults: 0 } : { minions: 20, runs: 25_000, faults: 250 };
 const LONGEST_MS = 60 * 60_000;
 const FAULTS_AT_ONCE = 3;
 
 /** Gives one of each fault first, so that a short run has them all, and then each as often as its weight says. */
-function* faultsInTurn(roll: Dice): Generator<Fault, never> {
-  const round = [...FAULTS];
+function* faultsInTurn(kinds: readonly Fault[], roll: Dice): Generator<Fault, never> {
+  const round = [...kinds];
   for (;;) {
-    if (round.length === 0) round.push(...FAULTS.flatMap((fault) => Array<Fault>(fault.weight).fill(fault)));
+    if (round.length === 0) round.push(...kinds.flatMap((fault) => Array<Fault>(fault.weight).fill(fault)));
     yield* round.splice(roll(round.length), 1);
   }
 }
@@ -34,17 +34,17 @@ function* faultsInTurn(roll: Dice): Generator<Fault, never> {
 /** Gives the number of faults of each kind. */
 async function causeFaults(site: Site, jobs: Jobs, roll: Dice, signal: AbortSignal): Promise<Map<string, number>> {
   const counts = new Map<string, number>();
-  const faults = faultsInTurn(roll);
+  const kinds = FAULTS.filter(({ needsCluster }) => !needsCluster || site.postgres);
+  const faults = faultsInTurn(kinds, roll);
   const broken = new Set<object>();
   const pick = <T>(items: readonly T[]): T => items[roll(items.length)];
   let drawn = 0;
   const lane = async (): Promise<void> => {
-    while (drawn < SIZE.faults || jobs.runs().length < SIZE.runs) {
+    while (drawn < Math.max(SIZE.faults, kinds.length) || jobs.runs().length < SIZE.runs) {
       const fault = faults.next().value;
       const victims: Victims = { site, jobs, roll, master: pick(site.masters), minion: pick(site.minions) };
       const part = fault.part(victims);
-      if (part || flags.short) drawn++;
-      if (!part) continue;
+      drawn++;
       do await pause(200 + roll(1000), undefined, { signal });
       while (broken.has(part));
       broken.add(part);

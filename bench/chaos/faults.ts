@@ -23,8 +23,9 @@ export interface Fault {
   readonly name: string;
   /** The fault comes this many times in each round. */
   readonly weight: number;
-  /** No other fault touches this part meanwhile. It is undefined if the site has no such part. */
-  readonly part: (victims: Victims) => object | undefined;
+  readonly needsCluster?: true;
+  /** No other fault touches this part meanwhile. */
+  readonly part: (victims: Victims) => object;
   /** Breaks the part, and mends it after a while. */
   readonly run: (victims: Victims) => Promise<void>;
 }
@@ -113,7 +114,8 @@ export const FAULTS: readonly Fault[] = [
   {
     name: 'PostgreSQL restarted',
     weight: 2,
-    part: ({ site }) => site.postgres,
+    needsCluster: true,
+    part: ({ site }) => site,
     run: async ({ site, roll }) => {
       await site.postgres?.stop();
       await pause(roll(2000));
