@@ -4,11 +4,11 @@ import { describeSilence } from '../client/silence.js';
 import { bind } from '../plugin/bind.js';
 import type { JobEvent, JobRequest } from '../plugin/fleet.js';
 import { type Args, type Params, p } from '../plugin/params.js';
+import { returnerFields, returnerParams } from '../plugin/returner-params.js';
 import { toWireArgs } from '../plugin/wire-args.js';
 import { Dict, dict, Float, sequenceOf, type Value } from '../value/value.js';
 import type { ApiClient, CommandScope } from './command.js';
 
-const NO_RETURNERS = "Returners are not supported; results are kept in the master's store.";
 const ONLY_PRINTS = 'It changes only what a command prints.';
 
 const JOB = {
@@ -23,9 +23,7 @@ const JOB = {
   metadata: p.any('Data to keep with the job').optional(),
   full_return: p.bool('Give each exit status and the job ID too').default(false),
   expect_minions: p.bool('Say why a minion did not return, instead of giving False').default(true),
-  ret: p.unsupported(NO_RETURNERS),
-  ret_config: p.unsupported(NO_RETURNERS),
-  ret_kwargs: p.unsupported(NO_RETURNERS),
+  ...returnerParams,
   jid: p.unsupported('The master chooses job IDs.'),
   raw: p.unsupported('Read events from /events.'),
   expr_form: p.unsupported("Salt no longer reads it either; use 'tgt_type'.", 'glob'),
@@ -71,7 +69,7 @@ function requestOf(job: JobArgs, fields: Dict, { opts }: CommandScope): JobReque
     extra: dict({
       metadata: metadata ?? undefined,
       gather_job_timeout: gather === null ? undefined : new Float(gather),
-    }),
+    }).update(returnerFields(job)),
   };
 }
 

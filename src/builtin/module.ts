@@ -1,4 +1,5 @@
 import { isExplained, messageOf } from '../core/errors.js';
+import { newJid } from '../core/jid.js';
 import { didYouMean } from '../core/suggest.js';
 import type { Call } from '../plugin/bind.js';
 import type { Context } from '../plugin/context.js';
@@ -21,19 +22,37 @@ import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
 /** Parameters that the older syntax spells `m_name` and so on, because states reserve these words. */
 const RESERVED: readonly string[] = ['name', 'names', 'fun', 'state', 'saltenv'];
 
+type Caller = Pick<Context, 'catalog' | 'call'>;
+
 const params = {
   name: p.str('In the older syntax, the function to call'),
-  returner: p.unsupported('There are no returners.'),
+  returner: p.str("A returner that also gets each function's result").optional(),
   kwargs: p.extra("Functions with their lists of arguments or, in the older syntax, one function's arguments"),
 };
 
-function planCalls({ name, kwargs }: Args<typeof params>, ctx: Context, site: StateSite): Promise<Plan> {
+function planCalls({ name, returner, kwargs }: Args<typeof params>, plain: Context, site: StateSite): Promise<Plan> {
+  const ctx = {
+    catalog: plain.catalog,
+    call: returner ? callReturning(returner, plain, site) : plain.call.bind(plain),
+  };
   const namesFunctions = kwargs.size > 0 && [...kwargs.keys()].every((key) => str(key).includes('.'));
   return namesFunctions ? planListed(kwargs, ctx) : planNamed(name, kwargs, ctx, site);
 }
 
+function callReturning(returner: string, ctx: Context, site: StateSite): Caller['call'] {
+  return async (fun, ...given) => {
+    const ret = await ctx.call(fun, ...given);
+    const { returnNow } = await import('./returners/results.js');
+    // Salt puts the value under `ret` here, where most returners do not look.
+    const fields = dict({ fun, ret, return: ret, success: isSuccess(ret) });
+    if (!(await returnNow(dict({ jid: newJid(), ret: returner }), fields, ctx)))
+      site.warn(`The returner '${returner}' did not get the result of ${fun}. The log says why.`);
+    return ret;
+  };
+}
+
 /** The newer syntax: `- network.ip_addrs: [interface: eth0]`, with any `:suffix` to call a function twice. */
-async function planListed(calls: Dict, ctx: Context): Promise<Plan> {
+async function planListed(calls: Dict, ctx: Caller): Promise<Plan> {
   const labels = Array.from(calls.keys(), str);
   const extra = dict({ name: labels });
   const missing: string[] = [];
@@ -53,11 +72,11 @@ function functionIn(label: string): string {
   return label.split(':')[0] ?? label;
 }
 
-async function explainMissing(fun: string, ctx: Context): Promise<string> {
+async function explainMissing(fun: string, ctx: Caller): Promise<string> {
   return didYouMean(fun, (await ctx.catalog.functions.members(fun.split('.')[0] ?? '')).keys());
 }
 
-async function callListed(calls: Dict, ctx: Context): Promise<Report> {
+async function callListed(calls: Dict, ctx: Caller): Promise<Report> {
   const [failures, successes, changes] = [[] as string[], [] as string[], new Dict()];
   for (const [key, written] of calls) {
     const label = str(key);
@@ -81,7 +100,7 @@ async function callListed(calls: Dict, ctx: Context): Promise<Report> {
 }
 
 /** The older syntax: `- name: network.ip_addrs` and `- interface: eth0`. */
-async function planNamed(fun: string, written: Dict, ctx: Context, site: StateSite): Promise<Plan> {
+async function planNamed(fun: string, written: Dict, ctx: Caller, site: StateSite): Promise<Plan> {
   const spec = await ctx.catalog.functions.find(fun);
   if (!spec) {
     const hint = await explainMissing(fun, ctx);

@@ -105,6 +105,10 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
     const basis = await openBasis(opts, log, defer);
     const files: FileHost = { opts, log, signal, caches: new Memo() };
     const gitUpdates = await gitServices(files);
+    if (opts.get('event_return').length > 0) {
+      const { returnEvents } = await import('./event-return.js');
+      defer(await returnEvents(opts, log, basis.bus, (event) => basis.cluster?.isRelayed(event) ?? false));
+    }
     const jobParts = await openJobParts(basis, defer);
     const uploads = new Uploads(opts, log);
     defer(() => uploads.close());
@@ -272,14 +276,10 @@ async function automationServices(
     services.push(reactorService({ opts, log, bus, publisher: jobs.publisher, runs, refusals, cluster }, reactorTable));
   }
   if (opts.get('schedule').size > 0) {
+    await (await import('../builtin/returners/table.js')).checkReturnerOption(opts, 'schedule_returner');
     const { scheduleService } = await import('./runners/schedule.js');
     services.push(
-      scheduleService(
-        opts.get('schedule'),
-        runs,
-        log,
-        (job, slot, run) => cluster?.once.takeTurn(job, slot, run) ?? run(),
-      ),
+      scheduleService(opts, runs, log, (job, slot, run) => cluster?.once.takeTurn(job, slot, run) ?? run()),
     );
   }
   if (opts.get('presence_events')) {

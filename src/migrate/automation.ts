@@ -1,4 +1,5 @@
 import { BEACON_NAMES } from '../builtin/beacons/kinds/beacon.js';
+import { returnerFaults } from '../builtin/returners/table.js';
 import { ArgumentError } from '../core/errors.js';
 import { readEntry } from '../schedule/entry.js';
 import { SCHEDULE_SETTINGS } from '../schedule/saved.js';
@@ -47,6 +48,8 @@ export async function checkConfigured({ opts, noteOption }: CheckedConfig, suppo
     const callable = isMaster ? support.runners : support.functions;
     for (const finding of judgeJob(name, entry, callable, new Dict(entriesOf('whens'))))
       await noteOption(finding, 'schedule');
+    for (const fault of await returnerFaults(settingOf(entry, 'returner')))
+      await noteOption(blocker('option', `The scheduled job '${name}': ${fault}`), 'schedule');
   }
   if (isMaster) return;
   for (const [name, settings] of entriesOf('beacons')) {

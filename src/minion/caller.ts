@@ -1,7 +1,7 @@
 import { loadGrains } from '../builtin/grains/core/load.js';
 import { messageOf, SaltError } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
-import type { AskDaemon } from '../plugin/context.js';
+import type { AskDaemon, Context } from '../plugin/context.js';
 import { pack } from '../protocol/codec.js';
 import { askDaemon } from '../protocol/events/daemon.js';
 import type { Acknowledgement } from '../protocol/extensions.js';
@@ -22,10 +22,13 @@ import { ReturnSender } from './link/return-sender.js';
 export interface OwnCall extends FunctionCall {
   readonly jid: string;
   readonly metadata?: Value;
+  /** This is called once the master has the result, and gives the result to show. */
+  readonly finish?: (result: FunctionResult, ctx: Context) => Promise<FunctionResult>;
 }
 
 /** Runs `salt-call`'s function with the files and pillar of the first master that lets this minion in. */
-export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }: OwnCall): Promise<FunctionResult> {
+export async function callThroughMaster(host: Host, call: OwnCall): Promise<FunctionResult> {
+  const { jid, fun, arg, metadata, finish } = call;
   const { opts, log, signal } = host;
   const grains = await loadGrains(opts, log);
   const channel = await signInToAny(host, grains);
@@ -41,7 +44,7 @@ export async function callThroughMaster(host: Host, { jid, fun, arg, metadata }:
     if (!result.failure && !opts.get('no_return_event')) {
       await report(host, channel, jid, resultOf(load, result).set('jid', 'req'));
     }
-    return result;
+    return (await finish?.(result, ctx)) ?? result;
   } finally {
     running.remove(jid);
     release();

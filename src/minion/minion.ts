@@ -27,6 +27,9 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
     loadGrains(opts, log),
     loadTransport(transport),
   ]);
+  for (const option of (['return', 'schedule_returner'] as const).filter((name) => opts.get(name).length > 0)) {
+    await (await import('../builtin/returners/table.js')).checkReturnerOption(opts, option);
+  }
   const journal = await Journal.open(opts, log);
   const outbox = await Outbox.open(opts, log, (jid) => journal.finish(jid));
   const dispatcher: Dispatcher = new Dispatcher(host, firstGrains, journal, outbox, (...asked) =>

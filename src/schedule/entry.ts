@@ -3,14 +3,14 @@ import { ArgumentError, messageOf } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
 import { toWireArgs } from '../plugin/wire-args.js';
 import { repr, str } from '../value/repr.js';
-import { Dict, numberOf, sequenceOf, truthy, type Value } from '../value/value.js';
+import { Dict, dict, numberOf, sequenceOf, truthy, type Value } from '../value/value.js';
 import { formatReader, type Moment, nextOccurrence, readMoment } from './moments.js';
 
 const UNITS = Object.freeze({ seconds: 1000, minutes: 60_000, hours: 3_600_000, days: 86_400_000 });
 const KNOWN_KEYS: readonly string[] = (
   'function func fun args kwargs name enabled seconds minutes hours days cron when once once_fmt splay range ' +
   'skip_during_range after until run_on_start maxrunning jid_include return_job metadata saved run ' +
-  'run_explicit skip_explicit run_after_skip_range'
+  'run_explicit skip_explicit run_after_skip_range returner return_config return_kwargs'
 ).split(' ');
 /** `schedule.skip_job` and `postpone_job` add these keys to a job, which stays the same job. */
 export const EXPLICIT_KEYS: readonly string[] = ['run_explicit', 'skip_explicit'];
@@ -40,6 +40,8 @@ export interface ScheduledJob {
   readonly maxRunning: number;
   readonly returnsJob: boolean;
   readonly metadata: Dict | undefined;
+  /** The fields of a job's load that name its returners and their settings. */
+  readonly returners: Dict;
   readonly warnings: readonly string[];
 }
 
@@ -67,6 +69,11 @@ export function readEntry(name: string, entry: Value, whens: Dict = new Dict()):
     maxRunning: counted ? amount(entry.get('maxrunning') ?? 1, 'maxrunning') : Number.POSITIVE_INFINITY,
     returnsJob: truthy(entry.get('return_job') ?? true),
     metadata: metadata instanceof Dict ? metadata : undefined,
+    returners: dict({
+      ret: truthy(entry.get('returner')) ? [entry.get('returner') ?? []].flat().map(str).join(',') : undefined,
+      ret_config: entry.get('return_config') ?? undefined,
+      ret_kwargs: entry.get('return_kwargs') ?? undefined,
+    }),
     warnings: Array.from(entry.keys(), str)
       .filter((key) => !KNOWN_KEYS.includes(key) && !key.startsWith('_') && truthy(entry.get(key)))
       .map((key) => `'${key}' has no effect.${didYouMean(key, KNOWN_KEYS)}`),

@@ -90,8 +90,8 @@ test('documentation comes from the declarations', async () => {
 });
 
 test("a flag of Salt's that we lack is named", async () => {
-  const { status, stderr } = await master.run('salt', '--return=mysql', '*', 'test.ping');
-  expect([status, stderr]).toEqual([2, expect.stringContaining('--return is not supported')]);
+  const { status, stderr } = await master.run('salt', '--module-executors=sudo', '*', 'test.ping');
+  expect([status, stderr]).toEqual([2, expect.stringContaining('--module-executors is not supported')]);
 });
 
 test('--async --deliver-within fails unless the job is kept for every minion named', async () => {

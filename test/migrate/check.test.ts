@@ -380,6 +380,21 @@ test('names each family of the fleet that has no provider of packages', async ()
   expect(await check({ ...tree, 's/_modules/xbps.py': "__virtualname__ = 'pkg'\n" })).toEqual([]);
 });
 
+test('names the returners that a config would feed in vain', async () => {
+  const tree = {
+    'c/master': 'event_return: [pgjsonb, syslog]\n',
+    'c/minion': 'return: syslog,mysql\nschedule: {a: {function: test.ping, hours: 1, returner: [redis]}}\n',
+    's/a.sls': '',
+  };
+  expect(await check(tree)).toEqual(
+    starting(
+      "blockers c/master:4 The returner 'syslog' does not take events",
+      "blockers c/minion:1 The returner 'mysql' is not supported",
+      "blockers c/minion:2 The scheduled job 'a': The returner 'redis'",
+    ),
+  );
+});
+
 test('finds rosters, and the states and cron jobs that install or run Salt itself', async () => {
   const sls = `salt-minion: pkg.installed
 tools:

@@ -9,6 +9,7 @@ import type { Call } from '../../plugin/bind.js';
 import type { Context } from '../../plugin/context.js';
 import type { JobEvent, JobRequest, JobReturn } from '../../plugin/fleet.js';
 import { type Args, p } from '../../plugin/params.js';
+import { returnerFields, returnerParams } from '../../plugin/returner-params.js';
 import type { StateSite } from '../../plugin/state.js';
 import { toWireArgs } from '../../plugin/wire-args.js';
 import { GLOBAL_ARGUMENTS } from '../../tree/state/keywords.js';
@@ -17,8 +18,6 @@ import { str } from '../../value/repr.js';
 import type { Value } from '../../value/value.js';
 import { eventBufferOf } from '../state/event-buffer.js';
 import { names } from '../state/request.js';
-
-const NO_RETURNERS = "Results are kept in the master's store.";
 
 /** The parameters that `salt.state` and `salt.function` share. */
 export const dispatchParams = {
@@ -34,9 +33,7 @@ export const dispatchParams = {
   failhard: p.bool('Start no further minion of the batch, and no further step, once this one has failed').optional(),
   ssh: p.unsupported('There is no salt-ssh.', false),
   roster: p.unsupported('There is no salt-ssh.'),
-  ret: p.unsupported(NO_RETURNERS, ''),
-  ret_config: p.unsupported(NO_RETURNERS),
-  ret_kwargs: p.unsupported(NO_RETURNERS),
+  ...returnerParams,
   kwargs: p.extra('Accepted with a warning, unless it looks like a misspelling'),
 } as const;
 
@@ -133,6 +130,7 @@ export class Dispatch {
       fun: call.fun,
       arg: toWireArgs(call),
       timeout: timeout || ctx.opts.get('timeout'),
+      extra: returnerFields(this.a),
     };
     if (batch === null && subset === null) return fleetOf(ctx).run(request, ctx.signal);
     const stops = failhard ?? ctx.opts.get('failhard');

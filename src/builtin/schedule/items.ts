@@ -32,9 +32,9 @@ export const ITEM_PARAMS = {
   return_job: setting('Send results to the master, which is the default'),
   metadata: setting('A mapping to send with each result'),
   enabled: p.bool('Whether it runs').default(true),
-  returner: p.ignored('Only the master gets results.'),
-  return_config: p.ignored('Only the master gets results.'),
-  return_kwargs: p.ignored('Only the master gets results.'),
+  returner: setting('Returners that also get each result'),
+  return_config: setting("The name of the returners' other settings"),
+  return_kwargs: setting('Settings for the returners'),
   run_after_skip_range: setting('Run once after `skip_during_range`, if that left a run out'),
 };
 

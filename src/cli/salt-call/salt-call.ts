@@ -35,7 +35,7 @@ const FLAGS = {
   'enable-profiling': { lacking: 'ignored', summary: 'Run the command with node --cpu-prof.' },
   'profiling-path': { value: 'DIR', lacking: 'ignored', summary: 'Run the command with node --cpu-prof.' },
   'set-metadata': { value: 'YAML', summary: 'Data to keep with the job on the master.' },
-  return: { value: 'NAME', lacking: 'refused', summary: 'Returners are not supported.' },
+  return: { value: 'NAMES', summary: 'Returners that also get the result, with commas.' },
   'module-dirs': {
     short: 'm',
     value: 'DIR',
@@ -73,7 +73,16 @@ async function saltCall(line: CallLine, signal: AbortSignal): Promise<number> {
   const host = commandHost('salt-call', { opts, log, signal });
   const given = line.text('set-metadata');
   const call = { jid: newJid(), fun, arg, metadata: given === undefined ? undefined : await readArgument(given) };
-  const result = await (isMasterless(opts.data) ? callLocally(host, call) : callRemotely(host, call));
+  const returners = opts.get('return').length > 0 ? await import('../../builtin/returners/results.js') : undefined;
+  if (returners) await (await import('../../builtin/returners/table.js')).checkReturnerOption(opts, 'return');
+  const finish: OwnCall['finish'] = async (ended, ctx) => {
+    if (!returners || ended.failure) return ended;
+    const { value, retcode, success } = ended;
+    const fields = dict({ return: value, retcode, success, fun, fun_args: [...arg], metadata: call.metadata });
+    const isReturned = await returners.returnNow(dict({ jid: call.jid, ret: opts.get('return') }), fields, ctx);
+    return { ...ended, retcode: retcode || Number(!isReturned) };
+  };
+  const result = await (isMasterless(opts.data) ? callLocally : callRemotely)(host, { ...call, finish });
   signal.throwIfAborted();
   const { value, retcode, outputter, failure } = result;
   if (failure) {
@@ -109,17 +118,19 @@ function minionOverrides(line: CallLine): Record<string, Value | undefined> {
     skip_grains: line.has('skip-grains') || undefined,
     user: line.text('priv'),
     auth_timeout: line.number('timeout'),
+    return: line.text('return'),
     no_return_event: line.has('no-return-event') || undefined,
   };
 }
 
-async function callLocally(host: Host, { jid, fun, arg }: OwnCall): Promise<FunctionResult> {
+async function callLocally(host: Host, { jid, fun, arg, finish }: OwnCall): Promise<FunctionResult> {
   const [{ localContext }, { runFunction }] = await Promise.all([
     import('../../runtime/local.js'),
     import('../../runtime/run-function.js'),
   ]);
   const ctx = await localContext(host);
-  return runFunction(ctx.derive({ job: { ...ctx.job, jid, fun } }), fun, arg);
+  const result = await runFunction(ctx.derive({ job: { ...ctx.job, jid, fun } }), fun, arg);
+  return finish?.(result, ctx) ?? result;
 }
 
 async function callRemotely(host: Host, call: OwnCall): Promise<FunctionResult> {

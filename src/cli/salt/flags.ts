@@ -5,7 +5,6 @@ import { TARGET_FLAGS } from '../flags/target-flags.js';
 import { EAUTH_FLAGS } from '../identity.js';
 import { OUTPUT_FLAGS } from '../output/printer.js';
 
-const NO_RETURNERS = "Returners are not supported; results are kept in the master's store.";
 const NO_EXECUTORS = 'Executors are not supported.';
 
 export const BATCH_FLAGS = {
@@ -46,9 +45,9 @@ export const SALT_FLAGS = {
   ...ARGUMENT_FLAGS,
   ...OUTPUT_FLAGS,
   ...EAUTH_FLAGS,
-  return: { value: 'NAME', lacking: 'refused', summary: NO_RETURNERS },
-  return_config: { value: 'NAME', lacking: 'refused', summary: NO_RETURNERS },
-  return_kwargs: { value: 'YAML', lacking: 'refused', summary: NO_RETURNERS },
+  return: { value: 'NAMES', summary: 'Returners that also get each result, with commas.' },
+  return_config: { value: 'NAME', summary: "The name of the returners' other settings on the minions." },
+  return_kwargs: { value: 'YAML', summary: 'Settings for the returners.' },
   'module-executors': { value: 'LIST', lacking: 'refused', summary: NO_EXECUTORS },
   'executor-opts': { value: 'YAML', lacking: 'refused', summary: NO_EXECUTORS },
   'start-event': { summary: 'Have each minion fire salt/job/<jid>/start/<id> as it begins.' },

@@ -1,7 +1,7 @@
 import type { Opts } from '../../config/opts.js';
 import { readArgument } from '../../languages/yaml/simple-argument.js';
 import type { JobRequest } from '../../plugin/fleet.js';
-import { dict } from '../../value/value.js';
+import { Dict, dict } from '../../value/value.js';
 import { allWords, wireArguments } from '../flags/arguments.js';
 import { UsageError } from '../flags/flags.js';
 import { targetFrom } from '../flags/target-flags.js';
@@ -24,6 +24,8 @@ export async function jobRequest(line: SaltLine, opts: Opts): Promise<JobRequest
   const timeout = line.number('timeout') ?? opts.get('timeout');
   if (timeout < 0) throw new UsageError('--timeout cannot be negative.');
   const [within, metadata] = [line.text('deliver-within'), line.text('metadata')];
+  const settings = line.has('return_kwargs') ? await readArgument(line.text('return_kwargs') ?? '') : undefined;
+  if (settings !== undefined && !(settings instanceof Dict)) throw new UsageError('--return_kwargs must be a mapping.');
   return {
     target: targetFrom(line, target),
     ...(fun.includes(',')
@@ -35,6 +37,9 @@ export async function jobRequest(line: SaltLine, opts: Opts): Promise<JobRequest
     deliverWithin: within === undefined ? undefined : secondsIn(within),
     extra: dict({
       metadata: metadata === undefined ? undefined : await readArgument(metadata),
+      ret: line.text('return'),
+      ret_config: line.text('return_config'),
+      ret_kwargs: settings,
       start_event: line.has('start-event') || undefined,
     }),
   };

@@ -86,10 +86,6 @@ export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [
       django_auth_path: '',
       django_auth_settings: '',
       enable_ssh_minions: false,
-      event_return_blacklist: [],
-      event_return_niceness: null,
-      event_return_queue: 0,
-      event_return_whitelist: [],
       min_extra_mods: '',
       queue_dirs: [],
       regen_thin: false,
@@ -147,7 +143,6 @@ export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [
     unlisted: [
       'add_proxymodule_to_opts',
       'bootstrap_delay',
-      'event_return_queue_max_seconds',
       'proxy_always_alive',
       'proxy_deep_merge_pillar_in_opts',
       'proxy_keep_alive',

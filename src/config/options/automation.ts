@@ -36,6 +36,13 @@ export const AUTOMATION_OPTIONS = {
   roots_update_interval: both(integerFrom(1), 60, 'With `fileserver_events`, seconds between looks at `file_roots`.'),
   loop_interval: perRole(amount, 60, 1, "Seconds between a master's presence events, or between looks at beacons."),
   schedule: both(orNone(mapping), {}, 'Functions, or on the master runners, to run at set times.'),
+  schedule_returner: unlisted(both(orNone(texts), [], 'Returners that get the result of every scheduled job.')),
+  return: unlisted(
+    minion(orNone(texts), [], 'Returners that get the result of every job from the master, and of `salt-call`.'),
+  ),
+  event_return: master(orNone(texts), '', "Returners that get the master's events."),
+  event_return_whitelist: master(orNone(texts), [], 'Globs of the only tags that `event_return` gets.'),
+  event_return_blacklist: master(orNone(texts), [], 'Globs of tags that `event_return` does not get.'),
   scheduler_before_connect: minion(flag, false, 'Start the schedule without waiting for a master.'),
   beacons: minion(orNone(mapping), {}, 'What the minion watches, and reports as events.'),
   beacons_before_connect: minion(flag, false, 'Start the beacons without waiting for a master.'),

@@ -15,11 +15,10 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
     both: { pillar_opts: false },
   },
   {
-    reason: "Results are stored only in the master's own job store.",
+    reason: "The master always keeps results in its own store. For a copy elsewhere, use 'event_return' or 'return'.",
     both: { ext_job_cache: '' },
-    master: { event_return: '', job_cache: true, master_job_cache: 'local_cache' },
+    master: { job_cache: true, master_job_cache: 'local_cache' },
     minion: { pub_ret: true },
-    unlisted: ['return'],
   },
   {
     reason: 'Nothing would run it.',

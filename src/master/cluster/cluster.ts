@@ -107,6 +107,11 @@ export class Cluster {
     ]);
   }
 
+  /** Whether the event began on another master. */
+  isRelayed(event: BusEvent): boolean {
+    return this.#relayed.has(event);
+  }
+
   async close(): Promise<void> {
     this.once.close();
     await this.#link.close();

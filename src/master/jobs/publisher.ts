@@ -24,9 +24,9 @@ import { narrowed, targetFields } from './targets.js';
 import { Tracker } from './tracker.js';
 import type { WaitingJobs } from './waiting.js';
 
-/** Fields of Salt's publish load that any caller may set, and those that change how a minion runs the function. */
-const PLAIN_EXTRAS = ['metadata', 'ret', 'ret_config', 'ret_kwargs', 'start_event', 'to'];
-const PRIVILEGED_EXTRAS = ['module_executors', 'executor_opts'];
+/** Fields of Salt's publish load that any caller may set, and those that choose what else a minion runs or writes. */
+const PLAIN_EXTRAS = ['metadata', 'ret', 'ret_config', 'start_event', 'to'];
+const PRIVILEGED_EXTRAS = ['module_executors', 'executor_opts', 'ret_kwargs'];
 const GATHER_TIMEOUT = 'gather_job_timeout';
 const LONGEST_WAIT_SECONDS = 366 * 86_400;
 /** Room for the envelope around a load. */

@@ -1,8 +1,11 @@
+import { ResultReturners } from '../../builtin/returners/results.js';
+import { masterHost } from '../../builtin/returners/returner.js';
+import type { Opts } from '../../config/opts.js';
 import { type Service, untilAborted } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import type { ScheduledJob } from '../../schedule/entry.js';
 import { Scheduler } from '../../schedule/scheduler.js';
-import type { Dict } from '../../value/value.js';
+import { Dict, dict } from '../../value/value.js';
 import { administratorAs } from '../jobs/caller.js';
 import type { Runs } from './runs.js';
 
@@ -10,11 +13,17 @@ import type { Runs } from './runs.js';
 type TakeTurn = (job: ScheduledJob, slot: number | 'start', run: () => Promise<void>) => Promise<void>;
 
 /** Runs the runners of the master's `schedule`. */
-export function scheduleService(schedule: Dict, runs: Runs, log: Logger, takeTurn: TakeTurn): Service {
+export function scheduleService(opts: Opts, runs: Runs, log: Logger, takeTurn: TakeTurn): Service {
   return async (signal) => {
-    const run = async ({ name, fun, arg }: ScheduledJob): Promise<void> => {
+    const returners = new ResultReturners(log);
+    const run = async ({ name, fun, arg, returners: named }: ScheduledJob): Promise<void> => {
       const { jid, result } = await runs.start(administratorAs('Scheduler'), { client: 'runner', fun, arg });
       const { success, threw, value } = await result;
+      const job = new Dict(named).update(
+        dict({ jid, ret: [named.get('ret') ?? '', ...opts.get('schedule_returner')] }),
+      );
+      const fields = dict({ fun, fun_args: [...arg], schedule: name, return: value, success });
+      await returners.add(job, fields, (stop) => masterHost(opts, stop));
       if (success || signal.aborted) return;
       log.child({ jid }).error(`The scheduled job '${name}' (${jid}) failed${threw ? `: ${value}` : '.'}`);
     };
@@ -28,8 +37,9 @@ export function scheduleService(schedule: Dict, runs: Runs, log: Logger, takeTur
         return takeTurn(job, atStart ? 'start' : slot, () => run(job));
       },
     });
-    scheduler.configure(schedule);
+    scheduler.configure(opts.get('schedule'));
     await untilAborted(signal);
     scheduler.close();
+    await returners.close();
   };
 }

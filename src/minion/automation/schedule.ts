@@ -84,9 +84,10 @@ export class MinionSchedule {
     if (this.mayRun()) this.#scheduler.configure(new Dict(this.#fromPillar).update(this.#own), whens);
   }
 
-  #run({ name, fun, arg, returnsJob, metadata }: ScheduledJob): Promise<void> {
+  #run({ name, fun, arg, returnsJob, metadata, returners }: ScheduledJob): Promise<void> {
     const { dispatcher, source, host } = this.parts;
     host.log.info(`Running the scheduled job '${name}': ${fun}`);
-    return dispatcher.runOwn({ fun, arg, reported: returnsJob, fields: dict({ schedule: name, metadata }) }, source());
+    const fields = dict({ schedule: name, metadata }).update(returners);
+    return dispatcher.runOwn({ fun, arg, reported: returnsJob, fields }, source());
   }
 }

@@ -18,6 +18,7 @@ import { JobLimit, MAX_UNFINISHED, OVER_THE_LIMIT } from './job-limit.js';
 import { JobRunner } from './job-runner.js';
 import type { Beginning, Journal } from './journal.js';
 import type { Outbox } from './outbox.js';
+import { JobReturners } from './returners.js';
 import type { RunningJob } from './running.js';
 
 /** A job that could not be recorded is asked for again after this long. */
@@ -52,6 +53,7 @@ export class Dispatcher {
   readonly #inherited = new Map<string, RunningJob>();
   readonly #jids = new JidSource();
   readonly #limit = new JobLimit();
+  readonly #returners: JobReturners;
   readonly #retries = new Map<JobSource, NodeJS.Timeout>();
   /** Whether each master's latest job may start. The next job waits for that answer, so jobs keep their order. */
   readonly #lastStart = new WeakMap<JobSource, Promise<boolean>>();
@@ -67,6 +69,7 @@ export class Dispatcher {
     private readonly answer: Answer,
   ) {
     this.runner = new JobRunner(host, outbox);
+    this.#returners = new JobReturners(host);
     journal.onFinish = (jid) => this.#limit.release(jid);
     // Masters take the low slots, so a job of theirs in the same millisecond has another ID.
     this.#jids.slot = JID_SLOTS - 1;
@@ -189,10 +192,11 @@ export class Dispatcher {
     );
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.#closed = true;
     for (const timer of this.#retries.values()) clearTimeout(timer);
-    return this.runner.close();
+    await this.runner.close();
+    await this.#returners.close();
   }
 
   async #start(job: Job, source: JobSource, turn: Promise<void> | undefined): Promise<void> {
@@ -207,12 +211,12 @@ export class Dispatcher {
     this.#lastStart.set(source, mayStart);
     if (!(await mayStart)) return this.#refuse(job, source, UNRECORDED);
     log.info(`Starting job ${jid}: ${calls.map(({ fun }) => fun).join(', ')}`);
-    if (truthy(load.get('ret'))) log.warn(`Job ${jid} names a returner. Only the master gets its result.`);
     if (truthy(load.get('start_event'))) this.#announce(job, channel);
     await this.#launch(job, source, true, turn);
   }
 
   #launch(job: Job, source: JobSource, owed: boolean, turn?: Promise<void>): Promise<void> {
+    const onResult = this.#returners.prepare(job, owed, (signal) => this.contextFor(source, signal));
     return this.runner.run({
       job,
       place: placeOfJob(job.calls, this.host),
@@ -221,6 +225,7 @@ export class Dispatcher {
       channel: source.channel,
       data: () => ({ grains: this.grains, pillar: source.pillar }),
       askDaemon: (signal) => this.#askerFor(source, signal),
+      onResult,
     });
   }
 

@@ -20,7 +20,7 @@ import { combinedResultOf, failureOf, type Job, resultOf } from './job.js';
 import { ProgressSender } from './progress.js';
 import type { RunningJobs } from './running.js';
 
-interface JobSetting<Link extends MasterLink = Channel> {
+export interface JobSetting<Link extends MasterLink = Channel> {
   /** The host's signal ends the job. */
   readonly host: Host;
   readonly grains: Dict;

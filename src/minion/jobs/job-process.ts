@@ -6,12 +6,12 @@ import { Signalled } from '../../core/process.js';
 import { Memo } from '../../plugin/context.js';
 import { unpack } from '../../protocol/codec.js';
 import { askDaemon } from '../../protocol/events/daemon.js';
-import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
+import { Dict, dict, sequenceOf, truthy, type Value } from '../../value/value.js';
 import { Channel } from '../link/channel.js';
 import { type Identity, readIdentity } from '../link/identity.js';
 import type { MasterAddress } from '../link/masters.js';
 import type { Grant } from '../link/sign-in.js';
-import { executeJob, untilEnded } from './execute.js';
+import { executeJob, type JobSetting, jobContext, untilEnded } from './execute.js';
 import { readJob } from './job.js';
 import { type JobData, JobDataReader, type PackedJobData } from './job-data.js';
 import { ResultFiles } from './result-files.js';
@@ -88,7 +88,7 @@ export class JobExecutor {
     adoptEnvironment(environment);
     const controller = new AbortController();
     const channel = new Channel({ opts, identity, master, grant, grains: () => grains });
-    const work = executeJob(job, {
+    const setting: JobSetting = {
       host: { opts, log: this.log, signal: controller.signal, caches: this.#caches },
       grains,
       pillar,
@@ -96,7 +96,8 @@ export class JobExecutor {
       running: this.#running,
       askDaemon: (question, body = new Dict()) =>
         askDaemon(opts, question, dict({ master: master.name }).update(body), controller.signal),
-    });
+    };
+    const work = executeJob(job, setting);
     const finished = Promise.allSettled([work]).then(() => {
       this.#jobs.delete(job.jid);
       channel.close();
@@ -106,7 +107,13 @@ export class JobExecutor {
       const fields = await untilEnded(job, work, controller.signal).finally(() => this.#restoreProcess());
       const files = new ResultFiles(opts);
       const encoded = files.encode({ master: master.name, fields });
-      return { encoded, saved: owed && (await this.#save(files, job.jid, encoded)) };
+      const saved = owed && (await this.#save(files, job.jid, encoded));
+      // The daemon feeds returners, unless it has stopped, as it does for a job that restarts the minion.
+      if (!process.connected && truthy(job.load.get('ret'))) {
+        const { returnNow } = await import('../../builtin/returners/results.js');
+        await returnNow(job.load, fields, jobContext(setting, job.jid));
+      }
+      return { encoded, saved };
     } finally {
       this.#running.remove(job.jid);
     }

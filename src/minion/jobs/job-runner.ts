@@ -19,6 +19,7 @@ import { failureOf, interruptionOf, type Job } from './job.js';
 import { type JobData, JobDataWriter } from './job-data.js';
 import type { JobCompletion, JobProcessTask } from './job-process.js';
 import type { Outbox } from './outbox.js';
+import { decodeResult } from './result-files.js';
 import { endsJob, endsJobWithoutProcess, RunningJobs } from './running.js';
 import { StateQueue } from './state-queue.js';
 
@@ -49,6 +50,8 @@ export interface Launch {
   /** A job that has waited gets the grains and pillar of the time when it starts. */
   readonly data: () => JobData;
   readonly askDaemon: (signal: AbortSignal) => AskDaemon;
+  /** This gets the fields of the return once the outbox has them. */
+  readonly onResult?: (fields: Dict) => void;
 }
 
 /** Runs each job in its place, and sees to it that each one that is owed a result gets exactly one. */
@@ -171,8 +174,9 @@ export class JobRunner {
     signal.throwIfAborted();
   }
 
-  #report({ job, channel, owed }: Launch, fields: Dict): void {
+  #report({ job, channel, owed, onResult }: Launch, fields: Dict): void {
     if (owed) this.outbox.add(job.jid, { master: channel.master.name, fields });
+    onResult?.(fields);
   }
 
   async #runHere(launch: Launch, signal: AbortSignal): Promise<void> {
@@ -249,7 +253,8 @@ export class JobRunner {
     }
   }
 
-  async #assign({ job, owed, channel, data }: Launch, worker: JobProcess, stage: 'shared' | 'process'): Promise<void> {
+  async #assign(launch: Launch, worker: JobProcess, stage: 'shared' | 'process'): Promise<void> {
+    const { job, owed, channel, data, onResult } = launch;
     const { jid, load } = job;
     const { master, grant } = channel;
     const task = { data: pack([load]), environment: { ...process.env }, master, grant, owed };
@@ -264,6 +269,8 @@ export class JobRunner {
     try {
       const done = await worker.ask({ ...task, shared: this.#jobData.write(worker, master.name, data()) });
       if (owed && done) this.outbox.addEncoded(jid, master.name, asBuffer(done.encoded), done.saved);
+      const result = onResult && done && decodeResult(asBuffer(done.encoded));
+      if (result) onResult(result.fields);
     } catch (error) {
       if (!(error instanceof WorkerLost) || !owed) throw error;
       await this.#collectOrExplain(jid, master.name, load, error.message);

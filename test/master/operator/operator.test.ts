@@ -56,6 +56,7 @@ test('a caller under the ACL is confined on the wire, and sees only their own jo
   }
   const withExtra = (extra: object) => asAnn({ run: { ...PING, tgt: 'web1', extra } });
   expect(await withExtra({ module_executors: ['sudo'] })).toMatchObject([{ kind: 'denied' }]);
+  expect(await withExtra({ ret: 'rawfile_json', ret_kwargs: { filename: '/x' } })).toMatchObject([{ kind: 'denied' }]);
   expect(await withExtra({ fun: 'cmd.run' })).toMatchObject([{ error: "A job has no field 'fun'." }]);
 });
 

@@ -1,0 +1,46 @@
+import { expect, test } from 'vitest';
+import { ReturnerQueue, type Write } from '../../../src/builtin/returners/queue.js';
+import { silentLogger } from '../../../src/core/logger.js';
+import { dict } from '../../../src/value/value.js';
+
+function queueWithLog() {
+  const logged: string[] = [];
+  const log = { ...silentLogger, error: (text: string) => void logged.push(text) };
+  return { queue: new ReturnerQueue('x', log), logged };
+}
+
+test('entries go in batches and in order, and one that is refused takes no other with it', async () => {
+  const { queue, logged } = queueWithLog();
+  const batches: unknown[][] = [];
+  const write: Write = async (items) => {
+    const numbers = items.map((item) => item.get('n'));
+    if (numbers.includes(4)) throw new Error('not 4');
+    batches.push(numbers);
+  };
+  for (const n of [1, 2]) queue.add(dict({ n }), write);
+  await expect.poll(() => batches).toEqual([[1, 2]]);
+  for (const n of [3, 4, 5]) queue.add(dict({ n }), write);
+  await queue.close();
+  expect([batches, logged]).toEqual([[[1, 2], [3], [5]], ["The returner 'x' failed: not 4"]]);
+});
+
+test('a full queue drops what comes next, and says how much', async () => {
+  const { queue, logged } = queueWithLog();
+  let written = 0;
+  const write: Write = async (items) => {
+    written += items.length;
+  };
+  const large = dict({ text: 'x'.repeat(20 * 1024 * 1024) });
+  for (let n = 0; n < 5; n++) queue.add(large, write);
+  await expect
+    .poll(() => logged)
+    .toEqual([expect.stringContaining('64 MiB behind'), "The returner 'x' has caught up, and missed 2 entries."]);
+  expect(written).toBe(3);
+});
+
+test('a stop does not wait for a write that hangs, and says what was left', async () => {
+  const { queue, logged } = queueWithLog();
+  queue.add(dict(), () => new Promise(() => {}));
+  await queue.close();
+  expect(logged).toEqual(["The returner 'x' did not get 1 entries before the daemon stopped."]);
+});
