@@ -63,7 +63,17 @@ const common = {
 };
 
 // Few runs need these large libraries, so each is a file of its own, which is read only when it is first used.
-const SEPARATE = ['cliui', 'iconv-lite', 'ldapts', 'node-forge', 'pg', 'string-width', 'sucrase', 'undici'];
+const SEPARATE = [
+  'cliui',
+  'iconv-lite',
+  'ldapts',
+  'node-forge',
+  'nodemailer',
+  'pg',
+  'string-width',
+  'sucrase',
+  'undici',
+];
 const leaveSeparate = {
   name: 'separate libraries',
   setup: ({ onResolve }) =>
