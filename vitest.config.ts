@@ -10,6 +10,16 @@ const mocking = readdirSync('test', { recursive: true, encoding: 'utf8' })
   .filter((path) => path.endsWith('.test.ts') && readFileSync(path, 'utf8').includes('vi.mock('));
 const otherSuites = ['test/interop/**', 'test/host/**', 'test/booted/**', 'test/cluster/**'];
 
+// That kernel has one processor, and starting a program takes ten times as long under it.
+const booted = {
+  ...patient,
+  testTimeout: 600_000,
+  setupFiles: ['test/support/booted-host.ts'],
+  fileParallelism: false,
+  isolate: false,
+};
+const rebooting = 'test/booted/reboot.test.ts';
+
 export default defineConfig({
   test: {
     maxWorkers: 3,
@@ -39,17 +49,15 @@ export default defineConfig({
           sequence: { groupOrder: 1 },
         },
       },
+      // The run starts again after the reboot, so nothing comes before it.
+      { test: { ...booted, name: 'booted-first', include: [rebooting], sequence: { groupOrder: 2 } } },
       {
         test: {
-          ...patient,
+          ...booted,
           name: 'booted',
           include: ['test/booted/*.test.ts'],
-          setupFiles: ['test/support/booted-host.ts'],
-          // The kernel has one processor, and starting a program takes ten times as long under it.
-          testTimeout: 600_000,
-          fileParallelism: false,
-          isolate: false,
-          sequence: { groupOrder: 2 },
+          exclude: [rebooting],
+          sequence: { groupOrder: 3 },
         },
       },
       {
