@@ -76,7 +76,9 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
   const { support, note } = reader;
   if (name.includes(COMPUTED)) {
     const isReaction = /^(?:local|caller|runner|wheel|cmd\..*)\./.test(name);
-    const finding = isReaction ? undefined : support.states.judgeComputed(name);
+    // The sketch puts an indented ID under the one before it, even if no run writes both.
+    const isId = !name.includes('.') && entry.children.some(({ key }) => DOTTED.test(key?.text ?? ''));
+    const finding = isReaction || isId ? undefined : support.states.judgeComputed(name);
     note(finding ?? unjudged('state', `A template computes the state '${shown(name)}'.`), entry.offset);
     return;
   }

@@ -302,6 +302,8 @@ f:
   {{ kind }}_user:
     - present
 {{ salt['zfs.' ~ what]() }} {{ salt['grains.' ~ what]() }}
+  host_{{ name }}:
+    file.exists: []
 `;
   expect(await check({ 's/a.sls': sls, 's/react.sls': 'a:\n  local.{{ fun }}: []\n' })).toEqual([
     "blockers s/a.sls:1 The state 'pgk.installed' is not in Saltpan, in Salt or in the tree. Did you mean 'pkg.installed'?",
@@ -309,7 +311,13 @@ f:
     "blockers s/a.sls:3 The state 'zpool.present' is not supported.",
     "blockers s/a.sls:7 The state 'mongodb_{{ }}.present' is not supported, whatever the template puts in.",
     "blockers s/a.sls:11 The function 'zfs.{{ }}' is not supported, whatever the template puts in.",
-    ...starting('unjudged s/a.sls:5', 'unjudged s/a.sls:9', 'unjudged s/a.sls:11', 'unjudged s/react.sls:2'),
+    ...starting(
+      'unjudged s/a.sls:5',
+      'unjudged s/a.sls:9',
+      'unjudged s/a.sls:11',
+      'unjudged s/a.sls:12',
+      'unjudged s/react.sls:2',
+    ),
   ]);
 });
 

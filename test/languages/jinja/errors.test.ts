@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { Opts } from '../../../src/config/opts.js';
 import { SourceError } from '../../../src/core/source-error.js';
 import { type Tree, writeTree } from '../../support/folders.js';
 import { masterless } from '../../support/masterless.js';
@@ -173,10 +174,16 @@ describe('a runaway template', () => {
   });
 });
 
-test('a template cannot import from outside the roots', async () => {
+test("a template imports from outside the roots only on a minion and by an absolute path, as Salt's does", async () => {
   const { ctx, fleet } = await masterless();
+  const [absolute, relative] = [
+    join(fleet.dir, 'outside.txt'),
+    ['../outside.txt', '../../outside.txt', 'a/../../outside.txt'],
+  ];
+  const onMaster = ctx.derive({ opts: new Opts('master', ctx.opts.data) });
+  const include = (name: string, where: typeof ctx) => where.render(asSls(`{% include '${name}' %}`));
   writeTree(fleet.dir, { 'outside.txt': 'hidden' });
-  for (const name of [join(fleet.dir, 'outside.txt'), '../outside.txt', '../../outside.txt', 'a/../../outside.txt']) {
-    await expect(ctx.render(asSls(`{% include '${name}' %}`))).rejects.toThrow('TemplateNotFound');
-  }
+  expect(await include(absolute, ctx)).toMatchObject({ data: 'hidden' });
+  for (const name of relative) await expect(include(name, ctx)).rejects.toThrow('TemplateNotFound');
+  for (const name of [absolute, ...relative]) await expect(include(name, onMaster)).rejects.toThrow('TemplateNotFound');
 });
