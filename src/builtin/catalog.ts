@@ -67,6 +67,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   log: { functions: () => import('./log.js'), saltName: 'logmod' },
   logrotate: { functions: () => import('./logrotate/settings.js'), states: () => import('./logrotate/settings.js') },
   loop: { states: () => import('./loop.js') },
+  lvm: { functions: () => import('./lvm/functions.js'), states: () => import('./lvm/states.js'), saltName: 'linux_lvm' },
   manage: { runners: () => import('./manage.js') },
   match: { functions: () => import('./match/functions.js'), runners: () => import('./match/runners.js') },
   mine: { functions: () => import('./mine/functions.js'), runners: () => import('./mine/runners.js') },
