@@ -129,6 +129,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   survey: { runners: () => import('./survey.js') },
   sys: { functions: () => import('./sys.js'), saltName: 'sysmod' },
   sysctl: { functions: () => import('./sysctl/functions.js'), states: () => import('./sysctl/states.js'), saltName: 'linux_sysctl' },
+  sysfs: { functions: () => import('./sysfs.js'), states: () => import('./sysfs.js') },
   system: { functions: () => import('./system/functions.js') },
   temp: { functions: () => import('./temp.js') },
   test: { functions: () => import('./test/functions.js'), states: () => import('./test/states.js'), runners: () => import('./test/runners.js') },
