@@ -45,6 +45,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   file: { functions: () => import('./file/functions/table.js'), states: () => import('./file/states/table.js') },
   file_roots: { wheel: async () => ({ wheel: (await import('./roots.js')).rootsWheel('file_roots') }) },
   fileserver: { runners: () => import('./fileserver/runners.js') },
+  firewalld: { functions: () => import('./firewalld/functions.js'), states: () => import('./firewalld/states.js') },
   gem: { functions: () => import('./gem/functions.js'), states: () => import('./gem/states.js') },
   git: { functions: () => import('./git/functions.js'), states: () => import('./git/states/table.js') },
   git_pillar: { runners: () => import('./git-pillar.js') },

@@ -1,4 +1,4 @@
-// What the states of iptables, ipset and nftables share.
+// What the states of iptables, ipset, nftables and firewalld share.
 import type { Context } from '../../plugin/context.js';
 import { whyFailed } from '../../plugin/perform.js';
 import { failed, type Plan, pending, succeeded } from '../../plugin/state.js';
