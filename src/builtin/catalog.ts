@@ -85,6 +85,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   nftables: { functions: () => import('./nftables/functions.js'), states: () => import('./nftables/states.js') },
   nginx: { functions: () => import('./nginx.js') },
   npm: { functions: () => import('./npm/functions.js'), states: () => import('./npm/states.js') },
+  partition: { functions: () => import('./partition.js'), saltName: 'parted_partition' },
   pillar: { functions: () => import('./pillar/functions.js'), runners: () => import('./pillar/runners.js') },
   pillar_roots: { wheel: async () => ({ wheel: (await import('./roots.js')).rootsWheel('pillar_roots') }) },
   pip: { functions: () => import('./pip/functions.js'), states: () => import('./pip/states.js') },
