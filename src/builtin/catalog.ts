@@ -111,6 +111,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   rabbitmq_upstream: { states: () => import('./rabbitmq/upstreams.js') },
   rabbitmq_user: { states: () => import('./rabbitmq/users.js') },
   rabbitmq_vhost: { states: () => import('./rabbitmq/vhosts.js') },
+  raid: { functions: () => import('./raid/functions.js'), states: () => import('./raid/states.js'), saltName: 'mdadm_raid' },
   random: { functions: () => import('./random/functions.js'), saltName: 'mod_random' },
   reactor: { runners: () => import('./reactor.js') },
   salt: { states: () => import('./salt/states.js'), runners: () => import('./salt/runners.js') },

@@ -1,0 +1,22 @@
+import { expect, test } from 'vitest';
+import { loopDisks } from '../support/loop-disks.js';
+import { singleStates } from '../support/single-state.js';
+import { sh } from '../support/throwaway-host.js';
+
+const CONFIG = '/etc/mdadm/mdadm.conf';
+
+test('a named array is made once, assembled by the same state, and leaves the rest of mdadm.conf alone', async () => {
+  const { state, call } = await singleStates();
+  loopDisks(3, 'mdadm --stop --scan');
+  const others = 'MAILADDR root\nARRAY /dev/md9\n  UUID=1:2:3:4';
+  sh(`modprobe -a md-mod raid0; echo '${others}' >${CONFIG}`);
+  const apply = () =>
+    state('raid.present', '/dev/md/data', { level: 0, devices: ['/dev/loop0', '/dev/loop1'], chunk: 64 });
+  expect((await apply()).comment).toBe('Raid /dev/md/data created.');
+  expect((await apply()).comment).toBe('Raid /dev/md/data already present.');
+  expect(await call('raid.stop')).toBe(true);
+  expect((await apply()).comment).toBe('Raid /dev/md/data assembled.');
+  expect(sh(`grep -c /dev/md/data ${CONFIG}`)).toBe('1');
+  expect((await state('raid.absent', '/dev/md/data')).result).toBe(true);
+  expect(sh(`cat ${CONFIG}`)).toBe(others);
+});
