@@ -1,10 +1,16 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { tempFolder, writeTree } from '../support/folders.js';
 import { serve } from '../support/http-servers.js';
 import { stateRunner } from '../support/state-runner.js';
 import { sh } from '../support/throwaway-host.js';
+
+// `npm run` passes root's own settings, such as its cache, to whatever it starts.
+beforeEach(() => {
+  for (const name of Object.keys(process.env)) if (/^npm_/i.test(name)) vi.stubEnv(name, undefined);
+  return () => void vi.unstubAllEnvs();
+});
 
 /** A registry that has one package, and wants a password for its description. */
 async function registryOf(name: string, version: string) {
@@ -44,7 +50,6 @@ test("a dry run of npm.bootstrap runs none of the project's scripts, and the cac
   writeTree(work, { 'package.json': JSON.stringify({ scripts, dependencies: { left: '1.2.0' } }) });
   vi.stubEnv('npm_config_registry', await registryOf('left', '1.2.0'));
   vi.stubEnv('npm_config_cache', join(work, 'cache'));
-  onTestFinished(() => void vi.unstubAllEnvs());
   expect(await apply('npm.bootstrap', { name: work }, true)).toMatchObject({ result: null });
   expect(existsSync(join(work, 'ran'))).toBe(false);
   expect(await apply('npm.bootstrap', { name: work })).toMatchObject({ changes: { [work]: 'Bootstrapped' } });
