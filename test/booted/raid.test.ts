@@ -7,7 +7,8 @@ const CONFIG = '/etc/mdadm/mdadm.conf';
 
 test('a named array is made once, assembled by the same state, and leaves the rest of mdadm.conf alone', async () => {
   const { state, call } = await singleStates();
-  loopDisks(3, 'mdadm --stop --scan');
+  // Without udev a stopped array stays among the machine's disks until its module goes.
+  loopDisks(3, "mdadm --stop --scan; timeout 60 sh -c 'until modprobe -r raid0 raid1 md-mod; do sleep 0.2; done'");
   const others = 'MAILADDR root\nARRAY /dev/md9\n  UUID=1:2:3:4';
   sh(`modprobe -a md-mod raid0; echo '${others}' >${CONFIG}`);
   const apply = () =>

@@ -15,6 +15,8 @@ type Config = Record<string, unknown>;
 export const OUR_TOOLS = fileURLToPath(new URL('../../bin', import.meta.url));
 export const SALT_SERIES = ['3008', '3007', '3006'] as const;
 export const TRANSPORTS = ['zeromq', 'tcp'] as const;
+/** It ends a hung command before its test's own limit does. Everything is slower under a booted host's kernel. */
+const COMMAND_LIMIT_MS = existsSync('/run/booted-host') ? 500_000 : 110_000;
 
 /** Where `scripts/install-salt` puts a release. Only the interoperability suite may use one. */
 export function saltTools(series: string = SALT_SERIES[0]) {
@@ -120,7 +122,7 @@ export class Node {
     const child = spawn(join(tools, tool), ['-c', this.configDir, ...args], {
       stdio: ['ignore', 'pipe', 'pipe'],
       env: commandEnvironment(),
-      timeout: 110_000,
+      timeout: COMMAND_LIMIT_MS,
       ...options,
     });
     const seen = { stdout: '', stderr: '' };
