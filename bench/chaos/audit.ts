@@ -20,6 +20,7 @@ interface Records {
   readonly log: string;
   readonly runs: readonly string[];
   readonly promised: readonly string[];
+  readonly killedUpTo: ReadonlyMap<string, number>;
 }
 
 export interface Audit {
@@ -36,7 +37,8 @@ export async function audit(site: Site, jobs: Jobs): Promise<Audit> {
   const look = async (): Promise<Audit> => {
     await pause(QUIET_MS);
     const stored = await storedResults(site, jobs);
-    return compare({ stored, log: readFileSync(site.mastersLog, 'utf8'), runs: jobs.runs(), promised: jobs.promised });
+    const { promised, killedUpTo } = jobs;
+    return compare({ stored, log: readFileSync(site.mastersLog, 'utf8'), runs: jobs.runs(), promised, killedUpTo });
   };
   const settled = async (): Promise<boolean> => !(await look()).problems.lost.some((run) => run.endsWith(NOTHING));
   await until(settled, SETTLING_MS).catch(() => {});
@@ -56,11 +58,13 @@ async function storedResults({ masters: [{ operator }] }: Site, jobs: Jobs): Pro
   return stored;
 }
 
-export function compare({ stored, log, runs, promised }: Records): Audit {
+export function compare({ stored, log, runs, promised, killedUpTo }: Records): Audit {
   const ran = new Set(runs);
   const storedAs = (start: string): string[] => [...stored.keys()].filter((run) => stored.get(run)?.startsWith(start));
   const [interrupted, notRun] = [storedAs('The job was interrupted'), storedAs(NOT_RUN)];
-  const explained = new Set([...storedAs('result'), ...interrupted]);
+  // A job process outlives its daemon, so a run that had begun is rightly interrupted only by a kill of that process.
+  const unharmed = new Set(runs.filter((run, at) => at >= (killedUpTo.get(run.split(' ')[1]) ?? 0)));
+  const explained = new Set([...storedAs('result'), ...interrupted.filter((run) => !unharmed.has(run))]);
   const refused = new Set(notRun);
   const owed = new Set([...runs, ...promised, ...[...stored.keys()].filter((run) => !refused.has(run))]);
   const described = (run: string): string => `${run}: ${stored.get(run) ?? NOTHING}`;

@@ -35,13 +35,24 @@ export const LARGE_RESULT_LINES = 300_000;
 const LARGEST_FLOOD = 5000;
 const NO_DATABASE = /salt-master stopped: .*PostgreSQL.*\n$/;
 
+/** A daemon that has ended by itself would otherwise be started again unnoticed. */
+function checkAlive(node: Node): void {
+  if ((node.process?.exitCode ?? node.process?.signalCode ?? null) !== null)
+    throw new Error(`The daemon in ${node.root} ended by itself:\n${node.logs().slice(-4000)}`);
+}
+
 async function restart(node: Node, signal: NodeJS.Signals, downMs: number, environment = {}): Promise<void> {
+  checkAlive(node);
   await node.kill(signal);
+  await startAfter(downMs, node, environment);
+}
+
+async function startAfter(downMs: number, node: Node, environment: object): Promise<void> {
   await pause(downMs);
   // A master exits if PostgreSQL is away as it starts, and its service manager would then start it again.
   await node.start(environment).catch((error) => {
     if (!NO_DATABASE.test(error.message)) throw error;
-    return restart(node, signal, 500, environment);
+    return startAfter(500, node, environment);
   });
 }
 
@@ -138,11 +149,15 @@ export const FAULTS: readonly Fault[] = [
     name: 'minion and its jobs killed',
     weight: 6,
     part: ofMinion,
-    run: async ({ minion: { id, node }, roll }) => {
+    run: async ({ minion: { id, node }, jobs, roll }) => {
+      checkAlive(node);
       await node.kill();
       killProcessesOf(node.root);
       await pause(roll(1000));
       await node.start({ MINION: id });
+      // A shell that a killed process had just started still writes its line.
+      await pause(3000);
+      jobs.killedUpTo.set(id, jobs.runs().length);
     },
   },
   { name: 'minion frozen', weight: 5, part: ofMinion, run: ({ minion, roll }) => freeze(minion.node, roll) },

@@ -22,6 +22,8 @@ export interface Job {
 export class Jobs {
   /** The master has promised that each of these runs will happen, in this order. A run is "JOB MINION". */
   readonly promised: string[] = [];
+  /** For each minion whose job processes were killed, how many runs the ledger had just after the last such kill. */
+  readonly killedUpTo = new Map<string, number>();
   readonly #lines = new Map<string, number>();
   readonly #ledger: string;
 
