@@ -5,12 +5,18 @@ const REFUSED = 'The job was not run: the minion has 1000 jobs running or not ye
 const INTERRUPTED = 'The job was interrupted: its process ended.';
 const NONE = { lost: [], 'ran twice': [], 'false verdicts': [], 'out of order': [] };
 
-const problemsOf = (stored: Record<string, string>, runs: string[], { promised = [], log = '' } = {}) =>
-  compare({ stored: new Map(Object.entries(stored)), runs, promised, log }).problems;
+const problemsOf = (stored: Record<string, string>, runs: string[], { promised = [], log = '', killedUpTo = 0 } = {}) =>
+  compare({ stored: new Map(Object.entries(stored)), runs, promised, log, killedUpTo: new Map([['m0', killedUpTo]]) })
+    .problems;
 
 test('the audit accepts results, interruptions and true refusals', () => {
   const stored = { 'job0 m0': 'result', 'job1 m0': INTERRUPTED, 'job2 m0': REFUSED };
-  expect(problemsOf(stored, ['job0 m0', 'job1 m0'], { promised: ['job0 m0', 'job1 m0'] })).toEqual(NONE);
+  expect(problemsOf(stored, ['job0 m0', 'job1 m0'], { promised: ['job0 m0', 'job1 m0'], killedUpTo: 2 })).toEqual(NONE);
+});
+
+test('the audit counts a run as lost if it is stored as interrupted and nothing killed it', () => {
+  const stored = { 'job0 m0': INTERRUPTED, 'job1 m0': INTERRUPTED, 'job2 m0': INTERRUPTED };
+  expect(problemsOf(stored, ['job0 m0', 'job1 m0'], { killedUpTo: 1 }).lost).toEqual([`job1 m0: ${INTERRUPTED}`]);
 });
 
 test('the audit finds a run with no result, a damaged result, and a kept job that never ran', () => {
