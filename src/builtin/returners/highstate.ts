@@ -1,3 +1,5 @@
+import { access } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { writeAtomic } from '../../core/atomic-write.js';
 import { CommandError, errorCode, messageOf, OutageError } from '../../core/errors.js';
 import { escapeHtml } from '../../languages/jinja/runtime/objects.js';
@@ -138,7 +140,10 @@ export const returner: Returner = {
       const subject = textSetting(setting, `smtp_${outcome}_subject`) ?? `Installation ${outcome}`;
       return mail(withGrains(subject, host), format === 'html' ? { html: text } : { text }, setting);
     }
+    const path = withGrains(textSetting(setting, 'file_output') ?? '/tmp/test.rpt', host);
+    // A dead mount must stop this call, and not the daemon's thread, on which writeAtomic looks at the folder.
+    await access(dirname(path));
     // The file is replaced and not opened, as anyone could have put a link at the default path.
-    await writeAtomic(withGrains(textSetting(setting, 'file_output') ?? '/tmp/test.rpt', host), text, { mode: 0o640 });
+    await writeAtomic(path, text, { mode: 0o640 });
   },
 };

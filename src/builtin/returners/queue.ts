@@ -35,6 +35,7 @@ export class ReturnerQueue {
   #bytes = 0;
   #dropped = 0;
   #draining: Promise<void> | undefined;
+  #lastWrite: Promise<void> | undefined;
   #lastFailure: string | undefined;
   readonly #stop = new AbortController();
 
@@ -89,9 +90,15 @@ export class ReturnerQueue {
   async #write(batch: readonly Buffer[], write: Write): Promise<void> {
     const { signal } = this.#stop;
     while (!signal.aborted) {
+      // A write to a dead mount keeps one of the few threads that all work on files shares, so no second one starts.
+      await this.#lastWrite;
       try {
         const items = batch.map((packed) => unpack(packed, { keepBinary: true }) as Dict);
-        await withinTime(signal, (limited) => write(items, limited));
+        await withinTime(signal, (limited) => {
+          const writing = write(items, limited);
+          this.#lastWrite = writing.catch(() => {});
+          return writing;
+        });
         if (this.#lastFailure) this.log.info(`The returner '${this.name}' works again.`);
         this.#lastFailure = undefined;
         return;

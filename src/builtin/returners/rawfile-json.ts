@@ -10,7 +10,9 @@ async function append(entries: readonly Dict[], setting: Setting): Promise<void>
   const file = await open(path, 'a', 0o640);
   try {
     const { bytesWritten } = await file.write(bytes);
-    if (bytesWritten < bytes.length) throw new CommandError(`${path} had room for only part of a line`);
+    if (bytesWritten === bytes.length) return;
+    await file.truncate((await file.stat()).size - bytesWritten);
+    throw new CommandError(`The disk of ${path} is full`);
   } finally {
     await file.close();
   }

@@ -211,7 +211,8 @@ export class Publisher {
       ['jid', 'tgt_type', 'tgt', 'user', 'fun', 'arg'].map((name) => [name, load.get(name) ?? null]),
     );
     bus.fire(`salt/job/${jid}/new`, summary.set('minions', [...minions]).set('missing', [...missing]), cause);
-    bus.fire(`salt/job/${jid}/publish`, new Dict(load));
+    // A returner's settings may hold a password.
+    bus.fire(`salt/job/${jid}/publish`, new Dict([...load].filter(([field]) => field !== 'ret_kwargs')));
   }
 
   /** Nothing here waits, so no return can come before its tracker. */

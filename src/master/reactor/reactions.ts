@@ -13,7 +13,16 @@ const CLIENTS: ReadonlyMap<string, string> = new Map([
 ]);
 const COMMON_KEYS: readonly Value[] = ['order', 'args', 'arg', 'kwarg'];
 const REQUISITE = /^(?:require|watch|onchanges|onfail)(?:_in|_any)?$/;
-const LOCAL_KEYS: readonly Value[] = ['tgt', 'tgt_type', 'delimiter', 'ret', 'metadata', 'timeout', 'name'];
+const LOCAL_KEYS: readonly Value[] = [
+  'tgt',
+  'tgt_type',
+  'delimiter',
+  'ret',
+  'ret_config',
+  'metadata',
+  'timeout',
+  'name',
+];
 
 /**
  * Returns the reactions in a rendered file, in order. Each has `id`, `client`, `fun` and `arg` in wire form, and a

@@ -256,7 +256,11 @@ class Reactor {
       arg: sequenceOf(reaction.get('arg')) ?? [],
       timeout: opts.get('timeout'),
       detach: true,
-      extra: dict({ ret: reaction.get('ret'), metadata: reaction.get('metadata') }),
+      extra: dict({
+        ret: reaction.get('ret'),
+        ret_config: reaction.get('ret_config'),
+        metadata: reaction.get('metadata'),
+      }),
     };
     const publish = async (): Promise<void> => {
       for await (const event of publisher.run(caller, request, this.signal, textField(reaction, 'jid'))) {

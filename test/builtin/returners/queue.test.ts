@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { ReturnerQueue, type Write } from '../../../src/builtin/returners/queue.js';
 import { silentLogger } from '../../../src/core/logger.js';
 import { dict } from '../../../src/value/value.js';
@@ -36,6 +36,19 @@ test('a full queue drops what comes next, and says how much', async () => {
     .poll(() => logged)
     .toEqual([expect.stringContaining('64 MiB behind'), "The returner 'x' has caught up, and missed 2 entries."]);
   expect(written).toBe(3);
+});
+
+test('a write that hangs is reported, and no other starts beside it', async () => {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const { queue, logged } = queueWithLog();
+  const ends: (() => void)[] = [];
+  for (const n of [1, 2]) queue.add(dict({ n }), () => new Promise((resolve) => ends.push(resolve)));
+  await expect.poll(() => ends).toHaveLength(1);
+  await vi.advanceTimersByTimeAsync(90_000);
+  expect([ends.length, logged]).toEqual([1, ["The returner 'x' failed: it took over 30 seconds"]]);
+  ends[0]();
+  await expect.poll(() => ends).toHaveLength(2);
 });
 
 test('a stop does not wait for a write that hangs, and says what was left', async () => {
