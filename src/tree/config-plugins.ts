@@ -2,7 +2,7 @@ import type { ApplyPlugins } from '../config/load.js';
 import type { Opts } from '../config/opts.js';
 import type { Findings } from '../config/read.js';
 import { OPTIONS } from '../config/table.js';
-import { isExplained, messageOf } from '../core/errors.js';
+import { CommandError, isExplained, messageOf } from '../core/errors.js';
 import { type LogEntry, loggerTo } from '../core/logger.js';
 import { type LookupContext, Memo } from '../plugin/context.js';
 import { str } from '../value/repr.js';
@@ -39,7 +39,10 @@ async function lookUpSettings(settings: Dict, opts: Opts, { faults, warnings }: 
       if (level === 'warn') warnings.push({ key, message });
     };
     try {
-      found.set(key, await replaced(value, { ...base, opts: opts.with(found), log: loggerTo(note) }));
+      found.set(
+        key,
+        await replaced(value, { ...base, opts: opts.with(found), log: loggerTo(note) }, OPTIONS.has(str(key))),
+      );
     } catch (error) {
       if (!isExplained(error)) throw error;
       const message = `An sdb:// reference in '${str(key)}' could not be looked up: ${messageOf(error)}`;
@@ -50,13 +53,15 @@ async function lookUpSettings(settings: Dict, opts: Opts, { faults, warnings }: 
   settings.update(found);
 }
 
-async function replaced(value: Value, ctx: LookupContext): Promise<Value> {
+/** An option needs a value, since its default, such as no `master_finger`, may be unsafe. */
+async function replaced(value: Value, ctx: LookupContext, isNeeded: boolean): Promise<Value> {
   if (isSdbReference(value)) {
     const found = await lookUp(ctx, value);
+    if (isNeeded && (found === null || found === value)) throw new CommandError(`${value} has no value.`);
     if (found === null) ctx.log.warn(`${value} has no value.`);
     return found;
   }
-  if (Array.isArray(value)) for (const [at, item] of value.entries()) value[at] = await replaced(item, ctx);
-  if (value instanceof Dict) for (const [key, item] of value) value.set(key, await replaced(item, ctx));
+  if (Array.isArray(value)) for (const [at, item] of value.entries()) value[at] = await replaced(item, ctx, isNeeded);
+  if (value instanceof Dict) for (const [key, item] of value) value.set(key, await replaced(item, ctx, isNeeded));
   return value;
 }

@@ -10,7 +10,7 @@ import type { JobStore } from '../../store/tables/jobs.js';
 import { Dict, dict } from '../../value/value.js';
 import type { Authoriser, Caller } from '../jobs/caller.js';
 import { RunnerProcesses } from './processes.js';
-import { withoutPrivateKeys } from './secrets.js';
+import { recordedArguments, withoutPrivateKeys } from './secrets.js';
 
 /**
  * The answers to these queries are only for the caller who waits. Copies of stored jobs would fill the disk under a
@@ -26,7 +26,9 @@ const PRIVATE_QUERIES: readonly string[] = [
     'config.get',
     'test.get_opts',
     'config.values',
+    'pillar_roots.read',
     'sdb.get',
+    'sdb.set',
     'sdb.get_or_set_hash',
     'vault.get_config',
     'vault.generate_new_token',
@@ -139,7 +141,7 @@ export class Runs {
     const { store, opts } = this.parts;
     if (!opts.get('runner_returns')) return true;
     const [fun, id] = [`${call.client}.${call.fun}`, opts.get('id')];
-    const load = dict({ jid, fun, arg: [...call.arg], tgt: id, tgt_type: 'list', user });
+    const load = dict({ jid, fun, arg: recordedArguments(call), tgt: id, tgt_type: 'list', user });
     return store.add({ jid, fun, user, load, minions: [], openEnded: false });
   }
 }
@@ -148,7 +150,8 @@ function tagOf({ client }: MasterCall, jid: string, stage: 'new' | 'ret'): strin
   return `salt/${client === 'wheel' ? 'wheel' : 'run'}/${jid}/${stage}`;
 }
 
-function describe({ user }: Caller, { client, fun, arg }: MasterCall, jid: string): Dict {
-  const { args, kwargs } = parseWireArgs(arg);
+function describe({ user }: Caller, call: MasterCall, jid: string): Dict {
+  const { client, fun } = call;
+  const { args, kwargs } = parseWireArgs(recordedArguments(call));
   return dict({ fun: `${client}.${fun}`, jid, user, fun_args: [...args, ...(kwargs.size > 0 ? [kwargs] : [])] });
 }

@@ -77,6 +77,24 @@ test('the answer to a query is stored and announced only if nobody waits for it'
   await expect.poll(() => stored(later), { timeout: 30_000 }).toHaveProperty(jid);
 });
 
+test('a secret that is written, or read back from pillar, is in no record and no event', async () => {
+  const settings = { osenv: { driver: 'env' }, pillar_roots: { base: [tempFolder()] } };
+  const { fleet, ask, fired } = await openBench([], settings);
+  const records: unknown[] = [];
+  for (const [client, fun, ...arg] of [
+    ['runner', 'sdb.set', 'sdb://osenv/KEY', 'swordfish'],
+    ['wheel', 'pillar_roots.write', 'data=swordfish', 'path=a.sls'],
+    ['wheel', 'pillar_roots.read', 'a.sls'],
+  ] as const) {
+    const { jid, success } = await fleet.call({ client, fun, arg }, forever);
+    expect(success).toBe(true);
+    records.push(await ask('jobs.get', { jid }), await ask('jobs.returns', { jid }));
+  }
+  const seen = JSON.stringify([records, fired.map(({ data }) => toPlain(data))]);
+  expect(seen).toMatch(/sdb:\/\/osenv\/KEY.*a\.sls/);
+  expect(seen).not.toContain('swordfish');
+});
+
 test('a follower that stops reading is dropped once its events weigh too much', async () => {
   const bus = new EventBus(silentLogger);
   const stream = followEvents(bus, '*', forever);

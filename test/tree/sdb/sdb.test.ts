@@ -39,6 +39,15 @@ describe('in a config', () => {
     ]);
   });
 
+  test.each(['sdb://osenv/SDB_UNSET', 'sdb://nobody/a'])(
+    'an option does not fall back to its default for %s',
+    async (uri) => {
+      await expect(load(`store_url: ${uri}`)).rejects.toThrow(
+        `'store_url' could not be looked up: ${uri} has no value.`,
+      );
+    },
+  );
+
   test("a failure in a key of one's own, a missing profile and a missing value each get a warning", async () => {
     const { opts, warnings } = await load(
       'a: sdb://kv/a\nb: [sdb://nobody/b]\nc: sdb://osenv/SDB_UNSET\nkv: {driver: etcd}',
