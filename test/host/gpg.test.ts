@@ -71,6 +71,31 @@ test("a user's keychain is made as that user, and not by a dry run", async () =>
   await converge('gpg.absent', { name: fingerprint, user: 'gpg-owner' });
 });
 
+test("a user's GNUPGHOME reaches only what that user may change", async () => {
+  const [{ converge, apply }, { fingerprint, exported }] = [await stateRunner(), vendor()];
+  const [own, closed] = ['/home/gpg-mover/keys', '/srv/test-gpg'];
+  sh(`useradd --create-home gpg-mover; mkdir -m 755 ${closed}; install -m 644 /dev/null ${closed}/ring`);
+  onTestFinished(() => {
+    sh(`runuser -u gpg-mover -- gpgconf --homedir ${own} --kill all; userdel -f -r gpg-mover; rm -r ${closed}`);
+  });
+  const moveTo = (home: string) => writeFileSync('/home/gpg-mover/.profile', `export GNUPGHOME=${home}\n`);
+  const key = { name: fingerprint, user: 'gpg-mover' };
+  const removal = { ...key, keyring: 'ring', keyring_absent_if_empty: true };
+  const denied = { result: false, comment: expect.stringContaining('Permission denied') };
+
+  moveTo(`${closed}/new`);
+  expect(await apply('gpg.present', { ...key, text: exported() })).toMatchObject(denied);
+  moveTo(closed);
+  expect(await apply('gpg.absent', removal)).toMatchObject(denied);
+  expect(sh(`ls ${closed}`)).toBe('ring');
+
+  moveTo(own);
+  expect(await apply('gpg.present', { ...key, keyring: 'ring', text: exported() })).toMatchObject({ result: true });
+  expect(sh(`stat -c '%U %a' ${own}`)).toBe('gpg-mover 700');
+  expect((await converge('gpg.absent', removal)).changes).toEqual({ deleted: [fingerprint], removed: 'ring' });
+  expect(existsSync(`${own}/ring`)).toBe(false);
+});
+
 test("the pillar's passphrase opens a key, and what is decrypted is private", async () => {
   const [{ call, ctx }, gnupghome] = [await stateRunner(), gnupgHome()];
   writeFileSync(join(gnupghome, 'gpg-agent.conf'), 's2k-count 65536\ndefault-cache-ttl 0\n');

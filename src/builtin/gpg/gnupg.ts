@@ -1,10 +1,11 @@
 import { readFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { CommandError } from '../../core/errors.js';
 import { withTemporaryFolder } from '../../core/temporary-folder.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
-import { flag, loginOf, option, safe, type ToolResult, tryTool } from '../../system/command/tool.js';
+import { flag, loginOf, option, runTool, safe, type ToolResult, tryTool } from '../../system/command/tool.js';
 import { expandHome, fileParam } from '../../system/files/arguments.js';
 import { isDirectory, isFile } from '../../system/files/inspect.js';
 import { makeFolders, Permissions } from '../../system/files/permissions.js';
@@ -65,6 +66,12 @@ export async function keyringPath(ctx: Context, chain: Keychain): Promise<string
     : join((await homeOf(ctx, chain)) ?? '/', chain.keyring);
 }
 
+/** A user decides where their own folder is, so a keyring in it is removed with their rights. */
+export async function removeKeyring(ctx: Context, chain: Keychain, path: string): Promise<void> {
+  if (chain.gnupghome || chain.keyring?.includes('/')) await rm(path);
+  else await runTool(ctx, ['rm', '-f', '--', path], { login: await loginOf(ctx, accountOf(chain)) });
+}
+
 function keyringOptions(path: string | undefined): string[] {
   return path ? ['--no-default-keyring', ...option('--keyring', path)] : [];
 }
@@ -84,8 +91,13 @@ export async function gpg(
     throw new CommandError(`gpg would ignore the keyring, as ${common} has use-keyboxd. Give another gnupghome.`);
   }
   const owner = login?.identity.user;
-  makeFolders(dirname(home));
-  makeFolders(home, await Permissions.of(owner?.uid ?? null, owner?.gid ?? null, HOME_MODE));
+  if (owner && !chain.gnupghome && home !== join(owner.home, '.gnupg')) {
+    // The user's own profile chose this path, so root must not make it for them.
+    await runTool(ctx, ['mkdir', '-p', '-m', HOME_MODE.toString(8), '--', home], { login });
+  } else {
+    makeFolders(dirname(home));
+    makeFolders(home, await Permissions.of(owner?.uid ?? null, owner?.gid ?? null, HOME_MODE));
+  }
   const { passphrase, stdin = '', timeoutMs } = input;
   const unlock = passphrase === undefined ? [] : ['--pinentry-mode', 'loopback', '--passphrase-fd', '0'];
   const sent = Buffer.concat([Buffer.from(passphrase === undefined ? '' : `${passphrase}\n`), Buffer.from(stdin)]);

@@ -1,4 +1,3 @@
-import { rm } from 'node:fs/promises';
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
@@ -8,7 +7,7 @@ import { safe } from '../../system/command/tool.js';
 import { readWhole } from '../../system/files/content.js';
 import { isFile } from '../../system/files/inspect.js';
 import { type Dict, dict } from '../../value/value.js';
-import { gnupghome, gpg, keyring, keyringPath, user } from './gnupg.js';
+import { gnupghome, gpg, keyring, keyringPath, removeKeyring, user } from './gnupg.js';
 import {
   askKeyserver,
   deleteKey,
@@ -236,7 +235,7 @@ export const states: StateTable = {
           else if (key) deleted.push(id);
         }
         const removes = ok && empties && ring !== undefined && isFile(ring);
-        if (removes && !dryRun) await rm(ring);
+        if (removes && !dryRun) await removeKeyring(ctx, a, ring);
         if (removes) lines.push(`${dryRun ? 'Would have removed' : 'Removed'} empty keyring file ${a.keyring}`);
         const changes = dict({
           deleted: deleted.length > 0 ? deleted : undefined,
