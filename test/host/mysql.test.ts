@@ -93,6 +93,20 @@ test("a query may hold a procedure, and a script stops at a failure and cannot u
   expect((await call('mysql.query', ['q', 'call one()'])).results).toEqual([['1']]);
 });
 
+test("a salted password is not taken as set because another host's account has it", async () => {
+  const { call, apply } = await stateRunner({ config });
+  await call('mysql.query', ['mysql', "install soname 'auth_ed25519'"]);
+  const set = async (host: string, password: string) =>
+    (await apply('mysql_user.present', { name: 'app', host, password, auth_plugin: 'ed25519' })).changes.app;
+  expect([await set('localhost', 'old'), await set('%', 'old')]).toEqual(['Present', 'Present']);
+  expect([await set('localhost', 'new'), await set('%', 'new')]).toEqual(['Updated', 'Updated']);
+  expect(await set('LocalHost', 'new')).toBeUndefined();
+  await call('mysql.user_remove', ['app', 'localhost']);
+  expect(await set('%', 'new')).toBeUndefined();
+  const admits = (password: string) => call('mysql.verify_login', ['app', password]);
+  expect([await admits('old'), await admits('new')]).toEqual([false, true]);
+});
+
 test('a refused change names the cause and not the password', async () => {
   const { apply } = await stateRunner({ config });
   const { result, comment } = await apply('mysql_user.present', { name: 'p', password: 's3cret', auth_plugin: 'none' });

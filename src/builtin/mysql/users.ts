@@ -60,12 +60,14 @@ async function signIn(mysql: Mysql, a: Login): Promise<{ readonly mysql: Mysql; 
   }
 }
 
-async function canLogIn(mysql: Mysql, name: string, password: string | null): Promise<boolean> {
+/** The `user@host` that the server takes a login for, or undefined if it denies the login. */
+async function admittedAs(mysql: Mysql, name: string, password: string | null): Promise<string | undefined> {
   try {
-    await mysql.with({ connection_user: name, connection_pass: password ?? '', connection_db: '' }).version();
-    return true;
+    const session = mysql.with({ connection_user: name, connection_pass: password ?? '', connection_db: '' });
+    const [row] = await session.run('SELECT CURRENT_USER() AS account');
+    return row?.get('account') ?? undefined;
   } catch (error) {
-    if (error instanceof AccessDenied) return false;
+    if (error instanceof AccessDenied) return undefined;
     throw error;
   }
 }
@@ -81,7 +83,11 @@ async function hasLogin(mysql: Mysql, row: Row, a: Login): Promise<boolean> {
   if (a.auth_plugin && a.auth_plugin !== plugin) return false;
   if (!a.password) return stored === (a.password_hash ?? '');
   // Only the native plugin's hash has no salt, and can be compared here.
-  if (plugin !== NATIVE) return !usesSocket(row) && stored !== '' && canLogIn(mysql, a.user, a.password);
+  if (plugin !== NATIVE) {
+    if (usesSocket(row) || stored === '') return false;
+    // The login may reach the same user's account for another host, which proves nothing about this one.
+    return (await admittedAs(mysql, a.user, a.password)) === `${a.user}@${row.get('Host')}`;
+  }
   const once = createHash('sha1').update(a.password).digest();
   return stored === `*${createHash('sha1').update(once).digest('hex').toUpperCase()}`;
 }
@@ -181,7 +187,7 @@ export const userFunctions: FunctionTable = {
   verify_login: defineFunction({
     summary: 'Say whether a user can log in with a password.',
     params: { user, password: secrets.password, ...connectionParams },
-    run: (a, ctx) => existence(ctx, canLogIn(new Mysql(ctx, a), a.user, a.password)),
+    run: (a, ctx) => existence(ctx, admittedAs(new Mysql(ctx, a), a.user, a.password)),
   }),
 };
 
