@@ -1,5 +1,5 @@
 import { linkSync, symlinkSync } from 'node:fs';
-import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { tempFolder } from '../support/folders.js';
 import { stateRunner } from '../support/state-runner.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
@@ -18,6 +18,31 @@ beforeAll(() => {
 afterAll(() => {
   vi.unstubAllEnvs();
   sh(`test/fixtures/docker/engine stop ${HOME}`);
+});
+
+test('a network that the engine will not remove gets its containers back', async () => {
+  const { apply } = await stateRunner({ config });
+  docker(`run -d --name bridged ${image}`);
+  onTestFinished(() => void docker('rm -f bridged'));
+  for (const [fun, args] of [
+    ['present', { labels: 'new' }],
+    ['absent', {}],
+  ] as const) {
+    const { result, changes, comment } = await apply(`docker_network.${fun}`, { name: 'bridge', ...args });
+    expect([result, changes, comment]).toEqual([false, {}, expect.stringContaining('Failed to remove network')]);
+    expect(docker("inspect -f '{{.NetworkSettings.Networks.bridge.IPAddress}}' bridged")).toMatch(/^172\.17\./);
+  }
+});
+
+test("a network named like the start of another's ID does not have that one's containers", async () => {
+  const { apply } = await stateRunner({ config });
+  const name = docker('network create foreign').slice(0, 6);
+  docker(`network create ${name}`);
+  docker(`run -d --name foreigner --network foreign ${image}`);
+  onTestFinished(() => void [docker('rm -f foreigner'), docker('network rm foreign')]);
+  const { result, changes } = await apply('docker_network.absent', { name });
+  expect([result, changes]).toEqual([true, { removed: true }]);
+  expect(docker("network inspect -f '{{range .Containers}}{{.Name}}{{end}}' foreign")).toBe('foreigner');
 });
 
 test('a dry run leaves no container or volume, and a change shows no password', async () => {

@@ -1,4 +1,5 @@
 import { BlockList, isIPv6 } from 'node:net';
+import { CommandError } from '../../core/errors.js';
 import { type Args, p } from '../../plugin/params.js';
 import { explained, mappingOf, whyFailed } from '../../plugin/perform.js';
 import {
@@ -78,21 +79,42 @@ async function membersOf(engine: Engine, network: Dict): Promise<Dict[]> {
     filters: dict({ network: [textAt(network, 'Name')] }),
   });
   const found = await Promise.all(listed.map((each) => containerNamed(engine, textAt(each, 'Id'))));
-  return found.filter((each) => each !== undefined).sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1));
+  // The engine's filter also matches the start of another network's ID.
+  return found
+    .filter((each) => each !== undefined)
+    .filter((each) => endpointsOf(each).has(textAt(network, 'Name')))
+    .sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1));
 }
 
 function append(changes: Dict, key: string, container: Dict): void {
   changes.set(key, [...itemsOf(changes.get(key)), nameOf(container)]);
 }
 
-/** Adds the containers to the changes as it takes them off. */
+/** Removes a network, or else puts its containers back. The changes name those that are left off it. */
 async function dismantle(engine: Engine, network: Dict, members: readonly Dict[], changes: Dict): Promise<void> {
-  for (const member of members) {
-    const leaving = disconnect(engine, textAt(member, 'Id'), textAt(network, 'Name'));
-    await explained(`Failed to disconnect container '${nameOf(member)}': `, leaving);
+  const name = textAt(network, 'Name');
+  const disconnected: Dict[] = [];
+  const reason = await whyFailed(async () => {
+    for (const member of members) {
+      const leaving = disconnect(engine, textAt(member, 'Id'), name);
+      await explained(`Failed to disconnect container '${nameOf(member)}': `, leaving);
+      disconnected.push(member);
+    }
+    await explained('Failed to remove network: ', removeNetwork(engine, textAt(network, 'Id')));
+  });
+  if (reason === undefined) {
+    for (const member of disconnected) append(changes, 'disconnected', member);
+    return;
+  }
+  changes.clear();
+  const errors = [reason];
+  for (const member of disconnected) {
+    const fault = await whyFailed(() => rejoin(engine, member, name));
+    if (fault === undefined) continue;
+    errors.push(`Failed to reconnect container '${nameOf(member)}': ${fault}`);
     append(changes, 'disconnected', member);
   }
-  await explained('Failed to remove network: ', removeNetwork(engine, textAt(network, 'Id')));
+  throw new CommandError(errors.join('. '));
 }
 
 function isWithin(address: string, subnet: string): boolean {
