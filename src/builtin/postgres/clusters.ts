@@ -66,7 +66,8 @@ async function initialize(ctx: Context, a: Args<typeof initParams>): Promise<voi
     if (passwordFile) {
       await writeFile(passwordFile, `${a.password}\n`, { mode: 0o600 });
       const owner = options.login?.identity.user;
-      if (owner) await Promise.all([passwordFile, temporary].map((path) => chown(path, owner.uid, owner.gid)));
+      // The folder goes last, as its new owner could put a link in the file's place.
+      if (owner) for (const path of [passwordFile, temporary]) await chown(path, owner.uid, owner.gid);
     }
     const words = [
       ...[program, '--pgdata', a.name, '--username', a.user ?? account, '--auth', a.auth, '--encoding', a.encoding],
