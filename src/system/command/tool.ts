@@ -99,12 +99,12 @@ export const safe = Object.freeze({
   /** An operand cannot be mistaken for an option. */
   operand: (doc: string): Param<string> =>
     textWithout(doc, /^$|^-|[\n\r\0]/, "be a single line that is not empty and does not start with '-'"),
-  /** An operand that may be a URL. Any user of the machine could read a password in it. */
+  /** An operand that may be a URL. Any user of the machine could read a password in it, or a token as HTTP's user. */
   location: (doc: string): Param<string> =>
     textWithout(
       doc,
-      /^$|^-|[\n\r\0]|:\/\/[^/@:]*:[^/@]*@/,
-      "be a single line that is not empty, does not start with '-' and has no password",
+      /^$|^-|[\n\r\0]|:\/\/[^/@:]*:[^/@]*@|https?:\/\/[^/@]+@/i,
+      "be a single line that is not empty, does not start with '-' and has no password or token",
     ),
   word: (doc: string): Param<string> =>
     textWithout(doc, /^$|^[-#]|[\s\0]/, "be one word that does not start with '-' or '#'"),
