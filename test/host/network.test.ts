@@ -48,6 +48,26 @@ test("an interface's stanza is replaced where it is, and every other line stays"
   expect(sh('ip -4 address show net0')).toBe('');
 });
 
+test('an interface moves only into a file that ifupdown reads, and other files are left alone', async () => {
+  const { apply, converge } = await stateRunner();
+  const stanza = 'iface net0 inet manual\n';
+  const net0 = { name: 'net0', proto: 'dhcp', noifupdown: true };
+  for (const [source, filename] of [
+    ['', 'net0'],
+    ['source interfaces.d/*.cfg\n', 'net0'],
+    ['source-directory interfaces.d\n', 'net0.cfg'],
+  ]) {
+    writeFileSync(INTERFACES, source + stanza);
+    for (const isDry of [true, false])
+      expect(await apply('network.managed', { ...net0, filename }, isDry)).toMatchObject(failure("no 'source' line"));
+    expect(read(INTERFACES)).toBe(source + stanza);
+  }
+  writeFileSync(`${INTERFACES}.d/net0.bak`, stanza);
+  writeFileSync(`${INTERFACES}.d/more`, 'source *.cfg\n');
+  await converge('network.managed', { ...net0, filename: 'net0.cfg' });
+  expect(read(`${INTERFACES}.d/net0.bak`)).toBe(stanza);
+});
+
 test('a bad setting writes nothing, and an interface that does not come up fails its state', async () => {
   const { apply } = await stateRunner();
   const before = read(INTERFACES);

@@ -3,7 +3,7 @@ import { linesOf } from '../files/lines.js';
 import { readTextFile } from '../files/text-file.js';
 import { debianBondOptions, interfaceFrom, showInterface } from './debian-interface.js';
 import { given } from './devices.js';
-import { readInterface, writeInterface } from './interfaces-file.js';
+import { readInterface, requireSourced, writeInterface } from './interfaces-file.js';
 import {
   type Draft,
   installIfMissing,
@@ -117,6 +117,7 @@ export const debian: NetworkConfig = {
   draftInterface: (name, type, enabled, settings) => {
     const text = showInterface(name, interfaceFrom(name, type, enabled, settings));
     const filename = settings.text('filename');
+    if (filename !== undefined) requireSourced(filename);
     return {
       lines: interfaceLines(text),
       write: async (ctx) => {

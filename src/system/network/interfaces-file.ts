@@ -1,5 +1,6 @@
 // Debian's /etc/network/interfaces. One interface's stanzas are replaced at a time, and every other line stays as it is.
 import { basename, dirname, join, resolve } from 'node:path';
+import { ArgumentError } from '../../core/errors.js';
 import { fnmatch } from '../../value/glob.js';
 import { isDirectory, isFile, namesIn } from '../files/inspect.js';
 import { linesOf, terminated } from '../files/lines.js';
@@ -54,21 +55,46 @@ function parseBlocks(text: string): Block[] {
   return [...blocks, { words: [], lines: comments }];
 }
 
-/** The main file, those that it names, and those of interfaces.d. */
+/** A `source` line takes the files that match, and `source-directory` those with plain names. */
+interface Source {
+  readonly folder: string;
+  readonly takes: (name: string) => boolean;
+}
+
+function sourcesIn(file: string, blocks: readonly Block[]): Source[] {
+  return blocks.flatMap(({ words: [keyword, ...words] }): Source[] => {
+    const paths = words.map((word) => resolve(dirname(file), word));
+    if (keyword === 'source-directory')
+      return paths.map((folder) => ({ folder, takes: (name) => /^[\w-]+$/.test(name) }));
+    if (keyword !== 'source') return [];
+    return paths.map((path) => ({
+      folder: dirname(path),
+      takes: (name) => !name.startsWith('.') && fnmatch(name, basename(path)),
+    }));
+  });
+}
+
+/** The files that ifupdown reads: the main one, and those that are sourced from it at any depth. */
 function readFiles(): Map<string, Block[]> {
   const read = (path: string): Block[] => parseBlocks(readTextFile(path).text);
-  const main = read(MAIN_FILE);
-  const patterns = main.flatMap(({ words: [keyword, ...paths] }) =>
-    keyword === 'source' ? paths : keyword === 'source-directory' ? paths.map((path) => join(path, '*')) : [],
-  );
-  const sourced = [...patterns, join(FOLDER, '*')].flatMap((pattern) => {
-    const folder = resolve(dirname(MAIN_FILE), dirname(pattern));
-    const names = isDirectory(folder) ? namesIn(folder).sort() : [];
-    return names
-      .filter((name) => !name.startsWith('.') && fnmatch(name, basename(pattern)))
-      .map((name) => join(folder, name));
-  });
-  return new Map([[MAIN_FILE, main], ...sourced.filter(isFile).map((path) => [path, read(path)] as const)]);
+  const files = new Map([[MAIN_FILE, read(MAIN_FILE)]]);
+  for (const [file, blocks] of files) {
+    for (const { folder, takes } of sourcesIn(file, blocks)) {
+      const names = isDirectory(folder) ? namesIn(folder).sort().filter(takes) : [];
+      for (const path of names.map((name) => join(folder, name)))
+        if (isFile(path) && !files.has(path)) files.set(path, read(path));
+    }
+  }
+  return files;
+}
+
+/** An interface that moved into a file which ifupdown does not read would be gone at the next boot. */
+export function requireSourced(filename: string): void {
+  const path = resolve(FOLDER, filename);
+  const sources = [...readFiles()].flatMap(([file, blocks]) => sourcesIn(file, blocks));
+  if (path === MAIN_FILE || sources.some(({ folder, takes }) => folder === dirname(path) && takes(basename(path))))
+    return;
+  throw new ArgumentError(`The argument 'filename' names ${path}, which no 'source' line of ${MAIN_FILE} reads.`);
 }
 
 function lists(keyword: string, name: string): (block: Block) => boolean {
