@@ -34,6 +34,17 @@ describe('with the daemon', () => {
     expect(running('--list-services').split(' ')).toEqual(expect.arrayContaining(['http', 'ssh']));
   });
 
+  test('a mistyped service fails before a port is pruned', async () => {
+    const { apply } = await stateRunner();
+    running('--permanent --add-port=2222/tcp');
+    const zone = { name: 'work', ports: ['81/tcp'], prune_ports: true, services: ['shh'] };
+    expect(await apply('firewalld.present', zone)).toMatchObject({
+      result: false,
+      changes: { ports: { new: expect.arrayContaining(['2222/tcp', '81/tcp']) } },
+    });
+    expect(running('--list-ports').split(' ').sort()).toEqual(['2222/tcp', '81/tcp']);
+  });
+
   test('pruning keeps a port of a removed range, and a rule that is spelled otherwise', async () => {
     const { apply } = await stateRunner();
     const rule = 'rule service name="ftp" log prefix="a b" drop';

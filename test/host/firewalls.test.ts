@@ -40,6 +40,13 @@ describe('iptables', () => {
     });
   });
 
+  test('delete removes the rule that it names, and not another one at its position', async () => {
+    const { converge } = await stateRunner();
+    sh('iptables -A FORWARD -j DROP; iptables -A FORWARD -j ACCEPT');
+    await converge('iptables.delete', { ...rule, position: 1 });
+    expect(sh('iptables -S | grep ^-A')).toBe('-A FORWARD -j DROP');
+  });
+
   test('aggregate keeps the order of the rules', async () => {
     const { call } = await stateRunner();
     const state = (jump: string, more = {}) => ({
@@ -116,6 +123,25 @@ describe('nftables', () => {
     await converge('nftables.append', { ...at, ...rule });
     expect(rules()).toContain(listed);
     await converge('nftables.delete', { ...at, ...rule });
+    expect(rules()).toBe('');
+  });
+
+  test('delete removes the rule that it names, and not another one with its handle', async () => {
+    const { converge } = await stateRunner();
+    prepare();
+    const added = sh('nft --echo --handle add rule inet tests web drop; nft add rule inet tests web accept');
+    await converge('nftables.delete', { ...at, jump: 'accept', position: Number(/handle (\d+)/.exec(added)?.[1]) });
+    expect(rules()).toBe('drop');
+  });
+
+  test('an empty argument fails, and does not widen the rule', async () => {
+    const { apply } = await stateRunner();
+    prepare();
+    const rule = { ...at, proto: 'tcp', dport: 5432, jump: 'accept' };
+    for (const state of ['nftables.append', 'nftables.insert', 'nftables.delete'])
+      expect(await apply(state, { ...rule, source: null })).toMatchObject(failure("'source' is empty"));
+    for (const dport of [null, '', []])
+      expect(await apply('nftables.append', { ...rule, dport })).toMatchObject(failure("'dport' is empty"));
     expect(rules()).toBe('');
   });
 

@@ -16,7 +16,8 @@ interface Step {
   readonly key: string;
   readonly old: Value;
   readonly new: Value;
-  readonly commands: readonly Command[];
+  readonly adding: readonly Command[];
+  readonly afterwards: readonly Command[];
   /** Reads what there is after only some of the commands. */
   readonly read?: () => Promise<Value>;
 }
@@ -38,12 +39,12 @@ async function listSteps(scope: Scope, exists: boolean, lists: readonly Wanted[]
       texts.map((text) => (item === 'forward-port' ? describeForward(text) : text));
     const adding = added.map((value) => () => scope.change('add', item, value));
     const removing = removed.map((value) => () => scope.change('remove', item, value));
-    // Adding comes first, so that a mistyped item fails before anything is removed. It is repeated because a removal
-    // also takes an item that firewalld only spells differently, or a port inside a range.
-    const commands = removing.length > 0 ? [...adding, ...removing, ...adding] : adding;
+    // Adding is repeated because a removal also takes an item that firewalld only spells differently, or a port
+    // inside a range.
+    const afterwards = removing.length > 0 ? [...removing, ...adding] : [];
     const read = (): Promise<Value> => scope.list(item).then(shown);
-    if (commands.length > 0)
-      steps.push({ key, old: shown(old), new: shown(prunes ? values : [...old, ...added]), commands, read });
+    if (adding.length + removing.length > 0)
+      steps.push({ key, old: shown(old), new: shown(prunes ? values : [...old, ...added]), adding, afterwards, read });
   }
   return steps;
 }
@@ -52,27 +53,32 @@ function changesOf(steps: readonly Step[]): Dict {
   return new Dict(steps.map((step) => [step.key, dict({ old: step.old, new: step.new })]));
 }
 
-/** Adds the step to `done`, even if only part of it could be done. */
-async function runStep(step: Step, done: Step[]): Promise<void> {
-  for (const [index, command] of step.commands.entries()) {
-    try {
-      await command();
-    } catch (error) {
-      if (index > 0) done.push({ ...step, new: (await step.read?.().catch(() => null)) ?? null });
-      throw error;
+/** All adding comes first, so that a mistyped item fails before anything is removed. */
+async function runSteps(steps: readonly Step[]): Promise<{ done: Step[]; fault: string | undefined }> {
+  const ran: Step[] = [];
+  const fault = await whyFailed(async () => {
+    for (const phase of ['adding', 'afterwards'] as const) {
+      for (const step of steps) {
+        for (const command of step[phase]) {
+          await command();
+          ran.push(step);
+        }
+      }
     }
+  });
+  const done: Step[] = [];
+  for (const step of steps.filter((one) => ran.includes(one))) {
+    const isWhole = ran.filter((one) => one === step).length === step.adding.length + step.afterwards.length;
+    done.push(isWhole ? step : { ...step, new: (await step.read?.().catch(() => null)) ?? null });
   }
-  done.push(step);
+  return { done, fault };
 }
 
 /** The steps change the saved config, so the firewall is reloaded once any command has run. */
 function planSteps(ctx: Context, name: string, steps: readonly Step[], would: string, predicted: Dict): Plan {
   if (steps.length === 0) return settled(`'${name}' is already in the desired state.`);
   return pending(would, predicted, async () => {
-    const done: Step[] = [];
-    const fault = await whyFailed(async () => {
-      for (const step of steps) await runStep(step, done);
-    });
+    const { done, fault } = await runSteps(steps);
     const reloadFault = done.length > 0 ? await whyFailed(() => firewallCmd(ctx, '--reload')) : undefined;
     const reason = fault ?? reloadFault;
     return reason === undefined
@@ -137,7 +143,8 @@ async function zoneSteps(ctx: Context, a: Zone, zones: string[] | undefined): Pr
       key: a.name,
       old: zones ?? [],
       new: a.name,
-      commands: [() => firewallCmd(ctx, '--permanent', `--new-zone=${a.name}`)],
+      afterwards: [],
+      adding: [() => firewallCmd(ctx, '--permanent', `--new-zone=${a.name}`)],
     });
   if (a.masquerade !== null && a.masquerade !== (exists && (await scope.masquerades()))) {
     const [verb, done] = a.masquerade ? ['add', 'set'] : ['remove', 'disabled'];
@@ -145,14 +152,16 @@ async function zoneSteps(ctx: Context, a: Zone, zones: string[] | undefined): Pr
       key: 'masquerade',
       old: !a.masquerade,
       new: `Masquerading successfully ${done}.`,
-      commands: [() => scope.run(`--${verb}-masquerade`)],
+      adding: [],
+      afterwards: [() => scope.run(`--${verb}-masquerade`)],
     });
   }
   const usual = a.default && zones ? await firewallCmd(ctx, '--get-default-zone') : null;
   // The zone takes over the traffic only when all that it allows is in force.
   const makeDefault = (): Promise<string> =>
     firewallCmd(ctx, '--reload').then(() => firewallCmd(ctx, `--set-default-zone=${a.name}`));
-  if (a.default && usual !== a.name) steps.push({ key: 'default', old: usual, new: a.name, commands: [makeDefault] });
+  if (a.default && usual !== a.name)
+    steps.push({ key: 'default', old: usual, new: a.name, adding: [], afterwards: [makeDefault] });
   return steps;
 }
 
@@ -190,9 +199,9 @@ export const states: StateTable = {
         ]);
         if (exists) return steps;
         // Salt reports a new service only by its ports and protocols.
-        const [first = { key: a.name, old: null, new: a.name, commands: [] }, ...rest] = steps;
+        const [first = { key: a.name, old: null, new: a.name, adding: [], afterwards: [] }, ...rest] = steps;
         const create: Command = () => firewallCmd(ctx, '--permanent', `--new-service=${a.name}`);
-        return [{ ...first, commands: [create, ...first.commands] }, ...rest];
+        return [{ ...first, adding: [create, ...first.adding] }, ...rest];
       };
       const whenUnreachable = await stepsFor(false);
       const lookup = new Scope(ctx, { permanent: true })

@@ -95,7 +95,7 @@ function planInsert(rule: Rule, found: boolean): Plan {
   });
 }
 
-/** A position alone removes whatever is there. With a rule too, it does so only while the chain has that rule. */
+/** A position alone removes whatever is there. Beside a rule it has no effect, as another rule may be there. */
 function planDelete(rule: Rule, found: boolean): Plan {
   const [which, { position }] = [`for ${rule.family} (${rule.command})`, rule];
   if (!found && (rule.text || !position)) return settled(`iptables rule for ${rule.name} already absent ${which}`);
@@ -103,7 +103,7 @@ function planDelete(rule: Rule, found: boolean): Plan {
     would: `iptables rule for ${rule.name} needs to be deleted ${which}`,
     did: `Delete iptables rule for ${rule.name} ${rule.command}`,
     failure: `Failed to delete iptables rule for ${rule.name}.\nAttempted rule was ${rule.command}`,
-    make: () => rule.firewall.run('-D', rule.chain, ...splitWords(String(position ?? rule.text))),
+    make: () => rule.firewall.run('-D', rule.chain, ...splitWords(rule.text || String(position))),
     save: saving(rule, 'Deleted and saved'),
   });
 }

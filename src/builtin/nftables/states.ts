@@ -5,6 +5,7 @@ import {
   defineState,
   failed,
   pending,
+  type StateSite,
   type StateSpec,
   type StateTable,
   settled,
@@ -39,12 +40,20 @@ function saving(ctx: Context, a: Args<typeof saveParams>, comment: string): Edit
   return a.save ? () => saveRules(ctx, a.save_filename).then(() => comment) : undefined;
 }
 
+/** A keyword that rendered as nothing must not drop out, as the rule would then match more packets. */
+function ruleOf(a: Args<typeof ruleStateParams>, site: StateSite): string {
+  const keys = Object.keys(ruleParams).filter((key) => !['counter', 'match', 'comment'].includes(key));
+  const empty = keys.find((key) => site.chunk.get(key) === null || a[key as keyof typeof ruleParams] === '');
+  if (empty) throw new ArgumentError(`The argument '${empty}' is empty. Give it a value, or leave it out.`);
+  return buildRule(a, nftFamily(a.family));
+}
+
 function addingState(summary: string, command: 'add' | 'insert'): StateSpec {
   return defineState({
     summary,
     params: ruleStateParams,
     plan: (a, ctx, site) => {
-      const [firewall, rule] = [new Nftables(ctx, a), buildRule(a, nftFamily(a.family))];
+      const [firewall, rule] = [new Nftables(ctx, a), ruleOf(a, site)];
       if (!rule) throw new ArgumentError('The rule has no options.');
       const which = command === 'add' ? `(${rule}) for ${a.family}` : `for ${a.family} (${rule})`;
       const kept = `nftables rule for ${a.name} already set ${which}`;
@@ -143,7 +152,7 @@ export const states: StateTable = {
     summary: 'Make sure that a chain does not have a rule, or the rule whose handle is `position`.',
     params: ruleStateParams,
     plan: (a, ctx, site) => {
-      const [firewall, rule, { position }] = [new Nftables(ctx, a), buildRule(a, nftFamily(a.family)), a];
+      const [firewall, rule, { position }] = [new Nftables(ctx, a), ruleOf(a, site), a];
       if (!rule && !position) throw new ArgumentError('The rule has no options.');
       const lookup = rule
         ? firewall.handleOf(rule)
@@ -154,7 +163,7 @@ export const states: StateTable = {
           would: `nftables rule for ${a.name} needs to be deleted for ${a.family} (${rule})`,
           did: `Delete nftables rule for ${a.name} ${rule}`,
           failure: `Failed to delete nftables rule for ${a.name}.\nAttempted rule was ${rule}`,
-          make: () => firewall.deleteRule(position || found),
+          make: () => firewall.deleteRule(found),
           save: saving(ctx, a, `Deleted and Saved nftables rule for ${a.name} for ${rule}${a.family}`),
         });
       });
