@@ -23,3 +23,18 @@ test('a dry run of tuned predicts only a real change, and False makes a device w
   const { changes } = await state('blockdev.tuned', '/dev/loop0', { 'read-only': false });
   expect(changes).toEqual({ 'read-only': 'Changed from True to False' });
 });
+
+test('fat and msdos are vfat, so the device is formatted only once', async () => {
+  const { state } = await singleStates();
+  loopDisks(1);
+  const apply = (fs_type: string) => state('blockdev.formatted', '/dev/loop0', { fs_type });
+  expect(await apply('fat')).toMatchObject({ result: true, changes: { new: 'vfat' } });
+  const made = sh('blkid -p /dev/loop0');
+  for (const type of ['fat', 'msdos'])
+    expect(await apply(type)).toEqual({
+      result: true,
+      comment: `/dev/loop0 already formatted with ${type}`,
+      changes: {},
+    });
+  expect(sh('blkid -p /dev/loop0')).toBe(made);
+});

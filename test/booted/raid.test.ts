@@ -18,6 +18,12 @@ test('a named array is made once, assembled by the same state, and leaves the re
   expect(await call('raid.stop')).toBe(true);
   expect((await apply()).comment).toBe('Raid /dev/md/data assembled.');
   expect(sh(`grep -c /dev/md/data ${CONFIG}`)).toBe('1');
+  const saved = sh(`cat ${CONFIG}`);
+  const renamed = saved.replace('ARRAY /dev/md/data', 'ARRAY /dev/md5');
+  sh(`echo '${renamed}' >${CONFIG}`);
+  await call('raid.save_config');
+  expect(sh(`cat ${CONFIG}`)).toBe(renamed);
+  sh(`echo '${saved}' >${CONFIG}`);
   expect((await state('raid.absent', '/dev/md/data')).result).toBe(true);
   expect(sh(`cat ${CONFIG}`)).toBe(others);
 });

@@ -27,15 +27,17 @@ export const states: StateTable = {
     plan: async (a, ctx) => {
       const { name, fs_type } = a;
       if (!statOf(name)) return impossible(`${name} does not exist`);
+      // `mkfs` has three names for what blkid calls vfat.
+      const type = ['fat', 'msdos'].includes(fs_type) ? 'vfat' : fs_type;
       const old = await fileSystemOn(ctx, name);
-      if (old === fs_type) return settled(`${name} already formatted with ${fs_type}`);
+      if (old === type) return settled(`${name} already formatted with ${fs_type}`);
       if (!which(`mkfs.${fs_type}`)) return impossible(`Invalid fs_type: ${fs_type}`);
       return pending(`Changes to ${name} will be applied `, dict(), async () => {
         const failure = `Failed to format ${name}: `;
         await explained(failure, perform(ctx, 'disk.format', [name], keywordsFor(formatParams, a)));
         const made = await fileSystemOn(ctx, name);
         const changes = dict({ new: made, old });
-        if (made === fs_type) return succeeded(`${name} has been formatted with ${fs_type}`, changes);
+        if (made === type) return succeeded(`${name} has been formatted with ${fs_type}`, changes);
         return failed(`${failure}blkid calls its new file system '${made}', so fs_type must say that`, changes);
       });
     },

@@ -37,6 +37,10 @@ async function detail(ctx: Context, array: string): Promise<{ fields: Dict; memb
   return { fields: new Dict(fields), members: Array.from(rows, ({ groups }) => ({ ...groups })) };
 }
 
+function uuidOn(entry: string): string | undefined {
+  return /^ARRAY\s[^#]*?\bUUID=["']?([\da-f:.-]+)/i.exec(entry)?.[1]?.replace(/\W/g, '').toLowerCase();
+}
+
 /** Puts each line in place of the entry for its array, or takes that entry out where the line is null. */
 async function editConfig(ctx: Context, wanted: ReadonlyMap<string | undefined, string | null>): Promise<void> {
   const path = onFamily('Debian')(ctx.grains) ? '/etc/mdadm/mdadm.conf' : '/etc/mdadm.conf';
@@ -44,7 +48,12 @@ async function editConfig(ctx: Context, wanted: ReadonlyMap<string | undefined, 
   // An indented line goes on with the entry above it.
   const entries = joinLines(storedLines(file.text)).match(/.*\n(?:[ \t]+\S.*\n)*/g) ?? [];
   const added = [...wanted.keys()].filter((array) => !entries.some((entry) => arrayOn(entry) === array));
-  const entryOf = (array: string | undefined): string => joinLines([wanted.get(array) ?? []].flat());
+  // mdadm assembles no array that has two entries, so one that the file has under another name keeps that entry.
+  const listed = entries.flatMap((entry) => (wanted.has(arrayOn(entry)) ? [] : (uuidOn(entry) ?? [])));
+  const entryOf = (array: string | undefined): string => {
+    const line = wanted.get(array);
+    return !line || listed.includes(uuidOn(line) ?? '') ? '' : joinLines([line]);
+  };
   const kept = entries.map((entry) => (wanted.has(arrayOn(entry)) ? entryOf(arrayOn(entry)) : entry));
   const text = [...kept, ...added.map(entryOf)].join('');
   if (text === file.text) return;
