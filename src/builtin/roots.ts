@@ -24,7 +24,8 @@ async function resolved(full: string): Promise<string> {
 /** Where a caller's path really is, or undefined if it leaves the root, by its text or through a link. */
 async function locate(root: string, relative: string): Promise<string | undefined> {
   const full = confine(root, relative);
-  if (full === undefined) return undefined;
+  // `team/../other` stays in the root, but would pass an ACL's rule for `team/.*`.
+  if (full === undefined || relative.split('/').includes('..')) return undefined;
   const [realRoot, real] = [await resolved(root), await resolved(full)];
   return real !== realRoot && isWithin(realRoot, real) ? real : undefined;
 }

@@ -27,6 +27,7 @@ describe.each(['file_roots', 'pillar_roots'])('%s', (option) => {
     const paths = [
       '../work/secret',
       'web/../../work/secret',
+      'team/../web/a.txt',
       join(work, 'secret'),
       'folder/secret',
       'folder/new/x',
