@@ -98,7 +98,7 @@ describe('checks', () => {
       "master, line 4: The option 'transport' must be one of zeromq, tcp",
       "a.conf, line 2: The option 'ext_pillar' names 'mongo', which is not supported.",
       "a.conf, line 3: The option 'file_roots' must be a mapping from each environment to a list",
-      "a.conf, line 4: The option 'interface' is an sdb:// reference",
+      "a.conf, line 4: An sdb:// reference in 'interface' could not be looked up: sdb://a/b has no value.",
       'b.conf, line 1, column 5',
       'c.conf: EISDIR',
       'd.conf must hold lines of the form',
