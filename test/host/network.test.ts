@@ -66,6 +66,7 @@ test('an interface moves only into a file that ifupdown reads, and other files a
   writeFileSync(`${INTERFACES}.d/more`, 'source *.cfg\n');
   await converge('network.managed', { ...net0, filename: 'net0.cfg' });
   expect(read(`${INTERFACES}.d/net0.bak`)).toBe(stanza);
+  expect(sh('ifquery --list')).toBe('lo\nnet0');
 });
 
 test('a bad setting writes nothing, and an interface that does not come up fails its state', async () => {
