@@ -125,6 +125,7 @@ test.each(TRANSPORTS)(
     const master = await (await saltMaster(fleet, '3008', { transport, ...heartbeats })).start();
     const relay = await startRelay(master.config.ret_port);
     onTestFinished(() => relay.close());
+    relay.holdAtMost(128 * 1024);
     await fleet.minion(master, 'web1', { master_port: relay.port, request_channel_timeout: 5 }).start();
     await master.untilAnswering('web1');
     Object.assign(relay.line, { rate: 100_000, sent: 0 });

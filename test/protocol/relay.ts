@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { createConnection, createServer, type Socket } from 'node:net';
 import { setTimeout as pause } from 'node:timers/promises';
@@ -39,6 +40,14 @@ export async function startRelay(targetPort: number, host = '127.0.0.1') {
   return {
     port: server.address().port as number,
     line,
+    /**
+     * Fixes how much of a later connection the relay holds. Otherwise the kernel now and then raises that to megabytes,
+     * and the relay is a proxy and not a slow line. Node cannot set it, so this needs Python.
+     */
+    holdAtMost(bytes: number) {
+      const script = `from socket import *; socket(fileno=3).setsockopt(SOL_SOCKET, SO_RCVBUF, ${bytes / 2})`;
+      execFileSync('python3', ['-c', script], { stdio: ['ignore', 'ignore', 'inherit', server._handle.fd] });
+    },
     cut() {
       for (const socket of sockets) socket.destroy();
     },
