@@ -6,9 +6,10 @@ import os
 import threading
 import time
 
-from . import salt_package, wire
+from . import salt_package, state_run, wire
 from .channel import Channel, LogForwarder
 from .errors import BadArguments
+from .installed_salt import InstalledSalt
 from .loader import Loader
 from .tables import Functions, JobEvents, Utils
 
@@ -21,12 +22,19 @@ class Server:
         self._loader = Loader()
         self._context = {}
         self._data = {}
+        self._salt = None
         self._tables = {
             "__salt__": Functions("functions", self.channel, self._loader),
             "__states__": Functions("states", self.channel, self._loader),
             "__utils__": Utils(self._loader),
         }
-        self._handlers = {"describe": self._describe, "call": self._call, "state": self._state, "render": self._render}
+        self._handlers = {
+            "describe": self._describe,
+            "call": self._call,
+            "state": self._state,
+            "aggregate": self._aggregate,
+            "render": self._render,
+        }
 
     def _handle(self, request):
         self._adopt(request["changed"])
@@ -44,14 +52,29 @@ class Server:
         if "jid" in request:
             jid = request["jid"]
             dunders.update(__jid__=jid, __tag__="salt/run/" + jid, __jid_event__=JobEvents(self.channel))
+        if "low" in request:
+            dunders.update(state_run.state_globals(self.channel))
         outer = self._loader.publish(dunders)
         try:
+            if "inSalt" in request.get("target", ()):
+                with self._installed_salt(dunders).serving(dunders):
+                    return self._handlers[request["op"]](request, dunders)
             return self._handlers[request["op"]](request, dunders)
         finally:
             self._loader.publish(outer)
 
+    def _installed_salt(self, dunders):
+        if self._salt is None:
+            kinds = ("modules", "states", "runners")
+            saltpan = {kind: Functions(kind, self.channel, self._loader, with_salt=False) for kind in kinds}
+            self._salt = InstalledSalt(self._data["role"], dunders, saltpan)
+        return self._salt
+
     def _adopt(self, changed):
-        self._data.update({name: wire.decode(changed[name]) for name in ("grains", "pillar", "opts") if name in changed})
+        before = dict(self._data.get("opts", {}), test=None)
+        self._data.update({name: wire.decode(changed[name]) for name in ("grains", "pillar", "opts", "role") if name in changed})
+        if changed.keys() & {"grains", "pillar", "modules"} or before != dict(self._data["opts"], test=None):
+            self._salt = None
         if "opts" in changed:
             levels = (self._data["opts"].get(option) for option in ("log_level", "log_level_logfile"))
             logging.getLogger().setLevel(min(LOG_LEVELS.get(level, logging.INFO) for level in levels))
@@ -65,6 +88,8 @@ class Server:
 
     def _module(self, request):
         target = request["target"]
+        if "inSalt" in target:
+            return self._salt.module(target["kind"], target["stem"], target["inSalt"])
         return self._loader.get(target["kind"], target["path"], target["stem"])
 
     def _describe(self, request, _):
@@ -82,6 +107,10 @@ class Server:
         if "mod_init" in functions and not module.initialised:
             module.initialised = bool(functions["mod_init"](dunders["__low__"]))
         return wire.encode(invoke(functions[request["target"]["member"]], [], wire.decode(request["kwargs"])))
+
+    def _aggregate(self, request, dunders):
+        function = self._module(request).functions["mod_aggregate"]
+        return state_run.aggregate(function, wire.decode(request["chunks"]), dunders["__running__"])
 
     def _render(self, request, dunders):
         source, file = request["source"], request["file"]

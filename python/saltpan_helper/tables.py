@@ -37,7 +37,8 @@ class ModuleView:
 class Functions(Table):
     """Saltpan's functions or states, with the tree's own among them."""
 
-    def __init__(self, table, channel, loader):
+    def __init__(self, table, channel, loader, with_salt=True):
+        self._with_salt = with_salt
         self._table = table
         self._channel = channel
         self._loader = loader
@@ -46,7 +47,7 @@ class Functions(Table):
         return iter(self._channel.ask(op="list", table=self._table))
 
     def __getitem__(self, name):
-        found = isinstance(name, str) and self._channel.ask(op="find", table=self._table, name=name)
+        found = isinstance(name, str) and self._channel.ask(op="find", table=self._table, name=name, withSalt=self._with_salt)
         if not found:
             raise KeyError(name)
         if found is not True:
@@ -55,7 +56,7 @@ class Functions(Table):
         def call(*args, **kwargs):
             # What a job was published with is passed on by habit, and means nothing to the function.
             kwargs = {key: value for key, value in kwargs.items() if not key.startswith("__pub_")}
-            request = {"op": "call", "name": name, "args": wire.encode(list(args)), "kwargs": wire.encode(kwargs)}
+            request = {"op": "call", "table": self._table, "name": name, "args": wire.encode(list(args)), "kwargs": wire.encode(kwargs)}
             if self._table == "states":
                 return wire.decode(self._channel.ask(**dict(request, op="state", test=bool(builtins.__opts__.get("test")))))
             answer = self._channel.ask(**request)
@@ -64,7 +65,13 @@ class Functions(Table):
                 refill(given[at], wire.decode(value))
             if "grains" in answer:
                 refill(builtins.__grains__, wire.decode(answer["grains"]))
-            return wire.decode(answer["value"])
+            if "retcode" in answer:
+                builtins.__context__["retcode"] = answer["retcode"]
+            if "same" not in answer:
+                return wire.decode(answer["value"])
+            if name == "pillar.get" and given[answer["same"]] is KeyError:
+                raise KeyError("Pillar key not found: {}".format(given[0]))
+            return given[answer["same"]]
 
         call.__name__ = name.partition(".")[2]
         return call

@@ -1,4 +1,4 @@
-import type { Catalog, Namespace } from '../plugin/catalog.js';
+import { moduleOf, type Namespace } from '../plugin/catalog.js';
 import { type Declaration, defineFunction, type FunctionSpec, type FunctionTable } from '../plugin/function.js';
 import { p } from '../plugin/params.js';
 import { fnmatch } from '../value/glob.js';
@@ -14,17 +14,13 @@ async function select(
     if (text.includes('*')) return text;
     return text === '' || text.endsWith('.') ? `${text}*` : text.includes('.') ? text : `${text}.*`;
   });
-  const mayHold = (module: string): boolean =>
-    patterns.some((pattern) => /^[^.]*[*?[]/.test(pattern) || pattern.startsWith(`${module}.`));
-  const modules = await Promise.all(
-    namespace
-      .modules()
-      .filter(mayHold)
-      .map((module) => namespace.members(module)),
-  );
-  return modules
-    .flatMap((members) => [...members])
-    .filter(([name]) => patterns.some((pattern) => fnmatch(name, pattern)));
+  const isWide = patterns.some((pattern) => /^[^.]*[*?[]/.test(pattern));
+  if (isWide) await namespace.confirm?.();
+  const found: [string, Declaration][] = [];
+  // Modules in Python are read one after another, so that one process does.
+  for (const module of isWide ? namespace.modules() : [...new Set(patterns.map(moduleOf))].sort())
+    found.push(...(await namespace.members(module)));
+  return found.filter(([name]) => patterns.some((pattern) => fnmatch(name, pattern)));
 }
 
 function manual({ summary, params, examples = [] }: Declaration): string {
@@ -55,7 +51,7 @@ function signature({ params }: Declaration): Dict {
   });
 }
 
-type Kind = Exclude<keyof Catalog, 'wheel' | 'providers'>;
+type Kind = 'functions' | 'states' | 'runners';
 const NOUNS: Readonly<Record<Kind, string>> = { functions: 'execution', states: 'state', runners: 'runner' };
 const selectors = { args: p.rest('Module names, function names or globs') };
 

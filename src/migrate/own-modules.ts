@@ -1,5 +1,5 @@
 import { bypassWarnings } from '../tree/extensions/bypassed.js';
-import { SYNCED_KINDS } from '../tree/extensions/sync.js';
+import { SYNCED_KINDS } from '../tree/extensions/contract/files.js';
 import { blocker, warning } from './findings.js';
 import { checkPython, pythonExports } from './python.js';
 import type { Support } from './support.js';

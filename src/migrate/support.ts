@@ -4,9 +4,9 @@ import { bind } from '../plugin/bind.js';
 import { type LazyModules, moduleOf, modulesOf, providerNames } from '../plugin/catalog.js';
 import type { Declaration } from '../plugin/function.js';
 import { chooseProvider, unknownProvider } from '../plugin/providers.js';
+import SALT_NAMES from '../tree/extensions/salt/salt-names.json' with { type: 'json' };
 import { Dict, type Value } from '../value/value.js';
 import { blocker, type MigrationFinding, softened, warning } from './findings.js';
-import SALT_NAMES from './salt-names.json' with { type: 'json' };
 import { couldSpell, shown } from './sketch.js';
 import { SUBJECTS } from './subjects.js';
 

@@ -58,18 +58,27 @@ export interface Namespace<Spec> {
   get(name: string): Awaitable<Spec>;
   /** Lists the modules that are available here, sorted. */
   modules(): string[];
-  /** Loads a tree's own modules. Until then `modules` also lists those that will turn out not to be available. */
+  /** Loads a tree's modules and Salt's. Until then `modules` lacks Salt's, and may list some that are not available. */
   confirm?(): Promise<void>;
   /** Returns a module's members by dotted name, sorted. A module that does not exist has none. */
   members(module: string): Promise<Map<string, Spec>>;
+  /** The same without the names that an installed Salt fills in. */
+  readonly withoutSalt?: Namespace<Spec>;
 }
 
 export interface Catalog {
   readonly functions: Namespace<FunctionSpec>;
+  /** The functions before `whitelist_modules` narrowed them, if it did. */
+  readonly beforeWhitelist?: Namespace<FunctionSpec>;
   readonly states: Namespace<StateSpec>;
   readonly runners: Namespace<FunctionSpec>;
   readonly wheel: Namespace<FunctionSpec>;
   readonly providers: Providers;
+}
+
+/** What functions and states may call of their own accord. As in Salt, `whitelist_modules` does not bind them. */
+export function allFunctions(catalog: Catalog): Namespace<FunctionSpec> {
+  return catalog.beforeWhitelist ?? catalog.functions;
 }
 
 export function moduleOf(name: string): string {

@@ -1,5 +1,6 @@
 import { CommandError, isExplained, messageOf } from '../core/errors.js';
 import { Dict, type Value } from '../value/value.js';
+import { allFunctions } from './catalog.js';
 import type { Context, DaemonQuestion } from './context.js';
 import type { Params } from './params.js';
 
@@ -11,6 +12,12 @@ export async function perform(ctx: Context, name: string, args: readonly Value[]
   const answer = await ctx.call(name, args, kwargs);
   if (answer === false) throw new CommandError(`${name} returned False`);
   return answer;
+}
+
+/** Whether Saltpan or the tree has a function that a built-in state would call. Salt is not asked. */
+export async function hasOwnFunction({ catalog }: Context, name: string): Promise<boolean> {
+  const functions = allFunctions(catalog);
+  return (await (functions.withoutSalt ?? functions).find(name)) !== undefined;
 }
 
 /** What a tree's function gave as a mapping. Anything else counts as an empty one. */

@@ -36,6 +36,8 @@ export interface StateSite {
   readonly written?: Dict;
   /** Every low chunk of this run, in order. */
   readonly chunks: readonly Dict[];
+  /** The results so far, by each state's key. */
+  readonly results?: Dict;
   /** Adds to the `warnings` of this state's result. */
   readonly warn: (message: string) => void;
 }
@@ -71,6 +73,15 @@ export interface StateSpec extends Declaration {
   readonly plan: Planner<Dict>;
   readonly planWatch?: WatchPlanner<Dict>;
   readonly aggregate?: Aggregator;
+  /**
+   * A Python module's `mod_aggregate`. It gets this state's low chunk and then those that it may take on, and gives
+   * the first as it is to run, with the positions of those that it took.
+   */
+  readonly aggregateLow?: (
+    chunks: readonly Dict[],
+    ctx: Context,
+    site: StateSite,
+  ) => Promise<{ readonly low: Dict; readonly taken: readonly number[] }>;
 }
 
 /** A state module's functions by name. */

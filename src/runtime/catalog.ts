@@ -17,7 +17,8 @@ import type { Dict } from '../value/value.js';
 /** The reason that a subject has nothing on this machine, or the members that it lacks here. */
 type Availability = { readonly reason?: string | undefined; readonly lacks?: readonly string[] | undefined };
 
-export function createCatalog(grains: Dict): Catalog {
+/** `disabled` names execution modules by their files in Salt, as `disable_modules` does. */
+export function createCatalog(grains: Dict, disabled: readonly string[] = []): Catalog {
   const [functions, states] = [modulesOf(SUBJECTS, 'functions'), modulesOf(SUBJECTS, 'states')];
   const [runners, wheel] = [modulesOf(SUBJECTS, 'runners'), modulesOf(SUBJECTS, 'wheel')];
   const catalogFor = (named: NamedProviders, inTree: (module: string) => boolean): Catalog => {
@@ -26,19 +27,28 @@ export function createCatalog(grains: Dict): Catalog {
       const provider = chooseProvider(registry, grains, named);
       return provider ? { lacks: provider.lacks } : { reason: NO_PROVIDER };
     };
-    // States work through any provider, the tree's own too.
-    const availabilityOfStates = (subject: LazyModule<unknown>): Availability => {
+    const saltNameOf = (module: string): string => {
+      const { registry, saltName = module } = functions.get(module) ?? {};
+      return (registry && chooseProvider(registry, grains, named)?.name) ?? saltName;
+    };
+    const ifDisabled = (module: string): Availability | undefined =>
+      disabled.length > 0 && disabled.includes(saltNameOf(module))
+        ? { reason: `'${saltNameOf(module)}' is in 'disable_modules'.` }
+        : undefined;
+    const availabilityOfFunctions = (subject: LazyModule<unknown>, module: string): Availability =>
+      ifDisabled(module) ?? availabilityOf(subject);
+    // States work through any provider, the tree's own too. Ours would not notice that their functions are disabled.
+    const availabilityOfStates = (subject: LazyModule<unknown>, module: string): Availability => {
       const served = subject.registry?.module;
-      if (served !== undefined && (named.has(served) || inTree(served))) return {};
-      return { reason: availabilityOf(subject).reason };
+      if (served !== undefined && (named.has(served) || inTree(served))) return ifDisabled(served) ?? {};
+      return ifDisabled(served ?? module) ?? { reason: availabilityOf(subject).reason };
     };
     const serving = (module: string): string => {
       const subject = functions.get(module);
-      if (!subject || availabilityOf(subject).reason !== undefined) return '';
-      return (subject.registry && chooseProvider(subject.registry, grains, named)?.name) ?? subject.saltName ?? module;
+      return !subject || availabilityOfFunctions(subject, module).reason !== undefined ? '' : saltNameOf(module);
     };
     return {
-      functions: new LazyNamespace(functions, availabilityOf),
+      functions: new LazyNamespace(functions, availabilityOfFunctions),
       states: new LazyNamespace(states, availabilityOfStates),
       runners: new LazyNamespace(runners, availabilityOf),
       wheel: new LazyNamespace(wheel, availabilityOf),
@@ -62,7 +72,7 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
 
   constructor(
     private readonly all: LazyModules<Spec>,
-    private readonly availabilityOf: (subject: LazyModule<Spec>) => Availability,
+    private readonly availabilityOf: (subject: LazyModule<Spec>, module: string) => Availability,
   ) {}
 
   find(name: string): Awaitable<Spec | undefined> {
@@ -74,7 +84,9 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
   }
 
   modules(): string[] {
-    return [...this.all].flatMap(([module, subject]) => (this.availabilityOf(subject).reason ? [] : [module])).sort();
+    return [...this.all]
+      .flatMap(([module, subject]) => (this.availabilityOf(subject, module).reason ? [] : [module]))
+      .sort();
   }
 
   async members(module: string): Promise<Map<string, Spec>> {
@@ -85,7 +97,7 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
     const known = this.#loaded.get(module);
     if (known) return known;
     const subject = this.all.get(module);
-    const { reason, lacks } = subject ? this.availabilityOf(subject) : {};
+    const { reason, lacks } = subject ? this.availabilityOf(subject, module) : {};
     if (reason) return undefined;
     return subject?.load().then((table) => {
       const offered = Object.entries(table).filter(([member]) => !lacks?.includes(member));
@@ -103,7 +115,7 @@ class LazyNamespace<Spec> implements Namespace<Spec> {
   async #explain(name: string): Promise<string> {
     const module = moduleOf(name);
     const subject = this.all.get(module);
-    const reason = subject && this.availabilityOf(subject).reason;
+    const reason = subject && this.availabilityOf(subject, module).reason;
     if (reason) return ` ${reason}`;
     const intended = subject ? module : nearestName(module, this.modules());
     return intended === undefined ? '' : didYouMean(name, (await this.members(intended)).keys());

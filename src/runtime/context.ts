@@ -1,4 +1,5 @@
 import { andThen } from '../core/awaitable.js';
+import { allFunctions } from '../plugin/catalog.js';
 import type { Context, ContextData } from '../plugin/context.js';
 import { Outcome } from '../plugin/function.js';
 import { Dict } from '../value/value.js';
@@ -8,7 +9,7 @@ export function createContext(data: ContextData): Context {
   const ctx: Context = {
     ...data,
     invoke: (name, args = [], kwargs = new Dict()) =>
-      andThen(data.catalog.functions.get(name), (spec) =>
+      andThen(allFunctions(data.catalog).get(name), (spec) =>
         andThen(spec.run({ args, kwargs }, ctx), (result) =>
           result instanceof Outcome ? result : new Outcome(result),
         ),

@@ -76,7 +76,7 @@ function contextData(host: Host, grains: Dict): ContextData {
     files: localFileClient(openFileServer({ ...host, caches })),
     node: standaloneNode(host),
     job: { jid: '', fun: '', published: new Dict() },
-    catalog: createCatalog(grains),
+    catalog: createCatalog(grains, host.opts.get('disable_modules')),
     memo: new Memo(),
   };
 }

@@ -16,7 +16,8 @@ const PLACES: readonly Place[] = ['daemon', 'shared process', 'job process', 'st
 export function placeOfJob(calls: readonly FunctionCall[], host: Host): Place {
   const needed = calls.map(placeOf);
   const replaceable = calls.filter((call) => !controlsJobs(call)).map(({ fun }) => fun);
-  if (mayBeCustom(replaceable, host)) needed.push('job process');
+  const mayBeSalts = host.opts.get('salt_fallback') && calls.some(({ fun }) => !Object.hasOwn(SUBJECTS, moduleOf(fun)));
+  if (mayBeSalts || mayBeCustom(replaceable, host)) needed.push('job process');
   return PLACES.findLast((place) => needed.includes(place)) ?? 'daemon';
 }
 
@@ -44,7 +45,7 @@ function placeOf(call: FunctionCall): Place {
 
 function entryOf(fun: string): IndexEntry {
   const module = moduleOf(fun);
-  // A name that nothing provides only needs its error message.
+  // Unless the tree or Salt may provide the name, it only needs its error message.
   if (!Object.hasOwn(SUBJECTS, module)) return { runsIn: 'daemon' };
   return PLACEMENT_INDEX[module]?.[fun.slice(module.length + 1)] ?? {};
 }

@@ -1,4 +1,5 @@
 import { UnavailableError } from '../core/errors.js';
+import { allFunctions } from '../plugin/catalog.js';
 import type { Context } from '../plugin/context.js';
 import { perform } from '../plugin/perform.js';
 import { chooseProvider, NO_PROVIDER, type Registry } from '../plugin/providers.js';
@@ -56,7 +57,7 @@ export class OwnModule {
   }
 
   async #takenBy(name: string, kwargs: Dict): Promise<Dict> {
-    const { params } = await this.ctx.catalog.functions.get(name);
+    const { params } = await allFunctions(this.ctx.catalog).get(name);
     if (Object.values(params).some(({ kind }) => kind === 'extra')) return kwargs;
     return new Dict([...kwargs].filter(([key]) => Object.hasOwn(params, str(key))));
   }

@@ -206,7 +206,7 @@ test.each([
   ['minion', 'engines: [a]', 'daemon', true],
   ['minion', 'transport: ws\nssl: {a: b}\nlocal: True', 'salt-call', false],
   ['minion', 'ssl: {a: b}', 'salt-call', true],
-  ['minion', 'whitelist_modules: [test]\nlocal: True', 'salt-call', true],
+  ['minion', 'sudo_user: salt\nlocal: True', 'salt-call', true],
   ['master', 'engines: [a]', 'salt-run', false],
   ['master', 'decrypt_pillar: [a]', 'salt-run', true],
   ['master', 'decrypt_pillar: [a]\next_pillar: [{mongo: {}}]\nkey_pass: a', 'client', false],

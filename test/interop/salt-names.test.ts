@@ -39,5 +39,7 @@ function namesIn(kind: string) {
 test("migrate.check's list of Salt's names is that of the three releases", async () => {
   const names = Object.fromEntries(Object.entries(FOLDERS).map(([kind, folder]) => [kind, namesIn(folder)]));
   expect(names.states.file.split(' ')).toContain('managed');
-  await expect(`${JSON.stringify(names, null, 2)}\n`).toMatchFileSnapshot('../../src/migrate/salt-names.json');
+  await expect(`${JSON.stringify(names, null, 2)}\n`).toMatchFileSnapshot(
+    '../../src/tree/extensions/salt/salt-names.json',
+  );
 });

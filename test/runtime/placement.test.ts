@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { placementIndex } from '../../scripts/docs/pages.js';
 import { decidingArgument, placeOfJob } from '../../src/runtime/placement.js';
+import { dict } from '../../src/value/value.js';
 import { writeTree } from '../support/folders.js';
 import { masterless } from '../support/masterless.js';
 import { toValue } from '../support/values.js';
@@ -16,7 +17,7 @@ test("the daemon's index agrees with the declarations", async () => {
 
 test.each([
   ['daemon', [call('test.ping')]],
-  ['daemon', [call('no.such')]],
+  ['job process', [call('no.such')]],
   ['job process', [call('test.cross_test', 'cmd.run')]],
   ['shared process', [call('cmd.run', 'deploy.sh')]],
   ['shared process', [call('cmd.run', 'apt upgrade salt-minion', '/srv', keywords({ template: null }))]],
@@ -46,4 +47,10 @@ test('queue is read by keyword, as text and by position', () => {
     call('state.apply', 'web', 'queue=None'),
   ];
   expect(calls.map((one) => decidingArgument(one, 'queue'))).toEqual([3, true, 2, null]);
+});
+
+test('a name that nothing can provide needs no process', async () => {
+  const { ctx } = await masterless();
+  const opts = ctx.opts.with(dict({ salt_fallback: false }));
+  expect(placeOfJob([call('no.such')], { ...ctx, opts })).toBe('daemon');
 });

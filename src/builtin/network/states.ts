@@ -2,7 +2,7 @@
 import { networkInterfaces } from 'node:os';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
-import { perform, whyFailed } from '../../plugin/perform.js';
+import { hasOwnFunction, perform, whyFailed } from '../../plugin/perform.js';
 import {
   defineState,
   failed,
@@ -99,7 +99,7 @@ async function planInterface(a: Managed, ctx: Context, site: StateSite): Promise
     settings.set('hwaddr', settings.get('hwaddr') ?? settings.get('addr') ?? null).delete('addr');
   }
   const config = await compare(ctx, site, 'interface', [name, a.type, a.enabled], settings);
-  const hasBondFile = a.type === 'bond' && (await ctx.catalog.functions.find('ip.get_bond'));
+  const hasBondFile = a.type === 'bond' && (await hasOwnFunction(ctx, 'ip.get_bond'));
   const bond = hasBondFile ? await compare(ctx, site, 'bond', [name], settings) : undefined;
   const changed = bond ?? config;
   const turn = await planSwitch(ctx, a, changed !== undefined);

@@ -1,7 +1,8 @@
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
-import { SYNCED_KINDS, type Synced, type SyncRequest, syncModules } from '../../tree/extensions/sync.js';
+import { SYNCED_KINDS } from '../../tree/extensions/contract/files.js';
+import { type Synced, type SyncRequest, syncModules } from '../../tree/extensions/sync.js';
 import { Dict } from '../../value/value.js';
 
 /** Salt's `saltutil.sync_all` reports these kinds on a minion. Only those in `SYNCED_KINDS` can run here. */

@@ -177,14 +177,11 @@ export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [
       cython_enable: false,
       features: {},
       optimization_order: [0, 1, 2],
-      outputter_dirs: [],
     },
     minion: {
       disable_returners: [],
       enable_zip_modules: false,
       modules_max_memory: -1,
-      render_dirs: [],
-      returner_dirs: [],
     },
   },
 ];

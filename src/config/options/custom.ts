@@ -12,6 +12,7 @@ import {
   perRole,
   text,
   texts,
+  unlisted,
 } from './option.js';
 
 export const CUSTOM_OPTIONS = {
@@ -35,7 +36,19 @@ export const CUSTOM_OPTIONS = {
   grains_dirs: minion(texts, [], 'More folders of grain modules.'),
   runner_dirs: master(texts, [], 'More folders of runners.'),
   utils_dirs: both(texts, [], "More folders for Python's import path and `__utils__`."),
+  pillar_dirs: unlisted(both(texts, [], 'More folders of external pillars.')),
+  returner_dirs: both(texts, [], 'More folders of returners.'),
+  beacons_dirs: unlisted(minion(texts, [], 'More folders of beacons.')),
+  render_dirs: both(texts, [], 'More folders of renderers.'),
+  sdb_dirs: unlisted(both(texts, [], 'More folders of sdb drivers.')),
+  top_dirs: unlisted(both(texts, [], 'More folders of modules for `master_tops`.')),
+  outputter_dirs: both(texts, [], 'More folders of outputters.'),
+  engines_dirs: unlisted(both(texts, [], 'More folders of engines.')),
+  disable_modules: minion(texts, [], 'Execution modules that nothing may call, by the name of their file in Salt.'),
+  whitelist_modules: minion(texts, [], 'The only execution modules that jobs, templates and `module.run` may call.'),
+  whitelist_state_modules: minion(texts, [], 'The only state modules that may run.'),
   python_executable: own(both(text, 'python3', 'The interpreter for Python modules and the `py` renderer.')),
+  salt_fallback: own(both(flag, true, 'Take what the tree and Saltpan lack from an installed Salt.')),
   python_timeout: own(both(amount, 3600, 'The most seconds that one call into Python may take; 0 is no limit.')),
   custom_grains_timeout: own(both(amount, 60, 'The most seconds that one grain module may take; 0 is no limit.')),
 } satisfies OptionTable;

@@ -38,13 +38,7 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
       require_minion_sign_messages: false,
       signing_key_pass: null,
     },
-    minion: {
-      disable_modules: [],
-      minion_sign_messages: false,
-      sudo_user: '',
-      whitelist_modules: [],
-      whitelist_state_modules: [],
-    },
+    minion: { minion_sign_messages: false, sudo_user: '' },
     unlisted: ['ca_bundle'],
   },
   {

@@ -2,6 +2,7 @@ import { loadGrains } from '../../builtin/grains/core/load.js';
 import { messageOf } from '../../core/errors.js';
 import { onAbort } from '../../core/lifecycle.js';
 import { type AskDaemon, type Context, type MasterLink, Memo, type NodeControl } from '../../plugin/context.js';
+import { underWhitelists } from '../../plugin/whitelists.js';
 import { LIVE_FIELD } from '../../protocol/extensions.js';
 import { createCatalog } from '../../runtime/catalog.js';
 import { createContext } from '../../runtime/context.js';
@@ -60,7 +61,7 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
     runningJobs: async () => running.list().filter((job) => str(job.get('jid') ?? null) !== jid),
   };
   const job = { jid, fun: '', published: new Dict() };
-  const catalog = createCatalog(grains);
+  const catalog = createCatalog(grains, opts.get('disable_modules'));
   const ctx = createContext({
     opts,
     command: host.command,
@@ -76,7 +77,7 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
     catalog,
     memo: new Memo(),
   });
-  return setting.inDaemon ? ctx : withCustomModules(ctx);
+  return setting.inDaemon ? ctx.derive({ catalog: underWhitelists(catalog, opts) }) : withCustomModules(ctx);
 }
 
 /** Runs a published job's functions in order, and returns the fields of its return. */

@@ -1,3 +1,4 @@
+import { allFunctions } from '../../plugin/catalog.js';
 import type { Context } from '../../plugin/context.js';
 import { p } from '../../plugin/params.js';
 import { mappingOf } from '../../plugin/perform.js';
@@ -186,7 +187,7 @@ class OwnPackages implements PackageProvider {
   /** Where no provider has the function, the catalog's own error says so. */
   async #builtinFor(member: string): Promise<Packages> {
     if (this.builtin) return this.builtin;
-    await this.ctx.catalog.functions.get(`pkg.${member}`);
+    await allFunctions(this.ctx.catalog).get(`pkg.${member}`);
     return Packages.of(this.ctx);
   }
 

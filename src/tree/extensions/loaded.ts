@@ -6,7 +6,7 @@ import type { ModuleFile } from './contract/files.js';
 import type { Language, Loaded } from './contract/language.js';
 
 async function languageOf({ language }: ModuleFile): Promise<Language> {
-  if (language === 'python') return (await import('./python/modules.js')).PYTHON;
+  if (language === 'python') return (await import('./salt/tree-python.js')).PYTHON;
   return (await import('./javascript/modules.js')).JAVASCRIPT;
 }
 

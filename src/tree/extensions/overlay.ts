@@ -6,6 +6,7 @@ import type { Context } from '../../plugin/context.js';
 import { p } from '../../plugin/params.js';
 import { type NamedProviders, namedProviders, type Providers, unknownProvider } from '../../plugin/providers.js';
 import type { StateSite, StateSpec } from '../../plugin/state.js';
+import { underWhitelists } from '../../plugin/whitelists.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 import { functionsBypassedBy, warningOfBypass } from './bypassed.js';
@@ -13,8 +14,12 @@ import { type ModuleFile, type ModuleKind, moduleFiles, possibleNames } from './
 import type { Loaded, Loader } from './contract/language.js';
 import { loadFunctions, loadStates } from './loaded.js';
 import { Interpreters } from './python/interpreters.js';
+import { SaltModules, WithSalt } from './salt/fallback.js';
 
-/** The context with a tree's own modules in front of its catalog. They are looked for and loaded on first use. */
+/**
+ * The context with a tree's own modules in front of its catalog, and an installed Salt's behind it. Both are looked for
+ * and loaded on first use.
+ */
 export function withCustomModules(base: Context): Context {
   const configured = namedProviders(base.opts.get('providers'));
   const trees = {
@@ -22,14 +27,22 @@ export function withCustomModules(base: Context): Context {
     states: new TreeModules('states', loadStates),
     runners: new TreeModules('runners', loadFunctions),
   };
+  const python = (): Promise<typeof import('./python/modules.js')> => import('./python/modules.js');
+  const context = (): Context => current;
+  const inSalt = {
+    functions: new SaltModules('modules', async (...load) => (await python()).pythonFunctions(...load), context),
+    states: new SaltModules('states', async (...load) => (await python()).pythonStates(...load), context),
+    runners: new SaltModules('runners', async (...load) => (await python()).pythonFunctions(...load), context),
+  };
   const catalogFor = (named: NamedProviders, loading: readonly ModuleFile[]): Catalog => {
     const inTree = (module: string): boolean => named.has(module) || trees.functions.index(current).has(module);
     const builtin = base.catalog.providers.choose(named, inTree);
     const view: View = {
       loading,
-      context: () => current,
+      context,
       // A module that calls a function while it loads must not be asked for that function itself.
-      contextToLoad: (file) => current.derive({ catalog: catalogFor(configured, [...loading, file]) }),
+      contextToLoad: (file) =>
+        current.derive({ catalog: underWhitelists(catalogFor(configured, [...loading, file]), base.opts) }),
     };
     const adaptState = (name: string, spec: StateSpec): StateSpec => {
       const served = builtin.providers.behind(moduleOf(name));
@@ -39,14 +52,15 @@ export function withCustomModules(base: Context): Context {
       return candidates.length > 0 ? warningOfBypass(name, spec, candidates) : spec;
     };
     const functions = new Overlay(builtin.functions, trees.functions, { ...view, providers: builtin.providers });
+    const filledIn = new WithSalt(functions, inSalt.functions, (module) => named.has(module));
     return {
-      functions,
-      states: new Overlay(builtin.states, trees.states, view, adaptState),
-      runners: new Overlay(builtin.runners, trees.runners, view),
+      functions: filledIn,
+      states: new WithSalt(new Overlay(builtin.states, trees.states, view, adaptState), inSalt.states),
+      runners: new WithSalt(new Overlay(builtin.runners, trees.runners, view), inSalt.runners),
       wheel: builtin.wheel,
       providers: {
         ...builtin.providers,
-        serving: (module) => functions.serving(module),
+        serving: async (module) => (await functions.serving(module)) || filledIn.serving(module),
         ownFunctions: (module) => functions.own(module),
         choose: (more) => catalogFor(new Map([...named, ...more]), loading),
       },
@@ -55,10 +69,13 @@ export function withCustomModules(base: Context): Context {
   const reloadModules = (ctx: Context): void => {
     // The caller's own signal may end sooner than the job.
     current = ctx.derive({ signal: base.signal });
-    for (const tree of Object.values(trees)) tree.clear();
+    for (const known of [...Object.values(trees), ...Object.values(inSalt)]) known.clear();
     ctx.memo.of(Interpreters.create).forgetModules();
   };
-  let current = base.derive({ catalog: catalogFor(configured, []), reloadModules });
+  let current: Context = base.derive({
+    catalog: underWhitelists(catalogFor(configured, []), base.opts),
+    reloadModules,
+  });
   return current;
 }
 

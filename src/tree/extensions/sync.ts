@@ -7,10 +7,7 @@ import { CommandError, errorCode } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { str } from '../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../value/value.js';
-import { JAVASCRIPT_SUFFIXES } from './contract/files.js';
-
-/** The folders of a tree whose modules run here. */
-export const SYNCED_KINDS: readonly string[] = ['modules', 'states', 'grains', 'runners', 'utils'];
+import { JAVASCRIPT_SUFFIXES, SYNCED_KINDS } from './contract/files.js';
 
 const SUFFIXES: ReadonlySet<string> = new Set([...JAVASCRIPT_SUFFIXES, '.json', '.py', '.so']);
 

@@ -26,7 +26,13 @@ export class SaltFunctions extends LookupObject {
       return new NativeFunction(key, (_, [name = null, fallback = null]) => this.#get(str(name), fallback));
     const modules = this.ctx.catalog.functions.modules();
     if (modules.includes(key)) return new SaltFunctions(this.ctx, key);
-    return run.undefined(() => `'salt' has no module '${key}'.${didYouMean(key, modules)}`);
+    return this.ctx.catalog.functions
+      .members(key)
+      .then((inSalt) =>
+        inSalt.size > 0
+          ? new SaltFunctions(this.ctx, key)
+          : run.undefined(() => `'salt' has no module '${key}'.${didYouMean(key, modules)}`),
+      );
   }
 
   #get(name: string, fallback: Value): Awaitable<Value> {

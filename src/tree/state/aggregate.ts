@@ -1,8 +1,9 @@
+import { messageOf } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
-import type { Report, StateSpec } from '../../plugin/state.js';
+import type { Report, StateSite, StateSpec } from '../../plugin/state.js';
 import { str } from '../../value/repr.js';
-import { Dict, sequenceOf } from '../../value/value.js';
-import type { Chunk } from './chunk.js';
+import { Dict, sequenceOf, type Value } from '../../value/value.js';
+import { type Chunk, lowData } from './chunk.js';
 import type { Step } from './graph.js';
 import { GLOBAL_ARGUMENTS } from './keywords.js';
 import type { Requisites, StepOutcome } from './requisites.js';
@@ -35,23 +36,22 @@ export class Aggregation {
   }
 
   /** The step's chunk, with the work of the later steps whose requisites are already met. */
-  async chunkOf(step: Step, ctx: Context): Promise<Chunk> {
-    const { module, fun } = step.chunk;
+  async chunkOf(step: Step, ctx: Context, site: StateSite): Promise<Chunk> {
+    const { module, fun, saltenv } = step.chunk;
     // The call itself reports a state that cannot be found.
     const spec = await Promise.resolve(ctx.catalog.states.find(`${module}.${fun}`)).catch(() => undefined);
-    if (!spec?.aggregate) return step.chunk;
-    const start = this.steps.indexOf(step) + 1;
-    const later = this.steps.slice(start).filter(({ chunk }) => chunk.module === module && chunk.fun === fun);
-    let merged = ownArguments(step.chunk, spec);
-    for (const other of later.slice(0, MOST_STATES - 1)) {
-      if (!this.applies(other, ctx) || !this.#isReady(other) || other.chunk.saltenv !== step.chunk.saltenv) continue;
-      const both = spec.aggregate(merged, ownArguments(other.chunk, spec));
-      if (!both) continue;
-      merged = both;
-      this.#doneBy.set(other, step);
-    }
+    if (!spec?.aggregate && !spec?.aggregateLow) return step.chunk;
+    const later = this.steps
+      .slice(this.steps.indexOf(step) + 1)
+      .filter(({ chunk }) => chunk.module === module && (chunk.fun === fun || spec.aggregateLow))
+      .slice(0, MOST_STATES - 1)
+      .filter((other) => this.applies(other, ctx) && this.#isReady(other) && other.chunk.saltenv === saltenv);
+    const { merged, taken } = await (spec.aggregateLow
+      ? mergeInPython(step, later, spec, ctx, site)
+      : merge(step, later, spec));
+    for (const other of taken) this.#doneBy.set(other, step);
     const args = step.chunk.args.copy();
-    for (const key of ownArguments(step.chunk, spec).keys()) args.delete(str(key));
+    for (const key of ownArguments(step.chunk.args.values, spec).keys()) args.delete(str(key));
     for (const [key, value] of merged) args.set(str(key), value, args.originOf(str(key)));
     return { ...step.chunk, args };
   }
@@ -69,7 +69,39 @@ export class Aggregation {
   }
 }
 
-function ownArguments({ args, name }: Chunk, { params }: StateSpec): Dict {
-  const own = [...args.values].filter(([key]) => Object.hasOwn(params, str(key)) || !GLOBAL_ARGUMENTS.has(str(key)));
-  return new Dict(own).set('name', name);
+/** The arguments of the one call, and the later steps whose work it does. */
+interface Merged {
+  readonly merged: Dict;
+  readonly taken: readonly Step[];
+}
+
+function merge(step: Step, later: readonly Step[], spec: StateSpec): Merged {
+  const argumentsOf = ({ chunk }: Step): Dict => ownArguments(chunk.args.values, spec).set('name', chunk.name);
+  let merged = argumentsOf(step);
+  const taken = later.filter((other) => {
+    const both = spec.aggregate?.(merged, argumentsOf(other));
+    merged = both ?? merged;
+    return both !== undefined;
+  });
+  return { merged, taken };
+}
+
+/** If `mod_aggregate` fails, each state does its own work, which comes to the same. */
+async function mergeInPython(
+  step: Step,
+  later: readonly Step[],
+  spec: StateSpec,
+  ctx: Context,
+  site: StateSite,
+): Promise<Merged> {
+  const chunks = [step, ...later].map(({ chunk }) => lowData(chunk));
+  const answer = await spec.aggregateLow?.(chunks, ctx, site).catch((error: unknown) => {
+    ctx.log.error(`The states of '${step.chunk.module}' are not aggregated: ${messageOf(error)}`);
+  });
+  const written = [...(answer?.low ?? site.chunk)].filter(([key]) => !str(key).startsWith('__'));
+  return { merged: ownArguments(written, spec), taken: later.filter((_, at) => answer?.taken.includes(at + 1)) };
+}
+
+function ownArguments(written: Iterable<readonly [Value, Value]>, { params }: StateSpec): Dict {
+  return new Dict([...written].filter(([key]) => Object.hasOwn(params, str(key)) || !GLOBAL_ARGUMENTS.has(str(key))));
 }

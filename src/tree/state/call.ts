@@ -22,6 +22,8 @@ export interface CallSettings {
   readonly mode: Mode;
   /** The low chunks of the whole run. */
   readonly chunks: () => readonly Dict[];
+  /** The results so far. */
+  readonly results: Dict;
   /** The `global_state_conditions` option. */
   readonly conditions: Dict;
   /** A callback for each call of the state function, of which retries and watches make several. */
@@ -32,6 +34,7 @@ export interface CallSettings {
 export class StateCall {
   readonly #warnings = new Set<string>();
   #ctx: Context;
+  #spec: StateSpec | undefined;
   readonly #fullName: string;
 
   constructor(
@@ -44,6 +47,11 @@ export class StateCall {
 
   get warnings(): string[] {
     return [...this.#warnings];
+  }
+
+  /** Whether the state that was run has a way to react to a change. */
+  get reacts(): boolean {
+    return this.#spec?.planWatch !== undefined;
   }
 
   /** Applies the state or, given `triggers`, its reaction to their changes. */
@@ -63,6 +71,7 @@ export class StateCall {
     this.#ctx = await withProviders(this.chunk, this.#ctx);
     const [{ args }, ctx] = [this.chunk, this.#ctx];
     const spec = await findState(this.chunk, ctx);
+    this.#spec = spec;
     const kwargs = this.#argumentsFor(spec);
     const report =
       (await checkConditions(args, ctx)) ?? this.#withheld() ?? (await this.#converge(spec, kwargs, triggers));
@@ -112,13 +121,13 @@ export class StateCall {
   }
 
   async #plan(spec: StateSpec, kwargs: Dict, triggers: readonly string[] | undefined): Promise<Plan> {
-    if (!triggers) return spec.plan(kwargs, this.#ctx, this.#site());
-    if (spec.planWatch) return spec.planWatch(kwargs, this.#ctx, this.#site(), triggers);
+    if (!triggers) return spec.plan(kwargs, this.#ctx, this.site());
+    if (spec.planWatch) return spec.planWatch(kwargs, this.#ctx, this.site(), triggers);
     const reason = `${this.#fullName} has no way to react to a change`;
     throw notFound(this.chunk, `${this.chunk.module}.mod_watch`, reason);
   }
 
-  #site(): StateSite {
+  site(): StateSite {
     const { chunk, settings } = this;
     const own = this.#ctx.opts.get('lock_saltenv') ? undefined : chunk.args.get('saltenv');
     return {
@@ -131,6 +140,7 @@ export class StateCall {
       get chunks(): readonly Dict[] {
         return settings.chunks();
       },
+      results: settings.results,
       warn: (message) => this.#warn(message),
     };
   }

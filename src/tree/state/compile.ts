@@ -29,7 +29,9 @@ async function link(chunks: readonly Chunk[], ctx: Context): Promise<Step[]> {
   const distinct = [...new Map(chunks.map((chunk) => [keyOf(chunk), chunk])).values()];
   for (const chunk of distinct) {
     const watches = chunk.args.values.has('watch') || chunk.args.values.has('watch_any');
-    if (watches && !(await ctx.catalog.states.find(`${chunk.module}.${chunk.fun}`))?.planWatch) demoteWatches(chunk);
+    // A state that is missing now may be there once the run has installed what it needs.
+    const spec = watches ? await ctx.catalog.states.find(`${chunk.module}.${chunk.fun}`) : undefined;
+    if (spec && !spec.planWatch) demoteWatches(chunk);
   }
   return orderSteps(buildGraph(distinct, ctx));
 }

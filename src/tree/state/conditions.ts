@@ -84,6 +84,8 @@ async function functionHolds(name: string, condition: Dict, ctx: Context): Promi
     return value;
   });
   if (!fun) throw new ArgumentError(`The argument '${name}' has a mapping with no \`fun\` to call.`);
+  // The tree chose this name, so `whitelist_modules` applies.
+  await ctx.catalog.functions.get(str(fun));
   const { value, retcode } = await ctx.invoke(str(fun), args === undefined ? [] : listOf(args), kwargs);
   return retcode === 0 && truthy(path ? traverse(value, str(path)) : value);
 }

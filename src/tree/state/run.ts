@@ -5,7 +5,7 @@ import { failed, type Report } from '../../plugin/state.js';
 import { Dict, dict, truthy } from '../../value/value.js';
 import { parseSaltUrl, type SaltLocation } from '../fileserver/url.js';
 import { Aggregation } from './aggregate.js';
-import { needsProcessAlone, StateCall } from './call.js';
+import { type CallSettings, needsProcessAlone, StateCall } from './call.js';
 import { type Chunk, keyOf } from './chunk.js';
 import { lowState } from './compile.js';
 import type { Step, StepGroup } from './graph.js';
@@ -106,7 +106,9 @@ class Run {
     const { instead, triggers, note = '' } = this.#requisites.check(step);
     if (instead) return this.#passOver(step, instead);
     const aggregates = this.#aggregation.applies(step, this.#ctx);
-    const chunk = aggregates ? await this.#aggregation.chunkOf(step, this.#ctx) : step.chunk;
+    const chunk = aggregates
+      ? await this.#aggregation.chunkOf(step, this.#ctx, new StateCall(step.chunk, this.#settings()).site())
+      : step.chunk;
     const called = await this.#call(chunk, step.trialOf ? 'trial' : 'state', triggers);
     if (step.trialOf) return void this.#outcomes.set(step, { report: called.report, ran: true });
     if (parallel) called.details.set('__parallel__', true);
@@ -141,20 +143,24 @@ class Run {
     await this.#publish(step.chunk, { report: shown, runNumber: this.#calls++, details });
   }
 
+  #settings(): CallSettings {
+    const { mode, conditions } = this.setup;
+    const chunks = (): Dict[] => (this.#lowChunks ??= lowState(this.steps));
+    return { ctx: this.#ctx, mode, conditions, chunks, results: this.#entries, onAttempt: () => {} };
+  }
+
   async #call(chunk: Chunk, purpose: Purpose, triggers?: readonly string[]): Promise<Called> {
     const stopwatch = new StateTimer();
     let runNumber = 0;
     const call = new StateCall(chunk, {
-      ctx: this.#ctx,
+      ...this.#settings(),
       mode: purpose === 'trial' && this.setup.mode === 'apply' ? 'predict' : this.setup.mode,
-      conditions: this.setup.conditions,
-      chunks: () => (this.#lowChunks ??= lowState(this.steps)),
       onAttempt: () => {
         if (purpose !== 'trial') runNumber = this.#calls++;
       },
     });
     let report = await call.run(purpose === 'listener' ? [] : undefined);
-    if (triggers && report.changes.size === 0 && !truthy(report.extra?.get('skip_watch'))) {
+    if (triggers && call.reacts && report.changes.size === 0 && !truthy(report.extra?.get('skip_watch'))) {
       report = await call.run(triggers);
     } else if (triggers && report.stillReacts) {
       const { result, comment, changes } = await call.run(triggers);

@@ -65,9 +65,9 @@ describe('syncing', () => {
   });
 
   test('names the modules of a kind that cannot run', async () => {
-    const { call, warnings } = await synced({ '_returners/kafka.py': '' });
-    expect(warnings.join()).toContain('_returners/kafka.py');
-    await expect(call('saltutil.sync_returners')).rejects.toThrow('_returners/kafka.py');
+    const { call, warnings } = await synced({ '_matchers/kafka.py': '' });
+    expect(warnings.join()).toContain('_matchers/kafka.py');
+    await expect(call('saltutil.sync_matchers')).rejects.toThrow('_matchers/kafka.py');
   });
 
   test('a highstate syncs first unless told not to, and state.sls only if asked', async () => {

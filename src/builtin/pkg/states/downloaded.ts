@@ -1,5 +1,5 @@
 import { p } from '../../../plugin/params.js';
-import { mappingOf } from '../../../plugin/perform.js';
+import { hasOwnFunction, mappingOf } from '../../../plugin/perform.js';
 import { defineState, failed, impossible, pending, type StateSpec, settled, succeeded } from '../../../plugin/state.js';
 import { switchParam } from '../../../plugin/switch-param.js';
 import { describe } from '../../../system/packages/install.js';
@@ -23,7 +23,7 @@ export const downloaded: StateSpec = defineState({
   },
   toleratesUnknown: true,
   plan: async (a, ctx, site) => {
-    if (!(await ctx.catalog.functions.find('pkg.list_downloaded'))) {
+    if (!(await hasOwnFunction(ctx, 'pkg.list_downloaded'))) {
       return impossible('The pkg.downloaded state is not available on this platform');
     }
     const targets = targetsOf(a);

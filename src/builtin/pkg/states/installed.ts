@@ -1,6 +1,6 @@
 import { CommandError } from '../../../core/errors.js';
 import { type Args, p } from '../../../plugin/params.js';
-import { mappingOf } from '../../../plugin/perform.js';
+import { hasOwnFunction, mappingOf } from '../../../plugin/perform.js';
 import { defineState, type Plan, type Report, type StateSpec, settled } from '../../../plugin/state.js';
 import { switchParam } from '../../../plugin/switch-param.js';
 import { type HoldStep, holdSteps, takeHoldSteps } from '../../../system/packages/holds.js';
@@ -235,7 +235,7 @@ export const installed: StateSpec = defineState({
     const targets = a.normalize
       ? named.map((target) => ({ ...target, name: packages.normalized(target.name) }))
       : named;
-    const cannotHold = a.hold !== null && !(await ctx.catalog.functions.find('pkg.hold'));
+    const cannotHold = a.hold !== null && !(await hasOwnFunction(ctx, 'pkg.hold'));
     if (cannotHold) site.warn("The argument 'hold' has no effect, as the provider has no pkg.hold.");
     return new Installation(packages, { ...a, hold: cannotHold ? null : a.hold, saltenv: site.saltenv }).plan(targets);
   },

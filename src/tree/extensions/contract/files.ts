@@ -5,8 +5,11 @@ import type { OptionOf } from '../../../config/table.js';
 import { errorCode, messageOf } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
 
+/** A kind of module that an option, a flag or a shebang names. */
+export type PluginKind = 'pillar' | 'returners' | 'beacons' | 'renderers' | 'sdb' | 'tops' | 'output' | 'engines';
+
 /** A kind of module, named as its folder in a tree is, without the underscore. */
-export type ModuleKind = 'modules' | 'states' | 'grains' | 'runners';
+export type ModuleKind = 'modules' | 'states' | 'grains' | 'runners' | PluginKind;
 
 export interface ModuleFile {
   readonly kind: ModuleKind;
@@ -26,7 +29,18 @@ const EXTRA_FOLDERS: Readonly<Record<ModuleKind | 'utils', OptionOf<string[]>>> 
   grains: 'grains_dirs',
   runners: 'runner_dirs',
   utils: 'utils_dirs',
+  pillar: 'pillar_dirs',
+  returners: 'returner_dirs',
+  beacons: 'beacons_dirs',
+  renderers: 'render_dirs',
+  sdb: 'sdb_dirs',
+  tops: 'top_dirs',
+  output: 'outputter_dirs',
+  engines: 'engines_dirs',
 };
+
+/** The folders of a tree whose modules run here. */
+export const SYNCED_KINDS: readonly string[] = Object.keys(EXTRA_FOLDERS);
 
 /** The existing folders that hold this kind. An earlier one takes precedence. */
 export function foldersOf(opts: Opts, kind: ModuleKind | 'utils'): string[] {
@@ -38,7 +52,12 @@ export function foldersOf(opts: Opts, kind: ModuleKind | 'utils'): string[] {
 
 /** The modules of one kind on this machine, in order of precedence. Nothing in them is run. */
 export function moduleFiles(opts: Opts, kind: ModuleKind, log: Logger): ModuleFile[] {
-  return foldersOf(opts, kind).flatMap((folder) => {
+  const disabled = kind === 'modules' ? opts.get('disable_modules') : [];
+  return modulesIn(foldersOf(opts, kind), kind, log).filter(({ stem }) => !disabled.includes(stem));
+}
+
+export function modulesIn(folders: readonly string[], kind: ModuleKind, log: Logger): ModuleFile[] {
+  return folders.flatMap((folder) => {
     try {
       return readdirSync(folder, { withFileTypes: true })
         .sort((a, b) => (a.name < b.name ? -1 : 1))

@@ -9,6 +9,8 @@ export type Loaded<Spec> =
       readonly name: string;
       readonly aliases?: readonly string[] | undefined;
       readonly members: ReadonlyMap<string, Spec>;
+      /** The file of Salt's that serves, where several might. */
+      readonly provider?: string | undefined;
     }
   /** A module that only declined keeps its members, since naming it as a provider overrules that. */
   | { readonly unavailable: string; readonly members?: ReadonlyMap<string, Spec> };

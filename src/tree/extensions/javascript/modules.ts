@@ -67,7 +67,8 @@ function narrowContext(kind: ModuleKind, ctx: Context): Context {
     },
     call: async (name, givenArgs = [], givenKwargs = {}) => {
       const [args, kwargs] = [toValue(givenArgs), toValue(givenKwargs)];
-      if (Array.isArray(args) && kwargs instanceof Dict) return callFrom(kind, ctx, name, { args, kwargs });
+      if (Array.isArray(args) && kwargs instanceof Dict)
+        return (await callFrom(kind, ctx, name, { args, kwargs })).value;
       throw new ArgumentError(`To call ${name}, give an array of arguments and then an object of keywords.`);
     },
   };

@@ -17,11 +17,15 @@ import {
 import type { Context } from '../../../plugin/context.js';
 import type { Wire } from './wire.js';
 
+/** `functions` is a module's `__salt__`, which in a runner holds runners. */
+export type Table = 'functions' | 'modules' | 'runners' | 'states';
+
 /** Something that Python asks of us in the middle of a call. */
 export type Callback =
-  | { readonly op: 'find'; readonly table: 'functions' | 'states'; readonly name: string }
-  | { readonly op: 'list'; readonly table: 'functions' | 'states' }
-  | { readonly op: 'call'; readonly name: string; readonly args: Wire[]; readonly kwargs: Wire }
+  | { readonly op: 'find'; readonly table: Table; readonly name: string; readonly withSalt: boolean }
+  | { readonly op: 'list'; readonly table: Table }
+  | { readonly op: 'run'; readonly part: 'running' | 'lowstate' }
+  | { readonly op: 'call'; readonly table: Table; readonly name: string; readonly args: Wire[]; readonly kwargs: Wire }
   | { readonly op: 'event'; readonly tag: string; readonly data: Wire }
   | {
       readonly op: 'state';
@@ -71,7 +75,10 @@ export class Interpreter {
   /** This map holds the text of each piece of shared data as it was last sent. */
   readonly #sent = new Map<string, string>();
 
-  constructor(ctx: Context) {
+  constructor(
+    ctx: Context,
+    readonly executable: string = ctx.opts.get('python_executable'),
+  ) {
     this.#worker = new Worker((events) => this.#start(ctx, events));
   }
 
@@ -110,7 +117,7 @@ export class Interpreter {
   /** Whatever is asked of the link waits, in order, until the process has started. */
   #start(ctx: Context, events: WorkerEvents<unknown>): WorkerLink<PythonRequest> {
     const started = this.#launch(ctx, events).catch((error: Error) => {
-      const lead = `Python is needed, but '${ctx.opts.get('python_executable')}' cannot be run`;
+      const lead = `Python is needed, but '${this.executable}' cannot be run`;
       events.exit(error instanceof StartFailure ? new CommandError(`${lead}: ${error.reason}.`) : error);
       return undefined;
     });
@@ -131,8 +138,8 @@ export class Interpreter {
     };
   }
 
-  async #launch({ opts, command, log }: Context, events: WorkerEvents<unknown>): Promise<PythonProcess> {
-    const argv = [opts.get('python_executable'), '-B', '-u', packagePath('python/helper.py')];
+  async #launch({ command, log }: Context, events: WorkerEvents<unknown>): Promise<PythonProcess> {
+    const argv = [this.executable, '-B', '-u', packagePath('python/helper.py')];
     // What a runner prints is meant for the operator.
     const inheritStdout = command === 'salt-run';
     const { process: child, stdout, stderr, ended } = await startProgram(argv, { inheritStdout, channel: true });

@@ -2,6 +2,9 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Context } from '../../../plugin/context.js';
 import type { Interpreter } from './interpreter.js';
 
+/** A process with Salt's loader takes about 50 MB. */
+const MOST_PROCESSES = 8;
+
 /** A request that is waiting for us to answer its callback. */
 interface Frame {
   readonly interpreter: Interpreter;
@@ -11,7 +14,8 @@ interface Frame {
 /** One job's Python processes. There is one, unless states run in parallel or it has crashed. */
 export class Interpreters {
   readonly #all: Interpreter[] = [];
-  readonly #frames = new AsyncLocalStorage<Frame>();
+  readonly #frames = new AsyncLocalStorage<readonly Frame[]>();
+  readonly #waiting: (() => void)[] = [];
   #generation = 0;
 
   static create(): Interpreters {
@@ -27,21 +31,48 @@ export class Interpreters {
     this.#generation++;
   }
 
-  /** Returns the interpreter whose callback this is part of, else an idle one, else a new one. Use it without waiting. */
-  take({ memo }: Context, start: () => Interpreter): Interpreter {
-    const frame = this.#frames.getStore();
-    if (frame && frame.interpreter.depth === frame.depth) return frame.interpreter;
-    const idle = this.#all.find(({ depth, ended }) => depth === 0 && !ended.aborted);
-    if (idle) return idle;
-    if (this.#all.length === 0) memo.onRelease(() => this.#close());
-    const started = start();
-    this.#all.push(started);
-    return started;
+  /**
+   * Gives `work` the interpreter whose callback this is part of, else an idle one, else a new one. It must make its
+   * request without waiting. At the limit it waits for its turn, unless another request is waiting for it.
+   */
+  async use<T>(
+    ctx: Context,
+    executable: string,
+    start: () => Interpreter,
+    work: (one: Interpreter) => Promise<T>,
+  ): Promise<T> {
+    const { frames } = this;
+    const caller = frames.findLast(
+      ({ interpreter, depth }) => interpreter.executable === executable && interpreter.depth === depth,
+    );
+    if (caller) return work(caller.interpreter);
+    for (;;) {
+      ctx.signal.throwIfAborted();
+      const alive = this.#all.filter((one) => one.executable === executable && !one.ended.aborted);
+      const idle = alive.find(({ depth }) => depth === 0);
+      if (idle || frames.length > 0 || alive.length < MOST_PROCESSES) {
+        return work(idle ?? this.#add(start(), ctx)).finally(() => {
+          for (const wake of this.#waiting.splice(0)) wake();
+        });
+      }
+      await new Promise<void>((wake) => this.#waiting.push(wake));
+    }
   }
 
   /** Runs a callback so that the Python calls that it leads to go back to the same process. */
-  within<T>(interpreter: Interpreter, answer: () => Promise<T>): Promise<T> {
-    return this.#frames.run({ interpreter, depth: interpreter.depth }, answer);
+  within<T>(interpreter: Interpreter, outer: readonly Frame[], answer: () => Promise<T>): Promise<T> {
+    return this.#frames.run([...outer, { interpreter, depth: interpreter.depth }], answer);
+  }
+
+  /** The requests that are waiting for the code that asks. */
+  get frames(): readonly Frame[] {
+    return this.#frames.getStore() ?? [];
+  }
+
+  #add(interpreter: Interpreter, { memo }: Context): Interpreter {
+    if (this.#all.length === 0) memo.onRelease(() => this.#close());
+    this.#all.push(interpreter);
+    return interpreter;
   }
 
   async #close(): Promise<void> {

@@ -4,8 +4,7 @@ import { type Declaration, type FunctionSpec, Outcome } from '../../../plugin/fu
 import { type Param, p } from '../../../plugin/params.js';
 import { type Plan, type Report, type StateSite, type StateSpec, succeeded } from '../../../plugin/state.js';
 import { Dict, dict } from '../../../value/value.js';
-import type { ModuleFile } from '../contract/files.js';
-import type { Language, Loaded } from '../contract/language.js';
+import type { Loaded } from '../contract/language.js';
 import { readReport } from '../contract/report.js';
 import { PythonException } from './interpreter.js';
 import { askPython, type PythonTarget } from './request.js';
@@ -31,6 +30,7 @@ interface Described {
   readonly functions: readonly Description[];
   /** What `__virtual__` gave as its reason for declining. */
   readonly declined?: string;
+  readonly provider?: string;
 }
 
 /** One function of a loaded module. */
@@ -41,26 +41,39 @@ interface Member {
   readonly siblings: readonly Description[];
 }
 
-export const PYTHON: Language = {
-  functions: (file, ctx) => load(file, ctx, functionOf),
-  states: (file, ctx) => load(file, ctx, stateOf),
-};
+/** A module of the tree's or of Salt's. */
+export interface PythonModule {
+  readonly target: PythonTarget;
+  /** What errors call it. */
+  readonly label: string;
+}
 
-async function load<Spec>(file: ModuleFile, ctx: Context, adapt: (member: Member) => Spec): Promise<Loaded<Spec>> {
-  const { kind, path, stem, label } = file;
-  const reply = await askPython({ op: 'describe', target: { kind, path, stem } }, { ctx, kind, label }).catch(
+export function pythonFunctions(module: PythonModule, ctx: Context): Promise<Loaded<FunctionSpec>> {
+  return load(module, ctx, functionOf);
+}
+
+export function pythonStates(module: PythonModule, ctx: Context): Promise<Loaded<StateSpec>> {
+  return load(module, ctx, stateOf);
+}
+
+async function load<Spec>(
+  { target, label }: PythonModule,
+  ctx: Context,
+  adapt: (member: Member) => Spec,
+): Promise<Loaded<Spec>> {
+  const reply = await askPython({ op: 'describe', target }, { ctx, kind: target.kind, label }).catch(
     (error: unknown) => {
       throw error instanceof PythonException ? new SaltError(error.message) : error;
     },
   );
-  const { name, aliases, functions, declined } = reply as Described;
-  const members = functions.map((description): [string, Spec] => {
-    const target = { kind, path, stem, member: description.name };
-    const fullName = `${name}.${description.name}`;
-    return [description.name, adapt({ target, fullName, description, siblings: functions })];
+  const { name, aliases, functions, declined, provider } = reply as Described;
+  const members = functions.map((described): [string, Spec] => {
+    const description = target.inSalt ? { ...described, doc: `Served by ${label}.\n\n${described.doc}` } : described;
+    const member = { target: { ...target, member: described.name }, fullName: `${name}.${described.name}` };
+    return [described.name, adapt({ ...member, description, siblings: functions })];
   });
-  if (declined === undefined) return { name, aliases, members: new Map(members) };
-  const unavailable = `'${stem}' __virtual__ returned False${declined && `: ${declined}`}`;
+  if (declined === undefined) return { name, aliases, provider, members: new Map(members) };
+  const unavailable = `'${target.stem}' __virtual__ returned False${declined && `: ${declined}`}`;
   return { unavailable, members: new Map(members) };
 }
 
@@ -117,6 +130,17 @@ function stateOf(member: Member): StateSpec {
         }
         return planOf({ ...member, target: { ...target, member: watcher.name } }, given, ctx, site);
       }),
+    aggregateLow: siblings.some(({ name }) => name === 'mod_aggregate')
+      ? async (chunks, ctx, site) => {
+          const label = `${target.stem}.mod_aggregate`;
+          const message = { op: 'aggregate', target, chunks: chunks.map(toWire), low: toWire(site.chunk) };
+          const reply = await askPython(message, { ctx, kind: 'states', label, site });
+          const { low, taken } = reply as { low: Wire; taken: number[] };
+          const merged = fromWire(low);
+          if (!(merged instanceof Dict)) throw new SaltError(`${label} must return the low chunk.`);
+          return { low: merged, taken };
+        }
+      : undefined,
   };
 }
 

@@ -13,12 +13,19 @@ import { type Callback, Interpreter } from './interpreter.js';
 import { Interpreters } from './interpreters.js';
 import { fromWire, toWire } from './wire.js';
 
+const RUNS_COMMAND = /^cmd\.(?:run|retcode|shell$|script|exec_code)/;
+
 /** Where Python finds one of a module's functions. */
 export interface PythonTarget {
   readonly kind: ModuleKind;
-  readonly path: string;
+  /** A module of Salt's has `inSalt` instead. */
+  readonly path?: string;
   readonly stem: string;
   readonly member?: string;
+  /** The names of the files of Salt's that may provide the module. */
+  readonly inSalt?: readonly string[];
+  /** The interpreter, where that is not `python_executable`. */
+  readonly python?: string;
 }
 
 export interface PythonCaller {
@@ -29,51 +36,87 @@ export interface PythonCaller {
   readonly site?: StateSite;
 }
 
+/** The `target` of a request decides which interpreter gets it. */
+type Message = { readonly target?: PythonTarget; readonly [field: string]: unknown };
+
 /** Runs one request in the job's Python process, which is started if need be, and serves its callbacks. */
-export function askPython(message: object, caller: PythonCaller): Promise<unknown> {
+export function askPython(message: Message, caller: PythonCaller): Promise<unknown> {
   const { ctx, label } = caller;
-  ctx.signal.throwIfAborted();
   const interpreters = ctx.memo.of(Interpreters.create);
-  const shared = {
-    grains: toWire(ctx.grains),
-    pillar: toWire(ctx.pillar),
-    opts: toWire(ctx.opts.data),
-    environment: { ...process.env },
-    umask: process.umask(),
-    modules: { generation: interpreters.generation, utils: foldersOf(ctx.opts, 'utils') },
-  };
-  const interpreter = interpreters.take(ctx, () => new Interpreter(ctx));
-  let inner: PythonCaller | undefined;
-  const answer = (callback: Callback): Promise<unknown> => {
-    // What Python started through us stops when Python does.
-    inner ??= { ...caller, ctx: ctx.derive({ signal: AbortSignal.any([ctx.signal, interpreter.ended]) }) };
-    const asking = inner;
-    return interpreters.within(interpreter, () => serve(callback, asking));
-  };
-  return interpreter.request(message, shared, { ctx, label, answer });
+  const { frames } = interpreters;
+  const python = pythonOf(message.target, ctx);
+  return interpreters.use(
+    ctx,
+    python,
+    () => new Interpreter(ctx, python),
+    (interpreter) => {
+      const shared = {
+        grains: toWire(ctx.grains),
+        pillar: toWire(ctx.pillar),
+        opts: toWire(ctx.opts.data),
+        role: ctx.opts.role,
+        environment: { ...process.env },
+        umask: process.umask(),
+        modules: { generation: interpreters.generation, utils: foldersOf(ctx.opts, 'utils') },
+      };
+      let inner: PythonCaller | undefined;
+      const answer = (callback: Callback): Promise<unknown> => {
+        // What Python started through us stops when Python does.
+        inner ??= { ...caller, ctx: ctx.derive({ signal: AbortSignal.any([ctx.signal, interpreter.ended]) }) };
+        const asking = inner;
+        return interpreters.within(interpreter, frames, () => serve(callback, asking, python));
+      };
+      return interpreter.request(message, shared, { ctx, label, answer });
+    },
+  );
 }
 
-async function serve(callback: Callback, caller: PythonCaller): Promise<unknown> {
-  const { ctx, kind } = caller;
-  if (callback.op === 'find' || callback.op === 'list') {
-    const table: Namespace<Declaration> = callback.table === 'states' ? ctx.catalog.states : callableFrom(kind, ctx);
-    return callback.op === 'find' ? whereIs(await table.find(callback.name)) : allNames(table);
-  }
+function pythonOf(target: PythonTarget | undefined, { opts }: Context): string {
+  return target?.python ?? opts.get('python_executable');
+}
+
+async function serve(callback: Callback, caller: PythonCaller, python: string): Promise<unknown> {
+  const { ctx, site } = caller;
   if (callback.op === 'event') return fireForRunner(ctx, callback.tag, fromWire(callback.data));
-  const [args, kwargs] = [callback.args.map(fromWire), fromWire(callback.kwargs) as Dict];
-  if (callback.op === 'call') return callFunction(callback.name, { args, kwargs }, caller);
-  return toWire(await callState(callback.name, args, kwargs, callback.test, caller));
+  if (callback.op === 'run')
+    return toWire(callback.part === 'running' ? (site?.results ?? new Dict()) : [...(site?.chunks ?? [])]);
+  if (callback.op === 'state') {
+    const [args, kwargs] = [callback.args.map(fromWire), fromWire(callback.kwargs) as Dict];
+    return toWire(await callState(callback.name, args, kwargs, callback.test, caller));
+  }
+  const kind = callback.table === 'functions' ? caller.kind : callback.table;
+  if (callback.op === 'call') {
+    const call = { args: callback.args.map(fromWire), kwargs: fromWire(callback.kwargs) as Dict };
+    return callFunction(callback.name, call, { ...caller, kind });
+  }
+  const table: Namespace<Declaration> = callback.table === 'states' ? ctx.catalog.states : callableFrom(kind, ctx);
+  if (callback.op === 'list') return allNames(table);
+  const spec = await ((!callback.withSalt && table.withoutSalt) || table).find(callback.name);
+  const target = spec && 'target' in spec ? (spec.target as PythonTarget) : undefined;
+  // A tree's functions in one process call each other directly, so that they can pass objects that are not data.
+  return target?.path && pythonOf(target, ctx) === python ? target : spec !== undefined;
 }
 
-/** Also gives what the function changed in place, as `defaults.merge` does its argument and `grains.set` the grains. */
+/**
+ * Also gives what a caller in the same process would notice: a mapping that was changed in place, as by
+ * `defaults.merge` or `grains.set`; a command's status in `__context__`; and a default that came back.
+ */
 async function callFunction(name: string, call: Call, { ctx, kind }: PythonCaller): Promise<object> {
   const given = [...call.args, ...call.kwargs.values()];
   const before = given.map((value) => (value instanceof Dict ? deepCopy(value) : value));
-  const value = toWire(await callFrom(kind, ctx, name, call));
+  const { value, retcode } = await callFrom(kind, ctx, name, call);
   const altered = given.flatMap((now, at) =>
     now instanceof Dict && !equal(now, before[at] ?? null) ? [[at, toWire(now)]] : [],
   );
-  return { value, altered, grains: /^grains\.(set|del|append|remove)/.test(name) ? toWire(ctx.grains) : undefined };
+  // The first argument is what the function works on, such as a Path, which must come back as text.
+  const same = given.lastIndexOf(value);
+  return {
+    value: toWire(value),
+    altered,
+    same: same > 0 || (same === 0 && value instanceof Dict) ? same : undefined,
+    retcode: retcode !== 0 || RUNS_COMMAND.test(name) ? retcode : undefined,
+    grains: /^grains\.(set|del|append|remove)/.test(name) ? toWire(ctx.grains) : undefined,
+  };
 }
 
 /** A runner works without a master too, and then its events only reach the operator. */
@@ -87,11 +130,6 @@ async function fireForRunner({ fleet, job, log }: Context, suffix: string, data:
     log.warn(`The event '${suffix}' was not fired. ${error.message}`);
   }
   return null;
-}
-
-/** Python calls its own functions directly, so that they can pass each other objects that are not data. */
-function whereIs(spec: Declaration | undefined): unknown {
-  return spec === undefined ? false : 'target' in spec ? spec.target : true;
 }
 
 async function allNames(table: Namespace<Declaration>): Promise<string[]> {
