@@ -11,6 +11,7 @@ import { str } from '../value/repr.js';
 import { type Dict, dict } from '../value/value.js';
 import { checkConfigured } from './automation.js';
 import { type CheckedConfig, checkConfig } from './config.js';
+import { findFallbacks } from './fallback.js';
 import { Families } from './families.js';
 import { type MigrationFinding, MigrationFindings, unjudged } from './findings.js';
 import { checkOwnModules, declareOwnModules } from './own-modules.js';
@@ -26,7 +27,7 @@ export interface CheckRequest {
   readonly states: readonly string[];
   readonly pillar: readonly string[];
   readonly saltenvs: readonly string[];
-  readonly salt_installed: boolean;
+  readonly salt_installed: boolean | null;
 }
 
 export async function checkInstallation(request: CheckRequest, ctx: Context): Promise<Outcome> {
@@ -36,7 +37,8 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
   const hasMinion = ['minion', 'minion.d'].some((name) => existsSync(join(folder, name)));
   const minion = hasMinion ? await checkConfig('minion', folder, findings) : undefined;
   const servers = [master, ...(minion?.opts.get('file_client') === 'local' ? [minion] : [])];
-  const support = await loadSupport();
+  const fallbacks = await findFallbacks(master.opts, minion?.opts ?? master.opts, request.salt_installed, ctx);
+  const support = await loadSupport(fallbacks);
   const providers = namedProviders(...(minion ? [minion.opts.get('providers')] : []));
   for (const [module, name] of providers) support.functions.addProvider(module, name);
   const [read, names] = [new Set<string>(), new Set<string>()];
@@ -51,7 +53,7 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
   await withTemporaryFolder('check', async (cachedir) => {
     for (const served of servers) {
       const host = ctx.derive({ opts: withRoots(served.opts, request).with(dict({ cachedir })) });
-      const inspection = { ctx: host, support, findings, declared, families, saltInstalled: request.salt_installed };
+      const inspection = { ctx: host, support, findings, declared, families, saltInstalled: fallbacks.modules.isThere };
       const sources = new TreeSources(host, served.noteOption);
       for (const { shown, name } of await checkTrees(sources, request, inspection)) {
         read.add(shown);

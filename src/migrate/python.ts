@@ -55,10 +55,7 @@ export function checkPython(source: string, support: Support, saltInstalled: boo
       if (table === 'utils' && saltInstalled) continue;
       note((table === 'states' || table === 'utils' ? support[table] : support.functions).judge(name), at + 1);
     }
-    for (const name of captures(
-      line,
-      /\b(__(?:proxy|runner|running|lowstate|instance_id|serializers|ret|thorium)__)/g,
-    )) {
+    for (const name of captures(line, /\b(__(?:proxy|runner|serializers|ret|thorium)__)/g)) {
       note(blocker('python', `Python modules are not given ${name}.`), at + 1);
     }
   }

@@ -7,7 +7,9 @@ export const runners: FunctionTable = {
     params: {
       states: p.strings('Folders to read in place of file_roots and gitfs').default([]),
       pillar: p.strings('Folders to read in place of pillar_roots and git pillar').default([]),
-      salt_installed: p.bool("Whether the minions' python3 can import Salt's own package").default(false),
+      salt_installed: p
+        .bool('Whether the minions have a Salt to fill gaps from; by default, whether this machine has')
+        .optional(),
       saltenvs: p.strings('More branches or tags of gitfs to read').default([]),
     },
     examples: ['salt-run migrate.check', 'salt-run migrate.check states=./salt pillar=./pillar --out json'],

@@ -6,6 +6,7 @@ import type { Declaration } from '../plugin/function.js';
 import { chooseProvider, unknownProvider } from '../plugin/providers.js';
 import SALT_NAMES from '../tree/extensions/salt/salt-names.json' with { type: 'json' };
 import { Dict, type Value } from '../value/value.js';
+import type { Fallback, Fallbacks } from './fallback.js';
 import { blocker, type MigrationFinding, softened, warning } from './findings.js';
 import { couldSpell, shown } from './sketch.js';
 import { SUBJECTS } from './subjects.js';
@@ -27,6 +28,7 @@ export class Names {
     private readonly table: LazyModules<Callable>,
     private readonly builtin: ReadonlyMap<string, Callable>,
     private readonly inSalt: ReadonlyMap<string, string> | undefined,
+    private readonly fallback: Fallback | undefined,
   ) {}
 
   /** `inSalt` has the members of each of Salt's modules, with spaces between them. */
@@ -34,12 +36,13 @@ export class Names {
     noun: Names['noun'],
     table: LazyModules<Callable>,
     inSalt?: Readonly<Record<string, string>>,
+    fallback?: Fallback,
   ): Promise<Names> {
     const builtin = new Map<string, Callable>();
     for (const [module, subject] of table) {
       for (const [member, spec] of Object.entries(await subject.load())) builtin.set(`${module}.${member}`, spec);
     }
-    return new Names(noun, table, builtin, inSalt && new Map(Object.entries(inSalt)));
+    return new Names(noun, table, builtin, inSalt && new Map(Object.entries(inSalt)), fallback);
   }
 
   addOwn(module: string, members: readonly string[] | undefined): void {
@@ -70,15 +73,28 @@ export class Names {
 
   /** Whether it is ours, Salt's or the tree's. */
   isKnown(name: string): boolean {
+    return this.builtin.has(name) || this.#isOwn(name) || this.#isSalts(name) || this.#fromSalt(name) !== undefined;
+  }
+
+  /** Whether some release of Salt has it. */
+  #isSalts(name: string): boolean {
     const [module = '', member = ''] = name.split('.');
-    return (
-      this.builtin.has(name) || this.#isOwn(name) || Boolean(this.inSalt?.get(module)?.split(' ').includes(member))
-    );
+    return Boolean(this.inSalt?.get(module)?.split(' ').includes(member));
+  }
+
+  #fromSalt(name: string): MigrationFinding | undefined {
+    return NOT_FOR_LINUX.test(name) ? undefined : this.fallback?.judge(name, this.#isSalts(name));
   }
 
   judge(name: string): MigrationFinding | undefined {
     if (this.builtin.has(name) || this.#isOwn(name)) return undefined;
-    if (!this.inSalt || this.isKnown(name)) return this.#lacking(name, 'is not supported.');
+    const served = this.#fromSalt(name);
+    if (served) return served;
+    if (!this.inSalt || this.isKnown(name))
+      return this.#lacking(
+        name,
+        `is not supported.${NOT_FOR_LINUX.test(name) ? '' : (this.fallback?.advice(name) ?? '')}`,
+      );
     return this.#lacking(name, `is not in Saltpan, in Salt or in the tree.${this.#suggest(name)}`);
   }
 
@@ -105,6 +121,7 @@ export class Names {
     const isMatch = (name: string): boolean => matches(name) || matches(moduleOf(name));
     const isOwn = [...this.#own.keys(), ...this.#providers.keys()].some(matchesModule);
     if (isOwn || [...this.builtin.keys()].some(isMatch)) return undefined;
+    if (this.fallback?.modules().some(matchesModule)) return undefined;
     return this.#lacking(shown(written), 'is not supported, whatever the template puts in.');
   }
 
@@ -138,11 +155,11 @@ export interface Support {
   readonly utils: Names;
 }
 
-export async function loadSupport(): Promise<Support> {
+export async function loadSupport(fallbacks: Fallbacks): Promise<Support> {
   return {
-    functions: await Names.of('function', modulesOf(SUBJECTS, 'functions'), SALT_NAMES.functions),
-    states: await Names.of('state', modulesOf(SUBJECTS, 'states'), SALT_NAMES.states),
-    runners: await Names.of('runner', modulesOf(SUBJECTS, 'runners'), SALT_NAMES.runners),
+    functions: await Names.of('function', modulesOf(SUBJECTS, 'functions'), SALT_NAMES.functions, fallbacks.modules),
+    states: await Names.of('state', modulesOf(SUBJECTS, 'states'), SALT_NAMES.states, fallbacks.states),
+    runners: await Names.of('runner', modulesOf(SUBJECTS, 'runners'), SALT_NAMES.runners, fallbacks.runners),
     utils: await Names.of('utility', new Map()),
   };
 }
