@@ -166,10 +166,12 @@ class InstalledSalt:
     def _loader(self, kind: str) -> Any:
         if kind in self._loaders:
             return self._loaders[kind]
+        folder = "modules" if kind == "providers" else kind
         loader = self._class(
-            module_folders(self._opts, kind),
+            module_folders(self._opts, folder),
             self._opts,
-            tag=KINDS[kind][0],
+            tag=KINDS[folder][0],
+            virtual_enable=kind != "providers",
             pack=dict(self._pack),
             extra_module_dirs=self._pack["__utils__"].module_dirs,
         )

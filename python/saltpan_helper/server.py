@@ -89,7 +89,7 @@ class Server:
     def _module(self, request):
         target = request["target"]
         if "inSalt" in target:
-            return self._salt.module(target["kind"], target["stem"], target["inSalt"])
+            return self._salt.module("providers" if target.get("asProvider") else target["kind"], target["stem"], target["inSalt"])
         return self._loader.get(target["kind"], target["path"], target["stem"])
 
     def _describe(self, request, _):

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { basename } from 'node:path';
 import type { Opts } from '../config/opts.js';
 import { withTemporaryFolder } from '../core/temporary-folder.js';
 import { moduleOf } from '../plugin/catalog.js';
@@ -42,6 +43,13 @@ export class Fallback {
     }
     const has = salt.filesOf(kind, module).some((path) => this.#membersOf(path)(member));
     return has ? warning(topic, `${subject} is served by ${salt.label}, which must stay installed.`) : undefined;
+  }
+
+  judgeProvider(name: string): MigrationFinding | undefined {
+    const { salt } = this;
+    if (typeof salt !== 'object' || !salt.filesOf('modules', name).some((path) => basename(path) === `${name}.py`))
+      return undefined;
+    return warning('function', `The provider '${name}' is served by ${salt.label}, which must stay installed.`);
   }
 
   /** What would make Salt serve one of its names. */

@@ -62,7 +62,8 @@ export class Names {
 
   judgeProvider(module: string, name: string): MigrationFinding | undefined {
     const known = [...providerNames(this.table, module), ...this.#own.keys()];
-    return known.includes(name) ? undefined : blocker('function', unknownProvider(module, name, known));
+    if (known.includes(name)) return undefined;
+    return this.fallback?.judgeProvider(name) ?? blocker('function', unknownProvider(module, name, known));
   }
 
   /** The list is empty for a name that is missing or is the tree's own. */

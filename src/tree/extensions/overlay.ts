@@ -37,11 +37,11 @@ export function withCustomModules(base: Context): Context {
   const catalogFor = (named: NamedProviders, loading: readonly ModuleFile[]): Catalog => {
     const inTree = (module: string): boolean => named.has(module) || trees.functions.index(current).has(module);
     const builtin = base.catalog.providers.choose(named, inTree);
-    const view: View = {
+    const view = {
       loading,
       context,
       // A module that calls a function while it loads must not be asked for that function itself.
-      contextToLoad: (file) =>
+      contextToLoad: (file: ModuleFile): Context =>
         current.derive({ catalog: underWhitelists(catalogFor(configured, [...loading, file]), base.opts) }),
     };
     const adaptState = (name: string, spec: StateSpec): StateSpec => {
@@ -51,7 +51,11 @@ export function withCustomModules(base: Context): Context {
       const candidates = functionsBypassedBy(moduleOf(name)).filter((fun) => inTree(moduleOf(fun)));
       return candidates.length > 0 ? warningOfBypass(name, spec, candidates) : spec;
     };
-    const functions = new Overlay(builtin.functions, trees.functions, { ...view, providers: builtin.providers });
+    const functions = new Overlay(builtin.functions, trees.functions, {
+      ...view,
+      providers: builtin.providers,
+      salt: inSalt.functions,
+    });
     const filledIn = new WithSalt(functions, inSalt.functions, (module) => named.has(module));
     return {
       functions: filledIn,
@@ -129,11 +133,13 @@ class TreeModules<Spec> {
   }
 }
 
-interface View {
+interface View<Spec> {
   /** The modules whose loading led to this look-up. */
   readonly loading: readonly ModuleFile[];
   /** The built-in providers, and those that are named. Only execution functions have any. */
   readonly providers?: Providers;
+  /** A named provider may be a file of Salt's. */
+  readonly salt?: SaltModules<Spec>;
   context(): Context;
   contextToLoad(file: ModuleFile): Context;
 }
@@ -155,7 +161,7 @@ class Overlay<Spec> implements Namespace<Spec> {
   constructor(
     private readonly builtin: Namespace<Spec>,
     private readonly tree: TreeModules<Spec>,
-    private readonly view: View,
+    private readonly view: View<Spec>,
     private readonly adaptBuiltin: (name: string, spec: Spec) => Spec = (_, spec) => spec,
   ) {}
 
@@ -221,6 +227,10 @@ class Overlay<Spec> implements Namespace<Spec> {
     if (files.length > 0) return { ...own, provider: name };
     const builtin = providers?.builtin(module) ?? [];
     if (!builtin.includes(name)) {
+      const inSalt = await this.view.salt?.provider(name);
+      if (inSalt && 'unavailable' in inSalt) return refusal(inSalt.unavailable);
+      for (const [member, spec] of inSalt?.members ?? []) own.members.set(`${module}.${member}`, spec);
+      if (inSalt) return { ...own, provider: name };
       const stems = [...this.#index().values()].flat().map(({ stem }) => stem);
       return refusal(unknownProvider(module, name, [...builtin, ...stems]));
     }

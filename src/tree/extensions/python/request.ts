@@ -24,6 +24,8 @@ export interface PythonTarget {
   readonly member?: string;
   /** The names of the files of Salt's that may provide the module. */
   readonly inSalt?: readonly string[];
+  /** The file of Salt's is a named provider, and so serves whatever its `__virtual__` says. */
+  readonly asProvider?: boolean;
   /** The interpreter, where that is not `python_executable`. */
   readonly python?: string;
 }

@@ -26,6 +26,7 @@ export function maySaltServe(kind: CallableKind, module: string): boolean {
 /** One job's knowledge of Salt's modules of one kind. Salt is looked for only when a name is first missed. */
 export class SaltModules<Spec> {
   readonly loaded = new Map<string, Loaded<Spec> | undefined>();
+  readonly #providers = new Map<string, Loaded<Spec> | undefined>();
   #installed: Promise<InstalledSalt | undefined> | undefined;
 
   constructor(
@@ -41,13 +42,23 @@ export class SaltModules<Spec> {
 
   async load(name: string): Promise<Loaded<Spec> | undefined> {
     if (this.loaded.has(name) || !maySaltServe(this.kind, name)) return this.loaded.get(name);
+    this.loaded.set(name, await this.#load(name, false));
+    return this.loaded.get(name);
+  }
+
+  /** The file of this name, for the `providers` option or a state's `provider`. */
+  async provider(name: string): Promise<Loaded<Spec> | undefined> {
+    if (!this.#providers.has(name)) this.#providers.set(name, await this.#load(name, true));
+    return this.#providers.get(name);
+  }
+
+  async #load(name: string, asProvider: boolean): Promise<Loaded<Spec> | undefined> {
     const salt = await this.installed();
     if (!salt) return undefined;
     const { loadFromSalt, moduleOfSalt } = await import('./modules.js');
     const module = moduleOfSalt(salt, this.kind, name);
-    const loaded = module && (await loadFromSalt(module, this.loadPython, this.context()));
-    this.loaded.set(name, loaded);
-    return loaded;
+    if (!module || (asProvider && !module.target.inSalt?.includes(name))) return undefined;
+    return loadFromSalt({ ...module, target: { ...module.target, asProvider } }, this.loadPython, this.context());
   }
 
   /** How to get a name that some release of Salt has, or '' for any other. */
@@ -63,6 +74,7 @@ export class SaltModules<Spec> {
   clear(): void {
     this.#installed = undefined;
     this.loaded.clear();
+    this.#providers.clear();
   }
 }
 
