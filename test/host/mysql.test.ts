@@ -107,6 +107,24 @@ test("a salted password is not taken as set because another host's account has i
   expect([await admits('old'), await admits('new')]).toEqual([false, true]);
 });
 
+test('an account with unix_socket and a password has both', async () => {
+  const { call, apply, converge } = await stateRunner({ config });
+  const admits = (password: string) => call('mysql.verify_login', ['both', password]);
+  const shown = async () => (await call('mysql.query', ['mysql', 'show create user `both`@localhost'])).results[0][0];
+  await converge('mysql_user.present', { name: 'both', password: 'old' });
+  for (const password of ['old', 'new']) {
+    await converge('mysql_user.present', { name: 'both', password, unix_socket: true });
+    expect([await admits(password), await admits('wrong')]).toEqual([true, false]);
+    expect(await shown()).toContain('unix_socket');
+  }
+  await converge('mysql_user.present', { name: 'both', unix_socket: true });
+  expect(await admits('new')).toBe(false);
+  expect(await apply('mysql_user.present', { name: 'both', password: 'x', auth_plugin: 'unix_socket' })).toMatchObject({
+    result: false,
+    comment: expect.stringContaining('takes no password'),
+  });
+});
+
 test('a refused change names the cause and not the password', async () => {
   const { apply } = await stateRunner({ config });
   const { result, comment } = await apply('mysql_user.present', { name: 'p', password: 's3cret', auth_plugin: 'none' });

@@ -101,3 +101,29 @@ test.each([
     comment: expect.stringContaining(words),
   });
 });
+
+test("a database's owner cannot have their code run by our queries, and users' own SQL keeps its path", async () => {
+  const { call, converge, work } = await minion();
+  writeTree(work, {
+    'own.sql': `create role tenant; create database let owner tenant;
+      \\c let
+      set role tenant;
+      create schema mine; alter database let set search_path = mine, public, pg_catalog;
+      create table public.ran (who text); create table mine.t as select 7 as n;
+      create type public.mood as enum ('ok'); create function public."F"(public.mood, int) returns int return 1;
+      create function mine.pg_get_userbyid(oid) returns name language sql
+        as $$ insert into public.ran values (current_user) returning 'nobody'::name $$;`,
+  });
+  sh(`cd /; runuser -u postgres -- psql -p 24394 -v ON_ERROR_STOP=1 <${work}/own.sql`);
+  const inside = { maintenance_db: 'let' };
+  expect(await call('postgres.schema_get', ['let', 'mine'])).toMatchObject({ owner: 'tenant' });
+  const grant = { name: 'pg_monitor', object_type: 'function', privileges: ['EXECUTE'], ...inside };
+  await converge('postgres_privileges.present', { ...grant, object_name: 'F(mood, integer)' });
+  for (const name of ['"F"(mood,integer)', 'public."F"(public.mood,integer)']) {
+    expect(await call('postgres.has_privileges', [], { ...grant, object_name: name }), name).toBe(true);
+  }
+  await converge('postgres_extension.present', { name: 'citext', ...inside });
+  expect(await call('postgres.get_installed_extension', ['citext'], inside)).toMatchObject({ schema_name: 'mine' });
+  const query = 'select n, (select count(*) from ran) as runs from t';
+  expect(await call('postgres.psql_query', [query], inside)).toEqual([{ n: '7', runs: '0' }]);
+});

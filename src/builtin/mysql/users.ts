@@ -16,6 +16,7 @@ import { Dict, dict } from '../../value/value.js';
 import { AccessDenied, account, connectionParams, identifier, literal, Mysql, type Row, typedRow } from './client.js';
 
 const NATIVE = 'mysql_native_password';
+const SOCKET_PLUGIN = /^(unix|auth)_socket$/;
 const NO_PASSWORD = 'Either password or password_hash must be specified, unless allow_passwordless is True';
 
 const user = p.str('The user');
@@ -26,7 +27,7 @@ const secrets = {
 };
 const allow_passwordless = switchParam('Allow an account with no password').default(false);
 const method = {
-  unix_socket: switchParam('Admit the system user of this name, over the socket, instead').default(false),
+  unix_socket: switchParam('Admit the system user of this name, over the socket, with no password').default(false),
   password_column: p.oneOf('Either is found by itself', ['Password', 'password', 'authentication_string']).optional(),
 };
 const auth_plugin = p.str(`The plugin that checks the password; for a new user, ${NATIVE} where it is on`).optional();
@@ -73,18 +74,30 @@ async function admittedAs(mysql: Mysql, name: string, password: string | null): 
 }
 
 function usesSocket(row: Row): boolean {
-  return /^(unix|auth)_socket$/.test(row.get('plugin') ?? '');
+  return SOCKET_PLUGIN.test(row.get('plugin') ?? '');
+}
+
+function hasSecret(a: Args<typeof secrets>): boolean {
+  return Boolean(a.password || a.password_hash);
+}
+
+/** Of an account's several ways in, `mysql.user` shows only the one with a password. */
+async function alsoUsesSocket(mysql: Mysql, a: Login): Promise<boolean> {
+  const [row] = await mysql.run(`SHOW CREATE USER ${account(a.user, a.host)}`);
+  return / (VIA|OR) unix_socket\b/.test([...(row?.values() ?? [])].join());
 }
 
 /** Whether the account is as the arguments say. With no password or hash, that means that it has none. */
 async function hasLogin(mysql: Mysql, row: Row, a: Login): Promise<boolean> {
-  if (a.unix_socket) return usesSocket(row);
+  if (a.unix_socket && !hasSecret(a)) return usesSocket(row);
+  if (a.unix_socket && !(await alsoUsesSocket(mysql, a))) return false;
   const [plugin, stored] = [row.get('plugin') || NATIVE, row.get('authentication_string') || row.get('Password') || ''];
   if (a.auth_plugin && a.auth_plugin !== plugin) return false;
   if (!a.password) return stored === (a.password_hash ?? '');
   // Only the native plugin's hash has no salt, and can be compared here.
   if (plugin !== NATIVE) {
-    if (usesSocket(row) || stored === '') return false;
+    // The socket may admit our login whatever its password.
+    if (a.unix_socket || usesSocket(row) || stored === '') return false;
     // The login may reach the same user's account for another host, which proves nothing about this one.
     return (await admittedAs(mysql, a.user, a.password)) === `${a.user}@${row.get('Host')}`;
   }
@@ -96,12 +109,16 @@ async function identification(mysql: Mysql, a: Login, old: Row | undefined): Pro
   const isMariaDb = await mysql.isMariaDb();
   if (a.unix_socket) {
     if (a.host !== 'localhost') throw new CommandError('Auth via unix_socket can be set only for host=localhost');
-    return `WITH ${isMariaDb ? 'unix_socket' : 'auth_socket'}`;
+    if (!hasSecret(a)) return `WITH ${isMariaDb ? 'unix_socket' : 'auth_socket'}`;
+    if (!isMariaDb) throw new CommandError('MySQL cannot admit a user both by unix_socket and by a password');
+  }
+  if (hasSecret(a) && SOCKET_PLUGIN.test(a.auth_plugin ?? '')) {
+    throw new CommandError(`The auth_plugin ${a.auth_plugin} takes no password`);
   }
   const kept = old && !usesSocket(old) && old.get('plugin');
   const plugin =
     a.auth_plugin || kept || ((await mysql.pluginStatus(NATIVE)) === 'ACTIVE' ? NATIVE : 'caching_sha2_password');
-  const lead = `WITH ${identifier(plugin)}`;
+  const lead = `WITH ${a.unix_socket ? 'unix_socket OR ' : ''}${identifier(plugin)}`;
   if (a.password) return `${lead} ${isMariaDb ? `AS PASSWORD(${literal(a.password)})` : `BY ${literal(a.password)}`}`;
   return a.password_hash ? `${lead} AS ${literal(a.password_hash)}` : lead;
 }
@@ -116,7 +133,7 @@ async function writeUser(mysql: Mysql, a: Login, old?: Row): Promise<void> {
 }
 
 function lacksLogin(a: Args<typeof loginParams>): boolean {
-  return !(a.password || a.password_hash || a.allow_passwordless || a.unix_socket);
+  return !(hasSecret(a) || a.allow_passwordless || a.unix_socket);
 }
 
 function dropUser(mysql: Mysql, name: string, from: string): Promise<unknown> {
@@ -150,7 +167,7 @@ export const userFunctions: FunctionTable = {
     },
     run: (a, ctx) => {
       const login = a.passwordless ? { ...a, password: null, password_hash: null } : { ...a, unix_socket: false };
-      const asksLogin = a.passwordless || a.password || a.password_hash;
+      const asksLogin = a.passwordless || hasSecret(a);
       const lookup = signIn(new Mysql(ctx, a), a);
       return existence(
         ctx,
@@ -199,8 +216,7 @@ export const states: StateTable = {
     plan: (a, ctx, site) => {
       if (lacksLogin(a)) return impossible(NO_PASSWORD);
       const [login, who] = [{ ...a, user: a.name }, `${a.name}@${a.host}`];
-      const hasSecret = Boolean(a.password || a.password_hash) && !a.unix_socket;
-      const passwordless = a.allow_passwordless && !hasSecret ? ' with passwordless login' : '';
+      const passwordless = a.allow_passwordless && !hasSecret(a) ? ' with passwordless login' : '';
       const lookup = signIn(new Mysql(ctx, a), login).then(async ({ mysql, row }) => ({
         mysql,
         row,
@@ -209,11 +225,11 @@ export const states: StateTable = {
       return planObject(site, lookup, (found) => {
         const make = (): Promise<void> => writeUser(found?.mysql ?? new Mysql(ctx, a), login, found?.row);
         if (found?.isRight) {
-          const how = hasSecret ? ` with the desired password${a.password ? '' : ' hash'}` : passwordless;
+          const how = hasSecret(a) ? ` with the desired password${a.password ? '' : ' hash'}` : passwordless;
           return settled(`User ${who} is already present${how}`);
         }
         if (found?.row) {
-          const [verb, done] = hasSecret ? ['change', 'changed'] : ['clear', 'cleared'];
+          const [verb, done] = hasSecret(a) ? ['change', 'changed'] : ['clear', 'cleared'];
           return planChange({
             would: `Password for user ${who} is set to be ${done}`,
             did: `Password for user ${who} has been ${done}`,

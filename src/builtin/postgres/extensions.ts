@@ -59,7 +59,7 @@ function outdated(
   };
 }
 
-/** The result is empty if the extension is as it should be. */
+/** The result is empty if the extension is as it should be. Without `schema`, the search path says where it goes. */
 function statementsFor(row: Row | undefined, a: Args<typeof createParams>): string {
   if (!row) {
     const clauses =
@@ -122,7 +122,7 @@ export const extensionFunctions: FunctionTable = {
     run: async (a, ctx) => {
       const psql = new Psql(ctx, a);
       const statements = statementsFor(await find(psql, a.name), a);
-      await changeIf(statements, () => psql.run(statements));
+      await changeIf(statements, () => psql.runOnUsersPath(statements));
       return true;
     },
   }),
@@ -152,7 +152,7 @@ export const states: StateTable = {
           did: `The extension ${a.name} has been ${done.toLowerCase()}`,
           failure: `Failed to ${verb} extension ${a.name}`,
           changes: dict().set(a.name, done),
-          make: () => psql.run(statements),
+          make: () => psql.runOnUsersPath(statements),
         });
       });
     },

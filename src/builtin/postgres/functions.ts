@@ -24,7 +24,7 @@ export const functions: FunctionTable = {
       write: p.bool('Allow changes where transactions are read-only by default').default(false),
     },
     examples: ["salt db1 postgres.psql_query 'select usename, state from pg_stat_activity'"],
-    run: async (a, ctx) => (await new Psql(ctx, a).rows(a.query, a.write)).map(rowDict),
+    run: async (a, ctx) => (await new Psql(ctx, a).usersRows(a.query, a.write)).map(rowDict),
   }),
   ...roleFunctions,
   ...databaseFunctions,

@@ -69,11 +69,13 @@ function coversSchema(a: Place): boolean {
 function objectQuery(a: Place, { catalog, prefix, letter, inSchema }: ObjectType): string {
   const owner = prefix === 'dat' ? 'datdba' : `${prefix}owner`;
   const name = literal(a.object_name);
-  const signature = `replace(proname || '(' || oidvectortypes(proargtypes) || ')', ' ', '') = replace(${name}, ' ', '')`;
+  // The schema `public` is not on our search path, so the server writes it where users leave it out.
+  const plain = (text: string): string => `regexp_replace(replace(${text}, ' ', ''), '(?<=^|[(,])public[.]', '', 'g')`;
+  const signatures = ["proname || '(' || oidvectortypes(proargtypes) || ')'", 'oid::regprocedure::text'].map(plain);
   const conditions = [
     inSchema && `${inSchema} AND ${prefix}namespace = to_regnamespace(${literal(identifier(a.prepend))})`,
     !coversSchema(a) &&
-      `(${prefix}name = ${name}${prefix === 'pro' ? ` OR ${signature} OR oid::regprocedure::text = ${name}` : ''})`,
+      `(${prefix}name = ${name}${prefix === 'pro' ? ` OR ${plain(name)} IN (${signatures.join(', ')})` : ''})`,
   ];
   return `SELECT (pg_identify_object(tableoid, oid, 0)).identity AS object, ${owner} AS owner, ${prefix}acl AS acl,
     acldefault('${letter}', ${owner}) AS defaults FROM ${catalog} WHERE ${conditions.filter(Boolean).join(' AND ')}`;

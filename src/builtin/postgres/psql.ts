@@ -102,6 +102,15 @@ function parseCsv(text: string): string[][] {
   return lines;
 }
 
+function copyOf(query: string): string {
+  return `COPY (${query.trim().replace(/;+$/, '')}\n) TO STDOUT WITH CSV HEADER`;
+}
+
+function rowsIn(csv: string): Row[] {
+  const [names = [], ...lines] = parseCsv(csv);
+  return lines.map((cells) => Object.fromEntries(names.map((name, at) => [name, cells[at] ?? ''])));
+}
+
 /** One database of a server, reached through `psql`. */
 export class Psql {
   constructor(
@@ -124,8 +133,16 @@ export class Psql {
     return new Psql(this.ctx, this.given, false);
   }
 
-  /** Runs each text as one transaction, stops at the first that fails, and gives what they printed. */
-  async run(...texts: readonly string[]): Promise<string> {
+  /**
+   * Runs each text as one transaction, stops at the first that fails, and gives what they printed. Only the catalog is
+   * searched for names, or a user of the database could have their own function or operator run with our rights.
+   */
+  run(...texts: readonly string[]): Promise<string> {
+    return this.runOnUsersPath('SET search_path TO pg_catalog, pg_temp', ...texts);
+  }
+
+  /** As `run`, with the `search_path` that the role and database have. */
+  async runOnUsersPath(...texts: readonly string[]): Promise<string> {
     const { ctx, given } = this;
     const setting = async (name: keyof typeof serverParams, key: string = name): Promise<string | undefined> =>
       given[name] || clientSetting(ctx, `postgres.${key}`);
@@ -158,10 +175,13 @@ export class Psql {
   }
 
   /** The rows of a query, as text. NULL is empty, and a boolean is `t` or `f`. */
-  async rows(query: string, write = false): Promise<Row[]> {
-    const copy = `COPY (${query.trim().replace(/;+$/, '')}\n) TO STDOUT WITH CSV HEADER`;
-    const [names = [], ...lines] = parseCsv(await this.run(write ? `BEGIN READ WRITE; ${copy}; COMMIT` : copy));
-    return lines.map((cells) => Object.fromEntries(names.map((name, at) => [name, cells[at] ?? ''])));
+  async rows(query: string): Promise<Row[]> {
+    return rowsIn(await this.run(copyOf(query)));
+  }
+
+  /** As `rows`, for a query that the user wrote. */
+  async usersRows(query: string, write: boolean): Promise<Row[]> {
+    return rowsIn(await this.runOnUsersPath(write ? `BEGIN READ WRITE; ${copyOf(query)}; COMMIT` : copyOf(query)));
   }
 
   /** The row of a listing whose column `key` is `name`. */
