@@ -56,8 +56,9 @@ export async function compilePillarFor(host: Host, id: string, request: PillarRe
   const { compilePillar } = await import('../tree/pillar/compile.js');
   const { saltenv, pillarenv, withoutVault } = request;
   const grains = deepCopy(request.grains).set('id', id);
-  const opts = host.opts.with(dict({ id, minion_id: id, saltenv, pillarenv, __without_vault: withoutVault }));
-  // The files that use Vault are expected to fail without it.
+  // The files that use Vault are expected to fail without it, and only an error's details tell those from the others.
+  const forPolicies = withoutVault && { __without_vault: true, pillar_safe_render_error: false };
+  const opts = host.opts.with(dict({ id, minion_id: id, saltenv, pillarenv, ...forPolicies }));
   const log = withoutVault ? silentLogger : host.log;
   const ctx = withCustomModules(createContext(contextData({ ...host, opts, log }, grains)));
   return compilePillar(ctx, { ...request, grains }).finally(() => ctx.memo.release());

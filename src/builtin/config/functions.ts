@@ -1,3 +1,4 @@
+import type { Opts } from '../../config/opts.js';
 import type { Awaitable } from '../../core/awaitable.js';
 import { CommandError } from '../../core/errors.js';
 import { defineFunction, type FunctionTable, runningIn } from '../../plugin/function.js';
@@ -28,6 +29,12 @@ function orElse(found: Value | undefined, otherwise: Value): Value {
   return found === undefined ? otherwise : found;
 }
 
+/** Grains, and the environments that it asks for, are a minion's own word, and pillar may be made from them. */
+function isConfigured({ data }: Opts, a: { readonly key: Value; readonly delimiter: string }, found: string): boolean {
+  const isAskedFor = found === data.get('saltenv') || found === data.get('pillarenv');
+  return !isAskedFor && found === storedSetting([data], a.key, a.delimiter);
+}
+
 export const functions: FunctionTable = runningIn('daemon', {
   get: defineFunction({
     summary:
@@ -46,13 +53,11 @@ export const functions: FunctionTable = runningIn('daemon', {
     run: (a, ctx) => {
       const sources = settingSources(ctx, a);
       const answer = (found: Value | undefined): Awaitable<Value> => {
-        // In pillar the grains are the minion's own word, and the profiles are the master's.
-        if (
-          ctx.opts.role === 'master' &&
-          isSdbReference(found) &&
-          found === storedSetting([ctx.grains], a.key, a.delimiter)
-        ) {
-          throw new CommandError(`The grain '${str(a.key)}' is an sdb:// reference, which a master does not look up`);
+        if (ctx.opts.role === 'master' && isSdbReference(found) && !isConfigured(ctx.opts, a, found)) {
+          throw new CommandError(
+            `'${str(a.key)}' is an sdb:// reference from outside the master's config, and a minion may have chosen it. ` +
+              'To look it up anyway, call sdb.get.',
+          );
         }
         return settingOr(ctx, found, a.default);
       };

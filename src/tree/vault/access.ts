@@ -3,7 +3,7 @@ import type { LookupContext } from '../../plugin/context.js';
 import { Dict } from '../../value/value.js';
 import { invalidConfig, VaultConfig } from './config.js';
 import { askMaster } from './from-master.js';
-import { TokenIssuer } from './issue.js';
+import { CHOOSES_POLICIES, TokenIssuer } from './issue.js';
 import { logIn } from './login.js';
 import { part, VaultServer } from './server.js';
 import { type Grant, VaultSession } from './session.js';
@@ -31,7 +31,7 @@ export function isWithoutVault({ opts }: LookupContext): boolean {
 function tokenSource(ctx: LookupContext): () => Promise<Grant> {
   const { opts, master, grains } = ctx;
   const config = VaultConfig.of(opts);
-  if (isWithoutVault(ctx)) throw new CommandError("Vault's policies are chosen by this pillar, so it cannot use Vault");
+  if (isWithoutVault(ctx)) throw new CommandError(CHOOSES_POLICIES);
   if (opts.role === 'master' && opts.data.has('minion_id')) {
     // Pillar is read with the minion's own policies, and never with the master's.
     const issuer = new TokenIssuer(ctx, { id: opts.get('id'), grains });

@@ -1,13 +1,15 @@
 import { CommandError } from '../../core/errors.js';
 import type { LookupContext } from '../../plugin/context.js';
 import { str } from '../../value/repr.js';
-import { Dict, dict, truthy } from '../../value/value.js';
+import { Dict, dict, sequenceOf, truthy } from '../../value/value.js';
 import { VaultConfig } from './config.js';
 import { logIn } from './login.js';
 import { expandPattern } from './patterns.js';
 import { VaultSession } from './session.js';
 
 const TOKEN_PARAMS = ['ttl', 'period', 'explicit_max_ttl', 'num_uses', 'no_default_policy', 'renewable'];
+
+export const CHOOSES_POLICIES = "Vault's policies are chosen by this pillar, so it cannot use Vault";
 
 /** The minion that a master has a token made for. */
 export interface TokenHolder {
@@ -76,15 +78,26 @@ export class TokenIssuer {
   }
 
   async #holdersPillar(): Promise<Dict> {
-    const [{ id, grains, pillar }, { node, opts }] = [this.holder, this.ctx];
+    const { pillar } = this.holder;
     if (pillar && this.#config.get('policies:refresh_pillar') !== true) return pillar;
-    this.#pillar ??= node?.compilePillar({
-      id,
-      grains,
-      saltenv: null,
-      pillarenv: opts.get('pillarenv') ?? null,
-      withoutVault: true,
-    });
-    return this.#pillar ?? new Dict();
+    this.#pillar ??= this.#compilePillar();
+    return this.#pillar;
+  }
+
+  /** A file that failed may be the one that takes a role away, or adds a policy that denies. */
+  async #compilePillar(): Promise<Dict> {
+    const [{ id, grains }, { node, opts, log }] = [this.holder, this.ctx];
+    const request = { id, grains, saltenv: null, pillarenv: opts.get('pillarenv') ?? null, withoutVault: true };
+    const pillar = (await node?.compilePillar(request)) ?? new Dict();
+    const errors = (sequenceOf(pillar.get('_errors')) ?? []).map(str).filter((one) => !one.includes(CHOOSES_POLICIES));
+    if (errors.length > 0) {
+      log.error(`The pillar that chooses the Vault policies of ${id} failed: ${errors.join('\n')}`);
+      throw new CommandError(
+        `The pillar that chooses the Vault policies of ${id} failed. Please see master log for details.`,
+      );
+    }
+    // The details may quote secrets, and a pattern could name them.
+    pillar.delete('_errors');
+    return pillar;
   }
 }

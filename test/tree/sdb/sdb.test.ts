@@ -48,6 +48,11 @@ describe('in a config', () => {
     },
   );
 
+  test('an option is refused if its reference leads to another', async () => {
+    vi.stubEnv('SDB_URL', 'sdb://osenv/HOME');
+    await expect(load('store_url: sdb://osenv/SDB_URL')).rejects.toThrow('reference that was not looked up');
+  });
+
   test("a failure in a key of one's own, a missing profile and a missing value each get a warning", async () => {
     const { opts, warnings } = await load(
       'a: sdb://kv/a\nb: [sdb://nobody/b]\nc: sdb://osenv/SDB_UNSET\nkv: {driver: etcd}',
@@ -67,13 +72,32 @@ test('a driver that cannot store says so, and no hash is made up in silence', as
   await expect(call('sdb.delete', ['sdb://files/a'])).rejects.toThrow("driver 'yaml' cannot delete");
 });
 
-test("a minion's grain cannot make a master's pillar look up a reference", async () => {
+const REFERENCE = 'sdb://osenv/SDB_SECRET';
+
+/** The pillar that a master compiles from this file, for a minion whose grain `role` is a reference. */
+async function pillarOnMaster(sls: string, config = {}, saltenv: string | null = null) {
   vi.stubEnv('SDB_SECRET', 'hunter2');
-  const pillar = { 'top.sls': "base: {'*': [a]}", 'a.sls': "role: {{ salt['config.get']('role') }}" };
+  const pillar = {
+    'top.sls': "base: {'*': [copy, a]}",
+    'copy.sls': "copied: {{ grains.role }}\njoined: {{ grains.parts | join('/') }}",
+    'a.sls': sls,
+  };
   const { ctx } = await masterless({ pillar, config: { osenv: { driver: 'env' } } });
-  const host = { ...ctx, opts: new Opts('master', ctx.opts.data) };
-  const request = { grains: toDict({ role: 'sdb://osenv/SDB_SECRET' }), saltenv: null, pillarenv: null };
-  expect(toPlain(await compilePillarFor(host, 'web1', request))).toEqual({
-    _errors: [expect.stringContaining("SLS 'a'")],
-  });
+  const data = ctx.opts.with(toDict({ pillar_safe_render_error: false, ...config })).data;
+  const request = { grains: toDict({ role: REFERENCE, parts: REFERENCE.split('/') }), saltenv, pillarenv: null };
+  return toPlain(await compilePillarFor({ ...ctx, opts: new Opts('master', data) }, 'web1', request));
+}
+
+test.each(["'role'", "'copied'", "'joined'", "'copied', merge='recurse'", "'saltenv'"])(
+  "a minion cannot make a master's pillar look up a reference by config.get(%s)",
+  async (args) => {
+    const pillar = await pillarOnMaster(`found: {{ salt['config.get'](${args}) }}`, {}, REFERENCE);
+    expect(pillar._errors).toEqual([expect.stringContaining('a minion may have chosen it')]);
+    expect(JSON.stringify(pillar)).not.toContain('hunter2');
+  },
+);
+
+test("a master's pillar looks up a reference of its config, or one that is given to sdb.get", async () => {
+  const sls = `found: [{{ salt['config.get']('own') }}, {{ salt['sdb.get']('${REFERENCE}') }}]`;
+  expect((await pillarOnMaster(sls, { own: REFERENCE })).found).toEqual(['hunter2', 'hunter2']);
 });
