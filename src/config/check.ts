@@ -2,7 +2,7 @@ import { nearestName } from '../core/suggest.js';
 import { equal } from '../value/compare.js';
 import { repr } from '../value/repr.js';
 import { isSdbReference } from '../value/sdb-reference.js';
-import { Dict, truthy, typeName, type Value } from '../value/value.js';
+import { Dict, dict, truthy, typeName, type Value } from '../value/value.js';
 import { ABSENT_FEATURE_OPTIONS } from './options/absent.js';
 import { IGNORED_OPTIONS } from './options/ignored.js';
 import { fromLiteral, type Literal, type MissingOptions, type Option, type Role } from './options/option.js';
@@ -61,7 +61,8 @@ function readOption({ type }: Option, value: Value, fallback: Value): Value | un
 }
 
 function typeFault(name: string, { type }: Option, value: Value): string {
-  if (isSdbReference(value)) return `The option '${name}' is an sdb:// reference that names no profile.`;
+  if (isSdbReference(value))
+    return `The option '${name}' is an sdb:// reference that was not looked up. One cannot lead to another.`;
   const explanation = type.explain?.(value);
   if (explanation) return `The option '${name}' ${explanation}`;
   // A collection is not shown, as it may hold secrets.
@@ -77,7 +78,11 @@ function checkUnread(key: string, value: Value, role: Role, { faults, warnings }
   } else if (!group) {
     const message = misspelling(key);
     if (message) warnings.push({ key, message });
-  } else if (!group.implied && !asksForNothing(value, saltDefault(group, key, role) ?? null)) {
+  } else if (
+    !group.implied &&
+    !isOurFeature(key, value) &&
+    !asksForNothing(value, saltDefault(group, key, role) ?? null)
+  ) {
     const [list, outcome] = REFUSED_OPTIONS.includes(group)
       ? [faults, 'is not supported']
       : [warnings, 'has no effect'];
@@ -90,6 +95,11 @@ function saltDefault(group: MissingOptions, name: string, role: Role): Literal |
   if (group.unlisted?.includes(name)) return null;
   const tables = [group[role], group.both, group.master, group.minion];
   return tables.find((table) => table && Object.hasOwn(table, name))?.[name];
+}
+
+/** Our `x509` is the module that this flag chooses in Salt. */
+function isOurFeature(key: string, value: Value): boolean {
+  return key === 'features' && equal(value, dict({ x509_v2: true }));
 }
 
 function asksForNothing(value: Value, literal: Literal): boolean {

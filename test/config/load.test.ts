@@ -110,6 +110,14 @@ describe('checks', () => {
     expect(message).not.toContain('secret');
   });
 
+  test.each([
+    ['{x509_v2: true}', 0],
+    ['{x509_v2: false}', 1],
+    ['{x509_v2: true, other: true}', 1],
+  ])('features: %s gets %i warnings', async (features, count) => {
+    expect((await load('minion', { minion: `features: ${features}` })).warnings).toHaveLength(count);
+  });
+
   test('an option that does nothing, or a near miss, gets one warning', async () => {
     const { opts, warnings } = await load('minion', {
       minion: 'recon_max: 5\nmaster_fingre: ab\nroles: [web]\ntier: 1',
