@@ -69,6 +69,30 @@ test('a dry run leaves no container or volume, and a change shows no password', 
   expect(JSON.stringify(await converge(RUNNING, changed))).not.toMatch(/first|second/);
 });
 
+test('secrets in labels, log options, commands and health checks are in no result', async () => {
+  const { apply, converge } = await stateRunner({ config });
+  const args = (secret: string) => ({
+    name: 'discreet',
+    image,
+    command: ['sh', '-c', `DB_PASSWORD=${secret} sleep 600`, '--requirepass', secret],
+    labels: { 'proxy.basicauth.users': secret, tier: secret.length },
+    log_config: { Type: 'json-file', Config: { tag: `https://me:${secret}@logs` } },
+    healthcheck: { test: ['CMD-SHELL', `true --token ${secret}`] },
+    shutdown_timeout: 0,
+  });
+  await converge(RUNNING, args('s3cret'));
+  const predicted = await apply(RUNNING, args('other-s3cret'), true);
+  expect(predicted.changes.container).toMatchObject({
+    Config: { Labels: { old: { tier: '6' }, new: { tier: '12' } } },
+  });
+  const results = [predicted, await converge(RUNNING, args('other-s3cret'))];
+  for (const secret of ['s3cret', 'other-s3cret']) {
+    const network = { name: 'discreet', labels: { api_key: secret }, driver_opts: { token: secret } };
+    results.push(await converge('docker_network.present', network));
+  }
+  expect(JSON.stringify(results)).not.toContain('s3cret');
+});
+
 test('a container that the engine refuses leaves the old one running, and nothing else', async () => {
   const { apply, converge } = await stateRunner({ config });
   const args = { name: 'kept', image, auto_remove: true };

@@ -10,6 +10,7 @@ import { dumpJson, parseJson } from '../../value/json.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { type Engine, textAt, valueAt } from './engine.js';
+import { textWithoutSecrets } from './secrets.js';
 
 const HUB = 'https://index.docker.io/v1/';
 const HELPER_TIMEOUT_MS = 60_000;
@@ -46,7 +47,9 @@ async function credentials(ctx: Context, config: Value, server: string): Promise
       const [username, password] = [textAt(found, 'Username'), textAt(found, 'Secret')];
       const proof = username === '<token>' ? { identitytoken: password } : { username, password };
       if (password) return dict({ ...proof, serveraddress: server });
-    } else if (!answer.stdout.includes('credentials not found')) throw toolFailure(program, answer);
+    } else if (!answer.stdout.includes('credentials not found')) {
+      throw new CommandError(textWithoutSecrets(toolFailure(program, answer).message));
+    }
   }
   const stored = entry('auths');
   const identitytoken = textAt(stored, 'identitytoken');

@@ -36,11 +36,12 @@ function runFunction(summary: string, through: 'cmd.run' | 'cmd.run_all', part?:
     const variables = kept.filter((name) => name in process.env).map((name) => `${name}=${process.env[name]}`);
     const environment = a.keep_env === true ? [] : ['env', '-i', PATH, ...variables];
     const words = ['docker', 'exec', ...(a.stdin ? ['-i'] : []), '--', a.name, ...environment];
-    const { stdin, python_shell, output_loglevel, ignore_retcode } = a;
+    const { stdin, python_shell, ignore_retcode } = a;
     const kwargs = dict({
       stdin,
       python_shell,
-      output_loglevel,
+      // The log would have the values of the minion's variables.
+      output_loglevel: variables.length > 0 ? 'quiet' : a.output_loglevel,
       ignore_retcode,
       env: dict(await engineVariable(engine)),
     });

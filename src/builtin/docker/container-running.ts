@@ -30,6 +30,7 @@ import {
 import { Engine, itemsOf, textAt, valueAt } from './engine.js';
 import { imageId, pullOrFail } from './images.js';
 import { section } from './options.js';
+import { withoutSecrets } from './secrets.js';
 
 const params = {
   name: p.str("The container's name"),
@@ -46,8 +47,6 @@ const params = {
 /** The arguments, with the signal that a watched change asks for. */
 type Wanted = Args<typeof params> & { readonly signal?: string };
 
-const SECRET_VARIABLE = /^([^=]*(?:PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL)[^=]*=).+/is;
-
 function sentences(comments: readonly string[]): string {
   return comments.join('. ') + (comments.length > 1 ? '.' : '');
 }
@@ -60,14 +59,6 @@ function comparable(container: Dict, part: string, field: string): Value {
   return list.sort((a, b) => (repr(a) < repr(b) ? -1 : 1));
 }
 
-function withoutSecrets(variables: Value): Value {
-  const hide = (variable: Value): string =>
-    str(variable)
-      .replace(SECRET_VARIABLE, '$1<redacted>')
-      .replace(/(:\/\/[^:/@]*:)[^@]+@/g, '$1<redacted>@');
-  return variables && itemsOf(variables).map(hide);
-}
-
 function configChanges(current: Dict, model: Dict, spec: Dict): Dict {
   // The caller compares the images by ID, and the engine chooses the other two unless they are given.
   const ignored = ['Image', ...['Hostname', 'MacAddress'].filter((field) => !spec.has(field))];
@@ -78,8 +69,7 @@ function configChanges(current: Dict, model: Dict, spec: Dict): Dict {
       const [old, now] = [comparable(current, part, field), comparable(model, part, field)];
       const bothEmpty = (old === null || now === null) && !truthy(old) && !truthy(now);
       if (ignored.includes(field) || bothEmpty || equal(old, now)) continue;
-      const shown = field === 'Env' ? change(withoutSecrets(old), withoutSecrets(now)) : change(old, now);
-      section(changes, part).set(field, shown);
+      section(changes, part).set(field, change(withoutSecrets(old), withoutSecrets(now)));
     }
   }
   return changes;

@@ -12,6 +12,7 @@ import { clientSetting, Unreachable } from '../../system/databases/objects.js';
 import { dumpJson, parseJson } from '../../value/json.js';
 import { str } from '../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../value/value.js';
+import { textWithoutSecrets } from './secrets.js';
 
 const TIMEOUT = 60;
 
@@ -72,7 +73,7 @@ export class Engine {
       const bytes = Buffer.from(await response.body.arrayBuffer());
       // 304 says that a container is already started or stopped.
       if (response.statusCode < 300 || response.statusCode === 304) return bytes;
-      throw new EngineError(response.statusCode, reasonIn(bytes.toString()));
+      throw new EngineError(response.statusCode, textWithoutSecrets(reasonIn(bytes.toString())));
     } catch (error) {
       this.ctx.signal.throwIfAborted();
       throw error instanceof EngineError ? error : failure(redactUrl(url), error, limit / 1000);

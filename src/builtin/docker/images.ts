@@ -1,4 +1,5 @@
 // What can be done to an image, and the functions that do it.
+
 import { createReadStream, existsSync } from 'node:fs';
 import { relative, resolve } from 'node:path';
 import { ArgumentError, CommandError } from '../../core/errors.js';
@@ -23,6 +24,7 @@ import {
   valueAt,
 } from './engine.js';
 import { section, textPairs } from './options.js';
+import { textWithoutSecrets } from './secrets.js';
 
 export function elapsed(started: number): Float {
   return new Float((performance.now() - started) / 1000);
@@ -81,7 +83,7 @@ function allTags(images: Dict): string[] {
 }
 
 function errorsIn(events: readonly Dict[]): string[] {
-  return events.map((event) => textAt(event, 'errorDetail', 'message')).filter(Boolean);
+  return events.map((event) => textWithoutSecrets(textAt(event, 'errorDetail', 'message'))).filter(Boolean);
 }
 
 /** Salt's list for each status of a layer. */
@@ -198,7 +200,7 @@ export async function load(
 ): Promise<Dict> {
   if (!repository !== !tag) throw new ArgumentError('If tagging, both a repository and tag are required');
   const local = await cacheSource(engine.ctx, path, saltenv);
-  if (!local) throw new CommandError(`Source file ${path} does not exist`);
+  if (!local) throw new CommandError(`Source file ${redactUrl(path)} does not exist`);
   const [before, started] = [await listImages(engine, true), performance.now()];
   const events = await engine.events('/images/load', { query: { quiet: true }, body: createReadStream(local) });
   const [errors, shown] = [errorsIn(events), redactUrl(path)];

@@ -22,6 +22,8 @@ import { Engine, itemsOf, textAt, undefinedIfAbsent, valueAt } from './engine.js
 import { createNetwork, inspectNetwork, networkParams, networkSpec, removeNetwork } from './networks.js';
 import { nameList, section } from './options.js';
 
+import { withoutSecrets } from './secrets.js';
+
 const params = {
   ...networkParams,
   containers: nameList('Running containers to put on it'),
@@ -58,7 +60,7 @@ function networkChanges(existing: Dict, spec: Dict): Dict {
     const [old, now] = [valueAt(existing, ...path), valueAt(spec, ...path) ?? fallback];
     if ((!truthy(old) && !truthy(now)) || equal(old, now)) return;
     const parent = path.slice(0, -1).reduce(section, changes);
-    parent.set(path.at(-1) ?? '', change(old, now));
+    parent.update(mappingOf(withoutSecrets(dict().set(path.at(-1) ?? '', change(old, now)))));
   };
   compare(['Driver'], 'bridge');
   compare(['Scope'], valueAt(existing, 'Scope'));

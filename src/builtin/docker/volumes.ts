@@ -5,7 +5,8 @@ import { defineState, failed, impossible, pending, type StateTable, settled, suc
 import { planObject } from '../../system/databases/objects.js';
 import { Dict, dict } from '../../value/value.js';
 import { dockerFunction, Engine, filtersOf, pathOf, textAt, undefinedIfAbsent } from './engine.js';
-import { section, textPairs } from './options.js';
+import { textPairs } from './options.js';
+import { withoutSecrets } from './secrets.js';
 
 const name = p.str("The volume's name");
 
@@ -28,16 +29,6 @@ async function remove(engine: Engine, volume: string): Promise<boolean> {
   return true;
 }
 
-/** The options of a network share may hold its password. */
-function withoutPassword(volume: Dict): Dict {
-  const options = volume.get('Options');
-  for (const [key, value] of options instanceof Dict ? options : []) {
-    const shown = /pass|secret|token/i.test(textAt(key)) ? '<redacted>' : textAt(value);
-    section(volume, 'Options').set(key, shown.replace(/(?<=(?:^|,)(?:pass|password|secret)=)[^,]*/g, '<redacted>'));
-  }
-  return volume;
-}
-
 export const volumeFunctions: FunctionTable = {
   volumes: dockerFunction(
     'Describe the volumes.',
@@ -46,7 +37,7 @@ export const volumeFunctions: FunctionTable = {
   ),
   inspect_volume: dockerFunction('Describe a volume.', { name }, (engine, a) => inspectVolume(engine, a.name)),
   create_volume: dockerFunction('Create a volume.', volumeParams, async (engine, a) =>
-    withoutPassword(await create(engine, a)),
+    withoutSecrets(await create(engine, a)),
   ),
   remove_volume: dockerFunction('Remove a volume, with its data.', { name }, (engine, a) => remove(engine, a.name)),
 };
@@ -68,7 +59,7 @@ export const states: StateTable = {
         return pending(`The volume '${a.name}' will be ${would}`, new Dict(), async () => {
           const removed = found && (await explained(`Failed to remove volume '${a.name}': `, remove(engine, a.name)));
           const changes = dict({ removed });
-          const reason = await whyFailed(async () => changes.set('created', withoutPassword(await create(engine, a))));
+          const reason = await whyFailed(async () => changes.set('created', withoutSecrets(await create(engine, a))));
           return reason ? failed(`Failed to create volume '${a.name}': ${reason}`, changes) : succeeded('', changes);
         });
       });
