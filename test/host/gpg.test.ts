@@ -57,6 +57,30 @@ test('keys come from a keyserver, and again when a subkey has expired', async ()
   });
 });
 
+test.each([null, 'ring.gpg'])('a dry run writes nothing in a folder of keys, with the keyring %s', async (keyring) => {
+  const [{ apply, converge, work }, { gpg, fingerprint, exported }] = [await stateRunner(), vendor()];
+  const chain = { gnupghome: gnupgHome(), keyring };
+  const key = { name: fingerprint, text: exported(), trust: 'ultimately', ...chain };
+  sh(`cd ${work}; echo data >file; ${gpg} --detach-sign file`);
+  const signed = { name: `${work}/copy`, source: `${work}/file`, signature: `${work}/file.sig`, ...chain };
+  const files = () => sh(`cd ${chain.gnupghome}; find . -type f -exec cksum {} + | sort`);
+  const dryRuns = async () => {
+    const before = files();
+    const results = [
+      await apply('gpg.present', key, true),
+      await apply('gpg.absent', { name: fingerprint, ...chain }, true),
+      await apply('file.managed', signed, true),
+    ];
+    expect(files()).toBe(before);
+    return results.map(({ result }) => result);
+  };
+  expect((await dryRuns()).slice(0, 2)).toEqual([null, true]);
+  await converge('gpg.present', key);
+  expect(await dryRuns()).toEqual([true, null, null]);
+  sh(`rm ${chain.gnupghome}/trustdb.gpg`);
+  expect(await dryRuns()).toEqual([null, null, null]);
+});
+
 test("a user's keychain is made as that user, and not by a dry run", async () => {
   const [{ call, converge, apply }, { fingerprint, exported }] = [await stateRunner(), vendor()];
   const key = { name: fingerprint, text: exported(), user: 'gpg-owner' };

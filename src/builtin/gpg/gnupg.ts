@@ -9,6 +9,7 @@ import { flag, loginOf, option, runTool, safe, type ToolResult, tryTool } from '
 import { expandHome, fileParam } from '../../system/files/arguments.js';
 import { isDirectory, isFile } from '../../system/files/inspect.js';
 import { makeFolders, Permissions } from '../../system/files/permissions.js';
+import { hasKeyring, WITHOUT_TRUST } from '../../system/files/signatures.js';
 import { findUser } from '../../system/passwd.js';
 
 const BATCH = ['gpg', '--batch', '--no-tty', '--status-fd', '2'];
@@ -36,6 +37,8 @@ interface GpgInput {
   readonly stdin?: string | Uint8Array;
   readonly passphrase?: string;
   readonly timeoutMs?: number;
+  /** Leave the database of trust as it is, so that keys' validity may be out of date. */
+  readonly keepsTrust?: boolean;
 }
 
 function withStatuses(result: ToolResult): GpgResult {
@@ -98,13 +101,14 @@ export async function gpg(
     makeFolders(dirname(home));
     makeFolders(home, await Permissions.of(owner?.uid ?? null, owner?.gid ?? null, HOME_MODE));
   }
-  const { passphrase, stdin = '', timeoutMs } = input;
+  const { passphrase, stdin = '', timeoutMs, keepsTrust } = input;
   const unlock = passphrase === undefined ? [] : ['--pinentry-mode', 'loopback', '--passphrase-fd', '0'];
   const sent = Buffer.concat([Buffer.from(passphrase === undefined ? '' : `${passphrase}\n`), Buffer.from(stdin)]);
   const start = [...BATCH, '--homedir', home, ...keyringOptions(ring)];
   // The check fails if a trusted key is in another keyring, and that must not fail the command itself.
-  if (ring) await tryTool(ctx, [...start, '--check-trustdb'], { login });
-  const argv = [...start, ...flag('--no-auto-check-trustdb', ring), ...unlock, ...words];
+  if (ring && !keepsTrust) await tryTool(ctx, [...start, '--check-trustdb'], { login });
+  const trust = keepsTrust && !isFile(join(home, 'trustdb.gpg')) ? WITHOUT_TRUST : [];
+  const argv = [...start, ...trust, ...flag('--no-auto-check-trustdb', ring || keepsTrust), ...unlock, ...words];
   return withStatuses(await tryTool(ctx, argv, { login, stdin: sent, timeoutMs }));
 }
 
@@ -124,10 +128,11 @@ export async function readWithGpg(
   ctx: Context,
   chain: Keychain,
   words: readonly string[],
+  input?: GpgInput,
 ): Promise<GpgResult | undefined> {
   const [home, ring] = [await homeOf(ctx, chain), await keyringPath(ctx, chain)];
   if (ring && !isFile(ring)) return undefined;
-  if (home && isDirectory(home)) return gpg(ctx, chain, words);
+  if (home && (ring ? isDirectory(home) : hasKeyring(home))) return gpg(ctx, chain, words, input);
   return ring ? withScratchHome(ctx, (run) => run([...keyringOptions(ring), ...words])) : undefined;
 }
 

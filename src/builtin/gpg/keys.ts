@@ -62,7 +62,15 @@ function parseListing(listing: string): Key[] {
 }
 
 export async function listKeys(ctx: Context, chain: Keychain, secret = false): Promise<Key[]> {
-  const listed = await readWithGpg(ctx, chain, [...LISTING, secret ? '--list-secret-keys' : '--list-keys']);
+  return keysListed(await readWithGpg(ctx, chain, [...LISTING, secret ? '--list-secret-keys' : '--list-keys']));
+}
+
+/** The public keys for a plan, which writes nothing and so does not bring their validity up to date. */
+export async function inspectKeys(ctx: Context, chain: Keychain): Promise<Key[]> {
+  return keysListed(await readWithGpg(ctx, chain, [...LISTING, '--list-keys'], { keepsTrust: true }));
+}
+
+function keysListed(listed: GpgResult | undefined): Key[] {
   if (listed && listed.retcode !== 0) throw toolFailure('gpg', { ...listed, stderr: listed.messages });
   return parseListing(listed?.stdout ?? '');
 }
@@ -104,7 +112,7 @@ export function describeKey(key: Key): Dict {
 }
 
 export function hasTrust({ ownerTrust }: Key, level: TrustLevel): boolean {
-  return ownerTrust.replace('-', 'q') === TRUST_LETTERS[TRUST_LEVELS.indexOf(level)];
+  return ownerTrust.replace(/^-?$/, 'q') === TRUST_LETTERS[TRUST_LEVELS.indexOf(level)];
 }
 
 function requireSuccess(result: GpgResult, lead: string): void {

@@ -14,6 +14,7 @@ import {
   findKey,
   hasTrust,
   importsOf,
+  inspectKeys,
   isExpired,
   type Key,
   keysIn,
@@ -194,7 +195,7 @@ export const states: StateTable = {
       if (!a.text && a.skip_keyserver && a.source.length === 0) {
         return impossible('When skipping keyservers, you must provide at least one source');
       }
-      const held = await listKeys(ctx, a);
+      const held = await inspectKeys(ctx, a);
       const apply = async (): Promise<Report> => {
         const reports: KeyReport[] = [];
         for (const id of idsOf(a)) reports.push(await applyKey(ctx, a, id, findKey(held, id)));
@@ -221,7 +222,7 @@ export const states: StateTable = {
       keyring_absent_if_empty: p.bool('Remove the keyring if no key is left in it').default(false),
     },
     plan: async (a, ctx) => {
-      const [held, ring] = [await listKeys(ctx, a), await keyringPath(ctx, a)];
+      const [held, ring] = [await inspectKeys(ctx, a), await keyringPath(ctx, a)];
       const found = new Map(idsOf(a).map((id) => [id, findKey(held, id)]));
       const empties = a.keyring_absent_if_empty && held.every((key) => [...found.values()].includes(key));
       const report = async (dryRun: boolean): Promise<Report> => {

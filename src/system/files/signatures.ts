@@ -9,7 +9,7 @@ import { mappingOf } from '../../plugin/perform.js';
 import { cacheSource, downloadPath, isHttpUrl } from '../../tree/fileserver/fetch.js';
 import { str } from '../../value/repr.js';
 import { dict, truthy, type Value } from '../../value/value.js';
-import { option, tryTool } from '../command/tool.js';
+import { tryTool } from '../command/tool.js';
 import { expandHome, fileParam } from './arguments.js';
 import { isFile } from './inspect.js';
 
@@ -121,13 +121,25 @@ function unverified(reason: string): CommandError {
   return new CommandError(`The file's signature could not be verified: ${reason}`);
 }
 
+/** With these gpg neither makes nor updates its database of trust, which a dry run must not. */
+export const WITHOUT_TRUST: readonly string[] = ['--trust-model', 'always'];
+
+/** Whether one of GnuPG's folders has, or names, a keyring. In any other, gpg makes one even to read. */
+export function hasKeyring(home: string): boolean {
+  if (['pubring.kbx', 'pubring.gpg', 'public-keys.d/pubring.db'].some((name) => isFile(resolve(home, name))))
+    return true;
+  const config = resolve(home, 'gpg.conf');
+  return isFile(config) && /^\s*(primary-)?keyring\s/m.test(readFileSync(config, 'utf8'));
+}
+
 /**
  * `use` gets the options that choose gpg's keys. A keyring gets an empty home: settings in the real one can add other
  * keyrings, and `use-keyboxd`, the default since GnuPG 2.4, makes gpg ignore this one and trust every key that it has.
  */
 async function withKeys<T>({ keyring, gnupghome }: SignatureArgs, use: (options: string[]) => Promise<T>): Promise<T> {
-  if (!keyring) return use(option('--homedir', gnupghome));
   const usualHome = gnupghome ?? (process.env.GNUPGHOME || expandHome('~/.gnupg'));
+  if (!keyring && hasKeyring(usualHome)) return use(['--homedir', resolve(usualHome), ...WITHOUT_TRUST]);
+  if (!keyring) return withTemporaryFolder('gpg', (home) => use(['--homedir', home, '--no-autostart']));
   const path = keyring.includes('/') ? resolve(expandHome(keyring)) : resolve(usualHome, keyring);
   if (!isFile(path)) throw unverified(`There is no keyring ${path}`);
   return withTemporaryFolder('gpg', (home) =>
