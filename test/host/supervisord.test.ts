@@ -29,6 +29,7 @@ test('an update is a change, and a missing supervisord or a program that cannot 
   const web = { name: 'web', conf_file: join(work, 'conf'), update: true };
   expect(await apply('supervisord.running', web, true)).toMatchObject({ result: null });
   expect((await apply('supervisord.running', web)).comment).toContain('supervisord is not running');
+  expect(await apply('supervisord.dead', { name: 'web', conf_file: web.conf_file })).toMatchObject({ result: true });
 
   sh(`supervisord -c ${web.conf_file}`);
   onTestFinished(async () => {
@@ -38,6 +39,10 @@ test('an update is a change, and a missing supervisord or a program that cannot 
   const status = () => call('supervisord.status', [], { conf_file: web.conf_file });
   await expect.poll(status).toMatchObject({ broken: { state: 'STOPPED' } });
   await converge('supervisord.running', web);
+  expect(await apply('supervisord.dead', { name: 'web', conf_file: web.conf_file, bin_env: work })).toMatchObject({
+    result: false,
+    comment: `Could not find a \`${work}/bin/supervisorctl\` binary`,
+  });
   appendFileSync(web.conf_file, 'priority=5\n');
   expect((await apply('supervisord.running', web)).changes).toEqual({ web: 'Updating service: web' });
   expect(await status()).toMatchObject({ web: { state: expect.stringMatching(/STARTING|RUNNING/) } });

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { stateRunner } from '../support/state-runner.js';
 import { installPackages } from '../support/throwaway-host.js';
 
@@ -14,4 +14,15 @@ test('a name is matched exactly, and a password or option that would do harm is 
     const { result, comment } = await apply('webutil.user_exists', { ...args, [name]: value });
     expect([result, comment.includes(`'${name}' must`), comment.includes('s3cret')]).toEqual([false, true, false]);
   }
+});
+
+test('a relative path names the same file for us and for htpasswd', async () => {
+  installPackages('apache2-utils');
+  const { converge, work } = await stateRunner({ files: { users: 'abc:x\n' } });
+  const before = process.cwd();
+  process.chdir(work);
+  onTestFinished(() => process.chdir(before));
+  await converge('webutil.user_exists', { name: 'ann', password: 's3cret', htpasswd_file: 'users', update: true });
+  await converge('webutil.user_absent', { name: 'abc', htpasswd_file: 'users' });
+  expect(readFileSync(join(work, 'users'), 'utf8')).toMatch(/^ann:\S+\n$/);
 });

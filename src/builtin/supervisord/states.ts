@@ -12,9 +12,16 @@ import {
   succeeded,
 } from '../../plugin/state.js';
 import { safe } from '../../system/command/tool.js';
-import { planObject, Unreachable } from '../../system/databases/objects.js';
+import { planObject } from '../../system/databases/objects.js';
 import { dict } from '../../value/value.js';
-import { type ControlSettings, controlParams, type Process, processesIn, supervisorctl } from './supervisorctl.js';
+import {
+  type ControlSettings,
+  controlParams,
+  NotRunning,
+  type Process,
+  processesIn,
+  supervisorctl,
+} from './supervisorctl.js';
 
 const name = safe.word('A process, or a whole group as `web:`');
 const runningParams = {
@@ -108,12 +115,17 @@ function planRunning(a: Args<typeof runningParams>, ctx: Context, site: StateSit
   }));
 }
 
-async function planDead(a: ControlSettings & { readonly name: string }, ctx: Context): Promise<Plan> {
+/** Without supervisorctl we cannot tell what runs, so only a supervisord that is down means that nothing does. */
+function planDead(a: ControlSettings & { readonly name: string }, ctx: Context, site: StateSite): Promise<Plan> {
   const service = new Service(ctx, a);
-  const found = await service.processes().catch((error: unknown) => {
-    if (error instanceof Unreachable) return [];
+  const lookup = service.processes().catch((error: unknown) => {
+    if (error instanceof NotRunning) return [];
     throw error;
   });
+  return planObject(site, lookup, (found = []) => planStop(a, service, found));
+}
+
+function planStop(a: { readonly name: string }, service: Service, found: readonly Process[]): Plan {
   if (found.length === 0) return settled(`Service ${a.name} doesn't exist`);
   // supervisord is about to start a process that is backing off.
   if (!found.some((each) => isLive(each) || each.state === 'BACKOFF'))

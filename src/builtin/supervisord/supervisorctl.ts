@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
 import { loginOf, option, tryTool } from '../../system/command/tool.js';
@@ -25,18 +26,22 @@ export interface Process {
   readonly reason: string;
 }
 
+export class NotRunning extends Unreachable {}
+
 /** `status` exits with this when it lists a process that is not running. */
 const NOT_RUNNING = 3;
 
 export async function supervisorctl(ctx: Context, a: ControlSettings, ...words: readonly string[]): Promise<Reply> {
-  const program = a.bin_env && isDirectory(a.bin_env) ? `${a.bin_env}/bin/supervisorctl` : a.bin_env || 'supervisorctl';
-  if (!which(program)) throw new Unreachable(`Could not find a \`${program}\` binary`);
-  const { retcode, stdout, stderr } = await tryTool(ctx, [program, ...option('-c', a.conf_file), ...words], {
+  const named = a.bin_env && isDirectory(a.bin_env) ? `${a.bin_env}/bin/supervisorctl` : a.bin_env || 'supervisorctl';
+  const program = which(named);
+  if (!program) throw new Unreachable(`Could not find a \`${named}\` binary`);
+  const config = option('-c', a.conf_file && resolve(a.conf_file));
+  const { retcode, stdout, stderr } = await tryTool(ctx, [resolve(program), ...config, ...words], {
     login: await loginOf(ctx, a.user ?? ctx.runas),
   });
   const text = stdout || (retcode === 0 ? '' : stderr);
   if (/^\w+:\/\/\S+ (no such file|refused connection)$/.test(text)) {
-    throw new Unreachable(`supervisord is not running: ${text}`);
+    throw new NotRunning(`supervisord is not running: ${text}`);
   }
   return { text, ok: retcode === 0 || (retcode === NOT_RUNNING && /^status\b/.test(words.join(' '))) };
 }

@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { ArgumentError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
@@ -28,7 +29,8 @@ async function htpasswd(
   options: readonly string[],
   secret?: string,
 ): Promise<ToolResult> {
-  return tryTool(ctx, ['htpasswd', ...options, a.pwfile, a.user], {
+  // htpasswd runs in `/`, where a relative path would name another file than the one that we looked at.
+  return tryTool(ctx, ['htpasswd', ...options, resolve(a.pwfile), a.user], {
     stdin: secret === undefined ? undefined : `${secret}\n`,
     login: await loginOf(ctx, a.runas ?? ctx.runas),
   });

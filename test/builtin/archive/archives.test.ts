@@ -61,6 +61,12 @@ test.each(ESCAPES)('an archive cannot leave its folder %s', async (_, entries, r
   expect(outside()).toEqual(before);
 });
 
+test.each(['-k', '-k --xattrs', '--acls --keep-old-files'])('tar %s keeps a file that is there', async (options) => {
+  const { state, read } = await minion({ files: { 'a.tar': tarOf([['app/a'], ['app/b']]), 'out/app/a': 'old' } });
+  const { result, comment } = await state('archive.extracted', 'out', { source: '@WORK@/a.tar', options });
+  expect([result, read('out/app/a'), read('out/app/b')], comment).toEqual([true, 'old', 'new']);
+});
+
 test('an absolute name lands inside, and a zip archive is held to the same rules', async () => {
   const zip = zipSync({ 'app/fine': Buffer.from(''), '../escaped': Buffer.from('') });
   const { state, call, read, path } = await minion({ files: { 'a.tar': tarOf([['/app/file']]), 'a.zip': zip } });

@@ -103,6 +103,8 @@ test('file.tidied comes to an end among links in a circle, and never climbs abov
   const { state, path } = await minion({ files: { 'spool/a/x.tmp': '', 'above.tmp': '' } });
   symlinkSync('..', path('spool/a/back'));
   symlinkSync('..', path('spool/up'));
+  symlinkSync('self', path('spool/self'));
+  symlinkSync('.', path('spool/a/here'));
   const { changes } = await state('file.tidied', 'spool', { matches: ['.*tmp$'], followlinks: true });
   expect(changes).toEqual({ removed: [path('spool/a/x.tmp')] });
 });

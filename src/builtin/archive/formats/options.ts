@@ -45,6 +45,8 @@ type Switches = readonly (readonly [option: RegExp, effect: Partial<ExtractOptio
 /** These name the task or the kind of compression, which is read from the archive itself. */
 const IMPLIED =
   /^-[xvfzjJa]$|^--(extract|get|verbose|(gun|g|ung)?zip|bzip2|xz|lzma|zstd|auto-compress|use-compress-program=(un|p|lb)?(i?gz|gzip|bzip2|xz|zstd)( -d)?)$/;
+/** Only the last of these keeps tar itself from failing for a file that is there. */
+const KEEPS_OLD = /^(-k|--keep-old-files|--skip-old-files)$/;
 const ATTRIBUTE_OPTIONS = /^--(xattrs(-(in|ex)clude=.*)?|acls|selinux)$/;
 
 /** The names that GNU tar leaves out under each of these options. It still extracts what is in such a folder. */
@@ -65,7 +67,7 @@ const TAR_SWITCHES: Switches = [
   [/^(-o|--no-same-owner)$/, { keepOwners: false }],
   [/^--numeric-owner$/, { numericOwners: true }],
   [/^(-m|--touch)$/, { keepTimes: false }],
-  [/^(-k|--keep-old-files|--skip-old-files)$/, { overwrite: 'none' }],
+  [KEEPS_OLD, { overwrite: 'none' }],
   [/^--keep-newer-files$/, { overwrite: 'older' }],
   [/^--no-overwrite-dir$/, { resetFolders: false }],
   // These count only when tar makes an archive.
@@ -109,7 +111,7 @@ export function parseOptions(text: string, format: ArchiveFormat): ExtractOption
   return {
     ...options,
     forTar: words.some((word) => ATTRIBUTE_OPTIONS.test(word))
-      ? words.filter((word) => !IMPLIED.test(word))
+      ? words.filter((word) => !IMPLIED.test(word)).map((word) => (KEEPS_OLD.test(word) ? '--skip-old-files' : word))
       : undefined,
     rename: (name) => below(topLevel, stripped(transformed(name), strip)),
     retarget: (target) => transforms.reduce((text, one) => one.linkTarget(text), target),
