@@ -64,6 +64,7 @@ const common = {
 
 // Few runs need these large libraries, so each is a file of its own, which is read only when it is first used.
 const SEPARATE = [
+  'chrono-node/en',
   'cliui',
   'iconv-lite',
   'ldapts',
