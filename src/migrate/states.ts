@@ -2,6 +2,7 @@ import { moduleOf } from '../plugin/catalog.js';
 import { pipeFaults } from '../tree/render/renderers/pipeline.js';
 import { COMMAND_OPTIONS } from '../tree/state/conditions.js';
 import { GLOBAL_ARGUMENTS, REFERENCE_LISTS } from '../tree/state/keywords.js';
+import { reactingState } from '../tree/state/mod-watch.js';
 import { judgeBeacon } from './automation.js';
 import { blocker, type MigrationFinding, unjudged } from './findings.js';
 import { childNamed, knownValue, type OutlineEntry } from './outline.js';
@@ -82,6 +83,7 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
     note(finding ?? unjudged('state', `A template computes the state '${shown(name)}'.`), entry.offset);
     return;
   }
+  if (name.endsWith('.mod_watch') && checkModWatch({ name, entry }, reader)) return;
   note(
     judgeReaction(name, support) ?? (name.split('.').length === 2 ? support.states.judge(name) : undefined),
     entry.offset,
@@ -105,6 +107,27 @@ function checkState({ name, entry }: Declared, siblings: readonly Declared[], re
   }
   checkCalls(name, entry, reader);
   checkTemplate(name, entry, reader);
+}
+
+/** Checks it as the state whose reaction it is. The result is false if ours is not the module that has it. */
+function checkModWatch({ name, entry }: Declared, reader: StateReader): boolean {
+  const [{ states }, sfun] = [reader.support, childNamed(entry, 'sfun')];
+  const meant = reactingState(moduleOf(name), sfun?.value?.text);
+  const able = states.reacting(moduleOf(name));
+  if (able.length === 0) return false;
+  if (able.includes(meant) || meant.includes(COMPUTED)) {
+    checkState(
+      { name: meant, entry: { ...entry, children: entry.children.filter((one) => one !== sfun) } },
+      [],
+      reader,
+    );
+  } else {
+    reader.note(
+      blocker('state', `The state '${name}' needs an 'sfun' that names one of ${able.join(', ')}.`),
+      entry.offset,
+    );
+  }
+  return true;
 }
 
 /** A state's `provider` is a name, or a list of modules with a name for each. */

@@ -72,6 +72,13 @@ export class Names {
     return builtin ? [builtin] : [];
   }
 
+  /** Our states of this module that react to a watched change, unless the tree has its own `mod_watch` there. */
+  reacting(module: string): string[] {
+    if (this.#isOwn(`${module}.mod_watch`)) return [];
+    const members = [...this.builtin].filter(([name]) => moduleOf(name) === module);
+    return members.flatMap(([name, spec]) => ('planWatch' in spec && spec.planWatch ? name : []));
+  }
+
   /** Whether it is ours, Salt's or the tree's. */
   isKnown(name: string): boolean {
     return this.builtin.has(name) || this.#isOwn(name) || this.#isSalts(name) || this.#fromSalt(name) !== undefined;

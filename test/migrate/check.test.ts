@@ -526,3 +526,17 @@ test('judges the plugins that a config names', async () => {
     ),
   );
 });
+
+test("mod_watch counts as supported where it names a state's reaction", async () => {
+  const sls = `a: {service.mod_watch: [sfun: running, reload: true]}
+b: {test.mod_watch: []}
+c: {service.mod_watch: []}
+d: {file.mod_watch: [sfun: managed]}
+`;
+  expect(await check({ 's/a.sls': sls })).toEqual(
+    starting(
+      "blockers s/a.sls:3 The state 'service.mod_watch' needs an 'sfun'",
+      "blockers s/a.sls:4 The state 'file.mod_watch'",
+    ),
+  );
+});

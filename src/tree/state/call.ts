@@ -1,6 +1,7 @@
 import { ArgumentError, isExplained, messageOf, SaltError, UnavailableError } from '../../core/errors.js';
 import { isAbort } from '../../core/lifecycle.js';
 import { didYouMean } from '../../core/suggest.js';
+import type { Catalog } from '../../plugin/catalog.js';
 import type { Context } from '../../plugin/context.js';
 import { matchesSelf } from '../../plugin/self-match.js';
 import { failed, type Plan, type Report, type StateSite, type StateSpec, succeeded } from '../../plugin/state.js';
@@ -10,6 +11,7 @@ import { type Chunk, lowData } from './chunk.js';
 import { applyCheckCommands, checkConditions, servesConditions } from './conditions.js';
 import { whyFunctionDisabled } from './disabled.js';
 import { GLOBAL_ARGUMENTS } from './keywords.js';
+import { reactingState, reactionOf } from './mod-watch.js';
 import { withProviders } from './provider.js';
 import { parseRetry, predictRetries, withRetries } from './retry.js';
 import { fillSlots } from './slots.js';
@@ -186,7 +188,7 @@ export async function findState(chunk: Chunk, ctx: Context): Promise<StateSpec> 
   const { catalog } = await withProviders(chunk, ctx);
   let spec: StateSpec;
   try {
-    spec = await catalog.states.get(fullName);
+    spec = (await writtenReaction(chunk, catalog)) ?? (await catalog.states.get(fullName));
   } catch (error) {
     throw error instanceof UnavailableError ? notFound(chunk, fullName, error.message) : error;
   }
@@ -197,6 +199,20 @@ export async function findState(chunk: Chunk, ctx: Context): Promise<StateSpec> 
     throw new SaltError(args.originOf(hint ?? '').explain(fault));
   }
   return spec;
+}
+
+/** A tree's own `mod_watch` is an ordinary state, and a module in which no state reacts has none. */
+async function writtenReaction({ module, fun, args }: Chunk, { states }: Catalog): Promise<StateSpec | undefined> {
+  if (fun !== 'mod_watch' || (await states.find(`${module}.${fun}`))) return undefined;
+  const sfun = args.get('sfun') ?? null;
+  const meant = reactingState(module, sfun === null ? undefined : str(sfun));
+  const reaction = reactionOf(await states.find(meant));
+  const able = [...(await states.members(module))].filter(([, { planWatch }]) => planWatch);
+  if (reaction || able.length === 0) return reaction;
+  const choices = able.map(([name]) => name.slice(module.length + 1)).join(', ');
+  throw new SaltError(
+    args.originOf('sfun').explain(`Unable to trigger watch for ${meant}. Set 'sfun' to one of: ${choices}`),
+  );
 }
 
 function notFound({ sls, args }: Chunk, fullName: string, reason: string): SaltError {
