@@ -77,13 +77,14 @@ const REFERENCE = 'sdb://osenv/SDB_SECRET';
 /** The pillar that a master compiles from this file, for a minion whose grain `role` is a reference. */
 async function pillarOnMaster(sls: string, config = {}, saltenv: string | null = null) {
   vi.stubEnv('SDB_SECRET', 'hunter2');
-  const pillar = {
-    'top.sls': "base: {'*': [copy, a]}",
-    'copy.sls': "copied: {{ grains.role }}\njoined: {{ grains.parts | join('/') }}",
-    'a.sls': sls,
+  const pillar = { 'top.sls': "base: {'*': [a]}", 'a.sls': sls };
+  const files = {
+    'stack.cfg': 'copy.yml',
+    'copy.yml': "copied: {{ __grains__.role }}\njoined: {{ __grains__.parts | join('/') }}",
   };
-  const { ctx } = await masterless({ pillar, config: { osenv: { driver: 'env' } } });
-  const data = ctx.opts.with(toDict({ pillar_safe_render_error: false, ...config })).data;
+  const { ctx, work } = await masterless({ pillar, files, config: { osenv: { driver: 'env' } } });
+  const stack = { ext_pillar: [{ stack: `${work}/stack.cfg` }], ext_pillar_first: true };
+  const data = ctx.opts.with(toDict({ pillar_safe_render_error: false, ...stack, ...config })).data;
   const request = { grains: toDict({ role: REFERENCE, parts: REFERENCE.split('/') }), saltenv, pillarenv: null };
   return toPlain(await compilePillarFor({ ...ctx, opts: new Opts('master', data) }, 'web1', request));
 }
