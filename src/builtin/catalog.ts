@@ -119,6 +119,7 @@ export const BUILTIN_SUBJECTS: Subjects = {
   saltutil: { functions: () => import('./saltutil/functions.js'), states: () => import('./saltutil/states.js'), runners: () => import('./saltutil/runners.js') },
   schedule: { functions: () => import('./schedule/functions.js'), states: () => import('./schedule/states.js') },
   sdb: { functions: () => import('./sdb.js'), runners: async () => ({ runners: (await import('./sdb.js')).functions }) },
+  selinux: { functions: () => import('./selinux/table.js'), states: () => import('./selinux/table.js') },
   service: { functions: () => import('./service/functions.js'), states: () => import('./service/states.js'), registry: SERVICE_PROVIDERS },
   shadow: { functions: () => import('./shadow.js'), registry: SHADOW_PROVIDERS },
   slsutil: { functions: () => import('./slsutil/functions.js') },

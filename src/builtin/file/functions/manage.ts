@@ -33,7 +33,7 @@ const saltenv = p.str('The environment of a salt:// source').default('base');
 const { source_hash, source_hash_name, skip_verify, use_etag } = verificationParams;
 const USE_THE_STATE = 'Use the state file.managed.';
 const accessParams = { ...ownerParams, mode: fileParam.mode('The mode'), attrs: p.unsupported(USE_THE_STATE) };
-const { selinux } = managedParams;
+const selinux = p.unsupported(USE_THE_STATE);
 const labelParams = { seuser: selinux, serole: selinux, setype: selinux, serange: selinux };
 
 const unsupportedSignatures = Object.fromEntries(

@@ -14,6 +14,7 @@ import { openFilesByProcess } from '../../../system/open-files.js';
 import { str } from '../../../value/repr.js';
 import { Dict, dict, Tuple, type Value } from '../../../value/value.js';
 import { attributeLetters } from '../operations/attributes.js';
+import { changeLabel, readLabel } from '../operations/label.js';
 import { deviceNumbers, makeNode, nodeParams } from '../states/mknod.js';
 
 const LARGEST_READ_MIB = 64;
@@ -59,6 +60,28 @@ export const specialFunctions: FunctionTable = {
     run(a) {
       const stats = statOf(a.name);
       return new Tuple(stats ? deviceNumbers(stats) : [0, 0]);
+    },
+  }),
+  get_selinux_context: defineFunction({
+    summary: "Give a file's SELinux label.",
+    params: { path },
+    run: async (a, ctx) =>
+      (await readLabel(ctx, a.path)) ?? `No selinux context information is available for ${a.path}`,
+  }),
+  set_selinux_context: defineFunction({
+    summary: "Change parts of a file's SELinux label, and give the new label. With no part given, give False.",
+    params: {
+      path,
+      user: fileParam.text('The SELinux user'),
+      role: fileParam.text('The role'),
+      type: fileParam.text('The type'),
+      range: fileParam.text('The MLS range'),
+      persist: p.bool('Add a rule to the policy too, so that relabelling keeps it').default(false),
+    },
+    async run(a, ctx) {
+      if (!(a.user || a.role || a.type || a.range)) return false;
+      await changeLabel(ctx, resolve(a.path), a, a.persist);
+      return (await readLabel(ctx, a.path)) ?? false;
     },
   }),
   lsattr: defineFunction({

@@ -26,6 +26,7 @@ import { accumulatorsFor } from '../operations/accumulators.js';
 import { attributeLetters, withAttributes } from '../operations/attributes.js';
 import { differOnlyInIgnored, ignoreParams } from '../operations/describe-change.js';
 import { countInlineContents, encodingParams, inlineContents, inlineParams } from '../operations/inline-contents.js';
+import { labelParam, withLabel } from '../operations/label.js';
 import {
   olderOwnerParam,
   ownerParams,
@@ -65,7 +66,7 @@ export const managedParams = {
   ...ignoreParams,
   ...olderOwnerParam,
   show_diff: p.bool('An older name for show_changes').default(true),
-  selinux: p.unsupported("Files get the label that the machine's SELinux policy has for them."),
+  selinux: labelParam,
   ...signatureParams,
   ...windowsParams,
   kwargs: p.extra('Further variables for the template'),
@@ -87,7 +88,8 @@ export const managed: StateSpec = defineState({
 });
 
 export async function planManaged(a: ManagedArgs, ctx: Context, site: StateSite): Promise<Plan> {
-  const plan = await planFile(a, ctx, site);
+  const file = await planFile(a, ctx, site);
+  const plan = a.selinux === null ? file : await withLabel(ctx, file, a.name, a.selinux);
   return a.attrs === null ? plan : withAttributes(plan, a.name, a.attrs);
 }
 
