@@ -70,6 +70,9 @@ computed:
   file.{{ what }}: []
 windows:
   chocolatey.installed: []
+app:
+  selinux.module:
+    - version: {{ version }}
 `;
 
 test.each([
@@ -82,10 +85,10 @@ test.each([
       "blockers s/web.sls:7 The state 'file.manged' is not in Saltpan, in Salt or in the tree. Did you mean 'managed'",
       "blockers s/web.sls:10 The state 'bower.installed'",
       "blockers s/web.sls:12 The state 'file.shortcut'",
-      "blockers s/web.sls:20 file.managed: The argument 'selinux' is not supported",
       "blockers s/web.sls:22 The function 'zpool.status'",
       "blockers s/web.sls:27 The function 'mssql.tsql_query'",
       "blockers s/web.sls:30 The function 'zfs.list'",
+      "blockers s/web.sls:37 selinux.module: The argument 'version' is not supported",
       "warnings s/web.sls:19 file.managed: The argument 'mod' is unknown and has no effect. Did you mean 'mode'",
       "warnings s/web.sls:23 cmd.run: The argument 'nmae'",
       "warnings s/web.sls:34 The state 'chocolatey.installed' is not supported. It is not for Linux",

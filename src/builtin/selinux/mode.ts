@@ -42,7 +42,9 @@ export const modeFunctions: FunctionTable = {
     params: { mode: p.str('`enforcing`, `permissive` or `disabled`. Only a boot disables SELinux or starts it') },
     run: async (a) => {
       const [mode, file] = [modeCalled(a.mode), readTextFile(CONFIG)];
-      if (mode === undefined) throw new ArgumentError(`Invalid mode ${a.mode}`);
+      // The state goes by the first letter, as Salt's does. Here a slip such as `deny` must not disable SELinux.
+      if (mode === undefined || !/^(enforcing|permissive|disabled|[01]|on|off|true|false)$/i.test(a.mode))
+        throw new ArgumentError(`Invalid mode ${a.mode}`);
       if (!file.exists) throw new CommandError(`There is no ${CONFIG}, so no SELinux policy is installed.`);
       const line = `SELINUX=${mode.toLowerCase()}`;
       if (runningMode() !== 'Disabled') writeFileSync(`${FOLDER}/enforce`, mode === 'Enforcing' ? '1' : '0');
