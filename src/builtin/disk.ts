@@ -3,6 +3,7 @@ import { runProgram } from '../core/process.js';
 import type { Context } from '../plugin/context.js';
 import { defineFunction, type FunctionTable, runningIn } from '../plugin/function.js';
 import { p } from '../plugin/params.js';
+import { requireReadable } from '../system/block-devices.js';
 import { option, runTool, safe, toolFailure, tryTool } from '../system/command/tool.js';
 import { which } from '../system/which.js';
 import { Dict, dict } from '../value/value.js';
@@ -64,6 +65,7 @@ const readings: FunctionTable = runningIn('daemon', {
     run: async (a, ctx) => {
       const result = await tryTool(ctx, ['blkid', ...(a.device === null ? option('-t', a.token) : [a.device])]);
       if (result.retcode !== 0 && result.retcode !== BLKID_FOUND_NOTHING) throw toolFailure('blkid', result);
+      if (a.device !== null && result.stdout === '') await requireReadable(ctx, a.device);
       const rows = result.stdout.matchAll(/^(.+?): (.*)$/gm);
       return new Dict(Array.from(rows, ([, device = '', tags = '']) => [device, parseTags(tags)]));
     },
@@ -71,7 +73,11 @@ const readings: FunctionTable = runningIn('daemon', {
   fstype: defineFunction({
     summary: 'Give the type of the file system on a block device, or empty text if it has none.',
     params: { device: safe.operand('The device') },
-    run: (a, ctx) => runTool(ctx, ['lsblk', '--nodeps', '--noheadings', '--output=FSTYPE', a.device]),
+    run: async (a, ctx) => {
+      const type = await runTool(ctx, ['lsblk', '--nodeps', '--noheadings', '--output=FSTYPE', a.device]);
+      if (type === '') await requireReadable(ctx, a.device);
+      return type;
+    },
   }),
   percent: defineFunction({
     summary: 'Give how full each mounted file system is.',

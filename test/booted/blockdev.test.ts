@@ -38,3 +38,27 @@ test('fat and msdos are vfat, so the device is formatted only once', async () =>
     });
   expect(sh('blkid -p /dev/loop0')).toBe(made);
 });
+
+test.each([
+  ['start', '0 8 error\n8 131064 linear /dev/loop0 8'],
+  ['end', '0 130944 linear /dev/loop0 0\n130944 128 error'],
+])('a device whose %s cannot be read is not taken for blank', async (_, table) => {
+  const { state, call } = await singleStates();
+  loopDisks(2, 'dmsetup remove --noudevsync faulty');
+  sh(`modprobe dm-mod; echo '${table}' | dmsetup create --noudevsync faulty; dmsetup mknodes`);
+  const device = '/dev/mapper/faulty';
+  for (const [fun, name, kwargs] of [
+    ['blockdev.formatted', device, {}],
+    ['raid.present', '/dev/md0', { level: 1, devices: [device, '/dev/loop1'] }],
+    ['lvm.pv_present', device, {}],
+    ['lvm.vg_present', 'data', { devices: device, force: true }],
+  ] as const)
+    expect(await state(fun, name, kwargs), fun).toMatchObject({
+      result: false,
+      comment: expect.stringContaining('not taken for blank'),
+    });
+  for (const fun of ['disk.blkid', 'disk.fstype'])
+    await expect(call(fun, [device])).rejects.toThrow('not taken for blank');
+  await expect(call('raid.examine', ['/dev/nothing'])).rejects.toThrow('cannot open');
+  sh('cmp -n 64M /dev/zero /dev/loop0; cmp -n 64M /dev/zero /dev/loop1');
+});

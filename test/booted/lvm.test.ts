@@ -42,3 +42,17 @@ test("a volume grows with its file system, and a failure gives LVM's reason", as
   expect(tooLarge).toMatchObject({ result: false, comment: expect.stringContaining('Insufficient free space') });
   expect((await state('lvm.lv_absent', '/', { vgname: 'data' })).comment).toContain('name of a logical volume');
 });
+
+test('nothing shrinks without force, and force unmounts nothing', async () => {
+  const { call, state, work } = await withGroup('/dev/loop0');
+  const lvpath = '/dev/data/logs';
+  sh(`lvcreate -n logs -L 16M data; mkfs.ext2 -q ${lvpath}`);
+  await expect(call('lvm.lvresize', ['8M', lvpath], { resizefs: true })).rejects.toThrow('not larger');
+  sh(`lvchange -an ${lvpath}`);
+  await expect(call('lvm.lvresize', ['8M', lvpath])).rejects.toThrow('not larger');
+  sh(`lvchange -ay ${lvpath}; mkdir -p ${work}; mount ${lvpath} ${work}`);
+  const shrunk = await state('lvm.lv_present', 'logs', { vgname: 'data', size: '8M', resizefs: true, force: true });
+  sh(`umount ${work}`);
+  expect(shrunk.result).toBe(false);
+  expect(sh('lvs --noheadings -o lv_size data')).toBe('16.00m');
+});

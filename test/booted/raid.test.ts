@@ -27,3 +27,16 @@ test('a named array is made once, assembled by the same state, and leaves the re
   expect((await state('raid.absent', '/dev/md/data')).result).toBe(true);
   expect(sh(`cat ${CONFIG}`)).toBe(others);
 });
+
+test('an inactive array is not present, and can be stopped and assembled, or destroyed', async () => {
+  const { state } = await singleStates();
+  loopDisks(2, "mdadm --stop --scan; timeout 60 sh -c 'until modprobe -r raid0 raid1 md-mod; do sleep 0.2; done'");
+  const halfAssemble = 'mdadm --stop /dev/md0; mdadm --incremental /dev/loop0 || true; grep inactive /proc/mdstat';
+  sh(`modprobe -a md-mod raid0; mdadm --create /dev/md0 --run -l 0 -n 2 /dev/loop0 /dev/loop1; ${halfAssemble}`);
+  const apply = () => state('raid.present', '/dev/md0', { level: 0, devices: ['/dev/loop0', '/dev/loop1'] });
+  expect(await apply()).toMatchObject({ result: false, comment: expect.stringContaining('is inactive') });
+  sh('mdadm --stop /dev/md0');
+  expect((await apply()).comment).toBe('Raid /dev/md0 assembled.');
+  sh(halfAssemble);
+  expect(await state('raid.absent', '/dev/md0')).toMatchObject({ result: true, changes: { destroyed: '/dev/md0' } });
+});

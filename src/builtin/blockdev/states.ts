@@ -1,6 +1,7 @@
 import type { Context } from '../../plugin/context.js';
 import { explained, keywordsFor, perform } from '../../plugin/perform.js';
 import { defineState, failed, impossible, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
+import { requireReadable } from '../../system/block-devices.js';
 import { toolFailure, tryTool } from '../../system/command/tool.js';
 import { statOf } from '../../system/files/inspect.js';
 import { which } from '../../system/which.js';
@@ -11,8 +12,10 @@ import { BLKID_FOUND_NOTHING, device, formatParams, readDevice, settingsOf, tune
 /** The device itself is read, since a cached answer or a failed look must never lead to formatting it. */
 async function fileSystemOn(ctx: Context, path: string): Promise<string> {
   const result = await tryTool(ctx, ['blkid', '-p', '-o', 'value', '-s', 'TYPE', path]);
-  if (result.retcode === 0 || (result.retcode === BLKID_FOUND_NOTHING && result.stderr === '')) return result.stdout;
-  throw toolFailure('blkid', result);
+  if (result.retcode !== 0 && (result.retcode !== BLKID_FOUND_NOTHING || result.stderr !== ''))
+    throw toolFailure('blkid', result);
+  if (result.stdout === '') await requireReadable(ctx, path);
+  return result.stdout;
 }
 
 /** A reading of `blockdev`, in the terms of the argument that sets it. */

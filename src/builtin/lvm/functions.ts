@@ -2,6 +2,7 @@ import { ArgumentError, CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
+import { requireReadable } from '../../system/block-devices.js';
 import { flag, option, runTool, safe, textWithout } from '../../system/command/tool.js';
 import { statOf } from '../../system/files/inspect.js';
 import { followLinks } from '../../system/files/paths.js';
@@ -41,6 +42,7 @@ function onPhysicalVolumes(summary: string, command: 'pvcreate' | 'pvremove' | '
       for (const device of a.devices) {
         if (creates && !statOf(device)) throw new CommandError(`${device} does not exist`);
         const isVolume = (await display(ctx, 'pv', device)).size > 0;
+        if (!isVolume) await requireReadable(ctx, device);
         if (isVolume !== creates) chosen.push(device);
         else if (!a.override) throw new CommandError(`${device} is ${creates ? 'already' : 'not'} a physical volume`);
       }
@@ -51,12 +53,15 @@ function onPhysicalVolumes(summary: string, command: 'pvcreate' | 'pvremove' | '
 }
 
 function resizing(summary: string, command: 'lvresize' | 'lvextend', done: string): FunctionSpec {
+  const force = p.bool('Resize it even if that may lose data').default(false);
   return defineFunction({
     summary,
-    params: { size, lvpath: safe.word('Its path, such as `/dev/data/logs`'), extents, force: unforced, resizefs },
+    params: { size, lvpath: safe.word('Its path, such as `/dev/data/logs`'), extents, force, resizefs },
     run: async (a, ctx) => {
       const flags = [...flag('--force', a.force), ...flag('--resizefs', a.resizefs)];
-      await change(ctx, command, a.force, [...flags, ...sizeWords(a), a.lvpath]);
+      // lvresize shrinks without a question if the volume is inactive or `--resizefs` is given. lvextend never does.
+      // Neither gets `--yes`, which would agree to unmounting the file system.
+      await change(ctx, a.force ? command : 'lvextend', false, [...flags, ...sizeWords(a), a.lvpath]);
       return dict().set(`Output from ${command}`, `Logical volume "${a.lvpath}" successfully ${done}.`);
     },
   });
@@ -106,6 +111,7 @@ export const functions: FunctionTable = {
     params: { vgname, devices, force: unforced, ...CREATE_OPTIONS.vg },
     examples: ["salt '*' lvm.vgcreate data /dev/sdb,/dev/sdc"],
     run: async (a, ctx) => {
+      for (const device of a.devices) await requireReadable(ctx, device);
       await change(ctx, 'vgcreate', a.force, [...optionWords('vg', a), a.vgname, ...a.devices]);
       const made = await display(ctx, 'vg', a.vgname);
       return made.set('Output from vgcreate', `Volume group "${a.vgname}" successfully created`);
@@ -115,6 +121,7 @@ export const functions: FunctionTable = {
     summary: 'Add devices to a volume group.',
     params: { vgname, devices, force: unforced },
     run: async (a, ctx) => {
+      for (const device of a.devices) await requireReadable(ctx, device);
       await change(ctx, 'vgextend', a.force, [a.vgname, ...a.devices]);
       return dict({ 'Output from vgextend': `Volume group "${a.vgname}" successfully extended` });
     },

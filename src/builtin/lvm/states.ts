@@ -159,7 +159,8 @@ export const states: StateTable = {
       if (wanted <= found.bytes && found.bytes < wanted + found.step) return settled(present);
       if (wanted < found.bytes && !a.force)
         return impossible("To reduce a Logical Volume option 'force' must be True.");
-      return planCall(ctx, 'lv', 'resize', name, [], sizing.update(dict({ lvpath, resizefs: a.resizefs })));
+      const resizing = dict({ lvpath, resizefs: a.resizefs, force: wanted < found.bytes });
+      return planCall(ctx, 'lv', 'resize', name, [], sizing.update(resizing));
     },
   }),
   lv_absent: defineState({

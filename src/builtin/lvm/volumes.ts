@@ -19,11 +19,15 @@ const FIELDS = {
 
 export type VolumeKind = keyof typeof FIELDS;
 
+/** Warnings about other volumes also say "not found", and may come with any failure. */
+const NO_SUCH_VOLUME =
+  /^ *(Volume group "[^"]*" not found|Failed to find |Cannot use |No device found |Device \S+ not found)/m;
+
 /** The output of a command that reports on volumes. It is empty only if LVM says that there is no such volume. */
 export async function report(ctx: Context, words: readonly string[]): Promise<string> {
   const result = await tryTool(ctx, ['lvm', ...words]);
   if (result.retcode === 0) return result.stdout;
-  if (/not found|Failed to find|Cannot use|No device found/.test(result.stderr)) return '';
+  if (NO_SUCH_VOLUME.test(result.stderr)) return '';
   throw toolFailure('lvm', result);
 }
 

@@ -1,7 +1,8 @@
 import { ArgumentError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { p } from '../../plugin/params.js';
-import { runTool, safe, tryTool } from '../../system/command/tool.js';
+import { requireReadable } from '../../system/block-devices.js';
+import { runTool, safe, toolFailure, tryTool } from '../../system/command/tool.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 
@@ -35,9 +36,12 @@ export async function listArrays(ctx: Context): Promise<Dict> {
   return arrays;
 }
 
-/** What a device's superblock says, or nothing if it has none. */
+/** What a device's superblock says, or nothing if it has none. A failed look is an error, as a blank device is written over. */
 export async function examine(ctx: Context, device: string): Promise<Dict> {
-  const { stdout } = await tryTool(ctx, ['mdadm', '--examine', '--export', device]);
+  const result = await tryTool(ctx, ['mdadm', '--examine', '--export', device]);
+  const { retcode, stdout, stderr } = result;
+  if (retcode !== 0 && !stderr.includes('No md superblock detected')) throw toolFailure('mdadm', result);
+  if (!/^MD_UUID=/m.test(stdout)) await requireReadable(ctx, device);
   return new Dict(Array.from(stdout.matchAll(/^(\w+)=(.*)$/gm), ([, key = '', value = '']) => [key, value]));
 }
 

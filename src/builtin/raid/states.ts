@@ -16,7 +16,7 @@ import { followLinks } from '../../system/files/paths.js';
 import { which } from '../../system/which.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
-import { assembleCommand, createCommand, examine, listArrays, raidParams } from './arrays.js';
+import { arrayOn, assembleCommand, createCommand, examine, listArrays, raidParams, scan } from './arrays.js';
 
 /** These options describe a new array. `mdadm` refuses them for one that it is to assemble. */
 const CREATE_ONLY: readonly string[] = ['spare-devices', 'chunk', 'layout', 'size', 'assume-clean', 'bitmap', 'name'];
@@ -26,6 +26,12 @@ async function findArray(ctx: Context, name: string): Promise<Dict | undefined> 
   const arrays = which('mdadm') ? await listArrays(ctx) : [];
   const found = Array.from(arrays).find(([device]) => followLinks(str(device)) === followLinks(name));
   return found && mappingOf(found[1]);
+}
+
+/** An array that lacks too many of its devices is listed, though it cannot be read. */
+async function isInactive(ctx: Context, name: string): Promise<boolean> {
+  const lines = (await scan(ctx)).filter((line) => line.startsWith('INACTIVE'));
+  return lines.some((line) => followLinks(arrayOn(line) ?? '') === followLinks(name));
 }
 
 /** Tells apart the devices that are not there, that are part of no array, and that are part of the arrays with `uuids`. */
@@ -88,6 +94,10 @@ async function planPresent(
       },
     );
   if (array) {
+    if (await isInactive(ctx, name))
+      return impossible(
+        `Raid ${name} is inactive. Stop it with 'mdadm --stop ${name}', and this state will assemble it.${lacking}`,
+      );
     const present = `Raid ${name} already present.`;
     return blank.length > 0 ? planWith(present, blank, () => succeeded(present)) : settled(present + lacking);
   }
