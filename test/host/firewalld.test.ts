@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { caseFiles } from '../support/case-files.js';
 import { stateRunner } from '../support/state-runner.js';
 import { installPackages, sh } from '../support/throwaway-host.js';
@@ -54,6 +54,22 @@ describe('with the daemon', () => {
     const rules = { rich_rules: ["rule service name=ftp drop log prefix='a b'"], prune_rich_rules: true };
     expect(await apply('firewalld.present', { name: 'work', ...ports, ...rules })).toMatchObject({ result: true });
     expect([running('--list-ports'), running('--list-rich-rules')]).toEqual(['22/tcp', rule]);
+  });
+
+  test('a change whose reload fails keeps failing until it is in force', async () => {
+    const { apply, converge } = await stateRunner();
+    const wrapper = '/usr/local/bin/firewall-cmd';
+    onTestFinished(() => void sh(`rm -f ${wrapper}`));
+    sh(
+      `printf '%s\\n' '#!/bin/sh' '[ "$1" != --reload ] && exec /usr/bin/firewall-cmd "$@"' >${wrapper}; chmod +x ${wrapper}`,
+    );
+    const zone = { name: 'work', ports: ['8099/tcp'] };
+    for (const _ of ['first', 'second'])
+      expect(await apply('firewalld.present', zone)).toMatchObject({ result: false });
+    expect(running('--list-ports')).not.toContain('8099');
+    sh(`rm ${wrapper}`);
+    expect((await converge('firewalld.present', zone)).changes).toEqual({ reloaded: true });
+    expect(running('--list-ports')).toContain('8099/tcp');
   });
 
   test('a dry run adds no zone and no service', async () => {

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { stateRunner } from '../support/state-runner.js';
@@ -45,6 +45,16 @@ describe('iptables', () => {
     sh('iptables -A FORWARD -j DROP; iptables -A FORWARD -j ACCEPT');
     await converge('iptables.delete', { ...rule, position: 1 });
     expect(sh('iptables -S | grep ^-A')).toBe('-A FORWARD -j DROP');
+  });
+
+  test("several rules are of their state's family, unless they have their own", async () => {
+    const { converge } = await stateRunner();
+    const rules = [
+      { chain: 'FORWARD', jump: 'DROP' },
+      { chain: 'FORWARD', jump: 'ACCEPT', family: 'ipv4' },
+    ];
+    await converge('iptables.append', { name: 'two', family: 'ipv6', rules });
+    expect(sh('ip6tables -S | grep ^-A; iptables -S | grep ^-A')).toBe('-A FORWARD -j DROP\n-A FORWARD -j ACCEPT');
   });
 
   test('aggregate keeps the order of the rules', async () => {
@@ -135,14 +145,39 @@ describe('nftables', () => {
   });
 
   test('an empty argument fails, and does not widen the rule', async () => {
-    const { apply } = await stateRunner();
+    const { apply, call } = await stateRunner();
     prepare();
     const rule = { ...at, proto: 'tcp', dport: 5432, jump: 'accept' };
     for (const state of ['nftables.append', 'nftables.insert', 'nftables.delete'])
       expect(await apply(state, { ...rule, source: null })).toMatchObject(failure("'source' is empty"));
     for (const dport of [null, '', []])
       expect(await apply('nftables.append', { ...rule, dport })).toMatchObject(failure("'dport' is empty"));
+    for (const source of [null, '', ' ', []])
+      await expect(call('nftables.build_rule', [], { source, jump: 'accept' })).rejects.toThrow("'source' is empty");
     expect(rules()).toBe('');
+  });
+
+  test('an empty chain does not flush the whole table', async () => {
+    const { apply } = await stateRunner();
+    prepare();
+    sh('nft add rule inet tests web drop');
+    for (const chain of [null, ''])
+      expect(await apply('nftables.flush', { ...at, chain })).toMatchObject(failure("'chain' is empty"));
+    expect(rules()).toBe('drop');
+    expect(await apply('nftables.flush', { name: 'all', family: 'inet', table: 'tests' })).toMatchObject({
+      result: true,
+    });
+    expect(rules()).toBe('');
+  });
+
+  test("Debian's own file can still be loaded twice once the rules are saved in it", async () => {
+    const { converge, work } = await stateRunner({ files: { 'nftables.conf': '' } });
+    const file = join(work, 'nftables.conf');
+    writeFileSync(file, readFileSync('/etc/nftables.conf'));
+    prepare();
+    await converge('nftables.append', { ...at, connstate: 'new', jump: 'accept', save: true, save_filename: file });
+    sh(`chmod +x ${file}; ${file}; ${file}`);
+    expect(rules()).toBe('ct state new accept');
   });
 
   test('a rule that nft rewrites is not added twice, and one that ends another is not taken for it', async () => {
@@ -166,4 +201,28 @@ describe('nftables', () => {
     );
     await converge('nftables.chain_absent', chain);
   });
+});
+
+test.each([
+  ['iptables.delete', { chain: 'FORWARD', jump: 'DROP' }],
+  ['iptables.set_policy', { chain: 'FORWARD', policy: 'DROP' }],
+  ['nftables.append', { source: '192.0.2.1', jump: 'accept' }],
+  ['nftables.append', { source: '192.0.2.77/24', jump: 'accept' }],
+  ['nftables.delete', { jump: 'drop' }],
+  ['nftables.set_policy', { policy: 'drop' }],
+])('%s with %j fails until its rules are saved', async (fun, args) => {
+  const { apply, work } = await stateRunner({ files: { folder: 'A file is in the way.' } });
+  sh(`iptables -A FORWARD -j DROP
+    nft 'add table ip tests; add chain ip tests web { type filter hook forward priority 0; }; add rule ip tests web drop'`);
+  const file = join(work, 'folder', 'rules');
+  const saving = fun.startsWith('ip')
+    ? { save: file }
+    : { table: 'tests', chain: 'web', save: true, save_filename: file };
+  const run = (isDry = false) => apply(fun, { name: 'rule', ...args, ...saving }, isDry);
+  for (const _ of ['first', 'second']) expect(await run()).toMatchObject(failure('could not be saved'));
+  sh(`cd ${work}; rm folder; mkdir folder`);
+  expect([(await run(true)).result, existsSync(file)]).toEqual([null, false]);
+  expect([(await run()).result, existsSync(file)]).toEqual([true, true]);
+  const last = await run();
+  expect([last.result, last.changes]).toEqual([true, {}]);
 });

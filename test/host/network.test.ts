@@ -107,3 +107,60 @@ test("a value in Red Hat's files stays text for the shell that reads them", asyn
   await converge('network.managed', { name: 'net0', proto: 'dhcp', nickname, noifupdown: true });
   expect(sh('. /etc/sysconfig/network-scripts/ifcfg-net0; echo "$NAME"')).toBe(nickname);
 });
+
+test('an interface that failed to restart keeps failing until its config is in effect', async () => {
+  const { apply, converge, work } = await stateRunner({ files: { broken: '' } });
+  const net0 = { name: 'net0', proto: 'static', ipaddr: '192.0.2.2/24' };
+  await converge('network.managed', net0);
+  sh('ifdown net0; ip link set net0 up');
+  const changed = { ...net0, ipaddr: '192.0.2.3/24', pre_up_cmds: [`test ! -e ${work}/broken`] };
+  for (const _ of ['first', 'second'])
+    expect(await apply('network.managed', changed)).toMatchObject(failure('failed to bring up'));
+  sh(`rm ${work}/broken`);
+  await converge('network.managed', changed);
+  expect(sh('ip -4 -br address show net0')).toContain('192.0.2.3/24');
+
+  sh('ip link set net0 down');
+  expect(await apply('network.managed', changed)).toMatchObject(failure('already configured'));
+  await converge('network.managed', changed);
+  expect(sh('ip -br link show up')).toContain('net0');
+});
+
+test.each([
+  ['network.routes', { name: 'net0', routes: [{ ipaddr: '198.51.100.0/24' }] }],
+  ['network.system', { name: 'system', search: 'a.test' }],
+])('%s keeps failing until the network has restarted, or the machine has booted', async (fun, args) => {
+  const { apply, converge, ctx } = await stateRunner();
+  const serviceExits = (status: number) => writeFileSync('/etc/init.d/networking', `#!/bin/sh\nexit ${status}\n`);
+  serviceExits(1);
+  for (const _ of ['first', 'second']) expect(await apply(fun, args)).toMatchObject(failure('not applied'));
+  const notes = `${ctx.opts.get('cachedir')}/unapplied/v1/*`;
+  sh(`sed -i 's/^boot /boot earlier/' ${notes}`);
+  expect(await apply(fun, args)).toMatchObject({ result: true });
+  sh(`sed -i 's/earlier//' ${notes}`);
+  serviceExits(0);
+  expect((await converge(fun, args)).changes).toEqual({ status: 'applied' });
+});
+
+test("a list is refused where Red Hat's files take one value", async () => {
+  const { apply, call } = await stateRunner({ config: { providers: { ip: 'rh_ip' } } });
+  const net0 = { name: 'net0', proto: 'none', noifupdown: true };
+  for (const key of ['gateway', 'hostname', 'nisdomain'])
+    expect(await apply('network.system', { name: 'system', [key]: ['a', 'b'] })).toMatchObject(failure('one value'));
+  const two = ['2001:db8::1/64', '2001:db8::2/64'];
+  expect(await apply('network.managed', { ...net0, ipaddr: two })).toMatchObject(failure('one value'));
+  expect(sh('find /etc/sysconfig/network* -type f')).toBe('');
+  expect(await call('ip.build_interface', ['net0', 'eth', true], { enable_ipv6: true, ipv6addrs: two })).toContain(
+    `IPV6ADDR_SECONDARIES="${two.join(' ')}"`,
+  );
+});
+
+test.each(['network.mod_hostname', 'system.set_computer_name'])('%s renames the machine in every file', async (fun) => {
+  const { call } = await stateRunner();
+  sh(`hostname running; echo saved >/etc/hostname; echo 'HOSTNAME="saved"' >/etc/sysconfig/network
+    printf '127.0.0.1 localhost\\n127.0.1.1 saved\\n192.0.2.1 running\\n' >/etc/hosts`);
+  expect(await call(fun, ['web'])).toBe(true);
+  expect(sh('hostname; cat /etc/hostname /etc/sysconfig/network /etc/hosts')).toBe(
+    'web\nweb\nHOSTNAME="web"\n127.0.0.1 localhost\n127.0.1.1 web\n192.0.2.1 web',
+  );
+});

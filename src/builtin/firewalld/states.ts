@@ -5,6 +5,7 @@ import { whyFailed } from '../../plugin/perform.js';
 import { defineState, failed, type Plan, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
 import { safe } from '../../system/command/tool.js';
 import { planObject } from '../../system/databases/objects.js';
+import { Unapplied } from '../../system/network/unapplied.js';
 import { repr } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { describeForward, firewallCmd, forwardText, type Item, Scope } from './client.js';
@@ -74,17 +75,31 @@ async function runSteps(steps: readonly Step[]): Promise<{ done: Step[]; fault: 
   return { done, fault };
 }
 
-/** The steps change the saved config, so the firewall is reloaded once any command has run. */
+/** The steps change the saved config, so the firewall is reloaded once any command has run, or if a reload has failed. */
 function planSteps(ctx: Context, name: string, steps: readonly Step[], would: string, predicted: Dict): Plan {
-  if (steps.length === 0) return settled(`'${name}' is already in the desired state.`);
-  return pending(would, predicted, async () => {
-    const { done, fault } = await runSteps(steps);
-    const reloadFault = done.length > 0 ? await whyFailed(() => firewallCmd(ctx, '--reload')) : undefined;
-    const reason = fault ?? reloadFault;
-    return reason === undefined
-      ? succeeded(`'${name}' was configured.`, changesOf(done))
-      : failed(`Error: ${reason}`, changesOf(done));
-  });
+  const unapplied = new Unapplied(ctx, 'firewalld');
+  const isBehind = unapplied.isNoted;
+  if (steps.length === 0 && !isBehind) return settled(`'${name}' is already in the desired state.`);
+  return pending(
+    steps.length > 0 ? would : 'firewalld will be reloaded, as that failed before.',
+    predicted,
+    async () => {
+      const changes = dict();
+      let fault: string | undefined;
+      const applySteps = async (): Promise<void> => {
+        const ran = await runSteps(steps);
+        changes.update(changesOf(ran.done));
+        fault = ran.fault;
+        if (ran.done.length > 0 || isBehind) await firewallCmd(ctx, '--reload');
+        if (isBehind) changes.set('reloaded', true);
+      };
+      const reloadFault = await whyFailed(() => unapplied.during(applySteps));
+      const reason = fault ?? reloadFault;
+      return reason === undefined
+        ? succeeded(`'${name}' was configured.`, changes)
+        : failed(`Error: ${reason}`, changes);
+    },
+  );
 }
 
 const items = (doc: string): Param<string[]> => safe.list(safe.line(doc)).default(null);

@@ -6,7 +6,8 @@ import { p } from '../../plugin/params.js';
 import { safe, toolFailure } from '../../system/command/tool.js';
 import { makeFolders } from '../../system/files/permissions.js';
 import { readTextFile, saveEdited } from '../../system/files/text-file.js';
-import { runFirewall, tryFirewall } from '../../system/network/firewalls.js';
+import { runFirewall, type Saving, tryFirewall } from '../../system/network/firewalls.js';
+import { Unapplied } from '../../system/network/unapplied.js';
 import { which } from '../../system/which.js';
 import { compileRegex } from '../../value/regex.js';
 import { str } from '../../value/repr.js';
@@ -114,6 +115,10 @@ export class Iptables {
     makeFolders(dirname(file));
     await saveEdited(file, Buffer.from(`${text}\n`));
     return `Wrote 1 lines to "${file}"`;
+  }
+
+  saving(path: string | null, comment: (wrote: string) => string): Saving {
+    return { unsaved: new Unapplied(this.ctx, `${this.#program} ${path}`), run: () => this.save(path).then(comment) };
   }
 
   #listing(): Promise<string> {

@@ -16,7 +16,7 @@ import {
 } from '../../plugin/state.js';
 import { safe } from '../../system/command/tool.js';
 import { planObject } from '../../system/databases/objects.js';
-import { planEdit } from '../../system/network/firewalls.js';
+import { planEdit, planUnchanged, type Saving } from '../../system/network/firewalls.js';
 import { str } from '../../value/repr.js';
 import { dict, truthy } from '../../value/value.js';
 import { chain, family, Iptables, table } from './firewall.js';
@@ -49,13 +49,9 @@ interface Rule extends RuleArgs {
 
 type RulePlanner = (rule: Rule, found: boolean) => Plan;
 
-function saving(rule: Rule, lead: string): (() => Promise<string>) | undefined {
-  const { save: wanted, firewall } = rule;
-  return (
-    wanted &&
-    (async () =>
-      `${lead} iptables rule ${rule.name} for ${rule.family}\n${rule.command}\n${await firewall.save(wanted.path)}`)
-  );
+function saving(rule: Rule, lead: string): Saving | undefined {
+  const comment = `${lead} iptables rule ${rule.name} for ${rule.family}\n${rule.command}`;
+  return rule.save && rule.firewall.saving(rule.save.path, (wrote) => `${comment}\n${wrote}`);
 }
 
 /** A rule that is in force may still be missing from the file. */
@@ -65,7 +61,7 @@ function planKept(rule: Rule, comment: string): Plan {
     predicted: succeeded(comment),
     apply: async () => {
       const isStale = saveNow && !(await rule.firewall.isSaved(rule.save?.path ?? null));
-      return succeeded(isStale ? `${comment}\n${await saveNow()}` : comment);
+      return succeeded(isStale ? `${comment}\n${await saveNow.unsaved.during(saveNow.run)}` : comment);
     },
   };
 }
@@ -98,13 +94,15 @@ function planInsert(rule: Rule, found: boolean): Plan {
 /** A position alone removes whatever is there. Beside a rule it has no effect, as another rule may be there. */
 function planDelete(rule: Rule, found: boolean): Plan {
   const [which, { position }] = [`for ${rule.family} (${rule.command})`, rule];
-  if (!found && (rule.text || !position)) return settled(`iptables rule for ${rule.name} already absent ${which}`);
+  const save = saving(rule, 'Deleted and saved');
+  if (!found && (rule.text || !position))
+    return planUnchanged(rule.name, `iptables rule for ${rule.name} already absent ${which}`, save);
   return planEdit(rule.name, {
     would: `iptables rule for ${rule.name} needs to be deleted ${which}`,
     did: `Delete iptables rule for ${rule.name} ${rule.command}`,
     failure: `Failed to delete iptables rule for ${rule.name}.\nAttempted rule was ${rule.command}`,
     make: () => rule.firewall.run('-D', rule.chain, ...splitWords(rule.text || String(position))),
-    save: saving(rule, 'Deleted and saved'),
+    save,
   });
 }
 
@@ -150,7 +148,7 @@ function ruleState(summary: string, letter: 'A' | 'I' | 'D', decide: RulePlanner
       const unused = [...(a.chain ? ['chain'] : []), ...(a.table === 'filter' ? [] : ['table']), ...a.kwargs.keys()];
       for (const key of unused) site.warn(`The argument '${str(key)}' has no effect. Give it in each of the rules.`);
       const rules = a.rules.map((item) => {
-        const kwargs = dict({ name: a.name }).update(p.dict('').coerce(item));
+        const kwargs = dict({ name: a.name, family: a.family }).update(p.dict('').coerce(item));
         const rule = bind(ruleParams, { args: [], kwargs }, site);
         return { ...rule, save: rule.save ?? a.save };
       });
@@ -200,17 +198,18 @@ export const states: StateTable = {
     params: { name, table, family, chain, policy: safe.word('`ACCEPT` or `DROP`'), save },
     toleratesUnknown: true,
     plan: (a, ctx, site) => {
-      const [firewall, { save: wanted }] = [new Iptables(ctx, a), a];
+      const firewall = new Iptables(ctx, a);
       const subject = `iptables default policy for chain ${a.chain} on table ${a.table} for ${a.family}`;
       const change = `default policy for ${a.chain} to ${a.policy} family ${a.family}`;
+      const saved = a.save && firewall.saving(a.save.path, () => `Set and saved ${change}`);
       return planObject(site, firewall.policyOf(a.chain), (policy) => {
-        if (policy === a.policy) return settled(`${subject} already set to ${a.policy}`);
+        if (policy === a.policy) return planUnchanged(a.name, `${subject} already set to ${a.policy}`, saved);
         return planEdit(a.name, {
           would: `${subject} needs to be set to ${a.policy}`,
           did: `Set ${change}`,
           failure: 'Failed to set iptables default policy',
           make: () => firewall.run('-P', a.chain, a.policy),
-          save: wanted && (() => firewall.save(wanted.path).then(() => `Set and saved ${change}`)),
+          save: saved,
         });
       });
     },

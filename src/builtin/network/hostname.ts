@@ -17,14 +17,14 @@ export const hostnameFunctions: FunctionTable = {
     params: { hostname: textWithout('The new name', /^(?!\w)|[^\w.-]/, 'be a host name') },
     runsIn: 'job process',
     run: async ({ hostname: name }, ctx) => {
-      const old = hostname();
+      const saved = /^[^\s#]+/m.exec(readTextFile('/etc/hostname').text)?.[0] ?? '';
+      // Loopback must keep its own names, even on a machine that went by one of them.
+      const old = [hostname(), saved].filter((each) => !/^localhost\d*(\.|$)/.test(each));
       const setter = isSystemdRunning() && which('hostnamectl') ? ['hostnamectl', 'set-hostname'] : ['hostname'];
       await runTool(ctx, [...setter, name]);
       await edit('/etc/hostname', () => `${name}\n`);
       await edit('/etc/sysconfig/network', (text) => text.replace(/^HOSTNAME=(["']?).*/m, `HOSTNAME=$1${name}$1`));
-      // Loopback must keep its own names, even on a machine that went by one of them.
-      if (!old.startsWith('localhost'))
-        await edit('/etc/hosts', (text) => text.replace(/#.*|\S+/g, (word) => (word === old ? name : word)));
+      await edit('/etc/hosts', (text) => text.replace(/#.*|\S+/g, (word) => (old.includes(word) ? name : word)));
       return true;
     },
   }),

@@ -1,5 +1,6 @@
 // These states work through the `ip` functions, as Salt's do, so that a tree's own `ip` module serves too.
 import { networkInterfaces } from 'node:os';
+import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { type Args, p } from '../../plugin/params.js';
 import { hasOwnFunction, perform, whyFailed } from '../../plugin/perform.js';
@@ -15,6 +16,8 @@ import {
 } from '../../plugin/state.js';
 import { runTool } from '../../system/command/tool.js';
 import { unifiedDiff } from '../../system/files/diff.js';
+import { Unapplied } from '../../system/network/unapplied.js';
+import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
 import { followsMaster, iface } from './ip.js';
 
@@ -76,7 +79,13 @@ interface Switch {
   readonly make: () => Promise<unknown>;
 }
 
-async function planSwitch(ctx: Context, a: Managed, isChanged: boolean): Promise<Switch | undefined> {
+async function planSwitch(
+  ctx: Context,
+  a: Managed,
+  isEdited: boolean,
+  hasFailed: boolean,
+): Promise<Switch | undefined> {
+  const isChanged = isEdited || hasFailed;
   if (a.noifupdown || followsMaster(a.type)) return undefined;
   // On Red Hat such a file holds a range of aliases, and is not an interface.
   if (/-range\d*$/.test(a.name)) {
@@ -84,11 +93,16 @@ async function planSwitch(ctx: Context, a: Managed, isChanged: boolean): Promise
     return isChanged ? { status: 'restart to validate', would: 'restarted', make } : undefined;
   }
   const turn = (direction: string) => (): Promise<Value> => perform(ctx, `ip.${direction}`, [a.name, a.type]);
-  if (!(await isUp(ctx, a.name)))
-    return a.enabled ? { status: 'is up', would: 'brought up', make: turn('up') } : undefined;
-  if (!a.enabled) return { status: 'down', would: 'brought down', make: turn('down') };
+  const up = async (whyNotDown?: string): Promise<void> => {
+    const said = str(await turn('up')());
+    // ifup does nothing, and exits 0, for an interface that it has on record as up.
+    if (said.includes('already configured')) throw new CommandError([whyNotDown, said].filter(Boolean).join('\n'));
+  };
   // It is brought up again even if it did not go down cleanly.
-  const restart = (): Promise<Value> => whyFailed(turn('down')).then(turn('up'));
+  const restart = (): Promise<void> => whyFailed(turn('down')).then(up);
+  if (!(await isUp(ctx, a.name)))
+    return a.enabled ? { status: 'is up', would: 'brought up', make: hasFailed ? restart : up } : undefined;
+  if (!a.enabled) return { status: 'down', would: 'brought down', make: turn('down') };
   return isChanged ? { status: 'restart to validate', would: 'restarted', make: restart } : undefined;
 }
 
@@ -102,37 +116,46 @@ async function planInterface(a: Managed, ctx: Context, site: StateSite): Promise
   const hasBondFile = a.type === 'bond' && (await hasOwnFunction(ctx, 'ip.get_bond'));
   const bond = hasBondFile ? await compare(ctx, site, 'bond', [name], settings) : undefined;
   const changed = bond ?? config;
-  const turn = await planSwitch(ctx, a, changed !== undefined);
+  const unapplied = new Unapplied(ctx, `interface ${name}`);
+  const turn = await planSwitch(ctx, a, changed !== undefined, unapplied.isNoted);
   const upToDate = `Interface ${name} is up to date.`;
   if (!changed && !turn) return settled(upToDate);
   const subject = `${bond ? 'Bond interface' : 'Interface'} ${name}`;
   const would = changed ? prediction(`${subject} is`, changed) : `${subject} is set to be ${turn?.would}.`;
   return pending(would, dict(), async () => {
     const changes = dict();
-    const reason = await whyFailed(async () => {
+    const change = async (): Promise<void> => {
       await config?.write().then(() => changes.set('interface', config.diff ?? 'Added network interface.'));
       await bond?.write().then(() => changes.set('bond', bond.diff ?? `Added bond ${name}.`));
       await turn?.make().then(() => changes.set('status', `Interface ${name} ${turn.status}`));
-    });
+    };
+    const reason = await whyFailed(() => (turn ? unapplied.during(change) : change()));
     if (reason !== undefined) return failed(reason, changes);
     if (turn) await ctx.call('saltutil.refresh_grains');
     return succeeded(changed ? `${subject} ${changed.diff ? 'updated' : 'added'}.` : upToDate, changes);
   });
 }
 
-/** Writes the config, and restarts the network to apply it. */
+/** Writes the config, and restarts the network to apply it. With no change, only a restart that failed is tried again. */
 function planRestart(
   ctx: Context,
   settings: Dict,
-  change: Difference,
+  change: Difference | undefined,
   said: { subject: string; did: string; changes: Dict },
 ): Plan {
-  return pending(prediction(`${said.subject} are`, change), dict(), async () => {
-    await change.write();
-    const reason = await whyFailed(() => perform(ctx, 'ip.apply_network_settings', [], settings));
-    return reason === undefined
-      ? succeeded(said.did, said.changes)
-      : failed(`The settings were written, but not applied: ${reason}`, said.changes);
+  const [{ subject }, unapplied] = [said, new Unapplied(ctx, said.subject)];
+  if (!change && !unapplied.isNoted) return settled(`${subject} are up to date.`);
+  const would = change
+    ? prediction(`${subject} are`, change)
+    : `${subject} are set to be applied, as that failed before.`;
+  return pending(would, dict(), async () => {
+    await change?.write();
+    const reason = await whyFailed(() =>
+      unapplied.during(() => perform(ctx, 'ip.apply_network_settings', [], settings)),
+    );
+    if (reason !== undefined)
+      return failed(`The settings were written, but not applied: ${reason}`, change ? said.changes : dict());
+    return change ? succeeded(said.did, said.changes) : succeeded(`${subject} applied.`, dict({ status: 'applied' }));
   });
 }
 
@@ -152,11 +175,10 @@ export const states: StateTable = {
     },
     plan: async ({ name, settings }, ctx, site) => {
       const [change, subject] = [await compare(ctx, site, 'routes', [name], settings), `Interface ${name} routes`];
-      if (!change) return settled(`${subject} are up to date.`);
-      const changes = dict({ network_routes: change.diff ?? `Added interface ${name} routes.` });
+      const changes = dict({ network_routes: change?.diff ?? `Added interface ${name} routes.` });
       return planRestart(ctx, settings, change, {
         subject,
-        did: `${subject} ${change.diff ? 'updated' : 'added'}.`,
+        did: `${subject} ${change?.diff ? 'updated' : 'added'}.`,
         changes,
       });
     },
@@ -172,8 +194,7 @@ export const states: StateTable = {
     plan: async ({ settings }, ctx, site) => {
       const [change, subject] = [await compare(ctx, site, 'network_settings', [], settings), 'Global network settings'];
       const did = `${subject} are up to date.`;
-      if (!change) return settled(did);
-      const changes = dict({ network_settings: change.diff ?? 'Added global network settings.' });
+      const changes = dict({ network_settings: change?.diff ?? 'Added global network settings.' });
       return planRestart(ctx, settings, change, { subject, did, changes });
     },
   }),

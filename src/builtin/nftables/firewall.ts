@@ -4,8 +4,8 @@ import type { Context } from '../../plugin/context.js';
 import { type Args, Param, p } from '../../plugin/params.js';
 import { mappingOf } from '../../plugin/perform.js';
 import { textWithout } from '../../system/command/tool.js';
-import { isDirectory } from '../../system/files/inspect.js';
-import { saveEdited } from '../../system/files/text-file.js';
+import { isDirectory, isFile } from '../../system/files/inspect.js';
+import { readTextFile, saveEdited } from '../../system/files/text-file.js';
 import { runFirewall } from '../../system/network/firewalls.js';
 import { parseJson } from '../../value/json.js';
 import { str } from '../../value/repr.js';
@@ -72,8 +72,12 @@ export function rulesFile(given: string | null): string {
 export async function saveRules(ctx: Context, filename: string | null): Promise<string> {
   const tables: string[] = [];
   for (const name of FAMILIES) tables.push(...(await tableTexts(ctx, name)));
-  const text = `#! nft -f\n${tables.map((each) => `\n${each}`).join('')}\n`;
-  await saveEdited(rulesFile(filename), Buffer.from(text));
+  const path = rulesFile(filename);
+  const old = isFile(path) ? readTextFile(path).text : '';
+  // Debian's own file is a script that starts by flushing. Without that line, each reload would add every rule again.
+  const head = [/^#!.*/.exec(old)?.[0] ?? '#! nft -f', ...(/^\s*flush ruleset\b/m.test(old) ? ['flush ruleset'] : [])];
+  const text = `${head.join('\n')}\n${tables.map((each) => `\n${each}`).join('')}\n`;
+  await saveEdited(path, Buffer.from(text));
   return text;
 }
 

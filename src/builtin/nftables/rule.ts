@@ -2,6 +2,7 @@
 import { ArgumentError } from '../../core/errors.js';
 import { type Args, Param, p } from '../../plugin/params.js';
 import { textWithout } from '../../system/command/tool.js';
+import type { Value } from '../../value/value.js';
 
 /** Outside quotes, these would end the rule and let the rest of the text be another command. */
 const ENDS_RULE = /[\n\r\0]|^(?:[^"]|"[^"]*")*?[;#]/;
@@ -10,16 +11,29 @@ export function ruleText(doc: string): Param<string> {
   return textWithout(doc, ENDS_RULE, "be one rule, with no ';', '#' or line break");
 }
 
-/** One value, or several as a list or with commas. */
+/** A keyword that may be left out, but may not be None. */
+class Keyword extends Param<string | null> {
+  constructor(doc: string, coerce: (value: Value) => string) {
+    super(doc, 'text or list', coerce, 'named', null);
+  }
+
+  override absent(): null {
+    return null;
+  }
+}
+
+/** One value, or several as a list or with commas. One that rendered as nothing must not drop out and widen the rule. */
 function values(doc: string): Param<string | null> {
   const item = textWithout(
     doc,
     /[\n\r\0;#]|^[^"]*("[^"]*"[^"]*)*"[^"]*$/,
     "have no ';', '#', line break or open quote",
   );
-  const join = (value: Parameters<typeof item.coerce>[0]): string =>
-    p.list('').coerce(value).map(item.coerce).join(', ');
-  return new Param(doc, 'text or list', join).optional();
+  return new Keyword(doc, (value) => {
+    const text = p.list('').coerce(value).map(item.coerce).join(', ');
+    if (text.trim() === '') throw new ArgumentError('is empty. Give it a value, or leave it out');
+    return text;
+  });
 }
 
 export const ruleParams = {

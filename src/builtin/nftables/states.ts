@@ -5,14 +5,14 @@ import {
   defineState,
   failed,
   pending,
-  type StateSite,
   type StateSpec,
   type StateTable,
   settled,
   succeeded,
 } from '../../plugin/state.js';
 import { planObject } from '../../system/databases/objects.js';
-import { type Edit, planEdit } from '../../system/network/firewalls.js';
+import { planEdit, planUnchanged, type Saving } from '../../system/network/firewalls.js';
+import { Unapplied } from '../../system/network/unapplied.js';
 import { dict } from '../../value/value.js';
 import {
   chain,
@@ -32,20 +32,13 @@ import { buildRule, ruleParams } from './rule.js';
 const name = p.str('A name for the state');
 const saveParams = {
   save: p.bool('After a change, save all tables').default(false),
-  save_filename: p.str('The file or its folder, if not `/etc/nftables`').optional(),
+  save_filename: p.str('With `save`, the file or its folder, if not `/etc/nftables`').optional(),
 };
 const ruleStateParams = { name, family, table, chain, position: handle, ...saveParams, ...ruleParams };
 
-function saving(ctx: Context, a: Args<typeof saveParams>, comment: string): Edit['save'] {
-  return a.save ? () => saveRules(ctx, a.save_filename).then(() => comment) : undefined;
-}
-
-/** A keyword that rendered as nothing must not drop out, as the rule would then match more packets. */
-function ruleOf(a: Args<typeof ruleStateParams>, site: StateSite): string {
-  const keys = Object.keys(ruleParams).filter((key) => !['counter', 'match', 'comment'].includes(key));
-  const empty = keys.find((key) => site.chunk.get(key) === null || a[key as keyof typeof ruleParams] === '');
-  if (empty) throw new ArgumentError(`The argument '${empty}' is empty. Give it a value, or leave it out.`);
-  return buildRule(a, nftFamily(a.family));
+function saving(ctx: Context, a: Args<typeof saveParams>, comment: string): Saving | undefined {
+  const unsaved = new Unapplied(ctx, `nftables ${a.save_filename}`);
+  return a.save ? { unsaved, run: () => saveRules(ctx, a.save_filename).then(() => comment) } : undefined;
 }
 
 function addingState(summary: string, command: 'add' | 'insert'): StateSpec {
@@ -53,13 +46,14 @@ function addingState(summary: string, command: 'add' | 'insert'): StateSpec {
     summary,
     params: ruleStateParams,
     plan: (a, ctx, site) => {
-      const [firewall, rule] = [new Nftables(ctx, a), ruleOf(a, site)];
+      const [firewall, rule] = [new Nftables(ctx, a), buildRule(a, nftFamily(a.family))];
       if (!rule) throw new ArgumentError('The rule has no options.');
       const which = command === 'add' ? `(${rule}) for ${a.family}` : `for ${a.family} (${rule})`;
       const kept = `nftables rule for ${a.name} already set ${which}`;
       const change = `nftables rule for ${a.name} to: ${rule} for ${a.family}`;
+      const save = saving(ctx, a, `Set and Saved ${change}`);
       return planObject(site, firewall.handleOf(rule), (found) => {
-        if (found) return settled(kept);
+        if (found) return planUnchanged(a.name, kept, save);
         let isNew = true;
         const plan = planEdit(a.name, {
           would: `nftables rule for ${a.name} needs to be set ${which}`,
@@ -68,11 +62,12 @@ function addingState(summary: string, command: 'add' | 'insert'): StateSpec {
           make: async () => {
             isNew = await firewall.addRule(command, command === 'insert' ? a.position : null, rule);
           },
-          save: saving(ctx, a, `Set and Saved ${change}`),
+          save,
         });
         return {
           ...plan,
-          apply: () => Promise.resolve(plan.apply()).then((report) => (isNew ? report : succeeded(kept))),
+          apply: () =>
+            Promise.resolve(plan.apply()).then((report) => (isNew || !report.result ? report : succeeded(kept))),
         };
       });
     },
@@ -152,19 +147,21 @@ export const states: StateTable = {
     summary: 'Make sure that a chain does not have a rule, or the rule whose handle is `position`.',
     params: ruleStateParams,
     plan: (a, ctx, site) => {
-      const [firewall, rule, { position }] = [new Nftables(ctx, a), ruleOf(a, site), a];
+      const [firewall, rule, { position }] = [new Nftables(ctx, a), buildRule(a, nftFamily(a.family)), a];
       if (!rule && !position) throw new ArgumentError('The rule has no options.');
       const lookup = rule
         ? firewall.handleOf(rule)
         : firewall.hasHandle(Number(position)).then((found) => (found ? String(position) : undefined));
+      const save = saving(ctx, a, `Deleted and Saved nftables rule for ${a.name} for ${rule}${a.family}`);
       return planObject(site, lookup, (found) => {
-        if (!found) return settled(`nftables rule for ${a.name} already absent for ${a.family} (${rule})`);
+        if (!found)
+          return planUnchanged(a.name, `nftables rule for ${a.name} already absent for ${a.family} (${rule})`, save);
         return planEdit(a.name, {
           would: `nftables rule for ${a.name} needs to be deleted for ${a.family} (${rule})`,
           did: `Delete nftables rule for ${a.name} ${rule}`,
           failure: `Failed to delete nftables rule for ${a.name}.\nAttempted rule was ${rule}`,
           make: () => firewall.deleteRule(found),
-          save: saving(ctx, a, `Deleted and Saved nftables rule for ${a.name} for ${rule}${a.family}`),
+          save,
         });
       });
     },
@@ -177,14 +174,16 @@ export const states: StateTable = {
       const firewall = new Nftables(ctx, a);
       const subject = `nftables default policy for chain ${a.chain} on table ${a.table} for ${a.family}`;
       const change = `default policy for ${a.chain} to ${a.policy} family ${a.family}`;
+      const save = saving(ctx, a, `Set and saved ${change}`);
       return planObject(site, firewall.findChain(), (found) => {
-        if (found?.get('policy') === a.policy.toLowerCase()) return settled(`${subject} already set to ${a.policy}`);
+        if (found?.get('policy') === a.policy.toLowerCase())
+          return planUnchanged(a.name, `${subject} already set to ${a.policy}`, save);
         return planEdit(a.name, {
           would: `${subject} needs to be set to ${a.policy}`,
           did: `Set ${change}`,
           failure: 'Failed to set nftables default policy',
           make: () => firewall.setPolicy(a.policy),
-          save: saving(ctx, a, `Set and saved ${change}`),
+          save,
         });
       });
     },
@@ -199,8 +198,11 @@ export const states: StateTable = {
       chain: chainOrAll,
     },
     toleratesUnknown: true,
-    plan: (a, ctx) =>
-      pending('nftables flush not performed in test mode.', dict(), async () => {
+    plan: (a, ctx, site) => {
+      // A chain that rendered as nothing must not stand for all of them.
+      if (!a.chain && site.chunk.has('chain'))
+        throw new ArgumentError("The argument 'chain' is empty. Give it a value, or leave it out.");
+      return pending('nftables flush not performed in test mode.', dict(), async () => {
         const firewall = new Nftables(ctx, a);
         const missing = await firewall.whatIsMissing();
         if (missing)
@@ -208,6 +210,7 @@ export const states: StateTable = {
         await firewall.flush();
         const comment = `Flush nftables rules in ${a.table} table ${a.chain} chain ${a.family} family`;
         return succeeded(comment, dict({ locale: a.name }));
-      }),
+      });
+    },
   }),
 };

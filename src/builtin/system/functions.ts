@@ -1,10 +1,8 @@
 import { hostname } from 'node:os';
-import type { Context } from '../../plugin/context.js';
 import { defineFunction, type FunctionTable } from '../../plugin/function.js';
-import { runTool, safe, textWithout } from '../../system/command/tool.js';
+import { safe, textWithout } from '../../system/command/tool.js';
 import { joinLines, storedLines } from '../../system/files/lines.js';
 import { readTextFile } from '../../system/files/text-file.js';
-import { isSystemdRunning } from '../../system/services/registry.js';
 import { which } from '../../system/which.js';
 import { clockFunctions } from './clock.js';
 import { powerFunctions } from './power.js';
@@ -20,20 +18,6 @@ function description(): string | false {
   return /^'(.*)'$/.exec(value)?.[1] ?? value.replace(/^"(.*)"$/, '$1').replace(/\\([\\"$`])/g, '$1');
 }
 
-async function rename(ctx: Context, name: string): Promise<void> {
-  const [saved, hosts] = [readTextFile('/etc/hostname'), readTextFile('/etc/hosts')];
-  const old = /^[^\s#]+/m.exec(saved.text)?.[0] ?? hostname();
-  if (isSystemdRunning()) await runTool(ctx, ['hostnamectl', 'set-hostname', name]);
-  else {
-    await runTool(ctx, ['hostname', name]);
-    await saved.save(`${name}\n`);
-  }
-  // A machine that had no name of its own still needs to find `localhost`.
-  if (/^localhost\b/.test(old)) return;
-  const renamed = hosts.text.replace(/#.*|\S+/g, (word) => (word === old ? name : word));
-  if (renamed !== hosts.text) await hosts.save(renamed);
-}
-
 export const functions: FunctionTable = {
   ...powerFunctions,
   ...clockFunctions,
@@ -41,10 +25,7 @@ export const functions: FunctionTable = {
   set_computer_name: defineFunction({
     summary: "Change the machine's name, now, for later boots and in `/etc/hosts`. The minion's ID stays.",
     params: { hostname: textWithout('The name', /^(?!\w[\w.-]*$)/, 'be a host name') },
-    run: async (a, ctx) => {
-      await rename(ctx, a.hostname);
-      return true;
-    },
+    run: (a, ctx) => ctx.call('network.mod_hostname', [a.hostname]),
   }),
   get_computer_desc: defineFunction({
     summary: "Give the machine's description, which systemd calls its pretty name.",

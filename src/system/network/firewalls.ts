@@ -1,11 +1,12 @@
 // What the states of iptables, ipset, nftables and firewalld share.
 import type { Context } from '../../plugin/context.js';
 import { whyFailed } from '../../plugin/perform.js';
-import { failed, type Plan, pending, succeeded } from '../../plugin/state.js';
+import { failed, type Plan, pending, settled, succeeded } from '../../plugin/state.js';
 import { dict } from '../../value/value.js';
 import { type ToolResult, toolFailure, tryTool } from '../command/tool.js';
 import { Unreachable } from '../databases/objects.js';
 import { which } from '../which.js';
+import type { Unapplied } from './unapplied.js';
 
 /** These programs wait for one another's locks. */
 const TIMEOUT_MS = 300_000;
@@ -22,6 +23,13 @@ export async function runFirewall(ctx: Context, words: readonly [string, ...stri
   return result.stdout;
 }
 
+/** How the rules are written to one file. */
+export interface Saving {
+  readonly unsaved: Unapplied;
+  /** Gives the comment that replaces an edit's `did`. */
+  readonly run: () => Promise<string>;
+}
+
 /** One change to a firewall, in Salt's words. */
 export interface Edit {
   readonly would: string;
@@ -29,8 +37,7 @@ export interface Edit {
   /** The program's own reason is added to this. */
   readonly failure: string;
   readonly make: () => Promise<unknown>;
-  /** Saves the rules after the change, and returns the comment that replaces `did`. */
-  readonly save?: () => Promise<string>;
+  readonly save?: Saving;
 }
 
 /** Salt reports each such change as the state's name under `locale`. */
@@ -41,10 +48,17 @@ export function planEdit(name: string, { would, did, failure, make, save }: Edit
     const changes = dict({ locale: name });
     let comment = did;
     const unsaved = await whyFailed(async () => {
-      comment = (await save?.()) ?? did;
+      if (save) comment = await save.unsaved.during(save.run);
     });
     return unsaved === undefined
       ? succeeded(comment, changes)
       : failed(`${did}\nThe rules could not be saved: ${unsaved}`, changes);
   });
+}
+
+/** The plan for a firewall that needs no change. Its rules are still saved if the last try at that failed. */
+export function planUnchanged(name: string, comment: string, save: Saving | undefined): Plan {
+  if (!save?.unsaved.isNoted) return settled(comment);
+  const would = `${comment}\nThe rules need to be saved, as that failed before.`;
+  return planEdit(name, { would, did: comment, failure: '', make: () => Promise.resolve(), save });
 }

@@ -122,7 +122,7 @@ function variables(name: string, type: string, enabled: boolean, settings: Setti
       yesNo('dhcpv6c'),
       text('ipv6addr', WORD),
       text('ipv6gateway', WORD, 'IPV6_DEFAULTGW'),
-      text('ipv6addrs', WORD, 'IPV6ADDR_SECONDARIES'),
+      ['IPV6ADDR_SECONDARIES', settings.list('ipv6addrs', WORD)?.join(' ')],
       ...['ipv6_peerdns', 'ipv6_defroute', 'ipv6_peerroutes'].map((key) => yesNo(key)),
     ]),
     text('srcaddr', WORD),

@@ -65,9 +65,11 @@ export class Settings {
     });
   }
 
-  /** A list is joined with spaces. */
+  /** A list is joined with spaces. With a check it must be one value, as the joined text would not pass. */
   text(key: string, check?: Check): string | undefined {
-    return this.list(key, check)?.join(' ');
+    const items = this.list(key, check);
+    if (check && items && items.length !== 1) throw this.invalid(key, `one value: ${check.expected}`);
+    return items?.join(' ');
   }
 
   words(key: string): string[] | undefined {
