@@ -62,7 +62,7 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
     }
   });
   declared.check(names);
-  if (declared.uses('pkg')) await families.check(support.functions);
+  await families.check(support.functions, declared);
   checkRosters(master.opts, findings);
   if (read.size === 0)
     await master.noteOption(unjudged('file', 'The state and pillar trees have no files.'), 'file_roots');

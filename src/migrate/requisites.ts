@@ -20,6 +20,8 @@ export class DeclaredStates {
   readonly #names = new Map<string, Set<string>>();
   readonly #references: Reference[] = [];
   readonly #included = new Set<string>();
+  /** The states that the tree uses, such as `pkg.held`. */
+  readonly states = new Set<string>();
   #isWhole = true;
   /** Only a fleet from before Salt 3008 can be relying on a tree with these faults. */
   hasOlderMinions = false;
@@ -30,6 +32,7 @@ export class DeclaredStates {
 
   add(id: string, state: string, { children }: OutlineEntry, note: NoteAt): void {
     const module = moduleOf(state).includes(COMPUTED) ? '' : moduleOf(state);
+    this.states.add(state);
     const names = this.#names.get(module) ?? new Set();
     this.#names.set(module, names.add(id));
     for (const { key, value, children: items } of children) {

@@ -140,6 +140,14 @@ export class Names {
     return !chooseProvider(registry, grains, new Map());
   }
 
+  /** Whether the provider for a machine with these grains lacks a function, and the tree brings none. */
+  providerLacks(name: string, grains: Dict): boolean {
+    const [module = '', member = ''] = name.split('.');
+    const registry = this.table.get(module)?.registry;
+    if (!registry || this.#isOwn(name)) return false;
+    return chooseProvider(registry, grains, this.#providers)?.lacks?.includes(member) ?? false;
+  }
+
   #lacking(name: string, reason: string): MigrationFinding | undefined {
     const finding = blocker(this.noun === 'state' ? 'state' : 'function', `The ${this.noun} '${name}' ${reason}`);
     return NOT_FOR_LINUX.test(name) ? softened(finding, 'It is not for Linux; keep such minions on Salt.') : finding;

@@ -391,6 +391,22 @@ test('names each family of the fleet that has no provider of packages', async ()
   expect(await check({ ...tree, 's/_modules/xbps.py': "__virtualname__ = 'pkg'\n" })).toEqual([]);
 });
 
+test('names the states that the package provider of a family in the fleet lacks', async () => {
+  const tree = {
+    's/top.sls': "base:\n  'os_family:Arch': [a]\n  'os_family:Alpine': [a]\n  'os_family:RedHat': [a]\n",
+    's/a.sls': 'a: pkg.held\nb: pkg.installed\nc: pkg.group_installed\nd: pkgrepo.absent\n',
+  };
+  const lacking = (line: number, family: string, states: string[]) =>
+    states.map((state) => `warnings s/top.sls:${line} The state '${state}' does not work for the family '${family}'`);
+  expect(await check(tree)).toEqual(
+    starting(
+      ...lacking(2, 'Arch', ['pkg.held', 'pkgrepo.absent']),
+      ...lacking(3, 'Alpine', ['pkg.held', 'pkg.group_installed', 'pkgrepo.absent']),
+    ),
+  );
+  expect(await check({ 's/a.sls': "{% if grains.os_family != 'Arch' %}\na: pkg.held\n{% endif %}\n" })).toEqual([]);
+});
+
 test('names the returners that a config would feed in vain', async () => {
   const tree = {
     'c/master': 'event_return: [pgjsonb, syslog]\n',

@@ -79,7 +79,9 @@ export const apk: PackageManager = {
     const newest = packages.some(({ version, path }) => version && !path) ? await offers(ctx, names, options) : null;
     const operandOf = ({ name, version, path }: PackageChoice): string =>
       path ?? (version === null || version === newest?.get(name)?.candidate ? name : `${name}=${version}`);
-    return change(ctx, ['add', '--upgrade', '--', ...packages.map(operandOf)], options);
+    // `--upgrade` also upgrades all that the packages need, so it is given only where one of them is to be replaced.
+    const replaces = (await apk.read(ctx)).some(({ name }) => names.includes(name));
+    return change(ctx, ['add', ...flag('--upgrade', replaces), '--', ...packages.map(operandOf)], options);
   },
   remove: (ctx, packages, purge) =>
     change(ctx, ['del', ...flag('--purge', purge), '--', ...packages.map(({ name }) => name)]),

@@ -112,7 +112,7 @@ export async function install(
   const downgrade = fresh.some(({ name, version }) =>
     current(name).some((have) => manager.compare(version ?? have, have) < 0),
   );
-  const holds = manager.overridesHolds || request.update_holds ? await packages.holds() : [];
+  const holds = manager.holds && (manager.overridesHolds || request.update_holds) ? await packages.holds() : [];
   const lifted = selections.map(({ name }) => packages.normalized(name)).filter((name) => holds.includes(name));
   const changes = new Dict();
   await packages.setHolds(lifted, false);

@@ -74,6 +74,8 @@ export interface PackageManager {
   readonly notHeld: string;
   /** Whether a removed package can leave config files behind. */
   readonly keepsConfig: boolean;
+  /** Whether a function leaves the repositories' lists alone unless it is given `refresh`. */
+  readonly refreshesOnlyIfAsked?: boolean;
   /** Where downloaded packages are kept. */
   readonly downloadFolders?: readonly string[];
   read(ctx: Context): Promise<Package[]>;

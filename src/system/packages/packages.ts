@@ -36,7 +36,8 @@ export function jobKnowledge(): { reading?: Reading; refreshed?: boolean } {
 }
 
 /** What the `pkg` states need of a provider. A tree's own may be unable to list its holds. */
-export interface PackageProvider extends Omit<Packages, 'manager' | 'holds' | 'offers' | 'change' | 'forget'> {
+export interface PackageProvider
+  extends Omit<Packages, 'manager' | 'refreshAsUsual' | 'holds' | 'offers' | 'change' | 'forget'> {
   holds(): Promise<string[] | undefined>;
 }
 
@@ -120,6 +121,11 @@ export class Packages {
     if (!(wanted ?? !this.#known.refreshed)) return;
     await this.manager.refresh(this.ctx, options);
     this.#known.refreshed = true;
+  }
+
+  /** The `refresh` of a function that, with most package managers, refreshes by default. */
+  async refreshAsUsual(wanted: boolean | null, options: RepoOptions): Promise<void> {
+    if (wanted ?? !this.manager.refreshesOnlyIfAsked) await this.manager.refresh(this.ctx, options);
   }
 
   /** What the repositories have, under the names as they were given. */

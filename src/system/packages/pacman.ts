@@ -64,6 +64,8 @@ export const pacman: PackageManager = {
   overridesHolds: false,
   notHeld: '',
   keepsConfig: false,
+  // Newer lists make the next installation a partial upgrade, which Arch does not support.
+  refreshesOnlyIfAsked: true,
   async read(ctx): Promise<Package[]> {
     const stdout = await listing(ctx, ['--query']);
     return stdout === '' ? [] : rowsIn(stdout).map(packageOf);

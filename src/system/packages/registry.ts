@@ -30,7 +30,7 @@ export const PKG_PROVIDERS: Registry<PackageManager> = {
       name: 'apkpkg',
       suits: onFamily('Alpine'),
       load: async () => (await import('./apk.js')).apk,
-      lacks: BEYOND_BASICS,
+      lacks: [...BEYOND_BASICS, 'group_info'],
     },
   ],
 };

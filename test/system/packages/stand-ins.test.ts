@@ -54,10 +54,12 @@ test("apk's answers are read, and a tagged repository offers nothing", async () 
 test('apk is given a version only if it is not the newest, and what it lacks is refused', async () => {
   const { call, calls, single } = await minionWith('Alpine', { apk: APK });
   for (const version of ['1.8*', 'latest']) await call('pkg.install', ['app'], { version });
+  await call('pkg.install', ['new'], { update_holds: true });
   await call('pkg.purge', ['app']);
   expect(calls('apk', /(add|del) .*/g)).toEqual([
     'add --upgrade -- app=1.8-r0',
     'add --upgrade -- app',
+    'add -- new',
     'del --purge -- app',
   ]);
   await expect(call('pkg.install', ['missing'])).rejects.toThrow('unable to select packages');

@@ -97,7 +97,7 @@ export const changeFunctions: FunctionTable = {
   upgrade: defineFunction({
     summary: 'Upgrade every package, or only those named.',
     params: {
-      refresh: refresh.default(true),
+      refresh: switchParam(`${refresh.doc}; by default yes, except with pacman`).optional(),
       dist_upgrade,
       ...upgradeOptions,
       name,
@@ -108,7 +108,7 @@ export const changeFunctions: FunctionTable = {
     examples: ["salt '*' pkg.upgrade dist_upgrade=True"],
     run: async (a, ctx) => {
       const [packages, names] = [await Packages.of(ctx), targetsOf(a).map((target) => target.name)];
-      if (a.refresh) await packages.manager.refresh(ctx, a);
+      await packages.refreshAsUsual(a.refresh, a);
       return packages.upgrade(names, a);
     },
   }),

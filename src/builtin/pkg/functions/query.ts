@@ -23,7 +23,7 @@ const listing = {
   kwargs: p.extra('Options for installing, which do not affect a query'),
 };
 
-const refresh = switchParam("Refresh the repositories' lists first").default(true);
+const refresh = switchParam("Refresh the repositories' lists first; by default yes, except with pacman").optional();
 
 async function listed(ctx: Context, a: Args<typeof listing>): Promise<PackageVersions> {
   const packages = await Packages.of(ctx);
@@ -62,7 +62,7 @@ const latestVersion = defineFunction({
   examples: ["salt '*' pkg.latest_version nginx refresh=False"],
   run: async (a, ctx) => {
     const [packages, names] = [await Packages.of(ctx), a.names.map(packageName)];
-    if (a.refresh) await packages.manager.refresh(ctx, a);
+    await packages.refreshAsUsual(a.refresh, a);
     return oneOrMany(await packages.newer(names, a));
   },
 });
@@ -136,7 +136,7 @@ export const queryFunctions: FunctionTable = {
     params: { name: p.str("The package's name"), refresh, ...repoParams },
     run: async (a, ctx) => {
       const [packages, name] = [await Packages.of(ctx), packageName(a.name)];
-      if (a.refresh) await packages.manager.refresh(ctx, a);
+      await packages.refreshAsUsual(a.refresh, a);
       return (await packages.newer([name], a)).get(name) !== '';
     },
   }),
@@ -148,9 +148,9 @@ export const queryFunctions: FunctionTable = {
       ...repoParams,
     },
     run: async (a, ctx) => {
-      const { manager } = await Packages.of(ctx);
-      if (a.refresh) await manager.refresh(ctx, a);
-      return new Dict(await manager.upgrades(ctx, a));
+      const packages = await Packages.of(ctx);
+      await packages.refreshAsUsual(a.refresh, a);
+      return new Dict(await packages.manager.upgrades(ctx, a));
     },
   }),
   list_repo_pkgs: defineFunction({
