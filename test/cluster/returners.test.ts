@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import pg from 'pg';
 import { expect, test } from 'vitest';
 import { Fleet, until } from '../support/fleet.js';
 import { startMasters } from './masters.js';
@@ -85,4 +86,20 @@ test('events wait while the database is down, and jobs do not', async () => {
   await server.start();
   const sql = "SELECT data ->> 'id', master_id FROM salt_events WHERE data ->> 'return' = 'meanwhile'";
   await expect.poll(() => query(url, sql)).toEqual([['web1', expect.stringMatching(/_master$/)]]);
+});
+
+test('an event that waits for a slow database is stored in the end, once', async () => {
+  const { url, settings } = await database();
+  const config = { event_return: 'pgjsonb', event_return_whitelist: ['site/*'], 'returner.pgjsonb': settings };
+  const master = await (await Fleet.forTest().master(config)).start();
+  const holder = new pg.Client(url);
+  await holder.connect();
+  await holder.query('BEGIN; LOCK salt_events');
+  await master.run('salt-run', 'event.send', 'site/slow');
+  await until(() => master.logs().includes("The returner 'pgjsonb' is not reached"));
+  await holder.end();
+  await master.run('salt-run', 'event.send', 'site/later');
+  await expect
+    .poll(() => query(url, 'SELECT tag FROM salt_events ORDER BY id'))
+    .toEqual([['site/slow'], ['site/later']]);
 });

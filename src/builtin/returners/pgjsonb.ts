@@ -8,8 +8,10 @@ import { choiceSetting, jsonLine, type Returner, type Setting, textSetting } fro
 
 const SSL_MODES: readonly string[] = ['disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full'];
 const CONNECT_SECONDS = 10;
-/** The SQLSTATE classes of a lost connection, a lack of resources, a stopping server and a standby. */
-const OUTAGE = /^(?:08|53|57|25006)/;
+/** A statement that waits for a lock would otherwise outlast its connection, and each try would leave another. */
+const STATEMENT_SECONDS = 25;
+/** The SQLSTATEs of a lost connection, a conflict, a lack of resources, a stop or timeout, a standby and a held lock. */
+const OUTAGE = /^(?:08|40|53|57|25006|55P03)/;
 const NO_TLS = 'The server does not support SSL connections';
 
 type TlsSettings = Exclude<pg.ClientConfig['ssl'], undefined>;
@@ -47,7 +49,10 @@ async function insert(text: string, values: unknown[], setting: Setting, signal:
     const release = onAbort(signal, () => client.connection.stream.destroy());
     try {
       await client.on('error', () => {}).connect();
+      // A slow server may still run a statement that was given up. Without its commit the next try makes no duplicate.
+      await client.query(`BEGIN; SET LOCAL statement_timeout = '${STATEMENT_SECONDS}s'`);
       await client.query(text, values);
+      await client.query('COMMIT');
       return;
     } catch (error) {
       if (ssl !== choices.at(-1) && messageOf(error) === NO_TLS) continue;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf, OutageError } from '../../core/errors.js';
-import { untilAborted } from '../../core/lifecycle.js';
+import { CommandError, messageOf, OutageError } from '../../core/errors.js';
+import { onAbort, untilAborted } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import type { Dict } from '../../value/value.js';
@@ -11,6 +11,7 @@ const MOST_WAITING_BYTES = 64 * MIB;
 const ENTRY_BYTES = 256;
 const BATCH_BYTES = MIB;
 const WRITE_SECONDS = 30;
+const TOO_SLOW = `it took over ${WRITE_SECONDS} seconds`;
 const RETRY_MS = 2000;
 const DRAIN_MS = 2000;
 
@@ -19,7 +20,7 @@ export type Write = (items: readonly Dict[], signal: AbortSignal) => Promise<voi
 /** Gives up on a write that hangs, such as one to a dead mount. */
 export async function withinTime(parent: AbortSignal, write: (signal: AbortSignal) => Promise<void>): Promise<void> {
   const limit = new AbortController();
-  const timer = setTimeout(() => limit.abort(new Error(`it took over ${WRITE_SECONDS} seconds`)), WRITE_SECONDS * 1000);
+  const timer = setTimeout(() => limit.abort(new CommandError(TOO_SLOW)), WRITE_SECONDS * 1000);
   const signal = AbortSignal.any([parent, limit.signal]);
   try {
     await Promise.race([write(signal), untilAborted(signal).then(() => signal.throwIfAborted())]);
@@ -35,7 +36,6 @@ export class ReturnerQueue {
   #bytes = 0;
   #dropped = 0;
   #draining: Promise<void> | undefined;
-  #lastWrite: Promise<void> | undefined;
   #lastFailure: string | undefined;
   readonly #stop = new AbortController();
 
@@ -90,15 +90,11 @@ export class ReturnerQueue {
   async #write(batch: readonly Buffer[], write: Write): Promise<void> {
     const { signal } = this.#stop;
     while (!signal.aborted) {
-      // A write to a dead mount keeps one of the few threads that all work on files shares, so no second one starts.
-      await this.#lastWrite;
       try {
-        const items = batch.map((packed) => unpack(packed, { keepBinary: true }) as Dict);
-        await withinTime(signal, (limited) => {
-          const writing = write(items, limited);
-          this.#lastWrite = writing.catch(() => {});
-          return writing;
-        });
+        await this.#attempt(
+          batch.map((packed) => unpack(packed, { keepBinary: true }) as Dict),
+          write,
+        );
         if (this.#lastFailure) this.log.info(`The returner '${this.name}' works again.`);
         this.#lastFailure = undefined;
         return;
@@ -114,6 +110,25 @@ export class ReturnerQueue {
         for (const packed of batch) await this.#write([packed], write);
         return;
       }
+    }
+  }
+
+  /**
+   * A write that takes too long is told to stop, and its own end says what became of the entries. One to a dead mount
+   * keeps one of the few threads that all work on files shares, so no second one starts beside it.
+   */
+  async #attempt(items: readonly Dict[], write: Write): Promise<void> {
+    const limit = new AbortController();
+    const release = onAbort(this.#stop.signal, () => limit.abort());
+    const timer = setTimeout(() => {
+      this.#fail(`failed: ${TOO_SLOW}`);
+      limit.abort(new CommandError(TOO_SLOW));
+    }, WRITE_SECONDS * 1000).unref();
+    try {
+      await write(items, limit.signal);
+    } finally {
+      clearTimeout(timer);
+      release();
     }
   }
 

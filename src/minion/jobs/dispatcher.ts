@@ -57,6 +57,10 @@ export class Dispatcher {
   readonly #retries = new Map<JobSource, NodeJS.Timeout>();
   /** Whether each master's latest job may start. The next job waits for that answer, so jobs keep their order. */
   readonly #lastStart = new WeakMap<JobSource, Promise<boolean>>();
+  #onSource: (source: JobSource) => void = () => {};
+  readonly #firstSource = new Promise<JobSource>((resolve) => {
+    this.#onSource = resolve;
+  });
   #grainsRefreshes = 0;
   #grainsVersion = 0;
   #closed = false;
@@ -77,10 +81,13 @@ export class Dispatcher {
 
   /** Accounts for the jobs that the daemon before this one left without a result. */
   recover(): void {
+    // Only a job's record has its returners, and the sweep removes that of one whose process has ended.
+    const loads = new Map(this.unfinished().map((jid) => [jid, this.runner.running.loadOf(jid)]));
     const recover = (jid: string, master: string, load: Dict): void => {
       if (this.outbox.has(jid) || this.#inherited.has(jid)) return;
       this.runner
         .recover(jid, master, load)
+        .then((failure) => failure && this.#returnInterrupted(loads.get(jid) ?? load, failure))
         .catch((error) => this.host.log.child({ jid }).error(`Cannot find out what became of job ${jid}`, error));
     };
     for (const [jid, job] of this.runner.running.sweep()) {
@@ -104,8 +111,16 @@ export class Dispatcher {
     }
   }
 
+  async #returnInterrupted(load: Dict, failure: Dict): Promise<void> {
+    const job = readJob(dict({ arg: [] }).update(load));
+    // A returner's settings may be in pillar.
+    const source = await this.#firstSource;
+    if (job) this.#returners.prepare(job, true, (signal) => this.contextFor(source, signal))?.(failure);
+  }
+
   /** Starts the last daemon's waiting jobs that a master serves, now that its pillar has arrived. */
   resume(source: JobSource, serves: (master: string) => boolean): void {
+    this.#onSource(source);
     for (const [jid, { load, master = '', owed = false }] of this.#inherited) {
       if (!serves(master)) continue;
       this.#inherited.delete(jid);

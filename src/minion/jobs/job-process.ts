@@ -111,7 +111,13 @@ export class JobExecutor {
       // The daemon feeds returners, unless it has stopped, as it does for a job that restarts the minion.
       if (!process.connected && truthy(job.load.get('ret'))) {
         const { returnNow } = await import('../../builtin/returners/results.js');
-        await returnNow(job.load, fields, jobContext(setting, job.jid));
+        // The job's own signal has aborted if it was killed, and its channel is closed.
+        const link = new Channel({ opts, identity, master, grant, grains: () => grains });
+        const host = { ...setting.host, signal: new AbortController().signal };
+        const ctx = jobContext({ ...setting, host, master: link }, job.jid);
+        await returnNow(job.load, fields, ctx);
+        await ctx.memo.release();
+        link.close();
       }
       return { encoded, saved };
     } finally {

@@ -102,17 +102,22 @@ export class JobRunner {
     return task;
   }
 
-  /** Waits for the process of a job that an earlier daemon began, and takes the result that it leaves. */
-  async recover(jid: string, master: string, load: Dict): Promise<void> {
+  /**
+   * Waits for the process of a job that an earlier daemon began, and takes the result that it leaves. If it
+   * leaves none, this gives the failure that stands for it.
+   */
+  async recover(jid: string, master: string, load: Dict): Promise<Dict | undefined> {
     const survived = this.running.find(jid) !== undefined;
     this.#inProcess.set(jid, {});
     while (this.running.find(jid)) {
       await sleep(SURVIVOR_POLL_MS, undefined, { ref: false });
-      if (this.#closed) return;
+      if (this.#closed) return undefined;
     }
-    await this.#collectOrExplain(jid, master, load, survived ? 'its process ended' : 'the minion stopped while it ran');
+    const cause = survived ? 'its process ended' : 'the minion stopped while it ran';
+    const failure = (await this.outbox.collect(jid)) ? undefined : this.#explain(jid, master, load, cause);
     this.#inProcess.delete(jid);
     this.running.remove(jid);
+    return failure;
   }
 
   /** Returns the ID of the job's process, or undefined if the job is not running. */
@@ -273,15 +278,16 @@ export class JobRunner {
       if (result) onResult(result.fields);
     } catch (error) {
       if (!(error instanceof WorkerLost) || !owed) throw error;
-      await this.#collectOrExplain(jid, master.name, load, error.message);
+      const fields = (await this.outbox.collect(jid)) ?? this.#explain(jid, master.name, load, error.message);
+      onResult?.(fields);
     }
   }
 
-  async #collectOrExplain(jid: string, master: string, load: Dict, cause: string): Promise<void> {
-    if (await this.outbox.collect(jid)) return;
+  #explain(jid: string, master: string, load: Dict, cause: string): Dict {
     const signalled = this.#inProcess.get(jid)?.signalled;
     if (!signalled) this.host.log.child({ jid }).warn(`Job ${jid} was interrupted: ${cause}.`);
     const fields = signalled ? failureOf(load, signalled.message) : interruptionOf(load, cause);
     this.outbox.add(jid, { master, fields });
+    return fields;
   }
 }

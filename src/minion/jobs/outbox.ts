@@ -127,13 +127,13 @@ export class Outbox {
     entry.fresh = undefined;
   }
 
-  /** Takes in the file that a job left, and says whether there was a usable one. */
-  async collect(jid: string): Promise<boolean> {
+  /** Takes in the file that a job left, and gives its result if there was a usable one. */
+  async collect(jid: string): Promise<Dict | undefined> {
     const encoded = await this.#files.read(jid);
     const result = encoded && decodeResult(encoded);
     if (encoded && result) this.addEncoded(jid, result.master, encoded, true);
     else if (encoded) await this.#setAside(jid);
-    return result !== undefined;
+    return result?.fields;
   }
 
   /** Sends this master what it is owed, now and until the returned function is called. */

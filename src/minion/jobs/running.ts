@@ -94,6 +94,11 @@ export class RunningJobs {
     return record && isAlive(record.pid, record.start) ? record : undefined;
   }
 
+  /** The load in a job's record, whether or not its process lives. */
+  loadOf(jid: string): Dict | undefined {
+    return this.#read(jid)?.load;
+  }
+
   /** Lists each job's publish load, with its `pid`. */
   list(): Dict[] {
     const jobs = [...new Set([...namesIn(this.#folder), ...this.#own.keys()])]

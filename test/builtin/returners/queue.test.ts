@@ -1,5 +1,7 @@
+import { once } from 'node:events';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ReturnerQueue, type Write } from '../../../src/builtin/returners/queue.js';
+import { OutageError } from '../../../src/core/errors.js';
 import { silentLogger } from '../../../src/core/logger.js';
 import { dict } from '../../../src/value/value.js';
 
@@ -49,6 +51,25 @@ test('a write that hangs is reported, and no other starts beside it', async () =
   expect([ends.length, logged]).toEqual([1, ["The returner 'x' failed: it took over 30 seconds"]]);
   ends[0]();
   await expect.poll(() => ends).toHaveLength(2);
+});
+
+test('an entry whose write is cut off by a slow outage is tried again, and one that ends late is not', async () => {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const { queue } = queueWithLog();
+  const tries: unknown[][] = [];
+  const write: Write = async (items, signal) => {
+    tries.push(items.map((item) => item.get('n')));
+    if (tries.length <= 2) await once(signal, 'abort');
+    if (tries.length === 1) throw new OutageError('the connection was closed');
+  };
+  for (const n of [1, 2]) queue.add(dict({ n }), write);
+  for (const count of [1, 2]) {
+    await expect.poll(() => tries).toHaveLength(count);
+    await vi.advanceTimersByTimeAsync(30_000);
+  }
+  queue.add(dict({ n: 3 }), write);
+  await expect.poll(() => tries).toEqual([[1, 2], [1, 2], [3]]);
 });
 
 test('a stop does not wait for a write that hangs, and says what was left', async () => {

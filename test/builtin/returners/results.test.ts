@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect, onTestFinished, test } from 'vitest';
 import { Fleet, freePort, until } from '../../support/fleet.js';
+import { writeTree } from '../../support/folders.js';
 
 const STATES = {
   'site.sls': `"<b>": test.succeed_with_changes\nsame: test.succeed_without_changes\n`,
@@ -83,6 +84,35 @@ test("the config's returner gets the result of a job that outlives the daemon, o
   await master.json('salt', '-t', '60', '--deliver-within=60', 'web1', 'test.echo', 'after');
   const others = () => linesOf(file).filter(({ fun }) => fun !== 'test.ping');
   await expect.poll(others).toMatchObject([{ return: 'done' }, { return: 'after' }]);
+});
+
+test('a job that is killed, or dies with its daemon, is given to its returners', async () => {
+  const fleet = Fleet.forTest();
+  const file = join(fleet.dir, 'results');
+  const { master, minions } = await fleet.running(['web1'], {}, { 'rawfile_json.filename': file });
+  const begin = async (fun: string, arg: string) => {
+    const { stdout } = await master.run('salt', '--async', '--return=rawfile_json', 'web1', fun, arg);
+    const [jid = ''] = /\d{20}/.exec(stdout) ?? [];
+    const pid = await until(async () => {
+      const found = (await master.json('salt', 'web1', 'saltutil.find_job', jid)).web1.pid;
+      return found !== minions[0].process?.pid && found;
+    });
+    return { jid, pid };
+  };
+  const slow = ['cmd.script', 'salt://slow.sh'] as const;
+  writeTree(fleet.states, { 'slow.sh': `#!/bin/sh\nwhile [ -d ${fleet.dir} ]; do sleep 0.2; done\n` });
+  const killed = await begin(...slow);
+  await master.run('salt', 'web1', 'saltutil.kill_job', killed.jid);
+  const lost = await begin(...slow);
+  await minions[0].kill();
+  process.kill(lost.pid, 'SIGKILL');
+  await minions[0].start();
+  await expect
+    .poll(() => linesOf(file))
+    .toMatchObject([
+      { jid: killed.jid, success: false, return: expect.stringContaining('SIGKILL') },
+      { jid: lost.jid, success: false, return: expect.stringContaining('interrupted'), fun_args: [slow[1]] },
+    ]);
 });
 
 test('a returner that hangs delays neither the master, nor the next job, nor another returner', async () => {
