@@ -12,7 +12,7 @@ import { type Dict, dict, type Value } from '../value/value.js';
 import { jobContext } from './jobs/execute.js';
 import { resultOf } from './jobs/job.js';
 import { RunningJobs } from './jobs/running.js';
-import { Backoff } from './link/backoff.js';
+import { Backoff } from '../core/backoff.js';
 import { Channel } from './link/channel.js';
 import { loadIdentity } from './link/identity.js';
 import { configuredMasters } from './link/masters.js';

@@ -6,7 +6,7 @@ import type { Acknowledgement } from '../../protocol/extensions.js';
 import { LARGE_REQUEST_BYTES } from '../../protocol/transport.js';
 import { str } from '../../value/repr.js';
 import { type Dict, dict } from '../../value/value.js';
-import { Backoff } from '../link/backoff.js';
+import { Backoff } from '../../core/backoff.js';
 import type { Channel } from '../link/channel.js';
 import { ReturnSender } from '../link/return-sender.js';
 import { HeldResults } from './held-results.js';

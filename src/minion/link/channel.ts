@@ -14,7 +14,7 @@ import {
   type Subscription,
 } from '../../protocol/transport.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import { Backoff } from './backoff.js';
+import { Backoff } from '../../core/backoff.js';
 import { Connections } from './connections.js';
 import type { Identity } from './identity.js';
 import type { MasterAddress } from './masters.js';

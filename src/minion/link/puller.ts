@@ -13,7 +13,7 @@ import {
 } from '../../protocol/extensions.js';
 import { str } from '../../value/repr.js';
 import type { Dict } from '../../value/value.js';
-import { Backoff } from './backoff.js';
+import { Backoff } from '../../core/backoff.js';
 import type { Channel } from './channel.js';
 import { type Arrival, MasterClock, Stopwatch } from './master-clock.js';
 

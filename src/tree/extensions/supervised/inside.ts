@@ -1,0 +1,84 @@
+import { messageOf } from '../../../core/errors.js';
+import { untilAborted } from '../../../core/lifecycle.js';
+import { killGroup } from '../../../core/process.js';
+import type { Context } from '../../../plugin/context.js';
+import { type Dict, dict } from '../../../value/value.js';
+import type { PluginModule } from '../plugins.js';
+import type { Interpreter } from '../python/interpreter.js';
+import { Interpreters } from '../python/interpreters.js';
+import { askPython } from '../python/request.js';
+import { fromWire, toWire } from '../python/wire.js';
+import { loadPlugin, openedHere } from './opened.js';
+import type { PluginReply, PluginRequest, PluginSetup } from './supervisor.js';
+
+/** A context remembers what one job may, such as the installed packages and the tree's files, so it is soon replaced. */
+const CONTEXT_MS = 1000;
+
+/** The inside of a plugin's process. One Python serves all its calls, and so keeps `__context__` between them. */
+export class SupervisedPlugin {
+  readonly #lost = new AbortController();
+  readonly #interpreters = new Interpreters((interpreter) => this.#watch(interpreter));
+  #latest: { readonly ctx: Context; readonly since: number } | undefined;
+  #module: PluginModule | undefined;
+
+  constructor(
+    private readonly setup: PluginSetup,
+    private readonly createContext: () => Promise<Context>,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** The grains or pillar have changed. */
+  forgetContext(): void {
+    if (this.#latest) this.#latest = { ...this.#latest, since: -CONTEXT_MS };
+  }
+
+  async answer(request: PluginRequest): Promise<PluginReply> {
+    const lost = this.#lost.signal;
+    try {
+      if (request.op === 'ping') return { value: null };
+      if (request.op !== 'watch') return await this.#work(request);
+      await Promise.race([untilAborted(lost), untilAborted(this.signal)]);
+    } catch (error) {
+      if (!lost.aborted) throw error;
+    }
+    return { lost: messageOf(lost.reason) };
+  }
+
+  async #work(request: PluginRequest): Promise<PluginReply> {
+    const { kind, module } = this.setup;
+    const ctx = await this.#context();
+    this.#module ??= await loadPlugin(kind, module, ctx);
+    const { target, functions } = this.#module;
+    const plugin = openedHere(this.#module, ctx);
+    if (request.op !== 'call')
+      return { functions: Array.from(plugin.functions, ([name, params]) => [name, [...params]]) };
+    const { member, args, kwargs } = request;
+    if (kind !== 'engines' || !target || !functions.has(member))
+      return { value: toWire(await plugin.call(member, args.map(fromWire), fromWire(kwargs) as Dict)) };
+    // An engine's one call lasts as long as it runs.
+    const endless = ctx.derive({ opts: ctx.opts.with(dict({ python_timeout: 0 })) });
+    const caller = { ctx: endless, kind, label: module, currentContext: () => this.#context() };
+    await askPython({ op: 'engine', target: { ...target, member }, kwargs }, caller);
+    return { value: null };
+  }
+
+  async #context(): Promise<Context> {
+    if (this.#latest && performance.now() - this.#latest.since < CONTEXT_MS) return this.#latest.ctx;
+    await this.#latest?.ctx.memo.release();
+    const ctx = await this.createContext();
+    ctx.memo.share(Interpreters.create, this.#interpreters);
+    this.#latest = { ctx, since: performance.now() };
+    return ctx;
+  }
+
+  /** What a plugin has started ends with it, or each restart would leave another copy. */
+  #watch(interpreter: Interpreter): void {
+    const end = (): void => killGroup(interpreter.pid);
+    process.once('exit', end);
+    interpreter.ended.addEventListener('abort', () => {
+      process.off('exit', end);
+      end();
+      this.#lost.abort(interpreter.ended.reason);
+    });
+  }
+}
