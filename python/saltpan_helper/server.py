@@ -6,7 +6,7 @@ import os
 import threading
 import time
 
-from . import salt_package, state_run, wire
+from . import engines, salt_package, state_run, wire
 from .channel import Channel, LogForwarder
 from .errors import BadArguments
 from .installed_salt import InstalledSalt
@@ -34,6 +34,7 @@ class Server:
             "state": self._state,
             "aggregate": self._aggregate,
             "render": self._render,
+            "engine": self._engine,
         }
 
     def _handle(self, request):
@@ -52,6 +53,8 @@ class Server:
         if "jid" in request:
             jid = request["jid"]
             dunders.update(__jid__=jid, __tag__="salt/run/" + jid, __jid_event__=JobEvents(self.channel))
+        if request.get("target", {}).get("kind") == "engines":
+            dunders["__runners__"] = Functions("runners", self.channel, self._loader) if self._data["role"] == "master" else {}
         if "low" in request:
             dunders.update(state_run.state_globals(self.channel))
         outer = self._loader.publish(dunders)
@@ -111,6 +114,10 @@ class Server:
     def _aggregate(self, request, dunders):
         function = self._module(request).functions["mod_aggregate"]
         return state_run.aggregate(function, wire.decode(request["chunks"]), dunders["__running__"])
+
+    def _engine(self, request, _):
+        start = self._module(request).functions["start"]
+        engines.run(lambda: invoke(start, [], wire.decode(request["kwargs"])))
 
     def _render(self, request, dunders):
         source, file = request["source"], request["file"]

@@ -7,7 +7,6 @@ export type Program = 'daemon' | 'salt-call' | 'salt-run' | 'salt-key' | 'client
 
 const DAEMON_OPTIONS = [
   'drop_messages_signature_fail',
-  'engines',
   'pub_ret',
   'request_server_aes_session',
   'require_minion_sign_messages',

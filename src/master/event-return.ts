@@ -1,6 +1,6 @@
-import { ReturnerQueue, type Write } from '../builtin/returners/queue.js';
+import { Outlet } from '../builtin/returners/outlet.js';
 import { masterHost } from '../builtin/returners/returner.js';
-import { checkReturnerOption, loadReturner, returnerNames, settingsOf } from '../builtin/returners/table.js';
+import { checkReturnerOption, returnersIn, settingsOf } from '../builtin/returners/table.js';
 import type { Opts } from '../config/opts.js';
 import type { Logger } from '../core/logger.js';
 import type { BusEvent, EventBus } from '../protocol/events/bus.js';
@@ -17,26 +17,24 @@ export async function returnEvents(
   bus: EventBus,
   isRelayed: (event: BusEvent) => boolean,
 ): Promise<() => Promise<void>> {
-  await checkReturnerOption(opts, 'event_return');
+  await checkReturnerOption({ opts, log }, 'event_return');
   const allowed = opts.get('event_return_whitelist').map(compileGlob);
   const denied = opts.get('event_return_blacklist').map(compileGlob);
-  const outlets: { queue: ReturnerQueue; write: Write }[] = [];
-  for (const name of returnerNames(opts.get('event_return'))) {
-    const returner = await loadReturner(name);
-    const write: Write = async (events, signal) => {
+  const outlets = returnersIn(opts, 'event_return').map((name) => new Outlet(name, { opts, log }));
+  const feeds = outlets.map((outlet) =>
+    outlet.feed(async (returner, events, signal) => {
       const host = masterHost(opts, signal);
       await returner.writeEvents?.(events, settingsOf(returner, host), host);
-    };
-    outlets.push({ queue: new ReturnerQueue(name, log), write });
-  }
+    }),
+  );
   const unsubscribe = bus.subscribe((event) => {
     const { tag, data } = event;
     if (isRelayed(event) || denied.some((matches) => matches(tag))) return;
     if (allowed.length > 0 && !allowed.some((matches) => matches(tag))) return;
-    for (const { queue, write } of outlets) queue.add(dict({ tag, data }), write);
+    for (const feed of feeds) feed(dict({ tag, data }));
   });
   return async () => {
     unsubscribe();
-    await Promise.all(outlets.map(({ queue }) => queue.close()));
+    await Promise.all(outlets.map((outlet) => outlet.close()));
   };
 }

@@ -6,7 +6,7 @@ import { runTogether, type Service } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
 import { Memo } from '../plugin/context.js';
 import { pack, unpack } from '../protocol/codec.js';
-import { EventBus } from '../protocol/events/bus.js';
+import { type BusEvent, EventBus } from '../protocol/events/bus.js';
 import { serveEventSockets } from '../protocol/events/sockets.js';
 import { serverSettings } from '../protocol/settings.js';
 import type { Capabilities, DropCause, Endpoint, PublishHooks, Transport } from '../protocol/transport.js';
@@ -105,10 +105,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
     const basis = await openBasis(opts, log, defer);
     const files: FileHost = { opts, log, signal, caches: new Memo() };
     const gitUpdates = await gitServices(files);
-    if (opts.get('event_return').length > 0) {
-      const { returnEvents } = await import('./event-return.js');
-      defer(await returnEvents(opts, log, basis.bus, (event) => basis.cluster?.isRelayed(event) ?? false));
-    }
+    await openReturners(basis, defer);
     const jobParts = await openJobParts(basis, defer);
     const uploads = new Uploads(opts, log);
     defer(() => uploads.close());
@@ -249,6 +246,14 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
   return { presence, targets, jobs, runs, reactorTable, subscriptions, services };
 }
 
+async function openReturners({ opts, log, bus, store, cluster }: Basis, defer: Defer): Promise<void> {
+  const isRelayed = (event: BusEvent): boolean => cluster?.isRelayed(event) ?? false;
+  if (opts.get('event_return').length > 0)
+    defer(await (await import('./event-return.js')).returnEvents(opts, log, bus, isRelayed));
+  if (opts.get('master_job_cache') !== 'local_cache' || opts.get('ext_job_cache'))
+    defer(await (await import('./job-cache.js')).copyJobs({ opts, log, bus, store: store.jobs, isRelayed }));
+}
+
 async function gitServices(host: FileHost): Promise<Service[]> {
   const { opts, log } = host;
   if (opts.get('gitfs_remotes').length > 0 && !usesGitfs(opts)) {
@@ -276,11 +281,14 @@ async function automationServices(
     services.push(reactorService({ opts, log, bus, publisher: jobs.publisher, runs, refusals, cluster }, reactorTable));
   }
   if (opts.get('schedule').size > 0) {
-    await (await import('../builtin/returners/table.js')).checkReturnerOption(opts, 'schedule_returner');
+    await (await import('../builtin/returners/table.js')).checkReturnerOption({ opts, log }, 'schedule_returner');
     const { scheduleService } = await import('./runners/schedule.js');
     services.push(
       scheduleService(opts, runs, log, (job, slot, run) => cluster?.once.takeTurn(job, slot, run) ?? run()),
     );
+  }
+  if (truthy(opts.get('engines'))) {
+    services.push(await (await import('../tree/extensions/supervised/engines.js')).masterEngines({ opts, log }));
   }
   if (opts.get('presence_events')) {
     services.push(presenceEvents(presence, bus, opts.get('loop_interval') * 1000, () => cluster?.leads ?? true));

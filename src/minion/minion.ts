@@ -1,16 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadGrains } from '../builtin/grains/core/load.js';
 import type { Opts } from '../config/opts.js';
+import { messageOf } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
 import { Memo } from '../plugin/context.js';
 import { loadTransport } from '../protocol/transports/load.js';
 import type { Host } from '../runtime/local.js';
+import type { PluginHost } from '../tree/extensions/supervised/supervisor.js';
 import type { Dict } from '../value/value.js';
 import { Automation } from './automation/automation.js';
 import { Dispatcher } from './jobs/dispatcher.js';
 import { Journal } from './jobs/journal.js';
 import { Outbox } from './jobs/outbox.js';
+import { minionPluginHost } from './jobs/plugin-host.js';
 import { Channel } from './link/channel.js';
 import { loadIdentity } from './link/identity.js';
 import { configuredMasters } from './link/masters.js';
@@ -28,11 +31,16 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
     loadTransport(transport),
   ]);
   for (const option of (['return', 'schedule_returner'] as const).filter((name) => opts.get(name).length > 0)) {
-    await (await import('../builtin/returners/table.js')).checkReturnerOption(opts, option);
+    // The returner may be the tree's, which only a running minion can be told to sync.
+    await (await import('../builtin/returners/table.js')).checkReturnerOption(host, option).catch((error) => log.error(messageOf(error)));
   }
   const journal = await Journal.open(opts, log);
   const outbox = await Outbox.open(opts, log, (jid) => journal.finish(jid));
-  const dispatcher: Dispatcher = new Dispatcher(host, firstGrains, journal, outbox, (...asked) =>
+  const plugins: PluginHost = minionPluginHost(host, () => {
+    const { channel, pillar } = automation.source;
+    return { channel, pillar, grains: dispatcher.grains };
+  });
+  const dispatcher: Dispatcher = new Dispatcher(host, plugins, firstGrains, journal, outbox, (...asked) =>
     automation.answer(...asked),
   );
   const grains = (): Dict => dispatcher.grains;
@@ -49,7 +57,7 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
     const gap = failover ? sharedGap : { ...sharedGap };
     return new MasterSession(channel, { host, grains, dispatcher, journal, gap, outbox, takesResultsOf, onPillar });
   });
-  const automation: Automation = new Automation(host, dispatcher, sessions);
+  const automation: Automation = new Automation(host, plugins, dispatcher, sessions);
   const closeChannels = (): void => {
     for (const { channel } of sessions) channel.close();
   };

@@ -89,6 +89,11 @@ export class Memo {
     return this.#values.get(create) as T;
   }
 
+  /** Makes `of` give a value that outlives this memo. */
+  share<T>(create: () => T, value: T): void {
+    this.#values.set(create, value);
+  }
+
   onRelease(cleanup: () => Promise<void>): void {
     this.#cleanups.push(cleanup);
   }

@@ -3,9 +3,8 @@ import { defineFunction, type FunctionSpec, type FunctionTable } from '../../plu
 import { p } from '../../plugin/params.js';
 import { equal } from '../../value/compare.js';
 import { Dict, dict } from '../../value/value.js';
-import { changeBetween, faultIn, switchedTo } from './config.js';
+import { availableBeacons, changeBetween, faultIn, switchedTo } from './config.js';
 import { openBeacons } from './current.js';
-import { BEACON_NAMES } from './kinds/beacon.js';
 
 const name = p.str("The beacon's name");
 const beacon_data = p.list('Its settings, as in the config');
@@ -66,9 +65,9 @@ export const functions: FunctionTable = {
     },
   }),
   list_available: defineFunction({
-    summary: 'List the kinds of beacon.',
+    summary: "List the kinds of beacon: the built-in ones, the tree's and those of an installed Salt.",
     params: { return_yaml, timeout },
-    run: (a) => listed([...BEACON_NAMES], a.return_yaml),
+    run: async (a, ctx) => listed(await availableBeacons(ctx), a.return_yaml),
   }),
   add: defineFunction({
     summary: 'Start a beacon in the running minion. `beacons.save` keeps it.',

@@ -80,6 +80,13 @@ export const returner: Returner = {
       signal,
     );
   },
+  writeJob: ({ jid, load }, setting, { signal }) =>
+    insert(
+      'INSERT INTO jids (jid, load) VALUES ($1, $2) ON CONFLICT (jid) DO UPDATE SET load = $2',
+      [jid, jsonb(load)],
+      setting,
+      signal,
+    ),
   writeEvents: (events, setting, { opts, signal }) =>
     insert(
       `INSERT INTO salt_events (tag, data, master_id, alter_time)

@@ -10,7 +10,7 @@ const MOST_WAITING_BYTES = 64 * MIB;
 /** What an entry costs besides its bytes, so that small ones are bounded too. */
 const ENTRY_BYTES = 256;
 const BATCH_BYTES = MIB;
-const WRITE_SECONDS = 30;
+export const WRITE_SECONDS = 30;
 const TOO_SLOW = `it took over ${WRITE_SECONDS} seconds`;
 const RETRY_MS = 2000;
 const DRAIN_MS = 2000;
@@ -39,9 +39,11 @@ export class ReturnerQueue {
   #lastFailure: string | undefined;
   readonly #stop = new AbortController();
 
+  /** Each write waits for `prepare`, which has no time limit. */
   constructor(
     private readonly name: string,
     private readonly log: Logger,
+    private readonly prepare?: (signal: AbortSignal) => Promise<void>,
   ) {}
 
   /** Neighbours that were given the same `write` are written together. */
@@ -91,6 +93,7 @@ export class ReturnerQueue {
     const { signal } = this.#stop;
     while (!signal.aborted) {
       try {
+        await this.prepare?.(signal);
         await this.#attempt(
           batch.map((packed) => unpack(packed, { keepBinary: true }) as Dict),
           write,

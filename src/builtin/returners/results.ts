@@ -1,27 +1,38 @@
-import { messageOf } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
+import { messageOf, UnavailableError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { OWN_JOB_FIELD } from '../../protocol/extensions.js';
+import type { PluginHost } from '../../tree/extensions/supervised/supervisor.js';
 import { Dict } from '../../value/value.js';
-import { ReturnerQueue, withinTime } from './queue.js';
-import type { ReturnerHost } from './returner.js';
-import { loadReturner, returnerNames, settingsOf } from './table.js';
+import { Outlet } from './outlet.js';
+import { pluginReturner } from './plugin.js';
+import { withinTime } from './queue.js';
+import type { Returner, ReturnerHost } from './returner.js';
+import { builtinReturner, returnerFault, returnerNames, settingsOf } from './table.js';
 
-async function write(name: string, job: Dict, fields: Dict, host: ReturnerHost): Promise<void> {
-  const returner = await loadReturner(name);
+async function write(returner: Returner, job: Dict, fields: Dict, host: ReturnerHost): Promise<void> {
   const result = new Dict(fields).set('id', host.opts.get('id')).set('jid', job.get('jid') ?? null);
   result.delete(OWN_JOB_FIELD);
   // `ret_kwargs` may hold a password, so unlike Salt's this copy leaves them out.
   if (job.has('ret_config')) result.set('ret_config', job.get('ret_config') ?? null);
-  await returner.writeResult(result, settingsOf(returner, host, job), host);
+  await returner.writeResult(result, settingsOf(returner, host, job), host, job);
+}
+
+async function returnerHere(name: string, ctx: Context): Promise<Returner> {
+  const builtin = await builtinReturner(name, ctx);
+  if (builtin) return builtin;
+  const { loadPlugin, openedHere } = await import('../../tree/extensions/supervised/opened.js');
+  return pluginReturner(openedHere(await loadPlugin('returners', name, ctx), ctx));
 }
 
 /** Gives a result to the returners in the job's `ret`, with one try each, from a process that is about to end. */
-export async function returnNow(job: Dict, fields: Dict, host: ReturnerHost & Pick<Context, 'log'>): Promise<boolean> {
+export async function returnNow(job: Dict, fields: Dict, base: Context): Promise<boolean> {
   const tries = returnerNames(job.get('ret')).map((name) =>
-    withinTime(host.signal, (signal) => write(name, job, fields, { ...host, signal })).then(
+    withinTime(base.signal, async (signal) => {
+      const ctx = base.derive({ signal });
+      await write(await returnerHere(name, ctx), job, fields, ctx);
+    }).then(
       () => true,
-      (error) => host.log.error(`The returner '${name}' failed: ${messageOf(error)}`),
+      (error) => base.log.error(`The returner '${name}' failed: ${messageOf(error)}`),
     ),
   );
   return (await Promise.all(tries)).every(Boolean);
@@ -29,26 +40,36 @@ export async function returnNow(job: Dict, fields: Dict, host: ReturnerHost & Pi
 
 /** A daemon's results on their way to returners. Each returner has a queue of its own, so a slow one delays no other. */
 export class ResultReturners {
-  readonly #queues = new Map<string, ReturnerQueue>();
+  readonly #outlets = new Map<string, Outlet>();
+  /** A name that nobody has gets no queue. The look-ups take turns, so that results keep their order. */
+  #lookUps: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly log: Logger) {}
+  constructor(private readonly host: PluginHost) {}
 
-  async add(job: Dict, fields: Dict, hostFor: (signal: AbortSignal) => ReturnerHost): Promise<void> {
+  add(job: Dict, fields: Dict, hostFor: (signal: AbortSignal) => ReturnerHost): void {
     for (const name of returnerNames(job.get('ret'))) {
-      try {
-        await loadReturner(name);
-        const queue = this.#queues.get(name) ?? new ReturnerQueue(name, this.log);
-        this.#queues.set(name, queue);
-        queue.add(fields, async (results, signal) => {
-          for (const result of results) await write(name, job, result, hostFor(signal));
-        });
-      } catch (error) {
-        this.log.error(`Job ${job.get('jid')}: ${messageOf(error)}`);
-      }
+      const enqueue = async (): Promise<void> =>
+        (await this.#outlet(name)).feed(async (returner, results, signal) => {
+          for (const result of results) await write(returner, job, result, hostFor(signal));
+        })(fields);
+      this.#lookUps = this.#lookUps
+        .then(enqueue)
+        .catch((error) => this.host.log.error(`Job ${job.get('jid')}: ${messageOf(error)}`));
     }
   }
 
   async close(): Promise<void> {
-    await Promise.all(Array.from(this.#queues.values(), (queue) => queue.close()));
+    await this.#lookUps;
+    await Promise.all(Array.from(this.#outlets.values(), (outlet) => outlet.close()));
+  }
+
+  async #outlet(name: string): Promise<Outlet> {
+    const known = this.#outlets.get(name);
+    if (known) return known;
+    const fault = await returnerFault(name, this.host);
+    if (fault) throw new UnavailableError(fault);
+    const outlet = new Outlet(name, this.host);
+    this.#outlets.set(name, outlet);
+    return outlet;
   }
 }

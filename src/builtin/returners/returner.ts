@@ -2,6 +2,7 @@ import type { Opts } from '../../config/opts.js';
 import { ArgumentError } from '../../core/errors.js';
 import { asBuffer } from '../../core/text.js';
 import type { Context } from '../../plugin/context.js';
+import type { StoredJob } from '../../store/tables/jobs.js';
 import { dumpJson } from '../../value/json.js';
 import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
@@ -18,11 +19,13 @@ export type Setting = (name: string) => Value | undefined;
 
 /** A place outside Saltpan that gets copies. A write that throws an OutageError may be tried again. */
 export interface Returner {
-  /** What its settings' names start with, as in `rawfile_json.filename`. */
-  readonly section: string;
-  writeResult(result: Dict, setting: Setting, host: ReturnerHost): Promise<void>;
-  /** Each event has a `tag` and `data`. Either all are written or none. */
+  /** What the names of a built-in one's settings start with, as in `rawfile_json.filename`. */
+  readonly section?: string;
+  writeResult(result: Dict, setting: Setting, host: ReturnerHost, job?: Dict): Promise<void>;
+  /** Each event has a `tag` and `data`. A built-in returner writes either all or none. */
   writeEvents?(events: readonly Dict[], setting: Setting, host: ReturnerHost): Promise<void>;
+  /** A job cache gets each job before its results, and may get it again. */
+  writeJob?(job: StoredJob, setting: Setting, host: ReturnerHost): Promise<void>;
 }
 
 export function textSetting(setting: Setting, name: string): string | undefined {

@@ -1,6 +1,8 @@
 import type { Opts } from '../../config/opts.js';
-import { ConfigError, UnavailableError } from '../../core/errors.js';
+import { ConfigError } from '../../core/errors.js';
 import { settingSources } from '../../plugin/settings.js';
+import { filesNamed } from '../../tree/extensions/contract/files.js';
+import type { SaltHost } from '../../tree/extensions/salt/installed.js';
 import { str } from '../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../value/value.js';
 import type { Returner, ReturnerHost, Setting } from './returner.js';
@@ -18,40 +20,36 @@ export function returnerNames(...lists: readonly (Value | undefined)[]): string[
   return [...new Set(items.flatMap((item) => str(item).split(',')).map((name) => name.trim()))].filter(Boolean);
 }
 
-export async function loadReturner(name: string): Promise<Returner> {
+/** Undefined if there is none of that name, or the tree has its own. */
+export async function builtinReturner(name: string, host: SaltHost): Promise<Returner | undefined> {
   const load = RETURNERS.get(name);
-  if (!load) throw new UnavailableError(unknownReturner(name));
-  return (await load()).returner;
+  return load && filesNamed('returners', name, host).length === 0 ? (await load()).returner : undefined;
 }
 
-function unknownReturner(name: string): string {
-  return `The returner '${name}' is not supported. The returners are ${[...RETURNERS.keys()].join(', ')}.`;
+/** Says why this returner would get nothing, if that can be told without running it. */
+export async function returnerFault(name: string, host: SaltHost, use?: 'events'): Promise<string | undefined> {
+  const builtin = await builtinReturner(name, host);
+  if (builtin) return use && !builtin.writeEvents ? `The returner '${name}' does not take events.` : undefined;
+  const lack = await (await import('../../tree/extensions/supervised/opened.js')).lackOf('returners', name, host);
+  return lack && `${lack} The built-in returners are ${[...RETURNERS.keys()].join(', ')}.`;
 }
 
-/** Says why each of these returners that would never get anything would not. */
-export async function returnerFaults(
-  names: Value | undefined,
-  use: 'results' | 'events' = 'results',
-): Promise<string[]> {
-  const faults: string[] = [];
-  for (const name of returnerNames(names)) {
-    if (!RETURNERS.has(name)) faults.push(unknownReturner(name));
-    else if (use === 'events' && !(await loadReturner(name)).writeEvents)
-      faults.push(`The returner '${name}' does not take events.`);
+export type ReturnerOption = 'return' | 'schedule_returner' | 'event_return' | 'master_job_cache' | 'ext_job_cache';
+
+/** `local_cache` stands for the master's own store. */
+export function returnersIn(opts: Opts, option: ReturnerOption): string[] {
+  return returnerNames(opts.get(option)).filter((name) => !(option.endsWith('_cache') && name === 'local_cache'));
+}
+
+export async function checkReturnerOption(host: SaltHost, option: ReturnerOption): Promise<void> {
+  for (const name of returnersIn(host.opts, option)) {
+    const fault = await returnerFault(name, host, option === 'event_return' ? 'events' : undefined);
+    if (fault) throw new ConfigError(`The option '${option}': ${fault}`);
   }
-  return faults;
-}
-
-export async function checkReturnerOption(
-  opts: Opts,
-  option: 'return' | 'schedule_returner' | 'event_return',
-): Promise<void> {
-  const [fault] = await returnerFaults(opts.get(option), option === 'event_return' ? 'events' : 'results');
-  if (fault) throw new ConfigError(`The option '${option}': ${fault}`);
 }
 
 /** A job's `ret_kwargs` come first, then the settings under its `ret_config`, and then the returner's usual ones. */
-export function settingsOf({ section }: Returner, host: ReturnerHost, job: Dict = new Dict()): Setting {
+export function settingsOf({ section = '' }: Returner, host: ReturnerHost, job: Dict = new Dict()): Setting {
   const sources = settingSources(host);
   const option = (name: string): Value | undefined => sources.find((source) => source.has(name))?.get(name);
   const config = job.get('ret_config');

@@ -74,7 +74,8 @@ async function saltCall(line: CallLine, signal: AbortSignal): Promise<number> {
   const given = line.text('set-metadata');
   const call = { jid: newJid(), fun, arg, metadata: given === undefined ? undefined : await readArgument(given) };
   const returners = opts.get('return').length > 0 ? await import('../../builtin/returners/results.js') : undefined;
-  if (returners) await (await import('../../builtin/returners/table.js')).checkReturnerOption(opts, 'return');
+  // The config may name a returner that this very call is to sync.
+  if (line.has('return')) await (await import('../../builtin/returners/table.js')).checkReturnerOption(host, 'return');
   const finish: OwnCall['finish'] = async (ended, ctx) => {
     if (!returners || ended.failure) return ended;
     const { value, retcode, success } = ended;

@@ -15,14 +15,9 @@ export const REFUSED_OPTIONS: readonly MissingOptions[] = [
     both: { pillar_opts: false },
   },
   {
-    reason: "The master always keeps results in its own store. For a copy elsewhere, use 'event_return' or 'return'.",
-    both: { ext_job_cache: '' },
-    master: { job_cache: true, master_job_cache: 'local_cache' },
+    reason: "The master always keeps results in its own store. For a copy elsewhere, use 'master_job_cache'.",
+    master: { job_cache: true },
     minion: { pub_ret: true },
-  },
-  {
-    reason: 'Nothing would run it.',
-    both: { engines: [] },
   },
   {
     reason: "Syndics and Salt's own cluster are not supported. Several masters share a database with 'store_url'.",

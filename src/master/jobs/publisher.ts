@@ -11,8 +11,8 @@ import type { KeyStore } from '../../store/key-store.js';
 import { StoreError } from '../../store/store-error.js';
 import type { StoredJob } from '../../store/tables/jobs.js';
 import type { Store } from '../../store/tables/store.js';
-import { repr } from '../../value/repr.js';
-import { Dict, dict, numberOf } from '../../value/value.js';
+import { repr, str } from '../../value/repr.js';
+import { Dict, dict, numberOf, truthy } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import type { Presence } from '../presence/presence.js';
 import { type Authorised, type Authoriser, type Caller, refusal } from './caller.js';
@@ -140,6 +140,8 @@ export class Publisher {
       }
       load.set(name, value);
     }
+    const cache = opts.get('ext_job_cache');
+    if (cache && cache !== 'local_cache') load.set('ret', [load.get('ret') ?? [], cache].flat().filter(truthy).map(str).join());
     return load;
   }
 

@@ -15,7 +15,7 @@ type TakeTurn = (job: ScheduledJob, slot: number | 'start', run: () => Promise<v
 /** Runs the runners of the master's `schedule`. */
 export function scheduleService(opts: Opts, runs: Runs, log: Logger, takeTurn: TakeTurn): Service {
   return async (signal) => {
-    const returners = new ResultReturners(log);
+    const returners = new ResultReturners({ opts, log });
     const run = async ({ name, fun, arg, returners: named }: ScheduledJob): Promise<void> => {
       const { jid, result } = await runs.start(administratorAs('Scheduler'), { client: 'runner', fun, arg });
       const { success, threw, value } = await result;
@@ -23,7 +23,7 @@ export function scheduleService(opts: Opts, runs: Runs, log: Logger, takeTurn: T
         dict({ jid, ret: [named.get('ret') ?? '', ...opts.get('schedule_returner')] }),
       );
       const fields = dict({ fun, fun_args: [...arg], schedule: name, return: value, success });
-      await returners.add(job, fields, (stop) => masterHost(opts, stop));
+      returners.add(job, fields, (stop) => masterHost(opts, stop));
       if (success || signal.aborted) return;
       log.child({ jid }).error(`The scheduled job '${name}' (${jid}) failed${threw ? `: ${value}` : '.'}`);
     };

@@ -1,9 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ArgumentError, messageOf } from '../../core/errors.js';
 import { mappingOf } from '../../plugin/perform.js';
 import { combinedSetting } from '../../plugin/settings.js';
 import { type BusEvent, EventBus } from '../../protocol/events/bus.js';
 import { serveEventSockets } from '../../protocol/events/sockets.js';
 import type { Host } from '../../runtime/local.js';
+import type { PluginHost } from '../../tree/extensions/supervised/supervisor.js';
 import { str } from '../../value/repr.js';
 import { numberField, textField } from '../../value/shape.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
@@ -12,9 +14,12 @@ import type { Beacons } from './beacons.js';
 import type { MinionSchedule } from './schedule.js';
 
 const READER_BYTES = 4 * 1024 * 1024;
+/** An engine keeps the `__pillar__` that it starts with, but must run without a master too. */
+const ENGINES_WAIT_MS = 10_000;
 
 export interface AutomationParts {
   readonly host: Host;
+  readonly plugins: PluginHost;
   readonly dispatcher: Dispatcher;
   /** Returns the master whose pillar came last, which gets the events and results. */
   readonly source: () => JobSource;
@@ -31,18 +36,26 @@ export class Automation {
   #connected = false;
   #schedule: Promise<MinionSchedule> | undefined;
   #beacons: Promise<Beacons> | undefined;
+  #engines: Promise<void> | undefined;
+  readonly #hasPillar = new AbortController();
+  readonly #closing = new AbortController();
   #closeSockets: (() => Promise<void>) | undefined;
 
   constructor(
     host: Host,
+    plugins: PluginHost,
     dispatcher: Dispatcher,
     private readonly sources: readonly JobSource[],
   ) {
     this.#source = sources[0] as JobSource;
     this.#ownBeacons = new Dict(host.opts.get('beacons'));
-    this.#parts = { host, dispatcher, source: () => this.#source };
+    this.#parts = { host, plugins, dispatcher, source: () => this.#source };
     this.#bus = new EventBus(host.log);
     this.#bus.subscribe((event) => this.#inBackground(`The event '${event.tag}'`, this.#obey(event)));
+  }
+
+  get source(): JobSource {
+    return this.#source;
   }
 
   /** A minion whose sockets cannot be made still serves its master. */
@@ -64,6 +77,7 @@ export class Automation {
     } catch (error) {
       log.warn(`There is no event bus, so salt-call and job processes cannot reach this daemon: ${messageOf(error)}`);
     }
+    if (truthy(opts.get('engines'))) await this.#startEngines();
     this.#inBackground('Starting the schedule and beacons', this.#configure());
   }
 
@@ -71,6 +85,7 @@ export class Automation {
   onPillar(source: JobSource): void {
     if (!this.#connected) this.#runStartupStates(source);
     [this.#source, this.#connected] = [source, true];
+    this.#hasPillar.abort();
     this.#inBackground('Updating the schedule and beacons', this.#configure());
   }
 
@@ -112,9 +127,21 @@ export class Automation {
   }
 
   async close(): Promise<void> {
+    this.#closing.abort();
     await this.#closeSockets?.();
     (await this.#schedule)?.close();
-    await (await this.#beacons)?.close();
+    await Promise.all([(await this.#beacons)?.close(), this.#engines]);
+  }
+
+  async #startEngines(): Promise<void> {
+    const { plugins } = this.#parts;
+    const { configuredEngines, enginesService } = await import('../../tree/extensions/supervised/engines.js');
+    const serve = enginesService(configuredEngines(plugins), plugins);
+    const { signal } = this.#closing;
+    this.#engines = sleep(ENGINES_WAIT_MS, undefined, { signal: AbortSignal.any([signal, this.#hasPillar.signal]) })
+      .catch(() => {})
+      .then(() => serve(signal))
+      .catch((error) => plugins.log.error('The engines have stopped', error));
   }
 
   async #configure(): Promise<void> {
@@ -157,7 +184,8 @@ export class Automation {
     const kind = opts.get('startup_states');
     if (kind === undefined) return;
     const arg = kind === 'highstate' ? [] : [opts.value(kind === 'sls' ? 'sls_list' : 'top_file')];
-    void dispatcher.runOwn({ fun: `state.${kind}`, arg, reported: true }, source);
+    const fields = dict({ ret: opts.get('ext_job_cache') || undefined });
+    void dispatcher.runOwn({ fun: `state.${kind}`, arg, reported: true, fields }, source);
   }
 
   /** Acts on the events by which Salt's tools control a minion. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Beacon, beaconSettings, durationAt, openBeacon } from '../../builtin/beacons/kinds/beacon.js';
+import { type Beacon, beaconModule, beaconSettings, durationAt, isBuiltIn, openBeacon } from '../../builtin/beacons/kinds/beacon.js';
 import { messageOf } from '../../core/errors.js';
 import { TimeLimitError } from '../../core/time-limit.js';
 import { stateLock } from '../../tree/state/lock.js';
@@ -56,33 +56,47 @@ export class Beacons {
   }
 
   async #watch(name: string, config: Value, signal: AbortSignal): Promise<void> {
-    const { host, dispatcher, source } = this.parts;
+    const { host } = this.parts;
     const { common } = beaconSettings(config);
     if (!truthy(common.get('enabled') ?? true)) return;
     const loopMs = Math.max(host.opts.get('loop_interval') * 1000, SHORTEST_LOOP_MS);
     const intervalMs = durationAt(common, 'interval');
-    const beacon = await openBeacon(name, config, host.log, (fun, args) =>
-      dispatcher.contextFor(source(), signal).call(fun, args),
-    );
+    const module = beaconModule(name, config);
+    let builtIn = isBuiltIn(module, host);
+    let beacon = await this.#open(name, config, builtIn, signal);
     const failures = new Set<string>();
     try {
       for (let due = performance.now() + intervalMs; ; ) {
         const since = performance.now() - SETTLING_MS;
         await sleep(loopMs, undefined, { signal });
+        // A sync has brought or removed the tree's own beacon of a built-in one's name.
+        if (builtIn !== isBuiltIn(module, host)) {
+          const replaced = beacon;
+          builtIn = !builtIn;
+          beacon = await this.#open(name, config, builtIn, signal);
+          await replaced.close?.();
+        }
         if (
           truthy(common.get('disable_during_state_run')) &&
           stateLock(host.opts).wasUsedWithin(performance.now() - since)
         )
-          beacon.discard?.();
+          await beacon.discard?.();
         else if (performance.now() + loopMs / 2 >= due) {
           due = performance.now() + intervalMs;
           await this.#poll(name, beacon, failures, signal);
-          if (truthy(common.get('run_once'))) return;
+          if (truthy(common.get('run_once')) && beacon.ran !== false) return;
         }
       }
     } finally {
-      beacon.close?.();
+      await beacon.close?.();
     }
+  }
+
+  async #open(name: string, config: Value, builtIn: boolean, signal: AbortSignal): Promise<Beacon> {
+    const { host, plugins, dispatcher, source } = this.parts;
+    if (builtIn) return openBeacon(name, config, host.log, (fun, args) => dispatcher.contextFor(source(), signal).call(fun, args));
+    const { SupervisedBeacon } = await import('./plugin-beacon.js');
+    return new SupervisedBeacon(name, beaconModule(name, config), config, plugins, signal);
   }
 
   /** `failures` holds the last failure, so that the log has it once. */
@@ -91,7 +105,7 @@ export class Beacons {
     const id = opts.get('id');
     try {
       for (const { tag = '', data } of await beacon.poll()) {
-        this.#unsent.push(dict({ tag: `salt/beacon/${id}/${name}/${tag}`, data: data.set('id', id) }));
+        this.#unsent.push(dict({ tag: `salt/beacon/${id}/${name}/${tag}`, data: data.set('id', data.get('id') ?? id) }));
       }
       failures.clear();
     } catch (error) {

@@ -8,6 +8,7 @@ import { DEADLINE_FIELD, KEPT_FIELD, NOT_RUN, OWN_JOB_FIELD, PROGRESS_COMMAND } 
 import type { Host } from '../../runtime/local.js';
 import { controlsJobs, placeOfJob } from '../../runtime/placement.js';
 import type { FunctionCall } from '../../runtime/run-function.js';
+import type { PluginHost } from '../../tree/extensions/supervised/supervisor.js';
 import { lazyCopy } from '../../value/lazy-dict.js';
 import { str } from '../../value/repr.js';
 import { type Dict, dict, sequenceOf, truthy, type Value } from '../../value/value.js';
@@ -67,13 +68,14 @@ export class Dispatcher {
 
   constructor(
     private readonly host: Host,
+    plugins: PluginHost,
     public grains: Dict,
     private readonly journal: Journal,
     readonly outbox: Outbox,
     private readonly answer: Answer,
   ) {
     this.runner = new JobRunner(host, outbox);
-    this.#returners = new JobReturners(host);
+    this.#returners = new JobReturners(plugins);
     journal.onFinish = (jid) => this.#limit.release(jid);
     // Masters take the low slots, so a job of theirs in the same millisecond has another ID.
     this.#jids.slot = JID_SLOTS - 1;

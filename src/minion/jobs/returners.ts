@@ -1,7 +1,7 @@
 import type { ResultReturners } from '../../builtin/returners/results.js';
 import type { Context } from '../../plugin/context.js';
-import type { Host } from '../../runtime/local.js';
 import { controlsJobs } from '../../runtime/placement.js';
+import type { PluginHost } from '../../tree/extensions/supervised/supervisor.js';
 import { str } from '../../value/repr.js';
 import { type Dict, truthy } from '../../value/value.js';
 import type { Job } from './job.js';
@@ -10,7 +10,7 @@ import type { Job } from './job.js';
 export class JobReturners {
   #returners: Promise<ResultReturners> | undefined;
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly host: PluginHost) {}
 
   /**
    * Adds the config's returners to the job's `ret`, where a job process that outlives the daemon finds them too.
@@ -22,7 +22,7 @@ export class JobReturners {
     if (configured.length > 0) load.set('ret', [str(load.get('ret') ?? ''), ...configured].filter(Boolean).join(','));
     if (!truthy(load.get('ret'))) return undefined;
     this.#returners ??= import('../../builtin/returners/results.js').then(
-      ({ ResultReturners }) => new ResultReturners(this.host.log),
+      ({ ResultReturners }) => new ResultReturners(this.host),
     );
     return (fields) => void this.#returners?.then((returners) => returners.add(load, fields, contextFor));
   }

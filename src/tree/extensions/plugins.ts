@@ -1,7 +1,7 @@
 import { UnavailableError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import type { FunctionSpec } from '../../plugin/function.js';
-import { type ModuleFile, moduleFiles, type PluginKind, possibleNames } from './contract/files.js';
+import { filesNamed, type PluginKind } from './contract/files.js';
 import { loadFunctions } from './loaded.js';
 import { pythonFunctions } from './python/modules.js';
 import type { PythonTarget } from './python/request.js';
@@ -18,14 +18,10 @@ export interface PluginModule {
   readonly target?: PythonTarget | undefined;
 }
 
-function candidates(kind: PluginKind, name: string, { opts, log }: SaltHost): ModuleFile[] {
-  return moduleFiles(opts, kind, log).filter((file) => possibleNames(file).includes(name));
-}
-
 /** Undefined if the tree has none of that name. One that declines or does not load is an UnavailableError. */
 export async function treePlugin(kind: PluginKind, name: string, ctx: Context): Promise<PluginModule | undefined> {
   const reasons: string[] = [];
-  for (const file of candidates(kind, name, ctx)) {
+  for (const file of filesNamed(kind, name, ctx)) {
     const loaded = await loadFunctions(file, ctx);
     if ('unavailable' in loaded) reasons.push(loaded.unavailable);
     else if (loaded.name === name || loaded.aliases?.includes(name)) {
@@ -50,7 +46,7 @@ export async function saltPlugin(kind: PluginKind, name: string, ctx: Context): 
 
 /** This runs no plugin, and so suits a daemon or a check. */
 export function treeHasPlugin(kind: PluginKind, name: string, host: SaltHost): boolean {
-  return candidates(kind, name, host).length > 0;
+  return filesNamed(kind, name, host).length > 0;
 }
 
 /** This runs no plugin, and starts Python only when its packages have changed. */

@@ -2,6 +2,8 @@ import type { Awaitable } from '../../../core/awaitable.js';
 import { ConfigError, UnavailableError } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
 import { didYouMean } from '../../../core/suggest.js';
+import { filesNamed } from '../../../tree/extensions/contract/files.js';
+import type { SaltHost } from '../../../tree/extensions/salt/installed.js';
 import { repr, str } from '../../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../../value/value.js';
 
@@ -15,8 +17,10 @@ export interface Beacon {
   /** A poll gives the events since the poll before. */
   poll(): Awaitable<BeaconEvent[]>;
   /** The beacon forgets what it has noticed since the last poll. */
-  discard?(): void;
-  close?(): void;
+  discard?(): Awaitable<void>;
+  close?(): Awaitable<void>;
+  /** False if the last poll could not reach the beacon. */
+  readonly ran?: boolean;
 }
 
 export interface BeaconHost {
@@ -53,13 +57,20 @@ export function beaconSettings(config: Value): { common: Dict; own: Dict } {
   return { common, own };
 }
 
-/** Throws a SaltError if the beacon would not run with this config. */
+export function beaconModule(name: string, config: Value): string {
+  return str(beaconSettings(config).common.get('beacon_module') ?? name);
+}
+
+/** The tree's own goes before ours, and ours before Salt's. */
+export function isBuiltIn(module: string, host: SaltHost): boolean {
+  return BEACONS.has(module) && filesNamed('beacons', module, host).length === 0;
+}
+
+/** Opens a built-in beacon. It throws a SaltError if that would not run with this config. */
 export async function openBeacon(name: string, config: Value, log: Logger, call: BeaconHost['call']): Promise<Beacon> {
-  const { common, own } = beaconSettings(config);
-  durationAt(common, 'interval');
-  const module = str(common.get('beacon_module') ?? name);
+  const [{ own }, module] = [beaconSettings(config), beaconModule(name, config)];
   const load = BEACONS.get(module);
-  if (!load) throw new UnavailableError(`There is no beacon '${module}'. The beacons are ${BEACON_NAMES.join(', ')}.`);
+  if (!load) throw new UnavailableError(`There is no built-in beacon '${module}'.`);
   return (await load())(own, { warn: (message) => log.warn(`The beacon '${name}': ${message}`), call });
 }
 

@@ -56,6 +56,11 @@ export function moduleFiles(opts: Opts, kind: ModuleKind, log: Logger): ModuleFi
   return modulesIn(foldersOf(opts, kind), kind, log).filter(({ stem }) => !disabled.includes(stem));
 }
 
+/** The files that might provide the module of this name. */
+export function filesNamed(kind: ModuleKind, name: string, { opts, log }: { opts: Opts; log: Logger }): ModuleFile[] {
+  return moduleFiles(opts, kind, log).filter((file) => possibleNames(file).includes(name));
+}
+
 export function modulesIn(folders: readonly string[], kind: ModuleKind, log: Logger): ModuleFile[] {
   return folders.flatMap((folder) => {
     try {

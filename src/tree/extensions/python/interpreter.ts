@@ -74,6 +74,8 @@ export class Interpreter {
   readonly #stack: WorkerRequest<PythonRequest>[] = [];
   /** This map holds the text of each piece of shared data as it was last sent. */
   readonly #sent = new Map<string, string>();
+  /** This is also the ID of the process's group. */
+  pid: number | undefined;
 
   constructor(
     ctx: Context,
@@ -144,6 +146,7 @@ export class Interpreter {
     const inheritStdout = command === 'salt-run';
     const { process: child, stdout, stderr, ended } = await startProgram(argv, { inheritStdout, channel: true });
     const channel = child.stdio[3] as Socket;
+    this.pid = child.pid;
     child.on('error', events.exit).on('exit', (status, signal) => {
       channel.destroy();
       events.exit(new CommandError(`Python ${signal ? `was killed by ${signal}` : `exited with status ${status}`}.`));

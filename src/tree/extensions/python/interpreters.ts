@@ -18,6 +18,9 @@ export class Interpreters {
   readonly #waiting: (() => void)[] = [];
   #generation = 0;
 
+  /** Whoever asks to hear of each new process also ends them. */
+  constructor(private readonly onStart?: (interpreter: Interpreter) => void) {}
+
   static create(): Interpreters {
     return new Interpreters();
   }
@@ -70,7 +73,8 @@ export class Interpreters {
   }
 
   #add(interpreter: Interpreter, { memo }: Context): Interpreter {
-    if (this.#all.length === 0) memo.onRelease(() => this.#close());
+    if (this.onStart) this.onStart(interpreter);
+    else if (this.#all.length === 0) memo.onRelease(() => this.#close());
     this.#all.push(interpreter);
     return interpreter;
   }

@@ -36,6 +36,8 @@ export interface PythonCaller {
   /** What errors call the work. */
   readonly label: string;
   readonly site?: StateSite;
+  /** A request that never ends has its callbacks served in the context of their own time. */
+  readonly currentContext?: () => Promise<Context>;
 }
 
 /** The `target` of a request decides which interpreter gets it. */
@@ -61,11 +63,11 @@ export function askPython(message: Message, caller: PythonCaller): Promise<unkno
         umask: process.umask(),
         modules: { generation: interpreters.generation, utils: foldersOf(ctx.opts, 'utils') },
       };
-      let inner: PythonCaller | undefined;
-      const answer = (callback: Callback): Promise<unknown> => {
+      let signal: AbortSignal | undefined;
+      const answer = async (callback: Callback): Promise<unknown> => {
         // What Python started through us stops when Python does.
-        inner ??= { ...caller, ctx: ctx.derive({ signal: AbortSignal.any([ctx.signal, interpreter.ended]) }) };
-        const asking = inner;
+        signal ??= AbortSignal.any([ctx.signal, interpreter.ended]);
+        const asking = { ...caller, ctx: ((await caller.currentContext?.()) ?? ctx).derive({ signal }) };
         return interpreters.within(interpreter, frames, () => serve(callback, asking, python));
       };
       return interpreter.request(message, shared, { ctx, label, answer });

@@ -5,6 +5,7 @@ import { repr, str } from '../../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../../value/value.js';
 import type { SaltHost } from '../salt/installed.js';
 import { treeHasPlugin } from '../plugins.js';
+import { lackOf } from './opened.js';
 import { type PluginHost, Supervisor } from './supervisor.js';
 
 const LOOK_MS = 1000;
@@ -37,6 +38,16 @@ function readEngine([name, settings]: [Value, Value]): Engine {
   const module = str(kwargs.get('engine_module') ?? name);
   kwargs.delete('engine_module');
   return { name, module, kwargs };
+}
+
+/** A master's engines are synced without it, so it need not start while one is missing. */
+export async function masterEngines(host: PluginHost): Promise<Service> {
+  const engines = configuredEngines(host);
+  for (const { module } of engines) {
+    const lack = await lackOf('engines', module, host);
+    if (lack) throw new ConfigError(`The option 'engines': ${lack}`);
+  }
+  return enginesService(engines, host);
 }
 
 export function enginesService(engines: readonly Engine[], host: PluginHost): Service {
