@@ -5,8 +5,8 @@ import type { Opts } from '../config/opts.js';
 import { BoundedCache } from '../core/bounded-cache.js';
 import { OutageError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import { OWN_JOB_FIELD } from '../protocol/extensions.js';
 import type { BusEvent, EventBus } from '../protocol/events/bus.js';
+import { OWN_JOB_FIELD } from '../protocol/extensions.js';
 import type { JobStore } from '../store/tables/jobs.js';
 import { Dict, dict } from '../value/value.js';
 
@@ -29,7 +29,10 @@ export async function copyJobs(parts: JobCacheParts): Promise<() => Promise<void
   const { opts, log, bus, isRelayed } = parts;
   for (const option of ['master_job_cache', 'ext_job_cache'] as const) await checkReturnerOption({ opts, log }, option);
   const [ofMaster, external] = [returnersIn(opts, 'master_job_cache'), returnersIn(opts, 'ext_job_cache')];
-  const copies = Array.from(new Set([...ofMaster, ...external]), (name) => new JobCopy(name, parts, ofMaster.includes(name), external.includes(name)));
+  const copies = Array.from(
+    new Set([...ofMaster, ...external]),
+    (name) => new JobCopy(name, parts, ofMaster.includes(name), external.includes(name)),
+  );
   const unsubscribe = bus.subscribe((event) => {
     const [, kind, jid, stage] = JOB_TAG.exec(event.tag) ?? [];
     if (!jid || isRelayed(event)) return;
@@ -48,7 +51,15 @@ export async function copyJobs(parts: JobCacheParts): Promise<() => Promise<void
 
 function runnerResult(opts: Opts, jid: string, data: Dict): Dict {
   const id = opts.get('id');
-  return dict({ id, tgt: id, jid, return: data, fun: data.get('fun'), user: data.get('user'), success: data.get('success') });
+  return dict({
+    id,
+    tgt: id,
+    jid,
+    return: data,
+    fun: data.get('fun'),
+    user: data.get('user'),
+    success: data.get('success'),
+  });
 }
 
 class JobCopy {

@@ -1,8 +1,9 @@
-import { BEACON_NAMES } from '../builtin/beacons/kinds/beacon.js';
-import { returnerFaults } from '../builtin/returners/table.js';
-import { ArgumentError } from '../core/errors.js';
+import { returnerNames, returnersIn } from '../builtin/returners/table.js';
+import { ArgumentError, ConfigError } from '../core/errors.js';
+import { silentLogger } from '../core/logger.js';
 import { readEntry } from '../schedule/entry.js';
 import { SCHEDULE_SETTINGS } from '../schedule/saved.js';
+import { configuredEngines } from '../tree/extensions/supervised/engines.js';
 import { str } from '../value/repr.js';
 import { Dict, type Value } from '../value/value.js';
 import type { CheckedConfig } from './config.js';
@@ -10,12 +11,6 @@ import { blocker, type MigrationFinding, warning } from './findings.js';
 import { childNamed, type OutlineEntry } from './outline.js';
 import type { Names, Support } from './support.js';
 import type { NoteAt } from './values.js';
-
-export function judgeBeacon(name: string | undefined): MigrationFinding | undefined {
-  if (name === undefined || !/^[\w-]+$/.test(name) || name === 'enabled' || BEACON_NAMES.includes(name))
-    return undefined;
-  return blocker('beacon', `The beacon '${name}' is not supported. The beacons are ${BEACON_NAMES.join(', ')}.`);
-}
 
 /** A setting in a mapping, or in a list of mappings. */
 function settingOf(written: Value, key: string): Value | undefined {
@@ -36,8 +31,33 @@ function judgeJob(name: string, entry: Value, callable: Names, whens: Dict): (Mi
   }
 }
 
-/** Checks the schedule of a config and, in a minion's, its beacons and mine. */
-export async function checkConfigured({ opts, noteOption }: CheckedConfig, support: Support): Promise<void> {
+async function checkReturners({ opts, noteOption }: CheckedConfig, { plugins }: Support): Promise<void> {
+  const own = opts.role === 'master' ? (['event_return', 'master_job_cache'] as const) : (['return'] as const);
+  for (const option of [...own, 'schedule_returner', 'ext_job_cache'] as const) {
+    for (const name of returnersIn(opts, option)) {
+      const here = plugins[opts.role];
+      const finding = option === 'event_return' ? await here.judgeEventReturner(name) : here.judge('returners', name);
+      await noteOption(finding, option);
+    }
+  }
+}
+
+async function checkEngines({ opts, noteOption }: CheckedConfig, { plugins }: Support): Promise<void> {
+  try {
+    for (const { module } of configuredEngines({ opts, log: silentLogger }))
+      await noteOption(plugins[opts.role].judge('engines', module), 'engines');
+  } catch (error) {
+    if (!(error instanceof ConfigError)) throw error;
+    await noteOption(blocker('option', error.message), 'engines');
+  }
+}
+
+/** Checks the returners, engines and schedule of a config and, in a minion's, its beacons and mine. */
+export async function checkConfigured(config: CheckedConfig, support: Support): Promise<void> {
+  await checkReturners(config, support);
+  await checkEngines(config, support);
+  const { opts, noteOption } = config;
+  const plugins = support.plugins[opts.role];
   const isMaster = opts.role === 'master';
   const entriesOf = (option: string): [string, Value][] => {
     const given = opts.data.get(option);
@@ -48,12 +68,17 @@ export async function checkConfigured({ opts, noteOption }: CheckedConfig, suppo
     const callable = isMaster ? support.runners : support.functions;
     for (const finding of judgeJob(name, entry, callable, new Dict(entriesOf('whens'))))
       await noteOption(finding, 'schedule');
-    for (const fault of await returnerFaults(settingOf(entry, 'returner')))
-      await noteOption(blocker('option', `The scheduled job '${name}': ${fault}`), 'schedule');
+    for (const returner of returnerNames(settingOf(entry, 'returner'))) {
+      const finding = plugins.judge('returners', returner);
+      await noteOption(
+        finding && { ...finding, message: `The scheduled job '${name}': ${finding.message}` },
+        'schedule',
+      );
+    }
   }
   if (isMaster) return;
   for (const [name, settings] of entriesOf('beacons')) {
-    await noteOption(judgeBeacon(str(settingOf(settings, 'beacon_module') ?? name)), 'beacons');
+    await noteOption(plugins.judgeBeacon(str(settingOf(settings, 'beacon_module') ?? name)), 'beacons');
   }
   for (const [name, settings] of entriesOf('mine_functions')) {
     await noteOption(support.functions.judge(str(settingOf(settings, 'mine_function') ?? name)), 'mine_functions');
@@ -61,7 +86,11 @@ export async function checkConfigured({ opts, noteOption }: CheckedConfig, suppo
 }
 
 /** Checks the schedule, beacons and mine that a pillar file gives to minions. */
-export function checkPillarSettings(entries: readonly OutlineEntry[], { functions }: Support, note: NoteAt): void {
+export function checkPillarSettings(
+  entries: readonly OutlineEntry[],
+  { functions, plugins }: Support,
+  note: NoteAt,
+): void {
   const under = (name: string): OutlineEntry[] =>
     entries.filter(({ key }) => key?.text === name).flatMap(({ children }) => children);
   const judge = (name = ''): MigrationFinding | undefined =>
@@ -70,7 +99,7 @@ export function checkPillarSettings(entries: readonly OutlineEntry[], { function
     note(judge((childNamed(entry, 'mine_function')?.value ?? entry.key)?.text), entry.offset);
   }
   for (const entry of under('beacons')) {
-    note(judgeBeacon((childNamed(entry, 'beacon_module')?.value ?? entry.key)?.text), entry.offset);
+    note(plugins.minion.judgeBeacon((childNamed(entry, 'beacon_module')?.value ?? entry.key)?.text), entry.offset);
   }
   for (const named of under('schedule').flatMap((job) => childNamed(job, 'function') ?? [])) {
     note(judge(named.value?.text), named.offset);

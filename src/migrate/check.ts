@@ -11,6 +11,7 @@ import { str } from '../value/repr.js';
 import { type Dict, dict } from '../value/value.js';
 import { checkConfigured } from './automation.js';
 import { type CheckedConfig, checkConfig } from './config.js';
+import { DaemonPlugins } from './daemon-plugins.js';
 import { findFallbacks } from './fallback.js';
 import { Families } from './families.js';
 import { type MigrationFinding, MigrationFindings, unjudged } from './findings.js';
@@ -38,7 +39,10 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
   const minion = hasMinion ? await checkConfig('minion', folder, findings) : undefined;
   const servers = [master, ...(minion?.opts.get('file_client') === 'local' ? [minion] : [])];
   const fallbacks = await findFallbacks(master.opts, minion?.opts ?? master.opts, request.salt_installed, ctx);
-  const support = await loadSupport(fallbacks);
+  const support = await loadSupport(fallbacks, {
+    master: new DaemonPlugins({ ...ctx, opts: master.opts }, fallbacks.runners.salt),
+    minion: new DaemonPlugins({ ...ctx, opts: (minion ?? master).opts }, fallbacks.modules.salt),
+  });
   const providers = namedProviders(...(minion ? [minion.opts.get('providers')] : []));
   for (const [module, name] of providers) support.functions.addProvider(module, name);
   const [read, names] = [new Set<string>(), new Set<string>()];

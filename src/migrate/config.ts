@@ -1,4 +1,3 @@
-import { returnerFaults } from '../builtin/returners/table.js';
 import { reviewConfig } from '../config/load.js';
 import type { Role } from '../config/options/option.js';
 import type { Opts } from '../config/opts.js';
@@ -33,10 +32,6 @@ export async function checkConfig(role: Role, folder: string, findings: Migratio
     const driver = profile instanceof Dict ? str(profile.get('driver') ?? '') : '';
     const fault = SALT_SDB_DRIVERS.includes(driver) && SDB_DRIVERS.fault(driver);
     if (fault) await noteOption(blocker('option', `The sdb profile '${str(name)}' ${fault}`), str(name));
-  }
-  for (const option of ['schedule_returner', role === 'master' ? 'event_return' : 'return'] as const) {
-    for (const fault of await returnerFaults(opts.get(option), option === 'event_return' ? 'events' : 'results'))
-      await noteOption(blocker('option', fault), option);
   }
   const lacking = VaultConfig.of(opts).unsupported();
   if (lacking) await noteOption(blocker('option', `In the settings of Vault, ${lacking}.`), 'vault');

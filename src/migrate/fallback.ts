@@ -19,7 +19,7 @@ export class Fallback {
   /** `elsewhere` stands for a Salt that the minions have and this machine does not. */
   constructor(
     private readonly kind: CallableKind,
-    private readonly salt: InstalledSalt | 'elsewhere' | undefined,
+    readonly salt: InstalledSalt | 'elsewhere' | undefined,
   ) {}
 
   get isThere(): boolean {

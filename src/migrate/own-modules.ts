@@ -6,16 +6,18 @@ import type { Support } from './support.js';
 import type { Inspection } from './tree.js';
 import { readText, type TreeFile } from './tree-file.js';
 
-const CALLABLE_FOLDERS: ReadonlyMap<string, keyof Support> = new Map([
+const CALLABLE_FOLDERS: ReadonlyMap<string, Exclude<keyof Support, 'plugins'>> = new Map([
   ['_modules', 'functions'],
   ['_states', 'states'],
   ['_runners', 'runners'],
   ['_utils', 'utils'],
 ]);
 
+const SUPERVISED_FOLDERS: readonly string[] = ['_returners', '_beacons', '_engines'];
+
 /** Salt loads these too. They take effect only where an option or a shebang names them, which is checked there. */
 const UNLOADED_FOLDERS =
-  /^_(?:auth|beacons|cache|clouds|engines|executors|fileserver|log_handlers|matchers|netapi|output|pillar|proxy|queues|renderers|returners|roster|sdb|serializers|thorium|tokens|tops|wheel)$/;
+  /^_(?:auth|cache|clouds|executors|fileserver|log_handlers|matchers|netapi|output|pillar|proxy|queues|renderers|roster|sdb|serializers|thorium|tokens|tops|wheel)$/;
 
 const MODULE_FILE = /^(_\w+)\/([\w-]+)(\/.+)?\.(py|[cm]?js|pyx|so|zip)$/;
 
@@ -26,12 +28,15 @@ export function declareOwnModules(files: readonly TreeFile[], { support, finding
   for (const file of files) {
     const [, folder = '', module = '', inner, extension = ''] = MODULE_FILE.exec(file.name) ?? [];
     const table = CALLABLE_FOLDERS.get(folder);
-    if (!table) continue;
+    if (!table && !SUPERVISED_FOLDERS.includes(folder)) continue;
     const note = findings.about(file.shown);
     const source = /^(py|[cm]?js)$/.test(extension) ? (readText(file, note) ?? '') : '';
     const { aliases, members } = extension === 'py' ? pythonExports(source) : { aliases: [], members: undefined };
     const names = [module, ...aliases];
-    for (const name of names) support[table].addOwn(name, inner ? undefined : members);
+    for (const name of names) {
+      if (table) support[table].addOwn(name, inner ? undefined : members);
+      else for (const plugins of Object.values(support.plugins)) plugins.addOwn(folder, name);
+    }
     if (table !== 'functions') continue;
     const defined = members ?? Array.from(source.matchAll(DEFINITION), ([, name]) => name);
     const functions = (aliases.length > 0 ? aliases : names).flatMap((name) =>

@@ -3,7 +3,6 @@ import { pipeFaults } from '../tree/render/renderers/pipeline.js';
 import { COMMAND_OPTIONS } from '../tree/state/conditions.js';
 import { GLOBAL_ARGUMENTS, REFERENCE_LISTS } from '../tree/state/keywords.js';
 import { reactingState } from '../tree/state/mod-watch.js';
-import { judgeBeacon } from './automation.js';
 import { blocker, type MigrationFinding, unjudged } from './findings.js';
 import { childNamed, knownValue, type OutlineEntry } from './outline.js';
 import type { DeclaredStates } from './requisites.js';
@@ -46,7 +45,7 @@ export function checkStates(entries: readonly OutlineEntry[], reader: StateReade
     }
     for (const { entry: beacon } of declared.filter(({ name }) => name === 'beacon.present')) {
       const named = childNamed(beacon, 'beacon_module') ?? childNamed(beacon, 'name');
-      reader.note(judgeBeacon(named ? named.value?.text : id), (named ?? entry).offset);
+      reader.note(reader.support.plugins.minion.judgeBeacon(named ? named.value?.text : id), (named ?? entry).offset);
     }
   }
 }

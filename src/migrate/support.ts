@@ -1,3 +1,4 @@
+import type { Role } from '../config/options/option.js';
 import { ArgumentError } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
 import { bind } from '../plugin/bind.js';
@@ -6,6 +7,7 @@ import type { Declaration } from '../plugin/function.js';
 import { chooseProvider, unknownProvider } from '../plugin/providers.js';
 import SALT_NAMES from '../tree/extensions/salt/salt-names.json' with { type: 'json' };
 import { Dict, type Value } from '../value/value.js';
+import type { DaemonPlugins } from './daemon-plugins.js';
 import type { Fallback, Fallbacks } from './fallback.js';
 import { blocker, type MigrationFinding, softened, warning } from './findings.js';
 import { couldSpell, shown } from './sketch.js';
@@ -169,14 +171,16 @@ export interface Support {
   readonly runners: Names;
   /** `__utils__`, which holds only the tree's own. */
   readonly utils: Names;
+  readonly plugins: Readonly<Record<Role, DaemonPlugins>>;
 }
 
-export async function loadSupport(fallbacks: Fallbacks): Promise<Support> {
+export async function loadSupport(fallbacks: Fallbacks, plugins: Support['plugins']): Promise<Support> {
   return {
     functions: await Names.of('function', modulesOf(SUBJECTS, 'functions'), SALT_NAMES.functions, fallbacks.modules),
     states: await Names.of('state', modulesOf(SUBJECTS, 'states'), SALT_NAMES.states, fallbacks.states),
     runners: await Names.of('runner', modulesOf(SUBJECTS, 'runners'), SALT_NAMES.runners, fallbacks.runners),
     utils: await Names.of('utility', new Map()),
+    plugins,
   };
 }
 

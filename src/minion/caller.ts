@@ -1,4 +1,5 @@
 import { loadGrains } from '../builtin/grains/core/load.js';
+import { Backoff } from '../core/backoff.js';
 import { messageOf, SaltError } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
 import type { AskDaemon, Context } from '../plugin/context.js';
@@ -12,7 +13,6 @@ import { type Dict, dict, type Value } from '../value/value.js';
 import { jobContext } from './jobs/execute.js';
 import { resultOf } from './jobs/job.js';
 import { RunningJobs } from './jobs/running.js';
-import { Backoff } from '../core/backoff.js';
 import { Channel } from './link/channel.js';
 import { loadIdentity } from './link/identity.js';
 import { configuredMasters } from './link/masters.js';

@@ -32,7 +32,9 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
   ]);
   for (const option of (['return', 'schedule_returner'] as const).filter((name) => opts.get(name).length > 0)) {
     // The returner may be the tree's, which only a running minion can be told to sync.
-    await (await import('../builtin/returners/table.js')).checkReturnerOption(host, option).catch((error) => log.error(messageOf(error)));
+    await (await import('../builtin/returners/table.js'))
+      .checkReturnerOption(host, option)
+      .catch((error) => log.error(messageOf(error)));
   }
   const journal = await Journal.open(opts, log);
   const outbox = await Outbox.open(opts, log, (jid) => journal.finish(jid));

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Backoff } from '../core/backoff.js';
 import { isExplained, messageOf, SaltError } from '../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort, runTogether } from '../core/lifecycle.js';
 import { LinkError } from '../protocol/transport.js';
 import type { Host } from '../runtime/local.js';
-import { Backoff } from '../core/backoff.js';
 import { SignInError } from './link/sign-in.js';
 import type { MasterSession } from './session.js';
 

@@ -210,12 +210,12 @@ test.each(['minion', 'master'])("a %s's own key_type is kept, unless it comes wi
 });
 
 test.each([
-  ['minion', 'engines: [a]\npub_ret: False', 'salt-call', false],
-  ['minion', 'engines: [a]', 'daemon', true],
+  ['minion', 'pub_ret: False', 'salt-call', false],
+  ['minion', 'pub_ret: False', 'daemon', true],
   ['minion', 'transport: ws\nssl: {a: b}\nlocal: True', 'salt-call', false],
   ['minion', 'ssl: {a: b}', 'salt-call', true],
   ['minion', 'sudo_user: salt\nlocal: True', 'salt-call', true],
-  ['master', 'engines: [a]', 'salt-run', false],
+  ['master', 'require_minion_sign_messages: True', 'salt-run', false],
   ['master', 'decrypt_pillar: [a]', 'salt-run', true],
   ['master', 'decrypt_pillar: [a]\next_pillar: [{mongo: {}}]\nkey_pass: a', 'client', false],
   ['master', 'decrypt_pillar: [a]', 'salt-key', false],

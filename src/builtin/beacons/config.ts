@@ -6,7 +6,15 @@ import { installedSalt } from '../../tree/extensions/salt/installed.js';
 import { loadPlugin, openedHere } from '../../tree/extensions/supervised/opened.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, truthy, type Value } from '../../value/value.js';
-import { BEACON_NAMES, type Beacon, beaconModule, beaconSettings, durationAt, isBuiltIn, openBeacon } from './kinds/beacon.js';
+import {
+  BEACON_NAMES,
+  type Beacon,
+  beaconModule,
+  beaconSettings,
+  durationAt,
+  isBuiltIn,
+  openBeacon,
+} from './kinds/beacon.js';
 import { openPluginBeacon } from './kinds/plugin.js';
 
 /** The reason why the beacon would not run with these settings, if there is one. */
@@ -35,7 +43,8 @@ export async function availableBeacons(ctx: Context): Promise<string[]> {
   const available: string[] = [];
   for (const name of names) {
     try {
-      if (isBuiltIn(name, ctx) || (await loadPlugin('beacons', name, ctx)).functions.has('beacon')) available.push(name);
+      if (isBuiltIn(name, ctx) || (await loadPlugin('beacons', name, ctx)).functions.has('beacon'))
+        available.push(name);
     } catch (error) {
       if (!(error instanceof UnavailableError)) throw error;
     }

@@ -23,7 +23,9 @@ export class Outlet {
   }
 
   /** Neighbours that were added through the same function are written together. */
-  feed(write: (returner: Returner, items: readonly Dict[], signal: AbortSignal) => Promise<void>): (item: Dict) => void {
+  feed(
+    write: (returner: Returner, items: readonly Dict[], signal: AbortSignal) => Promise<void>,
+  ): (item: Dict) => void {
     const inTurn: Write = async (items, signal) => this.#returner && write(this.#returner, items, signal);
     return (item) => this.#queue.add(item, inTurn);
   }

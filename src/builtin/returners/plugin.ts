@@ -13,7 +13,8 @@ export function pluginReturner({ functions, call }: OpenedPlugin): Returner {
     writeJob: async ({ jid, load, minions }) => {
       if (functions.has('prep_jid')) await call('prep_jid', [], dict({ nocache: false, passed_jid: jid }));
       const params = functions.get('save_load');
-      if (params) await call('save_load', [jid, load], dict(params.includes('minions') ? { minions: [...minions] } : {}));
+      if (params)
+        await call('save_load', [jid, load], dict(params.includes('minions') ? { minions: [...minions] } : {}));
     },
   };
 }

@@ -14,6 +14,8 @@ const RETURNERS: ReadonlyMap<string, () => Promise<{ returner: Returner }>> = ne
   ['syslog', () => import('./syslog.js')],
 ]);
 
+export const RETURNER_NAMES: readonly string[] = [...RETURNERS.keys()];
+
 /** Salt takes a list of returners, or their names with commas between them. */
 export function returnerNames(...lists: readonly (Value | undefined)[]): string[] {
   const items = lists.flatMap((list) => sequenceOf(list) ?? (list ? [list] : []));
@@ -31,7 +33,7 @@ export async function returnerFault(name: string, host: SaltHost, use?: 'events'
   const builtin = await builtinReturner(name, host);
   if (builtin) return use && !builtin.writeEvents ? `The returner '${name}' does not take events.` : undefined;
   const lack = await (await import('../../tree/extensions/supervised/opened.js')).lackOf('returners', name, host);
-  return lack && `${lack} The built-in returners are ${[...RETURNERS.keys()].join(', ')}.`;
+  return lack && `${lack} The built-in returners are ${RETURNER_NAMES.join(', ')}.`;
 }
 
 export type ReturnerOption = 'return' | 'schedule_returner' | 'event_return' | 'master_job_cache' | 'ext_job_cache';

@@ -44,11 +44,21 @@ export const AUTOMATION_OPTIONS = {
   event_return_whitelist: master(orNone(texts), [], 'Globs of the only tags that `event_return` gets.'),
   event_return_blacklist: master(orNone(texts), [], 'Globs of tags that `event_return` does not get.'),
   master_job_cache: master(text, 'local_cache', 'A returner that gets a copy of each job and result from the master.'),
-  ext_job_cache: both(orNone(text), '', 'A returner that gets each job from the master, and each result from its minion.'),
-  engines: both(orNone(either(list, mapping)), [], 'Long-lived plugins that the daemon keeps running, with their arguments.'),
+  ext_job_cache: both(
+    orNone(text),
+    '',
+    'A returner that gets each job from the master, and each result from its minion.',
+  ),
+  engines: both(
+    orNone(either(list, mapping)),
+    [],
+    'Long-lived plugins that the daemon keeps running, with their arguments.',
+  ),
   scheduler_before_connect: minion(flag, false, 'Start the schedule without waiting for a master.'),
   beacons: minion(orNone(mapping), {}, 'What the minion watches, and reports as events.'),
-  beacon_timeout: own(minion(amount, 60, "Seconds after which a tree's beacon or Salt's counts as hung; 0 is no limit.")),
+  beacon_timeout: own(
+    minion(amount, 60, "Seconds after which a tree's beacon or Salt's counts as hung; 0 is no limit."),
+  ),
   beacons_before_connect: minion(flag, false, 'Start the beacons without waiting for a master.'),
   startup_states: minion(
     { ...optional(oneOf('', 'highstate', 'sls', 'top')), wanted: 'one of highstate, sls, top' },

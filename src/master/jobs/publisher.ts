@@ -141,7 +141,8 @@ export class Publisher {
       load.set(name, value);
     }
     const cache = opts.get('ext_job_cache');
-    if (cache && cache !== 'local_cache') load.set('ret', [load.get('ret') ?? [], cache].flat().filter(truthy).map(str).join());
+    if (cache && cache !== 'local_cache')
+      load.set('ret', [load.get('ret') ?? [], cache].flat().filter(truthy).map(str).join());
     return load;
   }
 

@@ -1,5 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Beacon, beaconModule, beaconSettings, durationAt, isBuiltIn, openBeacon } from '../../builtin/beacons/kinds/beacon.js';
+import {
+  type Beacon,
+  beaconModule,
+  beaconSettings,
+  durationAt,
+  isBuiltIn,
+  openBeacon,
+} from '../../builtin/beacons/kinds/beacon.js';
 import { messageOf } from '../../core/errors.js';
 import { TimeLimitError } from '../../core/time-limit.js';
 import { stateLock } from '../../tree/state/lock.js';
@@ -94,7 +101,8 @@ export class Beacons {
 
   async #open(name: string, config: Value, builtIn: boolean, signal: AbortSignal): Promise<Beacon> {
     const { host, plugins, dispatcher, source } = this.parts;
-    if (builtIn) return openBeacon(name, config, host.log, (fun, args) => dispatcher.contextFor(source(), signal).call(fun, args));
+    if (builtIn)
+      return openBeacon(name, config, host.log, (fun, args) => dispatcher.contextFor(source(), signal).call(fun, args));
     const { SupervisedBeacon } = await import('./plugin-beacon.js');
     return new SupervisedBeacon(name, beaconModule(name, config), config, plugins, signal);
   }
@@ -105,7 +113,9 @@ export class Beacons {
     const id = opts.get('id');
     try {
       for (const { tag = '', data } of await beacon.poll()) {
-        this.#unsent.push(dict({ tag: `salt/beacon/${id}/${name}/${tag}`, data: data.set('id', data.get('id') ?? id) }));
+        this.#unsent.push(
+          dict({ tag: `salt/beacon/${id}/${name}/${tag}`, data: data.set('id', data.get('id') ?? id) }),
+        );
       }
       failures.clear();
     } catch (error) {

@@ -56,7 +56,8 @@ export class SupervisedBeacon implements Beacon {
     try {
       await this.#beacon?.close?.();
     } catch (error) {
-      if (!(error instanceof WorkerLost)) this.host.log.warn(`The beacon '${this.name}' did not close: ${messageOf(error)}`);
+      if (!(error instanceof WorkerLost))
+        this.host.log.warn(`The beacon '${this.name}' did not close: ${messageOf(error)}`);
     }
   }
 

@@ -1,12 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Opts } from '../../config/opts.js';
+import { Backoff } from '../../core/backoff.js';
 import { messageOf, RefusedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import type { Acknowledgement } from '../../protocol/extensions.js';
 import { LARGE_REQUEST_BYTES } from '../../protocol/transport.js';
 import { str } from '../../value/repr.js';
 import { type Dict, dict } from '../../value/value.js';
-import { Backoff } from '../../core/backoff.js';
 import type { Channel } from '../link/channel.js';
 import { ReturnSender } from '../link/return-sender.js';
 import { HeldResults } from './held-results.js';

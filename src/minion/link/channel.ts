@@ -1,5 +1,6 @@
 import { createPublicKey, type KeyObject } from 'node:crypto';
 import type { Opts } from '../../config/opts.js';
+import { Backoff } from '../../core/backoff.js';
 import { RefusedError, SaltError } from '../../core/errors.js';
 import type { MasterLink } from '../../plugin/context.js';
 import { bytesOf, unpack } from '../../protocol/codec.js';
@@ -14,7 +15,6 @@ import {
   type Subscription,
 } from '../../protocol/transport.js';
 import { Dict, dict, type Value } from '../../value/value.js';
-import { Backoff } from '../../core/backoff.js';
 import { Connections } from './connections.js';
 import type { Identity } from './identity.js';
 import type { MasterAddress } from './masters.js';

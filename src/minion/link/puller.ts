@@ -1,4 +1,5 @@
 import { EventEmitter, once } from 'node:events';
+import { Backoff } from '../../core/backoff.js';
 import { BoundedQueue } from '../../core/bounded-queue.js';
 import { SaltError } from '../../core/errors.js';
 import { onAbort } from '../../core/lifecycle.js';
@@ -13,7 +14,6 @@ import {
 } from '../../protocol/extensions.js';
 import { str } from '../../value/repr.js';
 import type { Dict } from '../../value/value.js';
-import { Backoff } from '../../core/backoff.js';
 import type { Channel } from './channel.js';
 import { type Arrival, MasterClock, Stopwatch } from './master-clock.js';
 

@@ -7,6 +7,7 @@ import { createInterface } from 'node:readline';
 import { expect, onTestFinished, test } from 'vitest';
 import { Fleet, freePort, until } from '../../support/fleet.js';
 import { writeTree } from '../../support/folders.js';
+import { linesOf } from '../../support/plugins.js';
 
 const STATES = {
   'site.sls': `"<b>": test.succeed_with_changes\nsame: test.succeed_without_changes\n`,
@@ -15,11 +16,6 @@ const STATES = {
   'orch.sls':
     'a:\n  salt.function:\n    - name: test.echo\n    - arg: [orchestrated]\n    - tgt: web1\n    - ret: rawfile_json\n',
 };
-
-function linesOf(path: string) {
-  const lines = existsSync(path) ? readFileSync(path, 'utf8').split('\n').slice(0, -1) : [];
-  return lines.map((line) => JSON.parse(line));
-}
 
 test('a result reaches the file that the command, an orchestration or the schedule chooses, wherever it ran', async () => {
   const fleet = Fleet.forTest({ states: STATES });
@@ -57,7 +53,7 @@ test('a result reaches the file that the command, an orchestration or the schedu
   await expect.poll(() => linesOf(file('scheduled'))).toMatchObject([{ schedule: 'a', return: 'timed' }]);
   await expect.poll(() => linesOf(file('runners'))).toMatchObject([{ schedule: 'a', fun: 'test.arg', success: true }]);
   expect(statSync(file('usual')).mode & 0o007).toBe(0);
-  expect(minions[0].logs()).toContain("The returner 'nonesuch' is not supported. The returners are highstate, ");
+  expect(minions[0].logs()).toMatch(/There is no returner 'nonesuch'.* The built-in returners are highstate, /);
 });
 
 test("the config's returner gets the result of a job that outlives the daemon, once", async () => {
@@ -129,14 +125,14 @@ test('a returner that hangs delays neither the master, nor the next job, nor ano
   expect(minions[0].logs()).not.toContain('rawfile_json');
 });
 
-test('a daemon does not start with a returner that does not exist, or takes no events', async () => {
+test('a master does not start with a returner that does not exist, or takes no events', async () => {
   const fleet = Fleet.forTest();
   const master = await fleet.master({ event_return: ['syslog'] });
   expect((await master.run('salt-master')).stderr).toContain(
     "'event_return': The returner 'syslog' does not take events.",
   );
-  const minion = fleet.minion(master, 'web1', { return: 'mysql' });
-  expect((await minion.run('salt-minion')).stderr).toContain("'return': The returner 'mysql' is not supported.");
+  master.configure({ event_return: 'nonesuch' });
+  expect((await master.run('salt-master')).stderr).toContain("'event_return': There is no returner 'nonesuch'.");
 });
 
 test('salt-call and module.run feed a returner, and a failure to do so is not exit status 0', async () => {
@@ -155,9 +151,9 @@ test('salt-call and module.run feed a returner, and a failure to do so is not ex
     stdout: expect.stringContaining('shown'),
     stderr: expect.stringContaining("The returner 'rawfile_json' failed: ENOTDIR"),
   });
-  const refused = await minion.run('salt-call', '--return', 'mysql', 'file.touch', join(fleet.dir, 'ran'));
+  const refused = await minion.run('salt-call', '--return', 'nonesuch', 'file.touch', join(fleet.dir, 'ran'));
   expect([refused.stderr, existsSync(join(fleet.dir, 'ran'))]).toEqual([
-    expect.stringContaining("'mysql' is not"),
+    expect.stringContaining("no returner 'nonesuch'"),
     false,
   ]);
 });

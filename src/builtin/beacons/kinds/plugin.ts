@@ -8,7 +8,11 @@ import type { Beacon, BeaconEvent } from './beacon.js';
 const WITHHELD: readonly Value[] = ['enabled', 'interval', 'disable_during_state_run'];
 
 /** A tree's beacon or Salt's. It throws a ConfigError if the beacon's `validate` refuses the config. */
-export async function openPluginBeacon(name: string, config: Value, { functions, call }: OpenedPlugin): Promise<Beacon> {
+export async function openPluginBeacon(
+  name: string,
+  config: Value,
+  { functions, call }: OpenedPlugin,
+): Promise<Beacon> {
   if (!functions.has('beacon')) throw new UnavailableError("Its module has no function 'beacon'.");
   const items = (sequenceOf(config) ?? [config]).filter((item) => item instanceof Dict);
   if (functions.has('validate')) {

@@ -3,8 +3,8 @@ import { ConfigError, messageOf } from '../../../core/errors.js';
 import { onAbort, runTogether, type Service } from '../../../core/lifecycle.js';
 import { repr, str } from '../../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../../value/value.js';
-import type { SaltHost } from '../salt/installed.js';
 import { treeHasPlugin } from '../plugins.js';
+import type { SaltHost } from '../salt/installed.js';
 import { lackOf } from './opened.js';
 import { type PluginHost, Supervisor } from './supervisor.js';
 
