@@ -68,7 +68,8 @@ async function onMinion(host: Host): Promise<Surroundings> {
 
 // This process runs one returner, beacon or engine. The master starts it too, as a second bundle would be all but the same.
 serveTasks(async (setup: PluginSetup, { signal }) => {
-  const opts = Opts.fromValue(fromWire(setup.opts));
+  // An engine's one call lasts as long as it runs.
+  const opts = Opts.fromValue(fromWire(setup.opts)).with(dict(setup.kind === 'engines' ? { python_timeout: 0 } : {}));
   const log = await openLog(logSettings(opts));
   process.on('unhandledRejection', (error) => log.error(`A background task of '${setup.module}' failed`, error));
   const daemon = await (opts.role === 'master' ? onMaster : onMinion)({ opts, log, signal, caches: new Memo() });

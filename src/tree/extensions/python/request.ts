@@ -98,7 +98,9 @@ async function serve(callback: Callback, caller: PythonCaller, python: string): 
   const spec = await ((!callback.withSalt && table.withoutSalt) || table).find(callback.name);
   const target = spec && 'target' in spec ? (spec.target as PythonTarget) : undefined;
   // A tree's functions in one process call each other directly, so that they can pass objects that are not data.
-  return target?.path && pythonOf(target, ctx) === python ? target : spec !== undefined;
+  // A runner that an engine calls needs a `__salt__` of its own, though.
+  const isAlike = (target?.kind === 'runners') === (caller.kind === 'runners');
+  return target?.path && isAlike && pythonOf(target, ctx) === python ? target : spec !== undefined;
 }
 
 /**

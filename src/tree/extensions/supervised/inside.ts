@@ -2,7 +2,7 @@ import { messageOf } from '../../../core/errors.js';
 import { untilAborted } from '../../../core/lifecycle.js';
 import { killGroup } from '../../../core/process.js';
 import type { Context } from '../../../plugin/context.js';
-import { type Dict, dict } from '../../../value/value.js';
+import type { Dict } from '../../../value/value.js';
 import type { PluginModule } from '../plugins.js';
 import type { Interpreter } from '../python/interpreter.js';
 import { Interpreters } from '../python/interpreters.js';
@@ -55,9 +55,7 @@ export class SupervisedPlugin {
     const { member, args, kwargs } = request;
     if (kind !== 'engines' || !target || !functions.has(member))
       return { value: toWire(await plugin.call(member, args.map(fromWire), fromWire(kwargs) as Dict)) };
-    // An engine's one call lasts as long as it runs.
-    const endless = ctx.derive({ opts: ctx.opts.with(dict({ python_timeout: 0 })) });
-    const caller = { ctx: endless, kind, label: module, currentContext: () => this.#context() };
+    const caller = { ctx, kind, label: module, currentContext: () => this.#context() };
     await askPython({ op: 'engine', target: { ...target, member }, kwargs }, caller);
     return { value: null };
   }
