@@ -83,13 +83,13 @@ export class Dispatcher {
 
   /** Accounts for the jobs that the daemon before this one left without a result. */
   recover(): void {
-    // Only a job's record has its returners, and the sweep removes that of one whose process has ended.
+    // Only a job's record has its arguments and returners, and the sweep removes it if the process has ended.
     const loads = new Map(this.unfinished().map((jid) => [jid, this.runner.running.loadOf(jid)]));
     const recover = (jid: string, master: string, load: Dict): void => {
       if (this.outbox.has(jid) || this.#inherited.has(jid)) return;
       this.runner
         .recover(jid, master, load)
-        .then((failure) => failure && this.#returnInterrupted(loads.get(jid) ?? load, failure))
+        .then((failure) => failure && this.#returnInterrupted(load, failure))
         .catch((error) => this.host.log.child({ jid }).error(`Cannot find out what became of job ${jid}`, error));
     };
     for (const [jid, job] of this.runner.running.sweep()) {
@@ -108,7 +108,7 @@ export class Dispatcher {
         this.#inherited.set(jid, inherited);
       } else {
         this.#limit.force(jid);
-        recover(jid, master, load);
+        recover(jid, master, loads.get(jid) ?? load);
       }
     }
   }

@@ -106,7 +106,7 @@ test('a job that is killed, or dies with its daemon, is given to its returners',
   await expect
     .poll(() => linesOf(file))
     .toMatchObject([
-      { jid: killed.jid, success: false, return: expect.stringContaining('SIGKILL') },
+      { jid: killed.jid, success: false, return: 'The job was ended by signal 9.' },
       { jid: lost.jid, success: false, return: expect.stringContaining('interrupted'), fun_args: [slow[1]] },
     ]);
 });
