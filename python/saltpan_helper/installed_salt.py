@@ -36,6 +36,9 @@ DAEMON_FUNCTIONS = (
     *("grains.append", "grains.del", "grains.remove", "grains.set"),
 )
 
+# The loaders that a whitelist binds. A template has one of its own, as modules may call what templates may not.
+WHITELISTS = {"states": "whitelist_state_modules", "templates": "whitelist_modules"}
+
 # What Salt's modules remember of the machine, which a state of Saltpan's may have changed since.
 MACHINE_CACHES = ("group.", "mount.", "pkg.", "service.", "systemd.", "user.")
 
@@ -67,6 +70,8 @@ def loader_class() -> Any:
         first: tuple[str, ...] = ()
 
         def __getitem__(self, name: str) -> Any:
+            if self.whitelist and str(name).partition(".")[0] not in self.whitelist:
+                raise KeyError(name)
             if isinstance(name, str) and name.startswith(self.first):
                 with contextlib.suppress(KeyError):
                     return self.saltpan[name]
@@ -166,20 +171,23 @@ class InstalledSalt:
     def _loader(self, kind: str) -> Any:
         if kind in self._loaders:
             return self._loaders[kind]
-        folder = "modules" if kind == "providers" else kind
+        folder = "modules" if kind in ("providers", "templates") else kind
         loader = self._class(
             module_folders(self._opts, folder),
             self._opts,
             tag=KINDS[folder][0],
             virtual_enable=kind != "providers",
+            whitelist=self._opts.get(WHITELISTS.get(kind, "")) or None,
             pack=dict(self._pack),
             extra_module_dirs=self._pack["__utils__"].module_dirs,
         )
         self._loaders[kind] = loader
-        if kind in self._saltpan:
-            loader.saltpan = self._saltpan[kind]
+        if kind != "providers" and folder in self._saltpan:
+            loader.saltpan = self._saltpan[folder]
             provided = tuple(f"{module}." for module in self._opts["providers"] or ())
-            loader.first = DAEMON_FUNCTIONS + provided if kind == "modules" else ("",)
+            loader.first = DAEMON_FUNCTIONS + provided if folder == "modules" else ("",)
+        if kind == "renderers" and self._opts.get("whitelist_modules"):
+            loader.pack["__salt__"] = self._loader("templates")
         if kind == "runners":
             loader.pack["__salt__"] = loader
         if kind == "engines":

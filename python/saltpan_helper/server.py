@@ -56,14 +56,16 @@ class Server:
         if request.get("target", {}).get("kind") == "engines":
             dunders["__runners__"] = Functions("runners", self.channel, self._loader) if self._data["role"] == "master" else {}
         if "low" in request:
-            dunders.update(state_run.state_globals(self.channel))
+            dunders.update(state_run.state_globals(self.channel, request["target"].get("path")))
         outer = self._loader.publish(dunders)
+        outer_runas = state_run.swap_runas(self._context, request.get("runas"))
         try:
             if "inSalt" in request.get("target", ()):
                 with self._installed_salt(dunders).serving(dunders):
                     return self._handlers[request["op"]](request, dunders)
             return self._handlers[request["op"]](request, dunders)
         finally:
+            state_run.swap_runas(self._context, outer_runas)
             self._loader.publish(outer)
 
     def _installed_salt(self, dunders):
@@ -100,9 +102,13 @@ class Server:
 
     def _call(self, request, _):
         function = self._module(request).functions[request["target"]["member"]]
-        self._context["retcode"] = 0
-        value = invoke(function, wire.decode(request["args"]), wire.decode(request["kwargs"]))
-        return {"value": wire.encode(value), "retcode": int(self._context.get("retcode") or 0)}
+        outer, self._context["retcode"] = self._context.get("retcode", 0), 0
+        try:
+            value = invoke(function, wire.decode(request["args"]), wire.decode(request["kwargs"]))
+            return {"value": wire.encode(value), "retcode": int(self._context.get("retcode") or 0)}
+        finally:
+            # The function that is waiting for this one may have a status of its own.
+            self._context["retcode"] = self._context.get("retcode") or outer
 
     def _state(self, request, dunders):
         module = self._module(request)

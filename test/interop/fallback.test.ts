@@ -76,6 +76,7 @@ describe.runIf(onThrowawayHost)('on a host that can be thrown away', () => {
         const runs = [];
         for (const dry of [true, false, false]) {
           const results = Object.entries((await node.json('salt-call', 'state.apply', 'gaps', `test=${dry}`)).local);
+          expect(results.filter(([key, one]) => key.startsWith('pkg_') && one.result === false)).toEqual([]);
           const gaps = results.filter(([key]) => !/^(pkg|cmd)_/.test(key));
           // What follows the first line of a missing state's comment is each product's own explanation.
           const comment = (text: string) => text.replace(/.*(State '\S+' was not found in SLS 'gaps').*/s, '$1');
@@ -141,12 +142,15 @@ def mark(value):
     return __grains__['mark']
 def render(path):
     return __salt__['file.apply_template_on_contents'](__salt__['cp.get_file_str'](path), 'jinja', None, None, 'base')
-def dry(): return __opts__['test']`,
+def dry(): return __opts__['test']
+def user(): return __salt__['cmd.run']('id -un', cwd='/')`,
     'states/ledger.py': `
 def entry(name, text):
     return __states__['file.managed'](name, contents=text)
 def seen(name):
     return {'name': name, 'result': True, 'comment': '%s %s %s' % (len(__running__), len(__lowstate__), __salt__['ledger.dry']()), 'changes': {}}
+def user(name):
+    return {'name': name, 'result': True, 'comment': __salt__['ledger.user'](), 'changes': {}}
 def mod_watch(name, sfun=None, **kwargs):
     return {'name': name, 'result': True, 'comment': 'reacted in ' + sfun, 'changes': {'reacted': True}}`,
     'runners/ledger.py': "def total(a, b): return [a + b, __salt__['test.arg'](1)['args']]",
@@ -191,6 +195,41 @@ last: {ledger.seen: [require: [watcher]]}`;
     await expect(call('ledger.dyr')).rejects.toThrow("Did you mean 'ledger.dry'?");
   });
 
+  test.runIf(process.getuid?.() === 0)("its commands run as a state's runas, and the next state's do not", async () => {
+    const it = `
+theirs: {ledger.user: [runas: nobody]}
+called: {module.run: [ledger.user: [], runas: nobody]}
+next: ledger.user`;
+    const { call } = await minionWith(series, { states: { 'it.sls': it }, config: extension(LEDGER).config });
+    expect(byId(await call('state.apply', ['it']))).toMatchObject({
+      theirs: { comment: 'nobody' },
+      called: { changes: { 'ledger.user': 'nobody' } },
+      next: { comment: 'root' },
+    });
+  });
+
+  test("its states call only those that 'whitelist_state_modules' lists", async () => {
+    const config = { ...extension(LEDGER).config, whitelist_state_modules: ['ledger'] };
+    const { call, work } = await minionWith(series, { files: { other: '' }, config });
+    const results = await call('state.single', ['ledger.entry', join(work, 'entry')], { text: 'x' });
+    expect(Object.values(results)).toMatchObject([{ result: false, comment: expect.stringContaining('file.managed') }]);
+    expect(existsSync(join(work, 'entry'))).toBe(false);
+  });
+
+  test("its functions leave the status of a tree's function that calls them", async () => {
+    const source = `
+def kept():
+    __salt__['cmd.run']('exit 3', python_shell=True)
+    __salt__['ledger.dry']()
+    return __context__['retcode']`;
+    const { call } = await minionWith(series, {
+      states: { '_modules/a.py': source },
+      config: extension(LEDGER).config,
+    });
+    await call('saltutil.sync_modules');
+    expect(await call('a.kept')).toBe(3);
+  });
+
   test('an extension that the run installs serves its later states', async () => {
     const { dir, config } = extension({ 'states/other.py': '' });
     const it = `
@@ -227,6 +266,13 @@ describe('what Salt serves', () => {
     await expect(call('saltutil.regen_keys')).rejects.toThrow("'saltutil.regen_keys' is not available.");
   });
 
+  test('does not stand in for a built-in state whose module is disabled', async () => {
+    const { call, work } = await minionWith('3006', { files: { old: '' }, config: { disable_modules: ['file'] } });
+    const results = await call('state.single', ['file.rename', join(work, 'new')], { source: join(work, 'old') });
+    expect(JSON.stringify(results)).toContain("'file' is in 'disable_modules'");
+    expect(existsSync(join(work, 'old'))).toBe(true);
+  });
+
   test('is listed whole by sys.doc, from one process', async () => {
     const { dir } = Fleet.forTest();
     writeTree(dir, {
@@ -237,6 +283,9 @@ describe('what Salt serves', () => {
     await call('test.ping');
     await call('state.single', ['test.nop', 'quiet']);
     expect(existsSync(join(dir, 'starts'))).toBe(false);
+    await expect(call('test.pnig')).rejects.toThrow("Did you mean 'test.ping'?");
+    await expect(call('pkg.nosuch')).rejects.toThrow('is not available');
+    expect(readFileSync(join(dir, 'starts'), 'utf8')).not.toContain('helper.py');
     const docs = await call('sys.doc');
     expect(docs['xml.get_value']).toContain('Served by Salt 3006.');
     expect(await call('test.provider', ['sqlite3'])).toBe('sqlite3');

@@ -46,6 +46,7 @@ def added(name, rules=None):
     with open('@WORK@/log', 'a') as log: log.write(' '.join(rules or [name]) + '\\n')
     return {'name': name, 'result': True, 'comment': '', 'changes': {}}
 def seen(name):
+    assert isinstance(__running__, dict) and isinstance(__lowstate__, list)
     comment = '%s of %s' % ([one['__id__'] for one in __running__.values()], [low['__id__'] for low in __lowstate__])
     return {'name': name, 'result': True, 'comment': comment, 'changes': {}}
 def mod_aggregate(low, chunks, running):
@@ -71,6 +72,14 @@ late: {rule.added: [aggregate: True, require: [gate]]}`;
   const { call, work } = await synced({ '_states/rule.py': RULES, 'it.sls': it });
   await call('state.apply', ['it']);
   expect(readFileSync(join(work, 'log'), 'utf8')).toBe(log);
+});
+
+test('whitelist_modules binds a Python template', async () => {
+  const it = "#!py\ndef run(): return {str([name in __salt__ for name in ('cmd.run', 'test.ping')]): 'test.nop'}";
+  const config = { salt_fallback: false, whitelist_modules: ['state', 'test'] };
+  const { call, ctx } = await masterless({ states: { 'it.sls': it }, config });
+  onTestFinished(() => ctx.memo.release());
+  expect(Object.keys(await call('state.show_sls', ['it']))).toEqual(['[False, True]']);
 });
 
 test('parallel states share at most eight processes', async () => {

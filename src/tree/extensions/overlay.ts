@@ -57,9 +57,13 @@ export function withCustomModules(base: Context): Context {
       salt: inSalt.functions,
     });
     const filledIn = new WithSalt(functions, inSalt.functions, (module) => named.has(module));
+    const isDisabled = (module: string): boolean =>
+      builtin.providers
+        .builtin(builtin.providers.behind(module) ?? module)
+        .some((file) => base.opts.get('disable_modules').includes(file)) && !builtin.states.modules().includes(module);
     return {
       functions: filledIn,
-      states: new WithSalt(new Overlay(builtin.states, trees.states, view, adaptState), inSalt.states),
+      states: new WithSalt(new Overlay(builtin.states, trees.states, view, adaptState), inSalt.states, isDisabled),
       runners: new WithSalt(new Overlay(builtin.runners, trees.runners, view), inSalt.runners),
       wheel: builtin.wheel,
       providers: {

@@ -7,8 +7,9 @@ import type { ModuleKind } from './files.js';
 
 const MAX_DEPTH = 100;
 
-/** What a module of this kind calls by name. As in Salt, a runner calls other runners. */
+/** What a module of this kind calls by name. As in Salt, a runner calls other runners, and a whitelist binds a template. */
 export function callableFrom(kind: ModuleKind, { catalog }: Context): Namespace<FunctionSpec> {
+  if (kind === 'renderers') return catalog.functions;
   return kind === 'runners' ? catalog.runners : allFunctions(catalog);
 }
 

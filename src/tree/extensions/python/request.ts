@@ -70,7 +70,7 @@ export function askPython(message: Message, caller: PythonCaller): Promise<unkno
         const asking = { ...caller, ctx: ((await caller.currentContext?.()) ?? ctx).derive({ signal }) };
         return interpreters.within(interpreter, frames, () => serve(callback, asking, python));
       };
-      return interpreter.request(message, shared, { ctx, label, answer });
+      return interpreter.request({ ...message, runas: ctx.runas }, shared, { ctx, label, answer });
     },
   );
 }

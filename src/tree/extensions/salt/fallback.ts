@@ -14,8 +14,8 @@ const NEVER_FROM_SALT: Readonly<Record<CallableKind, readonly string[]>> = {
   modules: 'beacons event mine pillar publish saltutil schedule state sys'.split(' '),
   states: [],
   runners: (
-    'auth batch cache cluster event fileserver git_pillar jobs manage match mine pillar pki reactor resource salt ' +
-    'saltutil state survey'
+    'auth batch cache cluster event fileserver git_pillar jobs manage match mine pillar pkg pki reactor resource ' +
+    'salt saltutil state survey'
   ).split(' '),
 };
 
@@ -44,6 +44,11 @@ export class SaltModules<Spec> {
     if (this.loaded.has(name) || !maySaltServe(this.kind, name)) return this.loaded.get(name);
     this.loaded.set(name, await this.#load(name, false));
     return this.loaded.get(name);
+  }
+
+  /** False for a name that Salt surely lacks. This starts no Python. */
+  async mayHave(name: string): Promise<boolean> {
+    return maySaltServe(this.kind, moduleOf(name)) && Boolean((await this.installed())?.mayHave(this.kind, name));
   }
 
   /** The file of this name, for the `providers` option or a state's `provider`. */
@@ -80,18 +85,15 @@ export class SaltModules<Spec> {
 
 /** Fills in from an installed Salt the names that a namespace lacks. */
 export class WithSalt<Spec> implements Namespace<Spec> {
-  /** Salt does not fill in the modules that `hasProvider` is true of, as its own choice of provider may differ. */
+  /** Salt does not fill in the modules that `isSettled` is true of: those that are disabled or have a named provider. */
   constructor(
     readonly withoutSalt: Namespace<Spec>,
     private readonly salt: SaltModules<Spec>,
-    private readonly hasProvider: (module: string) => boolean = () => false,
+    private readonly isSettled: (module: string) => boolean = () => false,
   ) {}
 
   find(name: string): Awaitable<Spec | undefined> {
-    return andThen(
-      this.withoutSalt.find(name),
-      (spec) => spec ?? this.#inSalt(moduleOf(name)).then((all) => all.get(name)),
-    );
+    return andThen(this.withoutSalt.find(name), (spec) => spec ?? this.#findInSalt(name));
   }
 
   get(name: string): Awaitable<Spec> {
@@ -122,7 +124,11 @@ export class WithSalt<Spec> implements Namespace<Spec> {
   }
 
   async #load(module: string): Promise<Loaded<Spec> | undefined> {
-    return this.hasProvider(module) ? undefined : this.salt.load(module);
+    return this.isSettled(module) ? undefined : this.salt.load(module);
+  }
+
+  async #findInSalt(name: string): Promise<Spec | undefined> {
+    return (await this.salt.mayHave(name)) ? (await this.#inSalt(moduleOf(name))).get(name) : undefined;
   }
 
   async #inSalt(module: string): Promise<Map<string, Spec>> {
@@ -134,9 +140,10 @@ export class WithSalt<Spec> implements Namespace<Spec> {
     try {
       return await this.withoutSalt.get(name);
     } catch (error) {
-      if (!(error instanceof UnavailableError) || this.hasProvider(moduleOf(name))) throw error;
+      if (!(error instanceof UnavailableError) || this.isSettled(moduleOf(name))) throw error;
       const bare = `'${name}' is not available.`;
-      const loaded = await this.#load(moduleOf(name));
+      const isSalts = !this.withoutSalt.modules().includes(moduleOf(name)) || (await this.salt.mayHave(name));
+      const loaded = isSalts ? await this.#load(moduleOf(name)) : undefined;
       if (loaded && 'unavailable' in loaded) throw new UnavailableError(`${withoutHint(error)} ${loaded.unavailable}`);
       // A reason of our own, such as that the machine has no provider, is the one that matters.
       if (withoutHint(error) !== bare) throw error;

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { existsSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { writeAtomic } from '../../../core/atomic-write.js';
@@ -13,6 +13,7 @@ import { type ModuleKind, modulesIn, possibleNames } from '../contract/files.js'
 const PACKAGED_PYTHON = '/opt/saltstack/salt/bin/python3';
 const INDEX_VERSION = 1;
 const LOOKING_SECONDS = 120;
+const COMPUTES_NAMES = /import +\*|globals\(\)(?:\[|\.update)|setattr\(\s*sys\.modules/;
 
 export type SaltHost = Pick<Context, 'opts' | 'log'> & Partial<Pick<Context, 'signal'>>;
 
@@ -48,6 +49,17 @@ export class InstalledSalt {
 
   filesOf(kind: ModuleKind, module: string): string[] {
     return this.index.modules[kind]?.flatMap(([name, path]) => (name === module ? [path] : [])) ?? [];
+  }
+
+  /** Whether the text of a module's files leaves room for this dotted name. */
+  mayHave(kind: ModuleKind, name: string): boolean {
+    const [module = '', member = ''] = name.split('.');
+    if (!/^\w+$/.test(member)) return false;
+    const word = new RegExp(`\\b${member}\\b`);
+    return this.filesOf(kind, module).some((path) => {
+      const source = existsSync(path) ? readFileSync(path, 'latin1') : '';
+      return word.test(source) || COMPUTES_NAMES.test(source);
+    });
   }
 }
 

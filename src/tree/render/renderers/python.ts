@@ -15,7 +15,7 @@ export async function renderPython(source: string, request: RenderRequest, ctx: 
   const variables = dict({ ...own, __sls__: sls, saltenv, context: given }).update(given);
   const message = { op: 'render', source, file, saltenv, variables: toWire(variables) };
   try {
-    return fromWire((await askPython(message, { ctx, kind: 'modules', label: file })) as Wire);
+    return fromWire((await askPython(message, { ctx, kind: 'renderers', label: file })) as Wire);
   } catch (error) {
     throw error instanceof PythonException ? new SaltError(error.message) : error;
   }
