@@ -8,10 +8,12 @@ import type { Logger } from '../core/logger.js';
 import type { BusEvent, EventBus } from '../protocol/events/bus.js';
 import { OWN_JOB_FIELD } from '../protocol/extensions.js';
 import type { JobStore } from '../store/tables/jobs.js';
-import { Dict, dict } from '../value/value.js';
+import { Dict, dict, type Value } from '../value/value.js';
 
 const JOB_TAG = /^salt\/(job|run|wheel)\/(\d+)\/(new$|ret(?:\/|$))/;
 const JOBS_REMEMBERED = 10_000;
+/** These may hold a password. In a minion's result they would choose the file or server that the master writes to. */
+const SETTINGS_FIELDS: readonly Value[] = ['ret_kwargs', 'ret_config'];
 
 interface JobCacheParts {
   readonly opts: Opts;
@@ -62,9 +64,15 @@ function runnerResult(opts: Opts, jid: string, data: Dict): Dict {
   });
 }
 
+function withoutSettings(fields: Dict): Dict {
+  return new Dict([...fields].filter(([field]) => !SETTINGS_FIELDS.includes(field) && field !== OWN_JOB_FIELD));
+}
+
 class JobCopy {
   readonly outlet: Outlet;
   readonly #added = new BoundedCache<string, true>(JOBS_REMEMBERED);
+  /** Old jobs are removed when a new one comes, so that an idle master runs nothing. */
+  #cleaningDue = 0;
 
   constructor(
     name: string,
@@ -84,11 +92,13 @@ class JobCopy {
         throw new OutageError(error.message);
       });
       if (!job) return;
-      // A returner's settings may hold a password.
-      const load = new Dict([...job.load].filter(([field]) => field !== 'ret_kwargs' && field !== OWN_JOB_FIELD));
       const host = masterHost(opts, signal);
-      await returner.writeJob?.({ ...job, load }, settingsOf(returner, host), host);
+      await returner.writeJob?.({ ...job, load: withoutSettings(job.load) }, settingsOf(returner, host), host);
     })(dict());
+    if (this.takesResults && performance.now() >= this.#cleaningDue) {
+      this.#cleaningDue = performance.now() + opts.get('loop_interval') * 1000;
+      this.outlet.feed(async (returner) => returner.cleanOldJobs?.())(dict());
+    }
   }
 
   addMinionResult(jid: string, result: Dict): void {
@@ -102,6 +112,6 @@ class JobCopy {
     this.outlet.feed(async (returner, results, signal) => {
       const host = masterHost(this.parts.opts, signal);
       for (const one of results) await returner.writeResult(one, settingsOf(returner, host), host);
-    })(result);
+    })(withoutSettings(result));
   }
 }

@@ -38,6 +38,8 @@ async function checkReturners({ opts, noteOption }: CheckedConfig, { plugins }: 
       const here = plugins[opts.role];
       const finding = option === 'event_return' ? await here.judgeEventReturner(name) : here.judge('returners', name);
       await noteOption(finding, option);
+      // The master's option makes each minion feed the returner too.
+      if (option === 'ext_job_cache' && !finding) await noteOption(plugins.minion.judge('returners', name), option);
     }
   }
 }
@@ -103,5 +105,8 @@ export function checkPillarSettings(
   }
   for (const named of under('schedule').flatMap((job) => childNamed(job, 'function') ?? [])) {
     note(judge(named.value?.text), named.offset);
+  }
+  for (const named of under('schedule').flatMap((job) => childNamed(job, 'returner') ?? [])) {
+    for (const finding of plugins.minion.judgeReturners(named)) note(finding, named.offset);
   }
 }

@@ -35,7 +35,8 @@ export function declareOwnModules(files: readonly TreeFile[], { support, finding
     const names = [module, ...aliases];
     for (const name of names) {
       if (table) support[table].addOwn(name, inner ? undefined : members);
-      else for (const plugins of Object.values(support.plugins)) plugins.addOwn(folder, name);
+      else
+        for (const plugins of Object.values(support.plugins)) plugins.addOwn(folder, name, inner ? undefined : members);
     }
     if (table !== 'functions') continue;
     const defined = members ?? Array.from(source.matchAll(DEFINITION), ([, name]) => name);

@@ -47,6 +47,11 @@ export function checkStates(entries: readonly OutlineEntry[], reader: StateReade
       const named = childNamed(beacon, 'beacon_module') ?? childNamed(beacon, 'name');
       reader.note(reader.support.plugins.minion.judgeBeacon(named ? named.value?.text : id), (named ?? entry).offset);
     }
+    for (const { entry: job } of declared.filter(({ name }) => name === 'schedule.present')) {
+      const named = childNamed(job, 'returner');
+      for (const finding of reader.support.plugins.minion.judgeReturners(named))
+        reader.note(finding, (named ?? entry).offset);
+    }
   }
 }
 

@@ -23,7 +23,7 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
     const { fleet, file } = fleetWithPlugins();
     const config = (name: string) => ({
       python_executable,
-      'prometheus_textfile.filename': file(name),
+      'prometheus_textfile.filename': file(`${name}.prom`),
       'prometheus_textfile.show_failed_states': true,
     });
     const { master } = await fleet.running(['web1'], {}, config('job'));
@@ -32,8 +32,8 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
     for (const [name, tools] of Object.entries({ call: OUR_TOOLS, salt: saltTools(series) }))
       await fleet.masterless(name, config(name), { tools }).run('salt-call', ...args);
     const metrics = (name: string) =>
-      existsSync(file(name)) &&
-      readFileSync(file(name), 'utf8')
+      existsSync(file(`${name}.prom`)) &&
+      readFileSync(file(`${name}.prom`), 'utf8')
         .replace(VARYING_METRICS, '$1')
         .replace(/^salt_version.*\n/gm, '');
     expect(metrics('salt')).toContain('salt_states_failed 1\n');

@@ -422,6 +422,33 @@ test('names the returners that a config would feed in vain', async () => {
   );
 });
 
+test("judges a tree's returners, beacons and engines by the function that would be called", async () => {
+  const tree = {
+    'c/master':
+      'event_return: ledger\nmaster_job_cache: ledger\nengines: [stalekey, reactor, {bot: {engine_module: chat}}]\n',
+    'c/minion':
+      'return: [ledger, syslog]\nengines: [pulse, idle]\nbeacons: {counter: []}\ndisable_returners: [syslog]\n',
+    's/_returners/ledger.py': 'def returner(ret):\n    pass\n',
+    's/_beacons/counter.js': '',
+    's/_engines/mine.py': "__virtualname__ = 'pulse'\ndef start():\n    pass\n",
+    's/_engines/idle.py': 'def run():\n    pass\n',
+    's/a.sls': 'job:\n  schedule.present:\n    - function: test.ping\n    - returner: ledger,carbon,{{ pillar.r }}\n',
+    'p/a.sls': 'schedule:\n  job:\n    function: test.ping\n    returner:\n      - ledger\n      - splunk\n',
+  };
+  expect((await check(tree)).sort()).toEqual(
+    starting(
+      "blockers c/master:4 The returner 'ledger' has no function 'event_return'",
+      "blockers c/master:6 Salt's engine 'stalekey' works only in Salt's own master",
+      "blockers c/master:6 The engine 'chat' is not supported",
+      "blockers c/minion:1 The returner 'syslog' is listed in 'disable_returners'",
+      "blockers c/minion:2 The engine 'idle' has no function 'start'",
+      "blockers p/a.sls:4 The returner 'splunk' is not supported",
+      "blockers s/a.sls:4 The returner 'carbon' is not supported",
+      "warnings c/master:5 The returner 'ledger' is only in the tree. Run `salt-run saltutil.sync_returners`",
+    ),
+  );
+});
+
 test('finds rosters, and the states and cron jobs that install or run Salt itself', async () => {
   const sls = `salt-minion: pkg.installed
 tools:

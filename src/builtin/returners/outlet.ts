@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { PluginHost, Supervisor } from '../../tree/extensions/supervised/supervisor.js';
 import type { Dict } from '../../value/value.js';
 import { pluginReturner } from './plugin.js';
@@ -5,8 +6,9 @@ import { ReturnerQueue, WRITE_SECONDS, type Write } from './queue.js';
 import type { Returner } from './returner.js';
 import { builtinReturner } from './table.js';
 
-/** A returner that one job named must not keep its process for good. */
+/** A returner that one job named must not keep its process for good, nor be started again and again. */
 const IDLE_MS = 600_000;
+const LOOK_MS = 1000;
 
 /** One returner of a daemon: its queue and, unless it is built in, its process. */
 export class Outlet {
@@ -14,6 +16,7 @@ export class Outlet {
   #supervisor: Supervisor | undefined;
   #returner: Returner | undefined;
   #idle: NodeJS.Timeout | undefined;
+  #lastFed = 0;
 
   constructor(
     private readonly name: string,
@@ -27,7 +30,10 @@ export class Outlet {
     write: (returner: Returner, items: readonly Dict[], signal: AbortSignal) => Promise<void>,
   ): (item: Dict) => void {
     const inTurn: Write = async (items, signal) => this.#returner && write(this.#returner, items, signal);
-    return (item) => this.#queue.add(item, inTurn);
+    return (item) => {
+      this.#lastFed = performance.now();
+      this.#queue.add(item, inTurn);
+    };
   }
 
   async close(): Promise<void> {
@@ -45,10 +51,17 @@ export class Outlet {
       if (this.#returner) return this.#supervisor?.stop();
       const { Supervisor } = await import('../../tree/extensions/supervised/supervisor.js');
       this.#supervisor ??= new Supervisor('returners', name, name, host);
-      if (!(await this.#supervisor.open(signal))) continue;
+      if (!(await this.#supervisor.open(signal))) {
+        await this.#untilFed(signal);
+        continue;
+      }
       this.#returner = pluginReturner(this.#supervisor.plugin(WRITE_SECONDS));
       this.#idle = setTimeout(() => void this.#supervisor?.stop(), IDLE_MS).unref();
       return;
     }
+  }
+
+  async #untilFed(signal: AbortSignal): Promise<void> {
+    while (performance.now() - this.#lastFed > IDLE_MS) await sleep(LOOK_MS, undefined, { signal });
   }
 }

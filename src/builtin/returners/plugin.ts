@@ -16,5 +16,6 @@ export function pluginReturner({ functions, call }: OpenedPlugin): Returner {
       if (params)
         await call('save_load', [jid, load], dict(params.includes('minions') ? { minions: [...minions] } : {}));
     },
+    cleanOldJobs: async () => void (functions.has('clean_old_jobs') && (await call('clean_old_jobs', []))),
   };
 }

@@ -7,7 +7,7 @@ import { Outlet } from './outlet.js';
 import { pluginReturner } from './plugin.js';
 import { withinTime } from './queue.js';
 import type { Returner, ReturnerHost } from './returner.js';
-import { builtinReturner, returnerFault, returnerNames, settingsOf } from './table.js';
+import { builtinReturner, disabledFault, returnerFault, returnerNames, settingsOf } from './table.js';
 
 async function write(returner: Returner, job: Dict, fields: Dict, host: ReturnerHost): Promise<void> {
   const result = new Dict(fields).set('id', host.opts.get('id')).set('jid', job.get('jid') ?? null);
@@ -18,6 +18,8 @@ async function write(returner: Returner, job: Dict, fields: Dict, host: Returner
 }
 
 async function returnerHere(name: string, ctx: Context): Promise<Returner> {
+  const disabled = disabledFault(name, ctx);
+  if (disabled) throw new UnavailableError(disabled);
   const builtin = await builtinReturner(name, ctx);
   if (builtin) return builtin;
   const { loadPlugin, openedHere } = await import('../../tree/extensions/supervised/opened.js');

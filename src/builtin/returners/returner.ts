@@ -26,6 +26,8 @@ export interface Returner {
   writeEvents?(events: readonly Dict[], setting: Setting, host: ReturnerHost): Promise<void>;
   /** A job cache gets each job before its results, and may get it again. */
   writeJob?(job: StoredJob, setting: Setting, host: ReturnerHost): Promise<void>;
+  /** A job cache removes the jobs that its own settings say are old. */
+  cleanOldJobs?(): Promise<void>;
 }
 
 export function textSetting(setting: Setting, name: string): string | undefined {

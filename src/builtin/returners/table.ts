@@ -28,8 +28,15 @@ export async function builtinReturner(name: string, host: SaltHost): Promise<Ret
   return load && filesNamed('returners', name, host).length === 0 ? (await load()).returner : undefined;
 }
 
+export function disabledFault(name: string, { opts }: SaltHost): string | undefined {
+  const isDisabled = opts.get('disable_returners').includes(name);
+  return isDisabled ? `The returner '${name}' is listed in 'disable_returners'.` : undefined;
+}
+
 /** Says why this returner would get nothing, if that can be told without running it. */
 export async function returnerFault(name: string, host: SaltHost, use?: 'events'): Promise<string | undefined> {
+  const disabled = disabledFault(name, host);
+  if (disabled) return disabled;
   const builtin = await builtinReturner(name, host);
   if (builtin) return use && !builtin.writeEvents ? `The returner '${name}' does not take events.` : undefined;
   const lack = await (await import('../../tree/extensions/supervised/opened.js')).lackOf('returners', name, host);

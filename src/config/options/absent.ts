@@ -179,7 +179,6 @@ export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [
       optimization_order: [0, 1, 2],
     },
     minion: {
-      disable_returners: [],
       enable_zip_modules: false,
       modules_max_memory: -1,
     },

@@ -43,6 +43,7 @@ export const AUTOMATION_OPTIONS = {
   event_return: master(orNone(texts), '', "Returners that get the master's events."),
   event_return_whitelist: master(orNone(texts), [], 'Globs of the only tags that `event_return` gets.'),
   event_return_blacklist: master(orNone(texts), [], 'Globs of tags that `event_return` does not get.'),
+  disable_returners: both(orNone(texts), [], 'Returners that nothing may feed.'),
   master_job_cache: master(text, 'local_cache', 'A returner that gets a copy of each job and result from the master.'),
   ext_job_cache: both(
     orNone(text),

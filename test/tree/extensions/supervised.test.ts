@@ -101,6 +101,7 @@ describe.skipIf(!hasPython())("a tree's Python in a daemon", () => {
     const events = () => linesOf(file('ledger')).filter(({ event }) => event);
     await expect.poll(events).toMatchObject([{ event: { tag: 'site/own', data: { id: 'web1' } } }]);
     expect(readFileSync(file('ledger'), 'utf8')).not.toContain('secret');
+    expect(linesOf(file('ledger'))).toContainEqual(expect.objectContaining({ call: 'clean_old_jobs' }));
     expect(linesOf(file('external')).at(-1)).toMatchObject({ return: 'published' });
     expect(await master.json('salt-run', 'jobs.lookup_jid', callsFor('test.echo')[0].jid)).toEqual({
       web1: 'published',
@@ -171,7 +172,9 @@ describe.skipIf(!hasPython())("a tree's Python in a daemon", () => {
     process.kill(first.pid, 'SIGKILL');
     await logged(minions[0], /The engine 'mine' has stopped.*: Python was killed by SIGKILL/);
     await ended(first.child);
-    await until(() => latest('of/minion').pid !== first.pid);
+    const second = await until(() => latest('of/minion').pid !== first.pid && latest('of/minion'));
+    process.kill(second.parent, 'SIGKILL');
+    await ended(second.pid, second.child);
     upgrade('_engines/pulse.py');
     await master.run('salt', 'web1', 'saltutil.sync_engines');
     await until(() => latest('of/minion').version === 2 && latest('of/master').version === 2);
@@ -181,7 +184,46 @@ describe.skipIf(!hasPython())("a tree's Python in a daemon", () => {
   });
 });
 
+const BUSY_ENGINE = `import { writeFileSync } from 'node:fs';
+import { defineFunction, p } from 'saltpan';
+export const start = defineFunction({
+  summary: 'Never yield.',
+  params: { file: p.str('Gets the ID of the process') },
+  run: ({ file }) => {
+    writeFileSync(file, process.pid + '\\n');
+    for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+  },
+});`;
+
+test("a master's engine in JavaScript is synced before it starts, delays no job, and ends with it though it never yields", async () => {
+  const fleet = Fleet.forTest({ states: { '_engines/busy.js': BUSY_ENGINE } });
+  const file = join(fleet.dir, 'pid');
+  const master = await fleet.master({ engines: [{ busy: { file } }], salt_fallback: false });
+  expect((await master.run('salt-master')).stderr).toContain('`salt-run saltutil.sync_engines`');
+  expect(await master.json('salt-run', 'saltutil.sync_engines')).toEqual(['engines.busy']);
+  await master.start();
+  const pid = await until(() => linesOf(file)[0]);
+  await fleet.minion(master, 'web1').start();
+  await master.untilAnswering('web1');
+  await master.kill('SIGKILL');
+  await ended(pid);
+});
+
+test("a returner in 'disable_returners' is not fed", async () => {
+  const fleet = Fleet.forTest();
+  const file = join(fleet.dir, 'results');
+  const config = { disable_returners: ['rawfile_json'], 'rawfile_json.filename': file };
+  const { master, minions } = await fleet.running(['web1'], {}, config);
+  const message = "The returner 'rawfile_json' is listed in 'disable_returners'.";
+  await master.run('salt', '--return=rawfile_json', 'web1', 'test.ping');
+  await logged(minions[0], message);
+  const run = ['state.single', 'module.run', 'test.ping', 'returner=rawfile_json'];
+  expect((await minions[0].run('salt-call', ...run)).stderr).toContain(message);
+  expect(existsSync(file)).toBe(false);
+});
+
 test.each([
+  [{ engines: ['stalekey'] }, 'It would take every minion for absent'],
   [{ engines: ['nonesuch'] }, "The option 'engines': There is no engine 'nonesuch'."],
   [{ engines: [{ a: [1] }] }, "The arguments of 'a' must be a mapping."],
   [{ master_job_cache: 'nonesuch' }, "The option 'master_job_cache': There is no returner 'nonesuch'."],

@@ -63,10 +63,9 @@ export function askPython(message: Message, caller: PythonCaller): Promise<unkno
         umask: process.umask(),
         modules: { generation: interpreters.generation, utils: foldersOf(ctx.opts, 'utils') },
       };
-      let signal: AbortSignal | undefined;
       const answer = async (callback: Callback): Promise<unknown> => {
-        // What Python started through us stops when Python does.
-        signal ??= AbortSignal.any([ctx.signal, interpreter.ended]);
+        // What Python started through us stops when Python does, as it does when the caller's signal aborts.
+        const signal = interpreter.ended;
         const asking = { ...caller, ctx: ((await caller.currentContext?.()) ?? ctx).derive({ signal }) };
         return interpreters.within(interpreter, frames, () => serve(callback, asking, python));
       };

@@ -1,3 +1,4 @@
+import { Worker as Thread } from 'node:worker_threads';
 import { messageOf } from '../../../core/errors.js';
 import { untilAborted } from '../../../core/lifecycle.js';
 import { killGroup } from '../../../core/process.js';
@@ -14,10 +15,16 @@ import type { PluginReply, PluginRequest, PluginSetup } from './supervisor.js';
 /** A context remembers what one job may, such as the installed packages and the tree's files, so it is soon replaced. */
 const CONTEXT_MS = 1000;
 
+/** A plugin in JavaScript can keep the main thread from ever noticing that the daemon has died. */
+const END_WITH_DAEMON = `
+  const { workerData: daemon } = require('node:worker_threads');
+  setInterval(() => process.ppid === daemon || process.kill(-process.pid, 'SIGKILL'), 1000);`;
+
 /** The inside of a plugin's process. One Python serves all its calls, and so keeps `__context__` between them. */
 export class SupervisedPlugin {
   readonly #lost = new AbortController();
   readonly #interpreters = new Interpreters((interpreter) => this.#watch(interpreter));
+  readonly #pythons: Interpreter[] = [];
   #latest: { readonly ctx: Context; readonly since: number } | undefined;
   #module: PluginModule | undefined;
 
@@ -47,11 +54,17 @@ export class SupervisedPlugin {
   async #work(request: PluginRequest): Promise<PluginReply> {
     const { kind, module } = this.setup;
     const ctx = await this.#context();
-    this.#module ??= await loadPlugin(kind, module, ctx);
+    if (!this.#module) {
+      const daemon = process.ppid;
+      this.#module = await loadPlugin(kind, module, ctx);
+      if (!this.#module.target) new Thread(END_WITH_DAEMON, { eval: true, workerData: daemon }).unref();
+    }
     const { target, functions } = this.#module;
     const plugin = openedHere(this.#module, ctx);
-    if (request.op !== 'call')
-      return { functions: Array.from(plugin.functions, ([name, params]) => [name, [...params]]) };
+    if (request.op !== 'call') {
+      const groups = this.#pythons.flatMap(({ pid }) => pid ?? []);
+      return { functions: Array.from(plugin.functions, ([name, params]) => [name, [...params]]), groups };
+    }
     const { member, args, kwargs } = request;
     if (kind !== 'engines' || !target || !functions.has(member))
       return { value: toWire(await plugin.call(member, args.map(fromWire), fromWire(kwargs) as Dict)) };
@@ -71,6 +84,7 @@ export class SupervisedPlugin {
 
   /** What a plugin has started ends with it, or each restart would leave another copy. */
   #watch(interpreter: Interpreter): void {
+    this.#pythons.push(interpreter);
     const end = (): void => killGroup(interpreter.pid);
     process.once('exit', end);
     interpreter.ended.addEventListener('abort', () => {

@@ -6,6 +6,7 @@ import { Backoff } from '../../../core/backoff.js';
 import { messageOf } from '../../../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort } from '../../../core/lifecycle.js';
 import type { Logger } from '../../../core/logger.js';
+import { killGroup } from '../../../core/process.js';
 import { startProcess, type Worker, WorkerLost } from '../../../core/worker.js';
 import { Dict, type Value } from '../../../value/value.js';
 import { foldersOf } from '../contract/files.js';
@@ -32,9 +33,11 @@ export type PluginRequest =
 
 export type PluginTask = PluginRequest & { readonly news: unknown };
 
-/** `lost` says how the plugin's Python ended. */
+/** `groups` are the process groups of the plugin's Python, and `lost` says how that ended. */
 export type PluginReply =
-  { readonly value: Wire } | { readonly functions: [string, string[]][] } | { readonly lost: string };
+  | { readonly value: Wire }
+  | { readonly functions: [string, string[]][]; readonly groups: number[] }
+  | { readonly lost: string };
 
 export interface PluginHost {
   readonly opts: Opts;
@@ -47,6 +50,7 @@ interface Running {
   readonly worker: Worker<PluginTask, PluginReply>;
   readonly since: number;
   functions?: OpenedPlugin['functions'];
+  groups?: readonly number[];
 }
 
 /**
@@ -57,6 +61,7 @@ export class Supervisor {
   readonly #backoff = new Backoff(FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
   readonly #title: string;
   #running: Running | undefined;
+  #stopped: Promise<void> | undefined;
   #code: string | undefined;
   #due = 0;
   #lack: string | undefined;
@@ -81,6 +86,7 @@ export class Supervisor {
     if (this.isCurrent) return true;
     if (this.#running) this.host.log.info(`${this.#title} is started again, as the tree's modules have changed.`);
     await this.stop();
+    signal.throwIfAborted();
     const code = codeStamp(this.host.opts, this.kind);
     if (code !== this.#code) {
       [this.#code, this.#due] = [code, 0];
@@ -119,11 +125,17 @@ export class Supervisor {
     void this.stop(cause);
   }
 
-  /** The process is asked to go before it is killed, so that it can end its Python and what that has started. */
+  /** The process is asked to go, and ends its Python. If it has been killed instead, what it leaves is ended here. */
   async stop(cause = 'it was stopped'): Promise<void> {
     const running = this.#running;
     this.#running = undefined;
-    await running?.worker.stop(new WorkerLost(cause));
+    if (running) {
+      const { worker, groups = [] } = running;
+      this.#stopped = worker.stop(new WorkerLost(cause)).then(() => {
+        for (const group of [worker.pid, ...groups]) killGroup(group);
+      });
+    }
+    await this.#stopped;
   }
 
   #pause(): number {
@@ -155,7 +167,7 @@ export class Supervisor {
     const release = onAbort(signal, () => void this.stop());
     try {
       const reply = await this.#ask(running, { op: 'open' }, ANSWER_SECONDS);
-      if ('functions' in reply) running.functions = new Map(reply.functions);
+      if ('functions' in reply) [running.functions, running.groups] = [new Map(reply.functions), reply.groups];
       this.#ask(running, { op: 'watch' }).catch(() => {});
       return true;
     } catch (error) {
