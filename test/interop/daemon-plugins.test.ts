@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
@@ -36,7 +37,7 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
       readFileSync(file(`${name}.prom`), 'utf8')
         .replace(VARYING_METRICS, '$1')
         .replace(/^salt_version.*\n/gm, '');
-    expect(metrics('salt')).toContain('salt_states_failed 1\n');
+    expect(metrics('salt')).toContain('salt_states_failed 1.0\n');
     expect(metrics('call')).toBe(metrics('salt'));
     await expect.poll(() => metrics('job')).toBe(metrics('salt'));
   });
@@ -81,8 +82,38 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
     await expect
       .poll(() => ['of/master', 'of/minion', 'from/script', 'salt/engines/hook/built'].map(eventAt))
       .toMatchObject([{ n: 1 }, { id: 'web1', data: { n: 2 } }, { id: 'web1', data: { n: 3 } }, { body: 'hello' }]);
-    expect(master.logs() + minions[0].logs()).not.toContain('has stopped');
+    expect(master.logs() + minions[0].logs()).not.toContain('may start again');
   });
+});
+
+test("Salt 3006's sqlite3 returner serves as the master's job cache, and takes a minion's --return_config", async () => {
+  const { fleet, file } = fleetWithPlugins();
+  const python_executable = join(saltTools('3006'), 'python');
+  const sql = (name: string, statement: string) => {
+    const script =
+      'import json, sqlite3, sys; print(json.dumps(sqlite3.connect(sys.argv[1]).execute(sys.argv[2]).fetchall()))';
+    return JSON.parse(execFileSync(python_executable, ['-c', script, file(name), statement], { encoding: 'utf8' }));
+  };
+  for (const name of ['cache.db', 'audit.db']) {
+    sql(name, 'CREATE TABLE jids (jid TEXT PRIMARY KEY, load TEXT)');
+    sql(
+      name,
+      'CREATE TABLE salt_returns (fun TEXT, jid TEXT, id TEXT, fun_args TEXT, date TEXT, full_ret TEXT, success TEXT)',
+    );
+  }
+  const shared = { python_executable, 'sqlite3.timeout': 5 };
+  const { master, minions } = await fleet.running(
+    ['web1'],
+    { ...shared, master_job_cache: 'sqlite3', 'sqlite3.database': file('cache.db') },
+    { ...shared, 'audit.sqlite3.database': file('audit.db') },
+  );
+  await master.run('salt', 'web1', '--return=sqlite3', '--return_config=audit', 'test.echo', 'hi');
+  const echoes = (name: string) => sql(name, "SELECT id, full_ret, jid FROM salt_returns WHERE fun = 'test.echo'");
+  await expect.poll(() => echoes('cache.db')).toEqual([['web1', '"hi"', expect.any(String)]]);
+  await expect.poll(() => echoes('audit.db')).toEqual(echoes('cache.db'));
+  const [[load]] = sql('cache.db', `SELECT load FROM jids WHERE jid = '${echoes('cache.db')[0][2]}'`);
+  expect(JSON.parse(load)).toMatchObject({ fun: 'test.echo', arg: ['hi'], tgt: 'web1' });
+  expect(master.logs() + minions[0].logs()).not.toContain("The returner 'sqlite3'");
 });
 
 test("a tree's job cache and beacon get what Salt gives them", async () => {

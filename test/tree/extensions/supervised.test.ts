@@ -65,6 +65,21 @@ describe.skipIf(!hasPython())("a tree's Python in a daemon", () => {
     expect(linesOf(file('ledger'))).toMatchObject([{ ret: { id: 'web1', fun: 'saltutil.sync_all' } }]);
   });
 
+  test("both daemons' schedules, and module.run, feed it", async () => {
+    const { fleet, file } = fleetWithPlugins();
+    const config = (name: string, fun: string) => ({
+      returner_dirs: [join(fleet.states, '_returners')],
+      'ledger.file': file(name),
+      schedule: { often: { function: fun, args: [name], seconds: 1, returner: 'ledger' } },
+    });
+    const { master } = await fleet.running(['web1'], config('by-master', 'test.arg'), config('by-minion', 'test.echo'));
+    await master.run('salt', 'web1', 'state.single', 'module.run', 'test.ping', 'returner=ledger');
+    const results = (name: string) => linesOf(file(name)).map(({ ret }) => [ret.fun, ret.return]);
+    await expect.poll(() => results('by-master')).toContainEqual(['test.arg', { args: ['by-master'], kwargs: {} }]);
+    await expect.poll(() => results('by-minion')).toContainEqual(['test.echo', 'by-minion']);
+    expect(results('by-minion')).toContainEqual(['test.ping', true]);
+  });
+
   test('the master copies events, jobs and results, which wait while the returner does not load', async () => {
     const { fleet, file } = fleetWithPlugins();
     const source = readFileSync(join(PLUGINS, '_returners/ledger.py'), 'utf8');
@@ -83,8 +98,10 @@ describe.skipIf(!hasPython())("a tree's Python in a daemon", () => {
     );
     await master.run('salt', 'web1', '--return_kwargs={password: secret}', 'test.echo', 'published');
     await minions[0].run('salt-call', 'event.send', 'site/own');
+    const steering = '{id: web2, return: steered, ret_kwargs: {file: other}, ret_config: other}';
+    await master.run('salt-run', 'event.send', 'salt/job/20260101000000000000/ret/web2', steering);
     await master.run('salt-run', 'test.arg', 'a');
-    await logged(master, /The returner 'ledger' has stopped.*no_such_library/s);
+    await logged(master, /The returner 'ledger' did not load.*no_such_library/s);
     writeTree(file('returners'), { 'ledger.py': source });
     const callsFor = (fun: string) => {
       const lines = linesOf(file('ledger'));
@@ -100,6 +117,8 @@ describe.skipIf(!hasPython())("a tree's Python in a daemon", () => {
     }
     const events = () => linesOf(file('ledger')).filter(({ event }) => event);
     await expect.poll(events).toMatchObject([{ event: { tag: 'site/own', data: { id: 'web1' } } }]);
+    const steered = linesOf(file('ledger')).find(({ ret }) => ret?.return === 'steered');
+    expect(Object.keys(steered.ret)).toEqual(['id', 'return', '_stamp']);
     expect(readFileSync(file('ledger'), 'utf8')).not.toContain('secret');
     expect(linesOf(file('ledger'))).toContainEqual(expect.objectContaining({ call: 'clean_old_jobs' }));
     expect(linesOf(file('external')).at(-1)).toMatchObject({ return: 'published' });

@@ -121,7 +121,8 @@ export class Supervisor {
     if (!this.#running) return;
     if (performance.now() - this.#running.since > LONGEST_PAUSE_MS) this.#backoff.reset();
     const seconds = Math.ceil(this.#pause() / 1000);
-    this.host.log.error(`${this.#title} has stopped, and may start again in ${seconds} s: ${cause}`);
+    const event = this.#running.functions ? 'has stopped' : 'did not load';
+    this.host.log.error(`${this.#title} ${event}, and may start again in ${seconds} s: ${cause}`);
     void this.stop(cause);
   }
 
