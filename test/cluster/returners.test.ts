@@ -18,6 +18,7 @@ async function database() {
     url,
     `CREATE TABLE salt_returns (fun varchar(50), jid varchar(255), return jsonb, id varchar(255), success varchar(10),
        full_ret jsonb, alter_time timestamptz);
+     CREATE TABLE jids (jid varchar(255) PRIMARY KEY, load jsonb);
      CREATE TABLE salt_events (id serial, tag varchar(255), data jsonb, alter_time timestamptz, master_id varchar(255))`,
   );
   const { port, pathname } = new URL(url);
@@ -75,6 +76,23 @@ test('each event of a cluster is stored once, and one that the table refuses cos
     ['site/last', 5],
   ]);
   expect(masters[0].logs()).toContain('value too long');
+});
+
+test("a cluster's job cache gets each job and result once, whichever master the minion is on", async () => {
+  const { url, settings } = await database();
+  const fleet = Fleet.forTest();
+  const config = { store_url: await server.database(), master_job_cache: 'pgjsonb', 'returner.pgjsonb': settings };
+  const masters = await startMasters(fleet, 2, config);
+  await fleet.minion(masters[0], 'web1').start();
+  await masters[1].untilAnswering('web1');
+  for (const [n, master] of masters.entries()) await master.run('salt', 'web1', 'test.echo', `by ${n}`);
+  await Promise.all(masters.map((master) => master.kill('SIGTERM')));
+  const sql =
+    "SELECT load -> 'arg', id, return FROM jids JOIN salt_returns USING (jid) WHERE fun = 'test.echo' ORDER BY jid";
+  expect(await query(url, sql)).toEqual([
+    [['by 0'], 'web1', 'by 0'],
+    [['by 1'], 'web1', 'by 1'],
+  ]);
 });
 
 test('events wait while the database is down, and jobs do not', async () => {
