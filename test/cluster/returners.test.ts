@@ -78,10 +78,15 @@ test('each event of a cluster is stored once, and one that the table refuses cos
   expect(masters[0].logs()).toContain('value too long');
 });
 
-test("a cluster's job cache gets each job and result once, whichever master the minion is on", async () => {
+test("a cluster's job cache and event_return get each job and result once, whichever master the minion is on", async () => {
   const { url, settings } = await database();
   const fleet = Fleet.forTest();
-  const config = { store_url: await server.database(), master_job_cache: 'pgjsonb', 'returner.pgjsonb': settings };
+  const config = {
+    store_url: await server.database(),
+    master_job_cache: 'pgjsonb',
+    event_return: 'pgjsonb',
+    'returner.pgjsonb': settings,
+  };
   const masters = await startMasters(fleet, 2, config);
   await fleet.minion(masters[0], 'web1').start();
   await masters[1].untilAnswering('web1');
@@ -93,6 +98,8 @@ test("a cluster's job cache gets each job and result once, whichever master the 
     [['by 0'], 'web1', 'by 0'],
     [['by 1'], 'web1', 'by 1'],
   ]);
+  const events = "SELECT data -> 'return' FROM salt_events WHERE data ->> 'return' LIKE 'by %' ORDER BY tag";
+  expect(await query(url, events)).toEqual([['by 0'], ['by 1']]);
 });
 
 test('events wait while the database is down, and jobs do not', async () => {

@@ -48,6 +48,8 @@ export class Cluster {
   readonly #link: ClusterLink;
   /** Events that the other masters already have. */
   readonly #relayed = new WeakSet<BusEvent>();
+  /** Those of them that began elsewhere. A result that this master stores is relayed in its commit, but began here. */
+  readonly #received = new WeakSet<BusEvent>();
 
   private constructor(db: Database, opts: Opts, log: Logger) {
     this.#link = new ClusterLink(db, log);
@@ -93,6 +95,7 @@ export class Cluster {
       else if (payload instanceof Dict) {
         const event = { tag: message.tag, data: payload, cause: message.cause };
         this.#relayed.add(event);
+        this.#received.add(event);
         bus.forward(event);
       }
     };
@@ -109,7 +112,7 @@ export class Cluster {
 
   /** Whether the event began on another master. */
   isRelayed(event: BusEvent): boolean {
-    return this.#relayed.has(event);
+    return this.#received.has(event);
   }
 
   async close(): Promise<void> {
