@@ -87,13 +87,13 @@ class Loader:
         self._folders = set()
         self._dunders = {}
 
-    def reset(self, utils):
-        """Forgets the tree's code, and notices packages that were installed since this process began."""
+    def reset(self, utils, rescan):
+        """Forgets the tree's code, and with `rescan` notices packages that were installed since this process began."""
         folders = tuple(folder + os.sep for folder in self._folders.union(self.utils))
         for name, module in list(sys.modules.items()):
             if folders and str(getattr(module, "__dict__", {}).get("__file__")).startswith(folders):
                 del sys.modules[name]
-        if self._folders and hasattr(site, "getsitepackages"):
+        if rescan and self._folders and hasattr(site, "getsitepackages"):
             for folder in filter(os.path.isdir, site.getsitepackages()):
                 site.addsitedir(folder)
         self._modules.clear()

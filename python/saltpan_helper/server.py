@@ -6,7 +6,7 @@ import os
 import threading
 import time
 
-from . import engines, salt_package, state_run, wire
+from . import data_plugins, engines, salt_package, state_run, wire
 from .channel import Channel, LogForwarder
 from .errors import BadArguments
 from .installed_salt import InstalledSalt
@@ -35,10 +35,12 @@ class Server:
             "aggregate": self._aggregate,
             "render": self._render,
             "engine": self._engine,
+            "plugin": self._plugin,
+            "jinja": self._jinja,
         }
 
     def _handle(self, request):
-        self._adopt(request["changed"])
+        self._adopt(request["changed"], request["afresh"])
         grains, pillar = self._data["grains"], self._data["pillar"]
         dunders = dict(
             self._tables,
@@ -75,7 +77,9 @@ class Server:
             self._salt = InstalledSalt(self._data["role"], dunders, saltpan)
         return self._salt
 
-    def _adopt(self, changed):
+    def _adopt(self, changed, afresh):
+        if afresh:
+            self._context = {}
         before = dict(self._data.get("opts", {}), test=None)
         self._data.update({name: wire.decode(changed[name]) for name in ("grains", "pillar", "opts", "role") if name in changed})
         if changed.keys() & {"grains", "pillar", "modules"} or before != dict(self._data["opts"], test=None):
@@ -89,7 +93,8 @@ class Server:
         if "umask" in changed:
             os.umask(changed["umask"])
         if "modules" in changed:
-            self._loader.reset(changed["modules"]["utils"])
+            self._loader.reset(changed["modules"]["utils"], rescan=not afresh)
+            data_plugins.forget_unloaded_jinja()
 
     def _module(self, request):
         target = request["target"]
@@ -124,6 +129,16 @@ class Server:
     def _engine(self, request, _):
         start = self._module(request).functions["start"]
         engines.run(lambda: invoke(start, [], wire.decode(request["kwargs"])))
+
+    def _plugin(self, request, _):
+        function = self._module(request).functions[request["target"]["member"]]
+        return data_plugins.call(lambda args, kwargs: invoke(function, args, kwargs), request, self.channel)
+
+    def _jinja(self, request, _):
+        target = request["target"]
+        self._loader.get(request["folder"], target["path"], target["stem"])
+        function = data_plugins.jinja_function(request["kind"], target["member"], target["path"])
+        return wire.encode(function(*wire.decode(request["args"]), **wire.decode(request["kwargs"])))
 
     def _render(self, request, dunders):
         source, file = request["source"], request["file"]

@@ -32,8 +32,8 @@ export interface LoadedConfig {
 }
 
 /**
- * Looks up the settings' `sdb://` references in place, and checks the plugins that they name. The plugins are built on
- * this folder, so the caller supplies it. `opts` holds the settings so far.
+ * Looks up the settings' `sdb://` references in place. The drivers are built on this folder,
+ * so the caller supplies it. `opts` holds the settings so far.
  */
 export type ApplyPlugins = (settings: Dict, opts: Opts, findings: Findings) => Promise<void>;
 
@@ -115,9 +115,10 @@ async function readSettings(
   const fromFiles = await reader.read(path, defaultOf('default_include', role));
   if (personalFile !== undefined) fromFiles.update(await reader.read(personalFile, null));
   const referring = [...fromFiles].filter(([, value]) => holdsSdbReference(value)).map(([key]) => str(key));
-  if (applyPlugins && (referring.length > 0 || fromFiles.has('ext_pillar') || fromFiles.has('master_tops'))) {
+  if (applyPlugins && referring.length > 0) {
     const soFar = checkSettings(fromFiles, role, { faults: [], warnings: [] });
-    await applyPlugins(fromFiles, overDefaults(soFar, role, path), findings);
+    const opts = overDefaults(soFar, role, path);
+    await applyPlugins(fromFiles, opts.with(resolvePaths(opts, soFar)), findings);
   }
   return { path, findings, reader, given: checkSettings(withCurrentNames(fromFiles), role, findings), referring };
 }

@@ -9,6 +9,8 @@ export interface Owner {
   readonly log: Logger;
   /** This signal aborts when the owner stops the worker, or dies. */
   readonly signal: AbortSignal;
+  /** Gives the worker something quick to finish before it exits. */
+  readonly beforeExit: (cleanup: () => Promise<void>) => void;
 }
 
 /**
@@ -27,6 +29,11 @@ export function serveTasks<Setup, Task, Result>(
   const gone = new AbortController();
   let opened: ReturnType<typeof open>;
   let inProgress = 0;
+  const cleanups: (() => Promise<void>)[] = [];
+  const exit = (): void => {
+    if (cleanups.length === 0) process.exit();
+    void Promise.allSettled(cleanups.map((cleanup) => cleanup())).then(() => process.exit());
+  };
   const answer = async ({ id, task }: WorkerRequest<Task>): Promise<void> => {
     inProgress++;
     // A failure to open is left to crash the worker, so that its owner starts another for the next task.
@@ -36,16 +43,17 @@ export function serveTasks<Setup, Task, Result>(
     } catch (error) {
       post({ id, failure: messageOf(error) });
     }
-    if (--inProgress === 0 && gone.signal.aborted) process.exit();
+    if (--inProgress === 0 && gone.signal.aborted) exit();
   };
   const leave = (): void => {
-    if (inProgress === 0) process.exit();
+    if (inProgress === 0) exit();
     gone.abort();
     if (!outlivesOwner) setTimeout(() => process.exit(), CLEAN_UP_MS);
   };
+  const owner: Owner = { log: loggerTo(post), signal: gone.signal, beforeExit: (cleanup) => cleanups.push(cleanup) };
   const receive = (message: { readonly setup: Setup } | WorkerRequest<Task> | null): void => {
     if (message === null) leave();
-    else if ('setup' in message) opened = open(message.setup, { log: loggerTo(post), signal: gone.signal });
+    else if ('setup' in message) opened = open(message.setup, owner);
     else void answer(message);
   };
   if (parentPort) parentPort.on('message', receive);

@@ -15,6 +15,7 @@ import type { KeyStore } from '../store/key-store.js';
 import { KeyFiles } from '../store/keys/key-files.js';
 import { openSqliteStore, sqlitePath } from '../store/sqlite/open.js';
 import type { Store } from '../store/tables/store.js';
+import { checkNamedPlugins } from '../tree/config-plugins.js';
 import type { FileHost } from '../tree/fileserver/backends/source.js';
 import { usesGitfs } from '../tree/fileserver/server.js';
 import { truthy } from '../value/value.js';
@@ -103,6 +104,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
   const defer: Defer = (close) => closers.unshift(close);
   try {
     const basis = await openBasis(opts, log, defer);
+    await checkNamedPlugins({ opts, log, signal });
     const files: FileHost = { opts, log, signal, caches: new Memo() };
     const gitUpdates = await gitServices(files);
     await openReturners(basis, defer);

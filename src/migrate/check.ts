@@ -4,18 +4,18 @@ import { setImmediate } from 'node:timers/promises';
 import type { Opts } from '../config/opts.js';
 import { CommandError, isExplained } from '../core/errors.js';
 import { withTemporaryFolder } from '../core/temporary-folder.js';
-import type { Context } from '../plugin/context.js';
+import { type Context, Memo } from '../plugin/context.js';
 import { Outcome } from '../plugin/function.js';
 import { namedProviders } from '../plugin/providers.js';
 import { str } from '../value/repr.js';
 import { type Dict, dict } from '../value/value.js';
 import { checkConfigured } from './automation.js';
-import { type CheckedConfig, checkConfig } from './config.js';
-import { DaemonPlugins } from './daemon-plugins.js';
+import { type CheckedConfig, checkConfig, checkDataPlugins } from './config.js';
 import { findFallbacks } from './fallback.js';
 import { Families } from './families.js';
 import { type MigrationFinding, MigrationFindings, unjudged } from './findings.js';
 import { checkOwnModules, declareOwnModules } from './own-modules.js';
+import { Plugins } from './plugins.js';
 import { DeclaredStates } from './requisites.js';
 import { cachedGrains } from './salt-cache.js';
 import { checkRosters } from './salt-itself.js';
@@ -40,8 +40,8 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
   const servers = [master, ...(minion?.opts.get('file_client') === 'local' ? [minion] : [])];
   const fallbacks = await findFallbacks(master.opts, minion?.opts ?? master.opts, request.salt_installed, ctx);
   const support = await loadSupport(fallbacks, {
-    master: new DaemonPlugins({ ...ctx, opts: master.opts }, fallbacks.runners.salt),
-    minion: new DaemonPlugins({ ...ctx, opts: (minion ?? master).opts }, fallbacks.modules.salt),
+    master: new Plugins(ctx.derive({ opts: master.opts, memo: new Memo() }), fallbacks.runners.salt),
+    minion: new Plugins(ctx.derive({ opts: (minion ?? master).opts, memo: new Memo() }), fallbacks.modules.salt),
   });
   const providers = namedProviders(...(minion ? [minion.opts.get('providers')] : []));
   for (const [module, name] of providers) support.functions.addProvider(module, name);
@@ -70,7 +70,11 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
   checkRosters(master.opts, findings);
   if (read.size === 0)
     await master.noteOption(unjudged('file', 'The state and pillar trees have no files.'), 'file_roots');
-  for (const config of minion ? [master, minion] : [master]) await checkConfigured(config, support);
+  for (const config of minion ? [master, minion] : [master]) {
+    await checkConfigured(config, support);
+    await checkDataPlugins(config, support);
+  }
+  for (const plugins of Object.values(support.plugins)) await plugins.settle();
   for (const [module, name] of providers)
     await minion?.noteOption(support.functions.judgeProvider(module, name), 'providers');
   const blockers = findings.list('blocker');

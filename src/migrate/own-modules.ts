@@ -1,5 +1,6 @@
 import { bypassWarnings } from '../tree/extensions/bypassed.js';
-import { SYNCED_KINDS } from '../tree/extensions/contract/files.js';
+import { PLUGIN_NOUNS, SYNCED_KINDS } from '../tree/extensions/contract/files.js';
+import { JINJA_FOLDERS } from '../tree/extensions/contract/jinja.js';
 import { blocker, warning } from './findings.js';
 import { checkPython, pythonExports } from './python.js';
 import type { Support } from './support.js';
@@ -13,22 +14,20 @@ const CALLABLE_FOLDERS: ReadonlyMap<string, Exclude<keyof Support, 'plugins'>> =
   ['_utils', 'utils'],
 ]);
 
-const SUPERVISED_FOLDERS: readonly string[] = ['_returners', '_beacons', '_engines'];
-
 /** Salt loads these too. They take effect only where an option or a shebang names them, which is checked there. */
 const UNLOADED_FOLDERS =
-  /^_(?:auth|cache|clouds|executors|fileserver|log_handlers|matchers|netapi|output|pillar|proxy|queues|renderers|roster|sdb|serializers|thorium|tokens|tops|wheel)$/;
+  /^_(?:auth|cache|clouds|executors|fileserver|log_handlers|matchers|netapi|proxy|queues|roster|serializers|thorium|tokens|wheel)$/;
 
 const MODULE_FILE = /^(_\w+)\/([\w-]+)(\/.+)?\.(py|[cm]?js|pyx|so|zip)$/;
 
 const DEFINITION = /(?:^def |\bexport const |\bexports\.)(\w+)/gm;
 
-/** Makes the functions, states and runners that a tree brings count as supported. */
+/** Makes the functions, states, runners and plugins that a tree brings count as supported. */
 export function declareOwnModules(files: readonly TreeFile[], { support, findings }: Inspection): void {
   for (const file of files) {
     const [, folder = '', module = '', inner, extension = ''] = MODULE_FILE.exec(file.name) ?? [];
     const table = CALLABLE_FOLDERS.get(folder);
-    if (!table && !SUPERVISED_FOLDERS.includes(folder)) continue;
+    if (!table && !Object.hasOwn(PLUGIN_NOUNS, folder.slice(1))) continue;
     const note = findings.about(file.shown);
     const source = /^(py|[cm]?js)$/.test(extension) ? (readText(file, note) ?? '') : '';
     const { aliases, members } = extension === 'py' ? pythonExports(source) : { aliases: [], members: undefined };
@@ -38,6 +37,9 @@ export function declareOwnModules(files: readonly TreeFile[], { support, finding
       else
         for (const plugins of Object.values(support.plugins)) plugins.addOwn(folder, name, inner ? undefined : members);
     }
+    const isModule = extension === 'py' && (inner ?? '/__init__') === '/__init__';
+    if (isModule && JINJA_FOLDERS.some((one) => folder === `_${one}`))
+      for (const plugins of Object.values(support.plugins)) plugins.addJinja(source);
     if (table !== 'functions') continue;
     const defined = members ?? Array.from(source.matchAll(DEFINITION), ([, name]) => name);
     const functions = (aliases.length > 0 ? aliases : names).flatMap((name) =>

@@ -1,5 +1,5 @@
 import { moduleOf } from '../plugin/catalog.js';
-import { pipeFaults } from '../tree/render/renderers/pipeline.js';
+import { templateEngineFault } from '../tree/render/templates.js';
 import { COMMAND_OPTIONS } from '../tree/state/conditions.js';
 import { GLOBAL_ARGUMENTS, REFERENCE_LISTS } from '../tree/state/keywords.js';
 import { reactingState } from '../tree/state/mod-watch.js';
@@ -179,11 +179,13 @@ function checkCalls(name: string, entry: OutlineEntry, { support: { functions, r
   }
 }
 
-function checkTemplate(name: string, entry: OutlineEntry, { note, onTemplate }: StateReader): void {
+function checkTemplate(name: string, entry: OutlineEntry, { support, note, onTemplate }: StateReader): void {
   const template = childNamed(entry, 'template');
   const engine = knownValue(template?.value);
   if (!template || typeof engine !== 'string' || engine === '') return;
-  for (const fault of pipeFaults(engine)) note(blocker('renderer', fault), template.offset);
+  const fault = templateEngineFault(engine);
+  if (fault) note(blocker('renderer', fault), template.offset);
+  else support.plugins.minion.judgeLater('renderers', engine, (finding) => note(finding, template.offset));
   if (engine !== 'jinja') return;
   const source = childNamed(entry, 'source');
   for (const { value } of source ? [source, ...source.children] : []) {

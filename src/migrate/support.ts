@@ -7,9 +7,9 @@ import type { Declaration } from '../plugin/function.js';
 import { chooseProvider, unknownProvider } from '../plugin/providers.js';
 import SALT_NAMES from '../tree/extensions/salt/salt-names.json' with { type: 'json' };
 import { Dict, type Value } from '../value/value.js';
-import type { DaemonPlugins } from './daemon-plugins.js';
 import type { Fallback, Fallbacks } from './fallback.js';
 import { blocker, type MigrationFinding, softened, warning } from './findings.js';
+import type { Plugins } from './plugins.js';
 import { couldSpell, shown } from './sketch.js';
 import { SUBJECTS } from './subjects.js';
 
@@ -171,7 +171,7 @@ export interface Support {
   readonly runners: Names;
   /** `__utils__`, which holds only the tree's own. */
   readonly utils: Names;
-  readonly plugins: Readonly<Record<Role, DaemonPlugins>>;
+  readonly plugins: Readonly<Record<Role, Plugins>>;
 }
 
 export async function loadSupport(fallbacks: Fallbacks, plugins: Support['plugins']): Promise<Support> {

@@ -6,13 +6,14 @@ import { TemplateCompiler } from '../languages/jinja/template.js';
 import { loadYaml } from '../languages/yaml/load.js';
 import type { Context } from '../plugin/context.js';
 import { filterLibrary, testLibrary } from '../tree/render/filters/library.js';
-import { pipeFaults, shebangOf, stepsOf } from '../tree/render/renderers/pipeline.js';
+import { RENDERERS, shebangOf, stepsOf } from '../tree/render/renderers/pipeline.js';
 import { syntaxFor } from '../tree/render/renderers/syntax-options.js';
 import { SALT_TAGS } from '../tree/render/renderers/tags.js';
 import { checkPillarSettings } from './automation.js';
 import type { Families } from './families.js';
 import { blocker, type MigrationFinding, type MigrationFindings, type Note, softened, unjudged } from './findings.js';
 import { type OutlineEntry, outline } from './outline.js';
+import type { Plugins } from './plugins.js';
 import { checkPython } from './python.js';
 import type { DeclaredStates } from './requisites.js';
 import { checkCronFile } from './salt-itself.js';
@@ -67,6 +68,12 @@ export class TreeCheck {
     }
   }
 
+  /** Pillar is rendered where it is served, and states on the minions. */
+  get #plugins(): Plugins {
+    const { ctx, support } = this.inspection;
+    return support.plugins[this.tree === 'pillar' ? ctx.opts.role : 'minion'];
+  }
+
   #enqueue(file: TreeFile, use: Use): void {
     const key = `${use}:${file.name}`;
     if (!this.#queue.has(key)) this.#queue.set(key, [file, use]);
@@ -90,11 +97,14 @@ export class TreeCheck {
     if (text !== undefined && use !== 'sls' && this.tree === 'states') checkCronFile(text, record);
     if (text === undefined || (use === 'guess' && !/\{%|\{\{/.test(text))) return;
     const pipe = use === 'sls' ? (shebangOf(text) ?? ctx.opts.get('renderer')) : 'jinja';
-    const faults = pipeFaults(pipe);
-    if (use === 'sls' && shebangOf(text) !== undefined) for (const fault of faults) note(blocker('renderer', fault), 1);
-    const steps = stepsOf(pipe).map(([name]) => name);
+    const steps = stepsOf(pipe).map(([name = '']) => name);
+    if (use === 'sls' && shebangOf(text) !== undefined)
+      for (const name of steps) this.#plugins.judgeLater('renderers', name, (finding) => note(finding, 1));
     if (steps.includes('py')) checkPython(text, support, saltInstalled, note);
-    const isReadable = faults.length === 0 && !steps.includes('py');
+    const foreign = steps.find((name) => !RENDERERS.builtinNames.includes(name));
+    if (foreign !== undefined && this.#plugins.has('renderers', foreign))
+      note(unjudged('renderer', `The file was not checked, as only the renderer '${foreign}' can read it.`), 1);
+    const isReadable = foreign === undefined && !steps.includes('py');
     const usesJinja = steps.includes('jinja') || steps.includes('stateconf');
     const plain: Body = [{ type: 'text', text, site: { source: { file: file.path, text }, offset: 0 } }];
     const body = isReadable && (usesJinja ? this.#parse(text, file, use, note) : plain);
@@ -126,7 +136,10 @@ export class TreeCheck {
 
   #read(body: Body, file: TreeFile, use: Use, note: NoteAt): void {
     const { ctx, support, families } = this.inspection;
-    const libraries = { filter: filterLibrary(ctx), test: testLibrary() };
+    const libraries = {
+      filter: filterLibrary(this.#plugins.jinja('filter'), ctx),
+      test: testLibrary(this.#plugins.jinja('test')),
+    };
     const parts = checkTemplate(body, { functions: support.functions, libraries, note });
     const { imports, macros, documents } = parts;
     if (use === 'guess') return;

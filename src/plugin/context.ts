@@ -24,6 +24,8 @@ export interface PillarRequest {
   readonly pillarenv: string | null;
   /** Merged over the result. Pillar files do not see it. */
   readonly override?: Dict;
+  /** The options that the minion names in `pass_to_ext_pillars`. */
+  readonly extra?: Dict;
   /** The pillar is to choose the minion's policies in Vault, and so cannot use Vault. */
   readonly withoutVault?: boolean;
 }

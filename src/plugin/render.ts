@@ -16,6 +16,8 @@ export interface RenderRequest {
   readonly pipe: string;
   /** Whether a `#!` first line replaces `pipe`. True for SLS files; false for a managed file's template. */
   readonly honourShebang?: boolean;
+  /** Whether `pipe` is a `template` argument. As in Salt, a tree's renderer then does not replace a built-in one. */
+  readonly isTemplate?: boolean;
   /** Whether a Jinja template's byte order mark is part of its result, as it is for a managed file. */
   readonly keepsMark?: boolean;
   /** Where imports come from, if not from the state tree. */

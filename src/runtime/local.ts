@@ -9,6 +9,7 @@ import {
   type PillarRequest,
 } from '../plugin/context.js';
 import { withCustomModules } from '../tree/extensions/overlay.js';
+import type { WarmPython } from '../tree/extensions/python/warm.js';
 import { localFileClient } from '../tree/fileserver/local-client.js';
 import { openFileServer } from '../tree/fileserver/server.js';
 import { Dict, deepCopy, dict } from '../value/value.js';
@@ -51,17 +52,40 @@ export function grainsContext(host: Host, grains: Dict): Context {
   return createContext({ ...data, node: { ...data.node, loadGrains: async () => grains } });
 }
 
-/** Compiles one minion's pillar in a context of its own, so that nothing of it is left for the next. */
-export async function compilePillarFor(host: Host, id: string, request: PillarRequest): Promise<Dict> {
+interface Minion {
+  readonly id: string;
+  readonly grains: Dict;
+  /** Without these, the work starts a Python of its own if it needs one. */
+  readonly python?: WarmPython | undefined;
+}
+
+/** Does work for one minion in a context of its own, so that nothing of it is left for the next. */
+export function onBehalfOf<T>(
+  host: Host,
+  { id, grains, python }: Minion,
+  work: (ctx: Context) => Promise<T>,
+): Promise<T> {
+  const opts = host.opts.with(dict({ id, minion_id: id }));
+  const data = contextData({ ...host, opts }, deepCopy(grains).set('id', id));
+  python?.lendTo(data.memo);
+  return work(withCustomModules(createContext(data))).finally(() => data.memo.release());
+}
+
+export async function compilePillarFor(
+  host: Host,
+  id: string,
+  request: PillarRequest,
+  python?: WarmPython,
+): Promise<Dict> {
   const { compilePillar } = await import('../tree/pillar/compile.js');
-  const { saltenv, pillarenv, withoutVault } = request;
-  const grains = deepCopy(request.grains).set('id', id);
+  const { grains, saltenv, pillarenv, withoutVault } = request;
   // The files that use Vault are expected to fail without it, and only an error's details tell those from the others.
   const forPolicies = withoutVault && { __without_vault: true, pillar_safe_render_error: false };
-  const opts = host.opts.with(dict({ id, minion_id: id, saltenv, pillarenv, ...forPolicies }));
+  const opts = host.opts.with(dict({ saltenv, pillarenv, ...forPolicies }));
   const log = withoutVault ? silentLogger : host.log;
-  const ctx = withCustomModules(createContext(contextData({ ...host, opts, log }, grains)));
-  return compilePillar(ctx, { ...request, grains }).finally(() => ctx.memo.release());
+  return onBehalfOf({ ...host, opts, log }, { id, grains, python }, (ctx) =>
+    compilePillar(ctx, { ...request, grains: ctx.grains }),
+  );
 }
 
 function contextData(host: Host, grains: Dict): ContextData {

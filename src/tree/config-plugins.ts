@@ -1,34 +1,51 @@
 import type { ApplyPlugins } from '../config/load.js';
 import type { Opts } from '../config/opts.js';
-import type { Findings } from '../config/read.js';
 import { OPTIONS } from '../config/table.js';
-import { CommandError, isExplained, messageOf } from '../core/errors.js';
+import { CommandError, ConfigError, isExplained, messageOf } from '../core/errors.js';
 import { type LogEntry, loggerTo } from '../core/logger.js';
 import { type LookupContext, Memo } from '../plugin/context.js';
 import { str } from '../value/repr.js';
 import { isSdbReference } from '../value/sdb-reference.js';
 import { Dict, type Value } from '../value/value.js';
+import type { PluginTable } from './extensions/plugin-table.js';
+import type { SaltHost } from './extensions/salt/installed.js';
 import { EXTERNAL_PILLARS } from './pillar/external.js';
 import { lookUp } from './sdb/reference.js';
 import { MASTER_TOPS } from './state/master-tops.js';
 
-/** The part of reading a config that needs the tables of plugins. */
-export const applyPlugins: ApplyPlugins = async (settings, opts, findings) => {
-  await lookUpSettings(settings, opts, findings);
-  for (const [key, table] of Object.entries({ ext_pillar: EXTERNAL_PILLARS, master_tops: MASTER_TOPS })) {
-    const names = [settings.get(key)].flat().flatMap((entry) => (entry instanceof Dict ? [...entry.keys()] : []));
-    for (const name of new Set(names)) {
-      const fault = table.fault(str(name));
-      if (fault) findings.faults.push({ key, message: `The option '${key}' ${fault}` });
-    }
+interface NamedPlugin {
+  readonly option: 'ext_pillar' | 'master_tops';
+  readonly table: Pick<PluginTable<unknown>, 'kind' | 'builtinNames' | 'lack'>;
+  readonly name: string;
+}
+
+/** The external pillars and master tops that a config turns on. */
+export function namedPlugins(opts: Opts): NamedPlugin[] {
+  const namesIn = (entries: readonly Value[]): string[] => [
+    ...new Set(entries.flatMap((entry) => (entry instanceof Dict ? Array.from(entry.keys(), str) : []))),
+  ];
+  const pillars = namesIn(opts.get('ext_pillar')).filter((name) => !opts.get('exclude_ext_pillar').includes(name));
+  return [
+    ...pillars.map((name) => ({ option: 'ext_pillar', table: EXTERNAL_PILLARS, name }) as const),
+    ...namesIn([opts.get('master_tops')]).map((name) => ({ option: 'master_tops', table: MASTER_TOPS, name }) as const),
+  ];
+}
+
+/** A master does not start without these, as every pillar or highstate would fail. `salt-run` can still sync them. */
+export async function checkNamedPlugins(host: SaltHost): Promise<void> {
+  const faults: string[] = [];
+  for (const { option, table, name } of namedPlugins(host.opts)) {
+    const lack = await table.lack(name, host);
+    if (lack) faults.push(`The option '${option}': ${lack}`);
   }
-};
+  if (faults.length > 0) throw new ConfigError(faults.join('\n'));
+}
 
 /**
  * Replaces each `sdb://` reference. A failure is a fault of an option. In a key of the user's own it is a warning,
  * and `config.get` tries again, when it also has pillar and the master.
  */
-async function lookUpSettings(settings: Dict, opts: Opts, { faults, warnings }: Findings): Promise<void> {
+export const applyPlugins: ApplyPlugins = async (settings, opts, { faults, warnings }) => {
   const base = { grains: new Dict(), pillar: new Dict(), memo: new Memo(), signal: new AbortController().signal };
   const found = new Dict();
   // The drivers' own settings go first, as they may hold references too.
@@ -50,8 +67,9 @@ async function lookUpSettings(settings: Dict, opts: Opts, { faults, warnings }: 
       if (OPTIONS.has(str(key))) settings.delete(key);
     }
   }
+  await base.memo.release();
   settings.update(found);
-}
+};
 
 /** An option needs a value, since its default, such as no `master_finger`, may be unsafe. */
 async function replaced(value: Value, ctx: LookupContext, isNeeded: boolean): Promise<Value> {

@@ -84,7 +84,7 @@ describe('checks', () => {
   test('every fault is reported at once, with its file and line', async () => {
     const { message } = await load('master', {
       master: '# ports\nret_port: 70000\nauto_accept: "False"\ntransport: ws\n',
-      'master.d/a.conf': 'timeout: 1\next_pillar: [{mongo: secret}]\nfile_roots: {base: /srv}\ninterface: sdb://a/b',
+      'master.d/a.conf': 'timeout: 1\next_pillar: {mongo: secret}\nfile_roots: {base: /srv}\ninterface: sdb://a/b',
       'master.d/b.conf': 'a: b: c',
       'master.d/c.conf/file': '',
       'master.d/d.conf': '- list',
@@ -96,7 +96,7 @@ describe('checks', () => {
       "master, line 2: The option 'ret_port' must be a port number, not 70000.",
       "master, line 3: The option 'auto_accept' must be True or False, not 'False'.",
       "master, line 4: The option 'transport' must be one of zeromq, tcp",
-      "a.conf, line 2: The option 'ext_pillar' names 'mongo', which is not supported.",
+      "a.conf, line 2: The option 'ext_pillar' must be a list",
       "a.conf, line 3: The option 'file_roots' must be a mapping from each environment to a list",
       "a.conf, line 4: An sdb:// reference in 'interface' could not be looked up: sdb://a/b has no value.",
       'b.conf, line 1, column 5',

@@ -566,9 +566,9 @@ test('judges the plugins that a config names', async () => {
     'kv: {driver: etcd}\nosenv: {driver: env}\ndocker: {driver: overlay2}\next_pillar: [stack: a, mongo: b]\nmaster_tops: {ext_nodes: a, cobbler: b}\n';
   expect(await check({ 'c/master': master, 's/a.sls': 'a: test.nop' })).toEqual(
     starting(
-      "blockers c/master:4 The sdb profile 'kv' names 'etcd'",
-      "blockers c/master:7 The option 'ext_pillar' names 'mongo'",
-      "blockers c/master:8 The option 'master_tops' names 'cobbler'",
+      "blockers c/master:4 The sdb driver 'etcd' is not supported",
+      "blockers c/master:7 The external pillar 'mongo' is not supported",
+      "blockers c/master:8 The master top 'cobbler' is not supported",
     ),
   );
 });
@@ -583,6 +583,31 @@ d: {file.mod_watch: [sfun: managed]}
     starting(
       "blockers s/a.sls:3 The state 'service.mod_watch' needs an 'sfun'",
       "blockers s/a.sls:4 The state 'file.mod_watch'",
+    ),
+  );
+});
+
+test("counts the tree's own data plugins and Jinja filters, and says which the master has yet to sync", async () => {
+  const filters =
+    "@jinja_filter('shout')\ndef a(text): pass\n@jinja_test()\ndef loud(text): pass\n# @jinja_filter('whisper')\n";
+  const found = await check({
+    'c/master': 'kv: {driver: ini}\next_pillar: [cmdb: a]\nrenderer: jinja|lines\n',
+    's/_sdb/ini.py': '',
+    's/_pillar/cmdb.py': '',
+    's/_renderers/lines.py': '',
+    's/_output/csv.py': '',
+    's/_modules/site.py': filters,
+    's/a.sls': '#!jinja|yaml\na: {file.managed: [template: lines]}\n{{ 1 | shout is loud }}\n{{ 1 | whisper }}',
+    's/b.sls': '#!line\n',
+    's/c.sls': 'not YAML: [',
+  });
+  expect(found).toEqual(
+    starting(
+      "blockers s/a.sls:2 The template engine 'lines' is not available",
+      "blockers s/a.sls:4 The Jinja filter 'whisper'",
+      "blockers s/b.sls:1 The renderer 'line' is not supported",
+      "warnings c/master:5 The tree's external pillar 'cmdb' is not synced yet",
+      "unjudged s/c.sls:1 The file was not checked, as only the renderer 'lines' can read it",
     ),
   );
 });

@@ -56,7 +56,7 @@ export async function runCommand<Name extends string>(command: CliCommand<Name>)
   await flushed(process.stdout);
   if (unwritten) printError(`${command.name} could not write its output: ${unwritten.message}`);
   await flushed(process.stderr);
-  process.exit(status || Number(unwritten !== undefined));
+  process.exit(status || Number(unwritten !== undefined || Boolean(process.exitCode)));
 }
 
 /** A stream reports a failed write only after that write's callback. */

@@ -1,17 +1,20 @@
-import { openSync, writeFileSync } from 'node:fs';
+import { existsSync, openSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
+import { messageOf } from '../../core/errors.js';
 import { locateNoRoom } from '../../core/full-disk.js';
-import { didYouMean } from '../../core/suggest.js';
+import type { Logger } from '../../core/logger.js';
 import { truthy, type Value } from '../../value/value.js';
 import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
 import { OUTPUTTERS } from './outputters.js';
+import type { PluginOutputters } from './plugin.js';
 import { Style } from './style.js';
 
 export const OUTPUT_FLAGS = {
   out: {
     aliases: ['output'],
     value: 'FORMAT',
-    summary: 'nested, highstate, json, yaml, table, txt, raw, pprint, newline_values_only or quiet.',
+    summary: 'nested, highstate, json, yaml, table, txt, raw, pprint, newline_values_only, quiet or a plugin.',
   },
   'out-indent': {
     aliases: ['output-indent'],
@@ -56,31 +59,44 @@ export function outputOverrides(line: OutputLine): Record<string, Value | undefi
 }
 
 export interface PrintHints {
-  /** The outputter that the function asked for. A name that we lack means `nested`. */
+  /** The outputter that the function asked for. A name that we and the tree lack means `nested`. */
   readonly outputter?: string | undefined;
   readonly failed?: boolean;
+}
+
+/** This spares most commands the code that looks for plugins. */
+function mayHaveOutputters(opts: Opts): boolean {
+  const named = opts.get('outputter_dirs').length + opts.get('module_dirs').length;
+  return named > 0 || existsSync(join(opts.get('extension_modules'), 'output'));
 }
 
 /** Prints results in the chosen format. Make it before starting a job, so that a bad format or file loses nothing. */
 export class Printer {
   readonly style: Style;
   readonly #format: string | undefined;
-  readonly #file: number | undefined;
+  #file: number | undefined;
+  #plugins: PluginOutputters | undefined;
 
-  constructor(
+  private constructor(
     readonly opts: Opts,
     line: OutputLine,
+    private readonly log: Logger,
   ) {
     this.#format = opts.get('output');
-    if (this.#format !== undefined && !OUTPUTTERS.has(this.#format)) {
-      const hint = didYouMean(this.#format, OUTPUTTERS.keys()) || ` Use ${OUTPUT_FLAGS.out.summary}`;
-      throw new UsageError(`The output format '${this.#format}' is not supported.${hint}`);
-    }
-    const path = opts.get('output_file');
-    this.#file = path === undefined ? undefined : openSync(path, opts.get('output_file_append') ? 'a' : 'w');
     const wanted = truthy(opts.value('color') ?? true) && !line.has('no-color') && !process.env.NO_COLOR;
-    const onTerminal = this.#file === undefined && process.stdout.isTTY;
+    const onTerminal = opts.get('output_file') === undefined && process.stdout.isTTY;
     this.style = new Style(line.has('force-color') || (wanted && onTerminal), !opts.get('strip_colors'));
+  }
+
+  static async open(opts: Opts, line: OutputLine, log: Logger): Promise<Printer> {
+    const printer = new Printer(opts, line, log);
+    const [format, path] = [opts.get('output'), opts.get('output_file')];
+    const isForeign = format !== undefined && !OUTPUTTERS.has(format);
+    if (isForeign || mayHaveOutputters(opts))
+      printer.#plugins = new (await import('./plugin.js')).PluginOutputters(opts, printer.style, log);
+    if (format !== undefined && (isForeign || printer.#inTree(format))) await printer.#plugins?.check(format);
+    if (path !== undefined) printer.#file = openSync(path, opts.get('output_file_append') ? 'a' : 'w');
+    return printer;
   }
 
   /** Whether the output is for a person, so that notes may stand between the results. */
@@ -91,7 +107,10 @@ export class Printer {
   async print(data: Value, { outputter, failed = false }: PrintHints = {}): Promise<void> {
     // `highstate` can draw only state runs, so asking for it leaves the choice to the function.
     const name = this.#format === undefined || this.#format === 'highstate' ? this.#hinted(outputter) : this.#format;
-    const text = await OUTPUTTERS.get(name)?.(data, { opts: this.opts, style: this.style, failed });
+    const builtin = OUTPUTTERS.get(name);
+    const own = builtin && !this.#inTree(name) ? undefined : await this.#byPlugin(name, data);
+    const text =
+      own ?? (await (builtin ?? OUTPUTTERS.get('nested'))?.(data, { opts: this.opts, style: this.style, failed }));
     if (text) await this.write(text);
   }
 
@@ -105,9 +124,25 @@ export class Printer {
     await new Promise((written) => process.stdout.write(`${text}\n`, written));
   }
 
+  /** Undefined if a built-in outputter must step in, so that no result is lost. */
+  async #byPlugin(name: string, data: Value): Promise<string | undefined> {
+    try {
+      const text = await this.#plugins?.text(name, data);
+      return text === '' && name !== this.#format ? undefined : text;
+    } catch (error) {
+      this.log.error(`The outputter '${name}' failed: ${messageOf(error)}`);
+      process.exitCode = 1;
+      return undefined;
+    }
+  }
+
+  #inTree(name: string): boolean {
+    return this.#plugins?.inTree.has(name) ?? false;
+  }
+
   #hinted(outputter: string | undefined): string {
     // A minion must not be able to hide its result.
-    return outputter !== undefined && outputter !== 'quiet' && OUTPUTTERS.has(outputter)
+    return outputter !== undefined && outputter !== 'quiet' && (OUTPUTTERS.has(outputter) || this.#inTree(outputter))
       ? outputter
       : (this.#format ?? 'nested');
   }

@@ -23,7 +23,7 @@ const ESCAPE = '\u001b';
 /** Colours text. All that an outputter prints passes through here, where control characters are made harmless. */
 export class Style {
   constructor(
-    private readonly coloured: boolean,
+    readonly coloured: boolean,
     /** Under `strip_colors: False`, the data's colour codes are let through, and no other control. */
     private readonly keepsColours = false,
   ) {}

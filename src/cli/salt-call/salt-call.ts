@@ -68,7 +68,7 @@ async function saltCall(line: CallLine, signal: AbortSignal): Promise<number> {
   for (const flag of isMasterless(opts.data) ? [] : (['file-root', 'pillar-root'] as const)) {
     if (line.has(flag)) printError(`--${flag} has no effect without --local: files and pillar come from the master.`);
   }
-  const printer = new Printer(opts, line);
+  const printer = await Printer.open(opts, line, log);
   const arg = await wireArguments(words, line);
   const host = commandHost('salt-call', { opts, log, signal });
   const given = line.text('set-metadata');

@@ -26,8 +26,8 @@ async function saltCp(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signal
     throw new UsageError("Give a target, a source and a destination, as in: salt-cp '*' motd /etc/motd");
   }
   const overrides = { ...outputOverrides(line), timeout: line.number('timeout') };
-  const { opts } = await loadSettings(line, { role: 'master', program: 'client', overrides });
-  const printer = new Printer(opts, line);
+  const { opts, log } = await loadSettings(line, { role: 'master', program: 'client', overrides });
+  const printer = await Printer.open(opts, line, log);
   const fleet = await connectToMaster(opts, { signal });
   const transfer = new Transfer(fleet, targetFrom(line, target), opts.get('timeout'), signal);
   try {

@@ -1,5 +1,6 @@
 import type { KeyGroup } from '../../client/keys.js';
 import type { Opts } from '../../config/opts.js';
+import type { Logger } from '../../core/logger.js';
 import { KEY_FOLDERS } from '../../store/key-store.js';
 import { compareText } from '../../value/compare.js';
 import { Dict, dict } from '../../value/value.js';
@@ -25,10 +26,16 @@ export class KeyPrinter {
   readonly #ownFormat: boolean;
   readonly #quiet: boolean;
 
-  constructor(opts: Opts, line: KeyLine) {
-    this.#ownFormat = (line.text('out') ?? 'key') === 'key';
-    this.#printer = new Printer(this.#ownFormat ? opts.with(dict({ output: null })) : opts, line);
-    this.#quiet = line.has('quiet');
+  private constructor(printer: Printer, ownFormat: boolean, quiet: boolean) {
+    this.#printer = printer;
+    this.#ownFormat = ownFormat;
+    this.#quiet = quiet;
+  }
+
+  static async open(opts: Opts, line: KeyLine, log: Logger): Promise<KeyPrinter> {
+    const ownFormat = (line.text('out') ?? 'key') === 'key';
+    const printer = await Printer.open(ownFormat ? opts.with(dict({ output: null })) : opts, line, log);
+    return new KeyPrinter(printer, ownFormat, line.has('quiet'));
   }
 
   /** `evenIfQuiet` is for keys that a question is about. */

@@ -14,9 +14,13 @@ async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
     throw new UsageError(`Unexpected argument '${line.words[0]}'. Quote a glob, and join several IDs with commas.`);
   }
   const action = line.oneOf(ACTIONS) ?? 'list-all';
-  const { opts } = await loadSettings(line, { role: 'master', program: 'salt-key', overrides: outputOverrides(line) });
+  const { opts, log } = await loadSettings(line, {
+    role: 'master',
+    program: 'salt-key',
+    overrides: outputOverrides(line),
+  });
   checkFlags(line, opts);
-  const local = { line, opts, printer: new KeyPrinter(opts, line), signal };
+  const local = { line, opts, printer: await KeyPrinter.open(opts, line, log), signal };
   const glob = action.endsWith('-all') ? undefined : line.text(action);
   if (action === 'gen-keys') return (await import('./generate.js')).generateKeys(local, glob ?? '');
   if (action === 'gen-signature') return (await import('./generate.js')).generateSignature(local);

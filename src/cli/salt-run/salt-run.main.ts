@@ -34,7 +34,7 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
     overrides,
     despiteFaults: fun === 'migrate.check',
   });
-  const printer = new Printer(opts, line);
+  const printer = await Printer.open(opts, line, log);
   const openContext = async (): Promise<Context> => {
     // Runners load code from the master's cache and write there, so root runs them as the master's user.
     if (process.geteuid?.() === 0 && opts.get('user') && fun !== 'migrate.check') {

@@ -11,8 +11,12 @@ import { JobView } from './job-view.js';
 import { jobRequest } from './request.js';
 
 async function salt(line: SaltLine, signal: AbortSignal): Promise<number> {
-  const { opts } = await loadSettings(line, { role: 'master', program: 'client', overrides: outputOverrides(line) });
-  const printer = new Printer(opts, line);
+  const { opts, log } = await loadSettings(line, {
+    role: 'master',
+    program: 'client',
+    overrides: outputOverrides(line),
+  });
+  const printer = await Printer.open(opts, line, log);
   if (line.has('config-dump')) {
     await printer.print(opts.data, { outputter: 'yaml' });
     return 0;

@@ -34,7 +34,6 @@ export const ABSENT_FEATURE_OPTIONS: readonly MissingOptions[] = [
       svnfs_tags: 'tags',
       svnfs_trunk: 'trunk',
     },
-    unlisted: ['pass_to_ext_pillars'],
   },
   {
     reason: 'It belongs to a part of Salt that Saltpan does not have.',

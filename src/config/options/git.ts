@@ -6,6 +6,7 @@ import {
   integerFrom,
   list,
   master,
+  minion,
   type OptionTable,
   type OptionType,
   text,
@@ -77,9 +78,12 @@ export const GIT_OPTIONS = {
   ext_pillar: master(
     externalPillars,
     [],
-    'More sources of pillar, in order: `git`, `cmd_json`, `cmd_yaml`, `stack`, `file_tree`, `nodegroups`, `vault`.',
+    'More sources of pillar, in order: `git`, `cmd_json`, `cmd_yaml`, `stack`, `file_tree`, `nodegroups`, `vault`, or a plugin.',
   ),
   ext_pillar_first: unlisted(both(flag, false, 'Read `ext_pillar` before `pillar_roots`, which then wins.')),
+  pass_to_ext_pillars: unlisted(
+    minion(texts, [], "Options, such as `a:b`, that the master's external pillars get as `extra_minion_data`."),
+  ),
   exclude_ext_pillar: unlisted(both(texts, [], 'The kinds of `ext_pillar` to skip.')),
   git_pillar_branch: both(text, 'master', 'The branch of a remote that names none.'),
   git_pillar_env: both(text, '', "The pillar environment of a remote, in place of its branch's name."),

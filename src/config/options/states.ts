@@ -54,6 +54,10 @@ export const STATE_OPTIONS = {
     null,
     'Compound targets that the minion must match, by state function.',
   ),
-  master_tops: master(orEmpty(mapping, {}), {}, 'More sources of the states that a minion gets: `ext_nodes`.'),
+  master_tops: master(
+    orEmpty(mapping, {}),
+    {},
+    'More sources of the states that a minion gets: `ext_nodes`, or a plugin.',
+  ),
   master_tops_first: minion(flag, false, "Put what `master_tops` assign before the top file's."),
 } satisfies OptionTable;

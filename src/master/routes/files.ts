@@ -8,7 +8,6 @@ import type { Listing } from '../../tree/fileserver/backends/listing.js';
 import type { FoundFile } from '../../tree/fileserver/backends/roots.js';
 import type { FileHost } from '../../tree/fileserver/backends/source.js';
 import { type FileServer, openFileServer } from '../../tree/fileserver/server.js';
-import { assignedByMasterTops } from '../../tree/state/master-tops.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { type MinionRoute, type MinionRoutes, minionRoute } from '../auth/route.js';
 
@@ -47,23 +46,11 @@ export function fileRoutes(host: FileHost): MinionRoutes {
     _file_list_emptydirs: listing((found) => found.emptyDirs),
     _symlink_list: listing((found) => new Dict(found.symlinks)),
     _file_envs: () => server.envs(),
-    _master_tops: ({ id }) => masterTops(host, id),
     _master_opts: async () =>
       dict({ file_roots: new Dict((await server.envs()).map((name) => [name, []])) })
         .update(IMPOSED_OPTIONS.map((name) => [name, opts.value(name)]))
         .update(opts.get('master_tops').size > 0 ? [[MASTER_TOPS_FIELD, true]] : []),
   };
-}
-
-/** The cause of a failure may quote the classifier's output, so it stays in the log. */
-async function masterTops({ opts, log, signal }: FileHost, id: string): Promise<Value> {
-  if (opts.get('master_tops').size === 0) return new Dict();
-  try {
-    return await assignedByMasterTops({ opts: opts.with(dict({ id })), signal });
-  } catch (error) {
-    log.child({ minion: id }).error(`The states of ${id} are not known`, error);
-    return 'The master_tops failed. Please see master log for details.';
-  }
 }
 
 function singleFileRoutes(server: FileServer, chunkSize: number): MinionRoutes {

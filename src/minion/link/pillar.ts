@@ -3,7 +3,11 @@ import type { MasterLink, PillarRequest } from '../../plugin/context.js';
 import { compilePillarFor, type Host } from '../../runtime/local.js';
 import { moduleFiles } from '../../tree/extensions/contract/files.js';
 import { ModuleProcess } from '../../tree/extensions/module-process.js';
-import { Dict, dict } from '../../value/value.js';
+import { traverse } from '../../value/lookup.js';
+import { updateInPlace } from '../../value/merge.js';
+import { Dict, deepCopy, dict, type Value } from '../../value/value.js';
+
+const PILLAR_KINDS = ['modules', 'pillar', 'renderers', 'sdb'] as const;
 
 /** With `file_client: local`, a minion takes jobs from its master but files and pillar from its own roots. */
 export function usesLocalRoots({ opts }: Host): boolean {
@@ -18,17 +22,30 @@ export async function fetchPillar(host: Host, master: MasterLink, request: Pilla
     saltenv: request.saltenv,
     pillarenv: request.pillarenv,
     pillar_override: request.override ?? new Dict(),
-    extra_minion_data: new Dict(),
+    extra_minion_data: extraMinionData(host),
   });
   const pillar = await master.request('_pillar', fields, host.signal);
   if (pillar instanceof Dict) return pillar;
   throw new SaltError('The master sent pillar that is not a mapping. See its log.');
 }
 
-/** Pillar files can call the tree's own modules, which must not run in the daemon. */
+/** Each option of `pass_to_ext_pillars` that is set, under the same path as in the config. */
+function extraMinionData({ opts }: Host): Dict {
+  const extra = new Dict();
+  for (const path of opts.get('pass_to_ext_pillars')) {
+    const value = traverse(opts.data, path);
+    if (value === undefined) continue;
+    const nested = path.split(':').reduceRight<Value>((inner, key) => new Dict([[key, inner]]), deepCopy(value));
+    updateInPlace(extra, nested as Dict, { mergeLists: true });
+  }
+  return extra;
+}
+
+/** Pillar can call the tree's own modules and plugins, which must not run in the daemon. */
 async function compileLocally(host: Host, request: PillarRequest): Promise<Dict> {
   const { opts, log, signal } = host;
-  if (moduleFiles(opts, 'modules', log).length === 0) return compilePillarFor(host, opts.get('id'), request);
+  if (PILLAR_KINDS.every((kind) => moduleFiles(opts, kind, log).length === 0))
+    return compilePillarFor(host, opts.get('id'), request);
   const modules = new ModuleProcess(opts, log);
   try {
     return (await modules.run('pillar', dict({ ...request }), 0, signal)) as Dict;

@@ -6,13 +6,14 @@ import type { Dict, Value } from '../../value/value.js';
 import { fromWire, toWire, type Wire } from './python/wire.js';
 
 export interface ModuleTask {
-  readonly name: 'grains' | 'pillar';
+  readonly name: 'grains' | 'pillar' | 'sdb' | 'output';
   readonly input: Wire;
 }
 
 /**
- * A process for the tree's own modules when a daemon needs them outside any job: for grains, and for pillar from local
- * roots. It does one task at a time. If a task fails in any way, the next one gets a new process.
+ * A process for the tree's own modules outside any job: for grains, pillar from local roots, an `sdb://` reference in
+ * a config, and a command's outputter. It does one task at a time.
+ * If a task fails in any way, the next one gets a new process.
  */
 export class ModuleProcess {
   #worker: Worker<ModuleTask, Wire> | undefined;

@@ -14,20 +14,20 @@ export async function compilePillar(base: Context, request: PillarRequest): Prom
   const opts = base.opts.with(dict({ saltenv, pillarenv }));
   const draft = new PillarDraft(opts, base.log);
   const ctx = base.derive({ opts, grains: request.grains, pillar: draft.data });
-  const sources = [() => addPillarTree(pillarFiles(ctx), draft), () => addExternalPillars(ctx, draft)];
+  const sources = [() => addPillarTree(pillarFiles(ctx), draft), () => addExternalPillars(ctx, draft, request.extra)];
   for (const add of opts.get('ext_pillar_first') ? sources.reverse() : sources) await add();
   return draft.finish(request.override);
 }
 
 /** Adds each source of `ext_pillar` in turn. One that fails is an error of the pillar, so that no state runs without it. */
-async function addExternalPillars(ctx: Context, draft: PillarDraft): Promise<void> {
+async function addExternalPillars(ctx: Context, draft: PillarDraft, extra: Dict | undefined): Promise<void> {
   const sources = ctx.opts.get('ext_pillar').flatMap((entry) => (entry instanceof Dict ? [...entry] : []));
   for (const [name, settings] of sources) {
     const kind = str(name);
     if (ctx.opts.get('exclude_ext_pillar').includes(kind)) continue;
     try {
-      const add = await EXTERNAL_PILLARS.load(kind, "The option 'ext_pillar'");
-      await add(ctx, draft, settings);
+      const add = await EXTERNAL_PILLARS.load(kind, ctx);
+      await add(ctx, draft, settings, extra);
     } catch (error) {
       ctx.signal.throwIfAborted();
       if (!isExplained(error)) throw error;

@@ -1,10 +1,15 @@
-import { bind } from '../../plugin/bind.js';
+import { bind, type Call } from '../../plugin/bind.js';
 import type { Context } from '../../plugin/context.js';
 import type { Args, Params } from '../../plugin/params.js';
 import { Dict, sequenceOf, type Value } from '../../value/value.js';
 
 /** What follows a name in `ext_pillar` is keyword arguments, a list of arguments, or one argument. */
+export function settingsAsCall(settings: Value): Call {
+  return settings instanceof Dict
+    ? { args: [], kwargs: settings }
+    : { args: sequenceOf(settings) ?? [settings], kwargs: new Dict() };
+}
+
 export function bindSettings<P extends Params>(params: P, settings: Value, { log }: Context): Args<P> {
-  const [args, kwargs] = settings instanceof Dict ? [[], settings] : [sequenceOf(settings) ?? [settings], new Dict()];
-  return bind(params, { args, kwargs }, { warn: (message) => log.warn(message) });
+  return bind(params, settingsAsCall(settings), { warn: (message) => log.warn(message) });
 }

@@ -9,12 +9,21 @@ export function defaultSaltenv(ctx: Context, given: string | null = null): strin
   return given || (ctx.opts.get('saltenv') ?? 'base');
 }
 
+/** The engines that only an installed Salt has. Each needs the Python library of its name. */
+export const SALT_TEMPLATE_ENGINES: readonly string[] = ['mako', 'cheetah', 'genshi', 'wempy'];
+
+/** Why `template` cannot have this value. As in Salt, it does not take just any renderer. */
+export function templateEngineFault(name: string): string | undefined {
+  const engines = ['jinja', 'py', ...SALT_TEMPLATE_ENGINES];
+  if (engines.includes(name)) return undefined;
+  return `The template engine '${name}' is not available. The engines are ${engines.join(', ')}.`;
+}
+
 /** Renders a function's argument, or a file that it fetched, with the engine that its `template` argument names. */
 export async function renderText(ctx: Context, request: RenderRequest): Promise<string> {
-  if (request.pipe !== 'jinja' && request.pipe !== 'py') {
-    throw new CommandError(`The template engine '${request.pipe}' is not available; only jinja and py are`);
-  }
-  return str((await ctx.render({ keepsMark: true, ...request })).data);
+  const fault = templateEngineFault(request.pipe);
+  if (fault) throw new CommandError(fault);
+  return str((await ctx.render({ keepsMark: true, ...request, isTemplate: true })).data);
 }
 
 /** A context that sees another environment's pillar, or additions to it. */

@@ -2,25 +2,25 @@ import type { LookupContext } from '../../plugin/context.js';
 import { str } from '../../value/repr.js';
 import { isSdbReference } from '../../value/sdb-reference.js';
 import { Dict, type Value } from '../../value/value.js';
-import { SDB_DRIVERS, type SdbDriver, type SdbEntry } from './drivers.js';
+import { type SdbDriver, type SdbEntry, sdbDriver } from './drivers.js';
 
 export interface Reference extends SdbEntry {
   readonly driver: SdbDriver;
 }
 
 /** What `sdb://profile/key` names, or Salt's words for why it names nothing. A profile is in the config or in pillar. */
-export async function parseReference({ opts, pillar }: LookupContext, uri: Value): Promise<Reference | string> {
+export async function parseReference(ctx: LookupContext, uri: Value): Promise<Reference | string> {
   if (!isSdbReference(uri)) return 'SDB uri must start with "sdb://"';
   const [, name, key] = /^sdb:\/\/([^/]*)\/(.+)$/s.exec(uri) ?? [];
   if (name === undefined || key === undefined) {
     return 'SDB uri must have a profile name as a first part of the uri before the /';
   }
-  const profile = opts.data.get(name) ?? pillar.get(name);
+  const profile = ctx.opts.data.get(name) ?? ctx.pillar.get(name);
   const driver = profile instanceof Dict ? profile.get('driver') : undefined;
   if (!(profile instanceof Dict) || driver === undefined) {
     return `SDB profile "${name}" wasnt found in the minion configuration`;
   }
-  return { key, profile, driver: await SDB_DRIVERS.load(str(driver), `The sdb profile '${name}'`) };
+  return { key, profile, driver: await sdbDriver(str(driver), ctx) };
 }
 
 /** The value that a reference stands for. As in Salt, one that names no profile stands for itself. */

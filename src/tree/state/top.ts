@@ -78,7 +78,7 @@ async function select(entry: TopEntry, tree: SlsTree, selection: Map<string, str
 async function fromMasterTops(ctx: Context): Promise<Value> {
   const { master, opts } = ctx;
   if (!master) {
-    return assignedByMasterTops(ctx).catch((error: unknown) => {
+    return assignedByMasterTops(ctx, opts.data).catch((error: unknown) => {
       throw isExplained(error) ? new CompileError([error.message]) : error;
     });
   }

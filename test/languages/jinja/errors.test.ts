@@ -59,7 +59,7 @@ describe('an error', () => {
     ["{{ raise('no such site') }}", 'no such site', 1, 4],
     ['#jinja2: {"trim_blocks": true}\n\n{{ nope }}', "'nope' is undefined", 3, 4],
     ['#!jinja|yml\na: 1', "The renderer 'yml' is not available", 1, 9],
-    ['#!mako\na: b', 'It needs Python', 1, 3],
+    ['#!mako\na: b', "The renderer 'mako' is not available. It is not built in", 1, 3],
   ])('explains %j', async (source, reason, line, column) => {
     const error = await failure(source, { 'app/map.j2': '{% set port = 1 %}' });
     expect(error.reason).toContain(reason);

@@ -58,7 +58,7 @@ describe('in a config', () => {
       'a: sdb://kv/a\nb: [sdb://nobody/b]\nc: sdb://osenv/SDB_UNSET\nkv: {driver: etcd}',
     );
     expect(warnings).toEqual([
-      expect.stringMatching(/line 1: .*The sdb profile 'kv' names 'etcd', which is not supported/),
+      expect.stringMatching(/line 1: .*The sdb driver 'etcd' is not available.*_sdb\/etcd.py/),
       expect.stringContaining('line 2: sdb://nobody/b is not looked up'),
       expect.stringContaining('line 3: sdb://osenv/SDB_UNSET has no value.'),
     ]);

@@ -8,6 +8,17 @@ import type { Logger } from '../../../core/logger.js';
 /** A kind of module that an option, a flag or a shebang names. */
 export type PluginKind = 'pillar' | 'returners' | 'beacons' | 'renderers' | 'sdb' | 'tops' | 'output' | 'engines';
 
+export const PLUGIN_NOUNS: Readonly<Record<PluginKind, string>> = {
+  pillar: 'external pillar',
+  returners: 'returner',
+  beacons: 'beacon',
+  renderers: 'renderer',
+  sdb: 'sdb driver',
+  tops: 'master top',
+  output: 'outputter',
+  engines: 'engine',
+};
+
 /** A kind of module, named as its folder in a tree is, without the underscore. */
 export type ModuleKind = 'modules' | 'states' | 'grains' | 'runners' | PluginKind;
 

@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline';
 import { packagePath } from '../../../core/bundle.js';
 import { ArgumentError, CommandError, messageOf } from '../../../core/errors.js';
 import { LONGEST_TIMER_MS } from '../../../core/lifecycle.js';
-import type { LogLevel } from '../../../core/logger.js';
+import type { Logger, LogLevel } from '../../../core/logger.js';
 import { killGroup, StartFailure, startProgram } from '../../../core/process.js';
 import {
   EXIT_GRACE_MS,
@@ -26,6 +26,7 @@ export type Callback =
   | { readonly op: 'list'; readonly table: Table }
   | { readonly op: 'run'; readonly part: 'running' | 'lowstate' }
   | { readonly op: 'call'; readonly table: Table; readonly name: string; readonly args: Wire[]; readonly kwargs: Wire }
+  | { readonly op: 'render'; readonly name: string; readonly data: Wire; readonly kwargs: Wire }
   | { readonly op: 'event'; readonly tag: string; readonly data: Wire }
   | {
       readonly op: 'state';
@@ -76,11 +77,15 @@ export class Interpreter {
   readonly #sent = new Map<string, string>();
   /** This is also the ID of the process's group. */
   pid: number | undefined;
+  #process: Promise<PythonProcess | undefined> | undefined;
+  /** What Python logs or prints goes to whoever asked last. */
+  #log: Logger;
 
   constructor(
     ctx: Context,
     readonly executable: string = ctx.opts.get('python_executable'),
   ) {
+    this.#log = ctx.log;
     this.#worker = new Worker((events) => this.#start(ctx, events));
   }
 
@@ -105,7 +110,9 @@ export class Interpreter {
     // An idle Python does not keep this process alive, so a request must.
     const keepAlive = setInterval(() => {}, LONGEST_TIMER_MS);
     try {
-      const request = { message: { ...message, changed: this.#changesIn(shared) }, answer };
+      this.#log = ctx.log;
+      const afresh = this.#sent.size === 0;
+      const request = { message: { ...message, afresh, changed: this.#changesIn(shared) }, answer };
       return await this.#worker.ask(request, { timeout: { seconds, overran }, signal: ctx.signal });
     } finally {
       clearInterval(keepAlive);
@@ -116,6 +123,19 @@ export class Interpreter {
     return this.#worker.stop();
   }
 
+  /** Ends the process and all that it started. A thread must wait for this, or it would leave a zombie. */
+  async kill(): Promise<void> {
+    this.#worker.kill(new CommandError('Python was stopped.'));
+    const python = await this.#process;
+    python?.child.ref();
+    await python?.ended;
+  }
+
+  /** The next request starts with nothing of the earlier ones: no data, no `__context__` and no module of the tree's. */
+  forget(): void {
+    this.#sent.clear();
+  }
+
   /** Whatever is asked of the link waits, in order, until the process has started. */
   #start(ctx: Context, events: WorkerEvents<unknown>): WorkerLink<PythonRequest> {
     const started = this.#launch(ctx, events).catch((error: Error) => {
@@ -123,6 +143,7 @@ export class Interpreter {
       events.exit(error instanceof StartFailure ? new CommandError(`${lead}: ${error.reason}.`) : error);
       return undefined;
     });
+    this.#process = started;
     return {
       send: (request) => {
         const line = JSON.stringify(request.task.message);
@@ -140,7 +161,7 @@ export class Interpreter {
     };
   }
 
-  async #launch({ command, log }: Context, events: WorkerEvents<unknown>): Promise<PythonProcess> {
+  async #launch({ command }: Context, events: WorkerEvents<unknown>): Promise<PythonProcess> {
     const argv = [this.executable, '-B', '-u', packagePath('python/helper.py')];
     // What a runner prints is meant for the operator.
     const inheritStdout = command === 'salt-run';
@@ -154,7 +175,7 @@ export class Interpreter {
     readLines(channel, (line) => {
       try {
         const message: FromPython = JSON.parse(line);
-        if (message.op === 'log') log[message.level](message.message);
+        if (message.op === 'log') this.#log[message.level](message.message);
         else if (message.op === 'return') events.reply({ id: this.#stack.pop()?.id ?? 0, result: message.value });
         else if (message.op === 'raise') events.reply({ id: this.#stack.pop()?.id ?? 0, failure: errorOf(message) });
         else void this.#answer(message, (reply) => this.#write(channel, JSON.stringify(reply)));
@@ -162,8 +183,8 @@ export class Interpreter {
         this.#worker.kill(new CommandError('Python sent a message that cannot be read.'));
       }
     });
-    readLines(stdout, (line) => log.info(`Python printed: ${line}`));
-    readLines(stderr, (line) => log.warn(`Python printed: ${line}`));
+    readLines(stdout, (line) => this.#log.info(`Python printed: ${line}`));
+    readLines(stderr, (line) => this.#log.warn(`Python printed: ${line}`));
     child.unref();
     return { child, channel, ended };
   }

@@ -13,7 +13,7 @@ interface Frame {
 
 /** One job's Python processes. There is one, unless states run in parallel or it has crashed. */
 export class Interpreters {
-  readonly #all: Interpreter[] = [];
+  #all: Interpreter[] = [];
   readonly #frames = new AsyncLocalStorage<readonly Frame[]>();
   readonly #waiting: (() => void)[] = [];
   #generation = 0;
@@ -75,7 +75,7 @@ export class Interpreters {
   #add(interpreter: Interpreter, { memo }: Context): Interpreter {
     if (this.onStart) this.onStart(interpreter);
     else if (this.#all.length === 0) memo.onRelease(() => this.#close());
-    this.#all.push(interpreter);
+    this.#all = [...this.#all.filter(({ ended }) => !ended.aborted), interpreter];
     return interpreter;
   }
 

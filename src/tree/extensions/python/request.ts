@@ -38,6 +38,8 @@ export interface PythonCaller {
   readonly site?: StateSite;
   /** A request that never ends has its callbacks served in the context of their own time. */
   readonly currentContext?: () => Promise<Context>;
+  /** Runs another renderer for the one that is being called. */
+  readonly render?: (name: string, data: Value, variables: Dict, ctx: Context) => Promise<Value>;
 }
 
 /** The `target` of a request decides which interpreter gets it. */
@@ -83,6 +85,10 @@ async function serve(callback: Callback, caller: PythonCaller, python: string): 
   if (callback.op === 'event') return fireForRunner(ctx, callback.tag, fromWire(callback.data));
   if (callback.op === 'run')
     return toWire(callback.part === 'running' ? (site?.results ?? new Dict()) : [...(site?.chunks ?? [])]);
+  if (callback.op === 'render') {
+    if (!caller.render) throw new CommandError('`renderers` can be used only while a renderer runs.');
+    return toWire(await caller.render(callback.name, fromWire(callback.data), fromWire(callback.kwargs) as Dict, ctx));
+  }
   if (callback.op === 'state') {
     const [args, kwargs] = [callback.args.map(fromWire), fromWire(callback.kwargs) as Dict];
     return toWire(await callState(callback.name, args, kwargs, callback.test, caller));

@@ -13,12 +13,14 @@ import { TEXT_FILTERS } from './text.js';
 /** Filters whose code is loaded when a template first uses one of them. */
 interface LazyFilters {
   readonly names: string;
+  readonly isJinjas?: boolean;
   readonly load: (ctx: Context) => Promise<NativeTable<TemplateRun>>;
 }
 
 const LAZY_FILTERS: readonly LazyFilters[] = [
   {
     names: 'pprint striptags urlencode urlize wordwrap xmlattr',
+    isJinjas: true,
     load: async () => (await import('../../../languages/jinja/library/html-filters.js')).HTML_FILTERS,
   },
   {
@@ -49,14 +51,37 @@ const SALT_TESTS: NativeTable<TemplateRun> = {
   match: matchesPattern,
 };
 
-export function testLibrary(): Library {
-  return new TableLibrary([JINJA_TESTS, SALT_TESTS], []);
+/** As in Salt, what a tree registers replaces a filter or test of Jinja's, but none of Salt's. */
+export function testLibrary(own: NativeTable<TemplateRun>): Library {
+  return new TableLibrary([notIn([SALT_TESTS], [], own), JINJA_TESTS, SALT_TESTS], []);
 }
 
-export function filterLibrary(ctx: Context): Library {
+export function filterLibrary(own: NativeTable<TemplateRun>, ctx: Context): Library {
   const lazy = LAZY_FILTERS.map(({ names, load }) => ({ names, load: () => load(ctx) }));
   const salts = [serializerFilters(ctx), DATA_FILTERS, TEXT_FILTERS, PATTERN_FILTERS];
-  return new TableLibrary([VALUE_FILTERS, SEQUENCE_FILTERS, ...salts], lazy);
+  return new TableLibrary(
+    [
+      notIn(
+        salts,
+        LAZY_FILTERS.filter(({ isJinjas }) => !isJinjas),
+        own,
+      ),
+      VALUE_FILTERS,
+      SEQUENCE_FILTERS,
+      ...salts,
+    ],
+    lazy,
+  );
+}
+
+function notIn(
+  tables: readonly NativeTable<TemplateRun>[],
+  lazy: readonly LazyFilters[],
+  own: NativeTable<TemplateRun>,
+): NativeTable<TemplateRun> {
+  const isTaken = (name: string): boolean =>
+    tables.some((table) => Object.hasOwn(table, name)) || lazy.some(({ names }) => names.split(' ').includes(name));
+  return Object.fromEntries(Object.entries(own).filter(([name]) => !isTaken(name)));
 }
 
 class TableLibrary implements Library {

@@ -17,6 +17,7 @@ import type { RenderRequest } from '../../../plugin/render.js';
 import { str } from '../../../value/repr.js';
 import type { Value } from '../../../value/value.js';
 import { filterLibrary, testLibrary } from '../filters/library.js';
+import { treeJinja } from '../filters/tree.js';
 import { print } from '../print.js';
 import { syntaxFor } from './syntax-options.js';
 import { SALT_TAGS } from './tags.js';
@@ -60,7 +61,7 @@ export async function renderJinja(text: string, request: RenderRequest, ctx: Con
 /** Imports come from the same environment of the file server as the template. */
 class SaltEnvironment implements JinjaEnvironment {
   readonly filter: Library;
-  readonly test: Library = testLibrary();
+  readonly test: Library;
   readonly strict: boolean;
   readonly print = print;
   readonly screen: RenderRequest['screen'];
@@ -80,7 +81,8 @@ class SaltEnvironment implements JinjaEnvironment {
   ) {
     this.screen = request.screen;
     this.#files = request.imports ?? ctx.files;
-    this.filter = filterLibrary(ctx);
+    this.filter = filterLibrary(treeJinja('filter', ctx), ctx);
+    this.test = testLibrary(treeJinja('test', ctx));
     this.strict = !ctx.opts.get('allow_undefined');
     this.#ownGlobals = templateVariables(request, ctx);
     this.#globals = this.#ownGlobals;

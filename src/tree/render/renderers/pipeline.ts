@@ -1,6 +1,5 @@
-import { RefusedError } from '../../../core/errors.js';
+import { RefusedError, UnavailableError } from '../../../core/errors.js';
 import { placeAt, SourceError, type SourcePlace } from '../../../core/source-error.js';
-import { didYouMean } from '../../../core/suggest.js';
 import { decodeSource } from '../../../core/text.js';
 import { entryOf } from '../../../languages/jinja/runtime/native.js';
 import type { Output } from '../../../languages/jinja/runtime/output.js';
@@ -9,6 +8,8 @@ import type { Context } from '../../../plugin/context.js';
 import type { Rendered, RenderRequest } from '../../../plugin/render.js';
 import { parseJson } from '../../../value/json.js';
 import { Dict, truthy, typeName, type Value } from '../../../value/value.js';
+import type { CallablePlugin } from '../../extensions/plugin-call.js';
+import { PluginTable } from '../../extensions/plugin-table.js';
 import { parseGenerated } from '../rendered-data.js';
 
 /** What one renderer hands to the next. */
@@ -22,7 +23,7 @@ interface Stage {
 /** `options` is what follows the renderer's name in the pipe. */
 type Renderer = (input: Stage, request: RenderRequest, ctx: Context, options: string) => Promise<Stage>;
 
-const RENDERERS: Readonly<Record<string, Renderer>> = {
+const BUILT_IN: Readonly<Record<string, Renderer>> = {
   jinja: async (input, request, ctx, options) => {
     if (options !== '' && options !== '-s') throw new RefusedError(`Unknown renderer option: ${options}`);
     const { renderJinja } = await import('./jinja.js');
@@ -86,8 +87,20 @@ function refuseStateconf(): never {
   throw new RefusedError('Invalid use of the stateconf renderer. Usage: #!stateconf [-Gosp] [yaml . jinja]');
 }
 
-const PYTHON_RENDERERS = 'cheetah genshi mako pydsl pyobjects wempy'.split(' ');
-const OTHER_SALT_RENDERERS = 'aws_kms dson hjson json5 msgpack nacl pass tomlmod'.split(' ');
+export const RENDERERS: PluginTable<Renderer> = new PluginTable(
+  'renderers',
+  Object.fromEntries(Object.entries(BUILT_IN).map(([name, renderer]) => [name, async () => renderer])),
+  fromPlugin,
+);
+
+function fromPlugin(plugin: CallablePlugin): Renderer {
+  return async (input, request, ctx, options) => {
+    const { renderWithPlugin } = await import('./plugin.js');
+    const other = async (name: string, data: Value, given: RenderRequest, inner: Context): Promise<Value> =>
+      (await (await RENDERERS.load(name, inner))({ data }, given, inner, '')).data;
+    return { data: await renderWithPlugin(plugin, { data: input.data, options, other }, request, ctx) };
+  };
+}
 
 /** Runs a file through its renderers, such as `jinja|yaml`. */
 export async function renderPipeline(request: RenderRequest, ctx: Context): Promise<Rendered> {
@@ -97,7 +110,7 @@ export async function renderPipeline(request: RenderRequest, ctx: Context): Prom
   const refuse = (reason: string, name: string): Error =>
     shebang === undefined ? new RefusedError(reason) : new SourceError(reason, placeAt(file, text, text.indexOf(name)));
   let stage: Stage = { data: text };
-  for (const { renderer, options } of parsePipe(shebang ?? request.pipe, refuse, ctx)) {
+  for (const { renderer, options } of await parsePipe(shebang ?? request.pipe, request, refuse, ctx)) {
     stage = await renderer(stage, request, ctx, options);
   }
   const { data, locate = () => undefined } = stage;
@@ -117,37 +130,27 @@ export function stepsOf(pipe: string): string[][] {
   return modern.split('|').map((step) => step.trim().split(/\s+/));
 }
 
-/** Gives the reason for each renderer of the pipe that cannot be run. */
-export function pipeFaults(pipe: string): string[] {
-  return stepsOf(pipe).flatMap(([name = '']) => (entryOf(RENDERERS, name) ? [] : [unavailable(name)]));
-}
-
-function unavailable(name: string): string {
-  return `The renderer '${name}' is not available. ${whyUnavailable(name)}`;
-}
-
-function parsePipe(
+async function parsePipe(
   pipe: string,
+  { isTemplate }: RenderRequest,
   refuse: (reason: string, name: string) => Error,
   ctx: Context,
-): { renderer: Renderer; options: string }[] {
+): Promise<{ renderer: Renderer; options: string }[]> {
   const [allowed, denied] = [ctx.opts.get('renderer_whitelist'), ctx.opts.get('renderer_blacklist')];
-  return stepsOf(pipe).flatMap(([name = '', ...words]) => {
+  const steps: { renderer: Renderer; options: string }[] = [];
+  for (const [name = '', ...words] of stepsOf(pipe)) {
     if (denied.includes(name) || (allowed.length > 0 && !allowed.includes(name))) {
       ctx.log.warn(`The renderer "${name}" is disallowed by configuration and will be skipped.`);
-      return [];
+      continue;
     }
-    const renderer = entryOf(RENDERERS, name);
-    if (!renderer) throw refuse(unavailable(name), name);
-    return [{ renderer, options: words.join(' ') }];
-  });
-}
-
-function whyUnavailable(name: string): string {
-  const known = Object.keys(RENDERERS);
-  const choices = `The renderers are ${known.join(', ')}.`;
-  if (PYTHON_RENDERERS.includes(name)) return `It needs Python libraries. ${choices}`;
-  return OTHER_SALT_RENDERERS.includes(name) ? choices : `${choices}${didYouMean(name, known)}`;
+    try {
+      const renderer = (isTemplate && entryOf(BUILT_IN, name)) || (await RENDERERS.load(name, ctx));
+      steps.push({ renderer, options: words.join(' ') });
+    } catch (error) {
+      throw error instanceof UnavailableError ? refuse(error.message, name) : error;
+    }
+  }
+  return steps;
 }
 
 function textFor(renderer: string, { data }: Stage, { file }: RenderRequest): string {

@@ -8,11 +8,14 @@ import type { Context } from '../../../plugin/context.js';
 import type { RenderRequest } from '../../../plugin/render.js';
 import { str } from '../../../value/repr.js';
 import { Dict, deepCopy, OrderedDict, type Value } from '../../../value/value.js';
+import { treeJinja } from '../filters/tree.js';
 import { callable, SaltFunctions } from '../salt-object.js';
 
 /** The variables that every template of one render starts with. */
 export function templateVariables(request: RenderRequest, ctx: Context): Map<string, Value> {
   const variables = jinjaGlobals();
+  for (const [name, own] of Object.entries(treeJinja('global', ctx)))
+    variables.set(name, new NativeFunction(name, own));
   const usual = {
     odict: new NativeFunction('odict', (_, args, kwargs) => fillDict(new OrderedDict(), args, kwargs)),
     raise: new NativeFunction('raise', pure('msg', raise)),
