@@ -70,7 +70,7 @@ class StandIn:
 
 
 def missing(name):
-    advice = "Only salt.exceptions is provided; the rest needs Salt's Python package in " + sys.executable
+    advice = "Only salt.exceptions, salt.client, salt.runner and salt.wheel are provided; the rest needs Salt's Python package in " + sys.executable
     return ModuleNotFoundError("No module named '{}'. {}".format(name, advice), name=name)
 
 

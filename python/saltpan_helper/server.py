@@ -11,6 +11,7 @@ from .channel import Channel, LogForwarder
 from .errors import BadArguments
 from .installed_salt import InstalledSalt
 from .loader import Loader
+from .salt_imports import SaltImports
 from .tables import Functions, JobEvents, Utils
 
 LOG_LEVELS = {"debug": logging.DEBUG, "trace": 5, "garbage": 1, "all": 1}
@@ -20,6 +21,7 @@ class Server:
     def __init__(self, descriptor):
         self.channel = Channel(descriptor, self._handle)
         self._loader = Loader()
+        SaltImports(self.channel, self._loader).install()
         self._context = {}
         self._data = {}
         self._salt = None

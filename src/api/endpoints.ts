@@ -1,3 +1,4 @@
+import type { FastifyReply } from 'fastify';
 import { connectToMaster } from '../client/connect.js';
 import { type LoggedIn, logIn, logOut } from '../client/login.js';
 import { ArgumentError } from '../core/errors.js';
@@ -9,6 +10,7 @@ import { str } from '../value/repr.js';
 import { Dict, dict, Float, truthy, type Value } from '../value/value.js';
 import { clientNames, enabledClient } from './clients.js';
 import { streamEvents } from './events.js';
+import { sendFile, sendFrom } from './files.js';
 import { HttpError } from './http-error.js';
 import { keyArchive } from './key-archive.js';
 import { awaitCall } from './master-clients.js';
@@ -23,14 +25,17 @@ const SECRET_HEADERS = ['x-auth-token', 'cookie', 'authorization', 'proxy-author
 export type ApiEndpoint = {
   readonly method: 'GET' | 'HEAD' | 'POST';
   readonly path: string;
+  /** The key of `rest_cherrypy` that chose the path. */
+  readonly key?: string;
   /** Whether the path may go on, as in `/jobs/<jid>`. */
   readonly tail?: boolean;
 } & (
   | { readonly answer: (request: ApiRequest) => Promise<Value> }
-  | { readonly respond: (request: ApiRequest) => Promise<undefined> }
+  | { readonly respond: (request: ApiRequest) => Promise<FastifyReply | undefined> }
 );
 
-export function endpoints({ enable_sessions, webhook_url }: ApiSettings): ApiEndpoint[] {
+export function endpoints(settings: ApiSettings): ApiEndpoint[] {
+  const { enable_sessions, webhook_url } = settings;
   const withSessions: ApiEndpoint[] = [
     { method: 'GET', path: '/login', answer: askToLogIn },
     { method: 'POST', path: '/login', answer: login },
@@ -50,8 +55,22 @@ export function endpoints({ enable_sessions, webhook_url }: ApiSettings): ApiEnd
     { method: 'GET', path: '/keys', tail: true, answer: listKeys },
     { method: 'POST', path: '/keys', respond: makeKeys },
     { method: 'GET', path: '/events', respond: streamEvents },
-    { method: 'POST', path: webhook_url, tail: true, answer: fireHook },
+    { method: 'GET', path: '/stats', answer: stats },
+    { method: 'POST', path: webhook_url, key: 'webhook_url', tail: true, answer: fireHook },
+    ...fileEndpoints(settings),
   ];
+}
+
+function fileEndpoints({ app, app_path, static: folder, static_path, favicon }: ApiSettings): ApiEndpoint[] {
+  return (['GET', 'HEAD'] as const).flatMap((method) => {
+    const found: ApiEndpoint[] = [];
+    if (app) found.push({ method, path: app_path, key: 'app_path', tail: true, respond: (to) => sendFile(to, app) });
+    if (folder) {
+      found.push({ method, path: static_path, key: 'static_path', tail: true, respond: (to) => sendFrom(to, folder) });
+    }
+    if (favicon) found.push({ method, path: '/favicon.ico', key: 'favicon', respond: (to) => sendFile(to, favicon) });
+    return found;
+  });
 }
 
 function inSeconds(milliseconds: number): Float {
@@ -94,6 +113,12 @@ async function callFor(
 
 async function welcome(): Promise<Value> {
   return dict({ return: 'Welcome', clients: clientNames() });
+}
+
+/** This is Salt's answer while it collects no figures. Web applications call it to see whether their session lives. */
+async function stats(request: ApiRequest): Promise<Value> {
+  if (!request.parts.settings.stats_disable_auth) await request.user();
+  return dict();
 }
 
 async function askToLogIn({ reply }: ApiRequest): Promise<Value> {

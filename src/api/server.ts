@@ -12,6 +12,7 @@ import { TimeLimit } from '../core/time-limit.js';
 import { dict, type Value } from '../value/value.js';
 import { clientNames } from './clients.js';
 import { type ApiEndpoint, endpoints } from './endpoints.js';
+import { sendFile } from './files.js';
 import { HttpError } from './http-error.js';
 import { type Format, JSON_FORMAT, negotiate } from './media.js';
 import { type ApiParts, ApiRequest, addressOf } from './request.js';
@@ -99,9 +100,11 @@ function buildApp(parts: ApiParts, tls: SecureContextOptions | undefined): Fasti
   app.options('*', (_request, reply) => reply.send());
   for (const endpoint of endpoints(settings)) {
     const path = settings.root_prefix + endpoint.path;
-    for (const url of endpoint.tail ? [path, `${path}/*`] : [path || '/']) {
-      const { method } = endpoint;
-      if (app.hasRoute({ method, url })) throw new ConfigError(`rest_cherrypy: 'webhook_url' cannot be ${path}.`);
+    // Files at the top leave the root itself to the API.
+    const urls = endpoint.tail ? [...(endpoint.path ? [path] : []), `${path}/*`] : [path || '/'];
+    for (const url of urls) {
+      const { method, key } = endpoint;
+      if (app.hasRoute({ method, url })) throw new ConfigError(`rest_cherrypy: '${key}' cannot be ${path || '/'}.`);
       app.route({ method, url, handler: (request, reply) => serve(endpoint, new ApiRequest(parts, request, reply)) });
     }
   }
@@ -128,7 +131,14 @@ function admit({ authorized_ips, cors_origin }: ApiSettings, request: FastifyReq
   });
 }
 
+/** As in Salt, a browser that opens any of the API's own paths gets the application. */
+function wantsPage({ headers }: FastifyRequest): boolean {
+  return /(^|,)\s*text\/html\s*(;|,|$)/i.test(headers.accept ?? '');
+}
+
 async function serve(endpoint: ApiEndpoint, request: ApiRequest): Promise<FastifyReply | undefined> {
+  const { app } = request.parts.settings;
+  if (app && endpoint.method !== 'POST' && !endpoint.key && wantsPage(request.raw)) return sendFile(request, app);
   if ('respond' in endpoint) return endpoint.respond(request);
   // The format is chosen first, so that no job runs whose result cannot be sent.
   const format = negotiate(request.raw.headers.accept);

@@ -1,3 +1,4 @@
+import { isAbsolute } from 'node:path';
 import type { Opts } from '../config/opts.js';
 import { ArgumentError, ConfigError, messageOf } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
@@ -6,8 +7,6 @@ import { type Args, mustBe, Param, p } from '../plugin/params.js';
 import { Dict, type Value } from '../value/value.js';
 
 const NO_THREADS = 'salt-api has no pool of threads.';
-const NO_FILES = 'salt-api serves no files; put a web server in front of it.';
-const NO_STATS = 'There is no /stats.';
 const ONE_LOG = 'Requests and errors go to api_logfile.';
 
 /** Text such as 'False' is true to Python, which would turn a protection off. */
@@ -22,6 +21,13 @@ function urlPath(doc: string): Param<string> {
   return new Param(doc, 'text', (value) => {
     if (typeof value !== 'string' || !/^[\w./~-]*$/.test(value)) throw new ArgumentError('must be a plain URL path');
     return value.replace(/\/*([^/]+)\/*|\/+/g, (_, part) => (part ? `/${part}` : ''));
+  });
+}
+
+function absolutePath(doc: string): Param<string> {
+  return new Param(doc, 'text', (value) => {
+    if (typeof value !== 'string' || !isAbsolute(value)) throw mustBe('an absolute path', value);
+    return value;
   });
 }
 
@@ -53,13 +59,13 @@ const SETTINGS = {
   debug: p.ignored('Stacks go to the log, and never into a response.'),
   log_access_file: p.ignored(ONE_LOG),
   log_error_file: p.ignored(ONE_LOG),
-  collect_stats: p.ignored(NO_STATS),
-  stats_disable_auth: p.ignored(NO_STATS),
-  app: p.ignored(NO_FILES),
-  app_path: p.ignored(NO_FILES),
-  static: p.ignored(NO_FILES),
-  static_path: p.ignored(NO_FILES),
-  favicon: p.ignored(NO_FILES),
+  collect_stats: p.ignored('/stats is always empty.'),
+  stats_disable_auth: strictFlag('Let anyone call /stats').default(false),
+  app: absolutePath('The page of a web application').optional(),
+  app_path: urlPath('The path of that page').default('/app'),
+  static: absolutePath('A folder of files that anyone may read').optional(),
+  static_path: urlPath('The path of those files').default('/static'),
+  favicon: absolutePath('The file for /favicon.ico').optional(),
 };
 
 export type ApiSettings = Args<typeof SETTINGS>;

@@ -13,6 +13,7 @@ import type { Role } from './options/option.js';
 import { PROCESS_OPTIONS } from './options/process.js';
 import { Opts, SECRET_OPTIONS } from './opts.js';
 import { resolvePaths } from './paths.js';
+import { configBehind } from './python-client.js';
 import { ConfigReader, type Findings } from './read.js';
 import { defaultOf, OPTIONS } from './table.js';
 import { type Program, unusedBy } from './unused.js';
@@ -109,7 +110,8 @@ async function readSettings(
   personalFile: string | undefined,
   applyPlugins: ApplyPlugins | undefined,
 ): Promise<{ path: string; findings: Findings; reader: ConfigReader; given: Dict; referring: string[] }> {
-  const path = configFile(role, configDir);
+  const named = configFile(role, configDir);
+  const path = configBehind(named) ?? named;
   const findings: Findings = { faults: [], warnings: [] };
   const reader = new ConfigReader(findings);
   const fromFiles = await reader.read(path, defaultOf('default_include', role));

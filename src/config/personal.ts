@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import { configBehind } from './python-client.js';
 
 export function homeFolder(): string {
   try {
@@ -20,7 +21,8 @@ export function personalPath(nameInFolder: string, nameAtHome: string = nameInFo
 /** The file in which an operator overrides the master's config for their own commands. */
 export function personalConfigFile(): string | undefined {
   const { SALT_CLIENT_CONFIG } = process.env;
-  if (SALT_CLIENT_CONFIG && existsSync(SALT_CLIENT_CONFIG)) return SALT_CLIENT_CONFIG;
+  if (SALT_CLIENT_CONFIG && existsSync(SALT_CLIENT_CONFIG) && !configBehind(SALT_CLIENT_CONFIG))
+    return SALT_CLIENT_CONFIG;
   const path = personalPath('saltrc', '.saltrc');
   // After a change of user, HOME may still name a folder that this one cannot enter.
   return existsSync(path) ? path : undefined;

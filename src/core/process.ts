@@ -36,6 +36,8 @@ interface StreamOptions extends LaunchOptions {
   readonly stdin?: string | Uint8Array | number;
   /** Whether standard error is collected with standard output. */
   readonly mergeStderr?: boolean;
+  /** A connection that the program shares, as descriptor 3. Node pauses it here. */
+  readonly socket?: Socket;
 }
 
 interface StartOptions extends StreamOptions {
@@ -133,7 +135,7 @@ export async function startProgram(argv: readonly string[], options: StartOption
       text === undefined ? (file ?? 'ignore') : (input?.[0] ?? 'pipe'),
       inheritStdout ? 'inherit' : (output?.[1] ?? 'pipe'),
       (mergeStderr ? output : errors)?.[1] ?? 'pipe',
-      channel ? 'pipe' : 'ignore',
+      channel ? 'pipe' : (options.socket ?? 'ignore'),
     ]);
     // Where no pipe could be made, Node's own socket serves.
     const [writer, stdout, stderr] = ours.map((fd, at) =>

@@ -7,6 +7,7 @@ import type { Logger } from '../core/logger.js';
 import { Memo } from '../plugin/context.js';
 import { pack, unpack } from '../protocol/codec.js';
 import { type BusEvent, EventBus } from '../protocol/events/bus.js';
+import { framingSettings } from '../protocol/events/readers.js';
 import { serveEventSockets } from '../protocol/events/sockets.js';
 import { serverSettings } from '../protocol/settings.js';
 import type { Capabilities, DropCause, Endpoint, PublishHooks, Transport } from '../protocol/transport.js';
@@ -96,6 +97,8 @@ interface JobParts {
   readonly subscriptions: Required<Pick<PublishHooks, 'onSubscriber' | 'onTopic'>>;
   /** These may start once `jobs.deliveries` has its publish server. */
   readonly services: readonly Service[];
+  /** So may this, which opens the port of `python_client`. */
+  readonly openPythonClient: () => Promise<void>;
 }
 
 /** Runs a master until the signal aborts, and returns once it has fully stopped. Calls `ready` when it listens. */
@@ -118,6 +121,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
     const returnParts = new ReturnParts(opts, log, (who, load) => jobParts.jobs.returns.receive(who, load));
     const routes = { ...minionRoutes(basis, jobParts, files, renderer, uploads), ...returnParts.routes };
     const publishPort = await listen(basis, jobParts, routes, defer);
+    if (opts.get('python_client')) await jobParts.openPythonClient();
     log.info(`Listening on ${opts.get('interface')}, ports ${publishPort} and ${opts.get('ret_port')}.`);
     ready?.();
     await runTogether(signal, [
@@ -245,7 +249,13 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
       ),
     ...upkeepServices(opts, log, store, presence, jobs),
   ];
-  return { presence, targets, jobs, runs, reactorTable, subscriptions, services };
+  const openPythonClient = async (): Promise<void> => {
+    const { servePythonClients } = await import('./python-client/server.js');
+    const { sessions } = operators;
+    const { refusals } = basis;
+    await servePythonClients({ opts, log, bus, acl, accepted, sessions, publisher, runs, jids, refusals }, defer);
+  };
+  return { presence, targets, jobs, runs, reactorTable, subscriptions, services, openPythonClient };
 }
 
 async function openReturners({ opts, log, bus, store, cluster }: Basis, defer: Defer): Promise<void> {
@@ -324,6 +334,7 @@ function minionRoutes(
 async function openObservers(basis: Basis, presence: Presence, renderer: PillarRenderer, defer: Defer): Promise<void> {
   const { opts, log, bus, store, pools, refusals, accepted } = basis;
   const closeEventSockets = await serveEventSockets(bus, {
+    ...framingSettings(opts),
     log,
     sockDir: opts.get('sock_dir'),
     maxEventBytes: opts.get('max_event_size'),

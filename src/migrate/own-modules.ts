@@ -2,7 +2,7 @@ import { bypassWarnings } from '../tree/extensions/bypassed.js';
 import { PLUGIN_NOUNS, SYNCED_KINDS } from '../tree/extensions/contract/files.js';
 import { JINJA_FOLDERS } from '../tree/extensions/contract/jinja.js';
 import { blocker, warning } from './findings.js';
-import { checkPython, pythonExports } from './python.js';
+import { checkPython, type PythonSetting, pythonExports } from './python.js';
 import type { Support } from './support.js';
 import type { Inspection } from './tree.js';
 import { readText, type TreeFile } from './tree-file.js';
@@ -17,6 +17,11 @@ const CALLABLE_FOLDERS: ReadonlyMap<string, Exclude<keyof Support, 'plugins'>> =
 /** Salt loads these too. They take effect only where an option or a shebang names them, which is checked there. */
 const UNLOADED_FOLDERS =
   /^_(?:auth|cache|clouds|executors|fileserver|log_handlers|matchers|netapi|proxy|queues|roster|serializers|thorium|tokens|wheel)$/;
+
+const RUNS_ON: ReadonlyMap<string, PythonSetting['runsOn']> = new Map([
+  ...['_runners', '_pillar', '_tops'].map((folder) => [folder, 'master'] as const),
+  ...['_modules', '_states', '_grains', '_beacons'].map((folder) => [folder, 'minion'] as const),
+]);
 
 const MODULE_FILE = /^(_\w+)\/([\w-]+)(\/.+)?\.(py|[cm]?js|pyx|so|zip)$/;
 
@@ -59,6 +64,7 @@ export function checkOwnModules(files: readonly TreeFile[], { support, findings,
     const source = extension === 'py' ? readText(file, note) : undefined;
     // In a runner, `__salt__` holds runners.
     const reachable = folder === '_runners' ? { ...support, functions: support.runners } : support;
-    if (source !== undefined) checkPython(source, reachable, saltInstalled, note);
+    if (source !== undefined)
+      checkPython(source, reachable, { saltInstalled, runsOn: RUNS_ON.get(folder) ?? 'either' }, note);
   }
 }

@@ -8,8 +8,18 @@ const BUNDLED: readonly string[] =
     ' ',
   );
 
-/** These talk to Salt's own master or read its cache, so that having Salt installed is not enough. */
-const NEEDS_SALTS_MASTER = /^salt\.(?:cache|client|netapi|runner|wheel|utils\.master|utils\.minions)(?:\.|$)/;
+/** Saltpan supplies these, whether or not Salt is installed. */
+const PROVIDED = /^salt(?:\.(?:client|exceptions|runner|wheel))?$/;
+/** These run inside Salt's own master, so that having Salt installed is not enough. */
+const NEEDS_SALTS_MASTER = /^salt\.(?:netapi|client\.(?:netapi|ssh))(?:\.|$)/;
+/** Only code that the master runs gets Saltpan's forms of these. */
+const MASTER_CLIENT = /\b(?:LocalClient|get_local_client|RunnerClient|WheelClient|CkMinions|MasterPillarUtil)(?=\()/;
+
+/** Where a Python file runs, as far as its place in the tree tells. */
+export interface PythonSetting {
+  readonly saltInstalled: boolean;
+  readonly runsOn: 'master' | 'minion' | 'either';
+}
 
 const TEXT_AND_COMMENTS = /("""|''')[\s\S]*?\1|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#.*/g;
 
@@ -40,7 +50,8 @@ export function pythonExports(source: string): { aliases: string[]; members: str
 }
 
 /** Checks what a Python file imports, and what it calls through `__salt__` and its kin. */
-export function checkPython(source: string, support: Support, saltInstalled: boolean, note: Note): void {
+export function checkPython(source: string, support: Support, setting: PythonSetting, note: Note): void {
+  const { saltInstalled } = setting;
   const lines = codeOf(source).split('\n');
   let tryColumn: number | undefined;
   for (const [at, line] of lines.entries()) {
@@ -51,6 +62,7 @@ export function checkPython(source: string, support: Support, saltInstalled: boo
       const finding = judgeImport(module, saltInstalled);
       note(tryColumn === undefined ? finding : softened(finding, 'The import is under a `try`.'), at + 1);
     }
+    note(judgeClient(line, setting), at + 1);
     for (const [, table, name = ''] of line.matchAll(/__(salt|states|utils)__\[["'](\w+\.\w+)["']\]/g)) {
       if (table === 'utils' && saltInstalled) continue;
       note((table === 'states' || table === 'utils' ? support[table] : support.functions).judge(name), at + 1);
@@ -68,11 +80,27 @@ function importsOn(line: string): string[] {
   return /^salt(?:\.utils)?$/.test(from) && names.length > 0 ? names.map((name) => `${from}.${name}`) : [from];
 }
 
+function judgeClient(line: string, { saltInstalled, runsOn }: PythonSetting): MigrationFinding | undefined {
+  if (runsOn === 'master' && !saltInstalled && /\bCaller\(/.test(line))
+    return blocker('python', "On the master, 'Caller' works only where Salt's Python package is installed.");
+  const name = runsOn === 'minion' ? MASTER_CLIENT.exec(line)?.[0] : undefined;
+  if (name === undefined) return undefined;
+  const lead = `In code that a minion runs, '${name}'`;
+  if (name === 'CkMinions' || name === 'MasterPillarUtil')
+    return blocker('python', `${lead} cannot read the master's data.`);
+  return saltInstalled
+    ? warning(
+        'python',
+        `${lead} needs 'python_client' on the master, and SALT_MASTER_CONFIG in the minion's environment.`,
+      )
+    : blocker('python', `${lead} works only where Salt's Python package is installed.`);
+}
+
 function judgeImport(module: string, saltInstalled: boolean): MigrationFinding | undefined {
   const [top = ''] = module.split('.');
   if (NEEDS_SALTS_MASTER.test(module))
     return blocker('python', `The import '${module}' is for Salt's own master, and does not work with Saltpan's.`);
-  if (saltInstalled || module === 'salt' || module === 'salt.exceptions') return undefined;
+  if (saltInstalled || PROVIDED.test(module)) return undefined;
   if (top === 'salt')
     return blocker('python', `The import '${module}' works only where Salt's Python package is installed.`);
   return BUNDLED.includes(top)

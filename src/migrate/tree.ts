@@ -100,7 +100,7 @@ export class TreeCheck {
     const steps = stepsOf(pipe).map(([name = '']) => name);
     if (use === 'sls' && shebangOf(text) !== undefined)
       for (const name of steps) this.#plugins.judgeLater('renderers', name, (finding) => note(finding, 1));
-    if (steps.includes('py')) checkPython(text, support, saltInstalled, note);
+    if (steps.includes('py')) checkPython(text, support, { saltInstalled, runsOn: 'either' }, note);
     const foreign = steps.find((name) => !RENDERERS.builtinNames.includes(name));
     if (foreign !== undefined && this.#plugins.has('renderers', foreign))
       note(unjudged('renderer', `The file was not checked, as only the renderer '${foreign}' can read it.`), 1);

@@ -146,6 +146,8 @@ export interface Context extends ContextData {
   invoke(name: string, args?: readonly Value[], kwargs?: Dict): Awaitable<Outcome>;
   /** Imports are read through `files`. */
   render(request: RenderRequest): Promise<Rendered>;
+  /** Carries out an order from Salt's client classes in Python, and yields the replies. */
+  orderMaster(order: Dict): AsyncGenerator<Dict>;
   derive(changes: Partial<ContextData>): Context;
 }
 

@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import type { Awaitable } from '../core/awaitable.js';
 import { ConfigError, errorCode, messageOf, RefusedError, SaltError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
@@ -69,6 +70,8 @@ export interface ServerSettings extends LinkSettings {
   readonly subscriberBytes: number;
   /** tcp allows this many connections to one port that have not signed in, and then closes the oldest. */
   readonly maxUnauthenticated: number;
+  /** tcp allows a request this much nesting and this many items, where its load is users' data in the clear. */
+  readonly envelopeLimits?: { readonly maxDepth: number; readonly maxItems: number };
 }
 
 /** Why the transport itself discarded a message or closed a connection. */
@@ -85,6 +88,8 @@ export interface IncomingRequest {
   readonly size: number;
   /** The sender's address, which only tcp knows. */
   readonly address: string | undefined;
+  /** The connection, on tcp. It is only for finding out who is at its other end. */
+  readonly socket?: Socket;
   /** Call it exactly once, for failures too. It never throws, and does nothing if the sender has gone. */
   reply(value: Value): void;
   /**

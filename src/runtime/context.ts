@@ -16,6 +16,9 @@ export function createContext(data: ContextData): Context {
       ),
     call: (name, args, kwargs) => andThen(ctx.invoke(name, args, kwargs), (outcome) => outcome.value),
     render: async (request) => (await import('../tree/render/renderers/pipeline.js')).renderPipeline(request, ctx),
+    async *orderMaster(order): AsyncGenerator<Dict> {
+      yield* (await import('../client/python-orders.js')).carryOut(order, ctx);
+    },
     derive: (changes) => createContext({ ...data, ...changes }),
   };
   return ctx;

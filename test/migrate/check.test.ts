@@ -183,7 +183,7 @@ def list_():
 `,
   's/_utils/kit.py': 'def tool():\n    pass\n',
   's/_runners/r.py': 'def go():\n    __salt__["jobs.active"](__utils__["kit.tool"], __utils__["files.fopen"])\n',
-  's/p.sls': '#!py\nimport salt.client\n',
+  's/p.sls': '#!py\nimport salt.client, salt.netapi\n',
   's/_states/site.js': 'export const states = {};',
   's/a.sls': '{{ salt.acme.list() }}{{ salt.acme.lost() }}\na:\n  site.present:\n    - anything: 1\n',
 };
@@ -195,13 +195,32 @@ test("knows a tree's own modules, and what they import", async () => {
       "blockers s/_modules/acme_mod.py:14 The function 'zpool.status'",
       "blockers s/_runners/r.py:2 The utility 'files.fopen'",
       "blockers s/a.sls:1 The function 'acme.lost' is not in Saltpan, in Salt or in the tree. Did you mean 'list'",
-      "blockers s/p.sls:2 The import 'salt.client'",
+      "blockers s/p.sls:2 The import 'salt.netapi'",
       "warnings s/_modules/acme_mod.py:7 The import 'salt.crypt'.* under a `try`",
       "warnings s/_modules/acme_mod.py:10 Salt's packages carry 'yaml'",
     ),
   );
   expect((await check(OWN, 'salt_installed=True')).filter((line) => line.includes('import'))).toEqual(
-    starting("blockers s/p.sls:2 The import 'salt.client' is for Salt's own master"),
+    starting("blockers s/p.sls:2 The import 'salt.netapi' is for Salt's own master"),
+  );
+});
+
+test("counts Salt's clients as working in what the master runs", async () => {
+  const uses = 'import salt.client\nfrom salt import runner, wheel\nsalt.client.LocalClient()\nsalt.client.Caller()\n';
+  const tree = {
+    's/_runners/r.py': `${uses}import salt.utils.minions\n`,
+    's/_engines/e.py': uses,
+    's/_modules/m.py': uses,
+  };
+  expect(await check(tree, 'salt_installed=False')).toEqual(
+    starting(
+      "blockers s/_modules/m.py:3 In code that a minion runs, 'LocalClient' works only where",
+      "blockers s/_runners/r.py:4 On the master, 'Caller' works only where",
+      "blockers s/_runners/r.py:5 The import 'salt.utils.minions' works only where",
+    ),
+  );
+  expect(await check(tree, 'salt_installed=True')).toEqual(
+    starting("warnings s/_modules/m.py:3 In code that a minion runs, 'LocalClient' needs 'python_client'"),
   );
 });
 

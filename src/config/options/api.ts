@@ -9,6 +9,7 @@ import {
   optional,
   orEmpty,
   orNone,
+  own,
   port,
   text,
   textList,
@@ -90,4 +91,8 @@ export const API_OPTIONS = {
   rest_timeout: unlisted(master(amount, 300, 'Seconds for which salt-api waits for a runner or wheel function.')),
   api_pidfile: unlisted(master(text, '/var/run/salt-api.pid', "The file that holds salt-api's process ID.")),
   api_logfile: unlisted(master(text, '/var/log/salt/api', "salt-api's log file.")),
+  python_client: own(master(flag, false, "Let Salt's Python clients on this machine drive the master.")),
+  python_client_port: own(
+    master(port, 0, 'The loopback port for them. With 0 it is the last one used, or any free one.'),
+  ),
 } satisfies OptionTable;

@@ -10,6 +10,7 @@ import {
   number,
   type OptionTable,
   oneOf,
+  optional,
   orNone,
   own,
   port,
@@ -62,5 +63,12 @@ export const NETWORK_OPTIONS = {
   max_event_size: both(integerFrom(1), 1048576, 'Bytes past which an event is trimmed on the event socket.'),
   event_buffer_size: own(
     master(integerFrom(1), 16, 'MiB of events that may wait for a slow reader of the bus before it is dropped.'),
+  ),
+  event_length_prefix: own(
+    both(
+      optional(flag),
+      null,
+      'Send listeners a length before each event. By default, only those of Salt 3006 get one.',
+    ),
   ),
 } satisfies OptionTable;

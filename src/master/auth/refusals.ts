@@ -24,6 +24,7 @@ export type RefusalReason =
   | 'job-interrupted'
   | 'kept-job-dropped'
   | 'reaction-dropped'
+  | 'python-client'
   | 'slow-event-reader';
 
 /** Port scans, health checks and minions that lose power are routine, and only counted. */

@@ -18,6 +18,8 @@ export interface Caller {
   readonly groups?: readonly string[];
   /** The reactions that led to what this caller does, if any. */
   readonly cause?: string;
+  /** A job that this very login is known to have started. */
+  readonly ownJob?: string;
 }
 
 /** Returns a caller with the master's own rights, for a user who is already authorised or for the master's config. */

@@ -89,6 +89,10 @@ export class OperatorServer {
     return operators;
   }
 
+  get sessions(): LoginSessions {
+    return this.#parts.sessions;
+  }
+
   /** Makes the folder, the socket and the secret. Commands that are already connected stay so. */
   async #bind(files: OperatorFiles, shared: boolean): Promise<void> {
     if (this.#server.listening) this.#server.close();

@@ -3,6 +3,7 @@ import { ArgumentError, messageOf } from '../../core/errors.js';
 import { mappingOf } from '../../plugin/perform.js';
 import { combinedSetting } from '../../plugin/settings.js';
 import { type BusEvent, EventBus } from '../../protocol/events/bus.js';
+import { framingSettings } from '../../protocol/events/readers.js';
 import { serveEventSockets } from '../../protocol/events/sockets.js';
 import type { Host } from '../../runtime/local.js';
 import type { PluginHost } from '../../tree/extensions/supervised/supervisor.js';
@@ -63,6 +64,7 @@ export class Automation {
     const { opts, log, signal } = this.#parts.host;
     try {
       this.#closeSockets = await serveEventSockets(this.#bus, {
+        ...framingSettings(opts),
         log,
         sockDir: opts.get('sock_dir'),
         minionId: opts.get('id'),

@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { type BusEvent, eventStamp } from './bus.js';
-import { encodeEvent, eventSocketPaths, LENGTH_PREFIX_BYTES } from './framing.js';
+import { encodeEvent, eventSocketPaths, lengthOf } from './framing.js';
 
 const TIMEOUT_MS = 2000;
 
@@ -8,9 +8,7 @@ const TIMEOUT_MS = 2000;
 export function fireOnMaster(sockDir: string, events: readonly BusEvent[]): Promise<boolean> {
   const messages = events.flatMap(({ tag, data }) => {
     const message = encodeEvent({ tag, data: data.set('_stamp', eventStamp()) });
-    const length = Buffer.alloc(LENGTH_PREFIX_BYTES);
-    length.writeUInt32BE(message.length);
-    return [length, message];
+    return [lengthOf(message), message];
   });
   return new Promise((resolve) => {
     const socket = connect(eventSocketPaths(sockDir).pull).setTimeout(TIMEOUT_MS);

@@ -29,6 +29,13 @@ export function encodeEvent({ tag, data }: BusEvent, maxBytes = Number.POSITIVE_
   return encodePlain({ head: {}, body: Buffer.concat([Buffer.from(tag + TAG_END), packed]) });
 }
 
+/** Returns the prefix that some releases of Salt read before a message. */
+export function lengthOf(message: Buffer): Buffer {
+  const length = Buffer.alloc(LENGTH_PREFIX_BYTES);
+  length.writeUInt32BE(message.length);
+  return length;
+}
+
 /** Returns a stream whose messages are for `decodeEvent`. */
 export function eventStream(maxBytes: number): MessageStream {
   return new MessageStream({ maxBytes, fields: ['body'] });

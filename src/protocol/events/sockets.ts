@@ -8,26 +8,15 @@ import { LossWatch } from '../../core/loss-watch.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { pack } from '../codec.js';
-import { type BusEvent, type EventBus, eventStamp } from './bus.js';
-import {
-  decodeEvent,
-  encodeEvent,
-  eventSocketPaths,
-  eventStream,
-  LENGTH_PREFIX_BYTES,
-  QUESTION_TAG,
-} from './framing.js';
+import { type EventBus, eventStamp } from './bus.js';
+import { decodeEvent, eventSocketPaths, eventStream, LENGTH_PREFIX_BYTES, QUESTION_TAG } from './framing.js';
+import { type ReaderSettings, Readers } from './readers.js';
 
-export interface EventSocketSettings {
+export interface EventSocketSettings extends ReaderSettings {
   readonly sockDir: string;
   /** Only a minion's sockets have an ID. */
   readonly minionId?: string;
   readonly answer?: (question: string, body: Dict) => Promise<Value>;
-  readonly maxEventBytes: number;
-  /** A reader is disconnected when more than this is queued for it. */
-  readonly readerBytes: number;
-  readonly log: Logger;
-  readonly onSlowReader: () => void;
 }
 
 const MOST_CONNECTIONS = 256;
@@ -38,10 +27,9 @@ const LONGEST_SOCKET_PATH = 107;
 /** Opens the bus to programs of the daemon's own user, on the two sockets where Salt's listeners look for it. */
 export async function serveEventSockets(bus: EventBus, settings: EventSocketSettings): Promise<() => Promise<void>> {
   const paths = eventSocketPaths(settings.sockDir, settings.minionId);
-  const readers = new Readers(bus, settings);
-  const closePull = await listenPrivately(paths.pull, settings.log, (socket) => readEvents(socket, bus, settings));
+  const closePull = await listen(paths.pull, settings.log, (socket) => readEvents(socket, bus, settings));
   try {
-    const closePub = await listenPrivately(paths.pub, settings.log, (socket) => readers.add(socket));
+    const closePub = await serveEventReaders(paths.pub, bus, settings);
     return async () => void (await Promise.all([closePull(), closePub()]));
   } catch (error) {
     await closePull();
@@ -49,38 +37,10 @@ export async function serveEventSockets(bus: EventBus, settings: EventSocketSett
   }
 }
 
-/** Subscribes to the bus only while someone reads, so that events cost nothing otherwise. */
-class Readers {
-  readonly #sockets = new Set<Socket>();
-  #unsubscribe: (() => void) | undefined;
-
-  constructor(
-    private readonly bus: EventBus,
-    private readonly settings: EventSocketSettings,
-  ) {}
-
-  add(socket: Socket): void {
-    this.#unsubscribe ??= this.bus.subscribe((event) => this.#send(event));
-    this.#sockets.add(socket);
-    socket.resume().once('close', () => {
-      this.#sockets.delete(socket);
-      if (this.#sockets.size > 0) return;
-      this.#unsubscribe?.();
-      this.#unsubscribe = undefined;
-    });
-  }
-
-  #send(event: BusEvent): void {
-    const message = encodeEvent(event, this.settings.maxEventBytes);
-    for (const socket of this.#sockets) {
-      if (!socket.writable) continue;
-      if (socket.writableLength <= this.settings.readerBytes) socket.write(message);
-      else {
-        socket.destroy();
-        this.settings.onSlowReader();
-      }
-    }
-  }
+/** Opens one more socket for listeners. With `viewOf`, any user may connect to it. */
+export function serveEventReaders(path: string, bus: EventBus, settings: ReaderSettings): Promise<() => Promise<void>> {
+  const readers = new Readers(bus, settings);
+  return listen(path, settings.log, (socket) => readers.add(socket), settings.viewOf ? 0o666 : 0o600);
 }
 
 /** Salt 3008 writes each message's length before it, and earlier releases do not. A message starts with a map. */
@@ -137,10 +97,11 @@ function lengthPrefixRemover(): (chunk: Buffer) => Buffer[] {
 }
 
 /** Returns the function that closes the socket and all its connections. */
-async function listenPrivately(
+async function listen(
   path: string,
   log: Logger,
   accept: (socket: Socket) => void,
+  mode = 0o600,
 ): Promise<() => Promise<void>> {
   if (Buffer.byteLength(path) > LONGEST_SOCKET_PATH) {
     throw new ConfigError(
@@ -160,7 +121,7 @@ async function listenPrivately(
     await mkdir(dirname(path), { recursive: true, mode: 0o755 });
     await rm(path, { force: true });
     await bindUnshared(server, path);
-    await chmod(path, 0o600);
+    await chmod(path, mode);
   };
   await bind();
   server.on('error', (error) => log.error(`A connection to ${path} failed.`, error));

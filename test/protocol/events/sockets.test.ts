@@ -12,12 +12,18 @@ import { dict } from '../../../src/value/value.js';
 import { tempFolder } from '../../support/folders.js';
 import { toPlain } from '../../support/values.js';
 
-async function served(sockDir = tempFolder()) {
+async function served(sockDir = tempFolder(), framing: object = {}) {
   const bus = new EventBus(silentLogger);
   const slow = { count: 0 };
   const limits = { maxEventBytes: 1 << 20, readerBytes: 1 << 20 };
   onTestFinished(
-    await serveEventSockets(bus, { ...limits, sockDir, log: silentLogger, onSlowReader: () => slow.count++ }),
+    await serveEventSockets(bus, {
+      ...limits,
+      ...framing,
+      sockDir,
+      log: silentLogger,
+      onSlowReader: () => slow.count++,
+    }),
   );
   return { bus, slow, sockDir, ...eventSocketPaths(sockDir) };
 }
@@ -89,4 +95,23 @@ test("only the master's user can reach the sockets", async () => {
 test('a sock_dir too long for a socket is named, and firing at a master that is down says so', async () => {
   await expect(served(join(tempFolder(), 'x'.repeat(100)))).rejects.toThrow("shorter 'sock_dir'");
   expect(await fireOnMaster(tempFolder(), [{ tag: 't', data: dict() }])).toBe(false);
+});
+
+test.each([
+  [{ lengthPrefix: true }, 4],
+  [{ python: '/no/such/python' }, 0],
+])('with %j, a reader gets %d bytes of length before an event', async (framing, bytes) => {
+  const { bus, pub } = await served(tempFolder(), framing);
+  const socket = connect(pub);
+  await expect.poll(() => bus.observed).toBe(true);
+  bus.fire('a', dict());
+  const [chunk] = await once(socket, 'data');
+  expect(
+    eventStream(1000)
+      .push(chunk.subarray(bytes))
+      .map((message) => decodeEvent(message).tag),
+  ).toEqual(['a']);
+  if (bytes > 0) expect(chunk.readUInt32BE()).toBe(chunk.length - bytes);
+  socket.destroy();
+  await expect.poll(() => bus.observed).toBe(false);
 });

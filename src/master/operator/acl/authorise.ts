@@ -132,9 +132,12 @@ export class Acl implements Authoriser {
   }
 
   /** Anyone may ask after a job of their own, on the minions that it went to. */
-  async #ownJobMinions({ user, via }: Caller, { fun, arg }: PublishedCall): Promise<readonly string[] | undefined> {
+  async #ownJobMinions(
+    { user, via, ownJob }: Caller,
+    { fun, arg }: PublishedCall,
+  ): Promise<readonly string[] | undefined> {
     const job = fun === FIND_JOB && arg.length === 1 ? await this.jobs.get(str(arg[0] ?? null)) : undefined;
-    return via === 'publisher_acl' && job?.user === user ? job.minions : undefined;
+    return job?.user === user && (via === 'publisher_acl' || job.jid === ownJob) ? job.minions : undefined;
   }
 
   #rulesOf({ via, name, eauth = '', groups = [] }: Caller): Rule[] {

@@ -23,7 +23,7 @@ const STORED_TOKEN = record({ eauth: text, name: text, groups: list(text), start
 
 export interface VerifiedLogin extends LoginSession, EauthUser {}
 
-export function callerOf({ eauth, name, groups }: VerifiedLogin): Caller {
+export function callerOf({ eauth, name, groups }: EauthUser): Caller {
   return { user: name, via: 'external_auth', name, eauth, groups };
 }
 
@@ -39,6 +39,11 @@ export class LoginSessions {
     log: Logger,
   ) {
     this.#logins = new Logins(opts, grants, log);
+  }
+
+  /** Checks a password for one request, and makes no token. */
+  check(login: Login): Promise<EauthUser> {
+    return this.#logins.check(login);
   }
 
   async open(login: Login): Promise<VerifiedLogin> {

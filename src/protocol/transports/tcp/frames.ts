@@ -37,11 +37,12 @@ export function heartbeatFrame(): Buffer {
 
 /** Hands over the socket's frames in order. One that is malformed or too large destroys it with a CodecError. */
 export function readFrames(socket: Socket, limits: MessageOptions, onFrame: (frame: TcpFrame) => void): MessageStream {
-  const stream = new MessageStream({ ...ENVELOPE_LIMITS, ...limits, fields: FRAME_FIELDS });
+  const options = { ...ENVELOPE_LIMITS, ...limits, fields: FRAME_FIELDS };
+  const stream = new MessageStream(options);
   socket.on('data', (chunk: Buffer) => {
     let frames: TcpFrame[] = [];
     try {
-      frames = stream.push(chunk).map(toFrame);
+      frames = stream.push(chunk).map((message) => toFrame(message, options));
     } catch (error) {
       if (!(error instanceof SaltError)) throw error;
       socket.destroy(error);
@@ -56,10 +57,10 @@ function midOf(mid: unknown): FrameHead['mid'] {
   return typeof mid === 'number' ? mid : null;
 }
 
-function toFrame({ decoded, bytes }: Message): TcpFrame {
+function toFrame({ decoded, bytes }: Message, { maxDepth, maxItems }: MessageOptions): TcpFrame {
   const { head, body } = isMap(decoded) ? decoded : { head: undefined, body: undefined };
   if (!isMap(head) || body === undefined) throw new CodecError('The message is not a frame.');
-  const exactBody = (): Value => (unpack(bytes, { ...ENVELOPE_LIMITS, keepBinary: true }) as Dict).get('body') ?? null;
+  const exactBody = (): Value => (unpack(bytes, { maxDepth, maxItems, keepBinary: true }) as Dict).get('body') ?? null;
   return {
     head: { ...head, mid: midOf(head.mid) },
     body: body === null ? null : (envelopeFrom(body) ?? exactBody()),

@@ -10,12 +10,13 @@ const MAX_UNANSWERED = 64;
 export async function serveRequests(at: Endpoint, settings: ServerSettings, hooks: RequestHooks): Promise<Server> {
   // A stock minion's first message on a new connection may be a large return, so unauthenticated ones share a budget.
   const partial = new PartialMessages(settings.maxMessageBytes * 2);
+  const limits = { ...settings.envelopeLimits, maxBytes: settings.maxMessageBytes };
   const listener: TcpListener = new TcpListener(settings, hooks, (socket) => {
-    const stream = readFrames(socket, { maxBytes: settings.maxMessageBytes }, ({ head, body, size }) => {
+    const stream = readFrames(socket, limits, ({ head, body, size }) => {
       unanswered++;
       regulate();
       const reply = (value: Value): void => answer(head.mid, value);
-      hooks.onRequest({ envelope: body, size, address: socket.remoteAddress, reply, trust });
+      hooks.onRequest({ envelope: body, size, address: socket.remoteAddress, socket, reply, trust });
     });
     let unanswered = 0;
     const trust = (): void => listener.trust(socket);

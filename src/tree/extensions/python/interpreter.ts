@@ -15,6 +15,7 @@ import {
   type WorkerRequest,
 } from '../../../core/worker.js';
 import type { Context } from '../../../plugin/context.js';
+import { type OrderCallback, Orders } from './orders.js';
 import type { Wire } from './wire.js';
 
 /** `functions` is a module's `__salt__`, which in a runner holds runners. */
@@ -22,6 +23,7 @@ export type Table = 'functions' | 'modules' | 'runners' | 'states';
 
 /** Something that Python asks of us in the middle of a call. */
 export type Callback =
+  | OrderCallback
   | { readonly op: 'find'; readonly table: Table; readonly name: string; readonly withSalt: boolean }
   | { readonly op: 'list'; readonly table: Table }
   | { readonly op: 'run'; readonly part: 'running' | 'lowstate' }
@@ -75,6 +77,7 @@ export class Interpreter {
   readonly #stack: WorkerRequest<PythonRequest>[] = [];
   /** This map holds the text of each piece of shared data as it was last sent. */
   readonly #sent = new Map<string, string>();
+  readonly orders = new Orders();
   /** This is also the ID of the process's group. */
   pid: number | undefined;
   #process: Promise<PythonProcess | undefined> | undefined;

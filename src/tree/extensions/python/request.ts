@@ -69,6 +69,7 @@ export function askPython(message: Message, caller: PythonCaller): Promise<unkno
         // What Python started through us stops when Python does, as it does when the caller's signal aborts.
         const signal = interpreter.ended;
         const asking = { ...caller, ctx: ((await caller.currentContext?.()) ?? ctx).derive({ signal }) };
+        if (callback.op === 'order') return interpreter.orders.serve(callback, asking.ctx);
         return interpreters.within(interpreter, frames, () => serve(callback, asking, python));
       };
       return interpreter.request({ ...message, runas: ctx.runas }, shared, { ctx, label, answer });
@@ -80,7 +81,11 @@ function pythonOf(target: PythonTarget | undefined, { opts }: Context): string {
   return target?.python ?? opts.get('python_executable');
 }
 
-async function serve(callback: Callback, caller: PythonCaller, python: string): Promise<unknown> {
+async function serve(
+  callback: Exclude<Callback, { op: 'order' }>,
+  caller: PythonCaller,
+  python: string,
+): Promise<unknown> {
   const { ctx, site } = caller;
   if (callback.op === 'event') return fireForRunner(ctx, callback.tag, fromWire(callback.data));
   if (callback.op === 'run')

@@ -22,7 +22,7 @@ export interface OpenedPlugin {
 }
 
 /** Says why an installed Salt's plugin of this name is not run, if it is not. */
-export function refusalOfSalts(kind: SupervisedKind, name: string): string | undefined {
+export function refusalOfSalts(kind: PluginKind, name: string): string | undefined {
   const reason = NEVER_FROM_SALT.get(`${kind}/${name}`);
   return reason && `Salt's ${kind.slice(0, -1)} '${name}' works only in Salt's own master. ${reason}`;
 }
