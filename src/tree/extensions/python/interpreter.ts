@@ -19,7 +19,7 @@ import { type OrderCallback, Orders } from './orders.js';
 import type { Wire } from './wire.js';
 
 /** `functions` is a module's `__salt__`, which in a runner holds runners. */
-export type Table = 'functions' | 'modules' | 'runners' | 'states';
+type Table = 'functions' | 'modules' | 'runners' | 'states';
 
 /** Something that Python asks of us in the middle of a call. */
 export type Callback =
