@@ -103,17 +103,16 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
         "#!pyobjects\nclass Web(Map):\n    class Any:\n        __grain__ = 'role'\n        __match__ = 'web'\n        port = 8080\n",
       'objects.sls':
         '#!pyobjects\nfrom salt://map.sls import Web\nwith Test.nop("first"):\n    Test.nop("second", port=Web.port, role=grains("role"), sum=pillar("sum"))\n',
-      'dir/lib.mako': '<%def name="twice(n)">${n * 2}</%def>',
-      'dir/init.sls':
-        '#!mako|yaml\n<%namespace file="salt://dir/lib.mako" import="twice"/>\n${sls}-${twice(pillar["sum"])}: test.nop\n',
-      'motd.mako': '${grains["role"]} ${greeting} ${salt["test.echo"]("é")}\n',
+      'dir/lib.mako': `<%def name="twice(n)">\${n * 2}</%def>`,
+      'dir/init.sls': `#!mako|yaml\n<%namespace file="salt://dir/lib.mako" import="twice"/>\n\${sls}-\${twice(pillar["sum"])}: test.nop\n`,
+      'motd.mako': `\${grains["role"]} \${greeting} \${salt["test.echo"]("é")}\n`,
       'file.sls':
         '{{ opts.root_dir }}/motd: {file.managed: [source: salt://motd.mako, template: mako, context: {greeting: hi}]}',
-      'bad.sls': '#!mako|yaml\n${nobody}',
+      'bad.sls': `#!mako|yaml\n\${nobody}`,
     };
     const pillar = {
       'top.sls': "base: {'*': [app]}",
-      'app.sls': '#!mako|yaml\nsum: ${1 + 2}\nrole: ${grains["role"]}',
+      'app.sls': `#!mako|yaml\nsum: \${1 + 2}\nrole: \${grains["role"]}`,
     };
     const { ours, salt, same, sameStates } = bothWays(series, { states, pillar });
     expect(await same('pillar.items', ...unmask)).toEqual({ sum: 3, role: 'web' });
@@ -130,10 +129,10 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
 
   test("a master serves Salt's external pillar, master top and renderers to our minion and to Salt's", async () => {
     const fleet = Fleet.forTest({
-      states: { 'part.mako': '${grains["id"]}', 'web.sls': '<%include file="salt://part.mako"/>: test.nop' },
+      states: { 'part.mako': `\${grains["id"]}`, 'web.sls': '<%include file="salt://part.mako"/>: test.nop' },
       pillar: {
         'top.sls': "#!yaml\nbase: {'*': [app]}",
-        'name.mako': '${grains["id"]}',
+        'name.mako': `\${grains["id"]}`,
         'app.sls': 'me: <%include file="salt://name.mako"/>',
       },
     });

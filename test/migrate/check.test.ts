@@ -81,7 +81,7 @@ test.each([
 ])('finds states and arguments in every form and branch, %s', async (_, text) => {
   expect(await check({ 's/web.sls': text })).toEqual(
     starting(
-      "blockers s/web.sls:5 The state 'lxd_container.running' is not supported.$",
+      "blockers s/web.sls:5 The state 'lxd_container.running' is not supported. An installed Salt can serve it.$",
       "blockers s/web.sls:7 The state 'file.manged' is not in Saltpan, in Salt or in the tree. Did you mean 'managed'",
       "blockers s/web.sls:10 The state 'bower.installed'",
       "blockers s/web.sls:12 The state 'file.shortcut'",
@@ -265,8 +265,8 @@ test('reads states and pillar from git, and says what it left out', async () => 
   commit('pillar', { 'a.sls': 'version: 1.10\n' });
   const config = `fileserver_backend: [gitfs]\ngitfs_remotes: [${repo}, ${repo}/gone]\next_pillar: [git: [absent ${repo}: [fallback: pillar]]]\n`;
   expect(await check({ 'c/master': config }, 'saltenvs=dev')).toEqual([
-    "blockers salt://a.sls?saltenv=base:1 The state 'bower.installed' is not supported.",
-    "blockers salt://a.sls?saltenv=dev:1 The state 'pecl.installed' is not supported.",
+    "blockers salt://a.sls?saltenv=base:1 The state 'bower.installed' is not supported. An installed Salt can serve it.",
+    "blockers salt://a.sls?saltenv=dev:1 The state 'pecl.installed' is not supported. An installed Salt can serve it.",
     expect.stringMatching(`^warnings absent ${repo} a.sls:1 1.10 is read as 1.1`),
     `unjudged c/master:5 The remote ${repo}/gone could not be fetched.`,
     expect.stringContaining('Branches and tags that were not read: 1.'),
@@ -330,7 +330,7 @@ f:
   expect(await check({ 's/a.sls': sls, 's/react.sls': 'a:\n  local.{{ fun }}: []\n' })).toEqual([
     "blockers s/a.sls:1 The state 'pgk.installed' is not in Saltpan, in Salt or in the tree. Did you mean 'pkg.installed'?",
     "blockers s/a.sls:2 The state 'nonesuch.present' is not in Saltpan, in Salt or in the tree.",
-    "blockers s/a.sls:3 The state 'zpool.present' is not supported.",
+    "blockers s/a.sls:3 The state 'zpool.present' is not supported. An installed Salt can serve it.",
     "blockers s/a.sls:7 The state 'mongodb_{{ }}.present' is not supported, whatever the template puts in.",
     "blockers s/a.sls:11 The function 'zfs.{{ }}' is not supported, whatever the template puts in.",
     ...starting(
@@ -567,7 +567,9 @@ test('the command reports a config that stops every other, with no master, and w
     spawnSync(join(import.meta.dirname, '../../bin/salt-run'), ['-c', join(dir, 'c'), ...args], { encoding: 'utf8' });
   const text = run('migrate.check');
   expect(text.status).toBe(1);
-  expect(text.stdout).toContain(`  The state 'bower.installed' is not supported.\n      ${dir}/s/a.sls:1, 2\n`);
+  expect(text.stdout).toContain(
+    `  The state 'bower.installed' is not supported. An installed Salt can serve it.\n      ${dir}/s/a.sls:1, 2\n`,
+  );
   expect(text.stdout).toContain('Files: 1. Blockers: 6. Warnings: 0. Not judged: 0.');
   const { blockers } = JSON.parse(run('migrate.check', '--out', 'json').stdout);
   expect(blockers.slice(0, 4)).toMatchObject([
@@ -625,7 +627,9 @@ test("counts the tree's own data plugins and Jinja filters, and says which the m
       "blockers s/a.sls:2 The template engine 'lines' is not available",
       "blockers s/a.sls:4 The Jinja filter 'whisper'",
       "blockers s/b.sls:1 The renderer 'line' is not supported",
-      "warnings c/master:5 The tree's external pillar 'cmdb' is not synced yet",
+      "warnings c/master:4 The sdb driver 'ini' is only in the tree. Run `salt-run saltutil.sync_sdb`",
+      "warnings c/master:5 The external pillar 'cmdb' is only in the tree. Run `salt-run saltutil.sync_pillar`",
+      "warnings c/master:6 The renderer 'lines' is only in the tree. Run `salt-run saltutil.sync_renderers`",
       "unjudged s/c.sls:1 The file was not checked, as only the renderer 'lines' can read it",
     ),
   );
