@@ -84,7 +84,7 @@ describe('checks', () => {
   test('every fault is reported at once, with its file and line', async () => {
     const { message } = await load('master', {
       master: '# ports\nret_port: 70000\nauto_accept: "False"\ntransport: ws\n',
-      'master.d/a.conf': 'timeout: 1\next_pillar: {mongo: secret}\nfile_roots: {base: /srv}\ninterface: sdb://a/b',
+      'master.d/a.conf': 'timeout: 1\next_pillar: [secret]\nfile_roots: {base: /srv}\ninterface: sdb://a/b',
       'master.d/b.conf': 'a: b: c',
       'master.d/c.conf/file': '',
       'master.d/d.conf': '- list',

@@ -15,7 +15,7 @@ import { hostFilters } from '../../../src/tree/render/filters/host.js';
 import { filterLibrary, testLibrary } from '../../../src/tree/render/filters/library.js';
 import { print } from '../../../src/tree/render/print.js';
 import { parseGenerated } from '../../../src/tree/render/rendered-data.js';
-import { pipeFaults, shebangOf } from '../../../src/tree/render/renderers/pipeline.js';
+import { shebangOf, stepsOf } from '../../../src/tree/render/renderers/pipeline.js';
 import { syntaxFor } from '../../../src/tree/render/renderers/syntax-options.js';
 import { SALT_TAGS } from '../../../src/tree/render/renderers/tags.js';
 import { templateVariables } from '../../../src/tree/render/renderers/variables.js';
@@ -51,7 +51,7 @@ function isolatedContext(): Context {
 }
 
 function isolatedFilters(ctx: Context): Library {
-  const [all, withheld] = [filterLibrary(ctx), ['dns_check', ...Object.keys(hostFilters(ctx))]];
+  const [all, withheld] = [filterLibrary({}, ctx), ['dns_check', ...Object.keys(hostFilters(ctx))]];
   return {
     find: (name) => (withheld.includes(name) ? undefined : all.find(name)),
     has: (name) => !withheld.includes(name) && all.has(name),
@@ -68,7 +68,7 @@ function render(text: string, options: SyntaxOptions = DEFAULT_SYNTAX, headerLin
   let pauses = 0;
   return renderTemplate(compiler.compile(FILE, text, options, headerLine), {
     filter: isolatedFilters(ctx),
-    test: testLibrary(),
+    test: testLibrary({}),
     strict: text.length % 3 !== 0,
     globals: () => globals,
     load: (name) => (IMPORTS.has(name) ? compiler.compile(name, IMPORTS.get(name) ?? '', DEFAULT_SYNTAX) : undefined),
@@ -126,7 +126,7 @@ const JINJA: Grammar = {
   othermethod:
     'decode ¦ hex ¦ strftime ¦ isoformat ¦ as_integer_ratio ¦ is_integer ¦ bit_length ¦ next ¦ count ¦ index',
   filter: choices(isolatedFilters(isolatedContext()).names()),
-  test: choices(testLibrary().names()),
+  test: choices(testLibrary({}).names()),
   textmethod: choices(Object.keys(STRING_METHODS)),
   listmethod: choices(Object.keys(LIST_METHODS)),
   dictmethod: choices(Object.keys(DICT_METHODS)),
@@ -228,7 +228,7 @@ export const JINJA_PARSERS: Parsers = {
     },
     place: /the #jinja2: line of/,
     run(input) {
-      pipeFaults(shebangOf(input) ?? 'jinja');
+      stepsOf(shebangOf(input) ?? 'jinja');
       const { options, headerLine } = syntaxFor(input, FILE, true, isolatedContext());
       return render(input, options, headerLine).catch(allowRecursionError);
     },

@@ -1,8 +1,8 @@
 import type { Context } from '../../plugin/context.js';
 import { explained, keywordsFor, perform } from '../../plugin/perform.js';
 import { defineState, failed, impossible, pending, type StateTable, settled, succeeded } from '../../plugin/state.js';
-import { requireReadable } from '../../system/block-devices.js';
 import { toolFailure, tryTool } from '../../system/command/tool.js';
+import { requireReadable } from '../../system/files/block-devices.js';
 import { statOf } from '../../system/files/inspect.js';
 import { which } from '../../system/which.js';
 import { str } from '../../value/repr.js';

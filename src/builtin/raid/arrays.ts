@@ -1,8 +1,8 @@
 import { ArgumentError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { p } from '../../plugin/params.js';
-import { requireReadable } from '../../system/block-devices.js';
 import { runTool, safe, toolFailure, tryTool } from '../../system/command/tool.js';
+import { requireReadable } from '../../system/files/block-devices.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
 

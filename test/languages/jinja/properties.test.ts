@@ -27,7 +27,7 @@ const VALUES = [
 
 async function holdsFor(templates: (filters: string[]) => fc.Arbitrary<string>, pipe = 'jinja') {
   const { ctx } = await masterless();
-  const filters = [...filterLibrary(ctx).names()].filter((name) => !REACHES_OUT.test(name));
+  const filters = [...filterLibrary({}, ctx).names()].filter((name) => !REACHES_OUT.test(name));
   const givesValueOrLocatedError = async (source: string) => {
     try {
       await ctx.render({ ...asSls(source, pipe), honourShebang: false });
@@ -68,7 +68,7 @@ test('any filter or test on any values gives a value or a located error', () =>
   holdsFor((filters) =>
     fc.oneof(
       { weight: 6, arbitrary: printed(value, '|', fc.constantFrom(...filters), args, fc.constantFrom('', '|first')) },
-      { weight: 1, arbitrary: printed(value, ' is ', fc.constantFrom(...testLibrary().names()), args) },
+      { weight: 1, arbitrary: printed(value, ' is ', fc.constantFrom(...testLibrary({}).names()), args) },
     ),
   ));
 

@@ -29,7 +29,6 @@ test.each([
 });
 
 test('an unknown master top is named', async () => {
-  await expect(masterless({ config: { master_tops: { reclass: {} } } })).rejects.toThrow(
-    "'master_tops' names 'reclass'",
-  );
+  const { call } = await masterless({ states, config: { master_tops: { reclass: {} }, salt_fallback: false } });
+  expect(await call('state.apply')).toEqual([expect.stringContaining("The master top 'reclass'")]);
 });

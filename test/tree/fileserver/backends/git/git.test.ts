@@ -13,7 +13,7 @@ import { silentLogger } from '../../../../../src/core/logger.js';
 import { Memo } from '../../../../../src/plugin/context.js';
 import { compilePillarFor, runnerContext } from '../../../../../src/runtime/local.js';
 import { runMasterCall } from '../../../../../src/runtime/run-function.js';
-import { applyPlugins } from '../../../../../src/tree/config-plugins.js';
+import { applyPlugins, checkNamedPlugins } from '../../../../../src/tree/config-plugins.js';
 import { mirrorOf, mirrorsFolder } from '../../../../../src/tree/fileserver/backends/git/mirror.js';
 import { fileRemotes } from '../../../../../src/tree/fileserver/backends/git/remotes.js';
 import { localFileClient } from '../../../../../src/tree/fileserver/local-client.js';
@@ -298,7 +298,8 @@ describe('ext_pillar', () => {
   });
 
   test('cmd_yamlex stops the master and is named', async () => {
-    await expect(masterWith({ ext_pillar: [{ cmd_yamlex: 'true' }] })).rejects.toThrow("names 'cmd_yamlex'");
+    const { host } = await masterWith({ ext_pillar: [{ cmd_yamlex: 'true' }], salt_fallback: false });
+    await expect(checkNamedPlugins(host)).rejects.toThrow("The external pillar 'cmd_yamlex'");
   });
 });
 

@@ -1,8 +1,8 @@
 import { open } from 'node:fs/promises';
-import { CommandError, messageOf } from '../core/errors.js';
-import type { Context } from '../plugin/context.js';
-import { runTool } from './command/tool.js';
-import { statOf } from './files/inspect.js';
+import { CommandError, messageOf } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
+import { runTool } from '../command/tool.js';
+import { statOf } from './inspect.js';
 
 /** Signatures lie within this many bytes of a device's start or end. */
 const EDGE = 2 ** 20;
