@@ -143,7 +143,15 @@ function selecting(keep: boolean, byAttribute: boolean): Native<TemplateRun> {
           yield item;
       }
     }
-    return andThen(name === undefined ? undefined : run.find('test', str(name)), (test) => new LazyItems(select(test)));
+    // An iterator cannot wait, so such a test sees all the items at once.
+    const selectNow = (test: Native<TemplateRun>): Awaitable<Value[]> => {
+      const all = truthy(items) ? listOf(items) : [];
+      const verdicts = mapInTurn(all, (item) => test(run, [get(item), ...args], kwargs));
+      return andThen(verdicts, (ready) => all.filter((_, at) => truthy(ready[at] ?? null) === keep));
+    };
+    return andThen(name === undefined ? undefined : run.find('test', str(name)), (test) =>
+      test && 'waits' in test ? andThen(selectNow(test), (ready) => new LazyItems(ready)) : new LazyItems(select(test)),
+    );
   };
 }
 

@@ -7,6 +7,11 @@ import type { Dict, Value } from '../../../value/value.js';
 /** A filter, test, method or global function. `Host` is what it works within: the render, or a method's owner. */
 export type Native<Host, Result = Awaitable<Value>> = (host: Host, args: readonly Value[], kwargs?: Dict) => Result;
 
+/** Marks a function that always has to wait, for callers that would otherwise call it from an iterator. */
+export function waiting<Host>(fn: Native<Host>): Native<Host> {
+  return Object.assign(fn, { waits: true });
+}
+
 export type NativeTable<Host, Result = Awaitable<Value>> = Readonly<Record<string, Native<Host, Result>>>;
 
 /** Looks in a table without reaching what every JavaScript object inherits. */

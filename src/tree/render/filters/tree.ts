@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import type { Native } from '../../../languages/jinja/runtime/native.js';
+import { type Native, waiting } from '../../../languages/jinja/runtime/native.js';
 import type { Context } from '../../../plugin/context.js';
 import { foldersOf, type ModuleFile, moduleFiles, modulesIn } from '../../extensions/contract/files.js';
 import { JINJA_FOLDERS, type JinjaKind, jinjaNames, type Registered } from '../../extensions/contract/jinja.js';
@@ -18,8 +18,9 @@ export function treeJinja(kind: JinjaKind, ctx: Context): Record<string, Native<
   return Object.fromEntries(
     found.map((one): [string, Native<unknown>] => [
       one.name,
-      async (_, args, kwargs) =>
+      waiting(async (_, args, kwargs) =>
         (await import('../../extensions/plugin-call.js')).callRegistered(one, args, kwargs, ctx),
+      ),
     ]),
   );
 }
