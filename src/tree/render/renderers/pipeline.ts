@@ -96,8 +96,10 @@ export const RENDERERS: PluginTable<Renderer> = new PluginTable(
 function fromPlugin(plugin: CallablePlugin): Renderer {
   return async (input, request, ctx, options) => {
     const { renderWithPlugin } = await import('./plugin.js');
-    const other = async (name: string, data: Value, given: RenderRequest, inner: Context): Promise<Value> =>
-      (await (await RENDERERS.load(name, inner))({ data }, given, inner, '')).data;
+    const other = async (name: string, data: Value, given: RenderRequest, inner: Context): Promise<Value> => {
+      if (isRuledOut(name, inner)) throw ruledOut(name);
+      return (await (await RENDERERS.load(name, inner))({ data }, given, inner, '')).data;
+    };
     return { data: await renderWithPlugin(plugin, { data: input.data, options, other }, request, ctx) };
   };
 }
@@ -136,10 +138,11 @@ async function parsePipe(
   refuse: (reason: string, name: string) => Error,
   ctx: Context,
 ): Promise<{ renderer: Renderer; options: string }[]> {
-  const [allowed, denied] = [ctx.opts.get('renderer_whitelist'), ctx.opts.get('renderer_blacklist')];
   const steps: { renderer: Renderer; options: string }[] = [];
   for (const [name = '', ...words] of stepsOf(pipe)) {
-    if (denied.includes(name) || (allowed.length > 0 && !allowed.includes(name))) {
+    if (isRuledOut(name, ctx)) {
+      // Skipping a file's only engine would write its source in place of the result.
+      if (isTemplate) throw ruledOut(name);
       ctx.log.warn(`The renderer "${name}" is disallowed by configuration and will be skipped.`);
       continue;
     }
@@ -151,6 +154,15 @@ async function parsePipe(
     }
   }
   return steps;
+}
+
+function isRuledOut(name: string, { opts }: Context): boolean {
+  const allowed = opts.get('renderer_whitelist');
+  return opts.get('renderer_blacklist').includes(name) || (allowed.length > 0 && !allowed.includes(name));
+}
+
+function ruledOut(name: string): Error {
+  return new RefusedError(`The renderer '${name}' is ruled out by 'renderer_blacklist' or 'renderer_whitelist'.`);
 }
 
 function textFor(renderer: string, { data }: Stage, { file }: RenderRequest): string {
