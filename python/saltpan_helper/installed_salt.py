@@ -185,7 +185,9 @@ class InstalledSalt:
         if kind != "providers" and folder in self._saltpan:
             loader.saltpan = self._saltpan[folder]
             provided = tuple(f"{module}." for module in self._opts["providers"] or ())
-            loader.first = DAEMON_FUNCTIONS + provided if folder == "modules" else ("",)
+            # Salt's config.get would look up any sdb:// reference that the minion put in its grains, as the master.
+            guarded = ("config.get",) if self._opts["__role"] == "master" and self._opts.get("minion_id") else ()
+            loader.first = DAEMON_FUNCTIONS + provided + guarded if folder == "modules" else ("",)
         if kind == "renderers" and self._opts.get("whitelist_modules"):
             loader.pack["__salt__"] = self._loader("templates")
         if kind == "runners":

@@ -75,6 +75,6 @@ class FileClient(salt.fileclient.Client):  # type: ignore[misc]
 
 
 def serve_files(functions: Mapping[str, Callable[..., Any]], opts: Mapping[str, Any]) -> FileClient:
-    """Makes this the client that Salt's modules get. In a pillar, Saltpan's `cp` reads the pillar's own roots."""
+    """Makes this the client that Salt's modules get. As in Salt, `salt://` is the state tree in a pillar too."""
     salt.fileclient.get_file_client = lambda opts, *_, **__: FileClient(opts, functions)
     return FileClient(opts, functions)

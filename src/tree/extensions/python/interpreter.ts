@@ -80,6 +80,8 @@ export class Interpreter {
   readonly orders = new Orders();
   /** This is also the ID of the process's group. */
   pid: number | undefined;
+  /** Whether any request has ended in an exception. */
+  hasRaised = false;
   #process: Promise<PythonProcess | undefined> | undefined;
   /** What Python logs or prints goes to whoever asked last. */
   #log: Logger;
@@ -178,6 +180,7 @@ export class Interpreter {
     readLines(channel, (line) => {
       try {
         const message: FromPython = JSON.parse(line);
+        this.hasRaised ||= message.op === 'raise';
         if (message.op === 'log') this.#log[message.level](message.message);
         else if (message.op === 'return') events.reply({ id: this.#stack.pop()?.id ?? 0, result: message.value });
         else if (message.op === 'raise') events.reply({ id: this.#stack.pop()?.id ?? 0, failure: errorOf(message) });

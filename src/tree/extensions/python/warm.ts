@@ -21,7 +21,9 @@ export class WarmPython {
       for (const [interpreter, turns] of this.#turns) {
         interpreter.forget();
         this.#turns.set(interpreter, turns + 1);
-        if (interpreter.ended.aborted || interpreter.depth > 0 || turns >= MOST_TURNS) await this.#end(interpreter);
+        // A library that was interrupted may still hold this minion's data, as pyobjects' registry does.
+        const isUnclean = interpreter.hasRaised || interpreter.depth > 0;
+        if (interpreter.ended.aborted || isUnclean || turns >= MOST_TURNS) await this.#end(interpreter);
       }
     });
   }
