@@ -57,10 +57,12 @@ async function sdbValueOf(input: Dict, host: Host, memo: Memo): Promise<Value> {
   return driver.get(ctx, { key: input.get('key') as string, profile: input.get('profile') as Dict });
 }
 
-/** Without `data`, this only loads the outputter, and gives None or else how to get it. */
+/** Without `data`, this only loads the outputter, and gives None or else how to get it. False leaves it to the built-in one. */
 async function outputOf(input: Dict, host: Host, memo: Memo): Promise<Value> {
   const [name, data] = [input.get('name') as string, input.get('data')];
-  const plugin = await findPlugin('output', name, pluginContext(host, memo, new Dict(), new Dict()), true);
+  const isBuiltIn = input.get('isBuiltIn') === true;
+  const plugin = await findPlugin('output', name, pluginContext(host, memo, new Dict(), new Dict()), isBuiltIn);
+  if (!plugin && isBuiltIn) return false;
   if (!plugin && data === undefined) return howToGet('output', name, host);
   if (!plugin?.parameters('output')) throw new UnavailableError("It has no function 'output'.");
   return data === undefined ? null : plugin.call('output', { args: [data], kwargs: new Dict() });

@@ -26,18 +26,23 @@ export class PluginOutputters {
   /** Throws a UsageError unless the outputter is there and loads. */
   async check(name: string): Promise<void> {
     const lead = `The output format '${name}' is not supported.`;
-    const advice = await this.#process.run('output', dict({ name }), 0).catch((error: unknown) => {
+    const advice = await this.#run(name).catch((error: unknown) => {
       throw new UsageError(`${lead} ${messageOf(error)}`);
     });
-    if (advice === null) return;
+    if (advice === null || advice === false) return;
     const hint = didYouMean(name, OUTPUTTERS.keys());
     throw new UsageError(
       `${lead}${hint || ` Those built in are ${[...OUTPUTTERS.keys()].join(', ')}. ${str(advice)}`}`,
     );
   }
 
-  /** Of the control characters in the text, only colours are let through. */
-  async text(name: string, data: Value): Promise<string> {
-    return this.#style.plain(str((await this.#process.run('output', dict({ name, data }), 0)) ?? '').trimEnd());
+  /** Of the control characters in the text, only colours are let through. Undefined if the built-in one serves. */
+  async text(name: string, data: Value): Promise<string | undefined> {
+    const text = await this.#run(name, data);
+    return text === false ? undefined : this.#style.plain(str(text ?? '').trimEnd());
+  }
+
+  #run(name: string, data?: Value): Promise<Value> {
+    return this.#process.run('output', dict({ name, data, isBuiltIn: OUTPUTTERS.has(name) }), 0);
   }
 }

@@ -11,14 +11,15 @@ import { askPython, type PythonCaller } from './python/request.js';
 import { fromWire, toWire, type Wire } from './python/wire.js';
 import { hasPackagedSalt, installedSalt } from './salt/installed.js';
 
-/** `withSalt` is false for a name that is built in, which Salt never replaces. */
+/** Salt never replaces a name that is built in. */
 export async function findPlugin(
   kind: PluginKind,
   name: string,
   ctx: Context,
-  withSalt: boolean,
+  isBuiltIn: boolean,
 ): Promise<CallablePlugin | undefined> {
-  const module = (await treePlugin(kind, name, ctx)) ?? (withSalt ? await saltPlugin(kind, name, ctx) : undefined);
+  const module =
+    (await treePlugin(kind, name, ctx, isBuiltIn)) ?? (isBuiltIn ? undefined : await saltPlugin(kind, name, ctx));
   return module && new CallablePlugin(name, module, ctx);
 }
 

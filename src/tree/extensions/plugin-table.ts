@@ -31,9 +31,9 @@ export class PluginTable<Plugin> {
   async load(name: string, ctx: Context): Promise<Plugin> {
     const builtin = this.builtin(name, ctx);
     if (builtin) return builtin;
-    const plugin = await (await import('./plugin-call.js')).findPlugin(this.kind, name, ctx, !this.#builtin.has(name));
+    const plugin = await (await import('./plugin-call.js')).findPlugin(this.kind, name, ctx, this.#builtin.has(name));
     if (plugin) return this.adapt(plugin);
-    // A file of the tree's only seemed to have this name.
+    // A file of the tree's declined, or only seemed to have this name.
     const load = this.#builtin.get(name);
     if (load) return load();
     throw new UnavailableError(await this.#describeLack(name, ctx));

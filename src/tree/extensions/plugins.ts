@@ -18,13 +18,22 @@ export interface PluginModule {
   readonly target?: PythonTarget | undefined;
 }
 
-/** Undefined if the tree has none of that name. One that declines or does not load is an UnavailableError. */
-export async function treePlugin(kind: PluginKind, name: string, ctx: Context): Promise<PluginModule | undefined> {
+/**
+ * Undefined if the tree has none of that name. One that does not load is an UnavailableError, and so is one that
+ * declines, unless the name is built in.
+ */
+export async function treePlugin(
+  kind: PluginKind,
+  name: string,
+  ctx: Context,
+  isBuiltIn = false,
+): Promise<PluginModule | undefined> {
   const reasons: string[] = [];
   for (const file of filesNamed(kind, name, ctx)) {
     const loaded = await loadFunctions(file, ctx);
-    if ('unavailable' in loaded) reasons.push(loaded.unavailable);
-    else if (loaded.name === name || loaded.aliases?.includes(name)) {
+    if ('unavailable' in loaded) {
+      if (!(isBuiltIn && loaded.members)) reasons.push(loaded.unavailable);
+    } else if (loaded.name === name || loaded.aliases?.includes(name)) {
       const [first] = loaded.members.values();
       const target = first && 'target' in first ? (first.target as PythonTarget) : undefined;
       return { source: file.label, functions: loaded.members, target };
