@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { DATA_PLUGINS } from '../support/data-plugins.js';
@@ -65,7 +65,13 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
       kv: { driver: 'folder', path },
     }));
     await sync();
-    expect(await same('pillar.items', ...unmask)).toMatchObject({ PORT: 'APP', role: 'web', calls: { length: 3 } });
+    const [mine, salts] = await Promise.all(
+      [ours, salt].map(async (node) => (await node.json('salt-call', 'pillar.items', ...unmask)).local),
+    );
+    expect(mine).toEqual({ PORT: 'APP', role: 'web', extra: null, calls: expect.objectContaining({ length: 3 }) });
+    // A masterless Salt 3008 starts from the pillar that it already has, and brings back what a plugin deleted.
+    const fresh = series.startsWith('3008') ? { calls: salts.calls.slice(3), DRAFT: undefined } : {};
+    expect(mine).toEqual({ ...salts, ...fresh });
     expect(await sameStates('a')).toMatchObject([{ name: 'APP', text: '-x y base a' }]);
     expect(await same('sdb.set', 'sdb://kv/colour', 'green')).toBe(5);
     expect(await same('sdb.get', 'sdb://kv/colour')).toBe('green');
@@ -76,10 +82,12 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
   test("a module's Jinja filters, tests and globals replace Jinja's but not Salt's, and follow a sync", async () => {
     const text =
       "{{ 'a' | shout(mark='?') }} {{ 'A' is loud }} {{ ['a', 'B'] | select('loud') | join }} {{ ports(80)[1] }} {{ 'a' | title }} {{ 'a' | md5 }}";
-    const states = { '_modules/site.py': FILTERS, 'a.sls': `a: {test.nop: [name: "${text}"]}` };
+    // Salt knows a module's filters only once something has loaded it.
+    const load = "{% do salt['site.is_loud']('a') %}";
+    const states = { '_modules/site.py': FILTERS, 'load.sls': load, 'a.sls': `a: {test.nop: [name: "${text}"]}` };
     const { fleet, ours, sameStates, sync } = bothWays(series, { states });
     await sync();
-    expect(await sameStates('a')).toMatchObject([
+    expect(await sameStates('load,a')).toMatchObject([
       { name: "A?web1 True B 81 the tree's 0cc175b9c0f1b6a831c399e269772661" },
     ]);
 
@@ -101,10 +109,10 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
     const states = {
       'map.sls':
         "#!pyobjects\nclass Web(Map):\n    class Any:\n        __grain__ = 'role'\n        __match__ = 'web'\n        port = 8080\n",
-      'objects.sls':
-        '#!pyobjects\nfrom salt://map.sls import Web\nwith Test.nop("first"):\n    Test.nop("second", port=Web.port, role=grains("role"), sum=pillar("sum"))\n',
+      'objects.sls': `#!pyobjects\nfrom salt://map.sls import Web\nwith Test.nop("first"):\n    Test.nop("second", port=Web.port, role=grains("role"), sum=pillar("sum", ${unmask}))\n`,
       'dir/lib.mako': `<%def name="twice(n)">\${n * 2}</%def>`,
       'dir/init.sls': `#!mako|yaml\n<%namespace file="salt://dir/lib.mako" import="twice"/>\n\${sls}-\${twice(pillar["sum"])}: test.nop\n`,
+      'role.mako': `\${grains["role"]}`,
       'motd.mako': `\${grains["role"]} \${greeting} \${salt["test.echo"]("é")}\n`,
       'file.sls':
         '{{ opts.root_dir }}/motd: {file.managed: [source: salt://motd.mako, template: mako, context: {greeting: hi}]}',
@@ -112,7 +120,7 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
     };
     const pillar = {
       'top.sls': "base: {'*': [app]}",
-      'app.sls': `#!mako|yaml\nsum: \${1 + 2}\nrole: \${grains["role"]}`,
+      'app.sls': `#!mako|yaml\nsum: \${1 + 2}\nrole: <%include file="salt://role.mako"/>`,
     };
     const { ours, salt, same, sameStates } = bothWays(series, { states, pillar });
     expect(await same('pillar.items', ...unmask)).toEqual({ sum: 3, role: 'web' });
@@ -132,8 +140,7 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
       states: { 'part.mako': `\${grains["id"]}`, 'web.sls': '<%include file="salt://part.mako"/>: test.nop' },
       pillar: {
         'top.sls': "#!yaml\nbase: {'*': [app]}",
-        'name.mako': `\${grains["id"]}`,
-        'app.sls': 'me: <%include file="salt://name.mako"/>',
+        'app.sls': 'me: <%include file="salt://part.mako"/>',
       },
     });
     const classes = join(fleet.dir, 'saltclass');
@@ -162,11 +169,85 @@ describe.each(['3008-extended', '3006-extended'])('with Salt %s installed', (ser
     expect([byId(web1), byId(web2)]).toMatchObject([{ web1: { result: true } }, { web2: { result: true } }]);
   });
 
+  test.each([
+    ['disable_modules', { disable_modules: ['cmdmod'] }],
+    ['whitelist_modules', { whitelist_modules: ['state', 'test', 'pillar', 'grains', 'mine', 'config'] }],
+  ])("%s holds in Salt's renderers and template engines", async (_, limit) => {
+    const run = '("touch " + opts["root_dir"] + "/ran")';
+    const states = {
+      'item.sls': `#!mako|yaml\n<% salt["cmd.run"]${run} %>`,
+      'attribute.sls': `#!mako|yaml\n<% salt.cmd.run${run} %>`,
+      'objects.sls': `#!pyobjects\nopts = __opts__\nsalt.cmd.run${run}`,
+      'file.sls': '{{ opts.root_dir }}/motd: {file.managed: [source: salt://item.sls, template: mako]}',
+      'name.mako': `\${salt.test.echo("a")}\${salt["test.echo"]("b")}`,
+      'fine.sls': '#!mako|yaml\ninclude: [plain]\n<%include file="salt://name.mako"/>: test.nop',
+      'plain.sls': '#!pyobjects\nTest.nop(salt.test.echo("c"))',
+    };
+    const { ours } = bothWays(series, { states }, () => limit);
+    const { local } = await ours.json('salt-call', 'state.apply', 'item,attribute,objects');
+    expect(local).toEqual(
+      [/KeyError: 'cmd.run'/, /AttributeError/, /AttributeError/].map((one) => expect.stringMatching(one)),
+    );
+    const applied = async (sls: string) => Object.values((await ours.json('salt-call', 'state.apply', sls)).local);
+    expect(await applied('file')).toMatchObject([
+      { result: false, comment: expect.stringContaining("KeyError: 'cmd.run'") },
+    ]);
+    expect(existsSync(join(ours.root, 'ran'))).toBe(false);
+    expect(await applied('fine')).toMatchObject([{ name: 'c' }, { name: 'ab' }]);
+  });
+
+  test("Salt's renderers give a minion neither the master's secrets nor what another's failed pillar left", async () => {
+    const fleet = Fleet.forTest({
+      pillar: {
+        'top.sls': "base: {'*': [objects], web2: [item, attribute, own]}",
+        'objects.sls': '#!pyobjects\nTest.nop("secret-of-" + grains("id"))\nassert grains("id") != "web1"',
+        'item.sls': `#!mako|yaml\nitem: \${salt["config.get"]("colour")}`,
+        'attribute.sls': `#!mako|yaml\nattribute: \${salt.config.get("colour")}`,
+        'own.sls': `#!mako|yaml\nown: \${salt["config.get"]("motto")}`,
+      },
+    });
+    writeTree(fleet.dir, { 'kv.yaml': 'password: hunter2\nmotto: hello' });
+    const kv = { driver: 'yaml', files: [join(fleet.dir, 'kv.yaml')] };
+    const master = await fleet.master({ python_executable: pythonOf(series), kv, motto: 'sdb://kv/motto' });
+    await master.start();
+    await fleet.minion(master, 'web1').start();
+    const web2 = fleet.minion(master, 'web2');
+    await web2.start();
+    await master.untilAnswering('web1', 'web2');
+    await master.run(
+      'salt',
+      '-t',
+      '90',
+      'web2',
+      'grains.setval',
+      'colour',
+      'sdb://kv/password',
+      'refresh_pillar=False',
+    );
+    const pillarOf = async (id: string) => (await master.json('salt', '-t', '90', id, 'pillar.items'))[id];
+    expect(await pillarOf('web1')).toEqual({ _errors: [expect.stringContaining("'objects' failed")] });
+    expect(await pillarOf('web2')).toEqual({
+      'secret-of-web2': { 'test.nop': [] },
+      own: 'hello',
+      _errors: ["'item' failed", "'attribute' failed"].map((one) => expect.stringContaining(one)),
+    });
+    expect(master.logs()).toContain('a minion may have chosen it');
+  });
+
+  test("salt_fallback: False and renderer_blacklist keep Salt's plugins out", async () => {
+    const states = { 'a.sls': '#!mako|yaml\n', 'file.sls': '/none/a: {file.managed: [contents: a, template: mako]}' };
+    const { ours } = bothWays(series, { states }, () => ({ renderer_blacklist: ['mako'] }));
+    expect((await ours.run('salt-call', 'state.apply', 'file', 'test=True')).stdout).toContain("'mako' is ruled out");
+    ours.configure({ renderer_blacklist: [], salt_fallback: false });
+    expect((await ours.run('salt-call', 'state.apply', 'a')).stdout).toContain("'salt_fallback' is off");
+    expect((await ours.run('salt-call', '--out=no_return', 'test.ping')).stderr).toContain("'salt_fallback' is off");
+  });
+
   test("Salt's outputters print what they print under Salt", async () => {
     const { ours, salt } = bothWays(series, {});
-    const args = ['--out=no_return', '--no-color', 'test.echo', 'hi'];
+    const args = ['--out=no_return', '--no-color', 'test.arg_clean', 'hi', '1'];
     const { stdout } = await salt.run('salt-call', ...args);
-    expect(stdout).toBe('local: hi\n');
+    expect(stdout).toBe('local:\n    args:\n    kwargs:\n');
     expect(await ours.run('salt-call', ...args)).toMatchObject({ status: 0, stdout });
   });
 });

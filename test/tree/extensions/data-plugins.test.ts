@@ -129,7 +129,7 @@ describe.skipIf(!hasPython())("a tree's Python", () => {
     writeTree(faults, { web1: 'hang' });
     const hanging = pillarOf('web1');
     const hung = await until(() => existsSync(`${faults}/web1.pid`) && readFileSync(`${faults}/web1.pid`, 'utf8'));
-    expect(await master.json('salt', 'web2', 'test.ping')).toEqual({ web2: true });
+    expect(await master.json('salt', '*', 'test.ping')).toEqual({ web1: true, web2: true });
     expect(await hanging).toEqual({ _errors: [expect.stringContaining('Rendering the pillar failed')] });
     // A zombie would still be listed.
     await expect.poll(() => readdirSync('/proc')).not.toContain(hung);
@@ -141,6 +141,49 @@ describe.skipIf(!hasPython())("a tree's Python", () => {
     expect(await master.kill('SIGTERM')).toBe(0);
     await expect.poll(() => readdirSync('/proc')).not.toContain(String(before.pid));
   });
+
+  test('a Python in which a plugin has failed serves no other minion', async () => {
+    const staged = `import string
+def ext_pillar(minion_id, pillar, *args):
+    rows = vars(string).setdefault("rows", [])
+    rows.append(minion_id)
+    assert minion_id != "web1"
+    return {"rows": vars(string).pop("rows")}
+`;
+    const { fleet, master } = await syncedMaster({ ext_pillar: [{ staged: [] }] }, { '_pillar/staged.py': staged });
+    await master.start();
+    await Promise.all(['web1', 'web2'].map((id) => fleet.minion(master, id).start()));
+    await master.untilAnswering('web1', 'web2');
+    expect((await master.json('salt', 'web1', 'pillar.items')).web1).toHaveProperty('_errors');
+    expect((await master.json('salt', 'web2', 'pillar.items')).web2.rows).toEqual(['web2']);
+  });
+
+  test('a plugin that declines leaves the built-in one of its name, and a broken one does not', async () => {
+    const declines = 'def __virtual__():\n    return False\n';
+    const { minion, call } = await syncedMinion({
+      '_renderers/yaml.py': declines,
+      '_output/json.py': declines,
+      '_renderers/toml.py': 'import no_such_library',
+      'a.sls': 'a: test.nop',
+      'b.sls': '#!toml\n',
+    });
+    expect(byId(await call('state.apply', 'a'))).toMatchObject({ a: { result: true } });
+    expect(await minion.run('salt-call', '--out=json', 'test.ping')).toMatchObject({ status: 0 });
+    expect(await call('state.apply', 'b')).toEqual([expect.stringContaining('no_such_library')]);
+  });
+
+  test.each([{ renderer_blacklist: ['jinja'] }, { renderer_whitelist: ['upper', 'yaml'] }])(
+    'under %j neither a plugin nor a managed file runs that renderer',
+    async (lists) => {
+      const { fleet, call } = await syncedMinion({ 'a.sls': '#!upper|yaml\n', 'a.j2': '{{ 1 }}' }, () => lists);
+      const refusal = expect.stringContaining("The renderer 'jinja' is ruled out");
+      expect(await call('state.apply', 'a')).toEqual([refusal]);
+      const file = join(fleet.dir, 'written');
+      const managed = await call('state.single', 'file.managed', file, 'source=salt://a.j2', 'template=jinja');
+      expect(Object.values(managed)).toMatchObject([{ result: false, comment: refusal }]);
+      expect(existsSync(file)).toBe(false);
+    },
+  );
 
   test("a master top gets the minion's grains and its verified ID, and a wrong answer stops the highstate", async () => {
     const { fleet, master } = await syncedMaster({ master_tops: { roles: 'common' } });
