@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { chmod, mkdir, readdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { CLIENT_FOLDER, MASTER_CONFIG_LINK } from '../../config/python-client.js';
 import { writeAtomic } from '../../core/atomic-write.js';
@@ -40,7 +40,18 @@ export interface KeyHolder {
   readonly admin: boolean;
 }
 
-/** What Salt's clients read from disk: a config, a key for each user, a job cache module and a folder of sockets. */
+/** Returns the port that the last master had, which a script that still runs will use. */
+export async function lastPort(opts: Opts): Promise<number | undefined> {
+  const config = await readFile(join(opts.get('cachedir'), CLIENT_FOLDER, 'master'), 'utf8').catch(() => '');
+  const port = /^ret_port: (\d+)$/m.exec(config)?.[1];
+  return port === undefined ? undefined : Number(port);
+}
+
+/**
+ * What Salt's clients read from disk: a config, a key for each user, a job cache module and a folder of sockets.
+ * Keys and sockets lie in folders named after the port. A script that read an earlier config would otherwise take the
+ * new key to the old port, which any user may have by now.
+ */
 export class ClientFiles {
   readonly config: string;
   readonly sockDir: string;
@@ -56,11 +67,12 @@ export class ClientFiles {
     private readonly opts: Opts,
     private readonly acl: Acl,
     private readonly shared: boolean,
+    private readonly port: number,
   ) {
     this.#folder = join(opts.get('cachedir'), CLIENT_FOLDER);
-    this.#cachedir = join(this.#folder, 'cache');
+    this.#cachedir = join(this.#folder, 'cache', String(port));
     this.config = join(this.#folder, 'master');
-    this.sockDir = join(opts.get('sock_dir'), CLIENT_FOLDER);
+    this.sockDir = join(opts.get('sock_dir'), CLIENT_FOLDER, String(port));
     this.#marker = join(this.sockDir, 'publish_pull.ipc');
   }
 
@@ -73,18 +85,14 @@ export class ClientFiles {
     return this.#holders.get(hashOf(key));
   }
 
-  /** Returns the port that the last master had, which a script that still runs will use. */
-  async lastPort(): Promise<number | undefined> {
-    const port = /^ret_port: (\d+)$/m.exec(await readFile(this.config, 'utf8').catch(() => ''))?.[1];
-    return port === undefined ? undefined : Number(port);
-  }
-
-  async write(port: number): Promise<void> {
+  async write(): Promise<void> {
     const returners = join(this.#folder, 'returners');
-    for (const folder of [this.#folder, this.#cachedir, join(this.#cachedir, 'proc'), returners, this.sockDir]) {
+    const ofPort = [this.#cachedir, this.sockDir];
+    for (const folder of [this.#folder, returners, ...ofPort.map(dirname), ...ofPort, join(this.#cachedir, 'proc')]) {
       await mkdir(folder, { recursive: true });
       await chmod(folder, this.shared ? 0o755 : 0o700);
     }
+    for (const folder of ofPort) await removeSiblings(folder);
     const module = await readFile(packagePath('python/client_job_cache.py'));
     await writeAtomic(join(returners, `${JOB_CACHE}.py`), module, { mode: 0o644 });
     const user = await this.#writeKeys();
@@ -92,7 +100,7 @@ export class ClientFiles {
     await relink(join(this.#folder, MASTER_CONFIG_LINK), str(this.opts.value('conf_file') ?? null));
     const config = dict({
       interface: LOOPBACK,
-      ret_port: port,
+      ret_port: this.port,
       // Whatever the minions use, as only this transport lets the master limit connections.
       transport: 'tcp',
       user,
@@ -137,6 +145,12 @@ export class ClientFiles {
     this.#holders.set(hashOf(key), holder);
     await writeAtomic(join(this.#cachedir, file), key, { mode: 0o400, owner });
     return file;
+  }
+}
+
+async function removeSiblings(path: string): Promise<void> {
+  for (const name of await readdir(dirname(path))) {
+    if (name !== basename(path)) await rm(join(dirname(path), name), { recursive: true, force: true });
   }
 }
 

@@ -12,7 +12,7 @@ import type { IncomingRequest, RequestHooks, Server } from '../../protocol/trans
 import { serveRequests } from '../../protocol/transports/tcp/request-server.js';
 import { Dict, type Value } from '../../value/value.js';
 import { ClientCommands, type CommandParts, failure } from './commands.js';
-import { ClientFiles, LOOPBACK } from './files.js';
+import { ClientFiles, LOOPBACK, lastPort } from './files.js';
 
 const MIB = 1024 * 1024;
 /** No connection is ever trusted, so all of these hold for every caller. */
@@ -40,10 +40,12 @@ export async function servePythonClients(
 ): Promise<void> {
   const { opts, log, acl, bus, refusals } = parts;
   const shared = acl.hasAcl || opts.get('external_auth').size > 0;
-  const files = new ClientFiles(opts, acl, shared);
-  const commands = new ClientCommands(parts, (key) => files.holderOf(key));
+  let holderOf: ClientFiles['holderOf'] = () => undefined;
+  const commands = new ClientCommands(parts, (key) => holderOf(key));
   const stopping = new AbortController();
-  const server = await listen(parts, files, requestHook(commands, shared, stopping.signal));
+  const server = await listen(parts, requestHook(commands, shared, stopping.signal));
+  const files = new ClientFiles(opts, acl, shared, server.port);
+  holderOf = (key) => files.holderOf(key);
   const losses = new LossWatch(log);
   defer(async () => {
     stopping.abort();
@@ -63,26 +65,28 @@ export async function servePythonClients(
     viewOf: shared ? viewOf : undefined,
   });
   defer(closeEvents);
-  const write = (): Promise<void> => files.write(server.port);
-  await write();
-  for (const path of files.watched) losses.watch(path, write);
+  await files.write();
+  for (const path of files.watched) losses.watch(path, () => files.write());
   log.info(`Salt's Python clients reach port ${server.port} through ${files.config}.`);
 }
 
 async function listen(
   { opts, log, refusals }: PythonClientParts,
-  files: ClientFiles,
   onRequest: RequestHooks['onRequest'],
 ): Promise<Server> {
   const hooks: RequestHooks = { log, onRequest, onDrop: () => refusals.note('python-client') };
   const at = (port: number): Promise<Server> =>
     serveRequests({ host: LOOPBACK, port }, { ...serverSettings(opts), ...LIMITS }, hooks);
   const chosen = opts.get('python_client_port');
+  const wanted = chosen || ((await lastPort(opts)) ?? 0);
   try {
-    return await at(chosen || ((await files.lastPort()) ?? 0));
+    return await at(wanted);
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    if (!chosen) return at(0);
+    if (!chosen) {
+      log.warn(`Port ${wanted} is taken, so python_client moves to another. Restart the scripts that use it.`);
+      return at(0);
+    }
     const cause = errorCode(error.cause) === 'EADDRINUSE' ? `Port ${chosen} is already in use.` : error.message;
     throw new ConfigError(`python_client_port: ${cause}`, { cause: error });
   }

@@ -1,12 +1,12 @@
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
-import { connect } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { decodeMultiStream, encode } from '@msgpack/msgpack';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Fleet, type Node, OUR_TOOLS, until } from '../../support/fleet.js';
 
 const USER = userInfo().username;
@@ -17,12 +17,25 @@ function clientFile(master: Node, name: string) {
   return join(master.root, 'cache/python-client', name);
 }
 
+function settingOf(master: Node, name: string) {
+  return new RegExp(`^${name}: (.+)$`, 'm').exec(readFileSync(clientFile(master, 'master'), 'utf8'))?.[1] ?? '';
+}
+
 function portOf(master: Node) {
-  return Number(/^ret_port: (\d+)$/m.exec(readFileSync(clientFile(master, 'master'), 'utf8'))?.[1]);
+  return Number(settingOf(master, 'ret_port'));
+}
+
+function keyFile(master: Node) {
+  return join(settingOf(master, 'cachedir'), `.${USER}_key`);
 }
 
 function keyOf(master: Node) {
-  return readFileSync(clientFile(master, `cache/.${USER}_key`), 'utf8');
+  return readFileSync(keyFile(master), 'utf8');
+}
+
+/** Salt's client publishes only while this file exists. */
+function markerOf(master: Node) {
+  return join(settingOf(master, 'sock_dir'), 'publish_pull.ipc');
 }
 
 /** Sends a request as Salt's clients do on tcp. */
@@ -51,7 +64,7 @@ describe('with python_client', () => {
 
   test('a job needs the key or a login, and is recorded under the name that was proved', async () => {
     const key = keyOf(master);
-    expect(statSync(clientFile(master, `cache/.${USER}_key`)).mode & 0o777).toBe(0o400);
+    expect(statSync(keyFile(master)).mode & 0o777).toBe(0o400);
     expect(await userOf({ ...JOB, key, user: 'ann' })).toBe(USER);
     expect(await userOf({ ...JOB, key, user: 'sudo_ann' })).toBe('sudo_ann');
     expect(await userOf({ ...JOB, key, kwargs: LOGIN })).toBe('ci');
@@ -113,11 +126,24 @@ describe('with python_client', () => {
     await until(() => existsSync(clientFile(master, 'master')));
     expect([portOf(master), keyOf(master)]).toEqual([port, key]);
     await master.kill('SIGTERM');
-    const marker = join(master.root, 'sock/python-client/publish_pull.ipc');
+    const marker = markerOf(master);
     expect(existsSync(marker)).toBe(false);
     await master.start();
     await until(() => existsSync(marker));
     expect(await ask(port, { ...JOB, key })).toBe('');
+  });
+
+  test('when another program has taken the port, the earlier config leads to no key and sends nothing', async () => {
+    const [port, ...earlier] = [portOf(master), keyFile(master), markerOf(master)] as const;
+    await master.kill('SIGKILL');
+    const other = createServer().listen(port, '127.0.0.1');
+    onTestFinished(() => void other.close());
+    await once(other, 'listening');
+    await master.start();
+    await until(() => portOf(master) !== port && existsSync(markerOf(master)));
+    expect(earlier.filter((path) => existsSync(path))).toEqual([]);
+    expect(await userOf({ ...JOB, key: keyOf(master) })).toBe(USER);
+    expect(master.logs()).toContain(`Port ${port} is taken`);
   });
 });
 
