@@ -1,5 +1,5 @@
 import { constants } from 'node:fs';
-import { open, realpath } from 'node:fs/promises';
+import { open, readlink, realpath } from 'node:fs/promises';
 import { extname } from 'node:path';
 import type { FastifyReply } from 'fastify';
 import { confine, isWithin } from '../core/confine.js';
@@ -42,14 +42,21 @@ export async function sendFrom(request: ApiRequest, folder: string): Promise<Fas
   if (path === undefined) throw noSuchFile();
   const [root, real] = await Promise.all([realpath(folder), realpath(path)]).catch(explainFailure);
   if (!isWithin(root, real)) throw noSuchFile();
-  return sendFile(request, real, path);
+  return sendFile(request, real, { name: path, root });
 }
 
-export async function sendFile({ raw, reply }: ApiRequest, path: string, name: string = path): Promise<FastifyReply> {
+/** `name` gives the type. With `root`, the file that was opened must lie there. */
+export async function sendFile(
+  { raw, reply }: ApiRequest,
+  path: string,
+  { name = path, root }: { name?: string; root?: string } = {},
+): Promise<FastifyReply> {
   // Opening a named pipe would otherwise wait for its writer.
   const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK).catch(explainFailure);
   let streaming = false;
   try {
+    // A link may have been put in the way since the path was checked.
+    if (root !== undefined && !isWithin(root, await readlink(`/proc/self/fd/${file.fd}`))) throw noSuchFile();
     const stats = await file.stat();
     if (!stats.isFile()) throw noSuchFile();
     const tag = `"${stats.size}-${stats.mtimeMs}"`;

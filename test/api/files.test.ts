@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { symlinkSync, writeFileSync } from 'node:fs';
+import { renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { get } from 'node:http';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -7,6 +7,7 @@ import { tempFolder, writeTree } from '../support/folders.js';
 import { openApi } from './support.js';
 
 const PAGE = '<script src="static/app.js"></script>';
+const PLAIN = { Accept: 'text/plain' };
 const BROWSER = { Accept: 'text/html,application/xhtml+xml,*/*;q=0.8' };
 
 /** The folder is reached through a link, as SaltGUI's quick start suggests. */
@@ -72,6 +73,27 @@ test('only plain, visible files inside the folder are served', async () => {
   for (const path of [...outside, '.git/config', 'pipe', '', 'a%20b', 'app.js/x', 'app.js%00', 'x'.repeat(300)])
     expect(await statusOf(path), path).toBe(404);
   expect(await statusOf('in')).toBe(200);
+});
+
+test('a link that takes the place of a file during a request is not followed out', async () => {
+  const { site, send } = await openSite();
+  const [next, served] = ['next', 'changing.txt'].map((name) => join(site, 'static', name));
+  let turn = 0;
+  // salt-api is in this process, so this runs between the steps of its requests.
+  const swap = () => {
+    if (turn++ % 2 === 0) writeFileSync(next, 'public');
+    else symlinkSync('../static-private/key', next);
+    renameSync(next, served);
+    swapping = setImmediate(swap);
+  };
+  let swapping = setImmediate(swap);
+  const answers = new Set<string>();
+  try {
+    for (let count = 0; count < 200; count++) answers.add((await send('/static/changing.txt', undefined, PLAIN)).text);
+  } finally {
+    clearImmediate(swapping);
+  }
+  expect(answers).not.toContain('secret');
 });
 
 test('app_path, static_path and favicon move the files, under root_prefix', async () => {
