@@ -20,6 +20,7 @@ export interface EventSocketSettings extends ReaderSettings {
 }
 
 const MOST_CONNECTIONS = 256;
+const QUIET_MS = 10_000;
 const LARGEST_INCOMING_BYTES = 16 * 1024 * 1024;
 /** This is the kernel's limit. Node would silently bind a shorter path instead. */
 const LONGEST_SOCKET_PATH = 107;
@@ -115,6 +116,13 @@ async function listen(
     accept(socket);
   });
   server.maxConnections = MOST_CONNECTIONS;
+  let warnedAt = Number.NEGATIVE_INFINITY;
+  // A script that is turned away here only finds that no result comes.
+  server.on('drop', () => {
+    if (performance.now() - warnedAt < QUIET_MS) return;
+    warnedAt = performance.now();
+    log.warn(`A connection to ${path} was refused, as it already has ${MOST_CONNECTIONS}.`);
+  });
   const bind = async (): Promise<void> => {
     // Those who are connected stay so.
     if (server.listening) server.close();

@@ -19,9 +19,9 @@ async function served(sockDir = tempFolder(), framing: object = {}) {
   onTestFinished(
     await serveEventSockets(bus, {
       ...limits,
+      log: silentLogger,
       ...framing,
       sockDir,
-      log: silentLogger,
       onSlowReader: () => slow.count++,
     }),
   );
@@ -85,6 +85,14 @@ test('a reader that stalls is dropped, and the others miss nothing', async () =>
   healthy.socket.destroy();
   await expect.poll(() => bus.observed).toBe(false);
   stalled.socket.destroy();
+});
+
+test('the log says, once, that listeners beyond the limit are turned away', async () => {
+  const warnings: string[] = [];
+  const { pub } = await served(tempFolder(), { log: { ...silentLogger, warn: (text: string) => warnings.push(text) } });
+  for (let count = 0; count < 256; count++) await reader(pub);
+  for (let count = 0; count < 2; count++) await once(connect(pub).resume(), 'close');
+  expect(warnings).toEqual([`A connection to ${pub} was refused, as it already has 256.`]);
 });
 
 test("only the master's user can reach the sockets", async () => {
