@@ -49,10 +49,11 @@ def main() -> None:
         socket.socket(fileno=3).getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size)
     )
     if os.geteuid() == 0 and uid != 0:
-        # The peer chooses the paths that are read.
+        # The peer chooses the paths that are read. The real ID stays, or the peer could stop this program with a
+        # signal, and so hold up every other listener.
         os.setgroups([])
-        os.setgid(gid)
-        os.setuid(uid)
+        os.setegid(gid)
+        os.seteuid(uid)
     print(uid, "length" if reads_length(pid) else "plain")
 
 

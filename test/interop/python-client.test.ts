@@ -2,6 +2,7 @@ import { execFile, spawn } from 'node:child_process';
 import { chmodSync, cpSync, existsSync, readdirSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Fleet, type Node, SALT_SERIES, saltTools, until } from '../support/fleet.js';
 
@@ -210,6 +211,20 @@ show(local.cmd('*', 'test.ping', timeout=3))`;
   await (await master.start()).untilAnswering('web1');
   await run('touch', [resume], process.env);
   expect(await done).toEqual([{ web1: true, web2: expect.stringContaining('Minion did not return') }]);
+});
+
+test.runIf(process.getuid?.() === 0)("a listener's user cannot signal the program that identifies it", async () => {
+  const code = `
+import os, runpy, socket, sys
+os.seteuid(${NOBODY})
+ends = socket.socketpair()
+os.seteuid(0)
+assert ends[0].fileno() == 3
+runpy.run_path(sys.argv[1], run_name='__main__')
+print(*os.getresuid())`;
+  const reader = fileURLToPath(new URL('../../python/event_reader.py', import.meta.url));
+  // The kernel lets a user signal a process that has their ID as its real or its saved one.
+  expect(await run('python3', ['-I', '-S', '-c', code, reader], process.env)).toBe(`${NOBODY} plain\n0 ${NOBODY} 0\n`);
 });
 
 describe('event listeners of every release, at once', () => {
