@@ -140,9 +140,11 @@ class LocalClient(Client):
         failhard = bool(kwargs.get("failhard", self.opts.get("failhard")))
         settings = {"size": str(batch), "wait": float(kwargs.get("batch_wait") or 0), "failhard": failhard}
         replies = self._start(tgt, fun, arg, tgt_type, ret, kwargs.get("timeout"), kwarg, kwargs, batch=settings)
-        for reply in replies:
-            if reply and "ret" in reply:
-                yield as_event(reply) if kwargs.get("raw") else {reply["id"]: reply["ret"]}
+        for reply in filter(None, replies):
+            # As in Salt, a minion that was sent the job and fell silent has an empty result.
+            if "id" in reply and not reply.get("absent"):
+                result = {"ret": {}, **reply}
+                yield as_event(result) if kwargs.get("raw") else {reply["id"]: result["ret"]}
 
     def cmd_subset(
         self,

@@ -98,7 +98,7 @@ async function* run({ job, batch, call, detach }: Order, fleet: Fleet, signal: A
 function replyFor(event: Exclude<BatchEvent, { jid: unknown }> | JobEvent, jid = ''): Dict | undefined {
   if (event.type === 'published') return dict({ minions: [...event.minions] });
   if (event.type === 'silent') return dict({ id: event.id, silence: describeSilence(event, jid) });
-  if (event.type === 'absent') return dict({ id: event.id, silence: describeAbsence(event) });
+  if (event.type === 'absent') return dict({ id: event.id, silence: describeAbsence(event), absent: true });
   if (event.type !== 'return') return undefined;
   return dict({ id: event.id, ret: event.value, retcode: event.retcode, success: event.success, out: event.outputter });
 }

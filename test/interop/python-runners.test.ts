@@ -1,4 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
+import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Fleet, type Node, saltTools, until } from '../support/fleet.js';
@@ -81,6 +82,45 @@ def start(folder):
 const MODULE = "import salt.client\ndef id():\n    return salt.client.Caller().cmd('grains.get', 'id')\n";
 
 const PLAIN = "import sys\ndef loaded():\n    return [name for name in sys.modules if name.split('.')[0] == 'salt']\n";
+
+const TREE_ENGINE = `
+import threading
+from salt.client import LocalClient
+
+def start(path):
+    while (answer := LocalClient().cmd('web1', 'test.echo', ['hi'], full_return=True)).get('web1', {}).get('ret') != 'hi':
+        threading.Event().wait(0.2)
+    with open(path, 'w') as file:
+        file.write(answer['web1']['jid'])
+    threading.Event().wait()
+`;
+
+test("an engine from the tree's _engines runs jobs, with no port and no Salt", async () => {
+  const fleet = Fleet.forTest({ states: { '_engines/greet.py': TREE_ENGINE } });
+  const path = join(fleet.dir, 'jid');
+  const master = await fleet.master({ salt_fallback: false, engines: [{ greet: { path } }] });
+  expect(await master.json('salt-run', 'saltutil.sync_engines')).toEqual(['engines.greet']);
+  await master.start();
+  await fleet.minion(master, 'web1').start();
+  const jid = await until(() => existsSync(path) && readFileSync(path, 'utf8'));
+  expect(await master.json('salt-run', 'jobs.list_job', jid)).toMatchObject({ User: userInfo().username });
+  expect(existsSync(join(master.root, 'cache/python-client'))).toBe(false);
+});
+
+test('cmd_batch names a minion that dies in the job, and leaves out one that was down before it', async () => {
+  const fleet = Fleet.forTest();
+  const batch =
+    "import salt.client\ndef run(cmd):\n    return list(salt.client.LocalClient().cmd_batch('*', 'cmd.run', [cmd]))";
+  writeTree(fleet.dir, { 'runners/waves.py': batch });
+  const config = { runner_dirs: [join(fleet.dir, 'runners')], salt_fallback: false, timeout: 2, gather_job_timeout: 1 };
+  const { master, minions } = await fleet.running(['web1', 'web2'], config);
+  await minions[1].kill();
+  const begun = join(fleet.dir, 'begun');
+  const results = master.json('salt-run', 'waves.run', `touch ${begun}; sleep 100`);
+  await until(() => existsSync(begun));
+  await minions[0].kill();
+  expect(await results).toEqual([{ web1: {} }]);
+});
 
 describe.each(['no Salt', '3006', '3008'])("Salt's clients in a tree's code, on a Python with %s", (series) => {
   const fleet = new Fleet({ pillar: { 'top.sls': "base: {'*': [p]}", 'p.sls': 'owner: ops' } });
