@@ -44,6 +44,19 @@ def get_jids() -> dict[str, Any]:
     return {load["jid"]: salt.utils.jid.format_jid_instance(load["jid"], load) for load in loads}
 
 
+def prep_jid(nocache: bool = False, passed_jid: str | None = None) -> str:
+    """After a runner or wheel function in a script's own process, Salt fails unless this and the next two exist."""
+    return passed_jid or str(salt.utils.jid.gen_jid(__opts__))
+
+
+def save_load(jid: str, load: dict[str, Any], minions: Any = None) -> None:
+    """Only the master writes its store."""
+
+
+def returner(load: dict[str, Any]) -> None:
+    """Only the master writes its store."""
+
+
 def _ask(command: str, **body: Any) -> list[Any]:
     own = str(os.geteuid())
     secret = _read_secret("admin") or _read_secret(own)

@@ -12,7 +12,9 @@ const [DAEMON, NOBODY] = [1, 65534];
 const CONFIG = {
   python_client: true,
   sharedsecret: 'sesame',
-  external_auth: { sharedsecret: { ci: ['test.*', { '@runner': ['test.arg'] }, { '@wheel': ['key.list_all'] }] } },
+  external_auth: {
+    sharedsecret: { ci: ['test.*', { '@runner': ['test.arg', 'site.hello'] }, { '@wheel': ['key.list_all'] }] },
+  },
   publisher_acl: { nobody: [{ web1: ['test.*'] }] },
   nodegroups: { first: 'web1' },
 };
@@ -69,7 +71,7 @@ describe.each([
   ['zeromq', ['3008', '3006']],
   ['tcp', ['3008']],
 ] as const)("Salt's clients and a %s master", (transport, releases) => {
-  const fleet = new Fleet();
+  const fleet = new Fleet({ states: { '_runners/site.py': "def hello():\n    return 'hello'\n" } });
   let master: Node;
   beforeAll(async () => {
     chmodSync(fleet.dir, 0o755);
@@ -149,6 +151,22 @@ show(
       expect(claimed).toMatch(/Authentication failure of type "user"/);
       expect(keys).toEqual(['web1', 'web2']);
     });
+
+    test.runIf(transport === 'zeromq')(
+      "with master_config, a tree's runner runs on the master or in the script",
+      async () => {
+        await master.run('salt-run', 'saltutil.sync_runners');
+        const code = `
+opts = salt.config.master_config('/etc/salt/master')
+runners = salt.runner.RunnerClient(opts)
+show(
+    runners.cmd_sync(dict(fun='site.hello', ${LOGIN}), timeout=60),
+    runners.cmd('site.hello', print_event=False),
+    salt.wheel.WheelClient(opts).cmd('key.list_all', print_event=False)['minions'],
+)`;
+        expect(await script(python, master, code)).toEqual(['hello', 'hello', ['web1', 'web2']]);
+      },
+    );
 
     test("Salt's own salt command and testinfra work", async () => {
       const salt = join(saltTools(series), 'salt');

@@ -20,6 +20,7 @@ const JOB_CACHE = 'saltpan';
 const HEADING = "# This config leads Salt's Python clients to Saltpan. The master writes it again at each start.\n";
 /** Salt's clients act on these options themselves. None of them is a secret. */
 const COPIED_OPTIONS = [
+  'extension_modules',
   'failhard',
   'file_roots',
   'gather_job_timeout',
@@ -27,6 +28,7 @@ const COPIED_OPTIONS = [
   'pillar_roots',
   'pki_dir',
   'rest_timeout',
+  'runner_dirs',
   'state_output',
   'state_verbose',
   'timeout',
@@ -101,6 +103,8 @@ export class ClientFiles {
     const config = dict({
       interface: LOOPBACK,
       ret_port: this.port,
+      // Salt works this out only in `client_config`, and scripts also use `master_config`.
+      master_uri: `tcp://${LOOPBACK}:${this.port}`,
       // Whatever the minions use, as only this transport lets the master limit connections.
       transport: 'tcp',
       user,

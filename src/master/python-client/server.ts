@@ -8,7 +8,7 @@ import { eventSocketPaths } from '../../protocol/events/framing.js';
 import { type EventView, framingSettings } from '../../protocol/events/readers.js';
 import { serveEventReaders } from '../../protocol/events/sockets.js';
 import { serverSettings } from '../../protocol/settings.js';
-import type { IncomingRequest, RequestHooks, Server } from '../../protocol/transport.js';
+import type { DropCause, IncomingRequest, RequestHooks, Server } from '../../protocol/transport.js';
 import { serveRequests } from '../../protocol/transports/tcp/request-server.js';
 import { Dict, type Value } from '../../value/value.js';
 import { ClientCommands, type CommandParts, failure } from './commands.js';
@@ -21,6 +21,11 @@ const LIMITS = {
   envelopeLimits: { maxDepth: 64, maxItems: 100_000 },
   maxUnauthenticated: 256,
   handshakeMs: 300_000,
+};
+/** Salt's client can only say that its request timed out. */
+const DROP_MESSAGES: Readonly<Partial<Record<DropCause, string>>> = {
+  malformed: `Refused a Python client: its request is malformed, or is over ${LIMITS.maxMessageBytes / MIB} MiB.`,
+  'too-many-strangers': "A Python client's connection was closed, as the port has too many.",
 };
 const MOST_IN_PROGRESS = 256;
 const BYTES_IN_PROGRESS = 32 * MIB;
@@ -74,7 +79,8 @@ async function listen(
   { opts, log, refusals }: PythonClientParts,
   onRequest: RequestHooks['onRequest'],
 ): Promise<Server> {
-  const hooks: RequestHooks = { log, onRequest, onDrop: () => refusals.note('python-client') };
+  const onDrop = (cause: DropCause): void => refusals.note('python-client', DROP_MESSAGES[cause]);
+  const hooks: RequestHooks = { log, onRequest, onDrop };
   const at = (port: number): Promise<Server> =>
     serveRequests({ host: LOOPBACK, port }, { ...serverSettings(opts), ...LIMITS }, hooks);
   const chosen = opts.get('python_client_port');

@@ -147,6 +147,13 @@ describe('with python_client', () => {
   });
 });
 
+test('the log says why a request that is too large got no answer', async () => {
+  const master = await (await Fleet.forTest().master({ python_client: true })).start();
+  await until(() => existsSync(clientFile(master, 'master')));
+  await ask(portOf(master), { ...JOB, arg: ['x'.repeat(9 << 20)] }).catch(() => {});
+  await until(() => master.logs().includes('is over 8 MiB'));
+});
+
 test('nothing is opened by default, and a python_client_port that is taken stops the master', async () => {
   const fleet = Fleet.forTest();
   const master = await (await fleet.master()).start();
