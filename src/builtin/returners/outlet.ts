@@ -4,11 +4,13 @@ import type { Dict } from '../../value/value.js';
 import { pluginReturner } from './plugin.js';
 import { ReturnerQueue, WRITE_SECONDS, type Write } from './queue.js';
 import type { Returner } from './returner.js';
-import { builtinReturner } from './table.js';
+import { builtinReturner, RETURNER_NAMES } from './table.js';
 
 /** A returner that one job named must not keep its process for good, nor be started again and again. */
 const IDLE_MS = 600_000;
 const LOOK_MS = 1000;
+/** Many plugins make a request for each event. A batch that ran out of time would be written again. */
+const PLUGIN_BATCH = 100;
 
 /** One returner of a daemon: its queue and, unless it is built in, its process. */
 export class Outlet {
@@ -22,7 +24,9 @@ export class Outlet {
     private readonly name: string,
     private readonly host: PluginHost,
   ) {
-    this.#queue = new ReturnerQueue(name, host.log, (signal) => this.#prepare(signal));
+    const mostAtOnce = (): number =>
+      RETURNER_NAMES.includes(name) && !this.#supervisor ? Number.POSITIVE_INFINITY : PLUGIN_BATCH;
+    this.#queue = new ReturnerQueue(name, host.log, (signal) => this.#prepare(signal), mostAtOnce);
   }
 
   /** Neighbours that were added through the same function are written together. */

@@ -35,15 +35,18 @@ export class ReturnerQueue {
   #waiting: { readonly packed: Buffer; readonly write: Write }[] = [];
   #bytes = 0;
   #dropped = 0;
+  /** The entries left out since a write last succeeded. Only the first is sure to have a line in the log. */
+  #refused = 0;
   #draining: Promise<void> | undefined;
   #lastFailure: string | undefined;
   readonly #stop = new AbortController();
 
-  /** Each write waits for `prepare`, which has no time limit. */
+  /** Each write waits for `prepare`, which has no time limit, and takes at most `mostAtOnce` entries. */
   constructor(
     private readonly name: string,
     private readonly log: Logger,
     private readonly prepare?: (signal: AbortSignal) => Promise<void>,
+    private readonly mostAtOnce: () => number = () => Number.POSITIVE_INFINITY,
   ) {}
 
   /** Neighbours that were given the same `write` are written together. */
@@ -61,7 +64,7 @@ export class ReturnerQueue {
 
   async close(): Promise<void> {
     await Promise.race([this.#draining, sleep(DRAIN_MS, undefined, { ref: false })]);
-    const missed = this.#waiting.length + this.#dropped;
+    const missed = this.#waiting.length + this.#dropped + (this.#refused > 1 ? this.#refused : 0);
     this.#stop.abort();
     if (missed > 0) this.#report(`did not get ${missed} entries before the daemon stopped.`);
   }
@@ -71,8 +74,9 @@ export class ReturnerQueue {
     await sleep(0);
     for (let [first] = this.#waiting; first && !this.#stop.signal.aborted; [first] = this.#waiting) {
       let bytes = 0;
-      const end = this.#waiting.findIndex(({ packed, write }) => {
-        const isFull = bytes >= BATCH_BYTES || write !== first?.write;
+      const most = this.mostAtOnce();
+      const end = this.#waiting.findIndex(({ packed, write }, at) => {
+        const isFull = at >= most || bytes >= BATCH_BYTES || write !== first?.write;
         if (!isFull) bytes += packed.length + ENTRY_BYTES;
         return isFull;
       });
@@ -98,8 +102,9 @@ export class ReturnerQueue {
           batch.map((packed) => unpack(packed, { keepBinary: true }) as Dict),
           write,
         );
-        if (this.#lastFailure) this.log.info(`The returner '${this.name}' works again.`);
-        this.#lastFailure = undefined;
+        if (this.#refused > 1) this.#report(`works again, and missed ${this.#refused} entries.`);
+        else if (this.#lastFailure) this.log.info(`The returner '${this.name}' works again.`);
+        [this.#lastFailure, this.#refused] = [undefined, 0];
         return;
       } catch (error) {
         if (signal.aborted) return;
@@ -108,7 +113,10 @@ export class ReturnerQueue {
           await sleep(RETRY_MS, undefined, { ref: false });
           continue;
         }
-        if (batch.length === 1) return this.#fail(`failed: ${messageOf(error)}`);
+        if (batch.length === 1) {
+          this.#refused++;
+          return this.#fail(`failed: ${messageOf(error)}`);
+        }
         // One entry that is refused must not take the others with it.
         for (const packed of batch) await this.#write([packed], write);
         return;

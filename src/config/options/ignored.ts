@@ -27,7 +27,7 @@ export const IGNORED_OPTIONS: readonly MissingOptions[] = [
     master: { git_pillar_verify_config: true },
   },
   {
-    reason: 'A returner gets all the events that wait as soon as it is free.',
+    reason: 'A returner gets the events that wait as soon as it is free.',
     master: { event_return_niceness: null, event_return_queue: 0 },
     unlisted: ['event_return_queue_max_seconds'],
   },

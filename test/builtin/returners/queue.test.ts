@@ -26,6 +26,19 @@ test('entries go in batches and in order, and one that is refused takes no other
   expect([batches, logged]).toEqual([[[1, 2], [3], [5]], ["The returner 'x' failed: not 4"]]);
 });
 
+test('entries that fail alike are logged once, and counted when a write succeeds or the daemon stops', async () => {
+  const { queue, logged } = queueWithLog();
+  for (const works of [false, false, false, true, false, false])
+    queue.add(dict(), async () => (works ? undefined : Promise.reject(new Error('no database'))));
+  await queue.close();
+  expect(logged).toEqual([
+    "The returner 'x' failed: no database",
+    "The returner 'x' works again, and missed 3 entries.",
+    "The returner 'x' failed: no database",
+    "The returner 'x' did not get 2 entries before the daemon stopped.",
+  ]);
+});
+
 test('a full queue drops what comes next, and says how much', async () => {
   const { queue, logged } = queueWithLog();
   let written = 0;
