@@ -20,17 +20,21 @@ class Channel:
         self._writing = threading.RLock()
         # A module's threads take turns, since replies carry no IDs.
         self._asking = threading.RLock()
+        self._in_call = False
 
     def serve(self):
         """Answers requests until Saltpan hangs up."""
         for line in self._reader:
-            self._answer(json.loads(line.decode("utf-8")))
+            self._answer(json.loads(line.decode("utf-8")), self._handle_outermost)
 
     def ask(self, **request):
         """Gives Saltpan's answer, and serves the requests that it makes on the way to it."""
         if os.getpid() != self._owner:
             raise errors.from_failure("command", "__salt__ cannot be used in a forked process.")
         with self._asking:
+            # Between calls the main thread reads, and would take the reply for a request.
+            if not self._in_call:
+                raise errors.from_failure("command", "The call that started this thread has returned, so it cannot use __salt__.")
             self.send(request)
             for line in self._reader:
                 message = json.loads(line.decode("utf-8"))
@@ -38,7 +42,7 @@ class Channel:
                     return message["value"]
                 if message["op"] == "raise":
                     raise errors.from_failure(message["kind"], message["message"])
-                self._answer(message)
+                self._answer(message, self._handle)
         os._exit(1)
 
     def send(self, message):
@@ -51,9 +55,20 @@ class Channel:
             self._writer.write(line)
             self._writer.flush()
 
-    def _answer(self, request):
+    def _handle_outermost(self, request):
+        self._in_call = True
         try:
-            self.send({"op": "return", "value": self._handle(request)})
+            return self._handle(request)
+        finally:
+            self._in_call = False
+            # A thread that has asked gets its reply first. An engine's end must not wait, and no call follows it.
+            if request["op"] != "engine":
+                with self._asking:
+                    pass
+
+    def _answer(self, request, handle):
+        try:
+            self.send({"op": "return", "value": handle(request)})
         except BaseException as error:  # sys.exit() in a module ends only its call
             self.send(dict(errors.to_failure(error), op="raise"))
 

@@ -19,7 +19,7 @@ export interface Owner {
  */
 export function serveTasks<Setup, Task, Result>(
   open: (setup: Setup, owner: Owner) => Awaitable<(task: Task) => Promise<Result>>,
-  { outlivesOwner = false } = {},
+  { outlivesOwner = false, cleanUpMs = CLEAN_UP_MS } = {},
 ): void {
   const post = (message: WorkerReply<Result> | LogEntry): void => {
     if (parentPort) parentPort.postMessage(message);
@@ -48,7 +48,7 @@ export function serveTasks<Setup, Task, Result>(
   const leave = (): void => {
     if (inProgress === 0) exit();
     gone.abort();
-    if (!outlivesOwner) setTimeout(() => process.exit(), CLEAN_UP_MS);
+    if (!outlivesOwner) setTimeout(() => process.exit(), cleanUpMs);
   };
   const owner: Owner = { log: loggerTo(post), signal: gone.signal, beforeExit: (cleanup) => cleanups.push(cleanup) };
   const receive = (message: { readonly setup: Setup } | WorkerRequest<Task> | null): void => {

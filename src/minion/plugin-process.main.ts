@@ -4,13 +4,14 @@ import { logSettings } from '../config/log-settings.js';
 import { Opts } from '../config/opts.js';
 import { newJid } from '../core/jid.js';
 import { openLog } from '../core/log.js';
-import { serveTasks } from '../core/serve-tasks.js';
+import { type Owner, serveTasks } from '../core/serve-tasks.js';
+import { EXIT_GRACE_MS } from '../core/worker.js';
 import { type AskDaemon, type Context, Memo } from '../plugin/context.js';
 import { askDaemon } from '../protocol/events/daemon.js';
 import { type Host, runnerContext } from '../runtime/local.js';
 import { fromWire } from '../tree/extensions/python/wire.js';
 import { SupervisedPlugin } from '../tree/extensions/supervised/inside.js';
-import type { PluginSetup, PluginTask } from '../tree/extensions/supervised/supervisor.js';
+import type { PluginReply, PluginSetup, PluginTask } from '../tree/extensions/supervised/supervisor.js';
 import { lazyCopy } from '../value/lazy-dict.js';
 import { Dict, dict } from '../value/value.js';
 import { jobContext } from './jobs/execute.js';
@@ -19,6 +20,9 @@ import type { PluginNews } from './jobs/plugin-host.js';
 import { RunningJobs } from './jobs/running.js';
 import { Channel } from './link/channel.js';
 import { readIdentity } from './link/identity.js';
+
+/** Python gets most of the time that the daemon waits for this process. */
+const CLEAN_UP_MS = EXIT_GRACE_MS * 0.8;
 
 /** The daemon that a plugin belongs to. */
 interface Surroundings {
@@ -66,16 +70,22 @@ async function onMinion(host: Host): Promise<Surroundings> {
   };
 }
 
-// This process runs one returner, beacon or engine. The master starts it too, as a second bundle would be all but the same.
-serveTasks(async (setup: PluginSetup, { signal }) => {
+async function open(
+  setup: PluginSetup,
+  { signal, beforeExit }: Owner,
+): Promise<(task: PluginTask) => Promise<PluginReply>> {
   // An engine's one call lasts as long as it runs.
   const opts = Opts.fromValue(fromWire(setup.opts)).with(dict(setup.kind === 'engines' ? { python_timeout: 0 } : {}));
   const log = await openLog(logSettings(opts));
   process.on('unhandledRejection', (error) => log.error(`A background task of '${setup.module}' failed`, error));
   const daemon = await (opts.role === 'master' ? onMaster : onMinion)({ opts, log, signal, caches: new Memo() });
   const plugin = new SupervisedPlugin(setup, daemon.createContext, signal);
-  return (task: PluginTask) => {
+  beforeExit(() => plugin.close());
+  return (task) => {
     if (daemon.learn(task.news)) plugin.forgetContext();
     return plugin.answer(task);
   };
-});
+}
+
+// This process runs one returner, beacon or engine. The master starts it too, as a second bundle would be all but the same.
+serveTasks(open, { cleanUpMs: CLEAN_UP_MS });

@@ -26,7 +26,80 @@ function fleetWithPlugins() {
 const logged = (node: Node, text: string | RegExp) => expect.poll(() => node.logs()).toMatch(text);
 const ended = (...pids: number[]) => expect.poll(() => pids.filter((pid) => isAlive(pid))).toEqual([]);
 
+/** Its file is never flushed, and its thread asks for a function when the file `ask` appears. */
+const LAZY_RETURNER = `
+import os, threading, time
+FOLDER = __opts__['lazy.folder']
+CALLS = open(FOLDER + '/calls', 'a')
+
+def _ask():
+    while not os.path.exists(FOLDER + '/ask'):
+        time.sleep(0.02)
+    try:
+        __salt__['test.ping']()
+    except Exception as error:
+        print(error, file=open(FOLDER + '/refused', 'w'), flush=True)
+
+threading.Thread(target=_ask, daemon=True).start()
+
+def event_return(events):
+    print(len(events), file=CALLS)
+    with open(FOLDER + '/tags', 'a') as file:
+        file.writelines('"%s"\\n' % __salt__['test.echo'](event['tag']) for event in events)
+`;
+
+const BURST_RUNNER = `
+def fire(count):
+    for _ in range(count):
+        __jid_event__.fire_event({}, 'burst')
+`;
+
 describe.skipIf(!hasPython())("a tree's Python in a daemon", () => {
+  async function lazyMaster() {
+    const fleet = Fleet.forTest();
+    const file = (name: string) => join(fleet.dir, name);
+    writeTree(file('returners'), { 'lazy.py': LAZY_RETURNER });
+    const config = { returner_dirs: [file('returners')], event_return: 'lazy', event_return_whitelist: ['site/*'] };
+    const master = await fleet.master({ ...config, 'lazy.folder': fleet.dir, salt_fallback: false });
+    await master.start();
+    const deliver = async (tag: string) => {
+      await master.run('salt-run', 'event.send', tag);
+      await expect.poll(() => linesOf(file('tags'))).toContain(tag);
+    };
+    return { master, file, deliver };
+  }
+
+  test("a returner's thread that uses __salt__ between calls is refused, and the next call works", async () => {
+    const { master, file, deliver } = await lazyMaster();
+    await deliver('site/first');
+    writeFileSync(file('ask'), '');
+    await expect.poll(() => readFileSync(file('refused'), 'utf8')).toContain('that started this thread has returned');
+    await deliver('site/second');
+    expect(master.logs()).not.toContain("The returner 'lazy'");
+  });
+
+  test('a backlog reaches a returner in parts, each of which has the whole time limit', async () => {
+    const { fleet, file } = fleetWithPlugins();
+    writeTree(file('returners'), { 'sizes.py': 'import no_such_library\n' });
+    writeTree(file('runners'), { 'burst.py': BURST_RUNNER });
+    const dirs = { returner_dirs: [file('returners')], runner_dirs: [file('runners')] };
+    const events = { event_return: 'sizes', event_return_whitelist: ['*/burst'] };
+    const master = await fleet.master({ ...dirs, ...events, salt_fallback: false });
+    await master.start();
+    await master.run('salt-run', 'burst.fire', '250');
+    const record = `print(len(events), file=open('${file('sizes')}', 'a'), flush=True)`;
+    writeTree(file('returners'), { 'sizes.py': `def event_return(events): ${record}\n` });
+    await expect.poll(() => linesOf(file('sizes')).reduce((sum, size) => sum + size, 0)).toBe(250);
+    expect(Math.max(...linesOf(file('sizes')))).toBe(100);
+  });
+
+  test('what a returner has buffered is written when the daemon stops', async () => {
+    const { master, file, deliver } = await lazyMaster();
+    await deliver('site/only');
+    await master.kill('SIGTERM');
+    await expect.poll(() => linesOf(file('calls'))).toEqual([1]);
+  });
+
   test('a returner outlives an exception, is restarted after a crash, a hang and a sync, and ends with the daemon', async () => {
     const { fleet, file, upgrade } = fleetWithPlugins();
     const config = { return: 'ledger', 'ledger.file': file('ledger'), python_timeout: 4, salt_fallback: false };
@@ -226,6 +299,31 @@ test("a master's engine in JavaScript is synced before it starts, delays no job,
   await master.untilAnswering('web1');
   await master.kill('SIGKILL');
   await ended(pid);
+});
+
+const PARENT_ENGINE = `import { spawn } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { defineFunction, p } from 'saltpan';
+export const start = defineFunction({
+  summary: 'Start a program.',
+  params: { file: p.str('Gets the ID of the program') },
+  run: ({ file }) => new Promise(() => writeFileSync(file, spawn('sleep', ['120']).pid + '\\n')),
+});`;
+
+const STUCK_ENGINE = `import { writeFileSync } from 'node:fs';
+writeFileSync('FOLDER/stuck', process.pid + '\\n');
+Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 120_000);`;
+
+test("a killed daemon leaves neither a JavaScript engine's program, nor an engine that hangs as it loads", async () => {
+  const fleet = Fleet.forTest();
+  const file = (name: string) => join(fleet.dir, name);
+  writeTree(file('engines'), { 'parent.js': PARENT_ENGINE, 'stuck.js': STUCK_ENGINE.replace('FOLDER', fleet.dir) });
+  const engines = [{ parent: { file: file('child') } }, 'stuck'];
+  const master = await fleet.master({ engines, engines_dirs: [file('engines')], salt_fallback: false });
+  await master.start();
+  const pids = await Promise.all(['child', 'stuck'].map((name) => until(() => linesOf(file(name))[0])));
+  await master.kill('SIGKILL');
+  await ended(...pids);
 });
 
 test("a returner in 'disable_returners' is not fed", async () => {

@@ -1,9 +1,10 @@
 import { Worker as Thread } from 'node:worker_threads';
 import { messageOf } from '../../../core/errors.js';
-import { untilAborted } from '../../../core/lifecycle.js';
+import { onAbort, untilAborted } from '../../../core/lifecycle.js';
 import { killGroup } from '../../../core/process.js';
 import type { Context } from '../../../plugin/context.js';
 import type { Dict } from '../../../value/value.js';
+import { filesNamed } from '../contract/files.js';
 import type { PluginModule } from '../plugins.js';
 import type { Interpreter } from '../python/interpreter.js';
 import { Interpreters } from '../python/interpreters.js';
@@ -32,7 +33,15 @@ export class SupervisedPlugin {
     private readonly setup: PluginSetup,
     private readonly createContext: () => Promise<Context>,
     private readonly signal: AbortSignal,
-  ) {}
+  ) {
+    // A daemon that was killed cannot end the programs that a plugin in JavaScript has started.
+    onAbort(signal, () => process.once('exit', () => killGroup(process.pid)));
+  }
+
+  /** An idle Python exits by itself, so that it writes what it has buffered and runs its `atexit` functions. */
+  async close(): Promise<void> {
+    await Promise.all(this.#pythons.map((interpreter) => interpreter.close()));
+  }
 
   /** The grains or pillar have changed. */
   forgetContext(): void {
@@ -55,9 +64,9 @@ export class SupervisedPlugin {
     const { kind, module } = this.setup;
     const ctx = await this.#context();
     if (!this.#module) {
-      const daemon = process.ppid;
+      if (filesNamed(kind, module, ctx).some(({ language }) => language === 'javascript'))
+        new Thread(END_WITH_DAEMON, { eval: true, workerData: process.ppid }).unref();
       this.#module = await loadPlugin(kind, module, ctx);
-      if (!this.#module.target) new Thread(END_WITH_DAEMON, { eval: true, workerData: daemon }).unref();
     }
     const { target, functions } = this.#module;
     const plugin = openedHere(this.#module, ctx);
@@ -88,8 +97,10 @@ export class SupervisedPlugin {
     const end = (): void => killGroup(interpreter.pid);
     process.once('exit', end);
     interpreter.ended.addEventListener('abort', () => {
-      process.off('exit', end);
-      end();
+      if (!this.signal.aborted) {
+        process.off('exit', end);
+        end();
+      }
       this.#lost.abort(interpreter.ended.reason);
     });
   }
