@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker as Thread } from 'node:worker_threads';
 import { bundlePath } from './bundle.js';
@@ -145,16 +145,25 @@ interface ProcessSettings {
 /** Starts the program `<name>.main.ts`, which calls `serveTasks`. */
 export function startProcess<Task, Result>(name: string, settings: ProcessSettings): Worker<Task, Result> {
   return new Worker((events) => {
-    // A session of its own keeps the process out of reach of whatever signals its owner's process group.
-    const child = spawn(process.execPath, [bundlePath(name), settings.label], {
-      cwd: settings.cwd,
-      detached: true,
-      stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
-      serialization: 'advanced',
-    });
+    const unstarted = (error: unknown): void =>
+      events.exit(new WorkerLost(`its process could not be started (${messageOf(error)})`));
+    let child: ChildProcess;
+    try {
+      // A session of its own keeps the process out of reach of whatever signals its owner's process group.
+      child = spawn(process.execPath, [bundlePath(name), settings.label], {
+        cwd: settings.cwd,
+        detached: true,
+        stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+        serialization: 'advanced',
+      });
+    } catch (error) {
+      // Node throws some causes, such as a lack of memory, and reports the others a tick later. Owners see them alike.
+      process.nextTick(unstarted, error);
+      return { send: () => {}, close: async () => {}, kill: () => {} };
+    }
     const exited = new Promise((resolve) => child.once('exit', resolve).once('error', resolve));
     child.on('message', receiver(events, settings.log));
-    child.on('error', (error) => events.exit(new WorkerLost(`its process could not be started (${error.message})`)));
+    child.on('error', unstarted);
     child.on('exit', (status, signal) => {
       events.exit(new WorkerLost(`its process ${signal ? `was killed by ${signal}` : `ended with status ${status}`}`));
     });
