@@ -2,7 +2,7 @@ import { messageOf, UnavailableError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
 import { OWN_JOB_FIELD } from '../../protocol/extensions.js';
 import type { PluginHost } from '../../tree/extensions/supervised/supervisor.js';
-import { Dict } from '../../value/value.js';
+import { Dict, dict } from '../../value/value.js';
 import { Outlet } from './outlet.js';
 import { pluginReturner } from './plugin.js';
 import { withinTime } from './queue.js';
@@ -40,6 +40,16 @@ export async function returnNow(job: Dict, fields: Dict, base: Context): Promise
   return (await Promise.all(tries)).every(Boolean);
 }
 
+type HostFor = (signal: AbortSignal) => ReturnerHost;
+
+/** The job and its result come back out of the queue's entry. A closure over them would hold memory that is not counted. */
+function entryWriter(hostFor: HostFor): Parameters<Outlet['feed']>[0] {
+  return async (returner, entries, signal) => {
+    for (const entry of entries)
+      await write(returner, entry.get('job') as Dict, entry.get('fields') as Dict, hostFor(signal));
+  };
+}
+
 /** A daemon's results on their way to returners. Each returner has a queue of its own, so a slow one delays no other. */
 export class ResultReturners {
   readonly #outlets = new Map<string, Outlet>();
@@ -48,12 +58,10 @@ export class ResultReturners {
 
   constructor(private readonly host: PluginHost) {}
 
-  add(job: Dict, fields: Dict, hostFor: (signal: AbortSignal) => ReturnerHost): void {
+  add(job: Dict, fields: Dict, hostFor: HostFor): void {
     for (const name of returnerNames(job.get('ret'))) {
       const enqueue = async (): Promise<void> =>
-        (await this.#outlet(name)).feed(async (returner, results, signal) => {
-          for (const result of results) await write(returner, job, result, hostFor(signal));
-        })(fields);
+        (await this.#outlet(name)).feed(entryWriter(hostFor))(dict({ job, fields }));
       this.#lookUps = this.#lookUps
         .then(enqueue)
         .catch((error) => this.host.log.error(`Job ${job.get('jid')}: ${messageOf(error)}`));

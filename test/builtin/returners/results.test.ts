@@ -4,7 +4,14 @@ import { existsSync, readFileSync, readlinkSync, statSync, symlinkSync, writeFil
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { expect, onTestFinished, test } from 'vitest';
+import { ResultReturners } from '../../../src/builtin/returners/results.js';
+import { masterHost } from '../../../src/builtin/returners/returner.js';
+import { loadConfig } from '../../../src/config/load.js';
+import { silentLogger } from '../../../src/core/logger.js';
+import { dict } from '../../../src/value/value.js';
 import { Fleet, freePort, until } from '../../support/fleet.js';
 import { writeTree } from '../../support/folders.js';
 import { linesOf } from '../../support/plugins.js';
@@ -222,4 +229,18 @@ test('a report is mailed once its server is back, and never in clear text if TLS
   await master.run('salt', 'web1', '--return=highstate', '--return_kwargs={smtp_tls: True}', 'state.apply', 'site');
   await until(() => /STARTTLS/.test(minions[0].logs()));
   expect(lines.filter((line) => line === 'DATA')).toHaveLength(1);
+});
+
+test('a result that waits for its returner holds no memory that the queue does not count', async () => {
+  const master = await Fleet.forTest().master({ 'returner.pgjsonb': { host: '127.0.0.1', port: await freePort() } });
+  const { opts } = await loadConfig('master', master.configDir);
+  const logged: string[] = [];
+  const returners = new ResultReturners({ opts, log: { ...silentLogger, error: (text) => void logged.push(text) } });
+  onTestFinished(() => returners.close());
+  const held = [dict({ jid: '1', ret: 'pgjsonb' }), dict({ return: 'text' })].map((value) => new WeakRef(value));
+  returners.add(held[0].deref(), held[1].deref(), (signal) => masterHost(opts, signal));
+  await expect.poll(() => logged.join()).toContain('is not reached');
+  setFlagsFromString('--expose-gc');
+  runInNewContext('gc')();
+  expect(held.map((value) => value.deref())).toEqual([undefined, undefined]);
 });
