@@ -3,7 +3,7 @@ import { openSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { str } from '../../src/value/repr.js';
-import { killProcessesOf, type Node } from '../../test/support/fleet.js';
+import { killProcessesOf, type Node, until } from '../../test/support/fleet.js';
 import { NOT_RUN } from './audit.js';
 import type { Dice } from './dice.js';
 import type { Disk } from './disk.js';
@@ -32,6 +32,7 @@ export interface Fault {
 
 /** A result of this many lines is 2 MB. */
 export const LARGE_RESULT_LINES = 300_000;
+const SLOWEST_RESULT_MS = 300_000;
 const LARGEST_FLOOD = 5000;
 const NO_DATABASE = /salt-master stopped: .*PostgreSQL.*\n$/;
 
@@ -75,13 +76,17 @@ async function breakLink({ minion: { cable }, roll }: Victims, how: 'cut' | 'sil
   cable.mend();
 }
 
-/** The result needs 10 s, over three times the request timeout. The link is sometimes cut while it is on its way. */
+/**
+ * The result needs 10 s, over three times the request timeout. The link is either cut while it is on its way, or stays
+ * slow until it has arrived.
+ */
 async function slowLink(victims: Victims): Promise<void> {
   const { minion, jobs, roll } = victims;
   minion.cable.slow(200_000);
-  await jobs.publish({ minion: minion.id, lines: LARGE_RESULT_LINES });
-  await pause(4000 + roll(8000));
+  const jid = await jobs.publish({ minion: minion.id, lines: LARGE_RESULT_LINES, kept: true });
+  await pause(4000 + roll(6000));
   if (roll(2)) await breakLink(victims, 'cut');
+  else if (jid) await until(() => pause(1000).then(() => jobs.hasResult(jid, minion.id)), SLOWEST_RESULT_MS);
   minion.cable.mend();
 }
 

@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { SaltError } from '../../src/core/errors.js';
 import type { JobEvent, JobRequest } from '../../src/plugin/fleet.js';
+import { GET_RETURNS } from '../../src/protocol/operator/commands.js';
 import { Dict, dict, type Value } from '../../src/value/value.js';
 import type { Dice } from './dice.js';
 import type { Site } from './site.js';
@@ -41,8 +42,8 @@ export class Jobs {
     return readFileSync(this.#ledger, 'utf8').split('\n').slice(0, -1);
   }
 
-  /** Says whether a master took the job. It does not wait for results, so that faults find jobs at every stage. */
-  async publish({ minion, work = 'true', lines = 0, asState, kept, timeout = 5 }: Job): Promise<boolean> {
+  /** Gives the job's ID if a master took it. It does not wait for results, so that faults find jobs at every stage. */
+  async publish({ minion, work = 'true', lines = 0, asState, kept, timeout = 5 }: Job): Promise<string | undefined> {
     const name = `job${this.#lines.size}`;
     this.#lines.set(name, lines);
     const command = `echo ${name} $MINION >> ${this.#ledger}; ${work}; ${lines ? `seq ${lines}; ` : ''}echo done-${name}`;
@@ -57,7 +58,13 @@ export class Jobs {
     });
     const published = events.find((event) => event.type === 'published');
     if (kept) this.promised.push(...(published?.minions ?? []).map((id) => `${name} ${id}`));
-    return published !== undefined;
+    return published?.jid;
+  }
+
+  /** A master that is down, or whose store is, has no result to show. */
+  async hasResult(jid: string, minion: string): Promise<boolean> {
+    const { operator } = this.site.masters[this.roll(this.site.masters.length)];
+    return (await operator.ask(GET_RETURNS, { jid }).catch(() => undefined))?.has(minion) ?? false;
   }
 
   /** Sends a request to any of the masters, and gives the events that came before its end or the master's. */
