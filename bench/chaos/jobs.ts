@@ -64,7 +64,8 @@ export class Jobs {
   /** A master that is down, or whose store is, has no result to show. */
   async hasResult(jid: string, minion: string): Promise<boolean> {
     const { operator } = this.site.masters[this.roll(this.site.masters.length)];
-    return (await operator.ask(GET_RETURNS, { jid }).catch(() => undefined))?.has(minion) ?? false;
+    const returns = await operator.ask(GET_RETURNS, { jid }).catch(() => []);
+    return returns.some(([id]) => id === minion);
   }
 
   /** Sends a request to any of the masters, and gives the events that came before its end or the master's. */
