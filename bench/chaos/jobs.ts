@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { SaltError } from '../../src/core/errors.js';
+import { KeyedQueue } from '../../src/core/keyed-queue.js';
 import type { JobEvent, JobRequest } from '../../src/plugin/fleet.js';
 import { GET_RETURNS } from '../../src/protocol/operator/commands.js';
 import { Dict, dict, type Value } from '../../src/value/value.js';
@@ -27,6 +28,7 @@ export class Jobs {
   readonly killedUpTo = new Map<string, number>();
   readonly #lines = new Map<string, number>();
   readonly #ledger: string;
+  readonly #turns = new KeyedQueue();
 
   constructor(
     private readonly site: Site,
@@ -43,7 +45,12 @@ export class Jobs {
   }
 
   /** Gives the job's ID if a master took it. It does not wait for results, so that faults find jobs at every stage. */
-  async publish({ minion, work = 'true', lines = 0, asState, kept, timeout = 5 }: Job): Promise<string | undefined> {
+  publish(job: Job): Promise<string | undefined> {
+    // Kept jobs that were published at the same time would have no order to check.
+    return job.kept ? this.#turns.run('kept', () => this.#publish(job)) : this.#publish(job);
+  }
+
+  async #publish({ minion, work = 'true', lines = 0, asState, kept, timeout = 5 }: Job): Promise<string | undefined> {
     const name = `job${this.#lines.size}`;
     this.#lines.set(name, lines);
     const command = `echo ${name} $MINION >> ${this.#ledger}; ${work}; ${lines ? `seq ${lines}; ` : ''}echo done-${name}`;
