@@ -115,7 +115,9 @@ export const DATA_PARSERS: Parsers = {
       const [name, text] = twoParts(input);
       const bytes = Buffer.from(text, 'latin1');
       const { mark, decode, encode } = encodingOf(bytes, name);
-      assert.deepEqual(Buffer.concat([mark, encode(decode(bytes.subarray(mark.length)))]), bytes);
+      // An empty file gains the mark that its encoding writes.
+      const written = bytes.length > 0 ? bytes : encodeText('', name);
+      assert.deepEqual(Buffer.concat([mark, encode(decode(bytes.subarray(mark.length)))]), written);
       for (const errors of ['replace', 'ignore', 'strict']) decodeText(encodeText(text, name, errors), name, errors);
       decodeText(bytes, name);
       decodeSource(bytes, 'fuzz.sls');

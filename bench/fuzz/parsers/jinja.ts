@@ -36,6 +36,7 @@ const IMPORTS: ReadonlyMap<string, string> = new Map(
 function isolatedContext(): Context {
   const functions = {
     modules: () => ['test'],
+    members: async () => new Map(),
     find: (name: string) => name === 'test.echo' || undefined,
     get: (name: string) => Promise.reject(new UnavailableError(`'${name}' is not available.`)),
   };

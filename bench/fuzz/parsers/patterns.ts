@@ -41,7 +41,8 @@ export const PATTERN_PARSERS: Parsers = {
     run(input) {
       const { source, jsFlags } = translateRegex(input, 0);
       if (input.length > 2000) return;
-      assert.doesNotThrow(() => new RegExp(source, jsFlags));
+      // Only our own matcher knows a conditional's `\K`, so V8 checks a backreference in its place.
+      assert.doesNotThrow(() => new RegExp(source.replaceAll('\\K<', '\\k<'), jsFlags));
       if (input.length > LONGEST_SEARCHER || /\d{3}\}|\{\d{3}/.test(input)) return;
       const regex = compileRegex(input);
       assert.equal(regex.sub('\\g<0>', SEARCHED), SEARCHED);
