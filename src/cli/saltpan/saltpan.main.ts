@@ -1,0 +1,39 @@
+import { didYouMean } from '../../core/suggest.js';
+import { type CommonFlag, runCommand } from '../command/command.js';
+import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
+
+const FLAGS = {
+  force: { summary: 'With restore: set aside the keys and the store that are already there.' },
+} as const satisfies FlagTable;
+
+type OwnFlag = keyof typeof FLAGS;
+
+interface Action {
+  /** What the action's one argument is called in the help. */
+  readonly argument: string;
+  readonly summary: string;
+  readonly flags: readonly OwnFlag[];
+  readonly run: (line: CommandLine<OwnFlag | CommonFlag>, argument: string, signal: AbortSignal) => Promise<number>;
+}
+
+const ACTIONS: ReadonlyMap<string, Action> = new Map<string, Action>([]);
+
+function saltpan(line: CommandLine<OwnFlag | CommonFlag>, signal: AbortSignal): Promise<number> {
+  const [name, argument, extra] = line.words;
+  if (name === undefined) throw new UsageError(`Name an action: ${[...ACTIONS.keys()].join(', ')}.`);
+  const action = ACTIONS.get(name);
+  if (!action) throw new UsageError(`No such action: '${name}'.${didYouMean(name, [...ACTIONS.keys()])}`);
+  if (argument === undefined) throw new UsageError(`The action is written '${name} ${action.argument}'.`);
+  if (extra !== undefined) throw new UsageError(`Unexpected argument '${extra}'.`);
+  const stray = (Object.keys(FLAGS) as OwnFlag[]).find((flag) => line.has(flag) && !action.flags.includes(flag));
+  if (stray) throw new UsageError(`--${stray} does not go with ${name}.`);
+  return action.run(line, argument, signal);
+}
+
+void runCommand({
+  name: 'saltpan',
+  usage: '<action> <argument>',
+  summary: [...ACTIONS].map(([name, { argument, summary }]) => `${name} ${argument}: ${summary}`).join('\n'),
+  flags: FLAGS,
+  run: saltpan,
+});
