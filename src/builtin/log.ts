@@ -3,7 +3,7 @@ import { defineFunction, type FunctionSpec, type FunctionTable, runningIn } from
 import { p } from '../plugin/params.js';
 import { str } from '../value/repr.js';
 
-function logAt(level: LogLevel): FunctionSpec {
+function logAt(level: Exclude<LogLevel, 'trace' | 'profile'>): FunctionSpec {
   return defineFunction({
     summary: `Write a message to the log at the ${level} level.`,
     params: { message: p.any('The message') },

@@ -11,7 +11,9 @@ import { escapeControls } from './text.js';
 const LEVELS: Readonly<
   Record<LogLevel, { readonly value: number; readonly label: string; readonly severity: number }>
 > = {
+  trace: { value: 10, label: '[TRACE   ]', severity: 7 },
   debug: { value: 20, label: '[DEBUG   ]', severity: 7 },
+  profile: { value: 25, label: '[PROFILE ]', severity: 7 },
   info: { value: 30, label: '[INFO    ]', severity: 6 },
   warn: { value: 40, label: '[WARNING ]', severity: 4 },
   error: { value: 50, label: '[ERROR   ]', severity: 3 },
@@ -20,11 +22,11 @@ const LEVELS: Readonly<
 
 /** Salt's level names, each with the least severe level that it lets through. */
 const THRESHOLDS: ReadonlyMap<string, LogLevel | 'silent'> = new Map([
-  ['all', 'debug'],
-  ['garbage', 'debug'],
-  ['trace', 'debug'],
+  ['all', 'trace'],
+  ['garbage', 'trace'],
+  ['trace', 'trace'],
   ['debug', 'debug'],
-  ['profile', 'info'],
+  ['profile', 'profile'],
   ['info', 'info'],
   ['warning', 'warn'],
   ['warn', 'warn'],
@@ -41,6 +43,9 @@ export interface LogSettings {
   /** Whether each line is a JSON object instead of text. */
   readonly json?: boolean;
 }
+
+/** The levels that pino lacks. */
+type OwnLevel = 'profile' | 'critical';
 
 interface LogDestination {
   /** The name of its threshold in Salt's config. */
@@ -66,24 +71,25 @@ export async function openLog({ consoleLevel, file, json = false }: LogSettings)
     return level === 'silent' ? [] : [{ level, stream: { write: lineWriter(destination, json) } }];
   });
   const threshold = Math.min(...streams.map(({ level }) => LEVELS[level].value));
-  let root: Pino<'critical'> | undefined;
-  const children = new WeakMap<LogFields, Pino<'critical'>>();
+  let root: Pino<OwnLevel> | undefined;
+  const children = new WeakMap<LogFields, Pino<OwnLevel>>();
+  const shows = (level: LogLevel): boolean => LEVELS[level].value >= threshold;
   return loggerTo(({ level, message, fields }) => {
-    if (LEVELS[level].value < threshold) return;
+    if (!shows(level)) return;
     root ??= startPino(streams);
     if (fields && !children.has(fields)) children.set(fields, root.child(fields));
     // As a field, the message is not read as a format string.
     ((fields && children.get(fields)) ?? root)[level]({ msg: message });
-  });
+  }, shows);
 }
 
 /** Most commands log nothing, so pino is loaded by the first entry. `import()` would lose an entry made just before exit. */
-function startPino(streams: StreamEntry<LogLevel>[]): Pino<'critical'> {
+function startPino(streams: StreamEntry<LogLevel>[]): Pino<OwnLevel> {
   const pino: typeof import('pino') = require('pino');
-  const customLevels = { critical: LEVELS.critical.value };
+  const customLevels = { profile: LEVELS.profile.value, critical: LEVELS.critical.value };
   return pino(
     {
-      level: 'debug',
+      level: 'trace',
       customLevels,
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },

@@ -1,7 +1,7 @@
 import { parentPort } from 'node:worker_threads';
 import type { Awaitable } from './awaitable.js';
 import { messageOf } from './errors.js';
-import { type LogEntry, type Logger, loggerTo } from './logger.js';
+import { isAtLeast, type LogEntry, type Logger, type LogLevel, loggerTo } from './logger.js';
 import { CLEAN_UP_MS, type WorkerReply, type WorkerRequest } from './worker.js';
 
 export interface Owner {
@@ -29,12 +29,14 @@ export function serveTasks<Setup, Task, Result>(
   const gone = new AbortController();
   let opened: ReturnType<typeof open>;
   let inProgress = 0;
+  let threshold: LogLevel = 'info';
   const cleanups: (() => Promise<void>)[] = [];
   const exit = (): void => {
     if (cleanups.length === 0) process.exit();
     void Promise.allSettled(cleanups.map((cleanup) => cleanup())).then(() => process.exit());
   };
-  const answer = async ({ id, task }: WorkerRequest<Task>): Promise<void> => {
+  const answer = async ({ id, task, threshold: wanted }: WorkerRequest<Task>): Promise<void> => {
+    threshold = wanted ?? threshold;
     inProgress++;
     // A failure to open is left to crash the worker, so that its owner starts another for the next task.
     const work = await opened;
@@ -50,7 +52,8 @@ export function serveTasks<Setup, Task, Result>(
     gone.abort();
     if (!outlivesOwner) setTimeout(() => process.exit(), cleanUpMs);
   };
-  const owner: Owner = { log: loggerTo(post), signal: gone.signal, beforeExit: (cleanup) => cleanups.push(cleanup) };
+  const log = loggerTo(post, (level) => isAtLeast(level, threshold));
+  const owner: Owner = { log, signal: gone.signal, beforeExit: (cleanup) => cleanups.push(cleanup) };
   const receive = (message: { readonly setup: Setup } | WorkerRequest<Task> | null): void => {
     if (message === null) leave();
     else if ('setup' in message) opened = open(message.setup, owner);

@@ -4,7 +4,7 @@ import { Worker as Thread } from 'node:worker_threads';
 import { bundlePath } from './bundle.js';
 import { CommandError, errorCode, messageOf } from './errors.js';
 import { LONGEST_TIMER_MS, onAbort } from './lifecycle.js';
-import { type LogEntry, type Logger, writeEntry } from './logger.js';
+import { type LogEntry, type Logger, type LogLevel, thresholdOf, writeEntry } from './logger.js';
 import { killGroup } from './process.js';
 
 /** A worker whose owner has gone gets this long to kill the commands that it started. */
@@ -17,6 +17,8 @@ const HEAP_LIMITS = Object.freeze({ maxOldGenerationSizeMb: 1024, maxYoungGenera
 export interface WorkerRequest<Task> {
   readonly id: number;
   readonly task: Task;
+  /** The owner's log level, which a reload may have changed since the last task. */
+  readonly threshold?: LogLevel;
 }
 
 export type WorkerReply<Result> =
@@ -128,7 +130,7 @@ export function startThread<Task, Result>(script: string, setup: unknown, log: L
       thread.postMessage(null);
       return untilExit(exited, CLEAN_UP_MS, () => thread.terminate());
     };
-    return { send: (request) => thread.postMessage(request), close, kill: close };
+    return { send: (request) => thread.postMessage({ ...request, threshold: thresholdOf(log) }), close, kill: close };
   });
 }
 
@@ -180,7 +182,12 @@ export function startProcess<Task, Result>(name: string, settings: ProcessSettin
       if (settings.outlivesOwner) child.unref();
       else await untilExit(exited, EXIT_GRACE_MS, () => child.kill('SIGKILL'));
     };
-    return { pid: child.pid, send, close, kill: () => killGroup(child.pid) };
+    return {
+      pid: child.pid,
+      send: (request) => send({ ...request, threshold: thresholdOf(settings.log) }),
+      close,
+      kill: () => killGroup(child.pid),
+    };
   });
 }
 

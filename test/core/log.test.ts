@@ -63,3 +63,16 @@ test('an entry from a worker keeps its fields', async () => {
   inWorker.child({ minion: 'web1' }).warn('slow');
   expect(entries()).toMatchObject([{ level: 'warn', jid: '1', minion: 'web1', msg: 'slow' }]);
 });
+
+test.each([
+  ['info', ['INFO']],
+  ['profile', ['PROFILE', 'INFO']],
+  ['debug', ['DEBUG', 'PROFILE', 'INFO']],
+  ['garbage', ['TRACE', 'DEBUG', 'PROFILE', 'INFO']],
+])('at the level %s, only the messages that are written are built', async (threshold, labels) => {
+  const { log, text } = await logFile(threshold);
+  let built = 0;
+  for (const level of ['trace', 'debug', 'profile', 'info']) log.child({ jid: '1' }).at(level)?.(`${++built}`);
+  expect(text().match(/(?<=\[)[A-Z]+/g)).toEqual(labels);
+  expect(built).toBe(labels.length);
+});

@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline';
 import { packagePath } from '../../../core/bundle.js';
 import { ArgumentError, CommandError, messageOf } from '../../../core/errors.js';
 import { LONGEST_TIMER_MS } from '../../../core/lifecycle.js';
-import type { Logger, LogLevel } from '../../../core/logger.js';
+import { type Logger, type LogLevel, writeEntry } from '../../../core/logger.js';
 import { killGroup, StartFailure, startProgram } from '../../../core/process.js';
 import {
   EXIT_GRACE_MS,
@@ -181,7 +181,7 @@ export class Interpreter {
       try {
         const message: FromPython = JSON.parse(line);
         this.hasRaised ||= message.op === 'raise';
-        if (message.op === 'log') this.#log[message.level](message.message);
+        if (message.op === 'log') writeEntry(this.#log, message);
         else if (message.op === 'return') events.reply({ id: this.#stack.pop()?.id ?? 0, result: message.value });
         else if (message.op === 'raise') events.reply({ id: this.#stack.pop()?.id ?? 0, failure: errorOf(message) });
         else void this.#answer(message, (reply) => this.#write(channel, JSON.stringify(reply)));
