@@ -1,11 +1,11 @@
 import { createRequire } from 'node:module';
 import { machine, release, type } from 'node:os';
-import { SALT_VERSION, SALTPAN_VERSION } from './version.js';
+import { SALT_VERSION, saltpanRelease } from './version.js';
 
 export function versionSections(): Record<string, Record<string, string | undefined>> {
   const manifest: { dependencies: Record<string, string> } = createRequire(import.meta.url)('../../package.json');
   return {
-    'Salt Version': { Salt: SALT_VERSION, Saltpan: SALTPAN_VERSION },
+    'Salt Version': { Salt: SALT_VERSION, Saltpan: saltpanRelease() },
     'Dependency Versions': {
       'Node.js': process.versions.node,
       OpenSSL: process.versions.openssl,

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { homeFolder } from '../../config/personal.js';
 import { errorCode, isExplained, messageOf } from '../../core/errors.js';
 import { escapeControls } from '../../core/text.js';
-import { SALT_VERSION, SALTPAN_VERSION } from '../../core/version.js';
+import { SALT_VERSION, saltpanRelease } from '../../core/version.js';
 import { type CommandLine, type Flag, type FlagTable, UsageError } from '../flags/flags.js';
 import { declareFlags, parseCommandLine } from '../flags/parse.js';
 
@@ -85,7 +85,7 @@ async function dispatch<Name extends string>(
   const flags: FlagTable<Name | CommonFlag> = { ...COMMON_FLAGS, ...command.flags };
   if (argv[0] === '--complete') return (await import('./complete.js')).complete({ ...command, flags }, argv);
   const typed = parseCommandLine(flags, argv);
-  if (typed.has('version')) return show(`${command.name} ${SALT_VERSION} (Saltpan ${SALTPAN_VERSION})`);
+  if (typed.has('version')) return show(`${command.name} ${SALT_VERSION} (Saltpan ${saltpanRelease()})`);
   if (typed.has('help')) return show(await helpText(command, flags));
   if (typed.has('versions-report')) return show((await import('../../core/versions-report.js')).versionsReport());
   const line = await withSaltfile(typed, command.name, flags);

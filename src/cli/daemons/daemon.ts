@@ -11,6 +11,7 @@ import { type FlagTable, UsageError } from '../flags/flags.js';
 import { loadSettings, type SettingsRequest } from '../settings.js';
 import { claimPidFile } from './pid-file.js';
 import { SoleDaemon } from './sole-daemon.js';
+import { serviceManager } from './systemd.js';
 
 const ROOM_POLL_MS = 2000;
 
@@ -45,6 +46,7 @@ export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FL
       if (line.words.length > 0) throw new UsageError(`Unexpected argument '${line.words[0]}'.`);
       const background = line.has('daemon') ? await import('./background.js') : undefined;
       if (background && !background.isBackgroundCopy()) return background.startInBackground();
+      const systemd = serviceManager();
       const pidFlag = line.text('pid-file');
       const overrides = { user: line.text('user'), pidfile: pidFlag && resolve(pidFlag) };
       const { opts, log, warnings } = await loadSettings(line, {
@@ -53,15 +55,18 @@ export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FL
         files,
         overrides,
         ownsLogFile: true,
-      });
+      }).catch(systemd.failed);
       const releasePidFile = claimPidFile(opts, log, name);
       try {
         // The folders in a shared config hold the other daemon's keys, and stay with it.
-        await (await import('../run-as.js')).runAsConfiguredUser(opts, files && []);
+        await (await import('../run-as.js')).runAsConfiguredUser(opts, files && []).catch(systemd.failed);
         for (const warning of warnings) log.warn(warning);
         logStrayFailures(log);
         const service: Service = (stop) =>
-          serveWhenThereIsRoom(daemon, opts, log, stop, () => background?.reportStarted());
+          serveWhenThereIsRoom(daemon, opts, log, stop, () => {
+            background?.reportStarted();
+            systemd.ready();
+          }).catch(systemd.failed);
         const folder = await ownFolder?.(opts);
         await (folder ? new SoleDaemon(opts, log, folder).run(signal, service) : service(signal));
         return 0;

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Opts } from '../../../config/opts.js';
 import type { Logger } from '../../../core/logger.js';
-import { SALT_VERSION, SALT_VERSION_INFO, SALTPAN_VERSION } from '../../../core/version.js';
+import { SALT_VERSION, SALT_VERSION_INFO, saltpanRelease } from '../../../core/version.js';
 import { HostFiles } from '../../../system/host-files.js';
 import { moduleFiles } from '../../../tree/extensions/contract/files.js';
 import { updateInPlace } from '../../../value/merge.js';
@@ -47,7 +47,7 @@ function identityGrains(opts: Opts): Dict {
     saltversioninfo: [...SALT_VERSION_INFO],
     // Trees compare it to tell Python 2 from 3; this is the release whose rules templates follow here.
     pythonversion: [3, 11, 0, 'final', 0],
-    saltpanversion: SALTPAN_VERSION,
+    saltpanversion: saltpanRelease(),
   });
 }
 
