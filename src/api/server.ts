@@ -5,6 +5,7 @@ import { createServer as createTlsServer } from 'node:https';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
 import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type { Opts } from '../config/opts.js';
+import type { StartCheck } from '../config/start-check.js';
 import { ConfigError, DeniedError, messageOf, OutageError, SaltError, ThrottledError } from '../core/errors.js';
 import { isAbort, untilAborted } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
@@ -25,11 +26,8 @@ const SERVER_LIMITS = { headersTimeout: 30_000, requestTimeout: 60_000, keepAliv
 
 /** Serves HTTP until the signal aborts. It holds no rights of its own: the master checks every request's user. */
 export async function runApi(opts: Opts, log: Logger, signal: AbortSignal, ready: () => void): Promise<void> {
-  const settings = apiSettings(opts, log);
-  warnOfClients(opts, log);
   setMaxListeners(0, signal);
-  const parsing = new TimeLimit(PARSING_MS, 'The request body takes too long to read.');
-  const app = buildApp({ opts, log, settings, parsing, signal }, await tlsOptions(settings));
+  const { app, settings } = await prepare(opts, log, signal);
   const { host, port, queue_size: backlog } = settings;
   try {
     await app.listen({ host, port, backlog }).catch((error) => {
@@ -41,6 +39,21 @@ export async function runApi(opts: Opts, log: Logger, signal: AbortSignal, ready
   } finally {
     await app.close();
   }
+}
+
+export const API_CHECKS: readonly StartCheck[] = [
+  [['rest_cherrypy', 'netapi_enable_clients'], ({ opts, log, signal }) => prepare(opts, log, signal)],
+];
+
+async function prepare(
+  opts: Opts,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<{ app: FastifyInstance; settings: ApiSettings }> {
+  const settings = apiSettings(opts, log);
+  warnOfClients(opts, log);
+  const parsing = new TimeLimit(PARSING_MS, 'The request body takes too long to read.');
+  return { app: buildApp({ opts, log, settings, parsing, signal }, await tlsOptions(settings)), settings };
 }
 
 function warnOfClients(opts: Opts, log: Logger): void {

@@ -1,4 +1,4 @@
-import { lchownSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, lchownSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Opts } from '../config/opts.js';
 import type { OptionOf } from '../config/table.js';
@@ -30,6 +30,16 @@ export async function runAsConfiguredUser(
 export async function runOnceAsUser(opts: Opts): Promise<void> {
   const user = await userToBecome(opts);
   if (user) await become(user);
+}
+
+/** Becomes the daemon's account, to see its files as it will. It stays root while a folder has yet to be handed over. */
+export async function runAsUserOfFolders(
+  opts: Opts,
+  folders: readonly OptionOf<string>[] = DAEMON_FOLDERS,
+): Promise<void> {
+  const user = await userToBecome(opts);
+  const isHandedOver = (path: string): boolean => existsSync(path) && lstatSync(path).uid !== 0;
+  if (user && folders.every((option) => isHandedOver(opts.get(option)))) await become(user);
 }
 
 async function userToBecome(opts: Opts): Promise<User | undefined> {

@@ -1,4 +1,4 @@
-import { type ApplyPlugins, loadConfig, reviewConfig } from '../config/load.js';
+import { type ApplyPlugins, type LoadedConfig, loadConfig, type Reading, reviewConfig } from '../config/load.js';
 import { logSettings } from '../config/log-settings.js';
 import type { Opts } from '../config/opts.js';
 import { underRoot } from '../config/paths.js';
@@ -45,6 +45,17 @@ export function commandHost(command: NonNullable<Host['command']>, host: Host): 
 
 /** Loads the config files with the command line laid over them, and opens the log that they describe. */
 export async function loadSettings(line: CommandLine<CommonFlag>, request: SettingsRequest): Promise<LoadedSettings> {
+  const { opts, warnings } = await readSettings(line, request);
+  const settings = logSettings(opts);
+  const log = await openLog(request.ownsLogFile || line.has('log-file') ? settings : { ...settings, file: undefined });
+  return { opts, log, warnings };
+}
+
+export async function readSettings(
+  line: CommandLine<CommonFlag>,
+  request: SettingsRequest,
+  reading?: Reading,
+): Promise<LoadedConfig> {
   const overrides = dict({
     log_level: levelFrom(line, 'log-level'),
     log_level_logfile: levelFrom(line, 'log-file-level'),
@@ -52,20 +63,22 @@ export async function loadSettings(line: CommandLine<CommonFlag>, request: Setti
     ...request.overrides,
   });
   const folder = line.text('config-dir');
-  const { opts: loaded, warnings } = request.despiteFaults
+  const {
+    opts: loaded,
+    warnings,
+    placeOf,
+  } = request.despiteFaults
     ? { ...(await reviewConfig(request.role, folder, overrides, applyPlugins)), warnings: [] }
     : await loadConfig(request.role, folder, overrides, {
         program: request.program,
         applyPlugins,
         personalFile: request.ownsLogFile ? undefined : personalConfigFile(),
+        ...reading,
       });
   const ownFiles = Object.entries(request.files ?? {})
     .filter(([name]) => !overrides.has(name))
     .map(([name, option]) => [name, underRoot(loaded.get('root_dir'), loaded.get(option))] as const);
-  const opts = ownFiles.length > 0 ? loaded.with(new Dict(ownFiles)) : loaded;
-  const settings = logSettings(opts);
-  const log = await openLog(request.ownsLogFile || line.has('log-file') ? settings : { ...settings, file: undefined });
-  return { opts, log, warnings };
+  return { opts: ownFiles.length > 0 ? loaded.with(new Dict(ownFiles)) : loaded, warnings, placeOf };
 }
 
 function levelFrom(line: CommandLine<CommonFlag>, flag: CommonFlag): string | undefined {

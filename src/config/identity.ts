@@ -12,15 +12,16 @@ const LOCAL_NAME = /^(?:$|localhost|ip6-|ipv6-|127\.\d|0\.0\.0\.0|::1)/;
 const IPV4_ADDRESS = /^\d+(?:\.\d+){3}$/;
 
 /** The `id` option, or else the ID that an earlier run kept, or else this machine's full name. */
-export async function identify(opts: Opts, warn: (message: string) => void): Promise<string> {
+export async function identify(opts: Opts, warn: (message: string) => void, dryRun = false): Promise<string> {
   const { role } = opts;
   if (opts.get('id')) return withDomain(opts.get('id'), opts);
   const path = join(opts.get('root_dir'), 'etc/salt/minion_id');
   const caching = opts.get('minion_id_caching');
   let id = caching ? keptId(path, role) : undefined;
   if (id === undefined) {
-    id = tidied(await machineName(role), opts);
-    if (caching && role === 'minion') await keepId(path, id, opts, warn);
+    const startsMinion = role === 'minion' && !dryRun;
+    id = tidied(await machineName(startsMinion), opts);
+    if (caching && startsMinion) await keepId(path, id, opts, warn);
   }
   if (!IPV4_ADDRESS.test(id)) id = withDomain(id, opts);
   return role === 'master' ? `${id}_master` : id;
@@ -64,10 +65,10 @@ function withDomain(id: string, opts: Opts): string {
 }
 
 /** The master's commands never wait for DNS. */
-async function machineName(role: Role): Promise<string> {
+async function machineName(asksDns: boolean): Promise<string> {
   const host = hostname();
   const hosts = unlessMissing(() => readFileSync('/etc/hosts', 'utf8')) ?? '';
-  const full = nameInHosts(hosts, host) ?? (role === 'minion' ? await nameInDns(host) : undefined);
+  const full = nameInHosts(hosts, host) ?? (asksDns ? await nameInDns(host) : undefined);
   return [full ?? '', host].find((name) => !LOCAL_NAME.test(name)) ?? outwardAddress() ?? 'localhost';
 }
 

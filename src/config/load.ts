@@ -20,16 +20,19 @@ import { type Program, unusedBy } from './unused.js';
 
 const DEFAULT_CONFIG_DIR = '/etc/salt';
 
-interface Reading {
+export interface Reading {
   readonly program?: Program;
   readonly personalFile?: string;
   readonly applyPlugins?: ApplyPlugins;
+  /** A minion with no ID yet neither asks DNS for one nor keeps it. */
+  readonly dryRun?: boolean;
 }
 
 export interface LoadedConfig {
   readonly opts: Opts;
   /** The caller logs these, once it has a log. */
   readonly warnings: string[];
+  readonly placeOf: ConfigReader['placeOf'];
 }
 
 /**
@@ -46,7 +49,7 @@ export async function loadConfig(
   role: Role,
   configDir?: string,
   overrides: Dict = new Dict(),
-  { program = 'daemon', personalFile, applyPlugins }: Reading = {},
+  { program = 'daemon', personalFile, applyPlugins, dryRun }: Reading = {},
 ): Promise<LoadedConfig> {
   const { path, findings, reader, given, referring } = await readSettings(role, configDir, personalFile, applyPlugins);
   const flagFindings: Findings = { faults: [], warnings: [] };
@@ -68,9 +71,9 @@ export async function loadConfig(
   const warnings = await describe('warnings');
 
   const opts = overDefaults(given, role, path);
-  opts.data.set('id', await identify(opts, (message) => warnings.push(message)));
+  opts.data.set('id', await identify(opts, (message) => warnings.push(message), dryRun));
   opts.data.update(resolvePaths(opts, given));
-  return { opts, warnings };
+  return { opts, warnings, placeOf: (key) => reader.placeOf(key) };
 }
 
 /** Turns the faults of these options into warnings. */

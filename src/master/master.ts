@@ -32,6 +32,7 @@ import type { Cluster } from './cluster/cluster.js';
 import { watchDescriptorLimit } from './descriptors.js';
 import { JobService } from './jobs/service.js';
 import { Targets } from './jobs/targets.js';
+import { warnOfLaxSettings } from './lax-settings.js';
 import { Acl } from './operator/acl/authorise.js';
 import { eventHandlers } from './operator/commands/events.js';
 import { jobHandlers } from './operator/commands/jobs.js';
@@ -267,19 +268,9 @@ async function openReturners({ opts, log, bus, store, cluster }: Basis, defer: D
 }
 
 async function gitServices(host: FileHost): Promise<Service[]> {
-  const { opts, log } = host;
-  if (opts.get('gitfs_remotes').length > 0 && !usesGitfs(opts)) {
-    log.warn("'gitfs_remotes' has no effect until 'fileserver_backend' lists gitfs.");
-  }
+  const { opts } = host;
   if (!usesGitfs(opts) && opts.get('ext_pillar').length === 0) return [];
   return [await (await import('./git-updates.js')).prepareGitUpdates(host)];
-}
-
-function warnOfLaxSettings(opts: Opts, log: Logger): void {
-  if (opts.get('open_mode')) log.warn("'open_mode' is on: anyone who can reach this master can pass for any minion.");
-  if (opts.get('minimum_auth_version') < 3) {
-    log.warn("'minimum_auth_version' admits protocol 2, in which one minion can return jobs in an old one's name.");
-  }
 }
 
 /** What the master does of its own accord. Only what is configured is loaded, and a fault in it stops the start. */

@@ -30,7 +30,7 @@ const IDLE_MS = 10_000;
  * it.
  */
 export async function serveMetrics(opts: Opts, log: Logger, sources: MetricSources): Promise<() => Promise<void>> {
-  const at = endpointOf(opts.get('metrics'), log);
+  const at = metricsEndpoint(opts.get('metrics'), log);
   const registry = registryOf(sources);
   const server = createServer((request, response) => {
     const path = request.method === 'GET' || request.method === 'HEAD' ? request.url?.split('?')[0] : undefined;
@@ -48,7 +48,7 @@ export async function serveMetrics(opts: Opts, log: Logger, sources: MetricSourc
 }
 
 /** Salt's `metrics` mapping also configures OpenTelemetry exporters, which we lack. */
-function endpointOf(settings: Dict, log: Logger): Endpoint {
+export function metricsEndpoint(settings: Dict, log: Logger): Endpoint {
   for (const [key, value] of settings) {
     if (key === 'enabled' || key === 'prometheus' || (key === 'exporter' && value === 'prometheus')) continue;
     log.warn(`'metrics:${str(key)}' has no effect. Metrics are only served to Prometheus.`);

@@ -203,6 +203,13 @@ export class Scheduler {
   }
 }
 
+/** Logs the faults and warnings of a schedule's jobs, and runs none. */
+export function reviewSchedule(schedule: Dict, log: Logger): void {
+  const scheduler = new Scheduler({ log, run: async () => {} });
+  scheduler.close();
+  scheduler.configure(schedule);
+}
+
 /** A skip may name the time before the splay, or after it. */
 function isSkipped({ skips }: ScheduledJob, { due, at }: Occurrence): boolean {
   return skips.some((second) => [due, at].some((time) => time >= second && time < second + 1000));

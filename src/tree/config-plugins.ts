@@ -71,6 +71,26 @@ export const applyPlugins: ApplyPlugins = async (settings, opts, { faults, warni
   settings.update(found);
 };
 
+/** Does as `applyPlugins` without contacting anyone. It drops the keys that would need that, and adds them to `unknown`. */
+export function applyLocalPlugins(unknown: Set<Value>): ApplyPlugins {
+  return (settings, opts, findings) => {
+    for (const [key] of [...settings].filter(([, value]) => asksOthers(value, opts))) {
+      const message = `'${str(key)}' is not checked, as its sdb:// reference may need another machine.`;
+      if (OPTIONS.has(str(key))) findings.warnings.push({ key, message });
+      settings.delete(key);
+      unknown.add(key);
+    }
+    return applyPlugins(settings, opts, findings);
+  };
+}
+
+function asksOthers(value: Value, opts: Opts): boolean {
+  if (value instanceof Dict || Array.isArray(value)) return [...value.values()].some((item) => asksOthers(item, opts));
+  const profile = isSdbReference(value) ? opts.data.get(value.split('/')[2] ?? '') : undefined;
+  const driver = profile instanceof Dict ? profile.get('driver') : undefined;
+  return driver !== undefined && driver !== 'env' && driver !== 'yaml';
+}
+
 /** An option needs a value, since its default, such as no `master_finger`, may be unsafe. */
 async function replaced(value: Value, ctx: LookupContext, isNeeded: boolean): Promise<Value> {
   if (isSdbReference(value)) {

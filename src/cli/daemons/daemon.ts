@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../../config/opts.js';
+import type { StartCheck } from '../../config/start-check.js';
 import type { Awaitable } from '../../core/awaitable.js';
 import { messageOf, SaltError } from '../../core/errors.js';
 import { isNoRoom } from '../../core/full-disk.js';
@@ -19,6 +20,7 @@ const DAEMON_FLAGS = {
   daemon: { short: 'd', summary: 'Run in the background.' },
   user: { short: 'u', value: 'USER', summary: 'The user to run as.' },
   'pid-file': { value: 'FILE', summary: 'Where to write the process ID.' },
+  'check-config': { summary: 'Say whether the config lets the daemon start, and exit.' },
   'disable-keepalive': { lacking: 'ignored', summary: 'There is no supervising process to disable.' },
 } as const satisfies FlagTable;
 
@@ -30,6 +32,8 @@ export interface Daemon {
   readonly summary: string;
   /** Returns the folder, if any, that no other daemon of this role may use meanwhile. */
   readonly ownFolder?: (opts: Opts) => Awaitable<string | undefined>;
+  /** Returns the steps of the daemon's start that its config can make fail. */
+  readonly checks: () => Promise<readonly StartCheck[]>;
   /** The daemon runs until the signal aborts, and calls `ready` once it has started. */
   readonly serve: (opts: Opts, log: Logger, signal: AbortSignal, ready: () => void) => Promise<void>;
 }
@@ -44,18 +48,17 @@ export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FL
     flags: DAEMON_FLAGS,
     run: async (line, signal) => {
       if (line.words.length > 0) throw new UsageError(`Unexpected argument '${line.words[0]}'.`);
+      const pidFlag = line.text('pid-file');
+      const overrides = { user: line.text('user'), pidfile: pidFlag && resolve(pidFlag) };
+      const request: SettingsRequest = { role, program: 'daemon', files, overrides, ownsLogFile: true };
+      if (line.has('check-config')) {
+        await (await import('./check-config.js')).checkConfig(line, request, await daemon.checks(), signal);
+        return 0;
+      }
       const background = line.has('daemon') ? await import('./background.js') : undefined;
       if (background && !background.isBackgroundCopy()) return background.startInBackground();
       const systemd = serviceManager();
-      const pidFlag = line.text('pid-file');
-      const overrides = { user: line.text('user'), pidfile: pidFlag && resolve(pidFlag) };
-      const { opts, log, warnings } = await loadSettings(line, {
-        role,
-        program: 'daemon',
-        files,
-        overrides,
-        ownsLogFile: true,
-      }).catch(systemd.failed);
+      const { opts, log, warnings } = await loadSettings(line, request).catch(systemd.failed);
       const releasePidFile = claimPidFile(opts, log, name);
       try {
         // The folders in a shared config hold the other daemon's keys, and stay with it.

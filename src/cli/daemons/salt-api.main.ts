@@ -7,6 +7,7 @@ void runCommand(
     role: 'master',
     files: { pidfile: 'api_pidfile', log_file: 'api_logfile' },
     summary: "Serve the master's commands and events over HTTP.",
+    checks: async () => (await import('../../api/server.js')).API_CHECKS,
     serve: async (...args) => (await import('../../api/server.js')).runApi(...args),
   }),
 );

@@ -35,6 +35,7 @@ function saltMaster(): Promise<void> {
     role: 'master',
     summary: 'Serve minions their jobs, files and pillar, and keep their results.',
     ownFolder: (opts) => (opts.get('store_url') ? undefined : sqliteFolder(opts)),
+    checks: async () => (await import('../../master/start-checks.js')).MASTER_CHECKS,
     serve: async (...args) => (await import('../../master/master.js')).runMaster(...args),
   });
   return runCommand({

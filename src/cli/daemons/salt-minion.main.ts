@@ -7,6 +7,7 @@ void runCommand(
     role: 'minion',
     summary: 'Connect to a master and run the jobs that it sends.',
     ownFolder: (opts) => opts.get('cachedir'),
+    checks: async () => (await import('../../minion/start-checks.js')).MINION_CHECKS,
     serve: async (...args) => (await import('../../minion/minion.js')).runMinion(...args),
   }),
 );

@@ -51,6 +51,10 @@ export async function prepareFolder(folder: string, shared: boolean, log: Logger
         `Not every user can enter ${path}, so those in publisher_acl or external_auth may not reach the master's socket.`,
       );
   }
+  await requireSafeSocketFolder(socketFolder);
+}
+
+export async function requireSafeSocketFolder(socketFolder: string): Promise<void> {
   const parent = await stat(socketFolder);
   if (parent.mode & OTHERS_MAY_WRITE && !(parent.mode & STICKY)) {
     throw new ConfigError(`Any user can write to sock_dir (${socketFolder}), and so could stand in for the master.`);

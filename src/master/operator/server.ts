@@ -48,7 +48,7 @@ export class OperatorServer {
     private readonly credentials: OperatorSecrets,
   ) {
     this.#losses = new LossWatch(log);
-    const sessions = new LoginSessions(opts, acl.grants, tokens, log);
+    const sessions = new LoginSessions(opts, acl.rights.grants, tokens, log);
     const hookIsOpen = opts.get('rest_cherrypy').get('webhook_disable_auth') === true;
     this.#parts = {
       log,
@@ -58,7 +58,7 @@ export class OperatorServer {
       publisher,
       handlers: {
         guest: guestHandlers(sessions, bus, hookIsOpen),
-        token: tokenHandlers(sessions, acl.grants, bus, opts.get('events_insecure_auth')),
+        token: tokenHandlers(sessions, acl.rights.grants, bus, opts.get('events_insecure_auth')),
         common: handlers,
       },
       limits: new ConnectionLimits(),
@@ -74,8 +74,8 @@ export class OperatorServer {
   static async listen(parts: OperatorParts): Promise<OperatorServer> {
     const { opts, log, acl } = parts;
     const files = operatorFiles(opts);
-    const shared = acl.hasAcl || opts.get('external_auth').size > 0;
-    if (acl.hasAcl) warnUnlessRoot(log);
+    const { shared, hasAcl } = acl.rights;
+    if (hasAcl) warnUnlessRoot(log);
     const operators = new OperatorServer(parts, new OperatorSecrets(files, acl));
     const bind = (): Promise<void> => operators.#bind(files, shared);
     try {

@@ -132,7 +132,7 @@ export class ClientFiles {
     const uid = process.geteuid?.() ?? 0;
     const name = (await findUser(uid))?.name ?? String(uid);
     const written = [await this.#writeKey({ name, uid, admin: true })];
-    for (const user of uid === 0 && this.acl.hasAcl ? await allUsers() : []) {
+    for (const user of uid === 0 && this.acl.rights.hasAcl ? await allUsers() : []) {
       if (user.uid === 0 || !isPathComponent(user.name) || !this.acl.lists(user.name)) continue;
       written.push(await this.#writeKey({ name: user.name, uid: user.uid, admin: false }, user));
     }

@@ -44,7 +44,7 @@ export async function servePythonClients(
   defer: (close: () => Promise<void>) => void,
 ): Promise<void> {
   const { opts, log, acl, bus, refusals } = parts;
-  const shared = acl.hasAcl || opts.get('external_auth').size > 0;
+  const { shared } = acl.rights;
   let holderOf: ClientFiles['holderOf'] = () => undefined;
   const commands = new ClientCommands(parts, (key) => holderOf(key));
   const stopping = new AbortController();

@@ -132,7 +132,7 @@ class MineReader {
 }
 
 /** `mine_get` maps a pattern of minion IDs to the patterns of the functions that they may read. */
-function mineGetRules(opts: Opts): (id: string, fun: string) => boolean {
+export function mineGetRules(opts: Opts): (id: string, fun: string) => boolean {
   if (opts.value('mine_get') === null) return () => true;
   const rules = Array.from(opts.get('mine_get'), ([minions, functions]) => ({
     minions: compileRegex(str(minions)),

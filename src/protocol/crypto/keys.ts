@@ -136,6 +136,15 @@ export async function checkKeyPair(pair: KeyPair, folder: string, name: string, 
   }
 }
 
+/** Throws and warns as `ensureKeyPair` and then `checkKeyPair` would, but makes no file. */
+export async function reviewKeyPair(folder: string, name: string, bits: number, log: Logger): Promise<void> {
+  const path = join(folder, `${name}.pem`);
+  const [privatePem, publicPem] = [await readKeyFile(path), await readKeyFile(join(folder, `${name}.pub`))];
+  if (privatePem === undefined) requireKeySize(bits);
+  else if (publicPem === undefined) requireSound(readKeyPair(path), path);
+  else await checkKeyPair(readKeyPair(path), folder, name, log);
+}
+
 /** Returns undefined if there is no such file. */
 export async function readKeyFile(path: string): Promise<string | undefined> {
   try {
@@ -193,10 +202,13 @@ function spkiOf(publicKey: KeyObject): string {
   return String(publicKey.export({ type: 'spki', format: 'pem' })).trim();
 }
 
+function requireKeySize(bits: number): void {
+  if (bits >= SMALLEST_KEY_BITS && bits <= LARGEST_KEY_BITS) return;
+  throw new ConfigError(`The key size must be from ${SMALLEST_KEY_BITS} to ${LARGEST_KEY_BITS} bits, not ${bits}.`);
+}
+
 export async function newPrivatePem(bits: number): Promise<string> {
-  if (!(bits >= SMALLEST_KEY_BITS && bits <= LARGEST_KEY_BITS)) {
-    throw new ConfigError(`The key size must be from ${SMALLEST_KEY_BITS} to ${LARGEST_KEY_BITS} bits, not ${bits}.`);
-  }
+  requireKeySize(bits);
   const { privateKey } = await promisify(generateKeyPair)('rsa', { modulusLength: bits });
   return String(privateKey.export({ type: 'pkcs1', format: 'pem' }));
 }

@@ -97,6 +97,11 @@ function lengthPrefixRemover(): (chunk: Buffer) => Buffer[] {
   };
 }
 
+export function requireShortPath(path: string): void {
+  if (Buffer.byteLength(path) <= LONGEST_SOCKET_PATH) return;
+  throw new ConfigError(`The socket path ${path} is over ${LONGEST_SOCKET_PATH} bytes long. Set a shorter 'sock_dir'.`);
+}
+
 /** Returns the function that closes the socket and all its connections. */
 async function listen(
   path: string,
@@ -104,11 +109,7 @@ async function listen(
   accept: (socket: Socket) => void,
   mode = 0o600,
 ): Promise<() => Promise<void>> {
-  if (Buffer.byteLength(path) > LONGEST_SOCKET_PATH) {
-    throw new ConfigError(
-      `The socket path ${path} is over ${LONGEST_SOCKET_PATH} bytes long. Set a shorter 'sock_dir'.`,
-    );
-  }
+  requireShortPath(path);
   const connections = new Set<Socket>();
   const server = createServer((socket) => {
     connections.add(socket);

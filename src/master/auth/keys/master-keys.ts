@@ -86,7 +86,7 @@ export function signatureFileName(opts: Opts): string {
   return opts.get('master_pubkey_signature') ?? 'master_pubkey_signature';
 }
 
-function readKeySigner(opts: Opts): KeySigner {
+export function readKeySigner(opts: Opts): KeySigner {
   if (!opts.get('master_sign_pubkey')) return undefined;
   const folder = opts.get('pki_dir');
   if (!opts.get('master_use_pubkey_signature')) {

@@ -1,81 +1,44 @@
 import type { Opts } from '../../../config/opts.js';
-import { ConfigError, messageOf } from '../../../core/errors.js';
 import type { MasterCall, Target } from '../../../plugin/fleet.js';
 import type { JobStore } from '../../../store/tables/jobs.js';
-import type { Regex } from '../../../value/regex.js';
-import { repr, str } from '../../../value/repr.js';
-import { dict, type Value } from '../../../value/value.js';
+import { str } from '../../../value/repr.js';
 import { matchesName } from '../../auth/autosign.js';
 import { type Authorised, type Authoriser, type Caller, refusal } from '../../jobs/caller.js';
-import { listOf, type PublishedCall } from '../../jobs/calls.js';
+import type { PublishedCall } from '../../jobs/calls.js';
 import { FIND_JOB } from '../../jobs/probes.js';
 import type { Targets } from '../../jobs/targets.js';
-import { Grants } from './grants.js';
+import { Rights } from './rights.js';
+import { permitsCall, permitsOnMaster } from './rules.js';
 
-import { parseRules, pattern, permitsCall, permitsOnMaster, type Rule } from './rules.js';
-
-/** The rights that the config gives each caller. A fault in its lists stops the master from starting. */
+/** Holds each caller to the rights that the config gives. */
 export class Acl implements Authoriser {
-  readonly grants: Grants;
-  readonly #acl: readonly (readonly [users: string, rules: readonly Rule[]])[];
-  readonly #blacklistedUsers: readonly string[];
-  readonly #blacklistedFunctions: readonly string[];
-  readonly #sudoAcl: boolean;
-  /** As in Salt, a pattern of `peer` or `peer_run` need only match the start of a minion's ID. */
-  readonly #peers: { readonly via: Caller['via']; readonly ids: Regex; readonly rules: readonly Rule[] }[] = [];
+  /** A reload of the config replaces these. */
+  rights: Rights;
 
   constructor(
     opts: Opts,
     private readonly targets: Targets,
     private readonly jobs: JobStore,
   ) {
-    const parse = (entries: Value, where: string): Rule[] => {
-      const rules = parseRules(entries, where);
-      for (const { target } of rules) if (target !== undefined) this.#checkTarget(target, where);
-      return rules;
-    };
-    this.#acl = [...opts.get('publisher_acl')].map(([users, entries]) => [
-      str(users),
-      parse(entries, `publisher_acl for ${repr(users)}`),
-    ]);
-    this.grants = new Grants(opts, parse);
-    const blacklist = opts.get('publisher_acl_blacklist');
-    const stray = [...blacklist.keys()].find((key) => key !== 'users' && key !== 'modules');
-    if (stray !== undefined) {
-      throw new ConfigError(`publisher_acl_blacklist takes 'users' and 'modules', not ${repr(stray)}.`);
-    }
-    this.#blacklistedUsers = listOf(blacklist.get('users') ?? null).map(str);
-    this.#blacklistedFunctions = listOf(blacklist.get('modules') ?? null).map(str);
-    for (const via of ['peer', 'peer_run'] as const) {
-      for (const [ids, entries] of opts.get(via)) {
-        const where = `${via} for ${repr(ids)}`;
-        const rules = parse(via === 'peer' ? entries : dict({ '@runner': entries }), where);
-        this.#peers.push({ via, ids: pattern(str(ids), where), rules });
-      }
-    }
-    this.#sudoAcl = opts.get('sudo_acl') && this.hasAcl;
-  }
-
-  get hasAcl(): boolean {
-    return this.#acl.length > 0;
+    this.rights = new Rights(opts);
   }
 
   /** Returns whether `publisher_acl` gives the local user any right. */
   lists(name: string): boolean {
-    return this.#rulesOf({ user: name, via: 'publisher_acl', name }).length > 0;
+    return this.rights.rulesOf({ user: name, via: 'publisher_acl', name }).length > 0;
   }
 
   /** Returns the caller for root or the master's own user, who may be acting through sudo for someone else. */
   administrator(name: string, sudoUser: string | undefined): Caller {
     if (sudoUser === undefined) return { user: name, via: 'admin', name };
-    return { user: `sudo_${sudoUser}`, via: this.#sudoAcl ? 'publisher_acl' : 'admin', name: sudoUser };
+    return { user: `sudo_${sudoUser}`, via: this.rights.sudoAcl ? 'publisher_acl' : 'admin', name: sudoUser };
   }
 
   /** Throws a RefusedError unless the caller may use the master at all. */
   admit(caller: Caller): void {
     if (caller.via === 'admin') return;
     this.#checkBlacklist(caller, []);
-    if (this.#rulesOf(caller).length === 0) throw refusal(`${caller.via} gives '${caller.name}' no rights`);
+    if (this.rights.rulesOf(caller).length === 0) throw refusal(`${caller.via} gives '${caller.name}' no rights`);
   }
 
   /**
@@ -109,12 +72,12 @@ export class Acl implements Authoriser {
   /** Throws a RefusedError unless the caller may run this runner or wheel function, which has the master's rights. */
   authoriseOnMaster(caller: Caller, call: MasterCall): void {
     this.#checkBlacklist(caller, []);
-    if (caller.via === 'admin' || this.#rulesOf(caller).some((rule) => permitsOnMaster(rule, call))) return;
+    if (caller.via === 'admin' || this.rights.rulesOf(caller).some((rule) => permitsOnMaster(rule, call))) return;
     throw refusal(`${caller.via} does not let '${caller.name}' run the ${call.client} function ${call.fun} like this`);
   }
 
   async #allowedMinions(caller: Caller, call: PublishedCall): Promise<ReadonlySet<string> | 'all'> {
-    const rules = this.#rulesOf(caller);
+    const rules = this.rights.rulesOf(caller);
     const fitting = rules.filter((rule) => permitsCall(rule, call));
     const own = await this.#ownJobMinions(caller, call);
     if (fitting.length === 0 && !own) {
@@ -140,27 +103,11 @@ export class Acl implements Authoriser {
     return job?.user === user && (via === 'publisher_acl' || job.jid === ownJob) ? job.minions : undefined;
   }
 
-  #rulesOf({ via, name, eauth = '', groups = [] }: Caller): Rule[] {
-    if (via === 'external_auth') return this.grants.of({ eauth, name, groups }).flatMap(({ rules }) => rules);
-    if (via === 'peer' || via === 'peer_run') {
-      return this.#peers.flatMap((peer) => (peer.via === via && peer.ids.match(name) ? peer.rules : []));
-    }
-    return this.#acl.flatMap(([users, rules]) => (matchesName(name, users) ? rules : []));
-  }
-
   #checkBlacklist({ user }: Caller, calls: readonly PublishedCall[]): void {
-    if (this.#blacklistedUsers.some((users) => matchesName(user, users))) {
+    if (this.rights.blacklistedUsers.some((users) => matchesName(user, users))) {
       throw refusal(`the user '${user}' is in publisher_acl_blacklist`);
     }
-    const banned = calls.find(({ fun }) => this.#blacklistedFunctions.some((names) => matchesName(fun, names)));
+    const banned = calls.find(({ fun }) => this.rights.blacklistedFunctions.some((names) => matchesName(fun, names)));
     if (banned) throw refusal(`${banned.fun} is in publisher_acl_blacklist`);
-  }
-
-  #checkTarget(target: string, where: string): void {
-    try {
-      this.targets.check({ expression: target, type: 'compound' });
-    } catch (error) {
-      throw new ConfigError(`${where}: ${messageOf(error)}`, { cause: error });
-    }
   }
 }

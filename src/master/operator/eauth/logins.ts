@@ -19,7 +19,7 @@ const ADDRESS = /^[\da-f.:/]{1,64}$/;
 
 /** Checks passwords against the backends of `external_auth`. */
 export class Logins {
-  readonly #backends = new Map<string, Backend>();
+  readonly #backends: ReadonlyMap<string, Backend>;
   // An account allows more than a source does, so that no one source can lock a user out.
   readonly #sources = new Throttle(10, 6000);
   readonly #accounts = new Throttle(30, 2000);
@@ -30,11 +30,7 @@ export class Logins {
     private readonly grants: Grants,
     private readonly log: Logger,
   ) {
-    for (const { eauth, settings } of eauthSections(opts)) {
-      const backend = openBackend(eauth, settings, opts, log);
-      if (backend) this.#backends.set(eauth, backend);
-      else log.warn(`Nobody can log in with '${eauth}': external_auth supports file, ldap, pam and sharedsecret.`);
-    }
+    this.#backends = openBackends(opts, log);
   }
 
   /** A wrong password, an unknown user and a user without rights get the same refusal. */
@@ -74,6 +70,16 @@ export class Logins {
     this.log.warn(`external_auth:${eauth} gives '${username}' no rights.`);
     return undefined;
   }
+}
+
+export function openBackends(opts: Opts, log: Logger): ReadonlyMap<string, Backend> {
+  const backends = new Map<string, Backend>();
+  for (const { eauth, settings } of eauthSections(opts)) {
+    const backend = openBackend(eauth, settings, opts, log);
+    if (backend) backends.set(eauth, backend);
+    else log.warn(`Nobody can log in with '${eauth}': external_auth supports file, ldap, pam and sharedsecret.`);
+  }
+  return backends;
 }
 
 function openBackend(eauth: string, settings: Dict, opts: Opts, log: Logger): Backend | undefined {

@@ -15,7 +15,8 @@ const INDEX_VERSION = 1;
 const LOOKING_SECONDS = 120;
 const COMPUTES_NAMES = /import +\*|globals\(\)(?:\[|\.update)|setattr\(\s*sys\.modules/;
 
-export type SaltHost = Pick<Context, 'opts' | 'log'> & Partial<Pick<Context, 'signal'>>;
+export type SaltHost = Pick<Context, 'opts' | 'log'> &
+  Partial<Pick<Context, 'signal'>> & { readonly writesNothing?: boolean };
 
 interface SaltIndex {
   readonly version: string;
@@ -89,7 +90,7 @@ async function indexOf(python: string, host: SaltHost): Promise<SaltIndex | null
     .catch(() => undefined);
   if (kept?.version === INDEX_VERSION && kept.stamps.every(([path, time]) => stampOf(path) === time)) return kept.salt;
   const fresh = await lookAt(python, host);
-  if (!fresh) return null;
+  if (!fresh || host.writesNothing) return fresh?.salt ?? null;
   await writeAtomic(file, JSON.stringify(fresh), { mode: 0o644 }).catch((error: unknown) =>
     host.log.debug(`The list of Salt's modules was not kept: ${messageOf(error)}`),
   );
