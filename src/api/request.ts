@@ -1,5 +1,6 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import ipaddr from 'ipaddr.js';
+import type { AuditLog } from '../client/audit.js';
 import { type LoggedIn, resumeSession, whileLoggedIn } from '../client/login.js';
 import type { Opts } from '../config/opts.js';
 import { ArgumentError, DeniedError } from '../core/errors.js';
@@ -17,6 +18,7 @@ const COOKIE = 'session_id';
 export interface ApiParts {
   readonly opts: Opts;
   readonly log: Logger;
+  readonly audit: AuditLog;
   readonly settings: ApiSettings;
   readonly parsing: TimeLimit;
   /** Aborts when salt-api stops. */

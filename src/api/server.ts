@@ -4,6 +4,7 @@ import { createServer as createPlainServer, type RequestListener, type Server } 
 import { createServer as createTlsServer } from 'node:https';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
 import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import { AuditLog } from '../client/audit.js';
 import type { Opts } from '../config/opts.js';
 import type { StartCheck } from '../config/start-check.js';
 import { ConfigError, DeniedError, messageOf, OutageError, SaltError, ThrottledError } from '../core/errors.js';
@@ -27,7 +28,7 @@ const SERVER_LIMITS = { headersTimeout: 30_000, requestTimeout: 60_000, keepAliv
 /** Serves HTTP until the signal aborts. It holds no rights of its own: the master checks every request's user. */
 export async function runApi(opts: Opts, log: Logger, signal: AbortSignal, ready: () => void): Promise<void> {
   setMaxListeners(0, signal);
-  const { app, settings } = await prepare(opts, log, signal);
+  const { app, settings, audit } = await prepare(opts, log, signal);
   const { host, port, queue_size: backlog } = settings;
   try {
     await app.listen({ host, port, backlog }).catch((error) => {
@@ -38,6 +39,7 @@ export async function runApi(opts: Opts, log: Logger, signal: AbortSignal, ready
     await untilAborted(signal);
   } finally {
     await app.close();
+    audit.countSkipped();
   }
 }
 
@@ -49,11 +51,16 @@ async function prepare(
   opts: Opts,
   log: Logger,
   signal: AbortSignal,
-): Promise<{ app: FastifyInstance; settings: ApiSettings }> {
+): Promise<{ app: FastifyInstance; settings: ApiSettings; audit: AuditLog }> {
   const settings = apiSettings(opts, log);
   warnOfClients(opts, log);
   const parsing = new TimeLimit(PARSING_MS, 'The request body takes too long to read.');
-  return { app: buildApp({ opts, log, settings, parsing, signal }, await tlsOptions(settings)), settings };
+  const audit = new AuditLog(opts, log);
+  return {
+    app: buildApp({ opts, log, audit, settings, parsing, signal }, await tlsOptions(settings)),
+    settings,
+    audit,
+  };
 }
 
 function warnOfClients(opts: Opts, log: Logger): void {
@@ -168,6 +175,7 @@ function sendFailure(parts: ApiParts, error: unknown, request: FastifyRequest, r
   const [status, message] = explain(error, parts);
   if (status === 500) parts.log.error(`${describe(request)} failed`, error);
   else if (status === 401 || status === 429 || status === 503) parts.log.warn(`${describe(request)}: ${message}`);
+  if (status === 401 || status === 403) parts.audit.refusal({}, 'http', `${describe(request)}: ${message}`);
   const format = negotiate(request.headers.accept) ?? JSON_FORMAT;
   return send(reply.status(status), format, dict({ status, return: message }));
 }

@@ -1,6 +1,7 @@
 import { existsSync, lchownSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Opts } from '../config/opts.js';
+import { auditLogPath } from '../config/paths.js';
 import type { OptionOf } from '../config/table.js';
 import { ConfigError } from '../core/errors.js';
 import { isNoRoom } from '../core/full-disk.js';
@@ -22,7 +23,8 @@ export async function runAsConfiguredUser(
       handOver(opts.get(option), user);
     });
   }
-  unlessNoRoom(() => handOverLogFile(opts.get('log_file'), user));
+  unlessNoRoom(() => handOverLogFile(opts.get('log_file'), user, 0o640));
+  unlessNoRoom(() => handOverLogFile(auditLogPath(opts), user, 0o600));
   await become(user);
 }
 
@@ -77,10 +79,10 @@ function handOver(path: string, user: User): void {
   lchownSync(path, user.uid, user.gid);
 }
 
-function handOverLogFile(path: string | undefined, user: User): void {
+function handOverLogFile(path: string | undefined, user: User, mode: number): void {
   if (path === undefined || isLogUrl(path)) return;
   mkdirSync(dirname(path), { recursive: true });
   const stats = lstatSync(path, { throwIfNoEntry: false });
-  if (!stats) writeFileSync(path, '', { flag: 'wx', mode: 0o640 });
+  if (!stats) writeFileSync(path, '', { flag: 'wx', mode });
   if (!stats || (stats.isFile() && stats.nlink === 1)) lchownSync(path, user.uid, user.gid);
 }

@@ -133,8 +133,8 @@ class MasterClient implements Fleet {
       await this.#answer({ enrol: uid }, {});
       secret = readSecret(own);
     }
-    const sudo = this.#root ? process.env.SUDO_USER || undefined : undefined;
-    return { secret, root: this.#root, sudo, behalf: this.options.onBehalfOf, cause: this.options.cause };
+    const sudoer = { [this.#root ? 'sudo' : 'sudoer']: process.env.SUDO_USER || undefined };
+    return { secret, root: this.#root, ...sudoer, behalf: this.options.onBehalfOf, cause: this.options.cause };
   }
 
   async *#exchange(greeting: Greeting, request: OperatorRequest, signal?: AbortSignal): AsyncGenerator<Dict> {

@@ -75,19 +75,27 @@ export async function describeAllKeys(
   return local.size > 0 ? new Map([['local', local], ...minions]) : minions;
 }
 
-/** Returns the reason if the key could not be changed. */
+/** Returns the reason if the key could not be changed. `audit` is given the key that was. */
 export async function changeKey(
   store: KeyStore,
   change: KeyChange,
   state: KeyState,
   id: string,
+  audit: (pem: string | undefined) => void,
 ): Promise<string | undefined> {
   const gone = 'something else has changed it meanwhile';
-  if (change === 'delete') return (await store.remove(state, id)) ? undefined : gone;
+  if (change === 'delete') {
+    // A key that cannot be read can still be deleted.
+    const old = await store.read(state, id).catch(() => undefined);
+    if (!(await store.remove(state, id))) return gone;
+    audit(old);
+    return undefined;
+  }
   const pem = await store.read(state, id);
   if (pem === undefined) return gone;
   if (change === 'accept' && !parsePublicKey(pem)) return 'it is not an RSA public key of 2048 bits or more';
   if (!(await store.move(id, state, DONE[change]))) return gone;
+  audit(pem);
   await keepOnly(store, DONE[change], id);
   return undefined;
 }

@@ -3,6 +3,8 @@ import { newJid } from '../core/jid.js';
 import type { Context } from '../plugin/context.js';
 import type { CallOutcome, MasterCall } from '../plugin/fleet.js';
 import { BEGIN_RUN, END_RUN } from '../protocol/operator/commands.js';
+import { dict } from '../value/value.js';
+import { AuditLog, actorOf } from './audit.js';
 
 /**
  * Has the master record and announce a runner or wheel function that runs in this process. It runs all the same
@@ -19,6 +21,10 @@ export async function runRecorded<T extends CallOutcome>(
   });
   ctx.signal.throwIfAborted();
   const jid = recorded ?? newJid();
+  if (!recorded) {
+    const fields = dict({ jid, calls: [dict({ fun: call.fun })] });
+    new AuditLog(ctx.opts, log).record(call.client, await actorOf(ctx), fields);
+  }
   const result = { ...(await run(ctx.derive({ job: { ...ctx.job, jid, fun: call.fun } }))), jid };
   if (recorded) {
     await fleet?.ask(END_RUN, { call, result }).catch((error) => {

@@ -47,6 +47,13 @@ export function underRoot(root: string, path: string): string {
   return join(isWithin(root, path) ? '/' : root, path).replace(/(?<=.)\/$/, '');
 }
 
+/** Returns undefined if there is to be no audit log. */
+export function auditLogPath(opts: Opts): string | undefined {
+  if (opts.role !== 'master') return undefined;
+  const path = opts.get('audit_log');
+  return path ? underRoot(opts.get('root_dir'), resolve('/', opts.get('log_dir') || '/var/log/salt', path)) : undefined;
+}
+
 function relocations(opts: Opts, given: Dict): Dict {
   const moved = new Dict();
   const id = opts.get('id');

@@ -1,4 +1,5 @@
 import { mkdir } from 'node:fs/promises';
+import { AuditLog } from '../client/audit.js';
 import type { Opts } from '../config/opts.js';
 import { collectWhenIdle } from '../core/idle-collection.js';
 import { JidSource } from '../core/jid.js';
@@ -158,7 +159,9 @@ async function openBasis(opts: Opts, log: Logger, defer: Defer): Promise<Basis> 
   const accepted = await AcceptedKeys.load(keyStore, log);
   const transport = await loadTransport(opts.get('transport'));
   const capabilities = transport.capabilities(serverSettings(opts));
-  const [bus, refusals] = [new EventBus(log), new Refusals(log)];
+  const audit = new AuditLog(opts, log);
+  defer(async () => audit.countSkipped());
+  const [bus, refusals] = [new EventBus(log), new Refusals(log, audit)];
   return {
     opts,
     log,

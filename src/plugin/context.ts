@@ -70,6 +70,8 @@ interface JobInfo {
   readonly fun: string;
   /** The `__pub_*` fields of a job that the master published; empty otherwise. */
   readonly published: Dict;
+  /** The user for whom a runner or wheel function was started. */
+  readonly user?: string;
   /** True in a runner or wheel function that was started under `external_auth`, `publisher_acl` or `peer_run`. */
   readonly underAcl?: boolean;
   /** The verified ID of the minion that started this runner under `peer_run`. */

@@ -263,3 +263,10 @@ export function killProcessesOf(folder: string) {
     }
   }
 }
+
+/** What the audit log under this root_dir holds. */
+export function auditEntries(root: string) {
+  const path = join(root, 'var/log/salt/audit.jsonl');
+  const lines = existsSync(path) ? readFileSync(path, 'utf8').split('\n').filter(Boolean) : [];
+  return lines.map((line) => JSON.parse(line));
+}

@@ -1,4 +1,5 @@
 import { join, relative, sep } from 'node:path';
+import { AuditLog, actorOf } from '../../client/audit.js';
 import {
   changeKey,
   DONE,
@@ -111,11 +112,14 @@ interface Choice {
 async function change(kind: KeyChange, { match, ...included }: Choice, ctx: Context): Promise<Dict> {
   const store = await keysOf(ctx);
   const [events, faults]: [BusEvent[], string[]] = [[], []];
+  const [audit, actor] = [new AuditLog(ctx.opts, ctx.log), await actorOf(ctx)];
   await store.prepare();
   for (const [state, ids] of await find(match, ctx)) {
     if (kind !== 'delete' && state !== 'pending' && !included[`include_${state}`]) continue;
     for (const id of ids.filter((each) => typeof match === 'string' || match.get(state)?.includes(each))) {
-      const fault = await changeKey(store, kind, state, id);
+      const fault = await changeKey(store, kind, state, id, (pem) =>
+        audit.key(actor, kind, id, pem, dict({ was: state, jid: ctx.job.jid })),
+      );
       if (fault) faults.push(`The key for minion ${id} was not ${DONE[kind]}: ${fault}.`);
       else events.push(keyEvent(kind, id));
     }
@@ -246,6 +250,7 @@ export const wheel: FunctionTable = {
       if (states.size > 0 && !force) return new Dict();
       await store.prepare();
       await store.write('accepted', id, pair.pub);
+      new AuditLog(ctx.opts, ctx.log).key(await actorOf(ctx), 'accept', id, pair.pub, dict({ jid: ctx.job.jid }));
       await keepOnly(store, 'accepted', id);
       await fireOnMaster(ctx.opts.get('sock_dir'), [keyEvent('accept', id)]);
       return dict(pair);

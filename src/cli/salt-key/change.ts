@@ -5,12 +5,13 @@ import type { BusEvent } from '../../protocol/events/bus.js';
 import { fireOnMaster } from '../../protocol/events/fire.js';
 import { ALL_STATES, matchKeys } from '../../store/key-match.js';
 import type { KeyState } from '../../store/key-store.js';
+import { dict } from '../../value/value.js';
 import { printError } from '../command/command.js';
 import type { KeyCommand, KeyLine } from './flags.js';
 
 /** Shows the keys that match, asks, and changes exactly those. A running master notices by itself. */
 export async function changeKeys(command: KeyCommand, change: KeyChange, glob: string | undefined): Promise<number> {
-  const { line, opts, store, printer } = command;
+  const { line, opts, store, printer, audit, actor } = command;
   const states = statesToChange(line, change);
   const found = await matchKeys(store, states, glob);
   if (found.size === 0) return reportNoMatch(command, change, states, glob);
@@ -22,7 +23,9 @@ export async function changeKeys(command: KeyCommand, change: KeyChange, glob: s
   let status = 0;
   for (const [state, ids] of found) {
     for (const id of ids) {
-      const fault = await changeKey(store, change, state, id);
+      const fault = await changeKey(store, change, state, id, (pem) =>
+        audit.key(actor, change, id, pem, dict({ was: state })),
+      );
       if (fault) {
         printError(`The key for minion ${id} was not ${DONE[change]}: ${fault}.`);
         status = 1;

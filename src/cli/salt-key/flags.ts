@@ -1,3 +1,4 @@
+import type { Actor, AuditLog } from '../../client/audit.js';
 import type { Opts } from '../../config/opts.js';
 import type { OpenKeyStore } from '../../store/keys/open.js';
 import { COMMON_FLAGS, type CommonFlag } from '../command/command.js';
@@ -59,6 +60,8 @@ export interface KeyCommand {
   readonly line: KeyLine;
   readonly opts: Opts;
   readonly store: OpenKeyStore;
+  readonly audit: AuditLog;
+  readonly actor: Actor;
   readonly printer: KeyPrinter;
   readonly signal: AbortSignal;
 }

@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { AuditLog, localActor } from '../../client/audit.js';
 import { openKeyStore } from '../../store/keys/open.js';
 import { runCommand } from '../command/command.js';
 import { UsageError } from '../flags/flags.js';
@@ -20,7 +21,8 @@ async function saltKey(line: KeyLine, signal: AbortSignal): Promise<number> {
     overrides: outputOverrides(line),
   });
   checkFlags(line, opts);
-  const local = { line, opts, printer: await KeyPrinter.open(opts, line, log), signal };
+  const [audit, actor] = [new AuditLog(opts, log), await localActor()];
+  const local = { line, opts, audit, actor, printer: await KeyPrinter.open(opts, line, log), signal };
   const glob = action.endsWith('-all') ? undefined : line.text(action);
   if (action === 'gen-keys') return (await import('./generate.js')).generateKeys(local, glob ?? '');
   if (action === 'gen-signature') return (await import('./generate.js')).generateSignature(local);

@@ -1,3 +1,4 @@
+import { localActor } from '../../client/audit.js';
 import { runRecorded } from '../../client/recorded.js';
 import { escapeControls } from '../../core/text.js';
 import type { Context } from '../../plugin/context.js';
@@ -51,6 +52,7 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
   }
   const call: MasterCall = { client: 'runner', fun, arg: await wireArguments(words, line) };
   return withFleet(line, opts, signal, async (fleet, via) => {
+    const { user } = await localActor();
     const base = await openContext();
     if (line.has('async')) {
       await base.catalog.runners.get(fun);
@@ -63,7 +65,7 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
     const { value, retcode, outputter, threw } =
       via === 'external_auth'
         ? await fleet.call(call, signal)
-        : await runRecorded(base.derive({ fleet, job: { ...base.job, print } }), call, (ctx) =>
+        : await runRecorded(base.derive({ fleet, job: { ...base.job, user, print } }), call, (ctx) =>
             runMasterCall(ctx, call),
           );
     // An interrupted orchestration still shows how far it got.

@@ -84,6 +84,13 @@ export const PROCESS_OPTIONS = {
   log_level: both(logLevel, 'warning', 'The least serious messages that reach the console.'),
   log_level_logfile: both(optional(logLevel), null, 'The same for the log file. The default is `log_level`.'),
   log_format: own(both(oneOf('text', 'json'), 'text', 'Write logs as lines of text or as JSON objects.')),
+  audit_log: own(
+    master(
+      text,
+      'audit.jsonl',
+      "The [audit log](operating.md#the-audit-log), in `log_dir` or `/var/log/salt` unless the path is absolute. `''` turns it off.",
+    ),
+  ),
   metrics: master(
     mapping,
     { enabled: false, prometheus: { host: '127.0.0.1', port: 9464 } },

@@ -1,3 +1,4 @@
+import { AuditLog } from '../../client/audit.js';
 import type { Opts } from '../../config/opts.js';
 import { KeyedQueue } from '../../core/keyed-queue.js';
 import type { Logger } from '../../core/logger.js';
@@ -36,12 +37,14 @@ const CONNECTING_MS = 10_000;
 /** Decides what becomes of a key that a minion offers, and files it accordingly. */
 export class Admission {
   readonly #autoSign: AutoSign;
+  readonly #audit: AuditLog;
   readonly #keyedQueue = new KeyedQueue();
   readonly #connecting = new Map<string, number>();
   readonly #counts = new Map<'pending' | 'rejected', { at: number; count: Promise<number>; added: number }>();
 
   constructor(private readonly parts: AdmissionParts) {
     this.#autoSign = new AutoSign(parts.opts, parts.refusals);
+    this.#audit = new AuditLog(parts.opts, parts.log);
   }
 
   /** Decides for one ID at a time, so that of two keys offered together only one can be accepted. */
@@ -58,7 +61,9 @@ export class Admission {
     const { id, pem } = offered;
     const known = await accepted.read(id);
     if (opts.get('open_mode')) {
-      if (known !== pem) await accepted.accept(id, pem);
+      if (known === pem) return 'accept';
+      await accepted.accept(id, pem);
+      this.#audit.key({ via: 'open_mode' }, 'accept', id, pem);
       return 'accept';
     }
     if ((await keyStore.read('rejected', id)) !== undefined) return this.#rejected(id);
@@ -70,14 +75,17 @@ export class Admission {
     const { log, keyStore, accepted } = this.parts;
     const { id, pem, grains } = offered;
     if (await this.#autoSign.rejects(id)) {
-      if (pending !== undefined) await keyStore.move(id, 'pending', 'rejected');
-      else await this.#file('rejected', offered);
+      const filed = await (pending === undefined
+        ? this.#file('rejected', offered)
+        : keyStore.move(id, 'pending', 'rejected'));
+      if (filed) this.#audit.key({ via: 'autoreject' }, 'reject', id, pending ?? pem);
       return this.#rejected(id);
     }
     if (pending !== undefined && normalisePem(pending) !== pem) return this.#differs(offered, 'pending', pending);
     if (await this.#autoSign.accepts(id, grains)) {
       if (!(await accepted.acceptFirst(id, pem))) return this.#deny(offered);
       if (pending !== undefined) await keyStore.remove('pending', id);
+      this.#audit.key({ via: 'autosign' }, 'accept', id, pem);
       log.child({ minion: id }).info(`The key of ${id} was accepted automatically.`);
       return 'accept';
     }
@@ -111,6 +119,7 @@ export class Admission {
     refusals.note(
       'key-denied',
       `${id} tried to sign in with another key than the one on file. If it was reinstalled, run: salt-key -d ${id}`,
+      { minion: id },
     );
     return 'denied';
   }

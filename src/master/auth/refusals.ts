@@ -1,3 +1,4 @@
+import type { AuditLog } from '../../client/audit.js';
 import type { Logger } from '../../core/logger.js';
 import { escapeControls } from '../../core/text.js';
 import type { DropCause } from '../../protocol/transport.js';
@@ -33,6 +34,16 @@ const DROP_MESSAGES: Readonly<Partial<Record<DropCause, string>>> = Object.freez
   'too-many-strangers': "A connection was closed before it signed in ('max_unauthenticated_connections').",
 });
 
+/** These are faults or lack of room. Nobody was denied anything, so they are not audited. */
+const FAULTS: ReadonlySet<RefusalReason> = new Set<RefusalReason>([
+  'handler-failed',
+  'queue-full',
+  'job-refused',
+  'job-interrupted',
+  'stalled-subscriber',
+  'slow-event-reader',
+]);
+
 const QUIET_MS = 10_000;
 const LONGEST_MESSAGE = 500;
 
@@ -41,7 +52,10 @@ export class Refusals {
   readonly #counts = new Map<RefusalReason, number>();
   readonly #logged = new Map<RefusalReason, { readonly at: number; readonly count: number }>();
 
-  constructor(private readonly log: Logger) {}
+  constructor(
+    private readonly log: Logger,
+    private readonly audit?: AuditLog,
+  ) {}
 
   get counts(): ReadonlyMap<RefusalReason, number> {
     return this.#counts;
@@ -55,6 +69,7 @@ export class Refusals {
   note(reason: RefusalReason, message?: string, { minion, cause }: { minion?: string; cause?: unknown } = {}): void {
     const count = (this.#counts.get(reason) ?? 0) + 1;
     this.#counts.set(reason, count);
+    if (message !== undefined && !FAULTS.has(reason)) this.audit?.refusal({}, reason, message, minion);
     const last = this.#logged.get(reason);
     const at = performance.now();
     if (message === undefined || (last && at - last.at < QUIET_MS)) return;

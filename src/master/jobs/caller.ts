@@ -16,6 +16,8 @@ export interface Caller {
   /** The section of `external_auth` that accepted the login, and the groups that it gave. */
   readonly eauth?: string;
   readonly groups?: readonly string[];
+  /** Who used sudo to become the master's own user, for the audit log. */
+  readonly sudoer?: string;
   /** The reactions that led to what this caller does, if any. */
   readonly cause?: string;
   /** A job that this very login is known to have started. */

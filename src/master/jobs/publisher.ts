@@ -1,3 +1,4 @@
+import { AuditLog } from '../../client/audit.js';
 import type { Opts } from '../../config/opts.js';
 import { ArgumentError, RefusedError } from '../../core/errors.js';
 import type { JidSource } from '../../core/jid.js';
@@ -15,6 +16,7 @@ import { repr, str } from '../../value/repr.js';
 import { Dict, dict, numberOf, truthy } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import type { Presence } from '../presence/presence.js';
+import { auditedJob } from './audited-calls.js';
 import { type Authorised, type Authoriser, type Caller, refusal } from './caller.js';
 import { callsOf } from './calls.js';
 import type { Deliveries } from './deliveries.js';
@@ -67,7 +69,11 @@ interface Sent {
 
 /** Takes a job from any caller through authorisation, the store and the wire, and yields its events. */
 export class Publisher {
-  constructor(private readonly parts: PublisherParts) {}
+  readonly #audit: AuditLog;
+
+  constructor(private readonly parts: PublisherParts) {
+    this.#audit = new AuditLog(parts.opts, parts.log);
+  }
 
   /** `jid` is for a job that an earlier attempt may have stored, on any master. It then runs no second time. */
   async *run(caller: Caller, request: JobRequest, signal: AbortSignal, jid?: string): AsyncGenerator<JobEvent> {
@@ -187,6 +193,7 @@ export class Publisher {
         continue;
       }
       log.child({ jid }).info(`User ${caller.user} Published command ${fun} with jid ${jid}`);
+      this.#audit.record('job', caller, auditedJob(load, minions));
       this.#announce(jid, load, targeted, caller);
       return { jid, load: wire.set('jid', jid), minions, waitingFor: new Set(entries.map(({ id }) => id)) };
     }

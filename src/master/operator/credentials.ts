@@ -88,13 +88,13 @@ export class OperatorSecrets {
   }
 
   /** The administrator's word is taken for being root, or acting for another user: neither can add to their rights. */
-  identify({ secret = '', root, sudo, behalf, cause }: Greeting): Caller {
+  identify({ secret = '', root, sudo, sudoer, behalf, cause }: Greeting): Caller {
     const holder = this.#holders.get(hashOf(secret));
     if (!holder) throw new DeniedError("Authentication error occurred. The master does not know this user's secret.");
     const { name, admin } = holder;
     if (!admin) return { user: name, via: 'publisher_acl', name };
     if (behalf !== undefined) return { ...administratorAs(behalf), cause };
-    return this.acl.administrator(root ? 'root' : name, sudo);
+    return { ...this.acl.administrator(root ? 'root' : name, sudo), sudoer };
   }
 
   async #enrol(uid: number): Promise<void> {

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { Socket } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { AuditLog } from '../../client/audit.js';
 import { ArgumentError, isExplained, RefusedError, SaltError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { pack } from '../../protocol/codec.js';
@@ -38,6 +39,7 @@ interface Handlers {
 
 export interface ExchangeParts {
   readonly log: Logger;
+  readonly audit: AuditLog;
   readonly acl: Acl;
   readonly credentials: OperatorSecrets;
   readonly sessions: LoginSessions;
@@ -102,9 +104,10 @@ export class Exchange {
       await this.#serve(...(await this.#read()), signal);
     } catch (error) {
       if (signal.aborted) return;
-      if (error instanceof RefusedError)
+      if (error instanceof RefusedError) {
         parts.log.warn(`Refused ${this.#caller?.user ?? 'a local user'}: ${error.message}`);
-      else if (!isExplained(error)) parts.log.error("An operator's command failed.", error);
+        parts.audit.refusal(this.#caller ?? {}, 'operator', error.message);
+      } else if (!isExplained(error)) parts.log.error("An operator's command failed.", error);
       last = writeFailure(error);
     }
     socket.end(pack(last), () => socket.setTimeout(TIMEOUT_MS, () => socket.destroy()));

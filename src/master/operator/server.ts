@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { chmod } from 'node:fs/promises';
 import { connect, createServer, type Server, type Socket } from 'node:net';
+import { AuditLog } from '../../client/audit.js';
 import type { Opts } from '../../config/opts.js';
 import { ConfigError } from '../../core/errors.js';
 import { untilAborted } from '../../core/lifecycle.js';
@@ -52,6 +53,7 @@ export class OperatorServer {
     const hookIsOpen = opts.get('rest_cherrypy').get('webhook_disable_auth') === true;
     this.#parts = {
       log,
+      audit: new AuditLog(opts, log),
       acl,
       credentials,
       sessions,
@@ -125,6 +127,7 @@ export class OperatorServer {
 
   async #close(): Promise<void> {
     await this.#losses.close();
+    this.#parts.audit.countSkipped();
     for (const socket of this.#sockets) socket.destroy();
     await new Promise((resolve) => this.#server.close(resolve));
     this.#releaseAddress();

@@ -18,7 +18,7 @@ async function run(host: Host, { jid, user, underAcl, peer, cause, packedCall }:
     fleet = await connectToMaster(host.opts, { onBehalfOf: user, cause });
     const call = MASTER_CALL.read(unpack(packedCall, { keepBinary: true }), 'The call');
     const base = await runnerContext({ ...host, log: host.log.child({ jid }) });
-    const ctx = base.derive({ fleet, job: { ...base.job, jid, fun: call.fun, underAcl, peer } });
+    const ctx = base.derive({ fleet, job: { ...base.job, jid, fun: call.fun, user, underAcl, peer } });
     const result = await runMasterCall(ctx, await withoutIdleTargets(call, ctx)).finally(() => ctx.memo.release());
     return pack(CALL_RESULT.write({ ...result, jid }));
   } catch (error) {

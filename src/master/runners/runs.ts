@@ -1,3 +1,4 @@
+import { AuditLog } from '../../client/audit.js';
 import type { Opts } from '../../config/opts.js';
 import { RefusedError } from '../../core/errors.js';
 import type { JidSource } from '../../core/jid.js';
@@ -8,6 +9,7 @@ import { parseWireArgs } from '../../plugin/wire-args.js';
 import type { EventBus } from '../../protocol/events/bus.js';
 import type { JobStore } from '../../store/tables/jobs.js';
 import { Dict, dict } from '../../value/value.js';
+import { auditedCall } from '../jobs/audited-calls.js';
 import type { Authoriser, Caller } from '../jobs/caller.js';
 import { RunnerProcesses } from './processes.js';
 import { recordedArguments, withoutPrivateKeys } from './secrets.js';
@@ -55,12 +57,14 @@ export interface StartedRun {
 /** The one way in which the master runs a runner or wheel function for someone, and the record of all such jobs. */
 export class Runs {
   readonly #processes: RunnerProcesses;
+  readonly #audit: AuditLog;
   /** Every call that has begun and not ended, with the process that runs it. */
   readonly #begun = new Map<string, { readonly pid: number; readonly summary: Dict }>();
   readonly #running = new Set<Promise<unknown>>();
 
   constructor(private readonly parts: RunParts) {
     this.#processes = new RunnerProcesses(parts.opts, parts.log);
+    this.#audit = new AuditLog(parts.opts, parts.log);
   }
 
   /** Throws a RefusedError if the caller may not run it, or too many are in progress. */
@@ -87,6 +91,8 @@ export class Runs {
     let jid = jids.next();
     while (storesNow && !(await this.#addJob(caller, call, jid))) jid = jids.next();
     log.child({ jid }).info(`User ${caller.user} started ${call.client} ${call.fun} with jid ${jid}`);
+    const calls = [auditedCall({ fun: call.fun, arg: recordedArguments(call) })];
+    this.#audit.record(call.client, caller, dict({ jid, calls }));
     this.#forgetDead();
     if (storesNow) this.#begun.set(jid, { pid, summary: describe(caller, call, jid).set('pid', pid) });
     bus.fire(tagOf(call, jid, 'new'), describe(caller, call, jid));

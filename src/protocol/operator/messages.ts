@@ -55,6 +55,8 @@ export const GREETING = record({
   /** The remaining fields count only with the administrator's secret. */
   root: optional(flag),
   sudo: optional(text),
+  /** Who used sudo to become the master's own user. It is only recorded. */
+  sudoer: optional(text),
   behalf: optional(text),
   cause: optional(text),
 });

@@ -8,7 +8,7 @@ import { toDict } from '../../support/values.js';
 
 /** The master's check of passwords under this config, and what it logs. */
 export function openLogins(external_auth: object, config: object = {}) {
-  const opts = new Opts('master', toDict({ sharedsecret: SECRET, external_auth, ...config }));
+  const opts = new Opts('master', toDict({ audit_log: '', sharedsecret: SECRET, external_auth, ...config }));
   const logged: string[] = [];
   const keep = (text: string, cause?: unknown) => void logged.push(`${text} ${cause}`);
   const grants = new Grants(opts, parseRules);

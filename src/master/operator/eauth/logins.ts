@@ -1,9 +1,10 @@
+import { AuditLog } from '../../../client/audit.js';
 import type { Opts } from '../../../config/opts.js';
 import { ConfigError, DeniedError, OutageError, ThrottledError } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
 import type { Login } from '../../../protocol/operator/commands.js';
 import { repr } from '../../../value/repr.js';
-import type { Dict } from '../../../value/value.js';
+import { type Dict, dict } from '../../../value/value.js';
 import { type EauthUser, eauthSections, type Grants } from '../acl/grants.js';
 import { type Backend, sameText } from './backend.js';
 import { foldedName, ldap } from './ldap.js';
@@ -23,6 +24,7 @@ export class Logins {
   // An account allows more than a source does, so that no one source can lock a user out.
   readonly #sources = new Throttle(10, 6000);
   readonly #accounts = new Throttle(30, 2000);
+  readonly #audit: AuditLog;
   #inProgress = 0;
 
   constructor(
@@ -31,6 +33,7 @@ export class Logins {
     private readonly log: Logger,
   ) {
     this.#backends = openBackends(opts, log);
+    this.#audit = new AuditLog(opts, log);
   }
 
   /** A wrong password, an unknown user and a user without rights get the same refusal. */
@@ -53,6 +56,7 @@ export class Logins {
       );
       if (!member) throw failure(` for user ${username} from ${source}`);
       this.log.info(`User ${username} logged in with ${eauth} from ${source}`);
+      this.#audit.record('login', { user: username, via: 'external_auth', eauth }, dict({ source }));
       return member;
     } finally {
       this.#inProgress--;
