@@ -59,6 +59,7 @@ import { uploadRoutes } from './routes/uploads/routes.js';
 import { Uploads } from './routes/uploads/uploads.js';
 import { Batches } from './runners/batches.js';
 import { Runs } from './runners/runs.js';
+import { importSaltCache } from './salt-import.js';
 import { upkeepServices } from './upkeep.js';
 
 const MIB = 1024 * 1024;
@@ -113,6 +114,7 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
     const files: FileHost = { opts, log, signal, caches: new Memo() };
     const gitUpdates = await gitServices(files);
     await openReturners(basis, defer);
+    await importSaltCache(basis, signal);
     const jobParts = await openJobParts(basis, defer);
     const uploads = new Uploads(opts, log);
     defer(() => uploads.close());

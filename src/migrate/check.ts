@@ -94,10 +94,10 @@ async function learnFromCache(
 ): Promise<void> {
   const note = (finding: MigrationFinding | undefined): Promise<void> => noteOption(finding, 'cachedir');
   try {
-    for await (const [id, grains] of cachedGrains(opts.get('cachedir'))) {
+    for (const [id, grains] of cachedGrains(opts.get('cachedir'))) {
       const [family, version] = [grains.get('os_family'), grains.get('saltversion')];
       if (family) families.add(str(family), { reason: `The minion '${id}' is of that family.`, isCertain: true, note });
-      if (version && Number.parseInt(str(version), 10) < 3008) declared.hasOlderMinions = true;
+      if (version) declared.hasOlderMinions ||= Number.parseInt(str(version), 10) < 3008;
     }
   } catch (error) {
     if (!isExplained(error)) throw error;

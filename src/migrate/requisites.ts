@@ -23,8 +23,8 @@ export class DeclaredStates {
   /** The states that the tree uses, such as `pkg.held`. */
   readonly states = new Set<string>();
   #isWhole = true;
-  /** Only a fleet from before Salt 3008 can be relying on a tree with these faults. */
-  hasOlderMinions = false;
+  /** Only a fleet from before Salt 3008 can be relying on a tree with these faults. Undefined is an unknown fleet. */
+  hasOlderMinions: boolean | undefined;
 
   uses(module: string): boolean {
     return this.#names.has(module);
@@ -83,7 +83,9 @@ export class DeclaredStates {
     for (const { key, offset } of children) {
       if (!key || !REFERENCE_LISTS.has(key.text)) continue;
       const advice = `Write it as '- ${key.text}:' under the state. Salt 3006 ignores it here; 3008 and Saltpan run no state.`;
-      note(this.#fault(`The ${key.text} is not among a state's arguments. ${advice}`), offset);
+      // Unlike a name that seems to be missing, this is certain to stop the run, whatever the templates do.
+      const finding = this.hasOlderMinions === false ? warning : blocker;
+      note(finding('state', `The ${key.text} is not among a state's arguments. ${advice}`), offset);
     }
   }
 

@@ -377,6 +377,7 @@ test('finds the requisites that Salt 3006 bears with and 3008 does not', async (
   ];
   expect(await check({ ...tree, ...on('3006.9') })).toEqual(starting(...faults.map((fault) => `blockers ${fault}`)));
   expect(await check({ ...tree, ...on('3008.1') })).toEqual(starting(...faults.map((fault) => `warnings ${fault}`)));
+  expect(await check(tree)).toEqual(starting(...faults.map((fault, at) => `${at ? 'warnings' : 'blockers'} ${fault}`)));
   for (const unread of [{ 's/py.sls': '#!py\n' }, { 's/b.sls': 'include:\n  - formula\n' }]) {
     expect(await check({ ...tree, ...on('3006.9'), ...unread })).toEqual(
       starting(`blockers ${faults[0]}`, 'warnings s/a.sls:17 .* not read', 'warnings s/a.sls:18 .* not read'),

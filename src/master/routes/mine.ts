@@ -65,10 +65,14 @@ export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: 
 
 async function updateWithinQuota(mine: MineStore, id: string, entries: Dict, replace: boolean): Promise<void> {
   const all = replace ? entries : (await mine.byMinion(id)).update(entries);
+  checkMineQuota(all);
+  await mine.update(id, entries, { replace });
+}
+
+export function checkMineQuota(all: Dict): void {
   if (all.size > MOST_ENTRIES || pack(all).length > MOST_MIB * 2 ** 20) {
     throw new RefusedError(`a minion's mine may hold ${MOST_ENTRIES} entries and ${MOST_MIB} MiB`);
   }
-  await mine.update(id, entries, { replace });
 }
 
 /** Returns an entry's data, or undefined if its minion shares it only with some others. */

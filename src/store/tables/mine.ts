@@ -1,15 +1,20 @@
 import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
+import type { Records } from './records.js';
 import { type Statement, Table } from './table.js';
+
+export function mineUpdate(id: string, entries: Dict, replace: boolean, records: Records): Statement[] {
+  const sql = 'INSERT INTO mine VALUES ($1, $2, $3) ON CONFLICT (id, fun) DO UPDATE SET entry = $3';
+  return [
+    ['DELETE FROM mine WHERE id = $1 AND $2', id, replace],
+    ...Array.from(entries, ([fun, entry]): Statement => [sql, id, str(fun), records.pack(entry)]),
+  ];
+}
 
 export class MineStore extends Table {
   /** Sets each function's entry. With `replace`, the minion's other entries go. */
   async update(id: string, entries: Dict, { replace }: { readonly replace: boolean }): Promise<void> {
-    const sql = 'INSERT INTO mine VALUES ($1, $2, $3) ON CONFLICT (id, fun) DO UPDATE SET entry = $3';
-    await this.db.change(
-      ['DELETE FROM mine WHERE id = $1 AND $2', id, replace],
-      ...Array.from(entries, ([fun, entry]): Statement => [sql, id, str(fun), this.records.pack(entry)]),
-    );
+    await this.db.change(...mineUpdate(id, entries, replace, this.records));
   }
 
   /** Removes one function's entry, or all of the minion's. */

@@ -1,5 +1,6 @@
 import type { Dict } from '../../value/value.js';
-import { type Flag, type SqlDatabase, Table } from './table.js';
+import { mineUpdate } from './mine.js';
+import { type Flag, type SqlDatabase, type Statement, Table } from './table.js';
 
 const KINDS = ['grains', 'pillar'] as const;
 export type MinionDataKind = (typeof KINDS)[number];
@@ -18,6 +19,7 @@ export interface Sighting {
   readonly extended: boolean;
 }
 
+type GivenData = Partial<Record<MinionDataKind, Dict | Uint8Array>>;
 type DataRow = [id: string, grains: Buffer | null, pillar: Buffer | null];
 
 export abstract class MinionStore<Database extends SqlDatabase = SqlDatabase> extends Table<Database> {
@@ -31,11 +33,36 @@ export abstract class MinionStore<Database extends SqlDatabase = SqlDatabase> ex
   abstract forget(id: string, options?: { readonly keepData: boolean }): Promise<void>;
 
   /** Replaces the kinds that are given, and keeps the other. Bytes are a mapping that is already packed. */
-  async saveData(id: string, data: Partial<Record<MinionDataKind, Dict | Uint8Array>>): Promise<void> {
+  async saveData(id: string, data: GivenData): Promise<void> {
+    await this.db.change(this.#saving(id, data));
+  }
+
+  /**
+   * Takes over what another master held of a minion when it last saw it. Each kind that is given replaces ours, and the
+   * sighting is made with them or not at all.
+   */
+  async adopt(data: MinionData & { readonly mine?: Dict }, lastSeen: number): Promise<void> {
+    const { id, mine } = data;
+    const sighting = `
+      INSERT INTO sightings AS known VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE
+      SET last_seen = $2 WHERE known.last_seen < $2`;
+    await this.db.change(
+      ...(data.grains || data.pillar ? [this.#saving(id, data)] : []),
+      ...(mine ? mineUpdate(id, mine, true, this.records) : []),
+      [sighting, id, lastSeen, false],
+    );
+  }
+
+  #saving(id: string, data: GivenData): Statement {
     const sql = `
       INSERT INTO minion_data AS known VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE
       SET grains = coalesce($2, known.grains), pillar = coalesce($3, known.pillar)`;
-    await this.db.change([sql, id, ...KINDS.map((kind) => this.records.packOptional(data[kind]))]);
+    return [sql, id, ...KINDS.map((kind) => this.records.packOptional(data[kind]))];
+  }
+
+  /** Returns the minions that have grains, pillar or a mine. */
+  async withData(): Promise<Set<string>> {
+    return new Set((await this.db.rows<[string]>('SELECT id FROM minion_data UNION SELECT id FROM mine')).flat());
   }
 
   async data(id: string): Promise<MinionData> {
