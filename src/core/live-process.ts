@@ -26,6 +26,14 @@ export function isAlive(pid: number, start?: string): boolean {
   return start === undefined ? found !== undefined : found === start;
 }
 
+/** Returns the milliseconds since a process started, or NaN if it has ended. */
+export function ageOf(pid: number): number {
+  if (!isAlive(pid)) return Number.NaN;
+  // Linux counts 100 ticks a second. A container's own uptime may not be the one that they count from.
+  const earlierBy = Number(statusOf(process.pid)?.startTicks) - Number(statusOf(pid)?.startTicks);
+  return earlierBy * 10 + process.uptime() * 1000;
+}
+
 /** Returns an ID that changes each time the machine starts. */
 export function currentBoot(): string {
   return readProc('sys/kernel/random/boot_id')?.trim() ?? '';

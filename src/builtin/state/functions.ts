@@ -25,8 +25,10 @@ export const functions: FunctionTable = {
     params: { concurrent: p.bool('Give an empty list').default(false) },
     runsIn: 'shared process',
     run(a, ctx) {
-      const tickets = a.concurrent ? [] : stateLock(ctx.opts).tickets();
-      return tickets.filter((ticket) => !isOwnTicket(ticket, ctx)).map(describeRun);
+      if (a.concurrent) return [];
+      const lock = stateLock(ctx.opts);
+      const others = lock.tickets().filter((ticket) => !isOwnTicket(ticket, ctx));
+      return [...lock.describeSaltRuns(), ...others.map(describeRun)];
     },
   }),
   clear_cache: defineFunction({

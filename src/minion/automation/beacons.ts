@@ -83,10 +83,8 @@ export class Beacons {
           beacon = await this.#open(name, config, builtIn, signal);
           await replaced.close?.();
         }
-        if (
-          truthy(common.get('disable_during_state_run')) &&
-          stateLock(host.opts).wasUsedWithin(performance.now() - since)
-        )
+        const lock = truthy(common.get('disable_during_state_run')) ? stateLock(host.opts) : undefined;
+        if (lock && (lock.wasUsedWithin(performance.now() - since) || lock.describeSaltRuns().length > 0))
           await beacon.discard?.();
         else if (performance.now() + loopMs / 2 >= due) {
           due = performance.now() + intervalMs;

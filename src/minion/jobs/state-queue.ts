@@ -25,7 +25,9 @@ export class StateQueue {
   /** This many runs have no ticket, as the disk had no room for one. */
   #withoutTicket = 0;
 
-  constructor(private readonly lock: StateLock) {}
+  constructor(private readonly lock: StateLock) {
+    lock.salt?.clearAbandoned();
+  }
 
   /** Calls `start` when the job need wait no longer. It must pass `handTo` the ID of the job's process. */
   run(job: Job, settings: Settings, signal: AbortSignal, start: Start): Promise<void> {
@@ -35,7 +37,10 @@ export class StateQueue {
     const run = ticket
       ? this.#runWithTicket(ticket, waits, signal, start)
       : this.#runWithoutTicket(waits, signal, start);
-    const ended: Promise<unknown> = Promise.allSettled([run]).then(() => this.#runs.delete(ended));
+    const ended: Promise<unknown> = Promise.allSettled([run]).then(() => {
+      this.#runs.delete(ended);
+      this.lock.salt?.clearAbandoned();
+    });
     this.#runs.add(ended);
     return run;
   }

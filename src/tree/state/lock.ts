@@ -10,6 +10,7 @@ import { findSetting, settingSources } from '../../plugin/settings.js';
 import { strftime, utcFields } from '../../value/strftime.js';
 import { truthy, type Value } from '../../value/value.js';
 import { claimRunMark } from './run-mark.js';
+import { type SaltRun, SaltRuns } from './salt-runs.js';
 
 const POLL_MS = 50;
 
@@ -25,7 +26,7 @@ export function stateLockFolder(opts: Opts): string {
 }
 
 export function stateLock(opts: Opts): StateLock {
-  return new StateLock(stateLockFolder(opts));
+  return new StateLock(stateLockFolder(opts), opts.role === 'minion' ? new SaltRuns(opts) : undefined);
 }
 
 /** One run's request for the lock. */
@@ -40,9 +41,13 @@ interface Turn {
 /**
  * Keeps a minion's state runs from overlapping, whichever process they are in. Tickets put the runs in order and
  * describe them. A run also holds a mark in the kernel, which keeps runs apart when the disk has no room for tickets.
+ * Salt's runs have no tickets, and go ahead of all that have not begun.
  */
 export class StateLock extends Lock<StateRunNote> {
-  constructor(private readonly ticketFolder: string) {
+  constructor(
+    private readonly ticketFolder: string,
+    readonly salt: SaltRuns | undefined,
+  ) {
     super(ticketFolder);
   }
 
@@ -66,14 +71,20 @@ export class StateLock extends Lock<StateRunNote> {
       if (!isNoRoom(error)) throw error;
       noRoom = locateNoRoom(error, this.ticketFolder);
     }
-    let releaseMark: (() => void) | undefined;
+    let releaseMarks: (() => Promise<void>) | undefined;
     try {
-      if (!turn.concurrent) releaseMark = await this.#awaitTurn(turn, ticket, noRoom);
+      releaseMarks = await (turn.concurrent
+        ? this.salt?.announce(turn.job, false)
+        : this.#awaitTurn(turn, ticket, noRoom));
       return await work();
     } finally {
-      releaseMark?.();
+      await releaseMarks?.();
       if (ticket) this.releaseWhenPossible(ticket);
     }
+  }
+
+  describeSaltRuns(): string[] {
+    return this.salt?.running().map(describeSaltRun) ?? [];
   }
 
   /** A disk that has become read-only keeps the ticket, which must not count again once the disk is writable. */
@@ -86,28 +97,38 @@ export class StateLock extends Lock<StateRunNote> {
     }
   }
 
-  /** Returns the function that releases the mark. A run without a ticket comes after all that have one. */
+  /** Returns the function that releases the marks. A run without a ticket comes after all that have one. */
   async #awaitTurn(
     turn: Turn,
     ticket: Ticket<StateRunNote> | undefined,
     noRoom: unknown,
-  ): Promise<(() => void) | undefined> {
+  ): Promise<() => Promise<void>> {
     for (; ; await sleep(POLL_MS, undefined, { signal: turn.signal })) {
-      const ahead = this.tickets(ticket).map(describeRun);
+      const ahead = [...this.describeSaltRuns(), ...this.tickets(ticket).map(describeRun)];
       const mark = ahead.length === 0 ? await claimRunMark(this.ticketFolder) : undefined;
-      if (mark && 'release' in mark) return mark.release;
-      if (mark && 'unusable' in mark) {
-        if (ticket) return undefined;
+      if (mark && 'unusable' in mark && !ticket) {
         throw new CommandError(`${messageOf(noRoom)}. Nor can this run be locked without a file: ${mark.unusable}`);
       }
-      await turn.beforeWaiting(mark ? [`A state run is in progress as PID ${mark.holder}`] : ahead);
+      if (mark && 'holder' in mark) ahead.push(`A state run is in progress as PID ${mark.holder}`);
+      else if (mark) {
+        const withdraw = await this.salt?.announce(turn.job, true);
+        const release = async (): Promise<void> => {
+          await withdraw?.();
+          if ('release' in mark) mark.release();
+        };
+        // Salt may have looked just before our mark was there. A run that waits has no mark, or both would wait for ever.
+        ahead.push(...this.describeSaltRuns());
+        if (ahead.length === 0) return release;
+        await release();
+      }
+      await turn.beforeWaiting(ahead);
     }
   }
 }
 
 /** The time is as Salt prints a job's: `2026, Dec 25 03:45:50.123000`, in UTC. */
-export function noteOf({ fun, jid }: Pick<StateRunNote, 'fun' | 'jid'>): StateRunNote {
-  return { fun, jid, started: strftime(utcFields(new Date()), '%Y, %b %d %H:%M:%S.%f') };
+export function noteOf({ fun, jid }: Pick<StateRunNote, 'fun' | 'jid'>, started: Date = new Date()): StateRunNote {
+  return { fun, jid, started: strftime(utcFields(started), '%Y, %b %d %H:%M:%S.%f') };
 }
 
 /** Returns how many runs may be ahead of one with this `queue` argument, for it to wait instead of being refused. */
@@ -122,6 +143,11 @@ export function isOwnTicket({ holder }: Ticket<StateRunNote>, { job }: Pick<Cont
   return [process.pid, process.ppid].includes(holder.pid) && holder.jid === job.jid;
 }
 
-export function describeRun({ holder: { fun, pid, started, jid } }: Ticket<StateRunNote>): string {
+function describeSaltRun(run: SaltRun): string {
+  return `${describeRun({ holder: { ...noteOf(run, run.started), pid: run.pid } })}, under Salt`;
+}
+
+export function describeRun({ holder }: { readonly holder: StateRunNote & { readonly pid: number } }): string {
+  const { fun, pid, started, jid } = holder;
   return `The function "${fun}" is running as PID ${pid} and was started at ${started} with jid ${jid}`;
 }
