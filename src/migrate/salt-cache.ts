@@ -6,7 +6,7 @@ import { Dict } from '../value/value.js';
 
 const LARGEST_MIB = 64;
 
-export type CachedKind = 'grains' | 'pillar' | 'mine';
+type CachedKind = 'grains' | 'pillar' | 'mine';
 export type Cached = Partial<Record<CachedKind, Dict>>;
 
 /** A file in which Salt's master keeps something of one minion. `data` is grains and pillar together. */
