@@ -1,4 +1,4 @@
-import { existsSync, lchownSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, lchownSync, lstatSync, mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Opts } from '../config/opts.js';
 import { auditLogPath } from '../config/paths.js';
@@ -15,8 +15,17 @@ export async function runAsConfiguredUser(
   opts: Opts,
   folders: readonly OptionOf<string>[] = DAEMON_FOLDERS,
 ): Promise<void> {
+  const user = await handOverFolders(opts, folders);
+  if (user) await become(user);
+}
+
+/** Returns the account that was given the folders and the logs, unless it is this one. */
+export async function handOverFolders(
+  opts: Opts,
+  folders: readonly OptionOf<string>[] = DAEMON_FOLDERS,
+): Promise<User | undefined> {
   const user = await userToBecome(opts);
-  if (!user) return;
+  if (!user) return undefined;
   for (const option of folders) {
     unlessNoRoom(() => {
       mkdirSync(opts.get(option), { recursive: true });
@@ -25,7 +34,7 @@ export async function runAsConfiguredUser(
   }
   unlessNoRoom(() => handOverLogFile(opts.get('log_file'), user, 0o640));
   unlessNoRoom(() => handOverLogFile(auditLogPath(opts), user, 0o600));
-  await become(user);
+  return user;
 }
 
 /** Becomes an account for one run, and hands it nothing: it would keep the keys, and code that root runs. */
@@ -42,6 +51,24 @@ export async function runAsUserOfFolders(
   const user = await userToBecome(opts);
   const isHandedOver = (path: string): boolean => existsSync(path) && lstatSync(path).uid !== 0;
   if (user && folders.every((option) => isHandedOver(opts.get(option)))) await become(user);
+}
+
+/** The master's user could point its folders anywhere, so root works in them with only that user's rights. */
+export async function whileOwnerOfKeys<T>(opts: Opts, work: () => Promise<T>): Promise<T> {
+  const handedOver = process.geteuid?.() === 0 && statSync(opts.get('pki_dir'), { throwIfNoEntry: false })?.uid;
+  const user = handedOver ? await userToBecome(opts) : undefined;
+  if (!user) return work();
+  const [gid, groups] = [process.getegid?.() ?? 0, process.getgroups?.() ?? []];
+  process.setgroups?.(await groupIdsOf(user));
+  process.setegid?.(user.gid);
+  process.seteuid?.(user.uid);
+  try {
+    return await work();
+  } finally {
+    process.seteuid?.(0);
+    process.setegid?.(gid);
+    process.setgroups?.(groups);
+  }
 }
 
 async function userToBecome(opts: Opts): Promise<User | undefined> {

@@ -143,8 +143,12 @@ function overDefaults(given: Dict, role: Role, path: string): Opts {
   return new Opts(role, data, secrets);
 }
 
+export function configFolder(configDir: string | undefined): string {
+  return resolve(configDir ?? (process.env.SALT_CONFIG_DIR || DEFAULT_CONFIG_DIR));
+}
+
 function configFile(role: Role, configDir: string | undefined): string {
-  const folder = resolve(configDir ?? (process.env.SALT_CONFIG_DIR || DEFAULT_CONFIG_DIR));
+  const folder = configFolder(configDir);
   if (folder === DEFAULT_CONFIG_DIR) {
     const named = process.env[`SALT_${role.toUpperCase()}_CONFIG`];
     if (named && existsSync(named)) return resolve(named);

@@ -24,6 +24,8 @@ export interface Findings {
 
 /** Reads a config file and those it includes, and remembers where each key was last set. */
 export class ConfigReader {
+  /** Every file that was read. */
+  readonly files: Set<string> = new Set();
   readonly #origins = new Map<Value, { readonly path: string; readonly text: string }>();
 
   constructor(private readonly findings: Findings) {}
@@ -85,6 +87,7 @@ export class ConfigReader {
   async #file(path: string): Promise<Dict> {
     try {
       const bytes = unlessMissing(() => readFileSync(path));
+      if (bytes) this.files.add(path);
       const text = bytes ? decodeSource(bytes, path) : '';
       const settings = (await parse(text, path)) ?? new Dict();
       if (settings instanceof Dict) {

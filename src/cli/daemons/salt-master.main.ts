@@ -1,5 +1,3 @@
-import { existsSync, realpathSync } from 'node:fs';
-import { dirname } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { type CommonFlag, printError, runCommand } from '../command/command.js';
 import { type CommandLine, UsageError } from '../flags/flags.js';
@@ -8,10 +6,8 @@ import { daemonCommand } from './daemon.js';
 import { claimPidFile } from './pid-file.js';
 import { SoleDaemon } from './sole-daemon.js';
 
-/** The store's file may be a link to another folder. */
 async function sqliteFolder(opts: Opts): Promise<string> {
-  const path = (await import('../../store/sqlite/open.js')).sqlitePath(opts.get('cachedir'));
-  return dirname(existsSync(path) ? realpathSync.native(path) : path);
+  return (await import('../../store/sqlite/open.js')).sqliteFolder(opts.get('cachedir'));
 }
 
 async function copyToPostgres(line: CommandLine<CommonFlag>, signal: AbortSignal): Promise<number> {

@@ -3,7 +3,10 @@ import { type CommonFlag, runCommand } from '../command/command.js';
 import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
 
 const FLAGS = {
-  force: { summary: 'With restore: set aside the keys and the store that are already there.' },
+  force: { summary: 'With restore: set aside the config, keys and store that are in the way.' },
+  'keep-config': { summary: 'With restore: leave the config as it is.' },
+  'keep-store': { summary: 'With restore: leave the store as it is.' },
+  'drop-waiting': { summary: 'With restore: leave out the jobs that waited for offline minions.' },
 } as const satisfies FlagTable;
 
 type OwnFlag = keyof typeof FLAGS;
@@ -16,7 +19,26 @@ interface Action {
   readonly run: (line: CommandLine<OwnFlag | CommonFlag>, argument: string, signal: AbortSignal) => Promise<number>;
 }
 
-const ACTIONS: ReadonlyMap<string, Action> = new Map<string, Action>([]);
+const ACTIONS: ReadonlyMap<string, Action> = new Map<string, Action>([
+  [
+    'backup',
+    {
+      argument: 'FILE',
+      summary: "Save the master's config, keys and store. It may be running.",
+      flags: [],
+      run: async (...given) => (await import('./backup.js')).backup(...given),
+    },
+  ],
+  [
+    'restore',
+    {
+      argument: 'FILE',
+      summary: 'Put a backup in place, with the master stopped.',
+      flags: ['force', 'keep-config', 'keep-store', 'drop-waiting'],
+      run: async (...given) => (await import('./restore.js')).restore(...given),
+    },
+  ],
+]);
 
 function saltpan(line: CommandLine<OwnFlag | CommonFlag>, signal: AbortSignal): Promise<number> {
   const [name, argument, extra] = line.words;

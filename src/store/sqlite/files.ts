@@ -24,7 +24,7 @@ import { removeAbandoned } from '../../core/temporary-files.js';
 import { StoreError } from '../store-error.js';
 
 /** A database is its file, its log, and the log's index. */
-const SUFFIXES = ['', '-wal', '-shm'] as const;
+export const SUFFIXES = ['', '-wal', '-shm'] as const;
 /** A log starts with this number, or with the next. */
 const LOG_MAGIC = 0x377f0682;
 /** This is about what a new store takes. */
@@ -156,7 +156,7 @@ export class OpenFiles {
 }
 
 /** SQLite keeps the log beside the file that a symbolic link leads to. */
-function resolved(path: string): string {
+export function resolved(path: string): string {
   return existsSync(path) ? realpathSync.native(path) : path;
 }
 

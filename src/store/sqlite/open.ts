@@ -1,4 +1,4 @@
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { type Logger, silentLogger } from '../../core/logger.js';
 import { LOSS_CHECK_MS } from '../../core/own-files.js';
 import { MineStore } from '../tables/mine.js';
@@ -6,7 +6,7 @@ import { type Codec, Records } from '../tables/records.js';
 import type { Store } from '../tables/store.js';
 import { TokenStore } from '../tables/tokens.js';
 import { Database } from './database.js';
-import { prepareFiles } from './files.js';
+import { prepareFiles, resolved } from './files.js';
 import { MIGRATIONS } from './schema.js';
 import { SqliteJobs, SqliteMinions, SqliteWaiting } from './tables.js';
 
@@ -43,6 +43,11 @@ export async function openSqliteStore(path: string, codec: Codec, log: Logger = 
       db.close();
     },
   };
+}
+
+/** The store's file may be a link to another folder. */
+export function sqliteFolder(cachedir: string): string {
+  return dirname(resolved(sqlitePath(cachedir)));
 }
 
 export function sqlitePath(cachedir: string): string {
