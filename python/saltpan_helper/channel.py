@@ -2,6 +2,8 @@
 import json
 import logging
 import os
+import re
+import sys
 import threading
 
 from . import errors
@@ -75,12 +77,17 @@ class Channel:
 
 class LogForwarder(logging.Handler):
     LEVELS = ((logging.ERROR, "error"), (logging.WARNING, "warn"), (logging.INFO, "info"), (0, "debug"))
+    INSTALLED = re.compile(r"/(site-packages|dist-packages|extras-3\.\d+)/")
 
     def __init__(self, channel):
         super().__init__()
         self._channel = channel
 
     def emit(self, record):
+        # Below warnings, Salt and the libraries that it uses log commands, rendered text and URLs, with their secrets.
+        source = getattr(sys.modules.get(record.name), "__file__", None) or ""
+        if record.levelno < logging.WARNING and self.INSTALLED.search(source):
+            return
         level = next(name for least, name in self.LEVELS if record.levelno >= least)
         try:
             self._channel.send({"op": "log", "level": level, "message": self.format(record)})

@@ -45,9 +45,10 @@ export function commandHost(command: NonNullable<Host['command']>, host: Host): 
 
 /** Loads the config files with the command line laid over them, and opens the log that they describe. */
 export async function loadSettings(line: CommandLine<CommonFlag>, request: SettingsRequest): Promise<LoadedSettings> {
-  const { opts, warnings } = await readSettings(line, request);
+  const { opts, warnings, files } = await readSettings(line, request);
   const settings = logSettings(opts);
   const log = await openLog(request.ownsLogFile || line.has('log-file') ? settings : { ...settings, file: undefined });
+  for (const file of files) log.at('debug')?.(`Read the config file ${file}`);
   return { opts, log, warnings };
 }
 
@@ -66,9 +67,10 @@ export async function readSettings(
   const {
     opts: loaded,
     warnings,
+    files,
     placeOf,
   } = request.despiteFaults
-    ? { ...(await reviewConfig(request.role, folder, overrides, applyPlugins)), warnings: [] }
+    ? { ...(await reviewConfig(request.role, folder, overrides, applyPlugins)), warnings: [], files: [] }
     : await loadConfig(request.role, folder, overrides, {
         program: request.program,
         applyPlugins,
@@ -78,7 +80,7 @@ export async function readSettings(
   const ownFiles = Object.entries(request.files ?? {})
     .filter(([name]) => !overrides.has(name))
     .map(([name, option]) => [name, underRoot(loaded.get('root_dir'), loaded.get(option))] as const);
-  return { opts: ownFiles.length > 0 ? loaded.with(new Dict(ownFiles)) : loaded, warnings, placeOf };
+  return { opts: ownFiles.length > 0 ? loaded.with(new Dict(ownFiles)) : loaded, warnings, files, placeOf };
 }
 
 function levelFrom(line: CommandLine<CommonFlag>, flag: CommonFlag): string | undefined {

@@ -32,6 +32,7 @@ export interface LoadedConfig {
   readonly opts: Opts;
   /** The caller logs these, once it has a log. */
   readonly warnings: string[];
+  readonly files: readonly string[];
   readonly placeOf: ConfigReader['placeOf'];
 }
 
@@ -73,7 +74,7 @@ export async function loadConfig(
   const opts = overDefaults(given, role, path);
   opts.data.set('id', await identify(opts, (message) => warnings.push(message), dryRun));
   opts.data.update(resolvePaths(opts, given));
-  return { opts, warnings, placeOf: (key) => reader.placeOf(key) };
+  return { opts, warnings, files: [...reader.files], placeOf: (key) => reader.placeOf(key) };
 }
 
 /** Turns the faults of these options into warnings. */

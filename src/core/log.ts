@@ -4,6 +4,7 @@ import type { Logger as Pino, StreamEntry } from 'pino';
 import { messageOf } from './errors.js';
 import { locateNoRoom } from './full-disk.js';
 import { type LogFields, type Logger, type LogLevel, loggerTo } from './logger.js';
+import { withoutExcerpts } from './source-error.js';
 import { isLogUrl } from './syslog-address.js';
 import { escapeControls } from './text.js';
 
@@ -79,7 +80,7 @@ export async function openLog({ consoleLevel, file, json = false }: LogSettings)
     root ??= startPino(streams);
     if (fields && !children.has(fields)) children.set(fields, root.child(fields));
     // As a field, the message is not read as a format string.
-    ((fields && children.get(fields)) ?? root)[level]({ msg: message });
+    ((fields && children.get(fields)) ?? root)[level]({ msg: withoutExcerpts(message) });
   }, shows);
 }
 

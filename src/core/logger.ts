@@ -57,6 +57,11 @@ export function thresholdOf(log: Logger): LogLevel {
   return LEVEL_ORDER.find((level) => log.at(level)) ?? 'critical';
 }
 
+/** The time since a reading of `performance.now()`, as the log gives it. */
+export function since(start: number): string {
+  return `${(performance.now() - start).toFixed(1)} ms`;
+}
+
 /** Logs an entry that a thread or a child process sent. */
 export function writeEntry(log: Logger, { level, message, fields }: LogEntry): void {
   const own = fields ? log.child(fields) : log;

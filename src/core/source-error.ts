@@ -54,6 +54,11 @@ function excerpt({ text, column }: SourcePlace): string[] {
   return [`    | ${shown}`, `    | ${lead}^`];
 }
 
+/** A message without the lines that it quotes from a file or from rendered text, which may hold secrets. */
+export function withoutExcerpts(message: string): string {
+  return message.replace(/\n +(?:\| [^\n]*\n +\| [ \t]*\^|which rendered to(?=\n))/g, '');
+}
+
 /** The place of a character offset in a file's text. */
 export function placeAt(file: string, source: string, offset: number): SourcePlace {
   const lineStart = offset > 0 ? source.lastIndexOf('\n', offset - 1) + 1 : 0;

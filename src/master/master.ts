@@ -50,6 +50,7 @@ import { ReactorTable } from './reactor/table.js';
 import { eventRoutes } from './routes/events.js';
 import { fileRoutes } from './routes/files.js';
 import { jobRoutes } from './routes/jobs.js';
+import { loggedRoutes } from './routes/logged.js';
 import { mineRoutes } from './routes/mine.js';
 import { nodeRoutes } from './routes/node.js';
 import { peerRoutes } from './routes/peers.js';
@@ -374,7 +375,7 @@ async function listen(
     broadcast,
     pools,
     refusals,
-    routes,
+    routes: loggedRoutes(routes, log),
     presence,
     claimRevocation,
   });

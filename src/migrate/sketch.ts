@@ -62,6 +62,7 @@ class SketchWriter {
         break;
       case 'with':
       case 'autoescape':
+      case 'profile':
       case 'block':
         this.add(statement.body);
         break;

@@ -69,12 +69,12 @@ async function report({ opts, log, signal }: Host, channel: Channel, jid: string
   }
 }
 
-async function signInToAny({ opts, signal }: Host, grains: Dict): Promise<Channel> {
+async function signInToAny({ opts, log, signal }: Host, grains: Dict): Promise<Channel> {
   const masters = configuredMasters(opts);
   const identity = await loadIdentity(opts);
   const failures: string[] = [];
   for (const master of masters) {
-    const channel = new Channel({ opts, identity, master, grains: () => grains });
+    const channel = new Channel({ opts, identity, master, grains: () => grains, log });
     const release = onAbort(signal, () => channel.close());
     try {
       await channel.signIn();

@@ -55,7 +55,7 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
       dispatcher.resume(session, takesResultsOf);
       automation.onPillar(session);
     };
-    const channel = new Channel({ opts, identity, master, grains });
+    const channel = new Channel({ opts, identity, master, grains, log: host.log });
     const gap = failover ? sharedGap : { ...sharedGap };
     return new MasterSession(channel, { host, grains, dispatcher, journal, gap, outbox, takesResultsOf, onPillar });
   });

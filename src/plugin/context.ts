@@ -7,6 +7,7 @@ import type { FileClient } from './files.js';
 import type { Fleet } from './fleet.js';
 import type { Outcome } from './function.js';
 import type { Rendered, RenderRequest } from './render.js';
+import type { RenderTimes } from './render-times.js';
 
 /** A minion's signed-in connection to its master. */
 export interface MasterLink {
@@ -135,6 +136,8 @@ export interface ContextData {
   readonly renderDepth?: number;
   /** How many of a tree's own functions have called the next. */
   readonly customDepth?: number;
+  /** Present only when the operator asked for a profile. */
+  readonly renders?: RenderTimes;
   readonly log: Logger;
   /** Aborts when the job is killed. */
   readonly signal: AbortSignal;

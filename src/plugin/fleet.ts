@@ -1,6 +1,7 @@
 import type { RecordShape, Shape } from '../value/shape.js';
 import type { Dict, Value } from '../value/value.js';
 import type { JobProgress } from './context.js';
+import type { RenderTime } from './render-times.js';
 
 export interface Target {
   /** Text, or a list of IDs. */
@@ -24,6 +25,8 @@ export interface JobRequest {
   readonly deliverWithin?: number;
   /** Ask for `progress` events. */
   readonly live?: boolean;
+  /** Ask for `renders` with each result. */
+  readonly profile?: boolean;
   /** Further fields of Salt's publish load, such as `metadata`. */
   readonly extra?: Dict;
 }
@@ -36,6 +39,7 @@ export interface JobReturn {
   readonly outputter?: string;
   /** These machines all answer to the ID, and the result is that of only one of them. */
   readonly clones?: readonly string[];
+  readonly renders?: readonly RenderTime[];
 }
 
 export const SILENCE_CAUSES = [

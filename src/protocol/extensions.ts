@@ -91,6 +91,10 @@ export const PROBE_COMMAND = 'ping';
 /** This marks the load of a job whose operator is following it. */
 export const LIVE_FIELD = 'saltpan_live';
 
+/** This marks the load of a job whose operator wants a profile. Its `_return` then has RENDERS_FIELD beside `return`. */
+export const PROFILE_FIELD = 'saltpan_profile';
+export const RENDERS_FIELD = 'saltpan_renders';
+
 /** This marks a `_return` that stands in for a job that a crash cut short. It has a non-zero `retcode` and says why. */
 export const INTERRUPTED_FIELD = 'interrupted';
 

@@ -20,6 +20,7 @@ import { createContext } from './context.js';
 export interface Host {
   readonly opts: Opts;
   readonly command?: ContextData['command'];
+  readonly renders?: ContextData['renders'];
   readonly log: Logger;
   readonly signal: AbortSignal;
   /** Pass the same one each time to keep compiled templates between calls. */
@@ -93,12 +94,13 @@ function contextData(host: Host, grains: Dict): ContextData {
   return {
     opts: host.opts,
     command: host.command,
+    renders: host.renders,
     log: host.log,
     signal: host.signal,
     caches,
     grains,
     pillar: new Dict(),
-    files: localFileClient(openFileServer({ ...host, caches })),
+    files: localFileClient(openFileServer({ ...host, caches }), host.log),
     node: standaloneNode(host),
     job: { jid: '', fun: '', published: new Dict() },
     catalog: createCatalog(grains, host.opts.get('disable_modules')),

@@ -1,4 +1,5 @@
 import { ArgumentError, isExplained, messageOf, UnavailableError } from '../core/errors.js';
+import { since } from '../core/logger.js';
 import { readArgument } from '../languages/yaml/simple-argument.js';
 import type { Call } from '../plugin/bind.js';
 import type { Namespace } from '../plugin/catalog.js';
@@ -31,6 +32,7 @@ export async function runFunction(
   namespace: Namespace<FunctionSpec> = ctx.catalog.functions,
 ): Promise<FunctionResult> {
   let spec: FunctionSpec | undefined;
+  const started = performance.now();
   try {
     spec = await namespace.get(fun);
     const result = await spec.run(await callOf(wireArg), ctx);
@@ -44,6 +46,8 @@ export async function runFunction(
     if (isExplained(error) || ctx.signal.aborted) return failure('error', `ERROR: ${messageOf(error)}`);
     ctx.log.error(`The function ${fun} failed unexpectedly`, error);
     return failure('error', `The minion function caused an exception: ${messageOf(error)}`);
+  } finally {
+    if (spec) ctx.log.at('profile')?.(`Ran ${fun} in ${since(started)}`);
   }
 }
 

@@ -110,6 +110,7 @@ export class Dispatch {
         eventBufferOf(ctx)?.forgetStarts(event.minions);
       } else if (event.type === 'return') {
         this.#results.set(event.id, event.value);
+        ctx.renders?.directed.push(event);
         if (event.clones) this.#clones.push(describeClones(event.id, event.clones));
         if (await call.isFailure(event)) this.#failures.add(event.id);
       } else if (event.type === 'silent') {
@@ -130,6 +131,7 @@ export class Dispatch {
       fun: call.fun,
       arg: toWireArgs(call),
       timeout: timeout || ctx.opts.get('timeout'),
+      profile: ctx.renders && true,
       extra: returnerFields(this.a),
     };
     if (batch === null && subset === null) return fleetOf(ctx).run(request, ctx.signal);

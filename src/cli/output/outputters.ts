@@ -5,12 +5,14 @@ import { dumpJson } from '../../value/json.js';
 import { str } from '../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../value/value.js';
 import { nestedLines } from './nested.js';
+import type { Renders } from './profile.js';
 import { linesOf, type Style } from './style.js';
 
 interface OutputRequest {
   readonly opts: Opts;
   readonly style: Style;
   readonly failed: boolean;
+  readonly renders?: Renders;
 }
 
 /** An outputter returns the text to print, without a final newline, and with no control character from the data. */
@@ -26,6 +28,11 @@ export const OUTPUTTERS: ReadonlyMap<string, Outputter> = new Map<string, Output
     'migration',
     async (data, { style, failed }) =>
       (await import('./migration.js')).migrationReport(data, style) ?? nestedLines(data, style, { failed }).join('\n'),
+  ],
+  [
+    'profile',
+    async (data, { style, failed, renders = new Map() }) =>
+      (await import('./profile.js')).profileLines(data, renders, style, failed).join('\n'),
   ],
   ['table', async (data, { opts, style }) => (await import('./table.js')).tableLines(data, opts, style).join('\n')],
   ['json', json],

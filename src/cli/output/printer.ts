@@ -8,13 +8,14 @@ import { truthy, type Value } from '../../value/value.js';
 import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
 import { OUTPUTTERS } from './outputters.js';
 import type { PluginOutputters } from './plugin.js';
+import type { Renders } from './profile.js';
 import { Style } from './style.js';
 
 export const OUTPUT_FLAGS = {
   out: {
     aliases: ['output'],
     value: 'FORMAT',
-    summary: 'nested, highstate, json, yaml, table, txt, raw, pprint, newline_values_only, quiet or a plugin.',
+    summary: 'nested, highstate, profile, json, yaml, table, txt, raw, pprint, newline_values_only, quiet or a plugin.',
   },
   'out-indent': {
     aliases: ['output-indent'],
@@ -62,6 +63,7 @@ export interface PrintHints {
   /** The outputter that the function asked for. A name that we and the tree lack means `nested`. */
   readonly outputter?: string | undefined;
   readonly failed?: boolean;
+  readonly renders?: Renders;
 }
 
 /** This spares most commands the code that looks for plugins. */
@@ -101,16 +103,22 @@ export class Printer {
 
   /** Whether the output is for a person, so that notes may stand between the results. */
   get forPeople(): boolean {
-    return this.#format === undefined || this.#format === 'nested' || this.#format === 'highstate';
+    return (
+      this.#format === undefined ||
+      this.#format === 'nested' ||
+      this.#format === 'highstate' ||
+      this.#format === 'profile'
+    );
   }
 
-  async print(data: Value, { outputter, failed = false }: PrintHints = {}): Promise<void> {
+  async print(data: Value, { outputter, failed = false, renders }: PrintHints = {}): Promise<void> {
     // `highstate` can draw only state runs, so asking for it leaves the choice to the function.
     const name = this.#format === undefined || this.#format === 'highstate' ? this.#hinted(outputter) : this.#format;
     const builtin = OUTPUTTERS.get(name);
     const own = builtin && !this.#inTree(name) ? undefined : await this.#byPlugin(name, data);
     const text =
-      own ?? (await (builtin ?? OUTPUTTERS.get('nested'))?.(data, { opts: this.opts, style: this.style, failed }));
+      own ??
+      (await (builtin ?? OUTPUTTERS.get('nested'))?.(data, { opts: this.opts, style: this.style, failed, renders }));
     if (text) await this.write(text);
   }
 

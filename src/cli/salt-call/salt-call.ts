@@ -3,6 +3,7 @@ import { isMasterless } from '../../config/unused.js';
 import { newJid } from '../../core/jid.js';
 import { readArgument } from '../../languages/yaml/simple-argument.js';
 import type { OwnCall } from '../../minion/caller.js';
+import { RenderTimes } from '../../plugin/render-times.js';
 import type { Host } from '../../runtime/local.js';
 import type { FunctionResult } from '../../runtime/run-function.js';
 import { Dict, dict, type Value } from '../../value/value.js';
@@ -70,7 +71,8 @@ async function saltCall(line: CallLine, signal: AbortSignal): Promise<number> {
   }
   const printer = await Printer.open(opts, line, log);
   const arg = await wireArguments(words, line);
-  const host = commandHost('salt-call', { opts, log, signal });
+  const renders = opts.get('output') === 'profile' ? new RenderTimes() : undefined;
+  const host = commandHost('salt-call', { opts, log, signal, renders });
   const given = line.text('set-metadata');
   const call = { jid: newJid(), fun, arg, metadata: given === undefined ? undefined : await readArgument(given) };
   const returners = opts.get('return').length > 0 ? await import('../../builtin/returners/results.js') : undefined;
@@ -97,7 +99,12 @@ async function saltCall(line: CallLine, signal: AbortSignal): Promise<number> {
     await printer.print(
       dict({ local: dict({ jid: call.jid, return: value, retcode, id: opts.get('id'), fun, fun_args: words }) }),
     );
-  } else await printer.print(dict({ local: value }), { outputter, failed: retcode !== 0 });
+  } else
+    await printer.print(dict({ local: value }), {
+      outputter,
+      failed: retcode !== 0,
+      renders: renders && new Map([['local', renders]]),
+    });
   // A status is one byte, and a failure must not wrap around to 0.
   const passesThrough = line.has('retcode-passthrough') || opts.data.get('retcode_passthrough') === true;
   return passesThrough ? retcode & 0xff || Number(retcode !== 0) : Number(retcode !== 0);

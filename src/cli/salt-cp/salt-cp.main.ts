@@ -1,5 +1,6 @@
 import { describeClones } from '../../client/clones.js';
 import { connectToMaster } from '../../client/connect.js';
+import { loggedFleet } from '../../client/logged-fleet.js';
 import { type CommonFlag, printError, runCommand } from '../command/command.js';
 import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
 import { TARGET_FLAGS, targetFrom } from '../flags/target-flags.js';
@@ -29,7 +30,7 @@ async function saltCp(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signal
   const { opts, log } = await loadSettings(line, { role: 'master', program: 'client', overrides });
   const printer = await Printer.open(opts, line, log);
   const fleet = await connectToMaster(opts, { signal });
-  const transfer = new Transfer(fleet, targetFrom(line, target), opts.get('timeout'), signal);
+  const transfer = new Transfer(loggedFleet(fleet, log), targetFrom(line, target), opts.get('timeout'), signal);
   try {
     if (line.has('chunked')) {
       const pieces = { bytes: opts.get('salt_cp_chunk_size'), compressed: !line.has('no-compression') };

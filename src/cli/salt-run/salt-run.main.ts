@@ -1,8 +1,10 @@
 import { localActor } from '../../client/audit.js';
+import { loggedFleet } from '../../client/logged-fleet.js';
 import { runRecorded } from '../../client/recorded.js';
 import { escapeControls } from '../../core/text.js';
 import type { Context } from '../../plugin/context.js';
 import type { MasterCall } from '../../plugin/fleet.js';
+import { RenderTimes } from '../../plugin/render-times.js';
 import { runnerContext } from '../../runtime/local.js';
 import { runMasterCall } from '../../runtime/run-function.js';
 import { Dict, dict } from '../../value/value.js';
@@ -36,12 +38,13 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
     despiteFaults: fun === 'migrate.check',
   });
   const printer = await Printer.open(opts, line, log);
+  const renders = opts.get('output') === 'profile' ? new RenderTimes() : undefined;
   const openContext = async (): Promise<Context> => {
     // Runners load code from the master's cache and write there, so root runs them as the master's user.
     if (process.geteuid?.() === 0 && opts.get('user') && fun !== 'migrate.check') {
       await (await import('../run-as.js')).runAsConfiguredUser(opts);
     }
-    return runnerContext(commandHost('salt-run', { opts, log, signal }));
+    return runnerContext(commandHost('salt-run', { opts, log, signal, renders }));
   };
   if (fun === undefined || line.has('doc')) {
     const base = await openContext();
@@ -51,7 +54,8 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
     return 0;
   }
   const call: MasterCall = { client: 'runner', fun, arg: await wireArguments(words, line) };
-  return withFleet(line, opts, signal, async (fleet, via) => {
+  return withFleet(line, opts, signal, async (client, via) => {
+    const fleet = loggedFleet(client, log);
     const { user } = await localActor();
     const base = await openContext();
     if (line.has('async')) {
@@ -70,7 +74,11 @@ async function saltRun(line: CommandLine<keyof typeof FLAGS | CommonFlag>, signa
           );
     // An interrupted orchestration still shows how far it got.
     if (!threw && !line.has('quiet') && outputter !== 'quiet')
-      await printer.print(value, { outputter, failed: retcode !== 0 });
+      await printer.print(value, {
+        outputter,
+        failed: retcode !== 0,
+        renders: renders && new Map([[opts.get('id'), renders]]),
+      });
     signal.throwIfAborted();
     if (threw) printError(String(value));
     return Number(retcode !== 0);

@@ -1,6 +1,7 @@
 import { describeClones } from '../../client/clones.js';
 import { describeSilence } from '../../client/silence.js';
 import type { Fleet, JobEvent, JobRequest, JobReturn, Silence } from '../../plugin/fleet.js';
+import { RenderTimes } from '../../plugin/render-times.js';
 import { compareText } from '../../value/compare.js';
 import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
@@ -24,6 +25,7 @@ export class JobView {
   protected bar: ProgressBar | undefined;
   /** Results that are printed together at the end. */
   readonly #held: Dict | undefined;
+  readonly #renders = new Map<string, RenderTimes>();
   #heldOutputter: string | undefined;
   #live: LiveView | undefined;
 
@@ -45,7 +47,12 @@ export class JobView {
     const results = new Dict([...this.#held].sort(([a], [b]) => compareText(str(a), str(b))));
     const docs = [...results.values()].filter((result) => result instanceof Dict);
     if (this.#showsDocs && docs.length > 0) await printDocs(new Dict(docs.flatMap((some) => [...some])), this.printer);
-    else await this.printer.print(results, { outputter: this.#heldOutputter, failed: !this.counts.succeeded });
+    else
+      await this.printer.print(results, {
+        outputter: this.#heldOutputter,
+        failed: !this.counts.succeeded,
+        renders: this.#renders,
+      });
   }
 
   /** Says how to find the results of a job that is left early. */
@@ -86,6 +93,7 @@ export class JobView {
     else if (event.type === 'progress') this.#live?.show(event.id, event.progress);
     else if (event.type === 'return') {
       this.counts.addReturn(event);
+      if (event.renders) this.#renders.set(event.id, new RenderTimes(event.renders));
       if (event.clones) printError(`WARNING: ${describeClones(event.id, event.clones)}`);
       await this.result(event.id, event.value, event.retcode !== 0, event.outputter, this.beside(event, jid));
     } else await this.#silent(event, jid ?? '');
@@ -105,7 +113,8 @@ export class JobView {
     this.#live?.flush(id);
     this.#heldOutputter ??= outputter;
     if (this.#held) this.#held.set(id, value);
-    else await this.printer.print(new Dict(beside).set(id, value), { outputter, failed });
+    else await this.printer.print(new Dict(beside).set(id, value), { outputter, failed, renders: this.#renders });
+    if (!this.#held) this.#renders.delete(id);
   }
 
   /** Scripts read Salt's notes from standard output, so ours go there too. */

@@ -34,6 +34,7 @@ export async function jobRequest(line: SaltLine, opts: Opts): Promise<JobRequest
     timeout,
     detach: line.has('async'),
     live: line.has('live'),
+    profile: opts.get('output') === 'profile' || undefined,
     deliverWithin: within === undefined ? undefined : secondsIn(within),
     extra: dict({
       metadata: metadata === undefined ? undefined : await readArgument(metadata),

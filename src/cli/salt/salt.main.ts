@@ -1,3 +1,4 @@
+import { loggedFleet } from '../../client/logged-fleet.js';
 import type { Fleet, JobRequest } from '../../plugin/fleet.js';
 import { MATCH_MINIONS } from '../../protocol/operator/commands.js';
 import { INTERRUPTED_STATUS, runCommand } from '../command/command.js';
@@ -24,7 +25,7 @@ async function salt(line: SaltLine, signal: AbortSignal): Promise<number> {
   if (line.has('preview-target')) return withFleet(line, opts, signal, (fleet) => previewTarget(line, fleet, printer));
   const request = await jobRequest(line, opts);
   const view = await viewFor(request, line, printer);
-  return withFleet(line, opts, signal, (fleet) => show(view, fleet, signal));
+  return withFleet(line, opts, signal, (fleet) => show(view, loggedFleet(fleet, log), signal));
 }
 
 async function show(view: JobView, fleet: Fleet, signal: AbortSignal): Promise<number> {

@@ -6,7 +6,7 @@ import type { Logger } from '../../core/logger.js';
 import type { JobEvent, JobRequest, SilenceCause } from '../../plugin/fleet.js';
 import { pack } from '../../protocol/codec.js';
 import type { EventBus } from '../../protocol/events/bus.js';
-import { KEPT_FIELD, LIVE_FIELD } from '../../protocol/extensions.js';
+import { KEPT_FIELD, LIVE_FIELD, PROFILE_FIELD } from '../../protocol/extensions.js';
 import type { Capabilities } from '../../protocol/transport.js';
 import type { KeyStore } from '../../store/key-store.js';
 import { StoreError } from '../../store/store-error.js';
@@ -120,7 +120,7 @@ export class Publisher {
     return [...sent, ...queued];
   }
 
-  #load(caller: Caller, { fun, arg, timeout, deliverWithin, live, detach, extra }: JobRequest): Dict {
+  #load(caller: Caller, { fun, arg, timeout, deliverWithin, live, profile, detach, extra }: JobRequest): Dict {
     const { opts } = this.parts;
     if (!(timeout >= 0)) throw new ArgumentError('The timeout must be zero or more seconds.');
     if (deliverWithin !== undefined && !(deliverWithin > 0 && deliverWithin <= LONGEST_WAIT_SECONDS)) {
@@ -136,6 +136,7 @@ export class Publisher {
       master_id: opts.get('master_id'),
       [KEPT_FIELD]: deliverWithin === undefined ? undefined : true,
       [LIVE_FIELD]: live && !detach ? true : undefined,
+      [PROFILE_FIELD]: profile && !detach ? true : undefined,
     });
     for (const [name, value] of extra ?? []) {
       if (name === GATHER_TIMEOUT) continue;

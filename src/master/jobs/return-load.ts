@@ -1,5 +1,7 @@
+import { isExplained } from '../../core/errors.js';
 import type { JobReturn } from '../../plugin/fleet.js';
-import { INTERRUPTED_FIELD, NOT_RUN } from '../../protocol/extensions.js';
+import { RENDER_TIMES, type RenderTime } from '../../plugin/render-times.js';
+import { INTERRUPTED_FIELD, NOT_RUN, RENDERS_FIELD } from '../../protocol/extensions.js';
 import { Dict, numberOf, type Value } from '../../value/value.js';
 
 /** A job of several functions reports its status for each. */
@@ -26,5 +28,16 @@ export function readReturn(id: string, load: Dict): JobReturn {
     retcode: Number.isSafeInteger(failure) ? failure : 1,
     success: !perFunction(load.get('success')).includes(false),
     outputter: typeof outputter === 'string' ? outputter : undefined,
+    ...(load.has(RENDERS_FIELD) && { renders: rendersIn(load) }),
   };
+}
+
+/** Malformed times must not cost the result. */
+function rendersIn(load: Dict): readonly RenderTime[] {
+  try {
+    return RENDER_TIMES.read(load.get(RENDERS_FIELD), 'The render times');
+  } catch (error) {
+    if (isExplained(error)) return [];
+    throw error;
+  }
 }

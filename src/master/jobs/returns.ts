@@ -6,7 +6,7 @@ import { KeyedQueue } from '../../core/keyed-queue.js';
 import type { Logger } from '../../core/logger.js';
 import type { EventBus } from '../../protocol/events/bus.js';
 import { eventStamp } from '../../protocol/events/bus.js';
-import { INTERRUPTED_FIELD, OWN_JOB_FIELD, writeAcknowledgement } from '../../protocol/extensions.js';
+import { INTERRUPTED_FIELD, OWN_JOB_FIELD, RENDERS_FIELD, writeAcknowledgement } from '../../protocol/extensions.js';
 import type { Capabilities } from '../../protocol/transport.js';
 import { StoreError } from '../../store/store-error.js';
 import type { JobStore, StoredJob, StoredReturn } from '../../store/tables/jobs.js';
@@ -26,7 +26,7 @@ import type { WaitingJobs } from './waiting.js';
 
 /** The `jid` of a job that the minion ran by itself, as with `salt-call`. */
 const OWN_JOB = 'req';
-const STORED_FIELDS = ['return', 'retcode', 'success', 'out', INTERRUPTED_FIELD];
+const STORED_FIELDS = ['return', 'retcode', 'success', 'out', INTERRUPTED_FIELD, RENDERS_FIELD];
 /** The cache of each job's targeted minions holds this many IDs in all. */
 const TARGETED_IDS_CACHED = 50_000;
 const LONGEST_FUNCTION_NAME = 1000;
@@ -118,6 +118,9 @@ export class Returns {
     if (!first && relay) await trackers.get(jid)?.collect(id);
     if (!first) return this.parts.presence.clones.suspect(id);
     trackers.get(jid)?.returned(id, result, true);
+    this.parts.log.child({ jid, minion: id }).at('info')?.(
+      `Got the result of job ${jid} from ${id}, with status ${retcode}`,
+    );
     bus.forward(event);
     const verdict = verdictOf(result);
     if (verdict)

@@ -4,6 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { AuditLog } from '../../client/audit.js';
 import { ArgumentError, isExplained, RefusedError, SaltError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
+import { since } from '../../core/logger.js';
 import { pack } from '../../protocol/codec.js';
 import { MessageStream } from '../../protocol/messages.js';
 import { CLOSE_SESSION, END_RUN } from '../../protocol/operator/commands.js';
@@ -177,9 +178,11 @@ export class Exchange {
       await nextTurn();
       signal.throwIfAborted();
     }
+    const started = performance.now();
     if (caller && run)
       for await (const event of publisher.run(caller, run, signal)) await this.#send(writeJobEvent(event));
     else for await (const reply of this.#answer(ask, body, signal)) await this.#send(reply);
+    this.parts.log.at('debug')?.(`Served ${run ? 'a job' : ask} for ${caller?.user ?? 'a guest'} in ${since(started)}`);
   }
 
   #answer(command: string, body: Dict, signal: AbortSignal): AsyncIterable<Dict> {

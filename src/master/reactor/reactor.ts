@@ -225,6 +225,8 @@ class Reactor {
         log.warn(`${label} was not run: it led to that event itself.`);
         continue;
       }
+      // A reaction's ID and an event's tag can be made from the event's data.
+      log.at('debug')?.(`${file} reacts with ${fun} to an event that matches '${entry.tag}'`);
       const caller = { ...administratorAs(REACTOR_USER), cause: [...chain, link].join(' ') };
       const report = (error: unknown): void => void (this.signal.aborted || log.error(`${label} failed`, error));
       const markDone = async (): Promise<boolean> => {

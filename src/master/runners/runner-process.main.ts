@@ -1,4 +1,5 @@
 import { connectToMaster } from '../../client/connect.js';
+import { loggedFleet } from '../../client/logged-fleet.js';
 import { logSettings } from '../../config/log-settings.js';
 import { Opts } from '../../config/opts.js';
 import { messageOf } from '../../core/errors.js';
@@ -18,7 +19,10 @@ async function run(host: Host, { jid, user, underAcl, peer, cause, packedCall }:
     fleet = await connectToMaster(host.opts, { onBehalfOf: user, cause });
     const call = MASTER_CALL.read(unpack(packedCall, { keepBinary: true }), 'The call');
     const base = await runnerContext({ ...host, log: host.log.child({ jid }) });
-    const ctx = base.derive({ fleet, job: { ...base.job, jid, fun: call.fun, user, underAcl, peer } });
+    const ctx = base.derive({
+      fleet: loggedFleet(fleet, base.log),
+      job: { ...base.job, jid, fun: call.fun, user, underAcl, peer },
+    });
     const result = await runMasterCall(ctx, await withoutIdleTargets(call, ctx)).finally(() => ctx.memo.release());
     return pack(CALL_RESULT.write({ ...result, jid }));
   } catch (error) {

@@ -220,6 +220,7 @@ export class Dispatcher {
     const { jid, load, calls } = job;
     const { channel } = source;
     const log = this.host.log.child({ jid });
+    log.at('debug')?.(`Received job ${jid} from the master at ${channel.master.name}`);
     const recorded = await this.#record(job, source);
     if (!recorded && isKept(load)) return this.#putOff(jid, source);
     // Other jobs run unrecorded, since a job is how an operator frees a full disk.

@@ -2,8 +2,9 @@ import { loadGrains } from '../../builtin/grains/core/load.js';
 import { messageOf } from '../../core/errors.js';
 import { onAbort } from '../../core/lifecycle.js';
 import { type AskDaemon, type Context, type MasterLink, Memo, type NodeControl } from '../../plugin/context.js';
+import { RENDER_TIMES, RenderTimes } from '../../plugin/render-times.js';
 import { underWhitelists } from '../../plugin/whitelists.js';
-import { LIVE_FIELD } from '../../protocol/extensions.js';
+import { LIVE_FIELD, PROFILE_FIELD, RENDERS_FIELD } from '../../protocol/extensions.js';
 import { createCatalog } from '../../runtime/catalog.js';
 import { createContext } from '../../runtime/context.js';
 import type { Host } from '../../runtime/local.js';
@@ -48,15 +49,15 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
   const { opts, signal, caches = new Memo() } = host;
   const log = jid ? host.log.child({ jid }) : host.log;
   const files = usesLocalRoots(host)
-    ? localFileClient(openFileServer({ opts, log, signal, caches }))
-    : new RemoteFileClient({ master, cachedir: opts.get('cachedir'), caches, signal });
+    ? localFileClient(openFileServer({ opts, log, signal, caches }), log)
+    : new RemoteFileClient({ master, cachedir: opts.get('cachedir'), caches, signal, log });
   const node: NodeControl = {
     askDaemon,
     signalJob: async (other, number) => {
       const pid = await askDaemon('signalJob', dict({ jid: other, signal: number }));
       return typeof pid === 'number' ? pid : running.signal(other, number);
     },
-    compilePillar: (request) => fetchPillar(host, master, request),
+    compilePillar: (request) => fetchPillar({ ...host, log }, master, request),
     loadGrains: () => loadGrains(opts, log),
     runningJobs: async () => running.list().filter((job) => str(job.get('jid') ?? null) !== jid),
   };
@@ -65,6 +66,7 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
   const ctx = createContext({
     opts,
     command: host.command,
+    renders: host.renders,
     log,
     signal,
     caches,
@@ -83,8 +85,10 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
 /** Runs a published job's functions in order, and returns the fields of its return. */
 export async function executeJob(job: Job, setting: JobSetting): Promise<Dict> {
   const { jid, load, calls } = job;
+  const renders = load.get(PROFILE_FIELD) === true ? new RenderTimes() : undefined;
+  const host = { ...setting.host, renders };
   // Other jobs share the grains and pillar, and a template may change them.
-  const ctx = jobContext({ ...setting, grains: lazyCopy(setting.grains), pillar: lazyCopy(setting.pillar) }, jid);
+  const ctx = jobContext({ ...setting, host, grains: lazyCopy(setting.grains), pillar: lazyCopy(setting.pillar) }, jid);
   const live = load.get(LIVE_FIELD) === true && setting.master.extended;
   const sender = live ? new ProgressSender(jid, setting.master) : undefined;
   const progress = sender?.add.bind(sender);
@@ -98,8 +102,11 @@ export async function executeJob(job: Job, setting: JobSetting): Promise<Dict> {
   await ctx.memo.release();
   await sender?.finish();
   const [only] = results;
-  if (only && typeof load.get('fun') === 'string') return resultOf(load, only);
-  return combinedResultOf(job, results, ctx.opts.get('multifunc_ordered'));
+  const fields =
+    only && typeof load.get('fun') === 'string'
+      ? resultOf(load, only)
+      : combinedResultOf(job, results, ctx.opts.get('multifunc_ordered'));
+  return renders ? fields.update(dict({ [RENDERS_FIELD]: RENDER_TIMES.write(renders.slowest()) })) : fields;
 }
 
 /** Returns the job's return or, as soon as the signal ends the job, a failure that says so. */

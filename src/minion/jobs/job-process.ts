@@ -87,7 +87,8 @@ export class JobExecutor {
     const { grains, pillar } = given;
     adoptEnvironment(environment);
     const controller = new AbortController();
-    const channel = new Channel({ opts, identity, master, grant, grains: () => grains });
+    const log = this.log.child({ jid: job.jid });
+    const channel = new Channel({ opts, identity, master, grant, grains: () => grains, log });
     const setting: JobSetting = {
       host: { opts, log: this.log, signal: controller.signal, caches: this.#caches },
       grains,

@@ -218,6 +218,7 @@ export class Outbox {
       const { outcome, reason = 'it gave no reason', more } = await this.#send(jid, entry, recipient.channel);
       if (more) recipient.onMore();
       if (outcome === 'failed') return this.#postpone(jid, entry, reason);
+      if (outcome === 'stored') this.log.child({ jid }).at('info')?.(`Returned the result of job ${jid}`);
       if (outcome === 'refused')
         this.log.child({ jid }).error(`The result of job ${jid} cannot be delivered: ${reason}`);
     } catch (error) {

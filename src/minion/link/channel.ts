@@ -1,7 +1,8 @@
 import { createPublicKey, type KeyObject } from 'node:crypto';
 import type { Opts } from '../../config/opts.js';
 import { Backoff } from '../../core/backoff.js';
-import { RefusedError, SaltError } from '../../core/errors.js';
+import { messageOf, RefusedError, SaltError } from '../../core/errors.js';
+import { type Logger, since } from '../../core/logger.js';
 import type { MasterLink } from '../../plugin/context.js';
 import { bytesOf, unpack } from '../../protocol/codec.js';
 import { Cipher, newNonce } from '../../protocol/crypto/cipher.js';
@@ -34,6 +35,7 @@ interface ChannelSetup {
   readonly grains: () => Dict;
   /** A grant from an earlier sign-in saves making another. */
   readonly grant?: Grant;
+  readonly log?: Logger;
 }
 
 /** The master did not take this request, though it answered another on a connection that outlasted it. */
@@ -97,7 +99,7 @@ export class Channel implements MasterLink {
 
   /** Makes one try, which all who ask meanwhile share. It throws a LinkError or a SignInError. */
   signIn(): Promise<Credentials> {
-    this.#signingIn ??= this.#signIn().finally(() => {
+    this.#signingIn ??= this.#logged('the sign-in', () => this.#signIn()).finally(() => {
       this.#signingIn = undefined;
     });
     return this.#signingIn;
@@ -144,7 +146,7 @@ export class Channel implements MasterLink {
 
   /** Makes one try, and one more after signing in if the master no longer knows our session. */
   attempt(command: string, fields: Dict, signal?: AbortSignal): Promise<Value> {
-    return this.#attempt(command, fields, { signal, timeoutMs: this.#timeoutMs });
+    return this.#logged(command, () => this.#attempt(command, fields, { signal, timeoutMs: this.#timeoutMs }));
   }
 
   /** This is `attempt` for a very large request, with `timeoutFactor` times the usual timeout. See `NotTakenError`. */
@@ -152,7 +154,8 @@ export class Channel implements MasterLink {
     const other = await this.#connections.shared();
     return this.#connections.useAlone(async (alone) => {
       try {
-        return await this.#attempt(command, fields, { signal, timeoutMs: this.#timeoutMs * timeoutFactor, alone });
+        const sending = { signal, timeoutMs: this.#timeoutMs * timeoutFactor, alone };
+        return await this.#logged(command, () => this.#attempt(command, fields, sending));
       } catch (error) {
         if (!(error instanceof LinkError) || error instanceof BusyError) throw error;
         const ping = dict({ enc: 'clear', load: dict({ cmd: PROBE_COMMAND }), version: PROTOCOL_VERSION });
@@ -180,6 +183,20 @@ export class Channel implements MasterLink {
 
   get #timeoutMs(): number {
     return this.setup.opts.get('request_channel_timeout') * 1000;
+  }
+
+  #logged<T>(request: string, make: () => Promise<T>): Promise<T> {
+    const { log, master } = this.setup;
+    if (!log?.at('debug')) return make();
+    const started = performance.now();
+    log.at('trace')?.(`Sending ${request} to the master at ${master.name}`);
+    const answer = make();
+    answer.then(
+      () => log.debug(`The master at ${master.name} answered ${request} in ${since(started)}`),
+      (error) =>
+        log.debug(`At the master ${master.name}, ${request} failed after ${since(started)}: ${messageOf(error)}`),
+    );
+    return answer;
   }
 
   async #attempt(command: string, fields: Dict, sending: Sending): Promise<Value> {

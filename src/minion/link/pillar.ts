@@ -1,4 +1,5 @@
 import { messageOf, SaltError } from '../../core/errors.js';
+import { since } from '../../core/logger.js';
 import type { MasterLink, PillarRequest } from '../../plugin/context.js';
 import { compilePillarFor, type Host } from '../../runtime/local.js';
 import { moduleFiles } from '../../tree/extensions/contract/files.js';
@@ -24,7 +25,10 @@ export async function fetchPillar(host: Host, master: MasterLink, request: Pilla
     pillar_override: request.override ?? new Dict(),
     extra_minion_data: extraMinionData(host),
   });
+  const started = performance.now();
   const pillar = await master.request('_pillar', fields, host.signal);
+  host.renders?.add({ file: 'pillar', kind: 'on the master', count: 1, ms: performance.now() - started });
+  host.log.at('profile')?.(`Got the pillar from the master in ${since(started)}`);
   if (pillar instanceof Dict) return pillar;
   throw new SaltError('The master sent pillar that is not a mapping. See its log.');
 }

@@ -21,6 +21,7 @@ import {
   type MasterCall,
   SILENCE_CAUSES,
 } from '../../plugin/fleet.js';
+import { RENDER_TIMES } from '../../plugin/render-times.js';
 import {
   anyValue,
   checked,
@@ -87,6 +88,7 @@ export const JOB_REQUEST: RecordShape<JobRequest> = record({
   deliverWithin: storedAs('deliver_within', optional(number)),
   detach: optional(flag),
   live: optional(flag),
+  profile: optional(flag),
   extra: optional(mapping),
 });
 
@@ -105,13 +107,18 @@ const result = { value: anyValue, retcode: number, success: flag, outputter: opt
 export const CALL_RESULT: RecordShape<CallResult> = record({ jid: JOB_ID, ...result, threw: optional(flag) });
 
 const PUBLISHED = record({ jid: optional(text), minions: list(text) });
-const RETURNED = record({ id: text, ...result, clones: optional(list(text)) });
+const RETURNED = record({ id: text, ...result, clones: optional(list(text)), renders: optional(RENDER_TIMES) });
 const SILENT = record({ id: text, cause: oneOf(...SILENCE_CAUSES), lastSeen: optional(number) });
 
 export function writeJobEvent(event: JobEvent): Dict {
   if (event.type === 'published') return dict({ ...event, minions: [...event.minions] });
   if (event.type === 'progress') return dict({ ...event, progress: writeProgress(event.progress) });
-  if (event.type === 'return') return dict({ ...event, clones: event.clones && [...event.clones] });
+  if (event.type === 'return')
+    return dict({
+      ...event,
+      clones: event.clones && [...event.clones],
+      renders: event.renders && RENDER_TIMES.write(event.renders),
+    });
   return dict({ ...event });
 }
 

@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, isAbsolute, resolve } from 'node:path';
 import { CommandError } from '../../core/errors.js';
+import { since } from '../../core/logger.js';
 import {
   type LaunchOptions,
   OUTPUT_LIMIT,
@@ -38,12 +39,13 @@ export async function runCommand(ctx: Context, command: Command, settings: Comma
   const { argv, name, ...launch } = await prepare(ctx, command, settings);
   const timeoutMs = settings.timeout ? settings.timeout * 1000 : undefined;
   const log = settings.output_loglevel === 'quiet' ? undefined : ctx.log;
-  log?.info(`Executing command '${name}' in directory '${launch.cwd}'`);
+  log?.at('info')?.(`Executing command '${name}' in directory '${launch.cwd}'`);
   if (settings.bg) return { pid: await startDetached(argv, launch), retcode: null, stdout: '', stderr: '' };
 
   const stdin = (settings.stdin_raw_newlines ? settings.stdin : settings.stdin?.replaceAll('\\n', '\n')) ?? undefined;
   const mergeStderr = settings.redirect_stderr;
   const onOutput = liveOutput(ctx, settings, encoding);
+  const started = performance.now();
   const ended = await runProgram(argv, {
     ...launch,
     stdin,
@@ -52,6 +54,8 @@ export async function runCommand(ctx: Context, command: Command, settings: Comma
     onOutput,
     signal: ctx.signal,
   });
+  const ending = ended.timedOut ? 'timed out' : `ended with status ${ended.retcode}`;
+  log?.at('profile')?.(`Command '${name}' ${ending} in ${since(started)}`);
   if (ended.timedOut) {
     const shown = typeof command === 'string' && settings.python_shell ? command : repr([...wordsOf(command)]);
     return { pid: ended.pid, retcode: 1, stdout: `${shown} : Timed out after ${settings.timeout} seconds`, stderr: '' };

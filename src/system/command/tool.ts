@@ -1,5 +1,6 @@
 import { basename } from 'node:path';
 import { ArgumentError, CommandError } from '../../core/errors.js';
+import { since } from '../../core/logger.js';
 import { OUTPUT_LIMIT, runProgram } from '../../core/process.js';
 import type { Context } from '../../plugin/context.js';
 import { Outcome } from '../../plugin/function.js';
@@ -54,7 +55,10 @@ export async function tryTool(ctx: Context, words: readonly string[], options: T
   const program = which(name, env.PATH);
   if (program === undefined) throw new CommandError(`Command '${name}' cannot be found`);
   const { argv, ...launch } = launchAs(login?.identity, [program, ...args], env);
+  ctx.log.at('debug')?.(`Executing command '${name}'`);
+  const started = performance.now();
   const ended = await runProgram(argv, { ...launch, stdin, cwd, timeoutMs, signal: ctx.signal });
+  ctx.log.at('profile')?.(`Command '${name}' ended with status ${ended.retcode} in ${since(started)}`);
   if (ended.timedOut) throw new CommandError(`${basename(name)} did not finish in ${Number(timeoutMs) / 1000} seconds`);
   // Part of a list or of a file would pass for the whole.
   if (ended.stdout.length === OUTPUT_LIMIT)

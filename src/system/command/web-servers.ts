@@ -21,7 +21,7 @@ export async function statusPage(
 ): Promise<string> {
   const { exchange } = await import('../../tree/fileserver/http.js');
   const late = AbortSignal.timeout(Math.ceil(seconds * 1000));
-  const limited = { opts: ctx.opts, signal: AbortSignal.any([ctx.signal, late]) };
+  const limited = { opts: ctx.opts, log: ctx.log, signal: AbortSignal.any([ctx.signal, late]) };
   try {
     return await exchange(limited, { ...request, verifyTls: true }, async ({ status, reason, body }) => {
       if (status !== 200) throw new CommandError(`HTTP ${status}: ${reason}`);

@@ -17,7 +17,7 @@ export interface FetchOptions {
   readonly isCurrent?: (cachedPath: string) => Promise<boolean>;
 }
 
-type FetchContext = Pick<Context, 'opts' | 'files' | 'signal'>;
+type FetchContext = Pick<Context, 'opts' | 'files' | 'signal' | 'log'>;
 
 export function isHttpUrl(url: string): boolean {
   return /^https?:\/\//i.test(url);
@@ -49,7 +49,7 @@ export function downloadPath(opts: Opts, url: string): string {
   return join(opts.get('cachedir'), 'extrn_files', createHash('sha256').update(url).digest('hex'));
 }
 
-async function cacheDownload({ opts, signal }: FetchContext, url: string, options: FetchOptions): Promise<string> {
+async function cacheDownload({ opts, signal, log }: FetchContext, url: string, options: FetchOptions): Promise<string> {
   const path = downloadPath(opts, url);
   const cached = await isFile(path);
   if (cached && (await options.isCurrent?.(path))) return path;
@@ -62,7 +62,7 @@ async function cacheDownload({ opts, signal }: FetchContext, url: string, option
     headers: known ? { 'if-none-match': known } : undefined,
   };
   await mkdir(join(path, '..'), { recursive: true, mode: 0o700 });
-  await exchange({ opts, signal }, request, async ({ status, reason, headers: { etag }, body }) => {
+  await exchange({ opts, signal, log }, request, async ({ status, reason, headers: { etag }, body }) => {
     if (status === 304 && known) return;
     if (!isSuccess(status)) throw new CommandError(`HTTP ${status} ${reason}`.trim());
     await rm(etagPath, { force: true });
@@ -73,10 +73,14 @@ async function cacheDownload({ opts, signal }: FetchContext, url: string, option
 }
 
 /** Whether the server has something at this URL. The connection is dropped before the body. */
-export async function isReachable({ opts, signal }: FetchContext, url: string, verifyTls = true): Promise<boolean> {
+export async function isReachable(
+  { opts, signal, log }: FetchContext,
+  url: string,
+  verifyTls = true,
+): Promise<boolean> {
   const { exchange } = await import('./http.js');
   try {
-    return await exchange({ opts, signal }, { url, verifyTls }, async ({ status }) => isSuccess(status));
+    return await exchange({ opts, signal, log }, { url, verifyTls }, async ({ status }) => isSuccess(status));
   } catch (error) {
     if (error instanceof CommandError) return false;
     throw error;

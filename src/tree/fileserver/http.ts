@@ -7,7 +7,8 @@ import { proxyUrl } from '../../config/proxy.js';
 import { trustedAuthorities } from '../../core/authorities.js';
 import { CommandError, errorCode, messageOf, SaltError } from '../../core/errors.js';
 import { LONGEST_TIMER_MS, onAbort } from '../../core/lifecycle.js';
-import { redactUrl } from '../../core/redact.js';
+import { since } from '../../core/logger.js';
+import { originOfUrl, redactUrl } from '../../core/redact.js';
 import { SALTPAN_VERSION } from '../../core/version.js';
 import type { Context } from '../../plugin/context.js';
 
@@ -45,7 +46,7 @@ const FRAMING_HEADERS = ['connection', 'content-length', 'expect', 'keep-alive',
  * `consume` as it arrives. Every failure, also one in `consume`, becomes a CommandError that shows no secret.
  */
 export async function exchange<T>(
-  { opts, signal }: Pick<Context, 'opts' | 'signal'>,
+  { opts, signal, log }: Pick<Context, 'opts' | 'signal' | 'log'>,
   request: HttpRequest,
   consume: (response: HttpResponse) => Promise<T>,
 ): Promise<T> {
@@ -56,8 +57,12 @@ export async function exchange<T>(
   const tooSlow = `it took more than ${limit / 1000} seconds (http_request_timeout)`;
   const deadline = setTimeout(() => stop.abort(new SaltError(tooSlow)), limit);
   const release = onAbort(signal, () => stop.abort(signal.reason));
+  const started = performance.now();
+  let status: number | undefined;
   try {
-    return await consume(await follow(opts, request, stop.signal));
+    const response = await follow(opts, request, stop.signal);
+    status = response.status;
+    return await consume(response);
   } catch (error) {
     signal.throwIfAborted();
     throw new CommandError(`Unable to fetch ${redactUrl(request.url)}: ${explain(opts, stop.signal.reason ?? error)}`);
@@ -65,6 +70,9 @@ export async function exchange<T>(
     clearTimeout(deadline);
     release();
     stop.abort();
+    log.at('profile')?.(
+      `An HTTP request to ${originOfUrl(request.url)} got ${status ?? 'no answer'} in ${since(started)}`,
+    );
   }
 }
 

@@ -6,6 +6,7 @@ import { replaceAtomic } from '../../core/atomic-write.js';
 import { confine, isPathComponent } from '../../core/confine.js';
 import { SaltError } from '../../core/errors.js';
 import { isNoRoom, locateNoRoom } from '../../core/full-disk.js';
+import { type Logger, since } from '../../core/logger.js';
 import type { MasterLink, Memo } from '../../plugin/context.js';
 import type { FileClient, ServedFile } from '../../plugin/files.js';
 import { bytesOf } from '../../protocol/codec.js';
@@ -30,6 +31,7 @@ interface RemoteSetup {
   readonly cachedir: string;
   readonly caches: Memo;
   readonly signal: AbortSignal;
+  readonly log?: Logger;
 }
 
 interface RemoteFile extends ServedFile {
@@ -85,7 +87,8 @@ export class RemoteFileClient implements FileClient {
     if (!reply) throw failed(`the hash of salt://${path}`);
     const [digest, numbers] = reply;
     const [hash, hashType] = digest instanceof Dict ? [digest.get('hsum'), digest.get('hash_type')] : [];
-    if (typeof hash !== 'string' || typeof hashType !== 'string') return undefined;
+    if (typeof hash !== 'string' || typeof hashType !== 'string')
+      return void this.setup.log?.at('trace')?.(`There is no salt://${path} in '${saltenv}'`);
     const [mode, size] = [STAT_MODE, STAT_SIZE].map((at) => sequenceOf(numbers)?.[at]);
     return {
       hash,
@@ -119,7 +122,10 @@ export class RemoteFileClient implements FileClient {
     const copy = confine(root, path);
     if (copy === undefined) return undefined;
     return this.#withServed(saltenv, path, async (served) => {
-      if (await this.#isCurrent(copy, served)) return copy;
+      if (await this.#isCurrent(copy, served)) {
+        this.setup.log?.at('debug')?.(`The cached copy of salt://${path} in '${saltenv}' is current`);
+        return copy;
+      }
       try {
         makeRoomFor(copy, root);
       } catch (error) {
@@ -168,8 +174,10 @@ export class RemoteFileClient implements FileClient {
     write: (chunk: Uint8Array, loc: number) => Promise<void>,
   ): Promise<void> {
     const digest = createHash(served.hashType);
+    const started = performance.now();
+    let loc = 0;
     let writing: Promise<unknown> = Promise.resolve();
-    for (let loc = 0; loc < (served.size ?? Number.POSITIVE_INFINITY); ) {
+    while (loc < (served.size ?? Number.POSITIVE_INFINITY)) {
       const [reply] = await Promise.all([this.#mapping('_serve_file', dict({ path, saltenv, loc })), writing]);
       const chunk = bytesOf(reply.get('data'));
       if (!chunk?.length) break;
@@ -178,6 +186,7 @@ export class RemoteFileClient implements FileClient {
       loc += chunk.length;
     }
     await writing;
+    this.setup.log?.at('info')?.(`Fetched salt://${path} in '${saltenv}', ${loc} bytes, in ${since(started)}`);
     if (digest.digest('hex') === served.hash) return;
     throw new FileChangedError(`salt://${path} does not match its hash: it keeps changing on the master.`);
   }

@@ -1,4 +1,5 @@
 import { isExplained } from '../../core/errors.js';
+import { since } from '../../core/logger.js';
 import type { Context, PillarRequest } from '../../plugin/context.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict } from '../../value/value.js';
@@ -14,7 +15,8 @@ export async function compilePillar(base: Context, request: PillarRequest): Prom
   const opts = base.opts.with(dict({ saltenv, pillarenv }));
   const draft = new PillarDraft(opts, base.log);
   const ctx = base.derive({ opts, grains: request.grains, pillar: draft.data });
-  const sources = [() => addPillarTree(pillarFiles(ctx), draft), () => addExternalPillars(ctx, draft, request.extra)];
+  const addRoots = (): Promise<void> => timed(ctx, 'pillar_roots', () => addPillarTree(pillarFiles(ctx), draft));
+  const sources = [addRoots, () => addExternalPillars(ctx, draft, request.extra)];
   for (const add of opts.get('ext_pillar_first') ? sources.reverse() : sources) await add();
   return draft.finish(request.override);
 }
@@ -22,12 +24,13 @@ export async function compilePillar(base: Context, request: PillarRequest): Prom
 /** Adds each source of `ext_pillar` in turn. One that fails is an error of the pillar, so that no state runs without it. */
 async function addExternalPillars(ctx: Context, draft: PillarDraft, extra: Dict | undefined): Promise<void> {
   const sources = ctx.opts.get('ext_pillar').flatMap((entry) => (entry instanceof Dict ? [...entry] : []));
-  for (const [name, settings] of sources) {
+  for (const [at, [name, settings]] of sources.entries()) {
     const kind = str(name);
     if (ctx.opts.get('exclude_ext_pillar').includes(kind)) continue;
     try {
       const add = await EXTERNAL_PILLARS.load(kind, ctx);
-      await add(ctx, draft, settings, extra);
+      // Its settings may hold a password, so a source is known by its kind and position.
+      await timed(ctx, `ext_pillar ${at + 1} (${kind})`, () => add(ctx, draft, settings, extra));
     } catch (error) {
       ctx.signal.throwIfAborted();
       if (!isExplained(error)) throw error;
@@ -35,4 +38,10 @@ async function addExternalPillars(ctx: Context, draft: PillarDraft, extra: Dict 
       draft.fail(`${failure}. Please see master log for details.`, `${failure}: ${error.message}`);
     }
   }
+}
+
+async function timed({ log, opts }: Context, source: string, add: () => Promise<void>): Promise<void> {
+  const started = performance.now();
+  log.at('debug')?.(`Reading ${source} for ${opts.get('id')}`);
+  await add().finally(() => log.at('profile')?.(`Read ${source} for ${opts.get('id')} in ${since(started)}`));
 }

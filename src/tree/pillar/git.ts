@@ -39,7 +39,11 @@ export async function addGitPillar(ctx: Context, draft: PillarDraft, entries: Va
     const others = checkouts.filter(
       (other) => opts.get('git_pillar_includes') && other !== own && other.env === own.env,
     );
-    const files = localFileClient(serving(layered([own, ...others].map(({ source }) => source)), reader));
+    const files = localFileClient(
+      serving(layered([own, ...others].map(({ source }) => source)), reader),
+      ctx.log,
+      'pillar://',
+    );
     const ownOpts = opts.with(dict({ saltenv: own.env, pillar_roots: new Dict() }));
     await addPillarTree(pillarFiles(ctx.derive({ opts: ownOpts, pillar: new Dict() }), files), draft, own.env);
   }

@@ -19,6 +19,7 @@ import { localFileClient } from '../fileserver/local-client.js';
 import { parseGenerated } from '../render/rendered-data.js';
 import { renderJinja } from '../render/renderers/jinja.js';
 import { SaltFunctions } from '../render/salt-object.js';
+import { RenderTimer } from '../render/timing.js';
 import { bindSettings } from './settings.js';
 import { mergeStack } from './stack-merge.js';
 
@@ -97,7 +98,9 @@ function rendererFor(ctx: Context, config: string): Render {
     const source = decodeSource(readFileSync(file), file);
     const variables = new Dict(shared).update(own);
     const request = { source, file, path: relative(folder, file), saltenv: 'base', pipe: 'jinja', variables };
+    const timer = RenderTimer.start(ctx, file, 'jinja');
     const { output } = await renderJinja(source, { ...request, imports: localFileClient(roots) }, ctx);
+    timer?.end();
     // Only Salt's own renderer puts back the last line end.
     return { text: /[\r\n]$/.test(source) ? output.text.slice(0, -1) : output.text, output };
   };

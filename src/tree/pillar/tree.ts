@@ -36,7 +36,7 @@ export async function addPillarTree(tree: SlsTree, draft: PillarDraft, only?: st
  */
 export function pillarFiles(
   ctx: Context,
-  files: FileClient = localFileClient(new Roots(ctx.opts, 'pillar_roots')),
+  files: FileClient = localFileClient(new Roots(ctx.opts, 'pillar_roots'), ctx.log, 'pillar://'),
 ): SlsTree {
   return new SlsTree({ ...ctx, files, render: (request) => ctx.render({ ...request, imports: files }) }, 'pillar://');
 }

@@ -8,7 +8,7 @@ import { failed, type Plan, type Report, type StateSite, type StateSpec, succeed
 import { str } from '../../value/repr.js';
 import { Dict, sequenceOf, truthy, typeName, type Value } from '../../value/value.js';
 import { type Chunk, lowData } from './chunk.js';
-import { applyCheckCommands, checkConditions, servesConditions } from './conditions.js';
+import { applyCheckCommands, checkConditions, conditionBehind, servesConditions } from './conditions.js';
 import { whyFunctionDisabled } from './disabled.js';
 import { GLOBAL_ARGUMENTS } from './keywords.js';
 import { reactingState, reactionOf } from './mod-watch.js';
@@ -34,6 +34,8 @@ export interface CallSettings {
 
 /** Calls one chunk's state function, under its global arguments. Never throws: a failure is a report. */
 export class StateCall {
+  /** Why the last attempt did not call the state function, if it did not. This holds no secret. */
+  whySkipped: string | undefined;
   readonly #warnings = new Set<string>();
   #ctx: Context;
   #spec: StateSpec | undefined;
@@ -75,8 +77,10 @@ export class StateCall {
     const spec = await findState(this.chunk, ctx);
     this.#spec = spec;
     const kwargs = this.#argumentsFor(spec);
-    const report =
-      (await checkConditions(args, ctx)) ?? this.#withheld() ?? (await this.#converge(spec, kwargs, triggers));
+    const ruledOut = await checkConditions(args, ctx);
+    const instead = ruledOut ?? this.#withheld();
+    this.whySkipped = ruledOut ? conditionBehind(ruledOut) : instead?.comment;
+    const report = instead ?? (await this.#converge(spec, kwargs, triggers));
     const commands = Object.hasOwn(spec.params, 'check_cmd') ? undefined : args.get('check_cmd');
     return commands === undefined ? report : applyCheckCommands(report, commands, ctx);
   }
@@ -167,8 +171,9 @@ export class StateCall {
 function contextFor({ args }: Chunk, base: Context): Context {
   const runas = args.get('runas');
   const ctx = runas ? base.derive({ runas: str(runas) }) : base;
-  // A command's live output would give away what `no_log` hides.
-  return truthy(args.get('no_log')) ? ctx.derive({ job: { ...ctx.job, progress: undefined } }) : ctx;
+  if (!truthy(args.get('no_log'))) return ctx;
+  // A command's name and live output would give away what `no_log` hides.
+  return ctx.derive({ job: { ...ctx.job, progress: undefined }, log: { ...ctx.log, at: () => undefined } });
 }
 
 function argumentNamedIn(message: string): string | undefined {

@@ -36,6 +36,11 @@ export async function checkConditions(args: Arguments, ctx: Context): Promise<Re
   return { ...succeeded(findings.map(([, comment]) => comment).join('\n')), extra: dict({ skip_watch: true }) };
 }
 
+/** Which condition gave this report of `checkConditions`, in words that quote nothing from the state. */
+export function conditionBehind({ comment }: Report): string {
+  return /^(?:onlyif condition is false|unless condition is true)$/m.exec(comment)?.[0] ?? 'what it creates exists';
+}
+
 /** Whether an argument that the state function lacks is there for its `onlyif` or `unless`. */
 export function servesConditions(name: string, { values }: Arguments): boolean {
   return COMMAND_OPTIONS.includes(name) && (values.has('onlyif') || values.has('unless'));

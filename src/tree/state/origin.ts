@@ -1,4 +1,4 @@
-import { SourceError } from '../../core/source-error.js';
+import { SourceError, type SourcePlace } from '../../core/source-error.js';
 import type { Rendered } from '../../plugin/render.js';
 import type { Value } from '../../value/value.js';
 
@@ -21,10 +21,19 @@ export class Origin {
     return this.file ? new Origin(this.file, [...this.path, ...steps]) : this;
   }
 
+  place(): SourcePlace | undefined {
+    return this.file?.rendered.locate(this.path);
+  }
+
+  /** The place of the key at the top of the file that this is under, such as a state's ID. */
+  outermostPlace(): SourcePlace | undefined {
+    return this.file?.rendered.locate(this.path.slice(0, 1));
+  }
+
   /** The message, followed by the file, line and column and the line itself. */
   explain(message: string): string {
     if (!this.file || this.file.located++ >= LOCATED_PER_FILE) return message;
-    const place = this.file.rendered.locate(this.path);
+    const place = this.place();
     return place ? new SourceError(message, place).message : message;
   }
 }

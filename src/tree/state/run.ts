@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { messageOf } from '../../core/errors.js';
+import { since } from '../../core/logger.js';
 import type { Context } from '../../plugin/context.js';
 import { failed, type Report } from '../../plugin/state.js';
 import { Dict, dict, truthy } from '../../value/value.js';
@@ -14,6 +15,7 @@ import { Pauses } from './pauses.js';
 import { Requisites, type StepOutcome } from './requisites.js';
 import { announce, resultEntry, StateTimer, subStatesOf } from './results.js';
 import { reload, type Setup } from './setup.js';
+import { StateLog } from './state-log.js';
 
 /** States that never wait would otherwise keep signals and progress from getting through. */
 const LONGEST_TURN_MS = 50;
@@ -30,7 +32,9 @@ export function runSteps(steps: readonly Step[], setup: Setup): Promise<RunResul
   return new Run(steps, setup).finish();
 }
 
-type Purpose = 'state' | 'trial' | 'listener';
+/** Why a state is called, and how the log says so. */
+const PURPOSES = { state: '', trial: ', as a test for a prereq', listener: ', which listens to a state that changed' };
+type Purpose = keyof typeof PURPOSES;
 
 /** What calling a state gave. */
 interface Called {
@@ -65,6 +69,10 @@ class Run {
     this.#ctx.files.lookAhead?.expect(this.steps.flatMap(({ chunk }) => sourceOf(chunk) ?? []));
     try {
       await this.#takeSteps();
+      if (this.#stopped)
+        this.#ctx.log.at('info')?.(
+          'The state run stops here, as a state failed under failhard or could not reload data',
+        );
     } finally {
       this.#ctx.files.lookAhead?.expect([]);
       await Promise.all(this.#background.values());
@@ -131,6 +139,8 @@ class Run {
   /** Ends a state without calling it. What rules out a trial rules out the state too. */
   async #passOver(listed: Step, reason: Report): Promise<void> {
     const step = listed.trialOf ?? listed;
+    // After the colon come the IDs of the states that failed, which the log has named in its own way.
+    StateLog.open(this.#ctx.log, step.chunk)?.skipped(reason.comment.replace(/:.*/s, ''));
     const details = new StateTimer().read().set('__state_ran__', false);
     // For a state whose prerequisite failed, Salt shows the outcome of its trial.
     const trial = step.trial && reason.result === false ? this.#outcomes.get(step.trial)?.report : undefined;
@@ -150,12 +160,15 @@ class Run {
   }
 
   async #call(chunk: Chunk, purpose: Purpose, triggers?: readonly string[]): Promise<Called> {
-    const stopwatch = new StateTimer();
-    let runNumber = 0;
+    const log = StateLog.open(this.#ctx.log, chunk);
+    log?.started(PURPOSES[purpose] || (triggers ? ', which watches a state that changed' : ''));
+    const [stopwatch, started] = [new StateTimer(), performance.now()];
+    let [runNumber, attempts] = [0, 0];
     const call = new StateCall(chunk, {
       ...this.#settings(),
       mode: purpose === 'trial' && this.setup.mode === 'apply' ? 'predict' : this.setup.mode,
       onAttempt: () => {
+        attempts++;
         if (purpose !== 'trial') runNumber = this.#calls++;
       },
     });
@@ -169,6 +182,8 @@ class Run {
     // A command or a change may have touched the master's own tree.
     if (chunk.module !== 'file' || report.changes.size > 0) this.#ctx.files.lookAhead?.forget();
     const details = stopwatch.read();
+    if (call.whySkipped) log?.skipped(call.whySkipped);
+    log?.ended(report, since(started), attempts);
     return { report, runNumber, details: call.warnings.length > 0 ? details.set('warnings', call.warnings) : details };
   }
 

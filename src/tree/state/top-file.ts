@@ -79,7 +79,15 @@ export function matcherOf(entry: TopEntry): string {
 /** Whether the entry's target selects the context's minion. As in Salt, a target that makes no sense selects none. */
 export function selects(entry: TopEntry, ctx: Context): boolean {
   try {
-    return matchesSelf(ctx, entry.target, matcherOf(entry));
+    const matches = matchesSelf(ctx, entry.target, matcherOf(entry));
+    // A target can compare a secret in pillar, so it is named by its line.
+    const write = ctx.log.at(matches ? 'debug' : 'trace');
+    const place = write && entry.origin.place();
+    if (place)
+      write(
+        `The target at ${place.file}:${place.line} ${matches ? 'matches' : 'does not match'} ${ctx.opts.get('id')}`,
+      );
+    return matches;
   } catch (error) {
     if (!isExplained(error)) throw error;
     ctx.log.warn(entry.origin.explain(`This target selects no minion. ${error.message}`));

@@ -121,7 +121,7 @@ export class VaultServer {
     };
     const body = hasBody(method) && payload ? Buffer.from(dumpJson(payload)) : undefined;
     const { status, text } = await exchange(
-      { opts: ctx.opts.with(limits), signal: ctx.signal },
+      { opts: ctx.opts.with(limits), log: ctx.log, signal: ctx.signal },
       { url, method, headers, body, ...tls },
       async (response) => ({ status: response.status, text: (await buffer(response.body)).toString() }),
     );

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Opts } from '../../../config/opts.js';
 import type { Logger } from '../../../core/logger.js';
+import { since } from '../../../core/logger.js';
 import { SALT_VERSION, SALT_VERSION_INFO, saltpanRelease } from '../../../core/version.js';
 import { HostFiles } from '../../../system/host-files.js';
 import { moduleFiles } from '../../../tree/extensions/contract/files.js';
@@ -16,6 +17,7 @@ import { processGrains, systemGrains } from './system.js';
 /** The core grains, overlaid with a tree's own, the `grains` file and the `grains` option, in that order. */
 export async function loadGrains(opts: Opts, log: Logger): Promise<Dict> {
   if (opts.get('skip_grains')) return new Dict();
+  const started = performance.now();
   const host = new HostFiles();
   const [network, own, fromFile] = await Promise.all([
     networkGrains(host, opts.get('enable_fqdns_grains'), log),
@@ -33,6 +35,7 @@ export async function loadGrains(opts: Opts, log: Logger): Promise<Dict> {
   overlay(fromFile);
   await dropBlacklisted(grains, opts.get('grains_blacklist'));
   overlay(deepCopy(opts.get('grains')));
+  log.at('profile')?.(`Loaded the grains in ${since(started)}`);
   return grains;
 }
 

@@ -73,8 +73,12 @@ function runLayer(template: Template, activation: Activation): Awaitable<unknown
     activation.parent = undefined;
     run.out = parent.out;
     run.at = parent.site;
-    return run.enter(() => runLayer(parent.template, activation));
+    return run.enter(() => run.timed('extends', startOf(parent.template), () => runLayer(parent.template, activation)));
   });
+}
+
+function startOf({ source }: Template): Site {
+  return { source, offset: 0 };
 }
 
 /** The first of the named templates that exists. */
@@ -107,7 +111,7 @@ function moduleOf(template: Template, scope: Scope, withContext: boolean): Await
   if (known instanceof ImportedTemplate) return known;
   const activation = new Activation(run, withContext ? scope.snapshot() : run.environment.globals());
   return andThen(
-    run.enter(() => run.capture(() => runLayer(template, activation))),
+    run.enter(() => run.capture(() => run.timed('import', startOf(template), () => runLayer(template, activation)))),
     (output) => {
       const module = new ImportedTemplate(template.source.file, output, activation);
       if (!withContext) run.modules.set(template, module);
@@ -143,7 +147,8 @@ function exported(module: ImportedTemplate, name: string, run: TemplateRun): Val
 export function compileInclude({ template, withContext, ignoreMissing, site }: IncludeStatement): Execute {
   const include = (found: Template, scope: Scope): Awaitable<unknown> => {
     const { run } = scope;
-    if (withContext) return run.enter(() => activate(found, run, scope.snapshot()));
+    if (withContext)
+      return run.enter(() => run.timed('include', startOf(found), () => activate(found, run, scope.snapshot())));
     return andThen(moduleOf(found, scope, false), ({ output }) =>
       run.out.write(output.text, site, run.callers, output),
     );

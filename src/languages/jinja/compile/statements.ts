@@ -60,6 +60,10 @@ function compileStatement(node: Statement): Execute {
       const body = compileBody(node.body);
       return withValue(node.value, site, (value, scope) => body(scope.inner(truthy(value))));
     }
+    case 'profile': {
+      const body = compileBody(node.body);
+      return (scope) => scope.run.timed('profile', site, () => body(scope));
+    }
     case 'macro': {
       const define = compileMacro(node.macro, compileBody(node.macro.body));
       return (scope) => void scope.set(node.macro.name, define(scope));

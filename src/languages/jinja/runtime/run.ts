@@ -18,6 +18,8 @@ export interface Library {
   names(): Iterable<string>;
 }
 
+export type TimedPart = 'import' | 'include' | 'extends' | 'profile';
+
 /** All that a render needs from the program around it. */
 export interface JinjaEnvironment {
   readonly filter: Library;
@@ -34,6 +36,8 @@ export interface JinjaEnvironment {
   print(value: Value): string;
   /** Gives what is to be printed in place of a value. */
   readonly screen?: (value: Value) => Value;
+  /** Starts timing a template that another runs, or a `profile` block. It gives nothing if nobody wants the time. */
+  time?(kind: TimedPart, site: Site): { end(): void } | undefined;
   /** Lets the rest of the process have a turn. The promise rejects if the render is to stop. */
   pause(): Promise<void>;
 }
@@ -90,6 +94,15 @@ export class TemplateRun {
     return andThen(pause ? pause.then(work) : work(), (result) => {
       this.callers = outer;
       this.at = site;
+      return result;
+    });
+  }
+
+  timed<T>(kind: TimedPart, site: Site, work: () => Awaitable<T>): Awaitable<T> {
+    const timer = this.environment.time?.(kind, site);
+    if (!timer) return work();
+    return andThen(work(), (result) => {
+      timer.end();
       return result;
     });
   }

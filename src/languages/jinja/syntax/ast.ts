@@ -125,6 +125,7 @@ export type Statement = { readonly site: Site } & (
       readonly body: Body;
     }
   | { readonly type: 'autoescape'; readonly value: Expression; readonly body: Body }
+  | { readonly type: 'profile'; readonly body: Body }
   | { readonly type: 'macro'; readonly macro: MacroDefinition }
   | { readonly type: 'call'; readonly call: CallExpression; readonly caller: MacroDefinition }
   | { readonly type: 'break' | 'continue' }

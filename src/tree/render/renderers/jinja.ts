@@ -6,9 +6,9 @@ import { RefusedError, undefinedIfMissing } from '../../../core/errors.js';
 import { didYouMean } from '../../../core/suggest.js';
 import { decodeSource, startsWithMark } from '../../../core/text.js';
 import type { Output } from '../../../languages/jinja/runtime/output.js';
-import type { JinjaEnvironment, Library } from '../../../languages/jinja/runtime/run.js';
+import type { JinjaEnvironment, Library, TimedPart } from '../../../languages/jinja/runtime/run.js';
 import type { Template } from '../../../languages/jinja/runtime/scope.js';
-import type { Site, TemplateSource } from '../../../languages/jinja/runtime/site.js';
+import { placeOf, type Site, type TemplateSource } from '../../../languages/jinja/runtime/site.js';
 import type { SyntaxOptions } from '../../../languages/jinja/syntax/options.js';
 import { renderTemplate, TemplateCompiler } from '../../../languages/jinja/template.js';
 import type { Context } from '../../../plugin/context.js';
@@ -19,6 +19,7 @@ import type { Value } from '../../../value/value.js';
 import { filterLibrary, testLibrary } from '../filters/library.js';
 import { treeJinja } from '../filters/tree.js';
 import { print } from '../print.js';
+import { RenderTimer } from '../timing.js';
 import { syntaxFor } from './syntax-options.js';
 import { SALT_TAGS } from './tags.js';
 import { diskPathOf, locationVariables, templateVariables } from './variables.js';
@@ -98,6 +99,11 @@ class SaltEnvironment implements JinjaEnvironment {
     if (!this.#ownGlobals.has('tplpath') || !text.includes('tplpath') || this.request.variables?.has('tplpath')) return;
     const path = await diskPathOf(this.request, this.ctx);
     for (const globals of [this.#ownGlobals, this.#globals]) globals.set('tplpath', path);
+  }
+
+  time(kind: TimedPart, site: Site): RenderTimer | undefined {
+    const { file } = site.source;
+    return RenderTimer.start(this.ctx, file, kind === 'profile' ? `block at line ${placeOf(site).line}` : kind);
   }
 
   async pause(): Promise<void> {

@@ -11,6 +11,7 @@ import { Dict, truthy, typeName, type Value } from '../../../value/value.js';
 import type { CallablePlugin } from '../../extensions/plugin-call.js';
 import { PluginTable } from '../../extensions/plugin-table.js';
 import { parseGenerated } from '../rendered-data.js';
+import { RenderTimer } from '../timing.js';
 
 /** What one renderer hands to the next. */
 interface Stage {
@@ -22,6 +23,12 @@ interface Stage {
 
 /** `options` is what follows the renderer's name in the pipe. */
 type Renderer = (input: Stage, request: RenderRequest, ctx: Context, options: string) => Promise<Stage>;
+
+interface PipeStep {
+  readonly name: string;
+  readonly renderer: Renderer;
+  readonly options: string;
+}
 
 const BUILT_IN: Readonly<Record<string, Renderer>> = {
   jinja: async (input, request, ctx, options) => {
@@ -112,9 +119,18 @@ export async function renderPipeline(request: RenderRequest, ctx: Context): Prom
   const refuse = (reason: string, name: string): Error =>
     shebang === undefined ? new RefusedError(reason) : new SourceError(reason, placeAt(file, text, text.indexOf(name)));
   let stage: Stage = { data: text };
-  for (const { renderer, options } of await parsePipe(shebang ?? request.pipe, request, refuse, ctx)) {
-    stage = await renderer(stage, request, ctx, options);
+  const steps = await parsePipe(shebang ?? request.pipe, request, refuse, ctx);
+  const timer = RenderTimer.start(ctx, file, steps.map(({ name }) => name).join('|'));
+  try {
+    for (const { name, renderer, options } of steps) {
+      stage = await renderer(stage, request, ctx, options);
+      timer?.step(name);
+    }
+  } catch (error) {
+    timer?.end('Failed to render');
+    throw error;
   }
+  timer?.end();
   const { data, locate = () => undefined } = stage;
   const restoresCrlf = honourShebang && typeof data === 'string' && text.includes('\r\n') && !data.includes('\r\n');
   return { data: restoresCrlf ? data.replaceAll('\n', '\r\n') : data, locate };
@@ -137,8 +153,8 @@ async function parsePipe(
   { isTemplate }: RenderRequest,
   refuse: (reason: string, name: string) => Error,
   ctx: Context,
-): Promise<{ renderer: Renderer; options: string }[]> {
-  const steps: { renderer: Renderer; options: string }[] = [];
+): Promise<PipeStep[]> {
+  const steps: PipeStep[] = [];
   for (const [name = '', ...words] of stepsOf(pipe)) {
     if (isRuledOut(name, ctx)) {
       // Skipping a file's only engine would write its source in place of the result.
@@ -148,7 +164,7 @@ async function parsePipe(
     }
     try {
       const renderer = (isTemplate && entryOf(BUILT_IN, name)) || (await RENDERERS.load(name, ctx));
-      steps.push({ renderer, options: words.join(' ') });
+      steps.push({ name, renderer, options: words.join(' ') });
     } catch (error) {
       throw error instanceof UnavailableError ? refuse(error.message, name) : error;
     }

@@ -10,11 +10,11 @@ export const SALT_TAGS: Readonly<Record<string, TagParser>> = {
   load_yaml: loading('load_yaml'),
   load_json: loading('load_json'),
   load_text: loading('load_text'),
-  // Salt times the block for its `profile` log level, which we do not have.
-  profile: (parser) => {
+  // The label may be computed from a secret, so the log names the block by its line.
+  profile: (parser, site) => {
     parser.tokens.expect('as');
     parser.expressions.expression();
-    return parser.bodyThrough('endprofile');
+    return { type: 'profile', body: parser.bodyThrough('endprofile'), site };
   },
 };
 
