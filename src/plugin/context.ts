@@ -6,6 +6,7 @@ import type { Catalog } from './catalog.js';
 import type { FileClient } from './files.js';
 import type { Fleet } from './fleet.js';
 import type { Outcome } from './function.js';
+import type { PillarObserver } from './pillar-observer.js';
 import type { Rendered, RenderRequest } from './render.js';
 import type { RenderTimes } from './render-times.js';
 
@@ -29,6 +30,8 @@ export interface PillarRequest {
   readonly extra?: Dict;
   /** The pillar is to choose the minion's policies in Vault, and so cannot use Vault. */
   readonly withoutVault?: boolean;
+  /** Like `id`, this is honoured only where the pillar tree is read. */
+  readonly observer?: PillarObserver;
 }
 
 /** What a job can ask of the running minion. The names travel over its event socket, so they stay as they are. */

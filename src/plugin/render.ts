@@ -28,9 +28,16 @@ export interface RenderRequest {
   readonly screen?: (value: Value) => Value;
 }
 
+export interface Located extends SourcePlace {
+  /** Whether an expression printed the entry, whose text is then not on this line. */
+  readonly computed?: boolean;
+  /** The includes and macro calls that led here, innermost first. */
+  readonly chain?: readonly SourcePlace[];
+}
+
 export interface Rendered {
   /** The result, which is text if the last renderer was a template engine. */
   readonly data: Value;
   /** The template line that produced the entry at this path of keys and indexes, or its nearest parent. */
-  locate(path: readonly Value[]): SourcePlace | undefined;
+  locate(path: readonly Value[]): Located | undefined;
 }

@@ -30,6 +30,12 @@ export const OUTPUTTERS: ReadonlyMap<string, Outputter> = new Map<string, Output
       (await import('./migration.js')).migrationReport(data, style) ?? nestedLines(data, style, { failed }).join('\n'),
   ],
   [
+    'pillar_sources',
+    async (data, { style, failed }) =>
+      (await import('./pillar-sources.js')).pillarSources(data, style) ??
+      nestedLines(data, style, { failed }).join('\n'),
+  ],
+  [
     'profile',
     async (data, { style, failed, renders = new Map() }) =>
       (await import('./profile.js')).profileLines(data, renders, style, failed).join('\n'),

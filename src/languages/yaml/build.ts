@@ -181,7 +181,12 @@ class DocumentBuilder {
       own.set(key, this.yamlex ? this.#aggregated(at, own.get(key) ?? mergedValue(merges, key), value) : value);
     }
     const mapping = merges.length === 0 ? own : this.#merged(merges, own);
-    if (offsets) this.offsets?.set(mapping, offsets);
+    if (!offsets) return mapping;
+    // A merged key is where its anchor has it.
+    const inherited = merges.flatMap(({ source }) => [
+      ...((source instanceof Dict && this.offsets?.get(source)) || []),
+    ]);
+    this.offsets?.set(mapping, inherited.length > 0 ? new Dict(inherited).update(offsets) : offsets);
     return mapping;
   }
 

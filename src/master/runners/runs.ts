@@ -21,6 +21,7 @@ import { recordedArguments, withoutPrivateKeys } from './secrets.js';
 const PRIVATE_QUERIES: readonly string[] = [
   ...['jobs.list_job', 'jobs.list_jobs', 'jobs.list_jobs_filter', 'jobs.lookup_jid', 'jobs.print_job', 'jobs.last_run'],
   ...[
+    'pillar.explain',
     'pillar.show_pillar',
     'pillar.show_pillar_cache',
     'cache.pillar',

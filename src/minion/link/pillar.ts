@@ -52,7 +52,7 @@ async function compileLocally(host: Host, request: PillarRequest): Promise<Dict>
     return compilePillarFor(host, opts.get('id'), request);
   const modules = new ModuleProcess(opts, log);
   try {
-    return (await modules.run('pillar', dict({ ...request }), 0, signal)) as Dict;
+    return (await modules.run('pillar', dict({ ...request, observer: undefined }), 0, signal)) as Dict;
   } catch (error) {
     signal.throwIfAborted();
     return dict({ _errors: [`Pillar could not be rendered: ${messageOf(error)}`] });

@@ -1,6 +1,7 @@
 import type { Opts } from '../../config/opts.js';
 import { isExplained } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
+import type { PillarObserver } from '../../plugin/pillar-observer.js';
 import { aggregatedEntries } from '../../value/aggregate.js';
 import { merge, updateInPlace } from '../../value/merge.js';
 import { Dict, deepCopy } from '../../value/value.js';
@@ -16,6 +17,7 @@ export class PillarDraft {
   constructor(
     private readonly opts: Opts,
     private readonly log: Logger,
+    readonly observer?: PillarObserver,
   ) {}
 
   add(layer: Dict): void {
@@ -33,6 +35,7 @@ export class PillarDraft {
     else if (strategy === 'overwrite') target.update(deepCopy(layer));
     else if (strategy === 'aggregate') target.update(aggregatedEntries(target, deepCopy(layer)));
     else target.update(merge(target, deepCopy(layer), { strategy, mergeLists }));
+    this.observer?.merged(target, layer, mergeLists && RECURSIVE_STRATEGIES.includes(strategy));
   }
 
   /** Records a failure. Its detail may quote secrets, so a master keeps that in its own log. */
@@ -52,6 +55,7 @@ export class PillarDraft {
   /** The override comes from the minion, so it is kept from targets and templates, where it could unlock secrets. */
   finish(override: Dict = new Dict()): Dict {
     const configured = this.opts.get('pillar');
+    this.observer?.enter({ name: "the option 'pillar'" });
     const compiled = configured.size > 0 ? this.#stacked(configured, this.data) : this.data;
     // Salt's master puts the override's keys and list items in front. A masterless minion keeps the files' order.
     const bottom = this.opts.role === 'master' ? override : new Dict();
@@ -61,6 +65,7 @@ export class PillarDraft {
 
   #stacked(bottom: Dict, ...layers: Dict[]): Dict {
     const stacked = deepCopy(bottom);
+    this.observer?.nested(stacked, [], bottom);
     for (const layer of layers) this.mergeInto(stacked, layer);
     return stacked;
   }

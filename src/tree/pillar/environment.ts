@@ -50,6 +50,14 @@ export class PillarEnvironment {
     const includes = own.get('include');
     own.delete('include');
     this.#rendered.set(sls, own);
+    if (file && rendered) {
+      this.draft.observer?.rendered(own, {
+        saltenv: file.saltenv,
+        path: file.path,
+        locate: (keys) => rendered.origin.at(...keys).place(),
+        wantedAt: () => wantedAt.place(),
+      });
+    }
     if (!file || !rendered || includes === undefined) return own;
     this.#inProgress.add(sls);
     const included = await this.#loadIncludes(file, includes, rendered.origin.at('include'), defaults);
@@ -92,10 +100,18 @@ export class PillarEnvironment {
       for (const sls of await this.#resolve(name, file)) {
         const reusable = !truthy(defaults) || this.#inProgress.has(sls);
         const data = (reusable && this.#rendered.get(sls)) || (await this.#load(sls, origin.at(at), variables));
-        if (data.size > 0) layers.push(nestUnder(key, data));
+        if (data.size > 0) layers.push(this.#nestUnder(key, data));
       }
     }
     return layers;
+  }
+
+  #nestUnder(key: string | undefined, data: Dict): Dict {
+    if (key === undefined) return data;
+    const keys = key.split(':');
+    const nested = keys.reduceRight((inner, part) => new Dict([[part, inner]]), data);
+    this.draft.observer?.nested(nested, keys, data);
+    return nested;
   }
 
   /** Salt also looks for a relative include at the top of the tree. */
@@ -131,8 +147,4 @@ function parseInclude(item: Value): Include {
     defaults: defaults instanceof Dict ? defaults : new Dict(),
     key: key ? str(key) : undefined,
   };
-}
-
-function nestUnder(key: string | undefined, data: Dict): Dict {
-  return (key?.split(':') ?? []).reduceRight((inner, part) => new Dict([[part, inner]]), data);
 }

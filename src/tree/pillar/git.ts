@@ -1,5 +1,6 @@
 import { CommandError } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
+import type { PillarSource } from '../../plugin/pillar-observer.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { mirrorOf } from '../fileserver/backends/git/mirror.js';
 import { type PillarRemote, pillarRemotes } from '../fileserver/backends/git/remotes.js';
@@ -44,9 +45,20 @@ export async function addGitPillar(ctx: Context, draft: PillarDraft, entries: Va
       ctx.log,
       'pillar://',
     );
+    draft.observer?.enter(sourceAmong([own, ...others]));
     const ownOpts = opts.with(dict({ saltenv: own.env, pillar_roots: new Dict() }));
     await addPillarTree(pillarFiles(ctx.derive({ opts: ownOpts, pillar: new Dict() }), files), draft, own.env);
   }
+}
+
+function sourceAmong(checkouts: readonly Checkout[]): PillarSource {
+  const find: PillarSource['find'] = async (saltenv, file) => {
+    for (const { remote, source } of checkouts) {
+      if (await source.find(saltenv, file)) return { file, within: `the git remote '${remote.id}'` };
+    }
+    return undefined;
+  };
+  return { name: 'git', find };
 }
 
 function envOf({ branch, env, base, allSaltenvs }: PillarRemote, requested: string): string {

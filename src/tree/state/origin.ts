@@ -1,5 +1,5 @@
 import { SourceError, type SourcePlace } from '../../core/source-error.js';
-import type { Rendered } from '../../plugin/render.js';
+import type { Located, Rendered } from '../../plugin/render.js';
 import type { Value } from '../../value/value.js';
 
 /** Finding a place parses the file again, so a file with thousands of faults has only its first ones located. */
@@ -21,7 +21,7 @@ export class Origin {
     return this.file ? new Origin(this.file, [...this.path, ...steps]) : this;
   }
 
-  place(): SourcePlace | undefined {
+  place(): Located | undefined {
     return this.file?.rendered.locate(this.path);
   }
 

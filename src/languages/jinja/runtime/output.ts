@@ -16,6 +16,7 @@ interface Piece {
 export interface OutputOrigin {
   readonly place: SourcePlace;
   readonly chain: readonly SourcePlace[];
+  readonly computed: boolean;
 }
 
 /** Rendered text that remembers which part of which template wrote each piece. */
@@ -52,6 +53,6 @@ export class Output {
     // A template's text differs from its output only in the carriage returns of `newline_sequence`.
     const within = origin === 'literal' ? this.text.slice(start, offset).replaceAll('\r\n', '\n').length : 0;
     const place = placeOf({ source: site.source, offset: Math.min(site.offset + within, site.source.text.length) });
-    return { place, chain: chainOf(callers) };
+    return { place, chain: chainOf(callers), computed: origin === 'computed' };
   }
 }

@@ -1,11 +1,11 @@
 import { RefusedError, UnavailableError } from '../../../core/errors.js';
-import { placeAt, SourceError, type SourcePlace } from '../../../core/source-error.js';
+import { placeAt, SourceError } from '../../../core/source-error.js';
 import { decodeSource } from '../../../core/text.js';
 import { entryOf } from '../../../languages/jinja/runtime/native.js';
 import type { Output } from '../../../languages/jinja/runtime/output.js';
 import { loadYaml, yamlLocator } from '../../../languages/yaml/load.js';
 import type { Context } from '../../../plugin/context.js';
-import type { Rendered, RenderRequest } from '../../../plugin/render.js';
+import type { Located, Rendered, RenderRequest } from '../../../plugin/render.js';
 import { parseJson } from '../../../value/json.js';
 import { Dict, truthy, typeName, type Value } from '../../../value/value.js';
 import type { CallablePlugin } from '../../extensions/plugin-call.js';
@@ -191,10 +191,12 @@ function textFor(renderer: string, { data }: Stage, { file }: RenderRequest): st
 /** Nothing is parsed until a place is asked for. */
 function locator(text: string, output: Output | undefined, file: string, yamlex = false): Rendered['locate'] {
   let find: ReturnType<typeof yamlLocator> | undefined;
-  return (path): SourcePlace | undefined => {
+  return (path): Located | undefined => {
     find ??= yamlLocator(text, yamlex);
     const offset = find(path);
     if (offset === undefined) return undefined;
-    return output ? output.originOf(offset)?.place : placeAt(file, text, offset);
+    if (!output) return placeAt(file, text, offset);
+    const origin = output.originOf(offset);
+    return origin && { ...origin.place, computed: origin.computed, chain: origin.chain };
   };
 }
