@@ -376,7 +376,14 @@ async function listen(
     pools,
     refusals,
     routes: loggedRoutes(routes, log),
-    presence,
+    presence: {
+      connected: () => presence.connected(),
+      seen: (id, extended) => presence.seen(id, extended),
+      signedIn: (id) => {
+        log.child({ minion: id }).at('info')?.(`${id} signed in`);
+        presence.signedIn(id);
+      },
+    },
     claimRevocation,
   });
   const settings = serverSettings(opts);

@@ -15,14 +15,16 @@ let minion: Node;
 beforeAll(async () => {
   await once(web.listen(0, '127.0.0.1'), 'listening');
   const url = `http://user:HUSH-url@127.0.0.1:${web.address().port}/HUSH-path?token=HUSH-query`;
+  writeTree(join(fleet.dir, 'HUSH-cwd'), {});
   writeTree(fleet.pillar, {
     'top.sls': "base:\n  '*': [secrets]\n  'I@password:HUSH-target': [secrets]\n",
-    'secrets.sls': "password: HUSH-pillar\n{% if grains.get('broken') %}\nkey: {{ 'HUSH-' ~ 'broken' }}: x\n{% endif %}",
+    'secrets.sls':
+      "password: HUSH-pillar\n{% if grains.get('broken') %}\nkey: {{ 'HUSH-' ~ 'broken' }}: x\n{% endif %}",
   });
   writeTree(fleet.states, {
     'map.jinja': "{% do salt['test.sleep'](0.15) %}{% set word = 'HUSH-import' %}",
     'conf.j2': 'HUSH-template {{ pillar.password }}',
-    'small.sls': "{% import 'map.jinja' as map %}\nquick: test.nop\n\"a\\e[2J\\nb\": test.fail_without_changes\n",
+    'small.sls': '{% import \'map.jinja\' as map %}\nquick: test.nop\n"a\\e[2J\\nb": test.fail_without_changes\n',
     'orch.sls': 'step: {salt.state: [tgt: web1, sls: quiet]}',
     'quiet.sls': 'calm: test.nop',
     'react.sls': "{{ data.data.word }}: {runner.test.arg: [args: [word: '{{ data.data.word }}']]}",
@@ -34,7 +36,7 @@ inline:
 download:
   file.managed: [name: ${fleet.dir}/download, source: '${url}', skip_verify: True, template: jinja]
 user-{{ secret }}:
-  cmd.run: [name: 'cat; echo {{ secret }} $A; exit 3', stdin: HUSH-stdin, env: {A: HUSH-env}]
+  cmd.run: [name: 'cat; echo {{ secret }} $A; exit 3', stdin: HUSH-stdin, env: {A: HUSH-env}, cwd: '${fleet.dir}/HUSH-cwd']
 needs:
   test.nop: [require: ['user-{{ secret }}']]
 echo HUSH-id: cmd.run
@@ -69,7 +71,16 @@ afterAll(() => Promise.all([fleet.close(), web.close()]));
 
 test('the lowest level tells what was done and how long it took, and holds no secret', async () => {
   const login = ['-a', 'sharedsecret', '--username=ann', '--password=HUSH-login'];
-  const salt = await master.run('salt', '-l', 'all', ...login, 'web1', 'state.apply', 'site', 'pillar={a: HUSH-argument}');
+  const salt = await master.run(
+    'salt',
+    '-l',
+    'all',
+    ...login,
+    'web1',
+    'state.apply',
+    'site',
+    'pillar={a: HUSH-argument}',
+  );
   const [call, run] = await Promise.all([
     minion.run('salt-call', '-l', 'all', 'event.send', 'app/HUSH-tag', 'word=HUSH-event'),
     master.run('salt-run', '-l', 'all', 'pillar.show_pillar', 'web1', 'broken=True'),
@@ -182,7 +193,7 @@ won         ${fleet.pillar}/secrets.sls:1
 `);
   expect(data).toMatchObject({ value: 'HUSH-external', sources: [{ source: 'ext_pillar 1 (cmd_yaml)' }] });
   expect(unknown).toMatchObject({ status: 1, stderr: "ERROR: No minion 'wbe1' is accepted. Did you mean 'web1'?\n" });
-  const jobs = await master.json('salt-run', 'jobs.list_jobs', 'search_function=pillar.explain');
+  const jobs = await master.json('salt-run', 'jobs.list_jobs', 'search_function=*explain');
   const [first] = Object.keys(jobs).filter((jid) => jobs[jid].Arguments.includes('password'));
   expect(JSON.stringify(await master.json('salt-run', 'jobs.lookup_jid', first))).toContain('is not kept');
 });

@@ -39,7 +39,7 @@ export async function runCommand(ctx: Context, command: Command, settings: Comma
   const { argv, name, ...launch } = await prepare(ctx, command, settings);
   const timeoutMs = settings.timeout ? settings.timeout * 1000 : undefined;
   const log = settings.output_loglevel === 'quiet' ? undefined : ctx.log;
-  log?.at('info')?.(`Executing command '${name}' in directory '${launch.cwd}'`);
+  log?.at('info')?.(`Executing command '${name}'`);
   if (settings.bg) return { pid: await startDetached(argv, launch), retcode: null, stdout: '', stderr: '' };
 
   const stdin = (settings.stdin_raw_newlines ? settings.stdin : settings.stdin?.replaceAll('\\n', '\n')) ?? undefined;

@@ -14,7 +14,8 @@ export class StateLog {
     chunk: Chunk,
   ) {
     const place = chunk.args.origin.outermostPlace();
-    const id = place && idAsWritten(chunk, place.text);
+    // `<template-str>` is a job's argument, which may have been filled in already.
+    const id = place && !place.file.startsWith('<') && idAsWritten(chunk, place.text);
     const nth = chunk.nameOrder > 0 && `name ${chunk.nameOrder}`;
     const parts = [`${chunk.module}.${chunk.fun}`, id && `[${id}]`, nth, place && `at ${place.file}:${place.line}`];
     this.#title = parts.filter(Boolean).join(' ');
