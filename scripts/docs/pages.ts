@@ -30,10 +30,10 @@ export function withOptionTables(page: string): string {
   return [page.slice(0, start) + START, ...sections, page.slice(end)].join('\n\n');
 }
 
-function optionRow([name, { defaults, summary, unlisted }]: [string, Option]): string[] {
+function optionRow([name, { defaults, summary, unlisted, reloads }]: [string, Option]): string[] {
   const roles = Object.keys(defaults);
   const shown = new Set(Object.values(defaults).map((literal) => code(repr(fromLiteral(literal)))));
-  const label = unlisted === 'own' ? `${code(name)} †` : code(name);
+  const label = `${code(name)}${unlisted === 'own' ? ' †' : ''}${reloads ? ' ↻' : ''}`;
   return [label, roles.length > 1 ? 'both' : roles.join(), [...shown].join(', '), summary];
 }
 

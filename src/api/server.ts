@@ -1,16 +1,18 @@
 import { setMaxListeners } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { createServer as createPlainServer, type RequestListener, type Server } from 'node:http';
-import { createServer as createTlsServer } from 'node:https';
+import { createServer as createTlsServer, Server as TlsServer } from 'node:https';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
 import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { AuditLog } from '../client/audit.js';
+import { LiveConfig } from '../config/live.js';
 import type { Opts } from '../config/opts.js';
 import type { StartCheck } from '../config/start-check.js';
 import { ConfigError, DeniedError, messageOf, OutageError, SaltError, ThrottledError } from '../core/errors.js';
 import { isAbort, untilAborted } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
 import { TimeLimit } from '../core/time-limit.js';
+import { fireOnMaster } from '../protocol/events/fire.js';
 import { dict, type Value } from '../value/value.js';
 import { clientNames } from './clients.js';
 import { type ApiEndpoint, endpoints } from './endpoints.js';
@@ -26,9 +28,15 @@ const MAX_CONNECTIONS = 4096;
 const SERVER_LIMITS = { headersTimeout: 30_000, requestTimeout: 60_000, keepAliveTimeout: 72_000, keepAlive: true };
 
 /** Serves HTTP until the signal aborts. It holds no rights of its own: the master checks every request's user. */
-export async function runApi(opts: Opts, log: Logger, signal: AbortSignal, ready: () => void): Promise<void> {
+export async function runApi(config: LiveConfig, log: Logger, signal: AbortSignal, ready: () => void): Promise<void> {
   setMaxListeners(0, signal);
-  const { app, settings, audit } = await prepare(opts, log, signal);
+  const { app, settings, audit } = await prepare(config, log, signal);
+  config.announce = (data) => fireOnMaster(config.opts.get('sock_dir'), [{ tag: 'saltpan/api/reload', data }]);
+  config.onChange((opts) => warnOfClients(opts, log));
+  config.follow(async () => {
+    const tls = await tlsOptions(settings);
+    return () => tls && app.server instanceof TlsServer && app.server.setSecureContext(tls);
+  });
   const { host, port, queue_size: backlog } = settings;
   try {
     await app.listen({ host, port, backlog }).catch((error) => {
@@ -44,23 +52,30 @@ export async function runApi(opts: Opts, log: Logger, signal: AbortSignal, ready
 }
 
 export const API_CHECKS: readonly StartCheck[] = [
-  [['rest_cherrypy', 'netapi_enable_clients'], ({ opts, log, signal }) => prepare(opts, log, signal)],
+  [['rest_cherrypy', 'netapi_enable_clients'], ({ opts, log, signal }) => prepare(new LiveConfig(opts), log, signal)],
 ];
 
 async function prepare(
-  opts: Opts,
+  config: LiveConfig,
   log: Logger,
   signal: AbortSignal,
 ): Promise<{ app: FastifyInstance; settings: ApiSettings; audit: AuditLog }> {
+  const { opts } = config;
   const settings = apiSettings(opts, log);
   warnOfClients(opts, log);
   const parsing = new TimeLimit(PARSING_MS, 'The request body takes too long to read.');
   const audit = new AuditLog(opts, log);
-  return {
-    app: buildApp({ opts, log, audit, settings, parsing, signal }, await tlsOptions(settings)),
-    settings,
+  const parts: ApiParts = {
+    get opts(): Opts {
+      return config.opts;
+    },
+    log,
     audit,
+    settings,
+    parsing,
+    signal,
   };
+  return { app: buildApp(parts, await tlsOptions(settings)), settings, audit };
 }
 
 function warnOfClients(opts: Opts, log: Logger): void {

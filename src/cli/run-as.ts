@@ -2,6 +2,7 @@ import { existsSync, lchownSync, lstatSync, mkdirSync, readdirSync, statSync, wr
 import { dirname, join } from 'node:path';
 import type { Opts } from '../config/opts.js';
 import { auditLogPath } from '../config/paths.js';
+import { requireWritableFolder } from '../config/start-check.js';
 import type { OptionOf } from '../config/table.js';
 import { ConfigError } from '../core/errors.js';
 import { isNoRoom } from '../core/full-disk.js';
@@ -49,6 +50,10 @@ export async function runAsUserOfFolders(
   folders: readonly OptionOf<string>[] = DAEMON_FOLDERS,
 ): Promise<void> {
   const user = await userToBecome(opts);
+  for (const option of opts.role === 'master' ? (['log_file', 'audit_log'] as const) : (['log_file'] as const)) {
+    const path = opts.get(option);
+    if (user && path && !isLogUrl(path)) requireWritableFolder(dirname(path), option);
+  }
   const isHandedOver = (path: string): boolean => existsSync(path) && lstatSync(path).uid !== 0;
   if (user && folders.every((option) => isHandedOver(opts.get(option)))) await become(user);
 }
@@ -71,13 +76,19 @@ export async function whileOwnerOfKeys<T>(opts: Opts, work: () => Promise<T>): P
   }
 }
 
+export async function configuredUser(opts: Opts): Promise<User | undefined> {
+  const name = opts.get('user');
+  const user = name ? await findUser(name) : undefined;
+  if (name && !user) throw new ConfigError(`The user '${name}', named by the option 'user', does not exist.`);
+  return user;
+}
+
 async function userToBecome(opts: Opts): Promise<User | undefined> {
-  const name = opts.get('user') || undefined;
+  const name = opts.get('user');
   const current = process.geteuid?.();
-  if (name === undefined || (name === 'root' && current === 0)) return undefined;
-  const user = await findUser(name);
-  if (!user) throw new ConfigError(`The user '${name}', named by the option 'user', does not exist.`);
-  if (user.uid === current) return undefined;
+  if (name === 'root' && current === 0) return undefined;
+  const user = await configuredUser(opts);
+  if (!user || user.uid === current) return undefined;
   if (current !== 0) throw new ConfigError(`The option 'user' is '${name}', and only root can become another user.`);
   return user;
 }

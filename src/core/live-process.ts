@@ -67,14 +67,14 @@ export function hasChildren(pid: number): boolean {
 }
 
 /** Signals a process, everything that it started, and the process groups that those lead. */
-export function signalTree(pid: number, signal: number): void {
+export function signalTree(pid: number, signal: number, ownSignal: number = signal): void {
   const { SIGSTOP, SIGTSTP, SIGCONT } = constants.signals;
   // A process that is stopped cannot start another command while its descendants are being listed.
   if (pid !== process.pid) sendSignal(pid, SIGSTOP);
   let descendants: ProcessStatus[];
   try {
     descendants = descendantsOf(pid);
-    sendSignal(pid, signal);
+    sendSignal(pid, ownSignal);
   } finally {
     if (signal !== SIGSTOP && signal !== SIGTSTP) sendSignal(pid, SIGCONT);
   }

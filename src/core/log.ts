@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import type { Logger as Pino, StreamEntry } from 'pino';
 import { messageOf } from './errors.js';
 import { locateNoRoom } from './full-disk.js';
-import { type LogFields, type Logger, type LogLevel, loggerTo } from './logger.js';
+import { type LogEntry, type LogFields, type Logger, type LogLevel, loggerTo } from './logger.js';
 import { withoutExcerpts } from './source-error.js';
 import { isLogUrl } from './syslog-address.js';
 import { escapeControls } from './text.js';
@@ -54,6 +54,7 @@ interface LogDestination {
   /** Whether a text line starts with the time and the process ID. */
   readonly stamped: boolean;
   readonly write: (line: string, severity: number) => void;
+  readonly close?: () => void;
 }
 
 /** The part of one of pino's lines that the destinations read. */
@@ -64,7 +65,42 @@ interface PinoLine {
   readonly msg: string;
 }
 
-export async function openLog({ consoleLevel, file, json = false }: LogSettings): Promise<Logger> {
+/** Where entries go under one set of settings. */
+interface LogOutput {
+  readonly write: (entry: LogEntry) => void;
+  readonly shows: (level: LogLevel) => boolean;
+  readonly close: () => void;
+}
+
+export interface DaemonLog {
+  readonly log: Logger;
+  /** Returns the function that moves `log` and its children to these settings. */
+  readonly prepare: (settings: LogSettings) => Promise<() => void>;
+}
+
+export async function openLog(settings: LogSettings): Promise<Logger> {
+  const { write, shows } = await openOutput(settings);
+  return loggerTo(write, shows);
+}
+
+export async function openDaemonLog(first: LogSettings): Promise<DaemonLog> {
+  let output = await openOutput(first);
+  return {
+    log: loggerTo(
+      (entry) => output.write(entry),
+      (level) => output.shows(level),
+    ),
+    prepare: async (settings) => {
+      const next = await openOutput(settings);
+      return () => {
+        output.close();
+        output = next;
+      };
+    },
+  };
+}
+
+async function openOutput({ consoleLevel, file, json = false }: LogSettings): Promise<LogOutput> {
   const destinations: LogDestination[] = [{ level: consoleLevel, stamped: false, write: writeToConsole }];
   if (file) destinations.push(await fileDestination(file.path, file.level));
   const streams = destinations.flatMap((destination) => {
@@ -75,13 +111,14 @@ export async function openLog({ consoleLevel, file, json = false }: LogSettings)
   let root: Pino<OwnLevel> | undefined;
   const children = new WeakMap<LogFields, Pino<OwnLevel>>();
   const shows = (level: LogLevel): boolean => LEVELS[level].value >= threshold;
-  return loggerTo(({ level, message, fields }) => {
+  const write = ({ level, message, fields }: LogEntry): void => {
     if (!shows(level)) return;
     root ??= startPino(streams);
     if (fields && !children.has(fields)) children.set(fields, root.child(fields));
     // As a field, the message is not read as a format string.
     ((fields && children.get(fields)) ?? root)[level]({ msg: withoutExcerpts(message) });
-  }, shows);
+  };
+  return { write, shows, close: () => destinations.at(-1)?.close?.() };
 }
 
 /** Most commands log nothing, so pino is loaded by the first entry. `import()` would lose an entry made just before exit. */
@@ -119,7 +156,7 @@ function lineWriter({ stamped, write }: LogDestination, json: boolean): (line: s
 async function fileDestination(path: string, level: string): Promise<LogDestination> {
   if (!isLogUrl(path)) return { level, stamped: true, write: fileWriter(path) };
   const { syslogWriter } = await import('./syslog.js');
-  return { level, stamped: false, write: syslogWriter(path, warnOnConsole) };
+  return { level, stamped: false, ...syslogWriter(path, warnOnConsole) };
 }
 
 function warnOnConsole(text: string): void {

@@ -60,5 +60,9 @@ export function serveTasks<Setup, Task, Result>(
     else void answer(message);
   };
   if (parentPort) parentPort.on('message', receive);
-  else process.on('message', receive).on('disconnect', leave);
+  else {
+    process.on('message', receive).on('disconnect', leave);
+    // A signal to reload may be sent to all of a daemon's processes, as `systemctl kill` does.
+    process.on('SIGHUP', () => {});
+  }
 }

@@ -7,8 +7,13 @@ import { parseSyslogAddress } from './syslog-address.js';
 const MAX_WAITING_BYTES = 1024 * 1024;
 const RESTART_MS = 1000;
 
+interface SyslogWriter {
+  readonly write: (text: string, severity: number) => void;
+  readonly close: () => void;
+}
+
 /** Node cannot reach a Unix datagram socket, so entries go through util-linux's `logger`, which the first one starts. */
-export function syslogWriter(url: string, warn: (text: string) => void): (text: string, severity: number) => void {
+export function syslogWriter(url: string, warn: (text: string) => void): SyslogWriter {
   const address = parseSyslogAddress(url);
   if (!address) throw new ConfigError(`'${url}' is not a syslog address, such as file:///dev/log or udp://host:514.`);
   let input: Writable | undefined;
@@ -21,9 +26,10 @@ export function syslogWriter(url: string, warn: (text: string) => void): (text: 
     child.on('error', (error) => warn(`Cannot write to syslog, which needs 'logger': ${error.message}`)).unref();
     return child.stdin.on('error', () => {});
   };
-  return (text, severity) => {
+  const write = (text: string, severity: number): void => {
     if (!input?.writable && performance.now() >= nextStart) input = start();
     if (!input?.writable || input.writableLength > MAX_WAITING_BYTES) return;
     input.write(text.replace(/^(?=.)/gm, `<${address.facility * 8 + severity}>`));
   };
+  return { write, close: () => input?.end() };
 }

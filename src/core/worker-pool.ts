@@ -73,6 +73,14 @@ export class WorkerPool<Task, Result> {
     this.#serveWaiters();
   }
 
+  /** Has later users served by new workers. Those in use finish their tasks. */
+  renew(): void {
+    for (const [worker, { users }] of [...this.#workers]) {
+      if (users > 0) this.retire(worker);
+      else void worker.stop();
+    }
+  }
+
   /** Stops every worker. The users that wait, and the tasks in progress, fail with the reason. */
   async close(reason: Error): Promise<void> {
     this.#closed.abort(reason);

@@ -1,5 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { AuditLog } from '../client/audit.js';
+import type { LiveConfig } from '../config/live.js';
 import type { Opts } from '../config/opts.js';
 import { collectWhenIdle } from '../core/idle-collection.js';
 import { JidSource } from '../core/jid.js';
@@ -29,12 +30,14 @@ import { BroadcastKey, publishSigningAlgorithm } from './auth/keys/broadcast.js'
 import { type LazyMasterKeys, lazily, loadMasterKeys, prepareMasterKeys } from './auth/keys/master-keys.js';
 import { Refusals } from './auth/refusals.js';
 import type { MinionRoutes } from './auth/route.js';
+import { automationServices } from './automation.js';
 import type { Cluster } from './cluster/cluster.js';
 import { watchDescriptorLimit } from './descriptors.js';
 import { JobService } from './jobs/service.js';
 import { Targets } from './jobs/targets.js';
 import { warnOfLaxSettings } from './lax-settings.js';
 import { Acl } from './operator/acl/authorise.js';
+import { Rights } from './operator/acl/rights.js';
 import { eventHandlers } from './operator/commands/events.js';
 import { jobHandlers } from './operator/commands/jobs.js';
 import { minionDataHandlers, minionHandlers } from './operator/commands/minions.js';
@@ -44,7 +47,6 @@ import { OperatorServer } from './operator/server.js';
 import { PillarRenderer } from './pillar/renderer.js';
 import { poolLayout } from './pools/layout.js';
 import { Pools } from './pools/pools.js';
-import { presenceEvents } from './presence/events.js';
 import { Presence } from './presence/presence.js';
 import { ReactorTable } from './reactor/table.js';
 import { eventRoutes } from './routes/events.js';
@@ -72,7 +74,9 @@ type Defer = (close: () => Promise<void>) => void;
 
 /** What jobs, runners and the operator socket are built on. */
 interface JobBasis {
+  /** The config that the master started with. An option that reloads is read from `config`. */
   readonly opts: Opts;
+  readonly config: LiveConfig;
   readonly log: Logger;
   readonly bus: EventBus;
   readonly store: Store;
@@ -97,7 +101,7 @@ interface JobParts {
   readonly targets: Targets;
   readonly jobs: JobService;
   readonly runs: Runs;
-  readonly reactorTable: ReactorTable | undefined;
+  readonly reactorTable: ReactorTable;
   readonly subscriptions: Required<Pick<PublishHooks, 'onSubscriber' | 'onTopic'>>;
   /** These may start once `jobs.deliveries` has its publish server. */
   readonly services: readonly Service[];
@@ -106,11 +110,18 @@ interface JobParts {
 }
 
 /** Runs a master until the signal aborts, and returns once it has fully stopped. Calls `ready` when it listens. */
-export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, ready?: () => void): Promise<void> {
+export async function runMaster(
+  config: LiveConfig,
+  log: Logger,
+  signal: AbortSignal,
+  ready?: () => void,
+): Promise<void> {
+  const { opts } = config;
   const closers: (() => Promise<void>)[] = [];
   const defer: Defer = (close) => closers.unshift(close);
   try {
-    const basis = await openBasis(opts, log, defer);
+    const basis = await openBasis(config, log, defer);
+    config.announce = (outcome) => basis.bus.fire('saltpan/master/reload', outcome);
     await checkNamedPlugins({ opts, log, signal });
     const files: FileHost = { opts, log, signal, caches: new Memo() };
     const gitUpdates = await gitServices(files);
@@ -119,10 +130,10 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
     const jobParts = await openJobParts(basis, defer);
     const uploads = new Uploads(opts, log);
     defer(() => uploads.close());
-    const renderer = new PillarRenderer(opts, log, basis.pools.for('_pillar').spec.workers);
+    const renderer = new PillarRenderer(config, log, basis.pools.for('_pillar').spec.workers);
     defer(() => renderer.close());
     await openObservers(basis, jobParts.presence, renderer, defer);
-    const automation = await automationServices(basis, jobParts);
+    const automation = await automationServices({ ...basis, ...jobParts });
     const returnParts = new ReturnParts(opts, log, (who, load) => jobParts.jobs.returns.receive(who, load));
     const routes = { ...minionRoutes(basis, jobParts, files, renderer, uploads), ...returnParts.routes };
     const publishPort = await listen(basis, jobParts, routes, defer);
@@ -144,7 +155,8 @@ export async function runMaster(opts: Opts, log: Logger, signal: AbortSignal, re
   }
 }
 
-async function openBasis(opts: Opts, log: Logger, defer: Defer): Promise<Basis> {
+async function openBasis(config: LiveConfig, log: Logger, defer: Defer): Promise<Basis> {
+  const { opts } = config;
   const limits = { requests: opts.get('worker_queue_length'), bytes: opts.get('worker_queue_size') * MIB };
   const pools = new Pools(poolLayout(opts), limits);
   const keyFiles = new KeyFiles(opts.get('pki_dir'));
@@ -167,6 +179,7 @@ async function openBasis(opts: Opts, log: Logger, defer: Defer): Promise<Basis> 
   const [bus, refusals] = [new EventBus(log), new Refusals(log, audit)];
   return {
     opts,
+    config,
     log,
     bus,
     store,
@@ -184,7 +197,7 @@ async function openBasis(opts: Opts, log: Logger, defer: Defer): Promise<Basis> 
 
 /** Builds presence, jobs, runners and the operator socket. None of them opens a network port. */
 export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobParts> {
-  const { opts, log, bus, store, keyStore, accepted, broadcast, capabilities: transport, cluster } = basis;
+  const { opts, config, log, bus, store, keyStore, accepted, broadcast, capabilities: transport, cluster } = basis;
   const keepData = opts.get('preserve_minion_cache');
   const presence = await Presence.load(transport, accepted, store.minions, keepData);
   defer(() => {
@@ -218,11 +231,18 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
   });
   await jobs.continueJids();
   const { publisher } = jobs;
-  const runs = new Runs({ opts, log, bus, store: store.jobs, authoriser: acl, jids });
+  const runs = new Runs({ opts, config, log, bus, store: store.jobs, authoriser: acl, jids });
   defer(() => runs.close());
   const batches = new Batches({ log, bus, store: store.jobs, authoriser: acl, jids, publisher });
   defer(() => batches.close());
-  const reactorTable = truthy(opts.get('reactor')) ? await ReactorTable.load(opts) : undefined;
+  const reactorTable = await ReactorTable.load(opts);
+  config.follow(async (next) => {
+    const [rights, table] = [new Rights(next), await ReactorTable.load(next)];
+    return () => {
+      [acl.rights, targets.nodegroups] = [rights, next.get('nodegroups')];
+      reactorTable.adopt(table);
+    };
+  });
   const handlers = [
     ...jobHandlers(store.jobs, store.waiting, log),
     ...minionHandlers(accepted, keyStore, presence, targets, bus),
@@ -232,7 +252,7 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
     ...eventHandlers(bus),
     ...reactorHandlers(reactorTable, cluster !== undefined),
   ];
-  const operators = await OperatorServer.listen({ opts, log, bus, acl, tokens: store.tokens, publisher, handlers });
+  const operators = await OperatorServer.listen({ config, log, bus, acl, tokens: store.tokens, publisher, handlers });
   defer(() => operators.close());
   const subscriptions: JobParts['subscriptions'] = {
     onSubscriber: (id, connected) => {
@@ -260,7 +280,10 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
     const { servePythonClients } = await import('./python-client/server.js');
     const { sessions } = operators;
     const { refusals } = basis;
-    await servePythonClients({ opts, log, bus, acl, accepted, sessions, publisher, runs, jids, refusals }, defer);
+    await servePythonClients(
+      { opts, config, log, bus, acl, accepted, sessions, publisher, runs, jids, refusals },
+      defer,
+    );
   };
   return { presence, targets, jobs, runs, reactorTable, subscriptions, services, openPythonClient };
 }
@@ -279,47 +302,18 @@ async function gitServices(host: FileHost): Promise<Service[]> {
   return [await (await import('./git-updates.js')).prepareGitUpdates(host)];
 }
 
-/** What the master does of its own accord. Only what is configured is loaded, and a fault in it stops the start. */
-async function automationServices(
-  { opts, log, bus, cluster, refusals }: Basis,
-  { presence, jobs, runs, reactorTable }: JobParts,
-): Promise<Service[]> {
-  const services: Service[] = [];
-  if (reactorTable) {
-    const { reactorService } = await import('./reactor/reactor.js');
-    services.push(reactorService({ opts, log, bus, publisher: jobs.publisher, runs, refusals, cluster }, reactorTable));
-  }
-  if (opts.get('schedule').size > 0) {
-    await (await import('../builtin/returners/table.js')).checkReturnerOption({ opts, log }, 'schedule_returner');
-    const { scheduleService } = await import('./runners/schedule.js');
-    services.push(
-      scheduleService(opts, runs, log, (job, slot, run) => cluster?.once.takeTurn(job, slot, run) ?? run()),
-    );
-  }
-  if (truthy(opts.get('engines'))) {
-    services.push(await (await import('../tree/extensions/supervised/engines.js')).masterEngines({ opts, log }));
-  }
-  if (opts.get('presence_events')) {
-    services.push(presenceEvents(presence, bus, opts.get('loop_interval') * 1000, () => cluster?.leads ?? true));
-  }
-  if (opts.get('fileserver_events') && opts.get('fileserver_backend').includes('roots')) {
-    services.push(async (signal) => (await import('./roots-events.js')).announceRoots(opts, log, bus, signal));
-  }
-  return services;
-}
-
 function minionRoutes(
-  { opts, log, bus, store, keyStore, accepted, refusals }: Basis,
+  { opts, config, log, bus, store, keyStore, accepted, refusals }: Basis,
   { presence, targets, jobs, runs }: JobParts,
   files: FileHost,
   renderer: PillarRenderer,
   uploads: Uploads,
 ): MinionRoutes {
   return {
-    ...fileRoutes(files),
+    ...fileRoutes(config, files),
     ...nodeRoutes(opts, log, bus, keyStore),
     ...pillarRoutes({ opts, log, bus, accepted, renderer, minions: store.minions }),
-    ...mineRoutes(opts, store.mine, (target) => targets.proven(target), refusals),
+    ...mineRoutes(config, store.mine, (target) => targets.proven(target), refusals),
     ...eventRoutes(bus, refusals, (id) => presence.started(id)),
     ...uploadRoutes(uploads, refusals),
     ...peerRoutes(jobs.publisher, runs, targets, store.jobs, refusals),

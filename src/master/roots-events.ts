@@ -1,6 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Opts } from '../config/opts.js';
+import type { LiveConfig } from '../config/live.js';
 import { LONGEST_TIMER_MS } from '../core/lifecycle.js';
 import type { Logger } from '../core/logger.js';
 import type { EventBus } from '../protocol/events/bus.js';
@@ -11,12 +11,17 @@ import { dict } from '../value/value.js';
 type Versions = ReadonlyMap<string, string>;
 
 /** Fires `salt/fileserver/roots/update` every `roots_update_interval`, with what has changed since the last. */
-export async function announceRoots(opts: Opts, log: Logger, bus: EventBus, signal: AbortSignal): Promise<void> {
-  const roots = new Roots(opts, 'file_roots');
+export async function announceRoots(
+  config: LiveConfig,
+  log: Logger,
+  bus: EventBus,
+  signal: AbortSignal,
+): Promise<void> {
   let before: Versions | undefined;
   for (;;) {
+    const { opts } = config;
     try {
-      const now = await versionsIn(roots);
+      const now = await versionsIn(new Roots(opts, 'file_roots'));
       if (before) {
         const files = differences(before, now);
         const changed = Object.values(files).some((paths) => paths.length > 0);

@@ -48,7 +48,7 @@ export const MASTER_CHECKS: readonly StartCheck[] = [
   ],
   [['external_auth', 'sharedsecret'], ({ opts, log }) => openBackends(opts, log)],
   [['mine_get'], ({ opts }) => mineGetRules(opts)],
-  [['reactor'], ({ opts }) => truthy(opts.get('reactor')) && ReactorTable.load(opts)],
+  [['reactor'], ({ opts }) => ReactorTable.load(opts)],
   [['schedule'], ({ opts, log }) => reviewSchedule(opts.get('schedule'), log)],
   [
     ['schedule_returner'],

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadGrains } from '../builtin/grains/core/load.js';
+import type { LiveConfig } from '../config/live.js';
 import type { Opts } from '../config/opts.js';
 import { messageOf } from '../core/errors.js';
 import { onAbort } from '../core/lifecycle.js';
@@ -21,8 +22,21 @@ import { stayConnected } from './reconnect.js';
 import { MasterSession } from './session.js';
 
 /** Serves until the signal aborts, or every master has rejected this minion's key. */
-export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, ready: () => void): Promise<void> {
-  const host: Host = { opts, log, signal, caches: new Memo() };
+export async function runMinion(
+  config: LiveConfig,
+  log: Logger,
+  signal: AbortSignal,
+  ready: () => void,
+): Promise<void> {
+  const { opts } = config;
+  const host: Host = {
+    get opts(): Opts {
+      return config.opts;
+    },
+    log,
+    signal,
+    caches: new Memo(),
+  };
   const masters = configuredMasters(opts);
   const transport = opts.get('transport');
   const [identity, firstGrains] = await Promise.all([
@@ -60,6 +74,11 @@ export async function runMinion(opts: Opts, log: Logger, signal: AbortSignal, re
     return new MasterSession(channel, { host, grains, dispatcher, journal, gap, outbox, takesResultsOf, onPillar });
   });
   const automation: Automation = new Automation(host, plugins, dispatcher, sessions);
+  config.onChange(() => {
+    dispatcher.runner.renewProcesses();
+    return automation.onReload();
+  });
+  config.announce = (outcome) => automation.announce(`salt/minion/${identity.id}/reload`, outcome);
   const closeChannels = (): void => {
     for (const { channel } of sessions) channel.close();
   };

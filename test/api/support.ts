@@ -1,5 +1,6 @@
 import { onTestFinished } from 'vitest';
 import { runApi } from '../../src/api/server.js';
+import { LiveConfig } from '../../src/config/live.js';
 import { silentLogger } from '../../src/core/logger.js';
 import { openBench } from '../master/jobs/bench.js';
 import { freePort } from '../support/fleet.js';
@@ -55,9 +56,12 @@ export async function openApi(config: object = {}, rest: object = {}) {
   const keep = (text: string) => void bench.logged.push(text);
   const stopping = new AbortController();
   await new Promise<void>((ready, failed) => {
-    const stopped = runApi(bench.opts, { ...silentLogger, info: keep, warn: keep }, stopping.signal, ready).catch(
-      failed,
-    );
+    const stopped = runApi(
+      new LiveConfig(bench.opts),
+      { ...silentLogger, info: keep, warn: keep },
+      stopping.signal,
+      ready,
+    ).catch(failed);
     onTestFinished(() => {
       stopping.abort();
       return stopped;

@@ -108,3 +108,21 @@ test('a reaction passes to one master, only from a dead one, and the first can t
   await query(url, "UPDATE saltpan.reactions SET taken = now() - interval '2 hours' WHERE id = 'twin'");
   expect([await second.abandoned(['entry'], [], 10), await second.prune()]).toEqual([[], 1]);
 });
+
+test('masters that reload a first reactor react once, and each hears of the other', async () => {
+  const [fleet, store_url] = [Fleet.forTest(), await server.database()];
+  writeTree(fleet.states, { 'react.sls': 'nap: {runner.test.sleep: [s_time: 0]}' });
+  const masters = await startMasters(fleet, 2, { store_url });
+  const reactions = async () => (await query(store_url, "SELECT FROM saltpan.jobs WHERE username = 'Reactor'")).length;
+  for (const [done, master] of masters.entries()) {
+    master.configure({ reactor: [{ 'saltpan/master/reload': 'salt://react.sls' }] });
+    master.process.kill('SIGHUP');
+    await expect.poll(reactions).toBe(done + 1);
+  }
+  masters[0].configure({ reactor: [] });
+  masters[0].process.kill('SIGHUP');
+  await expect.poll(reactions).toBe(3);
+  await expect.poll(async () => (await query(store_url, 'SELECT FROM saltpan.reactions')).length).toBe(0);
+  expect(await reactions()).toBe(3);
+  expect(masters[1].logs()).not.toContain('store_url');
+});

@@ -1,6 +1,7 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { connect } from 'node:net';
 import { join } from 'node:path';
+import { LiveConfig } from '../../src/config/live.js';
 import { loadConfig } from '../../src/config/load.js';
 import { silentLogger } from '../../src/core/logger.js';
 import { runMaster } from '../../src/master/master.js';
@@ -86,7 +87,7 @@ export async function serveSite(site: Awaited<ReturnType<typeof masterSite>>) {
   const open: { close(): void }[] = [];
   let running = Promise.resolve();
   await new Promise<void>((ready, failed) => {
-    running = runMaster(opts, site.log, stopping.signal, ready);
+    running = runMaster(new LiveConfig(opts), site.log, stopping.signal, ready);
     running.catch(failed);
   });
   const transport = await loadTransport(opts.get('transport'));

@@ -1,6 +1,7 @@
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
+import { LiveConfig } from '../../src/config/live.js';
 import { loadConfig } from '../../src/config/load.js';
 import { messageOf } from '../../src/core/errors.js';
 import { silentLogger } from '../../src/core/logger.js';
@@ -86,7 +87,7 @@ export class ScriptedMaster {
   async startMinion() {
     const stopping = new AbortController();
     const { opts, log, signal } = await this.host(stopping.signal);
-    const ended = runMinion(opts, log, signal, () => {}).catch((error) => error);
+    const ended = runMinion(new LiveConfig(opts), log, signal, () => {}).catch((error) => error);
     const stop = async () => {
       stopping.abort();
       await ended;

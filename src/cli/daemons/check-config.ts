@@ -32,7 +32,7 @@ export async function checkConfig(
 }
 
 /** Passes on each warning, and then throws one ConfigError that lists every fault. */
-async function runChecks(
+export async function runChecks(
   config: LoadedConfig,
   checks: readonly StartCheck[],
   signal: AbortSignal,

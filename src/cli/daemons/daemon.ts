@@ -1,15 +1,21 @@
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LiveConfig } from '../../config/live.js';
+import type { LoadedConfig } from '../../config/load.js';
+import { logSettings } from '../../config/log-settings.js';
 import type { Opts } from '../../config/opts.js';
 import type { StartCheck } from '../../config/start-check.js';
+import type { OptionName } from '../../config/table.js';
 import type { Awaitable } from '../../core/awaitable.js';
 import { messageOf, SaltError } from '../../core/errors.js';
 import { isNoRoom } from '../../core/full-disk.js';
 import type { Service } from '../../core/lifecycle.js';
+import { openDaemonLog } from '../../core/log.js';
 import type { Logger } from '../../core/logger.js';
 import type { CliCommand } from '../command/command.js';
 import { type FlagTable, UsageError } from '../flags/flags.js';
-import { loadSettings, type SettingsRequest } from '../settings.js';
+import { readSettings, type SettingsRequest } from '../settings.js';
+import { Hangups } from './hangups.js';
 import { claimPidFile } from './pid-file.js';
 import { SoleDaemon } from './sole-daemon.js';
 import { serviceManager } from './systemd.js';
@@ -29,18 +35,20 @@ export interface Daemon {
   readonly role: 'master' | 'minion';
   /** A daemon that shares another's config names its own files with these options. */
   readonly files?: SettingsRequest['files'];
+  /** Such a daemon takes notice of only these options at a reload. */
+  readonly uses?: readonly OptionName[];
   readonly summary: string;
   /** Returns the folder, if any, that no other daemon of this role may use meanwhile. */
   readonly ownFolder?: (opts: Opts) => Awaitable<string | undefined>;
   /** Returns the steps of the daemon's start that its config can make fail. */
   readonly checks: () => Promise<readonly StartCheck[]>;
   /** The daemon runs until the signal aborts, and calls `ready` once it has started. */
-  readonly serve: (opts: Opts, log: Logger, signal: AbortSignal, ready: () => void) => Promise<void>;
+  readonly serve: (config: LiveConfig, log: Logger, signal: AbortSignal, ready: () => void) => Promise<void>;
 }
 
 /** Returns the command that runs a daemon: its config, log, pid file and user, in the foreground or not. */
 export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FLAGS> {
-  const { name, role, files, summary, ownFolder } = daemon;
+  const { name, role, files, summary, ownFolder, checks, uses } = daemon;
   return {
     name,
     summary,
@@ -48,17 +56,20 @@ export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FL
     flags: DAEMON_FLAGS,
     run: async (line, signal) => {
       if (line.words.length > 0) throw new UsageError(`Unexpected argument '${line.words[0]}'.`);
+      const hangups = new Hangups();
       const pidFlag = line.text('pid-file');
       const overrides = { user: line.text('user'), pidfile: pidFlag && resolve(pidFlag) };
       const request: SettingsRequest = { role, program: 'daemon', files, overrides, ownsLogFile: true };
       if (line.has('check-config')) {
-        await (await import('./check-config.js')).checkConfig(line, request, await daemon.checks(), signal);
+        await (await import('./check-config.js')).checkConfig(line, request, await checks(), signal);
         return 0;
       }
       const background = line.has('daemon') ? await import('./background.js') : undefined;
       if (background && !background.isBackgroundCopy()) return background.startInBackground();
       const systemd = serviceManager();
-      const { opts, log, warnings } = await loadSettings(line, request).catch(systemd.failed);
+      const read = (): Promise<LoadedConfig> => readSettings(line, request);
+      const { opts, warnings } = await read().catch(systemd.failed);
+      const { log, prepare: prepareLog } = await openDaemonLog(logSettings(opts));
       const releasePidFile = claimPidFile(opts, log, name);
       try {
         // The folders in a shared config hold the other daemon's keys, and stay with it.
@@ -66,7 +77,9 @@ export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FL
         for (const warning of warnings) log.warn(warning);
         logStrayFailures(log);
         const service: Service = (stop) =>
-          serveWhenThereIsRoom(daemon, opts, log, stop, () => {
+          serveWhenThereIsRoom(daemon, opts, log, stop, (config) => {
+            const parts = { log, prepareLog, signal: stop, read, checks, uses };
+            if (config) void hangups.serve(log, async () => (await import('./reload.js')).reload({ ...parts, config }));
             background?.reportStarted();
             systemd.ready();
           }).catch(systemd.failed);
@@ -84,20 +97,24 @@ export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FL
   };
 }
 
-/** A daemon that cannot write what it needs to start keeps trying, so that freeing some room is all that it takes. */
+/**
+ * A daemon that cannot write what it needs to start keeps trying, so that freeing some room is all that it takes.
+ * `ready` gets the config once the daemon has started, and nothing while it waits.
+ */
 async function serveWhenThereIsRoom(
   { name, serve }: Daemon,
   opts: Opts,
   log: Logger,
   signal: AbortSignal,
-  ready: () => void,
+  ready: (config?: LiveConfig) => void,
 ): Promise<void> {
   for (let said: string | undefined, started = false; !signal.aborted; ) {
     try {
-      return await serve(opts, log, signal, () => {
+      const config = new LiveConfig(opts);
+      return await serve(config, log, signal, () => {
         started = true;
         if (said) log.warn(`${name} has room now, and has started.`);
-        ready();
+        ready(config);
       });
     } catch (error) {
       if (started || !(isNoRoom(error) || (error instanceof Error && isNoRoom(error.cause)))) throw error;

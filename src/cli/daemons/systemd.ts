@@ -18,7 +18,7 @@ export function serviceManager(): ServiceManager {
   // Node has no Unix datagram sockets. The sender starts before the daemon gives up root, since older releases of
   // systemd may lose the message of any other user's short process.
   const sender = env.NOTIFY_SOCKET
-    ? spawn('/bin/sh', ['-c', 'read -r _ && exec systemd-notify --ready'], {
+    ? spawn('/bin/sh', ['-c', "trap '' HUP; read -r _ && exec systemd-notify --ready"], {
         env,
         stdio: ['pipe', 'ignore', 'inherit'],
       })

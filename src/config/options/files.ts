@@ -17,6 +17,7 @@ import {
   own,
   perRole,
   port,
+  reloads,
   text,
   textList,
   texts,
@@ -53,15 +54,13 @@ export const FILE_OPTIONS = {
     false,
     'Make `salt-call` masterless, as `--local` does. The daemon takes no notice of it.',
   ),
-  file_roots: both(
-    roots,
-    { base: ['/srv/salt', '/srv/spm/salt'] },
-    'The folders that `salt://` serves, for each environment.',
+  file_roots: reloads(
+    both(roots, { base: ['/srv/salt', '/srv/spm/salt'] }, 'The folders that `salt://` serves, for each environment.'),
   ),
-  file_ignore_glob: both(texts, [], 'Patterns of paths that are not served.'),
-  file_ignore_regex: both(texts, [], 'Regular expressions of paths that are not served.'),
-  fileserver_followsymlinks: both(flag, true, 'List the files in linked folders.'),
-  fileserver_ignoresymlinks: both(flag, false, 'Leave symbolic links out.'),
+  file_ignore_glob: reloads(both(texts, [], 'Patterns of paths that are not served.')),
+  file_ignore_regex: reloads(both(texts, [], 'Regular expressions of paths that are not served.')),
+  fileserver_followsymlinks: reloads(both(flag, true, 'List the files in linked folders.')),
+  fileserver_ignoresymlinks: reloads(both(flag, false, 'Leave symbolic links out.')),
   file_buffer_size: perRole(integerFrom(1), 1048576, 262144, 'The size in bytes of the pieces that a file is sent in.'),
   hash_type: both(
     oneOf('md5', 'sha1', 'sha224', 'sha256', 'sha384', 'sha512'),
@@ -91,10 +90,8 @@ export const FILE_OPTIONS = {
   no_proxy: unlisted(
     both(orEmpty(texts, []), [], 'The hosts that are reached without the HTTP proxy, each by its exact name.'),
   ),
-  pillar_roots: both(
-    roots,
-    { base: ['/srv/pillar', '/srv/spm/pillar'] },
-    'The folders of pillar files, for each environment.',
+  pillar_roots: reloads(
+    both(roots, { base: ['/srv/pillar', '/srv/spm/pillar'] }, 'The folders of pillar files, for each environment.'),
   ),
   pillar: unlisted(both(mapping, {}, 'Values beneath all the pillar that this master or masterless minion compiles.')),
   pillarenv: both(optional(text), null, 'Use only this pillar environment.'),

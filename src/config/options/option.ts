@@ -27,6 +27,8 @@ export interface Option<T = unknown> {
    * stays out of `opts`, as it would hide a grain or pillar key of that name from `config.get`.
    */
   readonly unlisted?: 'own' | 'salt';
+  /** A running daemon takes a new value at SIGHUP. Whatever reads the option must then follow its `LiveConfig`. */
+  readonly reloads?: true;
 }
 
 export type OptionTable = Readonly<Record<string, Option>>;
@@ -67,6 +69,10 @@ export function own<T>(option: Option<T>): Option<T> {
 /** An option that Salt reads without listing it among its defaults. */
 export function unlisted<T>(option: Option<T>): Option<T> {
   return { ...option, unlisted: 'salt' };
+}
+
+export function reloads<T>(option: Option<T>): Option<T> {
+  return { ...option, reloads: true };
 }
 
 export function fromLiteral(literal: Literal): Value {

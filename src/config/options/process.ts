@@ -12,6 +12,7 @@ import {
   optional,
   own,
   perRole,
+  reloads,
   text,
   textList,
   texts,
@@ -36,12 +37,16 @@ export const PROCESS_OPTIONS = {
     '/etc/salt/minion',
     'The main config file. Set by the command, not in a file.',
   ),
-  include: unlisted(both(texts, [], 'More config files to read, by path or pattern. They override the main file.')),
-  default_include: perRole(
-    texts,
-    'master.d/*.conf',
-    'minion.d/*.conf',
-    'The pattern of config files that are read without being named.',
+  include: reloads(
+    unlisted(both(texts, [], 'More config files to read, by path or pattern. They override the main file.')),
+  ),
+  default_include: reloads(
+    perRole(
+      texts,
+      'master.d/*.conf',
+      'minion.d/*.conf',
+      'The pattern of config files that are read without being named.',
+    ),
   ),
   root_dir: both(text, '/', 'Put in front of the paths of keys, caches, sockets, logs and the pid file.'),
   pki_dir: perRole(text, '/etc/salt/pki/master', '/etc/salt/pki/minion', 'Where keys are kept.'),
@@ -73,17 +78,14 @@ export const PROCESS_OPTIONS = {
     [],
     'Which of `pki_dir`, `cachedir` and `pidfile` get a folder named after the ID.',
   ),
-  log_file: perRole(
-    optional(logFile),
-    '/var/log/salt/master',
-    '/var/log/salt/minion',
-    'The log file, or a syslog address.',
+  log_file: reloads(
+    perRole(optional(logFile), '/var/log/salt/master', '/var/log/salt/minion', 'The log file, or a syslog address.'),
   ),
   minion_restart_command: minion(textList, [], 'The command with which `minion.restart` starts the daemon again.'),
-  log_dir: unlisted(both(text, '', 'The folder that a relative `log_file` is in.')),
-  log_level: both(logLevel, 'warning', 'The least serious messages that reach the console.'),
-  log_level_logfile: both(optional(logLevel), null, 'The same for the log file. The default is `log_level`.'),
-  log_format: own(both(oneOf('text', 'json'), 'text', 'Write logs as lines of text or as JSON objects.')),
+  log_dir: reloads(unlisted(both(text, '', 'The folder that a relative `log_file` is in.'))),
+  log_level: reloads(both(logLevel, 'warning', 'The least serious messages that reach the console.')),
+  log_level_logfile: reloads(both(optional(logLevel), null, 'The same for the log file. The default is `log_level`.')),
+  log_format: reloads(own(both(oneOf('text', 'json'), 'text', 'Write logs as lines of text or as JSON objects.'))),
   audit_log: own(
     master(
       text,

@@ -11,6 +11,7 @@ import {
   oneOf,
   optional,
   own,
+  reloads,
   text,
   textList,
   unlisted,
@@ -57,7 +58,7 @@ export const SECURITY_OPTIONS = {
   master_use_pubkey_signature: master(flag, false, 'Send a stored signature instead of making one.'),
   master_pubkey_signature: master(optional(text), null, 'The file in `pki_dir` that holds the stored signature.'),
   verify_master_pubkey_sign: minion(flag, false, "Require the master's key to be vouched for by the signing key."),
-  publisher_acl: both(mapping, {}, "What each local user other than the master's may run, and where."),
-  sudo_acl: master(flag, false, 'Apply `publisher_acl` to the user behind `sudo` too.'),
-  publisher_acl_blacklist: both(mapping, {}, 'The `users` and `modules` that may never be published.'),
+  publisher_acl: reloads(both(mapping, {}, "What each local user other than the master's may run, and where.")),
+  sudo_acl: reloads(master(flag, false, 'Apply `publisher_acl` to the user behind `sudo` too.')),
+  publisher_acl_blacklist: reloads(both(mapping, {}, 'The `users` and `modules` that may never be published.')),
 } satisfies OptionTable;

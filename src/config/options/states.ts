@@ -11,6 +11,7 @@ import {
   optional,
   orEmpty,
   orNone,
+  reloads,
   text,
   textList,
   texts,
@@ -20,15 +21,15 @@ import {
 export const STATE_OPTIONS = {
   saltenv: both(optional(text), null, 'Use only this state environment.'),
   lock_saltenv: both(flag, false, 'Refuse a `saltenv` argument that differs from the option.'),
-  state_top: both(text, 'top.sls', "The top file, relative to an environment's root."),
-  state_top_saltenv: both(optional(text), null, "Read only this environment's top file."),
-  top_file_merging_strategy: both(
-    oneOf('merge', 'merge_all', 'same'),
-    'merge',
-    'How the top files of several environments are combined.',
+  state_top: reloads(both(text, 'top.sls', "The top file, relative to an environment's root.")),
+  state_top_saltenv: reloads(both(optional(text), null, "Read only this environment's top file.")),
+  top_file_merging_strategy: reloads(
+    both(oneOf('merge', 'merge_all', 'same'), 'merge', 'How the top files of several environments are combined.'),
   ),
-  env_order: both(textList, [], "The order in which environments' top files are read."),
-  default_top: both(text, 'base', 'With the strategy `same`, the environment whose top file serves one that has none.'),
+  env_order: reloads(both(textList, [], "The order in which environments' top files are read.")),
+  default_top: reloads(
+    both(text, 'base', 'With the strategy `same`, the environment whose top file serves one that has none.'),
+  ),
   renderer: both(text, 'jinja|yaml', 'The renderers for a file with no `#!` line.'),
   renderer_whitelist: both(textList, [], 'If set, the only renderers that may run.'),
   renderer_blacklist: both(textList, [], 'Renderers that are skipped.'),

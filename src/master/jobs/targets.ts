@@ -45,7 +45,8 @@ export class Targets {
   constructor(
     private readonly accepted: AcceptedMinions,
     private readonly data: MinionStore,
-    private readonly nodegroups: Dict,
+    /** A reload of the config replaces these. */
+    public nodegroups: Dict,
   ) {}
 
   /** Throws a TargetError if the target cannot be understood. */

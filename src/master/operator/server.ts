@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { chmod } from 'node:fs/promises';
 import { connect, createServer, type Server, type Socket } from 'node:net';
 import { AuditLog } from '../../client/audit.js';
-import type { Opts } from '../../config/opts.js';
+import type { LiveConfig } from '../../config/live.js';
 import { ConfigError } from '../../core/errors.js';
 import { untilAborted } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
@@ -24,7 +24,7 @@ const LOGIN_BYTES = 8192;
 const OPEN_HOOK_BYTES = 16 * MIB;
 
 interface OperatorParts {
-  readonly opts: Opts;
+  readonly config: LiveConfig;
   readonly log: Logger;
   readonly bus: EventBus;
   readonly acl: Acl;
@@ -45,11 +45,12 @@ export class OperatorServer {
   #closed: Promise<void> | undefined;
 
   private constructor(
-    { opts, log, bus, acl, tokens, publisher, handlers }: OperatorParts,
+    { config, log, bus, acl, tokens, publisher, handlers }: OperatorParts,
     private readonly credentials: OperatorSecrets,
   ) {
+    const { opts } = config;
     this.#losses = new LossWatch(log);
-    const sessions = new LoginSessions(opts, acl.rights.grants, tokens, log);
+    const sessions = new LoginSessions(config, () => acl.rights.grants, tokens, log);
     const hookIsOpen = opts.get('rest_cherrypy').get('webhook_disable_auth') === true;
     this.#parts = {
       log,
@@ -60,7 +61,7 @@ export class OperatorServer {
       publisher,
       handlers: {
         guest: guestHandlers(sessions, bus, hookIsOpen),
-        token: tokenHandlers(sessions, acl.rights.grants, bus, opts.get('events_insecure_auth')),
+        token: tokenHandlers(sessions, acl, bus, config),
         common: handlers,
       },
       limits: new ConnectionLimits(),
@@ -74,12 +75,11 @@ export class OperatorServer {
 
   /** Requests that arrive before `serve` wait for it. */
   static async listen(parts: OperatorParts): Promise<OperatorServer> {
-    const { opts, log, acl } = parts;
-    const files = operatorFiles(opts);
-    const { shared, hasAcl } = acl.rights;
-    if (hasAcl) warnUnlessRoot(log);
+    const { config, log, acl } = parts;
+    const files = operatorFiles(config.opts);
+    if (acl.rights.hasAcl) warnUnlessRoot(log);
     const operators = new OperatorServer(parts, new OperatorSecrets(files, acl));
-    const bind = (): Promise<void> => operators.#bind(files, shared);
+    const bind = (): Promise<void> => operators.#bind(files, acl.rights.shared);
     try {
       await bind();
     } catch (error) {
@@ -88,6 +88,15 @@ export class OperatorServer {
     }
     operators.#server.on('error', (error) => log.error('The operator socket failed.', error));
     for (const path of [files.socket, files.adminSecret]) operators.#losses.watch(path, bind);
+    let before = acl.rights;
+    config.onChange(async () => {
+      const [{ hasAcl, shared }, was] = [acl.rights, before];
+      before = acl.rights;
+      if (hasAcl && !was.hasAcl) warnUnlessRoot(log);
+      if (shared === was.shared) return;
+      await prepareFolder(files.folder, shared, log);
+      await chmod(files.socket, socketMode(shared));
+    });
     return operators;
   }
 
@@ -106,7 +115,7 @@ export class OperatorServer {
     }
     await this.credentials.reset();
     await once(this.#server.listen(this.#address.path), 'listening');
-    await chmod(files.socket, shared ? 0o666 : 0o600);
+    await chmod(files.socket, socketMode(shared));
   }
 
   #releaseAddress(): void {
@@ -138,6 +147,10 @@ export class OperatorServer {
     socket.once('close', () => this.#sockets.delete(socket));
     void new Exchange(socket, this.#parts).run();
   }
+}
+
+function socketMode(shared: boolean): number {
+  return shared ? 0o666 : 0o600;
 }
 
 function isListening(path: string): Promise<boolean> {

@@ -1,4 +1,4 @@
-import type { Opts } from '../../config/opts.js';
+import type { LiveConfig } from '../../config/live.js';
 import { bundlePath } from '../../core/bundle.js';
 import type { Logger } from '../../core/logger.js';
 import { WorkerLost } from '../../core/worker.js';
@@ -17,13 +17,14 @@ export class PillarRenderer {
   readonly #threads: Threads<PillarTask | TopsTask, Uint8Array>;
 
   constructor(
-    opts: Opts,
+    config: LiveConfig,
     private readonly log: Logger,
     workers: number,
   ) {
+    const { opts } = config;
     this.#threads = new Threads({
       script: bundlePath('pillar-worker'),
-      setup: standalone(pack(opts.toValue())),
+      setup: () => standalone(pack(config.opts.toValue())),
       most: workers,
       taskTimeoutMs: opts.get('pillar_render_timeout') * 1000,
       idleMs: namedPlugins(opts).some(({ table, name }) => !table.builtinNames.includes(name))
@@ -31,6 +32,7 @@ export class PillarRenderer {
         : IDLE_MS,
       log,
     });
+    config.onChange(() => this.#threads.renew());
   }
 
   get threads(): number {

@@ -23,10 +23,8 @@ export function poolLayout(opts: Opts): PoolSpec[] {
   let pools: PoolSpec[] = [
     { name: 'auth', workers: SIGN_IN_WORKERS, commands: ['_auth'] },
     { name: 'pillar', workers, commands: ['_pillar', ...(opts.get('master_tops').size > 0 ? ['_master_tops'] : [])] },
-    // These commands wait for returns, so they must not take the workers that receive them.
-    ...(opts.get('peer').size > 0 || opts.get('peer_run').size > 0
-      ? [{ name: 'peer', workers, commands: ['minion_runner', 'minion_publish'] }]
-      : []),
+    // These commands wait for returns, so they must not take the workers that receive them. A reload may allow them.
+    { name: 'peer', workers, commands: ['minion_runner', 'minion_publish'] },
     catchAll,
   ];
   if (!opts.get('worker_pools_enabled')) pools = [catchAll];

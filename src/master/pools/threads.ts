@@ -6,7 +6,8 @@ import { WorkerPool } from '../../core/worker-pool.js';
 
 interface ThreadSettings {
   readonly script: string;
-  readonly setup: unknown;
+  /** Each thread gets what this gives when it starts. */
+  readonly setup: () => unknown;
   readonly most: number;
   readonly taskTimeoutMs: number;
   readonly idleMs: number;
@@ -34,7 +35,7 @@ export class Threads<Task, Result> {
   constructor(private readonly settings: ThreadSettings) {
     const start = (): Worker<Task, Result> => {
       this.#starting = {
-        thread: startThread(settings.script, settings.setup, settings.log),
+        thread: startThread(settings.script, settings.setup(), settings.log),
         reviews: REVIEWS_TO_START,
       };
       return this.#starting.thread;
@@ -59,6 +60,12 @@ export class Threads<Task, Result> {
     });
     this.#watchBacklog();
     return result;
+  }
+
+  /** Has later tasks run in new threads. */
+  renew(): void {
+    this.#starting = undefined;
+    this.#pool.renew();
   }
 
   close(): Promise<void> {

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { chmod, mkdir, readdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import type { LiveConfig } from '../../config/live.js';
 import type { Opts } from '../../config/opts.js';
 import { CLIENT_FOLDER, MASTER_CONFIG_LINK } from '../../config/python-client.js';
 import { writeAtomic } from '../../core/atomic-write.js';
@@ -17,7 +18,8 @@ import type { Acl } from '../operator/acl/authorise.js';
 
 export const LOOPBACK = '127.0.0.1';
 const JOB_CACHE = 'saltpan';
-const HEADING = "# This config leads Salt's Python clients to Saltpan. The master writes it again at each start.\n";
+const HEADING =
+  "# This config leads Salt's Python clients to Saltpan. The master writes it again at each start and reload.\n";
 /** Salt's clients act on these options themselves. None of them is a secret. */
 const COPIED_OPTIONS = [
   'extension_modules',
@@ -66,11 +68,11 @@ export class ClientFiles {
   readonly #holders = new Map<string, KeyHolder>();
 
   constructor(
-    private readonly opts: Opts,
+    private readonly live: LiveConfig,
     private readonly acl: Acl,
-    private readonly shared: boolean,
     private readonly port: number,
   ) {
+    const { opts } = live;
     this.#folder = join(opts.get('cachedir'), CLIENT_FOLDER);
     this.#cachedir = join(this.#folder, 'cache', String(port));
     this.config = join(this.#folder, 'master');
@@ -92,14 +94,14 @@ export class ClientFiles {
     const ofPort = [this.#cachedir, this.sockDir];
     for (const folder of [this.#folder, returners, ...ofPort.map(dirname), ...ofPort, join(this.#cachedir, 'proc')]) {
       await mkdir(folder, { recursive: true });
-      await chmod(folder, this.shared ? 0o755 : 0o700);
+      await chmod(folder, this.acl.rights.shared ? 0o755 : 0o700);
     }
     for (const folder of ofPort) await removeSiblings(folder);
     const module = await readFile(packagePath('python/client_job_cache.py'));
     await writeAtomic(join(returners, `${JOB_CACHE}.py`), module, { mode: 0o644 });
     const user = await this.#writeKeys();
-    await relink(eventSocketPaths(this.sockDir).pull, eventSocketPaths(this.opts.get('sock_dir')).pull);
-    await relink(join(this.#folder, MASTER_CONFIG_LINK), str(this.opts.value('conf_file') ?? null));
+    await relink(eventSocketPaths(this.sockDir).pull, eventSocketPaths(this.live.opts.get('sock_dir')).pull);
+    await relink(join(this.#folder, MASTER_CONFIG_LINK), str(this.live.opts.value('conf_file') ?? null));
     const config = dict({
       interface: LOOPBACK,
       ret_port: this.port,
@@ -117,8 +119,8 @@ export class ClientFiles {
       returner_dirs: [returners],
       // A runner in a script's own process has nowhere to store its result.
       runner_returns: false,
-      saltpan_operator_dir: operatorFiles(this.opts).folder,
-    }).update(COPIED_OPTIONS.map((name) => [name, this.opts.value(name) ?? null]));
+      saltpan_operator_dir: operatorFiles(this.live.opts).folder,
+    }).update(COPIED_OPTIONS.map((name) => [name, this.live.opts.value(name) ?? null]));
     await writeAtomic(this.config, HEADING + dumpYaml(config, { flowStyle: false }), { mode: 0o644 });
     await writeFile(this.#marker, '');
   }

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { endianness } from 'node:os';
+import type { LiveConfig } from '../../config/live.js';
 import { ConfigError, errorCode } from '../../core/errors.js';
 import { LossWatch } from '../../core/loss-watch.js';
 import type { EventBus } from '../../protocol/events/bus.js';
@@ -11,6 +12,7 @@ import { serverSettings } from '../../protocol/settings.js';
 import type { DropCause, IncomingRequest, RequestHooks, Server } from '../../protocol/transport.js';
 import { serveRequests } from '../../protocol/transports/tcp/request-server.js';
 import { Dict, type Value } from '../../value/value.js';
+import type { Acl } from '../operator/acl/authorise.js';
 import { ClientCommands, type CommandParts, failure } from './commands.js';
 import { ClientFiles, LOOPBACK, lastPort } from './files.js';
 
@@ -35,6 +37,7 @@ const JOB_TAG = /^salt\/(?:job|run)\/(\d+)\//;
 const ESTABLISHED = '01';
 
 interface PythonClientParts extends CommandParts {
+  readonly config: LiveConfig;
   readonly bus: EventBus;
 }
 
@@ -43,13 +46,12 @@ export async function servePythonClients(
   parts: PythonClientParts,
   defer: (close: () => Promise<void>) => void,
 ): Promise<void> {
-  const { opts, log, acl, bus, refusals } = parts;
-  const { shared } = acl.rights;
+  const { opts, config, log, acl, bus, refusals } = parts;
   let holderOf: ClientFiles['holderOf'] = () => undefined;
   const commands = new ClientCommands(parts, (key) => holderOf(key));
   const stopping = new AbortController();
-  const server = await listen(parts, requestHook(commands, shared, stopping.signal));
-  const files = new ClientFiles(opts, acl, shared, server.port);
+  const server = await listen(parts, requestHook(commands, acl, stopping.signal));
+  const files = new ClientFiles(config, acl, server.port);
   holderOf = (key) => files.holderOf(key);
   const losses = new LossWatch(log);
   defer(async () => {
@@ -61,16 +63,26 @@ export async function servePythonClients(
     uid === 0 || uid === process.geteuid?.()
       ? undefined
       : ({ tag }) => commands.startedBy(uid, JOB_TAG.exec(tag)?.[1] ?? '');
-  const closeEvents = await serveEventReaders(eventSocketPaths(files.sockDir).pub, bus, {
-    ...framingSettings(opts),
-    log,
-    maxEventBytes: Math.max(LARGEST_EVENT, opts.get('max_event_size')),
-    readerBytes: LARGEST_EVENT + opts.get('event_buffer_size') * MIB,
-    onSlowReader: () => refusals.note('slow-event-reader', 'A Python client fell behind the events and was dropped.'),
-    viewOf: shared ? viewOf : undefined,
-  });
-  defer(closeEvents);
+  const openEvents = (shared: boolean): Promise<() => Promise<void>> =>
+    serveEventReaders(eventSocketPaths(files.sockDir).pub, bus, {
+      ...framingSettings(opts),
+      log,
+      maxEventBytes: Math.max(LARGEST_EVENT, opts.get('max_event_size')),
+      readerBytes: LARGEST_EVENT + opts.get('event_buffer_size') * MIB,
+      onSlowReader: () => refusals.note('slow-event-reader', 'A Python client fell behind the events and was dropped.'),
+      viewOf: shared ? viewOf : undefined,
+    });
+  let othersMayRead = acl.rights.shared;
+  let closeEvents = await openEvents(othersMayRead);
+  defer(() => closeEvents());
   await files.write();
+  config.onChange(async () => {
+    await files.write();
+    if (othersMayRead || !acl.rights.shared) return;
+    othersMayRead = true;
+    await closeEvents();
+    closeEvents = await openEvents(true);
+  });
   for (const path of files.watched) losses.watch(path, () => files.write());
   log.info(`Salt's Python clients reach port ${server.port} through ${files.config}.`);
 }
@@ -98,7 +110,7 @@ async function listen(
   }
 }
 
-function requestHook(commands: ClientCommands, shared: boolean, signal: AbortSignal): RequestHooks['onRequest'] {
+function requestHook(commands: ClientCommands, acl: Acl, signal: AbortSignal): RequestHooks['onRequest'] {
   const inProgress = { requests: 0, bytes: 0 };
   const answer = async ({ envelope, size, socket }: IncomingRequest): Promise<Value> => {
     const load = envelope instanceof Dict && envelope.get('enc') === 'clear' ? envelope.get('load') : undefined;
@@ -108,7 +120,8 @@ function requestHook(commands: ClientCommands, shared: boolean, signal: AbortSig
     }
     inProgress.requests++;
     inProgress.bytes += size;
-    const account = async (): Promise<number | undefined> => (shared && socket ? accountOf(socket) : undefined);
+    const account = async (): Promise<number | undefined> =>
+      acl.rights.shared && socket ? accountOf(socket) : undefined;
     return commands.answer({ load, signal, account }).finally(() => {
       inProgress.requests--;
       inProgress.bytes -= size;

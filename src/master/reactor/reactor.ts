@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Opts } from '../../config/opts.js';
+import type { LiveConfig } from '../../config/live.js';
 import { BoundedCache } from '../../core/bounded-cache.js';
 import { bundlePath } from '../../core/bundle.js';
 import { messageOf } from '../../core/errors.js';
@@ -48,7 +48,7 @@ interface EntryQueue extends ReactorEntry {
 }
 
 interface ReactorParts {
-  readonly opts: Opts;
+  readonly config: LiveConfig;
   readonly log: Logger;
   readonly bus: EventBus;
   readonly publisher: Publisher;
@@ -73,15 +73,17 @@ class Reactor {
     private readonly table: ReactorTable,
     private readonly signal: AbortSignal,
   ) {
-    const { opts, log } = parts;
+    const { config, log } = parts;
+    const { opts } = config;
     this.#threads = new Threads({
       script: bundlePath('reactor-worker'),
-      setup: standalone(pack(opts.toValue())),
+      setup: () => standalone(pack(config.opts.toValue())),
       most: opts.get('reactor_worker_threads'),
       taskTimeoutMs: opts.get('reactor_render_timeout') * 1000,
       idleMs: IDLE_MS,
       log,
     });
+    config.onChange(() => this.#threads.renew());
   }
 
   async serve(): Promise<void> {
@@ -101,7 +103,7 @@ class Reactor {
     const queue = this.#queues.get(entry) ?? {
       ...entry,
       name: digest(`${FORMAT_VERSION}`, entry.tag, entry.location),
-      rendering: new Semaphore(Math.ceil(this.parts.opts.get('reactor_worker_threads') / 2)),
+      rendering: new Semaphore(Math.ceil(this.parts.config.opts.get('reactor_worker_threads') / 2)),
       runners: new Semaphore(RUNNERS_PER_FILE),
       ...{ events: 0, bytes: 0, dropped: 0 },
     };
@@ -160,7 +162,7 @@ class Reactor {
   }
 
   #hasRoom({ events, bytes }: EntryQueue): boolean {
-    return events < this.parts.opts.get('reactor_worker_hwm') && bytes < MOST_WAITING_BYTES;
+    return events < this.parts.config.opts.get('reactor_worker_hwm') && bytes < MOST_WAITING_BYTES;
   }
 
   #drop(entry: EntryQueue): void {
@@ -246,7 +248,7 @@ class Reactor {
   }
 
   async #publish(caller: Caller, reaction: Dict, label: string): Promise<void> {
-    const { publisher, cluster, opts, log } = this.parts;
+    const { publisher, cluster, config, log } = this.parts;
     const target = {
       expression: reaction.get('tgt') ?? null,
       type: textField(reaction, 'tgt_type') ?? 'glob',
@@ -256,7 +258,7 @@ class Reactor {
       target,
       fun: str(reaction.get('fun') ?? null),
       arg: sequenceOf(reaction.get('arg')) ?? [],
-      timeout: opts.get('timeout'),
+      timeout: config.opts.get('timeout'),
       detach: true,
       extra: dict({
         ret: reaction.get('ret'),

@@ -2,8 +2,9 @@ import { readFileSync } from 'node:fs';
 import type { Opts } from '../../config/opts.js';
 import { ArgumentError, ConfigError } from '../../core/errors.js';
 import { decodeSource } from '../../core/text.js';
+import { equal } from '../../value/compare.js';
 import { repr, str } from '../../value/repr.js';
-import { Dict, type Value } from '../../value/value.js';
+import { Dict, truthy, type Value } from '../../value/value.js';
 import { listOf } from '../jobs/calls.js';
 
 export interface ReactorEntry {
@@ -17,11 +18,19 @@ export class ReactorTable {
   /** A master that is not the leader passes over every event. */
   isLeader = true;
 
-  private constructor(private current: readonly ReactorEntry[]) {}
+  private current: readonly ReactorEntry[];
+
+  private constructor(
+    private configured: readonly ReactorEntry[],
+    /** The reactor starts with the first config that has the option, and runs from then on. */
+    public isRunning: boolean,
+  ) {
+    this.current = configured;
+  }
 
   /** Reads the `reactor` option, or the file that it names. */
   static async load(opts: Opts): Promise<ReactorTable> {
-    let table: Value = opts.value('reactor');
+    let table: Value = opts.get('reactor') ?? [];
     if (typeof table === 'string') {
       table = (await import('../../languages/yaml/load.js')).loadYaml(decodeSource(readFileSync(table), table), table);
     }
@@ -29,7 +38,16 @@ export class ReactorTable {
       if (!(item instanceof Dict)) throw new ConfigError(`reactor: expected a tag and its files, not ${repr(item)}.`);
       return [...item].flatMap(([tag, locations]) => entriesFor(tag, listOf(locations)));
     });
-    return new ReactorTable(entries);
+    return new ReactorTable(entries, truthy(opts.get('reactor')));
+  }
+
+  /** Takes the tags that a reloaded config has added, changed or removed. The others stay as the runners left them. */
+  adopt({ configured, isRunning }: ReactorTable): void {
+    const [before, after] = [byTag(this.configured), byTag(configured)];
+    const isChanged = ({ tag }: ReactorEntry): boolean => !equal(before.get(tag) ?? null, after.get(tag) ?? null);
+    this.current = [...this.current.filter((entry) => !isChanged(entry)), ...configured.filter(isChanged)];
+    this.configured = configured;
+    this.isRunning ||= isRunning;
   }
 
   /** An entry stays the same object for as long as it is in the table. */
@@ -39,9 +57,7 @@ export class ReactorTable {
 
   /** Returns each tag with its files, as the option is written. */
   list(): Dict[] {
-    const byTag = new Map<string, string[]>();
-    for (const { tag, location } of this.current) byTag.set(tag, [...(byTag.get(tag) ?? []), location]);
-    return Array.from(byTag, (item) => new Dict([item]));
+    return Array.from(byTag(this.current), (item) => new Dict([item]));
   }
 
   /** Returns false if the tag has files already. */
@@ -58,6 +74,12 @@ export class ReactorTable {
     this.current = this.current.filter((entry) => entry.tag !== tag);
     return this.current.length < before;
   }
+}
+
+function byTag(entries: readonly ReactorEntry[]): Map<string, string[]> {
+  const files = new Map<string, string[]>();
+  for (const { tag, location } of entries) files.set(tag, [...(files.get(tag) ?? []), location]);
+  return files;
 }
 
 function entriesFor(tag: Value, locations: readonly Value[]): ReactorEntry[] {

@@ -1,6 +1,7 @@
 import type { Stats } from 'node:fs';
 import { posix } from 'node:path';
 import { promisify } from 'node:util';
+import type { LiveConfig } from '../../config/live.js';
 import type { Awaitable } from '../../core/awaitable.js';
 import { p } from '../../plugin/params.js';
 import { FILE_STATS_COMMAND, MASTER_TOPS_FIELD, MOST_FILES_AT_ONCE } from '../../protocol/extensions.js';
@@ -31,13 +32,13 @@ const IMPOSED_OPTIONS = [
 ] as const;
 
 /** The file server: `file_roots` and `gitfs`, which every accepted minion may read. */
-export function fileRoutes(host: FileHost): MinionRoutes {
+export function fileRoutes(config: LiveConfig, host: FileHost): MinionRoutes {
   const { opts } = host;
-  const server = openFileServer(host);
+  const server = config.derived((next) => openFileServer({ ...host, opts: next }));
   const saltenv = p.str('The environment').optional();
   const listing = (pick: (found: Listing) => Value): MinionRoute =>
     minionRoute({ saltenv, prefix: p.str('What paths must start with').optional() }, async (_who, body) =>
-      pick(await server.listing(body.saltenv ?? 'base', body.prefix ?? '')),
+      pick(await server().listing(body.saltenv ?? 'base', body.prefix ?? '')),
     );
   return {
     ...singleFileRoutes(server, opts.get('file_buffer_size')),
@@ -45,21 +46,21 @@ export function fileRoutes(host: FileHost): MinionRoutes {
     _dir_list: listing((found) => found.dirs),
     _file_list_emptydirs: listing((found) => found.emptyDirs),
     _symlink_list: listing((found) => new Dict(found.symlinks)),
-    _file_envs: () => server.envs(),
+    _file_envs: () => server().envs(),
     _master_opts: async () =>
-      dict({ file_roots: new Dict((await server.envs()).map((name) => [name, []])) })
-        .update(IMPOSED_OPTIONS.map((name) => [name, opts.value(name)]))
+      dict({ file_roots: new Dict((await server().envs()).map((name) => [name, []])) })
+        .update(IMPOSED_OPTIONS.map((name) => [name, config.opts.value(name)]))
         .update(opts.get('master_tops').size > 0 ? [[MASTER_TOPS_FIELD, true]] : []),
   };
 }
 
-function singleFileRoutes(server: FileServer, chunkSize: number): MinionRoutes {
+function singleFileRoutes(server: () => FileServer, chunkSize: number): MinionRoutes {
   const file = { path: p.str("The path below the environment's root"), saltenv: p.str('The environment').optional() };
   const chunk = { ...file, loc: p.int('The offset'), gzip: p.int('A level of compression').optional() };
   const find = (body: { path: string; saltenv: string | null }): Awaitable<FoundFile | undefined> =>
-    server.find(body.saltenv ?? 'base', relativePath(body.path));
+    server().find(body.saltenv ?? 'base', relativePath(body.path));
   const hash = async (found: FoundFile): Promise<Dict> =>
-    dict({ hsum: await server.hash(found), hash_type: server.hashType });
+    dict({ hsum: await server().hash(found), hash_type: server().hashType });
   const lookedAhead = async (pair: Value): Promise<Value> => {
     const [saltenv, path] = sequenceOf(pair) ?? [];
     const found = typeof saltenv === 'string' && typeof path === 'string' ? await find({ saltenv, path }) : undefined;
@@ -88,7 +89,7 @@ function singleFileRoutes(server: FileServer, chunkSize: number): MinionRoutes {
     _serve_file: minionRoute(chunk, async (_who, body) => {
       const found = body.loc >= 0 ? await find(body) : undefined;
       if (!found) return dict({ data: '', dest: '' });
-      const [data, dest] = [await server.readChunk(found, body.loc, chunkSize), relativePath(body.path)];
+      const [data, dest] = [await server().readChunk(found, body.loc, chunkSize), relativePath(body.path)];
       if (!body.gzip || data.length === 0) return dict({ data, dest });
       return dict({ data: await compress(data, body.gzip), dest, gzip: body.gzip });
     }),

@@ -1,3 +1,4 @@
+import type { LiveConfig } from '../../config/live.js';
 import type { Opts } from '../../config/opts.js';
 import { messageOf, RefusedError } from '../../core/errors.js';
 import { KeyedQueue } from '../../core/keyed-queue.js';
@@ -28,9 +29,10 @@ const MOST_ENTRIES = 1000;
 const MOST_MIB = 16;
 
 /** The mine: data that each minion writes under its own ID, for the others to read. */
-export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: Refusals): MinionRoutes {
+export function mineRoutes(config: LiveConfig, mine: MineStore, match: Match, refusals: Refusals): MinionRoutes {
+  const { opts } = config;
   const enabled = opts.get('minion_data_cache') || opts.get('enforce_mine_cache');
-  const permitted = mineGetRules(opts);
+  const rules = config.derived(mineGetRules);
   const keyedQueue = new KeyedQueue();
   const update = { data: p.dict('Entries by function'), clear: p.bool('Drop the other entries').default(false) };
   const query = {
@@ -52,7 +54,7 @@ export function mineRoutes(opts: Opts, mine: MineStore, match: Match, refusals: 
       if (names.length > MOST_FUNCTIONS) throw new RefusedError(`it names more than ${MOST_FUNCTIONS} functions`);
       const reader = new MineReader(who.id, match, refusals);
       const owners = await reader.matching({ expression: tgt, type: tgt_type.toLowerCase() });
-      const found = new Dict();
+      const [found, permitted] = [new Dict(), rules()];
       for (const name of names.filter((each) => permitted(who.id, each))) {
         const entries = await reader.visible(await mine.byFunction(name), owners);
         if (typeof fun === 'string' && names.length === 1) return entries;

@@ -1,4 +1,4 @@
-import type { Opts } from '../../config/opts.js';
+import type { LiveConfig } from '../../config/live.js';
 import { messageOf, SaltError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { startProcess } from '../../core/worker.js';
@@ -28,15 +28,22 @@ export interface RunnerTask {
 export class RunnerProcesses {
   readonly #pool: WorkerPool<RunnerTask, Uint8Array>;
 
-  constructor(opts: Opts, log: Logger) {
+  constructor(config: LiveConfig, log: Logger) {
+    const { opts } = config;
     const label = opts.get('cachedir');
     this.#pool = new WorkerPool({
       start: () =>
-        startProcess('runner-process', { setup: pack(opts.toValue({ withSecrets: true })), log, label, cwd: '/' }),
+        startProcess('runner-process', {
+          setup: pack(config.opts.toValue({ withSecrets: true })),
+          log,
+          label,
+          cwd: '/',
+        }),
       most: opts.get('runner_processes'),
       whenFull: 'share',
       idleMs: IDLE_MS,
     });
+    config.onChange(() => this.#pool.renew());
   }
 
   /** This never rejects: the loss of a process is the call's failure. */

@@ -1,4 +1,5 @@
 import { AuditLog } from '../../client/audit.js';
+import type { LiveConfig } from '../../config/live.js';
 import type { Opts } from '../../config/opts.js';
 import { RefusedError } from '../../core/errors.js';
 import type { JidSource } from '../../core/jid.js';
@@ -42,6 +43,7 @@ const NOT_STORED = 'The answer to this query is not kept.';
 
 interface RunParts {
   readonly opts: Opts;
+  readonly config: LiveConfig;
   readonly log: Logger;
   readonly bus: EventBus;
   readonly store: JobStore;
@@ -64,7 +66,7 @@ export class Runs {
   readonly #running = new Set<Promise<unknown>>();
 
   constructor(private readonly parts: RunParts) {
-    this.#processes = new RunnerProcesses(parts.opts, parts.log);
+    this.#processes = new RunnerProcesses(parts.config, parts.log);
     this.#audit = new AuditLog(parts.opts, parts.log);
   }
 

@@ -1,6 +1,6 @@
 import { ResultReturners } from '../../builtin/returners/results.js';
 import { masterHost } from '../../builtin/returners/returner.js';
-import type { Opts } from '../../config/opts.js';
+import type { LiveConfig } from '../../config/live.js';
 import { type Service, untilAborted } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import type { ScheduledJob } from '../../schedule/entry.js';
@@ -13,8 +13,9 @@ import type { Runs } from './runs.js';
 type TakeTurn = (job: ScheduledJob, slot: number | 'start', run: () => Promise<void>) => Promise<void>;
 
 /** Runs the runners of the master's `schedule`. */
-export function scheduleService(opts: Opts, runs: Runs, log: Logger, takeTurn: TakeTurn): Service {
+export function scheduleService(config: LiveConfig, runs: Runs, log: Logger, takeTurn: TakeTurn): Service {
   return async (signal) => {
+    const { opts } = config;
     const returners = new ResultReturners({ opts, log });
     const run = async ({ name, fun, arg, returners: named }: ScheduledJob): Promise<void> => {
       const { jid, result } = await runs.start(administratorAs('Scheduler'), { client: 'runner', fun, arg });
@@ -38,6 +39,7 @@ export function scheduleService(opts: Opts, runs: Runs, log: Logger, takeTurn: T
       },
     });
     scheduler.configure(opts.get('schedule'));
+    config.onChange((next) => scheduler.configure(next.get('schedule')));
     await untilAborted(signal);
     scheduler.close();
     await returners.close();

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { withReloadedEntries } from '../../config/live.js';
 import { ArgumentError, messageOf } from '../../core/errors.js';
 import { mappingOf } from '../../plugin/perform.js';
 import { combinedSetting } from '../../plugin/settings.js';
@@ -31,7 +32,8 @@ export class Automation {
   readonly #bus: EventBus;
   readonly #parts: AutomationParts;
   /** These are the config's beacons, as `beacons.*` has changed them. */
-  readonly #ownBeacons: Dict;
+  #ownBeacons: Dict;
+  #configuredBeacons: Dict;
   #source: JobSource;
   #pillarBeacons: Value = null;
   #connected = false;
@@ -49,7 +51,8 @@ export class Automation {
     private readonly sources: readonly JobSource[],
   ) {
     this.#source = sources[0] as JobSource;
-    this.#ownBeacons = new Dict(host.opts.get('beacons'));
+    this.#configuredBeacons = host.opts.get('beacons');
+    this.#ownBeacons = new Dict(this.#configuredBeacons);
     this.#parts = { host, plugins, dispatcher, source: () => this.#source };
     this.#bus = new EventBus(host.log);
     this.#bus.subscribe((event) => this.#inBackground(`The event '${event.tag}'`, this.#obey(event)));
@@ -89,6 +92,21 @@ export class Automation {
     [this.#source, this.#connected] = [source, true];
     this.#hasPillar.abort();
     this.#inBackground('Updating the schedule and beacons', this.#configure());
+  }
+
+  /** The daemon calls this when a reload has changed its config. */
+  async onReload(): Promise<void> {
+    const beacons = this.#parts.host.opts.get('beacons');
+    this.#ownBeacons = withReloadedEntries(this.#ownBeacons, this.#configuredBeacons, beacons);
+    this.#configuredBeacons = beacons;
+    await (await this.#schedule)?.adoptConfig();
+    await this.#configure();
+  }
+
+  /** Fires an event on this minion's bus and, if it has a master, on that one's. */
+  announce(tag: string, data: Dict): void {
+    this.#bus.fire(tag, new Dict(data));
+    this.#bus.fire('fire_master', dict({ events: [dict({ tag, data })] }));
   }
 
   /** Answers a job's question, whether the job runs in the daemon or asks over the event socket. */

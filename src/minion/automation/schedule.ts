@@ -1,3 +1,4 @@
+import { withReloadedEntries } from '../../config/live.js';
 import { ArgumentError } from '../../core/errors.js';
 import { mappingOf } from '../../plugin/perform.js';
 import type { ScheduledJob } from '../../schedule/entry.js';
@@ -12,6 +13,7 @@ import type { AutomationParts } from './automation.js';
 export class MinionSchedule {
   readonly #scheduler: Scheduler;
   #own: Dict;
+  #configured: Dict;
   #fromPillar = new Dict();
   /** These are the jobs as pillar last gave them. Changes to them last until pillar gives others. */
   #pillarGave = new Dict();
@@ -22,7 +24,8 @@ export class MinionSchedule {
     private readonly mayRun: () => boolean,
   ) {
     const { host, dispatcher } = parts;
-    this.#own = new Dict(host.opts.get('schedule'));
+    this.#configured = host.opts.get('schedule');
+    this.#own = new Dict(this.#configured);
     this.#scheduler = new Scheduler({
       log: host.log,
       run: (job) => this.#run(job),
@@ -38,15 +41,28 @@ export class MinionSchedule {
     this.#apply();
   }
 
-  /** Answers one question at a time, so that the file holds the last change. */
+  /** Takes the jobs that a reloaded config has added, changed or removed. */
+  adoptConfig(): Promise<void> {
+    return this.#inTurn(async () => {
+      const configured = this.parts.host.opts.get('schedule');
+      this.#own = withReloadedEntries(this.#own, this.#configured, configured);
+      this.#configured = configured;
+    });
+  }
+
   answer(question: string, body: Dict): Promise<Value> {
-    const answer = this.#lastChange.then(() => this.#answer(question, body));
-    this.#lastChange = answer.catch(() => {});
-    return answer;
+    return this.#inTurn(() => this.#answer(question, body));
   }
 
   close(): void {
     this.#scheduler.close();
+  }
+
+  /** Makes one change at a time, so that the file holds the last. */
+  #inTurn<T>(change: () => Promise<T>): Promise<T> {
+    const done = this.#lastChange.then(change);
+    this.#lastChange = done.catch(() => {});
+    return done;
   }
 
   async #answer(question: string, body: Dict): Promise<Value> {

@@ -76,7 +76,7 @@ export class JobRunner {
     const { opts, log } = host;
     const start = (): JobProcess =>
       startProcess('job-process', {
-        setup: pack(opts.toValue()),
+        setup: pack(host.opts.toValue()),
         log,
         label: jobFolder(opts),
         cwd: '/',
@@ -93,6 +93,12 @@ export class JobRunner {
       idleMs: Math.min(idleMs, SHARED_IDLE_MS),
     });
     this.#stateQueue = new StateQueue(stateLock(opts));
+  }
+
+  /** Has later jobs run in new processes, which get the config as it is by then. */
+  renewProcesses(): void {
+    this.#jobProcesses.renew();
+    this.#sharedProcess.renew();
   }
 
   /** This never rejects. */

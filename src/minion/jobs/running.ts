@@ -111,7 +111,9 @@ export class RunningJobs {
   signal(jid: string, signal: number): number | undefined {
     const job = this.find(jid);
     if (!job) return undefined;
-    if (job.stage === 'process') signalTree(job.pid, signal);
+    const { SIGHUP, SIGTERM } = constants.signals;
+    // A job process ignores SIGHUP, which is its daemon's signal to reload.
+    if (job.stage === 'process') signalTree(job.pid, signal, signal === SIGHUP ? SIGTERM : signal);
     else if (job.stage !== 'shared')
       throw new CommandError(`Job ${jid} runs inside salt-minion, which cannot be reached.`);
     else if (endsJobWithoutProcess(jid, signal)) {

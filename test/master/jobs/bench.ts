@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, vi } from 'vitest';
 import { connectToMaster } from '../../../src/client/connect.js';
+import { LiveConfig } from '../../../src/config/live.js';
 import { loadConfig } from '../../../src/config/load.js';
 import { runTogether } from '../../../src/core/lifecycle.js';
 import { silentLogger } from '../../../src/core/logger.js';
@@ -54,6 +55,7 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
   const capabilities = (await loadTransport(opts.get('transport'))).capabilities(linkSettings(opts));
   const { presence, targets, jobs, runs, subscriptions, services } = await openJobParts(
     {
+      config: new LiveConfig(opts),
       ...{ opts, log, bus, store, keyStore, capabilities, refusals, cluster: undefined },
       accepted: {
         has: (id) => accepted.has(id),

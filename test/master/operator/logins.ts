@@ -1,3 +1,4 @@
+import { LiveConfig } from '../../../src/config/live.js';
 import { Opts } from '../../../src/config/opts.js';
 import { silentLogger } from '../../../src/core/logger.js';
 import { Grants } from '../../../src/master/operator/acl/grants.js';
@@ -12,5 +13,9 @@ export function openLogins(external_auth: object, config: object = {}) {
   const logged: string[] = [];
   const keep = (text: string, cause?: unknown) => void logged.push(`${text} ${cause}`);
   const grants = new Grants(opts, parseRules);
-  return { grants, logged, logins: new Logins(opts, grants, { ...silentLogger, warn: keep, error: keep }) };
+  return {
+    grants,
+    logged,
+    logins: new Logins(new LiveConfig(opts), () => grants, { ...silentLogger, warn: keep, error: keep }),
+  };
 }

@@ -17,10 +17,11 @@ function layout(config) {
 }
 
 describe('the layout', () => {
-  test('gives sign-in and pillar a pool each by default', () => {
+  test('gives sign-in, pillar and peers a pool each by default', () => {
     expect(layout({ worker_threads: 7 })).toEqual([
       { name: 'auth', workers: 2, commands: ['_auth'] },
       { name: 'pillar', workers: 7, commands: ['_pillar'] },
+      { name: 'peer', workers: 7, commands: ['minion_runner', 'minion_publish'] },
       { name: 'default', workers: 7, commands: ['*'] },
     ]);
   });
@@ -76,7 +77,7 @@ describe('threads', () => {
         parentPort.postMessage({ id, result: threadId });
       });`,
     );
-    const defaults = { script, setup: null, most: 1, taskTimeoutMs: 60_000, idleMs: 60_000, log: silentLogger };
+    const defaults = { script, setup: () => null, most: 1, taskTimeoutMs: 60_000, idleMs: 60_000, log: silentLogger };
     const pool = new Threads<string, number>({ ...defaults, ...settings });
     onTestFinished(() => pool.close());
     return pool;

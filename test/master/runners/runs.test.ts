@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { LiveConfig } from '../../../src/config/live.js';
 import { silentLogger } from '../../../src/core/logger.js';
 import { Refusals } from '../../../src/master/auth/refusals.js';
 import type { MinionPrincipal } from '../../../src/master/auth/route.js';
@@ -125,8 +126,16 @@ test('a flooded entry of the reactor drops what is past its limit, says so, and 
   const log = { ...silentLogger, error: (line: string) => void errors.push(line) };
   const [bus, stop] = [new EventBus(log), new AbortController()];
   const refusals = new Refusals(log);
-  const parts = { opts, log, bus, publisher: jobs.publisher, runs, refusals, cluster: undefined };
-  const serving = reactorService(parts, await ReactorTable.load(parts.opts))(stop.signal);
+  const parts = {
+    config: new LiveConfig(opts),
+    log,
+    bus,
+    publisher: jobs.publisher,
+    runs,
+    refusals,
+    cluster: undefined,
+  };
+  const serving = reactorService(parts, await ReactorTable.load(opts))(stop.signal);
   onTestFinished(() => {
     stop.abort();
     return serving;

@@ -1,10 +1,11 @@
+import type { LiveConfig } from '../../../config/live.js';
 import { ArgumentError } from '../../../core/errors.js';
 import type { EventBus } from '../../../protocol/events/bus.js';
 import * as commands from '../../../protocol/operator/commands.js';
 import { Dict } from '../../../value/value.js';
-import type { Grants } from '../acl/grants.js';
-import { eventView } from '../eauth/event-view.js';
-import type { LoginSessions, VerifiedLogin } from '../eauth/sessions.js';
+import type { Acl } from '../acl/authorise.js';
+import { eventView, jobsOf } from '../eauth/event-view.js';
+import { callerOf, type LoginSessions, type VerifiedLogin } from '../eauth/sessions.js';
 import { followEvents } from './events.js';
 import { type Handler, replyTo, streamTo } from './handler.js';
 
@@ -21,26 +22,38 @@ export function guestHandlers(sessions: LoginSessions, bus: EventBus, hookIsOpen
 /** The commands that the holder of a token has beside, or in place of, those of every caller. */
 export function tokenHandlers(
   sessions: LoginSessions,
-  grants: Grants,
+  acl: Acl,
   bus: EventBus,
-  insecureEvents: boolean,
+  config: LiveConfig,
 ): Handler<VerifiedLogin>[] {
   return [
     replyTo(commands.GET_SESSION, (_, session: VerifiedLogin) => session),
     replyTo(commands.CLOSE_SESSION, (_, session: VerifiedLogin) => sessions.close(session)),
     hookHandler(bus),
     streamTo(commands.FOLLOW_EVENTS, async function* ({ tag }, session: VerifiedLogin, signal) {
-      const maySee = eventView(session, grants.of(session), insecureEvents);
+      const ownJobs = jobsOf(session.name);
+      const view = (): ReturnType<typeof eventView> =>
+        eventView(session, acl.rights.grants.of(session), config.opts.get('events_insecure_auth'), ownJobs);
+      let maySee = view();
       const ended = new AbortController();
+      const release = config.onChange(() => {
+        maySee = view();
+        try {
+          acl.admit(callerOf(session));
+        } catch (error) {
+          ended.abort(error);
+        }
+      });
       const either = AbortSignal.any([signal, ended.signal]);
       sessions.watch(session, either, (reason) => ended.abort(reason));
       try {
-        for await (const item of followEvents(bus, tag, either, maySee)) {
+        for await (const item of followEvents(bus, tag, either, (event) => maySee(event))) {
           if (either.aborted) break;
           yield item;
         }
         either.throwIfAborted();
       } finally {
+        release();
         ended.abort();
       }
     }),

@@ -3,10 +3,9 @@ import { ADD_REACTOR, DELETE_REACTOR, LIST_REACTORS, REACTOR_LEADER } from '../.
 import type { ReactorTable } from '../../reactor/table.js';
 import { forAdministrator, type Handler, replyTo } from './handler.js';
 
-/** There is no table unless the config has a `reactor`. */
-export function reactorHandlers(table: ReactorTable | undefined, inCluster: boolean): Handler[] {
+export function reactorHandlers(table: ReactorTable, inCluster: boolean): Handler[] {
   const running = (): ReactorTable => {
-    if (table) return table;
+    if (table.isRunning) return table;
     throw new CommandError('Reactor system is not running.');
   };
   const changeable = (): ReactorTable => {

@@ -11,15 +11,23 @@ const REMEMBERED_JOBS = 10_000;
 
 type EventFilter = (event: BusEvent) => boolean;
 
-/** Returns the test of which events a user may read. `insecure` is the option `events_insecure_auth`. */
-export function eventView(member: EauthUser, held: readonly AclGrant[], insecure: boolean): EventFilter {
+/**
+ * Returns the test of which events a user may read. `insecure` is the option `events_insecure_auth`, and `ownJobs`
+ * comes from `jobsOf`.
+ */
+export function eventView(
+  member: EauthUser,
+  held: readonly AclGrant[],
+  insecure: boolean,
+  ownJobs: EventFilter,
+): EventFilter {
   const entries = held.flatMap((grant) => grant.entries);
   if (entries.some((entry) => entry === ALL_EVENTS || (entry instanceof Dict && entry.has(ALL_EVENTS)))) {
     return () => true;
   }
   // With a shared secret and a glob, a user chooses any name, such as root.
   const isNamed = member.eauth !== 'sharedsecret' || held.some(({ holder }) => holder === member.name);
-  const isOwn = isNamed ? jobsOf(member.name) : () => false;
+  const isOwn = isNamed ? ownJobs : () => false;
   if (!insecure) return isOwn;
   const rules = held.flatMap((grant) => grant.rules);
   if (JOB_LOOKUPS.some((fun) => rules.some((rule) => permitsOnMaster(rule, { client: 'runner', fun, arg: [] })))) {
@@ -32,7 +40,7 @@ export function eventView(member: EauthUser, held: readonly AclGrant[], insecure
   };
 }
 
-function jobsOf(user: string): EventFilter {
+export function jobsOf(user: string): EventFilter {
   // A job's progress, and an older minion's return, do not name its user.
   const own = new BoundedCache<string, true>(REMEMBERED_JOBS);
   return ({ tag, data }) => {

@@ -1,4 +1,5 @@
 import { AuditLog } from '../../../client/audit.js';
+import type { LiveConfig } from '../../../config/live.js';
 import type { Opts } from '../../../config/opts.js';
 import { ConfigError, DeniedError, OutageError, ThrottledError } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
@@ -20,7 +21,7 @@ const ADDRESS = /^[\da-f.:/]{1,64}$/;
 
 /** Checks passwords against the backends of `external_auth`. */
 export class Logins {
-  readonly #backends: ReadonlyMap<string, Backend>;
+  readonly #backends: () => ReadonlyMap<string, Backend>;
   // An account allows more than a source does, so that no one source can lock a user out.
   readonly #sources = new Throttle(10, 6000);
   readonly #accounts = new Throttle(30, 2000);
@@ -28,19 +29,19 @@ export class Logins {
   #inProgress = 0;
 
   constructor(
-    opts: Opts,
-    private readonly grants: Grants,
+    config: LiveConfig,
+    private readonly grants: () => Grants,
     private readonly log: Logger,
   ) {
-    this.#backends = openBackends(opts, log);
-    this.#audit = new AuditLog(opts, log);
+    this.#backends = config.derived((opts) => openBackends(opts, log));
+    this.#audit = new AuditLog(config.opts, log);
   }
 
   /** A wrong password, an unknown user and a user without rights get the same refusal. */
   async check(login: Login): Promise<EauthUser> {
     const { eauth, username, password } = login;
     const source = ADDRESS.exec(login.source ?? '')?.[0] ?? 'this machine';
-    const backend = this.#backends.get(eauth);
+    const backend = this.#backends().get(eauth);
     if (!backend) throw failure(`: external_auth does not offer ${repr(eauth.slice(0, 64))}`);
     if (!USERNAME.test(username) || !PASSWORD.test(password)) {
       throw failure(': the username or password is missing or malformed');
@@ -70,7 +71,12 @@ export class Logins {
     });
     if (!groups) return undefined;
     const member = { eauth, name: username, groups };
-    if (this.grants.of(member).some(({ rules }) => rules.length > 0)) return member;
+    if (
+      this.grants()
+        .of(member)
+        .some(({ rules }) => rules.length > 0)
+    )
+      return member;
     this.log.warn(`external_auth:${eauth} gives '${username}' no rights.`);
     return undefined;
   }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import type { Opts } from '../../../config/opts.js';
+import type { LiveConfig } from '../../../config/live.js';
 import { ArgumentError, DeniedError } from '../../../core/errors.js';
 import { onAbort } from '../../../core/lifecycle.js';
 import type { Logger } from '../../../core/logger.js';
@@ -33,12 +33,12 @@ export class LoginSessions {
   readonly #revocations = new EventEmitter().setMaxListeners(0);
 
   constructor(
-    private readonly opts: Opts,
-    private readonly grants: Grants,
+    private readonly config: LiveConfig,
+    private readonly grants: () => Grants,
     private readonly tokens: TokenStore,
     log: Logger,
   ) {
-    this.#logins = new Logins(opts, grants, log);
+    this.#logins = new Logins(config, grants, log);
   }
 
   /** Checks a password for one request, and makes no token. */
@@ -85,15 +85,23 @@ export class LoginSessions {
   }
 
   #lifeOf({ eauth, username, expiresIn }: Login): number {
-    const override = this.opts.value('token_expire_user_override');
+    const override = this.config.opts.value('token_expire_user_override');
     const allowed = override instanceof Dict ? listOf(override.get(eauth) ?? null).includes(username) : override;
-    if (expiresIn === undefined || !allowed) return this.opts.get('token_expire');
+    if (expiresIn === undefined || !allowed) return this.config.opts.get('token_expire');
     if (!(expiresIn > 0)) throw new ArgumentError('token_expire must be a number of seconds above 0.');
     return expiresIn;
   }
 
   #sessionOf(token: string, stored: TypeOf<typeof STORED_TOKEN>): VerifiedLogin {
-    return { ...stored, token, perms: inSaltOrder(this.grants.of(stored).flatMap(({ entries }) => entries)) };
+    return {
+      ...stored,
+      token,
+      perms: inSaltOrder(
+        this.grants()
+          .of(stored)
+          .flatMap(({ entries }) => entries),
+      ),
+    };
   }
 }
 
