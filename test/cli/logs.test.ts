@@ -47,7 +47,7 @@ guarded:
 unchanged:
   test.nop: [onchanges: [guarded]]
 HUSH-hidden:
-  cmd.run: [name: 'uname', no_log: True]
+  cmd.run: [name: 'uname --wrong', no_log: True]
 silent:
   cmd.run: [name: 'whoami', output_loglevel: quiet]
 {% profile as secret %}

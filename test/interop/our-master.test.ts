@@ -54,6 +54,8 @@ test.each(PAIRS)(
     const master = await (await fleet.master({ transport, file_recv: true, file_recv_max_size: 2 })).start();
     await saltMinion(fleet, master, series).start();
     const salt = await dayToDay(fleet, master);
+    const profile = await master.run('salt', '-t60', '--out=profile', 'web1', 'state.single', 'test.nop', 'name=a');
+    expect(profile.stdout).toMatch(/^web1:\n +name +mod.fun +duration \(ms\)\n +-+\n +a +test.nop +[\d.]+\n$/);
     await salt('web1', 'mine.send', 'said', 'mine_function=test.echo', 'text=hi', 'allow_tgt=web*');
     await expect.poll(() => salt('web1', 'mine.get', '*', 'said')).toEqual({ web1: 'hi' });
     writeTree(fleet.dir, { big: Buffer.alloc(3 << 20) });

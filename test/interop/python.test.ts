@@ -175,6 +175,24 @@ def f():
     ]);
   });
 
+  test("logs what the tree's own code says, but below warnings not what Salt's does", async () => {
+    const fleet = Fleet.forTest({
+      states: {
+        '_modules/a.py': `
+import logging
+import salt.utils.files
+def f():
+    logging.getLogger(__name__).debug('from the tree')
+    salt.utils.files.log.debug('a secret')
+    salt.utils.files.log.warning('a fault')`,
+      },
+    });
+    const node = fleet.masterless('web1', { python_executable: join(saltTools(), 'python') });
+    await node.run('salt-call', 'saltutil.sync_modules');
+    const { stderr } = await node.run('salt-call', '-l', 'trace', 'a.f');
+    expect(stderr.match(/from the tree|a secret|a fault/g)).toEqual(['from the tree', 'a fault']);
+  });
+
   test('serves reload_modules, prereq, parallel states, dry runs of __states__ and py templates', async () => {
     const { call, work } = await synced({
       '_states/s.py': `

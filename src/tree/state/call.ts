@@ -1,5 +1,6 @@
 import { ArgumentError, isExplained, messageOf, SaltError, UnavailableError } from '../../core/errors.js';
 import { isAbort } from '../../core/lifecycle.js';
+import { silentLogger } from '../../core/logger.js';
 import { didYouMean } from '../../core/suggest.js';
 import type { Catalog } from '../../plugin/catalog.js';
 import type { Context } from '../../plugin/context.js';
@@ -172,8 +173,8 @@ function contextFor({ args }: Chunk, base: Context): Context {
   const runas = args.get('runas');
   const ctx = runas ? base.derive({ runas: str(runas) }) : base;
   if (!truthy(args.get('no_log'))) return ctx;
-  // A command's name and live output would give away what `no_log` hides.
-  return ctx.derive({ job: { ...ctx.job, progress: undefined }, log: { ...ctx.log, at: () => undefined } });
+  // The log and a command's live output would give away what `no_log` hides.
+  return ctx.derive({ job: { ...ctx.job, progress: undefined }, log: silentLogger });
 }
 
 function argumentNamedIn(message: string): string | undefined {
