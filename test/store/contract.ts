@@ -191,6 +191,21 @@ export function storeContract(create: () => Promise<() => Promise<Store>>) {
     expect((await store.mine.byFunction('os')).size).toBe(0);
   });
 
+  test("another master's data replaces the kinds that it has, and moves the sighting only forward", async () => {
+    await store.minions.saveData('a', { grains: dict({ old: 1 }), pillar: dict({ kept: 1 }) });
+    await store.mine.update('a', dict({ old: 1 }), { replace: false });
+    await store.minions.saveSightings([{ id: 'a', lastSeen: 9, extended: true }]);
+    await store.minions.adopt({ id: 'a', grains: dict({ os: 'new' }), mine: dict({ ip: 1 }) }, 5);
+    for (const time of [1e12, 2e12]) await store.minions.adopt({ id: 'b', mine: dict({ ip: 2 }) }, time);
+    expect(await store.minions.data('a')).toEqual({ id: 'a', grains: dict({ os: 'new' }), pillar: dict({ kept: 1 }) });
+    expect(await store.mine.byMinion('a')).toEqual(dict({ ip: 1 }));
+    expect(await store.minions.withData()).toEqual(new Set(['a', 'b']));
+    expect(await store.minions.sightings()).toEqual([
+      { id: 'a', lastSeen: 9, extended: true },
+      { id: 'b', lastSeen: 2e12, extended: false },
+    ]);
+  });
+
   test('forgetting a minion drops all but its results', async () => {
     await store.jobs.add(job(1), [place(1, 'a'), place(1, 'b')]);
     await store.jobs.addReturn(result(2, 'a'));

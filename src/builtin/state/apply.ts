@@ -189,7 +189,7 @@ async function highstate(a: Args<typeof highstateParams>, base: Context, topFile
 }
 
 /** Syncs the tree's own modules, and gives the run the grains and pillar that follow from them. */
-async function withSyncedModules(
+export async function withSyncedModules(
   setup: Setup,
   saltenvs: readonly string[],
   kinds: readonly string[] = minionKinds(setup.ctx),

@@ -40,6 +40,12 @@ export const OUTPUTTERS: ReadonlyMap<string, Outputter> = new Map<string, Output
     async (data, { style, failed, renders = new Map() }) =>
       (await import('./profile.js')).profileLines(data, renders, style, failed).join('\n'),
   ],
+  [
+    'comparison',
+    async (data, { style, failed }) =>
+      (await import('./comparison.js')).comparisonReport(data, style) ??
+      nestedLines(data, style, { failed }).join('\n'),
+  ],
   ['table', async (data, { opts, style }) => (await import('./table.js')).tableLines(data, opts, style).join('\n')],
   ['json', json],
   ['yaml', yaml],
