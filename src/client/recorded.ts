@@ -21,7 +21,8 @@ export async function runRecorded<T extends CallOutcome>(
   });
   ctx.signal.throwIfAborted();
   const jid = recorded ?? newJid();
-  if (!recorded) {
+  // The check runs before there is a master, as any user, and promises to write nothing.
+  if (!recorded && call.fun !== 'migrate.check') {
     const fields = dict({ jid, calls: [dict({ fun: call.fun })] });
     new AuditLog(ctx.opts, log).record(call.client, await actorOf(ctx), fields);
   }
