@@ -13,13 +13,14 @@ export interface SavedSetting {
   readonly key: string;
 }
 
-function pathOf(opts: Opts, file: string): string {
+/** Returns the path of a file in the folder that the config includes by default. */
+export function includedPath(opts: Opts, file: string): string {
   return resolve(dirname(opts.get('conf_file')), dirname(opts.get('default_include')[0] ?? ''), file);
 }
 
 /** The saved mapping, or undefined if none has been saved. */
 export async function readSavedSetting(opts: Opts, { file, key }: SavedSetting): Promise<Dict | undefined> {
-  const path = pathOf(opts, file);
+  const path = includedPath(opts, file);
   const bytes = unlessMissing(() => readFileSync(path));
   const settings = bytes && (await import('../languages/yaml/load.js')).loadYaml(decodeSource(bytes, path), path);
   const saved = settings instanceof Dict ? settings.get(key) : undefined;
@@ -28,7 +29,7 @@ export async function readSavedSetting(opts: Opts, { file, key }: SavedSetting):
 
 /** Writes the mapping, and gives the file's path. */
 export async function saveSetting(opts: Opts, { file, key }: SavedSetting, value: Dict): Promise<string> {
-  const path = pathOf(opts, file);
+  const path = includedPath(opts, file);
   const { dumpYaml } = await import('../languages/yaml/dump.js');
   await mkdir(dirname(path), { recursive: true });
   const text = dumpYaml(new Dict([[key, value]]), { flowStyle: false, sortKeys: true });

@@ -83,6 +83,11 @@ export function signalTree(pid: number, signal: number, ownSignal: number = sign
   for (const one of descendants) if (!leaders.has(one.group)) sendSignal(one.pid, signal);
 }
 
+/** Lists a process and then all that it started. */
+export function familyOf(pid: number): number[] {
+  return [pid, ...descendantsOf(pid).map((one) => one.pid)];
+}
+
 function descendantsOf(pid: number): ProcessStatus[] {
   if (readProc('self/stat') === undefined) return [];
   const all = readdirSync('/proc')

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
+import type { Role } from '../config/options/option.js';
 import type { Opts } from '../config/opts.js';
 import { CommandError, isExplained } from '../core/errors.js';
 import { withTemporaryFolder } from '../core/temporary-folder.js';
@@ -19,7 +20,7 @@ import { Plugins } from './plugins.js';
 import { DeclaredStates } from './requisites.js';
 import { cachedGrains } from './salt-cache.js';
 import { checkRosters } from './salt-itself.js';
-import { TreeSources } from './sources.js';
+import { syncedModules, TreeSources } from './sources.js';
 import { loadSupport } from './support.js';
 import { type Inspection, TreeCheck } from './tree.js';
 import type { TreeFile } from './tree-file.js';
@@ -29,15 +30,33 @@ export interface CheckRequest {
   readonly pillar: readonly string[];
   readonly saltenvs: readonly string[];
   readonly salt_installed: boolean | null;
+  readonly only?: Role;
 }
 
 export async function checkInstallation(request: CheckRequest, ctx: Context): Promise<Outcome> {
   const findings = new MigrationFindings();
+  const files = await inspect(request, ctx, findings);
+  const blockers = findings.list('blocker');
+  const report = { files, blockers, warnings: findings.list('warning'), unjudged: findings.list('unjudged') };
+  return new Outcome(dict(report), Number(blockers.length > 0), 'migration');
+}
+
+/** Returns the blockers in what one daemon on this machine reads and runs itself. */
+export async function blockersOf(role: Role, ctx: Context): Promise<Dict[]> {
+  const findings = new MigrationFindings();
+  await inspect({ states: [], pillar: [], saltenvs: [], salt_installed: null, only: role }, ctx, findings);
+  return findings.list('blocker');
+}
+
+/** The result is the number of files that were read. */
+async function inspect(request: CheckRequest, ctx: Context, findings: MigrationFindings): Promise<number> {
+  const { only } = request;
   const folder = dirname(ctx.opts.get('conf_file'));
-  const master = await checkConfig('master', folder, findings);
-  const hasMinion = ['minion', 'minion.d'].some((name) => existsSync(join(folder, name)));
+  const master = await checkConfig('master', folder, only === 'minion' ? new MigrationFindings() : findings);
+  const hasMinion = only ? only === 'minion' : ['minion', 'minion.d'].some((name) => existsSync(join(folder, name)));
   const minion = hasMinion ? await checkConfig('minion', folder, findings) : undefined;
-  const servers = [master, ...(minion?.opts.get('file_client') === 'local' ? [minion] : [])];
+  const masters = only === 'minion' ? [] : [master];
+  const servers = [...masters, ...(minion?.opts.get('file_client') === 'local' ? [minion] : [])];
   const fallbacks = await findFallbacks(master.opts, minion?.opts ?? master.opts, request.salt_installed, ctx);
   const support = await loadSupport(fallbacks, {
     master: new Plugins(ctx.derive({ opts: master.opts, memo: new Memo() }), fallbacks.runners.salt),
@@ -65,26 +84,28 @@ export async function checkInstallation(request: CheckRequest, ctx: Context): Pr
       }
     }
   });
-  declared.check(names);
-  await families.check(support.functions, declared);
-  checkRosters(master.opts, findings);
+  if (minion && servers.length === 0) {
+    const inspection = { ctx, support, findings, declared, families, saltInstalled: fallbacks.modules.isThere };
+    const synced = syncedModules(minion.opts);
+    declareOwnModules(synced, inspection);
+    checkOwnModules(synced, inspection);
+  }
+  if (only !== 'master') {
+    declared.check(names);
+    await families.check(support.functions, declared);
+  }
+  // Salt's own salt-ssh stays in place when a daemon is switched.
+  if (!only) checkRosters(master.opts, findings);
   if (read.size === 0)
     await master.noteOption(unjudged('file', 'The state and pillar trees have no files.'), 'file_roots');
-  for (const config of minion ? [master, minion] : [master]) {
+  for (const config of minion ? [...masters, minion] : masters) {
     await checkConfigured(config, support);
     await checkDataPlugins(config, support);
   }
   for (const plugins of Object.values(support.plugins)) await plugins.settle();
   for (const [module, name] of providers)
     await minion?.noteOption(support.functions.judgeProvider(module, name), 'providers');
-  const blockers = findings.list('blocker');
-  const report = {
-    files: read.size,
-    blockers,
-    warnings: findings.list('warning'),
-    unjudged: findings.list('unjudged'),
-  };
-  return new Outcome(dict(report), Number(blockers.length > 0), 'migration');
+  return read.size;
 }
 
 async function learnFromCache(
@@ -119,8 +140,9 @@ async function checkTrees(sources: TreeSources, request: CheckRequest, inspectio
   const { signal } = inspection.ctx;
   const [served, pillar] = [await sources.states(request.saltenvs), await sources.pillar(request.pillar.length === 0)];
   const servedPaths = new Set(served.flat().map(({ path }) => path));
-  const states = [...served, sources.reactors().filter(({ path }) => !servedPaths.has(path))];
-  for (const files of states) declareOwnModules(files, inspection);
+  const all = [...served, sources.reactors().filter(({ path }) => !servedPaths.has(path))];
+  for (const files of all) declareOwnModules(files, inspection);
+  const states = request.only === 'master' ? all.map((files) => sources.runByMaster(files)) : all;
   const pillarPaths = new Set(pillar.flat().map(({ shown }) => shown));
   // A pillar folder is often kept inside the state tree.
   const withoutPillar = states.map((files) => files.filter(({ shown }) => !pillarPaths.has(shown)));

@@ -1,6 +1,6 @@
-import { existsSync, statSync } from 'node:fs';
-import { isAbsolute } from 'node:path';
-import { expandGlob } from '../config/expand-glob.js';
+import { existsSync, readdirSync, statSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
+import { expandGlob, unlessMissing } from '../config/expand-glob.js';
 import type { Opts } from '../config/opts.js';
 import { isWithin } from '../core/confine.js';
 import { ConfigError } from '../core/errors.js';
@@ -9,11 +9,25 @@ import { allPillarRemotes, fileRemotes, type Remote } from '../tree/fileserver/b
 import { Roots } from '../tree/fileserver/backends/roots.js';
 import type { FileHost, FileSource } from '../tree/fileserver/backends/source.js';
 import { openFileServer, usesGitfs } from '../tree/fileserver/server.js';
+import { fnmatch } from '../value/glob.js';
 import { str } from '../value/repr.js';
 import { Dict } from '../value/value.js';
 import type { CheckedConfig } from './config.js';
 import { blocker, unjudged } from './findings.js';
-import type { TreeFile } from './tree-file.js';
+import { readText, type TreeFile } from './tree-file.js';
+
+const MASTERS_MODULE = /^_(?:runners|pillar|tops)\//;
+const ORCHESTRATES = /^ +salt\.(?:state|function|runner|wheel|wait_for_event|parallel_runners)\b/m;
+
+/** Lists the modules that a minion has synced, by their names in the tree. They are all that it has of its master's. */
+export function syncedModules(opts: Opts): TreeFile[] {
+  const folder = opts.get('extension_modules');
+  return (unlessMissing(() => readdirSync(folder, { recursive: true, encoding: 'utf8' })) ?? []).flatMap((name) => {
+    const path = join(folder, name);
+    const stats = statSync(path, { throwIfNoEntry: false });
+    return stats?.isFile() ? [{ name: `_${name}`, path, shown: path, size: stats.size }] : [];
+  });
+}
 
 /** Finds the files of one config's trees, as a list for each environment. Git remotes are fetched into `cachedir`. */
 export class TreeSources {
@@ -72,13 +86,27 @@ export class TreeSources {
 
   /** The files that the `reactor` option names by their paths on this machine. */
   reactors(): TreeFile[] {
-    const routes = [this.host.opts.data.get('reactor') ?? []].flat();
-    const written = routes.flatMap((route) => (route instanceof Dict ? [...route.values()].flat().map(str) : []));
-    return written
+    return this.#reactorLocations()
       .filter((path) => isAbsolute(path))
       .flatMap(expandGlob)
       .filter((path) => existsSync(path))
       .map((path) => ({ name: path, path, shown: path, size: statSync(path).size }));
+  }
+
+  /** Picks out the master's own modules, its reactors, and the files that hold a step of an orchestration. */
+  runByMaster(files: readonly TreeFile[]): TreeFile[] {
+    const reactors = this.#reactorLocations().map((location) => location.replace(/\?.*/, ''));
+    return files.filter(
+      (file) =>
+        MASTERS_MODULE.test(file.name) ||
+        reactors.some((glob) => fnmatch(file.path, glob) || fnmatch(`salt://${file.name}`, glob)) ||
+        (file.name.endsWith('.sls') && ORCHESTRATES.test(readText(file, () => {}) ?? '')),
+    );
+  }
+
+  #reactorLocations(): string[] {
+    const routes = [this.host.opts.data.get('reactor') ?? []].flat();
+    return routes.flatMap((route) => (route instanceof Dict ? [...route.values()].flat().map(str) : []));
   }
 
   async #remotes<R>(read: (opts: Opts) => R[], option: string): Promise<R[]> {

@@ -42,6 +42,7 @@ export type DaemonQuestion =
   | 'sendingResult'
   | 'setEnvironment'
   | 'signalJob'
+  | 'signedIn'
   | 'stateRunWaits'
   | `beacons.${'list' | 'set'}`
   | `schedule.${'list' | 'set' | 'save' | 'reload' | 'run' | 'times'}`;

@@ -4,6 +4,7 @@ import { join, relative } from 'node:path';
 import { expect, test } from 'vitest';
 import { reviewConfig } from '../../src/config/load.js';
 import { silentLogger } from '../../src/core/logger.js';
+import { blockersOf } from '../../src/migrate/check.js';
 import { pack } from '../../src/protocol/codec.js';
 import { runnerContext } from '../../src/runtime/local.js';
 import { runFunction } from '../../src/runtime/run-function.js';
@@ -33,6 +34,32 @@ async function check(tree: Tree, ...args: string[]) {
     ),
   );
 }
+
+async function blockedFiles(role: 'master' | 'minion', dir: string) {
+  const { opts } = await reviewConfig(role, join(dir, 'c'));
+  const ctx = await runnerContext({ opts, log: silentLogger, signal: new AbortController().signal });
+  return (await blockersOf(role, ctx)).map((blocker) => relative(dir, String(blocker.get('file'))));
+}
+
+test("a daemon's own blockers are those in what it runs itself", async () => {
+  const unsupported = 'pool:\n  zpool.present: []\n';
+  const dir = installation({
+    'c/master': 'salt_fallback: False\nreactor: [{a: [salt://react.sls]}]\n',
+    'c/roster': 'web1: 192.0.2.1\n',
+    's/web.sls': unsupported,
+    's/orch.sls': `step:\n  salt.state: [{tgt: '*'}]\n${unsupported}`,
+    's/react.sls': '{{ 1 | no_such_filter }}\n',
+    'p/app.sls': '{{ 1 | no_such_filter }}\n',
+    'synced/modules/own.py': 'def facts():\n    return 1\n',
+    'synced/modules/fast.so': '',
+  });
+  const minion = `salt_fallback: False\nextension_modules: ${dir}/synced\nmine_functions: {own.facts: []}\n`;
+  writeTree(dir, { 'c/minion': minion, 'c/minion.d/mine.conf': 'schedule: {a: {function: zpool.list, hours: 1}}\n' });
+  expect(await blockedFiles('master', dir)).toEqual(['p/app.sls', 's/orch.sls', 's/react.sls']);
+  expect(await blockedFiles('minion', dir)).toEqual(['c/minion.d/mine.conf', 'synced/modules/fast.so']);
+  writeTree(dir, { 'c/minion': `salt_fallback: False\nfile_client: local\nfile_roots: {base: [${dir}/s]}\n` });
+  expect(await blockedFiles('minion', dir)).toContain('s/web.sls');
+});
 
 const starting = (...starts: string[]) => starts.map((start) => expect.stringMatching(`^${start}`));
 

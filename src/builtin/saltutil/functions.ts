@@ -110,7 +110,11 @@ export const functions: FunctionTable = {
       if (running || ctx.job.published.size === 0) return running ?? new Dict();
       // A master gives up on a job that is not found, though its result may be on its way.
       const sending = await ctx.node.askDaemon('sendingResult', dict({ jid: a.jid }));
-      return sending === true ? dict({ jid: a.jid, pid: process.pid, sending }) : new Dict();
+      if (sending === true) return dict({ jid: a.jid, pid: process.pid, sending });
+      // A job that switched this minion from Salt goes on in Salt's process.
+      const { SaltRuns } = await import('../../tree/state/salt-runs.js');
+      const left = new SaltRuns(ctx.opts).jobs().find(({ jid }) => jid === a.jid);
+      return left ? dict({ jid: left.jid, pid: left.pid, fun: left.fun }) : new Dict();
     },
   }),
   is_running: defineFunction({

@@ -3,7 +3,20 @@ import { type CommonFlag, runCommand } from '../command/command.js';
 import { type CommandLine, type FlagTable, UsageError } from '../flags/flags.js';
 
 const FLAGS = {
-  force: { summary: 'With restore: set aside the config, keys and store that are in the way.' },
+  back: { summary: 'With switch: go back to Salt.' },
+  'dry-run': { summary: 'With switch: check, say what would change, and change nothing.' },
+  timeout: { short: 't', value: 'SECONDS', summary: 'With switch: how long to wait for a healthy daemon.' },
+  quorum: {
+    value: 'PERCENT',
+    summary: "With switch: the share of a master's minions that must come back. Default: 90.",
+  },
+  mend: {
+    summary: "With switch: finish one that was interrupted, and keep its commands Saltpan's. systemd runs this.",
+  },
+  force: {
+    summary:
+      'With switch: go on despite blockers and state runs. With restore: set aside the config, keys and store that are in the way.',
+  },
   'keep-config': { summary: 'With restore: leave the config as it is.' },
   'keep-store': { summary: 'With restore: leave the store as it is.' },
   'drop-waiting': { summary: 'With restore: leave out the jobs that waited for offline minions.' },
@@ -20,6 +33,15 @@ interface Action {
 }
 
 const ACTIONS: ReadonlyMap<string, Action> = new Map<string, Action>([
+  [
+    'switch',
+    {
+      argument: 'master|minion',
+      summary: "Put Saltpan in the place of Salt's service and commands, and go back if it does not work.",
+      flags: ['back', 'dry-run', 'timeout', 'quorum', 'mend', 'force'],
+      run: async (...given) => (await import('./switch.js')).runSwitch(...given),
+    },
+  ],
   [
     'backup',
     {

@@ -15,6 +15,7 @@ import type { Dispatcher, JobSource } from '../jobs/dispatcher.js';
 import type { Beacons } from './beacons.js';
 import type { MinionSchedule } from './schedule.js';
 
+const SALT_REQUEST = '__master_req_channel_payload/';
 const READER_BYTES = 4 * 1024 * 1024;
 /** An engine keeps the `__pillar__` that it starts with, but must run without a master too. */
 const ENGINES_WAIT_MS = 10_000;
@@ -121,6 +122,8 @@ export class Automation {
         return this.#setBeacon(textField(body, 'name') ?? '', body.get('config') ?? null);
       case 'signalJob':
         return dispatcher.runner.signal(jid, numberField(body, 'signal') ?? 0) ?? null;
+      case 'signedIn':
+        return this.#connected;
       case 'sendingResult':
         return dispatcher.outbox.hasLarge(jid);
       case 'fire':
@@ -212,11 +215,23 @@ export class Automation {
   async #obey({ tag, data }: BusEvent): Promise<void> {
     const { host, dispatcher } = this.#parts;
     if (tag === 'grains_refresh' || tag === 'module_refresh') await dispatcher.refreshGrains();
+    if (tag.startsWith(SALT_REQUEST)) return this.#relay(tag.slice(SALT_REQUEST.length), data);
     if (!this.#connected) return;
     if (tag === 'pillar_refresh' || tag === 'grains_refresh') await this.#source.refreshPillar(host.signal);
     if (tag !== 'fire_master') return;
     const fields = dict({ tag: data.get('tag'), data: data.get('data'), events: data.get('events') ?? undefined });
     await this.#source.channel.attempt('_minion_event', fields, host.signal);
+  }
+
+  /** A job of Salt's has no link of its own for its result and events. One that outlives a switch uses this minion's. */
+  async #relay(address: string, load: Dict): Promise<void> {
+    const command = textField(load, 'cmd') ?? '';
+    if (!['_return', '_minion_event'].includes(command)) return;
+    const [request, master] = address.split('/');
+    const { channel } = this.sources.find((one) => one.channel.master.host === master) ?? this.#source;
+    const fields = new Dict([...load].filter(([name]) => name !== '_stamp' && name !== 'sig'));
+    const ret = await channel.request(command, fields, this.#parts.host.signal);
+    this.#bus.fire(`__master_req_channel_return/${request}`, dict({ ret }));
   }
 
   async #setBeacon(name: string, config: Value): Promise<null> {

@@ -39,8 +39,13 @@ export class SaltRuns {
 
   /** Lists Salt's runs, with those that wait in their own process. */
   running(): SaltRun[] {
+    return this.jobs(RUNS_STATES);
+  }
+
+  /** Lists Salt's jobs of any function, or of those that match. */
+  jobs(functions = /./): SaltRun[] {
     const theirs = this.#names().filter((name) => !name.startsWith(OWN_PREFIX));
-    return theirs.flatMap((name) => ifPossible(() => liveRun(join(this.#folder, name))) ?? []);
+    return theirs.flatMap((name) => ifPossible(() => liveRun(join(this.#folder, name), functions)) ?? []);
   }
 
   /**
@@ -100,12 +105,12 @@ export class SaltRuns {
   }
 }
 
-function liveRun(path: string): SaltRun | undefined {
+function liveRun(path: string, functions: RegExp): SaltRun | undefined {
   const stats = lstatSync(path);
   const job = stats.isFile() ? unpack(readFileSync(path), { onlyKeys: new Set(['fun', 'jid', 'pid']) }) : undefined;
   if (!(job instanceof Dict)) return undefined;
   const [called, pid] = [job.get('fun') ?? null, job.get('pid')];
-  const fun = (sequenceOf(called) ?? [called]).map(str).find((name) => RUNS_STATES.test(name));
+  const fun = (sequenceOf(called) ?? [called]).map(str).find((name) => functions.test(name));
   if (fun === undefined || typeof pid !== 'number' || pid === process.pid) return undefined;
   // The file outlives a killed job, whose ID may pass to any process, even to one of our daemons after a reboot.
   const wroteIt = ageOf(pid) + CLOCK_SLACK_MS >= Date.now() - stats.mtimeMs && commandLineOf(pid).includes('salt');

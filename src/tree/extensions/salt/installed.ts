@@ -10,7 +10,7 @@ import type { Context } from '../../../plugin/context.js';
 import { type ModuleKind, modulesIn, possibleNames } from '../contract/files.js';
 
 /** The interpreter of Salt's own packages. */
-const PACKAGED_PYTHON = '/opt/saltstack/salt/bin/python3';
+export const PACKAGED_PYTHON = '/opt/saltstack/salt/bin/python3';
 const INDEX_VERSION = 1;
 const LOOKING_SECONDS = 120;
 const COMPUTES_NAMES = /import +\*|globals\(\)(?:\[|\.update)|setattr\(\s*sys\.modules/;
