@@ -68,7 +68,9 @@ def render(request: dict[str, Any], pillar: dict[str, Any]) -> dict[str, object]
         if not all(isinstance(chunk, dict) for chunk in chunks):
             return {"errors": [str(error) for error in chunks]}
         loaders = {"state": state.states, "function": state.functions}
+        used = {f"{chunk['state']}.{chunk['fun']}" for chunk in chunks}
         return {
+            "unloaded": [name for name in used if name not in state.states],
             "has": [name in loaders[kind] for kind, name in request["names"]],
             "files": [render_file(state.functions, arguments) for arguments in request["files"]],
             "chunks": in_running_order(state, chunks),

@@ -26,6 +26,7 @@ several: {test.nop: [names: [b, a, c: [order: 1]], require_in: [conf]]}
 drain: {cmd.run: [name: 'echo {{ pillar.db.password }}', prereq: [file: conf]]}
 rescue: {test.nop: [onfail: [cmd: drain]]}
 follows: {file.exists: [name: /, watch: [test: several], onchanges_in: [test: final]]}
+app: {docker_container.running: [image: app, watch: [file: conf]]}
 final: {test.nop: [order: last]}
 `;
 /** Only Salt has this grain. */
@@ -84,8 +85,8 @@ async function compare(...args: string[]) {
 test('minions are compared before and after their switch, and nothing is applied', async () => {
   const { status, ready, minions } = await compare('*', 'batch=2', 'timeout=10');
   expect(minions).toMatchObject({
-    before: { states: 11, findings: [] },
-    after: { states: 11, findings: [] },
+    before: { states: 12, findings: [] },
+    after: { states: 12, findings: [] },
     bare: { findings: [{ kind: 'not_installed', message: expect.stringMatching(/^Saltpan is not/) }] },
     alone: { findings: [{ kind: 'not_installed', message: expect.stringMatching(/^Salt is not/) }] },
     offline: { findings: [{ kind: 'no_answer' }] },

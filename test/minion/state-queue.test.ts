@@ -1,5 +1,5 @@
-import { existsSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { stateLock, stateLockFolder } from '../../src/tree/state/lock.js';
 import { until } from '../support/fleet.js';
@@ -113,4 +113,18 @@ test('a run keeps others out after its ticket has been deleted', async () => {
   publish('c', { queue: true });
   release();
   await expect.poll(ran).toEqual(['a', 'c']);
+});
+
+test('a run that is killed along with all that it started leaves nothing for Salt to wait for', async () => {
+  const { master, ran, publish } = await started();
+  const cachedir = dirname(stateLockFolder((await master.host()).opts));
+  const left = () =>
+    ['proc', 'queues/127.0.0.1']
+      .flatMap((folder) => readdirSync(join(cachedir, folder)))
+      .map((name) => name.slice(0, 5));
+  const jid = publish('killed');
+  await until(() => ran().length > 0);
+  expect(left()).toEqual(['saltp', 'queue']);
+  await master.run('saltutil.kill_job', [jid]);
+  await until(() => left().length === 0);
 });

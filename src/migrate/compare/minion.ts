@@ -155,6 +155,8 @@ function findingsOf(ours: OurSide, theirs: Dict | undefined): Finding[] {
   if (faults.length > 0) return faults;
   // What Salt lacks as well may come with a package that the run installs.
   const missing = lacking(ours).filter((_, at) => listed('has')[at] === true);
+  // Salt makes a `require` of the `watch` of a state that it cannot load yet.
+  const compiled = { ...ours, unreactive: new Set([...ours.unreactive, ...listed('unloaded').map(str)]) };
   const lows = (values: Value): Dict[] => (sequenceOf(values) ?? []).filter((low) => low instanceof Dict);
   return [
     ...missing.map(({ chunk, kind, name }): Finding => {
@@ -162,7 +164,7 @@ function findingsOf(ours: OurSide, theirs: Dict | undefined): Finding[] {
     }),
     ...ours.refused,
     // Ours pass through the codec as Salt's did, so that a date or a set has the same form.
-    ...stateDifferences(lows([...listed('chunks')]), lows(unpack(pack(ours.chunks.map(lowData)))), ours),
+    ...stateDifferences(lows([...listed('chunks')]), lows(unpack(pack(ours.chunks.map(lowData)))), compiled),
     ...ours.files.flatMap(([{ chunk, argument }, own], at) =>
       templateDifference(chunk, argument, renderingOf(listed('files')[at]), own),
     ),
