@@ -7,6 +7,6 @@ export const functions: FunctionTable = {
     summary: "Render this minion's highstate under Salt and under Saltpan, and list what differs. Nothing is applied.",
     params: { ...compareParams, python: p.str("Salt's Python, if it is not found; only for salt-call").optional() },
     examples: ['salt-call migrate.compare', 'salt-call migrate.compare values=True --no-return-event'],
-    run: async (request, ctx) => (await import('./compare/minion.js')).compareHere(request, ctx),
+    run: async (request, ctx) => (await import('./compare-here.js')).compareHere(request, ctx),
   }),
 };

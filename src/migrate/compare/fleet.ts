@@ -6,12 +6,13 @@ import { SourceError } from '../../core/source-error.js';
 import type { Context } from '../../plugin/context.js';
 import type { JobRequest } from '../../plugin/fleet.js';
 import { Outcome } from '../../plugin/function.js';
+import { toWireArgs } from '../../plugin/wire-args.js';
 import { compareText } from '../../value/compare.js';
 import { dumpJson, parseJson } from '../../value/json.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import { type Finding, showFinding, withoutExcerpt } from './findings.js';
-import type { CompareRequest } from './minion.js';
+import type { CompareRequest } from './params.js';
 
 const FUNCTION = 'migrate.compare';
 const NOT_INSTALLED = 99;
@@ -44,7 +45,7 @@ export async function compareFleet(request: FleetRequest, ctx: Context): Promise
   };
   const given = { saltenv, pillarenv, values, render_timeout };
   const others: string[] = [];
-  const arg = [dict({ __kwarg__: true, ...given })];
+  const arg = toWireArgs({ args: [], kwargs: dict(given) });
   await run({ target: { expression: tgt, type: tgt_type }, fun: FUNCTION, arg }, (id, value) => {
     if (str(value).includes(`'${FUNCTION}' is not available`)) others.push(id);
     else reports.set(id, reportIn(value) ?? failure('saltpan_error', str(value)));
@@ -54,10 +55,10 @@ export async function compareFleet(request: FleetRequest, ctx: Context): Promise
       `COMPARE_${name.toUpperCase()}`,
       `${name}=${dumpJson(value)}`,
     ]);
-    const settings = dict({ __kwarg__: true, template: 'jinja', shell: '/bin/sh', python_shell: true }).update(
+    const settings = dict({ ignore_retcode: true, template: 'jinja', shell: '/bin/sh', python_shell: true }).update(
       dict({ env: new Dict(env), timeout: 2 * render_timeout + OVERHEAD_SECONDS, reset_system_locale: false }),
     );
-    const job = { fun: 'cmd.run_all', arg: [CALL_OUR_COMMAND, settings.set('ignore_retcode', true)] };
+    const job = { fun: 'cmd.run_all', arg: toWireArgs({ args: [CALL_OUR_COMMAND], kwargs: settings }) };
     await run({ ...job, target: { expression: others, type: 'list' } }, (id, ran) => reports.set(id, reportOf(ran)));
     for (const id of others) if (!reports.has(id)) reports.set(id, failure('no_answer', 'Its key has been deleted.'));
   }

@@ -1,4 +1,4 @@
-import { mustBe, Param, p } from '../../plugin/params.js';
+import { type Args, mustBe, Param, p } from '../../plugin/params.js';
 
 const LONGEST_SECONDS = 86_400;
 
@@ -12,3 +12,5 @@ export const compareParams = {
     throw mustBe(`a whole number of seconds from 1 to ${LONGEST_SECONDS}`, value);
   }).default(300),
 };
+
+export type CompareRequest = Args<typeof compareParams>;

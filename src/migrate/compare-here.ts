@@ -1,34 +1,28 @@
-import { withSyncedModules } from '../../builtin/state/apply.js';
-import { isMasterless } from '../../config/unused.js';
-import { packagePath } from '../../core/bundle.js';
-import { ArgumentError, isExplained, messageOf } from '../../core/errors.js';
-import { runProgram } from '../../core/process.js';
-import type { Context } from '../../plugin/context.js';
-import { Outcome } from '../../plugin/function.js';
-import { pack, unpack } from '../../protocol/codec.js';
-import { type InstalledSalt, installedSalt } from '../../tree/extensions/salt/installed.js';
-import { type Chunk, lowData } from '../../tree/state/chunk.js';
-import { compile } from '../../tree/state/compile.js';
-import { CompileError } from '../../tree/state/high.js';
-import { loadSelection } from '../../tree/state/load.js';
-import { pillarFaults, setUp } from '../../tree/state/setup.js';
-import { SlsTree } from '../../tree/state/sls-tree.js';
-import { selectFromTop } from '../../tree/state/top.js';
-import { str } from '../../value/repr.js';
-import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
-import { type Compiled, type Rendering, stateDifferences, templateDifference } from './differences.js';
-import { type Finding, pillarHider, showFinding, withoutExcerpt } from './findings.js';
-import { type FileTemplate, renderTemplate, templatesOf } from './templates.js';
-import { refusedArguments, type Use, usesOf } from './uses.js';
+import { withSyncedModules } from '../builtin/state/apply.js';
+import { isMasterless } from '../config/unused.js';
+import { packagePath } from '../core/bundle.js';
+import { ArgumentError, isExplained, messageOf } from '../core/errors.js';
+import { runProgram } from '../core/process.js';
+import type { Context } from '../plugin/context.js';
+import { Outcome } from '../plugin/function.js';
+import { pack, unpack } from '../protocol/codec.js';
+import { type InstalledSalt, installedSalt } from '../tree/extensions/salt/installed.js';
+import { type Chunk, lowData } from '../tree/state/chunk.js';
+import { compile } from '../tree/state/compile.js';
+import { CompileError } from '../tree/state/high.js';
+import { loadSelection } from '../tree/state/load.js';
+import { pillarFaults, setUp } from '../tree/state/setup.js';
+import { SlsTree } from '../tree/state/sls-tree.js';
+import { selectFromTop } from '../tree/state/top.js';
+import { str } from '../value/repr.js';
+import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
+import { type Compiled, type Rendering, stateDifferences, templateDifference } from './compare/differences.js';
+import { type Finding, pillarHider, showFinding, withoutExcerpt } from './compare/findings.js';
+import type { CompareRequest } from './compare/params.js';
+import { type FileTemplate, renderTemplate, templatesOf } from './compare/templates.js';
+import { refusedArguments, type Use, usesOf } from './compare-uses.js';
 
 const MOST_FINDINGS = 100;
-
-export interface CompareRequest {
-  readonly saltenv: string | null;
-  readonly pillarenv: string | null;
-  readonly values: boolean;
-  readonly render_timeout: number;
-}
 
 /** What we make of the highstate. It fills as the work goes on, and has `errors` if that stopped. */
 interface OurSide extends Compiled {

@@ -1,13 +1,13 @@
-import { allFunctions } from '../../plugin/catalog.js';
-import type { Context } from '../../plugin/context.js';
-import type { StateSpec } from '../../plugin/state.js';
-import type { Chunk } from '../../tree/state/chunk.js';
-import { servesConditions } from '../../tree/state/conditions.js';
-import { GLOBAL_ARGUMENTS } from '../../tree/state/keywords.js';
-import { repr, str } from '../../value/repr.js';
-import { Dict, sequenceOf } from '../../value/value.js';
-import { judgeKeyword } from '../support.js';
-import type { Finding } from './findings.js';
+import { allFunctions } from '../plugin/catalog.js';
+import type { Context } from '../plugin/context.js';
+import type { StateSpec } from '../plugin/state.js';
+import type { Chunk } from '../tree/state/chunk.js';
+import { servesConditions } from '../tree/state/conditions.js';
+import { GLOBAL_ARGUMENTS } from '../tree/state/keywords.js';
+import { repr, str } from '../value/repr.js';
+import { Dict, sequenceOf } from '../value/value.js';
+import type { Finding } from './compare/findings.js';
+import { judgeKeyword } from './support.js';
 
 /** A state, or a function that a state calls when it is applied. */
 export interface Use {
