@@ -1,9 +1,10 @@
 import { fleetOf, gather, gatherFromAll, storedData } from '../client/fleet-calls.js';
+import { describeDenial, explainDenial } from '../client/silence.js';
 import { SALT_VERSION } from '../core/version.js';
 import type { Context } from '../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../plugin/function.js';
 import { type Args, p } from '../plugin/params.js';
-import { LIST_PRESENCE, REMOVE_KEYS } from '../protocol/operator/commands.js';
+import { LIST_DENIED, LIST_PRESENCE, REMOVE_KEYS } from '../protocol/operator/commands.js';
 import { str } from '../value/repr.js';
 import { Dict, dict, Float, sequenceOf } from '../value/value.js';
 
@@ -27,6 +28,10 @@ async function ping(args: Args<typeof pingParams>, ctx: Context): Promise<{ up: 
   return { up: returns.map(({ id }) => id), down: [...silent] };
 }
 
+async function warnOfDenials(ctx: Context, ids: readonly string[]): Promise<void> {
+  for (const id of await fleetOf(ctx).ask(LIST_DENIED, {})) if (ids.includes(id)) ctx.log.warn(describeDenial(id));
+}
+
 /** Salt has several names for each of the two lists. */
 function presenceList(wanted: boolean): FunctionSpec {
   return defineFunction({
@@ -46,6 +51,12 @@ function presenceList(wanted: boolean): FunctionSpec {
       const ids = minions
         .filter(([id, { status }]) => (status === 'connected' || answered.has(id)) === wanted)
         .map(([id]) => id);
+      // The ping has warned of those that it asked.
+      if (!wanted)
+        await warnOfDenials(
+          ctx,
+          minions.filter(([, { status }]) => status === 'gone').map(([id]) => id),
+        );
       return wanted && show_ip ? addressesOf(ids, ctx) : ids;
     },
   });
@@ -102,13 +113,23 @@ export const runners: FunctionTable = {
     summary: 'Say when the master last saw each accepted minion: `connected`, a time in UTC, or None for never.',
     params: {},
     examples: ['salt-run manage.last_seen'],
-    run: async (_, ctx) =>
-      new Dict(
-        Array.from(await fleetOf(ctx).ask(LIST_PRESENCE, {}), ([id, { status, lastSeen }]) => {
+    run: async (_, ctx) => {
+      const minions = await fleetOf(ctx).ask(LIST_PRESENCE, {});
+      await warnOfDenials(ctx, [...minions.keys()]);
+      return new Dict(
+        Array.from(minions, ([id, { status, lastSeen }]) => {
           if (status === 'connected') return [id, status];
           return [id, lastSeen === undefined ? null : new Date(lastSeen).toISOString()];
         }),
-      ),
+      );
+    },
+  }),
+  denied: defineFunction({
+    summary: 'List the silent minions under whose ID another key was denied, as after a reinstall, with what to do.',
+    params: {},
+    examples: ['salt-run manage.denied'],
+    run: async (_, ctx) =>
+      new Dict((await fleetOf(ctx).ask(LIST_DENIED, {})).map((id) => [id, explainDenial(id).join('\n')])),
   }),
   versions: defineFunction({
     summary: "Group the minions by how their Salt version compares with the master's.",

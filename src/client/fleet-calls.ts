@@ -6,6 +6,7 @@ import { type Param, p } from '../plugin/params.js';
 import { READ_MINION_DATA, type StoredKind } from '../protocol/operator/commands.js';
 import { Dict, type Value } from '../value/value.js';
 import { describeClones } from './clones.js';
+import { describeDenial } from './silence.js';
 
 export const tgt: Param<Value> = p.any('Which minions.');
 export const tgt_type: Param<string> = p.str('The kind of target.').default('glob');
@@ -28,6 +29,7 @@ export async function gather(ctx: Context, request: JobRequest): Promise<Gathere
   for await (const event of fleetOf(ctx).run(request, ctx.signal)) {
     if (event.type === 'return') returns.push(event);
     else if (event.type === 'silent' && event.cause !== 'key-not-accepted') silent.push(event.id);
+    if (event.type === 'silent' && event.denied) ctx.log.warn(describeDenial(event.id));
   }
   for (const { id, clones } of returns) if (clones) ctx.log.warn(describeClones(id, clones));
   return { returns: returns.sort((a, b) => (a.id < b.id ? -1 : 1)), silent: silent.sort() };

@@ -10,15 +10,35 @@ export function describeSilence(silence: Silence, jid: string): string {
 
 /** Returns the text for a minion that did not answer a batch's ping. */
 export function describeAbsence(silence: Silence): string {
-  const cause = silence.cause === 'not-connected' || silence.cause === 'key-not-accepted' ? explain(silence, '') : [];
+  const known = silence.denied || silence.cause === 'not-connected' || silence.cause === 'key-not-accepted';
+  const cause = known ? explain(silence, '') : [];
   return `Minion did not return. ${[cause[0] ?? '[No response]', ...cause.slice(1), 'It was not sent the job.'].join('\n')}`;
 }
 
-function explain({ id, cause, lastSeen }: Silence, lookUp: string): string[] {
+/** Says what a denial means, and what to do about it. */
+export function explainDenial(id: string): string[] {
+  const word = shellWord(id);
+  return [
+    'A machine with this ID has offered another key than the accepted one, as a reinstalled minion does.',
+    `If salt-call --local key.finger there shows the denied key of salt-key -f ${word}, run: salt-key -d ${word}`,
+    `Then start salt-minion there, and run: salt-key -a ${word}`,
+  ];
+}
+
+/** The warning of a runner whose result has no room for the cause. */
+export function describeDenial(id: string): string {
+  return `Minion '${id}' is being denied. ${explainDenial(id).join('\n')}`;
+}
+
+function explain({ id, cause, lastSeen, denied }: Silence, lookUp: string): string[] {
   const seen =
     lastSeen === undefined
       ? 'The master has no record of when it was last seen.'
       : `Last seen ${new Date(lastSeen).toISOString().replace(/\.\d+Z/, 'Z')}.`;
+  if (denied) {
+    const waits = cause === 'waiting' ? ['The job waits for the accepted key, and will not run under another.'] : [];
+    return ['[Key denied]', seen, ...explainDenial(id), ...waits];
+  }
   switch (cause) {
     case 'not-connected':
       return ['[Not connected]', seen];

@@ -2,7 +2,7 @@ import { Dict, type Value } from '../value/value.js';
 import type { Role } from './options/option.js';
 import { defaultOf, OPTIONS, type OptionName, type OptionValue } from './table.js';
 
-export const SECRET_OPTIONS = ['store_url'] as const;
+export const SECRET_OPTIONS = ['store_url', 'join_token'] as const;
 
 /** A daemon's or command's settings: every option's default, overlaid with the config files. Never changed in place. */
 export class Opts {

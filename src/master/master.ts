@@ -23,11 +23,13 @@ import type { FileHost } from '../tree/fileserver/backends/source.js';
 import { usesGitfs } from '../tree/fileserver/server.js';
 import { truthy } from '../value/value.js';
 import { assembleRouter } from './auth/assemble.js';
+import type { AskIfAlive } from './auth/denials.js';
 import type { AcceptedMinions } from './auth/keys/accepted-keys.js';
 import { AcceptedKeys } from './auth/keys/accepted-keys.js';
 import type { PublishSealer } from './auth/keys/broadcast.js';
 import { BroadcastKey, publishSigningAlgorithm } from './auth/keys/broadcast.js';
 import { type LazyMasterKeys, lazily, loadMasterKeys, prepareMasterKeys } from './auth/keys/master-keys.js';
+import { MasterRotation } from './auth/keys/master-rotation.js';
 import { Refusals } from './auth/refusals.js';
 import type { MinionRoutes } from './auth/route.js';
 import { automationServices } from './automation.js';
@@ -39,7 +41,9 @@ import { warnOfLaxSettings } from './lax-settings.js';
 import { Acl } from './operator/acl/authorise.js';
 import { Rights } from './operator/acl/rights.js';
 import { eventHandlers } from './operator/commands/events.js';
+import type { Handler } from './operator/commands/handler.js';
 import { jobHandlers } from './operator/commands/jobs.js';
+import { keyHandlers } from './operator/commands/keys.js';
 import { minionDataHandlers, minionHandlers } from './operator/commands/minions.js';
 import { reactorHandlers } from './operator/commands/reactor.js';
 import { batchHandlers, runnerHandlers } from './operator/commands/runners.js';
@@ -92,6 +96,7 @@ interface Basis extends JobBasis {
   readonly accepted: AcceptedKeys;
   readonly broadcast: BroadcastKey;
   readonly keys: LazyMasterKeys;
+  readonly rotation: MasterRotation;
   readonly transport: Transport;
   readonly pools: Pools;
 }
@@ -127,7 +132,7 @@ export async function runMaster(
     const gitUpdates = await gitServices(files);
     await openReturners(basis, defer);
     await importSaltCache(basis, signal);
-    const jobParts = await openJobParts(basis, defer);
+    const jobParts = await openJobParts(basis, defer, keyHandlers(basis));
     const uploads = new Uploads(opts, log);
     defer(() => uploads.close());
     const renderer = new PillarRenderer(config, log, basis.pools.for('_pillar').spec.workers);
@@ -143,6 +148,7 @@ export async function runMaster(
     await runTogether(signal, [
       ...jobParts.services,
       (stop) => basis.accepted.follow(stop),
+      (stop) => basis.rotation.follow(stop),
       (stop) => watchDescriptorLimit(basis.accepted, log, stop),
       () => uploads.sweep(),
       (stop) => returnParts.sweep(stop),
@@ -171,12 +177,14 @@ async function openBasis(config: LiveConfig, log: Logger, defer: Defer): Promise
   const store = cluster?.store ?? (await openSqliteStore(sqlitePath(opts.get('cachedir')), { pack, unpack }, log));
   defer(() => (cluster ?? store).close());
   const keyStore = cluster?.keyStore ?? keyFiles;
-  const accepted = await AcceptedKeys.load(keyStore, log);
+  const accepted = await AcceptedKeys.load(keyStore, store.keyHistory, log);
   const transport = await loadTransport(opts.get('transport'));
   const capabilities = transport.capabilities(serverSettings(opts));
   const audit = new AuditLog(opts, log);
   defer(async () => audit.countSkipped());
   const [bus, refusals] = [new EventBus(log), new Refusals(log, audit)];
+  const shared = cluster?.rotations;
+  const rotation = await MasterRotation.open({ opts, log, bus, keys, broadcast, accepted, store, shared });
   return {
     opts,
     config,
@@ -189,6 +197,7 @@ async function openBasis(config: LiveConfig, log: Logger, defer: Defer): Promise
     capabilities,
     cluster,
     keys,
+    rotation,
     transport,
     pools,
     refusals,
@@ -196,7 +205,7 @@ async function openBasis(config: LiveConfig, log: Logger, defer: Defer): Promise
 }
 
 /** Builds presence, jobs, runners and the operator socket. None of them opens a network port. */
-export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobParts> {
+export async function openJobParts(basis: JobBasis, defer: Defer, more: readonly Handler[] = []): Promise<JobParts> {
   const { opts, config, log, bus, store, keyStore, accepted, broadcast, capabilities: transport, cluster } = basis;
   const keepData = opts.get('preserve_minion_cache');
   const presence = await Presence.load(transport, accepted, store.minions, keepData);
@@ -250,6 +259,7 @@ export async function openJobParts(basis: JobBasis, defer: Defer): Promise<JobPa
     ...runnerHandlers(runs),
     ...batchHandlers(batches),
     ...eventHandlers(bus),
+    ...more,
     ...reactorHandlers(reactorTable, cluster !== undefined),
   ];
   const operators = await OperatorServer.listen({ config, log, bus, acl, tokens: store.tokens, publisher, handlers });
@@ -359,7 +369,18 @@ async function listen(
 ): Promise<number> {
   const { opts, log, bus, keys, keyStore, accepted, broadcast, transport, pools, refusals, cluster } = basis;
   const claimRevocation = async (id: string): Promise<boolean> => cluster?.once.claimRevocation(id) ?? true;
+  const askIfAlive: AskIfAlive = (ids, onAnswer) =>
+    jobs.probes.askIfAlive(
+      ids.filter((id) => presence.status(id) !== 'gone'),
+      onAnswer,
+    );
+  const { store, rotation } = basis;
+  // The probe is sealed with a new broadcast key, so each minion signs in again, and so moves or shows that it cannot.
+  rotation.onChange(() => setImmediate(() => askIfAlive(accepted.ids(), () => {})()));
   const { router, identities } = assembleRouter({
+    store,
+    rotation,
+    askIfAlive,
     opts,
     log,
     bus,
@@ -395,7 +416,7 @@ async function listen(
   });
   defer(() => publishes.close());
   jobs.deliveries.attach(publishes);
-  accepted.onRevoked((id) => publishes.disconnect(id));
+  accepted.onKeyGone((id) => publishes.disconnect(id));
   const requests = await transport.serveRequests(endpoint(opts, 'ret_port'), settings, {
     log,
     onDrop,

@@ -69,7 +69,7 @@ export async function runMinion(
       dispatcher.resume(session, takesResultsOf);
       automation.onPillar(session);
     };
-    const channel = new Channel({ opts, identity, master, grains, log: host.log });
+    const channel = new Channel({ opts, identity, master, grains, log: host.log, takesNewestKey: true });
     const gap = failover ? sharedGap : { ...sharedGap };
     return new MasterSession(channel, { host, grains, dispatcher, journal, gap, outbox, takesResultsOf, onPillar });
   });

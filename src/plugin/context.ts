@@ -56,6 +56,8 @@ export interface NodeControl {
   compilePillar(request: PillarRequest): Promise<Dict>;
   /** Fresh grains, with the static ones read again. */
   loadGrains(): Promise<Dict>;
+  /** Gives the minion a new key, and returns its public half. Only a minion with a master has this. */
+  readonly rotateKey?: () => Promise<string>;
   /** This is the one way for a job to reach its daemon, wherever the job runs. */
   readonly askDaemon: AskDaemon;
   /** The jobs in progress, as `saltutil.running` lists them. */

@@ -60,6 +60,8 @@ export interface Silence {
   readonly cause: SilenceCause;
   /** Milliseconds since the epoch. */
   readonly lastSeen?: number;
+  /** Since the minion was last heard from, the master has denied another key under its ID, as after a reinstall. */
+  readonly denied?: boolean;
 }
 
 /** A stream starts with `published`, and gives each minion one `return` or one `silent`. No match gives no jid. */

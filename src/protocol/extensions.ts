@@ -201,3 +201,27 @@ export const MOST_FILES_AT_ONCE = 256;
  * request. If one of them fails the reply to that is text, which stops a stock minion's highstate too.
  */
 export const MASTER_TOPS_FIELD = 'saltpan_master_tops';
+
+/** A sign-in has `{id, signature}` here if the minion has a join token. See `crypto/join-token.ts`. */
+export const JOIN_FIELD = 'saltpan_join';
+/** A reply that leaves the key pending says here, in a word, why the token was not honoured. */
+export const JOIN_FAULT_FIELD = 'saltpan_join_fault';
+
+/**
+ * A minion that can follow a rotation asks here for the master's key with this SHA-256 fingerprint. If that is not one
+ * that the master serves, it answers with its newest. Any other minion gets the key that opens its `token`, or the oldest.
+ */
+export const WANTED_KEY_FIELD = 'saltpan_master_key';
+
+/**
+ * Holds the sender's chain of keys, up to the one that it uses now. See `crypto/key-chain.ts`. A minion's sign-in has
+ * it once that minion has rotated its key. Every reply to a sign-in with WANTED_KEY_FIELD has it, if only empty, and so
+ * tells that the master takes a minion's chain too.
+ */
+export const KEY_CHAIN_FIELD = 'saltpan_keys';
+
+/**
+ * While the master serves several keys, a publish's `sig` is by the oldest, and this field of its envelope by the newest.
+ * It is false in a copy that is signed for stock minions that have moved, which our minion passes over.
+ */
+export const NEWEST_SIGNATURE_FIELD = 'saltpan_sig';

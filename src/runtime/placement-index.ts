@@ -20,7 +20,7 @@ export const PLACEMENT_INDEX: Readonly<Record<string, Readonly<Record<string, In
   event: { fire: daemon, fire_master: daemon, send: daemon },
   grains: { get: daemon, fetch: daemon, has_value: daemon, equals: daemon, item: daemon, items: daemon, ls: daemon, filter_by: daemon, setvals: daemon, setval: daemon, set: daemon, delval: daemon, delkey: daemon, append: daemon, remove: daemon },
   group: { info: daemon, getent: daemon, add: { runsIn: 'shared process' }, delete: { runsIn: 'shared process' }, chgid: { runsIn: 'shared process' }, adduser: { runsIn: 'shared process' }, deluser: { runsIn: 'shared process' }, members: { runsIn: 'shared process' } },
-  key: { finger: daemon, finger_master: daemon },
+  key: { finger: daemon, finger_master: daemon, rotate: daemon },
   log: { debug: daemon, info: daemon, warning: daemon, error: daemon, critical: daemon, exception: daemon },
   mine: { get: daemon },
   network: { ip_in_subnet: daemon, calc_net: daemon, convert_cidr: daemon, is_private: daemon, is_loopback: daemon, reverse_ip: daemon, iphexval: daemon, connect: daemon, ping: daemon, get_route: daemon, active_tcp: daemon, netstat: daemon, arp: daemon, ip_neighs: daemon, ipneighs: daemon, ip_neighs6: daemon, ipneighs6: daemon, interfaces: daemon, interface: daemon, interface_ip: daemon, hw_addr: daemon, hwaddr: daemon, ip_addrs: daemon, ipaddrs: daemon, ip_addrs6: daemon, ipaddrs6: daemon, ip_networks: daemon, ip_networks6: daemon, subnets: daemon, subnets6: daemon, routes: daemon, default_route: daemon, in_subnet: daemon, ifacestartswith: daemon, get_hostname: daemon, get_fqdn: daemon, fqdns: daemon },

@@ -33,6 +33,8 @@ export interface KeyStore {
    * quicker.
    */
   writeFirst(state: KeyState, id: string, pem: string): Promise<boolean>;
+  /** Replaces an accepted key. Returns false, with nothing written, unless it is still `former`. */
+  replace(id: string, former: string, pem: string): Promise<boolean>;
   /** Returns false if there is no such key. */
   move(id: string, from: KeyState, to: KeyState): Promise<boolean>;
   /** Returns false if there is no such key. */

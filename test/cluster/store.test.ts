@@ -6,11 +6,13 @@ import { JidSource } from '../../src/core/jid.js';
 import { pack, unpack } from '../../src/protocol/codec.js';
 import { Claims, revocationOf, startOf } from '../../src/store/postgres/claims.js';
 import { Database } from '../../src/store/postgres/database.js';
+import { SharedRotations } from '../../src/store/postgres/key-pair.js';
 import { PostgresKeys } from '../../src/store/postgres/keys.js';
 import { Members } from '../../src/store/postgres/members.js';
 import { Messages } from '../../src/store/postgres/messages.js';
 import { openDatabase, postgresStore } from '../../src/store/postgres/open.js';
 import { MIGRATIONS } from '../../src/store/postgres/schema.js';
+import { keyDigestOf } from '../../src/store/tables/key-history.js';
 import { dict } from '../../src/value/value.js';
 import { jid, job, place, result, storeContract } from '../store/contract.js';
 import { keyStoreContract, watched } from '../store/key-contract.js';
@@ -53,7 +55,7 @@ test('a store of version 1 is revised in place, and a master of that release goe
   await query(url, readFileSync(new URL('../fixtures/stored/1/postgres.sql', import.meta.url), 'utf8'));
   const [finished, ...kept] = ['20270102142537094000', '20270102142537438000', '20270102142537693000'];
   const [db] = await Promise.all([open(url), open(url)]);
-  const { jobs, waiting } = postgresStore(db, codec);
+  const { jobs, waiting, keyHistory } = postgresStore(db, codec);
   expect((await jobs.getReturn(finished, 'web1'))?.load.get('return')).toBe('finished');
   await jobs.add(job(5), [place(5, 'web1')]);
   const earlier = new Database(url);
@@ -62,6 +64,15 @@ test('a store of version 1 is revised in place, and a master of that release goe
   await earlier.write(["INSERT INTO waiting SELECT 'web1', $1::text, 7258118400000, false, '\\x80'::bytea", jid(3)]);
   expect((await waiting.list({ id: 'web1' })).map((entry) => entry.jid)).toEqual([...kept, jid(5), jid(3)]);
   expect([...(await waiting.unclaimed(Date.now()))]).toEqual([[kept[0], ['web1']]]);
+  const [keys, rotations] = [new PostgresKeys(db), new SharedRotations(db)];
+  const former = await keys.read('accepted', 'web1');
+  await keyHistory.addRotation('web1', keyDigestOf(former), keyDigestOf('next'));
+  expect([await keys.replace('web1', former, 'next'), await waiting.hasAny('web1')]).toEqual([true, true]);
+  expect([await keys.replace('web1', 'next', 'other'), await waiting.hasAny('web1')]).toEqual([true, false]);
+  await new Members(db).beat();
+  expect([await rotations.read(), await rotations.olderMasters()]).toEqual(['', 0]);
+  await earlier.write(["UPDATE masters SET instance = 'earlier', beat = clock_timestamp()"]);
+  expect(await rotations.olderMasters()).toBe(1);
 });
 
 test('a database that cannot be used is named, and the password is not', async () => {

@@ -40,6 +40,7 @@ test('the store, the journal and the outbox of version 1 open whole', async () =
   expect(await runner('cache.grains', 'web2')).toEqual({ web2: { id: 'web2', os: 'Debian' } });
   expect(await runner('cache.pillar', 'web2')).toEqual({ web2: { app: { port: 8080, ratio: 1, 80: 'http' } } });
   expect(await runner('mine.get', 'web1', 'test.echo')).toEqual({ web1: 'hello' });
+  expect(await runner('join.list')).toEqual({});
 
   // No private key is kept with the fixture, so the minion makes a new one.
   await master.run('salt-key', '-y', '-d', 'web1');

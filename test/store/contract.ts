@@ -239,6 +239,38 @@ export function storeContract(create: () => Promise<() => Promise<Store>>) {
     expect([await store.tokens.get('one', 1000), await store.tokens.get('two', 0)]).toEqual([undefined, undefined]);
   });
 
+  test("a join token's uses are taken once each, and it is dropped a week after it expires", async () => {
+    const { joinTokens } = store;
+    const token = { id: 'j1', publicKey: 'key', match: 'web*', uses: 2, created: 1, expires: 1000, user: 'ann' };
+    await joinTokens.add(token);
+    const taken = await Promise.all(['a', 'a', 'b', 'c'].map((id) => joinTokens.take(['j1', id, 'digest'])));
+    expect(taken).toEqual(['begun', 'begun', 'begun', undefined]);
+    await joinTokens.finish(['j1', 'a', 'digest']);
+    expect(await joinTokens.take(['j1', 'a', 'digest'])).toBe('finished');
+    expect([await joinTokens.revoke('j1'), await joinTokens.revoke('j2')]).toEqual([true, false]);
+    await store.prune(NO_LIMITS, HOUR);
+    expect(await joinTokens.list()).toEqual([{ ...token, revoked: true, minions: ['a', 'b'] }]);
+    await store.prune(NO_LIMITS, 8 * 24 * HOUR);
+    expect(await joinTokens.get('j1')).toBeUndefined();
+  });
+
+  test("a minion's rotations lead from each former key to the present one", async () => {
+    await store.keyHistory.addRotation('a', 'one', 'two');
+    await store.keyHistory.addRotation('a', 'two', 'three');
+    const asked = [
+      ['a', 'one', 'three'],
+      ['a', 'two', 'three'],
+      ['a', 'three', 'one'],
+      ['b', 'two', 'three'],
+    ];
+    expect(await Promise.all(asked.map((one) => store.keyHistory.wasRotated(...one)))).toEqual([
+      true,
+      true,
+      false,
+      false,
+    ]);
+  });
+
   test('a closed store refuses to be used', async () => {
     await store.close();
     await expect(store.jobs.add(job(1))).rejects.toThrow(/closed/);

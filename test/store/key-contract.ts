@@ -31,6 +31,14 @@ export function keyStoreContract(create: () => Promise<KeyStore>) {
     await expect(keys.write('accepted', '../up', 'key')).rejects.toThrow('is not a valid minion ID');
   });
 
+  test('an accepted key is replaced only while it is the expected one', async () => {
+    const keys = await create();
+    await keys.write('accepted', 'web1', 'one\r\n');
+    const tries = [await keys.replace('web1', 'other', 'x'), await keys.replace('web2', 'one', 'x')];
+    expect([...tries, await keys.replace('web1', 'one', 'two')]).toEqual([false, false, true]);
+    expect([await keys.ids('accepted'), await keys.read('accepted', 'web1')]).toEqual([['web1'], 'two']);
+  });
+
   test('a change to an accepted key is reported', async () => {
     const keys = await create();
     for (const id of ['replaced', 'rejected']) await keys.write('accepted', id, 'one');

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { CommandError } from '../../core/errors.js';
 import { defineFunction, type FunctionSpec, type FunctionTable, runningIn } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { fingerprint, readKeyFile } from '../../protocol/crypto/keys.js';
@@ -17,4 +18,13 @@ function fingerprintOf(file: string, summary: string): FunctionSpec {
 export const functions: FunctionTable = runningIn('daemon', {
   finger: fingerprintOf('minion.pub', "Give the fingerprint of the minion's public key."),
   finger_master: fingerprintOf('minion_master.pub', "Give the fingerprint of the master's key, as the minion has it."),
+  rotate: defineFunction({
+    summary: 'Give the minion a new key, which its old one vouches for, and give the new fingerprint.',
+    params: {},
+    examples: ["salt --deliver-within=30d '*' key.rotate"],
+    run: async (_, { node, opts }) => {
+      if (!node.rotateKey) throw new CommandError('key.rotate needs a minion that has a master.');
+      return fingerprint(await node.rotateKey(), opts.get('hash_type'));
+    },
+  }),
 });

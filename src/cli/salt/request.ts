@@ -1,4 +1,5 @@
 import type { Opts } from '../../config/opts.js';
+import { secondsIn } from '../../core/duration.js';
 import { readArgument } from '../../languages/yaml/simple-argument.js';
 import type { JobRequest } from '../../plugin/fleet.js';
 import { Dict, dict } from '../../value/value.js';
@@ -6,14 +7,6 @@ import { allWords, wireArguments } from '../flags/arguments.js';
 import { UsageError } from '../flags/flags.js';
 import { targetFrom } from '../flags/target-flags.js';
 import type { SaltLine } from './flags.js';
-
-const SECONDS_IN: ReadonlyMap<string, number> = new Map([
-  ['', 1],
-  ['s', 1],
-  ['m', 60],
-  ['h', 3600],
-  ['d', 86_400],
-]);
 
 /** Returns the job that a `salt` command line asks for. */
 export async function jobRequest(line: SaltLine, opts: Opts): Promise<JobRequest> {
@@ -35,7 +28,7 @@ export async function jobRequest(line: SaltLine, opts: Opts): Promise<JobRequest
     detach: line.has('async'),
     live: line.has('live'),
     profile: opts.get('output') === 'profile' || undefined,
-    deliverWithin: within === undefined ? undefined : secondsIn(within),
+    deliverWithin: within === undefined ? undefined : keptSeconds(within),
     extra: dict({
       metadata: metadata === undefined ? undefined : await readArgument(metadata),
       ret: line.text('return'),
@@ -74,9 +67,8 @@ async function severalFunctions(
   return { fun: funs, arg: await Promise.all(funs.map((_, at) => wireArguments(groups[at] ?? [], line))) };
 }
 
-function secondsIn(duration: string): number {
-  const parts = /^(\d+(\.\d+)?[smhd])+$|^\d+$/.test(duration) ? [...duration.matchAll(/([\d.]+)([smhd]?)/g)] : [];
-  const seconds = parts.reduce((sum, [, count, unit = '']) => sum + Number(count) * (SECONDS_IN.get(unit) ?? 0), 0);
+function keptSeconds(duration: string): number {
+  const seconds = secondsIn(duration);
   if (seconds > 0) return seconds;
   throw new UsageError(`--deliver-within takes a duration such as 90s, 30m, 2h or 1d, not '${duration}'.`);
 }

@@ -33,11 +33,12 @@ export class ReturnCounts {
     const rule = '-'.repeat(43);
     const silent = (offline: boolean): string[] =>
       this.#silent
-        .filter(({ cause }) => ['no-response', 'still-running'].includes(cause) !== offline)
+        .filter(({ cause, denied }) => !denied && ['no-response', 'still-running'].includes(cause) !== offline)
         .map(({ id }) => id);
     const groups: [string, string[]][] = [
       ['Minions not connected', silent(true)],
       ['Minions not responding', silent(false)],
+      ['Minions with denied keys', this.#silent.filter(({ denied }) => denied).map(({ id }) => id)],
       ['Minions with failures', this.#failed],
     ];
     return [

@@ -53,6 +53,9 @@ export const SECURITY_OPTIONS = {
     'How session keys are encrypted for the minion.',
   ),
   master_finger: minion(text, '', "The fingerprint that the master's key must have."),
+  join_token: own(
+    unlisted(minion(optional(text), null, "A token from `join.create`, which gets this minion's key accepted.")),
+  ),
   master_sign_pubkey: master(flag, false, "Vouch for the master's key with a second, signing key."),
   master_sign_key_name: both(text, 'master_sign', "The name of that signing key's files in `pki_dir`."),
   master_use_pubkey_signature: master(flag, false, 'Send a stored signature instead of making one.'),

@@ -2,10 +2,15 @@ import { AuditLog } from '../../client/audit.js';
 import type { Opts } from '../../config/opts.js';
 import { KeyedQueue } from '../../core/keyed-queue.js';
 import type { Logger } from '../../core/logger.js';
-import { keyFault, normalisePem, parsePublicKey } from '../../protocol/crypto/keys.js';
+import type { JoinFault, JoinProof } from '../../protocol/crypto/join-token.js';
+import { type KeyLink, keysFrom } from '../../protocol/crypto/key-chain.js';
+import { fingerprint, keyFault, normalisePem, parsePublicKey } from '../../protocol/crypto/keys.js';
+import type { EventBus } from '../../protocol/events/bus.js';
 import type { KeyStore } from '../../store/key-store.js';
-import type { Dict } from '../../value/value.js';
+import { type Dict, dict } from '../../value/value.js';
 import { AutoSign } from './autosign.js';
+import type { Denials } from './denials.js';
+import type { JoinTokens } from './join-tokens.js';
 import type { AcceptedKeys } from './keys/accepted-keys.js';
 import type { Refusals } from './refusals.js';
 
@@ -18,6 +23,15 @@ export interface OfferedKey {
   readonly pem: string;
   /** The grains that the minion claims, for `autosign_grains_dir`. */
   readonly grains: Dict | undefined;
+  readonly join: JoinProof | undefined;
+  /** The keys that the minion has had, if it has rotated its key. */
+  readonly chain: readonly KeyLink[];
+}
+
+export interface Decision {
+  readonly act: AuthAct;
+  /** The reason why the minion's join token was not honoured. */
+  readonly joinFault?: JoinFault;
 }
 
 interface AdmissionParts {
@@ -26,6 +40,9 @@ interface AdmissionParts {
   readonly keyStore: KeyStore;
   readonly accepted: AcceptedKeys;
   readonly refusals: Refusals;
+  readonly bus: EventBus;
+  readonly joinTokens: JoinTokens;
+  readonly denials: Denials;
   /** The minions that count against `max_minions`. */
   readonly connected: () => readonly string[];
 }
@@ -48,15 +65,16 @@ export class Admission {
   }
 
   /** Decides for one ID at a time, so that of two keys offered together only one can be accepted. */
-  decide(offered: OfferedKey): Promise<AuthAct> {
+  decide(offered: OfferedKey): Promise<Decision> {
     return this.#keyedQueue.run(offered.id, async () => {
-      if (!this.#hasRoomFor(offered.id)) return 'full';
-      const act = await this.#decideKey(offered);
-      return act === 'accept' && !this.#countIn(offered.id) ? 'full' : act;
+      if (!this.#hasRoomFor(offered.id)) return { act: 'full' };
+      const decided = await this.#decideKey(offered);
+      const decision = typeof decided === 'string' ? { act: decided } : decided;
+      return decision.act === 'accept' && !this.#countIn(offered.id) ? { act: 'full' } : decision;
     });
   }
 
-  async #decideKey(offered: OfferedKey): Promise<AuthAct> {
+  async #decideKey(offered: OfferedKey): Promise<AuthAct | Decision> {
     const { opts, keyStore, accepted } = this.parts;
     const { id, pem } = offered;
     const known = await accepted.read(id);
@@ -67,13 +85,36 @@ export class Admission {
       return 'accept';
     }
     if ((await keyStore.read('rejected', id)) !== undefined) return this.#rejected(id);
-    if (known !== undefined) return known === pem ? 'accept' : this.#differs(offered, 'accepted', known);
+    if (known !== undefined) return known === pem ? 'accept' : this.#decideSuccessor(offered, known);
     return this.#decideUnaccepted(offered, await keyStore.read('pending', id));
   }
 
-  async #decideUnaccepted(offered: OfferedKey, pending: string | undefined): Promise<AuthAct> {
-    const { log, keyStore, accepted } = this.parts;
-    const { id, pem, grains } = offered;
+  /** Only the accepted key can vouch for another. A join token cannot. */
+  async #decideSuccessor(offered: OfferedKey, known: string): Promise<AuthAct> {
+    const { opts, log, bus, accepted, denials } = this.parts;
+    const { id, pem, chain } = offered;
+    if (!keysFrom(`minion ${id}`, chain, (former) => former === known).includes(pem)) {
+      const act = await this.#differs(offered, 'accepted', known);
+      if (act === 'denied') await denials.note(id, known);
+      return act;
+    }
+    // If the key has changed meanwhile, the minion's next try gets the answer.
+    if (!(await accepted.rotate(id, known, pem))) return (await accepted.read(id)) === pem ? 'accept' : 'full';
+    this.#audit.key(
+      { via: 'key.rotate' },
+      'rotate',
+      id,
+      pem,
+      dict({ former: fingerprint(known, opts.get('hash_type')) }),
+    );
+    log.child({ minion: id }).info(`${id} has rotated its key.`);
+    bus.fire('salt/key', dict({ result: true, act: 'rotate', id }));
+    return 'accept';
+  }
+
+  async #decideUnaccepted(offered: OfferedKey, pending: string | undefined): Promise<AuthAct | Decision> {
+    const { keyStore, joinTokens } = this.parts;
+    const { id, pem, join } = offered;
     if (await this.#autoSign.rejects(id)) {
       const filed = await (pending === undefined
         ? this.#file('rejected', offered)
@@ -81,6 +122,34 @@ export class Admission {
       if (filed) this.#audit.key({ via: 'autoreject' }, 'reject', id, pending ?? pem);
       return this.#rejected(id);
     }
+    if (!join) return this.#decideWithoutToken(offered, pending);
+    const joinFault = await this.#join(offered, join, pending);
+    if (!joinFault) return (await this.parts.accepted.read(id)) === pem ? 'accept' : 'full';
+    const act = await this.#decideWithoutToken(offered, pending);
+    if (act === 'accept' || act === 'full') return act;
+    joinTokens.report(id, join.id, joinFault);
+    return { act, joinFault };
+  }
+
+  /** Returns undefined if the token is good. Another master may still have been quicker with a key for this ID. */
+  async #join({ id, pem }: OfferedKey, proof: JoinProof, pending: string | undefined): Promise<JoinFault | undefined> {
+    const { log, bus, keyStore, accepted, joinTokens } = this.parts;
+    const use = await joinTokens.redeem(proof, id, pem);
+    // A minion with several masters signs in to all at once, and another may have just finished this use.
+    if (typeof use === 'string') return use === 'deleted' && (await accepted.read(id)) === pem ? undefined : use;
+    // Anyone can file a pending key, so one that differs must not keep the token's holder out.
+    if (pending !== undefined && normalisePem(pending) !== pem) await keyStore.remove('pending', id);
+    if (!(await accepted.acceptFirst(id, pem))) return undefined;
+    this.#audit.key({ via: 'join_token' }, 'accept', id, pem, dict({ join_token: use.token, token_user: use.user }));
+    log.child({ minion: id }).info(`The key of ${id} was accepted by the join token ${use.token}.`);
+    bus.fire('salt/key', dict({ result: true, act: 'accept', id, join_token: use.token }));
+    await Promise.all([keyStore.remove('pending', id), use.finish()]);
+    return undefined;
+  }
+
+  async #decideWithoutToken(offered: OfferedKey, pending: string | undefined): Promise<AuthAct> {
+    const { log, keyStore, accepted } = this.parts;
+    const { id, pem, grains } = offered;
     if (pending !== undefined && normalisePem(pending) !== pem) return this.#differs(offered, 'pending', pending);
     if (await this.#autoSign.accepts(id, grains)) {
       if (!(await accepted.acceptFirst(id, pem))) return this.#deny(offered);

@@ -2,13 +2,17 @@ import type { Opts } from '../../config/opts.js';
 import type { Logger } from '../../core/logger.js';
 import type { EventBus } from '../../protocol/events/bus.js';
 import type { KeyStore } from '../../store/key-store.js';
+import type { Store } from '../../store/tables/store.js';
 import { dict } from '../../value/value.js';
 import type { Pools } from '../pools/pools.js';
 import { Admission } from './admission.js';
-import { Identities } from './identity.js';
+import { type AskIfAlive, Denials } from './denials.js';
+import { Identities, type Verified } from './identity.js';
+import { JoinTokens } from './join-tokens.js';
 import type { AcceptedKeys } from './keys/accepted-keys.js';
 import type { BroadcastKey } from './keys/broadcast.js';
 import type { LazyMasterKeys } from './keys/master-keys.js';
+import type { MasterRotation } from './keys/master-rotation.js';
 import type { Refusals } from './refusals.js';
 import { RequestRouter } from './request-router.js';
 import type { MinionRoutes } from './route.js';
@@ -21,6 +25,9 @@ interface AuthParts {
   readonly bus: EventBus;
   readonly keys: LazyMasterKeys;
   readonly keyStore: KeyStore;
+  readonly store: Pick<Store, 'joinTokens' | 'keyHistory'>;
+  readonly rotation: Pick<MasterRotation, 'onChange' | 'noteUse'>;
+  readonly askIfAlive: AskIfAlive;
   readonly accepted: AcceptedKeys;
   readonly broadcast: BroadcastKey;
   readonly pools: Pools;
@@ -44,19 +51,37 @@ export function assembleRouter(parts: AuthParts): { router: RequestRouter; ident
   const announceRotation = async (id: string): Promise<void> => {
     if (await claimRevocation(id)) bus.fire('key', dict({ rotate_aes_key: true }));
   };
-  accepted.onRevoked((id) => {
+  accepted.onKeyGone((id) => {
     sessions.revoke(id);
     if (!opts.get('rotate_aes_key')) return;
     broadcast.rotate();
     announceRotation(id).catch((error) => log.error('The rotation of the broadcast key was not announced.', error));
   });
-  const admission = new Admission({ opts, log, keyStore, accepted, refusals, connected: () => presence.connected() });
+  const { store, rotation } = parts;
+  rotation.onChange(() => sessions.clear());
+  const [joinTokens, denials] = [
+    new JoinTokens(store.joinTokens, refusals),
+    new Denials(store.keyHistory, log, parts.askIfAlive),
+  ];
+  const connected = (): readonly string[] => presence.connected();
+  const admission = new Admission({ opts, log, bus, keyStore, accepted, refusals, joinTokens, denials, connected });
+  const onSeen = ({ who: { id, extended }, session, masterKey }: Verified): void => {
+    presence.seen(id, extended);
+    // Anyone who has a minion's public key can sign in as it, so only the request that follows is believed.
+    const first = session !== undefined && session.confirmed !== masterKey;
+    denials.heardFrom(id, first);
+    if (!first) return;
+    session.confirmed = masterKey;
+    rotation
+      .noteUse(id, masterKey, extended)
+      .catch((error) => log.child({ minion: id }).error(`Cannot record which of the master's keys ${id} uses.`, error));
+  };
   const [pool, onAccepted] = [pools.for('_auth'), (id: string): void => presence.signedIn(id)];
   const router = new RequestRouter({
     keys,
     pools,
     refusals,
-    onSeen: ({ id, extended }) => presence.seen(id, extended),
+    onSeen,
     sessions,
     identities,
     signIn: new SignInHandler({

@@ -5,6 +5,7 @@ import type { Cipher } from '../../protocol/crypto/cipher.js';
 import { announcesExtensions, EXTENSIONS_FIELD } from '../../protocol/extensions.js';
 import { Dict, numberOf, type Value } from '../../value/value.js';
 import type { BroadcastKey } from './keys/broadcast.js';
+import type { NewerKey } from './keys/master-keys.js';
 import type { RefusalReason } from './refusals.js';
 import type { MinionPrincipal } from './route.js';
 import type { MinionSession, MinionSessions } from './sessions.js';
@@ -29,6 +30,8 @@ export interface Verified {
   /** These two seal the reply. */
   readonly cipher: Cipher;
   readonly nonce: string;
+  /** The master's key that the sender signed in under. */
+  readonly masterKey?: NewerKey;
 }
 
 const NONCE = /^[\w-]{32}$/;
@@ -53,13 +56,14 @@ export class Identities {
     const id = envelope.get('id');
     const session = typeof id === 'string' ? this.sessions.find(id) : undefined;
     if (!session) throw new BadLoad('no-session');
-    const { load, command, nonce } = openLoad(session.cipher, envelope);
+    const [masterKey, cipher] = cipherOf(session, envelope);
+    const { load, command, nonce } = openLoad(cipher, envelope);
     if (load.get('id') !== session.id || !this.sessions.ownsToken(session, load.get('tok'))) {
       throw new BadLoad('wrong-identity', `A request sealed by ${session.id} held another's ID or token.`);
     }
     this.#checkFresh(session, nonce, Number(numberOf(load.get('ts'))));
     session.used = true;
-    return verified(session, command, load, session.cipher, nonce);
+    return { ...verified(session, command, load, cipher, nonce), masterKey };
   }
 
   /** Opens a protocol 2 request. It is sealed with the key that every minion holds, so some of it is taken on trust. */
@@ -73,7 +77,7 @@ export class Identities {
     if (session.used || !(TOKENLESS_IN_PROTOCOL_2.test(command) || this.sessions.ownsToken(session, load.get('tok')))) {
       throw new BadLoad('wrong-identity', `A protocol 2 request could not prove that it came from ${session.id}.`);
     }
-    return verified(session, command, load, cipher, nonce);
+    return { ...verified(session, command, load, cipher, nonce), masterKey: [...(session.newer?.keys() ?? [])].at(-1) };
   }
 
   /** Returns the minion that a subscriber's first message proves it to be. */
@@ -102,6 +106,14 @@ export class Identities {
     session.spent = true;
     throw new BadLoad('replay', `A request from ${session.id} was a replay, or its clock has gone back.`);
   }
+}
+
+function cipherOf(session: MinionSession, envelope: Dict): [NewerKey, Cipher] {
+  const sealed = session.newer && bytesOf(envelope.get('load'));
+  for (const [masterKey, { cipher }] of session.newer ?? []) {
+    if (sealed && cipher.open(sealed) !== undefined) return [masterKey, cipher];
+  }
+  return [undefined, session.cipher];
 }
 
 function openLoad(cipher: Cipher, envelope: Dict): { load: Dict; command: string; nonce: string } {

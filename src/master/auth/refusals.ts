@@ -16,6 +16,7 @@ export type RefusalReason =
   | 'queue-full'
   | 'key-denied'
   | 'key-rejected'
+  | 'join-token'
   | 'too-many-minions'
   | 'too-many-keys'
   | 'unsafe-autosign'
@@ -44,6 +45,13 @@ const FAULTS: ReadonlySet<RefusalReason> = new Set<RefusalReason>([
   'slow-event-reader',
 ]);
 
+interface RefusalDetails {
+  readonly minion?: string;
+  readonly cause?: unknown;
+  /** The caller bounds how often this happens, so it is logged even just after another. */
+  readonly always?: boolean;
+}
+
 const QUIET_MS = 10_000;
 const LONGEST_MESSAGE = 500;
 
@@ -66,13 +74,13 @@ export class Refusals {
   }
 
   /** The message may quote a peer. Without one, the refusal is routine and is only counted. */
-  note(reason: RefusalReason, message?: string, { minion, cause }: { minion?: string; cause?: unknown } = {}): void {
+  note(reason: RefusalReason, message?: string, { minion, cause, always }: RefusalDetails = {}): void {
     const count = (this.#counts.get(reason) ?? 0) + 1;
     this.#counts.set(reason, count);
     if (message !== undefined && !FAULTS.has(reason)) this.audit?.refusal({}, reason, message, minion);
     const last = this.#logged.get(reason);
     const at = performance.now();
-    if (message === undefined || (last && at - last.at < QUIET_MS)) return;
+    if (message === undefined || (!always && last && at - last.at < QUIET_MS)) return;
     this.#logged.set(reason, { at, count });
     const skipped = last ? count - last.count - 1 : 0;
     const line = escapeControls(message.slice(0, LONGEST_MESSAGE).replace(/\r?\n/g, ' '));

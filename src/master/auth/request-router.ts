@@ -11,7 +11,7 @@ import { type Algorithms, chosenAlgorithms } from './algorithms.js';
 import { BadLoad, type Identities, type Verified } from './identity.js';
 import type { LazyMasterKeys } from './keys/master-keys.js';
 import type { Refusals } from './refusals.js';
-import { type MinionPrincipal, type MinionRoute, SignedReply } from './route.js';
+import { type MinionRoute, SignedReply } from './route.js';
 import type { MinionSessions } from './sessions.js';
 import type { SignInHandler } from './sign-in.js';
 
@@ -37,7 +37,7 @@ export interface RouterParts {
   readonly routes: ReadonlyMap<string, MinionRoute>;
   readonly refusals: Refusals;
   /** The router calls this for each minion that proves who it is. */
-  readonly onSeen: (who: MinionPrincipal) => void;
+  readonly onSeen: (sender: Verified) => void;
 }
 
 /** Opens each request once, names its sender, and hands it to its command's pool. Every request gets a reply. */
@@ -124,7 +124,7 @@ export class RequestRouter {
       version >= CURRENT_PROTOCOL ? identities.openRequest(envelope) : identities.openOldRequest(envelope);
     const { who, command, cipher, nonce } = verified;
     request.trust();
-    if (verified.session) onSeen(who);
+    if (verified.session) onSeen(verified);
     const route = routes.get(command);
     if (!route) {
       refusals.note('unknown-command', `${who.id} sent the command '${command}', which this master does not have.`, {
@@ -173,14 +173,15 @@ export class RequestRouter {
 
   async #signed(pillar: Value, verified: Verified, algorithms: Algorithms): Promise<Value> {
     const { sessions, identities, pools, keys } = this.parts;
-    const { session, command, nonce } = verified;
+    const { session, command, nonce, masterKey } = verified;
     // A key that is deleted during the render gets nothing.
     const publicKey = session && identities.stillValid(verified) && sessions.publicKey(session.id, session.pem);
     if (!publicKey) throw new BadLoad('no-session');
     const keyString = newKeyString();
     const key = encrypt(publicKey, keyString, algorithms.enc);
     const data = pack(dict({ key, pillar, nonce }));
-    const sig = await pools.for(command).rsa.run(() => sign(keys().pair.privateKey, data, algorithms.sig));
+    const { privateKey } = keys().named(masterKey).pair;
+    const sig = await pools.for(command).rsa.run(() => sign(privateKey, data, algorithms.sig));
     return dict({ key, pillar: new Cipher(keyString).seal(dict({ data, sig })) });
   }
 

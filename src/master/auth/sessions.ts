@@ -5,6 +5,7 @@ import { Cipher, newKeyString } from '../../protocol/crypto/cipher.js';
 import { parsePublicKey } from '../../protocol/crypto/keys.js';
 import { TOKEN_MESSAGE, verifyX931 } from '../../protocol/crypto/x931.js';
 import type { Value } from '../../value/value.js';
+import type { NewerKey } from './keys/master-keys.js';
 import { ReplayWindow } from './replay-window.js';
 
 /** A minion whose session is dropped signs in again. */
@@ -23,11 +24,25 @@ export class MinionSession {
   used = false;
   /** The minion's `tok`, once verified. It is constant for a key. */
   token: Buffer | undefined;
+  /** The master's key in the last request since the last sign-in, or null if there has been none. */
+  confirmed: NewerKey | null = null;
+  /** Each newer key of the master's has a session key of its own, so a request proves which one its sender trusts. */
+  newer: Map<string, { readonly keyString: string; readonly cipher: Cipher }> | undefined;
 
   constructor(
     readonly id: string,
     readonly pem: string,
   ) {}
+
+  /** Returns the session key for a sign-in. */
+  grant(masterKey: NewerKey): string {
+    this.confirmed = null;
+    if (masterKey === undefined) return this.keyString;
+    this.newer ??= new Map();
+    const keyString = this.newer.get(masterKey)?.keyString ?? newKeyString();
+    this.newer.set(masterKey, { keyString, cipher: new Cipher(keyString) });
+    return keyString;
+  }
 }
 
 export class MinionSessions {
@@ -48,6 +63,11 @@ export class MinionSessions {
     const session = new MinionSession(id, pem);
     this.#sessions.set(id, session);
     return session;
+  }
+
+  /** Makes every minion sign in again. */
+  clear(): void {
+    this.#sessions.clear();
   }
 
   revoke(id: string): void {

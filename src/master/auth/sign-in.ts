@@ -1,6 +1,8 @@
 import type { KeyObject } from 'node:crypto';
 import type { Opts } from '../../config/opts.js';
 import { bytesOf, pack } from '../../protocol/codec.js';
+import { type JoinProof, joinTokenId } from '../../protocol/crypto/join-token.js';
+import { KEY_CHAIN, readChain } from '../../protocol/crypto/key-chain.js';
 import { normalisePem } from '../../protocol/crypto/keys.js';
 import { type EncAlgorithm, encrypt, sign } from '../../protocol/crypto/rsa.js';
 import type { EventBus } from '../../protocol/events/bus.js';
@@ -8,19 +10,24 @@ import {
   announcesExtensions,
   EXTENSIONS_FIELD,
   EXTENSIONS_VERSION,
+  JOIN_FAULT_FIELD,
+  JOIN_FIELD,
+  KEY_CHAIN_FIELD,
   MESSAGE_LIMIT_FIELD,
   RETURN_PARTS_FIELD,
+  WANTED_KEY_FIELD,
 } from '../../protocol/extensions.js';
 import { isMinionId } from '../../store/key-store.js';
+import { textField } from '../../value/shape.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Pool } from '../pools/pools.js';
 import { Semaphore } from '../pools/semaphore.js';
-import type { Admission, AuthAct, OfferedKey } from './admission.js';
+import type { Admission, AuthAct, Decision, OfferedKey } from './admission.js';
 import { type Algorithms, chosenAlgorithms } from './algorithms.js';
 import { BadLoad } from './identity.js';
 import type { AcceptedKeys } from './keys/accepted-keys.js';
 import type { BroadcastKey } from './keys/broadcast.js';
-import type { LazyMasterKeys } from './keys/master-keys.js';
+import type { LazyMasterKeys, MasterKey } from './keys/master-keys.js';
 import { RateLimit } from './rate-limit.js';
 import type { Refusals } from './refusals.js';
 import type { MinionSessions } from './sessions.js';
@@ -44,6 +51,8 @@ interface Attempt extends OfferedKey {
   /** A secret of the minion's, encrypted to the master, which the master proves its key by returning. */
   readonly token: Buffer | undefined;
   readonly extended: boolean;
+  /** Only a minion that can follow a rotation names the key that it wants. */
+  readonly wantedKey: string | undefined;
 }
 
 /** The `ret` of each answer but acceptance. */
@@ -54,6 +63,8 @@ const ANSWERS: Readonly<Record<Exclude<AuthAct, 'accept'>, Value>> = Object.free
   full: 'full',
 });
 
+/** This is one more than a minion keeps of its former keys. */
+const LONGEST_CHAIN = 9;
 const LONGEST_NONCE = 64;
 /** A stock minion sends the same request this many times while it waits. */
 const MOST_REPEATS = 7;
@@ -102,7 +113,7 @@ export class SignInHandler {
     }
     return pool.run(size, async () => {
       await this.#rateLimit.wait();
-      return pool.rsa.run(() => keys().decrypt(block, algorithm));
+      return pool.rsa.run(async () => (await keys().decrypt(block, algorithm))?.plain);
     });
   }
 
@@ -110,17 +121,28 @@ export class SignInHandler {
     const message = `The pool '${this.parts.pool.spec.name}' is full, so a sign-in was turned away.`;
     if (this.#refusing.waiting >= MOST_REFUSALS_WAITING) throw new BadLoad('queue-full', message);
     this.parts.refusals.note('queue-full', message);
-    return this.#refusing.run(() => this.#signed(attempt, dict({ ret: ANSWERS.full })));
+    return this.#refusing.run(async () =>
+      this.#signed(attempt, await this.#keyFor(attempt), dict({ ret: ANSWERS.full })),
+    );
   }
 
   async #consider(attempt: Attempt): Promise<Value> {
     await this.#rateLimit.wait();
-    const load = await this.#outcome(attempt);
-    return this.parts.pool.rsa.run(() => this.#signed(attempt, load));
+    const masterKey = await this.#keyFor(attempt);
+    const load = await this.#outcome(attempt, masterKey);
+    return this.parts.pool.rsa.run(() => this.#signed(attempt, masterKey, load));
   }
 
-  async #outcome(attempt: Attempt): Promise<Dict> {
-    const { sessions, refusals, accepted } = this.parts;
+  /** A stock minion shows which key it trusts by encrypting its token to it. */
+  async #keyFor({ wantedKey, token, algorithms }: Attempt): Promise<MasterKey> {
+    const keys = this.parts.keys();
+    if (wantedKey !== undefined) return keys.served.find((key) => key.fingerprint === wantedKey) ?? keys.newest;
+    if (!token || !keys.rotating) return keys.oldest;
+    return (await this.parts.pool.rsa.run(() => keys.decrypt(token, algorithms.enc)))?.key ?? keys.oldest;
+  }
+
+  async #outcome(attempt: Attempt, masterKey: MasterKey): Promise<Dict> {
+    const { sessions, refusals, accepted, keys } = this.parts;
     const { id, pem } = attempt;
     const publicKey = isMinionId(id) ? sessions.publicKey(id, pem) : undefined;
     if (!publicKey) {
@@ -128,35 +150,43 @@ export class SignInHandler {
       refusals.note('bad-request', `The sign-in of ${JSON.stringify(id)} was refused: ${fault}.`);
       return dict({ ret: false });
     }
-    const act = await this.parts.admission.decide(attempt).catch((error: unknown): AuthAct => {
+    const { act, joinFault } = await this.parts.admission.decide(attempt).catch((error: unknown): Decision => {
       refusals.note('handler-failed', `The key of ${id} could not be checked or filed.`, { minion: id, cause: error });
-      return 'full';
+      return { act: 'full' };
     });
-    const token = act === 'accept' ? await this.#token(attempt) : undefined;
-    // The key can go while the token is decrypted. Nothing is awaited between this check and the grant.
-    if (act === 'accept' && !accepted.holds(id, pem)) return dict({ ret: ANSWERS.full });
+    const token = act === 'accept' ? await this.#token(attempt, masterKey) : undefined;
+    // Either key can go while the token is decrypted. Nothing is awaited between this check and the grant.
+    const current = accepted.holds(id, pem) && keys().served.includes(masterKey);
+    if (act === 'accept' && !current) return dict({ ret: ANSWERS.full });
     this.#announce(attempt, act);
-    return act === 'accept' ? this.#grant(attempt, publicKey, token) : dict({ ret: ANSWERS[act] });
+    if (act === 'accept') return this.#grant(attempt, masterKey, publicKey, token);
+    return dict({ ret: ANSWERS[act], [JOIN_FAULT_FIELD]: joinFault });
   }
 
   /** A token made for another master's key is left out, and the minion reports that the key has changed. */
-  async #token({ token, algorithms }: Attempt): Promise<Buffer | undefined> {
-    const plain = token && (await this.parts.pool.rsa.run(() => this.parts.keys().decrypt(token, algorithms.enc)));
+  async #token({ token, algorithms }: Attempt, masterKey: MasterKey): Promise<Buffer | undefined> {
+    const plain = token && (await this.parts.pool.rsa.run(() => masterKey.decrypt(token, algorithms.enc)));
     return plain && plain.length <= LONGEST_TOKEN ? plain : undefined;
   }
 
-  #grant({ id, pem, algorithms, extended }: Attempt, publicKey: KeyObject, token: Buffer | undefined): Dict {
+  #grant(
+    { id, pem, algorithms, extended }: Attempt,
+    masterKey: MasterKey,
+    publicKey: KeyObject,
+    token: Buffer | undefined,
+  ): Dict {
     const { keys, broadcast, sessions, opts, onAccepted } = this.parts;
     onAccepted(id);
-    const { keyString, signature } = broadcast.grant();
+    const { keyString, signature } = broadcast.grant(masterKey);
+    const sessionKey = sessions.open(id, pem).grant(masterKey === keys().oldest ? undefined : masterKey.fingerprint);
     return dict({
       enc: 'pub',
-      pub_key: keys().pair.publicPem,
+      pub_key: masterKey.pair.publicPem,
       publish_port: opts.get('publish_port'),
-      pub_sig: keys().publicKeySignature(algorithms.sig),
+      pub_sig: masterKey.publicKeySignature(algorithms.sig),
       token: token && encrypt(publicKey, token, algorithms.enc),
       aes: encrypt(publicKey, keyString, algorithms.enc),
-      session: encrypt(publicKey, sessions.open(id, pem).keyString, algorithms.enc),
+      session: encrypt(publicKey, sessionKey, algorithms.enc),
       sig: signature,
       [EXTENSIONS_FIELD]: extended ? EXTENSIONS_VERSION : undefined,
       [RETURN_PARTS_FIELD]: extended || undefined,
@@ -174,9 +204,10 @@ export class SignInHandler {
     );
   }
 
-  async #signed({ nonce, algorithms }: Attempt, fields: Dict): Promise<Value> {
+  async #signed({ nonce, algorithms, wantedKey }: Attempt, masterKey: MasterKey, fields: Dict): Promise<Value> {
+    if (wantedKey !== undefined) fields.set(KEY_CHAIN_FIELD, KEY_CHAIN.write(masterKey.chain) ?? null);
     const load = pack(fields.set('nonce', nonce));
-    return dict({ enc: 'clear', load, sig: await sign(this.parts.keys().pair.privateKey, load, algorithms.sig) });
+    return dict({ enc: 'clear', load, sig: await sign(masterKey.pair.privateKey, load, algorithms.sig) });
   }
 }
 
@@ -193,5 +224,13 @@ function readAttempt(load: Dict, algorithms: Algorithms): Attempt {
     algorithms,
     token: bytesOf(load.get('token')),
     extended: announcesExtensions(load),
+    wantedKey: textField(load, WANTED_KEY_FIELD),
+    join: readJoinProof(load.get(JOIN_FIELD)),
+    chain: readChain(load.get(KEY_CHAIN_FIELD)).slice(-LONGEST_CHAIN),
   };
+}
+
+function readJoinProof(field: Value | undefined): JoinProof | undefined {
+  if (!(field instanceof Dict)) return undefined;
+  return { id: joinTokenId(textField(field, 'id') ?? ''), signature: textField(field, 'signature') ?? '' };
 }

@@ -1,21 +1,21 @@
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../../config/opts.js';
 import type { JidSource } from '../../core/jid.js';
 import { runTogether } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import { pack, unpack } from '../../protocol/codec.js';
-import { fingerprint, readKeyPair } from '../../protocol/crypto/keys.js';
+import { fingerprint } from '../../protocol/crypto/keys.js';
 import type { BusEvent, EventBus } from '../../protocol/events/bus.js';
 import type { KeyStore } from '../../store/key-store.js';
 import { KeyFiles } from '../../store/keys/key-files.js';
-import { masterKeyName } from '../../store/keys/master-key-name.js';
 import type { Database } from '../../store/postgres/database.js';
+import { SharedRotations } from '../../store/postgres/key-pair.js';
 import { PostgresKeys } from '../../store/postgres/keys.js';
 import { openDatabase, type PostgresStore, postgresStore } from '../../store/postgres/open.js';
 import { StoreError } from '../../store/store-error.js';
 import { Dict } from '../../value/value.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
+import { loadMasterKeys } from '../auth/keys/master-keys.js';
 import type { Relay } from '../jobs/relay.js';
 import { ClusterLink } from './link.js';
 import type { ReceivedMessage } from './message.js';
@@ -33,14 +33,19 @@ interface ClusterParts extends Omit<RelayedJobParts, 'relay'> {
 
 /** Throws unless the database is new, or belongs to masters with this one's key pair. */
 export function openSharedDatabase(opts: Opts, url: string): Promise<Database> {
-  const { publicPem } = readKeyPair(join(opts.get('pki_dir'), `${masterKeyName(opts)}.pem`));
-  return openDatabase(url, fingerprint(publicPem, 'sha256'));
+  const { oldest, rotations } = loadMasterKeys(opts);
+  return openDatabase(
+    url,
+    oldest.fingerprint,
+    rotations.keys.map(({ pem }) => fingerprint(pem)),
+  );
 }
 
 /** All that a master shares with the others that use its PostgreSQL database. */
 export class Cluster {
   readonly store: PostgresStore;
   readonly keyStore: KeyStore;
+  readonly rotations: SharedRotations;
   readonly relay: Relay;
   readonly jids: JidSource;
   readonly once: Once;
@@ -55,6 +60,7 @@ export class Cluster {
     this.#link = new ClusterLink(db, log);
     this.store = postgresStore(db, { pack, unpack });
     this.keyStore = new PostgresKeys(db, opts.get('preserve_minion_cache'));
+    this.rotations = new SharedRotations(db);
     this.relay = relayThrough(this.#link.outbox, this.store, this.#relayed);
     this.once = new Once(this.#link.claims, log);
     this.reactions = new SharedReactions(this.#link, this.once);

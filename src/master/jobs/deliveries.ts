@@ -3,6 +3,7 @@ import { DEADLINE_FIELD } from '../../protocol/extensions.js';
 import type { Capabilities, PublishServer } from '../../protocol/transport.js';
 import { Dict } from '../../value/value.js';
 import type { PublishSealer } from '../auth/keys/broadcast.js';
+import type { NewerKey } from '../auth/keys/master-keys.js';
 import type { Presence } from '../presence/presence.js';
 import type { Relay } from './relay.js';
 import { narrowed } from './targets.js';
@@ -159,8 +160,22 @@ export class Deliveries {
   #publish(load: Dict, ids: readonly string[]): readonly string[] {
     const server = this.#server;
     if (!server || ids.length === 0) return [];
-    const taken = server.publish(this.sealer.seal(new Dict(load)), this.transport.filtersByMinion ? ids : undefined);
-    return taken ?? ids.filter((id) => this.presence.localStatus(id) === 'connected');
+    return [...this.#bySigningKey(ids)].flatMap(([key, group]) => {
+      const taken = server.publish(this.sealer.seal(load, key), this.transport.filtersByMinion ? group : undefined);
+      return taken ?? group.filter((id) => this.presence.localStatus(id) === 'connected');
+    });
+  }
+
+  /** The usual envelope is always among them, as a broadcast may be for minions that are not named. */
+  #bySigningKey(ids: readonly string[]): Map<NewerKey, readonly string[]> {
+    const moved = this.sealer.movedStockMinions;
+    if (moved.size === 0) return new Map([[undefined, ids]]);
+    const groups = new Map<NewerKey, string[]>([[undefined, []]]);
+    for (const id of ids) {
+      const key = this.presence.isExtended(id) ? undefined : moved.get(id);
+      groups.get(key)?.push(id) ?? groups.set(key, [id]);
+    }
+    return groups;
   }
 
   #due(): Delivery[] {

@@ -6,6 +6,9 @@ import type { Relay } from './relay.js';
 
 export const FIND_JOB = 'saltutil.find_job';
 
+const NO_JOB = '0'.repeat(20);
+const ALIVE_WINDOW_MS = 5000;
+
 /** Says whether a return's `fun` is that of a probe. */
 export function isProbe(fun: Value | undefined): boolean {
   return fun === FIND_JOB || sequenceOf(fun)?.join() === CLONE_PROBE.fun.join();
@@ -36,6 +39,11 @@ export class Probes {
       onAnswer?.(id);
     });
     return { answers, close };
+  }
+
+  /** Returns the function that closes the probe. It asks after a job that no minion has. */
+  askIfAlive(ids: readonly string[], onAnswer: (id: string) => void): () => void {
+    return ids.length === 0 ? () => {} : this.ask(NO_JOB, ids, ALIVE_WINDOW_MS, onAnswer).close;
   }
 
   /** A minion that connects later does not get this probe, as it may be the successor of one that has answered. */

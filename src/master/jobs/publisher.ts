@@ -14,6 +14,7 @@ import type { StoredJob } from '../../store/tables/jobs.js';
 import type { Store } from '../../store/tables/store.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, dict, numberOf, truthy } from '../../value/value.js';
+import { deniedMinions } from '../auth/denials.js';
 import type { AcceptedMinions } from '../auth/keys/accepted-keys.js';
 import type { Presence } from '../presence/presence.js';
 import { auditedJob } from './audited-calls.js';
@@ -40,7 +41,7 @@ interface PublisherParts {
   readonly bus: EventBus;
   readonly keyStore: KeyStore;
   readonly accepted: AcceptedMinions;
-  readonly store: Pick<Store, 'jobs' | 'waiting'>;
+  readonly store: Pick<Store, 'jobs' | 'waiting' | 'keyHistory'>;
   readonly transport: Capabilities;
   readonly presence: Presence;
   readonly probes: Probes;
@@ -98,8 +99,8 @@ export class Publisher {
       }
       yield { type: 'published', jid: job.jid, minions: [...job.minions, ...unaccepted.map(({ id }) => id)] };
       if (!request.detach || request.deliverWithin !== undefined) yield* unaccepted;
-      if (!request.detach) yield* tracker.events(signal);
-      else yield* absent.filter(({ cause }) => cause !== 'not-connected');
+      if (!request.detach) yield* this.#withDenials(tracker.events(signal));
+      else yield* this.#withDenials(absent.filter(({ cause }) => cause !== 'not-connected'));
     } finally {
       trackers.delete(job.jid);
       if (!request.detach) {
@@ -118,6 +119,20 @@ export class Publisher {
     const sent = deliveries.sendWithin(windowMs, load, direct);
     for (const id of queued) waiting.pushSoon(id);
     return [...sent, ...queued];
+  }
+
+  /** Marks the silent minions under whose ID another key is being denied. */
+  async *#withDenials(events: AsyncIterable<JobEvent> | Iterable<JobEvent>): AsyncGenerator<JobEvent> {
+    const { store, keyStore } = this.parts;
+    let denied: Set<string> | undefined;
+    for await (const event of events) {
+      if (event.type !== 'silent' || event.cause === 'still-running') yield event;
+      else {
+        // The job's other results matter more than this hint, so a store that is away does not end it.
+        denied ??= new Set(await deniedMinions(store.keyHistory, keyStore).catch(() => []));
+        yield denied.has(event.id) ? { ...event, denied: true } : event;
+      }
+    }
   }
 
   #load(caller: Caller, { fun, arg, timeout, deliverWithin, live, profile, detach, extra }: JobRequest): Dict {

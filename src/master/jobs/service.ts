@@ -29,7 +29,7 @@ interface JobServiceParts {
   readonly opts: Opts;
   readonly log: Logger;
   readonly bus: EventBus;
-  readonly store: Pick<Store, 'jobs' | 'waiting' | 'minions'>;
+  readonly store: Pick<Store, 'jobs' | 'waiting' | 'minions' | 'keyHistory'>;
   readonly keyStore: KeyStore;
   readonly accepted: AcceptedMinions;
   readonly broadcast: PublishSealer;

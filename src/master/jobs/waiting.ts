@@ -4,7 +4,7 @@ import type { Logger } from '../../core/logger.js';
 import { KEPT_FIELD, type Pull } from '../../protocol/extensions.js';
 import type { Capabilities } from '../../protocol/transport.js';
 import type { KeyStore } from '../../store/key-store.js';
-import { hashOf } from '../../store/tables/records.js';
+import { keyDigestOf } from '../../store/tables/key-history.js';
 import type { Store } from '../../store/tables/store.js';
 import type { WaitingJob } from '../../store/tables/waiting.js';
 import { str } from '../../value/repr.js';
@@ -26,7 +26,7 @@ interface WaitingParts {
   readonly log: Logger;
   readonly keyStore: KeyStore;
   readonly accepted: AcceptedMinions;
-  readonly store: Pick<Store, 'jobs' | 'waiting'>;
+  readonly store: Pick<Store, 'jobs' | 'waiting' | 'keyHistory'>;
   readonly transport: Capabilities;
   readonly presence: Presence;
   readonly deliveries: Deliveries;
@@ -145,9 +145,9 @@ export class WaitingJobs {
 
   async #obstacle({ id, expires, caller }: WaitingJob, load: Dict): Promise<string | undefined> {
     if (expires <= Date.now()) return EXPIRED;
-    if (!this.parts.accepted.has(id) || caller.get('key') !== (await this.#keyDigest(id))) {
-      return "the minion's key has changed";
-    }
+    const [former, present] = [str(caller.get('key') ?? null), await this.#keyDigest(id)];
+    const sameMinion = former === present || (await this.parts.store.keyHistory.wasRotated(id, former, present));
+    if (!this.parts.accepted.has(id) || !sameMinion) return "the minion's key has changed";
     try {
       await this.parts.authoriser.authorise(readCaller(caller), callsOf(load), { expression: [id], type: 'list' });
       return undefined;
@@ -176,7 +176,6 @@ export class WaitingJobs {
   }
 
   async #keyDigest(id: string): Promise<string> {
-    const pem = (await this.parts.keyStore.read('accepted', id)) ?? '';
-    return hashOf(pem.replace(/\s/g, ''));
+    return keyDigestOf((await this.parts.keyStore.read('accepted', id)) ?? '');
   }
 }

@@ -1,5 +1,6 @@
 import type { MasterCall } from '../../plugin/fleet.js';
 import { parseWireArgs, toWireArgs } from '../../plugin/wire-args.js';
+import { withoutJoinTokens } from '../../protocol/crypto/join-token.js';
 import { Dict, type Value } from '../../value/value.js';
 
 /** These functions take secrets. Their records keep only the argument that says what was changed or asked. */
@@ -12,7 +13,7 @@ const RECORDED_ARGUMENT: ReadonlyMap<string, { readonly name: string; readonly p
 /** A call's arguments as the store and the event bus get them. */
 export function recordedArguments({ fun, arg }: MasterCall): Value[] {
   const kept = RECORDED_ARGUMENT.get(fun);
-  if (!kept) return [...arg];
+  if (!kept) return arg.map(withoutTokens);
   const { args, kwargs } = parseWireArgs(arg);
   return toWireArgs({
     args: args.map((value, at) => (at === kept.position ? value : 'REDACTED')),
@@ -20,8 +21,15 @@ export function recordedArguments({ fun, arg }: MasterCall): Value[] {
   });
 }
 
-/** A private key from the wheel's `key.gen` is for its caller alone, also from within an orchestration's result. */
+function withoutTokens(value: Value): Value {
+  if (typeof value === 'string') return withoutJoinTokens(value);
+  if (Array.isArray(value)) return value.map(withoutTokens);
+  return value instanceof Dict ? new Dict(Array.from(value, ([key, item]) => [key, withoutTokens(item)])) : value;
+}
+
+/** A join token, or a private key from `key.gen`, is for its caller alone, also from within an orchestration's result. */
 export function withoutPrivateKeys(value: Value): Value {
+  if (typeof value === 'string') return withoutJoinTokens(value);
   if (Array.isArray(value)) return value.map(withoutPrivateKeys);
   return value instanceof Dict ? mappingWithoutPrivateKeys(value) : value;
 }

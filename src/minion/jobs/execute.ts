@@ -59,6 +59,7 @@ export function jobContext(setting: JobSetting<MasterLink>, jid: string): Contex
     },
     compilePillar: (request) => fetchPillar({ ...host, log }, master, request),
     loadGrains: () => loadGrains(opts, log),
+    rotateKey: async () => (await import('../link/rotate-key.js')).rotateKey(host, grains),
     runningJobs: async () => running.list().filter((job) => str(job.get('jid') ?? null) !== jid),
   };
   const job = { jid, fun: '', published: new Dict() };

@@ -36,6 +36,8 @@ interface ChannelSetup {
   /** A grant from an earlier sign-in saves making another. */
   readonly grant?: Grant;
   readonly log?: Logger;
+  /** Only the daemon moves to the master's newest key. It may be Salt's, and need the key that is pinned. */
+  readonly takesNewestKey?: boolean;
 }
 
 /** The master did not take this request, though it answered another on a connection that outlasted it. */
@@ -59,7 +61,10 @@ export class Credentials {
   readonly broadcast: Cipher;
   #masterKey: KeyObject | undefined;
 
-  constructor(readonly grant: Grant) {
+  constructor(
+    readonly grant: Grant,
+    readonly identity: Identity,
+  ) {
     this.session = new Cipher(grant.sessionKey);
     this.broadcast = new Cipher(grant.broadcastKey);
   }
@@ -86,7 +91,7 @@ export class Channel implements MasterLink {
     this.master = setup.master;
     this.#signInTimeoutMs = setup.opts.get('auth_timeout') * 1000;
     this.#connections = new Connections(setup.opts, setup.master, this.#closing.signal, setup.grant?.address);
-    this.#credentials = setup.grant && new Credentials(setup.grant);
+    this.#credentials = setup.grant && new Credentials(setup.grant, setup.identity.current());
   }
 
   get extended(): boolean {
@@ -110,8 +115,8 @@ export class Channel implements MasterLink {
   }
 
   async subscribe(listener: Pick<Subscription, 'onPublish' | 'presenceTopic'>): Promise<Connection> {
-    const { opts, identity } = this.setup;
-    const { grant, broadcast } = this.#credentials ?? (await this.signIn());
+    const { opts } = this.setup;
+    const { grant, broadcast, identity } = this.#credentials ?? (await this.signIn());
     const configured = opts.get('publish_port') || grant.publishPort;
     const port = DEFAULT_PUBLISH_PORTS.includes(configured) ? grant.publishPort : configured;
     const load = broadcast.seal(dict({ id: identity.id, tok: identity.token, ...marker(grant) }));
@@ -230,13 +235,15 @@ export class Channel implements MasterLink {
   }
 
   async #signInOn(connection: RequestConnection): Promise<Credentials> {
-    const { opts, identity, grains } = this.setup;
+    const { opts, grains, takesNewestKey = false } = this.setup;
+    const identity = this.setup.identity.current();
     const signIn = new SignIn(opts, identity, newNonce());
+    const request = await signIn.request(grains(), takesNewestKey);
     const { address } = this.#connections;
     const start = performance.now();
     let reply: Value;
     try {
-      reply = await send(connection, signIn.request(grains()), this.#signInTimeoutMs);
+      reply = await send(connection, request, this.#signInTimeoutMs);
     } catch (error) {
       // A master with a long queue of sign-ins is only slowed further by minions that give up and ask again.
       const timedOut = performance.now() - start > this.#signInTimeoutMs / 2;
@@ -244,7 +251,9 @@ export class Channel implements MasterLink {
       throw error;
     }
     this.#signInTimeoutMs = opts.get('auth_timeout') * 1000;
-    const credentials = new Credentials({ ...(await signIn.conclude(reply)), address });
+    // The master may have denied a key that was rotated meanwhile, which must not stop the minion.
+    if (identity.current() !== identity) return this.#signInOn(connection);
+    const credentials = new Credentials({ ...(await signIn.conclude(reply)), address }, identity);
     this.#credentials = credentials;
     this.onSignIn(credentials);
     return credentials;
@@ -252,7 +261,7 @@ export class Channel implements MasterLink {
 
   /** Returns undefined if the master did not take the request as ours. */
   async #exchange(keys: Credentials, command: string, fields: Dict, sending: Sending): Promise<Value | undefined> {
-    const { id, token, encAlgorithm, sigAlgorithm } = this.setup.identity;
+    const { id, token, encAlgorithm, sigAlgorithm } = keys.identity;
     const { signal, timeoutMs, alone, lateMs = 0 } = sending;
     const nonce = newNonce();
     const stamp = dict({
@@ -297,8 +306,8 @@ export class Channel implements MasterLink {
   }
 
   /** Pillar comes signed, under a key made for this reply alone. */
-  #openSigned({ masterKey }: Credentials, reply: Dict, nonce: string): Value {
-    const { keys, encAlgorithm, sigAlgorithm } = this.setup.identity;
+  #openSigned({ masterKey, identity }: Credentials, reply: Dict, nonce: string): Value {
+    const { keys, encAlgorithm, sigAlgorithm } = identity;
     const [wrappedKey, sealed] = [bytesOf(reply.get('key')), bytesOf(reply.get('pillar'))];
     const key = wrappedKey && decrypt(keys.privateKey, wrappedKey, encAlgorithm);
     const signed = key && sealed && new Cipher(key.toString()).open(sealed);

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../../core/logger.js';
 import { bytesOf } from '../../protocol/codec.js';
 import { DEFAULT_SIG_ALGORITHM, isSigAlgorithm, verify } from '../../protocol/crypto/rsa.js';
+import { NEWEST_SIGNATURE_FIELD } from '../../protocol/extensions.js';
 import { Dict, type Value } from '../../value/value.js';
 import type { Credentials } from './channel.js';
 
@@ -36,7 +37,12 @@ export class PublishReader {
   async read(envelope: Value, signal: AbortSignal): Promise<Dict | undefined> {
     const sealed = envelope instanceof Dict && envelope.get('enc') === 'aes' && bytesOf(envelope.get('load'));
     if (!sealed) return this.#ignore('is malformed');
-    if (this.requireSignature && !this.#isSigned(envelope, sealed)) {
+    if (envelope.get(NEWEST_SIGNATURE_FIELD) === false) return undefined;
+    if (
+      this.requireSignature &&
+      !this.#isSigned(envelope, sealed) &&
+      !(await this.#isSignedByNewKey(envelope, sealed, signal))
+    ) {
       return this.#ignore("the master did not sign. The master needs 'sign_pub_messages: True'");
     }
     const { key, load } = this.#open(sealed) ?? (await this.#openAfterRotation(sealed, signal)) ?? {};
@@ -51,9 +57,20 @@ export class PublishReader {
   }
 
   #isSigned(envelope: Dict, sealed: Buffer): boolean {
-    const [signature, algorithm] = [bytesOf(envelope.get('sig')), envelope.get('sig_algo') ?? DEFAULT_SIG_ALGORITHM];
+    const algorithm = envelope.get('sig_algo') ?? DEFAULT_SIG_ALGORITHM;
     const masterKey = this.#keys[0]?.credentials.masterKey;
-    return !!masterKey && !!signature && isSigAlgorithm(algorithm) && verify(masterKey, sealed, signature, algorithm);
+    if (!masterKey || !isSigAlgorithm(algorithm)) return false;
+    return [NEWEST_SIGNATURE_FIELD, 'sig'].some((field) => {
+      const signature = bytesOf(envelope.get(field));
+      return signature && verify(masterKey, sealed, signature, algorithm);
+    });
+  }
+
+  /** The master may have rotated its own key since the last sign-in. */
+  async #isSignedByNewKey(envelope: Dict, sealed: Buffer, signal: AbortSignal): Promise<boolean> {
+    if (!envelope.has('sig') || !this.#keys[0]?.credentials.grant.rotates) return false;
+    await this.#signInAgain(signal);
+    return this.#isSigned(envelope, sealed);
   }
 
   #open(sealed: Buffer): { key: BroadcastKey; load: Value } | undefined {
@@ -69,10 +86,14 @@ export class PublishReader {
     sealed: Buffer,
     signal: AbortSignal,
   ): Promise<{ key: BroadcastKey; load: Value } | undefined> {
+    await this.#signInAgain(signal);
+    return this.#open(sealed);
+  }
+
+  async #signInAgain(signal: AbortSignal): Promise<void> {
     await sleep(Math.max(0, this.#nextRenewal - performance.now()), undefined, { signal });
     this.#nextRenewal = performance.now() + RENEWAL_GAP_MS;
     await this.renew();
-    return this.#open(sealed);
   }
 
   #ignore(why: string): undefined {

@@ -4,6 +4,8 @@ import type { Opts } from '../../config/opts.js';
 import { writeAtomic } from '../../core/atomic-write.js';
 import { SaltError } from '../../core/errors.js';
 import { bytesOf, unpack } from '../../protocol/codec.js';
+import { JOIN_FAULTS, joinTokenId, namesMaster, proveJoinToken } from '../../protocol/crypto/join-token.js';
+import { KEY_CHAIN, keysFrom, readChain } from '../../protocol/crypto/key-chain.js';
 import { fingerprint, keyFault, normalisePem, parsePublicKey, readKeyFile } from '../../protocol/crypto/keys.js';
 import { decrypt, verify } from '../../protocol/crypto/rsa.js';
 import { keyDigest, verifyX931 } from '../../protocol/crypto/x931.js';
@@ -12,8 +14,12 @@ import {
   announcesExtensions,
   EXTENSIONS_FIELD,
   EXTENSIONS_VERSION,
+  JOIN_FAULT_FIELD,
+  JOIN_FIELD,
+  KEY_CHAIN_FIELD,
   MESSAGE_LIMIT_FIELD,
   RETURN_PARTS_FIELD,
+  WANTED_KEY_FIELD,
 } from '../../protocol/extensions.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Identity } from './identity.js';
@@ -31,6 +37,8 @@ export interface Grant {
   readonly messageLimit?: number;
   /** The master takes a result in parts. */
   readonly takesParts?: boolean;
+  /** The master can rotate its key, and takes a minion's rotated one. */
+  readonly rotates?: boolean;
   /** The address that gave this grant. The master's name may have others, which lead to other masters. */
   readonly address?: string;
 }
@@ -59,9 +67,13 @@ interface SignedReply {
   readonly fields: Dict;
 }
 
+/** Says whether the offered key is a trusted one, or follows from a trusted one through the master's rotations. */
+type Follows = (isTrusted: (pem: string) => boolean) => boolean;
+
 /** One sign-in: its request, and the checks on its reply. */
 export class SignIn {
   readonly #pinPath: string;
+  readonly #joinToken: string | undefined;
 
   constructor(
     private readonly opts: Opts,
@@ -69,11 +81,14 @@ export class SignIn {
     private readonly nonce: string,
   ) {
     this.#pinPath = join(opts.get('pki_dir'), 'minion_master.pub');
+    this.#joinToken = opts.get('join_token')?.trim() || undefined;
   }
 
   /** The optional `token` is left out: a signature over our nonce already proves that the master holds its key. */
-  request(grains: Dict): Dict {
-    const { id, keys, encAlgorithm, sigAlgorithm } = this.identity;
+  async request(grains: Dict, takesNewestKey: boolean): Promise<Dict> {
+    const { id, keys, chain, encAlgorithm, sigAlgorithm } = this.identity;
+    const pinned = takesNewestKey ? undefined : await readKeyFile(this.#pinPath);
+    const joinToken = this.#joinToken;
     const offered = this.opts.get('autosign_grains').map((name) => [name, grains.get(name) ?? null] as const);
     const load = dict({
       cmd: '_auth',
@@ -84,6 +99,9 @@ export class SignIn {
       sig_algo: sigAlgorithm,
       autosign_grains: offered.length > 0 ? new Dict(offered) : undefined,
       [EXTENSIONS_FIELD]: EXTENSIONS_VERSION,
+      [WANTED_KEY_FIELD]: pinned === undefined ? '' : fingerprint(pinned),
+      [JOIN_FIELD]: joinToken === undefined ? undefined : dict({ ...proveJoinToken(joinToken, id, keys.publicPem) }),
+      [KEY_CHAIN_FIELD]: chain.length > 1 ? KEY_CHAIN.write(chain) : undefined,
     });
     return dict({ enc: 'clear', load, version: PROTOCOL_VERSION });
   }
@@ -95,9 +113,13 @@ export class SignIn {
     const offered = reply.fields.get('pub_key');
     if (typeof offered !== 'string') throw this.#refusal(reply, pinned);
     const masterPem = normalisePem(offered);
-    this.#checkFingerprint(masterPem);
+    const chain = readChain(reply.fields.get(KEY_CHAIN_FIELD));
+    const follows: Follows = (isTrusted) =>
+      isTrusted(masterPem) || keysFrom('master', chain, isTrusted).includes(masterPem);
+    this.#checkFingerprint(masterPem, follows);
+    if (pinned === undefined) this.#checkJoinToken(follows);
     if (this.opts.get('verify_master_pubkey_sign')) await this.#checkKeySignature(offered, reply.fields);
-    else if (pinned !== undefined && pinned !== masterPem) throw this.#differentKey(pinned);
+    else if (pinned !== undefined && !follows((pem) => pem === pinned)) throw this.#differentKey(pinned);
     const masterKey = parsePublicKey(masterPem);
     if (!masterKey || !this.#isSignedBy(masterKey, reply)) {
       throw untrusted('The reply to our sign-in was not signed for it by the key that it names.');
@@ -113,7 +135,8 @@ export class SignIn {
 
   #refusal(reply: SignedReply, pinned: string | undefined): SignInError {
     const { id, keys } = this.identity;
-    const verified = pinned !== undefined && this.#isSignedBy(parsePublicKey(pinned), reply);
+    const successors = keysFrom('master', readChain(reply.fields.get(KEY_CHAIN_FIELD)), (pem) => pem === pinned);
+    const verified = pinned !== undefined && this.#isSignedBy(parsePublicKey(successors.at(-1) ?? pinned), reply);
     // Masters that share a signing key each have a key of their own, and a refusal does not carry it.
     if (pinned !== undefined && !verified && !this.opts.get('verify_master_pubkey_sign'))
       return this.#differentKey(pinned);
@@ -122,11 +145,32 @@ export class SignIn {
     if (answer === true) {
       const finger = fingerprint(keys.publicPem, this.opts.get('hash_type'));
       const advice = `Check that salt-key -f ${id} shows ${finger} there, then run salt-key -a ${id}`;
-      return new SignInError('pending', `The master has not accepted this minion's key yet. ${advice}`);
+      return new SignInError(
+        'pending',
+        `The master has not accepted this minion's key yet. ${this.#joinFault(reply)}${advice}`,
+      );
     }
     const advice = `If that is a mistake, run salt-key -d ${id} there and start this minion again.`;
     const message = `The master has rejected this minion's key, or holds another key for '${id}'. ${advice}`;
-    return new SignInError(verified ? 'rejected' : 'untrusted', message);
+    const note = this.#joinToken === undefined ? '' : ' A join token does not replace an accepted or rejected key.';
+    return new SignInError(verified ? 'rejected' : 'untrusted', message + note);
+  }
+
+  /** The reply may be anyone's, so it only chooses among our own sentences. */
+  #joinFault({ fields }: SignedReply): string {
+    if (this.#joinToken === undefined) return '';
+    const word = fields.get(JOIN_FAULT_FIELD);
+    const fault = Object.entries(JOIN_FAULTS).find(([name]) => name === word)?.[1];
+    if (fault) return `The join token ${`${joinTokenId(this.#joinToken)} ${fault}`.trim()}. `;
+    return fields.has(KEY_CHAIN_FIELD) ? '' : "It takes no join tokens: it is Salt's, or an earlier Saltpan. ";
+  }
+
+  #checkJoinToken(follows: Follows): void {
+    const token = this.#joinToken;
+    if (token === undefined || follows((pem) => namesMaster(token, pem))) return;
+    throw untrusted(
+      "The master's key is not the one that 'join_token' names. The token is mistyped, or this is another master.",
+    );
   }
 
   #differentKey(pinned: string): SignInError {
@@ -138,11 +182,11 @@ export class SignIn {
     return untrusted(`The master's key is not the one that this minion pinned. ${advice}`);
   }
 
-  #checkFingerprint(masterPem: string): void {
+  #checkFingerprint(masterPem: string, follows: Follows): void {
     const wanted = this.opts.get('master_finger') || undefined;
-    const actual = fingerprint(masterPem, this.opts.get('hash_type'));
-    if (wanted === undefined || wanted.trim().toLowerCase() === actual) return;
-    throw untrusted(`The master's key has the fingerprint ${actual}, but 'master_finger' is ${wanted}.`);
+    const fingerOf = (pem: string): string => fingerprint(pem, this.opts.get('hash_type'));
+    if (wanted === undefined || follows((pem) => fingerOf(pem) === wanted.trim().toLowerCase())) return;
+    throw untrusted(`The master's key has the fingerprint ${fingerOf(masterPem)}, but 'master_finger' is ${wanted}.`);
   }
 
   async #checkKeySignature(offeredPem: string, fields: Dict): Promise<void> {
@@ -177,7 +221,8 @@ export class SignIn {
     const limit = fields.get(MESSAGE_LIMIT_FIELD);
     const messageLimit = typeof limit === 'number' ? limit : undefined;
     const [extended, takesParts] = [announcesExtensions(fields), fields.get(RETURN_PARTS_FIELD) === true];
-    return { masterPem, broadcastKey, sessionKey, publishPort, messageLimit, extended, takesParts };
+    const rotates = fields.has(KEY_CHAIN_FIELD);
+    return { masterPem, broadcastKey, sessionKey, publishPort, messageLimit, extended, takesParts, rotates };
   }
 }
 

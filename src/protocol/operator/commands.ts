@@ -97,6 +97,32 @@ export const READ_MINION_DATA = stream('minions.data', record({ target, kind }),
 export const CLEAR_MINION_DATA = command('minions.clear', record({ target, kind, fun: optional(text) }), texts);
 export const READ_MINE = command('mine.get', record({ target, fun: text }), mapping);
 
+/** The accepted minions that have been silent since another key was denied under their ID. */
+export const LIST_DENIED = command('minions.denied', noFields, texts);
+
+const joinTerms = { match: text, uses: number };
+/** Times are milliseconds since the epoch. */
+const joinToken = record({ id: text, ...joinTerms, expires: number, user: text, revoked: flag, minions: texts });
+export const CREATE_JOIN_TOKEN = command(
+  'join.create',
+  record({ ...joinTerms, seconds: number }),
+  record({ token: text, id: text, expires: number }),
+);
+export const LIST_JOIN_TOKENS = command('join.list', noFields, list(joinToken));
+export const REVOKE_JOIN_TOKEN = command('join.revoke', record({ id: text }), flag);
+
+const masterKeyStatus = record({
+  /** The public keys that the master serves, oldest first. */
+  keys: texts,
+  /** The accepted minions that have not used the newest, with what each was when it last used an older one. */
+  behind: byName(oneOf('stock', 'ours', 'unseen')),
+});
+export type MasterKeyStatus = TypeOf<typeof masterKeyStatus>;
+export const GET_MASTER_KEYS = command('master_key.status', noFields, masterKeyStatus);
+export const ROTATE_MASTER_KEY = command('master_key.rotate', record({ signingKey: optional(text) }), text);
+/** The reply has the keys that were retired, and who was behind. */
+export const RETIRE_MASTER_KEYS = command('master_key.retire', record({ force: flag }), masterKeyStatus);
+
 const call = inline(MASTER_CALL);
 const jidOrResult: Shape<string | CallResult> = {
   read: (value, where) => (value instanceof Dict ? CALL_RESULT : text).read(value, where),

@@ -108,7 +108,12 @@ export const CALL_RESULT: RecordShape<CallResult> = record({ jid: JOB_ID, ...res
 
 const PUBLISHED = record({ jid: optional(text), minions: list(text) });
 const RETURNED = record({ id: text, ...result, clones: optional(list(text)), renders: optional(RENDER_TIMES) });
-const SILENT = record({ id: text, cause: oneOf(...SILENCE_CAUSES), lastSeen: optional(number) });
+const SILENT = record({
+  id: text,
+  cause: oneOf(...SILENCE_CAUSES),
+  lastSeen: optional(number),
+  denied: optional(flag),
+});
 
 export function writeJobEvent(event: JobEvent): Dict {
   if (event.type === 'published') return dict({ ...event, minions: [...event.minions] });

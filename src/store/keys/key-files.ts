@@ -7,6 +7,7 @@ import { errorCode } from '../../core/errors.js';
 import { explainFileError } from '../../core/own-files.js';
 import { checkedId, isMinionId, KEY_FOLDERS, type KeyState, type KeyStore } from '../key-store.js';
 import { StoreError } from '../store-error.js';
+import { keyDigestOf } from '../tables/key-history.js';
 
 /** The kernel's reports can be lost, and there are none for a network file system, so the folder is also listed. */
 const RELIST_MS = 5000;
@@ -39,16 +40,30 @@ export class KeyFiles implements KeyStore {
     }
   }
 
-  async write(state: KeyState, id: string, pem: string): Promise<void> {
+  async write(state: KeyState, id: string, pem: string, finish?: () => Promise<void>): Promise<void> {
     // The owner of `pki_dir` must be able to read a key that root put there.
     const owner = process.getuid?.() === 0 ? statSync(this.pkiDir) : undefined;
-    await writeAtomic(this.#file(state, id), pem, { mode: 0o644, owner: owner?.uid ? owner : undefined });
+    await writeAtomic(this.#file(state, id), pem, { mode: 0o644, owner: owner?.uid ? owner : undefined, finish });
   }
 
   /** Only one master uses a folder. */
   async writeFirst(state: KeyState, id: string, pem: string): Promise<boolean> {
     await this.write(state, id, pem);
     return true;
+  }
+
+  /** The old key is looked at last, as `salt-key` may delete it while the new one is flushed. */
+  async replace(id: string, former: string, pem: string): Promise<boolean> {
+    const changed = new StoreError(`The key of ${id} has changed.`);
+    try {
+      await this.write('accepted', id, pem, async () => {
+        if (keyDigestOf((await this.read('accepted', id)) ?? '') !== keyDigestOf(former)) throw changed;
+      });
+      return true;
+    } catch (error) {
+      if (error === changed) return false;
+      throw error;
+    }
   }
 
   async move(id: string, from: KeyState, to: KeyState): Promise<boolean> {

@@ -5,7 +5,7 @@ import { withTemporaryFolder } from '../../core/temporary-folder.js';
 import { ALL_STATES } from '../key-match.js';
 import type { KeyStore } from '../key-store.js';
 import { Database as SqliteDatabase } from '../sqlite/database.js';
-import { MIGRATIONS } from '../sqlite/schema.js';
+import { MIGRATIONS, REVISIONS } from '../sqlite/schema.js';
 import { hashOf } from '../tables/records.js';
 
 import type { Parameter } from '../tables/table.js';
@@ -44,6 +44,16 @@ const TABLES: readonly Table[] = [
   { name: 'sightings', types: ['text', 'bigint', 'boolean'], identity: 1, ofKey: true },
   { name: 'mine', types: ['text', 'text', 'bytea'], identity: 2, ofKey: true },
   { name: 'tokens', types: ['text', 'bigint', 'bytea'], identity: 1 },
+  // Uses come before their tokens, so that a copy that is cut short gives none of them back.
+  { name: 'join_uses', types: ['text', 'text', 'text', 'boolean'], identity: 3 },
+  {
+    name: 'join_tokens',
+    types: ['text', 'text', 'text', 'bigint', 'bigint', 'bigint', 'text', 'boolean'],
+    identity: 1,
+  },
+  { name: 'rotated_keys', types: ['text', 'text', 'text', 'bigint'], identity: 2, ofKey: true },
+  { name: 'denials', types: ['text', 'text'], identity: 1, ofKey: true },
+  { name: 'master_key_uses', types: ['text', 'text', 'boolean'], identity: 1, ofKey: true },
 ];
 
 const KEYS: Table = {
@@ -67,7 +77,7 @@ export async function copyIntoPostgres(db: Database, keys: KeyStore, sqlitePath:
     }
     const source = new SqliteDatabase(path);
     try {
-      source.migrate(MIGRATIONS);
+      source.migrate(MIGRATIONS, REVISIONS);
       for (const table of TABLES) await copyTable(db, source, table, copied);
     } finally {
       source.close();

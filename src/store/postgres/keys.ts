@@ -37,6 +37,11 @@ export class PostgresKeys implements KeyStore {
     return this.#change([sql, checkedId(id), state, pem]);
   }
 
+  async replace(id: string, former: string, pem: string): Promise<boolean> {
+    const sql = "UPDATE keys SET pem = $3 WHERE id = $1 AND state = 'accepted' AND bare(pem) = bare($2)";
+    return this.#change([sql, checkedId(id), former, pem]);
+  }
+
   async move(id: string, from: KeyState, to: KeyState): Promise<boolean> {
     if (from === to) return (await this.read(from, id)) !== undefined;
     const sql = `

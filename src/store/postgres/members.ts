@@ -35,7 +35,7 @@ export class Members {
   async beat(): Promise<{ self: ClusterMember; others: ClusterMember[] }> {
     const rows = await this.db.write<[string, number, number]>(
       [TAKE_SLOT, this.instance],
-      ['UPDATE masters SET beat = clock_timestamp() WHERE instance = $1', this.instance],
+      ['UPDATE masters SET beat = clock_timestamp(), rotates = instance WHERE instance = $1', this.instance],
       ['SELECT instance, slot, (extract(epoch FROM clock_timestamp() - beat) * 1000)::bigint FROM masters'],
     );
     const members = rows.map(([instance, slot, silentMs]) => ({ instance, slot, silentMs }));

@@ -89,6 +89,43 @@ const REVISIONS: readonly string[] = [
     taken timestamptz NOT NULL, event bytea NOT NULL, plan bytea, done int[] NOT NULL DEFAULT '{}'
   );
   `,
+  `
+  CREATE TABLE join_tokens (
+    id ${NAME} PRIMARY KEY, public_key text NOT NULL, globs text NOT NULL, uses bigint NOT NULL, created bigint NOT NULL,
+    expires bigint NOT NULL, username text NOT NULL, revoked boolean NOT NULL
+  );
+  CREATE TABLE join_uses (
+    token ${NAME}, minion ${NAME}, digest text NOT NULL, finished boolean NOT NULL, PRIMARY KEY (token, minion, digest)
+  );
+  CREATE TABLE rotated_keys (
+    id ${NAME}, former text NOT NULL, present text NOT NULL, stored bigint NOT NULL, PRIMARY KEY (id, former)
+  );
+  CREATE TABLE denials (id ${NAME} PRIMARY KEY, accepted text NOT NULL);
+  CREATE TABLE master_key_uses (id ${NAME} PRIMARY KEY, fingerprint text NOT NULL, extended boolean NOT NULL);
+
+  ALTER TABLE key_pair ADD fingerprints text NOT NULL DEFAULT '', ADD rotations text NOT NULL DEFAULT '';
+  -- A master that can rotate its key repeats its instance here. A flag would outlive it in a slot that an older one takes.
+  ALTER TABLE masters ADD rotates text;
+
+  -- A minion that has rotated its key keeps its data and its waiting jobs.
+  CREATE FUNCTION key_digest(pem text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT encode(sha256(convert_to(saltpan.bare(pem), 'UTF8')), 'hex')
+  $$;
+  CREATE OR REPLACE FUNCTION key_changed() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF old.state = 'accepted' AND (new.state, saltpan.bare(new.pem)) IS DISTINCT FROM (old.state, saltpan.bare(old.pem)) THEN
+      IF NOT EXISTS (
+        SELECT FROM saltpan.rotated_keys WHERE id = old.id AND new.state = 'accepted'
+          AND (former, present) = (saltpan.key_digest(old.pem), saltpan.key_digest(new.pem))
+      ) THEN
+        PERFORM saltpan.forget_minion(old.id, current_setting('saltpan.keep_data', true) IS NOT DISTINCT FROM 'true');
+      END IF;
+      DELETE FROM saltpan.claims WHERE key = 'revocation/' || old.id;
+    END IF;
+    IF old.state = 'accepted' THEN PERFORM pg_notify('saltpan_keys', old.id); END IF;
+    IF new.state = 'accepted' THEN PERFORM pg_notify('saltpan_keys', new.id); END IF;
+    RETURN NULL;
+  END $$;
+  `,
 ];
 
 /** Applies the revisions that the database has not had yet. Any number of masters may do so at once. */

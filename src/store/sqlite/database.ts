@@ -44,8 +44,8 @@ export class Database implements SqlDatabase {
     this.#connection = this.#attempt('open', () => new Libsql(path));
   }
 
-  /** Applies the steps that the file has not had yet. */
-  migrate(steps: readonly string[]): void {
+  /** Applies the steps, and then the revisions, that the file has not had yet. */
+  migrate(steps: readonly string[], revisions: readonly string[] = []): void {
     const [[version] = [0]] = this.rows<[number]>('PRAGMA user_version');
     if (version > steps.length) {
       throw new StoreError(
@@ -62,8 +62,19 @@ export class Database implements SqlDatabase {
         const sql = `${steps.slice(version).join(';')}; PRAGMA user_version = ${steps.length}`;
         this.#transaction(() => this.#connection.exec(sql));
       }
+      this.#revise(revisions);
       this.#files = new OpenFiles(this.path);
     });
+  }
+
+  #revise(revisions: readonly string[]): void {
+    const counted = this.#all(["SELECT 1 FROM sqlite_schema WHERE name = 'revision'"]).length > 0;
+    const [[done = 0] = []] = counted ? this.#all<[number]>(['SELECT number FROM revision']) : [];
+    if (done >= revisions.length) return;
+    const sql = `
+      ${revisions.slice(done).join(';')};
+      CREATE TABLE IF NOT EXISTS revision AS SELECT 0 AS number; UPDATE revision SET number = ${revisions.length}`;
+    this.#transaction(() => this.#connection.exec(sql));
   }
 
   /** Mends what another program did to the files. Throws if what is written now would not be found after a restart. */

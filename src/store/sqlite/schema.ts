@@ -34,3 +34,25 @@ export const MIGRATIONS: readonly string[] = [
     BEGIN UPDATE usage SET bytes = bytes - 100 - length(old.load); END;
   `,
 ];
+
+/**
+ * These steps add only what a release that does not know them can ignore. The table `revision` counts them apart from
+ * the version, so that an upgrade can be undone.
+ */
+export const REVISIONS: readonly string[] = [
+  `
+  CREATE TABLE join_tokens (
+    id TEXT PRIMARY KEY, public_key TEXT NOT NULL, globs TEXT NOT NULL, uses INTEGER NOT NULL, created INTEGER NOT NULL,
+    expires INTEGER NOT NULL, user TEXT NOT NULL, revoked INTEGER NOT NULL
+  ) STRICT;
+  CREATE TABLE join_uses (
+    token TEXT NOT NULL, minion TEXT NOT NULL, digest TEXT NOT NULL, finished INTEGER NOT NULL,
+    PRIMARY KEY (token, minion, digest)
+  ) STRICT;
+  CREATE TABLE rotated_keys (
+    id TEXT NOT NULL, former TEXT NOT NULL, present TEXT NOT NULL, stored INTEGER NOT NULL, PRIMARY KEY (id, former)
+  ) STRICT;
+  CREATE TABLE denials (id TEXT PRIMARY KEY, accepted TEXT NOT NULL) STRICT;
+  CREATE TABLE master_key_uses (id TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, extended INTEGER NOT NULL) STRICT
+  `,
+];

@@ -1,4 +1,6 @@
 import type { JobStore, Retention } from './jobs.js';
+import type { JoinTokenStore } from './join-tokens.js';
+import type { KeyHistory } from './key-history.js';
 import type { MineStore } from './mine.js';
 import type { MinionStore } from './minions.js';
 import type { TokenStore } from './tokens.js';
@@ -15,6 +17,8 @@ export interface Store {
   readonly minions: MinionStore;
   readonly mine: MineStore;
   readonly tokens: TokenStore;
+  readonly joinTokens: JoinTokenStore;
+  readonly keyHistory: KeyHistory;
   /** Drops expired tokens, and jobs past the limits, oldest first. A job that still waits for a minion is kept. */
   prune(limits: Retention, now: number): Promise<void>;
   /** Finishes the writes in progress. */

@@ -17,6 +17,7 @@ import { newNonce } from '../../../src/protocol/crypto/cipher.js';
 import { encrypt, verify } from '../../../src/protocol/crypto/rsa.js';
 import { EventBus } from '../../../src/protocol/events/bus.js';
 import { KeyFiles } from '../../../src/store/keys/key-files.js';
+import { openSqliteStore } from '../../../src/store/sqlite/open.js';
 import { fromWire, keyPair, masterSite, toWire, WireMinion } from '../wire.js';
 
 /** Everything that a router needs, with a count of how often the master's keys are loaded. */
@@ -26,6 +27,8 @@ async function routerNeeds(config = {}, routes = {}) {
   const { opts, log } = site;
   const keyStore = new KeyFiles(site.path('pki'));
   await keyStore.createFolders();
+  const store = await openSqliteStore(site.path('store/saltpan.db'), { pack, unpack });
+  onTestFinished(() => store.close());
   const loads = { count: 0 };
   const keys = lazily(() => {
     loads.count++;
@@ -37,11 +40,14 @@ async function routerNeeds(config = {}, routes = {}) {
     loads,
     keys,
     keyStore,
+    store,
+    rotation: { onChange() {}, async noteUse() {} },
+    askIfAlive: () => () => {},
     routes: { _return: (who) => who.id, ...routes },
     bus: new EventBus(log),
     refusals: new Refusals(log),
     pools: new Pools(poolLayout(opts), limits),
-    accepted: await AcceptedKeys.load(keyStore, log),
+    accepted: await AcceptedKeys.load(keyStore, store.keyHistory, log),
     broadcast: new BroadcastKey(keys, undefined),
     presence: { connected: () => [], signedIn() {}, seen() {} },
     claimRevocation: async () => true,

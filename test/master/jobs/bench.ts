@@ -62,7 +62,7 @@ export async function openBench(ids: string[], config: object = {}, root = tempF
         ids: () => [...accepted].sort(),
         onRevoked: (f) => revocations.push(f),
       },
-      broadcast: { seal: pack },
+      broadcast: { seal: (load) => pack(load), movedStockMinions: new Map() },
     },
     (next) => closers.unshift(next),
   ).catch(async (error) => {

@@ -2,6 +2,7 @@ import { KeyedQueue } from '../../../core/keyed-queue.js';
 import type { Logger } from '../../../core/logger.js';
 import { normalisePem } from '../../../protocol/crypto/keys.js';
 import type { KeyStore } from '../../../store/key-store.js';
+import { type KeyHistory, keyDigestOf } from '../../../store/tables/key-history.js';
 import { compareText } from '../../../value/compare.js';
 
 /** The minions whose keys are accepted right now. The set follows the key store, whoever changes that. */
@@ -12,16 +13,18 @@ export class AcceptedKeys {
   /** A key's text is here once its minion has signed in, which is when a change to it starts to matter. */
   readonly #keys = new Map<string, string | undefined>();
   readonly #listeners: ((id: string) => void)[] = [];
+  readonly #goneListeners: ((id: string) => void)[] = [];
   readonly #keyedQueue = new KeyedQueue();
   #sorted: readonly string[] | undefined;
 
   private constructor(
     private readonly store: KeyStore,
+    private readonly history: KeyHistory,
     private readonly log: Logger,
   ) {}
 
-  static async load(store: KeyStore, log: Logger): Promise<AcceptedKeys> {
-    const accepted = new AcceptedKeys(store, log);
+  static async load(store: KeyStore, history: KeyHistory, log: Logger): Promise<AcceptedKeys> {
+    const accepted = new AcceptedKeys(store, history, log);
     for (const id of await store.ids('accepted')) accepted.#keys.set(id, undefined);
     return accepted;
   }
@@ -36,7 +39,12 @@ export class AcceptedKeys {
     return this.#sorted;
   }
 
-  /** Calls back once a minion's key is deleted, rejected or replaced. */
+  /** Calls back once a key stops being accepted: as `onRevoked` does, and also when its minion has rotated it. */
+  onKeyGone(listener: (id: string) => void): void {
+    this.#goneListeners.push(listener);
+  }
+
+  /** Calls back once a minion's key is deleted, rejected, or replaced by one that may be another machine's. */
   onRevoked(listener: (id: string) => void): void {
     this.#listeners.push(listener);
   }
@@ -50,7 +58,7 @@ export class AcceptedKeys {
   read(id: string): Promise<string | undefined> {
     return this.#keyedQueue.run(id, async () => {
       const pem = await this.#stored(id);
-      this.#record(id, pem);
+      await this.#update(id, pem);
       return pem;
     });
   }
@@ -71,6 +79,17 @@ export class AcceptedKeys {
     });
   }
 
+  /** Replaces a key by one that it has vouched for. Returns false if it is no longer the accepted one. */
+  rotate(id: string, former: string, pem: string): Promise<boolean> {
+    return this.#keyedQueue.run(id, async () => {
+      // This goes first, as it is how each master tells the change from a new machine's key.
+      await this.history.addRotation(id, keyDigestOf(former), keyDigestOf(pem));
+      const replaced = await this.store.replace(id, former, pem);
+      if (replaced) await this.#update(id, pem);
+      return replaced;
+    });
+  }
+
   follow(signal: AbortSignal): Promise<void> {
     const failed = (error: unknown): void => this.log.error('The accepted keys could not be read.', error);
     return this.store.watchAccepted((id) => (id ? this.#review(id) : this.#reviewAll()).catch(failed), signal);
@@ -86,7 +105,7 @@ export class AcceptedKeys {
   #review(id: string): Promise<void> {
     return this.#keyedQueue.run(id, async () => {
       const pem = await this.#stored(id);
-      if (pem === undefined || this.#keys.get(id) !== undefined) return this.#record(id, pem);
+      if (pem === undefined || this.#keys.get(id) !== undefined) return this.#update(id, pem);
       // The file may be only half written, so its text is not remembered yet.
       if (!this.has(id)) this.#sorted = undefined;
       this.#keys.set(id, undefined);
@@ -98,13 +117,21 @@ export class AcceptedKeys {
     return text === undefined ? undefined : normalisePem(text);
   }
 
+  async #update(id: string, pem: string | undefined): Promise<void> {
+    const known = this.#keys.get(id);
+    if (known && pem && known !== pem && (await this.history.wasRotated(id, keyDigestOf(known), keyDigestOf(pem)))) {
+      this.#keys.set(id, pem);
+      for (const listener of this.#goneListeners) listener(id);
+    } else this.#record(id, pem);
+  }
+
   #record(id: string, pem: string | undefined): void {
     const known = this.#keys.get(id);
     if (this.has(id) && (pem === undefined || (known !== undefined && known !== pem))) {
       this.#keys.delete(id);
       this.#sorted = undefined;
       this.log.child({ minion: id }).info(`The key of ${id} is no longer accepted.`);
-      for (const listener of this.#listeners) listener(id);
+      for (const listener of [...this.#listeners, ...this.#goneListeners]) listener(id);
     }
     if (pem === undefined) return;
     if (!this.has(id)) this.#sorted = undefined;

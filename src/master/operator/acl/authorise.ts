@@ -10,6 +10,15 @@ import type { Targets } from '../../jobs/targets.js';
 import { Rights } from './rights.js';
 import { permitsCall, permitsOnMaster } from './rules.js';
 
+/** These runners decide who is in the fleet, so `@runner` alone must not allow them. */
+function wheelRightOf({ client, fun, arg }: MasterCall): MasterCall | undefined {
+  if (client !== 'runner') return undefined;
+  // Both take the globs first, as `match`, so a rule for the arguments of `key.accept` binds a token too.
+  if (fun === 'join.create') return { client: 'wheel', fun: 'key.accept', arg };
+  const changesMasterKey = fun === 'master_key.rotate' || fun === 'master_key.retire';
+  return changesMasterKey ? { client: 'wheel', fun: 'key.delete', arg: ['*'] } : undefined;
+}
+
 /** Holds each caller to the rights that the config gives. */
 export class Acl implements Authoriser {
   /** A reload of the config replaces these. */
@@ -72,8 +81,13 @@ export class Acl implements Authoriser {
   /** Throws a RefusedError unless the caller may run this runner or wheel function, which has the master's rights. */
   authoriseOnMaster(caller: Caller, call: MasterCall): void {
     this.#checkBlacklist(caller, []);
-    if (caller.via === 'admin' || this.rights.rulesOf(caller).some((rule) => permitsOnMaster(rule, call))) return;
-    throw refusal(`${caller.via} does not let '${caller.name}' run the ${call.client} function ${call.fun} like this`);
+    if (caller.via === 'admin') return;
+    const rules = this.rights.rulesOf(caller);
+    const permitted = (one: MasterCall): boolean => rules.some((rule) => permitsOnMaster(rule, one));
+    const denied = `${caller.via} does not let '${caller.name}' run the`;
+    if (!permitted(call)) throw refusal(`${denied} ${call.client} function ${call.fun} like this`);
+    const needed = wheelRightOf(call);
+    if (needed && !permitted(needed)) throw refusal(`${denied} wheel function ${needed.fun}, which ${call.fun} needs`);
   }
 
   async #allowedMinions(caller: Caller, call: PublishedCall): Promise<ReadonlySet<string> | 'all'> {

@@ -1,0 +1,17 @@
+import { expect, test } from 'vitest';
+import { Fleet } from '../support/fleet.js';
+import { lifeOfAKey } from '../support/key-life.js';
+
+test('a minion joins by token, follows both rotations, and is reported as denied once it is reinstalled', async () => {
+  const fleet = Fleet.forTest();
+  const master = await fleet.master({ auto_accept: false, log_level_logfile: 'info', gather_job_timeout: 0.1 });
+  await lifeOfAKey(fleet, await master.start(), master);
+  const [batch, down, denied] = await Promise.all([
+    master.run('salt', '-t0', '-b1', 'web1', 'test.ping'),
+    master.run('salt-run', 'manage.down', 'timeout=0.1'),
+    master.json('salt-run', 'manage.denied'),
+  ]);
+  expect(batch.stdout).toMatch(/\[Key denied\].*It was not sent the job/s);
+  expect(down).toMatchObject({ stdout: '- web1\n', stderr: expect.stringContaining("Minion 'web1' is being denied") });
+  expect(denied).toEqual({ web1: expect.stringContaining('salt-key -d web1') });
+});
