@@ -5,18 +5,19 @@ import { tmpdir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { deb } from './deb.js';
-import { ARCHES, download } from './downloads.js';
+import { ARCHES } from './downloads.js';
 import { manifest, PackagingError, ROOT, requireProgram } from './project.js';
 import { stageRelease } from './release.js';
+import { rpm } from './rpm.js';
+import { tarball } from './tarball.js';
 
-const FORMATS = { deb };
+const FORMATS = { deb, rpm, tar: tarball };
 const USAGE = `Usage: npm run package -- [options]
   --format LIST  Some of ${Object.keys(FORMATS)}. Default: all.
   --arch LIST    Some of ${Object.keys(ARCHES)}. Default: all.
   --build N      The build number. A higher one upgrades a lower. Default: 1.
   --out DIR      Where to put the packages. Default: packages.
-  --quick        Do not compress, for tests.
-  --fetch        Only download Node and the native libraries, so that a later run needs no network.`;
+  --quick        Do not compress, for tests.`;
 
 function readArguments() {
   const text = (value) => ({ type: 'string', default: value });
@@ -26,7 +27,6 @@ function readArguments() {
     build: text('1'),
     out: text(join(ROOT, 'packages')),
     quick: { type: 'boolean' },
-    fetch: { type: 'boolean' },
     help: { type: 'boolean', short: 'h' },
   };
   try {
@@ -48,13 +48,12 @@ function writeChecksum(path) {
   writeFileSync(`${path}.sha256`, `${digest}  ${basename(path)}\n`);
 }
 
-async function main() {
-  const { format, arch, build, out, quick, fetch, help } = readArguments();
+function main() {
+  const { format, arch, build, out, quick, help } = readArguments();
   if (help) return console.log(USAGE);
   const formats = chosen('format', format, FORMATS).map((name) => FORMATS[name]);
   const arches = chosen('arch', arch, ARCHES).map((name) => ARCHES[name]);
   if (!/^[1-9]\d*$/.test(build)) throw new PackagingError(`--build takes a whole number from 1, not '${build}'.`);
-  if (fetch) return arches.flatMap(({ node, libsql }) => [node, libsql]).forEach(download);
   for (const { needs } of formats) needs.forEach(requireProgram);
 
   // The packages' files must be readable by all, whatever the builder's own habit.
@@ -66,7 +65,7 @@ async function main() {
       const job = { arch, version: manifest.version, build, quick, out: resolve(out), work: join(work, arch.name) };
       const release = stageRelease(job);
       for (const { make } of formats) {
-        for (const path of await make({ ...job, release })) {
+        for (const path of make({ ...job, release })) {
           writeChecksum(path);
           console.log(path);
         }
@@ -77,7 +76,9 @@ async function main() {
   }
 }
 
-await main().catch((error) => {
+try {
+  main();
+} catch (error) {
   console.error(error instanceof PackagingError ? error.message : error);
   process.exitCode = 1;
-});
+}

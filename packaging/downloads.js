@@ -27,7 +27,7 @@ function arch(name, deb, rpm) {
 export const ARCHES = { x64: arch('x64', 'amd64', 'x86_64'), arm64: arch('arm64', 'arm64', 'aarch64') };
 
 /** Returns the path of an npm package's archive, which is downloaded once. */
-export function download({ name, version, integrity }) {
+function download({ name, version, integrity }) {
   const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'saltpan/downloads');
   const path = join(cache, `${name.replace('/', '-')}-${version}.tgz`);
   if (!existsSync(path)) {

@@ -34,3 +34,6 @@ export function writeFiles(folder, files) {
     else writeFileSync(path, file);
   }
 }
+
+/** Joins the files that each name gives into one table for `writeFiles`. */
+export const filesOf = (names, files) => Object.assign({}, ...names.map(files));

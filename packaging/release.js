@@ -1,9 +1,11 @@
 // A release is one folder that holds all that Saltpan needs to run, including Node.
 import { existsSync, readdirSync, readFileSync, renameSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { unpack } from './downloads.js';
-import { manifest, PackagingError, ROOT, readSource, writeFiles } from './project.js';
+import { filesOf, manifest, PackagingError, ROOT, readSource, run, writeFiles } from './project.js';
 
+export const HOME = '/opt/saltpan';
 export const COMMANDS = Object.keys(manifest.bin);
 
 /** The files to take from each folder of the project. */
@@ -43,16 +45,21 @@ function zeromqFiles(arch) {
 export function stageRelease({ arch, version, build, work }) {
   if (!existsSync(join(ROOT, 'dist/lib'))) throw new PackagingError("dist/ is missing. Run 'npm run build'.");
   const folder = join(work, 'release');
+  unpack(arch.libsql, join(folder, 'node_modules', arch.libsql.name));
+  unpack(arch.node, join(work, 'node'), ['bin/node', 'LICENSE']);
+  renameSync(join(work, 'node/bin/node'), join(folder, 'node'));
+  renameSync(join(work, 'node/LICENSE'), join(folder, 'LICENSE.node'));
   const { name, type, exports, dependencies } = manifest;
   writeFiles(folder, {
     ...copiedFiles(),
     ...zeromqFiles(arch),
     'package.json': `${JSON.stringify({ name, version: `${version}-${build}`, type, exports, dependencies }, null, 2)}\n`,
     'README.md': readSource('README.md'),
+    'bin/package.json': readSource('bin/package.json'),
+    ...filesOf(COMMANDS, (command) => ({
+      [`bin/${command}`]: { script: readSource(`bin/${command}`).replace(/^#!.*/, `#!${HOME}/current/node`) },
+      [`man/man1/${command}.1.gz`]: gzipSync(run(process.execPath, [join(ROOT, 'bin', command), '--man-page'])),
+    })),
   });
-  unpack(arch.libsql, join(folder, 'node_modules', arch.libsql.name));
-  unpack(arch.node, join(work, 'node'), ['bin/node', 'LICENSE']);
-  renameSync(join(work, 'node/bin/node'), join(folder, 'node'));
-  renameSync(join(work, 'node/LICENSE'), join(folder, 'LICENSE.node'));
   return folder;
 }

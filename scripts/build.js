@@ -84,6 +84,18 @@ const leaveSeparate = {
     })),
 };
 
+/** An older Node would run much of a program and fail later, so this comes first, in syntax that any Node can read. */
+function nodeCheck(program) {
+  const [major, minor] = manifest.engines.node.match(/\d+/g);
+  const needs = `${program} needs Node ${major}.${minor} or later, but `;
+  return `var node = process.versions.node.split('.');
+if ((node[0] - ${major} || node[1] - ${minor}) < 0) {
+  console.error('${needs}' + process.execPath + ' is ' + process.version + ". Saltpan's .deb, .rpm and tarball bring their own.");
+  process.exit(1);
+}
+`;
+}
+
 rmSync(join(root, 'dist'), { recursive: true, force: true });
 const built = await Promise.all([
   buildExports(root, manifest),
@@ -128,6 +140,6 @@ for (const { name } of programs) {
   appendFileSync(bundle, `// ${createHash('sha256').update(code).digest('hex')}`);
   writeFileSync(
     join(outdir, `${name}.js`),
-    `require('./launcher.js').launch(\`\${__dirname}/${name}.bundle.js\`, require);\n`,
+    `${nodeCheck(name)}require('./launcher.js').launch(__dirname + '/${name}.bundle.js', require);\n`,
   );
 }

@@ -4,7 +4,8 @@
 home=/opt/saltpan
 
 activate() {
-  mkdir -p -m 755 "$home/releases"
+  mkdir -p "$home/releases"
+  chmod 755 "$home/releases"
   release=$(mktemp -d "$home/releases/$(sed -n 's/^  "version": "\(.*\)",$/\1/p' "$home/lib/package.json").XXXX")
   cp -al "$home/lib/." "$release"
   ln -sfn "releases/${release##*/}" "$home/current.new"
@@ -13,25 +14,19 @@ activate() {
 
 # A daemon is known by its program, since Salt's own unit may be running it.
 restart_daemons() {
-  [ -d /run/systemd/system ] || return 0
-  systemctl daemon-reload || return 0
+  has_systemd || return 0
+  reload_units
   for unit in $(systemctl list-units --state=running --plain --no-legend 'salt*.service' | cut -d ' ' -f 1); do
     case $(readlink "/proc/$(systemctl show --property=MainPID --value "$unit")/exe") in
-      */saltpan/releases/*/node) ;;
-      *) continue ;;
+      */saltpan/releases/*/node) restart_unit "${unit%.service}" ;;
     esac
-    if [ -x /usr/sbin/policy-rc.d ] && ! /usr/sbin/policy-rc.d "${unit%.service}" restart; then
-      echo "policy-rc.d forbids restarting $unit, so it still runs the earlier release." >&2
-    else
-      systemctl try-restart "$unit" || echo "$unit did not start again. See 'journalctl -u $unit'." >&2
-    fi
   done
 }
 
 remove_unused() {
-  used=$(readlink -f "$home/current/node" && find /proc/[0-9]*/exe -maxdepth 0 -printf '%l\n' 2>/dev/null || true)
+  used=$(readlink /proc/[0-9]*/exe || true)
   for release in "$home"/releases/*; do
-    case $used in
+    case "$home/$(readlink "$home/current")/node $used" in
       *"/releases/${release##*/}/node"*) ;;
       *) rm -rf "$release" ;;
     esac
@@ -39,7 +34,7 @@ remove_unused() {
 }
 
 refuse_if_switched() {
-  grep -ls "^ExecStart=$home/" /etc/systemd/system/salt-*.service.d/*.conf >&2 || return 0
+  grep -ls "^ExecStart=.*$home/" /etc/systemd/system/salt-*.service.d/*.conf >&2 || return 0
   echo "That file makes Salt's service run Saltpan. Run 'saltpan switch master --back' or 'saltpan switch minion --back' first." >&2
   return 1
 }

@@ -1,4 +1,4 @@
-# No package of ours owns the config or the keys, so none changes or removes them.
+# Our packages do not hold the config or the keys, so they never change or remove them.
 prepare() {
   umask 022
   mkdir -p "/etc/salt/$1.d" /etc/salt/pki /var/log/salt
@@ -6,14 +6,31 @@ prepare() {
   [ -e "/etc/salt/$1" ] || [ -L "/etc/salt/$1" ] || install -m 640 "/opt/saltpan/lib/conf/$1" "/etc/salt/$1"
 }
 
-start() {
-  deb-systemd-helper enable "$1.service" >/dev/null || true
-  [ -d /run/systemd/system ] || return 0
-  systemctl daemon-reload || true
-  deb-systemd-invoke start "$1.service" || true
+# A first installation starts the role's own daemon, and each other that was enabled under Salt. They are noted
+# beforehand, as removing Salt's package may disable them.
+choose_units() {
+  role=$1
+  shift
+  for unit; do
+    if [ "$unit" = "salt-$role" ] || [ -L "/etc/systemd/system/multi-user.target.wants/$unit.service" ]; then
+      echo "$unit"
+    fi
+  done >"/var/lib/saltpan-$role.start"
 }
 
-stop() {
-  [ -d /run/systemd/system ] || return 0
-  systemctl stop "$@" || true
+start_chosen() {
+  reload_units
+  [ -e "/var/lib/saltpan-$1.start" ] || return 0
+  for unit in $(cat "/var/lib/saltpan-$1.start"); do
+    # Debian masks the unit of a package that it removes. This leaves an operator's own mask.
+    deb-systemd-helper unmask "$unit.service" 2>/dev/null || true
+    ! command -v systemctl >/dev/null || systemctl --quiet enable "$unit.service" || true
+    ! has_systemd || restart_unit "$unit"
+  done
+  rm "/var/lib/saltpan-$1.start"
+}
+
+stop_units() {
+  ! has_systemd || systemctl stop "$@" || true
+  ! command -v systemctl >/dev/null || systemctl --quiet --no-reload disable "$@" || true
 }

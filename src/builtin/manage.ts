@@ -1,6 +1,6 @@
 import { fleetOf, gather, gatherFromAll, storedData } from '../client/fleet-calls.js';
 import { describeDenial, explainDenial } from '../client/silence.js';
-import { SALT_VERSION } from '../core/version.js';
+import { SALT_VERSION, saltpanRelease } from '../core/version.js';
 import type { Context } from '../plugin/context.js';
 import { defineFunction, type FunctionSpec, type FunctionTable } from '../plugin/function.js';
 import { type Args, p } from '../plugin/params.js';
@@ -84,6 +84,15 @@ function versionLabel(version: string): string {
   return difference < 0 ? 'Minion requires update' : 'Minion newer than master';
 }
 
+/** Returns each minion's release of Saltpan, which is '' under Salt. Stored grains may be from before an upgrade. */
+async function saltpanReleases(ctx: Context, ids: string[]): Promise<(readonly [string, string])[]> {
+  if (ids.length === 0) return [];
+  const target = { expression: ids, type: 'list' };
+  const request = { target, fun: 'grains.get', arg: ['saltpanversion'], timeout: ctx.opts.get('timeout') };
+  const { returns } = await gather(ctx, request);
+  return returns.filter(({ retcode }) => retcode === 0).map(({ id, value }) => [id, str(value)]);
+}
+
 const [present, absent] = [presenceList(true), presenceList(false)];
 
 export const runners: FunctionTable = {
@@ -132,7 +141,8 @@ export const runners: FunctionTable = {
       new Dict((await fleetOf(ctx).ask(LIST_DENIED, {})).map((id) => [id, explainDenial(id).join('\n')])),
   }),
   versions: defineFunction({
-    summary: "Group the minions by how their Salt version compares with the master's.",
+    summary:
+      "Group the minions by how their Salt version compares with the master's, and tell who runs Salt and who runs which Saltpan.",
     params: {},
     examples: ['salt-run manage.versions'],
     run: async (_, ctx) => {
@@ -140,12 +150,17 @@ export const runners: FunctionTable = {
       const groups = new Map<string, Dict>();
       const add = (label: string, id: string, version: string | false): void =>
         void groups.set(label, (groups.get(label) ?? new Dict()).set(id, version));
+      const answered = new Map<string, string>();
       for (const { id, value, retcode } of returns) {
-        if (retcode === 0) add(versionLabel(str(value)), id, str(value));
+        if (retcode === 0) answered.set(id, str(value));
         else add('Minion offline', id, false);
       }
+      for (const [id, version] of answered) add(versionLabel(version), id, version);
       for (const id of silent) add('Minion offline', id, false);
-      return new Dict(groups).set('Master', SALT_VERSION);
+      for (const [id, release] of await saltpanReleases(ctx, [...answered.keys()])) {
+        add(release ? 'Running Saltpan' : 'Running Salt', id, release || (answered.get(id) ?? false));
+      }
+      return new Dict(groups).set('Master', SALT_VERSION).set("Master's Saltpan", saltpanRelease());
     },
   }),
   alived: present,

@@ -84,6 +84,7 @@ async function dispatch<Name extends string>(
 ): Promise<number> {
   const flags: FlagTable<Name | CommonFlag> = { ...COMMON_FLAGS, ...command.flags };
   if (argv[0] === '--complete') return (await import('./complete.js')).complete({ ...command, flags }, argv);
+  if (argv[0] === '--man-page') return show((await import('./man-page.js')).manPage({ ...command, flags }));
   const typed = parseCommandLine(flags, argv);
   if (typed.has('version')) return show(`${command.name} ${SALT_VERSION} (Saltpan ${saltpanRelease()})`);
   if (typed.has('help')) return show(await helpText(command, flags));

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { silentLogger } from '../../../src/core/logger.js';
-import { SALT_VERSION } from '../../../src/core/version.js';
+import { SALT_VERSION, SALTPAN_VERSION } from '../../../src/core/version.js';
 import { toWireArgs } from '../../../src/plugin/wire-args.js';
 import { runnerContext } from '../../../src/runtime/local.js';
 import { runFunction } from '../../../src/runtime/run-function.js';
@@ -20,8 +20,7 @@ async function runnersOf({ opts, fleet }: Bench) {
 }
 
 /** Answers the next job for each of the minions. */
-async function answerNext(bench: Bench, results: Record<string, unknown>) {
-  const next = bench.sent.length;
+async function answerNext(bench: Bench, results: Record<string, unknown>, next = bench.sent.length) {
   await expect.poll(() => bench.sent[next], { interval: 2 }).toBeDefined();
   for (const [id, value] of Object.entries(results))
     await bench.answer(id, bench.sent[next]?.load.jid, { return: value });
@@ -115,11 +114,17 @@ test('minions are sorted into up and down, by presence and by version', async ()
   expect(await run('manage.present', { subset: ['ours', 'gone'], show_ip: true })).toEqual({ ours: '192.0.2.7' });
   expect(await run('manage.not_alived', { subset: ['gone', 'ours'] })).toEqual(['gone']);
   expect(await run('manage.last_seen')).toMatchObject({ ours: 'connected', gone: expect.stringMatching(/Z$/) });
-  expect(await runAnswered('manage.versions', { ours: SALT_VERSION, stock: '3006.16' })).toEqual({
+  const [versions, firstJob] = [run('manage.versions'), bench.sent.length];
+  await answerNext(bench, { ours: SALT_VERSION, stock: '3006.16' });
+  await answerNext(bench, { ours: '0.1.0-7', stock: '' }, firstJob + 1);
+  expect(await versions).toEqual({
     'Up to date': { ours: SALT_VERSION },
     'Minion requires update': { stock: '3006.16' },
     'Minion offline': { gone: false },
+    'Running Saltpan': { ours: '0.1.0-7' },
+    'Running Salt': { stock: '3006.16' },
     Master: SALT_VERSION,
+    "Master's Saltpan": SALTPAN_VERSION,
   });
   const jid = '20200101000000000000';
   expect(

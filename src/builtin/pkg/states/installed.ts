@@ -19,6 +19,7 @@ import { str } from '../../../value/repr.js';
 import { Dict, dict } from '../../../value/value.js';
 import { aggregatePackages } from './aggregate.js';
 import { reporting } from './change.js';
+import { withSaltpanForSalt } from './salt-names.js';
 
 const params = {
   name: p.str("The package's name"),
@@ -229,9 +230,10 @@ export const installed: StateSpec = defineState({
   toleratesUnknown: true,
   aggregate: aggregatePackages,
   plan: async (a, ctx, site) => {
-    const named = targetsOf(a);
-    if (named.length === 0) return settled('No packages to install provided');
-    const packages = await providerOfState(ctx, site, named);
+    const written = targetsOf(a);
+    if (written.length === 0) return settled('No packages to install provided');
+    const packages = await providerOfState(ctx, site, written);
+    const named = await withSaltpanForSalt(written, packages, site);
     const targets = a.normalize
       ? named.map((target) => ({ ...target, name: packages.normalized(target.name) }))
       : named;

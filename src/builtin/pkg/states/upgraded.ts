@@ -7,6 +7,7 @@ import { installParams, targetParams, targetsOf, upgradeParams } from '../../../
 import { Dict, dict } from '../../../value/value.js';
 import { aggregatePackages } from './aggregate.js';
 import { reporting } from './change.js';
+import { withSaltpanForSalt } from './salt-names.js';
 
 /** Past this many packages, Salt's comments give a count in place of their names. */
 const LIST_LIMIT = 10;
@@ -48,7 +49,7 @@ export const latest: StateSpec = defineState({
   plan: async (a, ctx, site) => {
     const targets = targetsOf({ name: a.name, pkgs: a.pkgs });
     const packages = await providerOfState(ctx, site, targets);
-    const names = targets.map(({ name }) => packages.normalized(name));
+    const names = (await withSaltpanForSalt(targets, packages, site)).map(({ name }) => packages.normalized(name));
     if (names.length === 0) return settled('No packages to install provided');
     await packages.refresh(a.refresh, a);
     const [newer, installed] = [await packages.newer(names, a), await packages.versionsOf(names)];
