@@ -8,6 +8,8 @@ export interface AtomicWriteOptions {
   readonly owner?: { readonly uid: number; readonly gid: number };
   /** Whether to flush the folder too, so that the new name itself survives a power cut. */
   readonly durable?: boolean;
+  /** The file is checked whenever it is used and can be made again, so it need not be flushed to disk. */
+  readonly disposable?: boolean;
   /** Runs when the new file has its content, owner and mode, and before it takes the old one's place. */
   readonly finish?: ((file: FileHandle) => Promise<void>) | undefined;
 }
@@ -21,7 +23,7 @@ export async function writeAtomic(path: string, data: string | Uint8Array, optio
 export async function replaceAtomic(
   path: string,
   fill: (file: FileHandle, temporaryPath: string) => Promise<unknown>,
-  { mode, owner, durable, finish }: AtomicWriteOptions,
+  { mode, owner, durable, disposable, finish }: AtomicWriteOptions,
 ): Promise<void> {
   const temporaryPath = temporaryBeside(path);
   const file = await open(temporaryPath, 'wx', 0o600).catch((error: unknown) => {
@@ -34,7 +36,7 @@ export async function replaceAtomic(
       if (owner) await file.chown(owner.uid, owner.gid);
       await file.chmod(mode);
       await finish?.(file);
-      await file.datasync();
+      if (!disposable) await file.datasync();
     } finally {
       await file.close();
     }

@@ -1,6 +1,6 @@
 import type { Dict } from '../value/value.js';
 
-export interface ServedFile {
+interface ServedFile {
   readonly hash: string;
   readonly hashType: string;
   /** Permission bits on the server. */
@@ -27,9 +27,16 @@ export interface FileClient {
   masterOpts(): Promise<Dict>;
   /** A client has this where asking about many files at once saves round trips. */
   readonly lookAhead?: {
+    /** Looks ahead while `work` runs. Work of a named `kind` starts from what the last of that kind asked. */
+    during<T>(work: () => Promise<T>, kind?: string): Promise<T>;
     /** Names the files that are about to be used, in order. */
     expect(files: readonly { readonly saltenv: string; readonly path: string }[]): void;
     /** Drops what is known ahead, because something has changed. */
     forget(): void;
   };
+}
+
+/** Does work that uses many files, with few round trips where the client can. */
+export function lookingAhead<T>({ lookAhead }: FileClient, work: () => Promise<T>, kind?: string): Promise<T> {
+  return lookAhead ? lookAhead.during(work, kind) : work();
 }

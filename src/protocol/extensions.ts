@@ -191,7 +191,7 @@ export function readProgress(item: Value | undefined): JobProgress | undefined {
 /**
  * The request is `{files: [[saltenv, path], …]}`. The reply has, for each in turn, what `_file_hash_and_stat` would
  * give, or null where the minion should ask that way: the master does not hash a large file, or report a fault, for a
- * mere look ahead.
+ * mere look ahead. Only earlier releases' minions ask in this way; `file-questions.ts` has what replaces it.
  */
 export const FILE_STATS_COMMAND = '_saltpan_file_stats';
 export const MOST_FILES_AT_ONCE = 256;

@@ -121,7 +121,7 @@ test('the lowest level tells what was done and how long it took, and holds no se
   ]);
   expectLines(master.logs(), [
     'web1 signed in',
-    'Handled _serve_file from web1 in T',
+    'Handled _saltpan_file_stats from web1 in T',
     'The target at pillar://top.sls:2 matches web1',
     'Rendered pillar://secrets.sls (jinja|yaml) for web1 in T',
     'Read ext_pillar 1 (cmd_yaml) for web1 in T',

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { Memo } from '../../src/plugin/context.js';
 import { RemoteFileClient } from '../../src/tree/fileserver/remote-client.js';
@@ -10,26 +11,31 @@ import { tempFolder } from '../support/folders.js';
 const CHUNK = 4;
 
 /** A client of a file server that answers from `served`, in the shapes that Salt's does. */
-function clientOf(served: Record<string, string>, afterRequest = () => {}) {
+function clientOf(served: Record<string, string>, afterRequest = () => {}, extended = false) {
   const [cachedir, asked] = [tempFolder(), []];
   const answer = (command, fields) => {
     const content = served[fields.get('path')];
     if (command === '_serve_file')
       return dict({ data: content?.slice(fields.get('loc'), fields.get('loc') + CHUNK) ?? '' });
+    if (command === '_saltpan_file_stats') return [];
     if (command !== '_file_hash_and_stat') return '';
     if (content === undefined) return ['', null];
     const hsum = createHash('sha256').update(content).digest('hex');
     return [dict({ hsum, hash_type: 'sha256' }), [0o100755, 0, 0, 0, 0, 0, content.length]];
   };
+  const inFlight = { now: 0, most: 0 };
   const request = async (command, fields) => {
     asked.push(command);
     const reply = answer(command, fields);
     afterRequest();
+    inFlight.most = Math.max(inFlight.most, ++inFlight.now);
+    await setImmediate();
+    inFlight.now--;
     return reply;
   };
-  const files = new RemoteFileClient({ master: { request }, cachedir, caches: new Memo() });
+  const files = new RemoteFileClient({ master: { request, extended }, cachedir, caches: new Memo() });
   const text = async (path) => (await files.read('base', path))?.toString();
-  return { files, text, asked, cachedir };
+  return { files, text, asked, cachedir, inFlight };
 }
 
 test('an unchanged file costs one round trip, and a change on either side is never missed', async () => {
@@ -83,4 +89,25 @@ test('neither a path nor an environment leads out of the cache', async () => {
 
 test("a master's failure is not taken for an empty tree", async () => {
   await expect(clientOf({}).files.files('base')).rejects.toThrow("See the master's log");
+});
+
+test.each([
+  ["Salt's", false],
+  ["an earlier release's", true],
+])('%s master gets many requests at a time', async (_, extended) => {
+  const served = Object.fromEntries(Array.from({ length: 50 }, (_, n) => [`f${n}`, `${n}`.repeat(n % 4)]));
+  const { files, text, asked, inFlight } = clientOf(served, () => {}, extended);
+  await files.lookAhead.during(async () => {
+    files.lookAhead.expect(Object.keys(served).map((path) => ({ saltenv: 'base', path })));
+    for (const [path, content] of Object.entries(served)) expect(await text(path)).toBe(content);
+  });
+  expect(inFlight.most).toBe(32);
+  expect(asked.filter((command) => command === '_saltpan_file_stats')).toHaveLength(Number(extended));
+});
+
+test("a large file's chunks are asked for several at a time, and none twice", async () => {
+  const served = { large: Array.from({ length: 101 }, (_, n) => n).join() };
+  const { text, asked, inFlight } = clientOf(served);
+  expect(await text('large')).toBe(served.large);
+  expect([inFlight.most, asked.length]).toEqual([8, 1 + Math.ceil(served.large.length / CHUNK)]);
 });

@@ -5,6 +5,7 @@ import { confine } from '../../core/confine.js';
 import { CommandError } from '../../core/errors.js';
 import { redactUrl } from '../../core/redact.js';
 import type { Context } from '../../plugin/context.js';
+import { lookingAhead } from '../../plugin/files.js';
 import { defineFunction, type FunctionTable, Outcome } from '../../plugin/function.js';
 import { p } from '../../plugin/params.js';
 import { parseChecksum } from '../../system/files/checksums.js';
@@ -90,10 +91,14 @@ export async function cacheCopy(
   return path;
 }
 
-async function cacheAll(ctx: Context, env: string, paths: readonly string[]): Promise<string[]> {
-  const copies: string[] = [];
-  for (const path of paths) copies.push((await cacheServed(ctx, { saltenv: env, path })) ?? '');
-  return copies.filter(Boolean);
+function cacheAll(ctx: Context, saltenv: string, paths: readonly string[]): Promise<string[]> {
+  return lookingAhead(ctx.files, async () => {
+    const files = paths.map((path) => ({ saltenv, path }));
+    ctx.files.lookAhead?.expect(files);
+    const copies: string[] = [];
+    for (const file of files) copies.push((await cacheServed(ctx, file)) ?? '');
+    return copies.filter(Boolean);
+  });
 }
 
 function destinationOf(ctx: Context, url: string, env: string | null): string {

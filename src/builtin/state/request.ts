@@ -1,6 +1,7 @@
 import { ArgumentError } from '../../core/errors.js';
 import { didYouMean } from '../../core/suggest.js';
 import type { Context } from '../../plugin/context.js';
+import { lookingAhead } from '../../plugin/files.js';
 import { Outcome } from '../../plugin/function.js';
 import { type Args, mustBe, Param, p } from '../../plugin/params.js';
 import { defaultSaltenv } from '../../tree/render/templates.js';
@@ -60,14 +61,19 @@ export type RunArgs = Args<typeof runParams>;
 
 /** Gives `work` the run's options and pillar, and turns what stops it into Salt's list of messages. */
 export async function prepared(
-  a: Args<typeof renderParams> & RunRequest,
+  a: Args<typeof renderParams> & RunRequest & { readonly mods?: readonly string[] },
   base: Context,
   work: (setup: Setup) => Promise<Value | Outcome>,
 ): Promise<Value | Outcome> {
   checkUnknown(a, base);
-  const setup = await setUp(base, a);
-  const faults = a.force ? [] : pillarFaults(setup.ctx);
-  return faults.length > 0 ? new Outcome(faults, RETCODE.pillarFailure, 'highstate') : listingFaults(() => work(setup));
+  const run = async (): Promise<Value | Outcome> => {
+    const setup = await setUp(base, a);
+    const faults = a.force ? [] : pillarFaults(setup.ctx);
+    return faults.length > 0
+      ? new Outcome(faults, RETCODE.pillarFailure, 'highstate')
+      : listingFaults(() => work(setup));
+  };
+  return lookingAhead(base.files, run, JSON.stringify([base.job.fun, a.saltenv, a.mods]));
 }
 
 /** Salt passes over any keyword, so runbooks hold some. But `tset=True` must not turn into a real run. */

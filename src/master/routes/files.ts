@@ -1,16 +1,18 @@
 import type { Stats } from 'node:fs';
 import { posix } from 'node:path';
-import { promisify } from 'node:util';
 import type { LiveConfig } from '../../config/live.js';
 import type { Awaitable } from '../../core/awaitable.js';
+import { gzip } from '../../core/gzip.js';
 import { p } from '../../plugin/params.js';
 import { FILE_STATS_COMMAND, MASTER_TOPS_FIELD, MOST_FILES_AT_ONCE } from '../../protocol/extensions.js';
+import { fieldsOf } from '../../protocol/file-questions.js';
 import type { Listing } from '../../tree/fileserver/backends/listing.js';
 import type { FoundFile } from '../../tree/fileserver/backends/roots.js';
 import type { FileHost } from '../../tree/fileserver/backends/source.js';
 import { type FileServer, openFileServer } from '../../tree/fileserver/server.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { type MinionRoute, type MinionRoutes, minionRoute } from '../auth/route.js';
+import { answerQuestions } from './file-questions.js';
 
 /** The master's options that govern a minion's state runs. Nothing else of its config is ever sent. */
 const IMPOSED_OPTIONS = [
@@ -40,8 +42,7 @@ export function fileRoutes(config: LiveConfig, host: FileHost): MinionRoutes {
     minionRoute({ saltenv, prefix: p.str('What paths must start with').optional() }, async (_who, body) =>
       pick(await server().listing(body.saltenv ?? 'base', body.prefix ?? '')),
     );
-  return {
-    ...singleFileRoutes(server, opts.get('file_buffer_size')),
+  const listings: MinionRoutes = {
     _file_list: listing((found) => found.files),
     _dir_list: listing((found) => found.dirs),
     _file_list_emptydirs: listing((found) => found.emptyDirs),
@@ -52,11 +53,13 @@ export function fileRoutes(config: LiveConfig, host: FileHost): MinionRoutes {
         .update(IMPOSED_OPTIONS.map((name) => [name, config.opts.value(name)]))
         .update(opts.get('master_tops').size > 0 ? [[MASTER_TOPS_FIELD, true]] : []),
   };
+  return { ...listings, ...singleFileRoutes(server, opts.get('file_buffer_size'), listings) };
 }
 
-function singleFileRoutes(server: () => FileServer, chunkSize: number): MinionRoutes {
+function singleFileRoutes(server: () => FileServer, chunkSize: number, listings: MinionRoutes): MinionRoutes {
   const file = { path: p.str("The path below the environment's root"), saltenv: p.str('The environment').optional() };
   const chunk = { ...file, loc: p.int('The offset'), gzip: p.int('A level of compression').optional() };
+  const batch = { files: p.list('Pairs of an environment and a path'), questions: p.list('Questions').optional() };
   const find = (body: { path: string; saltenv: string | null }): Awaitable<FoundFile | undefined> =>
     server().find(body.saltenv ?? 'base', relativePath(body.path));
   const hash = async (found: FoundFile): Promise<Dict> =>
@@ -80,7 +83,14 @@ function singleFileRoutes(server: () => FileServer, chunkSize: number): MinionRo
       const found = await find(body);
       return found ? [await hash(found), statList(found.stats)] : ['', null];
     }),
-    [FILE_STATS_COMMAND]: minionRoute({ files: p.list('Pairs of an environment and a path') }, async (_who, body) => {
+    [FILE_STATS_COMMAND]: minionRoute(batch, async (who, body) => {
+      if (body.questions) {
+        return answerQuestions(body.questions, {
+          server: server(),
+          find,
+          route: async (question) => (await listings[question.command]?.(who, fieldsOf(question))) as Value,
+        });
+      }
       const answers: Value[] = [];
       for (const pair of body.files.slice(0, MOST_FILES_AT_ONCE))
         answers.push(await lookedAhead(pair).catch(() => null));
@@ -91,7 +101,7 @@ function singleFileRoutes(server: () => FileServer, chunkSize: number): MinionRo
       if (!found) return dict({ data: '', dest: '' });
       const [data, dest] = [await server().readChunk(found, body.loc, chunkSize), relativePath(body.path)];
       if (!body.gzip || data.length === 0) return dict({ data, dest });
-      return dict({ data: await compress(data, body.gzip), dest, gzip: body.gzip });
+      return dict({ data: await gzip(data, body.gzip), dest, gzip: body.gzip });
     }),
   };
 }
@@ -105,9 +115,4 @@ function relativePath(path: string): string {
 function statList({ mode, ino, dev, nlink, uid, gid, size, atimeMs, mtimeMs, ctimeMs }: Stats): Value[] {
   const seconds = [atimeMs, mtimeMs, ctimeMs].map((ms) => Math.floor(ms / 1000));
   return [mode, ino, dev, nlink, uid, gid, size, ...seconds].map((n) => (Number.isSafeInteger(n) ? n : BigInt(n)));
-}
-
-async function compress(data: Buffer, level: number): Promise<Buffer> {
-  const { gzip } = await import('node:zlib');
-  return promisify(gzip)(data, { level: Math.min(Math.max(level, 1), 9) });
 }

@@ -5,6 +5,7 @@ import { writeAtomic } from '../../core/atomic-write.js';
 import { confine } from '../../core/confine.js';
 import { CommandError, errorCode } from '../../core/errors.js';
 import type { Context } from '../../plugin/context.js';
+import { lookingAhead } from '../../plugin/files.js';
 import { str } from '../../value/repr.js';
 import { Dict, sequenceOf, type Value } from '../../value/value.js';
 import { JAVASCRIPT_SUFFIXES, SYNCED_KINDS } from './contract/files.js';
@@ -35,7 +36,11 @@ interface Source {
 }
 
 /** Makes `extension_modules` hold what the tree's `_modules` and kin hold. */
-export async function syncModules(ctx: Context, request: SyncRequest): Promise<Synced> {
+export function syncModules(ctx: Context, request: SyncRequest): Promise<Synced> {
+  return lookingAhead(ctx.files, () => syncKinds(ctx, request));
+}
+
+async function syncKinds(ctx: Context, request: SyncRequest): Promise<Synced> {
   const served: Source[] = [];
   for (const saltenv of request.saltenvs) {
     for (const path of await ctx.files.files(saltenv, '_')) served.push({ saltenv, path });
@@ -50,6 +55,7 @@ export async function syncModules(ctx: Context, request: SyncRequest): Promise<S
       continue;
     }
     const folder = join(ctx.opts.get('extension_modules'), kind);
+    ctx.files.lookAhead?.expect([...wanted.values()]);
     for (const [relative, source] of wanted) {
       if (await copyIfChanged(ctx, source, confine(folder, relative))) copied.push(`${kind}.${dottedName(relative)}`);
     }

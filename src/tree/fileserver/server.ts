@@ -2,7 +2,7 @@ import type { Opts } from '../../config/opts.js';
 import { Roots } from './backends/roots.js';
 import { type FileHost, type FileSource, layered } from './backends/source.js';
 
-export interface FileServer extends FileSource, Pick<Roots, 'hashType' | 'hash' | 'readChunk'> {}
+export interface FileServer extends FileSource, Pick<Roots, 'hashType' | 'hash' | 'knownHash' | 'readChunk'> {}
 
 /** Salt also takes `git` for `gitfs`, and `minion` for `minionfs`. */
 export function fullBackendName(name: string): string {
@@ -29,6 +29,7 @@ export function serving(source: FileSource, roots: Roots): FileServer {
     ...source,
     hashType: roots.hashType,
     hash: (found) => roots.hash(found),
+    knownHash: (found) => roots.knownHash(found),
     readChunk: (found, offset, length) => roots.readChunk(found, offset, length),
   };
 }

@@ -7,6 +7,9 @@ import type { Context } from '../../plugin/context.js';
 import { str } from '../../value/repr.js';
 import { Dict, type Value } from '../../value/value.js';
 
+/** With these, a template can change what the master serves, and then read it. */
+const CHANGES_FILES = /^(?:cmd|git|http|publish|saltutil)\.|^cp\.push|^file\.(?:write|append|copy|rename|remove|touch)/;
+
 /** The `salt` variable: `salt['cmd.run']`, `salt.cmd.run` and `'cmd.run' in salt`. */
 export class SaltFunctions extends LookupObject {
   readonly typeName = 'salt';
@@ -57,13 +60,12 @@ export class SaltFunctions extends LookupObject {
 }
 
 export function callable(name: string, ctx: Context): NativeFunction {
-  return new NativeFunction(name, (_, args, kwargs) =>
-    ctx.call(
-      name,
-      args.map(asArgument),
-      kwargs && new Dict(Array.from(kwargs, ([key, value]) => [key, asArgument(value)])),
-    ),
-  );
+  return new NativeFunction(name, (_, args, kwargs) => {
+    const named = kwargs && new Dict(Array.from(kwargs, ([key, value]) => [key, asArgument(value)]));
+    const result = ctx.call(name, args.map(asArgument), named);
+    const { lookAhead } = ctx.files;
+    return lookAhead && CHANGES_FILES.test(name) ? Promise.resolve(result).finally(lookAhead.forget) : result;
+  });
 }
 
 /** Lists and dicts are passed as they are, so that a function can change them. */

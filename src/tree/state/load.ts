@@ -16,6 +16,7 @@ export type Selection = ReadonlyMap<string, readonly string[]>;
 export async function loadSelection(tree: SlsTree, selection: Selection): Promise<High> {
   const loader = new Loader(tree);
   for (const [saltenv, patterns] of selection) {
+    tree.expect(saltenv, patterns);
     for (const pattern of patterns) await loader.addNamed(saltenv, pattern);
   }
   return loader.finish();
@@ -55,7 +56,9 @@ class Loader {
   /** Loads the files that a pattern names, and gives the names that have no file. */
   async #addMatches(saltenv: string, pattern: string, includers: readonly string[]): Promise<string[]> {
     const missing: string[] = [];
-    for (const sls of await this.tree.expand(saltenv, pattern)) {
+    const names = await this.tree.expand(saltenv, pattern);
+    if (names.length > 1) this.tree.expect(saltenv, names);
+    for (const sls of names) {
       if (this.#seen.has(`${saltenv}:${sls}`)) continue;
       const file = await this.tree.find(saltenv, sls);
       if (file) await this.addFile(file, includers);
@@ -81,7 +84,12 @@ class Loader {
     }
     this.#addExtensions(data.get('extend'), file, origin.at('extend'));
     if (data.has('exclude')) this.#high.append('__exclude__', this.#section(data, 'Exclude', sls, origin));
-    for (const [at, include] of this.#section(data, 'Include', sls, origin).entries()) {
+    const includes = this.#section(data, 'Include', sls, origin);
+    this.tree.expect(
+      file.saltenv,
+      includes.flatMap((name) => (typeof name === 'string' && absoluteName(name, file)) || []),
+    );
+    for (const [at, include] of includes.entries()) {
       await this.#include(include, file, [sls, ...includers], origin.at('include', at));
     }
     // The file's states are numbered after its includes, so that the included states run first.

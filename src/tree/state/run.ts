@@ -66,7 +66,7 @@ class Run {
   }
 
   async finish(): Promise<RunResult> {
-    this.#ctx.files.lookAhead?.expect(this.steps.flatMap(({ chunk }) => sourceOf(chunk) ?? []));
+    this.#ctx.files.lookAhead?.expect(this.steps.flatMap(({ chunk }) => sourcesOf(chunk)));
     try {
       await this.#takeSteps();
       if (this.#stopped)
@@ -74,7 +74,6 @@ class Run {
           'The state run stops here, as a state failed under failhard or could not reload data',
         );
     } finally {
-      this.#ctx.files.lookAhead?.expect([]);
       await Promise.all(this.#background.values());
     }
     await this.#callListeners();
@@ -168,7 +167,7 @@ class Run {
       ...this.#settings(),
       mode: purpose === 'trial' && this.setup.mode === 'apply' ? 'predict' : this.setup.mode,
       onAttempt: () => {
-        attempts++;
+        if (attempts++ > 0) this.#ctx.files.lookAhead?.forget();
         if (purpose !== 'trial') runNumber = this.#calls++;
       },
     });
@@ -179,8 +178,9 @@ class Run {
       const { result, comment, changes } = await call.run(triggers);
       report = { result, comment: `${report.comment}\n${comment}`, changes: report.changes.update(changes) };
     }
-    // A command or a change may have touched the master's own tree.
-    if (chunk.module !== 'file' || report.changes.size > 0) this.#ctx.files.lookAhead?.forget();
+    // A change, or a failure part of the way, may have touched the master's own tree.
+    const mayHaveChanged = report.result === false || (report.result === true && report.changes.size > 0);
+    if (mayHaveChanged) this.#ctx.files.lookAhead?.forget();
     const details = stopwatch.read();
     if (call.whySkipped) log?.skipped(call.whySkipped);
     log?.ended(report, since(started), attempts);
@@ -260,9 +260,9 @@ function outdatesModules({ args, module, fun, name }: Chunk, { changes }: Report
   return truthy(args.get('reload_modules')) || module === 'pkg' || module === 'pip' || placesCode;
 }
 
-function sourceOf({ args, saltenv }: Chunk): SaltLocation | undefined {
-  const source = args.get('source');
-  return typeof source === 'string' ? parseSaltUrl(source, saltenv ?? 'base') : undefined;
+function sourcesOf({ args, saltenv }: Chunk): SaltLocation[] {
+  const urls = [args.get('source')].flat().filter((source) => typeof source === 'string');
+  return urls.flatMap((url) => parseSaltUrl(url, saltenv ?? 'base') ?? []);
 }
 
 function chunkOf({ chunk }: Step): Chunk {

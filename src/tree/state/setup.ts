@@ -49,21 +49,20 @@ export interface Setup {
 /** Settles the options and pillar that a state run renders and runs with. */
 export async function setUp(base: Context, request: RunRequest): Promise<Setup> {
   const test = request.test ?? testsByDefault(base);
-  const imposed = await base.files.masterOpts();
-  const events = request.state_events ?? base.opts.get('state_events');
-  const aggregate = [base.opts.value('state_aggregate'), imposed.get('state_aggregate') ?? false].find(truthy);
-  const opts = base.opts
-    .with(new Dict([...imposed].filter(([name]) => MASTER_OPTIONS.includes(str(name)))))
-    .with(
-      environments(base, request).update(
-        dict({ test, state_aggregate: aggregate, state_events: events || truthy(imposed.get('state_events')) }),
-      ),
-    );
+  const chosen = base.derive({ opts: base.opts.with(environments(base, request).set('test', test)) });
   const override = request.pillar ?? undefined;
   // salt-call has only just compiled its pillar; a daemon's may be days old.
-  const isFresh = base.command === 'salt-call' && opts.value('pillarenv') === base.opts.value('pillarenv');
-  const configured = base.derive({ opts });
-  const ctx = isFresh && !override ? configured : await withFreshPillar(configured, override);
+  const isFresh = base.command === 'salt-call' && chosen.opts.value('pillarenv') === base.opts.value('pillarenv');
+  const [imposed, withPillar] = await Promise.all([
+    base.files.masterOpts(),
+    isFresh && !override ? chosen : withFreshPillar(chosen, override),
+  ]);
+  const events = request.state_events ?? base.opts.get('state_events');
+  const aggregate = [base.opts.value('state_aggregate'), imposed.get('state_aggregate') ?? false].find(truthy);
+  const opts = chosen.opts
+    .with(new Dict([...imposed].filter(([name]) => MASTER_OPTIONS.includes(str(name)))))
+    .with(dict({ state_aggregate: aggregate, state_events: events || truthy(imposed.get('state_events')) }));
+  const ctx = withPillar.derive({ opts });
   const conditions = [opts.data, ctx.grains, ctx.pillar].map((source) => source.get('global_state_conditions'));
   return {
     ctx,

@@ -69,6 +69,13 @@ export class SlsTree {
     return didYouMean(sls, await this.names(saltenv));
   }
 
+  /** Says which files are about to be found, so that the master can be asked about them together. */
+  expect(saltenv: string, names: readonly string[]): void {
+    const stems = names.filter((sls) => !isGlob(sls)).map((sls) => sls.replaceAll('.', '/'));
+    const paths = stems.flatMap((stem) => [`${stem}.sls`, `${stem}/init.sls`]);
+    this.ctx.files.lookAhead?.expect(paths.map((path) => ({ saltenv, path })));
+  }
+
   async find(saltenv: string, sls: string): Promise<SlsFile | undefined> {
     const stem = sls.replaceAll('.', '/');
     const file = (await this.read(saltenv, `${stem}.sls`)) ?? (await this.read(saltenv, `${stem}/init.sls`));

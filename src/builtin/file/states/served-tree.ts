@@ -101,12 +101,15 @@ async function addSource(
     const path = place(served);
     if (path !== undefined) tree.links.set(path, target);
   }
+  const sources: SaltLocation[] = [];
   for (const served of files) {
     const path = links.has(served) ? undefined : place(served);
     if (path === undefined) continue;
     tree.files.set(path, `salt://${/^\||\?/.test(served) ? '|' : ''}${served}?saltenv=${saltenv}`);
     tree.folders.add(dirname(path));
+    sources.push({ saltenv, path: served });
   }
+  ctx.files.lookAhead?.expect(sources);
   for (const served of a.include_empty ? folders : []) {
     const path = links.has(served) ? undefined : place(served);
     if (path !== undefined) tree.addFolder(path);

@@ -14,16 +14,25 @@ export class FileHashes {
 
   constructor(private readonly hashType: string) {}
 
-  async of(path: string, stats: Stats): Promise<string> {
-    const version = [stats.dev, stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join();
+  /** Returns the hash if that needs no reading. */
+  known(path: string, stats: Stats): string | undefined {
     const known = this.#known.get(path);
-    if (known?.version === version) return known.hash;
+    return known?.version === versionOf(stats) ? known.hash : undefined;
+  }
+
+  async of(path: string, stats: Stats): Promise<string> {
+    const known = this.known(path, stats);
+    if (known !== undefined) return known;
     const settled = Date.now() - stats.ctimeMs > RECENT_CHANGE_MS;
     const digest = createHash(this.hashType);
     if (stats.size <= READ_AT_ONCE) digest.update(readFileSync(path));
     else for await (const chunk of createReadStream(path, { highWaterMark: READ_AT_ONCE })) digest.update(chunk);
     const hash = digest.digest('hex');
-    if (settled) this.#known.set(path, { version, hash });
+    if (settled) this.#known.set(path, { version: versionOf(stats), hash });
     return hash;
   }
+}
+
+function versionOf({ dev, ino, size, mtimeMs, ctimeMs }: Stats): string {
+  return `${dev} ${ino} ${size} ${mtimeMs} ${ctimeMs}`;
 }

@@ -72,6 +72,10 @@ export class Roots {
     return this.#hashes.of(path, stats);
   }
 
+  knownHash({ path, stats }: FoundFile): string | undefined {
+    return this.#hashes.known(path, stats);
+  }
+
   /** Reads up to `length` bytes from `offset`. At the end of the file the result is empty. */
   async readChunk({ path, stats }: FoundFile, offset: number, length: number): Promise<Buffer> {
     const chunk = Buffer.allocUnsafe(Math.max(0, Math.min(length, stats.size - offset)));
