@@ -95,7 +95,12 @@ async function compileHighstate(request: CompareRequest, base: Context, ours: Ou
   ours.pillar = first.ctx.pillar;
   const faults = pillarFaults(first.ctx);
   if (faults.length > 0) throw new CompileError([faults.join(' ')]);
-  const selection = await selectFromTop(new SlsTree(first.ctx));
+  const tree = new SlsTree(first.ctx);
+  // Both products would give a misspelt environment no states, and so look identical.
+  if (request.saltenv !== null && !(await tree.hasEnv(request.saltenv))) {
+    throw new CompileError([`There is no environment '${request.saltenv}'.`]);
+  }
+  const selection = await selectFromTop(tree);
   const autoloads = selection.size > 0 && first.ctx.opts.get('autoload_dynamic_modules');
   const { ctx } = autoloads ? await withSyncedModules(first, [...selection.keys()]) : first;
   ours.pillar = ctx.pillar;

@@ -128,4 +128,6 @@ test('with values=True they are shown, and the exit status is 0 only when all ar
   expect(stdout).toContain(`first in line 2.\n      Salt:    '${SECRET} True\\n'\n`);
   const node = fleet.masterless('local', { python_executable: join(saltTools('3007'), 'python') });
   expect(await node.run('salt-call', 'migrate.compare')).toMatchObject({ status: 0 });
+  const misspelt = await node.run('salt-call', 'migrate.compare', 'saltenv=bsae');
+  expect(misspelt).toMatchObject({ status: 1, stdout: expect.stringContaining("no environment 'bsae'") });
 }, 200_000);
