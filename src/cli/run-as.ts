@@ -44,18 +44,20 @@ export async function runOnceAsUser(opts: Opts): Promise<void> {
   if (user) await become(user);
 }
 
-/** Becomes the daemon's account, to see its files as it will. It stays root while a folder has yet to be handed over. */
-export async function runAsUserOfFolders(
-  opts: Opts,
-  folders: readonly OptionOf<string>[] = DAEMON_FOLDERS,
-): Promise<void> {
+/** The options whose folders a start as root has yet to make, or to hand to the daemon's user. */
+export function foldersOfRoot(opts: Opts): OptionOf<string>[] {
+  return DAEMON_FOLDERS.filter((option) => !existsSync(opts.get(option)) || lstatSync(opts.get(option)).uid === 0);
+}
+
+/** Fails as `runAsConfiguredUser` would, but makes nothing. Returns the function that becomes the user, if need be. */
+export async function checkConfiguredUser(opts: Opts): Promise<(() => Promise<void>) | undefined> {
   const user = await userToBecome(opts);
+  if (!user) return undefined;
   for (const option of opts.role === 'master' ? (['log_file', 'audit_log'] as const) : (['log_file'] as const)) {
     const path = opts.get(option);
-    if (user && path && !isLogUrl(path)) requireWritableFolder(dirname(path), option);
+    if (path && !isLogUrl(path)) requireWritableFolder(dirname(path), option);
   }
-  const isHandedOver = (path: string): boolean => existsSync(path) && lstatSync(path).uid !== 0;
-  if (user && folders.every((option) => isHandedOver(opts.get(option)))) await become(user);
+  return () => become(user);
 }
 
 /** The master's user could point its folders anywhere, so root works in them with only that user's rights. */

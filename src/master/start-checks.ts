@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { checkReturnerOption } from '../builtin/returners/table.js';
 import { type CheckHost, requireWritableFolder, type StartCheck } from '../config/start-check.js';
@@ -55,6 +56,7 @@ export const MASTER_CHECKS: readonly StartCheck[] = [
     (host) => host.opts.get('schedule').size > 0 && checkReturnerOption(host, 'schedule_returner'),
   ],
   [['engines'], (host) => truthy(host.opts.get('engines')) && masterEngines(host)],
+  [['interface'], warnOfAddress],
   [['publish_port', 'ret_port', 'python_client_port', 'metrics'], checkPorts],
 ];
 
@@ -89,6 +91,17 @@ function warnOfNodegroups({ opts, log }: CheckHost): void {
       log.warn(`The nodegroup '${str(name)}' cannot be used. ${error.message}`);
     }
   }
+}
+
+/** The address may yet come, as at boot, or be one that the kernel lets a program bind anyway. */
+function warnOfAddress({ opts, log }: CheckHost): void {
+  const address = opts.get('interface').replace(/^\[(.*)\]$/, '$1');
+  const own = Object.entries(networkInterfaces()).flatMap(([name, held = []]) => [
+    name,
+    ...held.map((one) => one.address),
+  ]);
+  if (!/^(?:0\.0\.0\.0|::|\*|127\..*)$/.test(address) && !own.includes(address))
+    log.warn(`'interface' is ${address}, which is not among this machine's addresses. The master may fail to listen.`);
 }
 
 async function checkPorts({ opts, log }: CheckHost): Promise<void> {

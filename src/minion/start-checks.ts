@@ -9,12 +9,14 @@ import { loadTransport } from '../protocol/transports/load.js';
 import { reviewSchedule } from '../schedule/scheduler.js';
 import { configuredEngines } from '../tree/extensions/supervised/engines.js';
 import { truthy } from '../value/value.js';
+import { journalPath, readJournal } from './jobs/journal.js';
 import { configuredMasters } from './link/masters.js';
 
 export const MINION_CHECKS: readonly StartCheck[] = [
   [['master_type', 'master', 'master_port'], ({ opts }) => configuredMasters(opts)],
   [['pki_dir', 'keysize'], checkKey],
   [[], ({ opts }) => !opts.get('skip_grains') && readGrainsFile(opts)],
+  [['cachedir'], ({ opts }) => readJournal(journalPath(opts))],
   [['transport'], ({ opts }) => loadTransport(opts.get('transport'))],
   [['return', 'schedule_returner'], warnOfReturners],
   [['schedule'], ({ opts, log }) => reviewSchedule(opts.get('schedule'), log)],

@@ -67,24 +67,28 @@ test("every fault that would stop a master's start is named with its line", asyn
       'ret_port: 4999',
     ].join('\n'),
   });
-  expect((await check(master)).replace(/(?<=^.{130}).*/gm, '…')).toMatchInlineSnapshot(`
+  const lines = (await check(master))
+    .replace(/(?<=^.{130}).*/gm, '…')
+    .trim()
+    .split(/\n(?! )/);
+  // The order depends on whether root runs the check.
+  expect(lines.sort().join('\n')).toMatchInlineSnapshot(`
     "1 salt-master: The master config has 14 faults:
-    master.d/site.conf, line 1: The user 'no-such-user', named by the option 'user', does not exist.
-    master.d/site.conf, line 2: Worker pools configuration validation failed:
-      - No catchall pool ('*') found: one pool must list '*' in its commands.
     master, line 3: ROOT/pki/master.pem is not an RSA private key that can be used: it is not a key in PEM form. Restore it from a bac…
-    master.d/site.conf, line 3: The option 'cachedir' needs the folder ROOT/file/cache, which cannot be made: ROOT/file is a file.
-    master.d/site.conf, line 5: The option 'ext_pillar': The external pillar 'nowhere' is not available. It is not built in, and 'salt…
-    master.d/site.conf, line 7: A gitfs remote must be a URL, or a URL and a colon with a list of settings below it.
-    master.d/site.conf, line 8: Invalid regular expression '(': missing ), unterminated subpattern at position 0
-    master.d/site.conf, line 9: The option 'event_return': The returner 'highstate' does not take events.
     master.d/site.conf, line 11: peer for '.*': There is no nodegroup 'nobody'.
     master.d/site.conf, line 12: external_auth:sharedsecret needs the option 'sharedsecret'.
     master.d/site.conf, line 13: Invalid regular expression '[': unterminated character set at position 0
     master.d/site.conf, line 14: reactor: 'relative.sls', for 'a/tag', must be an absolute path or a salt:// URL.
     master.d/site.conf, line 15: The option 'engines' must name engines, not 7.
     master.d/site.conf, line 17: The options 'ret_port' and 'publish_port' both ask for port 4999.
-    "
+    master.d/site.conf, line 1: The user 'no-such-user', named by the option 'user', does not exist.
+    master.d/site.conf, line 2: Worker pools configuration validation failed:
+      - No catchall pool ('*') found: one pool must list '*' in its commands.
+    master.d/site.conf, line 3: The option 'cachedir' needs the folder ROOT/file/cache, which cannot be made: ROOT/file is a file.
+    master.d/site.conf, line 5: The option 'ext_pillar': The external pillar 'nowhere' is not available. It is not built in, and 'salt…
+    master.d/site.conf, line 7: A gitfs remote must be a URL, or a URL and a colon with a list of settings below it.
+    master.d/site.conf, line 8: Invalid regular expression '(': missing ), unterminated subpattern at position 0
+    master.d/site.conf, line 9: The option 'event_return': The returner 'highstate' does not take events."
   `);
 });
 

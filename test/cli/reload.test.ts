@@ -182,7 +182,19 @@ test("a minion reloads its schedule and keeps a job's additions, and its log mov
   expect(await run('config.get', ['log_format'])).toBe('json');
   renameSync(log_file, `${log_file}.1`);
   await reload(minion, { master: '127.0.0.1' });
-  expect(JSON.parse(readFileSync(log_file, 'utf8'))).toMatchObject({ level: 'info', msg: 'Reloaded the config.' });
+  const entries = readFileSync(log_file, 'utf8')
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  expect(entries).toContainEqual(expect.objectContaining({ level: 'info', msg: 'Reloaded the config.' }));
+});
+
+test('saltutil.signal_job still ends a job with SIGHUP', async () => {
+  const job = run('state.single', ['cmd.run', `touch ${inFleet('sleeps')}; sleep 100`]);
+  await until(() => existsSync(inFleet('sleeps')));
+  const { data } = await until(() => events.find(({ data }) => data.fun === 'state.single'));
+  await run('saltutil.signal_job', [data.jid, '1']);
+  expect(await job).toBe('The job was ended by signal 1.');
 });
 
 test('salt-api, signalled all through its start, takes a renewed certificate', async () => {

@@ -1,3 +1,4 @@
+import { existsSync, lstatSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { LoadedConfig } from '../../config/load.js';
 import { type CheckHost, requireWritableFolder, type StartCheck } from '../../config/start-check.js';
@@ -8,7 +9,7 @@ import { applyLocalPlugins } from '../../tree/config-plugins.js';
 import type { Value } from '../../value/value.js';
 import { type CommonFlag, printError } from '../command/command.js';
 import type { CommandLine } from '../flags/flags.js';
-import { runAsUserOfFolders } from '../run-as.js';
+import { checkConfiguredUser, foldersOfRoot } from '../run-as.js';
 import { readSettings, type SettingsRequest } from '../settings.js';
 
 /** Prints the config's warnings, and throws a ConfigError with every fault that would stop the daemon's start. */
@@ -19,16 +20,34 @@ export async function checkConfig(
   signal: AbortSignal,
 ): Promise<void> {
   const unknown = new Set<Value>();
-  const config = await readSettings(line, request, { applyPlugins: applyLocalPlugins(unknown), dryRun: true });
+  const read = (): Promise<LoadedConfig> =>
+    readSettings(line, request, { applyPlugins: applyLocalPlugins(unknown), dryRun: true });
+  const config = await read();
   const pidfile: OptionOf<string> = request.files?.pidfile ?? 'pidfile';
+  const ofRoot: readonly OptionName[] = request.files ? [] : foldersOfRoot(config.opts);
+  const needsRoot = ([options]: StartCheck): boolean => options.some((name) => ofRoot.includes(name));
+  // The later checks see the files as the daemon's user will, unless plugins may lie in a cachedir that is still root's.
+  const becomeUser = async ({ opts, log }: CheckHost): Promise<void> => {
+    const become = await checkConfiguredUser(opts);
+    if (!become || (ofRoot.includes('cachedir') && existsSync(opts.get('cachedir')))) return;
+    await become();
+    await read().catch((error) => log.warn(`This user could not reload the config. ${messageOf(error)}`));
+  };
   const all: StartCheck[] = [
-    [[pidfile], ({ opts }) => requireWritableFolder(dirname(opts.get('pidfile')), pidfile)],
-    [['user'], ({ opts }) => runAsUserOfFolders(opts, request.files && [])],
-    ...checks,
+    [[pidfile], ({ opts }) => checkPidFile(opts.get('pidfile'), pidfile)],
+    ...checks.filter(needsRoot),
+    [['user'], becomeUser],
+    ...checks.filter((check) => !needsRoot(check)),
   ];
   const known = all.filter(([options]) => !options.some((name) => unknown.has(name)));
   await runChecks(config, known, signal, (warning) => printError(`Warning: ${warning}`));
   process.stdout.write(`${config.opts.get('conf_file')} and its includes are valid.\n`);
+}
+
+function checkPidFile(path: string, option: OptionName): void {
+  requireWritableFolder(dirname(path), option);
+  if (lstatSync(path, { throwIfNoEntry: false })?.isDirectory())
+    throw new ConfigError(`The option '${option}' names ${path}, which is a folder.`);
 }
 
 /** Passes on each warning, and then throws one ConfigError that lists every fault. */
@@ -45,7 +64,7 @@ export async function runChecks(
     const warnings: string[] = [];
     const log = loggerTo(({ level, message }) => (level === 'warn' || level === 'error') && warnings.push(message));
     try {
-      await run({ opts, log, signal, writesNothing: true } satisfies CheckHost);
+      await run({ opts, log, signal, writesNothing: true });
     } catch (error) {
       if (!isExplained(error)) throw error;
       faults.add(await located(messageOf(error), options, config));

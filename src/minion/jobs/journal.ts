@@ -51,7 +51,7 @@ export class Journal {
   ) {}
 
   static async open(opts: Opts, log: Logger): Promise<Journal> {
-    const journal = new Journal(join(jobFolder(opts), 'journal'), log);
+    const journal = new Journal(journalPath(opts), log);
     const text = await journal.#load();
     const lines = text.slice(0, text.lastIndexOf('\n') + 1);
     // A full disk must not keep the minion down: it is how the operator frees space.
@@ -128,12 +128,8 @@ export class Journal {
 
   /** Takes in every line that can be read, and returns the file's text. */
   async #load(): Promise<string> {
-    let text: string;
-    try {
-      text = await readFile(this.path, 'utf8');
-    } catch (cause) {
-      if (errorCode(cause) !== 'ENOENT')
-        throw new SaltError(`Cannot read the journal ${this.path}: ${explainFileError(this.path, cause)}`, { cause });
+    const text = await readJournal(this.path);
+    if (text === undefined) {
       this.#hasGap = true;
       return '';
     }
@@ -299,5 +295,19 @@ function parseLine(text: string): Line | undefined {
     return [begin, master, user, refusal, ...[fun].flat()].every(isText) ? line : undefined;
   } catch {
     return undefined;
+  }
+}
+
+export function journalPath(opts: Opts): string {
+  return join(jobFolder(opts), 'journal');
+}
+
+/** Returns undefined if there is no such file. */
+export async function readJournal(path: string): Promise<string | undefined> {
+  try {
+    return await readFile(path, 'utf8');
+  } catch (cause) {
+    if (errorCode(cause) === 'ENOENT') return undefined;
+    throw new SaltError(`Cannot read the journal ${path}: ${explainFileError(path, cause)}`, { cause });
   }
 }
