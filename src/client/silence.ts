@@ -21,7 +21,7 @@ export function explainDenial(id: string): string[] {
   return [
     'A machine with this ID has offered another key than the accepted one, as a reinstalled minion does.',
     `If salt-call --local key.finger there shows the denied key of salt-key -f ${word}, run: salt-key -d ${word}`,
-    `Then start salt-minion there, and run: salt-key -a ${word}`,
+    `Then restart salt-minion there, and run: salt-key -a ${word}`,
   ];
 }
 

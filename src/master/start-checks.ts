@@ -19,6 +19,7 @@ import { usesGitfs } from '../tree/fileserver/server.js';
 import { str } from '../value/repr.js';
 import { truthy } from '../value/value.js';
 import { readKeySigner } from './auth/keys/master-keys.js';
+import { readRotations } from './auth/keys/rotations.js';
 import { warnOfLaxSettings } from './lax-settings.js';
 import { Rights } from './operator/acl/rights.js';
 import { requireSafeSocketFolder } from './operator/credentials.js';
@@ -64,6 +65,7 @@ async function checkKeys({ opts, log }: CheckHost): Promise<void> {
   const [folder, bits] = [opts.get('pki_dir'), opts.get('keysize')];
   if (!existsSync(join(folder, 'minions'))) requireWritableFolder(folder, 'pki_dir');
   await reviewKeyPair(folder, masterKeyName(opts), bits, log);
+  readRotations(opts);
   if (opts.get('master_use_pubkey_signature')) readKeySigner(opts);
   else if (opts.get('master_sign_pubkey')) await reviewKeyPair(folder, opts.get('master_sign_key_name'), bits, log);
 }

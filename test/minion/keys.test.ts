@@ -4,7 +4,7 @@ import { lifeOfAKey } from '../support/key-life.js';
 
 test('a minion joins by token, follows both rotations, and is reported as denied once it is reinstalled', async () => {
   const fleet = Fleet.forTest();
-  const master = await fleet.master({ auto_accept: false, log_level_logfile: 'info', gather_job_timeout: 0.1 });
+  const master = await fleet.master({ auto_accept: false, log_level_logfile: 'trace', gather_job_timeout: 0.1 });
   await lifeOfAKey(fleet, await master.start(), master);
   const [batch, down, denied] = await Promise.all([
     master.run('salt', '-t0', '-b1', 'web1', 'test.ping'),

@@ -11,7 +11,7 @@ export function fingerOf(node: Node, file: string) {
 /** A minion joins, both keys are rotated, and it is reinstalled. It is on one master, and the operator may be on another. */
 export async function lifeOfAKey(fleet: Fleet, operator: Node, master: Node) {
   const { token } = await operator.json('salt-run', 'join.create', 'web*', 'uses=1', 'ttl=1h');
-  const minion = await fleet.minion(master, 'web1', { join_token: token }).start();
+  const minion = await fleet.minion(master, 'web1', { join_token: token, log_level_logfile: 'trace' }).start();
   await until(() => master.logs().includes('accepted by the join token'));
   await operator.untilAnswering('web1');
   const salt = async (...args: string[]) => (await operator.json('salt', '-t30', 'web1', ...args)).web1;

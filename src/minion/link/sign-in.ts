@@ -2,7 +2,8 @@ import type { KeyObject } from 'node:crypto';
 import { join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { writeAtomic } from '../../core/atomic-write.js';
-import { SaltError } from '../../core/errors.js';
+import { messageOf, SaltError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
 import { bytesOf, unpack } from '../../protocol/codec.js';
 import { JOIN_FAULTS, joinTokenId, namesMaster, proveJoinToken } from '../../protocol/crypto/join-token.js';
 import { KEY_CHAIN, keysFrom, readChain } from '../../protocol/crypto/key-chain.js';
@@ -79,6 +80,7 @@ export class SignIn {
     private readonly opts: Opts,
     private readonly identity: Identity,
     private readonly nonce: string,
+    private readonly log?: Logger,
   ) {
     this.#pinPath = join(opts.get('pki_dir'), 'minion_master.pub');
     this.#joinToken = opts.get('join_token')?.trim() || undefined;
@@ -125,8 +127,16 @@ export class SignIn {
       throw untrusted('The reply to our sign-in was not signed for it by the key that it names.');
     }
     const grant = this.#grantIn(reply.fields, masterKey, masterPem);
-    if (pinned !== masterPem) await writeAtomic(this.#pinPath, `${masterPem}\n`, { mode: 0o644, durable: true });
+    if (pinned !== masterPem) await this.#pin(masterPem, pinned);
     return grant;
+  }
+
+  /** The old pin still leads to a new key, so a full or read-only disk need not cut the minion off. */
+  async #pin(masterPem: string, pinned: string | undefined): Promise<void> {
+    await writeAtomic(this.#pinPath, `${masterPem}\n`, { mode: 0o644, durable: true }).catch((error) => {
+      if (pinned === undefined) throw error;
+      this.log?.warn(`The master's new key is used, but cannot be saved in ${this.#pinPath}: ${messageOf(error)}`);
+    });
   }
 
   #isSignedBy(key: KeyObject | undefined, { bytes, signature, fields }: SignedReply): boolean {

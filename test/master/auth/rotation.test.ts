@@ -1,11 +1,14 @@
 import { existsSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { writeAtomic } from '../../../src/core/atomic-write.js';
 import { signPublicKey } from '../../../src/master/auth/keys/master-keys.js';
 import { keysFrom, nextLink } from '../../../src/protocol/crypto/key-chain.js';
 import { fingerprint } from '../../../src/protocol/crypto/keys.js';
 import { writeTree } from '../../support/folders.js';
 import { keyPair, masterSite, serveSite, startMaster } from '../wire.js';
 import { auditOf, minionOf, runner } from './key-bench.js';
+
+vi.mock('../../../src/core/atomic-write.js', { spy: true });
 
 test('a chain leads only forwards, for its owner, and as far as its signatures hold', () => {
   const [first, a, b] = [keyPair('master'), keyPair('a'), keyPair('b')];
@@ -70,6 +73,9 @@ test("minions come back through the master's rotations, and older ones keep its 
   writeTree(site.path('pki'), { 'boss.pem': first.privatePem });
   master = await serveSite(site);
   expect(file('master.pem')).toBe(retiredTo);
+  // A pin that cannot be saved, as in a read-only folder, does not keep a minion out.
+  vi.mocked(writeAtomic).mockRejectedValueOnce(new Error('read-only file system'));
+  expect([await away.start(), away.read('minion_master.pub')]).toEqual(['in', first.publicPem]);
   for (const minion of [away, late, here]) {
     expect([await minion.start(), fingerprint(minion.read('minion_master.pub'))]).toEqual(['in', third]);
   }

@@ -13,6 +13,7 @@ import {
   fingerprint,
   type KeyPair,
   normalisePem,
+  readKeyFile,
   readKeyPair,
   readKeyText,
 } from '../../../protocol/crypto/keys.js';
@@ -133,10 +134,11 @@ export function loadMasterKeys(opts: Opts, recorded: Rotations | undefined = rea
 /** Makes Salt's key files those of the oldest key in service, and `master_next.pub` that of a newer one. */
 export async function settleKeyFiles(opts: Opts, { oldest, newest, rotations }: MasterKeys): Promise<void> {
   const folder = opts.get('pki_dir');
-  const write = (name: string, text: string, mode: number): Promise<void> => {
+  const write = async (name: string, text: string, mode: number): Promise<void> => {
     const path = join(folder, name);
+    if ((await readKeyFile(path)) === text.trim()) return;
     // Salt 3008 makes `master.pem` and `master.pub` links to the pair that it names after the host.
-    return writeAtomic(existsSync(path) ? realpathSync.native(path) : path, `${text.trim()}\n`, {
+    await writeAtomic(existsSync(path) ? realpathSync.native(path) : path, `${text.trim()}\n`, {
       mode,
       durable: true,
     });
