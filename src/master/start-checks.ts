@@ -18,7 +18,7 @@ import { Roots } from '../tree/fileserver/backends/roots.js';
 import { usesGitfs } from '../tree/fileserver/server.js';
 import { str } from '../value/repr.js';
 import { truthy } from '../value/value.js';
-import { readKeySigner } from './auth/keys/master-keys.js';
+import { loadMasterKeys, readKeySigner } from './auth/keys/master-keys.js';
 import { readRotations } from './auth/keys/rotations.js';
 import { warnOfLaxSettings } from './lax-settings.js';
 import { Rights } from './operator/acl/rights.js';
@@ -65,9 +65,12 @@ async function checkKeys({ opts, log }: CheckHost): Promise<void> {
   const [folder, bits] = [opts.get('pki_dir'), opts.get('keysize')];
   if (!existsSync(join(folder, 'minions'))) requireWritableFolder(folder, 'pki_dir');
   await reviewKeyPair(folder, masterKeyName(opts), bits, log);
-  readRotations(opts);
-  if (opts.get('master_use_pubkey_signature')) readKeySigner(opts);
-  else if (opts.get('master_sign_pubkey')) await reviewKeyPair(folder, opts.get('master_sign_key_name'), bits, log);
+  const signs = opts.get('master_sign_pubkey') && !opts.get('master_use_pubkey_signature');
+  if (signs) await reviewKeyPair(folder, opts.get('master_sign_key_name'), bits, log);
+  else readKeySigner(opts);
+  const rotations = readRotations(opts);
+  const names = [masterKeyName(opts), ...(signs ? [opts.get('master_sign_key_name')] : [])];
+  if (rotations && names.every((name) => existsSync(join(folder, `${name}.pem`)))) loadMasterKeys(opts, rotations);
 }
 
 async function checkSocketFolder({ opts }: CheckHost): Promise<void> {

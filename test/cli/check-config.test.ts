@@ -92,6 +92,14 @@ test("every fault that would stop a master's start is named with its line", asyn
   `);
 });
 
+test("a damaged record of the master's rotated keys is found", async () => {
+  const master = await Fleet.forTest().master();
+  writeTree(master.root, { 'pki/master_rotations.json': '{' });
+  expect(await check(master)).toMatch(
+    /^1 .*The record of the master's keys in ROOT\/pki\/master_rotations.json cannot/,
+  );
+});
+
 test('a minion with no ID or key yet passes, and gets neither', async () => {
   const minion = Fleet.forTest().masterless('web1');
   minion.configure({ id: undefined });
