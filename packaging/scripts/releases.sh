@@ -16,7 +16,7 @@ activate() {
 restart_daemons() {
   has_systemd || return 0
   reload_units
-  for unit in $(systemctl list-units --state=running --plain --no-legend 'salt*.service' | cut -d ' ' -f 1); do
+  for unit in $(systemctl list-units --state=running --plain --no-legend 'salt-*.service' | cut -d ' ' -f 1); do
     case $(readlink "/proc/$(systemctl show --property=MainPID --value "$unit")/exe") in
       */saltpan/releases/*/node) restart_unit "${unit%.service}" ;;
     esac
