@@ -1,4 +1,4 @@
-import { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { SALTPAN_VERSION } from '../../src/core/version.js';
 import { writeTree } from '../support/folders.js';
@@ -16,7 +16,7 @@ const patiently = { timeout: 300_000, interval: 1000 };
 beforeAll(() => {
   sh(`mv /usr/sbin/policy-rc.d /usr/sbin/policy-rc.d.off; systemctl set-environment PATH=${path}`);
   writeTree('/etc/salt', {
-    'master.d/test.conf': 'auto_accept: true\ntimeout: 60\n',
+    'master.d/test.conf': 'auto_accept: true\ntimeout: 60\nrest_cherrypy: {port: 8000, disable_ssl: true}\n',
     'minion.d/test.conf': 'id: web1\nmaster: 127.0.0.1\nacceptance_wait_time: 1\n',
   });
 });
@@ -41,13 +41,21 @@ test('a minion upgrades itself, and its result arrives', async () => {
   const sources = JSON.stringify(NAMES.map((name) => ({ [name]: testDeb(name, 2) })));
   // The upgrade restarts the master too, which would end a command that waited.
   const jid = run(`salt --async web1 pkg.install refresh=False sources='${sources}'`).match(/\d{20}/)?.[0];
+  // Until the minion's restart, which comes last, asking the master would only slow the upgrade.
+  const program = () => readlinkSync(`/proc/${show('salt-minion', 'MainPID')}/exe`);
+  await expect.poll(program, patiently).toContain(second);
   await expect
-    .poll(() => json(`salt-run jobs.lookup_jid ${jid}`), { ...patiently, interval: 5000 })
+    .poll(() => json(`salt-run jobs.lookup_jid ${jid}`), patiently)
     .toEqual({ web1: Object.fromEntries(NAMES.map((name) => [name, { old: first, new: second }])) });
   expect(json('salt-run manage.versions')).toMatchObject({
     'Running Saltpan': { web1: second },
     "Master's Saltpan": second,
   });
+});
+
+test('salt-api listens as soon as its start has returned', async () => {
+  run('systemctl start salt-api');
+  expect((await fetch('http://127.0.0.1:8000/jobs')).status).toBe(401);
 });
 
 test('bad config fails a reload and a start, which is not tried again', () => {
@@ -65,7 +73,7 @@ test('bad config fails a reload and a start, which is not tried again', () => {
 
 test('removing stops the daemons, and leaves only the config and the keys', () => {
   run(`dpkg --remove ${NAMES.join(' ')}`);
-  expect(show('salt-master', 'ActiveState')).toBe('inactive');
+  expect(show('salt-master salt-api', 'ActiveState')).toBe('inactive\n\ninactive');
   expect(
     run('find /etc/systemd /lib/systemd/system /usr/bin /opt -maxdepth 3 -name "salt*" -not -name saltstack'),
   ).toBe('');
