@@ -14,6 +14,8 @@ const MAX_OPEN = 10_000;
 const STOCK_RECONNECT_MS = 20_000;
 /** Half of the job IDs that a stock minion remembers by default. */
 const STOCK_JOB_MEMORY = 50;
+/** A job is not published again sooner than this, as the minions that got it are still answering. */
+const FIRST_REPEAT_MS = 500;
 /** A job with no timeout at all still needs time to arrive. */
 export const SHORTEST_WINDOW_MS = 1000;
 
@@ -41,6 +43,8 @@ interface Delivery {
 /** The one path by which a load leaves the master, and the memory that lets a late minion catch up with it. */
 export class Deliveries {
   readonly #open = new Map<string, Delivery>();
+  /** The minions that have answered a publish since the start, which shows that they have subscribed again. */
+  readonly #answered = new Set<string>();
   #server: PublishServer | undefined;
   #jobsSent = 0;
 
@@ -91,7 +95,9 @@ export class Deliveries {
 
   returned(jid: string, id: string): void {
     const outstanding = this.#open.get(jid)?.outstanding;
-    if (outstanding?.delete(id) && outstanding.size === 0) this.close(jid);
+    if (!outstanding?.delete(id)) return;
+    if (this.presence.uptimeMs <= STOCK_RECONNECT_MS) this.#answered.add(id);
+    if (outstanding.size === 0) this.close(jid);
   }
 
   reachedByOtherMaster(jid: string, ids: readonly string[]): void {
@@ -100,6 +106,7 @@ export class Deliveries {
 
   revoke(id: string): void {
     for (const jid of this.#open.keys()) this.returned(jid, id);
+    this.#answered.delete(id);
   }
 
   /** Returns the jobs from before this time that the minion was sent and has not returned. */
@@ -140,10 +147,12 @@ export class Deliveries {
     const { presence } = this;
     if (this.transport.namesSubscribers || presence.uptimeMs > STOCK_RECONNECT_MS) return;
     const safeSignIns = this.#jobsSent < STOCK_JOB_MEMORY ? 1 : 0;
-    for (const { load, outstanding, reached } of this.#due()) {
+    for (const { load, outstanding, reached, opened } of this.#due()) {
+      if (performance.now() - opened < FIRST_REPEAT_MS) continue;
       const unseen = [...outstanding].filter(
         (id) =>
           !reached.has(id) &&
+          !this.#answered.has(id) &&
           !presence.isExtended(id) &&
           !presence.isOnOtherMaster(id) &&
           presence.signIns(id) <= safeSignIns,

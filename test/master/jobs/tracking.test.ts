@@ -101,6 +101,14 @@ test('on zeromq an early job is repeated only for stock minions that cannot have
     .toMatchObject({ jid, tgt: ['L@late,steady', 'and', '(', 'G@os:Red Hat', ')'] });
 });
 
+test('on zeromq an early job is not repeated for a stock minion that has answered an earlier one', async () => {
+  const bench = await openBench(['late', 'steady'], { transport: 'zeromq' });
+  bench.arriveAsStock('steady');
+  await bench.answer('steady', (await bench.start({ tgt: 'steady' })).jid, { saltpan: undefined });
+  const { jid } = await bench.start();
+  await expect.poll(() => bench.sent.filter(({ load }) => load.jid === jid)[1]?.load.tgt).toEqual(['late']);
+});
+
 test("our salt-call on a stock minion's machine does not make that minion look gone", async () => {
   const bench = await openBench(['m'], { transport: 'zeromq' });
   bench.arriveAsStock('m');
