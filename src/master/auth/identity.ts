@@ -91,7 +91,7 @@ export class Identities {
   }
 
   /** Returns whether the sender's key is still accepted, after its request has waited. */
-  stillValid({ session }: Verified): boolean {
+  stillValid({ session }: Pick<Verified, 'session'>): boolean {
     return session === undefined || this.sessions.find(session.id)?.pem === session.pem;
   }
 

@@ -1,7 +1,10 @@
 /** A session always remembers this many nonces, however old. */
 const ALWAYS_KEPT = 32;
-/** Requests may overtake each other by this many seconds, on the minion's clock. */
-const OVERTAKING_SECONDS = 5;
+/**
+ * Requests may overtake each other by this many seconds, on the minion's clock. Under load one of a minion's
+ * connections can be far behind another, and a minion waits a minute for its answer.
+ */
+const OVERTAKING_SECONDS = 120;
 const MOST_KEPT = 16_384;
 
 /**
@@ -9,24 +12,38 @@ const MOST_KEPT = 16_384;
  * when a nonce is forgotten, every request stamped no later than that one is refused from then on.
  */
 export class ReplayWindow {
-  /** Each nonce's `ts`, in order of arrival. */
-  readonly #seen = new Map<string, number>();
+  /** Each nonce's digest and `ts`, in order of arrival. As plain numbers they take 16 bytes. */
+  readonly #digests: number[] = [];
+  readonly #stamps: number[] = [];
   #floor = Number.NEGATIVE_INFINITY;
 
   /** Returns true the first time, and false for a replay or a request that is too old to tell. */
   admit(nonce: string, ts: number): boolean {
-    if (ts <= this.#floor || this.#seen.has(nonce)) return false;
-    this.#seen.set(nonce, ts);
-    if (this.#seen.size > ALWAYS_KEPT) this.#forget(ts);
+    const digest = digestOf(nonce);
+    if (ts <= this.#floor || this.#digests.includes(digest)) return false;
+    this.#digests.push(digest);
+    this.#stamps.push(ts);
+    this.#forgetBefore(ts - OVERTAKING_SECONDS);
     return true;
   }
 
-  #forget(now: number): void {
-    for (const [nonce, ts] of this.#seen) {
-      const recent = Math.abs(now - ts) <= OVERTAKING_SECONDS;
-      if (this.#seen.size <= (recent ? MOST_KEPT : ALWAYS_KEPT)) return;
-      this.#seen.delete(nonce);
-      this.#floor = Math.max(this.#floor, ts);
+  #forgetBefore(time: number): void {
+    while (this.#stamps.length > ALWAYS_KEPT) {
+      const [oldest = time] = this.#stamps;
+      if (oldest >= time && this.#stamps.length <= MOST_KEPT) return;
+      this.#digests.shift();
+      this.#stamps.shift();
+      this.#floor = Math.max(this.#floor, oldest);
     }
   }
+}
+
+/** Returns 52 bits. Two nonces that shared them would cost their sender a sign-in, and let no replay through. */
+function digestOf(nonce: string): number {
+  let [low, high] = [0x811c9dc5, 0x811c9dc5];
+  for (let at = 0; at < nonce.length; at++) {
+    low = Math.imul(low ^ nonce.charCodeAt(at), 0x01000193);
+    high = Math.imul(high ^ nonce.charCodeAt(at), 0x9e3779b1);
+  }
+  return (high >>> 12) * 2 ** 32 + (low >>> 0);
 }

@@ -26,6 +26,16 @@ const OLDEST_PROTOCOL = 2;
 const CLEAR_SENDER = '/';
 const DRAIN_POLL_MS = 10;
 const LARGEST_UNSEALED_BYTES = 64 * 1024;
+const MOST_REPEATS = 7;
+
+/** There is none when the handler failed in a way that a later try may not. */
+type Answer = Value | SignedReply | undefined;
+type Sender = Omit<Verified, 'load'>;
+
+interface Waiting {
+  readonly packed: Buffer;
+  readonly repeats: ((answer: Answer) => void)[];
+}
 
 export interface RouterParts {
   readonly minimumVersion: number;
@@ -42,6 +52,8 @@ export interface RouterParts {
 
 /** Opens each request once, names its sender, and hands it to its command's pool. Every request gets a reply. */
 export class RequestRouter {
+  /** Each minion's latest request for pillar, until its turn comes. */
+  readonly #waitingPillars = new Map<string, Waiting>();
   #unanswered = 0;
   #stopping = false;
 
@@ -136,24 +148,52 @@ export class RequestRouter {
     if (typeof algorithms === 'string') throw new BadLoad('malformed', `${who.id} chose an unknown algorithm.`);
     const pool = pools.for(command);
     if (!pool.hasRoom(request.size, who.id)) return this.#noRoom(pool, who.id);
-    const task = this.#task(route, pool.busy ? packedWhileWaiting(verified) : () => verified, algorithms);
+    if (pool.busy) return this.#enqueue(request.size, route, verified, algorithms);
+    const task = async (): Promise<Value> => this.#reply(await this.#call(route, verified), verified, algorithms);
     return pool.run(request.size, task, who.id);
   }
 
-  #task(route: MinionRoute, take: () => Verified, algorithms: Algorithms): () => Promise<Value> {
-    return async () => {
-      if (this.#stopping) return TRY_LATER;
-      const verified = take();
-      if (!this.parts.identities.stillValid(verified)) throw new BadLoad('no-session');
-      const answer = await this.#call(route, verified);
-      if (answer === undefined) return TRY_LATER;
-      if (answer instanceof SignedReply) return this.#signed(answer.value, verified, algorithms);
-      return verified.cipher.seal(answer, verified.nonce);
+  /**
+   * A request waits packed, because a decoded load takes several times the memory that the queue counts.
+   *
+   * A minion that tires of waiting for its pillar asks again, and the repeat shares the first request's place and
+   * render. Otherwise a long queue would hold only requests that nobody waits for, and never get shorter.
+   */
+  #enqueue(size: number, route: MinionRoute, { load, ...sender }: Verified, algorithms: Algorithms): Promise<Value> {
+    const { who, command } = sender;
+    const waiting: Waiting = { packed: pack(load), repeats: [] };
+    if (command === '_pillar') {
+      const earlier = this.#waitingPillars.get(who.id);
+      if (earlier && earlier.repeats.length < MOST_REPEATS && earlier.packed.equals(waiting.packed)) {
+        return new Promise<Answer>((share) => earlier.repeats.push(share)).then((answer) =>
+          this.#reply(answer, sender, algorithms),
+        );
+      }
+      this.#waitingPillars.set(who.id, waiting);
+    }
+    const task = async (): Promise<Value> => {
+      // A later request must not get a render that began before it was made.
+      if (this.#waitingPillars.get(who.id) === waiting) this.#waitingPillars.delete(who.id);
+      let answer: Answer;
+      try {
+        if (this.#stopping) return TRY_LATER;
+        if (!this.parts.identities.stillValid(sender)) throw new BadLoad('no-session');
+        answer = await this.#call(route, { ...sender, load: unpack(waiting.packed) as Dict });
+      } finally {
+        for (const share of waiting.repeats) share(answer);
+      }
+      return this.#reply(answer, sender, algorithms);
     };
+    return this.parts.pools.for(command).run(size, task, who.id);
   }
 
-  /** Returns undefined when the handler failed in a way that a later try may not. */
-  async #call(route: MinionRoute, { who, command, load }: Verified): Promise<Value | SignedReply | undefined> {
+  #reply(answer: Answer, sender: Sender, algorithms: Algorithms): Promise<Value> | Value {
+    if (answer === undefined) return TRY_LATER;
+    if (answer instanceof SignedReply) return this.#signed(answer.packed, sender, algorithms);
+    return sender.cipher.seal(answer, sender.nonce);
+  }
+
+  async #call(route: MinionRoute, { who, command, load }: Verified): Promise<Answer> {
     try {
       return await route(who, load);
     } catch (error) {
@@ -171,15 +211,16 @@ export class RequestRouter {
     }
   }
 
-  async #signed(pillar: Value, verified: Verified, algorithms: Algorithms): Promise<Value> {
+  async #signed(pillar: Uint8Array, sender: Sender, algorithms: Algorithms): Promise<Value> {
     const { sessions, identities, pools, keys } = this.parts;
-    const { session, command, nonce, masterKey } = verified;
+    const { session, command, nonce, masterKey } = sender;
     // A key that is deleted during the render gets nothing.
-    const publicKey = session && identities.stillValid(verified) && sessions.publicKey(session.id, session.pem);
+    const publicKey = session && identities.stillValid(sender) && sessions.publicKey(session.id, session.pem);
     if (!publicKey) throw new BadLoad('no-session');
     const keyString = newKeyString();
     const key = encrypt(publicKey, keyString, algorithms.enc);
-    const data = pack(dict({ key, pillar, nonce }));
+    // The pillar is packed already, and takes the place of the last byte, which is the null.
+    const data = Buffer.concat([pack(dict({ key, nonce, pillar: null })).subarray(0, -1), pillar]);
     const { privateKey } = keys().named(masterKey).pair;
     const sig = await pools.for(command).rsa.run(() => sign(privateKey, data, algorithms.sig));
     return dict({ key, pillar: new Cipher(keyString).seal(dict({ data, sig })) });
@@ -200,10 +241,4 @@ export class RequestRouter {
     }
     return BAD_LOAD;
   }
-}
-
-/** A request waits packed, because a decoded load takes several times the memory that the queue counts. */
-function packedWhileWaiting({ load, ...sender }: Verified): () => Verified {
-  const packed = pack(load);
-  return () => ({ ...sender, load: unpack(packed) as Dict });
 }

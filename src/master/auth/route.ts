@@ -15,7 +15,7 @@ export interface MinionPrincipal {
 
 /** A reply that is signed and sealed under a key made for it alone, as pillar is. */
 export class SignedReply {
-  constructor(readonly value: Value) {}
+  constructor(readonly packed: Uint8Array) {}
 }
 
 /**

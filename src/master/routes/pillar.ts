@@ -45,7 +45,7 @@ export function pillarRoutes({ opts, log, bus, accepted, renderer, minions }: Pi
   return {
     _pillar: minionRoute(fields, async ({ id }, body) => {
       if (truthy(body.ext))
-        return new SignedReply(dict({ _errors: ['This master runs no external pillar on demand.'] }));
+        return new SignedReply(pack(dict({ _errors: ['This master runs no external pillar on demand.'] })));
       const grains = standalone(pack(body.grains.set('id', id)));
       const override = body.pillar_override?.size ? standalone(pack(body.pillar_override)) : undefined;
       const extra = body.extra_minion_data?.size ? standalone(pack(body.extra_minion_data)) : undefined;
@@ -53,7 +53,7 @@ export function pillarRoutes({ opts, log, bus, accepted, renderer, minions }: Pi
       const pillar = await renderer.render({ id, grains, override, extra, saltenv: body.saltenv, pillarenv });
       // Targets and ACLs trust the stored pillar, so it never holds what the minion itself supplied.
       await remember(id, grains, override ? undefined : pillar);
-      return new SignedReply(unpack(pillar));
+      return new SignedReply(pillar);
     }),
     _master_tops: minionRoute(
       { opts: p.dict("The minion's options, with its grains").optional() },

@@ -8,6 +8,7 @@ import { lazily, loadMasterKeys } from '../../../src/master/auth/keys/master-key
 import { Refusals } from '../../../src/master/auth/refusals.js';
 import { ReplayWindow } from '../../../src/master/auth/replay-window.js';
 import { RequestRouter } from '../../../src/master/auth/request-router.js';
+import { SignedReply } from '../../../src/master/auth/route.js';
 import { MinionSessions } from '../../../src/master/auth/sessions.js';
 import { SignInHandler } from '../../../src/master/auth/sign-in.js';
 import { poolLayout } from '../../../src/master/pools/layout.js';
@@ -268,9 +269,23 @@ describe('replays', () => {
 
   test('a request stays refused after its nonce is forgotten, while overtaken ones get through', () => {
     const window = new ReplayWindow();
-    const requests = Array.from({ length: 5000 }, (_, n) => [`n${n}`, 1000 + Math.floor(n / 20) - (n % 3)] as const);
+    const requests = Array.from({ length: 5000 }, (_, n) => [`n${n}`, 1000 + Math.floor(n / 10) - (n % 100)] as const);
     expect(requests.filter(([nonce, ts]) => !window.admit(nonce, ts))).toEqual([]);
     expect(requests.filter(([nonce, ts]) => window.admit(nonce, ts))).toEqual([]);
+  });
+
+  test('a request that has waited a minute is taken, and does not cost the later ones their turn', () => {
+    const window = new ReplayWindow();
+    const stamps = [...Array(200).fill(1060), 1000, 1060, 1001, 1060];
+    expect(stamps.filter((ts) => !window.admit(newNonce(), ts))).toEqual([]);
+  });
+
+  test('a flood is remembered only in part, and all of it stays refused', () => {
+    const window = new ReplayWindow();
+    const requests = Array.from({ length: 17_000 }, (_, n) => [newNonce(), 1000 + Math.floor(n / 500)] as const);
+    expect(requests.filter(([nonce, ts]) => !window.admit(nonce, ts))).toEqual([]);
+    expect(requests.filter(([nonce, ts], n) => n % 50 === 0 && window.admit(nonce, ts))).toEqual([]);
+    expect(window.admit(newNonce(), 1000)).toBe(false);
   });
 });
 
@@ -296,6 +311,29 @@ describe('pools', () => {
     expect((await minion.signIn()).enc).toBe('pub');
     release();
     expect(await Promise.all(waiting)).toEqual(waiting.map((_, n) => n));
+  });
+
+  test('a repeated request for pillar shares the render of the one that still waits, and of no other', async () => {
+    const { route, release } = held();
+    let renders = 0;
+    const _pillar = (who, load) => new SignedReply(pack([who.id, load.get('saltenv') ?? null, ++renders]));
+    const { minion, router } = await routed(
+      { worker_pools_enabled: false, worker_threads: 1 },
+      { _slow: route, _pillar },
+    );
+    const other = minionOf(router, 'db1');
+    await other.signIn();
+    const slow = Array.from({ length: 64 }, () => other.request('_slow'));
+    const pillars = [minion.pillar(), other.pillar(), minion.pillar(), minion.pillar({ saltenv: 'dev' })];
+    release();
+    await Promise.all(slow);
+    expect(await Promise.all(pillars)).toEqual([
+      ['web1', null, 1],
+      ['db1', null, 2],
+      ['web1', null, 1],
+      ['web1', 'dev', 3],
+    ]);
+    expect(await minion.pillar({ saltenv: 'dev' })).toEqual(['web1', 'dev', 4]);
   });
 
   test('a pool also bounds the bytes that it holds', async () => {
