@@ -17,7 +17,6 @@ export class MinionSession {
   readonly keyString = newKeyString();
   readonly cipher = new Cipher(this.keyString);
   readonly replays = new ReplayWindow();
-  readonly began = performance.now();
   /** A request was refused as a replay. In case it was honest, the next sign-in gets a new session. */
   spent = false;
   /** The minion has used the session key, so nobody may speak for it in the older protocol. */
@@ -32,6 +31,7 @@ export class MinionSession {
   constructor(
     readonly id: string,
     readonly pem: string,
+    readonly began: number,
   ) {}
 
   /** Returns the session key for a sign-in. */
@@ -49,18 +49,21 @@ export class MinionSessions {
   readonly #sessions = new BoundedCache<string, MinionSession>(MOST_SESSIONS);
   readonly #parsedKeys = new BoundedCache<string, { pem: string; key: KeyObject }>(MOST_PARSED_KEYS);
 
-  constructor(private readonly lifetimeMs: number) {}
+  constructor(readonly lifetimeMs: number) {}
 
   find(id: string): MinionSession | undefined {
     const session = this.#sessions.get(id);
     return session && performance.now() - session.began < this.lifetimeMs ? session : undefined;
   }
 
-  /** A minion's processes sign in separately, so they must all be given the same session. */
-  open(id: string, pem: string): MinionSession {
+  /**
+   * A minion's processes sign in separately, so they must all be given the same session. One that a ticket opens is as
+   * old as that ticket, so a full sign-in is due when it ends.
+   */
+  open(id: string, pem: string, ageMs = 0): MinionSession {
     const known = this.find(id);
     if (known?.pem === pem && !known.spent) return known;
-    const session = new MinionSession(id, pem);
+    const session = new MinionSession(id, pem, performance.now() - ageMs);
     this.#sessions.set(id, session);
     return session;
   }

@@ -1,10 +1,12 @@
 import type { KeyObject } from 'node:crypto';
 import type { Opts } from '../../config/opts.js';
 import { bytesOf, pack } from '../../protocol/codec.js';
+import { Cipher } from '../../protocol/crypto/cipher.js';
 import { type JoinProof, joinTokenId } from '../../protocol/crypto/join-token.js';
 import { KEY_CHAIN, readChain } from '../../protocol/crypto/key-chain.js';
 import { normalisePem } from '../../protocol/crypto/keys.js';
 import { type EncAlgorithm, encrypt, sign } from '../../protocol/crypto/rsa.js';
+import { TICKET, TICKET_FIELD } from '../../protocol/crypto/ticket.js';
 import type { EventBus } from '../../protocol/events/bus.js';
 import {
   announcesExtensions,
@@ -53,6 +55,7 @@ interface Attempt extends OfferedKey {
   readonly extended: boolean;
   /** Only a minion that can follow a rotation names the key that it wants. */
   readonly wantedKey: string | undefined;
+  readonly ticket: { readonly issued: number; readonly proof: Buffer } | undefined;
 }
 
 /** The `ret` of each answer but acceptance. */
@@ -63,6 +66,8 @@ const ANSWERS: Readonly<Record<Exclude<AuthAct, 'accept'>, Value>> = Object.free
   full: 'full',
 });
 
+/** The masters of a cluster need not agree on the time. */
+const CLOCK_SKEW_MS = 300_000;
 /** This is one more than a minion keeps of its former keys. */
 const LONGEST_CHAIN = 9;
 const LONGEST_NONCE = 64;
@@ -127,10 +132,38 @@ export class SignInHandler {
   }
 
   async #consider(attempt: Attempt): Promise<Value> {
+    const resumed = await this.#resume(attempt);
+    if (resumed) return resumed;
     await this.#rateLimit.wait();
     const masterKey = await this.#keyFor(attempt);
     const load = await this.#outcome(attempt, masterKey);
     return this.parts.pool.rsa.run(() => this.#signed(attempt, masterKey, load));
+  }
+
+  /** Returns the acceptance of a minion that holds a ticket. Any other outcome is left to a full sign-in. */
+  async #resume(attempt: Attempt): Promise<Dict | undefined> {
+    const { id, pem, nonce, ticket, wantedKey } = attempt;
+    const { sessions, accepted, admission, keys, broadcast, onAccepted } = this.parts;
+    if (!ticket || wantedKey === undefined || !accepted.has(id)) return undefined;
+    const ageMs = Date.now() - ticket.issued;
+    if (ageMs < -CLOCK_SKEW_MS || ageMs >= sessions.lifetimeMs) return undefined;
+    const masterKey = await this.#keyFor(attempt);
+    const cipher = new Cipher(masterKey.ticket(id, pem, ticket.issued).secret);
+    const proof = cipher.open(ticket.proof);
+    const token = proof instanceof Dict && proof.get('nonce') === nonce ? bytesOf(proof.get('tok')) : undefined;
+    if (!token || (await admission.decide(attempt).catch(() => undefined))?.act !== 'accept') return undefined;
+    // Nothing is awaited between this check and the grant.
+    if (!accepted.holds(id, pem) || !keys().served.includes(masterKey)) return undefined;
+    this.#announce(attempt, 'accept');
+    onAccepted(id);
+    const session = sessions.open(id, pem, Math.max(0, ageMs));
+    // The ticket has proved the minion's key, which is all that checking its token would do.
+    session.token ??= Buffer.alloc(token.length, token);
+    const fields = dict({
+      aes: broadcast.grant(masterKey).keyString,
+      session: session.grant(masterKey === keys().oldest ? undefined : masterKey.fingerprint),
+    });
+    return dict({ enc: 'clear', [TICKET_FIELD]: cipher.seal(fields.update(this.#terms(true)), nonce) });
   }
 
   /** A stock minion shows which key it trusts by encrypting its token to it. */
@@ -175,19 +208,29 @@ export class SignInHandler {
     publicKey: KeyObject,
     token: Buffer | undefined,
   ): Dict {
-    const { keys, broadcast, sessions, opts, onAccepted } = this.parts;
+    const { keys, broadcast, sessions, onAccepted } = this.parts;
     onAccepted(id);
     const { keyString, signature } = broadcast.grant(masterKey);
     const sessionKey = sessions.open(id, pem).grant(masterKey === keys().oldest ? undefined : masterKey.fingerprint);
     return dict({
       enc: 'pub',
       pub_key: masterKey.pair.publicPem,
-      publish_port: opts.get('publish_port'),
       pub_sig: masterKey.publicKeySignature(algorithms.sig),
       token: token && encrypt(publicKey, token, algorithms.enc),
       aes: encrypt(publicKey, keyString, algorithms.enc),
       session: encrypt(publicKey, sessionKey, algorithms.enc),
       sig: signature,
+      [TICKET_FIELD]: extended
+        ? new Cipher(sessionKey).seal(TICKET.write(masterKey.ticket(id, pem, Date.now())))
+        : undefined,
+    }).update(this.#terms(extended));
+  }
+
+  /** Returns what every acceptance says of this master. */
+  #terms(extended: boolean): Dict {
+    const { opts } = this.parts;
+    return dict({
+      publish_port: opts.get('publish_port'),
       [EXTENSIONS_FIELD]: extended ? EXTENSIONS_VERSION : undefined,
       [RETURN_PARTS_FIELD]: extended || undefined,
       [MESSAGE_LIMIT_FIELD]: extended ? Math.floor(opts.get('max_message_size') * 2 ** 20) : undefined,
@@ -225,9 +268,15 @@ function readAttempt(load: Dict, algorithms: Algorithms): Attempt {
     token: bytesOf(load.get('token')),
     extended: announcesExtensions(load),
     wantedKey: textField(load, WANTED_KEY_FIELD),
+    ticket: readTicket(load.get(TICKET_FIELD)),
     join: readJoinProof(load.get(JOIN_FIELD)),
     chain: readChain(load.get(KEY_CHAIN_FIELD)).slice(-LONGEST_CHAIN),
   };
+}
+
+function readTicket(field: Value | undefined): Attempt['ticket'] {
+  const [issued, proof] = field instanceof Dict ? [field.get('issued'), bytesOf(field.get('proof'))] : [];
+  return typeof issued === 'number' && proof ? { issued, proof } : undefined;
 }
 
 function readJoinProof(field: Value | undefined): JoinProof | undefined {

@@ -237,7 +237,7 @@ export class Channel implements MasterLink {
   async #signInOn(connection: RequestConnection): Promise<Credentials> {
     const { opts, grains, takesNewestKey = false } = this.setup;
     const identity = this.setup.identity.current();
-    const signIn = new SignIn(opts, identity, newNonce(), this.setup.log);
+    const signIn = new SignIn(opts, identity, newNonce(), this.setup.log, this.grant);
     const request = await signIn.request(grains(), takesNewestKey);
     const { address } = this.#connections;
     const start = performance.now();

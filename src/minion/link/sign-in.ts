@@ -5,10 +5,12 @@ import { writeAtomic } from '../../core/atomic-write.js';
 import { messageOf, SaltError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { bytesOf, unpack } from '../../protocol/codec.js';
+import { Cipher } from '../../protocol/crypto/cipher.js';
 import { JOIN_FAULTS, joinTokenId, namesMaster, proveJoinToken } from '../../protocol/crypto/join-token.js';
 import { KEY_CHAIN, keysFrom, readChain } from '../../protocol/crypto/key-chain.js';
 import { fingerprint, keyFault, normalisePem, parsePublicKey, readKeyFile } from '../../protocol/crypto/keys.js';
 import { decrypt, verify } from '../../protocol/crypto/rsa.js';
+import { TICKET, TICKET_FIELD, type Ticket } from '../../protocol/crypto/ticket.js';
 import { keyDigest, verifyX931 } from '../../protocol/crypto/x931.js';
 import { ENVELOPE_LIMITS } from '../../protocol/envelope.js';
 import {
@@ -22,6 +24,7 @@ import {
   RETURN_PARTS_FIELD,
   WANTED_KEY_FIELD,
 } from '../../protocol/extensions.js';
+import { textField } from '../../value/shape.js';
 import { Dict, dict, type Value } from '../../value/value.js';
 import type { Identity } from './identity.js';
 
@@ -40,6 +43,8 @@ export interface Grant {
   readonly takesParts?: boolean;
   /** The master can rotate its key, and takes a minion's rotated one. */
   readonly rotates?: boolean;
+  /** With this the next sign-in needs no RSA. */
+  readonly ticket?: Ticket;
   /** The address that gave this grant. The master's name may have others, which lead to other masters. */
   readonly address?: string;
 }
@@ -81,6 +86,8 @@ export class SignIn {
     private readonly identity: Identity,
     private readonly nonce: string,
     private readonly log?: Logger,
+    /** The last grant, whose ticket is offered. */
+    private readonly earlier?: Grant,
   ) {
     this.#pinPath = join(opts.get('pki_dir'), 'minion_master.pub');
     this.#joinToken = opts.get('join_token')?.trim() || undefined;
@@ -102,14 +109,37 @@ export class SignIn {
       autosign_grains: offered.length > 0 ? new Dict(offered) : undefined,
       [EXTENSIONS_FIELD]: EXTENSIONS_VERSION,
       [WANTED_KEY_FIELD]: pinned === undefined ? '' : fingerprint(pinned),
+      [TICKET_FIELD]: await this.#offeredTicket(),
       [JOIN_FIELD]: joinToken === undefined ? undefined : dict({ ...proveJoinToken(joinToken, id, keys.publicPem) }),
       [KEY_CHAIN_FIELD]: chain.length > 1 ? KEY_CHAIN.write(chain) : undefined,
     });
     return dict({ enc: 'clear', load, version: PROTOCOL_VERSION });
   }
 
+  /** A ticket is for the master's key that gave it, so it is not offered once another is pinned. */
+  async #offeredTicket(): Promise<Dict | undefined> {
+    const { ticket, masterPem } = this.earlier ?? {};
+    if (!ticket || (await readKeyFile(this.#pinPath)) !== masterPem) return undefined;
+    const proof = new Cipher(ticket.secret).seal(dict({ nonce: this.nonce, tok: this.identity.token }));
+    return dict({ issued: ticket.issued, proof });
+  }
+
+  #resumed(sealed: Buffer): Grant {
+    const { earlier } = this;
+    const fields = earlier?.ticket && new Cipher(earlier.ticket.secret).open(sealed, this.nonce);
+    const [broadcastKey, sessionKey] = ['aes', 'session'].map((name) =>
+      fields instanceof Dict ? textField(fields, name) : undefined,
+    );
+    if (!earlier || !(fields instanceof Dict) || !broadcastKey || !sessionKey) {
+      throw untrusted("The reply to our sign-in was not sealed for it with this minion's ticket.");
+    }
+    return { ...earlier, ...termsIn(fields), broadcastKey, sessionKey };
+  }
+
   /** Throws a SignInError unless a master that we trust has accepted us. Only then is its key pinned. */
   async conclude(envelope: Value): Promise<Grant> {
+    const resumed = envelope instanceof Dict ? bytesOf(envelope.get(TICKET_FIELD)) : undefined;
+    if (resumed) return this.#resumed(resumed);
     const reply = signedReplyIn(envelope);
     const pinned = await readKeyFile(this.#pinPath);
     const offered = reply.fields.get('pub_key');
@@ -227,13 +257,21 @@ export class SignIn {
     if (!signature || !verifyX931(masterKey, keyDigest(broadcastKey), signature)) {
       throw untrusted('The master did not sign the key that it gave out.');
     }
-    const publishPort = Number(fields.get('publish_port'));
-    const limit = fields.get(MESSAGE_LIMIT_FIELD);
-    const messageLimit = typeof limit === 'number' ? limit : undefined;
-    const [extended, takesParts] = [announcesExtensions(fields), fields.get(RETURN_PARTS_FIELD) === true];
+    const sealedTicket = bytesOf(fields.get(TICKET_FIELD));
+    const ticket = sealedTicket && TICKET.read(new Cipher(sessionKey).open(sealedTicket), 'The ticket');
     const rotates = fields.has(KEY_CHAIN_FIELD);
-    return { masterPem, broadcastKey, sessionKey, publishPort, messageLimit, extended, takesParts, rotates };
+    return { masterPem, broadcastKey, sessionKey, ...termsIn(fields), rotates, ticket };
   }
+}
+
+function termsIn(fields: Dict): Pick<Grant, 'publishPort' | 'messageLimit' | 'extended' | 'takesParts'> {
+  const limit = fields.get(MESSAGE_LIMIT_FIELD);
+  return {
+    publishPort: Number(fields.get('publish_port')),
+    messageLimit: typeof limit === 'number' ? limit : undefined,
+    extended: announcesExtensions(fields),
+    takesParts: fields.get(RETURN_PARTS_FIELD) === true,
+  };
 }
 
 function untrusted(message: string): SignInError {

@@ -7,10 +7,11 @@ const MARKER = 'pickle::';
 const AES_KEY_SIZE = 24;
 const MAC_SIZE = 32;
 const BLOCK_SIZE = 16;
+export const KEY_STRING_BYTES: number = AES_KEY_SIZE + MAC_SIZE;
 
 /** Returns a fresh symmetric key as the protocol carries it: base64 of an AES key and an HMAC key. */
 export function newKeyString(): string {
-  return randomBytes(AES_KEY_SIZE + MAC_SIZE).toString('base64');
+  return randomBytes(KEY_STRING_BYTES).toString('base64');
 }
 
 /** Returns 32 hex characters that bind a reply to its request. */
@@ -25,7 +26,7 @@ export class Cipher {
 
   constructor(keyString: string) {
     const key = Buffer.from(keyString, 'base64');
-    if (key.length !== AES_KEY_SIZE + MAC_SIZE) throw new SaltError('A symmetric key has the wrong length.');
+    if (key.length !== KEY_STRING_BYTES) throw new SaltError('A symmetric key has the wrong length.');
     this.#aesKey = key.subarray(0, AES_KEY_SIZE);
     this.#macKey = key.subarray(AES_KEY_SIZE);
   }

@@ -24,6 +24,7 @@ import {
   type SigAlgorithm,
   signSync,
 } from '../../../protocol/crypto/rsa.js';
+import { makeTicket, type Ticket, ticketKeyOf } from '../../../protocol/crypto/ticket.js';
 import { masterKeyName } from '../../../store/keys/master-key-name.js';
 import { pairsFrom, type Rotations, readRotations, rotationsPath } from './rotations.js';
 
@@ -40,6 +41,7 @@ export class MasterKey {
   readonly fingerprint: string;
   readonly #signatures = new Map<SigAlgorithm, string>();
   #decrypter: Promise<Decrypter> | undefined;
+  #ticketKey: Buffer | undefined;
 
   constructor(
     readonly pair: KeyPair,
@@ -53,6 +55,11 @@ export class MasterKey {
   async decrypt(block: Uint8Array, algorithm: EncAlgorithm): Promise<Buffer | undefined> {
     this.#decrypter ??= pooledDecrypter(this.pair.privateKey);
     return (await this.#decrypter)(block, algorithm);
+  }
+
+  ticket(id: string, pem: string, issued: number): Ticket {
+    this.#ticketKey ??= ticketKeyOf(this.pair.privateKey);
+    return makeTicket(this.#ticketKey, id, pem, issued);
   }
 
   /** Returns the `pub_sig` of a sign-in reply, if the master is set to send one. */
