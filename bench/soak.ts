@@ -23,8 +23,8 @@ const { values: flags } = parseArgs({
 /** Each stage has a hundredth of the sign-ins and returns, and ends with a reading. */
 async function soak(master: Node, count: number) {
   const [identity, operator, signal] = [sharedIdentity(), await operatorOf(master), AbortSignal.timeout(LONGEST_MS)];
-  const minions = Array.from({ length: MINIONS }, (_, n) => new SimulatedMinion(`sim${n}`, master, identity));
-  const stalled = new SimulatedMinion('stalled', master, identity);
+  const minions = Array.from({ length: MINIONS }, (_, n) => new SimulatedMinion(`sim${n}`, master.config, identity));
+  const stalled = new SimulatedMinion('stalled', master.config, identity);
   for (const minion of [...minions, stalled]) await minion.join();
   stalled.stall();
   let returns = 0;

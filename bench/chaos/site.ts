@@ -4,8 +4,8 @@ import type { Fleet as Operator } from '../../src/plugin/fleet.js';
 import { startMasters } from '../../test/cluster/masters.js';
 import { postgresServer } from '../../test/cluster/postgres.js';
 import { Fleet, type Node } from '../../test/support/fleet.js';
+import { Cable } from '../lab/cable.js';
 import { operatorOf } from '../lab/operator.js';
-import { Cable } from './cable.js';
 import { Disk } from './disk.js';
 
 export interface Form {

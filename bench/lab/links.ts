@@ -16,17 +16,18 @@ const LARGEST_MESSAGE = 1 << 26;
 const [MORE, LONG, COMMAND] = [1, 2, 4];
 const GREETING_SIZE = 64;
 
+/** Connects to the master that has this config. */
 export async function openLink(
-  transport: string,
-  port: number,
+  { transport, interface: host, ret_port, publish_port }: Readonly<Record<string, unknown>>,
   role: Role,
   receive: (value: Value) => void,
+  topic?: string,
 ): Promise<Link> {
-  const socket = connect({ host: '127.0.0.1', port, noDelay: true });
+  const socket = connect({ host: String(host), port: Number(role === 'REQ' ? ret_port : publish_port), noDelay: true });
   await once(socket, 'connect');
   // A link's user learns of its end from `close`.
   socket.on('error', () => {});
-  return transport === 'tcp' ? overTcp(socket, role, receive) : overZeromq(socket, role, receive);
+  return transport === 'tcp' ? overTcp(socket, role, receive) : overZeromq(socket, role, receive, topic);
 }
 
 function overTcp(socket: Socket, role: Role, receive: (value: Value) => void): Link {
@@ -42,7 +43,7 @@ function overTcp(socket: Socket, role: Role, receive: (value: Value) => void): L
 }
 
 /** ZMTP 3.0 with the NULL mechanism (https://rfc.zeromq.org/spec/23/). */
-async function overZeromq(socket: Socket, role: Role, receive: (value: Value) => void): Promise<Link> {
+async function overZeromq(socket: Socket, role: Role, receive: (value: Value) => void, topic?: string): Promise<Link> {
   const write = (flags: number, body: Buffer) => {
     const head = Buffer.alloc(9, flags | LONG);
     head.writeBigUInt64BE(BigInt(body.length), 1);
@@ -63,6 +64,7 @@ async function overZeromq(socket: Socket, role: Role, receive: (value: Value) =>
     });
   });
   if (role === 'SUB') write(0, Buffer.of(1));
+  if (topic) write(0, Buffer.from(`\x01${topic}`));
   return {
     socket,
     send: (value) => {

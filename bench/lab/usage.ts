@@ -1,7 +1,11 @@
+import type { ChildProcess } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
-import type { Node } from '../../test/support/fleet.js';
 
 const TICKS_A_SECOND = 100;
+
+interface Daemon {
+  readonly process: ChildProcess | undefined;
+}
 
 function read(pid: string, name: string) {
   try {
@@ -18,24 +22,24 @@ function statOf(pid: string) {
 }
 
 /** A daemon and every process that descends from it. */
-function familyOf(node: Node) {
+function familyOf(node: Daemon) {
   const parents = readdirSync('/proc').flatMap((pid) => (/^\d+$/.test(pid) ? [[pid, statOf(pid)[1]]] : []));
   const family = [String(node.process?.pid)];
   for (const member of family) family.push(...parents.flatMap(([pid, parent]) => (parent === member ? [pid] : [])));
   return family;
 }
 
-function sum(node: Node, measure: (pid: string) => number) {
+function sum(node: Daemon, measure: (pid: string) => number) {
   return familyOf(node).reduce((total, pid) => total + (measure(pid) || 0), 0);
 }
 
 /** `Pss` shares pages between the processes that map them; `Rss` counts them whole, so other processes cannot move it. */
-export function memoryMib(node: Node, kind: 'Pss' | 'Rss' = 'Pss') {
+export function memoryMib(node: Daemon, kind: 'Pss' | 'Rss' = 'Pss') {
   return sum(node, (pid) => Number(new RegExp(`^${kind}: +(\\d+)`, 'm').exec(read(pid, 'smaps_rollup'))?.[1])) / 1024;
 }
 
 /** With that of children that have ended. */
-export function cpuSeconds(node: Node) {
+export function cpuSeconds(node: Daemon) {
   return (
     sum(node, (pid) =>
       statOf(pid)
@@ -45,7 +49,7 @@ export function cpuSeconds(node: Node) {
   );
 }
 
-export function openFiles(node: Node) {
+export function openFiles(node: Daemon) {
   return readdirSync(`/proc/${node.process?.pid}/fd`).length;
 }
 

@@ -74,6 +74,9 @@ export function postgresServer(prepare: (run: Run) => string[] = () => []) {
     create,
     remove,
     address: () => `127.0.0.1:${port}`,
+    get process() {
+      return server;
+    },
     start,
     stop,
     /** The URL of a new, empty database. By default it sorts as English does, which the store must not rely on. */

@@ -17,7 +17,7 @@ test('every kind of data target finds its minions in a large fleet', async () =>
       ipv4: [`127.0.0.${n}`],
       tag: `t${n}`,
     };
-    return new SimulatedMinion(`m${n}`, master, identity, toDict(grains));
+    return new SimulatedMinion(`m${n}`, master.config, identity, { grains: toDict(grains) });
   });
   onTestFinished(() => {
     for (const minion of minions) minion.leave();

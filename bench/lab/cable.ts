@@ -11,6 +11,8 @@ export class Cable {
   #bytesPerSecond: number | undefined;
   #down = false;
 
+  constructor(private readonly roundTripMs = 0) {}
+
   /** Gives a port of its own that leads to `port`, at each of these addresses. */
   async forward(port: number, hosts: readonly string[]): Promise<number> {
     const own = await freePort();
@@ -56,7 +58,7 @@ export class Cable {
       this.#sockets.add(from);
       from.setNoDelay().on('error', () => {});
       from.on('data', (chunk) => {
-        to.write(chunk);
+        this.#later(() => to.write(chunk));
         if (!this.#bytesPerSecond) return;
         const start = Math.max(this.#busyUntil[direction], performance.now());
         this.#busyUntil[direction] = start + (chunk.length / this.#bytesPerSecond) * 1000;
@@ -65,8 +67,13 @@ export class Cable {
       });
       from.on('close', () => {
         this.#sockets.delete(from);
-        to.destroy();
+        this.#later(() => to.destroy());
       });
     }
+  }
+
+  #later(act: () => unknown): void {
+    if (this.roundTripMs > 0) setTimeout(act, this.roundTripMs / 2);
+    else act();
   }
 }
