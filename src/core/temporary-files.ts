@@ -55,6 +55,7 @@ export function removeAbandoned(folder: string): void {
 }
 
 function isAbandoned(folder: string, name: string): boolean {
+  if (name.includes(OWN_TAG)) return false;
   const [matched, namespace, pid = '', start] = NAMES.map((pattern) => pattern.exec(name)).find(Boolean) ?? [];
   const stats = matched && lstatSync(join(folder, name), { throwIfNoEntry: false });
   if (!stats || (stats.isDirectory() && stats.uid !== process.geteuid?.())) return false;

@@ -31,6 +31,7 @@ export interface WorkerLink<Task> {
   /** Asks the worker to exit, and resolves once its owner need not wait any longer. */
   close(): Promise<void>;
   kill(): void;
+  idleMs?(): number;
 }
 
 export interface WorkerEvents<Result> {
@@ -64,6 +65,11 @@ export class Worker<Task, Result> {
   /** A thread has no process ID, and neither has a process that could not be started. */
   get pid(): number | undefined {
     return this.#link.pid;
+  }
+
+  /** The time for which a thread has had nothing to compute, also within a task. A process does not tell. */
+  get idleMs(): number {
+    return this.#link.idleMs?.() ?? 0;
   }
 
   /** This signal aborts when the worker takes no more tasks, and its reason says why. */
@@ -130,7 +136,12 @@ export function startThread<Task, Result>(script: string, setup: unknown, log: L
       thread.postMessage(null);
       return untilExit(exited, CLEAN_UP_MS, () => thread.terminate());
     };
-    return { send: (request) => thread.postMessage({ ...request, threshold: thresholdOf(log) }), close, kill: close };
+    return {
+      send: (request) => thread.postMessage({ ...request, threshold: thresholdOf(log) }),
+      close,
+      kill: close,
+      idleMs: () => thread.performance.eventLoopUtilization().idle,
+    };
   });
 }
 

@@ -17,10 +17,17 @@ import type { Dict } from '../value/value.js';
 /** The reason that a subject has nothing on this machine, or the members that it lacks here. */
 type Availability = { readonly reason?: string | undefined; readonly lacks?: readonly string[] | undefined };
 
+/** A master makes a catalog for each pillar that it renders, so they all share these tables. */
+const MODULES = Object.freeze({
+  functions: modulesOf(SUBJECTS, 'functions'),
+  states: modulesOf(SUBJECTS, 'states'),
+  runners: modulesOf(SUBJECTS, 'runners'),
+  wheel: modulesOf(SUBJECTS, 'wheel'),
+});
+
 /** `disabled` names execution modules by their files in Salt, as `disable_modules` does. */
 export function createCatalog(grains: Dict, disabled: readonly string[] = []): Catalog {
-  const [functions, states] = [modulesOf(SUBJECTS, 'functions'), modulesOf(SUBJECTS, 'states')];
-  const [runners, wheel] = [modulesOf(SUBJECTS, 'runners'), modulesOf(SUBJECTS, 'wheel')];
+  const { functions, states, runners, wheel } = MODULES;
   const catalogFor = (named: NamedProviders, inTree: (module: string) => boolean): Catalog => {
     const availabilityOf = ({ registry, unavailable }: LazyModule<unknown>): Availability => {
       if (!registry) return { reason: unavailable?.(grains) };

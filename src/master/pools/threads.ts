@@ -9,6 +9,8 @@ interface ThreadSettings {
   /** Each thread gets what this gives when it starts. */
   readonly setup: () => unknown;
   readonly most: number;
+  /** This is the machine's number unless it is given. */
+  readonly cores?: number;
   readonly taskTimeoutMs: number;
   readonly idleMs: number;
   readonly log: Logger;
@@ -30,7 +32,7 @@ export class Threads<Task, Result> {
   readonly #pool: WorkerPool<Task, Result>;
   /** The newest thread, with the reviews that its first task may still take before they count. */
   #starting: { readonly thread: Worker<Task, Result>; reviews: number } | undefined;
-  #backlog: { readonly timer: NodeJS.Timeout; reviews: number; finished: number } | undefined;
+  #backlog: { readonly timer: NodeJS.Timeout; reviews: number; finished: number; waitedMs: number } | undefined;
 
   constructor(private readonly settings: ThreadSettings) {
     const start = (): Worker<Task, Result> => {
@@ -53,9 +55,13 @@ export class Threads<Task, Result> {
     const timeout = { seconds, overran: () => new ThreadOverran(`it took longer than ${seconds} s`) };
     const result = this.#pool.use(async (thread) => {
       if (this.#pool.waiting === 0) this.#endBacklog();
+      const idleBefore = thread.idleMs;
       const answer = await thread.ask(task, { timeout });
       if (this.#starting?.thread === thread) this.#starting = undefined;
-      if (this.#backlog) this.#backlog.finished++;
+      if (this.#backlog) {
+        this.#backlog.finished++;
+        this.#backlog.waitedMs += thread.idleMs - idleBefore;
+      }
       return answer;
     });
     this.#watchBacklog();
@@ -75,20 +81,24 @@ export class Threads<Task, Result> {
 
   #watchBacklog(): void {
     if (this.#pool.waiting === 0) return;
-    this.#backlog ??= { timer: setInterval(() => this.#review(), REVIEW_MS), reviews: 0, finished: 0 };
+    this.#backlog ??= { timer: setInterval(() => this.#review(), REVIEW_MS), reviews: 0, finished: 0, waitedMs: 0 };
   }
 
   /**
-   * Another thread helps a lasting backlog when tasks are slow, as one may be stuck or waiting, or when a core is
-   * spare. Counting reviews instead of time keeps a pause of this thread from looking like a slow task.
+   * Another thread helps a lasting backlog when a task may be stuck, when slow tasks mostly wait, or when a core is
+   * spare. Otherwise it would only cost memory. Slow tasks leave this thread so little to do that its core is spare too.
+   * Counting reviews instead of time keeps a pause of this thread from looking like a slow task.
    */
   #review(): void {
     const backlog = this.#backlog;
     if (this.#starting && this.#starting.reviews-- > 0) return;
     if (!backlog || ++backlog.reviews < REVIEWS_BEFORE_GROWING) return;
     const slow = backlog.finished < this.size * QUICK_TASKS;
+    const stuck = backlog.finished < this.size;
+    const waiting = slow && backlog.waitedMs > (this.size * REVIEWS_BEFORE_GROWING * REVIEW_MS) / 4;
+    const spareCore = this.size < (this.settings.cores ?? availableParallelism()) - (slow ? 0 : 1);
     this.#endBacklog();
-    if (this.size < this.settings.most && (slow || this.size < availableParallelism() - 1)) this.#pool.grow();
+    if (this.size < this.settings.most && (stuck || waiting || spareCore)) this.#pool.grow();
     this.#watchBacklog();
   }
 

@@ -24,11 +24,30 @@ interface Answerers {
   readonly server: FileServer;
   /** These two are what the single commands use, so a batch reaches nothing that they do not. */
   readonly find: (question: FileQuestion) => Awaitable<FoundFile | undefined>;
-  readonly route: (question: FileQuestion) => Awaitable<Value>;
+  readonly route: (question: FileQuestion) => Promise<Value>;
 }
 
-/** Answers a batch of `protocol/file-questions.ts`. */
-export async function answerQuestions(items: readonly Value[], { server, find, route }: Answerers): Promise<Dict> {
+/** The answers so far to batches that had all arrived before the first was worked out, so that none is stale. */
+type SharedAnswers = Map<string, Promise<Value>>;
+
+/** Answers batches of `protocol/file-questions.ts`. Minions that start a run together mostly ask the same. */
+export class FileQuestions {
+  #gathering: Promise<SharedAnswers> | undefined;
+
+  async answer(items: readonly Value[], answerers: Answerers): Promise<Dict> {
+    this.#gathering ??= nextTurn().then(() => {
+      this.#gathering = undefined;
+      return new Map();
+    });
+    return answerBatch(items, answerers, await this.#gathering);
+  }
+}
+
+async function answerBatch(
+  items: readonly Value[],
+  { server, find, route }: Answerers,
+  shared: SharedAnswers,
+): Promise<Dict> {
   const answers: Value[] = [];
   let [room, turns, turnStarted] = [MOST_CONTENT_BYTES, 0, performance.now()];
   const stat = async (question: FileQuestion): Promise<Value> => {
@@ -41,10 +60,18 @@ export async function answerQuestions(items: readonly Value[], { server, find, r
     room -= content?.length ?? 0;
     return writeStat({ hash, hashType: server.hashType, mode: mode & 0o7777, size, content });
   };
+  const answer = (question: FileQuestion): Promise<Value> => {
+    const { command, saltenv, path, content } = question;
+    if (content && command === STAT) return stat(question);
+    const key = `${command} ${saltenv.length} ${saltenv}${path}`;
+    const known = shared.get(key) ?? (command === STAT ? stat(question) : route(question));
+    shared.set(key, known);
+    return known;
+  };
   for (const item of items.slice(0, MOST_QUESTIONS)) {
     const question = readQuestion(item);
     try {
-      answers.push(question ? await (question.command === STAT ? stat(question) : route(question)) : null);
+      answers.push(question ? await answer(question) : null);
     } catch {
       // The minion asks again by the question's own command, which reports the fault.
       answers.push(null);

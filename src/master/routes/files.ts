@@ -12,7 +12,7 @@ import type { FileHost } from '../../tree/fileserver/backends/source.js';
 import { type FileServer, openFileServer } from '../../tree/fileserver/server.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { type MinionRoute, type MinionRoutes, minionRoute } from '../auth/route.js';
-import { answerQuestions } from './file-questions.js';
+import { FileQuestions } from './file-questions.js';
 
 /** The master's options that govern a minion's state runs. Nothing else of its config is ever sent. */
 const IMPOSED_OPTIONS = [
@@ -60,6 +60,7 @@ function singleFileRoutes(server: () => FileServer, chunkSize: number, listings:
   const file = { path: p.str("The path below the environment's root"), saltenv: p.str('The environment').optional() };
   const chunk = { ...file, loc: p.int('The offset'), gzip: p.int('A level of compression').optional() };
   const batch = { files: p.list('Pairs of an environment and a path'), questions: p.list('Questions').optional() };
+  const questions = new FileQuestions();
   const find = (body: { path: string; saltenv: string | null }): Awaitable<FoundFile | undefined> =>
     server().find(body.saltenv ?? 'base', relativePath(body.path));
   const hash = async (found: FoundFile): Promise<Dict> =>
@@ -85,7 +86,7 @@ function singleFileRoutes(server: () => FileServer, chunkSize: number, listings:
     }),
     [FILE_STATS_COMMAND]: minionRoute(batch, async (who, body) => {
       if (body.questions) {
-        return answerQuestions(body.questions, {
+        return questions.answer(body.questions, {
           server: server(),
           find,
           route: async (question) => (await listings[question.command]?.(who, fieldsOf(question))) as Value,

@@ -74,7 +74,7 @@ describe('threads', () => {
         if (task === 'throw') throw new Error('boom');
         if (task === 'exit') process.exit(3);
         while (task === 'spin');
-        parentPort.postMessage({ id, result: threadId });
+        setTimeout(() => parentPort.postMessage({ id, result: threadId }), task === 'wait' ? 150 : 0);
       });`,
     );
     const defaults = { script, setup: () => null, most: 1, taskTimeoutMs: 60_000, idleMs: 60_000, log: silentLogger };
@@ -111,6 +111,12 @@ describe('threads', () => {
     pool.run('spin').catch(() => {});
     expect(await pool.run('work')).toBeGreaterThan(0);
     expect(pool.size).toBe(2);
+  });
+
+  test('more start than there are cores, for tasks that mostly wait', async () => {
+    const pool = threads({ most: 2, cores: 1 });
+    for (let n = 0; n < 200; n++) pool.run('wait').catch(() => {});
+    await expect.poll(() => pool.size).toBe(2);
   });
 });
 

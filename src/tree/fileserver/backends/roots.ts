@@ -23,6 +23,7 @@ const ANY_ENVIRONMENT = '__env__';
 export class Roots {
   readonly #folders: ReadonlyMap<string, readonly string[]>;
   readonly #policy: ListingPolicy;
+  readonly #ignoresSome: boolean;
   readonly #hashes: FileHashes;
   readonly hashType: string;
 
@@ -34,6 +35,7 @@ export class Roots {
     this.#hashes = new FileHashes(this.hashType);
     const patterns = opts.get('file_ignore_regex').map((pattern) => compileRegex(pattern));
     const globs = opts.get('file_ignore_glob').map(compileGlob);
+    this.#ignoresSome = patterns.length + globs.length > 0;
     this.#policy = {
       followSymlinks: opts.get('fileserver_followsymlinks'),
       ignoreSymlinks: opts.get('fileserver_ignoresymlinks'),
@@ -99,7 +101,7 @@ export class Roots {
     try {
       const stats = statSync(path, { throwIfNoEntry: false });
       if (!stats?.isFile()) return undefined;
-      const parts = relative(root, path).split('/');
+      const parts = this.#ignoresSome ? relative(root, path).split('/') : [];
       if (parts.some((_, last) => isIgnored(parts.slice(0, last + 1).join('/')))) return undefined;
       if (ignoreSymlinks && lstatSync(path).isSymbolicLink()) return undefined;
       // Only the native call resolves a link before the '..' that follows it in another link's target.
