@@ -13,7 +13,7 @@ import { readPlainScalar } from '../../value/plain-scalar.js';
 import { str } from '../../value/repr.js';
 import { ValueSet } from '../../value/set.js';
 import { Dict, OrderedDict, type Value } from '../../value/value.js';
-import { DEEPEST_NESTING, offsetOf, readEvents, TOO_DEEP } from './events.js';
+import { DEEPEST_NESTING, type EventCache, offsetOf, readEvents, TOO_DEEP } from './events.js';
 import { YamlFault } from './fault.js';
 import { conversionFor } from './tags.js';
 
@@ -31,11 +31,13 @@ export interface BuildOptions {
   readonly yamlex?: boolean;
   /** The builder records offsets in this map, if it is given. */
   readonly offsets?: Offsets;
+  readonly cache?: EventCache;
 }
 
 /** Reads one document, or throws a YamlFault. */
-export function buildDocument(text: string, { ordered, offsets, yamlex = false }: BuildOptions = {}): Value {
-  return new DocumentBuilder(text, readEvents(text), ordered ? OrderedDict : Dict, offsets, yamlex).document();
+export function buildDocument(text: string, { ordered, offsets, yamlex = false, cache }: BuildOptions = {}): Value {
+  const events = cache ? cache.read(text) : readEvents(text);
+  return new DocumentBuilder(text, events, ordered ? OrderedDict : Dict, offsets, yamlex).document();
 }
 
 type NodeEvent = ScalarEvent | SequenceEvent | MappingEvent;

@@ -1,4 +1,6 @@
+import { hash } from 'node:crypto';
 import { EVENT_ID, type Event, parseEvents, YAMLException } from 'js-yaml';
+import { BoundedCache } from '../../core/bounded-cache.js';
 import { YamlFault } from './fault.js';
 import { relax } from './relax.js';
 
@@ -36,6 +38,28 @@ export function readEvents(text: string): Event[] {
     const plain = PLAIN_REASONS.find(([start]) => reason.startsWith(start))?.[1];
     const offset = Math.min(mark?.position ?? 0, text.length);
     throw new YamlFault(plain ?? `${reason.charAt(0).toUpperCase()}${reason.slice(1)}.`, offset);
+  }
+}
+
+/** The capacity is in bytes, of which an event takes about this many. */
+const [CACHE_CAPACITY, EVENT_BYTES] = [8 * 1024 * 1024, 100];
+
+/**
+ * Keeps what the parser made of a text. Values are built anew from it each time, so no reader can change what the next
+ * one gets. Much text comes only once, such as one minion's pillar, so events are kept from the second reading on.
+ */
+export class EventCache {
+  readonly #known = new BoundedCache<string, readonly Event[] | 'read once'>(CACHE_CAPACITY);
+
+  read(text: string): readonly Event[] {
+    // As keys, long texts of one length would all have the same hash.
+    const key = hash('sha256', text, 'base64');
+    const known = this.#known.get(key);
+    if (typeof known === 'object') return known;
+    const events = readEvents(text);
+    if (known) this.#known.set(key, events, (events.length + 2) * EVENT_BYTES);
+    else this.#known.set(key, 'read once', 10 * EVENT_BYTES);
+    return events;
   }
 }
 

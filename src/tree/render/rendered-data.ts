@@ -1,6 +1,7 @@
 import { BoundedCache } from '../../core/bounded-cache.js';
 import { SourceError } from '../../core/source-error.js';
 import type { Output } from '../../languages/jinja/runtime/output.js';
+import { EventCache } from '../../languages/yaml/events.js';
 import { loadYaml } from '../../languages/yaml/load.js';
 import type { Context } from '../../plugin/context.js';
 import { deepCopy, type Value } from '../../value/value.js';
@@ -13,12 +14,20 @@ function createDocumentCache(): BoundedCache<string, Value> {
   return new BoundedCache(CACHE_CAPACITY);
 }
 
+function createEventCache(): EventCache {
+  return new EventCache();
+}
+
+export function yamlCacheOf(ctx: Context): EventCache {
+  return ctx.caches.of(createEventCache);
+}
+
 /** Reads YAML that a job may well read again: each state file of a formula imports the same large maps. */
 export function loadRepeatedYaml(text: string, file: string, ctx: Context): Value {
   const cache = ctx.memo.of(createDocumentCache);
   let document = cache.get(text);
   if (document === undefined) {
-    document = loadYaml(text, file);
+    document = loadYaml(text, file, { cache: yamlCacheOf(ctx) });
     cache.set(text, document, Math.max(text.length, SMALLEST_WEIGHT));
   }
   return deepCopy(document);

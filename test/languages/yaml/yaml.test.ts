@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { SourceError } from '../../../src/core/source-error.js';
 import { parseArgument } from '../../../src/languages/yaml/argument.js';
 import { dumpYaml } from '../../../src/languages/yaml/dump.js';
+import { EventCache } from '../../../src/languages/yaml/events.js';
 import { loadYaml, locateInYaml } from '../../../src/languages/yaml/load.js';
 import { readArgument } from '../../../src/languages/yaml/simple-argument.js';
 import { repr } from '../../../src/value/repr.js';
@@ -23,6 +24,17 @@ function faultOf(text) {
 }
 
 describe('reading', () => {
+  test('what is kept of a text is reused, and no reader can change it', () => {
+    const [cache, text] = [new EventCache(), 'a: &list [1]\nb: *list'];
+    for (let reading = 0; reading < 4; reading++) {
+      const value = loadYaml(text, 'f.sls', { cache }) as Dict;
+      (value.get('a') as number[]).push(2);
+      expect(repr(value)).toBe("{'a': [1, 2], 'b': [1, 2]}");
+    }
+    expect(cache.read(text)).toBe(cache.read(text));
+    expect(repr(loadYaml(text.replace('1', '7'), 'f.sls', { cache }))).toBe("{'a': [7], 'b': [7]}");
+  });
+
   test('agrees with Salt', () => expectRecorded('yaml-load', load));
 
   test.each([

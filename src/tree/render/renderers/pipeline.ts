@@ -10,7 +10,7 @@ import { parseJson } from '../../../value/json.js';
 import { Dict, truthy, typeName, type Value } from '../../../value/value.js';
 import type { CallablePlugin } from '../../extensions/plugin-call.js';
 import { PluginTable } from '../../extensions/plugin-table.js';
-import { parseGenerated } from '../rendered-data.js';
+import { parseGenerated, yamlCacheOf } from '../rendered-data.js';
 import { RenderTimer } from '../timing.js';
 
 /** What one renderer hands to the next. */
@@ -81,9 +81,10 @@ const BUILT_IN: Readonly<Record<string, Renderer>> = {
 
 function yamlRenderer(name: 'yaml' | 'yamlex'): Renderer {
   const yamlex = name === 'yamlex';
-  return async (input, request) => {
+  return async (input, request, ctx) => {
     const text = textFor(name, input, request);
-    const data = parseGenerated(input.output, () => loadYaml(text, request.file, { ordered: true, yamlex }));
+    const options = { ordered: true, yamlex, cache: yamlCacheOf(ctx) };
+    const data = parseGenerated(input.output, () => loadYaml(text, request.file, options));
     return { data: truthy(data) ? data : new Dict(), locate: locator(text, input.output, request.file, yamlex) };
   };
 }
