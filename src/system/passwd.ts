@@ -50,7 +50,7 @@ export async function allGroups(): Promise<Group[]> {
 
 /** The gid of every group that the user belongs to, the primary one first. */
 export async function groupIdsOf(user: User): Promise<number[]> {
-  const local = localRows('group')
+  const local = localRows('group', user.name)
     .map(toGroup)
     .filter((group) => group.members.includes(user.name));
   const everywhere = (await getent('initgroups', user.name)).slice(user.name.length).match(/\d+/g) ?? [];
@@ -59,11 +59,11 @@ export async function groupIdsOf(user: User): Promise<number[]> {
 
 /** The name of a uid or gid in /etc alone, for callers that must start no program. */
 export async function localName(database: Database, id: number): Promise<string | undefined> {
-  return localRows(database).find((row) => matches(row, id))?.[0];
+  return localRows(database, `:${id}:`).find((row) => matches(row, id))?.[0];
 }
 
 async function findRow(database: Database, key: string | number): Promise<Row | undefined> {
-  const local = localRows(database).find((row) => matches(row, key));
+  const local = localRows(database, `${key}:`).find((row) => matches(row, key));
   if (local || key === '' || String(key).includes('\0')) return local;
   // A directory may spell the name differently, but getent also reads a name of digits as an ID.
   const [remote] = parseRows(database, await getent(database, String(key)));
@@ -79,14 +79,28 @@ async function allRows(database: Database): Promise<Row[]> {
   return rows.length > 0 ? rows : localRows(database);
 }
 
-/** The read is synchronous, as every file state with an owner comes here and the thread pool would cost far more. */
-function localRows(database: Database): Row[] {
+/**
+ * Every file state with an owner comes here. So the read is synchronous, as the thread pool would cost far more, and
+ * only the lines that hold `text` are parsed.
+ */
+function localRows(database: Database, text = ''): Row[] {
   try {
-    return parseRows(database, readFileSync(`/etc/${database}`, 'utf8'));
+    const content = readFileSync(`/etc/${database}`, 'utf8');
+    return parseRows(database, text === '' ? content : linesWith(text, content));
   } catch (error) {
     if (errorCode(error) === 'ENOENT') return [];
     throw error;
   }
+}
+
+function linesWith(text: string, content: string): string {
+  let lines = '';
+  for (let at = content.indexOf(text); at !== -1; ) {
+    const end = content.indexOf('\n', at) + 1 || content.length;
+    lines += content.slice(content.lastIndexOf('\n', at - 1) + 1, end);
+    at = content.indexOf(text, end);
+  }
+  return lines;
 }
 
 async function getent(database: Database | 'initgroups', ...keys: string[]): Promise<string> {

@@ -8,7 +8,7 @@ import { activeSwaps } from '../../src/builtin/mount/active.js';
 import { Fstab } from '../../src/builtin/mount/fstab.js';
 import { isMet, parseRequirement } from '../../src/builtin/pip/requirement.js';
 import { HostFiles } from '../../src/system/host-files.js';
-import { parseRows } from '../../src/system/passwd.js';
+import { allGroups, findGroup, parseRows } from '../../src/system/passwd.js';
 import { which } from '../../src/system/which.js';
 import { stateRunner } from '../support/state-runner.js';
 import { toPlain } from '../support/values.js';
@@ -122,6 +122,15 @@ test('a line without a valid uid and gid is no account, and above all not one in
   const text = 'a:x:1::::\nb:x:2:x:::\nc:x:4294967296:1:::\nd:x:4:4:::\n';
   expect(parseRows('passwd', text).map(([name]) => name)).toEqual(['d']);
   expect(parseRows('group', text).map(([name]) => name)).toEqual(['a', 'b', 'd']);
+});
+
+test('each group is found by its name and its ID, and not by a part of its line', async () => {
+  const groups = await allGroups();
+  for (const { name, gid } of groups) {
+    expect(await findGroup(name)).toEqual(groups.find((group) => group.name === name));
+    expect(await findGroup(gid)).toEqual(groups.find((group) => group.gid === gid));
+  }
+  expect([(await findGroup(0))?.name, await findGroup('oot')]).toEqual(['root', undefined]);
 });
 
 test('a known host is reported by name, though it is stored as a hash', async () => {
