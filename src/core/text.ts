@@ -16,7 +16,9 @@ export function asBuffer(bytes: Uint8Array): Buffer {
 
 /** Salt's rule for data of unknown kind: valid UTF-8 is text, and anything else stays bytes. */
 export function textOrBytes(bytes: Uint8Array): string | Uint8Array {
-  if (!isUtf8(bytes)) return bytes;
+  // `isUtf8` reads to the end even after a fault, so the start of a long input is searched for a byte that text never has.
+  const isBinary = bytes.length > 4096 && bytes.subarray(0, 256).some((byte) => byte >= 0xf5);
+  if (isBinary || !isUtf8(bytes)) return bytes;
   checkTextSize(bytes.length, 'The text');
   return asBuffer(bytes).toString('utf8');
 }

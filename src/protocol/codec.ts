@@ -4,7 +4,7 @@ import { isUtf8 } from 'node:buffer';
 import { SaltError } from '../core/errors.js';
 import { asBuffer, textOrBytes } from '../core/text.js';
 import { DateTime } from '../value/datetime.js';
-import { Dict, Float, integer, Tuple, type Value } from '../value/value.js';
+import { Dict, Float, integer, Opaque, Tuple, type Value } from '../value/value.js';
 
 /** The bytes are not a well-formed message, or the message is past a limit. */
 export class CodecError extends SaltError {
@@ -17,6 +17,32 @@ const EXT_DATETIME = 78;
 const EXT_CONSTANT = 79;
 /** Up to this length, a loop over ASCII is quicker than a call into the runtime. */
 const SHORT_TEXT = 31;
+/** Each copy of bytes this long is garbage that brings the next full collection nearer, so they are copied only once. */
+const LONG_BYTES = 64 * 1024;
+
+/** Bytes that are joined only when the message around them is written. */
+export class BytesInParts extends Opaque {
+  readonly typeName = 'bytes';
+  readonly length: number;
+
+  constructor(readonly parts: readonly Uint8Array[]) {
+    super();
+    this.length = parts.reduce((sum, part) => sum + part.length, 0);
+  }
+
+  /** Short ones are simply joined. */
+  static of(parts: readonly Uint8Array[]): Buffer | BytesInParts {
+    return parts.some((part) => part.length >= LONG_BYTES) ? new BytesInParts(parts) : Buffer.concat(parts);
+  }
+
+  repr(): string {
+    return `<${this.length} bytes>`;
+  }
+
+  override plain(): Buffer {
+    return Buffer.concat(this.parts);
+  }
+}
 
 export interface UnpackOptions {
   /** How deeply lists and maps may nest. */
@@ -31,6 +57,12 @@ export interface UnpackOptions {
 
 /** Writes MessagePack as Salt reads it. Tuples become lists, and integers beyond 64 bits become decimal text. */
 export function pack(value: Value): Buffer {
+  const parts = packInParts(value);
+  return parts.length === 1 ? (parts[0] as Buffer) : Buffer.concat(parts);
+}
+
+/** This is `pack` without the joining. Long bytes in the result share memory with the value. */
+export function packInParts(value: Value): Buffer[] {
   const writer = new ValueWriter();
   writer.value(value, 0);
   return writer.finish();
@@ -66,9 +98,13 @@ export function tooManyItems(offset: number, limit: number): CodecError {
 class ValueWriter {
   #buffer = Buffer.allocUnsafe(1024);
   #at = 0;
+  /** What comes before the buffer, and its length. */
+  readonly #parts: Buffer[] = [];
+  #before = 0;
 
-  finish(): Buffer {
-    return this.#buffer.subarray(0, this.#at);
+  finish(): Buffer[] {
+    this.#parts.push(this.#buffer.subarray(0, this.#at));
+    return this.#parts;
   }
 
   value(value: Value, depth: number): void {
@@ -83,6 +119,7 @@ class ValueWriter {
     else if (value instanceof Float) this.#float(value.n);
     else if (value instanceof Uint8Array) this.#binary(value);
     else if (value instanceof DateTime) this.#dateTime(value);
+    else if (value instanceof BytesInParts) this.#binaryInParts(value);
     else this.value(value.plain(), depth);
   }
 
@@ -159,7 +196,18 @@ class ValueWriter {
     this.#raw(bytes);
   }
 
+  #binaryInParts({ parts, length }: BytesInParts): void {
+    this.#sized(0xc4, length);
+    for (const part of parts) this.#raw(part);
+  }
+
   #raw(bytes: Uint8Array): void {
+    if (bytes.length >= LONG_BYTES) {
+      this.#parts.push(this.#buffer.subarray(0, this.#at), asBuffer(bytes));
+      this.#before += this.#at + bytes.length;
+      [this.#buffer, this.#at] = [this.#buffer.subarray(this.#at), 0];
+      return;
+    }
     this.#reserve(bytes.length);
     this.#buffer.set(bytes, this.#at);
     this.#at += bytes.length;
@@ -173,7 +221,7 @@ class ValueWriter {
   }
 
   #container(fixedTag: number, tag16: number, size: number, depth: number): void {
-    if (depth >= MAX_DEPTH) throw tooDeep(this.#at, MAX_DEPTH);
+    if (depth >= MAX_DEPTH) throw tooDeep(this.#before + this.#at, MAX_DEPTH);
     if (size < 16) this.#head(fixedTag + size);
     else if (size < 0x10000) this.#head(tag16, size, 2);
     else this.#head(tag16 + 1, size, 4);

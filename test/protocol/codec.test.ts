@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import { decode, encode } from '@msgpack/msgpack';
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
-import { bytesOf, CodecError, pack, unpack } from '../../src/protocol/codec.js';
+import { BytesInParts, bytesOf, CodecError, pack, unpack } from '../../src/protocol/codec.js';
 import { packEnvelope, unpackEnvelope } from '../../src/protocol/envelope.js';
 import { MessageStream } from '../../src/protocol/messages.js';
 import { packFrame, readFrames } from '../../src/protocol/transports/tcp/frames.js';
@@ -257,4 +257,13 @@ describe('envelopes', () => {
     'a malformed, wide or deep envelope is refused (%#)',
     (input) => expect(unpackEnvelope(hex(input))).toBeUndefined(),
   );
+});
+
+test('long bytes are written as the library writes them, whole or in parts, with what comes between them', () => {
+  const [long, short, between] = [Buffer.alloc(70_000, 0xff), Buffer.alloc(3, 0xfe), 'x'.repeat(2000)];
+  const joined = Buffer.concat([short, long, long, short]);
+  const expected = Buffer.from(encode([1, long, between, long, joined, 'end']));
+  for (const bytes of [joined, BytesInParts.of([short, long, long, short])]) {
+    expect(pack([1, long, between, long, bytes, 'end']).equals(expected)).toBe(true);
+  }
 });

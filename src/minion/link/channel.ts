@@ -272,7 +272,7 @@ export class Channel implements MasterLink {
       tok: token,
       ...marker(keys.grant),
     });
-    const load = keys.session.seal(new Dict(fields).update(stamp));
+    const load = keys.session.sealForEnvelope(new Dict(fields).update(stamp));
     this.checkSize(load.length);
     const envelope = dict({
       enc: 'aes',

@@ -1,7 +1,7 @@
 import { createCipheriv, createDecipheriv, createHmac, randomBytes, randomUUID, timingSafeEqual } from 'node:crypto';
 import { SaltError } from '../../core/errors.js';
 import type { Value } from '../../value/value.js';
-import { pack, type UnpackOptions, unpack } from '../codec.js';
+import { BytesInParts, packInParts, type UnpackOptions, unpack } from '../codec.js';
 
 const MARKER = 'pickle::';
 const AES_KEY_SIZE = 24;
@@ -33,12 +33,21 @@ export class Cipher {
 
   /** A reply takes its request's nonce; requests and publishes have none. */
   seal(value: Value, nonce = ''): Buffer {
+    return Buffer.concat(this.#encrypt(value, nonce));
+  }
+
+  /** This is `seal` for a load that goes straight into an envelope, and saves a large one a copy. */
+  sealForEnvelope(value: Value, nonce = ''): Buffer | BytesInParts {
+    return BytesInParts.of(this.#encrypt(value, nonce));
+  }
+
+  #encrypt(value: Value, nonce: string): Buffer[] {
     const iv = randomBytes(BLOCK_SIZE);
     const aes = createCipheriv('aes-192-cbc', this.#aesKey, iv);
-    const parts = [iv, aes.update(MARKER + nonce), aes.update(pack(value)), aes.final()];
+    const parts = [iv, aes.update(MARKER + nonce), ...packInParts(value).map((part) => aes.update(part)), aes.final()];
     const mac = createHmac('sha256', this.#macKey);
     for (const part of parts) mac.update(part);
-    return Buffer.concat([...parts, mac.digest()]);
+    return [...parts, mac.digest()];
   }
 
   /** Returns undefined unless this key sealed the bytes with this nonce. A malformed content throws a CodecError. */

@@ -17,11 +17,11 @@ export function readWhole(content: Content): Buffer {
 }
 
 /** Each chunk is valid only until the next is asked for. */
-export function* chunksOf(content: Content): Generator<Buffer> {
+export function* chunksOf(content: Content, chunkBytes: number = CHUNK_BYTES): Generator<Buffer> {
   if (content instanceof Uint8Array) return yield asBuffer(content);
   const descriptor = openSync(content.path, 'r');
   try {
-    const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+    const buffer = Buffer.allocUnsafe(chunkBytes);
     for (let size = readSync(descriptor, buffer); size > 0; size = readSync(descriptor, buffer)) {
       yield buffer.subarray(0, size);
     }

@@ -21,6 +21,8 @@ export interface FileAccess {
  */
 const NOT_REPLACEABLE: ReadonlySet<string | undefined> = new Set(['EBUSY', 'ENOENT', 'EACCES', 'EPERM', 'EROFS']);
 
+/** Each write is a trip to the thread pool, and `writeFile` makes none larger than this. */
+const WRITE_BYTES = 512 * 1024;
 const COPY_PROGRAM = '/bin/cp';
 const SELINUX_ENFORCE = '/sys/fs/selinux/enforce';
 
@@ -100,7 +102,7 @@ export async function overwriteFile(
 /** Returns the number of bytes written. */
 export async function fill(file: FileHandle, content: Content): Promise<number> {
   let length = 0;
-  for (const chunk of chunksOf(content)) {
+  for (const chunk of chunksOf(content, WRITE_BYTES)) {
     await file.writeFile(chunk);
     length += chunk.length;
   }

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import { SaltError } from '../../../core/errors.js';
 import { textOrBytes } from '../../../core/text.js';
 import type { Dict, Value } from '../../../value/value.js';
-import { CodecError, pack, unpack } from '../../codec.js';
+import { CodecError, packInParts, unpack } from '../../codec.js';
 import { ENVELOPE_FIELDS, ENVELOPE_LIMITS, encodePlain, envelopeFrom, plainEnvelope } from '../../envelope.js';
 import { isMap, type Message, type MessageOptions, MessageStream } from '../../messages.js';
 
@@ -28,7 +28,7 @@ export function packFrame(head: FrameHead, body: Value): Buffer {
   const plain = plainEnvelope(body);
   if (plain !== undefined) return encodePlain({ head, body: plain });
   // The library cannot embed packed bytes, so they replace the one byte of a null body.
-  return Buffer.concat([encodePlain({ head, body: null }).subarray(0, -1), pack(body)]);
+  return Buffer.concat([encodePlain({ head, body: null }).subarray(0, -1), ...packInParts(body)]);
 }
 
 export function heartbeatFrame(): Buffer {
