@@ -138,8 +138,11 @@ for (const { name } of programs) {
     throw new Error(`The launcher reads only ASCII. In the source of ${name}, use \\u escapes for: ${unescaped}`);
   // The launcher ties saved code to this digest.
   appendFileSync(bundle, `// ${createHash('sha256').update(code).digest('hex')}`);
+  const tuning = ['salt-minion', 'job-process'].includes(name)
+    ? "require('./launcher.js').optimiseLater(require);\n"
+    : '';
   writeFileSync(
     join(outdir, `${name}.js`),
-    `${nodeCheck(name)}require('./launcher.js').launch(__dirname + '/${name}.bundle.js', require);\n`,
+    `${nodeCheck(name)}${tuning}require('./launcher.js').launch(__dirname + '/${name}.bundle.js', require);\n`,
   );
 }

@@ -31,6 +31,19 @@ export function launch(bundle: string, require: NodeJS.Require): void {
   script.runInThisContext()(require, bundle);
 }
 
+/** What every minion process uses of Node. Once a flag has changed, V8 refuses Node's own compiled code for them. */
+const NODE_MODULES = ['child_process', 'crypto', 'fs/promises', 'os', 'readline', 'timers/promises', 'worker_threads'];
+
+/**
+ * For a program that works in short bursts, before `launch`. Node 20 optimises functions so early that a third of a
+ * state run's CPU time goes on code that the run ends too soon to gain from. Later releases wait longer by themselves.
+ */
+export function optimiseLater(require: NodeJS.Require): void {
+  if (!process.version.startsWith('v20.')) return;
+  for (const name of NODE_MODULES) require(`node:${name}`);
+  (require('node:v8') as typeof import('node:v8')).setFlagsFromString('--interrupt-budget=800000');
+}
+
 function saveCode(script: Script, digest: string, path: string): void {
   const partial = `${path}.${process.pid}.${Math.random()}`;
   attempt(() => {

@@ -1,4 +1,4 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -27,6 +27,18 @@ test('code that was saved under other flags is replaced', () => {
   };
   const [odd, usual, again] = [savedAfter('--no-opt'), savedAfter(), savedAfter()];
   expect([odd === usual, usual === again]).toEqual([false, true]);
+});
+
+test('a program that optimises later starts quietly, and from its saved code', () => {
+  const folder = tempFolder();
+  const launcher = `require(${JSON.stringify(bundlePath('launcher'))})`;
+  const main = `${launcher}.optimiseLater(require); ${launcher}.launch(__dirname + '/bundle.js', require)`;
+  writeTree(folder, { 'main.cjs': main, 'bundle.js': `(() => {})\n// ${'1'.repeat(64)}` });
+  const savedAfterRun = () => {
+    expect(spawnSync(process.execPath, [join(folder, 'main.cjs')], { encoding: 'utf8' }).stderr).toBe('');
+    return statSync(join(folder, `bundle.js.${process.version}-${process.arch}.cache`)).ino;
+  };
+  expect(savedAfterRun()).toBe(savedAfterRun());
 });
 
 test('saving the code removes what a killed process left half saved', () => {

@@ -1,5 +1,6 @@
 import { access } from 'node:fs/promises';
 import { Opts } from '../../config/opts.js';
+import { IdleShrinker } from '../../core/idle-shrink.js';
 import { serveTasks } from '../../core/serve-tasks.js';
 import { unpack } from '../../protocol/codec.js';
 import type { Dict } from '../../value/value.js';
@@ -9,10 +10,11 @@ function serveDaemon(): void {
   serveTasks(
     async (packedOpts: Uint8Array) => {
       const executor = await JobExecutor.open(Opts.fromValue(unpack(packedOpts)));
+      const shrinker = new IdleShrinker();
       return async (task: JobProcessTask) => {
         // The threads that do the work on files can all be stuck while this one is not.
         if ('ping' in task) return access('/');
-        return 'end' in task ? executor.end(task.end, task.signal) : executor.run(task);
+        return 'end' in task ? executor.end(task.end, task.signal) : shrinker.during(executor.run(task));
       };
     },
     { outlivesOwner: true },

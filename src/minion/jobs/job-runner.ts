@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { jobFolder } from '../../config/job-folder.js';
 import { messageOf, SaltError } from '../../core/errors.js';
+import { IdleShrinker } from '../../core/idle-shrink.js';
 import { onAbort, untilAborted } from '../../core/lifecycle.js';
 import { hasChildren } from '../../core/live-process.js';
 import { Signalled } from '../../core/process.js';
@@ -66,6 +67,7 @@ export class JobRunner {
   /** The jobs that have a process to themselves, and those that an earlier daemon started. */
   readonly #inProcess = new Map<string, { readonly worker?: JobProcess; signalled?: Signalled }>();
   readonly #jobData = new JobDataWriter();
+  readonly #shrinker = new IdleShrinker();
   readonly #stopping = new SaltError('the minion is stopping');
   #closed = false;
 
@@ -93,6 +95,8 @@ export class JobRunner {
       idleMs: Math.min(idleMs, SHARED_IDLE_MS),
     });
     this.#stateQueue = new StateQueue(stateLock(opts));
+    // The daemon's start is a burst of work too.
+    void this.#shrinker.during(Promise.resolve());
   }
 
   /** Has later jobs run in new processes, which get the config as it is by then. */
@@ -103,7 +107,7 @@ export class JobRunner {
 
   /** This never rejects. */
   run(launch: Launch): Promise<void> {
-    const task = this.#run(launch).finally(() => this.#tasks.delete(task));
+    const task = this.#shrinker.during(this.#run(launch)).finally(() => this.#tasks.delete(task));
     if (launch.place === 'daemon') this.#tasks.add(task);
     return task;
   }
