@@ -5,6 +5,7 @@ import {
   mkdirSync,
   readdirSync,
   readFileSync,
+  renameSync,
   rmSync,
   statSync,
   symlinkSync,
@@ -131,9 +132,40 @@ test.each([
 test('a backup that fails leaves the earlier file', async () => {
   const other = emptyMaster();
   const earlier = join(other.root, 'earlier');
-  writeFileSync(earlier, 'earlier');
+  writeFileSync(earlier, readFileSync(file));
   expect((await other.run('saltpan', 'backup', earlier)).stderr).toContain("holds no master's key");
-  expect(readFileSync(earlier, 'utf8')).toBe('earlier');
+  expect(readFileSync(earlier).equals(readFileSync(file))).toBe(true);
+});
+
+test('a backup does not replace a file that is no backup', async () => {
+  const { status, stderr } = await master.run('saltpan', 'backup', included);
+  expect([status, stderr]).toEqual([1, expect.stringContaining('is not a backup')]);
+  expect(readFileSync(included, 'utf8')).toContain('nodegroups');
+});
+
+test("the master's key survives Salt 3008's link to a pair that is named after the host", async () => {
+  const other = emptyMaster();
+  const [plain, named] = [join(other.root, 'pki/master.pem'), join(other.root, 'pki/old-host.pem')];
+  const key = readFileSync(join(master.root, 'pki/master.pem'), 'utf8');
+  writeTree(other.root, { 'pki/old-host.pem': key });
+  symlinkSync(named, plain);
+  await other.run('saltpan', 'restore', '--keep-config', '--keep-store', '--force', file);
+  expect(readFileSync(plain, 'utf8')).toBe(key);
+
+  // Moving `pki_dir` breaks the link, and the master still finds the pair by it.
+  renameSync(plain, named);
+  symlinkSync('/moved/old-host.pem', plain);
+  await other.run('saltpan', 'backup', join(other.root, 'moved.tgz'));
+  expect(String(execFileSync('tar', ['-xOf', join(other.root, 'moved.tgz'), 'pki/master.pem']))).toBe(key);
+});
+
+test('a restore that fails part of the way says so, and where the earlier files are', async () => {
+  const other = emptyMaster();
+  writeTree(other.root, { 'pki/master.pem': 'earlier' });
+  symlinkSync(join(other.root, 'unmounted/minions'), join(other.root, 'pki/minions'));
+  const { status, stdout, stderr } = await other.run('saltpan', 'restore', '--keep-config', '--force', file);
+  expect([status, stderr]).toEqual([1, expect.stringContaining('Do not start the master')]);
+  expect(readFileSync(`${/kept in (.*)\./.exec(stdout)?.[1]}/master.pem`, 'utf8')).toBe('earlier');
 });
 
 test.runIf(process.getuid?.() === 0)("root backs up and restores with the rights of the master's user", async () => {

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -16,12 +17,15 @@ test("a cluster's backup holds its database, and restores into an empty or a use
   const echoed = jidIn(await master.run('salt', '-v', 'web1', 'test.echo', `text='${text}'`));
   await minions[0].kill('SIGTERM');
   const kept = jidIn(await master.run('salt', '--async', '--deliver-within=1h', 'web1', 'test.echo', 'kept'));
-  await query(url, "INSERT INTO saltpan.mine SELECT 'web1', 'f' || n, '\\x80' FROM generate_series(1, 450) n");
+  await query(url, "INSERT INTO saltpan.mine SELECT 'web1', U&'f\\2028' || n, '\\x80' FROM generate_series(1, 450) n");
+  await master.run('salt-run', 'join.create', 'db*');
+  await master.run('salt-run', 'master_key.rotate');
   const contents = async (from: string) => {
-    const tables = ['jobs', 'returns', 'waiting', 'keys', 'key_pair', 'mine', 'minion_data', 'usage'];
+    const tables = ['jobs', 'returns', 'waiting', 'keys', 'key_pair', 'join_tokens', 'mine', 'minion_data', 'usage'];
     return Promise.all(tables.map((name) => query(from, `SELECT t::text FROM saltpan.${name} t ORDER BY 1`)));
   };
   expect(await master.run('saltpan', 'backup', file)).toMatchObject({ status: 0, stderr: '' });
+  expect(String(execFileSync('tar', ['-xOf', file, 'postgres.jsonl']))).not.toContain('\u2028');
   const saved = await contents(url);
   expect((await master.run('saltpan', 'restore', '--force', file)).stderr).toContain('Masters are using the store');
   await master.run('salt-key', '-y', '-d', 'web1');

@@ -29,7 +29,8 @@ interface Restoring {
 
 interface StoreRestore {
   readonly inTheWay: readonly string[];
-  readonly apply: () => Promise<{ waiting: number; aside: string | undefined }>;
+  /** Returns how many jobs wait in the restored store. */
+  readonly apply: () => Promise<number>;
   readonly close?: () => Promise<void>;
 }
 
@@ -69,7 +70,7 @@ async function restoreConfig({ config, outside }: Backup, { line, signal, time }
     const earlier = await loadSettings(line, { role: 'master', program: 'salt-key', despiteFaults: true });
     await whileOwnerOfKeys(earlier.opts, () => whileStopped(earlier, signal, async () => {}));
   }
-  for (const plan of plans) reportAside(await plan.apply(time, true));
+  for (const plan of plans) await plan.apply(time, true, reportAside);
 }
 
 async function restoreData(
@@ -86,9 +87,9 @@ async function restoreData(
   );
   mkdirSync(dirname(opts.get('pki_dir')), { recursive: true });
   mkdirSync(opts.get('pki_dir'), { recursive: true, mode: 0o700 });
-  const { waiting = 0, aside } = (await store?.apply()) ?? {};
-  reportAside([...(aside ? [aside] : []), ...(await keys.apply(time, false))]);
-  if (waiting === 0) return;
+  const waiting = await store?.apply().catch(unfinished);
+  await keys.apply(time, false, reportAside).catch(unfinished);
+  if (!waiting) return;
   printError(
     `Jobs that waited for offline minions wait again (${waiting}), even if they have run or were cancelled since. ` +
       'To leave them out, restore again with --force --drop-waiting.',
@@ -101,7 +102,12 @@ async function planStore({ kind, path }: SavedStore, opts: Opts, { line, time }:
     if (url !== undefined) printError("As 'store_url' is set, run salt-master --copy-to-postgres after the restore.");
     const place = sqlitePath(opts.get('cachedir'));
     const { waiting, put } = await openForRestore(path, dropWaiting);
-    return { inTheWay: storeFiles(place).slice(0, 1), apply: async () => ({ waiting, aside: await put(place) }) };
+    const apply = async (): Promise<number> => {
+      const aside = await put(place);
+      if (aside) reportAside(aside);
+      return waiting;
+    };
+    return { inTheWay: storeFiles(place).slice(0, 1), apply };
   }
   if (url === undefined) throw new SaltError("The backup's store is PostgreSQL. Set 'store_url', or use --keep-store.");
   const { openDatabase } = await import('../../store/postgres/open.js');
@@ -111,7 +117,11 @@ async function planStore({ kind, path }: SavedStore, opts: Opts, { line, time }:
     await requireIdle(db);
     const dump = await openDump(db, path);
     const inTheWay = (await holdsData(db)) ? [db.name] : [];
-    return { inTheWay, apply: () => restoreDatabase(db, dump, { time, dropWaiting }), close: () => db.close() };
+    return {
+      inTheWay,
+      apply: () => restoreDatabase(db, dump, { time, dropWaiting }, reportAside),
+      close: () => db.close(),
+    };
   } catch (error) {
     await db.close();
     throw error;
@@ -132,6 +142,12 @@ function requireClear(line: RestoreLine, inTheWay: readonly string[], otherwise:
   );
 }
 
-function reportAside(places: readonly string[]): void {
-  for (const place of places) process.stdout.write(`What was there is kept in ${place}.\n`);
+function reportAside(place: string): void {
+  process.stdout.write(`What was there is kept in ${place}.\n`);
+}
+
+/** A master that started now could lack its minions' keys, or make itself a new one. */
+function unfinished(error: unknown): never {
+  printError('The restore is unfinished. Do not start the master until it has been run again, with --force.');
+  throw error;
 }

@@ -137,28 +137,35 @@ export class FileRestore {
     exact?: string,
   ) {
     const names = new Set(files.map(({ name }) => name));
-    this.#wanted = files.filter(({ name, content }) => {
-      const stats = unlessMissing(() => statSync(join(root, name)));
-      return content ? !(stats?.isFile() && content.equals(readFileSync(join(root, name)))) : !stats?.isDirectory();
-    });
     const extra =
       exact === undefined
         ? []
         : [...walk(root, exact, [])].filter(({ name, stats }) => stats.isFile() && !names.has(name));
+    const differing = files.filter(({ name, content }) => {
+      const stats = unlessMissing(() => statSync(join(root, name)));
+      return content ? !(stats?.isFile() && content.equals(readFileSync(join(root, name)))) : !stats?.isDirectory();
+    });
+    // A link that has the right content loses it when its file is set aside, as Salt 3008's `master.pem` would.
+    const realOf = ({ name }: { name: string }): string | undefined =>
+      unlessMissing(() => realpathSync.native(join(root, name)));
+    const leaving = new Set([...differing, ...extra].map(realOf));
+    this.#wanted = files.filter((file) => leaving.has(realOf(file)));
     this.inTheWay = [...this.#wanted, ...extra].map(({ name }) => join(root, name)).filter((path) => existsSync(path));
   }
 
-  /** Returns the folders that hold what was set aside. Without `owners`, the files belong to this user. */
-  async apply(time: string, owners: boolean): Promise<string[]> {
+  /** `onAside` gets each folder that takes what is set aside. Without `owners`, the files belong to this user. */
+  async apply(time: string, owners: boolean, onAside: (folder: string) => void): Promise<void> {
     const { root } = this;
-    const asides = this.inTheWay.map((path) => {
+    const asides = new Set<string>();
+    for (const path of this.inTheWay) {
       const base = root === '/' ? dirname(path) : root;
       const aside = join(base, `.before-restore-${time}`);
       const kept = join(aside, relative(base, path));
       mkdirSync(dirname(kept), { recursive: true, mode: 0o700 });
       renameSync(path, kept);
-      return aside;
-    });
+      if (!asides.has(aside)) onAside(aside);
+      asides.add(aside);
+    }
     for (const file of this.#wanted) {
       const [path, mode] = [join(root, file.name), file.mode & 0o777];
       const owner = owners && process.geteuid?.() === 0 ? await ownerOf(file) : undefined;
@@ -169,7 +176,6 @@ export class FileRestore {
         chmodSync(path, mode);
       }
     }
-    return [...new Set(asides)];
   }
 }
 

@@ -36,7 +36,7 @@ export async function dumpDatabase(db: Database, path: string, signal: AbortSign
       await db.rows(`DECLARE page CURSOR FOR SELECT to_json(t)::text FROM (SELECT ${columns.join()} FROM ${name}) t`);
       for (let more = true; more; signal.throwIfAborted()) {
         const rows = await db.rows<[string]>(`FETCH ${ROWS_AT_ONCE} FROM page`);
-        for (const [row] of rows) await file.writeFile(`["${name}",${row}]\n`);
+        for (const [row] of rows) await file.writeFile(`["${name}",${oneLine(row)}]\n`);
         more = rows.length === ROWS_AT_ONCE;
       }
       await db.rows('CLOSE page');
@@ -45,6 +45,11 @@ export async function dumpDatabase(db: Database, path: string, signal: AbortSign
   } finally {
     await file.close();
   }
+}
+
+/** Newer releases of Node also end a line at these two, which JSON lets through. */
+function oneLine(json: string): string {
+  return json.replaceAll('\u2028', '\\u2028').replaceAll('\u2029', '\\u2029');
 }
 
 export async function holdsData(db: Database): Promise<boolean> {
@@ -77,15 +82,17 @@ export async function openDump(db: Database, path: string): Promise<Dump> {
   return { saved, lines };
 }
 
-/** Returns how many jobs wait in the restored store, and the schema in which an earlier one was kept. */
+/** Returns how many jobs wait in the restored store. `onAside` gets the schema in which an earlier one is kept. */
 export async function restoreDatabase(
   db: Database,
   { saved, lines }: Dump,
   { time, dropWaiting }: { readonly time: string; readonly dropWaiting: boolean },
-): Promise<{ waiting: number; aside: string | undefined }> {
-  const aside = (await holdsData(db)) ? `saltpan_before_restore_${time}` : undefined;
-  if (aside) {
+  onAside: (schema: string) => void,
+): Promise<number> {
+  if (await holdsData(db)) {
+    const aside = `saltpan_before_restore_${time}`;
     await db.write([`ALTER SCHEMA saltpan RENAME TO ${aside}`]);
+    onAside(aside);
     await db.migrate(MIGRATIONS);
     await revise(db);
   }
@@ -97,7 +104,7 @@ export async function restoreDatabase(
     await db.write([sql, `[${rows.join()}]`]);
   }
   await db.write(["SELECT setval('waiting_serial', max(serial)) FROM waiting HAVING max(serial) > 0"]);
-  return { waiting: (await db.rows('SELECT DISTINCT jid FROM waiting WHERE expires > $1', Date.now())).length, aside };
+  return (await db.rows('SELECT DISTINCT jid FROM waiting WHERE expires > $1', Date.now())).length;
 }
 
 /** The rows stay text, as parsing would round their large numbers. */
