@@ -4,7 +4,8 @@
  * It adds `questions: [[command, saltenv, path, content], …]` to FILE_STATS_COMMAND, with an empty `files`, so a master
  * that knows only that command replies with an empty list. Otherwise the reply is `{answers}`, or `{gzip}` with those
  * packed and compressed. Each answer is what its command would give, or null where the minion should ask that way: the
- * master does not hash a large file, work for long, or report a fault, for a mere look ahead.
+ * master does not hash a large file, work for long, or report a fault, for a mere look ahead. It may also end the
+ * answers early.
  *
  * The answer to STAT is shorter: false for no such file, or `[hash, hash type, mode, size]`, and then the file's bytes
  * if `content` was true and they fit in the reply.

@@ -13,11 +13,13 @@ import {
 } from '../../protocol/file-questions.js';
 import type { FoundFile } from '../../tree/fileserver/backends/roots.js';
 import type { FileServer } from '../../tree/fileserver/server.js';
-import { type Dict, dict, type Value } from '../../value/value.js';
+import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 
 /** Other requests get a turn this often, and one request gets this many turns. */
 const TURN_MS = 5;
 const MOST_TURNS = 100;
+/** A reply ends with the listing that takes it past this, or a small request could ask for gigabytes. */
+const MOST_NAMES = 20_000;
 const LEAST_COMPRESSED_BYTES = 4096;
 
 interface Answerers {
@@ -49,7 +51,7 @@ async function answerBatch(
   shared: SharedAnswers,
 ): Promise<Dict> {
   const answers: Value[] = [];
-  let [room, turns, turnStarted] = [MOST_CONTENT_BYTES, 0, performance.now()];
+  let [room, names, turns, turnStarted] = [MOST_CONTENT_BYTES, 0, 0, performance.now()];
   const stat = async (question: FileQuestion): Promise<Value> => {
     const found = await find(question);
     if (!found) return writeStat(undefined);
@@ -76,6 +78,8 @@ async function answerBatch(
       // The minion asks again by the question's own command, which reports the fault.
       answers.push(null);
     }
+    names += question?.command === STAT ? 0 : namesIn(answers.at(-1) ?? null);
+    if (names > MOST_NAMES) break;
     if (performance.now() - turnStarted < TURN_MS) continue;
     if (++turns === MOST_TURNS) break;
     await nextTurn();
@@ -83,4 +87,8 @@ async function answerBatch(
   }
   if (MOST_CONTENT_BYTES - room < LEAST_COMPRESSED_BYTES) return dict({ answers });
   return dict({ gzip: await gzip(pack(answers), 1) });
+}
+
+function namesIn(answer: Value): number {
+  return answer instanceof Dict ? answer.size : (sequenceOf(answer)?.length ?? 0);
 }

@@ -1,8 +1,9 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, statSync, symlinkSync } from 'node:fs';
+import { existsSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { freePort } from '../../support/fleet.js';
+import { writeTree } from '../../support/folders.js';
 import { masterSite, serveSite, startMaster, type TestMaster, type WireMinion } from '../wire.js';
 
 // Each turn sorts, so that no machine reaches the template's own limit on turns before the timeout.
@@ -43,6 +44,16 @@ afterAll(() => master.close());
 
 describe('files', () => {
   const file = { path: 'app/init.sls', saltenv: 'base' };
+
+  test('are not listed without end in one reply', async () => {
+    const names = Array.from({ length: 100 }, (_, n) => `many/${n}`);
+    writeTree(master.path('states'), Object.fromEntries(names.map((name) => [name, ''])));
+    onTestFinished(() => rmSync(master.path('states/many'), { recursive: true }));
+    const questions = Array(2048).fill(['_file_list', 'base', 'many']);
+    const { answers } = await web.request('_saltpan_file_stats', { files: [], questions });
+    expect(answers[0]).toEqual(names.sort());
+    expect(answers.length).toBeLessThan(300);
+  });
 
   test('are listed, hashed and served in chunks', async () => {
     expect(await web.request('_file_envs')).toEqual(['base']);
