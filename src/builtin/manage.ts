@@ -29,7 +29,11 @@ async function ping(args: Args<typeof pingParams>, ctx: Context): Promise<{ up: 
 }
 
 async function warnOfDenials(ctx: Context, ids: readonly string[]): Promise<void> {
-  for (const id of await fleetOf(ctx).ask(LIST_DENIED, {})) if (ids.includes(id)) ctx.log.warn(describeDenial(id));
+  // This is only a hint, which a master of an earlier release cannot give.
+  const denied = await fleetOf(ctx)
+    .ask(LIST_DENIED, {})
+    .catch(() => []);
+  for (const id of denied) if (ids.includes(id)) ctx.log.warn(describeDenial(id));
 }
 
 /** Salt has several names for each of the two lists. */
