@@ -53,8 +53,8 @@ export function foldersOfRoot(opts: Opts): OptionOf<string>[] {
 export async function checkConfiguredUser(opts: Opts): Promise<(() => Promise<void>) | undefined> {
   const user = await userToBecome(opts);
   if (!user) return undefined;
-  for (const option of opts.role === 'master' ? (['log_file', 'audit_log'] as const) : (['log_file'] as const)) {
-    const path = opts.get(option);
+  for (const option of ['log_file', 'audit_log'] as const) {
+    const path = option === 'audit_log' ? auditLogPath(opts) : opts.get(option);
     if (path && !isLogUrl(path)) requireWritableFolder(dirname(path), option);
   }
   return () => become(user);

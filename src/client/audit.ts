@@ -3,7 +3,7 @@ import { appendFileSync, closeSync, constants, existsSync, mkdirSync, openSync }
 import { dirname } from 'node:path';
 import type { Opts } from '../config/opts.js';
 import { auditLogPath } from '../config/paths.js';
-import { messageOf } from '../core/errors.js';
+import { errorCode, messageOf } from '../core/errors.js';
 import { locateNoRoom } from '../core/full-disk.js';
 import type { Logger } from '../core/logger.js';
 import type { Context } from '../plugin/context.js';
@@ -62,7 +62,9 @@ export class AuditLog {
       append(path, `${this.#failing ? '\n' : ''}${line}\n`);
       this.#failing = false;
     } catch (error) {
-      if (!this.#failing) this.log.error(`Cannot write to 'audit_log': ${messageOf(locateNoRoom(error, path))}`);
+      const advice = errorCode(error) === 'EACCES' ? ". Set it to a file that this user can write, or to ''." : '';
+      if (!this.#failing)
+        this.log.error(`Cannot write to 'audit_log': ${messageOf(locateNoRoom(error, path))}${advice}`);
       this.#failing = true;
     }
   }

@@ -254,7 +254,7 @@ export async function openJobParts(basis: JobBasis, defer: Defer, more: readonly
   });
   const handlers = [
     ...jobHandlers(store.jobs, store.waiting, log),
-    ...minionHandlers(accepted, keyStore, presence, targets, bus),
+    ...minionHandlers(accepted, keyStore, presence, targets, bus, new AuditLog(opts, log)),
     ...minionDataHandlers(store.minions, store.mine, targets),
     ...runnerHandlers(runs),
     ...batchHandlers(batches),

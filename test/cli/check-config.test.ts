@@ -124,3 +124,9 @@ test("salt-api's own settings and certificate are checked", async () => {
     /^1 salt-api: master.d\/api.conf, line 1: Cannot use the certificate \/none\/a.crt/,
   );
 });
+
+test.runIf(process.getuid?.() === 0)("the audit log's folder is checked where a start would make it", async () => {
+  const master = await Fleet.forTest().master({ user: 'nobody', audit_log: 'file/audit.jsonl' });
+  writeTree(master.root, { 'var/log/salt/file': '' });
+  expect(await check(master)).toContain("'audit_log' needs the folder ROOT/var/log/salt/file");
+});

@@ -8,10 +8,18 @@ const LONGEST_TEXT = 4096;
 const MOST_ITEMS = 100;
 const DEEPEST = 4;
 /** Keywords and keys whose values are secrets, or are data that often holds them. */
-const SECRET_NAME = /pass|secret|token|credential|priv|(?:^|[_.-])key$|^(?:pillar|env|stdin|contents|text|data)$/i;
+const SECRET_NAME =
+  /pass|secret|token|credential|priv|authorization|cookie|(?:^|[_.:-]|api)key$|pwd?$|^(?:pillar|env|stdin|contents|text|data|chunk|instr)$/i;
 /** Functions that take a secret by its position. Their first argument says whose it is. */
 const TAKES_SECRET =
   /passw|chpass|secret|^(?:sdb\.set|cp\.recv|file\.write|vault\.|gpg\.)|\.(?:user_(?:create|update|exists)|(?:add|create)_user|useradd|verify|login)/;
+/** Functions whose first argument is the secret, or a file's content. */
+const STARTS_WITH_SECRET =
+  /^(?:shadow\.gen_password|cp\.recv|(?:file|pillar)_roots\.write|hashutil\.base64_decodefile)$/;
+/** Functions that take a name and then its value. */
+const SETS_NAME = /^(?:grains|environ)\.(?:set|setval|append)$/;
+/** Functions that call another, which one of their arguments names. */
+const CALLS_ANOTHER = /^(?:salt\.(?:cmd|execute)|saltutil\.(?:cmd|cmd_iter|runner|wheel)|publish\.\w+)$/;
 
 /** Returns a published job as the audit log has it. */
 export function auditedJob(load: Dict, minions: readonly string[]): Dict {
@@ -28,8 +36,29 @@ export function auditedJob(load: Dict, minions: readonly string[]): Dict {
 /** Returns a call as the audit log has it: bounded, and without the arguments that are known to be secrets. */
 export function auditedCall({ fun, arg }: PublishedCall): Dict {
   const { args, kwargs } = parseWireArgs(arg);
-  const shown = TAKES_SECRET.test(fun) ? args.map((value, at) => (at === 0 ? value : HIDDEN)) : args;
-  return dict({ fun: bounded(fun), args: bounded([...shown]), kwargs: bounded(kwargs) });
+  const from = firstSecret(fun, args);
+  const shown = args.map((value, at) => (at < (from ?? args.length) ? value : HIDDEN));
+  // salt-cp sends `files`, and `arg` holds the arguments of a function that this one calls.
+  const hides = (name: Value): boolean =>
+    from !== undefined && (name === 'files' || name === 'arg' || name === 'value');
+  const named = new Dict(Array.from(kwargs, ([name, value]) => [name, hides(name) ? HIDDEN : value]));
+  return dict({ fun: bounded(fun), args: bounded(shown), kwargs: bounded(named) });
+}
+
+/** Returns the position from which a function's arguments are secret, if any are. */
+function firstSecret(fun: string, args: readonly Value[]): number | undefined {
+  if (STARTS_WITH_SECRET.test(fun)) return 0;
+  if (TAKES_SECRET.test(fun) || (SETS_NAME.test(fun) && SECRET_NAME.test(str(args[0] ?? '')))) return 1;
+  if (!CALLS_ANOTHER.test(fun)) return undefined;
+  // The name is first, or follows a target.
+  for (const [at, name] of args.slice(0, 2).entries()) {
+    const inner =
+      typeof name === 'string' && /^\w+\.\w+$/.test(name) && !CALLS_ANOTHER.test(name)
+        ? firstSecret(name, args.slice(at + 1))
+        : undefined;
+    if (inner !== undefined) return at + 1 + inner;
+  }
+  return undefined;
 }
 
 /** Returns a value that JSON can hold, and that says where it was cut. */

@@ -5,6 +5,7 @@ import { toWireArgs } from '../../../src/plugin/wire-args.js';
 import { runnerContext } from '../../../src/runtime/local.js';
 import { runFunction } from '../../../src/runtime/run-function.js';
 import { type Bench, endGrace, openBench } from '../../master/jobs/bench.js';
+import { auditEntries } from '../../support/fleet.js';
 import { toDict, toPlain } from '../../support/values.js';
 
 async function runnersOf({ opts, fleet }: Bench) {
@@ -134,4 +135,5 @@ test('minions are sorted into up and down, by presence and by version', async ()
   });
   expect(await run('manage.down', { tgt: 'gone', removekeys: true })).toEqual(['gone']);
   expect((await bench.keyStore.ids('accepted')).sort()).toEqual(['ours', 'stock']);
+  expect(auditEntries(bench.root).at(-1)).toMatchObject({ event: 'key', act: 'delete', id: 'gone', via: 'admin' });
 });

@@ -1,3 +1,4 @@
+import type { AuditLog } from '../../../client/audit.js';
 import type { EventBus } from '../../../protocol/events/bus.js';
 import * as commands from '../../../protocol/operator/commands.js';
 import type { KeyStore } from '../../../store/key-store.js';
@@ -16,6 +17,7 @@ export function minionHandlers(
   presence: Presence,
   targets: Targets,
   bus: EventBus,
+  audit: AuditLog,
 ): Handler[] {
   return forAdministrator(
     'list or remove minions',
@@ -24,9 +26,11 @@ export function minionHandlers(
       commands.LIST_PRESENCE,
       () => new Map(accepted.ids().map((id) => [id, { status: presence.status(id), lastSeen: presence.lastSeen(id) }])),
     ),
-    replyTo(commands.REMOVE_KEYS, async ({ ids }) => {
+    replyTo(commands.REMOVE_KEYS, async ({ ids }, caller) => {
       for (const id of ids) {
-        if (!accepted.has(id) || !(await keyStore.remove('accepted', id))) continue;
+        const pem = accepted.has(id) ? await keyStore.read('accepted', id) : undefined;
+        if (pem === undefined || !(await keyStore.remove('accepted', id))) continue;
+        audit.key(caller, 'delete', id, pem, dict({ was: 'accepted' }));
         bus.fire('salt/key', dict({ result: true, act: 'delete', id }));
       }
     }),
