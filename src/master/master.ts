@@ -23,7 +23,7 @@ import type { FileHost } from '../tree/fileserver/backends/source.js';
 import { usesGitfs } from '../tree/fileserver/server.js';
 import { truthy } from '../value/value.js';
 import { assembleRouter } from './auth/assemble.js';
-import type { AskIfAlive } from './auth/denials.js';
+import { Denials } from './auth/denials.js';
 import type { AcceptedMinions } from './auth/keys/accepted-keys.js';
 import { AcceptedKeys } from './auth/keys/accepted-keys.js';
 import type { PublishSealer } from './auth/keys/broadcast.js';
@@ -43,7 +43,7 @@ import { Rights } from './operator/acl/rights.js';
 import { eventHandlers } from './operator/commands/events.js';
 import type { Handler } from './operator/commands/handler.js';
 import { jobHandlers } from './operator/commands/jobs.js';
-import { keyHandlers } from './operator/commands/keys.js';
+import { denialHandlers, keyHandlers } from './operator/commands/keys.js';
 import { minionDataHandlers, minionHandlers } from './operator/commands/minions.js';
 import { reactorHandlers } from './operator/commands/reactor.js';
 import { batchHandlers, runnerHandlers } from './operator/commands/runners.js';
@@ -105,6 +105,7 @@ interface JobParts {
   readonly presence: Presence;
   readonly targets: Targets;
   readonly jobs: JobService;
+  readonly denials: Denials;
   readonly runs: Runs;
   readonly reactorTable: ReactorTable;
   readonly subscriptions: Required<Pick<PublishHooks, 'onSubscriber' | 'onTopic'>>;
@@ -239,7 +240,8 @@ export async function openJobParts(basis: JobBasis, defer: Defer, more: readonly
     refusals: basis.refusals,
   });
   await jobs.continueJids();
-  const { publisher } = jobs;
+  const { publisher, probes } = jobs;
+  const denials = new Denials({ log, history: store.keyHistory, keyStore, presence, probes });
   const runs = new Runs({ opts, config, log, bus, store: store.jobs, authoriser: acl, jids });
   defer(() => runs.close());
   const batches = new Batches({ log, bus, store: store.jobs, authoriser: acl, jids, publisher });
@@ -259,6 +261,7 @@ export async function openJobParts(basis: JobBasis, defer: Defer, more: readonly
     ...runnerHandlers(runs),
     ...batchHandlers(batches),
     ...eventHandlers(bus),
+    ...denialHandlers(denials),
     ...more,
     ...reactorHandlers(reactorTable, cluster !== undefined),
   ];
@@ -295,7 +298,7 @@ export async function openJobParts(basis: JobBasis, defer: Defer, more: readonly
       defer,
     );
   };
-  return { presence, targets, jobs, runs, reactorTable, subscriptions, services, openPythonClient };
+  return { presence, targets, jobs, denials, runs, reactorTable, subscriptions, services, openPythonClient };
 }
 
 async function openReturners({ opts, log, bus, store, cluster }: Basis, defer: Defer): Promise<void> {
@@ -363,24 +366,20 @@ async function openObservers(basis: Basis, presence: Presence, renderer: PillarR
 /** Opens the two ports for minions, and returns the number of the one for publishes. */
 async function listen(
   basis: Basis,
-  { presence, jobs, subscriptions }: JobParts,
+  { presence, jobs, subscriptions, denials }: JobParts,
   routes: MinionRoutes,
   defer: Defer,
 ): Promise<number> {
   const { opts, log, bus, keys, keyStore, accepted, broadcast, transport, pools, refusals, cluster } = basis;
   const claimRevocation = async (id: string): Promise<boolean> => cluster?.once.claimRevocation(id) ?? true;
-  const askIfAlive: AskIfAlive = (ids, onAnswer) =>
-    jobs.probes.askIfAlive(
-      ids.filter((id) => presence.status(id) !== 'gone'),
-      onAnswer,
-    );
+  const reachable = (): string[] => accepted.ids().filter((id) => presence.status(id) !== 'gone');
   const { store, rotation } = basis;
   // The probe is sealed with a new broadcast key, so each minion signs in again, and so moves or shows that it cannot.
-  rotation.onChange(() => setImmediate(() => askIfAlive(accepted.ids(), () => {})()));
+  rotation.onChange(() => setImmediate(() => jobs.probes.askIfAlive(reachable(), () => {})()));
   const { router, identities } = assembleRouter({
     store,
     rotation,
-    askIfAlive,
+    denials,
     opts,
     log,
     bus,

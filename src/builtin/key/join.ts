@@ -25,7 +25,8 @@ export const runners: FunctionTable = {
     },
     examples: ["salt-run join.create 'web*' uses=1 ttl=1h"],
     run: async ({ match: globs, uses, ttl }, ctx) => {
-      const [match, seconds] = [globs.join(), secondsIn(ttl)];
+      const listed = globs.flatMap((glob) => glob.split(',')).map((glob) => glob.trim());
+      const [match, seconds] = [listed.filter(Boolean).join(), secondsIn(ttl)];
       if (match === '' || match.length > LONGEST_MATCH || /\p{Cc}/u.test(match)) {
         throw new ArgumentError(
           `match takes globs such as 'web*', on one line of at most ${LONGEST_MATCH} characters.`,

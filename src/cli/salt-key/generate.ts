@@ -5,7 +5,7 @@ import { writeAtomic } from '../../core/atomic-write.js';
 import { isPathComponent } from '../../core/confine.js';
 import { SaltError } from '../../core/errors.js';
 import { publishSigningAlgorithm } from '../../master/auth/keys/broadcast.js';
-import { signatureFileName, signPublicKey } from '../../master/auth/keys/master-keys.js';
+import { signatureFileName, signPublicKey } from '../../master/auth/keys/key-signature.js';
 import { ensureKeyPair, fingerprint, parsePublicKey, readKeyPair } from '../../protocol/crypto/keys.js';
 import { masterKeyName } from '../../store/keys/master-key-name.js';
 import { UsageError } from '../flags/flags.js';

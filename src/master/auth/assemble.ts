@@ -6,7 +6,7 @@ import type { Store } from '../../store/tables/store.js';
 import { dict } from '../../value/value.js';
 import type { Pools } from '../pools/pools.js';
 import { Admission } from './admission.js';
-import { type AskIfAlive, Denials } from './denials.js';
+import type { Denials } from './denials.js';
 import { Identities, type Verified } from './identity.js';
 import { JoinTokens } from './join-tokens.js';
 import type { AcceptedKeys } from './keys/accepted-keys.js';
@@ -25,9 +25,9 @@ interface AuthParts {
   readonly bus: EventBus;
   readonly keys: LazyMasterKeys;
   readonly keyStore: KeyStore;
-  readonly store: Pick<Store, 'joinTokens' | 'keyHistory'>;
+  readonly store: Pick<Store, 'joinTokens'>;
   readonly rotation: Pick<MasterRotation, 'onChange' | 'noteUse'>;
-  readonly askIfAlive: AskIfAlive;
+  readonly denials: Denials;
   readonly accepted: AcceptedKeys;
   readonly broadcast: BroadcastKey;
   readonly pools: Pools;
@@ -57,12 +57,9 @@ export function assembleRouter(parts: AuthParts): { router: RequestRouter; ident
     broadcast.rotate();
     announceRotation(id).catch((error) => log.error('The rotation of the broadcast key was not announced.', error));
   });
-  const { store, rotation } = parts;
+  const { store, rotation, denials } = parts;
   rotation.onChange(() => sessions.clear());
-  const [joinTokens, denials] = [
-    new JoinTokens(store.joinTokens, refusals),
-    new Denials(store.keyHistory, log, parts.askIfAlive),
-  ];
+  const joinTokens = new JoinTokens(store.joinTokens, refusals);
   const connected = (): readonly string[] => presence.connected();
   const admission = new Admission({ opts, log, bus, keyStore, accepted, refusals, joinTokens, denials, connected });
   const onSeen = ({ who: { id, extended }, session, masterKey }: Verified): void => {

@@ -1,4 +1,5 @@
 import { parseWireArgs, splitKeyword } from '../../plugin/wire-args.js';
+import { withoutJoinTokens } from '../../protocol/crypto/join-token.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf, type Value } from '../../value/value.js';
 import { callsOf, type PublishedCall } from './calls.js';
@@ -81,7 +82,7 @@ function bounded(value: Value, room: { left: number } = { left: LONGEST_TEXT }, 
 function cut(text: string, room: { left: number }): string {
   // Salt's clients may send a keyword as the text `name=value`.
   const [name] = splitKeyword(text) ?? [];
-  const shown = name && SECRET_NAME.test(name) ? `${name}=${HIDDEN}` : text;
+  const shown = name && SECRET_NAME.test(name) ? `${name}=${HIDDEN}` : withoutJoinTokens(text);
   const kept = shown.slice(0, Math.max(0, room.left));
   room.left -= kept.length;
   return kept.length < shown.length ? `${kept}<${shown.length - kept.length} more>` : kept;

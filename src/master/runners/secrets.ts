@@ -13,18 +13,12 @@ const RECORDED_ARGUMENT: ReadonlyMap<string, { readonly name: string; readonly p
 /** A call's arguments as the store and the event bus get them. */
 export function recordedArguments({ fun, arg }: MasterCall): Value[] {
   const kept = RECORDED_ARGUMENT.get(fun);
-  if (!kept) return arg.map(withoutTokens);
+  if (!kept) return arg.map(withoutPrivateKeys);
   const { args, kwargs } = parseWireArgs(arg);
   return toWireArgs({
     args: args.map((value, at) => (at === kept.position ? value : 'REDACTED')),
     kwargs: new Dict(Array.from(kwargs, ([name, value]) => [name, name === kept.name ? value : 'REDACTED'])),
   });
-}
-
-function withoutTokens(value: Value): Value {
-  if (typeof value === 'string') return withoutJoinTokens(value);
-  if (Array.isArray(value)) return value.map(withoutTokens);
-  return value instanceof Dict ? new Dict(Array.from(value, ([key, item]) => [key, withoutTokens(item)])) : value;
 }
 
 /** A join token, or a private key from `key.gen`, is for its caller alone, also from within an orchestration's result. */

@@ -9,7 +9,8 @@ import { fingerprint } from './keys.js';
 /** These bytes wrap an Ed25519 seed as PKCS #8. */
 const SEED_HEADER = Buffer.from('302e020100300506032b657004220420', 'hex');
 const TOKEN_ID = /^j[0-9a-f]{11}$/;
-const SECRET_IN_TEXT = /(saltpan1\.j[0-9a-f]{11}\.)[\w-]{43}\.[\w-]{32}/g;
+/** A token that has lost or gained a character in a copy is nearly as secret, so no length is required. */
+const SECRET_IN_TEXT = /(saltpan1\.j\w{1,32}\.)[\w-]+\.[\w-]+/g;
 
 /** Why a master did not honour a token, by the word that it sends. Each completes "The join token". */
 export const JOIN_FAULTS = Object.freeze({

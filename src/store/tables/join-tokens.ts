@@ -27,6 +27,11 @@ export type TokenUse = readonly [token: string, minion: string, keyDigest: strin
 type Row = [string, string, string, number, number, number, string, Flag];
 
 const ONE_USE = 'token = $1 AND minion = $2 AND digest = $3';
+/** Each former key of a minion has a row that names its latest, so two keys are related if they lead to the same one. */
+const USED_BEFORE_ROTATION = `
+  SELECT 1 FROM join_uses JOIN rotated_keys ON id = minion AND former = digest
+  WHERE token = $1 AND minion = $2
+    AND (present = $3 OR present IN (SELECT present FROM rotated_keys WHERE id = $2 AND former = $3))`;
 
 export class JoinTokenStore extends Table {
   async add({ id, publicKey, match, uses, created, expires, user }: JoinToken): Promise<void> {
@@ -56,9 +61,10 @@ export class JoinTokenStore extends Table {
 
   /**
    * Takes one of the token's uses, unless this key has one already. A use is `begun` until `finish`, so a try that was
-   * cut short can be repeated. Returns undefined if none was left.
+   * cut short can be repeated. It also covers the keys that this one is rotated to. Returns undefined if none was left.
    */
   async take(use: TokenUse): Promise<'begun' | 'finished' | undefined> {
+    if ((await this.db.rows(USED_BEFORE_ROTATION, ...use)).length > 0) return 'finished';
     const read = async (): Promise<'begun' | 'finished' | undefined> => {
       const [row] = await this.db.rows<[Flag]>(`SELECT finished FROM join_uses WHERE ${ONE_USE}`, ...use);
       return row && (row[0] ? 'finished' : 'begun');

@@ -2,9 +2,10 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Acl } from '../../../src/master/operator/acl/authorise.js';
 import { newJoinToken, proveJoinToken } from '../../../src/protocol/crypto/join-token.js';
+import { nextLink } from '../../../src/protocol/crypto/key-chain.js';
 import { writeTree } from '../../support/folders.js';
 import { keyPair, startMaster, type TestMaster, toWire } from '../wire.js';
-import { auditOf, minionOf, runner } from './key-bench.js';
+import { auditOf, job, minionOf, runner } from './key-bench.js';
 
 let master: TestMaster;
 beforeAll(async () => {
@@ -19,7 +20,7 @@ const filed = (id: string) =>
   );
 
 test('a token admits as many keys as it has uses, however many ask at once or again', async () => {
-  const { token, id } = await create('web*,db1', { uses: 2 });
+  const { token, id } = await create('web*, db1', { uses: 2 });
   const events = await master.events();
   const minions = ['web1', 'web2', 'web3', 'db1'].map((name) =>
     minionOf(master, name, { join_token: ` ${token}\r\n` }),
@@ -94,6 +95,33 @@ test("a sign-in's proof is good for no other key or ID, nor once that key is del
   }
 });
 
+test('a deleted key does not come back by the token that admitted a key before it', async () => {
+  const { token } = await create('turned', { uses: 9 });
+  const pairs = [keyPair('a'), keyPair('b'), keyPair('master')];
+  const saltpan_keys = pairs.map(({ publicPem: pem }, at) =>
+    at === 0 ? { pem, signature: '' } : nextLink('minion turned', pairs[at - 1], pem),
+  );
+  const offer = async (at: number, fields = {}, by = token) => {
+    const saltpan_join = proveJoinToken(by, 'turned', pairs[at].publicPem);
+    return (await master.minion('turned', ['a', 'b', 'master'][at])).signIn({ saltpan_join, ...fields });
+  };
+  for (const at of [0, 1, 2]) expect(await offer(at, { saltpan_keys })).toHaveProperty('session');
+  rmSync(master.path('pki/minions/turned'));
+  for (const at of [0, 1, 2]) {
+    expect(await offer(at)).toMatchObject({ ret: true, saltpan_join_fault: 'deleted' });
+    rmSync(master.path('pki/minions_pre/turned'));
+  }
+  expect(await offer(2, {}, (await create('turned')).token)).toHaveProperty('session');
+});
+
+test('the audit log has only the ID of a token that is passed on, even of one that is cut short', async () => {
+  const { token, id } = await create('*');
+  writeTree(master.path('pki'), { 'minions/builder': keyPair('a').publicPem });
+  await expect.poll(() => runner(master, 'manage.last_seen')).toHaveProperty('builder');
+  await job(master, 'builder', 'cmd.run', { arg: [`enrol ${token} ${token.slice(0, -1)}`], detach: true });
+  expect(auditOf(master).at(-1).calls[0].args).toEqual([`enrol saltpan1.${id}.REDACTED saltpan1.${id}.REDACTED`]);
+});
+
 test('a minion refuses a master that its token does not name, even one that accepts it', async () => {
   writeTree(master.path('pki'), { 'minions/wary': keyPair('a').publicPem });
   const minion = minionOf(master, 'wary', { join_token: newJoinToken(keyPair('b').publicPem).token });
@@ -104,7 +132,7 @@ test('a minion refuses a master that its token does not name, even one that acce
 test('bad terms are refused', async () => {
   expect(await create('*', { ttl: 'soon' })).toContain('ttl takes a duration such as 90s');
   expect(await create('*', { uses: 0 })).toContain('uses must be from 1');
-  expect(await create('')).toContain('match takes globs');
+  for (const match of ['', ' , ']) expect(await create(match)).toContain('match takes globs');
   expect(await runner(master, 'join.revoke', { id: 'j00000000000' })).toContain('There is no join token j00000000000');
 });
 

@@ -17,11 +17,24 @@ import { fromWire, keyPair, type TestMaster, toWire } from '../wire.js';
 const { signal } = new AbortController();
 
 /** Runs a runner in this process, against that master, and gives its value. */
-export async function runner({ opts }: TestMaster, fun: string, kwargs = {}) {
+export async function runner({ opts }: Pick<TestMaster, 'opts'>, fun: string, kwargs = {}) {
   const fleet = await connectToMaster(opts);
   const ctx = (await runnerContext({ opts, log: silentLogger, signal }, dict())).derive({ fleet });
   const call = { client: 'runner' as const, fun, arg: [toWire({ __kwarg__: true, ...kwargs })] };
   return fromWire((await runMasterCall(ctx, call).finally(() => fleet.close())).value);
+}
+
+/** Publishes a job for one minion, and gives its events. */
+export async function job({ opts }: Pick<TestMaster, 'opts'>, id: string, fun: string, more = {}) {
+  const fleet = await connectToMaster(opts);
+  const events = [];
+  try {
+    const request = { target: { expression: id, type: 'glob' }, fun, arg: [], timeout: 30, ...more };
+    for await (const event of fleet.run(request, signal)) events.push(event);
+  } finally {
+    fleet.close();
+  }
+  return events;
 }
 
 export function auditOf(master: TestMaster) {
@@ -30,12 +43,18 @@ export function auditOf(master: TestMaster) {
 }
 
 /** Our minion's own sign-in, in this process. Each call starts afresh from its files, as after a restart. */
-export function minionOf(master: TestMaster, id: string, config = {}, key: 'a' | 'b' = 'a') {
+export function minionOf(master: Pick<TestMaster, 'opts' | 'path'>, id: string, config = {}, key: 'a' | 'b' = 'a') {
   const root = master.path('minions', `${id}-${key}`);
   const place = { id, root_dir: root, pki_dir: join(root, 'pki'), cachedir: join(root, 'cache') };
   writeTree(root, { 'pki/minion.pem': keyPair(key).privatePem, 'pki/minion.pub': keyPair(key).publicPem });
   const minion = {
-    config: { master: '127.0.0.1', master_port: master.opts.get('ret_port'), transport: 'tcp', ...place, ...config },
+    config: {
+      master: '127.0.0.1',
+      master_port: master.opts.get('ret_port'),
+      transport: master.opts.get('transport'),
+      ...place,
+      ...config,
+    },
     path: (name: string) => join(root, 'pki', name),
     read: (name: string) => readFileSync(minion.path(name), 'utf8').trim(),
     async opts() {

@@ -1,14 +1,23 @@
-import { existsSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { writeAtomic } from '../../../src/core/atomic-write.js';
-import { signPublicKey } from '../../../src/master/auth/keys/master-keys.js';
+import { existsSync, readFileSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { signPublicKey } from '../../../src/master/auth/keys/key-signature.js';
 import { keysFrom, nextLink } from '../../../src/protocol/crypto/key-chain.js';
 import { fingerprint } from '../../../src/protocol/crypto/keys.js';
 import { writeTree } from '../../support/folders.js';
-import { keyPair, masterSite, serveSite, startMaster } from '../wire.js';
+import { keyPair, masterSite, serveSite, startMaster, type TestMaster } from '../wire.js';
 import { auditOf, minionOf, runner } from './key-bench.js';
 
-vi.mock('../../../src/core/atomic-write.js', { spy: true });
+/** It has the key that the other masters here start with. */
+let unrotated: TestMaster;
+beforeAll(async () => {
+  const { publicPem } = keyPair('a');
+  unrotated = await startMaster(
+    { auto_accept: false },
+    { 'pki/minions/web1': publicPem, 'pki/minions/away': publicPem },
+  );
+});
+afterAll(() => unrotated.close());
 
 test('a chain leads only forwards, for its owner, and as far as its signatures hold', () => {
   const [first, a, b] = [keyPair('master'), keyPair('a'), keyPair('b')];
@@ -43,6 +52,8 @@ test("minions come back through the master's rotations, and older ones keep its 
   expect([await here.start(), fingerprint(here.read('minion_master.pub'))]).toEqual(['in', second]);
   const third = (await runner(master, 'master_key.rotate')).key;
   expect(fingerprint(file('master_next.pub'))).toBe(third);
+  // An old key opens the later ones in this record, so it must be as private as `master.pem`.
+  expect(statSync(site.path('pki/master_rotations.json')).mode & 0o777).toBe(0o600);
   expect(await here.start()).toBe('in');
   const stock = await master.signedIn('stock');
   expect(await stock.request('ping')).toBe(true);
@@ -73,15 +84,16 @@ test("minions come back through the master's rotations, and older ones keep its 
   writeTree(site.path('pki'), { 'boss.pem': first.privatePem });
   master = await serveSite(site);
   expect(file('master.pem')).toBe(retiredTo);
-  // A pin that cannot be saved, as in a read-only folder, does not keep a minion out.
-  vi.mocked(writeAtomic).mockRejectedValueOnce(new Error('read-only file system'));
+  // A pin that cannot be saved, as on a full disk, does not keep a minion out.
+  const handle = await open(site.path('pki/master.pub'));
+  await handle.close();
+  const flush = vi.spyOn(Object.getPrototypeOf(handle), 'datasync').mockRejectedValueOnce(new Error('no space left'));
+  onTestFinished(() => flush.mockRestore());
   expect([await away.start(), away.read('minion_master.pub')]).toEqual(['in', first.publicPem]);
   for (const minion of [away, late, here]) {
     expect([await minion.start(), fingerprint(minion.read('minion_master.pub'))]).toEqual(['in', third]);
   }
-  const impostor = await startMaster();
-  onTestFinished(impostor.close);
-  away.config.master_port = impostor.opts.get('ret_port');
+  away.config.master_port = unrotated.opts.get('ret_port');
   expect(await away.start()).toMatch(/^untrusted: .*not the one that this minion pinned/);
 
   await master.stop();
@@ -113,8 +125,7 @@ test("a stored signature of the master's key is made anew, by the same signing k
 
 test("a minion's rotation survives a stop at any step, and needs an accepted key", async () => {
   const [old, next] = [keyPair('a'), keyPair('b')];
-  const master = await startMaster({ auto_accept: false }, { 'pki/minions/web1': old.publicPem });
-  onTestFinished(master.close);
+  const master = unrotated;
   const accepted = () => readFileSync(master.path('pki/minions/web1'), 'utf8');
   const minion = minionOf(master, 'web1');
   const before = await master.signedIn('web1');

@@ -1,10 +1,8 @@
-import type { KeyObject } from 'node:crypto';
 import { existsSync, realpathSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Opts } from '../../../config/opts.js';
 import { writeAtomic } from '../../../core/atomic-write.js';
-import { ConfigError } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
 import type { KeyLink } from '../../../protocol/crypto/key-chain.js';
 import {
@@ -12,28 +10,16 @@ import {
   ensureKeyPair,
   fingerprint,
   type KeyPair,
-  normalisePem,
   readKeyFile,
   readKeyPair,
-  readKeyText,
 } from '../../../protocol/crypto/keys.js';
-import {
-  type Decrypter,
-  type EncAlgorithm,
-  pooledDecrypter,
-  type SigAlgorithm,
-  signSync,
-} from '../../../protocol/crypto/rsa.js';
+import { type Decrypter, type EncAlgorithm, pooledDecrypter, type SigAlgorithm } from '../../../protocol/crypto/rsa.js';
 import { makeTicket, type Ticket, ticketKeyOf } from '../../../protocol/crypto/ticket.js';
 import { masterKeyName } from '../../../store/keys/master-key-name.js';
+import { type KeySigner, readKeySigner, signatureFileName, signPublicKey } from './key-signature.js';
 import { pairsFrom, type Rotations, readRotations, rotationsPath } from './rotations.js';
 
 const NEXT_PUBLIC_KEY = 'master_next.pub';
-/** The smallest key's signature takes 344 characters of base64. */
-const SIGNATURE = /^[A-Za-z0-9+/=\s]{344,}$/;
-
-/** The source of `pub_sig` under `master_sign_pubkey`: a second key, or a signature made with it elsewhere. */
-type KeySigner = KeyObject | string | undefined;
 
 /** One of the master's keys, parsed. */
 export class MasterKey {
@@ -178,25 +164,4 @@ export async function prepareMasterKeys(opts: Opts, log: Logger): Promise<void> 
   if (keys.rotations === recorded) await settleKeyFiles(opts, keys);
   else if (recorded) log.warn(`${rotationsPath(opts)} is not used, as the master's key is none of those in it.`);
   await checkKeyPair(keys.oldest.pair, folder, masterKeyName(opts), log);
-}
-
-export function signPublicKey(signingKey: KeyObject, publicPem: string, algorithm: SigAlgorithm): string {
-  return `${signSync(signingKey, Buffer.from(normalisePem(publicPem)), algorithm).toString('base64')}\n`;
-}
-
-export function signatureFileName(opts: Opts): string {
-  return opts.get('master_pubkey_signature') ?? 'master_pubkey_signature';
-}
-
-export function readKeySigner(opts: Opts): KeySigner {
-  if (!opts.get('master_sign_pubkey')) return undefined;
-  const folder = opts.get('pki_dir');
-  if (!opts.get('master_use_pubkey_signature')) {
-    return readKeyPair(join(folder, `${opts.get('master_sign_key_name')}.pem`)).privateKey;
-  }
-  const path = join(folder, signatureFileName(opts));
-  const signature = existsSync(path) ? readKeyText(path).trim() : undefined;
-  if (signature && SIGNATURE.test(signature)) return signature;
-  const fault = signature === undefined ? 'does not exist. Make it' : 'holds no signature. Move it away, and make it';
-  throw new ConfigError(`'master_use_pubkey_signature' is set, but ${path} ${fault} with 'salt-key --gen-signature'.`);
 }

@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Actor, AuditLog } from '../../../client/audit.js';
 import type { Opts } from '../../../config/opts.js';
@@ -7,7 +6,7 @@ import { writeAtomic } from '../../../core/atomic-write.js';
 import { CommandError, messageOf } from '../../../core/errors.js';
 import { KeyedQueue } from '../../../core/keyed-queue.js';
 import type { Logger } from '../../../core/logger.js';
-import { fingerprint, newPrivatePem, parseKeyPair, readKeyPair } from '../../../protocol/crypto/keys.js';
+import { fingerprint, newPrivatePem, parseKeyPair } from '../../../protocol/crypto/keys.js';
 import type { EventBus } from '../../../protocol/events/bus.js';
 import type { MasterKeyStatus } from '../../../protocol/operator/commands.js';
 import type { SharedRotations } from '../../../store/postgres/key-pair.js';
@@ -16,7 +15,8 @@ import type { Store } from '../../../store/tables/store.js';
 import { dict } from '../../../value/value.js';
 import type { AcceptedMinions } from './accepted-keys.js';
 import type { BroadcastKey } from './broadcast.js';
-import { type LazyMasterKeys, loadMasterKeys, type NewerKey, settleKeyFiles, signPublicKey } from './master-keys.js';
+import { nextStoredSignature } from './key-signature.js';
+import { type LazyMasterKeys, loadMasterKeys, type NewerKey, settleKeyFiles } from './master-keys.js';
 import { goesBeyond, parseRotations, type Rotations, rotationsPath, rotationsText, withKey } from './rotations.js';
 
 const CHECK_MS = 1000;
@@ -88,7 +88,8 @@ export class MasterRotation {
       }
       const privatePem = await newPrivatePem(opts.get('keysize'));
       const { publicPem } = parseKeyPair(privatePem, 'The new key');
-      await this.#commit(withKey(rotations, newest.pair, privatePem, this.#storedSignature(publicPem, signingKey)));
+      const pubSig = nextStoredSignature(opts, newest, publicPem, signingKey);
+      await this.#commit(withKey(rotations, newest.pair, privatePem, pubSig));
       this.#announce(caller, 'rotate_master', publicPem);
       return publicPem;
     });
@@ -188,27 +189,6 @@ export class MasterRotation {
     for (const use of uses) {
       if (!use.extended && newer.includes(use.fingerprint)) broadcast.movedStockMinions.set(use.id, use.fingerprint);
     }
-  }
-
-  /** Under `master_use_pubkey_signature` the signing key may be kept elsewhere, and is needed only for this. */
-  #storedSignature(publicPem: string, signingKey: string | undefined): string | undefined {
-    const { opts, keys } = this.parts;
-    if (!opts.get('master_sign_pubkey') || !opts.get('master_use_pubkey_signature')) {
-      if (signingKey === undefined) return undefined;
-      throw new CommandError("signing_key is only for a master with 'master_use_pubkey_signature'.");
-    }
-    const path = signingKey ?? join(opts.get('pki_dir'), `${opts.get('master_sign_key_name')}.pem`);
-    if (!existsSync(path)) {
-      throw new CommandError(`The new key needs a signature, and ${path} does not exist. Give signing_key=PATH.`);
-    }
-    const [{ privateKey }, { newest }] = [readKeyPair(path), keys()];
-    const bare = (signature = ''): string => signature.replace(/\s/g, '');
-    // A signature of this kind is the same each time, so signing the present key again shows who signed it, and how.
-    const algorithm = (['PKCS1v15-SHA1', 'PKCS1v15-SHA224'] as const).find(
-      (one) => bare(signPublicKey(privateKey, newest.pair.publicPem, one)) === bare(newest.publicKeySignature(one)),
-    );
-    if (algorithm) return signPublicKey(privateKey, publicPem, algorithm).trim();
-    throw new CommandError(`${path} is not the key that made the master's stored signature.`);
   }
 
   #announce(caller: Actor, act: string, pem: string): void {
