@@ -14,6 +14,8 @@ import { readReturn } from './return-load.js';
 
 /** While this many events are unread, a further result is remembered by its minion's ID and read back from the store. */
 const RESULTS_IN_MEMORY = 8;
+/** A result that is no more than a text of this length, such as a ping's, takes hardly more memory than its ID would. */
+const SHORT_TEXT = 200;
 /** While this many bytes of progress are unread, further progress is dropped. */
 const PROGRESS_BYTES = 1024 * 1024;
 const SHORTEST_PAUSE_MS = 1000;
@@ -62,7 +64,7 @@ export class Tracker {
   /** `stored` says that the result can be read back, and so need not be held for a slow reader. */
   returned(id: string, load: Dict, stored: boolean): void {
     if (load.get(INTERRUPTED_FIELD) === true) this.silent(id, 'died');
-    else if (stored && this.#queue.size >= RESULTS_IN_MEMORY) this.#settle(id, { storedFor: id });
+    else if (stored && this.#queue.size >= RESULTS_IN_MEMORY && !isShort(load)) this.#settle(id, { storedFor: id });
     else this.#settle(id, { event: this.#returnEvent(id, load) });
   }
 
@@ -203,4 +205,10 @@ export class Tracker {
     clearTimeout(timer);
     return unfinished();
   }
+}
+
+function isShort(load: Dict): boolean {
+  return [...load.values()].every((field) =>
+    typeof field === 'string' ? field.length <= SHORT_TEXT : field === null || typeof field !== 'object',
+  );
 }

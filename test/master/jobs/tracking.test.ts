@@ -184,6 +184,16 @@ test('a reader that stalls loses progress but no result', async () => {
   expect(readBack.mock.calls.length).toBeGreaterThan(30);
 });
 
+test('short results that arrive together are not read back from the store', async () => {
+  const ids = Array.from({ length: 40 }, (_, n) => `m${n}`);
+  const bench = await openBench(ids);
+  const job = await bench.start();
+  const readBack = vi.spyOn(bench.store.jobs, 'getReturn');
+  await Promise.all(ids.map((id) => bench.answer(id, job.jid)));
+  expect((await job.rest()).filter((event) => event.type === 'return' && event.value === true)).toHaveLength(40);
+  expect(readBack).not.toHaveBeenCalled();
+});
+
 test('the master prunes its store by itself', async () => {
   const bench = await openBench(['m'], { keep_jobs_seconds: 1 });
   await bench.start({ detach: true });
