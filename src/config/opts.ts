@@ -37,6 +37,7 @@ export class Opts {
   }
 
   with(changes: Dict): Opts {
+    if ([...changes].every(([name, value]) => this.data.get(name) === value)) return this;
     return new Opts(this.role, new Dict(this.data).update(changes), this.secrets);
   }
 }

@@ -7,6 +7,9 @@ const IDLE_UTILISATION = 0.05;
 const LEAST_GROWTH_BYTES = 8 * 1024 * 1024;
 /** A collection takes time in proportion to the heap, so a larger heap must grow by more to earn one. */
 const LEAST_GROWTH_SHARE = 0.25;
+/** Smaller messages make enough other garbage for V8 to collect often by itself. */
+const BULK_BYTES = 256 * 1024;
+const BULK_BYTES_BETWEEN_COLLECTIONS = 2_000_000;
 
 /**
  * Frees the memory that a burst of work left behind, once the process is idle. V8 frees a large buffer only when it
@@ -24,6 +27,22 @@ export async function collectWhenIdle(signal: AbortSignal): Promise<void> {
     if (performance.eventLoopUtilization(before).utilization > IDLE_UTILISATION) continue;
     collect();
     least = bytesHeld();
+  }
+}
+
+/**
+ * Frees short-lived buffers as large messages arrive. V8 would let dozens of MiB pile up first, and the C library can
+ * seldom give those back to the system. This needs `--expose-gc` too.
+ */
+export class BulkCollector {
+  #bytes = 0;
+
+  handled(bytes: number): void {
+    if (bytes < BULK_BYTES) return;
+    this.#bytes += bytes;
+    if (this.#bytes < BULK_BYTES_BETWEEN_COLLECTIONS) return;
+    this.#bytes = 0;
+    globalThis.gc?.({ type: 'minor' });
   }
 }
 

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ArgumentError, messageOf, RefusedError } from '../../core/errors.js';
+import { BulkCollector } from '../../core/idle-collection.js';
 import { bytesOf, CodecError, pack, unpack } from '../../protocol/codec.js';
 import { Cipher, newKeyString } from '../../protocol/crypto/cipher.js';
 import { encrypt, sign } from '../../protocol/crypto/rsa.js';
@@ -54,16 +55,18 @@ export interface RouterParts {
 export class RequestRouter {
   /** Each minion's latest request for pillar, until its turn comes. */
   readonly #waitingPillars = new Map<string, Waiting>();
+  readonly #collector = new BulkCollector();
   #unanswered = 0;
   #stopping = false;
 
   constructor(private readonly parts: RouterParts) {}
 
   handle(request: IncomingRequest): void {
-    const { reply } = request;
+    const { reply, size } = request;
     const answer = (value: Value): void => {
       this.#unanswered--;
       reply(value);
+      this.#collector.handled(size);
     };
     this.#unanswered++;
     this.#route(request).then(answer, (error: unknown) => answer(this.#failure(error)));

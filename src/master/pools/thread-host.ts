@@ -1,4 +1,5 @@
 import { Opts } from '../../config/opts.js';
+import { IdleShrinker } from '../../core/idle-shrink.js';
 import { serveTasks } from '../../core/serve-tasks.js';
 import { Memo } from '../../plugin/context.js';
 import { unpack } from '../../protocol/codec.js';
@@ -13,6 +14,7 @@ export function serveRenders<Task>(
   serveTasks((packedOpts: Uint8Array, { log, signal, beforeExit }) => {
     if (close) beforeExit(close);
     const host = { opts: Opts.fromValue(unpack(packedOpts)), log, signal, caches: new Memo() };
-    return async (task: Task) => standalone(await render(host, task));
+    const shrinker = new IdleShrinker();
+    return async (task: Task) => standalone(await shrinker.during(render(host, task)));
   });
 }

@@ -25,7 +25,9 @@ export class Cipher {
   readonly #macKey: Buffer;
 
   constructor(keyString: string) {
-    const key = Buffer.from(keyString, 'base64');
+    const decoded = Buffer.from(keyString, 'base64');
+    // A small buffer is a slice of a shared 8 KiB, all of which each session would keep in memory.
+    const key = Buffer.alloc(decoded.length, decoded);
     if (key.length !== KEY_STRING_BYTES) throw new SaltError('A symmetric key has the wrong length.');
     this.#aesKey = key.subarray(0, AES_KEY_SIZE);
     this.#macKey = key.subarray(AES_KEY_SIZE);
