@@ -18,11 +18,13 @@ test('a minion with no master says that it is ready, and what it runs is not giv
   expect([web1.PATH, web1.NOTIFY_SOCKET]).toEqual([env.PATH, undefined]);
 });
 
-test('bad config ends a daemon with 78 only under systemd', async () => {
-  const master = await Fleet.forTest().master();
-  writeTree(master.configDir, { 'master.d/site.conf': 'ret_port: [oops\n' });
-  const statuses = [{ NOTIFY_SOCKET: join(master.root, 'none') }, {}].map(
-    async (env) => (await master.launch('salt-master', [], { env }).done).status,
-  );
-  expect(await Promise.all(statuses)).toEqual([78, 1]);
-});
+test.each(['ret_port: [oops', 'reactor: /no/such/file'])(
+  '%s ends a daemon with 78 only under systemd',
+  async (line) => {
+    const master = await Fleet.forTest().master();
+    writeTree(master.configDir, { 'master.d/site.conf': line });
+    const env = { ...process.env, NOTIFY_SOCKET: join(master.root, 'none') };
+    expect((await master.launch('salt-master', [], { env }).done).status).toBe(78);
+    expect((await master.run('salt-master')).status).toBe(1);
+  },
+);

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import type { Opts } from '../../config/opts.js';
-import { ArgumentError, ConfigError } from '../../core/errors.js';
+import { ArgumentError, ConfigError, isExplained, messageOf } from '../../core/errors.js';
 import { decodeSource } from '../../core/text.js';
 import { equal } from '../../value/compare.js';
 import { repr, str } from '../../value/repr.js';
@@ -31,9 +31,7 @@ export class ReactorTable {
   /** Reads the `reactor` option, or the file that it names. */
   static async load(opts: Opts): Promise<ReactorTable> {
     let table: Value = opts.get('reactor') ?? [];
-    if (typeof table === 'string') {
-      table = (await import('../../languages/yaml/load.js')).loadYaml(decodeSource(readFileSync(table), table), table);
-    }
+    if (typeof table === 'string') table = await readTable(table);
     const entries = listOf(table).flatMap((item) => {
       if (!(item instanceof Dict)) throw new ConfigError(`reactor: expected a tag and its files, not ${repr(item)}.`);
       return [...item].flatMap(([tag, locations]) => entriesFor(tag, listOf(locations)));
@@ -87,4 +85,14 @@ function entriesFor(tag: Value, locations: readonly Value[]): ReactorEntry[] {
     if (typeof location === 'string' && /^(?:\/|salt:\/\/)/.test(location)) return { tag: str(tag), location };
     throw new ConfigError(`reactor: ${repr(location)}, for ${repr(tag)}, must be an absolute path or a salt:// URL.`);
   });
+}
+
+async function readTable(path: string): Promise<Value> {
+  const { loadYaml } = await import('../../languages/yaml/load.js');
+  try {
+    return loadYaml(decodeSource(readFileSync(path), path), path);
+  } catch (error) {
+    if (!isExplained(error)) throw error;
+    throw new ConfigError(`Cannot use the file that the option 'reactor' names: ${messageOf(error)}`);
+  }
 }
