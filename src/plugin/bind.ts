@@ -19,9 +19,10 @@ export interface BindPolicy {
 
 /** Matches a call to declared parameters by Python's rules. The wire, templates, states and runners all use it. */
 export function bind<P extends Params>(params: P, call: Call, policy: BindPolicy): Args<P> {
-  const declared = Object.entries(params);
-  const given = assignPositional(declared, call.args);
-  const extraName = declared.find(([, param]) => param.kind === 'extra')?.[0];
+  // `Object.entries` would be half the cost of binding a state, which may have sixty parameters.
+  const names = Object.keys(params);
+  const given = assignPositional(params, names, call.args);
+  const extraName = names.find((name) => params[name]?.kind === 'extra');
   const extra = new Dict();
   for (const [key, value] of call.kwargs) {
     const name = str(key);
@@ -37,7 +38,7 @@ export function bind<P extends Params>(params: P, call: Call, policy: BindPolicy
   }
   if (extraName !== undefined) given.set(extraName, extra);
   const bound: Record<string, unknown> = {};
-  for (const [name, param] of declared) bound[name] = settle(name, param, given.get(name), policy);
+  for (const name of names) bound[name] = settle(name, params[name] as Param<unknown>, given.get(name), policy);
   return bound as Args<P>;
 }
 
@@ -45,12 +46,12 @@ function isVariadic(param: Param<unknown> | undefined): boolean {
   return param?.kind === 'rest' || param?.kind === 'extra';
 }
 
-function assignPositional(declared: readonly [string, Param<unknown>][], args: readonly Value[]): Map<string, Value> {
+function assignPositional(params: Params, names: readonly string[], args: readonly Value[]): Map<string, Value> {
   const given = new Map<string, Value>();
-  for (const [at, [name, param]] of declared.entries()) {
-    const value = args[at];
-    if (value === undefined || param.kind === 'extra') break;
-    if (param.kind === 'rest') return given.set(name, args.slice(at));
+  for (const [at, value] of args.entries()) {
+    const name = names[at];
+    if (name === undefined || params[name]?.kind === 'extra') break;
+    if (params[name]?.kind === 'rest') return given.set(name, args.slice(at));
     given.set(name, value);
   }
   if (args.length > given.size) {

@@ -87,11 +87,11 @@ export class StateCall {
   }
 
   #argumentsFor({ params, toleratesUnknown }: StateSpec): Dict {
-    const takesAny = Object.values(params).some(({ kind }) => kind === 'extra');
+    const takesAny = (): boolean => Object.values(params).some(({ kind }) => kind === 'extra');
     const kwargs = new Dict();
     for (const [key, value] of this.chunk.args.values) {
       const name = str(key);
-      if (Object.hasOwn(params, name) || (takesAny && !GLOBAL_ARGUMENTS.has(name))) kwargs.set(name, value);
+      if (Object.hasOwn(params, name) || (!GLOBAL_ARGUMENTS.has(name) && takesAny())) kwargs.set(name, value);
       else if (!GLOBAL_ARGUMENTS.has(name) && !servesConditions(name, this.chunk.args)) {
         const hint = didYouMean(name, [...Object.keys(params), ...GLOBAL_ARGUMENTS]);
         if (toleratesUnknown) this.#warn(`The argument '${name}' is unknown and has no effect.${hint}`);
@@ -198,8 +198,8 @@ export async function findState(chunk: Chunk, ctx: Context): Promise<StateSpec> 
   } catch (error) {
     throw error instanceof UnavailableError ? notFound(chunk, fullName, error.message) : error;
   }
-  for (const [param, { fallback }] of Object.entries(spec.params)) {
-    if (fallback !== undefined || param === 'name' || args.values.has(param)) continue;
+  for (const param in spec.params) {
+    if (spec.params[param]?.fallback !== undefined || param === 'name' || args.values.has(param)) continue;
     const hint = args.names().find((given) => didYouMean(given, [param]) && !Object.hasOwn(spec.params, given));
     const fault = `Missing parameter ${param} for state ${fullName}${hint ? `. Is '${hint}' meant to be '${param}'?` : ''}`;
     throw new SaltError(args.originOf(hint ?? '').explain(fault));
