@@ -193,7 +193,7 @@ export class RequestRouter {
   #reply(answer: Answer, sender: Sender, algorithms: Algorithms): Promise<Value> | Value {
     if (answer === undefined) return TRY_LATER;
     if (answer instanceof SignedReply) return this.#signed(answer.packed, sender, algorithms);
-    return sender.cipher.seal(answer, sender.nonce);
+    return sender.cipher.sealForEnvelope(answer, sender.nonce);
   }
 
   async #call(route: MinionRoute, { who, command, load }: Verified): Promise<Answer> {
