@@ -12,8 +12,14 @@ const LEAST_GROWTH_SHARE = 0.25;
  */
 export class IdleShrinker {
   #inProgress = 0;
-  #least = 0;
+  #least = bytesHeld();
   #timer: NodeJS.Timeout | undefined;
+
+  /** Counts all that the process has done so far as work that has just ended. */
+  afterStart(): void {
+    this.#least = 0;
+    void this.during(Promise.resolve());
+  }
 
   /** Says that there is work, until this promise settles. */
   async during<T>(work: Promise<T>): Promise<T> {

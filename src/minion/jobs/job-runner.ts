@@ -95,8 +95,7 @@ export class JobRunner {
       idleMs: Math.min(idleMs, SHARED_IDLE_MS),
     });
     this.#stateQueue = new StateQueue(stateLock(opts));
-    // The daemon's start is a burst of work too.
-    void this.#shrinker.during(Promise.resolve());
+    this.#shrinker.afterStart();
   }
 
   /** Has later jobs run in new processes, which get the config as it is by then. */
