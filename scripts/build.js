@@ -1,11 +1,12 @@
 // Builds every `src/**/<name>.main.ts` into a bundle, and `dist/lib/<name>.js`, which launches it.
 import { createHash } from 'node:crypto';
-import { appendFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { buildExports } from './build-exports.js';
 import { writeNotices } from './build-notices.js';
+import { quickenStart } from './build-start-up.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const outdir = join(root, 'dist/lib');
@@ -131,13 +132,13 @@ writeNotices(root, built);
 writeFileSync(join(outdir, 'package.json'), '{ "type": "commonjs" }\n');
 for (const { name } of programs) {
   const bundle = join(outdir, `${name}.bundle.js`);
-  const code = readFileSync(bundle, 'utf8');
+  const code = quickenStart(readFileSync(bundle, 'utf8'));
   // esbuild escapes strings and names, but not regular expressions or raw templates.
   const [unescaped] = /\P{ASCII}.{0,40}/u.exec(code) ?? [];
   if (unescaped)
     throw new Error(`The launcher reads only ASCII. In the source of ${name}, use \\u escapes for: ${unescaped}`);
   // The launcher ties saved code to this digest.
-  appendFileSync(bundle, `// ${createHash('sha256').update(code).digest('hex')}`);
+  writeFileSync(bundle, `${code}// ${createHash('sha256').update(code).digest('hex')}`);
   const tuning = ['salt-minion', 'job-process'].includes(name)
     ? "require('./launcher.js').optimiseLater(require);\n"
     : '';
