@@ -70,6 +70,7 @@ def render(request: dict[str, Any], pillar: dict[str, Any]) -> dict[str, object]
         loaders = {"state": state.states, "function": state.functions}
         used = {f"{chunk['state']}.{chunk['fun']}" for chunk in chunks}
         return {
+            "grains": dict(state.opts["grains"]),
             "unloaded": [name for name in used if name not in state.states],
             "has": [name in loaders[kind] for kind, name in request["names"]],
             "files": [render_file(state.functions, arguments) for arguments in request["files"]],

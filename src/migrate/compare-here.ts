@@ -5,35 +5,23 @@ import { ArgumentError, isExplained, messageOf } from '../core/errors.js';
 import { runProgram } from '../core/process.js';
 import type { Context } from '../plugin/context.js';
 import { Outcome } from '../plugin/function.js';
+import { pillarHider } from '../plugin/pillar-hider.js';
 import { pack, unpack } from '../protocol/codec.js';
 import { type InstalledSalt, installedSalt } from '../tree/extensions/salt/installed.js';
-import { type Chunk, lowData } from '../tree/state/chunk.js';
 import { compile } from '../tree/state/compile.js';
 import { CompileError } from '../tree/state/high.js';
 import { loadSelection } from '../tree/state/load.js';
 import { pillarFaults, setUp } from '../tree/state/setup.js';
 import { SlsTree } from '../tree/state/sls-tree.js';
 import { selectFromTop } from '../tree/state/top.js';
-import { str } from '../value/repr.js';
-import { Dict, dict, sequenceOf, type Value } from '../value/value.js';
-import { type Compiled, type Rendering, stateDifferences, templateDifference } from './compare/differences.js';
-import { type Finding, pillarHider, showFinding, withoutExcerpt } from './compare/findings.js';
+import { Dict, dict } from '../value/value.js';
+import { showFinding } from './compare/findings.js';
 import type { CompareRequest } from './compare/params.js';
-import { type FileTemplate, renderTemplate, templatesOf } from './compare/templates.js';
-import { refusedArguments, type Use, usesOf } from './compare-uses.js';
+import { renderTemplate, templatesOf } from './compare/templates.js';
+import { findingsOf, lacking, type OurSide } from './compare-sides.js';
+import { refusedArguments, usesOf } from './compare-uses.js';
 
 const MOST_FINDINGS = 100;
-
-/** What we make of the highstate. It fills as the work goes on, and has `errors` if that stopped. */
-interface OurSide extends Compiled {
-  chunks: Chunk[];
-  pillar: Dict;
-  errors: readonly string[];
-  readonly unreactive: Set<string>;
-  readonly uses: Use[];
-  readonly refused: Finding[];
-  readonly files: (readonly [FileTemplate, Rendering])[];
-}
 
 /** Renders this minion's highstate under both products. Only what differs leaves the machine. */
 export async function compareHere(request: CompareRequest & { python: string | null }, ctx: Context): Promise<Outcome> {
@@ -67,7 +55,7 @@ async function findSalt(python: string | null, ctx: Context): Promise<InstalledS
 
 async function renderOurs(request: CompareRequest, base: Context): Promise<OurSide> {
   const lists = { chunks: [], errors: [], uses: [], refused: [], files: [] };
-  const ours: OurSide = { ...lists, pillar: base.pillar, unreactive: new Set() };
+  const ours: OurSide = { ...lists, pillar: base.pillar, grains: base.grains, unreactive: new Set() };
   const limit = AbortSignal.timeout(request.render_timeout * 1000);
   try {
     const ctx = await compileHighstate(request, base.derive({ signal: AbortSignal.any([base.signal, limit]) }), ours);
@@ -103,7 +91,7 @@ async function compileHighstate(request: CompareRequest, base: Context, ours: Ou
   const selection = await selectFromTop(tree);
   const autoloads = selection.size > 0 && first.ctx.opts.get('autoload_dynamic_modules');
   const { ctx } = autoloads ? await withSyncedModules(first, [...selection.keys()]) : first;
-  ours.pillar = ctx.pillar;
+  [ours.pillar, ours.grains] = [ctx.pillar, ctx.grains];
   const steps = await compile(await loadSelection(new SlsTree(ctx), selection), ctx);
   ours.chunks = steps.filter(({ trialOf }) => !trialOf).map(({ chunk }) => chunk);
   return ctx;
@@ -111,10 +99,6 @@ async function compileHighstate(request: CompareRequest, base: Context, ours: Ou
 
 function tookTooLong({ render_timeout }: CompareRequest): string {
   return `Rendering took over ${render_timeout} seconds ('render_timeout').`;
-}
-
-function lacking({ uses }: OurSide): Use[] {
-  return uses.filter(({ servedBy }) => !servedBy);
 }
 
 /** Returns the answer of `python/render_with_salt.py`. */
@@ -141,36 +125,4 @@ async function renderWithSalt(
   if (answer instanceof Dict) return answer;
   const cause = ran.truncated ? 'Its states are too large.' : ran.stderr.toString().trimEnd().split('\n').at(-1);
   return dict({ errors: [ran.timedOut ? tookTooLong(request) : `${salt.label} gave no result. ${cause}`] });
-}
-
-function findingsOf(ours: OurSide, theirs: Dict | undefined): Finding[] {
-  const listed = (key: string): readonly Value[] => sequenceOf(theirs?.get(key)) ?? [];
-  const advice = "Salt is not installed here. If it is, set 'python_executable' to its Python.";
-  const faults: Finding[] = [
-    ...(theirs ? [] : [{ kind: 'not_installed', message: advice } as const]),
-    ...listed('errors').map((error): Finding => ({ kind: 'salt_error', message: withoutExcerpt(str(error)) })),
-    ...ours.errors.map((error): Finding => ({ kind: 'saltpan_error', message: withoutExcerpt(error) })),
-  ];
-  if (faults.length > 0) return faults;
-  // What Salt lacks as well may come with a package that the run installs.
-  const missing = lacking(ours).filter((_, at) => listed('has')[at] === true);
-  // Salt makes a `require` of the `watch` of a state that it cannot load yet.
-  const compiled = { ...ours, unreactive: new Set([...ours.unreactive, ...listed('unloaded').map(str)]) };
-  const lows = (values: Value): Dict[] => (sequenceOf(values) ?? []).filter((low) => low instanceof Dict);
-  return [
-    ...missing.map(({ chunk, kind, name }): Finding => {
-      return { kind: 'unsupported', at: chunk, message: `Saltpan lacks the ${kind} ${name}.` };
-    }),
-    ...ours.refused,
-    // Ours pass through the codec as Salt's did, so that a date or a set has the same form.
-    ...stateDifferences(lows([...listed('chunks')]), lows(unpack(pack(ours.chunks.map(lowData)))), compiled),
-    ...ours.files.flatMap(([{ chunk, argument }, own], at) =>
-      templateDifference(chunk, argument, renderingOf(listed('files')[at]), own),
-    ),
-  ];
-}
-
-function renderingOf(answer: Value | undefined): Rendering {
-  const [text, error] = ['text', 'error'].map((key) => (answer instanceof Dict ? answer.get(key) : undefined));
-  return typeof text === 'string' || text instanceof Uint8Array ? { text } : { error: str(error ?? '') };
 }

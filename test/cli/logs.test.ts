@@ -3,8 +3,11 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { connectToMaster } from '../../src/client/connect.js';
+import { loadConfig } from '../../src/config/load.js';
 import { Fleet, type Node, until } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
+import { toPlain } from '../support/values.js';
 
 // Every planted secret holds the word HUSH.
 const fleet = new Fleet();
@@ -15,7 +18,7 @@ let minion: Node;
 beforeAll(async () => {
   await once(web.listen(0, '127.0.0.1'), 'listening');
   const url = `http://user:HUSH-url@127.0.0.1:${web.address().port}/HUSH-path?token=HUSH-query`;
-  writeTree(join(fleet.dir, 'HUSH-cwd'), {});
+  writeTree(join(fleet.dir, 'HUSH-pillar.d'), {});
   writeTree(fleet.pillar, {
     'top.sls': "base:\n  '*': [secrets]\n  'I@password:HUSH-target': [secrets]\n",
     'secrets.sls':
@@ -36,7 +39,7 @@ inline:
 download:
   file.managed: [name: ${fleet.dir}/download, source: '${url}', skip_verify: True, template: jinja]
 user-{{ secret }}:
-  cmd.run: [name: 'cat; echo {{ secret }} $A; exit 3', stdin: HUSH-stdin, env: {A: HUSH-env}, cwd: '${fleet.dir}/HUSH-cwd']
+  cmd.run: [name: 'cat; echo {{ secret }} $A; exit 3', stdin: HUSH-stdin, env: {A: HUSH-env}, cwd: '${fleet.dir}/{{ secret }}.d']
 needs:
   test.nop: [require: ['user-{{ secret }}']]
 echo HUSH-id: cmd.run
@@ -68,6 +71,12 @@ listed:
 });
 
 afterAll(() => Promise.all([fleet.close(), web.close()]));
+
+/** Runs a runner without the cost of starting a command. */
+async function runner(fun: string, ...arg: string[]) {
+  const client = await connectToMaster((await loadConfig('master', master.configDir)).opts);
+  return toPlain((await client.call({ client: 'runner', fun, arg }, new AbortController().signal)).value);
+}
 
 test('the lowest level tells what was done and how long it took, and holds no secret', async () => {
   const login = ['-a', 'sharedsecret', '--username=ann', '--password=HUSH-login'];
@@ -109,6 +118,7 @@ test('the lowest level tells what was done and how long it took, and holds no se
     'Rendered salt://conf.j2 (jinja) in T',
     `An HTTP request to http://127.0.0.1:${web.address().port} got 200 in T`,
     'Running state file.managed [config] at salt://site.sls:2',
+    `' in directory '${fleet.dir}/<pillar password>.d'`,
     "' ended with status 3 in T",
     'Completed state cmd.run [user-{{...}}] at salt://site.sls:8 in T: failed with changes',
     'Skipped state test.nop [needs] at salt://site.sls:10: One or more requisite failed\n',
@@ -120,6 +130,7 @@ test('the lowest level tells what was done and how long it took, and holds no se
     'Returned the result of job JID',
   ]);
   expectLines(master.logs(), [
+    `[DEBUG   ] Read the config file ${master.configDir}/master`,
     'web1 signed in',
     'Handled _saltpan_file_stats from web1 in T',
     'The target at pillar://top.sls:2 matches web1',
@@ -161,7 +172,7 @@ test('--out=profile ranks states and renders, and the stored result keeps its sh
   expect(tablesIn(table)).toEqual({ 'web1:': rows });
   expect(salt.status).toBe(1);
   const [stored, call] = await Promise.all([
-    master.json('salt-run', 'jobs.lookup_jid', jid),
+    runner('jobs.lookup_jid', jid),
     minion.run('salt-call', '--out=profile', 'state.apply', 'small'),
   ]);
   expect(Object.keys(stored.web1).map((key) => key.split('_|-')[0])).toEqual(['test', 'test']);
@@ -182,7 +193,7 @@ test("an orchestration's profile has its steps, and each minion's states even if
 test("pillar.explain agrees with the minion's pillar, and its answer is not kept", async () => {
   const [text, data, unknown] = await Promise.all([
     master.run('salt-run', 'pillar.explain', 'web1', 'password'),
-    master.json('salt-run', 'pillar.explain', 'web1', 'token'),
+    runner('pillar.explain', 'web1', 'token'),
     master.run('salt-run', 'pillar.explain', 'wbe1', 'token'),
   ]);
   expect(text.stdout).toBe(`password on web1 = 'HUSH-pillar'
@@ -193,7 +204,7 @@ won         ${fleet.pillar}/secrets.sls:1
 `);
   expect(data).toMatchObject({ value: 'HUSH-external', sources: [{ source: 'ext_pillar 1 (cmd_yaml)' }] });
   expect(unknown).toMatchObject({ status: 1, stderr: "ERROR: No minion 'wbe1' is accepted. Did you mean 'web1'?\n" });
-  const jobs = await master.json('salt-run', 'jobs.list_jobs', 'search_function=*explain');
+  const jobs = await runner('jobs.list_jobs', 'search_function=*explain');
   const [first] = Object.keys(jobs).filter((jid) => jobs[jid].Arguments.includes('password'));
-  expect(JSON.stringify(await master.json('salt-run', 'jobs.lookup_jid', first))).toContain('is not kept');
+  expect(JSON.stringify(await runner('jobs.lookup_jid', first))).toContain('is not kept');
 });

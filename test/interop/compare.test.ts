@@ -27,6 +27,8 @@ drain: {cmd.run: [name: 'echo {{ pillar.db.password }}', prereq: [file: conf]]}
 rescue: {test.nop: [onfail: [cmd: drain]]}
 follows: {file.exists: [name: /, watch: [test: several], onchanges_in: [test: final]]}
 app: {docker_container.running: [image: app, watch: [file: conf]]}
+script: {cmd.script: [name: 'salt://tree/sub/a one', template: jinja]}
+secret: {file.managed: [name: /nowhere4, contents_pillar: 'db:password', template: jinja]}
 final: {test.nop: [order: last]}
 `;
 /** Only Salt has this grain. */
@@ -38,6 +40,12 @@ first: {test.nop: [order: {{ 1 if is_salt else 3 }}]}
 second: {test.nop: [order: 2]}
 conf: {file.managed: [name: /nowhere, source: 'salt://different.j2', template: jinja]}
 inline: {file.managed: [name: /nowhere2, contents: "{% raw %}{{ grains['pythonexecutable'] }}{% endraw %}", template: jinja]}
+script: {cmd.script: [name: 'salt://different.j2 one', template: jinja]}
+append: {file.append: [name: /nowhere, sources: ['salt://different.j2'], template: jinja]}
+lines: {file.managed: [name: /nowhere3, contents: [a, "{% raw %}{{ 'pythonexecutable' in grains }}{% endraw %}"], template: jinja]}
+grain: {file.managed: [name: /nowhere4, contents_grains: pythonexecutable]}
+neither: {file.managed: [name: /nowhere5, contents: '{% raw %}{{ nothing }}{% endraw %}', template: jinja]}
+remote: {file.managed: [name: /nowhere6, source: 'http://127.0.0.1:1/a', skip_verify: True, template: jinja]}
 read: {module.run: [xml.get_value: [a, b]]}
 `;
 
@@ -83,10 +91,10 @@ async function compare(...args: string[]) {
 }
 
 test('minions are compared before and after their switch, and nothing is applied', async () => {
-  const { status, ready, minions } = await compare('*', 'batch=2', 'timeout=10');
+  const { status, ready, minions } = await compare('*', 'batch=3', 'timeout=10');
   expect(minions).toMatchObject({
-    before: { states: 12, findings: [] },
-    after: { states: 12, findings: [] },
+    before: { states: 14, findings: [] },
+    after: { states: 14, findings: [] },
     bare: { findings: [{ kind: 'not_installed', message: expect.stringMatching(/^Saltpan is not/) }] },
     alone: { findings: [{ kind: 'not_installed', message: expect.stringMatching(/^Salt is not/) }] },
     offline: { findings: [{ kind: 'no_answer' }] },
@@ -105,8 +113,14 @@ test('differences and errors are named, and pillar stays out of the report and t
     'only_salt different old-<pillar db:password> null',
     'only_saltpan different new null',
     'order different first null',
+    'argument different grain contents_grains',
     'template different conf source',
     'saltpan_error different inline contents',
+    'template different script source',
+    'template different append source',
+    'template different lines contents',
+    'not_compared different neither contents',
+    'not_compared different remote source',
   ];
   expect(places(minions.after)).toEqual(common);
   expect(places(minions.before)).toEqual(['unsupported different read null', ...common]);
@@ -120,14 +134,17 @@ test('differences and errors are named, and pillar stays out of the report and t
 }, 200_000);
 
 test('with values=True they are shown, and the exit status is 0 only when all are ready', async () => {
-  const { stdout } = await master.run('salt-run', 'migrate.compare', 'after', 'saltenv=dev', 'values=True');
+  const node = fleet.masterless('local', { python_executable: join(saltTools('3007'), 'python') });
+  const [{ stdout }, local] = await Promise.all([
+    master.run('salt-run', 'migrate.compare', 'after', 'saltenv=dev', 'values=True'),
+    node.run('salt-call', 'migrate.compare'),
+  ]);
   expect(stdout).toContain(
     '  login (cmd.run in different), argument timeout\n      It is int under Salt, and float under Saltpan.\n' +
       '      Salt:    1\n      Saltpan: 1.0\n',
   );
   expect(stdout).toContain(`first in line 2.\n      Salt:    '${SECRET} True\\n'\n`);
-  const node = fleet.masterless('local', { python_executable: join(saltTools('3007'), 'python') });
-  expect(await node.run('salt-call', 'migrate.compare')).toMatchObject({ status: 0 });
+  expect(local).toMatchObject({ status: 0 });
   const misspelt = await node.run('salt-call', 'migrate.compare', 'saltenv=bsae');
   expect(misspelt).toMatchObject({ status: 1, stdout: expect.stringContaining("no environment 'bsae'") });
 }, 200_000);

@@ -7,6 +7,7 @@ import type { Origin } from '../../tree/state/origin.js';
 import { repr, str } from '../../value/repr.js';
 import { Dict, sequenceOf, typeName, type Value } from '../../value/value.js';
 import { type Finding, type StatePlace, withoutExcerpt } from './findings.js';
+import { lookupsOf, type MinionData } from './lookups.js';
 
 /** These are judged by their effect, on the order or on other states' requisites, or are the compiler's own notes. */
 const NOT_COMPARED = /^(?:__.*|state|order|name_order|names|prerequired)$/;
@@ -99,6 +100,13 @@ function argumentDifferences(at: StatePlace, salt: Map<string, Value>, ours: Map
   });
 }
 
+/** Compares what a state would read through arguments such as `contents_pillar`. */
+export function lookupDifferences(chunk: Chunk, salt: MinionData, ours: MinionData): Finding[] {
+  return lookupsOf(chunk).flatMap(({ argument, read }) =>
+    argumentDifferences(chunk, new Map([[argument, read(salt)]]), new Map([[argument, read(ours)]])),
+  );
+}
+
 /** Tells `1` from `1.0` and `True`, but not a mapping from one in another order. */
 function canonical(value: Value): string {
   if (value instanceof Dict) {
@@ -121,7 +129,7 @@ function orderDifference(salt: Lows, ours: Lows): Finding[] {
   return [{ kind: 'order', at: placeOf(earlier), message }];
 }
 
-/** A template that fails under both is no difference: it may need what earlier states will have made. */
+/** A template that fails under both is no difference: of a list of sources, only one need exist. */
 export function templateDifference(at: StatePlace, argument: string, salt: Rendering, ours: Rendering): Finding[] {
   if ('error' in salt && 'error' in ours) return [];
   if ('error' in salt) return [{ kind: 'salt_error', at, argument, message: withoutExcerpt(salt.error) }];

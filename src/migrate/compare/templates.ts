@@ -7,6 +7,7 @@ import { GLOBAL_ARGUMENTS } from '../../tree/state/keywords.js';
 import { str } from '../../value/repr.js';
 import { Dict, deepCopy, dict, sequenceOf, truthy, type Value } from '../../value/value.js';
 import type { Rendering } from './differences.js';
+import { lookupsOf } from './lookups.js';
 
 /** A template that a state renders only when it is applied. */
 export interface FileTemplate {
@@ -17,16 +18,27 @@ export interface FileTemplate {
   readonly call: Dict;
 }
 
-/** Lists the templates of `file.managed` and `file.recurse` that are inline or in the state tree. */
+/** These states render a file or text under `template`. Of the others, `cmd.run` renders only its command. */
+const RENDERS_FILE = /^(?:file\.|cmd\.(?:wait_)?script$|cron\.file$|debconf\.set_file$)/;
+
+export function hasTemplate({ args, module, fun }: Chunk): boolean {
+  const texts = ['source', 'sources', 'contents', 'contents_pillar', 'contents_grains'];
+  const hasText = module !== 'file' || texts.some((key) => truthy(args.get(key)));
+  return RENDERS_FILE.test(`${module}.${fun}`) && truthy(args.get('template')) && hasText;
+}
+
+/** Lists a state's templates that are inline, in the state tree or on this machine. */
 export async function templatesOf(chunk: Chunk, ctx: Context): Promise<FileTemplate[]> {
   const { args, module, fun, name } = chunk;
   const given = (key: string): Value => args.get(key) ?? null;
-  if (module !== 'file' || !['managed', 'recurse'].includes(fun) || !truthy(given('template'))) return [];
+  const listed = (key: string): string[] => (sequenceOf(given(key)) ?? [given(key)]).filter(truthy).map(str);
+  if (!hasTemplate(chunk)) return [];
   const saltenv = str(args.get('saltenv') ?? chunk.saltenv ?? 'base');
   const common = dict({ template: given('template'), context: given('context'), defaults: given('defaults'), saltenv });
-  const contents = given('contents');
-  if (typeof contents === 'string') return [{ chunk, argument: 'contents', call: common.set('contents', contents) }];
-  const { params } = await ctx.catalog.states.get(`file.${fun}`);
+  const looked = lookupsOf(chunk).map(({ read }) => read(ctx));
+  const lines = [...listed('contents'), ...looked.flatMap((value) => (sequenceOf(value) ?? [value]).map(str))];
+  if (lines.length > 0) return [{ chunk, argument: 'contents', call: common.set('contents', lines.join('\n')) }];
+  const params = (await ctx.catalog.states.find(`${module}.${fun}`))?.params ?? {};
   const variables = [...args.values].filter(
     ([key]) => !Object.hasOwn(params, str(key)) && !GLOBAL_ARGUMENTS.has(str(key)),
   );
@@ -35,11 +47,11 @@ export async function templatesOf(chunk: Chunk, ctx: Context): Promise<FileTempl
     const own = dict({ name: path, source, source_hash: '', source_hash_name: null, ...access });
     return { chunk, argument, call: new Dict(variables).update(common).update(own) };
   };
-  // Of a list the state takes the first source that exists. Those that do not fail under both, and so do not count.
-  const sources = (sequenceOf(given('source')) ?? [given('source')])
-    .map(str)
-    .filter((url) => url.startsWith('salt://'));
-  if (fun === 'managed') return sources.map((source) => template('source', name, source));
+  const written = [...listed('source'), ...listed('sources')];
+  // A script's name may be followed by its arguments.
+  const urls = written.length > 0 ? written : str(name).split(' ', 1);
+  const sources = urls.filter((url) => /^(?:salt:\/\/|file:\/\/|\/)/.test(url));
+  if (fun !== 'recurse') return sources.map((source) => template('source', name, source));
   const found: FileTemplate[] = [];
   for (const source of sources) {
     const [, folder = '', env = saltenv] = /^salt:\/\/([^?]*?)\/?(?:\?saltenv=(.*))?$/.exec(source) ?? [];

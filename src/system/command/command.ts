@@ -12,6 +12,7 @@ import {
 } from '../../core/process.js';
 import { splitWords } from '../../core/shell-words.js';
 import type { Context } from '../../plugin/context.js';
+import { pillarHider } from '../../plugin/pillar-hider.js';
 import { checkEncoding, chunkDecoder, decodeText } from '../../value/encodings.js';
 import { repr } from '../../value/repr.js';
 import { isExecutable, which } from '../which.js';
@@ -32,6 +33,11 @@ export interface CommandResult {
 const LOCALE_CATEGORIES =
   'CTYPE NUMERIC TIME COLLATE MONETARY MESSAGES PAPER NAME ADDRESS TELEPHONE MEASUREMENT IDENTIFICATION';
 
+/** A state may make its `cwd` from pillar. */
+function shownFolder(folder: string | undefined, { cwd }: CommandSettings, { pillar }: Context): string | undefined {
+  return cwd && folder ? pillarHider(pillar)(folder) : folder;
+}
+
 /** Runs a user's command. Neither its arguments, input, environment nor output are logged. */
 export async function runCommand(ctx: Context, command: Command, settings: CommandSettings): Promise<CommandResult> {
   const encoding = settings.output_encoding || 'utf-8';
@@ -39,7 +45,7 @@ export async function runCommand(ctx: Context, command: Command, settings: Comma
   const { argv, name, ...launch } = await prepare(ctx, command, settings);
   const timeoutMs = settings.timeout ? settings.timeout * 1000 : undefined;
   const log = settings.output_loglevel === 'quiet' ? undefined : ctx.log;
-  log?.at('info')?.(`Executing command '${name}'`);
+  log?.at('info')?.(`Executing command '${name}' in directory '${shownFolder(launch.cwd, settings, ctx)}'`);
   if (settings.bg) return { pid: await startDetached(argv, launch), retcode: null, stdout: '', stderr: '' };
 
   const stdin = (settings.stdin_raw_newlines ? settings.stdin : settings.stdin?.replaceAll('\\n', '\n')) ?? undefined;

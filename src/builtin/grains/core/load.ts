@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Opts } from '../../../config/opts.js';
-import type { Logger } from '../../../core/logger.js';
-import { since } from '../../../core/logger.js';
+import { type Logger, since } from '../../../core/logger.js';
 import { SALT_VERSION, SALT_VERSION_INFO, saltpanRelease } from '../../../core/version.js';
 import { HostFiles } from '../../../system/host-files.js';
 import { moduleFiles } from '../../../tree/extensions/contract/files.js';
