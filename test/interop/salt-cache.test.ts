@@ -9,7 +9,7 @@ test.concurrent.for(SALT_SERIES)(
   async (series, { expect, onTestFinished }) => {
     const fleet = new Fleet({ pillar: { 'top.sls': "base: {'*': [a]}", 'a.sls': 'tier: {{ grains.role }}-tier' } });
     onTestFinished(() => fleet.close());
-    const master = await (await fleet.master({ worker_threads: 3 }, { tools: saltTools(series) })).start();
+    const master = await (await fleet.master({ worker_threads: 1 }, { tools: saltTools(series) })).start();
     const web = fleet.minion(master, 'web1', { grains: { role: 'web' }, auth_timeout: 60 });
     const db = fleet.minion(master, 'db', { id: ODD_ID, grains: { role: 'db' }, auth_timeout: 60 });
     const swap = async (tools: string) => {

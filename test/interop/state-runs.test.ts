@@ -33,6 +33,8 @@ test.concurrent.for(SALT_SERIES)(
     const hasMark = (folder: string, pattern: RegExp) =>
       until(() => readdirSync(join(node.root, 'cache', folder)).some((name) => pattern.test(name)));
 
+    writeTree(fleet.states, { 'a.sls': 'a: test.nop' });
+    await call(salt, 'state.apply', 'a').done;
     call(OUR_TOOLS, ...held('ours'));
     await begun('ours');
     expect((await call(salt, ...quick('refused')).done).stdout).toContain('"state.single" is running as PID');
@@ -60,12 +62,9 @@ test.concurrent.for(SALT_SERIES)(
 test("each product's daemon and the other's salt-call take turns", async () => {
   const fleet = Fleet.forTest();
   const master = await (await fleet.master()).start();
-  const { ran, quick, held, begun, release } = runs(fleet.dir);
-  for (const [id, daemon, command] of [
-    ['ours', OUR_TOOLS, saltTools()],
-    ['salt', saltTools(), OUR_TOOLS],
-  ]) {
+  const takeTurns = async (id: string, daemon: string, command: string) => {
     const minion = await fleet.minion(master, id, {}, { tools: daemon }).start();
+    const { ran, quick, held, begun, release } = runs(minion.root);
     await master.untilAnswering(id);
     const call = (...args: string[]) => minion.launch('salt-call', args, {}, command).done;
     const called = call(...held(`${id}-call`));
@@ -78,8 +77,9 @@ test("each product's daemon and the other's salt-call take turns", async () => {
     expect((await call(...quick('refused'))).stdout).toContain('is running as PID');
     release(`${id}-job`);
     expect((await job).status).toBe(0);
-  }
-  expect(ran()).toEqual(['ours-call', 'ours-job', 'salt-call', 'salt-job'].flatMap((name) => [name, 'end']));
+    expect(ran()).toEqual([`${id}-call`, 'end', `${id}-job`, 'end']);
+  };
+  await Promise.all([takeTurns('ours', OUR_TOOLS, saltTools()), takeTurns('salt', saltTools(), OUR_TOOLS)]);
 }, 300_000);
 
 test("Salt's modules run inside our run, and may start states of their own", async () => {

@@ -1,7 +1,7 @@
 // Salt has no lock for state runs. Each job writes a file in `<cachedir>/proc`, and then looks there for the others'.
 // Ours do the same, so of two runs that start together at least one sees the other.
 import { randomBytes } from 'node:crypto';
-import { linkSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, linkSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Opts } from '../../config/opts.js';
 import { temporaryBeside } from '../../core/atomic-write.js';
@@ -11,6 +11,7 @@ import { startProgram } from '../../core/process.js';
 import { pack, unpack } from '../../protocol/codec.js';
 import { str } from '../../value/repr.js';
 import { Dict, dict, sequenceOf } from '../../value/value.js';
+import { PACKAGED_PYTHON } from '../extensions/salt/installed.js';
 
 const FORMAT_VERSION = 1;
 const OWN_PREFIX = 'saltpan-';
@@ -73,7 +74,7 @@ export class SaltRuns {
       }
     });
     remove(draft);
-    const stopShell = made.length > 1 ? await removeAfterDeath(made) : undefined;
+    const stopShell = made.length > 1 && this.#saltIsHere() ? await removeAfterDeath(made) : undefined;
     return async () => {
       // A daemon of Salt's that starts meanwhile removes the lock, and may then have taken it.
       for (const path of made) if (ifPossible(() => readFileSync(path).equals(record))) remove(path);
@@ -89,6 +90,11 @@ export class SaltRuns {
       const record = ifPossible(() => unpack(readFileSync(path)));
       if (record instanceof Dict && !isAlive(Number(record.get('pid')), str(record.get('birth') ?? ''))) remove(path);
     }
+  }
+
+  /** A shell is worth its start only beside Salt, which makes this folder whenever it applies an SLS file. */
+  #saltIsHere(): boolean {
+    return existsSync(PACKAGED_PYTHON) || existsSync(join(this.opts.get('cachedir'), 'accumulator'));
   }
 
   #names(): string[] {

@@ -3,7 +3,9 @@ import { existsSync, readdirSync, readFileSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { Opts } from '../../../src/config/opts.js';
+import { commandLineOf } from '../../../src/core/live-process.js';
 import { pack, unpack } from '../../../src/protocol/codec.js';
+import { PACKAGED_PYTHON } from '../../../src/tree/extensions/salt/installed.js';
 import { SaltRuns } from '../../../src/tree/state/salt-runs.js';
 import { type Dict, dict } from '../../../src/value/value.js';
 import { tempFolder, writeTree } from '../../support/folders.js';
@@ -48,4 +50,18 @@ test("a run takes over a dead one's queue locks, leaves Salt's own alone, and cl
   await withdraw();
   expect(readdirSync(join(cachedir, 'proc'))).toEqual([]);
   expect(['a', 'a_b_4506', 'b'].filter((name) => existsSync(lock(name)))).toEqual(['b']);
+});
+
+test.skipIf(existsSync(PACKAGED_PYTHON))('a run starts its shell only where Salt has been', async () => {
+  const cachedir = tempFolder();
+  const shellsOfRun = async () => {
+    const withdraw = await new SaltRuns(new Opts('minion', dict({ cachedir }))).announce({ fun: 'a', jid: '1' }, true);
+    const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
+    const shells = pids.filter((pid) => commandLineOf(Number(pid)).includes(`${cachedir}/proc/`));
+    await withdraw();
+    return shells.length;
+  };
+  expect(await shellsOfRun()).toBe(0);
+  writeTree(cachedir, { 'accumulator/1': '' });
+  expect(await shellsOfRun()).toBe(1);
 });
