@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
+import { createConnection } from 'node:net';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -7,6 +8,7 @@ import { connectToMaster } from '../../src/client/connect.js';
 import { logIn } from '../../src/client/login.js';
 import { loadConfig } from '../../src/config/load.js';
 import type { Opts } from '../../src/config/opts.js';
+import { eventSocketPaths } from '../../src/protocol/events/framing.js';
 import { operatorFiles } from '../../src/protocol/operator/location.js';
 import { Fleet, freePort, type Node, until } from '../support/fleet.js';
 import { writeTree } from '../support/folders.js';
@@ -46,11 +48,15 @@ async function collect(stream: Awaited<ReturnType<typeof admin.follow>>, into: t
   }
 }
 
-/** Changes the node's config, signals it, and gives the event of the outcome. */
-async function reload(node: Node, changes: Record<string, unknown>, daemon = node.process) {
-  const seen = events.length;
+function reload(node: Node, changes: Record<string, unknown>) {
   node.configure(changes);
-  daemon?.kill('SIGHUP');
+  return hangUp(node);
+}
+
+/** Gives the event of the outcome. */
+async function hangUp(node: Node) {
+  const seen = events.length;
+  node.process?.kill('SIGHUP');
   return (await until(() => events.slice(seen).find(({ tag }) => tag.endsWith('/reload')))).data;
 }
 
@@ -111,6 +117,10 @@ test('a bad config changes nothing, and its cause is named', async () => {
   expect((await reload(master, good)).error).not.toContain('hunter2');
   expect(master.logs()).toMatch(/the old one stays in force: .*\n.*site.conf, line 1/);
   writeTree(master.configDir, { 'master.d/site.conf': '' });
+  const main = join(master.configDir, 'master');
+  renameSync(main, `${main}.away`);
+  expect((await hangUp(master)).error).toBe(`${main} is missing.`);
+  renameSync(`${main}.away`, main);
   expect(await run('test.ping', [], admin, { expression: 'front', type: 'nodegroup' })).toBe(true);
 });
 
@@ -118,13 +128,22 @@ test('logins that were given, and their open streams of events, are held to the 
   const rights = (...ci: string[]) => reload(master, { sharedsecret: 's', external_auth: { sharedsecret: { ci } } });
   const modeOfSocket = () => statSync(operatorFiles(opts).socket).mode & 0o777;
   expect(modeOfSocket()).toBe(0o600);
+  // A Python client that waits for results must outlast the first ACL, which opens its socket to other users.
+  const ofPython = join(master.root, 'sock/python-client');
+  const { pub } = eventSocketPaths(join(ofPython, readdirSync(ofPython)[0]));
+  let read = '';
+  const reader = createConnection(pub).on('data', (bytes) => {
+    read += bytes;
+  });
   await rights('test.ping', '@events');
-  expect(modeOfSocket()).toBe(0o666);
+  expect([modeOfSocket(), statSync(pub).mode & 0o777]).toEqual([0o666, 0o666]);
   const { fleet: user } = await logIn(opts, { eauth: 'sharedsecret', username: 'ci', password: 's' });
   const heard: typeof events = [];
   const ended = collect(await user.follow('app/*', stopping.signal), heard);
   await admin.fire('app/seen', toDict({}));
   expect(await run('test.ping', [], user)).toBe(true);
+  await until(() => read.includes('app/seen'));
+  reader.destroy();
   await rights('test.echo');
   await admin.fire('app/hidden', toDict({}));
   await expect(run('test.ping', [], user)).rejects.toThrow("does not let 'ci' run test.ping");
@@ -133,6 +152,25 @@ test('logins that were given, and their open streams of events, are held to the 
   expect(await ended).toContain('no rights');
   expect(heard.map(({ tag }) => tag)).toEqual(['app/seen']);
   expect(modeOfSocket()).toBe(0o600);
+});
+
+test('a new sharedsecret ends the tokens of the old, and a job that waits goes with its right', async () => {
+  const rights = (sharedsecret: string, ...ci: string[]) =>
+    reload(master, { sharedsecret, external_auth: { sharedsecret: { ci } } });
+  await rights('leaked', 'cmd.run', 'test.ping');
+  const { fleet: user } = await logIn(opts, { eauth: 'sharedsecret', username: 'ci', password: 'leaked' });
+  const gate = inFleet('gate');
+  for (const command of [`touch ${gate}.shut; until [ -e ${gate} ]; do sleep 0.05; done`, `touch ${gate}.late`]) {
+    const job = { target: { expression: 'web1', type: 'glob' }, fun: 'cmd.run', arg: [command], timeout: 60 };
+    for await (const event of user.run({ ...job, detach: true, deliverWithin: 60 }, stopping.signal))
+      expect(event.type).toBe('published');
+  }
+  await until(() => existsSync(`${gate}.shut`));
+  await rights('fresh', 'test.ping');
+  await expect(run('test.ping', [], user)).rejects.toThrow('unknown, expired or revoked');
+  writeFileSync(gate, '');
+  await until(() => /no longer waits for 'web1'.*run cmd.run/.test(master.logs()));
+  expect(existsSync(`${gate}.late`)).toBe(false);
 });
 
 test('peer, mine_get and the blacklist take effect', async () => {
@@ -147,6 +185,8 @@ test('peer, mine_get and the blacklist take effect', async () => {
   });
   expect(await ask()).toEqual([{}, { web1: true }]);
   await expect(run('test.arg')).rejects.toThrow('publisher_acl_blacklist');
+  await reload(master, { peer: undefined, mine_get: undefined });
+  expect(await ask()).toEqual([{ web1: true }, {}]);
 });
 
 test('a first reactor and schedule start, and what a runner added stays', async () => {

@@ -68,17 +68,18 @@ export function daemonCommand(daemon: Daemon): CliCommand<keyof typeof DAEMON_FL
       if (background && !background.isBackgroundCopy()) return background.startInBackground();
       const systemd = serviceManager();
       const read = (): Promise<LoadedConfig> => readSettings(line, request);
-      const { opts, warnings } = await read().catch(systemd.failed);
+      const { opts, warnings, files: configFiles } = await read().catch(systemd.failed);
       const { log, prepare: prepareLog } = await openDaemonLog(logSettings(opts));
       const releasePidFile = claimPidFile(opts, log, name);
       try {
         // The folders in a shared config hold the other daemon's keys, and stay with it.
         await (await import('../run-as.js')).runAsConfiguredUser(opts, files && []).catch(systemd.failed);
+        for (const file of configFiles) log.at('debug')?.(`Read the config file ${file}`);
         for (const warning of warnings) log.warn(warning);
         logStrayFailures(log);
         const service: Service = (stop) =>
           serveWhenThereIsRoom(daemon, opts, log, stop, (config) => {
-            const parts = { log, prepareLog, signal: stop, read, checks, uses };
+            const parts = { log, prepareLog, signal: stop, read, checks, uses, configFiles };
             if (config) void hangups.serve(log, async () => (await import('./reload.js')).reload({ ...parts, config }));
             background?.reportStarted();
             systemd.ready();

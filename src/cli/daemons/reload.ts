@@ -21,6 +21,8 @@ export interface ReloadParts {
   readonly prepareLog: DaemonLog['prepare'];
   readonly signal: AbortSignal;
   readonly read: () => Promise<LoadedConfig>;
+  /** The files that were read at the start. */
+  readonly configFiles: readonly string[];
   readonly checks: () => Promise<readonly StartCheck[]>;
   /** A daemon that shares another's config takes notice of only these options. */
   readonly uses?: readonly OptionName[];
@@ -38,8 +40,13 @@ export async function reload(parts: ReloadParts): Promise<void> {
   if (outcome) await config.announce(dict({ id: config.opts.get('id') }).update(outcome));
 }
 
-async function adopt({ config, log, prepareLog, signal, read, checks, uses }: ReloadParts): Promise<Dict> {
+async function adopt(parts: ReloadParts): Promise<Dict> {
+  const { config, log, prepareLog, signal, read, checks, uses, configFiles } = parts;
   const fresh = await read();
+  // A daemon may start without that file. To lose it would lift the blacklist and serve the default roots.
+  const main = config.opts.get('conf_file');
+  if (configFiles.includes(main) && !fresh.files.includes(main)) throw new ConfigError(`${main} is missing.`);
+  for (const file of fresh.files) log.at('debug')?.(`Read the config file ${file}`);
   const changed = changedOptions(config.opts, fresh.opts).filter((name) => uses?.includes(name as OptionName) ?? true);
   const reloaded = changed.filter((name): name is OptionName => OPTIONS.get(name)?.reloads === true);
   const kept = changed.filter((name) => !OPTIONS.get(name)?.reloads);

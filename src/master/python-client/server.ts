@@ -1,4 +1,4 @@
-import { readFile } from 'node:fs/promises';
+import { chmod, readFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { endianness } from 'node:os';
 import type { LiveConfig } from '../../config/live.js';
@@ -63,25 +63,26 @@ export async function servePythonClients(
     uid === 0 || uid === process.geteuid?.()
       ? undefined
       : ({ tag }) => commands.startedBy(uid, JOB_TAG.exec(tag)?.[1] ?? '');
-  const openEvents = (shared: boolean): Promise<() => Promise<void>> =>
-    serveEventReaders(eventSocketPaths(files.sockDir).pub, bus, {
+  const { pub } = eventSocketPaths(files.sockDir);
+  // This never goes back, as another user may be connecting at that moment.
+  let othersMayRead = acl.rights.shared;
+  defer(
+    await serveEventReaders(pub, bus, {
       ...framingSettings(opts),
       log,
       maxEventBytes: Math.max(LARGEST_EVENT, opts.get('max_event_size')),
       readerBytes: LARGEST_EVENT + opts.get('event_buffer_size') * MIB,
       onSlowReader: () => refusals.note('slow-event-reader', 'A Python client fell behind the events and was dropped.'),
-      viewOf: shared ? viewOf : undefined,
-    });
-  let othersMayRead = acl.rights.shared;
-  let closeEvents = await openEvents(othersMayRead);
-  defer(() => closeEvents());
+      get viewOf(): typeof viewOf | undefined {
+        return othersMayRead ? viewOf : undefined;
+      },
+    }),
+  );
   await files.write();
   config.onChange(async () => {
     await files.write();
-    if (othersMayRead || !acl.rights.shared) return;
-    othersMayRead = true;
-    await closeEvents();
-    closeEvents = await openEvents(true);
+    othersMayRead ||= acl.rights.shared;
+    if (othersMayRead) await chmod(pub, 0o666);
   });
   for (const path of files.watched) losses.watch(path, () => files.write());
   log.info(`Salt's Python clients reach port ${server.port} through ${files.config}.`);

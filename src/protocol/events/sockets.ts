@@ -38,10 +38,15 @@ export async function serveEventSockets(bus: EventBus, settings: EventSocketSett
   }
 }
 
-/** Opens one more socket for listeners. With `viewOf`, any user may connect to it. */
+/** Opens one more socket for listeners. With `viewOf`, any user may connect to it. That is read at each use. */
 export function serveEventReaders(path: string, bus: EventBus, settings: ReaderSettings): Promise<() => Promise<void>> {
   const readers = new Readers(bus, settings);
-  return listen(path, settings.log, (socket) => readers.add(socket), settings.viewOf ? 0o666 : 0o600);
+  return listen(
+    path,
+    settings.log,
+    (socket) => readers.add(socket),
+    () => (settings.viewOf ? 0o666 : 0o600),
+  );
 }
 
 /** Salt 3008 writes each message's length before it, and earlier releases do not. A message starts with a map. */
@@ -107,7 +112,7 @@ async function listen(
   path: string,
   log: Logger,
   accept: (socket: Socket) => void,
-  mode = 0o600,
+  mode: () => number = () => 0o600,
 ): Promise<() => Promise<void>> {
   requireShortPath(path);
   const connections = new Set<Socket>();
@@ -130,7 +135,7 @@ async function listen(
     await mkdir(dirname(path), { recursive: true, mode: 0o755 });
     await rm(path, { force: true });
     await bindUnshared(server, path);
-    await chmod(path, mode);
+    await chmod(path, mode());
   };
   await bind();
   server.on('error', (error) => log.error(`A connection to ${path} failed.`, error));

@@ -71,12 +71,8 @@ export class Logins {
     });
     if (!groups) return undefined;
     const member = { eauth, name: username, groups };
-    if (
-      this.grants()
-        .of(member)
-        .some(({ rules }) => rules.length > 0)
-    )
-      return member;
+    const held = this.grants().of(member);
+    if (held.some(({ rules }) => rules.length > 0)) return member;
     this.log.warn(`external_auth:${eauth} gives '${username}' no rights.`);
     return undefined;
   }

@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto';
+import { createHmac, randomBytes } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import type { LiveConfig } from '../../../config/live.js';
 import { ArgumentError, DeniedError } from '../../../core/errors.js';
@@ -8,7 +8,7 @@ import type { Login, LoginSession } from '../../../protocol/operator/commands.js
 import type { TokenStore } from '../../../store/tables/tokens.js';
 import { repr } from '../../../value/repr.js';
 import { list, number, record, type TypeOf, text } from '../../../value/shape.js';
-import { Dict, type Value } from '../../../value/value.js';
+import { Dict, dict, type Value } from '../../../value/value.js';
 import type { Caller } from '../../jobs/caller.js';
 import { listOf } from '../../jobs/calls.js';
 import type { EauthUser, Grants } from '../acl/grants.js';
@@ -48,11 +48,14 @@ export class LoginSessions {
 
   async open(login: Login): Promise<VerifiedLogin> {
     const seconds = this.#lifeOf(login);
+    const token = randomBytes(32).toString('hex');
+    // A reload may change the secret while the password is being checked.
+    const marks = dict({ version: FORMAT_VERSION, secret: this.#secretMark(login.eauth, token) });
     const { eauth, name, groups } = await this.#logins.check(login);
-    const [token, start] = [randomBytes(32).toString('hex'), Date.now()];
+    const start = Date.now();
     const expires = start + Math.round(Math.min(seconds, LONGEST_LIFE_SECONDS) * 1000);
     const stored = { eauth, name, groups, start, expires };
-    await this.tokens.add(token, STORED_TOKEN.write(stored).set('version', FORMAT_VERSION), expires);
+    await this.tokens.add(token, STORED_TOKEN.write(stored).update(marks), expires);
     return this.#sessionOf(token, stored);
   }
 
@@ -60,7 +63,10 @@ export class LoginSessions {
   async resume(token: string): Promise<VerifiedLogin> {
     const stored = await this.tokens.get(token, Date.now());
     if (stored?.get('version') !== FORMAT_VERSION) throw invalidToken();
-    return this.#sessionOf(token, STORED_TOKEN.read(stored, 'A stored token'));
+    const holder = STORED_TOKEN.read(stored, 'A stored token');
+    // An earlier release's token has no mark.
+    if (stored.has('secret') && stored.get('secret') !== this.#secretMark(holder.eauth, token)) throw invalidToken();
+    return this.#sessionOf(token, holder);
   }
 
   async close({ token }: LoginSession): Promise<void> {
@@ -84,6 +90,12 @@ export class LoginSessions {
     });
   }
 
+  /** Ties a token to the `sharedsecret` that gave it. The store lacks the token, so the mark is no help in guessing. */
+  #secretMark(eauth: string, token: string): string | undefined {
+    const secret = eauth === 'sharedsecret' ? this.config.opts.get('sharedsecret') : undefined;
+    return secret === undefined ? undefined : createHmac('sha256', token).update(secret).digest('hex');
+  }
+
   #lifeOf({ eauth, username, expiresIn }: Login): number {
     const override = this.config.opts.value('token_expire_user_override');
     const allowed = override instanceof Dict ? listOf(override.get(eauth) ?? null).includes(username) : override;
@@ -93,15 +105,8 @@ export class LoginSessions {
   }
 
   #sessionOf(token: string, stored: TypeOf<typeof STORED_TOKEN>): VerifiedLogin {
-    return {
-      ...stored,
-      token,
-      perms: inSaltOrder(
-        this.grants()
-          .of(stored)
-          .flatMap(({ entries }) => entries),
-      ),
-    };
+    const held = this.grants().of(stored);
+    return { ...stored, token, perms: inSaltOrder(held.flatMap(({ entries }) => entries)) };
   }
 }
 
