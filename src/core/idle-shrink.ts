@@ -23,6 +23,7 @@ export class IdleShrinker {
 
   /** Says that there is work, until this promise settles. */
   async during<T>(work: Promise<T>): Promise<T> {
+    this.#least = Math.min(this.#least, bytesHeld());
     this.#inProgress++;
     clearTimeout(this.#timer);
     try {

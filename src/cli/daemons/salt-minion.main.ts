@@ -1,3 +1,4 @@
+import { IdleShrinker } from '../../core/idle-shrink.js';
 import { runCommand } from '../command/command.js';
 import { daemonCommand } from './daemon.js';
 
@@ -8,6 +9,10 @@ void runCommand(
     summary: 'Connect to a master and run the jobs that it sends.',
     ownFolder: (opts) => opts.get('cachedir'),
     checks: async () => (await import('../../minion/start-checks.js')).MINION_CHECKS,
-    serve: async (...args) => (await import('../../minion/minion.js')).runMinion(...args),
+    serve: async (config, log, signal, ready) =>
+      (await import('../../minion/minion.js')).runMinion(config, log, signal, () => {
+        ready();
+        new IdleShrinker().afterStart();
+      }),
   }),
 );

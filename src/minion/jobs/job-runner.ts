@@ -95,7 +95,6 @@ export class JobRunner {
       idleMs: Math.min(idleMs, SHARED_IDLE_MS),
     });
     this.#stateQueue = new StateQueue(stateLock(opts));
-    this.#shrinker.afterStart();
   }
 
   /** Has later jobs run in new processes, which get the config as it is by then. */
