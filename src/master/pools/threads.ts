@@ -94,7 +94,7 @@ export class Threads<Task, Result> {
     if (this.#starting && this.#starting.reviews-- > 0) return;
     if (!backlog || ++backlog.reviews < REVIEWS_BEFORE_GROWING) return;
     const slow = backlog.finished < this.size * QUICK_TASKS;
-    const stuck = backlog.finished < this.size;
+    const stuck = backlog.finished === 0;
     const waiting = slow && backlog.waitedMs > (this.size * REVIEWS_BEFORE_GROWING * REVIEW_MS) / 4;
     const spareCore = this.size < (this.settings.cores ?? availableParallelism()) - (slow ? 0 : 1);
     this.#endBacklog();
