@@ -36,6 +36,14 @@ const YARGS_EDITS = [
 // If undici cannot start its parser, the request must fail, but the rejection must not end the process as well.
 const UNDICI_EDITS = [['llhttpPromise.catch()', 'llhttpPromise.catch(() => {})']];
 
+// In Node 20 an object that starts with a spread gets a hidden class of its own, which makes this parser three times slower.
+const YAML_EDITS = [
+  [
+    'const state = {\n\t\t...DEFAULT_PARSER_OPTIONS,',
+    'const state = { filename: DEFAULT_PARSER_OPTIONS.filename, maxDepth: DEFAULT_PARSER_OPTIONS.maxDepth,',
+  ],
+];
+
 /** A plugin that edits the library file that `filter` matches, and fails if an upgrade has changed what it edits. */
 function editing(filter, edits) {
   const edit = ({ path }) => {
@@ -115,7 +123,11 @@ const built = await Promise.all([
     entryPoints: programs.map(({ source, name }) => ({ in: source, out: `${name}.bundle` })),
     // What is installed at run time holds a native binary or finds its own files; the rest is inlined.
     external: Object.keys(manifest.dependencies),
-    plugins: [leaveSeparate, editing(/yargs\/lib\/platform-shims\/esm/, YARGS_EDITS)],
+    plugins: [
+      leaveSeparate,
+      editing(/yargs\/lib\/platform-shims\/esm/, YARGS_EDITS),
+      editing(/js-yaml\/dist\//, YAML_EDITS),
+    ],
     supported: { 'dynamic-import': false },
     minifyWhitespace: true,
     minifySyntax: true,
