@@ -4,12 +4,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Opts } from '../../config/opts.js';
 import { isExplained } from '../../core/errors.js';
 import { runProgram } from '../../core/process.js';
+import { mappingOf } from '../../plugin/perform.js';
 import { askDaemon } from '../../protocol/events/daemon.js';
 import { encodeEvent, eventSocketPaths, lengthOf } from '../../protocol/events/framing.js';
-import { dict } from '../../value/value.js';
+import { parseJson } from '../../value/json.js';
+import { str } from '../../value/repr.js';
+import { dict, type Value } from '../../value/value.js';
 import type { Expectation } from './record.js';
 
 const ANSWER_MS = 1000;
+/** The command has timeouts of its own. This is for one that hangs. */
+const ROLL_CALL_MS = 300_000;
 const MOST_NAMED = 10;
 
 /** What one look at a daemon showed. With `isEnough`, a complaint is no reason to go back once the time is up. */
@@ -57,7 +62,8 @@ export async function masterHealth(
   socket?.destroy();
   if (!socket) return { complaint: `nothing listens on port ${port}` };
   if (expected.minions.length === 0) return {};
-  return judgeAnswers(expected, await rollCall(opts, salt, expected.seconds, signal));
+  const answers = await rollCall(opts, salt, signal);
+  return typeof answers === 'string' ? { complaint: answers } : judgeAnswers(expected, answers);
 }
 
 export function judgeAnswers({ minions, percent }: Expectation, answers: ReadonlyMap<string, unknown>): Health {
@@ -75,25 +81,23 @@ export function someOf(names: readonly string[]): string {
 }
 
 /**
- * Returns the minions that answer, each with the process IDs of its state runs. A job is also what makes Salt's minions
- * sign in again after their master has restarted.
+ * Returns the minions that answer, each with the process IDs of its state runs, or else why the master cannot be asked.
+ * A job is also what makes Salt's minions sign in again after their master has restarted.
  */
 export async function rollCall(
   opts: Opts,
   salt: readonly string[],
-  seconds: number,
   signal: AbortSignal,
-): Promise<Map<string, number[]>> {
+): Promise<Map<string, number[]> | string> {
   const flags = ['-c', dirname(opts.get('conf_file')), '--static', '--out=json', '--out-indent=-1'];
   const argv = [...salt, ...flags, '*', 'saltutil.is_running', 'state.*'];
-  const { stdout } = await runProgram(argv, { signal, timeoutMs: seconds * 1000 });
-  // With no minions at all, Salt prints a sentence.
-  const answers: Record<string, unknown> = JSON.parse(/^\{.*\}$/m.exec(stdout.toString())?.[0] ?? '{}');
-  return new Map(
-    Object.entries(answers).flatMap(([id, runs]) =>
-      Array.isArray(runs) ? [[id, runs.map((run) => Number(run?.pid))] as const] : [],
-    ),
-  );
+  const { stdout, stderr } = await runProgram(argv, { signal, timeoutMs: ROLL_CALL_MS });
+  const [json, said] = [/^\{.*\}$/m.exec(stdout.toString())?.[0], `${stderr}${stdout}`.trim()];
+  if (json === undefined && !said.includes('No minions matched'))
+    return `${salt.at(-1)} cannot use the master (${said.split('\n').at(-1) || 'it printed nothing'})`;
+  const answers = mappingOf(parseJson(json ?? '{}'));
+  const pidOf = (run: Value): number => Number(mappingOf(run).get('pid'));
+  return new Map([...answers].flatMap(([id, runs]) => (Array.isArray(runs) ? [[str(id), runs.map(pidOf)]] : [])));
 }
 
 function open(address: NetConnectOpts): Promise<Socket | undefined> {

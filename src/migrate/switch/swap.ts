@@ -13,6 +13,8 @@ import { lastWords, showUnit, systemctl } from './systemd.js';
 import { dropIn, dropInPath, menderFiles, menderOf, writeFiles } from './unit-files.js';
 
 const POLL_MS = 250;
+/** Salt is slow to start, and its minion drops the result of a job that ends before it is ready. */
+const SALT_SECONDS = 120;
 
 export type Product = 'Salt' | 'Saltpan';
 
@@ -49,7 +51,7 @@ export class Swap {
   /** Starts the product, and waits for it to be healthy. A complaint ends with what the daemon last wrote. */
   async start(product: Product, signal: AbortSignal): Promise<Health> {
     const since = Date.now();
-    const health = await this.#restart(product, signal)
+    const health = await this.#restart(product)
       .then((pid) => this.#awaitHealth(product, pid, signal))
       .catch((error): Health => {
         if (signal.aborted) return { complaint: 'the switch was interrupted' };
@@ -68,8 +70,8 @@ export class Swap {
     return (isOurs ? ourMinionHealth : saltMinionHealth)(opts, signal);
   }
 
-  /** Returns the ID of the new daemon's process. */
-  async #restart(product: Product, signal: AbortSignal): Promise<number> {
+  /** Returns the ID of the new daemon's process. It takes no signal, so that what runs is what the files say. */
+  async #restart(product: Product): Promise<number> {
     const { role, main, daemons, opts } = this.found;
     await this.record.write({ ...this.expected, phase: product === 'Salt' ? 'returning' : 'switching' });
     if (product === 'Salt') {
@@ -83,17 +85,18 @@ export class Swap {
     const { name } = main.unit;
     // A daemon that kept failing has used up the starts that systemd allows it. A unit that is not in memory has not.
     await systemctl(['reset-failed', ...daemons.map(({ unit }) => unit.name)]).catch(() => {});
-    if (role === 'minion' && product === 'Saltpan') spareJobs(opts, (await showUnit(name)).pid);
-    await systemctl(['restart', name], signal);
+    if (role === 'minion') spareJobs(opts, (await showUnit(name)).pid);
+    await systemctl(['restart', name]);
     for (const { unit } of daemons.slice(1)) {
-      if (this.expected.running.includes(unit.name)) await systemctl(['restart', unit.name], signal);
+      if (this.expected.running.includes(unit.name)) await systemctl(['restart', unit.name]);
     }
     return (await showUnit(name)).pid;
   }
 
   async #awaitHealth(product: Product, pid: number, signal: AbortSignal): Promise<Health> {
     const { role, opts } = this.found;
-    const seconds = this.expected.seconds + (role === 'minion' ? opts.get('random_startup_delay') : 0);
+    const wanted = Math.max(this.expected.seconds, product === 'Salt' ? SALT_SECONDS : 0);
+    const seconds = wanted + (role === 'minion' ? opts.get('random_startup_delay') : 0);
     for (const deadline = performance.now() + seconds * 1000; ; await sleep(POLL_MS, undefined, { signal })) {
       const health = await this.look(product, signal);
       if (!isAlive(pid)) return { complaint: 'it stopped' };

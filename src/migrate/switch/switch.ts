@@ -74,7 +74,11 @@ export class Switch {
       ? { ...progress, seconds, percent }
       : await this.#check(found, [found.salt], await obstacles(found, this.signal));
     const swap = this.#swap(found, expected);
-    if (!dryRun) return this.#toSaltpan(swap, expected);
+    if (!dryRun) {
+      // A full disk stops the switch here, and not half way.
+      await this.#record.write({ ...expected, phase: 'switching' });
+      return this.#toSaltpan(swap, expected);
+    }
     for (const path of Object.keys(swap.filesFor('Saltpan'))) say(`Would write ${path}`);
     for (const { unit, start } of found.daemons) say(`Would run ${unit.name} as: ${start.with(ourCommand(unit.name))}`);
     say(`Would make these Saltpan's: ${this.#commands.paths().join(' ')}`);
@@ -91,6 +95,8 @@ export class Switch {
     if (dryRun) return say(`Would put Salt's commands back, and start ${found.program}. Nothing was changed.`);
     const swap = this.#swap(found, expected);
     const wasHealthy = isWhole && !(await swap.look('Saltpan', this.signal)).complaint;
+    this.signal.throwIfAborted();
+    await this.#record.write({ ...expected, phase: 'returning' });
     const health = await swap.start('Salt', this.signal);
     if (isHealthy(health) || force || !wasHealthy) return this.#stayOnSalt(health);
     // A machine that could be reached must not be lost.
@@ -112,11 +118,14 @@ export class Switch {
 
   /** Refuses a switch that has problems or would cut into a state run. The result is what must work afterwards. */
   async #check(found: Installation, salt: readonly string[], problems: readonly string[]): Promise<Expectation> {
-    const { role, force, seconds, percent, say } = this.request;
+    const { role, action, force, seconds, percent, say } = this.request;
     const isServing = role === 'master' && found.main.unit.isActive;
-    const answers = isServing ? await rollCall(found.opts, salt, seconds, this.signal) : new Map<string, number[]>();
-    if (isServing) say(`Minions that answer now: ${answers.size}.`);
-    const all = [...problems, ...(await runsUnderWay(found, answers))];
+    const called = isServing ? await rollCall(found.opts, salt, this.signal) : undefined;
+    const answers = called instanceof Map ? called : new Map<string, number[]>();
+    if (called === answers) say(`Minions that answer now: ${answers.size}.`);
+    // With no minions to wait for, any config would pass. A master that is out of order may always go back, though.
+    const unasked = typeof called === 'string' && action !== 'back' ? [`${called}.`] : [];
+    const all = [...problems, ...unasked, ...(await runsUnderWay(found, answers))];
     if (all.length > 0 && !force) throw refusal(all, 'To switch anyway, add --force.');
     for (const problem of all) say(`Going on despite this: ${problem}`);
     const running = found.daemons.filter(({ unit }) => unit.isActive).map(({ unit }) => unit.name);

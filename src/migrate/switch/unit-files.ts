@@ -53,6 +53,7 @@ export function menderFiles(role: Role, watched: readonly string[]): Record<stri
       'StartLimitIntervalSec=0',
       '[Service]',
       `ExecStart=${command}`,
+      'SuccessExitStatus=130',
     ]),
     [`${stem}.path`]: unitText(role, [
       '[Unit]',
