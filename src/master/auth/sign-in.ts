@@ -6,7 +6,7 @@ import { type JoinProof, joinTokenId } from '../../protocol/crypto/join-token.js
 import { KEY_CHAIN, readChain } from '../../protocol/crypto/key-chain.js';
 import { normalisePem } from '../../protocol/crypto/keys.js';
 import { type EncAlgorithm, encrypt, sign } from '../../protocol/crypto/rsa.js';
-import { TICKET, TICKET_FIELD } from '../../protocol/crypto/ticket.js';
+import { TICKET, TICKET_FIELD, type Ticket } from '../../protocol/crypto/ticket.js';
 import type { EventBus } from '../../protocol/events/bus.js';
 import {
   announcesExtensions,
@@ -30,6 +30,7 @@ import { BadLoad } from './identity.js';
 import type { AcceptedKeys } from './keys/accepted-keys.js';
 import type { BroadcastKey } from './keys/broadcast.js';
 import type { LazyMasterKeys, MasterKey } from './keys/master-keys.js';
+import { loadTicketSeed } from './keys/ticket-seed.js';
 import { RateLimit } from './rate-limit.js';
 import type { Refusals } from './refusals.js';
 import type { MinionSessions } from './sessions.js';
@@ -81,6 +82,7 @@ const LONGEST_TOKEN = 190;
 /** Answers `_auth`. Every outcome is signed and holds the request's nonce. */
 export class SignInHandler {
   readonly #rateLimit: RateLimit;
+  #ticketSeed: Promise<string> | undefined;
   readonly #refusing = new Semaphore(1);
   readonly #inProgress = new Map<string, { readonly answer: Promise<Value>; repeats: number }>();
 
@@ -148,7 +150,7 @@ export class SignInHandler {
     const ageMs = Date.now() - ticket.issued;
     if (ageMs < -CLOCK_SKEW_MS || ageMs >= sessions.lifetimeMs) return undefined;
     const masterKey = await this.#keyFor(attempt);
-    const cipher = new Cipher(masterKey.ticket(id, pem, ticket.issued).secret);
+    const cipher = new Cipher((await this.#ticket(attempt, masterKey, ticket.issued)).secret);
     const proof = cipher.open(ticket.proof);
     const token = proof instanceof Dict && proof.get('nonce') === nonce ? bytesOf(proof.get('tok')) : undefined;
     if (!token || (await admission.decide(attempt).catch(() => undefined))?.act !== 'accept') return undefined;
@@ -164,6 +166,11 @@ export class SignInHandler {
       session: session.grant(masterKey === keys().oldest ? undefined : masterKey.fingerprint),
     });
     return dict({ enc: 'clear', [TICKET_FIELD]: cipher.seal(fields.update(this.#terms(true)), nonce) });
+  }
+
+  async #ticket({ id, pem }: Attempt, masterKey: MasterKey, issued: number): Promise<Ticket> {
+    this.#ticketSeed ??= loadTicketSeed(this.parts.opts.get('cachedir'));
+    return masterKey.ticket(await this.#ticketSeed, id, pem, issued);
   }
 
   /** A stock minion shows which key it trusts by encrypting its token to it. */
@@ -188,11 +195,13 @@ export class SignInHandler {
       return { act: 'full' };
     });
     const token = act === 'accept' ? await this.#token(attempt, masterKey) : undefined;
+    const ticket =
+      act === 'accept' && attempt.extended ? await this.#ticket(attempt, masterKey, Date.now()) : undefined;
     // Either key can go while the token is decrypted. Nothing is awaited between this check and the grant.
     const current = accepted.holds(id, pem) && keys().served.includes(masterKey);
     if (act === 'accept' && !current) return dict({ ret: ANSWERS.full });
     this.#announce(attempt, act);
-    if (act === 'accept') return this.#grant(attempt, masterKey, publicKey, token);
+    if (act === 'accept') return this.#grant(attempt, masterKey, publicKey, { token, ticket });
     return dict({ ret: ANSWERS[act], [JOIN_FAULT_FIELD]: joinFault });
   }
 
@@ -206,7 +215,7 @@ export class SignInHandler {
     { id, pem, algorithms, extended }: Attempt,
     masterKey: MasterKey,
     publicKey: KeyObject,
-    token: Buffer | undefined,
+    { token, ticket }: { readonly token?: Buffer; readonly ticket?: Ticket },
   ): Dict {
     const { keys, broadcast, sessions, onAccepted } = this.parts;
     onAccepted(id);
@@ -220,9 +229,7 @@ export class SignInHandler {
       aes: encrypt(publicKey, keyString, algorithms.enc),
       session: encrypt(publicKey, sessionKey, algorithms.enc),
       sig: signature,
-      [TICKET_FIELD]: extended
-        ? new Cipher(sessionKey).seal(TICKET.write(masterKey.ticket(id, pem, Date.now())))
-        : undefined,
+      [TICKET_FIELD]: ticket && new Cipher(sessionKey).seal(TICKET.write(ticket)),
     }).update(this.#terms(extended));
   }
 

@@ -52,6 +52,9 @@ test('after a restart a ticket opens a new session, in which earlier requests ca
   expect(await resume(after, ticket)).toBe('resumed');
   expect(await after.send(seen)).toBe('bad load');
   expect(await after.request('ping')).toBe(true);
+  // The master's keys alone, as in a backup, do not make its tickets.
+  const restored = await site.restart(() => rmSync(site.master.path('cache/ticket_seed')));
+  expect(await resume(await restored.minion('web1'), ticket)).toBe('signed in');
 });
 
 test('a ticket is good only for its own minion, key, time and nonce, and only our minion gets one', async () => {

@@ -43,9 +43,9 @@ export class MasterKey {
     return (await this.#decrypter)(block, algorithm);
   }
 
-  ticket(id: string, pem: string, issued: number): Ticket {
+  ticket(seed: string, id: string, pem: string, issued: number): Ticket {
     this.#ticketKey ??= ticketKeyOf(this.pair.privateKey);
-    return makeTicket(this.#ticketKey, id, pem, issued);
+    return makeTicket(this.#ticketKey, seed, id, pem, issued);
   }
 
   /** Returns the `pub_sig` of a sign-in reply, if the master is set to send one. */
