@@ -10,8 +10,7 @@ const SLOW_CALL_MS = 100;
 
 /** This is the one place where functions, states and the renderer, which all call each other, are joined. */
 export function createContext(data: ContextData): Context {
-  const ctx: Context = {
-    ...data,
+  const methods: Omit<Context, keyof ContextData> = {
     invoke: (name, args = [], kwargs = new Dict()) =>
       andThen(allFunctions(data.catalog).get(name), (spec) => {
         const started = data.log.at('profile') && performance.now();
@@ -25,8 +24,10 @@ export function createContext(data: ContextData): Context {
     async *orderMaster(order): AsyncGenerator<Dict> {
       yield* (await import('../client/python-orders.js')).carryOut(order, ctx);
     },
-    derive: (changes) => createContext({ ...data, ...changes }),
+    derive: (changes) => createContext(Object.assign({}, data, changes)),
   };
+  // In Node 20, spreading would give each context a hidden class of its own, and slow all code that reads one.
+  const ctx: Context = Object.assign({}, data, methods);
   return ctx;
 }
 

@@ -63,7 +63,7 @@ export class Identities {
     }
     this.#checkFresh(session, nonce, Number(numberOf(load.get('ts'))));
     session.used = true;
-    return { ...verified(session, command, load, cipher, nonce), masterKey };
+    return { masterKey, ...verified(session, command, load, cipher, nonce) };
   }
 
   /** Opens a protocol 2 request. It is sealed with the key that every minion holds, so some of it is taken on trust. */

@@ -181,7 +181,7 @@ export class RequestRouter {
       try {
         if (this.#stopping) return TRY_LATER;
         if (!this.parts.identities.stillValid(sender)) throw new BadLoad('no-session');
-        answer = await this.#call(route, { ...sender, load: unpack(waiting.packed) as Dict });
+        answer = await this.#call(route, { load: unpack(waiting.packed) as Dict, ...sender });
       } finally {
         for (const share of waiting.repeats) share(answer);
       }

@@ -118,12 +118,7 @@ const SILENT = record({
 export function writeJobEvent(event: JobEvent): Dict {
   if (event.type === 'published') return dict({ ...event, minions: [...event.minions] });
   if (event.type === 'progress') return dict({ ...event, progress: writeProgress(event.progress) });
-  if (event.type === 'return')
-    return dict({
-      ...event,
-      clones: event.clones && [...event.clones],
-      renders: event.renders && RENDER_TIMES.write(event.renders),
-    });
+  if (event.type === 'return') return RETURNED.write(event).set('type', event.type);
   return dict({ ...event });
 }
 

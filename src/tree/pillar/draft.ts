@@ -1,4 +1,5 @@
 import type { Opts } from '../../config/opts.js';
+import type { OptionValue } from '../../config/table.js';
 import { isExplained } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import type { PillarObserver } from '../../plugin/pillar-observer.js';
@@ -24,11 +25,16 @@ export class PillarDraft {
     this.mergeInto(this.data, layer);
   }
 
+  /** This is `add` for a layer that `mergeInto` has built, and that its maker has no more use for. It may save a copy. */
+  take(layer: Dict): void {
+    const isPlain = !this.observer && this.data.size === 0 && RECURSIVE_STRATEGIES.includes(this.#strategy);
+    if (isPlain) this.data.update(layer);
+    else this.add(layer);
+  }
+
   /** Merges by the configured strategy. Afterwards `target` shares nothing with `layer`. */
   mergeInto(target: Dict, layer: Dict): void {
-    const configured = this.opts.get('pillar_source_merging_strategy');
-    const strategy =
-      configured === 'smart' && /\|\s*yamlex$|^yamlex($|_)/.test(this.opts.get('renderer')) ? 'aggregate' : configured;
+    const strategy = this.#strategy;
     const mergeLists = strategy !== 'none' && this.opts.get('pillar_merge_lists');
     // The merge is in place where possible, since copying the whole pillar for each file takes quadratic time.
     if (RECURSIVE_STRATEGIES.includes(strategy)) updateInPlace(target, deepCopy(layer), { mergeLists });
@@ -61,6 +67,13 @@ export class PillarDraft {
     const bottom = this.opts.role === 'master' ? override : new Dict();
     const pillar = override.size > 0 ? this.#stacked(bottom, compiled, override) : compiled;
     return this.#errors.size > 0 ? pillar.set('_errors', [...this.#errors]) : pillar;
+  }
+
+  get #strategy(): OptionValue<'pillar_source_merging_strategy'> {
+    const configured = this.opts.get('pillar_source_merging_strategy');
+    return configured === 'smart' && /\|\s*yamlex$|^yamlex($|_)/.test(this.opts.get('renderer'))
+      ? 'aggregate'
+      : configured;
   }
 
   #stacked(bottom: Dict, ...layers: Dict[]): Dict {

@@ -27,7 +27,7 @@ export async function addPillarTree(tree: SlsTree, draft: PillarDraft, only?: st
     const entries = selected.filter((entry) => entry.saltenv === saltenv);
     await new PillarEnvironment(tree, saltenv, draft).mergeInto(merged, entries);
   }
-  draft.add(merged);
+  draft.take(merged);
 }
 
 /**
@@ -38,7 +38,10 @@ export function pillarFiles(
   ctx: Context,
   files: FileClient = localFileClient(new Roots(ctx.opts, 'pillar_roots'), ctx.log, 'pillar://'),
 ): SlsTree {
-  return new SlsTree({ ...ctx, files, render: (request) => ctx.render({ ...request, imports: files }) }, 'pillar://');
+  return new SlsTree(
+    { ...ctx, files, render: (request) => ctx.render(Object.assign({}, request, { imports: files })) },
+    'pillar://',
+  );
 }
 
 /** The entries of the pillar top files that apply to this compilation, in the order in which their files merge. */

@@ -79,7 +79,7 @@ export class SlsTree {
   async find(saltenv: string, sls: string): Promise<SlsFile | undefined> {
     const stem = sls.replaceAll('.', '/');
     const file = (await this.read(saltenv, `${stem}.sls`)) ?? (await this.read(saltenv, `${stem}/init.sls`));
-    return file && { ...file, sls };
+    return file && { sls, ...file };
   }
 
   async read(saltenv: string, path: string): Promise<SlsFile | undefined> {
@@ -89,11 +89,11 @@ export class SlsTree {
 
   async render({ label, ...file }: SlsFile, variables?: Dict): Promise<SlsData> {
     const rendered = await this.ctx.render({
-      ...file,
       file: label ?? `${this.scheme}${file.path}${file.saltenv === 'base' ? '' : `?saltenv=${file.saltenv}`}`,
       pipe: this.ctx.opts.get('renderer'),
       honourShebang: true,
       variables,
+      ...file,
     });
     return { data: rendered.data, origin: Origin.of(rendered) };
   }
