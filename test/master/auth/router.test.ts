@@ -43,7 +43,7 @@ async function routerNeeds(config = {}, routes = {}) {
     keyStore,
     store,
     rotation: { onChange() {}, async noteUse() {} },
-    askIfAlive: () => () => {},
+    denials: { heardFrom() {}, async note() {} },
     routes: { _return: (who) => who.id, ...routes },
     bus: new EventBus(log),
     refusals: new Refusals(log),
