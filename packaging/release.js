@@ -57,7 +57,9 @@ export function stageRelease({ arch, version, build, work }) {
     'README.md': readSource('README.md'),
     'bin/package.json': readSource('bin/package.json'),
     ...filesOf(COMMANDS, (command) => ({
-      [`bin/${command}`]: { script: readSource(`bin/${command}`).replace(/^#!.*/, `#!${HOME}/current/node`) },
+      [`bin/${command}`]: {
+        script: readSource(`bin/${command}`).replace(/\/usr\/bin\/env node|(?<=exec )node/, `${HOME}/current/node`),
+      },
       [`man/man1/${command}.1.gz`]: gzipSync(run(process.execPath, [join(ROOT, 'bin', command), '--man-page'])),
     })),
   });

@@ -1,11 +1,13 @@
 import { join } from 'node:path';
-import { filesOf, run, writeFiles } from './project.js';
+import { filesOf, readSource, run, writeFiles } from './project.js';
 import { COMMANDS } from './release.js';
+
+const nodeFlags = (command) => /exec node (.*)"\$0"/.exec(readSource(`bin/${command}`))?.[1] ?? '';
 
 /** The folder may be anywhere, and may be reached through a link that an upgrade changes. */
 const launcher = (command) => `#!/bin/sh
 self=$(command -p readlink -f "$0")
-exec "\${self%/bin/*}/lib/node" "\${self%/bin/*}/lib/bin/${command}" "$@"
+exec "\${self%/bin/*}/lib/node" ${nodeFlags(command)}"\${self%/bin/*}/lib/bin/${command}" "$@"
 `;
 
 function make({ arch, version, build, quick, out, work, release }) {

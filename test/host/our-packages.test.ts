@@ -36,6 +36,7 @@ async function startDaemons(bin: string) {
   };
   onTestFinished(stop);
   await expect.poll(() => json(`${bin}/salt web1 test.ping`), { interval: 300 }).toEqual({ web1: true });
+  expect(readFileSync(`/proc/${daemons[0].pid}/cmdline`, 'utf8')).toContain('--expose-gc');
   return stop;
 }
 

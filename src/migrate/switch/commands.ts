@@ -19,7 +19,9 @@ export function ourCommand(name: string): string[] {
   const root = dirname(packagePath('bin'));
   // A package runs each release from a folder of its own, and keeps links to the newest two folders above.
   if (basename(dirname(root)) === 'releases') return [join(root, '../../bin', name)];
-  return [process.execPath, join(root, 'bin', name)];
+  const script = join(root, 'bin', name);
+  const flags = /exec \S*node (.*) "\$0"/.exec(readFileSync(script, 'utf8'))?.[1]?.split(' ') ?? [];
+  return [process.execPath, ...flags, script];
 }
 
 /** Says whether the path leads into an installation of Saltpan. */
