@@ -1,5 +1,4 @@
 import { Opts } from '../../config/opts.js';
-import { IdleShrinker } from '../../core/idle-shrink.js';
 import { serveTasks } from '../../core/serve-tasks.js';
 import { Memo } from '../../plugin/context.js';
 import { unpack } from '../../protocol/codec.js';
@@ -14,7 +13,6 @@ export function serveRenders<Task>(
   serveTasks((packedOpts: Uint8Array, { log, signal, beforeExit }) => {
     if (close) beforeExit(close);
     const host = { opts: Opts.fromValue(unpack(packedOpts)), log, signal, caches: new Memo() };
-    const shrinker = new IdleShrinker();
-    return async (task: Task) => standalone(await shrinker.during(render(host, task)));
+    return async (task: Task) => standalone(await render(host, task));
   });
 }
