@@ -2,8 +2,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../../core/logger.js';
 import type { KeyStore } from '../../store/key-store.js';
 import { type KeyHistory, keyDigestOf } from '../../store/tables/key-history.js';
-import type { Probes } from '../jobs/probes.js';
-import type { Presence } from '../presence/presence.js';
 
 /** Strangers can cause a probe, and on zeromq every minion has to read it. */
 const PROBE_GAP_MS = 2000;
@@ -15,8 +13,8 @@ interface DenialParts {
   readonly log: Logger;
   readonly history: KeyHistory;
   readonly keyStore: KeyStore;
-  readonly presence: Pick<Presence, 'status'>;
-  readonly probes: Pick<Probes, 'askIfAlive'>;
+  readonly presence: { status(id: string): 'connected' | 'gone' | 'unknown' };
+  readonly probes: { askIfAlive(ids: readonly string[], onAnswer: (id: string) => void): () => void };
 }
 
 /** Returns the minions that have been silent since a denial, while both keys are still on file. */
