@@ -14,6 +14,7 @@ function base(root, job) {
   return {
     fields: { Depends: 'libc6 (>= 2.28), libstdc++6 (>= 6), libgcc-s1 | libgcc1' },
     files: {
+      preinst: { script: installScript('releases', ...when('install', 'refuse_over_tarball')) },
       postinst: {
         script: installScript('releases', ...when('configure', 'activate', 'restart_daemons', 'remove_unused')),
       },
@@ -50,7 +51,9 @@ function role(root, job, entry) {
       preinst: script(...when('install', ...divert('--add'), `choose_units ${entry.role} ${units}`)),
       postinst: script(...when('configure', `prepare ${entry.role}`, `start_chosen ${entry.role}`)),
       prerm: script(...when('remove', `stop_units ${units}`)),
-      postrm: script(...when('remove | abort-install', ...divert('--remove'), 'reload_units')),
+      postrm: script(
+        ...when('remove | abort-install', ...divert('--remove'), `forget_chosen ${entry.role}`, 'reload_units'),
+      ),
     },
   };
 }

@@ -29,6 +29,7 @@ function base(root, { release, version, build }) {
     section('description', BASE, BASE.description),
     section('files', BASE, [HOME, ...paths].join('\n')),
     ...scripts(BASE, 'releases', {
+      pre: ['refuse_over_tarball'],
       post: ['activate'],
       // By then the other packages' new units are in place.
       posttrans: ['restart_daemons', 'remove_unused'],
@@ -51,6 +52,7 @@ function role(root, { release, version, build }, entry) {
     'AutoReqProv: no',
     `Requires: saltpan >= ${version}-${build}`,
     `Requires(post): saltpan >= ${version}-${build}`,
+    'Requires(preun): grep',
     // With Obsoletes, any upgrade of the system would replace Salt unasked.
     ...entry.daemons.flatMap((daemon) => [`Provides: ${daemon} = ${SALT_VERSION}`, `Conflicts: ${daemon}`]),
     section('description', entry, entry.description),
@@ -60,7 +62,7 @@ function role(root, { release, version, build }, entry) {
       post: [`prepare ${entry.role}`],
       // By then Salt's package, which stops the unit as it goes, has gone.
       posttrans: [`start_chosen ${entry.role}`],
-      preun: whenCount(0, `stop_units ${units}`),
+      preun: whenCount(0, `stop_or_hand_over ${units}`),
       postun: ['reload_units'],
     }),
   ];

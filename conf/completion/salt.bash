@@ -9,4 +9,4 @@ _saltpan_complete() {
   return 0
 }
 
-complete -o default -F _saltpan_complete salt salt-api salt-call salt-cp salt-key salt-master salt-minion salt-run saltpan saltpan
+complete -o default -F _saltpan_complete salt salt-api salt-call salt-cp salt-key salt-master salt-minion salt-run saltpan

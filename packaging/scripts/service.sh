@@ -25,12 +25,26 @@ start_chosen() {
     # Debian masks the unit of a package that it removes. This leaves an operator's own mask.
     deb-systemd-helper unmask "$unit.service" 2>/dev/null || true
     ! command -v systemctl >/dev/null || systemctl --quiet enable "$unit.service" || true
-    ! has_systemd || restart_unit "$unit"
+    if has_systemd && may_restart "$unit"; then restart_unit "$unit"; fi
   done
-  rm "/var/lib/saltpan-$1.start"
+  forget_chosen "$1"
+}
+
+forget_chosen() {
+  rm -f "/var/lib/saltpan-$1.start"
 }
 
 stop_units() {
   ! has_systemd || systemctl stop "$@" || true
   ! command -v systemctl >/dev/null || systemctl --quiet --no-reload disable "$@" || true
+}
+
+# rpm installs the package that replaces ours before it removes ours. The units are then Salt's, and must go on.
+stop_or_hand_over() {
+  if grep -qs /opt/saltpan/ "/usr/lib/systemd/system/$1.service"; then
+    stop_units "$@"
+  elif has_systemd; then
+    reload_units
+    systemctl try-restart "$@" || true
+  fi
 }

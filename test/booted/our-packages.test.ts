@@ -58,13 +58,15 @@ test('salt-api listens as soon as its start has returned', async () => {
   expect((await fetch('http://127.0.0.1:8000/jobs')).status).toBe(401);
 });
 
-test('bad config fails a reload and a start, which is not tried again', () => {
+test('bad config fails a reload, keeps an upgrade from restarting, and fails a start, which is not tried again', () => {
   const good = readFileSync('/etc/salt/minion');
   const pid = show('salt-minion', 'MainPID');
   run('systemctl reload salt-minion');
   appendFileSync('/etc/salt/minion', 'master: [oops\n');
   expect(() => run('systemctl reload salt-minion')).toThrow('Job for salt-minion.service failed');
+  expect(run('/var/lib/dpkg/info/saltpan.postinst configure 2>&1')).toContain('salt-minion goes on with the old');
   expect(show('salt-minion', 'MainPID')).toBe(pid);
+  expect(existsSync(readlinkSync(`/proc/${pid}/exe`))).toBe(true);
   expect(() => run('systemctl restart salt-minion')).toThrow('Job for salt-minion.service failed');
   // A unit that is to be started again is `activating`.
   expect([show('salt-minion', 'ActiveState'), show('salt-minion', 'ExecMainStatus')]).toEqual(['failed', '78']);

@@ -14,6 +14,7 @@ const env = { PATH: pathWithoutNode() };
 const run = (script: string) => sh(script, ['env', `PATH=${env.PATH}`]);
 const json = (command: string) => JSON.parse(run(`${command} --out=json`));
 const rpmOf = (name: string) => `${OUT}/${name}-${FIRST}.x86_64.rpm`;
+const UNIT = '/usr/lib/systemd/system/salt-minion.service';
 const RPM = `rpm --dbpath ${OUT}/database`;
 
 beforeAll(() => {
@@ -52,27 +53,39 @@ test('the tarball runs from any folder and through a link', async () => {
   expect(json(`${OUT}/linked/salt web1 grains.get saltpanversion`)).toEqual({ web1: FIRST });
 });
 
-test("the .rpm takes the place of Salt's, answers a ping, and leaves only the config", async () => {
+test('a package refuses to install over the tarball', () => {
+  sh(`mkdir ${OUT}/tarball; tar -xf ${OUT}/*.tar -C ${OUT}/tarball; ln -sT ${OUT}/tarball/* /opt/saltpan`);
+  onTestFinished(() => void sh('rm /opt/saltpan; dpkg --purge saltpan'));
+  for (const install of [`dpkg -i ${testDeb('saltpan', 1)}`, `${RPM} -i --nodeps ${rpmOf('saltpan')}`])
+    expect(() => run(install)).toThrow("/opt/saltpan holds Saltpan's tarball");
+  expect(readdirSync('/opt/saltpan')).toEqual(['bin', 'lib']);
+});
+
+test("the .rpm takes the place of Salt's, answers a ping, gives way to Salt's, and leaves only the config", async () => {
   // This stands in for what a Red Hat system has, and for the files that Salt's own minion package owns.
   writeTree(OUT, {
     'system.spec': `Name: system\nVersion: 1\nRelease: 1\nSummary: -\nLicense: -\nBuildArch: noarch
 Provides: /bin/sh coreutils grep sed libc.so.6(GLIBC_2.28)(64bit) libstdc++.so.6(GLIBCXX_3.4.22)(64bit) libgcc_s.so.1()(64bit)
 %description\n%files
 %package -n salt-minion\nSummary: -\n%description -n salt-minion
-%files -n salt-minion\n/usr/bin/salt-call\n%config(noreplace) /etc/salt/minion
-%install\ncd %{buildroot}; mkdir -p usr/bin etc/salt; touch usr/bin/salt-call etc/salt/minion\n`,
+%files -n salt-minion\n/usr/bin/salt-call\n${UNIT}\n%config(noreplace) /etc/salt/minion
+%install\ncd %{buildroot}; mkdir -p usr/bin usr/lib/systemd/system etc/salt; touch usr/bin/salt-call etc/salt/minion
+echo '[Install]' >.${UNIT}\n`,
   });
   sh(`rpmbuild --quiet -bb --define '_rpmdir ${OUT}' ${OUT}/system.spec`);
   run(`${RPM} -i ${OUT}/noarch/*.rpm ${rpmOf('saltpan')}; echo '# mine' >/etc/salt/minion`);
   expect(() => run(`${RPM} -i ${rpmOf('saltpan-minion')}`)).toThrow(/salt-minion conflicts with saltpan-minion/);
   // dnf does these two in one transaction, in this order.
   run(`${RPM} -i --nodeps --replacefiles ${rpmOf('saltpan-minion')}; ${RPM} -e salt-minion`);
-  run(`${RPM} -i ${rpmOf('saltpan-master')}`);
+  run(`${RPM} -i ${rpmOf('saltpan-master')}; echo '# mine' >/etc/salt/master`);
   expect(run(`${RPM} -q --whatprovides salt-minion salt-api`)).toMatch(/^saltpan-minion-.*\nsaltpan-master-/);
   await (await startDaemons('/usr/bin'))();
-  run(`${RPM} --verify saltpan saltpan-minion saltpan-master; ${RPM} -e saltpan saltpan-minion saltpan-master`);
-  expect(['/opt/saltpan', '/usr/bin/salt-call'].filter((path) => existsSync(path))).toEqual([]);
-  expect(readFileSync('/etc/salt/minion', 'utf8')).toBe('# mine\n');
+  run(`${RPM} --verify saltpan saltpan-minion saltpan-master`);
+  run(`${RPM} -i --nodeps --replacefiles ${OUT}/noarch/salt-minion*; ${RPM} -e saltpan saltpan-minion saltpan-master`);
+  expect(run('cd /etc/systemd/system/multi-user.target.wants; echo salt*; rm salt*')).toBe('salt-minion.service');
+  expect(run('cat /etc/salt/{master,minion}')).toBe('# mine\n# mine');
+  run(`${RPM} -e salt-minion`);
+  expect(['/opt/saltpan', '/usr/bin/salt-call', '/usr/bin/salt'].filter((path) => existsSync(path))).toEqual([]);
   expect(readdirSync('/etc/salt/pki/minion')).toContain('minion.pem');
 });
 
