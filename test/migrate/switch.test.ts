@@ -1,7 +1,9 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, readlinkSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { loadConfig } from '../../src/config/load.js';
+import { obstaclesToGoingBack } from '../../src/migrate/switch/checks.js';
 import { Commands, originalOf } from '../../src/migrate/switch/commands.js';
 import { judgeAnswers } from '../../src/migrate/switch/health.js';
 import { saltsPython } from '../../src/migrate/switch/python.js';
@@ -69,6 +71,16 @@ describe('the commands', () => {
     expect([readFileSync(join(local, 'salt-call'), 'utf8'), readdirSync(local).length]).toEqual(['newer', 2]);
   });
 
+  test("give Salt's back to where dpkg has diverted it", async () => {
+    const { local, commands } = machine();
+    const path = join(local, 'salt-call');
+    await commands.take();
+    renameSync(path, `${path}.distrib`);
+    symlinkSync(join(OUR_TOOLS, 'salt-call'), path);
+    commands.giveBack();
+    expect([readFileSync(`${path}.distrib`, 'utf8'), commands.installed()]).toEqual(['from pip', [path]]);
+  });
+
   test("leave Saltpan's own links alone, and bring back no link to a Salt that is gone", async () => {
     const { root, usr, commands } = machine();
     symlinkSync(join(OUR_TOOLS, 'salt-call'), join(usr, 'salt-call'));
@@ -86,6 +98,16 @@ test.each([
   ['#!/usr/bin/env python3\n', undefined],
 ])("Salt's Python is read from a program that starts %j", (text, python) => {
   expect(saltsPython(join(tempFolder({ program: text }), 'program'), undefined)).toBe(python);
+});
+
+test('a master must not go back while its key is being rotated', async () => {
+  const folder = tempFolder();
+  writeTree(folder, { master: `pki_dir: ${folder}\n` });
+  const { opts } = await loadConfig('master', folder);
+  expect(obstaclesToGoingBack({ role: 'master', opts })).toEqual([]);
+  writeTree(folder, { 'master_next.pub': '' });
+  expect(obstaclesToGoingBack({ role: 'master', opts })).toEqual([expect.stringContaining('master_key.retire')]);
+  expect(obstaclesToGoingBack({ role: 'minion', opts })).toEqual([]);
 });
 
 const EXPECTED = { seconds: 60, percent: 90, running: [], minions: Array.from({ length: 20 }, (_, n) => `web${n}`) };

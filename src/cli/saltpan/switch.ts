@@ -1,8 +1,11 @@
 import { logSettings } from '../../config/log-settings.js';
+import type { Opts } from '../../config/opts.js';
 import { openLog } from '../../core/log.js';
+import { silentLogger } from '../../core/logger.js';
 import { escapeControls } from '../../core/text.js';
 import { findInstallation } from '../../migrate/switch/installation.js';
 import { Switch } from '../../migrate/switch/switch.js';
+import type { Context } from '../../plugin/context.js';
 import type { CommonFlag } from '../command/command.js';
 import { type CommandLine, UsageError } from '../flags/flags.js';
 import { runOnceAsUser } from '../run-as.js';
@@ -25,7 +28,9 @@ export async function runSwitch(line: SwitchLine, role: string, signal: AbortSig
   delete process.env.NOTIFY_SOCKET;
   const say = (text: string): void => void process.stdout.write(`${escapeControls(text)}\n`);
   const [dryRun, force, configFolder] = [line.has('dry-run'), line.has('force'), line.text('config-dir')];
-  const request = { role, action, dryRun, force, seconds, percent, configFolder, say } as const;
+  const contextOf = async (opts: Opts): Promise<Context> =>
+    (await import('../../runtime/local.js')).runnerContext({ opts, log: silentLogger, signal });
+  const request = { role, action, dryRun, force, seconds, percent, configFolder, say, contextOf } as const;
   const change = new Switch(request, signal);
   try {
     await change.run();

@@ -1,10 +1,13 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { connectToMaster } from '../../client/connect.js';
 import type { Opts } from '../../config/opts.js';
 import { isExplained } from '../../core/errors.js';
 import { familyOf } from '../../core/live-process.js';
-import { silentLogger } from '../../core/logger.js';
 import { runProgram } from '../../core/process.js';
+import type { Context } from '../../plugin/context.js';
 import { LIST_RUNS } from '../../protocol/operator/commands.js';
+import { NEXT_PUBLIC_KEY } from '../../store/keys/master-key-name.js';
 import { stateLock } from '../../tree/state/lock.js';
 import { type SaltRun, SaltRuns } from '../../tree/state/salt-runs.js';
 import { str } from '../../value/repr.js';
@@ -28,15 +31,22 @@ export async function configFaults({ main, daemons }: Installation, signal: Abor
 }
 
 /** Returns what would work worse under Saltpan. The operator may know better. */
-export async function obstacles(found: Installation, signal: AbortSignal): Promise<string[]> {
-  const { role, main, opts } = found;
-  const { runnerContext } = await import('../../runtime/local.js');
-  const blockers = await blockersOf(role, await runnerContext({ opts, log: silentLogger, signal }));
+export async function obstacles({ role, main }: Installation, ctx: Context): Promise<string[]> {
+  const blockers = await blockersOf(role, ctx);
   const hasSyndic = role === 'master' && (await showUnit('salt-syndic')).isActive;
   return [
     ...(main.unit.isActive ? [] : [`salt-${role}.service is not running, so there may be nothing to go back to.`]),
     ...(hasSyndic ? ["salt-syndic.service is running, and works only beside Salt's master."] : []),
     ...blockers.map((one) => `${one.get('message')} (${[one.get('file'), one.get('line') ?? []].flat().join(':')})`),
+  ];
+}
+
+/** Returns what would work worse under Salt. */
+export function obstaclesToGoingBack({ role, opts }: Pick<Installation, 'role' | 'opts'>): string[] {
+  if (role !== 'master' || !existsSync(join(opts.get('pki_dir'), NEXT_PUBLIC_KEY))) return [];
+  return [
+    "The master's key is being rotated, and minions that have moved would refuse Salt's old key. " +
+      "First finish with 'salt-run master_key.retire'.",
   ];
 }
 

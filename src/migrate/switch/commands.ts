@@ -28,7 +28,9 @@ export function ourCommand(name: string): string[] {
 export function isSaltpans(path: string): boolean {
   if (!existsSync(path)) return false;
   // The tarball's commands are one folder further out.
-  return ['..', '../lib'].some((root) => existsSync(join(dirname(realpathSync(path)), root, 'dist/lib/saltpan.js')));
+  return ['..', '../lib'].some((root) =>
+    existsSync(join(dirname(realpathSync.native(path)), root, 'dist/lib/saltpan.js')),
+  );
 }
 
 /**
@@ -70,10 +72,11 @@ export class Commands {
 
   giveBack(): void {
     for (const path of this.#all) {
-      const isOurs = textOf(path).startsWith(MARK);
+      // Installing saltpan-minion has dpkg move the script aside, and removing it brings that file back.
+      const script = [path, `${path}.distrib`].find((one) => textOf(one).startsWith(MARK));
       // What is not our script came with an upgrade of Salt, and is newer than the copy.
-      if (isOurs && existsSync(path + ASIDE)) renameSync(path + ASIDE, path);
-      else if (isOurs) rmSync(path);
+      if (script && existsSync(path + ASIDE)) renameSync(path + ASIDE, script);
+      else if (script) rmSync(script);
       rmSync(path + ASIDE, { force: true });
     }
   }

@@ -1,9 +1,11 @@
 import { existsSync, rmSync } from 'node:fs';
 import type { Role } from '../../config/options/option.js';
+import type { Opts } from '../../config/opts.js';
 import { includedPath } from '../../config/saved.js';
 import { SaltError } from '../../core/errors.js';
+import type { Context } from '../../plugin/context.js';
 import { isSystemdRunning } from '../../system/services/registry.js';
-import { configFaults, obstacles, runsUnderWay } from './checks.js';
+import { configFaults, obstacles, obstaclesToGoingBack, runsUnderWay } from './checks.js';
 import { Commands, isSaltpans, originalOf, ourCommand } from './commands.js';
 import { type Health, rollCall } from './health.js';
 import { DAEMONS, findInstallation, type Installation } from './installation.js';
@@ -22,6 +24,8 @@ export interface SwitchRequest {
   readonly percent: number;
   readonly configFolder: string | undefined;
   readonly say: (line: string) => void;
+  /** Returns the context in which the config and the trees are searched for blockers. */
+  readonly contextOf: (opts: Opts) => Promise<Context>;
 }
 
 /** Moves one role between Salt and Saltpan. Whatever keeps it from ending where it was asked to is a SaltError. */
@@ -59,10 +63,12 @@ export class Switch {
   }
 
   async #forward(progress: Progress | undefined): Promise<void> {
-    const { dryRun, say, seconds, percent } = this.request;
+    const { dryRun, say, seconds, percent, contextOf } = this.request;
     const found = await this.#find();
     if (progress?.phase === 'switched' && existsSync(dropInPath(this.#daemon))) {
       if (!dryRun) await this.#commands.take();
+      if (!found.main.unit.isActive)
+        throw new SaltError(`${this.#daemon} is already switched, but is not running. Start it, or add --back.`);
       return say(`${this.#daemon} already runs Saltpan.`);
     }
     if (!progress && isSaltpans(found.program))
@@ -72,7 +78,7 @@ export class Switch {
     const isInterrupted = progress && progress.phase !== 'switched';
     const expected = isInterrupted
       ? { ...progress, seconds, percent }
-      : await this.#check(found, [found.salt], await obstacles(found, this.signal));
+      : await this.#check(found, [found.salt], await obstacles(found, await contextOf(found.opts)));
     const swap = this.#swap(found, expected);
     if (!dryRun) {
       // A full disk stops the switch here, and not half way.
@@ -91,7 +97,9 @@ export class Switch {
     const found = (await showUnit(this.#daemon)).loadState === 'not-found' ? undefined : await this.#find();
     if (!found || !existsSync(originalOf(found.program)) || isSaltpans(found.program)) return this.#withoutSalt(found);
     const isWhole = progress.phase === 'switched';
-    const expected = isWhole ? await this.#check(found, ourCommand('salt'), []) : { ...progress, seconds, percent };
+    const expected = isWhole
+      ? await this.#check(found, ourCommand('salt'), obstaclesToGoingBack(found))
+      : { ...progress, seconds, percent };
     if (dryRun) return say(`Would put Salt's commands back, and start ${found.program}. Nothing was changed.`);
     const swap = this.#swap(found, expected);
     const wasHealthy = isWhole && !(await swap.look('Saltpan', this.signal)).complaint;

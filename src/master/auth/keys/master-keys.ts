@@ -15,11 +15,9 @@ import {
 } from '../../../protocol/crypto/keys.js';
 import { type Decrypter, type EncAlgorithm, pooledDecrypter, type SigAlgorithm } from '../../../protocol/crypto/rsa.js';
 import { makeTicket, type Ticket, ticketKeyOf } from '../../../protocol/crypto/ticket.js';
-import { masterKeyName } from '../../../store/keys/master-key-name.js';
+import { masterKeyName, NEXT_PUBLIC_KEY } from '../../../store/keys/master-key-name.js';
 import { type KeySigner, readKeySigner, signatureFileName, signPublicKey } from './key-signature.js';
 import { pairsFrom, type Rotations, readRotations, rotationsPath } from './rotations.js';
-
-const NEXT_PUBLIC_KEY = 'master_next.pub';
 
 /** One of the master's keys, parsed. */
 export class MasterKey {
