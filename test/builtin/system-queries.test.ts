@@ -97,7 +97,7 @@ test('this machine is described', async () => {
 test('sys.doc is made from the declaration', async () => {
   const { call } = await masterless();
   const docs = await call('sys.doc', ['cmd.run', 'key']);
-  expect(Object.keys(docs)).toEqual(['cmd.run', 'key.finger', 'key.finger_master']);
+  expect(Object.keys(docs)).toEqual(['cmd.run', 'key.finger', 'key.finger_master', 'key.rotate']);
   expect(docs['cmd.run']).toMatch(/rstrip=True\n[\s\S]*Not supported[\s\S]*salt '\*' cmd\.run/);
 });
 

@@ -46,6 +46,8 @@ function isolatedContext(): Context {
     pillar: dict({ app: dict({ port: 80 }), when: new DateTime(utcFields(new Date(0))) }),
     log: silentLogger,
     memo: new Memo(),
+    caches: new Memo(),
+    files: {},
     catalog: { functions },
     call: async (_name: string, args: readonly Value[]) => args[0] ?? null,
   } as unknown as Context;
