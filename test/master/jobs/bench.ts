@@ -7,7 +7,7 @@ import { runTogether } from '../../../src/core/lifecycle.js';
 import { silentLogger } from '../../../src/core/logger.js';
 import { Refusals } from '../../../src/master/auth/refusals.js';
 import type { MinionPrincipal } from '../../../src/master/auth/route.js';
-import { openJobParts } from '../../../src/master/master.js';
+import { openJobParts } from '../../../src/master/job-parts.js';
 import { GRACE_MS } from '../../../src/master/presence/presence.js';
 import { jobRoutes } from '../../../src/master/routes/jobs.js';
 import type { Fleet, JobEvent, JobRequest } from '../../../src/plugin/fleet.js';
