@@ -34,7 +34,8 @@ export async function handOverFolders(
     });
   }
   unlessNoRoom(() => handOverLogFile(opts.get('log_file'), user, 0o640));
-  unlessNoRoom(() => handOverLogFile(auditLogPath(opts), user, 0o600));
+  // salt-api may have an account of its own, which must not be able to change the audit log.
+  if (folders.length > 0) unlessNoRoom(() => handOverLogFile(auditLogPath(opts), user, 0o600));
   return user;
 }
 
