@@ -5,7 +5,14 @@ import { Fleet, TRANSPORTS, until } from '../support/fleet.js';
 
 /** Its standard streams are sockets too. */
 function hasConnected({ pid }) {
-  const target = (fd) => (existsSync(`/proc/${pid}/fd/${fd}`) ? readlinkSync(`/proc/${pid}/fd/${fd}`) : '');
+  const target = (fd) => {
+    try {
+      return readlinkSync(`/proc/${pid}/fd/${fd}`);
+    } catch {
+      // It was closed after the listing.
+      return '';
+    }
+  };
   return readdirSync(`/proc/${pid}/fd`).some((fd) => Number(fd) > 2 && target(fd).startsWith('socket:'));
 }
 
